@@ -1,0 +1,1 @@
+//! The runtimes that do a node's work.

@@ -1,0 +1,1 @@
+//! Carries out graphs, and reads runs back.

@@ -1,0 +1,1 @@
+//! The authenticated log of a run.

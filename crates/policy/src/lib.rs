@@ -1,0 +1,24 @@
+//! The shared vocabulary: settings, which paths and values are secret, and masking.
+//!
+//! Nothing here starts a process.
+
+#![forbid(unsafe_code)]
+
+mod environment;
+mod host;
+mod mask;
+mod outcome;
+pub mod paths;
+mod places;
+mod printable;
+mod secret_values;
+mod settings;
+
+pub use environment::Environment;
+pub use host::{HostRule, InvalidHost};
+pub use mask::{MaskStream, Masked, Masker};
+pub use outcome::Outcome;
+pub use places::{NoHome, Places, create_private_dir};
+pub use printable::{printable, printable_line};
+pub use secret_values::{secrets_in_file, secrets_in_variables};
+pub use settings::{BaseUrl, Billing, RuntimeSettings, Settings, SettingsError};

@@ -1,0 +1,219 @@
+//! Masking prevents accidents. It is no boundary: a program can encode what it prints.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+use std::sync::OnceLock;
+
+use memchr::memmem;
+use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+const MASK: &[u8] = b"[masked]";
+/// The longest secret that is still caught when it is split across reads.
+const MAX_HELD_BYTES: usize = 16 << 10;
+const KEY_START: &[u8] = b"-----BEGIN ";
+
+/// A format of secret. Its pattern is compiled only once its keyword has been seen.
+struct Format {
+    keyword: &'static str,
+    pattern: &'static str,
+    compiled: OnceLock<Option<Regex>>,
+}
+
+const fn format(keyword: &'static str, pattern: &'static str) -> Format {
+    Format { keyword, pattern, compiled: OnceLock::new() }
+}
+
+static FORMATS: [Format; 14] = [
+    format(
+        "PRIVATE KEY",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\w+/=\s\\:,]|-\w){32,}(?:-----END [A-Z ]+-----)?",
+    ),
+    format("sk-", r"\bsk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|\bsk-[A-Za-z0-9]{32,}"),
+    format("gh", r"\bgh[pousr]_[A-Za-z0-9]{36,}"),
+    format("github_pat_", r"\bgithub_pat_\w{40,}"),
+    format("glpat-", r"\bglpat-[\w-]{20,}"),
+    format("IA", r"\bA[KS]IA[A-Z0-9]{16}\b"),
+    format("AIza", r"\bAIza[\w-]{35}"),
+    format("ya29.", r"\bya29\.[\w-]{30,}"),
+    format("xox", r"\bxox[abeprs]-[A-Za-z0-9-]{20,}"),
+    format("k_live_", r"\b[sr]k_live_[A-Za-z0-9]{20,}"),
+    format("npm_", r"\bnpm_[A-Za-z0-9]{36}\b"),
+    format("pypi-", r"\bpypi-AgE[\w-]{50,}"),
+    format("hf_", r"\bhf_[A-Za-z0-9]{34,}"),
+    format("eyJ", r"\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
+];
+
+impl Format {
+    fn find(&self, bytes: &[u8], found: &mut Vec<Range<usize>>) {
+        if memmem::find(bytes, self.keyword.as_bytes()).is_none() {
+            return;
+        }
+        match self.compiled.get_or_init(|| RegexBuilder::new(self.pattern).unicode(false).build().ok()) {
+            Some(regex) => found.extend(regex.find_iter(bytes).map(|hit| hit.range())),
+            None => found.push(0..bytes.len()),
+        }
+    }
+}
+
+/// Text that has been through a [`Masker`]. The journal stores no other text from outside.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Masked(String);
+
+impl Deref for Masked {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Masked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Replaces vendors' tokens, private keys and the values it was given.
+#[derive(Clone, Default)]
+pub struct Masker {
+    values: Vec<String>,
+}
+
+impl Masker {
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        let mut values: Vec<String> = values.into_iter().filter(|value| !value.is_empty()).collect();
+        values.sort();
+        values.dedup();
+        Self { values }
+    }
+
+    pub fn mask(&self, text: &str) -> Masked {
+        let masked = replace(text.as_bytes(), &self.secrets(text.as_bytes()));
+        Masked(String::from_utf8_lossy(&masked).into_owned())
+    }
+
+    pub fn stream(&self) -> MaskStream<'_> {
+        MaskStream { masker: self, held: Vec::new() }
+    }
+
+    /// Where the secrets are, in order of their start. They may overlap.
+    fn secrets(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        for value in &self.values {
+            found.extend(memmem::find_iter(bytes, value).map(|start| start..start + value.len()));
+        }
+        for format in &FORMATS {
+            format.find(bytes, &mut found);
+        }
+        found.sort_by_key(|range| range.start);
+        found
+    }
+
+    /// How many bytes at the end may be the start of a secret.
+    fn undecided(&self, bytes: &[u8]) -> usize {
+        let tail = bytes.rchunks(MAX_HELD_BYTES).next().unwrap_or_default();
+        let word = tail.iter().rev().take_while(|b| b.is_ascii_alphanumeric() || b"_-.".contains(b)).count();
+        let begun = |value: &str| {
+            (1..value.len())
+                .rev()
+                .find(|&n| value.as_bytes().get(..n).is_some_and(|start| tail.ends_with(start)))
+        };
+        let open_key = memmem::rfind(tail, KEY_START).and_then(|start| tail.get(start..)).filter(|key| {
+            // A whole block has four runs of dashes: two in its first line and two in its last.
+            memmem::find_iter(key, b"-----").count() < 4
+        });
+        let values = self.values.iter().filter_map(|value| begun(value));
+        values.chain(open_key.map(<[u8]>::len)).fold(word, usize::max)
+    }
+}
+
+fn replace(bytes: &[u8], secrets: &[Range<usize>]) -> Vec<u8> {
+    let mut masked = Vec::with_capacity(bytes.len());
+    let mut done = 0;
+    for secret in secrets {
+        if let Some(plain) = bytes.get(done..secret.start) {
+            masked.extend_from_slice(plain);
+            masked.extend_from_slice(MASK);
+        }
+        done = done.max(secret.end);
+    }
+    masked.extend_from_slice(bytes.get(done..).unwrap_or_default());
+    masked
+}
+
+/// Masks output as it arrives, holding back only what may be the start of a secret.
+pub struct MaskStream<'m> {
+    masker: &'m Masker,
+    held: Vec<u8>,
+}
+
+impl MaskStream<'_> {
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.held.extend_from_slice(bytes);
+        let mut secrets = self.masker.secrets(&self.held);
+        let mut cut = self.held.len() - self.masker.undecided(&self.held);
+        for secret in secrets.iter().rev() {
+            if secret.start < cut && cut < secret.end {
+                // Output that is one endless secret must not be held without bound.
+                cut = if secret.len() > MAX_HELD_BYTES { secret.end } else { secret.start };
+            }
+        }
+        secrets.retain(|secret| secret.start < cut);
+        let rest = self.held.split_off(cut);
+        replace(&std::mem::replace(&mut self.held, rest), &secrets)
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        replace(&self.held, &self.masker.secrets(&self.held))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> (Masker, String, &'static str) {
+        let key = format!(
+            "-----BEGIN RSA PRIVATE KEY-----\n{0}\n{0}\n-----END RSA PRIVATE KEY-----",
+            "Ab+/".repeat(16)
+        );
+        let text = format!("é a=ghp_{} b=two words, task-{}\n{key}\nend", "x1".repeat(18), "0f".repeat(16));
+        let expected = "é a=[masked] b=[masked], task-0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f\n[masked]\nend";
+        (Masker::new(["two words".to_owned(), "words".to_owned()]), text, expected)
+    }
+
+    #[test]
+    fn every_pattern_compiles() {
+        for format in &FORMATS {
+            RegexBuilder::new(format.pattern).unicode(false).build().unwrap();
+        }
+    }
+
+    #[test]
+    fn tokens_keys_and_known_values_are_masked_and_hashes_are_not() {
+        let (masker, text, expected) = sample();
+        assert_eq!(&*masker.mask(&text), expected);
+    }
+
+    #[test]
+    fn a_stream_gives_the_same_result_however_it_is_cut() {
+        let (masker, text, expected) = sample();
+        for size in 1..text.len() {
+            let mut stream = masker.stream();
+            let mut output: Vec<u8> =
+                text.as_bytes().chunks(size).flat_map(|chunk| stream.push(chunk)).collect();
+            output.extend(stream.finish());
+            assert_eq!(String::from_utf8(output).unwrap(), expected, "in pieces of {size}");
+        }
+    }
+
+    #[test]
+    fn a_stream_holds_back_a_bounded_amount() {
+        let masker = Masker::default();
+        let mut stream = masker.stream();
+        let passed: usize = (0..100).map(|_| stream.push(&[b'a'; 4096]).len()).sum();
+        assert_eq!(passed, 100 * 4096 - MAX_HELD_BYTES);
+    }
+}

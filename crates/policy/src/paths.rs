@@ -1,0 +1,202 @@
+//! What a path is, going by its name. The guard, the sandboxes and the restore points all ask here,
+//! so they cannot disagree. Names match by whole component.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+/// Logins and keys, relative to the user's home.
+pub const CREDENTIALS: &[&str] = &[
+    ".aws",
+    ".azure",
+    ".bash_history",
+    ".cache/huggingface/token",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude",
+    ".claude.json",
+    ".codex",
+    ".config/anthropic",
+    ".config/doctl",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".config/glab-cli",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".config/op",
+    ".config/rclone",
+    ".docker",
+    ".gem/credentials",
+    ".gemini",
+    ".git-credentials",
+    ".gnupg",
+    ".gradle/gradle.properties",
+    ".kube",
+    ".local/share/keyrings",
+    ".m2/settings.xml",
+    ".mozilla",
+    ".my.cnf",
+    ".netrc",
+    ".npmrc",
+    ".password-store",
+    ".pgpass",
+    ".pypirc",
+    ".ssh",
+    ".terraform.d",
+    ".vault-token",
+    ".zsh_history",
+    "Library/Keychains",
+];
+
+const SYSTEM_CREDENTIALS: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/sudoers"];
+
+/// Whether an absolute path is, or lies inside, one of the user's or the machine's credentials.
+pub fn is_credential(path: &Path, home: &Path) -> bool {
+    let in_home = path.strip_prefix(home).is_ok_and(|rest| CREDENTIALS.iter().any(|c| rest.starts_with(c)));
+    in_home || SYSTEM_CREDENTIALS.iter().any(|c| path.starts_with(c))
+}
+
+/// What a file's name says about whether it is one of a project's secrets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secrecy {
+    Ordinary,
+    /// A kind of file that is as often public, such as a `.pem`: ask [`holds_secret`].
+    DependsOnContent,
+    Secret,
+}
+
+const SECRET_NAMES: &[&str] = &[
+    ".credentials.json",
+    ".dev.vars",
+    ".git-credentials",
+    ".htpasswd",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    "credentials.json",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "id_rsa",
+    "master.key",
+    "secrets.json",
+    "secrets.toml",
+    "secrets.yaml",
+    "secrets.yml",
+];
+const SECRET_EXTENSIONS: &[&str] = &["env", "jks", "kdbx", "p12", "pfx", "tfstate"];
+const TEMPLATE_WORDS: &[&str] = &["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
+const SOURCE_EXTENSIONS: &[&str] = &["cjs", "js", "md", "mjs", "py", "ts"];
+
+pub fn secrecy(file_name: &OsStr) -> Secrecy {
+    let name = file_name.to_string_lossy().to_ascii_lowercase();
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_env_variant = name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_']))
+        && !SOURCE_EXTENSIONS.contains(&extension);
+    if is_env_variant || SECRET_EXTENSIONS.contains(&extension) || SECRET_NAMES.contains(&name.as_str()) {
+        let is_template = name.split(['.', '-', '_']).any(|word| TEMPLATE_WORDS.contains(&word));
+        if is_template { Secrecy::Ordinary } else { Secrecy::Secret }
+    } else if matches!(extension, "pem" | "key" | "npmrc") || name == "credentials" {
+        Secrecy::DependsOnContent
+    } else {
+        Secrecy::Ordinary
+    }
+}
+
+/// How much of a file [`holds_secret`] needs to see.
+pub const SECRET_PROBE_BYTES: u64 = 64 << 10;
+
+/// Settles [`Secrecy::DependsOnContent`], given the start of the file.
+pub fn holds_secret(content: &[u8]) -> bool {
+    String::from_utf8_lossy(content).lines().any(|line| {
+        let is_literal_login = line.split_once('=').is_some_and(|(key, value)| {
+            ["_authToken", "_auth", "_password", "secret_access_key"].iter().any(|k| key.trim().ends_with(k))
+                && !value.contains("${")
+        });
+        is_literal_login || line.contains("PRIVATE KEY")
+    })
+}
+
+/// Files and folders that other tools act on unasked, outside any sandbox.
+const TRIGGERS: &[&str] = &[
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".devcontainer",
+    ".envrc",
+    ".gemini",
+    ".git/commondir",
+    ".git/config",
+    ".git/config.worktree",
+    ".git/hooks",
+    ".husky",
+    ".idea",
+    ".mcp.json",
+    ".vscode",
+    "hobble.toml",
+];
+
+/// Whether a path, relative to the workspace, is or lies inside something that another tool acts on
+/// unasked: git's hooks and config, `.envrc`, agents' and editors' settings, `hobble.toml`.
+pub fn is_trigger(relative: &Path) -> bool {
+    relative.ancestors().any(|ancestor| TRIGGERS.iter().any(|trigger| ancestor.ends_with(trigger)))
+}
+
+const REBUILT_FOLDERS: &[&str] = &[
+    ".gradle",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nuxt",
+    ".parcel-cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".svelte-kit",
+    ".tox",
+    ".turbo",
+    ".venv",
+    "__pycache__",
+    "node_modules",
+];
+
+/// Whether a folder of this name always holds dependencies or build output. Names that projects also
+/// use for source, such as `build` and `target`, are not among them.
+pub fn is_rebuilt_folder(name: &OsStr) -> bool {
+    REBUILT_FOLDERS.iter().any(|folder| name == *folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secret_files_are_known_by_name() {
+        let of = |name: &str| secrecy(name.as_ref());
+        for name in [".env", ".ENV", ".env.local", ".env-prod", "prod.env", "id_ed25519", "store.p12"] {
+            assert_eq!(of(name), Secrecy::Secret, "{name}");
+        }
+        for name in [".env.example", "sample.env", ".env.d.ts", "env.py", ".environment", "id_rsa.pub"] {
+            assert_eq!(of(name), Secrecy::Ordinary, "{name}");
+        }
+        for name in ["cacert.pem", "server.key", ".npmrc"] {
+            assert_eq!(of(name), Secrecy::DependsOnContent, "{name}");
+        }
+    }
+
+    #[test]
+    fn content_settles_the_doubtful_ones() {
+        assert!(holds_secret(b"-----BEGIN EC PRIVATE KEY-----\r\n"));
+        assert!(holds_secret(b"//registry.example.com/:_authToken = abc\n"));
+        assert!(!holds_secret(b"//registry.example.com/:_authToken=${NPM_TOKEN}\n"));
+        assert!(!holds_secret(b"-----BEGIN CERTIFICATE-----\n"));
+    }
+
+    #[test]
+    fn paths_match_by_whole_component() {
+        let credential = |path: &str| is_credential(path.as_ref(), "/home/u".as_ref());
+        assert!(credential("/home/u/.ssh/id_rsa") && credential("/etc/shadow"));
+        assert!(!credential("/home/u/.sshfs") && !credential("/home/u/.cargo/bin/cargo"));
+        assert!(is_trigger("sub/.git/hooks/pre-commit".as_ref()) && is_trigger(".envrc".as_ref()));
+        assert!(!is_trigger("src/hooks/config".as_ref()) && !is_trigger(".git/HEAD".as_ref()));
+    }
+}

@@ -1,0 +1,82 @@
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::Environment;
+
+/// The user's home and hobble's own folders, with links resolved.
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub home: PathBuf,
+    config: PathBuf,
+    state: PathBuf,
+    cache: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("HOME is not set to an absolute path, so hobble cannot tell which files are private\nhint: set HOME")]
+pub struct NoHome;
+
+impl Places {
+    pub fn new(environment: &Environment) -> Result<Self, NoHome> {
+        let home = resolved(&environment.absolute_path("HOME").ok_or(NoHome)?);
+        if let Some(root) = environment.get("HOBBLE_HOME") {
+            let root = resolved(root.as_ref());
+            return Ok(Self { home, state: root.join("state"), cache: root.join("cache"), config: root });
+        }
+        let xdg = |variable: &str, default: &str| {
+            resolved(
+                &environment.absolute_path(variable).unwrap_or_else(|| home.join(default)).join("hobble"),
+            )
+        };
+        Ok(Self {
+            config: xdg("XDG_CONFIG_HOME", ".config"),
+            state: xdg("XDG_STATE_HOME", ".local/state"),
+            cache: xdg("XDG_CACHE_HOME", ".cache"),
+            home,
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// Runs, their key and their anchors.
+    pub fn journals(&self) -> &Path {
+        &self.state
+    }
+
+    pub fn restore_points(&self) -> PathBuf {
+        self.state.join("stores")
+    }
+
+    pub fn version_proofs(&self) -> PathBuf {
+        self.cache.join("proofs")
+    }
+
+    /// Holds the private `/tmp` and HOME of each node while it runs.
+    pub fn scratch(&self) -> PathBuf {
+        self.cache.join("scratch")
+    }
+
+    /// The folders that no sandbox sees and no action may touch.
+    pub fn private(&self) -> [&Path; 3] {
+        [&self.config, &self.state, &self.cache]
+    }
+}
+
+/// Resolves the links in as much of the path as exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let through = |ancestor: &Path| {
+        let mut real = ancestor.canonicalize().ok()?;
+        real.extend(path.strip_prefix(ancestor).ok()?);
+        Some(real)
+    };
+    path.ancestors().find_map(through).unwrap_or(path)
+}
+
+/// Creates a folder, and any missing above it, that only the user can enter.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

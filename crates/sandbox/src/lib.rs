@@ -1,0 +1,1 @@
+//! Kernel sandboxes, their proxy and their proof.
