@@ -1,0 +1,112 @@
+//! Shell commands in which every value stays one piece of data.
+//!
+//! A value with any character that means something to bash is assigned to a variable in front of the
+//! command, and only a reference to that variable goes in. Misjudged quoting around the reference gives
+//! wrong text, but cannot make bash parse the value.
+
+use crate::quoting::{self, HOLE, Layout, Quoting, Unfit};
+use crate::template::{Piece, Token};
+use crate::{RenderError, Template, Values};
+
+#[derive(Clone, Debug)]
+pub struct CommandTemplate(Template);
+
+impl CommandTemplate {
+    /// Also gives, for each token in order, why it cannot stand where it does.
+    pub(crate) fn new(mut template: Template) -> (Self, Vec<Option<Unfit>>) {
+        let is_blank = |piece: &&mut Piece| matches!(piece, Piece::Text(text) if text.trim().is_empty());
+        let mut filled = template.0.iter_mut().filter(|piece| !is_blank(piece));
+        if let (Some(Piece::Token(Token::Input { raw, .. })), None) = (filled.next(), filled.next()) {
+            *raw = true;
+        }
+        let stand_in = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Token(token) if token.is_raw() => "raw".into(),
+            Piece::Token(_) => HOLE.into(),
+        };
+        let mut slots = quoting::scan(&template.0.iter().map(stand_in).collect::<String>()).slots.into_iter();
+        let misfit = |token: &Token| if token.is_raw() { None } else { fit(token, slots.next()?).err() };
+        let misfits = template.tokens().map(misfit).collect();
+        (Self(template), misfits)
+    }
+
+    /// The text to give to `bash -c`.
+    pub fn render(&self, values: &dyn Values) -> Result<String, RenderError> {
+        // Raw inputs go in first, since they may change the quoting around the other tokens.
+        let mut outline = String::new();
+        let mut data = Vec::new();
+        for piece in &self.0.0 {
+            match piece {
+                Piece::Text(text) => outline += text,
+                Piece::Token(token) if token.is_raw() => outline += &value_of(token, values)?,
+                Piece::Token(token) => {
+                    outline.push(HOLE);
+                    data.push((token, value_of(token, values)?));
+                }
+            }
+        }
+        if outline.trim().is_empty() {
+            return Err(RenderError::new("the command is empty", "give its input a command"));
+        }
+
+        let Layout { slots, does_arithmetic } = quoting::scan(&outline);
+        let mut texts = outline.split(HOLE);
+        let (mut assignments, mut command) = (String::new(), String::new());
+        for (index, ((token, value), slot)) in data.into_iter().zip(slots).enumerate() {
+            let refuse = |why, hint| RenderError::new(format!("{} {why}", token.describe()), hint);
+            let quoting = fit(token, slot).map_err(|unfit| refuse(unfit.why(), unfit.hint()))?;
+            // Bash runs the `$(...)` in `a[$(...)]` if that text reaches arithmetic by way of any variable.
+            if does_arithmetic && value.contains(['$', '`']) {
+                let why = "holds a `$` or a backtick, which this command's arithmetic could run";
+                return Err(refuse(why, "move the arithmetic to another node"));
+            }
+            command += texts.next().unwrap_or_default();
+            command += &in_place(&value, quoting).unwrap_or_else(|| {
+                let variable = format!("hobble_value_{}", index + 1);
+                assignments += &format!("{variable}='{}'; ", value.replace('\'', r"'\''"));
+                reference(&variable, quoting)
+            });
+        }
+        Ok(assignments + &command + texts.next().unwrap_or_default())
+    }
+
+    pub(crate) fn template(&self) -> &Template {
+        &self.0
+    }
+}
+
+fn value_of(token: &Token, values: &dyn Values) -> Result<String, RenderError> {
+    let value = token.value(values)?;
+    if value.contains('\0') {
+        let message = format!("{} holds a NUL byte, which a command cannot carry", token.describe());
+        return Err(RenderError::new(message, "pass the path of a file instead"));
+    }
+    Ok(value)
+}
+
+fn fit(token: &Token, slot: quoting::Slot) -> Result<Quoting, Unfit> {
+    let quoting = slot.quoting?;
+    if slot.names_program && token.is_agent_text() { Err(Unfit::Program) } else { Ok(quoting) }
+}
+
+/// A plain value is written where it is used, so that people and the guard can read the command.
+fn in_place(value: &str, quoting: Quoting) -> Option<String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_./:@%+,-".contains(&byte);
+    match quoting {
+        _ if value.is_empty() || !value.bytes().all(is_plain) => None,
+        // Unquoted, it could still be a keyword, a descriptor's number or a list in braces.
+        Quoting::Bare => Some(format!("'{value}'")),
+        Quoting::Single | Quoting::Double => Some(value.to_owned()),
+        // It could lengthen a variable's name, end a heredoc or complete an escape.
+        Quoting::AfterName | Quoting::Heredoc | Quoting::DollarSingle => None,
+    }
+}
+
+fn reference(variable: &str, quoting: Quoting) -> String {
+    match quoting {
+        Quoting::Bare => format!(r#""${{{variable}}}""#),
+        Quoting::Single => format!(r#"'"${{{variable}}}"'"#),
+        Quoting::DollarSingle => format!(r#"'"${{{variable}}}"$'"#),
+        Quoting::Double | Quoting::AfterName | Quoting::Heredoc => format!("${{{variable}}}"),
+    }
+}

@@ -1,0 +1,110 @@
+//! Problems in a graph file, each shown at its place.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use hobble_policy::{printable, printable_line};
+
+/// For errors and for warnings, each.
+const MAX_SHOWN: usize = 1000;
+/// How much of a long line is shown on each side of a problem. A JSON graph may be a single line.
+const CONTEXT_CHARS: usize = 100;
+
+/// Errors and warnings in the file's order, safe to print.
+#[derive(Clone, Debug)]
+pub struct Diagnostics(Vec<String>);
+
+impl Diagnostics {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("\n\n"))
+    }
+}
+
+impl std::error::Error for Diagnostics {}
+
+/// A range of bytes in the file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Problem {
+    span: Span,
+    message: String,
+    hint: String,
+}
+
+/// Collects problems. They are sets, so that a mistake behind an alias is reported once.
+#[derive(Default)]
+pub(crate) struct Report {
+    errors: BTreeSet<Problem>,
+    warnings: BTreeSet<Problem>,
+}
+
+impl Report {
+    pub(crate) fn error(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) {
+        keep_first(&mut self.errors, Problem { span, message: message.into(), hint: hint.into() });
+    }
+
+    pub(crate) fn warning(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) {
+        keep_first(&mut self.warnings, Problem { span, message: message.into(), hint: hint.into() });
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    pub(crate) fn render(&self, file_name: &str, source: &str) -> Diagnostics {
+        let errors = self.errors.iter().map(|problem| (problem, Level::ERROR));
+        let mut problems: Vec<_> = errors.chain(self.warnings.iter().map(|p| (p, Level::WARNING))).collect();
+        problems.sort_by_key(|(problem, _)| problem.span.start);
+
+        let mut entries = Vec::new();
+        let (mut offset, mut line, mut column) = (0, 1, 1);
+        for (problem, level) in problems {
+            for c in source.get(offset..problem.span.start).unwrap_or_default().chars() {
+                (line, column) = if c == '\n' { (line + 1, 1) } else { (line, column + 1) };
+            }
+            offset = problem.span.start;
+            let origin = Origin::path(printable_line(file_name)).line(line).char_column(column);
+            let title = level.primary_title(printable_line(&problem.message));
+            let group = title.element(origin).element(excerpt(source, problem.span).line_start(line));
+            let shown = printable(&Renderer::plain().render(&[group]));
+            entries.push(format!("{shown}\nhint: {}", printable_line(&problem.hint)));
+        }
+        for (level, problems) in [("error", &self.errors), ("warning", &self.warnings)] {
+            if problems.len() == MAX_SHOWN {
+                entries.push(format!("{level}: only the first {MAX_SHOWN} {level}s are shown"));
+            }
+        }
+        Diagnostics(entries)
+    }
+}
+
+fn keep_first(problems: &mut BTreeSet<Problem>, problem: Problem) {
+    problems.insert(problem);
+    if problems.len() > MAX_SHOWN {
+        problems.pop_last();
+    }
+}
+
+/// The line on which the span starts, with the span underlined.
+fn excerpt(source: &str, span: Span) -> Snippet<'static, annotate_snippets::Annotation<'static>> {
+    let in_line = |c: &char| !matches!(c, '\r' | '\n');
+    let (before, after) = source.split_at_checked(span.start).unwrap_or_default();
+    let before: Vec<char> = before.chars().rev().take(CONTEXT_CHARS).take_while(in_line).collect();
+    let before = printable(&before.into_iter().rev().collect::<String>());
+    let after: String = after.chars().take(CONTEXT_CHARS).take_while(in_line).collect();
+    let marked = printable(after.get(..span.end.saturating_sub(span.start)).unwrap_or(&after));
+    let underline = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
+    Snippet::source(before + &printable(&after)).annotation(underline)
+}

@@ -1,0 +1,64 @@
+//! Durations as Go reads and spells them.
+
+use std::time::Duration;
+
+const SECOND: u64 = 1_000_000_000;
+const UNITS: [(&str, u64); 8] = [
+    ("ns", 1),
+    ("us", 1_000),
+    ("\u{b5}s", 1_000),
+    ("\u{3bc}s", 1_000),
+    ("ms", 1_000_000),
+    ("s", SECOND),
+    ("m", 60 * SECOND),
+    ("h", 3600 * SECOND),
+];
+
+/// `None` unless the text is a duration above zero.
+pub(crate) fn parse(text: &str) -> Option<Duration> {
+    let in_number = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut nanos = 0.0;
+    while !rest.is_empty() {
+        let (number, after) = rest.split_at(rest.find(|c| !in_number(c))?);
+        let (unit, after) = after.split_at(after.find(in_number).unwrap_or(after.len()));
+        let (_, scale) = UNITS.into_iter().find(|(name, _)| *name == unit)?;
+        nanos += number.parse::<f64>().ok()? * scale as f64;
+        rest = after;
+    }
+    (1.0..i64::MAX as f64).contains(&nanos).then(|| Duration::from_nanos(nanos.round() as u64))
+}
+
+pub(crate) fn spell(duration: Duration) -> String {
+    let (hours, minutes) = (duration.as_secs() / 3600, duration.as_secs() / 60 % 60);
+    // Below a minute, `Debug` spells a duration just as Go does.
+    let seconds = Duration::new(duration.as_secs() % 60, duration.subsec_nanos());
+    match (hours, minutes) {
+        (0, 0) => format!("{seconds:?}"),
+        (0, _) => format!("{minutes}m{}s", seconds.as_secs_f64()),
+        _ => format!("{hours}h{minutes}m{}s", seconds.as_secs_f64()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_and_spelled_as_in_go() {
+        for (text, spelled) in [
+            ("90s", "1m30s"),
+            ("20m", "20m0s"),
+            ("1.5h30s", "1h30m30s"),
+            (".5s", "500ms"),
+            ("1m1.1s", "1m1.1s"),
+            ("+1500us", "1.5ms"),
+            ("2µs", "2µs"),
+        ] {
+            assert_eq!(spell(parse(text).unwrap()), spelled);
+        }
+        for text in ["", "30", "1d", "0s", "-1s", "s", "1 s", "1.2.3s", "1m30", "9999999h"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+}

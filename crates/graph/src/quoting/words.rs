@@ -1,0 +1,144 @@
+//! The words of a simple command that a shell evaluates however well they are quoted.
+
+use std::ops::Range;
+
+use super::{Layout, Unfit};
+
+/// What may stand before the program's name.
+const LEAD_INS: [&str; 17] = [
+    "!", "{", "if", "then", "elif", "else", "while", "until", "do", "time", "coproc", "builtin", "command",
+    "exec", "env", "nohup", "sudo",
+];
+const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
+const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+
+pub(super) struct Word {
+    /// Without its quotes and backslashes.
+    pub(super) text: String,
+    pub(super) quoted: bool,
+    /// The holes in it, those in its substitutions included.
+    pub(super) holes: Range<usize>,
+}
+
+impl Word {
+    pub(super) fn new(written: &str, holes: Range<usize>) -> Self {
+        let text = written.replace(['\'', '"', '\\'], "");
+        Self { quoted: text.len() != written.len(), text, holes }
+    }
+
+    fn after_name(&self) -> &str {
+        self.text.trim_start_matches(in_name)
+    }
+
+    fn is_assignment(&self) -> bool {
+        self.after_name().starts_with('=') || self.after_name().starts_with("+=")
+    }
+
+    fn is_shell(&self) -> bool {
+        self.text.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name))
+    }
+
+    fn is_option(&self) -> bool {
+        self.text.starts_with('-')
+    }
+
+    fn has_option(&self, letter: char) -> bool {
+        self.is_option() && !self.text.starts_with("--") && self.text.contains(letter)
+    }
+}
+
+/// The program and its arguments.
+#[derive(Default)]
+pub(super) struct SimpleCommand(Vec<Word>);
+
+impl SimpleCommand {
+    pub(super) fn push(&mut self, word: Word) {
+        let is_descriptor = word.text.bytes().all(|byte| byte.is_ascii_digit());
+        let leads_in = LEAD_INS.contains(&&*word.text) || word.is_assignment() || word.is_option();
+        if !(self.is_empty() && (leads_in || is_descriptor)) {
+            self.0.push(word);
+        }
+        // `function name { ...`
+        if self.0.len() == 2 && self.0.first().is_some_and(|first| first.text == "function") {
+            self.0.clear();
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Inside `[[ ]]`, operators do not end the command.
+    pub(super) fn in_test(&self) -> bool {
+        self.0.first().zip(self.0.last()).is_some_and(|(first, last)| first.text == "[[" && last.text != "]]")
+    }
+
+    /// A shell with no script runs whatever reaches its standard input.
+    pub(super) fn runs_its_input(&self) -> bool {
+        self.0.split_first().is_some_and(|(program, arguments)| {
+            program.is_shell() && arguments.iter().take_while(|word| word.text != "--").all(Word::is_option)
+        })
+    }
+
+    pub(super) fn judge(&self, layout: &mut Layout) {
+        let Some((program, arguments)) = self.0.split_first() else { return };
+        for slot in layout.slots.get_mut(program.holes.clone()).unwrap_or_default() {
+            slot.names_program = true;
+        }
+        let mut refuse = |word: &Word, unfit| layout.refuse(word.holes.clone(), unfit);
+        let pairs = || arguments.iter().zip(arguments.iter().skip(1));
+        match program.text.as_str() {
+            "eval" | "trap" | "alias" | "compgen" => {
+                arguments.iter().for_each(|word| refuse(word, Unfit::Code))
+            }
+            "let" => arguments.iter().for_each(|word| refuse(word, Unfit::Arithmetic)),
+            "read" | "unset" | "mapfile" | "readarray" | "getopts" | "wait" => {
+                arguments.iter().for_each(|word| refuse(word, Unfit::Name));
+            }
+            "declare" | "typeset" | "local" | "readonly" | "export" => {
+                let evaluates = arguments.iter().any(|word| "inaA".chars().any(|flag| word.has_option(flag)));
+                for word in arguments.iter().filter(|word| evaluates || !word.is_assignment()) {
+                    refuse(word, if evaluates { Unfit::Arithmetic } else { Unfit::Name });
+                }
+            }
+            name @ ("[[" | "[" | "test" | "printf") => {
+                for (left, right) in pairs() {
+                    if left.text == "-v" {
+                        refuse(right, Unfit::Name);
+                    }
+                    if name == "[[" && [left, right].iter().any(|word| COMPARISONS.contains(&&*word.text)) {
+                        refuse(left, Unfit::Arithmetic);
+                        refuse(right, Unfit::Arithmetic);
+                    }
+                }
+            }
+            // `name[subscript]=value`
+            _ if program.after_name().starts_with('[') => {
+                self.0.iter().for_each(|word| refuse(word, Unfit::Arithmetic));
+            }
+            _ => {}
+        }
+        let from_shell = self.0.iter().skip_while(|word| !word.is_shell());
+        if let Some(script) =
+            from_shell.skip_while(|word| !word.has_option('c')).find(|word| !word.is_option())
+        {
+            refuse(script, Unfit::Code);
+        }
+    }
+}
+
+pub(super) fn in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// Whether the text after a `${` has a subscript, an offset, an indirection or a transformation.
+pub(super) fn evaluates_parameter(text: &str) -> bool {
+    let operator = text
+        .trim_start_matches('#')
+        .trim_start_matches(|c| in_name(c) || "@*".contains(c) && text.starts_with(c));
+    let operator = operator.strip_prefix("[@]").unwrap_or(operator);
+    match operator.strip_prefix(':') {
+        Some(rest) => !rest.starts_with(['-', '=', '?', '+']),
+        None => operator.starts_with(['[', '!', '@']),
+    }
+}
