@@ -1,1 +1,34 @@
-//! Workspaces, restore points and undo.
+//! Workspaces, restore points and undo. `docs/undo.md` describes the stored format.
+//!
+//! This code runs with the user's rights on files that an agent may be changing at that moment, so it
+//! opens them only through `folder`, which follows no link. Only `restore` writes in the workspace, and
+//! nothing here starts a process.
+
+#![forbid(unsafe_code)]
+
+mod changes;
+mod error;
+mod folder;
+mod git;
+mod merge;
+mod object;
+mod packs;
+mod patch;
+mod restore;
+mod scan;
+mod secrets;
+mod stat_cache;
+mod store;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod undo;
+mod workspace;
+
+pub use changes::{Change, ChangeKind, Changes};
+pub use error::{StoreError, WorkspaceError};
+pub use object::{InvalidPointId, PointId};
+pub use secrets::Secrets;
+pub use store::{Saved, Store};
+pub use undo::{GitUndo, UndoPlan};
+pub use workspace::Workspace;

@@ -1,0 +1,99 @@
+//! What differs between two trees.
+
+use std::path::{Path, PathBuf};
+
+use crate::packs::Packs;
+use crate::tree::{Node, Reason, names};
+use crate::{StoreError, git};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// Sorted by path. Nothing inside a `.git` folder is among them.
+    pub files: Vec<Change>,
+    /// A repository's HEAD, branches, stash, staged files or settings changed.
+    pub git_moved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// Relative to the workspace. A folder is named only where no change inside it implies its own.
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
+pub(crate) struct Difference {
+    pub(crate) path: PathBuf,
+    pub(crate) from: Option<Node>,
+    pub(crate) to: Option<Node>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && !self.git_moved
+    }
+
+    pub(crate) fn new(differences: Vec<Difference>) -> Self {
+        let mut changes = Self::default();
+        for difference in differences {
+            // A submodule's `.git` is an ordinary file.
+            let is_ordinary =
+                !difference.path.parent().is_some_and(git::is_metadata) && difference.has_file();
+            if git::is_metadata(&difference.path) && !is_ordinary {
+                changes.git_moved |= difference.has_file();
+                continue;
+            }
+            let kind = match (difference.from, difference.to) {
+                (None, _) => ChangeKind::Added,
+                (_, None) => ChangeKind::Deleted,
+                _ => ChangeKind::Modified,
+            };
+            let path = if difference.path == Path::new("") { ".".into() } else { difference.path };
+            changes.files.push(Change { path, kind });
+        }
+        changes
+    }
+}
+
+impl Difference {
+    pub(crate) fn has_file(&self) -> bool {
+        self.from.iter().chain(&self.to).any(Node::is_file_or_link)
+    }
+}
+
+pub(crate) fn differences(
+    packs: &Packs,
+    path: &Path,
+    from: Option<&Node>,
+    to: Option<&Node>,
+) -> Result<Vec<Difference>, StoreError> {
+    let mut found = Vec::new();
+    if from == to || git::is_refresh(packs, path, from, to)? {
+        return Ok(found);
+    }
+    if !from.into_iter().chain(to).any(Node::is_left_out) {
+        let (old, new) = (packs.entries(from)?, packs.entries(to)?);
+        for name in names(&old, &new) {
+            found.extend(differences(packs, &path.join(name), old.get(name), new.get(name))?);
+        }
+    }
+    let differs_itself = match (from, to) {
+        (Some(Node::Folder { mode: old, .. }), Some(Node::Folder { mode: new, .. })) => old != new,
+        (Some(Node::Folder { .. }), None) | (None, Some(Node::Folder { .. })) => found.is_empty(),
+        (Some(Node::LeftOut(reason)), None) => reason.is_unprotected(),
+        (None | Some(Node::LeftOut(_)), Some(Node::LeftOut(_))) => false,
+        // The folder held nothing, or its marker would not count.
+        (Some(Node::Folder { .. }), Some(Node::LeftOut(Reason::Rebuilt))) => false,
+        _ => true,
+    };
+    if differs_itself {
+        found.insert(0, Difference { path: path.to_owned(), from: from.cloned(), to: to.cloned() });
+    }
+    Ok(found)
+}

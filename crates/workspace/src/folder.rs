@@ -1,0 +1,92 @@
+//! An open folder. Everything in it is reached by one name at a time and no link is followed, so an agent
+//! that swaps a folder for a link cannot lead hobble out of the workspace.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
+
+/// Folders nested deeper than this are not entered.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+const READ: OFlags = OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+pub(crate) struct Folder(OwnedFd);
+
+pub(crate) type Listing = Vec<(OsString, FileType)>;
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Folder {
+    /// The folders above a workspace are the user's, so its root alone is opened by path.
+    pub(crate) fn root(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(path, READ | OFlags::DIRECTORY, Mode::empty())?))
+    }
+
+    pub(crate) fn folder(&self, name: &OsStr) -> io::Result<Self> {
+        Ok(Self(fs::openat(self, name, READ | OFlags::DIRECTORY, Mode::empty())?))
+    }
+
+    /// Opens a regular file. Whatever else has taken its place is refused without blocking.
+    pub(crate) fn file(&self, name: &OsStr) -> io::Result<(File, Stat)> {
+        let file = fs::openat(self, name, READ | OFlags::NONBLOCK | OFlags::NOCTTY, Mode::empty())?;
+        let stat = fs::fstat(&file)?;
+        if !file_type(&stat).is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        Ok((file.into(), stat))
+    }
+
+    pub(crate) fn link(&self, name: &OsStr) -> io::Result<OsString> {
+        Ok(OsString::from_vec(fs::readlinkat(self, name, Vec::new())?.into_bytes()))
+    }
+
+    pub(crate) fn stat(&self, name: &OsStr) -> io::Result<Stat> {
+        Ok(fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.stat(name.as_ref()).is_ok()
+    }
+
+    pub(crate) fn mode(&self) -> io::Result<Mode> {
+        Ok(mode(&fs::fstat(self)?))
+    }
+
+    /// Sorted by name. Some file systems give every type as unknown.
+    pub(crate) fn list(&self) -> io::Result<Listing> {
+        let mut listing = Listing::new();
+        // Opening `.` also proves that the folder may be entered, not only read.
+        for entry in Dir::new(self.folder(".".as_ref())?.0)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if name != "." && name != ".." {
+                listing.push((name.to_owned(), entry.file_type()));
+            }
+        }
+        listing.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(listing)
+    }
+
+    /// Whether the folder `name` in this one, which lists as `inside`, is marked as made by a tool.
+    pub(crate) fn marks_as_rebuilt(&self, name: &OsStr, inside: &Listing) -> bool {
+        inside.iter().any(|(name, _)| name == "CACHEDIR.TAG" || name == "pyvenv.cfg")
+            || name == "target" && (self.has("Cargo.toml") || self.has("pom.xml"))
+    }
+}
+
+pub(crate) fn file_type(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+pub(crate) fn mode(stat: &Stat) -> Mode {
+    Mode::from_raw_mode(stat.st_mode)
+}

@@ -1,0 +1,70 @@
+//! What the store holds: objects, each named by the hash of its kind and its bytes.
+
+use std::fmt;
+use std::str::FromStr;
+
+pub(crate) type Id = [u8; 32];
+
+/// The numbers are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A file's bytes or a folder's entries, or one piece of them.
+    Chunk = 1,
+    /// The ids of the chunks that together make a larger file or folder.
+    ChunkList = 2,
+    /// The workspace's own folder.
+    Point = 3,
+    /// The path of a folder whose content some point holds.
+    HeldFolder = 4,
+}
+
+impl Kind {
+    pub(crate) fn from_byte(byte: u8) -> Option<Self> {
+        [Self::Chunk, Self::ChunkList, Self::Point, Self::HeldFolder]
+            .into_iter()
+            .find(|&kind| kind as u8 == byte)
+    }
+
+    pub(crate) fn id(self, bytes: &[u8]) -> Id {
+        blake3::Hasher::new().update(&[self as u8]).update(bytes).finalize().into()
+    }
+}
+
+/// Names a restore point by its content: two points of an unchanged workspace are the same point.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PointId(pub(crate) Id);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a restore point's full id is 64 hexadecimal digits\nhint: `hobble history` lists the points")]
+pub struct InvalidPointId;
+
+impl PointId {
+    pub fn short(&self) -> String {
+        format!("{self:.8}")
+    }
+}
+
+impl fmt::Display for PointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for PointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PointId({self})")
+    }
+}
+
+impl FromStr for PointId {
+    type Err = InvalidPointId;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        blake3::Hash::from_hex(text).map(|hash| Self(hash.into())).map_err(|_| InvalidPointId)
+    }
+}
+
+/// Cuts `N` bytes off the front.
+pub(crate) fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.try_into().ok()
+}

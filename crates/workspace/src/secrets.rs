@@ -1,0 +1,138 @@
+//! Finds what the sandboxes hide. No folder is skipped, as an agent can move a secret's folder anywhere.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use hobble_policy::paths::{self, Secrecy};
+use hobble_policy::secrets_in_file;
+use rustix::fs::FileType;
+
+use crate::folder::{Folder, Listing, MAX_DEPTH, file_type};
+
+/// Leaves room for a file's name and a sandbox's prefix in a path that the kernel still accepts.
+const MAX_FOLDER_PATH_BYTES: usize = 3 << 10;
+const MAX_VALUE_BYTES_PER_FILE: u64 = 256 << 10;
+const MAX_VALUE_BYTES: u64 = 4 << 20;
+
+/// Not `Debug`, so that the values cannot end up in a message.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Secret files, and folders that could not be searched. Absolute, sorted, and none inside another.
+    pub hidden: Vec<PathBuf>,
+    /// What to mask: the secret values in those files that lie outside dependency folders.
+    pub values: Vec<String>,
+}
+
+pub(crate) fn find(root: &Path) -> io::Result<Secrets> {
+    let folder = Folder::root(root)?;
+    let mut search = Search { root, found: Secrets::default(), unread: MAX_VALUE_BYTES };
+    search.entries(&folder, root, folder.list()?, Place { depth: 1, in_dependencies: false });
+    let Secrets { mut hidden, mut values } = search.found;
+    hidden.sort();
+    hidden.dedup_by(|later, earlier| later.starts_with(earlier));
+    values.sort();
+    values.dedup();
+    Ok(Secrets { hidden, values })
+}
+
+/// Whether a regular file is secret, by its name or by the start of its content.
+pub(crate) fn is_secret(secrecy: Secrecy, folder: &Folder, name: &OsStr) -> io::Result<bool> {
+    Ok(match secrecy {
+        Secrecy::Ordinary => false,
+        Secrecy::DependsOnContent => paths::holds_secret(&start(folder, name, paths::SECRET_PROBE_BYTES)?),
+        Secrecy::Secret => true,
+    })
+}
+
+fn start(folder: &Folder, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    folder.file(name)?.0.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+struct Search<'a> {
+    root: &'a Path,
+    found: Secrets,
+    /// How much more may be read for values.
+    unread: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    depth: usize,
+    in_dependencies: bool,
+}
+
+impl Search<'_> {
+    fn entries(&mut self, folder: &Folder, path: &Path, listing: Listing, place: Place) {
+        for (name, kind) in listing {
+            let is_secret = self.entry(folder, path, &name, kind, place);
+            self.hide_unless_cleared(is_secret, || path.join(&name));
+        }
+    }
+
+    /// What could not be examined is hidden, unless it is gone.
+    fn hide_unless_cleared(&mut self, is_secret: io::Result<bool>, path: impl FnOnce() -> PathBuf) {
+        if is_secret.unwrap_or_else(|error| error.kind() != ErrorKind::NotFound) {
+            self.found.hidden.push(path());
+        }
+    }
+
+    /// Whether the entry itself is to be hidden.
+    fn entry(
+        &mut self,
+        folder: &Folder,
+        at: &Path,
+        name: &OsStr,
+        kind: FileType,
+        place: Place,
+    ) -> io::Result<bool> {
+        match if kind == FileType::Unknown { file_type(&folder.stat(name)?) } else { kind } {
+            FileType::Directory => {
+                let path = at.join(name);
+                if place.depth > MAX_DEPTH || path.as_os_str().len() > MAX_FOLDER_PATH_BYTES {
+                    return Ok(true);
+                }
+                let inner = folder.folder(name)?;
+                let listing = inner.list()?;
+                let in_dependencies = place.in_dependencies
+                    || paths::is_rebuilt_folder(name)
+                    || folder.marks_as_rebuilt(name, &listing);
+                self.entries(&inner, &path, listing, Place { depth: place.depth + 1, in_dependencies });
+                Ok(false)
+            }
+            FileType::RegularFile => self.file(paths::secrecy(name), folder, name, place),
+            FileType::Symlink => {
+                let secrecy = paths::secrecy(name);
+                if secrecy != Secrecy::Ordinary
+                    && let Ok(target) = at.join(name).canonicalize()
+                {
+                    let is_secret = self.link_target(secrecy, &target, place);
+                    self.hide_unless_cleared(is_secret, || target);
+                }
+                Ok(false)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// The link was resolved only to learn a path. The file is opened from the root, a name at a time.
+    fn link_target(&mut self, secrecy: Secrecy, target: &Path, place: Place) -> io::Result<bool> {
+        let Ok(relative) = target.strip_prefix(self.root) else { return Ok(false) };
+        let mut names = relative.iter();
+        let Some(name) = names.next_back() else { return Ok(false) };
+        let folder = names.try_fold(Folder::root(self.root)?, |folder, name| folder.folder(name))?;
+        Ok(file_type(&folder.stat(name)?).is_file() && self.file(secrecy, &folder, name, place)?)
+    }
+
+    fn file(&mut self, secrecy: Secrecy, folder: &Folder, name: &OsStr, place: Place) -> io::Result<bool> {
+        let is_secret = is_secret(secrecy, folder, name)?;
+        if is_secret && !place.in_dependencies {
+            let content = start(folder, name, self.unread.min(MAX_VALUE_BYTES_PER_FILE))?;
+            self.unread -= content.len() as u64;
+            self.found.values.extend(secrets_in_file(&content));
+        }
+        Ok(is_secret)
+    }
+}

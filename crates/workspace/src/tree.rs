@@ -1,0 +1,169 @@
+//! What a point holds: a tree of folders, files and links, and a note of each thing left out.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{Mode, RawMode};
+
+use crate::object::{Id, Kind, take};
+use crate::packs::Packs;
+use crate::{PointId, StoreError};
+
+const MIN_TREE_CHUNK_BYTES: usize = 4 << 10;
+
+pub(crate) type Tree = BTreeMap<OsString, Node>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Node {
+    File { mode: Mode, size: u64, content: Id },
+    Folder { mode: Mode, tree: Id },
+    Link { target: OsString },
+    LeftOut(Reason),
+}
+
+/// The numbers are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Secret = 1,
+    Rebuilt = 2,
+    Large = 3,
+    Unreadable = 4,
+    TooDeep = 5,
+    /// A socket, pipe or device.
+    Special = 6,
+    HobblesOwn = 7,
+    GitObjects = 8,
+    GitLock = 9,
+}
+
+impl Reason {
+    fn from_byte(byte: u8) -> Option<Self> {
+        use Reason::*;
+        let all = [Secret, Rebuilt, Large, Unreadable, TooDeep, Special, HobblesOwn, GitObjects, GitLock];
+        all.into_iter().find(|&reason| reason as u8 == byte)
+    }
+
+    /// Whether this is the user's data, which nothing would bring back, and no secret.
+    pub(crate) fn is_unprotected(self) -> bool {
+        matches!(self, Self::Large | Self::Unreadable | Self::TooDeep)
+    }
+}
+
+impl Node {
+    pub(crate) fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    pub(crate) fn is_file_or_link(&self) -> bool {
+        matches!(self, Self::File { .. } | Self::Link { .. })
+    }
+
+    pub(crate) fn is_left_out(&self) -> bool {
+        matches!(self, Self::LeftOut(_))
+    }
+
+    /// What restoring this gives: no file gets a setuid or setgid bit back.
+    pub(crate) fn as_restored(&self) -> Self {
+        match *self {
+            Self::File { mode, size, content } => {
+                Self::File { mode: mode - Mode::SUID - Mode::SGID, size, content }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        let bits = |mode: &Mode| (mode.bits() as u16).to_le_bytes();
+        match self {
+            Self::File { mode, size, content } => {
+                out.extend([b"f", &bits(mode)[..], &size.to_le_bytes(), content].concat());
+            }
+            Self::Folder { mode, tree } => out.extend([b"d", &bits(mode)[..], tree].concat()),
+            Self::Link { target } => out.extend([b"l", target.as_bytes(), b"\0"].concat()),
+            Self::LeftOut(reason) => out.extend([b'x', *reason as u8]),
+        }
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        let mode = |bits| Mode::from_raw_mode(RawMode::from(u16::from_le_bytes(bits)));
+        Some(match bytes.split_off_first()? {
+            b'f' => Self::File {
+                mode: mode(take(bytes)?),
+                size: u64::from_le_bytes(take(bytes)?),
+                content: take(bytes)?,
+            },
+            b'd' => Self::Folder { mode: mode(take(bytes)?), tree: take(bytes)? },
+            b'l' => Self::Link { target: take_string(bytes)? },
+            b'x' => Self::LeftOut(Reason::from_byte(*bytes.split_off_first()?)?),
+            _ => return None,
+        })
+    }
+}
+
+fn take_string(bytes: &mut &[u8]) -> Option<OsString> {
+    let text = bytes.split_off(..bytes.iter().position(|&byte| byte == 0)?)?;
+    bytes.split_off_first();
+    Some(OsStr::from_bytes(text).to_owned())
+}
+
+fn decode_tree(mut bytes: &[u8]) -> Option<Tree> {
+    let mut tree = Tree::new();
+    while !bytes.is_empty() {
+        let name = take_string(&mut bytes).filter(|name| Path::new(name).file_name() == Some(name))?;
+        tree.insert(name, Node::decode(&mut bytes)?);
+    }
+    Some(tree)
+}
+
+impl Packs {
+    /// A large folder is cut where its names say, so one changed entry changes one chunk.
+    pub(crate) fn put_folder(&mut self, mode: Mode, tree: &Tree) -> Result<Node, StoreError> {
+        let (mut chunks, mut chunk) = (Vec::new(), Vec::new());
+        for (name, node) in tree {
+            if chunk.len() >= MIN_TREE_CHUNK_BYTES
+                && matches!(blake3::hash(name.as_bytes()).as_bytes(), [0, ..])
+            {
+                chunks.push(self.put(Kind::Chunk, &std::mem::take(&mut chunk))?);
+            }
+            chunk.extend(name.as_bytes());
+            chunk.push(0);
+            node.encode(&mut chunk);
+        }
+        chunks.push(self.put(Kind::Chunk, &chunk)?);
+        Ok(Node::Folder { mode, tree: self.join(&chunks)? })
+    }
+
+    /// A folder's entries. Anything else has none.
+    pub(crate) fn entries(&self, node: Option<&Node>) -> Result<Tree, StoreError> {
+        let Some(Node::Folder { tree, .. }) = node else { return Ok(Tree::new()) };
+        decode_tree(&self.whole(tree)?).ok_or_else(|| self.damaged())
+    }
+
+    pub(crate) fn find(&self, root: Node, path: &Path) -> Result<Option<Node>, StoreError> {
+        let mut names = path.iter().filter(|name| *name != ".");
+        names.try_fold(Some(root), |node, name| Ok(self.entries(node.as_ref())?.remove(name)))
+    }
+
+    pub(crate) fn put_point(&mut self, root: &Node) -> Result<PointId, StoreError> {
+        let mut bytes = Vec::new();
+        root.encode(&mut bytes);
+        self.put(Kind::Point, &bytes).map(PointId)
+    }
+
+    pub(crate) fn root(&self, point: PointId) -> Result<Node, StoreError> {
+        match self.has(&point.0).then(|| self.get(&point.0)).transpose()? {
+            Some((Kind::Point, bytes)) => Node::decode(&mut bytes.as_slice()).ok_or_else(|| self.damaged()),
+            _ => Err(StoreError::UnknownPoint(point)),
+        }
+    }
+}
+
+/// The names in either tree, each once, in order.
+pub(crate) fn names<'a>(one: &'a Tree, other: &'a Tree) -> Vec<&'a OsString> {
+    let mut names: Vec<_> = one.keys().chain(other.keys()).collect();
+    names.sort();
+    names.dedup();
+    names
+}

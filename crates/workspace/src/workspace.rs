@@ -1,0 +1,164 @@
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Places, paths};
+
+use crate::{Secrets, WorkspaceError, secrets};
+
+/// Refused with everything in them, except for what lies inside [`SHARED_FOLDERS`] within them.
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/Library",
+    "/System",
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/private/etc",
+    "/proc",
+    "/run",
+    "/sbin",
+    "/sys",
+    "/usr",
+];
+
+/// Projects may lie in these, but they are no project themselves, nor is any folder above them.
+const SHARED_FOLDERS: &[&str] = &[
+    "/Users",
+    "/Volumes",
+    "/dev/shm",
+    "/home",
+    "/media",
+    "/mnt",
+    "/opt",
+    "/private/tmp",
+    "/private/var/tmp",
+    "/run/media",
+    "/srv",
+    "/tmp",
+    "/usr/local/src",
+    "/usr/src",
+    "/var/cache",
+    "/var/lib",
+    "/var/log",
+    "/var/tmp",
+];
+
+/// A folder that an agent may be given to work in.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Workspace {
+    root: PathBuf,
+}
+
+impl Workspace {
+    /// The git checkout that holds `dir`, else `dir`. A checkout that could not be a workspace, such as
+    /// one at HOME, does not count.
+    pub fn find(dir: &Path, places: &Places) -> Result<Self, WorkspaceError> {
+        let dir = dir.canonicalize().map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => WorkspaceError::Missing(dir.to_owned()),
+            _ => WorkspaceError::Unreadable { path: dir.to_owned(), cause },
+        })?;
+        if let Some(why) = refusal(&dir, places).or((!dir.is_dir()).then_some("it is not a folder")) {
+            return Err(WorkspaceError::Refused { path: dir, why });
+        }
+        let is_checkout =
+            |dir: &&Path| dir.join(".git").symlink_metadata().is_ok_and(|git| git.is_dir() || git.is_file());
+        let checkout = dir.ancestors().find(is_checkout).filter(|root| refusal(root, places).is_none());
+        Ok(Self { root: checkout.unwrap_or(&dir).to_owned() })
+    }
+
+    /// Absolute, with no link in it.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Walks the whole workspace for what the sandboxes must hide.
+    pub fn secrets(&self) -> Result<Secrets, WorkspaceError> {
+        secrets::find(&self.root)
+            .map_err(|cause| WorkspaceError::Unreadable { path: self.root.clone(), cause })
+    }
+}
+
+fn refusal(dir: &Path, places: &Places) -> Option<&'static str> {
+    let home = &places.home;
+    let overlaps = |credential: PathBuf| {
+        credential.starts_with(dir) || credential.canonicalize().is_ok_and(|real| dir.starts_with(real))
+    };
+    if dir == home {
+        Some("it is your home folder")
+    } else if home.starts_with(dir) {
+        Some("it holds your home folder")
+    } else if places.private().iter().any(|own| dir.starts_with(own)) {
+        Some("it belongs to hobble itself")
+    } else if paths::is_credential(dir, home) || paths::CREDENTIALS.iter().map(|c| home.join(c)).any(overlaps)
+    {
+        Some("logins or keys are kept there")
+    } else if SHARED_FOLDERS.iter().any(|shared| Path::new(shared).starts_with(dir)) {
+        Some("the whole machine shares it")
+    } else if is_system(dir, home) {
+        Some("it is a system folder")
+    } else {
+        None
+    }
+}
+
+fn is_system(dir: &Path, home: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().filter(|system| dir.starts_with(system)).any(|system| {
+        let mut exceptions = SHARED_FOLDERS.iter().map(Path::new).chain([home]);
+        !exceptions.any(|exception| exception.starts_with(system) && dir.starts_with(exception))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+    use crate::tests::{Project, places};
+
+    #[test]
+    fn some_folders_are_never_a_workspace() {
+        let places = places("/home/nobody".as_ref());
+        let refused = "/ /home /home/nobody /tmp /var /var/tmp /usr /usr/src /usr/local /usr/local/bin /etc/nginx \
+                       /proc/1 /home/nobody/.ssh /home/nobody/.aws/sso /home/nobody/.config \
+                       /home/nobody/.local/state/hobble/stores";
+        for dir in refused.split(' ') {
+            assert!(refusal(dir.as_ref(), &places).is_some(), "{dir}");
+        }
+        let accepted = "/usr/src/app /usr/local/src/x /tmp/x /var/www /opt/x /etcetera /home/nobody/code \
+                        /home/nobody/.config/nvim";
+        for dir in accepted.split(' ') {
+            assert_eq!(refusal(dir.as_ref(), &places), None, "{dir}");
+        }
+    }
+
+    #[test]
+    fn the_nearest_checkout_below_home_is_found() {
+        let project = Project::new();
+        let home = &project.places.home;
+        project.write(".git/HEAD", "");
+        project.write("module/.git", "gitdir: ../.git/modules/module");
+        for dir in [".git", "plain/deep", "project/src/deep", "project/module/src"] {
+            fs::create_dir_all(home.join(dir)).unwrap();
+        }
+        symlink("../.git", project.path("src/.git")).unwrap();
+        symlink("project/src", home.join("shortcut")).unwrap();
+        for (dir, root) in [
+            ("project/src/deep", "project"),
+            ("shortcut", "project"),
+            ("project/module/src", "project/module"),
+            ("plain/deep", "plain/deep"),
+        ] {
+            assert_eq!(Workspace::find(&home.join(dir), &project.places).unwrap().root(), home.join(root));
+        }
+        for (dir, words) in
+            [("", "your home"), ("gone", "does not exist"), ("project/.git/HEAD", "not a folder")]
+        {
+            let error = Workspace::find(&home.join(dir), &project.places).unwrap_err().to_string();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+}
