@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Snippet};
 use hobble_policy::{printable, printable_line};
 
 /// For errors and for warnings, each.
@@ -79,6 +79,8 @@ impl Report {
             let title = level.primary_title(printable_line(&problem.message));
             let group = title.element(origin).element(excerpt(source, problem.span).line_start(line));
             let shown = printable(&Renderer::plain().render(&[group]));
+            // The excerpt has no path, as its columns are not the file's. That leaves a line with only `:::`.
+            let shown = shown.lines().filter(|line| line.trim() != ":::").collect::<Vec<_>>().join("\n");
             entries.push(format!("{shown}\nhint: {}", printable_line(&problem.hint)));
         }
         for (level, problems) in [("error", &self.errors), ("warning", &self.warnings)] {
@@ -98,7 +100,7 @@ fn keep_first(problems: &mut BTreeSet<Problem>, problem: Problem) {
 }
 
 /// The line on which the span starts, with the span underlined.
-fn excerpt(source: &str, span: Span) -> Snippet<'static, annotate_snippets::Annotation<'static>> {
+fn excerpt(source: &str, span: Span) -> Snippet<'static, Annotation<'static>> {
     let in_line = |c: &char| !matches!(c, '\r' | '\n');
     let (before, after) = source.split_at_checked(span.start).unwrap_or_default();
     let before: Vec<char> = before.chars().rev().take(CONTEXT_CHARS).take_while(in_line).collect();

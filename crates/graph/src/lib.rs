@@ -14,6 +14,8 @@ mod load;
 mod quoting;
 mod scheduler;
 mod template;
+#[cfg(test)]
+mod tests;
 mod yaml;
 
 pub use check::{Mismatch, SuccessCheck, Verify};

@@ -54,8 +54,10 @@ pub(super) struct SimpleCommand(Vec<Word>);
 impl SimpleCommand {
     pub(super) fn push(&mut self, word: Word) {
         let is_descriptor = word.text.bytes().all(|byte| byte.is_ascii_digit());
-        let leads_in = LEAD_INS.contains(&&*word.text) || word.is_assignment() || word.is_option();
-        if !(self.is_empty() && (leads_in || is_descriptor)) {
+        // `command -v NAME` runs nothing.
+        let is_option = word.is_option() && word.text != "-v";
+        let leads_in = LEAD_INS.contains(&&*word.text) || word.is_assignment() || is_option || is_descriptor;
+        if !(self.is_empty() && leads_in) {
             self.0.push(word);
         }
         // `function name { ...`
@@ -75,9 +77,10 @@ impl SimpleCommand {
 
     /// A shell with no script runs whatever reaches its standard input.
     pub(super) fn runs_its_input(&self) -> bool {
-        self.0.split_first().is_some_and(|(program, arguments)| {
-            program.is_shell() && arguments.iter().take_while(|word| word.text != "--").all(Word::is_option)
-        })
+        let Some((program, arguments)) = self.0.split_first() else { return false };
+        let mut options = arguments.iter().take_while(|word| word.is_option() && word.text != "--version");
+        program.is_shell()
+            && (options.clone().count() == arguments.len() || options.any(|word| word.has_option('s')))
     }
 
     pub(super) fn judge(&self, layout: &mut Layout) {
@@ -133,9 +136,8 @@ pub(super) fn in_name(c: char) -> bool {
 
 /// Whether the text after a `${` has a subscript, an offset, an indirection or a transformation.
 pub(super) fn evaluates_parameter(text: &str) -> bool {
-    let operator = text
-        .trim_start_matches('#')
-        .trim_start_matches(|c| in_name(c) || "@*".contains(c) && text.starts_with(c));
+    let name = text.trim_start_matches('#');
+    let operator = name.strip_prefix(['@', '*']).unwrap_or_else(|| name.trim_start_matches(in_name));
     let operator = operator.strip_prefix("[@]").unwrap_or(operator);
     match operator.strip_prefix(':') {
         Some(rest) => !rest.starts_with(['-', '=', '?', '+']),

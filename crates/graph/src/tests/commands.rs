@@ -1,0 +1,143 @@
+//! Bash is the judge of whether a value stayed data.
+
+use std::process::{Command, Stdio};
+
+use super::{Everywhere, errors, node, pair};
+use crate::{RenderError, Work};
+
+const INPUT: &str = "{{ inputs.x }}";
+const REPLY: &str = "{{ artifacts.a | inline }}";
+#[rustfmt::skip]
+const HOSTILE: &[&str] = &[
+    "plain", "", "2", "a,b", "EOF", "-n", "two  words", "*", "~", "{a,b}", "é\u{1}\u{7f}\r\t", "\\", "\\n", "'", "\"",
+    "$(touch canary)", "`touch canary`", "; touch canary #", "'; touch canary; '", "\"; touch canary; \"",
+    "\ntouch canary\n#", "\nEOF\ntouch canary\n#", "); touch canary; (", "a[$(touch canary)]", "\\'$(touch canary)",
+    "<(touch canary)", "${hobble_value_1}", "{{ inputs.x }}",
+];
+
+/// `@@` stands for the token.
+fn run_field(command: &str, token: &str) -> String {
+    format!("run: {}", serde_json::to_string(&command.replace("@@", token)).unwrap())
+}
+
+fn render(command: &str, token: &str, value: &str) -> Result<String, RenderError> {
+    let Work::Shell(command) = node(&run_field(command, token)).work else { panic!("not a shell node") };
+    command.render(&Everywhere(value))
+}
+
+fn bash(script: &str) -> String {
+    let dir = tempfile::tempdir().unwrap();
+    let mut bash = Command::new("bash");
+    bash.args(["-c", script]).current_dir(&dir).stdin(Stdio::null()).env_remove("BASH_ENV");
+    let output = bash.output().unwrap();
+    assert!(!dir.path().join("canary").exists(), "a value ran in: {script}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+#[test]
+fn a_value_arrives_whole_in_any_quoting() {
+    for (command, expected) in [
+        ("printf '<%s>' @@ a@@b@@", "<@@><a@@b@@>"),
+        (r#"printf '<%s>' "it's \" @@" 'say " @@' $'\'@@\t'"#, "<it's \" @@><say \" @@><'@@\t>"),
+        (r#"v=1; printf '<%s>' "$v@@" $v@@ "${v:-"}"}@@" \\@@"#, r"<1@@><1@@><1@@><\@@>"),
+        ("printf '<%s>' {@@,z} @@>&1", "<@@><z><@@>"),
+        (r#"printf %s "$(printf '<%s>' @@ "@@" '@@' "$( (printf %s. @@) )")@@""#, "<@@><@@><@@><@@.>@@"),
+        (r#"printf %s "$(case a in a) printf '<%s>' @@;; esac)@@""#, "<@@>@@"),
+        ("# it's @@\nprintf '<%s>' a#@@ # \"\nprintf '<%s>' \\\n@@", "<a#@@><@@>"),
+        ("cat <<EOF\n@@\n'@@' \"@@\" $(printf %s. @@)\nEOF\nprintf %s @@", "@@\n'@@' \"@@\" @@.\n@@"),
+        ("cat <<-A; cat <<'B'\n\t<@@>\n\tA\nit's\nB\nprintf %s @@", "<@@>\nit's\n@@"),
+        ("printf %s \"$(cat <<EOF\n)@@.\nEOF\n)@@\"", ")@@.@@"),
+        ("cat <<< @@; cat <(printf %s @@)", "@@\n@@"),
+        ("v=@@; export w=@@; [[ $v == @@ && ( $w == @@ ) ]] && printf %s @@", "@@"),
+        ("for v in @@; do f() { printf %s \"$1\"; }; f \"$v\"; done", "@@"),
+        ("command -v bash >&2; bash -c 'printf %s \"$1\"' bash @@", "@@"),
+        ("[ @@ -eq 99 ] || printf %s `echo a`@@", "a@@"),
+    ] {
+        for value in HOSTILE {
+            let script = render(command, REPLY, value).unwrap();
+            assert_eq!(script, render(command, INPUT, value).unwrap());
+            assert_eq!(bash(&script), expected.replace("@@", value), "{script}");
+        }
+    }
+}
+
+#[test]
+fn places_where_bash_would_evaluate_a_value_are_refused() {
+    #[rustfmt::skip]
+    let cases: &[(&str, &[&str])] = &[
+        ("in arithmetic", &[
+            "echo $((1 + @@))", "echo \"$(( (1) + $(echo @@) ))\"", "(( @@ ))", "for ((i=@@;;)); do :; done",
+            "echo $[@@]", "let n=@@", "[[ @@ -gt 1 ]]", "if [[ a && 1 -eq \"@@\" ]]; then :; fi", "a[@@]=1",
+            "a=([@@]=1)", "declare -i n=@@", "cat <<E\n$((@@))\nE",
+        ]),
+        ("inside `${...}`", &["echo ${a[@@]}", "echo \"${a:@@}\""]),
+        ("backticks", &["echo `echo @@`"]),
+        ("quoted heredoc", &["cat <<'E'\n@@\nE", "cat <<\\E\n@@\nE"]),
+        ("follows a `$`", &["echo $@@", "echo \"\\@@\""]),
+        ("expects the name", &["echo >&@@", "cat <<@@", "read @@", "test -v @@", "printf -v @@ x", "export @@"]),
+        ("run as shell text", &[
+            "eval echo @@", "A=1 2>&1 command eval \"$(echo @@)\"", "trap 'echo @@' EXIT", "bash -ec 'echo @@'",
+            "timeout 5 /bin/sh -c @@", "echo @@ | sh", "bash -s a <<E\n@@\nE", "function f { eval @@; }",
+        ]),
+        ("nested too deeply", &[&format!("echo @@ {}", "$(".repeat(100_000))]),
+    ];
+    for (expected, commands) in cases {
+        for command in *commands {
+            let errors = errors(&pair(&run_field(command, INPUT)));
+            assert!(errors.contains(expected), "{errors}");
+        }
+    }
+}
+
+#[test]
+fn a_value_that_reaches_arithmetic_through_a_variable_cannot_run() {
+    for command in ["n=@@; echo $((n))", "n=@@; [[ $n -gt 1 ]]", "n=@@; echo ${PWD:n}", "n=@@; echo ${!n}"] {
+        assert!(render(command, REPLY, "a[$(touch canary)]").is_err(), "{command}");
+        assert!(render(command, REPLY, "41").is_ok(), "{command}");
+    }
+}
+
+#[test]
+fn only_an_input_can_be_shell_text() {
+    assert_eq!(bash(&render(" @@\n", INPUT, "echo a; echo b").unwrap()), "a\nb\n");
+    assert_eq!(bash(&render("printf %s. @@", "{{inputs.x|raw}}", "a b").unwrap()), "a.b.");
+    assert_eq!(bash(&render("@@ a", INPUT, "touch canary;").unwrap()), "");
+    assert!(render("@@", INPUT, " ").is_err());
+    assert!(render("echo @@", REPLY, "a\0b").is_err());
+    assert!(render("{{ inputs.x | raw }} @@", REPLY, "eval").is_err());
+    for command in ["@@", "@@ --help", "true && A=1 \"@@\"", "if ! env ./@@; then :; fi", "$(echo @@)"] {
+        assert!(errors(&pair(&run_field(command, REPLY))).contains("never chooses what runs"), "{command}");
+    }
+    assert!(errors(&pair("run: 'echo {{ artifacts.a | inline | raw }}'")).contains("never shell text"));
+}
+
+#[test]
+fn a_plain_value_stays_readable() {
+    assert_eq!(render("cat @@ \"@@\"", "{{ artifacts.a }}", "").unwrap(), "cat '/run/0.out' \"/run/0.out\"");
+}
+
+#[test]
+fn no_jumble_of_shell_syntax_runs_a_value() {
+    #[rustfmt::skip]
+    let parts = [
+        "@@", "@@", "@@", " ", " ", "echo ", "'", "\"", "$(", "(", ")", "))", "$((", "`", "\\", "$", "${a:", "{", "}",
+        "\n", ";", "#", "<<E\n", "<<'E'\n", "\nE\n", "$'", "[[ ", " ]]", " -eq ", "a[", "]=", "a=", "case a in a)",
+        ";; esac",
+    ];
+    let value = "a[$(touch canary)]'\"\nE\ntouch canary\n";
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut ran = 0;
+    while ran < 300 {
+        let jumble: String = (0..random.usize(2..10)).map(|_| random.choice(parts).unwrap()).collect();
+        let Ok(loaded) = crate::load("g.yaml", &pair(&run_field(&format!(": {jumble}"), REPLY))) else {
+            continue;
+        };
+        if let Work::Shell(command) = &loaded.graph.nodes()[1].work
+            && jumble.contains("@@")
+            && let Ok(script) = command.render(&Everywhere(value))
+        {
+            bash(&script);
+            ran += 1;
+        }
+    }
+}
