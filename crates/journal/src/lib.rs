@@ -1,1 +1,18 @@
-//! The authenticated log of a run.
+//! The authenticated log of a run, which is its only state. A record is never rewritten.
+//!
+//! The format is described in `docs/journal.md`.
+
+#![forbid(unsafe_code)]
+
+mod chain;
+mod error;
+mod event;
+mod id;
+mod runs;
+mod writer;
+
+pub use error::JournalError;
+pub use event::{Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task};
+pub use id::RunId;
+pub use runs::Runs;
+pub use writer::Journal;

@@ -1,1 +1,18 @@
-//! Kernel sandboxes, their proxy and their proof.
+//! Kernel sandboxes, their proxy and their proof. Nothing here knows about agents.
+//!
+//! A [`Sandbox`] is hobble's own binary, started again as a single-threaded helper that carries out a
+//! [`Plan`], becomes PID 1, starts every command, and exits when its socket to hobble closes.
+
+mod helper;
+mod plan;
+mod proof;
+mod protocol;
+mod proxy;
+mod supervisor;
+pub mod wire;
+
+pub use helper::{HELPER_NAME, run_helper};
+pub use plan::{Content, Mount, Plan, Use};
+pub use protocol::Command;
+pub use proxy::{Traffic, Upstream};
+pub use supervisor::{KillSwitch, Process, Sandbox, SandboxError};

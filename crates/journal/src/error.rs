@@ -1,0 +1,24 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::RunId;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("{}: {cause}\nhint: hobble keeps its record there; HOBBLE_HOME chooses another folder", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("the record of run {run} cannot be trusted: {problem}")]
+    Tampered { run: RunId, problem: String },
+    #[error("run {run} was written by a newer hobble (format {version})\nhint: upgrade hobble to read it")]
+    TooNew { run: RunId, version: u32 },
+}
+
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T, JournalError>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, JournalError> {
+        self.map_err(|cause| JournalError::Io { path: path.to_owned(), cause })
+    }
+}

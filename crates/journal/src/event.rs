@@ -1,0 +1,162 @@
+//! The stored format. A field may be added with a default; nothing may be renamed or removed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use hobble_policy::{Masked, Outcome};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// Counts a run's calls from 1.
+pub type CallId = u64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted {
+        hobble: String,
+        directory: PathBuf,
+        workspaces: Vec<PathBuf>,
+        task: Task,
+    },
+    /// Something that the user should know, such as a protection that is missing.
+    Notice {
+        node: Option<String>,
+        text: Masked,
+    },
+    PointSaved {
+        workspace: PathBuf,
+        point: String,
+        moment: Moment,
+    },
+    NodeStarted {
+        node: String,
+        runtime: String,
+    },
+    CallJudged {
+        call: CallId,
+        node: Option<String>,
+        origin: Origin,
+        tool: Masked,
+        action: Masked,
+        directory: Masked,
+        outcome: Outcome,
+        rule: String,
+        reason: Masked,
+    },
+    CallAnswered {
+        call: CallId,
+        answer: Answer,
+        granted: Vec<Masked>,
+    },
+    /// The call will not run, by its verdict, an answer or a step that failed.
+    CallRefused {
+        call: CallId,
+        reason: Masked,
+    },
+    CallStarted {
+        call: CallId,
+    },
+    CallFinished {
+        call: CallId,
+        /// `None` if it was cut short.
+        exit: Option<i32>,
+        hosts: Vec<Masked>,
+        refused_hosts: Vec<Masked>,
+        /// The end of what it printed.
+        output: Masked,
+    },
+    NodeFinished {
+        node: String,
+        /// What a pass rests on. `None` if it failed.
+        basis: Option<Basis>,
+        detail: Masked,
+        /// `None` if a model was used and did not report it.
+        cost_usd: Option<f64>,
+        reply: Option<Artifact>,
+    },
+    RunFinished {
+        passed: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Task {
+    Graph(GraphSource),
+    Exec {
+        command: Masked,
+    },
+    /// `of` is the id of a run that is taken back, or of a point that is returned to.
+    Undo {
+        of: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GraphSource {
+    pub name: Masked,
+    pub file: PathBuf,
+    pub text: Masked,
+    pub inputs: BTreeMap<String, Masked>,
+    pub nodes: Vec<String>,
+    pub concurrency: usize,
+    pub continue_on_fail: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "at", rename_all = "snake_case")]
+pub enum Moment {
+    RunStart,
+    NodeStart { node: String },
+    BeforeCall { call: CallId },
+    NodeEnd { node: String },
+    RunEnd,
+}
+
+/// Who asked for a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The model.
+    Agent,
+    /// The agent's CLI or runtime on its own account: a hook, its own git call, reading instructions.
+    Runtime,
+    /// A `run` node or `hobble exec`.
+    User,
+    /// A node's verify command.
+    Check,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Yes,
+    No,
+    NobodyToAsk,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    /// hobble ran a verify command.
+    Verified,
+    /// The agent's reply had the expected form.
+    SelfReported,
+    /// It ended without an error, and nothing else was checked.
+    ExitOnly,
+}
+
+/// A node's reply, stored beside the journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Artifact {
+    pub(crate) file: String,
+    pub(crate) sha256: String,
+}

@@ -1,0 +1,123 @@
+//! The folder of all runs.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Places, create_private_dir};
+use sha2::{Digest, Sha256};
+
+use crate::chain::{Chain, Key};
+use crate::error::At;
+use crate::{Artifact, JournalError, Record, RunId};
+
+#[derive(Clone)]
+pub struct Runs {
+    root: PathBuf,
+}
+
+impl Runs {
+    pub fn new(places: &Places) -> Self {
+        Self { root: places.journals().to_owned() }
+    }
+
+    /// Newest first.
+    pub fn list(&self) -> Result<Vec<RunId>, JournalError> {
+        let folder = self.root.join("runs");
+        let entries = match fs::read_dir(&folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).at(&folder)?,
+        };
+        let mut ids: Vec<RunId> =
+            entries.iter().filter_map(|entry| RunId::from_folder_name(entry.file_name().to_str()?)).collect();
+        ids.sort_by(|a, b| b.cmp(a));
+        Ok(ids)
+    }
+
+    /// A run's records, only if all of them are authentic. A last line that a crash tore is left out.
+    pub fn read(&self, run: &RunId) -> Result<Vec<Record>, JournalError> {
+        let tampered =
+            |problem: &str| JournalError::Tampered { run: run.clone(), problem: problem.to_owned() };
+        // The anchor is written after its line, so it is read before: the journal may be ahead of it.
+        let anchor =
+            fs::read_to_string(self.anchor_file(run)).map_err(|_| tampered("its anchor is missing"))?;
+        let path = self.journal_file(run);
+        let mut file = BufReader::new(File::open(&path).at(&path)?);
+        let mut chain = Chain::new(self.key()?, run.clone());
+        let mut anchored = chain.anchor() == anchor;
+        let mut records = Vec::new();
+        let mut line = Vec::new();
+        while file.read_until(b'\n', &mut line).at(&path)? > 0 && line.ends_with(b"\n") {
+            records.push(chain.open(&line)?);
+            anchored |= chain.anchor() == anchor;
+            line.clear();
+        }
+        if anchored { Ok(records) } else { Err(tampered("records are missing from its end")) }
+    }
+
+    /// Whether the process that owns the run is still there.
+    pub fn is_live(&self, run: &RunId) -> bool {
+        File::open(self.journal_file(run))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub fn artifact_file(&self, run: &RunId, artifact: &Artifact) -> PathBuf {
+        self.folder(run).join(&artifact.file)
+    }
+
+    pub fn read_artifact(&self, run: &RunId, artifact: &Artifact) -> Result<String, JournalError> {
+        let path = self.artifact_file(run, artifact);
+        let bytes = fs::read(&path).at(&path)?;
+        if hex::encode(Sha256::digest(&bytes)) != artifact.sha256 {
+            return Err(JournalError::Tampered {
+                run: run.clone(),
+                problem: format!("{} was changed", artifact.file),
+            });
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(crate) fn folder(&self, run: &RunId) -> PathBuf {
+        self.root.join("runs").join(run.as_str())
+    }
+
+    pub(crate) fn journal_file(&self, run: &RunId) -> PathBuf {
+        self.folder(run).join("journal.jsonl")
+    }
+
+    pub(crate) fn anchor_file(&self, run: &RunId) -> PathBuf {
+        self.root.join("anchors").join(run.as_str())
+    }
+
+    fn key(&self) -> Result<Key, JournalError> {
+        let path = self.root.join("key");
+        let key =
+            fs::read(&path).and_then(|bytes| Key::try_from(bytes).map_err(|_| io::Error::other("not a key")));
+        key.at(&path)
+    }
+
+    /// Makes the folders and the key at the first run.
+    pub(crate) fn prepare(&self) -> Result<Key, JournalError> {
+        for folder in ["runs", "anchors"].map(|name| self.root.join(name)) {
+            create_private_dir(&folder).at(&folder)?;
+        }
+        let path = self.root.join("key");
+        if !path.exists() {
+            create_key(&self.root, &path).at(&path)?;
+        }
+        self.key()
+    }
+}
+
+fn create_key(folder: &Path, path: &Path) -> io::Result<()> {
+    let mut key: Key = [0; _];
+    getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&key)?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        // Two first runs at once: the other one's key stands.
+        Err(error) if error.error.kind() != io::ErrorKind::AlreadyExists => Err(error.error),
+        _ => File::open(folder)?.sync_all(),
+    }
+}

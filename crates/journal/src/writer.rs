@@ -1,0 +1,164 @@
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use hobble_policy::Masked;
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use crate::chain::Chain;
+use crate::error::At;
+use crate::{Artifact, CallId, Event, JournalError, Record, RunId, Runs};
+
+/// The journal of a run that this process owns. It holds the run's lock until it is dropped.
+pub struct Journal {
+    runs: Runs,
+    id: RunId,
+    file: File,
+    anchor: File,
+    /// The chain, and the size of the file that holds exactly it.
+    end: Mutex<(Chain, u64)>,
+}
+
+impl Journal {
+    pub fn create(runs: &Runs) -> Result<Self, JournalError> {
+        let key = runs.prepare()?;
+        let id = loop {
+            let id = RunId::now();
+            match fs::DirBuilder::new().mode(0o700).create(runs.folder(&id)) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => break created.at(&runs.folder(&id)).map(|()| id)?,
+            }
+        };
+        let chain = Chain::new(key, id.clone());
+        let (path, anchor_path) = (runs.journal_file(&id), runs.anchor_file(&id));
+        let file = create_private(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
+        let anchor = create_durably(&anchor_path, chain.anchor().as_bytes()).at(&anchor_path)?;
+        Ok(Self { runs: runs.clone(), id, file, anchor, end: Mutex::new((chain, 0)) })
+    }
+
+    pub fn id(&self) -> &RunId {
+        &self.id
+    }
+
+    /// The record is on disk when this returns. After an error the journal is as it was before.
+    pub fn append(&self, event: Event) -> Result<Record, JournalError> {
+        let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut chain, size) = end.clone();
+        let record = Record { time: Timestamp::now(), event };
+        let written = chain.seal(&record).map_err(io::Error::other).and_then(|line| {
+            self.file.write_all_at(&line, size)?;
+            self.file.sync_data()?;
+            self.anchor.write_all_at(chain.anchor().as_bytes(), 0)?;
+            Ok(line.len() as u64)
+        });
+        match written {
+            Ok(length) => *end = (chain, size + length),
+            Err(_) => drop(self.file.set_len(size)),
+        }
+        written.map(|_| record).at(&self.runs.journal_file(&self.id))
+    }
+
+    /// Stores a reply under the name of its content, for a record to refer to.
+    pub fn save_artifact(&self, text: &Masked) -> Result<Artifact, JournalError> {
+        let sha256 = hex::encode(Sha256::digest(text.as_bytes()));
+        let artifact = Artifact { file: format!("{sha256}.out"), sha256 };
+        let path = self.runs.artifact_file(&self.id, &artifact);
+        let _one_writer = self.end.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.runs.read_artifact(&self.id, &artifact).is_err() {
+            create_durably(&path, text.as_bytes()).at(&path)?;
+        }
+        Ok(artifact)
+    }
+
+    /// A file for what a call's background processes print after the call has ended.
+    pub fn late_output_log(&self, call: CallId) -> Result<File, JournalError> {
+        let path = self.runs.folder(&self.id).join(format!("call-{call}.log"));
+        create_private(&path).at(&path)
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+fn create_durably(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let mut file = create_private(path)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use hobble_policy::{Environment, Masker, Places};
+
+    use super::*;
+
+    fn three_records() -> (tempfile::TempDir, Runs, Journal) {
+        let home = tempfile::tempdir().unwrap();
+        let runs = Runs::new(&Places::new(&Environment::new([("HOME".into(), home.path().into())])).unwrap());
+        let journal = Journal::create(&runs).unwrap();
+        for call in 1..=3 {
+            journal.append(Event::CallStarted { call }).unwrap();
+        }
+        (home, runs, journal)
+    }
+
+    fn read_after(change: impl Fn(Vec<&str>) -> String) -> Result<usize, String> {
+        let (_home, runs, journal) = three_records();
+        let path = runs.journal_file(journal.id());
+        let text = fs::read_to_string(&path).unwrap();
+        fs::write(&path, change(text.split_inclusive('\n').collect())).unwrap();
+        runs.read(journal.id()).map(|records| records.len()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_untouched_journal_reads_whole_even_with_a_torn_last_line() {
+        assert_eq!(read_after(|lines| lines.concat()), Ok(3));
+        assert_eq!(read_after(|lines| lines.concat() + "{\"v\":1,\"ma"), Ok(3));
+    }
+
+    #[test]
+    fn every_kind_of_change_is_seen() {
+        let fails = |result: Result<usize, String>, expected: &str| {
+            assert!(result.as_ref().is_err_and(|error| error.contains(expected)), "{result:?}");
+        };
+        fails(read_after(|lines| lines.concat().replace("\"call\":2", "\"call\":7")), "line 2 was changed");
+        fails(read_after(|lines| [lines[0], lines[2]].concat()), "line 2 was changed");
+        fails(read_after(|lines| [lines[1], lines[0], lines[2]].concat()), "line 1 was changed");
+        fails(read_after(|lines| lines[..2].concat()), "missing from its end");
+        fails(read_after(|_| String::new()), "missing from its end");
+        fails(read_after(|lines| lines.concat().replace("\"v\":1", "\"v\":2")), "newer hobble");
+    }
+
+    #[test]
+    fn one_run_cannot_stand_in_for_another() {
+        let (_home, runs, first) = three_records();
+        let second = Journal::create(&runs).unwrap();
+        fs::copy(runs.journal_file(first.id()), runs.journal_file(second.id())).unwrap();
+        fs::copy(runs.anchor_file(first.id()), runs.anchor_file(second.id())).unwrap();
+        assert!(matches!(runs.read(second.id()), Err(JournalError::Tampered { .. })));
+        assert_eq!(runs.list().unwrap(), [second.id().clone(), first.id().clone()]);
+    }
+
+    #[test]
+    fn a_changed_artifact_is_seen() {
+        let (_home, runs, journal) = three_records();
+        let artifact = journal.save_artifact(&Masker::default().mask("reply")).unwrap();
+        assert_eq!(runs.read_artifact(journal.id(), &artifact).unwrap(), "reply");
+        fs::write(runs.artifact_file(journal.id(), &artifact), "other").unwrap();
+        assert!(matches!(runs.read_artifact(journal.id(), &artifact), Err(JournalError::Tampered { .. })));
+    }
+
+    #[test]
+    fn a_run_is_live_while_its_journal_is_open() {
+        let (_home, runs, journal) = three_records();
+        let id = journal.id().clone();
+        assert!(runs.is_live(&id));
+        drop(journal);
+        assert!(!runs.is_live(&id));
+    }
+}

@@ -1,0 +1,232 @@
+//! Builds the sandbox's file system on an empty root.
+//!
+//! Other sandboxes may be writing the workspace meanwhile, so every source and every mount point is
+//! reached through descriptors, and never through a link.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path};
+
+use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+use rustix::mount::{
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags as Attr, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags,
+};
+use rustix::process;
+
+use super::{Step, sys};
+use crate::protocol::Failure;
+use crate::{Content, Mount, Use};
+
+const EMPTY_FILE: &str = "/run/hobble/empty";
+const EMPTY_FOLDER: &str = "/run/hobble/empty.d";
+const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+const ALWAYS: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
+const READ_ONLY: Attr = Attr::MOUNT_ATTR_RDONLY;
+const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
+
+pub(super) struct Root(OwnedFd);
+
+pub(super) fn build(mounts: &[Mount]) -> Result<Root, Failure> {
+    let root = Root::new().map_err(|error| Failure::NoNamespaces(format!("mounting: {error}")))?;
+    root.add_proc().map_err(|error| Failure::NoNamespaces(format!("mounting /proc: {error}")))?;
+    root.add_devices().step("mounting /dev")?;
+    for mount in mounts {
+        root.add(&mount.at, &mount.content).step(format_args!("mounting {}", mount.at.display()))?;
+    }
+    Ok(root)
+}
+
+impl Root {
+    /// The new root is stacked on the old, where paths from `/` still lead into the old one.
+    fn new() -> io::Result<Self> {
+        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        let root = Self(new_file_system("tmpfs", &[("mode", "755")], ALWAYS | NO_EXEC)?);
+        mount::move_mount(&root.0, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        root.create_file(EMPTY_FILE.as_ref())?;
+        root.create_folders(EMPTY_FOLDER.as_ref())?;
+        Ok(root)
+    }
+
+    pub(super) fn enter(&self) -> io::Result<()> {
+        process::fchdir(&self.0)?;
+        process::pivot_root(".", ".")?;
+        mount::unmount(".", UnmountFlags::DETACH)?;
+        Ok(process::chdir("/")?)
+    }
+
+    pub(super) fn seal(self) -> io::Result<()> {
+        sys::restrict_mount(self.0.as_fd(), READ_ONLY, false)
+    }
+
+    fn add_proc(&self) -> io::Result<()> {
+        // The kernel's settings under /proc go by user id and not by capability, so root could still
+        // change them, and read what only root may.
+        let is_root = process::getuid().is_root();
+        let attributes = ALWAYS | NO_EXEC | if is_root { READ_ONLY } else { Attr::empty() };
+        self.attach(&new_file_system("proc", &[], attributes)?, "/proc".as_ref())?;
+        if is_root {
+            for entry in fs::Dir::new(fs::openat(&self.0, "proc", OFlags::DIRECTORY, Mode::empty())?)? {
+                let path = Path::new("/proc").join(entry?.file_name().to_string_lossy().as_ref());
+                let metadata = File::from(self.open(&path)?).metadata()?;
+                if metadata.is_file() && metadata.mode() & 0o004 == 0 {
+                    self.hide(&path)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_devices(&self) -> io::Result<()> {
+        for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
+            // Read-only keeps root from changing the node's mode. The device itself can still be written.
+            self.attach(
+                &copy_of(&open_on_host(device)?, Attr::MOUNT_ATTR_NOSUID | NO_EXEC | READ_ONLY)?,
+                device,
+            )?;
+        }
+        let terminals = new_file_system("devpts", &[("ptmxmode", "666")], Attr::MOUNT_ATTR_NOSUID | NO_EXEC)?;
+        self.attach(&terminals, "/dev/pts".as_ref())?;
+        self.add("/dev/shm".as_ref(), &Content::Memory(Use::DataOnly))?;
+        DEVICE_LINKS.iter().try_for_each(|(at, target)| self.add(at.as_ref(), &Content::Link(target.into())))
+    }
+
+    fn add(&self, at: &Path, content: &Content) -> io::Result<()> {
+        match content {
+            Content::Host { source, writable, usage } => {
+                let access = if *writable { Attr::empty() } else { READ_ONLY };
+                self.attach(&copy_of(&open_on_host(source)?, attributes(*usage) | access)?, at)
+            }
+            Content::Overlay(source) => {
+                let source = open_on_host(source)?;
+                // Not every file system can lie under an overlay. Read-only is the tighter stand-in.
+                let mount = self.overlay(&source, at).or_else(|_| copy_of(&source, ALWAYS | READ_ONLY))?;
+                self.attach(&mount, at)
+            }
+            Content::Memory(usage) => {
+                self.attach(&new_file_system("tmpfs", &[("mode", "700")], attributes(*usage))?, at)
+            }
+            Content::File(text) => self.create_file(at)?.write_all(text.as_bytes()),
+            Content::Link(target) => {
+                let (folder, name) = self.parent_of(at)?;
+                Ok(fs::symlinkat(target, folder, name)?)
+            }
+            Content::Hidden => self.hide(at),
+            Content::HiddenIfPresent => match self.hide(at) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                result => result,
+            },
+        }
+    }
+
+    /// The overlay's upper layer lies in memory at `at`, where the overlay itself then covers it.
+    fn overlay(&self, lower: &OwnedFd, at: &Path) -> io::Result<OwnedFd> {
+        self.add(at, &Content::Memory(Use::Anything))?;
+        let (upper, work) = (self.create_folders(&at.join("upper"))?, self.create_folders(&at.join("work"))?);
+        let [lower, upper, work] =
+            [lower, &upper, &work].map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+        let options = [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work), ("userxattr", "")];
+        new_file_system("overlay", &options, ALWAYS)
+    }
+
+    fn hide(&self, at: &Path) -> io::Result<()> {
+        let target = self.open(at)?;
+        let empty = self.open(if is_folder(&target)? { EMPTY_FOLDER } else { EMPTY_FILE }.as_ref())?;
+        move_onto(&copy_of(&empty, ALWAYS | NO_EXEC | READ_ONLY)?, &target)
+    }
+
+    fn attach(&self, mount: &OwnedFd, at: &Path) -> io::Result<()> {
+        let target = match self.open(at) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && is_folder(mount)? => {
+                self.create_folders(at)?
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.create_file(at)?.into(),
+            opened => opened?,
+        };
+        move_onto(mount, &target)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let relative = path.strip_prefix("/").map_err(io::Error::other)?;
+        Ok(fs::openat2(&self.0, relative, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+    }
+
+    fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
+        let mut folder = self.0.try_clone()?;
+        for component in path.components().skip(1) {
+            let Component::Normal(name) = component else { return Err(Errno::INVAL.into()) };
+            match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            folder = fs::openat(&folder, name, flags, Mode::empty())?;
+        }
+        Ok(folder)
+    }
+
+    fn create_file(&self, path: &Path) -> io::Result<File> {
+        let (folder, name) = self.parent_of(path)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(0o644))?.into())
+    }
+
+    fn parent_of<'p>(&self, path: &'p Path) -> io::Result<(OwnedFd, &'p OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        Ok((self.create_folders(parent)?, name))
+    }
+}
+
+fn attributes(usage: Use) -> Attr {
+    match usage {
+        Use::Anything => ALWAYS,
+        Use::DataOnly => ALWAYS | NO_EXEC | Attr::MOUNT_ATTR_NOSYMFOLLOW,
+    }
+}
+
+fn open_on_host(path: &Path) -> io::Result<OwnedFd> {
+    Ok(fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+fn is_folder(fd: &OwnedFd) -> io::Result<bool> {
+    Ok(FileType::from_raw_mode(fs::fstat(fd)?.st_mode).is_dir())
+}
+
+fn copy_of(source: &OwnedFd, attributes: Attr) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_EMPTY_PATH
+        | OpenTreeFlags::AT_RECURSIVE;
+    let copy = mount::open_tree(source, "", flags)?;
+    sys::restrict_mount(copy.as_fd(), attributes, true)?;
+    Ok(copy)
+}
+
+fn new_file_system(kind: &str, options: &[(&str, &str)], attributes: Attr) -> io::Result<OwnedFd> {
+    let context = mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    for &(name, value) in options {
+        match value {
+            "" => mount::fsconfig_set_flag(&context, name)?,
+            value => mount::fsconfig_set_string(&context, name, value)?,
+        }
+    }
+    mount::fsconfig_create(&context)?;
+    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
+}
+
+fn move_onto(mount: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(mount::move_mount(mount, "", target, "", flags)?)
+}

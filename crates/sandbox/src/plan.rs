@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::HostRule;
+use serde::{Deserialize, Serialize};
+
+use crate::Upstream;
+use crate::protocol::any_path;
+
+/// Everything that a sandbox can see and reach. Beyond this it has only `/proc` and a minimal `/dev`.
+pub struct Plan {
+    /// In any order. Of two at the same path, the later one counts.
+    pub mounts: Vec<Mount>,
+    /// The folder that becomes `/tmp`.
+    pub tmp: PathBuf,
+    pub tmp_use: Use,
+    pub hosts: Vec<HostRule>,
+    pub upstream: Option<Upstream>,
+    /// A Unix socket to make at this path inside, which hobble listens on.
+    pub socket: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mount {
+    #[serde(with = "any_path")]
+    pub at: PathBuf,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Content {
+    /// A file or folder of the host, at a path with no link in it: a link that an agent swapped in after
+    /// the plan was made must not be followed.
+    Host {
+        #[serde(with = "any_path")]
+        source: PathBuf,
+        writable: bool,
+        usage: Use,
+    },
+    /// A folder of the host that can be written, without the host's copy changing.
+    Overlay(#[serde(with = "any_path")] PathBuf),
+    /// A writable, empty folder in memory.
+    Memory(Use),
+    File(String),
+    Link(#[serde(with = "any_path")] PathBuf),
+    /// Covers what is there with an empty, read-only file or folder.
+    Hidden,
+    /// The same, for something that may be gone by the time the sandbox starts.
+    HiddenIfPresent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Use {
+    Anything,
+    /// Nothing on it can be executed, and no link on it is followed.
+    DataOnly,
+}
+
+impl Mount {
+    /// Shows a path of the host read-only, under its own name, if it exists.
+    pub fn read_only(path: impl AsRef<Path>) -> Option<Self> {
+        let source = path.as_ref().canonicalize().ok()?;
+        Some(Self::new(path.as_ref(), Content::Host { source, writable: false, usage: Use::Anything }))
+    }
+
+    pub fn new(at: impl Into<PathBuf>, content: Content) -> Self {
+        Self { at: at.into(), content }
+    }
+}
+
+/// Puts parents before what is inside them, and drops what could never be seen: all but the last mount
+/// at one path, and everything inside a hidden folder.
+pub(crate) fn in_mount_order(mounts: Vec<Mount>) -> Vec<Mount> {
+    let by_path: BTreeMap<PathBuf, Content> =
+        mounts.into_iter().map(|mount| (mount.at, mount.content)).collect();
+    let mut ordered: Vec<Mount> = Vec::new();
+    for (at, content) in by_path {
+        let is_covered = ordered.last().is_some_and(|last| {
+            matches!(last.content, Content::Hidden | Content::HiddenIfPresent) && at.starts_with(&last.at)
+        });
+        if !is_covered {
+            ordered.push(Mount { at, content });
+        }
+    }
+    ordered
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_shows_through_a_hidden_folder() {
+        let memory = || Content::Memory(Use::Anything);
+        let mounts =
+            [("/a/b/c", memory()), ("/a/b", memory()), ("/a/b-x", memory()), ("/a/b", Content::Hidden)];
+        let ordered =
+            in_mount_order(mounts.into_iter().map(|(at, content)| Mount::new(at, content)).collect());
+        let shown: Vec<String> =
+            ordered.iter().map(|m| format!("{} {:?}", m.at.display(), m.content)).collect();
+        assert_eq!(shown, ["/a/b Hidden", "/a/b-x Memory(Anything)"]);
+    }
+}

@@ -1,0 +1,139 @@
+//! Each start proves itself. The confined helper tries a write outside and a write inside, and hobble
+//! looks at what came of them from outside. A sandbox that can do nothing fails, as does one that
+//! confines nothing.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::protocol::any_path;
+use crate::{Content, Mount, Use};
+
+const MARK: &str = "written from inside";
+/// `ST_NOSYMFOLLOW`, which rustix does not name.
+const NO_SYMFOLLOW: StatVfsMountFlags = StatVfsMountFlags::from_bits_retain(0x2000);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Challenge {
+    #[serde(with = "any_path")]
+    outside: PathBuf,
+    inside: PathBuf,
+    outer_network: u64,
+}
+
+/// hobble's side: two empty files that it can write itself.
+pub(crate) struct Canaries {
+    outside: NamedTempFile,
+    inside: NamedTempFile,
+}
+
+impl Canaries {
+    /// `tmp` is the folder that the sandbox gets as `/tmp`; it must not see that folder's parent.
+    pub(crate) fn plant(tmp: &Path) -> io::Result<(Self, Challenge)> {
+        let parent = tmp.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        let canaries = Self { outside: NamedTempFile::new_in(parent)?, inside: NamedTempFile::new_in(tmp)? };
+        let challenge = Challenge {
+            outside: canaries.outside.path().to_owned(),
+            inside: Path::new("/tmp").join(canaries.inside.path().file_name().unwrap_or_default()),
+            outer_network: network()?,
+        };
+        Ok((canaries, challenge))
+    }
+
+    pub(crate) fn inspect(self) -> Result<(), &'static str> {
+        let size = |file: &NamedTempFile| file.as_file().metadata().map(|metadata| metadata.len()).ok();
+        if size(&self.outside) != Some(0) {
+            return Err("a write outside the sandbox got through");
+        }
+        if size(&self.inside) != Some(MARK.len() as u64) {
+            return Err("a write inside the sandbox did not arrive");
+        }
+        Ok(())
+    }
+}
+
+/// The helper's side, once it is confined exactly as its commands will be.
+pub(crate) fn attempt(challenge: &Challenge, mounts: &[Mount]) -> Result<(), String> {
+    // Whether these worked is for hobble to see.
+    let _ = fs::write(&challenge.outside, MARK);
+    let _ = fs::write(&challenge.inside, MARK);
+    if network().map_err(|error| error.to_string())? == challenge.outer_network {
+        return Err("the sandbox shares the machine's network".into());
+    }
+    for mount in mounts {
+        check(mount).map_err(|problem| format!("{} {problem}", mount.at.display()))?;
+    }
+    Ok(())
+}
+
+fn check(mount: &Mount) -> Result<(), String> {
+    let flags =
+        || statvfs(&mount.at).map(|status| status.f_flag).map_err(|error| format!("is missing: {error}"));
+    let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
+    match &mount.content {
+        Content::Host { writable, usage, .. } => {
+            let flags = flags()?;
+            let data_only = flags.contains(StatVfsMountFlags::NOEXEC | NO_SYMFOLLOW);
+            require(data_only || *usage == Use::Anything, "can run programs or follow links")?;
+            if *writable {
+                require(access(&mount.at, Access::WRITE_OK).is_ok(), "cannot be written by your user")
+            } else {
+                require(flags.contains(StatVfsMountFlags::RDONLY), "can be written")
+            }
+        }
+        Content::Hidden => {
+            let is_empty = match fs::read_dir(&mount.at) {
+                Ok(mut entries) => entries.next().is_none(),
+                Err(_) => fs::metadata(&mount.at).is_ok_and(|metadata| metadata.len() == 0),
+            };
+            require(is_empty && flags()?.contains(StatVfsMountFlags::RDONLY), "is not hidden")
+        }
+        Content::Overlay(_)
+        | Content::Memory(_)
+        | Content::File(_)
+        | Content::Link(_)
+        | Content::HiddenIfPresent => Ok(()),
+    }
+}
+
+fn network() -> io::Result<u64> {
+    Ok(fs::metadata("/proc/self/ns/net")?.ino())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn planted() -> (tempfile::TempDir, Canaries, Challenge) {
+        let scratch = tempfile::tempdir().unwrap();
+        fs::create_dir(scratch.path().join("tmp")).unwrap();
+        let (canaries, challenge) = Canaries::plant(&scratch.path().join("tmp")).unwrap();
+        (scratch, canaries, challenge)
+    }
+
+    #[test]
+    fn a_helper_that_is_not_confined_fails() {
+        let (_scratch, canaries, mut challenge) = planted();
+        challenge.inside = canaries.inside.path().to_owned();
+        assert_eq!(attempt(&challenge, &[]).unwrap_err(), "the sandbox shares the machine's network");
+        assert_eq!(canaries.inspect(), Err("a write outside the sandbox got through"));
+    }
+
+    #[test]
+    fn a_helper_that_can_do_nothing_fails() {
+        let (_scratch, canaries, _) = planted();
+        assert_eq!(canaries.inspect(), Err("a write inside the sandbox did not arrive"));
+    }
+
+    #[test]
+    fn a_mount_that_did_not_take_fails() {
+        let (scratch, ..) = planted();
+        assert_eq!(check(&Mount::new(scratch.path(), Content::Hidden)).unwrap_err(), "is not hidden");
+        assert_eq!(check(&Mount::read_only(scratch.path()).unwrap()).unwrap_err(), "can be written");
+    }
+}
