@@ -86,6 +86,7 @@ impl Merge<'_> {
             || before == now
             || before.map(Node::as_restored).as_ref() == now
             || git::is_refresh(self.packs, path, before, after)?
+            || git::is_refresh(self.packs, path, before, now)?
             || path.ends_with(".git") && self.repository_stays(path, versions)?)
     }
 

@@ -141,6 +141,8 @@ impl Restore<'_> {
         if file_type(&parent.stat(name)?).is_dir() {
             return Ok(fs::renameat(parent, name, parent, &kept)?);
         }
+        // An interrupted undo may have left it, empty.
+        let _ = fs::unlinkat(parent, &kept, AtFlags::REMOVEDIR);
         fs::mkdirat(parent, &kept, Mode::RWXU)?;
         Ok(fs::renameat(parent, name, parent.folder(kept.as_ref())?, name)?)
     }

@@ -1,0 +1,86 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+use fastrand::Rng;
+
+use super::*;
+
+const NAMES: &[&[u8]] =
+    &[b"a", b"b", b"c", b"two words\n", b"-rf", b"\xff\xfe", "é".as_bytes(), &[b'n'; 255]];
+
+fn scramble(rng: &mut Rng, dir: &Path, depth: usize) {
+    chmod(dir, 0o700);
+    for _ in 0..rng.usize(..7) {
+        let path = dir.join(OsStr::from_bytes(rng.choice(NAMES).unwrap()));
+        let found = path.symlink_metadata().ok();
+        let file_mode = rng.choice([0o400, 0o600, 0o644, 0o755, 0o777]).unwrap();
+        match rng.u8(..10) {
+            0..6 if found.as_ref().is_some_and(|found| found.is_dir()) => scramble(rng, &path, depth + 1),
+            0..3 if found.is_some_and(|found| found.is_file()) => chmod(&path, file_mode),
+            _ => {
+                remove(&path);
+                match rng.u8(..8) {
+                    0 => {}
+                    1 => symlink(rng.choice(["a", "..", "../b", "missing"]).unwrap(), &path).unwrap(),
+                    2..5 if depth < 3 => {
+                        fs::create_dir(&path).unwrap();
+                        scramble(rng, &path, depth + 1);
+                    }
+                    _ => {
+                        let length = rng.choice([0, 1, 8, 8, 300]).unwrap();
+                        fs::write(&path, (0..length).map(|_| rng.u8(..)).collect::<Vec<_>>()).unwrap();
+                        chmod(&path, file_mode);
+                    }
+                }
+            }
+        }
+    }
+    chmod(dir, rng.choice([0o500, 0o555, 0o700, 0o755, 0o755, 0o1777]).unwrap());
+}
+
+#[test]
+fn any_change_can_be_undone_and_so_can_the_undo() {
+    for seed in 0..100 {
+        let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
+        scramble(&mut rng, &project.path(""), 0);
+        let original = project.picture();
+        let (before, after) = project.run(|| scramble(&mut rng, &project.path(""), 0));
+        let changed = project.picture();
+        assert_eq!(project.changed((before, after)).is_empty(), original == changed, "seed {seed}");
+
+        let plan = project.undo((before, after));
+        assert!(plan.conflicts().is_empty(), "seed {seed}");
+        assert_eq!(listed(plan.steps()), project.changed((after, before)), "seed {seed}");
+        assert_eq!(project.picture(), original, "seed {seed}");
+        project.store.apply(&plan).unwrap();
+        assert_eq!(project.save(), before, "seed {seed}");
+
+        project.undo((after, before));
+        assert_eq!(project.picture(), changed, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_later_edit_is_never_lost_and_the_rest_is_undone_or_named() {
+    for seed in 0..150 {
+        let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
+        let [before, after, now] = [(); 3].map(|()| {
+            scramble(&mut rng, &project.path(""), 0);
+            (project.save(), project.picture())
+        });
+        let plan = project.undo((before.0, after.0));
+        let (result, before, after, now) = (project.picture(), before.1, after.1, now.1);
+        let is_folder = |picture: &Picture, path: &Path| picture.get(path).is_some_and(|e| e.0 >> 12 == 4);
+        for path in before.keys().chain(after.keys()).chain(now.keys()) {
+            let in_conflict = plan.conflicts().iter().any(|conflict| path.starts_with(conflict));
+            if in_conflict
+                || now.contains_key(path) && now.get(path) != after.get(path) && !is_folder(&now, path)
+            {
+                assert_eq!(result.get(path), now.get(path), "seed {seed}: {path:?}");
+            } else if now.get(path) == after.get(path) && !is_folder(&now, path) {
+                assert_eq!(result.get(path), before.get(path), "seed {seed}: {path:?}");
+            }
+        }
+    }
+}
