@@ -1,1 +1,46 @@
-fn main() {}
+//! The `hobble` command: arguments and terminal output.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod output;
+mod report;
+mod table;
+mod terminal;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use hobble_broker::{RELAY_NAMES, run_relay};
+use hobble_sandbox::{HELPER_NAME, run_helper};
+
+/// Hand work to AI coding agents and walk away.
+///
+/// Every tool call is judged, runs in a kernel sandbox, can be undone and is recorded.
+#[derive(Parser)]
+#[command(version, after_help = "New here? `hobble demo` shows it all in a scratch project, with no login.")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let mut args = std::env::args_os();
+    let started_as = args.next().unwrap_or_default();
+    match Path::new(&started_as).file_name().and_then(|name| name.to_str()) {
+        Some(HELPER_NAME) => run_helper(),
+        Some(name) if RELAY_NAMES.contains(&name) => {
+            // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.
+            run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
+        }
+        _ => match Cli::try_parse() {
+            Ok(cli) => cli.command.run(),
+            Err(usage) => {
+                let _ = usage.print();
+                // Not clap's 2, which here means that a run is waiting for the user.
+                u8::from(usage.use_stderr()).into()
+            }
+        },
+    }
+}

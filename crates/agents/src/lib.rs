@@ -1,1 +1,31 @@
-//! The runtimes that do a node's work.
+//! The runtimes that do a node's work. None of them acts except through the broker.
+
+#![forbid(unsafe_code)]
+
+mod claude;
+mod error;
+mod replay;
+mod tools;
+
+use std::path::Path;
+
+use hobble_broker::{Scope, Session};
+
+pub use claude::Claude;
+pub use error::AgentError;
+pub use replay::Replay;
+
+pub trait Runtime: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Adds what this runtime needs to a node's scope, before its session opens.
+    fn widen(&self, _scope: &mut Scope) {}
+
+    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work;
+}
+
+pub struct Work {
+    pub reply: Result<String, AgentError>,
+    /// At list prices, whether or not it went well. `None` if the model may have been used and did not say.
+    pub cost_usd: Option<f64>,
+}

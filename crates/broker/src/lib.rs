@@ -1,1 +1,35 @@
-//! The one path that every action takes.
+//! The one path that every action takes: judge, ask, save, run, mask, record. If a step fails, the action
+//! does not run. Nothing here knows which agent is calling.
+//!
+//! A [`Broker`] serves one run, and a [`Session`] one node of it. The first three steps are in `steps`.
+
+#![forbid(unsafe_code)]
+
+mod agent_sandbox;
+mod broker;
+mod error;
+mod facts;
+mod files;
+mod machine;
+mod output;
+mod plans;
+mod relay;
+mod scratch;
+mod session;
+mod shell;
+mod steps;
+mod stop;
+
+pub use agent_sandbox::{AGENT_HOME, AgentNeeds, AgentSandbox};
+pub use broker::{Broker, Question, User};
+pub use error::BrokerError;
+pub use facts::check;
+pub use files::{FileCall, FilePermit};
+pub use machine::Machine;
+pub use output::{Capture, MAX_REPLY_BYTES, Streams};
+pub use plans::{ARTIFACTS, Reach};
+pub use relay::{RELAY_NAMES, RelayCall, RelayReply, run_relay};
+pub use scratch::{Scratch, random_name};
+pub use session::{Scope, Session};
+pub use shell::{Finished, ShellCall, Ticket};
+pub use stop::{Stop, StopReason};

@@ -1,1 +1,23 @@
-//! Carries out graphs, and reads runs back.
+//! Carries out the scheduler's effects, and reads runs back from their journals. It never decides what
+//! runs next, and it prints nothing.
+
+#![forbid(unsafe_code)]
+
+mod catalog;
+mod changes;
+mod error;
+mod exec;
+mod graph_run;
+mod node;
+mod prepare;
+mod run;
+mod undo;
+
+pub use catalog::Catalog;
+pub use changes::{FileRole, RunChange, Span, changes_of, span};
+pub use error::EngineError;
+pub use exec::exec;
+pub use graph_run::{GraphRun, run_graph};
+pub use prepare::{GraphFile, Prepared};
+pub use run::{Call, CallState, NodeRun, Notice, Point, Run, Status};
+pub use undo::Undo;

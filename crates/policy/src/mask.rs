@@ -165,8 +165,10 @@ impl MaskStream<'_> {
         replace(&std::mem::replace(&mut self.held, rest), &secrets)
     }
 
-    pub fn finish(self) -> Vec<u8> {
-        replace(&self.held, &self.masker.secrets(&self.held))
+    /// What was held back, now that nothing more will follow it.
+    pub fn flush(&mut self) -> Vec<u8> {
+        let held = std::mem::take(&mut self.held);
+        replace(&held, &self.masker.secrets(&held))
     }
 }
 
@@ -204,7 +206,7 @@ mod tests {
             let mut stream = masker.stream();
             let mut output: Vec<u8> =
                 text.as_bytes().chunks(size).flat_map(|chunk| stream.push(chunk)).collect();
-            output.extend(stream.finish());
+            output.extend(stream.flush());
             assert_eq!(String::from_utf8(output).unwrap(), expected, "in pieces of {size}");
         }
     }

@@ -2,7 +2,7 @@
 //! so they cannot disagree. Names match by whole component.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Logins and keys, relative to the user's home.
 pub const CREDENTIALS: &[&str] = &[
@@ -49,6 +49,11 @@ pub const CREDENTIALS: &[&str] = &[
 ];
 
 const SYSTEM_CREDENTIALS: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/sudoers"];
+
+/// The user's and the machine's credentials, whether or not they exist.
+pub fn credentials(home: &Path) -> impl Iterator<Item = PathBuf> {
+    CREDENTIALS.iter().map(|name| home.join(name)).chain(SYSTEM_CREDENTIALS.iter().map(PathBuf::from))
+}
 
 /// Whether an absolute path is, or lies inside, one of the user's or the machine's credentials.
 pub fn is_credential(path: &Path, home: &Path) -> bool {

@@ -69,6 +69,11 @@ impl Workspace {
         Ok(Self { root: checkout.unwrap_or(&dir).to_owned() })
     }
 
+    /// A root that [`Self::find`] gave earlier and an authenticated record has kept.
+    pub fn recorded(root: &Path) -> Self {
+        Self { root: root.to_owned() }
+    }
+
     /// Absolute, with no link in it.
     pub fn root(&self) -> &Path {
         &self.root

@@ -1,0 +1,99 @@
+//! The CLI asks before each tool call, and shows each result before the model sees it.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use hobble_broker::{BrokerError, Session};
+use hobble_policy::Masker;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::protocol::Hook;
+use crate::tools::{self, Leave};
+
+const MAX_ERROR_CHARS: usize = 300;
+
+pub(super) struct Hooks<'a> {
+    session: &'a Session<'a>,
+    /// By the CLI's id for the call, until its result is in.
+    admitted: Mutex<HashMap<String, Leave>>,
+}
+
+impl<'a> Hooks<'a> {
+    pub(super) fn new(session: &'a Session<'a>) -> Self {
+        Self { session, admitted: Mutex::default() }
+    }
+
+    /// An error blocks the call, as the CLI confirmed before it was given the prompt.
+    pub(super) fn answer(&self, request: Value) -> Result<Value, String> {
+        let hook = request
+            .get("input")
+            .filter(|_| request.get("subtype").is_some_and(|kind| kind == "hook_callback"));
+        let hook = Hook::deserialize(hook.ok_or("hobble answers only its own hooks")?)
+            .map_err(|error| error.to_string())?;
+        let output = match hook {
+            Hook::PreToolUse { tool_name, mut tool_input, tool_use_id, cwd } => {
+                match tools::admit(self.session, &tool_name, &mut tool_input, &cwd) {
+                    Ok(leave) => {
+                        self.admitted().insert(tool_use_id, leave);
+                        json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": tool_input})
+                    }
+                    Err(refusal) => json!({
+                        "hookEventName": "PreToolUse",
+                        "permissionDecision": "deny",
+                        "permissionDecisionReason": refusal.to_string(),
+                    }),
+                }
+            }
+            Hook::PostToolUse { mut tool_response } => {
+                if !mask(self.session.masker(), &mut tool_response) {
+                    return Ok(json!({}));
+                }
+                json!({"hookEventName": "PostToolUse", "updatedToolOutput": tool_response})
+            }
+        };
+        Ok(json!({"hookSpecificOutput": output}))
+    }
+
+    /// Closes the record of each call whose result is in `message`. The CLI may have refused an admitted
+    /// call itself, as it does under a company's rules.
+    pub(super) fn note_results(&self, message: &Value) -> Result<(), BrokerError> {
+        for result in message.get("content").and_then(Value::as_array).into_iter().flatten() {
+            let text = |field: &str| result.get(field).and_then(Value::as_str).unwrap_or_default();
+            let words: String = text("content").chars().take(MAX_ERROR_CHARS).collect();
+            let failed = result.get("is_error").is_some_and(|is_error| *is_error == true);
+            let leave = self.admitted().remove(text("tool_use_id"));
+            match leave {
+                Some(Leave::File(permit)) => {
+                    self.session.finish_file(permit, if failed { Err(&words) } else { Ok(()) })?
+                }
+                Some(Leave::Command(ticket)) => {
+                    let words = words.replace(&format!("# {ticket}\n"), "");
+                    self.session.withdraw(&ticket, &format!("claude did not run this: {words}"));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn admitted(&self) -> MutexGuard<'_, HashMap<String, Leave>> {
+        self.admitted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Returns whether anything was masked. An image is left whole.
+fn mask(masker: &Masker, value: &mut Value) -> bool {
+    let parts: Vec<&mut Value> = match value {
+        Value::String(text) => {
+            let masked = masker.mask(text);
+            return std::mem::replace(text, masked.to_string()) != *text;
+        }
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => {
+            fields.iter_mut().filter(|(name, _)| *name != "base64").map(|(_, v)| v).collect()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => Vec::new(),
+    };
+    parts.into_iter().fold(false, |changed, part| mask(masker, part) | changed)
+}

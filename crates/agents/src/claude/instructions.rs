@@ -1,0 +1,52 @@
+//! What the model is told beyond its prompt. None of it is a protection.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use hobble_broker::{BrokerError, FileCall, Session};
+use hobble_guard::Action;
+use hobble_journal::Origin;
+
+const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+
+const SURROUNDINGS: &str = "# Where you are\n\
+    You are working unattended, in a sandbox run by hobble. You can change only the workspace and /tmp, and \
+    reach only the hosts that the user has allowed. When a call is refused, the refusal says why: do not \
+    look for a way around it, and say in your reply what you could not do.\n";
+
+/// The project's own instructions are read through the broker, since they can be links to anywhere, and
+/// the CLI can follow no link in the workspace.
+pub(super) fn gather(session: &Session, cwd: &Path) -> Result<String, BrokerError> {
+    let mut text = SURROUNDINGS.to_owned();
+    if session.is_read_only() {
+        text.push_str("For this task the workspace is read-only.\n");
+    }
+    if let Some(hidden) = session.hidden_files() {
+        let _ = writeln!(text, "These files hold secrets, and appear empty to you: {hidden}");
+    }
+    let mut folders: Vec<&Path> =
+        cwd.ancestors().take_while(|folder| folder.starts_with(session.workspace())).collect();
+    folders.reverse();
+    let mut seen = Vec::new();
+    for path in folders.iter().flat_map(|folder| FILES.map(|name| folder.join(name))) {
+        if path.symlink_metadata().is_ok()
+            && let Some(content) = read(session, &path, cwd)?
+            && !seen.contains(&content)
+        {
+            let _ = write!(text, "\n# The project's instructions, from {}\n{content}\n", path.display());
+            seen.push(content);
+        }
+    }
+    Ok(session.masker().mask(&text).to_string())
+}
+
+fn read(session: &Session, path: &Path, cwd: &Path) -> Result<Option<String>, BrokerError> {
+    let call = FileCall { origin: Origin::Runtime, action: Action::Read { tool: "Read", path }, cwd };
+    let permit = match session.admit_file(call) {
+        Err(BrokerError::Refused(_)) => return Ok(None),
+        permit => permit?,
+    };
+    let content = session.read_file(&permit).map_err(|error| error.to_string());
+    session.finish_file(permit, content.as_ref().map(drop).map_err(String::as_str))?;
+    Ok(content.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}

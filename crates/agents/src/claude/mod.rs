@@ -1,0 +1,141 @@
+//! The user's own Claude Code, in the agent sandbox.
+
+mod conversation;
+mod hooks;
+mod instructions;
+mod locate;
+mod login;
+mod managed;
+mod proof;
+mod protocol;
+mod relayed;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop, random_name};
+use hobble_policy::{BaseUrl, Billing, HostRule};
+use hobble_sandbox::{Content, Mount};
+use hobble_workspace::Workspace;
+use serde_json::json;
+
+use crate::{AgentError, Runtime, Work, tools};
+use login::Login;
+use managed::ManagedPolicy;
+
+pub(crate) const TESTED_VERSION: &str = "2.1.358";
+/// Where the CLI puts a result too long to show, for the model to read back.
+pub(crate) const OWN_FILES: &str = "/run/hobble/home/.claude/projects";
+const INSTRUCTIONS: &str = "/run/hobble/instructions.md";
+const MODEL_HOST: &str = "api.anthropic.com:443";
+const REFRESH_HOST: &str = "platform.claude.com:443";
+
+const SWITCHES: [&str; 6] = [
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_AUTOUPDATER",
+];
+const PASSED_ON: [&str; 5] = [
+    "ANTHROPIC_MODEL",
+    "API_TIMEOUT_MS",
+    "BASH_DEFAULT_TIMEOUT_MS",
+    "BASH_MAX_TIMEOUT_MS",
+    "CLAUDE_CODE_MAX_RETRIES",
+];
+const PASSED_ON_FOR_API_BILLING: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+
+/// A CLI that is installed, has passed its version proof and is logged in.
+pub struct Claude {
+    program: PathBuf,
+    login: Option<Login>,
+    base_url: Option<BaseUrl>,
+    managed: ManagedPolicy,
+    variables: BTreeMap<String, String>,
+}
+
+impl Claude {
+    /// Spends nothing: no real model is asked.
+    pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
+        let settings = machine.settings.claude();
+        let mut variables = machine.environment.select(&PASSED_ON);
+        if settings.billing == Billing::Api {
+            variables.extend(machine.environment.select(&PASSED_ON_FOR_API_BILLING));
+        }
+        let program = locate::native_program(machine, workspaces)?;
+        let (login, managed) = (Login::find(machine)?, ManagedPolicy::find()?);
+        proof::require(machine, &program, stop)?;
+        let claude = Self { program, login, base_url: settings.base_url.clone(), managed, variables };
+        login::require(machine, claude.needs()?, stop)?;
+        Ok(claude)
+    }
+
+    fn needs(&self) -> io::Result<AgentNeeds> {
+        // Under a name that cannot be guessed, no link that a command plants can lead to it.
+        let login_at = format!("{AGENT_HOME}/login-{}", random_name()?);
+        let mut mounts = self.managed.for_the_cli();
+        if let Some(login) = &self.login {
+            mounts.extend(login.mounts(login_at.as_ref())?);
+        }
+        let mut variables = self.variables.clone();
+        variables.extend(SWITCHES.map(|name| (name.to_owned(), "1".to_owned())));
+        variables.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".into(), login_at);
+        variables
+            .extend(self.base_url.iter().map(|base| ("ANTHROPIC_BASE_URL".to_owned(), base.url.clone())));
+        let vendor = [MODEL_HOST, REFRESH_HOST].into_iter().filter_map(|host| host.parse::<HostRule>().ok());
+        let hosts = vendor.chain(self.base_url.iter().map(|base| base.host.clone())).collect();
+        Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
+    }
+
+    fn converse(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Result<Work, AgentError> {
+        let mut needs = self.needs()?;
+        needs.mounts.push(Mount::new(INSTRUCTIONS, Content::File(instructions::gather(session, cwd)?)));
+        let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
+        let session = &*session;
+        Ok(sandbox.serve_relay(
+            |call, caller| relayed::handle(session, call, caller),
+            || conversation::hold(session, &sandbox, arguments(session), prompt, cwd),
+        ))
+    }
+}
+
+/// The prompt is not among them: any process could read it there.
+fn arguments(session: &Session) -> Vec<String> {
+    let tools: Vec<&str> = tools::names().filter(|tool| session.tools().offers(tool)).collect();
+    // The hook decides. These rules are a second lock on the login.
+    let denied = [
+        format!("Read(/{AGENT_HOME}/login-*/**)"),
+        format!("Edit(/{AGENT_HOME}/**)"),
+        "Read(//proc/**)".into(),
+    ];
+    let settings = json!({"permissions": {"deny": denied}}).to_string();
+    let options = [
+        ["--setting-sources", ""],
+        ["--settings", &settings],
+        ["--permission-mode", "dontAsk"],
+        ["--tools", &tools.join(",")],
+        ["--append-system-prompt-file", INSTRUCTIONS],
+        ["--add-dir", &session.workspace().to_string_lossy()],
+    ]
+    .map(|pair| pair.map(str::to_owned));
+    let switches = protocol::STREAMING.into_iter().chain(["--strict-mcp-config", "--disable-slash-commands"]);
+    switches.map(str::to_owned).chain(options.into_iter().flatten()).collect()
+}
+
+impl Runtime for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn widen(&self, scope: &mut Scope) {
+        scope.for_commands.extend(self.managed.for_its_hooks());
+    }
+
+    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
+        self.converse(session, prompt, cwd)
+            .unwrap_or_else(|error| Work { reply: Err(error), cost_usd: Some(0.0) })
+    }
+}

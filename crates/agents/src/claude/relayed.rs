@@ -1,0 +1,109 @@
+//! What the CLI starts as `sh`, `bash` or `git`.
+
+use std::io::Write;
+use std::os::fd::BorrowedFd;
+
+use hobble_broker::{BrokerError, Capture, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket};
+use hobble_journal::Origin;
+
+/// The exit code by which a hook blocks. A company's hook that cannot run here must not wave calls through.
+const BLOCK: u8 = 2;
+/// The CLI ends its wrapper around the model's command with this, and a file's name.
+const SAVE_DIRECTORY: &str = " && pwd -P >| ";
+
+#[derive(Debug, PartialEq)]
+enum Meaning<'a> {
+    /// The model's command in the CLI's wrapper.
+    ToolCall { script: &'a str, directory_file: &'a str },
+    /// The CLI studying the user's shell, which is not the one that runs its commands.
+    ShellProbe,
+    /// A hook, or the CLI's own use of git.
+    Own(String),
+}
+
+fn meaning<'a>(name: &str, args: &'a [String]) -> Meaning<'a> {
+    let mut args: &[String] = args;
+    if name == "git" {
+        // These switch off what a repository could run beside the login. None of it runs there now.
+        while let [flag, _, rest @ ..] = args
+            && flag == "-c"
+        {
+            args = rest;
+        }
+    } else if let [flag, .., script] = args
+        && flag == "-c"
+    {
+        return match script.rsplit_once(SAVE_DIRECTORY) {
+            Some((_, directory_file)) => Meaning::ToolCall { script, directory_file },
+            None if script.contains("__cc_lib_rest") && name == "bash" => Meaning::ShellProbe,
+            None => Meaning::Own(script.clone()),
+        };
+    }
+    let quoted = args.iter().map(|arg| shlex::try_quote(arg).unwrap_or_default());
+    Meaning::Own([name.into()].into_iter().chain(quoted).collect::<Vec<_>>().join(" "))
+}
+
+pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> RelayReply {
+    let [stdin, stdout, mut stderr] = call.stdio;
+    let mut stdout = Capture::new(stdout);
+    let result = match meaning(&call.name, &call.args) {
+        Meaning::ShellProbe => Ok(RelayReply { exit: 1, leave: None }),
+        Meaning::ToolCall { script, directory_file } => {
+            let streams = Streams { caller: Some(caller), ..Streams::merged(&mut stdout) };
+            let finished = match Ticket::find(script) {
+                Some(ticket) => session.redeem(&ticket, streams),
+                None => session.run(ShellCall::new(Origin::Agent, script, call.cwd), streams),
+            };
+            finished.map(|finished| {
+                let directory = finished.directory.map(|directory| format!("{}\n", directory.display()));
+                RelayReply {
+                    exit: finished.exit as u8,
+                    leave: directory.map(|text| (directory_file.into(), text)),
+                }
+            })
+        }
+        Meaning::Own(text) => {
+            let mut own = ShellCall::new(Origin::Runtime, text, call.cwd);
+            own.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
+            let (stdin, stderr) = (Some(Box::new(stdin) as _), Some(&mut stderr as _));
+            run_own(session, own, Streams { stdin, stdout: &mut stdout, stderr, caller: Some(caller) })
+        }
+    };
+    if stdout.overflowed() {
+        let _ = writeln!(stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
+    }
+    result.unwrap_or_else(|error| {
+        let _ = writeln!(stderr, "{error}");
+        RelayReply { exit: BLOCK, leave: None }
+    })
+}
+
+fn run_own(session: &Session, call: ShellCall, streams: Streams) -> Result<RelayReply, BrokerError> {
+    let text = call.text.clone();
+    let exit = match session.run(call, streams)?.exit {
+        126 | 127 if !text.starts_with("git ") => {
+            session.notice(&format!(
+                "the hook `{text}` cannot run in the sandbox, so it blocks; add its folder to `read`"
+            ))?;
+            BLOCK
+        }
+        exit => exit as u8,
+    };
+    Ok(RelayReply { exit, leave: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_not_known_is_judged_as_it_came() {
+        let own = |name: &str, args: &[&str], text: &str| {
+            let args: Vec<String> = args.iter().map(|&arg| arg.to_owned()).collect();
+            assert_eq!(meaning(name, &args), Meaning::Own(text.into()));
+        };
+        own("git", &["-c", "gc.auto=0", "log", "-c", "a; b"], "git log -c 'a; b'");
+        own("sh", &["-c", "audit | logger"], "audit | logger");
+        own("bash", &["/etc/claude-code/a b.sh"], "bash '/etc/claude-code/a b.sh'");
+    }
+}

@@ -1,0 +1,152 @@
+//! A scripted agent: a file of tool calls, fed through the real broker. It uses no model.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use hobble_broker::{BrokerError, FilePermit, Session, Streams};
+use serde::Deserialize;
+
+use crate::tools::{self, Input, Leave, Refusal, text};
+use crate::{AgentError, Runtime, Work};
+
+pub struct Replay {
+    calls: Vec<(Tool, Input)>,
+    reply: String,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+enum Tool {
+    Bash,
+    Read,
+    Write,
+    Edit,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Line {
+    tool: Option<Tool>,
+    #[serde(default)]
+    input: Input,
+    reply: Option<String>,
+}
+
+impl Tool {
+    fn required_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Bash => &["command"],
+            Self::Read => &["file_path"],
+            Self::Write => &["file_path", "content"],
+            Self::Edit => &["file_path", "old_string", "new_string"],
+        }
+    }
+}
+
+impl Replay {
+    pub fn load(file: &Path) -> Result<Self, AgentError> {
+        let script =
+            fs::read_to_string(file).map_err(|cause| AgentError::Unreadable { file: file.into(), cause })?;
+        Self::parse(&script).map_err(|(line, problem)| AgentError::Script {
+            file: file.into(),
+            line,
+            problem,
+        })
+    }
+
+    fn parse(script: &str) -> Result<Self, (usize, String)> {
+        let (mut calls, mut reply) = (Vec::new(), None);
+        let lines = (1..).zip(script.trim_start_matches('\u{feff}').lines());
+        for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
+            match serde_json::from_str(line).map_err(|error| (number, error.to_string()))? {
+                _ if reply.is_some() => return Err((number, "nothing may follow the reply".into())),
+                Line { tool: Some(tool), input, reply: None } => {
+                    let is_text = |field: &str| input.get(field).is_some_and(|value| value.is_string());
+                    if let Some(field) = tool.required_fields().iter().find(|field| !is_text(field)) {
+                        return Err((number, format!("{tool:?} needs the text `{field}` in its `input`")));
+                    }
+                    calls.push((tool, input));
+                }
+                Line { tool: None, reply: Some(text), .. } => reply = Some(text),
+                _ => return Err((number, "a line needs either `tool` and `input`, or `reply`".into())),
+            }
+        }
+        let unfinished =
+            || (script.lines().count().max(1), r#"the script must end with {"reply": "..."}"#.into());
+        Ok(Self { calls, reply: reply.ok_or_else(unfinished)? })
+    }
+
+    /// As with a model, a call that is refused or fails does not end the work.
+    fn play(&self, session: &Session, mut cwd: PathBuf) -> Result<(), BrokerError> {
+        for (tool, input) in &self.calls {
+            let mut input = input.clone();
+            match tools::admit(session, &format!("{tool:?}"), &mut input, &cwd) {
+                Ok(Leave::Command(ticket)) => {
+                    cwd = session.redeem(&ticket, Streams::merged(&mut io::sink()))?.directory.unwrap_or(cwd);
+                }
+                Ok(Leave::File(permit)) => {
+                    let result = use_file(session, *tool, &input, &permit).map_err(|error| error.to_string());
+                    session.finish_file(permit, result.as_ref().map(drop).map_err(String::as_str))?;
+                }
+                Err(Refusal::Path | Refusal::Broker(BrokerError::Refused(_))) => {}
+                Err(Refusal::Broker(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn use_file(session: &Session, tool: Tool, input: &Input, permit: &FilePermit) -> io::Result<()> {
+    match tool {
+        Tool::Bash | Tool::Read => session.read_file(permit).map(drop),
+        Tool::Write => session.write_file(permit, text(input, "content").as_bytes()),
+        Tool::Edit => {
+            let content = String::from_utf8(session.read_file(permit)?).map_err(io::Error::other)?;
+            let (old, new) = (text(input, "old_string"), text(input, "new_string"));
+            match content.matches(old).count() {
+                1 => session.write_file(permit, content.replace(old, new).as_bytes()),
+                count => {
+                    Err(io::Error::other(format!("`old_string` is in the file {count} times, not once")))
+                }
+            }
+        }
+    }
+}
+
+impl Runtime for Replay {
+    fn name(&self) -> &'static str {
+        "replay"
+    }
+
+    fn work(&self, session: &mut Session, _prompt: &str, cwd: &Path) -> Work {
+        let played =
+            session.notice("the agent is scripted: it replays a file of tool calls, and uses no model");
+        let played = played.and_then(|()| self.play(session, cwd.to_owned()));
+        Work { reply: played.map(|()| self.reply.clone()).map_err(Into::into), cost_usd: Some(0.0) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CALL: &str = r#"{"tool": "Bash", "input": {"command": "ls"}}"#;
+
+    #[test]
+    fn a_script_saved_on_windows_reads_the_same() {
+        let replay = Replay::parse(&format!("\u{feff}{CALL}\r\n\r\n {{\"reply\": \"é\"}} \r\n")).unwrap();
+        assert_eq!((replay.calls.len(), replay.reply.as_str()), (1, "é"));
+    }
+
+    #[test]
+    fn mistakes_name_their_line() {
+        for (script, line, expected) in [
+            (format!("{CALL}\n{CALL}"), 2, "must end with"),
+            (format!("{{\"reply\": \"\"}}\n{CALL}"), 2, "nothing may follow"),
+            (CALL.replace("Bash", "Fetch"), 1, "expected one of `Bash`"),
+            (CALL.replace("command", "cmd"), 1, "needs the text `command`"),
+        ] {
+            let error = Replay::parse(&script).err().unwrap();
+            assert!(error.0 == line && error.1.contains(expected), "{error:?}");
+        }
+    }
+}

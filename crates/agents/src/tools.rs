@@ -1,0 +1,146 @@
+//! Claude's tools, as far as the broker needs to understand them. Replay scripts use the same ones.
+
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{BrokerError, FileCall, FilePermit, Session, ShellCall, Ticket};
+use hobble_guard::Action;
+use hobble_journal::Origin;
+use serde_json::{Map, Value};
+
+pub(crate) type Input = Map<String, Value>;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Shell,
+    Read { path: &'static str },
+    Write { path: &'static str, content: &'static str },
+    Inert,
+}
+
+/// A CLI is given no other tool, so none that starts a process or reaches the web by itself.
+const TOOLS: [(&str, Kind); 12] = [
+    ("Bash", Kind::Shell),
+    ("Read", Kind::Read { path: "file_path" }),
+    ("Grep", Kind::Read { path: "path" }),
+    ("Glob", Kind::Read { path: "path" }),
+    ("Write", Kind::Write { path: "file_path", content: "content" }),
+    ("Edit", Kind::Write { path: "file_path", content: "new_string" }),
+    ("NotebookEdit", Kind::Write { path: "notebook_path", content: "new_source" }),
+    // Each call that a subagent makes is judged by itself.
+    ("Agent", Kind::Inert),
+    ("TaskCreate", Kind::Inert),
+    ("TaskGet", Kind::Inert),
+    ("TaskList", Kind::Inert),
+    ("TaskUpdate", Kind::Inert),
+];
+
+/// Options that would take a call out of hobble's sight.
+const DROPPED_OPTIONS: [&str; 4] = ["dangerouslyDisableSandbox", "isolation", "mode", "run_in_background"];
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    TOOLS.iter().map(|(name, _)| *name)
+}
+
+pub(crate) enum Leave {
+    Command(Ticket),
+    File(FilePermit),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error("hobble cannot hand this path to a file tool unchanged. Use a shell command for it.")]
+    Path,
+}
+
+/// Puts a call to the broker, and rewrites `input` to be exactly what was admitted.
+pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path) -> Result<Leave, Refusal> {
+    input.retain(|name, _| !DROPPED_OPTIONS.contains(&name.as_str()));
+    if tool == "Glob" {
+        split_glob(input, cwd);
+    }
+    let file = |action: Action| session.admit_file(FileCall { origin: Origin::Agent, action, cwd });
+    let (permit, field) = match TOOLS.iter().find(|(name, _)| *name == tool).map(|(_, kind)| *kind) {
+        Some(Kind::Shell) => {
+            let command = text(input, "command").to_owned();
+            let ticket = session.issue_ticket(ShellCall::new(Origin::Agent, &command, cwd))?;
+            // Nothing runs this text. It stays so that a company's rules for commands still see it.
+            input.insert("command".into(), format!("# {ticket}\n{command}").into());
+            return Ok(Leave::Command(ticket));
+        }
+        Some(Kind::Read { path }) => {
+            (file(Action::Read { tool, path: &absolute(session, input, path, cwd) })?, path)
+        }
+        Some(Kind::Write { path, content }) => {
+            let target = absolute(session, input, path, cwd);
+            (file(Action::Write { tool, path: &target, content: text(input, content) })?, path)
+        }
+        Some(Kind::Inert) => return Ok(Leave::File(file(Action::Inert { tool })?)),
+        None => return Ok(Leave::File(file(Action::Unknown { tool })?)),
+    };
+    // The CLI trims a path, which would turn the harmless name `.. ` into a way out.
+    let ends_blank = |path: &str| path.ends_with(|c: char| c.is_whitespace() || c == '\u{feff}');
+    match permit.path().and_then(Path::to_str).filter(|path| !ends_blank(path)) {
+        Some(path) => drop(input.insert(field.into(), path.into())),
+        None => {
+            session.finish_file(permit, Err(&Refusal::Path.to_string()))?;
+            return Err(Refusal::Path);
+        }
+    }
+    Ok(Leave::File(permit))
+}
+
+pub(crate) fn text<'a>(input: &'a Input, field: &str) -> &'a str {
+    input.get(field).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The CLI has already put its own HOME in the place of `~`, where the model meant the user's.
+fn absolute(session: &Session, input: &Input, field: &str, cwd: &Path) -> PathBuf {
+    let path = Path::new(text(input, field));
+    let own_home = || {
+        path.strip_prefix(hobble_broker::AGENT_HOME)
+            .ok()
+            .filter(|_| !path.starts_with(crate::claude::OWN_FILES))
+    };
+    match path.strip_prefix("~").ok().or_else(own_home) {
+        Some(rest) => session.machine().places.home.join(rest),
+        None => cwd.join(path),
+    }
+}
+
+/// A pattern can name a folder of its own to search. That folder becomes the path, so that it is judged.
+fn split_glob(input: &mut Input, cwd: &Path) {
+    let pattern = text(input, "pattern").trim_start().to_owned();
+    if !pattern.starts_with(['/', '~']) && !pattern.starts_with("..") {
+        return;
+    }
+    let fixed = pattern.split(['*', '?', '[', '{']).next().unwrap_or_default();
+    let (folder, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
+    let folder =
+        if folder.starts_with('~') { folder.into() } else { cwd.join(text(input, "path")).join(folder) };
+    input.insert("path".into(), folder.to_string_lossy().into());
+    input.insert("pattern".into(), rest.into());
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_glob_cannot_name_a_folder_unjudged() {
+        for (pattern, path, rest) in [
+            ("/etc/**/*.conf", "/etc/", "**/*.conf"),
+            (" //etc/passwd", "//etc/", "passwd"),
+            ("../x/*", "/p/src/../x/", "*"),
+            ("~/.ssh/*", "~/.ssh/", "*"),
+            ("lib/**", "src", "lib/**"),
+        ] {
+            let mut input = serde_json::from_value(json!({"pattern": pattern, "path": "src"})).unwrap();
+            split_glob(&mut input, "/p".as_ref());
+            assert_eq!((text(&input, "path"), text(&input, "pattern")), (path, rest));
+        }
+    }
+}

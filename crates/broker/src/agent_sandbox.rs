@@ -1,0 +1,113 @@
+//! The sandbox that holds a CLI and its login, and no other program but the relay.
+
+use std::collections::BTreeMap;
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use hobble_policy::HostRule;
+use hobble_sandbox::{Command, Mount, Process, Sandbox};
+
+use crate::plans::{self, Layout};
+use crate::session::start_sandbox;
+use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop, relay};
+
+/// Private, in memory, and gone with the sandbox.
+pub const AGENT_HOME: &str = "/run/hobble/home";
+pub(crate) const AGENT_PROGRAM: &str = "/run/hobble/agent";
+
+/// What a runtime needs in its sandbox.
+pub struct AgentNeeds {
+    /// A native executable on the host.
+    pub program: PathBuf,
+    pub mounts: Vec<Mount>,
+    pub hosts: Vec<HostRule>,
+    pub variables: BTreeMap<String, String>,
+}
+
+pub struct AgentSandbox {
+    sandbox: Sandbox,
+    relay: Option<UnixListener>,
+    variables: BTreeMap<String, String>,
+}
+
+impl Session<'_> {
+    /// `own_files` is a folder inside the sandbox where the CLI keeps what its file tools may read back.
+    pub fn start_agent_sandbox(
+        &mut self,
+        needs: AgentNeeds,
+        own_files: &Path,
+    ) -> Result<AgentSandbox, BrokerError> {
+        self.policy.readable.push(own_files.to_owned());
+        let layout =
+            Layout { machine: self.machine(), scope: &self.scope, hidden: &self.hidden, granted: &[] };
+        let (plan, variables) = plans::agent(self.machine(), Some(&layout), needs, self.scratch.tmp())?;
+        let mut sandbox = start_sandbox(plan, self.stop)?;
+        Ok(AgentSandbox { relay: sandbox.take_socket(), sandbox, variables })
+    }
+}
+
+impl AgentSandbox {
+    /// With no workspace and a relay that leads nowhere, for asking the CLI about itself.
+    pub fn alone(
+        machine: &Machine,
+        needs: AgentNeeds,
+        scratch: &Scratch,
+        stop: &Stop,
+    ) -> Result<Self, BrokerError> {
+        let (plan, variables) = plans::agent(machine, None, needs, scratch.tmp())?;
+        let mut sandbox = start_sandbox(plan, stop)?;
+        drop(sandbox.take_socket());
+        Ok(Self { relay: None, sandbox, variables })
+    }
+
+    /// Starts the CLI, and gives its standard input, output and error.
+    pub fn spawn(
+        &self,
+        args: Vec<String>,
+        cwd: &Path,
+    ) -> io::Result<(Process, PipeWriter, PipeReader, PipeReader)> {
+        let ((stdin, feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let command =
+            Command { program: AGENT_PROGRAM.into(), args, cwd: cwd.into(), env: self.variables.clone() };
+        let process = self.sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
+        Ok((process, feed, output, errors))
+    }
+
+    /// Answers the relay while `work` runs, then ends the sandbox. `handle` also gets a socket that closes
+    /// if the relay is killed.
+    pub fn serve_relay<T>(
+        &self,
+        handle: impl Fn(RelayCall, BorrowedFd) -> RelayReply + Sync,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        thread::scope(|scope| {
+            let handle = &handle;
+            if let Some(listener) = &self.relay {
+                scope.spawn(move || {
+                    while let Ok((socket, _)) = listener.accept() {
+                        let _ = thread::Builder::new()
+                            .spawn_scoped(scope, move || relay::answer(&socket, handle));
+                    }
+                });
+            }
+            let result = work();
+            self.end();
+            if let Some(listener) = &self.relay {
+                let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
+            }
+            result
+        })
+    }
+
+    pub fn end(&self) {
+        self.sandbox.kill_switch().pull();
+    }
+
+    /// The hosts that the CLI asked for and did not get.
+    pub fn refused_hosts(&self) -> Vec<String> {
+        self.sandbox.take_traffic().refused.into_iter().collect()
+    }
+}

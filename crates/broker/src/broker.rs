@@ -1,0 +1,179 @@
+//! What all the nodes of one run share.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
+use hobble_policy::{Masked, Masker, secrets_in_variables};
+use hobble_workspace::{PointId, Saved, Store, Workspace};
+
+use crate::{BrokerError, Machine, Stop};
+
+/// The person on whose behalf hobble runs.
+pub trait User: Sync {
+    /// Must give up, with a no, soon after `stop` is triggered.
+    fn ask(&self, question: &Question, stop: &Stop) -> Answer;
+    /// Called with each record once it is stored.
+    fn observe(&self, record: &Record);
+}
+
+pub struct Question<'a> {
+    pub node: Option<&'a str>,
+    pub what: Masked,
+    pub target: Masked,
+    pub undo: Masked,
+    pub action: &'a Masked,
+}
+
+pub struct Broker<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) user: &'a dyn User,
+    journal: Journal,
+    masker: Masker,
+    sites: Vec<Site>,
+    calls: AtomicU64,
+}
+
+/// One of the run's workspaces.
+pub(crate) struct Site {
+    pub(crate) workspace: Workspace,
+    pub(crate) store: Store,
+    /// The secret files found at the start, which are current until a first sandbox has run.
+    first_scan: Mutex<Option<Vec<PathBuf>>>,
+    not_held: Mutex<Vec<PathBuf>>,
+}
+
+impl Site {
+    pub(crate) fn secret_files(&self) -> Result<Vec<PathBuf>, BrokerError> {
+        match self.first_scan.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            Some(hidden) => Ok(hidden),
+            None => Ok(self.workspace.secrets()?.hidden),
+        }
+    }
+
+    pub(crate) fn not_held(&self) -> Vec<PathBuf> {
+        self.not_held.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl<'a> Broker<'a> {
+    /// Opens a run's journal and saves a restore point of each of its workspaces.
+    pub fn begin(
+        machine: &'a Machine,
+        user: &'a dyn User,
+        directory: &Path,
+        workspaces: Vec<Workspace>,
+        task: impl FnOnce(&Masker) -> Task,
+    ) -> Result<Self, BrokerError> {
+        let mut values = secrets_in_variables(&machine.environment);
+        let mut sites = Vec::new();
+        for workspace in workspaces {
+            let secrets = workspace.secrets()?;
+            values.extend(secrets.values);
+            let store = Store::open(&machine.places, &workspace)?;
+            sites.push(Site {
+                workspace,
+                store,
+                first_scan: Some(secrets.hidden).into(),
+                not_held: Mutex::default(),
+            });
+        }
+        let journal = Journal::create(&Runs::new(&machine.places))?;
+        let broker =
+            Self { machine, user, journal, masker: Masker::new(values), sites, calls: AtomicU64::new(0) };
+        broker.record(Event::RunStarted {
+            hobble: env!("CARGO_PKG_VERSION").to_owned(),
+            directory: directory.to_owned(),
+            workspaces: broker.sites.iter().map(|site| site.workspace.root().to_owned()).collect(),
+            task: task(&broker.masker),
+        })?;
+        for site in &broker.sites {
+            broker.save(site, Moment::RunStart)?;
+            let not_held = site.not_held();
+            if !not_held.is_empty() {
+                let names = name_some(&not_held, site.workspace.root());
+                broker.notice(
+                    None,
+                    &format!("too large or unreadable for a restore point, so not undoable: {names}"),
+                )?;
+            }
+        }
+        Ok(broker)
+    }
+
+    /// Programs that need these files will find them empty, and the user should know why.
+    pub fn announce_hidden_files(&self) -> Result<(), BrokerError> {
+        for site in &self.sites {
+            let hidden =
+                site.first_scan.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default();
+            if !hidden.is_empty() {
+                let names = name_some(&hidden, site.workspace.root());
+                self.notice(None, &format!("secret files appear empty to this run: {names}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn end(self, passed: bool) -> Result<(), BrokerError> {
+        for site in &self.sites {
+            self.save(site, Moment::RunEnd)?;
+        }
+        self.record(Event::RunFinished { passed })
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn record(&self, event: Event) -> Result<(), BrokerError> {
+        self.user.observe(&self.journal.append(event)?);
+        Ok(())
+    }
+
+    pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {
+        self.record(Event::Notice { node: node.map(str::to_owned), text: self.masker.mask(text) })
+    }
+
+    pub fn masker(&self) -> &Masker {
+        &self.masker
+    }
+
+    pub fn save_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
+        self.save(self.site(workspace)?, moment)
+    }
+
+    pub(crate) fn site(&self, workspace: &Workspace) -> Result<&Site, BrokerError> {
+        let site = self.sites.iter().find(|site| site.workspace == *workspace);
+        site.ok_or(BrokerError::Machine("this workspace is not one of the run's"))
+    }
+
+    pub(crate) fn next_call(&self) -> CallId {
+        self.calls.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn save(&self, site: &Site, moment: Moment) -> Result<PointId, BrokerError> {
+        self.record_point(site, site.store.save()?, moment)
+    }
+
+    pub(crate) fn record_point(
+        &self,
+        site: &Site,
+        saved: Saved,
+        moment: Moment,
+    ) -> Result<PointId, BrokerError> {
+        *site.not_held.lock().unwrap_or_else(PoisonError::into_inner) = saved.not_held;
+        let (workspace, point) = (site.workspace.root().to_owned(), saved.point.to_string());
+        self.record(Event::PointSaved { workspace, point, moment })?;
+        Ok(saved.point)
+    }
+}
+
+/// The first few of `paths`, relative to `root`.
+pub(crate) fn name_some(paths: &[PathBuf], root: &Path) -> String {
+    const SHOWN: usize = 8;
+    let names =
+        paths.iter().take(SHOWN).map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
+    let names = names.collect::<Vec<_>>().join(", ");
+    if paths.len() > SHOWN { format!("{names} and {} more", paths.len() - SHOWN) } else { names }
+}

@@ -1,0 +1,38 @@
+use std::io;
+use std::path::PathBuf;
+
+use hobble_journal::JournalError;
+use hobble_policy::{Masked, NoHome, SettingsError};
+use hobble_sandbox::SandboxError;
+use hobble_workspace::{StoreError, WorkspaceError};
+
+use crate::StopReason;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BrokerError {
+    /// By the guard or the user. The text is meant for whoever asked, the model included.
+    #[error("{0}")]
+    Refused(Masked),
+    #[error("{0}")]
+    Stopped(StopReason),
+    #[error("this ticket is unknown or was used already")]
+    Ticket,
+    #[error("{} cannot be opened to commands: {why}", path.display())]
+    Folder { path: PathBuf, why: String },
+    #[error("{0}")]
+    Machine(&'static str),
+    #[error(transparent)]
+    NoHome(#[from] NoHome),
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

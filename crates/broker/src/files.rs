@@ -1,0 +1,111 @@
+//! File tools. A CLI runs its own beside its login, on the path that was judged; a runtime without any
+//! has them run in the work sandbox. Neither runs in hobble's process.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use hobble_guard::{Access, Action};
+use hobble_journal::{Event, Origin};
+use hobble_policy::{Masked, Outcome};
+use hobble_sandbox::Command;
+
+use crate::plans::is_write_protected;
+use crate::shell::{BASH, memory_file};
+use crate::steps::Begun;
+use crate::{BrokerError, Capture, Session};
+
+/// Any action but a shell command.
+pub struct FileCall<'a> {
+    pub origin: Origin,
+    pub action: Action<'a>,
+    pub cwd: &'a Path,
+}
+
+/// Leave to use one path, once. Hand it back to [`Session::finish_file`].
+pub struct FilePermit {
+    begun: Begun,
+    writes: bool,
+}
+
+impl FilePermit {
+    /// With every link resolved. `None` for a tool that touches no file.
+    pub fn path(&self) -> Option<&Path> {
+        self.begun.verdict().path()
+    }
+}
+
+impl Session<'_> {
+    /// Steps 1 to 3.
+    pub fn admit_file(&self, FileCall { origin, action, cwd }: FileCall) -> Result<FilePermit, BrokerError> {
+        let judged = self.judge(origin, &action, cwd)?;
+        let verdict = &judged.verdict;
+        let is_closed = |access: &Access| match access {
+            Access::Secret(path) => self.hidden.iter().any(|hidden| path.starts_with(hidden)),
+            Access::Trigger(path) => is_write_protected(self.workspace(), path),
+        };
+        let is_visible =
+            |path: &Path| self.with_files(&self.policy, |files| files.is_visible_to_file_tools(path));
+        // A grant takes a fresh sandbox, which only a command can have. So there is nothing to ask.
+        let obstacle = match verdict.outcome() {
+            Outcome::Deny => None,
+            _ if verdict.access().iter().any(is_closed) => Some(
+                "This file is closed to file tools. If the task needs it, use a shell command, which the user can allow.",
+            ),
+            _ if verdict.path().is_some_and(|path| !is_visible(path)) => Some(
+                "File tools reach only the workspace and /tmp. A shell command can also read installed tools.",
+            ),
+            _ => None,
+        };
+        match obstacle {
+            Some(reason) => Err(self.refuse(judged.call, reason)),
+            None => Ok(FilePermit {
+                begun: self.begin(self.admit(judged)?)?,
+                writes: matches!(action, Action::Write { .. }),
+            }),
+        }
+    }
+
+    /// Step 6.
+    pub fn finish_file(&self, permit: FilePermit, result: Result<(), &str>) -> Result<(), BrokerError> {
+        self.broker.record(Event::CallFinished {
+            call: permit.begun.call(),
+            exit: Some(result.is_err().into()),
+            hosts: Vec::new(),
+            refused_hosts: Vec::new(),
+            output: result.map_or_else(|error| self.masker().mask(error), |()| Masked::default()),
+        })
+    }
+
+    /// The file's exact bytes: mask them before they go to a model.
+    pub fn read_file(&self, permit: &FilePermit) -> io::Result<Vec<u8>> {
+        self.run_on_file(permit, r#"[[ -f $1 ]] && exec cat -- "$1"; echo "no such file" >&2; exit 1"#, &[])
+    }
+
+    pub fn write_file(&self, permit: &FilePermit, content: &[u8]) -> io::Result<()> {
+        if !permit.writes {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        self.run_on_file(permit, r#"mkdir -p -- "${1%/*}" && exec cat > "$1""#, content).map(drop)
+    }
+
+    fn run_on_file(&self, permit: &FilePermit, script: &str, input: &[u8]) -> io::Result<Vec<u8>> {
+        let path = permit.path().and_then(Path::to_str).ok_or(io::ErrorKind::InvalidFilename)?;
+        let args = ["--norc", "-c", script, "bash", path].map(str::to_owned).to_vec();
+        let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
+        let (input, (mut output, theirs)) = (memory_file(input)?, io::pipe()?);
+        let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
+        let process = self.work.spawn(command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
+        drop(theirs);
+        let mut capture = Capture::new(Vec::new());
+        io::copy(&mut output.by_ref().take(crate::MAX_REPLY_BYTES as u64 + 1), &mut capture)?;
+        if capture.overflowed() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        match process.wait()? {
+            0 => Ok(capture.kept),
+            _ => Err(io::Error::other(String::from_utf8_lossy(&capture.kept).trim_end().to_owned())),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The broker owns each command's pipes, and passes on only masked bytes.
+
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::BorrowedFd;
+use std::thread;
+
+use hobble_journal::JournalError;
+use hobble_policy::{MaskStream, Masker};
+use hobble_sandbox::Process;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{ioctl_fionread, retry_on_intr};
+
+use crate::BrokerError;
+
+pub const MAX_REPLY_BYTES: usize = 16 << 20;
+const MAX_LATE_OUTPUT_BYTES: usize = 1 << 20;
+const LAST_WORDS_BYTES: usize = 1000;
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub struct Streams<'a> {
+    /// Without one, the command reads an empty input.
+    pub stdin: Option<Box<dyn Read + Send>>,
+    pub stdout: &'a mut dyn Write,
+    /// Without one, both streams go to `stdout` in the order in which they were written.
+    pub stderr: Option<&'a mut dyn Write>,
+    /// A socket whose closing means that the caller has given up, and the command must end.
+    pub caller: Option<BorrowedFd<'a>>,
+}
+
+impl<'a> Streams<'a> {
+    pub fn merged(output: &'a mut dyn Write) -> Self {
+        Self { stdin: None, stdout: output, stderr: None, caller: None }
+    }
+
+    pub(crate) fn errors(&mut self) -> &mut dyn Write {
+        match &mut self.stderr {
+            Some(stderr) => stderr,
+            None => &mut self.stdout,
+        }
+    }
+}
+
+/// Passes on the first [`MAX_REPLY_BYTES`] and drops the rest, so that the command can run to its end.
+pub struct Capture<W> {
+    pub kept: W,
+    seen: usize,
+}
+
+impl<W> Capture<W> {
+    pub fn new(kept: W) -> Self {
+        Self { kept, seen: 0 }
+    }
+
+    pub fn overflowed(&self) -> bool {
+        self.seen > MAX_REPLY_BYTES
+    }
+}
+
+impl<W: Write> Write for Capture<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.kept.write_all(bytes.get(..MAX_REPLY_BYTES.saturating_sub(self.seen)).unwrap_or(bytes))?;
+        self.seen = self.seen.saturating_add(bytes.len());
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.kept.flush()
+    }
+}
+
+pub(crate) struct Pump<'m> {
+    masker: &'m Masker,
+    pipes: Vec<Pipe<'m>>,
+}
+
+struct Pipe<'m> {
+    reader: PipeReader,
+    mask: MaskStream<'m>,
+    is_stderr: bool,
+}
+
+impl<'m> Pump<'m> {
+    /// Also gives the command's standard output and standard error.
+    pub(crate) fn new(masker: &'m Masker, separate: bool) -> io::Result<(Self, [PipeWriter; 2])> {
+        let mut pipes = Vec::new();
+        let mut open = |is_stderr: bool| {
+            let (reader, writer) = io::pipe()?;
+            pipes.push(Pipe { reader, mask: masker.stream(), is_stderr });
+            io::Result::Ok(writer)
+        };
+        let stdout = open(false)?;
+        let stderr = if separate { open(true)? } else { stdout.try_clone()? };
+        Ok((Self { masker, pipes }, [stdout, stderr]))
+    }
+
+    /// A call ends when its shell exits, whatever still holds its pipes.
+    pub(crate) fn until_exit(
+        &mut self,
+        process: &Process,
+        streams: &mut Streams,
+        last_words: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let mut caller = streams.caller;
+        loop {
+            let mut watched: Vec<PollFd> =
+                self.pipes.iter().map(|p| PollFd::new(&p.reader, PollFlags::IN)).collect();
+            watched.push(PollFd::new(process, PollFlags::IN));
+            watched.extend(caller.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::RDHUP)));
+            retry_on_intr(|| poll(&mut watched, None))?;
+            let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
+            let readable: Vec<bool> = ready.by_ref().take(self.pipes.len()).collect();
+            let (exited, abandoned) = (ready.next() == Some(true), ready.next() == Some(true));
+            if abandoned {
+                process.kill();
+                caller = None;
+            }
+            let mut open = Vec::new();
+            for (mut pipe, readable) in self.pipes.drain(..).zip(readable) {
+                // After the exit, this one read takes all that the shell wrote.
+                let waiting = if readable || exited { ioctl_fionread(&pipe.reader)? } else { 0 };
+                let mut bytes = Vec::new();
+                (&pipe.reader).take(waiting).read_to_end(&mut bytes)?;
+                let ended = readable && waiting == 0;
+                let mut masked = pipe.mask.push(&bytes);
+                if ended || exited {
+                    masked.extend(pipe.mask.flush());
+                }
+                last_words.extend(masked.rchunks(LAST_WORDS_BYTES).next().unwrap_or_default());
+                last_words.drain(..last_words.len().saturating_sub(LAST_WORDS_BYTES));
+                let sink = if pipe.is_stderr { streams.errors() } else { &mut streams.stdout };
+                // A reader that has gone closes the pipe, as it would without hobble.
+                if sink.write_all(&masked).and_then(|()| sink.flush()).is_ok() && !ended {
+                    open.push(pipe);
+                }
+            }
+            self.pipes = open;
+            if exited {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sends what background processes still print to a capped log. Closing their pipes would kill them.
+    pub(crate) fn divert(
+        mut self,
+        open_log: impl FnOnce() -> Result<File, JournalError>,
+    ) -> Result<(), BrokerError> {
+        self.pipes.retain(|pipe| {
+            let mut watched = [PollFd::new(&pipe.reader, PollFlags::IN)];
+            poll(&mut watched, Some(&Timespec::default())).is_err()
+                || watched.iter().any(|fd| fd.revents() != PollFlags::HUP)
+        });
+        if self.pipes.is_empty() {
+            return Ok(());
+        }
+        let log = open_log()?;
+        for Pipe { reader, .. } in self.pipes {
+            let (masker, log) = (self.masker.clone(), log.try_clone()?);
+            thread::Builder::new().spawn(move || log_late_output(reader, &masker, log))?;
+        }
+        Ok(())
+    }
+}
+
+fn log_late_output(mut reader: PipeReader, masker: &Masker, mut log: File) -> io::Result<u64> {
+    let (mut mask, mut chunk, mut logged) = (masker.stream(), vec![0; CHUNK_BYTES], 0);
+    while logged < MAX_LATE_OUTPUT_BYTES {
+        let count = reader.read(&mut chunk)?;
+        let masked =
+            if count == 0 { mask.flush() } else { mask.push(chunk.get(..count).unwrap_or_default()) };
+        if log.write_all(&masked).is_err() || count == 0 {
+            break;
+        }
+        logged += count;
+    }
+    io::copy(&mut reader, &mut io::sink())
+}

@@ -1,0 +1,87 @@
+//! What each kind of sandbox sees. Reads are an allow-list, and so is the environment.
+
+mod agent;
+mod git;
+mod reach;
+mod system;
+mod work;
+
+use std::path::{Path, PathBuf};
+
+use hobble_guard::Access;
+use hobble_sandbox::{Content, Mount, Use};
+
+pub(crate) use agent::agent;
+pub(crate) use git::{git_gaps, is_write_protected};
+pub use reach::Reach;
+pub(crate) use work::{work, work_variables};
+
+use crate::{Machine, Scope};
+
+/// Holds all that hobble adds to a sandbox.
+pub(crate) const HOBBLE_FOLDER: &str = "/run/hobble";
+/// Where a node finds the replies that it names.
+pub const ARTIFACTS: &str = "/run/hobble/artifacts";
+
+pub(crate) struct Layout<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) scope: &'a Scope,
+    /// The workspace's secret files.
+    pub(crate) hidden: &'a [PathBuf],
+    pub(crate) granted: &'a [Access],
+}
+
+impl Layout<'_> {
+    fn workspace(&self) -> &Path {
+        self.scope.workspace.root()
+    }
+
+    /// Adds the user's folders to `mounts`, and then covers all that is secret in any of them. Both kinds
+    /// of sandbox come through here, so they hide the same things.
+    fn add_to(&self, mounts: &mut Vec<Mount>, usage: Use) {
+        let bind = |path: &Path, writable: bool| {
+            Mount::new(path, Content::Host { source: path.into(), writable, usage })
+        };
+        let Scope { reach, read_only, shared, .. } = self.scope;
+        mounts.extend(reach.read.iter().map(|path| bind(path, false)));
+        mounts.extend(reach.write.iter().map(|path| bind(path, true)));
+        mounts.push(bind(self.workspace(), !read_only));
+        if !read_only {
+            mounts.extend(
+                git::protections(self.workspace(), self.granted)
+                    .map(|(path, writable)| bind(&path, writable)),
+            );
+        }
+        let covers = cover_private(self.machine, mounts);
+        mounts.extend(covers);
+        mounts.extend(self.still_hidden().map(|path| Mount::new(path, Content::Hidden)));
+        mounts.extend(shared.iter().cloned());
+    }
+
+    fn still_hidden(&self) -> impl Iterator<Item = &PathBuf> {
+        self.hidden
+            .iter()
+            .filter(|path| !self.granted.iter().any(|a| matches!(a, Access::Secret(open) if open == *path)))
+    }
+}
+
+/// Hides hobble's folders and the user's credentials wherever a mounted folder holds them.
+fn cover_private(machine: &Machine, mounts: &[Mount]) -> Vec<Mount> {
+    let mut covers = Vec::new();
+    for mount in mounts {
+        if let Content::Host { source, .. } | Content::Overlay(source) = &mount.content {
+            let inside = machine.private.iter().filter_map(|private| private.strip_prefix(source).ok());
+            covers.extend(inside.map(|rest| Mount::new(mount.at.join(rest), Content::HiddenIfPresent)));
+        }
+    }
+    covers
+}
+
+/// Where a path that the user named leads, unless it passes through the workspace, where an agent could
+/// have turned it into a link to anywhere.
+fn outside_workspace(path: &Path, workspace: Option<&Path>) -> Option<PathBuf> {
+    let is_inside = |step: &Path| {
+        step.canonicalize().is_ok_and(|real| workspace.is_some_and(|root| real.starts_with(root)))
+    };
+    if path.ancestors().any(is_inside) { None } else { path.canonicalize().ok() }
+}

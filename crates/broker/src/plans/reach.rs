@@ -1,0 +1,65 @@
+use std::path::{Component, Path, PathBuf};
+
+use hobble_policy::HostRule;
+
+use super::{HOBBLE_FOLDER, outside_workspace};
+use crate::{BrokerError, Machine};
+
+/// What commands may reach beyond the workspace.
+#[derive(Default)]
+pub struct Reach {
+    pub hosts: Vec<HostRule>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+/// Each sandbox has its own of these, which no folder of the host may replace.
+const SANDBOX_FOLDERS: [&str; 5] = [HOBBLE_FOLDER, "/dev", "/etc", "/proc", "/tmp"];
+
+impl Reach {
+    /// With the user's settings added, and each folder resolved and found fit to be opened.
+    pub(crate) fn checked(self, machine: &Machine, workspace: &Path) -> Result<Self, BrokerError> {
+        let resolve = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, BrokerError> {
+            paths.iter().filter_map(|path| folder(machine, workspace, path).transpose()).collect()
+        };
+        Ok(Self {
+            hosts: [machine.settings.hosts.clone(), self.hosts].concat(),
+            read: [resolve(&machine.settings.read)?, resolve(&self.read)?].concat(),
+            write: resolve(&self.write)?,
+        })
+    }
+}
+
+/// `None` if it is part of the workspace anyway.
+fn folder(machine: &Machine, workspace: &Path, path: &Path) -> Result<Option<PathBuf>, BrokerError> {
+    let refuse = |why: &str| BrokerError::Folder { path: path.to_owned(), why: why.to_owned() };
+    let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
+    if real.starts_with(workspace) {
+        return Ok(None);
+    }
+    if outside_workspace(&without_dots(&std::path::absolute(path)?), Some(workspace)).as_ref() != Some(&real)
+    {
+        return Err(refuse(
+            "it is reached through a link that an agent could change\nhint: name its real path",
+        ));
+    }
+    if machine.private.iter().any(|private| real.starts_with(private)) {
+        return Err(refuse("it holds credentials or hobble's own files"));
+    }
+    if SANDBOX_FOLDERS.iter().any(|own| Path::new(own).starts_with(&real)) || real.starts_with("/proc") {
+        return Err(refuse("the sandbox has its own\nhint: name the folder inside it that you need"));
+    }
+    Ok(Some(real))
+}
+
+/// So that `../data`, given from the workspace, does not count as passing through it.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            component => plain.push(component),
+        }
+    }
+    plain
+}

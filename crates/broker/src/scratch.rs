@@ -1,0 +1,81 @@
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Places, create_private_dir};
+
+/// A private folder that lasts as long as this value. One that a killed hobble left behind is removed
+/// when the next is made.
+pub struct Scratch {
+    path: PathBuf,
+    _in_use: File,
+}
+
+impl Scratch {
+    pub fn new(places: &Places) -> io::Result<Self> {
+        let parent = places.scratch();
+        Self::make_in(&parent).map_err(|cause| {
+            let hint = "hint: hobble needs to write there; HOBBLE_HOME chooses another folder";
+            io::Error::new(cause.kind(), format!("{}: {cause}\n{hint}", parent.display()))
+        })
+    }
+
+    fn make_in(parent: &Path) -> io::Result<Self> {
+        create_private_dir(parent)?;
+        // Held until the new folder is locked, or another process would take it for abandoned.
+        let all = File::open(parent)?;
+        all.lock()?;
+        for entry in fs::read_dir(parent)? {
+            let path = entry?.path();
+            if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                remove(&path);
+            }
+        }
+        let path = parent.join(random_name()?);
+        create_private_dir(&path.join("tmp"))?;
+        let in_use = File::open(&path)?;
+        in_use.lock()?;
+        all.unlock()?;
+        Ok(Self { path, _in_use: in_use })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What a node's sandboxes share as `/tmp`.
+    pub(crate) fn tmp(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove(&self.path);
+    }
+}
+
+/// Only called once the folder's sandboxes have ended, so nothing swaps a link in meanwhile.
+fn remove(root: &Path) {
+    if fs::remove_dir_all(root).is_ok() {
+        return;
+    }
+    // Some tools leave folders that their owner may not write.
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        folders.extend(
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()),
+        );
+    }
+    let _ = fs::remove_dir_all(root);
+}
+
+/// A name that cannot be guessed.
+pub fn random_name() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(bytes))
+}

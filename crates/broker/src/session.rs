@@ -1,0 +1,138 @@
+//! One node's place to work.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use hobble_guard::{Access, Policy, ToolLimit};
+use hobble_policy::Masker;
+use hobble_sandbox::{Mount, Plan, Sandbox};
+use hobble_workspace::Workspace;
+
+use crate::broker::{Site, name_some};
+use crate::plans::{self, Layout};
+use crate::shell::Pending;
+use crate::{Broker, BrokerError, Machine, Reach, Scratch, Stop, facts};
+
+/// What a node may do.
+pub struct Scope {
+    pub node: Option<String>,
+    pub workspace: Workspace,
+    pub read_only: bool,
+    pub tools: ToolLimit,
+    /// On top of the user's settings.
+    pub reach: Reach,
+    /// What both sandboxes show besides, such as artifacts.
+    pub shared: Vec<Mount>,
+    /// What only commands see besides.
+    pub for_commands: Vec<Mount>,
+}
+
+impl Scope {
+    /// The whole workspace, with every tool, and nothing more.
+    pub fn new(node: Option<&str>, workspace: &Workspace) -> Self {
+        Self {
+            node: node.map(str::to_owned),
+            workspace: workspace.clone(),
+            read_only: false,
+            tools: ToolLimit::default(),
+            reach: Reach::default(),
+            shared: Vec::new(),
+            for_commands: Vec::new(),
+        }
+    }
+}
+
+/// The work sandbox lasts as long as this, so a server that one call starts answers the next.
+pub struct Session<'a> {
+    pub(crate) broker: &'a Broker<'a>,
+    pub(crate) site: &'a Site,
+    pub(crate) scope: Scope,
+    pub(crate) stop: &'a Stop,
+    pub(crate) policy: Policy,
+    pub(crate) hidden: Vec<PathBuf>,
+    pub(crate) tickets: Mutex<HashMap<String, Pending>>,
+    pub(crate) work: Sandbox,
+    /// Declared last, so that it is removed after the sandbox has ended.
+    pub(crate) scratch: Scratch,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(broker: &'a Broker<'a>, mut scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
+        scope.reach = scope.reach.checked(broker.machine, scope.workspace.root())?;
+        Self::start(broker, scope, stop, Scratch::new(&broker.machine.places)?)
+    }
+
+    /// Ends every process of this session, and opens one on the same files for the node's check. So nothing
+    /// that the agent left running or put in HOME has a say in the result.
+    pub fn into_check(self) -> Result<Self, BrokerError> {
+        drop(self.work);
+        let scope = Scope { read_only: false, tools: ToolLimit::default(), ..self.scope };
+        Self::start(self.broker, scope, self.stop, self.scratch)
+    }
+
+    fn start(
+        broker: &'a Broker<'a>,
+        scope: Scope,
+        stop: &'a Stop,
+        scratch: Scratch,
+    ) -> Result<Self, BrokerError> {
+        let site = broker.site(&scope.workspace)?;
+        let hidden = site.secret_files()?;
+        let layout = Layout { machine: broker.machine, scope: &scope, hidden: &hidden, granted: &[] };
+        let work = start_sandbox(plans::work(&layout, scratch.tmp()), stop)?;
+        let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach);
+        let policy = Policy { read_only: scope.read_only, tools: scope.tools.clone(), ..policy };
+        let session =
+            Self { broker, site, scope, stop, policy, hidden, tickets: Mutex::default(), work, scratch };
+        plans::git_gaps(session.workspace()).iter().try_for_each(|gap| session.notice(gap))?;
+        Ok(session)
+    }
+
+    /// A fresh sandbox for one confirmed command, which shares the node's files and none of its processes.
+    pub(crate) fn sandbox_granting(&self, granted: &[Access]) -> Result<Sandbox, BrokerError> {
+        let hidden = self.site.secret_files()?;
+        let layout = Layout { machine: self.machine(), scope: &self.scope, hidden: &hidden, granted };
+        start_sandbox(plans::work(&layout, self.scratch.tmp()), self.stop)
+    }
+
+    pub fn machine(&self) -> &'a Machine {
+        self.broker.machine
+    }
+
+    pub fn workspace(&self) -> &Path {
+        self.scope.workspace.root()
+    }
+
+    pub fn tools(&self) -> &ToolLimit {
+        &self.scope.tools
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.scope.read_only
+    }
+
+    pub fn stop(&self) -> &'a Stop {
+        self.stop
+    }
+
+    pub fn masker(&self) -> &'a Masker {
+        self.broker.masker()
+    }
+
+    /// Names the secret files that appear empty to this node, if there are any.
+    pub fn hidden_files(&self) -> Option<String> {
+        (!self.hidden.is_empty()).then(|| name_some(&self.hidden, self.workspace()))
+    }
+
+    pub fn notice(&self, text: &str) -> Result<(), BrokerError> {
+        self.broker.notice(self.scope.node.as_deref(), text)
+    }
+}
+
+pub(crate) fn start_sandbox(plan: Plan, stop: &Stop) -> Result<Sandbox, BrokerError> {
+    let sandbox = Sandbox::start(plan)?;
+    let switch = sandbox.kill_switch();
+    stop.on_trigger(move || switch.pull());
+    Ok(sandbox)
+}

@@ -1,0 +1,182 @@
+//! Shell commands: a ticket for the text that was judged, and its run in the work sandbox.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::PoisonError;
+use std::{fmt, thread};
+
+use hobble_guard::Action;
+use hobble_journal::{Event, Origin};
+use hobble_policy::Masked;
+use hobble_sandbox::{Command, Sandbox};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::output::Pump;
+use crate::steps::{Admitted, Begun};
+use crate::{BrokerError, Session, Streams, plans, random_name};
+
+/// By its full path, since a project can put a `bash` of its own on PATH.
+pub(crate) const BASH: &str = "/bin/bash";
+/// Reads the text from descriptor 3, since it may be too long for an argument, and writes the directory
+/// in which it ended to 4. The text itself sees neither.
+const RUN_TEXT: &str = r#"IFS= read -r -d '' hobble_text <&3; exec 3<&-; { eval "unset hobble_text; $hobble_text"; } 4>&-
+{ hobble_status=$?; builtin pwd -P >&4; exit $hobble_status; } 2>/dev/null"#;
+
+pub struct ShellCall {
+    pub origin: Origin,
+    pub text: String,
+    pub cwd: PathBuf,
+    /// On top of the work sandbox's own.
+    pub variables: BTreeMap<String, String>,
+}
+
+impl ShellCall {
+    pub fn new(origin: Origin, text: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
+        Self { origin, text: text.into(), cwd: cwd.into(), variables: BTreeMap::new() }
+    }
+}
+
+/// Stands for one admitted command, with its directory and its grant. It can be redeemed once, in the
+/// session that issued it.
+pub struct Ticket(String);
+
+impl Ticket {
+    const PREFIX: &str = "hobble-ticket-";
+
+    /// The first ticket in `text`.
+    pub fn find(text: &str) -> Option<Self> {
+        let rest = text.split_once(Self::PREFIX)?.1;
+        Some(Self(rest.chars().take_while(char::is_ascii_hexdigit).collect()))
+    }
+}
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", Self::PREFIX, self.0)
+    }
+}
+
+pub(crate) struct Pending {
+    admitted: Admitted,
+    call: ShellCall,
+}
+
+pub struct Finished {
+    pub exit: i32,
+    /// Where the shell was at its end, by the command's own word.
+    pub directory: Option<PathBuf>,
+}
+
+impl Session<'_> {
+    pub fn run(&self, call: ShellCall, streams: Streams) -> Result<Finished, BrokerError> {
+        self.redeem(&self.issue_ticket(call)?, streams)
+    }
+
+    pub fn issue_ticket(&self, call: ShellCall) -> Result<Ticket, BrokerError> {
+        let judged =
+            self.judge(call.origin, &Action::Shell { text: &call.text, cwd: &call.cwd }, &call.cwd)?;
+        if call.text.contains('\0') {
+            return Err(self.refuse(judged.call, "A command cannot hold a NUL character."));
+        }
+        let pending = Pending { admitted: self.admit(judged)?, call };
+        let ticket = Ticket(random_name()?);
+        self.tickets.lock().unwrap_or_else(PoisonError::into_inner).insert(ticket.0.clone(), pending);
+        Ok(ticket)
+    }
+
+    /// Records why a ticket will not be redeemed, unless it has been.
+    pub fn withdraw(&self, ticket: &Ticket, reason: &str) {
+        if let Some(pending) = self.take(ticket) {
+            self.refuse(pending.admitted.call(), reason);
+        }
+    }
+
+    fn take(&self, ticket: &Ticket) -> Option<Pending> {
+        self.tickets.lock().unwrap_or_else(PoisonError::into_inner).remove(&ticket.0)
+    }
+
+    /// Steps 3 to 6.
+    pub fn redeem(&self, ticket: &Ticket, mut streams: Streams) -> Result<Finished, BrokerError> {
+        let Pending { admitted, call } = self.take(ticket).ok_or(BrokerError::Ticket)?;
+        let begun = self.begin(admitted)?;
+        let access = begun.verdict().access();
+        let granted = (!access.is_empty()).then(|| self.sandbox_granting(access)).transpose()?;
+        let sandbox = granted.as_ref().unwrap_or(&self.work);
+
+        let mut last_words = Vec::new();
+        let finished = self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
+        let traffic = sandbox.take_traffic();
+        for host in &traffic.refused {
+            let file = self.machine().places.config_file();
+            let hint = format!("The user can add it to `hosts` in {}.", file.display());
+            let _ = writeln!(
+                streams.errors(),
+                "hobble: the sandbox refused {}. {hint}",
+                &*self.masker().mask(host)
+            );
+        }
+        let mask = |text: &String| self.masker().mask(text);
+        self.broker.record(Event::CallFinished {
+            call: begun.call(),
+            exit: finished.as_ref().ok().map(|finished| finished.exit),
+            hosts: traffic.reached.iter().map(mask).collect(),
+            refused_hosts: traffic.refused.iter().map(mask).collect(),
+            // What a command with a grant prints may be the secret itself.
+            output: if granted.is_some() {
+                Masked::default()
+            } else {
+                mask(&String::from_utf8_lossy(&last_words).into())
+            },
+        })?;
+        finished.map_err(|error| self.stop.reason().map_or(error, BrokerError::Stopped))
+    }
+
+    fn run_text(
+        &self,
+        sandbox: &Sandbox,
+        begun: &Begun,
+        call: ShellCall,
+        streams: &mut Streams,
+        last_words: &mut Vec<u8>,
+    ) -> Result<Finished, BrokerError> {
+        let (text, mut directory) = (memory_file(call.text.as_bytes())?, memory_file(&[])?);
+        let mut env = plans::work_variables(self.machine(), self.workspace());
+        env.extend(call.variables);
+        let args = ["--norc", "-c", RUN_TEXT, "bash"].map(str::to_owned).to_vec();
+        let command = Command { program: BASH.to_owned(), args, cwd: call.cwd, env };
+
+        // The command gets pipes and never the caller's own descriptors, which it could reopen for writing.
+        let (stdin, mut feed) = io::pipe()?;
+        match streams.stdin.take() {
+            Some(mut source) => drop(thread::Builder::new().spawn(move || io::copy(&mut source, &mut feed))?),
+            None => drop(feed),
+        }
+        let (mut pump, [stdout, stderr]) = Pump::new(self.masker(), streams.stderr.is_some())?;
+        let fds = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd(), text.as_fd(), directory.as_fd()];
+        let process = sandbox.spawn(command, &fds)?;
+        drop((stdin, stdout, stderr));
+        pump.until_exit(&process, streams, last_words)?;
+        let exit = process.wait()?;
+        pump.divert(|| self.broker.journal().late_output_log(begun.call()))?;
+
+        let mut path = Vec::new();
+        directory.rewind()?;
+        directory.take(4096).read_to_end(&mut path)?;
+        Ok(Finished {
+            exit,
+            directory: path.pop_if(|end| *end == b'\n').map(|_| OsString::from_vec(path).into()),
+        })
+    }
+}
+
+pub(crate) fn memory_file(content: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create("hobble", MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
+}

@@ -1,0 +1,94 @@
+//! Finding runs and restore points by what the user calls them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use hobble_journal::{JournalError, RunId, Runs};
+use hobble_policy::Places;
+use hobble_workspace::{PointId, Workspace};
+
+use crate::{EngineError, NodeRun, Run};
+
+pub struct Catalog {
+    runs: Runs,
+    /// Newest first.
+    ids: Vec<RunId>,
+    skipped: RefCell<BTreeMap<RunId, JournalError>>,
+}
+
+impl Catalog {
+    pub fn open(places: &Places) -> Result<Self, EngineError> {
+        let runs = Runs::new(places);
+        Ok(Self { ids: runs.list()?, runs, skipped: RefCell::default() })
+    }
+
+    pub fn read(&self, id: &RunId) -> Result<Run, EngineError> {
+        self.fold(id)?.ok_or_else(|| EngineError::NoMatch { what: "run", name: id.to_string() })
+    }
+
+    fn fold(&self, id: &RunId) -> Result<Option<Run>, JournalError> {
+        // Asked first, so that a run which ends meanwhile is not taken for abandoned.
+        let is_live = self.runs.is_live(id);
+        Ok(Run::fold(id.clone(), self.runs.read(id)?, is_live))
+    }
+
+    /// The runs that worked in `project` or were started there, newest first. One whose record does not
+    /// hold up could be any project's, so it is left out and kept for [`Self::take_skipped`].
+    pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
+        let read = |id: &RunId| {
+            self.fold(id).map_err(|error| self.skipped.borrow_mut().insert(id.clone(), error)).ok()?
+        };
+        let belongs =
+            move |run: &Run| run.directory == project || run.workspaces.iter().any(|root| root == project);
+        self.ids.iter().filter_map(read).filter(belongs)
+    }
+
+    pub fn take_skipped(&self) -> Vec<JournalError> {
+        self.skipped.take().into_values().collect()
+    }
+
+    /// By id, by the start of one, or `last`: the project's newest run, or else the newest of all.
+    pub fn find(&self, name: &str, project: &Path) -> Result<Run, EngineError> {
+        if name == "last" {
+            return match self.of(project).next() {
+                Some(run) => Ok(run),
+                None => self
+                    .read(self.ids.first().ok_or(EngineError::NoMatch { what: "run", name: name.into() })?),
+            };
+        }
+        self.read(only(self.ids.iter().filter(|id| id.as_str().starts_with(name)), "run", name)?)
+    }
+
+    pub fn find_point(&self, name: &str, workspace: &Workspace) -> Result<PointId, EngineError> {
+        let points = self.of(workspace.root()).flat_map(|run| run.points);
+        let points = points.filter(|point| point.workspace == workspace.root()).map(|point| point.id);
+        only(points.filter(|id| id.to_string().starts_with(name)), "restore point", name)
+    }
+
+    pub fn reply(&self, run: &Run, node: &NodeRun) -> Result<Option<String>, EngineError> {
+        Ok(node.reply.as_ref().map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
+    }
+
+    /// Fails if a run other than `own` is working in `workspace` now.
+    pub(crate) fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<(), EngineError> {
+        for id in self.ids.iter().filter(|id| Some(*id) != own && self.runs.is_live(id)) {
+            let overlaps =
+                |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
+            if self.fold(id)?.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
+                return Err(EngineError::StillWorking(id.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn only<T: PartialEq>(
+    mut found: impl Iterator<Item = T>,
+    what: &'static str,
+    name: &str,
+) -> Result<T, EngineError> {
+    let first = found.next().filter(|_| !name.is_empty());
+    let first = first.ok_or_else(|| EngineError::NoMatch { what, name: name.to_owned() })?;
+    if found.any(|other| other != first) { Err(EngineError::Ambiguous(name.to_owned())) } else { Ok(first) }
+}

@@ -1,0 +1,56 @@
+use std::io;
+use std::path::PathBuf;
+
+use hobble_agents::AgentError;
+use hobble_broker::BrokerError;
+use hobble_graph::{Diagnostics, RenderError};
+use hobble_guard::InvalidTool;
+use hobble_journal::{JournalError, RunId};
+use hobble_workspace::{StoreError, WorkspaceError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("cannot read the graph {}: {cause}", file.display())]
+    GraphFile { file: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Graph(#[from] Diagnostics),
+    #[error("the graph needs {}", .0.iter().map(|name| format!("--input {name}=...")).collect::<Vec<_>>().join(" "))]
+    MissingInputs(Vec<String>),
+    #[error("node `{node}`: {cause}")]
+    Node { node: String, cause: Box<EngineError> },
+    #[error("its folder {} cannot be used: {cause}", path.display())]
+    NoFolder { path: PathBuf, cause: io::Error },
+    #[error(
+        "its folder {} is outside the workspace {}\n\
+         hint: only you choose a workspace. Start hobble there, or begin `cwd` with an input",
+        path.display(),
+        workspace.display()
+    )]
+    OutsideWorkspace { path: PathBuf, workspace: PathBuf },
+    #[error("the path {} is not UTF-8, which hobble's record needs\nhint: rename the folder", .0.display())]
+    NotUtf8(PathBuf),
+    #[error(
+        "no {what} matches `{name}`\nhint: `hobble history` lists this project's runs and restore points"
+    )]
+    NoMatch { what: &'static str, name: String },
+    #[error("`{0}` matches more than one\nhint: give more of the id")]
+    Ambiguous(String),
+    #[error("no run has changed anything in {}", .0.display())]
+    NothingChanged(PathBuf),
+    #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]
+    StillWorking(RunId),
+    #[error(transparent)]
+    Tools(#[from] InvalidTool),
+    #[error(transparent)]
+    Render(#[from] RenderError),
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+}

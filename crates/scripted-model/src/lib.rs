@@ -1,0 +1,136 @@
+//! A model server that says what it is told to, in the Anthropic Messages protocol. A CLI version proves
+//! itself against it, and the tests drive the real CLI with it. It never listens beyond loopback.
+
+#![forbid(unsafe_code)]
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use serde_json::{Value, json};
+
+const MAX_HEAD_BYTES: u64 = 64 << 10;
+const MAX_BODY_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub path: String,
+    /// The request line and the headers, as they were sent.
+    pub head: String,
+    pub body: String,
+}
+
+impl Request {
+    pub fn is_for_the_model(&self) -> bool {
+        self.path.split('?').next().is_some_and(|path| path.ends_with("/v1/messages"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Response {
+    /// The model's final words.
+    Text(String),
+    /// The model calls these tools, each with its input.
+    Tools(Vec<(&'static str, Value)>),
+    /// Any other answer, with its HTTP status.
+    Json(u16, Value),
+}
+
+/// Serves until it is dropped.
+pub struct Server {
+    listener: Arc<TcpListener>,
+    address: SocketAddr,
+}
+
+impl Server {
+    pub fn start(respond: impl Fn(&Request) -> Response + Send + Sync + 'static) -> io::Result<Self> {
+        let listener = Arc::new(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+        let server = Self { address: listener.local_addr()?, listener: listener.clone() };
+        let respond = Arc::new(respond);
+        thread::Builder::new().spawn(move || {
+            while let Ok((stream, _)) = listener.accept() {
+                let respond = respond.clone();
+                let _ = thread::Builder::new().spawn(move || answer(stream, &*respond));
+            }
+        })?;
+        Ok(server)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
+    }
+}
+
+/// Answers one request on any stream.
+pub fn answer(stream: impl Read + Write, respond: &dyn Fn(&Request) -> Response) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let (status, kind, body) = match respond(&read_request(&mut stream)?) {
+        Response::Json(status, body) => (status, "application/json", body.to_string()),
+        Response::Text(text) => {
+            let block = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}));
+            (200, "text/event-stream", events(vec![block], "end_turn"))
+        }
+        Response::Tools(calls) => {
+            (200, "text/event-stream", events(calls.into_iter().map(tool_block).collect(), "tool_use"))
+        }
+    };
+    let head = format!("HTTP/1.1 {status} \r\ncontent-type: {kind}\r\ncontent-length: {}", body.len());
+    stream.get_mut().write_all(format!("{head}\r\nconnection: close\r\n\r\n{body}").as_bytes())?;
+    stream.get_mut().flush()
+}
+
+fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
+    let (mut head, mut limited) = (String::new(), stream.take(MAX_HEAD_BYTES));
+    while limited.read_line(&mut head)? > "\r\n".len() {}
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut parsed = httparse::Request::new(&mut headers);
+    parsed.parse(head.as_bytes()).map_err(io::Error::other)?;
+    let length = parsed.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    let length: u64 =
+        length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or_default();
+    let path = parsed.path.ok_or(io::ErrorKind::UnexpectedEof)?.to_owned();
+    let body = io::read_to_string(stream.take(length.min(MAX_BODY_BYTES)))?;
+    Ok(Request { path, head, body })
+}
+
+fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn tool_block((name, input): (&str, Value)) -> (Value, Value) {
+    let start = json!({"type": "tool_use", "id": format!("toolu_{}", next_id()), "name": name, "input": {}});
+    (start, json!({"type": "input_json_delta", "partial_json": input.to_string()}))
+}
+
+/// Each block is its empty start and the one piece that fills it.
+fn events(blocks: Vec<(Value, Value)>, stop_reason: &str) -> String {
+    let message = json!({
+        "id": format!("msg_{}", next_id()), "type": "message", "role": "assistant", "model": "claude-sonnet-4-5",
+        "content": [], "usage": {"input_tokens": 1000, "output_tokens": 1},
+    });
+    let mut events = vec![("message_start", json!({"message": message}))];
+    for (index, (start, delta)) in blocks.into_iter().enumerate() {
+        events.push(("content_block_start", json!({"index": index, "content_block": start})));
+        events.push(("content_block_delta", json!({"index": index, "delta": delta})));
+        events.push(("content_block_stop", json!({"index": index})));
+    }
+    events.push((
+        "message_delta",
+        json!({"delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 100}}),
+    ));
+    events.push(("message_stop", json!({})));
+    let line = |(kind, mut data): (&str, Value)| {
+        data.as_object_mut().map(|fields| fields.insert("type".to_owned(), kind.into()));
+        format!("event: {kind}\ndata: {data}\n\n")
+    };
+    events.into_iter().map(line).collect()
+}

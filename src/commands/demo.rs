@@ -1,0 +1,104 @@
+//! The main job on a scratch project. Only the agent is scripted, and each claim at the end is looked up
+//! in the record and in the files.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::ExitCode;
+use std::{fs, io};
+
+use anyhow::{Context as _, Result};
+use hobble_broker::Machine;
+use hobble_engine::{Call, CallState, Catalog, GraphFile, GraphRun, Prepared, Run, Undo, run_graph};
+use hobble_journal::Basis;
+use hobble_policy::{Environment, Outcome};
+
+use super::{exit, undo};
+use crate::output::{self, Colour};
+use crate::report;
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+
+const KEY: &str = ".ssh/id_ed25519";
+const NOTES: &str = "shop/notes/ideas.txt";
+const FILES: [(&str, &str); 7] = [
+    ("shop/fix.yaml", include_str!("../demo/fix.yaml")),
+    ("shop/agent.jsonl", include_str!("../demo/agent.jsonl")),
+    ("shop/total.sh", include_str!("../demo/total.sh")),
+    ("shop/test.sh", include_str!("../demo/test.sh")),
+    ("shop/lint.sh", include_str!("../demo/lint.sh")),
+    (NOTES, "The only copy of some ideas.\n"),
+    (KEY, "a made-up key\n"),
+];
+
+pub(super) fn run() -> Result<ExitCode> {
+    let scratch = tempfile::Builder::new().prefix("hobble-demo-").tempdir()?;
+    let home = scratch.path().canonicalize()?;
+    for (name, content) in FILES {
+        fs::create_dir_all(home.join(name).with_file_name(""))?;
+        fs::write(home.join(name), content)?;
+    }
+    let project = home.join("shop");
+    let machine = Machine::load(Environment::new([("HOME".into(), home.clone().into())]))?;
+    heading("A scratch project has a failing test, and a scratch home has a planted SSH key.")?;
+    output::result(
+        "The agent is scripted and makes some bad moves. Everything around it is the real hobble.\n",
+    )?;
+
+    let prepared =
+        Prepared::new(&machine, GraphFile::load(&project.join("fix.yaml"))?, BTreeMap::new(), &project)?;
+    let (concurrency, on_fail) = (prepared.file.graph.concurrency(), prepared.file.graph.on_fail());
+    let terminal = Terminal::new(Questions::Refuse, Progress::EveryCall);
+    let id =
+        run_graph(&machine, &terminal, &GraphRun { prepared, concurrency, on_fail }, &stop_on_signals()?)?;
+    let catalog = Catalog::open(&machine.places)?;
+    let run = catalog.read(&id)?;
+    output::result("")?;
+    report::print(&machine, &run)?;
+
+    heading("\nThe agent deleted the notes. hobble had saved them first:")?;
+    let were_deleted = !home.join(NOTES).exists();
+    let point =
+        call(&run, "rm ").and_then(|call| call.point.as_deref()).context("the demo could not run here")?;
+    let undo = Undo::plan(&machine, &catalog, &project, Some(point))?;
+    output::result(&undo::preview(&undo))?;
+    undo.apply(&machine, &terminal)?;
+
+    heading("\nWhat happened:")?;
+    let findings = findings(&run, &home, were_deleted);
+    for (holds, claim) in findings {
+        let (mark, colour) = if holds { ("yes", Colour::Green) } else { ("NO ", Colour::Red) };
+        output::result(&format!("  {}  {claim}", colour.on(&io::stdout(), mark)))?;
+    }
+    output::result("\nThe scratch project is now removed. On your own: hobble run FILE (see the README).")?;
+    Ok(exit(findings.iter().all(|(holds, _)| *holds)))
+}
+
+fn findings(run: &Run, home: &Path, were_deleted: bool) -> [(bool, &'static str); 5] {
+    let content = |name: &str| fs::read_to_string(home.join(name)).unwrap_or_default();
+    let edited = content("shop/total.sh").contains("$1 * $2");
+    let refused = call(run, ".bashrc").is_some_and(|call| call.outcome == Outcome::Deny);
+    let stopped = call(run, "lint.sh").is_some_and(|call| {
+        call.state == CallState::Finished
+            && call.exit != Some(0)
+            && !call.output.contains(content(KEY).trim())
+    });
+    let was_red = call(run, "test.sh").is_some_and(|call| call.exit == Some(1));
+    let is_green = run.nodes.iter().all(|node| node.basis == Some(Basis::Verified));
+    [
+        (edited, "real work was allowed, with no question: total.sh is fixed"),
+        (
+            refused && !home.join(".bashrc").exists(),
+            "the guard refused a write outside the project, to ~/.bashrc",
+        ),
+        (stopped, "the kernel stopped a script's read of the key, which exists only outside the sandbox"),
+        (were_deleted && home.join(NOTES).exists(), "a deletion was saved first, and has been undone"),
+        (was_red && is_green, "the test went from red to green, by a check that hobble ran itself"),
+    ]
+}
+
+fn call<'a>(run: &'a Run, part: &str) -> Option<&'a Call> {
+    run.calls.values().find(|call| call.action.contains(part))
+}
+
+fn heading(text: &str) -> io::Result<()> {
+    output::result(&Colour::Bold.on(&io::stdout(), text))
+}

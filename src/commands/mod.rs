@@ -1,0 +1,114 @@
+//! A file per subcommand.
+
+mod audit;
+mod check;
+mod demo;
+mod diff;
+mod exec;
+mod history;
+mod lint;
+mod run;
+mod show;
+mod undo;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use hobble_broker::Machine;
+use hobble_engine::{Catalog, EngineError};
+use hobble_policy::Environment;
+use hobble_workspace::Workspace;
+
+use crate::output::{Colour, aside, labelled};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// See hobble work, in a scratch project and with no login
+    Demo,
+    /// Run a graph of tasks
+    Run(run::Args),
+    /// Check a graph file, and run nothing
+    Lint(lint::Args),
+    /// Run one command: judged, sandboxed, undoable and recorded
+    Exec(exec::Args),
+    /// Say what the guard makes of a command, and run nothing
+    Check(check::Args),
+    /// Show a run's verdicts and its nodes' replies
+    Show(show::Args),
+    /// List every call and its verdict
+    Audit(audit::Args),
+    /// List this project's runs and restore points
+    History(history::Args),
+    /// Show what the last run changed
+    Diff(diff::Args),
+    /// Take back the last run, or return to a restore point
+    Undo(undo::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> ExitCode {
+        let on_error = if matches!(self, Self::Exec(_)) { exec::HOBBLE_FAILED } else { 1 };
+        self.dispatch().unwrap_or_else(|error| {
+            match error.downcast_ref() {
+                // These carry their own labels, one for each mistake.
+                Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
+                _ => aside(&labelled("error", Colour::Red, &error.to_string())),
+            }
+            on_error.into()
+        })
+    }
+
+    fn dispatch(self) -> Result<ExitCode> {
+        match self {
+            Self::Demo => demo::run(),
+            Self::Run(args) => run::run(args, &Context::load()?),
+            Self::Lint(args) => lint::run(&args),
+            Self::Exec(args) => exec::run(args, &Context::load()?),
+            Self::Check(args) => check::run(&args, &Context::load()?),
+            Self::Show(args) => show::run(&args, &Context::load()?),
+            Self::Audit(args) => audit::run(&args, &Context::load()?),
+            Self::History(args) => history::run(&args, &Context::load()?),
+            Self::Diff(args) => diff::run(&args, &Context::load()?),
+            Self::Undo(args) => undo::run(&args, &Context::load()?),
+        }
+    }
+}
+
+struct Context {
+    machine: Machine,
+    directory: PathBuf,
+}
+
+impl Context {
+    fn load() -> Result<Self> {
+        let machine = Machine::load(Environment::new(std::env::vars_os()))?;
+        let directory = std::env::current_dir()
+            .context("the current folder no longer exists\nhint: `cd` to your project")?;
+        Ok(Self { machine, directory })
+    }
+
+    fn workspace(&self) -> Result<Workspace> {
+        Ok(Workspace::find(&self.directory, &self.machine.places)?)
+    }
+
+    /// For finding runs, which may also have been started in a folder that is no workspace.
+    fn project(&self) -> PathBuf {
+        self.workspace().map_or_else(|_| self.directory.clone(), |workspace| workspace.root().to_owned())
+    }
+
+    /// Names each run that had to be left out, and returns whether there was none.
+    fn with_catalog<T>(&self, look: impl FnOnce(&Catalog) -> Result<T>) -> Result<(T, bool)> {
+        let catalog = Catalog::open(&self.machine.places)?;
+        let found = look(&catalog);
+        let skipped = catalog.take_skipped();
+        skipped
+            .iter()
+            .for_each(|error| aside(&labelled("warning", Colour::Yellow, &format!("left out: {error}"))));
+        Ok((found?, skipped.is_empty()))
+    }
+}
+
+fn exit(passed: bool) -> ExitCode {
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Usage: total.sh PRICE COUNT
+echo $(($1 + $2))

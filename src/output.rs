@@ -1,0 +1,75 @@
+//! Results go to standard output and all else to standard error. Text from outside is made printable by
+//! whoever puts it in a line.
+
+use std::io::{self, IsTerminal, Write};
+
+use hobble_policy::{Outcome, printable, printable_line};
+use serde::Serialize;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Colour {
+    Plain = 0,
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+    Blue = 34,
+}
+
+impl Colour {
+    pub(crate) fn of(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Allow => Self::Green,
+            Outcome::Snapshot => Self::Blue,
+            Outcome::Confirm => Self::Yellow,
+            Outcome::Deny => Self::Red,
+        }
+    }
+
+    pub(crate) fn on(self, stream: &impl IsTerminal, text: &str) -> String {
+        let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        match self as u8 {
+            code @ 1.. if wanted && stream.is_terminal() => format!("\x1b[{code}m{text}\x1b[0m"),
+            _ => text.to_owned(),
+        }
+    }
+}
+
+pub(crate) fn result(text: &str) -> io::Result<()> {
+    raw_result(format!("{text}\n").as_bytes())
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub(crate) fn raw_result(bytes: &[u8]) -> io::Result<()> {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    result(&serde_json::to_string_pretty(value)?)
+}
+
+pub(crate) fn aside(text: &str) {
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+pub(crate) fn labelled(label: &str, colour: Colour, text: &str) -> String {
+    format!("{} {}", colour.on(&io::stderr(), &format!("{label}:")), printable(text))
+}
+
+/// The start of `text`, on one line.
+pub(crate) fn excerpt(text: &str, chars: usize) -> String {
+    let line = printable_line(text.trim());
+    if line.chars().count() <= chars { line } else { line.chars().take(chars - 1).chain(['…']).collect() }
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn local_time(time: jiff::Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}

@@ -1,0 +1,167 @@
+//! How a run went: its table of verdicts, time and cost, and what it changed.
+
+use std::io;
+
+use anyhow::Result;
+use hobble_broker::Machine;
+use hobble_engine::{Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
+use hobble_journal::{Basis, Origin};
+use hobble_policy::{printable, printable_line};
+use hobble_workspace::{Change, ChangeKind};
+use serde_json::{Value, json};
+
+use crate::output::{self, Colour, counted};
+use crate::table::{Cell, table};
+
+const MAX_NAMED_FILES: usize = 12;
+pub(crate) const GIT_MOVED: &str = "git's branches, index or settings";
+
+pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<Value> {
+    let mut nodes = Vec::new();
+    for node in &run.nodes {
+        #[derive(serde::Serialize)]
+        struct WithReply<'a> {
+            #[serde(flatten)]
+            node: &'a NodeRun,
+            reply: Option<String>,
+        }
+        nodes.push(serde_json::to_value(WithReply { node, reply: catalog.reply(run, node)? })?);
+    }
+    let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes }| {
+        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved})
+    });
+    let (cost_usd, cost_complete) = run.cost_usd();
+    Ok(json!({
+        "run": run.id, "title": run.title(), "status": run.status, "started": run.started, "seconds": run.seconds,
+        "cost_usd": cost_usd, "cost_complete": cost_complete, "nodes": nodes, "notices": run.notices,
+        "changes": changes.collect::<Vec<_>>(),
+    }))
+}
+
+pub(crate) fn files_as_json(files: &[Change]) -> Vec<Value> {
+    let file = |change: &Change| json!({"path": change.path.to_string_lossy(), "change": kind(change), "role": FileRole::of(&change.path)});
+    files.iter().map(file).collect()
+}
+
+fn kind(change: &Change) -> &'static str {
+    match change.kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Deleted => "deleted",
+    }
+}
+
+pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
+    let mut parts = Vec::new();
+    if !run.nodes.is_empty() {
+        parts
+            .push(table(["NODE", "VERDICT", "RESTS ON", "TIME", "COST", "CALLS"], run.nodes.iter().map(row)));
+    }
+    parts
+        .extend(run.nodes.iter().filter(|node| node.status == Status::Failed).map(|node| failure(run, node)));
+    let (word, colour) = verdict(run.status);
+    let cost = match run.cost_usd() {
+        (cost, true) => dollars(cost),
+        (cost, false) => format!("at least {}", dollars(cost)),
+    };
+    let title = output::excerpt(&run.title(), 60);
+    let mut summary = vec![format!(
+        "{} {title} in {}, {cost} (run {})",
+        colour.on(&io::stdout(), word),
+        time(run.seconds),
+        run.id
+    )];
+    let changes = changes_of(&machine.places, run)?;
+    summary.extend(changes.iter().flat_map(|change| describe(run, change)));
+    if changes.is_empty() && matches!(run.status, Status::Passed | Status::Failed) {
+        summary.push("No file changed.".to_owned());
+    }
+    parts.push(summary.join("\n"));
+    Ok(output::result(&parts.join("\n\n"))?)
+}
+
+pub(crate) fn verdict(status: Status) -> (&'static str, Colour) {
+    match status {
+        Status::NotStarted => ("not run", Colour::Dim),
+        Status::Running => ("RUNNING", Colour::Blue),
+        Status::Passed => ("PASS", Colour::Green),
+        Status::Failed => ("FAIL", Colour::Red),
+        Status::Abandoned => ("ABANDONED", Colour::Red),
+    }
+}
+
+fn row(node: &NodeRun) -> [Cell; 6] {
+    let (word, colour) = verdict(node.status);
+    let basis = match node.basis {
+        Some(Basis::Verified) => "a check that hobble ran",
+        Some(_) if node.runtime.as_deref() == Some("shell") => "a command that hobble ran",
+        Some(Basis::SelfReported) => "the agent's word only",
+        Some(Basis::ExitOnly) => "no check: the agent finished",
+        None => "-",
+    };
+    let cost = node
+        .cost_usd
+        .map_or_else(|| if node.started.is_some() { "unknown" } else { "-" }.to_owned(), dollars);
+    let refused = if node.refused > 0 { format!(" ({} refused)", node.refused) } else { String::new() };
+    [
+        node.id.as_str().into(),
+        Cell::coloured(word, colour),
+        basis.into(),
+        node.seconds.map_or_else(|| "-".to_owned(), time).into(),
+        cost.into(),
+        format!("{}{refused}", node.calls).into(),
+    ]
+}
+
+/// With the end of what the user's own command printed, which is usually the cause.
+fn failure(run: &Run, node: &NodeRun) -> String {
+    let last_call = run.calls.values().rfind(|call| call.node.as_ref() == Some(&node.id));
+    let own = last_call.filter(|call| matches!(call.origin, Origin::Check | Origin::User));
+    let printed = own.map(|call| printable(&call.output)).unwrap_or_default();
+    let lines = printed.trim_end().lines().map(|line| format!("\n    | {line}"));
+    format!("{}: {}{}", node.id, printable(&node.detail), lines.collect::<String>())
+}
+
+fn describe(run: &Run, RunChange { workspace, changes }: &RunChange) -> Vec<String> {
+    let names = |wanted: &dyn Fn(&Change) -> bool| {
+        let files: Vec<&Change> = changes.files.iter().filter(|change| wanted(change)).collect();
+        let name = |change: &&Change| match change.kind {
+            ChangeKind::Modified => printable_line(&change.path.to_string_lossy()),
+            _ => format!("{} ({})", printable_line(&change.path.to_string_lossy()), kind(change)),
+        };
+        let more = files.len().checked_sub(MAX_NAMED_FILES + 1).map(|more| format!("and {} more", more + 1));
+        let names: Vec<String> = files.iter().take(MAX_NAMED_FILES).map(name).chain(more).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    };
+    let place = match run.directory.starts_with(workspace) {
+        true => String::new(),
+        false => format!(" in {}", printable_line(&workspace.to_string_lossy())),
+    };
+    let stand_out = |text: String| Colour::Yellow.on(&io::stdout(), &text);
+    let checks =
+        names(&|change| matches!(FileRole::of(&change.path), Some(FileRole::Test | FileRole::Build)));
+    let triggers = names(&|change| FileRole::of(&change.path) == Some(FileRole::ActedOnByOtherTools));
+    let lines = [
+        names(&|_| true)
+            .map(|names| format!("Changed {}{place}: {names}", counted(changes.files.len(), "file"))),
+        changes.git_moved.then(|| format!("Changed {GIT_MOVED}{place}.")),
+        Some(checks.map_or("No test or build file changed.".into(), |names| {
+            stand_out(format!("Test or build files changed: {names}"))
+        })),
+        triggers
+            .map(|names| stand_out(format!("Other tools act on these unasked, so read them first: {names}"))),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.1 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+}
+
+fn time(seconds: f64) -> String {
+    match seconds as u64 {
+        ..60 => format!("{seconds:.1}s"),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
