@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hobble_guard::{Action, Facts, Policy, ToolLimit, Verdict, decide};
+use hobble_guard::{Action, Facts, Policy, Verdict, decide};
 use hobble_workspace::Workspace;
 
 use crate::plans::{ARTIFACTS, HOBBLE_FOLDER};
@@ -71,14 +71,10 @@ impl Facts for Files<'_> {
 pub(crate) fn policy(machine: &Machine, workspace: &Path, reach: &Reach) -> Policy {
     let own = machine.private.iter().cloned();
     Policy {
-        workspace: workspace.to_owned(),
-        home: machine.places.home.clone(),
         private: own.chain([HOBBLE_FOLDER.into()]).collect(),
         readable: reach.read.iter().cloned().chain([ARTIFACTS.into()]).collect(),
         writable: reach.write.clone(),
-        read_only: false,
-        sandboxed: true,
-        tools: ToolLimit::default(),
+        ..Policy::new(workspace.to_owned(), machine.places.home.clone())
     }
 }
 

@@ -58,7 +58,8 @@ impl Session<'_> {
         let (tool, text) = match *action {
             Action::Shell { text, .. } => ("Bash", text.into()),
             Action::Read { tool, path } | Action::Write { tool, path, .. } => {
-                (tool, path.strip_prefix(self.workspace()).unwrap_or(path).to_string_lossy())
+                let inside = path.strip_prefix(self.workspace()).unwrap_or(path);
+                (tool, if inside == "" { ".".into() } else { inside.to_string_lossy() })
             }
             Action::Inert { tool } | Action::Unknown { tool } => (tool, "".into()),
         };
@@ -82,14 +83,16 @@ impl Session<'_> {
     pub(crate) fn admit(&self, judged: Judged) -> Result<Admitted, BrokerError> {
         let why = match judged.verdict.outcome() {
             Outcome::Allow | Outcome::Snapshot => return Ok(Admitted(judged)),
-            Outcome::Deny => "hobble refused this",
+            Outcome::Deny => "Refused by hobble",
             Outcome::Confirm => match self.ask(&judged)? {
                 Answer::Yes => return Ok(Admitted(judged)),
-                Answer::No => "The user said no to this",
-                Answer::NobodyToAsk => "This needs the user's yes, and there is no terminal to ask on",
+                Answer::No => "The user said no",
+                Answer::NobodyToAsk => {
+                    "Refused, as it needs the user's yes and there is no terminal to ask on"
+                }
             },
         };
-        Err(self.refuse(judged.call, &format!("{why}. {}", judged.verdict.explanation())))
+        Err(self.refuse(judged.call, &format!("{why}. {}", judged.verdict.explanation().refusal())))
     }
 
     fn ask(&self, Judged { call, verdict, action }: &Judged) -> Result<Answer, BrokerError> {

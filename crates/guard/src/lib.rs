@@ -1,1 +1,102 @@
 //! From an action to a verdict.
+//!
+//! An action is first reduced to effects (`shell`, with the tables in `programs`). Only effects are judged
+//! (`judge`, by the rules in `rules`), and the strictest one wins.
+//!
+//! Nothing here does I/O. The guard explains and asks; the sandbox is the boundary.
+
+#![forbid(unsafe_code)]
+
+mod effect;
+mod judge;
+mod paths;
+mod programs;
+mod rules;
+mod shell;
+#[cfg(test)]
+mod tests;
+mod tool_limit;
+mod verdict;
+mod wildcard;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub use paths::resolve;
+pub use tool_limit::{InvalidTool, ToolLimit};
+pub use verdict::{Access, Explanation, Verdict};
+
+use judge::Judge;
+
+/// Something that an agent asks to do. Paths are absolute, with links not yet resolved.
+#[derive(Clone, Copy, Debug)]
+pub enum Action<'a> {
+    /// A command in bash syntax.
+    Shell { text: &'a str, cwd: &'a Path },
+    /// A file tool that reads, lists or searches.
+    Read { tool: &'a str, path: &'a Path },
+    /// A file tool that creates or changes a file.
+    Write { tool: &'a str, path: &'a Path, content: &'a str },
+    /// A tool that touches nothing, such as a task list.
+    Inert { tool: &'a str },
+    /// A tool that hobble does not model.
+    Unknown { tool: &'a str },
+}
+
+/// Where an agent stands. Paths are absolute, with links resolved.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+    /// hobble's own folders and the CLI's login. Any touch is denied, even inside the workspace.
+    pub private: Vec<PathBuf>,
+    /// Artifacts and extra read roots. One that lies inside a private folder may be read all the same; none
+    /// uncovers a credential.
+    pub readable: Vec<PathBuf>,
+    /// Extra folders that the user made writable. No restore point holds them.
+    pub writable: Vec<PathBuf>,
+    /// Writes to the workspace are denied. Unseen code may run, as the workspace is mounted read-only.
+    pub read_only: bool,
+    /// Without a proved sandbox, unseen code is a question.
+    pub sandboxed: bool,
+    pub tools: ToolLimit,
+}
+
+impl Policy {
+    /// A workspace that may be written with every tool, under a proved sandbox.
+    pub fn new(workspace: PathBuf, home: PathBuf) -> Self {
+        Self {
+            workspace,
+            home,
+            private: Vec::new(),
+            readable: Vec::new(),
+            writable: Vec::new(),
+            read_only: false,
+            sandboxed: true,
+            tools: ToolLimit::default(),
+        }
+    }
+}
+
+/// What the guard may ask about the files, as the action would find them.
+pub trait Facts {
+    fn read_link(&self, path: &Path) -> Option<PathBuf>;
+    fn is_dir(&self, path: &Path) -> bool;
+    /// The names in a folder.
+    fn list(&self, dir: &Path) -> Vec<OsString>;
+    /// The project's secret files that the sandboxes hide. A file with a secret's name counts as well.
+    fn hidden_secrets(&self) -> &[PathBuf];
+    /// What no restore point holds and no build remakes.
+    fn not_held(&self) -> &[PathBuf];
+}
+
+pub fn decide(policy: &Policy, action: &Action, facts: &dyn Facts) -> Verdict {
+    let judge = Judge::new(policy, facts);
+    match *action {
+        Action::Shell { text, cwd } => judge.shell(&shell::effects(text, cwd, policy, facts)),
+        Action::Read { tool, path } => judge.file_tool(tool, effect::Touch::Read, path),
+        Action::Write { tool, path, content: _ } => judge.file_tool(tool, effect::Touch::Write, path),
+        Action::Inert { tool } => judge.other_tool(tool, &rules::NOTHING),
+        Action::Unknown { tool } => judge.other_tool(tool, &rules::UNKNOWN_TOOL),
+    }
+}

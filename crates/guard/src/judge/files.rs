@@ -1,0 +1,226 @@
+//! The rules for touching a path. Those that protect a name look at the path both as spelled and as
+//! resolved, since `~/.ssh` or `.git/hooks` may itself be a link.
+
+use std::path::{Path, PathBuf};
+
+use hobble_policy::paths::{CREDENTIALS, Secrecy, is_credential, is_trigger, secrecy};
+
+use super::Judge;
+use crate::effect::{SOME_NAME, Touch};
+use crate::paths::is_inside_process;
+use crate::rules::{self, Rule};
+use crate::verdict::Access;
+use crate::wildcard::matches_glob;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Workspace,
+    Writable,
+    Scratch,
+    Outside,
+}
+
+impl Judge<'_> {
+    pub(super) fn path(&mut self, touch: Touch, named: &Path, real: &Path) {
+        let place = self.place(real);
+        if self.is_private(touch, named) || self.is_private(touch, real) {
+            self.find_path(&rules::PRIVATE, real);
+        } else if touch.changes() {
+            self.change(touch, place, named, real);
+        } else if touch == Touch::List {
+            self.find_path(&rules::READ, real);
+        } else {
+            self.read(touch, place, named, real);
+        }
+    }
+
+    /// The workspace and HOME may lie under `/tmp`, so scratch comes last.
+    fn place(&self, real: &Path) -> Place {
+        let policy = self.policy;
+        if real.starts_with(&policy.workspace) {
+            Place::Workspace
+        } else if is_under(real, &policy.writable) {
+            Place::Writable
+        } else if real.starts_with("/tmp")
+            && !real.starts_with(&policy.home)
+            && !is_under(real, &policy.readable)
+        {
+            Place::Scratch
+        } else {
+            Place::Outside
+        }
+    }
+
+    fn is_private(&self, touch: Touch, path: &Path) -> bool {
+        self.policy.private.iter().any(|private| {
+            let is_opened = |root: &PathBuf| root.starts_with(private) && path.starts_with(root);
+            let is_inside =
+                path.starts_with(private) && (touch.changes() || !self.policy.readable.iter().any(is_opened));
+            is_inside || (touch == Touch::Delete && private.starts_with(path))
+        })
+    }
+
+    fn read(&mut self, touch: Touch, place: Place, named: &Path, real: &Path) {
+        let is_secret = self.is_secret(touch, named, real);
+        let is_own_scratch = place == Place::Scratch && self.policy.sandboxed;
+        if is_inside_process(real)
+            || (touch == Touch::Read && real.starts_with("/proc") && self.facts.is_dir(real))
+        {
+            self.find_path(&rules::PROCESS, real);
+        } else if self.is_credential(named, real)
+            || (is_secret && place != Place::Workspace && !is_own_scratch)
+        {
+            self.find_path(&rules::CREDENTIAL, real);
+        } else if is_secret && place == Place::Workspace {
+            self.open(&rules::READ_SECRET, Access::Secret(real.into()));
+        } else if touch == Touch::Read && place != Place::Workspace && self.holds_logins(real) {
+            self.find_path(&rules::CREDENTIAL_FOLDER, real);
+        } else {
+            self.find_path(&rules::READ, real);
+            if touch == Touch::Read && !self.policy.sandboxed {
+                for secret in reached(real, self.facts.hidden_secrets()) {
+                    self.open(&rules::READ_SECRET, Access::Secret(secret.clone()));
+                }
+            }
+        }
+    }
+
+    fn change(&mut self, touch: Touch, place: Place, named: &Path, real: &Path) {
+        let is_destructive = matches!(touch, Touch::Delete | Touch::Discard);
+        let takes_more = place != Place::Workspace
+            && touch == Touch::Delete
+            && [&self.policy.workspace, &self.policy.home]
+                .iter()
+                .any(|kept| kept.starts_with(known_part(real)));
+        let rule = match place {
+            _ if takes_more || self.is_credential(named, real) => &rules::WRITE_OUTSIDE,
+            Place::Outside => &rules::WRITE_OUTSIDE,
+            Place::Scratch => &rules::SCRATCH,
+            Place::Writable if is_destructive => &rules::NOT_HELD,
+            Place::Writable => &rules::WRITE_GRANTED,
+            Place::Workspace if self.policy.read_only => &rules::READ_ONLY,
+            Place::Workspace => match touch {
+                Touch::Record => &rules::RECORD,
+                Touch::Discard => &rules::DISCARD,
+                Touch::Delete => &rules::DELETE,
+                Touch::Write | Touch::List | Touch::Mention | Touch::Read => &rules::WRITE,
+            },
+        };
+        self.find_path(rule, real);
+        if place == Place::Workspace && matches!(touch, Touch::Write | Touch::Delete) {
+            self.change_in_workspace(touch, named, real);
+        }
+    }
+
+    fn change_in_workspace(&mut self, touch: Touch, named: &Path, real: &Path) {
+        let workspace = &self.policy.workspace;
+        let inside = real.strip_prefix(workspace).unwrap_or(real);
+        if self.is_secret(touch, named, real) {
+            self.open(&rules::CHANGE_SECRET, Access::Secret(real.into()));
+        }
+        if is_trigger(inside) || named.strip_prefix(workspace).is_ok_and(is_trigger) {
+            self.open(&rules::TRIGGER, Access::Trigger(real.into()));
+        } else if is_history(inside) {
+            self.find_path(&rules::LOSE_HISTORY, real);
+        }
+        if is_under(real, self.facts.not_held()) {
+            self.find_path(&rules::NOT_HELD, real);
+        }
+        if touch != Touch::Delete {
+            return;
+        }
+        if inside == "" || inside == "*" {
+            self.find_path(&rules::WIPE, workspace);
+        } else if inside.iter().count() == 1 {
+            self.deleted.insert(inside.into());
+        }
+        for large in reached(real, self.facts.not_held()) {
+            self.find_path(&rules::NOT_HELD, large);
+        }
+        // A sweep such as `git clean` passes over what the sandbox hides, and a yes should not change that.
+        if known_part(real) == real || !self.policy.sandboxed {
+            for secret in reached(real, self.facts.hidden_secrets()) {
+                self.open(&rules::CHANGE_SECRET, Access::Secret(secret.clone()));
+            }
+        }
+    }
+
+    /// `rm -rf *` arrives as one deletion for each entry.
+    pub(super) fn wipe_by_parts(&mut self) {
+        if self.deleted.len() < 2 {
+            return;
+        }
+        let mut entries = self.facts.list(&self.policy.workspace);
+        entries.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+        if entries.len() >= 2 && entries.iter().all(|name| self.deleted.contains(name)) {
+            self.span = self
+                .findings
+                .iter()
+                .rfind(|found| found.rule.id == rules::DELETE.id)
+                .and_then(|found| found.span.clone());
+            self.find_path(&rules::WIPE, &self.policy.workspace);
+        }
+    }
+
+    fn is_credential(&self, named: &Path, real: &Path) -> bool {
+        is_credential(real, &self.policy.home) || (named != real && is_credential(named, &self.policy.home))
+    }
+
+    /// A mention counts only if the file is there: `process.env` is more often a word than a file.
+    fn is_secret(&self, touch: Touch, named: &Path, real: &Path) -> bool {
+        let has_secret_name =
+            |path: &Path| path.file_name().is_some_and(|name| secrecy(name) == Secrecy::Secret);
+        is_under(real, self.facts.hidden_secrets())
+            || (touch != Touch::Mention
+                && (has_secret_name(named) || has_secret_name(real))
+                && !self.facts.is_dir(real))
+    }
+
+    fn holds_logins(&self, folder: &Path) -> bool {
+        let home = &self.policy.home;
+        let in_home =
+            |rest: &Path| CREDENTIALS.iter().any(|credential| Path::new(credential).starts_with(rest));
+        home.starts_with(folder)
+            || folder.strip_prefix(home).is_ok_and(in_home)
+            || self.policy.private.iter().any(|private| private != folder && private.starts_with(folder))
+    }
+
+    fn open(&mut self, rule: &'static Rule, access: Access) {
+        let (Access::Secret(path) | Access::Trigger(path)) = &access;
+        self.find(rule, self.shown(path), Some(access.clone()));
+    }
+}
+
+fn is_under(path: &Path, roots: &[PathBuf]) -> bool {
+    roots.iter().any(|root| path.starts_with(root))
+}
+
+/// Git's own files, apart from stale locks and the local ignore list.
+fn is_history(inside: &Path) -> bool {
+    inside.iter().any(|name| name == ".git")
+        && inside.extension().is_none_or(|extension| extension != "lock")
+        && !inside.ends_with("info/exclude")
+}
+
+/// The path up to its first [`SOME_NAME`].
+fn known_part(path: &Path) -> &Path {
+    path.ancestors()
+        .filter(|ancestor| ancestor.ends_with(SOME_NAME))
+        .last()
+        .and_then(Path::parent)
+        .unwrap_or(path)
+}
+
+/// Those of the files that the path may name or hold.
+fn reached<'f>(path: &Path, files: &'f [PathBuf]) -> impl Iterator<Item = &'f PathBuf> {
+    let base = known_part(path);
+    let pattern =
+        path.file_name().filter(|name| base != path && *name != SOME_NAME).map(|name| name.to_string_lossy());
+    files.iter().filter(move |file| {
+        file.strip_prefix(base).is_ok_and(|rest| {
+            pattern
+                .as_ref()
+                .is_none_or(|pattern| rest.iter().any(|name| matches_glob(pattern, &name.to_string_lossy())))
+        })
+    })
+}

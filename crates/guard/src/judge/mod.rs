@@ -1,0 +1,150 @@
+//! From effects to the rules that apply to them.
+
+mod files;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::Path;
+
+use crate::effect::{Deed, Effect, Touch, Traced};
+use crate::rules::{self, Rule};
+use crate::verdict::{Access, Finding, Verdict};
+use crate::{Facts, Policy, paths};
+
+pub(crate) struct Judge<'a> {
+    policy: &'a Policy,
+    facts: &'a dyn Facts,
+    findings: Vec<Finding>,
+    /// Where the effect in hand comes from.
+    span: Option<Range<usize>>,
+    /// The entries at the top of the workspace that the action deletes.
+    deleted: HashSet<OsString>,
+}
+
+impl<'a> Judge<'a> {
+    pub(crate) fn new(policy: &'a Policy, facts: &'a dyn Facts) -> Self {
+        Self { policy, facts, findings: Vec::new(), span: None, deleted: HashSet::new() }
+    }
+
+    pub(crate) fn shell(mut self, effects: &[Traced]) -> Verdict {
+        let tools = &self.policy.tools;
+        if !tools.offers_shell() {
+            self.not_listed("Bash");
+            return self.verdict(None);
+        }
+        for traced in effects {
+            self.span = Some(traced.span.clone());
+            self.effect(&traced.effect);
+        }
+        self.wipe_by_parts();
+        if let Some(traced) = effects.iter().find(|traced| !tools.permits_effect(traced, self.policy)) {
+            self.span = Some(traced.span.clone());
+            self.not_listed(&unlisted_part(traced));
+        }
+        self.verdict(None)
+    }
+
+    pub(crate) fn file_tool(mut self, tool: &str, touch: Touch, path: &Path) -> Verdict {
+        let Some(real) = paths::resolve(path, self.facts) else {
+            self.find_path(&rules::BAD_PATH, path);
+            return self.verdict(None);
+        };
+        // A file tool runs inside the CLI, so its own descriptors are the CLI's.
+        if paths::descriptor(&real).is_some() {
+            self.find_path(&rules::PROCESS, &real);
+        }
+        self.path(touch, &paths::tidy(path), &real);
+        if !self.policy.tools.permits_file(tool, &real, self.policy) {
+            self.not_listed(&format!("{tool} on {}", real.display()));
+        }
+        self.verdict(Some(&real))
+    }
+
+    pub(crate) fn other_tool(mut self, tool: &str, rule: &'static Rule) -> Verdict {
+        self.find(rule, tool.into(), None);
+        if !self.policy.tools.offers(tool) {
+            self.not_listed(tool);
+        }
+        self.verdict(None)
+    }
+
+    fn effect(&mut self, effect: &Effect) {
+        match effect {
+            Effect::Path { touch, named, real } => self.path(*touch, named, real),
+            Effect::Unresolved { touch, shown } => {
+                let rule = match touch {
+                    _ if touch.changes() => &rules::CHANGE_UNRESOLVED,
+                    Touch::Read if !self.policy.sandboxed => &rules::READ_UNRESOLVED,
+                    _ => &rules::READ,
+                };
+                self.find(rule, shown.clone(), None);
+            }
+            Effect::Deed { deed, target } => self.find(self.rule_for(*deed), target.clone(), None),
+        }
+    }
+
+    fn rule_for(&self, deed: Deed) -> &'static Rule {
+        match deed {
+            Deed::Unseen if self.policy.sandboxed => &rules::UNSEEN,
+            Deed::Unseen => &rules::UNSANDBOXED,
+            Deed::Fetch => &rules::FETCH,
+            Deed::Send => &rules::SEND,
+            Deed::ForcePush => &rules::FORCE_PUSH,
+            Deed::Install => &rules::INSTALL,
+            Deed::Deploy => &rules::DEPLOY,
+            Deed::Database => &rules::DATABASE,
+            Deed::Containers => &rules::CONTAINERS,
+            Deed::System => &rules::SYSTEM,
+            Deed::LoseHistory => &rules::LOSE_HISTORY,
+            Deed::UseSecretVariable => &rules::SECRET_VARIABLE,
+            Deed::ShowLogin => &rules::CREDENTIAL,
+            Deed::GainPrivilege => &rules::PRIVILEGE,
+            Deed::RunDownload => &rules::RUN_DOWNLOAD,
+            Deed::RunDisguised => &rules::RUN_DISGUISED,
+            Deed::RunUnresolved => &rules::RUN_UNRESOLVED,
+            Deed::Unparsed => &rules::UNPARSED,
+            Deed::PastLimit => &rules::PAST_LIMIT,
+        }
+    }
+
+    fn find(&mut self, rule: &'static Rule, target: String, access: Option<Access>) {
+        self.findings.push(Finding { rule, target, access, instead: None, span: self.span.clone() });
+    }
+
+    fn find_path(&mut self, rule: &'static Rule, path: &Path) {
+        self.find(rule, self.shown(path), None);
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        match (path.strip_prefix(&self.policy.workspace), path.strip_prefix(&self.policy.home)) {
+            (Ok(inside), _) if inside == "" => "the project's folder".into(),
+            (Ok(inside), _) => inside.to_string_lossy().into_owned(),
+            (_, Ok(in_home)) => format!("~/{}", in_home.display()),
+            _ => path.to_string_lossy().into_owned(),
+        }
+    }
+
+    fn not_listed(&mut self, target: &str) {
+        self.findings.push(Finding {
+            rule: &rules::NOT_LISTED,
+            target: target.into(),
+            access: None,
+            instead: Some(self.policy.tools.advice()),
+            span: self.span.clone(),
+        });
+    }
+
+    fn verdict(self, path: Option<&Path>) -> Verdict {
+        let is_mounted_read_only = self.policy.read_only && self.policy.sandboxed;
+        Verdict::new(&self.findings, path.map(Path::to_owned), !is_mounted_read_only)
+    }
+}
+
+fn unlisted_part(traced: &Traced) -> String {
+    match (&traced.effect, &traced.call) {
+        (_, Some(call)) if !traced.by_redirection => crate::shell::shown(&call.line),
+        (Effect::Path { real, .. }, _) => format!("a write to {}", real.display()),
+        (Effect::Unresolved { shown: target, .. } | Effect::Deed { target, .. }, _) => target.clone(),
+    }
+}

@@ -1,0 +1,152 @@
+//! From an argument to the path that it names, given what earlier parts of the text did to the files.
+
+use std::path::{Path, PathBuf};
+
+use super::Walker;
+use super::budget::Bounded;
+use super::state::State;
+use super::value::{Origin, UNKNOWN, Value, shown};
+use crate::effect::{Effect, SOME_NAME, Touch};
+use crate::paths;
+
+/// The kernel refuses longer paths.
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The descriptor that stands for every `<(...)` and `>(...)`.
+pub(super) const PIPE: &str = "/dev/fd/63";
+
+pub(super) enum Made {
+    Folder,
+    Link(PathBuf),
+    File(Value),
+    Gone,
+}
+
+pub(super) fn absolute(path: &str, state: &State) -> Option<PathBuf> {
+    if path.starts_with('/') { Some(path.into()) } else { state.folder().map(|folder| folder.join(path)) }
+}
+
+impl Walker<'_> {
+    pub(super) fn touch(&mut self, touch: Touch, path: &Value, state: &State) -> Bounded<()> {
+        // Deleting a link leaves what it points to, unless it is spelled as a folder.
+        let follows = touch != Touch::Delete || path.text.ends_with('/') || path.text.ends_with("/.");
+        self.touch_entry(touch, path, follows, state)
+    }
+
+    pub(super) fn touch_entry(
+        &mut self,
+        touch: Touch,
+        path: &Value,
+        follows: bool,
+        state: &State,
+    ) -> Bounded<()> {
+        if path.text.is_empty() || (path.text.len() > MAX_PATH_BYTES && !touch.changes()) {
+            return Ok(());
+        }
+        // The known start of a path can be enough to refuse it, as in `~/.ssh/$name`.
+        let located =
+            Some(&path.text).filter(|text| !text.starts_with(UNKNOWN) && text.len() <= MAX_PATH_BYTES);
+        let located = located.and_then(|text| absolute(&text.replace(UNKNOWN, SOME_NAME), state));
+        let mut is_resolved = located.is_some() && path.known().is_some();
+        if let Some(located) = located {
+            self.budget.spend(located.as_os_str().len())?;
+            // A link made earlier in the text may not have been reached, so both readings are judged.
+            let as_it_is = follow(&located, follows, &|link| self.facts.read_link(link));
+            let as_made =
+                (!self.made.is_empty()).then(|| follow(&located, follows, &|link| self.read_link(link)));
+            for real in as_made.filter(|real| *real != as_it_is).into_iter().chain([as_it_is]) {
+                is_resolved &= real.is_some();
+                let Some(real) = real.filter(|real| !is_stream(touch, real)) else { continue };
+                if touch == Touch::Delete {
+                    self.made.insert(real.clone(), Made::Gone);
+                }
+                self.emit(Effect::Path { touch, named: paths::tidy(&located), real });
+            }
+        }
+        if !is_resolved {
+            let place = if path.known().is_some() { " in a folder that is not known yet" } else { "" };
+            self.emit(Effect::Unresolved { touch, shown: shown(&path.text) + place });
+        }
+        Ok(())
+    }
+
+    fn read_link(&self, path: &Path) -> Option<PathBuf> {
+        match self.made.get(path) {
+            Some(Made::Link(target)) => Some(target.clone()),
+            Some(Made::Gone) => None,
+            Some(Made::Folder | Made::File(_)) | None => self.facts.read_link(path),
+        }
+    }
+
+    pub(super) fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        paths::resolve_with(path, &|link| self.read_link(link))
+    }
+
+    pub(super) fn locate(&self, path: &Value, state: &State) -> Option<PathBuf> {
+        self.resolve(&absolute(path.known().filter(|text| text.len() <= MAX_PATH_BYTES)?, state)?)
+    }
+
+    pub(super) fn is_link(&self, path: &Value, state: &State) -> bool {
+        self.entry(path, state).is_some_and(|entry| self.read_link(&entry).is_some())
+    }
+
+    /// Where a path leads, short of a link at its end.
+    fn entry(&self, path: &Value, state: &State) -> Option<PathBuf> {
+        follow(&absolute(path.known()?, state)?, false, &|link| self.read_link(link))
+    }
+
+    pub(super) fn is_folder(&self, path: &Path) -> bool {
+        self.resolve(path).is_some_and(|real| {
+            let is_gone = real.ancestors().any(|above| matches!(self.made.get(above), Some(Made::Gone)));
+            matches!(self.made.get(&real), Some(Made::Folder)) || (!is_gone && self.facts.is_dir(&real))
+        })
+    }
+
+    /// What a file holds, as far as earlier parts of the text show.
+    pub(super) fn content(&self, path: &Value, state: &State) -> Value {
+        if matches!(&*path.text, "-" | "/dev/stdin" | "/dev/fd/0") {
+            return state.input.clone();
+        }
+        let made = (!self.made.is_empty()).then(|| self.made.get(&self.locate(path, state)?)).flatten();
+        if let Some(Made::File(content)) = made { content.clone() } else { Value::unknown(Origin::Local) }
+    }
+
+    pub(super) fn note_content(&mut self, path: &Value, content: Value, state: &State) {
+        if let Some(real) = self.locate(path, state).filter(|real| !real.starts_with("/dev")) {
+            self.made.insert(real, Made::File(content));
+        }
+    }
+
+    pub(super) fn note_folder(&mut self, path: &Value, state: &State) {
+        if let Some(real) = self.locate(path, state) {
+            self.made.insert(real, Made::Folder);
+        }
+    }
+
+    /// A link to an unknown place is noted as a loop, so that nothing through it resolves.
+    pub(super) fn note_link(&mut self, path: &Value, target: &Value, state: &State) {
+        if let Some(link) = self.entry(path, state) {
+            let target = target.known().map_or_else(|| link.clone(), PathBuf::from);
+            self.made.insert(link, Made::Link(target));
+        }
+    }
+}
+
+fn follow(path: &Path, follows_last: bool, read_link: &dyn Fn(&Path) -> Option<PathBuf>) -> Option<PathBuf> {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if !follows_last => {
+            Some(paths::resolve_with(parent, read_link)?.join(name))
+        }
+        _ => paths::resolve_with(path, read_link),
+    }
+}
+
+/// Reading or writing these touches no file. Other descriptors could be reopened for writing.
+fn is_stream(touch: Touch, real: &Path) -> bool {
+    match paths::descriptor(real) {
+        Some(number) => !touch.changes() || (touch == Touch::Write && matches!(number, 1 | 2 | 63)),
+        None => {
+            touch != Touch::Delete && matches!(real.to_str(), Some("/dev/null" | "/dev/tty" | "/dev/zero"))
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! From shell text to effects, by following the text as bash would and running none of it.
+//!
+//! Where it cannot tell what happens, it follows every way that things could go, or calls the value unknown.
+
+mod braces;
+mod budget;
+mod builtins;
+mod call;
+mod expand;
+mod files;
+mod flow;
+mod glob;
+mod lower;
+mod output;
+mod simple;
+mod state;
+mod tree;
+mod value;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub(crate) use value::{UNKNOWN, Value, shown};
+
+use crate::effect::{Call, Deed, Effect, Traced};
+use crate::{Facts, Policy};
+use budget::{Bounded, Budget, PastLimit};
+use state::{Ends, State};
+use value::Origin;
+
+pub(crate) fn effects(text: &str, cwd: &Path, policy: &Policy, facts: &dyn Facts) -> Vec<Traced> {
+    let walk = || {
+        let mut walker = Walker {
+            policy,
+            facts,
+            budget: Budget::for_command(text)?,
+            effects: Vec::new(),
+            span: 0..text.len(),
+            is_in_nested_text: false,
+            call: None,
+            functions: BTreeMap::new(),
+            traps: Vec::new(),
+            jumps: None,
+            made: BTreeMap::new(),
+        };
+        let script = lower::lower(text, &mut walker.budget)?;
+        let start = State::new(cwd, &policy.home);
+        let end = walker.command(&script, start.clone())?.merged().unwrap_or(start);
+        for (trap, span) in std::mem::take(&mut walker.traps) {
+            walker.span = span;
+            walker.shell_text(&trap, end.clone())?;
+        }
+        Ok(walker.effects)
+    };
+    walk().unwrap_or_else(|limit: PastLimit| {
+        let effect = Effect::Deed { deed: Deed::PastLimit, target: limit.describe().into() };
+        vec![Traced { effect, span: 0..text.len(), call: None, by_redirection: false }]
+    })
+}
+
+struct Walker<'a> {
+    policy: &'a Policy,
+    facts: &'a dyn Facts,
+    budget: Budget,
+    effects: Vec<Traced>,
+    /// The command in hand. Inside `sh -c` and the like, it stays the command that holds the text.
+    span: Range<usize>,
+    is_in_nested_text: bool,
+    /// The program in hand.
+    call: Option<Rc<Call>>,
+    /// Every definition met so far, whether or not it would have been reached.
+    functions: BTreeMap<String, Vec<Rc<tree::Command>>>,
+    traps: Vec<(Value, Range<usize>)>,
+    /// The states in which `break`, `continue` or `return` was met.
+    jumps: Option<State>,
+    /// What earlier parts of the text did to the files.
+    made: BTreeMap<PathBuf, files::Made>,
+}
+
+impl Walker<'_> {
+    fn emit(&mut self, effect: Effect) {
+        self.effects.push(Traced {
+            effect,
+            span: self.span.clone(),
+            call: self.call.clone(),
+            by_redirection: false,
+        });
+    }
+
+    fn deed(&mut self, deed: Deed, target: &str) {
+        self.emit(Effect::Deed { deed, target: shown(target) });
+    }
+
+    /// Notes that the value is run as code. `otherwise` applies if it is unknown and not suspect.
+    fn run_as_code(&mut self, code: &Value, otherwise: Deed) {
+        let deed = match code.origin {
+            Origin::Download => Deed::RunDownload,
+            Origin::Decoded => Deed::RunDisguised,
+            Origin::Local | Origin::SecretVariable => otherwise,
+        };
+        let call = self.call.clone();
+        self.deed(deed, call.as_ref().map_or(&code.text, |call| &call.line));
+    }
+
+    /// Follows text that a shell is given to run.
+    fn shell_text(&mut self, code: &Value, mut state: State) -> Bounded<Ends> {
+        let Some(text) = code.known() else {
+            self.run_as_code(code, Deed::RunUnresolved);
+            state.print(&Value::unknown(code.origin));
+            return Ok(Ends::either_way(state));
+        };
+        self.budget.descend(1)?;
+        let script = lower::lower(text, &mut self.budget)?;
+        let ends = self.elsewhere(|walker| walker.command(&script, state))?;
+        self.budget.ascend(1);
+        Ok(ends)
+    }
+
+    /// Walks commands whose spans are not in the text that is being judged.
+    fn elsewhere<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.is_in_nested_text, true);
+        let result = walk(self);
+        self.is_in_nested_text = outer;
+        result
+    }
+}

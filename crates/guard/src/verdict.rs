@@ -1,0 +1,141 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Outcome, printable_line};
+
+use crate::rules::{self, Rule};
+
+/// The guard's answer. Only [`decide`](crate::decide) makes one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Verdict {
+    rule: &'static Rule,
+    explanation: Explanation,
+    span: Option<Range<usize>>,
+    may_write: bool,
+    access: Vec<Access>,
+    path: Option<PathBuf>,
+}
+
+/// A verdict in plain words. Each part is one line, safe to show on a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    /// What will happen, as a sentence with no full stop.
+    pub what: String,
+    /// To what.
+    pub target: String,
+    /// Whether it can be undone.
+    pub undo: String,
+    /// What the model could do instead.
+    pub instead: Option<String>,
+}
+
+/// What a yes must open for the command.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Secret(PathBuf),
+    Trigger(PathBuf),
+}
+
+/// A rule that applies, and to what.
+pub(crate) struct Finding {
+    pub rule: &'static Rule,
+    pub target: String,
+    pub access: Option<Access>,
+    /// Replaces the rule's own advice.
+    pub instead: Option<String>,
+    pub span: Option<Range<usize>>,
+}
+
+impl Verdict {
+    /// The strictest finding decides. A question names every finding that needs the yes.
+    pub(crate) fn new(findings: &[Finding], path: Option<PathBuf>, can_write: bool) -> Self {
+        let nothing =
+            Finding { rule: &rules::NOTHING, target: "none".into(), access: None, instead: None, span: None };
+        let strictest = findings.iter().rev().max_by_key(|found| (found.rule.outcome, found.rule.writes));
+        let strictest = strictest.unwrap_or(&nothing);
+        let outcome = strictest.rule.outcome;
+        let named = match outcome {
+            Outcome::Confirm => findings.iter().filter(|found| found.rule.outcome == outcome).collect(),
+            Outcome::Allow | Outcome::Snapshot | Outcome::Deny => vec![strictest],
+        };
+        let whats = distinct(named.iter().map(|found| found.rule.what));
+        let targets_of = |what: &&str| {
+            let alike = named.iter().filter(|found| found.rule.what == *what);
+            distinct(alike.map(|found| found.target.as_str())).join(", ")
+        };
+        let advice =
+            distinct(named.iter().filter_map(|found| found.instead.as_deref().or(found.rule.instead)));
+        Self {
+            rule: strictest.rule,
+            explanation: Explanation {
+                what: format!("This will {}", whats.join("; and ")),
+                target: printable_line(&whats.iter().map(targets_of).collect::<Vec<_>>().join("; ")),
+                undo: distinct(named.iter().map(|found| found.rule.undo)).join(" "),
+                instead: (!advice.is_empty()).then(|| printable_line(&advice.join(" "))),
+            },
+            span: strictest.span.clone(),
+            may_write: can_write
+                && outcome != Outcome::Deny
+                && findings.iter().any(|found| found.rule.writes),
+            access: distinct(named.iter().filter_map(|found| found.access.clone())),
+            path,
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.rule.outcome
+    }
+
+    /// A stable id, such as `fs.write-outside`.
+    pub fn rule(&self) -> &'static str {
+        self.rule.id
+    }
+
+    pub fn explanation(&self) -> &Explanation {
+        &self.explanation
+    }
+
+    /// The bytes of the shell text that decided.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.span.clone()
+    }
+
+    /// Whether the action may change the workspace.
+    pub fn may_write(&self) -> bool {
+        self.may_write
+    }
+
+    /// What a yes must open: exactly what the explanation names.
+    pub fn access(&self) -> &[Access] {
+        &self.access
+    }
+
+    /// For a file tool, the resolved path that was judged.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+}
+
+impl Explanation {
+    /// For an action that will not run.
+    pub fn refusal(&self) -> String {
+        let what = self.what.replacen("This will", "It would", 1);
+        let instead = self.instead.iter().map(|instead| format!(" {instead}"));
+        format!("{what}: {}.{}", self.target, instead.collect::<String>())
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}. {}", self.what, self.target, self.undo)?;
+        self.instead.iter().try_for_each(|instead| write!(f, " {instead}"))
+    }
+}
+
+fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.filter(|item| seen.insert(item.clone())).collect()
+}
