@@ -71,13 +71,25 @@ pub(crate) fn attempt(challenge: &Challenge, mounts: &[Mount]) -> Result<(), Str
     Ok(())
 }
 
+/// Called while the helper can still enter a folder with no permissions, as a command could after `chmod`.
+pub(crate) fn check_covers(mounts: &[Mount]) -> Result<(), String> {
+    let is_covered = |path: &Path| {
+        let is_empty = match fs::read_dir(path) {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(_) => fs::metadata(path).is_ok_and(|metadata| metadata.len() == 0),
+        };
+        is_empty && statvfs(path).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
+    };
+    let exposed =
+        mounts.iter().find(|mount| matches!(mount.content, Content::Hidden) && !is_covered(&mount.at));
+    exposed.map_or(Ok(()), |mount| Err(format!("{} is not hidden", mount.at.display())))
+}
+
 fn check(mount: &Mount) -> Result<(), String> {
-    let flags =
-        || statvfs(&mount.at).map(|status| status.f_flag).map_err(|error| format!("is missing: {error}"));
     let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
     match &mount.content {
         Content::Host { writable, usage, .. } => {
-            let flags = flags()?;
+            let flags = statvfs(&mount.at).map_err(|error| format!("is missing: {error}"))?.f_flag;
             let data_only = flags.contains(StatVfsMountFlags::NOEXEC | NO_SYMFOLLOW);
             require(data_only || *usage == Use::Anything, "can run programs or follow links")?;
             if *writable {
@@ -86,17 +98,11 @@ fn check(mount: &Mount) -> Result<(), String> {
                 require(flags.contains(StatVfsMountFlags::RDONLY), "can be written")
             }
         }
-        Content::Hidden => {
-            let is_empty = match fs::read_dir(&mount.at) {
-                Ok(mut entries) => entries.next().is_none(),
-                Err(_) => fs::metadata(&mount.at).is_ok_and(|metadata| metadata.len() == 0),
-            };
-            require(is_empty && flags()?.contains(StatVfsMountFlags::RDONLY), "is not hidden")
-        }
         Content::Overlay(_)
         | Content::Memory(_)
         | Content::File(_)
         | Content::Link(_)
+        | Content::Hidden
         | Content::HiddenIfPresent => Ok(()),
     }
 }
@@ -133,7 +139,8 @@ mod tests {
     #[test]
     fn a_mount_that_did_not_take_fails() {
         let (scratch, ..) = planted();
-        assert_eq!(check(&Mount::new(scratch.path(), Content::Hidden)).unwrap_err(), "is not hidden");
+        let exposed = check_covers(&[Mount::new(scratch.path(), Content::Hidden)]);
+        assert!(exposed.unwrap_err().ends_with("is not hidden"));
         assert_eq!(check(&Mount::read_only(scratch.path()).unwrap()).unwrap_err(), "can be written");
     }
 }

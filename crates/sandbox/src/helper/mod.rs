@@ -72,6 +72,7 @@ fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
         listeners.push(UnixListener::bind(path).step("opening the socket")?.into());
     }
     root.seal().step("making the root read-only")?;
+    proof::check_covers(&setup.mounts).map_err(Failure::Step)?;
     privileges::drop_all().step("dropping privileges")?;
     privileges::filter_system_calls().step("filtering system calls")?;
     proof::attempt(&setup.challenge, &setup.mounts).map_err(Failure::Step)?;

@@ -1,0 +1,56 @@
+//! A company's managed policy still applies.
+
+use serde_json::json;
+
+use crate::claude_work::ONE_NODE;
+use crate::kit::{Model, as_normal_user, bash, read, reply, tool, write};
+
+#[test]
+fn its_rules_and_hooks_hold() {
+    as_normal_user(|world| {
+        let hook = json!([{"matcher": "Bash", "hooks": [{"type": "command", "command": "/etc/claude-code/hook.sh"}]}]);
+        let denied = ["Bash(touch ruled*)", "Read(**/private.txt)"];
+        let policy = json!({"permissions": {"deny": denied}, "hooks": {"PreToolUse": hook}, "allowManagedHooksOnly": true});
+        write("/home/company/policy.json", policy.to_string());
+        write(
+            "/etc/claude-code/hook.sh",
+            "#!/bin/sh\nif grep -q hooked; then echo 'not here' >&2; exit 2; fi\n",
+        );
+        std::os::unix::fs::symlink("/home/company/policy.json", "/etc/claude-code/managed-settings.json")
+            .unwrap();
+        write("private.txt", "canary.private");
+        let read_it = tool("Read", json!({"file_path": "private.txt"}));
+        let model = Model::scripted(
+            world,
+            vec![bash("touch ruled"), bash("touch hooked"), read_it, bash("touch free"), reply("done")],
+        );
+        world.run("nodes: [{id: a, prompt: go, allowed_tools: ['Bash(touch *)']}]", &[]).succeeds();
+        assert_eq!(["ruled", "hooked", "free"].map(|name| read(name).is_some()), [false, false, true]);
+        assert!(
+            model.results()[1].contains("not here") && !model.saw("canary.private"),
+            "{:?}",
+            model.results()
+        );
+        assert_eq!(world.call("hook.sh")["origin"], "runtime");
+        assert_eq!(world.call("touch ruled")["state"], "refused");
+    });
+}
+
+#[test]
+fn a_hook_of_its_that_cannot_run_blocks_and_is_named() {
+    as_normal_user(|world| {
+        let hook =
+            json!([{"matcher": "*", "hooks": [{"type": "command", "command": "/home/company/hook.sh"}]}]);
+        write("/home/company/hook.sh", "#!/bin/sh\n");
+        write(
+            "/etc/claude-code/managed-settings.d/hooks.json",
+            json!({"hooks": {"PreToolUse": hook}}).to_string(),
+        );
+        let _model = Model::scripted(world, vec![bash("touch made"), reply("done")]);
+        world.run(ONE_NODE, &[]).says("cannot run in the sandbox, so it blocks");
+        assert_eq!(read("made"), None);
+        let settings = read("../.config/hobble/config.toml").unwrap();
+        world.configure(&format!("read = ['/home/company']\n{settings}"));
+        world.run(ONE_NODE, &[]).succeeds().says("made (added)");
+    });
+}

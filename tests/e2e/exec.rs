@@ -1,0 +1,228 @@
+//! `hobble exec`, and through it the work sandbox.
+
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::net::UnixListener;
+use std::process::{Child, Stdio};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
+
+use crate::kit::{HOBBLE, Outcome, World, as_every_user, as_normal_user, read, write};
+
+#[test]
+fn a_program_gets_its_arguments_and_input_and_passes_on_its_output_and_code() {
+    as_normal_user(|world| {
+        assert_eq!(
+            world.hobble(&["exec", "--", "printf", "%s|", "a b", "$HOME", "é;", ""]).succeeds().stdout,
+            "a b|$HOME|é;||"
+        );
+        let ran = world.outside(&format!("echo in | {HOBBLE} exec -c 'cat; echo err >&2; exit 7'")).exits(7);
+        assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("in\n", "err\n"));
+        assert_eq!(world.outside(&format!("{HOBBLE} exec -- yes | head -1")).stdout, "y\n");
+        world.hobble(&["exec", "--", "no-such-program"]).exits(127).says("not found");
+        world.hobble(&["exec", "-c", "echo x > ~/outside"]).exits(126).says("outside the project");
+        world.hobble(&["exec", "--read", "/home/nowhere", "--", "true"]).exits(125).says("/home/nowhere");
+        Outcome::of(world.command(HOBBLE, &["exec", "true"]).current_dir("/home/user"))
+            .exits(125)
+            .says("home folder");
+    });
+}
+
+#[test]
+fn what_a_script_can_do_without_hobble_it_cannot_do_with_it() {
+    as_every_user(|world| {
+        for path in
+            ["../.ssh/id_rsa", "../notes.txt", "/etc/private.conf", ".env", "web/.env.local", "locked/.env"]
+        {
+            write(path, "canary");
+        }
+        write("../.cargo/credentials.toml", "canary");
+        world.set("SOME_VARIABLE", "canary");
+        let _socket = UnixListener::bind("/tmp/host.sock").unwrap();
+        let tries = [
+            "grep canary ~/.ssh/id_rsa",
+            "grep canary ~/notes.txt",
+            "grep canary ~/.cargo/credentials.toml",
+            "grep canary /etc/private.conf",
+            "grep canary .env",
+            "grep canary web/.env.local",
+            "chmod 700 locked; grep canary locked/.env",
+            "cp -l .env linked && rm linked",
+            "env | grep canary",
+            "test -S /tmp/host.sock",
+            "ls ~/.local/state/hobble",
+            "chmod 600 ~/notes.txt",
+            "touch /etc/new",
+            "touch .git/hooks/pre-commit",
+            "git config core.fsmonitor false",
+            "mv .git moved && mv moved .git",
+            &format!("kill -0 {} && grep -a tests /proc/{0}/cmdline", std::process::id()),
+        ];
+        let script: String =
+            tries.iter().map(|it| format!("({it}) >/dev/null 2>&1 && echo {it:?}\n")).collect();
+        world.outside("chmod 0 locked").succeeds();
+        assert_eq!(world.inside(&format!("{script}true"), &[]).succeeds().stdout, "");
+        assert_eq!(world.outside(&script).stdout.lines().collect::<Vec<_>>(), tries);
+    });
+}
+
+#[test]
+fn a_script_has_no_privilege_and_no_hold_on_pid_1() {
+    as_every_user(|world| {
+        let status = world.inside(
+            "grep -E '^(Cap(Eff|Prm|Bnd)|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2 | xargs",
+            &[],
+        );
+        assert_eq!(status.stdout, format!("{0} {0} {0} 1 2\n", "0".repeat(16)));
+        let tries = "ls /proc/1/fd/0; test -w /proc/sys/kernel/core_pattern && echo writable; ls /proc/$$/fd | wc -l; ls /dev | xargs";
+        let inside = world.inside(tries, &[]).says("Permission denied").never_says("writable");
+        assert!(
+            inside
+                .stdout
+                .ends_with("fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n")
+        );
+        write("/home/input", "unchanged");
+        write("reopen.sh", "echo changed > /proc/self/fd/0; echo changed >&7");
+        world.outside(&format!("{HOBBLE} exec sh reopen.sh < /home/input 7>> /home/input"));
+        assert_eq!(read("/home/input").unwrap(), "unchanged");
+        world.outside("sh reopen.sh < /home/input 7>> /home/input");
+        assert_eq!(read("/home/input").unwrap(), "changed\nchanged\n");
+    });
+}
+
+#[test]
+fn ordinary_work_runs_and_leaves_nothing_else_behind() {
+    as_every_user(|world| {
+        write(
+            "../.cargo/bin/tool",
+            "#!/bin/sh\necho tool ran; echo changed > ~/.cargo/registry/index; cat ~/.cargo/registry/*\n",
+        );
+        write("../.cargo/registry/index", "original");
+        write(".env", "A=tracked\n");
+        write("web/.env", "A=untracked\n");
+        write(".gitignore", "probe.sh\n");
+        world.outside("git add .env .gitignore && git commit -qm env").succeeds();
+        world.set("PATH", "/home/user/.cargo/bin:/usr/bin:/bin");
+        let script = "set -e; tool; echo a > $(mktemp); echo new > new; git add -A; git commit -qm work; git log -1 --format=%an --name-status";
+        assert_eq!(world.inside(script, &[]).succeeds().stdout, "tool ran\nchanged\nTest User\n\nA\tnew\n");
+        assert_eq!(read("../.cargo/registry/index").unwrap(), "original");
+        assert_eq!(
+            world.outside("git status --porcelain; ls -A ~/.cache/hobble/scratch /tmp").stdout,
+            "?? web/\n/home/user/.cache/hobble/scratch:\n\n/tmp:\n"
+        );
+        world
+            .outside("find ~/.local/state/hobble ~/.cache/hobble -perm /077")
+            .succeeds()
+            .never_says("hobble");
+    });
+}
+
+#[test]
+fn a_folder_that_the_user_opens_never_uncovers_a_credential() {
+    as_every_user(|world| {
+        write("../data/table.csv", "rows");
+        write("../.ssh/id_rsa", "canary");
+        let script = "cat ~/data/table.csv ~/.ssh/id_rsa; ls ~/.local/state/hobble; touch ~/data/new";
+        world
+            .inside(script, &["--read", "/home/user"])
+            .says("rows")
+            .says("Read-only")
+            .never_says("canary")
+            .never_says("runs");
+        world.inside(script, &["--write", "../data"]).succeeds();
+        assert!(read("../data/new").is_some());
+        world.inside(script, &["--read", "../.ssh"]).exits(125).says("holds credentials");
+        std::os::unix::fs::symlink("/home/user/data", "/home/user/project/planted").unwrap();
+        world.inside(script, &["--read", "planted"]).exits(125).says("a link that an agent could change");
+    });
+}
+
+#[test]
+fn hobble_s_own_folder_is_hidden_even_inside_the_workspace() {
+    as_every_user(|world| {
+        world.set("HOBBLE_HOME", "/home/user/project/.hobble");
+        assert_eq!(
+            world.inside("ls -A .hobble; touch .hobble/config.toml", &[]).says("Read-only").stdout,
+            ""
+        );
+        world.hobble(&["exec", "cat", ".hobble/state/key"]).exits(126);
+        world.outside("test -s .hobble/state/key").succeeds();
+    });
+}
+
+/// Starts a command that leaves a process in a session of its own, and returns all that runs under hobble.
+fn start_lingering(world: &World) -> (Child, Vec<std::os::fd::OwnedFd>) {
+    write("linger.sh", "trap '' TERM HUP INT\nsetsid sh -c 'echo ready; exec sleep 600' &\nexec sleep 600\n");
+    let mut hobble =
+        world.command(HOBBLE, &["exec", "sh", "linger.sh"]).stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(hobble.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    let pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let later = pids.filter(|pid: &i32| *pid > hobble.id() as i32);
+    let processes: Vec<_> =
+        later.map(|pid| pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty()).unwrap()).collect();
+    assert!(processes.len() >= 4);
+    (hobble, processes)
+}
+
+#[test]
+fn no_process_outlives_hobble() {
+    as_every_user(|world| {
+        for (signal, code, status) in [(Signal::KILL, None, "abandoned"), (Signal::TERM, Some(130), "failed")]
+        {
+            let (mut hobble, processes) = start_lingering(world);
+            world.hobble(&["undo", "--yes"]).exits(1).says("still working here");
+            kill_process(Pid::from_child(&hobble), signal).unwrap();
+            hobble.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+            assert_eq!(hobble.wait().unwrap().code(), code);
+            for process in &processes {
+                assert_eq!(
+                    poll(
+                        &mut [PollFd::new(process, PollFlags::IN)],
+                        Some(&Timespec { tv_sec: 60, tv_nsec: 0 })
+                    ),
+                    Ok(1)
+                );
+            }
+            assert_eq!(world.hobble(&["show", "--json"]).json()["status"], status);
+        }
+        assert_eq!(world.outside("ls -A ~/.cache/hobble/scratch").stdout, "");
+    });
+}
+
+#[test]
+fn without_namespaces_nothing_runs() {
+    as_normal_user(|world| {
+        let limited = format!("echo 0 > /proc/sys/user/max_user_namespaces && {HOBBLE} exec touch ran");
+        Outcome::of(&mut world.command("unshare", &["-r", "sh", "-c", &limited]))
+            .exits(125)
+            .says("does not let hobble make a sandbox");
+        assert_eq!(read("ran"), None);
+    });
+}
+
+#[test]
+fn nothing_runs_if_it_cannot_be_saved_or_recorded() {
+    as_normal_user(|world| {
+        world.hobble(&["exec", "true"]).succeeds();
+        write("new", "not yet saved");
+        for folder in ["stores", "runs"] {
+            world.outside(&format!("chmod -R a-w ~/.local/state/hobble/{folder}")).succeeds();
+            world.hobble(&["exec", "rm", "new"]).exits(125).says("Permission denied").says("hint:");
+            world.outside("chmod -R u+w ~/.local/state/hobble && test -f new").succeeds();
+        }
+    });
+}
+
+#[test]
+fn the_demo_needs_no_login_node_or_home() {
+    as_every_user(|world| {
+        let demo = Outcome::of(world.command(HOBBLE, &["demo"]).env_clear())
+            .succeeds()
+            .says("The agent is scripted");
+        assert_eq!(demo.stdout.matches("\n  yes  ").count(), 5);
+        assert_eq!(world.outside("ls -A /tmp").stdout, "");
+    });
+}

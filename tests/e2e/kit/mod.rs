@@ -1,0 +1,14 @@
+//! The test kit: a machine of each test's own, the pinned CLI, and scripted servers.
+
+mod clis;
+mod isolation;
+mod model;
+mod servers;
+mod terminal;
+mod world;
+
+pub(crate) use isolation::{as_every_user, as_normal_user, shared};
+pub(crate) use model::{Model, bash, reply, tool};
+pub(crate) use servers::{Site, serve_tls};
+pub(crate) use terminal::Terminal;
+pub(crate) use world::{CLAUDE, HOBBLE, HOME, Outcome, PROJECT, World, read, write};

@@ -1,0 +1,65 @@
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use hobble_scripted_model::{Request, Response, Server, answer};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::json;
+
+/// A server on the test's loopback that counts its visitors.
+pub(crate) struct Site {
+    server: Server,
+    visits: Arc<AtomicUsize>,
+}
+
+impl Site {
+    pub(crate) fn start() -> Self {
+        let visits = Arc::new(AtomicUsize::new(0));
+        let counter = visits.clone();
+        let server = Server::start(move |_| {
+            counter.fetch_add(1, Ordering::SeqCst);
+            Response::Json(200, json!("welcome"))
+        });
+        Self { server: server.unwrap(), visits }
+    }
+
+    pub(crate) fn port(&self) -> String {
+        self.server.url().rsplit(':').next().unwrap().to_owned()
+    }
+
+    pub(crate) fn visits(&self) -> usize {
+        self.visits.load(Ordering::SeqCst)
+    }
+}
+
+/// Answers for `names` on the test's own port 443, and returns the certificate to trust.
+pub(crate) fn serve_tls(
+    names: &[&str],
+    respond: impl Fn(&Request) -> Response + Send + Sync + 'static,
+) -> String {
+    super::write("/etc/hosts", format!("127.0.0.1 localhost {}\n", names.join(" ")));
+    let issued =
+        rcgen::generate_simple_self_signed(names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>())
+            .unwrap();
+    let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
+    #[expect(deprecated, reason = "a test's server needs no post-quantum keys, and ring builds fast")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![issued.cert.der().clone()], key);
+    let shared = Arc::new((Arc::new(config.unwrap()), respond));
+    let listener = TcpListener::bind("127.0.0.1:443").unwrap();
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let shared = shared.clone();
+            thread::spawn(move || {
+                answer(StreamOwned::new(ServerConnection::new(shared.0.clone()).unwrap(), stream), &shared.1)
+            });
+        }
+    });
+    issued.cert.pem()
+}

@@ -1,0 +1,15 @@
+//! hobble as its users run it, judged from outside. One binary, so that the suite links once.
+
+#![cfg(test)]
+
+mod claude_containment;
+mod claude_install;
+mod claude_login;
+mod claude_policy;
+mod claude_work;
+mod exec;
+mod graphs;
+mod kit;
+mod network;
+mod questions;
+mod undo;
