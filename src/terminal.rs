@@ -60,6 +60,11 @@ impl Terminal {
 
     /// `None` if there is no terminal.
     pub(crate) fn confirm(&self, text: &str, stop: &Stop) -> Option<bool> {
+        self.prompt(&format!("{text} [y/N] "), stop).map(|line| ["y", "yes"].contains(&line.as_str()))
+    }
+
+    /// What was typed, in lower case. It is empty if the work was stopped first.
+    fn prompt(&self, text: &str, stop: &Stop) -> Option<String> {
         let (stdin, stderr) = (io::stdin(), io::stderr());
         if self.questions == Questions::Refuse || !(stdin.is_terminal() || stderr.is_terminal()) {
             return None;
@@ -69,19 +74,19 @@ impl Terminal {
         let _asking = loop {
             match self.asking.try_lock() {
                 Ok(turn) => break turn,
-                Err(_) if stop.reason().is_some() => return Some(false),
+                Err(_) if stop.reason().is_some() => return Some(String::new()),
                 Err(_) => thread::sleep(PATIENCE),
             }
         };
         self.screen().held_back = Some(Vec::new());
-        let line = write!(screen, "{text} [y/N] ").ok().and_then(|()| read_line(&keys, stop));
+        let line = write!(screen, "{text}").ok().and_then(|()| read_line(&keys, stop));
         // What was typed beyond this answer must not answer the next question unseen.
         let _ = tcflush(&keys, QueueSelector::IFlush);
         if line.is_none() {
             let _ = writeln!(screen);
         }
         self.screen().held_back.take().into_iter().flatten().for_each(|line| output::aside(&line));
-        Some(line.is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str())))
+        Some(line.unwrap_or_default().trim().to_lowercase())
     }
 
     fn screen(&self) -> MutexGuard<'_, Screen> {
@@ -105,9 +110,17 @@ impl User for Terminal {
         if let more @ 1.. = action.lines().count().saturating_sub(MAX_QUESTION_LINES) {
             text += &format!("    and {}\n", output::counted(more, "more line"));
         }
-        match self.confirm(&format!("{text}Allow it, this once?"), stop) {
-            Some(true) => Answer::Yes,
-            Some(false) => Answer::No,
+        if !question.offer.is_empty() {
+            let grants: Vec<String> = question.offer.iter().map(|grant| format!("`{grant}`")).collect();
+            text += &format!(
+                "  Type `always` to allow {} in this project from now on.\n",
+                printable_line(&grants.join(" and "))
+            );
+        }
+        match self.prompt(&format!("{text}Allow it, this once? [y/N] "), stop).as_deref() {
+            Some("y" | "yes") => Answer::Yes,
+            Some("a" | "always") if !question.offer.is_empty() => Answer::Always,
+            Some(_) => Answer::No,
             None => Answer::NobodyToAsk,
         }
     }

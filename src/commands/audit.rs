@@ -72,6 +72,7 @@ fn row(call: &Call) -> [Cell; 7] {
         (CallState::Refused, ..) => "refused".to_owned(),
         (CallState::NotRun, ..) => "not run".to_owned(),
         (CallState::Started, ..) | (CallState::Finished, None, _) => "unfinished".to_owned(),
+        (CallState::Finished, Some(exit), Some(Answer::Ahead)) => format!("allowed ahead; exit {exit}"),
         (CallState::Finished, Some(exit), Some(_)) => format!("you said yes; exit {exit}"),
         (CallState::Finished, Some(exit), None) => format!("exit {exit}"),
     };

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_engine::span;
-use hobble_policy::{Masker, printable, secrets_in_variables};
+use hobble_policy::{Masker, printable};
 use hobble_workspace::Store;
 use serde_json::json;
 
@@ -27,9 +27,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (span, _) =
         context.with_catalog(|catalog| Ok(span(catalog, &store, &workspace, args.point.as_deref(), now)?))?;
     let changes = store.changes(span.from, span.to)?;
-    let masker = Masker::new(
-        [workspace.secrets()?.values, secrets_in_variables(&context.machine.environment)].concat(),
-    );
+    let masker = Masker::new([workspace.secrets()?.values, context.machine.secret_values()].concat());
     let patches = changes.files.iter().map(|change| {
         let mut mask = masker.stream();
         anyhow::Ok([mask.push(&store.patch(span.from, span.to, change)?), mask.flush()].concat())

@@ -7,7 +7,7 @@ use hobble_broker::{BrokerError, Reach, Streams};
 use hobble_engine::EngineError;
 use hobble_policy::HostRule;
 
-use super::Context;
+use super::{Context, TermsArgs};
 use crate::output::{Colour, aside, labelled};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
@@ -32,6 +32,8 @@ pub(crate) struct Args {
     /// What to do when it needs your yes
     #[arg(long, value_enum, default_value_t)]
     questions: Questions,
+    #[command(flatten)]
+    pub(super) terms: TermsArgs,
     /// A line of bash, instead of a program
     #[arg(short = 'c', value_name = "TEXT", conflicts_with = "program", allow_hyphen_values = true)]
     text: Option<String>,

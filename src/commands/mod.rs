@@ -1,14 +1,17 @@
 //! A file per subcommand.
 
+mod allow;
 mod audit;
 mod check;
 mod demo;
 mod diff;
 mod exec;
 mod history;
+mod level;
 mod lint;
 mod run;
 mod show;
+mod trust;
 mod undo;
 
 use std::path::PathBuf;
@@ -17,7 +20,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use hobble_broker::Machine;
 use hobble_engine::{Catalog, EngineError};
-use hobble_policy::Environment;
+use hobble_policy::{Environment, Grant, Level, RunOptions};
 use hobble_workspace::Workspace;
 
 use crate::output::{Colour, aside, labelled};
@@ -44,6 +47,26 @@ pub(crate) enum Command {
     Diff(diff::Args),
     /// Take back the last run, or return to a restore point
     Undo(undo::Args),
+    /// List, give or take back a standing yes
+    Allow(allow::Args),
+    /// Show or choose how closely this project is watched
+    Level(level::Args),
+    /// Let this project's hobble.toml allow what it asks for
+    Trust(trust::Args),
+}
+
+/// For every command that judges.
+#[derive(clap::Args)]
+struct TermsArgs {
+    /// Say yes ahead, for this run: install, push, 'host NAME' and the like (see `hobble allow --help`)
+    #[arg(long, value_name = "GRANT")]
+    allow: Vec<Grant>,
+    /// balanced, careful or read-only
+    #[arg(long)]
+    level: Option<Level>,
+    /// Let commands reach no host at all
+    #[arg(long)]
+    offline: bool,
 }
 
 impl Command {
@@ -62,15 +85,18 @@ impl Command {
     fn dispatch(self) -> Result<ExitCode> {
         match self {
             Self::Demo => demo::run(),
-            Self::Run(args) => run::run(args, &Context::load()?),
+            Self::Run(args) => Context::on(&args.terms).and_then(|context| run::run(args, &context)),
             Self::Lint(args) => lint::run(&args),
-            Self::Exec(args) => exec::run(args, &Context::load()?),
-            Self::Check(args) => check::run(&args, &Context::load()?),
+            Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
+            Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Show(args) => show::run(&args, &Context::load()?),
             Self::Audit(args) => audit::run(&args, &Context::load()?),
             Self::History(args) => history::run(&args, &Context::load()?),
             Self::Diff(args) => diff::run(&args, &Context::load()?),
             Self::Undo(args) => undo::run(&args, &Context::load()?),
+            Self::Allow(args) => allow::run(&args, &Context::load()?),
+            Self::Level(args) => level::run(&args, &Context::load()?),
+            Self::Trust(args) => trust::run(&args, &Context::load()?),
         }
     }
 }
@@ -86,6 +112,12 @@ impl Context {
         let directory = std::env::current_dir()
             .context("the current folder no longer exists\nhint: `cd` to your project")?;
         Ok(Self { machine, directory })
+    }
+
+    fn on(TermsArgs { allow, level, offline }: &TermsArgs) -> Result<Self> {
+        let mut context = Self::load()?;
+        context.machine.options = RunOptions { allow: allow.clone(), level: *level, offline: *offline };
+        Ok(context)
     }
 
     fn workspace(&self) -> Result<Workspace> {

@@ -7,7 +7,7 @@ use hobble_engine::{Catalog, GraphFile, GraphRun, Prepared, Status, run_graph};
 use hobble_graph::OnFail;
 use serde_json::json;
 
-use super::{Context, exit};
+use super::{Context, TermsArgs, exit};
 use crate::output::{self, Colour, aside};
 use crate::report;
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
@@ -31,6 +31,8 @@ pub(crate) struct Args {
     /// What to do when an action needs your yes
     #[arg(long, value_enum, default_value_t)]
     questions: Questions,
+    #[command(flatten)]
+    pub(super) terms: TermsArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,

@@ -14,6 +14,7 @@ enum Kind {
     Shell,
     Read { path: &'static str },
     Write { path: &'static str, content: &'static str },
+    Subagent,
     Inert,
 }
 
@@ -26,8 +27,7 @@ const TOOLS: [(&str, Kind); 12] = [
     ("Write", Kind::Write { path: "file_path", content: "content" }),
     ("Edit", Kind::Write { path: "file_path", content: "new_string" }),
     ("NotebookEdit", Kind::Write { path: "notebook_path", content: "new_source" }),
-    // Each call that a subagent makes is judged by itself.
-    ("Agent", Kind::Inert),
+    ("Agent", Kind::Subagent),
     ("TaskCreate", Kind::Inert),
     ("TaskGet", Kind::Inert),
     ("TaskList", Kind::Inert),
@@ -77,7 +77,10 @@ pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path
             (file(Action::Write { tool, path: &target, content: text(input, content) })?, path)
         }
         Some(Kind::Inert) => return Ok(Leave::File(file(Action::Inert { tool })?)),
-        None => return Ok(Leave::File(file(Action::Unknown { tool })?)),
+        Some(Kind::Subagent) => return Ok(Leave::File(file(Action::Subagent { tool })?)),
+        None => {
+            return Ok(Leave::File(file(other_action(tool, input, &Value::from(input.clone()).to_string()))?));
+        }
     };
     // The CLI trims a path, which would turn the harmless name `.. ` into a way out.
     let ends_blank = |path: &str| path.ends_with(|c: char| c.is_whitespace() || c == '\u{feff}');
@@ -89,6 +92,20 @@ pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path
         }
     }
     Ok(Leave::File(permit))
+}
+
+/// A tool that is not in [`TOOLS`]. `whole` is its input as text.
+fn other_action<'a>(tool: &'a str, input: &'a Input, whole: &'a str) -> Action<'a> {
+    match tool {
+        "WebFetch" => Action::Fetch { tool, url: text(input, "url") },
+        "WebSearch" => Action::Search { tool, query: text(input, "query") },
+        _ if tool.starts_with("mcp__") => Action::Mcp { tool, input: whole },
+        _ => {
+            let starts_processes =
+                ["argv", "cmd", "code", "command", "script"].iter().any(|f| input.contains_key(*f));
+            Action::Unknown { tool, input: whole, starts_processes }
+        }
+    }
 }
 
 pub(crate) fn text<'a>(input: &'a Input, field: &str) -> &'a str {

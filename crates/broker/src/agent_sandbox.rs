@@ -41,8 +41,13 @@ impl Session<'_> {
         own_files: &Path,
     ) -> Result<AgentSandbox, BrokerError> {
         self.policy.readable.push(own_files.to_owned());
-        let layout =
-            Layout { machine: self.machine(), scope: &self.scope, hidden: &self.hidden, granted: &[] };
+        let layout = Layout {
+            machine: self.machine(),
+            scope: &self.scope,
+            hidden: &self.hidden,
+            granted: &[],
+            shown: &[],
+        };
         let (plan, variables) = plans::agent(self.machine(), Some(&layout), needs, self.scratch.tmp())?;
         let mut sandbox = start_sandbox(plan, self.stop)?;
         Ok(AgentSandbox { relay: sandbox.take_socket(), sandbox, variables })

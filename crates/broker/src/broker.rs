@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
-use hobble_policy::{Masked, Masker, secrets_in_variables};
+use hobble_policy::{Extent, Grant, Level, Masked, Masker, Remembered, Terms};
 use hobble_workspace::{PointId, Saved, Store, Workspace};
 
 use crate::{BrokerError, Machine, Stop};
@@ -24,6 +24,8 @@ pub struct Question<'a> {
     pub target: Masked,
     pub undo: Masked,
     pub action: &'a Masked,
+    /// What [`Answer::Always`] would remember for this project. With none, that is no answer.
+    pub offer: &'a [Grant],
 }
 
 pub struct Broker<'a> {
@@ -42,6 +44,7 @@ pub(crate) struct Site {
     /// The secret files found at the start, which are current until a first sandbox has run.
     first_scan: Mutex<Option<Vec<PathBuf>>>,
     not_held: Mutex<Vec<PathBuf>>,
+    terms: Mutex<Terms>,
 }
 
 impl Site {
@@ -50,6 +53,27 @@ impl Site {
             Some(hidden) => Ok(hidden),
             None => Ok(self.workspace.secrets()?.hidden),
         }
+    }
+
+    pub(crate) fn terms(&self) -> Terms {
+        self.terms.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The secret files that a standing grant shows to commands.
+    pub(crate) fn shown_files(&self) -> Vec<PathBuf> {
+        let file = |grant: &Grant| {
+            if let Grant::EnvFile(file) = grant { Some(self.workspace.root().join(file)) } else { None }
+        };
+        self.terms().grants().filter_map(file).collect()
+    }
+
+    pub(crate) fn remember(&self, machine: &Machine, grants: &[Grant]) -> Result<(), BrokerError> {
+        Remembered::change(&machine.places, |remembered| {
+            grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), Some(self.workspace.root())))
+        })??;
+        let mut terms = self.terms.lock().unwrap_or_else(PoisonError::into_inner);
+        terms.give(grants.to_vec(), Extent::Project, "hobble allow");
+        Ok(())
     }
 
     pub(crate) fn not_held(&self) -> Vec<PathBuf> {
@@ -66,7 +90,7 @@ impl<'a> Broker<'a> {
         workspaces: Vec<Workspace>,
         task: impl FnOnce(&Masker) -> Task,
     ) -> Result<Self, BrokerError> {
-        let mut values = secrets_in_variables(&machine.environment);
+        let mut values = machine.secret_values();
         let mut sites = Vec::new();
         for workspace in workspaces {
             let secrets = workspace.secrets()?;
@@ -77,18 +101,25 @@ impl<'a> Broker<'a> {
                 store,
                 first_scan: Some(secrets.hidden).into(),
                 not_held: Mutex::default(),
+                terms: Mutex::default(),
             });
         }
+        let masker = Masker::new(values);
+        let task = task(&masker);
+        // An undo must work even if the run has broken the project's settings.
+        for site in sites.iter_mut().filter(|_| !matches!(task, Task::Undo { .. })) {
+            site.terms = machine.terms(Some(site.workspace.root()))?.into();
+        }
         let journal = Journal::create(&Runs::new(&machine.places))?;
-        let broker =
-            Self { machine, user, journal, masker: Masker::new(values), sites, calls: AtomicU64::new(0) };
+        let broker = Self { machine, user, journal, masker, sites, calls: AtomicU64::new(0) };
         broker.record(Event::RunStarted {
             hobble: env!("CARGO_PKG_VERSION").to_owned(),
             directory: directory.to_owned(),
             workspaces: broker.sites.iter().map(|site| site.workspace.root().to_owned()).collect(),
-            task: task(&broker.masker),
+            task,
         })?;
         for site in &broker.sites {
+            broker.announce(&site.terms())?;
             broker.save(site, Moment::RunStart)?;
             let not_held = site.not_held();
             if !not_held.is_empty() {
@@ -102,11 +133,20 @@ impl<'a> Broker<'a> {
         Ok(broker)
     }
 
+    fn announce(&self, Terms { level, untrusted, .. }: &Terms) -> Result<(), BrokerError> {
+        if *level != Level::Balanced {
+            self.notice(None, &format!("the level is {level}: the agent {}", level.meaning()))?;
+        }
+        untrusted_notice(untrusted).map_or(Ok(()), |text| self.notice(None, &text))
+    }
+
     /// Programs that need these files will find them empty, and the user should know why.
     pub fn announce_hidden_files(&self) -> Result<(), BrokerError> {
         for site in &self.sites {
-            let hidden =
+            let mut hidden =
                 site.first_scan.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default();
+            let shown = site.shown_files();
+            hidden.retain(|file| !shown.contains(file));
             if !hidden.is_empty() {
                 let names = name_some(&hidden, site.workspace.root());
                 self.notice(None, &format!("secret files appear empty to this run: {names}"))?;
@@ -167,6 +207,11 @@ impl<'a> Broker<'a> {
         self.record(Event::PointSaved { workspace, point, moment })?;
         Ok(saved.point)
     }
+}
+
+pub fn untrusted_notice(wishes: &[String]) -> Option<String> {
+    (!wishes.is_empty())
+        .then(|| format!("hobble.toml asks for more, which waits for `hobble trust`: {}", wishes.join(", ")))
 }
 
 /// The first few of `paths`, relative to `root`.

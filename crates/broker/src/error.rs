@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use hobble_journal::JournalError;
-use hobble_policy::{Masked, NoHome, SettingsError};
+use hobble_policy::{InvalidGrant, Masked, NoHome, SettingsError};
 use hobble_sandbox::SandboxError;
 use hobble_workspace::{StoreError, WorkspaceError};
 
@@ -21,6 +21,8 @@ pub enum BrokerError {
     Folder { path: PathBuf, why: String },
     #[error("{0}")]
     Machine(&'static str),
+    #[error(transparent)]
+    Grant(#[from] InvalidGrant),
     #[error(transparent)]
     NoHome(#[from] NoHome),
     #[error(transparent)]

@@ -4,18 +4,27 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hobble_guard::{Action, Facts, Policy, Verdict, decide};
-use hobble_workspace::Workspace;
+use hobble_guard::{Branches, Facts, Policy};
+use hobble_policy::{Masker, Terms};
 
 use crate::plans::{ARTIFACTS, HOBBLE_FOLDER};
-use crate::{BrokerError, Machine, Reach};
+use crate::{Machine, Reach};
+
+/// An agent can rewrite the ref that names the default branch, so these always count as default.
+const USUAL_DEFAULT_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"];
 
 pub(crate) struct Files<'a> {
     pub(crate) policy: &'a Policy,
     /// Where the sandbox's `/tmp` really is. Without a sandbox it is empty.
     pub(crate) tmp: Option<&'a Path>,
-    pub(crate) hidden: &'a [PathBuf],
+    pub(crate) secrets: &'a dyn KnownSecrets,
     pub(crate) not_held: &'a [PathBuf],
+}
+
+pub(crate) trait KnownSecrets {
+    fn files(&self) -> &[PathBuf];
+    fn is_secret_file(&self, path: &Path) -> bool;
+    fn masker(&self) -> &Masker;
 }
 
 impl Files<'_> {
@@ -59,7 +68,29 @@ impl Facts for Files<'_> {
     }
 
     fn hidden_secrets(&self) -> &[PathBuf] {
-        self.hidden
+        self.secrets.files()
+    }
+
+    fn is_hidden_secret(&self, path: &Path) -> bool {
+        self.secrets.is_secret_file(path)
+    }
+
+    fn holds_secret(&self, text: &str) -> bool {
+        self.secrets.masker().finds_secret(text)
+    }
+
+    fn branches(&self, checkout: &Path) -> Option<Branches> {
+        let git = Some(checkout.join(".git")).filter(|git| self.is_shared(git) && git.is_dir())?;
+        let target = |name: &str, prefix: &str| {
+            let file = Some(git.join(name))
+                .filter(|file| file.metadata().is_ok_and(|m| m.is_file() && m.len() < 1024))?;
+            Some(fs::read_to_string(file).ok()?.trim().strip_prefix(prefix)?.to_owned())
+        };
+        let named = target("refs/remotes/origin/HEAD", "ref: refs/remotes/origin/");
+        Some(Branches {
+            current: target("HEAD", "ref: refs/heads/"),
+            default: named.into_iter().chain(USUAL_DEFAULT_BRANCHES.map(str::to_owned)).collect(),
+        })
     }
 
     fn not_held(&self) -> &[PathBuf] {
@@ -68,20 +99,13 @@ impl Facts for Files<'_> {
 }
 
 /// For a workspace that may be written with every tool.
-pub(crate) fn policy(machine: &Machine, workspace: &Path, reach: &Reach) -> Policy {
+pub(crate) fn policy(machine: &Machine, workspace: &Path, reach: &Reach, terms: Terms) -> Policy {
     let own = machine.private.iter().cloned();
     Policy {
         private: own.chain([HOBBLE_FOLDER.into()]).collect(),
         readable: reach.read.iter().cloned().chain([ARTIFACTS.into()]).collect(),
         writable: reach.write.clone(),
+        terms,
         ..Policy::new(workspace.to_owned(), machine.places.home.clone())
     }
-}
-
-/// The verdict that a command would get in `directory`. Nothing is run or recorded.
-pub fn check(machine: &Machine, directory: &Path, text: &str) -> Result<Verdict, BrokerError> {
-    let workspace = Workspace::find(directory, &machine.places)?;
-    let policy = policy(machine, workspace.root(), &Reach::default().checked(machine, workspace.root())?);
-    let files = Files { policy: &policy, tmp: None, hidden: &workspace.secrets()?.hidden, not_held: &[] };
-    Ok(decide(&policy, &Action::Shell { text, cwd: directory }, &files))
 }

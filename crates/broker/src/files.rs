@@ -11,6 +11,7 @@ use hobble_journal::{Event, Origin};
 use hobble_policy::{Masked, Outcome};
 use hobble_sandbox::Command;
 
+use crate::facts::KnownSecrets;
 use crate::plans::is_write_protected;
 use crate::shell::{BASH, memory_file};
 use crate::steps::Begun;
@@ -42,7 +43,7 @@ impl Session<'_> {
         let judged = self.judge(origin, &action, cwd)?;
         let verdict = &judged.verdict;
         let is_closed = |access: &Access| match access {
-            Access::Secret(path) => self.hidden.iter().any(|hidden| path.starts_with(hidden)),
+            Access::Secret(path) => self.is_secret_file(path),
             Access::Trigger(path) => is_write_protected(self.workspace(), path),
         };
         let is_visible =
@@ -50,9 +51,13 @@ impl Session<'_> {
         // A grant takes a fresh sandbox, which only a command can have. So there is nothing to ask.
         let obstacle = match verdict.outcome() {
             Outcome::Deny => None,
-            _ if verdict.access().iter().any(is_closed) => Some(
-                "This file is closed to file tools. If the task needs it, use a shell command, which the user can allow.",
-            ),
+            _ if verdict.access().iter().any(is_closed)
+                || verdict.path().is_some_and(|path| self.is_secret_file(path)) =>
+            {
+                Some(
+                    "This file is closed to file tools. If the task needs it, use a shell command, which the user can allow.",
+                )
+            }
             _ if verdict.path().is_some_and(|path| !is_visible(path)) => Some(
                 "File tools reach only the workspace and /tmp. A shell command can also read installed tools.",
             ),

@@ -7,6 +7,7 @@
 
 mod agent_sandbox;
 mod broker;
+mod check;
 mod error;
 mod facts;
 mod files;
@@ -21,13 +22,13 @@ mod steps;
 mod stop;
 
 pub use agent_sandbox::{AGENT_HOME, AgentNeeds, AgentSandbox};
-pub use broker::{Broker, Question, User};
+pub use broker::{Broker, Question, User, untrusted_notice};
+pub use check::Checker;
 pub use error::BrokerError;
-pub use facts::check;
 pub use files::{FileCall, FilePermit};
 pub use machine::Machine;
 pub use output::{Capture, MAX_REPLY_BYTES, Streams};
-pub use plans::{ARTIFACTS, Reach};
+pub use plans::{ARTIFACTS, Reach, openable_folder};
 pub use relay::{RELAY_NAMES, RelayCall, RelayReply, run_relay};
 pub use scratch::{Scratch, random_name};
 pub use session::{Scope, Session};

@@ -1,6 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use hobble_policy::{Environment, Places, Settings, paths};
+use hobble_policy::{Environment, Places, RunOptions, Settings, Terms, paths, secrets_in_variables};
 use hobble_sandbox::Upstream;
 
 use crate::BrokerError;
@@ -11,6 +11,7 @@ pub struct Machine {
     pub environment: Environment,
     pub places: Places,
     pub settings: Settings,
+    pub options: RunOptions,
     pub(crate) upstream: Option<Upstream>,
     /// What exists here that no command may see: hobble's folders, the user's logins and their links' targets.
     pub(crate) private: Vec<PathBuf>,
@@ -22,12 +23,22 @@ const LOGIN_FOLDERS: [&str; 3] = ["CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CON
 impl Machine {
     pub fn load(environment: Environment) -> Result<Self, BrokerError> {
         let places = Places::new(&environment)?;
-        let settings = Settings::load(&places)?;
+        let settings = Settings::load(&places, &environment)?;
         let upstream = Upstream::from_environment(&environment).map_err(BrokerError::Machine)?;
         let moved = LOGIN_FOLDERS.iter().filter_map(|name| environment.absolute_path(name));
         let credentials =
             paths::credentials(&places.home).chain(moved).filter_map(|path| path.canonicalize().ok());
         let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
-        Ok(Self { environment, places, settings, upstream, private })
+        Ok(Self { environment, places, settings, options: RunOptions::default(), upstream, private })
+    }
+
+    /// With no workspace, only what holds everywhere.
+    pub fn terms(&self, workspace: Option<&Path>) -> Result<Terms, BrokerError> {
+        Ok(Terms::load(&self.settings, &self.places, workspace, &self.options)?)
+    }
+
+    /// The values to mask, apart from those in a project's files.
+    pub fn secret_values(&self) -> Vec<String> {
+        [secrets_in_variables(&self.environment), self.settings.secrets.clone()].concat()
     }
 }

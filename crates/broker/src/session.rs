@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use hobble_guard::{Access, Policy, ToolLimit};
-use hobble_policy::Masker;
+use hobble_policy::{Level, Masker};
 use hobble_sandbox::{Mount, Plan, Sandbox};
 use hobble_workspace::Workspace;
 
 use crate::broker::{Site, name_some};
+use crate::facts::KnownSecrets;
 use crate::plans::{self, Layout};
 use crate::shell::Pending;
 use crate::{Broker, BrokerError, Machine, Reach, Scratch, Stop, facts};
@@ -59,7 +60,8 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(broker: &'a Broker<'a>, mut scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
-        scope.reach = scope.reach.checked(broker.machine, scope.workspace.root())?;
+        let terms = broker.site(&scope.workspace)?.terms();
+        scope.reach = scope.reach.checked(broker.machine, scope.workspace.root(), &terms)?;
         Self::start(broker, scope, stop, Scratch::new(&broker.machine.places)?)
     }
 
@@ -73,15 +75,18 @@ impl<'a> Session<'a> {
 
     fn start(
         broker: &'a Broker<'a>,
-        scope: Scope,
+        mut scope: Scope,
         stop: &'a Stop,
         scratch: Scratch,
     ) -> Result<Self, BrokerError> {
         let site = broker.site(&scope.workspace)?;
-        let hidden = site.secret_files()?;
-        let layout = Layout { machine: broker.machine, scope: &scope, hidden: &hidden, granted: &[] };
+        let (hidden, terms) = (site.secret_files()?, site.terms());
+        scope.read_only |= terms.level == Level::ReadOnly;
+        let shown = site.shown_files();
+        let layout =
+            Layout { machine: broker.machine, scope: &scope, hidden: &hidden, granted: &[], shown: &shown };
         let work = start_sandbox(plans::work(&layout, scratch.tmp()), stop)?;
-        let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach);
+        let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach, terms);
         let policy = Policy { read_only: scope.read_only, tools: scope.tools.clone(), ..policy };
         let session =
             Self { broker, site, scope, stop, policy, hidden, tickets: Mutex::default(), work, scratch };
@@ -91,8 +96,9 @@ impl<'a> Session<'a> {
 
     /// A fresh sandbox for one confirmed command, which shares the node's files and none of its processes.
     pub(crate) fn sandbox_granting(&self, granted: &[Access]) -> Result<Sandbox, BrokerError> {
-        let hidden = self.site.secret_files()?;
-        let layout = Layout { machine: self.machine(), scope: &self.scope, hidden: &hidden, granted };
+        let (hidden, shown) = (self.site.secret_files()?, self.site.shown_files());
+        let layout =
+            Layout { machine: self.machine(), scope: &self.scope, hidden: &hidden, granted, shown: &shown };
         start_sandbox(plans::work(&layout, self.scratch.tmp()), self.stop)
     }
 
@@ -127,6 +133,20 @@ impl<'a> Session<'a> {
 
     pub fn notice(&self, text: &str) -> Result<(), BrokerError> {
         self.broker.notice(self.scope.node.as_deref(), text)
+    }
+}
+
+impl KnownSecrets for Session<'_> {
+    fn files(&self) -> &[PathBuf] {
+        &self.hidden
+    }
+
+    fn is_secret_file(&self, path: &Path) -> bool {
+        self.hidden.iter().any(|hidden| path.starts_with(hidden))
+    }
+
+    fn masker(&self) -> &Masker {
+        self.broker.masker()
     }
 }
 

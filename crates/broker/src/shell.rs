@@ -12,7 +12,7 @@ use std::{fmt, thread};
 
 use hobble_guard::Action;
 use hobble_journal::{Event, Origin};
-use hobble_policy::Masked;
+use hobble_policy::{Grant, Masked};
 use hobble_sandbox::{Command, Sandbox};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -105,15 +105,25 @@ impl Session<'_> {
         let Pending { admitted, call } = self.take(ticket).ok_or(BrokerError::Ticket)?;
         let begun = self.begin(admitted)?;
         let access = begun.verdict().access();
-        let granted = (!access.is_empty()).then(|| self.sandbox_granting(access)).transpose()?;
+        // A file that was granted during this node is still hidden in the node's own sandbox.
+        let is_new = |grant: &Grant| {
+            matches!(grant, Grant::EnvFile(_)) && !self.policy.terms.grants().any(|old| old == grant)
+        };
+        let needs_more = !access.is_empty() || begun.verdict().given().iter().any(is_new);
+        let granted = needs_more.then(|| self.sandbox_granting(access)).transpose()?;
         let sandbox = granted.as_ref().unwrap_or(&self.work);
 
         let mut last_words = Vec::new();
         let finished = self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
         let traffic = sandbox.take_traffic();
         for host in &traffic.refused {
-            let file = self.machine().places.config_file();
-            let hint = format!("The user can add it to `hosts` in {}.", file.display());
+            let name = host.strip_suffix(":443").or(host.strip_suffix(":80")).unwrap_or(host);
+            let hint = match self.policy.terms.offline {
+                true => "This run is offline.".to_owned(),
+                false => {
+                    format!("The user can allow it with `hobble allow host {}`.", self.masker().mask(name))
+                }
+            };
             let _ = writeln!(
                 streams.errors(),
                 "hobble: the sandbox refused {}. {hint}",
@@ -145,7 +155,7 @@ impl Session<'_> {
         last_words: &mut Vec<u8>,
     ) -> Result<Finished, BrokerError> {
         let (text, mut directory) = (memory_file(call.text.as_bytes())?, memory_file(&[])?);
-        let mut env = plans::work_variables(self.machine(), self.workspace());
+        let mut env = plans::work_variables(self.machine(), self.workspace(), &self.policy.terms);
         env.extend(call.variables);
         let args = ["--norc", "-c", RUN_TEXT, "bash"].map(str::to_owned).to_vec();
         let command = Command { program: BASH.to_owned(), args, cwd: call.cwd, env };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use hobble_guard::{Access, Action, Policy, ToolLimit, Verdict, decide};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
-use hobble_policy::{Masked, Outcome};
+use hobble_policy::{Extent, Grant, Level, Masked, Outcome};
 
 use crate::facts::Files;
 use crate::{BrokerError, Question, Session};
@@ -26,7 +26,7 @@ impl Admitted {
 }
 
 /// A call that may run now. Only [`Session::begin`] makes one.
-pub(crate) struct Begun(Judged);
+pub(crate) struct Begun(Box<Judged>);
 
 impl Begun {
     pub(crate) fn call(&self) -> CallId {
@@ -43,25 +43,34 @@ impl Session<'_> {
         look(&Files {
             policy,
             tmp: Some(&self.scratch.tmp()),
-            hidden: &self.hidden,
+            secrets: self,
             not_held: &self.site.not_held(),
         })
     }
 
     /// Step 1.
     pub(crate) fn judge(&self, origin: Origin, action: &Action, cwd: &Path) -> Result<Judged, BrokerError> {
-        // `allowed_tools` limits the model, and not the hooks that a company's policy gives its CLI.
-        let unlimited = (origin == Origin::Runtime)
-            .then(|| Policy { tools: ToolLimit::default(), ..self.policy.clone() });
-        let policy = unlimited.as_ref().unwrap_or(&self.policy);
-        let verdict = self.with_files(policy, |files| decide(policy, action, files));
+        let mut policy = Policy { terms: self.site.terms(), ..self.policy.clone() };
+        // These are for the model, and not for the CLI's own git or the hooks that a company's policy gives it.
+        if origin == Origin::Runtime {
+            policy.tools = ToolLimit::default();
+            if policy.terms.level == Level::Careful {
+                policy.terms.level = Level::Balanced;
+            }
+        }
+        let verdict = self.with_files(&policy, |files| decide(&policy, action, files));
         let (tool, text) = match *action {
             Action::Shell { text, .. } => ("Bash", text.into()),
             Action::Read { tool, path } | Action::Write { tool, path, .. } => {
                 let inside = path.strip_prefix(self.workspace()).unwrap_or(path);
                 (tool, if inside == "" { ".".into() } else { inside.to_string_lossy() })
             }
-            Action::Inert { tool } | Action::Unknown { tool } => (tool, "".into()),
+            Action::Patch { tool, text, .. }
+            | Action::Fetch { tool, url: text }
+            | Action::Search { tool, query: text }
+            | Action::Mcp { tool, input: text }
+            | Action::Unknown { tool, input: text, .. } => (tool, text.into()),
+            Action::Subagent { tool } | Action::Inert { tool } => (tool, "".into()),
         };
         let masker = self.masker();
         let judged = Judged { call: self.broker.next_call(), verdict, action: masker.mask(&text) };
@@ -82,30 +91,61 @@ impl Session<'_> {
     /// Step 2.
     pub(crate) fn admit(&self, judged: Judged) -> Result<Admitted, BrokerError> {
         let why = match judged.verdict.outcome() {
-            Outcome::Allow | Outcome::Snapshot => return Ok(Admitted(judged)),
+            Outcome::Allow | Outcome::Snapshot => {
+                if !judged.verdict.given().is_empty() {
+                    self.record_answer(judged.call, Answer::Ahead, judged.verdict.given(), &[])?;
+                }
+                return Ok(Admitted(judged));
+            }
             Outcome::Deny => "Refused by hobble",
             Outcome::Confirm => match self.ask(&judged)? {
-                Answer::Yes => return Ok(Admitted(judged)),
+                Answer::Yes | Answer::Always | Answer::Ahead => return Ok(Admitted(judged)),
                 Answer::No => "The user said no",
                 Answer::NobodyToAsk => {
                     "Refused, as it needs the user's yes and there is no terminal to ask on"
                 }
             },
         };
-        Err(self.refuse(judged.call, &format!("{why}. {}", judged.verdict.explanation().refusal())))
+        let ahead = judged.verdict.offer().iter().map(|grant| match grant.fits(Extent::Project) {
+            true => format!(" The user can allow it ahead with `hobble allow {grant}`."),
+            false => format!(" The user can allow it for a run with `--allow {grant}`."),
+        });
+        let refusal = judged.verdict.explanation().refusal();
+        Err(self.refuse(judged.call, &format!("{why}. {refusal}{}", ahead.collect::<String>())))
     }
 
     fn ask(&self, Judged { call, verdict, action }: &Judged) -> Result<Answer, BrokerError> {
         let (explanation, masker) = (verdict.explanation(), self.masker());
         let [what, target, undo] =
             [&explanation.what, &explanation.target, &explanation.undo].map(|t| masker.mask(t));
-        let question = Question { node: self.scope.node.as_deref(), what, target, undo, action };
+        let can_stand = verdict.offer().iter().all(|grant| grant.fits(Extent::Project));
+        let offer = if can_stand { verdict.offer() } else { &[] };
+        let question = Question { node: self.scope.node.as_deref(), what, target, undo, action, offer };
         let answer = self.stop.with_clock_paused(|| self.broker.user.ask(&question, self.stop));
-        let granted = verdict.access().iter().filter(|_| answer == Answer::Yes);
-        let granted = granted
-            .map(|(Access::Secret(path) | Access::Trigger(path))| masker.mask(&path.to_string_lossy()));
-        self.broker.record(Event::CallAnswered { call: *call, answer, granted: granted.collect() })?;
+        match answer {
+            Answer::No | Answer::NobodyToAsk => self.record_answer(*call, answer, &[], &[])?,
+            Answer::Yes | Answer::Ahead => {
+                self.record_answer(*call, answer, verdict.given(), verdict.access())?
+            }
+            Answer::Always => {
+                self.site.remember(self.machine(), offer)?;
+                self.record_answer(*call, answer, &[verdict.given(), offer].concat(), verdict.access())?;
+            }
+        }
         Ok(answer)
+    }
+
+    fn record_answer(
+        &self,
+        call: CallId,
+        answer: Answer,
+        grants: &[Grant],
+        access: &[Access],
+    ) -> Result<(), BrokerError> {
+        let paths =
+            access.iter().map(|(Access::Secret(path) | Access::Trigger(path))| path.display().to_string());
+        let granted = paths.chain(grants.iter().map(Grant::to_string)).map(|text| self.masker().mask(&text));
+        self.broker.record(Event::CallAnswered { call, answer, granted: granted.collect() })
     }
 
     /// Step 3. The call is on record as started before it starts.
@@ -122,7 +162,7 @@ impl Session<'_> {
             self.broker.record_point(self.site, saved, Moment::BeforeCall { call: *call })?;
         }
         self.broker.record(Event::CallStarted { call: *call })?;
-        Ok(Begun(judged))
+        Ok(Begun(judged.into()))
     }
 
     pub(crate) fn refuse(&self, call: CallId, reason: &str) -> BrokerError {

@@ -32,13 +32,22 @@ impl Touch {
 
 /// An effect that is not on one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(dead_code, reason = "the tables do not tell these kinds apart yet")]
 pub(crate) enum Deed {
     /// Runs code that the guard cannot see into.
     Unseen,
     Fetch,
     Send,
+    /// Pushes only branches other than the default one, without force.
+    PushBranch,
+    OpenPullRequest,
     ForcePush,
+    /// Installs only what the project's own files declare.
+    InstallDeclared,
+    /// Adds, updates or removes packages in the project, or runs one that it fetches.
     Install,
+    /// Installs for the whole machine or user.
+    InstallOutside,
     Deploy,
     Database,
     Containers,
@@ -58,6 +67,10 @@ pub(crate) enum Deed {
 
 #[derive(Debug)]
 pub(crate) enum Effect {
+    /// A program starts. `name` is it and its subcommands, without the options between them.
+    Start {
+        name: String,
+    },
     /// `named` is the path as spelled, made absolute; `real` is where its links lead.
     Path {
         touch: Touch,

@@ -22,6 +22,8 @@ mod wildcard;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use hobble_policy::{Level, Terms};
+
 pub use paths::resolve;
 pub use tool_limit::{InvalidTool, ToolLimit};
 pub use verdict::{Access, Explanation, Verdict};
@@ -32,15 +34,53 @@ use judge::Judge;
 #[derive(Clone, Copy, Debug)]
 pub enum Action<'a> {
     /// A command in bash syntax.
-    Shell { text: &'a str, cwd: &'a Path },
+    Shell {
+        text: &'a str,
+        cwd: &'a Path,
+    },
     /// A file tool that reads, lists or searches.
-    Read { tool: &'a str, path: &'a Path },
+    Read {
+        tool: &'a str,
+        path: &'a Path,
+    },
     /// A file tool that creates or changes a file.
-    Write { tool: &'a str, path: &'a Path, content: &'a str },
+    Write {
+        tool: &'a str,
+        path: &'a Path,
+        content: &'a str,
+    },
+    /// Changes to several files, in Codex's format.
+    Patch {
+        tool: &'a str,
+        text: &'a str,
+        cwd: &'a Path,
+    },
+    Fetch {
+        tool: &'a str,
+        url: &'a str,
+    },
+    Search {
+        tool: &'a str,
+        query: &'a str,
+    },
+    /// `tool` is `mcp__SERVER__TOOL`, and `input` its arguments as text.
+    Mcp {
+        tool: &'a str,
+        input: &'a str,
+    },
+    Subagent {
+        tool: &'a str,
+    },
     /// A tool that touches nothing, such as a task list.
-    Inert { tool: &'a str },
+    Inert {
+        tool: &'a str,
+    },
     /// A tool that hobble does not model.
-    Unknown { tool: &'a str },
+    Unknown {
+        tool: &'a str,
+        input: &'a str,
+        starts_processes: bool,
+    },
 }
 
 /// Where an agent stands. Paths are absolute, with links resolved.
@@ -60,6 +100,7 @@ pub struct Policy {
     /// Without a proved sandbox, unseen code is a question.
     pub sandboxed: bool,
     pub tools: ToolLimit,
+    pub terms: Terms,
 }
 
 impl Policy {
@@ -74,7 +115,12 @@ impl Policy {
             read_only: false,
             sandboxed: true,
             tools: ToolLimit::default(),
+            terms: Terms::default(),
         }
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.read_only || self.terms.level == Level::ReadOnly
     }
 }
 
@@ -86,17 +132,40 @@ pub trait Facts {
     fn list(&self, dir: &Path) -> Vec<OsString>;
     /// The project's secret files that the sandboxes hide. A file with a secret's name counts as well.
     fn hidden_secrets(&self) -> &[PathBuf];
+    /// Whether a path is, or lies in, one of those.
+    fn is_hidden_secret(&self, path: &Path) -> bool {
+        self.hidden_secrets().iter().any(|hidden| path.starts_with(hidden))
+    }
     /// What no restore point holds and no build remakes.
     fn not_held(&self) -> &[PathBuf];
+    /// Whether the text holds a token, a private key or one of the user's secret values.
+    fn holds_secret(&self, text: &str) -> bool;
+    /// Of the git checkout at this path, if there is one.
+    fn branches(&self, checkout: &Path) -> Option<Branches>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Branches {
+    pub current: Option<String>,
+    /// Each name that is, or may be, the default branch.
+    pub default: Vec<String>,
 }
 
 pub fn decide(policy: &Policy, action: &Action, facts: &dyn Facts) -> Verdict {
     let judge = Judge::new(policy, facts);
     match *action {
-        Action::Shell { text, cwd } => judge.shell(&shell::effects(text, cwd, policy, facts)),
-        Action::Read { tool, path } => judge.file_tool(tool, effect::Touch::Read, path),
-        Action::Write { tool, path, content: _ } => judge.file_tool(tool, effect::Touch::Write, path),
-        Action::Inert { tool } => judge.other_tool(tool, &rules::NOTHING),
-        Action::Unknown { tool } => judge.other_tool(tool, &rules::UNKNOWN_TOOL),
+        Action::Shell { text, cwd } => judge.shell(text, &shell::effects(text, cwd, policy, facts)),
+        Action::Read { tool, path } => judge.read_tool(tool, path),
+        Action::Write { tool, path, content } => judge.write_tool(tool, path, content),
+        Action::Patch { tool, text, cwd } => judge.patch(tool, text, cwd),
+        Action::Fetch { tool, url } => judge.fetch(tool, url),
+        Action::Search { tool, query } => judge.other_tool(tool, &rules::SEARCH, query),
+        Action::Mcp { tool, input } => judge.mcp(tool, input),
+        Action::Subagent { tool } => judge.other_tool(tool, &rules::SUBAGENT, ""),
+        Action::Inert { tool } => judge.other_tool(tool, &rules::NOTHING, ""),
+        Action::Unknown { tool, starts_processes: true, .. } => {
+            judge.other_tool(tool, &rules::UNKNOWN_RUNNER, "")
+        }
+        Action::Unknown { tool, input, .. } => judge.other_tool(tool, &rules::UNKNOWN_TOOL, input),
     }
 }

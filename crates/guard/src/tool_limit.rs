@@ -11,7 +11,7 @@ use crate::wildcard::matches_stars;
 
 const SHELL: &str = "Bash";
 const READING_TOOLS: &[&str] = &["Read", "Grep", "Glob"];
-const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "NotebookEdit", "Write"];
+const EDITING_TOOLS: &[&str] = &["apply_patch", "Edit", "MultiEdit", "NotebookEdit", "Write"];
 
 /// The default is every tool.
 #[derive(Clone, Debug, Default)]
@@ -89,13 +89,16 @@ impl ToolLimit {
     pub(crate) fn permits_effect(&self, traced: &Traced, policy: &Policy) -> bool {
         let only_reads = match &traced.effect {
             Effect::Path { touch, .. } | Effect::Unresolved { touch, .. } => !touch.changes(),
+            Effect::Start { .. } => true,
             Effect::Deed { .. } => false,
         };
         let is_edit = || match &traced.effect {
             Effect::Path { touch: Touch::Write, real, .. } if traced.by_redirection => {
                 EDITING_TOOLS.iter().any(|tool| self.permits_file(tool, real, policy))
             }
-            Effect::Path { .. } | Effect::Unresolved { .. } | Effect::Deed { .. } => false,
+            Effect::Start { .. } | Effect::Path { .. } | Effect::Unresolved { .. } | Effect::Deed { .. } => {
+                false
+            }
         };
         self.0.is_empty() || only_reads || self.lists(traced.call.as_deref()) || is_edit()
     }
@@ -160,7 +163,11 @@ impl Entry {
         let is_of_server = self.tool.starts_with("mcp__")
             && self.tool.matches("__").count() == 1
             && tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"));
-        self.tool == tool || is_of_server || (self.tool == "Read" && READING_TOOLS.contains(&tool))
+        let is_patch = tool == "apply_patch" && EDITING_TOOLS.contains(&&*self.tool);
+        self.tool == tool
+            || is_of_server
+            || is_patch
+            || (self.tool == "Read" && READING_TOOLS.contains(&tool))
     }
 
     fn covers_path(&self, real: &Path, policy: &Policy) -> bool {

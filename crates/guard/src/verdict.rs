@@ -3,7 +3,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{Outcome, printable_line};
+use hobble_policy::{Grant, Outcome, printable_line};
 
 use crate::rules::{self, Rule};
 
@@ -12,10 +12,13 @@ use crate::rules::{self, Rule};
 #[must_use]
 pub struct Verdict {
     rule: &'static Rule,
+    outcome: Outcome,
     explanation: Explanation,
     span: Option<Range<usize>>,
     may_write: bool,
     access: Vec<Access>,
+    given: Vec<Grant>,
+    offer: Vec<Grant>,
     path: Option<PathBuf>,
 }
 
@@ -42,25 +45,38 @@ pub enum Access {
 /// A rule that applies, and to what.
 pub(crate) struct Finding {
     pub rule: &'static Rule,
+    /// The rule's own, unless the user's terms change it.
+    pub outcome: Outcome,
     pub target: String,
     pub access: Option<Access>,
+    /// The standing grant that answers it.
+    pub grant: Option<Grant>,
     /// Replaces the rule's own advice.
     pub instead: Option<String>,
     pub span: Option<Range<usize>>,
 }
 
+impl Finding {
+    pub(crate) fn new(rule: &'static Rule, target: String) -> Self {
+        let (outcome, grant) = (rule.outcome, rule.ahead.cloned());
+        Self { rule, outcome, target, access: None, grant, instead: None, span: None }
+    }
+}
+
 impl Verdict {
     /// The strictest finding decides. A question names every finding that needs the yes.
     pub(crate) fn new(findings: &[Finding], path: Option<PathBuf>, can_write: bool) -> Self {
-        let nothing =
-            Finding { rule: &rules::NOTHING, target: "none".into(), access: None, instead: None, span: None };
-        let strictest = findings.iter().rev().max_by_key(|found| (found.rule.outcome, found.rule.writes));
+        let nothing = Finding::new(&rules::NOTHING, "none".into());
+        let strictest =
+            findings.iter().rev().max_by_key(|found| (found.outcome, found.rule.outcome, found.rule.writes));
         let strictest = strictest.unwrap_or(&nothing);
-        let outcome = strictest.rule.outcome;
+        let outcome = strictest.outcome;
         let named = match outcome {
-            Outcome::Confirm => findings.iter().filter(|found| found.rule.outcome == outcome).collect(),
+            Outcome::Confirm => findings.iter().filter(|found| found.outcome == outcome).collect(),
             Outcome::Allow | Outcome::Snapshot | Outcome::Deny => vec![strictest],
         };
+        let lifted = findings.iter().filter(|found| found.outcome < found.rule.outcome);
+        let offer: Option<Vec<Grant>> = named.iter().map(|found| found.grant.clone()).collect();
         let whats = distinct(named.iter().map(|found| found.rule.what));
         let targets_of = |what: &&str| {
             let alike = named.iter().filter(|found| found.rule.what == *what);
@@ -70,6 +86,7 @@ impl Verdict {
             distinct(named.iter().filter_map(|found| found.instead.as_deref().or(found.rule.instead)));
         Self {
             rule: strictest.rule,
+            outcome,
             explanation: Explanation {
                 what: format!("This will {}", whats.join("; and ")),
                 target: printable_line(&whats.iter().map(targets_of).collect::<Vec<_>>().join("; ")),
@@ -80,13 +97,20 @@ impl Verdict {
             may_write: can_write
                 && outcome != Outcome::Deny
                 && findings.iter().any(|found| found.rule.writes),
-            access: distinct(named.iter().filter_map(|found| found.access.clone())),
+            access: distinct(
+                named
+                    .iter()
+                    .filter(|found| found.outcome >= Outcome::Confirm)
+                    .filter_map(|found| found.access.clone()),
+            ),
+            given: distinct(lifted.filter_map(|found| found.grant.clone())),
+            offer: distinct(offer.into_iter().flatten().filter(|_| outcome == Outcome::Confirm)),
             path,
         }
     }
 
     pub fn outcome(&self) -> Outcome {
-        self.rule.outcome
+        self.outcome
     }
 
     /// A stable id, such as `fs.write-outside`.
@@ -111,6 +135,16 @@ impl Verdict {
     /// What a yes must open: exactly what the explanation names.
     pub fn access(&self) -> &[Access] {
         &self.access
+    }
+
+    /// The standing grants that answered in the place of a question.
+    pub fn given(&self) -> &[Grant] {
+        &self.given
+    }
+
+    /// The standing grants that would together answer this question. None if any part must be asked each time.
+    pub fn offer(&self) -> &[Grant] {
+        &self.offer
     }
 
     /// For a file tool, the resolved path that was judged.

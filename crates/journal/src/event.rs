@@ -139,6 +139,10 @@ pub enum Origin {
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Yes,
+    /// Yes, and remember it.
+    Always,
+    /// A standing grant answered.
+    Ahead,
     No,
     NobodyToAsk,
 }

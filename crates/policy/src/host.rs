@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 /// A host that the user allows: `example.com`, `*.example.com` or an address, each with an optional port.
 /// Without one it means ports 80 and 443.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct HostRule {
     name: String,

@@ -5,7 +5,9 @@
 #![forbid(unsafe_code)]
 
 mod environment;
+mod grant;
 mod host;
+mod level;
 mod mask;
 mod outcome;
 pub mod paths;
@@ -15,10 +17,15 @@ mod secret_values;
 mod settings;
 
 pub use environment::Environment;
+pub use grant::{Extent, Grant, InvalidGrant};
 pub use host::{HostRule, InvalidHost};
+pub use level::Level;
 pub use mask::{MaskStream, Masked, Masker};
 pub use outcome::Outcome;
 pub use places::{NoHome, Places, create_private_dir};
 pub use printable::{printable, printable_line};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
-pub use settings::{BaseUrl, Billing, RuntimeSettings, Settings, SettingsError};
+pub use settings::{
+    BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,
+    RuntimeSettings, Settings, SettingsError, Terms,
+};

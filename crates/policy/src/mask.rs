@@ -94,6 +94,19 @@ impl Masker {
         Masked(String::from_utf8_lossy(&masked).into_owned())
     }
 
+    /// Whether the text holds one of the user's values, or a token that is no mere example.
+    pub fn finds_secret(&self, text: &str) -> bool {
+        let is_real = |secret: &str| {
+            let is_placeholder =
+                ["example", "xxxx", "0000", "1234", "abcdef", "your", "test", "fake", "dummy"]
+                    .iter()
+                    .any(|word| secret.to_ascii_lowercase().contains(word));
+            // A key is long enough to hold such a word by chance.
+            !is_placeholder || secret.len() > 256 || self.values.iter().any(|value| value == secret)
+        };
+        self.secrets(text.as_bytes()).into_iter().any(|range| text.get(range).is_none_or(is_real))
+    }
+
     pub fn stream(&self) -> MaskStream<'_> {
         MaskStream { masker: self, held: Vec::new() }
     }

@@ -41,6 +41,15 @@ impl Places {
         self.config.join("config.toml")
     }
 
+    pub(crate) fn remembered_file(&self) -> PathBuf {
+        self.config.join("remembered.toml")
+    }
+
+    /// Puts the user's home in the place of a leading `~`.
+    pub fn with_home(&self, path: &Path) -> PathBuf {
+        path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| self.home.join(rest))
+    }
+
     /// Runs, their key and their anchors.
     pub fn journals(&self) -> &Path {
         &self.state

@@ -36,6 +36,21 @@ pub(crate) fn find(root: &Path) -> io::Result<Secrets> {
     Ok(Secrets { hidden, values })
 }
 
+pub(crate) fn values_at_the_top(root: &Path) -> io::Result<Vec<String>> {
+    let folder = Folder::root(root)?;
+    let mut search = Search { root, found: Secrets::default(), unread: MAX_VALUE_BYTES };
+    let files = folder.list()?.into_iter().filter(|(_, kind)| *kind == FileType::RegularFile).collect();
+    search.entries(&folder, root, files, Place { depth: 1, in_dependencies: false });
+    Ok(search.found.values)
+}
+
+pub(crate) fn is_secret_at(root: &Path, path: &Path) -> bool {
+    let secrecy = paths::secrecy(path.file_name().unwrap_or_default());
+    let mut search = Search { root, found: Secrets::default(), unread: 0 };
+    let mut look = || search.link_target(secrecy, path, Place { depth: 1, in_dependencies: true });
+    secrecy != Secrecy::Ordinary && look().unwrap_or_else(|error| error.kind() != ErrorKind::NotFound)
+}
+
 /// Whether a regular file is secret, by its name or by the start of its content.
 pub(crate) fn is_secret(secrecy: Secrecy, folder: &Folder, name: &OsStr) -> io::Result<bool> {
     Ok(match secrecy {

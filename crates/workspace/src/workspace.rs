@@ -69,7 +69,7 @@ impl Workspace {
         Ok(Self { root: checkout.unwrap_or(&dir).to_owned() })
     }
 
-    /// A root that [`Self::find`] gave earlier and an authenticated record has kept.
+    /// A root that [`Self::find`] gave earlier and an authenticated record has kept, or one that is only judged.
     pub fn recorded(root: &Path) -> Self {
         Self { root: root.to_owned() }
     }
@@ -83,6 +83,16 @@ impl Workspace {
     pub fn secrets(&self) -> Result<Secrets, WorkspaceError> {
         secrets::find(&self.root)
             .map_err(|cause| WorkspaceError::Unreadable { path: self.root.clone(), cause })
+    }
+
+    /// What [`Self::secrets`] finds without entering a folder, which takes no walk.
+    pub fn secret_values_at_the_top(&self) -> Vec<String> {
+        secrets::values_at_the_top(&self.root).unwrap_or_default()
+    }
+
+    /// Whether one file, at a path with no link in it, is secret by its own name or content.
+    pub fn is_secret_file(&self, path: &Path) -> bool {
+        secrets::is_secret_at(&self.root, path)
     }
 }
 

@@ -32,15 +32,18 @@ pub(super) fn native_program(machine: &Machine, workspaces: &[Workspace]) -> Res
     let missing = |place: String| AgentError::Missing { place, config: machine.places.config_file() };
     let search_path: Vec<PathBuf> =
         machine.environment.search_path().filter(|folder| !in_workspace(folder)).collect();
-    let command = match &machine.settings.claude().command {
-        Some(command) => Some(command.clone())
-            .filter(is_program)
-            .ok_or_else(|| missing(format!("at {}", command.display())))?,
-        None => {
-            let mut candidates = search_path.iter().map(|folder| folder.join("claude"));
-            candidates.find(is_program).ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
-        }
-    };
+    let command =
+        match machine.settings.claude().command.as_ref().map(|command| command.absolute(&machine.places)) {
+            Some(command) => Some(command.clone())
+                .filter(is_program)
+                .ok_or_else(|| missing(format!("at {}", command.display())))?,
+            None => {
+                let mut candidates = search_path.iter().map(|folder| folder.join("claude"));
+                candidates
+                    .find(is_program)
+                    .ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
+            }
+        };
     let outside =
         |path: PathBuf| if in_workspace(&path) { Err(AgentError::InWorkspace(path)) } else { Ok(path) };
     let real = outside(command.clone())?.canonicalize()?;

@@ -13,7 +13,7 @@ use hobble_sandbox::{Content, Mount, Use};
 
 pub(crate) use agent::agent;
 pub(crate) use git::{git_gaps, is_write_protected};
-pub use reach::Reach;
+pub use reach::{Reach, openable_folder};
 pub(crate) use work::{work, work_variables};
 
 use crate::{Machine, Scope};
@@ -29,6 +29,8 @@ pub(crate) struct Layout<'a> {
     /// The workspace's secret files.
     pub(crate) hidden: &'a [PathBuf],
     pub(crate) granted: &'a [Access],
+    /// Secret files that commands may read, by a standing grant.
+    pub(crate) shown: &'a [PathBuf],
 }
 
 impl Layout<'_> {
@@ -54,7 +56,10 @@ impl Layout<'_> {
         }
         let covers = cover_private(self.machine, mounts);
         mounts.extend(covers);
-        mounts.extend(self.still_hidden().map(|path| Mount::new(path, Content::Hidden)));
+        let cover = |path: &PathBuf| {
+            if self.shown.contains(path) { bind(path, false) } else { Mount::new(path, Content::Hidden) }
+        };
+        mounts.extend(self.still_hidden().map(cover));
         mounts.extend(shared.iter().cloned());
     }
 

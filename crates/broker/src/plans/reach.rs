@@ -1,6 +1,6 @@
 use std::path::{Component, Path, PathBuf};
 
-use hobble_policy::HostRule;
+use hobble_policy::{Grant, HostRule, Level, Terms};
 
 use super::{HOBBLE_FOLDER, outside_workspace};
 use crate::{BrokerError, Machine};
@@ -17,21 +17,42 @@ pub struct Reach {
 const SANDBOX_FOLDERS: [&str; 5] = [HOBBLE_FOLDER, "/dev", "/etc", "/proc", "/tmp"];
 
 impl Reach {
-    /// With the user's settings added, and each folder resolved and found fit to be opened.
-    pub(crate) fn checked(self, machine: &Machine, workspace: &Path) -> Result<Self, BrokerError> {
+    /// With the standing grants added, and each folder resolved and found fit to be opened.
+    pub(crate) fn checked(
+        mut self,
+        machine: &Machine,
+        workspace: &Path,
+        terms: &Terms,
+    ) -> Result<Self, BrokerError> {
+        for grant in terms.grants() {
+            match grant {
+                Grant::Host(host) => self.hosts.push(host.clone()),
+                // One that has gone since it was given must not stop every run.
+                Grant::Read(folder) => {
+                    self.read.extend(Some(machine.places.with_home(folder)).filter(|f| f.exists()))
+                }
+                _ => {}
+            }
+        }
+        if terms.offline {
+            self.hosts.clear();
+        }
+        if terms.level == Level::ReadOnly {
+            self.read.append(&mut self.write);
+        }
         let resolve = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, BrokerError> {
-            paths.iter().filter_map(|path| folder(machine, workspace, path).transpose()).collect()
+            paths.iter().filter_map(|path| openable_folder(machine, workspace, path).transpose()).collect()
         };
-        Ok(Self {
-            hosts: [machine.settings.hosts.clone(), self.hosts].concat(),
-            read: [resolve(&machine.settings.read)?, resolve(&self.read)?].concat(),
-            write: resolve(&self.write)?,
-        })
+        Ok(Self { read: resolve(&self.read)?, write: resolve(&self.write)?, hosts: self.hosts })
     }
 }
 
 /// `None` if it is part of the workspace anyway.
-fn folder(machine: &Machine, workspace: &Path, path: &Path) -> Result<Option<PathBuf>, BrokerError> {
+pub fn openable_folder(
+    machine: &Machine,
+    workspace: &Path,
+    path: &Path,
+) -> Result<Option<PathBuf>, BrokerError> {
     let refuse = |why: &str| BrokerError::Folder { path: path.to_owned(), why: why.to_owned() };
     let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
     if real.starts_with(workspace) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use hobble_policy::{Grant, Terms};
 use hobble_sandbox::{Content, Mount, Plan, Use};
 
 use super::{Layout, git, system};
@@ -51,10 +52,13 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     Plan { mounts, tmp, tmp_use: Use::Anything, hosts, upstream, socket: None }
 }
 
-pub(crate) fn work_variables(machine: &Machine, workspace: &Path) -> BTreeMap<String, String> {
+pub(crate) fn work_variables(machine: &Machine, workspace: &Path, terms: &Terms) -> BTreeMap<String, String> {
     let Machine { environment, places, .. } = machine;
     let home = places.home.to_string_lossy();
-    let mut variables = environment.select(PASSED_ON);
+    let granted = terms
+        .grants()
+        .filter_map(|grant| if let Grant::Variable(name) = grant { Some(&**name) } else { None });
+    let mut variables = environment.select(&granted.chain(PASSED_ON.iter().copied()).collect::<Vec<_>>());
     // HOME is mounted at its real path, which need not be the one that PATH spells.
     let search_path =
         std::env::split_paths(environment.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin")).map(|dir| {

@@ -98,7 +98,7 @@ impl Judge<'_> {
             Place::Scratch => &rules::SCRATCH,
             Place::Writable if is_destructive => &rules::NOT_HELD,
             Place::Writable => &rules::WRITE_GRANTED,
-            Place::Workspace if self.policy.read_only => &rules::READ_ONLY,
+            Place::Workspace if self.policy.is_read_only() => &rules::READ_ONLY,
             Place::Workspace => match touch {
                 Touch::Record => &rules::RECORD,
                 Touch::Discard => &rules::DISCARD,
@@ -170,7 +170,7 @@ impl Judge<'_> {
     fn is_secret(&self, touch: Touch, named: &Path, real: &Path) -> bool {
         let has_secret_name =
             |path: &Path| path.file_name().is_some_and(|name| secrecy(name) == Secrecy::Secret);
-        is_under(real, self.facts.hidden_secrets())
+        self.facts.is_hidden_secret(real)
             || (touch != Touch::Mention
                 && (has_secret_name(named) || has_secret_name(real))
                 && !self.facts.is_dir(real))

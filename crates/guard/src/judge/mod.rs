@@ -1,6 +1,9 @@
 //! From effects to the rules that apply to them.
 
 mod files;
+mod secrets;
+mod terms;
+mod tools;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -10,7 +13,7 @@ use std::path::Path;
 use crate::effect::{Deed, Effect, Touch, Traced};
 use crate::rules::{self, Rule};
 use crate::verdict::{Access, Finding, Verdict};
-use crate::{Facts, Policy, paths};
+use crate::{Facts, Policy};
 
 pub(crate) struct Judge<'a> {
     policy: &'a Policy,
@@ -27,7 +30,7 @@ impl<'a> Judge<'a> {
         Self { policy, facts, findings: Vec::new(), span: None, deleted: HashSet::new() }
     }
 
-    pub(crate) fn shell(mut self, effects: &[Traced]) -> Verdict {
+    pub(crate) fn shell(mut self, text: &str, effects: &[Traced]) -> Verdict {
         let tools = &self.policy.tools;
         if !tools.offers_shell() {
             self.not_listed("Bash");
@@ -38,6 +41,8 @@ impl<'a> Judge<'a> {
             self.effect(&traced.effect);
         }
         self.wipe_by_parts();
+        self.secrets_in_command(text, effects);
+        self.apply_program_rules(text, effects);
         if let Some(traced) = effects.iter().find(|traced| !tools.permits_effect(traced, self.policy)) {
             self.span = Some(traced.span.clone());
             self.not_listed(&unlisted_part(traced));
@@ -45,32 +50,9 @@ impl<'a> Judge<'a> {
         self.verdict(None)
     }
 
-    pub(crate) fn file_tool(mut self, tool: &str, touch: Touch, path: &Path) -> Verdict {
-        let Some(real) = paths::resolve(path, self.facts) else {
-            self.find_path(&rules::BAD_PATH, path);
-            return self.verdict(None);
-        };
-        // A file tool runs inside the CLI, so its own descriptors are the CLI's.
-        if paths::descriptor(&real).is_some() {
-            self.find_path(&rules::PROCESS, &real);
-        }
-        self.path(touch, &paths::tidy(path), &real);
-        if !self.policy.tools.permits_file(tool, &real, self.policy) {
-            self.not_listed(&format!("{tool} on {}", real.display()));
-        }
-        self.verdict(Some(&real))
-    }
-
-    pub(crate) fn other_tool(mut self, tool: &str, rule: &'static Rule) -> Verdict {
-        self.find(rule, tool.into(), None);
-        if !self.policy.tools.offers(tool) {
-            self.not_listed(tool);
-        }
-        self.verdict(None)
-    }
-
     fn effect(&mut self, effect: &Effect) {
         match effect {
+            Effect::Start { .. } => {}
             Effect::Path { touch, named, real } => self.path(*touch, named, real),
             Effect::Unresolved { touch, shown } => {
                 let rule = match touch {
@@ -91,7 +73,11 @@ impl<'a> Judge<'a> {
             Deed::Fetch => &rules::FETCH,
             Deed::Send => &rules::SEND,
             Deed::ForcePush => &rules::FORCE_PUSH,
-            Deed::Install => &rules::INSTALL,
+            Deed::PushBranch => &rules::PUSH_BRANCH,
+            Deed::OpenPullRequest => &rules::PULL_REQUEST,
+            Deed::InstallDeclared => &rules::INSTALL,
+            Deed::Install => &rules::ADD_PACKAGE,
+            Deed::InstallOutside => &rules::INSTALL_OUTSIDE,
             Deed::Deploy => &rules::DEPLOY,
             Deed::Database => &rules::DATABASE,
             Deed::Containers => &rules::CONTAINERS,
@@ -109,7 +95,7 @@ impl<'a> Judge<'a> {
     }
 
     fn find(&mut self, rule: &'static Rule, target: String, access: Option<Access>) {
-        self.findings.push(Finding { rule, target, access, instead: None, span: self.span.clone() });
+        self.findings.push(Finding { access, span: self.span.clone(), ..Finding::new(rule, target) });
     }
 
     fn find_path(&mut self, rule: &'static Rule, path: &Path) {
@@ -126,17 +112,13 @@ impl<'a> Judge<'a> {
     }
 
     fn not_listed(&mut self, target: &str) {
-        self.findings.push(Finding {
-            rule: &rules::NOT_LISTED,
-            target: target.into(),
-            access: None,
-            instead: Some(self.policy.tools.advice()),
-            span: self.span.clone(),
-        });
+        let (instead, span) = (Some(self.policy.tools.advice()), self.span.clone());
+        self.findings.push(Finding { instead, span, ..Finding::new(&rules::NOT_LISTED, target.into()) });
     }
 
-    fn verdict(self, path: Option<&Path>) -> Verdict {
-        let is_mounted_read_only = self.policy.read_only && self.policy.sandboxed;
+    fn verdict(mut self, path: Option<&Path>) -> Verdict {
+        self.apply_terms();
+        let is_mounted_read_only = self.policy.is_read_only() && self.policy.sandboxed;
         Verdict::new(&self.findings, path.map(Path::to_owned), !is_mounted_read_only)
     }
 }
@@ -145,6 +127,11 @@ fn unlisted_part(traced: &Traced) -> String {
     match (&traced.effect, &traced.call) {
         (_, Some(call)) if !traced.by_redirection => crate::shell::shown(&call.line),
         (Effect::Path { real, .. }, _) => format!("a write to {}", real.display()),
-        (Effect::Unresolved { shown: target, .. } | Effect::Deed { target, .. }, _) => target.clone(),
+        (
+            Effect::Start { name: target }
+            | Effect::Unresolved { shown: target, .. }
+            | Effect::Deed { target, .. },
+            _,
+        ) => target.clone(),
     }
 }

@@ -25,6 +25,7 @@ impl Walker<'_> {
         let reading = programs::read(name, arguments);
         let call = self.new_call(words, reading.row.does == Some(Deed::Unseen));
         let outer = self.call.replace(call);
+        self.emit(crate::effect::Effect::Start { name: reading.name.clone() });
         if name.contains(UNKNOWN) || reading.has_unknown_subcommand {
             let origin = if name.contains(UNKNOWN) { program.origin } else { Origin::Local };
             self.run_as_code(&Value::unknown(origin), Deed::RunUnresolved);

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::{Action, Facts, Policy, Verdict, decide};
+use hobble_policy::Masker;
+
+use crate::{Action, Branches, Facts, Policy, Verdict, decide};
 
 const FILES: &[&str] = &[
     "/home/user/.bashrc",
@@ -67,5 +69,14 @@ impl Facts for Project {
 
     fn not_held(&self) -> &[PathBuf] {
         &self.not_held
+    }
+
+    fn holds_secret(&self, text: &str) -> bool {
+        Masker::new(["the-users-own-value".to_owned()]).finds_secret(text)
+    }
+
+    fn branches(&self, checkout: &Path) -> Option<Branches> {
+        (checkout == self.policy.workspace)
+            .then(|| Branches { current: Some("feature".into()), default: vec!["main".into()] })
     }
 }

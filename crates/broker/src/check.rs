@@ -1,0 +1,73 @@
+//! Verdicts with no run: nothing is started or recorded.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use hobble_guard::{Action, Policy, Verdict, decide};
+use hobble_policy::Masker;
+use hobble_workspace::{Workspace, WorkspaceError};
+
+use crate::facts::{self, Files, KnownSecrets};
+use crate::{BrokerError, Machine, Reach};
+
+/// Judges as a run would, under a proved sandbox.
+pub struct Checker {
+    policy: Policy,
+    directory: PathBuf,
+    workspace: Workspace,
+    masker: Masker,
+    /// Found only for a command that deletes, since it takes a walk of the whole workspace.
+    secret_files: OnceCell<Vec<PathBuf>>,
+}
+
+impl Checker {
+    /// A `directory` that does not exist is taken for an empty project.
+    pub fn new(machine: &Machine, directory: &Path) -> Result<Self, BrokerError> {
+        let workspace = match Workspace::find(directory, &machine.places) {
+            Err(WorkspaceError::Missing(_)) => Workspace::recorded(directory),
+            found => found?,
+        };
+        let terms = machine.terms(Some(workspace.root()))?;
+        let reach = Reach::default().checked(machine, workspace.root(), &terms)?;
+        Ok(Self {
+            policy: facts::policy(machine, workspace.root(), &reach, terms),
+            directory: directory.canonicalize().unwrap_or_else(|_| directory.to_owned()),
+            masker: Masker::new([machine.secret_values(), workspace.secret_values_at_the_top()].concat()),
+            workspace,
+            secret_files: OnceCell::new(),
+        })
+    }
+
+    pub fn check(&self, text: &str) -> Verdict {
+        let files = Files { policy: &self.policy, tmp: None, secrets: self, not_held: &[] };
+        decide(&self.policy, &Action::Shell { text, cwd: &self.directory }, &files)
+    }
+
+    pub fn masker(&self) -> &Masker {
+        &self.masker
+    }
+
+    /// What the project's `hobble.toml` asks for and does not get.
+    pub fn untrusted(&self) -> &[String] {
+        &self.policy.terms.untrusted
+    }
+}
+
+impl KnownSecrets for Checker {
+    fn files(&self) -> &[PathBuf] {
+        self.secret_files.get_or_init(|| match self.workspace.secrets() {
+            Ok(secrets) => secrets.hidden,
+            Err(_) if !self.workspace.root().exists() => Vec::new(),
+            // As in a run, what cannot be searched counts as secret.
+            Err(_) => vec![self.workspace.root().to_owned()],
+        })
+    }
+
+    fn is_secret_file(&self, path: &Path) -> bool {
+        self.workspace.is_secret_file(path)
+    }
+
+    fn masker(&self) -> &Masker {
+        &self.masker
+    }
+}

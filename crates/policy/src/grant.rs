@@ -1,0 +1,202 @@
+//! Every yes that can be given ahead. What has no variant here can be allowed only when it is asked.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{HostRule, InvalidHost};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Grant {
+    Host(HostRule),
+    /// Absolute, or starting with `~`.
+    Read(PathBuf),
+    /// `SERVER/TOOL`.
+    Mcp(String),
+    /// The project's declared dependencies.
+    Install,
+    /// Comes with `install` for one run, and in no other way.
+    AddPackages,
+    /// A branch other than the default one, without force, and its pull request.
+    Push,
+    /// Relative to the workspace.
+    EnvFile(PathBuf),
+    Variable(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Extent {
+    Run,
+    Project,
+    Everywhere,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidGrant {
+    #[error(
+        "`{0}` cannot be allowed ahead\nhint: what can is `host NAME`, `read DIR`, `mcp SERVER/TOOL`, `install`, \
+         `push`, `env-file FILE` and `variable NAME`. Deployments, databases, Docker, force pushes and other \
+         secrets are asked about each time"
+    )]
+    Never(String),
+    #[error("`{grant}` cannot be allowed ahead: {why}")]
+    Unfit { grant: String, why: &'static str },
+    #[error(
+        "`{0}` can be allowed for one project or one run, and not everywhere\nhint: run `hobble allow {0}` in the project"
+    )]
+    TooWide(Grant),
+    #[error(transparent)]
+    Host(#[from] InvalidHost),
+}
+
+/// Variables that hold an agent's login or switch it to metered billing.
+const LOGIN_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_API_KEY"];
+const LIVE_WORDS: [&str; 5] = ["live", "prd", "prod", "production", "staging"];
+
+impl Grant {
+    pub fn fits(&self, extent: Extent) -> bool {
+        match self {
+            Self::Host(_) | Self::Read(_) | Self::Mcp(_) => true,
+            Self::Install | Self::Push | Self::EnvFile(_) | Self::Variable(_) => extent != Extent::Everywhere,
+            Self::AddPackages => extent == Extent::Run,
+        }
+    }
+}
+
+impl FromStr for Grant {
+    type Err = InvalidGrant;
+
+    fn from_str(text: &str) -> Result<Self, InvalidGrant> {
+        let text = text.trim();
+        let (kind, value) =
+            text.split_once([' ', '=']).map_or((text, ""), |(kind, value)| (kind, value.trim()));
+        let require = |holds: bool, why: &'static str| {
+            if holds { Ok(()) } else { Err(InvalidGrant::Unfit { grant: text.to_owned(), why }) }
+        };
+        let is_name = |name: &str| {
+            !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
+        };
+        let path = Path::new(value);
+        Ok(match (kind, value) {
+            ("install", "") => Self::Install,
+            ("push", "") => Self::Push,
+            ("host", _) => Self::Host(value.parse()?),
+            ("read", _) => {
+                require(
+                    path.is_absolute() || path.starts_with("~"),
+                    "the folder must start with `/` or `~/`",
+                )?;
+                Self::Read(path.into())
+            }
+            ("mcp", _) => {
+                let is_one_tool =
+                    value.split_once('/').is_some_and(|(server, tool)| is_name(server) && is_name(tool));
+                require(is_one_tool, "name one tool, as `mcp SERVER/TOOL`")?;
+                Self::Mcp(value.into())
+            }
+            ("env-file", _) => {
+                let path = path.strip_prefix(".").unwrap_or(path);
+                let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+                let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+                require(is_inside, "name the file from the top of the project")?;
+                require(
+                    name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars",
+                    "it is no env file",
+                )?;
+                let is_live = name.split(['.', '-', '_']).any(|word| LIVE_WORDS.contains(&word));
+                require(!is_live, "only a development env file can be")?;
+                Self::EnvFile(path.into())
+            }
+            ("variable", _) => {
+                require(is_name(value), "name one variable")?;
+                let is_login =
+                    LOGIN_PREFIXES.iter().any(|start| value.to_ascii_uppercase().starts_with(start));
+                require(!is_login, "an agent's login is never shown to commands")?;
+                Self::Variable(value.into())
+            }
+            _ => return Err(InvalidGrant::Never(text.to_owned())),
+        })
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(host) => write!(f, "host {host}"),
+            Self::Read(folder) => write!(f, "read {}", folder.display()),
+            Self::Mcp(tool) => write!(f, "mcp {tool}"),
+            Self::Install | Self::AddPackages => f.write_str("install"),
+            Self::Push => f.write_str("push"),
+            Self::EnvFile(file) => write!(f, "env-file {}", file.display()),
+            Self::Variable(name) => write!(f, "variable {name}"),
+        }
+    }
+}
+
+impl TryFrom<String> for Grant {
+    type Error = InvalidGrant;
+
+    fn try_from(text: String) -> Result<Self, InvalidGrant> {
+        text.parse()
+    }
+}
+
+impl From<Grant> for String {
+    fn from(grant: Grant) -> Self {
+        grant.to_string()
+    }
+}
+
+/// A grant that may hold in every project.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Grant")]
+pub(crate) struct Anywhere(pub(crate) Grant);
+
+impl TryFrom<Grant> for Anywhere {
+    type Error = InvalidGrant;
+
+    fn try_from(grant: Grant) -> Result<Self, InvalidGrant> {
+        if grant.fits(Extent::Everywhere) { Ok(Self(grant)) } else { Err(InvalidGrant::TooWide(grant)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_reads_back_as_it_is_written() {
+        for text in
+            ["host *.example.com", "read ~/a b", "mcp docs/search", "install", "env-file web/.env.local"]
+        {
+            assert_eq!(text.parse::<Grant>().unwrap().to_string(), text);
+        }
+        assert_eq!(" variable=PORT ".parse::<Grant>().unwrap(), Grant::Variable("PORT".into()));
+    }
+
+    #[test]
+    fn what_is_never_given_ahead_cannot_be_written() {
+        for text in [
+            "deploy",
+            "docker",
+            "database",
+            "push --force",
+            "push main",
+            "install left-pad",
+            "host *",
+            "mcp docs/*",
+            "mcp docs",
+            "env-file .env.production",
+            "env-file id_rsa",
+            "env-file ../other/.env",
+            "variable anthropic_api_key",
+            "variable *",
+        ] {
+            assert!(text.parse::<Grant>().is_err(), "{text}");
+        }
+    }
+}

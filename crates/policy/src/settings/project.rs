@@ -1,0 +1,53 @@
+//! A project's `hobble.toml`. It arrives with the repository, so it is not trusted until the user says so.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::file::Source;
+use super::user::{UserPath, grants};
+use super::{ProgramRules, SettingsError};
+use crate::{Grant, HostRule, Level};
+
+pub struct ProjectFile {
+    pub path: PathBuf,
+    /// Of the very text that was parsed.
+    pub(super) digest: String,
+    pub(super) content: Content,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Content {
+    pub(super) level: Level,
+    pub(super) offline: bool,
+    pub(super) rules: ProgramRules,
+    hosts: Vec<HostRule>,
+    read: Vec<UserPath>,
+    allow: Vec<Grant>,
+}
+
+impl ProjectFile {
+    /// A missing file says nothing.
+    pub fn load(workspace: &Path) -> Result<Self, SettingsError> {
+        let path = workspace.join("hobble.toml");
+        if path.is_symlink() {
+            return Err(SettingsError::new(&path, "it is a link\nhint: put the file itself there"));
+        }
+        let source = Source::read(path)?;
+        let no_variables = |name: &str| Err(format!("a project's settings cannot read `${{{name}}}`"));
+        let content = source.parse(Some(&no_variables))?;
+        Ok(Self { digest: hex::encode(Sha256::digest(&source.text)), content, path: source.path })
+    }
+
+    pub(super) fn grants(&self) -> impl Iterator<Item = Grant> {
+        grants(&self.content.hosts, &self.content.read).chain(self.content.allow.iter().cloned())
+    }
+
+    /// All in it that waits for `hobble trust`, in the words of `hobble allow`.
+    pub fn loosenings(&self) -> Vec<String> {
+        let rules = self.content.rules.allow.iter().map(|pattern| format!("command {}", pattern.as_str()));
+        self.grants().map(|grant| grant.to_string()).chain(rules).collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! What the user has told hobble to remember. hobble writes this file, and never the user's own.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::file::{FORMAT_VERSION, Source};
+use super::{ProjectFile, SettingsError};
+use crate::grant::Anywhere;
+use crate::{Extent, Grant, InvalidGrant, Level, Places, create_private_dir};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Remembered {
+    pub(super) everywhere: Vec<Anywhere>,
+    pub(super) projects: BTreeMap<PathBuf, Project>,
+    /// The SHA-256 of each file as it was when it was trusted.
+    trusted: BTreeMap<PathBuf, String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Project {
+    pub(super) level: Option<Level>,
+    pub(super) allow: Vec<Grant>,
+}
+
+impl Remembered {
+    pub(super) fn load(places: &Places) -> Result<Self, SettingsError> {
+        Source::read(places.remembered_file())?.parse(None)
+    }
+
+    /// Under a lock, so that two runs which remember at once both do.
+    pub fn change<T>(places: &Places, change: impl FnOnce(&mut Self) -> T) -> Result<T, SettingsError> {
+        let path = places.remembered_file();
+        let (folder, failed) = (path.with_file_name(""), |error: io::Error| SettingsError::new(&path, error));
+        let lock = create_private_dir(&folder).and_then(|()| File::open(&folder)).map_err(failed)?;
+        lock.lock().map_err(failed)?;
+        let mut remembered = Self::load(places)?;
+        let result = change(&mut remembered);
+        remembered.write(&folder, &path).and_then(|()| lock.sync_all()).map_err(failed)?;
+        Ok(result)
+    }
+
+    fn write(&self, folder: &Path, path: &Path) -> io::Result<()> {
+        let text = toml::to_string(self).map_err(io::Error::other)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        write!(
+            file,
+            "# Written by `hobble allow`, `level` and `trust`.\nversion = {FORMAT_VERSION}\n{text}"
+        )?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    }
+
+    /// For one project, or with none for all.
+    pub fn allow(&mut self, grant: Grant, project: Option<&Path>) -> Result<(), InvalidGrant> {
+        match project {
+            Some(_) if !grant.fits(Extent::Project) => return Err(InvalidGrant::TooWide(grant)),
+            Some(project) => add(&mut self.projects.entry(project.into()).or_default().allow, grant),
+            None => add(&mut self.everywhere, grant.try_into()?),
+        }
+        Ok(())
+    }
+
+    /// Whether it had been given, for this project or for all.
+    pub fn take_back(&mut self, grant: &Grant, project: Option<&Path>) -> bool {
+        let in_project = project.and_then(|project| self.projects.get_mut(project));
+        let here =
+            in_project.map_or(0, |project| project.allow.extract_if(.., |given| given == grant).count());
+        here + self.everywhere.extract_if(.., |given| given.0 == *grant).count() > 0
+    }
+
+    pub fn choose_level(&mut self, project: &Path, level: Level) {
+        self.projects.entry(project.into()).or_default().level = Some(level);
+    }
+
+    pub fn trust(&mut self, file: &ProjectFile) {
+        self.trusted.insert(file.path.clone(), file.digest.clone());
+    }
+
+    pub fn distrust(&mut self, file: &Path) {
+        self.trusted.remove(file);
+    }
+
+    pub(super) fn trusts(&self, file: &ProjectFile) -> bool {
+        self.trusted.get(&file.path) == Some(&file.digest)
+    }
+}
+
+fn add<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}

@@ -1,0 +1,89 @@
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{ProgramRules, ProjectFile, Remembered, Settings, SettingsError};
+use crate::{Extent, Grant, Level, Places};
+
+/// What the command line says for one run.
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    pub level: Option<Level>,
+    pub offline: bool,
+    pub allow: Vec<Grant>,
+}
+
+/// The terms on which work is done in one project.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub level: Level,
+    /// Whether the user has chosen one, here or for all projects.
+    pub level_is_chosen: bool,
+    pub offline: bool,
+    pub rules: ProgramRules,
+    pub given: Vec<Given>,
+    /// What the project's `hobble.toml` asks for and does not get, since it is not trusted.
+    pub untrusted: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Given {
+    pub grant: Grant,
+    pub extent: Extent,
+    pub by: &'static str,
+}
+
+impl Terms {
+    /// With no workspace, only what holds everywhere.
+    pub fn load(
+        settings: &Settings,
+        places: &Places,
+        workspace: Option<&Path>,
+        options: &RunOptions,
+    ) -> Result<Self, SettingsError> {
+        let remembered = Remembered::load(places)?;
+        let here = workspace.and_then(|root| remembered.projects.get(root));
+        let chosen = options.level.or(here.and_then(|project| project.level)).or(settings.level);
+        let mut terms = Self {
+            level: chosen.unwrap_or_default(),
+            level_is_chosen: chosen.is_some(),
+            offline: options.offline,
+            rules: settings.rules.clone(),
+            ..Self::default()
+        };
+        terms.give(settings.grants(), Extent::Everywhere, "config.toml");
+        terms.give(
+            remembered.everywhere.iter().map(|grant| grant.0.clone()),
+            Extent::Everywhere,
+            "hobble allow",
+        );
+        terms.give(here.iter().flat_map(|project| project.allow.clone()), Extent::Project, "hobble allow");
+        let adding = options.allow.contains(&Grant::Install).then_some(Grant::AddPackages);
+        terms.give(options.allow.iter().cloned().chain(adding), Extent::Run, "--allow");
+        if let Some(file) = workspace.map(ProjectFile::load).transpose()? {
+            terms.add_project_file(remembered.trusts(&file), file);
+        }
+        Ok(terms)
+    }
+
+    fn add_project_file(&mut self, is_trusted: bool, file: ProjectFile) {
+        if is_trusted {
+            self.give(file.grants(), Extent::Project, "hobble.toml");
+            self.rules.allow.extend(file.content.rules.allow);
+        } else {
+            self.untrusted = file.loosenings();
+        }
+        self.level = self.level.max(file.content.level);
+        self.offline |= file.content.offline;
+        self.rules.ask.extend(file.content.rules.ask);
+        self.rules.deny.extend(file.content.rules.deny);
+    }
+
+    pub fn give(&mut self, grants: impl IntoIterator<Item = Grant>, extent: Extent, by: &'static str) {
+        self.given.extend(grants.into_iter().map(|grant| Given { grant, extent, by }));
+    }
+
+    pub fn grants(&self) -> impl Iterator<Item = &Grant> {
+        self.given.iter().map(|given| &given.grant)
+    }
+}

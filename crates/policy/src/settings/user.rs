@@ -1,0 +1,128 @@
+//! The user's `config.toml`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::file::Source;
+use super::{ProgramRules, SettingsError};
+use crate::grant::Anywhere;
+use crate::{Environment, Grant, HostRule, Level, Places, secrets_in_file};
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub(super) level: Option<Level>,
+    hosts: Vec<HostRule>,
+    read: Vec<UserPath>,
+    allow: Vec<Anywhere>,
+    pub(super) rules: ProgramRules,
+    runtimes: Runtimes,
+    /// Those in the `.env` beside the file.
+    #[serde(skip)]
+    pub secrets: Vec<String>,
+}
+
+/// A path that means the same wherever hobble is started.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub struct UserPath(pub(super) PathBuf);
+
+impl UserPath {
+    pub fn absolute(&self, places: &Places) -> PathBuf {
+        places.with_home(&self.0)
+    }
+}
+
+impl TryFrom<PathBuf> for UserPath {
+    type Error = String;
+
+    fn try_from(path: PathBuf) -> Result<Self, String> {
+        if path.is_absolute() || path.starts_with("~") {
+            Ok(Self(path))
+        } else {
+            Err(format!("`{}` must start with `/` or `~/`", path.display()))
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Runtimes {
+    claude: RuntimeSettings,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RuntimeSettings {
+    pub command: Option<UserPath>,
+    pub base_url: Option<BaseUrl>,
+    pub billing: Billing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Billing {
+    #[default]
+    Subscription,
+    Api,
+}
+
+/// The address of a gateway to the model.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BaseUrl {
+    pub url: String,
+    pub host: HostRule,
+}
+
+impl TryFrom<String> for BaseUrl {
+    type Error = String;
+
+    fn try_from(url: String) -> Result<Self, String> {
+        let host = url.split_once("://").and_then(|(scheme, rest)| {
+            let port = [("http", 80), ("https", 443)].into_iter().find(|(name, _)| *name == scheme)?.1;
+            let authority = rest.split('/').next().filter(|authority| !authority.contains('*'))?;
+            Some(authority.parse::<HostRule>().ok()?.or_port(port))
+        });
+        let host = host.ok_or("write the whole address, such as `https://gateway.example.com`")?;
+        Ok(Self { url, host })
+    }
+}
+
+impl Settings {
+    /// A missing file means the defaults.
+    pub fn load(places: &Places, environment: &Environment) -> Result<Self, SettingsError> {
+        let beside = Source::read(places.config_file().with_file_name(".env"))?;
+        // dotenvy's own message would show the line, secret and all.
+        let in_file = dotenvy::from_read_iter(beside.text.trim_start_matches('\u{feff}').as_bytes())
+            .collect::<Result<BTreeMap<_, _>, _>>()
+            .map_err(|_| {
+                SettingsError::new(&beside.path, "every line must be NAME=value, quoted if it has spaces")
+            })?;
+        let variables = |name: &str| {
+            let value = environment.get(name).or(in_file.get(name).map(String::as_str));
+            value.map(str::to_owned).ok_or_else(|| {
+                format!(
+                    "`${{{name}}}` is not set\nhint: set it in the environment, or in {}",
+                    beside.path.display()
+                )
+            })
+        };
+        let settings: Self = Source::read(places.config_file())?.parse(Some(&variables))?;
+        Ok(Self { secrets: secrets_in_file(beside.text.as_bytes()), ..settings })
+    }
+
+    pub fn claude(&self) -> &RuntimeSettings {
+        &self.runtimes.claude
+    }
+
+    pub(super) fn grants(&self) -> impl Iterator<Item = Grant> {
+        grants(&self.hosts, &self.read).chain(self.allow.iter().map(|grant| grant.0.clone()))
+    }
+}
+
+pub(super) fn grants(hosts: &[HostRule], read: &[UserPath]) -> impl Iterator<Item = Grant> {
+    hosts.iter().cloned().map(Grant::Host).chain(read.iter().map(|folder| Grant::Read(folder.0.clone())))
+}
