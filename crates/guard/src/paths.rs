@@ -3,10 +3,15 @@
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+use percent_encoding::percent_decode_str;
+
 use crate::Facts;
 
 /// Linux gives up at the same count.
 const MAX_LINKS: usize = 40;
+
+/// How many layers of percent-encoding are taken off.
+const MAX_ENCODINGS: usize = 4;
 
 /// Entries of `/proc` that show a process's memory or lead into its own view of the files.
 const PROCESS_ENTRIES: &[&str] = &["cwd", "environ", "map_files", "mem", "root"];
@@ -49,6 +54,20 @@ pub(crate) fn resolve_with(path: &Path, read_link: &dyn Fn(&Path) -> Option<Path
     Some(real)
 }
 
+/// The path as a program that decodes `%2e` or takes `\` for `/` would read it, if that reveals a dot or a
+/// slash. The kernel does neither, so this reading is judged as well as the plain one.
+pub(crate) fn decoded(path: &Path, workspace: &Path) -> Option<PathBuf> {
+    if !path.as_os_str().as_encoded_bytes().iter().any(|byte| b"%\\".contains(byte)) {
+        return None;
+    }
+    let (base, rest) = path.strip_prefix(workspace).map_or((Path::new("/"), path), |rest| (workspace, rest));
+    let spelled = rest.to_string_lossy();
+    let decode = |text: String, _| percent_decode_str(&text).decode_utf8_lossy().into_owned();
+    let decoded = (0..MAX_ENCODINGS).fold(spelled.to_string(), decode).replace('\\', "/");
+    let marks = |text: &str| text.matches(['.', '/']).count();
+    (marks(&decoded) > marks(&spelled)).then(|| base.join(decoded.trim_start_matches('/')))
+}
+
 fn own_descriptor(path: &Path) -> Option<&'static str> {
     match path.to_str()? {
         "/dev/fd" => Some("/proc/self/fd"),
@@ -60,7 +79,7 @@ fn own_descriptor(path: &Path) -> Option<&'static str> {
 }
 
 /// The number in a resolved path such as `/proc/self/fd/1`.
-pub(crate) fn descriptor(real: &Path) -> Option<u32> {
+pub(crate) fn descriptor(real: &Path) -> Option<usize> {
     real.to_str()?.strip_prefix("/proc/self/fd/")?.parse().ok()
 }
 

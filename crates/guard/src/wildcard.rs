@@ -12,20 +12,45 @@ pub(crate) fn matches_stars(pattern: &str, text: &str) -> bool {
 pub(crate) fn matches_glob(pattern: &str, text: &str) -> bool {
     let mut pieces = Vec::new();
     let mut chars = pattern.chars();
-    let last_bracket = pattern.rfind(']').map_or(usize::MAX, |at| pattern.len() - at);
+    // Once one `[` is left open, so are all later ones.
+    let mut may_close = true;
     while let Some(c) = chars.next() {
         pieces.push(match c {
             '*' => Piece::Run,
             '?' => Piece::Any,
-            '[' if chars.as_str().len() > last_bracket => {
-                let closing = if chars.as_str().starts_with("[:") { 1 } else { 0 };
-                chars.by_ref().skip(1).filter(|c| *c == ']').nth(closing);
-                Piece::Any
-            }
+            '[' if may_close => match after_set(chars.as_str()) {
+                Some(rest) => {
+                    chars = rest.chars();
+                    Piece::Any
+                }
+                None => {
+                    may_close = false;
+                    Piece::Just(c)
+                }
+            },
             c => Piece::Just(c),
         });
     }
     matches(&pieces, text)
+}
+
+/// What follows the `]` that closes a set. One that comes first, or ends a class as in `[:alpha:]`, does not.
+fn after_set(inside: &str) -> Option<&str> {
+    let inside = inside.strip_prefix(['!', '^']).unwrap_or(inside);
+    let mut rest = inside.strip_prefix(']').unwrap_or(inside);
+    loop {
+        let (members, after) = rest.split_once(']')?;
+        let ends_class = [":", "=", "."].iter().any(|mark| {
+            members
+                .strip_suffix(mark)
+                .and_then(|class| class.rsplit_once('['))
+                .is_some_and(|(_, name)| name.starts_with(mark))
+        });
+        if !ends_class {
+            return Some(after);
+        }
+        rest = after;
+    }
 }
 
 #[derive(PartialEq)]

@@ -101,6 +101,11 @@ impl Judge<'_> {
             self.find_path(&rules::PROCESS, &real);
         }
         self.path(touch, &paths::tidy(path), &real);
+        if let Some(decoded) = paths::decoded(path, &self.policy.workspace)
+            && let Some(real) = paths::resolve(&decoded, self.facts)
+        {
+            self.path(touch, &paths::tidy(&decoded), &real);
+        }
         if !self.policy.tools.permits_file(tool, &real, self.policy) {
             self.not_listed(&format!("{tool} on {}", real.display()));
         }

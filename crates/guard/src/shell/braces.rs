@@ -1,7 +1,8 @@
 //! `{a,b}` and `{1..3}`.
 
 use super::budget::{Bounded, Budget};
-use super::tree::{Part, Word};
+use super::tree::{Edit, Part, Word};
+use super::variables::is_name_char;
 use crate::effect::SOME_NAME;
 
 /// A longer run of numbers becomes one [`SOME_NAME`].
@@ -19,7 +20,7 @@ pub(super) fn expand(word: &Word, budget: &mut Budget) -> Bounded<Vec<Word>> {
     let mut words = Vec::new();
     while let Some(word) = pending.pop() {
         let Some((before, choices, after)) = first_group(&word) else {
-            words.push(word);
+            words.push(read_again(word));
             continue;
         };
         for choice in choices.iter().rev() {
@@ -29,6 +30,30 @@ pub(super) fn expand(word: &Word, budget: &mut Budget) -> Bounded<Vec<Word>> {
         }
     }
     Ok(words)
+}
+
+/// Braces come first, so they can put a `~` in front or spell a variable, as in `{~,.}/a` and `{$,}HOME`.
+fn read_again(mut word: Word) -> Word {
+    let variable = |name: &str| Part::Variable { name: name.into(), edit: Edit::None, quoted: true };
+    let mut rest = word.as_mut_slice();
+    let mut is_first = true;
+    while let [part, after @ ..] = rest {
+        let next = after.first().and_then(bare);
+        match (&*part, next) {
+            (Part::Bare(text), _) if is_first && text == "~" => {
+                *part = variable(if after.is_empty() || next == Some("/") { "HOME" } else { "~" });
+            }
+            (Part::Bare(text), Some(_)) if text == "$" => {
+                *part = Part::Unparsed("a `$` inside braces".into())
+            }
+            (Part::Variable { quoted: false, .. }, Some(next)) if next.starts_with(is_name_char) => {
+                *part = variable("")
+            }
+            _ => {}
+        }
+        (rest, is_first) = (after, false);
+    }
+    word
 }
 
 fn one_char_each(part: &Part) -> Vec<Part> {
@@ -71,6 +96,10 @@ fn first_group(word: &[Part]) -> Option<(&[Part], Vec<Word>, &[Part])> {
                 };
                 if let Some(choices) = choices {
                     return Some((word.get(..start)?, choices, word.get(at + 1..)?));
+                }
+                // Bash looks on for another `}`, as in `{a},b}`.
+                if open.is_empty() && at > 1 {
+                    open.push((start, commas));
                 }
             }
             _ => {}

@@ -1,5 +1,7 @@
 //! Bounds on the work that one command can cause.
 
+use std::thread;
+
 const MAX_COMMAND_BYTES: usize = 1 << 20;
 pub(super) const MAX_NESTING: usize = 64;
 
@@ -8,6 +10,13 @@ const BASE_WORK: usize = 4 << 20;
 const WORK_PER_BYTE: usize = 64;
 /// What any step costs, on top of its bytes.
 const STEP: usize = 32;
+
+/// Levels differ in the stack that they take, so that is bounded too, to fit a thread of 2 MiB.
+const MAX_STACK: usize = 1536 << 10;
+/// The parser counts on 1.5 MiB of its own. Past this much, it gets another thread.
+const STACK_BEFORE_PARSING: usize = 256 << 10;
+const PARSER_STACK: usize = 2 << 20;
+const THREAD_COST: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum PastLimit {
@@ -31,6 +40,7 @@ impl PastLimit {
 pub(super) struct Budget {
     work: usize,
     depth: usize,
+    stack_start: usize,
 }
 
 impl Budget {
@@ -38,12 +48,25 @@ impl Budget {
         if text.len() > MAX_COMMAND_BYTES {
             return Err(PastLimit::Length);
         }
-        Ok(Self { work: BASE_WORK + WORK_PER_BYTE * text.len(), depth: 0 })
+        Ok(Self { work: BASE_WORK + WORK_PER_BYTE * text.len(), depth: 0, stack_start: stack_position() })
     }
 
     pub(super) fn spend(&mut self, bytes: usize) -> Bounded<()> {
         self.work = self.work.checked_sub(STEP.saturating_add(bytes)).ok_or(PastLimit::Work)?;
-        Ok(())
+        if self.stack_used() > MAX_STACK { Err(PastLimit::Nesting) } else { Ok(()) }
+    }
+
+    fn stack_used(&self) -> usize {
+        self.stack_start.abs_diff(stack_position())
+    }
+
+    pub(super) fn with_whole_stack<T: Send>(&mut self, parse: impl FnOnce() -> T + Send) -> Bounded<T> {
+        if self.stack_used() < STACK_BEFORE_PARSING {
+            return Ok(parse());
+        }
+        self.spend(THREAD_COST)?;
+        let builder = thread::Builder::new().stack_size(PARSER_STACK);
+        thread::scope(|scope| builder.spawn_scoped(scope, parse).ok()?.join().ok()).ok_or(PastLimit::Nesting)
     }
 
     pub(super) fn descend(&mut self, levels: usize) -> Bounded<()> {
@@ -54,4 +77,9 @@ impl Budget {
     pub(super) fn ascend(&mut self, levels: usize) {
         self.depth -= levels;
     }
+}
+
+fn stack_position() -> usize {
+    let marker = 0_u8;
+    std::ptr::from_ref(&marker).addr()
 }

@@ -1,78 +1,67 @@
 //! The builtins that change the shell itself. Those that only act on files are rows in the tables.
 
-use std::path::Path;
-use std::rc::Rc;
-
 use super::Walker;
 use super::budget::Bounded;
-use super::state::{Ends, Folder, State, either};
+use super::state::{Ends, State, either};
 use super::value::{Origin, Value};
-use crate::effect::{Deed, Touch};
-use crate::paths;
+use crate::effect::Deed;
+
+/// Options of `shopt` that make wildcards match more.
+const WIDE_GLOBS: &[&str] = &["dotglob", "globstar", "nocaseglob"];
+/// Options of `shopt` and `set -o` under which commands mean something that is not followed here.
+const UNFOLLOWED_OPTIONS: &[&str] =
+    &["autocd", "cdable_vars", "histexpand", "keyword", "lastpipe", "physical"];
+/// The same, as letters for `set`.
+const UNFOLLOWED_LETTERS: [char; 3] = ['H', 'k', 'P'];
 
 impl Walker<'_> {
-    pub(super) fn builtin_or_program(&mut self, mut words: &[Value], mut state: State) -> Bounded<Ends> {
-        while let [first, rest @ ..] = words
-            && matches!(&*first.text, "builtin" | "command")
-            && rest.first().is_some_and(|next| !is_option(next))
-        {
-            words = rest;
-        }
+    pub(super) fn builtin_or_program(&mut self, words: &[Value], mut state: State) -> Bounded<Ends> {
+        let words = without_prefixes(words);
         let Some((name, arguments)) = words.split_first() else { return Ok(Ends::passing(state)) };
-        let mut operands = arguments.iter().filter(|word| !is_option(word));
+        let (options, operands) = split_options(arguments);
+        let has = |letter| options.iter().any(|option| option.text.contains(letter));
         match &*name.text {
             ":" | "true" => return Ok(Ends::passing(state)),
-            "exit" => return Ok(Ends::default()),
+            "exit" => {
+                self.exits = either(self.exits.take(), Some(state));
+                return Ok(Ends::default());
+            }
             "break" | "continue" | "return" => self.jumps = either(self.jumps.take(), Some(state.clone())),
             "cd" | "pushd" | "popd" => return self.change_folder(&name.text, arguments, state),
-            "eval" => {
-                let code = arguments.iter().fold((String::new(), Origin::Local), |(text, origin), word| {
-                    (text + &word.text + " ", origin.max(word.origin))
-                });
-                return self.shell_text(&Value { text: code.0.into(), origin: code.1 }, state);
-            }
-            // It may run at any later point: it is followed here, and again at the end.
+            "eval" => return self.shell_text(&spaced(operands), state),
+            "source" | "." => return self.source(words, operands, state),
+            "alias" => operands.iter().for_each(|definition| self.define_alias(definition)),
             "trap" => {
-                if let Some(code) = operands.next().filter(|code| &*code.text != "-") {
-                    self.traps.push((code.clone(), self.span.clone()));
-                    self.shell_text(code, state.clone())?;
+                if let Some((code, signals)) = operands.split_first().filter(|(code, _)| &*code.text != "-") {
+                    self.define_trap(code, signals, &state)?;
                 }
             }
             "shift" => {
-                state.arguments = state
-                    .arguments
-                    .filter(|_| arguments.is_empty())
-                    .map(|all| all.get(1..).unwrap_or_default().into())
+                let all = state.arguments.filter(|_| arguments.is_empty());
+                state.arguments = all.map(|all| all.get(1..).unwrap_or_default().into());
             }
-            "set" => {
-                state.arguments = state
-                    .arguments
-                    .filter(|_| arguments.iter().all(|word| is_option(word) && &*word.text != "--"))
-            }
+            "set" | "shopt" => self.set_options(&name.text, arguments, &mut state),
             "read" | "mapfile" | "readarray" | "getopts" | "unset" => {
-                let names: Vec<_> = operands
-                    .filter(|word| {
-                        word.text.starts_with(|c: char| !c.is_ascii_digit()) && !word.text.contains(' ')
-                    })
-                    .collect();
-                let line = state.input.with_text(state.input.text.trim_end());
-                let is_one_path = &*name.text == "read"
-                    && names.len() == 1
-                    && line.is_listing()
-                    && !line.text.contains('\n');
-                let value = if is_one_path { line } else { Value::unknown(line.origin) };
-                for variable in names {
-                    self.assign(&variable.text, value.clone(), false, &mut state);
+                self.fill(&name.text, arguments, &mut state)
+            }
+            "let" => {
+                for expression in arguments {
+                    self.evaluate_text(expression, &mut state)?;
                 }
-                state.set("REPLY", Value::unknown(value.origin), false);
             }
             // Reached only when spelled indirectly, as in `builtin export`.
-            "declare" | "export" | "let" | "local" | "readonly" | "typeset" => {
-                self.assign("", Value::default(), false, &mut state)
+            "declare" | "export" | "local" | "readonly" | "typeset" => {
+                self.assign_unknown(arguments, &mut state)
             }
-            "printf" if arguments.first().is_some_and(|first| first.text.starts_with("-v")) => {
-                self.assign("", Value::default(), false, &mut state);
+            "printf" if has('v') => self.assign_unknown(arguments.get(..2).unwrap_or(arguments), &mut state),
+            "wait" if has('p') => self.assign_unknown(arguments, &mut state),
+            // These give a name another meaning, or run a command of their own.
+            "hash" if has('p') => self.deed(Deed::RunUnresolved, &spaced(words).text),
+            "enable" if !operands.is_empty() => self.deed(Deed::RunUnresolved, &spaced(words).text),
+            "compgen" if has('C') || has('F') || has('W') => {
+                self.deed(Deed::RunUnresolved, &spaced(words).text)
             }
+            "jobs" if has('x') => self.deed(Deed::RunUnresolved, &spaced(words).text),
             _ => {
                 let printed = self.program(words, &state)?;
                 state.print(&printed);
@@ -81,58 +70,71 @@ impl Walker<'_> {
         Ok(Ends::either_way(state))
     }
 
-    fn change_folder(&mut self, builtin: &str, arguments: &[Value], before: State) -> Bounded<Ends> {
-        let mut after = before.clone();
-        let operand = arguments.iter().find(|word| !is_option(word));
-        let is_plain = arguments
-            .iter()
-            .all(|word| !word.text.starts_with('+') && (!is_option(word) || &*word.text == "--"));
-        let target = match (builtin, operand) {
-            ("cd", None) => Some(before.get("HOME")),
-            ("cd", Some(operand)) if &*operand.text == "-" => Some(before.get("OLDPWD")),
-            ("cd", Some(operand)) => Some(operand.clone()),
-            ("pushd", Some(operand)) if is_plain => {
-                after.pushed.iter_mut().for_each(|pushed| pushed.push(before.folder().map(Rc::from)));
-                Some(operand.clone())
-            }
-            ("popd", None) if is_plain => after
-                .pushed
-                .as_mut()
-                .and_then(Vec::pop)
-                .flatten()
-                .as_deref()
-                .and_then(Path::to_str)
-                .map(Value::new),
-            _ => {
-                after.pushed = None;
-                None
-            }
+    /// Beyond what any script does, one whose text is known changes this shell.
+    fn source(&mut self, words: &[Value], operands: &[Value], mut state: State) -> Bounded<Ends> {
+        let printed = self.program(words, &state)?;
+        state.print(&printed);
+        let code = operands.first().map(|path| self.content(path, &state));
+        let Some(code) = code.filter(|code| code.known().is_some()) else {
+            return Ok(Ends::either_way(state));
         };
-        let target = target.unwrap_or(Value::unknown(Origin::Local));
-        self.touch(Touch::Mention, &target, &before)?;
-        let is_physical = arguments.iter().any(|word| is_option(word) && word.text.contains('P'));
-        let folder = self.folder_named(&target, is_physical, &before);
-        let is_certain = folder.as_deref().is_some_and(|folder| self.is_folder(folder));
-        after.set("OLDPWD", before.get("PWD"), true);
-        if after.is_set("PWD") {
-            after.set("PWD", Value::unknown(Origin::Local), false);
-        }
-        if before.is_set("CDPATH") {
-            self.deed(Deed::RunUnresolved, "a change of folder through CDPATH");
-        }
-        after.folders = vec![folder];
-        if builtin != "cd" {
-            after.print(&Value::unknown(Origin::Local));
-        }
-        Ok(Ends { passed: Some(after), failed: (!is_certain).then_some(before) })
+        let mut inside = state.clone();
+        inside.arguments =
+            operands.get(1..).filter(|given| !given.is_empty()).map(Into::into).or(inside.arguments);
+        inside.input = Value::default();
+        Ok(self.shell_text(&code, inside)?.or(Ends::either_way(state)))
     }
 
-    pub(super) fn folder_named(&self, target: &Value, is_physical: bool, state: &State) -> Folder {
-        let path = super::files::absolute(target.known()?, state)?;
-        Some(if is_physical { self.resolve(&path)? } else { paths::tidy(&path) }.into())
+    fn set_options(&mut self, builtin: &str, arguments: &[Value], state: &mut State) {
+        let (options, operands) = split_options(arguments);
+        let has_letter =
+            builtin == "set" && options.iter().any(|option| option.text.contains(UNFOLLOWED_LETTERS));
+        let names = |names: &[&str]| arguments.iter().any(|word| names.contains(&&*word.text));
+        if has_letter || names(UNFOLLOWED_OPTIONS) {
+            self.deed(Deed::RunUnresolved, &format!("{builtin} {}", spaced(arguments).text));
+        }
+        self.has_wide_globs |=
+            names(WIDE_GLOBS) || (builtin == "shopt" && spaced(operands).known().is_none());
+        let option_names = options.iter().filter(|option| option.text.ends_with('o')).count();
+        if builtin == "set" && options.len() + option_names < arguments.len() {
+            state.arguments = None;
+        }
+    }
+
+    /// Any variable may be set by these words, and a subscript in them may run commands.
+    fn assign_unknown(&mut self, words: &[Value], state: &mut State) {
+        self.assign(&format!("{} ", spaced(words).text), Value::default(), false, state);
     }
 }
 
-fn is_option(word: &Value) -> bool {
+/// `builtin` and `command` run what follows in this same shell.
+fn without_prefixes(mut words: &[Value]) -> &[Value] {
+    while let [first, rest @ ..] = words
+        && matches!(&*first.text, "builtin" | "command")
+        && let (options, operands) = split_options(rest)
+        && options.iter().all(|option| &*option.text == "-p")
+    {
+        words = operands;
+    }
+    words
+}
+
+fn spaced(words: &[Value]) -> Value {
+    Value {
+        text: words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ").into(),
+        origin: words.iter().map(|word| word.origin).max().unwrap_or(Origin::Local),
+    }
+}
+
+/// A builtin's options end at `--` or at its first operand.
+pub(super) fn split_options(arguments: &[Value]) -> (&[Value], &[Value]) {
+    let count = arguments.iter().take_while(|word| is_option(word) && &*word.text != "--").count();
+    match arguments.split_at(count) {
+        (options, [end, operands @ ..]) if &*end.text == "--" => (options, operands),
+        split => split,
+    }
+}
+
+pub(super) fn is_option(word: &Value) -> bool {
     word.text.len() > 1 && word.text.starts_with('-')
 }

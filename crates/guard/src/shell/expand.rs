@@ -1,7 +1,6 @@
 //! From words to the arguments that bash would make of them.
 
 use super::budget::Bounded;
-use super::files::PIPE;
 use super::state::State;
 use super::tree::{Edit, Part, Word};
 use super::value::{Origin, Value};
@@ -40,7 +39,7 @@ impl Walker<'_> {
         for word in words {
             if braces::has_braces(word) {
                 for word in braces::expand(word, &mut self.budget)? {
-                    self.split(&with_home(word), state, &mut fields)?;
+                    self.split(&word, state, &mut fields)?;
                 }
             } else {
                 self.split(word, state, &mut fields)?;
@@ -124,13 +123,11 @@ impl Walker<'_> {
                     inside.input = Value::unknown(state.input.origin);
                 }
                 let printed = self.capture(body, &inside)?;
-                let pipe = Value { text: PIPE.into(), origin: printed.origin };
-                self.note_content(&pipe, printed, state);
-                pipe
+                self.note_pipe(printed)
             }
             Part::Opaque { text, inner, is_arithmetic } => {
-                let origin =
-                    self.joined(inner, state)?.origin.max(self.evaluate(text, *is_arithmetic, state)?);
+                let substituted = self.joined(inner, state)?.origin;
+                let origin = substituted.max(self.evaluate(text, *is_arithmetic, state)?);
                 if *is_arithmetic { Value::new(SOME_NAME) } else { Value::unknown(origin) }
             }
             Part::Unparsed(text) => {
@@ -138,37 +135,6 @@ impl Walker<'_> {
                 Value::unknown(Origin::Local)
             }
         })
-    }
-
-    /// Allows for what an expression may do with the variables that it names.
-    fn evaluate(&mut self, text: &str, is_arithmetic: bool, state: &mut State) -> Bounded<Origin> {
-        let may_assign = is_arithmetic && ["=", "++", "--"].iter().any(|operator| text.contains(operator));
-        let mut origin = Origin::Local;
-        let mut rest = text;
-        while let Some(start) = rest.find(|c: char| c.is_ascii_alphabetic() || c == '_') {
-            let (_, from_name) = rest.split_at(start);
-            let length =
-                from_name.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(from_name.len());
-            let name;
-            (name, rest) = from_name.split_at(length);
-            let value = state.get(name);
-            self.budget.spend(value.text.len())?;
-            origin = origin.max(value.origin);
-            // Bash evaluates a subscript in a value that is used as a number, commands and all.
-            if value
-                .text
-                .split_once('[')
-                .is_some_and(|(_, index)| index.contains("$(") || index.contains('`'))
-            {
-                self.deed(Deed::RunUnresolved, &value.text);
-            }
-            if may_assign && rest.starts_with('=') && !rest.starts_with("==") {
-                state.set(name, Value::new(SOME_NAME), false);
-            } else if may_assign && state.is_set(name) {
-                state.set(name, value.or(&Value::new(SOME_NAME)), false);
-            }
-        }
-        Ok(origin)
     }
 }
 
@@ -193,16 +159,4 @@ fn edited(name: &str, edit: &Edit, state: &mut State) -> Value {
         }
         (Edit::Trim { .. }, _) => Value::unknown(value.origin),
     }
-}
-
-/// Braces can bring a `~` to the front, as in `{~,.}/a`.
-fn with_home(mut word: Word) -> Word {
-    if let [first, rest @ ..] = word.as_mut_slice()
-        && matches!(first, Part::Bare(text) if text == "~")
-    {
-        let is_own = rest.first().is_none_or(|next| matches!(next, Part::Bare(text) if text == "/"));
-        *first =
-            Part::Variable { name: if is_own { "HOME" } else { "~" }.into(), edit: Edit::None, quoted: true };
-    }
-    word
 }

@@ -12,8 +12,8 @@ use crate::paths;
 /// The kernel refuses longer paths.
 const MAX_PATH_BYTES: usize = 4096;
 
-/// The descriptor that stands for every `<(...)` and `>(...)`.
-pub(super) const PIPE: &str = "/dev/fd/63";
+/// Each `<(...)` and `>(...)` gets a descriptor of its own, above any that can really be open.
+const FIRST_PIPE: usize = 1 << 31;
 
 pub(super) enum Made {
     Folder,
@@ -58,9 +58,16 @@ impl Walker<'_> {
                 is_resolved &= real.is_some();
                 let Some(real) = real.filter(|real| !is_stream(touch, real)) else { continue };
                 if touch == Touch::Delete {
-                    self.made.insert(real.clone(), Made::Gone);
+                    self.note_gone(&real);
                 }
                 self.emit(Effect::Path { touch, named: paths::tidy(&located), real });
+            }
+            // A word that is only handed on is more often a pattern, in which a backslash is an escape.
+            if !matches!(touch, Touch::List | Touch::Mention)
+                && let Some(decoded) = paths::decoded(&located, &self.policy.workspace)
+                && let Some(real) = self.resolve(&decoded)
+            {
+                self.emit(Effect::Path { touch, named: paths::tidy(&decoded), real });
             }
         }
         if !is_resolved {
@@ -104,29 +111,61 @@ impl Walker<'_> {
 
     /// What a file holds, as far as earlier parts of the text show.
     pub(super) fn content(&self, path: &Value, state: &State) -> Value {
-        if matches!(&*path.text, "-" | "/dev/stdin" | "/dev/fd/0") {
+        let may_be_known =
+            !self.made.is_empty() || path.text.starts_with("/dev/") || !state.input.text.is_empty();
+        let real = may_be_known.then(|| self.locate(path, state)).flatten();
+        if &*path.text == "-" || real.as_deref().and_then(paths::descriptor) == Some(0) {
             return state.input.clone();
         }
-        let made = (!self.made.is_empty()).then(|| self.made.get(&self.locate(path, state)?)).flatten();
-        if let Some(Made::File(content)) = made { content.clone() } else { Value::unknown(Origin::Local) }
+        match real.and_then(|real| self.made.get(&real)) {
+            Some(Made::File(content)) => content.clone(),
+            _ => Value::unknown(Origin::Local),
+        }
     }
 
-    pub(super) fn note_content(&mut self, path: &Value, content: Value, state: &State) {
+    pub(super) fn note_content(&mut self, path: &Value, mut content: Value, state: &State) {
         if let Some(real) = self.locate(path, state).filter(|real| !real.starts_with("/dev")) {
+            // This write may not be reached, so a download stays a download.
+            let earlier = if let Some(Made::File(earlier)) = self.made.get(&real) {
+                earlier.origin
+            } else {
+                Origin::Stored
+            };
+            content.origin = content.origin.max(earlier);
             self.made.insert(real, Made::File(content));
         }
     }
 
+    /// Gives the path of a pipe that holds the text.
+    pub(super) fn note_pipe(&mut self, content: Value) -> Value {
+        let path = content.with_text(&format!("/proc/self/fd/{}", FIRST_PIPE + self.made.len()));
+        self.made.insert(PathBuf::from(&*path.text), Made::File(content));
+        path
+    }
+
+    /// The deletion may not be reached, so it hides neither a file nor a link that the text made.
+    fn note_gone(&mut self, real: &Path) {
+        match self.made.get(real) {
+            Some(Made::File(_)) => None,
+            Some(Made::Link(_)) => self.made.insert(real.into(), Made::Link(real.into())),
+            Some(Made::Folder | Made::Gone) | None => self.made.insert(real.into(), Made::Gone),
+        };
+    }
+
     pub(super) fn note_folder(&mut self, path: &Value, state: &State) {
         if let Some(real) = self.locate(path, state) {
-            self.made.insert(real, Made::Folder);
+            // `mkdir` fails on a file.
+            if !matches!(self.made.get(&real), Some(Made::File(_))) {
+                self.made.insert(real, Made::Folder);
+            }
         }
     }
 
-    /// A link to an unknown place is noted as a loop, so that nothing through it resolves.
+    /// A link to an unknown place, or to either of two, is noted as a loop, so that nothing through it resolves.
     pub(super) fn note_link(&mut self, path: &Value, target: &Value, state: &State) {
         if let Some(link) = self.entry(path, state) {
-            let target = target.known().map_or_else(|| link.clone(), PathBuf::from);
+            let is_only = |target: &&str| !matches!(self.made.get(&link), Some(Made::Link(earlier)) if earlier != *target);
+            let target = target.known().filter(is_only).map_or_else(|| link.clone(), PathBuf::from);
             self.made.insert(link, Made::Link(target));
         }
     }
@@ -144,7 +183,7 @@ fn follow(path: &Path, follows_last: bool, read_link: &dyn Fn(&Path) -> Option<P
 /// Reading or writing these touches no file. Other descriptors could be reopened for writing.
 fn is_stream(touch: Touch, real: &Path) -> bool {
     match paths::descriptor(real) {
-        Some(number) => !touch.changes() || (touch == Touch::Write && matches!(number, 1 | 2 | 63)),
+        Some(number) => !touch.changes() || (touch == Touch::Write && matches!(number, 1 | 2 | FIRST_PIPE..)),
         None => {
             touch != Touch::Delete && matches!(real.to_str(), Some("/dev/null" | "/dev/tty" | "/dev/zero"))
         }

@@ -1,5 +1,7 @@
 //! Lists, pipes, branches and loops.
 
+use std::mem::replace;
+
 use super::Walker;
 use super::budget::Bounded;
 use super::state::{Ends, State, either};
@@ -15,21 +17,25 @@ impl Walker<'_> {
             self.span = command.span.clone();
         }
         let is_simple = matches!(command.kind, Kind::Simple { .. });
-        let ends = if is_simple || !command.redirects.is_empty() {
+        let before = self.definitions.has_traps().then(|| state.clone());
+        let mut ends = if is_simple || !command.redirects.is_empty() {
             self.in_each_folder(command, state)
         } else {
             self.kind(&command.kind, state)
-        };
+        }?;
+        if let Some(before) = before {
+            for end in ends.each().filter(|end| !end.reads_like(&before)) {
+                self.run_traps(end)?;
+            }
+        }
         self.span = outer;
-        ends
+        Ok(ends)
     }
 
     pub(super) fn kind(&mut self, kind: &Kind, mut state: State) -> Bounded<Ends> {
         match kind {
             Kind::Simple { assignments, words } => self.simple(assignments, words, &[], state),
-            Kind::Declare { exports, names, assignments } => {
-                self.declare(*exports, names, assignments, state)
-            }
+            Kind::Declare(declaration) => self.declare(declaration, state),
             Kind::Evaluate(words) => self.fields(words, &mut state).map(|_| Ends::either_way(state)),
             Kind::Sequence(commands) => self.sequence(commands, state),
             Kind::Chain(first, rest) => self.chain(first, rest, state),
@@ -42,13 +48,7 @@ impl Walker<'_> {
             Kind::AnyOf(bodies) => self.any_of(bodies, state),
             Kind::For { name, words, body } => self.for_each(name, words, body, state),
             Kind::Repeat(body) => self.repeat(body, state),
-            Kind::Function { name, body } => {
-                let bodies = self.functions.entry(name.clone()).or_default();
-                if !bodies.iter().any(|known| std::rc::Rc::ptr_eq(known, body)) {
-                    bodies.push(body.clone());
-                }
-                self.budget.spend(bodies.len()).map(|()| Ends::passing(state))
-            }
+            Kind::Function { name, body } => self.define_function(name, body).map(|()| Ends::passing(state)),
         }
     }
 
@@ -134,9 +134,11 @@ impl Walker<'_> {
         walk: impl FnOnce(&mut Self, State) -> Bounded<Ends>,
     ) -> Bounded<Value> {
         state.printed = Some(Value::default());
-        let outer = self.jumps.take();
+        let (jumps, exits, traps) = (self.jumps.take(), self.exits.take(), self.definitions.take_traps());
         let end = walk(self, state)?.merged();
-        let end = either(end, std::mem::replace(&mut self.jumps, outer));
+        let end = either(end, either(replace(&mut self.jumps, jumps), replace(&mut self.exits, exits)));
+        end.iter().try_for_each(|end| self.run_traps(end))?;
+        self.definitions.restore_traps(traps);
         Ok(end.and_then(|end| end.printed).unwrap_or(Value::unknown(Origin::Local)))
     }
 
@@ -158,10 +160,14 @@ impl Walker<'_> {
         if items.is_empty() {
             items.push(Value::unknown(Origin::Local));
         }
+        let outer = self.jumps.take();
         for item in items {
             self.assign(name, item, false, &mut state);
             state = if is_exact { self.round(body, state)? } else { self.settle(body, state)? };
         }
+        // A `break` leaves the variable at an earlier item.
+        state = self.jumps.iter().cloned().fold(state, State::or);
+        self.jumps = either(outer, self.jumps.take());
         Ok(Ends::either_way(state))
     }
 
@@ -171,9 +177,12 @@ impl Walker<'_> {
 
     /// Follows a body again and again until it leads to no new state.
     fn settle(&mut self, body: &Command, mut state: State) -> Bounded<State> {
+        // A file or a function made in one round is there for the next.
+        let count = |walker: &Self| walker.made.len() + walker.definitions.count();
+        let mut before = Some(count(self));
         loop {
             let wider = state.clone().or(self.round(body, state.clone())?);
-            if wider == state {
+            if before.take().is_none_or(|before| before == count(self)) && wider == state {
                 return Ok(state);
             }
             state = wider;

@@ -31,6 +31,14 @@ impl Walker<'_> {
         Ok(if paths.is_empty() { vec![pattern.into()] } else { paths })
     }
 
+    fn is_match(&self, pattern: &str, name: &str) -> bool {
+        if self.has_wide_globs {
+            matches_glob(&pattern.to_lowercase(), &name.to_lowercase())
+        } else {
+            (pattern.starts_with('.') || !name.starts_with('.')) && matches_glob(pattern, name)
+        }
+    }
+
     fn matches(&mut self, parents: &[String], piece: &str, state: &State) -> Bounded<Vec<String>> {
         let pattern = piece.trim_end_matches('/');
         let slash = if pattern == piece { "" } else { "/" };
@@ -50,14 +58,19 @@ impl Walker<'_> {
                 made.filter(|path| path.parent() == Some(&folder))
                     .filter_map(|path| path.file_name().map(Into::into)),
             );
+            // Before bash 5.2, and in other shells, `.*/` leads to the parent too.
+            if pattern.starts_with('.') && !slash.is_empty() {
+                names.push("..".into());
+            }
+            if self.has_wide_globs && pattern == "**" {
+                paths.extend([parent.clone(), format!("{parent}{SOME_NAME}{slash}")]);
+            }
             self.budget.spend(names.len() * pattern.len())?;
             names.sort();
             names.dedup();
             names.retain(|name| {
                 let text = name.to_string_lossy();
-                (pattern.starts_with('.') || !text.starts_with('.'))
-                    && matches_glob(pattern, &text)
-                    && (slash.is_empty() || self.is_folder(&folder.join(name)))
+                self.is_match(pattern, &text) && (slash.is_empty() || self.is_folder(&folder.join(name)))
             });
             if paths.len() + names.len() > MAX_MATCHES {
                 paths.extend((!names.is_empty()).then(|| format!("{parent}{SOME_NAME}/{piece}")));

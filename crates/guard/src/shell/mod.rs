@@ -6,16 +6,21 @@ mod braces;
 mod budget;
 mod builtins;
 mod call;
+mod definitions;
 mod expand;
+mod expressions;
 mod files;
 mod flow;
+mod folders;
 mod glob;
 mod lower;
 mod output;
+mod redirect;
 mod simple;
 mod state;
 mod tree;
 mod value;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -27,6 +32,7 @@ pub(crate) use value::{UNKNOWN, Value, shown};
 use crate::effect::{Call, Deed, Effect, Traced};
 use crate::{Facts, Policy};
 use budget::{Bounded, Budget, PastLimit};
+use definitions::Definitions;
 use state::{Ends, State};
 use value::Origin;
 
@@ -40,18 +46,16 @@ pub(crate) fn effects(text: &str, cwd: &Path, policy: &Policy, facts: &dyn Facts
             span: 0..text.len(),
             is_in_nested_text: false,
             call: None,
-            functions: BTreeMap::new(),
-            traps: Vec::new(),
+            definitions: Definitions::default(),
             jumps: None,
+            exits: None,
+            has_wide_globs: false,
             made: BTreeMap::new(),
         };
         let script = lower::lower(text, &mut walker.budget)?;
         let start = State::new(cwd, &policy.home);
         let end = walker.command(&script, start.clone())?.merged().unwrap_or(start);
-        for (trap, span) in std::mem::take(&mut walker.traps) {
-            walker.span = span;
-            walker.shell_text(&trap, end.clone())?;
-        }
+        walker.finish(&end)?;
         Ok(walker.effects)
     };
     walk().unwrap_or_else(|limit: PastLimit| {
@@ -70,11 +74,13 @@ struct Walker<'a> {
     is_in_nested_text: bool,
     /// The program in hand.
     call: Option<Rc<Call>>,
-    /// Every definition met so far, whether or not it would have been reached.
-    functions: BTreeMap<String, Vec<Rc<tree::Command>>>,
-    traps: Vec<(Value, Range<usize>)>,
+    definitions: Definitions,
     /// The states in which `break`, `continue` or `return` was met.
     jumps: Option<State>,
+    /// The states in which `exit` was met.
+    exits: Option<State>,
+    /// Whether an option such as `dotglob` may have been set.
+    has_wide_globs: bool,
     /// What earlier parts of the text did to the files.
     made: BTreeMap<PathBuf, files::Made>,
 }
@@ -98,10 +104,17 @@ impl Walker<'_> {
         let deed = match code.origin {
             Origin::Download => Deed::RunDownload,
             Origin::Decoded => Deed::RunDisguised,
-            Origin::Local | Origin::SecretVariable => otherwise,
+            Origin::Local | Origin::Stored | Origin::SecretVariable => otherwise,
         };
         let call = self.call.clone();
         self.deed(deed, call.as_ref().map_or(&code.text, |call| &call.line));
+    }
+
+    /// A file may have changed since the text wrote it, so what is read back may not be all that runs.
+    fn doubt(&mut self, value: &Value) {
+        if value.origin == Origin::Stored {
+            self.deed(Deed::Unseen, &value.text);
+        }
     }
 
     /// Follows text that a shell is given to run.
@@ -111,6 +124,7 @@ impl Walker<'_> {
             state.print(&Value::unknown(code.origin));
             return Ok(Ends::either_way(state));
         };
+        self.doubt(code);
         self.budget.descend(1)?;
         let script = lower::lower(text, &mut self.budget)?;
         let ends = self.elsewhere(|walker| walker.command(&script, state))?;

@@ -21,6 +21,8 @@ pub(super) type Folder = Option<Rc<Path>>;
 struct Variable {
     value: Value,
     exported: bool,
+    /// Whether an assignment may fail.
+    is_readonly: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,10 @@ impl State {
         };
         state.set("HOME", home.to_str().map_or(Value::unknown(Origin::Local), Value::new), true);
         state.set("TMPDIR", Value::new("/tmp"), true);
+        if let Some(user) = home.file_name().and_then(|name| name.to_str()) {
+            state.set("USER", Value::new(user), true);
+            state.set(&format!("~{user}"), state.get("HOME"), true);
+        }
         state
     }
 
@@ -93,8 +99,22 @@ impl State {
     }
 
     pub(super) fn set(&mut self, name: &str, value: Value, exports: bool) {
-        let exported = exports || self.variables.get(name).is_some_and(|old| old.exported);
-        Rc::make_mut(&mut self.variables).insert(name.into(), Variable { value, exported });
+        let old = self.variables.get(name);
+        let exported = exports || old.is_some_and(|old| old.exported);
+        let kept = old.filter(|old| old.is_readonly).map(|old| old.value.or(&value));
+        let variable = Variable { exported, is_readonly: kept.is_some(), value: kept.unwrap_or(value) };
+        Rc::make_mut(&mut self.variables).insert(name.into(), variable);
+    }
+
+    pub(super) fn make_readonly(&mut self, name: &str) {
+        if let Some(variable) = Rc::make_mut(&mut self.variables).get_mut(name) {
+            variable.is_readonly = true;
+        }
+    }
+
+    /// Whether the same words would mean the same in both.
+    pub(super) fn reads_like(&self, other: &Self) -> bool {
+        self.folders == other.folders && self.variables == other.variables
     }
 
     pub(super) fn forget_variables(&mut self) {
@@ -132,10 +152,18 @@ impl State {
             }
         }
         if self.variables != other.variables {
-            let unset = Variable { value: Value::unknown(Origin::Local), exported: false };
+            let unset =
+                Variable { value: Value::unknown(Origin::Local), exported: false, is_readonly: false };
             let either = |name: &Rc<str>| {
                 let [a, b] = [&self.variables, &other.variables].map(|side| side.get(name).unwrap_or(&unset));
-                (name.clone(), Variable { value: a.value.or(&b.value), exported: a.exported && b.exported })
+                (
+                    name.clone(),
+                    Variable {
+                        value: a.value.or(&b.value),
+                        exported: a.exported && b.exported,
+                        is_readonly: a.is_readonly || b.is_readonly,
+                    },
+                )
             };
             self.variables =
                 Rc::new(self.variables.keys().chain(other.variables.keys()).map(either).collect());

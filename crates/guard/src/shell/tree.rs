@@ -17,12 +17,7 @@ pub(super) enum Kind {
         assignments: Vec<Assignment>,
         words: Vec<Word>,
     },
-    /// `export`, `local`, `declare` and the like. A name with no value keeps the one that it has.
-    Declare {
-        exports: bool,
-        names: Vec<String>,
-        assignments: Vec<Assignment>,
-    },
+    Declare(Declaration),
     /// Expands words and runs no program, as `[[ ]]` and `(( ))` do.
     Evaluate(Vec<Word>),
     Sequence(Vec<Command>),
@@ -54,16 +49,29 @@ pub(super) enum When {
     Failed,
 }
 
+/// `export`, `local`, `declare` and the like.
+#[derive(Debug, Default)]
+pub(super) struct Declaration {
+    pub exports: bool,
+    pub is_local: bool,
+    pub is_readonly: bool,
+    /// Those that are given no value.
+    pub names: Vec<String>,
+    pub assignments: Vec<Assignment>,
+}
+
 #[derive(Debug)]
 pub(super) struct Assignment {
+    /// Empty where the value spells it, as in `export "a=b"`.
     pub name: String,
     pub value: Word,
 }
 
+/// A descriptor is `None` where bash picks it, as in `{name}<file`.
 #[derive(Debug)]
 pub(super) enum Redirect {
     Read {
-        is_input: bool,
+        descriptor: Option<i32>,
         path: Word,
     },
     Write {
@@ -73,7 +81,7 @@ pub(super) enum Redirect {
     },
     /// A heredoc or a here-string.
     Text {
-        is_input: bool,
+        descriptor: Option<i32>,
         text: Word,
     },
     /// Sends standard output to another descriptor, as `>&2` does.

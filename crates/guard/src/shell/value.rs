@@ -15,6 +15,8 @@ const MAX_SHOWN_CHARS: usize = 200;
 pub(crate) enum Origin {
     #[default]
     Local,
+    /// Read back from a file that the text wrote.
+    Stored,
     SecretVariable,
     Decoded,
     Download,
@@ -61,7 +63,7 @@ impl Value {
         }
     }
 
-    fn is_number(&self) -> bool {
+    pub(crate) fn is_number(&self) -> bool {
         &*self.text == SOME_NAME || self.text.parse::<u64>().is_ok()
     }
 

@@ -1,6 +1,9 @@
 //! Each line of a file in `cases/` is a test: `OUTCOME RULE | COMMAND`, where `⏎` is a line end.
 
+mod limits;
+mod oracle;
 mod project;
+mod properties;
 
 use std::fs;
 use std::path::Path;

@@ -4,24 +4,35 @@
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
+mod compounds;
+mod outline;
 mod redirects;
+mod variables;
 mod words;
 
+use std::collections::BTreeSet;
+use std::mem::take;
 use std::ops::Range;
 use std::rc::Rc;
 
 use shuck_ast as ast;
 use shuck_parser::parser::Parser;
 
+use self::outline::Piece;
 use super::budget::{Bounded, Budget, PastLimit};
-use super::tree::{Assignment, Command, Edit, Kind, Part, When, Word};
+use super::tree::{Command, Kind, Part, When};
+use super::variables::is_name;
 
 /// Parsing a byte costs about as much as this many bytes of other work.
 const PARSING_COST: usize = 8;
 
-/// Text that does not parse becomes one [`Part::Unparsed`].
+/// The parser recurses on each word of `time time ...` with no limit of its own.
+const MAX_PREFIXES: usize = 16;
+
+/// Text that does not parse gives a [`Part::Unparsed`], and whatever commands can be made out: bash runs
+/// the lines before a mistake.
 pub(super) fn lower(text: &str, budget: &mut Budget) -> Bounded<Command> {
-    Lowering { text, budget, enclosing: None }.script()
+    Lowering { text, budget, enclosing: None, pieces: Vec::new() }.script()
 }
 
 struct Lowering<'a> {
@@ -29,34 +40,46 @@ struct Lowering<'a> {
     budget: &'a mut Budget,
     /// For a fragment that is parsed on its own, where it lies in the whole text.
     enclosing: Option<Range<usize>>,
+    /// What has been lowered, for [`outline`] to check.
+    pieces: Vec<(Range<usize>, Piece)>,
 }
 
 impl<'a> Lowering<'a> {
     fn script(&mut self) -> Bounded<Command> {
-        let kind = match self.parse()? {
-            Ok(file) => self.statements(&file.body)?,
-            Err(problem) => Kind::Evaluate(vec![vec![Part::Unparsed(problem)]]),
-        };
-        Ok(Command {
-            kind,
-            redirects: Vec::new(),
-            span: self.enclosing.clone().unwrap_or(0..self.text.len()),
+        let span = self.enclosing.clone().unwrap_or(0..self.text.len());
+        let whole = |kind| Command { kind, redirects: Vec::new(), span: span.clone() };
+        let refused = |problem| whole(Kind::Evaluate(vec![vec![Part::Unparsed(problem)]]));
+        if self.text.contains('\0') {
+            return Ok(refused("it holds a NUL byte".into()));
+        }
+        let (mut file, mut problem) = self.parse(self.text)?;
+        if problem.is_some() && self.text.contains(r"\{}") {
+            // The parser refuses this. Words are read from the source, so a stand-in of the same length does.
+            (file, problem) = self.parse(&self.text.replace(r"\{}", r"\%%"))?;
+        }
+        let commands = whole(self.statements(&file.body)?);
+        let problem = problem.or_else(|| outline::mistake(self.text, take(&mut self.pieces)).map(Into::into));
+        Ok(match problem {
+            Some(problem) => whole(Kind::Sequence(vec![refused(problem), commands])),
+            None => commands,
         })
     }
 
-    fn parse(&mut self) -> Bounded<Result<ast::File, String>> {
-        self.budget.spend(self.text.len() * PARSING_COST)?;
-        if self.text.contains('\0') {
-            return Ok(Err("it holds a NUL byte".into()));
+    fn parse(&mut self, text: &str) -> Bounded<(ast::File, Option<String>)> {
+        self.budget.spend(text.len() * PARSING_COST)?;
+        if has_long_prefix(text) {
+            return Err(PastLimit::Nesting);
         }
-        let parsed = Parser::with_fuel(self.text, 1000 + self.text.len() * PARSING_COST).parse();
+        let parsed = self
+            .budget
+            .with_whole_stack(|| Parser::with_fuel(text, 1000 + text.len() * PARSING_COST).parse())?;
         if parsed.is_ok() {
-            return Ok(Ok(parsed.file));
+            return Ok((parsed.file, None));
         }
         let problem = parsed.terminal_error.map(|error| error.to_string());
         let problem =
             problem.or(parsed.diagnostics.into_iter().next().map(|first| first.message)).unwrap_or_default();
-        if problem.contains("too deep") { Err(PastLimit::Nesting) } else { Ok(Err(problem)) }
+        if problem.contains("too deep") { Err(PastLimit::Nesting) } else { Ok((parsed.file, Some(problem))) }
     }
 
     /// Lowers a piece of the text that is parsed again by itself, one level further in.
@@ -68,13 +91,17 @@ impl<'a> Lowering<'a> {
     ) -> Bounded<T> {
         let enclosing = Some(self.range(at));
         self.budget.descend(1)?;
-        let lowered = lower(&mut Lowering { text, budget: self.budget, enclosing })?;
+        let lowered = lower(&mut Lowering { text, budget: self.budget, enclosing, pieces: Vec::new() })?;
         self.budget.ascend(1);
         Ok(lowered)
     }
 
     fn source(&self, span: ast::Span) -> &'a str {
         self.text.get(span.start.offset()..span.end.offset()).unwrap_or_default()
+    }
+
+    fn note(&mut self, piece: Piece, span: ast::Span) {
+        self.pieces.push((span.start.offset()..span.end.offset(), piece));
     }
 
     fn range(&self, span: ast::Span) -> Range<usize> {
@@ -104,7 +131,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn statement(&mut self, statement: &ast::Stmt) -> Bounded<Command> {
-        let kind = self.command(&statement.command, statement.span)?;
+        self.budget.spend(0)?;
+        let kind = self.command(statement)?;
         let redirects = self.redirects(&statement.redirects)?;
         let mut command = Command { kind, redirects, span: self.range(statement.span) };
         if statement.negated {
@@ -118,14 +146,11 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    fn command(&mut self, command: &ast::Command, span: ast::Span) -> Bounded<Kind> {
-        match command {
-            ast::Command::Simple(simple) => {
-                let name = Some(&simple.name).filter(|name| !self.source(name.span).is_empty());
-                let words = self.words(name.into_iter().chain(&simple.args))?;
-                Ok(Kind::Simple { assignments: self.assignments(&simple.assignments)?, words })
-            }
-            ast::Command::Builtin(builtin) => self.jump(builtin),
+    fn command(&mut self, statement: &ast::Stmt) -> Bounded<Kind> {
+        let span = statement.span;
+        match &statement.command {
+            ast::Command::Simple(simple) => self.simple(simple, &statement.redirects),
+            ast::Command::Builtin(builtin) => self.jump(builtin, span),
             ast::Command::Decl(declaration) => self.declaration(declaration),
             ast::Command::Binary(binary) => self.binary(binary),
             ast::Command::Compound(compound) => {
@@ -135,7 +160,8 @@ impl<'a> Lowering<'a> {
                 Ok(kind)
             }
             ast::Command::Function(function) => Ok(match function.header.entries.as_slice() {
-                [ast::FunctionHeaderEntry { static_name: Some(name), .. }] => {
+                [ast::FunctionHeaderEntry { static_name: Some(name), word }] => {
+                    self.note(Piece::FunctionName, word.span);
                     Kind::Function { name: name.to_string(), body: Rc::new(self.statement(&function.body)?) }
                 }
                 [..] => self.unparsed(span),
@@ -144,60 +170,39 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn jump(&mut self, builtin: &ast::BuiltinCommand) -> Bounded<Kind> {
+    fn simple(&mut self, simple: &ast::SimpleCommand, redirects: &[ast::Redirect]) -> Bounded<Kind> {
+        let descriptors: BTreeSet<_> = redirects.iter().map(|redirect| self.extent(redirect).start).collect();
+        let words = std::iter::once(&simple.name).chain(&simple.args);
+        let words: Vec<_> = words
+            .filter(|word| {
+                !self.source(word.span).is_empty() && !descriptors.contains(&word.span.start.offset())
+            })
+            .collect();
+        // Bash reads on to the `]`, as it would in `a[1 + 2]=b`.
+        let subscript = words.first().and_then(|name| self.source(name.span).split_once('['));
+        if subscript.is_some_and(|(name, rest)| {
+            is_name(&name.replace("\\\n", "")) && rest.matches('[').count() >= rest.matches(']').count()
+        }) {
+            return Ok(self.unparsed(simple.span));
+        }
+        Ok(Kind::Simple { assignments: self.assignments(&simple.assignments)?, words: self.words(words)? })
+    }
+
+    fn jump(&mut self, builtin: &ast::BuiltinCommand, span: ast::Span) -> Bounded<Kind> {
         let (name, first, rest, assignments) = match builtin {
             ast::BuiltinCommand::Break(it) => ("break", &it.depth, &it.extra_args, &it.assignments),
             ast::BuiltinCommand::Continue(it) => ("continue", &it.depth, &it.extra_args, &it.assignments),
             ast::BuiltinCommand::Return(it) => ("return", &it.code, &it.extra_args, &it.assignments),
             ast::BuiltinCommand::Exit(it) => ("exit", &it.code, &it.extra_args, &it.assignments),
         };
+        // The parser does not say where the name is.
+        let from = assignments.last().map_or(span.start, |last| last.span.end).offset();
+        if let Some(at) = self.text.get(from..).and_then(|rest| rest.find(name)) {
+            self.pieces.push((from + at..from + at + name.len(), Piece::Word));
+        }
         let mut words = vec![vec![Part::Quoted(name.into())]];
         words.extend(self.words(first.iter().chain(rest))?);
         Ok(Kind::Simple { assignments: self.assignments(assignments)?, words })
-    }
-
-    fn declaration(&mut self, declaration: &ast::DeclClause) -> Bounded<Kind> {
-        let mut exports = declaration.variant == "export";
-        let mut names = Vec::new();
-        let mut assignments = self.assignments(&declaration.assignments)?;
-        for operand in &declaration.operands {
-            match operand {
-                // Other flags, such as `-n`, change what later assignments mean.
-                ast::DeclOperand::Flag(flag)
-                    if self.source(flag.span).chars().all(|c| "-aAfFgiprx".contains(c)) =>
-                {
-                    exports |= self.source(flag.span).contains('x');
-                }
-                ast::DeclOperand::Name(name) if name.subscript.is_none() => names.push(name.name.to_string()),
-                ast::DeclOperand::Assignment(assignment) => assignments.push(self.assignment(assignment)?),
-                // Which variable this sets is not known, but what it runs is.
-                ast::DeclOperand::Dynamic(word) => {
-                    assignments.push(Assignment { name: String::new(), value: self.word(word)? });
-                }
-                ast::DeclOperand::Flag(_) | ast::DeclOperand::Name(_) => {
-                    return Ok(self.unparsed(declaration.span));
-                }
-            }
-        }
-        Ok(Kind::Declare { exports, names, assignments })
-    }
-
-    fn assignments(&mut self, assignments: &[ast::Assignment]) -> Bounded<Vec<Assignment>> {
-        assignments.iter().map(|assignment| self.assignment(assignment)).collect()
-    }
-
-    fn assignment(&mut self, assignment: &ast::Assignment) -> Bounded<Assignment> {
-        let name = assignment.target.name.to_string();
-        let mut value = match &assignment.value {
-            ast::AssignmentValue::Scalar(word) if assignment.target.subscript.is_none() => self.word(word)?,
-            ast::AssignmentValue::Scalar(_) | ast::AssignmentValue::Compound(_) => {
-                vec![self.opaque(self.source(assignment.span), assignment.span, false)?]
-            }
-        };
-        if assignment.append {
-            value.insert(0, Part::Variable { name: name.clone(), edit: Edit::None, quoted: true });
-        }
-        Ok(Assignment { name, value })
     }
 
     /// The parser nests a chain to the left, one level for each operator. This flattens it without recursing.
@@ -233,81 +238,16 @@ impl<'a> Lowering<'a> {
         }
         Ok(Kind::Chain(first.into(), chained))
     }
+}
 
-    fn compound(&mut self, compound: &ast::CompoundCommand, span: ast::Span) -> Bounded<Kind> {
-        use ast::CompoundCommand as Compound;
-        match compound {
-            Compound::Subshell(body) => self.block(body).map(|body| Kind::Subshell(body.into())),
-            Compound::BraceGroup(body) => self.statements(body),
-            Compound::If(it) => self.branches(it),
-            Compound::Case(it) => self.case(it),
-            Compound::For(it) => self.for_each(it),
-            Compound::While(it) => self.repeat(&it.condition, &it.body, span),
-            Compound::Until(it) => self.repeat(&it.condition, &it.body, span),
-            Compound::ArithmeticFor(it) => self.count(it),
-            Compound::Arithmetic(it) => self.evaluate(it.span, true),
-            Compound::Conditional(it) => self.evaluate(it.span, false),
-            Compound::Time(it) => it
-                .command
-                .iter()
-                .map(|timed| self.statement(timed))
-                .collect::<Bounded<_>>()
-                .map(Kind::Sequence),
-            Compound::Coproc(it) => self.statement(&it.body).map(|body| Kind::Subshell(body.into())),
-            // `select` needs a person at the keyboard, and the others are zsh.
-            Compound::Select(_) | Compound::Repeat(_) | Compound::Foreach(_) | Compound::Always(_) => {
-                Ok(self.unparsed(span))
-            }
-        }
-    }
-
-    fn evaluate(&mut self, span: ast::Span, is_arithmetic: bool) -> Bounded<Kind> {
-        Ok(Kind::Evaluate(vec![vec![self.opaque(self.source(span), span, is_arithmetic)?]]))
-    }
-
-    fn branches(&mut self, it: &ast::IfCommand) -> Bounded<Kind> {
-        let mut branches = vec![(self.block(&it.condition)?, self.block(&it.then_branch)?)];
-        for (condition, body) in &it.elif_branches {
-            branches.push((self.block(condition)?, self.block(body)?));
-        }
-        if let Some(body) = &it.else_branch {
-            branches.push((self.node(Kind::Sequence(Vec::new()), it.span), self.block(body)?));
-        }
-        Ok(Kind::If(branches))
-    }
-
-    fn case(&mut self, it: &ast::CaseCommand) -> Bounded<Kind> {
-        let mut words = vec![self.word(&it.word)?];
-        for pattern in it.cases.iter().flat_map(|case| &case.patterns) {
-            words.push(vec![self.opaque(self.source(pattern.span), pattern.span, false)?]);
-        }
-        let bodies = it.cases.iter().map(|case| self.block(&case.body)).collect::<Bounded<_>>()?;
-        Ok(Kind::Sequence(vec![
-            self.node(Kind::Evaluate(words), it.span),
-            self.node(Kind::AnyOf(bodies), it.span),
-        ]))
-    }
-
-    fn for_each(&mut self, it: &ast::ForCommand) -> Bounded<Kind> {
-        let [ast::ForTarget { name: Some(name), .. }] = it.targets.as_slice() else {
-            return Ok(self.unparsed(it.span));
+fn has_long_prefix(text: &str) -> bool {
+    let run = |length: usize, word: &str| {
+        let length = match word {
+            "time" | "coproc" => length + 1,
+            "!" | "-p" | "--" => length,
+            _ => 0,
         };
-        let words: Vec<Word> = match &it.words {
-            Some(words) => self.words(words)?,
-            None => vec![vec![Part::Variable { name: "@".into(), edit: Edit::None, quoted: true }]],
-        };
-        Ok(Kind::For { name: name.to_string(), words, body: self.block(&it.body)?.into() })
-    }
-
-    fn repeat(&mut self, condition: &ast::StmtSeq, body: &ast::StmtSeq, span: ast::Span) -> Bounded<Kind> {
-        let (condition, body) = (self.block(condition)?, self.block(body)?);
-        let round = Kind::Sequence(vec![condition, self.node(Kind::AnyOf(vec![body]), span)]);
-        Ok(Kind::Repeat(self.node(round, span).into()))
-    }
-
-    fn count(&mut self, it: &ast::ArithmeticForCommand) -> Bounded<Kind> {
-        let header = self.evaluate(it.left_paren_span.merge(it.right_paren_span), true)?;
-        let round = Kind::Sequence(vec![self.node(header, it.span), self.block(&it.body)?]);
-        Ok(Kind::Repeat(self.node(round, it.span).into()))
-    }
+        (length <= MAX_PREFIXES).then_some(length)
+    };
+    text.replace("\\\n", "").split_ascii_whitespace().try_fold(0, run).is_none()
 }

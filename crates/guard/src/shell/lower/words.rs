@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use shuck_ast as ast;
 
-use super::Lowering;
+use super::{Lowering, outline};
 use crate::shell::budget::Bounded;
 use crate::shell::tree::{Edit, Part, Word};
 
@@ -17,6 +17,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn word(&mut self, word: &ast::Word) -> Bounded<Word> {
+        if !self.source(word.span).is_empty() {
+            self.note(outline::Piece::Word, word.span);
+        }
         let mut parts = Vec::new();
         self.parts(&word.parts, self.source(word.span), false, &mut parts)?;
         Ok(with_home(parts))
@@ -63,9 +66,7 @@ impl Lowering<'_> {
                 }
                 self.parts(inner, between.unwrap_or(source), true, parts)?;
             }
-            Piece::Variable(name) => {
-                parts.push(Part::Variable { name: name.to_string(), edit: Edit::None, quoted })
-            }
+            Piece::Variable(name) => parts.push(self.variable(name, node.span, quoted)?),
             Piece::CommandSubstitution { .. } => parts.push(self.substitution(node.span, quoted)?),
             Piece::ProcessSubstitution { is_input, .. } => {
                 parts.push(match source.get(2..).and_then(|rest| rest.strip_suffix(')')) {
@@ -91,6 +92,15 @@ impl Lowering<'_> {
             Piece::ZshQualifiedGlob(_) => parts.push(Part::Unparsed(source.into())),
         }
         Ok(())
+    }
+
+    /// The parser takes a `${` that is never closed for a variable too.
+    pub(super) fn variable(&mut self, name: &str, span: ast::Span, quoted: bool) -> Bounded<Part> {
+        if self.source(span).strip_prefix('$') == Some(name) {
+            Ok(Part::Variable { name: name.into(), edit: Edit::None, quoted })
+        } else {
+            self.parameter(span, quoted)
+        }
     }
 
     /// The parser drops syntax errors inside a substitution, so its text is parsed again by itself.
@@ -122,7 +132,7 @@ impl Lowering<'_> {
             || (source.contains('\'') && may_substitute(source))
             || source.ends_with("@P}");
         let Some(body) = between(source, "${", "}")
-            .filter(|body| !is_misread && !body.starts_with([' ', '\t', '\n', '|']))
+            .filter(|body| !is_misread && is_closed(body) && !body.starts_with([' ', '\t', '\n', '|']))
         else {
             return Ok(Part::Unparsed(source.into()));
         };
@@ -158,6 +168,11 @@ fn between<'t>(text: &'t str, open: &str, close: &str) -> Option<&'t str> {
 
 fn may_substitute(text: &str) -> bool {
     text.contains("$(") || text.contains('`') || text.contains("$\\\n")
+}
+
+/// Whether each `${` inside a `${...}` has a `}` of its own.
+fn is_closed(body: &str) -> bool {
+    body.matches("${").count() <= body.matches('}').count()
 }
 
 fn is_balanced(text: &str) -> bool {
@@ -214,7 +229,7 @@ fn unescape_bare(source: &str, parts: &mut Word) {
                 Some('\n') => {}
                 escaped => parts.push(Part::Quoted(escaped.unwrap_or('\\').into())),
             },
-            _ if starts_expansion(c, chars.as_str()) || "()'\"".contains(c) => {
+            _ if starts_expansion(c, chars.as_str()) || "()'\"<>;&| \t\n".contains(c) => {
                 return parts.push(Part::Unparsed(source.into()));
             }
             (_, Some(Part::Bare(text))) => text.push(c),
