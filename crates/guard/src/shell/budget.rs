@@ -16,6 +16,8 @@ const MAX_STACK: usize = 1536 << 10;
 /// The parser counts on 1.5 MiB of its own. Past this much, it gets another thread.
 const STACK_BEFORE_PARSING: usize = 256 << 10;
 const PARSER_STACK: usize = 2 << 20;
+const STACK_PER_LEVEL: usize = 32 << 10;
+const MAX_UNCHECKED_LEVELS: usize = 1000;
 const THREAD_COST: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
@@ -60,12 +62,20 @@ impl Budget {
         self.stack_start.abs_diff(stack_position())
     }
 
-    pub(super) fn with_whole_stack<T: Send>(&mut self, parse: impl FnOnce() -> T + Send) -> Bounded<T> {
-        if self.stack_used() < STACK_BEFORE_PARSING {
+    /// Runs the parser, which may go `unchecked` levels deeper than it allows for.
+    pub(super) fn with_stack_for<T: Send>(
+        &mut self,
+        unchecked: usize,
+        parse: impl FnOnce() -> T + Send,
+    ) -> Bounded<T> {
+        if unchecked > MAX_UNCHECKED_LEVELS {
+            return Err(PastLimit::Nesting);
+        }
+        if self.stack_used() + unchecked * STACK_PER_LEVEL < STACK_BEFORE_PARSING {
             return Ok(parse());
         }
         self.spend(THREAD_COST)?;
-        let builder = thread::Builder::new().stack_size(PARSER_STACK);
+        let builder = thread::Builder::new().stack_size(PARSER_STACK + unchecked * STACK_PER_LEVEL);
         thread::scope(|scope| builder.spawn_scoped(scope, parse).ok()?.join().ok()).ok_or(PastLimit::Nesting)
     }
 

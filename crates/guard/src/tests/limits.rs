@@ -71,6 +71,11 @@ fn other_deep_or_long_syntax_is_stopped_without_overflow() {
         ("time\n", ""),
         ("true | time ", ""),
         ("time time time time time time time time time time time time time time time ( ", " )"),
+        ("true | # a\ntime ", ""),
+        ("ti''me ", ""),
+        ("\\time ", ""),
+        ("time>a ", ""),
+        ("time<a|", ""),
         ("f() ", ""),
         ("function f ", ""),
         ("command ", ""),
@@ -80,7 +85,7 @@ fn other_deep_or_long_syntax_is_stopped_without_overflow() {
         ("[[ ( ", " ) ]]"),
     ];
     for form in forms {
-        for depth in [64, 1500] {
+        for depth in [64, 999, 1500] {
             let rule = rule(&format!("touch /etc/x\n{}", nested(form, depth)));
             assert!(
                 ["fs.write-outside", "shell.limit", "shell.unparsed"].contains(&rule),

@@ -26,9 +26,6 @@ use super::variables::is_name;
 /// Parsing a byte costs about as much as this many bytes of other work.
 const PARSING_COST: usize = 8;
 
-/// The parser recurses on each word of `time time ...` with no limit of its own.
-const MAX_PREFIXES: usize = 16;
-
 /// Text that does not parse gives a [`Part::Unparsed`], and whatever commands can be made out: bash runs
 /// the lines before a mistake.
 pub(super) fn lower(text: &str, budget: &mut Budget) -> Bounded<Command> {
@@ -67,12 +64,8 @@ impl<'a> Lowering<'a> {
 
     fn parse(&mut self, text: &str) -> Bounded<(ast::File, Option<String>)> {
         self.budget.spend(text.len() * PARSING_COST)?;
-        if has_long_prefix(text) {
-            return Err(PastLimit::Nesting);
-        }
-        let parsed = self
-            .budget
-            .with_whole_stack(|| Parser::with_fuel(text, 1000 + text.len() * PARSING_COST).parse())?;
+        let parse = || Parser::with_fuel(text, 1000 + text.len() * PARSING_COST).parse();
+        let parsed = self.budget.with_stack_for(prefix_keywords(text), parse)?;
         if parsed.is_ok() {
             return Ok((parsed.file, None));
         }
@@ -240,14 +233,8 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn has_long_prefix(text: &str) -> bool {
-    let run = |length: usize, word: &str| {
-        let length = match word {
-            "time" | "coproc" => length + 1,
-            "!" | "-p" | "--" => length,
-            _ => 0,
-        };
-        (length <= MAX_PREFIXES).then_some(length)
-    };
-    text.replace("\\\n", "").split_ascii_whitespace().try_fold(0, run).is_none()
+/// How many words may be `time` or `coproc`. The parser recurses on each, with no limit of its own.
+fn prefix_keywords(text: &str) -> usize {
+    let words = text.replace("\\\n", "");
+    words.split(|c| " \t\r\n;&|()<>`".contains(c)).filter(|word| matches!(*word, "time" | "coproc")).count()
 }
