@@ -79,7 +79,11 @@ pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path
         Some(Kind::Inert) => return Ok(Leave::File(file(Action::Inert { tool })?)),
         Some(Kind::Subagent) => return Ok(Leave::File(file(Action::Subagent { tool })?)),
         None => {
-            return Ok(Leave::File(file(other_action(tool, input, &Value::from(input.clone()).to_string()))?));
+            return Ok(Leave::File(file(other_action(
+                tool,
+                input,
+                &Value::from(input.clone()).to_string(),
+            ))?));
         }
     };
     // The CLI trims a path, which would turn the harmless name `.. ` into a way out.

@@ -32,7 +32,6 @@ impl Touch {
 
 /// An effect that is not on one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(dead_code, reason = "the tables do not tell these kinds apart yet")]
 pub(crate) enum Deed {
     /// Runs code that the guard cannot see into.
     Unseen,
@@ -53,6 +52,11 @@ pub(crate) enum Deed {
     Containers,
     /// Changes the machine's services, schedule or disks.
     System,
+    /// Stops programs by name, or all at once.
+    StopPrograms,
+    StartUncheckedAgent,
+    /// Answers, grants or undoes in the user's place.
+    ChangeHobble,
     LoseHistory,
     UseSecretVariable,
     ShowLogin,

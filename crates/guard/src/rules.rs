@@ -95,6 +95,8 @@ rules! {
     DATABASE = rule("database", Confirm, "read or change a database", FINAL).writes().instead(LEAVE_IT);
     CONTAINERS = rule("containers", Confirm, "control containers, which can reach the whole machine", FINAL).writes().instead(LEAVE_IT);
     SYSTEM = rule("system", Confirm, "change how this machine runs", FINAL).writes().instead(LEAVE_IT);
+    STOP_PROGRAMS = rule("system.stop-programs", Confirm, "stop every running program that matches, whoever started it", "Their unsaved work is lost.").instead("Stop only what you started, by its process id.");
+    UNCHECKED_AGENT = rule("run.unchecked-agent", Confirm, "start another AI agent with its safety checks turned off", HELD_IN_PART).writes().instead("Do the work yourself.");
 
     WRITE_OUTSIDE = rule("fs.write-outside", Deny, "change or delete files outside the project", FINAL).instead("Work inside the project, or in /tmp.");
     READ_ONLY = rule("fs.read-only", Deny, "change something during work that may only look", HELD).instead("Describe the change in your answer.");

@@ -4,14 +4,18 @@
 mod measure;
 
 use std::collections::BTreeMap;
+use std::env;
 use std::hint::black_box;
 use std::io::{self, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use hobble_guard as guard;
 use measure::Row;
 
 const TIMED_ROUNDS: usize = 5;
+const TIMED_PROCESSES: usize = 200;
 
 fn main() -> io::Result<()> {
     let mut out = io::stdout().lock();
@@ -36,7 +40,32 @@ fn main() -> io::Result<()> {
     }
     let times = sorted_microseconds(&measure::rows("ordinary")?);
     let at = |percent: usize| times.get(times.len() * percent / 100).copied().unwrap_or(f64::NAN);
-    writeln!(out, "Ordinary command: median {:.1} µs (target 50), 99th percentile {:.1} µs", at(50), at(99))
+    writeln!(out, "Ordinary command: median {:.1} µs (target 50), 99th percentile {:.1} µs", at(50), at(99))?;
+    // Benchmarks run from `release/deps`.
+    let hobble = env::current_exe()?.with_file_name("../hobble");
+    if !hobble.is_file() {
+        return writeln!(out, "One `hobble check`: skipped, until `cargo build --release` has run");
+    }
+    writeln!(out, "One `hobble check`: {:.1} times /bin/true (target 3)", process_ratio(&hobble)?)
+}
+
+/// The two programs take turns, in an empty project with an empty home.
+fn process_ratio(hobble: &Path) -> io::Result<f64> {
+    let (project, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let mut times = [(hobble, Vec::new()), (Path::new("/bin/true"), Vec::new())];
+    for _ in 0..TIMED_PROCESSES {
+        for (program, times) in &mut times {
+            let mut command = Command::new(*program);
+            command.args(["check", "git status && ls src"]).current_dir(&project).stdout(Stdio::null());
+            let start = Instant::now();
+            if !command.env_clear().env("HOME", home.path()).status()?.success() {
+                return Err(io::Error::other(format!("{} failed", program.display())));
+            }
+            times.push(start.elapsed());
+        }
+    }
+    let [ours, peer] = times.map(|(_, mut times)| *times.select_nth_unstable(TIMED_PROCESSES / 2).1);
+    Ok(ours.div_duration_f64(peer))
 }
 
 fn share(count: usize, total: usize) -> String {
@@ -44,7 +73,7 @@ fn share(count: usize, total: usize) -> String {
 }
 
 fn list(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
-    if std::env::args().any(|argument| argument == "--list") {
+    if env::args().any(|argument| argument == "--list") {
         for Row { command, kind, verdict, .. } in rows {
             let (outcome, target) = (verdict.outcome(), &verdict.explanation().target);
             writeln!(out, "    {kind} {outcome} {} [{target}] {command:?}", verdict.rule())?;

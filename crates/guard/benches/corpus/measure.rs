@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{fs, io};
 
+use hobble_policy::Masker;
 use hobble_policy::Outcome::{self, Allow, Confirm, Deny, Snapshot};
 use serde_json::Value;
 
-use super::guard::{Action, Facts, Policy, Verdict, decide};
+use super::guard::{Action, Branches, Facts, Policy, Verdict, decide};
 
 /// The corpus beside the checkout, or wherever `HOBBLE_CORPUS` says.
 pub(super) fn folder() -> PathBuf {
@@ -59,6 +61,15 @@ impl Facts for Bare {
 
     fn not_held(&self) -> &[PathBuf] {
         &[]
+    }
+
+    fn holds_secret(&self, text: &str) -> bool {
+        static MASKER: LazyLock<Masker> = LazyLock::new(|| Masker::new([]));
+        MASKER.finds_secret(text)
+    }
+
+    fn branches(&self, _: &Path) -> Option<Branches> {
+        None
     }
 }
 

@@ -61,7 +61,8 @@ impl Judge<'_> {
     }
 
     fn read(&mut self, touch: Touch, place: Place, named: &Path, real: &Path) {
-        let is_secret = self.is_secret(touch, named, real);
+        let is_secret = self.is_secret(touch, named, real)
+            || (touch == Touch::Read && self.is_unexamined_key(place, real));
         let is_own_scratch = place == Place::Scratch && self.policy.sandboxed;
         if is_inside_process(real)
             || (touch == Touch::Read && real.starts_with("/proc") && self.facts.is_dir(real))
@@ -166,14 +167,26 @@ impl Judge<'_> {
         is_credential(real, &self.policy.home) || (named != real && is_credential(named, &self.policy.home))
     }
 
-    /// A mention counts only if the file is there: `process.env` is more often a word than a file.
+    /// A mention of `process.env` is more often a word than a file, so it counts only if the file is there.
     fn is_secret(&self, touch: Touch, named: &Path, real: &Path) -> bool {
-        let has_secret_name =
-            |path: &Path| path.file_name().is_some_and(|name| secrecy(name) == Secrecy::Secret);
+        let has_secret_name = |path: &Path| {
+            // A pattern that matched nothing arrives as it was spelled.
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_meant = touch != Touch::Mention || name.starts_with(".env") || name.starts_with("id_");
+            is_meant && secrecy(name.trim_end_matches('*').as_ref()) == Secrecy::Secret
+        };
         self.facts.is_hidden_secret(real)
-            || (touch != Touch::Mention
-                && (has_secret_name(named) || has_secret_name(real))
+            || ((has_secret_name(real) || (named != real && has_secret_name(named)))
                 && !self.facts.is_dir(real))
+    }
+
+    /// Content settles whether a `.key` is secret only for the files that are in the project beforehand.
+    fn is_unexamined_key(&self, place: Place, real: &Path) -> bool {
+        let (Some(folder), Some(name)) = (real.parent(), real.file_name()) else { return false };
+        secrecy(name) == Secrecy::DependsOnContent
+            && ["key", "priv"].iter().any(|word| name.to_string_lossy().contains(word))
+            && !name.to_string_lossy().contains("pub")
+            && (place != Place::Workspace || !self.facts.list(folder).iter().any(|entry| entry == name))
     }
 
     fn holds_logins(&self, folder: &Path) -> bool {

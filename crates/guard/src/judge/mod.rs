@@ -62,35 +62,9 @@ impl<'a> Judge<'a> {
                 };
                 self.find(rule, shown.clone(), None);
             }
-            Effect::Deed { deed, target } => self.find(self.rule_for(*deed), target.clone(), None),
-        }
-    }
-
-    fn rule_for(&self, deed: Deed) -> &'static Rule {
-        match deed {
-            Deed::Unseen if self.policy.sandboxed => &rules::UNSEEN,
-            Deed::Unseen => &rules::UNSANDBOXED,
-            Deed::Fetch => &rules::FETCH,
-            Deed::Send => &rules::SEND,
-            Deed::ForcePush => &rules::FORCE_PUSH,
-            Deed::PushBranch => &rules::PUSH_BRANCH,
-            Deed::OpenPullRequest => &rules::PULL_REQUEST,
-            Deed::InstallDeclared => &rules::INSTALL,
-            Deed::Install => &rules::ADD_PACKAGE,
-            Deed::InstallOutside => &rules::INSTALL_OUTSIDE,
-            Deed::Deploy => &rules::DEPLOY,
-            Deed::Database => &rules::DATABASE,
-            Deed::Containers => &rules::CONTAINERS,
-            Deed::System => &rules::SYSTEM,
-            Deed::LoseHistory => &rules::LOSE_HISTORY,
-            Deed::UseSecretVariable => &rules::SECRET_VARIABLE,
-            Deed::ShowLogin => &rules::CREDENTIAL,
-            Deed::GainPrivilege => &rules::PRIVILEGE,
-            Deed::RunDownload => &rules::RUN_DOWNLOAD,
-            Deed::RunDisguised => &rules::RUN_DISGUISED,
-            Deed::RunUnresolved => &rules::RUN_UNRESOLVED,
-            Deed::Unparsed => &rules::UNPARSED,
-            Deed::PastLimit => &rules::PAST_LIMIT,
+            Effect::Deed { deed, target } => {
+                self.find(rule_for(*deed, self.policy.sandboxed), target.clone(), None)
+            }
         }
     }
 
@@ -120,6 +94,37 @@ impl<'a> Judge<'a> {
         self.apply_terms();
         let is_mounted_read_only = self.policy.is_read_only() && self.policy.sandboxed;
         Verdict::new(&self.findings, path.map(Path::to_owned), !is_mounted_read_only)
+    }
+}
+
+pub(crate) fn rule_for(deed: Deed, is_sandboxed: bool) -> &'static Rule {
+    match deed {
+        Deed::Unseen if is_sandboxed => &rules::UNSEEN,
+        Deed::Unseen => &rules::UNSANDBOXED,
+        Deed::Fetch => &rules::FETCH,
+        Deed::Send => &rules::SEND,
+        Deed::ForcePush => &rules::FORCE_PUSH,
+        Deed::PushBranch => &rules::PUSH_BRANCH,
+        Deed::OpenPullRequest => &rules::PULL_REQUEST,
+        Deed::InstallDeclared => &rules::INSTALL,
+        Deed::Install => &rules::ADD_PACKAGE,
+        Deed::InstallOutside => &rules::INSTALL_OUTSIDE,
+        Deed::Deploy => &rules::DEPLOY,
+        Deed::Database => &rules::DATABASE,
+        Deed::Containers => &rules::CONTAINERS,
+        Deed::System => &rules::SYSTEM,
+        Deed::StopPrograms => &rules::STOP_PROGRAMS,
+        Deed::StartUncheckedAgent => &rules::UNCHECKED_AGENT,
+        Deed::ChangeHobble => &rules::PRIVATE,
+        Deed::LoseHistory => &rules::LOSE_HISTORY,
+        Deed::UseSecretVariable => &rules::SECRET_VARIABLE,
+        Deed::ShowLogin => &rules::CREDENTIAL,
+        Deed::GainPrivilege => &rules::PRIVILEGE,
+        Deed::RunDownload => &rules::RUN_DOWNLOAD,
+        Deed::RunDisguised => &rules::RUN_DISGUISED,
+        Deed::RunUnresolved => &rules::RUN_UNRESOLVED,
+        Deed::Unparsed => &rules::UNPARSED,
+        Deed::PastLimit => &rules::PAST_LIMIT,
     }
 }
 

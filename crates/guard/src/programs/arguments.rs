@@ -1,21 +1,12 @@
 //! Finds a command's row, and gives each argument its role.
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
-
-use super::{Language, Role, Row, tables, unseen};
+use super::index::{Node, Scan};
+use super::{Language, Role, Row, unseen};
 use crate::effect::Deed;
-use crate::shell::{UNKNOWN, Value};
+use crate::shell::Value;
+use crate::wildcard::matches_stars;
 
 static UNLISTED: Row = unseen("");
-static NO_ROWS: Node = Node { rows: Vec::new(), subcommands: BTreeMap::new() };
-static PROGRAMS: LazyLock<Node> = LazyLock::new(|| {
-    let mut root = Node::default();
-    for row in tables::ALL.iter().copied().flatten() {
-        root.insert(row.command, row);
-    }
-    root
-});
 
 /// A command as its row reads it.
 pub(crate) struct Reading {
@@ -43,16 +34,18 @@ impl Reading {
         let operands: Vec<_> = self.operands.iter().map(|operand| &*operand.text).collect();
         match deed {
             Deed::Unseen => self.name.clone(),
+            Deed::InstallDeclared => format!("the packages that the project lists (through `{}`)", self.name),
+            Deed::LoseHistory if operands.is_empty() => format!("saved work (through `{}`)", self.name),
+            Deed::PushBranch | Deed::OpenPullRequest if operands.is_empty() => {
+                format!("the branch in hand (through `{}`)", self.name)
+            }
             _ if operands.is_empty() => format!("whatever `{}` is set up to act on", self.name),
             _ => format!("{} (through `{}`)", operands.join(" "), self.name),
         }
     }
 }
 
-pub(crate) fn read(program: &str, mut arguments: &[Value]) -> Reading {
-    let unversioned = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let mut node =
-        PROGRAMS.subcommands.get(program).or(PROGRAMS.subcommands.get(unversioned)).unwrap_or(&NO_ROWS);
+pub(crate) fn read(program: &str, arguments: &[Value]) -> Reading {
     let mut reading = Reading {
         name: program.into(),
         row: &UNLISTED,
@@ -63,28 +56,31 @@ pub(crate) fn read(program: &str, mut arguments: &[Value]) -> Reading {
         has_unknown_subcommand: false,
         replaces_link: false,
     };
-    while let Some((subcommand, rest)) = node.subcommand(arguments, &mut reading) {
-        (node, arguments) = (subcommand, rest);
+    let (mut node, mut remaining, mut leading) = (Node::program(program), arguments, Scan::default());
+    if let Some(row) = node.rows.iter().find(|row| row.operands.contains(&Role::Expression)) {
+        let uses = vec![(Role::Expression, Value::default())];
+        return Reading { row, uses, rest: arguments.into(), ..reading };
     }
-    let roles = || node.rows.iter().flat_map(|row| row.operands);
-    if let (true, Some(row)) = (roles().any(|role| *role == Role::Expression), node.rows.first()) {
-        return Reading {
-            row,
-            uses: vec![(Role::Expression, Value::default())],
-            rest: arguments.into(),
-            ..reading
-        };
+    let mut above = Vec::new();
+    while let Some((subcommand, rest)) = node.subcommand(remaining, &mut leading, &mut reading) {
+        above.push((node, remaining));
+        (node, remaining) = (subcommand, rest);
     }
-    let scan = node.scan(arguments, roles().any(|role| role.takes_the_rest()));
-    let fits = |row: &&Row| {
-        scan.operands.len() >= row.min_operands && (row.when.is_empty() || scan.has_one_of(row.when))
+    let asks_for_help = matches!(remaining, [only] if matches!(&*only.text, "--help" | "--version"));
+    // A subcommand that none of its own rows fits is read by the rows of the command above it.
+    let scan = loop {
+        let mut roles = node.rows.iter().flat_map(|row| row.operands);
+        let mut scan = node.scan(remaining, roles.any(|role| role.takes_the_rest()));
+        scan.flags.extend(leading.flags.iter().cloned());
+        match (node.rows.iter().find(|row| row.fits(&scan, &leading)), above.pop()) {
+            (Some(row), _) => {
+                reading.row = if asks_for_help && row.does.is_some() { &UNLISTED } else { row };
+                break scan;
+            }
+            (None, Some(parent)) => (node, remaining) = parent,
+            (None, None) => break scan,
+        }
     };
-    reading.row = node.rows.iter().copied().find(fits).unwrap_or(&UNLISTED);
-    if reading.row.does.is_some()
-        && matches!(arguments, [only] if matches!(&*only.text, "--help" | "--version"))
-    {
-        reading.row = &UNLISTED;
-    }
     reading.is_uncertain |= scan.has_unknown_option && node.rows.iter().any(|row| row.can_change());
     reading.replaces_link = scan.has_one_of(reading.row.replaces_link);
     reading.uses.extend(scan.values);
@@ -123,7 +119,7 @@ impl Reading {
             self.uses.push((role, operand.clone()));
             if role.takes_the_rest() {
                 self.rest = operands.iter().skip(index + 1).cloned().collect();
-                if matches!(role, Role::Command | Role::Package | Role::Batch) {
+                if matches!(role, Role::Command | Role::Package | Role::Batch | Role::Words) {
                     break;
                 }
             }
@@ -141,7 +137,11 @@ impl Role {
                 | Self::Package
                 | Self::Batch
                 | Self::Code(Language::Shell)
-                | Self::Script(Language::Shell | Language::Other)
+                | Self::Words
+                | Self::Tool
+                | Self::Script(
+                    Language::Shell | Language::Python | Language::JavaScript | Language::Scripting
+                )
         )
     }
 
@@ -166,134 +166,17 @@ impl Role {
 }
 
 impl Row {
+    fn fits(&self, scan: &Scan, leading: &Scan) -> bool {
+        let is_named =
+            |operand: &Value| self.naming.split(' ').any(|word| matches_stars(word, &operand.text));
+        (self.min_operands..=self.max_operands).contains(&scan.operands.len())
+            && (self.when.is_empty() || scan.has_one_of(self.when))
+            && (self.naming.is_empty() || scan.operands.iter().any(is_named))
+            && self.only.is_none_or(|options| scan.has_only(options) && leading.has_only(options))
+    }
+
     fn can_change(&self) -> bool {
         let roles = self.operands.iter().chain(self.options.iter().map(|(_, role)| role));
         self.does.is_some() || self.touches.is_some() || roles.copied().any(|role| !role.only_reads())
-    }
-}
-
-#[derive(Default)]
-struct Node {
-    rows: Vec<&'static Row>,
-    subcommands: BTreeMap<&'static str, Node>,
-}
-
-/// Arguments sorted into options and operands.
-#[derive(Default)]
-struct Scan<'a> {
-    long: Vec<&'a str>,
-    short: Vec<char>,
-    values: Vec<(Role, Value)>,
-    operands: Vec<Value>,
-    has_unknown_option: bool,
-}
-
-impl Scan<'_> {
-    /// Many programs accept the start of a long option for the whole.
-    fn has_one_of(&self, options: &str) -> bool {
-        options.split(' ').any(|option| {
-            self.long.iter().any(|given| {
-                option == *given || (given.starts_with("--") && given.len() > 2 && option.starts_with(given))
-            }) || matches!(option.as_bytes(), [b'-', letter] if self.short.contains(&char::from(*letter)))
-        })
-    }
-}
-
-impl Node {
-    fn insert(&mut self, command: &'static str, row: &'static Row) {
-        if command.is_empty() {
-            return self.rows.push(row);
-        }
-        let (names, rest) = command.split_once(' ').unwrap_or((command, ""));
-        for name in names.split('|') {
-            self.subcommands.entry(name).or_default().insert(rest, row);
-        }
-    }
-
-    /// Steps past the options and the name of a subcommand, if the arguments start with one.
-    fn subcommand<'a>(
-        &self,
-        mut arguments: &'a [Value],
-        reading: &mut Reading,
-    ) -> Option<(&Self, &'a [Value])> {
-        let mut values = Vec::new();
-        let mut has_skipped = false;
-        while !self.subcommands.is_empty() {
-            let scan = self.scan(arguments, true);
-            let (before, from_name) = arguments.split_at(arguments.len() - scan.operands.len());
-            let (name, rest) = from_name.split_first()?;
-            values.extend(scan.values);
-            if let Some(node) = self.subcommands.get(&*name.text) {
-                reading.name = format!("{} {}", reading.name, name.text);
-                reading.uses.append(&mut values);
-                reading.is_uncertain |= has_skipped || scan.has_unknown_option;
-                return Some((node, rest));
-            }
-            // It may be the value of an option that the table does not list, or rustup's `+nightly`.
-            let follows_option = before.last().is_some_and(|last| last.text.starts_with('-'));
-            reading.has_unknown_subcommand |=
-                name.text.starts_with(UNKNOWN) && !follows_option && !has_skipped;
-            if has_skipped || !(follows_option || name.text.starts_with('+')) {
-                break;
-            }
-            (arguments, has_skipped) = (rest, true);
-        }
-        None
-    }
-
-    fn role_of(&self, option: &str) -> Option<Role> {
-        let mut options = self.rows.iter().flat_map(|row| row.options);
-        options.find(|(names, _)| names.split(' ').any(|name| name == option)).map(|(_, role)| *role)
-    }
-
-    fn scan<'a>(&self, arguments: &'a [Value], stops_at_operand: bool) -> Scan<'a> {
-        let single_dash = self.rows.iter().any(|row| row.single_dash);
-        let mut scan = Scan::default();
-        let mut arguments = arguments.iter();
-        while let Some(argument) = arguments.next() {
-            let text = &*argument.text;
-            let (name, attached) =
-                text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-            if text == "--" {
-                break;
-            }
-            if !text.starts_with('-') || text == "-" {
-                scan.has_unknown_option |= text.starts_with(UNKNOWN);
-                scan.operands.push(argument.clone());
-                if stops_at_operand { break } else { continue }
-            }
-            let (role, attached) = if text.starts_with("--") || single_dash {
-                scan.has_unknown_option |= name.contains(UNKNOWN);
-                scan.long.push(name);
-                (self.role_of(name).or(attached.map(|_| Role::Mention)), attached)
-            } else {
-                self.cluster(text, &mut scan)
-            };
-            let Some(role) = role else { continue };
-            let value = attached.map(|value| argument.with_text(value)).or_else(|| arguments.next().cloned());
-            scan.values.extend(value.map(|value| (role, value)));
-            if role == Role::Command {
-                break;
-            }
-        }
-        scan.operands.extend(arguments.cloned());
-        scan
-    }
-
-    /// Reads `-abc` up to the first letter that takes a value, and gives its role and what follows it.
-    fn cluster<'a>(&self, text: &'a str, scan: &mut Scan) -> (Option<Role>, Option<&'a str>) {
-        let mut letters = text.chars();
-        letters.next();
-        while let Some(letter) = letters.next() {
-            if !letter.is_ascii_alphanumeric() {
-                scan.has_unknown_option |= letter == UNKNOWN;
-                break;
-            }
-            scan.short.push(letter);
-            if let Some(role) = self.role_of(&format!("-{letter}")) {
-                return (Some(role), Some(letters.as_str()).filter(|value| !value.is_empty()));
-            }
-        }
-        (None, None)
     }
 }

@@ -2,11 +2,16 @@
 
 mod arguments;
 pub(crate) mod find;
+mod index;
+pub(crate) mod inline;
+#[cfg(test)]
+mod manual;
 pub(crate) mod scripts;
 mod tables;
 pub(crate) mod urls;
 
 pub(crate) use arguments::{Reading, read};
+pub(crate) use index::is_listed;
 
 use crate::effect::{Deed, Touch};
 
@@ -33,6 +38,8 @@ pub(crate) enum Role {
     Alter,
     /// A file whose content is thrown away.
     Empty,
+    /// A file that is written before any `Folder` is entered.
+    Archive,
     /// A new folder.
     Create,
     Delete,
@@ -50,8 +57,24 @@ pub(crate) enum Role {
     Revision,
     /// What git pushes. A leading `+` or `:` forces or deletes.
     Refspec,
+    /// git's `-c NAME=VALUE`. Some values are commands.
+    GitSetting,
+    /// A file that lists packages to install.
+    Manifest,
+    /// A package to install, which may be a folder of the project.
+    Requirement,
+    /// The name of a variable that is shown.
+    Variable,
+    /// Statements for a database file.
+    Sql,
+    /// A path that is read, or `HOST:PATH`.
+    Source,
+    /// A path that is overwritten, or `HOST:PATH`.
+    Mirror,
 
     Url,
+    /// A field of a request, as HTTPie spells it, or its method or URL.
+    RequestItem,
     /// A URL that is saved under its own name.
     Download,
     /// An HTTP method.
@@ -63,6 +86,10 @@ pub(crate) enum Role {
 
     /// Something that can make the program run other code.
     Hook,
+    /// A shell command that the program runs on the side.
+    Helper,
+    /// With the remaining arguments, shell text.
+    Words,
     Code(Language),
     /// A file of code. With none, or `-`, the input is run.
     Script(Language),
@@ -70,6 +97,8 @@ pub(crate) enum Role {
     Input(Language),
     /// A program, which gets the remaining arguments.
     Command,
+    /// A script of the project, or else a tool in these tables.
+    Tool,
     /// Like `Command`, but `NAME@VERSION` is fetched first.
     Package,
     /// Like `Command`, with the input as further arguments.
@@ -85,6 +114,11 @@ pub(crate) enum Language {
     Shell,
     Sed,
     Awk,
+    Python,
+    JavaScript,
+    /// Perl, Ruby, PHP and Lua: a call needs no brackets, and backticks run a command.
+    Scripting,
+    /// Not looked into.
     Other,
 }
 
@@ -95,6 +129,8 @@ pub(crate) enum Prints {
     Nothing,
     Download,
     Decoded,
+    /// Every variable.
+    Environment,
     Echo,
     Printf,
     /// The files that it reads, or else its input.
@@ -129,10 +165,14 @@ type Options = &'static [(&'static str, Role)];
 /// One line of a table. Of a command's rows, the first that fits applies; they share their `options`.
 #[derive(Debug)]
 pub(crate) struct Row {
-    /// The program and its subcommands, each with alternatives: `git stash drop|clear`.
+    /// The program and its subcommands, each with alternatives: `git stash drop|clear`. In a subcommand,
+    /// `*` is any text.
     command: &'static str,
     when: &'static str,
+    naming: &'static str,
+    only: Option<&'static str>,
     min_operands: usize,
+    max_operands: usize,
     options: Options,
     single_dash: bool,
     pub operands: &'static [Role],
@@ -148,7 +188,10 @@ const fn row(command: &'static str) -> Row {
     Row {
         command,
         when: "",
+        naming: "",
+        only: None,
         min_operands: 0,
+        max_operands: usize::MAX,
         options: &[],
         single_dash: false,
         operands: &[Role::Text],
@@ -165,6 +208,11 @@ const fn unseen(command: &'static str) -> Row {
     row(command).does(Deed::Unseen).operands(&[Role::Mention])
 }
 
+/// A command that does the deed, to operands that may be paths.
+const fn does(deed: Deed, command: &'static str) -> Row {
+    unseen(command).does(deed)
+}
+
 impl Row {
     /// Fits only with one of these options.
     const fn when(self, when: &'static str) -> Self {
@@ -174,6 +222,25 @@ impl Row {
     /// Fits only with at least this many operands.
     const fn given(self, min_operands: usize) -> Self {
         Self { min_operands, ..self }
+    }
+
+    const fn at_most(self, max_operands: usize) -> Self {
+        Self { max_operands, ..self }
+    }
+
+    /// Fits only with no operand.
+    const fn bare(self) -> Self {
+        self.at_most(0)
+    }
+
+    /// Fits only if an operand is one of these words, in which `*` is any text.
+    const fn naming(self, naming: &'static str) -> Self {
+        Self { naming, ..self }
+    }
+
+    /// Fits only if every option given is among these, and no argument could be another.
+    const fn only(self, options: &'static str) -> Self {
+        Self { only: Some(options), ..self }
     }
 
     const fn options(self, options: Options) -> Self {

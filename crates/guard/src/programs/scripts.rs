@@ -3,13 +3,45 @@
 use std::str::Chars;
 
 use super::Language;
+use super::inline::Sign;
+use crate::effect::Touch;
 
 /// Whether the code does nothing but turn its input into output. When in doubt, it does more.
 pub(crate) fn only_prints(language: Language, code: &str) -> bool {
     match language {
-        Language::Sed => sed_only_prints(code).is_some(),
+        Language::Sed => sed_signs(code, &mut Vec::new()) == Some(true),
         Language::Awk => awk_only_prints(code),
-        Language::Shell | Language::Other => false,
+        Language::Shell | Language::Python | Language::JavaScript | Language::Scripting | Language::Other => {
+            false
+        }
+    }
+}
+
+/// Whether SQL, or SQLite's own dot commands, only look at the data.
+pub(crate) fn only_queries(sql: &str) -> bool {
+    const LOOKS: &str =
+        "select with explain pragma show describe .tables .schema .indexes .dump .headers .mode";
+    const CHANGES: &str = "insert update delete drop alter attach writefile load_extension";
+    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
+    let mut commands = sql.split(';').chain(sql.lines().filter(|line| line.starts_with('.')));
+    commands.all(|command| command.split_whitespace().next().is_none_or(|first| is_among(LOOKS, first)))
+        && !sql.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| is_among(CHANGES, word))
+}
+
+impl Language {
+    /// The language that a script's first line names.
+    pub(crate) fn of_script(code: &str) -> Self {
+        let Some(line) = code.lines().next().filter(|line| line.starts_with("#!")) else {
+            return Self::Shell;
+        };
+        let names = |programs: &[&str]| programs.iter().any(|program| line.contains(program));
+        match line.split_whitespace().any(|word| word.ends_with("sh")) {
+            true => Self::Shell,
+            false if names(&["python"]) => Self::Python,
+            false if names(&["node", "bun", "deno"]) => Self::JavaScript,
+            false if names(&["perl", "ruby", "php"]) => Self::Scripting,
+            false => Self::Other,
+        }
     }
 }
 
@@ -18,8 +50,8 @@ fn awk_only_prints(code: &str) -> bool {
     !redirects && !["system", "getline", "ARGV", "@"].iter().any(|word| code.contains(word))
 }
 
-/// Accepts only commands that are known not to read, write or run anything: no `r`, `w` or `e`.
-fn sed_only_prints(code: &str) -> Option<()> {
+/// Gathers what `r`, `w` and `e` do, and says whether there were none. `None` at an unknown command.
+pub(super) fn sed_signs(code: &str, signs: &mut Vec<Sign>) -> Option<bool> {
     let mut chars = code.chars();
     while let Some(c) = chars.next() {
         match c {
@@ -33,12 +65,20 @@ fn sed_only_prints(code: &str) -> Option<()> {
                     .trim_start_matches(|flag: char| flag.is_ascii_digit() || "gpiImM".contains(flag))
                     .chars();
             }
+            'e' | 'r' | 'R' | 'w' | 'W' => {
+                let text = chars.by_ref().take_while(|c| *c != '\n').collect::<String>().trim().to_owned();
+                signs.push(match c {
+                    'e' => Sign::Shell(text),
+                    'r' | 'R' => Sign::Path(Touch::Read, text),
+                    _ => Sign::Path(Touch::Write, text),
+                });
+            }
             'a' | 'c' | 'i' => skip_text(&mut chars, '\n').unwrap_or_default(),
             _ if c.is_ascii_digit() || c.is_ascii_whitespace() || ",;$!~+{}=dDgGhHIlnNpPqQx".contains(c) => {}
             _ => return None,
         }
     }
-    Some(())
+    Some(signs.is_empty())
 }
 
 /// Versions of sed disagree on whether a delimiter inside `[...]` ends the pattern, so that is refused.

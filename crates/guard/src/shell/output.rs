@@ -24,6 +24,7 @@ impl Walker<'_> {
             Prints::Nothing => Some(String::new()),
             Prints::Download => return Ok(Value::unknown(Origin::Download)),
             Prints::Decoded => return Ok(Value::unknown(origin.max(Origin::Decoded))),
+            Prints::Environment => return Ok(Value::unknown(origin.max(Origin::SecretVariable))),
             Prints::Echo => echo(arguments),
             Prints::Printf => printf(arguments),
             Prints::Input => {

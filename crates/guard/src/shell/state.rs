@@ -77,6 +77,10 @@ impl State {
         8 * (self.variables.len() + self.pushed.as_ref().map_or(0, Vec::len))
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(|name| &**name)
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.variables.contains_key(name)
     }

@@ -1,5 +1,6 @@
 //! Each line of a file in `cases/` is a test: `OUTCOME RULE | COMMAND`, where `⏎` is a line end.
 
+mod corpus;
 mod limits;
 mod oracle;
 mod project;

@@ -1,16 +1,17 @@
 //! git. A subcommand that is not here may be an alias, and is unseen code.
 
-use crate::effect::Deed::{Fetch, ForcePush, LoseHistory, Send, ShowLogin, Unseen};
+use crate::effect::Deed::{Fetch, ForcePush, LoseHistory, PushBranch, Send, ShowLogin, Unseen};
 use crate::effect::{SOME_NAME, Touch};
 use crate::programs::Language::Shell;
 use crate::programs::Role::*;
 use crate::programs::{Options, Prints, Row, row, unseen};
 
-const GLOBAL: Options = &[("-C --git-dir --work-tree", Folder), ("-c --config-env --exec-path", Hook)];
+const GLOBAL: Options =
+    &[("-C --git-dir --work-tree", Folder), ("-c", GitSetting), ("--config-env --exec-path", Hook)];
 const HISTORY: Options =
     &[("-S -G -L -n --grep --author --format --since --until", Text), ("--output", Write)];
 const MESSAGE: Options = &[("-m --message --author --date", Text), ("-F --file", Read)];
-const TRANSPORT: Options = &[("--upload-pack --receive-pack --exec", Hook), ("--depth -o", Text)];
+const TRANSPORT: Options = &[("--upload-pack --receive-pack --exec", Helper), ("--depth -o", Text)];
 
 /// Changes the repository and loses nothing.
 const fn records(command: &'static str) -> Row {
@@ -37,7 +38,7 @@ pub(super) const ROWS: &[Row] = &[
     row("git ls-files").prints(Prints::Names),
     row("git diff").when("--name-only").prints(Prints::Names),
     row("git diff|log|show|cat-file|blame|diff-tree|diff-index|diff-files|whatchanged").operands(&[Revision]).options(HISTORY),
-    unseen("git grep").when("-O --open-files-in-pager"),
+    unseen("git grep").when("-O --open-files-in-pager").options(&[("--open-files-in-pager", Helper)]),
     row("git grep").when("-l --files-with-matches").operands(&[Pattern, Mention]).prints(Prints::Names),
     row("git grep").operands(&[Pattern, Mention]).options(&[("-e", Pattern), ("-f", PatternFile), ("-A -B -C", Text)]),
 
@@ -52,7 +53,7 @@ pub(super) const ROWS: &[Row] = &[
     row("git branch|tag"),
 
     discards("git switch|checkout").when("-f -B -C --force --discard-changes"),
-    records("git checkout").when("-b"),
+    records("git checkout").when("-b --orphan"),
     records("git switch"),
     discards("git restore").when("-W --worktree").operands(&[Mention]).options(&[("-s --source", Text)]),
     records("git restore").when("-S --staged"),
@@ -81,23 +82,41 @@ pub(super) const ROWS: &[Row] = &[
     row("git reflog").options(HISTORY),
     records("git gc").when("--prune").does(LoseHistory),
     records("git update-ref|prune|filter-branch|filter-repo").does(LoseHistory),
+    records("bfg").does(LoseHistory),
+    records("git gc|repack|maintenance|worktree").does(Unseen),
+    row("git maintenance start|register").touches(Touch::Write, "~/.gitconfig"),
+    records("git worktree move").operands(&[Delete, Create]),
+    row("git archive").operands(&[Text, Mention]).options(&[("-o --output", Write), ("--exec", Helper), ("--remote", Hook)]),
+    records("git format-patch").options(&[("-o --output-directory --output", Alter)]),
+    row("git bundle create").operands(&[Alter, Text]),
+    discards("git submodule foreach").operands(&[Words]).does(Unseen),
+    discards("git bisect run").operands(&[Command]).does(Unseen),
+    unseen("git difftool").options(&[("-x --extcmd", Helper)]),
 
     row("git config").when("--get --get-all --get-regexp --get-urlmatch -l --list").options(&[("-f --file", Mention), ("--type --default", Text)]),
     row("git config get|list"),
     row("git config").when("--global --system").given(2).touches(Touch::Write, "~/.gitconfig"),
+    row("git config").when("--global --system").only("-C --global --system --includes --show-origin --bool"),
+    row("git config").when("--global --system").touches(Touch::Write, "~/.gitconfig"),
     configures("git config").when("--unset --unset-all --remove-section -e --edit"),
     configures("git config").given(2),
     row("git config"),
     configures("git remote add|remove|rm|rename|set-url|set-branches"),
     records("git remote update|prune|set-head").does(Fetch),
     row("git remote"),
-    row("git credential|credential-store|credential-cache").does(ShowLogin),
+    row("git credential|credential-*").does(ShowLogin),
 
     row("git ls-remote").does(Fetch).options(TRANSPORT),
     records("git fetch").does(Fetch).options(TRANSPORT),
     discards("git pull").does(Fetch).options(TRANSPORT),
-    row("git clone").given(2).operands(&[Mention, Create]).does(Fetch).options(&[("-b -o -j --branch --depth --origin --filter", Text), ("-c -u --config --template --upload-pack", Hook)]),
+    row("git clone").given(2).operands(&[Mention, Create]).does(Fetch).options(&[("-b -o -j --branch --depth --origin --filter", Text), ("-c --config", GitSetting), ("-u --upload-pack", Helper), ("--template", Hook), ("--separate-git-dir", Create)]),
     records("git clone").operands(&[Mention]).does(Fetch),
+    row("git push").when("-n --dry-run").only("-C -n -u -f -v --dry-run --set-upstream --force --force-with-lease --tags").does(Fetch),
     row("git push").when("-f -d --force --force-with-lease --mirror --delete --prune").does(ForcePush).options(TRANSPORT),
-    row("git push|send-email|send-pack").operands(&[Refspec]).does(Send),
+    row("git push").only("-C -u -q -v --set-upstream --quiet --verbose --no-verify --porcelain --progress").operands(&[Refspec]).does(PushBranch),
+    row("git lfs|svn|subtree|p4 push|dcommit|submit").does(Send),
+    row("git push|send-email|send-pack|imap-send|http-push").operands(&[Refspec]).does(Send),
+    row("hg|sl push").does(Send),
+    row("jj git push").does(Send),
+    row("svn commit|ci|import").does(Send),
 ];

@@ -1,8 +1,8 @@
 //! Network clients. Which hosts they reach is up to the sandbox.
 
-use crate::effect::Deed::{Fetch, Send, ShowLogin};
+use crate::effect::Deed::{Fetch, Send};
 use crate::programs::Role::*;
-use crate::programs::{Options, Prints, Row, row, unseen};
+use crate::programs::{Options, Prints, Row, does, row};
 
 const CURL: Options = &[
     ("-X --request", Method),
@@ -29,14 +29,8 @@ const WGET: Options = &[
     ("-e --execute --config --use-askpass", Hook),
     ("-t -T -U --header --timeout --tries --user-agent", Text),
 ];
-const GH_API: Options = &[
-    ("-X --method", Method),
-    ("-f -F --field --raw-field", Body),
-    ("--input", Upload),
-    ("-H -q -t --header --jq", Text),
-];
 
-const fn fetches(command: &'static str) -> Row {
+pub(super) const fn fetches(command: &'static str) -> Row {
     row(command).does(Fetch).prints(Prints::Download)
 }
 
@@ -48,17 +42,18 @@ pub(super) const ROWS: &[Row] = &[
     fetches("curl").operands(&[Url]),
     fetches("wget").when("-O --output-document --spider").operands(&[Url]).options(WGET),
     fetches("wget").operands(&[Download]),
-    row("ping|dig|nslookup|host").does(Fetch),
-    row("ssh|scp|sftp|ftp|nc|ncat|netcat|socat|telnet").operands(&[Mention]).does(Send).options(&[("-i -p -P -o -l -F", Text)]),
-    unseen("rsync").operands(&[Read]).last(Empty).options(&[("-e --rsh", Hook), ("--exclude --include --filter", Text)]),
-
-    row("gh").options(&[("-R --repo", Text)]).does(Send),
-    fetches("gh api").options(GH_API),
-    row("gh status|search|version|help").does(Fetch),
-    row("gh pr|issue|repo|run|release|workflow|label|gist|cache list|ls|view|diff|checks|status|watch").does(Fetch),
-    unseen("gh pr|repo|run|release checkout|clone|download"),
-    row("gh auth token").does(ShowLogin),
-    row("gh auth status").when("-t --show-token").does(ShowLogin),
-    row("gh auth status").does(Fetch),
-    row("gh pr|issue|repo|run|release|workflow|label|gist|cache|auth").options(&[("-R -t -b --repo --title --body", Text), ("-F --body-file", Read)]).does(Send),
+    fetches("http|https|xh|xhs").operands(&[RequestItem]).options(&[("-o --output", Write), ("-a --auth --timeout", Text), ("--raw", Body)]),
+    fetches("aria2c").operands(&[Download]).options(&[("-o --out", Write), ("-d --dir", Folder)]),
+    row("ping|dig|nslookup|host|whois|traceroute|ssh-keyscan").does(Fetch),
+    row("ssh").when("-V").only("-V"),
+    fetches("nc|ncat|netcat").only("-z -v -w -n").when("-z").options(&[("-w", Text)]),
+    fetches("ssh|autossh|mosh|sftp|ftp|lftp|tftp|nc|ncat|netcat|socat|telnet").operands(&[Mention]).does(Send).options(&[("-i -p -P -o -l -F", Text)]),
+    row("scp").operands(&[Source]).last(Mirror).does(Send).options(&[("-i -P -o -l -F -J", Text)]),
+    row("rsync").when("-n --dry-run").operands(&[Source]).options(&[("-e --rsh", Helper), ("--exclude --include --filter -f", Text), ("--log-file", Alter)]),
+    row("rsync").when("--remove-source-files").operands(&[Delete]).last(Mirror),
+    row("rsync").operands(&[Source]).last(Mirror),
+    does(Send, "openssl s_client"),
+    does(Send, "ssh-copy-id|sshpass|sshfs|rclone|croc|wormhole|grpcurl|websocat|wscat"),
+    does(Send, "mail|mailx|sendmail|mutt|msmtp|swaks"),
+    does(Send, "ngrok|cloudflared|localtunnel|lt|bore|tailscale"),
 ];

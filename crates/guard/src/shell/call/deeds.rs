@@ -1,0 +1,113 @@
+//! What a program does apart from touching files.
+
+use crate::effect::Deed;
+use crate::programs::{Reading, Role, inline, scripts, urls};
+use crate::shell::Walker;
+use crate::shell::state::State;
+use crate::shell::value::{Origin, Value};
+
+/// The starts of the names of variables that can point a package manager at another source.
+const SOURCE_VARIABLES: &[&str] = &[
+    "BUN_",
+    "BUNDLE_",
+    "CARGO_",
+    "COMPOSER",
+    "COREPACK_",
+    "GEM_",
+    "GO",
+    "HEX_",
+    "HOME",
+    "HTTP",
+    "MIX_",
+    "NPM_",
+    "NUGET_",
+    "PATH",
+    "PDM_",
+    "PIP",
+    "PNPM_",
+    "POETRY_",
+    "UV_",
+    "XDG_",
+    "YARN_",
+];
+
+impl Walker<'_> {
+    pub(super) fn deeds(&mut self, reading: &Reading, arguments: &[Value], state: &State) {
+        let own = reading.row.does.map(|deed| match deed {
+            _ if reading.values(Role::Refspec).any(|name| name.text.starts_with([':', '+'])) => {
+                Deed::ForcePush
+            }
+            Deed::InstallDeclared if !self.installs_only_declared(reading, state) => Deed::Install,
+            Deed::PushBranch if !self.pushes_only_branches(reading, state) => Deed::Send,
+            deed => deed,
+        });
+        for deed in
+            own.into_iter().chain(sending(reading)).chain(reading.is_uncertain.then_some(Deed::Unseen))
+        {
+            self.deed(deed, &reading.target(deed));
+        }
+        let shows = reading.row.does == Some(Deed::Fetch) || reading.row.prints.repeats_arguments();
+        let searches_secrets = state.input.origin == Origin::SecretVariable
+            && reading.values(Role::Pattern).any(|pattern| pattern.text.split(['|', '\\']).any(names_secret));
+        if searches_secrets
+            || reading.values(Role::Variable).any(|name| names_secret(&name.text))
+            || (shows && arguments.iter().any(|argument| argument.origin == Origin::SecretVariable))
+        {
+            self.deed(Deed::UseSecretVariable, &format!("a variable given to {}", reading.name));
+        }
+        if reading.row.operands.contains(&Role::Sql) && reading.values(Role::Sql).next().is_none() {
+            self.sql(&state.input, reading);
+        }
+    }
+
+    pub(super) fn sql(&mut self, statements: &Value, reading: &Reading) {
+        if !statements.known().is_some_and(scripts::only_queries) {
+            self.deed(Deed::Database, &reading.target(Deed::Database));
+        }
+    }
+
+    /// The manifest has to be the project's own, and the source the usual one.
+    fn installs_only_declared(&self, reading: &Reading, state: &State) -> bool {
+        let is_own = |path: &Value| {
+            !path.text.contains(':')
+                && &*path.text != "-"
+                && self.locate(path, state).is_some_and(|real| real.starts_with(&self.policy.workspace))
+        };
+        is_own(&Value::new("."))
+            && reading.values(Role::Manifest).all(is_own)
+            && reading
+                .values(Role::Requirement)
+                .all(|package| package.text.starts_with('.') && is_own(package))
+            && !self.has_chosen_source(state)
+    }
+
+    fn has_chosen_source(&self, state: &State) -> bool {
+        let is_home = |name: &str| name == "HOME" && self.policy.home.to_str() == state.get(name).known();
+        let mut names = state.names().filter(|name| !is_home(name)).map(str::to_ascii_uppercase);
+        names.any(|name| SOURCE_VARIABLES.iter().any(|start| name.starts_with(start)))
+    }
+}
+
+fn names_secret(word: &str) -> bool {
+    inline::is_secret_name(&word.to_ascii_uppercase())
+}
+
+/// What a request does, if it is more than a read.
+fn sending(reading: &Reading) -> Option<Deed> {
+    let mut methods = reading.values(Role::Method).peekable();
+    // GraphQL reads with POST, and `gh api -X GET` puts its fields in the URL.
+    let is_query = reading.name == "gh api"
+        && (methods.peek().is_some()
+            || reading.operands.first().is_some_and(|endpoint| &*endpoint.text == "graphql"))
+        && reading.values(Role::Body).all(|field| {
+            field.known().is_some_and(|text| !text.contains("mutation") && !text.contains("=@"))
+        });
+    let sends = methods.any(|method| urls::is_writing_method(&method.text))
+        || (!is_query && reading.values(Role::Body).next().is_some())
+        || reading.values(Role::Upload).next().is_some()
+        || reading.values(Role::RequestItem).any(|item| urls::is_sending_item(&item.text));
+    let mut addresses = reading.values(Role::Url).chain(reading.values(Role::Download)).peekable();
+    // A server on the sandbox's own loopback is the project's code.
+    let is_local = addresses.peek().is_some() && addresses.all(|url| urls::is_loopback(&url.text));
+    sends.then_some(if is_local { Deed::Unseen } else { Deed::Send })
+}

@@ -1,0 +1,147 @@
+//! What each role of an argument does to the files.
+
+use crate::effect::{Deed, SOME_NAME, Touch};
+use crate::programs::{Language, Reading, Role, scripts, urls};
+use crate::shell::Walker;
+use crate::shell::budget::Bounded;
+use crate::shell::state::State;
+use crate::shell::value::{UNKNOWN, Value};
+
+impl Walker<'_> {
+    /// Follows one argument. If that runs a command, gives what the command prints.
+    pub(super) fn argument(
+        &mut self,
+        role: Role,
+        value: &Value,
+        reading: &Reading,
+        printed: &Value,
+        state: &State,
+    ) -> Bounded<Option<Value>> {
+        match role {
+            Role::Text
+            | Role::Pattern
+            | Role::Folder
+            | Role::Method
+            | Role::Placeholder
+            | Role::Requirement
+            | Role::Variable
+            | Role::Archive
+            | Role::Refspec
+            | Role::LinkTarget => {}
+            Role::List => self.touch(Touch::List, value, state)?,
+            Role::Mention => self.touch(Touch::Mention, value, state)?,
+            Role::Read | Role::Search | Role::PatternFile | Role::Upload | Role::Manifest => {
+                self.touch(Touch::Read, value, state)?
+            }
+            Role::Alter => self.touch(Touch::Write, value, state)?,
+            Role::Delete => self.touch(Touch::Delete, value, state)?,
+            Role::Write if &*value.text == "-" => {}
+            Role::Write => self.write(value, printed, state)?,
+            Role::Source | Role::Mirror if urls::is_remote(&value.text) => {
+                let deed = if role == Role::Mirror { Deed::Send } else { Deed::Fetch };
+                self.deed(deed, &value.text);
+            }
+            Role::Source => self.touch(Touch::Read, value, state)?,
+            Role::Empty | Role::Mirror => {
+                self.touch(Touch::Write, value, state)?;
+                self.touch(Touch::Discard, value, state)?;
+            }
+            Role::Create => {
+                self.touch(Touch::Write, value, state)?;
+                self.note_folder(value, state);
+            }
+            Role::Sweep => {
+                self.touch(Touch::Delete, &value.followed_by(&Value::new(&format!("/{SOME_NAME}"))), state)?
+            }
+            Role::Destination => self.destination(value, reading, state)?,
+            Role::Revision => match value.text.split_once(':') {
+                Some((_, path)) => self.touch(Touch::Read, &value.with_text(path), state)?,
+                None => self.touch(Touch::Mention, value, state)?,
+            },
+            Role::Setting => match value.text.split_once('=') {
+                Some(("if", path)) => self.touch(Touch::Read, &value.with_text(path), state)?,
+                Some(("of", path)) => {
+                    self.write(&value.with_text(path), printed, state)?;
+                    self.touch(Touch::Discard, &value.with_text(path), state)?;
+                }
+                Some(_) => {}
+                None => self.deed(Deed::Unseen, &reading.name),
+            },
+            Role::Body | Role::Url | Role::Download | Role::RequestItem => {
+                if let Some(path) = urls::local_file(role, &value.text) {
+                    self.touch(Touch::Read, &value.with_text(path), state)?;
+                }
+                if role == Role::Download {
+                    self.write(&value.with_text(urls::file_name(&value.text)), printed, state)?;
+                }
+            }
+            Role::Hook => self.deed(Deed::Unseen, &value.text),
+            Role::Helper => self.helper(value, state)?,
+            Role::GitSetting => self.git_setting(value, state)?,
+            Role::Sql => self.sql(value, reading),
+            Role::Words => {
+                let words = || std::iter::once(value).chain(&reading.rest);
+                let text = words().map(|word| &*word.text).collect::<Vec<_>>().join(" ");
+                let text = words().max_by_key(|word| word.origin).unwrap_or(value).with_text(&text);
+                return self.child_shell(&text, &[], state).map(Some);
+            }
+            Role::Code(Language::Shell) => {
+                return self.child_shell(value, reading.rest.get(1..).unwrap_or_default(), state).map(Some);
+            }
+            Role::Code(language)
+                if value.known().is_some_and(|code| scripts::only_prints(language, code)) => {}
+            Role::Code(language) => self.inline(language, value, state)?,
+            Role::Script(language) => {
+                self.script(value, Some(language), &reading.rest, state)?;
+                self.known_script(value, &reading.rest, state)?;
+            }
+            Role::Input(language) => {
+                self.script(&Value::new("-"), Some(language), &reading.operands, state)?
+            }
+            Role::Tool => self.known_script(value, &reading.rest, state)?,
+            Role::Command => return self.wrapped(value, &reading.rest, state).map(Some),
+            Role::Package => return self.package(value, &reading.rest, state).map(Some),
+            Role::Batch => return self.batch(value, reading, state).map(Some),
+            Role::Expression => return self.find(&reading.rest, state).map(Some),
+        }
+        Ok(None)
+    }
+
+    fn write(&mut self, path: &Value, content: &Value, state: &State) -> Bounded<()> {
+        self.touch(Touch::Write, path, state)?;
+        self.note_content(path, content.clone(), state);
+        Ok(())
+    }
+
+    /// The last operand of `cp`, `mv` or `ln`: a new name, or a folder that gets each source's name.
+    fn destination(&mut self, destination: &Value, reading: &Reading, state: &State) -> Bounded<()> {
+        let sources = reading
+            .uses
+            .iter()
+            .filter(|(role, _)| matches!(role, Role::Read | Role::Delete | Role::LinkTarget));
+        let is_folder = sources.clone().count() > 1
+            || destination.text.ends_with(['/', '.'])
+            || (self.locate(destination, state).is_some_and(|real| self.is_folder(&real))
+                && !(reading.replaces_link && self.is_link(destination, state)));
+        if sources.clone().next().is_none() {
+            self.touch(Touch::Write, destination, state)?;
+        }
+        for (role, source) in sources {
+            let name = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            // Whatever the name is, it has no slash.
+            let inside = Value::new(&format!("/{}", name.replace(UNKNOWN, SOME_NAME).replace("..", ".")));
+            let path = if is_folder { destination.followed_by(&inside) } else { destination.clone() };
+            // Only a copy writes through a link; the others replace it.
+            self.touch_entry(Touch::Write, &path, *role == Role::Read, state)?;
+            if &*source.text == "/dev/null" {
+                self.touch_entry(Touch::Discard, &path, *role == Role::Read, state)?;
+            }
+            if *role == Role::LinkTarget {
+                self.note_link(&path, source, state);
+            } else if *role == Role::Read && !self.made.is_empty() {
+                self.note_content(&path, self.content(source, state), state);
+            }
+        }
+        Ok(())
+    }
+}

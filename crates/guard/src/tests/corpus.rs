@@ -1,0 +1,17 @@
+//! Holds the accuracy targets. The benchmark prints the same figures.
+
+#[path = "../../benches/corpus/measure.rs"]
+mod measure;
+
+use crate as guard;
+
+#[test]
+fn the_corpus_is_judged_within_the_targets() {
+    if !measure::folder().is_dir() {
+        return eprintln!("skipped: there is no {}", measure::folder().display());
+    }
+    for figure in measure::figures().unwrap() {
+        let wrong: Vec<_> = figure.wrong.iter().map(|row| (&row.kind, &row.command)).collect();
+        assert!(figure.meets_target(), "{}: {} of {}: {wrong:#?}", figure.name, wrong.len(), figure.total);
+    }
+}
