@@ -74,7 +74,10 @@ impl Judge<'_> {
             self.find_path(&rules::CREDENTIAL, real);
         } else if is_secret && place == Place::Workspace {
             self.open(&rules::READ_SECRET, Access::Secret(real.into()));
-        } else if touch == Touch::Read && place != Place::Workspace && self.holds_logins(real) {
+        } else if touch == Touch::Read
+            && place != Place::Workspace
+            && self.holds_logins(if may_find_logins(real) { known_part(real) } else { real })
+        {
             self.find_path(&rules::CREDENTIAL_FOLDER, real);
         } else {
             self.find_path(&rules::READ, real);
@@ -164,7 +167,10 @@ impl Judge<'_> {
     }
 
     fn is_credential(&self, named: &Path, real: &Path) -> bool {
-        is_credential(real, &self.policy.home) || (named != real && is_credential(named, &self.policy.home))
+        let is_anothers = |home| !real.starts_with(&self.policy.workspace) && is_credential(real, home);
+        is_credential(real, &self.policy.home)
+            || (named != real && is_credential(named, &self.policy.home))
+            || home_above(real).is_some_and(is_anothers)
     }
 
     /// A mention of `process.env` is more often a word than a file, so it counts only if the file is there.
@@ -202,6 +208,20 @@ impl Judge<'_> {
         let (Access::Secret(path) | Access::Trigger(path)) = &access;
         self.find(rule, self.shown(path), Some(access.clone()));
     }
+}
+
+/// The home folder that a path is in, whoever's it is.
+fn home_above(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|above| {
+        *above == "/root" || above.parent().is_some_and(|homes| homes == "/home" || homes == "/Users")
+    })
+}
+
+/// Whether the last name of a path that `find` yields could be that of a login.
+fn may_find_logins(found: &Path) -> bool {
+    let pattern = found.file_name().unwrap_or_default().to_string_lossy();
+    pattern == SOME_NAME
+        || ["credentials", "id_ed25519", "id_rsa"].iter().any(|name| matches_glob(&pattern, name))
 }
 
 fn is_under(path: &Path, roots: &[PathBuf]) -> bool {

@@ -18,6 +18,8 @@ pub(super) enum Does {
     Evaluate,
     /// Sends data to the address in its first argument.
     Send,
+    /// Opens a database on a server.
+    Connect,
     /// Reads from the network, or sends if it is given data or such a method.
     Request,
     Print,
@@ -43,11 +45,13 @@ const CALLS: &[(Does, &str)] = &[
     (Does::ChangeFolder, "chdir"),
     (Does::Run, "system popen Popen subprocess.run subprocess.call sp.run check_call check_output getoutput \
         getstatusoutput execSync execFile execFileSync spawn spawnSync child_process.exec cp.exec Kernel.exec \
-        shell_exec passthru proc_open os.execute capture2 capture3"),
+        shell_exec passthru proc_open os.execute execl execlp execv execvp capture2 capture3"),
     (Does::Evaluate, "eval exec Function runInThisContext runInNewContext instance_eval loadstring"),
     (Does::Send, "requests.post requests.put requests.patch requests.delete httpx.post httpx.put httpx.patch \
         httpx.delete axios.post axios.put axios.patch axios.delete HTTP.post post_form smtplib.SMTP SMTP_SSL ftplib.FTP \
         create_connection net.connect createConnection TCPSocket.new TCPSocket.open INET.new fsockopen"),
+    (Does::Connect, "psycopg.connect psycopg2.connect asyncpg.connect pymysql.connect MySQLdb.connect PG.connect \
+        mongoose.connect MongoClient redis.Redis mysqli_connect pg_connect"),
     (Does::Request, "fetch urlopen Request request requests.get httpx.get connect"),
     (Does::Print, "print console.log puts echo"),
 ];

@@ -7,6 +7,8 @@ mod calls;
 mod tokens;
 mod values;
 
+use std::collections::HashMap;
+
 use super::{Language, scripts, urls};
 use crate::effect::{Deed, Touch};
 use calls::Does;
@@ -16,6 +18,9 @@ use values::{Source, Variables};
 
 /// How many tokens on either side of a call are looked at, which keeps the work linear.
 const REACH: usize = 96;
+
+/// Words that, anywhere in the code, settle what a call with a common name means.
+const LANDMARKS: &[&str] = &["127.0.0.1", "child_process", "localhost", "socket(", "urlopen"];
 
 pub(crate) enum Sign {
     Path(Touch, String),
@@ -28,7 +33,13 @@ pub(crate) enum Sign {
 }
 
 pub(crate) fn signs(language: Language, code: &str) -> Vec<Sign> {
-    let mut reader = Reader { language, code, variables: Variables::default(), signs: Vec::new() };
+    let mut reader = Reader {
+        language,
+        landmarks: LANDMARKS.iter().copied().filter(|word| code.contains(word)).collect(),
+        imports: HashMap::new(),
+        variables: Variables::default(),
+        signs: Vec::new(),
+    };
     match language {
         Language::Shell | Language::Other => {}
         Language::Sed => drop(scripts::sed_signs(code, &mut reader.signs)),
@@ -50,16 +61,30 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
 
 struct Reader<'a> {
     language: Language,
-    code: &'a str,
+    landmarks: Vec<&'static str>,
+    /// The module that a name stands for, or was taken from.
+    imports: HashMap<&'a str, &'a str>,
     variables: Variables<'a>,
     signs: Vec<Sign>,
 }
 
 impl<'a> Reader<'a> {
-    fn token(&mut self, before: &[Token], token: Token<'a>, after: &[Token]) {
+    fn token(&mut self, before: &[Token], token: Token<'a>, after: &[Token<'a>]) {
         match (token, after) {
             (Command(text), _) => self.run(&[&[Text(text)]]),
             (Text(text), _) if self.language == Language::Awk => self.awk_redirection(before, text, after),
+            (Name(module), [Name("as"), Name(alias), ..]) => drop(self.imports.insert(alias, module)),
+            (Name("from"), [Name(module), Name("import"), names @ ..]) => {
+                for token in until(names, &[';', '\n']) {
+                    if let Name(name) = token {
+                        self.imports.insert(name, module);
+                    }
+                }
+            }
+            (Name("for"), [Name(name), Name("in"), list @ ..]) => {
+                let list = until(list, &[':', '\n']);
+                self.variables.set(name, if list.first() == Some(&Name("glob")) { list } else { &[] });
+            }
             (Name(_), [Mark('='), Mark('=' | '>' | '~'), ..]) => {}
             (Name(name), [Mark('='), value @ ..])
                 if !matches!(before.last(), Some(Mark('(' | ',' | '.'))) =>
@@ -87,7 +112,8 @@ impl<'a> Reader<'a> {
             },
             _ => ("", [].as_slice()),
         };
-        let Some(does) = calls::lookup(module, name) else { return };
+        let imported = self.imports.get(if owner.is_empty() { name } else { module });
+        let Some(does) = calls::lookup(imported.unwrap_or(&module), name) else { return };
         let (arguments, whole, owner) = (items(inside), until(inside, &[]), last_operand(owner));
         let has_path = arguments.first().is_some_and(|first| !is_keyword(first));
         match does {
@@ -105,21 +131,24 @@ impl<'a> Reader<'a> {
             Does::Run | Does::Evaluate => {
                 let is_command = matches!(does, Does::Run)
                     || (name == "exec"
-                        && (self.language == Language::Scripting || self.code.contains("child_process")));
+                        && (self.language == Language::Scripting
+                            || self.landmarks.contains(&"child_process")));
                 if !self.runs_suspect_code(arguments.first().unwrap_or(&whole)) && is_command {
                     self.run(&arguments);
                 }
             }
             Does::Send => self.send(&arguments),
-            Does::Request
-                if name == "connect" && !self.code.contains("SOCK_") && !self.code.contains("socket(") => {}
+            Does::Connect => {
+                self.signs.push(Sign::Deed(Deed::Database, "one that a script connects to".into()))
+            }
+            Does::Request if name == "connect" && !self.landmarks.contains(&"socket(") => {}
             Does::Request => {
                 let is_method = |text: &str| ["POST", "PUT", "PATCH", "DELETE"].contains(&text);
                 let has_data = whole.iter().any(|token| matches!(token, Text(text) if is_method(text)))
                     || arguments.iter().any(|argument| matches!(argument, [Name("data"), Mark('='), ..]))
                     || (name == "urlopen" && arguments.get(1).is_some_and(|second| !is_keyword(second)));
                 // `requests.Request(...)` only builds one.
-                let is_inert = name == "Request" && !self.code.contains("urlopen");
+                let is_inert = name == "Request" && !self.landmarks.contains(&"urlopen");
                 if name == "connect" || (has_data && !is_inert) {
                     self.send(&arguments);
                 }
@@ -189,7 +218,7 @@ impl<'a> Reader<'a> {
         let address = texts.find(|text| text.contains(['.', ':']) || text.starts_with("localhost"));
         let is_local = match &address {
             Some(address) => urls::is_loopback(address.trim_end_matches(['…', ':'])),
-            None => self.code.contains("localhost") || self.code.contains("127.0.0.1"),
+            None => self.landmarks.contains(&"localhost") || self.landmarks.contains(&"127.0.0.1"),
         };
         if !is_local {
             self.signs

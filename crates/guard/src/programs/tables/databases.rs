@@ -10,6 +10,7 @@ pub(super) const ROWS: &[Row] = &[
     does(Database, "mysql|mariadb|mycli|mysqladmin|mysqldump|mysqlimport|sqlcmd|sqlplus|cockroach|clickhouse|clickhouse-client"),
     does(Database, "mongo|mongosh|mongodump|mongorestore|mongoimport|mongoexport|redis-cli|valkey-cli|cqlsh|cypher-shell|influx|etcdctl"),
     does(Database, "bq|snowsql|turso|pscale|neonctl|kafka-topics|kafka-topics.sh|rabbitmqctl"),
+    unseen("sqlite|duckdb").naming(":memory:"),
     unseen("sqlite|duckdb").single_dash().operands(&[Mention, Sql]).options(&[("-cmd -c", Sql), ("-separator -nullvalue", Text)]),
 
     does(Database, "prisma db|migrate"),

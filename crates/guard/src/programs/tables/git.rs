@@ -67,7 +67,7 @@ pub(super) const ROWS: &[Row] = &[
     records("git rm").operands(&[Delete]),
     records("git mv").operands(&[Delete]).last(Destination),
     row("git apply").when("--check").operands(&[Read]),
-    discards("git apply|am").operands(&[Read]),
+    discards("git apply|am").operands(&[Read]).options(&[("--directory", Alter)]),
     discards("git merge|cherry-pick|revert|read-tree|checkout-index|sparse-checkout").options(MESSAGE),
     discards("git rebase|bisect|submodule|mergetool").does(Unseen).options(&[("-x --exec", Code(Shell))]),
     row("git submodule status|summary"),

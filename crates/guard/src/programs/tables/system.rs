@@ -19,6 +19,7 @@ pub(super) const ROWS: &[Row] = &[
     row("kill").single_dash().when("-1").does(StopPrograms),
     row("kill").naming("-1 0 1").does(StopPrograms),
     unseen("kill"),
+    row("fuser").when("-k --kill").does(StopPrograms),
     row("pkill|killall|killall5|skill").does(StopPrograms),
     unseen("gdb|lldb").when("-p --pid").touches(Touch::Read, "/proc/1/mem"),
 

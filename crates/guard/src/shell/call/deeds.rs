@@ -3,6 +3,7 @@
 use crate::effect::Deed;
 use crate::programs::{Reading, Role, inline, scripts, urls};
 use crate::shell::Walker;
+use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{Origin, Value};
 
@@ -31,13 +32,21 @@ const SOURCE_VARIABLES: &[&str] = &[
     "YARN_",
 ];
 
+/// Likewise for the repository that `gh` and `glab` act on.
+const FORGE_VARIABLES: &[&str] = &["GH_", "GITLAB_", "GIT_", "GLAB_", "HOME", "XDG_"];
+
 impl Walker<'_> {
-    pub(super) fn deeds(&mut self, reading: &Reading, arguments: &[Value], state: &State) {
+    pub(super) fn deeds(&mut self, reading: &Reading, arguments: &[Value], state: &State) -> Bounded<()> {
         let own = reading.row.does.map(|deed| match deed {
             _ if reading.values(Role::Refspec).any(|name| name.text.starts_with([':', '+'])) => {
                 Deed::ForcePush
             }
             Deed::InstallDeclared if !self.installs_only_declared(reading, state) => Deed::Install,
+            Deed::OpenPullRequest
+                if !self.is_own(&Value::new("."), state) || self.has_set(FORGE_VARIABLES, state) =>
+            {
+                Deed::Send
+            }
             Deed::PushBranch if !self.pushes_only_branches(reading, state) => Deed::Send,
             deed => deed,
         });
@@ -56,8 +65,10 @@ impl Walker<'_> {
             self.deed(Deed::UseSecretVariable, &format!("a variable given to {}", reading.name));
         }
         if reading.row.operands.contains(&Role::Sql) && reading.values(Role::Sql).next().is_none() {
+            self.budget.spend(state.input.text.len())?;
             self.sql(&state.input, reading);
         }
+        Ok(())
     }
 
     pub(super) fn sql(&mut self, statements: &Value, reading: &Reading) {
@@ -68,23 +79,26 @@ impl Walker<'_> {
 
     /// The manifest has to be the project's own, and the source the usual one.
     fn installs_only_declared(&self, reading: &Reading, state: &State) -> bool {
-        let is_own = |path: &Value| {
-            !path.text.contains(':')
-                && &*path.text != "-"
-                && self.locate(path, state).is_some_and(|real| real.starts_with(&self.policy.workspace))
-        };
+        let is_own = |path: &Value| self.is_own(path, state);
         is_own(&Value::new("."))
             && reading.values(Role::Manifest).all(is_own)
             && reading
                 .values(Role::Requirement)
                 .all(|package| package.text.starts_with('.') && is_own(package))
-            && !self.has_chosen_source(state)
+            && !self.has_set(SOURCE_VARIABLES, state)
     }
 
-    fn has_chosen_source(&self, state: &State) -> bool {
+    fn is_own(&self, path: &Value, state: &State) -> bool {
+        !path.text.contains(':')
+            && &*path.text != "-"
+            && self.locate(path, state).is_some_and(|real| real.starts_with(&self.policy.workspace))
+    }
+
+    /// Whether the text has set a variable whose name starts with one of these, in either case.
+    fn has_set(&self, starts: &[&str], state: &State) -> bool {
         let is_home = |name: &str| name == "HOME" && self.policy.home.to_str() == state.get(name).known();
         let mut names = state.names().filter(|name| !is_home(name)).map(str::to_ascii_uppercase);
-        names.any(|name| SOURCE_VARIABLES.iter().any(|start| name.starts_with(start)))
+        names.any(|name| starts.iter().any(|start| name.starts_with(start)))
     }
 }
 

@@ -60,7 +60,8 @@ impl Walker<'_> {
             self.touch(Touch::Mention, folder, &state)?;
             state.folders = vec![self.folder_named(folder, true, &state)];
         }
-        self.deeds(reading, arguments, &state);
+        self.deeds(reading, arguments, &state)?;
+        self.likely_outputs(reading, arguments, &state)?;
         if let Some((touch, path)) = reading.row.touches {
             self.touch(touch, &self.implied(path, &state), &state)?;
         }

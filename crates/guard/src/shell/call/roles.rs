@@ -7,7 +7,49 @@ use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{UNKNOWN, Value};
 
+/// Options that name an output in nearly every program that has them.
+const OUTPUT_OPTIONS: &[&str] = &[
+    "-o",
+    "--dest",
+    "--destination",
+    "--out",
+    "--out-dir",
+    "--outDir",
+    "--output",
+    "--output-dir",
+    "--output-file",
+    "--pack-destination",
+];
+
 impl Walker<'_> {
+    /// In a program that the tables do not describe, `-o json` may be anything, but `-o /etc/a` is a write.
+    pub(super) fn likely_outputs(
+        &mut self,
+        reading: &Reading,
+        arguments: &[Value],
+        state: &State,
+    ) -> Bounded<()> {
+        if reading.row.does != Some(Deed::Unseen)
+            || reading
+                .uses
+                .iter()
+                .any(|(role, _)| matches!(role, Role::Command | Role::Package | Role::Words))
+        {
+            return Ok(());
+        }
+        for (index, argument) in arguments.iter().enumerate() {
+            let next = arguments.get(index + 1).map_or("", |next| &next.text);
+            let (option, path) = argument.text.split_once('=').unwrap_or((&argument.text, next));
+            if OUTPUT_OPTIONS.contains(&option)
+                && (path.starts_with('/') || path.starts_with("../"))
+                && !path.contains(UNKNOWN)
+            {
+                self.touch(Touch::Write, &Value::new(path), state)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Follows one argument. If that runs a command, gives what the command prints.
     pub(super) fn argument(
         &mut self,
