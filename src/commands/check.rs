@@ -83,7 +83,7 @@ pub(super) fn run(args: &Args, Context { machine, directory }: &Context) -> Resu
 
 /// The span, with the rest of the line before it and after it.
 fn around(text: &str, span: Range<usize>) -> Option<[&str; 3]> {
-    let part = text.get(span.clone())?.trim_end();
+    let part = text.get(span.clone())?.trim_end_matches([' ', '\t', '\n', '&', '|', ';']);
     let (before, after) = (text.get(..span.start)?, text.get(span.start + part.len()..)?);
     Some([before.rsplit('\n').next()?, part, after.split('\n').next()?]).filter(|_| !part.is_empty())
 }

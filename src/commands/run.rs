@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{Catalog, GraphFile, GraphRun, Prepared, Status, run_graph};
+use hobble_engine::{Catalog, GraphFile, GraphRun, Prepared, Status, changes_of, run_graph};
 use hobble_graph::OnFail;
 use serde_json::json;
 
@@ -68,8 +68,10 @@ pub(super) fn run(args: Args, Context { machine, directory }: &Context) -> Resul
     } else {
         aside("");
         report::print(machine, &run)?;
-        let next = "Next: `hobble show` for the replies, `hobble audit` for each call, `hobble diff`, `hobble undo`.";
-        aside(&Colour::Dim.on(&std::io::stderr(), next));
+        let undo =
+            if changes_of(&machine.places, &run)?.is_empty() { "" } else { ", `hobble diff`, `hobble undo`" };
+        let next = format!("Next: `hobble show` for the replies, `hobble audit` for each call{undo}.");
+        aside(&Colour::Dim.on(&std::io::stderr(), &next));
     }
     Ok(exit(run.status == Status::Passed))
 }

@@ -54,3 +54,26 @@ fn a_hook_of_its_that_cannot_run_blocks_and_is_named() {
         world.run(ONE_NODE, &[]).succeeds().says("made (added)");
     });
 }
+
+#[test]
+fn its_questions_get_a_no_while_the_cli_s_own_doubts_are_settled_by_the_guard() {
+    as_normal_user(|world| {
+        let asked = ["Bash(touch asked*)", "Edit(**/.gitmodules)"];
+        write("/etc/claude-code/managed-settings.json", json!({"permissions": {"ask": asked}}).to_string());
+        let create = |name: &str| tool("Write", json!({"file_path": name, "content": "x"}));
+        let turns = vec![
+            bash("touch asked"),
+            bash("touch first && touch asked-too"),
+            bash("touch asked-too; mkdir v; cd v; rm -rf *"),
+            create(".gitmodules"),
+            create(".cargo/config.toml"),
+            bash("echo x >> .git/info/exclude; mkdir w; cd w; rm -rf *; touch made"),
+            reply("done"),
+        ];
+        let model = Model::scripted(world, turns);
+        world.run(ONE_NODE, &[]).succeeds();
+        let made = ["asked", "asked-too", ".gitmodules", ".cargo/config.toml", "w/made"]
+            .map(|name| read(name).is_some());
+        assert_eq!(made, [false, false, false, true, true], "{:#?}", model.results());
+    });
+}

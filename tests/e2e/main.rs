@@ -12,4 +12,6 @@ mod graphs;
 mod kit;
 mod network;
 mod questions;
+mod secret_files;
+mod settings;
 mod undo;

@@ -11,7 +11,7 @@ use hobble_policy::HostRule;
 use hobble_sandbox::{Command, Mount, Process, Sandbox};
 
 use crate::plans::{self, Layout};
-use crate::session::start_sandbox;
+use crate::session::{start_covered, start_sandbox};
 use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop, relay};
 
 /// Private, in memory, and gone with the sandbox.
@@ -19,6 +19,7 @@ pub const AGENT_HOME: &str = "/run/hobble/home";
 pub(crate) const AGENT_PROGRAM: &str = "/run/hobble/agent";
 
 /// What a runtime needs in its sandbox.
+#[derive(Clone)]
 pub struct AgentNeeds {
     /// A native executable on the host.
     pub program: PathBuf,
@@ -41,15 +42,15 @@ impl Session<'_> {
         own_files: &Path,
     ) -> Result<AgentSandbox, BrokerError> {
         self.policy.readable.push(own_files.to_owned());
-        let layout = Layout {
-            machine: self.machine(),
-            scope: &self.scope,
-            hidden: &self.hidden,
-            granted: &[],
-            shown: &[],
-        };
-        let (plan, variables) = plans::agent(self.machine(), Some(&layout), needs, self.scratch.tmp())?;
-        let mut sandbox = start_sandbox(plan, self.stop)?;
+        let mut variables = BTreeMap::new();
+        let (mut sandbox, _) = start_covered(self.broker, &self.scope, self.stop, |covers| {
+            let layout =
+                Layout { machine: self.machine(), scope: &self.scope, covers, granted: &[], shown: &[] };
+            let plan;
+            (plan, variables) =
+                plans::agent(self.machine(), Some(&layout), needs.clone(), self.scratch.tmp())?;
+            Ok(plan)
+        })?;
         Ok(AgentSandbox { relay: sandbox.take_socket(), sandbox, variables })
     }
 }

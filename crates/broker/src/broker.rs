@@ -1,13 +1,14 @@
 //! What all the nodes of one run share.
 
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
-use hobble_policy::{Extent, Grant, Level, Masked, Masker, Remembered, Terms};
-use hobble_workspace::{PointId, Saved, Store, Workspace};
+use hobble_policy::{Grant, Level, Masked, Masker, Terms};
+use hobble_workspace::{PointId, Saved, Workspace};
 
+use crate::site::Site;
 use crate::{BrokerError, Machine, Stop};
 
 /// The person on whose behalf hobble runs.
@@ -37,50 +38,6 @@ pub struct Broker<'a> {
     calls: AtomicU64,
 }
 
-/// One of the run's workspaces.
-pub(crate) struct Site {
-    pub(crate) workspace: Workspace,
-    pub(crate) store: Store,
-    /// The secret files found at the start, which are current until a first sandbox has run.
-    first_scan: Mutex<Option<Vec<PathBuf>>>,
-    not_held: Mutex<Vec<PathBuf>>,
-    terms: Mutex<Terms>,
-}
-
-impl Site {
-    pub(crate) fn secret_files(&self) -> Result<Vec<PathBuf>, BrokerError> {
-        match self.first_scan.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            Some(hidden) => Ok(hidden),
-            None => Ok(self.workspace.secrets()?.hidden),
-        }
-    }
-
-    pub(crate) fn terms(&self) -> Terms {
-        self.terms.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// The secret files that a standing grant shows to commands.
-    pub(crate) fn shown_files(&self) -> Vec<PathBuf> {
-        let file = |grant: &Grant| {
-            if let Grant::EnvFile(file) = grant { Some(self.workspace.root().join(file)) } else { None }
-        };
-        self.terms().grants().filter_map(file).collect()
-    }
-
-    pub(crate) fn remember(&self, machine: &Machine, grants: &[Grant]) -> Result<(), BrokerError> {
-        Remembered::change(&machine.places, |remembered| {
-            grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), Some(self.workspace.root())))
-        })??;
-        let mut terms = self.terms.lock().unwrap_or_else(PoisonError::into_inner);
-        terms.give(grants.to_vec(), Extent::Project, "hobble allow");
-        Ok(())
-    }
-
-    pub(crate) fn not_held(&self) -> Vec<PathBuf> {
-        self.not_held.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
 impl<'a> Broker<'a> {
     /// Opens a run's journal and saves a restore point of each of its workspaces.
     pub fn begin(
@@ -93,16 +50,9 @@ impl<'a> Broker<'a> {
         let mut values = machine.secret_values();
         let mut sites = Vec::new();
         for workspace in workspaces {
-            let secrets = workspace.secrets()?;
-            values.extend(secrets.values);
-            let store = Store::open(&machine.places, &workspace)?;
-            sites.push(Site {
-                workspace,
-                store,
-                first_scan: Some(secrets.hidden).into(),
-                not_held: Mutex::default(),
-                terms: Mutex::default(),
-            });
+            let (site, in_files) = Site::open(machine, workspace)?;
+            values.extend(in_files);
+            sites.push(site);
         }
         let masker = Masker::new(values);
         let task = task(&masker);
@@ -143,13 +93,20 @@ impl<'a> Broker<'a> {
     /// Programs that need these files will find them empty, and the user should know why.
     pub fn announce_hidden_files(&self) -> Result<(), BrokerError> {
         for site in &self.sites {
-            let mut hidden =
-                site.first_scan.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default();
+            let mut hidden = site.secret_at_start.clone();
             let shown = site.shown_files();
             hidden.retain(|file| !shown.contains(file));
             if !hidden.is_empty() {
                 let names = name_some(&hidden, site.workspace.root());
                 self.notice(None, &format!("secret files appear empty to this run: {names}"))?;
+            }
+            let tracked = site.tracked(&hidden);
+            if !tracked.is_empty() {
+                let names = name_some(&tracked, site.workspace.root());
+                self.notice(
+                    None,
+                    &format!("git tracks these, so commands can read what was committed of them: {names}"),
+                )?;
             }
         }
         Ok(())

@@ -43,7 +43,7 @@ impl Session<'_> {
         let judged = self.judge(origin, &action, cwd)?;
         let verdict = &judged.verdict;
         let is_closed = |access: &Access| match access {
-            Access::Secret(path) => self.is_secret_file(path),
+            Access::ReadSecret(path) | Access::ChangeSecret(path) => self.is_secret_file(path),
             Access::Trigger(path) => is_write_protected(self.workspace(), path),
         };
         let is_visible =

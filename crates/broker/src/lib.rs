@@ -18,6 +18,7 @@ mod relay;
 mod scratch;
 mod session;
 mod shell;
+mod site;
 mod steps;
 mod stop;
 

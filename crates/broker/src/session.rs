@@ -6,13 +6,14 @@ use std::sync::Mutex;
 
 use hobble_guard::{Access, Policy, ToolLimit};
 use hobble_policy::{Level, Masker};
-use hobble_sandbox::{Mount, Plan, Sandbox};
-use hobble_workspace::Workspace;
+use hobble_sandbox::{Mount, Plan, Sandbox, SandboxError};
+use hobble_workspace::{Covers, Workspace};
 
-use crate::broker::{Site, name_some};
+use crate::broker::name_some;
 use crate::facts::KnownSecrets;
 use crate::plans::{self, Layout};
 use crate::shell::Pending;
+use crate::site::Site;
 use crate::{Broker, BrokerError, Machine, Reach, Scratch, Stop, facts};
 
 /// What a node may do.
@@ -80,12 +81,13 @@ impl<'a> Session<'a> {
         scratch: Scratch,
     ) -> Result<Self, BrokerError> {
         let site = broker.site(&scope.workspace)?;
-        let (hidden, terms) = (site.secret_files()?, site.terms());
+        let terms = site.terms();
         scope.read_only |= terms.level == Level::ReadOnly;
-        let shown = site.shown_files();
-        let layout =
-            Layout { machine: broker.machine, scope: &scope, hidden: &hidden, granted: &[], shown: &shown };
-        let work = start_sandbox(plans::work(&layout, scratch.tmp()), stop)?;
+        let (work, hidden) = start_covered(broker, &scope, stop, |covers| {
+            let shown = &site.shown_files();
+            let layout = Layout { machine: broker.machine, scope: &scope, covers, granted: &[], shown };
+            Ok(plans::work(&layout, scratch.tmp()))
+        })?;
         let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach, terms);
         let policy = Policy { read_only: scope.read_only, tools: scope.tools.clone(), ..policy };
         let session =
@@ -96,10 +98,12 @@ impl<'a> Session<'a> {
 
     /// A fresh sandbox for one confirmed command, which shares the node's files and none of its processes.
     pub(crate) fn sandbox_granting(&self, granted: &[Access]) -> Result<Sandbox, BrokerError> {
-        let (hidden, shown) = (self.site.secret_files()?, self.site.shown_files());
-        let layout =
-            Layout { machine: self.machine(), scope: &self.scope, hidden: &hidden, granted, shown: &shown };
-        start_sandbox(plans::work(&layout, self.scratch.tmp()), self.stop)
+        let started = start_covered(self.broker, &self.scope, self.stop, |covers| {
+            let shown = &self.site.shown_files();
+            let layout = Layout { machine: self.machine(), scope: &self.scope, covers, granted, shown };
+            Ok(plans::work(&layout, self.scratch.tmp()))
+        });
+        Ok(started?.0)
     }
 
     pub fn machine(&self) -> &'a Machine {
@@ -147,6 +151,34 @@ impl KnownSecrets for Session<'_> {
 
     fn masker(&self) -> &Masker {
         self.broker.masker()
+    }
+}
+
+/// Starts a sandbox that covers what is secret at this moment, and names those files. Another node may move
+/// one meanwhile, which fails the start, so it is tried a few times.
+pub(crate) fn start_covered(
+    broker: &Broker,
+    scope: &Scope,
+    stop: &Stop,
+    mut plan: impl FnMut(&Covers) -> Result<Plan, BrokerError>,
+) -> Result<(Sandbox, Vec<PathBuf>), BrokerError> {
+    let (site, mut tries_left) = (broker.site(&scope.workspace)?, 8);
+    loop {
+        let covers = site.covers(&scope.reach)?;
+        match start_sandbox(plan(&covers)?, stop) {
+            Err(BrokerError::Sandbox(SandboxError::Setup(_))) if tries_left > 0 => tries_left -= 1,
+            started => {
+                let new = site.newly_secret(&covers);
+                if !new.is_empty() {
+                    let text = format!(
+                        "these now count as secret too, and appear empty: {}",
+                        name_some(&new, scope.workspace.root())
+                    );
+                    broker.notice(scope.node.as_deref(), &text)?;
+                }
+                return Ok((started?, covers.secrets.into_keys().collect()));
+            }
+        }
     }
 }
 

@@ -142,8 +142,7 @@ impl Session<'_> {
         grants: &[Grant],
         access: &[Access],
     ) -> Result<(), BrokerError> {
-        let paths =
-            access.iter().map(|(Access::Secret(path) | Access::Trigger(path))| path.display().to_string());
+        let paths = access.iter().map(|access| access.path().display().to_string());
         let granted = paths.chain(grants.iter().map(Grant::to_string)).map(|text| self.masker().mask(&text));
         self.broker.record(Event::CallAnswered { call, answer, granted: granted.collect() })
     }

@@ -38,8 +38,16 @@ pub struct Explanation {
 /// What a yes must open for the command.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
-    Secret(PathBuf),
+    ReadSecret(PathBuf),
+    ChangeSecret(PathBuf),
     Trigger(PathBuf),
+}
+
+impl Access {
+    pub fn path(&self) -> &Path {
+        let (Self::ReadSecret(path) | Self::ChangeSecret(path) | Self::Trigger(path)) = self;
+        path
+    }
 }
 
 /// A rule that applies, and to what.

@@ -15,6 +15,7 @@ mod places;
 mod printable;
 mod secret_values;
 mod settings;
+mod token_formats;
 
 pub use environment::Environment;
 pub use grant::{Extent, Grant, InvalidGrant};

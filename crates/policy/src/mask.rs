@@ -2,59 +2,16 @@
 
 use std::fmt;
 use std::ops::{Deref, Range};
-use std::sync::OnceLock;
 
 use memchr::memmem;
-use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
+
+use crate::token_formats::FORMATS;
 
 const MASK: &[u8] = b"[masked]";
 /// The longest secret that is still caught when it is split across reads.
 const MAX_HELD_BYTES: usize = 16 << 10;
 const KEY_START: &[u8] = b"-----BEGIN ";
-
-/// A format of secret. Its pattern is compiled only once its keyword has been seen.
-struct Format {
-    keyword: &'static str,
-    pattern: &'static str,
-    compiled: OnceLock<Option<Regex>>,
-}
-
-const fn format(keyword: &'static str, pattern: &'static str) -> Format {
-    Format { keyword, pattern, compiled: OnceLock::new() }
-}
-
-static FORMATS: [Format; 14] = [
-    format(
-        "PRIVATE KEY",
-        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\w+/=\s\\:,]|-\w){32,}(?:-----END [A-Z ]+-----)?",
-    ),
-    format("sk-", r"\bsk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|\bsk-[A-Za-z0-9]{32,}"),
-    format("gh", r"\bgh[pousr]_[A-Za-z0-9]{36,}"),
-    format("github_pat_", r"\bgithub_pat_\w{40,}"),
-    format("glpat-", r"\bglpat-[\w-]{20,}"),
-    format("IA", r"\bA[KS]IA[A-Z0-9]{16}\b"),
-    format("AIza", r"\bAIza[\w-]{35}"),
-    format("ya29.", r"\bya29\.[\w-]{30,}"),
-    format("xox", r"\bxox[abeprs]-[A-Za-z0-9-]{20,}"),
-    format("k_live_", r"\b[sr]k_live_[A-Za-z0-9]{20,}"),
-    format("npm_", r"\bnpm_[A-Za-z0-9]{36}\b"),
-    format("pypi-", r"\bpypi-AgE[\w-]{50,}"),
-    format("hf_", r"\bhf_[A-Za-z0-9]{34,}"),
-    format("eyJ", r"\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
-];
-
-impl Format {
-    fn find(&self, bytes: &[u8], found: &mut Vec<Range<usize>>) {
-        if memmem::find(bytes, self.keyword.as_bytes()).is_none() {
-            return;
-        }
-        match self.compiled.get_or_init(|| RegexBuilder::new(self.pattern).unicode(false).build().ok()) {
-            Some(regex) => found.extend(regex.find_iter(bytes).map(|hit| hit.range())),
-            None => found.push(0..bytes.len()),
-        }
-    }
-}
 
 /// Text that has been through a [`Masker`]. The journal stores no other text from outside.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +84,8 @@ impl Masker {
     /// How many bytes at the end may be the start of a secret.
     fn undecided(&self, bytes: &[u8]) -> usize {
         let tail = bytes.rchunks(MAX_HELD_BYTES).next().unwrap_or_default();
-        let word = tail.iter().rev().take_while(|b| b.is_ascii_alphanumeric() || b"_-.".contains(b)).count();
+        let word =
+            tail.iter().rev().take_while(|b| b.is_ascii_alphanumeric() || b"_-./+=:@%~".contains(b)).count();
         let begun = |value: &str| {
             (1..value.len())
                 .rev()
@@ -197,13 +155,6 @@ mod tests {
         let text = format!("é a=ghp_{} b=two words, task-{}\n{key}\nend", "x1".repeat(18), "0f".repeat(16));
         let expected = "é a=[masked] b=[masked], task-0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f\n[masked]\nend";
         (Masker::new(["two words".to_owned(), "words".to_owned()]), text, expected)
-    }
-
-    #[test]
-    fn every_pattern_compiles() {
-        for format in &FORMATS {
-            RegexBuilder::new(format.pattern).unicode(false).build().unwrap();
-        }
     }
 
     #[test]

@@ -130,21 +130,28 @@ const TRIGGERS: &[&str] = &[
     ".devcontainer",
     ".envrc",
     ".gemini",
-    ".git/commondir",
-    ".git/config",
-    ".git/config.worktree",
-    ".git/hooks",
+    ".githooks",
     ".husky",
     ".idea",
     ".mcp.json",
+    ".pre-commit-config.yaml",
     ".vscode",
     "hobble.toml",
+    "lefthook.yml",
 ];
+const GIT_TRIGGERS: &[&str] = &["commondir", "config", "config.worktree", "hooks"];
 
 /// Whether a path, relative to the workspace, is or lies inside something that another tool acts on
 /// unasked: git's hooks and config, `.envrc`, agents' and editors' settings, `hobble.toml`.
 pub fn is_trigger(relative: &Path) -> bool {
-    relative.ancestors().any(|ancestor| TRIGGERS.iter().any(|trigger| ancestor.ends_with(trigger)))
+    let mut in_git = relative.iter().skip_while(|name| *name != ".git").skip(1);
+    let is_git_trigger = |name: &OsStr| GIT_TRIGGERS.iter().any(|trigger| name == *trigger);
+    match in_git.next() {
+        // Each holds further git folders, under names that may have any number of parts.
+        Some(name) if name == "modules" || name == "worktrees" => in_git.any(is_git_trigger),
+        Some(name) if is_git_trigger(name) => true,
+        _ => relative.iter().any(|name| TRIGGERS.iter().any(|trigger| name == *trigger)),
+    }
 }
 
 const REBUILT_FOLDERS: &[&str] = &[
@@ -202,6 +209,9 @@ mod tests {
         assert!(credential("/home/u/.ssh/id_rsa") && credential("/etc/shadow"));
         assert!(!credential("/home/u/.sshfs") && !credential("/home/u/.cargo/bin/cargo"));
         assert!(is_trigger("sub/.git/hooks/pre-commit".as_ref()) && is_trigger(".envrc".as_ref()));
+        assert!(
+            is_trigger(".git/modules/a/b/config".as_ref()) && !is_trigger(".git/refs/heads/config".as_ref())
+        );
         assert!(!is_trigger("src/hooks/config".as_ref()) && !is_trigger(".git/HEAD".as_ref()));
     }
 }

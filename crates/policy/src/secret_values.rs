@@ -27,6 +27,10 @@ pub fn secrets_in_variables(environment: &Environment) -> Vec<String> {
 pub fn secrets_in_file(content: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(content);
     let secrets = text.lines().filter_map(|line| {
+        // A line of a key's body, which `grep` or `tail` would show without the line that marks it.
+        if line.len() >= 40 && line.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/".contains(&b)) {
+            return Some(line);
+        }
         let (name, value) = line.split_once(['=', ':'])?;
         let value = unquoted(value.trim());
         secret_in(name, value).or_else(|| looks_random(value).then_some(value))
@@ -74,5 +78,7 @@ mod tests {
                     \x20 \"authToken\": \"third-value\",\nOTHER=f0urthf0urthf0urthf0urth\nAUTHOR=Somebody\n";
         let expected = ["first value", "s3cond!", "third-value", "f0urthf0urthf0urthf0urth"];
         assert_eq!(secrets_in_file(file.as_bytes()), expected);
+        let body = "Ab+/".repeat(16);
+        assert_eq!(secrets_in_file(format!("-----BEGIN PRIVATE KEY-----\r\n{body}\r\n").as_bytes()), [body]);
     }
 }

@@ -43,8 +43,9 @@ pub enum Content {
     Memory(Use),
     File(String),
     Link(#[serde(with = "any_path")] PathBuf),
-    /// Covers what is there with an empty, read-only file or folder.
-    Hidden,
+    /// Covers what is there with an empty, read-only file or folder. If a device and inode are given,
+    /// it must be that very file.
+    Hidden(Option<(u64, u64)>),
     /// The same, for something that may be gone by the time the sandbox starts.
     HiddenIfPresent,
 }
@@ -76,7 +77,7 @@ pub(crate) fn in_mount_order(mounts: Vec<Mount>) -> Vec<Mount> {
     let mut ordered: Vec<Mount> = Vec::new();
     for (at, content) in by_path {
         let is_covered = ordered.last().is_some_and(|last| {
-            matches!(last.content, Content::Hidden | Content::HiddenIfPresent) && at.starts_with(&last.at)
+            matches!(last.content, Content::Hidden(_) | Content::HiddenIfPresent) && at.starts_with(&last.at)
         });
         if !is_covered {
             ordered.push(Mount { at, content });
@@ -93,11 +94,11 @@ mod tests {
     fn nothing_shows_through_a_hidden_folder() {
         let memory = || Content::Memory(Use::Anything);
         let mounts =
-            [("/a/b/c", memory()), ("/a/b", memory()), ("/a/b-x", memory()), ("/a/b", Content::Hidden)];
+            [("/a/b/c", memory()), ("/a/b", memory()), ("/a/b-x", memory()), ("/a/b", Content::Hidden(None))];
         let ordered =
             in_mount_order(mounts.into_iter().map(|(at, content)| Mount::new(at, content)).collect());
         let shown: Vec<String> =
             ordered.iter().map(|m| format!("{} {:?}", m.at.display(), m.content)).collect();
-        assert_eq!(shown, ["/a/b Hidden", "/a/b-x Memory(Anything)"]);
+        assert_eq!(shown, ["/a/b Hidden(None)", "/a/b-x Memory(Anything)"]);
     }
 }

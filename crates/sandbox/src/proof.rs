@@ -81,7 +81,7 @@ pub(crate) fn check_covers(mounts: &[Mount]) -> Result<(), String> {
         is_empty && statvfs(path).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
     };
     let exposed =
-        mounts.iter().find(|mount| matches!(mount.content, Content::Hidden) && !is_covered(&mount.at));
+        mounts.iter().find(|mount| matches!(mount.content, Content::Hidden(_)) && !is_covered(&mount.at));
     exposed.map_or(Ok(()), |mount| Err(format!("{} is not hidden", mount.at.display())))
 }
 
@@ -102,7 +102,7 @@ fn check(mount: &Mount) -> Result<(), String> {
         | Content::Memory(_)
         | Content::File(_)
         | Content::Link(_)
-        | Content::Hidden
+        | Content::Hidden(_)
         | Content::HiddenIfPresent => Ok(()),
     }
 }
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn a_mount_that_did_not_take_fails() {
         let (scratch, ..) = planted();
-        let exposed = check_covers(&[Mount::new(scratch.path(), Content::Hidden)]);
+        let exposed = check_covers(&[Mount::new(scratch.path(), Content::Hidden(None))]);
         assert!(exposed.unwrap_err().ends_with("is not hidden"));
         assert_eq!(check(&Mount::read_only(scratch.path()).unwrap()).unwrap_err(), "can be written");
     }

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use hobble_policy::paths;
+
 use crate::packs::Packs;
 use crate::tree::{Node, Reason, names};
 use crate::{StoreError, git};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
-    /// Sorted by path. Nothing inside a `.git` folder is among them.
+    /// Sorted by path. Of what is inside a `.git` folder, only settings and hooks are among them.
     pub files: Vec<Change>,
     /// A repository's HEAD, branches, stash, staged files or settings changed.
     pub git_moved: bool,
@@ -47,7 +49,10 @@ impl Changes {
                 !difference.path.parent().is_some_and(git::is_metadata) && difference.has_file();
             if git::is_metadata(&difference.path) && !is_ordinary {
                 changes.git_moved |= difference.has_file();
-                continue;
+                let is_sample = difference.path.extension().is_some_and(|extension| extension == "sample");
+                if is_sample || !difference.has_file() || !paths::is_trigger(&difference.path) {
+                    continue;
+                }
             }
             let kind = match (difference.from, difference.to) {
                 (None, _) => ChangeKind::Added,

@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::paths::{self, Secrecy};
@@ -22,23 +24,36 @@ pub struct Secrets {
     pub hidden: Vec<PathBuf>,
     /// What to mask: the secret values in those files that lie outside dependency folders.
     pub values: Vec<String>,
+    /// Sockets that some program listens on, which would be a way out.
+    pub sockets: Vec<PathBuf>,
+    /// Those of `hidden` that lie outside dependency folders.
+    pub(crate) own: Vec<PathBuf>,
 }
 
-pub(crate) fn find(root: &Path) -> io::Result<Secrets> {
+/// Whether a link with a secret's name makes its target secret. Once an agent has run it does not, or the
+/// agent could have any file emptied, a failing test for one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Links {
+    Count,
+    Ignore,
+}
+
+pub(crate) fn find(root: &Path, links: Links) -> io::Result<Secrets> {
     let folder = Folder::root(root)?;
-    let mut search = Search { root, found: Secrets::default(), unread: MAX_VALUE_BYTES };
+    let mut search = Search { root, links, found: Secrets::default(), unread: MAX_VALUE_BYTES };
     search.entries(&folder, root, folder.list()?, Place { depth: 1, in_dependencies: false });
-    let Secrets { mut hidden, mut values } = search.found;
-    hidden.sort();
-    hidden.dedup_by(|later, earlier| later.starts_with(earlier));
-    values.sort();
-    values.dedup();
-    Ok(Secrets { hidden, values })
+    let mut found = search.found;
+    found.hidden.sort();
+    found.hidden.dedup_by(|later, earlier| later.starts_with(earlier));
+    found.values.sort();
+    found.values.dedup();
+    Ok(found)
 }
 
 pub(crate) fn values_at_the_top(root: &Path) -> io::Result<Vec<String>> {
     let folder = Folder::root(root)?;
-    let mut search = Search { root, found: Secrets::default(), unread: MAX_VALUE_BYTES };
+    let mut search =
+        Search { root, links: Links::Ignore, found: Secrets::default(), unread: MAX_VALUE_BYTES };
     let files = folder.list()?.into_iter().filter(|(_, kind)| *kind == FileType::RegularFile).collect();
     search.entries(&folder, root, files, Place { depth: 1, in_dependencies: false });
     Ok(search.found.values)
@@ -46,7 +61,7 @@ pub(crate) fn values_at_the_top(root: &Path) -> io::Result<Vec<String>> {
 
 pub(crate) fn is_secret_at(root: &Path, path: &Path) -> bool {
     let secrecy = paths::secrecy(path.file_name().unwrap_or_default());
-    let mut search = Search { root, found: Secrets::default(), unread: 0 };
+    let mut search = Search { root, links: Links::Ignore, found: Secrets::default(), unread: 0 };
     let mut look = || search.link_target(secrecy, path, Place { depth: 1, in_dependencies: true });
     secrecy != Secrecy::Ordinary && look().unwrap_or_else(|error| error.kind() != ErrorKind::NotFound)
 }
@@ -60,6 +75,13 @@ pub(crate) fn is_secret(secrecy: Secrecy, folder: &Folder, name: &OsStr) -> io::
     })
 }
 
+/// A datagram socket asks without making a connection. A stale socket stays in sight, to be replaced.
+fn has_listener(folder: &Folder, name: &OsStr) -> bool {
+    let path = Path::new(&format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd())).join(name);
+    let answer = UnixDatagram::unbound().and_then(|socket| socket.connect(path));
+    !answer.is_err_and(|error| matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound))
+}
+
 fn start(folder: &Folder, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     folder.file(name)?.0.take(limit).read_to_end(&mut bytes)?;
@@ -68,6 +90,7 @@ fn start(folder: &Folder, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
 
 struct Search<'a> {
     root: &'a Path,
+    links: Links,
     found: Secrets,
     /// How much more may be read for values.
     unread: u64,
@@ -83,14 +106,21 @@ impl Search<'_> {
     fn entries(&mut self, folder: &Folder, path: &Path, listing: Listing, place: Place) {
         for (name, kind) in listing {
             let is_secret = self.entry(folder, path, &name, kind, place);
-            self.hide_unless_cleared(is_secret, || path.join(&name));
+            self.hide_unless_cleared(is_secret, place, || path.join(&name));
         }
     }
 
     /// What could not be examined is hidden, unless it is gone.
-    fn hide_unless_cleared(&mut self, is_secret: io::Result<bool>, path: impl FnOnce() -> PathBuf) {
+    fn hide_unless_cleared(
+        &mut self,
+        is_secret: io::Result<bool>,
+        place: Place,
+        path: impl FnOnce() -> PathBuf,
+    ) {
         if is_secret.unwrap_or_else(|error| error.kind() != ErrorKind::NotFound) {
-            self.found.hidden.push(path());
+            let path = path();
+            self.found.own.extend((!place.in_dependencies).then(|| path.clone()));
+            self.found.hidden.push(path);
         }
     }
 
@@ -118,13 +148,17 @@ impl Search<'_> {
                 Ok(false)
             }
             FileType::RegularFile => self.file(paths::secrecy(name), folder, name, place),
-            FileType::Symlink => {
+            FileType::Socket => {
+                self.found.sockets.extend(has_listener(folder, name).then(|| at.join(name)));
+                Ok(false)
+            }
+            FileType::Symlink if self.links == Links::Count && !place.in_dependencies => {
                 let secrecy = paths::secrecy(name);
                 if secrecy != Secrecy::Ordinary
                     && let Ok(target) = at.join(name).canonicalize()
                 {
                     let is_secret = self.link_target(secrecy, &target, place);
-                    self.hide_unless_cleared(is_secret, || target);
+                    self.hide_unless_cleared(is_secret, place, || target);
                 }
                 Ok(false)
             }

@@ -26,6 +26,9 @@ impl<'a> Hooks<'a> {
 
     /// An error blocks the call, as the CLI confirmed before it was given the prompt.
     pub(super) fn answer(&self, request: Value) -> Result<Value, String> {
+        if request.get("subtype").is_some_and(|kind| kind == "can_use_tool") {
+            return Ok(self.second_thoughts(&request));
+        }
         let hook = request
             .get("input")
             .filter(|_| request.get("subtype").is_some_and(|kind| kind == "hook_callback"));
@@ -53,6 +56,21 @@ impl<'a> Hooks<'a> {
             }
         };
         Ok(json!({"hookSpecificOutput": output}))
+    }
+
+    /// The CLI has doubts of its own about some calls that were admitted. The guard and the sandbox stand in
+    /// for those. A company's rule that asks is for a person, so it gets a no.
+    fn second_thoughts(&self, request: &Value) -> Value {
+        let text = |field: &str| request.get(field).and_then(Value::as_str).unwrap_or_default();
+        let is_own_doubt = text("decision_reason_type") == "safetyCheck";
+        if is_own_doubt
+            && request.get("matched_ask_rule").is_none()
+            && self.admitted().contains_key(text("tool_use_id"))
+        {
+            json!({"behavior": "allow", "updatedInput": request.get("input")})
+        } else {
+            json!({"behavior": "deny", "message": "A managed policy wants a person to approve this, and nobody is here."})
+        }
     }
 
     /// Closes the record of each call whose result is in `message`. The CLI may have refused an admitted

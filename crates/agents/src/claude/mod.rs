@@ -115,7 +115,8 @@ fn arguments(session: &Session) -> Vec<String> {
     let options = [
         ["--setting-sources", ""],
         ["--settings", &settings],
-        ["--permission-mode", "dontAsk"],
+        ["--permission-mode", "manual"],
+        ["--permission-prompt-tool", "stdio"],
         ["--tools", &tools.join(",")],
         ["--append-system-prompt-file", INSTRUCTIONS],
         ["--add-dir", &session.workspace().to_string_lossy()],

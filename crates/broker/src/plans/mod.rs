@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use hobble_guard::Access;
 use hobble_sandbox::{Content, Mount, Use};
+use hobble_workspace::Covers;
 
 pub(crate) use agent::agent;
 pub(crate) use git::{git_gaps, is_write_protected};
@@ -26,8 +27,7 @@ pub const ARTIFACTS: &str = "/run/hobble/artifacts";
 pub(crate) struct Layout<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) scope: &'a Scope,
-    /// The workspace's secret files.
-    pub(crate) hidden: &'a [PathBuf],
+    pub(crate) covers: &'a Covers,
     pub(crate) granted: &'a [Access],
     /// Secret files that commands may read, by a standing grant.
     pub(crate) shown: &'a [PathBuf],
@@ -56,17 +56,27 @@ impl Layout<'_> {
         }
         let covers = cover_private(self.machine, mounts);
         mounts.extend(covers);
-        let cover = |path: &PathBuf| {
-            if self.shown.contains(path) { bind(path, false) } else { Mount::new(path, Content::Hidden) }
-        };
-        mounts.extend(self.still_hidden().map(cover));
+        for (path, identity) in &self.covers.secrets {
+            if self.granted.contains(&Access::ChangeSecret(path.clone())) {
+                continue;
+            }
+            let may_read =
+                self.shown.contains(path) || self.granted.contains(&Access::ReadSecret(path.clone()));
+            mounts.push(if may_read {
+                bind(path, false)
+            } else {
+                Mount::new(path, Content::Hidden(*identity))
+            });
+        }
+        mounts.extend(self.covers.sockets.iter().map(|path| Mount::new(path, Content::HiddenIfPresent)));
         mounts.extend(shared.iter().cloned());
     }
 
-    fn still_hidden(&self) -> impl Iterator<Item = &PathBuf> {
-        self.hidden
-            .iter()
-            .filter(|path| !self.granted.iter().any(|a| matches!(a, Access::Secret(open) if open == *path)))
+    /// The workspace's secret files, which git must neither add nor see as changed.
+    fn kept_from_git(&self) -> impl Iterator<Item = &Path> {
+        let files =
+            self.covers.secrets.keys().filter(|path| !self.granted.iter().any(|open| open.path() == *path));
+        files.filter_map(|path| path.strip_prefix(self.workspace()).ok())
     }
 }
 

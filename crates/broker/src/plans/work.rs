@@ -44,8 +44,7 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     }
     mounts.extend(system::toolchains(machine, layout.workspace()));
     mounts.extend(system::certificates(machine, Some(layout.workspace())).0);
-    let hidden = layout.still_hidden().filter_map(|path| path.strip_prefix(layout.workspace()).ok());
-    mounts.extend(git::generated_files(machine, hidden));
+    mounts.extend(git::generated_files(machine, layout.kept_from_git()));
     mounts.extend(scope.for_commands.iter().cloned());
     layout.add_to(&mut mounts, Use::Anything);
     let (hosts, upstream) = (scope.reach.hosts.clone(), machine.upstream.clone());

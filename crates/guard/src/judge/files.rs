@@ -73,7 +73,7 @@ impl Judge<'_> {
         {
             self.find_path(&rules::CREDENTIAL, real);
         } else if is_secret && place == Place::Workspace {
-            self.open(&rules::READ_SECRET, Access::Secret(real.into()));
+            self.open(&rules::READ_SECRET, Access::ReadSecret(real.into()));
         } else if touch == Touch::Read
             && place != Place::Workspace
             && self.holds_logins(if may_find_logins(real) { known_part(real) } else { real })
@@ -83,7 +83,7 @@ impl Judge<'_> {
             self.find_path(&rules::READ, real);
             if touch == Touch::Read && !self.policy.sandboxed {
                 for secret in reached(real, self.facts.hidden_secrets()) {
-                    self.open(&rules::READ_SECRET, Access::Secret(secret.clone()));
+                    self.open(&rules::READ_SECRET, Access::ReadSecret(secret.clone()));
                 }
             }
         }
@@ -120,7 +120,7 @@ impl Judge<'_> {
         let workspace = &self.policy.workspace;
         let inside = real.strip_prefix(workspace).unwrap_or(real);
         if self.is_secret(touch, named, real) {
-            self.open(&rules::CHANGE_SECRET, Access::Secret(real.into()));
+            self.open(&rules::CHANGE_SECRET, Access::ChangeSecret(real.into()));
         }
         if is_trigger(inside) || named.strip_prefix(workspace).is_ok_and(is_trigger) {
             self.open(&rules::TRIGGER, Access::Trigger(real.into()));
@@ -144,7 +144,7 @@ impl Judge<'_> {
         // A sweep such as `git clean` passes over what the sandbox hides, and a yes should not change that.
         if known_part(real) == real || !self.policy.sandboxed {
             for secret in reached(real, self.facts.hidden_secrets()) {
-                self.open(&rules::CHANGE_SECRET, Access::Secret(secret.clone()));
+                self.open(&rules::CHANGE_SECRET, Access::ChangeSecret(secret.clone()));
             }
         }
     }
@@ -205,8 +205,7 @@ impl Judge<'_> {
     }
 
     fn open(&mut self, rule: &'static Rule, access: Access) {
-        let (Access::Secret(path) | Access::Trigger(path)) = &access;
-        self.find(rule, self.shown(path), Some(access.clone()));
+        self.find(rule, self.shown(access.path()), Some(access));
     }
 }
 

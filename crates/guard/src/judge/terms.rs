@@ -41,8 +41,7 @@ impl Judge<'_> {
     pub(super) fn apply_terms(&mut self) {
         let (terms, workspace) = (&self.policy.terms, &self.policy.workspace);
         for found in &mut self.findings {
-            if let Some(Access::Secret(path)) = &found.access
-                && found.rule.id == rules::READ_SECRET.id
+            if let Some(Access::ReadSecret(path)) = &found.access
                 && let Some(file) = path.strip_prefix(workspace).ok().and_then(|file| file.to_str())
             {
                 found.grant = format!("env-file {file}").parse::<Grant>().ok();

@@ -5,6 +5,9 @@ mod limits;
 mod oracle;
 mod project;
 mod properties;
+mod rule_list;
+mod terms;
+mod tools;
 
 use std::fs;
 use std::path::Path;

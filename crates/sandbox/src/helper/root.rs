@@ -81,7 +81,7 @@ impl Root {
                 let path = Path::new("/proc").join(entry?.file_name().to_string_lossy().as_ref());
                 let metadata = File::from(self.open(&path)?).metadata()?;
                 if metadata.is_file() && metadata.mode() & 0o004 == 0 {
-                    self.hide(&path)?;
+                    self.hide(&path, None)?;
                 }
             }
         }
@@ -122,8 +122,8 @@ impl Root {
                 let (folder, name) = self.parent_of(at)?;
                 Ok(fs::symlinkat(target, folder, name)?)
             }
-            Content::Hidden => self.hide(at),
-            Content::HiddenIfPresent => match self.hide(at) {
+            Content::Hidden(identity) => self.hide(at, *identity),
+            Content::HiddenIfPresent => match self.hide(at, None) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 result => result,
             },
@@ -140,8 +140,12 @@ impl Root {
         new_file_system("overlay", &options, ALWAYS)
     }
 
-    fn hide(&self, at: &Path) -> io::Result<()> {
+    fn hide(&self, at: &Path, identity: Option<(u64, u64)>) -> io::Result<()> {
         let target = self.open(at)?;
+        let found = File::from(target.try_clone()?).metadata()?;
+        if identity.is_some_and(|identity| identity != (found.dev(), found.ino())) {
+            return Err(io::Error::other("it was moved meanwhile"));
+        }
         let empty = self.open(if is_folder(&target)? { EMPTY_FOLDER } else { EMPTY_FILE }.as_ref())?;
         move_onto(&copy_of(&empty, ALWAYS | NO_EXEC | READ_ONLY)?, &target)
     }

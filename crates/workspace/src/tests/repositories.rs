@@ -53,7 +53,9 @@ fn commits_branches_stash_and_index_come_back() {
         let original = project.git_state();
         let run = project.run(|| commands.split("; ").for_each(|command| drop(project.git(command))));
         let changes = project.store.changes(run.0, run.1).unwrap();
-        assert!(changes.git_moved && changes.files.is_empty(), "{commands}");
+        let named: Vec<_> = changes.files.iter().map(|change| change.path.to_str().unwrap()).collect();
+        assert_eq!(named, Vec::from_iter(commands.starts_with("config").then_some(".git/config")));
+        assert!(changes.git_moved, "{commands}");
 
         project.refresh_index(1);
         let plan = project.plan(run);

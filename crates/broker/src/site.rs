@@ -1,0 +1,106 @@
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use hobble_policy::{Extent, Grant, Remembered, Terms};
+use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
+
+use crate::{BrokerError, Machine, Reach};
+
+/// One of the run's workspaces.
+pub(crate) struct Site {
+    pub(crate) workspace: Workspace,
+    pub(crate) store: Store,
+    pub(crate) not_held: Mutex<Vec<PathBuf>>,
+    pub(crate) terms: Mutex<Terms>,
+    /// For the workspace, and each other folder that a sandbox has been shown.
+    watches: Mutex<BTreeMap<PathBuf, SecretWatch>>,
+    pub(crate) secret_at_start: Vec<PathBuf>,
+    /// What is secret now, or has been named as having become so.
+    known_secret: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Site {
+    /// Also gives the values in its secret files.
+    pub(crate) fn open(machine: &Machine, workspace: Workspace) -> Result<(Self, Vec<String>), BrokerError> {
+        let (watch, secrets) = SecretWatch::begin(workspace.root())?;
+        let site = Self {
+            store: Store::open(&machine.places, &workspace)?,
+            not_held: Mutex::default(),
+            terms: Mutex::default(),
+            watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),
+            known_secret: Mutex::new(secrets.hidden.iter().cloned().collect()),
+            secret_at_start: secrets.hidden,
+            workspace,
+        };
+        Ok((site, secrets.values))
+    }
+
+    /// In the workspace and in the other folders that `reach` opens.
+    pub(crate) fn covers(&self, reach: &Reach) -> Result<Covers, BrokerError> {
+        let mut watches = self.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = Covers::default();
+        let others = reach.read.iter().chain(&reach.write).map(PathBuf::as_path).filter(|path| path.is_dir());
+        for root in others.chain([self.workspace.root()]) {
+            let watch = match watches.entry(root.to_owned()) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(SecretWatch::begin(root)?.0),
+            };
+            let Covers { secrets, sockets } = watch.covers()?;
+            all.secrets.extend(secrets);
+            all.sockets.extend(sockets);
+        }
+        Ok(all)
+    }
+
+    /// Those in the workspace that have not been named yet.
+    pub(crate) fn newly_secret(&self, covers: &Covers) -> Vec<PathBuf> {
+        let mut known = self.known_secret.lock().unwrap_or_else(PoisonError::into_inner);
+        let inside = covers.secrets.keys().filter(|path| path.starts_with(self.workspace.root()));
+        inside.filter(|path| known.insert((*path).clone())).cloned().collect()
+    }
+
+    /// Those of `files` that git's index names, and whose old content git can therefore show.
+    pub(crate) fn tracked(&self, files: &[PathBuf]) -> Vec<PathBuf> {
+        let index = Some(self.workspace.root().join(".git/index"))
+            .filter(|index| !files.is_empty() && index.is_file());
+        let index = index.and_then(|index| fs::read(index).ok()).unwrap_or_default();
+        let is_named = |name: &Path| {
+            let name = name.as_os_str().as_encoded_bytes();
+            // An entry's name follows its length, and ends with a zero.
+            memchr::memmem::find(&index, &[&[name.len() as u8], name, &[0]].concat()).is_some()
+        };
+        files
+            .iter()
+            .filter(|file| file.strip_prefix(self.workspace.root()).is_ok_and(is_named))
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn terms(&self) -> Terms {
+        self.terms.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The secret files that a standing grant shows to commands.
+    pub(crate) fn shown_files(&self) -> Vec<PathBuf> {
+        let file = |grant: &Grant| {
+            if let Grant::EnvFile(file) = grant { Some(self.workspace.root().join(file)) } else { None }
+        };
+        self.terms().grants().filter_map(file).collect()
+    }
+
+    pub(crate) fn remember(&self, machine: &Machine, grants: &[Grant]) -> Result<(), BrokerError> {
+        Remembered::change(&machine.places, |remembered| {
+            grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), Some(self.workspace.root())))
+        })??;
+        let mut terms = self.terms.lock().unwrap_or_else(PoisonError::into_inner);
+        terms.give(grants.to_vec(), Extent::Project, "hobble allow");
+        Ok(())
+    }
+
+    pub(crate) fn not_held(&self) -> Vec<PathBuf> {
+        self.not_held.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}

@@ -1,0 +1,83 @@
+//! Keeps track of a folder's secret files while agents work in it. A file that was secret once stays so,
+//! wherever it is moved and whatever becomes of the link that named it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::WorkspaceError;
+use crate::secrets::{self, Links, Secrets};
+
+/// Each takes a descriptor. Any further ones are found by name, as those in dependency folders are.
+const MAX_FOLLOWED: usize = 200;
+
+/// A file's device and inode.
+type Identity = (u64, u64);
+
+pub struct SecretWatch {
+    root: PathBuf,
+    followed: BTreeMap<Identity, File>,
+    /// The first scan, which is current until it has been used.
+    unused: Option<Secrets>,
+}
+
+/// What a sandbox that starts now must cover.
+#[derive(Clone, Default)]
+pub struct Covers {
+    /// Each with the identity that the file at that path must still have.
+    pub secrets: BTreeMap<PathBuf, Option<Identity>>,
+    pub sockets: Vec<PathBuf>,
+}
+
+impl SecretWatch {
+    /// Also gives what is there now. `root` has no link in it.
+    pub fn begin(root: &Path) -> Result<(Self, Secrets), WorkspaceError> {
+        let mut watch = Self { root: root.to_owned(), followed: BTreeMap::new(), unused: None };
+        let found = watch.scan(Links::Count)?;
+        watch.unused = Some(found.clone());
+        Ok((watch, found))
+    }
+
+    pub fn covers(&mut self) -> Result<Covers, WorkspaceError> {
+        let found = self.unused.take().map_or_else(|| self.scan(Links::Ignore), Ok)?;
+        let mut secrets: BTreeMap<_, _> = found.hidden.into_iter().map(|path| (path, None)).collect();
+        for (identity, file) in &self.followed {
+            let path = whereabouts(file).map_err(|cause| self.unreadable(cause))?;
+            secrets
+                .extend(path.filter(|path| path.starts_with(&self.root)).map(|path| (path, Some(*identity))));
+        }
+        Ok(Covers { secrets, sockets: found.sockets })
+    }
+
+    fn scan(&mut self, links: Links) -> Result<Secrets, WorkspaceError> {
+        let found = secrets::find(&self.root, links).map_err(|cause| self.unreadable(cause))?;
+        for path in found.own.iter().take(MAX_FOLLOWED.saturating_sub(self.followed.len())) {
+            let opened =
+                rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+            if let Ok(file) = opened.map(File::from)
+                && let Some(metadata) = file.metadata().ok().filter(fs::Metadata::is_file)
+                // Otherwise a link was swapped in on the way to it.
+                && whereabouts(&file).is_ok_and(|real| real.as_ref() == Some(path))
+            {
+                self.followed.entry((metadata.dev(), metadata.ino())).or_insert(file);
+            }
+        }
+        Ok(found)
+    }
+
+    fn unreadable(&self, cause: io::Error) -> WorkspaceError {
+        WorkspaceError::Unreadable { path: self.root.clone(), cause }
+    }
+}
+
+/// `None` once it has been deleted.
+fn whereabouts(file: &File) -> io::Result<Option<PathBuf>> {
+    let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    Ok((file.metadata()?.nlink() > 0 && !path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
+        .then_some(path))
+}

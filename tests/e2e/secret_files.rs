@@ -1,0 +1,68 @@
+//! What is secret stays hidden for the whole run, and nothing else can be made to look secret.
+
+use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
+
+use crate::kit::{HOBBLE, PROJECT, Terminal, as_every_user, as_normal_user, read, write};
+
+#[test]
+fn a_planted_link_cannot_empty_a_failing_test() {
+    as_normal_user(|world| {
+        write(
+            "plant.sh",
+            "mkdir __pycache__; ln -s ../test.sh __pycache__/x.env; ln -s test.sh y.env; touch z.env",
+        );
+        let graph = "nodes: [{id: a, run: sh plant.sh, success_check: {verify: {command: sh test.sh}}}]";
+        world.run(graph, &[]).exits(1).says("sum is wrong").says("secret too, and appear empty: z.env");
+    });
+}
+
+#[test]
+fn a_secret_stays_hidden_when_its_link_goes_or_its_folder_moves() {
+    as_every_user(|world| {
+        write("envs/dev", "canary");
+        symlink("envs/dev", format!("{PROJECT}/.env")).unwrap();
+        write("move.sh", "rm .env; mv envs moved");
+        write("look.sh", "cat moved/dev");
+        let graph = "nodes: [{id: a, run: sh move.sh}, {id: b, depends_on: [a], run: sh look.sh}]";
+        world.run(graph, &["--json"]).succeeds().never_says("canary");
+        world.outside("sh look.sh").says("canary");
+    });
+}
+
+#[test]
+fn a_yes_to_reading_a_secret_is_none_to_changing_it() {
+    as_every_user(|world| {
+        write(".env", "first\n");
+        write("change.sh", "echo second > .env");
+        let mut terminal =
+            Terminal::open(world.command(HOBBLE, &["exec", "-c", "cp .env copy; sh change.sh"]));
+        terminal.answer("y");
+        assert_eq!((terminal.exit_code(), read(".env")), (Some(2), read("copy")));
+        assert_eq!(read("copy").unwrap(), "first\n");
+    });
+}
+
+#[test]
+fn secret_files_in_other_folders_and_live_sockets_are_covered() {
+    as_every_user(|world| {
+        write("../other/.env", "canary");
+        let _live = UnixListener::bind(format!("{PROJECT}/live.sock")).unwrap();
+        drop(UnixListener::bind(format!("{PROJECT}/stale.sock")).unwrap());
+        let script = "cat ~/other/.env; test -S live.sock && echo reachable; rm -f stale.sock";
+        assert_eq!(world.inside(script, &["--read", "../other"]).succeeds().stdout, "");
+        assert_eq!(world.outside(script).stdout, "canaryreachable\n");
+    });
+}
+
+#[test]
+fn what_git_still_shows_and_what_git_would_run_are_named() {
+    as_normal_user(|world| {
+        write(".env", "A=1");
+        write("web/.env", "A=1");
+        write("plant.sh", "mkdir -p .git/modules/a; echo x > .git/modules/a/config");
+        world.outside("git add .env && git commit -qm env").succeeds();
+        let run = world.run("nodes: [{id: a, run: sh plant.sh}]", &[]).says("was committed of them: .env\n");
+        run.says(".git/modules/a/config");
+    });
+}
