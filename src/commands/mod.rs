@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use hobble_broker::Machine;
 use hobble_engine::{Catalog, EngineError};
-use hobble_policy::{Environment, Grant, Level, RunOptions};
+use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
 use hobble_workspace::Workspace;
 
 use crate::output::{Colour, aside, labelled};
@@ -67,6 +67,9 @@ struct TermsArgs {
     /// Let commands reach no host at all
     #[arg(long)]
     offline: bool,
+    /// memory, processes, tmp, output or time, such as memory=2GiB or time=10m
+    #[arg(long, value_name = "NAME=VALUE")]
+    limit: Vec<Limits>,
 }
 
 impl Command {
@@ -114,9 +117,14 @@ impl Context {
         Ok(Self { machine, directory })
     }
 
-    fn on(TermsArgs { allow, level, offline }: &TermsArgs) -> Result<Self> {
+    fn on(TermsArgs { allow, level, offline, limit }: &TermsArgs) -> Result<Self> {
         let mut context = Self::load()?;
-        context.machine.options = RunOptions { allow: allow.clone(), level: *level, offline: *offline };
+        context.machine.options = RunOptions {
+            allow: allow.clone(),
+            level: *level,
+            offline: *offline,
+            limits: limit.iter().copied().rfold(Limits::default(), Limits::or),
+        };
         Ok(context)
     }
 

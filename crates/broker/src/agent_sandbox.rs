@@ -44,8 +44,15 @@ impl Session<'_> {
         self.policy.readable.push(own_files.to_owned());
         let mut variables = BTreeMap::new();
         let (mut sandbox, _) = start_covered(self.broker, &self.scope, self.stop, |covers| {
-            let layout =
-                Layout { machine: self.machine(), scope: &self.scope, covers, granted: &[], shown: &[] };
+            let layout = Layout {
+                machine: self.machine(),
+                scope: &self.scope,
+                triggers: &self.site.triggers,
+                covers,
+                granted: &[],
+                shown: &[],
+                limits: self.policy.terms.limits,
+            };
             let plan;
             (plan, variables) =
                 plans::agent(self.machine(), Some(&layout), needs.clone(), self.scratch.tmp())?;

@@ -70,6 +70,7 @@ impl<'a> Broker<'a> {
         })?;
         for site in &broker.sites {
             broker.announce(&site.terms())?;
+            site.triggers.gaps().iter().try_for_each(|gap| broker.notice(None, gap))?;
             broker.save(site, Moment::RunStart)?;
             let not_held = site.not_held();
             if !not_held.is_empty() {

@@ -12,7 +12,6 @@ use hobble_policy::{Masked, Outcome};
 use hobble_sandbox::Command;
 
 use crate::facts::KnownSecrets;
-use crate::plans::is_write_protected;
 use crate::shell::{BASH, memory_file};
 use crate::steps::Begun;
 use crate::{BrokerError, Capture, Session};
@@ -44,7 +43,7 @@ impl Session<'_> {
         let verdict = &judged.verdict;
         let is_closed = |access: &Access| match access {
             Access::ReadSecret(path) | Access::ChangeSecret(path) => self.is_secret_file(path),
-            Access::Trigger(path) => is_write_protected(self.workspace(), path),
+            Access::Trigger(path) => self.site.triggers.is_protected(path),
         };
         let is_visible =
             |path: &Path| self.with_files(&self.policy, |files| files.is_visible_to_file_tools(path));
@@ -108,7 +107,7 @@ impl Session<'_> {
         if capture.overflowed() {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        match process.wait()? {
+        match process.wait()?.code {
             0 => Ok(capture.kept),
             _ => Err(io::Error::other(String::from_utf8_lossy(&capture.kept).trim_end().to_owned())),
         }

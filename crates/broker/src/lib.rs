@@ -21,6 +21,7 @@ mod shell;
 mod site;
 mod steps;
 mod stop;
+mod triggers;
 
 pub use agent_sandbox::{AGENT_HOME, AgentNeeds, AgentSandbox};
 pub use broker::{Broker, Question, User, untrusted_notice};

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::BorrowedFd;
 use std::thread;
+use std::time::Instant;
 
 use hobble_journal::JournalError;
-use hobble_policy::{MaskStream, Masker};
+use hobble_policy::{Limit, Limits, MaskStream, Masker};
 use hobble_sandbox::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
@@ -100,14 +101,21 @@ impl<'m> Pump<'m> {
         process: &Process,
         streams: &mut Streams,
         last_words: &mut Vec<u8>,
-    ) -> io::Result<()> {
-        let mut caller = streams.caller;
+        limits: &Limits,
+    ) -> io::Result<Option<Limit>> {
+        let (mut caller, began, mut printed, mut hit) = (streams.caller, Instant::now(), 0, None);
         loop {
             let mut watched: Vec<PollFd> =
                 self.pipes.iter().map(|p| PollFd::new(&p.reader, PollFlags::IN)).collect();
             watched.push(PollFd::new(process, PollFlags::IN));
             watched.extend(caller.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::RDHUP)));
-            retry_on_intr(|| poll(&mut watched, None))?;
+            let left = limits.time().saturating_sub(began.elapsed());
+            if hit.is_none() && (left.is_zero() || printed > limits.output()) {
+                hit = Some(if left.is_zero() { Limit::Time } else { Limit::Output });
+                process.kill();
+            }
+            let left = Timespec::try_from(left).ok().filter(|_| hit.is_none());
+            retry_on_intr(|| poll(&mut watched, left.as_ref()))?;
             let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
             let readable: Vec<bool> = ready.by_ref().take(self.pipes.len()).collect();
             let (exited, abandoned) = (ready.next() == Some(true), ready.next() == Some(true));
@@ -121,6 +129,7 @@ impl<'m> Pump<'m> {
                 let waiting = if readable || exited { ioctl_fionread(&pipe.reader)? } else { 0 };
                 let mut bytes = Vec::new();
                 (&pipe.reader).take(waiting).read_to_end(&mut bytes)?;
+                printed += waiting;
                 let ended = readable && waiting == 0;
                 let mut masked = pipe.mask.push(&bytes);
                 if ended || exited {
@@ -136,7 +145,7 @@ impl<'m> Pump<'m> {
             }
             self.pipes = open;
             if exited {
-                return Ok(());
+                return Ok(hit);
             }
         }
     }

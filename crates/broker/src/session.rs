@@ -14,6 +14,7 @@ use crate::facts::KnownSecrets;
 use crate::plans::{self, Layout};
 use crate::shell::Pending;
 use crate::site::Site;
+use crate::triggers::Company;
 use crate::{Broker, BrokerError, Machine, Reach, Scratch, Stop, facts};
 
 /// What a node may do.
@@ -55,6 +56,8 @@ pub struct Session<'a> {
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) tickets: Mutex<HashMap<String, Pending>>,
     pub(crate) work: Sandbox,
+    /// Declared after the sandbox, so that it looks once every process has ended.
+    pub(crate) has_company: Company<'a>,
     /// Declared last, so that it is removed after the sandbox has ended.
     pub(crate) scratch: Scratch,
 }
@@ -70,6 +73,7 @@ impl<'a> Session<'a> {
     /// that the agent left running or put in HOME has a say in the result.
     pub fn into_check(self) -> Result<Self, BrokerError> {
         drop(self.work);
+        drop(self.has_company);
         let scope = Scope { read_only: false, tools: ToolLimit::default(), ..self.scope };
         Self::start(self.broker, scope, self.stop, self.scratch)
     }
@@ -85,14 +89,31 @@ impl<'a> Session<'a> {
         scope.read_only |= terms.level == Level::ReadOnly;
         let (work, hidden) = start_covered(broker, &scope, stop, |covers| {
             let shown = &site.shown_files();
-            let layout = Layout { machine: broker.machine, scope: &scope, covers, granted: &[], shown };
+            let layout = Layout {
+                machine: broker.machine,
+                scope: &scope,
+                triggers: &site.triggers,
+                covers,
+                granted: &[],
+                shown,
+                limits: terms.limits,
+            };
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
         let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach, terms);
         let policy = Policy { read_only: scope.read_only, tools: scope.tools.clone(), ..policy };
-        let session =
-            Self { broker, site, scope, stop, policy, hidden, tickets: Mutex::default(), work, scratch };
-        plans::git_gaps(session.workspace()).iter().try_for_each(|gap| session.notice(gap))?;
+        let session = Self {
+            broker,
+            site,
+            scope,
+            stop,
+            policy,
+            hidden,
+            tickets: Mutex::default(),
+            work,
+            has_company: Company::new(broker, site),
+            scratch,
+        };
         Ok(session)
     }
 
@@ -100,7 +121,15 @@ impl<'a> Session<'a> {
     pub(crate) fn sandbox_granting(&self, granted: &[Access]) -> Result<Sandbox, BrokerError> {
         let started = start_covered(self.broker, &self.scope, self.stop, |covers| {
             let shown = &self.site.shown_files();
-            let layout = Layout { machine: self.machine(), scope: &self.scope, covers, granted, shown };
+            let layout = Layout {
+                machine: self.machine(),
+                scope: &self.scope,
+                triggers: &self.site.triggers,
+                covers,
+                granted,
+                shown,
+                limits: self.policy.terms.limits,
+            };
             Ok(plans::work(&layout, self.scratch.tmp()))
         });
         Ok(started?.0)

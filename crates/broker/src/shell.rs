@@ -168,10 +168,22 @@ impl Session<'_> {
         }
         let (mut pump, [stdout, stderr]) = Pump::new(self.masker(), streams.stderr.is_some())?;
         let fds = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd(), text.as_fd(), directory.as_fd()];
+        let working = self.site.triggers.begin(begun.verdict().access(), &self.has_company);
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
-        pump.until_exit(&process, streams, last_words)?;
-        let exit = process.wait()?;
+        let limits = &self.policy.terms.limits;
+        let hit = pump.until_exit(&process, streams, last_words, limits)?;
+        let ended = process.wait()?;
+        let exit = ended.code;
+        let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| limits.report(limit)));
+        remarks.extend(working.finish(ended.has_company)?);
+        for remark in remarks {
+            self.notice(&remark)?;
+            // The user has just been told. An agent reads only the command's output.
+            if call.origin == Origin::Agent {
+                let _ = writeln!(streams.errors(), "hobble: {remark}");
+            }
+        }
         pump.divert(|| self.broker.journal().late_output_log(begun.call()))?;
 
         let mut path = Vec::new();

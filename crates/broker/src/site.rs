@@ -7,12 +7,14 @@ use std::sync::{Mutex, PoisonError};
 use hobble_policy::{Extent, Grant, Remembered, Terms};
 use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
 
+use crate::triggers::Triggers;
 use crate::{BrokerError, Machine, Reach};
 
 /// One of the run's workspaces.
 pub(crate) struct Site {
     pub(crate) workspace: Workspace,
     pub(crate) store: Store,
+    pub(crate) triggers: Triggers,
     pub(crate) not_held: Mutex<Vec<PathBuf>>,
     pub(crate) terms: Mutex<Terms>,
     /// For the workspace, and each other folder that a sandbox has been shown.
@@ -28,6 +30,7 @@ impl Site {
         let (watch, secrets) = SecretWatch::begin(workspace.root())?;
         let site = Self {
             store: Store::open(&machine.places, &workspace)?,
+            triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
             not_held: Mutex::default(),
             terms: Mutex::default(),
             watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),

@@ -5,6 +5,7 @@
 
 mod helper;
 mod plan;
+mod process;
 mod proof;
 mod protocol;
 mod proxy;
@@ -12,7 +13,8 @@ mod supervisor;
 pub mod wire;
 
 pub use helper::{HELPER_NAME, run_helper};
-pub use plan::{Content, Mount, Plan, Use};
-pub use protocol::Command;
+pub use plan::{Content, Mount, Plan, QUARANTINED, Use};
+pub use process::Process;
+pub use protocol::{Command, Ended};
 pub use proxy::{Traffic, Upstream};
-pub use supervisor::{KillSwitch, Process, Sandbox, SandboxError};
+pub use supervisor::{InnerNetwork, KillSwitch, Sandbox, SandboxError};

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::HostRule;
+use hobble_policy::{HostRule, Limits};
 use serde::{Deserialize, Serialize};
 
 use crate::Upstream;
@@ -15,6 +15,7 @@ pub struct Plan {
     pub tmp: PathBuf,
     pub tmp_use: Use,
     pub hosts: Vec<HostRule>,
+    pub limits: Limits,
     pub upstream: Option<Upstream>,
     /// A Unix socket to make at this path inside, which hobble listens on.
     pub socket: Option<PathBuf>,
@@ -48,7 +49,13 @@ pub enum Content {
     Hidden(Option<(u64, u64)>),
     /// The same, for something that may be gone by the time the sandbox starts.
     HiddenIfPresent,
+    /// Makes what is there, or comes to be there, read-only. Nothing is created for it to lie on.
+    ReadOnlyIfPresent,
+    /// Whatever is put there is at once renamed, to end in [`QUARANTINED`].
+    Forbidden,
 }
+
+pub const QUARANTINED: &str = ".quarantined";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Use {

@@ -98,12 +98,17 @@ fn check(mount: &Mount) -> Result<(), String> {
                 require(flags.contains(StatVfsMountFlags::RDONLY), "can be written")
             }
         }
+        Content::ReadOnlyIfPresent => {
+            let is_link = mount.at.is_symlink();
+            require(is_link || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
+        }
         Content::Overlay(_)
         | Content::Memory(_)
         | Content::File(_)
         | Content::Link(_)
         | Content::Hidden(_)
-        | Content::HiddenIfPresent => Ok(()),
+        | Content::HiddenIfPresent
+        | Content::Forbidden => Ok(()),
     }
 }
 

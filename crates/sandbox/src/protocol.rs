@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use hobble_policy::Limit;
 use serde::{Deserialize, Serialize};
 
 use crate::Mount;
@@ -14,6 +15,25 @@ pub(crate) struct Setup {
     pub(crate) mounts: Vec<Mount>,
     pub(crate) socket: Option<PathBuf>,
     pub(crate) challenge: Challenge,
+    pub(crate) ceilings: Ceilings,
+}
+
+/// For all of a sandbox's processes together.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Ceilings {
+    pub(crate) memory: u64,
+    pub(crate) processes: u64,
+    pub(crate) tmp: u64,
+}
+
+/// Each comes with a socket for its answer.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Run(Command),
+    /// For a TCP socket in the sandbox's network.
+    Socket {
+        ipv6: bool,
+    },
 }
 
 /// Comes with the proxy's listener, then the socket's if the plan has one.
@@ -25,7 +45,7 @@ pub(crate) enum Failure {
     Step(String),
 }
 
-/// A program to start inside. It comes with a socket for its [`Exit`], then its descriptors from 0 up.
+/// A program to start inside. The socket for its [`Exit`] is followed by its descriptors from 0 up.
 /// Closing that socket kills its process group.
 #[derive(Serialize, Deserialize)]
 pub struct Command {
@@ -37,8 +57,18 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
 }
 
-/// The exit code as a shell reports it, or why the program did not start.
-pub(crate) type Exit = Result<i32, String>;
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ended {
+    /// As a shell reports it.
+    pub code: i32,
+    /// The limit at which the sandbox's processes were killed, since the last command ended.
+    pub limit: Option<Limit>,
+    /// Whether any other process is still running in the sandbox.
+    pub has_company: bool,
+}
+
+/// Or why the program did not start.
+pub(crate) type Exit = Result<Ended, String>;
 
 /// Serde refuses a path that is not UTF-8, and an agent chooses the names in a workspace.
 pub(crate) mod any_path {

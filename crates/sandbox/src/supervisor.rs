@@ -8,12 +8,13 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::{self, Child, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 
 use crate::plan::in_mount_order;
 use crate::proof::Canaries;
-use crate::protocol::{Exit, Failure, Ready, Setup};
+use crate::protocol::{Ceilings, Failure, Ready, Request, Setup};
 use crate::proxy::Proxy;
-use crate::{Command, Content, HELPER_NAME, Mount, Plan, Traffic, wire};
+use crate::{Command, Content, HELPER_NAME, Mount, Plan, Process, Traffic, wire};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
@@ -35,32 +36,60 @@ pub enum SandboxError {
 /// A running, proved sandbox. Once it is dropped, none of its processes is left.
 pub struct Sandbox {
     helper: Helper,
-    /// Keeps one command's message whole when several threads start one.
-    sending: Mutex<()>,
     proxy: Proxy,
     socket: Option<UnixListener>,
 }
 
 struct Helper {
-    process: Child,
-    control: KillSwitch,
+    process: Option<Child>,
+    control: Arc<Control>,
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        self.control.pull();
-        // The helper exits only after PID 1, and PID 1 only after every process in its namespace.
-        let _ = self.process.wait();
+        KillSwitch(self.control.clone()).pull();
+        let Some(mut process) = self.process.take() else { return };
+        // The helper closes its output once PID 1 has gone, which is after every process in its namespace.
+        // What the kernel then has to tear down takes milliseconds, and need not be waited for.
+        let _ = process.stdout.take().map(|mut output| io::copy(&mut output, &mut io::sink()));
+        let _ = thread::Builder::new().spawn(move || process.wait());
+    }
+}
+
+struct Control {
+    socket: UnixStream,
+    /// Keeps a message whole when several threads send one.
+    sending: Mutex<()>,
+}
+
+impl Control {
+    /// Gives the socket on which the answer will come.
+    fn request(&self, request: &Request, fds: &[BorrowedFd]) -> io::Result<UnixStream> {
+        let (answer, theirs) = UnixStream::pair()?;
+        let _sending = self.sending.lock().unwrap_or_else(PoisonError::into_inner);
+        wire::send(&self.socket, request, &[&[theirs.as_fd()], fds].concat())?;
+        Ok(answer)
     }
 }
 
 /// Ends a sandbox and everything in it, from any thread.
 #[derive(Clone)]
-pub struct KillSwitch(Arc<UnixStream>);
+pub struct KillSwitch(Arc<Control>);
 
 impl KillSwitch {
     pub fn pull(&self) {
-        let _ = self.0.shutdown(Shutdown::Both);
+        let _ = self.0.socket.shutdown(Shutdown::Write);
+    }
+}
+
+/// Makes sockets that belong to a sandbox's network, for hobble to bind or connect.
+#[derive(Clone)]
+pub struct InnerNetwork(Arc<Control>);
+
+impl InnerNetwork {
+    pub fn tcp_socket(&self, ipv6: bool) -> io::Result<OwnedFd> {
+        let ((), mut fds) = wire::receive(&self.0.request(&Request::Socket { ipv6 }, &[])?)?;
+        fds.pop().ok_or(io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -72,19 +101,27 @@ impl Sandbox {
             .env_clear()
             .current_dir("/")
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
+            .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let helper = Helper { process, control: KillSwitch(Arc::new(control)) };
+        let helper = Helper {
+            process: Some(process),
+            control: Arc::new(Control { socket: control, sending: Mutex::new(()) }),
+        };
 
         let (canaries, challenge) = Canaries::plant(&plan.tmp)?;
         plan.mounts.push(Mount::new(
             "/tmp",
             Content::Host { source: plan.tmp, writable: true, usage: plan.tmp_use },
         ));
-        let setup = Setup { mounts: in_mount_order(plan.mounts), socket: plan.socket, challenge };
-        wire::send(&helper.control.0, &setup, &[])?;
-        let (ready, fds) = wire::receive::<Ready>(&helper.control.0)?;
+        let ceilings = Ceilings {
+            memory: plan.limits.memory(),
+            processes: plan.limits.processes(),
+            tmp: plan.limits.tmp(),
+        };
+        let setup = Setup { mounts: in_mount_order(plan.mounts), socket: plan.socket, challenge, ceilings };
+        wire::send(&helper.control.socket, &setup, &[])?;
+        let (ready, fds) = wire::receive::<Ready>(&helper.control.socket)?;
         ready.map_err(|failure| match failure {
             Failure::NoNamespaces(cause) => SandboxError::NoNamespaces(cause),
             Failure::Step(cause) => SandboxError::Setup(cause),
@@ -94,16 +131,17 @@ impl Sandbox {
         let mut fds = fds.into_iter();
         let listener = TcpListener::from(fds.next().ok_or(SandboxError::Proof("it has no proxy"))?);
         let proxy = Proxy::start(listener, plan.hosts, plan.upstream)?;
-        Ok(Self { helper, sending: Mutex::new(()), proxy, socket: fds.next().map(UnixListener::from) })
+        Ok(Self { helper, proxy, socket: fds.next().map(UnixListener::from) })
     }
 
     /// Starts a program in a session of its own, with `fds` as its descriptors from 0 up.
     pub fn spawn(&self, mut command: Command, fds: &[BorrowedFd]) -> io::Result<Process> {
-        let (status, theirs) = UnixStream::pair()?;
         command.env = self.proxy.variables().into_iter().chain(command.env).collect::<BTreeMap<_, _>>();
-        let _sending = self.sending.lock().unwrap_or_else(PoisonError::into_inner);
-        wire::send(&self.helper.control.0, &command, &[&[theirs.as_fd()], fds].concat())?;
-        Ok(Process(status))
+        self.helper.control.request(&Request::Run(command), fds).map(Process)
+    }
+
+    pub fn inner_network(&self) -> InnerNetwork {
+        InnerNetwork(self.helper.control.clone())
     }
 
     /// The listener of the plan's socket.
@@ -117,29 +155,6 @@ impl Sandbox {
     }
 
     pub fn kill_switch(&self) -> KillSwitch {
-        self.helper.control.clone()
-    }
-}
-
-/// A program in a sandbox. Its descriptor becomes readable when it has ended. Dropping it before then
-/// kills its process group.
-pub struct Process(UnixStream);
-
-impl Process {
-    /// The exit code as a shell reports it.
-    pub fn wait(self) -> io::Result<i32> {
-        let (exit, _) =
-            wire::receive::<Exit>(&self.0).map_err(|_| io::Error::other("the sandbox has ended"))?;
-        exit.map_err(io::Error::other)
-    }
-
-    pub fn kill(&self) {
-        let _ = self.0.shutdown(Shutdown::Write);
-    }
-}
-
-impl AsFd for Process {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        KillSwitch(self.helper.control.clone())
     }
 }

@@ -26,6 +26,8 @@ pub struct Secrets {
     pub values: Vec<String>,
     /// Sockets that some program listens on, which would be a way out.
     pub sockets: Vec<PathBuf>,
+    /// Each `.git` file or folder outside dependency folders.
+    pub repositories: Vec<PathBuf>,
     /// Those of `hidden` that lie outside dependency folders.
     pub(crate) own: Vec<PathBuf>,
 }
@@ -105,6 +107,9 @@ struct Place {
 impl Search<'_> {
     fn entries(&mut self, folder: &Folder, path: &Path, listing: Listing, place: Place) {
         for (name, kind) in listing {
+            if name == ".git" && kind != FileType::Symlink && !place.in_dependencies {
+                self.found.repositories.push(path.join(&name));
+            }
             let is_secret = self.entry(folder, path, &name, kind, place);
             self.hide_unless_cleared(is_secret, place, || path.join(&name));
         }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use hobble_policy::Limits;
 use hobble_sandbox::{Content, Mount, Plan, Use};
 
 use super::{Layout, system};
@@ -53,7 +54,18 @@ pub(crate) fn agent(
     variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
     variables.extend(needs.variables);
     let (upstream, socket) = (machine.upstream.clone(), Some(RELAY_SOCKET.into()));
-    Ok((Plan { mounts, tmp, tmp_use: Use::DataOnly, hosts: needs.hosts, upstream, socket }, variables))
+    Ok((
+        Plan {
+            mounts,
+            tmp,
+            tmp_use: Use::DataOnly,
+            hosts: needs.hosts,
+            limits: Limits::default(),
+            upstream,
+            socket,
+        },
+        variables,
+    ))
 }
 
 /// None for a static program.

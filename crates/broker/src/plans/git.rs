@@ -1,52 +1,14 @@
-//! Keeps git usable inside, and keeps what git runs outside as it is.
+//! The settings that git gets in the work sandbox.
 
 use std::fmt::Write;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use hobble_guard::Access;
 use hobble_sandbox::{Content, Mount};
 
 use crate::Machine;
 
-const PROTECTED: [&str; 2] = [".git/config", ".git/hooks"];
 pub(super) const GIT_CONFIG: &str = "/run/hobble/git/config";
-
-pub(crate) fn is_write_protected(workspace: &Path, path: &Path) -> bool {
-    PROTECTED.iter().any(|protected| path.starts_with(workspace.join(protected)))
-}
-
-/// What to mount over itself, and whether it stays writable.
-pub(super) fn protections(workspace: &Path, granted: &[Access]) -> impl Iterator<Item = (PathBuf, bool)> {
-    let git = workspace.join(".git");
-    let kind = fs::symlink_metadata(&git).ok().filter(|metadata| !metadata.is_symlink());
-    let is_folder = kind.as_ref().is_some_and(fs::Metadata::is_dir);
-    if is_folder {
-        // A mount needs something to lie on, and git does not show an empty folder.
-        let _ = fs::create_dir(git.join("hooks"));
-    }
-    let is_granted =
-        |path: &Path| granted.iter().any(|a| matches!(a, Access::Trigger(open) if open.starts_with(path)));
-    let inner = PROTECTED.iter().map(|name| workspace.join(name));
-    let inner =
-        inner.filter(move |path| is_folder && path.exists() && !path.is_symlink() && !is_granted(path));
-    // As a mount, `.git` cannot be renamed along with what is protected in it. As a file it is a pointer.
-    kind.map(|_| (git, is_folder)).into_iter().chain(inner.map(|path| (path, false)))
-}
-
-/// What the user should know about this repository.
-pub(crate) fn git_gaps(workspace: &Path) -> Vec<String> {
-    let linked = [".git"].iter().chain(&PROTECTED).filter(|name| workspace.join(name).is_symlink());
-    let mut gaps: Vec<String> =
-        linked.map(|name| format!("{name} is a link, so the sandbox cannot protect it")).collect();
-    if workspace.join(".git").is_file() {
-        gaps.push(
-            "git does not work in the sandbox here: this checkout keeps its git folder elsewhere".to_owned(),
-        );
-    }
-    gaps
-}
 
 /// A config with the user's name, under which git neither adds a hidden file nor commits one as emptied.
 pub(super) fn generated_files<'a>(machine: &Machine, hidden: impl Iterator<Item = &'a Path>) -> [Mount; 3] {

@@ -9,14 +9,15 @@ mod work;
 use std::path::{Path, PathBuf};
 
 use hobble_guard::Access;
+use hobble_policy::Limits;
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Covers;
 
 pub(crate) use agent::agent;
-pub(crate) use git::{git_gaps, is_write_protected};
 pub use reach::{Reach, openable_folder};
 pub(crate) use work::{work, work_variables};
 
+use crate::triggers::Triggers;
 use crate::{Machine, Scope};
 
 /// Holds all that hobble adds to a sandbox.
@@ -27,10 +28,12 @@ pub const ARTIFACTS: &str = "/run/hobble/artifacts";
 pub(crate) struct Layout<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) scope: &'a Scope,
+    pub(crate) triggers: &'a Triggers,
     pub(crate) covers: &'a Covers,
     pub(crate) granted: &'a [Access],
     /// Secret files that commands may read, by a standing grant.
     pub(crate) shown: &'a [PathBuf],
+    pub(crate) limits: Limits,
 }
 
 impl Layout<'_> {
@@ -48,12 +51,8 @@ impl Layout<'_> {
         mounts.extend(reach.read.iter().map(|path| bind(path, false)));
         mounts.extend(reach.write.iter().map(|path| bind(path, true)));
         mounts.push(bind(self.workspace(), !read_only));
-        if !read_only {
-            mounts.extend(
-                git::protections(self.workspace(), self.granted)
-                    .map(|(path, writable)| bind(&path, writable)),
-            );
-        }
+        mounts
+            .extend(self.triggers.mounts(self.granted, |path, writable| bind(path, writable && !read_only)));
         let covers = cover_private(self.machine, mounts);
         mounts.extend(covers);
         for (path, identity) in &self.covers.secrets {

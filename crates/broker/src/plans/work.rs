@@ -48,7 +48,7 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     mounts.extend(scope.for_commands.iter().cloned());
     layout.add_to(&mut mounts, Use::Anything);
     let (hosts, upstream) = (scope.reach.hosts.clone(), machine.upstream.clone());
-    Plan { mounts, tmp, tmp_use: Use::Anything, hosts, upstream, socket: None }
+    Plan { mounts, tmp, tmp_use: Use::Anything, hosts, limits: layout.limits, upstream, socket: None }
 }
 
 pub(crate) fn work_variables(machine: &Machine, workspace: &Path, terms: &Terms) -> BTreeMap<String, String> {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::file::Source;
 use super::user::{UserPath, grants};
 use super::{ProgramRules, SettingsError};
-use crate::{Grant, HostRule, Level};
+use crate::{Grant, HostRule, Level, Limits};
 
 pub struct ProjectFile {
     pub path: PathBuf,
@@ -23,6 +23,7 @@ pub(super) struct Content {
     pub(super) level: Level,
     pub(super) offline: bool,
     pub(super) rules: ProgramRules,
+    pub(super) limits: Limits,
     hosts: Vec<HostRule>,
     read: Vec<UserPath>,
     allow: Vec<Grant>,

@@ -3,7 +3,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{ProgramRules, ProjectFile, Remembered, Settings, SettingsError};
-use crate::{Extent, Grant, Level, Places};
+use crate::{Extent, Grant, Level, Limits, Places};
 
 /// What the command line says for one run.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,7 @@ pub struct RunOptions {
     pub level: Option<Level>,
     pub offline: bool,
     pub allow: Vec<Grant>,
+    pub limits: Limits,
 }
 
 /// The terms on which work is done in one project.
@@ -21,6 +22,7 @@ pub struct Terms {
     pub level_is_chosen: bool,
     pub offline: bool,
     pub rules: ProgramRules,
+    pub limits: Limits,
     pub given: Vec<Given>,
     /// What the project's `hobble.toml` asks for and does not get, since it is not trusted.
     pub untrusted: Vec<String>,
@@ -49,6 +51,7 @@ impl Terms {
             level_is_chosen: chosen.is_some(),
             offline: options.offline,
             rules: settings.rules.clone(),
+            limits: options.limits.or(settings.limits),
             ..Self::default()
         };
         terms.give(settings.grants(), Extent::Everywhere, "config.toml");
@@ -74,6 +77,7 @@ impl Terms {
             self.untrusted = file.loosenings();
         }
         self.level = self.level.max(file.content.level);
+        self.limits = self.limits.tightened(file.content.limits);
         self.offline |= file.content.offline;
         self.rules.ask.extend(file.content.rules.ask);
         self.rules.deny.extend(file.content.rules.deny);

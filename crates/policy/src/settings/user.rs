@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::file::Source;
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
-use crate::{Environment, Grant, HostRule, Level, Places, secrets_in_file};
+use crate::{Environment, Grant, HostRule, Level, Limits, Places, secrets_in_file};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,6 +18,7 @@ pub struct Settings {
     read: Vec<UserPath>,
     allow: Vec<Anywhere>,
     pub(super) rules: ProgramRules,
+    pub(super) limits: Limits,
     runtimes: Runtimes,
     /// Those in the `.env` beside the file.
     #[serde(skip)]

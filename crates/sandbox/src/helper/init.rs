@@ -1,16 +1,18 @@
 //! PID 1: starts commands, reports their ends and reaps orphans.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::{io, process};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
 
+use super::meter::Meter;
 use super::sys;
-use crate::protocol::Exit;
-use crate::{Command, wire};
+use crate::protocol::{Exit, Request};
+use crate::{Command, Ended, wire};
 
 struct Running {
     pid: Pid,
@@ -19,7 +21,7 @@ struct Running {
 }
 
 /// Returns only with an error, which ends the sandbox. hobble closing the socket is one.
-pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
+pub(super) fn serve(control: &UnixStream, mut meter: Meter) -> io::Result<()> {
     let child_signals = sys::child_signals()?;
     let mut running: Vec<Running> = Vec::new();
     loop {
@@ -27,7 +29,11 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
             vec![PollFd::new(control, PollFlags::IN), PollFd::new(&child_signals, PollFlags::IN)];
         watched
             .extend(running.iter().filter(|r| !r.killed).map(|r| PollFd::new(&r.status, PollFlags::RDHUP)));
-        retry_on_intr(|| poll(&mut watched, None))?;
+        let due = has_company().then(|| Timespec::try_from(meter.due_in()).unwrap_or_default());
+        retry_on_intr(|| poll(&mut watched, due.as_ref()))?;
+        if due.is_some() {
+            meter.look();
+        }
         let ready: Vec<bool> = watched.iter().map(|fd| !fd.revents().is_empty()).collect();
         let [requested, child_ended, abandoned @ ..] = ready.as_slice() else { continue };
 
@@ -37,17 +43,30 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
         }
         if *child_ended {
             rustix::io::read(&child_signals, &mut [0; size_of::<libc::signalfd_siginfo>()])?;
-            reap(&mut running);
+            reap(&mut running, &mut meter);
         }
         if *requested {
-            let (command, fds) = wire::receive(control)?;
-            running.extend(start(command, fds));
+            let (request, mut fds) = wire::receive(control)?;
+            let answer =
+                UnixStream::from((!fds.is_empty()).then(|| fds.remove(0)).ok_or(io::ErrorKind::InvalidData)?);
+            match request {
+                Request::Run(command) => running.extend(start(command, answer, fds)),
+                Request::Socket { ipv6 } => {
+                    let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+                    let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+                    let _ = wire::send(&answer, &(), &Vec::from_iter(socket.iter().map(AsFd::as_fd)));
+                }
+            }
         }
     }
 }
 
-fn start(command: Command, mut fds: Vec<OwnedFd>) -> Option<Running> {
-    let status = UnixStream::from((!fds.is_empty()).then(|| fds.remove(0))?);
+/// To a PID 1, group 1 means every process but itself.
+fn has_company() -> bool {
+    test_kill_process_group(Pid::INIT).is_ok()
+}
+
+fn start(command: Command, status: UnixStream, fds: Vec<OwnedFd>) -> Option<Running> {
     let mut process = process::Command::new(&command.program);
     process.args(command.args).current_dir(&command.cwd).env_clear().envs(command.env);
     match sys::spawn_with_fds(process, &fds) {
@@ -60,12 +79,13 @@ fn start(command: Command, mut fds: Vec<OwnedFd>) -> Option<Running> {
     }
 }
 
-fn reap(running: &mut Vec<Running>) {
+fn reap(running: &mut Vec<Running>, meter: &mut Meter) {
     while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
         let code =
             status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or_default());
         for command in running.extract_if(.., |command| command.pid == pid) {
-            let _ = wire::send(&command.status, &Exit::Ok(code), &[]);
+            let ended = Ended { code, limit: meter.take_hit(), has_company: has_company() };
+            let _ = wire::send(&command.status, &Exit::Ok(ended), &[]);
         }
     }
 }

@@ -1,20 +1,21 @@
 //! The helper: confinement as one straight list of steps. Any step that fails ends it.
 
 mod init;
+mod meter;
 mod privileges;
 mod root;
 mod sys;
+mod warden;
 
 use std::fmt::Display;
+use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::ExitCode;
 use std::{fs, io};
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
+use rustix::process::{self, Signal};
 
 use crate::protocol::{Failure, Ready, Setup};
 use crate::{proof, wire};
@@ -38,14 +39,18 @@ fn serve() -> io::Result<()> {
     if let Err(error) = entered {
         return wire::send(&control, &Ready::Err(Failure::NoNamespaces(error.to_string())), &[]);
     }
+    let (confined, mut tell_warden) = io::pipe()?;
     if let Some(init) = sys::fork()? {
-        return watch(init, &control);
+        drop(tell_warden);
+        return warden::watch(init, &control, confined, &setup.mounts);
     }
     match confine(&setup) {
         Ok(listeners) => {
+            tell_warden.write_all(&[0])?;
+            let meter = meter::Meter::new(setup.ceilings)?;
             wire::send(&control, &Ready::Ok(()), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
             drop(listeners);
-            init::serve(&control)
+            init::serve(&control, meter)
         }
         Err(failure) => wire::send(&control, &Ready::Err(failure), &[]),
     }
@@ -77,17 +82,6 @@ fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
     privileges::filter_system_calls().step("filtering system calls")?;
     proof::attempt(&setup.challenge, &setup.mounts).map_err(Failure::Step)?;
     Ok(listeners)
-}
-
-/// Stays outside the PID namespace, where nothing inside can stall it, and kills PID 1 once hobble is gone.
-fn watch(init: Pid, control: &UnixStream) -> io::Result<()> {
-    let ended = process::pidfd_open(init, PidfdFlags::empty())?;
-    retry_on_intr(|| {
-        poll(&mut [PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)], None)
-    })?;
-    process::kill_process(init, Signal::KILL)?;
-    retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty()))?;
-    Ok(())
 }
 
 trait Step<T> {

@@ -20,7 +20,7 @@ use rustix::process;
 
 use super::{Step, sys};
 use crate::protocol::Failure;
-use crate::{Content, Mount, Use};
+use crate::{Content, Mount, QUARANTINED, Use};
 
 const EMPTY_FILE: &str = "/run/hobble/empty";
 const EMPTY_FOLDER: &str = "/run/hobble/empty.d";
@@ -41,6 +41,7 @@ pub(super) struct Root(OwnedFd);
 pub(super) fn build(mounts: &[Mount]) -> Result<Root, Failure> {
     let root = Root::new().map_err(|error| Failure::NoNamespaces(format!("mounting: {error}")))?;
     root.add_proc().map_err(|error| Failure::NoNamespaces(format!("mounting /proc: {error}")))?;
+    Root::open_low_ports();
     root.add_devices().step("mounting /dev")?;
     for mount in mounts {
         root.add(&mount.at, &mount.content).step(format_args!("mounting {}", mount.at.display()))?;
@@ -123,11 +124,44 @@ impl Root {
                 Ok(fs::symlinkat(target, folder, name)?)
             }
             Content::Hidden(identity) => self.hide(at, *identity),
-            Content::HiddenIfPresent => match self.hide(at, None) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-                result => result,
-            },
+            Content::HiddenIfPresent => if_present(self.hide(at, None)),
+            Content::ReadOnlyIfPresent => if_present(
+                self.open(at).and_then(|target| move_onto(&copy_of(&target, ALWAYS | READ_ONLY)?, &target)),
+            ),
+            Content::Forbidden => Ok(()),
         }
+    }
+
+    /// Does again what a change from outside may have undone: a mount on a file goes when that file is replaced.
+    pub(super) fn mend(&self, Mount { at, content }: &Mount) -> io::Result<()> {
+        let Ok(target) = self.open(at) else { return Ok(()) };
+        let status = fs::statx(&target, "", fs::AtFlags::EMPTY_PATH, fs::StatxFlags::empty())?;
+        match content {
+            _ if status.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT) => Ok(()),
+            Content::Hidden(_) => if_present(self.hide(at, None)),
+            Content::Forbidden => {
+                let (folder, name) = self.parent_of(at)?;
+                let mut aside = name.to_owned();
+                aside.push(QUARANTINED);
+                let renamed = fs::renameat(&folder, name, &folder, aside);
+                if_present(
+                    renamed
+                        .or_else(|_| fs::unlinkat(&folder, name, fs::AtFlags::empty()))
+                        .map_err(Into::into),
+                )
+            }
+            content => self.add(at, content),
+        }
+    }
+
+    /// In a process whose root the sandbox's has become.
+    pub(super) fn entered() -> io::Result<Self> {
+        Ok(Self(open_on_host("/".as_ref())?))
+    }
+
+    /// Nothing outside a network namespace of its own is affected by this.
+    fn open_low_ports() {
+        let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     }
 
     /// The overlay's upper layer lies in memory at `at`, where the overlay itself then covers it.
@@ -191,6 +225,10 @@ impl Root {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         Ok((self.create_folders(parent)?, name))
     }
+}
+
+fn if_present(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 fn attributes(usage: Use) -> Attr {

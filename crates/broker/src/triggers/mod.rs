@@ -1,0 +1,227 @@
+//! Files that git, the agents' CLIs and hobble act on unasked, outside any sandbox. Those that exist are
+//! mounted read-only. A missing one cannot be, without leaving a placeholder in the project, so one that a
+//! command creates is renamed.
+
+mod repository;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fs, io};
+
+use hobble_guard::Access;
+use hobble_sandbox::{Content, Mount, QUARANTINED};
+
+use crate::site::Site;
+use crate::{Broker, Machine};
+
+const AT_THE_TOP: [&str; 7] =
+    [".claude", ".codex", ".envrc", ".githooks", ".husky", ".mcp.json", "hobble.toml"];
+const IN_GIT: [&str; 4] = ["config", "config.worktree", "hooks", "worktrees"];
+
+pub(crate) struct Triggers {
+    root: PathBuf,
+    /// Each is a mount, so that it cannot be renamed along with what is protected in it.
+    git_folders: Vec<PathBuf>,
+    protected: Vec<PathBuf>,
+    /// A `commondir` would move a repository's settings and hooks elsewhere.
+    forbidden: Vec<PathBuf>,
+    gaps: Vec<String>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Those of `protected` that the user made or allowed.
+    accepted: BTreeSet<PathBuf>,
+    /// Commands that are running, and sandboxes in which something was left running.
+    suspects: usize,
+}
+
+impl Triggers {
+    /// `repositories` are the `.git` entries in the workspace.
+    pub(crate) fn find(root: &Path, repositories: &[PathBuf], machine: &Machine) -> Self {
+        let (folders, pointers): (Vec<_>, Vec<_>) =
+            repositories.iter().cloned().partition(|git| git.is_dir());
+        let mut git_folders: Vec<PathBuf> =
+            folders.iter().flat_map(|git| repository::with_modules(git)).collect();
+        let (mut protected, mut gaps) = (pointers, Vec::new());
+        let is_closed = |path: &Path| machine.private.iter().any(|private| path.starts_with(private));
+        let linked = repository::linked(root).filter(|linked| !is_closed(&linked.common));
+        match &linked {
+            Some(linked) => {
+                git_folders.extend(repository::with_modules(&linked.common));
+                git_folders.extend(repository::with_modules(&linked.own));
+                git_folders.sort();
+                git_folders.dedup();
+                gaps.push(
+                    "git's folder lies outside this checkout, so commits and branches cannot be undone"
+                        .into(),
+                );
+            }
+            None if root.join(".git").is_file() => {
+                gaps.push(
+                    "git will not work in the sandbox: the folder that .git names does not point back".into(),
+                );
+            }
+            None => {}
+        }
+        let mut forbidden = Vec::new();
+        for git in &git_folders {
+            protected.extend(IN_GIT.map(|name| git.join(name)));
+            match git.join("commondir") {
+                pointer if pointer.exists() => protected.extend([pointer, git.join("gitdir")]),
+                pointer => forbidden.push(pointer),
+            }
+        }
+        protected.extend(AT_THE_TOP.map(|name| root.join(name)));
+        let top = root.join(".git");
+        for link in protected.clone().iter().chain([&top]).filter(|path| path.is_symlink()) {
+            match link.canonicalize() {
+                Ok(target) if !target.starts_with(root) => {}
+                Ok(target) if *link != top && target != root => protected.push(target),
+                _ => gaps.push(format!(
+                    "{} is a link, and the sandbox cannot protect what it leads to",
+                    link.display()
+                )),
+            }
+        }
+        protected.extend(Some(top).filter(|top| top.is_symlink()));
+        Self { root: root.to_owned(), git_folders, protected, forbidden, gaps, state: Mutex::default() }
+    }
+
+    /// What the user should know.
+    pub(crate) fn gaps(&self) -> &[String] {
+        &self.gaps
+    }
+
+    pub(crate) fn is_protected(&self, path: &Path) -> bool {
+        self.protected.iter().chain(&self.forbidden).any(|protected| path.starts_with(protected))
+    }
+
+    pub(crate) fn mounts(&self, granted: &[Access], bind: impl Fn(&Path, bool) -> Mount) -> Vec<Mount> {
+        let closed = |paths: &[PathBuf], content: Content| -> Vec<Mount> {
+            let paths = paths.iter().filter(|path| !is_granted(path, granted));
+            paths.map(|path| Mount::new(path, content.clone())).collect()
+        };
+        let is_kept = |git: &&PathBuf| {
+            git.is_dir()
+                && !granted
+                    .iter()
+                    .any(|open| git.starts_with(open.path()) && open.path() != self.root.join(".git"))
+        };
+        let pins = self.git_folders.iter().filter(is_kept).map(|git| bind(git, true));
+        pins.chain(closed(&self.protected, Content::ReadOnlyIfPresent))
+            .chain(closed(&self.forbidden, Content::Forbidden))
+            .collect()
+    }
+
+    /// Called before a command starts. What has appeared while no command could make it is the user's.
+    pub(crate) fn begin<'a>(&'a self, granted: &[Access], company: &'a Company) -> Working<'a> {
+        let mut state = self.state();
+        if state.suspects == 0 {
+            state.accepted = self.protected.iter().filter(|path| exists(path)).cloned().collect();
+        }
+        state.accepted.extend(self.protected.iter().filter(|path| is_granted(path, granted)).cloned());
+        state.suspects += 1;
+        Working { triggers: self, company: &company.is_suspect }
+    }
+
+    /// Says what it did.
+    fn quarantine(&self) -> io::Result<Vec<String>> {
+        let (state, mut done) = (self.state(), Vec::new());
+        let shown = |path: &Path| path.strip_prefix(&self.root).unwrap_or(path).display().to_string();
+        let aside = |path: &Path, number: u32| {
+            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            path.with_added_extension(format!("{}{suffix}", QUARANTINED.trim_start_matches('.')))
+        };
+        for path in self.protected.iter().filter(|path| !state.accepted.contains(*path) && exists(path)) {
+            let free = (1..).map(|number| aside(path, number)).find(|name| !exists(name)).unwrap_or_default();
+            fs::rename(path, &free)?;
+            done.push(format!(
+                "a command made {}, which other tools act on unasked. It is now {}, for the user to read and rename.",
+                shown(path),
+                shown(&free)
+            ));
+        }
+        for path in &self.forbidden {
+            // The sandbox itself has usually renamed it by now.
+            if [path.clone(), aside(path, 1)].iter().filter(|name| fs::remove_file(name).is_ok()).count() > 0
+            {
+                done.push(format!(
+                    "a command made {}, which would redirect git. It was removed.",
+                    shown(path)
+                ));
+            }
+        }
+        Ok(done)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn is_granted(path: &Path, granted: &[Access]) -> bool {
+    granted.iter().any(|access| matches!(access, Access::Trigger(open) if open.starts_with(path)))
+}
+
+/// A command that is running. If it is not finished, it stays a suspect until its sandbox has ended.
+pub(crate) struct Working<'a> {
+    triggers: &'a Triggers,
+    company: &'a AtomicBool,
+}
+
+impl Working<'_> {
+    pub(crate) fn finish(self, has_company: bool) -> io::Result<Vec<String>> {
+        let done = self.triggers.quarantine()?;
+        self.hand_over(has_company);
+        std::mem::forget(self);
+        Ok(done)
+    }
+
+    fn hand_over(&self, has_company: bool) {
+        // A session counts once, however many of its commands leave something running.
+        if !has_company || self.company.swap(true, Ordering::SeqCst) {
+            self.triggers.state().suspects -= 1;
+        }
+    }
+}
+
+impl Drop for Working<'_> {
+    fn drop(&mut self) {
+        self.hand_over(true);
+    }
+}
+
+/// Whatever a session's commands have left running. It is dropped once all of that has ended.
+pub(crate) struct Company<'a> {
+    broker: &'a Broker<'a>,
+    site: &'a Site,
+    is_suspect: AtomicBool,
+}
+
+impl<'a> Company<'a> {
+    pub(crate) fn new(broker: &'a Broker<'a>, site: &'a Site) -> Self {
+        Self { broker, site, is_suspect: AtomicBool::new(false) }
+    }
+}
+
+impl Drop for Company<'_> {
+    fn drop(&mut self) {
+        if *self.is_suspect.get_mut() {
+            let done = self.site.triggers.quarantine();
+            self.site.triggers.state().suspects -= 1;
+            for text in done
+                .unwrap_or_else(|error| vec![format!("a new settings file could not be set aside: {error}")])
+            {
+                let _ = self.broker.notice(None, &text);
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Adds up what the sandbox's processes use, with no need of cgroups. It looks at intervals, so use can
+//! overshoot for a moment.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use hobble_policy::Limit;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+use crate::protocol::Ceilings;
+
+const INTERVAL: Duration = Duration::from_millis(100);
+/// Looking takes at most one part in this many of the time.
+const THRIFT: u32 = 20;
+
+pub(super) struct Meter {
+    ceilings: Ceilings,
+    next: Instant,
+    /// On the disk that holds `/tmp`.
+    most_free: u64,
+    /// So that a command which only cleans up is not killed.
+    tmp_at_last_kill: u64,
+    hit: Option<Limit>,
+}
+
+impl Meter {
+    pub(super) fn new(ceilings: Ceilings) -> io::Result<Self> {
+        // The kernel counts only this user namespace, and stops a fork bomb just past the point where it is seen.
+        let most = ceilings.processes.saturating_add(16);
+        let most =
+            Some(process::getrlimit(Resource::Nproc).maximum.map_or(most, |allowed| allowed.min(most)));
+        process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
+        Ok(Self {
+            ceilings,
+            next: Instant::now() + INTERVAL,
+            most_free: free_space(),
+            tmp_at_last_kill: 0,
+            hit: None,
+        })
+    }
+
+    pub(super) fn due_in(&self) -> Duration {
+        self.next.saturating_duration_since(Instant::now())
+    }
+
+    /// Kills every other process if they are over a ceiling.
+    pub(super) fn look(&mut self) {
+        let began = Instant::now();
+        if began < self.next {
+            return;
+        }
+        if let Some(limit) = self.exceeded() {
+            self.hit = Some(limit);
+            // To a PID 1, group 1 means every process but itself.
+            let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+        }
+        self.next = Instant::now() + INTERVAL.max(began.elapsed() * THRIFT).min(INTERVAL * 20);
+    }
+
+    pub(super) fn take_hit(&mut self) -> Option<Limit> {
+        self.hit.take()
+    }
+
+    fn exceeded(&mut self) -> Option<Limit> {
+        let processes = fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.path());
+        let processes: Vec<PathBuf> = processes
+            .filter(|path| path.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()) > Some(1))
+            .collect();
+        if processes.len() as u64 > self.ceilings.processes {
+            return Some(Limit::Processes);
+        }
+        let total = |file: &str, names: &[&str]| -> Vec<u64> {
+            let texts: Vec<String> =
+                processes.iter().filter_map(|p| fs::read_to_string(p.join(file)).ok()).collect();
+            names.iter().map(|name| texts.iter().filter_map(|text| number(text, name)).sum()).collect()
+        };
+        let [threads, private, shared] = total("status", &["Threads:", "RssAnon:", "RssShmem:"])[..] else {
+            return None;
+        };
+        // Forked processes share pages, which only the slower count divides among them.
+        let is_over = |kilobytes: u64| kilobytes << 10 > self.ceilings.memory;
+        if threads > self.ceilings.processes {
+            Some(Limit::Processes)
+        } else if is_over(private + shared)
+            && is_over(total("smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"]).iter().sum())
+        {
+            Some(Limit::Memory)
+        } else {
+            self.tmp_is_full().then_some(Limit::Tmp)
+        }
+    }
+
+    /// `/tmp` is walked only once its disk has lost that much space.
+    fn tmp_is_full(&mut self) -> bool {
+        let free = free_space();
+        self.most_free = self.most_free.max(free);
+        if self.most_free - free <= self.ceilings.tmp {
+            return false;
+        }
+        let (mut used, mut folders) = (0, vec![PathBuf::from("/tmp")]);
+        let device = fs::metadata("/tmp").map(|metadata| metadata.dev()).ok();
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let Some(metadata) = entry.metadata().ok().filter(|m| Some(m.dev()) == device) else {
+                    continue;
+                };
+                used += metadata.blocks() * 512;
+                folders.extend(Some(entry.path()).filter(|path| metadata.is_dir() && !is_mount(path)));
+            }
+        }
+        let is_full = used > self.ceilings.tmp.max(self.tmp_at_last_kill);
+        self.tmp_at_last_kill = if is_full { used } else { self.tmp_at_last_kill.min(used) };
+        is_full
+    }
+}
+
+/// The workspace may lie under `/tmp`.
+fn is_mount(path: &PathBuf) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+        .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+fn free_space() -> u64 {
+    rustix::fs::statvfs("/tmp").map_or(0, |status| status.f_bfree * status.f_frsize)
+}
+
+fn number(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}

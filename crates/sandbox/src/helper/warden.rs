@@ -1,0 +1,78 @@
+//! The helper's first process. It stays outside the PID namespace, where nothing inside can reach it, and so
+//! keeps the capabilities to mend the sandbox's covers. It kills PID 1 once hobble is gone.
+
+use std::collections::BTreeSet;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
+
+use super::root::Root;
+use crate::{Content, Mount};
+
+/// `confined` gives a byte once PID 1 has built the root.
+pub(super) fn watch(
+    init: Pid,
+    control: &UnixStream,
+    mut confined: PipeReader,
+    mounts: &[Mount],
+) -> io::Result<()> {
+    let is_watched = |mount: &&Mount| {
+        matches!(mount.content, Content::Hidden(_) | Content::ReadOnlyIfPresent | Content::Forbidden)
+    };
+    let watched: Vec<&Mount> = mounts.iter().filter(is_watched).collect();
+    let root = confined.read_exact(&mut [0]).and_then(|()| Root::entered());
+    let mend = || root.iter().try_for_each(|root| watched.iter().try_for_each(|mount| root.mend(mount)));
+    let changes = changes_to(&watched);
+    // A cover that cannot be mended ends the sandbox.
+    let result = match root {
+        Ok(_) => mend_until_the_end(init, control, changes.as_ref(), mend),
+        Err(_) => wait_for(init),
+    };
+    let _ = process::kill_process(init, Signal::KILL);
+    let _ = wait_for(init);
+    let _ = mend();
+    // Tells hobble that no process is left.
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    result
+}
+
+fn wait_for(init: Pid) -> io::Result<()> {
+    Ok(retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty())).map(drop)?)
+}
+
+/// `None` where the user's share of inotify has run out.
+fn changes_to(watched: &[&Mount]) -> Option<OwnedFd> {
+    let changes = inotify::init(CreateFlags::CLOEXEC).ok()?;
+    for folder in watched.iter().filter_map(|mount| mount.at.parent()).collect::<BTreeSet<_>>() {
+        match inotify::add_watch(&changes, folder, WatchFlags::CREATE | WatchFlags::MOVED_TO) {
+            Ok(_) | Err(rustix::io::Errno::NOENT) => {}
+            Err(_) => return None,
+        }
+    }
+    Some(changes)
+}
+
+fn mend_until_the_end(
+    init: Pid,
+    control: &UnixStream,
+    changes: Option<&OwnedFd>,
+    mend: impl Fn() -> io::Result<()>,
+) -> io::Result<()> {
+    let ended = process::pidfd_open(init, PidfdFlags::empty())?;
+    let patience = changes.is_none().then_some(rustix::event::Timespec { tv_sec: 0, tv_nsec: 50_000_000 });
+    loop {
+        mend()?;
+        let mut awaited = vec![PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
+        awaited.extend(changes.map(|changes| PollFd::new(changes, PollFlags::IN)));
+        retry_on_intr(|| poll(&mut awaited, patience.as_ref()))?;
+        if awaited.iter().take(2).any(|fd| !fd.revents().is_empty()) {
+            return Ok(());
+        }
+        changes.map(|changes| rustix::io::read(changes, &mut [0; 16 << 10])).transpose()?;
+    }
+}
