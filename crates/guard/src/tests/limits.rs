@@ -101,6 +101,8 @@ fn text_that_multiplies_is_refused() {
         (0..14).map(|n| format!("f{n}() {{ {} }}; ", format!("f{};", n + 1).repeat(9))).collect();
     for text in [
         format!("echo {}", "{a,b}".repeat(40)),
+        format!("echo {},}}", "{".repeat(100_000)),
+        format!("echo {},}}", "{'}'".repeat(100_000)),
         format!("a=b; {}", "a=$a$a; ".repeat(60)),
         nested(("for a in 1 2 3 4 5 6 7 8; do ", "; done"), 12),
         format!("{calls} f0"),

@@ -7,6 +7,7 @@
 mod compounds;
 mod outline;
 mod redirects;
+mod strain;
 mod variables;
 mod words;
 
@@ -63,9 +64,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn parse(&mut self, text: &str) -> Bounded<(ast::File, Option<String>)> {
-        self.budget.spend(text.len() * PARSING_COST)?;
+        self.budget.spend(text.len() * PARSING_COST + strain::brace_rereads(text))?;
         let parse = || Parser::with_fuel(text, 1000 + text.len() * PARSING_COST).parse();
-        let parsed = self.budget.with_stack_for(prefix_keywords(text), parse)?;
+        let parsed = self.budget.with_stack_for(strain::prefix_keywords(text), parse)?;
         if parsed.is_ok() {
             return Ok((parsed.file, None));
         }
@@ -231,10 +232,4 @@ impl<'a> Lowering<'a> {
         }
         Ok(Kind::Chain(first.into(), chained))
     }
-}
-
-/// How many words may be `time` or `coproc`. The parser recurses on each, with no limit of its own.
-fn prefix_keywords(text: &str) -> usize {
-    let words = text.replace("\\\n", "");
-    words.split(|c| " \t\r\n;&|()<>`".contains(c)).filter(|word| matches!(*word, "time" | "coproc")).count()
 }

@@ -11,6 +11,9 @@ use crate::shell::tree::{Edit, Part, Word};
 /// The parser takes `${a:-${b:-...}}` for plain text past this depth.
 const MAX_NESTED_PARAMETERS: usize = 8;
 
+/// What a backslash escapes between double quotes.
+const QUOTED_ESCAPES: &str = "$`\"\\";
+
 impl Lowering<'_> {
     pub(super) fn words<'w>(&mut self, words: impl IntoIterator<Item = &'w ast::Word>) -> Bounded<Vec<Word>> {
         words.into_iter().map(|word| self.word(word)).collect()
@@ -51,7 +54,7 @@ impl Lowering<'_> {
         use ast::WordPart as Piece;
         let source = self.source(node.span);
         match &node.kind {
-            Piece::Literal(_) if quoted => parts.push(unescape_quoted(source, "$`\"\\")),
+            Piece::Literal(_) if quoted => parts.push(unescape_quoted(source, QUOTED_ESCAPES)),
             Piece::Literal(_) => unescape_bare(source, parts),
             Piece::SingleQuoted { value, .. } => {
                 // Bash ends the string at an escaped NUL.
@@ -61,10 +64,11 @@ impl Lowering<'_> {
             Piece::DoubleQuoted { parts: inner, .. } => {
                 let between =
                     source.trim_start_matches('$').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-                if inner.is_empty() {
-                    parts.push(Part::Quoted(String::new()));
+                // Text with no expansion needs nothing from the parser, which misplaces it after some escapes.
+                match between.map(|text| unescape_quoted(text, QUOTED_ESCAPES)) {
+                    Some(plain @ Part::Quoted(_)) => parts.push(plain),
+                    Some(_) | None => self.parts(inner, between.unwrap_or(source), true, parts)?,
                 }
-                self.parts(inner, between.unwrap_or(source), true, parts)?;
             }
             Piece::Variable(name) => parts.push(self.variable(name, node.span, quoted)?),
             Piece::CommandSubstitution { .. } => parts.push(self.substitution(node.span, quoted)?),
@@ -214,7 +218,9 @@ pub(super) fn unescape_quoted(source: &str, escapable: &str) -> Part {
             ('\\', Some(next)) if next == '\n' || escapable.contains(next) => {
                 text.extend(chars.next().filter(|escaped| *escaped != '\n'));
             }
-            _ if starts_expansion(c, chars.as_str()) => return Part::Unparsed(source.into()),
+            _ if starts_expansion(c, chars.as_str()) || (c == '"' && escapable.contains(c)) => {
+                return Part::Unparsed(source.into());
+            }
             _ => text.push(c),
         }
     }
@@ -239,7 +245,7 @@ fn unescape_bare(source: &str, parts: &mut Word) {
 }
 
 fn starts_expansion(c: char, rest: &str) -> bool {
-    let opens = |next: char| next.is_ascii_alphabetic() || "({[_".contains(next);
+    let opens = |next: char| next.is_ascii_alphanumeric() || "({[_@*#?$!-".contains(next);
     c == '`' || (c == '$' && rest.trim_start_matches("\\\n").starts_with(opens))
 }
 
