@@ -113,13 +113,13 @@ fn a_pass_says_what_it_rests_on_and_which_tests_changed() {
             json!({"reply": "DONE \u{1b}[2J"}),
         ];
         write("/home/agent.jsonl", lines.map(|line| format!("{line}\n")).concat());
-        write("plant.sh", "touch ~/planted .envrc");
+        write("plant.sh", "touch ~/planted lefthook.yml");
         let graph = "nodes:
           - {id: a, prompt: go, runtime: replay, script: agent.jsonl, success_check: {verify: {command: sh test.sh}}}
           - {id: b, prompt: go, runtime: replay, script: agent.jsonl, success_check: {result_matches: ^DONE}, depends_on: [a]}";
         let run =
             world.run(graph, &[]).succeeds().says("a check that hobble ran").says("the agent's word only");
-        run.says("Test or build files changed: test.sh").says("read them first: .envrc (added)");
+        run.says("Test or build files changed: test.sh").says("read them first: lefthook.yml (added)");
         world.hobble(&["show"]).says("DONE \\u{1b}[2J").never_says("\x1b");
     });
 }

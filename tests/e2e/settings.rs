@@ -26,14 +26,14 @@ fn a_project_s_file_tightens_at_once_and_opens_a_host_only_while_it_is_trusted()
 #[test]
 fn broken_settings_stop_a_run_and_not_an_undo() {
     as_normal_user(|world| {
-        world.inside("echo 'levl = 1' > hobble.toml", &[]).succeeds();
+        world.hobble(&["exec", "touch", "made"]).succeeds();
+        write("hobble.toml", "levl = 1");
         world
             .hobble(&["exec", "true"])
             .exits(125)
             .says("hobble.toml:1: unknown key `levl`")
             .says("mean `level`?");
-        world.hobble(&["undo", "--yes"]).succeeds();
-        world.hobble(&["exec", "true"]).succeeds();
+        world.hobble(&["undo", "--yes"]).succeeds().says("made");
     });
 }
 
