@@ -122,7 +122,7 @@ fn failure(run: &Run, node: &NodeRun) -> String {
     format!("{}: {}{}", node.id, printable(&node.detail), lines.collect::<String>())
 }
 
-fn describe(run: &Run, RunChange { workspace, changes }: &RunChange) -> Vec<String> {
+pub(crate) fn describe(run: &Run, RunChange { workspace, changes }: &RunChange) -> Vec<String> {
     let names = |wanted: &dyn Fn(&Change) -> bool| {
         let files: Vec<&Change> = changes.files.iter().filter(|change| wanted(change)).collect();
         let name = |change: &&Change| match change.kind {

@@ -48,9 +48,8 @@ pub(super) fn run(args: Args, Context { machine, directory }: &Context) -> Resul
     let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
     let streams = Streams {
         stdin: Some(Box::new(io::stdin())),
-        stdout: &mut stdout,
         stderr: Some(&mut stderr),
-        caller: None,
+        ..Streams::merged(&mut stdout)
     };
     let terminal = Terminal::new(args.questions, Progress::NoticesOnly);
     match hobble_engine::exec(machine, &terminal, &text, directory, reach, streams, &stop_on_signals()?) {

@@ -52,6 +52,8 @@ fn listing(run: &Run) -> String {
                 None => format!("before call {call}"),
             },
             Moment::NodeEnd { node } => format!("after node {node}"),
+            Moment::TurnStart => "before a turn".to_owned(),
+            Moment::TurnEnd => "after a turn".to_owned(),
             Moment::RunEnd => "after the run".to_owned(),
         };
         format!("\n  {}  {}  {moment}", point.id.short(), local_time(point.time, "%F %T"))

@@ -7,6 +7,8 @@ mod demo;
 mod diff;
 mod exec;
 mod history;
+#[expect(dead_code, reason = "no CLI implements `Interactive` yet")]
+mod interactive;
 mod level;
 mod lint;
 mod run;

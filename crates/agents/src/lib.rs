@@ -24,6 +24,16 @@ pub trait Runtime: Sync {
     fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work;
 }
 
+/// A CLI as the user works with it every day, with the arguments that they gave it.
+pub trait Interactive {
+    const NAME: &'static str;
+
+    fn widen(&self, _scope: &mut Scope) {}
+
+    /// Gives the CLI's exit code.
+    fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError>;
+}
+
 pub struct Work {
     pub reply: Result<String, AgentError>,
     /// At list prices, whether or not it went well. `None` if the model may have been used and did not say.

@@ -83,10 +83,18 @@ impl AgentSandbox {
         cwd: &Path,
     ) -> io::Result<(Process, PipeWriter, PipeReader, PipeReader)> {
         let ((stdin, feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let command =
-            Command { program: AGENT_PROGRAM.into(), args, cwd: cwd.into(), env: self.variables.clone() };
-        let process = self.sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
+        let process = self.spawn_on(args, cwd, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         Ok((process, feed, output, errors))
+    }
+
+    pub(crate) fn spawn_on(
+        &self,
+        args: Vec<String>,
+        cwd: &Path,
+        stdio: [BorrowedFd; 3],
+    ) -> io::Result<Process> {
+        let env = self.variables.clone();
+        self.sandbox.spawn(Command { program: AGENT_PROGRAM.into(), args, cwd: cwd.into(), env }, &stdio)
     }
 
     /// Answers the relay while `work` runs, then ends the sandbox. `handle` also gets a socket that closes

@@ -1,5 +1,7 @@
 //! What all the nodes of one run share.
 
+use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,6 +19,10 @@ pub trait User: Sync {
     fn ask(&self, question: &Question, stop: &Stop) -> Answer;
     /// Called with each record once it is stored.
     fn observe(&self, record: &Record);
+    /// A terminal for a program in a sandbox, which the user sees and types on until it is dropped.
+    fn lend_terminal(&self, _mask: Option<&Masker>) -> io::Result<Option<Box<dyn AsFd + '_>>> {
+        Ok(None)
+    }
 }
 
 pub struct Question<'a> {

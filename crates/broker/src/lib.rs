@@ -6,12 +6,14 @@
 #![forbid(unsafe_code)]
 
 mod agent_sandbox;
+mod attended;
 mod broker;
 mod check;
 mod error;
 mod facts;
 mod files;
 mod machine;
+mod mcp;
 mod output;
 mod plans;
 mod relay;
@@ -29,6 +31,7 @@ pub use check::Checker;
 pub use error::BrokerError;
 pub use files::{FileCall, FilePermit};
 pub use machine::Machine;
+pub use mcp::McpServer;
 pub use output::{Capture, MAX_REPLY_BYTES, Streams};
 pub use plans::{ARTIFACTS, Reach, openable_folder};
 pub use relay::{RELAY_NAMES, RelayCall, RelayReply, run_relay};

@@ -27,11 +27,13 @@ pub struct Streams<'a> {
     pub stderr: Option<&'a mut dyn Write>,
     /// A socket whose closing means that the caller has given up, and the command must end.
     pub caller: Option<BorrowedFd<'a>>,
+    /// One that the user has lent, which masks for itself. The command gets it instead of the streams.
+    pub terminal: Option<BorrowedFd<'a>>,
 }
 
 impl<'a> Streams<'a> {
     pub fn merged(output: &'a mut dyn Write) -> Self {
-        Self { stdin: None, stdout: output, stderr: None, caller: None }
+        Self { stdin: None, stdout: output, stderr: None, caller: None, terminal: None }
     }
 
     pub(crate) fn errors(&mut self) -> &mut dyn Write {

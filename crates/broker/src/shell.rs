@@ -167,7 +167,8 @@ impl Session<'_> {
             None => drop(feed),
         }
         let (mut pump, [stdout, stderr]) = Pump::new(self.masker(), streams.stderr.is_some())?;
-        let fds = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd(), text.as_fd(), directory.as_fd()];
+        let stdio = streams.terminal.map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |fd| [fd; 3]);
+        let fds = [&stdio[..], &[text.as_fd(), directory.as_fd()]].concat();
         let working = self.site.triggers.begin(begun.verdict().access(), &self.has_company);
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));

@@ -22,7 +22,7 @@ pub fn exec(
         command: masker.mask(text),
     })?;
     let finished = Session::open(&broker, scope, stop)
-        .and_then(|session| session.run(ShellCall::new(Origin::User, text, directory), streams));
+        .and_then(|session| session.run_attended(ShellCall::new(Origin::User, text, directory), streams));
     broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0))?;
     Ok(finished?.exit)
 }

@@ -208,6 +208,7 @@ impl Run {
             }
             Task::Graph(source) => source.name.to_string(),
             Task::Exec { command } => format!("exec {command}"),
+            Task::Interactive { cli } => cli.clone(),
             Task::Undo { of } => format!("undo of {of}"),
         }
     }

@@ -94,6 +94,10 @@ pub enum Task {
     Exec {
         command: Masked,
     },
+    /// `hobble claude` or `hobble codex`.
+    Interactive {
+        cli: String,
+    },
     /// `of` is the id of a run that is taken back, or of a point that is returned to.
     Undo {
         of: String,
@@ -118,6 +122,8 @@ pub enum Moment {
     NodeStart { node: String },
     BeforeCall { call: CallId },
     NodeEnd { node: String },
+    TurnStart,
+    TurnEnd,
     RunEnd,
 }
 

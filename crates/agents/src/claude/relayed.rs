@@ -66,7 +66,11 @@ pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> 
             let mut own = ShellCall::new(Origin::Runtime, text, call.cwd);
             own.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
             let (stdin, stderr) = (Some(Box::new(stdin) as _), Some(&mut stderr as _));
-            run_own(session, own, Streams { stdin, stdout: &mut stdout, stderr, caller: Some(caller) })
+            run_own(
+                session,
+                own,
+                Streams { stdin, stderr, caller: Some(caller), ..Streams::merged(&mut stdout) },
+            )
         }
     };
     if stdout.overflowed() {

@@ -14,6 +14,19 @@ use crate::relay::RELAY_SOCKET;
 use crate::{AGENT_HOME, AgentNeeds, Machine, RELAY_NAMES};
 
 const RELAY_PROGRAM: &str = "/run/hobble/relay";
+/// The user's language and time, and what their terminal can do.
+const PASSED_ON: [&str; 10] = [
+    "COLORFGBG",
+    "COLORTERM",
+    "KITTY_WINDOW_ID",
+    "LANG",
+    "NO_COLOR",
+    "TERM",
+    "TERM_PROGRAM",
+    "TERM_PROGRAM_VERSION",
+    "TZ",
+    "VTE_VERSION",
+];
 const SYSTEM_FILES: [&str; 6] = [
     "/etc/ld.so.cache",
     "/etc/localtime",
@@ -47,7 +60,7 @@ pub(crate) fn agent(
     }
     mounts.extend(needs.mounts);
 
-    variables.extend(machine.environment.select(&["LANG", "TZ"]));
+    variables.extend(machine.environment.select(&PASSED_ON));
     // The CLI's own temporary files stay out of the `/tmp` that commands can write.
     let fixed =
         [("PATH", "/usr/bin:/bin"), ("SHELL", "/bin/bash"), ("HOME", AGENT_HOME), ("TMPDIR", AGENT_HOME)];

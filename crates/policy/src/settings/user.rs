@@ -20,9 +20,19 @@ pub struct Settings {
     pub(super) rules: ProgramRules,
     pub(super) limits: Limits,
     runtimes: Runtimes,
+    mcp: BTreeMap<String, McpSettings>,
     /// Those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,
+}
+
+/// What the sandbox of one of the user's MCP servers gets.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpSettings {
+    pub hosts: Vec<HostRule>,
+    pub read: Vec<UserPath>,
+    pub variables: BTreeMap<String, String>,
 }
 
 /// A path that means the same wherever hobble is started.
@@ -117,6 +127,10 @@ impl Settings {
 
     pub fn claude(&self) -> &RuntimeSettings {
         &self.runtimes.claude
+    }
+
+    pub fn mcp(&self, server: &str) -> McpSettings {
+        self.mcp.get(server).cloned().unwrap_or_default()
     }
 
     pub(super) fn grants(&self) -> impl Iterator<Item = Grant> {

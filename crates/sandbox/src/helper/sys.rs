@@ -102,6 +102,8 @@ pub(super) fn spawn_with_fds(mut command: Command, fds: &[OwnedFd]) -> io::Resul
     unsafe {
         command.pre_exec(move || {
             checked(libc::setsid())?;
+            // A terminal on its input becomes its own, for Ctrl-C and resizing. Anything else refuses.
+            let _ = copies.first().map(rustix::process::ioctl_tiocsctty);
             checked(libc::sigprocmask(libc::SIG_SETMASK, &unblocked, ptr::null_mut()))?;
             (0..)
                 .zip(&copies)

@@ -1,25 +1,26 @@
 //! The user at a terminal: progress, and questions.
 
+mod keys;
+mod loan;
+mod modes;
+
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
 
 use hobble_broker::{Question, Stop, StopReason, User};
 use hobble_journal::{Answer, CallId, Event, Origin, Record};
-use hobble_policy::{Outcome, printable, printable_line};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{QueueSelector, tcflush};
+use hobble_policy::{Masker, Outcome, printable, printable_line};
+use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::output::{self, Colour, excerpt, labelled};
+use keys::{PATIENCE, converse, this_or_the_terminal};
+use loan::{Bridge, Loan};
 
-/// How often a question looks whether its node has been stopped.
-const PATIENCE: Duration = Duration::from_millis(100);
 const MAX_QUESTION_LINES: usize = 30;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -49,6 +50,10 @@ pub(crate) struct Terminal {
 struct Screen {
     /// Progress that waits until the open question has been answered.
     held_back: Option<Vec<String>>,
+    /// While a program has the terminal.
+    lent: Option<Arc<Bridge>>,
+    /// Notices that wait until the program stops drawing.
+    for_later: Vec<String>,
     /// The node of each call that has been shown and has not ended.
     open_calls: HashMap<CallId, String>,
 }
@@ -64,13 +69,12 @@ impl Terminal {
     }
 
     /// What was typed, in lower case. It is empty if the work was stopped first.
-    fn prompt(&self, text: &str, stop: &Stop) -> Option<String> {
+    pub(crate) fn prompt(&self, text: &str, stop: &Stop) -> Option<String> {
         let (stdin, stderr) = (io::stdin(), io::stderr());
         if self.questions == Questions::Refuse || !(stdin.is_terminal() || stderr.is_terminal()) {
             return None;
         }
-        let (keys, mut screen) =
-            (this_or_the_terminal(stdin.as_fd())?, this_or_the_terminal(stderr.as_fd())?);
+        let (keys, screen) = (this_or_the_terminal(stdin.as_fd())?, this_or_the_terminal(stderr.as_fd())?);
         let _asking = loop {
             match self.asking.try_lock() {
                 Ok(turn) => break turn,
@@ -79,13 +83,13 @@ impl Terminal {
             }
         };
         self.screen().held_back = Some(Vec::new());
-        let line = write!(screen, "{text}").ok().and_then(|()| read_line(&keys, stop));
-        // What was typed beyond this answer must not answer the next question unseen.
-        let _ = tcflush(&keys, QueueSelector::IFlush);
-        if line.is_none() {
-            let _ = writeln!(screen);
-        }
-        self.screen().held_back.take().into_iter().flatten().for_each(|line| output::aside(&line));
+        let lent = self.screen().lent.clone();
+        let line = match lent {
+            Some(bridge) => bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).ok().flatten(),
+            None => converse(&keys, &screen, text, false, stop),
+        };
+        let mut screen = self.screen();
+        screen.held_back.take().into_iter().flatten().for_each(|line| screen.show(line));
         Some(line.unwrap_or_default().trim().to_lowercase())
     }
 
@@ -135,15 +139,55 @@ impl User for Terminal {
             event if self.progress == Progress::EveryCall => screen.describe(event),
             _ => None,
         };
-        match (line, &mut screen.held_back) {
-            (Some(line), Some(held_back)) => held_back.push(line),
-            (Some(line), None) => output::aside(&line),
-            (None, _) => {}
+        line.into_iter().for_each(|line| screen.show(line));
+    }
+
+    fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn AsFd + '_>>> {
+        let (stdin, stdout) = (io::stdin(), io::stdout());
+        let is_in_background = || tcgetpgrp(&stdin).is_ok_and(|group| group != rustix::process::getpgrp());
+        if !(stdin.is_terminal() && stdout.is_terminal() && io::stderr().is_terminal()) || is_in_background()
+        {
+            return Ok(None);
         }
+        let (keys, screen) = (stdin.as_fd().try_clone_to_owned()?, stdout.as_fd().try_clone_to_owned()?);
+        let loan = Loan::begin(keys.into(), screen.into(), mask.cloned())?;
+        self.screen().lent = Some(loan.bridge.clone());
+        Ok(Some(Box::new(Lent { loan, _then: CatchUp(self) })))
+    }
+}
+
+struct Lent<'a> {
+    loan: Loan,
+    /// Declared last, so that it prints once the terminal is the user's again.
+    _then: CatchUp<'a>,
+}
+
+impl AsFd for Lent<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.loan.as_fd()
+    }
+}
+
+struct CatchUp<'a>(&'a Terminal);
+
+impl Drop for CatchUp<'_> {
+    fn drop(&mut self) {
+        let mut screen = self.0.screen();
+        screen.lent = None;
+        std::mem::take(&mut screen.for_later).into_iter().for_each(|line| screen.show(line));
     }
 }
 
 impl Screen {
+    fn show(&mut self, line: String) {
+        match (&mut self.held_back, &self.lent) {
+            (Some(held_back), _) => held_back.push(line),
+            (None, Some(bridge)) if bridge.is_drawn_on() => self.for_later.push(line),
+            (None, Some(_)) => output::aside(&format!("{}\r", line.replace('\n', "\r\n"))),
+            (None, None) => output::aside(&line),
+        }
+    }
+
     fn describe(&mut self, event: &Event) -> Option<String> {
         let stderr = io::stderr();
         let line = |node: &str, word: &str, colour: Colour, rest: &str| {
@@ -188,29 +232,6 @@ impl Screen {
             _ => None,
         }
     }
-}
-
-fn this_or_the_terminal(stream: BorrowedFd) -> Option<File> {
-    if stream.is_terminal() {
-        stream.try_clone_to_owned().ok().map(File::from)
-    } else {
-        File::options().read(true).write(true).open("/dev/tty").ok()
-    }
-}
-
-fn read_line(mut keys: &File, stop: &Stop) -> Option<String> {
-    let (mut line, mut byte) = (Vec::new(), [0]);
-    while stop.reason().is_none() {
-        if poll(&mut [PollFd::new(keys, PollFlags::IN)], Timespec::try_from(PATIENCE).ok().as_ref()) == Ok(1)
-        {
-            keys.read_exact(&mut byte).ok()?;
-            match byte {
-                [b'\n' | b'\r'] => return Some(String::from_utf8_lossy(&line).into_owned()),
-                _ => line.extend(byte),
-            }
-        }
-    }
-    None
 }
 
 /// The first signal ends the work and lets hobble record that. A second one ends hobble.

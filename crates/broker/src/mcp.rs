@@ -1,0 +1,130 @@
+//! MCP servers that a CLI starts. Each runs in a sandbox of its own, which ends when the CLI lets go of it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::thread;
+
+use hobble_guard::Action;
+use hobble_journal::{Event, Origin};
+use hobble_policy::Masked;
+use hobble_sandbox::Command;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+
+use crate::plans::{self, Layout};
+use crate::session::start_covered;
+use crate::shell::BASH;
+use crate::{BrokerError, Reach, RelayCall, RelayReply, Scope, Scratch, Session};
+
+const MARK: &str = "hobble-mcp-server";
+
+/// A server that speaks on its standard input and output, as a CLI's settings describe it.
+pub struct McpServer {
+    pub name: String,
+    /// A line of bash.
+    pub command: String,
+    pub variables: BTreeMap<String, String>,
+    /// A repository's server is judged as a command and reaches what commands do. Only one of the user's
+    /// own gets what hobble's settings hold under its name.
+    pub is_the_users: bool,
+}
+
+impl McpServer {
+    /// What the CLI is told to start instead.
+    pub fn stand_in(&self) -> (&'static str, [&str; 2]) {
+        ("/bin/sh", [MARK, &self.name])
+    }
+
+    pub fn is_started_by(&self, call: &RelayCall) -> bool {
+        call.args == self.stand_in().1
+    }
+}
+
+impl Session<'_> {
+    /// Returns when the server ends, or `caller` closes.
+    pub fn serve_mcp(&self, server: &McpServer, call: RelayCall, caller: BorrowedFd) -> RelayReply {
+        let exit = self.run_server(server, &call, caller).unwrap_or_else(|error| {
+            let text = format!("the MCP server `{}` did not start: {error}", server.name);
+            let [_, _, mut stderr] = call.stdio;
+            let _ = (self.notice(&text), writeln!(stderr, "{text}"));
+            1
+        });
+        RelayReply { exit: exit as u8, leave: None }
+    }
+
+    fn run_server(
+        &self,
+        server: &McpServer,
+        call: &RelayCall,
+        caller: BorrowedFd,
+    ) -> Result<i32, BrokerError> {
+        let (machine, cwd, tool) = (self.machine(), self.workspace(), format!("MCP server {}", server.name));
+        let mut terms = self.site.terms();
+        let mut env = server.variables.clone();
+        let (action, reach) = if server.is_the_users {
+            let own = machine.settings.mcp(&server.name);
+            let read = own.read.iter().map(|folder| folder.absolute(&machine.places)).collect();
+            env.extend(own.variables);
+            terms.given.clear();
+            (Action::Inert { tool: &tool }, Reach { hosts: own.hosts, read, ..Reach::default() })
+        } else {
+            (Action::Shell { text: &server.command, cwd }, Reach::default())
+        };
+        let scope = Scope {
+            reach: reach.checked(machine, cwd, &terms)?,
+            read_only: self.scope.read_only,
+            ..Scope::new(None, &self.scope.workspace)
+        };
+        let begun = self.begin(self.admit(self.judge(Origin::Runtime, &action, cwd)?)?)?;
+        let scratch = Scratch::new(&machine.places)?;
+        let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
+            let (triggers, limits) = (&self.site.triggers, terms.limits);
+            let layout =
+                Layout { machine, scope: &scope, triggers, covers, granted: &[], shown: &[], limits };
+            Ok(plans::work(&layout, scratch.tmp()))
+        })?;
+        let command = Command {
+            program: BASH.to_owned(),
+            args: ["--norc", "-c", &server.command].map(str::to_owned).to_vec(),
+            cwd: cwd.to_owned(),
+            env: plans::work_variables(machine, cwd, &terms).into_iter().chain(env).collect(),
+        };
+
+        let ((stdin, mut feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let [requests, replies, log] = &call.stdio;
+        let mut requests = requests.try_clone()?;
+        thread::Builder::new().spawn(move || io::copy(&mut requests, &mut feed))?;
+        for (mut from, mut to) in [(output, replies.try_clone()?), (errors, log.try_clone()?)] {
+            thread::Builder::new().spawn(move || io::copy(&mut from, &mut to))?;
+        }
+        let working = self.site.triggers.begin(&[], &self.has_company);
+        let process = sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
+        drop((stdin, stdout, stderr));
+        let mut watched =
+            [PollFd::new(&process, PollFlags::IN), PollFd::from_borrowed_fd(caller, PollFlags::RDHUP)];
+        retry_on_intr(|| poll(&mut watched, None)).map_err(io::Error::from)?;
+        process.kill();
+        let (exit, traffic) = (process.wait().ok().map(|ended| ended.code), sandbox.take_traffic());
+        drop(sandbox);
+        working.finish(false)?.iter().try_for_each(|remark| self.notice(remark))?;
+
+        if !traffic.refused.is_empty() {
+            let (name, hosts) = (&server.name, Vec::from_iter(traffic.refused.iter().cloned()).join(", "));
+            let way = match server.is_the_users {
+                true => format!("`hosts` under [mcp.{name}] in hobble's settings"),
+                false => "`hobble allow host`".to_owned(),
+            };
+            self.notice(&format!("the MCP server `{name}` was refused {hosts}; {way} allows a host"))?;
+        }
+        let mask = |host: &String| self.masker().mask(host);
+        self.broker.record(Event::CallFinished {
+            call: begun.call(),
+            exit,
+            hosts: traffic.reached.iter().map(mask).collect(),
+            refused_hosts: traffic.refused.iter().map(mask).collect(),
+            output: Masked::default(),
+        })?;
+        Ok(exit.unwrap_or(1))
+    }
+}

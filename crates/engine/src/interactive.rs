@@ -1,0 +1,38 @@
+//! The user's own interactive CLI, as a run.
+
+use std::path::Path;
+
+use hobble_agents::{AgentError, Interactive};
+use hobble_broker::{Broker, BrokerError, Machine, Scope, Session, Stop, User};
+use hobble_journal::{RunId, Task};
+use hobble_workspace::Workspace;
+
+use crate::EngineError;
+use crate::prepare::find_workspace;
+
+const INTERRUPTED: i32 = 130;
+
+/// Gives the run, and how the CLI ended. An error means that it never started.
+pub fn interactive<C: Interactive>(
+    machine: &Machine,
+    user: &dyn User,
+    directory: &Path,
+    stop: &Stop,
+    find: impl FnOnce(&Workspace) -> Result<C, AgentError>,
+) -> Result<(RunId, Result<i32, EngineError>), EngineError> {
+    let workspace = find_workspace(machine, directory)?;
+    let cli = find(&workspace)?;
+    let mut scope = Scope::new(None, &workspace);
+    cli.widen(&mut scope);
+    let task = Task::Interactive { cli: C::NAME.to_owned() };
+    let broker = Broker::begin(machine, user, directory, vec![workspace], |_| task)?;
+    broker.announce_hidden_files()?;
+    let session = Session::open(&broker, scope, stop).map_err(AgentError::from);
+    let exit = match session.and_then(|mut session| cli.attend(&mut session, directory)) {
+        Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
+        exit => exit,
+    };
+    let id = broker.journal().id().clone();
+    broker.end(matches!(exit, Ok(0)))?;
+    Ok((id, exit.map_err(Into::into)))
+}

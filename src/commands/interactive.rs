@@ -1,0 +1,83 @@
+//! `hobble claude` and `hobble codex`.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use hobble_agents::{AgentError, Interactive};
+use hobble_broker::{Machine, Stop};
+use hobble_engine::{Catalog, changes_of, interactive};
+use hobble_policy::{Level, Remembered};
+use hobble_workspace::Workspace;
+
+use super::{Context, TermsArgs};
+use crate::output::{Colour, aside};
+use crate::report;
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "hobble's own options come first. All from the first other word on, or after `--`, is the CLI's."
+)]
+pub(crate) struct Args {
+    /// What to do when an action needs your yes
+    #[arg(long, value_enum, default_value_t)]
+    questions: Questions,
+    #[command(flatten)]
+    terms: TermsArgs,
+    /// For the CLI
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<String>,
+}
+
+pub(super) fn run<C: Interactive>(
+    args: &Args,
+    find: impl FnOnce(&Machine, &Workspace, &[String], &Stop) -> Result<C, AgentError>,
+) -> Result<ExitCode> {
+    let context = Context::on(&args.terms)?;
+    let Context { machine, directory } = &context;
+    let (terminal, stop) = (Terminal::new(args.questions, Progress::NoticesOnly), stop_on_signals()?);
+    choose_level(&context, &terminal, &stop)?;
+    let (id, exit) = interactive(machine, &terminal, directory, &stop, |workspace| {
+        find(machine, workspace, &args.args, &stop)
+    })?;
+
+    let run = Catalog::open(&machine.places)?.read(&id)?;
+    let changes = changes_of(&machine.places, &run)?;
+    changes.iter().flat_map(|change| report::describe(&run, change)).for_each(|line| aside(&line));
+    let next = match changes.is_empty() {
+        true => format!("No file changed (run {id}). `hobble audit` lists each call."),
+        false => format!(
+            "`hobble diff` shows it, `hobble undo` takes it back, and `hobble history` lists each turn (run {id})."
+        ),
+    };
+    aside(&Colour::Dim.on(&io::stderr(), &next));
+    Ok((exit? as u8).into())
+}
+
+/// Once for each project.
+fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) -> Result<()> {
+    let (machine, workspace) = (&context.machine, context.workspace()?);
+    let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
+    if !is_attended || machine.terms(Some(workspace.root()))?.level_is_chosen {
+        return Ok(());
+    }
+    let levels = || (1..).zip(Level::ALL);
+    let lines: String =
+        levels().map(|(n, level)| format!("  {n} {level:<9}  {}\n", level.meaning())).collect();
+    let mut text = format!("How closely shall hobble watch the agent in this project?\n{lines}");
+    while let Some(line) = terminal.prompt(&format!("{text}Level [1]: "), stop) {
+        anyhow::ensure!(stop.reason().is_none(), "stopped before a level was chosen");
+        let named =
+            levels().find(|(n, level)| line.is_empty() || [n.to_string(), level.to_string()].contains(&line));
+        if let Some((_, level)) = named {
+            Remembered::change(&machine.places, |remembered| {
+                remembered.choose_level(workspace.root(), level)
+            })?;
+            aside(&format!("The level is {level}. `hobble level` changes it."));
+            break;
+        }
+        text = "Type 1, 2 or 3, or just Enter.\n".to_owned();
+    }
+    Ok(())
+}

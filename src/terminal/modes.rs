@@ -1,0 +1,137 @@
+//! What a program has switched on in the user's terminal, so that hobble can switch it off and on again.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
+
+/// Cursor keys, wrapping, the cursor, the mouse, focus, pasting, synchronised output and reports.
+const SWITCHES: [u16; 17] =
+    [1, 7, 9, 25, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048, ALTERNATE_SCREEN];
+const ON_AT_FIRST: [u16; 2] = [7, 25];
+const ALTERNATE_SCREEN: u16 = 1049;
+const MAX_KEYBOARD_DEPTH: usize = 16;
+const MAX_HELD_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Watch {
+    parser: Parser<DefaultCharAccumulator>,
+    pub(super) modes: Modes,
+    /// The start of a sequence or a character.
+    unfinished: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Modes {
+    /// Those that are not as they were at first.
+    switched: BTreeMap<u16, bool>,
+    /// The stack of the kitty keyboard protocol.
+    keyboard: Vec<u16>,
+    other_keys: u16,
+    is_between_sequences: bool,
+}
+
+impl Watch {
+    /// What can be shown now. It never ends inside a sequence, which would swallow hobble's own words.
+    pub(super) fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut whole = Vec::with_capacity(bytes.len());
+        for &byte in bytes {
+            self.modes.is_between_sequences = self.unfinished.is_empty() && byte.is_ascii() && byte != 0x1b;
+            self.unfinished.push(byte);
+            self.parser.advance(&mut self.modes, byte);
+            if self.modes.is_between_sequences {
+                whole.append(&mut self.unfinished);
+            } else if self.unfinished.len() > MAX_HELD_BYTES {
+                (self.parser, self.unfinished) = Default::default();
+            }
+        }
+        whole
+    }
+}
+
+impl Modes {
+    pub(super) fn on_alternate_screen(&self) -> bool {
+        self.switched.contains_key(&ALTERNATE_SCREEN)
+    }
+
+    /// Each screen has a keyboard stack of its own, so that is undone first and redone last.
+    pub(super) fn undo(&self) -> String {
+        let mut text = "\x1b[<u".repeat(self.keyboard.len());
+        if self.other_keys != 0 {
+            text += "\x1b[>4m";
+        }
+        self.switched.iter().for_each(|(mode, on)| switch(&mut text, *mode, !on));
+        text
+    }
+
+    pub(super) fn redo(&self) -> String {
+        let mut text = String::new();
+        self.switched.iter().for_each(|(mode, on)| switch(&mut text, *mode, *on));
+        text.extend(self.keyboard.iter().map(|flags| format!("\x1b[>{flags}u")));
+        if self.other_keys != 0 {
+            let _ = write!(text, "\x1b[>4;{}m", self.other_keys);
+        }
+        text
+    }
+}
+
+fn switch(text: &mut String, mode: u16, on: bool) {
+    let _ = write!(text, "\x1b[?{mode}{}", if on { 'h' } else { 'l' });
+}
+
+impl Perform for Modes {
+    fn print(&mut self, _: char) {
+        self.is_between_sequences = true;
+    }
+
+    fn osc_dispatch(&mut self, _: &[&[u8]], ends_with_bell: bool) {
+        self.is_between_sequences = ends_with_bell;
+    }
+
+    fn esc_dispatch(&mut self, _: &[u8], _: bool, _: u8) {
+        self.is_between_sequences = true;
+    }
+
+    fn csi_dispatch(&mut self, params: &Params, marks: &[u8], _: bool, action: u8) {
+        self.is_between_sequences = true;
+        let numbers: Vec<u16> = params.iter().flatten().copied().collect();
+        match (marks, action, numbers.as_slice()) {
+            (b"?", b'h' | b'l', modes) => {
+                for mode in modes.iter().filter(|mode| SWITCHES.contains(mode)) {
+                    let on = action == b'h';
+                    match on == ON_AT_FIRST.contains(mode) {
+                        true => self.switched.remove(mode),
+                        false => self.switched.insert(*mode, on),
+                    };
+                }
+            }
+            (b">", b'u', [flags]) if self.keyboard.len() < MAX_KEYBOARD_DEPTH => self.keyboard.push(*flags),
+            (b"<", b'u', [count]) => {
+                self.keyboard.truncate(self.keyboard.len().saturating_sub((*count).max(1).into()))
+            }
+            (b">", b'm', [4, level @ ..]) => self.other_keys = level.first().copied().unwrap_or_default(),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_still_switched_is_undone() {
+        let mut watch = Watch::default();
+        watch.pass(b"\x1b[?25l\x1b[?2004;1004h\x1b[>1u\x1b[>5u\x1b[<u\x1b[?1004l\x1b[>4;2m");
+        assert_eq!(watch.modes.undo(), "\x1b[<u\x1b[>4m\x1b[?25h\x1b[?2004l");
+        assert_eq!(watch.modes.redo(), "\x1b[?25l\x1b[?2004h\x1b[>1u\x1b[>4;2m");
+    }
+
+    #[test]
+    fn an_unfinished_sequence_or_character_waits() {
+        let mut watch = Watch::default();
+        assert_eq!(watch.pass(b"a\r\n\x1b]0;ti\ntle"), b"a\r\n");
+        assert_eq!(watch.pass(b"\x1b\\\xc3"), b"\x1b]0;ti\ntle\x1b\\");
+        assert_eq!(watch.pass(b"\xa9\x1b[3"), "é".as_bytes());
+    }
+}
