@@ -18,7 +18,9 @@ What can be allowed ahead:
   install            installing what the project declares             (one project only)
   push               pushing any but the default branch, without force (one project only)
   env-file FILE      commands may read this development env file       (one project only)
-  variable NAME      commands get this variable                        (one project only)")]
+  variable NAME      commands get this variable                        (one project only)
+  publish PORT       your browser reaches this port of the sandbox     (one project only)
+  connect PORT       commands reach this port of your machine          (one project only)")]
 pub(crate) struct Args {
     /// What to allow, such as `host example.com` [default: list what is allowed]
     grant: Vec<String>,

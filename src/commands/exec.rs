@@ -46,12 +46,12 @@ pub(super) fn run(args: Args, Context { machine, directory }: &Context) -> Resul
     let text = args.text.map_or_else(|| shlex::try_join(args.program.iter().map(String::as_str)), Ok)?;
     let reach = Reach { hosts: args.hosts, read: args.read, write: args.write };
     let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
+    let terminal = Terminal::new(args.questions, Progress::NoticesOnly);
     let streams = Streams {
-        stdin: Some(Box::new(io::stdin())),
+        stdin: Some(Box::new(terminal.input())),
         stderr: Some(&mut stderr),
         ..Streams::merged(&mut stdout)
     };
-    let terminal = Terminal::new(args.questions, Progress::NoticesOnly);
     match hobble_engine::exec(machine, &terminal, &text, directory, reach, streams, &stop_on_signals()?) {
         Ok(exit) => Ok((exit as u8).into()),
         Err(EngineError::Broker(BrokerError::Refused(reason))) => {

@@ -63,6 +63,12 @@ struct TermsArgs {
     /// Say yes ahead, for this run: install, push, 'host NAME' and the like (see `hobble allow --help`)
     #[arg(long, value_name = "GRANT")]
     allow: Vec<Grant>,
+    /// Let your browser reach a server in the sandbox, at localhost:PORT
+    #[arg(long, value_name = "PORT", value_parser = |port: &str| format!("publish {port}").parse::<Grant>())]
+    publish: Vec<Grant>,
+    /// Let commands reach a service on this machine, at localhost:PORT
+    #[arg(long, value_name = "PORT", value_parser = |port: &str| format!("connect {port}").parse::<Grant>())]
+    connect: Vec<Grant>,
     /// balanced, careful or read-only
     #[arg(long)]
     level: Option<Level>,
@@ -119,10 +125,10 @@ impl Context {
         Ok(Self { machine, directory })
     }
 
-    fn on(TermsArgs { allow, level, offline, limit }: &TermsArgs) -> Result<Self> {
+    fn on(TermsArgs { allow, publish, connect, level, offline, limit }: &TermsArgs) -> Result<Self> {
         let mut context = Self::load()?;
         context.machine.options = RunOptions {
-            allow: allow.clone(),
+            allow: [&allow[..], publish, connect].concat(),
             level: *level,
             offline: *offline,
             limits: limit.iter().copied().rfold(Limits::default(), Limits::or),

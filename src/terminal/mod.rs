@@ -1,5 +1,6 @@
 //! The user at a terminal: progress, and questions.
 
+mod input;
 mod keys;
 mod loan;
 mod modes;
@@ -12,12 +13,13 @@ use std::thread;
 
 use hobble_broker::{Question, Stop, StopReason, User};
 use hobble_journal::{Answer, CallId, Event, Origin, Record};
-use hobble_policy::{Masker, Outcome, printable, printable_line};
+use hobble_policy::{Extent, Masker, Outcome, printable, printable_line};
 use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::output::{self, Colour, excerpt, labelled};
+use input::Input;
 use keys::{PATIENCE, converse, this_or_the_terminal};
 use loan::{Bridge, Loan};
 
@@ -42,7 +44,7 @@ pub(crate) struct Terminal {
     questions: Questions,
     progress: Progress,
     /// Held while a question is on the screen.
-    asking: Mutex<()>,
+    asking: Arc<Mutex<()>>,
     screen: Mutex<Screen>,
 }
 
@@ -60,7 +62,11 @@ struct Screen {
 
 impl Terminal {
     pub(crate) fn new(questions: Questions, progress: Progress) -> Self {
-        Self { questions, progress, asking: Mutex::default(), screen: Mutex::default() }
+        Self { questions, progress, asking: Arc::default(), screen: Mutex::default() }
+    }
+
+    pub(crate) fn input(&self) -> Input {
+        Input(self.asking.clone())
     }
 
     /// `None` if there is no terminal.
@@ -114,16 +120,23 @@ impl User for Terminal {
         if let more @ 1.. = action.lines().count().saturating_sub(MAX_QUESTION_LINES) {
             text += &format!("    and {}\n", output::counted(more, "more line"));
         }
-        if !question.offer.is_empty() {
+        let may_last = question.is_for_once && !question.offer.is_empty();
+        let may_spread = may_last && question.offer.iter().all(|grant| grant.fits(Extent::Everywhere));
+        if may_last {
             let grants: Vec<String> = question.offer.iter().map(|grant| format!("`{grant}`")).collect();
             text += &format!(
                 "  Type `always` to allow {} in this project from now on.\n",
                 printable_line(&grants.join(" and "))
             );
         }
-        match self.prompt(&format!("{text}Allow it, this once? [y/N] "), stop).as_deref() {
+        if may_spread {
+            text += "  Type `everywhere` to allow it in every project.\n";
+        }
+        let extent = if question.is_for_once { "this once" } else { "in this project from now on" };
+        match self.prompt(&format!("{text}Allow it, {extent}? [y/N] "), stop).as_deref() {
             Some("y" | "yes") => Answer::Yes,
             Some("a" | "always") if !question.offer.is_empty() => Answer::Always,
+            Some("everywhere") if may_spread => Answer::Everywhere,
             Some(_) => Answer::No,
             None => Answer::NobodyToAsk,
         }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
 use hobble_policy::{Grant, Level, Masked, Masker, Terms};
+use hobble_sandbox::Published;
 use hobble_workspace::{PointId, Saved, Workspace};
 
 use crate::site::Site;
@@ -33,11 +34,14 @@ pub struct Question<'a> {
     pub action: &'a Masked,
     /// What [`Answer::Always`] would remember for this project. With none, that is no answer.
     pub offer: &'a [Grant],
+    /// Otherwise a plain yes remembers the offer too.
+    pub is_for_once: bool,
 }
 
 pub struct Broker<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) user: &'a dyn User,
+    pub(crate) published: Published,
     journal: Journal,
     masker: Masker,
     sites: Vec<Site>,
@@ -67,7 +71,15 @@ impl<'a> Broker<'a> {
             site.terms = machine.terms(Some(site.workspace.root()))?.into();
         }
         let journal = Journal::create(&Runs::new(&machine.places))?;
-        let broker = Self { machine, user, journal, masker, sites, calls: AtomicU64::new(0) };
+        let broker = Self {
+            machine,
+            user,
+            published: Published::default(),
+            journal,
+            masker,
+            sites,
+            calls: AtomicU64::new(0),
+        };
         broker.record(Event::RunStarted {
             hobble: env!("CARGO_PKG_VERSION").to_owned(),
             directory: directory.to_owned(),

@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use hobble_journal::JournalError;
-use hobble_policy::{InvalidGrant, Masked, NoHome, SettingsError};
+use hobble_policy::{Grant, InvalidGrant, Masked, NoHome, SettingsError};
 use hobble_sandbox::SandboxError;
 use hobble_workspace::{StoreError, WorkspaceError};
 
@@ -19,6 +19,8 @@ pub enum BrokerError {
     Ticket,
     #[error("{} cannot be opened to commands: {why}", path.display())]
     Folder { path: PathBuf, why: String },
+    #[error("`{grant}` cannot be opened: {cause}\nhint: stop what uses that port, or choose another")]
+    Port { grant: Grant, cause: io::Error },
     #[error("{0}")]
     Machine(&'static str),
     #[error(transparent)]

@@ -14,6 +14,7 @@ mod facts;
 mod files;
 mod machine;
 mod mcp;
+mod network;
 mod output;
 mod plans;
 mod relay;

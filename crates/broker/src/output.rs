@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
 use crate::BrokerError;
+use crate::network::Online;
 
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_LATE_OUTPUT_BYTES: usize = 1 << 20;
@@ -104,12 +105,14 @@ impl<'m> Pump<'m> {
         streams: &mut Streams,
         last_words: &mut Vec<u8>,
         limits: &Limits,
-    ) -> io::Result<Option<Limit>> {
-        let (mut caller, began, mut printed, mut hit) = (streams.caller, Instant::now(), 0, None);
+        online: Online,
+    ) -> Result<Option<Limit>, BrokerError> {
+        let (mut caller, mut began, mut printed, mut hit) = (streams.caller, Instant::now(), 0, None);
         loop {
             let mut watched: Vec<PollFd> =
                 self.pipes.iter().map(|p| PollFd::new(&p.reader, PollFlags::IN)).collect();
             watched.push(PollFd::new(process, PollFlags::IN));
+            watched.push(PollFd::from_borrowed_fd(online.waiting(), PollFlags::IN));
             watched.extend(caller.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::RDHUP)));
             let left = limits.time().saturating_sub(began.elapsed());
             if hit.is_none() && (left.is_zero() || printed > limits.output()) {
@@ -117,10 +120,10 @@ impl<'m> Pump<'m> {
                 process.kill();
             }
             let left = Timespec::try_from(left).ok().filter(|_| hit.is_none());
-            retry_on_intr(|| poll(&mut watched, left.as_ref()))?;
+            retry_on_intr(|| poll(&mut watched, left.as_ref())).map_err(io::Error::from)?;
             let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
             let readable: Vec<bool> = ready.by_ref().take(self.pipes.len()).collect();
-            let (exited, abandoned) = (ready.next() == Some(true), ready.next() == Some(true));
+            let [exited, asking, abandoned] = [(); 3].map(|()| ready.next() == Some(true));
             if abandoned {
                 process.kill();
                 caller = None;
@@ -128,7 +131,11 @@ impl<'m> Pump<'m> {
             let mut open = Vec::new();
             for (mut pipe, readable) in self.pipes.drain(..).zip(readable) {
                 // After the exit, this one read takes all that the shell wrote.
-                let waiting = if readable || exited { ioctl_fionread(&pipe.reader)? } else { 0 };
+                let waiting = if readable || exited {
+                    ioctl_fionread(&pipe.reader).map_err(io::Error::from)?
+                } else {
+                    0
+                };
                 let mut bytes = Vec::new();
                 (&pipe.reader).take(waiting).read_to_end(&mut bytes)?;
                 printed += waiting;
@@ -148,6 +155,12 @@ impl<'m> Pump<'m> {
             self.pipes = open;
             if exited {
                 return Ok(hit);
+            }
+            // Nothing that the command prints can cover the question, and its clock stands still.
+            if asking && !abandoned {
+                let asked = Instant::now();
+                online.answer()?;
+                began += asked.elapsed();
             }
         }
     }

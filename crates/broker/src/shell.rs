@@ -116,19 +116,8 @@ impl Session<'_> {
         let mut last_words = Vec::new();
         let finished = self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
         let traffic = sandbox.take_traffic();
-        for host in &traffic.refused {
-            let name = host.strip_suffix(":443").or(host.strip_suffix(":80")).unwrap_or(host);
-            let hint = match self.policy.terms.offline {
-                true => "This run is offline.".to_owned(),
-                false => {
-                    format!("The user can allow it with `hobble allow host {}`.", self.masker().mask(name))
-                }
-            };
-            let _ = writeln!(
-                streams.errors(),
-                "hobble: the sandbox refused {}. {hint}",
-                &*self.masker().mask(host)
-            );
+        if let Some(refusals) = self.refusals(&traffic) {
+            let _ = writeln!(streams.errors(), "hobble: {refusals}");
         }
         let mask = |text: &String| self.masker().mask(text);
         self.broker.record(Event::CallFinished {
@@ -169,11 +158,12 @@ impl Session<'_> {
         let (mut pump, [stdout, stderr]) = Pump::new(self.masker(), streams.stderr.is_some())?;
         let stdio = streams.terminal.map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |fd| [fd; 3]);
         let fds = [&stdio[..], &[text.as_fd(), directory.as_fd()]].concat();
+        let online = self.go_online(sandbox, begun.call(), &call.text)?;
         let working = self.site.triggers.begin(begun.verdict().access(), &self.has_company);
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
         let limits = &self.policy.terms.limits;
-        let hit = pump.until_exit(&process, streams, last_words, limits)?;
+        let hit = pump.until_exit(&process, streams, last_words, limits, online)?;
         let ended = process.wait()?;
         let exit = ended.code;
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| limits.report(limit)));

@@ -3,7 +3,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
+use hobble_journal::Answer;
 use hobble_policy::{Extent, Grant, Remembered, Terms};
 use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
 
@@ -17,6 +19,7 @@ pub(crate) struct Site {
     pub(crate) triggers: Triggers,
     pub(crate) not_held: Mutex<Vec<PathBuf>>,
     pub(crate) terms: Mutex<Terms>,
+    remembered_at: Mutex<Option<(SystemTime, u64)>>,
     /// For the workspace, and each other folder that a sandbox has been shown.
     watches: Mutex<BTreeMap<PathBuf, SecretWatch>>,
     pub(crate) secret_at_start: Vec<PathBuf>,
@@ -33,6 +36,7 @@ impl Site {
             triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
             not_held: Mutex::default(),
             terms: Mutex::default(),
+            remembered_at: remembered_at(machine).into(),
             watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),
             known_secret: Mutex::new(secrets.hidden.iter().cloned().collect()),
             secret_at_start: secrets.hidden,
@@ -94,16 +98,44 @@ impl Site {
         self.terms().grants().filter_map(file).collect()
     }
 
-    pub(crate) fn remember(&self, machine: &Machine, grants: &[Grant]) -> Result<(), BrokerError> {
+    /// With the grants that the user has given or taken back since the run began.
+    pub(crate) fn latest_terms(&self, machine: &Machine) -> Terms {
+        let mut read_at = self.remembered_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = remembered_at(machine);
+        if *read_at != now
+            && let Ok(latest) = machine.terms(Some(self.workspace.root()))
+        {
+            (self.terms.lock().unwrap_or_else(PoisonError::into_inner).given, *read_at) = (latest.given, now);
+        }
+        self.terms()
+    }
+
+    pub(crate) fn remember(
+        &self,
+        machine: &Machine,
+        grants: &[Grant],
+        answer: Answer,
+    ) -> Result<(), BrokerError> {
+        let project = (answer != Answer::Everywhere).then(|| self.workspace.root());
         Remembered::change(&machine.places, |remembered| {
-            grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), Some(self.workspace.root())))
+            grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), project))
         })??;
-        let mut terms = self.terms.lock().unwrap_or_else(PoisonError::into_inner);
-        terms.give(grants.to_vec(), Extent::Project, "hobble allow");
+        let extent = if project.is_some() { Extent::Project } else { Extent::Everywhere };
+        self.terms.lock().unwrap_or_else(PoisonError::into_inner).give(
+            grants.to_vec(),
+            extent,
+            "hobble allow",
+        );
         Ok(())
     }
 
     pub(crate) fn not_held(&self) -> Vec<PathBuf> {
         self.not_held.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
+}
+
+/// Changes whenever the file of standing grants does.
+fn remembered_at(machine: &Machine) -> Option<(SystemTime, u64)> {
+    let metadata = machine.places.remembered_file().metadata().ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
 }

@@ -50,7 +50,7 @@ impl Session<'_> {
 
     /// Step 1.
     pub(crate) fn judge(&self, origin: Origin, action: &Action, cwd: &Path) -> Result<Judged, BrokerError> {
-        let mut policy = Policy { terms: self.site.terms(), ..self.policy.clone() };
+        let mut policy = Policy { terms: self.site.latest_terms(self.machine()), ..self.policy.clone() };
         // These are for the model, and not for the CLI's own git or the hooks that a company's policy gives it.
         if origin == Origin::Runtime {
             policy.tools = ToolLimit::default();
@@ -99,7 +99,9 @@ impl Session<'_> {
             }
             Outcome::Deny => "Refused by hobble",
             Outcome::Confirm => match self.ask(&judged)? {
-                Answer::Yes | Answer::Always | Answer::Ahead => return Ok(Admitted(judged)),
+                Answer::Yes | Answer::Always | Answer::Everywhere | Answer::Ahead => {
+                    return Ok(Admitted(judged));
+                }
                 Answer::No => "The user said no",
                 Answer::NobodyToAsk => {
                     "Refused, as it needs the user's yes and there is no terminal to ask on"
@@ -120,15 +122,23 @@ impl Session<'_> {
             [&explanation.what, &explanation.target, &explanation.undo].map(|t| masker.mask(t));
         let can_stand = verdict.offer().iter().all(|grant| grant.fits(Extent::Project));
         let offer = if can_stand { verdict.offer() } else { &[] };
-        let question = Question { node: self.scope.node.as_deref(), what, target, undo, action, offer };
+        let question = Question {
+            node: self.scope.node.as_deref(),
+            what,
+            target,
+            undo,
+            action,
+            offer,
+            is_for_once: true,
+        };
         let answer = self.stop.with_clock_paused(|| self.broker.user.ask(&question, self.stop));
         match answer {
             Answer::No | Answer::NobodyToAsk => self.record_answer(*call, answer, &[], &[])?,
             Answer::Yes | Answer::Ahead => {
                 self.record_answer(*call, answer, verdict.given(), verdict.access())?
             }
-            Answer::Always => {
-                self.site.remember(self.machine(), offer)?;
+            Answer::Always | Answer::Everywhere => {
+                self.site.remember(self.machine(), offer, answer)?;
                 self.record_answer(*call, answer, &[verdict.given(), offer].concat(), verdict.access())?;
             }
         }

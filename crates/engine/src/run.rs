@@ -68,6 +68,8 @@ pub struct Call {
     pub reason: Masked,
     pub answer: Option<Answer>,
     pub granted: Vec<Masked>,
+    /// What came up once it had started, with each answer.
+    pub asked: Vec<(Masked, Answer)>,
     pub state: CallState,
     /// The restore point saved just before it.
     pub point: Option<String>,
@@ -173,6 +175,7 @@ impl Run {
                     reason,
                     answer: None,
                     granted: Vec::new(),
+                    asked: Vec::new(),
                     state: CallState::NotRun,
                     point: None,
                     exit: None,
@@ -185,6 +188,9 @@ impl Run {
             Event::CallAnswered { call, answer, granted } => {
                 let call = self.calls.get_mut(&call)?;
                 (call.answer, call.granted) = (Some(answer), granted);
+            }
+            Event::CallAsked { call, about, answer } => {
+                self.calls.get_mut(&call)?.asked.push((about, answer))
             }
             Event::CallRefused { call, reason } => {
                 let call = self.calls.get_mut(&call)?;

@@ -64,6 +64,12 @@ pub enum Event {
     CallStarted {
         call: CallId,
     },
+    /// A question that came up once it had started, such as about a host.
+    CallAsked {
+        call: CallId,
+        about: Masked,
+        answer: Answer,
+    },
     CallFinished {
         call: CallId,
         /// `None` if it was cut short.
@@ -147,6 +153,8 @@ pub enum Answer {
     Yes,
     /// Yes, and remember it.
     Always,
+    /// Yes, and remember it for every project.
+    Everywhere,
     /// A standing grant answered.
     Ahead,
     No,

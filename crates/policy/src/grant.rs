@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::DOCKER_PORTS;
 use crate::{HostRule, InvalidHost};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,6 +26,10 @@ pub enum Grant {
     /// Relative to the workspace.
     EnvFile(PathBuf),
     Variable(String),
+    /// A port of the sandbox, on the machine's loopback.
+    Publish(u16),
+    /// A port of the machine's loopback, in the sandbox.
+    Connect(u16),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -39,7 +44,7 @@ pub enum Extent {
 pub enum InvalidGrant {
     #[error(
         "`{0}` cannot be allowed ahead\nhint: what can is `host NAME`, `read DIR`, `mcp SERVER/TOOL`, `install`, \
-         `push`, `env-file FILE` and `variable NAME`. Deployments, databases, Docker, force pushes and other \
+         `push`, `env-file FILE`, `variable NAME`, `publish PORT` and `connect PORT`. Deployments, databases, Docker, force pushes and other \
          secrets are asked about each time"
     )]
     Never(String),
@@ -55,6 +60,7 @@ pub enum InvalidGrant {
 
 /// Variables that hold an agent's login or switch it to metered billing.
 const LOGIN_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_API_KEY"];
+const DOCKERS: &str = "that is Docker's port, and whoever reaches it owns the machine";
 const LIVE_WORDS: [&str; 5] = ["live", "prd", "prod", "production", "staging"];
 
 impl Grant {
@@ -62,6 +68,7 @@ impl Grant {
         match self {
             Self::Host(_) | Self::Read(_) | Self::Mcp(_) => true,
             Self::Install | Self::Push | Self::EnvFile(_) | Self::Variable(_) => extent != Extent::Everywhere,
+            Self::Publish(_) | Self::Connect(_) => extent != Extent::Everywhere,
             Self::AddPackages => extent == Extent::Run,
         }
     }
@@ -84,7 +91,17 @@ impl FromStr for Grant {
         Ok(match (kind, value) {
             ("install", "") => Self::Install,
             ("push", "") => Self::Push,
-            ("host", _) => Self::Host(value.parse()?),
+            ("host", _) => {
+                let rule: HostRule = value.parse()?;
+                require(!rule.is_dockers(), DOCKERS)?;
+                Self::Host(rule)
+            }
+            ("publish" | "connect", _) => {
+                let port = value.parse().unwrap_or_default();
+                require(port > 0, "name one port, from 1 to 65535")?;
+                require(!DOCKER_PORTS.contains(&port), DOCKERS)?;
+                if kind == "publish" { Self::Publish(port) } else { Self::Connect(port) }
+            }
             ("read", _) => {
                 require(
                     path.is_absolute() || path.starts_with("~"),
@@ -132,6 +149,8 @@ impl fmt::Display for Grant {
             Self::Install | Self::AddPackages => f.write_str("install"),
             Self::Push => f.write_str("push"),
             Self::EnvFile(file) => write!(f, "env-file {}", file.display()),
+            Self::Publish(port) => write!(f, "publish {port}"),
+            Self::Connect(port) => write!(f, "connect {port}"),
             Self::Variable(name) => write!(f, "variable {name}"),
         }
     }
@@ -188,6 +207,9 @@ mod tests {
             "push main",
             "install left-pad",
             "host *",
+            "host localhost:2375",
+            "connect 2376",
+            "publish 0",
             "mcp docs/*",
             "mcp docs",
             "env-file .env.production",

@@ -4,6 +4,9 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+/// Whoever reaches one is root on that machine.
+pub(crate) const DOCKER_PORTS: [u16; 2] = [2375, 2376];
+
 /// A host that the user allows: `example.com`, `*.example.com` or an address, each with an optional port.
 /// Without one it means ports 80 and 443.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -34,6 +37,15 @@ impl HostRule {
     /// Whether the user named one exact service, which may then lie on this machine or its network.
     pub fn may_be_private(&self) -> bool {
         !self.subdomains && (self.port.is_some() || self.name.parse::<IpAddr>().is_ok())
+    }
+
+    /// The ports on which it allows `host`.
+    pub fn ports_of(&self, host: &str) -> impl Iterator<Item = u16> {
+        self.port.into_iter().chain([80, 443]).filter(move |port| self.allows(host, *port))
+    }
+
+    pub fn is_dockers(&self) -> bool {
+        self.port.is_some_and(|port| DOCKER_PORTS.contains(&port))
     }
 
     pub fn name(&self) -> &str {

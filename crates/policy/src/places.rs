@@ -41,7 +41,7 @@ impl Places {
         self.config.join("config.toml")
     }
 
-    pub(crate) fn remembered_file(&self) -> PathBuf {
+    pub fn remembered_file(&self) -> PathBuf {
         self.config.join("remembered.toml")
     }
 

@@ -16,5 +16,5 @@ pub use helper::{HELPER_NAME, run_helper};
 pub use plan::{Content, Mount, Plan, QUARANTINED, Use};
 pub use process::Process;
 pub use protocol::{Command, Ended};
-pub use proxy::{Traffic, Upstream};
+pub use proxy::{HostQuestions, Proxy, Published, RESOLV_CONF, Traffic, Upstream, Wanted};
 pub use supervisor::{InnerNetwork, KillSwitch, Sandbox, SandboxError};

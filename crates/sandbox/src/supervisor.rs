@@ -149,6 +149,10 @@ impl Sandbox {
         self.socket.take()
     }
 
+    pub fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
     /// The hosts asked for since the last call.
     pub fn take_traffic(&self) -> Traffic {
         self.proxy.take_traffic()

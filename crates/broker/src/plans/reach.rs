@@ -34,6 +34,8 @@ impl Reach {
                 _ => {}
             }
         }
+        // The same check as for a grant, for hosts that came as a flag or in a list.
+        self.hosts.iter().try_for_each(|host| format!("host {host}").parse::<Grant>().map(drop))?;
         if terms.offline {
             self.hosts.clear();
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Grant, Terms};
-use hobble_sandbox::{Content, Mount, Plan, Use};
+use hobble_sandbox::{Content, Mount, Plan, RESOLV_CONF, Use};
 
 use super::{Layout, git, system};
 use crate::Machine;
@@ -39,6 +39,7 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     let home = &machine.places.home;
     let mut mounts = system::programs();
     mounts.push(Mount::new("/etc/hosts", Content::File("127.0.0.1 localhost\n::1 localhost\n".to_owned())));
+    mounts.push(Mount::new("/etc/resolv.conf", Content::File(RESOLV_CONF.to_owned())));
     if home.parent().is_some() {
         mounts.push(Mount::new(home, Content::Memory(Use::Anything)));
     }

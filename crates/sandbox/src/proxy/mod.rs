@@ -1,21 +1,30 @@
-//! The only way out of a sandbox. Its listener lives in the sandbox's network namespace, which has no
-//! other route, and hobble accepts on it from outside.
+//! The only way out of a sandbox. Its listeners live in the sandbox's network namespace, which has no
+//! other route, and hobble accepts on them from outside.
 
+mod acceptor;
+mod carry;
+mod names;
+mod permits;
+mod ports;
 mod request;
 mod route;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use hobble_policy::HostRule;
 
-use request::Request;
+use crate::InnerNetwork;
+use acceptor::Acceptor;
+pub use names::RESOLV_CONF;
+use permits::Permits;
+pub use permits::{HostQuestions, Wanted};
+pub use ports::Published;
+use request::{Form, Request};
 pub use route::Upstream;
 
-const MAX_CONNECTIONS: usize = 256;
 const MAX_HOSTS_NOTED: usize = 100;
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
@@ -24,16 +33,21 @@ const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 pub struct Traffic {
     pub reached: BTreeSet<String>,
     pub refused: BTreeSet<String>,
+    /// The rules that would have allowed what was refused.
+    pub missing_rules: BTreeSet<String>,
 }
 
-pub(crate) struct Proxy {
-    listener: Arc<TcpListener>,
+pub struct Proxy {
     url: String,
     gate: Arc<Gate>,
+    inner: OnceLock<Arc<InnerNetwork>>,
+    /// Those that lead in or out, or that could not be made to.
+    ports: Mutex<BTreeSet<u16>>,
 }
 
 struct Gate {
-    rules: Vec<HostRule>,
+    acceptor: Acceptor,
+    permits: Arc<Permits>,
     upstream: Option<Upstream>,
     traffic: Mutex<Traffic>,
 }
@@ -45,24 +59,58 @@ impl Proxy {
         upstream: Option<Upstream>,
     ) -> io::Result<Self> {
         let url = format!("http://{}", listener.local_addr()?);
-        let gate = Arc::new(Gate { rules, upstream, traffic: Mutex::default() });
-        let proxy = Self { listener: Arc::new(listener), url, gate: gate.clone() };
-        let listener = proxy.listener.clone();
-        thread::Builder::new().spawn(move || {
-            while let Ok((client, _)) = listener.accept() {
-                // Each connection holds the gate, so its count is theirs.
-                if Arc::strong_count(&gate) < MAX_CONNECTIONS {
-                    let gate = gate.clone();
-                    let _ = thread::Builder::new().spawn(move || gate.serve(client));
-                }
-            }
+        let permits = Arc::new(Permits::new(rules));
+        let gate =
+            Arc::new(Gate { acceptor: Acceptor::start()?, permits, upstream, traffic: Mutex::default() });
+        let proxy = Self { url, gate: gate.clone(), inner: OnceLock::new(), ports: Mutex::default() };
+        proxy.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
+            Ok(request) => gate.carry(client, &request),
+            Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
         })?;
         Ok(proxy)
     }
 
+    /// For as long as the sandbox lasts.
+    pub fn allow(&self, rule: &HostRule) {
+        self.gate.permits.allow(rule);
+    }
+
+    /// While these are held, a connection to an unknown host waits for an answer. Otherwise it is refused.
+    pub fn questions(&self) -> io::Result<HostQuestions> {
+        HostQuestions::open(self.gate.permits.clone())
+    }
+
+    /// Starts the name server of [`RESOLV_CONF`], the first time. Without it, names only fail to resolve.
+    pub fn serve_names(&self, inner: InnerNetwork) {
+        self.inner.get_or_init(|| {
+            let _ = names::serve(&self.gate, inner.clone());
+            inner.into()
+        });
+    }
+
+    /// Makes `port` inside lead to the machine's own. Each port is tried once, after [`Self::serve_names`].
+    pub fn connect(&self, port: u16) -> io::Result<()> {
+        self.with_new_port(port, |inner| ports::connect(&self.gate, inner, port))
+    }
+
+    /// The same, the other way round.
+    pub fn publish(&self, port: u16, published: &Published) -> io::Result<()> {
+        self.with_new_port(port, |inner| published.add(port, inner))
+    }
+
+    fn with_new_port(
+        &self,
+        port: u16,
+        open: impl FnOnce(&Arc<InnerNetwork>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut ports = self.ports.lock().unwrap_or_else(PoisonError::into_inner);
+        if ports.insert(port) { open(self.inner.get().ok_or(io::ErrorKind::Unsupported)?) } else { Ok(()) }
+    }
+
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
         // Loopback means the sandbox's own, unless the user has allowed a service on the machine's.
-        let is_own = |name: &&str| !self.gate.rules.iter().any(|rule| rule.name() == *name);
+        let rules = self.gate.permits.rules();
+        let is_own = |name: &&str| !rules.iter().any(|rule| rule.name() == *name);
         let direct = LOOPBACK_NAMES.into_iter().filter(is_own).collect::<Vec<_>>().join(",");
         [("http_proxy", &self.url), ("https_proxy", &self.url), ("no_proxy", &direct)]
             .into_iter()
@@ -80,33 +128,43 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        // Fails the pending `accept`, which ends its thread.
-        let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
+        self.gate.acceptor.close();
     }
 }
 
 impl Gate {
-    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
-        let request = match Request::read(&mut client) {
-            Ok(request) => request,
-            Err(error) => return turn_away(client, "400 Bad Request", &error.to_string()),
+    fn carry(&self, client: TcpStream, request: &Request) -> io::Result<()> {
+        let (client, target) = (Arc::new(client), &request.target);
+        let connected =
+            route::connect(target, self.upstream.as_ref(), |wanted| self.permits.admit(wanted, &client));
+        let status = if let Err(route::Error::Refused(wanted)) = &connected {
+            self.note(|traffic| &mut traffic.refused, target.to_string());
+            self.note(|traffic| &mut traffic.missing_rules, wanted.rule());
+            "403 Forbidden"
+        } else {
+            self.note(|traffic| &mut traffic.reached, target.to_string());
+            "502 Bad Gateway"
         };
-        let target = request.authority();
-        let connected = route::connect(&request, &self.rules, self.upstream.as_ref());
-        let refused = connected.as_ref().is_err_and(route::Error::is_refusal);
-        let mut traffic = self.traffic();
-        let noted = if refused { &mut traffic.refused } else { &mut traffic.reached };
-        if noted.len() < MAX_HOSTS_NOTED {
-            noted.insert(target.clone());
+        let mut server = match connected {
+            Ok(server) => server,
+            // Such a client may speak anything.
+            Err(_) if request.form == Form::Unannounced => return Ok(()),
+            Err(error) => return turn_away(&client, status, &format!("{target}: {error}")),
+        };
+        match &request.form {
+            Form::Plain { head } => server.write_all(head)?,
+            Form::Tunnel => (&*client).write_all(b"HTTP/1.1 200 OK\r\n\r\n")?,
+            Form::Unannounced => {}
         }
-        drop(traffic);
-        match connected {
-            Ok(server) => splice(client, server, &request),
-            Err(error) => turn_away(
-                client,
-                if refused { "403 Forbidden" } else { "502 Bad Gateway" },
-                &format!("{target}: {error}"),
-            ),
+        server.write_all(&request.rest)?;
+        carry::both_ways(&client, &server)
+    }
+
+    fn note(&self, list: impl FnOnce(&mut Traffic) -> &mut BTreeSet<String>, entry: String) {
+        let mut traffic = self.traffic();
+        let list = list(&mut traffic);
+        if list.len() < MAX_HOSTS_NOTED {
+            list.insert(entry);
         }
     }
 
@@ -115,27 +173,8 @@ impl Gate {
     }
 }
 
-fn turn_away(mut client: TcpStream, status: &str, reason: &str) -> io::Result<()> {
+fn turn_away(mut client: &TcpStream, status: &str, reason: &str) -> io::Result<()> {
     let body = format!("hobble: {reason}\n");
     let head = format!("HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}", body.len());
     client.write_all(format!("{head}\r\nconnection: close\r\n\r\n{body}").as_bytes())
-}
-
-fn splice(mut client: TcpStream, mut server: TcpStream, request: &Request) -> io::Result<()> {
-    client.set_nodelay(true)?;
-    server.set_nodelay(true)?;
-    match request.head_for_server() {
-        Some(head) => server.write_all(&head)?,
-        None => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?,
-    }
-    server.write_all(&request.rest)?;
-    let one_way = |mut from: &TcpStream, mut to: &TcpStream| {
-        let how = if io::copy(&mut from, &mut to).is_ok() { Shutdown::Write } else { Shutdown::Both };
-        let _ = to.shutdown(how);
-    };
-    thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, || one_way(&client, &server))?;
-        one_way(&server, &client);
-        Ok(())
-    })
 }

@@ -1,28 +1,56 @@
 //! A client's first request, which names the one host that its connection will reach.
 
+use std::fmt;
 use std::io::{self, Read};
+use std::net::IpAddr;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HOST_BYTES: usize = 253;
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Request {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target {
     pub(super) host: String,
     pub(super) port: u16,
-    /// `None` for a `CONNECT`.
-    plain: Option<Plain>,
+}
+
+impl Target {
+    /// If the host is one, and no name.
+    pub(super) fn address(&self) -> Option<IpAddr> {
+        self.host.parse().ok()
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Request {
+    pub(super) target: Target,
+    pub(super) form: Form,
     /// What the client sent after the head.
     pub(super) rest: Vec<u8>,
 }
 
 #[derive(Debug, PartialEq)]
-struct Plain {
-    method: String,
-    path: String,
-    headers: Vec<u8>,
+pub(super) enum Form {
+    Tunnel,
+    /// With the head for the server itself.
+    Plain {
+        head: Vec<u8>,
+    },
+    /// The client takes the proxy for the server.
+    Unannounced,
 }
 
 impl Request {
+    pub(super) fn unannounced(target: Target) -> Self {
+        Self { target, form: Form::Unannounced, rest: Vec::new() }
+    }
+
     pub(super) fn read(client: &mut impl Read) -> io::Result<Self> {
         let mut bytes = Vec::new();
         let mut chunk = [0; 8192];
@@ -46,7 +74,7 @@ impl Request {
         let (method, target) = (head.method?, head.path?);
         if method == "CONNECT" {
             let (host, port) = host_and_port(target)?;
-            return Some(Self { host, port: port?, plain: None, rest });
+            return Some(Self { target: Target { host, port: port? }, form: Form::Tunnel, rest });
         }
         let address = target.strip_prefix("http://")?;
         let (authority, path) = address.split_at(address.find('/').unwrap_or(address.len()));
@@ -60,19 +88,8 @@ impl Request {
             }
         }
         let path = if path.is_empty() { "/" } else { path };
-        let plain = Plain { method: method.into(), path: path.into(), headers };
-        Some(Self { host, port: port.unwrap_or(80), plain: Some(plain), rest })
-    }
-
-    /// The head for the server itself. A tunnel has none.
-    pub(super) fn head_for_server(&self) -> Option<Vec<u8>> {
-        let Plain { method, path, headers } = self.plain.as_ref()?;
-        Some([format!("{method} {path} HTTP/1.1\r\n").as_bytes(), headers, b"\r\n"].concat())
-    }
-
-    pub(super) fn authority(&self) -> String {
-        let Self { host, port, .. } = self;
-        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+        let head = [format!("{method} {path} HTTP/1.1\r\n").as_bytes(), &headers, b"\r\n"].concat();
+        Some(Self { target: Target { host, port: port.unwrap_or(80) }, form: Form::Plain { head }, rest })
     }
 }
 
@@ -105,16 +122,16 @@ mod tests {
         );
         let request = request.unwrap();
         assert_eq!(
-            (request.host.as_str(), request.port, request.rest.as_slice()),
-            ("example.com", 81, &b"z"[..])
+            (request.target.to_string().as_str(), request.rest.as_slice()),
+            ("example.com:81", &b"z"[..])
         );
-        let head = String::from_utf8(request.head_for_server().unwrap()).unwrap();
-        assert_eq!(head, "PUT /x HTTP/1.1\r\nHost: example.com:81\r\nConnection: close\r\nA: b\r\n\r\n");
+        let head = "PUT /x HTTP/1.1\r\nHost: example.com:81\r\nConnection: close\r\nA: b\r\n\r\n".into();
+        assert_eq!(request.form, Form::Plain { head });
     }
 
     #[test]
     fn a_target_that_is_no_plain_host_is_refused() {
-        assert_eq!(read("CONNECT [::1]:443 HTTP/1.1\r\n\r\n").unwrap().host, "::1");
+        assert_eq!(read("CONNECT [::1]:443 HTTP/1.1\r\n\r\n").unwrap().target.host, "::1");
         for target in ["example.com", "a@example.com:443", "a.example.org#.example.com:443", ":443", "[x]:1"]
         {
             assert!(read(&format!("CONNECT {target} HTTP/1.1\r\n\r\n")).is_err(), "{target}");

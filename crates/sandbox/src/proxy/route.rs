@@ -6,46 +6,48 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hobble_policy::{Environment, HostRule};
+use hobble_policy::Environment;
 use percent_encoding::percent_decode_str;
 
-use super::request::{Request, host_and_port};
+use super::Wanted;
+use super::request::{Target, host_and_port};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_HEAD_BYTES: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("this host is not allowed")]
-    NotAllowed,
-    #[error("this name leads to a private address, which must be allowed as `name:port`")]
-    Private,
+    #[error("{}", if .0.private.is_some() { PRIVATE } else { "this host is not allowed" })]
+    Refused(Wanted),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-impl Error {
-    pub(super) fn is_refusal(&self) -> bool {
-        !matches!(self, Self::Io(_))
-    }
-}
+const PRIVATE: &str = "this leads to a private address, which must be allowed as `name:port`";
 
+/// No name is looked up before `admit` has let it through, since a lookup itself carries data out.
 pub(super) fn connect(
-    request: &Request,
-    rules: &[HostRule],
+    target: &Target,
     upstream: Option<&Upstream>,
+    admit: impl Fn(&Wanted) -> bool,
 ) -> Result<TcpStream, Error> {
-    let mut matching = rules.iter().filter(|rule| rule.allows(&request.host, request.port)).peekable();
-    matching.peek().ok_or(Error::NotAllowed)?;
-    if let Some(upstream) = upstream.filter(|upstream| upstream.serves(&request.host)) {
-        return Ok(upstream.tunnel(request)?);
+    let require = |private: Option<IpAddr>| {
+        let wanted = Wanted { target: target.clone(), private };
+        if admit(&wanted) { Ok(()) } else { Err(Error::Refused(wanted)) }
+    };
+    let known_private = target.address().filter(|address| is_private(*address));
+    require(known_private)?;
+    if let Some(upstream) = upstream.filter(|upstream| upstream.serves(&target.host)) {
+        return Ok(upstream.tunnel(target)?);
     }
     // Resolved once, so that the address that is checked is the one that is dialled.
-    let addresses: Vec<SocketAddr> = (request.host.as_str(), request.port).to_socket_addrs()?.collect();
-    if addresses.iter().any(|address| is_private(address.ip())) && !matching.any(HostRule::may_be_private) {
-        return Err(Error::Private);
-    }
-    Ok(dial(addresses)?)
+    let addresses: Vec<SocketAddr> = (target.host.as_str(), target.port).to_socket_addrs()?.collect();
+    let private: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).filter(|ip| is_private(*ip)).collect();
+    let Some(&first) = private.first() else { return Ok(dial(addresses)?) };
+    require(Some(first))?;
+    // A yes names one address, and stands for no other private one, apart from loopback in both families.
+    let is_named = |ip: IpAddr| ip == first || (ip.is_loopback() && first.is_loopback()) || !is_private(ip);
+    Ok(dial(addresses.into_iter().filter(|address| is_named(address.ip())))?)
 }
 
 fn dial(addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<TcpStream> {
@@ -116,9 +118,8 @@ impl Upstream {
 
     /// Plain requests are tunnelled too: handed the client's bytes, the upstream proxy would take a
     /// second request in them to any host.
-    fn tunnel(&self, request: &Request) -> io::Result<TcpStream> {
+    fn tunnel(&self, target: &Target) -> io::Result<TcpStream> {
         let mut stream = dial((self.host.as_str(), self.port).to_socket_addrs()?)?;
-        let target = request.authority();
         stream.write_all(
             format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization).as_bytes(),
         )?;

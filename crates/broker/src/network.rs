@@ -1,0 +1,134 @@
+//! A command's way out: standing hosts and ports, and a question for any other host.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use hobble_journal::{Answer, CallId, Event};
+use hobble_policy::{Extent, Given, Grant, Masked};
+use hobble_sandbox::{HostQuestions, Sandbox, Traffic, Wanted};
+
+use crate::{BrokerError, Question, Session};
+
+/// Held while one command runs.
+pub(crate) struct Online<'a> {
+    session: &'a Session<'a>,
+    sandbox: &'a Sandbox,
+    call: CallId,
+    action: Masked,
+    questions: HostQuestions,
+    asked: RefCell<BTreeSet<Wanted>>,
+}
+
+impl Session<'_> {
+    /// Brings `sandbox` up to date with the standing grants, and takes its questions for one command.
+    pub(crate) fn go_online<'s>(
+        &'s self,
+        sandbox: &'s Sandbox,
+        call: CallId,
+        text: &str,
+    ) -> Result<Online<'s>, BrokerError> {
+        let (terms, proxy) = (self.site.terms(), sandbox.proxy());
+        proxy.serve_names(sandbox.inner_network());
+        for Given { grant, extent, .. } in &terms.given {
+            let opened = match grant {
+                Grant::Host(rule) if !terms.offline && !rule.is_dockers() => {
+                    proxy.allow(rule);
+                    continue;
+                }
+                Grant::Connect(port) if !terms.offline => proxy.connect(*port),
+                Grant::Publish(port) if terms.grants().any(|other| *other == Grant::Connect(*port)) => {
+                    Err(std::io::Error::other("a port leads either in or out"))
+                }
+                Grant::Publish(port) => proxy.publish(*port, &self.broker.published),
+                _ => continue,
+            };
+            match opened.map_err(|cause| BrokerError::Port { grant: grant.clone(), cause }) {
+                Err(error) if *extent == Extent::Run => return Err(error),
+                // Another run in this project may hold the port, and that must not stop this one.
+                Err(error) => self.notice(&error.to_string())?,
+                Ok(()) => {}
+            }
+        }
+        let (action, questions) = (self.masker().mask(text), proxy.questions()?);
+        Ok(Online { session: self, sandbox, call, action, questions, asked: RefCell::default() })
+    }
+
+    /// Asks what has come up since `call` started, records the answer, and remembers it if it is to last.
+    pub(crate) fn ask_during(&self, call: CallId, question: &Question) -> Result<bool, BrokerError> {
+        let answer = self.stop.with_clock_paused(|| self.broker.user.ask(question, self.stop));
+        self.broker.record(Event::CallAsked { call, about: question.target.clone(), answer })?;
+        match answer {
+            Answer::No | Answer::NobodyToAsk => return Ok(false),
+            Answer::Yes | Answer::Ahead if question.is_for_once => {}
+            _ => self.site.remember(self.machine(), question.offer, answer)?,
+        }
+        Ok(true)
+    }
+
+    /// What to tell a command's reader about the hosts that it did not get.
+    pub(crate) fn refusals(&self, traffic: &Traffic) -> Option<Masked> {
+        let hosts = Vec::from_iter(traffic.refused.iter().map(String::as_str)).join(", ");
+        let grants = traffic.missing_rules.iter().filter_map(|rule| host_grant(rule));
+        let commands = Vec::from_iter(grants.map(|grant| format!("`hobble allow {grant}`"))).join(" and ");
+        let way = match (self.policy.terms.offline, commands.as_str()) {
+            (true, _) => " This run is offline.".to_owned(),
+            (_, "") => String::new(),
+            _ => format!(" The user can allow it with {commands}."),
+        };
+        (!hosts.is_empty()).then(|| self.masker().mask(&format!("the sandbox refused {hosts}.{way}")))
+    }
+}
+
+fn host_grant(rule: &str) -> Option<Grant> {
+    format!("host {rule}").parse().ok()
+}
+
+impl Online<'_> {
+    /// Readable while a connection waits for [`Self::answer`].
+    pub(crate) fn waiting(&self) -> BorrowedFd<'_> {
+        self.questions.as_fd()
+    }
+
+    pub(crate) fn answer(&self) -> Result<(), BrokerError> {
+        self.questions.answer_next(|wanted| {
+            let Self { session, call, action, .. } = self;
+            if session.policy.terms.offline {
+                return Ok(false);
+            }
+            if self.apply_standing_grant(wanted) {
+                return Ok(true);
+            }
+            if !self.asked.borrow_mut().insert(wanted.clone()) {
+                return Ok(false);
+            }
+            let offer = Vec::from_iter(host_grant(&wanted.rule()));
+            let what = match wanted.private {
+                Some(address) => {
+                    format!("A running command connects to {address}, on this machine or its network")
+                }
+                None if offer.iter().any(|grant| matches!(grant, Grant::Host(rule) if rule.may_be_private())) => {
+                    "A running command connects to a service that you have not allowed. If that is remembered, \
+                     it holds also where the name leads to this machine or its network".to_owned()
+                }
+                None => "A running command connects to a host that you have not allowed".to_owned(),
+            };
+            let undo = "What it sends there cannot be taken back";
+            let [what, target, undo] = [&what, &wanted.authority(), undo].map(|t| session.masker().mask(t));
+            let node = session.scope.node.as_deref();
+            let question = Question { node, what, target, undo, action, offer: &offer, is_for_once: true };
+            let is_allowed = session.ask_during(*call, &question)?;
+            Ok(self.apply_standing_grant(wanted) || is_allowed)
+        })
+    }
+
+    /// Whether there is one by now, from an answer here, another node or another terminal.
+    fn apply_standing_grant(&self, wanted: &Wanted) -> bool {
+        let terms = self.session.site.latest_terms(self.session.machine());
+        let standing = terms.grants().find_map(|grant| match grant {
+            Grant::Host(rule) if wanted.is_met_by(rule) && !rule.is_dockers() => Some(rule),
+            _ => None,
+        });
+        standing.inspect(|rule| self.sandbox.proxy().allow(rule)).is_some()
+    }
+}

@@ -1,0 +1,75 @@
+//! One thread that accepts on any number of listeners, and gives each connection a thread of its own.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+
+const MAX_CONNECTIONS: usize = 512;
+/// After a failed `accept`, which usually means that descriptors have run out.
+const BACK_OFF: Duration = Duration::from_millis(20);
+
+type Handler = Arc<dyn Fn(TcpStream) -> io::Result<()> + Send + Sync>;
+
+pub(super) struct Acceptor {
+    added: mpsc::Sender<(TcpListener, Handler)>,
+    bell: UnixStream,
+}
+
+impl Acceptor {
+    pub(super) fn start() -> io::Result<Self> {
+        let ((added, arrivals), (bell, rung)) = (mpsc::channel(), UnixStream::pair()?);
+        thread::Builder::new().spawn(move || accept(&arrivals, &rung))?;
+        Ok(Self { added, bell })
+    }
+
+    pub(super) fn add(
+        &self,
+        listener: TcpListener,
+        handler: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        self.added.send((listener, Arc::new(handler))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        (&self.bell).write_all(&[0])
+    }
+
+    /// Closes every listener. Dropping does so too.
+    pub(super) fn close(&self) {
+        let _ = self.bell.shutdown(Shutdown::Both);
+    }
+}
+
+fn accept(arrivals: &mpsc::Receiver<(TcpListener, Handler)>, mut rung: &UnixStream) -> io::Result<()> {
+    // Each connection holds `open`, so its count is theirs.
+    let (mut listeners, open) = (Vec::<(TcpListener, Handler)>::new(), Arc::new(()));
+    loop {
+        let mut watched: Vec<PollFd> = listeners.iter().map(|(l, _)| PollFd::new(l, PollFlags::IN)).collect();
+        watched.push(PollFd::new(rung, PollFlags::IN));
+        retry_on_intr(|| poll(&mut watched, None))?;
+        let ready: Vec<bool> = watched.iter().map(|fd| !fd.revents().is_empty()).collect();
+        for ((listener, handler), _) in listeners.iter().zip(&ready).filter(|(_, ready)| **ready) {
+            match listener.accept() {
+                Ok((client, _)) if Arc::strong_count(&open) <= MAX_CONNECTIONS => {
+                    let (handler, counted) = (handler.clone(), open.clone());
+                    let _ = thread::Builder::new().spawn(move || {
+                        let _counted = counted;
+                        client.set_nonblocking(false).and_then(|()| handler(client))
+                    });
+                }
+                Ok(_) => {}
+                Err(_) => thread::sleep(BACK_OFF),
+            }
+        }
+        if ready.last() == Some(&true) {
+            if rung.read(&mut [0; 64])? == 0 {
+                return Ok(());
+            }
+            listeners.extend(arrivals.try_iter());
+        }
+    }
+}

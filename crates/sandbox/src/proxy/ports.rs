@@ -1,0 +1,88 @@
+//! Single ports between the sandbox's loopback and the machine's, in either direction.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use super::acceptor::Acceptor;
+use super::{Gate, carry};
+use crate::InnerNetwork;
+
+const BACKLOG: i32 = 1024;
+
+fn loopback(port: u16) -> [SocketAddr; 2] {
+    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+}
+
+/// A machine need not have IPv6.
+fn listen_on_loopback(
+    port: u16,
+    listen: impl Fn(SocketAddr) -> io::Result<TcpListener>,
+) -> io::Result<impl Iterator<Item = TcpListener>> {
+    let [v4, v6] = loopback(port);
+    Ok([listen(v4)?].into_iter().chain(listen(v6).ok()))
+}
+
+pub(super) fn listen_inside(inner: &InnerNetwork, at: SocketAddr) -> io::Result<TcpListener> {
+    let socket = inner.tcp_socket(at.is_ipv6())?;
+    rustix::net::bind(&socket, &at)?;
+    rustix::net::listen(&socket, BACKLOG)?;
+    Ok(socket.into())
+}
+
+fn dial_inside(inner: &InnerNetwork, at: SocketAddr) -> io::Result<TcpStream> {
+    let socket = inner.tcp_socket(at.is_ipv6())?;
+    rustix::net::connect(&socket, &at)?;
+    Ok(socket.into())
+}
+
+/// Makes `port` inside lead to the same port on the machine.
+pub(super) fn connect(gate: &Arc<Gate>, inner: &InnerNetwork, port: u16) -> io::Result<()> {
+    listen_on_loopback(port, |at| listen_inside(inner, at))?.try_for_each(|listener| {
+        let noting = gate.clone();
+        gate.acceptor.add(listener, move |client| {
+            noting.note(|traffic| &mut traffic.reached, format!("localhost:{port}"));
+            carry::both_ways(&client, &TcpStream::connect(&loopback(port)[..])?)
+        })
+    })
+}
+
+type Sandboxes = Arc<Mutex<Vec<Weak<InnerNetwork>>>>;
+
+/// Ports on the machine's loopback that lead into sandboxes. Several may share one: a visitor gets the
+/// newest in which something listens.
+#[derive(Default)]
+pub struct Published(Mutex<BTreeMap<u16, (Acceptor, Sandboxes)>>);
+
+impl Published {
+    pub(super) fn add(&self, port: u16, inner: &Arc<InnerNetwork>) -> io::Result<()> {
+        let mut ports = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, sandboxes) = match ports.entry(port) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(publish(port)?),
+        };
+        let mut sandboxes = sandboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        sandboxes.retain(|sandbox| sandbox.strong_count() > 0);
+        sandboxes.push(Arc::downgrade(inner));
+        Ok(())
+    }
+}
+
+fn publish(port: u16) -> io::Result<(Acceptor, Sandboxes)> {
+    let (acceptor, sandboxes) = (Acceptor::start()?, Sandboxes::default());
+    for listener in listen_on_loopback(port, TcpListener::bind)? {
+        let sandboxes = sandboxes.clone();
+        acceptor.add(listener, move |visitor| {
+            let sandboxes = sandboxes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let server = sandboxes
+                .iter()
+                .rev()
+                .filter_map(Weak::upgrade)
+                .find_map(|inner| loopback(port).into_iter().find_map(|at| dial_inside(&inner, at).ok()));
+            carry::both_ways(&visitor, &server.ok_or(io::ErrorKind::ConnectionRefused)?)
+        })?;
+    }
+    Ok((acceptor, sandboxes))
+}

@@ -1,0 +1,95 @@
+//! A host that is not allowed yet, answered on a terminal.
+
+use serde_json::json;
+
+use crate::kit::{HOBBLE, Site, Terminal, World, as_every_user, as_normal_user, read, write};
+
+/// A site with a name, and that name with its port.
+fn named_site() -> (Site, String) {
+    write("/etc/hosts", "127.0.0.1 localhost app.example.com\n");
+    let site = Site::start();
+    let host = format!("app.example.com:{}", site.port());
+    (site, host)
+}
+
+fn on_terminal(world: &World, script: &str, flags: &[&str]) -> Terminal {
+    write("probe.sh", script);
+    Terminal::open(world.command(HOBBLE, &[&["exec"], flags, &["--", "bash", "probe.sh"]].concat()))
+}
+
+#[test]
+fn parallel_connections_share_a_question_and_its_yes_ends_with_the_command() {
+    as_every_user(|world| {
+        let (site, host) = named_site();
+        write("fetch.sh", format!("for n in 1 2 3; do curl -s http://{host} & done; wait"));
+        write(
+            "/home/graph.yaml",
+            "nodes: [{id: a, run: sh fetch.sh, success_check: {verify: {command: sh fetch.sh >again}}}]",
+        );
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["run", "/home/graph.yaml"]));
+        let question = terminal.answer("y");
+        assert!(question.contains(&host) && question.contains("`everywhere`"), "{question}");
+        // Only now has the name been looked up.
+        assert!(terminal.answer("y").contains("127.0.0.1, on this machine or its network"));
+        assert!(terminal.answer("n").contains("you have not allowed"));
+        assert_eq!((terminal.exit_code(), site.visits()), (Some(0), 3));
+        let (first, second) = (world.call("fetch.sh"), world.call(">again"));
+        assert_eq!((&first["asked"][0], &first["hosts"]), (&json!([host, "yes"]), &json!([host])));
+        assert_eq!((&second["asked"], &second["refused_hosts"]), (&json!([[host, "no"]]), &json!([host])));
+    });
+}
+
+#[test]
+fn a_no_is_not_asked_again_and_offline_asks_nothing() {
+    as_normal_user(|world| {
+        let (site, host) = named_site();
+        let script = format!("curl -s http://{host}; curl -s http://{host}");
+        let mut terminal = on_terminal(world, &script, &[]);
+        terminal.answer("");
+        assert!(!terminal.until(&format!("hobble allow host {host}")).contains("[y/N]"));
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert!(!on_terminal(world, &script, &["--offline"]).until("is offline").contains("[y/N]"));
+        assert_eq!(site.visits(), 0);
+    });
+}
+
+#[test]
+fn an_answer_is_remembered_for_the_project_or_everywhere() {
+    as_normal_user(|world| {
+        let (site, host) = named_site();
+        let elsewhere = format!("mkdir -p ../other; cd ../other; {HOBBLE} exec -- curl -sf http://{host}");
+        for (answer, elsewhere_exits) in [("always", 22), ("everywhere", 0)] {
+            let mut terminal = on_terminal(world, &format!("curl -sf http://{host}"), &[]);
+            terminal.answer(answer);
+            assert_eq!(terminal.exit_code(), Some(0));
+            world.hobble(&["exec", "--", "bash", "probe.sh"]).succeeds();
+            world.outside(&elsewhere).exits(elsewhere_exits);
+            world.hobble(&["allow", "--remove", "host", &host]).succeeds();
+        }
+        assert_eq!(site.visits(), 5);
+    });
+}
+
+#[test]
+fn a_host_allowed_during_a_command_is_reached_even_by_a_client_that_ignores_the_proxy() {
+    as_normal_user(|world| {
+        write("/etc/hosts", "127.0.0.1 localhost app.example.com\n");
+        let certificate = crate::kit::serve_tls(&["app.example.com"], |_| {
+            hobble_scripted_model::Response::Json(200, json!("welcome"))
+        });
+        write("/home/company.pem", certificate);
+        world.set("NODE_EXTRA_CA_CERTS", "/home/company.pem");
+        world.outside("mkfifo gate").succeeds();
+        write(
+            "get.js",
+            "fetch('https://app.example.com').then(r => r.text()).then(console.log, () => console.log('shut'))",
+        );
+        let script = "unset NODE_USE_ENV_PROXY; /home/kit/node get.js >before; echo waiting; read <gate; /home/kit/node get.js >after";
+        let mut terminal = on_terminal(world, script, &["--questions", "refuse", "--read", "/home/kit/node"]);
+        terminal.until("waiting");
+        world.hobble(&["allow", "host", "app.example.com:443"]).succeeds();
+        write("gate", "\n");
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert_eq!(["before", "after"].map(|name| read(name).unwrap()), ["shut\n", "\"welcome\"\n"]);
+    });
+}
