@@ -3,39 +3,44 @@ use std::path::PathBuf;
 
 use hobble_broker::BrokerError;
 
+use crate::cli::Cli;
+
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
     #[error(
-        "claude was not found {place}\nhint: install Claude Code, or set `command` under [runtimes.claude] in {}",
+        "{cli} was not found {place}\nhint: install {}, or set `command` under [runtimes.{cli}] in {}",
+        cli.product,
         config.display()
     )]
-    Missing { place: String, config: PathBuf },
+    Missing { cli: &'static Cli, place: String, config: PathBuf },
     #[error(
-        "claude at {} lies in the workspace, where an agent could change it\n\
+        "{cli} at {} lies in the workspace, where an agent could change it\n\
          hint: install it outside the project",
-        .0.display()
+        path.display()
     )]
-    InWorkspace(PathBuf),
+    InWorkspace { cli: &'static Cli, path: PathBuf },
     #[error(
-        "claude is not logged in\nhint: run `claude auth login`. To pay by API key instead, set \
-         `billing = \"api\"` under [runtimes.claude] in {}",
-        .0.display()
-    )]
-    LoggedOut(PathBuf),
-    #[error(
-        "claude would use `{method}` instead of your subscription\n\
-         hint: to allow that, set `billing = \"api\"` under [runtimes.claude] in {}",
+        "{cli} is not logged in\nhint: run `{}`. To pay by API key instead, set \
+         `billing = \"api\"` under [runtimes.{cli}] in {}",
+        cli.log_in,
         config.display()
     )]
-    Metered { method: String, config: PathBuf },
+    LoggedOut { cli: &'static Cli, config: PathBuf },
     #[error(
-        "claude at {} failed its version proof, so hobble cannot contain it: {problem}\n\
-         hint: update Claude Code; version {} is known to pass",
-        program.display(),
-        crate::claude::TESTED_VERSION
+        "{cli} would use `{method}` instead of your subscription\n\
+         hint: to allow that, set `billing = \"api\"` under [runtimes.{cli}] in {}",
+        config.display()
     )]
-    Unproved { program: PathBuf, problem: String },
-    #[error("claude failed: {0}")]
+    Metered { cli: &'static Cli, method: String, config: PathBuf },
+    #[error(
+        "{cli} at {} failed its version proof, so hobble cannot contain it: {problem}\n\
+         hint: update {}; version {} is known to pass",
+        program.display(),
+        cli.product,
+        cli.tested_version
+    )]
+    Unproved { cli: &'static Cli, program: PathBuf, problem: String },
+    #[error("{0}")]
     Failed(String),
     #[error("{}:{line}: {problem}", file.display())]
     Script { file: PathBuf, line: usize, problem: String },

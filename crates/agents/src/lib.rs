@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod claude;
+mod cli;
 mod error;
 mod replay;
 mod tools;

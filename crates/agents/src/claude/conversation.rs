@@ -1,22 +1,18 @@
 //! One prompt, from the CLI's start to its result.
 
-use std::io::{self, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, BufReader, PipeReader, PipeWriter, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, Scope};
 
 use hobble_broker::{AgentSandbox, BrokerError, Session};
-use hobble_sandbox::Process;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
+use super::CLAUDE;
 use super::hooks::Hooks;
 use super::protocol::{self, Message, Outcome};
+use crate::cli::{first_words, wait_briefly};
 use crate::{AgentError, Work};
-
-/// For the CLI to finish saving a refreshed login after its result.
-const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
-const MAX_STDERR_BYTES: u64 = 4000;
 
 struct Conversation<'a> {
     hooks: Hooks<'a>,
@@ -49,9 +45,9 @@ pub(super) fn hold(
     let reply = match (outcome, session.stop().reason()) {
         (Ok(Some(Outcome { is_error: false, result, .. })), _) => Ok(result.unwrap_or_default()),
         (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
-        (Ok(Some(failure)), None) => Err(AgentError::Failed(describe(failure, &sandbox.refused_hosts()))),
-        (Ok(None), None) => Err(AgentError::Failed(format!("it ended with no result. {}", complaint.trim()))),
-        (Err(error), None) => Err(AgentError::Failed(error.to_string())),
+        (Ok(Some(failure)), None) => Err(describe(failure, &sandbox.refused_hosts())),
+        (Ok(None), None) => Err(CLAUDE.failed(format!("it ended with no result. {}", complaint.trim()))),
+        (Err(error), None) => Err(CLAUDE.failed(error)),
     };
     Work { reply, cost_usd }
 }
@@ -92,26 +88,8 @@ impl Conversation<'_> {
     }
 }
 
-pub(super) fn first_words(mut stream: impl Read) -> String {
-    let mut bytes = Vec::new();
-    let _ = stream.by_ref().take(MAX_STDERR_BYTES).read_to_end(&mut bytes);
-    let _ = io::copy(&mut stream, &mut io::sink());
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-fn wait_briefly(process: &Process) {
-    let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&GRACE));
-}
-
-fn describe(failure: Outcome, refused_hosts: &[String]) -> String {
+fn describe(failure: Outcome, refused_hosts: &[String]) -> AgentError {
     let errors = failure.errors.filter(|errors| !errors.is_empty()).map(|errors| errors.join(" / "));
     let text = errors.or(failure.result).unwrap_or_else(|| "it gave no reason".to_owned());
-    match (refused_hosts, failure.api_error_status) {
-        ([], Some(401)) => format!("{text}\nhint: run `claude auth login`"),
-        ([], _) => text,
-        (hosts, _) => format!(
-            "{text}\nhint: its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.claude]",
-            hosts.join(", ")
-        ),
-    }
+    CLAUDE.explain(&text, failure.api_error_status == Some(401), refused_hosts)
 }

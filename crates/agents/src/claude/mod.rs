@@ -2,10 +2,8 @@
 
 mod conversation;
 mod hooks;
-mod instructions;
 mod locate;
 mod login;
-mod managed;
 mod proof;
 mod protocol;
 mod relayed;
@@ -15,16 +13,26 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop, random_name};
-use hobble_policy::{BaseUrl, Billing, HostRule};
+use hobble_policy::{BaseUrl, Billing, Settings};
 use hobble_sandbox::{Content, Mount};
 use hobble_workspace::Workspace;
 use serde_json::json;
 
+use crate::cli::login::Login;
+use crate::cli::managed::ManagedPolicy;
+use crate::cli::{self, Cli, instructions};
 use crate::{AgentError, Runtime, Work, tools};
-use login::Login;
-use managed::ManagedPolicy;
 
-pub(crate) const TESTED_VERSION: &str = "2.1.358";
+static CLAUDE: Cli = Cli {
+    name: "claude",
+    product: "Claude Code",
+    tested_version: "2.1.358",
+    log_in: "claude auth login",
+    login_file: ".credentials.json",
+    settings: Settings::claude,
+};
+const MANAGED_FOLDER: &str = "/etc/claude-code";
+const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
 /// Where the CLI puts a result too long to show, for the model to read back.
 pub(crate) const OWN_FILES: &str = "/run/hobble/home/.claude/projects";
 const INSTRUCTIONS: &str = "/run/hobble/instructions.md";
@@ -66,7 +74,7 @@ impl Claude {
             variables.extend(machine.environment.select(&PASSED_ON_FOR_API_BILLING));
         }
         let program = locate::native_program(machine, workspaces)?;
-        let (login, managed) = (Login::find(machine)?, ManagedPolicy::find()?);
+        let (login, managed) = (login::find(machine)?, ManagedPolicy::find(MANAGED_FOLDER)?);
         proof::require(machine, &program, stop)?;
         let claude = Self { program, login, base_url: settings.base_url.clone(), managed, variables };
         login::require(machine, claude.needs()?, stop)?;
@@ -85,14 +93,14 @@ impl Claude {
         variables.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".into(), login_at);
         variables
             .extend(self.base_url.iter().map(|base| ("ANTHROPIC_BASE_URL".to_owned(), base.url.clone())));
-        let vendor = [MODEL_HOST, REFRESH_HOST].into_iter().filter_map(|host| host.parse::<HostRule>().ok());
-        let hosts = vendor.chain(self.base_url.iter().map(|base| base.host.clone())).collect();
+        let hosts = cli::hosts(&[MODEL_HOST, REFRESH_HOST], self.base_url.as_ref());
         Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
     }
 
     fn converse(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Result<Work, AgentError> {
         let mut needs = self.needs()?;
-        needs.mounts.push(Mount::new(INSTRUCTIONS, Content::File(instructions::gather(session, cwd)?)));
+        let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
+        needs.mounts.push(Mount::new(INSTRUCTIONS, Content::File(told)));
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
         let session = &*session;
         Ok(sandbox.serve_relay(
@@ -132,7 +140,9 @@ impl Runtime for Claude {
     }
 
     fn widen(&self, scope: &mut Scope) {
-        scope.for_commands.extend(self.managed.for_its_hooks());
+        scope.for_commands.extend(self.managed.for_its_hooks(|at| {
+            at.strip_prefix(MANAGED_FOLDER).is_ok_and(|name| name.to_string_lossy().starts_with("managed-"))
+        }));
     }
 
     fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {

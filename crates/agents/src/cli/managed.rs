@@ -1,4 +1,4 @@
-//! A company's managed policy, which the CLI reads from a fixed place and hobble keeps there.
+//! A company's managed policy, which a CLI reads from a fixed place and hobble keeps there.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,16 +7,14 @@ use hobble_sandbox::{Content, Mount, Use};
 
 use crate::AgentError;
 
-const FOLDER: &str = "/etc/claude-code";
-
 /// Each file by its name and its real path, so that one which is a link to elsewhere is not lost.
 #[derive(Default)]
-pub(super) struct ManagedPolicy(Vec<(PathBuf, PathBuf)>);
+pub(crate) struct ManagedPolicy(Vec<(PathBuf, PathBuf)>);
 
 impl ManagedPolicy {
     /// A policy that cannot be read stops the run, rather than not applying.
-    pub(super) fn find() -> Result<Self, AgentError> {
-        let (mut files, mut pending) = (Vec::new(), vec![PathBuf::from(FOLDER)]);
+    pub(crate) fn find(folder: &str) -> Result<Self, AgentError> {
+        let (mut files, mut pending) = (Vec::new(), vec![PathBuf::from(folder)]);
         while let Some(path) = pending.pop() {
             let found = path.canonicalize().and_then(|real| {
                 if real.is_dir() {
@@ -36,15 +34,12 @@ impl ManagedPolicy {
         Ok(Self(files))
     }
 
-    pub(super) fn for_the_cli(&self) -> Vec<Mount> {
+    pub(crate) fn for_the_cli(&self) -> Vec<Mount> {
         self.0.iter().map(|(at, source)| mount(at, source, Use::DataOnly)).collect()
     }
 
     /// Its hooks run in the work sandbox, so their scripts must be there. Its settings can hold tokens.
-    pub(super) fn for_its_hooks(&self) -> Vec<Mount> {
-        let is_settings = |at: &Path| {
-            at.strip_prefix(FOLDER).is_ok_and(|name| name.to_string_lossy().starts_with("managed-"))
-        };
+    pub(crate) fn for_its_hooks(&self, is_settings: fn(&Path) -> bool) -> Vec<Mount> {
         self.0
             .iter()
             .filter(|(at, _)| !is_settings(at))

@@ -7,16 +7,16 @@ use hobble_broker::{BrokerError, FileCall, Session};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 
-const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
-
+pub(crate) const UNATTENDED: &str =
+    "\n# Nobody is watching\nYou are working unattended, so ask no questions.\n";
 const SURROUNDINGS: &str = "# Where you are\n\
-    You are working unattended, in a sandbox run by hobble. You can change only the workspace and /tmp, and \
+    You are working in a sandbox run by hobble. You can change only the workspace and /tmp, and \
     reach only the hosts that the user has allowed. When a call is refused, the refusal says why: do not \
     look for a way around it, and say in your reply what you could not do.\n";
 
 /// The project's own instructions are read through the broker, since they can be links to anywhere, and
 /// the CLI can follow no link in the workspace.
-pub(super) fn gather(session: &Session, cwd: &Path) -> Result<String, BrokerError> {
+pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<String, BrokerError> {
     let mut text = SURROUNDINGS.to_owned();
     if session.is_read_only() {
         text.push_str("For this task the workspace is read-only.\n");
@@ -28,7 +28,7 @@ pub(super) fn gather(session: &Session, cwd: &Path) -> Result<String, BrokerErro
         cwd.ancestors().take_while(|folder| folder.starts_with(session.workspace())).collect();
     folders.reverse();
     let mut seen = Vec::new();
-    for path in folders.iter().flat_map(|folder| FILES.map(|name| folder.join(name))) {
+    for path in folders.iter().flat_map(|folder| files.iter().map(|name| folder.join(name))) {
         if path.symlink_metadata().is_ok()
             && let Some(content) = read(session, &path, cwd)?
             && !seen.contains(&content)

@@ -1,0 +1,127 @@
+//! Finds the native executable behind whatever the user starts as a CLI.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdout, Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use hobble_broker::{Machine, Scratch};
+use hobble_workspace::Workspace;
+use rustix::fs::{Access, access};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::{Cli, first_words};
+use crate::AgentError;
+
+const SHIM_TIMEOUT: Duration = Duration::from_secs(20);
+/// What version managers need to find the program.
+const FOR_SHIMS: [&str; 7] =
+    ["ASDF_DATA_DIR", "HOME", "MISE_DATA_DIR", "NVM_DIR", "VOLTA_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
+
+/// How to make a CLI say a first word, with no login, project or prompt.
+pub(crate) struct Greeting<'a> {
+    pub(crate) args: &'a [&'a str],
+    /// Variables to set to 1.
+    pub(crate) switches: &'a [&'a str],
+    /// Variables that move the CLI's own files.
+    pub(crate) folders: &'a [&'a str],
+    pub(crate) line: String,
+    /// The process id, given the output and the process group.
+    pub(crate) who_answers: fn(&mut BufReader<ChildStdout>, Pid) -> Option<u32>,
+}
+
+pub(crate) fn native_program(
+    cli: &'static Cli,
+    greeting: &Greeting,
+    machine: &Machine,
+    workspaces: &[Workspace],
+) -> Result<PathBuf, AgentError> {
+    let in_workspace = |path: &Path| {
+        let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
+        steps.any(|real| workspaces.iter().any(|workspace| real.starts_with(workspace.root())))
+    };
+    let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    let missing = |place: String| AgentError::Missing { cli, place, config: machine.places.config_file() };
+    let search_path: Vec<PathBuf> =
+        machine.environment.search_path().filter(|folder| !in_workspace(folder)).collect();
+    let command = match (cli.settings)(&machine.settings)
+        .command
+        .as_ref()
+        .map(|command| command.absolute(&machine.places))
+    {
+        Some(command) => Some(command.clone())
+            .filter(is_program)
+            .ok_or_else(|| missing(format!("at {}", command.display())))?,
+        None => {
+            let mut candidates = search_path.iter().map(|folder| folder.join(cli.name));
+            candidates.find(is_program).ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
+        }
+    };
+    let outside = |path: PathBuf| {
+        if in_workspace(&path) { Err(AgentError::InWorkspace { cli, path }) } else { Ok(path) }
+    };
+    let real = outside(command.clone())?.canonicalize()?;
+    if is_the_cli_itself(cli, &real) {
+        return Ok(real);
+    }
+    let behind = behind_shim(cli, greeting, machine, &command, &search_path);
+    outside(behind.map_err(|error| AgentError::Unproved {
+        cli,
+        program: command,
+        problem: error.to_string(),
+    })?)
+}
+
+/// Some shims are native too, such as mise's and Volta's, but nothing near them is named after the CLI.
+fn is_the_cli_itself(cli: &Cli, real: &Path) -> bool {
+    let mut magic = [0; 4];
+    let is_native =
+        File::open(real).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF";
+    is_native && real.iter().rev().take(3).any(|name| name.to_string_lossy().starts_with(cli.name))
+}
+
+/// Shims come in too many forms to read, so this one is started, to see which program answers.
+fn behind_shim(
+    cli: &Cli,
+    greeting: &Greeting,
+    machine: &Machine,
+    shim: &Path,
+    search_path: &[PathBuf],
+) -> io::Result<PathBuf> {
+    let scratch = Scratch::new(&machine.places)?;
+    let mut child = Command::new(shim)
+        .args(greeting.args)
+        .env_clear()
+        .envs(machine.environment.select(&FOR_SHIMS))
+        .envs(greeting.switches.iter().map(|name| (name, "1")))
+        .envs(greeting.folders.iter().chain(&["TMPDIR"]).map(|name| (name, scratch.path())))
+        .env("PATH", std::env::join_paths(search_path).map_err(io::Error::other)?)
+        .current_dir(scratch.path())
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let (output, errors) = child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    let ((tell_pid, pid), (tell_complaint, complaint)) = (mpsc::channel(), mpsc::channel());
+    thread::spawn(move || tell_complaint.send(first_words(errors)));
+    let (mut output, group, who_answers) =
+        (BufReader::new(output), Pid::from_child(&child), greeting.who_answers);
+    thread::spawn(move || {
+        let _ = tell_pid.send(who_answers(&mut output, group));
+        io::copy(&mut output, &mut io::sink())
+    });
+    let _ = child.stdin.as_ref().map(|mut input| writeln!(input, "{}", greeting.line));
+    let program =
+        pid.recv_timeout(SHIM_TIMEOUT).ok().flatten().map(|pid| fs::read_link(format!("/proc/{pid}/exe")));
+    let _ = kill_process_group(group, Signal::KILL);
+    child.wait()?;
+    program.unwrap_or_else(|| {
+        let complaint = complaint.recv_timeout(Duration::from_secs(1)).unwrap_or_default();
+        Err(io::Error::other(format!("it did not answer as {} does. {}", cli.product, complaint.trim())))
+    })
+}
