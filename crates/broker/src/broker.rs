@@ -143,7 +143,14 @@ impl<'a> Broker<'a> {
     }
 
     pub fn record(&self, event: Event) -> Result<(), BrokerError> {
-        self.user.observe(&self.journal.append(event)?);
+        let is_milestone = matches!(event, Event::NodeFinished { .. } | Event::RunFinished { .. });
+        self.record_as(event, is_milestone)
+    }
+
+    /// A sync costs about as much as starting a command, so only what must not be lost or repeated is `durable`.
+    pub(crate) fn record_as(&self, event: Event, durable: bool) -> Result<(), BrokerError> {
+        let record = if durable { self.journal.append_durably(event) } else { self.journal.append(event) };
+        self.user.observe(&record?);
         Ok(())
     }
 

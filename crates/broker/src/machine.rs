@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{Environment, Places, RunOptions, Settings, Terms, paths, secrets_in_variables};
+use hobble_policy::{Environment, Places, RunOptions, Settings, Terms, secrets_in_variables};
 use hobble_sandbox::Upstream;
 
 use crate::BrokerError;
@@ -27,7 +27,7 @@ impl Machine {
         let upstream = Upstream::from_environment(&environment).map_err(BrokerError::Machine)?;
         let moved = LOGIN_FOLDERS.iter().filter_map(|name| environment.absolute_path(name));
         let credentials =
-            paths::credentials(&places.home).chain(moved).filter_map(|path| path.canonicalize().ok());
+            places.credentials.iter().cloned().chain(moved.filter_map(|path| path.canonicalize().ok()));
         let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
         Ok(Self { environment, places, settings, options: RunOptions::default(), upstream, private })
     }

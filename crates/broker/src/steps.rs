@@ -170,7 +170,10 @@ impl Session<'_> {
                 .map_err(|error| self.refuse(*call, &format!("No restore point could be saved: {error}")))?;
             self.broker.record_point(self.site, saved, Moment::BeforeCall { call: *call })?;
         }
-        self.broker.record(Event::CallStarted { call: *call })?;
+        self.broker.record_as(
+            Event::CallStarted { call: *call },
+            verdict.may_write() || verdict.outcome() > Outcome::Allow,
+        )?;
         Ok(Begun(judged.into()))
     }
 

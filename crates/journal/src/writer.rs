@@ -43,15 +43,27 @@ impl Journal {
         &self.id
     }
 
-    /// The record is on disk when this returns. After an error the journal is as it was before.
+    /// The record outlasts this process when this returns. After an error the journal is as it was before.
     pub fn append(&self, event: Event) -> Result<Record, JournalError> {
+        self.write(event, false)
+    }
+
+    /// The record, and all before it, also outlast a power cut.
+    pub fn append_durably(&self, event: Event) -> Result<Record, JournalError> {
+        self.write(event, true)
+    }
+
+    fn write(&self, event: Event, durably: bool) -> Result<Record, JournalError> {
         let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut chain, size) = end.clone();
         let record = Record { time: Timestamp::now(), event };
         let written = chain.seal(&record).map_err(io::Error::other).and_then(|line| {
             self.file.write_all_at(&line, size)?;
-            self.file.sync_data()?;
-            self.anchor.write_all_at(chain.anchor().as_bytes(), 0)?;
+            // The anchor never runs ahead of the disk, or a power cut would look like tampering.
+            if durably {
+                self.file.sync_data()?;
+                self.anchor.write_all_at(chain.anchor().as_bytes(), 0)?;
+            }
             Ok(line.len() as u64)
         });
         match written {
@@ -102,7 +114,7 @@ mod tests {
         let runs = Runs::new(&Places::new(&Environment::new([("HOME".into(), home.path().into())])).unwrap());
         let journal = Journal::create(&runs).unwrap();
         for call in 1..=3 {
-            journal.append(Event::CallStarted { call }).unwrap();
+            journal.append_durably(Event::CallStarted { call }).unwrap();
         }
         (home, runs, journal)
     }

@@ -51,7 +51,7 @@ pub const CREDENTIALS: &[&str] = &[
 const SYSTEM_CREDENTIALS: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/sudoers"];
 
 /// The user's and the machine's credentials, whether or not they exist.
-pub fn credentials(home: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn credentials(home: &Path) -> impl Iterator<Item = PathBuf> {
     CREDENTIALS.iter().map(|name| home.join(name)).chain(SYSTEM_CREDENTIALS.iter().map(PathBuf::from))
 }
 

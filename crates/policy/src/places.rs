@@ -2,12 +2,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::Environment;
+use crate::{Environment, paths};
 
 /// The user's home and hobble's own folders, with links resolved.
 #[derive(Clone, Debug)]
 pub struct Places {
     pub home: PathBuf,
+    /// Where those of the user's and the machine's credentials that exist really are.
+    pub credentials: Vec<PathBuf>,
     config: PathBuf,
     state: PathBuf,
     cache: PathBuf,
@@ -20,9 +22,16 @@ pub struct NoHome;
 impl Places {
     pub fn new(environment: &Environment) -> Result<Self, NoHome> {
         let home = resolved(&environment.absolute_path("HOME").ok_or(NoHome)?);
+        let credentials = paths::credentials(&home).filter_map(|path| real_path(&path).ok()).collect();
         if let Some(root) = environment.get("HOBBLE_HOME") {
             let root = resolved(root.as_ref());
-            return Ok(Self { home, state: root.join("state"), cache: root.join("cache"), config: root });
+            return Ok(Self {
+                home,
+                credentials,
+                state: root.join("state"),
+                cache: root.join("cache"),
+                config: root,
+            });
         }
         let xdg = |variable: &str, default: &str| {
             resolved(
@@ -34,6 +43,7 @@ impl Places {
             state: xdg("XDG_STATE_HOME", ".local/state"),
             cache: xdg("XDG_CACHE_HOME", ".cache"),
             home,
+            credentials,
         })
     }
 
@@ -74,11 +84,26 @@ impl Places {
     }
 }
 
+/// [`Path::canonicalize`], which takes a system call for each name in the path. A start looks at over a hundred
+/// paths, and most of them are missing or hold no link, which one call can tell.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    if path.is_absolute() && !path.iter().any(|name| name == "..") {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        match openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(_) => return Ok(path.components().collect()),
+            Err(error @ rustix::io::Errno::NOENT) => return Err(error.into()),
+            Err(_) => {}
+        }
+    }
+    path.canonicalize()
+}
+
 /// Resolves the links in as much of the path as exists.
 fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let through = |ancestor: &Path| {
-        let mut real = ancestor.canonicalize().ok()?;
+        let mut real = real_path(ancestor).ok()?;
         real.extend(path.strip_prefix(ancestor).ok()?);
         Some(real)
     };

@@ -1,7 +1,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{Places, paths};
+use hobble_policy::{Places, paths, real_path};
 
 use crate::{Secrets, WorkspaceError, secrets};
 
@@ -56,7 +56,7 @@ impl Workspace {
     /// The git checkout that holds `dir`, else `dir`. A checkout that could not be a workspace, such as
     /// one at HOME, does not count.
     pub fn find(dir: &Path, places: &Places) -> Result<Self, WorkspaceError> {
-        let dir = dir.canonicalize().map_err(|cause| match cause.kind() {
+        let dir = real_path(dir).map_err(|cause| match cause.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => WorkspaceError::Missing(dir.to_owned()),
             _ => WorkspaceError::Unreadable { path: dir.to_owned(), cause },
         })?;
@@ -98,17 +98,16 @@ impl Workspace {
 
 fn refusal(dir: &Path, places: &Places) -> Option<&'static str> {
     let home = &places.home;
-    let overlaps = |credential: PathBuf| {
-        credential.starts_with(dir) || credential.canonicalize().is_ok_and(|real| dir.starts_with(real))
-    };
+    let holds_credential =
+        || paths::CREDENTIALS.iter().any(|credential| home.join(credential).starts_with(dir));
+    let lies_in_credential = || places.credentials.iter().any(|real| dir.starts_with(real));
     if dir == home {
         Some("it is your home folder")
     } else if home.starts_with(dir) {
         Some("it holds your home folder")
     } else if places.private().iter().any(|own| dir.starts_with(own)) {
         Some("it belongs to hobble itself")
-    } else if paths::is_credential(dir, home) || paths::CREDENTIALS.iter().map(|c| home.join(c)).any(overlaps)
-    {
+    } else if paths::is_credential(dir, home) || holds_credential() || lies_in_credential() {
         Some("logins or keys are kept there")
     } else if SHARED_FOLDERS.iter().any(|shared| Path::new(shared).starts_with(dir)) {
         Some("the whole machine shares it")
