@@ -1,0 +1,25 @@
+//! hobble beside its peers, in one run. `scripts/bench` installs them and starts this.
+
+#![expect(clippy::print_stdout, reason = "the figures are its result")]
+
+mod bench;
+mod sandbox;
+
+use anyhow::Result;
+
+use bench::Bench;
+
+type Part = fn(&Bench) -> Result<()>;
+
+const PARTS: &[(&str, Part)] = &[("sandbox", sandbox::measure)];
+
+fn main() -> Result<()> {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, measure) in PARTS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            println!("# {name}");
+            measure(&Bench::new()?)?;
+        }
+    }
+    Ok(())
+}
