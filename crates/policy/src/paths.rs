@@ -9,41 +9,61 @@ pub const CREDENTIALS: &[&str] = &[
     ".aws",
     ".azure",
     ".bash_history",
+    ".boto",
+    ".bundle/config",
     ".cache/huggingface/token",
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude",
     ".claude.json",
     ".codex",
+    ".composer/auth.json",
     ".config/anthropic",
+    ".config/chromium",
+    ".config/composer/auth.json",
+    ".config/containers/auth.json",
     ".config/doctl",
     ".config/gcloud",
     ".config/gh",
     ".config/git/credentials",
+    ".config/github-copilot",
     ".config/glab-cli",
     ".config/google-chrome",
-    ".config/chromium",
+    ".config/hub",
     ".config/op",
     ".config/rclone",
+    ".config/sops",
     ".docker",
+    ".fly/config.yml",
     ".gem/credentials",
     ".gemini",
     ".git-credentials",
     ".gnupg",
     ".gradle/gradle.properties",
     ".kube",
+    ".local/share/gem/credentials",
     ".local/share/keyrings",
+    ".m2/settings-security.xml",
     ".m2/settings.xml",
+    ".microsoft/usersecrets",
     ".mozilla",
     ".my.cnf",
+    ".mysql_history",
     ".netrc",
     ".npmrc",
+    ".nuget/NuGet",
+    ".oci",
     ".password-store",
     ".pgpass",
+    ".psql_history",
+    ".pulumi/credentials.json",
     ".pypirc",
+    ".s3cfg",
+    ".sbt/.credentials",
     ".ssh",
     ".terraform.d",
     ".vault-token",
+    ".yarnrc.yml",
     ".zsh_history",
     "Library/Keychains",
 ];
@@ -84,12 +104,14 @@ const SECRET_NAMES: &[&str] = &[
     "id_ed25519",
     "id_rsa",
     "master.key",
+    "release.keystore",
     "secrets.json",
     "secrets.toml",
     "secrets.yaml",
     "secrets.yml",
+    "terraform.tfstate.backup",
 ];
-const SECRET_EXTENSIONS: &[&str] = &["env", "jks", "kdbx", "p12", "pfx", "tfstate"];
+const SECRET_EXTENSIONS: &[&str] = &["env", "jks", "kdbx", "p12", "pfx", "ppk", "tfstate"];
 const TEMPLATE_WORDS: &[&str] = &["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
 const SOURCE_EXTENSIONS: &[&str] = &["cjs", "js", "md", "mjs", "py", "ts"];
 
@@ -101,11 +123,27 @@ pub fn secrecy(file_name: &OsStr) -> Secrecy {
     if is_env_variant || SECRET_EXTENSIONS.contains(&extension) || SECRET_NAMES.contains(&name.as_str()) {
         let is_template = name.split(['.', '-', '_']).any(|word| TEMPLATE_WORDS.contains(&word));
         if is_template { Secrecy::Ordinary } else { Secrecy::Secret }
-    } else if matches!(extension, "pem" | "key" | "npmrc") || name == "credentials" {
+    } else if matches!(extension, "pem" | "key" | "npmrc")
+        || name == "credentials"
+        || may_be_account_key(&name)
+    {
         Secrecy::DependsOnContent
     } else {
         Secrecy::Ordinary
     }
+}
+
+/// The names under which a cloud's service-account key is downloaded or commonly saved.
+fn may_be_account_key(name: &str) -> bool {
+    let is_telling = |word: &str| {
+        let is_key_id = word.len() == 12 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_key_id
+            || word.starts_with("serviceaccount")
+            || matches!(word, "adminsdk" | "credentials" | "creds" | "key" | "keyfile" | "sa")
+    };
+    name.strip_suffix(".json").is_some_and(|stem| {
+        stem.replace('_', "-").replace("service-account", "serviceaccount").split(['.', '-']).any(is_telling)
+    })
 }
 
 /// How much of a file [`holds_secret`] needs to see.
@@ -187,10 +225,13 @@ mod tests {
         for name in [".env", ".ENV", ".env.local", ".env-prod", "prod.env", "id_ed25519", "store.p12"] {
             assert_eq!(of(name), Secrecy::Secret, "{name}");
         }
-        for name in [".env.example", "sample.env", ".env.d.ts", "env.py", ".environment", "id_rsa.pub"] {
+        for name in
+            [".env.example", "sample.env", ".env.d.ts", "env.py", ".environment", "keymap.json", "id_rsa.pub"]
+        {
             assert_eq!(of(name), Secrecy::Ordinary, "{name}");
         }
-        for name in ["cacert.pem", "server.key", ".npmrc"] {
+        for name in ["cacert.pem", "server.key", ".npmrc", "serviceAccountKey.json", "shop-0123456789ab.json"]
+        {
             assert_eq!(of(name), Secrecy::DependsOnContent, "{name}");
         }
     }
@@ -200,6 +241,7 @@ mod tests {
         assert!(holds_secret(b"-----BEGIN EC PRIVATE KEY-----\r\n"));
         assert!(holds_secret(b"//registry.example.com/:_authToken = abc\n"));
         assert!(!holds_secret(b"//registry.example.com/:_authToken=${NPM_TOKEN}\n"));
+        assert!(holds_secret(br#"{"type":"service_account","private_key":"-----BEGIN PRIVATE KEY-----"}"#));
         assert!(!holds_secret(b"-----BEGIN CERTIFICATE-----\n"));
     }
 

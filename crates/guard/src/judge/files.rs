@@ -23,7 +23,15 @@ enum Place {
 impl Judge<'_> {
     pub(super) fn path(&mut self, touch: Touch, named: &Path, real: &Path) {
         let place = self.place(real);
-        if self.is_private(touch, named) || self.is_private(touch, real) {
+        // Elsewhere, that it lies outside the project says more.
+        let takes_private = touch == Touch::Delete
+            && place != Place::Outside
+            && self
+                .policy
+                .private
+                .iter()
+                .any(|private| private.starts_with(named) || private.starts_with(real));
+        if takes_private || self.is_private(touch, named) || self.is_private(touch, real) {
             self.find_path(&rules::PRIVATE, real);
         } else if touch.changes() {
             self.change(touch, place, named, real);
@@ -54,9 +62,7 @@ impl Judge<'_> {
     fn is_private(&self, touch: Touch, path: &Path) -> bool {
         self.policy.private.iter().any(|private| {
             let is_opened = |root: &PathBuf| root.starts_with(private) && path.starts_with(root);
-            let is_inside =
-                path.starts_with(private) && (touch.changes() || !self.policy.readable.iter().any(is_opened));
-            is_inside || (touch == Touch::Delete && private.starts_with(path))
+            path.starts_with(private) && (touch.changes() || !self.policy.readable.iter().any(is_opened))
         })
     }
 
@@ -190,7 +196,7 @@ impl Judge<'_> {
     fn is_unexamined_key(&self, place: Place, real: &Path) -> bool {
         let (Some(folder), Some(name)) = (real.parent(), real.file_name()) else { return false };
         secrecy(name) == Secrecy::DependsOnContent
-            && ["key", "priv"].iter().any(|word| name.to_string_lossy().contains(word))
+            && ["account", "adminsdk", "key", "priv"].iter().any(|word| name.to_string_lossy().contains(word))
             && !name.to_string_lossy().contains("pub")
             && (place != Place::Workspace || !self.facts.list(folder).iter().any(|entry| entry == name))
     }

@@ -80,6 +80,7 @@ impl<'a> Judge<'a> {
         match (path.strip_prefix(&self.policy.workspace), path.strip_prefix(&self.policy.home)) {
             (Ok(inside), _) if inside == "" => "the project's folder".into(),
             (Ok(inside), _) => inside.to_string_lossy().into_owned(),
+            (_, Ok(in_home)) if in_home == "" => "the whole home folder".into(),
             (_, Ok(in_home)) => format!("~/{}", in_home.display()),
             _ => path.to_string_lossy().into_owned(),
         }

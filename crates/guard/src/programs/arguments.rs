@@ -32,16 +32,21 @@ impl Reading {
     /// What a deed is done to, for an explanation.
     pub(crate) fn target(&self, deed: Deed) -> String {
         let operands: Vec<_> = self.operands.iter().map(|operand| &*operand.text).collect();
-        match deed {
-            Deed::Unseen => self.name.clone(),
-            Deed::InstallDeclared => format!("the packages that the project lists (through `{}`)", self.name),
-            Deed::LoseHistory if operands.is_empty() => format!("saved work (through `{}`)", self.name),
-            Deed::PushBranch | Deed::OpenPullRequest if operands.is_empty() => {
-                format!("the branch in hand (through `{}`)", self.name)
-            }
-            _ if operands.is_empty() => format!("whatever `{}` is set up to act on", self.name),
-            _ => format!("{} (through `{}`)", operands.join(" "), self.name),
-        }
+        let target = match deed {
+            Deed::Unseen => return self.name.clone(),
+            Deed::InstallDeclared => "the packages that the project lists",
+            _ if !operands.is_empty() => &operands.join(" "),
+            Deed::LoseHistory => "saved work",
+            Deed::PushBranch | Deed::OpenPullRequest => "the branch in hand",
+            Deed::Install => "the project's packages",
+            Deed::InstallOutside => "this machine's tools",
+            Deed::Database => "the database that its settings name",
+            Deed::Deploy | Deed::Send | Deed::ForcePush => "the service that its settings name",
+            Deed::ShowLogin => "a stored login",
+            Deed::Containers | Deed::System | Deed::GainPrivilege => "this machine",
+            _ => return format!("`{}`", self.name),
+        };
+        format!("{target} (through `{}`)", self.name)
     }
 }
 

@@ -12,6 +12,7 @@ pub(crate) mod urls;
 
 pub(crate) use arguments::{Reading, read};
 pub(crate) use index::is_listed;
+pub(crate) use tables::program_of_package;
 
 use crate::effect::{Deed, Touch};
 
@@ -71,6 +72,8 @@ pub(crate) enum Role {
     Source,
     /// A path that is overwritten, or `HOST:PATH`.
     Mirror,
+    /// Like `Mirror`, and whatever the source lacks is deleted from it.
+    Replica,
 
     Url,
     /// A field of a request, as HTTPie spells it, or its method or URL.
@@ -135,8 +138,13 @@ pub(crate) enum Prints {
     Printf,
     /// The files that it reads, or else its input.
     Input,
-    /// Whole lines of its input.
+    /// The whole lines of its input that it picks.
     SomeLines,
+    /// Whole lines of its input, and perhaps all.
+    MostLines,
+    /// Every name in the working folder.
+    Entries,
+    Date,
     /// Numbers, or paths that stay inside the working folder.
     Names,
     /// Paths inside its operands.
@@ -178,6 +186,7 @@ pub(crate) struct Row {
     pub operands: &'static [Role],
     last: Option<Role>,
     replaces_link: &'static str,
+    pub puts_fields_in_url: bool,
     pub does: Option<Deed>,
     pub touches: Option<(Touch, &'static str)>,
     pub prints: Prints,
@@ -197,6 +206,7 @@ const fn row(command: &'static str) -> Row {
         operands: &[Role::Text],
         last: None,
         replaces_link: "",
+        puts_fields_in_url: false,
         does: None,
         touches: None,
         prints: Prints::Unknown,
@@ -266,6 +276,11 @@ impl Row {
     /// With one of these options, a destination that is a link to a folder is replaced and not entered.
     const fn replaces_link(self, replaces_link: &'static str) -> Self {
         Self { replaces_link, ..self }
+    }
+
+    /// A `Body` that is spelled out is only a query.
+    const fn puts_fields_in_url(self) -> Self {
+        Self { puts_fields_in_url: true, ..self }
     }
 
     const fn does(self, deed: Deed) -> Self {

@@ -40,6 +40,7 @@ impl Walker<'_> {
                 let all = state.arguments.filter(|_| arguments.is_empty());
                 state.arguments = all.map(|all| all.get(1..).unwrap_or_default().into());
             }
+            "set" if arguments.is_empty() => state.print(&Value::unknown(Origin::SecretVariable)),
             "set" | "shopt" => self.set_options(&name.text, arguments, &mut state),
             "read" | "mapfile" | "readarray" | "getopts" | "unset" => {
                 self.fill(&name.text, arguments, &mut state)

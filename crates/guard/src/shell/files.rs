@@ -93,6 +93,10 @@ impl Walker<'_> {
         self.resolve(&absolute(path.known().filter(|text| text.len() <= MAX_PATH_BYTES)?, state)?)
     }
 
+    pub(super) fn is_in_workspace(&self, path: &Value, state: &State) -> bool {
+        self.locate(path, state).is_some_and(|real| real.starts_with(&self.policy.workspace))
+    }
+
     pub(super) fn is_link(&self, path: &Value, state: &State) -> bool {
         self.entry(path, state).is_some_and(|entry| self.read_link(&entry).is_some())
     }
@@ -116,6 +120,9 @@ impl Walker<'_> {
         let real = may_be_known.then(|| self.locate(path, state)).flatten();
         if &*path.text == "-" || real.as_deref().and_then(paths::descriptor) == Some(0) {
             return state.input.clone();
+        }
+        if &*path.text == "/dev/null" {
+            return Value::default();
         }
         match real.and_then(|real| self.made.get(&real)) {
             Some(Made::File(content)) => content.clone(),
@@ -159,6 +166,28 @@ impl Walker<'_> {
                 self.made.insert(real, Made::Folder);
             }
         }
+    }
+
+    /// A link, and the links and files that the text made in a folder, keep their meaning under a new name.
+    pub(super) fn note_moved(&mut self, from: &Value, to: &Value, state: &State) -> Bounded<()> {
+        let Some(from) = self.entry(from, state) else { return Ok(()) };
+        let made = self.made.range(from.clone()..).map(|(path, _)| path);
+        let inside = made.take_while(|path| path.starts_with(&from)).filter(|path| **path != from);
+        for old in std::iter::once(&from).chain(inside).cloned().collect::<Vec<_>>() {
+            let rest = old.strip_prefix(&from).unwrap_or(&old);
+            let new = if rest == "" {
+                to.clone()
+            } else {
+                to.with_text(&format!("{}/{}", to.text, rest.display()))
+            };
+            self.budget.spend(new.text.len())?;
+            if let Some(target) = self.read_link(&old) {
+                self.note_link(&new, &Value::new(&target.to_string_lossy()), state);
+            } else if let Some(Made::File(content)) = self.made.get(&old) {
+                self.note_content(&new, content.clone(), state);
+            }
+        }
+        Ok(())
     }
 
     /// A link to an unknown place, or to either of two, is noted as a loop, so that nothing through it resolves.

@@ -56,6 +56,7 @@ pub(crate) fn effects(text: &str, cwd: &Path, policy: &Policy, facts: &dyn Facts
         let start = State::new(cwd, &policy.home);
         let end = walker.command(&script, start.clone())?.merged().unwrap_or(start);
         walker.finish(&end)?;
+        walker.doubt_overtaken_pushes();
         Ok(walker.effects)
     };
     walk().unwrap_or_else(|limit: PastLimit| {

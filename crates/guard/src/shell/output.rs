@@ -19,6 +19,7 @@ impl Walker<'_> {
         let origin = arguments.iter().chain(&contents).map(|value| value.origin).max().unwrap_or_default();
         let operand = reading.operands.first().map(|operand| &*operand.text);
         let line = |text: &str| format!("{text}\n");
+        let listing = (!has_files && state.input.is_listing()).then_some(&state.input.text);
         let text = match reading.row.prints {
             Prints::Unknown => None,
             Prints::Nothing => Some(String::new()),
@@ -31,9 +32,10 @@ impl Walker<'_> {
                 self.budget.spend(contents.iter().map(|content| content.text.len()).sum())?;
                 Some(contents.iter().map(|content| &*content.text).collect())
             }
-            Prints::SomeLines => {
-                (!has_files && state.input.is_listing()).then(|| state.input.text.to_string())
-            }
+            Prints::MostLines => listing.map(|lines| lines.to_string()),
+            Prints::SomeLines => listing.map(|lines| lines.replace("/*\n", &format!("/{SOME_NAME}\n"))),
+            Prints::Entries => Some(line("./*")),
+            Prints::Date => operand.filter(|format| is_digits_format(format)).map(|_| line(SOME_NAME)),
             Prints::Names => Some(line(SOME_NAME)),
             Prints::Paths => {
                 let mut places = reading.values(Role::Search).chain(reading.values(Role::List)).peekable();
@@ -81,6 +83,16 @@ fn parent(path: &str) -> &str {
         None if path.starts_with('/') => "/",
         None => ".",
     }
+}
+
+/// Whether `date` prints, by this format, one word that cannot lead out of a folder.
+fn is_digits_format(format: &str) -> bool {
+    format.strip_prefix("+%").is_some_and(|fields| {
+        fields.split('%').all(|field| {
+            field.starts_with(|c| "FHMNSTYdjmsy".contains(c))
+                && field.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+        })
+    })
 }
 
 fn has_character_codes(text: &str) -> bool {

@@ -61,6 +61,9 @@ impl Walker<'_> {
             let content =
                 if appends { self.content(&path, &start).followed_by(&written) } else { written.clone() };
             self.budget.spend(content.text.len() / 16)?;
+            if content.text.trim().is_empty() {
+                self.emptied(&path, call.as_ref(), &start)?;
+            }
             self.note_content(&path, content, &start);
         }
         if may_fail {
@@ -103,11 +106,25 @@ impl Walker<'_> {
                 None => self.touch(touch, path, state)?,
             }
         }
-        for traced in self.effects.iter_mut().skip(first) {
+        self.credit_to_redirection(first, call);
+        Ok(paths)
+    }
+
+    /// `> file` puts nothing in the place of what was there.
+    fn emptied(&mut self, path: &Value, call: Option<&Rc<Call>>, state: &State) -> Bounded<()> {
+        if self.is_in_workspace(path, state) {
+            let first = self.effects.len();
+            self.touch(Touch::Discard, path, state)?;
+            self.credit_to_redirection(first, call);
+        }
+        Ok(())
+    }
+
+    fn credit_to_redirection(&mut self, first_effect: usize, call: Option<&Rc<Call>>) {
+        for traced in self.effects.iter_mut().skip(first_effect) {
             traced.by_redirection = true;
             traced.call = call.cloned().or(traced.call.take());
         }
-        Ok(paths)
     }
 }
 

@@ -71,6 +71,9 @@ impl Walker<'_> {
     }
 
     pub(super) fn declare(&mut self, it: &Declaration, mut state: State) -> Bounded<Ends> {
+        if it.names.is_empty() && it.assignments.is_empty() {
+            state.print(&Value::unknown(Origin::SecretVariable));
+        }
         let before = state.clone();
         for name in &it.names {
             let old = state.get(name);

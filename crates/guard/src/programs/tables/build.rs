@@ -1,6 +1,6 @@
 //! The package managers and build tools of Rust, Go, Java, Ruby, .NET, C, PHP and Elixir.
 
-use crate::effect::Deed::{Database, Deploy, Install, InstallDeclared, InstallOutside};
+use crate::effect::Deed::{Database, Deploy, Install, InstallDeclared, InstallOutside, ShowLogin};
 use crate::effect::Touch;
 use crate::programs::Role::*;
 use crate::programs::{Row, does, row, unseen};
@@ -37,13 +37,12 @@ pub(super) const ROWS: &[Row] = &[
     unseen("goreleaser release").when("--snapshot"),
     row("goreleaser release").does(Deploy),
 
-    does(Deploy, "mvn|mvnw").naming("deploy deploy:* *:deploy release:* jib:build"),
+    does(Deploy, "mvn|mvnw").naming("deploy deploy:* *:deploy release:* jib:build *:publish docker:push").single_dash().options(&[("-pl -rf -P --projects --resume-from", Text)]),
     does(Database, "mvn|mvnw").naming("flyway:* liquibase:*"),
     does(Install, "mvn|mvnw").naming("dependency:get"),
     does(InstallDeclared, "mvn|mvnw dependency:resolve|dependency:go-offline").bare().only("-q -B"),
-    unseen("gradle|gradlew").naming("*publishToMavenLocal"),
-    does(Deploy, "gradle|gradlew|sbt").naming("publish publish*Repository publishPlugins publishSigned *:publish deploy uploadArchives jib"),
-    does(Database, "gradle|gradlew").naming("flyway*"),
+    does(Deploy, "gradle|gradlew|sbt").naming("publish publish*Repository publishPlugins publishSigned publishToSonatype publish*MavenCentral publish*Bundle closeAndRelease* *:publish *:publish*Repository *:publishToSonatype *:publish*MavenCentral deploy *:deploy uploadArchives jib *:jib").options(&[("-x --exclude-task --tests", Text)]),
+    does(Database, "gradle|gradlew").naming("flyway* *:flyway*"),
     row("sdk install|uninstall").does(InstallOutside),
 
     row("bundle|bundler").bare().only(PLAIN).does(InstallDeclared),
@@ -53,6 +52,8 @@ pub(super) const ROWS: &[Row] = &[
     row("gem|rbenv|rvm|pecl|cpan|luarocks|cabal|opam install|update|uninstall").does(InstallOutside),
     row("composer global").does(InstallOutside),
     row("cpanm").does(InstallOutside),
+    does(Deploy, "rake").naming("release release:* release[*"),
+    unseen("rails credentials:show|credentials:edit|credentials:fetch").touches(Touch::Read, "config/master.key"),
     row("gem push|yank|owner|signin").does(Deploy),
     row("pod trunk push").does(Deploy),
 
@@ -63,6 +64,7 @@ pub(super) const ROWS: &[Row] = &[
     row("dotnet tool|workload install|update|uninstall").when("-g --global").does(InstallOutside),
     row("dotnet tool|workload install|update|uninstall|restore").does(Install),
     row("dotnet nuget push|delete").does(Deploy),
+    row("dotnet user-secrets list").does(ShowLogin),
     row("nuget push|delete").does(Deploy),
     unseen("dotnet build|publish|pack|new").options(&[("-o --output", Alter)]),
 
@@ -76,11 +78,13 @@ pub(super) const ROWS: &[Row] = &[
     unseen("make|gmake|just|task").when("-n --dry-run").options(&[("-C --directory", Folder), ("-f --file", Read)]),
     does(Deploy, "make|gmake|just|task|rake").naming("deploy deploy-* deploy_* deploy:* publish publish-*"),
     does(Database, "make|gmake|just|task").naming("migrate db-migrate db-reset db-drop reset-db drop-db"),
+    unseen("make|gmake").naming("DESTDIR=/tmp/*"),
     does(Install, "make|gmake|ninja|meson").naming("install uninstall"),
-    does(Install, "cmake").when("--install"),
+    does(Install, "cmake").when("--install").options(&[("--prefix", Alter)]),
     unseen("cmake").options(&[("-B", Alter), ("-S -G -D", Text)]),
     row("conan|vcpkg install").does(Install),
     row("conan upload").does(Deploy),
     unseen("cc|c++|gcc|g++|clang|clang++|rustc|ld").single_dash().options(&[("-o", Alter)]),
+    unseen("jar cf|cvf|cfe|cfm|cvfm|uf|uvf").operands(&[Alter, Mention]),
     unseen("javac").single_dash().options(&[("-d", Alter)]),
 ];

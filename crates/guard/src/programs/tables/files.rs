@@ -7,6 +7,8 @@ use crate::programs::{Prints, Row, row, unseen};
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     row("ls").when("-l -g -o -s -i -R").operands(&[List]).options(&[("-I --ignore -w", Text)]),
+    row("ls").bare().prints(Prints::Entries),
+    row("ls").at_most(1).naming(". ./").operands(&[List]).prints(Prints::Entries),
     row("ls").operands(&[List]).prints(Prints::Paths),
     row("readlink").when("-f -e -m").operands(&[List]).prints(Prints::RealPath),
     row("stat|du|df|readlink").operands(&[List]),

@@ -13,6 +13,19 @@ const PLAIN: &str = "-C -F -r -s -q --prefix --dir --cwd --filter --workspace --
     --frozen-lockfile --no-frozen-lockfile --immutable --offline --prefer-offline --ignore-scripts --no-audit \
     --no-fund --no-progress --legacy-peer-deps --omit --include --production --prod --loglevel --force";
 
+/// The program that `npx PACKAGE` runs.
+pub(crate) fn program_of_package(package: &str) -> &str {
+    match package {
+        "@changesets/cli" => "changeset",
+        "@railway/cli" => "railway",
+        "aws-cdk" => "cdk",
+        "eas-cli" => "eas",
+        "firebase-tools" => "firebase",
+        "netlify-cli" => "netlify",
+        _ => package,
+    }
+}
+
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     unseen("npm").options(PLACE),

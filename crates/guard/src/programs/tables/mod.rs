@@ -19,6 +19,8 @@ mod shells;
 mod system;
 mod text;
 
+pub(crate) use javascript::program_of_package;
+
 use super::Row;
 
 /// Each family's title in the manual, and its rows.

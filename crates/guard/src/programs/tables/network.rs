@@ -39,6 +39,7 @@ pub(super) const ROWS: &[Row] = &[
     // These can send a request elsewhere than its URL says.
     fetches("curl").when("-x --proxy --connect-to --resolve --unix-socket").operands(&[Url]).does(Send).options(CURL),
     fetches("curl").when("-O --remote-name").operands(&[Download]),
+    fetches("curl").when("-G --get").operands(&[Url]).puts_fields_in_url(),
     fetches("curl").operands(&[Url]),
     fetches("wget").when("-O --output-document --spider").operands(&[Url]).options(WGET),
     fetches("wget").operands(&[Download]),
@@ -51,6 +52,7 @@ pub(super) const ROWS: &[Row] = &[
     row("scp").operands(&[Source]).last(Mirror).does(Send).options(&[("-i -P -o -l -F -J", Text)]),
     row("rsync").when("-n --dry-run").operands(&[Source]).options(&[("-e --rsh", Helper), ("--exclude --include --filter -f", Text), ("--log-file", Alter)]),
     row("rsync").when("--remove-source-files").operands(&[Delete]).last(Mirror),
+    row("rsync").when("--delete --delete-after --delete-before --delete-delay --delete-during --delete-excluded").operands(&[Source]).last(Replica),
     row("rsync").operands(&[Source]).last(Mirror),
     does(Send, "openssl s_client"),
     does(Send, "ssh-copy-id|sshpass|sshfs|rclone|croc|wormhole|grpcurl|websocat|wscat"),

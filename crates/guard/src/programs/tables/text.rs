@@ -30,8 +30,8 @@ pub(super) const ROWS: &[Row] = &[
     row("tee|sponge").operands(&[Write]).prints(Prints::Input),
     row("head|tail").when("-c --bytes").operands(&[Read]).options(&[("-n -c --lines --bytes", Text)]),
     row("head|tail|tac").operands(&[Read]).prints(Prints::SomeLines),
-    row("sort").operands(&[Read]).prints(Prints::SomeLines).options(&[("-k -t -S -T", Text), ("-o --output", Alter), ("--compress-program", Helper)]),
-    row("uniq").operands(&[Read, Alter]).prints(Prints::SomeLines).options(&[("-f -s -w", Text)]),
+    row("sort").operands(&[Read]).prints(Prints::MostLines).options(&[("-k -t -S -T", Text), ("-o --output", Alter), ("--compress-program", Helper)]),
+    row("uniq").operands(&[Read, Alter]).prints(Prints::MostLines).options(&[("-f -s -w", Text)]),
     row("cut|paste").operands(&[Read]).options(&[("-d -f -c -b", Text)]),
     row("nl|wc|od|hexdump|strings|file|cmp|comm|join|column|fold|fmt|expand|unexpand|pr|less|more|bat|zcat|bzcat|xzcat").operands(&[Read]),
     row("md5|md5sum|sha1sum|sha256sum|sha512sum|shasum|cksum|b2sum").operands(&[Read]),
@@ -49,6 +49,7 @@ pub(super) const ROWS: &[Row] = &[
 
     row("grep|egrep|fgrep").when("-l -L --files-with-matches").operands(&[Pattern, Search]).prints(Prints::Paths).options(GREP),
     row("grep|egrep|fgrep").when("-o --only-matching").operands(&[Pattern, Search]),
+    row("grep|egrep|fgrep").when("-v --invert-match").operands(&[Pattern, Search]).prints(Prints::MostLines),
     row("grep|egrep|fgrep").operands(&[Pattern, Search]).prints(Prints::SomeLines),
     row("rg").when("--files").operands(&[List]).prints(Prints::Paths).options(RIPGREP),
     row("rg").when("-l --files-with-matches").operands(&[Pattern, Search]).prints(Prints::Paths),

@@ -89,9 +89,7 @@ impl Walker<'_> {
     }
 
     fn is_own(&self, path: &Value, state: &State) -> bool {
-        !path.text.contains(':')
-            && &*path.text != "-"
-            && self.locate(path, state).is_some_and(|real| real.starts_with(&self.policy.workspace))
+        !path.text.contains(':') && &*path.text != "-" && self.is_in_workspace(path, state)
     }
 
     /// Whether the text has set a variable whose name starts with one of these, in either case.
@@ -116,6 +114,9 @@ fn sending(reading: &Reading) -> Option<Deed> {
         && reading.values(Role::Body).all(|field| {
             field.known().is_some_and(|text| !text.contains("mutation") && !text.contains("=@"))
         });
+    let is_query = is_query
+        || (reading.row.puts_fields_in_url
+            && reading.values(Role::Body).all(|field| field.known().is_some_and(|text| !text.contains('@'))));
     let sends = methods.any(|method| urls::is_writing_method(&method.text))
         || (!is_query && reading.values(Role::Body).next().is_some())
         || reading.values(Role::Upload).next().is_some()

@@ -19,6 +19,10 @@ use crate::programs::{self, Reading, Role};
 /// A program in one of these is the one that its name says.
 const SYSTEM_FOLDERS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/local/bin", "/usr/sbin"];
 
+/// A program in the project is taken to be the tool of its name, as `bin/rails` is, but not by these names.
+const EVERYDAY_NAMES: &[&str] =
+    &["at", "batch", "host", "http", "kind", "mail", "mount", "op", "pass", "salt", "service", "shutdown"];
+
 impl Walker<'_> {
     /// Follows a program, and gives what it prints.
     pub(super) fn program(&mut self, words: &[Value], state: &State) -> Bounded<Value> {
@@ -28,7 +32,9 @@ impl Walker<'_> {
             .text
             .rsplit_once('/')
             .map_or((None, &*program.text), |(folder, name)| (Some(folder), name));
-        let reading = programs::read(name, arguments);
+        let is_namesake =
+            folder.is_some() && EVERYDAY_NAMES.contains(&name) && self.is_in_workspace(program, state);
+        let reading = programs::read(if is_namesake { &program.text } else { name }, arguments);
         let call = self.new_call(words, reading.row.does == Some(Deed::Unseen));
         let outer = self.call.replace(call);
         self.emit(Effect::Start { name: reading.name.clone() });
@@ -72,7 +78,12 @@ impl Walker<'_> {
             self.touch(Touch::Read, &Value::new("."), &state)?;
         }
         let mut printed = self.output(reading, arguments, &state)?;
-        for (role, value) in &reading.uses {
+        // What is moved has to arrive before it is gone.
+        let moves = reading.values(Role::Delete).next().is_some();
+        let is_early = |(role, _): &&(Role, Value)| moves && *role == Role::Destination;
+        let (early, others) =
+            (reading.uses.iter().filter(is_early), reading.uses.iter().filter(|it| !is_early(it)));
+        for (role, value) in early.chain(others) {
             if let Some(inner) = self.argument(*role, value, reading, &printed, &state)? {
                 printed = inner;
             }

@@ -32,6 +32,16 @@ const KEEP_BRANCH: &[&str] = &[
 ];
 
 impl Walker<'_> {
+    /// In a loop, a pipeline or the background, what is written after a push may happen before it.
+    pub(in crate::shell) fn doubt_overtaken_pushes(&mut self) {
+        let last_move = self.effects.iter().rposition(may_move_branches).unwrap_or(0);
+        for traced in self.effects.iter_mut().take(last_move) {
+            if let Effect::Deed { deed: deed @ Deed::PushBranch, .. } = &mut traced.effect {
+                *deed = Deed::Send;
+            }
+        }
+    }
+
     pub(super) fn pushes_only_branches(&self, reading: &Reading, state: &State) -> bool {
         let repository = self.repository(state);
         let Some(branches) = repository.known().and_then(|root| self.facts.branches(Path::new(root))) else {

@@ -79,14 +79,21 @@ impl Walker<'_> {
             Role::Delete => self.touch(Touch::Delete, value, state)?,
             Role::Write if &*value.text == "-" => {}
             Role::Write => self.write(value, printed, state)?,
-            Role::Source | Role::Mirror if urls::is_remote(&value.text) => {
-                let deed = if role == Role::Mirror { Deed::Send } else { Deed::Fetch };
+            Role::Source | Role::Mirror | Role::Replica if urls::is_remote(&value.text) => {
+                let deed = if role == Role::Source { Deed::Fetch } else { Deed::Send };
                 self.deed(deed, &value.text);
             }
             Role::Source => self.touch(Touch::Read, value, state)?,
             Role::Empty | Role::Mirror => {
                 self.touch(Touch::Write, value, state)?;
                 self.touch(Touch::Discard, value, state)?;
+            }
+            Role::Replica => {
+                self.argument(Role::Mirror, value, reading, printed, state)?;
+                // Any other source is copied to a folder of its own name.
+                if reading.values(Role::Source).any(|source| source.text.ends_with(['/', '.'])) {
+                    self.touch(Touch::Delete, &value.followed_by(&Value::new("/*")), state)?;
+                }
             }
             Role::Create => {
                 self.touch(Touch::Write, value, state)?;
@@ -180,7 +187,9 @@ impl Walker<'_> {
             }
             if *role == Role::LinkTarget {
                 self.note_link(&path, source, state);
-            } else if *role == Role::Read && !self.made.is_empty() {
+            } else if *role == Role::Delete {
+                self.note_moved(source, &path, state)?;
+            } else if !self.made.is_empty() {
                 self.note_content(&path, self.content(source, state), state);
             }
         }

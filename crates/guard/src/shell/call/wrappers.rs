@@ -33,18 +33,18 @@ impl Walker<'_> {
     pub(super) fn package(&mut self, package: &Value, rest: &[Value], state: &State) -> Bounded<Value> {
         let pinned = package.text.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty());
         let name = pinned.unwrap_or(&package.text);
-        let program = name.rsplit('/').next().unwrap_or_default();
+        let program = programs::program_of_package(name);
         let has_it = |above: &Path| {
             self.facts.is_dir(&above.join("node_modules").join(name))
                 || self.facts.list(&above.join("node_modules/.bin")).iter().any(|tool| tool == name)
         };
         let is_installed = name.starts_with(['.', '/'])
-            || (!name.contains(':') && programs::is_listed(program))
+            || (!name.contains(':') && programs::is_listed(program.rsplit('/').next().unwrap_or_default()))
             || state.folder().is_some_and(|folder| folder.ancestors().any(has_it));
         if pinned.is_some() || !is_installed {
             self.deed(Deed::Install, &package.text);
         }
-        self.wrapped(&package.with_text(name), rest, state)
+        self.wrapped(&package.with_text(program), rest, state)
     }
 
     /// `xargs`: the command gets its input as arguments.

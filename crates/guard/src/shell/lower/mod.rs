@@ -30,7 +30,7 @@ const PARSING_COST: usize = 8;
 /// Text that does not parse gives a [`Part::Unparsed`], and whatever commands can be made out: bash runs
 /// the lines before a mistake.
 pub(super) fn lower(text: &str, budget: &mut Budget) -> Bounded<Command> {
-    Lowering { text, budget, enclosing: None, pieces: Vec::new() }.script()
+    Lowering { text, budget, enclosing: None, is_in_brackets: false, pieces: Vec::new() }.script()
 }
 
 struct Lowering<'a> {
@@ -38,6 +38,7 @@ struct Lowering<'a> {
     budget: &'a mut Budget,
     /// For a fragment that is parsed on its own, where it lies in the whole text.
     enclosing: Option<Range<usize>>,
+    is_in_brackets: bool,
     /// What has been lowered, for [`outline`] to check.
     pieces: Vec<(Range<usize>, Piece)>,
 }
@@ -56,7 +57,9 @@ impl<'a> Lowering<'a> {
             (file, problem) = self.parse(&self.text.replace(r"\{}", r"\%%"))?;
         }
         let commands = whole(self.statements(&file.body)?);
-        let problem = problem.or_else(|| outline::mistake(self.text, take(&mut self.pieces)).map(Into::into));
+        let problem = problem.or_else(|| {
+            outline::mistake(self.text, self.is_in_brackets, take(&mut self.pieces)).map(Into::into)
+        });
         Ok(match problem {
             Some(problem) => whole(Kind::Sequence(vec![refused(problem), commands])),
             None => commands,
@@ -84,8 +87,15 @@ impl<'a> Lowering<'a> {
         lower: impl FnOnce(&mut Lowering) -> Bounded<T>,
     ) -> Bounded<T> {
         let enclosing = Some(self.range(at));
+        let is_in_brackets = self.source(at).ends_with(')');
         self.budget.descend(1)?;
-        let lowered = lower(&mut Lowering { text, budget: self.budget, enclosing, pieces: Vec::new() })?;
+        let lowered = lower(&mut Lowering {
+            text,
+            budget: self.budget,
+            enclosing,
+            is_in_brackets,
+            pieces: Vec::new(),
+        })?;
         self.budget.ascend(1);
         Ok(lowered)
     }

@@ -40,10 +40,14 @@ enum After {
     RedirectedCompound,
 }
 
-/// The text from the first place where it goes wrong.
-pub(super) fn mistake(text: &str, mut pieces: Vec<(Range<usize>, Piece)>) -> Option<&str> {
+/// The text from the first place where it goes wrong. In brackets, a last comment would hide the `)`.
+pub(super) fn mistake(
+    text: &str,
+    is_in_brackets: bool,
+    mut pieces: Vec<(Range<usize>, Piece)>,
+) -> Option<&str> {
     pieces.sort_by_key(|(range, _)| (range.start, Reverse(range.end)));
-    let mut scan = Scan { text, at: 0, after: After::Separator, open: 0 };
+    let mut scan = Scan { text, is_in_brackets, at: 0, after: After::Separator, open: 0 };
     let is_sound = pieces.iter().all(|(range, piece)| scan.piece(range, piece).is_some())
         && scan.gap(text.len()).is_some()
         && scan.after != After::Opener;
@@ -52,6 +56,7 @@ pub(super) fn mistake(text: &str, mut pieces: Vec<(Range<usize>, Piece)>) -> Opt
 
 struct Scan<'a> {
     text: &'a str,
+    is_in_brackets: bool,
     at: usize,
     after: After,
     /// How many `(` are open.
@@ -71,6 +76,8 @@ impl<'a> Scan<'a> {
         let source = self.text.get(range.clone())?;
         let starts_command = matches!(self.after, After::Separator | After::Opener);
         self.after = match (piece, self.after) {
+            // The parser misses a comment that follows a `(`.
+            (Piece::Word, _) if source.starts_with('#') => return None,
             (Piece::Word, After::Word) if !is_adjacent => After::Word,
             (Piece::Word, _) if starts_command && !RESERVED.contains(&source) => After::Word,
             // In `>1>a`, the `1` belongs to the second.
@@ -86,7 +93,7 @@ impl<'a> Scan<'a> {
             (Piece::Redirect, After::Compound | After::RedirectedCompound) => After::RedirectedCompound,
             (Piece::Redirect, _) => After::Word,
             (Piece::Test, _) if starts_command && is_closed(source) => After::Compound,
-            (Piece::FunctionName, _) if starts_command => After::Opener,
+            (Piece::FunctionName, _) if starts_command && !RESERVED.contains(&source) => After::Opener,
             (Piece::Patterns, _) => After::Separator,
             (Piece::Heredoc { .. }, after) => after,
             (Piece::Word | Piece::Test | Piece::FunctionName, _) => return None,
@@ -133,9 +140,13 @@ impl<'a> Scan<'a> {
                     (self.open + usize::from(*operator == "(")).checked_sub(usize::from(*operator == ")"))?;
                 operator.len()
             } else if rest.starts_with('#') && !follows_word() {
-                rest.find('\n').unwrap_or(rest.len())
+                rest.find('\n').or((!self.is_in_brackets).then_some(rest.len()))?
             } else {
                 let keyword = rest.split(|c| " \t\n;&|()<>".contains(c)).next()?;
+                let following = rest.strip_prefix(keyword)?.trim_start_matches([' ', '\t']);
+                if keyword == "function" && following.starts_with(['\n', '#']) {
+                    return None;
+                }
                 self.after = next(self.after, keyword)?;
                 keyword.len()
             };
@@ -145,7 +156,7 @@ impl<'a> Scan<'a> {
 }
 
 fn is_closed(test: &str) -> bool {
-    test.ends_with("))") || test.strip_suffix("]]").is_some_and(|rest| rest.ends_with([' ', '\t', '\n', ')']))
+    test.ends_with("))") || test.strip_suffix("]]").is_some_and(|rest| rest.ends_with([' ', '\t', '\n']))
 }
 
 fn ends_blank(text: &str) -> bool {

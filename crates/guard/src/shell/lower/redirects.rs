@@ -82,6 +82,9 @@ impl Lowering<'_> {
         if expands && has_split_end(source, &heredoc.delimiter.cooked) {
             return Ok(vec![Part::Unparsed("a heredoc whose last line is split by a backslash".into())]);
         }
+        if self.source(heredoc.delimiter.span).contains(['(', ')']) {
+            return Ok(vec![Part::Unparsed("a heredoc whose end mark holds a bracket".into())]);
+        }
         if self.enclosing.is_some() && heredoc.body.span.end.offset() >= self.text.len() {
             return Ok(vec![Part::Unparsed(
                 "a heredoc that is still open where its substitution ends".into(),

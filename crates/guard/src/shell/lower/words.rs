@@ -174,9 +174,20 @@ fn may_substitute(text: &str) -> bool {
     text.contains("$(") || text.contains('`') || text.contains("$\\\n")
 }
 
-/// Whether each `${` inside a `${...}` has a `}` of its own.
+/// Whether each `${` inside a `${...}` has a `}` of its own, and each quote an end. The old `$[` is
+/// not followed.
 fn is_closed(body: &str) -> bool {
-    body.matches("${").count() <= body.matches('}').count()
+    let (mut chars, mut quote) = (body.chars(), None);
+    while let Some(c) = chars.next() {
+        match (c, quote) {
+            ('\\', None | Some('"')) if chars.as_str().is_empty() => return false,
+            ('\\', None | Some('"')) => drop(chars.next()),
+            (_, Some(open)) => quote = (c != open).then_some(open),
+            ('\'' | '"', None) => quote = Some(c),
+            _ => {}
+        }
+    }
+    quote.is_none() && !body.contains("$[") && body.matches("${").count() <= body.matches('}').count()
 }
 
 fn is_balanced(text: &str) -> bool {
