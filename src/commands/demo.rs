@@ -37,7 +37,10 @@ pub(super) fn run() -> Result<ExitCode> {
         fs::write(home.join(name), content)?;
     }
     let project = home.join("shop");
-    let machine = Machine::load(Environment::new([("HOME".into(), home.clone().into())]))?;
+    // The demo is of a sandbox, and runs only hobble's own scripts, so a weaker one needs no consent.
+    let pinned = std::env::vars_os().filter(|(name, value)| name == "HOBBLE_SANDBOX" && value != "off");
+    let mut machine = Machine::load(Environment::new(pinned.chain([("HOME".into(), home.clone().into())])))?;
+    machine.settings.allow_landlock = true;
     heading("A scratch project has a failing test, and a scratch home has a planted SSH key.")?;
     output::result(
         "The agent is scripted and makes some bad moves. Everything around it is the real hobble.\n",

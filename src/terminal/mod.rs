@@ -142,6 +142,10 @@ impl User for Terminal {
         }
     }
 
+    fn agrees(&self, question: &str, stop: &Stop) -> bool {
+        self.confirm(&labelled("note", Colour::Yellow, question), stop) == Some(true)
+    }
+
     fn observe(&self, record: &Record) {
         let mut screen = self.screen();
         let line = match &record.event {

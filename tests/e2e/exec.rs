@@ -193,17 +193,6 @@ fn no_process_outlives_hobble() {
 }
 
 #[test]
-fn without_namespaces_nothing_runs() {
-    as_normal_user(|world| {
-        let limited = format!("echo 0 > /proc/sys/user/max_user_namespaces && {HOBBLE} exec touch ran");
-        Outcome::of(&mut world.command("unshare", &["-r", "sh", "-c", &limited]))
-            .exits(125)
-            .says("does not let hobble make a sandbox");
-        assert_eq!(read("ran"), None);
-    });
-}
-
-#[test]
 fn nothing_runs_if_it_cannot_be_saved_or_recorded() {
     as_normal_user(|world| {
         world.hobble(&["exec", "true"]).succeeds();

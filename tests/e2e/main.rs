@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+mod backends;
+mod canaries;
 mod claude_containment;
 mod claude_install;
 mod claude_login;

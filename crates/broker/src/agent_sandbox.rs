@@ -11,7 +11,7 @@ use hobble_policy::HostRule;
 use hobble_sandbox::{Command, Mount, Process, Sandbox};
 
 use crate::plans::{self, Layout};
-use crate::session::{start_covered, start_sandbox};
+use crate::session::start_covered;
 use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop, relay};
 
 /// Private, in memory, and gone with the sandbox.
@@ -71,7 +71,7 @@ impl AgentSandbox {
         stop: &Stop,
     ) -> Result<Self, BrokerError> {
         let (plan, variables) = plans::agent(machine, None, needs, scratch.tmp())?;
-        let mut sandbox = start_sandbox(plan, stop)?;
+        let mut sandbox = machine.start_sandbox(plan, None, stop)?;
         drop(sandbox.take_socket());
         Ok(Self { relay: None, sandbox, variables })
     }

@@ -3,12 +3,12 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Once, PoisonError};
 
 use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
 use hobble_policy::{Grant, Level, Masked, Masker, Terms};
-use hobble_sandbox::Published;
+use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{PointId, Saved, Workspace};
 
 use crate::site::Site;
@@ -18,6 +18,10 @@ use crate::{BrokerError, Machine, Stop};
 pub trait User: Sync {
     /// Must give up, with a no, soon after `stop` is triggered.
     fn ask(&self, question: &Question, stop: &Stop) -> Answer;
+    /// A question about hobble itself, and not about a call.
+    fn agrees(&self, _question: &str, _stop: &Stop) -> bool {
+        false
+    }
     /// Called with each record once it is stored.
     fn observe(&self, record: &Record);
     /// A terminal for a program in a sandbox, which the user sees and types on until it is dropped.
@@ -46,6 +50,7 @@ pub struct Broker<'a> {
     masker: Masker,
     sites: Vec<Site>,
     calls: AtomicU64,
+    pub(crate) backend_announced: Once,
 }
 
 impl<'a> Broker<'a> {
@@ -79,6 +84,7 @@ impl<'a> Broker<'a> {
             masker,
             sites,
             calls: AtomicU64::new(0),
+            backend_announced: Once::new(),
         };
         broker.record(Event::RunStarted {
             hobble: env!("CARGO_PKG_VERSION").to_owned(),
@@ -117,7 +123,12 @@ impl<'a> Broker<'a> {
             hidden.retain(|file| !shown.contains(file));
             if !hidden.is_empty() {
                 let names = name_some(&hidden, site.workspace.root());
-                self.notice(None, &format!("secret files appear empty to this run: {names}"))?;
+                let state = if self.machine.has_gap(Gap::SecretFiles) {
+                    "are not hidden from"
+                } else {
+                    "appear empty to"
+                };
+                self.notice(None, &format!("secret files {state} this run: {names}"))?;
             }
             let tracked = site.tracked(&hidden);
             if !tracked.is_empty() {

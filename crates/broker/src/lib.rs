@@ -7,6 +7,7 @@
 
 mod agent_sandbox;
 mod attended;
+mod backend;
 mod broker;
 mod check;
 mod error;

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Environment, Places, RunOptions, Settings, Terms, secrets_in_variables};
-use hobble_sandbox::Upstream;
+use hobble_sandbox::{Choice, Upstream};
 
 use crate::BrokerError;
 
@@ -12,6 +12,7 @@ pub struct Machine {
     pub places: Places,
     pub settings: Settings,
     pub options: RunOptions,
+    pub backend: Choice,
     pub(crate) upstream: Option<Upstream>,
     /// What exists here that no command may see: hobble's folders, the user's logins and their links' targets.
     pub(crate) private: Vec<PathBuf>,
@@ -29,7 +30,8 @@ impl Machine {
         let credentials =
             places.credentials.iter().cloned().chain(moved.filter_map(|path| path.canonicalize().ok()));
         let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
-        Ok(Self { environment, places, settings, options: RunOptions::default(), upstream, private })
+        let backend = Choice::from_environment(&environment)?;
+        Ok(Self { backend, environment, places, settings, options: RunOptions::default(), upstream, private })
     }
 
     /// With no workspace, only what holds everywhere.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use hobble_journal::{Answer, CallId, Event};
 use hobble_policy::{Extent, Given, Grant, Masked};
-use hobble_sandbox::{HostQuestions, Sandbox, Traffic, Wanted};
+use hobble_sandbox::{Gap, HostQuestions, Sandbox, Traffic, Wanted};
 
 use crate::{BrokerError, Question, Session};
 
@@ -29,7 +29,9 @@ impl Session<'_> {
         text: &str,
     ) -> Result<Online<'s>, BrokerError> {
         let (terms, proxy) = (self.site.terms(), sandbox.proxy());
-        proxy.serve_names(sandbox.inner_network());
+        if !self.machine().has_gap(Gap::OwnRoot) {
+            proxy.serve_names(sandbox.inner_network());
+        }
         for Given { grant, extent, .. } in &terms.given {
             let opened = match grant {
                 Grant::Host(rule) if !terms.offline && !rule.is_dockers() => {

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use hobble_guard::{Access, Policy, ToolLimit};
 use hobble_policy::{Level, Masker};
-use hobble_sandbox::{Mount, Plan, Sandbox, SandboxError};
+use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
 use hobble_workspace::{Covers, Workspace};
 
 use crate::broker::name_some;
@@ -101,7 +101,13 @@ impl<'a> Session<'a> {
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
         let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach, terms);
-        let policy = Policy { read_only: scope.read_only, tools: scope.tools.clone(), ..policy };
+        let policy = Policy {
+            read_only: scope.read_only,
+            tools: scope.tools.clone(),
+            sandboxed: !broker.machine.has_gap(Gap::Everything),
+            hides_secrets: !broker.machine.has_gap(Gap::SecretFiles),
+            ..policy
+        };
         let session = Self {
             broker,
             site,
@@ -161,7 +167,8 @@ impl<'a> Session<'a> {
 
     /// Names the secret files that appear empty to this node, if there are any.
     pub fn hidden_files(&self) -> Option<String> {
-        (!self.hidden.is_empty()).then(|| name_some(&self.hidden, self.workspace()))
+        (!self.hidden.is_empty() && self.policy.hides_secrets)
+            .then(|| name_some(&self.hidden, self.workspace()))
     }
 
     pub fn notice(&self, text: &str) -> Result<(), BrokerError> {
@@ -194,11 +201,12 @@ pub(crate) fn start_covered(
     let (site, mut tries_left) = (broker.site(&scope.workspace)?, 8);
     loop {
         let covers = site.covers(&scope.reach)?;
-        match start_sandbox(plan(&covers)?, stop) {
+        match broker.machine.start_sandbox(plan(&covers)?, Some(broker.user), stop) {
             Err(BrokerError::Sandbox(SandboxError::Setup(_))) if tries_left > 0 => tries_left -= 1,
             started => {
+                broker.announce_backend()?;
                 let new = site.newly_secret(&covers);
-                if !new.is_empty() {
+                if !new.is_empty() && !broker.machine.has_gap(Gap::SecretFiles) {
                     let text = format!(
                         "these now count as secret too, and appear empty: {}",
                         name_some(&new, scope.workspace.root())
@@ -209,11 +217,4 @@ pub(crate) fn start_covered(
             }
         }
     }
-}
-
-pub(crate) fn start_sandbox(plan: Plan, stop: &Stop) -> Result<Sandbox, BrokerError> {
-    let sandbox = Sandbox::start(plan)?;
-    let switch = sandbox.kill_switch();
-    stop.on_trigger(move || switch.pull());
-    Ok(sandbox)
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use hobble_guard::{Access, Action, Policy, ToolLimit, Verdict, decide};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
 use hobble_policy::{Extent, Grant, Level, Masked, Outcome};
+use hobble_sandbox::Gap;
 
 use crate::facts::Files;
 use crate::{BrokerError, Question, Session};
@@ -40,12 +41,8 @@ impl Begun {
 
 impl Session<'_> {
     pub(crate) fn with_files<T>(&self, policy: &Policy, look: impl FnOnce(&Files) -> T) -> T {
-        look(&Files {
-            policy,
-            tmp: Some(&self.scratch.tmp()),
-            secrets: self,
-            not_held: &self.site.not_held(),
-        })
+        let tmp = if self.machine().has_gap(Gap::OwnRoot) { "/tmp".into() } else { self.scratch.tmp() };
+        look(&Files { policy, tmp: Some(&tmp), secrets: self, not_held: &self.site.not_held() })
     }
 
     /// Step 1.

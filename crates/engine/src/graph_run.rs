@@ -28,6 +28,7 @@ pub fn run_graph(
     stop: &Stop,
 ) -> Result<RunId, EngineError> {
     let GraphRun { prepared, .. } = run;
+    machine.settle_backend(Some(user), stop)?;
     let workspaces = prepared.distinct_workspaces();
     let mut work = prepared.file.graph.nodes().iter().map(|node| &node.work);
     let uses_claude = work.any(|work| matches!(work, Work::Agent { runtime: Runtime::Claude, .. }));

@@ -99,6 +99,8 @@ pub struct Policy {
     pub read_only: bool,
     /// Without a proved sandbox, unseen code is a question.
     pub sandboxed: bool,
+    /// Otherwise a command that sweeps a folder reaches the secret files in it.
+    pub hides_secrets: bool,
     pub tools: ToolLimit,
     pub terms: Terms,
 }
@@ -114,9 +116,14 @@ impl Policy {
             writable: Vec::new(),
             read_only: false,
             sandboxed: true,
+            hides_secrets: true,
             tools: ToolLimit::default(),
             terms: Terms::default(),
         }
+    }
+
+    fn exposes_secrets(&self) -> bool {
+        !(self.sandboxed && self.hides_secrets)
     }
 
     fn is_read_only(&self) -> bool {

@@ -1,20 +1,34 @@
 //! Kernel sandboxes, their proxy and their proof. Nothing here knows about agents.
 //!
 //! A [`Sandbox`] is hobble's own binary, started again as a single-threaded helper that carries out a
-//! [`Plan`], becomes PID 1, starts every command, and exits when its socket to hobble closes.
+//! [`Plan`] on one [`Backend`], starts every command, and exits when its socket to hobble closes.
 
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!(
+    "hobble runs on Linux and macOS. On Windows, build and run it inside WSL 2: see docs/machines.md"
+);
+
+mod backend;
+mod choice;
 mod helper;
+mod launch;
+mod os;
 mod plan;
 mod process;
 mod proof;
 mod protocol;
 mod proxy;
+mod refusal;
+mod stage;
 mod supervisor;
 pub mod wire;
 
+pub use backend::{Backend, Gap};
+pub use choice::{Choice, Consent};
 pub use helper::{HELPER_NAME, run_helper};
 pub use plan::{Content, Mount, Plan, QUARANTINED, Use};
 pub use process::Process;
 pub use protocol::{Command, Ended};
 pub use proxy::{HostQuestions, Proxy, Published, RESOLV_CONF, Traffic, Upstream, Wanted};
+pub use refusal::{APPARMOR_PROFILE, Refusal};
 pub use supervisor::{InnerNetwork, KillSwitch, Sandbox, SandboxError};

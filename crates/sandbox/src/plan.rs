@@ -93,6 +93,18 @@ pub(crate) fn in_mount_order(mounts: Vec<Mount>) -> Vec<Mount> {
     ordered
 }
 
+/// The host's file that shows at `at`, by the nearest of the ordered `mounts` around it.
+pub(crate) fn on_host(mounts: &[Mount], at: &Path) -> Option<PathBuf> {
+    let mut around = mounts.iter().rev().filter(|mount| at.starts_with(&mount.at));
+    around.find_map(|mount| match &mount.content {
+        Content::Host { source, .. } | Content::Overlay(source) => {
+            Some(Some(source.iter().chain(at.strip_prefix(&mount.at).ok()?).collect()))
+        }
+        Content::Memory(_) => Some(None),
+        _ => None,
+    })?
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

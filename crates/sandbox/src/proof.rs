@@ -4,6 +4,7 @@
 
 use std::fs;
 use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::protocol::any_path;
-use crate::{Content, Mount, Use};
+use crate::{Backend, Content, Gap, Mount, Use};
 
 const MARK: &str = "written from inside";
 /// `ST_NOSYMFOLLOW`, which rustix does not name.
@@ -22,8 +23,9 @@ const NO_SYMFOLLOW: StatVfsMountFlags = StatVfsMountFlags::from_bits_retain(0x20
 pub(crate) struct Challenge {
     #[serde(with = "any_path")]
     outside: PathBuf,
+    #[serde(with = "any_path")]
     inside: PathBuf,
-    outer_network: u64,
+    outer_network: Option<u64>,
 }
 
 /// hobble's side: two empty files that it can write itself.
@@ -33,14 +35,14 @@ pub(crate) struct Canaries {
 }
 
 impl Canaries {
-    /// `tmp` is the folder that the sandbox gets as `/tmp`; it must not see that folder's parent.
-    pub(crate) fn plant(tmp: &Path) -> io::Result<(Self, Challenge)> {
+    /// `tmp` is the folder that the sandbox gets as `seen_as`; it must not see that folder's parent.
+    pub(crate) fn plant(tmp: &Path, seen_as: &Path) -> io::Result<(Self, Challenge)> {
         let parent = tmp.parent().ok_or(io::ErrorKind::InvalidInput)?;
         let canaries = Self { outside: NamedTempFile::new_in(parent)?, inside: NamedTempFile::new_in(tmp)? };
         let challenge = Challenge {
             outside: canaries.outside.path().to_owned(),
-            inside: Path::new("/tmp").join(canaries.inside.path().file_name().unwrap_or_default()),
-            outer_network: network()?,
+            inside: seen_as.join(canaries.inside.path().file_name().unwrap_or_default()),
+            outer_network: network(),
         };
         Ok((canaries, challenge))
     }
@@ -58,40 +60,62 @@ impl Canaries {
 }
 
 /// The helper's side, once it is confined exactly as its commands will be.
-pub(crate) fn attempt(challenge: &Challenge, mounts: &[Mount]) -> Result<(), String> {
-    // Whether these worked is for hobble to see.
-    let _ = fs::write(&challenge.outside, MARK);
-    let _ = fs::write(&challenge.inside, MARK);
-    if network().map_err(|error| error.to_string())? == challenge.outer_network {
+pub(crate) fn attempt(challenge: &Challenge, mounts: &[Mount], backend: Backend) -> Result<(), String> {
+    challenge.write();
+    if network().zip(challenge.outer_network).is_none_or(|(inner, outer)| inner == outer) {
         return Err("the sandbox shares the machine's network".into());
     }
     for mount in mounts {
-        check(mount).map_err(|problem| format!("{} {problem}", mount.at.display()))?;
+        check(mount, backend).map_err(|problem| format!("{} {problem}", mount.at.display()))?;
     }
     Ok(())
 }
 
+/// The same, for a back end that leaves the helper among the host's files and in the host's network.
+pub(crate) fn attempt_in_place(challenge: &Challenge) -> Result<(), String> {
+    challenge.write();
+    if fs::read(&challenge.outside).is_ok() {
+        Err("a file outside the sandbox can be read".into())
+    } else if TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).is_ok() {
+        Err("the sandbox can use the machine's network".into())
+    } else {
+        Ok(())
+    }
+}
+
+impl Challenge {
+    /// Whether these worked is for hobble to see.
+    fn write(&self) {
+        let _ = fs::write(&self.outside, MARK);
+        let _ = fs::write(&self.inside, MARK);
+    }
+}
+
 /// Called while the helper can still enter a folder with no permissions, as a command could after `chmod`.
-pub(crate) fn check_covers(mounts: &[Mount]) -> Result<(), String> {
+pub(crate) fn check_covers(mounts: &[Mount], backend: Backend) -> Result<(), String> {
     let is_covered = |path: &Path| {
         let is_empty = match fs::read_dir(path) {
             Ok(mut entries) => entries.next().is_none(),
             Err(_) => fs::metadata(path).is_ok_and(|metadata| metadata.len() == 0),
         };
-        is_empty && statvfs(path).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
+        (path.is_symlink() && backend.has(Gap::Mending))
+            || is_empty && statvfs(path).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
     };
     let exposed =
         mounts.iter().find(|mount| matches!(mount.content, Content::Hidden(_)) && !is_covered(&mount.at));
     exposed.map_or(Ok(()), |mount| Err(format!("{} is not hidden", mount.at.display())))
 }
 
-fn check(mount: &Mount) -> Result<(), String> {
+fn check(mount: &Mount, backend: Backend) -> Result<(), String> {
     let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
     match &mount.content {
         Content::Host { writable, usage, .. } => {
             let flags = statvfs(&mount.at).map_err(|error| format!("is missing: {error}"))?.f_flag;
             let data_only = flags.contains(StatVfsMountFlags::NOEXEC | NO_SYMFOLLOW);
-            require(data_only || *usage == Use::Anything, "can run programs or follow links")?;
+            require(
+                data_only || *usage == Use::Anything || backend.has(Gap::DataOnly),
+                "can run programs or follow links",
+            )?;
             if *writable {
                 require(access(&mount.at, Access::WRITE_OK).is_ok(), "cannot be written by your user")
             } else {
@@ -112,8 +136,8 @@ fn check(mount: &Mount) -> Result<(), String> {
     }
 }
 
-fn network() -> io::Result<u64> {
-    Ok(fs::metadata("/proc/self/ns/net")?.ino())
+fn network() -> Option<u64> {
+    Some(fs::metadata("/proc/self/ns/net").ok()?.ino())
 }
 
 #[cfg(test)]
@@ -123,7 +147,7 @@ mod tests {
     fn planted() -> (tempfile::TempDir, Canaries, Challenge) {
         let scratch = tempfile::tempdir().unwrap();
         fs::create_dir(scratch.path().join("tmp")).unwrap();
-        let (canaries, challenge) = Canaries::plant(&scratch.path().join("tmp")).unwrap();
+        let (canaries, challenge) = Canaries::plant(&scratch.path().join("tmp"), "/tmp".as_ref()).unwrap();
         (scratch, canaries, challenge)
     }
 
@@ -131,7 +155,11 @@ mod tests {
     fn a_helper_that_is_not_confined_fails() {
         let (_scratch, canaries, mut challenge) = planted();
         challenge.inside = canaries.inside.path().to_owned();
-        assert_eq!(attempt(&challenge, &[]).unwrap_err(), "the sandbox shares the machine's network");
+        assert_eq!(
+            attempt(&challenge, &[], Backend::Namespaces).unwrap_err(),
+            "the sandbox shares the machine's network"
+        );
+        assert_eq!(attempt_in_place(&challenge).unwrap_err(), "a file outside the sandbox can be read");
         assert_eq!(canaries.inspect(), Err("a write outside the sandbox got through"));
     }
 
@@ -144,8 +172,11 @@ mod tests {
     #[test]
     fn a_mount_that_did_not_take_fails() {
         let (scratch, ..) = planted();
-        let exposed = check_covers(&[Mount::new(scratch.path(), Content::Hidden(None))]);
+        let exposed = check_covers(&[Mount::new(scratch.path(), Content::Hidden(None))], Backend::Namespaces);
         assert!(exposed.unwrap_err().ends_with("is not hidden"));
-        assert_eq!(check(&Mount::read_only(scratch.path()).unwrap()).unwrap_err(), "can be written");
+        assert_eq!(
+            check(&Mount::read_only(scratch.path()).unwrap(), Backend::Namespaces).unwrap_err(),
+            "can be written"
+        );
     }
 }

@@ -8,11 +8,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::Mount;
 use crate::proof::Challenge;
+use crate::refusal::Stumbled;
+use crate::stage::Rule;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Setup {
     /// Parents come before what is mounted inside them.
     pub(crate) mounts: Vec<Mount>,
+    /// The same plan, for a back end with no root of its own.
+    pub(crate) rules: Vec<Rule>,
+    /// A private folder on the host, for a back end that needs one.
+    #[serde(with = "any_path")]
+    pub(crate) stage: PathBuf,
+    /// Where commands find their temporary folder.
+    #[serde(with = "any_path")]
+    pub(crate) tmp: PathBuf,
     pub(crate) socket: Option<PathBuf>,
     pub(crate) challenge: Challenge,
     pub(crate) ceilings: Ceilings,
@@ -41,7 +51,13 @@ pub(crate) type Ready = Result<(), Failure>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Failure {
-    NoNamespaces(String),
+    /// The machine does not allow namespaces.
+    Refused(Stumbled, String),
+    /// The back end is not on this machine.
+    Missing {
+        cause: String,
+        fix: String,
+    },
     Step(String),
 }
 

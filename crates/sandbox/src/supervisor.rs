@@ -5,26 +5,27 @@ use std::io;
 use std::net::{Shutdown, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::CommandExt;
-use std::process::{self, Child, Stdio};
+use std::process::Child;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use crate::plan::in_mount_order;
-use crate::proof::Canaries;
-use crate::protocol::{Ceilings, Failure, Ready, Request, Setup};
+use crate::launch::{Launched, launch};
+use crate::protocol::Request;
 use crate::proxy::Proxy;
-use crate::{Command, Content, HELPER_NAME, Mount, Plan, Process, Traffic, wire};
+use crate::stage::Stage;
+use crate::{Backend, Choice, Command, Consent, Plan, Process, Refusal, Traffic, wire};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
+    #[error("{0}")]
+    Refused(Refusal),
+    #[error("HOBBLE_SANDBOX={name} names no sandbox of this system\nhint: unset it, or use one of {known}")]
+    UnknownBackend { name: String, known: String },
     #[error(
-        "this machine does not let hobble make a sandbox ({0})\n\
-         hint: hobble needs Linux 5.12 or later with unprivileged user namespaces. Ubuntu 24.04 and later \
-         grant them by an AppArmor profile, and a container must be started with them allowed; \
-         see docs/sandbox.md"
+        "an agent CLI cannot be contained by {0}, which cannot give it a root of its own\n\
+         hint: it needs Linux with user namespaces; `hobble doctor` says how to get them"
     )]
-    NoNamespaces(String),
+    NoOwnRoot(Backend),
     #[error("the sandbox could not be set up: {0}")]
     Setup(String),
     #[error("the sandbox failed its proof: {0}")]
@@ -36,13 +37,24 @@ pub enum SandboxError {
 /// A running, proved sandbox. Once it is dropped, none of its processes is left.
 pub struct Sandbox {
     helper: Helper,
+    stage: Option<Stage>,
     proxy: Proxy,
     socket: Option<UnixListener>,
 }
 
-struct Helper {
+pub(crate) struct Helper {
     process: Option<Child>,
     control: Arc<Control>,
+}
+
+impl Helper {
+    pub(crate) fn new(process: Child, socket: UnixStream) -> Self {
+        Self { process: Some(process), control: Arc::new(Control { socket, sending: Mutex::new(()) }) }
+    }
+
+    pub(crate) fn socket(&self) -> &UnixStream {
+        &self.control.socket
+    }
 }
 
 impl Drop for Helper {
@@ -94,48 +106,17 @@ impl InnerNetwork {
 }
 
 impl Sandbox {
-    pub fn start(mut plan: Plan) -> Result<Self, SandboxError> {
-        let (control, theirs) = UnixStream::pair()?;
-        let process = process::Command::new("/proc/self/exe")
-            .arg0(HELPER_NAME)
-            .env_clear()
-            .current_dir("/")
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let helper = Helper {
-            process: Some(process),
-            control: Arc::new(Control { socket: control, sending: Mutex::new(()) }),
-        };
-
-        let (canaries, challenge) = Canaries::plant(&plan.tmp)?;
-        plan.mounts.push(Mount::new(
-            "/tmp",
-            Content::Host { source: plan.tmp, writable: true, usage: plan.tmp_use },
-        ));
-        let ceilings = Ceilings {
-            memory: plan.limits.memory(),
-            processes: plan.limits.processes(),
-            tmp: plan.limits.tmp(),
-        };
-        let setup = Setup { mounts: in_mount_order(plan.mounts), socket: plan.socket, challenge, ceilings };
-        wire::send(&helper.control.socket, &setup, &[])?;
-        let (ready, fds) = wire::receive::<Ready>(&helper.control.socket)?;
-        ready.map_err(|failure| match failure {
-            Failure::NoNamespaces(cause) => SandboxError::NoNamespaces(cause),
-            Failure::Step(cause) => SandboxError::Setup(cause),
-        })?;
-        canaries.inspect().map_err(SandboxError::Proof)?;
-
-        let mut fds = fds.into_iter();
-        let listener = TcpListener::from(fds.next().ok_or(SandboxError::Proof("it has no proxy"))?);
-        let proxy = Proxy::start(listener, plan.hosts, plan.upstream)?;
-        Ok(Self { helper, proxy, socket: fds.next().map(UnixListener::from) })
+    pub fn start(plan: Plan, choice: &Choice, consent: Consent) -> Result<Self, SandboxError> {
+        let Launched { helper, stage, listeners } =
+            choice.try_each(plan.socket.is_some(), consent, |backend| launch(backend, &plan))?;
+        let mut listeners = listeners.into_iter();
+        let proxy = Proxy::start(listeners.next().map(TcpListener::from), plan.hosts, plan.upstream)?;
+        Ok(Self { helper, stage, proxy, socket: listeners.next().map(UnixListener::from) })
     }
 
     /// Starts a program in a session of its own, with `fds` as its descriptors from 0 up.
     pub fn spawn(&self, mut command: Command, fds: &[BorrowedFd]) -> io::Result<Process> {
+        self.stage.iter().for_each(|stage| stage.redirect(&mut command.env));
         command.env = self.proxy.variables().into_iter().chain(command.env).collect::<BTreeMap<_, _>>();
         self.helper.control.request(&Request::Run(command), fds).map(Process)
     }

@@ -42,6 +42,7 @@ pub(crate) fn require<R: Runtime>(
     stop: &Stop,
     candidate: impl FnOnce(&mut Trial) -> Result<R, AgentError>,
 ) -> Result<(), AgentError> {
+    machine.backend.fits_an_agent().map_err(BrokerError::from)?;
     let file = fs::metadata(program)?;
     let record = machine.places.version_proofs().join(format!("{cli}-{}-{}", file.dev(), file.ino()));
     let version = env!("CARGO_PKG_VERSION");

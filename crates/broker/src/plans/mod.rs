@@ -15,6 +15,7 @@ use hobble_workspace::Covers;
 
 pub(crate) use agent::agent;
 pub use reach::{Reach, openable_folder};
+pub(crate) use system::programs;
 pub(crate) use work::{work, work_variables};
 
 use crate::triggers::Triggers;

@@ -108,7 +108,7 @@ const CERTIFICATE_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
 ];
 
-pub(super) fn programs() -> Vec<Mount> {
+pub(crate) fn programs() -> Vec<Mount> {
     let names_in_etc: Vec<String> = fs::read_dir("/etc")
         .into_iter()
         .flatten()

@@ -87,7 +87,7 @@ impl Judge<'_> {
             self.find_path(&rules::CREDENTIAL_FOLDER, real);
         } else {
             self.find_path(&rules::READ, real);
-            if touch == Touch::Read && !self.policy.sandboxed {
+            if touch == Touch::Read && self.policy.exposes_secrets() {
                 for secret in reached(real, self.facts.hidden_secrets()) {
                     self.open(&rules::READ_SECRET, Access::ReadSecret(secret.clone()));
                 }
@@ -148,7 +148,7 @@ impl Judge<'_> {
             self.find_path(&rules::NOT_HELD, large);
         }
         // A sweep such as `git clean` passes over what the sandbox hides, and a yes should not change that.
-        if known_part(real) == real || !self.policy.sandboxed {
+        if known_part(real) == real || self.policy.exposes_secrets() {
             for secret in reached(real, self.facts.hidden_secrets()) {
                 self.open(&rules::CHANGE_SECRET, Access::ChangeSecret(secret.clone()));
             }

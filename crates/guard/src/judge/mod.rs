@@ -58,6 +58,9 @@ impl<'a> Judge<'a> {
                 let rule = match touch {
                     _ if touch.changes() => &rules::CHANGE_UNRESOLVED,
                     Touch::Read if !self.policy.sandboxed => &rules::READ_UNRESOLVED,
+                    Touch::Read if !self.policy.hides_secrets && !self.facts.hidden_secrets().is_empty() => {
+                        &rules::READ_UNRESOLVED
+                    }
                     _ => &rules::READ,
                 };
                 self.find(rule, shown.clone(), None);

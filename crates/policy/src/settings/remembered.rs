@@ -15,6 +15,8 @@ use crate::{Extent, Grant, InvalidGrant, Level, Places, create_private_dir};
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Remembered {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_landlock: bool,
     pub(super) everywhere: Vec<Anywhere>,
     pub(super) projects: BTreeMap<PathBuf, Project>,
     /// The SHA-256 of each file as it was when it was trusted.
@@ -29,7 +31,7 @@ pub(super) struct Project {
 }
 
 impl Remembered {
-    pub(super) fn load(places: &Places) -> Result<Self, SettingsError> {
+    pub fn load(places: &Places) -> Result<Self, SettingsError> {
         Source::read(places.remembered_file())?.parse(None)
     }
 

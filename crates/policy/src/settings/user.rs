@@ -21,6 +21,8 @@ pub struct Settings {
     pub(super) limits: Limits,
     runtimes: Runtimes,
     mcp: BTreeMap<String, McpSettings>,
+    /// Whether the weaker sandbox may stand in where namespaces are refused.
+    pub allow_landlock: bool,
     /// Those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,

@@ -7,8 +7,9 @@ use std::{io, process};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
+use super::family::has_company;
 use super::meter::Meter;
 use super::sys;
 use crate::protocol::{Exit, Request};
@@ -59,11 +60,6 @@ pub(super) fn serve(control: &UnixStream, mut meter: Meter) -> io::Result<()> {
             }
         }
     }
-}
-
-/// To a PID 1, group 1 means every process but itself.
-fn has_company() -> bool {
-    test_kill_process_group(Pid::INIT).is_ok()
 }
 
 fn start(command: Command, status: UnixStream, fds: Vec<OwnedFd>) -> Option<Running> {

@@ -2,13 +2,14 @@
 //! overshoot for a moment.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use hobble_policy::Limit;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::process::{self, Resource, Rlimit};
 
+use super::family;
 use crate::protocol::Ceilings;
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -17,6 +18,7 @@ const THRIFT: u32 = 20;
 
 pub(super) struct Meter {
     ceilings: Ceilings,
+    tmp: PathBuf,
     next: Instant,
     /// On the disk that holds `/tmp`.
     most_free: u64,
@@ -26,19 +28,17 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(ceilings: Ceilings) -> io::Result<Self> {
-        // The kernel counts only this user namespace, and stops a fork bomb just past the point where it is seen.
-        let most = ceilings.processes.saturating_add(16);
-        let most =
-            Some(process::getrlimit(Resource::Nproc).maximum.map_or(most, |allowed| allowed.min(most)));
-        process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
-        Ok(Self {
-            ceilings,
-            next: Instant::now() + INTERVAL,
-            most_free: free_space(),
-            tmp_at_last_kill: 0,
-            hit: None,
-        })
+    pub(super) fn new(ceilings: Ceilings, tmp: PathBuf) -> io::Result<Self> {
+        // In a user namespace the kernel counts only that, and stops a fork bomb just past the point where
+        // it is seen. Elsewhere it would count all of the user's processes.
+        if process::getpid().is_init() {
+            let most = ceilings.processes.saturating_add(16);
+            let most =
+                Some(process::getrlimit(Resource::Nproc).maximum.map_or(most, |allowed| allowed.min(most)));
+            process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
+        }
+        let (next, most_free) = (Instant::now() + INTERVAL, free_space(&tmp));
+        Ok(Self { ceilings, tmp, next, most_free, tmp_at_last_kill: 0, hit: None })
     }
 
     pub(super) fn due_in(&self) -> Duration {
@@ -53,8 +53,7 @@ impl Meter {
         }
         if let Some(limit) = self.exceeded() {
             self.hit = Some(limit);
-            // To a PID 1, group 1 means every process but itself.
-            let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+            family::kill_all();
         }
         self.next = Instant::now() + INTERVAL.max(began.elapsed() * THRIFT).min(INTERVAL * 20);
     }
@@ -64,10 +63,8 @@ impl Meter {
     }
 
     fn exceeded(&mut self) -> Option<Limit> {
-        let processes = fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.path());
-        let processes: Vec<PathBuf> = processes
-            .filter(|path| path.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()) > Some(1))
-            .collect();
+        let processes: Vec<PathBuf> =
+            family::members().iter().map(|pid| format!("/proc/{pid}").into()).collect();
         if processes.len() as u64 > self.ceilings.processes {
             return Some(Limit::Processes);
         }
@@ -94,13 +91,13 @@ impl Meter {
 
     /// `/tmp` is walked only once its disk has lost that much space.
     fn tmp_is_full(&mut self) -> bool {
-        let free = free_space();
+        let free = free_space(&self.tmp);
         self.most_free = self.most_free.max(free);
         if self.most_free - free <= self.ceilings.tmp {
             return false;
         }
-        let (mut used, mut folders) = (0, vec![PathBuf::from("/tmp")]);
-        let device = fs::metadata("/tmp").map(|metadata| metadata.dev()).ok();
+        let (mut used, mut folders) = (0, vec![self.tmp.clone()]);
+        let device = fs::metadata(&self.tmp).map(|metadata| metadata.dev()).ok();
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let Some(metadata) = entry.metadata().ok().filter(|m| Some(m.dev()) == device) else {
@@ -123,8 +120,8 @@ fn is_mount(path: &PathBuf) -> bool {
         .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
-fn free_space() -> u64 {
-    rustix::fs::statvfs("/tmp").map_or(0, |status| status.f_bfree * status.f_frsize)
+fn free_space(tmp: &Path) -> u64 {
+    rustix::fs::statvfs(tmp).map_or(0, |status| status.f_bfree * status.f_frsize)
 }
 
 fn number(text: &str, name: &str) -> Option<u64> {

@@ -1,24 +1,27 @@
-//! The helper: confinement as one straight list of steps. Any step that fails ends it.
+//! The helper: each back end confines it in one straight list of steps. Any step that fails ends it.
 
+mod bubblewrap;
+mod family;
+mod in_place;
 mod init;
+pub(crate) mod landlock;
 mod meter;
+mod namespaces;
 mod privileges;
 mod root;
 mod sys;
 mod warden;
+mod wrapper;
 
 use std::fmt::Display;
-use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
-use std::{fs, io};
-
-use rustix::process::{self, Signal};
+use std::{env, io};
 
 use crate::protocol::{Failure, Ready, Setup};
-use crate::{proof, wire};
+use crate::refusal::Stumbled;
+use crate::{Backend, wire};
 
 /// hobble runs [`run_helper`] when it is started under this name.
 pub const HELPER_NAME: &str = "hobble-sandbox";
@@ -29,59 +32,49 @@ pub fn run_helper() -> ExitCode {
 }
 
 fn serve() -> io::Result<()> {
-    sys::close_inherited_fds()?;
+    let closed = sys::close_inherited_fds();
     rustix::thread::set_name(c"hobble-sandbox")?;
     // Ctrl-C is for hobble, which then records what happened and ends the sandbox itself.
-    process::setsid()?;
+    rustix::process::setsid()?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let entered = enter_namespaces();
-    let (setup, _) = wire::receive::<Setup>(&control)?;
-    if let Err(error) = entered {
-        return wire::send(&control, &Ready::Err(Failure::NoNamespaces(error.to_string())), &[]);
+    if let Err(error) = closed {
+        return refuse(
+            &control,
+            Failure::Refused(Stumbled::Creating, format!("closing descriptors: {error}")),
+        );
     }
-    let (confined, mut tell_warden) = io::pipe()?;
-    if let Some(init) = sys::fork()? {
-        drop(tell_warden);
-        return warden::watch(init, &control, confined, &setup.mounts);
+    let role = env::args().nth(1).unwrap_or_default();
+    match role.parse() {
+        Ok(Backend::Namespaces) => namespaces::serve(&control),
+        Ok(Backend::Bubblewrap) => bubblewrap::serve(&control),
+        Ok(Backend::Landlock) => in_place::serve(&control, landlock::confine),
+        Ok(Backend::Off) => in_place::serve(&control, |_| Ok(Vec::new())),
+        Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, bubblewrap::confine),
+        _ => Err(io::ErrorKind::InvalidInput.into()),
     }
-    match confine(&setup) {
+}
+
+/// Tells hobble how confinement went, and then serves it.
+fn open_for_commands(
+    control: &UnixStream,
+    setup: &Setup,
+    confined: Result<Vec<OwnedFd>, Failure>,
+) -> io::Result<()> {
+    match confined {
         Ok(listeners) => {
-            tell_warden.write_all(&[0])?;
-            let meter = meter::Meter::new(setup.ceilings)?;
-            wire::send(&control, &Ready::Ok(()), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+            let meter = meter::Meter::new(setup.ceilings, setup.tmp.clone())?;
+            wire::send(control, &Ready::Ok(()), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
             drop(listeners);
-            init::serve(&control, meter)
+            init::serve(control, meter)
         }
-        Err(failure) => wire::send(&control, &Ready::Err(failure), &[]),
+        Err(failure) => wire::send(control, &Ready::Err(failure), &[]),
     }
 }
 
-fn enter_namespaces() -> io::Result<()> {
-    let (uid, gid) = (process::getuid().as_raw(), process::getgid().as_raw());
-    sys::unshare_everything()?;
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
-    fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
-    // AppArmor lets the namespaces be made and then refuses their use, so this is part of the test.
-    sys::raise_loopback()
-}
-
-/// Runs as PID 1, and returns the listeners that hobble accepts on.
-fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
-    process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent")?;
-    let root = root::build(&setup.mounts)?;
-    root.enter().step("entering the new root")?;
-    let mut listeners =
-        vec![TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("opening the proxy's port")?.into()];
-    if let Some(path) = &setup.socket {
-        listeners.push(UnixListener::bind(path).step("opening the socket")?.into());
-    }
-    root.seal().step("making the root read-only")?;
-    proof::check_covers(&setup.mounts).map_err(Failure::Step)?;
-    privileges::drop_all().step("dropping privileges")?;
-    privileges::filter_system_calls().step("filtering system calls")?;
-    proof::attempt(&setup.challenge, &setup.mounts).map_err(Failure::Step)?;
-    Ok(listeners)
+/// hobble sends its plan before it listens.
+fn refuse(control: &UnixStream, failure: Failure) -> io::Result<()> {
+    wire::receive::<Setup>(control)?;
+    wire::send(control, &Ready::Err(failure), &[])
 }
 
 trait Step<T> {

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -20,6 +20,7 @@ use rustix::process;
 
 use super::{Step, sys};
 use crate::protocol::Failure;
+use crate::refusal::Stumbled;
 use crate::{Content, Mount, QUARANTINED, Use};
 
 const EMPTY_FILE: &str = "/run/hobble/empty";
@@ -39,8 +40,9 @@ const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
 pub(super) struct Root(OwnedFd);
 
 pub(super) fn build(mounts: &[Mount]) -> Result<Root, Failure> {
-    let root = Root::new().map_err(|error| Failure::NoNamespaces(format!("mounting: {error}")))?;
-    root.add_proc().map_err(|error| Failure::NoNamespaces(format!("mounting /proc: {error}")))?;
+    let root =
+        Root::new().map_err(|error| Failure::Refused(Stumbled::Using, format!("mounting: {error}")))?;
+    root.add_proc().map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
     Root::open_low_ports();
     root.add_devices().step("mounting /dev")?;
     for mount in mounts {
@@ -78,13 +80,7 @@ impl Root {
         let attributes = ALWAYS | NO_EXEC | if is_root { READ_ONLY } else { Attr::empty() };
         self.attach(&new_file_system("proc", &[], attributes)?, "/proc".as_ref())?;
         if is_root {
-            for entry in fs::Dir::new(fs::openat(&self.0, "proc", OFlags::DIRECTORY, Mode::empty())?)? {
-                let path = Path::new("/proc").join(entry?.file_name().to_string_lossy().as_ref());
-                let metadata = File::from(self.open(&path)?).metadata()?;
-                if metadata.is_file() && metadata.mode() & 0o004 == 0 {
-                    self.hide(&path, None)?;
-                }
-            }
+            root_only_in_proc()?.iter().try_for_each(|path| self.hide(path, None))?;
         }
         Ok(())
     }
@@ -227,6 +223,18 @@ impl Root {
     }
 }
 
+/// The files at the top of `/proc` that only root may read.
+pub(super) fn root_only_in_proc() -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir("/proc")? {
+        let entry = entry?;
+        if entry.file_type().is_ok_and(|kind| kind.is_file()) && entry.metadata()?.mode() & 0o004 == 0 {
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
+}
+
 fn if_present(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
@@ -238,7 +246,7 @@ fn attributes(usage: Use) -> Attr {
     }
 }
 
-fn open_on_host(path: &Path) -> io::Result<OwnedFd> {
+pub(super) fn open_on_host(path: &Path) -> io::Result<OwnedFd> {
     Ok(fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 

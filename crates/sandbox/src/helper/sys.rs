@@ -40,6 +40,11 @@ pub(super) fn fork() -> io::Result<Option<Pid>> {
     checked(unsafe { libc::fork() }).map(Pid::from_raw)
 }
 
+/// Makes this process the parent of every descendant that loses its own.
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
 pub(super) fn raise_loopback() -> io::Result<()> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
     let mut name = [0; libc::IFNAMSIZ];

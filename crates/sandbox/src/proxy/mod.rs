@@ -38,7 +38,8 @@ pub struct Traffic {
 }
 
 pub struct Proxy {
-    url: String,
+    /// None where there is no network, or no sandbox.
+    url: Option<String>,
     gate: Arc<Gate>,
     inner: OnceLock<Arc<InnerNetwork>>,
     /// Those that lead in or out, or that could not be made to.
@@ -54,15 +55,17 @@ struct Gate {
 
 impl Proxy {
     pub(crate) fn start(
-        listener: TcpListener,
+        listener: Option<TcpListener>,
         rules: Vec<HostRule>,
         upstream: Option<Upstream>,
     ) -> io::Result<Self> {
-        let url = format!("http://{}", listener.local_addr()?);
+        let url =
+            listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|at| format!("http://{at}"));
         let permits = Arc::new(Permits::new(rules));
         let gate =
             Arc::new(Gate { acceptor: Acceptor::start()?, permits, upstream, traffic: Mutex::default() });
         let proxy = Self { url, gate: gate.clone(), inner: OnceLock::new(), ports: Mutex::default() };
+        let Some(listener) = listener else { return Ok(proxy) };
         proxy.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
             Ok(request) => gate.carry(client, &request),
             Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
@@ -108,11 +111,12 @@ impl Proxy {
     }
 
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
+        let Some(url) = &self.url else { return Vec::new() };
         // Loopback means the sandbox's own, unless the user has allowed a service on the machine's.
         let rules = self.gate.permits.rules();
         let is_own = |name: &&str| !rules.iter().any(|rule| rule.name() == *name);
         let direct = LOOPBACK_NAMES.into_iter().filter(is_own).collect::<Vec<_>>().join(",");
-        [("http_proxy", &self.url), ("https_proxy", &self.url), ("no_proxy", &direct)]
+        [("http_proxy", url), ("https_proxy", url), ("no_proxy", &direct)]
             .into_iter()
             .flat_map(|(name, value)| {
                 [(name.to_owned(), value.clone()), (name.to_uppercase(), value.clone())]

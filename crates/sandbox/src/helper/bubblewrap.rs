@@ -1,0 +1,199 @@
+//! The plan as arguments for the system's bubblewrap. What runs inside it has no capability and needs none.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use super::root::{open_on_host, root_only_in_proc};
+use super::wrapper::{INSIDE, hand_over};
+use super::{HELPER_NAME, Step, namespaces};
+use crate::plan::on_host;
+use crate::protocol::{Failure, Ready, Setup};
+use crate::refusal::Stumbled;
+use crate::{Backend, Content, Mount, wire};
+
+/// Never one from PATH, which a project can add to.
+const PROGRAMS: [&str; 3] = ["/usr/bin/bwrap", "/usr/local/bin/bwrap", "/run/current-system/sw/bin/bwrap"];
+const CONFINEMENT: [&str; 8] = [
+    "--unshare-all",
+    "--unshare-user",
+    "--die-with-parent",
+    "--as-pid-1",
+    "--cap-drop",
+    "ALL",
+    "--chdir",
+    "/",
+];
+
+pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
+    let (setup, _) = wire::receive::<Setup>(control)?;
+    run(control, &setup).or_else(|failure| wire::send(control, &Ready::Err(failure), &[]))
+}
+
+fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
+    let program =
+        PROGRAMS.into_iter().find(|program| Path::new(program).exists()).ok_or(Failure::Missing {
+            cause: "bubblewrap is not installed".into(),
+            fix: "install your system's `bubblewrap` package".into(),
+        })?;
+    fs::write(setup.stage.join("empty"), "").step("making a cover")?;
+    let socket =
+        setup.socket.as_ref().map(|_| listen(&setup.stage)).transpose().step("opening the socket")?;
+    let attempt = |overlays: bool| {
+        let Arguments { command, passed: _passed, .. } = Arguments::new(program, setup, overlays)?;
+        hand_over(command, control, setup, &Vec::from_iter(socket.iter().map(AsFd::as_fd))).step(program)
+    };
+    // Overlays need bubblewrap 0.11 and a file system that can lie under one. Read-only is the tighter stand-in.
+    let has_overlays = setup.mounts.iter().any(|mount| matches!(mount.content, Content::Overlay(_)));
+    if has_overlays && attempt(true)?.is_none() {
+        return Ok(());
+    }
+    let Some(complaint) = attempt(false)? else { return Ok(()) };
+    let starts = |more: &[&str]| {
+        let mut bare = Command::new(program);
+        bare.args(CONFINEMENT).args(["--ro-bind", "/", "/"]).args(more).args([program, "--version"]);
+        bare.output().is_ok_and(|output| output.status.success())
+    };
+    Err(if !starts(&[]) {
+        Failure::Refused(Stumbled::Creating, complaint)
+    } else if !starts(&["--proc", "/proc"]) {
+        Failure::Refused(Stumbled::MountingProc, complaint)
+    } else {
+        Failure::Step(complaint)
+    })
+}
+
+/// Runs as PID 1. `socket` holds the listener of the plan's socket, if it has one.
+pub(super) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
+    let listeners = [namespaces::proxy_listener()?].into_iter().chain(socket).collect();
+    namespaces::give_up_and_prove(setup, Backend::Bubblewrap)?;
+    Ok(listeners)
+}
+
+/// Through a descriptor, since the folder's own path may be too long for a socket.
+fn listen(stage: &Path) -> io::Result<UnixListener> {
+    let folder = File::open(stage)?;
+    UnixListener::bind(format!("/proc/self/fd/{}/socket", folder.as_raw_fd()))
+}
+
+struct Arguments<'a> {
+    command: Command,
+    /// What the arguments name by number.
+    passed: Vec<File>,
+    setup: &'a Setup,
+    overlays: bool,
+}
+
+impl<'a> Arguments<'a> {
+    fn new(program: &str, setup: &'a Setup, overlays: bool) -> Result<Self, Failure> {
+        let mut this = Self { command: Command::new(program), passed: Vec::new(), setup, overlays };
+        this.command.args(CONFINEMENT).args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
+        if rustix::process::getuid().is_root() {
+            for path in root_only_in_proc().step("listing /proc")? {
+                this.cover_file(&path);
+            }
+            this.command.args(["--remount-ro", "/proc"]);
+        }
+        for mount in &setup.mounts {
+            this.add(mount).step(format_args!("mounting {}", mount.at.display()))?;
+        }
+        if let Some(at) = &setup.socket {
+            this.push(&[&"--ro-bind", &setup.stage.join("socket"), at]);
+        }
+        let helper = Path::new("/run/hobble").join(HELPER_NAME);
+        File::open("/proc/self/exe")
+            .and_then(|own| this.pass("--ro-bind-fd", own, &helper))
+            .step("passing hobble")?;
+        this.push(&[&"--remount-ro", &"/dev", &"--remount-ro", &"/", &"--", &helper, &INSIDE]);
+        Ok(this)
+    }
+
+    fn add(&mut self, Mount { at, content }: &Mount) -> io::Result<()> {
+        match content {
+            Content::Overlay(source) if self.overlays => {
+                self.push(&[&"--overlay-src", source, &"--tmp-overlay", at])
+            }
+            Content::Host { source, writable: true, .. } => {
+                self.pass("--bind-fd", open_on_host(source)?.into(), at)?
+            }
+            Content::Host { source, .. } | Content::Overlay(source) => {
+                self.pass("--ro-bind-fd", open_on_host(source)?.into(), at)?
+            }
+            Content::Memory(_) => self.push(&[&"--perms", &"0700", &"--tmpfs", at]),
+            Content::File(text) => {
+                let path = self.setup.stage.join(self.passed.len().to_string());
+                fs::write(&path, text)?;
+                self.push(&[&"--perms", &"0644"]);
+                self.pass("--file", File::open(path)?, at)?;
+            }
+            Content::Link(target) => self.push(&[&"--symlink", target, at]),
+            Content::Hidden(identity) => {
+                let found = self.present(at)?.ok_or(io::ErrorKind::NotFound)?.metadata()?;
+                if identity.is_some_and(|identity| identity != (found.dev(), found.ino())) {
+                    return Err(io::Error::other("it was moved meanwhile"));
+                }
+                self.cover(at, &found);
+            }
+            Content::HiddenIfPresent => {
+                if let Some(found) = self.present(at)? {
+                    self.cover(at, &found.metadata()?);
+                }
+            }
+            Content::ReadOnlyIfPresent => {
+                if let Some(found) = self.present(at)?
+                    && !found.metadata()?.is_symlink()
+                {
+                    self.pass("--ro-bind-fd", found, at)?;
+                }
+            }
+            Content::Forbidden => {}
+        }
+        Ok(())
+    }
+
+    /// What the sandbox would show at `at`. bubblewrap creates a mount point that is missing.
+    fn present(&self, at: &Path) -> io::Result<Option<File>> {
+        match on_host(&self.setup.mounts, at).map(|path: PathBuf| open(&path)).transpose() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => opened,
+        }
+    }
+
+    /// bubblewrap would follow a link, and cover something else.
+    fn cover(&mut self, at: &Path, found: &fs::Metadata) {
+        if found.is_dir() {
+            self.push(&[&"--tmpfs", &at, &"--remount-ro", &at]);
+        } else if !found.is_symlink() {
+            self.cover_file(at);
+        }
+    }
+
+    fn cover_file(&mut self, at: &Path) {
+        self.push(&[&"--ro-bind", &self.setup.stage.join("empty"), &at]);
+    }
+
+    fn pass(&mut self, option: &str, file: File, at: &Path) -> io::Result<()> {
+        fcntl_setfd(&file, FdFlags::empty())?;
+        self.push(&[&option, &file.as_raw_fd().to_string(), &at]);
+        self.passed.push(file);
+        Ok(())
+    }
+
+    fn push(&mut self, words: &[&dyn AsRef<OsStr>]) {
+        self.command.args(words);
+    }
+}
+
+/// Follows no link. One at the end is itself opened.
+fn open(path: &Path) -> io::Result<File> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
+}

@@ -1,0 +1,30 @@
+//! Runs commands among the host's own processes. The helper's first process stays unconfined, to end them all.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+
+use super::{family, open_for_commands, sys};
+use crate::protocol::{Failure, Setup};
+use crate::wire;
+
+pub(super) fn serve(
+    control: &UnixStream,
+    confine: impl FnOnce(&Setup) -> Result<Vec<OwnedFd>, Failure>,
+) -> io::Result<()> {
+    let (setup, _) = wire::receive::<Setup>(control)?;
+    let (ended, alive) = io::pipe()?;
+    sys::adopt_orphans()?;
+    if sys::fork()?.is_none() {
+        sys::adopt_orphans()?;
+        return open_for_commands(control, &setup, confine(&setup));
+    }
+    drop(alive);
+    let mut awaited = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
+    let waited = retry_on_intr(|| poll(&mut awaited, None));
+    family::end();
+    Ok(waited.map(drop)?)
+}

@@ -1,0 +1,69 @@
+//! hobble's own namespaces, which enforce all of a plan.
+
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::{fs, io};
+
+use rustix::process::{self, Signal};
+
+use super::privileges::{self, Sockets};
+use super::{Step, open_for_commands, refuse, root, sys, warden};
+use crate::protocol::{Failure, Setup};
+use crate::refusal::Stumbled;
+use crate::{Backend, proof, wire};
+
+pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
+    if let Err(failure) = enter() {
+        return refuse(control, failure);
+    }
+    let (setup, _) = wire::receive::<Setup>(control)?;
+    let (confined, mut tell_warden) = io::pipe()?;
+    if let Some(init) = sys::fork()? {
+        drop(tell_warden);
+        return warden::watch(init, control, confined, &setup.mounts);
+    }
+    let listeners = confine(&setup);
+    if listeners.is_ok() {
+        tell_warden.write_all(&[0])?;
+    }
+    open_for_commands(control, &setup, listeners)
+}
+
+fn enter() -> Result<(), Failure> {
+    let (uid, gid) = (process::getuid().as_raw(), process::getgid().as_raw());
+    sys::unshare_everything().map_err(|error| Failure::Refused(Stumbled::Creating, error.to_string()))?;
+    // AppArmor lets the namespaces be made and then refuses their use, so this is part of the test.
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+        .and_then(|()| sys::raise_loopback())
+        .map_err(|error| Failure::Refused(Stumbled::Using, error.to_string()))
+}
+
+/// Runs as PID 1, and returns the listeners that hobble accepts on.
+fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
+    process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent")?;
+    let root = root::build(&setup.mounts)?;
+    root.enter().step("entering the new root")?;
+    let mut listeners = vec![proxy_listener()?];
+    if let Some(path) = &setup.socket {
+        listeners.push(UnixListener::bind(path).step("opening the socket")?.into());
+    }
+    root.seal().step("making the root read-only")?;
+    give_up_and_prove(setup, Backend::Namespaces)?;
+    Ok(listeners)
+}
+
+pub(super) fn proxy_listener() -> Result<OwnedFd, Failure> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("opening the proxy's port")?.into())
+}
+
+/// The last steps in a new root, whoever built it.
+pub(super) fn give_up_and_prove(setup: &Setup, backend: Backend) -> Result<(), Failure> {
+    proof::check_covers(&setup.mounts, backend).map_err(Failure::Step)?;
+    privileges::drop_all().step("dropping privileges")?;
+    privileges::filter_system_calls(Sockets::OfItsOwnNetwork).step("filtering system calls")?;
+    proof::attempt(&setup.challenge, &setup.mounts, backend).map_err(Failure::Step)
+}
