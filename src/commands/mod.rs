@@ -5,6 +5,7 @@ mod audit;
 mod check;
 mod demo;
 mod diff;
+mod doctor;
 mod exec;
 mod history;
 #[expect(dead_code, reason = "no CLI implements `Interactive` yet")]
@@ -55,6 +56,8 @@ pub(crate) enum Command {
     Level(level::Args),
     /// Let this project's hobble.toml allow what it asks for
     Trust(trust::Args),
+    /// Try this machine's protections, and say what to fix
+    Doctor(doctor::Args),
 }
 
 /// For every command that judges.
@@ -95,6 +98,7 @@ impl Command {
 
     fn dispatch(self) -> Result<ExitCode> {
         match self {
+            Self::Doctor(args) => doctor::run(&args),
             Self::Demo => demo::run(),
             Self::Run(args) => Context::on(&args.terms).and_then(|context| run::run(args, &context)),
             Self::Lint(args) => lint::run(&args),

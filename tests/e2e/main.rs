@@ -9,6 +9,7 @@ mod claude_install;
 mod claude_login;
 mod claude_policy;
 mod claude_work;
+mod doctor;
 mod exec;
 mod graphs;
 mod host_questions;
