@@ -75,16 +75,23 @@ impl Limits {
 
     pub fn report(&self, limit: Limit) -> String {
         let amount = match limit {
-            Limit::Memory => format!("{} of memory", ByteSize(self.memory())),
+            Limit::Memory => format!("{} of memory", size(self.memory())),
             Limit::Processes => format!("{} processes and threads", self.processes()),
-            Limit::Tmp => format!("{} of temporary files", ByteSize(self.tmp())),
-            Limit::Output => format!("{} of output", ByteSize(self.output())),
+            Limit::Tmp => format!("{} of temporary files", size(self.tmp())),
+            Limit::Output => format!("{} of output", size(self.output())),
             Limit::Time => format!("{:?} for one command", self.time()),
         };
         format!(
             "stopped at the limit of {amount}. The user can raise `{limit}` under [limits] in config.toml."
         )
     }
+}
+
+/// In whole numbers: `ByteSize` would link the maths library, which every start would then load.
+fn size(bytes: u64) -> String {
+    let unit =
+        [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes.trailing_zeros() >= *bits);
+    unit.map_or_else(|| format!("{bytes} bytes"), |(bits, name)| format!("{} {name}", bytes >> bits))
 }
 
 impl fmt::Display for Limit {
