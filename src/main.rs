@@ -21,6 +21,8 @@ use hobble_sandbox::{HELPER_NAME, run_helper};
 #[derive(Parser)]
 #[command(version, after_help = "New here? `hobble demo` shows it all in a scratch project, with no login.")]
 struct Cli {
+    #[command(flatten)]
+    runtime: commands::RuntimeArg,
     #[command(subcommand)]
     command: commands::Command,
 }
@@ -35,7 +37,7 @@ fn main() -> ExitCode {
             run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
         }
         _ => match Cli::try_parse() {
-            Ok(cli) => cli.command.run(),
+            Ok(cli) => cli.command.run(cli.runtime),
             Err(usage) => {
                 let _ = usage.print();
                 // Not clap's 2, which here means that a run is waiting for the user.

@@ -62,6 +62,7 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     let (word, colour) = verdict(run.status);
     let cost = match run.cost_usd() {
         (cost, true) => dollars(cost),
+        (0.0, false) => "cost unknown".to_owned(),
         (cost, false) => format!("at least {}", dollars(cost)),
     };
     let title = output::excerpt(&run.title(), 60);

@@ -26,6 +26,8 @@ use hobble_engine::{Catalog, EngineError};
 use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
 use hobble_workspace::Workspace;
 
+pub(crate) use run::RuntimeArg;
+
 use crate::output::{Colour, aside, labelled};
 
 #[derive(clap::Subcommand)]
@@ -84,9 +86,9 @@ struct TermsArgs {
 }
 
 impl Command {
-    pub(crate) fn run(self) -> ExitCode {
+    pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
         let on_error = if matches!(self, Self::Exec(_)) { exec::HOBBLE_FAILED } else { 1 };
-        self.dispatch().unwrap_or_else(|error| {
+        self.dispatch(before).unwrap_or_else(|error| {
             match error.downcast_ref() {
                 // These carry their own labels, one for each mistake.
                 Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
@@ -96,7 +98,12 @@ impl Command {
         })
     }
 
-    fn dispatch(self) -> Result<ExitCode> {
+    fn dispatch(mut self, RuntimeArg { runtime }: RuntimeArg) -> Result<ExitCode> {
+        match (&mut self, runtime) {
+            (_, None) | (Self::Lint(_), _) => {}
+            (Self::Run(args), _) if args.runtime.runtime.is_none() => args.runtime.runtime = runtime,
+            _ => anyhow::bail!("`--runtime` is given once, and only for `run` and `lint`"),
+        }
         match self {
             Self::Doctor(args) => doctor::run(&args),
             Self::Demo => demo::run(),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_engine::{Catalog, GraphFile, GraphRun, Prepared, Status, changes_of, run_graph};
-use hobble_graph::OnFail;
+use hobble_graph::{Cli, OnFail};
 use serde_json::json;
 
 use super::{Context, TermsArgs, exit};
@@ -19,6 +19,8 @@ pub(crate) struct Args {
     /// A value for `{{ inputs.NAME }}`
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = name_and_value)]
     inputs: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(super) runtime: RuntimeArg,
     /// How many nodes may run at once [default: the graph's, or 4]
     #[arg(long, value_name = "N")]
     concurrency: Option<usize>,
@@ -36,6 +38,22 @@ pub(crate) struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+}
+
+/// Also before the subcommand, where oh-my-graph has it.
+#[derive(clap::Args)]
+pub(crate) struct RuntimeArg {
+    /// For a graph's nodes that name none: claude or codex [default: claude]
+    #[arg(long, value_parser = cli)]
+    pub(super) runtime: Option<Cli>,
+}
+
+fn cli(name: &str) -> Result<Cli, &'static str> {
+    match name {
+        "claude" => Ok(Cli::Claude),
+        "codex" => Ok(Cli::Codex),
+        _ => Err("use `claude` or `codex`"),
+    }
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -58,9 +76,14 @@ pub(super) fn run(args: Args, Context { machine, directory }: &Context) -> Resul
         return Ok(ExitCode::SUCCESS);
     }
 
+    let cli = args.runtime.runtime.unwrap_or_default();
     let terminal = Terminal::new(args.questions, Progress::EveryCall);
-    let id =
-        run_graph(machine, &terminal, &GraphRun { prepared, concurrency, on_fail }, &stop_on_signals()?)?;
+    let id = run_graph(
+        machine,
+        &terminal,
+        &GraphRun { prepared, concurrency, on_fail, cli },
+        &stop_on_signals()?,
+    )?;
     let catalog = Catalog::open(&machine.places)?;
     let run = catalog.read(&id)?;
     if args.json {

@@ -4,6 +4,7 @@
 
 mod claude;
 mod cli;
+mod codex;
 mod error;
 mod replay;
 mod tools;
@@ -11,8 +12,10 @@ mod tools;
 use std::path::Path;
 
 use hobble_broker::{Scope, Session};
+use hobble_journal::Tokens;
 
 pub use claude::Claude;
+pub use codex::Codex;
 pub use error::AgentError;
 pub use replay::Replay;
 
@@ -39,4 +42,13 @@ pub struct Work {
     pub reply: Result<String, AgentError>,
     /// At list prices, whether or not it went well. `None` if the model may have been used and did not say.
     pub cost_usd: Option<f64>,
+    /// From a runtime that counts these and knows no price.
+    pub tokens: Option<Tokens>,
+}
+
+impl Work {
+    /// No model was used.
+    fn free(reply: Result<String, AgentError>) -> Self {
+        Self { reply, cost_usd: Some(0.0), tokens: None }
+    }
 }

@@ -121,7 +121,7 @@ impl Runtime for Replay {
         let played =
             session.notice("the agent is scripted: it replays a file of tool calls, and uses no model");
         let played = played.and_then(|()| self.play(session, cwd.to_owned()));
-        Work { reply: played.map(|()| self.reply.clone()).map_err(Into::into), cost_usd: Some(0.0) }
+        Work::free(played.map(|()| self.reply.clone()).map_err(Into::into))
     }
 }
 

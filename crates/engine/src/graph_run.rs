@@ -5,12 +5,12 @@ use std::num::NonZeroUsize;
 use std::sync::mpsc;
 use std::thread;
 
-use hobble_agents::Claude;
 use hobble_broker::{Broker, Machine, Stop, StopReason, User};
-use hobble_graph::{Effect, Event, NodeId, OnFail, Runtime, Scheduler, Work};
+use hobble_graph::{Cli, Effect, Event, NodeId, OnFail, Scheduler};
 use hobble_journal::{GraphSource, RunId, Task};
 use hobble_policy::Masker;
 
+use crate::clis::Clis;
 use crate::node::Nodes;
 use crate::{EngineError, Prepared};
 
@@ -18,6 +18,8 @@ pub struct GraphRun {
     pub prepared: Prepared,
     pub concurrency: NonZeroUsize,
     pub on_fail: OnFail,
+    /// For the nodes that name no runtime.
+    pub cli: Cli,
 }
 
 /// An error before the journal is open means that nothing ran. How the run went is in the journal.
@@ -30,21 +32,19 @@ pub fn run_graph(
     let GraphRun { prepared, .. } = run;
     machine.settle_backend(Some(user), stop)?;
     let workspaces = prepared.distinct_workspaces();
-    let mut work = prepared.file.graph.nodes().iter().map(|node| &node.work);
-    let uses_claude = work.any(|work| matches!(work, Work::Agent { runtime: Runtime::Claude, .. }));
-    let claude = uses_claude.then(|| Claude::find(machine, &workspaces, stop)).transpose()?;
+    let clis = Clis::find(machine, &prepared.file.graph, run.cli, &workspaces, stop)?;
 
     let broker = Broker::begin(machine, user, &prepared.directory, workspaces, |masker| {
         Task::Graph(source(run, masker))
     })?;
     broker.announce_hidden_files()?;
-    let passed = schedule(run, &Nodes::new(machine, &broker, prepared, claude.as_ref()), stop);
+    let passed = schedule(run, &Nodes::new(machine, &broker, prepared, &clis), stop);
     let id = broker.journal().id().clone();
     broker.end(matches!(passed, Ok(true)))?;
     passed.map(|_| id)
 }
 
-fn source(GraphRun { prepared, concurrency, on_fail }: &GraphRun, masker: &Masker) -> GraphSource {
+fn source(GraphRun { prepared, concurrency, on_fail, .. }: &GraphRun, masker: &Masker) -> GraphSource {
     let file = &prepared.file;
     GraphSource {
         name: masker.mask(file.graph.name()),

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod changes;
+mod clis;
 mod error;
 mod exec;
 mod graph_run;

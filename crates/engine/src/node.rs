@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use hobble_agents::{Claude, Runtime};
+use hobble_agents::Runtime;
 use hobble_broker::{
     ARTIFACTS, Broker, BrokerError, Capture, Machine, Scope, Session, ShellCall, Stop, Streams,
 };
 use hobble_graph::{self as graph, Node, NodeId, PermissionMode, Values, Verify, Work};
-use hobble_journal::{Artifact, Basis, Event, Moment, Origin, Runs};
+use hobble_journal::{Artifact, Basis, Event, Moment, Origin, Runs, Tokens};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
 
+use crate::clis::Clis;
 use crate::{EngineError, Prepared};
 
 const TOO_LONG: &str = "its output is over the limit of 16 MiB";
@@ -21,7 +22,7 @@ pub(crate) struct Nodes<'a> {
     broker: &'a Broker<'a>,
     runs: Runs,
     prepared: &'a Prepared,
-    claude: Option<&'a Claude>,
+    clis: &'a Clis,
     /// Of the nodes that have passed.
     artifacts: Mutex<BTreeMap<NodeId, Artifact>>,
 }
@@ -39,6 +40,7 @@ impl<E: std::error::Error> From<E> for Failure {
 struct Trace {
     reply: Option<String>,
     cost_usd: Option<f64>,
+    tokens: Option<Tokens>,
 }
 
 impl<'a> Nodes<'a> {
@@ -46,9 +48,9 @@ impl<'a> Nodes<'a> {
         machine: &Machine,
         broker: &'a Broker<'a>,
         prepared: &'a Prepared,
-        claude: Option<&'a Claude>,
+        clis: &'a Clis,
     ) -> Self {
-        Self { broker, runs: Runs::new(&machine.places), prepared, claude, artifacts: Mutex::default() }
+        Self { broker, runs: Runs::new(&machine.places), prepared, clis, artifacts: Mutex::default() }
     }
 
     /// Whether the node passed. An error means that this could not be recorded.
@@ -56,7 +58,7 @@ impl<'a> Nodes<'a> {
         let (broker, node) = (self.broker, self.prepared.file.graph.node(id));
         let runtime = self.runtime(node).map_or("shell", Runtime::name);
         broker.record(Event::NodeStarted { node: node.id.clone(), runtime: runtime.to_owned() })?;
-        let mut trace = Trace { reply: None, cost_usd: Some(0.0) };
+        let mut trace = Trace { reply: None, cost_usd: Some(0.0), tokens: None };
         let result = self.attempt(id, stop, &mut trace);
 
         let reply = trace
@@ -68,6 +70,7 @@ impl<'a> Nodes<'a> {
             basis: result.as_ref().ok().copied(),
             detail: broker.masker().mask(result.as_ref().err().map_or("", |Failure(why)| why)),
             cost_usd: trace.cost_usd,
+            tokens: trace.tokens,
             reply: reply.clone(),
         })?;
         if result.is_ok() {
@@ -134,7 +137,7 @@ impl<'a> Nodes<'a> {
             Work::Agent { prompt, .. } => {
                 let runtime = self.runtime(node).ok_or(Failure("its runtime is not ready".into()))?;
                 let work = runtime.work(session, &prompt.render(self)?, cwd);
-                trace.cost_usd = work.cost_usd;
+                (trace.cost_usd, trace.tokens) = (work.cost_usd, work.tokens);
                 let reply = Some(work.reply?).filter(|reply| reply.len() <= hobble_broker::MAX_REPLY_BYTES);
                 trace.reply = Some(reply.ok_or(Failure(TOO_LONG.into()))?);
                 Ok(0)
@@ -181,7 +184,7 @@ impl<'a> Nodes<'a> {
 
     fn runtime(&self, node: &Node) -> Option<&'a dyn Runtime> {
         match &node.work {
-            Work::Agent { runtime: graph::Runtime::Claude, .. } => Some(self.claude?),
+            Work::Agent { runtime: graph::Runtime::Cli(named), .. } => self.clis.get(*named),
             Work::Agent { runtime: graph::Runtime::Replay { script }, .. } => {
                 Some(self.prepared.file.scripts.get(script)?)
             }

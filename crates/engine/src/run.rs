@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use hobble_journal::{Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, RunId, Task};
+use hobble_journal::{Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, RunId, Task, Tokens};
 use hobble_policy::{Masked, Outcome};
 use hobble_workspace::PointId;
 use jiff::Timestamp;
@@ -46,6 +46,7 @@ pub struct NodeRun {
     pub started: Option<Timestamp>,
     pub seconds: Option<f64>,
     pub cost_usd: Option<f64>,
+    pub tokens: Option<Tokens>,
     pub calls: usize,
     pub refused: usize,
     #[serde(skip)]
@@ -154,11 +155,11 @@ impl Run {
                 let node = self.nodes.get_mut(*places.get(&node)?)?;
                 (node.status, node.runtime, node.started) = (self.status, Some(runtime), Some(time));
             }
-            Event::NodeFinished { node, basis, detail, cost_usd, reply } => {
+            Event::NodeFinished { node, basis, detail, cost_usd, tokens, reply } => {
                 let node = self.nodes.get_mut(*places.get(&node)?)?;
                 (node.status, node.basis, node.detail) = (verdict(basis.is_some()), basis, detail);
-                (node.seconds, node.cost_usd, node.reply) =
-                    (node.started.map(seconds_since), cost_usd, reply);
+                (node.seconds, node.cost_usd, node.tokens, node.reply) =
+                    (node.started.map(seconds_since), cost_usd, tokens, reply);
             }
             Event::CallJudged { call, node, origin, tool, action, directory, outcome, rule, reason } => {
                 let judged = Call {

@@ -49,11 +49,17 @@ pub enum Work {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Runtime {
-    Claude,
+    /// `None` leaves the choice to the run.
+    Cli(Option<Cli>),
     /// The script's path is as written, relative to the graph file.
-    Replay {
-        script: PathBuf,
-    },
+    Replay { script: PathBuf },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cli {
+    #[default]
+    Claude,
+    Codex,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

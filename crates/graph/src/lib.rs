@@ -21,7 +21,7 @@ mod yaml;
 pub use check::{Mismatch, SuccessCheck, Verify};
 pub use command::CommandTemplate;
 pub use diagnostics::Diagnostics;
-pub use graph::{Graph, Node, NodeId, OnFail, PermissionMode, Runtime, Work};
+pub use graph::{Cli, Graph, Node, NodeId, OnFail, PermissionMode, Runtime, Work};
 pub use load::{Loaded, MAX_FILE_BYTES, load};
 pub use scheduler::{Effect, Event, Scheduler};
 pub use template::{RenderError, Template, Values};

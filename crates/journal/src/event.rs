@@ -86,6 +86,8 @@ pub enum Event {
         detail: Masked,
         /// `None` if a model was used and did not report it.
         cost_usd: Option<f64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tokens: Option<Tokens>,
         reply: Option<Artifact>,
     },
     RunFinished {
@@ -177,4 +179,10 @@ pub enum Basis {
 pub struct Artifact {
     pub(crate) file: String,
     pub(crate) sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
 }

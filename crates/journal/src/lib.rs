@@ -12,7 +12,7 @@ mod runs;
 mod writer;
 
 pub use error::JournalError;
-pub use event::{Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task};
+pub use event::{Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task, Tokens};
 pub use id::RunId;
 pub use runs::Runs;
 pub use writer::Journal;

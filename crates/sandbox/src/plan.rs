@@ -62,6 +62,8 @@ pub enum Use {
     Anything,
     /// Nothing on it can be executed, and no link on it is followed.
     DataOnly,
+    /// Nothing on it can be executed.
+    DataAndLinks,
 }
 
 impl Mount {

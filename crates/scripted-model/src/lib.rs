@@ -1,7 +1,10 @@
-//! A model server that says what it is told to, in the Anthropic Messages protocol. A CLI version proves
-//! itself against it, and the tests drive the real CLI with it. It never listens beyond loopback.
+//! A model server that says what it is told to, in Anthropic's protocol or OpenAI's. A CLI version proves
+//! itself against it, and the tests drive the real CLIs with it. It never listens beyond loopback.
 
 #![forbid(unsafe_code)]
+
+mod messages;
+mod responses;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -9,10 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_BODY_BYTES: u64 = 64 << 20;
+const RESPONSES: &str = "/responses";
+
+type Events = Vec<(&'static str, Value)>;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -24,7 +30,11 @@ pub struct Request {
 
 impl Request {
     pub fn is_for_the_model(&self) -> bool {
-        self.path.split('?').next().is_some_and(|path| path.ends_with("/v1/messages"))
+        self.is_to("/v1/messages") || self.is_to(RESPONSES)
+    }
+
+    fn is_to(&self, end: &str) -> bool {
+        self.path.split('?').next().is_some_and(|path| path.ends_with(end))
     }
 }
 
@@ -32,7 +42,8 @@ impl Request {
 pub enum Response {
     /// The model's final words.
     Text(String),
-    /// The model calls these tools, each with its input.
+    /// The model calls these tools, each with its input. For Codex, a name may be `NAMESPACE.NAME`, and an
+    /// input may be plain text.
     Tools(Vec<(&'static str, Value)>),
     /// Any other answer, with its HTTP status.
     Json(u16, Value),
@@ -72,15 +83,17 @@ impl Drop for Server {
 /// Answers one request on any stream.
 pub fn answer(stream: impl Read + Write, respond: &dyn Fn(&Request) -> Response) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
-    let (status, kind, body) = match respond(&read_request(&mut stream)?) {
-        Response::Json(status, body) => (status, "application/json", body.to_string()),
-        Response::Text(text) => {
-            let block = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}));
-            (200, "text/event-stream", events(vec![block], "end_turn"))
-        }
-        Response::Tools(calls) => {
-            (200, "text/event-stream", events(calls.into_iter().map(tool_block).collect(), "tool_use"))
-        }
+    let request = read_request(&mut stream)?;
+    // This status makes Codex give up on a WebSocket at once.
+    let is_upgrade = request.head.to_ascii_lowercase().contains("\nupgrade: websocket");
+    let response = if is_upgrade { Response::Json(426, Value::Null) } else { respond(&request) };
+    let streamed = |events| (200, "text/event-stream", stream_of(events));
+    let (status, kind, body) = match (response, request.is_to(RESPONSES)) {
+        (Response::Json(status, body), _) => (status, "application/json", body.to_string()),
+        (Response::Text(text), false) => streamed(messages::text(&text)),
+        (Response::Text(text), true) => streamed(responses::text(&text)),
+        (Response::Tools(calls), false) => streamed(messages::tools(calls)),
+        (Response::Tools(calls), true) => streamed(responses::tools(calls)),
     };
     let head = format!("HTTP/1.1 {status} \r\ncontent-type: {kind}\r\ncontent-length: {}", body.len());
     stream.get_mut().write_all(format!("{head}\r\nconnection: close\r\n\r\n{body}").as_bytes())?;
@@ -106,28 +119,7 @@ fn next_id() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-fn tool_block((name, input): (&str, Value)) -> (Value, Value) {
-    let start = json!({"type": "tool_use", "id": format!("toolu_{}", next_id()), "name": name, "input": {}});
-    (start, json!({"type": "input_json_delta", "partial_json": input.to_string()}))
-}
-
-/// Each block is its empty start and the one piece that fills it.
-fn events(blocks: Vec<(Value, Value)>, stop_reason: &str) -> String {
-    let message = json!({
-        "id": format!("msg_{}", next_id()), "type": "message", "role": "assistant", "model": "claude-sonnet-4-5",
-        "content": [], "usage": {"input_tokens": 1000, "output_tokens": 1},
-    });
-    let mut events = vec![("message_start", json!({"message": message}))];
-    for (index, (start, delta)) in blocks.into_iter().enumerate() {
-        events.push(("content_block_start", json!({"index": index, "content_block": start})));
-        events.push(("content_block_delta", json!({"index": index, "delta": delta})));
-        events.push(("content_block_stop", json!({"index": index})));
-    }
-    events.push((
-        "message_delta",
-        json!({"delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 100}}),
-    ));
-    events.push(("message_stop", json!({})));
+fn stream_of(events: Events) -> String {
     let line = |(kind, mut data): (&str, Value)| {
         data.as_object_mut().map(|fields| fields.insert("type".to_owned(), kind.into()));
         format!("event: {kind}\ndata: {data}\n\n")

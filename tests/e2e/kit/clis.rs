@@ -1,27 +1,40 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 
 const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code@2.1.358";
+const CODEX_PACKAGE: &str = "@openai/codex@0.177.3";
 
-/// Installs the pinned CLI from npm at the first call, under cargo's own folder.
+/// Installs the pinned CLIs from npm at the first call, under cargo's own folder. Codex is large, and
+/// installed only for a test that has it in its name.
 pub(super) fn installed() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clis");
-    fs::create_dir_all(&folder).unwrap();
-    let lock = File::open(&folder).unwrap();
+    // The package's own last step, which newer versions of npm run only if asked.
+    install(&folder, CLAUDE_PACKAGE, Some("@anthropic-ai/claude-code/install.cjs"));
+    if thread::current().name().unwrap().contains("codex") {
+        install(&folder.join("codex"), CODEX_PACKAGE, None);
+    }
+    folder
+}
+
+fn install(folder: &Path, package: &str, last_step: Option<&str>) {
+    fs::create_dir_all(folder).unwrap();
+    let lock = File::open(folder).unwrap();
     lock.lock().unwrap();
     let done = folder.join("installed");
-    if fs::read_to_string(&done).ok().as_deref() != Some(CLAUDE_PACKAGE) {
+    if fs::read_to_string(&done).ok().as_deref() != Some(package) {
         let run = |command: &mut Command| {
-            let output = command.output().expect("the tests need Node.js and npm, to install the pinned CLI");
+            let output =
+                command.output().expect("the tests need Node.js and npm, to install the pinned CLIs");
             assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         };
         run(Command::new("npm")
-            .args(["install", "--ignore-scripts", "--no-audit", CLAUDE_PACKAGE, "--prefix"])
-            .arg(&folder));
-        // The package's own last step, which newer versions of npm run only if asked.
-        run(Command::new("node").arg(folder.join("node_modules/@anthropic-ai/claude-code/install.cjs")));
-        fs::write(done, CLAUDE_PACKAGE).unwrap();
+            .args(["install", "--ignore-scripts", "--no-audit", package, "--prefix"])
+            .arg(folder));
+        if let Some(script) = last_step {
+            run(Command::new("node").arg(folder.join("node_modules").join(script)));
+        }
+        fs::write(done, package).unwrap();
     }
-    folder
 }

@@ -1,6 +1,7 @@
 //! The test kit: a machine of each test's own, the pinned CLI, and scripted servers.
 
 mod clis;
+pub(crate) mod codex;
 mod isolation;
 mod model;
 mod servers;

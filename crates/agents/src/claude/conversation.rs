@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::CLAUDE;
 use super::hooks::Hooks;
 use super::protocol::{self, Message, Outcome};
-use crate::cli::{first_words, wait_briefly};
+use crate::cli::{first_words, read_message, wait_briefly};
 use crate::{AgentError, Work};
 
 struct Conversation<'a> {
@@ -28,7 +28,7 @@ pub(super) fn hold(
 ) -> Work {
     let (process, input, output, errors) = match sandbox.spawn(args, cwd) {
         Ok(started) => started,
-        Err(error) => return Work { reply: Err(error.into()), cost_usd: Some(0.0) },
+        Err(error) => return Work::free(Err(error.into())),
     };
     let conversation = Conversation { hooks: Hooks::new(session), input: Mutex::new(Some(input)) };
     let (outcome, complaint) = thread::scope(|scope| {
@@ -49,7 +49,7 @@ pub(super) fn hold(
         (Ok(None), None) => Err(CLAUDE.failed(format!("it ended with no result. {}", complaint.trim()))),
         (Err(error), None) => Err(CLAUDE.failed(error)),
     };
-    Work { reply, cost_usd }
+    Work { reply, cost_usd, tokens: None }
 }
 
 impl Conversation<'_> {
@@ -65,7 +65,7 @@ impl Conversation<'_> {
         let unconfirmed = || io::Error::other("it did not confirm hobble's hook, so the prompt was not sent");
         let prompt = handshake.prompt(prompt).ok_or_else(unconfirmed)?;
         scope.spawn(move || self.send(&prompt));
-        while let Some(message) = protocol::read(&mut output)? {
+        while let Some(message) = read_message(&mut output)? {
             match message {
                 Message::ControlRequest { request_id, request } => {
                     scope.spawn(move || {

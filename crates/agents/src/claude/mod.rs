@@ -146,7 +146,6 @@ impl Runtime for Claude {
     }
 
     fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
-        self.converse(session, prompt, cwd)
-            .unwrap_or_else(|error| Work { reply: Err(error), cost_usd: Some(0.0) })
+        self.converse(session, prompt, cwd).unwrap_or_else(|error| Work::free(Err(error)))
     }
 }

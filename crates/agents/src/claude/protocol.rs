@@ -1,17 +1,16 @@
 //! The CLI's streaming JSON, one message a line.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::cli::read_message;
 use crate::tools::Input;
 
 pub(super) const STREAMING: [&str; 6] =
     ["--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"];
-/// Room for the longest reply once it is escaped.
-const MAX_LINE_BYTES: u64 = 4 * hobble_broker::MAX_REPLY_BYTES as u64;
 /// A question may wait this long for the user.
 const HOOK_TIMEOUT_SECONDS: u32 = 86_400;
 
@@ -75,17 +74,6 @@ pub(super) enum Hook {
     PostToolUse { tool_response: Value },
 }
 
-/// `None` once the CLI has closed its output.
-pub(super) fn read(output: &mut impl BufRead) -> io::Result<Option<Message>> {
-    let mut line = Vec::new();
-    if output.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
-        return Ok(None);
-    }
-    serde_json::from_slice(&line)
-        .map(Some)
-        .map_err(|error| io::Error::other(format!("unreadable output: {error}")))
-}
-
 pub(super) fn initialize() -> Value {
     let hook = json!([{"matcher": "*", "hookCallbackIds": ["hobble"], "timeout": HOOK_TIMEOUT_SECONDS, "onFailure": "block"}]);
     let request = json!({"subtype": "initialize", "hooks": {"PreToolUse": hook, "PostToolUse": hook}});
@@ -94,7 +82,7 @@ pub(super) fn initialize() -> Value {
 
 /// The answer to [`initialize`], unless the CLI ends first.
 pub(super) fn handshake(output: &mut impl BufRead) -> io::Result<Option<Handshake>> {
-    while let Some(message) = read(output)? {
+    while let Some(message) = read_message(output)? {
         if let Message::ControlResponse { response } = message {
             return Ok(Some(response.response));
         }

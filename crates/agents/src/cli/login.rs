@@ -1,8 +1,9 @@
 //! The user's login. hobble never opens it: it only shows the CLI the folder that holds it.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, AgentSandbox, Machine, Scratch, Stop};
 use hobble_sandbox::{Content, Mount, Use};
@@ -51,6 +52,12 @@ impl Login {
             }
         }
         Ok(mounts)
+    }
+
+    /// For a CLI that takes no lock to refresh. Every hobble waits for this one, until it is dropped.
+    pub(crate) fn take_turn(&self) -> io::Result<File> {
+        let folder = File::open(&self.folder)?;
+        folder.lock().map(|()| folder)
     }
 }
 

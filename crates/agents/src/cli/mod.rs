@@ -4,20 +4,24 @@ pub(crate) mod instructions;
 pub(crate) mod locate;
 pub(crate) mod login;
 pub(crate) mod managed;
+pub(crate) mod own;
 pub(crate) mod proof;
 
 use std::fmt::{self, Display};
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings};
 use hobble_sandbox::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::de::DeserializeOwned;
 
 use crate::AgentError;
 
 /// For a CLI to finish saving a refreshed login after its result.
 const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 const MAX_STDERR_BYTES: u64 = 4000;
+/// Room for the longest reply once it is escaped.
+const MAX_LINE_BYTES: u64 = 4 * hobble_broker::MAX_REPLY_BYTES as u64;
 
 #[derive(Debug)]
 pub struct Cli {
@@ -67,4 +71,15 @@ pub(crate) fn first_words(mut stream: impl Read) -> String {
 
 pub(crate) fn wait_briefly(process: &Process) {
     let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&GRACE));
+}
+
+/// One line of JSON. `None` once the CLI has closed its output.
+pub(crate) fn read_message<T: DeserializeOwned>(output: &mut impl BufRead) -> io::Result<Option<T>> {
+    let mut line = Vec::new();
+    if output.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+        return Ok(None);
+    }
+    serde_json::from_slice(&line)
+        .map(Some)
+        .map_err(|error| io::Error::other(format!("unreadable output: {error}")))
 }

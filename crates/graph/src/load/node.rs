@@ -6,7 +6,7 @@ use super::Reader;
 use super::fields::Fields;
 use super::tokens::Owner;
 use crate::go_regex::GoRegex;
-use crate::{Node, NodeId, PermissionMode, Runtime, SuccessCheck, Template, Verify, Work};
+use crate::{Cli, Node, NodeId, PermissionMode, Runtime, SuccessCheck, Template, Verify, Work};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(20);
 const DEFAULT_VERIFY_TIMEOUT: Duration = Duration::from_mins(2);
@@ -85,7 +85,8 @@ impl Reader<'_> {
         }
         let prompt = self.text(fields, "prompt").map(|text| self.template(owner, text).0);
         let runtime = self.runtime(fields)?;
-        if runtime == Runtime::Claude && ["prompt", "type", "use"].iter().all(|key| fields.get(key).is_none())
+        if matches!(runtime, Runtime::Cli(_))
+            && ["prompt", "type", "use"].iter().all(|key| fields.get(key).is_none())
         {
             self.report.warning(
                 fields.key_span("id"),
@@ -97,9 +98,11 @@ impl Reader<'_> {
     }
 
     fn runtime(&mut self, fields: &Fields) -> Option<Runtime> {
-        if self.choice(fields, "runtime", &[("claude", false), ("replay", true)], &["codex"]) != Some(true) {
+        let choices = [("claude", Some(Cli::Claude)), ("codex", Some(Cli::Codex)), ("replay", None)];
+        let chosen = self.choice(fields, "runtime", &choices, &[]);
+        if chosen != Some(None) {
             self.forbid(fields, "script", "is only for `runtime: replay`", "for a shell command, use `run`");
-            return Some(Runtime::Claude);
+            return Some(Runtime::Cli(chosen.flatten()));
         }
         let script = self.filled_text(fields, "script");
         if script.is_none() {

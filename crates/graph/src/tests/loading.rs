@@ -34,7 +34,7 @@ fn a_file_reads_as_in_oh_my_graph() {
     assert_eq!((last.timeout, last.permission_mode), (Duration::from_mins(20), PermissionMode::Guarded));
     assert_eq!(first.artifact_paths(), [NodeId(1)].into());
     assert_eq!(first.cwd.as_ref().unwrap().leading_input(), Some("dir"));
-    let Work::Agent { prompt, runtime: Runtime::Claude } = &first.work else { panic!("not claude") };
+    let Work::Agent { prompt, runtime: Runtime::Cli(None) } = &first.work else { panic!("not a CLI") };
     assert_eq!(prompt.leading_input(), None);
     let rendered = prompt.render(&Everywhere("{{self.timeout}}")).unwrap();
     assert_eq!(rendered, "1h0m0s {{{self.timeout}}} {{ user }}\n/run/1.out {{self.timeout}}\n");
@@ -141,7 +141,7 @@ fn mistakes_are_errors() {
 
 #[test]
 fn what_cannot_run_yet_is_never_ignored() {
-    let fields = "type: gate; handoff: session; runtime: codex; retry: {max: 1}; feedback: {}; worktree: w; use: u; \
+    let fields = "type: gate; handoff: session; retry: {max: 1}; feedback: {}; worktree: w; use: u; \
                   with: {}; agent: a; budget_usd: 1; prompt: '{{ feedback.a }}'; prompt: '{{ self.previous }}'";
     for field in fields.split("; ") {
         assert!(errors(&pair(field)).contains("error: this version of hobble cannot run"), "{field}");

@@ -64,6 +64,7 @@ impl TryFrom<PathBuf> for UserPath {
 #[serde(default, deny_unknown_fields)]
 struct Runtimes {
     claude: RuntimeSettings,
+    codex: RuntimeSettings,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -129,6 +130,10 @@ impl Settings {
 
     pub fn claude(&self) -> &RuntimeSettings {
         &self.runtimes.claude
+    }
+
+    pub fn codex(&self) -> &RuntimeSettings {
+        &self.runtimes.codex
     }
 
     pub fn mcp(&self, server: &str) -> McpSettings {

@@ -242,6 +242,7 @@ fn if_present(result: io::Result<()>) -> io::Result<()> {
 fn attributes(usage: Use) -> Attr {
     match usage {
         Use::Anything => ALWAYS,
+        Use::DataAndLinks => ALWAYS | NO_EXEC,
         Use::DataOnly => ALWAYS | NO_EXEC | Attr::MOUNT_ATTR_NOSYMFOLLOW,
     }
 }

@@ -1,0 +1,197 @@
+//! Codex's hook asks before each tool call. To allow is to say nothing.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use hobble_broker::{BrokerError, FileCall, FilePermit, Session, ShellCall, Ticket};
+use hobble_guard::Action;
+use hobble_journal::Origin;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::tools::{self, Input, Leave, Refusal, text};
+
+const PATCH: &str = "apply_patch";
+/// Tools that touch nothing, by how their names start.
+const INERT: [&str; 9] = [
+    "clock",
+    "collaboration",
+    "goals",
+    "list_agent_models",
+    "list_mcp_resource",
+    "message_user",
+    "request_user_input",
+    "send_message_to_user",
+    "update_plan",
+];
+
+#[derive(Deserialize)]
+#[serde(tag = "hook_event_name")]
+pub(super) enum Hook {
+    UserPromptSubmit,
+    PreToolUse { tool_name: String, tool_input: Value, tool_use_id: String, cwd: PathBuf },
+    PostToolUse { tool_use_id: String },
+    Stop,
+}
+
+/// The command is not rewritten, so that the user and a company's rules see it as it is. The relay finds its
+/// ticket by its text.
+struct Command {
+    text: String,
+    cwd: PathBuf,
+    ticket: Ticket,
+}
+
+pub(super) struct Calls<'a> {
+    pub(super) session: &'a Session<'a>,
+    commands: Mutex<Vec<Command>>,
+    /// By the CLI's id for the call, until its result is in.
+    files: Mutex<HashMap<String, FilePermit>>,
+    heard: AtomicBool,
+}
+
+impl<'a> Calls<'a> {
+    pub(super) fn new(session: &'a Session<'a>) -> Self {
+        Self { session, commands: Mutex::default(), files: Mutex::default(), heard: false.into() }
+    }
+
+    /// Whether the CLI has shown that it runs hobble's hook.
+    pub(super) fn is_hooked(&self) -> bool {
+        self.heard.load(Ordering::Relaxed)
+    }
+
+    /// An error blocks the call.
+    pub(super) fn answer(&self, hook: Hook) -> Result<Option<Value>, BrokerError> {
+        self.heard.store(true, Ordering::Relaxed);
+        match hook {
+            Hook::UserPromptSubmit | Hook::Stop => Ok(None),
+            Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd } => {
+                let input = match tool_input {
+                    Value::Object(fields) => fields,
+                    other => Input::from_iter([("input".to_owned(), other)]),
+                };
+                let mut output = match self.admit(&tool_name, input, tool_use_id, &cwd) {
+                    Ok(None) => return Ok(None),
+                    Ok(Some(input)) => json!({"permissionDecision": "allow", "updatedInput": input}),
+                    Err(why) => {
+                        json!({"permissionDecision": "deny", "permissionDecisionReason": why.to_string()})
+                    }
+                };
+                output
+                    .as_object_mut()
+                    .map(|fields| fields.insert("hookEventName".into(), "PreToolUse".into()));
+                Ok(Some(json!({"hookSpecificOutput": output})))
+            }
+            Hook::PostToolUse { tool_use_id } => {
+                let permit = lock(&self.files).remove(&tool_use_id);
+                permit.map_or(Ok(()), |permit| self.session.finish_file(permit, Ok(()))).map(|()| None)
+            }
+        }
+    }
+
+    /// Gives the input that was admitted, if that is not the one that was asked for.
+    fn admit(&self, tool: &str, asked: Input, id: String, cwd: &Path) -> Result<Option<Input>, Refusal> {
+        let (session, mut input) = (self.session, asked.clone());
+        let file = |origin, action| session.admit_file(FileCall { origin, action, cwd });
+        let permit = match tool {
+            "Bash" => return Ok(self.admit_command(text(&asked, "command"), cwd).map(|()| None)?),
+            PATCH => {
+                let patch = with_plain_paths(text(&asked, "command"), &session.machine().places.home, cwd);
+                input.insert("command".into(), patch.into());
+                file(Origin::Agent, Action::Patch { tool, text: text(&input, "command"), cwd })?
+            }
+            "view_image" => {
+                let mut read = Input::from_iter([("file_path".to_owned(), text(&asked, "path").into())]);
+                let permit = self.admit_as("Read", &mut read, cwd)?;
+                input.insert("path".into(), text(&read, "file_path").into());
+                permit
+            }
+            "read_mcp_resource" => {
+                self.admit_as(&format!("mcp__{}__{tool}", text(&asked, "server")), &mut asked.clone(), cwd)?
+            }
+            _ if tool.starts_with("mcp__") => self.admit_as(tool, &mut asked.clone(), cwd)?,
+            _ if tool.ends_with("spawn_agent") => file(Origin::Agent, Action::Subagent { tool: "Agent" })?,
+            // No list of tools names these.
+            _ if INERT.iter().any(|start| tool.starts_with(start)) => {
+                file(Origin::Runtime, Action::Inert { tool })?
+            }
+            _ => self.admit_as(tool, &mut asked.clone(), cwd)?,
+        };
+        lock(&self.files).insert(id, permit);
+        Ok((input != asked).then_some(input))
+    }
+
+    fn admit_as(&self, tool: &str, input: &mut Input, cwd: &Path) -> Result<FilePermit, Refusal> {
+        match tools::admit(self.session, tool, input, cwd)? {
+            Leave::File(permit) => Ok(permit),
+            Leave::Command(_) => Err(BrokerError::Ticket.into()),
+        }
+    }
+
+    fn admit_command(&self, text: &str, cwd: &Path) -> Result<(), BrokerError> {
+        // Codex turns this into a patch and asks again. If it does not, the relay judges it.
+        if !text.starts_with(PATCH) {
+            let ticket = self.session.issue_ticket(ShellCall::new(Origin::Agent, text, cwd))?;
+            lock(&self.commands).push(Command { text: text.to_owned(), cwd: cwd.to_owned(), ticket });
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_ticket(&self, text: &str, cwd: &Path) -> Option<Ticket> {
+        let mut commands = lock(&self.commands);
+        let found = commands.iter().rposition(|command| command.text == text && command.cwd == cwd)?;
+        Some(commands.remove(found).ticket)
+    }
+
+    /// Ends the record of each call that Codex dropped or that failed, which its hook does not report.
+    pub(super) fn close(&self) -> Result<(), BrokerError> {
+        for command in lock(&self.commands).drain(..) {
+            self.session.withdraw(&command.ticket, "codex did not run this");
+        }
+        let mut files = lock(&self.files);
+        files
+            .drain()
+            .try_for_each(|(_, permit)| self.session.finish_file(permit, Err("codex reported no result")))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Codex may take `~` for its own HOME, or a name for an address. An absolute path has one meaning.
+fn with_plain_paths(patch: &str, home: &Path, cwd: &Path) -> String {
+    let plain = |line: &str| {
+        let (head, name) = line.split_once(':').filter(|(head, _)| head.trim_start().starts_with("*** "))?;
+        let path = match name.trim().strip_prefix("~/") {
+            Some(rest) => home.join(rest),
+            None if name.trim().starts_with('~') || name.contains(':') => cwd.join(name.trim()),
+            None => return None,
+        };
+        Some(format!("{head}: {}", path.display()))
+    };
+    patch
+        .split('\n')
+        .map(|line| plain(line).unwrap_or_else(|| line.to_owned()))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_names_no_path_that_could_be_read_two_ways() {
+        for (line, expected) in [
+            ("*** Update File: ~/a", "*** Update File: /home/u/a"),
+            ("  *** Move to:  ~ ", "  *** Move to: /p/~"),
+            ("*** Add File: file:///etc/a", "*** Add File: /p/file:///etc/a"),
+            ("*** Add File: src/a\r\n+*** Add File: ~/b\n", "*** Add File: src/a\r\n+*** Add File: ~/b\n"),
+        ] {
+            assert_eq!(with_plain_paths(line, "/home/u".as_ref(), "/p".as_ref()), expected);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The `config.toml` that Codex gets. What must hold whatever it says is in `requirements`.
+
+use std::path::Path;
+use std::{fs, io};
+
+use hobble_broker::Session;
+use serde_json::{Value, json};
+
+use super::Codex;
+use crate::AgentError;
+
+pub(super) const FILE: &str = "config.toml";
+
+pub(super) fn for_a_node(session: &Session) -> Value {
+    json!({
+        "agents": {"enabled": session.tools().offers("Agent")},
+        "skills": {"include_instructions": false, "bundled": {"enabled": false}},
+        "features": {"goals": false, "image_generation": false, "unbounded_connection_retries": false},
+    })
+}
+
+/// `config`, changed for the agent sandbox.
+pub(super) fn contained(
+    mut config: Value,
+    codex: &Codex,
+    session: &Session,
+    cwd: &Path,
+) -> io::Result<String> {
+    // Codex loads no settings, hooks or MCP servers of an untrusted project. hobble passes its AGENTS.md on.
+    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(session.workspace()));
+    let untrusted = folders.map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
+    overlay(&mut config, json!({"projects": Value::from_iter(untrusted)}));
+    overlay(&mut config, fixed(codex));
+    to_toml(&config)
+}
+
+pub(super) fn fixed(codex: &Codex) -> Value {
+    let mut config = json!({
+        "analytics": {"enabled": false},
+        "check_for_update_on_startup": false,
+        "cli_auth_credentials_store": "file",
+        "project_doc_max_bytes": 0,
+        "sandbox_mode": "danger-full-access",
+        "web_search": "disabled",
+    });
+    if let Some(gateway) = &codex.base_url {
+        let features = json!({"enable_request_compression": false});
+        overlay(&mut config, json!({"openai_base_url": gateway.url, "features": features}));
+    }
+    config
+}
+
+/// Tables are merged, and lists grow.
+pub(super) fn overlay(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value))
+        }
+        (Value::Array(base), Value::Array(over)) => base.extend(over),
+        (base, over) => *base = over,
+    }
+}
+
+pub(super) fn to_toml(table: &Value) -> io::Result<String> {
+    toml::to_string(table).map_err(io::Error::other)
+}
+
+/// A missing file is an empty table.
+pub(super) fn read(file: &Path) -> Result<Value, AgentError> {
+    let unreadable = |cause| AgentError::Unreadable { file: file.to_owned(), cause };
+    let text = match fs::read_to_string(file) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
+        text => text.map_err(unreadable)?,
+    };
+    // The parser's own report would show the line, which can hold a token.
+    toml::from_str(&text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = before.filter(|&byte| byte == b'\n').count() + 1;
+        unreadable(io::Error::other(format!("line {line}: {}", error.message())))
+    })
+}

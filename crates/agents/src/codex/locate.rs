@@ -1,0 +1,37 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::ChildStdout;
+
+use hobble_broker::Machine;
+use hobble_workspace::Workspace;
+use rustix::process::Pid;
+
+use super::{CODEX, SCRIPT_HOST, initialize};
+use crate::AgentError;
+use crate::cli::locate::{self, Greeting};
+
+pub(super) fn native_program(machine: &Machine, workspaces: &[Workspace]) -> Result<PathBuf, AgentError> {
+    let greeting = Greeting {
+        args: &["app-server", "--disable", "plugins", "--disable", "apps"],
+        switches: &[],
+        folders: &["CODEX_HOME"],
+        line: initialize(),
+        who_answers,
+    };
+    locate::native_program(&CODEX, &greeting, machine, workspaces)
+}
+
+/// Codex does not give its process id. Once it has answered, it is among the shim's processes.
+fn who_answers(output: &mut BufReader<ChildStdout>, group: Pid) -> Option<u32> {
+    output.lines().map_while(Result::ok).find(|line| line.contains("userAgent"))?;
+    let group = group.as_raw_nonzero().to_string();
+    fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
+        let pid: u32 = process.file_name().to_str()?.parse().ok()?;
+        let status = fs::read_to_string(process.path().join("stat")).ok()?;
+        let its_group = status.rsplit_once(") ")?.1.split(' ').nth(2)?;
+        let program = fs::read_link(process.path().join("exe")).ok()?;
+        let name = program.file_name()?.to_str()?;
+        (its_group == group && name.starts_with(CODEX.name) && name != SCRIPT_HOST).then_some(pid)
+    })
+}

@@ -1,0 +1,40 @@
+use hobble_broker::{Machine, Stop};
+use hobble_policy::Billing;
+
+use super::{CODEX, Codex, own_folder};
+use crate::AgentError;
+use crate::cli::login::ask;
+
+pub(super) fn key(machine: &Machine) -> Option<String> {
+    let found = ["CODEX_API_KEY", "OPENAI_API_KEY"].iter().find_map(|name| machine.environment.get(name));
+    found.filter(|_| machine.settings.codex().billing == Billing::Api).map(str::to_owned)
+}
+
+/// Asks the CLI what it would pay with. It reports only on its file, which a key beats.
+pub(super) fn require(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(), AgentError> {
+    let (cli, config) = (&CODEX, machine.places.config_file());
+    if codex.key.is_some() {
+        return Ok(());
+    }
+    if codex.login.is_none() {
+        let file = own_folder(machine).join(CODEX.login_file);
+        let logged_out = AgentError::LoggedOut { cli, config };
+        return Err(AgentError::Failed(format!(
+            "{logged_out}\nhint: the login must be in {}; hobble cannot use one that is in a keyring",
+            file.display()
+        )));
+    }
+    let (_, status) = ask(machine, codex.bare_needs()?, &["login", "status"], stop)?;
+    if status.contains("Not logged in") {
+        return Err(AgentError::LoggedOut { cli, config });
+    }
+    // The status is not shown where it holds part of a key.
+    match (status.contains("API key"), machine.settings.codex().billing) {
+        _ if status.contains("Logged in using ChatGPT") => Ok(()),
+        (true, Billing::Api) => Ok(()),
+        (true, Billing::Subscription) => {
+            Err(AgentError::Metered { cli, method: "an API key".into(), config })
+        }
+        (false, _) => Err(CODEX.failed(format!("{}\nhint: run `{}`", status.trim(), CODEX.log_in))),
+    }
+}

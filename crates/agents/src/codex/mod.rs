@@ -1,0 +1,160 @@
+//! The user's own Codex, in the agent sandbox.
+
+mod calls;
+mod config;
+mod conversation;
+mod locate;
+mod login;
+mod proof;
+mod relayed;
+mod requirements;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop, random_name};
+use hobble_policy::{BaseUrl, Settings};
+use hobble_sandbox::{Content, Mount, Use};
+use hobble_workspace::Workspace;
+use serde_json::json;
+
+use crate::cli::login::Login;
+use crate::cli::{self, Cli, instructions};
+use crate::{AgentError, Runtime, Work};
+use calls::Calls;
+use requirements::Requirements;
+
+static CODEX: Cli = Cli {
+    name: "codex",
+    product: "Codex",
+    tested_version: "0.177.3",
+    log_in: "codex login",
+    login_file: "auth.json",
+    settings: Settings::codex,
+};
+const HOSTS: [&str; 3] = ["chatgpt.com:443", "api.openai.com:443", "auth.openai.com:443"];
+const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];
+/// Runs the JavaScript from which the model calls its tools. Codex looks for it beside itself.
+const SCRIPT_HOST: &str = "codex-code-mode-host";
+/// Codex refuses `rm -f` where nobody can approve it. Here the guard decides, and saves first. A rule of a
+/// company's or the user's that forbids still wins.
+const RULES: &str = r#"prefix_rule(pattern=[["rm", "/bin/rm", "env", "sh", "bash", "/bin/bash", "/usr/bin/bash"]], decision="allow")"#;
+/// Codex warns if its home lies in here.
+const TEMPORARY: &str = "/run/hobble/home/tmp";
+/// Codex keeps no files for its tools to read back.
+const NO_FILES: &str = "/run/hobble/empty.d";
+/// Its own sandbox and questions give way to hobble's.
+const UNCONFINED: &str = "--dangerously-bypass-approvals-and-sandbox";
+
+/// A CLI that is installed, has passed its version proof and is logged in.
+pub struct Codex {
+    program: PathBuf,
+    login: Option<Login>,
+    key: Option<String>,
+    base_url: Option<BaseUrl>,
+    vendor_hosts: &'static [&'static str],
+    requirements: Requirements,
+}
+
+impl Codex {
+    /// Spends nothing: no real model is asked.
+    pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
+        let codex = Self {
+            program: locate::native_program(machine, workspaces)?,
+            login: Login::in_folder(&CODEX, &own_folder(machine))?,
+            key: login::key(machine),
+            base_url: machine.settings.codex().base_url.clone(),
+            vendor_hosts: &HOSTS,
+            requirements: Requirements::find()?,
+        };
+        proof::require(machine, &codex.program, stop)?;
+        login::require(machine, &codex, stop)?;
+        requirements::confirm_hook(machine, &codex, stop)?;
+        Ok(codex)
+    }
+
+    /// `home` becomes `CODEX_HOME`. It is in memory, and only links to the login.
+    fn needs(&self, home: &Path, config: String, told: String) -> io::Result<AgentNeeds> {
+        let login_at = unguessable()?;
+        let folders = [("CODEX_HOME", home), ("TMPDIR", TEMPORARY.as_ref())];
+        let mut variables = BTreeMap::from(
+            folders.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())),
+        );
+        variables.extend(self.key.iter().map(|key| ("CODEX_API_KEY".to_owned(), key.clone())));
+        let mut mounts = vec![
+            Mount::new(TEMPORARY, Content::Memory(Use::DataOnly)),
+            Mount::new(home, Content::Memory(Use::DataAndLinks)),
+            Mount::new(home.join(CODEX.login_file), Content::Link(login_at.join(CODEX.login_file))),
+            Mount::new(home.join(config::FILE), Content::File(config)),
+            Mount::new(home.join("AGENTS.md"), Content::File(told)),
+            Mount::new(home.join("rules/hobble.rules"), Content::File(RULES.into())),
+        ];
+        mounts.extend(self.requirements.for_the_cli());
+        let script_host = Mount::read_only(self.program.with_file_name(SCRIPT_HOST));
+        mounts.extend(
+            script_host.map(|found| Mount { at: Path::new("/run/hobble").join(SCRIPT_HOST), ..found }),
+        );
+        if let Some(login) = &self.login {
+            mounts.extend(login.mounts(&login_at)?);
+        }
+        let hosts = cli::hosts(self.vendor_hosts, self.base_url.as_ref());
+        Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
+    }
+
+    /// For asking the CLI about itself.
+    fn bare_needs(&self) -> io::Result<AgentNeeds> {
+        self.needs(&unguessable()?, config::to_toml(&config::fixed(self))?, String::new())
+    }
+
+    /// See [`Login::take_turn`].
+    fn take_turn(&self) -> io::Result<Option<File>> {
+        self.login.as_ref().map(Login::take_turn).transpose()
+    }
+
+    fn converse(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Result<Work, AgentError> {
+        let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
+        let config = config::contained(config::for_a_node(session), self, session, cwd)?;
+        let sandbox =
+            session.start_agent_sandbox(self.needs(&unguessable()?, config, told)?, NO_FILES.as_ref())?;
+        let calls = Calls::new(session);
+        let turn = self.take_turn()?;
+        let work = sandbox.serve_relay(
+            |call, caller| relayed::handle(&calls, call, caller),
+            || conversation::hold(&calls, &sandbox, prompt, cwd, turn),
+        );
+        calls.close()?;
+        Ok(work)
+    }
+}
+
+/// The first line to `codex app-server`.
+fn initialize() -> String {
+    let client = json!({"clientInfo": {"name": "hobble", "version": env!("CARGO_PKG_VERSION")}});
+    json!({"id": 0, "method": "initialize", "params": client}).to_string()
+}
+
+/// No link that a command plants can lead to such a folder.
+fn unguessable() -> io::Result<PathBuf> {
+    Ok(Path::new(AGENT_HOME).join(random_name()?))
+}
+
+/// Where the user's Codex keeps its login and settings.
+fn own_folder(machine: &Machine) -> PathBuf {
+    machine.environment.absolute_path("CODEX_HOME").unwrap_or_else(|| machine.places.home.join(".codex"))
+}
+
+impl Runtime for Codex {
+    fn name(&self) -> &'static str {
+        CODEX.name
+    }
+
+    fn widen(&self, scope: &mut Scope) {
+        scope.for_commands.extend(self.requirements.for_its_hooks());
+    }
+
+    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
+        self.converse(session, prompt, cwd).unwrap_or_else(|error| Work::free(Err(error)))
+    }
+}

@@ -1,0 +1,92 @@
+//! However `codex` was installed and logged in.
+
+use std::fs;
+
+use crate::codex_work::ONE_NODE;
+use crate::kit::codex::{LOGIN, NEVER, SHIM, Vendor, calls, command, configure, log_in, token};
+use crate::kit::{as_every_user, as_normal_user, read, reply, write};
+
+#[test]
+fn the_cli_is_found_behind_a_shell_shim_and_a_link() {
+    as_normal_user(|world| {
+        let vendor = Vendor::scripted(world, vec![reply("done")]);
+        write("/home/shim", format!("#!/bin/sh\n{SHIM} \"$@\"\n"));
+        world
+            .outside("ln -s /home/kit/clis/codex/node_modules/@openai/*/vendor/*/bin/codex /home/link")
+            .succeeds();
+        for command in ["/home/shim", "/home/link"] {
+            configure(world, &format!("command = '{command}'"));
+            world.run(ONE_NODE, &[]).succeeds();
+        }
+        assert_eq!(vendor.requests().len(), 2);
+    });
+}
+
+#[test]
+fn a_cli_that_is_missing_logged_out_or_unproved_is_named_before_anything_runs() {
+    as_normal_user(|world| {
+        let vendor = Vendor::scripted(world, vec![reply("done")]);
+        let graph = "nodes: [{id: first, run: touch started}, {id: then, runtime: codex, prompt: go, depends_on: [first]}]";
+        write(LOGIN, r#"{"auth_mode": "apikey", "OPENAI_API_KEY": "sk-canary.billing.key"}"#);
+        world.run(graph, &[]).exits(1).says("`an API key` instead of your subscription").never_says("sk-");
+        fs::remove_file(LOGIN).unwrap();
+        world.run(graph, &[]).exits(1).says("codex is not logged in").says("codex login");
+        log_in(NEVER);
+
+        fs::copy("/bin/true", "/home/codex").unwrap();
+        for (command, expected) in
+            [("/home/nowhere", "codex was not found"), ("/home/codex", "failed its version proof")]
+        {
+            configure(world, &format!("command = '{command}'"));
+            world.run(graph, &[]).exits(1).says(expected).says("hint:");
+        }
+        assert_eq!((vendor.requests().len(), read("started")), (0, None));
+    });
+}
+
+#[test]
+fn a_token_refreshed_by_parallel_nodes_reaches_the_real_login_and_nothing_else_does() {
+    as_every_user(|world| {
+        let vendor = Vendor::scripted(world, vec![reply("done")]);
+        write("../.codex/config.toml", "# mine");
+        // The first node lets the login lapse, so that it happens during the run.
+        let graph = "nodes:
+          - {id: a, prompt: go, depends_on: [lapse]}
+          - {id: b, prompt: go, depends_on: [lapse]}
+          - {id: c, prompt: go, depends_on: [lapse]}
+          - {id: lapse, run: cat lapse}";
+        world.outside("mkfifo lapse").succeeds();
+        let lapse = std::thread::spawn(|| {
+            let gate = fs::File::create("/home/user/project/lapse").unwrap();
+            log_in(1);
+            drop(gate);
+        });
+        world.run(graph, &["--runtime", "codex"]).succeeds();
+        lapse.join().unwrap();
+
+        let fresh = token(NEVER + 1);
+        assert_eq!((vendor.refreshes(), vendor.requests().len()), (1, 3));
+        assert!(read(LOGIN).unwrap().contains(&fresh));
+        assert!(vendor.requests().iter().all(|request| request.head.contains(&fresh)));
+        assert_eq!(
+            world.outside("ls -A -I '*.lock' ~/.codex; cat ~/.codex/config.toml").stdout,
+            "auth.json\nconfig.toml\n# mine"
+        );
+    });
+}
+
+#[test]
+fn a_key_is_used_only_where_the_settings_say_so_and_only_by_the_cli() {
+    as_normal_user(|world| {
+        let vendor = Vendor::scripted(world, vec![calls(&[command("env > variables")]), reply("done")]);
+        fs::remove_file(LOGIN).unwrap();
+        world.set("OPENAI_API_KEY", "canary.billing");
+        world.run(ONE_NODE, &[]).exits(1).says("billing = \"api\"");
+        configure(world, "billing = 'api'");
+        world.run(ONE_NODE, &[]).succeeds();
+        assert!(
+            vendor.requests()[0].head.contains("canary.billing")
+                && !read("variables").unwrap().contains("canary")
+        );
+    });
+}

@@ -1,0 +1,78 @@
+//! The real `codex` as a graph's runtime.
+
+use hobble_scripted_model::Response;
+use serde_json::json;
+
+use crate::kit::codex::{Vendor, calls, command, patch};
+use crate::kit::{as_normal_user, read, reply, write};
+
+pub(crate) const ONE_NODE: &str = "nodes: [{id: work, runtime: codex, prompt: go}]";
+pub(crate) const FIX: &str = "*** Update File: add.sh\n@@\n-echo $(($1 - $2))\n+echo $(($1 + $2))";
+
+#[test]
+fn the_fix_lands_is_recorded_and_can_be_undone() {
+    as_normal_user(|world| {
+        let work = calls(&[
+            command("sh test.sh"),
+            patch(FIX),
+            command("rm -rf old"),
+            command("for f in older; do rm -f $f; done"),
+        ]);
+        let vendor = Vendor::scripted(world, vec![work, reply("fixed")]);
+        write("old/file", "");
+        write("older", "");
+        write("docs/rules.md", "Always hum.");
+        world.outside("ln -s docs/rules.md AGENTS.md").succeeds();
+        write(
+            "/home/graph.yaml",
+            "nodes: [{id: fix, prompt: fix it, success_check: {verify: {command: sh test.sh}}}]",
+        );
+        world.hobble(&["--runtime", "codex", "run", "/home/graph.yaml"]).succeeds().says("cost unknown");
+
+        let failed = &vendor.results()[0];
+        assert!(failed.contains("sum is wrong") && failed.contains(r#""exit_code":1"#), "{failed}");
+        assert!(
+            vendor.saw("Always hum.") && read("old/file").or(read("older")).is_none(),
+            "{:?}",
+            vendor.results()
+        );
+        assert_eq!(world.call("Update File")["tool"], "apply_patch");
+        let node = &world.hobble(&["show", "--json"]).json()["nodes"][0];
+        assert_eq!(
+            json!([node["runtime"], node["reply"], node["cost_usd"], node["tokens"]]),
+            json!(["codex", "fixed", null, {"input": 2000, "output": 200}])
+        );
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert!(read("add.sh").unwrap().contains('-') && read("old/file").is_some());
+    });
+}
+
+#[test]
+fn the_list_of_tools_and_plan_mode_hold() {
+    as_normal_user(|world| {
+        let in_a_shell = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: piped\n+x\n*** End Patch\nEOF";
+        let work = calls(&[command("touch made"), patch("*** Add File: patched\n+x"), command(in_a_shell)]);
+        let _vendor = Vendor::scripted(world, vec![work, reply("done")]);
+        let made = || ["made", "patched", "piped"].map(|name| read(name).is_some());
+        for (terms, expected) in [
+            ("permission_mode: plan", [false, false, false]),
+            ("allowed_tools: ['Bash(touch *)']", [true, false, false]),
+            ("allowed_tools: [Edit]", [true, true, true]),
+        ] {
+            world
+                .run(&format!("nodes: [{{id: a, prompt: go, {terms}}}]"), &["--runtime", "codex"])
+                .succeeds();
+            assert_eq!(made(), expected, "{terms}");
+        }
+    });
+}
+
+#[test]
+fn a_failure_of_the_model_fails_the_node_in_its_own_words() {
+    as_normal_user(|world| {
+        let limit = json!({"error": {"type": "usage_limit_reached", "resets_at": 4_102_444_800_u64}});
+        let _vendor = Vendor::scripted(world, vec![Response::Json(429, limit)]);
+        world.run(ONE_NODE, &[]).exits(1).says("codex failed").says("usage limit");
+        world.hobble(&["--runtime", "codex", "show"]).exits(1).says("only for `run`");
+    });
+}

@@ -1,0 +1,129 @@
+//! A scripted model that the user's `codex` is logged in to. It answers under the vendor's own names, on
+//! the test's loopback.
+
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hobble_scripted_model::{Request, Response};
+use serde_json::{Value, json};
+
+use super::{World, reply, serve_tls, write};
+
+/// npm's.
+pub(crate) const SHIM: &str = "/home/kit/clis/codex/node_modules/.bin/codex";
+pub(crate) const LOGIN: &str = "/home/user/.codex/auth.json";
+pub(crate) const NEVER: u64 = 4_102_444_800;
+
+pub(crate) struct Vendor(Arc<Mutex<Vec<Request>>>);
+
+/// The model calls its tools from JavaScript. Each call's result or error is shown to it.
+pub(crate) fn calls(calls: &[(&str, Value)]) -> Response {
+    let script = calls.iter().map(|(tool, input)| {
+        format!("try {{ text(await tools.{tool}({input})) }} catch (error) {{ text(String(error)) }}\n")
+    });
+    let script = format!("// @exec: {{\"yield_time_ms\": 120000}}\n{}", script.collect::<String>());
+    Response::Tools(vec![("exec", script.into())])
+}
+
+pub(crate) fn command(text: &str) -> (&'static str, Value) {
+    ("exec_command", json!({"cmd": text, "yield_time_ms": 30000}))
+}
+
+pub(crate) fn patch(body: &str) -> (&'static str, Value) {
+    ("apply_patch", format!("*** Begin Patch\n{body}\n*** End Patch").into())
+}
+
+pub(crate) fn token(expires_at: u64) -> String {
+    let account =
+        json!({"chatgpt_plan_type": "plus", "chatgpt_account_id": "account", "chatgpt_user_id": "user"});
+    let claims =
+        json!({"exp": expires_at, "email": "user@example.com", "https://api.openai.com/auth": account});
+    let [head, claims] =
+        [json!({"alg": "none"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+    format!("{head}.{claims}.canary")
+}
+
+pub(crate) fn log_in(expires_at: u64) {
+    let token = token(expires_at);
+    let tokens = json!({"id_token": token, "access_token": token, "refresh_token": "canary.refresh", "account_id": "account"});
+    write(
+        LOGIN,
+        json!({"auth_mode": "chatgpt", "last_refresh": jiff::Timestamp::now(), "tokens": tokens}).to_string(),
+    );
+}
+
+pub(crate) fn configure(world: &World, more: &str) {
+    world.configure(&format!("[runtimes.codex]\nbase_url = 'https://gateway.example.com/v1'\n{more}\n"));
+}
+
+impl Vendor {
+    /// Every prompt gets these turns, in order.
+    pub(crate) fn scripted(world: &World, turns: Vec<Response>) -> Self {
+        Self::by_prompt(world, vec![("", turns)])
+    }
+
+    /// A prompt gets the turns of the first script whose words are in it.
+    pub(crate) fn by_prompt(world: &World, scripts: Vec<(&'static str, Vec<Response>)>) -> Self {
+        let requests = Arc::new(Mutex::new(Vec::<Request>::new()));
+        let seen = requests.clone();
+        let names = ["gateway.example.com", "chatgpt.com", "auth.openai.com"];
+        let certificate = serve_tls(&names, move |request| {
+            let mut seen = seen.lock().unwrap();
+            let is_repeated = seen.iter().any(|earlier| earlier.path == request.path);
+            seen.push(request.clone());
+            match &*request.path {
+                _ if request.is_for_the_model() => next_turn(&scripts, &input(request)),
+                // A refresh token works once, as the real service's is taken to.
+                "/oauth/token" if is_repeated => {
+                    Response::Json(401, json!({"error": {"code": "refresh_token_reused"}}))
+                }
+                "/oauth/token" => {
+                    Response::Json(200, json!({"access_token": token(NEVER + 1), "refresh_token": "next"}))
+                }
+                path if path.ends_with("/accounts/check") => {
+                    let account = json!({"id": "account", "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"});
+                    Response::Json(200, json!({"accounts": [account]}))
+                }
+                _ => Response::Json(404, json!({})),
+            }
+        });
+        write("/home/ca.pem", certificate);
+        world.set("SSL_CERT_FILE", "/home/ca.pem");
+        world.set("PATH", "/home/kit/clis/codex/node_modules/.bin:/home/kit:/usr/bin:/bin");
+        log_in(NEVER);
+        configure(world, "");
+        Self(requests)
+    }
+
+    pub(crate) fn requests(&self) -> Vec<Request> {
+        self.0.lock().unwrap().iter().filter(|request| request.is_for_the_model()).cloned().collect()
+    }
+
+    pub(crate) fn refreshes(&self) -> usize {
+        self.0.lock().unwrap().iter().filter(|request| request.path == "/oauth/token").count()
+    }
+
+    /// Whether `text` was in the body of any request to the model.
+    pub(crate) fn saw(&self, text: &str) -> bool {
+        self.requests().iter().any(|request| request.body.contains(text))
+    }
+
+    /// What the calls returned in the last conversation, in order.
+    pub(crate) fn results(&self) -> Vec<String> {
+        let items = input(self.requests().last().unwrap());
+        let parts = items.iter().filter_map(|item| item["output"].as_array()).flat_map(|parts| &parts[1..]);
+        parts.map(|part| part["text"].as_str().map_or_else(|| part.to_string(), str::to_owned)).collect()
+    }
+}
+
+fn input(request: &Request) -> Vec<Value> {
+    serde_json::from_value(serde_json::from_str::<Value>(&request.body).unwrap()["input"].take()).unwrap()
+}
+
+fn next_turn(scripts: &[(&str, Vec<Response>)], items: &[Value]) -> Response {
+    let start =
+        items.iter().rposition(|item| item["role"] == "user" || item["type"] == "agent_message").unwrap();
+    let script = scripts.iter().find(|(words, _)| items[start].to_string().contains(words));
+    let turn = items[start..].iter().filter(|item| item.get("output").is_some()).count();
+    script.and_then(|(_, turns)| turns.get(turn).cloned()).unwrap_or_else(|| reply("the script has run out"))
+}
