@@ -63,6 +63,42 @@ const LOGIN_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_AP
 const DOCKERS: &str = "that is Docker's port, and whoever reaches it owns the machine";
 const LIVE_WORDS: [&str; 5] = ["live", "prd", "prod", "production", "staging"];
 
+/// Clouds, code hosts and registries, whose logins reach what is live.
+const ACCOUNTS: [&str; 19] = [
+    "aws",
+    "azure",
+    "cargo",
+    "cloudflare",
+    "digitalocean",
+    "docker",
+    "fly",
+    "gcp",
+    "gh",
+    "github",
+    "gitlab",
+    "google",
+    "heroku",
+    "netlify",
+    "npm",
+    "pypi",
+    "twine",
+    "vault",
+    "vercel",
+];
+
+fn words(name: &str) -> impl Iterator<Item = String> {
+    name.split(['.', '-', '_', '/']).map(str::to_lowercase)
+}
+
+fn is_live(name: &str) -> bool {
+    words(name).any(|word| LIVE_WORDS.contains(&word.as_str()))
+}
+
+fn is_account_login(name: &str) -> bool {
+    words(name).next().is_some_and(|first| ACCOUNTS.contains(&first.as_str()))
+        && words(name).any(|word| ["credentials", "key", "password", "token"].contains(&word.as_str()))
+}
+
 impl Grant {
     pub fn fits(&self, extent: Extent) -> bool {
         match self {
@@ -124,8 +160,7 @@ impl FromStr for Grant {
                     name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars",
                     "it is no env file",
                 )?;
-                let is_live = name.split(['.', '-', '_']).any(|word| LIVE_WORDS.contains(&word));
-                require(!is_live, "only a development env file can be")?;
+                require(!is_live(value), "only a development env file can be")?;
                 Self::EnvFile(path.into())
             }
             ("variable", _) => {
@@ -133,6 +168,11 @@ impl FromStr for Grant {
                 let is_login =
                     LOGIN_PREFIXES.iter().any(|start| value.to_ascii_uppercase().starts_with(start));
                 require(!is_login, "an agent's login is never shown to commands")?;
+                require(!is_live(value), "only a development variable can be")?;
+                require(
+                    !is_account_login(value),
+                    "it is the login of an account, which `[tools]` can lend to one program",
+                )?;
                 Self::Variable(value.into())
             }
             _ => return Err(InvalidGrant::Never(text.to_owned())),
@@ -217,6 +257,10 @@ mod tests {
             "env-file ../other/.env",
             "variable anthropic_api_key",
             "variable *",
+            "variable AWS_SECRET_ACCESS_KEY",
+            "variable GH_TOKEN",
+            "variable PROD_DATABASE_URL",
+            "env-file prod/.env",
         ] {
             assert!(text.parse::<Grant>().is_err(), "{text}");
         }
