@@ -100,7 +100,7 @@ impl Session<'_> {
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
         let (input, (mut output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
-        let process = self.work.spawn(command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
+        let process = self.work.sandbox().spawn(command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
         drop(theirs);
         let mut capture = Capture::new(Vec::new());
         io::copy(&mut output.by_ref().take(crate::MAX_REPLY_BYTES as u64 + 1), &mut capture)?;

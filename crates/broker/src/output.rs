@@ -18,6 +18,7 @@ use crate::network::Online;
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_LATE_OUTPUT_BYTES: usize = 1 << 20;
 const LAST_WORDS_BYTES: usize = 1000;
+const TAIL_BYTES: usize = 16 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Streams<'a> {
@@ -76,6 +77,7 @@ impl<W: Write> Write for Capture<W> {
 pub(crate) struct Pump<'m> {
     masker: &'m Masker,
     pipes: Vec<Pipe<'m>>,
+    tail: Vec<u8>,
 }
 
 struct Pipe<'m> {
@@ -95,7 +97,7 @@ impl<'m> Pump<'m> {
         };
         let stdout = open(false)?;
         let stderr = if separate { open(true)? } else { stdout.try_clone()? };
-        Ok((Self { masker, pipes }, [stdout, stderr]))
+        Ok((Self { masker, pipes, tail: Vec::new() }, [stdout, stderr]))
     }
 
     /// A call ends when its shell exits, whatever still holds its pipes.
@@ -144,8 +146,8 @@ impl<'m> Pump<'m> {
                 if ended || exited {
                     masked.extend(pipe.mask.flush());
                 }
-                last_words.extend(masked.rchunks(LAST_WORDS_BYTES).next().unwrap_or_default());
-                last_words.drain(..last_words.len().saturating_sub(LAST_WORDS_BYTES));
+                keep_end(last_words, &masked, LAST_WORDS_BYTES);
+                keep_end(&mut self.tail, &masked, TAIL_BYTES);
                 let sink = if pipe.is_stderr { streams.errors() } else { &mut streams.stdout };
                 // A reader that has gone closes the pipe, as it would without hobble.
                 if sink.write_all(&masked).and_then(|()| sink.flush()).is_ok() && !ended {
@@ -163,6 +165,11 @@ impl<'m> Pump<'m> {
                 began += asked.elapsed();
             }
         }
+    }
+
+    /// The end of what has been passed on.
+    pub(crate) fn tail(&self) -> String {
+        String::from_utf8_lossy(&self.tail).into_owned()
     }
 
     /// Sends what background processes still print to a capped log. Closing their pipes would kill them.
@@ -185,6 +192,11 @@ impl<'m> Pump<'m> {
         }
         Ok(())
     }
+}
+
+fn keep_end(kept: &mut Vec<u8>, more: &[u8], most: usize) {
+    kept.extend(more.rchunks(most).next().unwrap_or_default());
+    kept.drain(..kept.len().saturating_sub(most));
 }
 
 fn log_late_output(mut reader: PipeReader, masker: &Masker, mut log: File) -> io::Result<u64> {

@@ -12,12 +12,14 @@ use hobble_workspace::{Covers, Workspace};
 use crate::broker::name_some;
 use crate::facts::KnownSecrets;
 use crate::plans::{self, Layout};
+use crate::renewal::Work;
 use crate::shell::Pending;
 use crate::site::Site;
 use crate::triggers::Company;
 use crate::{Broker, BrokerError, Machine, Reach, Scratch, Stop, facts};
 
 /// What a node may do.
+#[derive(Clone)]
 pub struct Scope {
     pub node: Option<String>,
     pub workspace: Workspace,
@@ -29,6 +31,8 @@ pub struct Scope {
     pub shared: Vec<Mount>,
     /// What only commands see besides.
     pub for_commands: Vec<Mount>,
+    /// The project's lasting caches, which a session fills in.
+    pub caches: Vec<Mount>,
 }
 
 impl Scope {
@@ -42,6 +46,7 @@ impl Scope {
             reach: Reach::default(),
             shared: Vec::new(),
             for_commands: Vec::new(),
+            caches: Vec::new(),
         }
     }
 }
@@ -55,7 +60,7 @@ pub struct Session<'a> {
     pub(crate) policy: Policy,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) tickets: Mutex<HashMap<String, Pending>>,
-    pub(crate) work: Sandbox,
+    pub(crate) work: Work,
     /// Declared after the sandbox, so that it looks once every process has ended.
     pub(crate) has_company: Company<'a>,
     /// Declared last, so that it is removed after the sandbox has ended.
@@ -87,8 +92,9 @@ impl<'a> Session<'a> {
         let site = broker.site(&scope.workspace)?;
         let terms = site.terms();
         scope.read_only |= terms.level == Level::ReadOnly;
+        scope.caches = plans::caches(broker.machine, scope.workspace.root(), scope.read_only)?;
+        let shown = &site.shown_files();
         let (work, hidden) = start_covered(broker, &scope, stop, |covers| {
-            let shown = &site.shown_files();
             let layout = Layout {
                 machine: broker.machine,
                 scope: &scope,
@@ -100,6 +106,7 @@ impl<'a> Session<'a> {
             };
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
+        let work = Work::new(work, shown.clone(), scope.reach.clone());
         let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach, terms);
         let policy = Policy {
             read_only: scope.read_only,

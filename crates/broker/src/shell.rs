@@ -12,7 +12,7 @@ use std::{fmt, thread};
 
 use hobble_guard::Action;
 use hobble_journal::{Event, Origin};
-use hobble_policy::{Grant, Masked};
+use hobble_policy::Masked;
 use hobble_sandbox::{Command, Sandbox};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -105,13 +105,12 @@ impl Session<'_> {
         let Pending { admitted, call } = self.take(ticket).ok_or(BrokerError::Ticket)?;
         let begun = self.begin(admitted)?;
         let access = begun.verdict().access();
-        // A file that was granted during this node is still hidden in the node's own sandbox.
-        let is_new = |grant: &Grant| {
-            matches!(grant, Grant::EnvFile(_)) && !self.policy.terms.grants().any(|old| old == grant)
-        };
-        let needs_more = !access.is_empty() || begun.verdict().given().iter().any(is_new);
-        let granted = needs_more.then(|| self.sandbox_granting(access)).transpose()?;
-        let sandbox = granted.as_ref().unwrap_or(&self.work);
+        if let Some(remark) = self.renew_work()? {
+            self.remark(call.origin, remark, &mut streams)?;
+        }
+        let granted = (!access.is_empty()).then(|| self.sandbox_granting(access)).transpose()?;
+        let work = self.work.sandbox();
+        let sandbox = granted.as_ref().unwrap_or(&work);
 
         let mut last_words = Vec::new();
         let finished = self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
@@ -135,6 +134,14 @@ impl Session<'_> {
         finished.map_err(|error| self.stop.reason().map_or(error, BrokerError::Stopped))
     }
 
+    fn remark(&self, origin: Origin, text: &str, streams: &mut Streams) -> Result<(), BrokerError> {
+        // The user reads notices, and an agent only the command's output.
+        if origin == Origin::Agent {
+            let _ = writeln!(streams.errors(), "hobble: {text}");
+        }
+        self.notice(text)
+    }
+
     fn run_text(
         &self,
         sandbox: &Sandbox,
@@ -144,10 +151,10 @@ impl Session<'_> {
         last_words: &mut Vec<u8>,
     ) -> Result<Finished, BrokerError> {
         let (text, mut directory) = (memory_file(call.text.as_bytes())?, memory_file(&[])?);
-        let mut env = plans::work_variables(self.machine(), self.workspace(), &self.policy.terms);
-        env.extend(call.variables);
+        let mut env = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
+        env.extend(call.variables.clone());
         let args = ["--norc", "-c", RUN_TEXT, "bash"].map(str::to_owned).to_vec();
-        let command = Command { program: BASH.to_owned(), args, cwd: call.cwd, env };
+        let command = Command { program: BASH.to_owned(), args, cwd: call.cwd.clone(), env };
 
         // The command gets pipes and never the caller's own descriptors, which it could reopen for writing.
         let (stdin, mut feed) = io::pipe()?;
@@ -168,11 +175,11 @@ impl Session<'_> {
         let exit = ended.code;
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| limits.report(limit)));
         remarks.extend(working.finish(ended.has_company)?);
-        for remark in remarks {
-            self.notice(&remark)?;
-            // The user has just been told. An agent reads only the command's output.
-            if call.origin == Origin::Agent {
-                let _ = writeln!(streams.errors(), "hobble: {remark}");
+        remarks.iter().try_for_each(|remark| self.remark(call.origin, remark, streams))?;
+        if exit != 0 && call.origin != Origin::Runtime && hit.is_none() {
+            let hints = self.explain_failure(begun.call(), &call, &pump.tail())?;
+            for hint in hints.iter().filter(|_| call.origin == Origin::Agent) {
+                let _ = writeln!(streams.errors(), "hobble: {hint}");
             }
         }
         pump.divert(|| self.broker.journal().late_output_log(begun.call()))?;

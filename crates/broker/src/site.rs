@@ -23,6 +23,8 @@ pub(crate) struct Site {
     /// For the workspace, and each other folder that a sandbox has been shown.
     watches: Mutex<BTreeMap<PathBuf, SecretWatch>>,
     pub(crate) secret_at_start: Vec<PathBuf>,
+    /// Env files that the user has been offered.
+    pub(crate) offered: Mutex<BTreeSet<PathBuf>>,
     /// What is secret now, or has been named as having become so.
     known_secret: Mutex<BTreeSet<PathBuf>>,
 }
@@ -35,6 +37,7 @@ impl Site {
             store: Store::open(&machine.places, &workspace)?,
             triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
             not_held: Mutex::default(),
+            offered: Mutex::default(),
             terms: Mutex::default(),
             remembered_at: remembered_at(machine).into(),
             watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),

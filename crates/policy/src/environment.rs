@@ -32,7 +32,7 @@ impl Environment {
         names.iter().filter_map(|&name| Some((name.to_owned(), self.get(name)?.to_owned()))).collect()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 }

@@ -2,6 +2,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use sha2::{Digest, Sha256};
+
 use crate::{Environment, paths};
 
 /// The user's home and hobble's own folders, with links resolved.
@@ -71,6 +73,12 @@ impl Places {
 
     pub fn version_proofs(&self) -> PathBuf {
         self.cache.join("proofs")
+    }
+
+    /// The dependencies that one project's commands have downloaded.
+    pub fn project_cache(&self, workspace: &Path) -> PathBuf {
+        let digest = hex::encode(Sha256::digest(workspace.as_os_str().as_encoded_bytes()));
+        self.cache.join("projects").join(format!("{digest:.32}"))
     }
 
     /// Holds the private `/tmp` and HOME of each node while it runs.

@@ -72,6 +72,8 @@ fn set_up(user: u32) {
         ("tests", env::current_exe().unwrap()),
         ("clis", env::var_os("CLIS").unwrap().into()),
         ("checkout", checkout.to_owned()),
+        ("rust", Path::new(env!("CARGO")).ancestors().nth(2).unwrap().to_owned()),
+        ("uv", Path::new(env!("CARGO_TARGET_TMPDIR")).join("uv")),
         ("shared", checkout.join("../shared")),
         (
             "node",

@@ -4,12 +4,14 @@ mod clis;
 pub(crate) mod codex;
 mod isolation;
 mod model;
+mod registry;
 mod servers;
 mod terminal;
 mod world;
 
 pub(crate) use isolation::{as_every_user, as_normal_user, shared};
 pub(crate) use model::{Model, bash, reply, tool};
+pub(crate) use registry::Registry;
 pub(crate) use servers::{Site, serve_tls};
 pub(crate) use terminal::Terminal;
 pub(crate) use world::{CLAUDE, HOBBLE, HOME, Outcome, PROJECT, World, read, write};

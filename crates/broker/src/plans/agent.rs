@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use hobble_policy::Limits;
 use hobble_sandbox::{Content, Mount, Plan, Use};
 
-use super::{Layout, system};
+use super::{Layout, certificates};
 use crate::agent_sandbox::AGENT_PROGRAM;
 use crate::relay::RELAY_SOCKET;
 use crate::{AGENT_HOME, AgentNeeds, Machine, RELAY_NAMES};
@@ -42,7 +42,7 @@ pub(crate) fn agent(
     needs: AgentNeeds,
     tmp: PathBuf,
 ) -> io::Result<(Plan, BTreeMap<String, String>)> {
-    let (mut mounts, mut variables) = system::certificates(machine, layout.map(Layout::workspace));
+    let (mut mounts, mut variables) = certificates::named(machine, layout.map(Layout::workspace));
     for (at, source) in [(AGENT_PROGRAM, needs.program), (RELAY_PROGRAM, std::env::current_exe()?)] {
         mounts.extend(libraries(&source)?.into_iter().filter_map(Mount::read_only));
         mounts.push(Mount::new(at, Content::Host { source, writable: false, usage: Use::Anything }));

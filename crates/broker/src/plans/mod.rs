@@ -1,9 +1,13 @@
 //! What each kind of sandbox sees. Reads are an allow-list, and so is the environment.
 
 mod agent;
+mod caches;
+mod certificates;
 mod git;
 mod reach;
+mod registries;
 mod system;
+mod toolchains;
 mod work;
 
 use std::path::{Path, PathBuf};
@@ -14,9 +18,10 @@ use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Covers;
 
 pub(crate) use agent::agent;
+pub(crate) use caches::caches;
 pub use reach::{Reach, openable_folder};
 pub(crate) use system::programs;
-pub(crate) use work::{work, work_variables};
+pub(crate) use work::{shown, work, work_variables};
 
 use crate::triggers::Triggers;
 use crate::{Machine, Scope};

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use hobble_policy::{Grant, HostRule, Level, Terms};
@@ -6,7 +7,7 @@ use super::{HOBBLE_FOLDER, outside_workspace};
 use crate::{BrokerError, Machine};
 
 /// What commands may reach beyond the workspace.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reach {
     pub hosts: Vec<HostRule>,
     pub read: Vec<PathBuf>,
@@ -43,7 +44,8 @@ impl Reach {
             self.read.append(&mut self.write);
         }
         let resolve = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, BrokerError> {
-            paths.iter().filter_map(|path| openable_folder(machine, workspace, path).transpose()).collect()
+            let real = paths.iter().filter_map(|path| openable_folder(machine, workspace, path).transpose());
+            Ok(Vec::from_iter(real.collect::<Result<BTreeSet<_>, _>>()?))
         };
         Ok(Self { read: resolve(&self.read)?, write: resolve(&self.write)?, hosts: self.hosts })
     }

@@ -1,0 +1,207 @@
+//! Says when the sandbox may be why a command failed, going by the end of what it printed. What an agent is
+//! told never depends on what lies outside the sandbox. The user is told only what is really there.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Grant, paths};
+
+use crate::{Session, plans};
+
+const MAX_HINTS: usize = 4;
+const MISSING: [&str; 6] =
+    ["no such file", "enoent", "not found", "does not exist", "cannot find", "can't open"];
+const READ_ONLY: [&str; 4] =
+    ["read-only file system", "erofs", "resource busy", "could not write config file"];
+const CLOSED: [&str; 5] =
+    ["connection refused", "econnrefused", "failed to connect", "could not connect", "can't connect"];
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+const UNSET: [&str; 7] = [
+    "unbound variable",
+    "not set",
+    "keyerror",
+    "environment variable",
+    "env var",
+    "must be set",
+    "is required",
+];
+
+pub(crate) struct Hint {
+    pub(crate) text: String,
+    /// Whether the user should hear it too.
+    pub(crate) is_borne_out: bool,
+}
+
+impl Session<'_> {
+    pub(crate) fn hints(&self, output: &str, cwd: &Path, has_variable: impl Fn(&str) -> bool) -> Vec<Hint> {
+        let shown = plans::shown(self.machine(), &self.scope, &self.reach_now());
+        let is_shown =
+            |path: &Path| shown.iter().any(|root| path.starts_with(root) || root.starts_with(path));
+        let mut hints = Vec::new();
+        for line in output.lines() {
+            let lower = line.to_lowercase();
+            let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+            if says(&READ_ONLY) {
+                hints.extend(self.read_only(line, cwd));
+            } else if says(&CLOSED) && says(&LOOPBACK) {
+                hints.extend(port_in(&lower).and_then(|port| self.closed(port)));
+            } else if lower.ends_with(": command not found") || lower.ends_with(": not found") {
+                hints.extend(self.program(line, is_shown));
+            } else if says(&UNSET) {
+                hints.extend(
+                    variables_in(line).filter(|name| !has_variable(name)).filter_map(|name| self.unset(name)),
+                );
+            } else if says(&MISSING) {
+                let unseen = words(line).map(Path::new).filter(|path| path.is_absolute() && !is_shown(path));
+                hints.extend(unseen.map(|path| self.not_shown(path)));
+            }
+        }
+        let mut seen = BTreeSet::new();
+        hints.into_iter().filter(|hint| seen.insert(hint.text.clone())).take(MAX_HINTS).collect()
+    }
+
+    fn not_shown(&self, path: &Path) -> Hint {
+        let home = &self.machine().places.home;
+        let folder = path.parent().filter(|parent| path.extension().is_some() && !home.starts_with(parent));
+        let way = match paths::is_credential(path, home) {
+            true => "No grant shows a credential.".to_owned(),
+            false => format!(
+                "If it is there, the user can show it with `hobble allow read {}`.",
+                quoted(folder.unwrap_or(path))
+            ),
+        };
+        Hint {
+            text: format!("the sandbox does not show {}. {way}", path.display()),
+            is_borne_out: path.exists(),
+        }
+    }
+
+    fn program(&self, line: &str, is_shown: impl Fn(&Path) -> bool) -> Option<Hint> {
+        let name = line.rsplit(": ").nth(1).filter(|name| !name.contains(['/', ' ']))?;
+        let unseen: Vec<PathBuf> =
+            self.machine().environment.search_path().filter(|dir| !is_shown(dir)).collect();
+        let names = Vec::from_iter(unseen.iter().map(|dir| quoted(dir))).join(", ");
+        (!unseen.is_empty()).then(|| Hint {
+            text: format!(
+                "the sandbox does not show these folders of PATH: {names}. If `{name}` is in one, the user can \
+                 show it with `hobble allow read DIR`."
+            ),
+            is_borne_out: unseen.iter().any(|dir| dir.join(name).exists()),
+        })
+    }
+
+    fn read_only(&self, line: &str, cwd: &Path) -> Option<Hint> {
+        // Git names its files from the top of the checkout.
+        let resolved =
+            |word: &str| if word.starts_with(".git/") { self.workspace().join(word) } else { cwd.join(word) };
+        let is_protected = |path: &PathBuf| self.site.triggers.is_protected(path);
+        let text = if let Some(path) = words(line).map(resolved).find(is_protected) {
+            format!(
+                "{} is protected, since other tools act on it unasked. A command that changes it openly, such \
+                 as `git config`, is put to the user; a script cannot.",
+                path.strip_prefix(self.workspace()).unwrap_or(&path).display()
+            )
+        } else if line.to_lowercase().contains("busy") || line.contains("OOM score") {
+            // Neither is about a file that the command needs.
+            return None;
+        } else if self.scope.read_only {
+            "this work may change no file, by its level or its node's settings.".to_owned()
+        } else {
+            "the sandbox lets commands write only the project, /tmp and a HOME of their own. The user can open \
+             another folder with `hobble exec --write DIR`."
+                .to_owned()
+        };
+        Some(Hint { text, is_borne_out: true })
+    }
+
+    fn closed(&self, port: u16) -> Option<Hint> {
+        let grant = self.missing_grant(&format!("connect {port}"))?;
+        let text = format!(
+            "the sandbox has a localhost of its own. If port {port} is a service on the user's machine, they \
+             can open it with `hobble allow {grant}`."
+        );
+        Some(Hint { text, is_borne_out: true })
+    }
+
+    fn unset(&self, name: &str) -> Option<Hint> {
+        let grant = self.missing_grant(&format!("variable {name}"))?;
+        let text = format!(
+            "the sandbox gets few of the user's variables. If they have {name}, they can pass it on with \
+             `hobble allow {grant}`."
+        );
+        Some(Hint { text, is_borne_out: self.machine().environment.get(name).is_some() })
+    }
+
+    fn missing_grant(&self, text: &str) -> Option<Grant> {
+        text.parse().ok().filter(|grant| self.site.terms().grants().all(|given| given != grant))
+    }
+}
+
+pub(crate) fn misses_a_variable(output: &str) -> bool {
+    let lower = output.to_lowercase();
+    UNSET.iter().any(|phrase| lower.contains(phrase))
+}
+
+/// A command chooses the path, and the user may paste the hint into a shell.
+pub(crate) fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+}
+
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text.split(|c: char| c.is_whitespace() || "'\"`‘’()[]{}<>,;=".contains(c));
+    parts
+        .filter_map(|word| word.split(':').next())
+        .map(|word| word.trim_end_matches('.'))
+        .filter(|word| !word.is_empty())
+}
+
+fn variables_in(line: &str) -> impl Iterator<Item = &str> {
+    let is_name = |word: &&str| {
+        let is_upper = word.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_');
+        is_upper && word.len() > 2 && !["ERR", "ERROR", "FAILED", "FATAL", "WARN", "WARNING"].contains(word)
+    };
+    words(line)
+        .map(|word| word.trim_start_matches('$'))
+        .filter(is_name)
+        .filter(|word| word.starts_with(char::is_alphabetic))
+}
+
+fn port_in(line: &str) -> Option<u16> {
+    [
+        "port ",
+        "port=",
+        "localhost:",
+        "127.0.0.1:",
+        "::1]:",
+        "::1:",
+        "127.0.0.1', ",
+        "127.0.0.1/",
+        "localhost/",
+    ]
+    .iter()
+    .find_map(|before| line.split_once(before)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ports_and_variables_are_found_as_programs_print_them() {
+        for line in [
+            "curl: (7) failed to connect to localhost port 5432 after 0 ms",
+            "error: connect econnrefused 127.0.0.1:5432",
+            "connection to server at \"localhost\" (::1), port 5432 failed: connection refused",
+            "dial tcp [::1]:5432: connect: connection refused",
+        ] {
+            assert_eq!(port_in(line), Some(5432), "{line}");
+        }
+        for line in [
+            "KeyError: 'APP_MODE'",
+            "x.sh: line 3: APP_MODE: unbound variable",
+            "ERROR $APP_MODE is not set.",
+        ] {
+            assert_eq!(Vec::from_iter(variables_in(line)), ["APP_MODE"], "{line}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What hobble says when the sandbox is why a command failed.
+
+use crate::kit::{HOBBLE, Model, Terminal, as_normal_user, bash, read, reply, write};
+
+#[test]
+fn each_kind_of_failure_names_its_way_out() {
+    as_normal_user(|world| {
+        write("/home/data/rows.csv", "1");
+        write("/home/bin/mytool", "#!/bin/sh");
+        write("server.key", "PRIVATE KEY");
+        world.set("PATH", "/home/bin:/usr/bin:/bin");
+        world.set("APP_MODE", "quick");
+        for (script, way) in [
+            ("cat /home/data/rows.csv", "`hobble allow read /home/data`"),
+            ("mytool", "folders of PATH: /home/bin"),
+            ("touch /usr/x", "--write DIR"),
+            ("git config a.b c", ".git/config is protected"),
+            ("curl -sS localhost:5432", "`hobble allow connect 5432`"),
+            ("set -u; echo $APP_MODE", "`hobble allow variable APP_MODE`"),
+            ("test -s server.key || { echo bad server.key; false; }", "appears empty"),
+        ] {
+            world.inside(script, &[]).says(way);
+            world.inside(&format!("({script}); true"), &[]).never_says(way);
+        }
+        world.inside("cat missing /home/data/missing; sh test.sh", &[]).never_says("sandbox");
+    });
+}
+
+#[test]
+fn what_the_agent_is_told_does_not_depend_on_what_lies_outside() {
+    as_normal_user(|world| {
+        write("/home/real/a.txt", "");
+        write(".env", "REAL_KEY=1");
+        world.set("REAL_VARIABLE", "1");
+        write("look.sh", "cat /home/$1/a.txt; echo $2_VARIABLE is not set; exit 1");
+        write("guess.sh", "echo $1_KEY; exit 1");
+        let commands = ["look.sh real REAL", "look.sh fake FAKE", "guess.sh REAL", "guess.sh FAKE"];
+        let turns = commands.map(|command| bash(&format!("sh {command}")));
+        let model = Model::scripted(world, turns.into_iter().chain([reply("done")]).collect());
+        world
+            .run("nodes: [{id: work, prompt: go}]", &[])
+            .says("allow read /home/real")
+            .never_says("allow read /home/fake");
+        let told =
+            Vec::from_iter(model.results().iter().map(|text| text.to_lowercase().replace("fake", "real")));
+        assert!(told[0].contains("allow read /home/real") && told[0].contains("allow variable"), "{told:?}");
+        assert_eq!((&told[0], &told[2]), (&told[1], &told[3]));
+    });
+}
+
+#[test]
+fn an_env_file_is_offered_at_the_first_failure_and_works_from_the_next_command() {
+    as_normal_user(|world| {
+        write(".env", "DATABASE_NAME=shop\n");
+        write(".env.production", "DATABASE_NAME=canary\n");
+        write("app.sh", "set -eu; . ./.env; . ./.env.production; echo $DATABASE_NAME >$1");
+        world.hobble(&["exec", "--", "bash", "app.sh", "x"]).exits(1).says("`hobble allow env-file .env`");
+        let turns = vec![bash("bash app.sh first"), bash("bash app.sh second"), reply("done")];
+        let model = Model::scripted(world, turns);
+        write("/home/graph.yaml", "nodes: [{id: work, prompt: go}]");
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["run", "/home/graph.yaml"]));
+        assert!(terminal.answer("y").contains("in this project from now on"));
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert!(model.results()[0].contains("try again"), "{:?}", model.results());
+        world.hobble(&["exec", "--", "bash", "app.sh", "later"]).succeeds();
+        assert_eq!(["second", "later"].map(|name| read(name).unwrap()), ["shop\n", "shop\n"]);
+    });
+}

@@ -1,0 +1,184 @@
+//! Real package managers and toolchains, with no setting of hobble's but one allowed host.
+
+use std::path::Path;
+
+use crate::kit::{HOBBLE, Registry, World, as_every_user, as_normal_user, read, write};
+
+const SHOW_SETTINGS: &str =
+    "env; find ~ -maxdepth 3 -type f -not -path '*/project/*' -not -path '*/.rustup/*' -exec cat {} +";
+
+fn is_installed(program: &str) -> bool {
+    let is_there = Path::new(program).exists();
+    if !is_there {
+        eprintln!("skipped: {program} is absent; scripts/test installs it");
+    }
+    is_there
+}
+
+/// Something was downloaded, and no login was sent or can be found.
+fn assert_no_login(world: &World, registry: &Registry) {
+    let heard = registry.heard();
+    assert!(heard.contains("get /") && !heard.contains("authorization"), "{heard}");
+    world.outside(SHOW_SETTINGS).says("canary");
+    world.inside(SHOW_SETTINGS, &[]).says("registry.example.com").never_says("canary");
+}
+
+#[test]
+fn a_cargo_project_downloads_once_and_never_writes_the_real_cache() {
+    as_normal_user(|world| {
+        let registry = Registry::start(world);
+        write("/home/four-1.0.0/Cargo.toml", "[package]\nname = 'four'\nversion = '1.0.0'");
+        write("/home/four-1.0.0/src/lib.rs", "pub const FOUR: u8 = 4;");
+        write("/home/registry/config.json", r#"{"dl": "http://registry.example.com:8080/{crate}.crate"}"#);
+        let publish = r#"ln -s /home/kit/rust ~/.rustup; cd /home/registry; tar czf four.crate -C /home four-1.0.0; mkdir -p fo/ur
+            printf '{"name":"four","vers":"1.0.0","deps":[],"features":{},"cksum":"%.64s"}' "$(sha256sum four.crate)" >fo/ur/four"#;
+        world.outside(publish).succeeds();
+        world.set("PATH", "/home/user/.rustup/bin:/usr/bin:/bin");
+        write(
+            "../.cargo/config.toml",
+            "source.crates-io.replace-with = 'mirror'\nregistries.mirror = { index = \
+             'sparse+http://registry.example.com:8080/', token = 'canary' }",
+        );
+        write(
+            "Cargo.toml",
+            "[package]\nname = 'a'\nedition = '2024'\n[lib]\ndoctest = false\n[dependencies]\nfour = '1'",
+        );
+        write("src/lib.rs", "#[test] fn sum() { assert_eq!(four::FOUR, 4) }");
+        world.inside("cargo test", &[]).succeeds().says("1 passed");
+        assert_no_login(world, &registry);
+        world.inside("cargo fetch", &["--offline"]).succeeds();
+        world.outside("ls ~/.cargo/registry").exits(2);
+
+        // Another project has a cache of its own, which starts with what the user has downloaded.
+        let other = format!("cd ../other; {HOBBLE} exec --offline -c 'cargo check --offline'");
+        world.outside("cp -r . ../other; rm -r ../other/target").succeeds();
+        world.outside(&other).exits(101);
+        world.outside("cargo fetch").succeeds();
+        world.outside(&other).succeeds();
+    });
+}
+
+#[test]
+fn an_npm_project_installs_from_the_users_mirror() {
+    as_normal_user(|world| {
+        let registry = Registry::start(world);
+        write("/home/package/package.json", r#"{"name": "four", "version": "1.0.0"}"#);
+        write("/home/package/index.js", "module.exports = 4");
+        write(
+            "/home/registry/four",
+            r#"{"name": "four", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "four",
+                "version": "1.0.0", "dist": {"tarball": "http://registry.example.com:8080/four.tgz"}}}}"#,
+        );
+        write(
+            "../dotfiles/npmrc",
+            "registry=http://registry.example.com:8080/\r\n//registry.example.com:8080/:_authToken=canary\r\n",
+        );
+        world
+            .outside("tar czf /home/registry/four.tgz -C /home package; ln -s dotfiles/npmrc ~/.npmrc")
+            .succeeds();
+        write("package.json", r#"{"scripts": {"test": "node -p 'require(`four`) * 11'"}}"#);
+        if is_installed("/usr/bin/npm") {
+            world.inside("npm install --no-audit four && npm test", &[]).succeeds().says("44");
+            assert_no_login(world, &registry);
+            world.inside("npm ci --offline", &["--offline"]).succeeds();
+            world.outside("ls ~/.npm").exits(2);
+        }
+    });
+}
+
+#[test]
+fn a_python_project_installs_with_pip_and_uv_and_uses_sockets_and_processes() {
+    as_normal_user(|world| {
+        let registry = Registry::start(world);
+        write("/home/wheel/four.py", "FOUR = 4");
+        write("/home/wheel/four-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: four\nVersion: 1\n");
+        write(
+            "/home/wheel/four-1.dist-info/WHEEL",
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        );
+        write("/home/wheel/four-1.dist-info/RECORD", "");
+        write(
+            "/home/registry/four/index.html",
+            "<!DOCTYPE html><a href='/four-1-py3-none-any.whl'>four-1-py3-none-any.whl</a>",
+        );
+        world
+            .outside("cd /home/wheel; python3 -m zipfile -c ../registry/four-1-py3-none-any.whl *")
+            .succeeds();
+        write(
+            "../.config/pip/pip.conf",
+            "[global]\nindex-url = http://me:canary@registry.example.com:8080\ntrusted-host =\n  registry.example.com\n",
+        );
+        write(
+            "test.py",
+            "import four, multiprocessing\nwith multiprocessing.Manager() as over_a_socket, multiprocessing.Pool(2) as pool:\n  \
+             print(over_a_socket.list(pool.map(abs, [-four.FOUR])))",
+        );
+        world
+            .inside("python3 -m venv v && v/bin/pip install four && v/bin/python test.py", &[])
+            .succeeds()
+            .says("[4]");
+        assert_no_login(world, &registry);
+        if is_installed("/home/kit/uv/bin/uv") {
+            world.outside("mkdir -p ~/.local; ln -s /home/kit/uv/bin ~/.local/bin").succeeds();
+            world.set("UV_DEFAULT_INDEX", "http://me:canary@registry.example.com:8080");
+            write("pyproject.toml", "[project]\nname = 'a'\nversion = '1'\ndependencies = ['four']");
+            world.inside("~/.local/bin/uv run test.py", &[]).succeeds().says("[4]");
+            assert_no_login(world, &registry);
+            world.inside("rm -r .venv; ~/.local/bin/uv run --offline test.py", &["--offline"]).succeeds();
+        }
+    });
+}
+
+#[test]
+fn headless_chromium_runs_a_page() {
+    as_normal_user(|world| {
+        if is_installed("/usr/bin/chromium") {
+            write("/etc/chromium.d/none", "");
+            write("page.html", "<p id=a></p><script>a.textContent = 6 * 7</script>");
+            world.inside("chromium --headless --dump-dom page.html", &["--offline"]).succeeds().says(">42<");
+        }
+    });
+}
+
+#[test]
+fn toolchains_work_through_a_linked_home_without_their_logins() {
+    as_every_user(|world| {
+        write("../.nvm/versions/node/v1/etc/npmrc", "_authToken=canary");
+        write("../.config/mise/config.toml", "tools.node = '20'\nenv.KEY = 'canary'");
+        write("../.pyenv/shims/tool", "#!/bin/sh\nexec /home/linked/.nvm/versions/node/v1/bin/tool");
+        write(
+            "../.nvm/versions/node/v1/bin/tool",
+            "#!/bin/sh\ncat ~/.nvm/versions/*/*/etc/npmrc ~/.config/mise/*",
+        );
+        write("../.config/git/ignore", "*.swp");
+        world.outside("ln -s user /home/linked; ln -s gone ~/.volta; touch a.swp").succeeds();
+        world.set("HOME", "/home/linked");
+        world.set("PATH", "/home/linked/.pyenv/shims:/usr/bin:/bin");
+        world.outside("tool").says("_authToken=canary").says("KEY");
+        world
+            .inside("tool; git status --short", &[])
+            .says("node = ")
+            .says("probe.sh")
+            .never_says("canary")
+            .never_says("swp");
+    });
+}
+
+#[test]
+fn a_cache_lasts_for_its_project_and_holds_no_tool_or_setting() {
+    as_every_user(|world| {
+        let plant = "cd; mkdir -p .npm/_npx .cache/go-build; for f in .cache/pip/a .npm/_npx/b .cache/go-build/c .cargo/config.toml .npmrc; do echo $f >$f; done";
+        let look = "cd; cat .cache/*/* .npm/_npx/* .cargo/config.toml .npmrc 2>/dev/null";
+        world.inside(plant, &[]).succeeds();
+        world.inside("echo changed >~/.cache/pip/a", &["--level", "read-only"]);
+        assert_eq!(world.inside(look, &[]).stdout, ".cache/pip/a\n");
+        assert_eq!(
+            world.outside(&format!("cp -r . ../other; cd ../other; {HOBBLE} exec -- bash probe.sh")).stdout,
+            ""
+        );
+        assert_eq!(read("../.cache/pip/a"), None);
+        // Nor is a place to mount one made in a folder of the user's.
+        world.inside("true", &["--write", "/home/user"]).succeeds();
+        world.outside("ls -d ~/.cache/pip ~/.npm ~/.config/pnpm 2>/dev/null | grep .").exits(1);
+    });
+}
