@@ -8,6 +8,7 @@ use std::sync::PoisonError;
 
 use hobble_journal::CallId;
 use hobble_policy::{Grant, Level};
+use hobble_sandbox::Gap;
 use rustix::fs::{Mode, OFlags};
 
 use crate::hints::{misses_a_variable, quoted, words};
@@ -23,6 +24,10 @@ impl Session<'_> {
         call: &ShellCall,
         output: &str,
     ) -> Result<Vec<String>, BrokerError> {
+        // Such a back end hides no file, and its refusals read differently.
+        if self.machine().has_gap(Gap::OwnRoot) {
+            return Ok(Vec::new());
+        }
         let mut told = self.explain_secret_files(id, call, output)?;
         let given = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
         let hints = self

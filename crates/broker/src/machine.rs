@@ -39,6 +39,11 @@ impl Machine {
         Ok(Terms::load(&self.settings, &self.places, workspace, &self.options)?)
     }
 
+    /// Where other programs keep their settings.
+    pub(crate) fn config_home(&self) -> PathBuf {
+        self.environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| self.places.home.join(".config"))
+    }
+
     /// The values to mask, apart from those in a project's files.
     pub fn secret_values(&self) -> Vec<String> {
         [secrets_in_variables(&self.environment), self.settings.secrets.clone()].concat()

@@ -84,6 +84,7 @@ impl Session<'_> {
                 Layout { machine, scope: &scope, triggers, covers, granted: &[], shown: &[], limits };
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
+        self.serve_names(&sandbox);
         let command = Command {
             program: BASH.to_owned(),
             args: ["--norc", "-c", &server.command].map(str::to_owned).to_vec(),

@@ -29,9 +29,7 @@ impl Session<'_> {
         text: &str,
     ) -> Result<Online<'s>, BrokerError> {
         let (terms, proxy) = (self.site.terms(), sandbox.proxy());
-        if !self.machine().has_gap(Gap::OwnRoot) {
-            proxy.serve_names(sandbox.inner_network());
-        }
+        self.serve_names(sandbox);
         for Given { grant, extent, .. } in &terms.given {
             let opened = match grant {
                 Grant::Host(rule) if !terms.offline && !rule.is_dockers() => {
@@ -54,6 +52,13 @@ impl Session<'_> {
         }
         let (action, questions) = (self.masker().mask(text), proxy.questions()?);
         Ok(Online { session: self, sandbox, call, action, questions, asked: RefCell::default() })
+    }
+
+    /// For clients that ignore the proxy variables.
+    pub(crate) fn serve_names(&self, sandbox: &Sandbox) {
+        if !self.machine().has_gap(Gap::OwnRoot) {
+            sandbox.proxy().serve_names(sandbox.inner_network());
+        }
     }
 
     /// Asks what has come up since `call` started, records the answer, and remembers it if it is to last.

@@ -2,8 +2,9 @@
 //! only dependencies are kept here: no tool, no setting and no result of a test.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::create_private_dir;
@@ -53,7 +54,7 @@ pub(crate) fn caches(machine: &Machine, workspace: &Path, read_only: bool) -> io
         let _ = copy_locked_crates(&on_host(machine, CARGO_REGISTRY), &workspace.join("Cargo.lock"), &folder);
     }
     for name in CARGO_LOCKS.into_iter().filter(|_| !read_only) {
-        File::options().create(true).append(true).open(folder.join(name))?;
+        File::options().create(true).append(true).mode(0o600).open(folder.join(name))?;
         mounts.push(mount(&format!(".cargo/{name}"), folder.join(name)));
     }
     Ok(mounts)
@@ -82,7 +83,14 @@ fn copy_locked_crates(real: &Path, lock_file: &Path, folder: &Path) -> io::Resul
             let _ = copy_if_newer(real, &index.join(".cache").join(index_entry(name)), &cache);
         }
     }
-    fs::write(folder.join("cargo.copied"), stamp)
+    write_private(&folder.join("cargo.copied"), &stamp)
+}
+
+/// Whole or not at all, since another run may be reading it.
+pub(super) fn write_private(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|error| error.error)
 }
 
 fn locked(text: &str) -> impl Iterator<Item = (&str, &str)> {

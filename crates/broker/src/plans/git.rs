@@ -2,11 +2,13 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use hobble_sandbox::{Content, Mount};
 
+use super::caches::write_private;
 use super::outside_workspace;
 use crate::Machine;
 
@@ -20,7 +22,7 @@ pub(super) fn generated_files<'a>(
     hidden: impl Iterator<Item = &'a Path>,
 ) -> [Mount; 3] {
     let is_plain = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "/._-@+".contains(c));
-    let listing = users_settings(machine);
+    let listing = users_settings(machine, workspace);
     let entries = || listing.lines().filter_map(|line| line.split_once(' '));
     let named = entries().rfind(|(key, _)| *key == "core.excludesfile").map(|(_, file)| file);
     let (mut ignore, mut attributes) = (users_ignores(machine, workspace, named) + "\n", String::new());
@@ -43,8 +45,7 @@ fn setting((key, value): (&str, &str)) -> Option<String> {
 }
 
 fn users_ignores(machine: &Machine, workspace: &Path, named: Option<&str>) -> String {
-    let Machine { environment, places, .. } = machine;
-    let config = environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| places.home.join(".config"));
+    let (config, places) = (machine.config_home(), &machine.places);
     let file = named.map_or_else(|| config.join("git/ignore"), |file| places.with_home(file.as_ref()));
     let file =
         Some(file).filter(|file| file.is_file()).and_then(|file| outside_workspace(&file, Some(workspace)));
@@ -52,8 +53,27 @@ fn users_ignores(machine: &Machine, workspace: &Path, named: Option<&str>) -> St
     String::from_utf8_lossy(&text).into_owned()
 }
 
+/// Git's answer is kept while its files stay as they are, since asking is a large part of a sandbox's start.
+fn users_settings(machine: &Machine, workspace: &Path) -> String {
+    let usual = || vec![machine.config_home().join("git/config"), machine.places.home.join(".gitconfig")];
+    let files = machine.environment.get("GIT_CONFIG_GLOBAL").map_or_else(usual, |file| vec![file.into()]);
+    let text: Vec<u8> = files.iter().filter(|file| file.is_file()).flat_map(fs::read).flatten().collect();
+    let mut digest = DefaultHasher::new();
+    (CARRIED, &text).hash(&mut digest);
+    let (stamp, kept) =
+        (format!("{:x}\n", digest.finish()), machine.places.project_cache(workspace).join("git"));
+    if let Some(listing) = fs::read_to_string(&kept).unwrap_or_default().strip_prefix(&stamp) {
+        return listing.to_owned();
+    }
+    let listing = ask_git(machine);
+    if memchr::memmem::find(&text.to_ascii_lowercase(), b"[include").is_none() {
+        let _ = write_private(&kept, &format!("{stamp}{listing}"));
+    }
+    listing
+}
+
 /// Asks the system's git, never one from PATH, and outside any repository.
-fn users_settings(machine: &Machine) -> String {
+fn ask_git(machine: &Machine) -> String {
     let Some(git) = ["/usr/bin/git", "/usr/local/bin/git"].into_iter().find(|git| Path::new(git).exists())
     else {
         return String::new();

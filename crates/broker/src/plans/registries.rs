@@ -84,7 +84,7 @@ pub(super) fn variables(machine: &Machine) -> impl Iterator<Item = (String, Stri
 
 pub(super) fn files(machine: &Machine, workspace: &Path) -> Vec<Mount> {
     let Machine { environment, places, .. } = machine;
-    let config = environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| places.home.join(".config"));
+    let config = machine.config_home();
     let named = |name: &str| {
         environment.absolute_path(name).or_else(|| environment.absolute_path(&name.to_lowercase()))
     };
