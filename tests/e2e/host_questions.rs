@@ -1,8 +1,13 @@
 //! A host that is not allowed yet, answered on a terminal.
 
+use std::io::Write;
+use std::net::TcpListener;
+
 use serde_json::json;
 
-use crate::kit::{HOBBLE, Site, Terminal, World, as_every_user, as_normal_user, read, write};
+use crate::kit::{
+    HOBBLE, Model, Site, Terminal, World, as_every_user, as_normal_user, bash, read, reply, write,
+};
 
 /// A site with a name, and that name with its port.
 fn named_site() -> (Site, String) {
@@ -91,5 +96,32 @@ fn a_host_allowed_during_a_command_is_reached_even_by_a_client_that_ignores_the_
         write("gate", "\n");
         assert_eq!(terminal.exit_code(), Some(0));
         assert_eq!(["before", "after"].map(|name| read(name).unwrap()), ["shut\n", "\"welcome\"\n"]);
+    });
+}
+
+#[test]
+fn a_connection_does_not_outlive_the_command_that_got_its_yes() {
+    as_normal_user(|world| {
+        write("/etc/hosts", "127.0.0.1 localhost app.example.com\n");
+        let listener = TcpListener::bind("127.0.0.1:80").unwrap();
+        let server = std::thread::spawn(move || {
+            let mut held = listener.accept().unwrap().0;
+            writeln!(held, "hello").map(|()| held).unwrap()
+        });
+        write(
+            "hold.sh",
+            "mkfifo /tmp/open /tmp/shut
+             (exec 3<>/dev/tcp/app.example.com/80; head -n1 <&3 >/tmp/open; cat <&3; echo cut >/tmp/shut) &
+             cat /tmp/open >first",
+        );
+        write("wait.sh", "timeout 30 cat /tmp/shut >second");
+        let _model = Model::scripted(world, vec![bash("bash hold.sh"), bash("sh wait.sh"), reply("done")]);
+        write("/home/graph.yaml", "nodes: [{id: work, prompt: go}]");
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["run", "/home/graph.yaml"]));
+        terminal.answer("y");
+        terminal.answer("y");
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert_eq!(["first", "second"].map(|name| read(name).unwrap()), ["hello\n", "cut\n"]);
+        server.join().unwrap();
     });
 }

@@ -114,7 +114,7 @@ fn a_python_project_installs_with_pip_and_uv_and_uses_sockets_and_processes() {
              print(over_a_socket.list(pool.map(abs, [-four.FOUR])))",
         );
         world
-            .inside("python3 -m venv --without-pip v && v/bin/python /usr/share/python-wheels/pip-*/pip install four && v/bin/python test.py", &[])
+            .inside("python3 -m venv --without-pip v && v/bin/python $(echo /usr/share/python-wheels/pip-*)/pip install four && v/bin/python test.py", &[])
             .succeeds()
             .says("[4]");
         assert_no_login(world, &registry);
