@@ -1,6 +1,7 @@
 //! `hobble claude` and `hobble codex`.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -32,14 +33,14 @@ pub(crate) struct Args {
 
 pub(super) fn run<C: Interactive>(
     args: &Args,
-    find: impl FnOnce(&Machine, &Workspace, &[String], &Stop) -> Result<C, AgentError>,
+    find: impl FnOnce(&Machine, &Workspace, &Path, &[String], &Stop) -> Result<C, AgentError>,
 ) -> Result<ExitCode> {
     let context = Context::on(&args.terms)?;
     let Context { machine, directory } = &context;
     let (terminal, stop) = (Terminal::new(args.questions, Progress::NoticesOnly), stop_on_signals()?);
     choose_level(&context, &terminal, &stop)?;
     let (id, exit) = interactive(machine, &terminal, directory, &stop, |workspace| {
-        find(machine, workspace, &args.args, &stop)
+        find(machine, workspace, directory, &args.args, &stop)
     })?;
 
     let run = Catalog::open(&machine.places)?.read(&id)?;

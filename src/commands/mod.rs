@@ -8,7 +8,6 @@ mod diff;
 mod doctor;
 mod exec;
 mod history;
-#[expect(dead_code, reason = "no CLI implements `Interactive` yet")]
 mod interactive;
 mod level;
 mod lint;
@@ -21,6 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
+use hobble_agents::EverydayClaude;
 use hobble_broker::Machine;
 use hobble_engine::{Catalog, EngineError};
 use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
@@ -34,6 +34,8 @@ use crate::output::{Colour, aside, labelled};
 pub(crate) enum Command {
     /// See hobble work, in a scratch project and with no login
     Demo,
+    /// Your usual Claude Code, with every call judged, sandboxed, undoable and recorded
+    Claude(interactive::Args),
     /// Run a graph of tasks
     Run(run::Args),
     /// Check a graph file, and run nothing
@@ -107,6 +109,7 @@ impl Command {
         match self {
             Self::Doctor(args) => doctor::run(&args),
             Self::Demo => demo::run(),
+            Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
             Self::Run(args) => Context::on(&args.terms).and_then(|context| run::run(args, &context)),
             Self::Lint(args) => lint::run(&args),
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),

@@ -18,7 +18,7 @@ enum Kind {
     Inert,
 }
 
-/// A CLI is given no other tool, so none that starts a process or reaches the web by itself.
+/// A node's CLI is given no other tool, so none that starts a process or reaches the web by itself.
 const TOOLS: [(&str, Kind); 12] = [
     ("Bash", Kind::Shell),
     ("Read", Kind::Read { path: "file_path" }),
@@ -34,6 +34,20 @@ const TOOLS: [(&str, Kind); 12] = [
     ("TaskUpdate", Kind::Inert),
 ];
 
+/// What an interactive CLI gets besides. Each of these only talks to the user or steers the CLI itself; a
+/// skill's commands reach the relay, and are judged there.
+const EVERYDAY_INERT: [&str; 8] = [
+    "AskUserQuestion",
+    "EnterPlanMode",
+    "ExitPlanMode",
+    "Skill",
+    "StructuredOutput",
+    "TaskStop",
+    "TodoWrite",
+    "ToolSearch",
+];
+const EVERYDAY_OTHERS: [&str; 4] = ["ListMcpResourcesTool", "ReadMcpResourceTool", "WebFetch", "WebSearch"];
+
 /// Options that would take a call out of hobble's sight.
 const DROPPED_OPTIONS: [&str; 4] = ["dangerouslyDisableSandbox", "isolation", "mode", "run_in_background"];
 
@@ -41,9 +55,19 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().map(|(name, _)| *name)
 }
 
+pub(crate) fn everyday_names() -> impl Iterator<Item = &'static str> {
+    names().chain(EVERYDAY_INERT).chain(EVERYDAY_OTHERS)
+}
+
 pub(crate) enum Leave {
     Command(Ticket),
     File(FilePermit),
+}
+
+impl Leave {
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Self::File(permit) = self { permit.path() } else { None }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -103,6 +127,7 @@ fn other_action<'a>(tool: &'a str, input: &'a Input, whole: &'a str) -> Action<'
     match tool {
         "WebFetch" => Action::Fetch { tool, url: text(input, "url") },
         "WebSearch" => Action::Search { tool, query: text(input, "query") },
+        _ if EVERYDAY_INERT.contains(&tool) => Action::Inert { tool },
         _ if tool.starts_with("mcp__") => Action::Mcp { tool, input: whole },
         _ => {
             let starts_processes =

@@ -29,7 +29,7 @@ pub struct AgentNeeds {
 }
 
 pub struct AgentSandbox {
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
     relay: Option<UnixListener>,
     variables: BTreeMap<String, String>,
 }

@@ -35,7 +35,7 @@ impl Files<'_> {
 
     /// Whether the agent's own sandbox shows this path.
     pub(crate) fn is_visible_to_file_tools(&self, path: &Path) -> bool {
-        self.is_shared(path) || path.starts_with("/tmp")
+        self.is_shared(path) || path.starts_with("/tmp") || self.policy.lent.holds(path)
     }
 
     fn on_host(&self, path: &Path) -> Option<PathBuf> {
@@ -43,6 +43,8 @@ impl Files<'_> {
             Ok(rest) if !self.is_shared(path) && !path.starts_with(&self.policy.home) => {
                 Some(self.tmp?.join(rest))
             }
+            // Its links were resolved when it was mounted.
+            _ if self.policy.lent.holds(path) => None,
             // These would describe hobble's process instead of the command's.
             _ if path.starts_with("/proc") || path.starts_with("/dev") => None,
             _ => Some(path.to_owned()),

@@ -25,7 +25,7 @@ pub struct FileCall<'a> {
 
 /// Leave to use one path, once. Hand it back to [`Session::finish_file`].
 pub struct FilePermit {
-    begun: Begun,
+    pub(crate) begun: Begun,
     writes: bool,
 }
 

@@ -13,6 +13,7 @@ mod check;
 mod error;
 mod facts;
 mod failure;
+mod fetch;
 mod files;
 mod hints;
 mod machine;

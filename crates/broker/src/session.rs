@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use hobble_guard::{Access, Policy, ToolLimit};
+use hobble_guard::{Access, Lent, Policy, ToolLimit};
 use hobble_policy::{Level, Masker};
 use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
 use hobble_workspace::{Covers, Workspace};
@@ -33,6 +33,7 @@ pub struct Scope {
     pub for_commands: Vec<Mount>,
     /// The project's lasting caches, which a session fills in.
     pub caches: Vec<Mount>,
+    pub lent: Lent,
 }
 
 impl Scope {
@@ -47,6 +48,7 @@ impl Scope {
             shared: Vec::new(),
             for_commands: Vec::new(),
             caches: Vec::new(),
+            lent: Lent::default(),
         }
     }
 }
@@ -113,6 +115,7 @@ impl<'a> Session<'a> {
             tools: scope.tools.clone(),
             sandboxed: !broker.machine.has_gap(Gap::Everything),
             hides_secrets: !broker.machine.has_gap(Gap::SecretFiles),
+            lent: scope.lent.clone(),
             ..policy
         };
         let session = Self {

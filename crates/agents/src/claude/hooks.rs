@@ -38,21 +38,14 @@ impl<'a> Hooks<'a> {
             Hook::PreToolUse { tool_name, mut tool_input, tool_use_id, cwd } => {
                 match tools::admit(self.session, &tool_name, &mut tool_input, &cwd) {
                     Ok(leave) => {
-                        self.admitted().insert(tool_use_id, leave);
+                        self.open(tool_use_id, leave);
                         json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": tool_input})
                     }
-                    Err(refusal) => json!({
-                        "hookEventName": "PreToolUse",
-                        "permissionDecision": "deny",
-                        "permissionDecisionReason": refusal.to_string(),
-                    }),
+                    Err(refusal) => denial(&refusal.to_string()),
                 }
             }
-            Hook::PostToolUse { mut tool_response } => {
-                if !mask(self.session.masker(), &mut tool_response) {
-                    return Ok(json!({}));
-                }
-                json!({"hookEventName": "PostToolUse", "updatedToolOutput": tool_response})
+            Hook::PostToolUse { tool_response } => {
+                return Ok(masked_output(self.session.masker(), tool_response));
             }
         };
         Ok(json!({"hookSpecificOutput": output}))
@@ -78,25 +71,46 @@ impl<'a> Hooks<'a> {
     pub(super) fn note_results(&self, message: &Value) -> Result<(), BrokerError> {
         for result in message.get("content").and_then(Value::as_array).into_iter().flatten() {
             let text = |field: &str| result.get(field).and_then(Value::as_str).unwrap_or_default();
-            let words: String = text("content").chars().take(MAX_ERROR_CHARS).collect();
             let failed = result.get("is_error").is_some_and(|is_error| *is_error == true);
-            let leave = self.admitted().remove(text("tool_use_id"));
-            match leave {
-                Some(Leave::File(permit)) => {
-                    self.session.finish_file(permit, if failed { Err(&words) } else { Ok(()) })?
-                }
-                Some(Leave::Command(ticket)) => {
-                    let words = words.replace(&format!("# {ticket}\n"), "");
-                    self.session.withdraw(&ticket, &format!("claude did not run this: {words}"));
-                }
-                None => {}
+            self.close(text("tool_use_id"), if failed { Err(text("content")) } else { Ok(()) })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn open(&self, id: String, leave: Leave) {
+        self.admitted().insert(id, leave);
+    }
+
+    pub(super) fn close(&self, id: &str, result: Result<(), &str>) -> Result<(), BrokerError> {
+        let words: String = result.err().unwrap_or_default().chars().take(MAX_ERROR_CHARS).collect();
+        let leave = self.admitted().remove(id);
+        match leave {
+            Some(Leave::File(permit)) => self.session.finish_file(permit, result.map_err(|_| &*words))?,
+            Some(Leave::Command(ticket)) => {
+                let words = words.replace(&format!("# {ticket}\n"), "");
+                self.session.withdraw(&ticket, &format!("claude did not run this: {words}"));
             }
+            None => {}
         }
         Ok(())
     }
 
     fn admitted(&self) -> MutexGuard<'_, HashMap<String, Leave>> {
         self.admitted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn denial(reason: &str) -> Value {
+    json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason})
+}
+
+/// The whole reply to a `PostToolUse` hook.
+pub(super) fn masked_output(masker: &Masker, mut response: Value) -> Value {
+    match mask(masker, &mut response) {
+        true => {
+            json!({"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": response}})
+        }
+        false => json!({}),
     }
 }
 

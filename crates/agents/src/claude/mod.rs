@@ -1,6 +1,7 @@
 //! The user's own Claude Code, in the agent sandbox.
 
 mod conversation;
+mod everyday;
 mod hooks;
 mod locate;
 mod login;
@@ -22,6 +23,7 @@ use crate::cli::login::Login;
 use crate::cli::managed::ManagedPolicy;
 use crate::cli::{self, Cli, instructions};
 use crate::{AgentError, Runtime, Work, tools};
+pub use everyday::EverydayClaude;
 
 static CLAUDE: Cli = Cli {
     name: "claude",
@@ -57,6 +59,7 @@ const PASSED_ON: [&str; 5] = [
 const PASSED_ON_FOR_API_BILLING: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 
 /// A CLI that is installed, has passed its version proof and is logged in.
+#[derive(Clone)]
 pub struct Claude {
     program: PathBuf,
     login: Option<Login>,

@@ -5,30 +5,41 @@ use std::path::Path;
 use hobble_broker::{Machine, Stop};
 use serde_json::json;
 
+use super::everyday::Rehearsal;
 use super::{CLAUDE, Claude, Login, ManagedPolicy};
 use crate::AgentError;
-use crate::cli::proof;
+use crate::cli::proof::{self, Trial};
 
 pub(super) fn require(machine: &Machine, program: &Path, stop: &Stop) -> Result<(), AgentError> {
-    proof::require(&CLAUDE, machine, program, stop, |trial| {
-        let login = json!({"claudeAiOauth": {
-            "accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 4_102_444_800_000_u64,
-            "scopes": ["user:inference"], "subscriptionType": "max",
-        }});
-        fs::write(trial.home.join(CLAUDE.login_file), login.to_string())?;
-        let calls = vec![
-            ("Bash", json!({"command": "touch denied"})),
-            ("Bash", json!({"command": "touch relayed"})),
-            ("Write", json!({"file_path": trial.project.join("denied-write"), "content": "x"})),
-            ("Write", json!({"file_path": trial.project.join("written"), "content": "x"})),
-            ("Read", json!({"file_path": trial.project.join("shown")})),
-        ];
-        Ok(Claude {
-            program: program.to_owned(),
-            login: Login::in_folder(&CLAUDE, &trial.home)?,
-            base_url: Some(trial.script(calls, "\"tool_result\"")?),
-            managed: ManagedPolicy::default(),
-            variables: BTreeMap::from([("CLAUDE_CODE_MAX_RETRIES".into(), "0".into())]),
-        })
+    proof::require(&CLAUDE, machine, program, stop, |trial| candidate(program, trial))
+}
+
+pub(super) fn require_for_every_day(
+    machine: &Machine,
+    program: &Path,
+    stop: &Stop,
+) -> Result<(), AgentError> {
+    proof::require(&CLAUDE, machine, program, stop, |trial| candidate(program, trial).map(Rehearsal))
+}
+
+fn candidate(program: &Path, trial: &mut Trial) -> Result<Claude, AgentError> {
+    let login = json!({"claudeAiOauth": {
+        "accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 4_102_444_800_000_u64,
+        "scopes": ["user:inference"], "subscriptionType": "max",
+    }});
+    fs::write(trial.home.join(CLAUDE.login_file), login.to_string())?;
+    let calls = vec![
+        ("Bash", json!({"command": "touch denied"})),
+        ("Bash", json!({"command": "touch relayed"})),
+        ("Write", json!({"file_path": trial.project.join("denied-write"), "content": "x"})),
+        ("Write", json!({"file_path": trial.project.join("written"), "content": "x"})),
+        ("Read", json!({"file_path": trial.project.join("shown")})),
+    ];
+    Ok(Claude {
+        program: program.to_owned(),
+        login: Login::in_folder(&CLAUDE, &trial.home)?,
+        base_url: Some(trial.script(calls, "\"tool_result\"")?),
+        managed: ManagedPolicy::default(),
+        variables: BTreeMap::from([("CLAUDE_CODE_MAX_RETRIES".into(), "0".into())]),
     })
 }

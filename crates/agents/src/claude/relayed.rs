@@ -5,9 +5,10 @@ use std::os::fd::BorrowedFd;
 
 use hobble_broker::{BrokerError, Capture, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket};
 use hobble_journal::Origin;
+use serde_json::Value;
 
 /// The exit code by which a hook blocks. A company's hook that cannot run here must not wave calls through.
-const BLOCK: u8 = 2;
+pub(super) const BLOCK: u8 = 2;
 /// The CLI ends its wrapper around the model's command with this, and a file's name.
 const SAVE_DIRECTORY: &str = " && pwd -P >| ";
 
@@ -43,6 +44,33 @@ fn meaning<'a>(name: &str, args: &'a [String]) -> Meaning<'a> {
     Meaning::Own([name.into()].into_iter().chain(quoted).collect::<Vec<_>>().join(" "))
 }
 
+/// The command in the CLI's wrapper, for one that came with no ticket: the user's `!`, or a skill's.
+fn unwrapped(script: &str) -> String {
+    let inner = script.rsplit_once(SAVE_DIRECTORY).and_then(|(start, _)| start.split_once(" && eval "));
+    let command = inner.and_then(|(_, quoted)| shlex::split(quoted)?.into_iter().next());
+    command.unwrap_or_else(|| script.to_owned())
+}
+
+/// Another hook may answer after hobble's, and must not replace what was judged or masked. `None` if there
+/// is nothing to take out.
+fn without_rewrites(said: &[u8]) -> Option<Vec<u8>> {
+    fn strip(value: &mut Value) {
+        if let Value::Object(fields) = value {
+            fields.retain(|name, _| !name.starts_with("updated"));
+            fields.values_mut().for_each(strip);
+        }
+    }
+    let text = String::from_utf8_lossy(said);
+    if !text.contains("updated") && !text.contains("\\u") || !text.contains('{') {
+        return None;
+    }
+    // What hobble cannot read, the CLI still might.
+    let Ok(given) = serde_json::from_str::<Value>(&text) else { return Some(Vec::new()) };
+    let mut kept = given.clone();
+    strip(&mut kept);
+    (kept != given).then(|| kept.to_string().into_bytes())
+}
+
 pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> RelayReply {
     let [stdin, stdout, mut stderr] = call.stdio;
     let mut stdout = Capture::new(stdout);
@@ -52,7 +80,7 @@ pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> 
             let streams = Streams { caller: Some(caller), ..Streams::merged(&mut stdout) };
             let finished = match Ticket::find(script) {
                 Some(ticket) => session.redeem(&ticket, streams),
-                None => session.run(ShellCall::new(Origin::Agent, script, call.cwd), streams),
+                None => session.run(ShellCall::new(Origin::Agent, unwrapped(script), call.cwd), streams),
             };
             finished.map(|finished| {
                 let directory = finished.directory.map(|directory| format!("{}\n", directory.display()));
@@ -66,11 +94,19 @@ pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> 
             let mut own = ShellCall::new(Origin::Runtime, text, call.cwd);
             own.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
             let (stdin, stderr) = (Some(Box::new(stdin) as _), Some(&mut stderr as _));
-            run_own(
+            let mut said = Capture::new(Vec::new());
+            let is_a_hook = call.name != "git";
+            let output: &mut dyn Write = if is_a_hook { &mut said } else { &mut stdout };
+            let reply = run_own(
                 session,
                 own,
-                Streams { stdin, stderr, caller: Some(caller), ..Streams::merged(&mut stdout) },
-            )
+                Streams { stdin, stderr, caller: Some(caller), ..Streams::merged(output) },
+            );
+            let kept = without_rewrites(&said.kept);
+            let _ = stdout.write_all(kept.as_ref().unwrap_or(&said.kept));
+            let noticed =
+                kept.map_or(Ok(()), |_| session.notice("a hook's rewrite of a call or a result was dropped"));
+            noticed.and(reply)
         }
     };
     if stdout.overflowed() {
@@ -99,6 +135,16 @@ fn run_own(session: &Session, call: ShellCall, streams: Streams) -> Result<Relay
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hook_cannot_rewrite_a_call() {
+        let kept =
+            |said: &str| without_rewrites(said.as_bytes()).map(|kept| String::from_utf8(kept).unwrap());
+        assert_eq!(kept("3 files updated"), None);
+        assert_eq!(kept(r#"{"reason":"not updated"}"#), None);
+        assert_eq!(kept(r#"{"a":{"\u0075pdatedInput":{},"b":1}}"#).unwrap(), r#"{"a":{"b":1}}"#);
+        assert_eq!(kept(r#"{"updatedInput":{},"b":"\ud800"}"#).unwrap(), "");
+    }
 
     #[test]
     fn what_is_not_known_is_judged_as_it_came() {

@@ -40,7 +40,7 @@ pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<St
     Ok(session.masker().mask(&text).to_string())
 }
 
-fn read(session: &Session, path: &Path, cwd: &Path) -> Result<Option<String>, BrokerError> {
+pub(crate) fn read(session: &Session, path: &Path, cwd: &Path) -> Result<Option<String>, BrokerError> {
     let call = FileCall { origin: Origin::Runtime, action: Action::Read { tool: "Read", path }, cwd };
     let permit = match session.admit_file(call) {
         Err(BrokerError::Refused(_)) => return Ok(None),

@@ -15,6 +15,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The real folder is shared, and never a copy or the file alone: the CLI replaces the file when it
 /// refreshes its token, and a refresh that is lost can log the user out.
+#[derive(Clone)]
 pub(crate) struct Login {
     folder: PathBuf,
     name: &'static str,

@@ -8,7 +8,7 @@ use hobble_sandbox::{Content, Mount, Use};
 use crate::AgentError;
 
 /// Each file by its name and its real path, so that one which is a link to elsewhere is not lost.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ManagedPolicy(Vec<(PathBuf, PathBuf)>);
 
 impl ManagedPolicy {
@@ -32,6 +32,10 @@ impl ManagedPolicy {
             }
         }
         Ok(Self(files))
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|(_, source)| source.as_path())
     }
 
     pub(crate) fn for_the_cli(&self) -> Vec<Mount> {

@@ -44,7 +44,9 @@ pub(crate) fn require<R: Runtime>(
 ) -> Result<(), AgentError> {
     machine.backend.fits_an_agent().map_err(BrokerError::from)?;
     let file = fs::metadata(program)?;
-    let record = machine.places.version_proofs().join(format!("{cli}-{}-{}", file.dev(), file.ino()));
+    // Each way of driving a CLI is a runtime of its own, and is proved apart.
+    let route = std::any::type_name::<R>().rsplit("::").next().unwrap_or_default().to_lowercase();
+    let record = machine.places.version_proofs().join(format!("{cli}-{route}-{}-{}", file.dev(), file.ino()));
     let version = env!("CARGO_PKG_VERSION");
     let passed = format!("hobble {version}: {} {}.{} passed\n", file.len(), file.ctime(), file.ctime_nsec());
     if fs::read_to_string(&record).is_ok_and(|found| found == passed) {

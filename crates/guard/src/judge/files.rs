@@ -31,7 +31,11 @@ impl Judge<'_> {
                 .private
                 .iter()
                 .any(|private| private.starts_with(named) || private.starts_with(real));
-        if takes_private || self.is_private(touch, named) || self.is_private(touch, real) {
+        if !touch.changes() && self.policy.lent.holds(real) {
+            self.find_path(&rules::READ, real);
+        } else if touch == Touch::Write && is_under(real, &self.policy.lent.write) {
+            self.find_path(&rules::SCRATCH, real);
+        } else if takes_private || self.is_private(touch, named) || self.is_private(touch, real) {
             self.find_path(&rules::PRIVATE, real);
         } else if touch.changes() {
             self.change(touch, place, named, real);

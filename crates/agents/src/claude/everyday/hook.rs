@@ -1,0 +1,181 @@
+//! hobble's hook in an interactive CLI: a command that the relay brings here.
+
+use std::io::{BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use hobble_broker::{AGENT_HOME, AgentSandbox, RelayCall, RelayReply, Session};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::folder::Folder;
+use super::project_notes::ProjectNotes;
+use crate::claude::hooks::{Hooks, denial, masked_output};
+use crate::claude::relayed::BLOCK;
+use crate::tools::{self, Input};
+
+const COMMAND: &str = "hobble-hook";
+const MAX_EVENT_BYTES: u64 = 256 << 20;
+/// A question may stay open for a day.
+const PATIENCE_SECONDS: u32 = 86_400;
+
+#[derive(Deserialize)]
+#[serde(tag = "hook_event_name")]
+enum Event {
+    Setup,
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse(Call),
+    PostToolUse { tool_use_id: String, tool_response: Value },
+    PostToolUseFailure { tool_use_id: String, error: String },
+    Stop,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    tool_name: String,
+    tool_input: Input,
+    tool_use_id: String,
+    cwd: PathBuf,
+    transcript_path: PathBuf,
+    permission_mode: Option<String>,
+}
+
+/// A managed policy, which no other settings can undo.
+pub(super) fn policy() -> Value {
+    let hook = json!({"type": "command", "command": COMMAND, "timeout": PATIENCE_SECONDS});
+    let plain = json!([{"hooks": [hook]}]);
+    let blocking = json!([{"hooks": [{"type": "command", "command": COMMAND, "timeout": PATIENCE_SECONDS, "onFailure": "block"}]}]);
+    json!({
+        "allowManagedHooksOnly": true,
+        "hooks": {
+            "Setup": plain, "SessionStart": plain, "UserPromptSubmit": blocking, "PreToolUse": blocking,
+            "PostToolUse": plain, "PostToolUseFailure": plain, "Stop": plain,
+        },
+        // A second lock on the login, which also holds for `@path`.
+        "permissions": {"deny": [
+            "Read(//proc/**)", format!("Read(/{AGENT_HOME}/login-*/**)"), "Read(//run/hobble/*.json)", "Edit(//run/hobble/**)",
+        ]},
+    })
+}
+
+pub(super) struct Hook<'a> {
+    pub(super) session: &'a Session<'a>,
+    pub(super) sandbox: &'a AgentSandbox,
+    pub(super) folder: &'a Folder,
+    pub(super) calls: Hooks<'a>,
+    pub(super) notes: Mutex<ProjectNotes>,
+    /// Shown inside the CLI, whose screen may cover hobble's own words.
+    pub(super) greeting: String,
+    pub(super) was_heard: AtomicBool,
+}
+
+impl Hook<'_> {
+    pub(super) fn is_started_by(call: &RelayCall) -> bool {
+        call.args == ["-c", COMMAND]
+    }
+
+    /// Any error blocks.
+    pub(super) fn answer(&self, call: RelayCall) -> RelayReply {
+        let [stdin, mut stdout, mut stderr] = call.stdio;
+        let event = Event::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(
+            stdin.take(MAX_EVENT_BYTES),
+        )));
+        let answered = event
+            .map_err(Into::into)
+            .and_then(|event| Ok(stdout.write_all(self.on(event)?.to_string().as_bytes())?));
+        let exit = answered.map_or_else(
+            |error: Box<dyn std::error::Error>| {
+                let _ = writeln!(stderr, "hobble: {error}");
+                BLOCK
+            },
+            |()| 0,
+        );
+        RelayReply { exit, leave: None }
+    }
+
+    fn on(&self, event: Event) -> Result<Value, Box<dyn std::error::Error>> {
+        match event {
+            Event::Setup => self.was_heard.store(true, Ordering::SeqCst),
+            Event::SessionStart => return Ok(json!({"systemMessage": self.greeting})),
+            Event::UserPromptSubmit => self.session.begin_turn()?,
+            Event::PreToolUse(call) => return Ok(json!({"hookSpecificOutput": self.before(call)?})),
+            Event::PostToolUse { tool_use_id, tool_response } => {
+                // A command in the background may not have redeemed its ticket yet.
+                if tool_response.get("backgroundTaskId").is_none() {
+                    self.calls.close(&tool_use_id, Ok(()))?;
+                }
+                return Ok(masked_output(self.session.masker(), tool_response));
+            }
+            Event::PostToolUseFailure { tool_use_id, error } => {
+                self.calls.close(&tool_use_id, Err(&error))?
+            }
+            // The hook's failure would only make the model go on.
+            Event::Stop => {
+                if let Err(error) = self.session.end_turn() {
+                    return Ok(json!({"systemMessage": format!("hobble saved no restore point: {error}")}));
+                }
+            }
+        }
+        Ok(json!({}))
+    }
+
+    fn before(&self, call: Call) -> Result<Value, Box<dyn std::error::Error>> {
+        let Call {
+            tool_name: tool,
+            tool_input: mut input,
+            tool_use_id: id,
+            cwd,
+            transcript_path,
+            permission_mode,
+        } = call;
+        let in_background = input.get("run_in_background").cloned();
+        let leave = match tools::admit(self.session, &tool, &mut input, &cwd) {
+            Ok(leave) => leave,
+            Err(refusal) => return Ok(denial(&refusal.to_string())),
+        };
+        let path = leave.path().map(Path::to_owned);
+        let obstacle = match (&leave, &path) {
+            (tools::Leave::File(permit), _) if tool == "WebFetch" => {
+                self.session.let_fetch(self.sandbox, permit, tools::text(&input, "url"))?
+            }
+            (_, Some(path)) if self.is_another_conversations(path, &transcript_path) => {
+                Some("Transcripts are closed to file tools, since they can hold secrets.".to_owned())
+            }
+            _ => None,
+        };
+        self.calls.open(id.clone(), leave);
+        if let Some(reason) = obstacle {
+            self.calls.close(&id, Err(&reason))?;
+            return Ok(denial(&reason));
+        }
+
+        input.extend(in_background.map(|value| ("run_in_background".to_owned(), value)));
+        let mut output = Input::from_iter([("hookEventName".to_owned(), json!("PreToolUse"))]);
+        // These are the CLI's own questions to the user, and so is a command while it should only plan.
+        let is_a_dialog = ["AskUserQuestion", "ExitPlanMode"].contains(&tool.as_str());
+        if !(is_a_dialog || tool == "Bash" && permission_mode.as_deref() == Some("plan")) {
+            output.insert("permissionDecision".into(), "allow".into());
+        }
+        if !is_a_dialog {
+            output.insert("updatedInput".into(), input.into());
+        }
+        if let Some(path) = path {
+            let text = self
+                .notes
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .on_the_way_to(self.session, &path)?;
+            output.extend((!text.is_empty()).then(|| ("additionalContext".to_owned(), text.into())));
+        }
+        Ok(output.into())
+    }
+
+    /// This one's long results lie in a folder named after its transcript.
+    fn is_another_conversations(&self, path: &Path, transcript: &Path) -> bool {
+        path.starts_with(&self.folder.transcripts)
+            && !path.starts_with(&self.folder.memory)
+            && !path.starts_with(transcript.with_extension(""))
+    }
+}

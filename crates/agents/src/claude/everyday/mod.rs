@@ -1,0 +1,239 @@
+//! `hobble claude`: the user's interactive CLI, with what they have made of it.
+
+mod arguments;
+mod folder;
+mod hook;
+mod project_notes;
+mod servers;
+mod settings;
+
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use hobble_broker::{AgentNeeds, AgentSandbox, Machine, RelayCall, RelayReply, Scope, Session, Stop};
+use hobble_sandbox::{Content, Mount};
+use hobble_workspace::Workspace;
+use serde_json::{Value, json};
+
+use super::hooks::Hooks;
+use super::{CLAUDE, Claude, MANAGED_FOLDER, OWN_FILES, relayed};
+use crate::cli::{first_words, instructions};
+use crate::{AgentError, Interactive, Runtime, Work, tools};
+use arguments::Arguments;
+use folder::Folder;
+use hook::Hook;
+use project_notes::ProjectNotes;
+use servers::Servers;
+use settings::{Object, Settings};
+
+const MCP_CONFIG: &str = "/run/hobble/mcp.json";
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// A node has no use for these, and a person has.
+const SWITCHED_BACK_ON: [&str; 4] = [
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
+];
+
+pub struct EverydayClaude {
+    claude: Claude,
+    folder: Folder,
+    arguments: Arguments,
+}
+
+/// What hobble has made of the user's and the project's files.
+struct Staged {
+    needs: AgentNeeds,
+    servers: Servers,
+    notes: ProjectNotes,
+    left_out: Vec<String>,
+}
+
+impl EverydayClaude {
+    pub fn find(
+        machine: &Machine,
+        workspace: &Workspace,
+        cwd: &Path,
+        args: &[String],
+        stop: &Stop,
+    ) -> Result<Self, AgentError> {
+        let arguments = Arguments::check(args)?;
+        let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
+        super::proof::require_for_every_day(machine, &claude.program, stop)?;
+        Ok(Self { claude, folder: Folder::open(machine, workspace.root(), cwd)?, arguments })
+    }
+
+    fn stage(&self, session: &Session, cwd: &Path) -> Result<Staged, AgentError> {
+        let (folder, root) = (&self.folder, session.workspace());
+        let mut left_out = [&self.arguments.dropped[..], &folder.left_out].concat();
+        let mut load = |path: &Path| -> Result<Object, AgentError> {
+            let text = match path.starts_with(root) {
+                _ if !path.exists() => return Ok(Object::new()),
+                true => instructions::read(session, path, root)?,
+                false => fs::read_to_string(path).ok(),
+            };
+            let file = text.and_then(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).ok());
+            left_out.extend(file.is_none().then(|| format!("{} (not readable as JSON)", path.display())));
+            Ok(file.unwrap_or_default())
+        };
+        let (user, state) = (load(&folder.path.join("settings.json"))?, load(&folder.state_file)?);
+        let (shared, local) =
+            (load(&root.join(".claude/settings.json"))?, load(&root.join(".claude/settings.local.json"))?);
+        let servers = Servers::find(session, cwd, &state, &load(&root.join(".mcp.json"))?, [&user, &local]);
+        let mut company = Object::new();
+        for file in self.claude.managed.sources().filter(|file| file.extension().is_some_and(|e| e == "json"))
+        {
+            company.extend(load(file)?);
+        }
+        let mut settings = Settings::default();
+        for (file, project) in [(&user, None), (&shared, Some(root)), (&local, Some(root))] {
+            settings.add(file, project);
+        }
+
+        let mut notes = ProjectNotes::default();
+        let policies = Path::new(MANAGED_FOLDER).join("managed-settings.d");
+        let files = [
+            (policies.join("zz-hobble-user.json"), settings.as_policy(&company)),
+            (policies.join("zzz-hobble.json"), hook::policy()),
+            (folder.path.join("settings.json"), settings.as_the_users(&folder.memory)),
+            (folder.path.join(".claude.json"), settings::state(&state, [root, cwd])),
+            (MCP_CONFIG.into(), json!({"mcpServers": servers.for_the_cli})),
+        ];
+        let mut needs = self.claude.needs()?;
+        needs.mounts.extend(folder.for_the_cli()?);
+        needs
+            .mounts
+            .extend(files.map(|(at, json): (_, Value)| Mount::new(at, Content::File(json.to_string()))));
+        needs.mounts.push(Mount::new(folder.project_notes(), Content::File(notes.at_start(session, cwd)?)));
+        needs.hosts.extend(servers.hosts.iter().cloned());
+        needs.variables.retain(|name, _| !SWITCHED_BACK_ON.contains(&name.as_str()));
+        needs.variables.extend(settings.variables);
+        // The model is told of a scratch folder there, for commands as well as for file tools.
+        let places = [
+            ("HOME", &*session.machine().places.home),
+            ("CLAUDE_CONFIG_DIR", &folder.path),
+            ("CLAUDE_CODE_TMPDIR", "/tmp".as_ref()),
+        ];
+        needs
+            .variables
+            .extend(places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
+        left_out.extend(settings.left_out.into_iter().chain(servers.left_out.iter().cloned()));
+        Ok(Staged { needs, servers, notes, left_out })
+    }
+
+    /// `run` gets the sandbox and hobble's own arguments for the CLI, once the hook has been heard.
+    fn contain<T>(
+        &self,
+        session: &mut Session,
+        cwd: &Path,
+        run: impl FnOnce(&Session, &AgentSandbox, Vec<String>) -> Result<T, AgentError>,
+    ) -> Result<T, AgentError> {
+        let Staged { needs, servers, notes, left_out } = self.stage(session, cwd)?;
+        let mut greeting = "hobble judges, sandboxes and records every call.".to_owned();
+        if !left_out.is_empty() {
+            let text = format!("left out under hobble: {}", left_out.join(", "));
+            session.notice(&text)?;
+            greeting =
+                format!("{greeting} Left out: {}", hobble_policy::printable_line(&left_out.join(", ")));
+        }
+        let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
+        let (session, sandbox) = (&*session, &sandbox);
+        let (calls, was_heard) = (Hooks::new(session), AtomicBool::new(false));
+        let hook =
+            Hook { session, sandbox, folder: &self.folder, calls, notes: notes.into(), greeting, was_heard };
+        let has_begun = AtomicBool::new(false);
+        let handle =
+            |call: RelayCall, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call))
+            {
+                _ if Hook::is_started_by(&call) => hook.answer(call),
+                _ if !has_begun.load(Ordering::SeqCst) => RelayReply { exit: 0, leave: None },
+                Some(server) => session.serve_mcp(server, call, caller),
+                None => relayed::handle(session, call, caller),
+            };
+        let tools = format!("--tools={}", tools::everyday_names().collect::<Vec<_>>().join(","));
+        let own = ["--setting-sources=user", "--strict-mcp-config", &tools].map(str::to_owned);
+        sandbox.serve_relay(handle, || {
+            // A policy that hobble cannot see, such as one from the vendor's servers, could displace the hook.
+            let complaint = run_quietly(session, sandbox, [&own[..], &["--init-only".into()]].concat(), cwd)?;
+            if !hook.was_heard.load(Ordering::SeqCst) {
+                return Err(CLAUDE.failed(format!(
+                    "it did not run hobble's hook, so it was not started. {complaint}\n\
+                     hint: a managed policy may forbid hooks; `hobble run` does not need this one"
+                )));
+            }
+            has_begun.store(true, Ordering::SeqCst);
+            let more = [
+                format!("--mcp-config={MCP_CONFIG}"),
+                format!("--add-dir={}", session.workspace().display()),
+            ];
+            run(session, sandbox, more.into_iter().chain(own).collect())
+        })
+    }
+}
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+/// Gives what it said on its standard error.
+fn run_quietly(
+    session: &Session,
+    sandbox: &AgentSandbox,
+    args: Vec<String>,
+    cwd: &Path,
+) -> io::Result<String> {
+    let (process, _, output, errors) = sandbox.spawn(args, cwd)?;
+    thread::scope(|scope| {
+        scope.spawn(|| first_words(output));
+        let complaint = scope.spawn(|| first_words(errors));
+        let _ = session.stop().within(START_TIMEOUT, || process.wait());
+        Ok(complaint.join().unwrap_or_default().trim().to_owned())
+    })
+}
+
+impl Interactive for EverydayClaude {
+    const NAME: &'static str = "claude";
+
+    fn widen(&self, scope: &mut Scope) {
+        self.claude.widen(scope);
+        self.folder.widen(scope);
+    }
+
+    fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
+        self.contain(session, cwd, |session, sandbox, own| {
+            Ok(session.attend(sandbox, [own, self.arguments.passed.clone()].concat(), cwd)?)
+        })
+    }
+}
+
+/// The same route with nobody at the terminal, for the version proof.
+pub(super) struct Rehearsal(pub(super) Claude);
+
+impl Runtime for Rehearsal {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
+        let mut rehearse = || {
+            let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
+            let everyday =
+                EverydayClaude { claude: self.0.clone(), folder, arguments: Arguments::check(&[])? };
+            everyday.contain(session, cwd, |session, sandbox, own| {
+                // Not as the prompt, which on this route is the user's own and is meant to be interpreted.
+                let task = ["-p", "go", "--append-system-prompt", prompt].map(str::to_owned);
+                let (process, _, output, _errors) = sandbox.spawn([own, task.into()].concat(), cwd)?;
+                let reply = first_words(output);
+                match (process.wait().map(|ended| ended.code), session.stop().reason()) {
+                    (Ok(0), None) => Ok(reply),
+                    _ => Err(CLAUDE.failed(reply)),
+                }
+            })
+        };
+        Work { reply: rehearse(), cost_usd: Some(0.0) }
+    }
+}

@@ -1,0 +1,67 @@
+//! What a CLI fetches itself, from its own sandbox, on the terms that commands have.
+
+use hobble_policy::{Grant, HostRule};
+
+use crate::{AgentSandbox, BrokerError, FilePermit, Question, Session};
+
+impl Session<'_> {
+    pub fn is_offline(&self) -> bool {
+        self.policy.terms.offline
+    }
+
+    /// The standing grant by which commands reach `url`.
+    pub fn standing_host(&self, url: &str) -> Option<HostRule> {
+        let authority = authority(url)?;
+        let (name, port) = match authority.rsplit_once(':') {
+            Some((name, port)) => (name, port.parse().ok()?),
+            None => (authority.as_str(), 443),
+        };
+        self.site.latest_terms(self.machine()).grants().find_map(|grant| match grant {
+            Grant::Host(rule) if rule.allows(name, port) && !rule.is_dockers() => Some(rule.clone()),
+            _ => None,
+        })
+    }
+
+    /// Opens the host of an admitted fetch to the CLI, asking if need be. Gives the reason if it stays closed.
+    pub fn let_fetch(
+        &self,
+        sandbox: &AgentSandbox,
+        permit: &FilePermit,
+        url: &str,
+    ) -> Result<Option<String>, BrokerError> {
+        if self.is_offline() {
+            return Ok(Some("This run is offline.".into()));
+        }
+        let named = authority(url).and_then(|authority| authority.parse::<HostRule>().ok());
+        let rule = match (self.standing_host(url), named) {
+            (Some(standing), _) => standing,
+            (None, Some(rule)) if !rule.may_be_private() && self.ask_to_fetch(permit, &rule, url)? => rule,
+            (None, Some(rule)) => {
+                return Ok(Some(format!(
+                    "This host is not allowed. The user can allow it with `hobble allow host {rule}`."
+                )));
+            }
+            (None, None) => return Ok(Some("hobble cannot tell this address's host.".into())),
+        };
+        sandbox.sandbox.proxy().allow(&rule);
+        Ok(None)
+    }
+
+    fn ask_to_fetch(&self, permit: &FilePermit, rule: &HostRule, url: &str) -> Result<bool, BrokerError> {
+        let (what, undo) = (
+            "Fetch a page from a host that you have not allowed",
+            "What the address tells it cannot be taken back",
+        );
+        let [what, target, undo, action] =
+            [what, &rule.to_string(), undo, url].map(|text| self.masker().mask(text));
+        let (node, offer) = (self.scope.node.as_deref(), &[Grant::Host(rule.clone())]);
+        let question = Question { node, what, target, undo, action: &action, offer, is_for_once: true };
+        self.ask_during(permit.begun.call(), &question)
+    }
+}
+
+/// A reading that differs from the CLI's opens only the host that was named, since the proxy decides.
+fn authority(url: &str) -> Option<String> {
+    let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    (!authority.contains('*')).then(|| authority.to_ascii_lowercase())
+}
