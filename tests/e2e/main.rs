@@ -5,6 +5,8 @@
 mod backends;
 mod canaries;
 mod claude_containment;
+mod claude_everyday;
+mod claude_everyday_containment;
 mod claude_install;
 mod claude_login;
 mod claude_policy;
@@ -25,5 +27,6 @@ mod projects;
 mod questions;
 mod secret_files;
 mod settings;
+mod terminals;
 mod triggers;
 mod undo;

@@ -49,6 +49,8 @@ pub(super) fn policy() -> Value {
     let blocking = json!([{"hooks": [{"type": "command", "command": COMMAND, "timeout": PATIENCE_SECONDS, "onFailure": "block"}]}]);
     json!({
         "allowManagedHooksOnly": true,
+        // It would promise conversations that outlast the sandbox.
+        "disableAgentView": true,
         "hooks": {
             "Setup": plain, "SessionStart": plain, "UserPromptSubmit": blocking, "PreToolUse": blocking,
             "PostToolUse": plain, "PostToolUseFailure": plain, "Stop": plain,
@@ -131,6 +133,10 @@ impl Hook<'_> {
             permission_mode,
         } = call;
         let in_background = input.get("run_in_background").cloned();
+        // Or the CLI would name a command by its ticket.
+        if let Some(command) = input.get("command").filter(|_| tool == "Bash").cloned() {
+            input.entry("description").or_insert(command);
+        }
         let leave = match tools::admit(self.session, &tool, &mut input, &cwd) {
             Ok(leave) => leave,
             Err(refusal) => return Ok(denial(&refusal.to_string())),

@@ -13,7 +13,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use hobble_broker::{AgentNeeds, AgentSandbox, Machine, RelayCall, RelayReply, Scope, Session, Stop};
+use hobble_broker::{
+    AGENT_HOME, AgentNeeds, AgentSandbox, Machine, RelayCall, RelayReply, Scope, Session, Stop,
+};
 use hobble_sandbox::{Content, Mount};
 use hobble_workspace::Workspace;
 use serde_json::{Value, json};
@@ -117,6 +119,8 @@ impl EverydayClaude {
             ("HOME", &*session.machine().places.home),
             ("CLAUDE_CONFIG_DIR", &folder.path),
             ("CLAUDE_CODE_TMPDIR", "/tmp".as_ref()),
+            // Keeps the socket on which the CLI takes messages out of it.
+            ("XDG_RUNTIME_DIR", AGENT_HOME.as_ref()),
         ];
         needs
             .variables

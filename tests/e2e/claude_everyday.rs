@@ -1,0 +1,173 @@
+//! `hobble claude`, as its user knows it.
+
+use std::os::unix::fs::symlink;
+
+use hobble_scripted_model::Response;
+use serde_json::{Value, json};
+
+use crate::kit::{Model, Screen, Site, World, as_normal_user, bash, read, reply, serve_tls, tool, write};
+
+pub(crate) const OWN: &str = "/home/user/.claude/projects/-home-user-project";
+
+/// Only the user's conversation gets the turns. The CLI has small ones of its own.
+pub(crate) fn model(world: &World, turns: Vec<Response>) -> Model {
+    Model::answering(world, move |messages| {
+        let is_ours = messages[0].to_string().contains("Where you are");
+        let turn = messages.iter().filter(|message| message["role"] == "assistant").count();
+        turns.get(turn).filter(|_| is_ours).cloned().unwrap_or_else(|| reply("aside"))
+    })
+}
+
+pub(crate) fn hook(event: &str, command: &str) -> Value {
+    json!({event: [{"hooks": [{"type": "command", "command": command}]}]})
+}
+
+#[test]
+fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
+    as_normal_user(|world| {
+        let site = Site::start();
+        let status = json!({"type": "command", "command": "~/.claude/status.sh"});
+        write(
+            "../.claude/settings.json",
+            json!({"statusLine": status, "enabledPlugins": {"a@b": true}}).to_string(),
+        );
+        write(
+            "../.claude/status.sh",
+            "#!/bin/sh\ntest -e ~/.claude/.credentials.json || echo no-login-here\n",
+        );
+        let turns = vec![
+            bash(&format!(
+                "echo 'echo $(($1 + $2))' > add.sh; curl -s --noproxy '' http://127.0.0.1:{}/",
+                site.port()
+            )),
+            reply("first-reply"),
+            bash("touch second"),
+            reply("second-reply"),
+        ];
+        let model = model(world, turns);
+        let mut screen = Screen::open(world);
+        screen.say("hobble claude");
+        screen.see("Level [1]:");
+        screen.press("\r");
+        screen.see("Left out: enabledPlugins");
+        screen.see("no-login-here");
+        screen.say("mend it");
+        assert!(!screen.see("[y/N]").contains("no-login-here"));
+        screen.press("y\r");
+        screen.see("first-reply");
+        assert!(site.visits() == 1 && model.saw("welcome"));
+
+        screen.press("\x1a");
+        screen.see("Stopped");
+        assert!(screen.is_plain());
+        screen.resize(70);
+        screen.say("fg");
+        screen.until("a narrower prompt", |text| {
+            text.contains("no-login-here") && text.lines().any(|line| line == "─".repeat(70))
+        });
+        screen.say("once more");
+        screen.see("second-reply");
+        screen.press("\x03");
+        screen.see("again to exit");
+        screen.press("\x03");
+        let end = screen
+            .until("the summary", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        assert!(end.contains("Changed 2 files: add.sh, second (added)") && screen.is_plain(), "{end}");
+
+        world.hobble(&["history"]).says("claude").says("before Bash touch second");
+        let journal = world.outside("cat ~/.local/state/hobble/runs/*/journal*").stdout;
+        assert_eq!(["turn_start", "turn_end"].map(|moment| journal.matches(moment).count()), [2, 2]);
+        assert!(read("../.claude/history.jsonl").unwrap().contains("once more"));
+        screen.say("printf '\\ec'; hobble claude --continue");
+        screen.until("the old conversation", |text| {
+            text.contains("no-login-here") && text.contains("second-reply")
+        });
+        screen.press("\x03");
+        screen.see("again to exit");
+        screen.press("\x03");
+        screen.see("No file changed");
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(read("second"), None);
+    });
+}
+
+#[test]
+fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
+    as_normal_user(|world| {
+        let settings =
+            json!({"model": "claude-haiku-4-5", "hooks": hook("Stop", "$HOME/.claude/hooks/stop.sh")});
+        write("../.claude/settings.json", settings.to_string());
+        write("../.claude/hooks/stop.sh", "#!/bin/sh\ntouch \"$CLAUDE_PROJECT_DIR/stopped\"\n");
+        write("../dotfiles/CLAUDE.md", "users-notes");
+        write("../dotfiles/mine/SKILL.md", "---\ndescription: mine\n---\nusers-skill !`echo $((6*7))-ran`");
+        write("../dotfiles/mine/run.sh", "echo script-of-a-skill");
+        write("../.claude/commands/greet.md", "greeting-for-$ARGUMENTS");
+        write("../.claude/skills/.keep", "");
+        symlink("/home/user/dotfiles/CLAUDE.md", "/home/user/.claude/CLAUDE.md").unwrap();
+        symlink("../../dotfiles/mine", "/home/user/.claude/skills/mine").unwrap();
+        write("AGENTS.md", "projects-notes, and see @docs/more.md.");
+        symlink("AGENTS.md", "/home/user/project/CLAUDE.md").unwrap();
+        write("docs/more.md", "imported-notes");
+        write("lib/CLAUDE.md", "nested-notes");
+        write("lib/a.txt", "a");
+        write(".claude/rules/style.md", "rule-notes");
+        write(".claude/agents/helper.md", "---\nname: helper\ndescription: projects-subagent\n---\nHelp.");
+        write(".claude/skills/ours/SKILL.md", "---\ndescription: ours\n---\nprojects-skill");
+        let save = |path: &str| tool("Write", json!({"file_path": path, "content": "noted-for-later"}));
+        let turns = vec![
+            tool("Skill", json!({"skill": "mine"})),
+            tool("Skill", json!({"skill": "ours"})),
+            bash("sh ~/.claude/skills/mine/run.sh"),
+            tool("Read", json!({"file_path": "lib/a.txt"})),
+            save(&format!("{OWN}/memory/MEMORY.md")),
+            save("/home/user/.claude/plans/plan.md"),
+            tool(
+                "Bash",
+                json!({"command": "until [ -e go ]; do sleep 0.1; done; touch late", "run_in_background": true}),
+            ),
+            bash("touch go; until [ -e late ]; do sleep 0.1; done"),
+            reply("all-done"),
+        ];
+        let model = model(world, turns);
+        world.hobble(&["claude", "-p", "/greet you"]).succeeds().says("late (added)").never_says("left out");
+        for text in
+            "users-notes users-skill 42-ran script-of-a-skill greeting-for-you projects-notes imported-notes \
+                     nested-notes rule-notes projects-subagent projects-skill claude-haiku-4-5"
+                .split(' ')
+        {
+            assert!(model.saw(text), "{text}: {:#?}", model.results());
+        }
+        assert!(read("stopped").is_some() && read("../.claude/plans/plan.md").is_some());
+
+        let model = self::model(world, vec![reply("hello")]);
+        assert_eq!(world.hobble(&["claude", "-p", "again"]).succeeds().stdout, "hello\n");
+        assert!(model.saw("noted-for-later"));
+        world.hobble(&["claude", "-p", "--resume", "no-such-conversation", "x"]).exits(1);
+    });
+}
+
+#[test]
+fn web_fetch_reaches_the_hosts_that_commands_do() {
+    as_normal_user(|world| {
+        let names = ["docs.example.com", "other.example.com"];
+        let pages =
+            serve_tls(&names, |request| Response::Json(200, json!(format!("page-at{}", request.path))));
+        write("/home/ca.pem", pages);
+        world.set("NODE_EXTRA_CA_CERTS", "/home/ca.pem");
+        let fetch = |url: &str| tool("WebFetch", json!({"url": url, "prompt": "read"}));
+        let search = tool("WebSearch", json!({"query": "sandboxes"}));
+        let model = model(
+            world,
+            vec![
+                fetch("https://docs.example.com/a"),
+                fetch("https://other.example.com/b"),
+                search,
+                reply("done"),
+            ],
+        );
+        world.hobble(&["claude", "--allow", "host docs.example.com:443", "-p", "go"]).succeeds();
+        assert!(model.saw("page-at/a") && !model.saw("page-at/b"), "{:#?}", model.results());
+        assert!(model.saw("hobble allow host other.example.com"));
+        assert_eq!(world.call("sandboxes")["exit"], 0);
+    });
+}

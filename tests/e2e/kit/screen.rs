@@ -1,0 +1,92 @@
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
+
+use super::World;
+
+const ROWS: u16 = 50;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The user's shell, with job control, in a terminal that draws.
+pub(crate) struct Screen {
+    shell: Child,
+    keys: File,
+    drawn: vt100::Parser,
+}
+
+impl Screen {
+    /// `hobble` is on its PATH.
+    pub(crate) fn open(world: &World) -> Self {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let keys = openpt(flags).unwrap();
+        unlockpt(&keys).unwrap();
+        let end = || ioctl_tiocgptpeer(&keys, flags).unwrap();
+        let mut shell = world.command("setsid", &["--ctty", "bash", "--norc", "--noediting"]);
+        shell.env("PATH", "/usr/bin:/bin:/home/kit").env("TERM", "xterm-256color").env("PS1", "[$?]$ ");
+        let shell = shell.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+        let mut screen = Self { shell, keys: keys.into(), drawn: vt100::Parser::default() };
+        screen.resize(120);
+        screen.see("[0]$");
+        screen
+    }
+
+    pub(crate) fn resize(&mut self, columns: u16) {
+        self.drawn.screen_mut().set_size(ROWS, columns);
+        tcsetwinsize(&self.keys, Winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
+    }
+
+    pub(crate) fn press(&mut self, keys: &str) {
+        self.keys.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Types a line, and Enter once it shows, since a CLI takes both at once for a paste.
+    #[track_caller]
+    pub(crate) fn say(&mut self, line: &str) {
+        let before = self.drawn.screen().contents().matches(line).count();
+        self.press(line);
+        self.until(line, |text| text.matches(line).count() > before);
+        self.press("\r");
+    }
+
+    /// Waits until `part` is on the screen, and gives all that is.
+    #[track_caller]
+    pub(crate) fn see(&mut self, part: &str) -> String {
+        self.until(part, |text| text.contains(part))
+    }
+
+    #[track_caller]
+    pub(crate) fn until(&mut self, what: &str, holds: impl Fn(&str) -> bool) -> String {
+        let (began, mut chunk) = (Instant::now(), [0; 16 << 10]);
+        loop {
+            let text = self.drawn.screen().contents();
+            if holds(&text) {
+                return text;
+            }
+            let left = Timespec::try_from(PATIENCE.saturating_sub(began.elapsed())).unwrap();
+            let is_ready = poll(&mut [PollFd::new(&self.keys, PollFlags::IN)], Some(&left)) == Ok(1);
+            assert!(is_ready && began.elapsed() < PATIENCE, "no `{what}` on:\n{text}");
+            let count = self.keys.read(&mut chunk).unwrap();
+            self.drawn.process(&chunk[..count]);
+        }
+    }
+
+    /// As a shell expects to find it.
+    pub(crate) fn is_plain(&self) -> bool {
+        let (drawn, modes) = (self.drawn.screen(), tcgetattr(&self.keys).unwrap().local_modes);
+        modes.contains(LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG)
+            && !(drawn.alternate_screen() || drawn.hide_cursor() || drawn.bracketed_paste())
+            && drawn.mouse_protocol_mode() == vt100::MouseProtocolMode::None
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = self.shell.kill().and_then(|()| self.shell.wait());
+    }
+}

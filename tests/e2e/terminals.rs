@@ -1,0 +1,52 @@
+//! A program on the user's terminal, by way of `hobble exec`.
+
+use crate::kit::{Screen, Site, as_every_user, as_normal_user, read, write};
+
+#[test]
+fn a_shell_works_on_a_terminal_that_is_not_the_user_s_and_is_masked() {
+    as_every_user(|world| {
+        write(".env", "API_TOKEN=canary-value-9f8e7d\n");
+        write("leak.sh", "echo canary-value-9f8e7d; stat -Lc %t:%T /dev/stdin > inner");
+        let mut screen = Screen::open(world);
+        screen.say("stat -Lc %t:%T /dev/stdin > outer; hobble exec -- env PS1='in> ' bash --norc");
+        screen.see("\nin>");
+        screen.say("sh leak.sh");
+        assert!(!screen.see("[masked]").contains("canary"));
+        screen.resize(77);
+        screen.say("until [ \"$(stty size)\" = '50 77' ]; do :; done; (echo $((6*7)); exec cat)");
+        screen.see("\n42");
+        screen.press("\x1a");
+        screen.see("Stopped");
+        screen.say("kill -9 %1; printf '\\e[?25l'; stty raw; kill -9 $$");
+        screen.see("[137]$");
+        assert!(screen.is_plain());
+        assert_ne!(read("inner").unwrap(), read("outer").unwrap());
+    });
+}
+
+#[test]
+fn neither_the_program_nor_typing_ahead_answers_a_question() {
+    as_normal_user(|world| {
+        let site = Site::start();
+        let script = format!(
+            "stty raw -echo; echo ready; head -c1 >/dev/null
+             while :; do echo y; echo FORGED; sleep 0.05; done &
+             curl -sf --noproxy '' http://127.0.0.1:{}/ >/dev/null; status=$?; kill $!; exit $status",
+            site.port()
+        );
+        write("probe.sh", script);
+        let mut screen = Screen::open(world);
+        for (answer, exit, visits) in [("\x03", "[22]$", 0), ("y\r", "[0]$", 1)] {
+            screen.say("printf '\\ec'; hobble exec -- bash probe.sh");
+            screen.until("ready", |text| text.starts_with("ready"));
+            screen.press("g");
+            screen.see("hobble asks");
+            screen.press("y\ry\r");
+            assert!(!screen.see("[y/N]").contains("FORGED"));
+            screen.press(answer);
+            screen.see(exit);
+            assert_eq!(site.visits(), visits);
+            assert!(screen.is_plain());
+        }
+    });
+}
