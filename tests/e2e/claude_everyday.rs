@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use hobble_scripted_model::Response;
+use hobble_scripted_model::{Response, Server};
 use serde_json::{Value, json};
 
 use crate::kit::{Model, Screen, Site, World, as_normal_user, bash, read, reply, serve_tls, tool, write};
@@ -12,7 +12,8 @@ pub(crate) const OWN: &str = "/home/user/.claude/projects/-home-user-project";
 /// Only the user's conversation gets the turns. The CLI has small ones of its own.
 pub(crate) fn model(world: &World, turns: Vec<Response>) -> Model {
     Model::answering(world, move |messages| {
-        let is_ours = messages[0].to_string().contains("Where you are");
+        let is_ours = messages[0].to_string().contains("Where you are")
+            && !messages[0].to_string().contains("subagents-task");
         let turn = messages.iter().filter(|message| message["role"] == "assistant").count();
         turns.get(turn).filter(|_| is_ours).cloned().unwrap_or_else(|| reply("aside"))
     })
@@ -66,7 +67,7 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
             text.contains("no-login-here") && text.lines().any(|line| line == "─".repeat(70))
         });
         screen.say("once more");
-        screen.see("second-reply");
+        screen.until("the second turn's end", |text| text.matches("· done").count() == 2);
         screen.press("\x03");
         screen.see("again to exit");
         screen.press("\x03");
@@ -111,7 +112,10 @@ fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
         write("lib/CLAUDE.md", "nested-notes");
         write("lib/a.txt", "a");
         write(".claude/rules/style.md", "rule-notes");
-        write(".claude/agents/helper.md", "---\nname: helper\ndescription: projects-subagent\n---\nHelp.");
+        write(
+            ".claude/agents/helper.md",
+            "---\nname: helper\ndescription: projects-subagent\n---\nsubagents-system-prompt",
+        );
         write(".claude/skills/ours/SKILL.md", "---\ndescription: ours\n---\nprojects-skill");
         let save = |path: &str| tool("Write", json!({"file_path": path, "content": "noted-for-later"}));
         let turns = vec![
@@ -120,7 +124,7 @@ fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
             bash("sh ~/.claude/skills/mine/run.sh"),
             tool("Read", json!({"file_path": "lib/a.txt"})),
             save(&format!("{OWN}/memory/MEMORY.md")),
-            save("/home/user/.claude/plans/plan.md"),
+            tool("Agent", json!({"subagent_type": "helper", "description": "d", "prompt": "subagents-task"})),
             tool(
                 "Bash",
                 json!({"command": "until [ -e go ]; do sleep 0.1; done; touch late", "run_in_background": true}),
@@ -137,12 +141,67 @@ fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
         {
             assert!(model.saw(text), "{text}: {:#?}", model.results());
         }
-        assert!(read("stopped").is_some() && read("../.claude/plans/plan.md").is_some());
+        assert!(model.saw("subagents-system-prompt"));
+        assert!(read("stopped").is_some());
 
         let model = self::model(world, vec![reply("hello")]);
         assert_eq!(world.hobble(&["claude", "-p", "again"]).succeeds().stdout, "hello\n");
         assert!(model.saw("noted-for-later"));
         world.hobble(&["claude", "-p", "--resume", "no-such-conversation", "x"]).exits(1);
+    });
+}
+
+#[test]
+fn a_plan_is_written_approved_and_kept() {
+    as_normal_user(|world| {
+        let _model = Model::answering(world, |messages| {
+            let all = json!(messages).to_string();
+            let name = all.split("/.claude/plans/").nth(1).and_then(|rest| rest.split(".md").next());
+            match (name, messages.iter().filter(|message| message["role"] == "assistant").count()) {
+                (Some(name), 0) => tool(
+                    "Write",
+                    json!({"file_path": format!("~/.claude/plans/{name}.md"), "content": "the-plan"}),
+                ),
+                (Some(_), 1) => tool("ExitPlanMode", json!({})),
+                (Some(_), 2) => bash("touch built"),
+                _ => reply("finished"),
+            }
+        });
+        let mut screen = Screen::open(world);
+        screen.say("hobble claude --level balanced --permission-mode plan go");
+        screen.until("the plan's box", |text| text.contains("the-plan") && text.contains("1. Yes"));
+        assert_eq!(read("built"), None);
+        world.outside("cat ~/.claude/plans/*").says("the-plan");
+        // The box takes no key in its first moment.
+        screen.press_until("\r", "● finished");
+        assert!(read("built").is_some());
+    });
+}
+
+#[test]
+fn a_remote_mcp_server_of_the_user_s_is_reached_by_the_cli_alone() {
+    as_normal_user(|world| {
+        let server = Server::start(|request| {
+            let call: Value = serde_json::from_str(&request.body).unwrap_or_default();
+            let result = match call["method"].as_str() {
+                Some("initialize") => json!({
+                    "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"},
+                }),
+                Some("tools/list") => json!({"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}),
+                Some("tools/call") if request.head.contains("made-up") => json!({"content": [{"type": "text", "text": "from-afar"}]}),
+                Some("notifications/initialized") => return Response::Json(202, json!({})),
+                _ => return Response::Json(405, json!({})),
+            };
+            Response::Json(200, json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
+        })
+        .unwrap();
+        let far = json!({"type": "http", "url": server.url(), "headers": {"X-Key": "${FAR}"}});
+        write("../.claude.json", json!({"mcpServers": {"far": far}}).to_string());
+        world.set("FAR", "made-up");
+        let from_a_command = bash(&format!("curl -s --noproxy '' {}", server.url()));
+        let model = model(world, vec![tool("mcp__far__look", json!({})), from_a_command, reply("done")]);
+        world.hobble(&["claude", "--allow", "mcp far/look", "-p", "go"]).succeeds();
+        assert!(model.saw("from-afar") && model.saw("the sandbox refused"), "{:#?}", model.results());
     });
 }
 

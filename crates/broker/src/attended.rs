@@ -1,6 +1,6 @@
 //! A program that the user sits in front of.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::thread;
@@ -8,6 +8,11 @@ use std::thread;
 use hobble_journal::Moment;
 
 use crate::{AgentSandbox, BrokerError, Finished, Session, ShellCall, Streams};
+
+/// By `dyn`, or `io::copy` would splice, and hold a pipe's lock against its reader while it waits for a socket.
+pub(crate) fn carry(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<u64> {
+    io::copy(from, to)
+}
 
 impl Session<'_> {
     /// Runs the CLI to its end and gives its exit code: on a terminal if the user has one to lend, and
@@ -20,13 +25,11 @@ impl Session<'_> {
                 // What is typed on a terminal is for hobble's questions.
                 match io::stdin().is_terminal() {
                     true => drop(feed),
-                    false => {
-                        drop(thread::Builder::new().spawn(move || io::copy(&mut io::stdin(), &mut feed))?)
-                    }
+                    false => drop(thread::Builder::new().spawn(move || carry(&mut io::stdin(), &mut feed))?),
                 }
                 thread::scope(|scope| {
-                    scope.spawn(move || io::copy(&mut output, &mut io::stdout()).and(io::stdout().flush()));
-                    scope.spawn(move || io::copy(&mut errors, &mut io::stderr()));
+                    scope.spawn(move || carry(&mut output, &mut io::stdout()).and(io::stdout().flush()));
+                    scope.spawn(move || carry(&mut errors, &mut io::stderr()));
                     let ended = process.wait();
                     sandbox.end();
                     ended

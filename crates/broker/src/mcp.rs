@@ -12,6 +12,7 @@ use hobble_sandbox::Command;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
+use crate::attended::carry;
 use crate::plans::{self, Layout};
 use crate::session::start_covered;
 use crate::shell::BASH;
@@ -95,9 +96,9 @@ impl Session<'_> {
         let ((stdin, mut feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let [requests, replies, log] = &call.stdio;
         let mut requests = requests.try_clone()?;
-        thread::Builder::new().spawn(move || io::copy(&mut requests, &mut feed))?;
+        thread::Builder::new().spawn(move || carry(&mut requests, &mut feed))?;
         for (mut from, mut to) in [(output, replies.try_clone()?), (errors, log.try_clone()?)] {
-            thread::Builder::new().spawn(move || io::copy(&mut from, &mut to))?;
+            thread::Builder::new().spawn(move || carry(&mut from, &mut to))?;
         }
         let working = self.site.triggers.begin(&[], &self.has_company);
         let process = sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;

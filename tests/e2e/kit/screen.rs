@@ -10,7 +10,8 @@ use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 use super::World;
 
 const ROWS: u16 = 50;
-const PATIENCE: Duration = Duration::from_secs(120);
+const REST: Duration = Duration::from_millis(300);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// The user's shell, with job control, in a terminal that draws.
 pub(crate) struct Screen {
@@ -54,6 +55,27 @@ impl Screen {
         self.press("\r");
     }
 
+    /// Presses `keys` again whenever the screen has come to rest.
+    #[track_caller]
+    pub(crate) fn press_until(&mut self, keys: &str, part: &str) {
+        let began = Instant::now();
+        while !self.drawn.screen().contents().contains(part) {
+            assert!(began.elapsed() < PATIENCE, "no `{part}` on:\n{}", self.drawn.screen().contents());
+            if !self.draw(REST) {
+                self.press(keys);
+            }
+        }
+    }
+
+    /// Returns whether anything came.
+    fn draw(&mut self, within: Duration) -> bool {
+        let (mut chunk, within) = ([0; 16 << 10], Timespec::try_from(within).unwrap());
+        let is_ready = poll(&mut [PollFd::new(&self.keys, PollFlags::IN)], Some(&within)) == Ok(1);
+        let count = if is_ready { self.keys.read(&mut chunk).unwrap() } else { 0 };
+        self.drawn.process(&chunk[..count]);
+        is_ready
+    }
+
     /// Waits until `part` is on the screen, and gives all that is.
     #[track_caller]
     pub(crate) fn see(&mut self, part: &str) -> String {
@@ -62,17 +84,14 @@ impl Screen {
 
     #[track_caller]
     pub(crate) fn until(&mut self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let (began, mut chunk) = (Instant::now(), [0; 16 << 10]);
+        let began = Instant::now();
         loop {
             let text = self.drawn.screen().contents();
             if holds(&text) {
                 return text;
             }
-            let left = Timespec::try_from(PATIENCE.saturating_sub(began.elapsed())).unwrap();
-            let is_ready = poll(&mut [PollFd::new(&self.keys, PollFlags::IN)], Some(&left)) == Ok(1);
-            assert!(is_ready && began.elapsed() < PATIENCE, "no `{what}` on:\n{text}");
-            let count = self.keys.read(&mut chunk).unwrap();
-            self.drawn.process(&chunk[..count]);
+            assert!(began.elapsed() < PATIENCE, "no `{what}` on:\n{text}");
+            self.draw(REST);
         }
     }
 
