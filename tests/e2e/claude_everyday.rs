@@ -147,6 +147,11 @@ fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
         let model = self::model(world, vec![reply("hello")]);
         assert_eq!(world.hobble(&["claude", "-p", "again"]).succeeds().stdout, "hello\n");
         assert!(model.saw("noted-for-later"));
+        write(
+            "../.claude/settings.json",
+            json!({"hooks": hook("UserPromptSubmit", "no-such-chime")}).to_string(),
+        );
+        assert_eq!(world.hobble(&["claude", "-p", "again"]).succeeds().stdout, "hello\n");
         world.hobble(&["claude", "-p", "--resume", "no-such-conversation", "x"]).exits(1);
     });
 }

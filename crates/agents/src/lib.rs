@@ -14,8 +14,8 @@ use std::path::Path;
 use hobble_broker::{Scope, Session};
 use hobble_journal::Tokens;
 
-pub use codex::Codex;
 pub use claude::{Claude, EverydayClaude};
+pub use codex::Codex;
 pub use error::AgentError;
 pub use replay::Replay;
 

@@ -107,7 +107,7 @@ impl Claude {
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
         let session = &*session;
         Ok(sandbox.serve_relay(
-            |call, caller| relayed::handle(session, call, caller),
+            |call, caller| relayed::handle(session, call, caller, &[]),
             || conversation::hold(session, &sandbox, arguments(session), prompt, cwd),
         ))
     }

@@ -3,12 +3,12 @@
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 
-use hobble_broker::{BrokerError, Capture, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket};
+use hobble_broker::{Capture, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket};
 use hobble_journal::Origin;
 use serde_json::Value;
 
-/// The exit code by which a hook blocks. A company's hook that cannot run here must not wave calls through.
-pub(super) const BLOCK: u8 = 2;
+use crate::cli::own::{self, BLOCK};
+
 /// The CLI ends its wrapper around the model's command with this, and a file's name.
 const SAVE_DIRECTORY: &str = " && pwd -P >| ";
 
@@ -23,25 +23,14 @@ enum Meaning<'a> {
 }
 
 fn meaning<'a>(name: &str, args: &'a [String]) -> Meaning<'a> {
-    let mut args: &[String] = args;
-    if name == "git" {
-        // These switch off what a repository could run beside the login. None of it runs there now.
-        while let [flag, _, rest @ ..] = args
-            && flag == "-c"
-        {
-            args = rest;
-        }
-    } else if let [flag, .., script] = args
-        && flag == "-c"
-    {
-        return match script.rsplit_once(SAVE_DIRECTORY) {
+    match args {
+        [flag, .., script] if flag == "-c" && name != "git" => match script.rsplit_once(SAVE_DIRECTORY) {
             Some((_, directory_file)) => Meaning::ToolCall { script, directory_file },
             None if script.contains("__cc_lib_rest") && name == "bash" => Meaning::ShellProbe,
             None => Meaning::Own(script.clone()),
-        };
+        },
+        _ => Meaning::Own(own::command_line(name, args)),
     }
-    let quoted = args.iter().map(|arg| shlex::try_quote(arg).unwrap_or_default());
-    Meaning::Own([name.into()].into_iter().chain(quoted).collect::<Vec<_>>().join(" "))
 }
 
 /// The command in the CLI's wrapper, for one that came with no ticket: the user's `!`, or a skill's.
@@ -71,9 +60,15 @@ fn without_rewrites(said: &[u8]) -> Option<Vec<u8>> {
     (kept != given).then(|| kept.to_string().into_bytes())
 }
 
-pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> RelayReply {
+/// A hook that cannot run blocks, unless its text is among the `advisory` ones.
+pub(super) fn handle(
+    session: &Session,
+    call: RelayCall,
+    caller: BorrowedFd,
+    advisory: &[String],
+) -> RelayReply {
     let [stdin, stdout, mut stderr] = call.stdio;
-    let mut stdout = Capture::new(stdout);
+    let (mut stdout, mut failure) = (Capture::new(stdout), BLOCK);
     let result = match meaning(&call.name, &call.args) {
         Meaning::ShellProbe => Ok(RelayReply { exit: 1, leave: None }),
         Meaning::ToolCall { script, directory_file } => {
@@ -91,22 +86,28 @@ pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> 
             })
         }
         Meaning::Own(text) => {
-            let mut own = ShellCall::new(Origin::Runtime, text, call.cwd);
-            own.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
-            let (stdin, stderr) = (Some(Box::new(stdin) as _), Some(&mut stderr as _));
+            let is_advisory = advisory.contains(&text);
+            let mut shell = ShellCall::new(Origin::Runtime, text, call.cwd);
+            shell.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
             let mut said = Capture::new(Vec::new());
-            let is_a_hook = call.name != "git";
-            let output: &mut dyn Write = if is_a_hook { &mut said } else { &mut stdout };
-            let reply = run_own(
-                session,
-                own,
-                Streams { stdin, stderr, caller: Some(caller), ..Streams::merged(output) },
-            );
+            let output: &mut dyn Write = if call.name == "git" { &mut stdout } else { &mut said };
+            let streams = Streams {
+                stdin: Some(Box::new(stdin)),
+                stderr: Some(&mut stderr),
+                caller: Some(caller),
+                ..Streams::merged(output)
+            };
+            let exit = if is_advisory {
+                failure = 1;
+                session.run(shell, streams).map(|finished| finished.exit as u8)
+            } else {
+                own::run(session, shell, streams)
+            };
             let kept = without_rewrites(&said.kept);
             let _ = stdout.write_all(kept.as_ref().unwrap_or(&said.kept));
             let noticed =
                 kept.map_or(Ok(()), |_| session.notice("a hook's rewrite of a call or a result was dropped"));
-            noticed.and(reply)
+            noticed.and(exit).map(|exit| RelayReply { exit, leave: None })
         }
     };
     if stdout.overflowed() {
@@ -114,22 +115,8 @@ pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd) -> 
     }
     result.unwrap_or_else(|error| {
         let _ = writeln!(stderr, "{error}");
-        RelayReply { exit: BLOCK, leave: None }
+        RelayReply { exit: failure, leave: None }
     })
-}
-
-fn run_own(session: &Session, call: ShellCall, streams: Streams) -> Result<RelayReply, BrokerError> {
-    let text = call.text.clone();
-    let exit = match session.run(call, streams)?.exit {
-        126 | 127 if !text.starts_with("git ") => {
-            session.notice(&format!(
-                "the hook `{text}` cannot run in the sandbox, so it blocks; add its folder to `read`"
-            ))?;
-            BLOCK
-        }
-        exit => exit as u8,
-    };
-    Ok(RelayReply { exit, leave: None })
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::folder::Folder;
 use super::project_notes::ProjectNotes;
 use crate::claude::hooks::{Hooks, denial, masked_output};
-use crate::claude::relayed::BLOCK;
+use crate::cli::own::BLOCK;
 use crate::tools::{self, Input};
 
 const COMMAND: &str = "hobble-hook";

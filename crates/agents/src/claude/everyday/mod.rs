@@ -16,7 +16,7 @@ use std::{fs, io, thread};
 use hobble_broker::{
     AGENT_HOME, AgentNeeds, AgentSandbox, Machine, RelayCall, RelayReply, Scope, Session, Stop,
 };
-use hobble_sandbox::{Content, Mount};
+use hobble_sandbox::{Backend, Content, Mount};
 use hobble_workspace::Workspace;
 use serde_json::{Value, json};
 
@@ -52,6 +52,7 @@ struct Staged {
     needs: AgentNeeds,
     servers: Servers,
     notes: ProjectNotes,
+    advisory: Vec<String>,
     left_out: Vec<String>,
 }
 
@@ -65,6 +66,10 @@ impl EverydayClaude {
     ) -> Result<Self, AgentError> {
         let arguments = Arguments::check(args)?;
         let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
+        if machine.backend.made() == Some(Backend::Off) {
+            let why = "`hobble claude` needs a sandbox, to put its hook where the CLI cannot lose it";
+            return Err(AgentError::Failed(format!("{why}\nhint: unset HOBBLE_SANDBOX")));
+        }
         super::proof::require_for_every_day(machine, &claude.program, stop)?;
         Ok(Self { claude, folder: Folder::open(machine, workspace.root(), cwd)?, arguments })
     }
@@ -86,10 +91,12 @@ impl EverydayClaude {
         let (shared, local) =
             (load(&root.join(".claude/settings.json"))?, load(&root.join(".claude/settings.local.json"))?);
         let servers = Servers::find(session, cwd, &state, &load(&root.join(".mcp.json"))?, [&user, &local]);
-        let mut company = Object::new();
+        let (mut company, mut company_text) = (Object::new(), String::new());
         for file in self.claude.managed.sources().filter(|file| file.extension().is_some_and(|e| e == "json"))
         {
-            company.extend(load(file)?);
+            let policy = load(file)?;
+            company_text += &json!(policy).to_string();
+            company.extend(policy);
         }
         let mut settings = Settings::default();
         for (file, project) in [(&user, None), (&shared, Some(root)), (&local, Some(root))] {
@@ -105,6 +112,9 @@ impl EverydayClaude {
             (folder.path.join(".claude.json"), settings::state(&state, [root, cwd])),
             (MCP_CONFIG.into(), json!({"mcpServers": servers.for_the_cli})),
         ];
+        // A project must not be able to name a company's hook as one that does not matter.
+        let mut advisory = settings.advisory_commands();
+        advisory.retain(|command| !company_text.contains(&json!(command).to_string()));
         let mut needs = self.claude.needs()?;
         needs.mounts.extend(folder.for_the_cli()?);
         needs
@@ -126,7 +136,7 @@ impl EverydayClaude {
             .variables
             .extend(places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
         left_out.extend(settings.left_out.into_iter().chain(servers.left_out.iter().cloned()));
-        Ok(Staged { needs, servers, notes, left_out })
+        Ok(Staged { needs, servers, notes, advisory, left_out })
     }
 
     /// `run` gets the sandbox and hobble's own arguments for the CLI, once the hook has been heard.
@@ -136,7 +146,7 @@ impl EverydayClaude {
         cwd: &Path,
         run: impl FnOnce(&Session, &AgentSandbox, Vec<String>) -> Result<T, AgentError>,
     ) -> Result<T, AgentError> {
-        let Staged { needs, servers, notes, left_out } = self.stage(session, cwd)?;
+        let Staged { needs, servers, notes, advisory, left_out } = self.stage(session, cwd)?;
         let mut greeting = "hobble judges, sandboxes and records every call.".to_owned();
         if !left_out.is_empty() {
             let text = format!("left out under hobble: {}", left_out.join(", "));
@@ -156,7 +166,7 @@ impl EverydayClaude {
                 _ if Hook::is_started_by(&call) => hook.answer(call),
                 _ if !has_begun.load(Ordering::SeqCst) => RelayReply { exit: 0, leave: None },
                 Some(server) => session.serve_mcp(server, call, caller),
-                None => relayed::handle(session, call, caller),
+                None => relayed::handle(session, call, caller, &advisory),
             };
         let tools = format!("--tools={}", tools::everyday_names().collect::<Vec<_>>().join(","));
         let own = ["--setting-sources=user", "--strict-mcp-config", &tools].map(str::to_owned);
@@ -238,6 +248,6 @@ impl Runtime for Rehearsal {
                 }
             })
         };
-        Work { reply: rehearse(), cost_usd: Some(0.0) }
+        Work::free(rehearse())
     }
 }

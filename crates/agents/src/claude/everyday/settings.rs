@@ -130,14 +130,27 @@ impl Settings {
         file.into()
     }
 
+    /// The commands that guard no call. To block a prompt or the end of a turn because a chime cannot be
+    /// played would make the CLI useless.
+    pub(super) fn advisory_commands(&self) -> Vec<String> {
+        let of = |guards: bool| {
+            let groups = self.hooks.iter().filter(move |(event, _)| (*event == "PreToolUse") == guards);
+            groups.flat_map(|(_, groups)| groups).filter_map(|group| group.pointer("/hooks/0/command"))
+        };
+        let commands = of(false).chain(self.status_line.iter().filter_map(|line| line.get("command")));
+        let advisory = commands.filter(|command| of(true).all(|guard| guard != *command));
+        advisory.filter_map(Value::as_str).map(str::to_owned).collect()
+    }
+
     /// The hooks and the status line. They go in as policy, since all others are shut out.
     pub(super) fn as_policy(&mut self, company: &Object) -> Value {
-        let status_line = self.status_line.take().filter(|_| !company.contains_key("statusLine"));
+        let status_line = self.status_line.clone().filter(|_| !company.contains_key("statusLine"));
         if self.hooks_are_off || self.hooks.is_empty() && status_line.is_none() {
             return json!({});
         }
         if company.get("allowManagedHooksOnly") == Some(&Value::Bool(true)) {
             self.left_out.insert("hooks (by your company's policy)".into());
+            self.hooks.clear();
             return json!({});
         }
         let status_line = status_line.map(|line| ("statusLine".to_owned(), line));
