@@ -16,6 +16,7 @@ mod codex_setup;
 mod codex_work;
 mod doctor;
 mod exec;
+mod grants;
 mod graphs;
 mod hints;
 mod host_questions;

@@ -21,14 +21,21 @@ pub struct Machine {
 /// Variables that move a login out of its usual place.
 const LOGIN_FOLDERS: [&str; 3] = ["CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR", "CODEX_HOME"];
 
+/// A tool's variable that is shorter is a region or a profile, and is not masked.
+const MIN_SECRET_BYTES: usize = 16;
+
 impl Machine {
     pub fn load(environment: Environment) -> Result<Self, BrokerError> {
         let places = Places::new(&environment)?;
         let settings = Settings::load(&places, &environment)?;
         let upstream = Upstream::from_environment(&environment).map_err(BrokerError::Machine)?;
         let moved = LOGIN_FOLDERS.iter().filter_map(|name| environment.absolute_path(name));
-        let credentials =
-            places.credentials.iter().cloned().chain(moved.filter_map(|path| path.canonicalize().ok()));
+        let listed = settings.tools().flat_map(|(_, tool)| tool.files(&places));
+        let credentials = places
+            .credentials
+            .iter()
+            .cloned()
+            .chain(moved.chain(listed).filter_map(|path| path.canonicalize().ok()));
         let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
         let backend = Choice::from_environment(&environment)?;
         Ok(Self { backend, environment, places, settings, options: RunOptions::default(), upstream, private })
@@ -46,6 +53,15 @@ impl Machine {
 
     /// The values to mask, apart from those in a project's files.
     pub fn secret_values(&self) -> Vec<String> {
-        [secrets_in_variables(&self.environment), self.settings.secrets.clone()].concat()
+        let listed = self.settings.tools().flat_map(|(_, tool)| &tool.variables);
+        let listed = listed
+            .filter_map(|name| self.environment.get(name))
+            .filter(|value| value.len() >= MIN_SECRET_BYTES);
+        [
+            secrets_in_variables(&self.environment),
+            self.settings.secrets.clone(),
+            listed.map(String::from).collect(),
+        ]
+        .concat()
     }
 }

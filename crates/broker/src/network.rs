@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
 
 use hobble_journal::{Answer, CallId, Event};
 use hobble_policy::{Extent, Given, Grant, Masked};
@@ -63,7 +65,11 @@ impl Session<'_> {
 
     /// Asks what has come up since `call` started, records the answer, and remembers it if it is to last.
     pub(crate) fn ask_during(&self, call: CallId, question: &Question) -> Result<bool, BrokerError> {
+        let (mut total, asked) =
+            (self.time_in_questions.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         let answer = self.stop.with_clock_paused(|| self.broker.user.ask(question, self.stop));
+        *total += asked.elapsed();
+        drop(total);
         self.broker.record(Event::CallAsked { call, about: question.target.clone(), answer })?;
         match answer {
             Answer::No | Answer::NobodyToAsk => return Ok(false),
@@ -95,6 +101,11 @@ impl Online<'_> {
     /// Readable while a connection waits for [`Self::answer`].
     pub(crate) fn waiting(&self) -> BorrowedFd<'_> {
         self.questions.as_fd()
+    }
+
+    /// Waits while a question is open, on whichever thread.
+    pub(crate) fn time_in_questions(&self) -> Duration {
+        *self.session.time_in_questions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn answer(&self) -> Result<(), BrokerError> {

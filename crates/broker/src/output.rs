@@ -107,16 +107,21 @@ impl<'m> Pump<'m> {
         streams: &mut Streams,
         last_words: &mut Vec<u8>,
         limits: &Limits,
-        online: Online,
+        online: Option<Online>,
     ) -> Result<Option<Limit>, BrokerError> {
-        let (mut caller, mut began, mut printed, mut hit) = (streams.caller, Instant::now(), 0, None);
+        // Nothing that the command prints can cover a question, and its clock stands still meanwhile.
+        let in_questions = || online.as_ref().map(Online::time_in_questions).unwrap_or_default();
+        let earlier = in_questions();
+        let (mut caller, began, mut printed, mut hit) = (streams.caller, Instant::now(), 0, None);
         loop {
             let mut watched: Vec<PollFd> =
                 self.pipes.iter().map(|p| PollFd::new(&p.reader, PollFlags::IN)).collect();
             watched.push(PollFd::new(process, PollFlags::IN));
-            watched.push(PollFd::from_borrowed_fd(online.waiting(), PollFlags::IN));
+            watched.extend(
+                online.iter().map(|online| PollFd::from_borrowed_fd(online.waiting(), PollFlags::IN)),
+            );
             watched.extend(caller.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::RDHUP)));
-            let left = limits.time().saturating_sub(began.elapsed());
+            let left = limits.time().saturating_add(in_questions() - earlier).saturating_sub(began.elapsed());
             if hit.is_none() && (left.is_zero() || printed > limits.output()) {
                 hit = Some(if left.is_zero() { Limit::Time } else { Limit::Output });
                 process.kill();
@@ -125,11 +130,13 @@ impl<'m> Pump<'m> {
             retry_on_intr(|| poll(&mut watched, left.as_ref())).map_err(io::Error::from)?;
             let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
             let readable: Vec<bool> = ready.by_ref().take(self.pipes.len()).collect();
-            let [exited, asking, abandoned] = [(); 3].map(|()| ready.next() == Some(true));
+            let [exited, asking, abandoned] =
+                [true, online.is_some(), true].map(|is_watched| is_watched && ready.next() == Some(true));
             if abandoned {
                 process.kill();
                 caller = None;
             }
+            in_questions();
             let mut open = Vec::new();
             for (mut pipe, readable) in self.pipes.drain(..).zip(readable) {
                 // After the exit, this one read takes all that the shell wrote.
@@ -158,11 +165,8 @@ impl<'m> Pump<'m> {
             if exited {
                 return Ok(hit);
             }
-            // Nothing that the command prints can cover the question, and its clock stands still.
-            if asking && !abandoned {
-                let asked = Instant::now();
+            if let Some(online) = online.as_ref().filter(|_| asking && !abandoned) {
                 online.answer()?;
-                began += asked.elapsed();
             }
         }
     }

@@ -1,8 +1,10 @@
 //! One node's place to work.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
 use hobble_policy::{Level, Masker};
@@ -62,6 +64,8 @@ pub struct Session<'a> {
     pub(crate) policy: Policy,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) tickets: Mutex<HashMap<String, Pending>>,
+    /// Locked while a question about a running command is open.
+    pub(crate) time_in_questions: Mutex<Duration>,
     pub(crate) work: Work,
     /// Declared after the sandbox, so that it looks once every process has ended.
     pub(crate) has_company: Company<'a>,
@@ -126,6 +130,7 @@ impl<'a> Session<'a> {
             policy,
             hidden,
             tickets: Mutex::default(),
+            time_in_questions: Mutex::default(),
             work,
             has_company: Company::new(broker, site),
             scratch,
@@ -134,7 +139,11 @@ impl<'a> Session<'a> {
     }
 
     /// A fresh sandbox for one confirmed command, which shares the node's files and none of its processes.
-    pub(crate) fn sandbox_granting(&self, granted: &[Access]) -> Result<Sandbox, BrokerError> {
+    pub(crate) fn sandbox_granting(
+        &self,
+        granted: &[Access],
+        fit: impl Fn(&mut Plan) -> io::Result<()>,
+    ) -> Result<Sandbox, BrokerError> {
         let started = start_covered(self.broker, &self.scope, self.stop, |covers| {
             let shown = &self.site.shown_files();
             let layout = Layout {
@@ -146,7 +155,9 @@ impl<'a> Session<'a> {
                 shown,
                 limits: self.policy.terms.limits,
             };
-            Ok(plans::work(&layout, self.scratch.tmp()))
+            let mut plan = plans::work(&layout, self.scratch.tmp());
+            fit(&mut plan)?;
+            Ok(plan)
         });
         Ok(started?.0)
     }

@@ -13,9 +13,10 @@ use std::{fmt, thread};
 use hobble_guard::Action;
 use hobble_journal::{Event, Origin};
 use hobble_policy::Masked;
-use hobble_sandbox::{Command, Sandbox};
+use hobble_sandbox::{Command, Sandbox, Traffic};
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use crate::grants::Desk;
 use crate::output::Pump;
 use crate::steps::{Admitted, Begun};
 use crate::{BrokerError, Session, Streams, plans, random_name};
@@ -108,13 +109,19 @@ impl Session<'_> {
         if let Some(remark) = self.renew_work()? {
             self.remark(call.origin, remark, &mut streams)?;
         }
-        let granted = (!access.is_empty()).then(|| self.sandbox_granting(access)).transpose()?;
+        let fresh = || self.sandbox_granting(access, |plan| begun.pass().add_to(plan));
+        let mut granted = (!access.is_empty() || begun.pass().needs_own_sandbox()).then(fresh).transpose()?;
+        let stand_ins = granted.as_mut().and_then(Sandbox::take_socket);
         let work = self.work.sandbox();
         let sandbox = granted.as_ref().unwrap_or(&work);
 
         let mut last_words = Vec::new();
-        let finished = self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
-        let traffic = sandbox.take_traffic();
+        let run = || self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
+        let (finished, mut traffic) = match &stand_ins {
+            Some(listener) => Desk::new(self, &begun, sandbox).serve(listener, run),
+            None => (run(), Traffic::default()),
+        };
+        traffic.add(sandbox.take_traffic());
         if let Some(refusals) = self.refusals(&traffic) {
             let _ = writeln!(streams.errors(), "hobble: {refusals}");
         }
@@ -153,6 +160,7 @@ impl Session<'_> {
         let (text, mut directory) = (memory_file(call.text.as_bytes())?, memory_file(&[])?);
         let mut env = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
         env.extend(call.variables.clone());
+        begun.pass().add_variables(&mut env);
         let args = ["--norc", "-c", RUN_TEXT, "bash"].map(str::to_owned).to_vec();
         let command = Command { program: BASH.to_owned(), args, cwd: call.cwd.clone(), env };
 
@@ -170,11 +178,12 @@ impl Session<'_> {
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
         let limits = &self.policy.terms.limits;
-        let hit = pump.until_exit(&process, streams, last_words, limits, online)?;
+        let hit = pump.until_exit(&process, streams, last_words, limits, Some(online))?;
         let ended = process.wait()?;
         let exit = ended.code;
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| limits.report(limit)));
         remarks.extend(working.finish(ended.has_company)?);
+        remarks.extend(begun.pass().finish(self));
         remarks.iter().try_for_each(|remark| self.remark(call.origin, remark, streams))?;
         if exit != 0 && call.origin != Origin::Runtime && hit.is_none() {
             let hints = self.explain_failure(begun.call(), &call, &pump.tail())?;

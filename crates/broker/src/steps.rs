@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
-use hobble_guard::{Access, Action, Policy, ToolLimit, Verdict, decide};
+use hobble_guard::{Action, Policy, ToolLimit, Verdict, decide};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
 use hobble_policy::{Extent, Grant, Level, Masked, Outcome};
 use hobble_sandbox::Gap;
 
 use crate::facts::Files;
+use crate::grants::Pass;
 use crate::{BrokerError, Question, Session};
 
 /// A verdict that is on record.
 pub(crate) struct Judged {
     pub(crate) call: CallId,
     pub(crate) verdict: Verdict,
+    pub(crate) pass: Pass,
     action: Masked,
 }
 
@@ -36,6 +38,14 @@ impl Begun {
 
     pub(crate) fn verdict(&self) -> &Verdict {
         &self.0.verdict
+    }
+
+    pub(crate) fn pass(&self) -> &Pass {
+        &self.0.pass
+    }
+
+    pub(crate) fn action(&self) -> &Masked {
+        &self.0.action
     }
 }
 
@@ -70,7 +80,8 @@ impl Session<'_> {
             Action::Subagent { tool } | Action::Inert { tool } => (tool, "".into()),
         };
         let masker = self.masker();
-        let judged = Judged { call: self.broker.next_call(), verdict, action: masker.mask(&text) };
+        let pass = Pass::new(self, &verdict);
+        let judged = Judged { call: self.broker.next_call(), verdict, pass, action: masker.mask(&text) };
         self.broker.record(Event::CallJudged {
             call: judged.call,
             node: self.scope.node.clone(),
@@ -90,7 +101,12 @@ impl Session<'_> {
         let why = match judged.verdict.outcome() {
             Outcome::Allow | Outcome::Snapshot => {
                 if !judged.verdict.given().is_empty() {
-                    self.record_answer(judged.call, Answer::Ahead, judged.verdict.given(), &[])?;
+                    self.record_answer(
+                        judged.call,
+                        Answer::Ahead,
+                        judged.verdict.given(),
+                        &judged.pass.names(),
+                    )?;
                 }
                 return Ok(Admitted(judged));
             }
@@ -113,10 +129,15 @@ impl Session<'_> {
         Err(self.refuse(judged.call, &format!("{why}. {refusal}{}", ahead.collect::<String>())))
     }
 
-    fn ask(&self, Judged { call, verdict, action }: &Judged) -> Result<Answer, BrokerError> {
+    fn ask(&self, Judged { call, verdict, pass, action }: &Judged) -> Result<Answer, BrokerError> {
         let (explanation, masker) = (verdict.explanation(), self.masker());
-        let [what, target, undo] =
-            [&explanation.what, &explanation.target, &explanation.undo].map(|t| masker.mask(t));
+        let mut gets = pass.names();
+        let target = match gets.as_slice() {
+            [] => explanation.target.clone(),
+            gets => format!("{}. It gets {}", explanation.target, gets.join("; and ")),
+        };
+        gets.extend(verdict.access().iter().map(|access| access.path().display().to_string()));
+        let [what, target, undo] = [&explanation.what, &target, &explanation.undo].map(|t| masker.mask(t));
         let can_stand = verdict.offer().iter().all(|grant| grant.fits(Extent::Project));
         let offer = if can_stand { verdict.offer() } else { &[] };
         let question = Question {
@@ -131,26 +152,27 @@ impl Session<'_> {
         let answer = self.stop.with_clock_paused(|| self.broker.user.ask(&question, self.stop));
         match answer {
             Answer::No | Answer::NobodyToAsk => self.record_answer(*call, answer, &[], &[])?,
-            Answer::Yes | Answer::Ahead => {
-                self.record_answer(*call, answer, verdict.given(), verdict.access())?
-            }
+            Answer::Yes | Answer::Ahead => self.record_answer(*call, answer, verdict.given(), &gets)?,
             Answer::Always | Answer::Everywhere => {
                 self.site.remember(self.machine(), offer, answer)?;
-                self.record_answer(*call, answer, &[verdict.given(), offer].concat(), verdict.access())?;
+                self.record_answer(*call, answer, &[verdict.given(), offer].concat(), &gets)?;
             }
         }
         Ok(answer)
     }
 
-    fn record_answer(
+    pub(crate) fn record_answer(
         &self,
         call: CallId,
         answer: Answer,
         grants: &[Grant],
-        access: &[Access],
+        gets: &[String],
     ) -> Result<(), BrokerError> {
-        let paths = access.iter().map(|access| access.path().display().to_string());
-        let granted = paths.chain(grants.iter().map(Grant::to_string)).map(|text| self.masker().mask(&text));
+        let granted = gets
+            .iter()
+            .cloned()
+            .chain(grants.iter().map(Grant::to_string))
+            .map(|text| self.masker().mask(&text));
         self.broker.record(Event::CallAnswered { call, answer, granted: granted.collect() })
     }
 

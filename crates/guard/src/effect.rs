@@ -96,6 +96,7 @@ pub(crate) enum Effect {
 #[derive(Debug)]
 pub(crate) struct Call {
     pub line: String,
+    pub arguments: Vec<Rc<str>>,
     /// Whether it runs unseen code anyway, as `uv run` does and `timeout` does not.
     pub is_runner: bool,
     pub parent: Option<Rc<Call>>,

@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod effect;
+mod invocation;
 mod judge;
 mod paths;
 mod programs;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 
 use hobble_policy::{Level, Terms};
 
+pub use invocation::{Invocation, Purpose};
 pub use paths::resolve;
 pub use tool_limit::{InvalidTool, ToolLimit};
 pub use verdict::{Access, Explanation, Verdict};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hobble_policy::{Grant, Outcome, printable_line};
 
+use crate::Invocation;
 use crate::rules::{self, Rule};
 
 /// The guard's answer. Only [`decide`](crate::decide) makes one.
@@ -20,6 +21,7 @@ pub struct Verdict {
     given: Vec<Grant>,
     offer: Vec<Grant>,
     path: Option<PathBuf>,
+    invocations: Vec<Invocation>,
 }
 
 /// A verdict in plain words. Each part is one line, safe to show on a terminal.
@@ -114,7 +116,17 @@ impl Verdict {
             given: distinct(lifted.filter_map(|found| found.grant.clone())),
             offer: distinct(offer.into_iter().flatten().filter(|_| outcome == Outcome::Confirm)),
             path,
+            invocations: Vec::new(),
         }
+    }
+
+    pub(crate) fn starting(self, invocations: Vec<Invocation>) -> Self {
+        Self { invocations, ..self }
+    }
+
+    /// The programs that shell text starts.
+    pub fn invocations(&self) -> &[Invocation] {
+        &self.invocations
     }
 
     pub fn outcome(&self) -> Outcome {

@@ -17,6 +17,8 @@ pub enum Grant {
     Read(PathBuf),
     /// `SERVER/TOOL`.
     Mcp(String),
+    /// A program's login, for calls that only read.
+    Login(String),
     /// The project's declared dependencies.
     Install,
     /// Comes with `install` for one run, and in no other way.
@@ -43,7 +45,7 @@ pub enum Extent {
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidGrant {
     #[error(
-        "`{0}` cannot be allowed ahead\nhint: what can is `host NAME`, `read DIR`, `mcp SERVER/TOOL`, `install`, \
+        "`{0}` cannot be allowed ahead\nhint: what can is `host NAME`, `read DIR`, `login TOOL`, `mcp SERVER/TOOL`, `install`, \
          `push`, `env-file FILE`, `variable NAME`, `publish PORT` and `connect PORT`. Deployments, databases, Docker, force pushes and other \
          secrets are asked about each time"
     )]
@@ -61,6 +63,7 @@ pub enum InvalidGrant {
 /// Variables that hold an agent's login or switch it to metered billing.
 const LOGIN_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "OPENAI_API_KEY"];
 const DOCKERS: &str = "that is Docker's port, and whoever reaches it owns the machine";
+pub const CONTAINER_TOOLS: [&str; 2] = ["docker", "docker-compose"];
 const LIVE_WORDS: [&str; 5] = ["live", "prd", "prod", "production", "staging"];
 
 /// Clouds, code hosts and registries, whose logins reach what is live.
@@ -102,7 +105,7 @@ fn is_account_login(name: &str) -> bool {
 impl Grant {
     pub fn fits(&self, extent: Extent) -> bool {
         match self {
-            Self::Host(_) | Self::Read(_) | Self::Mcp(_) => true,
+            Self::Host(_) | Self::Read(_) | Self::Login(_) | Self::Mcp(_) => true,
             Self::Install | Self::Push | Self::EnvFile(_) | Self::Variable(_) => extent != Extent::Everywhere,
             Self::Publish(_) | Self::Connect(_) => extent != Extent::Everywhere,
             Self::AddPackages => extent == Extent::Run,
@@ -145,6 +148,11 @@ impl FromStr for Grant {
                 )?;
                 Self::Read(path.into())
             }
+            ("login", _) => {
+                require(is_name(value), "name one program, as `login gh`")?;
+                require(!CONTAINER_TOOLS.contains(&value), "its socket means the whole machine")?;
+                Self::Login(value.into())
+            }
             ("mcp", _) => {
                 let is_one_tool =
                     value.split_once('/').is_some_and(|(server, tool)| is_name(server) && is_name(tool));
@@ -185,6 +193,7 @@ impl fmt::Display for Grant {
         match self {
             Self::Host(host) => write!(f, "host {host}"),
             Self::Read(folder) => write!(f, "read {}", folder.display()),
+            Self::Login(tool) => write!(f, "login {tool}"),
             Self::Mcp(tool) => write!(f, "mcp {tool}"),
             Self::Install | Self::AddPackages => f.write_str("install"),
             Self::Push => f.write_str("push"),
@@ -243,6 +252,8 @@ mod tests {
             "deploy",
             "docker",
             "database",
+            "login docker",
+            "login *",
             "push --force",
             "push main",
             "install left-pad",

@@ -19,7 +19,7 @@ mod settings;
 mod token_formats;
 
 pub use environment::Environment;
-pub use grant::{Extent, Grant, InvalidGrant};
+pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant};
 pub use host::{HostRule, InvalidHost};
 pub use level::Level;
 pub use limits::{Limit, Limits};
@@ -30,5 +30,5 @@ pub use printable::{printable, printable_line};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
     BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,
-    RuntimeSettings, Settings, SettingsError, Terms,
+    RuntimeSettings, Settings, SettingsError, Terms, ToolSettings,
 };

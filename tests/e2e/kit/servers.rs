@@ -1,4 +1,4 @@
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -39,6 +39,14 @@ pub(crate) fn serve_tls(
     names: &[&str],
     respond: impl Fn(&Request) -> Response + Send + Sync + 'static,
 ) -> String {
+    accept_tls(names, move |stream| drop(answer(stream, &respond)))
+}
+
+/// The same, for a server that speaks for itself.
+pub(crate) fn accept_tls(
+    names: &[&str],
+    serve: impl Fn(StreamOwned<ServerConnection, TcpStream>) + Send + Sync + 'static,
+) -> String {
     super::write("/etc/hosts", format!("127.0.0.1 localhost {}\n", names.join(" ")));
     let issued =
         rcgen::generate_simple_self_signed(names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>())
@@ -51,13 +59,13 @@ pub(crate) fn serve_tls(
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![issued.cert.der().clone()], key);
-    let shared = Arc::new((Arc::new(config.unwrap()), respond));
+    let shared = Arc::new((Arc::new(config.unwrap()), serve));
     let listener = TcpListener::bind("127.0.0.1:443").unwrap();
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let shared = shared.clone();
             thread::spawn(move || {
-                answer(StreamOwned::new(ServerConnection::new(shared.0.clone()).unwrap(), stream), &shared.1)
+                shared.1(StreamOwned::new(ServerConnection::new(shared.0.clone()).unwrap(), stream))
             });
         }
     });

@@ -99,7 +99,7 @@ fn cover_private(machine: &Machine, mounts: &[Mount]) -> Vec<Mount> {
 
 /// Where a path that the user named leads, unless it passes through the workspace, where an agent could
 /// have turned it into a link to anywhere.
-fn outside_workspace(path: &Path, workspace: Option<&Path>) -> Option<PathBuf> {
+pub(crate) fn outside_workspace(path: &Path, workspace: Option<&Path>) -> Option<PathBuf> {
     let is_inside = |step: &Path| {
         step.canonicalize().is_ok_and(|real| workspace.is_some_and(|root| real.starts_with(root)))
     };

@@ -13,6 +13,8 @@ use std::{fs, io};
 use hobble_guard::Access;
 use hobble_sandbox::{Content, Mount, QUARANTINED};
 
+pub(crate) use repository::GitFolders;
+
 use crate::site::Site;
 use crate::{Broker, Machine};
 
@@ -22,6 +24,7 @@ const IN_GIT: [&str; 4] = ["config", "config.worktree", "hooks", "worktrees"];
 
 pub(crate) struct Triggers {
     root: PathBuf,
+    repository: Option<GitFolders>,
     /// Each is a mount, so that it cannot be renamed along with what is protected in it.
     git_folders: Vec<PathBuf>,
     protected: Vec<PathBuf>,
@@ -88,7 +91,22 @@ impl Triggers {
             }
         }
         protected.extend(Some(top).filter(|top| top.is_symlink()));
-        Self { root: root.to_owned(), git_folders, protected, forbidden, gaps, state: Mutex::default() }
+        let own = Some(root.join(".git")).filter(|git| git_folders.contains(git) && !git.is_symlink());
+        let repository = linked.or(own.map(|own| GitFolders { common: own.clone(), own }));
+        Self {
+            root: root.to_owned(),
+            repository,
+            git_folders,
+            protected,
+            forbidden,
+            gaps,
+            state: Mutex::default(),
+        }
+    }
+
+    /// Of the workspace's own repository, if it had one at the start, so that its settings are protected.
+    pub(crate) fn git_folders(&self) -> Option<&GitFolders> {
+        self.repository.as_ref()
     }
 
     /// What the user should know.

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 const MAX_POINTER_BYTES: u64 = 64 << 10;
 const MAX_MODULE_DEPTH: usize = 8;
 
-/// The git folders of a linked worktree or a submodule's checkout, which lie outside it.
-pub(super) struct Linked {
-    pub(super) own: PathBuf,
-    /// The same as `own` for a submodule.
-    pub(super) common: PathBuf,
+pub(crate) struct GitFolders {
+    pub(crate) own: PathBuf,
+    /// The same as `own`, except in a linked worktree.
+    pub(crate) common: PathBuf,
 }
 
+/// Those of a linked worktree or a submodule's checkout, which lie outside it.
 /// Anything can write a `.git` file, so it counts only if the folder that it names points back.
-pub(super) fn linked(checkout: &Path) -> Option<Linked> {
+pub(super) fn linked(checkout: &Path) -> Option<GitFolders> {
     let pointer = checkout.join(".git");
     let own = checkout.join(small_file(&pointer)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
     let leads_to = |text: &str| own.join(text.trim()).canonicalize().ok();
@@ -31,7 +31,7 @@ pub(super) fn linked(checkout: &Path) -> Option<Linked> {
             (leads_to(worktree)? == checkout).then(|| own.clone())?
         }
     };
-    (!own.starts_with(checkout)).then_some(Linked { own, common })
+    (!own.starts_with(checkout)).then_some(GitFolders { own, common })
 }
 
 fn small_file(path: &Path) -> Option<String> {

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::effect::{Deed, Effect, Touch, Traced};
+use crate::invocation::invocations;
 use crate::rules::{self, Rule};
 use crate::verdict::{Access, Finding, Verdict};
 use crate::{Facts, Policy};
@@ -47,7 +48,7 @@ impl<'a> Judge<'a> {
             self.span = Some(traced.span.clone());
             self.not_listed(&unlisted_part(traced));
         }
-        self.verdict(None)
+        self.verdict(None).starting(invocations(effects))
     }
 
     fn effect(&mut self, effect: &Effect) {

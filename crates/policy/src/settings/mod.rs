@@ -7,6 +7,7 @@ mod remembered;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod user;
 
 use serde::Deserialize;
@@ -15,6 +16,7 @@ pub use file::SettingsError;
 pub use project::ProjectFile;
 pub use remembered::Remembered;
 pub use terms::{Given, RunOptions, Terms};
+pub use tools::ToolSettings;
 pub use user::{BaseUrl, Billing, RuntimeSettings, Settings};
 
 /// The user's own rules for programs.

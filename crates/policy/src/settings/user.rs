@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::file::Source;
+use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
 use crate::{Environment, Grant, HostRule, Level, Limits, Places, secrets_in_file};
@@ -23,6 +24,7 @@ pub struct Settings {
     mcp: BTreeMap<String, McpSettings>,
     /// Whether the weaker sandbox may stand in where namespaces are refused.
     pub allow_landlock: bool,
+    tools: BTreeMap<ToolName, ToolSettings>,
     /// Those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,
@@ -138,6 +140,10 @@ impl Settings {
 
     pub fn mcp(&self, server: &str) -> McpSettings {
         self.mcp.get(server).cloned().unwrap_or_default()
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = (&str, &ToolSettings)> {
+        self.tools.iter().map(|(name, tool)| (name.0.as_str(), tool))
     }
 
     pub(super) fn grants(&self) -> impl Iterator<Item = Grant> {

@@ -37,6 +37,14 @@ pub struct Traffic {
     pub missing_rules: BTreeSet<String>,
 }
 
+impl Traffic {
+    pub fn add(&mut self, Self { reached, refused, missing_rules }: Self) {
+        self.reached.extend(reached);
+        self.refused.extend(refused);
+        self.missing_rules.extend(missing_rules);
+    }
+}
+
 pub struct Proxy {
     /// None where there is no network, or no sandbox.
     url: Option<String>,

@@ -55,7 +55,8 @@ impl Walker<'_> {
             line.push(' ');
             line.push_str(&word.text);
         }
-        Rc::new(Call { line, is_runner, parent: self.call.clone() })
+        let arguments = words.iter().skip(1).map(|word| word.text.clone()).collect();
+        Rc::new(Call { line, arguments, is_runner, parent: self.call.clone() })
     }
 
     fn apply(&mut self, reading: &Reading, arguments: &[Value], mut state: State) -> Bounded<Value> {

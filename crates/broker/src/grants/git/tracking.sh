@@ -1,0 +1,34 @@
+() {
+    local word subcommand= skip= place=() includes=() real kept copy hooks status=0
+    for word; do
+        if [ -z "$skip" ] && [[ $word != -* ]]; then subcommand=$word; break; fi
+        place+=("$word")
+        if [ -z "$skip" ] && [[ $word == -[Cc] ]]; then skip=1; else skip=; fi
+    done
+    if [[ ! $subcommand =~ ^(branch|checkout|push|switch)$ ]] ||
+        ! real=$(command git "${place[@]}" rev-parse --path-format=absolute --git-common-dir 2>/dev/null) ||
+        [ -w "$real/config" ] || ! copy=$(mktemp -d); then
+        command git "$@"
+        return
+    fi
+    # The same repository, but for a config that can be written. Hooks get the real one.
+    kept=/tmp/.hobble-git-config-$(stat -c %i "$real")
+    hooks=$(command git "${place[@]}" rev-parse --path-format=absolute --git-path hooks)
+    mkdir "$copy/hooks"
+    if [ -f "$kept" ]; then cp "$kept" "$copy/config"; else cp "$real/config" "$copy/config"; fi
+    ln -s "$real"/* "$real/packed-refs" "$copy" 2>/dev/null || :
+    for word in "$hooks"/{post-checkout,post-index-change,pre-push,reference-transaction}; do
+        [ -x "$word" ] || continue
+        printf '#!/bin/bash\nunset GIT_COMMON_DIR GIT_CONFIG_PARAMETERS\nexec %q "$@"\n' "$word" >"$copy/hooks/${word##*/}"
+        chmod +x "$copy/hooks/${word##*/}"
+    done
+    while IFS= read -r word; do
+        [[ $word == [/~]* ]] || includes+=(-c "include.path=$real/$word")
+    done < <(command git config --file "$real/config" --get-all include.path)
+    GIT_COMMON_DIR=$copy command git "${includes[@]}" -c "core.hooksPath=$copy/hooks" "$@" || status=$?
+    # Renaming the current branch replaces the link.
+    [ -L "$copy/HEAD" ] || cp "$copy/HEAD" "$real/HEAD"
+    if [ -f "$kept" ] || ! cmp -s "$copy/config" "$real/config"; then cp "$copy/config" "$kept"; fi
+    rm -rf "$copy"
+    return "$status"
+}
