@@ -14,7 +14,6 @@ pub(crate) use isolation::{as_every_user, as_normal_user, shared};
 pub(crate) use model::{Model, bash, reply, tool};
 pub(crate) use registry::Registry;
 pub(crate) use screen::Screen;
-pub(crate) use servers::{Site, serve_tls};
 pub(crate) use servers::{Site, accept_tls, serve_tls};
 pub(crate) use terminal::Terminal;
 pub(crate) use world::{CLAUDE, HOBBLE, HOME, Outcome, PROJECT, World, read, write};
