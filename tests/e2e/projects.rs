@@ -4,8 +4,7 @@ use std::path::Path;
 
 use crate::kit::{HOBBLE, Registry, World, as_every_user, as_normal_user, read, write};
 
-const SHOW_SETTINGS: &str =
-    "env; find ~ -maxdepth 3 -type f -not -path '*/project/*' -not -path '*/.rustup/*' -exec cat {} +";
+const SHOW_SETTINGS: &str = "env; find ~ -maxdepth 3 -type f -size -99k -not -path '*/project/*' -not -path '*/.rustup/*' -exec cat {} +";
 
 fn is_installed(program: &str) -> bool {
     let is_there = Path::new(program).exists();
