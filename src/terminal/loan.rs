@@ -9,10 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use hobble_policy::{MaskStream, Masker};
+use hobble_policy::{MaskStream, Masker, os};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionbio, retry_on_intr};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{
     self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios, Winsize, tcgetattr,
     tcgetwinsize, tcsetattr, tcsetwinsize,
@@ -56,11 +55,8 @@ pub(super) struct Bridge {
 
 impl Loan {
     pub(super) fn begin(keys: File, screen: File, masker: Option<Masker>) -> io::Result<Self> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let program = File::from(openpt(flags)?);
-        unlockpt(&program)?;
+        let ((program, program_end), usual) = (os::new_terminal()?, tcgetattr(&keys)?);
         ioctl_fionbio(&program, true)?;
-        let (program_end, usual) = (ioctl_tiocgptpeer(&program, flags)?, tcgetattr(&keys)?);
         tcsetattr(&program_end, OptionalActions::Now, &usual)?;
         let bridge = Arc::new(Bridge { keys, screen, program, usual, watch: Mutex::default() });
         let (wake, woken) = UnixStream::pair()?;

@@ -8,6 +8,7 @@ use std::thread;
 use hobble_guard::Action;
 use hobble_journal::{Event, Origin};
 use hobble_policy::Masked;
+use hobble_policy::os;
 use hobble_sandbox::Command;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
@@ -104,7 +105,7 @@ impl Session<'_> {
         let process = sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         drop((stdin, stdout, stderr));
         let mut watched =
-            [PollFd::new(&process, PollFlags::IN), PollFd::from_borrowed_fd(caller, PollFlags::RDHUP)];
+            [PollFd::new(&process, PollFlags::IN), PollFd::from_borrowed_fd(caller, os::HANG_UP)];
         retry_on_intr(|| poll(&mut watched, None)).map_err(io::Error::from)?;
         process.kill();
         let (exit, traffic) = (process.wait().ok().map(|ended| ended.code), sandbox.take_traffic());

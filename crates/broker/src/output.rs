@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use hobble_journal::JournalError;
-use hobble_policy::{Limit, Limits, MaskStream, Masker};
+use hobble_policy::{Limit, Limits, MaskStream, Masker, os};
 use hobble_sandbox::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
@@ -120,7 +120,7 @@ impl<'m> Pump<'m> {
             watched.extend(
                 online.iter().map(|online| PollFd::from_borrowed_fd(online.waiting(), PollFlags::IN)),
             );
-            watched.extend(caller.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::RDHUP)));
+            watched.extend(caller.map(|socket| PollFd::from_borrowed_fd(socket, os::HANG_UP)));
             let left = limits.time().saturating_add(in_questions() - earlier).saturating_sub(began.elapsed());
             if hit.is_none() && (left.is_zero() || printed > limits.output()) {
                 hit = Some(if left.is_zero() { Limit::Time } else { Limit::Output });

@@ -14,7 +14,6 @@ use hobble_guard::Action;
 use hobble_journal::{Event, Origin};
 use hobble_policy::Masked;
 use hobble_sandbox::{Command, Sandbox, Traffic};
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::grants::Desk;
 use crate::output::Pump;
@@ -204,7 +203,7 @@ impl Session<'_> {
 }
 
 pub(crate) fn memory_file(content: &[u8]) -> io::Result<File> {
-    let mut file = File::from(memfd_create("hobble", MemfdFlags::CLOEXEC)?);
+    let mut file = hobble_policy::os::nameless_file()?;
     file.write_all(content)?;
     file.rewind()?;
     Ok(file)

@@ -10,6 +10,7 @@ mod host;
 mod level;
 mod limits;
 mod mask;
+pub mod os;
 mod outcome;
 pub mod paths;
 mod places;

@@ -52,7 +52,7 @@ impl Backend {
         match self {
             Self::Bubblewrap if rustix::process::getuid().is_root() => gaps.push(DeviceModes),
             #[cfg(target_os = "linux")]
-            Self::Landlock => gaps.extend(crate::helper::landlock::gaps_of_this_kernel()),
+            Self::Landlock => gaps.extend(crate::helper::linux::landlock::gaps_of_this_kernel()),
             _ => {}
         }
         gaps
@@ -112,7 +112,7 @@ impl fmt::Display for Gap {
             Self::Metadata => "scripts can see and change the modes and times of your files outside the project",
             Self::ProcessList => "other programs' command lines can be read",
             Self::Signals => "scripts can signal your other programs, and leave processes behind",
-            Self::Leftovers => "a process that leaves its group outlives the run",
+            Self::Leftovers => "what a command leaves running outlives the run, still confined",
             Self::Limits => "memory, processes and temporary space have no limit",
             Self::SharedProxy => "other programs on this machine can use the proxy",
             Self::LowPorts => "ports below 1024 cannot be opened, so clients that ignore proxy variables reach nothing",

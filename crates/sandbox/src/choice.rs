@@ -80,7 +80,7 @@ impl Choice {
 
 fn has_landlock() -> bool {
     cfg_select! {
-        target_os = "linux" => crate::helper::landlock::is_available(),
+        target_os = "linux" => crate::helper::linux::landlock::is_available(),
         _ => false,
     }
 }

@@ -5,12 +5,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use hobble_policy::os;
+
 use crate::plan::in_mount_order;
 use crate::proof::Canaries;
 use crate::protocol::{Ceilings, Failure, Ready, Setup};
 use crate::stage::Stage;
 use crate::supervisor::Helper;
-use crate::{Backend, Content, HELPER_NAME, Mount, Plan, Refusal, SandboxError, os, wire};
+use crate::{Backend, Content, HELPER_NAME, Mount, Plan, Refusal, SandboxError, wire};
 
 pub(crate) struct Launched {
     pub(crate) helper: Helper,

@@ -3,22 +3,20 @@
 //! A [`Sandbox`] is hobble's own binary, started again as a single-threaded helper that carries out a
 //! [`Plan`] on one [`Backend`], starts every command, and exits when its socket to hobble closes.
 
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-compile_error!(
-    "hobble runs on Linux and macOS. On Windows, build and run it inside WSL 2: see docs/machines.md"
-);
+#![cfg_attr(target_os = "macos", expect(dead_code, reason = "the shared code serves Linux's back ends too"))]
 
 mod backend;
 mod choice;
 mod helper;
 mod launch;
-mod os;
 mod plan;
 mod process;
 mod proof;
 mod protocol;
 mod proxy;
 mod refusal;
+#[cfg(any(target_os = "macos", test))]
+mod seatbelt;
 mod stage;
 mod supervisor;
 pub mod wire;

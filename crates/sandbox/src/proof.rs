@@ -16,8 +16,8 @@ use crate::protocol::any_path;
 use crate::{Backend, Content, Gap, Mount, Use};
 
 const MARK: &str = "written from inside";
-/// `ST_NOSYMFOLLOW`, which rustix does not name.
-const NO_SYMFOLLOW: StatVfsMountFlags = StatVfsMountFlags::from_bits_retain(0x2000);
+/// Linux's `ST_NOEXEC` and `ST_NOSYMFOLLOW`.
+const DATA_ONLY: StatVfsMountFlags = StatVfsMountFlags::from_bits_retain(0x8 | 0x2000);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Challenge {
@@ -111,7 +111,7 @@ fn check(mount: &Mount, backend: Backend) -> Result<(), String> {
     match &mount.content {
         Content::Host { writable, usage, .. } => {
             let flags = statvfs(&mount.at).map_err(|error| format!("is missing: {error}"))?.f_flag;
-            let data_only = flags.contains(StatVfsMountFlags::NOEXEC | NO_SYMFOLLOW);
+            let data_only = flags.contains(DATA_ONLY);
             require(
                 data_only || *usage == Use::Anything || backend.has(Gap::DataOnly),
                 "can run programs or follow links",

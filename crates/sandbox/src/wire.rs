@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::io::retry_on_intr;
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, recvmsg, sendmsg,
@@ -15,6 +15,10 @@ use serde::de::DeserializeOwned;
 
 const MAX_MESSAGE_BYTES: u32 = 64 << 20;
 const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+const CLOSE_ON_EXEC: RecvFlags = cfg_select! {
+    target_os = "linux" => RecvFlags::CMSG_CLOEXEC,
+    _ => RecvFlags::empty(),
+};
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd]) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
@@ -25,7 +29,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd
         return Err(io::Error::other("too many descriptors"));
     }
     // The descriptors ride on one byte of their own, which cannot be sent in part.
-    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(&[0])], &mut attached, SendFlags::NOSIGNAL))?;
+    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty()))?;
     socket.write_all(&[&length, body.as_slice()].concat())
 }
 
@@ -33,14 +37,15 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); FD_SPACE];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    retry_on_intr(|| {
-        recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::CMSG_CLOEXEC)
-    })?;
+    retry_on_intr(|| recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, CLOSE_ON_EXEC))?;
     let mut fds = Vec::new();
     for message in attached.drain() {
         if let RecvAncillaryMessage::ScmRights(received) = message {
             fds.extend(received);
         }
+    }
+    if CLOSE_ON_EXEC.is_empty() {
+        fds.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
     }
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use hobble_policy::os;
 use rustix::fs::{Mode, OFlags};
 
 use crate::WorkspaceError;
@@ -57,8 +58,7 @@ impl SecretWatch {
     fn scan(&mut self, links: Links) -> Result<Secrets, WorkspaceError> {
         let found = secrets::find(&self.root, links).map_err(|cause| self.unreadable(cause))?;
         for path in found.own.iter().take(MAX_FOLLOWED.saturating_sub(self.followed.len())) {
-            let opened =
-                rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+            let opened = rustix::fs::open(path, os::HOLD | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
             if let Ok(file) = opened.map(File::from)
                 && let Some(metadata) = file.metadata().ok().filter(fs::Metadata::is_file)
                 // Otherwise a link was swapped in on the way to it.
@@ -77,7 +77,7 @@ impl SecretWatch {
 
 /// `None` once it has been deleted.
 fn whereabouts(file: &File) -> io::Result<Option<PathBuf>> {
-    let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let path = os::path_of(file.as_fd())?;
     Ok((file.metadata()?.nlink() > 0 && !path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
         .then_some(path))
 }

@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
+use hobble_policy::os;
 use hobble_policy::paths::{self, Secrecy};
 use hobble_policy::secrets_in_file;
 use rustix::fs::FileType;
@@ -79,8 +80,7 @@ pub(crate) fn is_secret(secrecy: Secrecy, folder: &Folder, name: &OsStr) -> io::
 
 /// A datagram socket asks without making a connection. A stale socket stays in sight, to be replaced.
 fn has_listener(folder: &Folder, name: &OsStr) -> bool {
-    let path = Path::new(&format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd())).join(name);
-    let answer = UnixDatagram::unbound().and_then(|socket| socket.connect(path));
+    let answer = os::way_to(folder.as_fd()).and_then(|way| UnixDatagram::unbound()?.connect(way.join(name)));
     !answer.is_err_and(|error| matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound))
 }
 

@@ -1,19 +1,21 @@
-//! PID 1: starts commands, reports their ends and reaps orphans.
+//! PID 1, where the sandbox has one: starts commands, reports their ends and reaps orphans.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::{io, process};
 
+use hobble_policy::os;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
-use super::family::has_company;
-use super::meter::Meter;
+use super::platform::{Meter, child_signals, has_company};
 use super::sys;
 use crate::protocol::{Exit, Request};
 use crate::{Command, Ended, wire};
+
+const SIGNAL_RECORD_BYTES: usize = 128;
 
 struct Running {
     pid: Pid,
@@ -22,14 +24,20 @@ struct Running {
 }
 
 /// Returns only with an error, which ends the sandbox. hobble closing the socket is one.
-pub(super) fn serve(control: &UnixStream, mut meter: Meter) -> io::Result<()> {
-    let child_signals = sys::child_signals()?;
-    let mut running: Vec<Running> = Vec::new();
+pub(super) fn serve(control: &UnixStream, meter: Meter) -> io::Result<()> {
+    let mut running = Vec::new();
+    let ended = serve_until_the_end(control, meter, &mut running);
+    // On macOS nothing else would end them.
+    running.iter().for_each(|command| _ = kill_process_group(command.pid, Signal::KILL));
+    ended
+}
+
+fn serve_until_the_end(control: &UnixStream, mut meter: Meter, running: &mut Vec<Running>) -> io::Result<()> {
+    let child_signals = child_signals()?;
     loop {
         let mut watched =
             vec![PollFd::new(control, PollFlags::IN), PollFd::new(&child_signals, PollFlags::IN)];
-        watched
-            .extend(running.iter().filter(|r| !r.killed).map(|r| PollFd::new(&r.status, PollFlags::RDHUP)));
+        watched.extend(running.iter().filter(|r| !r.killed).map(|r| PollFd::new(&r.status, os::HANG_UP)));
         let due = has_company().then(|| Timespec::try_from(meter.due_in()).unwrap_or_default());
         retry_on_intr(|| poll(&mut watched, due.as_ref()))?;
         if due.is_some() {
@@ -43,8 +51,8 @@ pub(super) fn serve(control: &UnixStream, mut meter: Meter) -> io::Result<()> {
             let _ = kill_process_group(command.pid, Signal::KILL);
         }
         if *child_ended {
-            rustix::io::read(&child_signals, &mut [0; size_of::<libc::signalfd_siginfo>()])?;
-            reap(&mut running, &mut meter);
+            rustix::io::read(&child_signals, &mut [0; SIGNAL_RECORD_BYTES])?;
+            reap(running, &mut meter);
         }
         if *requested {
             let (request, mut fds) = wire::receive(control)?;
@@ -54,7 +62,7 @@ pub(super) fn serve(control: &UnixStream, mut meter: Meter) -> io::Result<()> {
                 Request::Run(command) => running.extend(start(command, answer, fds)),
                 Request::Socket { ipv6 } => {
                     let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
-                    let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+                    let socket = socket(family, SocketType::STREAM, None);
                     let _ = wire::send(&answer, &(), &Vec::from_iter(socket.iter().map(AsFd::as_fd)));
                 }
             }

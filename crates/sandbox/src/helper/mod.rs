@@ -1,16 +1,11 @@
 //! The helper: each back end confines it in one straight list of steps. Any step that fails ends it.
 
-mod bubblewrap;
-mod family;
-mod in_place;
 mod init;
-pub(crate) mod landlock;
-mod meter;
-mod namespaces;
-mod privileges;
-mod root;
+#[cfg(target_os = "linux")]
+pub(crate) mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod sys;
-mod warden;
 mod wrapper;
 
 use std::fmt::Display;
@@ -19,9 +14,14 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::{env, io};
 
+#[cfg(target_os = "linux")]
+use linux as platform;
+#[cfg(target_os = "macos")]
+use macos as platform;
+
 use crate::protocol::{Failure, Ready, Setup};
 use crate::refusal::Stumbled;
-use crate::{Backend, wire};
+use crate::wire;
 
 /// hobble runs [`run_helper`] when it is started under this name.
 pub const HELPER_NAME: &str = "hobble-sandbox";
@@ -32,8 +32,7 @@ pub fn run_helper() -> ExitCode {
 }
 
 fn serve() -> io::Result<()> {
-    let closed = sys::close_inherited_fds();
-    rustix::thread::set_name(c"hobble-sandbox")?;
+    let closed = platform::close_inherited_fds();
     // Ctrl-C is for hobble, which then records what happened and ends the sandbox itself.
     rustix::process::setsid()?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -45,12 +44,9 @@ fn serve() -> io::Result<()> {
     }
     let role = env::args().nth(1).unwrap_or_default();
     match role.parse() {
-        Ok(Backend::Namespaces) => namespaces::serve(&control),
-        Ok(Backend::Bubblewrap) => bubblewrap::serve(&control),
-        Ok(Backend::Landlock) => in_place::serve(&control, landlock::confine),
-        Ok(Backend::Off) => in_place::serve(&control, |_| Ok(Vec::new())),
-        Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, bubblewrap::confine),
-        _ => Err(io::ErrorKind::InvalidInput.into()),
+        Ok(backend) => platform::serve(backend, &control),
+        Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, platform::confine_inside),
+        Err(()) => Err(io::ErrorKind::InvalidInput.into()),
     }
 }
 
@@ -62,7 +58,7 @@ fn open_for_commands(
 ) -> io::Result<()> {
     match confined {
         Ok(listeners) => {
-            let meter = meter::Meter::new(setup.ceilings, setup.tmp.clone())?;
+            let meter = platform::Meter::new(setup.ceilings, setup.tmp.clone())?;
             wire::send(control, &Ready::Ok(()), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
             drop(listeners);
             init::serve(control, meter)

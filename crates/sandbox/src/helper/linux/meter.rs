@@ -16,7 +16,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// Looking takes at most one part in this many of the time.
 const THRIFT: u32 = 20;
 
-pub(super) struct Meter {
+pub(crate) struct Meter {
     ceilings: Ceilings,
     tmp: PathBuf,
     next: Instant,
@@ -28,7 +28,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(ceilings: Ceilings, tmp: PathBuf) -> io::Result<Self> {
+    pub(crate) fn new(ceilings: Ceilings, tmp: PathBuf) -> io::Result<Self> {
         // In a user namespace the kernel counts only that, and stops a fork bomb just past the point where
         // it is seen. Elsewhere it would count all of the user's processes.
         if process::getpid().is_init() {
@@ -41,12 +41,12 @@ impl Meter {
         Ok(Self { ceilings, tmp, next, most_free, tmp_at_last_kill: 0, hit: None })
     }
 
-    pub(super) fn due_in(&self) -> Duration {
+    pub(crate) fn due_in(&self) -> Duration {
         self.next.saturating_duration_since(Instant::now())
     }
 
     /// Kills every other process if they are over a ceiling.
-    pub(super) fn look(&mut self) {
+    pub(crate) fn look(&mut self) {
         let began = Instant::now();
         if began < self.next {
             return;
@@ -58,7 +58,7 @@ impl Meter {
         self.next = Instant::now() + INTERVAL.max(began.elapsed() * THRIFT).min(INTERVAL * 20);
     }
 
-    pub(super) fn take_hit(&mut self) -> Option<Limit> {
+    pub(crate) fn take_hit(&mut self) -> Option<Limit> {
         self.hit.take()
     }
 

@@ -72,7 +72,7 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
 }
 
 /// Runs as PID 1. `socket` holds the listener of the plan's socket, if it has one.
-pub(super) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
+pub(crate) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
     let listeners = [namespaces::proxy_listener()?].into_iter().chain(socket).collect();
     namespaces::give_up_and_prove(setup, Backend::Bubblewrap)?;
     Ok(listeners)

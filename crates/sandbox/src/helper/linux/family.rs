@@ -6,7 +6,7 @@ use std::fs;
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
-pub(super) fn has_company() -> bool {
+pub(crate) fn has_company() -> bool {
     process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
         .is_ok()
 }
