@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hobble_agents::{AgentError, Claude};
+use hobble_agents::{AgentError, Claude, Codex};
 use hobble_broker::{BrokerError, Machine, Reach, Stop};
 use hobble_policy::{Environment, Grant, RuntimeSettings};
 use hobble_sandbox::SandboxError;
@@ -17,7 +17,10 @@ for place in "${!folders[@]}"; do set -- "${folders[place]}"/*; (($#)) || echo $
 /// Spends nothing: no real model is asked.
 pub(super) fn clis(context: &Context, stop: &Stop) -> Vec<Check> {
     let (machine, workspaces) = (&context.machine, Vec::from_iter(context.workspace()));
-    vec![cli("claude", machine.settings.claude(), Claude::find(machine, &workspaces, stop).map(drop))]
+    vec![
+        cli("claude", machine.settings.claude(), Claude::find(machine, &workspaces, stop).map(drop)),
+        cli("codex", machine.settings.codex(), Codex::find(machine, &workspaces, stop).map(drop)),
+    ]
 }
 
 fn cli(name: &'static str, settings: &RuntimeSettings, found: Result<(), AgentError>) -> Check {
