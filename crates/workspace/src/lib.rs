@@ -1,4 +1,4 @@
-//! Workspaces, restore points and undo. `docs/undo.md` describes the stored format.
+//! Workspaces, restore points and undo. `docs/store.md` describes the stored format.
 //!
 //! This code runs with the user's rights on files that an agent may be changing at that moment, so it
 //! opens them only through `folder`, which follows no link. Only `restore` writes in the workspace, and
