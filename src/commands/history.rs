@@ -55,6 +55,7 @@ fn listing(run: &Run) -> String {
             Moment::TurnStart => "before a turn".to_owned(),
             Moment::TurnEnd => "after a turn".to_owned(),
             Moment::RunEnd => "after the run".to_owned(),
+            Moment::Saved { name } => format!("saved {}", name.as_deref().unwrap_or_default()),
         };
         format!("\n  {}  {}  {moment}", point.id.short(), local_time(point.time, "%F %T"))
     });

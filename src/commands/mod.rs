@@ -12,6 +12,7 @@ mod interactive;
 mod level;
 mod lint;
 mod run;
+mod save;
 mod show;
 mod trust;
 mod undo;
@@ -48,6 +49,8 @@ pub(crate) enum Command {
     Show(show::Args),
     /// List every call and its verdict
     Audit(audit::Args),
+    /// Save a restore point of this project now
+    Save(save::Args),
     /// List this project's runs and restore points
     History(history::Args),
     /// Show what the last run changed
@@ -116,6 +119,7 @@ impl Command {
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Show(args) => show::run(&args, &Context::load()?),
             Self::Audit(args) => audit::run(&args, &Context::load()?),
+            Self::Save(args) => save::run(&args, &Context::load()?),
             Self::History(args) => history::run(&args, &Context::load()?),
             Self::Diff(args) => diff::run(&args, &Context::load()?),
             Self::Undo(args) => undo::run(&args, &Context::load()?),

@@ -60,3 +60,24 @@ fn a_diff_applies_with_git() {
         assert_eq!(read("new"), None);
     });
 }
+
+#[test]
+fn a_named_point_is_returned_to_by_its_name() {
+    as_normal_user(|world| {
+        let before = listing(world);
+        let saved = world.hobble(&["save", "before café", "--json"]).succeeds().json();
+        write("add.sh", "mine");
+        world.hobble(&["diff", "before café"]).succeeds().says("+mine");
+        world
+            .hobble(&["history"])
+            .says("before café")
+            .says(saved["point"].as_str().unwrap().get(..8).unwrap());
+        world.hobble(&["undo", "before café", "--yes"]).succeeds();
+        assert_eq!(listing(world), before);
+
+        write("add.sh", "again");
+        world.hobble(&["save", "before café"]).succeeds().says("that name meant");
+        world.hobble(&["undo", "before café", "--yes"]).succeeds().says("nothing to change");
+        world.hobble(&["save", "last"]).exits(1).says("cannot name a restore point");
+    });
+}

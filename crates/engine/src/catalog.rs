@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hobble_journal::{JournalError, RunId, Runs};
+use hobble_journal::{JournalError, RunId, Runs, Task};
 use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
@@ -51,7 +51,7 @@ impl Catalog {
     /// By id, by the start of one, or `last`: the project's newest run, or else the newest of all.
     pub fn find(&self, name: &str, project: &Path) -> Result<Run, EngineError> {
         if name == "last" {
-            return match self.of(project).next() {
+            return match self.of(project).find(|run| !matches!(run.task, Task::Save)) {
                 Some(run) => Ok(run),
                 None => self
                     .read(self.ids.first().ok_or(EngineError::NoMatch { what: "run", name: name.into() })?),
@@ -60,7 +60,22 @@ impl Catalog {
         self.read(only(self.ids.iter().filter(|id| id.as_str().starts_with(name)), "run", name)?)
     }
 
+    /// Each name with the newest point that was given it.
+    pub fn named_points(&self, workspace: &Workspace) -> BTreeMap<String, PointId> {
+        let mut named = BTreeMap::new();
+        for point in self.of(workspace.root()).flat_map(|run| run.points) {
+            if let Some(name) = point.name().filter(|_| point.workspace == workspace.root()) {
+                named.entry(name.to_owned()).or_insert(point.id);
+            }
+        }
+        named
+    }
+
+    /// By name, by id or by the start of one.
     pub fn find_point(&self, name: &str, workspace: &Workspace) -> Result<PointId, EngineError> {
+        if let Some(point) = self.named_points(workspace).remove(name) {
+            return Ok(point);
+        }
         let points = self.of(workspace.root()).flat_map(|run| run.points);
         let points = points.filter(|point| point.workspace == workspace.root()).map(|point| point.id);
         only(points.filter(|id| id.to_string().starts_with(name)), "restore point", name)

@@ -35,6 +35,8 @@ pub enum EngineError {
     NoMatch { what: &'static str, name: String },
     #[error("`{0}` matches more than one\nhint: give more of the id")]
     Ambiguous(String),
+    #[error("that cannot name a restore point: {0}\nhint: try a few plain words, such as before-refactor")]
+    BadName(&'static str),
     #[error("no run has changed anything in {}", .0.display())]
     NothingChanged(PathBuf),
     #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]

@@ -13,6 +13,7 @@ mod interactive;
 mod node;
 mod prepare;
 mod run;
+mod save;
 mod undo;
 
 pub use catalog::Catalog;
@@ -23,4 +24,5 @@ pub use graph_run::{GraphRun, run_graph};
 pub use interactive::interactive;
 pub use prepare::{GraphFile, Prepared};
 pub use run::{Call, CallState, NodeRun, Notice, Point, Run, Status};
+pub use save::{PointName, save};
 pub use undo::Undo;

@@ -96,6 +96,12 @@ pub struct Point {
     pub moment: Moment,
 }
 
+impl Point {
+    pub fn name(&self) -> Option<&str> {
+        if let Moment::Saved { name } = &self.moment { name.as_deref() } else { None }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Notice {
     pub node: Option<String>,
@@ -217,6 +223,7 @@ impl Run {
             Task::Exec { command } => format!("exec {command}"),
             Task::Interactive { cli } => cli.clone(),
             Task::Undo { of } => format!("undo of {of}"),
+            Task::Save => "save".to_owned(),
         }
     }
 

@@ -45,8 +45,10 @@ impl Chain {
 
     pub(crate) fn open(&mut self, line: &[u8]) -> Result<Record, JournalError> {
         let (run, number) = (self.run.clone(), self.length + 1);
-        let tampered =
-            || JournalError::Tampered { run: run.clone(), problem: format!("line {number} was changed") };
+        let tampered = || JournalError::Tampered {
+            run: run.clone(),
+            problem: format!("line {number} was changed, or is out of place"),
+        };
         let line: Line = serde_json::from_slice(line).map_err(|_| tampered())?;
         if line.v > FORMAT_VERSION {
             return Err(JournalError::TooNew { run, version: line.v });
@@ -67,9 +69,19 @@ impl Chain {
         self.length += 1;
     }
 
-    /// Kept outside the run's folder, this shows up a journal that was cut short or put back. It always
-    /// has the same length, so it can be overwritten in place.
+    /// Kept outside the run's folder, this shows up a journal that was cut short or put back. It has an HMAC
+    /// of its own, so none can be made from a journal's lines. It always has the same length, so it can be
+    /// overwritten in place.
     pub(crate) fn anchor(&self) -> String {
-        format!("{FORMAT_VERSION} {:020} {}\n", self.length, hex::encode(self.last))
+        let mac = Hmac::<Sha256>::new(&self.key.into())
+            .chain_update("anchor of ")
+            .chain_update(self.run.as_str())
+            .chain_update(self.last);
+        format!("{FORMAT_VERSION} {:020} {}\n", self.length, hex::encode(mac.finalize().into_bytes()))
+    }
+
+    pub(crate) fn is_at(&self, anchor: &[u8]) -> bool {
+        anchor.starts_with(format!("{FORMAT_VERSION} {:020} ", self.length).as_bytes())
+            && anchor == self.anchor().as_bytes()
     }
 }

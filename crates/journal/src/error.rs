@@ -9,6 +9,8 @@ pub enum JournalError {
     Io { path: PathBuf, cause: io::Error },
     #[error("the record of run {run} cannot be trusted: {problem}")]
     Tampered { run: RunId, problem: String },
+    #[error("run {0} belongs to a hobble that is still running\nhint: wait for it to end, or stop it")]
+    Busy(RunId),
     #[error("run {run} was written by a newer hobble (format {version})\nhint: upgrade hobble to read it")]
     TooNew { run: RunId, version: u32 },
 }

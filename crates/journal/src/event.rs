@@ -95,6 +95,13 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// What a journal cannot be verified without.
+    pub(crate) fn artifact(&self) -> Option<&Artifact> {
+        if let Self::NodeFinished { reply, .. } = self { reply.as_ref() } else { None }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Task {
@@ -110,6 +117,8 @@ pub enum Task {
     Undo {
         of: String,
     },
+    /// `hobble save`.
+    Save,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -127,12 +136,22 @@ pub struct GraphSource {
 #[serde(tag = "at", rename_all = "snake_case")]
 pub enum Moment {
     RunStart,
-    NodeStart { node: String },
-    BeforeCall { call: CallId },
-    NodeEnd { node: String },
+    NodeStart {
+        node: String,
+    },
+    BeforeCall {
+        call: CallId,
+    },
+    NodeEnd {
+        node: String,
+    },
     TurnStart,
     TurnEnd,
     RunEnd,
+    /// The user asked for it.
+    Saved {
+        name: Option<String>,
+    },
 }
 
 /// Who asked for a call.

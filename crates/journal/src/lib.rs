@@ -8,11 +8,13 @@ mod chain;
 mod error;
 mod event;
 mod id;
+mod reader;
 mod runs;
 mod writer;
 
 pub use error::JournalError;
 pub use event::{Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task, Tokens};
 pub use id::RunId;
+pub use reader::Verified;
 pub use runs::Runs;
 pub use writer::Journal;

@@ -1,15 +1,16 @@
 //! The folder of all runs.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Places, create_private_dir};
 use sha2::{Digest, Sha256};
 
-use crate::chain::{Chain, Key};
+use crate::chain::Key;
 use crate::error::At;
-use crate::{Artifact, JournalError, Record, RunId};
+use crate::reader::if_present;
+use crate::{Artifact, JournalError, RunId};
 
 #[derive(Clone)]
 pub struct Runs {
@@ -23,36 +24,22 @@ impl Runs {
 
     /// Newest first.
     pub fn list(&self) -> Result<Vec<RunId>, JournalError> {
-        let folder = self.root.join("runs");
-        let entries = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).at(&folder)?,
-        };
+        self.named_in("runs")
+    }
+
+    /// The runs of which only the anchor is left.
+    pub fn removed(&self) -> Result<Vec<RunId>, JournalError> {
+        Ok(self.named_in("anchors")?.into_iter().filter(|run| !self.folder(run).is_dir()).collect())
+    }
+
+    fn named_in(&self, folder: &str) -> Result<Vec<RunId>, JournalError> {
+        let folder = self.root.join(folder);
+        let entries = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = if_present(entries).at(&folder)?.unwrap_or_default();
         let mut ids: Vec<RunId> =
             entries.iter().filter_map(|entry| RunId::from_folder_name(entry.file_name().to_str()?)).collect();
         ids.sort_by(|a, b| b.cmp(a));
         Ok(ids)
-    }
-
-    /// A run's records, only if all of them are authentic. A last line that a crash tore is left out.
-    pub fn read(&self, run: &RunId) -> Result<Vec<Record>, JournalError> {
-        let tampered =
-            |problem: &str| JournalError::Tampered { run: run.clone(), problem: problem.to_owned() };
-        // The anchor is written after its line, so it is read before: the journal may be ahead of it.
-        let anchor =
-            fs::read_to_string(self.anchor_file(run)).map_err(|_| tampered("its anchor is missing"))?;
-        let path = self.journal_file(run);
-        let mut file = BufReader::new(File::open(&path).at(&path)?);
-        let mut chain = Chain::new(self.key()?, run.clone());
-        let mut anchored = chain.anchor() == anchor;
-        let mut records = Vec::new();
-        let mut line = Vec::new();
-        while file.read_until(b'\n', &mut line).at(&path)? > 0 && line.ends_with(b"\n") {
-            records.push(chain.open(&line)?);
-            anchored |= chain.anchor() == anchor;
-            line.clear();
-        }
-        if anchored { Ok(records) } else { Err(tampered("records are missing from its end")) }
     }
 
     /// Whether the process that owns the run is still there.
@@ -67,14 +54,14 @@ impl Runs {
 
     pub fn read_artifact(&self, run: &RunId, artifact: &Artifact) -> Result<String, JournalError> {
         let path = self.artifact_file(run, artifact);
-        let bytes = fs::read(&path).at(&path)?;
-        if hex::encode(Sha256::digest(&bytes)) != artifact.sha256 {
-            return Err(JournalError::Tampered {
-                run: run.clone(),
-                problem: format!("{} was changed", artifact.file),
-            });
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        let problem = match if_present(fs::read(&path)).at(&path)? {
+            Some(bytes) if hex::encode(Sha256::digest(&bytes)) == artifact.sha256 => {
+                return Ok(String::from_utf8_lossy(&bytes).into_owned());
+            }
+            Some(_) => format!("{} was changed", artifact.file),
+            None => format!("{} was removed", artifact.file),
+        };
+        Err(JournalError::Tampered { run: run.clone(), problem })
     }
 
     pub(crate) fn folder(&self, run: &RunId) -> PathBuf {
@@ -85,11 +72,11 @@ impl Runs {
         self.folder(run).join("journal.jsonl")
     }
 
-    pub(crate) fn anchor_file(&self, run: &RunId) -> PathBuf {
+    pub fn anchor_file(&self, run: &RunId) -> PathBuf {
         self.root.join("anchors").join(run.as_str())
     }
 
-    fn key(&self) -> Result<Key, JournalError> {
+    pub(crate) fn key(&self) -> Result<Key, JournalError> {
         let path = self.root.join("key");
         let key =
             fs::read(&path).and_then(|bytes| Key::try_from(bytes).map_err(|_| io::Error::other("not a key")));

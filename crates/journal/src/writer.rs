@@ -1,4 +1,4 @@
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::chain::Chain;
 use crate::error::At;
-use crate::{Artifact, CallId, Event, JournalError, Record, RunId, Runs};
+use crate::{Artifact, CallId, Event, JournalError, Record, RunId, Runs, Verified};
 
 /// The journal of a run that this process owns. It holds the run's lock until it is dropped.
 pub struct Journal {
@@ -37,6 +37,29 @@ impl Journal {
         let file = create_private(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
         let anchor = create_durably(&anchor_path, chain.anchor().as_bytes()).at(&anchor_path)?;
         Ok(Self { runs: runs.clone(), id, file, anchor, end: Mutex::new((chain, 0)) })
+    }
+
+    /// Takes over a run that no process owns, and gives its records. This is the only way to add to an
+    /// earlier run, so one that fails [`Runs::verify`] is never continued. A torn last line is dropped.
+    pub fn reopen(runs: &Runs, id: &RunId) -> Result<(Self, Vec<Record>), JournalError> {
+        let (path, anchor_path) = (runs.journal_file(id), runs.anchor_file(id));
+        let file = File::options().write(true).open(&path).at(&path)?;
+        while let Err(error) = file.try_lock() {
+            match error {
+                TryLockError::Error(cause) => return Err(cause).at(&path),
+                TryLockError::WouldBlock if runs.is_live(id) => return Err(JournalError::Busy(id.clone())),
+                // A reader is looking whether the run is live.
+                TryLockError::WouldBlock => std::thread::yield_now(),
+            }
+        }
+        let Verified { records, chain, size, .. } = runs.verify(id)?;
+        let anchor = File::options().write(true).open(&anchor_path).at(&anchor_path)?;
+        file.set_len(size).and_then(|()| file.sync_data()).at(&path)?;
+        anchor.write_all_at(chain.anchor().as_bytes(), 0).at(&anchor_path)?;
+        Ok((
+            Self { runs: runs.clone(), id: id.clone(), file, anchor, end: Mutex::new((chain, size)) },
+            records,
+        ))
     }
 
     pub fn id(&self) -> &RunId {
@@ -131,6 +154,7 @@ mod tests {
     fn an_untouched_journal_reads_whole_even_with_a_torn_last_line() {
         assert_eq!(read_after(|lines| lines.concat()), Ok(3));
         assert_eq!(read_after(|lines| lines.concat() + "{\"v\":1,\"ma"), Ok(3));
+        assert_eq!(read_after(|lines| lines.concat() + "\0\0\0\"call\":5}}\n"), Ok(3));
     }
 
     #[test]
@@ -142,6 +166,7 @@ mod tests {
         fails(read_after(|lines| [lines[0], lines[2]].concat()), "line 2 was changed");
         fails(read_after(|lines| [lines[1], lines[0], lines[2]].concat()), "line 1 was changed");
         fails(read_after(|lines| lines[..2].concat()), "missing from its end");
+        fails(read_after(|lines| [lines[0], "\0", lines[1], lines[2]].concat()), "line 2 was changed");
         fails(read_after(|_| String::new()), "missing from its end");
         fails(read_after(|lines| lines.concat().replace("\"v\":1", "\"v\":2")), "newer hobble");
     }
@@ -163,6 +188,57 @@ mod tests {
         assert_eq!(runs.read_artifact(journal.id(), &artifact).unwrap(), "reply");
         fs::write(runs.artifact_file(journal.id(), &artifact), "other").unwrap();
         assert!(matches!(runs.read_artifact(journal.id(), &artifact), Err(JournalError::Tampered { .. })));
+    }
+
+    #[test]
+    fn a_cut_journal_cannot_be_given_an_anchor_without_the_key() {
+        let (_home, runs, journal) = three_records();
+        let text = fs::read_to_string(runs.journal_file(journal.id())).unwrap();
+        let first = text.split_inclusive('\n').next().unwrap();
+        let mac = serde_json::from_str::<serde_json::Value>(first).unwrap()["mac"].take();
+        fs::write(runs.journal_file(journal.id()), first).unwrap();
+        fs::write(runs.anchor_file(journal.id()), format!("1 {:020} {}\n", 1, mac.as_str().unwrap()))
+            .unwrap();
+        assert!(matches!(runs.read(journal.id()), Err(JournalError::Tampered { .. })));
+    }
+
+    #[test]
+    fn a_run_that_was_killed_as_it_began_is_empty_and_not_tampered_with() {
+        let (_home, runs, _) = three_records();
+        let id = Journal::create(&runs).unwrap().id().clone();
+        fs::remove_file(runs.anchor_file(&id)).unwrap();
+        assert!(runs.verify(&id).unwrap().records.is_empty());
+    }
+
+    #[test]
+    fn only_a_free_and_verified_run_is_reopened() {
+        let (_home, runs, journal) = three_records();
+        let (id, path) = (journal.id().clone(), runs.journal_file(journal.id()));
+        let reply = journal.save_artifact(&Masker::default().mask("reply")).unwrap();
+        let reply_file = runs.artifact_file(&id, &reply);
+        let (node, detail, reply) = ("a".into(), Masked::default(), Some(reply));
+        journal
+            .append(Event::NodeFinished { node, basis: None, detail, cost_usd: None, tokens: None, reply })
+            .unwrap();
+        assert!(matches!(Journal::reopen(&runs, &id), Err(JournalError::Busy(_))));
+        drop(journal);
+
+        let older = fs::read_to_string(&path).unwrap();
+        fs::write(&path, older.clone() + &"torn".repeat(200)).unwrap();
+        assert!(runs.verify(&id).unwrap().was_torn);
+        let (journal, records) = Journal::reopen(&runs, &id).unwrap();
+        journal.append_durably(Event::RunFinished { passed: true }).unwrap();
+        drop(journal);
+        let verified = runs.verify(&id).unwrap();
+        assert_eq!((records.len(), verified.records.len(), verified.was_torn), (4, 5, false));
+
+        for (file, content) in [(&reply_file, "other"), (&path, &older)] {
+            let whole = fs::read(file).unwrap();
+            fs::write(file, content).unwrap();
+            assert!(matches!(Journal::reopen(&runs, &id), Err(JournalError::Tampered { .. })));
+            assert_eq!(fs::read_to_string(file).unwrap(), content);
+            fs::write(file, whole).unwrap();
+        }
     }
 
     #[test]
