@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_agents::EverydayClaude;
+use hobble_agents::{EverydayClaude, EverydayCodex};
 use hobble_broker::Machine;
 use hobble_engine::{Catalog, EngineError};
 use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
@@ -37,6 +37,8 @@ pub(crate) enum Command {
     Demo,
     /// Your usual Claude Code, with every call judged, sandboxed, undoable and recorded
     Claude(interactive::Args),
+    /// Your usual Codex, likewise
+    Codex(interactive::Args),
     /// Run a graph of tasks
     Run(run::Args),
     /// Check a graph file, and run nothing
@@ -113,6 +115,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(&args),
             Self::Demo => demo::run(),
             Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
+            Self::Codex(args) => interactive::run(&args, EverydayCodex::find),
             Self::Run(args) => Context::on(&args.terms).and_then(|context| run::run(args, &context)),
             Self::Lint(args) => lint::run(&args),
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),

@@ -183,23 +183,28 @@ fn a_plan_is_written_approved_and_kept() {
     });
 }
 
+/// Its one tool wants the key `made-up`.
+pub(crate) fn remote_mcp_server() -> Server {
+    Server::start(|request| {
+        let call: Value = serde_json::from_str(&request.body).unwrap_or_default();
+        let result = match call["method"].as_str() {
+            Some("initialize") => json!({
+                "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"},
+            }),
+            Some("tools/list") => json!({"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}),
+            Some("tools/call") if request.head.contains("made-up") => json!({"content": [{"type": "text", "text": "from-afar"}]}),
+            Some("notifications/initialized") => return Response::Json(202, json!({})),
+            _ => return Response::Json(405, json!({})),
+        };
+        Response::Json(200, json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
+    })
+    .unwrap()
+}
+
 #[test]
 fn a_remote_mcp_server_of_the_user_s_is_reached_by_the_cli_alone() {
     as_normal_user(|world| {
-        let server = Server::start(|request| {
-            let call: Value = serde_json::from_str(&request.body).unwrap_or_default();
-            let result = match call["method"].as_str() {
-                Some("initialize") => json!({
-                    "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"},
-                }),
-                Some("tools/list") => json!({"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}),
-                Some("tools/call") if request.head.contains("made-up") => json!({"content": [{"type": "text", "text": "from-afar"}]}),
-                Some("notifications/initialized") => return Response::Json(202, json!({})),
-                _ => return Response::Json(405, json!({})),
-            };
-            Response::Json(200, json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
-        })
-        .unwrap();
+        let server = remote_mcp_server();
         let far = json!({"type": "http", "url": server.url(), "headers": {"X-Key": "${FAR}"}});
         write("../.claude.json", json!({"mcpServers": {"far": far}}).to_string());
         world.set("FAR", "made-up");

@@ -31,6 +31,8 @@ fn a_cli_that_is_missing_logged_out_or_unproved_is_named_before_anything_runs() 
         world.run(graph, &[]).exits(1).says("`an API key` instead of your subscription").never_says("sk-");
         fs::remove_file(LOGIN).unwrap();
         world.run(graph, &[]).exits(1).says("codex is not logged in").says("codex login");
+        write("../.codex/config.toml", "cli_auth_credentials_store = 'keyring'");
+        world.run(graph, &[]).exits(1).says("in a keyring");
         log_in(NEVER);
 
         fs::copy("/bin/true", "/home/codex").unwrap();

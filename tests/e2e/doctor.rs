@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::backends::become_a_container;
-use crate::kit::{HOBBLE, Model, Outcome, World, as_every_user, as_normal_user, write};
+use crate::kit::{HOBBLE, Model, Outcome, World, as_every_user, as_normal_user, codex, write};
 
 fn doctor(world: &World, code: i32) -> Value {
     world.hobble(&["doctor", "--json"]).exits(code).json()
@@ -47,6 +47,16 @@ fn its_canaries_show_what_each_back_end_lets_through() {
             "sandbox other-host direct-network unix-socket write-outside chmod-outside credentials home \
              secret-files git-hooks signals"
         );
+    });
+}
+
+#[test]
+fn codex_and_its_login_are_checked_with_no_model_asked() {
+    as_normal_user(|world| {
+        let vendor = codex::Vendor::scripted(world, Vec::new());
+        assert_eq!((check(&doctor(world, 0), "codex", "status"), vendor.requests().len()), ("ok", 0));
+        std::fs::remove_file(codex::LOGIN).unwrap();
+        assert!(check(&doctor(world, 0), "codex", "fix").contains("codex login"));
     });
 }
 

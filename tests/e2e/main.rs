@@ -12,6 +12,7 @@ mod claude_login;
 mod claude_policy;
 mod claude_work;
 mod codex_containment;
+mod codex_everyday;
 mod codex_setup;
 mod codex_work;
 mod doctor;

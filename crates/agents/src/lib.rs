@@ -15,7 +15,7 @@ use hobble_broker::{Scope, Session};
 use hobble_journal::Tokens;
 
 pub use claude::{Claude, EverydayClaude};
-pub use codex::Codex;
+pub use codex::{Codex, EverydayCodex};
 pub use error::AgentError;
 pub use replay::Replay;
 

@@ -71,6 +71,11 @@ impl Places {
         self.state.join("stores")
     }
 
+    /// Those of a CLI that must not resume them outside hobble.
+    pub fn conversations(&self) -> PathBuf {
+        self.state.join("conversations")
+    }
+
     pub fn version_proofs(&self) -> PathBuf {
         self.cache.join("proofs")
     }

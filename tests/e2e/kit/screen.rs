@@ -67,6 +67,11 @@ impl Screen {
         }
     }
 
+    pub(crate) fn let_rest(&mut self) {
+        let began = Instant::now();
+        while self.draw(REST) && began.elapsed() < PATIENCE {}
+    }
+
     /// Returns whether anything came.
     fn draw(&mut self, within: Duration) -> bool {
         let (mut chunk, within) = ([0; 16 << 10], Timespec::try_from(within).unwrap());

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, PipeReader, PipeWriter, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::thread::{self, Scope};
 
 use hobble_broker::{AgentSandbox, BrokerError, Session};
@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::CLAUDE;
 use super::hooks::Hooks;
 use super::protocol::{self, Message, Outcome};
-use crate::cli::{first_words, read_message, wait_briefly};
+use crate::cli::{first_words, lock, read_message, wait_briefly};
 use crate::{AgentError, Work};
 
 struct Conversation<'a> {
@@ -35,7 +35,7 @@ pub(super) fn hold(
         let complaint = scope.spawn(|| first_words(errors));
         let outcome = conversation.follow(scope, BufReader::new(output), prompt);
         if matches!(outcome, Ok(Some(_))) {
-            conversation.input.lock().unwrap_or_else(PoisonError::into_inner).take();
+            lock(&conversation.input).take();
             wait_briefly(&process);
         }
         sandbox.end();
@@ -82,7 +82,7 @@ impl Conversation<'_> {
 
     /// If this fails the CLI has gone, which the reading side reports.
     fn send(&self, message: &Value) {
-        if let Some(input) = &mut *self.input.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(input) = &mut *lock(&self.input) {
             let _ = input.write_all(format!("{message}\n").as_bytes());
         }
     }

@@ -1,7 +1,7 @@
 //! The CLI asks before each tool call, and shows each result before the model sees it.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use hobble_broker::{BrokerError, Session};
 use hobble_policy::Masker;
@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::protocol::Hook;
+use crate::cli::lock;
+use crate::cli::own::denial;
 use crate::tools::{self, Leave};
 
 const MAX_ERROR_CHARS: usize = 300;
@@ -58,7 +60,7 @@ impl<'a> Hooks<'a> {
         let is_own_doubt = text("decision_reason_type") == "safetyCheck";
         if is_own_doubt
             && request.get("matched_ask_rule").is_none()
-            && self.admitted().contains_key(text("tool_use_id"))
+            && lock(&self.admitted).contains_key(text("tool_use_id"))
         {
             json!({"behavior": "allow", "updatedInput": request.get("input")})
         } else {
@@ -78,12 +80,12 @@ impl<'a> Hooks<'a> {
     }
 
     pub(super) fn open(&self, id: String, leave: Leave) {
-        self.admitted().insert(id, leave);
+        lock(&self.admitted).insert(id, leave);
     }
 
     pub(super) fn close(&self, id: &str, result: Result<(), &str>) -> Result<(), BrokerError> {
         let words: String = result.err().unwrap_or_default().chars().take(MAX_ERROR_CHARS).collect();
-        let leave = self.admitted().remove(id);
+        let leave = lock(&self.admitted).remove(id);
         match leave {
             Some(Leave::File(permit)) => self.session.finish_file(permit, result.map_err(|_| &*words))?,
             Some(Leave::Command(ticket)) => {
@@ -94,14 +96,6 @@ impl<'a> Hooks<'a> {
         }
         Ok(())
     }
-
-    fn admitted(&self) -> MutexGuard<'_, HashMap<String, Leave>> {
-        self.admitted.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub(super) fn denial(reason: &str) -> Value {
-    json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason})
 }
 
 /// The whole reply to a `PostToolUse` hook.

@@ -86,7 +86,7 @@ pub(super) fn handle(
             })
         }
         Meaning::Own(text) => {
-            let is_advisory = advisory.contains(&text);
+            failure = own::failure(&text, advisory);
             let mut shell = ShellCall::new(Origin::Runtime, text, call.cwd);
             shell.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
             let mut said = Capture::new(Vec::new());
@@ -97,12 +97,7 @@ pub(super) fn handle(
                 caller: Some(caller),
                 ..Streams::merged(output)
             };
-            let exit = if is_advisory {
-                failure = 1;
-                session.run(shell, streams).map(|finished| finished.exit as u8)
-            } else {
-                own::run(session, shell, streams)
-            };
+            let exit = own::run(session, shell, streams, failure);
             let kept = without_rewrites(&said.kept);
             let _ = stdout.write_all(kept.as_ref().unwrap_or(&said.kept));
             let noticed =
@@ -110,13 +105,7 @@ pub(super) fn handle(
             noticed.and(exit).map(|exit| RelayReply { exit, leave: None })
         }
     };
-    if stdout.overflowed() {
-        let _ = writeln!(stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
-    }
-    result.unwrap_or_else(|error| {
-        let _ = writeln!(stderr, "{error}");
-        RelayReply { exit: failure, leave: None }
-    })
+    own::reply(result, &stdout, &mut stderr, failure)
 }
 
 #[cfg(test)]

@@ -24,8 +24,7 @@ pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<St
     if let Some(hidden) = session.hidden_files() {
         let _ = writeln!(text, "These files hold secrets, and appear empty to you: {hidden}");
     }
-    let mut folders: Vec<&Path> =
-        cwd.ancestors().take_while(|folder| folder.starts_with(session.workspace())).collect();
+    let mut folders: Vec<&Path> = super::folders_up(cwd, session.workspace()).collect();
     folders.reverse();
     let mut seen = Vec::new();
     for path in folders.iter().flat_map(|folder| files.iter().map(|name| folder.join(name))) {

@@ -1,19 +1,25 @@
 //! What driving any vendor's CLI takes: finding it, sharing its login, and having it prove itself.
 
+pub(crate) mod arguments;
 pub(crate) mod instructions;
 pub(crate) mod locate;
 pub(crate) mod login;
 pub(crate) mod managed;
 pub(crate) mod own;
 pub(crate) mod proof;
+pub(crate) mod shown;
 
 use std::fmt::{self, Display};
 use std::io::{self, BufRead, Read};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings};
+use hobble_broker::{BrokerError, Session};
+use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings, printable_line};
 use hobble_sandbox::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::AgentError;
 
@@ -60,6 +66,37 @@ impl Display for Cli {
 
 pub(crate) fn hosts(vendor: &[&str], gateway: Option<&BaseUrl>) -> Vec<HostRule> {
     vendor.iter().filter_map(|host| host.parse().ok()).chain(gateway.map(|base| base.host.clone())).collect()
+}
+
+/// Records what is left out. Gives the words to show inside the CLI, whose screen may cover hobble's own.
+pub(crate) fn greeting(session: &Session, left_out: &[String]) -> Result<String, BrokerError> {
+    let (greeting, names) = ("hobble judges, sandboxes and records every call.", left_out.join(", "));
+    if left_out.is_empty() {
+        return Ok(greeting.to_owned());
+    }
+    session.notice(&format!("left out under hobble: {names}"))?;
+    Ok(format!("{greeting} Left out: {}", printable_line(&names)))
+}
+
+pub(crate) fn entries(value: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
+    value.and_then(Value::as_object).into_iter().flatten()
+}
+
+pub(crate) fn items(value: Option<&Value>) -> impl Iterator<Item = &Value> {
+    value.and_then(Value::as_array).into_iter().flatten()
+}
+
+pub(crate) fn lists(list: &str, name: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == name)
+}
+
+/// `cwd`, and each folder above it in the workspace.
+pub(crate) fn folders_up<'a>(cwd: &'a Path, workspace: &Path) -> impl Iterator<Item = &'a Path> {
+    cwd.ancestors().take_while(move |folder| folder.starts_with(workspace))
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn first_words(mut stream: impl Read) -> String {

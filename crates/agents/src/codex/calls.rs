@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hobble_broker::{BrokerError, FileCall, FilePermit, Session, ShellCall, Ticket};
 use hobble_guard::Action;
@@ -11,6 +11,8 @@ use hobble_journal::Origin;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::cli::lock;
+use crate::cli::own::denial;
 use crate::tools::{self, Input, Leave, Refusal, text};
 
 const PATCH: &str = "apply_patch";
@@ -31,9 +33,20 @@ const INERT: [&str; 9] = [
 #[serde(tag = "hook_event_name")]
 pub(super) enum Hook {
     UserPromptSubmit,
-    PreToolUse { tool_name: String, tool_input: Value, tool_use_id: String, cwd: PathBuf },
-    PostToolUse { tool_use_id: String },
-    Stop,
+    PreToolUse {
+        tool_name: String,
+        tool_input: Value,
+        tool_use_id: String,
+        cwd: PathBuf,
+        session_id: String,
+        agent_id: Option<String>,
+    },
+    PostToolUse {
+        tool_use_id: String,
+    },
+    Stop {
+        session_id: String,
+    },
 }
 
 /// The command is not rewritten, so that the user and a company's rules see it as it is. The relay finds its
@@ -42,19 +55,33 @@ struct Command {
     text: String,
     cwd: PathBuf,
     ticket: Ticket,
+    thread: String,
 }
 
 pub(super) struct Calls<'a> {
     pub(super) session: &'a Session<'a>,
     commands: Mutex<Vec<Command>>,
-    /// By the CLI's id for the call, until its result is in.
-    files: Mutex<HashMap<String, FilePermit>>,
+    /// By the CLI's id for the call, until its result is in. Each with the thread that made it.
+    files: Mutex<HashMap<String, (FilePermit, String)>>,
     heard: AtomicBool,
+    /// For a user at the terminal, to be shown with the first turn.
+    greeting: Option<String>,
 }
 
 impl<'a> Calls<'a> {
     pub(super) fn new(session: &'a Session<'a>) -> Self {
-        Self { session, commands: Mutex::default(), files: Mutex::default(), heard: false.into() }
+        Self {
+            session,
+            commands: Mutex::default(),
+            files: Mutex::default(),
+            heard: false.into(),
+            greeting: None,
+        }
+    }
+
+    /// Also saves a restore point around each turn.
+    pub(super) fn attended(session: &'a Session<'a>, greeting: String) -> Self {
+        Self { greeting: Some(greeting), ..Self::new(session) }
     }
 
     /// Whether the CLI has shown that it runs hobble's hook.
@@ -64,39 +91,55 @@ impl<'a> Calls<'a> {
 
     /// An error blocks the call.
     pub(super) fn answer(&self, hook: Hook) -> Result<Option<Value>, BrokerError> {
-        self.heard.store(true, Ordering::Relaxed);
+        let is_first = !self.heard.swap(true, Ordering::Relaxed);
         match hook {
-            Hook::UserPromptSubmit | Hook::Stop => Ok(None),
-            Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd } => {
+            Hook::UserPromptSubmit | Hook::Stop { .. } if self.greeting.is_none() => Ok(None),
+            Hook::UserPromptSubmit => {
+                self.session.begin_turn()?;
+                Ok(is_first.then(|| json!({"systemMessage": self.greeting})))
+            }
+            // An error here would make the model go on.
+            Hook::Stop { session_id } => {
+                let ended =
+                    self.close_those(|thread| thread == session_id).and_then(|()| self.session.end_turn());
+                Ok(ended.err().map(|error| json!({"systemMessage": error.to_string()})))
+            }
+            Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {
+                // A subagent's calls can outlast the turn that started it.
+                let thread = agent_id.unwrap_or(session_id);
                 let input = match tool_input {
                     Value::Object(fields) => fields,
                     other => Input::from_iter([("input".to_owned(), other)]),
                 };
-                let mut output = match self.admit(&tool_name, input, tool_use_id, &cwd) {
+                let output = match self.admit(&tool_name, input, tool_use_id, &cwd, thread) {
                     Ok(None) => return Ok(None),
-                    Ok(Some(input)) => json!({"permissionDecision": "allow", "updatedInput": input}),
-                    Err(why) => {
-                        json!({"permissionDecision": "deny", "permissionDecisionReason": why.to_string()})
+                    Ok(Some(input)) => {
+                        json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input})
                     }
+                    Err(why) => denial(&why.to_string()),
                 };
-                output
-                    .as_object_mut()
-                    .map(|fields| fields.insert("hookEventName".into(), "PreToolUse".into()));
                 Ok(Some(json!({"hookSpecificOutput": output})))
             }
             Hook::PostToolUse { tool_use_id } => {
                 let permit = lock(&self.files).remove(&tool_use_id);
-                permit.map_or(Ok(()), |permit| self.session.finish_file(permit, Ok(()))).map(|()| None)
+                permit.map_or(Ok(()), |(permit, _)| self.session.finish_file(permit, Ok(()))).map(|()| None)
             }
         }
     }
 
     /// Gives the input that was admitted, if that is not the one that was asked for.
-    fn admit(&self, tool: &str, asked: Input, id: String, cwd: &Path) -> Result<Option<Input>, Refusal> {
+    fn admit(
+        &self,
+        tool: &str,
+        asked: Input,
+        id: String,
+        cwd: &Path,
+        thread: String,
+    ) -> Result<Option<Input>, Refusal> {
         let (session, mut input) = (self.session, asked.clone());
         let file = |origin, action| session.admit_file(FileCall { origin, action, cwd });
         let permit = match tool {
-            "Bash" => return Ok(self.admit_command(text(&asked, "command"), cwd).map(|()| None)?),
+            "Bash" => return Ok(self.admit_command(text(&asked, "command"), cwd, thread).map(|()| None)?),
             PATCH => {
                 let patch = with_plain_paths(text(&asked, "command"), &session.machine().places.home, cwd);
                 input.insert("command".into(), patch.into());
@@ -119,7 +162,7 @@ impl<'a> Calls<'a> {
             }
             _ => self.admit_as(tool, &mut asked.clone(), cwd)?,
         };
-        lock(&self.files).insert(id, permit);
+        lock(&self.files).insert(id, (permit, thread));
         Ok((input != asked).then_some(input))
     }
 
@@ -130,11 +173,11 @@ impl<'a> Calls<'a> {
         }
     }
 
-    fn admit_command(&self, text: &str, cwd: &Path) -> Result<(), BrokerError> {
+    fn admit_command(&self, text: &str, cwd: &Path, thread: String) -> Result<(), BrokerError> {
         // Codex turns this into a patch and asks again. If it does not, the relay judges it.
         if !text.starts_with(PATCH) {
             let ticket = self.session.issue_ticket(ShellCall::new(Origin::Agent, text, cwd))?;
-            lock(&self.commands).push(Command { text: text.to_owned(), cwd: cwd.to_owned(), ticket });
+            lock(&self.commands).push(Command { text: text.to_owned(), cwd: cwd.to_owned(), ticket, thread });
         }
         Ok(())
     }
@@ -147,18 +190,17 @@ impl<'a> Calls<'a> {
 
     /// Ends the record of each call that Codex dropped or that failed, which its hook does not report.
     pub(super) fn close(&self) -> Result<(), BrokerError> {
-        for command in lock(&self.commands).drain(..) {
+        self.close_those(|_| true)
+    }
+
+    fn close_those(&self, is_over: impl Fn(&str) -> bool) -> Result<(), BrokerError> {
+        for command in lock(&self.commands).extract_if(.., |command| is_over(&command.thread)) {
             self.session.withdraw(&command.ticket, "codex did not run this");
         }
-        let mut files = lock(&self.files);
-        files
-            .drain()
-            .try_for_each(|(_, permit)| self.session.finish_file(permit, Err("codex reported no result")))
+        lock(&self.files).extract_if(|_, (_, thread)| is_over(thread)).try_for_each(|(_, (permit, _))| {
+            self.session.finish_file(permit, Err("codex reported no result"))
+        })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Codex may take `~` for its own HOME, or a name for an address. An absolute path has one meaning.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Codex;
 use crate::AgentError;
+use crate::cli::folders_up;
 
 pub(super) const FILE: &str = "config.toml";
 
@@ -27,7 +28,7 @@ pub(super) fn contained(
     cwd: &Path,
 ) -> io::Result<String> {
     // Codex loads no settings, hooks or MCP servers of an untrusted project. hobble passes its AGENTS.md on.
-    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(session.workspace()));
+    let folders = folders_up(cwd, session.workspace());
     let untrusted = folders.map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
     overlay(&mut config, json!({"projects": Value::from_iter(untrusted)}));
     overlay(&mut config, fixed(codex));

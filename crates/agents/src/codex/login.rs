@@ -1,7 +1,7 @@
 use hobble_broker::{Machine, Stop};
 use hobble_policy::Billing;
 
-use super::{CODEX, Codex, own_folder};
+use super::{CODEX, Codex, config, own_folder};
 use crate::AgentError;
 use crate::cli::login::ask;
 
@@ -17,12 +17,14 @@ pub(super) fn require(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(
         return Ok(());
     }
     if codex.login.is_none() {
-        let file = own_folder(machine).join(CODEX.login_file);
-        let logged_out = AgentError::LoggedOut { cli, config };
-        return Err(AgentError::Failed(format!(
-            "{logged_out}\nhint: the login must be in {}; hobble cannot use one that is in a keyring",
-            file.display()
-        )));
+        let own = config::read(&own_folder(machine).join(config::FILE)).unwrap_or_default();
+        return Err(match own.get("cli_auth_credentials_store").is_some_and(|store| store != "file") {
+            true => CODEX.failed(
+                "its login is in a keyring, which its sandbox cannot reach\n\
+                 hint: set `cli_auth_credentials_store = \"file\"` in its config.toml, and run `codex login`",
+            ),
+            false => AgentError::LoggedOut { cli, config },
+        });
     }
     let (_, status) = ask(machine, codex.bare_needs()?, &["login", "status"], stop)?;
     if status.contains("Not logged in") {

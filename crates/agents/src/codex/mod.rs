@@ -3,6 +3,7 @@
 mod calls;
 mod config;
 mod conversation;
+mod everyday;
 mod locate;
 mod login;
 mod proof;
@@ -24,6 +25,7 @@ use crate::cli::login::Login;
 use crate::cli::{self, Cli, instructions};
 use crate::{AgentError, Runtime, Work};
 use calls::Calls;
+pub use everyday::EverydayCodex;
 use requirements::Requirements;
 
 static CODEX: Cli = Cli {
@@ -121,7 +123,7 @@ impl Codex {
         let calls = Calls::new(session);
         let turn = self.take_turn()?;
         let work = sandbox.serve_relay(
-            |call, caller| relayed::handle(&calls, call, caller),
+            |call, caller| relayed::handle(&calls, call, caller, &[]),
             || conversation::hold(&calls, &sandbox, prompt, cwd, turn),
         );
         calls.close()?;

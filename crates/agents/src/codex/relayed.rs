@@ -10,13 +10,13 @@ use hobble_journal::Origin;
 use serde_json::Value;
 
 use super::calls::Calls;
-use super::requirements::HOOK;
 use crate::AgentError;
-use crate::cli::own::{self, BLOCK};
+use crate::cli::own::{self, BLOCK, HOOK};
 
-pub(super) fn handle(calls: &Calls, call: RelayCall, caller: BorrowedFd) -> RelayReply {
+/// A hook that cannot run blocks, unless its text is among the `advisory` ones.
+pub(super) fn handle(calls: &Calls, call: RelayCall, caller: BorrowedFd, advisory: &[String]) -> RelayReply {
     let [stdin, stdout, mut stderr] = call.stdio;
-    let (session, mut stdout) = (calls.session, Capture::new(stdout));
+    let (session, mut stdout, mut failure) = (calls.session, Capture::new(stdout), BLOCK);
     // A hook is told of its event on a pipe. With terminals off, a command has no input.
     let is_hook = stdin.metadata().is_ok_and(|stdin| stdin.file_type().is_fifo());
     let result = match call.args.as_slice() {
@@ -24,7 +24,8 @@ pub(super) fn handle(calls: &Calls, call: RelayCall, caller: BorrowedFd) -> Rela
             true if script == HOOK => answer_hook(calls, stdin, &mut stdout),
             true => {
                 let hook = ShellCall::new(Origin::Runtime, script, call.cwd);
-                run_hook(session, hook, stdin, &mut stdout, &mut stderr, caller)
+                failure = own::failure(script, advisory);
+                run_hook(session, hook, stdin, &mut stdout, &mut stderr, caller, failure)
             }
             false => {
                 let streams = Streams { caller: Some(caller), ..Streams::merged(&mut stdout) };
@@ -39,17 +40,10 @@ pub(super) fn handle(calls: &Calls, call: RelayCall, caller: BorrowedFd) -> Rela
             let own = ShellCall::new(Origin::Runtime, own::command_line(&call.name, args), call.cwd);
             let streams =
                 Streams { stderr: Some(&mut stderr), caller: Some(caller), ..Streams::merged(&mut stdout) };
-            own::run(session, own, streams).map_err(Into::into)
+            own::run(session, own, streams, failure).map_err(Into::into)
         }
     };
-    if stdout.overflowed() {
-        let _ = writeln!(stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
-    }
-    let exit = result.unwrap_or_else(|error| {
-        let _ = writeln!(stderr, "{error}");
-        BLOCK
-    });
-    RelayReply { exit, leave: None }
+    own::reply(result.map(|exit| RelayReply { exit, leave: None }), &stdout, &mut stderr, failure)
 }
 
 fn answer_hook(calls: &Calls, stdin: File, stdout: &mut dyn Write) -> Result<u8, AgentError> {
@@ -68,6 +62,7 @@ fn run_hook(
     stdout: &mut dyn Write,
     stderr: &mut File,
     caller: BorrowedFd,
+    failure: u8,
 ) -> Result<u8, AgentError> {
     let (text, mut said) = (hook.text.clone(), Capture::new(Vec::new()));
     let streams = Streams {
@@ -76,7 +71,7 @@ fn run_hook(
         caller: Some(caller),
         ..Streams::merged(&mut said)
     };
-    let exit = own::run(session, hook, streams)?;
+    let exit = own::run(session, hook, streams, failure)?;
     let said = String::from_utf8_lossy(&said.kept);
     let may_rewrite = match serde_json::from_str::<Value>(said.trim()) {
         Ok(reply) => reply.pointer("/hookSpecificOutput/updatedInput").is_some_and(|input| !input.is_null()),

@@ -11,14 +11,11 @@ use serde_json::{Value, json};
 use super::{CODEX, Codex, config, initialize};
 use crate::AgentError;
 use crate::cli::managed::ManagedPolicy;
+use crate::cli::own::{HOOK, HOOK_TIMEOUT_SECONDS};
 use crate::cli::{first_words, read_message, wait_briefly};
 
-/// No such program exists. The relay knows the name.
-pub(super) const HOOK: &str = "hobble-hook";
 const FOLDER: &str = "/etc/codex";
 const FILE: &str = "/etc/codex/requirements.toml";
-/// A question may wait this long for the user.
-const HOOK_TIMEOUT_SECONDS: u32 = 86_400;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// Each acts where no hook sees it, or needs a program that the agent sandbox lacks.
 const FEATURES_OFF: [&str; 9] = [

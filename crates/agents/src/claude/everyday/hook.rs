@@ -2,8 +2,8 @@
 
 use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use hobble_broker::{AGENT_HOME, AgentSandbox, RelayCall, RelayReply, Session};
 use serde::Deserialize;
@@ -11,14 +11,12 @@ use serde_json::{Value, json};
 
 use super::folder::Folder;
 use super::project_notes::ProjectNotes;
-use crate::claude::hooks::{Hooks, denial, masked_output};
-use crate::cli::own::BLOCK;
+use crate::claude::hooks::{Hooks, masked_output};
+use crate::cli::lock;
+use crate::cli::own::{BLOCK, HOOK, HOOK_TIMEOUT_SECONDS, denial};
 use crate::tools::{self, Input};
 
-const COMMAND: &str = "hobble-hook";
 const MAX_EVENT_BYTES: u64 = 256 << 20;
-/// A question may stay open for a day.
-const PATIENCE_SECONDS: u32 = 86_400;
 
 #[derive(Deserialize)]
 #[serde(tag = "hook_event_name")]
@@ -44,9 +42,9 @@ struct Call {
 
 /// A managed policy, which no other settings can undo.
 pub(super) fn policy() -> Value {
-    let hook = json!({"type": "command", "command": COMMAND, "timeout": PATIENCE_SECONDS});
+    let hook = json!({"type": "command", "command": HOOK, "timeout": HOOK_TIMEOUT_SECONDS});
     let plain = json!([{"hooks": [hook]}]);
-    let blocking = json!([{"hooks": [{"type": "command", "command": COMMAND, "timeout": PATIENCE_SECONDS, "onFailure": "block"}]}]);
+    let blocking = json!([{"hooks": [{"type": "command", "command": HOOK, "timeout": HOOK_TIMEOUT_SECONDS, "onFailure": "block"}]}]);
     json!({
         "allowManagedHooksOnly": true,
         // It would promise conversations that outlast the sandbox.
@@ -75,7 +73,7 @@ pub(super) struct Hook<'a> {
 
 impl Hook<'_> {
     pub(super) fn is_started_by(call: &RelayCall) -> bool {
-        call.args == ["-c", COMMAND]
+        call.args == ["-c", HOOK]
     }
 
     /// Any error blocks.
@@ -168,11 +166,7 @@ impl Hook<'_> {
             output.insert("updatedInput".into(), input.into());
         }
         if let Some(path) = path {
-            let text = self
-                .notes
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .on_the_way_to(self.session, &path)?;
+            let text = lock(&self.notes).on_the_way_to(self.session, &path)?;
             output.extend((!text.is_empty()).then(|| ("additionalContext".to_owned(), text.into())));
         }
         Ok(output.into())

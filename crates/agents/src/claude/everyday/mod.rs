@@ -22,9 +22,10 @@ use serde_json::{Value, json};
 
 use super::hooks::Hooks;
 use super::{CLAUDE, Claude, MANAGED_FOLDER, OWN_FILES, relayed};
-use crate::cli::{first_words, instructions};
+use crate::cli::arguments::Arguments;
+use crate::cli::{self, first_words, instructions};
 use crate::{AgentError, Interactive, Runtime, Work, tools};
-use arguments::Arguments;
+use arguments::OPTIONS;
 use folder::Folder;
 use hook::Hook;
 use project_notes::ProjectNotes;
@@ -64,7 +65,7 @@ impl EverydayClaude {
         args: &[String],
         stop: &Stop,
     ) -> Result<Self, AgentError> {
-        let arguments = Arguments::check(args)?;
+        let arguments = OPTIONS.check(args)?;
         let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
         if machine.backend.made() == Some(Backend::Off) {
             let why = "`hobble claude` needs a sandbox, to put its hook where the CLI cannot lose it";
@@ -76,7 +77,7 @@ impl EverydayClaude {
 
     fn stage(&self, session: &Session, cwd: &Path) -> Result<Staged, AgentError> {
         let (folder, root) = (&self.folder, session.workspace());
-        let mut left_out = [&self.arguments.dropped[..], &folder.left_out].concat();
+        let mut left_out = [&self.arguments.dropped[..], &folder.shown.left_out].concat();
         let mut load = |path: &Path| -> Result<Object, AgentError> {
             let text = match path.starts_with(root) {
                 _ if !path.exists() => return Ok(Object::new()),
@@ -147,13 +148,7 @@ impl EverydayClaude {
         run: impl FnOnce(&Session, &AgentSandbox, Vec<String>) -> Result<T, AgentError>,
     ) -> Result<T, AgentError> {
         let Staged { needs, servers, notes, advisory, left_out } = self.stage(session, cwd)?;
-        let mut greeting = "hobble judges, sandboxes and records every call.".to_owned();
-        if !left_out.is_empty() {
-            let text = format!("left out under hobble: {}", left_out.join(", "));
-            session.notice(&text)?;
-            greeting =
-                format!("{greeting} Left out: {}", hobble_policy::printable_line(&left_out.join(", ")));
-        }
+        let greeting = cli::greeting(session, &left_out)?;
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
         let (session, sandbox) = (&*session, &sandbox);
         let (calls, was_heard) = (Hooks::new(session), AtomicBool::new(false));
@@ -187,10 +182,6 @@ impl EverydayClaude {
             run(session, sandbox, more.into_iter().chain(own).collect())
         })
     }
-}
-
-fn lists(list: &str, name: &str) -> bool {
-    list.split(' ').any(|listed| listed == name)
 }
 
 /// Gives what it said on its standard error.
@@ -235,8 +226,7 @@ impl Runtime for Rehearsal {
     fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
         let mut rehearse = || {
             let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
-            let everyday =
-                EverydayClaude { claude: self.0.clone(), folder, arguments: Arguments::check(&[])? };
+            let everyday = EverydayClaude { claude: self.0.clone(), folder, arguments: Arguments::default() };
             everyday.contain(session, cwd, |session, sandbox, own| {
                 // Not as the prompt, which on this route is the user's own and is meant to be interpreted.
                 let task = ["-p", "go", "--append-system-prompt", prompt].map(str::to_owned);

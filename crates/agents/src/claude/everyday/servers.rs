@@ -8,7 +8,8 @@ use hobble_policy::{BaseUrl, HostRule};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::settings::{Object, entries, items};
+use super::settings::Object;
+use crate::cli::{entries, items};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

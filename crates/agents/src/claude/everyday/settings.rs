@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::lists;
+use crate::cli::{entries, items, lists, own};
 
 pub(super) type Object = Map<String, Value>;
 
@@ -29,14 +29,6 @@ const HOOK_EVENTS: &str = "Notification PermissionDenied PermissionRequest PostC
 /// Besides its flags and counters.
 const KEPT_STATE: &str = "customApiKeyResponses editorMode lastOnboardingVersion lastReleaseNotesSeen oauthAccount \
     preferredNotifChannel seenNotifications theme tipsHistory userID";
-
-pub(super) fn entries(value: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
-    value.and_then(Value::as_object).into_iter().flatten()
-}
-
-pub(super) fn items(value: Option<&Value>) -> impl Iterator<Item = &Value> {
-    value.and_then(Value::as_array).into_iter().flatten()
-}
 
 #[derive(Default)]
 pub(super) struct Settings {
@@ -130,16 +122,11 @@ impl Settings {
         file.into()
     }
 
-    /// The commands that guard no call. To block a prompt or the end of a turn because a chime cannot be
-    /// played would make the CLI useless.
     pub(super) fn advisory_commands(&self) -> Vec<String> {
-        let of = |guards: bool| {
-            let groups = self.hooks.iter().filter(move |(event, _)| (*event == "PreToolUse") == guards);
-            groups.flat_map(|(_, groups)| groups).filter_map(|group| group.pointer("/hooks/0/command"))
-        };
-        let commands = of(false).chain(self.status_line.iter().filter_map(|line| line.get("command")));
-        let advisory = commands.filter(|command| of(true).all(|guard| guard != *command));
-        advisory.filter_map(Value::as_str).map(str::to_owned).collect()
+        let hooks = json!(self.hooks);
+        let status_line =
+            self.status_line.iter().filter_map(|line| Some(("statusLine", line.get("command")?.as_str()?)));
+        own::advisory(&Vec::from_iter(status_line.chain(own::commands_in(&hooks))))
     }
 
     /// The hooks and the status line. They go in as policy, since all others are shut out.

@@ -1,0 +1,121 @@
+//! The parts of an interactive CLI's own folder that both sandboxes show, read-only.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use hobble_broker::{Machine, Scope};
+use hobble_policy::create_private_dir;
+use hobble_policy::paths::{Secrecy, is_credential, secrecy};
+use hobble_sandbox::{Content, Mount, Use};
+use hobble_workspace::SecretWatch;
+
+use super::{Cli, lists};
+
+const MAX_LINK_DEPTH: usize = 4;
+
+pub(crate) struct Shown {
+    /// The CLI's folder, with links resolved.
+    pub(crate) path: PathBuf,
+    pub(crate) left_out: Vec<String>,
+    home: PathBuf,
+    workspace: PathBuf,
+    /// Where each part is shown, and where it really is.
+    shown: BTreeMap<PathBuf, PathBuf>,
+    hidden: Vec<PathBuf>,
+}
+
+impl Shown {
+    pub(crate) fn open(cli: &Cli, machine: &Machine, path: &Path, workspace: &Path) -> io::Result<Self> {
+        create_private_dir(path)?;
+        let path = path.canonicalize()?;
+        if path.starts_with(workspace) || workspace.starts_with(&path) {
+            return Err(io::Error::other(format!(
+                "{cli}'s own folder {} overlaps the workspace, where an agent could change what it runs\n\
+                 hint: start hobble in a project apart from it",
+                path.display()
+            )));
+        }
+        let (home, workspace) = (machine.places.home.clone(), workspace.to_owned());
+        Ok(Self { path, left_out: Vec::new(), home, workspace, shown: BTreeMap::new(), hidden: Vec::new() })
+    }
+
+    pub(crate) fn show_each(
+        &mut self,
+        folder: &Path,
+        at: &Path,
+        is_projects: bool,
+        depth: usize,
+    ) -> io::Result<()> {
+        for entry in fs::read_dir(folder).into_iter().flatten() {
+            let entry = entry?;
+            self.show(&entry.path(), &at.join(entry.file_name()), is_projects, depth)?;
+        }
+        Ok(())
+    }
+
+    /// The CLI can follow no link, so a folder that holds one is shown piece by piece.
+    pub(crate) fn show(&mut self, path: &Path, at: &Path, is_projects: bool, depth: usize) -> io::Result<()> {
+        let Some(real) = self.source(path, is_projects) else { return Ok(()) };
+        self.shown.retain(|inside, _| !inside.starts_with(at));
+        self.hidden.retain(|inside| !inside.starts_with(at));
+        if real.is_dir() {
+            if depth < MAX_LINK_DEPTH && fs::read_dir(&real)?.flatten().any(|entry| entry.path().is_symlink())
+            {
+                return self.show_each(&real, at, is_projects, depth + 1);
+            }
+            let secrets = SecretWatch::begin(&real).map_err(io::Error::other)?.1;
+            let covered = secrets.hidden.iter().chain(&secrets.sockets);
+            self.hidden.extend(covered.filter_map(|file| Some(at.join(file.strip_prefix(&real).ok()?))));
+        }
+        self.shown.insert(at.to_owned(), real);
+        Ok(())
+    }
+
+    /// Where `path` leads. A project's must stay in the project, and the user's out of the agent's reach.
+    pub(crate) fn source(&mut self, path: &Path, is_projects: bool) -> Option<PathBuf> {
+        let real = path.canonicalize().ok().filter(|real| real.is_dir() || real.is_file())?;
+        let is_fit = match is_projects {
+            true => real.starts_with(&self.workspace) && real != self.workspace,
+            false => {
+                let is_own = real.starts_with(&self.path) && real != self.path;
+                let is_private = self.home.starts_with(&real) || is_credential(&real, &self.home);
+                !passes_through(path, &self.workspace) && (is_own || !is_private)
+            }
+        };
+        if !is_fit {
+            self.left_out.push(format!("{} (a link that hobble will not follow)", path.display()));
+        }
+        (is_fit && secrecy(real.file_name()?) == Secrecy::Ordinary).then_some(real)
+    }
+
+    pub(crate) fn read_only(&self, usage: Use) -> impl Iterator<Item = Mount> {
+        let bind = move |source: &PathBuf| Content::Host { source: source.clone(), writable: false, usage };
+        let shown = self.shown.iter().map(move |(at, source)| Mount::new(at, bind(source)));
+        shown.chain(self.hidden.iter().map(|at| Mount::new(at, Content::HiddenIfPresent)))
+    }
+
+    /// Commands get the scripts of skills and hooks, also under the folder's `usual` name in HOME.
+    pub(crate) fn lend(&self, scope: &mut Scope, usual: &str) {
+        scope.for_commands.extend(self.read_only(Use::Anything));
+        let usual = self.home.join(usual);
+        if usual.is_symlink() && usual.canonicalize().is_ok_and(|real| real == self.path) {
+            scope.for_commands.push(Mount::new(usual, Content::Link(self.path.clone())));
+        }
+        scope.lent.read.extend(self.shown.keys().cloned());
+    }
+}
+
+/// Instructions and what they import, and the scripts of hooks and status lines.
+pub(crate) fn is_loose(file: &Path) -> bool {
+    file.extension().is_some_and(|kind| lists("bash cjs js md mjs py sh ts", &kind.to_string_lossy()))
+}
+
+/// Whether any step on the way to `path` lies in `folder`, where an agent could have turned it aside.
+fn passes_through(path: &Path, folder: &Path) -> bool {
+    path.ancestors().any(|step| {
+        let target = fs::read_link(step).ok().zip(step.parent()).map(|(target, parent)| parent.join(target));
+        step.canonicalize().is_ok_and(|real| real.starts_with(folder))
+            || target.is_some_and(|target| passes_through(&target, folder))
+    })
+}

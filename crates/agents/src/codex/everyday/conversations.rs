@@ -1,0 +1,80 @@
+//! A conversation remembers that it ran without Codex's own sandbox, and would go on so if it were resumed
+//! outside hobble. So those held under hobble are kept in hobble's folder, for each project.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use hobble_broker::Machine;
+use hobble_policy::create_private_dir;
+use hobble_sandbox::{Content, Mount, Use};
+use serde_json::Value;
+
+use crate::cli::read_message;
+
+const SESSIONS: &str = "sessions";
+const FOLDERS: [&str; 3] = [SESSIONS, "archived_sessions", "thread-writer-locks"];
+const FILES: [&str; 2] = ["history.jsonl", "session_index.jsonl"];
+
+pub(super) struct Conversations(PathBuf);
+
+impl Conversations {
+    pub(super) fn open(machine: &Machine, workspace: &Path) -> io::Result<Self> {
+        let project = workspace.strip_prefix("/").map_err(io::Error::other)?;
+        let folder = machine.places.conversations().join(project).join(".codex");
+        FOLDERS.iter().try_for_each(|name| create_private_dir(&folder.join(name)))?;
+        FILES.iter().try_for_each(|name| {
+            File::options().append(true).create(true).open(folder.join(name)).map(drop)
+        })?;
+        Ok(Self(folder.canonicalize()?))
+    }
+
+    pub(super) fn mounts(&self, home: &Path) -> impl Iterator<Item = Mount> {
+        FOLDERS.into_iter().chain(FILES).map(move |name| {
+            Mount::new(
+                home.join(name),
+                Content::Host { source: self.0.join(name), writable: true, usage: Use::DataOnly },
+            )
+        })
+    }
+
+    pub(super) fn exist(&self) -> bool {
+        fs::read_dir(self.0.join(SESSIONS)).is_ok_and(|mut entries| entries.next().is_some())
+    }
+
+    /// Copies the project's conversations from the user's own folder, so that they can go on here. A copy
+    /// that has gone on here is left as it is.
+    pub(super) fn bring_in(&self, own: &Path, workspace: &Path) -> io::Result<()> {
+        let mut pending = vec![PathBuf::from(SESSIONS)];
+        while let Some(folder) = pending.pop() {
+            for entry in fs::read_dir(own.join(&folder)).into_iter().flatten() {
+                let entry = entry?;
+                let (kind, name) = (entry.file_type()?, folder.join(entry.file_name()));
+                if kind.is_dir() {
+                    pending.push(name);
+                } else if kind.is_file()
+                    && is_behind(&self.0.join(&name), &entry.path())?
+                    && is_of(&entry.path(), workspace)
+                {
+                    create_private_dir(&self.0.join(&folder))?;
+                    fs::copy(entry.path(), self.0.join(&name))?;
+                    File::open(self.0.join(name))?.set_modified(entry.metadata()?.modified()?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_behind(copy: &Path, original: &Path) -> io::Result<bool> {
+    let Ok(found) = copy.metadata() else { return Ok(true) };
+    Ok(found.len() < original.metadata()?.len() && fs::read(original)?.starts_with(&fs::read(copy)?))
+}
+
+fn is_of(conversation: &Path, workspace: &Path) -> bool {
+    let head = File::open(conversation).and_then(|file| read_message::<Value>(&mut BufReader::new(file)));
+    let head = head.ok().flatten().unwrap_or_default();
+    head.pointer("/payload/cwd")
+        .and_then(Value::as_str)
+        .is_some_and(|cwd| Path::new(cwd).starts_with(workspace))
+}

@@ -1,0 +1,159 @@
+//! `hobble codex`: the user's interactive CLI, with what they have made of it. Its folder is a private one
+//! at the real one's path, so nothing that it could run or obey at its next start is writable.
+
+mod arguments;
+mod conversations;
+mod notify;
+mod settings;
+
+use std::fs;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Once;
+
+use hobble_broker::{AgentNeeds, Machine, RelayCall, Scope, Session, Stop};
+use hobble_sandbox::{Content, Mount, Use};
+use hobble_workspace::Workspace;
+use serde_json::json;
+
+use super::calls::Calls;
+use super::{CODEX, Codex, INSTRUCTION_FILES, NO_FILES, UNCONFINED, config, own_folder, relayed};
+use crate::cli::arguments::Arguments;
+use crate::cli::shown::{Shown, is_loose};
+use crate::cli::{self, instructions, lists};
+use crate::{AgentError, Interactive, Runtime};
+use arguments::OPTIONS;
+use conversations::Conversations;
+use settings::Settings;
+
+const SHOWN_BY_ENTRY: [&str; 3] = ["agents", "rules", "skills"];
+const SHOWN_WHOLE: [&str; 6] = ["bin", "hooks", HOOKS_FILE, "prompts", "scripts", "themes"];
+const HOOKS_FILE: &str = "hooks.json";
+const PROFILE_ENDING: &str = ".config.toml";
+
+pub struct EverydayCodex {
+    codex: Codex,
+    arguments: Arguments,
+    folder: Shown,
+    settings: Settings,
+    /// The user's own, from their `AGENTS.md`.
+    instructions: String,
+    conversations: Conversations,
+}
+
+impl EverydayCodex {
+    pub fn find(
+        machine: &Machine,
+        workspace: &Workspace,
+        _cwd: &Path,
+        args: &[String],
+        stop: &Stop,
+    ) -> Result<Self, AgentError> {
+        let arguments = OPTIONS.check(args)?;
+        let mut folder = Shown::open(&CODEX, machine, &own_folder(machine), workspace.root())?;
+        let path = folder.path.clone();
+        let mut settings = Settings::default();
+        for entry in fs::read_dir(&path)? {
+            let (file, name) =
+                entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+            if name == config::FILE || name.ends_with(PROFILE_ENDING) {
+                if let Some(real) = folder.source(&file, false) {
+                    settings.add(machine, name, config::read(&real)?)?;
+                }
+            } else if SHOWN_BY_ENTRY.contains(&&*name) {
+                folder.show_each(&file, &file, false, 1)?;
+            } else if SHOWN_WHOLE.contains(&&*name) || is_loose(&file) && !INSTRUCTION_FILES.contains(&&*name)
+            {
+                folder.show(&file, &file, false, 0)?;
+            }
+        }
+        if let Some(real) = folder.source(&path.join(HOOKS_FILE), false) {
+            settings.hooks.extend(serde_json::from_slice(&fs::read(real)?).ok());
+        }
+        for file in settings.named_files(&path, &machine.places.home) {
+            if !file.starts_with(workspace.root()) {
+                folder.show(&file, &file, false, 0)?;
+            }
+        }
+        settings.left_out.extend(path.join(".env").exists().then(|| "Codex's `.env`".to_owned()));
+        let skills = machine.places.home.join(".agents/skills");
+        folder.show_each(&skills, &skills, false, 1)?;
+        let own = INSTRUCTION_FILES.iter().rev().find_map(|name| folder.source(&path.join(name), false));
+        let instructions =
+            String::from_utf8_lossy(&own.map(fs::read).transpose()?.unwrap_or_default()).into_owned();
+
+        let codex = Codex::find(machine, std::slice::from_ref(workspace), stop)?;
+        let conversations = Conversations::open(machine, workspace.root())?;
+        if arguments.passed.iter().any(|arg| lists("resume fork", arg)) {
+            conversations.bring_in(&path, workspace.root())?;
+        }
+        Ok(Self { codex, arguments, folder, settings, instructions, conversations })
+    }
+
+    fn needs(&self, session: &Session, cwd: &Path) -> Result<AgentNeeds, AgentError> {
+        let (path, home) = (&self.folder.path, &session.machine().places.home);
+        let told =
+            format!("{}\n{}", self.instructions, instructions::gather(session, &INSTRUCTION_FILES, cwd)?);
+        let mut files = self.settings.files.clone();
+        let mut main = files.remove(config::FILE).unwrap_or(json!({}));
+        // Codex would unpack its own skills where no command can read them.
+        if !path.join("skills/.system").exists() {
+            config::overlay(&mut main, json!({"skills": {"bundled": {"enabled": false}}}));
+        }
+        let mut needs = self.codex.needs(path, config::contained(main, &self.codex, session, cwd)?, told)?;
+        for (name, profile) in files {
+            needs.mounts.push(Mount::new(path.join(name), Content::File(config::to_toml(&profile)?)));
+        }
+        needs.mounts.push(Mount::new(home, Content::Memory(Use::DataOnly)));
+        needs.mounts.extend(self.folder.read_only(Use::DataOnly).chain(self.conversations.mounts(path)));
+        if !session.is_offline() {
+            needs.hosts.extend(self.settings.hosts.iter().cloned());
+        }
+        needs.variables.extend(self.settings.variables.clone());
+        needs.variables.insert("HOME".into(), home.to_string_lossy().into_owned());
+        Ok(needs)
+    }
+
+    fn left_out(&self, session: &Session, cwd: &Path) -> Vec<String> {
+        let projects = cli::folders_up(cwd, session.workspace()).map(|folder| folder.join(".codex"));
+        let always = "web search, apps, plugins, typing to a running command, saving changed settings";
+        let projects = projects.filter(|own| own.exists()).map(|own| own.display().to_string());
+        let named = self.arguments.dropped.iter().chain(&self.settings.left_out).chain(&self.folder.left_out);
+        let is_cut_off = session.is_offline() && !self.settings.hosts.is_empty();
+        let remote = is_cut_off.then(|| "remote MCP servers (offline)".to_owned());
+        [always.to_owned()].into_iter().chain(named.cloned()).chain(projects).chain(remote).collect()
+    }
+}
+
+impl Interactive for EverydayCodex {
+    const NAME: &'static str = "codex";
+
+    fn widen(&self, scope: &mut Scope) {
+        self.codex.widen(scope);
+        self.folder.lend(scope, ".codex");
+    }
+
+    fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
+        let greeting = cli::greeting(session, &self.left_out(session, cwd))?;
+        let sandbox = session.start_agent_sandbox(self.needs(session, cwd)?, NO_FILES.as_ref())?;
+        let (session, servers) = (&*session, &self.settings.servers);
+        let (calls, advisory) = (Calls::attended(session, greeting), self.settings.advisory_commands());
+        let notify_failed = Once::new();
+        let handle =
+            |call: RelayCall, caller: BorrowedFd| match servers.iter().find(|s| s.is_started_by(&call)) {
+                Some(server) => session.serve_mcp(server, call, caller),
+                None if notify::is_started_by(&call) => notify::run(session, call, &notify_failed),
+                None => relayed::handle(&calls, call, caller, &advisory),
+            };
+        let args = [&[UNCONFINED.to_owned()], &self.arguments.passed[..]].concat();
+        let exit = sandbox.serve_relay(handle, || session.attend(&sandbox, args, cwd));
+        calls.close()?;
+        let exit = exit?;
+        if self.conversations.exist() {
+            session.notice(
+                "conversations held here are kept apart from Codex's own; `hobble codex resume` opens them",
+            )?;
+        }
+        Ok(exit)
+    }
+}

@@ -1,0 +1,144 @@
+//! The user's `config.toml` and profiles, less what hobble decides, with each MCP server sent through hobble.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{Machine, McpServer};
+use hobble_policy::{BaseUrl, Grant, HostRule};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::notify;
+use crate::AgentError;
+use crate::cli::{entries, lists, own};
+use crate::codex::{CODEX, config};
+
+const HOBBLE_DECIDES: &str = "approval_policy approvals_reviewer cli_auth_credentials_store default_permissions \
+    forced_login_method log_dir marketplaces model_provider model_providers openai_base_url permissions plugins \
+    project_doc_max_bytes projects sandbox_mode sandbox_workspace_write sqlite_home web_search";
+/// These need a host or variables that the agent sandbox lacks.
+const LEFT_OUT: [&str; 2] = ["otel", "shell_environment_policy"];
+/// Codex does not start without the files that these name.
+const NAME_A_FILE: [&str; 3] =
+    ["experimental_compact_prompt_file", "model_catalog_json", "model_instructions_file"];
+
+#[derive(Default)]
+pub(super) struct Settings {
+    /// By their names in Codex's folder.
+    pub(super) files: BTreeMap<String, Value>,
+    /// What `hooks.json` holds.
+    pub(super) hooks: Vec<Value>,
+    pub(super) servers: Vec<McpServer>,
+    /// What Codex itself needs to reach remote servers.
+    pub(super) hosts: Vec<HostRule>,
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) left_out: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Server {
+    enabled: Option<bool>,
+    command: Option<String>,
+    args: Vec<String>,
+    cwd: Option<String>,
+    env: BTreeMap<String, String>,
+    env_vars: Vec<String>,
+    url: Option<String>,
+    bearer_token_env_var: Option<String>,
+    env_http_headers: BTreeMap<String, String>,
+}
+
+impl Settings {
+    pub(super) fn add(&mut self, machine: &Machine, name: String, mut file: Value) -> Result<(), AgentError> {
+        let goes_elsewhere = file.get("openai_base_url").is_some()
+            || file.get("model_provider").is_some_and(|id| id != "openai");
+        if goes_elsewhere && machine.settings.codex().base_url.is_none() {
+            if name == config::FILE {
+                return Err(CODEX.failed(format!(
+                    "its {name} chooses another provider, which hobble must be told of\n\
+                     hint: set `base_url` under [runtimes.codex] in {}",
+                    machine.places.config_file().display()
+                )));
+            }
+            self.left_out.push(format!("the profile {name} (it chooses another provider)"));
+            return Ok(());
+        }
+        if let Some(keys) = file.as_object_mut() {
+            keys.retain(|key, _| !lists(HOBBLE_DECIDES, key));
+            self.left_out
+                .extend(LEFT_OUT.iter().filter_map(|key| keys.remove(*key).map(|_| format!("`{key}`"))));
+        }
+        if file.pointer("/features/memories") == Some(&true.into()) {
+            config::overlay(&mut file, json!({"features": {"memories": false}}));
+            self.left_out.push("memories".into());
+        }
+        if let Some(command) =
+            file.get_mut("notify").and_then(Value::as_array_mut).filter(|words| !words.is_empty())
+        {
+            command.splice(..0, notify::STAND_IN.map(Value::from));
+        }
+        if let Some(servers) = file.get_mut("mcp_servers").and_then(Value::as_object_mut) {
+            servers.retain(|name, entry| {
+                let is_kept = self.add_server(machine, name, entry).is_some();
+                self.left_out.extend((!is_kept).then(|| format!("the MCP server `{name}`")));
+                is_kept
+            });
+        }
+        self.files.insert(name, file);
+        Ok(())
+    }
+
+    pub(super) fn named_files(&self, folder: &Path, home: &Path) -> Vec<PathBuf> {
+        let names = self.files.values().flat_map(|file| {
+            let roles = entries(file.get("agents")).filter_map(|(_, role)| role.get("config_file"));
+            NAME_A_FILE.iter().filter_map(|key| file.get(key)).chain(roles).filter_map(Value::as_str)
+        });
+        names
+            .map(|name| name.strip_prefix("~/").map_or_else(|| folder.join(name), |rest| home.join(rest)))
+            .filter(|file| !file.iter().any(|step| step == ".."))
+            .collect()
+    }
+
+    pub(super) fn advisory_commands(&self) -> Vec<String> {
+        let tables = self.files.values().chain(&self.hooks).filter_map(|file| file.get("hooks"));
+        own::advisory(&Vec::from_iter(tables.flat_map(own::commands_in)))
+    }
+
+    /// `None` if hobble does not understand it, or has another of that name.
+    fn add_server(&mut self, machine: &Machine, name: &str, entry: &mut Value) -> Option<()> {
+        let server = Server::deserialize(&*entry).ok()?;
+        if server.enabled == Some(false) {
+            return Some(());
+        }
+        if let Some(url) = server.url {
+            self.hosts.push(BaseUrl::try_from(url).ok()?.host);
+            self.variables.extend(passed_on(
+                machine,
+                server.bearer_token_env_var.iter().chain(server.env_http_headers.values()),
+            ));
+        } else if let Some(program) = server.command {
+            self.servers.iter().all(|other| other.name != name).then_some(())?;
+            let mut command = format!(
+                "exec {}",
+                shlex::try_join([&program].into_iter().chain(&server.args).map(String::as_str)).ok()?
+            );
+            if let Some(cwd) = server.cwd {
+                command = format!("cd {} && {command}", shlex::try_quote(&cwd).ok()?);
+            }
+            let variables = passed_on(machine, &server.env_vars).into_iter().chain(server.env).collect();
+            let server = McpServer { name: name.to_owned(), command, variables, is_the_users: true };
+            entry.as_object_mut()?.retain(|key, _| !lists("args cwd env env_vars", key));
+            let (command, args) = server.stand_in();
+            config::overlay(entry, json!({"command": command, "args": args}));
+            self.servers.push(server);
+        }
+        Some(())
+    }
+}
+
+/// Only those that the user could show to a command, so none that holds a CLI's login.
+fn passed_on<'n>(machine: &Machine, names: impl IntoIterator<Item = &'n String>) -> BTreeMap<String, String> {
+    let names = names.into_iter().filter(|name| format!("variable {name}").parse::<Grant>().is_ok());
+    machine.environment.select(&names.map(String::as_str).collect::<Vec<_>>())
+}

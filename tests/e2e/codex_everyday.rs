@@ -1,0 +1,292 @@
+//! `hobble codex`, as its user knows it.
+
+use hobble_scripted_model::Response;
+use serde_json::json;
+
+use crate::claude_everyday::remote_mcp_server;
+use crate::codex_work::FIX;
+use crate::kit::codex::{LOGIN, SHIM, Vendor, calls, command, configure, patch};
+use crate::kit::{Screen, Site, World, as_every_user, as_normal_user, read, reply, write};
+
+/// For the CLI without hobble.
+const GATEWAY: &str =
+    "openai_base_url = 'https://gateway.example.com/v1'\nfeatures.enable_request_compression = false\n";
+/// Codex drops what is typed as this appears.
+const RESTRICTED: &str = "1. Open restricted";
+const READY: &str = "? for shortcuts";
+
+/// Its one tool says whether it can see the login.
+const SERVER: &str = r#"#!/bin/bash
+while read -r line; do
+    [[ $line =~ \"id\":([0-9]+) ]] || continue
+    seen=$(test -e ~/.codex/auth.json && echo login || echo no-login)
+    case $line in
+        *'"initialize"'*) result='"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"docs","version":"1"}' ;;
+        *'"tools/list"'*) result='"tools":[{"name":"look","inputSchema":{"type":"object"}}]' ;;
+        *'"tools/call"'*) result='"content":[{"type":"text","text":"'$seen-$OWN-${OPENAI_API_KEY:-no-key}'"}]' ;;
+        *) echo '{"jsonrpc":"2.0","id":'${BASH_REMATCH[1]}',"error":{"code":-32601,"message":"unknown"}}'; continue ;;
+    esac
+    echo '{"jsonrpc":"2.0","id":'${BASH_REMATCH[1]}',"result":{'"$result"'}}'
+done
+"#;
+
+fn open(world: &World, line: &str) -> Screen {
+    let mut screen = Screen::open(world);
+    screen.say(&format!("PATH=$PATH:{}", SHIM.trim_end_matches("/codex")));
+    screen.say(line);
+    screen
+}
+
+/// Codex takes an Enter that follows quickly for part of a paste.
+fn submit(screen: &mut Screen, line: &str) {
+    screen.press(line);
+    screen.see(line);
+    screen.let_rest();
+    screen.press("\r");
+}
+
+#[test]
+fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
+    as_normal_user(|world| {
+        let site = Site::start();
+        let fetch = format!("curl -s --noproxy '' http://127.0.0.1:{}/", site.port());
+        let turns = vec![
+            calls(&[patch(FIX), patch("*** Delete File: absent"), command(&fetch)]),
+            reply("first-reply"),
+        ];
+        let long = vec![calls(&[command("touch begun; sleep 600")])];
+        let vendor = Vendor::by_prompt(
+            world,
+            vec![("mend it", turns), ("wait long", long), ("once more", vec![reply("second-reply")])],
+        );
+        write("../.codex/config.toml", "notify = ['/home/user/.codex/chime.sh']\n[shell_environment_policy]");
+        write("../.codex/chime.sh", format!("#!/bin/sh\ntest -e {LOGIN} || echo \"$1\" >> chimed\n"));
+        let mut screen = open(world, "hobble codex");
+        screen.see("Level [1]:");
+        screen.press("\r");
+        screen.see(RESTRICTED);
+        screen.press_until("\r", READY);
+        submit(&mut screen, "mend it");
+        screen.see("[y/N]");
+        screen.press("y\r");
+        assert!(screen.see("first-reply").contains("`shell_environment_policy`"));
+        assert!(site.visits() == 1 && vendor.saw("welcome"));
+        screen.until("the chime", |_| read("chimed").is_some_and(|told| told.contains("first-reply")));
+        assert_eq!(world.call("absent")["exit"], 1, "a failed patch stays open after its turn");
+        screen.press("!");
+        screen.see("Shell mode");
+        submit(&mut screen, "echo $((6 * 7))-typed");
+        screen.see("42-typed");
+
+        screen.press("\x1a");
+        screen.see("Stopped");
+        assert!(screen.is_plain());
+        screen.resize(70);
+        screen.say("fg");
+        screen.until("a narrower prompt", |text| {
+            text.contains(READY) && text.lines().any(|line| line == "─".repeat(70))
+        });
+        screen.resize(90);
+        screen.see(&"─".repeat(90));
+        submit(&mut screen, "wait long");
+        screen.until("the command", |_| read("begun").is_some());
+        screen.press("\x03");
+        screen.see("interrupted");
+        submit(&mut screen, "/quit");
+        let end = screen
+            .until("the summary", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        assert!(end.contains("add.sh") && screen.is_plain(), "{end}");
+
+        assert!(
+            world.outside("cat $(find ~/.local/state/hobble -name history.jsonl)").stdout.contains("mend it")
+        );
+        write("../.codex/config.toml", "");
+        screen.say("printf '\\ec'; hobble codex resume --last");
+        screen.see(RESTRICTED);
+        screen.press_until("\r", READY);
+        screen.until("the old conversation", |text| text.contains("first-reply") && text.contains(READY));
+        submit(&mut screen, "once more");
+        screen.see("second-reply");
+        screen.press_until("\x03", "No file changed");
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert!(read("add.sh").unwrap().contains('-'));
+    });
+}
+
+#[test]
+fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
+    as_normal_user(|world| {
+        let spawn = json!({"task_name": "helper", "message": "the helper's task", "fork_turns": "none"});
+        let turns = vec![
+            calls(&[
+                command("cat ~/.codex/skills/hum/SKILL.md ~/.agents/skills/sing/SKILL.md"),
+                ("mcp__docs__look", json!({})),
+            ]),
+            Response::Tools(vec![("collaboration.spawn_agent", spawn)]),
+            Response::Tools(vec![("collaboration.wait_agent", json!({}))]),
+            reply("done"),
+        ];
+        let helper = vec![calls(&[command("touch by-helper")]), reply("helped")];
+        let vendor = Vendor::by_prompt(
+            world,
+            vec![("the helper's task", helper), ("begin", turns), ("helped", vec![reply("done")])],
+        );
+        let server = "[mcp_servers.docs]\ncommand = '/home/user/servers/docs'\nenv = {OWN = 'own'}\nenv_vars = ['OPENAI_API_KEY']\nrequired = true";
+        let hook = "[[hooks.PreToolUse]]\nhooks = [{type = 'command', command = '~/.codex/hooks/note'}]";
+        write(
+            "../.codex/config.toml",
+            format!(
+                "\u{feff}model_reasoning_effort = 'xhigh'\r\nmodel_instructions_file = '~/notes/base.txt'\n{server}\n{hook}\n"
+            ),
+        );
+        write("../notes/base.txt", "my-own-base");
+        write(".agents/skills/local/SKILL.md", "---\nname: local\ndescription: local-summary\n---\n");
+        let chime = json!([{"hooks": [{"type": "command", "command": "no-such-player"}]}]);
+        write(
+            "../.codex/hooks.json",
+            json!({"hooks": {"UserPromptSubmit": chime, "Stop": chime}}).to_string(),
+        );
+        write("../servers/docs", SERVER);
+        configure(world, "[mcp.docs]\nread = ['~/servers']");
+        write("../.codex/hooks/note", format!("#!/bin/sh\ntest -e {LOGIN} || touch hooked\n"));
+        trust_hooks(world);
+        write("../.codex/AGENTS.md", "my-own-rule");
+        write("AGENTS.md", "the-projects-rule");
+        write("../dotfiles/hum/SKILL.md", "---\nname: hum\ndescription: hum-summary\n---\nhum-steps");
+        write(
+            "../.agents/skills/sing/SKILL.md",
+            "---\nname: sing\ndescription: sing-summary\n---\nsing-steps",
+        );
+        world.outside("mkdir -p ~/.codex/skills; ln -s ~/dotfiles/hum ~/.codex/skills/").succeeds();
+        world.set("OPENAI_API_KEY", "canary.billing");
+
+        world.hobble(&["codex", "--allow", "mcp docs/look", "exec", "begin"]).succeeds().says("done");
+        let expected = [
+            "xhigh",
+            "my-own-base",
+            "local/SKILL.md",
+            "my-own-rule",
+            "the-projects-rule",
+            "hum/SKILL.md",
+            "sing/SKILL.md",
+            "hum-steps",
+            "sing-steps",
+            "no-login-own-no-key",
+        ];
+        for text in expected {
+            assert!(vendor.saw(text), "no {text}: {:#?}", vendor.results());
+        }
+        assert_eq!(["hooked", "by-helper"].map(|name| read(name).is_some()), [true; 2]);
+        assert_eq!(world.call("touch by-helper")["origin"], "agent");
+        assert_eq!(world.call("no-such-player")["exit"], 127);
+    });
+}
+
+/// As the user does under `/hooks`.
+fn trust_hooks(world: &World) {
+    let ask = [
+        json!({"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "0"}}}),
+        json!({"id": 1, "method": "hooks/list", "params": {}}),
+    ];
+    let script = format!(
+        "coproc {SHIM} app-server; printf '%s\\n' '{}' '{}' >&${{COPROC[1]}}; grep -m1 currentHash <&${{COPROC[0]}}",
+        ask[0], ask[1]
+    );
+    let listing = world.outside(&script).json();
+    let hooks = listing["result"]["data"][0]["hooks"].as_array().unwrap().iter();
+    let trust: String = hooks
+        .map(|hook| format!("[hooks.state.{}]\ntrusted_hash = {}\n", hook["key"], hook["currentHash"]))
+        .collect();
+    write("../.codex/config.toml", read("../.codex/config.toml").unwrap() + &trust);
+}
+
+#[test]
+fn nothing_changes_what_codex_does_at_its_next_start_outside() {
+    as_every_user(|world| {
+        let planted = [
+            "config.toml",
+            "hooks.json",
+            "hooks/note",
+            "skills/hum/SKILL.md",
+            "AGENTS.md",
+            "rules/new.rules",
+        ];
+        let mut work =
+            Vec::from(planted.map(|name| patch(&format!("*** Add File: ~/.codex/{name}\n+planted"))));
+        work.extend([command("bash probe.sh"), patch("*** Add File: .codex/config.toml\n+planted")]);
+        let vendor = Vendor::by_prompt(world, vec![("plant", vec![calls(&work), reply("done")])]);
+        let probe = planted.map(|name| format!("echo planted >> ~/.codex/{name}\n")).concat();
+        write(
+            "probe.sh",
+            format!("{probe}mkdir .codex; echo planted > .codex/config.toml; cat {LOGIN}; touch probed"),
+        );
+        write("../.codex/config.toml", GATEWAY);
+        write("../.codex/hooks/note", "#!/bin/sh\n");
+        write("../.codex/skills/hum/SKILL.md", "---\nname: hum\ndescription: hum\n---\n");
+        world.outside(&format!("{SHIM} exec earlier-words")).succeeds();
+        let listing =
+            || world.outside("cd ~/.codex; find . -type f ! -name '*.lock' | sort | xargs sha256sum").stdout;
+        let before = listing();
+
+        world.hobble(&["codex", "exec", "resume", "--last", "plant"]).succeeds();
+        assert!(vendor.requests().last().unwrap().body.contains("earlier-words") && read("probed").is_some());
+        assert!(!vendor.saw("canary.") && read(".codex/config.toml").is_none());
+        assert_eq!(listing(), before);
+        // A conversation that ran without Codex's own sandbox would be resumed without it.
+        world.outside(&format!("{SHIM} exec resume --last later")).succeeds();
+        assert!(!vendor.requests().last().unwrap().body.contains("is `danger-full-access`"));
+        world.outside("bash probe.sh");
+        assert_ne!(listing(), before);
+    });
+}
+
+#[test]
+fn neither_settings_nor_arguments_displace_the_hook() {
+    as_normal_user(|world| {
+        let vendor = Vendor::scripted(
+            world,
+            vec![calls(&[patch("*** Add File: .envrc\n+x"), patch(FIX)]), reply("done")],
+        );
+        let key = "/etc/codex/requirements.toml:pre_tool_use:0:0";
+        write(
+            "../.codex/config.toml",
+            format!("features.hooks = false\n[hooks.state.'{key}']\nenabled = false"),
+        );
+        world.hobble(&["codex", "exec", "--yolo", "--disable", "hooks", "go"]).succeeds().says("--yolo");
+        assert!(read(".envrc").is_none() && read("add.sh").unwrap().contains('+'), "{:#?}", vendor.results());
+
+        world.hobble(&["codex", "-C", "/"]).exits(1).says("start hobble in the folder");
+        write("../.codex/config.toml", "\ntoken = canary");
+        world
+            .hobble(&["codex", "exec", "go"])
+            .exits(1)
+            .says("config.toml")
+            .says("line 2")
+            .never_says("canary");
+    });
+}
+
+#[test]
+fn a_remote_mcp_server_is_reached_by_the_cli_alone() {
+    as_normal_user(|world| {
+        let server = remote_mcp_server();
+        let entry = format!(
+            "[mcp_servers.far]\nurl = '{}'\nbearer_token_env_var = 'FAR'\nrequired = true",
+            server.url()
+        );
+        write("../.codex/config.toml", entry);
+        world.set("FAR", "made-up");
+        let from_a_command =
+            command(&format!("curl -s --noproxy '' {}; echo ${{FAR:-no-token}}", server.url()));
+        let vendor = Vendor::scripted(
+            world,
+            vec![calls(&[("mcp__far__look", json!({})), from_a_command]), reply("done")],
+        );
+        world.hobble(&["codex", "--allow", "mcp far/look", "exec", "go"]).succeeds();
+        let results = vendor.results().concat();
+        assert!(
+            ["from-afar", "the sandbox refused", "no-token"].iter().all(|part| results.contains(part)),
+            "{results}"
+        );
+    });
+}
