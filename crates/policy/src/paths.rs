@@ -162,6 +162,7 @@ pub fn holds_secret(content: &[u8]) -> bool {
 
 /// Files and folders that other tools act on unasked, outside any sandbox.
 const TRIGGERS: &[&str] = &[
+    ".agents",
     ".claude",
     ".codex",
     ".cursor",

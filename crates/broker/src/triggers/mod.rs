@@ -18,8 +18,8 @@ pub(crate) use repository::GitFolders;
 use crate::site::Site;
 use crate::{Broker, Machine};
 
-const AT_THE_TOP: [&str; 7] =
-    [".claude", ".codex", ".envrc", ".githooks", ".husky", ".mcp.json", "hobble.toml"];
+const AT_THE_TOP: [&str; 8] =
+    [".agents", ".claude", ".codex", ".envrc", ".githooks", ".husky", ".mcp.json", "hobble.toml"];
 const IN_GIT: [&str; 4] = ["config", "config.worktree", "hooks", "worktrees"];
 
 pub(crate) struct Triggers {
