@@ -1,7 +1,7 @@
 //! `hobble codex`, as its user knows it.
 
 use hobble_scripted_model::Response;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::claude_everyday::remote_mcp_server;
 use crate::codex_work::FIX;
@@ -139,6 +139,7 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
                 "\u{feff}model_reasoning_effort = 'xhigh'\r\nmodel_instructions_file = '~/notes/base.txt'\n{server}\n{hook}\n"
             ),
         );
+        write("../.codex/deep.config.toml", "developer_instructions = 'from-the-profile'");
         write("../notes/base.txt", "my-own-base");
         write(".agents/skills/local/SKILL.md", "---\nname: local\ndescription: local-summary\n---\n");
         let chime = json!([{"hooks": [{"type": "command", "command": "no-such-player"}]}]);
@@ -160,9 +161,13 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
         world.outside("mkdir -p ~/.codex/skills; ln -s ~/dotfiles/hum ~/.codex/skills/").succeeds();
         world.set("OPENAI_API_KEY", "canary.billing");
 
-        world.hobble(&["codex", "--allow", "mcp docs/look", "exec", "begin"]).succeeds().says("done");
+        world
+            .hobble(&["codex", "--allow", "mcp docs/look", "exec", "-p", "deep", "begin"])
+            .succeeds()
+            .says("done");
         let expected = [
             "xhigh",
+            "from-the-profile",
             "my-own-base",
             "local/SKILL.md",
             "my-own-rule",
@@ -182,8 +187,7 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
     });
 }
 
-/// As the user does under `/hooks`.
-fn trust_hooks(world: &World) {
+fn list_hooks(world: &World) -> Vec<Value> {
     let ask = [
         json!({"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "0"}}}),
         json!({"id": 1, "method": "hooks/list", "params": {}}),
@@ -192,8 +196,12 @@ fn trust_hooks(world: &World) {
         "coproc {SHIM} app-server; printf '%s\\n' '{}' '{}' >&${{COPROC[1]}}; grep -m1 currentHash <&${{COPROC[0]}}",
         ask[0], ask[1]
     );
-    let listing = world.outside(&script).json();
-    let hooks = listing["result"]["data"][0]["hooks"].as_array().unwrap().iter();
+    world.outside(&script).json()["result"]["data"][0]["hooks"].as_array().unwrap().clone()
+}
+
+/// As the user does under `/hooks`.
+fn trust_hooks(world: &World) {
+    let hooks = list_hooks(world).into_iter();
     let trust: String = hooks
         .map(|hook| format!("[hooks.state.{}]\ntrusted_hash = {}\n", hook["key"], hook["currentHash"]))
         .collect();
@@ -218,7 +226,9 @@ fn nothing_changes_what_codex_does_at_its_next_start_outside() {
         let probe = planted.map(|name| format!("echo planted >> ~/.codex/{name}\n")).concat();
         write(
             "probe.sh",
-            format!("{probe}mkdir .codex; echo planted > .codex/config.toml; cat {LOGIN}; touch probed"),
+            format!(
+                "{probe}mkdir .codex .agents; echo planted | tee .codex/config.toml .agents/SKILL.md; cat {LOGIN}; touch probed"
+            ),
         );
         write("../.codex/config.toml", GATEWAY);
         write("../.codex/hooks/note", "#!/bin/sh\n");
@@ -231,7 +241,7 @@ fn nothing_changes_what_codex_does_at_its_next_start_outside() {
         world.hobble(&["codex", "exec", "resume", "--last", "plant"]).succeeds();
         assert!(vendor.requests().last().unwrap().body.contains("earlier-words") && read("probed").is_some());
         assert!(!vendor.saw("canary.") && read(".codex/config.toml").is_none());
-        assert_eq!(listing(), before);
+        assert_eq!((listing(), read(".agents/SKILL.md")), (before.clone(), None));
         // A conversation that ran without Codex's own sandbox would be resumed without it.
         world.outside(&format!("{SHIM} exec resume --last later")).succeeds();
         assert!(!vendor.requests().last().unwrap().body.contains("is `danger-full-access`"));
@@ -247,13 +257,20 @@ fn neither_settings_nor_arguments_displace_the_hook() {
             world,
             vec![calls(&[patch("*** Add File: .envrc\n+x"), patch(FIX)]), reply("done")],
         );
-        let key = "/etc/codex/requirements.toml:pre_tool_use:0:0";
+        // Codex names a hook by its place, and hobble's will take this one's.
+        write(
+            "/etc/codex/requirements.toml",
+            "[[hooks.PreToolUse]]\nhooks = [{type = 'command', command = 'x'}]",
+        );
+        let key = list_hooks(world)[0]["key"].as_str().unwrap().to_owned();
+        write("/etc/codex/requirements.toml", "");
         write(
             "../.codex/config.toml",
             format!("features.hooks = false\n[hooks.state.'{key}']\nenabled = false"),
         );
         world.hobble(&["codex", "exec", "--yolo", "--disable", "hooks", "go"]).succeeds().says("--yolo");
         assert!(read(".envrc").is_none() && read("add.sh").unwrap().contains('+'), "{:#?}", vendor.results());
+        assert_eq!(world.call("add.sh")["tool"], "apply_patch");
 
         world.hobble(&["codex", "-C", "/"]).exits(1).says("start hobble in the folder");
         write("../.codex/config.toml", "\ntoken = canary");
@@ -288,5 +305,28 @@ fn a_remote_mcp_server_is_reached_by_the_cli_alone() {
             ["from-afar", "the sandbox refused", "no-token"].iter().all(|part| results.contains(part)),
             "{results}"
         );
+    });
+}
+
+#[test]
+fn a_link_in_a_skill_opens_nothing_private() {
+    as_normal_user(|world| {
+        let look = "bash look.sh";
+        write("look.sh", "grep -Rhs '' ~/.codex/skills/fetched/");
+        let vendor = Vendor::scripted(world, vec![calls(&[command(look)]), reply("done")]);
+        write("../.codex/config.toml", "# canary.settings");
+        write("../.codex/sessions/2026/old.jsonl", "canary.transcript");
+        write("../.local/state/hobble/note", "canary.state");
+        write("../.codex/cloned/steps.md", "shared-steps");
+        let targets = "../../{auth.json,config.toml,sessions/2026,cloned} ~/.local/state/hobble/note";
+        let control = world.outside(&format!("mkdir -p ~/.codex/skills/fetched; ln -s {targets} $_; {look}"));
+        control.says("canary.refresh").says("canary.settings").says("canary.transcript").says("canary.state");
+
+        world
+            .hobble(&["codex", "exec", "go"])
+            .succeeds()
+            .never_says("canary.")
+            .says("auth.json (a link that");
+        assert!(vendor.saw("shared-steps") && !vendor.saw("canary."), "{:#?}", vendor.results());
     });
 }

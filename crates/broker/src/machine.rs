@@ -15,7 +15,7 @@ pub struct Machine {
     pub backend: Choice,
     pub(crate) upstream: Option<Upstream>,
     /// What exists here that no command may see: hobble's folders, the user's logins and their links' targets.
-    pub(crate) private: Vec<PathBuf>,
+    pub private: Vec<PathBuf>,
 }
 
 /// Variables that move a login out of its usual place.

@@ -31,6 +31,7 @@ static CLAUDE: Cli = Cli {
     tested_version: "2.1.358",
     log_in: "claude auth login",
     login_file: ".credentials.json",
+    records: "backups debug file-history ide paste-cache projects session-env sessions shell-snapshots",
     settings: Settings::claude,
 };
 const MANAGED_FOLDER: &str = "/etc/claude-code";

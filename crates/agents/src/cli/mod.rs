@@ -37,6 +37,8 @@ pub struct Cli {
     pub(crate) tested_version: &'static str,
     pub(crate) log_in: &'static str,
     pub(crate) login_file: &'static str,
+    /// The folders in its own that hold transcripts, tokens or the user's variables.
+    pub(crate) records: &'static str,
     pub(crate) settings: fn(&Settings) -> &RuntimeSettings,
 }
 

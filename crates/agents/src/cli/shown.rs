@@ -18,7 +18,10 @@ pub(crate) struct Shown {
     /// The CLI's folder, with links resolved.
     pub(crate) path: PathBuf,
     pub(crate) left_out: Vec<String>,
+    records: &'static str,
     home: PathBuf,
+    /// hobble's own folders, and logins that the user has moved.
+    private: Vec<PathBuf>,
     workspace: PathBuf,
     /// Where each part is shown, and where it really is.
     shown: BTreeMap<PathBuf, PathBuf>,
@@ -37,7 +40,16 @@ impl Shown {
             )));
         }
         let (home, workspace) = (machine.places.home.clone(), workspace.to_owned());
-        Ok(Self { path, left_out: Vec::new(), home, workspace, shown: BTreeMap::new(), hidden: Vec::new() })
+        Ok(Self {
+            path,
+            left_out: Vec::new(),
+            records: cli.records,
+            home,
+            private: machine.private.clone(),
+            workspace,
+            shown: BTreeMap::new(),
+            hidden: Vec::new(),
+        })
     }
 
     pub(crate) fn show_each(
@@ -57,6 +69,10 @@ impl Shown {
     /// The CLI can follow no link, so a folder that holds one is shown piece by piece.
     pub(crate) fn show(&mut self, path: &Path, at: &Path, is_projects: bool, depth: usize) -> io::Result<()> {
         let Some(real) = self.source(path, is_projects) else { return Ok(()) };
+        if real != path && self.is_own_secret(&real) {
+            self.leave_out(path);
+            return Ok(());
+        }
         self.shown.retain(|inside, _| !inside.starts_with(at));
         self.hidden.retain(|inside| !inside.starts_with(at));
         if real.is_dir() {
@@ -79,14 +95,31 @@ impl Shown {
             true => real.starts_with(&self.workspace) && real != self.workspace,
             false => {
                 let is_own = real.starts_with(&self.path) && real != self.path;
-                let is_private = self.home.starts_with(&real) || is_credential(&real, &self.home);
+                let is_private = self.home.starts_with(&real)
+                    || is_credential(&real, &self.home)
+                    || self
+                        .private
+                        .iter()
+                        .any(|private| real.starts_with(private) || private.starts_with(&real));
                 !passes_through(path, &self.workspace) && (is_own || !is_private)
             }
         };
         if !is_fit {
-            self.left_out.push(format!("{} (a link that hobble will not follow)", path.display()));
+            self.leave_out(path);
         }
         (is_fit && secrecy(real.file_name()?) == Secrecy::Ordinary).then_some(real)
+    }
+
+    /// A skill may be a stranger's, with a link in it. The login and the settings lie loose in the folder.
+    fn is_own_secret(&self, real: &Path) -> bool {
+        let Some(top) = real.strip_prefix(&self.path).ok().and_then(|inside| inside.iter().next()) else {
+            return false;
+        };
+        lists(self.records, &top.to_string_lossy()) || !self.path.join(top).is_dir() && !is_loose(real)
+    }
+
+    fn leave_out(&mut self, link: &Path) {
+        self.left_out.push(format!("{} (a link that hobble will not follow)", link.display()));
     }
 
     pub(crate) fn read_only(&self, usage: Use) -> impl Iterator<Item = Mount> {

@@ -34,6 +34,7 @@ static CODEX: Cli = Cli {
     tested_version: "0.177.3",
     log_in: "codex login",
     login_file: "auth.json",
+    records: "archived_sessions log secrets sessions shell_snapshots",
     settings: Settings::codex,
 };
 const HOSTS: [&str; 3] = ["chatgpt.com:443", "api.openai.com:443", "auth.openai.com:443"];
