@@ -27,8 +27,8 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
         }
         nodes.push(serde_json::to_value(WithReply { node, reply: catalog.reply(run, node)? })?);
     }
-    let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes }| {
-        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved})
+    let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes, is_pruned }| {
+        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": is_pruned})
     });
     let (cost_usd, cost_complete) = run.cost_usd();
     Ok(json!({
@@ -123,7 +123,10 @@ fn failure(run: &Run, node: &NodeRun) -> String {
     format!("{}: {}{}", node.id, printable(&node.detail), lines.collect::<String>())
 }
 
-pub(crate) fn describe(run: &Run, RunChange { workspace, changes }: &RunChange) -> Vec<String> {
+pub(crate) fn describe(run: &Run, RunChange { workspace, changes, is_pruned }: &RunChange) -> Vec<String> {
+    if *is_pruned {
+        return vec!["What it changed is no longer known: its restore points were pruned.".to_owned()];
+    }
     let names = |wanted: &dyn Fn(&Change) -> bool| {
         let files: Vec<&Change> = changes.files.iter().filter(|change| wanted(change)).collect();
         let name = |change: &&Change| match change.kind {

@@ -2,8 +2,11 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{Call, CallState, Catalog, Run};
+use hobble_engine::{Call, CallFilter, CallState, Run, Verification};
 use hobble_journal::{Answer, Origin};
+use hobble_policy::{Outcome, printable};
+use jiff::{Span, Timestamp, civil, tz::TimeZone};
+use serde_json::{Value, json};
 
 use super::{Context, exit};
 use crate::output::{self, Colour, counted, excerpt, local_time};
@@ -14,52 +17,119 @@ pub(crate) struct Args {
     /// A run's id, the start of one, or `last` [default: all of this project's]
     run: Option<String>,
     /// Only check that the record and its replies are whole and unchanged
-    #[arg(long)]
+    #[arg(long, conflicts_with = "Filters")]
     verify: bool,
     /// Print the calls as JSON, each in full
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    filters: Filters,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (runs, whole) = context.with_catalog(|catalog| {
-        let project = context.project();
-        let mut runs: Vec<Run> = match &args.run {
-            Some(name) => vec![catalog.find(name, &project)?],
-            None => catalog.of(&project).collect(),
-        };
-        runs.reverse();
-        if args.verify {
-            runs.iter().try_for_each(|run| read_replies(catalog, run))?;
-        }
-        Ok(runs)
+#[derive(clap::Args)]
+#[command(next_help_heading = "Only the calls")]
+struct Filters {
+    /// of this node
+    #[arg(long, value_name = "ID")]
+    node: Option<String>,
+    /// of this tool, such as Bash or Edit
+    #[arg(long)]
+    tool: Option<String>,
+    /// with one of these verdicts: allow, snapshot, confirm, deny
+    #[arg(long, value_delimiter = ',', value_parser = verdict)]
+    verdict: Vec<Outcome>,
+    /// whose rule starts with this
+    #[arg(long)]
+    rule: Option<String>,
+    /// that reached, or were refused, a host with this in its name
+    #[arg(long)]
+    host: Option<String>,
+    /// whose command or path holds this
+    #[arg(long, value_name = "TEXT")]
+    grep: Option<String>,
+    /// since a time, such as 2h, 3d, 2031-01-15 or '2031-01-15 09:30'
+    #[arg(long, value_name = "WHEN", value_parser = time)]
+    since: Option<Timestamp>,
+    /// that needed a yes
+    #[arg(long)]
+    asked: bool,
+    /// that were refused, or were refused a host
+    #[arg(long)]
+    refused: bool,
+}
+
+fn verdict(text: &str) -> Result<Outcome, &'static str> {
+    let mut all = [Outcome::Allow, Outcome::Snapshot, Outcome::Confirm, Outcome::Deny].into_iter();
+    all.find(|outcome| outcome.to_string().eq_ignore_ascii_case(text))
+        .ok_or("not allow, snapshot, confirm or deny")
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let zone = TimeZone::system();
+    let local = || text.parse::<civil::DateTime>()?.to_zoned_datetime(zone.clone());
+    let ago = |_| Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(text.parse::<Span>()?.abs());
+    let time = text.parse().or_else(|_| local().or_else(ago).map(|time| time.timestamp()));
+    time.map_err(|_| "not a time such as 2h, 3d, 2031-01-15 or '2031-01-15 09:30'")
+}
+
+pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let (project, name) = (context.project(), args.run.as_deref());
+    if args.verify {
+        let (found, _) = context.with_catalog(|catalog| Ok(catalog.verify(name, &project)?))?;
+        show_verification(&found, args.json)?;
+        return Ok(exit(found.is_whole()));
+    }
+    let (mut runs, whole) = context.with_catalog(|catalog| match name {
+        Some(name) => Ok(vec![catalog.find(name, &project)?]),
+        None => Ok(catalog.of(&project).collect::<Vec<Run>>()),
     })?;
-    let with_calls = || runs.iter().filter(|run| !run.calls.is_empty());
-    match (args.verify, args.json) {
-        (true, true) => output::json(&serde_json::json!({"verified": whole, "runs": runs.len()}))?,
-        (true, false) if whole => {
-            output::result(&format!("The record of {} is whole.", counted(runs.len(), "run")))?
-        }
-        (true, false) => output::result("The record is not whole.")?,
-        (false, true) => output::json(&runs.iter().flat_map(|run| run.calls.values()).collect::<Vec<_>>())?,
-        (false, false) if with_calls().count() == 0 => output::result("No calls are recorded here.")?,
-        (false, false) => output::result(&with_calls().map(listing).collect::<Vec<_>>().join("\n\n"))?,
+    let Filters { node, tool, verdict: verdicts, rule, host, grep: text, since, asked, refused } =
+        args.filters;
+    let filter = CallFilter { node, tool, verdicts, rule, host, text, since, asked, refused };
+    let has_calls = runs.iter().any(|run| !run.calls.is_empty());
+    runs.reverse();
+    runs.iter_mut().for_each(|run| run.calls.retain(|_, call| filter.fits(call)));
+    runs.retain(|run| !run.calls.is_empty());
+    match (args.json, runs.is_empty()) {
+        (true, _) => output::json(&runs.iter().flat_map(|run| run.calls.values()).collect::<Vec<_>>())?,
+        (false, true) if has_calls => output::result("No call fits that.")?,
+        (false, true) => output::result("No calls are recorded here.")?,
+        (false, false) => output::result(&runs.iter().map(listing).collect::<Vec<_>>().join("\n\n"))?,
     }
     Ok(exit(whole))
 }
 
-fn read_replies(catalog: &Catalog, run: &Run) -> Result<()> {
-    Ok(run.nodes.iter().try_for_each(|node| catalog.reply(run, node).map(drop))?)
+fn show_verification(found: &Verification, as_json: bool) -> io::Result<()> {
+    let removed = found.removed.iter().map(|(run, anchor)| {
+        (run, format!("run {run} was removed\nhint: if you removed it, remove {} too", anchor.display()))
+    });
+    let problems = found.failed.iter().map(|(run, error)| (run, error.to_string())).chain(removed);
+    if as_json {
+        let problems: Vec<Value> = problems.map(|(run, text)| json!({"run": run, "problem": text})).collect();
+        let runs = found.whole + problems.len();
+        return output::json(
+            &json!({"verified": found.is_whole(), "runs": runs, "problems": problems, "torn": found.torn}),
+        );
+    }
+    let torn =
+        found.torn.iter().map(|run| format!("A crash tore the last line of run {run}, which is left out."));
+    let verdict = match found.is_whole() {
+        true => format!("The record of {} is whole.", counted(found.whole, "run")),
+        false => "The record is not whole.".to_owned(),
+    };
+    let lines: Vec<String> =
+        torn.chain(problems.map(|(_, text)| printable(&text))).chain([verdict]).collect();
+    output::result(&lines.join("\n"))
 }
 
 fn listing(run: &Run) -> String {
     let title =
         format!("run {}  {}  {}", run.id, local_time(run.started, "%F %R"), excerpt(&run.title(), 60));
-    let heads = ["TIME", "NODE", "BY", "VERDICT", "RULE", "RESULT", "CALL"];
+    let heads = ["STEP", "TIME", "NODE", "BY", "VERDICT", "RULE", "POINT", "RESULT", "CALL"];
     format!("{}\n{}", Colour::Bold.on(&io::stdout(), &title), table(heads, run.calls.values().map(row)))
 }
 
-fn row(call: &Call) -> [Cell; 7] {
+fn row(call: &Call) -> [Cell; 9] {
     let by = match call.origin {
         Origin::Agent => "agent",
         Origin::Runtime => "runtime",
@@ -76,17 +146,36 @@ fn row(call: &Call) -> [Cell; 7] {
         (CallState::Finished, Some(exit), Some(_)) => format!("you said yes; exit {exit}"),
         (CallState::Finished, Some(exit), None) => format!("exit {exit}"),
     };
-    let hosts = [("reached", &call.hosts), ("was refused", &call.refused_hosts)]
-        .into_iter()
-        .flat_map(|(verb, hosts)| hosts.iter().map(move |host| format!("  [{verb} {}]", excerpt(host, 100))));
+    let remarks =
+        [("granted", &call.granted), ("reached", &call.hosts), ("was refused", &call.refused_hosts)]
+            .into_iter()
+            .flat_map(|(verb, hosts)| {
+                hosts.iter().map(move |host| format!("  [{verb} {}]", excerpt(host, 100)))
+            });
+    let asked = call.asked.iter().map(|(about, answer)| {
+        let answer = match answer {
+            Answer::Yes | Answer::Always | Answer::Everywhere => "you said yes",
+            Answer::Ahead => "allowed ahead",
+            Answer::No => "you said no",
+            Answer::NobodyToAsk => "no one to ask",
+        };
+        format!("  [{}: {answer}]", excerpt(about, 100))
+    });
     [
+        call.call.to_string().into(),
         local_time(call.time, "%T").into(),
         call.node.as_deref().unwrap_or("-").into(),
         by.into(),
         Cell::coloured(call.outcome.to_string(), Colour::of(call.outcome)),
         call.rule.as_str().into(),
+        call.point.as_ref().map_or("-".to_owned(), |point| format!("{point:.8}")).into(),
         result.into(),
-        format!("{} {}{}", excerpt(&call.tool, 30), excerpt(&call.action, 100), hosts.collect::<String>())
-            .into(),
+        format!(
+            "{} {}{}",
+            excerpt(&call.tool, 30),
+            excerpt(&call.action, 100),
+            asked.chain(remarks).collect::<String>()
+        )
+        .into(),
     ]
 }

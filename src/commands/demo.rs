@@ -8,9 +8,12 @@ use std::{fs, io};
 
 use anyhow::{Context as _, Result};
 use hobble_broker::Machine;
-use hobble_engine::{Call, CallState, Catalog, GraphFile, GraphRun, Prepared, Run, Undo, run_graph};
+use hobble_engine::{
+    Call, CallState, Catalog, GraphFile, GraphRun, Prepared, Run, Target, Timeline, run_graph,
+};
 use hobble_journal::Basis;
 use hobble_policy::{Environment, Outcome};
+use hobble_workspace::Paths;
 
 use super::{exit, undo};
 use crate::output::{self, Colour};
@@ -65,7 +68,9 @@ pub(super) fn run() -> Result<ExitCode> {
     let were_deleted = !home.join(NOTES).exists();
     let point =
         call(&run, "rm ").and_then(|call| call.point.as_deref()).context("the demo could not run here")?;
-    let undo = Undo::plan(&machine, &catalog, &project, Some(point))?;
+    let target = Target { name: Some(point.to_owned()), part: None };
+    let timeline = Timeline::open(&machine, &catalog, &project)?;
+    let undo = timeline.undo(&target, Paths::all())?;
     output::result(&undo::preview(&undo))?;
     undo.apply(&machine, &terminal)?;
 

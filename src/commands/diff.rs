@@ -2,48 +2,43 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::span;
-use hobble_policy::{Masker, printable};
-use hobble_workspace::Store;
+use hobble_engine::{Diff, Subject, Timeline};
+use hobble_policy::printable;
 use serde_json::json;
 
 use super::Context;
-use crate::output::{self, Colour, aside, excerpt};
+use super::target::{TargetArgs, in_words, run_of, together_with};
+use crate::output::{self, Colour, aside};
 use crate::report::{GIT_MOVED, files_as_json};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A restore point, to see what changed since; or a run [default: the last that changed something]
-    point: Option<String>,
+    #[command(flatten)]
+    target: TargetArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let workspace = context.workspace()?;
-    let store = Store::open(&context.machine.places, &workspace)?;
-    let now = store.save()?.point;
-    let (span, _) =
-        context.with_catalog(|catalog| Ok(span(catalog, &store, &workspace, args.point.as_deref(), now)?))?;
-    let changes = store.changes(span.from, span.to)?;
-    let masker = Masker::new([workspace.secrets()?.values, context.machine.secret_values()].concat());
-    let patches = changes.files.iter().map(|change| {
-        let mut mask = masker.stream();
-        anyhow::Ok([mask.push(&store.patch(span.from, span.to, change)?), mask.flush()].concat())
-    });
+    let Context { machine, directory } = context;
+    let (timeline, _) = context.with_catalog(|catalog| Ok(Timeline::open(machine, catalog, directory)?))?;
+    let target = args.target.target();
+    let diff = timeline.diff(&target, &timeline.paths(directory, &args.target.paths)?)?;
+    let (Diff { subject, from, to, changes, is_in_doubt, .. }, patches) = (&diff, diff.patches(machine)?);
     if args.json {
-        let patch = patches.collect::<Result<Vec<_>>>()?.concat();
+        let patch = patches.collect::<Result<Vec<_>, _>>()?.concat();
         output::json(&json!({
-            "run": span.run.map(|run| run.id), "from": span.from.to_string(), "to": span.to.to_string(),
-            "files": files_as_json(&changes.files), "git_changed": changes.git_moved,
-            "patch": String::from_utf8_lossy(&patch),
+            "run": run_of(subject), "together_with": together_with(subject), "from": from.to_string(),
+            "to": to.to_string(), "files": files_as_json(&changes.files), "git_changed": changes.git_moved,
+            "in_doubt": is_in_doubt, "patch": String::from_utf8_lossy(&patch),
         }))?;
         return Ok(ExitCode::SUCCESS);
     }
-    match &span.run {
-        Some(run) => aside(&format!("Changed by run {} ({}):", run.id, excerpt(&run.title(), 60))),
-        None => aside(&format!("Changed since {}:", span.from.short())),
+    let word = if matches!(subject, Subject::Point(_)) { "since" } else { "by" };
+    aside(&format!("Changed {word} {}:", in_words(subject)));
+    if *is_in_doubt {
+        aside("Some of this may be your own change. `hobble history` says which.");
     }
     for patch in patches {
         show(&patch?)?;

@@ -1,63 +1,170 @@
+use std::collections::BTreeMap;
 use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{Point, Run};
-use hobble_journal::Moment;
-use serde_json::json;
+use hobble_engine::{Author, Call, EngineError, Entry, Happening, History, Run, Status, Timeline};
+use hobble_workspace::{ChangeKind, Changes, LeftOut};
+use serde_json::{Value, json};
 
 use super::Context;
-use crate::output::{self, excerpt, local_time};
-use crate::report::verdict;
+use crate::output::{self, Colour, counted, excerpt, local_time};
+use crate::report::{GIT_MOVED, files_as_json, verdict};
+
+const DEFAULT_RUNS: usize = 20;
+const MAX_NAMED: usize = 6;
+/// Past the point and the time.
+const INDENT: &str = "\n                      ";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Only the last N runs [default: 20, and all for JSON]
+    #[arg(long, value_name = "N")]
+    last: Option<usize>,
+    /// Every run
+    #[arg(long, conflicts_with = "last")]
+    all: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let workspace = context.workspace()?;
-    let (mut runs, _) =
-        context.with_catalog(|catalog| Ok(catalog.of(workspace.root()).collect::<Vec<Run>>()))?;
-    runs.reverse();
-    for run in &mut runs {
-        run.points.retain(|point| point.workspace == workspace.root());
-    }
-    if args.json {
-        let points = runs.iter().flat_map(|run| {
-            let point = move |p: &Point| json!({"point": p.id.to_string(), "time": p.time, "run": run.id, "moment": p.moment});
-            run.points.iter().map(point)
-        });
-        output::json(&points.collect::<Vec<_>>())?;
-    } else if runs.is_empty() {
-        output::result("hobble has not run here yet.")?;
-    } else {
-        output::result(&runs.iter().map(listing).collect::<Vec<_>>().join("\n\n"))?;
+    let (timeline, _) = context.with_catalog(|catalog| {
+        match Timeline::open(&context.machine, catalog, &context.directory) {
+            Err(EngineError::NothingChanged(_)) => Ok(None),
+            timeline => Ok(Some(timeline?)),
+        }
+    })?;
+    let runs = args.last.unwrap_or(if args.all || args.json { usize::MAX } else { DEFAULT_RUNS });
+    match (timeline.as_ref().map(|timeline| timeline.history(runs)).transpose()?, args.json) {
+        (Some(history), true) => output::json(&as_json(&history))?,
+        (Some(history), false) => output::result(&in_words(&history))?,
+        (None, true) => output::json(&json!({"entries": [], "earlier_runs": 0, "left_out": []}))?,
+        (None, false) => output::result("hobble has not run here yet.")?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Of several moments at which the files were the same, the last one tells what changed them next.
-fn listing(run: &Run) -> String {
-    let (word, colour) = verdict(run.status);
-    let title = format!("run {}  {}  {}", run.id, colour.on(&io::stdout(), word), excerpt(&run.title(), 60));
-    let points = run.points.chunk_by(|a, b| a.id == b.id).filter_map(<[Point]>::last).map(|point| {
-        let moment = match &point.moment {
-            Moment::RunStart => "before the run".to_owned(),
-            Moment::NodeStart { node } => format!("before node {node}"),
-            Moment::BeforeCall { call } => match run.calls.get(call) {
-                Some(call) => format!("before {} {}", excerpt(&call.tool, 30), excerpt(&call.action, 70)),
-                None => format!("before call {call}"),
-            },
-            Moment::NodeEnd { node } => format!("after node {node}"),
-            Moment::TurnStart => "before a turn".to_owned(),
-            Moment::TurnEnd => "after a turn".to_owned(),
-            Moment::RunEnd => "after the run".to_owned(),
-            Moment::Saved { name } => format!("saved {}", name.as_deref().unwrap_or_default()),
+fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
+    let mut lines = Vec::new();
+    if *earlier_runs > 0 {
+        lines.push(format!("Not shown: {}. `--all` shows them.", counted(*earlier_runs, "earlier run")));
+    }
+    let (mut heading, mut day) = (None, String::new());
+    let mut previous: Option<&Entry> = None;
+    for entry in entries {
+        let today = local_time(entry.time, "%F");
+        if today != day {
+            lines.push(format!("\n{}", Colour::Bold.on(&io::stdout(), &today)));
+            day = today;
+        }
+        let run = entry.run.filter(|_| !matches!(entry.what, Happening::Saved(_)));
+        if let Some(run) = run.filter(|run| heading != Some(&run.id)) {
+            lines.push(format!("\n{}", title(run)));
+            heading = Some(&run.id);
+        }
+        let repeats = previous.replace(entry).is_some_and(|previous| {
+            previous.point == entry.point && matches!(previous.what, Happening::RunStart)
+        });
+        let text = match &entry.what {
+            Happening::RunStart => "before the run".to_owned(),
+            Happening::Turn(turn) => format!("before turn {turn}"),
+            Happening::RunEnd if repeats => format!("after the run{INDENT}nothing changed"),
+            Happening::RunEnd => "after the run".to_owned(),
+            Happening::Saved(Some(name)) => format!("saved as \"{}\"", excerpt(name, 80)),
+            Happening::Saved(None) => "saved".to_owned(),
+            Happening::Change { author, calls, changes, is_taken_back } => {
+                let what = changes.as_ref().map_or("no longer known: its points were pruned".into(), changed);
+                let since = if *is_taken_back { " (taken back)" } else { "" };
+                format!("before {}{INDENT}{what}{since}", cause(*author, calls, entry.run))
+            }
         };
-        format!("\n  {}  {}  {moment}", point.id.short(), local_time(point.time, "%F %T"))
+        let point = Colour::Blue.on(&io::stdout(), &entry.point.short());
+        lines.push(format!("  {point}  {}  {text}", local_time(entry.time, "%T")));
+    }
+    let mut kinds: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for item in left_out {
+        kinds.entry(item.why()).or_default().push(excerpt(&item.path.to_string_lossy(), 80));
+    }
+    if !kinds.is_empty() {
+        lines.push("\nLeft out of restore points, so no undo brings them back:".to_owned());
+        lines.extend(kinds.iter().map(|(why, names)| format!("  {why}: {}", some(names))));
+    }
+    lines.join("\n").trim_start_matches('\n').to_owned()
+}
+
+fn title(run: &Run) -> String {
+    let (word, colour) = verdict(run.status);
+    format!("run {}  {}  {}", run.id, colour.on(&io::stdout(), word), excerpt(&run.title(), 60))
+}
+
+fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
+    let call = |call: &&Call| {
+        let node = call.node.as_ref().map(|node| format!(", node {}", excerpt(node, 40))).unwrap_or_default();
+        let other = run.filter(|run| run.id != call.run).map(|_| format!(", run {}", call.run));
+        let (tool, action) = (excerpt(&call.tool, 30), excerpt(&call.action, 70));
+        format!("{tool} {action} (step {}{node}{})", call.call, other.unwrap_or_default())
+    };
+    let calls =
+        if calls.is_empty() { "the undo".to_owned() } else { some(&Vec::from_iter(calls.iter().map(call))) };
+    match author {
+        Author::Calls => calls,
+        Author::Unknown if run.is_some_and(|run| run.status == Status::Abandoned) => {
+            format!("a change by you, or by {calls} until hobble was killed")
+        }
+        Author::Unknown => format!("a change by you, or by what was left running by {calls}"),
+        Author::Others => "a change by you or another program".to_owned(),
+    }
+}
+
+fn changed(changes: &Changes) -> String {
+    let kinds =
+        [("changed", ChangeKind::Modified), ("added", ChangeKind::Added), ("deleted", ChangeKind::Deleted)];
+    let parts = kinds.into_iter().filter_map(|(verb, kind)| {
+        let files = changes.files.iter().filter(|file| file.kind == kind);
+        let names: Vec<String> = files.map(|file| excerpt(&file.path.to_string_lossy(), 80)).collect();
+        (!names.is_empty()).then(|| format!("{verb} {}", some(&names)))
     });
-    title + &points.collect::<String>()
+    parts.chain(changes.git_moved.then(|| format!("changed {GIT_MOVED}"))).collect::<Vec<_>>().join("; ")
+}
+
+fn some(names: &[String]) -> String {
+    match names.split_at_checked(MAX_NAMED) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
+    let entry = |Entry { time, point, run, what }: &Entry| {
+        let (kind, details) = match what {
+            Happening::RunStart => {
+                ("run-start", json!({"title": run.map(Run::title), "status": run.map(|run| run.status)}))
+            }
+            Happening::Turn(turn) => ("turn", json!({"turn": turn})),
+            Happening::RunEnd => ("run-end", Value::Null),
+            Happening::Saved(name) => ("saved", json!({"name": name})),
+            Happening::Change { author, calls, changes, is_taken_back } => {
+                let call = |call: &&Call| json!({"run": call.run, "step": call.call, "node": call.node, "tool": call.tool, "action": call.action});
+                let details = json!({
+                    "by": author, "calls": Vec::from_iter(calls.iter().map(call)), "taken_back": is_taken_back,
+                    "files": changes.as_ref().map(|changes| files_as_json(&changes.files)),
+                    "git_changed": changes.as_ref().map(|changes| changes.git_moved),
+                });
+                ("change", details)
+            }
+        };
+        let mut entry =
+            json!({"kind": kind, "time": time, "point": point.to_string(), "run": run.map(|run| &run.id)});
+        if let (Value::Object(entry), Value::Object(details)) = (&mut entry, details) {
+            entry.extend(details);
+        }
+        entry
+    };
+    let item = |item: &LeftOut| json!({"path": item.path.to_string_lossy(), "why": item.why()});
+    json!({
+        "entries": Vec::from_iter(entries.iter().map(entry)), "earlier_runs": earlier_runs,
+        "left_out": Vec::from_iter(left_out.iter().map(item)),
+    })
 }

@@ -14,6 +14,7 @@ mod lint;
 mod run;
 mod save;
 mod show;
+mod target;
 mod trust;
 mod undo;
 
@@ -53,11 +54,11 @@ pub(crate) enum Command {
     Audit(audit::Args),
     /// Save a restore point of this project now
     Save(save::Args),
-    /// List this project's runs and restore points
+    /// Show what changed here, when and by which command
     History(history::Args),
-    /// Show what the last run changed
+    /// Show what a run or a step changed, or all since a restore point
     Diff(diff::Args),
-    /// Take back the last run, or return to a restore point
+    /// Take back a run, a step or some files, or return to a restore point
     Undo(undo::Args),
     /// List, give or take back a standing yes
     Allow(allow::Args),
@@ -121,7 +122,7 @@ impl Command {
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Show(args) => show::run(&args, &Context::load()?),
-            Self::Audit(args) => audit::run(&args, &Context::load()?),
+            Self::Audit(args) => audit::run(args, &Context::load()?),
             Self::Save(args) => save::run(&args, &Context::load()?),
             Self::History(args) => history::run(&args, &Context::load()?),
             Self::Diff(args) => diff::run(&args, &Context::load()?),

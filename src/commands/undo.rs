@@ -1,28 +1,39 @@
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use hobble_broker::Stop;
-use hobble_engine::{Status, Undo};
+use hobble_engine::{Status, Subject, Timeline, Undo};
 use hobble_policy::printable_line;
-use hobble_workspace::{ChangeKind, GitUndo};
-use serde_json::json;
+use hobble_workspace::{ChangeKind, GitUndo, Paths, PointId, Stranded};
+use serde_json::{Value, json};
 
 use super::Context;
-use crate::output::{self, excerpt};
+use super::target::{TargetArgs, in_words, run_of, together_with};
+use crate::output::{self, counted};
 use crate::report::{GIT_MOVED, files_as_json};
 use crate::terminal::{Progress, Questions, Terminal};
 
+/// Of each kind, so that a few deletions are not lost among many files that come back.
+const MAX_LISTED: usize = 40;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A restore point to return to, or a run to take back [default: the last that changed something]
-    point: Option<String>,
+    #[command(flatten)]
+    target: TargetArgs,
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
-    /// Leave the files that were changed again after the run, and take back the rest
+    /// Only show what it would do
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Keep every change that is or may be yours, and take back the rest
     #[arg(long)]
     skip_conflicts: bool,
+    /// Take back the run's files even where you changed them too, or may have
+    #[arg(long, conflicts_with = "skip_conflicts")]
+    overwrite_conflicts: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -30,66 +41,179 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
-    let (undo, _) = context
-        .with_catalog(|catalog| Ok(Undo::plan(machine, catalog, directory, args.point.as_deref())?))?;
-    let say = |text: &str| {
-        if args.json {
-            output::aside(text)
-        } else {
-            output::result(text)?
-        };
-        anyhow::Ok(())
+    let (timeline, _) = context.with_catalog(|catalog| {
+        catalog.require_idle(&context.workspace()?, None)?;
+        Ok(Timeline::open(machine, catalog, directory)?)
+    })?;
+    let target = args.target.target();
+    let mut undo = timeline.undo(&target, timeline.paths(directory, &args.target.paths)?)?;
+    if args.overwrite_conflicts {
+        undo.overwrite(Paths::all())?;
+    }
+    let say = |text: &str| match args.json {
+        true => {
+            output::aside(text);
+            Ok(())
+        }
+        false => output::result(text),
     };
     say(&preview(&undo))?;
-    if !undo.plan.conflicts().is_empty() && !args.skip_conflicts {
-        bail!(
-            "nothing was undone, since it would lose later edits\n\
-             hint: `--skip-conflicts` takes back the rest; `hobble undo {}` returns everything to before the run",
-            undo.span.from.short()
-        );
-    }
-    let terminal = Terminal::new(Questions::Ask, Progress::NoticesOnly);
-    if undo.plan.is_empty() {
-        say("There is nothing to change.")?;
-    } else {
-        match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", &Stop::default())) {
-            Some(true) => undo.apply(machine, &terminal)?,
-            Some(false) => bail!("nothing was undone"),
-            None => bail!("nothing was undone, since there is no terminal to ask on\nhint: add `--yes`"),
-        }
-        say(&format!("Done. To reverse this: hobble undo {}", undo.now.short()))?;
-    }
+    let way_back = if args.dry_run { Ok(None) } else { carry_out(args, context, &mut undo, say) };
     if args.json {
-        let conflicts: Vec<_> = undo.plan.conflicts().iter().map(|path| path.to_string_lossy()).collect();
-        output::json(&json!({
-            "run": undo.span.run.as_ref().map(|run| &run.id), "files": files_as_json(undo.plan.steps()),
-            "conflicts": conflicts, "git_restored": undo.plan.git() == GitUndo::Restored, "reverse": undo.now.to_string(),
-        }))?;
+        output::json(&as_json(&undo, way_back.as_ref().ok().copied().flatten()))?;
     }
-    Ok(ExitCode::SUCCESS)
+    way_back.map(|_| ExitCode::SUCCESS)
 }
 
-pub(super) fn preview(Undo { span, plan, .. }: &Undo) -> String {
-    let mut lines = vec![match &span.run {
-        Some(run) => format!("Taking back run {} ({}):", run.id, excerpt(&run.title(), 60)),
-        None => format!("Returning to restore point {}:", span.from.short()),
+/// Gives the way back, if anything was changed.
+fn carry_out(
+    args: &Args,
+    context: &Context,
+    undo: &mut Undo,
+    say: impl Fn(&str) -> std::io::Result<()>,
+) -> Result<Option<PointId>> {
+    let terminal = Terminal::new(Questions::Ask, Progress::NoticesOnly);
+    if !args.skip_conflicts && !args.overwrite_conflicts {
+        let overwrite = settle(&disputes(undo), (!args.yes).then_some(&terminal))?;
+        if overwrite != Paths::default() {
+            undo.overwrite(overwrite)?;
+            say(&preview(undo))?;
+        }
+    }
+    if undo.plan.is_empty() {
+        // On record all the same, so that the next undo goes further back.
+        if undo.plan.has_something_to_tell() || matches!(undo.subject, Subject::Interrupted { .. }) {
+            undo.apply(&context.machine, &terminal)?;
+        }
+        say("There is nothing to change.")?;
+        return Ok(None);
+    }
+    match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", &Stop::default())) {
+        Some(true) => {}
+        Some(false) => bail!("nothing was undone"),
+        None => bail!("nothing was undone, since there is no terminal to ask on\nhint: add `--yes`"),
+    }
+    let way_back = undo.apply(&context.machine, &terminal)?;
+    say(&format!("Done. To reverse this: hobble undo {}", way_back.short()))?;
+    Ok(Some(way_back))
+}
+
+fn disputes<'a>(undo: &'a Undo) -> Vec<(&'a PathBuf, &'static str)> {
+    let doubt = match &undo.subject {
+        Subject::Work { run, .. } if run.status == Status::Abandoned => {
+            "by the run just before it was killed, or by you"
+        }
+        _ => "by a process that the agent left running, or by you",
+    };
+    let conflicts = undo.plan.conflicts().iter().map(|path| (path, "again since"));
+    conflicts.chain(undo.plan.doubts().iter().map(|path| (path, doubt))).collect()
+}
+
+/// Those that the user wants taken back.
+fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>) -> Result<Paths> {
+    let (mut chosen, mut rest) = (Vec::new(), disputes);
+    while let [(path, why), later @ ..] = rest {
+        let all = match later.len() {
+            0 => String::new(),
+            more => format!(" (`keep all` or `take all` answers for {more} more.)"),
+        };
+        let question =
+            format!("{} was changed {why}.{all}\nKeep it, or take it back? [keep/take] ", shown(path));
+        match terminal.and_then(|terminal| terminal.prompt(&question, &Stop::default())).as_deref() {
+            Some("k" | "keep") => rest = later,
+            Some("t" | "take") => {
+                chosen.push(*path);
+                rest = later;
+            }
+            Some("keep all") => break,
+            Some("take all") => {
+                chosen.extend(rest.iter().map(|(path, _)| path));
+                break;
+            }
+            Some("" | "q" | "n") => bail!("nothing was undone"),
+            Some(_) => {}
+            None => bail!(
+                "nothing was undone, since it could lose your own edits in {}\n\
+                 hint: `--skip-conflicts` keeps them and takes back the rest; `--overwrite-conflicts` takes back all",
+                counted(disputes.len(), "place")
+            ),
+        }
+    }
+    Ok(chosen.into_iter().cloned().collect())
+}
+
+pub(super) fn preview(undo: &Undo) -> String {
+    let (plan, subject) = (&undo.plan, in_words(&undo.subject));
+    let mut lines = vec![match &undo.subject {
+        Subject::Point(_) => format!("Returning to {subject}:"),
+        Subject::Work { .. } => format!("Taking back {subject}:"),
+        Subject::Interrupted { began_at, .. } => format!(
+            "Finishing {subject}, which was interrupted. `hobble undo {}` reverses it instead.",
+            began_at.short()
+        ),
     }];
-    let shown = |path: &Path| printable_line(&path.to_string_lossy());
-    lines.extend(plan.steps().iter().map(|step| match step.kind {
-        ChangeKind::Added => format!("  bring back  {}", shown(&step.path)),
-        ChangeKind::Modified => format!("  restore     {}", shown(&step.path)),
-        ChangeKind::Deleted => format!("  delete      {}", shown(&step.path)),
-    }));
-    lines.extend(
-        plan.conflicts().iter().map(|path| format!("  leave       {} (changed again since)", shown(path))),
+    let mut list = |verb: &str, items: Vec<String>| {
+        lines.extend(items.iter().take(MAX_LISTED).map(|item| format!("  {verb:<11} {item}")));
+        if items.len() > MAX_LISTED {
+            lines.push(format!("  {verb:<11} {} more (`--json` lists all)", items.len() - MAX_LISTED));
+        }
+    };
+    for (verb, kind) in [
+        ("restore", ChangeKind::Modified),
+        ("bring back", ChangeKind::Added),
+        ("delete", ChangeKind::Deleted),
+    ] {
+        list(
+            verb,
+            plan.steps().iter().filter(|step| step.kind == kind).map(|step| shown(&step.path)).collect(),
+        );
+    }
+    let disputes = disputes(undo);
+    list(
+        "in dispute",
+        disputes.iter().map(|(path, why)| format!("{} (changed {why})", shown(path))).collect(),
     );
+    let named: BTreeSet<_> =
+        disputes.iter().map(|(path, _)| *path).chain(plan.steps().iter().map(|step| &step.path)).collect();
+    let kept = undo.kept.iter().filter(|path| !named.contains(path));
+    list("keep", kept.map(|path| format!("{} (changed between the agent's calls)", shown(path))).collect());
     match plan.git() {
         GitUndo::Unchanged => {}
-        GitUndo::Restored => lines.push(format!("  restore     {GIT_MOVED}")),
-        GitUndo::MovedSince => lines.push(format!("  leave       {GIT_MOVED} (changed again since)")),
+        GitUndo::Restored => list("restore", vec![GIT_MOVED.into()]),
+        GitUndo::Partly => {
+            list("restore", vec![format!("{GIT_MOVED}, as far back as others last changed them")])
+        }
+        GitUndo::MovedSince => list("keep", vec![format!("{GIT_MOVED} (changed again since)")]),
     }
-    if span.run.as_ref().is_some_and(|run| run.status == Status::Abandoned) {
-        lines.push("That run was killed, so this includes all that has changed since, by anyone.".to_owned());
-    }
+    list("NOT HELD", plan.stranded().iter().map(whereabouts).collect());
     lines.join("\n")
+}
+
+fn whereabouts(Stranded { was, perhaps_at }: &Stranded) -> String {
+    let advice = match perhaps_at {
+        Some(path) => format!("It may be {} now, which stays: move it back yourself", shown(path)),
+        None => "If it was renamed, it may be among the files that this deletes".to_owned(),
+    };
+    format!("{} ({}) is gone from there, and no undo brings it back. {advice}.", shown(&was.path), was.why())
+}
+
+fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
+    let plan = &undo.plan;
+    let texts =
+        |paths: &[PathBuf]| -> Vec<String> { paths.iter().map(|p| p.to_string_lossy().into()).collect() };
+    let stranded = plan.stranded().iter().map(|Stranded { was, perhaps_at }| {
+        let perhaps_at = perhaps_at.as_ref().map(|path| path.to_string_lossy());
+        json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
+    });
+    json!({
+        "run": run_of(&undo.subject), "together_with": together_with(&undo.subject),
+        "files": files_as_json(plan.steps()), "conflicts": texts(plan.conflicts()), "doubts": texts(plan.doubts()),
+        "changed_by_others": texts(&undo.kept), "stranded": stranded.collect::<Vec<_>>(),
+        "git_restored": matches!(plan.git(), GitUndo::Restored | GitUndo::Partly),
+        "applied": way_back.is_some(), "reverse": way_back.map(|point| point.to_string()),
+    })
+}
+
+fn shown(path: &Path) -> String {
+    if path == "" { ".".to_owned() } else { printable_line(&path.to_string_lossy()) }
 }

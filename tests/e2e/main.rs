@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod audit;
 mod backends;
 mod canaries;
 mod claude_containment;
@@ -32,3 +33,4 @@ mod settings;
 mod terminals;
 mod triggers;
 mod undo;
+mod undo_authors;

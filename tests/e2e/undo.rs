@@ -81,3 +81,108 @@ fn a_named_point_is_returned_to_by_its_name() {
         world.hobble(&["save", "last"]).exits(1).says("cannot name a restore point");
     });
 }
+
+#[test]
+fn each_plain_undo_goes_further_back_and_a_reversed_one_does_not_count() {
+    as_normal_user(|world| {
+        for version in ["1", "2", "3"] {
+            world.hobble(&["exec", "-c", &format!("echo {version} > file")]).succeeds();
+        }
+        let undo =
+            |args: &[&str]| world.hobble(&[&["undo", "--yes", "--json"], args].concat()).succeeds().json();
+        assert_eq!(
+            (undo(&["--dry-run"])["applied"].as_bool(), read("file").unwrap()),
+            (Some(false), "3\n".into())
+        );
+        undo(&[]);
+        let second = undo(&[]);
+        assert_eq!(read("file").unwrap(), "1\n");
+        undo(&[second["reverse"].as_str().unwrap()]);
+        assert_eq!(read("file").unwrap(), "2\n");
+        assert_eq!(undo(&[])["run"], second["run"]);
+        undo(&[]);
+        assert_eq!(read("file"), None);
+        world.hobble(&["undo", "--yes"]).exits(1).says("has been taken back");
+        world.hobble(&["history"]).says("added file (taken back)");
+    });
+}
+
+#[test]
+fn one_step_one_node_or_some_paths_are_taken_back_alone() {
+    as_normal_user(|world| {
+        write("packages/other/work", "not committed");
+        let graph = "nodes: [{id: a, run: 'mkdir lib; touch lib/a lib/b; rm test.sh'}, \
+                     {id: b, depends_on: [a], run: touch two}, {id: c, depends_on: [b], run: touch three}]";
+        world.run(graph, &[]).succeeds();
+        write("packages/other/work", "later");
+        let present = || ["lib/a", "lib/b", "test.sh", "two", "three"].map(|file| read(file).is_some());
+        world.hobble(&["diff", "--step", "2"]).succeeds().says("b/two").never_says("three");
+        world.hobble(&["undo", "--step", "2", "--yes"]).succeeds();
+        assert_eq!(present(), [true, true, false, false, true]);
+        world.outside(&format!("cd lib && {HOBBLE} undo --yes -- ./a ../test.sh")).succeeds();
+        assert_eq!(present(), [false, true, true, false, true]);
+        world.hobble(&["undo", "last", "--node", "c", "--yes"]).succeeds();
+        assert_eq!(present(), [false, true, true, false, false]);
+
+        world.hobble(&["undo", "--step", "9"]).exits(1).says("has no step 9");
+        world.hobble(&["undo", "--", "/etc/hosts"]).exits(1).says("outside this project");
+        world.hobble(&["undo", "--", "packages"]).exits(1).says("no run has a change to those paths");
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(world.outside("ls; cat packages/other/work").stdout, "add.sh\npackages\ntest.sh\nlater");
+    });
+}
+
+#[test]
+fn an_undo_that_was_killed_is_finished_or_reversed() {
+    as_normal_user(|world| {
+        write("files/a", "a");
+        write("files/large", vec![b'x'; 2 << 20]);
+        write("files/z", "z");
+        let before = listing(world);
+        world.hobble(&["exec", "rm", "-r", "files"]).succeeds();
+        let after = listing(world);
+        let interrupt = || {
+            // The kernel kills it in the middle of the large file.
+            world
+                .outside(&format!("ulimit -c 0 -f 1024; {HOBBLE} undo --yes; exit $?"))
+                .exits(128 + libc::SIGXFSZ);
+            assert_eq!([read("files/a"), read("files/z")], [Some("a".into()), None]);
+        };
+        interrupt();
+        let shown = world.hobble(&["undo", "--dry-run"]).succeeds().says("was interrupted").stdout;
+        let point = shown.split("`hobble undo ").nth(1).unwrap().split('`').next().unwrap();
+        world.hobble(&["undo", point, "--yes"]).succeeds();
+        assert_eq!(listing(world), after);
+        interrupt();
+        world.hobble(&["undo", "--yes"]).succeeds().says("Finishing");
+        assert_eq!(listing(world), before);
+        world.hobble(&["undo", "--yes"]).exits(1).says("has been taken back");
+    });
+}
+
+#[test]
+fn a_secret_file_that_was_moved_is_named_with_its_new_place() {
+    as_normal_user(|world| {
+        write("config/.env", "API_TOKEN=canary.token\n");
+        write("config/plain", "plain");
+        write("node_modules/x/index.js", "");
+        world.inside("mv config moved", &[]).succeeds();
+        let history = world.hobble(&["history"]).says("a secret file: moved/.env");
+        history.says("a dependency or build folder: node_modules").says("deleted config/.env");
+        let undo = world.hobble(&["undo", "--yes"]).succeeds().never_says("canary");
+        undo.says("config/.env (a secret file) is gone").says("It may be moved/.env now");
+        assert!(read("config/plain").is_some() && read("moved/.env").is_some());
+    });
+}
+
+#[test]
+fn saving_writes_nothing_in_a_project_with_nested_repositories_and_refuses_home() {
+    as_normal_user(|world| {
+        world.outside("git init -q nested && echo x > nested/file").succeeds();
+        let stamps = || world.outside("find . -printf '%p %i %C@\\n' | sort").succeeds().stdout;
+        let before = stamps();
+        world.hobble(&["save"]).succeeds();
+        assert_eq!(stamps(), before);
+        world.outside(&format!("cd ~ && {HOBBLE} save")).exits(1).says("your home folder");
+    });
+}

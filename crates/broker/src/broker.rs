@@ -3,13 +3,13 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Once, PoisonError};
 
 use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
 use hobble_policy::{Grant, Level, Masked, Masker, Terms};
 use hobble_sandbox::{Gap, Published};
-use hobble_workspace::{PointId, Saved, Workspace};
+use hobble_workspace::{PointId, Workspace};
 
 use crate::site::Site;
 use crate::{BrokerError, Machine, Stop};
@@ -50,6 +50,8 @@ pub struct Broker<'a> {
     masker: Masker,
     sites: Vec<Site>,
     calls: AtomicU64,
+    /// Then the points at its start and end are those of the call too.
+    pub(crate) is_one_call: bool,
     pub(crate) backend_announced: Once,
 }
 
@@ -84,6 +86,7 @@ impl<'a> Broker<'a> {
             masker,
             sites,
             calls: AtomicU64::new(0),
+            is_one_call: matches!(task, Task::Exec { .. }),
             backend_announced: Once::new(),
         };
         broker.record(Event::RunStarted {
@@ -184,22 +187,6 @@ impl<'a> Broker<'a> {
 
     pub(crate) fn next_call(&self) -> CallId {
         self.calls.fetch_add(1, Ordering::Relaxed) + 1
-    }
-
-    pub(crate) fn save(&self, site: &Site, moment: Moment) -> Result<PointId, BrokerError> {
-        self.record_point(site, site.store.save()?, moment)
-    }
-
-    pub(crate) fn record_point(
-        &self,
-        site: &Site,
-        saved: Saved,
-        moment: Moment,
-    ) -> Result<PointId, BrokerError> {
-        *site.not_held.lock().unwrap_or_else(PoisonError::into_inner) = saved.not_held;
-        let (workspace, point) = (site.workspace.root().to_owned(), saved.point.to_string());
-        self.record(Event::PointSaved { workspace, point, moment })?;
-        Ok(saved.point)
     }
 }
 

@@ -73,6 +73,7 @@ impl Session<'_> {
 
     /// Step 6.
     pub fn finish_file(&self, permit: FilePermit, result: Result<(), &str>) -> Result<(), BrokerError> {
+        self.save_after(&permit.begun)?;
         self.broker.record(Event::CallFinished {
             call: permit.begun.call(),
             exit: Some(result.is_err().into()),

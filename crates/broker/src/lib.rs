@@ -22,6 +22,7 @@ mod mcp;
 mod network;
 mod output;
 mod plans;
+mod points;
 mod relay;
 mod renewal;
 mod scratch;

@@ -79,6 +79,7 @@ impl Session<'_> {
             ..Scope::new(None, &self.scope.workspace)
         };
         let begun = self.begin(self.admit(self.judge(Origin::Runtime, &action, cwd)?)?)?;
+        self.leave_running(&begun)?;
         let scratch = Scratch::new(&machine.places)?;
         let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
             let (triggers, limits) = (&self.site.triggers, terms.limits);
@@ -120,6 +121,7 @@ impl Session<'_> {
             };
             self.notice(&format!("the MCP server `{name}` was refused {hosts}; {way} allows a host"))?;
         }
+        self.save_after(&begun)?;
         let mask = |host: &String| self.masker().mask(host);
         self.broker.record(Event::CallFinished {
             call: begun.call(),

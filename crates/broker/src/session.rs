@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
@@ -66,6 +67,8 @@ pub struct Session<'a> {
     pub(crate) tickets: Mutex<HashMap<String, Pending>>,
     /// Locked while a question about a running command is open.
     pub(crate) time_in_questions: Mutex<Duration>,
+    /// In the work sandbox, when its last command ended.
+    pub(crate) has_processes_left: AtomicBool,
     pub(crate) work: Work,
     /// Declared after the sandbox, so that it looks once every process has ended.
     pub(crate) has_company: Company<'a>,
@@ -131,6 +134,7 @@ impl<'a> Session<'a> {
             hidden,
             tickets: Mutex::default(),
             time_in_questions: Mutex::default(),
+            has_processes_left: AtomicBool::new(false),
             work,
             has_company: Company::new(broker, site),
             scratch,

@@ -8,6 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 use std::{fmt, thread};
 
 use hobble_guard::Action;
@@ -70,6 +71,7 @@ pub struct Finished {
     pub exit: i32,
     /// Where the shell was at its end, by the command's own word.
     pub directory: Option<PathBuf>,
+    has_company: bool,
 }
 
 impl Session<'_> {
@@ -101,9 +103,20 @@ impl Session<'_> {
     }
 
     /// Steps 3 to 6.
-    pub fn redeem(&self, ticket: &Ticket, mut streams: Streams) -> Result<Finished, BrokerError> {
+    pub fn redeem(&self, ticket: &Ticket, streams: Streams) -> Result<Finished, BrokerError> {
         let Pending { admitted, call } = self.take(ticket).ok_or(BrokerError::Ticket)?;
         let begun = self.begin(admitted)?;
+        let finished = self.run_begun(&begun, call, streams);
+        self.save_after(&begun)?;
+        finished
+    }
+
+    fn run_begun(
+        &self,
+        begun: &Begun,
+        call: ShellCall,
+        mut streams: Streams,
+    ) -> Result<Finished, BrokerError> {
         let access = begun.verdict().access();
         if let Some(remark) = self.renew_work()? {
             self.remark(call.origin, remark, &mut streams)?;
@@ -115,11 +128,15 @@ impl Session<'_> {
         let sandbox = granted.as_ref().unwrap_or(&work);
 
         let mut last_words = Vec::new();
-        let run = || self.run_text(sandbox, &begun, call, &mut streams, &mut last_words);
+        let run = || self.run_text(sandbox, begun, call, &mut streams, &mut last_words);
         let (finished, mut traffic) = match &stand_ins {
-            Some(listener) => Desk::new(self, &begun, sandbox).serve(listener, run),
+            Some(listener) => Desk::new(self, begun, sandbox).serve(listener, run),
             None => (run(), Traffic::default()),
         };
+        if granted.is_none() {
+            let has_company = finished.as_ref().map_or(true, |finished| finished.has_company);
+            self.has_processes_left.store(has_company, Ordering::SeqCst);
+        }
         traffic.add(sandbox.take_traffic());
         if let Some(refusals) = self.refusals(&traffic) {
             let _ = writeln!(streams.errors(), "hobble: {refusals}");
@@ -197,6 +214,7 @@ impl Session<'_> {
         directory.take(4096).read_to_end(&mut path)?;
         Ok(Finished {
             exit,
+            has_company: ended.has_company,
             directory: path.pop_if(|end| *end == b'\n').map(|_| OsString::from_vec(path).into()),
         })
     }

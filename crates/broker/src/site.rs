@@ -9,6 +9,7 @@ use hobble_journal::Answer;
 use hobble_policy::{Extent, Grant, Remembered, Terms};
 use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
 
+use crate::points::Points;
 use crate::triggers::Triggers;
 use crate::{BrokerError, Machine, Reach};
 
@@ -16,6 +17,7 @@ use crate::{BrokerError, Machine, Reach};
 pub(crate) struct Site {
     pub(crate) workspace: Workspace,
     pub(crate) store: Store,
+    pub(crate) points: Points,
     pub(crate) triggers: Triggers,
     pub(crate) not_held: Mutex<Vec<PathBuf>>,
     pub(crate) terms: Mutex<Terms>,
@@ -36,6 +38,7 @@ impl Site {
         let site = Self {
             store: Store::open(&machine.places, &workspace)?,
             triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
+            points: Points::default(),
             not_held: Mutex::default(),
             offered: Mutex::default(),
             terms: Mutex::default(),

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use hobble_guard::{Action, Policy, ToolLimit, Verdict, decide};
-use hobble_journal::{Answer, CallId, Event, Moment, Origin};
+use hobble_journal::{Answer, CallId, Event, Origin};
 use hobble_policy::{Extent, Grant, Level, Masked, Outcome};
 use hobble_sandbox::Gap;
 
 use crate::facts::Files;
 use crate::grants::Pass;
+use crate::points::Watch;
 use crate::{BrokerError, Question, Session};
 
 /// A verdict that is on record.
@@ -17,6 +18,7 @@ pub(crate) struct Judged {
     pub(crate) verdict: Verdict,
     pub(crate) pass: Pass,
     action: Masked,
+    watch: Watch,
 }
 
 /// A call that the guard, and if need be the user, has let through. Only [`Session::admit`] makes one.
@@ -44,9 +46,17 @@ impl Begun {
         &self.0.pass
     }
 
+    pub(crate) fn watch(&self) -> &Watch {
+        &self.0.watch
+    }
+
     pub(crate) fn action(&self) -> &Masked {
         &self.0.action
     }
+}
+
+fn is_risky(verdict: &Verdict) -> bool {
+    verdict.may_write() || verdict.outcome() >= Outcome::Snapshot
 }
 
 impl Session<'_> {
@@ -81,7 +91,11 @@ impl Session<'_> {
         };
         let masker = self.masker();
         let pass = Pass::new(self, &verdict);
-        let judged = Judged { call: self.broker.next_call(), verdict, pass, action: masker.mask(&text) };
+        // A command that the guard takes for a read still runs where it could write.
+        let can_write = is_risky(&verdict) || matches!(action, Action::Shell { .. } | Action::Mcp { .. });
+        let watch = if can_write { self.watch(verdict.path()) } else { Watch::Nothing };
+        let judged =
+            Judged { call: self.broker.next_call(), verdict, pass, action: masker.mask(&text), watch };
         self.broker.record(Event::CallJudged {
             call: judged.call,
             node: self.scope.node.clone(),
@@ -129,7 +143,7 @@ impl Session<'_> {
         Err(self.refuse(judged.call, &format!("{why}. {refusal}{}", ahead.collect::<String>())))
     }
 
-    fn ask(&self, Judged { call, verdict, pass, action }: &Judged) -> Result<Answer, BrokerError> {
+    fn ask(&self, Judged { call, verdict, pass, action, .. }: &Judged) -> Result<Answer, BrokerError> {
         let (explanation, masker) = (verdict.explanation(), self.masker());
         let mut gets = pass.names();
         let target = match gets.as_slice() {
@@ -181,14 +195,9 @@ impl Session<'_> {
         if let Some(reason) = self.stop.reason() {
             return Err(BrokerError::Stopped(reason));
         }
-        let Judged { call, verdict, .. } = &judged;
-        if !self.scope.read_only && (verdict.may_write() || verdict.outcome() >= Outcome::Snapshot) {
-            let store = &self.site.store;
-            let saved = verdict.path().map_or_else(|| store.save(), |path| store.save_file(path));
-            let saved = saved
-                .map_err(|error| self.refuse(*call, &format!("No restore point could be saved: {error}")))?;
-            self.broker.record_point(self.site, saved, Moment::BeforeCall { call: *call })?;
-        }
+        let Judged { call, verdict, watch, .. } = &judged;
+        self.save_before(*call, watch, is_risky(verdict))
+            .map_err(|error| self.refuse(*call, &format!("No restore point could be saved: {error}")))?;
         self.broker.record_as(
             Event::CallStarted { call: *call },
             verdict.may_write() || verdict.outcome() > Outcome::Allow,

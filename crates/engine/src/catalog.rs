@@ -11,10 +11,10 @@ use hobble_workspace::{PointId, Workspace};
 use crate::{EngineError, NodeRun, Run};
 
 pub struct Catalog {
-    runs: Runs,
+    pub(crate) runs: Runs,
     /// Newest first.
-    ids: Vec<RunId>,
-    skipped: RefCell<BTreeMap<RunId, JournalError>>,
+    pub(crate) ids: Vec<RunId>,
+    pub(crate) skipped: RefCell<BTreeMap<RunId, JournalError>>,
 }
 
 impl Catalog {
@@ -71,26 +71,17 @@ impl Catalog {
         named
     }
 
-    /// By name, by id or by the start of one.
-    pub fn find_point(&self, name: &str, workspace: &Workspace) -> Result<PointId, EngineError> {
-        if let Some(point) = self.named_points(workspace).remove(name) {
-            return Ok(point);
-        }
-        let points = self.of(workspace.root()).flat_map(|run| run.points);
-        let points = points.filter(|point| point.workspace == workspace.root()).map(|point| point.id);
-        only(points.filter(|id| id.to_string().starts_with(name)), "restore point", name)
-    }
-
     pub fn reply(&self, run: &Run, node: &NodeRun) -> Result<Option<String>, EngineError> {
         Ok(node.reply.as_ref().map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
     }
 
     /// Fails if a run other than `own` is working in `workspace` now.
-    pub(crate) fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<(), EngineError> {
+    pub fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<(), EngineError> {
         for id in self.ids.iter().filter(|id| Some(*id) != own && self.runs.is_live(id)) {
             let overlaps =
                 |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
-            if self.fold(id)?.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
+            let run = self.fold(id)?.filter(|run| !matches!(run.task, Task::Save));
+            if run.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
                 return Err(EngineError::StillWorking(id.clone()));
             }
         }
@@ -98,7 +89,7 @@ impl Catalog {
     }
 }
 
-fn only<T: PartialEq>(
+pub(crate) fn only<T: PartialEq>(
     mut found: impl Iterator<Item = T>,
     what: &'static str,
     name: &str,

@@ -2,75 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
-use hobble_journal::Moment;
 use hobble_policy::{Places, paths};
-use hobble_workspace::{Changes, PointId, Store, Workspace};
+use hobble_workspace::{Changes, Store, Workspace};
 use serde::Serialize;
 
-use crate::{Catalog, EngineError, Run};
-
-/// A change between two restore points.
-pub struct Span {
-    pub from: PointId,
-    pub to: PointId,
-    /// The run that made it, unless it is simply all that happened since a point.
-    pub run: Option<Run>,
-}
-
-/// What `diff` shows and `undo` takes back: by default the last run that changed something, or else the
-/// run that `name` means, or all that happened between the point that it means and `now`.
-pub fn span(
-    catalog: &Catalog,
-    store: &Store,
-    workspace: &Workspace,
-    name: Option<&str>,
-    now: PointId,
-) -> Result<Span, EngineError> {
-    let of_run = |run: Run| {
-        let (from, to) = bounds(&run, workspace.root())?;
-        // What a killed run did after its last point is known only from how things stand.
-        Some(Span { from, to: to.unwrap_or(now), run: Some(run) })
-    };
-    let Some(name) = name else {
-        for span in catalog.of(workspace.root()).filter_map(of_run) {
-            if !store.changes(span.from, span.to)?.is_empty() {
-                return Ok(span);
-            }
-        }
-        return Err(EngineError::NothingChanged(workspace.root().to_owned()));
-    };
-    let no_match =
-        || EngineError::NoMatch { what: "restore point or run of this project", name: name.to_owned() };
-    match catalog.find_point(name, workspace) {
-        Err(EngineError::NoMatch { .. }) => match catalog.find(name, workspace.root()) {
-            Err(EngineError::NoMatch { .. }) => Err(no_match()),
-            run => of_run(run?).ok_or_else(no_match),
-        },
-        from => Ok(Span { from: from?, to: now, run: None }),
-    }
-}
-
-fn bounds(run: &Run, workspace: &Path) -> Option<(PointId, Option<PointId>)> {
-    let at = |moment: Moment| {
-        run.points.iter().find(|point| point.workspace == workspace && point.moment == moment)
-    };
-    Some((at(Moment::RunStart)?.id, at(Moment::RunEnd).map(|point| point.id)))
-}
+use crate::steps::{Author, Step, trace, unless_pruned};
+use crate::{EngineError, Run};
 
 pub struct RunChange {
     pub workspace: PathBuf,
     pub changes: Changes,
+    /// Its restore points are gone, so `changes` says nothing.
+    pub is_pruned: bool,
 }
 
-/// For each workspace of a finished run in which something changed.
+/// For each workspace in which the run changed something, or may have. What others changed between its
+/// calls is not among it.
 pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>, EngineError> {
     let mut all = Vec::new();
     for root in run.workspaces.iter().filter(|root| root.is_dir()) {
-        if let Some((from, Some(to))) = bounds(run, root)
-            && from != to
-        {
-            let changes = Store::open(places, &Workspace::recorded(root))?.changes(from, to)?;
-            all.extend((!changes.is_empty()).then(|| RunChange { workspace: root.clone(), changes }));
+        let store = Store::open(places, &Workspace::recorded(root))?;
+        let steps = trace(std::slice::from_ref(run), root, &store, None)?.steps;
+        let own: Vec<_> =
+            steps.iter().filter(|step| step.author != Author::Others).map(Step::reversal).collect();
+        let Some(end) = own.last().map(|last| last.after) else { continue };
+        let changes = unless_pruned(store.without(&own, end).and_then(|start| store.changes(start, end)))?;
+        if !changes.as_ref().is_some_and(Changes::is_empty) {
+            let is_pruned = changes.is_none();
+            all.push(RunChange { workspace: root.clone(), changes: changes.unwrap_or_default(), is_pruned });
         }
     }
     Ok(all)

@@ -30,7 +30,7 @@ pub enum EngineError {
     #[error("the path {} is not UTF-8, which hobble's record needs\nhint: rename the folder", .0.display())]
     NotUtf8(PathBuf),
     #[error(
-        "no {what} matches `{name}`\nhint: `hobble history` lists this project's runs and restore points"
+        "no {what} matches `{name}`\nhint: `hobble history` lists this project's runs and restore points; a file's path goes after `--`"
     )]
     NoMatch { what: &'static str, name: String },
     #[error("`{0}` matches more than one\nhint: give more of the id")]
@@ -39,6 +39,21 @@ pub enum EngineError {
     BadName(&'static str),
     #[error("no run has changed anything in {}", .0.display())]
     NothingChanged(PathBuf),
+    #[error(
+        "all that runs changed in {} has been taken back\nhint: `hobble history` lists the points to return to",
+        .0.display()
+    )]
+    AllTakenBack(PathBuf),
+    #[error(
+        "no run has a change to those paths that still stands\nhint: `hobble history` lists what changed"
+    )]
+    NothingAtPaths,
+    #[error("{} is outside this project", .0.display())]
+    NotInWorkspace(PathBuf),
+    #[error("run {run} has no {part} that changed something\nhint: `hobble history` lists those that did")]
+    NoSuchPart { run: RunId, part: String },
+    #[error("a restore point has no {0}\nhint: name a run instead, or nothing for the last one")]
+    PartOfPoint(String),
     #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]
     StillWorking(RunId),
     #[error(transparent)]

@@ -3,26 +3,34 @@
 
 #![forbid(unsafe_code)]
 
+mod audit;
 mod catalog;
 mod changes;
 mod clis;
 mod error;
 mod exec;
 mod graph_run;
+mod history;
 mod interactive;
 mod node;
 mod prepare;
 mod run;
 mod save;
+mod steps;
+mod timeline;
 mod undo;
 
+pub use audit::{CallFilter, Verification};
 pub use catalog::Catalog;
-pub use changes::{FileRole, RunChange, Span, changes_of, span};
+pub use changes::{FileRole, RunChange, changes_of};
 pub use error::EngineError;
 pub use exec::exec;
 pub use graph_run::{GraphRun, run_graph};
+pub use history::{Entry, Happening, History};
 pub use interactive::interactive;
 pub use prepare::{GraphFile, Prepared};
 pub use run::{Call, CallState, NodeRun, Notice, Point, Run, Status};
 pub use save::{PointName, save};
-pub use undo::Undo;
+pub use steps::Author;
+pub use timeline::{Part, Target, Timeline};
+pub use undo::{Diff, Subject, Undo};

@@ -22,6 +22,7 @@ pub struct Run {
     pub calls: BTreeMap<CallId, Call>,
     pub points: Vec<Point>,
     pub notices: Vec<Notice>,
+    turns: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -59,6 +60,8 @@ pub struct Call {
     pub call: CallId,
     pub time: Timestamp,
     pub node: Option<String>,
+    /// Of a conversation, counted from 1. Otherwise 0.
+    pub turn: usize,
     pub origin: Origin,
     pub tool: Masked,
     pub action: Masked,
@@ -89,6 +92,7 @@ pub enum CallState {
     Finished,
 }
 
+#[derive(Clone)]
 pub struct Point {
     pub id: PointId,
     pub time: Timestamp,
@@ -129,6 +133,7 @@ impl Run {
             calls: BTreeMap::new(),
             points: Vec::new(),
             notices: Vec::new(),
+            turns: 0,
         };
         let places: HashMap<String, usize> = names.into_iter().zip(0..).collect();
         for record in records {
@@ -152,7 +157,8 @@ impl Run {
             Event::RunFinished { passed } => self.status = verdict(passed),
             Event::Notice { node, text } => self.notices.push(Notice { node, text }),
             Event::PointSaved { workspace, point, moment } => {
-                if let Moment::BeforeCall { call } = moment {
+                self.turns += usize::from(moment == Moment::TurnStart);
+                if let Moment::BeforeCall { call, .. } = moment {
                     self.calls.get_mut(&call)?.point = Some(point.clone());
                 }
                 self.points.push(Point { id: point.parse().ok()?, time, workspace, moment });
@@ -173,6 +179,7 @@ impl Run {
                     call,
                     time,
                     node,
+                    turn: self.turns,
                     origin,
                     tool,
                     action,
@@ -222,7 +229,7 @@ impl Run {
             Task::Graph(source) => source.name.to_string(),
             Task::Exec { command } => format!("exec {command}"),
             Task::Interactive { cli } => cli.clone(),
-            Task::Undo { of } => format!("undo of {of}"),
+            Task::Undo { of, .. } => format!("undo of {of}"),
             Task::Save => "save".to_owned(),
         }
     }

@@ -1,49 +1,234 @@
-use std::path::Path;
+//! Taking work back, and showing it.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use hobble_broker::{Broker, Machine, User};
-use hobble_journal::Task;
-use hobble_workspace::{PointId, Store, UndoPlan, Workspace};
+use hobble_journal::{Moment, Task, Undone};
+use hobble_policy::Masker;
+use hobble_workspace::{Changes, Choice, Paths, PointId, Reversal, UndoPlan};
 
-use crate::prepare::find_workspace;
-use crate::{Catalog, EngineError, Span, span};
+use crate::steps::{Author, unless_pruned};
+use crate::timeline::{Found, Work};
+use crate::{Catalog, EngineError, Part, Run, Status, Target, Timeline};
 
-/// An undo that has been worked out, to be shown before it is applied.
-pub struct Undo {
-    pub span: Span,
-    pub plan: UndoPlan,
-    /// How things stand before it, and so the way back.
-    pub now: PointId,
-    workspace: Workspace,
-    store: Store,
+/// What an undo or a diff is of.
+pub enum Subject<'a> {
+    /// All that has changed since, by anyone.
+    Point(PointId),
+    Work {
+        run: &'a Run,
+        part: Option<&'a Part>,
+        /// What ran at the same time, so that its changes cannot be told apart. In words.
+        together_with: Vec<String>,
+    },
+    /// The rest of an undo.
+    Interrupted { run: &'a Run, began_at: PointId },
 }
 
-impl Undo {
-    pub fn plan(
-        machine: &Machine,
-        catalog: &Catalog,
-        directory: &Path,
-        name: Option<&str>,
-    ) -> Result<Self, EngineError> {
-        let workspace = find_workspace(machine, directory)?;
-        catalog.require_idle(&workspace, None)?;
-        let store = Store::open(&machine.places, &workspace)?;
-        let now = store.save()?.point;
-        let span = span(catalog, &store, &workspace, name, now)?;
-        Ok(Self { plan: store.plan_undo(span.from, span.to, now)?, span, now, workspace, store })
+/// An undo that has been worked out, to be shown before it is applied.
+pub struct Undo<'a> {
+    pub subject: Subject<'a>,
+    pub plan: UndoPlan,
+    /// What others changed while the run was between calls.
+    pub kept: Vec<PathBuf>,
+    timeline: &'a Timeline,
+    reversals: Vec<Reversal>,
+    only: Paths,
+    undone: Undone,
+}
+
+pub struct Diff<'a> {
+    pub subject: Subject<'a>,
+    pub from: PointId,
+    pub to: PointId,
+    pub changes: Changes,
+    /// Some of it may be the user's own.
+    pub is_in_doubt: bool,
+    timeline: &'a Timeline,
+}
+
+impl Timeline {
+    /// Relative to the workspace, of what the user typed in `directory`. No path at all means every path.
+    pub fn paths(&self, directory: &Path, typed: &[PathBuf]) -> Result<Paths, EngineError> {
+        let inside = |path: &PathBuf| {
+            // By its text alone: a link is a file like any other, and the path may be gone.
+            let mut plain = PathBuf::new();
+            for part in directory.join(path).components() {
+                if part == Component::ParentDir {
+                    plain.pop();
+                } else {
+                    plain.push(part);
+                }
+            }
+            let outside = |_| EngineError::NotInWorkspace(path.clone());
+            plain.strip_prefix(self.workspace.root()).map(Path::to_owned).map_err(outside)
+        };
+        if typed.is_empty() { Ok(Paths::all()) } else { typed.iter().map(inside).collect() }
     }
 
-    /// An undo is a run, with a restore point before it, so it can itself be undone.
-    pub fn apply(&self, machine: &Machine, user: &dyn User) -> Result<(), EngineError> {
-        let of = self.span.run.as_ref().map_or_else(|| self.span.from.short(), |run| run.id.to_string());
-        let broker =
-            Broker::begin(machine, user, self.workspace.root(), vec![self.workspace.clone()], |_| {
-                Task::Undo { of }
-            })?;
-        // A run may have started while the user was reading the plan.
-        let applied = Catalog::open(&machine.places)
-            .and_then(|catalog| catalog.require_idle(&self.workspace, Some(broker.journal().id())))
-            .and_then(|()| Ok(self.store.apply(&self.plan)?));
+    /// The plan leaves whatever is in dispute, until [`Undo::overwrite`] says otherwise.
+    pub fn undo<'a>(&'a self, target: &'a Target, only: Paths) -> Result<Undo<'a>, EngineError> {
+        let plan = |subject, reversals: Vec<Reversal>, undone| {
+            let choice = Choice { only: only.clone(), overwrite: Paths::default() };
+            let plan = self.store.plan_reversals(&reversals, self.now, &choice)?;
+            let undone = if only == Paths::all() { undone } else { Undone::SomePaths };
+            let (kept, only) = (Vec::new(), only.clone());
+            Ok::<_, EngineError>(Undo { subject, plan, kept, timeline: self, reversals, only, undone })
+        };
+        if target.name.is_none()
+            && target.part.is_none()
+            && let Some((run, rest, undone)) = self.interrupted_undo()?
+        {
+            return plan(Subject::Interrupted { run, began_at: rest.after }, vec![rest], undone.clone());
+        }
+        for found in self.find(target)? {
+            let undo = match found {
+                Found::Point(point) => {
+                    let all = Reversal { before: point, after: self.now, is_certain: true };
+                    plan(Subject::Point(point), vec![all], Undone::AllSince(point.to_string()))?
+                }
+                Found::Work(work) => {
+                    let selected = self.select(work, true)?;
+                    let calls =
+                        selected.actors.iter().map(|actor| (self.run(actor.run).id.to_string(), actor.call));
+                    let reversals = selected.steps.iter().map(|step| step.reversal()).collect();
+                    let subject = self.subject(work, selected.together_with);
+                    let mut undo = plan(subject, reversals, Undone::Calls(calls.collect()))?;
+                    if work.part.is_none() && only == Paths::all() {
+                        undo.kept = self.changed_by_others(work.run)?;
+                    }
+                    undo
+                }
+            };
+            if target.is_one() || undo.plan.has_something_to_tell() {
+                return Ok(undo);
+            }
+        }
+        Err(self.nothing_found(&only))
+    }
+
+    pub fn diff<'a>(&'a self, target: &'a Target, only: &Paths) -> Result<Diff<'a>, EngineError> {
+        for found in self.find(target)? {
+            let (subject, from, to, is_in_doubt) = match found {
+                Found::Point(point) => (Subject::Point(point), point, self.now, false),
+                Found::Work(work) => {
+                    let selected = self.select(work, target.name.is_none())?;
+                    let changes: Vec<Reversal> = selected.steps.iter().map(|step| step.reversal()).collect();
+                    let to = changes.last().map_or(self.now, |last| last.after);
+                    let is_in_doubt = changes.iter().any(|change| !change.is_certain);
+                    (
+                        self.subject(work, selected.together_with),
+                        self.store.without(&changes, to)?,
+                        to,
+                        is_in_doubt,
+                    )
+                }
+            };
+            let mut changes = self.store.changes(from, to)?;
+            changes.files.retain(|change| only.hold(&change.path));
+            changes.git_moved &= only.hold(".git".as_ref());
+            if target.is_one() || !changes.is_empty() {
+                return Ok(Diff { subject, from, to, changes, is_in_doubt, timeline: self });
+            }
+        }
+        Err(self.nothing_found(only))
+    }
+
+    fn subject<'a>(&'a self, work: Work<'a>, together_with: Vec<String>) -> Subject<'a> {
+        Subject::Work { run: self.run(work.run), part: work.part, together_with }
+    }
+
+    fn nothing_found(&self, only: &Paths) -> EngineError {
+        let root = self.workspace.root().to_owned();
+        match self.stands.contains(&false) {
+            _ if *only != Paths::all() => EngineError::NothingAtPaths,
+            true => EngineError::AllTakenBack(root),
+            false => EngineError::NothingChanged(root),
+        }
+    }
+
+    /// The last run, if it is an undo that changed something and did not reach its end.
+    fn interrupted_undo(&self) -> Result<Option<(&Run, Reversal, &Undone)>, EngineError> {
+        let last = self.runs.iter().rfind(|run| !matches!(run.task, Task::Save));
+        let Some(run @ Run { task: Task::Undo { from, to, undone, .. }, .. }) = last else { return Ok(None) };
+        let (Ok(after), Ok(before)) = (from.parse(), to.parse()) else { return Ok(None) };
+        let mut actors = self.trace.steps.iter().flat_map(|step| &step.actors);
+        let can_be_finished = run.status != Status::Passed
+            && actors.any(|actor| self.run(actor.run).id == run.id)
+            && unless_pruned(self.store.changes(before, after))?.is_some();
+        Ok(can_be_finished.then_some((run, Reversal { before, after, is_certain: true }, undone)))
+    }
+
+    fn changed_by_others(&self, run: usize) -> Result<Vec<PathBuf>, EngineError> {
+        let mut own = self.trace.marks.iter().filter(|mark| mark.run == run).map(|mark| mark.steps);
+        let (first, last) = (own.next().unwrap_or(0), own.next_back().unwrap_or(0));
+        let mut paths = BTreeSet::new();
+        for step in
+            self.trace.steps.iter().take(last).skip(first).filter(|step| step.author == Author::Others)
+        {
+            paths.extend(
+                step.changes(&self.store)?.into_iter().flat_map(|all| all.files).map(|file| file.path),
+            );
+        }
+        Ok(paths.into_iter().collect())
+    }
+}
+
+impl Target {
+    /// Otherwise it means the last run that has something to show.
+    fn is_one(&self) -> bool {
+        self.part.is_some() || self.name.as_ref().is_some_and(|name| name != "last")
+    }
+}
+
+impl Undo<'_> {
+    /// Plans again, to take these back although they are in dispute.
+    pub fn overwrite(&mut self, overwrite: Paths) -> Result<(), EngineError> {
+        let choice = Choice { only: self.only.clone(), overwrite };
+        self.plan = self.timeline.store.plan_reversals(&self.reversals, self.timeline.now, &choice)?;
+        Ok(())
+    }
+
+    /// An undo is a run, with a restore point before it. Gives that point, which is the way back.
+    pub fn apply(&self, machine: &Machine, user: &dyn User) -> Result<PointId, EngineError> {
+        let Timeline { workspace, store, .. } = self.timeline;
+        let of = match &self.subject {
+            Subject::Point(point) => format!("all since {}", point.short()),
+            Subject::Work { run, part: Some(part), .. } => format!("{part} of {}", run.id),
+            Subject::Work { run, .. } => run.id.to_string(),
+            Subject::Interrupted { run: Run { task: Task::Undo { of, .. }, .. }, .. } => of.clone(),
+            Subject::Interrupted { run, .. } => run.id.to_string(),
+        };
+        let (from, to) = self.plan.ends();
+        let task = Task::Undo { of, undone: self.undone.clone(), from: from.to_string(), to: to.to_string() };
+        // A run may have started while the user was reading the plan. The second look is for one that
+        // starts at the same moment.
+        Catalog::open(&machine.places)?.require_idle(workspace, None)?;
+        let broker = Broker::begin(machine, user, workspace.root(), vec![workspace.clone()], |_| task)?;
+        let id = broker.journal().id();
+        let applied = Catalog::open(&machine.places).and_then(|catalog| {
+            catalog.require_idle(workspace, Some(id))?;
+            let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);
+            store.apply(&self.plan)?;
+            Ok(start.map_or(from, |start| start.id))
+        });
         broker.end(applied.is_ok())?;
         applied
+    }
+}
+
+impl Diff<'_> {
+    /// One for each file, with secrets masked. The files' other bytes are exact, so not yet fit for a terminal.
+    pub fn patches(
+        &self,
+        machine: &Machine,
+    ) -> Result<impl Iterator<Item = Result<Vec<u8>, EngineError>> + use<'_>, EngineError> {
+        let Timeline { workspace, store, .. } = self.timeline;
+        let masker = Masker::new([workspace.secrets()?.values, machine.secret_values()].concat());
+        Ok(self.changes.files.iter().map(move |change| {
+            let mut mask = masker.stream();
+            Ok([mask.push(&store.patch(self.from, self.to, change)?), mask.flush()].concat())
+        }))
     }
 }

@@ -1,7 +1,7 @@
 //! The stored format. A field may be added with a default; nothing may be renamed or removed.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
@@ -113,9 +113,13 @@ pub enum Task {
     Interactive {
         cli: String,
     },
-    /// `of` is the id of a run that is taken back, or of a point that is returned to.
     Undo {
+        /// In words.
         of: String,
+        undone: Undone,
+        /// The point that it was planned from and the one that it leads to, so that it can be finished.
+        from: String,
+        to: String,
     },
     /// `hobble save`.
     Save,
@@ -139,7 +143,19 @@ pub enum Moment {
     NodeStart {
         node: String,
     },
+    /// With a `file`, which is relative to the workspace, only that was read again.
     BeforeCall {
+        call: CallId,
+        file: Option<PathBuf>,
+    },
+    /// `has_company` if the node's commands have left a process running.
+    AfterCall {
+        call: CallId,
+        file: Option<PathBuf>,
+        has_company: bool,
+    },
+    /// Nothing waits for this call, which is a server.
+    LeftRunning {
         call: CallId,
     },
     NodeEnd {
@@ -152,6 +168,26 @@ pub enum Moment {
     Saved {
         name: Option<String>,
     },
+}
+
+impl Moment {
+    /// The only file that was read for this point, if not all were.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::BeforeCall { file, .. } | Self::AfterCall { file, .. } => file.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+/// What an undo takes back, so that the next one can go further.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Undone {
+    /// Each with its run. Call 0 is the whole of another undo.
+    Calls(Vec<(String, CallId)>),
+    AllSince(String),
+    SomePaths,
 }
 
 /// Who asked for a call.

@@ -13,7 +13,9 @@ mod runs;
 mod writer;
 
 pub use error::JournalError;
-pub use event::{Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task, Tokens};
+pub use event::{
+    Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task, Tokens, Undone,
+};
 pub use id::RunId;
 pub use reader::Verified;
 pub use runs::Runs;

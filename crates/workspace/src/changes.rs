@@ -91,7 +91,7 @@ pub(crate) fn differences(
     let differs_itself = match (from, to) {
         (Some(Node::Folder { mode: old, .. }), Some(Node::Folder { mode: new, .. })) => old != new,
         (Some(Node::Folder { .. }), None) | (None, Some(Node::Folder { .. })) => found.is_empty(),
-        (Some(Node::LeftOut(reason)), None) => reason.is_unprotected(),
+        (Some(Node::LeftOut(reason)), None) => reason.is_irreplaceable(),
         (None | Some(Node::LeftOut(_)), Some(Node::LeftOut(_))) => false,
         // The folder held nothing, or its marker would not count.
         (Some(Node::Folder { .. }), Some(Node::LeftOut(Reason::Rebuilt))) => false,

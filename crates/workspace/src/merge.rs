@@ -1,9 +1,12 @@
 //! Works out the tree that an undo leads to. It never looks at the workspace.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Mode;
+
 use crate::changes::{Difference, differences};
+use crate::left_out::left_out;
 use crate::packs::Packs;
 use crate::tree::{Node, Reason, Tree, names};
 use crate::{StoreError, git};
@@ -29,6 +32,48 @@ pub(crate) struct Obstacles {
     pub(crate) in_the_way: Vec<PathBuf>,
 }
 
+/// Files and folders, each with all that is in it. Relative to the workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Paths(BTreeSet<PathBuf>);
+
+impl Paths {
+    pub fn all() -> Self {
+        Self([PathBuf::new()].into())
+    }
+
+    pub fn hold(&self, path: &Path) -> bool {
+        path.ancestors().any(|part| self.0.contains(part))
+    }
+
+    fn lie_in(&self, folder: &Path) -> bool {
+        self.0.range(folder.to_owned()..).next().is_some_and(|path| path.starts_with(folder))
+    }
+
+    pub(crate) fn common(&self, other: &Self) -> Self {
+        let own = self.0.iter().filter(|path| other.hold(path));
+        own.chain(other.0.iter().filter(|path| self.hold(path))).cloned().collect()
+    }
+}
+
+impl FromIterator<PathBuf> for Paths {
+    fn from_iter<I: IntoIterator<Item = PathBuf>>(paths: I) -> Self {
+        Self(paths.into_iter().collect())
+    }
+}
+
+pub struct Choice {
+    /// Nothing else is touched.
+    pub only: Paths,
+    /// These are taken back even if someone else changed them too.
+    pub overwrite: Paths,
+}
+
+impl Default for Choice {
+    fn default() -> Self {
+        Self { only: Paths::all(), overwrite: Paths::default() }
+    }
+}
+
 /// The tree `now`, with the change from `before` to `after` taken back.
 pub(crate) fn take_back(
     packs: &mut Packs,
@@ -36,22 +81,54 @@ pub(crate) fn take_back(
     after: &Node,
     now: &Node,
 ) -> Result<(Node, Obstacles), StoreError> {
-    let mut merge = Merge { packs, obstacles: Obstacles::default() };
-    let root =
-        merge.entry("".as_ref(), Versions { before: Some(before), after: Some(after), now: Some(now) })?;
-    Ok((root.unwrap_or_else(|| now.clone()), merge.obstacles))
+    let mut obstacles = Obstacles::default();
+    Ok((take_back_chosen(packs, [before, after, now], &Choice::default(), &mut obstacles)?, obstacles))
+}
+
+pub(crate) fn take_back_chosen(
+    packs: &mut Packs,
+    [before, after, now]: [&Node; 3],
+    choice: &Choice,
+    obstacles: &mut Obstacles,
+) -> Result<Node, StoreError> {
+    let versions = Versions { before: Some(before), after: Some(after), now: Some(now) };
+    Ok(Merge { packs, choice, obstacles }.entry("".as_ref(), versions)?.unwrap_or_else(|| now.clone()))
+}
+
+/// The tree `base`, with `path` as `other` has it.
+pub(crate) fn graft(
+    packs: &mut Packs,
+    base: Option<&Node>,
+    other: Option<&Node>,
+    path: &Path,
+) -> Result<Option<Node>, StoreError> {
+    let mut rest = path.iter();
+    let (Some(name), Some(Node::Folder { mode, .. }), Some(Node::Folder { .. })) = (rest.next(), base, other)
+    else {
+        return Ok(other.cloned());
+    };
+    let mut tree = packs.entries(base)?;
+    let (old, new) = (tree.remove(name), packs.entries(other)?.remove(name));
+    tree.extend(
+        graft(packs, old.as_ref(), new.as_ref(), rest.as_path())?.map(|node| (name.to_owned(), node)),
+    );
+    packs.put_folder(*mode, &tree).map(Some)
 }
 
 struct Merge<'a> {
     packs: &'a mut Packs,
-    obstacles: Obstacles,
+    choice: &'a Choice,
+    obstacles: &'a mut Obstacles,
 }
 
 impl Merge<'_> {
     fn entry(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
         let Versions { before, after, now } = versions;
-        if self.stays(path, versions)? {
+        let is_chosen = self.choice.only.hold(path);
+        if before == after || !(is_chosen || self.choice.only.lie_in(path)) || self.stays(path, versions)? {
             return Ok(now.cloned());
+        } else if !is_chosen {
+            return self.on_the_way(path, versions);
         }
         let is_folder = |node: Option<&Node>| node.is_some_and(Node::is_folder);
         if is_folder(now) && (is_folder(before) || is_folder(after)) {
@@ -82,7 +159,6 @@ impl Merge<'_> {
             _ => false,
         };
         Ok(is_left_alone
-            || before == after
             || before == now
             || before.map(Node::as_restored).as_ref() == now
             || git::is_refresh(self.packs, path, before, after)?
@@ -107,8 +183,11 @@ impl Merge<'_> {
         Ok(moved)
     }
 
-    fn folder(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
-        let Versions { before, after, now } = versions;
+    fn children(
+        &mut self,
+        path: &Path,
+        Versions { before, after, now }: Versions,
+    ) -> Result<Tree, StoreError> {
         let (old, new, current) =
             (self.packs.entries(before)?, self.packs.entries(after)?, self.packs.entries(now)?);
         let mut tree = Tree::new();
@@ -116,10 +195,28 @@ impl Merge<'_> {
             let versions = Versions { before: old.get(name), after: new.get(name), now: current.get(name) };
             tree.extend(self.entry(&path.join(name), versions)?.map(|node| (name.clone(), node)));
         }
-        let mode = |node: Option<&Node>| match node {
-            Some(Node::Folder { mode, .. }) => Some(*mode),
-            _ => None,
-        };
+        Ok(tree)
+    }
+
+    /// A folder above what was chosen. It is made or removed only as far as that needs.
+    fn on_the_way(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
+        let Versions { before, now, .. } = versions;
+        let tree = self.children(path, versions)?;
+        match (mode(now), mode(before)) {
+            (Some(_), _) if tree.is_empty() && before.is_none() => Ok(None),
+            (Some(mode), _) => self.packs.put_folder(mode, &tree).map(Some),
+            (None, Some(_)) if tree.is_empty() || now.is_some_and(Node::is_left_out) => Ok(now.cloned()),
+            (None, Some(mode)) if now.is_none() || self.choice.overwrite.hold(path) => {
+                self.packs.put_folder(mode, &tree).map(Some)
+            }
+            (None, Some(_)) => self.conflict(path, versions),
+            (None, None) => Ok(now.cloned()),
+        }
+    }
+
+    fn folder(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
+        let Versions { before, after, now } = versions;
+        let tree = self.children(path, versions)?;
         let mode = match (mode(before), mode(after), mode(now)) {
             (None, _, _) if tree.is_empty() => return Ok(before.map(Node::as_restored)),
             (None, _, Some(now)) if before.is_none() => now,
@@ -136,10 +233,23 @@ impl Merge<'_> {
     }
 
     fn conflict(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
+        let Versions { before, after, now } = versions;
         // Two folders may differ only in what was left out of them.
-        if !differences(self.packs, path, versions.before, versions.after)?.is_empty() {
+        if differences(self.packs, path, before, after)?.is_empty() {
+            return Ok(now.cloned());
+        } else if !self.choice.overwrite.hold(path) {
             self.obstacles.conflicts.push(path.to_owned());
+            return Ok(now.cloned());
         }
-        Ok(versions.now.cloned())
+        if let Some(now) = now
+            && !left_out(self.packs, path, now, None)?.is_empty()
+        {
+            self.obstacles.in_the_way.push(path.to_owned());
+        }
+        Ok(before.map(Node::as_restored))
     }
+}
+
+fn mode(node: Option<&Node>) -> Option<Mode> {
+    if let Some(Node::Folder { mode, .. }) = node { Some(*mode) } else { None }
 }

@@ -9,7 +9,7 @@ use similar::{Algorithm, DiffTag};
 
 use crate::StoreError;
 use crate::packs::Packs;
-use crate::tree::{Node, Reason};
+use crate::tree::Node;
 
 const MAX_COMPARED_BYTES: u64 = 4 << 20;
 /// Past this the diff is still correct, only longer than it need be.
@@ -40,19 +40,7 @@ fn described(node: Option<&Node>) -> String {
         Some(Node::File { .. }) => "a file".into(),
         Some(Node::Folder { mode, .. }) => format!("a folder with mode {:03o}", mode.bits()),
         Some(Node::Link { target }) => format!("a link to {}", quoted("", target.as_ref())),
-        Some(Node::LeftOut(reason)) => {
-            let why = match reason {
-                Reason::Secret => "a secret file",
-                Reason::Rebuilt => "a dependency or build folder",
-                Reason::Large => "too large",
-                Reason::Unreadable => "unreadable",
-                Reason::TooDeep => "nested too deeply",
-                Reason::Special => "a socket, pipe or device",
-                Reason::HobblesOwn => "hobble's own folder",
-                Reason::GitObjects | Reason::GitLock => "git's own data",
-            };
-            format!("not held ({why})")
-        }
+        Some(Node::LeftOut(reason)) => format!("not held ({})", reason.in_words()),
     }
 }
 

@@ -9,13 +9,16 @@ use std::time::SystemTime;
 use hobble_policy::{Places, create_private_dir};
 
 use crate::changes::differences;
-use crate::merge::take_back;
+use crate::left_out::left_out;
+use crate::merge::{graft, take_back};
 use crate::packs::Packs;
 use crate::restore::Restore;
 use crate::scan::Scan;
 use crate::stat_cache::StatCache;
 use crate::tree::Node;
-use crate::{Change, Changes, PointId, StoreError, UndoPlan, Workspace, patch};
+use crate::{
+    Change, Changes, Choice, LeftOut, PointId, Reversal, StoreError, UndoPlan, Workspace, patch, undo,
+};
 
 const FORMAT_NAME: &str = "hobble restore points ";
 const FORMAT_VERSION: u32 = 1;
@@ -112,7 +115,37 @@ impl Store {
     /// Plans to take back the change from `before` to `after`, and to keep what changed from there to
     /// `now`. To return to a point, pass `now` as `after`.
     pub fn plan_undo(&self, before: PointId, after: PointId, now: PointId) -> Result<UndoPlan, StoreError> {
-        self.state().transact(|state| UndoPlan::new(&mut state.packs, before, after, now))
+        self.plan_reversals(&[Reversal { before, after, is_certain: true }], now, &Choice::default())
+    }
+
+    /// The same for several changes, oldest first. What changed between them is kept too.
+    pub fn plan_reversals(
+        &self,
+        reversals: &[Reversal],
+        now: PointId,
+        choice: &Choice,
+    ) -> Result<UndoPlan, StoreError> {
+        self.state().transact(|state| UndoPlan::new(&mut state.packs, reversals, now, choice))
+    }
+
+    /// The point `end` as it would be if none of these changes had been made.
+    pub fn without(&self, changes: &[Reversal], end: PointId) -> Result<PointId, StoreError> {
+        self.state().transact(|state| undo::without(&mut state.packs, changes, end))
+    }
+
+    /// The point `base`, with `paths` as `other` has them.
+    pub fn graft(&self, base: PointId, other: PointId, paths: &[PathBuf]) -> Result<PointId, StoreError> {
+        self.state().transact(|State { packs, .. }| {
+            let (mut root, other) = (packs.root(base)?, packs.root(other)?);
+            for path in paths {
+                root = graft(packs, Some(&root), Some(&other), path)?.unwrap_or(root);
+            }
+            packs.put_point(&root)
+        })
+    }
+
+    pub fn left_out(&self, point: PointId) -> Result<Vec<LeftOut>, StoreError> {
+        self.state().transact(|State { packs, .. }| left_out(packs, "".as_ref(), &packs.root(point)?, None))
     }
 
     /// Does what is still to do of the plan, so it can be called again after an interruption. It stops

@@ -1,20 +1,35 @@
+//! What an undo will do.
+
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::changes::differences;
-use crate::merge::take_back;
+use crate::changes::{Difference, differences};
+use crate::left_out::{Stranded, stranded};
+use crate::merge::{Choice, Obstacles, Paths, take_back_chosen};
 use crate::packs::Packs;
 use crate::tree::Node;
-use crate::{Change, ChangeKind, Changes, PointId, StoreError};
+use crate::{Change, ChangeKind, Changes, PointId, StoreError, git};
+
+/// One change that is to be taken back.
+#[derive(Clone, Copy, Debug)]
+pub struct Reversal {
+    pub before: PointId,
+    pub after: PointId,
+    /// Otherwise it may be the user's own, and is taken back only where they choose to overwrite.
+    pub is_certain: bool,
+}
 
 #[derive(Clone, Debug)]
 pub struct UndoPlan {
     pub(crate) now: PointId,
     pub(crate) target: Node,
+    leads_to: PointId,
     steps: Vec<Change>,
     conflicts: Vec<PathBuf>,
+    doubts: Vec<PathBuf>,
+    stranded: Vec<Stranded>,
     git: GitUndo,
-    is_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,32 +38,63 @@ pub enum GitUndo {
     Restored,
     /// The run changed a repository whose refs or HEAD have moved again since. It is left as it is.
     MovedSince,
+    /// Some is restored, and some had moved since.
+    Partly,
 }
 
 impl UndoPlan {
+    /// `reversals` are in the order in which the changes were made.
     pub(crate) fn new(
         packs: &mut Packs,
-        before: PointId,
-        after: PointId,
+        reversals: &[Reversal],
         now: PointId,
+        choice: &Choice,
     ) -> Result<Self, StoreError> {
-        let (before, after, current) = (packs.root(before)?, packs.root(after)?, packs.root(now)?);
-        let (target, obstacles) = take_back(packs, &before, &after, &current)?;
-        let mut differences = differences(packs, "".as_ref(), Some(&current), Some(&target))?;
-        // What was left out is never deleted.
-        differences.retain(|d| d.to.is_some() || !d.from.as_ref().is_some_and(Node::is_left_out));
-        let Changes { files: mut steps, git_moved } = Changes::new(differences);
-        let kept = obstacles.in_the_way.iter().map(|path| path.with_file_name(kept_name(now, path)));
-        steps.extend(kept.map(|path| Change { path, kind: ChangeKind::Added }));
+        let (reversals, current) = (joined(reversals), packs.root(now)?);
+        let (target, obstacles) = reverse(packs, &reversals, &current, choice)?;
+        let Changes { files: mut steps, git_moved } = Changes::new(effect(packs, &current, &target)?);
+        for path in BTreeSet::from_iter(obstacles.in_the_way) {
+            // The reversal of an earlier change may have cleared the place again.
+            if packs.find(target.clone(), &path)?.is_some_and(|node| !node.is_left_out()) {
+                steps.push(Change {
+                    path: path.with_file_name(kept_name(now, &path)),
+                    kind: ChangeKind::Added,
+                });
+            }
+        }
         steps.sort_by(|a, b| a.path.cmp(&b.path));
+
+        // A path is in dispute only if overwriting it would make a difference.
+        let (mut conflicts, mut doubts) = (BTreeSet::new(), BTreeSet::new());
+        let has_doubts = reversals.iter().any(|reversal| !reversal.is_certain);
+        if has_doubts || !obstacles.conflicts.is_empty() {
+            let overwriting = Choice { only: choice.only.clone(), overwrite: Paths::all() };
+            let overwritten = reverse(packs, &reversals, &current, &overwriting)?.0;
+            let met = BTreeSet::from_iter(obstacles.conflicts);
+            for Difference { path, .. } in effect(packs, &target, &overwritten)?
+                .into_iter()
+                .filter(|difference| difference.has_file() || !git::is_metadata(&difference.path))
+            {
+                let unit = path.ancestors().filter(|part| part.ends_with(".git")).last().unwrap_or(&path);
+                match path.ancestors().filter(|part| met.contains(*part)).last() {
+                    Some(conflict) => conflicts.insert(conflict.to_owned()),
+                    None if has_doubts => doubts.insert(unit.to_owned()),
+                    None => conflicts.insert(unit.to_owned()),
+                };
+            }
+        }
         let git = match (obstacles.moved_repositories.is_empty(), git_moved) {
-            (false, _) => GitUndo::MovedSince,
+            (false, false) => GitUndo::MovedSince,
+            (false, true) => GitUndo::Partly,
             (true, true) => GitUndo::Restored,
             (true, false) => GitUndo::Unchanged,
         };
+        let mut stranded = stranded(packs, &reversals, &current)?;
+        stranded.retain(|file| choice.only.hold(&file.was.path));
         // A plan that shows nothing does nothing.
-        let target = if steps.is_empty() && !git_moved { current.clone() } else { target };
-        Ok(Self { now, is_empty: target == current, target, steps, conflicts: obstacles.conflicts, git })
+        let target = if steps.is_empty() && !git_moved { current } else { target };
+        let (conflicts, doubts) = (Vec::from_iter(conflicts), Vec::from_iter(doubts));
+        Ok(Self { now, leads_to: packs.put_point(&target)?, target, steps, conflicts, doubts, stranded, git })
     }
 
     /// What will happen to the files as they are now.
@@ -56,19 +102,78 @@ impl UndoPlan {
         &self.steps
     }
 
-    /// Changed by the run and again since. They are left as they are. Relative to the workspace.
+    /// Changed by the run and later by someone else, whose version stays. Relative to the workspace.
     pub fn conflicts(&self) -> &[PathBuf] {
         &self.conflicts
     }
 
-    /// Of several repositories, one that moved since outweighs the rest.
+    /// Changed by a reversal that is not certain. That change stays.
+    pub fn doubts(&self) -> &[PathBuf] {
+        &self.doubts
+    }
+
+    pub fn stranded(&self) -> &[Stranded] {
+        &self.stranded
+    }
+
     pub fn git(&self) -> GitUndo {
         self.git
     }
 
-    /// Whether applying this changes nothing. There may still be conflicts to tell of.
+    /// The workspace as it was planned from, and as it will be.
+    pub fn ends(&self) -> (PointId, PointId) {
+        (self.now, self.leads_to)
+    }
+
+    /// Whether applying this changes nothing. There may still be something to tell.
     pub fn is_empty(&self) -> bool {
-        self.is_empty
+        self.now == self.leads_to
+    }
+
+    pub fn has_something_to_tell(&self) -> bool {
+        let is_plain = self.conflicts.is_empty() && self.doubts.is_empty() && self.stranded.is_empty();
+        !(self.is_empty() && is_plain && self.git == GitUndo::Unchanged)
+    }
+}
+
+/// Changes with nothing between them are one, whatever the files went through on the way.
+fn joined(reversals: &[Reversal]) -> Vec<Reversal> {
+    let runs = reversals.chunk_by(|a, b| a.after == b.before && a.is_certain == b.is_certain);
+    runs.filter_map(|run| Some(Reversal { after: run.last()?.after, ..*run.first()? })).collect()
+}
+
+fn reverse(
+    packs: &mut Packs,
+    reversals: &[Reversal],
+    now: &Node,
+    choice: &Choice,
+) -> Result<(Node, Obstacles), StoreError> {
+    let in_doubt = Choice { only: choice.only.common(&choice.overwrite), overwrite: Paths::all() };
+    let (mut tree, mut obstacles) = (now.clone(), Obstacles::default());
+    for Reversal { before, after, is_certain } in reversals.iter().rev() {
+        let (before, after) = (packs.root(*before)?, packs.root(*after)?);
+        let choice = if *is_certain { choice } else { &in_doubt };
+        tree = take_back_chosen(packs, [&before, &after, &tree], choice, &mut obstacles)?;
+    }
+    Ok((tree, obstacles))
+}
+
+/// What restoring `to` over `from` does. What was left out is never deleted.
+fn effect(packs: &Packs, from: &Node, to: &Node) -> Result<Vec<Difference>, StoreError> {
+    let mut found = differences(packs, "".as_ref(), Some(from), Some(to))?;
+    found.retain(|d| d.to.is_some() || !d.from.as_ref().is_some_and(Node::is_left_out));
+    Ok(found)
+}
+
+/// The point `end` as it would be if none of these changes had been made.
+pub(crate) fn without(packs: &mut Packs, changes: &[Reversal], end: PointId) -> Result<PointId, StoreError> {
+    match joined(changes).as_slice() {
+        [only] if only.after == end => Ok(only.before),
+        changes => {
+            let everything = Choice { only: Paths::all(), overwrite: Paths::all() };
+            let root = reverse(packs, changes, &packs.root(end)?, &everything)?.0;
+            packs.put_point(&root)
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::{io, process, thread};
 
 use anyhow::Result;
 use hobble_broker::{BrokerError, Machine, Question, Reach, Stop, Streams, User};
-use hobble_engine::{Catalog, EngineError, Undo};
+use hobble_engine::{Catalog, EngineError, Target, Timeline};
 use hobble_journal::{Answer, Record};
 use hobble_policy::Environment;
 use hobble_sandbox::{Backend, Gap};
@@ -193,7 +193,8 @@ impl Trial {
         let kept = self.project.join("kept");
         self.exec(machine, "rm kept", Reach::default(), stop)?;
         let was_deleted = !kept.exists();
-        Undo::plan(machine, &Catalog::open(&machine.places)?, &self.project, None)?
+        Timeline::open(machine, &Catalog::open(&machine.places)?, &self.project)?
+            .undo(&Target::default(), hobble_workspace::Paths::all())?
             .apply(machine, &Examiner(machine))?;
         Ok(verdict(
             "undo",

@@ -42,7 +42,12 @@ impl Terminal {
     /// Waits for a question, answers it, and returns it.
     #[track_caller]
     pub(crate) fn answer(&mut self, line: &str) -> String {
-        let question = self.until("[y/N] ");
+        self.answer_at("[y/N] ", line)
+    }
+
+    #[track_caller]
+    pub(crate) fn answer_at(&mut self, prompt: &str, line: &str) -> String {
+        let question = self.until(prompt);
         writeln!(self.keys, "{line}").unwrap();
         question
     }

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use fastrand::Rng;
 
 use super::*;
+use crate::{Choice, Paths, Reversal};
 
 const NAMES: &[&[u8]] =
     &[b"a", b"b", b"c", b"two words\n", b"-rf", b"\xff\xfe", "é".as_bytes(), &[b'n'; 255]];
@@ -81,6 +82,80 @@ fn a_later_edit_is_never_lost_and_the_rest_is_undone_or_named() {
             } else if now.get(path) == after.get(path) && !is_folder(&now, path) {
                 assert_eq!(result.get(path), before.get(path), "seed {seed}: {path:?}");
             }
+        }
+    }
+}
+
+/// Agent, user, agent, user, agent.
+fn take_turns(project: &Project, rng: &mut Rng) -> (Vec<Picture>, Vec<Reversal>) {
+    let states = [(); 6].map(|()| {
+        scramble(rng, &project.path(""), 0);
+        (project.picture(), project.save())
+    });
+    let step = |(turn, pair): (usize, &[(Picture, PointId)])| Reversal {
+        before: pair[0].1,
+        after: pair[1].1,
+        is_certain: turn % 2 == 0,
+    };
+    let steps = states.windows(2).enumerate().map(step).collect();
+    (states.into_iter().map(|(picture, _)| picture).collect(), steps)
+}
+
+#[test]
+fn an_edit_between_steps_is_lost_only_if_it_is_overwritten() {
+    for seed in 0..100 {
+        let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
+        let (states, mut steps) = take_turns(&project, &mut rng);
+        let (all, now) = (steps.clone(), project.save());
+        steps.retain(|step| step.is_certain || seed % 2 == 0);
+        let plan = project.store.plan_reversals(&steps, now, &Choice::default()).unwrap();
+        project.store.apply(&plan).unwrap();
+        let result = project.picture();
+        let is_file = |state: &Picture, path: &Path| state.get(path).is_some_and(|entry| entry.0 >> 12 != 4);
+        let changed = |turn: usize, path: &Path| states[turn].get(path) != states[turn + 1].get(path);
+        for path in states.iter().flat_map(Picture::keys) {
+            let is_disputed =
+                plan.conflicts().iter().chain(plan.doubts()).any(|other| path.starts_with(other));
+            match [3, 1].into_iter().find(|turn| changed(*turn, path)) {
+                // The user's last version, unless the agent's first step took it from them.
+                Some(turn) if is_file(&states[turn + 1], path) && !is_disputed => {
+                    let is_theirs = result.get(path) == states[turn + 1].get(path);
+                    assert!(
+                        is_theirs || states[turn + 1].get(path) == states[0].get(path),
+                        "seed {seed}: {path:?}"
+                    );
+                }
+                None if is_file(&states[0], path) && !is_disputed => {
+                    assert_eq!(result.get(path), states[0].get(path), "seed {seed}: {path:?}");
+                }
+                _ => {}
+            }
+        }
+
+        project.undo((now, project.save()));
+        let overwriting = Choice { only: Paths::all(), overwrite: Paths::all() };
+        project.store.apply(&project.store.plan_reversals(&all, now, &overwriting).unwrap()).unwrap();
+        assert_eq!(project.picture(), states[0], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_chosen_path_comes_back_and_no_other_file_changes() {
+    for seed in 0..100 {
+        let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
+        scramble(&mut rng, &project.path(""), 0);
+        let original = project.picture();
+        let (before, after) = project.run(|| scramble(&mut rng, &project.path(""), 0));
+        let changed = project.picture();
+        let paths: Vec<_> = original.keys().chain(changed.keys()).collect();
+        let chosen = *rng.choice(&paths).unwrap();
+        let choice = Choice { only: Paths::from_iter([chosen.clone()]), overwrite: Paths::all() };
+        let step = Reversal { before, after, is_certain: true };
+        project.store.apply(&project.store.plan_reversals(&[step], after, &choice).unwrap()).unwrap();
+        let result = project.picture();
+        for path in paths.iter().filter(|path| **path == chosen || !chosen.starts_with(path)) {
+            let expected = if path.starts_with(chosen) { &original } else { &changed };
+            assert_eq!(result.get(*path), expected.get(*path), "seed {seed}: {path:?}");
         }
     }
 }

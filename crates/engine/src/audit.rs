@@ -1,0 +1,94 @@
+//! Finding calls in the record, and checking that it is whole.
+
+use std::path::Path;
+
+use hobble_journal::{JournalError, RunId};
+use hobble_policy::{Masked, Outcome};
+use jiff::Timestamp;
+
+use crate::{Call, CallState, Catalog, EngineError};
+
+/// A call must fit all that is given.
+#[derive(Default)]
+pub struct CallFilter {
+    pub node: Option<String>,
+    pub tool: Option<String>,
+    /// Any of them.
+    pub verdicts: Vec<Outcome>,
+    /// The start of its name.
+    pub rule: Option<String>,
+    /// Part of a host that it reached or was refused.
+    pub host: Option<String>,
+    /// Part of the action.
+    pub text: Option<String>,
+    pub since: Option<Timestamp>,
+    pub asked: bool,
+    pub refused: bool,
+}
+
+impl CallFilter {
+    pub fn fits(&self, call: &Call) -> bool {
+        let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
+        let hosts = || call.hosts.iter().chain(&call.refused_hosts);
+        (self.node.is_none() || self.node == call.node)
+            && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
+            && (self.verdicts.is_empty() || self.verdicts.contains(&call.outcome))
+            && self.rule.iter().all(|rule| call.rule.starts_with(rule))
+            && self.host.iter().all(|part| hosts().any(|host| has(host, part)))
+            && self.text.iter().all(|part| has(&call.action, part))
+            && self.since.is_none_or(|since| call.time >= since)
+            && (!self.asked || call.answer.is_some() || !call.asked.is_empty())
+            && (!self.refused || call.state == CallState::Refused || !call.refused_hosts.is_empty())
+    }
+}
+
+#[derive(Default)]
+pub struct Verification {
+    pub whole: usize,
+    /// Whole, but for a last line that a crash tore.
+    pub torn: Vec<RunId>,
+    pub failed: Vec<(RunId, JournalError)>,
+    /// Each with the anchor that is left of it.
+    pub removed: Vec<(RunId, std::path::PathBuf)>,
+}
+
+impl Verification {
+    pub fn is_whole(&self) -> bool {
+        self.failed.is_empty() && self.removed.is_empty()
+    }
+}
+
+impl Catalog {
+    /// Of the run that `name` means, or of all of `project`'s. A run that cannot be read could be any
+    /// project's, and could be the last, so it always counts there.
+    pub fn verify(&self, name: Option<&str>, project: &Path) -> Result<Verification, EngineError> {
+        let mut removed = self.runs.removed()?;
+        let ids = match name {
+            None | Some("last") => {
+                let own = self.of(project).take(if name.is_some() { 1 } else { usize::MAX });
+                let mut ids: Vec<RunId> = own.map(|run| run.id).collect();
+                removed.retain(|id| name.is_none() || ids.iter().all(|last| id > last));
+                ids.extend(self.skipped.take().into_keys());
+                ids
+            }
+            Some(name) => {
+                let all = self.ids.iter().chain(&removed).filter(|id| id.as_str().starts_with(name));
+                let id = crate::catalog::only(all, "run", name)?.clone();
+                removed.retain(|other| *other == id);
+                Vec::from_iter(removed.is_empty().then_some(id))
+            }
+        };
+        let removed = removed.into_iter().map(|id| (id.clone(), self.runs.anchor_file(&id))).collect();
+        let mut found = Verification { removed, ..Verification::default() };
+        for id in ids {
+            match self.runs.verify(&id) {
+                Ok(verified) => {
+                    found.whole += 1;
+                    found.torn.extend((verified.was_torn && !self.runs.is_live(&id)).then_some(id));
+                }
+                Err(error) => found.failed.push((id, error)),
+            }
+        }
+        Ok(found)
+    }
+}

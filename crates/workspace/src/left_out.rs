@@ -1,0 +1,98 @@
+//! What a point leaves out, and so what an undo cannot bring back.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use crate::packs::Packs;
+use crate::tree::{Node, Reason};
+use crate::{Reversal, StoreError};
+
+#[derive(Clone, Debug)]
+pub struct LeftOut {
+    /// Relative to the workspace.
+    pub path: PathBuf,
+    pub(crate) reason: Reason,
+}
+
+/// A file that no point holds and no build remakes, and that a change moved, deleted or replaced.
+#[derive(Clone, Debug)]
+pub struct Stranded {
+    pub was: LeftOut,
+    /// Something of its kind that has appeared since, by the same name if there is one.
+    pub perhaps_at: Option<PathBuf>,
+}
+
+impl LeftOut {
+    pub fn why(&self) -> &'static str {
+        self.reason.in_words()
+    }
+}
+
+impl Reason {
+    pub(crate) fn in_words(self) -> &'static str {
+        match self {
+            Self::Secret => "a secret file",
+            Self::Rebuilt => "a dependency or build folder",
+            Self::Large => "too large",
+            Self::Unreadable => "unreadable",
+            Self::TooDeep => "nested too deeply",
+            Self::Special => "a socket, pipe or device",
+            Self::HobblesOwn => "hobble's own folder",
+            Self::GitObjects | Self::GitLock => "git's own data",
+        }
+    }
+
+    pub(crate) fn is_irreplaceable(self) -> bool {
+        self == Self::Secret || self.is_unprotected()
+    }
+}
+
+/// What is left out of `tree`, where `other` has something else or nothing.
+pub(crate) fn left_out(
+    packs: &Packs,
+    path: &Path,
+    tree: &Node,
+    other: Option<&Node>,
+) -> Result<Vec<LeftOut>, StoreError> {
+    let mut found = Vec::new();
+    match tree {
+        _ if Some(tree) == other || other.is_some_and(Node::is_left_out) => {}
+        Node::LeftOut(reason) => found.push(LeftOut { path: path.to_owned(), reason: *reason }),
+        Node::Folder { .. } => {
+            let others = packs.entries(other)?;
+            for (name, node) in &packs.entries(Some(tree))? {
+                found.extend(left_out(packs, &path.join(name), node, others.get(name))?);
+            }
+        }
+        Node::File { .. } | Node::Link { .. } => {}
+    }
+    Ok(found)
+}
+
+pub(crate) fn stranded(packs: &Packs, changes: &[Reversal], now: &Node) -> Result<Vec<Stranded>, StoreError> {
+    let mut gone = BTreeMap::new();
+    for change in changes {
+        let (before, after) = (packs.root(change.before)?, packs.root(change.after)?);
+        for file in left_out(packs, "".as_ref(), &before, Some(&after))? {
+            if file.reason.is_irreplaceable() {
+                gone.insert(file.path.clone(), file);
+            }
+        }
+    }
+    let Some(first) = changes.first().filter(|_| !gone.is_empty()) else { return Ok(Vec::new()) };
+    let start = packs.root(first.before)?;
+    let appeared = left_out(packs, "".as_ref(), now, Some(&start))?;
+    let places: HashMap<_, _> = appeared
+        .iter()
+        .flat_map(|new| [new.path.file_name(), None].map(|name| ((new.reason as u8, name), &new.path)))
+        .collect();
+    let mut stranded = Vec::new();
+    for (path, was) in &gone {
+        if !packs.find(now.clone(), path)?.is_some_and(|node| node.is_left_out()) {
+            let place =
+                [path.file_name(), None].into_iter().find_map(|name| places.get(&(was.reason as u8, name)));
+            stranded.push(Stranded { was: was.clone(), perhaps_at: place.map(|place| (*place).clone()) });
+        }
+    }
+    Ok(stranded)
+}

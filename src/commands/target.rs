@@ -1,0 +1,61 @@
+//! How `diff` and `undo` are told which change is meant, and how they name it.
+
+use std::path::PathBuf;
+
+use hobble_engine::{Part, Subject, Target};
+
+use crate::output::excerpt;
+
+#[derive(clap::Args)]
+pub(super) struct TargetArgs {
+    /// A restore point, for all that changed since; or a run [default: the last that changed something]
+    point: Option<String>,
+    /// Only this step of the run, as `hobble history` numbers them
+    #[arg(long, value_name = "N", group = "part")]
+    step: Option<u64>,
+    /// Only this turn of a conversation
+    #[arg(long, value_name = "N", group = "part")]
+    turn: Option<usize>,
+    /// Only this node of a graph
+    #[arg(long, value_name = "ID", group = "part")]
+    node: Option<String>,
+    /// Only these files and folders
+    #[arg(last = true, value_name = "PATH")]
+    pub(super) paths: Vec<PathBuf>,
+}
+
+impl TargetArgs {
+    pub(super) fn target(&self) -> Target {
+        let part =
+            self.step.map(Part::Step).or(self.turn.map(Part::Turn)).or(self.node.clone().map(Part::Node));
+        Target { name: self.point.clone(), part }
+    }
+}
+
+pub(super) fn in_words(subject: &Subject) -> String {
+    match subject {
+        Subject::Point(point) => format!("restore point {}", point.short()),
+        Subject::Interrupted { run, .. } => format!("run {} ({})", run.id, excerpt(&run.title(), 60)),
+        Subject::Work { run, part, together_with } => {
+            let part = part.map(|part| format!("{} of ", excerpt(&part.to_string(), 60))).unwrap_or_default();
+            let others = match together_with.is_empty() {
+                true => String::new(),
+                false => {
+                    format!(", together with {}, which ran at the same time", together_with.join(" and "))
+                }
+            };
+            format!("{part}run {} ({}){others}", run.id, excerpt(&run.title(), 60))
+        }
+    }
+}
+
+pub(super) fn run_of<'a>(subject: &'a Subject) -> Option<&'a str> {
+    match subject {
+        Subject::Point(_) => None,
+        Subject::Work { run, .. } | Subject::Interrupted { run, .. } => Some(run.id.as_str()),
+    }
+}
+
+pub(super) fn together_with<'a>(subject: &'a Subject) -> &'a [String] {
+    if let Subject::Work { together_with, .. } = subject { together_with } else { &[] }
+}

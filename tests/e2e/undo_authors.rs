@@ -1,0 +1,148 @@
+//! An undo tells the agent's changes from the user's. Named pipes in the project keep the two in step.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::kit::{HOBBLE, Terminal, World, as_normal_user, read, write};
+
+fn bash(command: &str) -> Value {
+    json!({"tool": "Bash", "input": {"command": command}})
+}
+
+fn file(path: &str) -> Value {
+    json!({"tool": "Write", "input": {"file_path": path, "content": "agent"}})
+}
+
+/// The agent makes the `first` calls, waits at a question while the user is at work, and makes the rest.
+fn run_around(world: &World, first: &[Value], user: impl FnOnce(), rest: &[Value]) {
+    write(".env", "API_TOKEN=canary.token\n");
+    let lines = [first, &[bash("cat .env")], rest, &[json!({"reply": "done"})]].concat();
+    write("/home/agent.jsonl", lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    write("/home/graph.yaml", "nodes: [{id: a, runtime: replay, script: agent.jsonl, prompt: Work.}]");
+    let mut terminal = Terminal::open(world.command(HOBBLE, &["run", "/home/graph.yaml"]));
+    terminal.until("needs your yes");
+    user();
+    terminal.answer("n");
+    assert_eq!(terminal.exit_code(), Some(0));
+}
+
+fn contents<const N: usize>(files: [&str; N]) -> [String; N] {
+    files.map(|file| read(file).unwrap_or_else(|| "absent".into()))
+}
+
+#[test]
+fn edits_between_calls_survive_and_a_shared_file_is_asked_about() {
+    as_normal_user(|world| {
+        let files = ["shell", "new/tool", "mine", "new/mine", "mine-first", "keep", "take", "last"];
+        let first = [bash("printf agent | tee shell keep"), file("new/tool"), file("take")];
+        let user = || files[2..7].iter().for_each(|file| write(file, "user"));
+        run_around(world, &first, user, &[file("mine-first"), bash("ls"), bash("touch last")]);
+        world.hobble(&["show"]).says("mine-first").never_says("new/mine");
+        world.hobble(&["diff"]).says("b/shell").never_says("new/mine");
+        world
+            .hobble(&["history"])
+            .says("a change by you or another program")
+            .says("Write new/tool (step 2, node a)");
+
+        let refusal = world.hobble(&["undo", "--yes"]).exits(1).says("--overwrite-conflicts");
+        refusal.says("new/mine (changed between the agent's calls)");
+        assert_eq!(read("shell").unwrap(), "agent");
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["undo"]));
+        for word in ["keep", "take"] {
+            assert!(terminal.answer_at("[keep/take] ", word).contains(&format!("{word} was changed again")));
+        }
+        terminal.answer("y");
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert_eq!(contents(files), ["absent", "absent", "user", "user", "user", "user", "absent", "absent"]);
+    });
+}
+
+#[test]
+fn a_write_by_a_command_that_looked_like_a_read_is_taken_back() {
+    as_normal_user(|world| {
+        write("differ", "#!/bin/sh\nprintf agent > planted\n");
+        world.outside("git config diff.external ./differ; echo >> add.sh").succeeds();
+        run_around(world, &[], || write("mine", "user"), &[bash("git diff")]);
+        assert_eq!(
+            (&world.call("git diff")["outcome"], contents(["planted"])),
+            (&json!("allow"), ["agent".into()])
+        );
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(contents(["planted", "mine"]), ["absent", "user"]);
+    });
+}
+
+#[test]
+fn a_change_while_a_background_process_lived_is_asked_about() {
+    as_normal_user(|world| {
+        world.outside("mkfifo go done").succeeds();
+        write("later.sh", "touch early; (read x < go; printf agent > late; echo > done) > /dev/null 2>&1 &");
+        let user = || drop(world.outside("echo > go; cat done; printf user > mine").succeeds());
+        run_around(world, &[bash("sh later.sh")], user, &[]);
+        world
+            .hobble(&["undo", "--yes"])
+            .exits(1)
+            .says("late (changed by a process that the agent left running");
+        world.hobble(&["undo", "--yes", "--overwrite-conflicts", "--", "late"]).succeeds();
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds();
+        assert_eq!(contents(["early", "late", "mine"]), ["absent", "absent", "user"]);
+    });
+}
+
+#[test]
+fn what_follows_a_killed_run_is_never_taken_back_unasked() {
+    as_normal_user(|world| {
+        world.outside("mkfifo ready never").succeeds();
+        let graph = "nodes: [{id: a, run: touch first}, \
+                     {id: b, depends_on: [a], run: 'touch second; echo > ready; cat never'}]";
+        write("/home/graph.yaml", graph);
+        let mut run =
+            world.command(HOBBLE, &["run", "/home/graph.yaml"]).stderr(Stdio::null()).spawn().unwrap();
+        read("ready").unwrap();
+        run.kill().unwrap();
+        run.wait().unwrap();
+        write("soon", "user");
+        world.hobble(&["save"]).succeeds();
+        write("later", "user");
+
+        let plan =
+            world.hobble(&["undo", "--yes", "--json"]).exits(1).says("just before it was killed").json();
+        assert_eq!(
+            (&plan["doubts"], &plan["files"][0]["path"]),
+            (&json!(["second", "soon"]), &json!("first"))
+        );
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["undo"]));
+        ["take", "keep"].iter().for_each(|word| drop(terminal.answer_at("[keep/take] ", word)));
+        terminal.answer("y");
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert_eq!(contents(["first", "second", "soon", "later"]), ["absent", "absent", "user", "user"]);
+    });
+}
+
+#[test]
+fn runs_that_wrote_at_the_same_time_are_undone_together() {
+    as_normal_user(|world| {
+        world.outside("mkfifo ready go").succeeds();
+        world.hobble(&["exec", "touch", "earlier"]).succeeds();
+        let long = ["exec", "-c", "echo 1 > both; echo > ready; cat go; echo 3 >> both"];
+        let mut long = world.command(HOBBLE, &long).stdout(Stdio::null()).spawn().unwrap();
+        read("ready").unwrap();
+        world.hobble(&["exec", "-c", "echo 2 >> both; touch short"]).succeeds();
+        write("go", "");
+        assert!(long.wait().unwrap().success());
+        world.hobble(&["undo", "--yes"]).succeeds().says("together with run");
+        assert_eq!(contents(["both", "short", "earlier"]), ["absent", "absent", ""]);
+        world.hobble(&["undo", "--yes"]).succeeds().says("touch earlier").never_says("together");
+    });
+}
+
+#[test]
+fn a_run_between_the_calls_of_another_is_undone_by_itself() {
+    as_normal_user(|world| {
+        let other = || drop(world.hobble(&["exec", "touch", "other"]).succeeds());
+        run_around(world, &[file("first")], other, &[file("second")]);
+        world.hobble(&["undo", "--yes"]).succeeds().never_says("together");
+        assert_eq!(contents(["first", "second", "other"]), ["absent", "absent", ""]);
+    });
+}
