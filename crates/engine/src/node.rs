@@ -150,6 +150,7 @@ impl<'a> Nodes<'a> {
                 trace.reply = Some(text(output)?);
                 Ok(finished.exit)
             }
+            Work::Gate { .. } | Work::Merge { .. } => Err(Failure("this version cannot run it".into())),
         }
     }
 
@@ -188,7 +189,7 @@ impl<'a> Nodes<'a> {
             Work::Agent { runtime: graph::Runtime::Replay { script }, .. } => {
                 Some(self.prepared.file.scripts.get(script)?)
             }
-            Work::Shell(_) => None,
+            Work::Shell(_) | Work::Gate { .. } | Work::Merge { .. } => None,
         }
     }
 

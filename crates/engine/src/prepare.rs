@@ -1,68 +1,14 @@
 //! All that can be found wrong with a run before it starts, and so before anything is spent.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use hobble_agents::Replay;
 use hobble_broker::Machine;
-use hobble_graph::{
-    Diagnostics, Graph, MAX_FILE_BYTES, Node, NodeId, PermissionMode, Runtime, Template, Values, Work,
-};
-use hobble_guard::ToolLimit;
+use hobble_graph::{Node, NodeId, Template, Values};
 use hobble_workspace::Workspace;
 
-use crate::EngineError;
-
-pub struct GraphFile {
-    pub graph: Graph,
-    pub warnings: Diagnostics,
-    pub(crate) path: PathBuf,
-    pub(crate) text: String,
-    pub(crate) tools: BTreeMap<NodeId, ToolLimit>,
-    /// By the path that the graph gives.
-    pub(crate) scripts: BTreeMap<PathBuf, Replay>,
-}
-
-impl GraphFile {
-    pub fn load(path: &Path) -> Result<Self, EngineError> {
-        let text =
-            read_bounded(path).map_err(|cause| EngineError::GraphFile { file: path.to_owned(), cause })?;
-        let loaded = hobble_graph::load(&path.to_string_lossy(), &text)?;
-        let (mut tools, mut scripts) = (BTreeMap::new(), BTreeMap::new());
-        for id in loaded.graph.ids() {
-            let node = loaded.graph.node(id);
-            let limit = ToolLimit::parse(&node.allowed_tools).map_err(|error| in_node(node, error))?;
-            tools.insert(
-                id,
-                if node.permission_mode == PermissionMode::Bypass { ToolLimit::default() } else { limit },
-            );
-            if let Work::Agent { runtime: Runtime::Replay { script }, .. } = &node.work
-                && !scripts.contains_key(script)
-            {
-                let replay = Replay::load(&path.with_file_name("").join(script));
-                scripts.insert(script.clone(), replay.map_err(|error| in_node(node, error))?);
-            }
-        }
-        Ok(Self {
-            graph: loaded.graph,
-            warnings: loaded.warnings,
-            path: path.to_owned(),
-            text,
-            tools,
-            scripts,
-        })
-    }
-}
-
-fn read_bounded(path: &Path) -> io::Result<String> {
-    let file = File::open(path)?;
-    if file.metadata()?.len() > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    io::read_to_string(file.take(MAX_FILE_BYTES + 1))
-}
+use crate::{EngineError, GraphFile};
 
 /// A graph with all its inputs, and a workspace for each node.
 pub struct Prepared {
@@ -81,11 +27,8 @@ impl Prepared {
         inputs: BTreeMap<String, String>,
         directory: &Path,
     ) -> Result<Self, EngineError> {
-        let missing = file.graph.used_inputs().into_iter().filter(|name| !inputs.contains_key(*name));
-        let missing: Vec<String> = missing.map(str::to_owned).collect();
-        if !missing.is_empty() {
-            return Err(EngineError::MissingInputs(missing));
-        }
+        crate::not_yet::refuse(&file.graph)?;
+        let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
         let mut prepared =
             Self { file, inputs, directory: directory.to_owned(), workspaces: BTreeMap::new() };
         let mut found: BTreeMap<Option<&str>, Workspace> = BTreeMap::new();
@@ -177,6 +120,6 @@ pub(crate) fn find_workspace(machine: &Machine, directory: &Path) -> Result<Work
     unnamable.map(|path| EngineError::NotUtf8(path.to_owned())).map_or(Ok(workspace), Err)
 }
 
-fn in_node(node: &Node, cause: impl Into<EngineError>) -> EngineError {
+pub(crate) fn in_node(node: &Node, cause: impl Into<EngineError>) -> EngineError {
     EngineError::Node { node: node.id.clone(), cause: Box::new(cause.into()) }
 }

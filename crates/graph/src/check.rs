@@ -7,9 +7,10 @@ use hobble_policy::printable_line;
 use crate::go_regex::GoRegex;
 use crate::{CommandTemplate, Template};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SuccessCheck {
     pub(crate) needs_exit_zero: bool,
+    pub(crate) no_refusals: bool,
     pub(crate) result_min_bytes: usize,
     pub(crate) result_matches: Option<GoRegex>,
     pub(crate) verify: Option<Verify>,
@@ -48,6 +49,11 @@ impl SuccessCheck {
             return Err(Mismatch::ShortReply { found: reply.len(), wanted: self.result_min_bytes });
         }
         require_match(self.result_matches.as_ref(), reply).map_err(Mismatch::Reply)
+    }
+
+    /// Whether a refused call fails the attempt.
+    pub fn forbids_refusals(&self) -> bool {
+        self.no_refusals
     }
 
     pub fn verify(&self) -> Option<&Verify> {

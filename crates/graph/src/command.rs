@@ -8,7 +8,7 @@ use crate::quoting::{self, HOLE, Layout, Quoting, Unfit};
 use crate::template::{Piece, Token};
 use crate::{RenderError, Template, Values};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CommandTemplate(Template);
 
 impl CommandTemplate {

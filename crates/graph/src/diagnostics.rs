@@ -59,8 +59,8 @@ impl Report {
         keep_first(&mut self.warnings, Problem { span, message: message.into(), hint: hint.into() });
     }
 
-    pub(crate) fn has_errors(&self) -> bool {
-        !self.errors.is_empty()
+    pub(crate) fn error_count(&self) -> usize {
+        self.errors.len()
     }
 
     pub(crate) fn render(&self, file_name: &str, source: &str) -> Diagnostics {

@@ -1,17 +1,19 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use crate::template::Token;
-use crate::{CommandTemplate, SuccessCheck, Template};
+use crate::{CommandTemplate, Node, Template};
 
-/// A graph that has passed every check: it has nodes, every reference leads to one, and there is no cycle.
+/// A graph that has passed every check: it has nodes, every reference leads to one, there is no cycle, and two
+/// loops share nodes only if one lies wholly inside the other.
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(crate) name: String,
+    pub(crate) inputs: BTreeMap<String, Input>,
     pub(crate) concurrency: NonZeroUsize,
     pub(crate) on_fail: OnFail,
+    pub(crate) budget_usd: Option<f64>,
+    pub(crate) worktrees: BTreeMap<String, Worktree>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) by_name: HashMap<String, NodeId>,
 }
@@ -28,45 +30,33 @@ pub enum OnFail {
     Continue,
 }
 
-#[derive(Clone, Debug)]
-pub struct Node {
-    pub id: String,
-    /// In the file's order of nodes, each once.
-    pub depends_on: Vec<NodeId>,
-    pub work: Work,
-    pub cwd: Option<Template>,
-    pub allowed_tools: Vec<String>,
-    pub permission_mode: PermissionMode,
-    pub timeout: Duration,
-    pub check: SuccessCheck,
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    pub default: Option<String>,
+    pub description: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub enum Work {
-    Agent { prompt: Template, runtime: Runtime },
-    Shell(CommandTemplate),
+/// A private checkout. Its templates hold no token but inputs.
+#[derive(Clone, Debug, Default)]
+pub struct Worktree {
+    /// `None` is the project, or the repository of the worktree that this one starts from.
+    pub repo: Option<Template>,
+    pub from: Start,
+    /// `None` leaves it to the project's settings.
+    pub setup: Option<CommandTemplate>,
+    /// Globs. `None` leaves them to the project's settings.
+    pub copy: Option<Vec<String>>,
+    /// A read-only tree with no `.git`.
+    pub export: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Runtime {
-    /// `None` leaves the choice to the run.
-    Cli(Option<Cli>),
-    /// The script's path is as written, relative to the graph file.
-    Replay { script: PathBuf },
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cli {
+#[derive(Clone, Debug, Default)]
+pub enum Start {
     #[default]
-    Claude,
-    Codex,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PermissionMode {
-    Plan,
-    Bypass,
-    Guarded,
+    Head,
+    Ref(Template),
+    /// Another worktree, as it is when this one is first used. These never form a cycle.
+    Worktree(String),
 }
 
 impl Graph {
@@ -99,25 +89,44 @@ impl Graph {
         self.on_fail
     }
 
+    /// For the whole run.
+    pub fn budget_usd(&self) -> Option<f64> {
+        self.budget_usd
+    }
+
+    /// Every worktree that is declared, or that a node works in.
+    pub fn worktrees(&self) -> &BTreeMap<String, Worktree> {
+        &self.worktrees
+    }
+
+    /// Those that are declared.
+    pub fn inputs(&self) -> &BTreeMap<String, Input> {
+        &self.inputs
+    }
+
     /// The inputs that some template names, whether or not they are declared.
     pub fn used_inputs(&self) -> BTreeSet<&str> {
-        self.nodes.iter().flat_map(Node::tokens).filter_map(Token::input).collect()
+        let of_worktrees = self.worktrees.values().flat_map(Worktree::tokens);
+        self.nodes.iter().flat_map(Node::tokens).chain(of_worktrees).filter_map(Token::input).collect()
+    }
+
+    /// `given` and the defaults, or else the names that still lack a value.
+    pub fn bind(&self, mut given: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Vec<String>> {
+        for (name, input) in &self.inputs {
+            if let Some(default) = &input.default {
+                given.entry(name.clone()).or_insert_with(|| default.clone());
+            }
+        }
+        let missing = self.used_inputs().into_iter().filter(|name| !given.contains_key(*name));
+        let missing: Vec<String> = missing.map(str::to_owned).collect();
+        if missing.is_empty() { Ok(given) } else { Err(missing) }
     }
 }
 
-impl Node {
-    /// The nodes whose artifact this node names by its path, and so must be able to read.
-    pub fn artifact_paths(&self) -> BTreeSet<NodeId> {
-        self.tokens().filter_map(Token::artifact_path).collect()
-    }
-
+impl Worktree {
     fn tokens(&self) -> impl Iterator<Item = &Token> {
-        let work = match &self.work {
-            Work::Agent { prompt, .. } => prompt,
-            Work::Shell(command) => command.template(),
-        };
-        let verify = self.check.verify().into_iter();
-        let verify = verify.flat_map(|verify| verify.cwd.iter().chain([verify.command.template()]));
-        self.cwd.iter().chain([work]).chain(verify).flat_map(Template::tokens)
+        let from = if let Start::Ref(from) = &self.from { Some(from) } else { None };
+        let setup = self.setup.as_ref().map(CommandTemplate::template);
+        self.repo.iter().chain(from).chain(setup).flat_map(Template::tokens)
     }
 }

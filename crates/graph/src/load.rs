@@ -1,33 +1,63 @@
 //! Reads a graph file and checks it, reporting every problem at once.
 
+mod check;
 mod fields;
+mod flow;
 mod links;
+mod loops;
 mod node;
+mod output;
+mod sessions;
 mod tokens;
+mod worktrees;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
 use std::num::NonZeroUsize;
 
 use crate::diagnostics::{Report, Span};
 use crate::go_regex::GoRegex;
-use crate::yaml::{self, Value};
-use crate::{Diagnostics, Graph, NodeId, OnFail};
+use crate::yaml::{self, Kind, Value};
+use crate::{Cli, Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
 use fields::Fields;
 use links::Links;
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_NODES: usize = 100_000;
 const DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(4).unwrap();
-const GRAPH_KEYS: &[&str] = &["name", "version", "description", "inputs", "concurrency", "on_fail", "nodes"];
+#[rustfmt::skip]
+const GRAPH_KEYS: &[&str] = &[
+    "name", "version", "description", "inputs", "concurrency", "on_fail", "budget_usd", "runtime", "model",
+    "worktrees", "nodes",
+];
+const INPUT_KEYS: &[&str] = &["default", "description"];
 
 #[derive(Debug)]
 pub struct Loaded {
     pub graph: Graph,
     pub warnings: Diagnostics,
+    /// The text of each fragment that was read, by name. With the file's own text, it loads the same graph again.
+    pub fragments: BTreeMap<String, String>,
+}
+
+/// Gives the text of `fragments/NAME.yaml`. A name never holds `/` or starts with a dot.
+pub trait Fragments {
+    fn read(&self, name: &str) -> io::Result<String>;
+}
+
+impl Fragments for BTreeMap<String, String> {
+    fn read(&self, name: &str) -> io::Result<String> {
+        self.get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+/// For a graph with no fragments beside it.
+pub fn load(file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
+    load_with(file_name, source, &BTreeMap::new())
 }
 
 /// `file_name` is only shown. On failure, the warnings come with the errors.
-pub fn load(file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
+pub fn load_with(file_name: &str, source: &str, _: &dyn Fragments) -> Result<Loaded, Diagnostics> {
     let is_too_large = source.len() as u64 > MAX_FILE_BYTES;
     let source = source.strip_prefix('\u{feff}').unwrap_or(source);
     let mut reader = Reader { source, ..Reader::default() };
@@ -40,7 +70,9 @@ pub fn load(file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
     };
     let diagnostics = reader.report.render(file_name, source);
     match graph {
-        Some(graph) if !reader.report.has_errors() => Ok(Loaded { graph, warnings: diagnostics }),
+        Some(graph) if reader.report.error_count() == 0 => {
+            Ok(Loaded { graph, warnings: diagnostics, fragments: BTreeMap::new() })
+        }
         _ => Err(diagnostics),
     }
 }
@@ -50,7 +82,13 @@ pub fn load(file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
 struct Reader<'s> {
     source: &'s str,
     report: Report,
-    declared_inputs: HashSet<String>,
+    inputs: BTreeMap<String, Input>,
+    default_cli: Option<Cli>,
+    default_model: Option<String>,
+    worktrees: BTreeMap<String, Worktree>,
+    gates: HashSet<NodeId>,
+    /// Who uses the feedback of which node, and where.
+    feedback_uses: Vec<(NodeId, NodeId, Span)>,
     by_name: HashMap<String, NodeId>,
     links: Links,
     patterns: HashMap<String, Result<GoRegex, String>>,
@@ -62,31 +100,61 @@ impl Reader<'_> {
         let name = self.text(&fields, "name").map_or("", |name| name.text).to_owned();
         self.text(&fields, "version");
         self.text(&fields, "description");
-        self.declared_inputs =
-            self.texts(&fields, "inputs").iter().map(|name| name.text.to_owned()).collect();
+        self.inputs = self.inputs(&fields);
+        self.default_cli = self.choice(&fields, "runtime", &[("claude", Cli::Claude), ("codex", Cli::Codex)]);
+        self.default_model = self.model(&fields);
+        let budget_usd = self.budget(&fields);
         let concurrency = self.integer(&fields, "concurrency", i64::MIN..=i64::MAX);
         let concurrency = concurrency.and_then(|count| NonZeroUsize::new(count.try_into().ok()?));
         let on_fail =
-            self.choice(&fields, "on_fail", &[("halt", OnFail::Halt), ("continue", OnFail::Continue)], &[]);
+            self.choice(&fields, "on_fail", &[("halt", OnFail::Halt), ("continue", OnFail::Continue)]);
 
         let written = self.node_fields(&fields)?;
         // Every id first, since a node may name a later one.
         let names: Vec<&str> =
             written.iter().enumerate().map(|(index, node)| self.id(NodeId(index), node)).collect();
-        let nodes: Vec<_> = written
+        self.worktrees(&fields, &written);
+        let mut nodes: Vec<_> = written
             .iter()
             .zip(&names)
             .enumerate()
             .map(|(index, (node, name))| self.node(NodeId(index), name, node))
             .collect();
         self.links.check(&names, &mut self.report);
+        self.sessions(&nodes, &written);
+        self.loops(&mut nodes, &written);
         Some(Graph {
             name,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             on_fail: on_fail.unwrap_or(OnFail::Halt),
-            nodes: nodes.into_iter().collect::<Option<_>>()?,
+            budget_usd,
+            inputs: std::mem::take(&mut self.inputs),
+            worktrees: std::mem::take(&mut self.worktrees),
+            nodes,
             by_name: std::mem::take(&mut self.by_name),
         })
+    }
+
+    fn inputs(&mut self, graph: &Fields) -> BTreeMap<String, Input> {
+        let Some(mapping @ Value { kind: Kind::Mapping(_), .. }) = graph.get("inputs") else {
+            return self.strings(graph, "inputs").into_iter().map(|name| (name, Input::default())).collect();
+        };
+        let mut inputs = BTreeMap::new();
+        for (name, value) in self.entries(mapping, "`inputs`").iter().flat_map(Fields::iter) {
+            let fields = if value.text().is_some() {
+                let hint = "write `{default: ...}` or `{description: ...}`";
+                self.report.error(value.span, "this could be a default or a description", hint);
+                None
+            } else {
+                self.strict_fields(value, "an input", INPUT_KEYS)
+            };
+            let mut text = |key| Some(self.text(fields.as_ref()?, key)?.text.to_owned());
+            inputs.insert(
+                name.text.to_owned(),
+                Input { default: text("default"), description: text("description") },
+            );
+        }
+        inputs
     }
 
     fn node_fields<'v>(&mut self, graph: &Fields<'v>) -> Option<Vec<Fields<'v>>> {
@@ -111,11 +179,9 @@ impl Reader<'_> {
             );
         }
         let Some(id) = self.text(fields, "id") else { return "" };
-        let is_name = id.text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && id.text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if !is_name {
-            let hint = "start with an ASCII letter or digit, and go on with those, `.`, `_` or `-`";
-            self.report.error(id.span, format!("`{}` cannot be an id", id.text), hint);
+        self.require_name(id, "an id");
+        if fields.get("type").and_then(Value::text) == Some("gate") {
+            self.gates.insert(node);
         }
         if *self.by_name.entry(id.text.to_owned()).or_insert(node) != node {
             self.report.error(

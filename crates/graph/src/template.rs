@@ -1,4 +1,6 @@
-//! Text with places for inputs and artifacts.
+//! Text with places for what is known only in a run.
+
+use serde_json::Value;
 
 use crate::NodeId;
 
@@ -6,7 +8,23 @@ use crate::NodeId;
 pub trait Values {
     fn input(&self, name: &str) -> Option<&str>;
     fn artifact_path(&self, node: NodeId) -> Option<String>;
+    /// Empty for a node that was skipped.
     fn artifact(&self, node: NodeId) -> Option<String>;
+
+    /// The latest payload of the loop that `node` declares. There is none on the first pass.
+    fn feedback(&self, _node: NodeId) -> Option<String> {
+        None
+    }
+
+    /// This node's own reply in the round before.
+    fn previous(&self) -> Option<String> {
+        None
+    }
+
+    /// The index and item of an instance of `for_each`.
+    fn item(&self) -> Option<(usize, &Value)> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,10 +49,16 @@ pub(crate) enum Piece {
     Token(Token),
 }
 
+/// A `path` is field names and array indexes with dots between, and may be empty.
 #[derive(Clone, Debug)]
 pub(crate) enum Token {
     Input { name: String, raw: bool },
     Artifact { name: String, node: NodeId, inline: bool },
+    Output { name: String, node: NodeId, path: String },
+    Feedback { name: String, node: NodeId },
+    Previous,
+    Item { path: String, from_agent: bool },
+    Index,
 }
 
 impl Template {
@@ -65,26 +89,57 @@ impl Piece {
 
 impl Token {
     pub(crate) fn value(&self, values: &dyn Values) -> Result<String, RenderError> {
+        let not_yet = |name: &str| {
+            RenderError::new(format!("`{name}` has no artifact yet"), format!("add `{name}` to `depends_on`"))
+        };
+        let item =
+            || values.item().ok_or_else(|| RenderError::new("there is no item here", "add `for_each`"));
         match self {
             Self::Input { name, .. } => values.input(name).map(str::to_owned).ok_or_else(|| {
                 RenderError::new(format!("input `{name}` has no value"), format!("add `--input {name}=...`"))
             }),
             Self::Artifact { name, node, inline } => {
                 let value = if *inline { values.artifact(*node) } else { values.artifact_path(*node) };
-                value.ok_or_else(|| {
-                    RenderError::new(
-                        format!("`{name}` has no artifact yet"),
-                        format!("add `{name}` to `depends_on`"),
-                    )
-                })
+                value.ok_or_else(|| not_yet(name))
             }
+            Self::Output { name, node, path } => match values.artifact(*node).ok_or_else(|| not_yet(name))? {
+                skipped if skipped.is_empty() => Ok(skipped),
+                artifact => {
+                    let json = serde_json::from_str(&artifact).map_err(|error| {
+                        let message = format!("the artifact of `{name}` is not JSON: {error}");
+                        RenderError::new(message, format!("give `{name}` an `output` schema"))
+                    })?;
+                    self.field(&json, path)
+                }
+            },
+            Self::Feedback { node, .. } => Ok(values.feedback(*node).unwrap_or_default()),
+            Self::Previous => Ok(values.previous().unwrap_or_default()),
+            Self::Item { path, .. } => self.field(item()?.1, path),
+            Self::Index => Ok(item()?.0.to_string()),
         }
+    }
+
+    /// A string goes in without its quotes, and anything else as JSON.
+    fn field(&self, whole: &Value, path: &str) -> Result<String, RenderError> {
+        let found = path.split_terminator('.').try_fold(whole, |value, step| match value {
+            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+            _ => value.get(step),
+        });
+        found.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).ok_or_else(|| {
+            let message = format!("{} has no field `{path}`", self.describe());
+            RenderError::new(message, "check the spelling, or list it under `required` in an `output` schema")
+        })
     }
 
     pub(crate) fn describe(&self) -> String {
         match self {
             Self::Input { name, .. } => format!("input `{name}`"),
             Self::Artifact { name, .. } => format!("the artifact of `{name}`"),
+            Self::Output { name, .. } => format!("the output of `{name}`"),
+            Self::Feedback { name, .. } => format!("the feedback of `{name}`"),
+            Self::Previous => "the previous reply".into(),
+            Self::Item { .. } => "the item".into(),
+            Self::Index => "the index".into(),
         }
     }
 
@@ -98,7 +153,12 @@ impl Token {
 
     /// A `run` node's output counts too: it may print what an agent wrote.
     pub(crate) fn is_agent_text(&self) -> bool {
-        matches!(self, Self::Artifact { inline: true, .. })
+        match self {
+            Self::Input { .. } | Self::Index => false,
+            Self::Artifact { inline, .. } => *inline,
+            Self::Item { from_agent, .. } => *from_agent,
+            Self::Output { .. } | Self::Feedback { .. } | Self::Previous => true,
+        }
     }
 
     pub(crate) fn is_raw(&self) -> bool {

@@ -34,6 +34,10 @@ impl Value<'_> {
         if let Kind::Scalar { text, quoted: false } = &self.kind { Some(text) } else { None }
     }
 
+    pub(crate) fn items(&self) -> Option<&[Rc<Self>]> {
+        if let Kind::List(items) = &self.kind { Some(items) } else { None }
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         matches!(self.kind, Kind::Null)
     }

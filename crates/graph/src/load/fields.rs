@@ -5,12 +5,12 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::Reader;
-use super::node::CHECK_KEYS;
+use super::check::CHECK_KEYS;
 use crate::diagnostics::Span;
 use crate::duration;
 use crate::yaml::{Kind, Value};
 
-/// A mapping's known keys, with its `<<` merges applied.
+/// A mapping's keys, with its `<<` merges applied.
 pub(super) struct Fields<'v> {
     span: Span,
     entries: BTreeMap<&'v str, (Span, &'v Value<'v>)>,
@@ -33,6 +33,11 @@ impl<'v> Fields<'v> {
         self.entries.get(key).map_or(self.span, |&(span, _)| span)
     }
 
+    /// Null values too.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Text<'v>, &'v Value<'v>)> {
+        self.entries.iter().map(|(&text, &(span, value))| (Text { text, span }, value))
+    }
+
     pub(super) fn none(span: Span) -> Self {
         Self { span, entries: BTreeMap::new() }
     }
@@ -40,6 +45,33 @@ impl<'v> Fields<'v> {
 
 impl Reader<'_> {
     pub(super) fn fields<'v>(&mut self, value: &'v Value, what: &str, known: &[&str]) -> Option<Fields<'v>> {
+        let fields = self.entries(value, what)?;
+        for (key, _) in fields.iter().filter(|(key, _)| !known.contains(&key.text)) {
+            self.unknown_key(key.text, key.span, what, known);
+        }
+        Some(fields)
+    }
+
+    /// For a mapping that oh-my-graph lacks: no file relies on an unknown key being ignored there.
+    pub(super) fn strict_fields<'v>(
+        &mut self,
+        value: &'v Value,
+        what: &str,
+        known: &[&str],
+    ) -> Option<Fields<'v>> {
+        let fields = self.entries(value, what)?;
+        for (Text { text, span }, _) in fields.iter().filter(|(key, _)| !known.contains(&key.text)) {
+            let hint = near_miss(text, known.iter().copied()).map_or_else(
+                || format!("it has {}", known.join(", ")),
+                |likely| format!("did you mean `{likely}`?"),
+            );
+            self.report.error(span, format!("{what} has no key `{text}`"), hint);
+        }
+        Some(fields)
+    }
+
+    /// A mapping with any keys.
+    pub(super) fn entries<'v>(&mut self, value: &'v Value, what: &str) -> Option<Fields<'v>> {
         let mut fields = Fields::none(value.span);
         if value.is_null() {
             return Some(fields);
@@ -48,8 +80,7 @@ impl Reader<'_> {
         let mut mappings = vec![value];
         while let Some(mapping) = mappings.pop() {
             let Kind::Mapping(entries) = &mapping.kind else {
-                let hint =
-                    format!("write `key: value` pairs, such as `{}: ...`", known.first().unwrap_or(&""));
+                let hint = "write `key: value` pairs";
                 self.report.error(mapping.span, format!("{what} must be a mapping"), hint);
                 return None;
             };
@@ -63,10 +94,8 @@ impl Reader<'_> {
                         Kind::List(merged) => mappings.extend(merged.iter().rev().map(|value| &**value)),
                         _ => mappings.push(value),
                     }
-                } else if known.contains(&name) {
-                    fields.entries.entry(name).or_insert((span, value));
                 } else {
-                    self.unknown_key(name, span, what, known);
+                    fields.entries.entry(name).or_insert((span, value));
                 }
             }
         }
@@ -85,7 +114,7 @@ impl Reader<'_> {
         }
     }
 
-    fn scalar<'v>(&mut self, value: &'v Value, what: &str) -> Option<Text<'v>> {
+    pub(super) fn scalar<'v>(&mut self, value: &'v Value, what: &str) -> Option<Text<'v>> {
         if value.text().is_none() {
             self.report.error(
                 value.span,
@@ -121,32 +150,39 @@ impl Reader<'_> {
         self.list(fields, key).into_iter().flatten().filter_map(|item| self.scalar(item, &what)).collect()
     }
 
-    /// `later` holds the values that oh-my-graph has and this version cannot run.
-    pub(super) fn choice<T: Copy>(
-        &mut self,
-        fields: &Fields,
-        key: &str,
-        choices: &[(&str, T)],
-        later: &[&str],
-    ) -> Option<T> {
-        let Text { text, span } = self.filled_text(fields, key)?;
-        let chosen = choices.iter().find(|(name, _)| *name == text).map(|&(_, choice)| choice);
-        if later.contains(&text) {
-            self.cannot_run_yet(span, &format!("{key}: {text}"));
-        } else if chosen.is_none() {
+    pub(super) fn strings(&mut self, fields: &Fields, key: &str) -> Vec<String> {
+        self.texts(fields, key).iter().map(|item| item.text.to_owned()).collect()
+    }
+
+    pub(super) fn choice<T: Copy>(&mut self, fields: &Fields, key: &str, choices: &[(&str, T)]) -> Option<T> {
+        let written = self.filled_text(fields, key)?;
+        self.one_of(written, key, choices)
+    }
+
+    pub(super) fn one_of<T: Copy>(&mut self, written: Text, key: &str, choices: &[(&str, T)]) -> Option<T> {
+        let chosen = choices.iter().find(|(name, _)| *name == written.text).map(|&(_, choice)| choice);
+        if chosen.is_none() {
             let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
-            self.report.error(
-                span,
-                format!("`{key}` cannot be `{text}`"),
-                format!("use {}", names.join(" or ")),
-            );
+            let message = format!("`{key}` cannot be `{}`", written.text);
+            self.report.error(written.span, message, format!("use {}", names.join(" or ")));
         }
         chosen
     }
 
-    pub(super) fn cannot_run_yet(&mut self, span: Span, feature: &str) {
-        let message = format!("this version of hobble cannot run `{feature}` yet");
-        self.report.error(span, message, "remove it; to ignore it would change what the graph does");
+    pub(super) fn forbid(&mut self, fields: &Fields, key: &str, why: &str, hint: &str) {
+        if fields.get(key).is_some() {
+            self.report.error(fields.key_span(key), format!("`{key}` {why}"), hint);
+        }
+    }
+
+    pub(super) fn require_name(&mut self, name: Text, what: &str) -> bool {
+        let is_name = name.text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if !is_name {
+            let hint = "start with an ASCII letter or digit, and go on with those, `.`, `_` or `-`";
+            self.report.error(name.span, format!("`{}` cannot be {what}", name.text), hint);
+        }
+        is_name
     }
 
     pub(super) fn boolean(&mut self, fields: &Fields, key: &str) -> Option<bool> {
@@ -174,6 +210,29 @@ impl Reader<'_> {
             let fraction = || text.replace('_', "").parse().ok().filter(|number: &f64| number.is_finite());
             whole_number(text).or_else(|| Some(fraction()? as i64)).filter(|number| range.contains(number))
         })
+    }
+
+    pub(super) fn number(&mut self, fields: &Fields, key: &str) -> Option<f64> {
+        self.parsed(fields, key, "must be a number", "write it in digits, without quotes", |value| {
+            value.unquoted()?.replace('_', "").parse().ok().filter(|number: &f64| number.is_finite())
+        })
+    }
+
+    /// Unless `typed`, every scalar is a string that keeps its spelling, as `1.10` does.
+    pub(super) fn json(&mut self, value: &Value, typed: bool) -> serde_json::Value {
+        match &value.kind {
+            Kind::Null => serde_json::Value::Null,
+            Kind::Scalar { text, quoted } => {
+                let plain = (typed && !quoted).then(|| serde_json::from_str(text).ok()).flatten();
+                plain.unwrap_or_else(|| text.as_ref().into())
+            }
+            Kind::List(items) => items.iter().map(|item| self.json(item, typed)).collect(),
+            Kind::Mapping(_) => {
+                let fields = self.entries(value, "this");
+                let fields = fields.iter().flat_map(Fields::iter);
+                fields.map(|(key, value)| (key.text, self.json(value, typed))).collect()
+            }
+        }
     }
 
     pub(super) fn count(&mut self, fields: &Fields, key: &str) -> Option<usize> {

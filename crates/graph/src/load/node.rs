@@ -1,28 +1,28 @@
-//! One node and its success check.
+//! One node.
 
 use std::time::Duration;
+
+use hobble_policy::{HostRule, Limits};
 
 use super::Reader;
 use super::fields::Fields;
 use super::tokens::Owner;
-use crate::go_regex::GoRegex;
-use crate::{Cli, Node, NodeId, PermissionMode, Runtime, SuccessCheck, Template, Verify, Work};
+use crate::template::Token;
+use crate::{Cli, ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(20);
-const DEFAULT_VERIFY_TIMEOUT: Duration = Duration::from_mins(2);
-const MAX_VERIFY_TIMEOUT: Duration = Duration::from_mins(10);
 
 #[rustfmt::skip]
-pub(super) const NODE_KEYS: &[&str] = &[
-    "id", "type", "depends_on", "prompt", "run", "runtime", "script", "cwd", "allowed_tools", "permission_mode",
-    "timeout", "handoff", "success_check",
+pub(crate) const NODE_KEYS: &[&str] = &[
+    "id", "type", "depends_on", "prompt", "run", "merge", "description", "when", "for_each", "runtime", "script",
+    "model", "agent", "handoff", "cwd", "worktree", "allowed_tools", "permission_mode", "hosts", "limits",
+    "timeout", "budget_usd", "output", "success_check", "retry", "feedback", "use", "with",
     // Known only so that they are refused.
-    "retry", "feedback", "worktree", "use", "with", "agent", "budget_usd", "description", "reuse", "bind",
+    "reuse", "bind",
 ];
-pub(super) const CHECK_KEYS: &[&str] = &["exit_zero", "result_matches", "result_min_bytes", "verify"];
-const VERIFY_KEYS: &[&str] = &["command", "cwd", "timeout", "expect_exit", "output_matches"];
+pub(crate) const LIMIT_KEYS: &[&str] = &["memory", "processes", "tmp", "output", "time"];
 
-const PERMISSION_MODES: &[(&str, PermissionMode)] = &[
+pub(crate) const PERMISSION_MODES: &[(&str, PermissionMode)] = &[
     ("auto", PermissionMode::Guarded),
     ("acceptEdits", PermissionMode::Guarded),
     ("dontAsk", PermissionMode::Guarded),
@@ -32,52 +32,61 @@ const PERMISSION_MODES: &[(&str, PermissionMode)] = &[
 ];
 
 impl Reader<'_> {
-    pub(super) fn node(&mut self, node: NodeId, name: &str, fields: &Fields) -> Option<Node> {
-        self.refuse_what_cannot_run(fields);
-        let owner = Owner { node, timeout: self.duration(fields, "timeout").unwrap_or(DEFAULT_TIMEOUT) };
-        let parents = self.texts(fields, "depends_on");
-        let parents =
-            parents.iter().filter_map(|id| Some((self.find_node(id.text, id.span)?, id.span))).collect();
-        let (work, check) = (self.work(owner, fields), self.check(owner, fields));
-        Some(Node {
-            id: name.to_owned(),
-            depends_on: self.links.add_node(parents),
-            cwd: self.cwd(owner, fields),
-            allowed_tools: self
-                .texts(fields, "allowed_tools")
-                .iter()
-                .map(|tool| tool.text.to_owned())
-                .collect(),
-            permission_mode: self.permission_mode(fields),
-            timeout: owner.timeout,
-            work: work?,
-            check: check?,
-        })
-    }
-
-    fn refuse_what_cannot_run(&mut self, fields: &Fields) {
-        self.choice(fields, "type", &[("claude-run", ())], &["gate"]);
-        self.choice(fields, "handoff", &[("artifact", ())], &["session"]);
-        for key in ["retry", "feedback", "worktree", "use", "with", "agent", "budget_usd"] {
-            if fields.get(key).is_some() {
-                self.cannot_run_yet(fields.key_span(key), key);
-            }
-        }
-        self.forbid(fields, "description", "is only for gates", "make it a comment");
+    /// After an error the node is a stand-in, so that the checks of the whole graph can still be made.
+    pub(super) fn node(&mut self, node: NodeId, name: &str, fields: &Fields) -> Node {
         for key in ["reuse", "bind"] {
             self.forbid(fields, key, "is reserved for planners", "remove it");
         }
-    }
+        self.forbid(fields, "use", "is not supported yet", "write the node out");
+        self.forbid(fields, "with", "is only for a node with `use`", "remove it");
+        let timeout = self.duration(fields, "timeout").unwrap_or(DEFAULT_TIMEOUT);
+        let whole = Owner { node: Some(node), timeout, item_from_agent: None };
+        let for_each = self.for_each(whole, fields);
+        let source = for_each.as_ref().and_then(ForEach::template);
+        let from_agent = source.is_some_and(|source| source.tokens().any(Token::is_agent_text));
+        let owner = Owner { item_from_agent: fields.get("for_each").map(|_| from_agent), ..whole };
 
-    fn forbid(&mut self, fields: &Fields, key: &str, why: &str, hint: &str) {
-        if fields.get(key).is_some() {
-            self.report.error(fields.key_span(key), format!("`{key}` {why}"), hint);
+        let parents = self.texts(fields, "depends_on");
+        let parents =
+            parents.iter().filter_map(|id| Some((self.find_node(id.text, id.span)?, id.span))).collect();
+        let depends_on = self.links.add_node(parents);
+        let work = self.work(owner, fields).unwrap_or(Work::Shell(Default::default()));
+        Node {
+            id: name.to_owned(),
+            when: self.when(whole, fields),
+            for_each,
+            cwd: self.cwd(owner, fields),
+            worktree: self.worktree_of(fields),
+            allowed_tools: self.strings(fields, "allowed_tools"),
+            permission_mode: self.permission_mode(fields),
+            hosts: self.hosts(fields),
+            limits: self.limits(fields),
+            timeout,
+            budget_usd: self.budget(fields),
+            model: self.model(fields).or_else(|| self.default_model(&work)),
+            agent: self.subagent(fields, &work),
+            continues: self.continues(fields, &depends_on).filter(|_| work.agent().is_some()),
+            output: self.output(fields),
+            check: self.check(owner, fields).unwrap_or_default(),
+            retry: self.retry(fields).unwrap_or_default(),
+            feedback: self.feedback(fields),
+            depends_on,
+            work,
         }
     }
 
     fn work(&mut self, owner: Owner, fields: &Fields) -> Option<Work> {
+        if self.choice(fields, "type", &[("claude-run", false), ("gate", true)]) == Some(true) {
+            for key in ["run", "merge", "for_each", "output", "script"] {
+                self.forbid(fields, key, "cannot stand on a gate", "give it a node of its own");
+            }
+            self.runtime(fields);
+            let mut text = |key| self.filled_text(fields, key).map(|text| self.template(owner, text).0);
+            return Some(Work::Gate { question: text("description").or(text("prompt")).unwrap_or_default() });
+        }
+        self.forbid(fields, "description", "is only for gates", "make it a comment");
         if fields.get("run").is_some() {
-            for key in ["prompt", "runtime", "script"] {
+            for key in ["prompt", "merge", "runtime", "script", "model", "agent"] {
                 let hint = "a node is either an agent or a command; split it into two nodes";
                 self.forbid(fields, key, "cannot stand beside `run`", hint);
             }
@@ -85,9 +94,13 @@ impl Reader<'_> {
         }
         let prompt = self.text(fields, "prompt").map(|text| self.template(owner, text).0);
         let runtime = self.runtime(fields)?;
-        if matches!(runtime, Runtime::Cli(_))
-            && ["prompt", "type", "use"].iter().all(|key| fields.get(key).is_none())
-        {
+        if fields.get("merge").is_some() {
+            for key in ["for_each", "output"] {
+                self.forbid(fields, key, "cannot stand beside `merge`", "give it a node of its own");
+            }
+            return Some(Work::Merge { lanes: self.lanes(fields), prompt, runtime });
+        }
+        if matches!(runtime, Runtime::Cli(_)) && fields.get("prompt").is_none() {
             self.report.warning(
                 fields.key_span("id"),
                 "this node has nothing to do",
@@ -99,10 +112,10 @@ impl Reader<'_> {
 
     fn runtime(&mut self, fields: &Fields) -> Option<Runtime> {
         let choices = [("claude", Some(Cli::Claude)), ("codex", Some(Cli::Codex)), ("replay", None)];
-        let chosen = self.choice(fields, "runtime", &choices, &[]);
+        let chosen = self.choice(fields, "runtime", &choices);
         if chosen != Some(None) {
             self.forbid(fields, "script", "is only for `runtime: replay`", "for a shell command, use `run`");
-            return Some(Runtime::Cli(chosen.flatten()));
+            return Some(Runtime::Cli(chosen.flatten().or(self.default_cli)));
         }
         let script = self.filled_text(fields, "script");
         if script.is_none() {
@@ -112,8 +125,58 @@ impl Reader<'_> {
         Some(Runtime::Replay { script: script?.text.into() })
     }
 
+    pub(super) fn model(&mut self, fields: &Fields) -> Option<String> {
+        self.argument(fields, "model")
+    }
+
+    /// One runtime's model means nothing to another.
+    fn default_model(&self, work: &Work) -> Option<String> {
+        let (_, Runtime::Cli(cli)) = work.agent()? else { return None };
+        let fits = cli.unwrap_or_default() == self.default_cli.unwrap_or_default();
+        self.default_model.clone().filter(|_| fits)
+    }
+
+    fn subagent(&mut self, fields: &Fields, work: &Work) -> Option<String> {
+        let name = self.argument(fields, "agent")?;
+        if let Some((_, Runtime::Cli(Some(Cli::Codex)))) = work.agent() {
+            self.forbid(fields, "agent", "is only for Claude Code", "remove it, or use `runtime: claude`");
+        }
+        Some(name)
+    }
+
+    /// Text that ends up on a CLI's command line.
+    fn argument(&mut self, fields: &Fields, key: &str) -> Option<String> {
+        let name = self.filled_text(fields, key)?;
+        let text = name.text;
+        if text.trim() != text
+            || text.starts_with('-')
+            || text.contains(char::is_control)
+            || text.contains("{{")
+        {
+            let hint = "write the plain name, with no token, no space around it and no `-` in front";
+            self.report.error(name.span, format!("`{key}` cannot be `{text}`"), hint);
+        }
+        Some(text.to_owned())
+    }
+
+    fn continues(&mut self, fields: &Fields, parents: &[NodeId]) -> Option<NodeId> {
+        self.choice(fields, "handoff", &[("artifact", false), ("session", true)])
+            .filter(|session| *session)?;
+        let span = fields.key_span("handoff");
+        if fields.get("run").is_some() || fields.get("merge").is_some() || fields.get("for_each").is_some() {
+            let message = "`handoff: session` cannot stand beside `run`, `merge` or `for_each`";
+            self.report.error(span, message, "use `{{ artifacts.ID }}` instead");
+        } else if let [parent] = parents {
+            return Some(*parent);
+        } else {
+            let hint = "list only the node whose conversation this one continues";
+            self.report.error(span, "`handoff: session` needs exactly one node in `depends_on`", hint);
+        }
+        None
+    }
+
     fn permission_mode(&mut self, fields: &Fields) -> PermissionMode {
-        let mode = self.choice(fields, "permission_mode", PERMISSION_MODES, &[]);
+        let mode = self.choice(fields, "permission_mode", PERMISSION_MODES);
         if mode == Some(PermissionMode::Bypass) {
             let message = "`bypassPermissions` lifts `allowed_tools`; the guard and the sandbox stay on";
             self.report.warning(
@@ -125,62 +188,59 @@ impl Reader<'_> {
         mode.unwrap_or(PermissionMode::Guarded)
     }
 
-    fn cwd(&mut self, owner: Owner, fields: &Fields) -> Option<Template> {
+    pub(super) fn budget(&mut self, fields: &Fields) -> Option<f64> {
+        self.number(fields, "budget_usd").filter(|dollars| *dollars > 0.0)
+    }
+
+    fn hosts(&mut self, fields: &Fields) -> Vec<HostRule> {
+        let mut hosts = Vec::new();
+        for host in self.texts(fields, "hosts") {
+            match host.text.parse::<HostRule>() {
+                Ok(rule) => hosts.push(rule),
+                Err(error) => self.report.error(host.span, error.to_string(), "name only the host"),
+            }
+        }
+        hosts
+    }
+
+    fn limits(&mut self, node: &Fields) -> Option<Limits> {
+        let fields = self.strict_fields(node.get("limits")?, "`limits`", LIMIT_KEYS)?;
+        let mut limits = Limits::default();
+        for key in LIMIT_KEYS {
+            let Some(value) = self.text(&fields, key) else { continue };
+            match format!("{key}={}", value.text).parse() {
+                Ok(limit) => limits = limits.or(limit),
+                Err(why) => {
+                    let hint = "write a size like `2GiB`, a time like `10m`, or a count";
+                    self.report.error(value.span, format!("this is no limit on `{key}`: {why}"), hint);
+                }
+            }
+        }
+        Some(limits)
+    }
+
+    fn worktree_of(&mut self, fields: &Fields) -> Option<String> {
+        let name = self.filled_text(fields, "worktree")?;
+        if self.filled_text(fields, "cwd").is_some() {
+            self.forbid(
+                fields,
+                "cwd",
+                "cannot stand beside `worktree`",
+                "a node runs at its worktree's root",
+            );
+        }
+        Some(name.text.to_owned())
+    }
+
+    pub(super) fn cwd(&mut self, owner: Owner, fields: &Fields) -> Option<Template> {
         let text = self.filled_text(fields, "cwd")?;
         let (template, spans) = self.template(owner, text);
         for (token, span) in template.tokens().zip(spans) {
             if token.is_agent_text() && template.leading_input().is_some() {
-                let hint = "a `cwd` that starts with an input cannot also hold an inlined artifact";
+                let hint = "a `cwd` that starts with an input cannot also hold what a node wrote";
                 self.report.error(span, "text from an agent never chooses a workspace", hint);
             }
         }
         Some(template)
-    }
-
-    fn check(&mut self, owner: Owner, node: &Fields) -> Option<SuccessCheck> {
-        let fields = match node.get("success_check") {
-            Some(check) => self.fields(check, "`success_check`", CHECK_KEYS)?,
-            None => Fields::none(node.key_span("id")),
-        };
-        let mut check = SuccessCheck {
-            // A command that fails has failed, unless its node says otherwise.
-            needs_exit_zero: self.boolean(&fields, "exit_zero").unwrap_or(node.get("run").is_some()),
-            result_min_bytes: self.count(&fields, "result_min_bytes").unwrap_or(0),
-            result_matches: self.pattern(&fields, "result_matches"),
-            verify: self.verify(owner, &fields),
-        };
-        check.needs_exit_zero |= !check.reads_reply() && check.verify.is_none();
-        Some(check)
-    }
-
-    fn verify(&mut self, owner: Owner, check: &Fields) -> Option<Verify> {
-        let fields = self.fields(check.get("verify")?, "`verify`", VERIFY_KEYS)?;
-        if fields.get("command").is_none() {
-            self.report.error(check.key_span("verify"), "`verify` has no command", "add `command: ...`");
-        }
-        let timeout = self.duration(&fields, "timeout").unwrap_or(DEFAULT_VERIFY_TIMEOUT);
-        if timeout > MAX_VERIFY_TIMEOUT {
-            let hint = "make a longer check a `run` node of its own";
-            self.report.error(fields.key_span("timeout"), "a verify command may take at most 10m", hint);
-        }
-        Some(Verify {
-            cwd: self.cwd(owner, &fields),
-            timeout,
-            expect_exit: self.integer(&fields, "expect_exit", 0..=255).map_or(0, |code| code as i32),
-            output_matches: self.pattern(&fields, "output_matches"),
-            command: self.command(owner, &fields, "command")?,
-        })
-    }
-
-    /// Nodes that share a pattern share its compiled form.
-    fn pattern(&mut self, fields: &Fields, key: &str) -> Option<GoRegex> {
-        let written = self.filled_text(fields, key)?;
-        let pattern =
-            self.patterns.entry(written.text.to_owned()).or_insert_with(|| GoRegex::new(written.text));
-        if let Err(problem) = pattern {
-            let message = format!("`{key}` is not a valid pattern: {problem}");
-            self.report.error(written.span, message, "patterns are in Go's RE2 syntax");
-        }
-        pattern.as_ref().ok().cloned()
     }
 }

@@ -14,15 +14,22 @@ use crate::{CommandTemplate, NodeId, Template, duration};
 
 /// Wider than the grammar, so that a token which nearly fits can be pointed out.
 #[expect(clippy::unwrap_used, reason = "a fixed pattern, which every test of a template compiles")]
-static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\{\{\s*([A-Za-z]+)\.([\w./-]+)\s*((?:\|[\w\s]*)*)\}\}").unwrap());
-const KINDS: [&str; 5] = ["inputs", "artifacts", "self", "feedback", "with"];
+pub(super) static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\{\{\s*([A-Za-z]+)((?:\.[\w./-]+)?)\s*((?:\|[\w\s]*)*)\}\}").unwrap());
+const KINDS: [&str; 6] = ["inputs", "artifacts", "outputs", "self", "feedback", "with"];
 
-/// The node that a template belongs to.
+/// What a template belongs to.
 #[derive(Clone, Copy)]
 pub(super) struct Owner {
-    pub(super) node: NodeId,
+    pub(super) node: Option<NodeId>,
     pub(super) timeout: Duration,
+    /// Set where there is an item.
+    pub(super) item_from_agent: Option<bool>,
+}
+
+impl Owner {
+    /// Outside any node, only inputs are known.
+    pub(super) const GRAPH: Self = Self { node: None, timeout: Duration::ZERO, item_from_agent: None };
 }
 
 impl Reader<'_> {
@@ -33,6 +40,7 @@ impl Reader<'_> {
         let mut unsearched = field.span;
         for found in TOKEN.captures_iter(field.text) {
             let (written, [kind, name, filters]) = found.extract();
+            let name = name.strip_prefix('.').unwrap_or(name);
             let span = self.locate(written, &mut unsearched).unwrap_or(field.span);
             let filters: Vec<&str> = filters.split('|').skip(1).map(str::trim).collect();
             let Some(piece) = self.token(owner, span, kind, name, &filters) else { continue };
@@ -78,39 +86,63 @@ impl Reader<'_> {
 
     /// `None` leaves the text as it is written.
     fn token(&mut self, owner: Owner, span: Span, kind: &str, name: &str, filters: &[&str]) -> Option<Piece> {
-        match (kind, name, filters) {
-            ("inputs", _, [] | ["inline" | "raw"]) => {
-                if !self.declared_inputs.contains(name) {
+        let token = match (kind, name, filters, owner.item_from_agent) {
+            ("item", _, [] | ["inline"], Some(from_agent)) => {
+                Token::Item { path: name.to_owned(), from_agent }
+            }
+            ("index", "", [], Some(_)) => Token::Index,
+            ("item" | "index", .., Some(_)) => {
+                return self.refuse(
+                    span,
+                    "this token takes no filter",
+                    "write `{{ item }}` or `{{ index }}`",
+                );
+            }
+            ("item" | "index", ..) => {
+                let hint = "it has a value only beside `for_each`, and never in `when`";
+                self.report.warning(span, "there is no item here, so this stays as written", hint);
+                return None;
+            }
+            (_, "", ..) => return None,
+            ("inputs", _, [] | ["inline" | "raw"], _) => {
+                if !self.inputs.contains_key(name) {
                     self.report.warning(
                         span,
                         format!("input `{name}` is not declared"),
                         "add it to `inputs`",
                     );
                 }
-                return Some(Piece::Token(Token::Input { name: name.to_owned(), raw: filters == ["raw"] }));
+                Token::Input { name: name.to_owned(), raw: filters == ["raw"] }
             }
-            ("artifacts", _, [] | ["inline"]) => {
-                let node = self.find_node(name, span)?;
-                if node != owner.node {
-                    self.links.add_artifact_use(owner.node, node, span);
-                    let inline = !filters.is_empty();
-                    return Some(Piece::Token(Token::Artifact { name: name.to_owned(), node, inline }));
+            ("artifacts" | "outputs" | "feedback" | "self", ..) if owner.node.is_none() => {
+                return self.refuse(span, "only an input can stand here", "use `{{ inputs.NAME }}`");
+            }
+            ("artifacts" | "outputs", ..) if filters.contains(&"raw") => {
+                return self.refuse(span, "text from an agent is never shell text", "remove `| raw`");
+            }
+            ("artifacts", _, [] | ["inline"], _) => {
+                let node = self.artifact_of(owner, name, span)?;
+                Token::Artifact { name: name.to_owned(), node, inline: !filters.is_empty() }
+            }
+            ("outputs", _, [] | ["inline"], _) => {
+                let (name, path) = split_id(name, |id| self.by_name.contains_key(id));
+                Token::Output {
+                    name: name.to_owned(),
+                    node: self.artifact_of(owner, name, span)?,
+                    path: path.to_owned(),
                 }
-                self.report.error(span, "a node cannot use its own artifact", "use it in a later node");
             }
-            ("artifacts", ..) if filters.contains(&"raw") => {
-                self.report.error(span, "text from an agent is never shell text", "remove `| raw`");
+            ("feedback", _, [], _) => {
+                let node = self.find_node(name, span)?;
+                self.feedback_uses.push((owner.node?, node, span));
+                Token::Feedback { name: name.to_owned(), node }
             }
-            ("self", "timeout", []) => return Some(Piece::Text(duration::spell(owner.timeout))),
-            ("self", "previous", []) | ("feedback", ..) => {
-                self.cannot_run_yet(span, &format!("{kind}.{name}"))
-            }
+            ("feedback", ..) => return self.refuse(span, "`feedback` takes no filter", "remove it"),
+            ("self", "timeout", [], _) => return Some(Piece::Text(duration::spell(owner.timeout))),
+            ("self", "previous", [], _) => Token::Previous,
             ("self", ..) => {
-                self.report.error(
-                    span,
-                    "`self` has only `timeout`, with no filter",
-                    "write `{{ self.timeout }}`",
-                );
+                let hint = "write `{{ self.timeout }}` or `{{ self.previous }}`";
+                return self.refuse(span, "`self` has only `timeout` and `previous`, with no filter", hint);
             }
             _ => {
                 let hint = match near_miss(kind, KINDS.into_iter())? {
@@ -119,10 +151,37 @@ impl Reader<'_> {
                     _ => "a token takes one filter: `inline`, or `raw` for an input".to_owned(),
                 };
                 self.report.warning(span, "this is not a token, so it stays as written", hint);
+                return None;
             }
-        }
+        };
+        Some(Piece::Token(token))
+    }
+
+    fn refuse<T>(&mut self, span: Span, message: &str, hint: &str) -> Option<T> {
+        self.report.error(span, message, hint);
         None
     }
+
+    pub(super) fn artifact_of(&mut self, owner: Owner, name: &str, span: Span) -> Option<NodeId> {
+        let (user, maker) = (owner.node?, self.find_node(name, span)?);
+        if user == maker {
+            return self.refuse(span, "a node cannot use its own artifact", "use it in a later node");
+        }
+        if self.gates.contains(&maker) {
+            return self.refuse(span, "a gate has no artifact", "name the node before the gate");
+        }
+        self.links.add_artifact_use(user, maker, span);
+        Some(maker)
+    }
+}
+
+/// An id may hold dots, so it is the longest start of `ID.path` that is one.
+pub(super) fn split_id(reference: &str, is_id: impl Fn(&str) -> bool) -> (&str, &str) {
+    const MAX_DOTS: usize = 64;
+    let cuts = reference.match_indices('.').take(MAX_DOTS);
+    let cuts = cuts.filter_map(|(at, _)| Some((reference.get(..at)?, reference.get(at + 1..)?)));
+    let found = cuts.chain([(reference, "")]).filter(|(id, _)| is_id(id)).last();
+    found.or(reference.split_once('.')).unwrap_or((reference, ""))
 }
 
 fn text_piece(text: Option<&str>) -> Option<Piece> {

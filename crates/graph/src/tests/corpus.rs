@@ -19,20 +19,11 @@ fn the_smoke_graph_loads_without_a_warning() {
 }
 
 #[test]
-fn verdicts_agree_but_for_what_cannot_run_yet() {
+fn lint_verdicts_agree() {
     let Some(cases) = read("cases.jsonl") else { return };
-    let (mut agreed, mut later) = (0, 0);
     for line in cases.lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
         let errors = load("case", case["graph"].as_str().unwrap()).err().map(|errors| errors.to_string());
-        let mut titles =
-            errors.iter().flat_map(|errors| errors.lines()).filter(|line| line.starts_with("error: "));
-        if errors.is_some() && titles.all(|title| title.contains("cannot run")) {
-            later += 1;
-        } else {
-            assert_eq!(errors.is_none(), case["valid"], "{line}\n{}", errors.unwrap_or_default());
-            agreed += 1;
-        }
+        assert_eq!(errors.is_none(), case["valid"], "{line}\n{}", errors.unwrap_or_default());
     }
-    println!("{agreed} agree; {later} use what cannot run yet");
 }

@@ -140,15 +140,6 @@ fn mistakes_are_errors() {
 }
 
 #[test]
-fn what_cannot_run_yet_is_never_ignored() {
-    let fields = "type: gate; handoff: session; retry: {max: 1}; feedback: {}; worktree: w; use: u; \
-                  with: {}; agent: a; budget_usd: 1; prompt: '{{ feedback.a }}'; prompt: '{{ self.previous }}'";
-    for field in fields.split("; ") {
-        assert!(errors(&pair(field)).contains("error: this version of hobble cannot run"), "{field}");
-    }
-}
-
-#[test]
 fn doubts_are_warnings() {
     let warnings = |source: &str| load("g.yaml", source).unwrap().warnings.to_string();
     for (fields, expected) in [

@@ -1,0 +1,82 @@
+//! A graph as it is read from disk, with the files that it names.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use hobble_agents::Replay;
+use hobble_graph::{Diagnostics, Fragments, Graph, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime};
+use hobble_guard::ToolLimit;
+
+use crate::EngineError;
+use crate::prepare::in_node;
+
+pub struct GraphFile {
+    pub graph: Graph,
+    pub warnings: Diagnostics,
+    pub(crate) path: PathBuf,
+    pub(crate) text: String,
+    /// By name. With `text`, they give this graph again.
+    pub fragments: BTreeMap<String, String>,
+    pub(crate) tools: BTreeMap<NodeId, ToolLimit>,
+    /// By the path that the graph gives.
+    pub(crate) scripts: BTreeMap<PathBuf, Replay>,
+}
+
+impl GraphFile {
+    pub fn load(path: &Path) -> Result<Self, EngineError> {
+        let text =
+            read_bounded(path).map_err(|cause| EngineError::GraphFile { file: path.to_owned(), cause })?;
+        Self::from_text(path, text, &Beside(path))
+    }
+
+    pub(crate) fn from_text(
+        path: &Path,
+        text: String,
+        fragments: &dyn Fragments,
+    ) -> Result<Self, EngineError> {
+        let loaded = hobble_graph::load_with(&path.to_string_lossy(), &text, fragments)?;
+        let (mut tools, mut scripts) = (BTreeMap::new(), BTreeMap::new());
+        for id in loaded.graph.ids() {
+            let node = loaded.graph.node(id);
+            let limit = ToolLimit::parse(&node.allowed_tools).map_err(|error| in_node(node, error))?;
+            tools.insert(
+                id,
+                if node.permission_mode == PermissionMode::Bypass { ToolLimit::default() } else { limit },
+            );
+            if let Some((_, Runtime::Replay { script })) = node.work.agent()
+                && !scripts.contains_key(script)
+            {
+                let replay = Replay::load(&path.with_file_name("").join(script));
+                scripts.insert(script.clone(), replay.map_err(|error| in_node(node, error))?);
+            }
+        }
+        Ok(Self {
+            graph: loaded.graph,
+            warnings: loaded.warnings,
+            path: path.to_owned(),
+            text,
+            fragments: loaded.fragments,
+            tools,
+            scripts,
+        })
+    }
+}
+
+fn read_bounded(path: &Path) -> io::Result<String> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    io::read_to_string(file.take(MAX_FILE_BYTES + 1))
+}
+
+/// The `fragments` folder beside a graph file.
+struct Beside<'a>(&'a Path);
+
+impl Fragments for Beside<'_> {
+    fn read(&self, name: &str) -> io::Result<String> {
+        read_bounded(&self.0.with_file_name("fragments").join(format!("{name}.yaml")))
+    }
+}

@@ -1,0 +1,28 @@
+//! What a graph can say and the engine cannot do yet. To ignore it would change what the graph does.
+
+use hobble_graph::{Graph, Work};
+
+use crate::EngineError;
+
+pub(crate) fn refuse(graph: &Graph) -> Result<(), EngineError> {
+    let mut uses = graph.nodes().iter().flat_map(|node| {
+        [
+            ("type: gate", node.is_gate()),
+            ("when", node.when.is_some()),
+            ("for_each", node.for_each.is_some()),
+            ("retry", node.retry.max > 0),
+            ("feedback", node.feedback.is_some()),
+            ("budget_usd", graph.budget_usd().or(node.budget_usd).is_some()),
+            ("model", node.model.is_some()),
+            ("agent", node.agent.is_some()),
+            ("handoff: session", node.continues.is_some()),
+            ("output", node.output.is_some()),
+            ("hosts", !node.hosts.is_empty()),
+            ("limits", node.limits.is_some()),
+            ("no_refusals", node.check.forbids_refusals()),
+            ("worktree", node.worktree.is_some()),
+            ("merge", matches!(node.work, Work::Merge { .. })),
+        ]
+    });
+    uses.find(|(_, used)| *used).map_or(Ok(()), |(key, _)| Err(EngineError::NotYet(key)))
+}

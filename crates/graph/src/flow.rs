@@ -1,0 +1,73 @@
+//! Whether a node runs, and how many times.
+
+use serde_json::Value;
+
+use crate::go_regex::GoRegex;
+use crate::{RenderError, Template, Values};
+
+const MAX_ITEMS: usize = 10_000;
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub(crate) value: Template,
+    pub(crate) test: Test,
+    pub(crate) negated: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Test {
+    Equals(String),
+    Matches(GoRegex),
+}
+
+#[derive(Clone, Debug)]
+pub enum ForEach {
+    Listed(Vec<Value>),
+    /// Gives a JSON array, or an item on each line.
+    Rendered(Template),
+}
+
+impl Condition {
+    pub fn holds(&self, values: &dyn Values) -> Result<bool, RenderError> {
+        let value = self.value.render(values)?;
+        let met = match &self.test {
+            // A command's output ends with a newline.
+            Test::Equals(wanted) => value.trim() == wanted.trim(),
+            Test::Matches(pattern) => pattern.is_match(&value),
+        };
+        Ok(met != self.negated)
+    }
+}
+
+impl ForEach {
+    /// There may be none.
+    pub fn items(&self, values: &dyn Values) -> Result<Vec<Value>, RenderError> {
+        let items = match self {
+            Self::Listed(items) => items.clone(),
+            Self::Rendered(template) => {
+                split(template.render(values)?.trim_start_matches('\u{feff}').trim())?
+            }
+        };
+        if items.len() > MAX_ITEMS {
+            let message = format!("`for_each` has more than {MAX_ITEMS} items");
+            return Err(RenderError::new(message, "group them into fewer items"));
+        }
+        Ok(items)
+    }
+
+    pub(crate) fn template(&self) -> Option<&Template> {
+        if let Self::Rendered(template) = self { Some(template) } else { None }
+    }
+}
+
+fn split(text: &str) -> Result<Vec<Value>, RenderError> {
+    // Read as lines, a broken array or an object would start an agent for each bracket.
+    if text.starts_with(['[', '{']) || text.starts_with("```") {
+        return serde_json::from_str(text).map_err(|error| {
+            let message = format!("the value of `for_each` is not a JSON array: {error}");
+            RenderError::new(message, "give the node that makes it an `output` schema, or print plain lines")
+        });
+    }
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    Ok(lines.take(MAX_ITEMS + 1).map(Value::from).collect())
+}

@@ -1,0 +1,113 @@
+//! The graph's `worktrees`, and the nodes that name them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::Reader;
+use super::fields::{Fields, Text, near_miss};
+use super::tokens::Owner;
+use crate::{Start, Worktree};
+
+pub(crate) const WORKTREE_KEYS: &[&str] = &["repo", "from", "setup", "copy", "export"];
+
+impl Reader<'_> {
+    pub(super) fn worktrees(&mut self, graph: &Fields, nodes: &[Fields]) {
+        let declared = graph.get("worktrees").and_then(|value| self.entries(value, "`worktrees`"));
+        let declared: Vec<_> = declared.iter().flat_map(Fields::iter).collect();
+        let used: Vec<_> = nodes.iter().filter_map(|node| self.filled_text(node, "worktree")).collect();
+        for name in declared.iter().map(|(name, _)| name).chain(&used) {
+            self.require_name(*name, "a worktree's name");
+            self.worktrees.entry(name.text.to_owned()).or_default();
+        }
+        for (name, value) in &declared {
+            if let Some(fields) = self.fields(value, "a worktree", WORKTREE_KEYS) {
+                let worktree = self.worktree(&fields);
+                self.worktrees.insert(name.text.to_owned(), worktree);
+            }
+        }
+        let names: Vec<_> = declared.iter().map(|(name, _)| *name).collect();
+        self.refuse_circular_starts(&names);
+        let mut needed: HashSet<&str> = used.iter().map(|name| name.text).collect();
+        needed.extend(self.worktrees.values().filter_map(parent));
+        for name in names.iter().filter(|name| !needed.contains(name.text)) {
+            let hint = format!("add `worktree: {}` to a node, or remove it", name.text);
+            self.report.warning(name.span, format!("no node works in `{}`", name.text), hint);
+        }
+    }
+
+    fn worktree(&mut self, fields: &Fields) -> Worktree {
+        let from = match self.filled_text(fields, "from") {
+            None => Start::Head,
+            Some(name) if self.worktrees.contains_key(name.text) => {
+                self.forbid(
+                    fields,
+                    "repo",
+                    "cannot stand beside a `from` that names a worktree",
+                    "remove it",
+                );
+                Start::Worktree(name.text.to_owned())
+            }
+            Some(name) => Start::Ref(self.template(Owner::GRAPH, name).0),
+        };
+        let export = self.boolean(fields, "export").unwrap_or(false);
+        for key in ["setup", "copy"].into_iter().filter(|_| export) {
+            self.forbid(fields, key, "cannot change an exported tree", "remove it, or `export`");
+        }
+        Worktree {
+            repo: self.filled_text(fields, "repo").map(|repo| self.template(Owner::GRAPH, repo).0),
+            from,
+            setup: self.command(Owner::GRAPH, fields, "setup"),
+            copy: fields.get("copy").map(|_| self.strings(fields, "copy")),
+            export,
+        }
+    }
+
+    fn refuse_circular_starts(&mut self, declared: &[Text]) {
+        let mut reached_from = BTreeMap::new();
+        for first in declared {
+            let mut next = Some(first.text);
+            while let Some(name) = next {
+                if let Some(walk) = reached_from.insert(name, first.text) {
+                    if walk == first.text {
+                        let message = format!("the worktree `{name}` starts from itself");
+                        self.report.error(first.span, message, "for the branch, write `refs/heads/NAME`");
+                    }
+                    break;
+                }
+                next = self.worktrees.get(name).and_then(parent);
+            }
+        }
+    }
+
+    pub(super) fn lanes(&mut self, node: &Fields) -> Vec<String> {
+        let (span, into) = (node.key_span("merge"), self.filled_text(node, "worktree").map(|name| name.text));
+        let lanes = self.texts(node, "merge");
+        if lanes.is_empty() || into.is_none() {
+            let hint = "write `merge: [a, b]` and, for the result, `worktree: c`";
+            self.report.error(span, "`merge` needs worktrees to take from and one to merge into", hint);
+        }
+        for name in lanes.iter().map(|lane| lane.text).chain(into) {
+            if self.worktrees.get(name).is_some_and(|worktree| worktree.export) {
+                self.report.error(
+                    span,
+                    format!("`{name}` is exported, so it cannot be merged"),
+                    "remove `export`",
+                );
+            }
+        }
+        for lane in &lanes {
+            if Some(lane.text) == into {
+                self.report.error(lane.span, "a worktree cannot be merged into itself", "remove it here");
+            } else if !self.worktrees.contains_key(lane.text) {
+                let likely = near_miss(lane.text, self.worktrees.keys().take(1000).map(String::as_str));
+                let hint = likely
+                    .map_or("name a node's `worktree`".into(), |name| format!("did you mean `{name}`?"));
+                self.report.error(lane.span, format!("there is no worktree `{}`", lane.text), hint);
+            }
+        }
+        lanes.iter().map(|lane| lane.text.to_owned()).collect()
+    }
+}
+
+fn parent(worktree: &Worktree) -> Option<&str> {
+    if let Start::Worktree(name) = &worktree.from { Some(name) } else { None }
+}
