@@ -85,6 +85,10 @@ pub(crate) fn verdict(status: Status) -> (&'static str, Colour) {
     match status {
         Status::NotStarted => ("not run", Colour::Dim),
         Status::Running => ("RUNNING", Colour::Blue),
+        Status::Waiting => ("WAITING", Colour::Yellow),
+        Status::Paused => ("PAUSED", Colour::Yellow),
+        Status::Skipped => ("skipped", Colour::Dim),
+        Status::Cancelled => ("CANCELLED", Colour::Red),
         Status::Passed => ("PASS", Colour::Green),
         Status::Failed => ("FAIL", Colour::Red),
         Status::Abandoned => ("ABANDONED", Colour::Red),
@@ -95,6 +99,7 @@ fn row(node: &NodeRun) -> [Cell; 6] {
     let (word, colour) = verdict(node.status);
     let basis = match node.basis {
         Some(Basis::Verified) => "a check that hobble ran",
+        Some(Basis::Approved) => "your approval",
         Some(_) if node.runtime.as_deref() == Some("shell") => "a command that hobble ran",
         Some(Basis::SelfReported) => "the agent's word only",
         Some(Basis::ExitOnly) => "no check: the agent finished",

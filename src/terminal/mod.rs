@@ -218,7 +218,7 @@ impl Screen {
             line(node, "", Colour::Plain, &Colour::Dim.on(&stderr, &format!("└ {text}")))
         };
         match event {
-            Event::NodeStarted { node, runtime } => line(node, "started", Colour::Plain, runtime),
+            Event::NodeStarted { node, runtime, .. } => line(node, "started", Colour::Plain, runtime),
             Event::CallJudged {
                 origin: Origin::Runtime,
                 outcome: Outcome::Allow | Outcome::Snapshot,

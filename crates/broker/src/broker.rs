@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hobble_journal::{Answer, CallId, Event, Journal, Moment, Record, Runs, Task};
+use hobble_journal::{Answer, CallId, Event, Journal, Moment, QuestionId, Record, Redo, Runs, Task};
 use hobble_policy::{Grant, Level, Masked, Masker, Terms};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{PointId, Workspace};
 
+use crate::notify::notify;
+use crate::questions::OpenQuestions;
 use crate::site::Site;
 use crate::{BrokerError, Machine, Stop};
 
@@ -18,6 +20,10 @@ use crate::{BrokerError, Machine, Stop};
 pub trait User: Sync {
     /// Must give up, with a no, soon after `stop` is triggered.
     fn ask(&self, question: &Question, stop: &Stop) -> Answer;
+    /// Whether a question stays open for an answer from elsewhere, if `ask` has nobody to ask.
+    fn can_be_waited_for(&self) -> bool {
+        false
+    }
     /// A question about hobble itself, and not about a call.
     fn agrees(&self, _question: &str, _stop: &Stop) -> bool {
         false
@@ -42,10 +48,20 @@ pub struct Question<'a> {
     pub is_for_once: bool,
 }
 
+/// A run that was begun before, with the last call and question that it has on record.
+pub struct Earlier {
+    pub journal: Journal,
+    pub calls: CallId,
+    pub questions: QuestionId,
+    pub redo: Redo,
+}
+
 pub struct Broker<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) user: &'a dyn User,
     pub(crate) published: Published,
+    pub(crate) questions: OpenQuestions,
+    is_graph: bool,
     journal: Journal,
     masker: Masker,
     sites: Vec<Site>,
@@ -64,6 +80,17 @@ impl<'a> Broker<'a> {
         workspaces: Vec<Workspace>,
         task: impl FnOnce(&Masker) -> Task,
     ) -> Result<Self, BrokerError> {
+        Self::begin_leg(machine, user, directory, workspaces, None, task)
+    }
+
+    pub fn begin_leg(
+        machine: &'a Machine,
+        user: &'a dyn User,
+        directory: &Path,
+        workspaces: Vec<Workspace>,
+        earlier: Option<Earlier>,
+        task: impl FnOnce(&Masker) -> Task,
+    ) -> Result<Self, BrokerError> {
         let mut values = machine.secret_values();
         let mut sites = Vec::new();
         for workspace in workspaces {
@@ -77,23 +104,28 @@ impl<'a> Broker<'a> {
         for site in sites.iter_mut().filter(|_| !matches!(task, Task::Undo { .. })) {
             site.terms = machine.terms(Some(site.workspace.root()))?.into();
         }
-        let journal = Journal::create(&Runs::new(&machine.places))?;
+        let (journal, calls, questions, redo) = match earlier {
+            Some(Earlier { journal, calls, questions, redo }) => (journal, calls, questions, Some(redo)),
+            None => (Journal::create(&Runs::new(&machine.places))?, 0, 0, None),
+        };
         let broker = Self {
             machine,
             user,
             published: Published::default(),
+            questions: OpenQuestions::after(questions),
+            is_graph: matches!(task, Task::Graph(_)),
             journal,
             masker,
             sites,
-            calls: AtomicU64::new(0),
+            calls: AtomicU64::new(calls),
             is_one_call: matches!(task, Task::Exec { .. }),
             backend_announced: Once::new(),
         };
-        broker.record(Event::RunStarted {
-            hobble: env!("CARGO_PKG_VERSION").to_owned(),
-            directory: directory.to_owned(),
-            workspaces: broker.sites.iter().map(|site| site.workspace.root().to_owned()).collect(),
-            task,
+        let hobble = env!("CARGO_PKG_VERSION").to_owned();
+        let workspaces = broker.sites.iter().map(|site| site.workspace.root().to_owned()).collect();
+        broker.record(match redo {
+            Some(redo) => Event::RunResumed { hobble, workspaces, task, redo },
+            None => Event::RunStarted { hobble, directory: directory.to_owned(), workspaces, task },
         })?;
         for site in &broker.sites {
             broker.announce(&site.terms())?;
@@ -146,10 +178,14 @@ impl<'a> Broker<'a> {
     }
 
     pub fn end(self, passed: bool) -> Result<(), BrokerError> {
+        self.end_leg(Event::RunFinished { passed })
+    }
+
+    pub fn end_leg(self, last: Event) -> Result<(), BrokerError> {
         for site in &self.sites {
             self.save(site, Moment::RunEnd)?;
         }
-        self.record(Event::RunFinished { passed })
+        self.record_as(last, true)
     }
 
     pub fn journal(&self) -> &Journal {
@@ -157,15 +193,17 @@ impl<'a> Broker<'a> {
     }
 
     pub fn record(&self, event: Event) -> Result<(), BrokerError> {
-        let is_milestone = matches!(event, Event::NodeFinished { .. } | Event::RunFinished { .. });
+        let is_milestone = matches!(event, Event::NodeFinished { .. });
         self.record_as(event, is_milestone)
     }
 
     /// A sync costs about as much as starting a command, so only what must not be lost or repeated is `durable`.
     pub(crate) fn record_as(&self, event: Event, durable: bool) -> Result<(), BrokerError> {
         let record = if durable { self.journal.append_durably(event) } else { self.journal.append(event) };
-        self.user.observe(&record?);
-        Ok(())
+        let record = record?;
+        self.user.observe(&record);
+        notify(self.machine, self.journal.id(), self.is_graph, &record.event)
+            .or_else(|error| self.notice(None, &format!("your `notify` command could not start: {error}")))
     }
 
     pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {

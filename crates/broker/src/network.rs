@@ -67,7 +67,7 @@ impl Session<'_> {
     pub(crate) fn ask_during(&self, call: CallId, question: &Question) -> Result<bool, BrokerError> {
         let (mut total, asked) =
             (self.time_in_questions.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        let answer = self.stop.with_clock_paused(|| self.broker.user.ask(question, self.stop));
+        let answer = self.stop.with_clock_paused(|| self.broker.ask(question, self.stop))?;
         *total += asked.elapsed();
         drop(total);
         self.broker.record(Event::CallAsked { call, about: question.target.clone(), answer })?;

@@ -163,7 +163,7 @@ impl Session<'_> {
             offer,
             is_for_once: true,
         };
-        let answer = self.stop.with_clock_paused(|| self.broker.user.ask(&question, self.stop));
+        let answer = self.stop.with_clock_paused(|| self.broker.ask(&question, self.stop))?;
         match answer {
             Answer::No | Answer::NobodyToAsk => self.record_answer(*call, answer, &[], &[])?,
             Answer::Yes | Answer::Ahead => self.record_answer(*call, answer, verdict.given(), &gets)?,

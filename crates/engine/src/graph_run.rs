@@ -7,7 +7,7 @@ use std::thread;
 
 use hobble_broker::{Broker, Machine, Stop, StopReason, User};
 use hobble_graph::{Cli, Effect, Event, NodeId, OnFail, Scheduler};
-use hobble_journal::{GraphSource, RunId, Task};
+use hobble_journal::{Choices, GraphSource, Outline, RunId, Task};
 use hobble_policy::Masker;
 
 use crate::clis::Clis;
@@ -35,7 +35,7 @@ pub fn run_graph(
     let clis = Clis::find(machine, &prepared.file.graph, run.cli, &workspaces, stop)?;
 
     let broker = Broker::begin(machine, user, &prepared.directory, workspaces, |masker| {
-        Task::Graph(source(run, masker))
+        Task::Graph(source(run, masker).into())
     })?;
     broker.announce_hidden_files()?;
     let passed = schedule(run, &Nodes::new(machine, &broker, prepared, &clis), stop);
@@ -51,9 +51,26 @@ fn source(GraphRun { prepared, concurrency, on_fail, .. }: &GraphRun, masker: &M
         file: prepared.directory.join(&file.path).to_string_lossy().into_owned().into(),
         text: masker.mask(&file.text),
         inputs: prepared.inputs.iter().map(|(name, value)| (name.clone(), masker.mask(value))).collect(),
-        nodes: file.graph.nodes().iter().map(|node| node.id.clone()).collect(),
-        concurrency: concurrency.get(),
-        continue_on_fail: *on_fail == OnFail::Continue,
+        is_on_disk: true,
+        beside: BTreeMap::new(),
+        is_masked: masker.finds_secret(&file.text),
+        masked_inputs: (prepared.inputs.iter())
+            .filter(|(_, value)| masker.finds_secret(value))
+            .map(|(name, _)| name.clone())
+            .collect(),
+        nodes: (file.graph.nodes().iter())
+            .map(|node| Outline {
+                id: node.id.clone(),
+                depends_on: node.depends_on.iter().map(|id| file.graph.node(*id).id.clone()).collect(),
+                is_gate: false,
+            })
+            .collect(),
+        choices: Choices {
+            concurrency: Some(concurrency.get()),
+            continue_on_fail: *on_fail == OnFail::Continue,
+            ..Choices::default()
+        },
+        terms: Default::default(),
     }
 }
 

@@ -32,7 +32,7 @@ pub use graph_run::{GraphRun, run_graph};
 pub use history::{Entry, Happening, History};
 pub use interactive::interactive;
 pub use prepare::Prepared;
-pub use run::{Call, CallState, NodeRun, Notice, Point, Run, Status};
+pub use run::{Attempt, Call, CallState, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run, Status};
 pub use save::{PointName, save};
 pub use steps::Author;
 pub use timeline::{Part, Target, Timeline};

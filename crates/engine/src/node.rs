@@ -57,7 +57,8 @@ impl<'a> Nodes<'a> {
     pub(crate) fn carry_out(&self, id: NodeId, stop: &Stop) -> Result<bool, EngineError> {
         let (broker, node) = (self.broker, self.prepared.file.graph.node(id));
         let runtime = self.runtime(node).map_or("shell", Runtime::name);
-        broker.record(Event::NodeStarted { node: node.id.clone(), runtime: runtime.to_owned() })?;
+        let (runtime, prompt) = (runtime.to_owned(), Default::default());
+        broker.record(Event::NodeStarted { node: node.id.clone(), runtime, prompt, conversation: None })?;
         let mut trace = Trace { reply: None, cost_usd: Some(0.0), tokens: None };
         let result = self.attempt(id, stop, &mut trace);
 
@@ -72,6 +73,9 @@ impl<'a> Nodes<'a> {
             cost_usd: trace.cost_usd,
             tokens: trace.tokens,
             reply: reply.clone(),
+            fault: None,
+            check: None,
+            next: if result.is_ok() { hobble_journal::Next::Passed } else { hobble_journal::Next::Failed },
         })?;
         if result.is_ok() {
             self.artifacts

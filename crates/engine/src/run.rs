@@ -1,24 +1,40 @@
 //! A run's state, as a fold over its journal. Everything that reports on a run reads it from here.
 
-use std::collections::{BTreeMap, HashMap};
+mod nodes;
+mod questions;
+
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hobble_journal::{Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, RunId, Task, Tokens};
+use hobble_journal::{Answer, CallId, Event, Moment, Origin, Record, Redo, RunId, Task};
 use hobble_policy::{Masked, Outcome};
 use hobble_workspace::PointId;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub(crate) use nodes::split_name;
+pub use nodes::{Attempt, NodeRun, NodeRuns};
+pub use questions::{Question, Questions};
+
 pub struct Run {
     pub id: RunId,
+    /// As its last leg had it.
     pub task: Task,
+    /// The one verdict, for exit codes, lists and pages alike.
     pub status: Status,
+    /// Why it is paused.
+    pub pause: Option<Masked>,
+    /// How many processes have worked on it.
+    pub legs: usize,
     pub started: Timestamp,
-    /// Up to its last record.
+    /// The time of its last record.
+    pub updated: Timestamp,
+    /// Up to that, without the time between its legs.
     pub seconds: f64,
     pub directory: PathBuf,
     pub workspaces: Vec<PathBuf>,
-    pub nodes: Vec<NodeRun>,
+    pub nodes: NodeRuns,
+    pub questions: Questions,
     pub calls: BTreeMap<CallId, Call>,
     pub points: Vec<Point>,
     pub notices: Vec<Notice>,
@@ -31,27 +47,18 @@ pub enum Status {
     #[default]
     NotStarted,
     Running,
+    /// A node: for an answer, a retry, a usage limit or an outage.
+    Waiting,
+    /// A run that can go no further without the user.
+    Paused,
     Passed,
+    /// A node whose `when` did not hold.
+    Skipped,
     Failed,
+    /// A run that the user stopped.
+    Cancelled,
     /// hobble was killed before the end.
     Abandoned,
-}
-
-#[derive(Default, Serialize)]
-pub struct NodeRun {
-    pub id: String,
-    pub status: Status,
-    pub basis: Option<Basis>,
-    pub detail: Masked,
-    pub runtime: Option<String>,
-    pub started: Option<Timestamp>,
-    pub seconds: Option<f64>,
-    pub cost_usd: Option<f64>,
-    pub tokens: Option<Tokens>,
-    pub calls: usize,
-    pub refused: usize,
-    #[serde(skip)]
-    pub reply: Option<Artifact>,
 }
 
 #[derive(Serialize)]
@@ -120,41 +127,77 @@ impl Run {
         else {
             return None;
         };
-        let names = if let Task::Graph(source) = &task { source.nodes.clone() } else { Vec::new() };
         let mut run = Self {
             id,
             task,
-            status: if is_live { Status::Running } else { Status::Abandoned },
+            status: Status::Running,
+            pause: None,
+            legs: 0,
+            updated: time,
             started: time,
             seconds: 0.0,
             directory,
             workspaces,
-            nodes: names.iter().map(|id| NodeRun { id: id.clone(), ..NodeRun::default() }).collect(),
+            nodes: NodeRuns::default(),
+            questions: Questions::default(),
             calls: BTreeMap::new(),
             points: Vec::new(),
             notices: Vec::new(),
             turns: 0,
         };
-        let places: HashMap<String, usize> = names.into_iter().zip(0..).collect();
+        run.begin_leg(&Redo::default());
         for record in records {
-            run.apply(record, &places);
+            run.apply(record);
+        }
+        if run.status == Status::Running && !is_live {
+            run.status = Status::Abandoned;
+            run.questions.withdraw(|question| !question.is_gate());
+        }
+        run.nodes.end_leg(run.status);
+        for name in run.questions.open().filter_map(|question| question.node.as_ref()) {
+            run.nodes.named_mut(name).into_iter().for_each(|node| node.status = Status::Waiting);
         }
         for call in run.calls.values().filter(|call| call.origin != Origin::Runtime) {
-            if let Some(node) = call.node.as_ref().and_then(|name| run.nodes.get_mut(*places.get(name)?)) {
-                node.calls += 1;
-                node.refused += usize::from(call.state == CallState::Refused);
+            let Some(name) = call.node.as_deref() else { continue };
+            let whole = Some(split_name(name).0).filter(|id| *id != name);
+            for name in whole.into_iter().chain([name]) {
+                if let Some(node) = run.nodes.named_mut(name) {
+                    node.calls += 1;
+                    node.refused += usize::from(call.state == CallState::Refused);
+                }
             }
         }
         Some(run)
     }
 
-    fn apply(&mut self, Record { time, event }: Record, places: &HashMap<String, usize>) -> Option<()> {
-        let seconds_since = |start: Timestamp| time.duration_since(start).as_millis().max(0) as f64 / 1000.0;
-        let verdict = |passed: bool| if passed { Status::Passed } else { Status::Failed };
-        self.seconds = seconds_since(self.started);
+    fn begin_leg(&mut self, redo: &Redo) {
+        (self.status, self.pause) = (Status::Running, None);
+        self.legs += 1;
+        if let Task::Graph(source) = &self.task {
+            self.nodes.begin_leg(&source.nodes, redo);
+        }
+    }
+
+    fn apply(&mut self, Record { time, event }: Record) -> Option<()> {
+        if self.status == Status::Running && !matches!(event, Event::RunResumed { .. }) {
+            self.seconds += seconds(self.updated, time);
+        }
+        self.updated = time;
+        self.questions.apply(time, &event);
         match event {
-            Event::RunStarted { .. } => {}
-            Event::RunFinished { passed } => self.status = verdict(passed),
+            Event::RunStarted { .. } | Event::QuestionAsked { .. } | Event::QuestionClosed { .. } => {}
+            Event::RunResumed { workspaces, task, redo, .. } => {
+                let new: Vec<_> =
+                    workspaces.into_iter().filter(|root| !self.workspaces.contains(root)).collect();
+                self.workspaces.extend(new);
+                self.task = task;
+                self.begin_leg(&redo);
+            }
+            Event::RunPaused { why } => (self.status, self.pause) = (Status::Paused, Some(why)),
+            Event::RunCancelled => (self.status, self.pause) = (Status::Cancelled, None),
+            Event::RunFinished { passed } => {
+                self.status = if passed { Status::Passed } else { Status::Failed }
+            }
             Event::Notice { node, text } => self.notices.push(Notice { node, text }),
             Event::PointSaved { workspace, point, moment } => {
                 self.turns += usize::from(moment == Moment::TurnStart);
@@ -163,15 +206,8 @@ impl Run {
                 }
                 self.points.push(Point { id: point.parse().ok()?, time, workspace, moment });
             }
-            Event::NodeStarted { node, runtime } => {
-                let node = self.nodes.get_mut(*places.get(&node)?)?;
-                (node.status, node.runtime, node.started) = (self.status, Some(runtime), Some(time));
-            }
-            Event::NodeFinished { node, basis, detail, cost_usd, tokens, reply } => {
-                let node = self.nodes.get_mut(*places.get(&node)?)?;
-                (node.status, node.basis, node.detail) = (verdict(basis.is_some()), basis, detail);
-                (node.seconds, node.cost_usd, node.tokens, node.reply) =
-                    (node.started.map(seconds_since), cost_usd, tokens, reply);
+            Event::NodeExpanded { .. } | Event::NodeStarted { .. } | Event::NodeFinished { .. } => {
+                self.nodes.apply(time, event)?;
             }
             Event::CallJudged { call, node, origin, tool, action, directory, outcome, rule, reason } => {
                 let judged = Call {
@@ -234,12 +270,12 @@ impl Run {
         }
     }
 
-    /// What the nodes reported, and whether each that ran did report.
+    /// What all attempts reported, and whether each did report.
     pub fn cost_usd(&self) -> (f64, bool) {
-        let ran = || self.nodes.iter().filter(|node| node.started.is_some());
-        (
-            ran().filter_map(|node| node.cost_usd).fold(0.0, |sum, cost| sum + cost),
-            ran().all(|node| node.cost_usd.is_some()),
-        )
+        self.nodes.cost_usd()
     }
+}
+
+fn seconds(start: Timestamp, end: Timestamp) -> f64 {
+    (end.as_millisecond() - start.as_millisecond()).max(0) as f64 / 1000.0
 }

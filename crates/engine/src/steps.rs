@@ -86,7 +86,9 @@ pub(crate) fn trace(
             // The clock may have been set back.
             time = time.max(point.time);
             let was_killed_next =
-                points.peek().map_or(run.status == Status::Abandoned, |next| next.moment == Moment::RunStart);
+                points.peek().map_or(matches!(run.status, Status::Abandoned | Status::Cancelled), |next| {
+                    next.moment == Moment::RunStart
+                });
             row.push((time, index, point, was_killed_next));
         }
     }

@@ -1,11 +1,12 @@
 //! The stored format. A field may be added with a default; nothing may be renamed or removed.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::{Asked, Checked, Fault, GraphSource, Next, QuestionId, Redo};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -26,6 +27,13 @@ pub enum Event {
         workspaces: Vec<PathBuf>,
         task: Task,
     },
+    /// Another process goes on with the run. Each such stretch is a leg.
+    RunResumed {
+        hobble: String,
+        workspaces: Vec<PathBuf>,
+        task: Task,
+        redo: Redo,
+    },
     /// Something that the user should know, such as a protection that is missing.
     Notice {
         node: Option<String>,
@@ -36,9 +44,17 @@ pub enum Event {
         point: String,
         moment: Moment,
     },
+    /// A `for_each` node has an instance, named `id[0]`, `id[1]` and so on, for each of these.
+    NodeExpanded {
+        node: String,
+        items: Vec<Masked>,
+    },
+    /// An attempt begins.
     NodeStarted {
         node: String,
         runtime: String,
+        prompt: Masked,
+        conversation: Option<String>,
     },
     CallJudged {
         call: CallId,
@@ -79,6 +95,18 @@ pub enum Event {
         /// The end of what it printed.
         output: Masked,
     },
+    QuestionAsked {
+        question: QuestionId,
+        node: Option<String>,
+        asked: Asked,
+    },
+    QuestionClosed {
+        question: QuestionId,
+        /// `None` if it was withdrawn.
+        answer: Option<Answer>,
+        comment: Masked,
+    },
+    /// An attempt ends, or a node that needs none: a gate, a skipped node, or a `for_each` as a whole.
     NodeFinished {
         node: String,
         /// What a pass rests on. `None` if it failed.
@@ -89,7 +117,15 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tokens: Option<Tokens>,
         reply: Option<Artifact>,
+        fault: Option<Fault>,
+        check: Option<Checked>,
+        next: Next,
     },
+    /// It can go no further without the user.
+    RunPaused {
+        why: Masked,
+    },
+    RunCancelled,
     RunFinished {
         passed: bool,
     },
@@ -105,7 +141,7 @@ impl Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Task {
-    Graph(GraphSource),
+    Graph(Box<GraphSource>),
     Exec {
         command: Masked,
     },
@@ -123,17 +159,6 @@ pub enum Task {
     },
     /// `hobble save`.
     Save,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GraphSource {
-    pub name: Masked,
-    pub file: PathBuf,
-    pub text: Masked,
-    pub inputs: BTreeMap<String, Masked>,
-    pub nodes: Vec<String>,
-    pub concurrency: usize,
-    pub continue_on_fail: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -227,6 +252,8 @@ pub enum Basis {
     SelfReported,
     /// It ended without an error, and nothing else was checked.
     ExitOnly,
+    /// The user approved a gate.
+    Approved,
 }
 
 /// A node's reply, stored beside the journal.

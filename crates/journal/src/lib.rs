@@ -7,16 +7,18 @@
 mod chain;
 mod error;
 mod event;
+mod graph;
 mod id;
+mod question;
 mod reader;
 mod runs;
 mod writer;
 
 pub use error::JournalError;
-pub use event::{
-    Answer, Artifact, Basis, CallId, Event, GraphSource, Moment, Origin, Record, Task, Tokens, Undone,
-};
+pub use event::{Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, Task, Tokens, Undone};
+pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
 pub use id::RunId;
+pub use question::{Asked, QuestionId, Shown};
 pub use reader::Verified;
 pub use runs::Runs;
 pub use writer::Journal;

@@ -64,7 +64,7 @@ impl Runs {
         Err(JournalError::Tampered { run: run.clone(), problem })
     }
 
-    pub(crate) fn folder(&self, run: &RunId) -> PathBuf {
+    pub fn folder(&self, run: &RunId) -> PathBuf {
         self.root.join("runs").join(run.as_str())
     }
 

@@ -217,8 +217,10 @@ mod tests {
         let reply = journal.save_artifact(&Masker::default().mask("reply")).unwrap();
         let reply_file = runs.artifact_file(&id, &reply);
         let (node, detail, reply) = ("a".into(), Masked::default(), Some(reply));
+        let (basis, cost_usd, tokens, fault, check, next) =
+            (None, None, None, None, None, crate::Next::Failed);
         journal
-            .append(Event::NodeFinished { node, basis: None, detail, cost_usd: None, tokens: None, reply })
+            .append(Event::NodeFinished { node, basis, detail, cost_usd, tokens, reply, fault, check, next })
             .unwrap();
         assert!(matches!(Journal::reopen(&runs, &id), Err(JournalError::Busy(_))));
         drop(journal);

@@ -17,7 +17,7 @@ pub enum Limit {
 }
 
 /// What is not set has its default.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     memory: Option<ByteSize>,

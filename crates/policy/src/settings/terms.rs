@@ -6,7 +6,7 @@ use super::{ProgramRules, ProjectFile, Remembered, Settings, SettingsError};
 use crate::{Extent, Grant, Level, Limits, Places};
 
 /// What the command line says for one run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct RunOptions {
     pub level: Option<Level>,
     pub offline: bool,

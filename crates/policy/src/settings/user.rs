@@ -25,6 +25,11 @@ pub struct Settings {
     /// Whether the weaker sandbox may stand in where namespaces are refused.
     pub allow_landlock: bool,
     tools: BTreeMap<ToolName, ToolSettings>,
+    /// A line of shell that tells the user that a run needs them, or has ended.
+    pub notify: Option<String>,
+    /// How long a run may wait for usage limits and outages.
+    #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::optional")]
+    pub max_wait: Option<std::time::Duration>,
     /// Those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,
