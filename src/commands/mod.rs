@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod exec;
 mod history;
+mod integrate;
 mod interactive;
 mod level;
 mod lint;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Check(check::Args),
     /// Show a run's verdicts and its nodes' replies
     Show(show::Args),
+    /// Bring the work of a run's worktrees onto your branch
+    Integrate(integrate::Args),
     /// List every call and its verdict
     Audit(audit::Args),
     /// Save a restore point of this project now
@@ -122,6 +125,7 @@ impl Command {
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Show(args) => show::run(&args, &Context::load()?),
+            Self::Integrate(args) => integrate::run(args, &Context::load()?),
             Self::Audit(args) => audit::run(args, &Context::load()?),
             Self::Save(args) => save::run(&args, &Context::load()?),
             Self::History(args) => history::run(&args, &Context::load()?),

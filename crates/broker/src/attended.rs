@@ -53,10 +53,10 @@ impl Session<'_> {
 
     /// Saves a restore point as the user's prompt goes to the agent.
     pub fn begin_turn(&self) -> Result<(), BrokerError> {
-        self.broker.save(self.site, Moment::TurnStart).map(drop)
+        self.broker.save(&self.site, Moment::TurnStart).map(drop)
     }
 
     pub fn end_turn(&self) -> Result<(), BrokerError> {
-        self.broker.save(self.site, Moment::TurnEnd).map(drop)
+        self.broker.save(&self.site, Moment::TurnEnd).map(drop)
     }
 }

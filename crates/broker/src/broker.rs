@@ -3,8 +3,8 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use hobble_journal::{Answer, CallId, Event, Journal, Moment, QuestionId, Record, Redo, Runs, Task};
 use hobble_policy::{Grant, Level, Masked, Masker, Terms};
@@ -64,7 +64,9 @@ pub struct Broker<'a> {
     is_graph: bool,
     journal: Journal,
     masker: Masker,
-    sites: Vec<Site>,
+    sites: Vec<Arc<Site>>,
+    /// The private checkouts, which come and go.
+    pub(crate) lanes: Mutex<Vec<Arc<Site>>>,
     calls: AtomicU64,
     /// Then the points at its start and end are those of the call too.
     pub(crate) is_one_call: bool,
@@ -116,7 +118,8 @@ impl<'a> Broker<'a> {
             is_graph: matches!(task, Task::Graph(_)),
             journal,
             masker,
-            sites,
+            sites: sites.into_iter().map(Arc::new).collect(),
+            lanes: Mutex::default(),
             calls: AtomicU64::new(calls),
             is_one_call: matches!(task, Task::Exec { .. }),
             backend_announced: Once::new(),
@@ -215,11 +218,12 @@ impl<'a> Broker<'a> {
     }
 
     pub fn save_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save(self.site(workspace)?, moment)
+        self.save(&*self.site(workspace)?, moment)
     }
 
-    pub(crate) fn site(&self, workspace: &Workspace) -> Result<&Site, BrokerError> {
-        let site = self.sites.iter().find(|site| site.workspace == *workspace);
+    pub(crate) fn site(&self, workspace: &Workspace) -> Result<Arc<Site>, BrokerError> {
+        let lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        let site = self.sites.iter().chain(&*lanes).find(|site| site.workspace == *workspace).cloned();
         site.ok_or(BrokerError::Machine("this workspace is not one of the run's"))
     }
 
@@ -234,7 +238,7 @@ pub fn untrusted_notice(wishes: &[String]) -> Option<String> {
 }
 
 /// The first few of `paths`, relative to `root`.
-pub(crate) fn name_some(paths: &[PathBuf], root: &Path) -> String {
+pub fn name_some(paths: &[PathBuf], root: &Path) -> String {
     const SHOWN: usize = 8;
     let names =
         paths.iter().take(SHOWN).map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());

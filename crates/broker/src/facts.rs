@@ -102,7 +102,15 @@ impl Facts for Files<'_> {
 
 /// For a workspace that may be written with every tool.
 pub(crate) fn policy(machine: &Machine, workspace: &Path, reach: &Reach, terms: Terms) -> Policy {
-    let own = machine.private.iter().cloned();
+    // Under HOBBLE_HOME a private checkout lies in hobble's own folder, all the rest of which stays private.
+    let own = machine.private.iter().flat_map(|folder| {
+        if !workspace.starts_with(folder) {
+            return vec![folder.clone()];
+        }
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = [machine.places.config_file(), machine.places.remembered_file()];
+        entries.chain(files).filter(|entry| !workspace.starts_with(entry)).collect()
+    });
     Policy {
         private: own.chain([HOBBLE_FOLDER.into()]).collect(),
         readable: reach.read.iter().cloned().chain([ARTIFACTS.into()]).collect(),

@@ -87,7 +87,7 @@ impl Session<'_> {
             watch => watch,
         };
         self.broker
-            .save_watching(self.site, watch, || Moment::BeforeCall { call, file: watch.file() })
+            .save_watching(&self.site, watch, || Moment::BeforeCall { call, file: watch.file() })
             .map(drop)
     }
 
@@ -96,7 +96,7 @@ impl Session<'_> {
         if matches!(begun.watch(), Watch::Nothing) {
             return Ok(());
         }
-        self.broker.save(self.site, Moment::LeftRunning { call: begun.call() }).map(drop)
+        self.broker.save(&self.site, Moment::LeftRunning { call: begun.call() }).map(drop)
     }
 
     /// The call has run by now, so a point that cannot be saved is only announced.
@@ -111,7 +111,7 @@ impl Session<'_> {
             file: watch.file(),
             has_company: self.has_processes_left.load(Ordering::SeqCst),
         };
-        self.broker.save_watching(self.site, watch, moment).map(drop).or_else(|error| {
+        self.broker.save_watching(&self.site, watch, moment).map(drop).or_else(|error| {
             self.notice(&format!("an undo will take your edits from now on for the agent's: {error}"))
         })
     }

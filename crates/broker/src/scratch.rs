@@ -29,7 +29,7 @@ impl Scratch {
         for entry in fs::read_dir(parent)? {
             let path = entry?.path();
             if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
-                remove(&path);
+                remove_tree(&path);
             }
         }
         let path = parent.join(random_name()?);
@@ -52,12 +52,12 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        remove(&self.path);
+        remove_tree(&self.path);
     }
 }
 
 /// Only called once the folder's sandboxes have ended, so nothing swaps a link in meanwhile.
-fn remove(root: &Path) {
+pub fn remove_tree(root: &Path) {
     if fs::remove_dir_all(root).is_ok() {
         return;
     }

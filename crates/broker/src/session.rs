@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
@@ -59,7 +59,7 @@ impl Scope {
 /// The work sandbox lasts as long as this, so a server that one call starts answers the next.
 pub struct Session<'a> {
     pub(crate) broker: &'a Broker<'a>,
-    pub(crate) site: &'a Site,
+    pub(crate) site: Arc<Site>,
     pub(crate) scope: Scope,
     pub(crate) stop: &'a Stop,
     pub(crate) policy: Policy,
@@ -100,8 +100,9 @@ impl<'a> Session<'a> {
     ) -> Result<Self, BrokerError> {
         let site = broker.site(&scope.workspace)?;
         let terms = site.terms();
-        scope.read_only |= terms.level == Level::ReadOnly;
-        scope.caches = plans::caches(broker.machine, scope.workspace.root(), scope.read_only)?;
+        scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
+        scope.for_commands.extend(site.borrowed.iter().cloned());
+        scope.caches = plans::caches(broker.machine, &site.project, scope.read_only)?;
         let shown = &site.shown_files();
         let (work, hidden) = start_covered(broker, &scope, stop, |covers| {
             let layout = Layout {
@@ -127,7 +128,7 @@ impl<'a> Session<'a> {
         };
         let session = Self {
             broker,
-            site,
+            site: site.clone(),
             scope,
             stop,
             policy,

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use hobble_journal::Answer;
 use hobble_policy::{Extent, Grant, Remembered, Terms};
+use hobble_sandbox::Mount;
 use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
 
 use crate::points::Points;
@@ -16,6 +17,11 @@ use crate::{BrokerError, Machine, Reach};
 /// One of the run's workspaces.
 pub(crate) struct Site {
     pub(crate) workspace: Workspace,
+    /// Whose settings, grants and caches count: its own, or those of the checkout that it is a copy of.
+    pub(crate) project: PathBuf,
+    /// The git objects that it reads from that checkout.
+    pub(crate) borrowed: Vec<Mount>,
+    pub(crate) is_export: bool,
     pub(crate) store: Store,
     pub(crate) points: Points,
     pub(crate) triggers: Triggers,
@@ -39,6 +45,9 @@ impl Site {
             store: Store::open(&machine.places, &workspace)?,
             triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
             points: Points::default(),
+            project: workspace.root().to_owned(),
+            borrowed: Vec::new(),
+            is_export: false,
             not_held: Mutex::default(),
             offered: Mutex::default(),
             terms: Mutex::default(),
@@ -109,7 +118,7 @@ impl Site {
         let mut read_at = self.remembered_at.lock().unwrap_or_else(PoisonError::into_inner);
         let now = remembered_at(machine);
         if *read_at != now
-            && let Ok(latest) = machine.terms(Some(self.workspace.root()))
+            && let Ok(latest) = machine.terms(Some(&self.project))
         {
             (self.terms.lock().unwrap_or_else(PoisonError::into_inner).given, *read_at) = (latest.given, now);
         }
@@ -122,7 +131,7 @@ impl Site {
         grants: &[Grant],
         answer: Answer,
     ) -> Result<(), BrokerError> {
-        let project = (answer != Answer::Everywhere).then(|| self.workspace.root());
+        let project = (answer != Answer::Everywhere).then_some(self.project.as_path());
         Remembered::change(&machine.places, |remembered| {
             grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), project))
         })??;

@@ -59,6 +59,8 @@ pub enum EngineError {
     #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]
     StillWorking(RunId),
     #[error(transparent)]
+    Lane(#[from] crate::LaneError),
+    #[error(transparent)]
     Tools(#[from] InvalidTool),
     #[error(transparent)]
     Render(#[from] RenderError),

@@ -6,7 +6,7 @@ mod questions;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hobble_journal::{Answer, CallId, Event, Moment, Origin, Record, Redo, RunId, Task};
+use hobble_journal::{Answer, CallId, Event, Moment, Origin, Record, Redo, RunId, Task, Worktree};
 use hobble_policy::{Masked, Outcome};
 use hobble_workspace::PointId;
 use jiff::Timestamp;
@@ -39,6 +39,7 @@ pub struct Run {
     pub points: Vec<Point>,
     pub notices: Vec<Notice>,
     turns: usize,
+    pub worktrees: BTreeMap<String, Worktree>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -144,6 +145,7 @@ impl Run {
             points: Vec::new(),
             notices: Vec::new(),
             turns: 0,
+            worktrees: BTreeMap::new(),
         };
         run.begin_leg(&Redo::default());
         for record in records {
@@ -199,6 +201,7 @@ impl Run {
                 self.status = if passed { Status::Passed } else { Status::Failed }
             }
             Event::Notice { node, text } => self.notices.push(Notice { node, text }),
+            Event::Worktree(worktree) => drop(self.worktrees.insert(worktree.name.clone(), worktree)),
             Event::PointSaved { workspace, point, moment } => {
                 self.turns += usize::from(moment == Moment::TurnStart);
                 if let Moment::BeforeCall { call, .. } = moment {
@@ -266,6 +269,7 @@ impl Run {
             Task::Exec { command } => format!("exec {command}"),
             Task::Interactive { cli } => cli.clone(),
             Task::Undo { of, .. } => format!("undo of {of}"),
+            Task::Integrate { of } => format!("integrate {of}"),
             Task::Save => "save".to_owned(),
         }
     }

@@ -187,7 +187,7 @@ impl Tracer<'_> {
             self.writers.retain(|_, writer| writer.phase != Phase::Killed);
         }
         match moment {
-            Moment::RunStart if matches!(record.task, Task::Undo { .. }) => {
+            Moment::RunStart if matches!(record.task, Task::Undo { .. } | Task::Integrate { .. }) => {
                 self.writers
                     .insert(Actor { run, call: WHOLE_RUN }, Writer { file: None, phase: Phase::Awaited });
             }

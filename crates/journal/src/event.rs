@@ -39,6 +39,8 @@ pub enum Event {
         node: Option<String>,
         text: Masked,
     },
+    /// How a private checkout stands now.
+    Worktree(Worktree),
     PointSaved {
         workspace: PathBuf,
         point: String,
@@ -157,6 +159,10 @@ pub enum Task {
         from: String,
         to: String,
     },
+    /// `hobble integrate`, of the run with this id.
+    Integrate {
+        of: String,
+    },
     /// `hobble save`.
     Save,
 }
@@ -213,6 +219,29 @@ pub enum Undone {
     Calls(Vec<(String, CallId)>),
     AllSince(String),
     SomePaths,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    pub name: String,
+    /// The user's checkout, whose repository gets the work.
+    pub repository: PathBuf,
+    /// The user's branch that it started from, if it started from one.
+    pub target: Option<String>,
+    pub base: String,
+    /// Its last commit.
+    pub head: String,
+    /// All its work: `head`, or a commit on top of it with what was not committed.
+    pub commit: String,
+    /// Names `commit` in the user's repository, once that differs from `base`.
+    pub reference: Option<String>,
+    /// How many files differ between the two.
+    pub changed: usize,
+    /// Some of them, with tests, build files and what other tools act on first.
+    pub files: Vec<Masked>,
+    /// `None` once it has been removed.
+    pub folder: Option<PathBuf>,
+    pub is_set_up: bool,
 }
 
 /// Who asked for a call.

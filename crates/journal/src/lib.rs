@@ -15,7 +15,9 @@ mod runs;
 mod writer;
 
 pub use error::JournalError;
-pub use event::{Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, Task, Tokens, Undone};
+pub use event::{
+    Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, Task, Tokens, Undone, Worktree,
+};
 pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
 pub use id::RunId;
 pub use question::{Asked, QuestionId, Shown};

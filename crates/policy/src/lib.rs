@@ -31,5 +31,5 @@ pub use printable::{printable, printable_line};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
     BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,
-    RuntimeSettings, Settings, SettingsError, Terms, ToolSettings,
+    RuntimeSettings, Settings, SettingsError, Terms, ToolSettings, WorktreeSettings,
 };

@@ -15,6 +15,7 @@ pub struct Places {
     config: PathBuf,
     state: PathBuf,
     cache: PathBuf,
+    worktrees: PathBuf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +33,7 @@ impl Places {
                 credentials,
                 state: root.join("state"),
                 cache: root.join("cache"),
+                worktrees: root.join("worktrees"),
                 config: root,
             });
         }
@@ -44,6 +46,7 @@ impl Places {
             config: xdg("XDG_CONFIG_HOME", ".config"),
             state: xdg("XDG_STATE_HOME", ".local/state"),
             cache: xdg("XDG_CACHE_HOME", ".cache"),
+            worktrees: xdg("XDG_DATA_HOME", ".local/share").join("worktrees"),
             home,
             credentials,
         })
@@ -89,6 +92,11 @@ impl Places {
     /// Holds the private `/tmp` and HOME of each node while it runs.
     pub fn scratch(&self) -> PathBuf {
         self.cache.join("scratch")
+    }
+
+    /// Holds a folder for each run that has private checkouts.
+    pub fn worktrees(&self) -> &Path {
+        &self.worktrees
     }
 
     /// The folders that no sandbox sees and no action may touch.

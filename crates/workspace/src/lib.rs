@@ -1,12 +1,13 @@
 //! Workspaces, restore points and undo. `docs/store.md` describes the stored format.
 //!
 //! This code runs with the user's rights on files that an agent may be changing at that moment, so it
-//! opens them only through `folder`, which follows no link. Only `restore` writes in the workspace, and
+//! opens them only through `folder`, which follows no link. Only `restore` and `copy` write in a workspace, and
 //! nothing here starts a process.
 
 #![forbid(unsafe_code)]
 
 mod changes;
+mod copy;
 mod error;
 mod folder;
 mod git;

@@ -12,7 +12,7 @@ use super::caches::write_private;
 use super::outside_workspace;
 use crate::Machine;
 
-pub(super) const GIT_CONFIG: &str = "/run/hobble/git/config";
+pub(crate) const GIT_CONFIG: &str = "/run/hobble/git/config";
 const CARRIED: &str = r"^(user\.(name|email)|core\.excludesfile|init\.defaultbranch)$";
 
 /// A config with the user's name and ignored files, under which git neither adds a hidden file nor commits one as emptied.

@@ -19,6 +19,7 @@ use hobble_workspace::Covers;
 
 pub(crate) use agent::agent;
 pub(crate) use caches::caches;
+pub(crate) use git::GIT_CONFIG;
 pub use reach::{Reach, openable_folder};
 pub(crate) use system::programs;
 pub(crate) use work::{shown, work, work_variables};

@@ -7,7 +7,7 @@ mod repository;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
 
 use hobble_guard::Access;
@@ -107,6 +107,20 @@ impl Triggers {
     /// Of the workspace's own repository, if it had one at the start, so that its settings are protected.
     pub(crate) fn git_folders(&self) -> Option<&GitFolders> {
         self.repository.as_ref()
+    }
+
+    /// Where that repository keeps its objects, and then where its submodules keep theirs.
+    pub(crate) fn object_stores(&self) -> Vec<PathBuf> {
+        let Some(GitFolders { own, common }) = &self.repository else { return Vec::new() };
+        let modules = repository::with_modules(own).into_iter().skip(1);
+        [common.clone()].into_iter().chain(modules).map(|git| git.join("objects")).collect()
+    }
+
+    /// Those that a commit can hold.
+    pub(crate) fn outside_git(&self) -> Vec<PathBuf> {
+        let is_gits =
+            |path: &Path| path.ends_with(".git") || self.git_folders.iter().any(|git| path.starts_with(git));
+        self.protected.iter().filter(|path| !is_gits(path)).cloned().collect()
     }
 
     /// What the user should know.
@@ -220,12 +234,12 @@ impl Drop for Working<'_> {
 /// Whatever a session's commands have left running. It is dropped once all of that has ended.
 pub(crate) struct Company<'a> {
     broker: &'a Broker<'a>,
-    site: &'a Site,
+    site: Arc<Site>,
     is_suspect: AtomicBool,
 }
 
 impl<'a> Company<'a> {
-    pub(crate) fn new(broker: &'a Broker<'a>, site: &'a Site) -> Self {
+    pub(crate) fn new(broker: &'a Broker<'a>, site: Arc<Site>) -> Self {
         Self { broker, site, is_suspect: AtomicBool::new(false) }
     }
 }

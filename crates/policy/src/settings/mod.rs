@@ -13,7 +13,7 @@ mod user;
 use serde::Deserialize;
 
 pub use file::SettingsError;
-pub use project::ProjectFile;
+pub use project::{ProjectFile, WorktreeSettings};
 pub use remembered::Remembered;
 pub use terms::{Given, RunOptions, Terms};
 pub use tools::ToolSettings;

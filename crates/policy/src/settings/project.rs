@@ -27,6 +27,16 @@ pub(super) struct Content {
     hosts: Vec<HostRule>,
     read: Vec<UserPath>,
     allow: Vec<Grant>,
+    pub(super) worktree: WorktreeSettings,
+}
+
+/// How a private checkout is made ready to build. Neither loosens anything: the command is judged and
+/// sandboxed, and a secret file is as hidden in the copy as it is here.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorktreeSettings {
+    pub setup: Option<String>,
+    pub copy: Vec<String>,
 }
 
 impl ProjectFile {

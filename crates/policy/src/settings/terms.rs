@@ -2,7 +2,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{ProgramRules, ProjectFile, Remembered, Settings, SettingsError};
+use super::{ProgramRules, ProjectFile, Remembered, Settings, SettingsError, WorktreeSettings};
 use crate::{Extent, Grant, Level, Limits, Places};
 
 /// What the command line says for one run.
@@ -24,6 +24,7 @@ pub struct Terms {
     pub rules: ProgramRules,
     pub limits: Limits,
     pub given: Vec<Given>,
+    pub worktree: WorktreeSettings,
     /// What the project's `hobble.toml` asks for and does not get, since it is not trusted.
     pub untrusted: Vec<String>,
 }
@@ -78,6 +79,7 @@ impl Terms {
         }
         self.level = self.level.max(file.content.level);
         self.limits = self.limits.tightened(file.content.limits);
+        self.worktree = file.content.worktree;
         self.offline |= file.content.offline;
         self.rules.ask.extend(file.content.rules.ask);
         self.rules.deny.extend(file.content.rules.deny);

@@ -1,0 +1,236 @@
+//! The git that hobble itself runs. A repository that an agent could write can make git start programs, so
+//! it runs in a sandbox that shows what a command would see there, with no host and no secret file.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use hobble_guard::Access;
+use hobble_policy::{Limits, paths, printable};
+use hobble_sandbox::{Command, Content, Mount, Sandbox};
+use hobble_workspace::Workspace;
+
+use crate::plans::{self, Layout};
+use crate::session::start_covered;
+use crate::{Broker, BrokerError, Reach, Scope, Scratch, Stop};
+
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+const MAX_COMPLAINT_BYTES: u64 = 2000;
+/// Never a folder that a project can put a program in.
+const SEARCH_PATH: &str = "/usr/bin:/usr/local/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
+const DEFAULTS_FILE: &str = "/run/hobble/git/defaults";
+const DEFAULTS: &str = "[user]\nname = hobble\nemail = hobble@localhost\n";
+/// These outrank the repository's settings.
+const SETTINGS: [&str; 9] = [
+    "commit.gpgSign=false",
+    "core.fsmonitor=false",
+    "core.fsyncMethod=batch",
+    "core.hooksPath=/dev/null",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "merge.autoStash=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+];
+const VARIABLES: [(&str, &str); 8] = [
+    ("GIT_CONFIG_GLOBAL", plans::GIT_CONFIG),
+    ("GIT_CONFIG_SYSTEM", DEFAULTS_FILE),
+    ("GIT_LITERAL_PATHSPECS", "1"),
+    ("GIT_NO_REPLACE_OBJECTS", "1"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("LC_ALL", "C"),
+    ("PATH", SEARCH_PATH),
+];
+
+/// Its clock is its own, so that the work of a node that was stopped is still collected.
+pub struct OwnGit {
+    sandbox: Sandbox,
+    root: PathBuf,
+    hidden: Vec<PathBuf>,
+    stop: Stop,
+    /// Declared last, so that it is removed after the sandbox has ended.
+    scratch: Scratch,
+}
+
+impl Broker<'_> {
+    pub fn git(&self, workspace: &Workspace) -> Result<OwnGit, BrokerError> {
+        self.start_git(workspace, &[])
+    }
+
+    /// This one can also write the tracked files that other tools act on unasked, such as `.envrc`.
+    pub fn git_for_checkout(&self, workspace: &Workspace) -> Result<OwnGit, BrokerError> {
+        let triggers = self.site(workspace)?.triggers.outside_git();
+        self.start_git(workspace, &Vec::from_iter(triggers.into_iter().map(Access::Trigger)))
+    }
+
+    pub fn is_trigger(&self, workspace: &Workspace, relative: &Path) -> Result<bool, BrokerError> {
+        let is_protected = self.site(workspace)?.triggers.is_protected(&workspace.root().join(relative));
+        Ok(is_protected || paths::is_trigger(relative))
+    }
+
+    fn start_git(&self, workspace: &Workspace, granted: &[Access]) -> Result<OwnGit, BrokerError> {
+        let (machine, site, root) = (self.machine, self.site(workspace)?, workspace.root());
+        let read = Reach::default().checked(machine, root, &site.terms())?.read;
+        let mut scope = Scope { reach: Reach { read, ..Reach::default() }, ..Scope::new(None, workspace) };
+        scope.for_commands.extend(site.borrowed.iter().cloned());
+        scope.for_commands.push(Mount::new(DEFAULTS_FILE, Content::File(DEFAULTS.to_owned())));
+        let (stop, scratch) = (Stop::default(), Scratch::new(&machine.places)?);
+        let (sandbox, hidden) = start_covered(self, &scope, &stop, |covers| {
+            let (triggers, limits) = (&site.triggers, Limits::default());
+            let layout = Layout { machine, scope: &scope, triggers, covers, granted, shown: &[], limits };
+            Ok(plans::work(&layout, scratch.tmp()))
+        })?;
+        Ok(OwnGit { sandbox, root: root.to_owned(), hidden, stop, scratch })
+    }
+}
+
+impl OwnGit {
+    pub fn call(&self, args: &[&str]) -> GitCall<'_> {
+        let settings = SETTINGS.iter().flat_map(|setting| ["-c", *setting]);
+        let name = args.iter().find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or(&"");
+        self.program(format!("git {name}"), ["git"].into_iter().chain(settings).chain(args.iter().copied()))
+    }
+
+    /// One of git's own files, such as `info/exclude`. A missing one is empty.
+    pub fn read(&self, name: &str) -> Result<Vec<u8>, BrokerError> {
+        let path = self.call(&["rev-parse", "--git-path", name]).line()?;
+        self.program("cat".into(), ["cat", "--", &path]).output()?.bytes()
+    }
+
+    /// A copy of the index, for [`GitCall::with_index`].
+    pub fn copy_index(&self) -> Result<String, BrokerError> {
+        let script =
+            r#"copy=$(mktemp -d)/index; [ ! -f .git/index ] || cp -p .git/index "$copy"; echo "$copy""#;
+        self.program("cp".into(), ["sh", "-ec", script]).line()
+    }
+
+    /// The relative paths that git sees as empty, since they are secret.
+    pub fn hidden(&self) -> impl Iterator<Item = &Path> {
+        self.hidden.iter().filter_map(|path| path.strip_prefix(&self.root).ok())
+    }
+
+    pub fn hides(&self, relative: &Path) -> bool {
+        self.hidden().any(|hidden| relative.starts_with(hidden))
+    }
+
+    fn program<'a>(&self, name: String, words: impl IntoIterator<Item = &'a str>) -> GitCall<'_> {
+        let env: BTreeMap<_, _> = VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let args = words.into_iter().map(str::to_owned).collect();
+        let command = Command { program: "/usr/bin/env".to_owned(), args, cwd: self.root.clone(), env };
+        GitCall { git: self, name, command, input: Input::Bytes(Vec::new()) }
+    }
+}
+
+#[must_use]
+pub struct GitCall<'a> {
+    git: &'a OwnGit,
+    name: String,
+    command: Command,
+    input: Input,
+}
+
+enum Input {
+    Bytes(Vec<u8>),
+    File(File),
+}
+
+impl GitCall<'_> {
+    pub fn within(mut self, relative: &Path) -> Self {
+        self.command.cwd.push(relative);
+        self
+    }
+
+    pub fn with_index(mut self, index: &str) -> Self {
+        self.command.env.insert("GIT_INDEX_FILE".to_owned(), index.to_owned());
+        self
+    }
+
+    pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { input: Input::Bytes(bytes.into()), ..self }
+    }
+
+    pub fn piped_from(self, output: GitOutput) -> Self {
+        Self { input: Input::File(output.stdout), ..self }
+    }
+
+    /// Whatever its exit code.
+    pub fn output(self) -> Result<GitOutput, BrokerError> {
+        let OwnGit { sandbox, stop, scratch, .. } = self.git;
+        let file = || tempfile::tempfile_in(scratch.path());
+        let mut stdin = match self.input {
+            Input::File(file) => file,
+            Input::Bytes(bytes) => file().and_then(|mut file| file.write_all(&bytes).map(|()| file))?,
+        };
+        stdin.rewind()?;
+        let (mut stdout, mut stderr) = (file()?, file()?);
+        let fds = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+        let ended = stop.within(TIME_LIMIT, || sandbox.spawn(self.command, &fds)?.wait());
+        let exit = ended.map_err(|error| stop.reason().map_or(error.into(), BrokerError::Stopped))?.code;
+        stdout.rewind().and_then(|()| stderr.rewind())?;
+        let mut complaint = Vec::new();
+        stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
+        let complaint = String::from_utf8_lossy(&complaint).trim().to_owned();
+        Ok(GitOutput { exit, complaint, name: self.name, stdout })
+    }
+
+    pub fn run(self) -> Result<(), BrokerError> {
+        self.output()?.checked().map(drop)
+    }
+
+    pub fn line(self) -> Result<String, BrokerError> {
+        self.output()?.checked()?.text()
+    }
+
+    /// For a question, where exit code 1 means no.
+    pub fn answer(self) -> Result<Option<String>, BrokerError> {
+        let output = self.output()?;
+        if output.exit == 1 { Ok(None) } else { output.checked()?.text().map(Some) }
+    }
+
+    pub fn paths(self) -> Result<Vec<PathBuf>, BrokerError> {
+        self.output()?.checked()?.paths()
+    }
+}
+
+pub struct GitOutput {
+    pub exit: i32,
+    pub complaint: String,
+    name: String,
+    stdout: File,
+}
+
+impl GitOutput {
+    pub fn checked(self) -> Result<Self, BrokerError> {
+        if self.exit == 0 {
+            return Ok(self);
+        }
+        let complaint = printable(&self.complaint);
+        Err(io::Error::other(format!("`{}` exited with {}: {complaint}", self.name, self.exit)).into())
+    }
+
+    pub fn text(self) -> Result<String, BrokerError> {
+        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end().to_owned())
+    }
+
+    /// What `-z` makes git print.
+    pub fn paths(self) -> Result<Vec<PathBuf>, BrokerError> {
+        let bytes = self.bytes()?;
+        let names = bytes.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        Ok(names.map(|name| OsString::from_vec(name.to_vec()).into()).collect())
+    }
+
+    fn bytes(self) -> Result<Vec<u8>, BrokerError> {
+        let mut bytes = Vec::new();
+        if self.stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)? as u64 == MAX_OUTPUT_BYTES {
+            return Err(BrokerError::Machine("git printed more than the limit of 256 MiB"));
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,66 @@
+use std::io;
+
+use hobble_broker::BrokerError;
+use hobble_journal::RunId;
+
+/// Whatever an agent could have chosen in these texts has been made printable.
+#[derive(Debug, thiserror::Error)]
+pub enum LaneError {
+    #[error("`{0}` is not a worktree of this run")]
+    Unknown(String),
+    #[error(
+        "a worktree needs a git repository, and {0} is none\nhint: run `git init` and commit there first"
+    )]
+    NoRepository(String),
+    #[error(
+        "`{0}` names no commit to start the worktree from\nhint: commit something first, or correct `from`"
+    )]
+    NoCommit(String),
+    #[error("the setup command of worktree `{name}` exited with {exit}{output}")]
+    Setup { name: String, exit: i32, output: String },
+    #[error("cannot copy {path} into the worktree: {cause}\nhint: narrow `copy` or .worktreeinclude")]
+    Copy { path: String, cause: io::Error },
+    #[error(
+        "merging `{from}` conflicts in {files}\nhint: give the node a `prompt`, and an agent resolves it"
+    )]
+    Conflict { from: String, files: String },
+    #[error("the conflict with `{from}` was not resolved in {files}")]
+    Unresolved { from: String, files: String },
+    #[error("the merge of `{0}` was given up instead of resolved")]
+    GivenUp(String),
+    #[error("it changes {files}, which {why}\nhint: merge it yourself, with `git merge {commits}`")]
+    NeedsUsersGit { files: String, why: &'static str, commits: String },
+    #[error("run {0} left no work in a worktree")]
+    NoWork(RunId),
+    #[error(
+        "run {0} has not passed\nhint: `hobble show {0}` says why; `--unfinished` takes its work as it is"
+    )]
+    NotPassed(RunId),
+    #[error("no branch is checked out, and the work started from none\nhint: name one with `--into BRANCH`")]
+    NoTarget,
+    #[error("there is no branch `{0}`\nhint: name another with `--into BRANCH`")]
+    NoBranch(String),
+    #[error(
+        "`{0}` is checked out elsewhere, or a rebase is under way\n\
+         hint: finish that first, or name another branch with `--into BRANCH`"
+    )]
+    BranchInUse(String),
+    #[error("nothing was merged, since you have uncommitted changes: {0}\nhint: commit or stash them first")]
+    Uncommitted(String),
+    #[error("nothing was merged, since `{0}` has moved and would need a merge\nhint: leave out `--ff-only`")]
+    Moved(String),
+    #[error(
+        "nothing was merged, since the work conflicts in {files}\n\
+         hint: to resolve it yourself, run `git merge {reference}`"
+    )]
+    IntegrationConflict { files: String, reference: String },
+    #[error(
+        "nothing was merged, since it changes files that other tools act on unasked: {files}\n\
+         hint: read them with `git diff {range}`, then add `--yes`"
+    )]
+    Triggers { files: String, range: String },
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

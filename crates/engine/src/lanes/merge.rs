@@ -1,0 +1,140 @@
+//! One lane's work into another.
+
+use std::path::PathBuf;
+
+use hobble_broker::{OwnGit, Stop};
+use hobble_journal::Moment;
+use hobble_workspace::Workspace;
+
+use super::{LaneError, Lanes, commit_of, files_between, is_ancestor, named};
+
+/// A merge that has stopped half-way, with git's markers in the files.
+pub struct Conflict {
+    into: String,
+    from: String,
+    commit: String,
+    workspace: Workspace,
+    files: Vec<PathBuf>,
+    /// Binary or deleted files, whose content cannot show that someone has chosen.
+    unmarked: Vec<PathBuf>,
+}
+
+impl Conflict {
+    /// For the end of an agent's prompt.
+    pub fn instructions(&self) -> String {
+        let list =
+            |files: &[PathBuf]| String::from_iter(files.iter().map(|file| format!("\n- {}", file.display())));
+        let mut text = format!(
+            "A merge of `{}` is under way in this checkout. Do not abort it. Resolve its conflicts, and leave no \
+             conflict markers, in:{}",
+            self.from,
+            list(&self.files)
+        );
+        if !self.unmarked.is_empty() {
+            text += "\nThese have no markers, so settle each with `git add` or `git rm`:";
+            text += &list(&self.unmarked);
+        }
+        text
+    }
+
+    pub fn into_error(self) -> LaneError {
+        LaneError::Conflict { from: self.from, files: named(&self.files) }
+    }
+}
+
+impl Lanes<'_> {
+    /// First commits what `into` has not. A conflict is then either concluded or abandoned.
+    pub fn merge(
+        &self,
+        into: &str,
+        from: &str,
+        node: &str,
+        stop: &Stop,
+    ) -> Result<Option<Conflict>, LaneError> {
+        let workspace = self.enter(into, stop)?;
+        let Some(commit) = self.collected(from)?.map(|source| source.commit) else { return Ok(None) };
+        let (lane, mut state) = self.lane(into)?;
+        self.broker.save_point(&workspace, Moment::NodeStart { node: node.to_owned() })?;
+        let git = self.broker.git_for_checkout(&workspace)?;
+        // A killed run may have left one.
+        abandon(&git)?;
+        let Some(own) = self.collect_locked(lane, &mut state)? else { return Ok(None) };
+        if is_ancestor(&git, &commit, &own.head)? {
+            return Ok(None);
+        }
+        let start = git.call(&["merge-base", &own.commit, &commit]).answer()?.unwrap_or(own.commit.clone());
+        let mut secret = files_between(&git, &start, &commit)?;
+        secret.retain(|file| git.hides(file));
+        if !secret.is_empty() {
+            let why = "hobble keeps from git as secret";
+            return Err(LaneError::NeedsUsersGit { files: named(&secret), why, commits: commit });
+        }
+        git.call(&["reset", "-q", &own.commit, "--"]).run()?;
+        let message = format!("Merge worktree {from} into {into}");
+        let merged = git.call(&["merge", "-q", "--no-edit", "-m", &message, &commit]).output()?;
+        let files = unmerged(&git)?;
+        if files.is_empty() {
+            merged.checked()?;
+            return Ok(None);
+        }
+        let marked = marked(&git, &files)?;
+        let unmarked = files.iter().filter(|file| !marked.contains(file)).cloned().collect();
+        Ok(Some(Conflict {
+            into: into.to_owned(),
+            from: from.to_owned(),
+            commit,
+            workspace,
+            files,
+            unmarked,
+        }))
+    }
+
+    /// Commits the merge, if its conflicts have been resolved. Otherwise it is abandoned.
+    pub fn conclude(&self, conflict: &Conflict) -> Result<(), LaneError> {
+        let _turn = self.lane(&conflict.into)?;
+        let git = self.broker.git_for_checkout(&conflict.workspace)?;
+        let mut open = marked(&git, &conflict.files)?;
+        open.extend(unmerged(&git)?.into_iter().filter(|file| conflict.unmarked.contains(file)));
+        if !open.is_empty() {
+            abandon(&git)?;
+            return Err(LaneError::Unresolved { from: conflict.from.clone(), files: named(&open) });
+        }
+        if is_merging(&git)? {
+            git.call(&["add", "--all"]).run()?;
+            git.call(&["commit", "-q", "--no-edit", "--cleanup=strip"]).run()?;
+        }
+        let is_merged = is_ancestor(&git, &conflict.commit, "HEAD")?;
+        is_merged.then_some(()).ok_or_else(|| LaneError::GivenUp(conflict.from.clone()))
+    }
+
+    /// So that no marker reaches the lane's branch. A restore point holds what an agent tried.
+    pub fn abandon(&self, conflict: &Conflict) -> Result<(), LaneError> {
+        let _turn = self.lane(&conflict.into)?;
+        abandon(&self.broker.git_for_checkout(&conflict.workspace)?)
+    }
+}
+
+fn is_merging(git: &OwnGit) -> Result<bool, LaneError> {
+    Ok(commit_of(git, "MERGE_HEAD")?.is_some())
+}
+
+fn abandon(git: &OwnGit) -> Result<(), LaneError> {
+    if is_merging(git)? {
+        // `--merge` leaves alone what the merge did not touch, and needs the rest to be staged.
+        git.call(&["add", "--update"]).run()?;
+        git.call(&["reset", "-q", "--merge"]).run()?;
+    }
+    Ok(())
+}
+
+fn unmerged(git: &OwnGit) -> Result<Vec<PathBuf>, LaneError> {
+    let mut files = git.call(&["diff-files", "-z", "--name-only", "--diff-filter=U"]).paths()?;
+    files.dedup();
+    Ok(files)
+}
+
+fn marked(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, LaneError> {
+    let found = git.call(&["grep", "-z", "-l", "-I", "-E", "^(<{7}|>{7}) "]).output()?;
+    let found = if found.exit == 1 { Vec::new() } else { found.checked()?.paths()? };
+    Ok(files.iter().filter(|file| found.contains(file)).cloned().collect())
+}

@@ -1,0 +1,264 @@
+//! A run's private checkouts, which graphs call worktrees. `docs/worktrees.md` describes them.
+//!
+//! The user's repository gains only objects and refs that are named after the run, until `integrate`.
+
+mod checkout;
+mod collect;
+mod error;
+mod integrate;
+mod merge;
+mod removal;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use hobble_broker::{Broker, Capture, Machine, OwnGit, Scope, Session, ShellCall, Stop, Streams, name_some};
+use hobble_journal::{Event, Origin, Worktree};
+use hobble_policy::{printable, printable_line};
+use hobble_workspace::Workspace;
+
+pub use error::LaneError;
+pub use integrate::{Integrated, Integration, integrate};
+pub use merge::Conflict;
+
+const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
+const SETUP_LINES_SHOWN: usize = 15;
+
+/// What a graph asks of one worktree.
+#[derive(Clone)]
+pub struct Lane {
+    /// One of the run's workspaces.
+    pub repository: Workspace,
+    /// Another lane's name, or else a git revision. Lanes do not start from each other in a circle.
+    pub from: Option<String>,
+    /// Without these two, the project's settings count.
+    pub setup: Option<String>,
+    pub copy: Option<Vec<String>>,
+    pub kind: LaneKind,
+}
+
+/// The last two, if they start from another lane, are made anew whenever its work has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LaneKind {
+    /// Its work comes back to a branch.
+    Branch,
+    /// A checkout whose changes are dropped.
+    Throwaway,
+    /// Only a commit's files, read-only.
+    Export,
+}
+
+pub struct Lanes<'a> {
+    broker: &'a Broker<'a>,
+    folder: PathBuf,
+    lanes: BTreeMap<String, (Lane, Mutex<State>)>,
+}
+
+#[derive(Default)]
+struct State {
+    /// As last recorded.
+    record: Option<Worktree>,
+    /// The folders that the broker knows.
+    open: BTreeSet<Workspace>,
+}
+
+impl<'a> Lanes<'a> {
+    /// `recorded` is what the journal of a resumed run holds. Nothing is made before it is entered.
+    pub fn new(
+        machine: &Machine,
+        broker: &'a Broker<'a>,
+        lanes: &BTreeMap<String, Lane>,
+        recorded: &BTreeMap<String, Worktree>,
+    ) -> Self {
+        let with_state = |(name, lane): (&String, &Lane)| {
+            let state = State { record: recorded.get(name).cloned(), ..State::default() };
+            (name.clone(), (lane.clone(), Mutex::new(state)))
+        };
+        let folder = machine.places.worktrees().join(broker.journal().id().as_str());
+        Self { broker, folder, lanes: lanes.iter().map(with_state).collect() }
+    }
+
+    /// Makes the checkout and sets it up, unless that has been done.
+    pub fn enter(&self, name: &str, stop: &Stop) -> Result<Workspace, LaneError> {
+        let (lane, mut state) = self.lane(name)?;
+        let follows = lane.kind != LaneKind::Branch && self.parent(lane).is_some();
+        let mut record = match state.record.clone() {
+            Some(record) if !follows => record,
+            earlier => {
+                let start = self.start(name, lane)?;
+                earlier.filter(|earlier| earlier.base == start.base).unwrap_or(start)
+            }
+        };
+        let workspace = match checkout_of(&record) {
+            Some(workspace) => workspace,
+            None => {
+                let workspace = self.make(lane, &mut record)?;
+                state.open.remove(&workspace);
+                self.record(&mut state, &record)?;
+                workspace
+            }
+        };
+        self.open(lane, &mut state, &workspace)?;
+        if !record.is_set_up {
+            self.set_up(name, lane, &workspace, stop)?;
+            record.is_set_up = true;
+            self.record(&mut state, &record)?;
+        }
+        Ok(workspace)
+    }
+
+    /// Brings a lane's work, committed or not, back to the user's repository.
+    pub fn collect(&self, name: &str) -> Result<(), LaneError> {
+        self.collected(name).map(drop)
+    }
+
+    /// `None` for a lane that has not been entered.
+    fn collected(&self, name: &str) -> Result<Option<Worktree>, LaneError> {
+        let (lane, mut state) = self.lane(name)?;
+        self.collect_locked(lane, &mut state)
+    }
+
+    fn collect_locked(&self, lane: &Lane, state: &mut State) -> Result<Option<Worktree>, LaneError> {
+        if let Some(record) = state.record.clone().filter(|_| lane.kind == LaneKind::Branch)
+            && let Some(workspace) = checkout_of(&record)
+        {
+            self.open(lane, state, &workspace)?;
+            if let Some(record) = self.bring_back(lane, &workspace, record)? {
+                self.record(state, &record)?;
+            }
+        }
+        Ok(state.record.clone())
+    }
+
+    /// The record of a lane that begins now.
+    fn start(&self, name: &str, lane: &Lane) -> Result<Worktree, LaneError> {
+        let (base, target) = match self.parent(lane) {
+            Some((parent, its_lane)) => {
+                let parent = self.collected(parent)?.map_or_else(|| self.start(parent, its_lane), Ok)?;
+                (parent.commit, parent.target)
+            }
+            None => self.resolve(name, lane)?,
+        };
+        Ok(Worktree {
+            name: name.to_owned(),
+            repository: lane.repository.root().to_owned(),
+            target,
+            head: base.clone(),
+            commit: base.clone(),
+            base,
+            reference: None,
+            changed: 0,
+            files: Vec::new(),
+            folder: None,
+            is_set_up: false,
+        })
+    }
+
+    /// A commit of the user's repository, and the branch that was named if one was.
+    fn resolve(&self, name: &str, lane: &Lane) -> Result<(String, Option<String>), LaneError> {
+        if self.broker.object_stores(&lane.repository)?.is_empty() {
+            return Err(LaneError::NoRepository(named(&[lane.repository.root().to_owned()])));
+        }
+        let (git, from) = (self.broker.git(&lane.repository)?, lane.from.as_deref().unwrap_or("HEAD"));
+        let commit = commit_of(&git, from)?.ok_or_else(|| LaneError::NoCommit(printable_line(from)))?;
+        let full =
+            git.call(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]).line()?;
+        if lane.from.is_none() {
+            let left_out = uncommitted(&git, "--untracked-files=normal")?;
+            if !left_out.is_empty() {
+                self.notice(name, &format!("starts without your uncommitted changes: {}", named(&left_out)))?;
+            }
+        }
+        Ok((commit, full.strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    fn set_up(&self, name: &str, lane: &Lane, workspace: &Workspace, stop: &Stop) -> Result<(), LaneError> {
+        let command = lane.setup.clone().or(self.broker.worktree_settings(&lane.repository)?.setup);
+        let Some(command) = command.filter(|command| !command.is_empty() && lane.kind != LaneKind::Export)
+        else {
+            return Ok(());
+        };
+        let index = self.lanes.keys().take_while(|other| *other != name).count();
+        let mut call = ShellCall::new(Origin::User, command, workspace.root());
+        call.variables.insert("HOBBLE_WORKTREE".to_owned(), name.to_owned());
+        call.variables.insert("HOBBLE_WORKTREE_INDEX".to_owned(), index.to_string());
+        let session = Session::open(self.broker, Scope::new(None, workspace), stop)?;
+        let mut output = Capture::new(Vec::new());
+        let exit = stop.within(SETUP_TIME_LIMIT, || session.run(call, Streams::merged(&mut output)))?.exit;
+        if exit == 0 {
+            return Ok(());
+        }
+        let output = printable(&String::from_utf8_lossy(&output.kept));
+        let last = output.lines().skip(output.lines().count().saturating_sub(SETUP_LINES_SHOWN));
+        let output = last.map(|line| format!("\n    | {line}")).collect();
+        Err(LaneError::Setup { name: name.to_owned(), exit, output })
+    }
+
+    fn lane(&self, name: &str) -> Result<(&Lane, MutexGuard<'_, State>), LaneError> {
+        let (lane, state) = self.lanes.get(name).ok_or_else(|| LaneError::Unknown(printable_line(name)))?;
+        Ok((lane, state.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn parent(&self, lane: &Lane) -> Option<(&str, &Lane)> {
+        let (name, (parent, _)) = self.lanes.get_key_value(lane.from.as_ref()?)?;
+        Some((name, parent))
+    }
+
+    fn open(&self, lane: &Lane, state: &mut State, workspace: &Workspace) -> Result<(), LaneError> {
+        if !state.open.contains(workspace) {
+            self.broker.open_lane(workspace, &lane.repository, lane.kind == LaneKind::Export)?;
+            state.open.insert(workspace.clone());
+        }
+        Ok(())
+    }
+
+    fn record(&self, state: &mut State, record: &Worktree) -> Result<(), LaneError> {
+        self.broker.record(Event::Worktree(record.clone()))?;
+        state.record = Some(record.clone());
+        Ok(())
+    }
+
+    fn notice(&self, name: &str, text: &str) -> Result<(), LaneError> {
+        Ok(self.broker.notice(None, &format!("worktree `{name}` {text}"))?)
+    }
+
+    /// The same in the lane and in the user's repository.
+    fn branch(&self, name: &str) -> String {
+        format!("hobble/{}/{name}", self.broker.journal().id())
+    }
+
+    /// A ref that keeps a commit from being collected as garbage.
+    fn pin(&self, name: &str, what: &str) -> String {
+        format!("refs/{}/{what}", self.branch(name))
+    }
+}
+
+fn checkout_of(record: &Worktree) -> Option<Workspace> {
+    record.folder.as_deref().filter(|folder| folder.is_dir()).map(Workspace::recorded)
+}
+
+fn commit_of(git: &OwnGit, revision: &str) -> Result<Option<String>, LaneError> {
+    Ok(git
+        .call(&["rev-parse", "-q", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
+        .answer()?)
+}
+
+fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bool, LaneError> {
+    Ok(git.call(&["merge-base", "--is-ancestor", earlier, later]).answer()?.is_some())
+}
+
+fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<PathBuf>, LaneError> {
+    Ok(git.call(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]).paths()?)
+}
+
+fn uncommitted(git: &OwnGit, untracked: &str) -> Result<Vec<PathBuf>, LaneError> {
+    let status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", untracked];
+    let without_state = |entry: &PathBuf| entry.to_string_lossy().get(3..).map(PathBuf::from);
+    Ok(git.call(&status).paths()?.iter().filter_map(without_state).collect())
+}
+
+fn named(paths: &[PathBuf]) -> String {
+    printable_line(&name_some(paths, Path::new("")))
+}
