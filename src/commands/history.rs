@@ -64,6 +64,10 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
             lines.push(format!("\n{}", title(run)));
             heading = Some(&run.id);
         }
+        if run.is_none() && previous.is_some_and(|previous| matches!(previous.what, Happening::RunEnd)) {
+            lines.push(String::new());
+            heading = None;
+        }
         let repeats = previous.replace(entry).is_some_and(|previous| {
             previous.point == entry.point && matches!(previous.what, Happening::RunStart)
         });

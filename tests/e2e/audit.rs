@@ -67,3 +67,15 @@ fn every_change_to_the_record_is_named_and_a_torn_line_is_not_one() {
         world.hobble(&["audit", "--verify"]).succeeds().says("A crash tore").says("is whole");
     });
 }
+
+#[test]
+fn a_plain_undo_does_not_guess_past_a_run_that_cannot_be_read() {
+    as_normal_user(|world| {
+        ["first", "second"].iter().for_each(|file| drop(world.hobble(&["exec", "touch", file]).succeeds()));
+        world
+            .outside(&format!("sed -i 's/touch second/touch other/' {STATE}/runs/*/journal.jsonl"))
+            .succeeds();
+        world.hobble(&["undo", "--yes"]).exits(1).says("cannot be trusted").says("may not be the last one");
+        world.outside("test -e first").succeeds();
+    });
+}

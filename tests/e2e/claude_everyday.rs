@@ -76,6 +76,7 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         assert!(end.contains("Changed 2 files: add.sh, second (added)") && screen.is_plain(), "{end}");
 
         world.hobble(&["history"]).says("claude").says("before Bash touch second");
+        world.hobble(&["diff", "--turn", "1"]).succeeds().says("b/add.sh").never_says("second");
         let journal = world.outside("cat ~/.local/state/hobble/runs/*/journal*").stdout;
         assert_eq!(["turn_start", "turn_end"].map(|moment| journal.matches(moment).count()), [2, 2]);
         assert!(read("../.claude/history.jsonl").unwrap().contains("once more"));

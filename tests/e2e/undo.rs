@@ -45,6 +45,11 @@ fn later_edits_survive_and_a_conflict_stops_the_undo() {
             ["add.sh", "test.sh", "later"].map(|name| read(name).unwrap()),
             ["echo $(($1 - $2))\n", "mine", "mine"]
         );
+        let id = world.hobble(&["save", "--json"]).json()["point"].take();
+        world
+            .hobble(&["undo", id.as_str().unwrap().get(..3).unwrap(), "--yes"])
+            .exits(1)
+            .says("goes after `--`");
         world.hobble(&["undo", "ffff0000", "--yes"]).exits(1).says("hobble history");
     });
 }

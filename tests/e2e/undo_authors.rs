@@ -4,7 +4,8 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::kit::{HOBBLE, Terminal, World, as_normal_user, read, write};
+use crate::claude_everyday::model;
+use crate::kit::{self, HOBBLE, Terminal, World, as_normal_user, read, write};
 
 fn bash(command: &str) -> Value {
     json!({"tool": "Bash", "input": {"command": command}})
@@ -144,5 +145,41 @@ fn a_run_between_the_calls_of_another_is_undone_by_itself() {
         run_around(world, &[file("first")], other, &[file("second")]);
         world.hobble(&["undo", "--yes"]).succeeds().never_says("together");
         assert_eq!(contents(["first", "second", "other"]), ["absent", "absent", ""]);
+    });
+}
+
+#[test]
+fn a_commit_that_the_user_made_between_calls_stays() {
+    as_normal_user(|world| {
+        let commit = |name: &str| format!("touch {name} && git add {name} && git commit -qm {name}");
+        let user = || drop(world.outside(&commit("mine")).succeeds());
+        run_around(world, &[bash(&commit("first"))], user, &[bash(&commit("second"))]);
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds().says("as far back as others");
+        assert_eq!(world.outside("git log --format=%s").stdout, "mine\nfirst\nstart\n");
+        assert_eq!(contents(["first", "mine", "second"]), ["absent", "", "absent"]);
+    });
+}
+
+#[test]
+fn an_edit_beside_claudes_background_command_is_not_taken_back_unasked() {
+    as_normal_user(|world| {
+        world.outside("mkfifo ready never").succeeds();
+        write(".env", "API_TOKEN=canary.token\n");
+        let server = json!({"command": "echo > ready; cat never", "run_in_background": true});
+        let turns = [kit::bash("cat ready; touch agent"), kit::bash("cat .env"), kit::reply("done")];
+        let _model = model(world, [&[kit::tool("Bash", server)][..], &turns].concat());
+        let mut screen = kit::Screen::open(world);
+        screen.say("hobble claude --level balanced -p work");
+        screen.see("[y/N]");
+        write("mine", "user");
+        write("never", "");
+        screen.press("n\r");
+        screen.until("the end", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        world
+            .hobble(&["undo", "--yes"])
+            .exits(1)
+            .says("mine (changed by a process that the agent left running");
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds();
+        assert_eq!(contents(["agent", "mine"]), ["absent", "user"]);
     });
 }

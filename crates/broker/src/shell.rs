@@ -65,6 +65,7 @@ impl fmt::Display for Ticket {
 pub(crate) struct Pending {
     admitted: Admitted,
     call: ShellCall,
+    is_awaited: bool,
 }
 
 pub struct Finished {
@@ -85,10 +86,16 @@ impl Session<'_> {
         if call.text.contains('\0') {
             return Err(self.refuse(judged.call, "A command cannot hold a NUL character."));
         }
-        let pending = Pending { admitted: self.admit(judged)?, call };
+        let pending = Pending { admitted: self.admit(judged)?, call, is_awaited: true };
         let ticket = Ticket(random_name()?);
         self.tickets.lock().unwrap_or_else(PoisonError::into_inner).insert(ticket.0.clone(), pending);
         Ok(ticket)
+    }
+
+    /// The command will run in the background, so what changes meanwhile may as well be the user's doing.
+    pub fn expect_no_wait(&self, ticket: &Ticket) {
+        let mut tickets = self.tickets.lock().unwrap_or_else(PoisonError::into_inner);
+        tickets.get_mut(&ticket.0).into_iter().for_each(|pending| pending.is_awaited = false);
     }
 
     /// Records why a ticket will not be redeemed, unless it has been.
@@ -104,8 +111,11 @@ impl Session<'_> {
 
     /// Steps 3 to 6.
     pub fn redeem(&self, ticket: &Ticket, streams: Streams) -> Result<Finished, BrokerError> {
-        let Pending { admitted, call } = self.take(ticket).ok_or(BrokerError::Ticket)?;
+        let Pending { admitted, call, is_awaited } = self.take(ticket).ok_or(BrokerError::Ticket)?;
         let begun = self.begin(admitted)?;
+        if !is_awaited {
+            self.leave_running(&begun)?;
+        }
         let finished = self.run_begun(&begun, call, streams);
         self.save_after(&begun)?;
         finished

@@ -50,6 +50,11 @@ pub enum EngineError {
         "no run has a change to those paths that still stands\nhint: `hobble history` lists what changed"
     )]
     NothingAtPaths,
+    #[error(
+        "a later run's record cannot be read, so {0} may not be the last one\n\
+         hint: `hobble undo {0}` takes it back all the same; `hobble history` lists the points to return to"
+    )]
+    LastIsUnknown(RunId),
     #[error("{} is outside this project", .0.display())]
     NotInWorkspace(PathBuf),
     #[error("run {run} has no {part} that changed something\nhint: `hobble history` lists those that did")]

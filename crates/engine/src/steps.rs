@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{CallId, Moment, Task};
+use hobble_journal::{CallId, Moment, Origin, Task};
 use hobble_workspace::{Changes, PointId, Reversal, Store, StoreError};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -107,7 +107,8 @@ pub(crate) fn trace(
         tracer.reach(whole, point.time)?;
         tracer.pass(run, &point.moment);
         if was_killed_next {
-            tracer.demote(run, Phase::Killed);
+            let own = tracer.writers.iter_mut().filter(|(actor, _)| actor.run == run);
+            own.for_each(|(_, writer)| writer.phase = Phase::Killed);
         }
         let steps = tracer.trace.steps.len();
         tracer.trace.marks.push(Mark { run, point: point.clone(), steps });
@@ -215,21 +216,21 @@ impl Tracer<'_> {
                         .insert(Actor { run, call: *call }, Writer { file: None, phase: Phase::Survived });
                 }
             }
-            Moment::TurnStart | Moment::TurnEnd => self.demote(run, Phase::LeftRunning),
+            Moment::TurnStart | Moment::TurnEnd => {
+                // The model has stopped waiting. The CLI still waits for its hooks, which run at this moment.
+                let is_the_models =
+                    |call| record.calls.get(&call).is_some_and(|call| call.origin == Origin::Agent);
+                for (actor, writer) in &mut self.writers {
+                    if actor.run == run && writer.phase == Phase::Awaited && is_the_models(actor.call) {
+                        writer.phase = Phase::LeftRunning;
+                    }
+                }
+            }
             Moment::NodeEnd { node } => {
                 self.writers.retain(|actor, _| actor.run != run || node_of(actor.call) != Some(node));
             }
             Moment::RunEnd => self.writers.retain(|actor, _| actor.run != run),
             Moment::RunStart | Moment::NodeStart { .. } | Moment::Saved { .. } => {}
-        }
-    }
-
-    /// From here on, a change may as well be the user's as that of this run's calls.
-    fn demote(&mut self, run: usize, phase: Phase) {
-        for (_, writer) in self.writers.iter_mut().filter(|(actor, _)| actor.run == run) {
-            if phase == Phase::Killed || writer.phase == Phase::Awaited {
-                writer.phase = phase;
-            }
         }
     }
 }

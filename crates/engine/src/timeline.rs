@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use hobble_broker::Machine;
-use hobble_journal::{CallId, Moment, Task, Undone};
+use hobble_journal::{CallId, Moment, RunId, Task, Undone};
 use hobble_workspace::{PointId, Store, Workspace};
 
 use crate::catalog::only;
 use crate::prepare::find_workspace;
 use crate::steps::{Actor, Author, Step, Trace, WHOLE_RUN, trace};
 use crate::{Call, Catalog, EngineError, Run, Status};
+
+/// So that a file's name, typed in the wrong place, is not taken for the start of an id.
+const MIN_ID_CHARS: usize = 4;
 
 pub struct Timeline {
     pub(crate) workspace: Workspace,
@@ -21,6 +24,8 @@ pub struct Timeline {
     pub(crate) now: PointId,
     /// For each step, whether no undo has taken it back.
     pub(crate) stands: Vec<bool>,
+    /// The newest run, of any project, whose record does not hold up.
+    pub(crate) unreadable: Option<RunId>,
 }
 
 #[derive(Default)]
@@ -81,7 +86,8 @@ impl Timeline {
         let now = store.save()?.point;
         let trace = trace(&runs, workspace.root(), &store, Some(now))?;
         let stands = standing(&runs, &trace);
-        Ok(Self { workspace, store, runs, trace, now, stands })
+        let unreadable = catalog.skipped.borrow().keys().next_back().cloned();
+        Ok(Self { workspace, store, runs, trace, now, stands, unreadable })
     }
 
     #[expect(clippy::indexing_slicing, reason = "every such place comes from tracing these runs")]
@@ -105,10 +111,11 @@ impl Timeline {
             // A part is of one run, and is never looked for in an earlier one.
             return Ok(runs.map(work).take(if target.part.is_some() { 1 } else { usize::MAX }).collect());
         };
+        let is_meant = |id: &str| name.len() >= MIN_ID_CHARS && id.starts_with(name);
         let marks = || self.trace.marks.iter().map(|mark| &mark.point);
         let points = marks().map(|point| point.id).chain(self.trace.steps.iter().map(|step| step.from));
-        let points = points.filter(|id| id.to_string().starts_with(name)).map(Some);
-        let runs = (0..self.runs.len()).filter(|run| self.run(*run).id.as_str().starts_with(name));
+        let points = points.filter(|id| is_meant(&id.to_string())).map(Some);
+        let runs = (0..self.runs.len()).filter(|run| is_meant(self.run(*run).id.as_str()));
         let (point, run) = match marks().rfind(|point| point.name() == Some(name)) {
             Some(named) => (Some(named.id), None),
             None => {

@@ -102,6 +102,12 @@ impl Timeline {
                 }
             };
             if target.is_one() || undo.plan.has_something_to_tell() {
+                if let (Subject::Work { run, .. }, Some(unreadable)) = (&undo.subject, &self.unreadable)
+                    && target.name.as_ref().is_none_or(|name| name == "last")
+                    && *unreadable > run.id
+                {
+                    return Err(EngineError::LastIsUnknown(run.id.clone()));
+                }
                 return Ok(undo);
             }
         }

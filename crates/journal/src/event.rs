@@ -185,7 +185,7 @@ pub enum Moment {
         file: Option<PathBuf>,
         has_company: bool,
     },
-    /// Nothing waits for this call, which is a server.
+    /// Nothing waits for this call, which is a server or a command in the background.
     LeftRunning {
         call: CallId,
     },

@@ -139,6 +139,9 @@ impl Hook<'_> {
             Ok(leave) => leave,
             Err(refusal) => return Ok(denial(&refusal.to_string())),
         };
+        if let (tools::Leave::Command(ticket), Some(Value::Bool(true))) = (&leave, &in_background) {
+            self.session.expect_no_wait(ticket);
+        }
         let path = leave.path().map(Path::to_owned);
         let obstacle = match (&leave, &path) {
             (tools::Leave::File(permit), _) if tool == "WebFetch" => {
