@@ -4,6 +4,7 @@
 
 mod bench;
 mod sandbox;
+mod store;
 
 use anyhow::Result;
 
@@ -11,7 +12,8 @@ use bench::Bench;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: &[(&str, Part)] = &[("sandbox", sandbox::measure)];
+const PARTS: &[(&str, Part)] =
+    &[("sandbox", sandbox::measure), ("store", store::measure), ("large-store", store::measure_large)];
 
 fn main() -> Result<()> {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

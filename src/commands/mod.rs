@@ -3,6 +3,7 @@
 mod allow;
 mod audit;
 mod check;
+mod clean;
 mod demo;
 mod diff;
 mod doctor;
@@ -63,6 +64,8 @@ pub(crate) enum Command {
     Diff(diff::Args),
     /// Take back a run, a step or some files, or return to a restore point
     Undo(undo::Args),
+    /// Show the space that hobble takes, and free some
+    Clean(clean::Args),
     /// List, give or take back a standing yes
     Allow(allow::Args),
     /// Show or choose how closely this project is watched
@@ -131,6 +134,7 @@ impl Command {
             Self::History(args) => history::run(&args, &Context::load()?),
             Self::Diff(args) => diff::run(&args, &Context::load()?),
             Self::Undo(args) => undo::run(&args, &Context::load()?),
+            Self::Clean(args) => clean::run(&args, &Context::load()?),
             Self::Allow(args) => allow::run(&args, &Context::load()?),
             Self::Level(args) => level::run(&args, &Context::load()?),
             Self::Trust(args) => trust::run(&args, &Context::load()?),

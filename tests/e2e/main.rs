@@ -30,6 +30,7 @@ mod projects;
 mod questions;
 mod secret_files;
 mod settings;
+mod store;
 mod terminals;
 mod triggers;
 mod undo;

@@ -102,9 +102,10 @@ impl<'a> Broker<'a> {
         }
         let masker = Masker::new(values);
         let task = task(&masker);
-        // An undo must work even if the run has broken the project's settings.
+        // An undo must work even if the run has broken the project's settings, or filled its quota.
         for site in sites.iter_mut().filter(|_| !matches!(task, Task::Undo { .. })) {
             site.terms = machine.terms(Some(site.workspace.root()))?.into();
+            site.store.set_quota(machine.quota(&site.workspace));
         }
         let (journal, calls, questions, redo) = match earlier {
             Some(Earlier { journal, calls, questions, redo }) => (journal, calls, questions, Some(redo)),

@@ -61,6 +61,9 @@ impl Broker<'_> {
         *latest = Some((scan, saved));
         let workspace = site.workspace.root().to_owned();
         self.record(Event::PointSaved { workspace, point: point.to_string(), moment: moment() })?;
+        if let pruned @ 1.. = site.store.take_pruned() {
+            self.notice(None, &format!("old restore points were pruned to stay within the quota: {pruned}"))?;
+        }
         Ok(point)
     }
 }

@@ -21,17 +21,21 @@ impl Scratch {
         })
     }
 
+    /// Removes these folders of the cache, and all that was left behind. Each is moved first, so that a
+    /// run which starts meanwhile finds it whole or not at all.
+    pub fn discard(places: &Places, folders: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+        let parent = places.scratch();
+        for folder in folders.filter(|folder| folder.exists()) {
+            create_private_dir(&parent)?;
+            fs::rename(folder, parent.join(random_name()?))?;
+        }
+        if parent.exists() { sweep(&parent).map(drop) } else { Ok(()) }
+    }
+
     fn make_in(parent: &Path) -> io::Result<Self> {
         create_private_dir(parent)?;
         // Held until the new folder is locked, or another process would take it for abandoned.
-        let all = File::open(parent)?;
-        all.lock()?;
-        for entry in fs::read_dir(parent)? {
-            let path = entry?.path();
-            if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
-                remove_tree(&path);
-            }
-        }
+        let all = sweep(parent)?;
         let path = parent.join(random_name()?);
         create_private_dir(&path.join("tmp"))?;
         let in_use = File::open(&path)?;
@@ -54,6 +58,19 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         remove_tree(&self.path);
     }
+}
+
+/// Removes the folders that no one uses. Returns the lock on all of them.
+fn sweep(parent: &Path) -> io::Result<File> {
+    let all = File::open(parent)?;
+    all.lock()?;
+    for entry in fs::read_dir(parent)? {
+        let path = entry?.path();
+        if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            remove_tree(&path);
+        }
+    }
+    Ok(all)
 }
 
 /// Only called once the folder's sandboxes have ended, so nothing swaps a link in meanwhile.

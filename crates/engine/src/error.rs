@@ -63,6 +63,8 @@ pub enum EngineError {
     PartOfPoint(String),
     #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]
     StillWorking(RunId),
+    #[error("cannot free space in {}: {cause}\nhint: check the folder's permissions", path.display())]
+    NotFreed { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     Lane(#[from] crate::LaneError),
     #[error(transparent)]

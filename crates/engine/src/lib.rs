@@ -6,6 +6,7 @@
 mod audit;
 mod catalog;
 mod changes;
+mod clean;
 mod clis;
 mod error;
 mod exec;
@@ -26,6 +27,7 @@ mod undo;
 pub use audit::{CallFilter, Verification};
 pub use catalog::Catalog;
 pub use changes::{FileRole, RunChange, changes_of};
+pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};
 pub use error::EngineError;
 pub use exec::exec;
 pub use graph_file::GraphFile;

@@ -46,7 +46,8 @@ impl fmt::Display for PointName {
 /// A run of its own, which runs nothing. A name that was given before now means this point.
 pub fn save(machine: &Machine, directory: &Path, name: Option<&PointName>) -> Result<Saved, EngineError> {
     let workspace = find_workspace(machine, directory)?;
-    let store = Store::open(&machine.places, &workspace)?;
+    let mut store = Store::open(&machine.places, &workspace)?;
+    store.set_quota(machine.quota(&workspace));
     let (journal, root) = (Journal::create(&Runs::new(&machine.places))?, workspace.root());
     journal.append(Event::RunStarted {
         hobble: env!("CARGO_PKG_VERSION").to_owned(),

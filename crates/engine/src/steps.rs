@@ -66,7 +66,7 @@ impl Step {
 
 pub(crate) fn unless_pruned<T>(result: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
     match result {
-        Err(StoreError::UnknownPoint(_)) => Ok(None),
+        Err(StoreError::Pruned(_)) => Ok(None),
         result => result.map(Some),
     }
 }

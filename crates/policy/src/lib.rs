@@ -27,7 +27,7 @@ pub use limits::{Limit, Limits};
 pub use mask::{MaskStream, Masked, Masker};
 pub use outcome::Outcome;
 pub use places::{NoHome, Places, create_private_dir, real_path};
-pub use printable::{printable, printable_line};
+pub use printable::{human_size, printable, printable_line};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
     BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,

@@ -7,6 +7,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+use crate::human_size as size;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
     Memory,
@@ -85,13 +87,6 @@ impl Limits {
             "stopped at the limit of {amount}. The user can raise `{limit}` under [limits] in config.toml."
         )
     }
-}
-
-/// In whole numbers: `ByteSize` would link the maths library, which every start would then load.
-fn size(bytes: u64) -> String {
-    let unit =
-        [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes.trailing_zeros() >= *bits);
-    unit.map_or_else(|| format!("{bytes} bytes"), |(bits, name)| format!("{} {name}", bytes >> bits))
 }
 
 impl fmt::Display for Limit {

@@ -11,6 +11,17 @@ pub fn printable_line(text: &str) -> String {
     escape(text, |_| false)
 }
 
+/// Worked out in whole numbers: `ByteSize` would link the maths library, which every start would then load.
+pub fn human_size(bytes: u64) -> String {
+    let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes >> bits > 0);
+    let Some((bits, name)) = unit else { return format!("{bytes} bytes") };
+    let tenths = (u128::from(bytes) * 10 + (1 << (bits - 1))) >> bits;
+    match tenths % 10 {
+        0 => format!("{} {name}", tenths / 10),
+        tenth => format!("{}.{tenth} {name}", tenths / 10),
+    }
+}
+
 fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -27,6 +38,14 @@ fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sizes_are_rounded_to_a_tenth() {
+        assert_eq!(
+            [1023, 1536, 2047, 20 << 30].map(human_size),
+            ["1023 bytes", "1.5 KiB", "2 KiB", "20 GiB"]
+        );
+    }
 
     #[test]
     fn control_characters_are_spelled_out() {

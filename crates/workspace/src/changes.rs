@@ -6,7 +6,7 @@ use hobble_policy::paths;
 
 use crate::packs::Packs;
 use crate::tree::{Node, Reason, names};
-use crate::{StoreError, git};
+use crate::{StoreError, git, git_objects};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
@@ -48,7 +48,7 @@ impl Changes {
             let is_ordinary =
                 !difference.path.parent().is_some_and(git::is_metadata) && difference.has_file();
             if git::is_metadata(&difference.path) && !is_ordinary {
-                changes.git_moved |= difference.has_file();
+                changes.git_moved |= difference.has_file() && !difference.adds_git_object();
                 let is_sample = difference.path.extension().is_some_and(|extension| extension == "sample");
                 if is_sample || !difference.has_file() || !paths::is_trigger(&difference.path) {
                     continue;
@@ -67,6 +67,11 @@ impl Changes {
 }
 
 impl Difference {
+    /// Which is no change to take back, but may be all that an undo has to do.
+    pub(crate) fn adds_git_object(&self) -> bool {
+        self.from.is_none() && self.has_file() && git_objects::is_object(&self.path)
+    }
+
     pub(crate) fn has_file(&self) -> bool {
         self.from.iter().chain(&self.to).any(Node::is_file_or_link)
     }

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::printable_line;
+use hobble_policy::{human_size, printable_line};
 
 use crate::PointId;
 
@@ -18,7 +18,7 @@ pub enum WorkspaceError {
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "cannot use the restore points in {}: {cause}\nhint: check the folder's permissions and free space",
+        "cannot use the restore points in {}: {cause}\nhint: check the folder's permissions and free space; `hobble clean` shows what can be freed",
         shown(.path)
     )]
     Store { path: PathBuf, cause: io::Error },
@@ -32,8 +32,18 @@ pub enum StoreError {
         shown(.0)
     )]
     Damaged(PathBuf),
-    #[error("this workspace has no restore point {}\nhint: `hobble history` lists them", .0.short())]
-    UnknownPoint(PointId),
+    #[error(
+        "the restore point {} has been pruned to free space\nhint: `hobble history` shows which are still held",
+        .0.short()
+    )]
+    Pruned(PointId),
+    #[error(
+        "a restore point does not fit in the quota of {}, even without the old ones\n\
+         hint: raise `quota` under [store] in config.toml, move large files out of the project, or \
+         drop its named points too with `hobble clean --all`",
+        human_size(*quota)
+    )]
+    OverQuota { quota: u64, needed: u64 },
     #[error("cannot read {}: {cause}\nhint: check that it exists and that you may read it", shown(.path))]
     Read { path: PathBuf, cause: io::Error },
     #[error(

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use crate::StoreError;
-use crate::folder::Folder;
 use crate::object::take;
 use crate::packs::Packs;
 use crate::tree::Node;
@@ -15,15 +14,8 @@ pub(crate) fn is_metadata(path: &Path) -> bool {
 }
 
 /// The names that follow `.git`.
-fn inside(path: &Path) -> impl Iterator<Item = &OsStr> {
+pub(crate) fn inside(path: &Path) -> impl Iterator<Item = &OsStr> {
     path.iter().skip_while(|name| *name != ".git").skip(1)
-}
-
-/// A branch or a submodule may be called `objects` too, so the parent must be a repository's own folder.
-pub(crate) fn is_object_store(parent: &Folder, path: &Path) -> bool {
-    (path.ends_with("objects") || path.ends_with("lfs"))
-        && (inside(path).count() == 1
-            || inside(path).any(|name| name == "modules") && parent.has("HEAD") && parent.has("config"))
 }
 
 pub(crate) fn is_lock(path: &Path) -> bool {

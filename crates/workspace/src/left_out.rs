@@ -38,7 +38,7 @@ impl Reason {
             Self::TooDeep => "nested too deeply",
             Self::Special => "a socket, pipe or device",
             Self::HobblesOwn => "hobble's own folder",
-            Self::GitObjects | Self::GitLock => "git's own data",
+            Self::GitLock => "a temporary file of git's",
         }
     }
 

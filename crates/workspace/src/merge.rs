@@ -9,7 +9,7 @@ use crate::changes::{Difference, differences};
 use crate::left_out::left_out;
 use crate::packs::Packs;
 use crate::tree::{Node, Reason, Tree, names};
-use crate::{StoreError, git};
+use crate::{StoreError, git, git_objects};
 
 /// One path before the run, after it, and now.
 #[derive(Clone, Copy)]
@@ -123,6 +123,17 @@ struct Merge<'a> {
 
 impl Merge<'_> {
     fn entry(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
+        let (Versions { before, after, now }, merged) = (versions, self.merged(path, versions)?);
+        if path.ends_with(".git")
+            && self.choice.only.hold(path)
+            && differences(self.packs, path, before, after)?.iter().any(Difference::has_file)
+        {
+            return git_objects::complete(self.packs, path, merged, [before, now]);
+        }
+        Ok(merged)
+    }
+
+    fn merged(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>, StoreError> {
         let Versions { before, after, now } = versions;
         let is_chosen = self.choice.only.hold(path);
         if before == after || !(is_chosen || self.choice.only.lie_in(path)) || self.stays(path, versions)? {

@@ -1,46 +1,47 @@
-//! Objects on disk: numbered packs, each with an index, both only ever appended to.
+//! Objects on disk, in numbered packs that are only appended to or deleted whole.
 //!
-//! An object exists once a whole batch in an index names it, and a batch is written only after its
-//! objects are on disk. So a crash leaves nothing worse than bytes that no one refers to.
+//! The index names an object only after it is on disk, and a pack is deleted only after the index has
+//! stopped naming it. So a crash leaves nothing worse than bytes that no one refers to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::StoreError;
-use crate::object::{Id, Kind, take};
+use crate::index::{ENTRY_BYTES, Index, Location, Mark};
+use crate::object::{Id, Kind};
 
-const FULL_PACK_BYTES: u64 = 256 << 20;
+/// Also the most free space that pruning needs.
+const FULL_PACK_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+const BUFFER_BYTES: usize = 256 << 10;
 
+/// The threads of one scan share it.
 pub(crate) struct Packs {
     dir: PathBuf,
-    objects: HashMap<Id, Location>,
-    indexes: BTreeMap<u32, Index>,
+    disk: Mutex<Disk>,
+}
+
+struct Disk {
+    dir: PathBuf,
+    index: Index,
     writer: Option<Writer>,
+    quota: u64,
 }
 
-#[derive(Clone, Copy)]
-struct Location {
-    pack: u32,
-    offset: u32,
-    length: u32,
-}
-
-#[derive(Default)]
-struct Index {
-    read_bytes: u64,
-    /// Nothing is appended after a batch that is not whole, as it could never be found.
-    is_torn: bool,
-}
-
+/// What has been put since the last commit.
 struct Writer {
     pack: u32,
     file: File,
-    start: u64,
     end: u64,
-    entries: Vec<u8>,
+    unwritten: Vec<u8>,
+    has_new_pack: bool,
+    ids: Vec<Id>,
+    /// Past `room` nothing is written, but this goes on counting, to learn how much must be freed.
+    bytes: u64,
+    room: u64,
 }
 
 pub(crate) fn private_file() -> OpenOptions {
@@ -51,48 +52,76 @@ pub(crate) fn private_file() -> OpenOptions {
 
 impl Packs {
     pub(crate) fn new(dir: PathBuf) -> Self {
-        Self { dir, objects: HashMap::new(), indexes: BTreeMap::new(), writer: None }
+        let disk = Disk { index: Index::new(&dir), dir: dir.clone(), writer: None, quota: u64::MAX };
+        Self { dir, disk: Mutex::new(disk) }
     }
 
     /// Waits until no one else uses the store. The store is ours until the file is dropped.
-    pub(crate) fn lock(&mut self) -> Result<File, StoreError> {
-        let locked = private_file().open(self.dir.join("lock")).and_then(|lock| {
+    pub(crate) fn lock(&self) -> Result<File, StoreError> {
+        self.on_disk(|disk| {
+            let lock = private_file().open(disk.dir.join("lock"))?;
             lock.lock()?;
-            self.catch_up()?;
+            // A panic cut its work short.
+            if disk.writer.take().is_some() {
+                disk.index.forget();
+            }
+            disk.quota = u64::MAX;
+            disk.index.look()?;
             Ok(lock)
-        });
-        locked.map_err(|cause| self.failed(cause))
+        })
     }
 
-    pub(crate) fn has(&self, id: &Id) -> bool {
-        self.objects.contains_key(id)
+    /// Holds from the next commit or roll-back until the store is locked again.
+    pub(crate) fn set_quota(&self, bytes: u64) {
+        self.disk().quota = bytes;
+    }
+
+    pub(crate) fn mark(&self) -> Mark {
+        self.disk().index.mark
+    }
+
+    pub(crate) fn has(&self, id: &Id) -> Result<bool, StoreError> {
+        Ok(self.locate(id)?.is_some())
+    }
+
+    pub(crate) fn locate(&self, id: &Id) -> Result<Option<Location>, StoreError> {
+        self.on_disk(|disk| Ok(disk.index.objects()?.get(id).copied()))
+    }
+
+    pub(crate) fn all(&self, kind: Kind) -> Result<Vec<Id>, StoreError> {
+        self.on_disk(|disk| {
+            Ok(disk.index.objects()?.iter().filter(|(_, at)| at.kind == kind).map(|(id, _)| *id).collect())
+        })
     }
 
     /// What is returned has been checked against its id.
     pub(crate) fn get(&self, id: &Id) -> Result<(Kind, Vec<u8>), StoreError> {
-        let at = self.objects.get(id).ok_or_else(|| self.damaged())?;
-        let mut record = vec![0; at.length as usize];
-        File::open(self.path(at.pack, "pack"))
-            .and_then(|pack| pack.read_exact_at(&mut record, at.offset.into()))
-            .map_err(|cause| self.failed(cause))?;
-        let object = record.split_first().and_then(|(&kind, compressed)| {
-            Some((Kind::from_byte(kind)?, lz4_flex::decompress_size_prepended(compressed).ok()?))
-        });
-        object.filter(|(kind, bytes)| kind.id(bytes) == *id).ok_or_else(|| self.damaged())
+        let at = self.locate(id)?.ok_or_else(|| self.damaged())?;
+        let record = self.on_disk(|disk| disk.read(at))?;
+        let bytes = record.and_then(|record| lz4_flex::decompress_size_prepended(&record).ok());
+        Ok((at.kind, bytes.filter(|bytes| at.kind.id(bytes) == *id).ok_or_else(|| self.damaged())?))
     }
 
-    pub(crate) fn put(&mut self, kind: Kind, bytes: &[u8]) -> Result<Id, StoreError> {
+    pub(crate) fn put(&self, kind: Kind, bytes: &[u8]) -> Result<Id, StoreError> {
         let id = kind.id(bytes);
-        if !self.has(&id) {
-            let mut record = vec![kind as u8];
-            record.append(&mut lz4_flex::compress_prepend_size(bytes));
-            self.append(id, &record).map_err(|cause| self.failed(cause))?;
+        if !self.has(&id)? {
+            let record = lz4_flex::compress_prepend_size(bytes);
+            let (added, quota) = self.on_disk(|disk| {
+                // Another thread may have put it meanwhile.
+                if !disk.index.objects()?.contains_key(&id) {
+                    disk.append(id, kind, &record)?;
+                }
+                Ok((disk.writer.as_ref().map_or(0, |writer| writer.bytes), disk.quota))
+            })?;
+            if added > quota {
+                return Err(StoreError::OverQuota { quota, needed: added });
+            }
         }
         Ok(id)
     }
 
     /// The id of these chunks in a row.
-    pub(crate) fn join(&mut self, chunks: &[Id]) -> Result<Id, StoreError> {
+    pub(crate) fn join(&self, chunks: &[Id]) -> Result<Id, StoreError> {
         match chunks {
             [] => self.put(Kind::Chunk, &[]),
             [only] => Ok(*only),
@@ -120,127 +149,203 @@ impl Packs {
         Ok(whole)
     }
 
-    /// Makes what was put durable. Touches nothing if nothing was new.
-    pub(crate) fn commit(&mut self) -> Result<(), StoreError> {
-        self.write_batch().map_err(|cause| self.failed(cause))
+    /// Makes what was put durable. Touches nothing if the index was never needed.
+    pub(crate) fn commit(&self) -> Result<(), StoreError> {
+        let mut disk = self.disk();
+        match &disk.writer {
+            Some(writer) if writer.bytes > writer.room => {
+                Err(StoreError::OverQuota { quota: disk.quota, needed: writer.bytes })
+            }
+            _ => disk.commit().map_err(|cause| self.failed(cause)),
+        }
     }
 
     /// Forgets what was put since the last commit, and gives its space back.
-    pub(crate) fn roll_back(&mut self) {
-        if let Some(writer) = self.writer.take() {
-            // If this fails the bytes stay, and no index names them.
-            let _ = writer.file.set_len(writer.start);
+    pub(crate) fn roll_back(&self) {
+        let mut disk = self.disk();
+        if disk.writer.take().is_some() {
+            disk.index.forget();
+            // If this fails the bytes stay until the next write, and the index does not name them.
+            let _ = disk.index.look().and_then(|()| disk.trim());
         }
-        self.objects.clear();
-        self.indexes.clear();
+    }
+
+    /// If the index has been found flawed, starts a new generation, so that no cache vouches for what was lost.
+    pub(crate) fn mend(&self) -> Result<bool, StoreError> {
+        let is_flawed = self.disk().index.is_flawed;
+        if is_flawed {
+            self.roll_back();
+            self.on_disk(|disk| disk.index.rewrite(|_| true))?;
+        }
+        Ok(is_flawed)
+    }
+
+    /// Drops every object that `keep` does not accept, all in one step. [`Self::compact`] frees the space.
+    pub(crate) fn retain(
+        &self,
+        keep: impl Fn(&Id) -> bool,
+        before_dropping: impl FnOnce(),
+    ) -> Result<(), StoreError> {
+        self.on_disk(|disk| {
+            if disk.index.objects()?.keys().all(&keep) {
+                return Ok(());
+            }
+            before_dropping();
+            disk.index.rewrite(keep)
+        })
+    }
+
+    /// Moves what is in use out of each pack that holds anything else, a pack at a time.
+    pub(crate) fn compact(&self) -> Result<(), StoreError> {
+        self.on_disk(|disk| {
+            disk.trim()?;
+            let mut packs = BTreeMap::<u32, (u64, Vec<(Id, Location)>)>::new();
+            for (id, at) in disk.index.objects()?.iter() {
+                let (used, objects) = packs.entry(at.pack).or_default();
+                *used += u64::from(at.length);
+                objects.push((*id, *at));
+            }
+            let mut sparse = Vec::from_iter(packs);
+            sparse.retain(|(pack, (used, _))| disk.index.ends.get(pack).is_some_and(|end| used < end));
+            sparse.sort_by_key(|(_, (used, _))| *used);
+            let first_new = disk.index.ends.keys().last().map_or(1, |last| last + 1);
+            for (pack, (_, objects)) in &mut sparse {
+                disk.writer = Some(disk.begin(first_new)?);
+                objects.sort_by_key(|(_, at)| at.offset);
+                for (id, at) in objects {
+                    // What is lost stays lost: an empty record fails its check too.
+                    let record = disk.read(*at)?.unwrap_or_default();
+                    disk.append(*id, at.kind, &record)?;
+                }
+                disk.commit()?;
+                disk.index.ends.remove(pack);
+                disk.trim()?;
+            }
+            if sparse.is_empty() { Ok(()) } else { disk.index.rewrite(|_| true) }
+        })
     }
 
     pub(crate) fn damaged(&self) -> StoreError {
         StoreError::Damaged(self.dir.clone())
     }
 
-    fn failed(&self, cause: io::Error) -> StoreError {
+    pub(crate) fn failed(&self, cause: io::Error) -> StoreError {
         StoreError::Store { path: self.dir.clone(), cause }
     }
 
-    fn path(&self, pack: u32, extension: &str) -> PathBuf {
-        self.dir.join(format!("{pack}.{extension}"))
+    fn on_disk<T>(&self, work: impl FnOnce(&mut Disk) -> io::Result<T>) -> Result<T, StoreError> {
+        work(&mut self.disk()).map_err(|cause| self.failed(cause))
     }
 
-    /// Reads what has been added to the indexes since the last look.
-    fn catch_up(&mut self) -> io::Result<()> {
-        let mut packs = Vec::new();
-        for entry in fs::read_dir(&self.dir)? {
-            let name = entry?.file_name();
-            packs.extend(name.to_str().and_then(|name| name.strip_suffix(".index")?.parse::<u32>().ok()));
+    fn disk(&self) -> impl std::ops::DerefMut<Target = Disk> {
+        self.disk.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Disk {
+    /// `None` if the pack is gone or too short.
+    fn read(&mut self, at: Location) -> io::Result<Option<Vec<u8>>> {
+        if let Some(writer) = self.writer.as_mut().filter(|writer| writer.pack == at.pack) {
+            writer.flush()?;
         }
-        if self.writer.is_some() || self.indexes.keys().any(|known| !packs.contains(known)) {
-            self.roll_back();
+        let mut record = vec![0; at.length as usize];
+        let pack = File::open(pack_path(&self.dir, at.pack));
+        match pack.and_then(|pack| pack.read_exact_at(&mut record, at.offset.into())) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) => Ok(None),
+            read => read.map(|()| Some(record)),
         }
-        let unsynced = self.dir.join("unsynced");
-        let writer_died = unsynced.try_exists()?;
-        for pack in packs {
-            let mut file = File::open(self.path(pack, "index"))?;
-            if writer_died {
-                file.sync_data()?;
-            }
-            let index = self.indexes.entry(pack).or_default();
-            let mut bytes = Vec::new();
-            file.seek(SeekFrom::Start(index.read_bytes))?;
-            file.read_to_end(&mut bytes)?;
-            let mut rest = bytes.as_slice();
-            while let Some((mut entries, after)) = split_batch(rest) {
-                self.objects.extend(std::iter::from_fn(|| take_entry(&mut entries, pack)));
-                rest = after;
-            }
-            index.read_bytes += (bytes.len() - rest.len()) as u64;
-            index.is_torn = !rest.is_empty();
-        }
-        if writer_died { fs::remove_file(unsynced) } else { Ok(()) }
     }
 
-    fn append(&mut self, id: Id, record: &[u8]) -> io::Result<()> {
-        if self.writer.as_ref().is_some_and(|writer| writer.end >= FULL_PACK_BYTES) {
-            self.write_batch()?;
-        }
-        let writer = self.writer.take().map_or_else(|| self.open_writer(), Ok)?;
+    fn append(&mut self, id: Id, kind: Kind, record: &[u8]) -> io::Result<()> {
+        let writer = self.writer.take().map_or_else(|| self.begin(1), Ok)?;
         let writer = self.writer.insert(writer);
+        if writer.end >= FULL_PACK_BYTES {
+            writer.flush()?;
+            writer.file.sync_data()?;
+            writer.file = new_pack(&self.dir, writer.pack + 1)?;
+            (writer.pack, writer.end, writer.has_new_pack) = (writer.pack + 1, 0, true);
+        }
         let offset = u32::try_from(writer.end).map_err(io::Error::other)?;
         let length = u32::try_from(record.len()).map_err(io::Error::other)?;
-        writer.file.write_all_at(record, writer.end)?;
-        writer.end += u64::from(length);
-        writer.entries.extend([&id[..], &offset.to_le_bytes(), &length.to_le_bytes()].concat());
-        self.objects.insert(id, Location { pack: writer.pack, offset, length });
+        self.index.insert(id, Location { kind, pack: writer.pack, offset, length });
+        writer.bytes += u64::from(length) + ENTRY_BYTES;
+        if writer.bytes <= writer.room {
+            writer.ids.push(id);
+            writer.unwritten.extend(record);
+            writer.end += u64::from(length);
+        }
+        if writer.unwritten.len() >= BUFFER_BYTES { writer.flush() } else { Ok(()) }
+    }
+
+    /// Goes on in the last pack, unless its number is below `lowest`.
+    fn begin(&mut self, lowest: u32) -> io::Result<Writer> {
+        let room = self.quota.saturating_sub(self.trim()? + self.index.mark.length);
+        let last = self.index.ends.last_key_value().filter(|(pack, _)| **pack >= lowest);
+        let (pack, file, end) = match last {
+            Some((&pack, &end)) => {
+                let file = File::options().append(true).open(pack_path(&self.dir, pack))?;
+                if file.metadata()?.len() != end {
+                    return Err(io::Error::other(format!("{pack}.pack has been cut short")));
+                }
+                (pack, file, end)
+            }
+            None => (lowest, new_pack(&self.dir, lowest)?, 0),
+        };
+        let has_new_pack = last.is_none();
+        Ok(Writer { pack, file, end, unwritten: Vec::new(), has_new_pack, ids: Vec::new(), bytes: 0, room })
+    }
+
+    fn commit(&mut self) -> io::Result<()> {
+        let Some(writer) = &mut self.writer else { return self.index.sync() };
+        writer.flush()?;
+        writer.file.sync_data()?;
+        if writer.has_new_pack {
+            File::open(&self.dir)?.sync_all()?;
+        }
+        self.index.append(&writer.ids)?;
+        self.writer = None;
         Ok(())
     }
 
-    fn open_writer(&self) -> io::Result<Writer> {
-        let pack = match self.indexes.last_key_value() {
-            None => 1,
-            Some((&last, index)) => {
-                let is_full = fs::metadata(self.path(last, "pack"))?.len() >= FULL_PACK_BYTES;
-                if is_full || index.is_torn { last + 1 } else { last }
+    /// Frees what a crash, a failed save or a prune left unnamed. Returns the size of the packs.
+    fn trim(&mut self) -> io::Result<u64> {
+        self.index.objects()?;
+        let mut size = 0;
+        for entry in fs::read_dir(&self.dir)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let Some(pack) = name.to_str().and_then(|name| name.strip_suffix(".pack")?.parse().ok()) else {
+                continue;
+            };
+            match self.index.ends.get(&pack) {
+                Some(&end) if entry.metadata()?.len() <= end => size += end,
+                Some(&end) => {
+                    self.index.sync()?;
+                    private_file().open(entry.path())?.set_len(end)?;
+                    size += end;
+                }
+                None => {
+                    self.index.sync()?;
+                    fs::remove_file(entry.path())?;
+                }
             }
-        };
-        let file = private_file().open(self.path(pack, "pack"))?;
-        // A pack with no index is what a crash left of a first batch.
-        if !self.indexes.contains_key(&pack) {
-            file.set_len(0)?;
         }
-        let start = file.metadata()?.len();
-        Ok(Writer { pack, file, start, end: start, entries: Vec::new() })
-    }
-
-    fn write_batch(&mut self) -> io::Result<()> {
-        let Some(writer) = &self.writer else { return Ok(()) };
-        let (pack, entries) = (writer.pack, &writer.entries);
-        let length = u32::try_from(entries.len()).map_err(io::Error::other)?;
-        let batch = [&length.to_le_bytes(), &entries[..], blake3::hash(entries).as_bytes()].concat();
-        writer.file.sync_data()?;
-        let mut index = private_file().append(true).open(self.path(pack, "index"))?;
-        if index.metadata()?.len() == 0 {
-            File::open(&self.dir)?.sync_all()?;
-        }
-        // Others can read the batch before it is on disk. Should we die first, this file tells them.
-        let unsynced = self.dir.join("unsynced");
-        private_file().open(&unsynced)?;
-        // From here on the index may name the objects, so they must not be rolled back.
-        self.writer = None;
-        index.write_all(&batch)?;
-        index.sync_data()?;
-        self.indexes.entry(pack).or_default().read_bytes += batch.len() as u64;
-        fs::remove_file(unsynced)
+        Ok(size)
     }
 }
 
-/// The entries of the first batch, if it is whole, and what follows it.
-fn split_batch(mut bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let length = u32::from_le_bytes(take(&mut bytes)?);
-    let entries = bytes.split_off(..length as usize)?;
-    (blake3::hash(entries) == take(&mut bytes)?).then_some((entries, bytes))
+impl Writer {
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all(&self.unwritten)?;
+        self.unwritten.clear();
+        Ok(())
+    }
 }
 
-fn take_entry(bytes: &mut &[u8], pack: u32) -> Option<(Id, Location)> {
-    let (id, offset, length) = (take(bytes)?, take(bytes)?, take(bytes)?);
-    Some((id, Location { pack, offset: u32::from_le_bytes(offset), length: u32::from_le_bytes(length) }))
+fn pack_path(dir: &Path, pack: u32) -> PathBuf {
+    dir.join(format!("{pack}.pack"))
+}
+
+fn new_pack(dir: &Path, pack: u32) -> io::Result<File> {
+    private_file().truncate(true).open(pack_path(dir, pack))
 }

@@ -3,7 +3,7 @@
 //! A file is written beside its place and renamed, so nothing is written through a link of either kind,
 //! and an interruption leaves the old file or the new one.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -16,6 +16,8 @@ use crate::scan::Scan;
 use crate::tree::{Node, names};
 use crate::undo::kept_name;
 use crate::{PointId, StoreError, git};
+
+const DRAFT: &str = ".hobble-undo-";
 
 pub(crate) struct Restore<'a> {
     pub(crate) scan: Scan<'a>,
@@ -84,9 +86,14 @@ impl Restore<'_> {
         from: Option<&Node>,
         to: Option<&Node>,
     ) -> Result<(), StoreError> {
-        let (old, new) = (self.scan.packs.entries(from)?, self.scan.packs.entries(to)?);
+        let (mut old, mut new) = (self.scan.packs.entries(from)?, self.scan.packs.entries(to)?);
         let found = folder.mode().map_err(failed(path))?;
         let is_opened_up = !found.contains(Mode::RWXU) && fs::fchmod(folder, found | Mode::RWXU).is_ok();
+        // A point can hold the draft of an undo that was killed. That is cleared away, and never brought back.
+        let is_draft = |name: &OsString, node: &mut Node| node.is_file_or_link() && is_draft_name(name);
+        for (draft, _) in old.extract_if(.., is_draft).chain(new.extract_if(.., is_draft)) {
+            let _ = fs::unlinkat(folder, draft, AtFlags::empty());
+        }
         let restored = names(&old, &new).into_iter().try_for_each(|name| {
             self.entry(Place { parent: folder, name, path: &path.join(name) }, old.get(name), new.get(name))
         });
@@ -148,10 +155,16 @@ impl Restore<'_> {
     }
 }
 
+fn is_draft_name(name: &OsStr) -> bool {
+    name.to_str()
+        .and_then(|name| name.strip_prefix(DRAFT))
+        .is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
 /// Clears away the draft of an interrupted undo, and steps past names that an agent has blocked.
 fn create_draft<T>(parent: &Folder, create: impl Fn(&str) -> Result<T, Errno>) -> Result<(String, T), Errno> {
     for number in 0..u32::MAX {
-        let draft = format!(".hobble-undo-{number}");
+        let draft = format!("{DRAFT}{number}");
         let _ = fs::unlinkat(parent, &draft, AtFlags::empty());
         match create(&draft) {
             Err(Errno::EXIST) => {}

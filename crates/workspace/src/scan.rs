@@ -1,33 +1,64 @@
 //! Reads the workspace into the store, and decides what is left out.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hobble_policy::paths;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 use crate::folder::{Folder, Listing, MAX_DEPTH, file_type, mode};
-use crate::object::Kind;
+use crate::object::{Id, Kind};
 use crate::packs::Packs;
 use crate::secrets::is_secret;
-use crate::stat_cache::StatCache;
-use crate::tree::{Node, Reason, Tree};
-use crate::{StoreError, git};
+use crate::stat_cache::{Entry, Folders, Seen, Stamp, StatCache};
+use crate::threads::Threads;
+use crate::tree::{Node, Reason};
+use crate::{StoreError, git, git_objects};
 
-pub(crate) const MAX_FILE_BYTES: u64 = 100 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = if cfg!(test) { 5 << 20 } else { 100 << 20 };
+/// A pack is a project's whole history, and never changes, so it is worth more.
+const MAX_GIT_PACK_BYTES: u64 = 4 << 30;
 pub(crate) const CHUNK_BYTES: u64 = 1 << 20;
+/// Fewer known files than this take less time than starting a thread for them is worth.
+const MANY_FILES: usize = 1000;
 
 /// Paths are relative to the workspace, unless said otherwise.
 pub(crate) struct Scan<'a> {
-    pub(crate) packs: &'a mut Packs,
-    pub(crate) cache: &'a mut StatCache,
+    pub(crate) packs: &'a Packs,
+    pub(crate) cache: &'a StatCache,
     pub(crate) root: &'a Path,
     pub(crate) own_folders: &'a [PathBuf],
+    /// From [`Stamp::horizon`].
+    pub(crate) horizon: i128,
+    pub(crate) threads: Threads,
+    pub(crate) found: Mutex<Found>,
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
     /// Absolute.
     pub(crate) not_held: Vec<PathBuf>,
+    pub(crate) folders: Folders,
+}
+
+/// One name in an open folder.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    parent: &'a Folder,
+    parent_path: &'a Path,
+    name: &'a OsStr,
+    /// What the last scan found there.
+    known: Option<&'a Entry<'a>>,
+}
+
+impl Place<'_> {
+    fn path(&self) -> PathBuf {
+        self.parent_path.join(self.name)
+    }
 }
 
 /// A failure to read leaves one entry out. A failure to store ends the scan.
@@ -49,52 +80,58 @@ impl From<StoreError> for Failure {
 }
 
 impl Scan<'_> {
-    pub(crate) fn workspace(&mut self) -> Result<Node, StoreError> {
-        self.at_root(|scan, root| scan.entries(root, "".as_ref(), root.list()?))
+    pub(crate) fn workspace(&self) -> Result<Node, StoreError> {
+        self.at_root(|root| self.entries(root, "".as_ref(), &root.list()?))
     }
 
     /// The tree `known`, with only `path` read afresh.
-    pub(crate) fn one_path(&mut self, known: &Node, path: &Path) -> Result<Node, StoreError> {
-        self.at_root(|scan, root| scan.towards(root, "".as_ref(), known, path))
+    pub(crate) fn one_path(&self, known: &Node, path: &Path) -> Result<Node, StoreError> {
+        self.at_root(|root| self.towards(root, "".as_ref(), known, path))
     }
 
     /// What `name` in `parent` is now, if it exists.
     pub(crate) fn entry(
-        &mut self,
+        &self,
         parent: &Folder,
         name: &OsStr,
         path: &Path,
     ) -> Result<Option<Node>, StoreError> {
-        let node = match self.read(parent, name, path) {
-            Ok(node) => node,
+        let place = Place { parent, parent_path: path.parent().unwrap_or(path), name, known: None };
+        Ok(self.look(place)?.map(|(node, _)| node))
+    }
+
+    pub(crate) fn found(&self) -> MutexGuard<'_, Found> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn look(&self, place: Place) -> Result<Option<(Node, Stamp)>, StoreError> {
+        let (node, stamp) = match self.read(place) {
+            Ok(read) => read,
             Err(Failure::Store(error)) => return Err(error),
             Err(Failure::Read(cause)) => match Errno::from_io_error(&cause) {
                 Some(Errno::NOENT) => return Ok(None),
                 // These say nothing about the file, and would leave out everything after it too.
                 Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => {
-                    return Err(StoreError::Read { path: self.root.join(path), cause });
+                    return Err(StoreError::Read { path: self.root.join(place.path()), cause });
                 }
-                _ => Node::LeftOut(Reason::Unreadable),
+                _ => left_out(Reason::Unreadable),
             },
         };
         if matches!(node, Node::LeftOut(reason) if reason.is_unprotected()) {
-            self.not_held.push(self.root.join(path));
+            self.found().not_held.push(self.root.join(place.path()));
         }
-        Ok(Some(node))
+        Ok(Some((node, stamp)))
     }
 
-    fn at_root(
-        &mut self,
-        read: impl FnOnce(&mut Self, &Folder) -> Result<Node, Failure>,
-    ) -> Result<Node, StoreError> {
-        let node = Folder::root(self.root).map_err(Failure::Read).and_then(|root| read(self, &root));
+    fn at_root(&self, read: impl FnOnce(&Folder) -> Result<Node, Failure>) -> Result<Node, StoreError> {
+        let node = Folder::root(self.root).map_err(Failure::Read).and_then(|root| read(&root));
         node.map_err(|failure| match failure {
             Failure::Read(cause) => StoreError::Read { path: self.root.to_owned(), cause },
             Failure::Store(error) => error,
         })
     }
 
-    fn towards(&mut self, folder: &Folder, at: &Path, known: &Node, rest: &Path) -> Result<Node, Failure> {
+    fn towards(&self, folder: &Folder, at: &Path, known: &Node, rest: &Path) -> Result<Node, Failure> {
         let mut names = rest.iter();
         let Some(name) = names.next() else { return Ok(known.clone()) };
         let (path, rest) = (at.join(name), names.as_path());
@@ -106,29 +143,30 @@ impl Scan<'_> {
             Some(self.towards(&inner, &path, &known, rest)?)
         } else {
             let absolute = self.root.join(&path);
-            self.not_held.retain(|other| !other.starts_with(&absolute));
+            self.found().not_held.retain(|other| !other.starts_with(&absolute));
             self.entry(folder, name, &path)?
         };
         tree.extend(node.map(|node| (name.to_owned(), node)));
-        self.hold(folder, at, &tree)
+        let tree = self.hold(at, tree.iter().map(|(name, node)| (name.as_os_str(), node)))?;
+        Ok(Node::Folder { mode: folder.mode()?, tree })
     }
 
-    fn read(&mut self, parent: &Folder, name: &OsStr, path: &Path) -> Result<Node, Failure> {
-        let stat = parent.stat(name)?;
-        match file_type(&stat) {
-            FileType::RegularFile => self.file(parent, name, path, &stat),
-            FileType::Directory => self.folder(parent, name, path),
-            FileType::Symlink => Ok(Node::Link { target: parent.link(name)? }),
-            _ => Ok(Node::LeftOut(Reason::Special)),
-        }
+    fn read(&self, place: Place) -> Result<(Node, Stamp), Failure> {
+        let stat = place.parent.stat(place.name)?;
+        let node = match file_type(&stat) {
+            FileType::RegularFile => return self.file(place, &stat),
+            FileType::Directory => self.folder(place)?,
+            FileType::Symlink => Node::Link { target: place.parent.link(place.name)? },
+            _ => Node::LeftOut(Reason::Special),
+        };
+        Ok((node, Stamp::default()))
     }
 
-    fn folder(&mut self, parent: &Folder, name: &OsStr, path: &Path) -> Result<Node, Failure> {
-        let in_git = git::is_metadata(path);
-        if self.own_folders.iter().any(|own| own == path) {
+    fn folder(&self, place: Place) -> Result<Node, Failure> {
+        let (Place { parent, name, .. }, path) = (place, place.path());
+        let in_git = git::is_metadata(&path);
+        if self.own_folders.contains(&path) {
             return Ok(Node::LeftOut(Reason::HobblesOwn));
-        } else if in_git && git::is_object_store(parent, path) {
-            return Ok(Node::LeftOut(Reason::GitObjects));
         } else if !in_git && paths::is_rebuilt_folder(name) {
             return Ok(Node::LeftOut(Reason::Rebuilt));
         } else if path.iter().count() > MAX_DEPTH {
@@ -137,61 +175,100 @@ impl Scan<'_> {
         let folder = parent.folder(name)?;
         let listing = folder.list()?;
         // An agent can plant a marker, so none counts on a folder whose content has ever been held.
-        if !in_git
-            && parent.marks_as_rebuilt(name, &listing)
-            && !self.packs.has(&Kind::HeldFolder.id(path.as_os_str().as_bytes()))
-        {
+        if !in_git && parent.marks_as_rebuilt(name, &listing) && !self.was_ever_held(place, &path)? {
             return Ok(Node::LeftOut(Reason::Rebuilt));
         }
-        self.entries(&folder, path, listing)
+        self.entries(&folder, &path, &listing)
     }
 
-    fn entries(&mut self, folder: &Folder, path: &Path, listing: Listing) -> Result<Node, Failure> {
-        let mut tree = Tree::new();
-        for (name, _) in listing {
-            if let Some(node) = self.entry(folder, &name, &path.join(&name))? {
-                tree.insert(name, node);
-            }
+    fn was_ever_held(&self, place: Place, path: &Path) -> Result<bool, StoreError> {
+        let was_not = place.known.is_some_and(|known| known.node == Node::LeftOut(Reason::Rebuilt));
+        if was_not && self.cache.mark == self.packs.mark() {
+            return Ok(false);
         }
-        self.hold(folder, path, &tree)
+        self.packs.has(&Kind::HeldFolder.id(path.as_os_str().as_bytes()))
     }
 
-    fn hold(&mut self, folder: &Folder, path: &Path, tree: &Tree) -> Result<Node, Failure> {
-        if !tree.values().all(Node::is_left_out) {
+    fn entries(&self, folder: &Folder, path: &Path, listing: &Listing) -> Result<Node, Failure> {
+        let last = self.cache.folder(path);
+        let known = last.as_ref().map_or(&[][..], |last| &last.entries);
+        let is_much = listing.len() >= MANY_FILES || listing.len() >= known.len() + 20;
+        let is_worth_help = |(_, kind): &(OsString, FileType)| is_much || kind.is_dir();
+        let looks = self.threads.map(listing, is_worth_help, |at, (name, _)| {
+            let search =
+                || known.get(known.binary_search_by_key(&name.as_os_str(), |entry| entry.name).ok()?);
+            let known = known.get(at).filter(|entry| entry.name == name).or_else(search);
+            self.look(Place { parent: folder, parent_path: path, name, known })
+        })?;
+        let mut entries = Vec::with_capacity(looks.len());
+        for ((name, _), look) in listing.iter().zip(looks) {
+            entries.extend(look.map(|(node, stamp)| Entry { name, node, stamp }));
+        }
+        let (tree, is_as_known) = match &last {
+            Some(last) if last.entries == entries => (last.tree, true),
+            Some(last) if nodes(known).eq(nodes(&entries)) => (last.tree, false),
+            _ => (self.hold(path, nodes(&entries))?, false),
+        };
+        let encoded = (!is_as_known).then(|| Seen { tree, entries }.encode());
+        self.found().folders.push((path.to_owned(), encoded));
+        Ok(Node::Folder { mode: folder.mode()?, tree })
+    }
+
+    fn hold<'e>(
+        &self,
+        path: &Path,
+        entries: impl Iterator<Item = (&'e OsStr, &'e Node)> + Clone,
+    ) -> Result<Id, StoreError> {
+        if !git::is_metadata(path) && !entries.clone().all(|(_, node)| node.is_left_out()) {
             self.packs.put(Kind::HeldFolder, path.as_os_str().as_bytes())?;
         }
-        Ok(self.packs.put_folder(folder.mode()?, tree)?)
+        self.packs.put_entries(entries)
     }
 
-    fn file(&mut self, parent: &Folder, name: &OsStr, path: &Path, stat: &Stat) -> Result<Node, Failure> {
-        let size = stat.st_size.unsigned_abs();
+    fn file(&self, place: Place, stat: &Stat) -> Result<(Node, Stamp), Failure> {
+        let (Place { parent, name, .. }, size) = (place, stat.st_size.unsigned_abs());
+        let mut stored = None;
+        if let Some(&Entry { node: Node::File { size: old_size, content, .. }, stamp, .. }) = place.known {
+            if stamp == Stamp::of(stat) && size == old_size {
+                return Ok((Node::File { mode: mode(stat), size, content }, stamp));
+            }
+            stored = Some(content);
+        }
+        let path = place.path();
+        let limit = if git_objects::is_pack(&path) { MAX_GIT_PACK_BYTES } else { MAX_FILE_BYTES };
         if is_secret(paths::secrecy(name), parent, name)? {
-            return Ok(Node::LeftOut(Reason::Secret));
-        } else if git::is_lock(path) {
-            return Ok(Node::LeftOut(Reason::GitLock));
-        } else if size > MAX_FILE_BYTES {
-            return Ok(Node::LeftOut(Reason::Large));
-        } else if let Some(content) = self.cache.content(stat).filter(|content| self.packs.has(content)) {
-            self.cache.note(stat, content);
-            return Ok(Node::File { mode: mode(stat), size, content });
+            return Ok(left_out(Reason::Secret));
+        } else if git::is_lock(&path) || git_objects::is_unfinished(&path) {
+            return Ok(left_out(Reason::GitLock));
+        } else if size > limit {
+            return Ok(left_out(Reason::Large));
         }
         let mut chunk = Vec::with_capacity(size.min(CHUNK_BYTES) as usize + 1);
         let (file, stat) = parent.file(name)?;
         let (mut chunks, mut size) = (Vec::new(), 0);
         while (&file).take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
             size += chunk.len() as u64;
-            if size > MAX_FILE_BYTES {
-                return Ok(Node::LeftOut(Reason::Large));
+            if size > limit {
+                return Ok(left_out(Reason::Large));
             }
-            chunks.push(self.packs.put(Kind::Chunk, &chunk)?);
+            let unchanged = stored.take().filter(|stored| *stored == Kind::Chunk.id(&chunk));
+            chunks.push(unchanged.map_or_else(|| self.packs.put(Kind::Chunk, &chunk), Ok)?);
             // Only a file's last chunk is short, however slowly someone is adding to it.
             if size % CHUNK_BYTES != 0 {
                 break;
             }
             chunk.clear();
         }
-        let content = self.packs.join(&chunks)?;
-        self.cache.note(&stat, content);
-        Ok(Node::File { mode: mode(&stat), size, content })
+        let still_empty = stored.filter(|stored| *stored == Kind::Chunk.id(&[]));
+        let content = still_empty.map_or_else(|| self.packs.join(&chunks), Ok)?;
+        Ok((Node::File { mode: mode(&stat), size, content }, Stamp::to_remember(&stat, self.horizon)))
     }
+}
+
+fn left_out(reason: Reason) -> (Node, Stamp) {
+    (Node::LeftOut(reason), Stamp::default())
+}
+
+fn nodes<'e>(entries: &'e [Entry]) -> impl Iterator<Item = (&'e OsStr, &'e Node)> + Clone {
+    entries.iter().map(|entry| (entry.name, &entry.node))
 }

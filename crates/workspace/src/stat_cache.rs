@@ -1,95 +1,187 @@
-//! Remembers each file's content by what `stat` said of it, so that unchanged files are not read again.
-//! Losing this cache costs only time.
+//! Remembers the last scan, folder by folder, so that unchanged files are not read again and unchanged
+//! folders are not stored again. It counts only while the store has all that it had then. Losing it
+//! costs only time.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::Stat;
 
+use crate::PointId;
+use crate::index::Mark;
 use crate::object::{Id, take};
 use crate::packs::private_file;
+use crate::tree::{Node, take_name};
 
 /// A file changed this recently could change again and keep its timestamps, where they are coarse.
-const RACY_SECONDS: i128 = 2;
-/// Stands for the content of such a file, and is the id of no object.
-const UNKNOWN: Id = [0; 32];
+pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// Another version may differ in which files it takes for secret.
+const START: &[u8] = concat!("hobble ", env!("CARGO_PKG_VERSION"), "\0").as_bytes();
+/// About a thousand files, which one thread looks at in a millisecond or two.
+const SMALL_BYTES: usize = 100 << 10;
 
-type Stamp = [u8; 32];
+/// A file's device, inode, modification time and change time. A program can set all but the last back.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Stamp([[u8; 8]; 4]);
 
+impl Stamp {
+    pub(crate) fn of(stat: &Stat) -> Self {
+        let modified = nanoseconds(stat.st_mtime, stat.st_mtime_nsec);
+        let fields = [stat.st_dev.into(), stat.st_ino.into(), modified, changed_at(stat)];
+        Self(fields.map(|field: i128| (field as u64).to_le_bytes()))
+    }
+
+    /// Before this, a file's change time is one that it cannot get again.
+    pub(crate) fn horizon(settling_time: Duration) -> i128 {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        now.saturating_sub(settling_time).as_nanos() as i128
+    }
+
+    /// One that matches no file, unless this file has settled. `stat` was taken before it was read.
+    pub(crate) fn to_remember(stat: &Stat, horizon: i128) -> Self {
+        if changed_at(stat) < horizon { Self::of(stat) } else { Self::default() }
+    }
+}
+
+fn changed_at(stat: &Stat) -> i128 {
+    nanoseconds(stat.st_ctime, stat.st_ctime_nsec)
+}
+
+fn nanoseconds(seconds: impl Into<i128>, fraction: impl Into<i128>) -> i128 {
+    seconds.into() * 1_000_000_000 + fraction.into()
+}
+
+#[derive(PartialEq)]
+pub(crate) struct Entry<'a> {
+    pub(crate) name: &'a OsStr,
+    pub(crate) node: Node,
+    pub(crate) stamp: Stamp,
+}
+
+/// A folder as a scan saw it. Its entries are sorted by name.
+pub(crate) struct Seen<'a> {
+    pub(crate) tree: Id,
+    pub(crate) entries: Vec<Entry<'a>>,
+}
+
+impl Seen<'_> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut bytes = self.tree.to_vec();
+        for Entry { name, node, stamp } in &self.entries {
+            node.encode_as(name, &mut bytes);
+            bytes.extend(stamp.0.as_flattened());
+        }
+        bytes
+    }
+}
+
+/// Each folder of a scan, encoded unless it is as the cache has it.
+pub(crate) type Folders = Vec<(PathBuf, Option<Vec<u8>>)>;
+
+#[derive(Default)]
 pub(crate) struct StatCache {
     path: PathBuf,
-    known: HashMap<Stamp, Id>,
-    seen: HashMap<Stamp, Id>,
-    settled_before: i128,
+    bytes: Vec<u8>,
+    folders: HashMap<Vec<u8>, Range<usize>>,
+    /// The store, once the scan had been stored.
+    pub(crate) mark: Mark,
+    pub(crate) point: Option<PointId>,
 }
 
 impl StatCache {
-    pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, known: HashMap::new(), seen: HashMap::new(), settled_before: 0 }
+    pub(crate) fn new(dir: &Path) -> Self {
+        Self { path: dir.join("stat-cache"), ..Self::default() }
     }
 
-    pub(crate) fn begin_scan(&mut self, now: SystemTime) {
-        let now = now.duration_since(UNIX_EPOCH).unwrap_or_default();
-        self.settled_before = i128::from(now.as_secs()) - RACY_SECONDS;
-        self.seen.clear();
-        if self.known.is_empty() {
-            self.known = fs::read(&self.path).ok().and_then(|bytes| decode(&bytes)).unwrap_or_default();
+    pub(crate) fn begin_scan(&mut self, store: Mark) {
+        if !store.includes(self.mark) {
+            self.adopt(fs::read(&self.path).ok().filter(|bytes| is_whole(bytes)).unwrap_or_default());
+        }
+        if !store.includes(self.mark) {
+            self.adopt(Vec::new());
         }
     }
 
-    pub(crate) fn content(&self, stat: &Stat) -> Option<Id> {
-        self.known.get(&stamp(stat)).copied().filter(|content| *content != UNKNOWN)
+    pub(crate) fn knows_of_few_files(&self) -> bool {
+        (1..SMALL_BYTES).contains(&self.bytes.len())
     }
 
-    /// `stat` must have been taken before the content was read.
-    pub(crate) fn note(&mut self, stat: &Stat, content: Id) {
-        let is_settled = i128::from(stat.st_ctime) < self.settled_before;
-        self.seen.insert(stamp(stat), if is_settled { content } else { UNKNOWN });
+    pub(crate) fn folder(&self, path: &Path) -> Option<Seen<'_>> {
+        let mut bytes = self.encoded(path)?;
+        let mut seen = Seen { tree: take(&mut bytes)?, entries: Vec::with_capacity(bytes.len() / 80) };
+        while !bytes.is_empty() {
+            let bytes = &mut bytes;
+            let (name, node) = (take_name(bytes)?, Node::decode(bytes)?);
+            let stamp = Stamp([take(bytes)?, take(bytes)?, take(bytes)?, take(bytes)?]);
+            seen.entries.push(Entry { name, node, stamp });
+        }
+        Some(seen)
     }
 
     /// Keeps what a scan of the whole workspace saw, and nothing else.
-    pub(crate) fn end_scan(&mut self) {
-        if self.seen != self.known {
-            std::mem::swap(&mut self.known, &mut self.seen);
-            let mut bytes = Vec::new();
-            for (stamp, content) in &self.known {
-                bytes.extend([*stamp, *content].as_flattened());
-            }
-            bytes.extend(blake3::hash(&bytes).as_bytes());
-            // A file that is not whole fails its checksum, so a failure here costs only time.
-            let _ =
-                private_file().truncate(true).open(&self.path).and_then(|mut file| file.write_all(&bytes));
+    pub(crate) fn end_scan(&mut self, folders: &Folders, point: PointId, store: Mark) {
+        if (self.point, self.mark) == (Some(point), store) && folders.iter().all(|(_, new)| new.is_none()) {
+            return;
         }
+        let mut bytes = Vec::with_capacity(self.bytes.len() + (4 << 10));
+        bytes
+            .extend([START, &store.generation.to_le_bytes(), &store.length.to_le_bytes(), &point.0].concat());
+        for (path, new) in folders {
+            let Some(folder) = new.as_deref().or_else(|| self.encoded(path)) else { continue };
+            bytes.extend([path.as_os_str().as_bytes(), b"\0", &(folder.len() as u64).to_le_bytes()].concat());
+            bytes.extend(folder);
+        }
+        bytes.extend(blake3::hash(&bytes).as_bytes());
+        // Written in place, since ext4 forces a file that was emptied or replaced to disk. One that is not
+        // whole fails its checksum, so a failure here costs only time.
+        let _ = private_file().open(&self.path).and_then(|mut file| {
+            file.write_all(&bytes)?;
+            file.set_len(bytes.len() as u64)
+        });
+        self.adopt(bytes);
+    }
+
+    pub(crate) fn delete(&mut self) {
+        let _ = fs::remove_file(&self.path);
+        self.adopt(Vec::new());
+    }
+
+    fn encoded(&self, path: &Path) -> Option<&[u8]> {
+        self.bytes.get(self.folders.get(path.as_os_str().as_bytes())?.clone())
+    }
+
+    fn adopt(&mut self, bytes: Vec<u8>) {
+        *self = Self { path: std::mem::take(&mut self.path), ..decode(bytes).unwrap_or_default() };
     }
 }
 
-/// A program can set a file's size and modification time back, but not its change time.
-fn stamp(stat: &Stat) -> Stamp {
-    let fields: [i128; 7] = [
-        stat.st_dev.into(),
-        stat.st_ino.into(),
-        stat.st_size.into(),
-        stat.st_mtime.into(),
-        stat.st_mtime_nsec.into(),
-        stat.st_ctime.into(),
-        stat.st_ctime_nsec.into(),
-    ];
-    blake3::hash(fields.map(i128::to_le_bytes).as_flattened()).into()
+fn is_whole(bytes: &[u8]) -> bool {
+    bytes.split_last_chunk::<32>().is_some_and(|(content, checksum)| blake3::hash(content) == *checksum)
 }
 
-fn decode(bytes: &[u8]) -> Option<HashMap<Stamp, Id>> {
-    let (mut entries, checksum) = bytes.split_last_chunk::<32>()?;
-    (blake3::hash(entries) == *checksum)
-        .then(|| std::iter::from_fn(|| Some((take(&mut entries)?, take(&mut entries)?))).collect())
+fn decode(bytes: Vec<u8>) -> Option<StatCache> {
+    let content = bytes.split_last_chunk::<32>()?.0;
+    let rest = &mut content.strip_prefix(START)?;
+    let number = |rest: &mut &[u8]| take(rest).map(u64::from_le_bytes);
+    let mark = Mark { generation: number(rest)?, length: number(rest)? };
+    let (point, mut folders) = (Some(PointId(take(rest)?)), HashMap::new());
+    while !rest.is_empty() {
+        let (path, length) = (take_name(rest)?, usize::try_from(number(rest)?).ok()?);
+        let start = content.len() - rest.len();
+        rest.split_off(..length)?;
+        folders.insert(path.as_bytes().to_vec(), start..start + length);
+    }
+    Some(StatCache { path: PathBuf::new(), bytes, folders, mark, point })
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]
@@ -99,14 +191,10 @@ mod tests {
         let (mut touched, mut replaced) = (stat, stat);
         touched.st_ctime_nsec ^= 1;
         replaced.st_ino += 1;
-        for (age, expected) in [(0, None), (2, None), (3, Some([7; 32]))] {
-            let now = UNIX_EPOCH + Duration::from_secs(stat.st_ctime as u64 + age);
-            let [mut first, mut second] = [(); 2].map(|()| StatCache::new(dir.path().join("cache")));
-            first.begin_scan(now);
-            first.note(&stat, [7; 32]);
-            first.end_scan();
-            second.begin_scan(now);
-            assert_eq!([&stat, &touched, &replaced].map(|stat| second.content(stat)), [expected, None, None]);
+        for (age, is_settled) in [(0, false), (1, true)] {
+            let remembered = Stamp::to_remember(&stat, changed_at(&stat) + age);
+            let trusted = [&stat, &touched, &replaced].map(|stat| Stamp::of(stat) == remembered);
+            assert_eq!(trusted, [is_settled, false, false]);
         }
     }
 }

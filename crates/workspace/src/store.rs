@@ -1,40 +1,54 @@
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
+use std::time::Duration;
 
-use hobble_policy::{Places, create_private_dir};
+use hobble_policy::Places;
 
 use crate::changes::differences;
+use crate::lease::{Lease, leased};
 use crate::left_out::left_out;
 use crate::merge::{graft, take_back};
+use crate::object::Kind;
 use crate::packs::Packs;
+use crate::prune::Selection;
 use crate::restore::Restore;
-use crate::scan::Scan;
-use crate::stat_cache::StatCache;
+use crate::scan::{Found, Scan};
+use crate::stat_cache::{SETTLING_TIME, Stamp, StatCache};
+use crate::threads::Threads;
 use crate::tree::Node;
 use crate::{
-    Change, Changes, Choice, LeftOut, PointId, Reversal, StoreError, UndoPlan, Workspace, patch, undo,
+    Change, Changes, Choice, LeftOut, PointId, Retention, Reversal, StoreError, UndoPlan, Workspace, patch,
+    stores, undo,
 };
-
-const FORMAT_NAME: &str = "hobble restore points ";
-const FORMAT_VERSION: u32 = 1;
 
 /// One workspace's restore points. Threads may share it, and other processes may open it too.
 pub struct Store {
+    dir: PathBuf,
     root: PathBuf,
     /// Relative to `root`.
     own_folders: Vec<PathBuf>,
+    pub(crate) settling_time: Duration,
+    quota: Option<Quota>,
+    pruned: AtomicUsize,
     scans_begun: AtomicU64,
     state: Mutex<State>,
 }
 
+pub struct Quota {
+    pub bytes: u64,
+    /// Asked only when a save does not fit.
+    pub retention: Box<Retain>,
+}
+
+/// Is given the points that the store holds.
+type Retain = dyn Fn(&[PointId]) -> io::Result<Retention> + Send + Sync;
+
 struct State {
     packs: Packs,
     cache: StatCache,
+    lease: Lease,
     latest: Option<Saved>,
     /// The number of the last whole scan that `latest` includes.
     latest_scan: u64,
@@ -50,35 +64,39 @@ pub struct Saved {
 impl Store {
     pub fn open(places: &Places, workspace: &Workspace) -> Result<Self, StoreError> {
         let root = workspace.root();
-        let name = format!("{:.32}", blake3::hash(root.as_os_str().as_bytes()).to_hex().as_str());
-        let dir = places.restore_points().join(name);
-        let format =
-            read_format(&dir, root).map_err(|cause| StoreError::Store { path: dir.clone(), cause })?;
-        let line = format.split(|&byte| byte == b'\n').next().and_then(|line| str::from_utf8(line).ok());
-        match line.and_then(|line| line.strip_prefix(FORMAT_NAME)?.parse().ok()) {
-            Some(FORMAT_VERSION) => {}
-            Some(version) if version > FORMAT_VERSION => {
-                return Err(StoreError::NewerFormat { path: dir, version });
-            }
-            _ => return Err(StoreError::Damaged(dir)),
-        }
+        let dir = stores::prepare(places, root)?;
         let own_folders = places.private().into_iter().filter_map(|own| own.strip_prefix(root).ok());
-        let (cache, packs) = (StatCache::new(dir.join("stat-cache")), Packs::new(dir));
+        let (cache, packs) = (StatCache::new(&dir), Packs::new(dir.clone()));
         Ok(Self {
+            dir,
             root: root.to_owned(),
             own_folders: own_folders.map(Path::to_owned).collect(),
+            settling_time: SETTLING_TIME,
+            quota: None,
+            pruned: AtomicUsize::new(0),
             scans_begun: AtomicU64::new(0),
-            state: Mutex::new(State { packs, cache, latest: None, latest_scan: 0 }),
+            state: Mutex::new(State { packs, cache, lease: Lease::default(), latest: None, latest_scan: 0 }),
         })
     }
 
-    /// The point is on disk when this returns. Callers that wait together share the next scan.
+    /// Without one a save never prunes and is never too large, which is what an undo needs.
+    pub fn set_quota(&mut self, quota: Quota) {
+        self.quota = Some(quota);
+    }
+
+    /// How many points the quota has cost since this was last asked.
+    pub fn take_pruned(&self) -> usize {
+        self.pruned.swap(0, Ordering::Relaxed)
+    }
+
+    /// The point is on disk when this returns, and is not pruned while this value lives.
+    /// Callers that wait together share the next scan.
     pub fn save(&self) -> Result<Saved, StoreError> {
         let begun_before_asking = self.scans_begun.load(Ordering::SeqCst);
         let mut state = self.state();
         match &state.latest {
             Some(saved) if state.latest_scan > begun_before_asking => Ok(saved.clone()),
-            _ => state.transact(|state| self.save_all(state)),
+            _ => state.transact(|state| self.within_quota(state, |state| self.save_all(state))),
         }
     }
 
@@ -86,14 +104,29 @@ impl Store {
     pub fn save_file(&self, path: &Path) -> Result<Saved, StoreError> {
         let path = self.root.join(path);
         let is_plain = !path.components().any(|part| part == Component::ParentDir) && path != self.root;
-        self.state().transact(|state| {
+        let save = |state: &mut State| {
             let Some(latest) = state.latest.clone().filter(|_| is_plain) else { return self.save_all(state) };
             let Ok(relative) = path.strip_prefix(&self.root) else { return Ok(latest) };
             let known = state.packs.root(latest.point)?;
-            let mut scan = Scan { not_held: latest.not_held, ..self.scan(state) };
+            let scan = self.scan(state);
+            scan.found().not_held = latest.not_held;
             let root = scan.one_path(&known, relative)?;
-            let not_held = scan.not_held;
-            state.keep(&root, not_held)
+            let not_held = std::mem::take(&mut scan.found().not_held);
+            self.keep(state, &root, not_held)
+        };
+        self.state().transact(|state| self.within_quota(state, save))
+    }
+
+    /// Drops the points that `retention` does not list, and the oldest of those that it does until the
+    /// rest fit in `bytes`. Returns how many went. `retention` is asked once no one can save.
+    pub fn prune(
+        &self,
+        bytes: u64,
+        retention: impl FnOnce(&[PointId]) -> io::Result<Retention>,
+    ) -> Result<usize, StoreError> {
+        self.state().transact(|state| {
+            let retention = self.with_leases(state, retention)?;
+            Ok(state.prune(&retention, u64::MAX, bytes)?.unwrap_or_default())
         })
     }
 
@@ -125,7 +158,11 @@ impl Store {
         now: PointId,
         choice: &Choice,
     ) -> Result<UndoPlan, StoreError> {
-        self.state().transact(|state| UndoPlan::new(&mut state.packs, reversals, now, choice))
+        self.state().transact(|state| {
+            let plan = UndoPlan::new(&mut state.packs, reversals, now, choice)?;
+            // So that nothing it needs is pruned while the user reads it.
+            self.lease(state, plan.ends().1).map(|()| plan)
+        })
     }
 
     /// The point `end` as it would be if none of these changes had been made.
@@ -168,17 +205,82 @@ impl Store {
     fn save_all(&self, state: &mut State) -> Result<Saved, StoreError> {
         let number = self.scans_begun.fetch_add(1, Ordering::SeqCst) + 1;
         let mut scan = self.scan(state);
+        if !scan.cache.knows_of_few_files() {
+            scan.threads = Threads::several();
+        }
         let root = scan.workspace()?;
-        let not_held = scan.not_held;
-        let saved = state.keep(&root, not_held)?;
-        state.cache.end_scan();
+        let Found { not_held, folders } = std::mem::take(&mut *scan.found());
+        if state.packs.mend()? {
+            return self.save_all(state);
+        }
+        let saved = self.keep(state, &root, not_held)?;
+        state.cache.end_scan(&folders, saved.point, state.packs.mark());
         state.latest_scan = number;
         Ok(saved)
     }
 
     fn scan<'a>(&'a self, State { packs, cache, .. }: &'a mut State) -> Scan<'a> {
-        cache.begin_scan(SystemTime::now());
-        Scan { packs, cache, root: &self.root, own_folders: &self.own_folders, not_held: Vec::new() }
+        cache.begin_scan(packs.mark());
+        Scan {
+            packs,
+            cache,
+            root: &self.root,
+            own_folders: &self.own_folders,
+            horizon: Stamp::horizon(self.settling_time),
+            threads: Threads::default(),
+            found: Mutex::default(),
+        }
+    }
+
+    fn keep(&self, state: &mut State, root: &Node, mut not_held: Vec<PathBuf>) -> Result<Saved, StoreError> {
+        let unchanged = state.cache.point.filter(|point| *point == root.as_point());
+        let point = unchanged.map_or_else(|| state.packs.put_point(root), Ok)?;
+        state.packs.commit()?;
+        self.lease(state, point)?;
+        not_held.sort();
+        Ok(state.latest.insert(Saved { point, not_held }).clone())
+    }
+
+    fn lease(&self, state: &mut State, point: PointId) -> Result<(), StoreError> {
+        state.lease.add(&self.dir, point).map_err(|cause| state.packs.failed(cause))
+    }
+
+    /// Nothing is pruned for a save that would not fit anyway, so filling the workspace erases no history.
+    fn within_quota(
+        &self,
+        state: &mut State,
+        save: impl Fn(&mut State) -> Result<Saved, StoreError>,
+    ) -> Result<Saved, StoreError> {
+        let Some(Quota { bytes, retention }) = &self.quota else { return save(state) };
+        state.packs.set_quota(*bytes);
+        let (needed, refusal) = match save(state) {
+            Err(refusal @ StoreError::OverQuota { needed, .. }) if needed < *bytes => (needed, refusal),
+            result => return result,
+        };
+        state.packs.roll_back();
+        state.packs.set_quota(u64::MAX);
+        let mut retention = self.with_leases(state, retention)?;
+        // The save counted on what it shares with the last one.
+        retention.always.extend(state.cache.point.or(retention.newest_first.first().copied()));
+        // Room to spare, so that pruning is rare.
+        let wanted = (bytes / 4 * 3).saturating_sub(needed);
+        let pruned = state.prune(&retention, bytes - needed, wanted)?.ok_or(refusal)?;
+        self.pruned.fetch_add(pruned, Ordering::Relaxed);
+        state.packs.set_quota(*bytes);
+        save(state)
+    }
+
+    /// The leases are read first, since a run records its points before it lets go of them.
+    fn with_leases(
+        &self,
+        State { packs, .. }: &State,
+        retention: impl FnOnce(&[PointId]) -> io::Result<Retention>,
+    ) -> Result<Retention, StoreError> {
+        let leased = leased(&self.dir).map_err(|cause| packs.failed(cause))?;
+        let held = Vec::from_iter(packs.all(Kind::Point)?.into_iter().map(PointId));
+        let mut retention = retention(&held).map_err(|cause| packs.failed(cause))?;
+        retention.always.extend(leased);
+        Ok(retention)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -188,6 +290,16 @@ impl Store {
 }
 
 impl State {
+    fn prune(&mut self, retention: &Retention, most: u64, wanted: u64) -> Result<Option<usize>, StoreError> {
+        let Some(selection) = Selection::choose(&self.packs, retention, most, wanted)? else {
+            return Ok(None);
+        };
+        // The cache will not count afterwards, and on a full disk its space is what the new index is written to.
+        selection.drop_all_else(|| self.cache.delete())?;
+        let listed = retention.newest_first.iter().chain(&retention.expired);
+        Ok(Some(listed.filter(|point| !selection.holds(point)).count()))
+    }
+
     /// Runs `work` with other processes shut out, and keeps what it stored only if it succeeds.
     fn transact<T>(
         &mut self,
@@ -200,32 +312,4 @@ impl State {
         }
         result
     }
-
-    fn keep(&mut self, root: &Node, mut not_held: Vec<PathBuf>) -> Result<Saved, StoreError> {
-        let point = self.packs.put_point(root)?;
-        self.packs.commit()?;
-        not_held.sort();
-        Ok(self.latest.insert(Saved { point, not_held }).clone())
-    }
-}
-
-/// Creates the store if there is none.
-fn read_format(dir: &Path, root: &Path) -> io::Result<Vec<u8>> {
-    let path = dir.join("format");
-    if !path.try_exists()? {
-        create_private_dir(dir)?;
-        let mut file = tempfile::NamedTempFile::new_in(dir)?;
-        writeln!(file, "{FORMAT_NAME}{FORMAT_VERSION}")?;
-        file.write_all(root.as_os_str().as_bytes())?;
-        file.as_file().sync_all()?;
-        match file.persist_noclobber(&path) {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => return Err(failure.error),
-            _ => {}
-        }
-        // The store, the folder of all stores, and hobble's state.
-        for folder in dir.ancestors().take(3) {
-            File::open(folder)?.sync_all()?;
-        }
-    }
-    fs::read(path)
 }

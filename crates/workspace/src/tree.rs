@@ -1,7 +1,7 @@
 //! What a point holds: a tree of folders, files and links, and a note of each thing left out.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -34,14 +34,13 @@ pub(crate) enum Reason {
     /// A socket, pipe or device.
     Special = 6,
     HobblesOwn = 7,
-    GitObjects = 8,
-    GitLock = 9,
+    GitLock = 8,
 }
 
 impl Reason {
     fn from_byte(byte: u8) -> Option<Self> {
         use Reason::*;
-        let all = [Secret, Rebuilt, Large, Unreadable, TooDeep, Special, HobblesOwn, GitObjects, GitLock];
+        let all = [Secret, Rebuilt, Large, Unreadable, TooDeep, Special, HobblesOwn, GitLock];
         all.into_iter().find(|&reason| reason as u8 == byte)
     }
 
@@ -74,19 +73,32 @@ impl Node {
         }
     }
 
+    /// As an entry of a folder.
+    pub(crate) fn encode_as(&self, name: &OsStr, out: &mut Vec<u8>) {
+        out.extend(name.as_bytes());
+        out.push(0);
+        self.encode(out);
+    }
+
     fn encode(&self, out: &mut Vec<u8>) {
         let bits = |mode: &Mode| (mode.bits() as u16).to_le_bytes();
+        let mut write = |parts: &[&[u8]]| parts.iter().for_each(|part| out.extend(*part));
         match self {
-            Self::File { mode, size, content } => {
-                out.extend([b"f", &bits(mode)[..], &size.to_le_bytes(), content].concat());
-            }
-            Self::Folder { mode, tree } => out.extend([b"d", &bits(mode)[..], tree].concat()),
-            Self::Link { target } => out.extend([b"l", target.as_bytes(), b"\0"].concat()),
-            Self::LeftOut(reason) => out.extend([b'x', *reason as u8]),
+            Self::File { mode, size, content } => write(&[b"f", &bits(mode), &size.to_le_bytes(), content]),
+            Self::Folder { mode, tree } => write(&[b"d", &bits(mode), tree]),
+            Self::Link { target } => write(&[b"l", target.as_bytes(), b"\0"]),
+            Self::LeftOut(reason) => write(&[b"x", &[*reason as u8]]),
         }
     }
 
-    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+    /// The point whose own folder this is.
+    pub(crate) fn as_point(&self) -> PointId {
+        let mut bytes = Vec::new();
+        self.encode(&mut bytes);
+        PointId(Kind::Point.id(&bytes))
+    }
+
+    pub(crate) fn decode(bytes: &mut &[u8]) -> Option<Self> {
         let mode = |bits| Mode::from_raw_mode(RawMode::from(u16::from_le_bytes(bits)));
         Some(match bytes.split_off_first()? {
             b'f' => Self::File {
@@ -95,44 +107,52 @@ impl Node {
                 content: take(bytes)?,
             },
             b'd' => Self::Folder { mode: mode(take(bytes)?), tree: take(bytes)? },
-            b'l' => Self::Link { target: take_string(bytes)? },
+            b'l' => Self::Link { target: take_name(bytes)?.to_owned() },
             b'x' => Self::LeftOut(Reason::from_byte(*bytes.split_off_first()?)?),
             _ => return None,
         })
     }
 }
 
-fn take_string(bytes: &mut &[u8]) -> Option<OsString> {
-    let text = bytes.split_off(..bytes.iter().position(|&byte| byte == 0)?)?;
-    bytes.split_off_first();
-    Some(OsStr::from_bytes(text).to_owned())
+/// Cuts text and the zero byte that ends it off the front.
+pub(crate) fn take_name<'a>(bytes: &mut &'a [u8]) -> Option<&'a OsStr> {
+    let text = CStr::from_bytes_until_nul(bytes).ok()?.to_bytes();
+    *bytes = bytes.get(text.len() + 1..)?;
+    Some(OsStr::from_bytes(text))
 }
 
 fn decode_tree(mut bytes: &[u8]) -> Option<Tree> {
     let mut tree = Tree::new();
     while !bytes.is_empty() {
-        let name = take_string(&mut bytes).filter(|name| Path::new(name).file_name() == Some(name))?;
-        tree.insert(name, Node::decode(&mut bytes)?);
+        let name = take_name(&mut bytes).filter(|name| Path::new(name).file_name() == Some(name))?;
+        tree.insert(name.to_owned(), Node::decode(&mut bytes)?);
     }
     Some(tree)
 }
 
 impl Packs {
-    /// A large folder is cut where its names say, so one changed entry changes one chunk.
-    pub(crate) fn put_folder(&mut self, mode: Mode, tree: &Tree) -> Result<Node, StoreError> {
+    pub(crate) fn put_folder(&self, mode: Mode, tree: &Tree) -> Result<Node, StoreError> {
+        let tree = self.put_entries(tree.iter().map(|(name, node)| (name.as_os_str(), node)))?;
+        Ok(Node::Folder { mode, tree })
+    }
+
+    /// They come sorted by name. A large folder is cut where its names say, so one changed entry changes
+    /// one chunk.
+    pub(crate) fn put_entries<'a>(
+        &self,
+        entries: impl Iterator<Item = (&'a OsStr, &'a Node)>,
+    ) -> Result<Id, StoreError> {
         let (mut chunks, mut chunk) = (Vec::new(), Vec::new());
-        for (name, node) in tree {
+        for (name, node) in entries {
             if chunk.len() >= MIN_TREE_CHUNK_BYTES
                 && matches!(blake3::hash(name.as_bytes()).as_bytes(), [0, ..])
             {
                 chunks.push(self.put(Kind::Chunk, &std::mem::take(&mut chunk))?);
             }
-            chunk.extend(name.as_bytes());
-            chunk.push(0);
-            node.encode(&mut chunk);
+            node.encode_as(name, &mut chunk);
         }
         chunks.push(self.put(Kind::Chunk, &chunk)?);
-        Ok(Node::Folder { mode, tree: self.join(&chunks)? })
+        self.join(&chunks)
     }
 
     /// A folder's entries. Anything else has none.
@@ -146,16 +166,16 @@ impl Packs {
         names.try_fold(Some(root), |node, name| Ok(self.entries(node.as_ref())?.remove(name)))
     }
 
-    pub(crate) fn put_point(&mut self, root: &Node) -> Result<PointId, StoreError> {
+    pub(crate) fn put_point(&self, root: &Node) -> Result<PointId, StoreError> {
         let mut bytes = Vec::new();
         root.encode(&mut bytes);
         self.put(Kind::Point, &bytes).map(PointId)
     }
 
     pub(crate) fn root(&self, point: PointId) -> Result<Node, StoreError> {
-        match self.has(&point.0).then(|| self.get(&point.0)).transpose()? {
+        match self.has(&point.0)?.then(|| self.get(&point.0)).transpose()? {
             Some((Kind::Point, bytes)) => Node::decode(&mut bytes.as_slice()).ok_or_else(|| self.damaged()),
-            _ => Err(StoreError::UnknownPoint(point)),
+            _ => Err(StoreError::Pruned(point)),
         }
     }
 }

@@ -52,7 +52,10 @@ impl UndoPlan {
     ) -> Result<Self, StoreError> {
         let (reversals, current) = (joined(reversals), packs.root(now)?);
         let (target, obstacles) = reverse(packs, &reversals, &current, choice)?;
-        let Changes { files: mut steps, git_moved } = Changes::new(effect(packs, &current, &target)?);
+        let differences = effect(packs, &current, &target)?;
+        let adds_objects = differences.iter().any(Difference::adds_git_object);
+        let Changes { files: mut steps, git_moved } = Changes::new(differences);
+        let git_moved = git_moved || adds_objects;
         for path in BTreeSet::from_iter(obstacles.in_the_way) {
             // The reversal of an earlier change may have cleared the place again.
             if packs.find(target.clone(), &path)?.is_some_and(|node| !node.is_left_out()) {

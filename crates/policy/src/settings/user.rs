@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::file::Source;
@@ -20,6 +21,7 @@ pub struct Settings {
     allow: Vec<Anywhere>,
     pub(super) rules: ProgramRules,
     pub(super) limits: Limits,
+    pub store: StoreSettings,
     runtimes: Runtimes,
     mcp: BTreeMap<String, McpSettings>,
     /// Whether the weaker sandbox may stand in where namespaces are refused.
@@ -33,6 +35,19 @@ pub struct Settings {
     /// Those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreSettings {
+    quota: Option<ByteSize>,
+}
+
+impl StoreSettings {
+    /// For each workspace's restore points.
+    pub fn quota(&self) -> u64 {
+        self.quota.unwrap_or(ByteSize::gib(20)).0
+    }
 }
 
 /// What the sandbox of one of the user's MCP servers gets.

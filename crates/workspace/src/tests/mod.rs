@@ -2,6 +2,7 @@
 
 mod hostile;
 mod patches;
+mod pruning;
 mod random;
 mod repositories;
 mod secret_files;
@@ -86,6 +87,19 @@ impl Project {
 
     fn save(&self) -> PointId {
         self.store.save().unwrap().point
+    }
+
+    /// Saves as if every file had settled, and returns once the clock of the file system has moved on.
+    fn settled(&self) -> PointId {
+        let clock =
+            || tempfile::tempfile_in(self.home.path()).unwrap().metadata().unwrap().modified().unwrap();
+        let mut trusting = self.reopen();
+        trusting.settling_time = std::time::Duration::ZERO;
+        let (point, then) = (trusting.save().unwrap().point, clock());
+        while clock() == then {
+            std::thread::yield_now();
+        }
+        point
     }
 
     /// The points before and after `change`.

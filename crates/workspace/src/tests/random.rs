@@ -159,3 +159,25 @@ fn a_chosen_path_comes_back_and_no_other_file_changes() {
         }
     }
 }
+
+#[test]
+fn every_point_that_pruning_keeps_comes_back_exactly() {
+    for seed in 0..15 {
+        let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
+        let mut saved = Vec::new();
+        for _ in 0..8 {
+            scramble(&mut rng, &project.path(""), 0);
+            saved.push((project.settled(), project.picture()));
+            if rng.u8(..3) == 0 {
+                saved.retain(|_| rng.u8(..3) > 0);
+                let always = Vec::from_iter(saved.iter().map(|(point, _)| *point));
+                project.store.prune(0, |_| Ok(crate::Retention { always, ..Default::default() })).unwrap();
+            }
+        }
+        rng.shuffle(&mut saved);
+        for (point, picture) in saved {
+            project.return_to(point);
+            assert_eq!(project.picture(), picture, "seed {seed}");
+        }
+    }
+}

@@ -14,6 +14,15 @@ impl Project {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    fn shell(&self, script: &str) {
+        let git = "git() { command git -c user.name=Test -c user.email=test@example.com -c maintenance.auto=false \"$@\"; }";
+        let mut shell = Command::new("sh");
+        shell.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
+        let output =
+            shell.args(["-ec", &format!("{git}\n{script}")]).current_dir(self.path("")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
     fn repository(setup: &[&str]) -> Self {
         let project = Self::with(&["a", "folder/b", "folder/c"]);
         for command in setup.iter().chain(&["add .", "commit -m first", "branch objects/x"]) {
@@ -99,9 +108,98 @@ fn a_repository_that_moved_since_is_left_alone() {
 }
 
 #[test]
-fn object_stores_and_locks_are_left_out() {
-    let project = Project::with(&[".git/modules/m/HEAD", ".git/modules/m/config"]);
-    let files = [".git/objects/x", ".git/lfs/x", ".git/modules/m/objects/x", ".git/index.lock"];
-    let run = project.run(|| files.iter().for_each(|file| project.write(file, "")));
-    assert!(project.store.changes(run.0, run.1).unwrap().is_empty());
+fn lost_objects_come_back() {
+    const PRUNE: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
+    for (is_packed, script) in [
+        (false, "git reset -q --hard HEAD~; git clean -qfdx; PRUNE"),
+        (false, "git stash drop -q; git branch -qD side; PRUNE"),
+        (true, "git stash drop -q; git branch -qD side; PRUNE"),
+        (false, "rm -rf .git/objects"),
+        (true, "rm -f .git/objects/pack/*"),
+        (true, "rm -rf .git"),
+        (false, "rm -rf .git; git init -q; git add .; git commit -qm anew"),
+        (true, "for file in .git/objects/??/* .git/objects/pack/*; do chmod u+w $file; : > $file; done"),
+    ] {
+        let project = Project::repository(&["init"]);
+        project.shell(
+            "git checkout -qb side; echo side > a; git commit -qam side; git checkout -q -; \
+             echo second > a; git commit -qam second; echo stashed > a; git stash -q",
+        );
+        project.shell(if is_packed { "git gc -q" } else { "" });
+        project.shell("echo staged > a; git add a; echo edited > a; echo new > untracked");
+        let original = project.git_state();
+        let run = project.run(|| project.shell(&script.replace("PRUNE", PRUNE)));
+        assert!(project.store.changes(run.0, run.1).unwrap().git_moved, "{script}");
+        let plan = project.undo(run);
+        project.store.apply(&plan).unwrap();
+        assert_eq!((plan.git(), project.git_state()), (GitUndo::Restored, original), "{script}");
+    }
+}
+
+#[test]
+fn what_a_restored_stash_needs_comes_back_even_if_the_user_pruned_it() {
+    let project = Project::repository(&["init"]);
+    project.shell("echo stashed > a; git stash -q");
+    let original = project.git_state();
+    let run = project.run(|| project.shell("git stash drop -q"));
+    project.git("prune");
+    project.undo(run);
+    assert_eq!(project.git_state(), original);
+}
+
+#[test]
+fn objects_are_added_to_a_repository_that_moved_since_and_none_is_removed() {
+    let project = Project::repository(&["init"]);
+    let run =
+        project.run(|| project.shell("git rev-parse HEAD:a | sed 's|..|.git/objects/&/|' | xargs rm -f"));
+    project.git("tag mine");
+    project.undo(run);
+    project.git("fsck");
+
+    let run = project.run(|| project.shell("echo run > a; git commit -qam run"));
+    let commit = project.git("rev-parse HEAD");
+    project.undo(run);
+    assert_eq!(project.git(&format!("show {}:a", commit.trim())), "run\n");
+}
+
+#[test]
+fn a_repository_that_the_run_made_goes_whole() {
+    let project = Project::with(&["a"]);
+    let original = project.picture();
+    project.undo(project.run(|| project.shell("git init -q; git add a; git commit -qm first")));
+    assert_eq!(project.picture(), original);
+}
+
+#[test]
+fn new_objects_and_temporary_files_are_no_change_but_nothing_else_passes_for_one() {
+    let (project, id) = (Project::with(&[".git/HEAD"]), "a".repeat(64));
+    let is_change = |file: &str| {
+        let run = project.run(|| project.write(&format!(".git/{file}"), ""));
+        !project.store.changes(run.0, run.1).unwrap().is_empty()
+    };
+    let loose = format!("objects/ab/{id:.38}");
+    let others = [
+        format!("modules/m/{loose}"),
+        format!("lfs/objects/aa/aa/{id}"),
+        format!("objects/pack/pack-{id}.idx"),
+    ];
+    for file in others.iter().map(String::as_str).chain([&loose, "index.lock", "objects/pack/tmp_pack_1"]) {
+        assert!(!is_change(file), "{file}");
+    }
+    for file in [
+        "objects/info/alternates",
+        &format!("refs/heads/{loose}"),
+        &format!("modules/m/refs/replace/objects/aa/aa/{id}"),
+    ] {
+        assert!(is_change(file), "{file}");
+    }
+}
+
+#[test]
+fn a_pack_is_held_past_the_limit_for_files_and_so_is_a_submodules() {
+    let pack = format!(".git/modules/m/objects/pack/pack-{}.pack", "a".repeat(40));
+    let project = Project::with(&[&pack]);
+    project.grow_past_the_limit(&pack);
+    project.undo(project.run(|| project.remove(".git/modules/m/objects")));
+    assert_eq!(project.path(&pack).metadata().unwrap().len(), MAX_FILE_BYTES + 1);
 }

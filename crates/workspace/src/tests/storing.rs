@@ -37,11 +37,42 @@ fn the_stored_format_does_not_drift() {
 fn an_edit_that_keeps_size_and_time_is_seen() {
     let project = Project::with(&["a"]);
     let modified = project.path("a").metadata().unwrap().modified().unwrap();
-    let run = project.run(|| {
-        project.write("a", "new\n");
+    for (content, save) in [("one\n", Project::save as fn(&Project) -> PointId), ("two\n", Project::settled)]
+    {
+        let before = save(&project);
+        project.write("a", content);
         File::open(project.path("a")).unwrap().set_modified(modified).unwrap();
-    });
-    assert_eq!(project.changed(run), ["Modified a"]);
+        assert_eq!(project.changed((before, project.reopen().save().unwrap().point)), ["Modified a"]);
+    }
+}
+
+#[test]
+fn a_marker_stops_counting_once_another_process_has_held_its_folder() {
+    let project = Project::with(&["out/CACHEDIR.TAG", "out/a"]);
+    project.save();
+    project.remove("out/CACHEDIR.TAG");
+    project.reopen().save().unwrap();
+    project.write("out/CACHEDIR.TAG", "");
+    assert_eq!(project.changed(project.run(|| project.write("out/a", "new"))), ["Modified out/a"]);
+}
+
+#[test]
+fn a_point_saved_after_a_killed_undo_restores() {
+    let project = Project::with(&[".a", ".hobble-undo-0", "z"]);
+    project.undo(project.run(|| [".a", ".hobble-undo-0", "z"].iter().for_each(|file| project.remove(file))));
+    assert_eq!(children(&project.path("")), [project.path(".a"), project.path("z")]);
+}
+
+#[test]
+fn a_damaged_index_costs_no_later_point() {
+    let project = Project::with(&["folder/a", "b"]);
+    project.settled();
+    let mut index = fs::read(project.store_file("index")).unwrap();
+    index[30] ^= 1;
+    fs::write(project.store_file("index"), index).unwrap();
+    project.write("b", "new");
+    project.undo(project.run(|| project.remove("folder")));
+    assert_eq!(project.read("folder/a"), "old\n");
 }
 
 #[test]
@@ -90,13 +121,11 @@ fn threads_and_separate_openers_each_get_their_own_change() {
 
 #[test]
 fn what_a_crash_leaves_behind_harms_no_point() {
-    for leftover in ["1.pack", "1.index", "2.pack", "2.index", "stat-cache", "unsynced"] {
+    for leftover in ["1.pack", "2.pack", "index", "index.new", "stat-cache", "lease-x"] {
         let project = Project::with(&["a"]);
         let before = project.save();
-        let append = |name| File::options().create(true).append(true).open(project.store_file(name)).unwrap();
-        append(leftover).write_all(&[0; 50]).unwrap();
-        // A pack is on disk before its index.
-        append("2.pack");
+        let mut file = File::options().create(true).append(true).open(project.store_file(leftover)).unwrap();
+        file.write_all(&[0; 50]).unwrap();
         project.write("a", "new");
         let after = project.reopen().save().unwrap().point;
         project.undo((before, after));
@@ -135,10 +164,7 @@ fn damaged_content_is_never_restored() {
 #[test]
 fn an_unknown_point_and_a_newer_format_are_named() {
     let project = Project::new();
-    assert!(matches!(
-        project.store.changes(project.save(), PointId([1; 32])),
-        Err(StoreError::UnknownPoint(_))
-    ));
+    assert!(matches!(project.store.changes(project.save(), PointId([1; 32])), Err(StoreError::Pruned(_))));
     fs::write(project.store_file("format"), "hobble restore points 2\n").unwrap();
     let error = Store::open(&project.places, &project.workspace).err().unwrap();
     assert!(error.to_string().contains("format 2"), "{error}");

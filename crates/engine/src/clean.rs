@@ -1,0 +1,117 @@
+//! The space that hobble takes, and freeing it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use hobble_broker::{Machine, Scratch, retention};
+use hobble_journal::RunId;
+use hobble_policy::Places;
+use hobble_workspace::{Retention, Store, Workspace};
+use serde::Serialize;
+
+use crate::{Catalog, EngineError};
+
+/// Which of a project's restore points go. Those of a working run never do.
+#[derive(Clone, Copy)]
+pub enum Prune {
+    OverQuota,
+    UnnamedBefore(SystemTime),
+    All,
+}
+
+/// In bytes on disk.
+#[derive(Serialize)]
+pub struct Space {
+    pub projects: Vec<ProjectSpace>,
+    pub records: u64,
+    /// The `/tmp` of each working node, and what a killed hobble left.
+    pub temporary: u64,
+}
+
+#[derive(Serialize)]
+pub struct ProjectSpace {
+    pub path: PathBuf,
+    pub exists: bool,
+    pub restore_points: u64,
+    pub caches: u64,
+}
+
+#[derive(Default, Serialize)]
+pub struct Cleaned {
+    pub pruned_points: usize,
+    /// Their points and their projects' caches were left.
+    pub working_runs: Vec<RunId>,
+}
+
+impl Space {
+    pub fn measure(places: &Places) -> Self {
+        let project = |workspace: Workspace| ProjectSpace {
+            path: workspace.root().to_owned(),
+            exists: workspace.root().is_dir(),
+            restore_points: size(&Store::folder(places, workspace.root())),
+            caches: size(&places.project_cache(workspace.root())),
+        };
+        Self {
+            projects: Store::workspaces(places).into_iter().map(project).collect(),
+            records: size(&places.journals().join("runs")),
+            temporary: size(&places.scratch()),
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        let projects = self.projects.iter().map(|project| project.restore_points + project.caches);
+        projects.sum::<u64>() + self.records + self.temporary
+    }
+}
+
+/// The stores come last, since pruning needs a little free space.
+pub fn clean(
+    machine: &Machine,
+    projects: &[Workspace],
+    prune: Prune,
+    caches: bool,
+) -> Result<Cleaned, EngineError> {
+    let (places, mut cleaned) = (&machine.places, Cleaned::default());
+    let catalog = Catalog::open(places)?;
+    let mut idle = Vec::new();
+    for workspace in projects {
+        match catalog.require_idle(workspace, None) {
+            Err(EngineError::StillWorking(run)) => cleaned.working_runs.push(run),
+            checked => idle.push(checked.map(|()| workspace.root())?),
+        }
+    }
+    let discarded = idle.iter().filter(|_| caches).map(|root| places.project_cache(root));
+    Scratch::discard(places, discarded)
+        .map_err(|cause| EngineError::NotFreed { path: places.scratch(), cause })?;
+    for workspace in projects.iter().filter(|workspace| Store::folder(places, workspace.root()).exists()) {
+        let root = workspace.root();
+        cleaned.pruned_points +=
+            Store::open(places, workspace)?.prune(machine.settings.store.quota(), |held| match prune {
+                Prune::OverQuota => retention(places, root, held, SystemTime::UNIX_EPOCH),
+                Prune::UnnamedBefore(time) => retention(places, root, held, time),
+                Prune::All => retention(places, root, held, SystemTime::UNIX_EPOCH)
+                    .map(|known| Retention { expired: known.newest_first, ..Retention::default() }),
+            })?;
+        // Nothing can save there any more, so the store need not stay to be locked.
+        if matches!(prune, Prune::All) && !root.exists() && idle.contains(&root) {
+            let path = Store::folder(places, root);
+            fs::remove_dir_all(&path).map_err(|cause| EngineError::NotFreed { path, cause })?;
+        }
+    }
+    Ok(cleaned)
+}
+
+/// Follows no link. What cannot be read counts as nothing.
+fn size(root: &Path) -> u64 {
+    let (mut bytes, mut folders) = (0, vec![root.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(found) = entry.metadata() else { continue };
+            bytes += found.blocks() * 512;
+            folders.extend(found.is_dir().then(|| entry.path()));
+        }
+    }
+    bytes
+}

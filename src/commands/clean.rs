@@ -1,0 +1,99 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context as _, Result};
+use hobble_engine::{ProjectSpace, Prune, Space, clean};
+use hobble_policy::{human_size, printable_line};
+use hobble_workspace::{Store, Workspace};
+use serde_json::json;
+
+use super::Context;
+use crate::output::{self, Colour, aside, counted, labelled};
+use crate::table::{Cell, table};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Prune the unnamed restore points that are older than this many days
+    #[arg(long, value_name = "DAYS")]
+    older_than: Option<u16>,
+    /// Delete the packages that commands have downloaded
+    #[arg(long)]
+    caches: bool,
+    /// Delete the caches and every restore point, named ones too
+    #[arg(long, conflicts_with = "older_than")]
+    all: bool,
+    /// For that project instead of this one. Its folder may be gone
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// For every project
+    #[arg(long, conflicts_with = "project")]
+    everywhere: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let machine = &context.machine;
+    let prune = match args.older_than {
+        _ if args.all => Prune::All,
+        Some(days) => Prune::UnnamedBefore(SystemTime::now() - Duration::from_hours(24) * days.into()),
+        None => Prune::OverQuota,
+    };
+    let is_plain = matches!(prune, Prune::OverQuota) && !args.caches;
+    let projects = projects(args, context, is_plain)?;
+    let before = Space::measure(&machine.places).total();
+    let cleaned = clean(machine, &projects, prune, args.caches || args.all)?;
+    let (space, quota) = (Space::measure(&machine.places), machine.settings.store.quota());
+    let freed = before.saturating_sub(space.total());
+    if args.json {
+        output::json(&json!({
+            "freed": freed,
+            "pruned_points": cleaned.pruned_points,
+            "working_runs": cleaned.working_runs,
+            "quota": quota,
+            "total": space.total(),
+            "space": space,
+        }))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if !space.projects.is_empty() {
+        output::result(&table(["PROJECT", "RESTORE POINTS", "CACHES"], space.projects.iter().map(row)))?;
+    }
+    let [total, records, temporary, quota, freed] =
+        [space.total(), space.records, space.temporary, quota, freed].map(human_size);
+    output::result(&format!(
+        "In all {total}, with {records} of records and {temporary} of temporary files. \
+         A project's restore points may take {quota}.\nFreed {freed}, and pruned {}.",
+        counted(cleaned.pruned_points, "restore point")
+    ))?;
+    if is_plain {
+        aside("hint: `--older-than DAYS`, `--caches` or `--all` free more, here or `--everywhere`");
+    }
+    for run in cleaned.working_runs.iter().filter(|_| !is_plain) {
+        let text = format!("run {run} is still working, so its restore points and its project's caches stay");
+        aside(&labelled("note", Colour::Yellow, &text));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn projects(args: &Args, context: &Context, is_plain: bool) -> Result<Vec<Workspace>> {
+    let places = &context.machine.places;
+    Ok(match &args.project {
+        _ if args.everywhere => Store::workspaces(places),
+        Some(dir) => {
+            let dir = std::path::absolute(dir).context("`--project` needs a folder")?;
+            let known = Store::workspaces(places).into_iter().find(|workspace| workspace.root() == dir);
+            vec![known.map_or_else(|| Workspace::find(&dir, places), Ok)?]
+        }
+        // Showing the space needs no project.
+        None if is_plain => Vec::from_iter(context.workspace()),
+        None => vec![context.workspace()?],
+    })
+}
+
+fn row(project: &ProjectSpace) -> [Cell; 3] {
+    let path = printable_line(&project.path.to_string_lossy()) + if project.exists { "" } else { " (gone)" };
+    [path, human_size(project.restore_points), human_size(project.caches)].map(Into::into)
+}

@@ -1,0 +1,207 @@
+use std::fs;
+use std::process::Stdio;
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use crate::kit::{HOBBLE, Outcome, PROJECT, World, as_normal_user, read, write};
+
+fn listing(world: &World) -> String {
+    let files = "find . -path ./.git -prune -o -name '.hobble-undo-*' -o -printf '%p %y %m\\n' -type f -exec cksum {} + | sort";
+    world.outside(files).succeeds().stdout
+}
+
+fn scramble(rng: &mut Rng) {
+    for _ in 0..8 {
+        let mut noise = vec![0; 8_000];
+        rng.fill(&mut noise);
+        write(format!("data/{}/{}", rng.u8(..3), rng.u8(..4)), noise);
+    }
+}
+
+fn save(world: &World, name: &[&str]) -> String {
+    let saved = world.hobble(&[&["save", "--json"], name].concat()).succeeds().json();
+    saved["point"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn gits_objects_come_back() {
+    as_normal_user(|world| {
+        world.outside("git gc -q; echo stashed > add.sh; git stash -q; git branch kept stash").succeeds();
+        let state =
+            || world.outside("git fsck --no-dangling && git show-ref && git stash show -p").succeeds().stdout;
+        let before = state();
+        for script in [
+            "rm -rf .git/objects",
+            "git branch -D kept; git stash drop; git gc -q --prune=now",
+            "rm -rf .git",
+        ] {
+            world.inside(script, &[]).never_says("No file changed");
+            assert_ne!(world.outside("git stash show").code, Some(0), "{script}");
+            world.hobble(&["undo", "--yes"]).succeeds();
+            assert_eq!(state(), before, "{script}");
+        }
+    });
+}
+
+#[test]
+fn a_large_file_is_named_and_guarded_and_a_small_ignored_one_comes_back() {
+    as_normal_user(|world| {
+        let make =
+            "echo data > .gitignore; mkdir data node_modules; truncate -s 101M data/big node_modules/big";
+        world.outside(make).succeeds();
+        write("data/small", "mine");
+        world
+            .hobble(&["exec", "rm", "data/small"])
+            .succeeds()
+            .says("data/big")
+            .never_says("node_modules/big");
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(read("data/small").unwrap(), "mine");
+        for command in [
+            "rm data/big",
+            "rm -r data",
+            "rm data/*",
+            "git clean -fdx",
+            "find . -name big -delete",
+            ": > data/big",
+        ] {
+            world.hobble(&["exec", "-c", command]).exits(126).says("no restore point holds");
+        }
+        assert_eq!(fs::metadata(format!("{PROJECT}/data/big")).unwrap().len(), 101 << 20);
+    });
+}
+
+#[test]
+fn the_quota_prunes_old_points_and_stops_what_cannot_be_saved() {
+    as_normal_user(|world| {
+        world.configure("[store]\nquota = '400KiB'");
+        let mut rng = Rng::with_seed(1);
+        let (_, named) = (save(world, &["first"]), listing(world));
+        scramble(&mut rng);
+        let oldest = save(world, &[]);
+        let mut notices = (0..10).map(|_| {
+            scramble(&mut rng);
+            world.hobble(&["exec", "true"]).succeeds().stderr
+        });
+        assert!(notices.any(|notice| notice.contains("pruned")));
+        for command in ["diff", "undo"] {
+            world.hobble(&[command, &oldest]).exits(1).says("has been pruned");
+        }
+        world.outside("head -c 500K /dev/urandom > flood").succeeds();
+        world.hobble(&["exec", "touch", "ran"]).exits(125).says("quota of 400 KiB");
+        assert_eq!(read("ran"), None);
+        world.hobble(&["undo", "first", "--yes"]).succeeds();
+        assert_eq!(listing(world), named);
+    });
+}
+
+#[test]
+fn clean_frees_only_what_it_is_told_to() {
+    as_normal_user(|world| {
+        let clean = |flags: &[&str]| world.hobble(&[&["clean", "--json"], flags].concat()).succeeds().json();
+        let mut rng = Rng::with_seed(1);
+        for name in [&["named"][..], &[], &[]] {
+            scramble(&mut rng);
+            save(world, name);
+        }
+        world.hobble(&["exec", "true"]).succeeds();
+        write("../.cache/hobble/scratch/abandoned/tmp/file", [1; 50_000]);
+        world.outside("cd ~/.cache/hobble/projects/*/; mkdir read-only; seq 20000 > read-only/package; chmod 500 read-only").succeeds();
+        let plain = clean(&[]);
+        assert!(plain["freed"].as_u64() >= Some(50_000) && plain["pruned_points"] == 0, "{plain}");
+        assert!(plain["space"]["projects"][0]["caches"].as_u64() > Some(100_000), "{plain}");
+        assert_eq!(clean(&["--older-than", "1"])["pruned_points"], 0);
+
+        let mut working = world.command(HOBBLE, &["exec", "-c", "echo; cat"]);
+        let mut working = working.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        std::io::Read::read_exact(working.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        world
+            .hobble(&["clean", "--older-than", "0", "--caches"])
+            .says("pruned 1 restore point.")
+            .says("still working");
+        assert!(working.wait().unwrap().success());
+        assert_eq!(clean(&["--caches"])["space"]["projects"][0]["caches"], 0);
+        world.hobble(&["diff", "named"]).succeeds();
+
+        let moved =
+            format!("cd; mv project moved; {HOBBLE} clean && {HOBBLE} clean --all --project project --json");
+        world.outside(&moved).succeeds().says("project (gone)").says("\"projects\": []");
+    });
+}
+
+#[test]
+fn every_point_reported_as_saved_restores_whenever_hobble_is_killed() {
+    as_normal_user(|world| {
+        let mut rng = Rng::with_seed(1);
+        let mut saved = vec![(save(world, &["start"]), listing(world), true)];
+        let mut usual = [None; 4];
+        for round in 0..48 {
+            scramble(&mut rng);
+            let (name, files) = (format!("round {round}"), listing(world));
+            let back = rng
+                .choice(saved.iter().filter(|(.., is_named)| *is_named).collect::<Vec<_>>())
+                .unwrap()
+                .0
+                .clone();
+            let actions = [
+                &["save", "--json", &name][..],
+                &["save", "--json"],
+                &["undo", &back, "--yes"],
+                &["clean", "--older-than", "0"],
+            ];
+            let (mut command, began) = (world.command(HOBBLE, actions[round % 4]), Instant::now());
+            let mut hobble = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            if let Some(usual) = usual[round % 4] {
+                std::thread::sleep(std::time::Duration::mul_f64(usual, 0.3 + rng.f64()));
+                hobble.kill().unwrap();
+            }
+            let output = hobble.wait_with_output().unwrap();
+            assert!(
+                matches!(output.status.code(), None | Some(0)),
+                "{}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            usual[round % 4] = Some(began.elapsed()).filter(|_| output.status.success()).or(usual[round % 4]);
+            if let Ok(report) = serde_json::from_slice::<serde_json::Value>(&output.stdout) {
+                saved.push((report["point"].as_str().unwrap().to_owned(), files, round % 4 == 0));
+            }
+            if round % 4 == 2 {
+                // Of whatever the undo left half done.
+                saved.push((save(world, &[&name]), listing(world), true));
+            }
+        }
+        for (point, files, is_named) in saved {
+            let undo = world.hobble(&["undo", &point, "--yes"]);
+            if is_named || !undo.stderr.contains("has been pruned") {
+                undo.succeeds();
+                assert_eq!(listing(world), files);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_full_disk_stops_the_action_and_harms_no_point() {
+    as_normal_user(|world| {
+        let script = r#"
+            mkdir ~/small; mount -t tmpfs -o size=3500k small ~/small; export XDG_STATE_HOME=~/small
+            mkdir ~/saved; head -c 2000K /dev/zero > ~/small/filler
+            for round in $(seq 14); do
+                head -c 150K /dev/urandom > data
+                if $HOBBLE save "round $round" 2>&1; then cp data ~/saved/$round; fi
+            done
+            head -c 500K /dev/urandom > data
+            $HOBBLE exec touch ran 2>&1 || echo "stopped with $?"
+            rm ~/small/filler
+            for file in ~/saved/*; do $HOBBLE undo "round ${file##*/}" --yes; cmp data $file; done
+            cat /dev/zero > ~/small/filler || $HOBBLE clean --all
+            $HOBBLE save
+        "#;
+        world.set("HOBBLE", HOBBLE);
+        let drill = Outcome::of(&mut world.command("unshare", &["-rm", "bash", "-ec", script])).succeeds();
+        drill.says("No space left on device").says("hobble clean").says("stopped with 125");
+        assert!((5..10).contains(&fs::read_dir("/home/user/saved").unwrap().count()));
+        assert_eq!(read("ran"), None);
+    });
+}
