@@ -61,10 +61,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     if !space.projects.is_empty() {
         output::result(&table(["PROJECT", "RESTORE POINTS", "CACHES"], space.projects.iter().map(row)))?;
     }
-    let [total, records, temporary, quota, freed] =
-        [space.total(), space.records, space.temporary, quota, freed].map(human_size);
+    let [total, records, worktrees, temporary, quota, freed] =
+        [space.total(), space.records, space.worktrees, space.temporary, quota, freed].map(human_size);
     output::result(&format!(
-        "In all {total}, with {records} of records and {temporary} of temporary files. \
+        "In all {total}, with {records} of records, {worktrees} of worktrees and {temporary} of temporary files.\n\
          A project's restore points may take {quota}.\nFreed {freed}, and pruned {}.",
         counted(cleaned.pruned_points, "restore point")
     ))?;

@@ -28,6 +28,7 @@ impl Broker<'_> {
         site.project = project.root().to_owned();
         site.borrowed = stores.into_iter().map(borrow).collect();
         site.is_export = is_export;
+        site.store.set_quota(self.machine.quota(lane));
         self.close_lane(lane);
         self.lanes.lock().unwrap_or_else(PoisonError::into_inner).push(site.into());
         Ok(())

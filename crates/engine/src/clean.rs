@@ -26,6 +26,8 @@ pub enum Prune {
 pub struct Space {
     pub projects: Vec<ProjectSpace>,
     pub records: u64,
+    /// Private checkouts that are in use, or hold work.
+    pub worktrees: u64,
     /// The `/tmp` of each working node, and what a killed hobble left.
     pub temporary: u64,
 }
@@ -56,13 +58,14 @@ impl Space {
         Self {
             projects: Store::workspaces(places).into_iter().map(project).collect(),
             records: size(&places.journals().join("runs")),
+            worktrees: size(places.worktrees()),
             temporary: size(&places.scratch()),
         }
     }
 
     pub fn total(&self) -> u64 {
         let projects = self.projects.iter().map(|project| project.restore_points + project.caches);
-        projects.sum::<u64>() + self.records + self.temporary
+        projects.sum::<u64>() + self.records + self.worktrees + self.temporary
     }
 }
 
@@ -82,9 +85,17 @@ pub fn clean(
             checked => idle.push(checked.map(|()| workspace.root())?),
         }
     }
-    let discarded = idle.iter().filter(|_| caches).map(|root| places.project_cache(root));
+    // What is left of the private checkouts of runs that have removed them all.
+    let mut spent = Store::workspaces(places);
+    spent.retain(|lane| {
+        let run = lane.root().strip_prefix(places.worktrees()).ok().and_then(|inside| inside.iter().next());
+        run.is_some_and(|run| !places.worktrees().join(run).exists())
+    });
+    let uncached = idle.iter().copied().filter(|_| caches).chain(spent.iter().map(Workspace::root));
+    let discarded = uncached.map(|root| places.project_cache(root));
     Scratch::discard(places, discarded)
         .map_err(|cause| EngineError::NotFreed { path: places.scratch(), cause })?;
+    spent.iter().try_for_each(|lane| remove_store(places, lane.root()))?;
     for workspace in projects.iter().filter(|workspace| Store::folder(places, workspace.root()).exists()) {
         let root = workspace.root();
         cleaned.pruned_points +=
@@ -96,11 +107,15 @@ pub fn clean(
             })?;
         // Nothing can save there any more, so the store need not stay to be locked.
         if matches!(prune, Prune::All) && !root.exists() && idle.contains(&root) {
-            let path = Store::folder(places, root);
-            fs::remove_dir_all(&path).map_err(|cause| EngineError::NotFreed { path, cause })?;
+            remove_store(places, root)?;
         }
     }
     Ok(cleaned)
+}
+
+fn remove_store(places: &Places, root: &Path) -> Result<(), EngineError> {
+    let path = Store::folder(places, root);
+    fs::remove_dir_all(&path).map_err(|cause| EngineError::NotFreed { path, cause })
 }
 
 /// Follows no link. What cannot be read counts as nothing.
