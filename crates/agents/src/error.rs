@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use hobble_broker::BrokerError;
 
+use crate::Setback;
 use crate::cli::Cli;
 
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +43,13 @@ pub enum AgentError {
     Unproved { cli: &'static Cli, program: PathBuf, problem: String },
     #[error("{0}")]
     Failed(String),
+    #[error("{1}")]
+    Setback(Setback, String),
+    #[error(
+        "there is no subagent named `{0}`\n\
+         hint: subagents are Claude Code's. Put a file with `name: {0}` in .claude/agents, in the project or your home"
+    )]
+    NoSubagent(String),
     #[error("{}:{line}: {problem}", file.display())]
     Script { file: PathBuf, line: usize, problem: String },
     #[error("cannot read {}: {cause}", file.display())]

@@ -5,8 +5,10 @@
 mod claude;
 mod cli;
 mod codex;
+mod conversation;
 mod error;
 mod replay;
+mod setback;
 mod tools;
 
 use std::path::Path;
@@ -14,10 +16,12 @@ use std::path::Path;
 use hobble_broker::{Scope, Session};
 use hobble_journal::Tokens;
 
-pub use claude::{Claude, EverydayClaude};
+pub use claude::{Claude, EverydayClaude, Kit};
 pub use codex::{Codex, EverydayCodex};
+pub use conversation::Conversation;
 pub use error::AgentError;
 pub use replay::Replay;
+pub use setback::Setback;
 
 pub trait Runtime: Sync {
     fn name(&self) -> &'static str;
@@ -25,7 +29,28 @@ pub trait Runtime: Sync {
     /// Adds what this runtime needs to a node's scope, before its session opens.
     fn widen(&self, _scope: &mut Scope) {}
 
-    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work;
+    fn work(&self, session: &mut Session, request: &Request) -> Work;
+}
+
+/// One prompt, to be worked on until the agent replies.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub prompt: &'a str,
+    pub cwd: &'a Path,
+    pub model: Option<&'a str>,
+    /// A runtime that knows its prices stops once it has spent this.
+    pub budget_usd: Option<f64>,
+    /// The agent goes on from what this holds, and adds to it.
+    pub conversation: Option<&'a Conversation>,
+    pub kit: Option<&'a Kit>,
+    /// One of the kit's subagents, to do the work as.
+    pub agent: Option<&'a str>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(prompt: &'a str, cwd: &'a Path) -> Self {
+        Self { prompt, cwd, model: None, budget_usd: None, conversation: None, kit: None, agent: None }
+    }
 }
 
 /// A CLI as the user works with it every day, with the arguments that they gave it.
@@ -40,7 +65,7 @@ pub trait Interactive {
 
 pub struct Work {
     pub reply: Result<String, AgentError>,
-    /// At list prices, whether or not it went well. `None` if the model may have been used and did not say.
+    /// Of this request alone, at list prices, whether or not it went well. `None` if the model may have been used and did not say.
     pub cost_usd: Option<f64>,
     /// From a runtime that counts these and knows no price.
     pub tokens: Option<Tokens>,

@@ -7,7 +7,7 @@ use hobble_broker::{BrokerError, FilePermit, Session, Streams};
 use serde::Deserialize;
 
 use crate::tools::{self, Input, Leave, Refusal, text};
-use crate::{AgentError, Runtime, Work};
+use crate::{AgentError, Request, Runtime, Work};
 
 pub struct Replay {
     calls: Vec<(Tool, Input)>,
@@ -117,10 +117,10 @@ impl Runtime for Replay {
         "replay"
     }
 
-    fn work(&self, session: &mut Session, _prompt: &str, cwd: &Path) -> Work {
+    fn work(&self, session: &mut Session, request: &Request) -> Work {
         let played =
             session.notice("the agent is scripted: it replays a file of tool calls, and uses no model");
-        let played = played.and_then(|()| self.play(session, cwd.to_owned()));
+        let played = played.and_then(|()| self.play(session, request.cwd.to_owned()));
         Work::free(played.map(|()| self.reply.clone()).map_err(Into::into))
     }
 }

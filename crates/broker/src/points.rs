@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use hobble_journal::{CallId, Event, Moment};
-use hobble_workspace::{PointId, Saved};
+use hobble_workspace::{PointId, Saved, Workspace};
 
 use crate::site::Site;
 use crate::steps::Begun;
@@ -38,6 +38,11 @@ impl Watch {
 impl Broker<'_> {
     pub(crate) fn save(&self, site: &Site, moment: Moment) -> Result<PointId, BrokerError> {
         self.save_watching(site, &Watch::Everything, || moment)
+    }
+
+    /// Gives the latest point one more name. For a moment at which nothing has run since a call's own point.
+    pub fn name_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
+        self.save_watching(&*self.site(workspace)?, &Watch::Nothing, || moment)
     }
 
     /// Callers that wait together share the next scan.

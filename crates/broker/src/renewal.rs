@@ -48,7 +48,7 @@ impl Session<'_> {
         }
         let scope = Scope { reach, ..self.scope.clone() };
         let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
-            let (triggers, limits) = (&self.site.triggers, terms.limits);
+            let (triggers, limits) = (&self.site.triggers, self.policy.terms.limits);
             let layout =
                 Layout { machine, scope: &scope, triggers, covers, granted: &[], shown: &shown, limits };
             Ok(plans::work(&layout, self.scratch.tmp()))

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
-use hobble_policy::{Level, Masker};
+use hobble_policy::{Level, Limits, Masked, Masker};
 use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
 use hobble_workspace::{Covers, Workspace};
 
@@ -30,6 +30,8 @@ pub struct Scope {
     pub tools: ToolLimit,
     /// On top of the user's settings.
     pub reach: Reach,
+    /// Those that are lower than the settings' count.
+    pub limits: Limits,
     /// What both sandboxes show besides, such as artifacts.
     pub shared: Vec<Mount>,
     /// What only commands see besides.
@@ -48,6 +50,7 @@ impl Scope {
             read_only: false,
             tools: ToolLimit::default(),
             reach: Reach::default(),
+            limits: Limits::default(),
             shared: Vec::new(),
             for_commands: Vec::new(),
             caches: Vec::new(),
@@ -69,6 +72,7 @@ pub struct Session<'a> {
     pub(crate) time_in_questions: Mutex<Duration>,
     /// In the work sandbox, when its last command ended.
     pub(crate) has_processes_left: AtomicBool,
+    pub(crate) first_refusal: OnceLock<Masked>,
     pub(crate) work: Work,
     /// Declared after the sandbox, so that it looks once every process has ended.
     pub(crate) has_company: Company<'a>,
@@ -99,7 +103,8 @@ impl<'a> Session<'a> {
         scratch: Scratch,
     ) -> Result<Self, BrokerError> {
         let site = broker.site(&scope.workspace)?;
-        let terms = site.terms();
+        let mut terms = site.terms();
+        terms.limits = terms.limits.tightened(scope.limits);
         scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
         scope.for_commands.extend(site.borrowed.iter().cloned());
         scope.caches = plans::caches(broker.machine, &site.project, scope.read_only)?;
@@ -136,6 +141,7 @@ impl<'a> Session<'a> {
             tickets: Mutex::default(),
             time_in_questions: Mutex::default(),
             has_processes_left: AtomicBool::new(false),
+            first_refusal: OnceLock::new(),
             work,
             has_company: Company::new(broker, site),
             scratch,
@@ -195,6 +201,17 @@ impl<'a> Session<'a> {
     pub fn hidden_files(&self) -> Option<String> {
         (!self.hidden.is_empty() && self.policy.hides_secrets)
             .then(|| name_some(&self.hidden, self.workspace()))
+    }
+
+    /// Why the first call was refused, leaving aside those that a runtime makes on its own account.
+    pub fn first_refusal(&self) -> Option<&Masked> {
+        self.first_refusal.get()
+    }
+
+    /// For a call that the runtime turned down before it could be judged.
+    pub fn note_refusal(&self, why: &str) -> Result<(), BrokerError> {
+        self.first_refusal.get_or_init(|| self.masker().mask(why));
+        self.notice(why)
     }
 
     pub fn notice(&self, text: &str) -> Result<(), BrokerError> {

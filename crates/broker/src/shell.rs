@@ -72,7 +72,8 @@ pub struct Finished {
     pub exit: i32,
     /// Where the shell was at its end, by the command's own word.
     pub directory: Option<PathBuf>,
-    has_company: bool,
+    /// Whether other processes were still running in its sandbox.
+    pub has_company: bool,
 }
 
 impl Session<'_> {

@@ -19,6 +19,7 @@ pub(crate) struct Judged {
     pub(crate) pass: Pass,
     action: Masked,
     watch: Watch,
+    origin: Origin,
 }
 
 /// A call that the guard, and if need be the user, has let through. Only [`Session::admit`] makes one.
@@ -94,8 +95,14 @@ impl Session<'_> {
         // A command that the guard takes for a read still runs where it could write.
         let can_write = is_risky(&verdict) || matches!(action, Action::Shell { .. } | Action::Mcp { .. });
         let watch = if can_write { self.watch(verdict.path()) } else { Watch::Nothing };
-        let judged =
-            Judged { call: self.broker.next_call(), verdict, pass, action: masker.mask(&text), watch };
+        let judged = Judged {
+            call: self.broker.next_call(),
+            verdict,
+            pass,
+            action: masker.mask(&text),
+            watch,
+            origin,
+        };
         self.broker.record(Event::CallJudged {
             call: judged.call,
             node: self.scope.node.clone(),
@@ -140,6 +147,9 @@ impl Session<'_> {
             false => format!(" The user can allow it for a run with `--allow {grant}`."),
         });
         let refusal = judged.verdict.explanation().refusal();
+        if judged.origin != Origin::Runtime {
+            self.first_refusal.get_or_init(|| self.masker().mask(&format!("{why}. {refusal}")));
+        }
         Err(self.refuse(judged.call, &format!("{why}. {refusal}{}", ahead.collect::<String>())))
     }
 

@@ -38,7 +38,7 @@ pub fn run_graph(
         Task::Graph(source(run, masker).into())
     })?;
     broker.announce_hidden_files()?;
-    let passed = schedule(run, &Nodes::new(machine, &broker, prepared, &clis), stop);
+    let passed = Nodes::new(machine, &broker, prepared, &clis).and_then(|nodes| schedule(run, &nodes, stop));
     let id = broker.journal().id().clone();
     broker.end(matches!(passed, Ok(true)))?;
     passed.map(|_| id)

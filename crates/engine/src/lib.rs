@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attempt;
 mod audit;
 mod catalog;
 mod changes;

@@ -20,6 +20,9 @@ pub struct Journal {
     anchor: File,
     /// The chain, and the size of the file that holds exactly it.
     end: Mutex<(Chain, u64)>,
+    /// How much of the file is known to be on disk. `None` once a sync has failed.
+    synced: Mutex<Option<u64>>,
+    saving_artifact: Mutex<()>,
 }
 
 impl Journal {
@@ -36,7 +39,12 @@ impl Journal {
         let (path, anchor_path) = (runs.journal_file(&id), runs.anchor_file(&id));
         let file = create_private(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
         let anchor = create_durably(&anchor_path, chain.anchor().as_bytes()).at(&anchor_path)?;
-        Ok(Self { runs: runs.clone(), id, file, anchor, end: Mutex::new((chain, 0)) })
+        Ok(Self::at(runs, id, file, anchor, (chain, 0)))
+    }
+
+    fn at(runs: &Runs, id: RunId, file: File, anchor: File, end: (Chain, u64)) -> Self {
+        let (synced, saving_artifact) = (Some(end.1).into(), Mutex::default());
+        Self { runs: runs.clone(), id, file, anchor, end: end.into(), synced, saving_artifact }
     }
 
     /// Takes over a run that no process owns, and gives its records. This is the only way to add to an
@@ -56,10 +64,7 @@ impl Journal {
         let anchor = File::options().write(true).open(&anchor_path).at(&anchor_path)?;
         file.set_len(size).and_then(|()| file.sync_data()).at(&path)?;
         anchor.write_all_at(chain.anchor().as_bytes(), 0).at(&anchor_path)?;
-        Ok((
-            Self { runs: runs.clone(), id: id.clone(), file, anchor, end: Mutex::new((chain, size)) },
-            records,
-        ))
+        Ok((Self::at(runs, id.clone(), file, anchor, (chain, size)), records))
     }
 
     pub fn id(&self) -> &RunId {
@@ -68,32 +73,37 @@ impl Journal {
 
     /// The record outlasts this process when this returns. After an error the journal is as it was before.
     pub fn append(&self, event: Event) -> Result<Record, JournalError> {
-        self.write(event, false)
+        self.write(event).map(|(record, _)| record).at(&self.runs.journal_file(&self.id))
     }
 
-    /// The record, and all before it, also outlast a power cut.
+    /// The record, and all before it, also outlast a power cut. If only the sync fails, the record stays.
     pub fn append_durably(&self, event: Event) -> Result<Record, JournalError> {
-        self.write(event, true)
+        let stored = self.write(event).and_then(|(record, size)| self.sync_to(size).map(|()| record));
+        stored.at(&self.runs.journal_file(&self.id))
     }
 
-    fn write(&self, event: Event, durably: bool) -> Result<Record, JournalError> {
+    fn write(&self, event: Event) -> io::Result<(Record, u64)> {
         let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut chain, size) = end.clone();
         let record = Record { time: Timestamp::now(), event };
-        let written = chain.seal(&record).map_err(io::Error::other).and_then(|line| {
-            self.file.write_all_at(&line, size)?;
+        let line = chain.seal(&record).map_err(io::Error::other)?;
+        self.file.write_all_at(&line, size).inspect_err(|_| drop(self.file.set_len(size)))?;
+        *end = (chain, size + line.len() as u64);
+        Ok((record, end.1))
+    }
+
+    /// Writers that wait together share the next sync, and the others go on writing meanwhile.
+    fn sync_to(&self, wanted: u64) -> io::Result<()> {
+        let mut synced = self.synced.lock().unwrap_or_else(PoisonError::into_inner);
+        // The kernel reports lost writes once, so a later sync that succeeds would prove nothing.
+        if synced.ok_or_else(|| io::Error::other("an earlier write did not reach the disk"))? < wanted {
+            let (chain, size) = self.end.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            self.file.sync_data().inspect_err(|_| *synced = None)?;
             // The anchor never runs ahead of the disk, or a power cut would look like tampering.
-            if durably {
-                self.file.sync_data()?;
-                self.anchor.write_all_at(chain.anchor().as_bytes(), 0)?;
-            }
-            Ok(line.len() as u64)
-        });
-        match written {
-            Ok(length) => *end = (chain, size + length),
-            Err(_) => drop(self.file.set_len(size)),
+            self.anchor.write_all_at(chain.anchor().as_bytes(), 0)?;
+            *synced = Some(size);
         }
-        written.map(|_| record).at(&self.runs.journal_file(&self.id))
+        Ok(())
     }
 
     /// Stores a reply under the name of its content, for a record to refer to.
@@ -101,7 +111,7 @@ impl Journal {
         let sha256 = hex::encode(Sha256::digest(text.as_bytes()));
         let artifact = Artifact { file: format!("{sha256}.out"), sha256 };
         let path = self.runs.artifact_file(&self.id, &artifact);
-        let _one_writer = self.end.lock().unwrap_or_else(PoisonError::into_inner);
+        let _one_writer = self.saving_artifact.lock().unwrap_or_else(PoisonError::into_inner);
         if self.runs.read_artifact(&self.id, &artifact).is_err() {
             create_durably(&path, text.as_bytes()).at(&path)?;
         }

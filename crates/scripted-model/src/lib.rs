@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_BODY_BYTES: u64 = 64 << 20;
@@ -45,6 +45,8 @@ pub enum Response {
     /// The model calls these tools, each with its input. For Codex, a name may be `NAMESPACE.NAME`, and an
     /// input may be plain text.
     Tools(Vec<(&'static str, Value)>),
+    /// The subscription is used up until this time, in seconds since 1970.
+    UsageLimit(i64),
     /// Any other answer, with its HTTP status.
     Json(u16, Value),
 }
@@ -88,14 +90,24 @@ pub fn answer(stream: impl Read + Write, respond: &dyn Fn(&Request) -> Response)
     let is_upgrade = request.head.to_ascii_lowercase().contains("\nupgrade: websocket");
     let response = if is_upgrade { Response::Json(426, Value::Null) } else { respond(&request) };
     let streamed = |events| (200, "text/event-stream", stream_of(events));
+    let mut headers = String::new();
     let (status, kind, body) = match (response, request.is_to(RESPONSES)) {
+        (Response::UsageLimit(resets), _) => {
+            let prefix = "anthropic-ratelimit-unified";
+            headers = format!(
+                "{prefix}-status: rejected\r\n{prefix}-reset: {resets}\r\n{prefix}-representative-claim: five_hour\r\n"
+            );
+            let error = json!({"error": {"type": "usage_limit_reached", "resets_at": resets}});
+            (429, "application/json", error.to_string())
+        }
         (Response::Json(status, body), _) => (status, "application/json", body.to_string()),
         (Response::Text(text), false) => streamed(messages::text(&text)),
         (Response::Text(text), true) => streamed(responses::text(&text)),
         (Response::Tools(calls), false) => streamed(messages::tools(calls)),
         (Response::Tools(calls), true) => streamed(responses::tools(calls)),
     };
-    let head = format!("HTTP/1.1 {status} \r\ncontent-type: {kind}\r\ncontent-length: {}", body.len());
+    let head =
+        format!("HTTP/1.1 {status} \r\n{headers}content-type: {kind}\r\ncontent-length: {}", body.len());
     stream.get_mut().write_all(format!("{head}\r\nconnection: close\r\n\r\n{body}").as_bytes())?;
     stream.get_mut().flush()
 }

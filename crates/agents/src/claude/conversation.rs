@@ -1,39 +1,43 @@
 //! One prompt, from the CLI's start to its result.
 
-use std::io::{self, BufReader, PipeReader, PipeWriter, Write};
-use std::path::Path;
+use std::io::{self, BufRead, PipeWriter, Write};
 use std::sync::Mutex;
 use std::thread::{self, Scope};
 
 use hobble_broker::{AgentSandbox, BrokerError, Session};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::CLAUDE;
 use super::hooks::Hooks;
 use super::protocol::{self, Message, Outcome};
-use crate::cli::{first_words, lock, read_message, wait_briefly};
-use crate::{AgentError, Work};
+use crate::cli::silence::Silence;
+use crate::cli::{Report, first_words, lock, read_message, wait_briefly};
+use crate::{AgentError, Request, Setback, Work};
 
 struct Conversation<'a> {
     hooks: Hooks<'a>,
+    silence: &'a Silence,
     input: Mutex<Option<PipeWriter>>,
 }
 
 pub(super) fn hold(
     session: &Session,
     sandbox: &AgentSandbox,
-    args: Vec<String>,
-    prompt: &str,
-    cwd: &Path,
+    silence: &Silence,
+    mut args: Vec<String>,
+    resumed: Option<String>,
+    &Request { prompt, cwd, .. }: &Request,
 ) -> Work {
+    args.extend(resumed.iter().map(|id| format!("--resume={id}")));
     let (process, input, output, errors) = match sandbox.spawn(args, cwd) {
         Ok(started) => started,
         Err(error) => return Work::free(Err(error.into())),
     };
-    let conversation = Conversation { hooks: Hooks::new(session), input: Mutex::new(Some(input)) };
+    let conversation = Conversation { hooks: Hooks::new(session), silence, input: Mutex::new(Some(input)) };
     let (outcome, complaint) = thread::scope(|scope| {
         let complaint = scope.spawn(|| first_words(errors));
-        let outcome = conversation.follow(scope, BufReader::new(output), prompt);
+        let outcome = conversation.follow(scope, silence.watch(output), prompt);
         if matches!(outcome, Ok(Some(_))) {
             lock(&conversation.input).take();
             wait_briefly(&process);
@@ -41,13 +45,15 @@ pub(super) fn hold(
         sandbox.end();
         (outcome, complaint.join().unwrap_or_default())
     });
-    let cost_usd = outcome.as_ref().ok().and_then(|outcome| outcome.as_ref()?.total_cost_usd);
+    let cost_usd = outcome.as_ref().ok().and_then(|outcome| outcome.as_ref()?.cost_usd(resumed.is_some()));
     let reply = match (outcome, session.stop().reason()) {
         (Ok(Some(Outcome { is_error: false, result, .. })), _) => Ok(result.unwrap_or_default()),
         (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
-        (Ok(Some(failure)), None) => Err(describe(failure, &sandbox.refused_hosts())),
-        (Ok(None), None) => Err(CLAUDE.failed(format!("it ended with no result. {}", complaint.trim()))),
-        (Err(error), None) => Err(CLAUDE.failed(error)),
+        (Ok(Some(failure)), None) => Err(describe(session, failure, &sandbox.refused_hosts())),
+        (Ok(None), None) => {
+            Err(CLAUDE.set_back(Setback::NoResult, format!("it ended with no result. {}", complaint.trim())))
+        }
+        (Err(error), None) => Err(CLAUDE.broke_off(&error)),
     };
     Work { reply, cost_usd, tokens: None }
 }
@@ -57,7 +63,7 @@ impl Conversation<'_> {
     fn follow<'s>(
         &'s self,
         scope: &'s Scope<'s, '_>,
-        mut output: BufReader<PipeReader>,
+        mut output: impl BufRead,
         prompt: &str,
     ) -> io::Result<Option<Outcome>> {
         self.send(&protocol::initialize());
@@ -65,15 +71,23 @@ impl Conversation<'_> {
         let unconfirmed = || io::Error::other("it did not confirm hobble's hook, so the prompt was not sent");
         let prompt = handshake.prompt(prompt).ok_or_else(unconfirmed)?;
         scope.spawn(move || self.send(&prompt));
+        let mut limit_resets = None;
         while let Some(message) = read_message(&mut output)? {
             match message {
                 Message::ControlRequest { request_id, request } => {
                     scope.spawn(move || {
-                        self.send(&protocol::response(&request_id, self.hooks.answer(request)))
+                        let answer = self.silence.excused(|| self.hooks.answer(request));
+                        self.send(&protocol::response(&request_id, answer))
                     });
                 }
                 Message::User { message } => self.hooks.note_results(&message).map_err(io::Error::other)?,
-                Message::Result(outcome) => return Ok(Some(outcome)),
+                Message::RateLimitEvent { rate_limit_info } => {
+                    limit_resets = rate_limit_info.get("resetsAt").and_then(Value::as_i64)
+                }
+                Message::Result(mut outcome) => {
+                    outcome.limit_resets = limit_resets;
+                    return Ok(Some(outcome));
+                }
                 Message::ControlResponse { .. } | Message::Other => {}
             }
         }
@@ -88,8 +102,17 @@ impl Conversation<'_> {
     }
 }
 
-fn describe(failure: Outcome, refused_hosts: &[String]) -> AgentError {
+fn describe(session: &Session, failure: Outcome, refused_hosts: &[String]) -> AgentError {
     let errors = failure.errors.filter(|errors| !errors.is_empty()).map(|errors| errors.join(" / "));
     let text = errors.or(failure.result).unwrap_or_else(|| "it gave no reason".to_owned());
-    CLAUDE.explain(&text, failure.api_error_status == Some(401), refused_hosts)
+    let setback = match (failure.subtype.as_deref(), failure.api_error.as_deref(), failure.api_error_status) {
+        (Some("error_max_budget_usd"), ..) => Some(Setback::OverBudget),
+        (_, Some("usage_limit_reached"), _) => Some(Setback::UsageLimit {
+            resets: failure.limit_resets.and_then(|at| Timestamp::from_second(at).ok()),
+        }),
+        (_, Some("connection_failed"), _) | (.., Some(408 | 429 | 500..)) => Some(Setback::Outage),
+        _ => None,
+    };
+    let report = Report { text: &text, is_unauthorized: failure.api_error_status == Some(401), setback };
+    CLAUDE.explain(session, report, refused_hosts)
 }

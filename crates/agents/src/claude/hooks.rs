@@ -9,10 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::protocol::Hook;
-use crate::cli::lock;
 use crate::cli::own::denial;
+use crate::cli::{lock, mask_json};
 use crate::tools::{self, Leave};
 
+const NO_SUCH_TOOL: &str = "<tool_use_error>Error: No such tool available: ";
 const MAX_ERROR_CHARS: usize = 300;
 
 pub(super) struct Hooks<'a> {
@@ -74,6 +75,13 @@ impl<'a> Hooks<'a> {
         for result in message.get("content").and_then(Value::as_array).into_iter().flatten() {
             let text = |field: &str| result.get(field).and_then(Value::as_str).unwrap_or_default();
             let failed = result.get("is_error").is_some_and(|is_error| *is_error == true);
+            // The CLI asks no hook about a tool that it was not given.
+            if let Some(tool) = text("content").strip_prefix(NO_SUCH_TOOL).filter(|_| failed) {
+                let tool: String =
+                    tool.chars().take_while(|c| c.is_alphanumeric() || *c == '_').take(64).collect();
+                self.session
+                    .note_refusal(&format!("the agent tried to use {tool}, which this node does not have"))?;
+            }
             self.close(text("tool_use_id"), if failed { Err(text("content")) } else { Ok(()) })?;
         }
         Ok(())
@@ -100,26 +108,10 @@ impl<'a> Hooks<'a> {
 
 /// The whole reply to a `PostToolUse` hook.
 pub(super) fn masked_output(masker: &Masker, mut response: Value) -> Value {
-    match mask(masker, &mut response) {
+    match mask_json(masker, &mut response) {
         true => {
             json!({"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": response}})
         }
         false => json!({}),
     }
-}
-
-/// Returns whether anything was masked. An image is left whole.
-fn mask(masker: &Masker, value: &mut Value) -> bool {
-    let parts: Vec<&mut Value> = match value {
-        Value::String(text) => {
-            let masked = masker.mask(text);
-            return std::mem::replace(text, masked.to_string()) != *text;
-        }
-        Value::Array(items) => items.iter_mut().collect(),
-        Value::Object(fields) => {
-            fields.iter_mut().filter(|(name, _)| *name != "base64").map(|(_, v)| v).collect()
-        }
-        Value::Null | Value::Bool(_) | Value::Number(_) => Vec::new(),
-    };
-    parts.into_iter().fold(false, |changed, part| mask(masker, part) | changed)
 }

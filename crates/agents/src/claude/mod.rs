@@ -3,6 +3,7 @@
 mod conversation;
 mod everyday;
 mod hooks;
+mod kit;
 mod locate;
 mod login;
 mod proof;
@@ -11,7 +12,7 @@ mod relayed;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop, random_name};
 use hobble_policy::{BaseUrl, Billing, Settings};
@@ -21,9 +22,11 @@ use serde_json::json;
 
 use crate::cli::login::Login;
 use crate::cli::managed::ManagedPolicy;
+use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions};
-use crate::{AgentError, Runtime, Work, tools};
+use crate::{AgentError, Request, Runtime, Work, tools};
 pub use everyday::EverydayClaude;
+pub use kit::Kit;
 
 static CLAUDE: Cli = Cli {
     name: "claude",
@@ -101,21 +104,31 @@ impl Claude {
         Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
     }
 
-    fn converse(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Result<Work, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<Work, AgentError> {
         let mut needs = self.needs()?;
-        let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
+        let mut told =
+            instructions::gather(session, &INSTRUCTION_FILES, request.cwd)? + instructions::UNATTENDED;
+        if let Some(kit) = request.kit {
+            needs.mounts.push(kit.for_the_cli()?);
+            if session.tools().offers("Skill") {
+                told.push_str(&session.masker().mask(&kit.list_of_skills()?));
+            }
+        }
         needs.mounts.push(Mount::new(INSTRUCTIONS, Content::File(told)));
+        needs.mounts.extend(request.conversation.map(|kept| kept.mount(OWN_FILES)));
+        let earlier = request.conversation.map(|kept| kept.find(r#""type":"assistant""#)).transpose()?;
+        let resumed = earlier.flatten().map(|(id, _)| id);
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
-        let session = &*session;
+        let (session, silence) = (&*session, Silence::new(session.machine().settings.claude().silence()));
         Ok(sandbox.serve_relay(
-            |call, caller| relayed::handle(session, call, caller, &[]),
-            || conversation::hold(session, &sandbox, arguments(session), prompt, cwd),
+            |call, caller| silence.excused(|| relayed::handle(session, call, caller, &[])),
+            || conversation::hold(session, &sandbox, &silence, arguments(session, request), resumed, request),
         ))
     }
 }
 
 /// The prompt is not among them: any process could read it there.
-fn arguments(session: &Session) -> Vec<String> {
+fn arguments(session: &Session, request: &Request) -> Vec<String> {
     let tools: Vec<&str> = tools::names().filter(|tool| session.tools().offers(tool)).collect();
     // The hook decides. These rules are a second lock on the login.
     let denied = [
@@ -135,7 +148,17 @@ fn arguments(session: &Session) -> Vec<String> {
     ]
     .map(|pair| pair.map(str::to_owned));
     let switches = protocol::STREAMING.into_iter().chain(["--strict-mcp-config", "--disable-slash-commands"]);
-    switches.map(str::to_owned).chain(options.into_iter().flatten()).collect()
+    let chosen = [
+        request.model.map(|model| format!("--model={model}")),
+        request.budget_usd.map(|usd| format!("--max-budget-usd={usd}")),
+        request.kit.map(|_| format!("--plugin-dir={}", kit::AT)),
+        request.agent.map(|name| format!("--agent={}", Kit::qualified(name))),
+    ];
+    switches
+        .map(str::to_owned)
+        .chain(options.into_iter().flatten())
+        .chain(chosen.into_iter().flatten())
+        .collect()
 }
 
 impl Runtime for Claude {
@@ -149,7 +172,7 @@ impl Runtime for Claude {
         }));
     }
 
-    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
-        self.converse(session, prompt, cwd).unwrap_or_else(|error| Work::free(Err(error)))
+    fn work(&self, session: &mut Session, request: &Request) -> Work {
+        self.converse(session, request).unwrap_or_else(|error| Work::free(Err(error)))
     }
 }

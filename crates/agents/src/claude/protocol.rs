@@ -1,5 +1,6 @@
 //! The CLI's streaming JSON, one message a line.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead};
 use std::path::PathBuf;
 
@@ -28,6 +29,10 @@ pub(super) enum Message {
     User {
         #[serde(default)]
         message: Value,
+    },
+    RateLimitEvent {
+        #[serde(default)]
+        rate_limit_info: Value,
     },
     Result(Outcome),
     #[serde(other)]
@@ -63,8 +68,33 @@ pub(super) struct Outcome {
     pub(super) is_error: bool,
     pub(super) result: Option<String>,
     pub(super) errors: Option<Vec<String>>,
-    pub(super) total_cost_usd: Option<f64>,
+    pub(super) subtype: Option<String>,
+    pub(super) api_error: Option<String>,
     pub(super) api_error_status: Option<u16>,
+    /// Counts from the conversation's start.
+    total_cost_usd: Option<f64>,
+    model_usage_since_last_result: Option<BTreeMap<String, Usage>>,
+    /// From an earlier message, in seconds since 1970.
+    #[serde(skip)]
+    pub(super) limit_resets: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    #[serde(rename = "costUSD")]
+    cost_usd: Option<f64>,
+}
+
+impl Outcome {
+    pub(super) fn cost_usd(&self, was_resumed: bool) -> Option<f64> {
+        if !was_resumed {
+            return self.total_cost_usd;
+        }
+        self.model_usage_since_last_result
+            .as_ref()?
+            .values()
+            .try_fold(0.0, |sum, model| Some(sum + model.cost_usd?))
+    }
 }
 
 #[derive(Deserialize)]

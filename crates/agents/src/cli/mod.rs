@@ -8,20 +8,23 @@ pub(crate) mod managed;
 pub(crate) mod own;
 pub(crate) mod proof;
 pub(crate) mod shown;
+pub(crate) mod silence;
 
 use std::fmt::{self, Display};
+use std::fs;
 use std::io::{self, BufRead, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hobble_broker::{BrokerError, Session};
-use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings, printable_line};
+use hobble_policy::{BaseUrl, HostRule, Masker, RuntimeSettings, Settings, printable_line};
 use hobble_sandbox::Process;
+use jiff::ZonedDateTime;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::AgentError;
+use crate::{AgentError, Setback};
 
 /// For a CLI to finish saving a refreshed login after its result.
 const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -47,17 +50,43 @@ impl Cli {
         AgentError::Failed(format!("{self} failed: {why}"))
     }
 
-    /// For a failure that the model's side reported.
-    pub(crate) fn explain(&self, text: &str, is_unauthorized: bool, refused_hosts: &[String]) -> AgentError {
-        self.failed(match refused_hosts {
-            [] if is_unauthorized => format!("{text}\nhint: run `{}`", self.log_in),
-            [] => text.to_owned(),
-            hosts => format!(
-                "{text}\nhint: its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.{self}]",
-                hosts.join(", ")
-            ),
-        })
+    pub(crate) fn set_back(&self, setback: Setback, why: impl Display) -> AgentError {
+        AgentError::Setback(setback, format!("{self} failed: {why}"))
     }
+
+    /// For output that stopped, or that hobble would not go on with.
+    pub(crate) fn broke_off(&self, error: &io::Error) -> AgentError {
+        let is_silent = error.kind() == io::ErrorKind::TimedOut;
+        self.set_back(if is_silent { Setback::Outage } else { Setback::NoResult }, error)
+    }
+
+    pub(crate) fn explain(&self, session: &Session, report: Report, refused_hosts: &[String]) -> AgentError {
+        let Report { text, is_unauthorized, setback } = report;
+        let in_words =
+            Setback::in_words(text, (self.settings)(&session.machine().settings), &ZonedDateTime::now());
+        let setback = match (setback, in_words) {
+            (None | Some(Setback::Outage | Setback::UsageLimit { resets: None }), Some(_)) => in_words,
+            _ => setback,
+        };
+        match (setback, refused_hosts) {
+            // Waiting does not help with a host that the sandbox refuses.
+            (None | Some(Setback::Outage), [_, ..]) => self.failed(format!(
+                "{text}\nhint: its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.{self}]",
+                refused_hosts.join(", ")
+            )),
+            _ if is_unauthorized => self.failed(format!("{text}\nhint: run `{}`", self.log_in)),
+            (Some(setback), _) => self.set_back(setback, text),
+            (None, []) => self.failed(text),
+        }
+    }
+}
+
+/// A failure that a CLI reported.
+pub(crate) struct Report<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) is_unauthorized: bool,
+    /// If it said so in more than words.
+    pub(crate) setback: Option<Setback>,
 }
 
 impl Display for Cli {
@@ -121,4 +150,37 @@ pub(crate) fn read_message<T: DeserializeOwned>(output: &mut impl BufRead) -> io
     serde_json::from_slice(&line)
         .map(Some)
         .map_err(|error| io::Error::other(format!("unreadable output: {error}")))
+}
+
+/// Returns whether anything was masked. An image is left whole.
+pub(crate) fn mask_json(masker: &Masker, value: &mut Value) -> bool {
+    let parts: Vec<&mut Value> = match value {
+        Value::String(text) => {
+            let masked = masker.mask(text);
+            return std::mem::replace(text, masked.to_string()) != *text;
+        }
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => {
+            fields.iter_mut().filter(|(name, _)| *name != "base64").map(|(_, v)| v).collect()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => Vec::new(),
+    };
+    parts.into_iter().fold(false, |changed, part| mask_json(masker, part) | changed)
+}
+
+/// The plain files at any depth, relative to `folder` and sorted. No link is followed.
+pub(crate) fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(inner) = pending.pop() {
+        for entry in fs::read_dir(folder.join(&inner))? {
+            let entry = entry?;
+            match entry.file_type()? {
+                kind if kind.is_dir() => pending.push(inner.join(entry.file_name())),
+                kind if kind.is_file() => files.push(inner.join(entry.file_name())),
+                _ => {}
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
 }

@@ -18,7 +18,7 @@ use hobble_workspace::Workspace;
 use serde_json::json;
 
 use super::Cli;
-use crate::{AgentError, Runtime};
+use crate::{AgentError, Request, Runtime};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 const PROMPT: &str = "/compact @mentioned";
@@ -103,11 +103,12 @@ impl Trial {
         let tools = ToolLimit::parse(&["Bash(touch relayed)".into(), "Write(written)".into()]);
         let scope = Scope { tools: tools.map_err(io::Error::other)?, ..Scope::new(None, &workspace) };
         let mut session = Session::open(&broker, scope, stop)?;
-        let work = stop.within(TIMEOUT, || runtime.work(&mut session, PROMPT, project));
+        let work = stop.within(TIMEOUT, || runtime.work(&mut session, &Request::new(PROMPT, project)));
         match work.reply {
             Ok(_) => {}
             Err(
                 error @ (AgentError::Failed(_)
+                | AgentError::Setback(..)
                 | AgentError::Broker(BrokerError::Stopped(StopReason::TimedOut(_)))),
             ) => {
                 return Ok(Some(error.to_string()));

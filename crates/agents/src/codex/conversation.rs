@@ -1,21 +1,22 @@
 //! One prompt, from the start of `codex exec` to the end of its turn.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
+use std::io::{self, BufRead, Write};
 use std::thread;
 
 use hobble_broker::{AgentSandbox, BrokerError};
 use hobble_journal::Tokens;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::calls::Calls;
 use super::{CODEX, UNCONFINED};
-use crate::Work;
-use crate::cli::{first_words, read_message, wait_briefly};
+use crate::cli::silence::Silence;
+use crate::cli::{Report, first_words, read_message, wait_briefly};
+use crate::{Conversation, Request, Setback, Work};
 
 /// The prompt is not among them: any process could read it there.
-const ARGUMENTS: [&str; 5] = ["exec", "--json", "--skip-git-repo-check", UNCONFINED, "-"];
+const ARGUMENTS: [&str; 4] = ["exec", "--json", "--skip-git-repo-check", UNCONFINED];
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -44,7 +45,7 @@ enum Item {
     Other,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Usage {
     input_tokens: u64,
     output_tokens: u64,
@@ -60,23 +61,43 @@ enum Outcome {
     Failed(String),
 }
 
+/// A thread to go on with. Codex counts its tokens from its start.
+pub(super) struct Earlier {
+    id: String,
+    used: Usage,
+}
+
+pub(super) fn earlier(conversation: &Conversation) -> io::Result<Option<Earlier>> {
+    Ok(conversation.find(r#""role":"user""#)?.map(|(id, transcript)| {
+        let used = transcript.lines().rev().find_map(|line| {
+            Usage::deserialize(line.parse::<Value>().ok()?.pointer("/payload/info/total_token_usage")?).ok()
+        });
+        Earlier { id, used: used.unwrap_or_default() }
+    }))
+}
+
 /// `turn` is kept until Codex has started, which is when it refreshes a login that has lapsed.
 pub(super) fn hold(
     calls: &Calls,
     sandbox: &AgentSandbox,
-    prompt: &str,
-    cwd: &Path,
+    silence: &Silence,
+    earlier: Option<Earlier>,
+    &Request { prompt, cwd, model, .. }: &Request,
     turn: Option<File>,
 ) -> Work {
-    let (process, mut input, output, errors) = match sandbox.spawn(ARGUMENTS.map(str::to_owned).to_vec(), cwd)
-    {
+    let mut args = ARGUMENTS.map(str::to_owned).to_vec();
+    args.extend(model.map(|model| format!("--model={model}")));
+    args.extend(earlier.iter().flat_map(|earlier| ["resume".into(), earlier.id.clone()]));
+    args.push("-".into());
+    let before = earlier.map(|earlier| earlier.used).unwrap_or_default();
+    let (process, mut input, output, errors) = match sandbox.spawn(args, cwd) {
         Ok(started) => started,
         Err(error) => return Work::free(Err(error.into())),
     };
     let (outcome, complaint) = thread::scope(|scope| {
         scope.spawn(move || input.write_all(prompt.as_bytes()));
         let complaint = scope.spawn(|| first_words(errors));
-        let outcome = follow(BufReader::new(output), || calls.is_hooked(), turn);
+        let outcome = follow(silence.watch(output), || calls.is_hooked(), turn);
         if matches!(outcome, Ok(Some(_))) {
             wait_briefly(&process);
         }
@@ -86,15 +107,22 @@ pub(super) fn hold(
     let mut tokens = None;
     let reply = match (outcome, calls.session.stop().reason()) {
         (Ok(Some(Outcome::Completed(reply, usage))), _) => {
-            tokens = Some(Tokens { input: usage.input_tokens, output: usage.output_tokens });
-            reply.ok_or_else(|| CODEX.failed("it ended its turn with no reply"))
+            tokens = Some(Tokens {
+                input: usage.input_tokens.saturating_sub(before.input_tokens),
+                output: usage.output_tokens.saturating_sub(before.output_tokens),
+            });
+            reply.ok_or_else(|| CODEX.set_back(Setback::NoResult, "it ended its turn with no reply"))
         }
         (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
         (Ok(Some(Outcome::Failed(why))), None) => {
-            Err(CODEX.explain(&why, why.contains("401 Unauthorized"), &sandbox.refused_hosts()))
+            let report =
+                Report { text: &why, is_unauthorized: why.contains("401 Unauthorized"), setback: None };
+            Err(CODEX.explain(calls.session, report, &sandbox.refused_hosts()))
         }
-        (Ok(None), None) => Err(CODEX.failed(format!("it ended with no result. {}", complaint.trim()))),
-        (Err(error), None) => Err(CODEX.failed(error)),
+        (Ok(None), None) => {
+            Err(CODEX.set_back(Setback::NoResult, format!("it ended with no result. {}", complaint.trim())))
+        }
+        (Err(error), None) => Err(CODEX.broke_off(&error)),
     };
     Work { reply, cost_usd: None, tokens }
 }

@@ -22,8 +22,9 @@ use hobble_workspace::Workspace;
 use serde_json::json;
 
 use crate::cli::login::Login;
+use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions};
-use crate::{AgentError, Runtime, Work};
+use crate::{AgentError, Request, Runtime, Work};
 use calls::Calls;
 pub use everyday::EverydayCodex;
 use requirements::Requirements;
@@ -116,16 +117,20 @@ impl Codex {
         self.login.as_ref().map(Login::take_turn).transpose()
     }
 
-    fn converse(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Result<Work, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<Work, AgentError> {
+        let (cwd, home) = (request.cwd, unguessable()?);
         let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
         let config = config::contained(config::for_a_node(session), self, session, cwd)?;
-        let sandbox =
-            session.start_agent_sandbox(self.needs(&unguessable()?, config, told)?, NO_FILES.as_ref())?;
+        let mut needs = self.needs(&home, config, told)?;
+        needs.mounts.extend(request.conversation.map(|kept| kept.mount(home.join("sessions"))));
+        let earlier = request.conversation.map(conversation::earlier).transpose()?.flatten();
+        let sandbox = session.start_agent_sandbox(needs, NO_FILES.as_ref())?;
+        let silence = Silence::new(session.machine().settings.codex().silence());
         let calls = Calls::new(session);
         let turn = self.take_turn()?;
         let work = sandbox.serve_relay(
-            |call, caller| relayed::handle(&calls, call, caller, &[]),
-            || conversation::hold(&calls, &sandbox, prompt, cwd, turn),
+            |call, caller| silence.excused(|| relayed::handle(&calls, call, caller, &[])),
+            || conversation::hold(&calls, &sandbox, &silence, earlier, request, turn),
         );
         calls.close()?;
         Ok(work)
@@ -157,7 +162,7 @@ impl Runtime for Codex {
         scope.for_commands.extend(self.requirements.for_its_hooks());
     }
 
-    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
-        self.converse(session, prompt, cwd).unwrap_or_else(|error| Work::free(Err(error)))
+    fn work(&self, session: &mut Session, request: &Request) -> Work {
+        self.converse(session, request).unwrap_or_else(|error| Work::free(Err(error)))
     }
 }

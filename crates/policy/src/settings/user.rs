@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -95,6 +96,18 @@ pub struct RuntimeSettings {
     pub command: Option<UserPath>,
     pub base_url: Option<BaseUrl>,
     pub billing: Billing,
+    /// More wordings by which to know a usage limit, and an outage. `*` is any text.
+    pub limit_phrases: Vec<String>,
+    pub outage_phrases: Vec<String>,
+    #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::optional")]
+    pub silence: Option<Duration>,
+}
+
+impl RuntimeSettings {
+    /// How long a CLI may say nothing before it counts as hung.
+    pub fn silence(&self) -> Duration {
+        self.silence.unwrap_or(Duration::from_mins(15))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

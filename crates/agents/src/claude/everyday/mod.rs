@@ -24,7 +24,7 @@ use super::hooks::Hooks;
 use super::{CLAUDE, Claude, MANAGED_FOLDER, OWN_FILES, relayed};
 use crate::cli::arguments::Arguments;
 use crate::cli::{self, first_words, instructions};
-use crate::{AgentError, Interactive, Runtime, Work, tools};
+use crate::{AgentError, Interactive, Request, Runtime, Work, tools};
 use arguments::OPTIONS;
 use folder::Folder;
 use hook::Hook;
@@ -223,7 +223,7 @@ impl Runtime for Rehearsal {
         "claude"
     }
 
-    fn work(&self, session: &mut Session, prompt: &str, cwd: &Path) -> Work {
+    fn work(&self, session: &mut Session, &Request { prompt, cwd, .. }: &Request) -> Work {
         let mut rehearse = || {
             let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
             let everyday = EverydayClaude { claude: self.0.clone(), folder, arguments: Arguments::default() };

@@ -1,0 +1,92 @@
+//! What a runtime remembers of one conversation: a folder of transcripts, kept with the run.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Masker, create_private_dir};
+use hobble_sandbox::{Content, Mount, Use};
+use serde_json::Value;
+
+use crate::cli::{files_under, mask_json};
+
+const UUID_CHARS: usize = 36;
+
+pub struct Conversation {
+    folder: PathBuf,
+    began_as: Option<PathBuf>,
+}
+
+impl Conversation {
+    /// Finds the one in `folder`, or begins one. That is a copy of the one in `after`, so the original can
+    /// be gone on from again.
+    pub fn open(folder: &Path, after: Option<&Path>) -> io::Result<Self> {
+        if let Some(original) = after.filter(|_| !folder.is_dir()) {
+            let draft = folder.with_extension("draft");
+            create_private_dir(&draft)?;
+            for name in files_under(original)? {
+                draft.join(&name).parent().map(create_private_dir).transpose()?;
+                fs::copy(original.join(&name), draft.join(name))?;
+            }
+            fs::rename(draft, folder)?;
+        }
+        create_private_dir(folder)?;
+        Ok(Self { folder: folder.canonicalize()?, began_as: after.map(Path::to_owned) })
+    }
+
+    /// Whether the agent was given `prompt` here, before it was interrupted.
+    pub fn has_heard(&self, prompt: &str) -> io::Result<bool> {
+        let quoted = Value::from(prompt).to_string();
+        let count = |folder: &Path| -> io::Result<usize> {
+            transcripts(folder)?.iter().map(|file| Ok(read(file)?.matches(&quoted).count())).sum()
+        };
+        Ok(count(&self.folder)? > self.began_as.as_deref().map_or(Ok(0), count)?)
+    }
+
+    /// For when a prompt held a secret. What tools return is masked before a runtime sees it.
+    pub fn mask(&self, masker: &Masker) -> io::Result<()> {
+        for file in transcripts(&self.folder)? {
+            let mut masked = String::new();
+            for mut line in read(&file)?.lines().filter_map(|line| line.parse::<Value>().ok()) {
+                mask_json(masker, &mut line);
+                masked.push_str(&format!("{line}\n"));
+            }
+            fs::write(file.with_extension("draft"), masked)?;
+            fs::rename(file.with_extension("draft"), file)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn mount(&self, at: impl Into<PathBuf>) -> Mount {
+        Mount::new(at, Content::Host { source: self.folder.clone(), writable: true, usage: Use::DataOnly })
+    }
+
+    /// The id and text of the earliest transcript that holds `mark`. Both CLIs end a transcript's name with
+    /// its id, and a subagent's begins later. One without the mark was cut short too early to go on from.
+    pub(crate) fn find(&self, mark: &str) -> io::Result<Option<(String, String)>> {
+        for file in transcripts(&self.folder)? {
+            let name = file.file_stem().unwrap_or_default().to_string_lossy();
+            let id = name.len().checked_sub(UUID_CHARS).and_then(|start| name.get(start..));
+            if let Some(id) = id.filter(|id| id.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
+                && let text = read(&file)?
+                && text.contains(mark)
+            {
+                return Ok(Some((id.to_owned(), text)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn transcripts(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let names = files_under(folder)?.into_iter();
+    Ok(names
+        .filter(|name| name.extension().is_some_and(|kind| kind == "jsonl"))
+        .map(|name| folder.join(name))
+        .collect())
+}
+
+/// A kill can cut a character in two.
+fn read(file: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned())
+}

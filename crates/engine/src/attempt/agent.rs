@@ -1,0 +1,127 @@
+//! An agent's part of an attempt: its conversation, its budget, and asking again for a reply that fits.
+
+use std::path::{Path, PathBuf};
+
+use hobble_agents::{AgentError, Conversation, Kit, Request, Work};
+use hobble_broker::{MAX_REPLY_BYTES, Machine, Session};
+use hobble_graph::NodeId;
+use hobble_journal::Tokens;
+
+use super::{Attempted, Attempts, Cause, Failure, Job, TOO_LONG};
+use crate::EngineError;
+use crate::prepare::in_node;
+
+const MAX_ASKS_AGAIN: usize = 2;
+const GO_ON: &str = "You were interrupted. Go on with the task from where you stopped, and end with the reply that \
+    it asks for. A call that has no result may or may not have run, so look before you repeat it.";
+
+impl Attempts<'_> {
+    pub(super) fn stage_kits(&mut self, machine: &Machine) -> Result<(), EngineError> {
+        for (&id, workspace) in &self.prepared.workspaces {
+            if self.takes_a_kit(id) && !self.kits.contains_key(workspace) {
+                let folder = self
+                    .run_folder()
+                    .join("kits")
+                    .join(workspace.root().strip_prefix("/").unwrap_or(workspace.root()));
+                let staged = Kit::stage(machine, workspace.root(), &folder.join(".claude"));
+                let (kit, left_out) = staged.map_err(AgentError::from)?;
+                let left_out = (!left_out.is_empty()).then(|| format!("not staged: {}", left_out.join(", ")));
+                kit.summary()
+                    .into_iter()
+                    .chain(left_out)
+                    .try_for_each(|text| self.broker.notice(None, &text))?;
+                self.kits.insert(workspace.clone(), kit);
+            }
+            if let Some(name) = &self.node(id).agent
+                && !self.kit(id).is_some_and(|kit| kit.has_subagent(name))
+            {
+                return Err(in_node(self.node(id), AgentError::NoSubagent(name.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    fn takes_a_kit(&self, node: NodeId) -> bool {
+        self.runtime_name(node) == "claude"
+    }
+
+    pub(super) fn kit(&self, node: NodeId) -> Option<&Kit> {
+        self.kits
+            .get(self.prepared.workspaces.get(&node)?)
+            .filter(|kit| self.takes_a_kit(node) && !kit.is_empty())
+    }
+
+    pub(super) fn ask_agent(
+        &self,
+        job: &Job,
+        session: &mut Session,
+        cwd: &Path,
+        so_far: &mut Attempted,
+    ) -> Result<(), Failure> {
+        let node = self.node(job.node);
+        let runtime =
+            self.runtime(node).ok_or_else(|| Failure::new(Cause::RunError, "its runtime is not ready"))?;
+        let conversation = self.conversation(job)?;
+        so_far.conversation = Some(job.conversation.to_owned());
+        let mut prompt = job.prompt.to_owned();
+        if let Some(schema) = &node.output {
+            prompt += &format!("\n\nReply with nothing but JSON that fits this schema:\n{}", schema.json());
+        }
+        if conversation.has_heard(&prompt)? {
+            prompt = GO_ON.to_owned();
+        }
+        let budget = node.budget_usd.into_iter().chain(job.budget_left_usd).reduce(f64::min);
+        let holds_secret = session.masker().finds_secret(job.prompt);
+        for _ in 0..=MAX_ASKS_AGAIN {
+            let budget_usd = budget.map(|usd| usd - so_far.cost_usd.unwrap_or_default());
+            if budget_usd.is_some_and(|left| left <= 0.0) {
+                return Err(Failure::new(Cause::BudgetExceeded, "its budget is spent"));
+            }
+            let (model, agent, kit) = (node.model.as_deref(), node.agent.as_deref(), self.kit(job.node));
+            let request = Request {
+                prompt: &prompt,
+                cwd,
+                model,
+                budget_usd,
+                conversation: Some(&conversation),
+                kit,
+                agent,
+            };
+            let reply = add_up(runtime.work(session, &request), so_far);
+            if holds_secret {
+                conversation.mask(session.masker())?;
+            }
+            let reply = Some(reply?).filter(|reply| reply.len() <= MAX_REPLY_BYTES);
+            let reply = so_far.reply.insert(reply.ok_or_else(|| Failure::new(Cause::OutputError, TOO_LONG))?);
+            let Some(Err(errors)) = node.output.as_ref().map(|schema| schema.check(reply)) else { break };
+            prompt = format!(
+                "That does not fit the schema:\n- {}\nReply again, with nothing but the JSON.",
+                errors.join("\n- ")
+            );
+        }
+        Ok(())
+    }
+
+    fn conversation(&self, job: &Job) -> Result<Conversation, Failure> {
+        let runtime = self.runtime_name(job.node);
+        let folder = |name: &str| -> PathBuf {
+            self.run_folder().join("conversations").join(name.replace('/', "~")).join(runtime)
+        };
+        let after = job.after.map(folder);
+        if after.as_ref().is_some_and(|folder| !folder.is_dir()) {
+            let detail = format!(
+                "its parent left no conversation with {runtime} for `handoff: session` to go on with"
+            );
+            return Err(Failure::new(Cause::RunError, detail));
+        }
+        Ok(Conversation::open(&folder(job.conversation), after.as_deref())?)
+    }
+}
+
+/// One unknown cost makes the sum unknown.
+fn add_up(work: Work, so_far: &mut Attempted) -> Result<String, AgentError> {
+    so_far.cost_usd = so_far.cost_usd.zip(work.cost_usd).map(|(before, more)| before + more);
+    let sum = |a: Tokens, b: Tokens| Tokens { input: a.input + b.input, output: a.output + b.output };
+    so_far.tokens = so_far.tokens.into_iter().chain(work.tokens).reduce(sum);
+    work.reply
+}

@@ -1,0 +1,93 @@
+//! Whether the work counts as done, and what that rests on.
+
+use std::path::Path;
+
+use hobble_broker::{BrokerError, Capture, Session, ShellCall, StopReason, Streams};
+use hobble_graph::{Mismatch, Verify};
+use hobble_journal::{Basis, Origin};
+
+use super::{Attempted, Attempts, Cause, CheckOutput, Failure, Job};
+use crate::EngineError;
+
+impl Attempts<'_> {
+    pub(super) fn check(
+        &self,
+        job: &Job,
+        session: Session,
+        cwd: &Path,
+        exit: i32,
+        so_far: &mut Attempted,
+    ) -> Result<Basis, Failure> {
+        let node = self.node(job.node);
+        let reply = so_far.reply.as_deref().unwrap_or_default();
+        node.check.judge_reply(exit == 0, reply).map_err(|mismatch| match mismatch {
+            Mismatch::Exit => Failure::new(Cause::NonzeroExit, format!("the command exited with {exit}")),
+            mismatch => Failure::new(Cause::ResultMismatch, mismatch),
+        })?;
+        if let Some(refusal) = session.first_refusal().filter(|_| node.check.forbids_refusals()) {
+            let detail = format!("`no_refusals` is set, and a call was refused: {refusal}");
+            return Err(Failure::new(Cause::ResultMismatch, detail));
+        }
+        if let Some(schema) = &node.output {
+            so_far.reply = Some(schema.check(reply).map_err(|errors| {
+                Failure::new(
+                    Cause::ResultMismatch,
+                    format!("the reply does not fit `output`: {}", errors.join("; ")),
+                )
+            })?);
+        }
+        so_far.check = None;
+        let basis = match node.check.verify() {
+            Some(verify) => {
+                let (exit, checked) = self.verify(job, verify, session, cwd, so_far).map_err(unfinished)?;
+                let verdict = verify.judge(exit, &so_far.check.insert(checked).output);
+                verdict.map_err(|mismatch| Failure::new(Cause::VerifyFailed, mismatch))?;
+                Basis::Verified
+            }
+            None if (node.check.reads_reply() || node.output.is_some()) && node.work.agent().is_some() => {
+                Basis::SelfReported
+            }
+            None => Basis::ExitOnly,
+        };
+        match node.budget_usd.zip(so_far.cost_usd) {
+            Some((budget, cost)) if cost > budget => Err(Failure::new(
+                Cause::BudgetExceeded,
+                format!("it cost ${cost:.4}, over its `budget_usd` of {budget}"),
+            )),
+            _ => Ok(basis),
+        }
+    }
+
+    fn verify(
+        &self,
+        job: &Job,
+        verify: &Verify,
+        session: Session,
+        cwd: &Path,
+        so_far: &mut Attempted,
+    ) -> Result<(i32, CheckOutput), EngineError> {
+        let cwd = match &verify.cwd {
+            Some(template) => self.prepared.folder(Some(template), job.values, job.workspace)?,
+            None => cwd.to_owned(),
+        };
+        let (command, session) = (verify.command.render(job.values)?, session.into_check()?);
+        let (call, mut output) = (ShellCall::new(Origin::Check, &command, cwd), Capture::new(Vec::new()));
+        let finished =
+            session.stop().within(verify.timeout, || session.run(call, Streams::merged(&mut output)));
+        let checked = CheckOutput { command, output: String::from_utf8_lossy(&output.kept).into_owned() };
+        match finished {
+            Ok(finished) => Ok((finished.exit, checked)),
+            Err(error) => {
+                so_far.check = Some(checked);
+                Err(error.into())
+            }
+        }
+    }
+}
+
+fn unfinished(error: EngineError) -> Failure {
+    match error {
+        EngineError::Broker(error @ BrokerError::Stopped(StopReason::Cancelled)) => error.into(),
+        error => Failure::new(Cause::VerifyError, format!("the verify command did not finish: {error}")),
+    }
+}

@@ -1,0 +1,180 @@
+//! One attempt of one node: its work, then its checks. It records calls and restore points. What follows from
+//! the result is the scheduler's to say.
+
+mod agent;
+mod check;
+mod result;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hobble_agents::{Kit, Runtime};
+use hobble_broker::{Broker, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
+use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
+use hobble_journal::{Artifact, Basis, Moment, Origin, Runs};
+use hobble_sandbox::{Content, Mount, Use};
+use hobble_workspace::Workspace;
+pub(crate) use result::{Attempted, Cause, CheckOutput, Failure};
+
+use crate::clis::Clis;
+use crate::{EngineError, Prepared};
+
+const TOO_LONG: &str = "its output is over the limit of 16 MiB";
+
+/// What all the attempts of a run share.
+pub(crate) struct Attempts<'a> {
+    broker: &'a Broker<'a>,
+    prepared: &'a Prepared,
+    clis: &'a Clis,
+    runs: Runs,
+    /// By the workspace that a node was prepared for.
+    kits: BTreeMap<Workspace, Kit>,
+}
+
+pub(crate) struct Job<'a> {
+    pub(crate) node: NodeId,
+    /// As the journal names it: `id`, or `id[3]`.
+    pub(crate) name: &'a str,
+    pub(crate) workspace: &'a Workspace,
+    /// Rendered, with its trailers. A `run` node has none, and a `merge` with none is only checked.
+    pub(crate) prompt: &'a str,
+    /// For `run`, `cwd` and the verify command.
+    pub(crate) values: &'a dyn Values,
+    /// Each is shown read-only at its path.
+    pub(crate) artifacts: Vec<(String, Artifact)>,
+    /// Names this attempt's conversation. With the name and prompt of an attempt that a limit, an outage or a
+    /// kill cut short, the agent goes on where it stopped.
+    pub(crate) conversation: &'a str,
+    /// For `handoff: session`: a new conversation starts as a copy of this one.
+    pub(crate) after: Option<&'a str>,
+    /// What is left of the run's budget.
+    pub(crate) budget_left_usd: Option<f64>,
+}
+
+struct Worked {
+    exit: i32,
+    /// Or may have.
+    left_processes: bool,
+}
+
+impl<'a> Attempts<'a> {
+    /// To be called before any node runs.
+    pub(crate) fn new(
+        machine: &Machine,
+        broker: &'a Broker<'a>,
+        prepared: &'a Prepared,
+        clis: &'a Clis,
+    ) -> Result<Self, EngineError> {
+        let mut attempts =
+            Self { broker, prepared, clis, runs: Runs::new(&machine.places), kits: BTreeMap::new() };
+        attempts.stage_kits(machine)?;
+        Ok(attempts)
+    }
+
+    pub(crate) fn runtime_name(&self, node: NodeId) -> &'static str {
+        self.runtime(self.node(node)).map_or("shell", Runtime::name)
+    }
+
+    /// A timeout triggers `stop`, so each attempt needs one of its own.
+    pub(crate) fn attempt(&self, job: &Job, stop: &Stop) -> Attempted {
+        let mut attempted = Attempted::failed(Failure::new(Cause::RunError, ""));
+        attempted.result = self.between_points(job, stop, &mut attempted);
+        attempted
+    }
+
+    fn between_points(&self, job: &Job, stop: &Stop, so_far: &mut Attempted) -> Result<Basis, Failure> {
+        let (node, scope) = (self.node(job.node), self.scope(job));
+        let may_write = !scope.read_only || node.check.verify().is_some();
+        let cwd = self.prepared.folder(node.cwd.as_ref(), job.values, job.workspace)?;
+        // The points around a lone command are those of its node too, which spares two scans.
+        let is_one_call = matches!(node.work, Work::Shell(_)) && node.check.verify().is_none();
+        if may_write && !is_one_call {
+            self.broker.save_point(job.workspace, Moment::NodeStart { node: job.name.to_owned() })?;
+        }
+        let mut session = Session::open(self.broker, scope, stop)?;
+        let worked = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
+        let is_settled = is_one_call && matches!(worked, Ok(Worked { left_processes: false, .. }));
+        // Either way the session ends here, so the point shows all that its processes did.
+        let result = worked.and_then(move |worked| self.check(job, session, &cwd, worked.exit, so_far));
+        let end = Moment::NodeEnd { node: job.name.to_owned() };
+        match (may_write, is_settled) {
+            (true, true) => drop(self.broker.name_point(job.workspace, end)?),
+            (true, false) => drop(self.broker.save_point(job.workspace, end)?),
+            (false, _) => {}
+        }
+        result
+    }
+
+    /// An agent that did not reach its reply fails the node, whatever its checks say.
+    fn work(
+        &self,
+        job: &Job,
+        session: &mut Session,
+        cwd: &Path,
+        so_far: &mut Attempted,
+    ) -> Result<Worked, Failure> {
+        match &self.node(job.node).work {
+            Work::Shell(command) => return run(command, job.values, session, cwd, so_far),
+            Work::Merge { .. } if job.prompt.is_empty() => so_far.reply = Some(String::new()),
+            _ => self.ask_agent(job, session, cwd, so_far)?,
+        }
+        Ok(Worked { exit: 0, left_processes: true })
+    }
+
+    fn scope(&self, job: &Job) -> Scope {
+        let node = self.node(job.node);
+        let artifacts = job.artifacts.iter().map(|(at, artifact)| {
+            let source = self.runs.artifact_file(self.broker.journal().id(), artifact);
+            Mount::new(at, Content::Host { source, writable: false, usage: Use::DataOnly })
+        });
+        let mut scope = Scope {
+            read_only: node.permission_mode == PermissionMode::Plan,
+            tools: self.prepared.file.tools.get(&job.node).cloned().unwrap_or_default(),
+            limits: node.limits.unwrap_or_default(),
+            shared: artifacts.collect(),
+            ..Scope::new(Some(job.name), job.workspace)
+        };
+        scope.reach.hosts.clone_from(&node.hosts);
+        self.runtime(node).into_iter().for_each(|runtime| runtime.widen(&mut scope));
+        self.kit(job.node).into_iter().for_each(|kit| kit.lend(&mut scope));
+        scope
+    }
+
+    fn node(&self, id: NodeId) -> &'a Node {
+        self.prepared.file.graph.node(id)
+    }
+
+    fn runtime(&self, node: &Node) -> Option<&'a dyn Runtime> {
+        match node.work.agent()?.1 {
+            graph::Runtime::Cli(named) => self.clis.get(*named),
+            graph::Runtime::Replay { script } => Some(self.prepared.file.scripts.get(script)?),
+        }
+    }
+
+    fn run_folder(&self) -> PathBuf {
+        self.runs.folder(self.broker.journal().id())
+    }
+}
+
+fn run(
+    command: &CommandTemplate,
+    values: &dyn Values,
+    session: &Session,
+    cwd: &Path,
+    so_far: &mut Attempted,
+) -> Result<Worked, Failure> {
+    let command = command.render(values).map_err(EngineError::from)?;
+    let call = ShellCall::new(Origin::User, &command, cwd);
+    let (mut output, mut errors) = (Capture::new(Vec::new()), Capture::new(Vec::new()));
+    let finished =
+        session.run(call, Streams { stderr: Some(&mut errors), ..Streams::merged(&mut output) })?;
+    if output.overflowed() {
+        return Err(Failure::new(Cause::OutputError, TOO_LONG));
+    }
+    let [output, errors] = [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
+    if finished.exit != 0 {
+        so_far.check = Some(CheckOutput { command, output: format!("{output}{errors}") });
+    }
+    so_far.reply = Some(output);
+    Ok(Worked { exit: finished.exit, left_processes: finished.has_company })
+}
