@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, reason = "the figures are its result")]
 
 mod bench;
+mod graphs;
 mod sandbox;
 mod store;
 
@@ -12,8 +13,13 @@ use bench::Bench;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: &[(&str, Part)] =
-    &[("sandbox", sandbox::measure), ("store", store::measure), ("large-store", store::measure_large)];
+const PARTS: &[(&str, Part)] = &[
+    ("sandbox", sandbox::measure),
+    ("store", store::measure),
+    ("large-store", store::measure_large),
+    ("graphs", graphs::measure),
+    ("agents", graphs::measure_agents),
+];
 
 fn main() -> Result<()> {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

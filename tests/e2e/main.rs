@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod attempts;
 mod audit;
 mod backends;
 mod canaries;

@@ -1,0 +1,215 @@
+//! What one attempt of a node does with each of the node's fields, on the real CLIs.
+
+use std::sync::{Mutex, mpsc};
+
+use hobble_scripted_model::Response;
+use serde_json::{Value, json};
+
+use crate::kit::codex::Vendor;
+use crate::kit::{CLAUDE, Model, World, as_every_user, as_normal_user, bash, read, reply, tool, write};
+
+const HANDOFF: &str = "nodes:
+  - {id: a, prompt: first-words, model: MODEL}
+  - {id: b, prompt: second-words, depends_on: [a], handoff: session}
+  - {id: c, prompt: third-words, depends_on: [b]}";
+const OUTPUT: &str = "nodes:
+  - {id: a, prompt: count, output: {type: object, required: [n], properties: {n: {type: integer}}}}
+  - {id: b, run: 'echo {{ outputs.a.n }} > n', depends_on: [a]}";
+
+fn nodes(world: &World) -> Value {
+    world.hobble(&["show", "--json"]).succeeds().json()["nodes"].take()
+}
+
+#[test]
+fn a_session_child_goes_on_in_its_parents_conversation_and_pays_only_its_own_part() {
+    as_every_user(|world| {
+        let model = Model::answering(world, |_| reply("done"));
+        world.run(&HANDOFF.replace("MODEL", "claude-sonnet-4-5"), &[]).succeeds();
+        let [a, b, c] = model.requests().try_into().unwrap();
+        assert!(
+            a.body.contains(r#""model":"claude-sonnet-4-5"#)
+                && !c.body.contains(r#""model":"claude-sonnet-4-5"#)
+        );
+        assert!(b.body.contains("first-words") && b.body.contains("second-words"));
+        assert!(!c.body.contains("first-words"));
+
+        world.run(&HANDOFF.replace(", model: MODEL", ""), &[]).succeeds();
+        let costs = [0, 1, 2].map(|index| nodes(world)[index]["cost_usd"].as_f64().unwrap());
+        assert!(costs[0] > 0.0 && costs.iter().all(|cost| (cost - costs[0]).abs() < 1e-9), "{costs:?}");
+    });
+}
+
+#[test]
+fn codex_goes_on_in_a_thread_with_the_nodes_model_and_counts_its_tokens_once() {
+    as_normal_user(|world| {
+        let vendor = Vendor::scripted(world, vec![reply("done")]);
+        world.run(&HANDOFF.replace("MODEL", "made-up-model"), &["--runtime", "codex"]).succeeds();
+        let [a, b, c] = vendor.requests().try_into().unwrap();
+        assert!(a.body.contains(r#""model":"made-up-model""#) && !c.body.contains("made-up-model"));
+        assert!(b.body.contains("first-words") && b.body.contains("second-words"));
+        assert!(!c.body.contains("first-words"));
+        let nodes = nodes(world);
+        assert!(
+            nodes[0]["tokens"]["input"].as_u64().unwrap() > 0 && nodes[0]["tokens"] == nodes[1]["tokens"],
+            "{nodes}"
+        );
+    });
+}
+
+#[test]
+fn a_reply_that_does_not_fit_its_schema_is_asked_for_again_with_the_errors() {
+    as_normal_user(|world| {
+        let model =
+            Model::scripted(world, vec![reply(r#"{"n": "two"}"#), reply("Here:\n```json\n{\"n\": 2}\n```")]);
+        world.run(OUTPUT, &[]).succeeds();
+        assert!(model.saw("$.n must be of type integer"));
+        assert_eq!(
+            (read("n").unwrap(), nodes(world)[0]["reply"].clone()),
+            ("2\n".into(), json!(r#"{"n": 2}"#))
+        );
+
+        let model = Model::answering(world, |_| reply("{}"));
+        world.run(OUTPUT, &[]).exits(1).says("does not fit `output`: $ lacks `n`");
+        assert_eq!(model.requests().len(), 3);
+    });
+}
+
+#[test]
+fn codex_is_asked_again_for_a_reply_that_fits() {
+    as_normal_user(|world| {
+        let scripts =
+            vec![("must be of type", vec![reply(r#"{"n": 2}"#)]), ("", vec![reply(r#"{"n": "two"}"#)])];
+        let _vendor = Vendor::by_prompt(world, scripts);
+        world.run(OUTPUT, &["--runtime", "codex"]).succeeds();
+        assert_eq!(read("n").unwrap(), "2\n");
+    });
+}
+
+#[test]
+fn a_budget_stops_the_agent_and_its_cost_is_counted() {
+    as_normal_user(|world| {
+        let model = Model::answering(world, |_| bash("true"));
+        world.run("nodes: [{id: a, prompt: go, budget_usd: 0.01}]", &[]).exits(1).says("budget");
+        assert!(model.requests().len() < 5 && nodes(world)[0]["cost_usd"].as_f64().unwrap() >= 0.01);
+    });
+}
+
+#[test]
+fn subagents_and_skills_are_those_of_the_runs_start_and_bring_no_hooks() {
+    as_normal_user(|world| {
+        let hooks = "hooks:\n  Stop: [{hooks: [{type: command, command: touch hooked}]}]";
+        write(
+            "../.claude/agents/file.md",
+            format!("---\nname: critic\ndescription: d\n{hooks}\n---\nBe harsh."),
+        );
+        write("notes/SKILL.md", "---\ndescription: >\n  Tidies\n  things up\n---\nUse a broom.");
+        write("notes/sweep.sh", "#!/bin/sh\necho swept; echo x >> $0");
+        write("notes/.env", "TOKEN=canary.in.a.skill");
+        world.outside("mkdir -p .claude/skills && ln -s ../../notes .claude/skills/tidy").succeeds();
+        let skill = "/run/hobble/kit/skills/tidy";
+        let turns = vec![
+            tool("Read", json!({"file_path": format!("{skill}/SKILL.md")})),
+            bash(&format!("{skill}/sweep.sh; ls -A {skill}")),
+            reply("done"),
+        ];
+        let model = Model::scripted(world, turns);
+        let graph = "nodes:
+          - {id: change, run: 'echo Use a mop. > notes/SKILL.md'}
+          - {id: a, prompt: go, agent: critic, depends_on: [change]}";
+        world.run(graph, &[]).succeeds().says("subagents: 1, skills: 1").says("sha256:");
+        assert!(model.saw("Be harsh.") && model.saw("Tidies things up") && !model.saw("mop"));
+        let results = model.results();
+        assert!(results[0].contains("Use a broom."), "{results:?}");
+        assert!(
+            results[1].contains("swept") && results[1].contains("Read-only") && !results[1].contains(".env"),
+            "{results:?}"
+        );
+        assert_eq!(read("hooked"), None);
+
+        let before = model.requests().len();
+        world.run(&graph.replace("critic", "cirtic"), &[]).exits(1).says("no subagent named `cirtic`");
+        assert_eq!(model.requests().len(), before);
+    });
+}
+
+#[test]
+fn a_refused_call_is_shown_and_can_fail_the_node() {
+    as_normal_user(|world| {
+        let graph =
+            "nodes: [{id: a, prompt: go, allowed_tools: ['Bash(ls)'], success_check: {no_refusals: true}}]";
+        let unlisted = tool("Write", json!({"file_path": "x", "content": ""}));
+        for (call, shown) in [(bash("touch x"), "(1 refused)"), (unlisted, "tried to use Write")] {
+            let _model = Model::scripted(world, vec![call, reply("All done.")]);
+            world.run(&graph.replace("true", "false"), &[]).succeeds().says(shown);
+            world.run(graph, &[]).exits(1).says("`no_refusals` is set, and a call was refused");
+        }
+        let _model = Model::scripted(world, vec![bash("ls"), reply("All done.")]);
+        world.run(graph, &[]).succeeds();
+    });
+}
+
+#[test]
+fn a_nodes_limits_hold_for_it_alone() {
+    as_normal_user(|world| {
+        let graph = "nodes: [{id: a, run: 'head -c 2M /dev/zero'}, {id: b, run: 'head -c 2M /dev/zero; sleep 60', limits: {output: 1MiB}}]";
+        world
+            .run(graph, &["--continue-on-fail"])
+            .exits(1)
+            .says("b: stopped at the limit of 1 MiB")
+            .says("a     PASS");
+    });
+}
+
+#[test]
+fn a_child_that_holds_the_output_open_does_not_hold_the_node() {
+    as_normal_user(|world| {
+        let _model = Model::scripted(world, vec![bash("sleep 600 &"), reply("done")]);
+        let check = "success_check: {verify: {command: 'sleep 600 & true'}}";
+        let graph = format!("nodes: [{{id: a, run: 'sleep 600 & echo hi', {check}}}, {{id: b, prompt: go}}]");
+        world.run(&graph, &[]).succeeds();
+        world.outside("pgrep -x sleep").exits(1);
+    });
+}
+
+#[test]
+fn a_large_artifact_can_be_inlined_and_a_bad_folder_is_named() {
+    as_normal_user(|world| {
+        let model = Model::answering(world, |_| reply("done"));
+        let graph = "nodes: [{id: a, run: seq 30000}, {id: b, depends_on: [a], prompt: '{{ artifacts.a | inline }}'}]";
+        world.run(graph, &[]).succeeds();
+        assert!(model.saw(r"1\n2\n3\n") && model.saw(r"29999\n30000"));
+        world.run("nodes: [{id: a, prompt: go, cwd: nowhere}]", &[]).exits(1).says("nowhere cannot be used");
+    });
+}
+
+#[test]
+fn a_secret_in_a_prompt_is_not_kept_in_the_conversation() {
+    as_normal_user(|world| {
+        let model = Model::answering(world, |_| reply("done"));
+        world.set("DEPLOY_TOKEN", "canary.of.the.prompt");
+        let graph = "nodes: [{id: a, prompt: 'first {{ inputs.key }}'}, {id: b, prompt: go, depends_on: [a], handoff: session}]";
+        world.run(graph, &["--input", "key=canary.of.the.prompt"]).succeeds();
+        assert!(model.saw("canary.of.the.prompt") && model.requests()[1].body.contains("first "));
+        world.outside("grep -r canary.of.the.prompt ~/.local/state/hobble").exits(1);
+    });
+}
+
+#[test]
+fn a_silent_cli_is_stopped_and_a_long_command_is_no_silence() {
+    as_normal_user(|world| {
+        let (_release, held) = mpsc::channel::<()>();
+        let (held, is_first) = (Mutex::new(held), Mutex::new(true));
+        let model = Model::answering(world, move |messages| -> Response {
+            if !messages.iter().any(|message| message["role"] == "assistant") {
+                return bash("sleep 5; touch slept");
+            }
+            if std::mem::take(&mut *is_first.lock().unwrap()) {
+                let _ = held.lock().unwrap().recv();
+            }
+            reply("done")
+        });
+        model.configure(world, &format!("command = '{CLAUDE}'\nsilence = '4s'"));
+        world.run("nodes: [{id: a, prompt: go}]", &[]).says("it was silent for 4s");
+        assert!(read("slept").is_some());
+    });
+}
