@@ -7,6 +7,7 @@ mod output;
 mod report;
 mod table;
 mod terminal;
+mod worktrees;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -34,7 +34,7 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
     Ok(json!({
         "run": run.id, "title": run.title(), "status": run.status, "started": run.started, "seconds": run.seconds,
         "cost_usd": cost_usd, "cost_complete": cost_complete, "nodes": nodes, "notices": run.notices,
-        "changes": changes.collect::<Vec<_>>(),
+        "changes": changes.collect::<Vec<_>>(), "worktrees": run.worktrees,
     }))
 }
 
@@ -75,8 +75,12 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     let changes = changes_of(&machine.places, run)?;
     summary.extend(changes.iter().flat_map(|change| describe(run, change)));
     if changes.is_empty() && matches!(run.status, Status::Passed | Status::Failed) {
-        summary.push("No file changed.".to_owned());
+        summary.push(format!(
+            "No file changed{}.",
+            if run.worktrees.is_empty() { "" } else { " in your checkout" }
+        ));
     }
+    summary.extend(crate::worktrees::describe(run));
     parts.push(summary.join("\n"));
     Ok(output::result(&parts.join("\n\n"))?)
 }

@@ -36,3 +36,4 @@ mod terminals;
 mod triggers;
 mod undo;
 mod undo_authors;
+mod worktrees;

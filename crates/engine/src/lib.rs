@@ -35,7 +35,7 @@ pub use graph_file::GraphFile;
 pub use graph_run::{GraphRun, run_graph};
 pub use history::{Entry, Happening, History};
 pub use interactive::interactive;
-pub use lanes::{Conflict, Integrated, Integration, Lane, LaneError, LaneKind, Lanes, integrate};
+pub use lanes::{Integrated, Integration, LaneError, integrate};
 pub use prepare::Prepared;
 pub use run::{Attempt, Call, CallState, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run, Status};
 pub use save::{PointName, save};

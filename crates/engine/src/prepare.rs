@@ -8,6 +8,7 @@ use hobble_broker::Machine;
 use hobble_graph::{Node, NodeId, Template, Values};
 use hobble_workspace::Workspace;
 
+use crate::lanes::Lane;
 use crate::{EngineError, GraphFile};
 
 /// A graph with all its inputs, and a workspace for each node.
@@ -16,7 +17,10 @@ pub struct Prepared {
     pub(crate) inputs: BTreeMap<String, String>,
     /// Where hobble was started, which relative folders count from.
     pub(crate) directory: PathBuf,
+    /// For a node in a lane, the repository that the lane is made from.
     pub(crate) workspaces: BTreeMap<NodeId, Workspace>,
+    pub(crate) lanes: BTreeMap<String, Lane>,
+    lanes_folder: PathBuf,
 }
 
 impl Prepared {
@@ -29,12 +33,23 @@ impl Prepared {
     ) -> Result<Self, EngineError> {
         crate::not_yet::refuse(&file.graph)?;
         let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
-        let mut prepared =
-            Self { file, inputs, directory: directory.to_owned(), workspaces: BTreeMap::new() };
+        let mut prepared = Self {
+            file,
+            inputs,
+            directory: directory.to_owned(),
+            workspaces: BTreeMap::new(),
+            lanes: BTreeMap::new(),
+            lanes_folder: machine.places.worktrees().to_owned(),
+        };
+        prepared.lanes = prepared.find_lanes(machine)?;
         let mut found: BTreeMap<Option<&str>, Workspace> = BTreeMap::new();
         let mut workspaces = BTreeMap::new();
         for id in prepared.file.graph.ids() {
             let node = prepared.file.graph.node(id);
+            if let Some(lane) = node.worktree.as_ref().and_then(|name| prepared.lanes.get(name)) {
+                workspaces.insert(id, lane.repository.clone());
+                continue;
+            }
             let chosen_by = node.cwd.as_ref().and_then(Template::leading_input);
             let workspace = match found.get(&chosen_by) {
                 Some(workspace) => workspace.clone(),
@@ -47,7 +62,7 @@ impl Prepared {
         Ok(prepared)
     }
 
-    fn workspace(&self, machine: &Machine, input: Option<&str>) -> Result<Workspace, EngineError> {
+    pub(crate) fn workspace(&self, machine: &Machine, input: Option<&str>) -> Result<Workspace, EngineError> {
         let project = || find_workspace(machine, &self.directory);
         let Some(named) = input.and_then(|name| self.inputs.get(name)).map(|path| self.directory.join(path))
         else {
@@ -80,9 +95,11 @@ impl Prepared {
         values: &dyn Values,
         workspace: &Workspace,
     ) -> Result<PathBuf, EngineError> {
-        let path = self
-            .directory
-            .join(template.map(|template| template.render(values)).transpose()?.unwrap_or_default());
+        let typed = template.map(|template| template.render(values)).transpose()?.unwrap_or_default();
+        let is_lane =
+            workspace.root().starts_with(&self.lanes_folder) && !self.directory.starts_with(workspace.root());
+        let path =
+            if is_lane { self.path_in_lane(workspace, typed.as_ref()) } else { self.directory.join(typed) };
         let real = path
             .canonicalize()
             .and_then(|real| real.is_dir().then_some(real).ok_or(io::ErrorKind::NotADirectory.into()));
@@ -95,7 +112,8 @@ impl Prepared {
     }
 
     pub(crate) fn distinct_workspaces(&self) -> Vec<Workspace> {
-        self.workspaces.values().collect::<BTreeSet<_>>().into_iter().cloned().collect()
+        let repositories = self.lanes.values().map(|lane| &lane.repository);
+        self.workspaces.values().chain(repositories).collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }
 }
 

@@ -48,6 +48,8 @@ pub struct Worktree {
     pub copy: Option<Vec<String>>,
     /// A read-only tree with no `.git`.
     pub export: bool,
+    /// A checkout whose changes are dropped.
+    pub throwaway: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -9,7 +9,7 @@ use hobble_workspace::Workspace;
 use super::{LaneError, Lanes, commit_of, files_between, is_ancestor, named};
 
 /// A merge that has stopped half-way, with git's markers in the files.
-pub struct Conflict {
+pub(crate) struct Conflict {
     into: String,
     from: String,
     commit: String,
@@ -21,7 +21,7 @@ pub struct Conflict {
 
 impl Conflict {
     /// For the end of an agent's prompt.
-    pub fn instructions(&self) -> String {
+    pub(crate) fn instructions(&self) -> String {
         let list =
             |files: &[PathBuf]| String::from_iter(files.iter().map(|file| format!("\n- {}", file.display())));
         let mut text = format!(
@@ -37,14 +37,14 @@ impl Conflict {
         text
     }
 
-    pub fn into_error(self) -> LaneError {
+    pub(crate) fn into_error(self) -> LaneError {
         LaneError::Conflict { from: self.from, files: named(&self.files) }
     }
 }
 
 impl Lanes<'_> {
     /// First commits what `into` has not. A conflict is then either concluded or abandoned.
-    pub fn merge(
+    pub(crate) fn merge(
         &self,
         into: &str,
         from: &str,
@@ -90,7 +90,7 @@ impl Lanes<'_> {
     }
 
     /// Commits the merge, if its conflicts have been resolved. Otherwise it is abandoned.
-    pub fn conclude(&self, conflict: &Conflict) -> Result<(), LaneError> {
+    pub(crate) fn conclude(&self, conflict: &Conflict) -> Result<(), LaneError> {
         let _turn = self.lane(&conflict.into)?;
         let git = self.broker.git_for_checkout(&conflict.workspace)?;
         let mut open = marked(&git, &conflict.files)?;
@@ -108,7 +108,7 @@ impl Lanes<'_> {
     }
 
     /// So that no marker reaches the lane's branch. A restore point holds what an agent tried.
-    pub fn abandon(&self, conflict: &Conflict) -> Result<(), LaneError> {
+    pub(crate) fn abandon(&self, conflict: &Conflict) -> Result<(), LaneError> {
         let _turn = self.lane(&conflict.into)?;
         abandon(&self.broker.git_for_checkout(&conflict.workspace)?)
     }

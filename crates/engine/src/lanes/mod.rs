@@ -7,6 +7,7 @@ mod collect;
 mod error;
 mod integrate;
 mod merge;
+mod prepare;
 mod removal;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,27 +22,34 @@ use hobble_workspace::Workspace;
 
 pub use error::LaneError;
 pub use integrate::{Integrated, Integration, integrate};
-pub use merge::Conflict;
+pub(crate) use merge::Conflict;
 
 const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const SETUP_LINES_SHOWN: usize = 15;
 
 /// What a graph asks of one worktree.
 #[derive(Clone)]
-pub struct Lane {
+pub(crate) struct Lane {
     /// One of the run's workspaces.
-    pub repository: Workspace,
-    /// Another lane's name, or else a git revision. Lanes do not start from each other in a circle.
-    pub from: Option<String>,
+    pub(crate) repository: Workspace,
+    pub(crate) from: Source,
     /// Without these two, the project's settings count.
-    pub setup: Option<String>,
-    pub copy: Option<Vec<String>>,
-    pub kind: LaneKind,
+    pub(crate) setup: Option<String>,
+    pub(crate) copy: Option<Vec<String>>,
+    pub(crate) kind: LaneKind,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Head,
+    Revision(String),
+    /// With all its work so far. These never form a circle.
+    Lane(String),
 }
 
 /// The last two, if they start from another lane, are made anew whenever its work has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LaneKind {
+pub(crate) enum LaneKind {
     /// Its work comes back to a branch.
     Branch,
     /// A checkout whose changes are dropped.
@@ -50,7 +58,7 @@ pub enum LaneKind {
     Export,
 }
 
-pub struct Lanes<'a> {
+pub(crate) struct Lanes<'a> {
     broker: &'a Broker<'a>,
     folder: PathBuf,
     lanes: BTreeMap<String, (Lane, Mutex<State>)>,
@@ -66,7 +74,7 @@ struct State {
 
 impl<'a> Lanes<'a> {
     /// `recorded` is what the journal of a resumed run holds. Nothing is made before it is entered.
-    pub fn new(
+    pub(crate) fn new(
         machine: &Machine,
         broker: &'a Broker<'a>,
         lanes: &BTreeMap<String, Lane>,
@@ -81,7 +89,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// Makes the checkout and sets it up, unless that has been done.
-    pub fn enter(&self, name: &str, stop: &Stop) -> Result<Workspace, LaneError> {
+    pub(crate) fn enter(&self, name: &str, stop: &Stop) -> Result<Workspace, LaneError> {
         let (lane, mut state) = self.lane(name)?;
         let follows = lane.kind != LaneKind::Branch && self.parent(lane).is_some();
         let mut record = match state.record.clone() {
@@ -110,7 +118,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// Brings a lane's work, committed or not, back to the user's repository.
-    pub fn collect(&self, name: &str) -> Result<(), LaneError> {
+    pub(crate) fn collect(&self, name: &str) -> Result<(), LaneError> {
         self.collected(name).map(drop)
     }
 
@@ -161,11 +169,12 @@ impl<'a> Lanes<'a> {
         if self.broker.object_stores(&lane.repository)?.is_empty() {
             return Err(LaneError::NoRepository(named(&[lane.repository.root().to_owned()])));
         }
-        let (git, from) = (self.broker.git(&lane.repository)?, lane.from.as_deref().unwrap_or("HEAD"));
+        let git = self.broker.git(&lane.repository)?;
+        let from = if let Source::Revision(revision) = &lane.from { revision } else { "HEAD" };
         let commit = commit_of(&git, from)?.ok_or_else(|| LaneError::NoCommit(printable_line(from)))?;
         let full =
             git.call(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]).line()?;
-        if lane.from.is_none() {
+        if from == "HEAD" {
             let left_out = uncommitted(&git, "--untracked-files=normal")?;
             if !left_out.is_empty() {
                 self.notice(name, &format!("starts without your uncommitted changes: {}", named(&left_out)))?;
@@ -202,7 +211,8 @@ impl<'a> Lanes<'a> {
     }
 
     fn parent(&self, lane: &Lane) -> Option<(&str, &Lane)> {
-        let (name, (parent, _)) = self.lanes.get_key_value(lane.from.as_ref()?)?;
+        let Source::Lane(name) = &lane.from else { return None };
+        let (name, (parent, _)) = self.lanes.get_key_value(name)?;
         Some((name, parent))
     }
 

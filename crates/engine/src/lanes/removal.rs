@@ -15,7 +15,7 @@ use super::{Lane, LaneError, LaneKind, Lanes, checkout_of, named};
 
 impl Lanes<'_> {
     /// Collects every lane. Those of a run that has not passed stay, for a look and for a resume.
-    pub fn finish(&self, has_passed: bool) -> Result<(), LaneError> {
+    pub(crate) fn finish(&self, has_passed: bool) -> Result<(), LaneError> {
         for name in self.lanes.keys() {
             let finished =
                 self.collect(name).and_then(|()| if has_passed { self.retire(name) } else { Ok(()) });

@@ -7,7 +7,7 @@ use super::fields::{Fields, Text, near_miss};
 use super::tokens::Owner;
 use crate::{Start, Worktree};
 
-pub(crate) const WORKTREE_KEYS: &[&str] = &["repo", "from", "setup", "copy", "export"];
+pub(crate) const WORKTREE_KEYS: &[&str] = &["repo", "from", "setup", "copy", "export", "throwaway"];
 
 impl Reader<'_> {
     pub(super) fn worktrees(&mut self, graph: &Fields, nodes: &[Fields]) {
@@ -49,7 +49,7 @@ impl Reader<'_> {
             Some(name) => Start::Ref(self.template(Owner::GRAPH, name).0),
         };
         let export = self.boolean(fields, "export").unwrap_or(false);
-        for key in ["setup", "copy"].into_iter().filter(|_| export) {
+        for key in ["setup", "copy", "throwaway"].into_iter().filter(|_| export) {
             self.forbid(fields, key, "cannot change an exported tree", "remove it, or `export`");
         }
         Worktree {
@@ -58,6 +58,7 @@ impl Reader<'_> {
             setup: self.command(Owner::GRAPH, fields, "setup"),
             copy: fields.get("copy").map(|_| self.strings(fields, "copy")),
             export,
+            throwaway: self.boolean(fields, "throwaway").unwrap_or(false),
         }
     }
 
@@ -86,11 +87,11 @@ impl Reader<'_> {
             self.report.error(span, "`merge` needs worktrees to take from and one to merge into", hint);
         }
         for name in lanes.iter().map(|lane| lane.text).chain(into) {
-            if self.worktrees.get(name).is_some_and(|worktree| worktree.export) {
+            if self.worktrees.get(name).is_some_and(|worktree| worktree.export || worktree.throwaway) {
                 self.report.error(
                     span,
-                    format!("`{name}` is exported, so it cannot be merged"),
-                    "remove `export`",
+                    format!("`{name}` keeps no work, so it cannot be merged"),
+                    "remove `export` or `throwaway`",
                 );
             }
         }
