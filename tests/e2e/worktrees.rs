@@ -119,7 +119,7 @@ fn no_commit_is_lost_wherever_it_was_made() {
             ("3".into(), &Value::Null)
         );
         world
-            .outside("git reflog expire --expire=now --all; git gc -q --prune=now; git log --all -p")
+            .outside("git reflog expire --expire=now --all; git gc -q --prune=now; git log --all -m -p")
             .says("+1")
             .says("+2")
             .says("+stashed");

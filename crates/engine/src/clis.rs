@@ -3,7 +3,7 @@ use std::collections::btree_map::Entry;
 
 use hobble_agents::{AgentError, Claude, Codex, Runtime};
 use hobble_broker::{Machine, Stop};
-use hobble_graph::{self as graph, Cli, Graph, Work};
+use hobble_graph::{self as graph, Cli, Graph};
 use hobble_workspace::Workspace;
 
 /// The CLIs that a graph needs, all found fit before its first node starts.
@@ -22,7 +22,7 @@ impl Clis {
     ) -> Result<Self, AgentError> {
         let mut found = BTreeMap::new();
         for node in graph.nodes() {
-            if let Work::Agent { runtime: graph::Runtime::Cli(named), .. } = node.work
+            if let Some((_, graph::Runtime::Cli(named))) = node.work.agent()
                 && let Entry::Vacant(entry) = found.entry(named.unwrap_or(default))
             {
                 let runtime: Box<dyn Runtime> = match entry.key() {

@@ -38,7 +38,11 @@ pub fn run_graph(
         Task::Graph(source(run, masker).into())
     })?;
     broker.announce_hidden_files()?;
-    let passed = Nodes::new(machine, &broker, prepared, &clis).and_then(|nodes| schedule(run, &nodes, stop));
+    let passed = Nodes::new(machine, &broker, prepared, &clis).and_then(|nodes| {
+        let passed = schedule(run, &nodes, stop);
+        nodes.attempts.lanes.finish(matches!(passed, Ok(true)))?;
+        passed
+    });
     let id = broker.journal().id().clone();
     broker.end(matches!(passed, Ok(true)))?;
     passed.map(|_| id)

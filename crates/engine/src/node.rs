@@ -15,7 +15,7 @@ pub(crate) struct Nodes<'a> {
     broker: &'a Broker<'a>,
     runs: Runs,
     prepared: &'a Prepared,
-    attempts: Attempts<'a>,
+    pub(crate) attempts: Attempts<'a>,
     /// Of the nodes that have passed.
     artifacts: Mutex<BTreeMap<NodeId, Artifact>>,
 }

@@ -1,6 +1,6 @@
 //! What a graph can say and the engine cannot do yet. To ignore it would change what the graph does.
 
-use hobble_graph::{Graph, Work};
+use hobble_graph::Graph;
 
 use crate::EngineError;
 
@@ -14,8 +14,6 @@ pub(crate) fn refuse(graph: &Graph) -> Result<(), EngineError> {
             ("feedback", node.feedback.is_some()),
             ("budget_usd", graph.budget_usd().is_some()),
             ("hosts", !node.hosts.is_empty()),
-            ("worktree", node.worktree.is_some()),
-            ("merge", matches!(node.work, Work::Merge { .. })),
         ]
     });
     uses.find(|(_, used)| *used).map_or(Ok(()), |(key, _)| Err(EngineError::NotYet(key)))

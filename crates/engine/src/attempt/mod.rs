@@ -3,6 +3,7 @@
 
 mod agent;
 mod check;
+mod lane;
 mod result;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use hobble_workspace::Workspace;
 pub(crate) use result::{Attempted, Cause, CheckOutput, Failure};
 
 use crate::clis::Clis;
+use crate::lanes::Lanes;
 use crate::{EngineError, Prepared};
 
 const TOO_LONG: &str = "its output is over the limit of 16 MiB";
@@ -26,6 +28,7 @@ pub(crate) struct Attempts<'a> {
     broker: &'a Broker<'a>,
     prepared: &'a Prepared,
     clis: &'a Clis,
+    pub(crate) lanes: Lanes<'a>,
     runs: Runs,
     /// By the workspace that a node was prepared for.
     kits: BTreeMap<Workspace, Kit>,
@@ -35,8 +38,9 @@ pub(crate) struct Job<'a> {
     pub(crate) node: NodeId,
     /// As the journal names it: `id`, or `id[3]`.
     pub(crate) name: &'a str,
+    /// For a node in a worktree, the repository that it is made from.
     pub(crate) workspace: &'a Workspace,
-    /// Rendered, with its trailers. A `run` node has none, and a `merge` with none is only checked.
+    /// Rendered, with its trailers. A `run` node has none, and a `merge` uses it only for a conflict.
     pub(crate) prompt: &'a str,
     /// For `run`, `cwd` and the verify command.
     pub(crate) values: &'a dyn Values,
@@ -65,8 +69,9 @@ impl<'a> Attempts<'a> {
         prepared: &'a Prepared,
         clis: &'a Clis,
     ) -> Result<Self, EngineError> {
+        let lanes = Lanes::new(machine, broker, &prepared.lanes)?;
         let mut attempts =
-            Self { broker, prepared, clis, runs: Runs::new(&machine.places), kits: BTreeMap::new() };
+            Self { broker, prepared, clis, lanes, runs: Runs::new(&machine.places), kits: BTreeMap::new() };
         attempts.stage_kits(machine)?;
         Ok(attempts)
     }
@@ -78,7 +83,10 @@ impl<'a> Attempts<'a> {
     /// A timeout triggers `stop`, so each attempt needs one of its own.
     pub(crate) fn attempt(&self, job: &Job, stop: &Stop) -> Attempted {
         let mut attempted = Attempted::failed(Failure::new(Cause::RunError, ""));
-        attempted.result = self.between_points(job, stop, &mut attempted);
+        attempted.result = match &self.node(job.node).worktree {
+            Some(lane) => self.in_lane(lane, job, stop, &mut attempted),
+            None => self.between_points(job, stop, &mut attempted),
+        };
         attempted
     }
 
@@ -115,7 +123,7 @@ impl<'a> Attempts<'a> {
     ) -> Result<Worked, Failure> {
         match &self.node(job.node).work {
             Work::Shell(command) => return run(command, job.values, session, cwd, so_far),
-            Work::Merge { .. } if job.prompt.is_empty() => so_far.reply = Some(String::new()),
+            Work::Merge { .. } => so_far.reply = so_far.reply.take().or(Some(String::new())),
             _ => self.ask_agent(job, session, cwd, so_far)?,
         }
         Ok(Worked { exit: 0, left_processes: true })

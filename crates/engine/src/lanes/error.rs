@@ -17,6 +17,10 @@ pub enum LaneError {
     #[error("the worktree `{0}` is of another repository\nhint: give the merging worktree the same `repo`")]
     OtherRepository(String),
     #[error(
+        "this run made the worktree `{0}` from another repository\nhint: give it a new name, or start a new run"
+    )]
+    RepositoryChanged(String),
+    #[error(
         "a worktree needs a git repository, and {0} is none\nhint: run `git init` and commit there first"
     )]
     NoRepository(String),

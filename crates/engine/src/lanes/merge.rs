@@ -37,8 +37,8 @@ impl Conflict {
         text
     }
 
-    pub(crate) fn into_error(self) -> LaneError {
-        LaneError::Conflict { from: self.from, files: named(&self.files) }
+    pub(crate) fn error(&self) -> LaneError {
+        LaneError::Conflict { from: self.from.clone(), files: named(&self.files) }
     }
 }
 

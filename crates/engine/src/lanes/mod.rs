@@ -16,7 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hobble_broker::{Broker, Capture, Machine, OwnGit, Scope, Session, ShellCall, Stop, Streams, name_some};
-use hobble_journal::{Event, Origin, Worktree};
+use hobble_journal::{Event, JournalError, Origin, Runs, Worktree};
 use hobble_policy::{printable, printable_line};
 use hobble_workspace::Workspace;
 
@@ -73,24 +73,34 @@ struct State {
 }
 
 impl<'a> Lanes<'a> {
-    /// `recorded` is what the journal of a resumed run holds. Nothing is made before it is entered.
+    /// Nothing is made before it is entered. A resumed run finds its lanes again in its journal.
     pub(crate) fn new(
         machine: &Machine,
         broker: &'a Broker<'a>,
         lanes: &BTreeMap<String, Lane>,
-        recorded: &BTreeMap<String, Worktree>,
-    ) -> Self {
+    ) -> Result<Self, JournalError> {
+        let mut recorded = BTreeMap::new();
+        if !lanes.is_empty() {
+            for record in Runs::new(&machine.places).read(broker.journal().id())? {
+                if let Event::Worktree(worktree) = record.event {
+                    recorded.insert(worktree.name.clone(), worktree);
+                }
+            }
+        }
         let with_state = |(name, lane): (&String, &Lane)| {
             let state = State { record: recorded.get(name).cloned(), ..State::default() };
             (name.clone(), (lane.clone(), Mutex::new(state)))
         };
         let folder = machine.places.worktrees().join(broker.journal().id().as_str());
-        Self { broker, folder, lanes: lanes.iter().map(with_state).collect() }
+        Ok(Self { broker, folder, lanes: lanes.iter().map(with_state).collect() })
     }
 
     /// Makes the checkout and sets it up, unless that has been done.
     pub(crate) fn enter(&self, name: &str, stop: &Stop) -> Result<Workspace, LaneError> {
         let (lane, mut state) = self.lane(name)?;
+        if state.record.as_ref().is_some_and(|record| record.repository != lane.repository.root()) {
+            return Err(LaneError::RepositoryChanged(name.to_owned()));
+        }
         let follows = lane.kind != LaneKind::Branch && self.parent(lane).is_some();
         let mut record = match state.record.clone() {
             Some(record) if !follows => record,

@@ -1,0 +1,80 @@
+//! An attempt in a worktree, and the merging of worktrees.
+
+use hobble_broker::{Session, Stop, random_name};
+use hobble_graph::Work;
+use hobble_journal::{Basis, Moment};
+
+use super::{Attempted, Attempts, Cause, Failure, Job};
+use crate::LaneError;
+use crate::lanes::Conflict;
+
+impl Attempts<'_> {
+    /// Its work is collected however it ends, and it has not passed unless that could be done.
+    pub(super) fn in_lane(
+        &self,
+        lane: &str,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<Basis, Failure> {
+        let workspace = &self.lanes.enter(lane, stop)?;
+        let job = Job { workspace, artifacts: job.artifacts.clone(), ..*job };
+        let result = match &self.node(job.node).work {
+            Work::Merge { lanes, .. } => lanes
+                .iter()
+                .try_for_each(|from| self.merge(lane, from, &job, stop, so_far))
+                .and_then(|()| self.between_points(&job, stop, so_far)),
+            _ => self.between_points(&job, stop, so_far),
+        };
+        let collected = self.lanes.collect(lane);
+        result.and_then(|basis| Ok(collected.map(|()| basis)?))
+    }
+
+    fn merge(
+        &self,
+        into: &str,
+        from: &str,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<(), Failure> {
+        let Some(conflict) = self.lanes.merge(into, from, job.name, stop)? else { return Ok(()) };
+        let resolved = match self.node(job.node).work.agent() {
+            Some(_) => self.resolve(&conflict, job, stop, so_far),
+            None => Err(conflict.error().into()),
+        };
+        match resolved {
+            Ok(()) => Ok(self.lanes.conclude(&conflict)?),
+            Err(failure) => Err(self.lanes.abandon(&conflict).map_or_else(Failure::from, |()| failure)),
+        }
+    }
+
+    /// Always in a new conversation, since a merge that was cut short starts over.
+    fn resolve(
+        &self,
+        conflict: &Conflict,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<(), Failure> {
+        let prompt = &format!("{}\n\n{}", job.prompt, conflict.instructions());
+        let conversation = &format!("{}-{:.8}", job.conversation, random_name()?);
+        let job = Job { prompt, conversation, artifacts: job.artifacts.clone(), ..*job };
+        let mut session = Session::open(self.broker, self.scope(&job), stop)?;
+        let ask = || self.ask_agent(&job, &mut session, job.workspace.root(), so_far);
+        let asked = stop.within(self.node(job.node).timeout, ask);
+        drop(session);
+        self.broker.save_point(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
+        asked
+    }
+}
+
+impl From<LaneError> for Failure {
+    fn from(error: LaneError) -> Self {
+        match error {
+            LaneError::Broker(error) => error.into(),
+            LaneError::Unresolved { .. } | LaneError::GivenUp(_) => Self::new(Cause::ResultMismatch, error),
+            error => Self::new(Cause::RunError, error),
+        }
+    }
+}
