@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod asked;
 mod commands;
+mod dashes;
 mod output;
 mod report;
 mod table;
@@ -12,7 +14,7 @@ mod worktrees;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use hobble_broker::{RELAY_NAMES, is_stand_in, run_relay, run_stand_in};
 use hobble_sandbox::{HELPER_NAME, run_helper};
 
@@ -40,7 +42,7 @@ fn main() -> ExitCode {
             // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.
             run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
         }
-        _ => match Cli::try_parse() {
+        _ => match Cli::try_parse_from(dashes::respell(&Cli::command(), std::env::args_os())) {
             Ok(cli) => cli.command.run(cli.runtime),
             Err(usage) => {
                 let _ = usage.print();

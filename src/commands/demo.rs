@@ -51,14 +51,8 @@ pub(super) fn run() -> Result<ExitCode> {
 
     let prepared =
         Prepared::new(&machine, GraphFile::load(&project.join("fix.yaml"))?, BTreeMap::new(), &project)?;
-    let (concurrency, on_fail) = (prepared.file.graph.concurrency(), prepared.file.graph.on_fail());
     let terminal = Terminal::new(Questions::Refuse, Progress::EveryCall);
-    let id = run_graph(
-        &machine,
-        &terminal,
-        &GraphRun { cli: Default::default(), prepared, concurrency, on_fail },
-        &stop_on_signals()?,
-    )?;
+    let id = run_graph(&machine, &terminal, &GraphRun::new(prepared), &stop_on_signals()?)?;
     let catalog = Catalog::open(&machine.places)?;
     let run = catalog.read(&id)?;
     output::result("")?;

@@ -51,7 +51,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         accepts_triggers: args.yes,
     };
     let branches =
-        integrate(&context.machine, &Terminal::new(Questions::Ask, Progress::NoticesOnly), &run, &how)?;
+        integrate(&context.machine, &Terminal::new(Questions::Auto, Progress::NoticesOnly), &run, &how)?;
     if args.json {
         output::json(&json!({"run": run.id, "branches": branches}))?;
     } else {

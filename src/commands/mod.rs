@@ -1,7 +1,9 @@
 //! A file per subcommand.
 
 mod allow;
+mod answer;
 mod audit;
+mod cancel;
 mod check;
 mod clean;
 mod demo;
@@ -11,8 +13,10 @@ mod exec;
 mod history;
 mod integrate;
 mod interactive;
+mod leg;
 mod level;
 mod lint;
+mod resume;
 mod run;
 mod save;
 mod show;
@@ -44,6 +48,12 @@ pub(crate) enum Command {
     Codex(interactive::Args),
     /// Run a graph of tasks
     Run(run::Args),
+    /// Go on with a run that was paused, killed or failed
+    Resume(resume::Args),
+    /// Show or answer what a run is asking
+    Answer(answer::Args),
+    /// Stop a run
+    Cancel(cancel::Args),
     /// Check a graph file, and run nothing
     Lint(lint::Args),
     /// Run one command: judged, sandboxed, undoable and recorded
@@ -115,15 +125,24 @@ impl Command {
     fn dispatch(mut self, RuntimeArg { runtime }: RuntimeArg) -> Result<ExitCode> {
         match (&mut self, runtime) {
             (_, None) | (Self::Lint(_), _) => {}
-            (Self::Run(args), _) if args.runtime.runtime.is_none() => args.runtime.runtime = runtime,
-            _ => anyhow::bail!("`--runtime` is given once, and only for `run` and `lint`"),
+            (Self::Run(run::Args { leg, .. }) | Self::Resume(resume::Args { leg, .. }), runtime)
+                if leg.runtime.runtime.is_none() =>
+            {
+                leg.runtime.runtime = runtime;
+            }
+            _ => anyhow::bail!("`--runtime` is given once, and only for `run`, `resume` and `lint`"),
         }
         match self {
             Self::Doctor(args) => doctor::run(&args),
             Self::Demo => demo::run(),
             Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
             Self::Codex(args) => interactive::run(&args, EverydayCodex::find),
-            Self::Run(args) => Context::on(&args.terms).and_then(|context| run::run(args, &context)),
+            Self::Run(args) => Context::on(&args.leg.terms).and_then(|context| run::run(args, &context)),
+            Self::Resume(args) => {
+                Context::on(&args.leg.terms).and_then(|context| resume::run(args, &context))
+            }
+            Self::Answer(args) => answer::run(&args, &Context::load()?),
+            Self::Cancel(args) => cancel::run(&args, &Context::load()?),
             Self::Lint(args) => lint::run(&args),
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),

@@ -35,7 +35,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         allowed = file.loosenings();
         let list: String = allowed.iter().map(|wish| format!("\n  {}", printable_line(wish))).collect();
         output::aside(&format!("hobble.toml allows:{}", if list.is_empty() { " nothing" } else { &list }));
-        let terminal = Terminal::new(Questions::Ask, Progress::NoticesOnly);
+        let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
         if !args.yes && terminal.confirm("Trust it?", &Stop::default()) == Some(false) {
             bail!("nothing was changed");
         }

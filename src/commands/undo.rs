@@ -72,7 +72,7 @@ fn carry_out(
     undo: &mut Undo,
     say: impl Fn(&str) -> std::io::Result<()>,
 ) -> Result<Option<PointId>> {
-    let terminal = Terminal::new(Questions::Ask, Progress::NoticesOnly);
+    let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
     if !args.skip_conflicts && !args.overwrite_conflicts {
         let overwrite = settle(&disputes(undo), (!args.yes).then_some(&terminal))?;
         if overwrite != Paths::default() {

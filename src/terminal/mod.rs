@@ -27,8 +27,10 @@ const MAX_QUESTION_LINES: usize = 30;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Questions {
-    /// Ask on the terminal, if there is one
+    /// Ask if there is a terminal, and otherwise answer no
     #[default]
+    Auto,
+    /// Ask, and with no terminal wait for `hobble answer`
     Ask,
     /// Answer no
     Refuse,
@@ -139,6 +141,14 @@ impl User for Terminal {
             Some("everywhere") if may_spread => Answer::Everywhere,
             Some(_) => Answer::No,
             None => Answer::NobodyToAsk,
+        }
+    }
+
+    fn can_be_waited_for(&self) -> bool {
+        match self.questions {
+            Questions::Auto => io::stdin().is_terminal() || io::stderr().is_terminal(),
+            Questions::Ask => true,
+            Questions::Refuse => false,
         }
     }
 

@@ -67,6 +67,43 @@ pub enum EngineError {
     NotFreed { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     Lane(#[from] crate::LaneError),
+    #[error(
+        "`{0}` is not a gate of this graph\nhint: --auto-approve takes the id of a node with `type: gate`"
+    )]
+    NotAGate(String),
+    #[error("there is no runtime `{0}`\nhint: use `claude` or `codex`")]
+    UnknownRuntime(String),
+    #[error("this run began with the runtime {0}, and keeps it\nhint: leave out --runtime")]
+    OtherRuntime(String),
+    #[error(
+        "`{0}` had no conversation to go on with\nhint: use `handoff: artifact` after a node that may be skipped"
+    )]
+    NoConversation(String),
+    #[error("run {0} is not of a graph, so there is nothing to resume\nhint: `hobble runs` lists the runs")]
+    NotAGraph(RunId),
+    #[error(
+        "secrets are never stored, so these inputs must be given again: {}",
+        .0.iter().map(|name| format!("--input {name}=...")).collect::<Vec<_>>().join(" ")
+    )]
+    MaskedInputs(Vec<String>),
+    #[error(
+        "the graph held a secret, which was not stored, and {} is gone or was changed by the run\n\
+         hint: `hobble resume --graph FILE` names the graph",
+        .0.display()
+    )]
+    MaskedGraph(PathBuf),
+    #[error(
+        "a folder of the graph now leads to {}, where this run has not worked\n\
+         hint: if you mean that, give its input again with --input",
+        .0.display()
+    )]
+    OtherWorkspace(PathBuf),
+    #[error("run {0} has ended already")]
+    HasEnded(RunId),
+    #[error("run {0} does not respond\nhint: stop it with Ctrl-C in its terminal, then `hobble resume`")]
+    NoResponse(RunId),
+    #[error(transparent)]
+    Refused(#[from] crate::Refusal),
     #[error(transparent)]
     Tools(#[from] InvalidTool),
     #[error(transparent)]

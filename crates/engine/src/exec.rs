@@ -3,8 +3,8 @@ use std::path::Path;
 use hobble_broker::{Broker, Machine, Reach, Scope, Session, ShellCall, Stop, Streams, User};
 use hobble_journal::{Origin, Task};
 
-use crate::EngineError;
 use crate::prepare::find_workspace;
+use crate::{EngineError, control};
 
 /// One command through the broker, as a run of its own. Returns the command's exit code.
 pub fn exec(
@@ -21,8 +21,10 @@ pub fn exec(
     let broker = Broker::begin(machine, user, directory, vec![workspace], |masker| Task::Exec {
         command: masker.mask(text),
     })?;
-    let finished = Session::open(&broker, scope, stop)
-        .and_then(|session| session.run_attended(ShellCall::new(Origin::User, text, directory), streams));
+    let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
+        Session::open(&broker, scope, stop)?
+            .run_attended(ShellCall::new(Origin::User, text, directory), streams)
+    });
     broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0))?;
     Ok(finished?.exit)
 }

@@ -16,6 +16,8 @@ pub struct GraphFile {
     pub graph: Graph,
     pub warnings: Diagnostics,
     pub(crate) path: PathBuf,
+    /// Otherwise `path` only names it.
+    pub(crate) is_on_disk: bool,
     pub(crate) text: String,
     /// By name. With `text`, they give this graph again.
     pub fragments: BTreeMap<String, String>,
@@ -28,7 +30,12 @@ impl GraphFile {
     pub fn load(path: &Path) -> Result<Self, EngineError> {
         let text =
             read_bounded(path).map_err(|cause| EngineError::GraphFile { file: path.to_owned(), cause })?;
-        Self::from_text(path, text, &Beside(path))
+        Ok(Self { is_on_disk: true, ..Self::from_text(path, text, &Beside(path))? })
+    }
+
+    /// A graph that no file holds, such as a planner's. Its run stores it, and resumes from there.
+    pub fn from_memory(name: &str, text: String) -> Result<Self, EngineError> {
+        Self::from_text(name.as_ref(), text, &BTreeMap::new())
     }
 
     pub(crate) fn from_text(
@@ -56,6 +63,7 @@ impl GraphFile {
             graph: loaded.graph,
             warnings: loaded.warnings,
             path: path.to_owned(),
+            is_on_disk: false,
             text,
             fragments: loaded.fragments,
             tools,

@@ -1,25 +1,74 @@
-//! The loop between the scheduler and the nodes.
+//! One leg of a graph run, from its first record to its last.
 
-use std::collections::{BTreeMap, VecDeque};
+mod conductor;
+mod gates;
+mod ledger;
+mod prompts;
+pub(crate) mod source;
+pub(crate) mod terms;
+mod work;
+
 use std::num::NonZeroUsize;
 use std::sync::mpsc;
-use std::thread;
+use std::time::Duration;
 
-use hobble_broker::{Broker, Machine, Stop, StopReason, User};
-use hobble_graph::{Cli, Effect, Event, NodeId, OnFail, Scheduler};
-use hobble_journal::{Choices, GraphSource, Outline, RunId, Task};
-use hobble_policy::Masker;
+use hobble_broker::{Broker, Earlier, Machine, Stop, User};
+use hobble_graph::{Cli, End, OnFail, Rules, Scheduler};
+use hobble_journal::{Choices, Event, Redo, RunId, Task};
 
+use crate::attempt::Attempts;
 use crate::clis::Clis;
-use crate::node::Nodes;
-use crate::{EngineError, Prepared};
+use crate::control::{self, Decision, Refusal};
+use crate::{EngineError, NodeRuns, Prepared, Questions};
+use conductor::{Conductor, Message};
+pub(crate) use gates::changed_since;
+use ledger::Ledger;
+
+const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(12 * 3600);
 
 pub struct GraphRun {
     pub prepared: Prepared,
-    pub concurrency: NonZeroUsize,
-    pub on_fail: OnFail,
-    /// For the nodes that name no runtime.
-    pub cli: Cli,
+    pub choices: Choices,
+    /// Otherwise the run pauses once only gates are left.
+    pub waits_at_gates: bool,
+}
+
+/// Where a leg takes over.
+pub(crate) struct Outset<'a> {
+    pub(crate) scheduler: Scheduler<'a>,
+    pub(crate) earlier: Option<Earlier>,
+    pub(crate) nodes: NodeRuns,
+    pub(crate) questions: Questions,
+    /// For gates that were open when the last leg ended.
+    pub(crate) decisions: Vec<Decision>,
+}
+
+impl GraphRun {
+    /// With everything left to the graph and the settings.
+    pub fn new(prepared: Prepared) -> Self {
+        Self { prepared, choices: Choices::default(), waits_at_gates: false }
+    }
+
+    /// Fails if a choice does not fit the graph.
+    pub fn rules(&self, machine: &Machine) -> Result<Rules, EngineError> {
+        let (graph, choices) = (&self.prepared.file.graph, &self.choices);
+        let is_gate = |id: &&String| graph.find(id).is_some_and(|node| graph.node(node).is_gate());
+        if let Some(id) = choices.auto_approve.iter().find(|id| !is_gate(id)) {
+            return Err(EngineError::NotAGate(id.clone()));
+        }
+        Ok(Rules {
+            concurrency: choices.concurrency.and_then(NonZeroUsize::new).unwrap_or(graph.concurrency()),
+            on_fail: if choices.continue_on_fail { OnFail::Continue } else { graph.on_fail() },
+            cli: match choices.runtime.as_deref() {
+                None | Some("claude") => Cli::Claude,
+                Some("codex") => Cli::Codex,
+                Some(other) => return Err(EngineError::UnknownRuntime(other.to_owned())),
+            },
+            budget_usd: choices.budget_usd.or(graph.budget_usd()),
+            max_wait: choices.max_wait.or(machine.settings.max_wait).unwrap_or(DEFAULT_MAX_WAIT),
+            waits_at_gates: self.waits_at_gates,
+        })
+    }
 }
 
 /// An error before the journal is open means that nothing ran. How the run went is in the journal.
@@ -29,92 +78,60 @@ pub fn run_graph(
     run: &GraphRun,
     stop: &Stop,
 ) -> Result<RunId, EngineError> {
-    let GraphRun { prepared, .. } = run;
+    let outset = Outset {
+        scheduler: Scheduler::new(&run.prepared.file.graph, run.rules(machine)?),
+        earlier: None,
+        nodes: NodeRuns::default(),
+        questions: Questions::default(),
+        decisions: Vec::new(),
+    };
+    run_leg(machine, user, run, outset, stop)
+}
+
+pub(crate) fn run_leg(
+    machine: &Machine,
+    user: &dyn User,
+    run: &GraphRun,
+    Outset { scheduler, earlier, mut nodes, questions, decisions }: Outset,
+    stop: &Stop,
+) -> Result<RunId, EngineError> {
+    let (prepared, rules) = (&run.prepared, run.rules(machine)?);
     machine.settle_backend(Some(user), stop)?;
     let workspaces = prepared.distinct_workspaces();
-    let clis = Clis::find(machine, &prepared.file.graph, run.cli, &workspaces, stop)?;
+    let clis = Clis::find(machine, &prepared.file.graph, rules.cli, &workspaces, stop)?;
 
-    let broker = Broker::begin(machine, user, &prepared.directory, workspaces, |masker| {
-        Task::Graph(source(run, masker).into())
+    let redo = earlier.as_ref().map_or_else(Redo::default, |earlier| earlier.redo.clone());
+    nodes.begin_leg(&source::outline(&prepared.file.graph), &redo);
+    let broker = Broker::begin_leg(machine, user, &prepared.directory, workspaces, earlier, |masker| {
+        Task::Graph(source::store(run, &machine.options, masker).into())
     })?;
     broker.announce_hidden_files()?;
-    let passed = Nodes::new(machine, &broker, prepared, &clis).and_then(|nodes| {
-        let passed = schedule(run, &nodes, stop);
-        nodes.attempts.lanes.finish(matches!(passed, Ok(true)))?;
-        passed
+
+    let (post, inbox) = mpsc::channel();
+    let on_stop = post.clone();
+    stop.on_trigger(move || drop(on_stop.send(Message::Cancel)));
+    let to_gates = |decision: Decision| {
+        let (reply, replied) = mpsc::channel();
+        drop(post.send(Message::Decide(decision, reply)));
+        replied.recv().unwrap_or(Err(Refusal::Ending))
+    };
+    let ledger = Ledger::new(machine, &broker, prepared, nodes, questions);
+    let end = Attempts::new(machine, &broker, prepared, &clis).and_then(|attempts| {
+        let conductor = Conductor::new(run, rules, scheduler, &ledger, &attempts, decisions, post.clone());
+        let end = control::serve(machine, &broker, stop, &to_gates, || conductor.conduct(inbox));
+        attempts.lanes.finish(matches!(end, Ok(End::Passed)))?;
+        end
     });
-    let id = broker.journal().id().clone();
-    broker.end(matches!(passed, Ok(true)))?;
-    passed.map(|_| id)
-}
 
-fn source(GraphRun { prepared, concurrency, on_fail, .. }: &GraphRun, masker: &Masker) -> GraphSource {
-    let file = &prepared.file;
-    GraphSource {
-        name: masker.mask(file.graph.name()),
-        file: prepared.directory.join(&file.path).to_string_lossy().into_owned().into(),
-        text: masker.mask(&file.text),
-        inputs: prepared.inputs.iter().map(|(name, value)| (name.clone(), masker.mask(value))).collect(),
-        is_on_disk: true,
-        beside: BTreeMap::new(),
-        is_masked: masker.finds_secret(&file.text),
-        masked_inputs: (prepared.inputs.iter())
-            .filter(|(_, value)| masker.finds_secret(value))
-            .map(|(name, _)| name.clone())
-            .collect(),
-        nodes: (file.graph.nodes().iter())
-            .map(|node| Outline {
-                id: node.id.clone(),
-                depends_on: node.depends_on.iter().map(|id| file.graph.node(*id).id.clone()).collect(),
-                is_gate: false,
-            })
-            .collect(),
-        choices: Choices {
-            concurrency: Some(concurrency.get()),
-            continue_on_fail: *on_fail == OnFail::Continue,
-            ..Choices::default()
-        },
-        terms: Default::default(),
-    }
-}
-
-/// An error here means that a node's result could not be recorded, which ends the run.
-fn schedule(run: &GraphRun, nodes: &Nodes, stop: &Stop) -> Result<bool, EngineError> {
-    let mut scheduler = Scheduler::new(&run.prepared.file.graph, run.concurrency, run.on_fail);
-    let (report, reports) = mpsc::channel::<(Event, Option<EngineError>)>();
-    let cancel = report.clone();
-    stop.on_trigger(move || drop(cancel.send((Event::Cancel, None))));
-    let mut running: BTreeMap<NodeId, Stop> = BTreeMap::new();
-    let mut fault = None;
-    thread::scope(|scope| {
-        let mut effects = VecDeque::from(scheduler.apply(Event::Begin));
-        loop {
-            match effects.pop_front() {
-                Some(Effect::Start(node)) => {
-                    let (stop, report) = (running.entry(node).or_default().clone(), report.clone());
-                    scope.spawn(move || {
-                        let _ = report.send(match nodes.carry_out(node, &stop) {
-                            Ok(true) => (Event::Passed(node), None),
-                            failed => (Event::Failed(node), failed.err()),
-                        });
-                    });
-                }
-                Some(Effect::Stop(node)) => {
-                    running.get(&node).into_iter().for_each(|stop| stop.trigger(StopReason::Cancelled))
-                }
-                Some(Effect::Finish { passed }) => return fault.map_or(Ok(passed), Err),
-                None => {
-                    let (event, error) = reports.recv().unwrap_or((Event::Cancel, None));
-                    if let Event::Passed(node) | Event::Failed(node) = event {
-                        running.remove(&node);
-                    }
-                    if let Some(error) = error {
-                        fault.get_or_insert(error);
-                        effects.extend(scheduler.apply(Event::Cancel));
-                    }
-                    effects.extend(scheduler.apply(event));
-                }
-            }
+    let last = match &end {
+        Ok(End::Passed) => Event::RunFinished { passed: true },
+        Ok(End::Cancelled) => Event::RunCancelled,
+        Ok(End::Paused { is_limited }) => {
+            Event::RunPaused { why: broker.masker().mask(&ledger.why_paused(*is_limited)) }
         }
-    })
+        Ok(End::Failed | End::OverBudget) | Err(_) => Event::RunFinished { passed: false },
+    };
+    let id = broker.journal().id().clone();
+    broker.end_leg(last)?;
+    end.map(|_| id)
 }

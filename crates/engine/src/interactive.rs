@@ -7,8 +7,8 @@ use hobble_broker::{Broker, BrokerError, Machine, Scope, Session, Stop, User};
 use hobble_journal::{RunId, Task};
 use hobble_workspace::Workspace;
 
-use crate::EngineError;
 use crate::prepare::find_workspace;
+use crate::{EngineError, control};
 
 const INTERRUPTED: i32 = 130;
 
@@ -28,7 +28,8 @@ pub fn interactive<C: Interactive>(
     let broker = Broker::begin(machine, user, directory, vec![workspace], |_| task)?;
     broker.announce_hidden_files()?;
     let session = Session::open(&broker, scope, stop).map_err(AgentError::from);
-    let exit = match session.and_then(|mut session| cli.attend(&mut session, directory)) {
+    let attend = || session.and_then(|mut session| cli.attend(&mut session, directory));
+    let exit = match control::serve(machine, &broker, stop, &control::no_gates, attend) {
         Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
         exit => exit,
     };

@@ -15,6 +15,8 @@ use crate::{EngineError, GraphFile};
 pub struct Prepared {
     pub file: GraphFile,
     pub(crate) inputs: BTreeMap<String, String>,
+    /// Without the defaults.
+    pub(crate) given: BTreeMap<String, String>,
     /// Where hobble was started, which relative folders count from.
     pub(crate) directory: PathBuf,
     /// For a node in a lane, the repository that the lane is made from.
@@ -32,10 +34,12 @@ impl Prepared {
         directory: &Path,
     ) -> Result<Self, EngineError> {
         crate::not_yet::refuse(&file.graph)?;
+        let given = inputs.clone();
         let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
         let mut prepared = Self {
             file,
             inputs,
+            given,
             directory: directory.to_owned(),
             workspaces: BTreeMap::new(),
             lanes: BTreeMap::new(),
@@ -109,6 +113,12 @@ impl Prepared {
         } else {
             Err(EngineError::OutsideWorkspace { path, workspace: workspace.root().to_owned() })
         }
+    }
+
+    pub(crate) fn workspace_of(&self, node: NodeId) -> Result<&Workspace, EngineError> {
+        let unknown =
+            || EngineError::NoMatch { what: "workspace", name: self.file.graph.node(node).id.clone() };
+        self.workspaces.get(&node).ok_or_else(unknown)
     }
 
     pub(crate) fn distinct_workspaces(&self) -> Vec<Workspace> {

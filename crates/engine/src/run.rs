@@ -274,6 +274,16 @@ impl Run {
         }
     }
 
+    /// Under `--forbid-remote-changes`, the calls that ran and may have changed something elsewhere.
+    pub fn forbidden_remote_changes(&self) -> Vec<&Call> {
+        const RULES: [&str; 5] =
+            ["git.push-branch", "git.pull-request", "git.force-push", "net.write", "deploy"];
+        let is_forbidden = matches!(&self.task, Task::Graph(source) if source.choices.forbid_remote_changes);
+        let has_run = |call: &&Call| matches!(call.state, CallState::Started | CallState::Finished);
+        let is_remote = |call: &&Call| RULES.contains(&call.rule.as_str());
+        self.calls.values().filter(|_| is_forbidden).filter(has_run).filter(is_remote).collect()
+    }
+
     /// What all attempts reported, and whether each did report.
     pub fn cost_usd(&self) -> (f64, bool) {
         self.nodes.cost_usd()

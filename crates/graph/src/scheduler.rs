@@ -1,132 +1,202 @@
-//! Decides what runs next. The same events always give the same effects.
+//! Decides what runs next, and what follows from each result. The same events always give the same steps.
+//!
+//! [`Scheduler::decide`] says what follows from a result, the engine records that, and
+//! [`Scheduler::apply`] takes it in. Resuming is applying the recorded events again, then [`Event::Leg`].
 
 #![expect(clippy::indexing_slicing, reason = "each table has an entry for every node of the graph")]
 
-use std::collections::{BTreeSet, VecDeque};
-use std::num::NonZeroUsize;
+mod decide;
+mod holds;
+mod standing;
+mod vocabulary;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::{Graph, NodeId, OnFail};
+use holds::{Holds, Pool};
+use standing::{Phase, Standings};
+pub use vocabulary::{End, Ending, Event, Rules, Sequel, Step, Time, Unit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
-    Begin,
-    Passed(NodeId),
-    Failed(NodeId),
-    Cancel,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Start(NodeId),
-    /// The node still reports back, with `Passed` or `Failed`.
-    Stop(NodeId),
-    /// Given once, when nothing runs and nothing more will.
-    Finish {
-        passed: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    New,
-    Running,
-    Stopping,
-    Finished,
-}
-
-#[derive(Debug)]
 pub struct Scheduler<'g> {
     graph: &'g Graph,
-    concurrency: NonZeroUsize,
-    on_fail: OnFail,
-    phase: Phase,
-    frontier: Frontier,
-    running: BTreeSet<NodeId>,
-    passed: usize,
+    rules: Rules,
+    nodes: Standings,
+    /// Of the units that have used some.
+    retries: BTreeMap<Unit, u32>,
+    leg: Leg,
+}
+
+/// What does not outlast the process.
+#[derive(Default)]
+struct Leg {
+    /// Waiting for a slot.
+    queue: VecDeque<Unit>,
+    delayed: BTreeSet<(Time, Unit)>,
+    holds: Holds,
+    running: BTreeSet<Unit>,
+    /// Running, and told to stop.
+    stopped: BTreeSet<Unit>,
+    /// Running, on work that has since been sent back.
+    outdated: BTreeSet<Unit>,
+    gates_to_ask: VecDeque<NodeId>,
+    is_cancelled: bool,
+    is_over_budget: bool,
 }
 
 impl<'g> Scheduler<'g> {
-    pub fn new(graph: &'g Graph, concurrency: NonZeroUsize, on_fail: OnFail) -> Self {
-        let frontier = Frontier::new(graph.nodes().iter().map(|node| node.depends_on.as_slice()));
-        Self { graph, concurrency, on_fail, phase: Phase::New, frontier, running: BTreeSet::new(), passed: 0 }
+    pub fn new(graph: &'g Graph, rules: Rules) -> Self {
+        Self { graph, rules, nodes: Standings::new(graph), retries: BTreeMap::new(), leg: Leg::default() }
     }
 
-    /// An event that does not fit, such as the result of a node that is not running, changes nothing.
-    #[must_use]
-    pub fn apply(&mut self, event: Event) -> Vec<Effect> {
-        let mut effects = Vec::new();
+    /// Takes recorded events whatever graph they were decided under, so long as a `Leg` follows them.
+    pub fn apply(&mut self, event: Event, now: Time) {
         match event {
-            Event::Begin if self.phase == Phase::New => self.phase = Phase::Running,
-            Event::Begin => {}
-            Event::Passed(node) => {
-                if self.running.remove(&node) {
-                    self.passed += 1;
-                    self.frontier.pass(node);
+            Event::Leg { afresh, retried } => {
+                self.leg = Leg::default();
+                afresh.into_iter().for_each(|node| self.forget(node));
+                for unit in retried {
+                    self.retries.remove(&unit);
+                    self.nodes.retry(unit);
                 }
+                self.nodes.begin_leg();
             }
-            Event::Failed(node) => {
-                if self.running.remove(&node) && self.on_fail == OnFail::Halt {
-                    self.stop(&mut effects);
+            Event::Admitted(node) if self.graph.node(node).is_gate() => {
+                self.leg.gates_to_ask.push_back(node);
+            }
+            Event::Admitted(node) => self.leg.queue.push_back(node.into()),
+            Event::Expanded { node, count } => self.leg.queue.extend(self.nodes.expand(node, count)),
+            Event::Finished(unit, sequel) => self.finish(unit, sequel, now),
+            Event::Cancel => self.leg.is_cancelled = true,
+        }
+    }
+
+    fn finish(&mut self, unit: Unit, sequel: Sequel, now: Time) {
+        for set in [&mut self.leg.running, &mut self.leg.stopped, &mut self.leg.outdated] {
+            set.remove(&unit);
+        }
+        match (self.pool(unit), &sequel) {
+            (Some(pool), Sequel::Wait { until }) => self.leg.holds.hold(pool, unit, *until, now),
+            (Some(pool), _) => self.leg.holds.note_service(pool),
+            (None, _) => {}
+        }
+        match sequel {
+            Sequel::Passed | Sequel::Skipped => self.nodes.settle(unit, Phase::Passed),
+            Sequel::Failed => self.nodes.settle(unit, Phase::Failed),
+            Sequel::Rejected => self.nodes.settle(unit, Phase::Rejected),
+            Sequel::Stopped | Sequel::Wait { .. } => {}
+            Sequel::Retry { at } => {
+                *self.retries.entry(unit).or_default() += 1;
+                self.leg.delayed.insert((at, unit));
+            }
+            Sequel::Round { again, .. } => {
+                let (rounds, again) = (self.nodes.rounds(unit.node), BTreeSet::from_iter(again));
+                again.iter().for_each(|node| self.forget(*node));
+                self.nodes.set_rounds(unit.node, rounds + 1);
+                let is_kept = |unit: &Unit| !again.contains(&unit.node);
+                self.leg.queue.retain(is_kept);
+                self.leg.delayed.retain(|(_, unit)| is_kept(unit));
+                self.leg.holds.retain(is_kept);
+                self.leg.gates_to_ask.retain(|gate| !again.contains(gate));
+                self.leg.outdated.extend(self.leg.running.iter().filter(|unit| !is_kept(unit)));
+            }
+        }
+    }
+
+    fn forget(&mut self, node: NodeId) {
+        self.retries.extract_if(Unit::all_of(node), |_, _| true).for_each(drop);
+        self.nodes.forget(node);
+    }
+
+    /// `spent_usd` is what the run's attempts have reported so far.
+    #[must_use]
+    pub fn next(&mut self, now: Time, spent_usd: f64) -> Step {
+        let is_halted =
+            self.leg.is_cancelled || self.rules.on_fail == OnFail::Halt && self.nodes.has_failure();
+        let unwanted = if is_halted { &self.leg.running } else { &self.leg.outdated };
+        if let Some(unit) = unwanted.difference(&self.leg.stopped).next().copied() {
+            self.leg.stopped.insert(unit);
+            return Step::Stop(unit);
+        }
+        if !unwanted.is_empty() {
+            return Step::Idle { until: None };
+        }
+        if let Some((node, passed)) = self.nodes.take_complete(is_halted) {
+            return Step::Gather { node, passed };
+        }
+        if is_halted {
+            return Step::End(self.end(true));
+        }
+        if let Some(gate) = self.leg.gates_to_ask.pop_front() {
+            self.nodes.settle(gate.into(), Phase::Asking);
+            return Step::Ask(gate);
+        }
+        if let Some(node) = self.nodes.take_ready() {
+            return Step::Open(node);
+        }
+        if let Some(unit) = self.take_startable(now, spent_usd) {
+            self.leg.running.insert(unit);
+            return Step::Start(unit);
+        }
+        let until =
+            self.leg.delayed.first().map(|(at, _)| *at).into_iter().chain(self.leg.holds.next_end()).min();
+        let stays = self.rules.waits_at_gates && self.nodes.is_asking();
+        match self.leg.running.is_empty() && until.is_none() && !stays {
+            true => Step::End(self.end(false)),
+            false => Step::Idle { until },
+        }
+    }
+
+    fn take_startable(&mut self, now: Time, spent_usd: f64) -> Option<Unit> {
+        let last = Unit { node: NodeId(usize::MAX), item: None };
+        let due = self.leg.delayed.extract_if(..=(now, last), |_| true).map(|(_, unit)| unit);
+        for unit in due.chain(self.leg.holds.release(now)).collect::<Vec<_>>().into_iter().rev() {
+            self.leg.queue.push_front(unit);
+        }
+        while self.leg.running.len() < self.rules.concurrency.get() {
+            let unit = self.leg.queue.pop_front()?;
+            match self.pool(unit) {
+                Some(_) if self.rules.budget_usd.is_some_and(|budget| spent_usd >= budget) => {
+                    self.leg.is_over_budget = true;
                 }
-            }
-            Event::Cancel => self.stop(&mut effects),
-        }
-        while self.phase == Phase::Running
-            && self.running.len() < self.concurrency.get()
-            && let Some(node) = self.frontier.take_ready()
-        {
-            self.running.insert(node);
-            effects.push(Effect::Start(node));
-        }
-        if matches!(self.phase, Phase::Running | Phase::Stopping) && self.running.is_empty() {
-            self.phase = Phase::Finished;
-            effects.push(Effect::Finish { passed: self.passed == self.graph.nodes().len() });
-        }
-        effects
-    }
-
-    fn stop(&mut self, effects: &mut Vec<Effect>) {
-        if matches!(self.phase, Phase::New | Phase::Running) {
-            self.phase = Phase::Stopping;
-            effects.extend(self.running.iter().copied().map(Effect::Stop));
-        }
-    }
-}
-
-/// Hands out each node once all its parents have passed.
-#[derive(Debug)]
-pub(crate) struct Frontier {
-    children: Vec<Vec<NodeId>>,
-    parents_left: Vec<usize>,
-    ready: VecDeque<NodeId>,
-}
-
-impl Frontier {
-    pub(crate) fn new<'a>(parents: impl ExactSizeIterator<Item = &'a [NodeId]>) -> Self {
-        let children = vec![Vec::new(); parents.len()];
-        let mut frontier = Self { children, parents_left: Vec::new(), ready: VecDeque::new() };
-        for (index, parents) in parents.enumerate() {
-            frontier.parents_left.push(parents.len());
-            if parents.is_empty() {
-                frontier.ready.push_back(NodeId(index));
-            }
-            for parent in parents {
-                frontier.children[parent.0].push(NodeId(index));
+                Some(pool) if self.leg.holds.keeps(pool, unit) => {}
+                _ => return Some(unit),
             }
         }
-        frontier
+        None
     }
 
-    pub(crate) fn take_ready(&mut self) -> Option<NodeId> {
-        self.ready.pop_front()
-    }
-
-    pub(crate) fn pass(&mut self, node: NodeId) {
-        for &child in &self.children[node.0] {
-            self.parents_left[child.0] -= 1;
-            if self.parents_left[child.0] == 0 {
-                self.ready.push_back(child);
-            }
+    fn end(&self, is_halted: bool) -> End {
+        match (self.nodes.is_asking(), self.leg.holds.keeps_any()) {
+            _ if self.nodes.have_all_passed() => End::Passed,
+            _ if self.leg.is_cancelled => End::Cancelled,
+            _ if is_halted => End::Failed,
+            (false, false) if self.leg.is_over_budget => End::OverBudget,
+            (false, false) => End::Failed,
+            (_, is_limited) => End::Paused { is_limited },
         }
+    }
+
+    /// `None` if it uses no model.
+    fn pool(&self, unit: Unit) -> Option<Pool> {
+        Pool::of(self.graph.node(unit.node), self.rules.cli)
+    }
+
+    /// What an edit of `changed` makes stale: those nodes, and all that depends on them.
+    pub fn with_dependents(&self, changed: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        self.nodes.descend(changed, true)
+    }
+
+    /// The units that have failed. A rejected gate is not among them.
+    pub fn failed(&self) -> Vec<Unit> {
+        self.graph.ids().flat_map(|node| self.nodes.failed(node)).collect()
+    }
+
+    /// How often the loop that `node` declares has fired.
+    pub fn rounds(&self, node: NodeId) -> u32 {
+        self.nodes.rounds(node)
+    }
+
+    pub fn is_asking(&self, gate: NodeId) -> bool {
+        self.nodes.phase(gate) == Phase::Asking
     }
 }

@@ -15,10 +15,10 @@ pub struct GraphSource {
     pub file: PathBuf,
     pub is_on_disk: bool,
     pub text: Masked,
-    /// Fragments and scripts, by their path from the graph's folder.
-    pub beside: BTreeMap<PathBuf, Masked>,
-    /// A secret was masked in `text` or `beside`, so they cannot be run from here.
+    pub fragments: BTreeMap<String, Masked>,
+    /// A secret was masked in `text` or `fragments`, so they cannot be run from here.
     pub is_masked: bool,
+    /// As given, so without the defaults.
     pub inputs: BTreeMap<String, Masked>,
     /// These must be given again.
     pub masked_inputs: BTreeSet<String>,

@@ -87,7 +87,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         let pinned = std::env::vars_os().filter(|(name, _)| name == "HOBBLE_SANDBOX");
         Machine::load(Environment::new(pinned.chain([("HOME".into(), trial.home().into())])))
     });
-    let questions = if args.json { Questions::Refuse } else { Questions::Ask };
+    let questions = if args.json { Questions::Refuse } else { Questions::Auto };
     let tried =
         machine.map_err(Into::into).and_then(|machine| try_sandbox(&machine, &trial, questions, &stop));
     let backend = tried.as_ref().ok().map(|(backend, _)| *backend);

@@ -62,7 +62,6 @@ impl Attempts<'_> {
         let runtime =
             self.runtime(node).ok_or_else(|| Failure::new(Cause::RunError, "its runtime is not ready"))?;
         let conversation = self.conversation(job)?;
-        so_far.conversation = Some(job.conversation.to_owned());
         let mut prompt = job.prompt.to_owned();
         if let Some(schema) = &node.output {
             prompt += &format!("\n\nReply with nothing but JSON that fits this schema:\n{}", schema.json());

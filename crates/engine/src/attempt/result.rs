@@ -19,8 +19,6 @@ pub(crate) struct Attempted {
     /// Of this attempt alone. `None` if a model may have been used and did not say.
     pub(crate) cost_usd: Option<f64>,
     pub(crate) tokens: Option<Tokens>,
-    /// Set if a later attempt can go on from it.
-    pub(crate) conversation: Option<String>,
     /// What the verify command printed, or a `run` command that exited with an error.
     pub(crate) check: Option<CheckOutput>,
     pub(crate) result: Result<Basis, Failure>,
@@ -58,14 +56,7 @@ pub(crate) enum Cause {
 impl Attempted {
     /// Until something says otherwise, nothing was spent.
     pub(crate) fn failed(failure: Failure) -> Self {
-        Self {
-            reply: None,
-            cost_usd: Some(0.0),
-            tokens: None,
-            conversation: None,
-            check: None,
-            result: Err(failure),
-        }
+        Self { reply: None, cost_usd: Some(0.0), tokens: None, check: None, result: Err(failure) }
     }
 }
 

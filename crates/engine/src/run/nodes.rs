@@ -50,18 +50,18 @@ pub struct NodeRun {
     #[serde(skip)]
     pub reply: Option<Artifact>,
     #[serde(skip)]
-    pub memory: Memory,
+    pub(crate) memory: Memory,
 }
 
 /// What a node's next attempt is told of the earlier ones.
 #[derive(Default)]
-pub struct Memory {
+pub(crate) struct Memory {
     /// The attempts before this one were of an earlier round, or of a node that has been edited since.
     first_attempt: usize,
     /// Its last attempt began in this leg, and has not ended.
     is_attempting: bool,
     /// Its reply in the round before.
-    pub previous: Option<Artifact>,
+    pub(crate) previous: Option<Artifact>,
     /// Of the loop that it declares.
     pub(crate) payload: Masked,
     /// From gates that sent it back.

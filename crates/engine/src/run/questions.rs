@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hobble_journal::{Answer, Asked, Event, Next, QuestionId};
+use hobble_journal::{Answer, Asked, Event, Next, QuestionId, Redo, Task};
 use hobble_policy::Masked;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -65,12 +65,18 @@ impl Questions {
             Event::NodeFinished { next: Next::Round { again, .. }, .. } => {
                 self.withdraw(|question| is_of(question, again));
             }
-            Event::RunResumed { redo, .. } => {
-                self.withdraw(|question| !question.is_gate() || is_of(question, &redo.afresh));
+            Event::RunResumed { redo, task: Task::Graph(source), .. } => {
+                self.begin_leg(redo, &|gate| source.nodes.iter().any(|node| node.id == gate));
             }
             Event::RunFinished { .. } | Event::RunCancelled => self.withdraw(|_| true),
             _ => {}
         }
+    }
+
+    /// Only a gate's question outlasts its process, and only while its work stands.
+    pub(crate) fn begin_leg(&mut self, redo: &Redo, is_in_graph: &dyn Fn(&str) -> bool) {
+        let stands = |gate: &String| is_in_graph(gate) && !redo.afresh.contains(gate);
+        self.withdraw(|question| !(question.is_gate() && question.node.iter().all(stands)));
     }
 
     pub(super) fn withdraw(&mut self, is_moot: impl Fn(&Question) -> bool) {

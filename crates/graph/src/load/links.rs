@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::NodeId;
 use crate::diagnostics::{Report, Span};
-use crate::scheduler::Frontier;
+use crate::frontier::Frontier;
 
 #[derive(Default)]
 pub(super) struct Links {

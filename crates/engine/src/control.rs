@@ -1,0 +1,166 @@
+//! The socket by which another process asks a live run to take an answer, or to stop.
+//!
+//! It lies in the run's private folder, which no sandbox sees. A request must also carry a token from that
+//! folder, for the back ends that can refuse to read a path but not to connect to it.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use hobble_broker::{Broker, Machine, NotTaken, Stop, StopReason, random_name};
+use hobble_journal::{Answer, QuestionId, Runs};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+const SOCKET: &str = "control";
+const TOKEN: &str = "control.token";
+const MAX_REQUEST_BYTES: u64 = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub question: QuestionId,
+    pub answer: Answer,
+    /// With a no at a gate, it sends the work back.
+    pub comment: String,
+}
+
+/// Why a decision was not taken.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("the run has asked no such question\nhint: `hobble answer` lists the open ones")]
+    NotOpen,
+    #[error("that question has been answered already")]
+    Answered,
+    #[error("that question was withdrawn\nhint: `hobble answer` lists the open ones")]
+    Withdrawn,
+    #[error(
+        "not approved, as this has changed since the gate asked: {0}\n\
+         hint: it asks again; `hobble answer` shows the work as it is now"
+    )]
+    Changed(String),
+    #[error("that question does not offer that answer\nhint: answer yes or no")]
+    NotOffered,
+    #[error("the run cannot take a request just now\nhint: try again")]
+    Ending,
+    #[error(
+        "the run did not understand the request\nhint: use the hobble that started it, and a shorter comment"
+    )]
+    Unreadable,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Decide(Decision),
+    Cancel,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    version: u32,
+    token: String,
+    request: Request,
+}
+
+type ToGates<'a> = &'a (dyn Fn(Decision) -> Result<(), Refusal> + Sync);
+
+pub(crate) fn no_gates(_: Decision) -> Result<(), Refusal> {
+    Err(Refusal::NotOpen)
+}
+
+/// Takes requests for as long as `work` lasts.
+pub(crate) fn serve<T>(
+    machine: &Machine,
+    broker: &Broker,
+    stop: &Stop,
+    gates: ToGates,
+    work: impl FnOnce() -> T,
+) -> T {
+    let path = Runs::new(&machine.places).folder(broker.journal().id());
+    let (listener, token, (over, hang_up)) = match listen(&path) {
+        Ok(listening) => listening,
+        Err(error) => {
+            let _ = broker
+                .notice(None, &format!("`hobble answer` and `hobble cancel` cannot reach this run: {error}"));
+            return work();
+        }
+    };
+    let handle = |request: Request| match request {
+        Request::Cancel => {
+            stop.trigger(StopReason::Cancelled);
+            Ok(())
+        }
+        Request::Decide(decision) => match broker.answer(decision.question, decision.answer) {
+            Ok(()) => Ok(()),
+            Err(NotTaken::NotOffered) => Err(Refusal::NotOffered),
+            Err(NotTaken::NotOpen) => gates(decision),
+        },
+    };
+    let result = thread::scope(|scope| {
+        scope.spawn(|| {
+            while let Some(stream) = accept(&listener, &over) {
+                let _ = reply(stream, &token, &handle);
+            }
+        });
+        let _hang_up_at_the_end = hang_up;
+        work()
+    });
+    [SOCKET, TOKEN].into_iter().for_each(|name| drop(fs::remove_file(path.join(name))));
+    result
+}
+
+/// With a pair of sockets, one of which is closed to end the listening.
+fn listen(path: &Path) -> io::Result<(UnixListener, String, (UnixStream, UnixStream))> {
+    let token = random_name()?;
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(path.join(TOKEN))?;
+    file.write_all(token.as_bytes())?;
+    // A killed leg leaves its socket behind.
+    let _ = fs::remove_file(path.join(SOCKET));
+    Ok((UnixListener::bind(address(path, &File::open(path)?))?, token, UnixStream::pair()?))
+}
+
+/// A socket's path may have about 100 bytes, so the folder goes by its descriptor where that is possible.
+fn address(path: &Path, folder: &File) -> PathBuf {
+    match cfg!(target_os = "linux") {
+        true => format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into(),
+        false => path.join(SOCKET),
+    }
+}
+
+fn accept(listener: &UnixListener, over: &UnixStream) -> Option<UnixStream> {
+    let mut both = [PollFd::new(listener, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
+    retry_on_intr(|| poll(&mut both, None)).ok()?;
+    let [_, over] = both;
+    over.revents().is_empty().then(|| listener.accept().ok())?.map(|(stream, _)| stream)
+}
+
+fn reply(stream: UnixStream, token: &str, handle: &dyn Fn(Request) -> Result<(), Refusal>) -> io::Result<()> {
+    stream.set_read_timeout(Some(PATIENCE))?;
+    let text = io::read_to_string((&stream).take(MAX_REQUEST_BYTES))?;
+    let envelope = serde_json::from_str::<Envelope>(&text).ok();
+    let envelope = envelope.filter(|envelope| envelope.version == VERSION && envelope.token == token);
+    let result = envelope.map_or(Err(Refusal::Unreadable), |envelope| handle(envelope.request));
+    (&stream).write_all(&serde_json::to_vec(&result)?)
+}
+
+/// An error means that nobody listens in `folder`, as at the very start and end of a leg.
+pub(crate) fn send(folder: &Path, request: Request) -> io::Result<Result<(), Refusal>> {
+    let envelope = Envelope { version: VERSION, token: fs::read_to_string(folder.join(TOKEN))?, request };
+    let bytes = serde_json::to_vec(&envelope)?;
+    if bytes.len() as u64 > MAX_REQUEST_BYTES {
+        return Ok(Err(Refusal::Unreadable));
+    }
+    let mut stream = UnixStream::connect(address(folder, &File::open(folder)?))?;
+    stream.write_all(&bytes)?;
+    stream.shutdown(Shutdown::Write)?;
+    Ok(serde_json::from_str(&io::read_to_string(stream)?)?)
+}

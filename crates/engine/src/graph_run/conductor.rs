@@ -1,0 +1,238 @@
+//! The loop that carries out the scheduler's steps. Each decision is on record before it takes effect.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, Sender};
+use std::thread::{self, Scope};
+use std::time::Duration;
+
+use hobble_broker::{BrokerError, Stop, StopReason};
+use hobble_graph::{self as graph, End, Ending, NodeId, Rules, Scheduler, Sequel, Step, Time, Unit};
+use hobble_journal::Event;
+use serde_json::Value;
+
+use super::gates::Gates;
+use super::ledger::{Known, Ledger};
+use super::terms::{self, now};
+use super::work::{Assignment, Report, gather};
+use crate::attempt::Attempts;
+use crate::control::{Decision, Refusal};
+use crate::{EngineError, GraphRun};
+
+/// A wait goes by the wall clock, which runs on while a laptop sleeps and timers do not.
+const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(20);
+
+pub(super) enum Message {
+    Ended(Unit, Box<Result<(Ending, Report), EngineError>>),
+    Decide(Decision, Sender<Result<(), Refusal>>),
+    Cancel,
+}
+
+pub(super) struct Conductor<'a> {
+    scheduler: Scheduler<'a>,
+    budget_usd: Option<f64>,
+    ledger: &'a Ledger<'a>,
+    attempts: &'a Attempts<'a>,
+    gates: Gates<'a>,
+    post: Sender<Message>,
+    running: BTreeMap<Unit, Stop>,
+    items: BTreeMap<NodeId, Vec<Value>>,
+    has_warned_of_cost: bool,
+}
+
+impl<'a> Conductor<'a> {
+    pub(super) fn new(
+        run: &'a GraphRun,
+        rules: Rules,
+        scheduler: Scheduler<'a>,
+        ledger: &'a Ledger<'a>,
+        attempts: &'a Attempts<'a>,
+        decisions: Vec<Decision>,
+        post: Sender<Message>,
+    ) -> Self {
+        Self {
+            scheduler,
+            budget_usd: rules.budget_usd,
+            ledger,
+            attempts,
+            gates: Gates::new(ledger, &attempts.lanes, &run.choices.auto_approve, decisions),
+            post,
+            running: BTreeMap::new(),
+            items: BTreeMap::new(),
+            has_warned_of_cost: false,
+        }
+    }
+
+    /// An error means that something could not be recorded, which stops all that runs.
+    pub(super) fn conduct(mut self, inbox: Receiver<Message>) -> Result<End, EngineError> {
+        thread::scope(|scope| {
+            let end = self.take_steps(scope, inbox);
+            self.running.values().for_each(|stop| stop.trigger(StopReason::Cancelled));
+            end
+        })
+    }
+
+    fn take_steps<'s>(
+        &mut self,
+        scope: &'s Scope<'s, 'a>,
+        inbox: Receiver<Message>,
+    ) -> Result<End, EngineError> {
+        loop {
+            while let Ok(message) = inbox.try_recv() {
+                self.receive(message)?;
+            }
+            match self.scheduler.next(now(), self.spent_usd()) {
+                Step::Open(node) => self.open(node)?,
+                Step::Start(unit) => self.start(scope, unit)?,
+                Step::Ask(gate) => self.ask(gate)?,
+                Step::Gather { node, passed } => {
+                    self.conclude(node.into(), gather(self.ledger, node, passed)?)?
+                }
+                Step::Stop(unit) => {
+                    self.running.get(&unit).into_iter().for_each(|stop| stop.trigger(StopReason::Cancelled));
+                }
+                Step::Idle { until } => {
+                    let left = until.map_or(LOOK_AT_THE_CLOCK, |until: Time| until.saturating_sub(now()));
+                    if let Ok(message) = inbox.recv_timeout(left.min(LOOK_AT_THE_CLOCK)) {
+                        self.receive(message)?;
+                    }
+                }
+                Step::End(end) => return self.close(end).map(|()| end),
+            }
+        }
+    }
+
+    fn receive(&mut self, message: Message) -> Result<(), EngineError> {
+        match message {
+            Message::Cancel => self.scheduler.apply(graph::Event::Cancel, now()),
+            Message::Ended(unit, ended) => {
+                self.running.remove(&unit);
+                self.conclude(unit, (*ended)?)?;
+                self.warn_of_unknown_cost(unit)?;
+            }
+            Message::Decide(decision, reply) => {
+                let taken = match self.gates.decide(decision, &self.scheduler)? {
+                    Ok((gate, answered)) => Ok(self.conclude(gate.into(), answered)?),
+                    Err(refusal) => Err(refusal),
+                };
+                drop(reply.send(taken));
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, id: NodeId) -> Result<(), EngineError> {
+        let (node, known) = (self.ledger.graph().node(id), self.ledger.known(id));
+        match node.when.as_ref().map_or(Ok(true), |when| when.holds(&known)) {
+            Ok(true) => {}
+            Ok(false) => {
+                let reply = Some(self.ledger.save("")?);
+                return self.finish(id.into(), Sequel::Skipped, Report { reply, ..Report::default() });
+            }
+            Err(error) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),
+        }
+        let event = match node.for_each.as_ref().map(|list| list.items(&known)) {
+            None => graph::Event::Admitted(id),
+            Some(Err(error)) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),
+            Some(Ok(items)) => {
+                let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+                let shown = items.iter().map(|item| self.ledger.broker.masker().mask(&text(item))).collect();
+                self.ledger.record(Event::NodeExpanded { node: node.id.clone(), items: shown })?;
+                let count = items.len();
+                self.items.insert(id, items);
+                graph::Event::Expanded { node: id, count }
+            }
+        };
+        self.scheduler.apply(event, now());
+        Ok(())
+    }
+
+    fn start<'s>(&mut self, scope: &'s Scope<'s, 'a>, unit: Unit) -> Result<(), EngineError> {
+        let (ledger, attempts) = (self.ledger, self.attempts);
+        let item = unit.item.and_then(|index| Some((index, self.items.get(&unit.node)?.get(index)?.clone())));
+        let known = Known { ledger, name: terms::name(ledger.graph(), unit), item };
+        let assignment = match Assignment::new(unit.node, known) {
+            Ok(assignment) => assignment,
+            Err(error) => return self.finish(unit, Sequel::Failed, Report::saying(error)),
+        };
+        ledger.record(Event::NodeStarted {
+            node: assignment.known.name.clone(),
+            runtime: attempts.runtime_name(unit.node).to_owned(),
+            prompt: ledger.broker.masker().mask(&assignment.prompt),
+            conversation: assignment.conversation.clone(),
+        })?;
+        let budget_left_usd = self.budget_usd.map(|budget| budget - self.spent_usd());
+        let (stop, post) = (self.running.entry(unit).or_default().clone(), self.post.clone());
+        let work =
+            move || {
+                drop(post.send(Message::Ended(
+                    unit,
+                    assignment.carry_out(attempts, budget_left_usd, &stop).into(),
+                )));
+            };
+        thread::Builder::new().spawn_scoped(scope, work).map_err(BrokerError::from)?;
+        Ok(())
+    }
+
+    fn ask(&mut self, gate: NodeId) -> Result<(), EngineError> {
+        match self.gates.ask(gate) {
+            Ok(None) => Ok(()),
+            Ok(Some(answered)) => self.conclude(gate.into(), answered),
+            Err(error) => self.finish(gate.into(), Sequel::Failed, Report::saying(error)),
+        }
+    }
+
+    fn conclude(&mut self, unit: Unit, (ending, report): (Ending, Report)) -> Result<(), EngineError> {
+        let sequel = self.scheduler.decide(unit, ending, now());
+        self.finish(unit, sequel, report)
+    }
+
+    fn finish(&mut self, unit: Unit, sequel: Sequel, report: Report) -> Result<(), EngineError> {
+        let Report { basis, detail, cost_usd, tokens, reply, fault, check, payload } = report;
+        let (graph, masker) = (self.ledger.graph(), self.ledger.broker.masker());
+        self.ledger.record(Event::NodeFinished {
+            node: terms::name(graph, unit),
+            basis: basis.filter(|_| sequel == Sequel::Passed),
+            detail: masker.mask(&detail),
+            cost_usd,
+            tokens,
+            reply,
+            fault,
+            check,
+            next: terms::next(graph, &sequel, || masker.mask(&payload)),
+        })?;
+        self.scheduler.apply(graph::Event::Finished(unit, sequel), now());
+        Ok(())
+    }
+
+    fn close(&mut self, end: End) -> Result<(), EngineError> {
+        match (end, self.budget_usd) {
+            (End::Paused { .. }, _) => self.gates.bring_up_to_date(&self.scheduler),
+            (End::OverBudget, Some(budget)) => {
+                let text = format!(
+                    "the run has spent ${:.2} of its budget of ${budget:.2}, so no more agents start; \
+                     `hobble resume --budget-usd` raises it",
+                    self.spent_usd()
+                );
+                Ok(self.ledger.broker.notice(None, &text)?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn warn_of_unknown_cost(&mut self, unit: Unit) -> Result<(), EngineError> {
+        let name = terms::name(self.ledger.graph(), unit);
+        let is_unknown =
+            || self.ledger.folded().nodes.named(&name).is_some_and(|node| node.cost_usd.is_none());
+        if self.budget_usd.is_some() && !self.has_warned_of_cost && is_unknown() {
+            self.has_warned_of_cost = true;
+            self.ledger
+                .broker
+                .notice(Some(&name), "its cost is unknown, so the run's budget cannot count it")?;
+        }
+        Ok(())
+    }
+
+    fn spent_usd(&self) -> f64 {
+        self.ledger.folded().nodes.cost_usd().0
+    }
+}

@@ -1,0 +1,230 @@
+//! Asking at a gate, and binding an approval to what was shown.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use hobble_broker::Stop;
+use hobble_graph::{Ending, NodeId, Scheduler, Work};
+use hobble_journal::{Answer, Asked, Basis, Event, Moment, QuestionId, Shown};
+use hobble_policy::{Masked, Places};
+use hobble_workspace::{PointId, Store, Workspace};
+
+use super::ledger::Ledger;
+use super::terms::names;
+use super::work::Report;
+use crate::control::{Decision, Refusal};
+use crate::lanes::Lanes;
+use crate::{EngineError, Question};
+
+const MAX_NAMED_FILES: usize = 5;
+
+type Answered = (Ending, Report);
+
+pub(super) struct Gates<'a> {
+    ledger: &'a Ledger<'a>,
+    lanes: &'a Lanes<'a>,
+    approved_ahead: &'a BTreeSet<String>,
+    /// Given when the run was resumed.
+    decisions: Vec<Decision>,
+    first_points: BTreeMap<PathBuf, String>,
+}
+
+impl<'a> Gates<'a> {
+    pub(super) fn new(
+        ledger: &'a Ledger<'a>,
+        lanes: &'a Lanes<'a>,
+        approved_ahead: &'a BTreeSet<String>,
+        decisions: Vec<Decision>,
+    ) -> Self {
+        Self { ledger, lanes, approved_ahead, decisions, first_points: BTreeMap::new() }
+    }
+
+    /// The answer, if there is one already.
+    pub(super) fn ask(&mut self, gate: NodeId) -> Result<Option<Answered>, EngineError> {
+        let open = self.open_at(gate);
+        if self.approved_ahead.contains(&self.ledger.graph().node(gate).id) {
+            open.map(|question| self.close(question.id, Some(Answer::Ahead), "")).transpose()?;
+            return Ok(Some(approved("approved ahead, by --auto-approve")));
+        }
+        let Some(question) = open else { return self.ask_anew(gate).map(|_| None) };
+        match self.decisions.iter().position(|decision| decision.question == question.id) {
+            Some(index) => {
+                let decision = self.decisions.swap_remove(index);
+                Ok(self.answer(gate, &question, decision)?.ok())
+            }
+            None => self.renew(gate, &question).map(|_| None),
+        }
+    }
+
+    pub(super) fn decide(
+        &mut self,
+        decision: Decision,
+        scheduler: &Scheduler,
+    ) -> Result<Result<(NodeId, Answered), Refusal>, EngineError> {
+        let question = self.ledger.folded().questions.get(decision.question).cloned();
+        let Some(question) = question.filter(|question| question.is_open) else {
+            return Ok(Err(Refusal::NotOpen));
+        };
+        let gate = question.node.as_ref().and_then(|id| self.ledger.graph().find(id));
+        let Some(gate) = gate.filter(|gate| scheduler.is_asking(*gate)) else {
+            return Ok(Err(Refusal::NotOpen));
+        };
+        Ok(self.answer(gate, &question, decision)?.map(|answered| (gate, answered)))
+    }
+
+    /// Other branches may have changed files since a gate asked. What is shown at a pause must be what stands.
+    pub(super) fn bring_up_to_date(&mut self, scheduler: &Scheduler) -> Result<(), EngineError> {
+        for gate in self.ledger.graph().ids().filter(|node| scheduler.is_asking(*node)) {
+            self.open_at(gate).map(|question| self.renew(gate, &question)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn answer(
+        &mut self,
+        gate: NodeId,
+        question: &Question,
+        Decision { answer, comment, .. }: Decision,
+    ) -> Result<Result<Answered, Refusal>, EngineError> {
+        let comment = comment.trim();
+        let answered = match answer {
+            Answer::Yes => match self.renew(gate, question)? {
+                Some(files) => return Ok(Err(Refusal::Changed(files))),
+                None => approved(comment),
+            },
+            Answer::No if comment.is_empty() => {
+                (Ending::Rejected { has_comment: false }, Report::saying("rejected"))
+            }
+            Answer::No => {
+                let report =
+                    Report { payload: comment.to_owned(), ..Report::saying(format!("rejected: {comment}")) };
+                (Ending::Rejected { has_comment: true }, report)
+            }
+            _ => return Ok(Err(Refusal::NotOffered)),
+        };
+        self.close(question.id, Some(answer), comment)?;
+        Ok(Ok(answered))
+    }
+
+    /// Asks again if files have changed since `question`, and then names them.
+    fn renew(&mut self, gate: NodeId, question: &Question) -> Result<Option<String>, EngineError> {
+        let changed = changed_since(&self.ledger.machine.places, question)?;
+        if let Some(files) = &changed {
+            self.close(question.id, None, &format!("changed since it was asked: {files}"))?;
+            self.ask_anew(gate)?;
+        }
+        Ok(changed)
+    }
+
+    fn ask_anew(&mut self, gate: NodeId) -> Result<(), EngineError> {
+        let (ledger, node) = (self.ledger, self.ledger.graph().node(gate));
+        let text = match &node.work {
+            Work::Gate { question } => ledger.broker.masker().mask(&question.render(&ledger.known(gate))?),
+            _ => Masked::default(),
+        };
+        let before = self.leading_to(gate);
+        let mut shown = Vec::new();
+        for workspace in &self.workspaces(gate, &before)? {
+            let to =
+                ledger.broker.save_point(workspace, Moment::NodeStart { node: node.id.clone() })?.to_string();
+            let from = self.first_point(workspace.root())?.unwrap_or_else(|| to.clone());
+            shown.push(Shown { workspace: workspace.root().to_owned(), from, to });
+        }
+        let asked = Asked::Gate { text, shown, checks: names(ledger.graph(), &before) };
+        ledger.record(Event::QuestionAsked {
+            question: ledger.broker.next_question(),
+            node: Some(node.id.clone()),
+            asked,
+        })
+    }
+
+    /// Where `nodes` have worked, or else the gate's own workspace.
+    fn workspaces(&self, gate: NodeId, nodes: &[NodeId]) -> Result<BTreeSet<Workspace>, EngineError> {
+        let (ledger, mut found, mut lanes) = (self.ledger, BTreeSet::new(), BTreeSet::new());
+        for id in nodes {
+            let node = ledger.graph().node(*id);
+            let has_run = ledger.folded().nodes.named(&node.id).is_some_and(|node| node.started.is_some());
+            match &node.worktree {
+                Some(lane) => lanes.extend(has_run.then_some(lane)),
+                None => drop(found.insert(ledger.prepared.workspace_of(*id)?.clone())),
+            }
+        }
+        let is_kept = |lane: &&String| ledger.graph().worktrees().get(*lane).is_some_and(|lane| !lane.export && !lane.throwaway);
+        for lane in lanes.into_iter().filter(is_kept) {
+            found.insert(self.lanes.enter(lane, &Stop::default())?);
+        }
+        if found.is_empty() {
+            found.insert(ledger.prepared.workspace_of(gate)?.clone());
+        }
+        Ok(found)
+    }
+
+    /// Its ancestors, back to the gates before it.
+    fn leading_to(&self, gate: NodeId) -> Vec<NodeId> {
+        let graph = self.ledger.graph();
+        let (mut found, mut next) = (BTreeSet::new(), graph.node(gate).depends_on.clone());
+        while let Some(node) = next.pop() {
+            // A gate that only follows other gates is about the same work as they are.
+            match graph.node(node).is_gate() {
+                true if !found.is_empty() => {}
+                false if !found.insert(node) => {}
+                _ => next.extend(&graph.node(node).depends_on),
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    fn first_point(&mut self, root: &Path) -> Result<Option<String>, EngineError> {
+        if !self.first_points.contains_key(root) {
+            for record in self.ledger.runs.read(self.ledger.broker.journal().id())? {
+                if let Event::PointSaved { workspace, point, .. } = record.event {
+                    self.first_points.entry(workspace).or_insert(point);
+                }
+            }
+        }
+        Ok(self.first_points.get(root).cloned())
+    }
+
+    fn open_at(&self, gate: NodeId) -> Option<Question> {
+        let (id, folded) = (&self.ledger.graph().node(gate).id, self.ledger.folded());
+        folded.questions.open().find(|question| question.node.as_ref() == Some(id)).cloned()
+    }
+
+    fn close(&self, question: QuestionId, answer: Option<Answer>, comment: &str) -> Result<(), EngineError> {
+        let comment = self.ledger.broker.masker().mask(comment);
+        self.ledger.record(Event::QuestionClosed { question, answer, comment })
+    }
+}
+
+fn approved(detail: &str) -> Answered {
+    (Ending::Passed, Report { basis: Some(Basis::Approved), ..Report::saying(detail) })
+}
+
+/// In words, what is no longer as a gate showed it.
+pub(crate) fn changed_since(places: &Places, question: &Question) -> Result<Option<String>, EngineError> {
+    let Asked::Gate { shown, .. } = &question.asked else { return Ok(None) };
+    let mut changed = Vec::new();
+    for Shown { workspace, to, .. } in shown {
+        let store = Store::open(places, &Workspace::recorded(workspace))?;
+        let now = store.save()?.point;
+        let Some(changes) = to.parse::<PointId>().ok().and_then(|then| store.changes(then, now).ok()) else {
+            return Ok(Some("the restore point that it showed".to_owned()));
+        };
+        let files = changes.files.iter().filter(|change| !is_own_output(&workspace.join(&change.path)));
+        changed.extend(files.map(|change| change.path.display().to_string()));
+        changed.extend(changes.git_moved.then(|| "git's branches, index or settings".to_owned()));
+    }
+    if changed.len() > MAX_NAMED_FILES {
+        let more = changed.split_off(MAX_NAMED_FILES).len();
+        changed.push(format!("and {more} more"));
+    }
+    Ok((!changed.is_empty()).then(|| changed.join(", ")))
+}
+
+/// With hobble's output sent to a file in the workspace, every question would outdate itself.
+fn is_own_output(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |file: std::io::Result<std::fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+    let own = ["/dev/stdout", "/dev/stderr"].map(|stream| identity(std::fs::metadata(stream)));
+    identity(path.symlink_metadata()).is_some_and(|file| own.contains(&Some(file)))
+}

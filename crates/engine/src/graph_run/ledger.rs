@@ -1,0 +1,119 @@
+//! What a leg has recorded, folded as a reader of the journal folds it. Templates get their values from here,
+//! so a resumed run and an unbroken one give a node the same prompt.
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use hobble_broker::{ARTIFACTS, Broker, Machine};
+use hobble_graph::{Graph, NodeId, Values};
+use hobble_journal::{Artifact, Event, Runs};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{EngineError, NodeRuns, Prepared, Questions, Status};
+
+pub(super) struct Ledger<'a> {
+    pub(super) machine: &'a Machine,
+    pub(super) broker: &'a Broker<'a>,
+    pub(super) prepared: &'a Prepared,
+    pub(super) runs: Runs,
+    folded: RwLock<Folded>,
+}
+
+pub(super) struct Folded {
+    pub(super) nodes: NodeRuns,
+    /// Of gates only.
+    pub(super) questions: Questions,
+}
+
+/// What one node or instance can be told.
+pub(super) struct Known<'a> {
+    pub(super) ledger: &'a Ledger<'a>,
+    pub(super) name: String,
+    pub(super) item: Option<(usize, Value)>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(super) fn new(
+        machine: &'a Machine,
+        broker: &'a Broker<'a>,
+        prepared: &'a Prepared,
+        nodes: NodeRuns,
+        questions: Questions,
+    ) -> Self {
+        let (runs, folded) = (Runs::new(&machine.places), RwLock::new(Folded { nodes, questions }));
+        Self { machine, broker, prepared, runs, folded }
+    }
+
+    pub(super) fn graph(&self) -> &'a Graph {
+        &self.prepared.file.graph
+    }
+
+    pub(super) fn record(&self, event: Event) -> Result<(), EngineError> {
+        self.broker.record(event.clone())?;
+        let (mut folded, now) =
+            (self.folded.write().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
+        folded.questions.apply(now, &event);
+        folded.nodes.apply(now, event);
+        Ok(())
+    }
+
+    pub(super) fn folded(&self) -> RwLockReadGuard<'_, Folded> {
+        self.folded.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn known(&'a self, node: NodeId) -> Known<'a> {
+        Known { ledger: self, name: self.graph().node(node).id.clone(), item: None }
+    }
+
+    pub(super) fn save(&self, text: &str) -> Result<Artifact, EngineError> {
+        Ok(self.broker.journal().save_artifact(&self.broker.masker().mask(text))?)
+    }
+
+    pub(super) fn read(&self, artifact: &Artifact) -> Result<String, EngineError> {
+        Ok(self.runs.read_artifact(self.broker.journal().id(), artifact)?)
+    }
+
+    /// Of a node that has passed or was skipped.
+    pub(super) fn artifact(&self, node: NodeId) -> Option<Artifact> {
+        let folded = self.folded();
+        let node = folded.nodes.named(&self.graph().node(node).id)?;
+        node.reply.clone().filter(|_| matches!(node.status, Status::Passed | Status::Skipped))
+    }
+
+    pub(super) fn why_paused(&self, is_limited: bool) -> String {
+        let folded = self.folded();
+        let gates = folded.questions.open().filter_map(|question| question.node.as_ref());
+        let gates = gates.map(|gate| format!("gate `{gate}` waits for your answer"));
+        let limited = folded.nodes.with_instances().find(|node| is_limited && node.status == Status::Waiting);
+        let limited = limited.map(|node| format!("`{}` cannot go on for now: {}", node.id, node.detail));
+        gates.chain(limited).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl Values for Known<'_> {
+    fn input(&self, name: &str) -> Option<&str> {
+        self.ledger.prepared.input(name)
+    }
+
+    fn artifact_path(&self, node: NodeId) -> Option<String> {
+        let file = self.ledger.graph().node(node).id.replace('/', "~");
+        self.ledger.artifact(node).map(|_| format!("{ARTIFACTS}/{file}.out"))
+    }
+
+    fn artifact(&self, node: NodeId) -> Option<String> {
+        self.ledger.read(&self.ledger.artifact(node)?).ok()
+    }
+
+    fn feedback(&self, node: NodeId) -> Option<String> {
+        Some(self.ledger.folded().nodes.named(&self.ledger.graph().node(node).id)?.memory.payload.to_string())
+    }
+
+    fn previous(&self) -> Option<String> {
+        let previous = self.ledger.folded().nodes.named(&self.name)?.memory.previous.clone()?;
+        self.ledger.read(&previous).ok()
+    }
+
+    fn item(&self) -> Option<(usize, &Value)> {
+        self.item.as_ref().map(|(index, item)| (*index, item))
+    }
+}

@@ -1,0 +1,224 @@
+//! Going on with a run from its journal: after a pause, a failure, a kill, or an edit.
+
+mod edits;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use hobble_broker::{Earlier, Machine, Stop, User};
+use hobble_graph::{self as graph, Graph, Scheduler};
+use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Record, Redo, RunId, Runs, Task};
+use hobble_policy::RunOptions;
+
+use crate::control::{Decision, Refusal};
+use crate::graph_run::{Outset, changed_since, run_leg, terms};
+use crate::steer::require_open;
+use crate::{EngineError, GraphRun, Prepared, Run, Status};
+
+/// What the user changes as they resume. The default changes nothing, and runs the stored graph.
+#[derive(Default)]
+pub struct Amendments {
+    pub graph: WhichGraph,
+    pub inputs: BTreeMap<String, String>,
+    /// Laid over the run's own.
+    pub choices: Choices,
+    /// A run that has ended as failed retries without it.
+    pub retry_failed: bool,
+    pub decisions: Vec<Decision>,
+    pub waits_at_gates: bool,
+}
+
+#[derive(Default)]
+pub enum WhichGraph {
+    #[default]
+    Stored,
+    /// Its file as it is now, unless that is gone or the run itself has changed it.
+    Edited,
+    File(PathBuf),
+}
+
+/// A leg that has been worked out, to be shown before it is run. It holds the run's lock.
+pub struct Resumption {
+    /// As it stands before the leg.
+    pub run: Run,
+    pub redo: Redo,
+    /// Those of `redo.afresh` that differ themselves, and do not only depend on one that does.
+    pub edited: Vec<String>,
+    pub notes: Vec<String>,
+    /// Approvals that will not count. Their gates ask again.
+    pub stale: Vec<Refusal>,
+    machine: Machine,
+    graph_run: GraphRun,
+    journal: Journal,
+    history: Vec<Record>,
+    decisions: Vec<Decision>,
+}
+
+impl Resumption {
+    pub fn plan(machine: &Machine, id: &RunId, amendments: Amendments) -> Result<Self, EngineError> {
+        let Amendments { graph, inputs: given, choices, retry_failed, mut decisions, waits_at_gates } =
+            amendments;
+        let (journal, records) = Journal::reopen(&Runs::new(&machine.places), id)?;
+        let is_history = |record: &&Record| {
+            matches!(
+                record.event,
+                Event::NodeExpanded { .. } | Event::NodeFinished { .. } | Event::RunResumed { .. }
+            )
+        };
+        let history: Vec<Record> = records.iter().filter(is_history).cloned().collect();
+        let run = Run::fold(id.clone(), records, false).ok_or_else(|| EngineError::NotAGraph(id.clone()))?;
+        let Task::Graph(source) = &run.task else { return Err(EngineError::NotAGraph(id.clone())) };
+        decisions.iter().try_for_each(|decision| require_open(&run.questions, decision))?;
+
+        let mut machine = machine.clone();
+        machine.options = terms_over(&source.terms, &machine.options);
+        let (file, notes) = edits::choose(&machine, &run, source, graph)?;
+        let prepared = Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory)?;
+        require_same_workspaces(&prepared, &run, &given)?;
+        let graph_run =
+            GraphRun { prepared, choices: choices_over(&source.choices, choices)?, waits_at_gates };
+
+        let graph = &graph_run.prepared.file.graph;
+        let scheduler = replay(graph, graph_run.rules(&machine)?, &history);
+        let edited = edits::edited_nodes(&machine, source, &graph_run.prepared)?;
+        let retries = retry_failed || matches!(run.status, Status::Failed | Status::Cancelled);
+        let failed = if retries { scheduler.failed() } else { Vec::new() };
+        // A loop that has used up its rounds gets them back, from its start.
+        let loops =
+            failed.iter().filter(|unit| scheduler.rounds(unit.node) > 0 && !edited.contains(&unit.node));
+        let loops = loops.filter_map(|unit| Some(graph.node(unit.node).feedback.as_ref()?.rerun));
+        let redo = Redo {
+            afresh: terms::names(graph, &scheduler.with_dependents(edited.iter().copied().chain(loops))),
+            retried: failed.iter().map(|unit| terms::name(graph, *unit)).collect(),
+        };
+        let edited = terms::names(graph, &Vec::from_iter(edited));
+
+        let mut stale = Vec::new();
+        for decision in std::mem::take(&mut decisions) {
+            let question = run.questions.get(decision.question).ok_or(Refusal::NotOpen)?;
+            let is_redone = question.node.as_ref().is_some_and(|gate| redo.afresh.contains(gate));
+            match decision.answer {
+                _ if is_redone => stale.push(Refusal::Changed("the graph or its inputs".to_owned())),
+                Answer::Yes => match changed_since(&machine.places, question)? {
+                    Some(files) => stale.push(Refusal::Changed(files)),
+                    None => decisions.push(decision),
+                },
+                Answer::No => decisions.push(decision),
+                _ => return Err(Refusal::NotOffered.into()),
+            }
+        }
+        Ok(Self { run, redo, edited, notes, stale, machine, graph_run, journal, history, decisions })
+    }
+
+    /// The nodes that have yet to pass, or must again, in the graph's order.
+    pub fn to_run(&self) -> Vec<&str> {
+        let afresh: BTreeSet<&String> = self.redo.afresh.iter().collect();
+        let is_done = |id: &str| {
+            self.run
+                .nodes
+                .named(id)
+                .is_some_and(|node| matches!(node.status, Status::Passed | Status::Skipped))
+        };
+        let ids = self.graph_run.prepared.file.graph.nodes().iter().map(|node| &node.id);
+        ids.filter(|id| afresh.contains(id) || !is_done(id)).map(String::as_str).collect()
+    }
+
+    /// How it went is in the journal.
+    pub fn run(self, user: &dyn User, stop: &Stop) -> Result<RunId, EngineError> {
+        if self.run.status == Status::Passed && self.to_run().is_empty() {
+            return Ok(self.run.id);
+        }
+        let Self { run, redo, machine, graph_run, journal, history, decisions, .. } = self;
+        let graph = &graph_run.prepared.file.graph;
+        let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
+        drop(history);
+        scheduler.apply(leg(graph, &redo), terms::time(run.updated));
+        let Run { nodes, mut questions, calls, .. } = run;
+        let last_question = questions.open().chain(questions.closed()).map(|question| question.id).max();
+        questions.begin_leg(&redo, &|gate| graph.find(gate).is_some());
+        let calls = calls.into_keys().next_back().unwrap_or(0);
+        let earlier = Some(Earlier { journal, calls, questions: last_question.unwrap_or(0), redo });
+        run_leg(&machine, user, &graph_run, Outset { scheduler, earlier, nodes, questions, decisions }, stop)
+    }
+}
+
+fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Scheduler<'g> {
+    let mut scheduler = Scheduler::new(graph, rules);
+    for Record { time, event } in history {
+        let event = match event {
+            Event::RunResumed { redo, .. } => Some(leg(graph, redo)),
+            Event::NodeExpanded { node, items } => {
+                graph.find(node).map(|node| graph::Event::Expanded { node, count: items.len() })
+            }
+            Event::NodeFinished { node, next, .. } => {
+                terms::unit(graph, node).map(|unit| graph::Event::Finished(unit, terms::sequel(graph, next)))
+            }
+            _ => None,
+        };
+        event.into_iter().for_each(|event| scheduler.apply(event, terms::time(*time)));
+    }
+    scheduler
+}
+
+fn leg(graph: &Graph, redo: &Redo) -> graph::Event {
+    graph::Event::Leg {
+        afresh: redo.afresh.iter().filter_map(|id| graph.find(id)).collect(),
+        retried: redo.retried.iter().filter_map(|name| terms::unit(graph, name)).collect(),
+    }
+}
+
+/// A run that was started offline or read-only must not lose that by being resumed from elsewhere.
+fn terms_over(stored: &RunOptions, given: &RunOptions) -> RunOptions {
+    let added = given.allow.iter().filter(|grant| !stored.allow.contains(grant));
+    RunOptions {
+        level: given.level.or(stored.level),
+        offline: given.offline || stored.offline,
+        allow: stored.allow.iter().chain(added).cloned().collect(),
+        limits: given.limits.or(stored.limits),
+    }
+}
+
+fn choices_over(stored: &Choices, given: Choices) -> Result<Choices, EngineError> {
+    let runtime = stored.runtime.as_deref().unwrap_or("claude");
+    if given.runtime.as_deref().is_some_and(|given| given != runtime) {
+        return Err(EngineError::OtherRuntime(runtime.to_owned()));
+    }
+    Ok(Choices {
+        runtime: stored.runtime.clone(),
+        concurrency: given.concurrency.or(stored.concurrency),
+        continue_on_fail: given.continue_on_fail || stored.continue_on_fail,
+        budget_usd: given.budget_usd.or(stored.budget_usd),
+        max_wait: given.max_wait.or(stored.max_wait),
+        auto_approve: &given.auto_approve | &stored.auto_approve,
+        forbid_remote_changes: given.forbid_remote_changes || stored.forbid_remote_changes,
+    })
+}
+
+fn inputs_over(
+    source: &GraphSource,
+    given: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, EngineError> {
+    let lost: Vec<String> =
+        source.masked_inputs.iter().filter(|name| !given.contains_key(*name)).cloned().collect();
+    if !lost.is_empty() {
+        return Err(EngineError::MaskedInputs(lost));
+    }
+    let stored = source.inputs.iter().map(|(name, value)| (name.clone(), value.to_string()));
+    Ok(stored.chain(given.clone()).collect())
+}
+
+/// By now an agent may have put a link where an input's folder was. Only the user chooses a workspace.
+fn require_same_workspaces(
+    prepared: &Prepared,
+    run: &Run,
+    given: &BTreeMap<String, String>,
+) -> Result<(), EngineError> {
+    let named: Vec<PathBuf> = given.values().filter_map(|value| run.directory.join(value).canonicalize().ok()).collect();
+    for workspace in prepared.distinct_workspaces() {
+        let root = workspace.root().to_owned();
+        if !run.workspaces.contains(&root) && !named.iter().any(|folder| folder.starts_with(&root)) {
+            return Err(EngineError::OtherWorkspace(root));
+        }
+    }
+    Ok(())
+}

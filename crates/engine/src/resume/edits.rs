@@ -1,0 +1,112 @@
+//! Which graph a run goes on with, and which of its nodes differ from those that ran.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use hobble_broker::Machine;
+use hobble_graph::{Graph, NodeId, load_with};
+use hobble_journal::GraphSource;
+use hobble_policy::Masker;
+
+use super::WhichGraph;
+use crate::{EngineError, GraphFile, Prepared, Run, changes_of};
+
+/// With what the user should know of the choice.
+pub(super) fn choose(
+    machine: &Machine,
+    run: &Run,
+    source: &GraphSource,
+    which: WhichGraph,
+) -> Result<(GraphFile, Vec<String>), EngineError> {
+    let is_there = source.is_on_disk && source.file.is_file();
+    let wants_file = match which {
+        WhichGraph::File(path) => return Ok((GraphFile::load(&path)?, Vec::new())),
+        WhichGraph::Edited => is_there,
+        WhichGraph::Stored => is_there && source.is_masked,
+    };
+    if wants_file && !has_changed_its_graph(machine, run, &source.file)? {
+        return Ok((GraphFile::load(&source.file)?, Vec::new()));
+    }
+    if source.is_masked {
+        return Err(EngineError::MaskedGraph(source.file.clone()));
+    }
+    let mut stored = GraphFile::from_text(&source.file, source.text.to_string(), &fragments(source))?;
+    stored.is_on_disk = source.is_on_disk;
+    let differs = || !GraphFile::load(&source.file).is_ok_and(|file| is_same_text(&file, source));
+    let note = (is_there && differs()).then(|| {
+        let by = if wants_file { "was changed while the run's own commands ran" } else { "has changed" };
+        let file = source.file.display();
+        format!("{file} {by}, so the stored graph is used; `hobble resume --graph {file}` uses the file")
+    });
+    Ok((stored, Vec::from_iter(note)))
+}
+
+/// An agent that could edit the graph could take out its own gates and checks.
+fn has_changed_its_graph(machine: &Machine, run: &Run, file: &Path) -> Result<bool, EngineError> {
+    let written = [file.to_owned(), file.with_file_name("fragments")];
+    let folder = file.with_file_name("").canonicalize().unwrap_or_default();
+    let in_real_folder = written.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
+    let real = written.iter().filter_map(|path| path.canonicalize().ok());
+    let all: Vec<_> = written.iter().cloned().chain(in_real_folder).chain(real).collect();
+    Ok(changes_of(&machine.places, run)?.iter().any(|changed| {
+        let mut paths = changed.changes.files.iter().map(|change| changed.workspace.join(&change.path));
+        changed.is_pruned
+            || paths.any(|path| all.iter().any(|own| own.starts_with(&path) || path.starts_with(own)))
+    }))
+}
+
+fn fragments(source: &GraphSource) -> BTreeMap<String, String> {
+    source.fragments.iter().map(|(name, text)| (name.clone(), text.to_string())).collect()
+}
+
+fn is_same_text(file: &GraphFile, source: &GraphSource) -> bool {
+    file.text == *source.text && file.fragments == fragments(source)
+}
+
+/// Those that are new, are written differently, or use an input whose value is new.
+pub(super) fn edited_nodes(
+    machine: &Machine,
+    source: &GraphSource,
+    prepared: &Prepared,
+) -> Result<BTreeSet<NodeId>, EngineError> {
+    let (file, graph) = (&prepared.file, &prepared.file.graph);
+    let load = |text: &str, fragments: &BTreeMap<String, String>| {
+        load_with("", text, fragments).ok().map(|loaded| loaded.graph)
+    };
+    let (old, masked);
+    let (old, new): (Option<&Graph>, Option<&Graph>) = if source.is_masked {
+        // The record has only the masked text, so like is compared with like.
+        let mut secrets = machine.secret_values();
+        for workspace in prepared.distinct_workspaces() {
+            secrets.extend(workspace.secrets()?.values);
+        }
+        let masker = Masker::new(secrets);
+        let text = masker.mask(&file.text);
+        let parts =
+            file.fragments.iter().map(|(name, text)| (name.clone(), masker.mask(text).to_string())).collect();
+        if text == source.text && parts == fragments(source) {
+            (Some(graph), Some(graph))
+        } else {
+            (old, masked) = (load(&source.text, &fragments(source)), load(&text, &parts));
+            (old.as_ref(), masked.as_ref())
+        }
+    } else if is_same_text(file, source) {
+        (Some(graph), Some(graph))
+    } else {
+        old = load(&source.text, &fragments(source));
+        (old.as_ref(), Some(graph))
+    };
+    let (Some(old), Some(new)) = (old, new) else { return Ok(graph.ids().collect()) };
+
+    let is_new_value = |name: &str| {
+        let default = || old.inputs().get(name)?.default.as_deref();
+        let before = source.inputs.get(name).map(|value| &**value).or_else(default);
+        !source.masked_inputs.contains(name) && before != prepared.inputs.get(name).map(String::as_str)
+    };
+    let is_edited = |id: &NodeId| {
+        let node = graph.node(*id);
+        let task = |graph: &Graph| graph.find(&node.id).map(|id| graph.task(id));
+        !std::ptr::eq(old, new) && task(old) != task(new) || node.used_inputs().into_iter().any(is_new_value)
+    };
+    Ok(graph.ids().filter(is_edited).collect())
+}

@@ -1,0 +1,49 @@
+//! The work that a gate asks about.
+
+use std::path::PathBuf;
+
+use hobble_broker::Machine;
+use hobble_journal::{Asked, Shown};
+use hobble_policy::{Masked, Masker};
+use hobble_workspace::{Store, Workspace};
+
+use crate::steps::unless_pruned;
+use crate::{EngineError, Question, RunChange};
+
+const MAX_PATCH_BYTES: usize = 4 << 20;
+
+pub struct ShownChange {
+    pub change: RunChange,
+    pub patch: Masked,
+    /// The patch leaves out the last files, for their size.
+    pub is_cut: bool,
+}
+
+impl Question {
+    /// For each workspace that differs from how the run found it.
+    pub fn changes(&self, machine: &Machine) -> Result<Vec<ShownChange>, EngineError> {
+        let Asked::Gate { shown, .. } = &self.asked else { return Ok(Vec::new()) };
+        let mut all = Vec::new();
+        for Shown { workspace: root, from, to } in shown.iter().filter(|shown| shown.from != shown.to) {
+            let (Ok(from), Ok(to)) = (from.parse(), to.parse()) else { continue };
+            let workspace = Workspace::recorded(root);
+            let store = Store::open(&machine.places, &workspace)?;
+            let changes = unless_pruned(store.changes(from, to))?;
+            let (is_pruned, changes) = (changes.is_none(), changes.unwrap_or_default());
+            let (mut files, mut patch) = (changes.files.iter(), Vec::new());
+            while let Some(file) = (patch.len() < MAX_PATCH_BYTES).then(|| files.next()).flatten() {
+                patch.extend(store.patch(from, to, file)?);
+            }
+            let masker = Masker::new([workspace.secrets()?.values, machine.secret_values()].concat());
+            let (patch, is_cut) = (masker.mask(&String::from_utf8_lossy(&patch)), files.next().is_some());
+            if is_pruned || !changes.is_empty() {
+                all.push(ShownChange {
+                    change: RunChange { workspace: PathBuf::from(root), changes, is_pruned },
+                    patch,
+                    is_cut,
+                });
+            }
+        }
+        Ok(all)
+    }
+}

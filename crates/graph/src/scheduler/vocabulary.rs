@@ -1,0 +1,133 @@
+//! What the scheduler is told, and what it answers.
+
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::{Cause, Cli, NodeId, OnFail};
+
+/// Since the Unix epoch.
+pub type Time = Duration;
+
+/// A node, or one instance of a `for_each` node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unit {
+    pub node: NodeId,
+    pub item: Option<usize>,
+}
+
+impl Unit {
+    pub(super) fn all_of(node: NodeId) -> RangeInclusive<Self> {
+        node.into()..=Self { node, item: Some(usize::MAX) }
+    }
+}
+
+impl From<NodeId> for Unit {
+    fn from(node: NodeId) -> Self {
+        Self { node, item: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub concurrency: NonZeroUsize,
+    pub on_fail: OnFail,
+    /// For the nodes that name no runtime.
+    pub cli: Cli,
+    pub budget_usd: Option<f64>,
+    /// For each runtime's limits and outages together, in one leg.
+    pub max_wait: Duration,
+    /// Otherwise the run pauses once only gates are left.
+    pub waits_at_gates: bool,
+}
+
+/// How an attempt went, or how a gate was answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Passed,
+    /// Only a judgement of the work itself fires a loop.
+    Failed {
+        cause: Cause,
+        is_judgement: bool,
+    },
+    UsageLimit {
+        resets: Option<Time>,
+    },
+    Outage,
+    Rejected {
+        has_comment: bool,
+    },
+}
+
+/// What follows from an [`Ending`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    Passed,
+    Skipped,
+    Failed,
+    Rejected,
+    /// It runs again, and no retry is used.
+    Stopped,
+    Retry {
+        at: Time,
+    },
+    /// With no time, until the next leg.
+    Wait {
+        until: Option<Time>,
+    },
+    /// `again` run once more, and `told` hear a gate's comment.
+    Round {
+        again: Vec<NodeId>,
+        told: Vec<NodeId>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Whatever was running or waiting is to be started again.
+    Leg {
+        afresh: Vec<NodeId>,
+        retried: Vec<Unit>,
+    },
+    /// It is neither skipped nor a `for_each`. This needs no record.
+    Admitted(NodeId),
+    Expanded {
+        node: NodeId,
+        count: usize,
+    },
+    Finished(Unit, Sequel),
+    Cancel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Its parents are done. Answer at once, by its `when` and `for_each`: `Admitted`, `Expanded` or `Finished`.
+    Open(NodeId),
+    Start(Unit),
+    Ask(NodeId),
+    /// No more of its instances will run. Answer at once, with `Finished`.
+    Gather {
+        node: NodeId,
+        passed: bool,
+    },
+    /// It still reports back.
+    Stop(Unit),
+    /// Nothing is to be done before an event, or that time.
+    Idle {
+        until: Option<Time>,
+    },
+    End(End),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// Every node passed or was skipped.
+    Passed,
+    Failed,
+    OverBudget,
+    Cancelled,
+    /// At a gate, or for a limit that outlasts `max_wait`.
+    Paused {
+        is_limited: bool,
+    },
+}

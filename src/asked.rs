@@ -1,0 +1,108 @@
+//! An open question, with all that is needed to answer it.
+
+use std::io;
+
+use anyhow::Result;
+use hobble_broker::Machine;
+use hobble_engine::{NodeRun, Question, Run, ShownChange};
+use hobble_journal::{Asked, Basis};
+use hobble_policy::{printable, printable_line};
+use serde_json::{Value, json};
+
+use crate::output::{Colour, counted, excerpt};
+use crate::report;
+
+const SHORT_LINES: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Length {
+    Short,
+    Whole,
+}
+
+pub(crate) fn as_json(machine: &Machine, run: &Run, question: &Question) -> Result<Value> {
+    #[derive(serde::Serialize)]
+    struct Open<'a> {
+        run: &'a str,
+        #[serde(flatten)]
+        question: &'a Question,
+        changes: Vec<Value>,
+    }
+    let changes = question.changes(machine)?.into_iter().map(|ShownChange { change, patch, is_cut }| {
+        json!({"workspace": change.workspace, "files": report::files_as_json(&change.changes.files), "patch": patch, "patch_is_cut": is_cut})
+    });
+    Ok(serde_json::to_value(Open { run: run.id.as_str(), question, changes: changes.collect() })?)
+}
+
+pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, length: Length) -> Result<String> {
+    let heading = |text: String| Colour::Yellow.on(&io::stdout(), &text);
+    let (node, command) = (question.node.as_deref(), format!("hobble answer {} {}", run.id, question.id));
+    let mut lines = Vec::new();
+    match &question.asked {
+        Asked::Call { what, target, undo, action, offer, is_for_once } => {
+            lines.push(heading(node.map_or_else(
+                || format!("{} needs your yes", excerpt(&run.title(), 60)),
+                |node| format!("Node {node} needs your yes"),
+            )));
+            let parts = [("What", what), ("To", target), ("Undo", undo)];
+            lines.extend(parts.map(|(label, part)| format!("  {label:<5} {}", printable_line(part))));
+            lines.extend(quoted(action, length));
+            let grants = printable_line(
+                &offer.iter().map(|grant| format!("`{grant}`")).collect::<Vec<_>>().join(" and "),
+            );
+            let extent = if *is_for_once {
+                "this once".to_owned()
+            } else {
+                format!("{grants} in this project from now on")
+            };
+            lines.push(format!("  {command} --yes     allows {extent}"));
+            if *is_for_once && !offer.is_empty() {
+                lines.push(format!("  {command} --always  allows {grants} in this project from now on"));
+            }
+            lines.push(format!("  {command} --no"));
+        }
+        Asked::Gate { text, checks, .. } => {
+            lines.push(heading(format!("Gate {} needs your answer", node.unwrap_or_default())));
+            lines.extend(quoted(text, length));
+            lines.extend(shorten(
+                checks.iter().filter_map(|id| run.nodes.named(id)).map(check).collect(),
+                length,
+            ));
+            let changes = question.changes(machine)?;
+            lines.extend(changes.is_empty().then(|| "  No file changed.".to_owned()));
+            for ShownChange { change, patch, is_cut } in changes {
+                lines.extend(report::describe(run, &change).iter().map(|line| format!("  {line}")));
+                lines.extend(quoted(&patch, length));
+                lines.extend(is_cut.then(|| "    The rest is too large to show.".to_owned()));
+            }
+            lines.push(format!("  {command} --approve"));
+            lines.push(format!("  {command} --reject --comment 'WHAT SHOULD CHANGE'"));
+        }
+    }
+    Ok(lines.join("\n"))
+}
+
+fn check(node: &NodeRun) -> String {
+    let (word, colour) = report::verdict(node.status);
+    let verified = node.attempts.last().and_then(|last| last.check.as_ref());
+    let basis = match (node.basis, verified) {
+        (Some(Basis::Verified), Some(check)) => format!("hobble ran `{}`", excerpt(&check.command, 80)),
+        (Some(Basis::Verified), None) => "hobble ran its check".to_owned(),
+        (Some(_), _) if node.runtime.as_deref() == Some("shell") => "hobble ran it".to_owned(),
+        (Some(Basis::SelfReported), _) => "the agent's word only".to_owned(),
+        _ => "no check".to_owned(),
+    };
+    format!("  {} {}: {basis}", colour.on(&io::stdout(), word), node.id)
+}
+
+fn quoted(text: &str, length: Length) -> Vec<String> {
+    shorten(printable(text).lines().map(|line| format!("    | {line}")).collect(), length)
+}
+
+fn shorten(mut lines: Vec<String>, length: Length) -> Vec<String> {
+    if length == Length::Short && lines.len() > SHORT_LINES {
+        let more = counted(lines.split_off(SHORT_LINES).len(), "more line");
+        lines.push(format!("    and {more}, which `hobble answer` shows"));
+    }
+    lines
+}

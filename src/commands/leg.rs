@@ -1,0 +1,130 @@
+//! What `run`, `resume` and `answer` share: the options of a leg, and its report and exit code.
+
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use hobble_broker::Machine;
+use hobble_engine::{Catalog, Run, Status, changes_of};
+use hobble_journal::{Choices, RunId};
+
+use super::{RuntimeArg, TermsArgs};
+use crate::output::{self, Colour, aside, excerpt, labelled};
+use crate::terminal::Questions;
+use crate::{asked, report};
+
+const WAITING: u8 = 2;
+const REMOTE_CHANGED: u8 = 6;
+
+#[derive(clap::Args)]
+pub(super) struct LegArgs {
+    #[command(flatten)]
+    pub(super) runtime: RuntimeArg,
+    /// How many nodes may run at once [default: the graph's, or 4]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    concurrency: Option<i64>,
+    /// After a failure, go on with the nodes that do not depend on it
+    #[arg(long)]
+    continue_on_fail: bool,
+    /// Start no more agents once the whole run has cost this much
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget_usd: Option<f64>,
+    /// How long to wait for usage limits and outages before pausing; 0s never waits [default: 12h]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    max_wait: Option<Duration>,
+    /// Pass this gate without asking
+    #[arg(long, value_name = "GATE")]
+    auto_approve: Vec<String>,
+    /// Stay at a gate until `hobble answer` is used, instead of exiting with 2
+    #[arg(long)]
+    pub(super) wait: bool,
+    /// Exit with 6 if the run has pushed, opened a pull request or sent data
+    #[arg(long)]
+    forbid_remote_changes: bool,
+    /// What to do when an action needs your yes
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) questions: Questions,
+    #[command(flatten)]
+    pub(super) terms: TermsArgs,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    /// oh-my-graph's. A run starts no web page and opens no browser anyway.
+    #[arg(long, hide = true)]
+    no_web: bool,
+    #[arg(long, hide = true)]
+    no_open: bool,
+    #[arg(long, hide = true)]
+    port: Option<u16>,
+}
+
+impl LegArgs {
+    pub(super) fn choices(&self) -> Choices {
+        Choices {
+            runtime: self.runtime.runtime.clone(),
+            concurrency: self.concurrency.and_then(|count| count.try_into().ok()).filter(|count| *count > 0),
+            continue_on_fail: self.continue_on_fail,
+            budget_usd: self.budget_usd,
+            max_wait: self.max_wait,
+            auto_approve: self.auto_approve.iter().cloned().collect(),
+            forbid_remote_changes: self.forbid_remote_changes,
+        }
+    }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
+        .ok_or("write a number above 0, such as 2.50")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = jiff::fmt::friendly::SpanParser::new().parse_unsigned_duration(text).ok();
+    parsed.or((text == "0").then_some(Duration::ZERO)).ok_or("write it like 90m or 6h")
+}
+
+pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<ExitCode> {
+    let catalog = Catalog::open(&machine.places)?;
+    let run = catalog.read(id)?;
+    if as_json {
+        output::json(&report::as_json(machine, &catalog, &run)?)?;
+    } else {
+        aside("");
+        report::print(machine, &run)?;
+        for question in run.questions.open() {
+            output::result(&format!(
+                "\n{}",
+                asked::describe(machine, &run, question, asked::Length::Short)?
+            ))?;
+        }
+        aside(&Colour::Dim.on(&io::stderr(), &what_next(machine, &run)?));
+    }
+    let forbidden = run.forbidden_remote_changes();
+    for call in &forbidden {
+        aside(&labelled(
+            "error",
+            Colour::Red,
+            &format!("a remote change was made: {}", excerpt(&call.action, 100)),
+        ));
+    }
+    Ok(match run.status {
+        _ if !forbidden.is_empty() => REMOTE_CHANGED.into(),
+        Status::Passed => ExitCode::SUCCESS,
+        Status::Paused => WAITING.into(),
+        _ => ExitCode::FAILURE,
+    })
+}
+
+fn what_next(machine: &Machine, run: &Run) -> Result<String> {
+    let undo =
+        if changes_of(&machine.places, run)?.is_empty() { "" } else { ", `hobble diff`, `hobble undo`" };
+    let look = format!("`hobble show` for the replies, `hobble audit` for each call{undo}");
+    Ok(match &run.pause {
+        Some(why) if run.questions.open().next().is_some() => format!("Paused: {}.", excerpt(why, 400)),
+        Some(why) => format!("Paused: {}\nNext: `hobble resume {}` goes on.", excerpt(why, 400), run.id),
+        None if run.status == Status::Passed => format!("Next: {look}."),
+        None => format!("Next: `hobble resume {}` runs what has not passed; {look}.", run.id),
+    })
+}

@@ -1,0 +1,144 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use hobble_broker::Machine;
+use hobble_engine::{Amendments, Decision, Resumption, Run, Status, WhichGraph};
+use hobble_journal::Answer;
+use serde_json::json;
+
+use super::Context;
+use super::leg::{self, LegArgs};
+use super::run::InputArgs;
+use crate::output::{self, Colour, aside, counted, labelled};
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+
+const MAX_NAMED_NODES: usize = 12;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It runs where the run began. If you have edited the graph's file, only the nodes that \
+    differ, and those that depend on them, run again."
+)]
+pub(crate) struct Args {
+    /// A run's id, the start of one, or `last`
+    #[arg(default_value = "last")]
+    run: String,
+    /// Pass this gate
+    #[arg(long, value_name = "GATE")]
+    approve: Vec<String>,
+    /// Say no at this gate: for good, or with --comment to send the work back
+    #[arg(long, value_name = "GATE")]
+    reject: Vec<String>,
+    /// What should change
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    comment: Option<String>,
+    /// Also run the failed nodes of a run that was paused or killed
+    #[arg(long)]
+    retry_failed: bool,
+    /// Go on with this file as the graph
+    #[arg(long, value_name = "FILE", conflicts_with = "keep_graph")]
+    graph: Option<PathBuf>,
+    /// Go on with the stored graph, even if its file was edited
+    #[arg(long)]
+    keep_graph: bool,
+    #[command(flatten)]
+    inputs: InputArgs,
+    /// List what would run, and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    pub(super) leg: LegArgs,
+    #[arg(long, hide = true)]
+    no_skill_activation: bool,
+}
+
+pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let (run, _) = context.with_catalog(|catalog| Ok(catalog.find(&args.run, &context.project())?))?;
+    let answers = args.approve.iter().map(|gate| (gate, Answer::Yes));
+    let answers = answers.chain(args.reject.iter().map(|gate| (gate, Answer::No)));
+    let comment = args.comment.clone().unwrap_or_default();
+    let decide = |(gate, answer): (&String, Answer)| {
+        anyhow::Ok(Decision { question: question_at(&run, gate)?, answer, comment: comment.clone() })
+    };
+    let decisions = answers.map(decide).collect::<Result<Vec<_>>>()?;
+    anyhow::ensure!(!args.approve.iter().any(|gate| args.reject.contains(gate)), "a gate takes one answer");
+    anyhow::ensure!(
+        args.comment.is_none() || !decisions.is_empty(),
+        "--comment goes with --reject or --approve"
+    );
+    if let (Status::Running, Some(Decision { question, .. })) = (run.status, decisions.first()) {
+        anyhow::bail!(
+            "run {0} is still running\nhint: `hobble answer {0} {question} --yes`, or `--no`",
+            run.id
+        );
+    }
+    let graph = match args.graph {
+        Some(file) => WhichGraph::File(context.directory.join(file)),
+        // An answer is about the graph that asked.
+        None if args.keep_graph || !decisions.is_empty() => WhichGraph::Stored,
+        None => WhichGraph::Edited,
+    };
+    let amendments = Amendments {
+        graph,
+        inputs: args.inputs.read()?,
+        choices: args.leg.choices(),
+        retry_failed: args.retry_failed,
+        decisions,
+        waits_at_gates: args.leg.wait,
+    };
+    let resumption = Resumption::plan(&context.machine, &run.id, amendments)?;
+    drop(run);
+    if args.dry_run {
+        announce(&resumption);
+        let nodes = resumption.to_run();
+        if args.leg.json {
+            output::json(&json!({"nodes": nodes}))
+        } else {
+            output::result(&nodes.join("\n"))
+        }?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    carry_out(&context.machine, resumption, args.leg.questions, args.leg.json)
+}
+
+pub(super) fn carry_out(
+    machine: &Machine,
+    resumption: Resumption,
+    questions: Questions,
+    json: bool,
+) -> Result<ExitCode> {
+    announce(&resumption);
+    let stale = resumption.stale.clone();
+    let id = resumption.run(&Terminal::new(questions, Progress::EveryCall), &stop_on_signals()?)?;
+    let code = leg::finish(machine, &id, json)?;
+    stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.to_string())));
+    Ok(code)
+}
+
+/// The last that `gate` asked, so that the engine can say what became of one that is no longer open.
+pub(super) fn question_at(run: &Run, gate: &str) -> Result<u64> {
+    let mut all = run.questions.open().chain(run.questions.closed().rev());
+    let found = all.find(|question| question.node.as_deref() == Some(gate));
+    found.map(|question| question.id).with_context(|| {
+        format!("`{gate}` has asked nothing in run {0}\nhint: `hobble answer {0}` lists what is open", run.id)
+    })
+}
+
+fn announce(resumption: &Resumption) {
+    resumption.notes.iter().for_each(|note| aside(&labelled("note", Colour::Yellow, note)));
+    let Resumption { run, edited, .. } = resumption;
+    let to_run = resumption.to_run();
+    let is_done = |id: &&str| run.nodes.named(id).is_some_and(|node| node.status == Status::Passed);
+    let again: Vec<&str> = to_run.iter().copied().filter(is_done).collect();
+    let kept = run.nodes.iter().filter(|node| node.status == Status::Passed).count() - again.len();
+    aside(&format!("Resuming run {}: {} kept, {} left.", run.id, counted(kept, "passed node"), to_run.len()));
+    let edited: Vec<&str> = edited.iter().map(String::as_str).collect();
+    for (label, ids) in [("Edited, or with a new input", edited), ("Passed, and to run again", again)] {
+        let more = ids.len().checked_sub(MAX_NAMED_NODES + 1).map(|more| format!(" and {} more", more + 1));
+        if !ids.is_empty() {
+            let named: Vec<&str> = ids.into_iter().take(MAX_NAMED_NODES).collect();
+            aside(&format!("{label}: {}{}", named.join(", "), more.unwrap_or_default()));
+        }
+    }
+}
