@@ -29,6 +29,7 @@ mod network;
 mod ports;
 mod projects;
 mod questions;
+mod runs;
 mod secret_files;
 mod settings;
 mod store;
