@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hobble_scripted_model::Response;
 use serde_json::{Value, json};
 
-use crate::kit::{HOBBLE, Model, Outcome, World, as_normal_user, bash, read, reply, write};
+use crate::kit::{HOBBLE, Model, Outcome, World, as_normal_user, bash, read, reply, shared, write};
 
 const GRAPH: &str = "/home/graph.yaml";
 const GATED: &str = "nodes:
@@ -97,7 +97,7 @@ fn only_the_instances_that_failed_run_again_and_a_skipped_node_counts_as_done() 
         let graph = r#"nodes:
           - {id: list, run: 'printf "x\ny\nz\n"'}
           - {id: each, depends_on: [list], for_each: '{{ artifacts.list | inline }}', run: 'echo {{ item }} >> log; test ! -e bad-{{ item }} && printf {{ index }}'}
-          - {id: never, run: 'echo never >> log', when: {value: a, equals: b}}
+          - {id: never, run: 'echo never >> log', when: {node: list, result_matches: w}, depends_on: [list]}
           - {id: all, depends_on: [each, never], run: 'cat {{ artifacts.each }} {{ artifacts.never }} > all'}"#;
         write("bad-y", "");
         world
@@ -132,6 +132,69 @@ fn a_gate_pauses_only_its_branch_and_is_approved_from_any_folder_without_the_fil
         assert_eq!((log(), read("../other/log")), ("work ship".into(), None));
         world.hobble(&["answer", "last", "ok", "--yes"]).exits(1).says("answered already");
         world.hobble(&["audit", "--verify"]).succeeds();
+    });
+}
+
+#[test]
+fn a_gate_shows_a_worktree_which_is_kept_through_the_pause() {
+    as_normal_user(|world| {
+        let graph = "nodes:
+          - {id: work, worktree: w, run: 'echo out > .gitignore; echo built > out; echo new > new'}
+          - {id: ok, type: gate, depends_on: [work]}
+          - {id: ship, worktree: w, run: cat out, depends_on: [ok]}";
+        world.run(graph, &[]).exits(2).says("| +new");
+        world.hobble(&["answer", "--approve"]).succeeds();
+        assert_eq!((&shown(world)["nodes"][2]["reply"], read("new")), (&json!("built\n"), None));
+    });
+}
+
+#[test]
+fn a_remote_change_that_was_forbidden_has_its_own_exit_code() {
+    as_normal_user(|world| {
+        let graph = "nodes: [{id: a, run: 'git push origin HEAD:topic || true'}]";
+        world.outside("git init -q --bare ../remote; git remote add origin ../remote").succeeds();
+        world.run(graph, &["--allow", "push"]).succeeds();
+        world.run(graph, &["--allow", "push", "--forbid-remote-changes"]).exits(6).says("git push");
+        world.run(GATED, &["--auto-approve", "ok", "--forbid-remote-changes"]).succeeds();
+    });
+}
+
+#[test]
+fn the_corpus_graphs_run_to_the_end() {
+    as_normal_user(|world| {
+        let Some(folder) = shared("corpus/graphs") else { return };
+        write("Makefile", "local:\n\ttrue\n");
+        // One node runs at a time, so the last to have started is the one that is asking.
+        let _model = Model::answering(world, |_| {
+            let runs = std::fs::read_dir("/home/user/.local/state/hobble/runs").unwrap();
+            let journal =
+                read(runs.map(|run| run.unwrap().path()).max().unwrap().join("journal.jsonl")).unwrap();
+            let started = journal.lines().rfind(|line| line.contains("node_started")).unwrap();
+            let started: Value = serde_json::from_str(started).unwrap();
+            let (node, prompt) =
+                (started["record"]["node"].as_str().unwrap(), started["record"]["prompt"].to_string());
+            reply(match node.rsplit('/').next().unwrap() {
+                "dev" if prompt.contains("APPLIED") => "APPLIED 1234567",
+                "verify" => "COVERED",
+                "review" if prompt.contains("ship it") && !journal.contains(r#""is":"round""#) => {
+                    "needs work"
+                }
+                "review" if prompt.contains("ship it") => "ship it",
+                "pr" | "pr-b" => "PR https://example.com/1",
+                node if node.starts_with("review") => "CLEAN",
+                node if node.starts_with("e2e") || node.starts_with("verify") => "PASS",
+                _ => "DONE",
+            })
+        });
+        let inputs =
+            ["repo=.", "branch=main", "flags=f", "task=t", "task_a=a", "task_b=b", "checks_command=true"];
+        for graph in ["apply-flags.yaml", "review-loop.yaml", "planned-0.json", "planned-1.json"] {
+            let file = folder.join(graph);
+            let run = ["run", file.to_str().unwrap(), "--concurrency", "1"].into_iter();
+            world
+                .hobble(&Vec::from_iter(run.chain(inputs.iter().flat_map(|input| ["--input", input]))))
+                .succeeds();
+        }
     });
 }
 
@@ -253,7 +316,7 @@ fn a_masked_input_is_asked_for_again_and_repeats_nothing() {
     as_normal_user(|world| {
         world.set("DEPLOY_TOKEN", "canary.token");
         let input = ["--input", "x=canary.token"];
-        world.run(&GATED.replace("echo work", "true {{ inputs.x }}; echo work"), &input).exits(2);
+        world.run(&format!("{GATED}\n  - {{id: use, run: 'test {{{{ inputs.x }}}}'}}"), &input).exits(2);
         world.hobble(&["resume", "--approve", "ok"]).exits(1).says("given again: --input x=");
         world.hobble(&[&["resume", "--approve", "ok"][..], &input].concat()).succeeds();
         assert_eq!(log(), "work ship");
@@ -264,10 +327,10 @@ fn a_masked_input_is_asked_for_again_and_repeats_nothing() {
 #[test]
 fn a_usage_limit_starts_nothing_more_and_the_conversation_goes_on() {
     as_normal_user(|world| {
-        let is_limited = AtomicBool::new(true);
-        let model = Model::answering(world, move |messages| match messages.len() {
+        static IS_LIMITED: AtomicBool = AtomicBool::new(true);
+        let model = Model::answering(world, |messages| match () {
             _ if !messages.iter().any(|message| message["role"] == "assistant") => bash("echo once >> log"),
-            _ if is_limited.swap(false, Ordering::SeqCst) => {
+            _ if IS_LIMITED.load(Ordering::SeqCst) => {
                 let error = json!({"type": "invalid_request_error", "message": "You've hit your weekly limit · resets 3am (Europe/London)"});
                 Response::Json(400, json!({"type": "error", "error": error}))
             }
@@ -276,6 +339,7 @@ fn a_usage_limit_starts_nothing_more_and_the_conversation_goes_on() {
         let graph = "concurrency: 1\nnodes: [{id: a, prompt: first-words}, {id: b, prompt: second-words}]";
         world.run(graph, &["--max-wait", "0s"]).exits(2).says("weekly limit");
         assert!(!model.saw("second-words"));
+        IS_LIMITED.store(false, Ordering::SeqCst);
         world.hobble(&["resume", "--budget-usd", "0.0000001"]).exits(1).says("no more agents start");
         world.hobble(&["resume", "--budget-usd", "100"]).succeeds();
         assert_eq!(log(), "once once");

@@ -5,10 +5,6 @@ use hobble_graph::Graph;
 use crate::EngineError;
 
 pub(crate) fn refuse(graph: &Graph) -> Result<(), EngineError> {
-    let mut uses = graph.nodes().iter().flat_map(|node| {
-        [
-            ("hosts", !node.hosts.is_empty()),
-        ]
-    });
+    let mut uses = graph.nodes().iter().flat_map(|node| [("hosts", !node.hosts.is_empty())]);
     uses.find(|(_, used)| *used).map_or(Ok(()), |(key, _)| Err(EngineError::NotYet(key)))
 }

@@ -213,7 +213,8 @@ fn require_same_workspaces(
     run: &Run,
     given: &BTreeMap<String, String>,
 ) -> Result<(), EngineError> {
-    let named: Vec<PathBuf> = given.values().filter_map(|value| run.directory.join(value).canonicalize().ok()).collect();
+    let named: Vec<PathBuf> =
+        given.values().filter_map(|value| run.directory.join(value).canonicalize().ok()).collect();
     for workspace in prepared.distinct_workspaces() {
         let root = workspace.root().to_owned();
         if !run.workspaces.contains(&root) && !named.iter().any(|folder| folder.starts_with(&root)) {

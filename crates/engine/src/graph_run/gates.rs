@@ -149,7 +149,9 @@ impl<'a> Gates<'a> {
                 None => drop(found.insert(ledger.prepared.workspace_of(*id)?.clone())),
             }
         }
-        let is_kept = |lane: &&String| ledger.graph().worktrees().get(*lane).is_some_and(|lane| !lane.export && !lane.throwaway);
+        let is_kept = |lane: &&String| {
+            ledger.graph().worktrees().get(*lane).is_some_and(|lane| !lane.export && !lane.throwaway)
+        };
         for lane in lanes.into_iter().filter(is_kept) {
             found.insert(self.lanes.enter(lane, &Stop::default())?);
         }

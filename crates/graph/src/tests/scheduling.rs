@@ -154,7 +154,7 @@ fn random_graph(random: &mut fastrand::Rng) -> Graph {
             "type: gate",
             "prompt: p, retry: {max: 2, on: [nonzero_exit], delay: 1s}",
             "prompt: p, for_each: [a], retry: {max: 1, on: [nonzero_exit]}",
-            "run: x, when: {value: a, equals: b}",
+            "run: x, when: {value: '{{ inputs.x }}', equals: b}",
         ]);
         let feedback = format!(", feedback: {{rerun: {}, max: 2}}", random.usize(..=node));
         let line =
