@@ -1,17 +1,24 @@
 //! Which back end a run uses. The first sandbox to start settles it, so choosing costs nothing where the
 //! best one works.
 
-use std::sync::{Arc, OnceLock};
+use std::io;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hobble_policy::Environment;
 
+use crate::launch::start_helper;
+use crate::supervisor::Helper;
 use crate::{Backend, Gap, Refusal, SandboxError};
 
 const VARIABLE: &str = "HOBBLE_SANDBOX";
 
 /// Clones share the outcome.
 #[derive(Clone, Default)]
-pub struct Choice(Arc<OnceLock<Backend>>);
+pub struct Choice {
+    made: Arc<OnceLock<Backend>>,
+    /// A helper of the namespaces back end that has no plan yet.
+    spare: Arc<Mutex<Option<Helper>>>,
+}
 
 /// Says whether the user accepts Landlock, on a machine that refuses namespaces.
 pub type Consent<'a> = &'a dyn Fn(&Refusal) -> bool;
@@ -26,11 +33,24 @@ impl Choice {
             let known = Backend::ALL.into_iter().filter(is_here).map(|backend| backend.to_string());
             SandboxError::UnknownBackend { name: name.to_owned(), known: Vec::from_iter(known).join(", ") }
         })?;
-        Ok(Self(Arc::new(backend.into())))
+        Ok(Self { made: Arc::new(backend.into()), ..Self::default() })
     }
 
     pub fn made(&self) -> Option<Backend> {
-        self.0.get().copied()
+        self.made.get().copied()
+    }
+
+    /// Starts the next sandbox's helper now, so that it makes its namespaces while hobble does other work.
+    pub fn warm_up(&self) {
+        if cfg!(target_os = "linux") && self.made().is_none_or(|backend| backend == Backend::Namespaces) {
+            *self.spare.lock().unwrap_or_else(PoisonError::into_inner) =
+                start_helper(Backend::Namespaces).ok();
+        }
+    }
+
+    pub(crate) fn helper(&self, backend: Backend) -> io::Result<Helper> {
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
+        spare.filter(|_| backend == Backend::Namespaces).map_or_else(|| start_helper(backend), Ok)
     }
 
     /// Fails if the back end is known, and cannot give an agent CLI the root of its own that it needs.
@@ -49,7 +69,7 @@ impl Choice {
         start: impl Fn(Backend) -> Result<T, SandboxError>,
     ) -> Result<T, SandboxError> {
         if cfg!(target_os = "macos") {
-            self.0.get_or_init(|| Backend::Seatbelt);
+            self.made.get_or_init(|| Backend::Seatbelt);
         }
         if needs_own_root {
             self.fits_an_agent()?;
@@ -60,7 +80,7 @@ impl Choice {
             Some(backend) => return start(backend),
             None => {}
         }
-        let settle = |backend| start(backend).inspect(|_| _ = self.0.set(backend));
+        let settle = |backend| start(backend).inspect(|_| _ = self.made.set(backend));
         let mut refusal = match settle(Backend::Namespaces) {
             Err(SandboxError::Refused(refusal)) => refusal,
             started => return started,

@@ -1,5 +1,6 @@
 //! Starts the helper on one back end, and holds it to its proof.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -22,9 +23,8 @@ pub(crate) struct Launched {
     pub(crate) listeners: Vec<OwnedFd>,
 }
 
-pub(crate) fn launch(backend: Backend, plan: &Plan) -> Result<Launched, SandboxError> {
-    let scratch = plan.tmp.parent().ok_or(SandboxError::Proof("its /tmp has no parent"))?;
-    let mut stage = (backend != Backend::Namespaces).then(|| Stage::new(scratch)).transpose()?;
+/// It waits for its plan.
+pub(crate) fn start_helper(backend: Backend) -> io::Result<Helper> {
     let (control, theirs) = UnixStream::pair()?;
     let process = Command::new(os::own_program()?)
         .arg0(HELPER_NAME)
@@ -35,7 +35,12 @@ pub(crate) fn launch(backend: Backend, plan: &Plan) -> Result<Launched, SandboxE
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()?;
-    let helper = Helper::new(process, control);
+    Ok(Helper::new(process, control))
+}
+
+pub(crate) fn launch(helper: Helper, backend: Backend, plan: &Plan) -> Result<Launched, SandboxError> {
+    let scratch = plan.tmp.parent().ok_or(SandboxError::Proof("its /tmp has no parent"))?;
+    let mut stage = (backend != Backend::Namespaces).then(|| Stage::new(scratch)).transpose()?;
 
     let has_own_root = matches!(backend, Backend::Namespaces | Backend::Bubblewrap);
     let tmp = Content::Host { source: plan.tmp.clone(), writable: true, usage: plan.tmp_use };

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{HostRule, Limits};
+use hobble_policy::{HostRule, Limits, real_path};
 use serde::{Deserialize, Serialize};
 
 use crate::Upstream;
@@ -69,7 +69,7 @@ pub enum Use {
 impl Mount {
     /// Shows a path of the host read-only, under its own name, if it exists.
     pub fn read_only(path: impl AsRef<Path>) -> Option<Self> {
-        let source = path.as_ref().canonicalize().ok()?;
+        let source = real_path(path.as_ref()).ok()?;
         Some(Self::new(path.as_ref(), Content::Host { source, writable: false, usage: Use::Anything }))
     }
 

@@ -13,7 +13,7 @@ mod work;
 use std::path::{Path, PathBuf};
 
 use hobble_guard::Access;
-use hobble_policy::Limits;
+use hobble_policy::{Limits, real_path};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Covers;
 
@@ -101,8 +101,8 @@ fn cover_private(machine: &Machine, mounts: &[Mount]) -> Vec<Mount> {
 /// Where a path that the user named leads, unless it passes through the workspace, where an agent could
 /// have turned it into a link to anywhere.
 pub(crate) fn outside_workspace(path: &Path, workspace: Option<&Path>) -> Option<PathBuf> {
-    let is_inside = |step: &Path| {
-        step.canonicalize().is_ok_and(|real| workspace.is_some_and(|root| real.starts_with(root)))
-    };
-    if path.ancestors().any(is_inside) { None } else { path.canonicalize().ok() }
+    let real = real_path(path).ok()?;
+    let is_inside = |real: &Path| workspace.is_some_and(|root| real.starts_with(root));
+    let passes_through = || path.ancestors().any(|step| real_path(step).is_ok_and(|real| is_inside(&real)));
+    (!is_inside(&real) && (real == path || !passes_through())).then_some(real)
 }

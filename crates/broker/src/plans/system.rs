@@ -69,10 +69,12 @@ pub(crate) fn programs() -> Vec<Mount> {
         None => vec![entry],
     });
     let paths = PROGRAM_FOLDERS.iter().map(PathBuf::from).chain(etc.map(|name| Path::new("/etc").join(name)));
-    let mounts = paths.filter_map(|path| match path.canonicalize().ok()? {
+    let mounts = paths.filter_map(Mount::read_only).map(|mount| match mount.content {
         // Programs find their own files by where such a link leads.
-        real if real != path && real.starts_with("/usr") => Some(Mount::new(path, Content::Link(real))),
-        _ => Mount::read_only(path),
+        Content::Host { source, .. } if source != mount.at && source.starts_with("/usr") => {
+            Mount::new(mount.at, Content::Link(source))
+        }
+        _ => mount,
     });
     mounts.collect()
 }

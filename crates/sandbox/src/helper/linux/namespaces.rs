@@ -9,22 +9,24 @@ use std::{fs, io};
 use rustix::process::{self, Signal};
 
 use super::privileges::{self, Sockets};
-use super::{Step, open_for_commands, refuse, root, sys, warden};
+use super::root::Root;
+use super::{Step, open_for_commands, refuse, sys, warden};
 use crate::protocol::{Failure, Setup};
 use crate::refusal::Stumbled;
 use crate::{Backend, proof, wire};
 
 pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
-    if let Err(failure) = enter() {
-        return refuse(control, failure);
-    }
+    let root = match enter().and_then(|()| Root::bare()) {
+        Ok(root) => root,
+        Err(failure) => return refuse(control, failure),
+    };
     let (setup, _) = wire::receive::<Setup>(control)?;
     let (confined, mut tell_warden) = io::pipe()?;
     if let Some(init) = sys::fork()? {
         drop(tell_warden);
         return warden::watch(init, control, confined, &setup.mounts);
     }
-    let listeners = confine(&setup);
+    let listeners = confine(root, &setup);
     if listeners.is_ok() {
         tell_warden.write_all(&[0])?;
     }
@@ -43,9 +45,9 @@ fn enter() -> Result<(), Failure> {
 }
 
 /// Runs as PID 1, and returns the listeners that hobble accepts on.
-fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
+fn confine(root: Root, setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent")?;
-    let root = root::build(&setup.mounts)?;
+    root.furnish(&setup.mounts)?;
     root.enter().step("entering the new root")?;
     let mut listeners = vec![proxy_listener()?];
     if let Some(path) = &setup.socket {

@@ -39,19 +39,24 @@ const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
 
 pub(super) struct Root(OwnedFd);
 
-pub(super) fn build(mounts: &[Mount]) -> Result<Root, Failure> {
-    let root =
-        Root::new().map_err(|error| Failure::Refused(Stumbled::Using, format!("mounting: {error}")))?;
-    root.add_proc().map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
-    Root::open_low_ports();
-    root.add_devices().step("mounting /dev")?;
-    for mount in mounts {
-        root.add(&mount.at, &mount.content).step(format_args!("mounting {}", mount.at.display()))?;
-    }
-    Ok(root)
-}
-
 impl Root {
+    /// What needs no plan, and so can be done while hobble makes one.
+    pub(super) fn bare() -> Result<Self, Failure> {
+        let root =
+            Self::new().map_err(|error| Failure::Refused(Stumbled::Using, format!("mounting: {error}")))?;
+        Self::open_low_ports();
+        root.add_devices().step("mounting /dev")?;
+        Ok(root)
+    }
+
+    /// Only PID 1 can mount the sandbox's own `/proc`.
+    pub(super) fn furnish(&self, mounts: &[Mount]) -> Result<(), Failure> {
+        self.add_proc().map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
+        mounts.iter().try_for_each(|mount| {
+            self.add(&mount.at, &mount.content).step(format_args!("mounting {}", mount.at.display()))
+        })
+    }
+
     /// The new root is stacked on the old, where paths from `/` still lead into the old one.
     fn new() -> io::Result<Self> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
@@ -183,7 +188,7 @@ impl Root {
     fn attach(&self, mount: &OwnedFd, at: &Path) -> io::Result<()> {
         let target = match self.open(at) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && is_folder(mount)? => {
-                self.create_folders(at)?
+                self.create_folder(at)?
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.create_file(at)?.into(),
             opened => opened?,
@@ -192,23 +197,32 @@ impl Root {
     }
 
     fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        if path.components().any(|component| component == Component::ParentDir) {
+            return Err(Errno::INVAL.into());
+        }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let relative = path.strip_prefix("/").map_err(io::Error::other)?;
-        Ok(fs::openat2(&self.0, relative, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+        Ok(fs::openat2(
+            &self.0,
+            path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS,
+        )?)
     }
 
     fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
-        let mut folder = self.0.try_clone()?;
-        for component in path.components().skip(1) {
-            let Component::Normal(name) = component else { return Err(Errno::INVAL.into()) };
-            match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)) {
-                Ok(()) | Err(Errno::EXIST) => {}
-                Err(error) => return Err(error.into()),
-            }
-            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            folder = fs::openat(&folder, name, flags, Mode::empty())?;
+        match self.open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.create_folder(path),
+            opened => opened,
         }
-        Ok(folder)
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<OwnedFd> {
+        let (folder, name) = self.parent_of(path)?;
+        match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)) {
+            Ok(()) | Err(Errno::EXIST) => self.open(path),
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn create_file(&self, path: &Path) -> io::Result<File> {
