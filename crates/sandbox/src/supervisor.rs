@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Child;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 
 use crate::launch::{Launched, launch};
 use crate::protocol::Request;
@@ -64,7 +63,10 @@ impl Drop for Helper {
         // The helper closes its output once PID 1 has gone, which is after every process in its namespace.
         // What the kernel then has to tear down takes milliseconds, and need not be waited for.
         let _ = process.stdout.take().map(|mut output| io::copy(&mut output, &mut io::sink()));
-        let _ = thread::Builder::new().spawn(move || process.wait());
+        static ENDING: Mutex<Vec<Child>> = Mutex::new(Vec::new());
+        let mut ending = ENDING.lock().unwrap_or_else(PoisonError::into_inner);
+        ending.retain_mut(|earlier| matches!(earlier.try_wait(), Ok(None)));
+        ending.push(process);
     }
 }
 

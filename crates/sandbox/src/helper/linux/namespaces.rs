@@ -13,20 +13,26 @@ use super::root::Root;
 use super::{Step, open_for_commands, refuse, sys, warden};
 use crate::protocol::{Failure, Setup};
 use crate::refusal::Stumbled;
-use crate::{Backend, proof, wire};
+use crate::{Backend, Mount, proof, wire};
 
+/// All that needs no plan comes first, and is done while hobble makes one.
 pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
-    let root = match enter().and_then(|()| Root::bare()) {
-        Ok(root) => root,
-        Err(failure) => return refuse(control, failure),
-    };
-    let (setup, _) = wire::receive::<Setup>(control)?;
-    let (confined, mut tell_warden) = io::pipe()?;
-    if let Some(init) = sys::fork()? {
-        drop(tell_warden);
-        return warden::watch(init, control, confined, &setup.mounts);
+    if let Err(failure) = enter() {
+        return refuse(control, failure);
     }
-    let listeners = confine(root, &setup);
+    let (confined, mut tell_warden) = io::pipe()?;
+    let (from_init, to_warden) = UnixStream::pair()?;
+    if let Some(init) = sys::fork()? {
+        drop((tell_warden, to_warden));
+        let (mounts, _) = wire::receive::<Vec<Mount>>(&from_init)?;
+        return warden::watch(init, control, confined, &mounts);
+    }
+    let tied = process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent");
+    let root = tied.and_then(|()| Root::bare());
+    drop(from_init);
+    let (setup, _) = wire::receive::<Setup>(control)?;
+    wire::send(&to_warden, &setup.mounts, &[])?;
+    let listeners = root.and_then(|root| confine(root, &setup));
     if listeners.is_ok() {
         tell_warden.write_all(&[0])?;
     }
@@ -46,7 +52,6 @@ fn enter() -> Result<(), Failure> {
 
 /// Runs as PID 1, and returns the listeners that hobble accepts on.
 fn confine(root: Root, setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
-    process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent")?;
     root.furnish(&setup.mounts)?;
     root.enter().step("entering the new root")?;
     let mut listeners = vec![proxy_listener()?];

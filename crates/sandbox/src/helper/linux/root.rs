@@ -40,18 +40,17 @@ const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
 pub(super) struct Root(OwnedFd);
 
 impl Root {
-    /// What needs no plan, and so can be done while hobble makes one.
+    /// What every sandbox has.
     pub(super) fn bare() -> Result<Self, Failure> {
         let root =
             Self::new().map_err(|error| Failure::Refused(Stumbled::Using, format!("mounting: {error}")))?;
+        root.add_proc().map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
         Self::open_low_ports();
         root.add_devices().step("mounting /dev")?;
         Ok(root)
     }
 
-    /// Only PID 1 can mount the sandbox's own `/proc`.
     pub(super) fn furnish(&self, mounts: &[Mount]) -> Result<(), Failure> {
-        self.add_proc().map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
         mounts.iter().try_for_each(|mount| {
             self.add(&mount.at, &mount.content).step(format_args!("mounting {}", mount.at.display()))
         })
