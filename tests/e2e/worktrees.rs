@@ -316,3 +316,27 @@ fn integrate_asks_about_files_that_other_tools_act_on() {
         assert_eq!(read(".envrc").unwrap(), "echo hi\n");
     });
 }
+
+#[test]
+fn a_resumed_run_remakes_a_deleted_checkout_and_leaves_a_branch_that_the_user_took() {
+    as_normal_user(|world| {
+        let graph = "nodes:
+          - {id: a, worktree: w, run: echo 1 > made}
+          - {id: b, worktree: w, depends_on: [a], run: 'cat made > again; SECOND'}";
+        world.run(&graph.replace("SECOND", "false"), &[]).exits(1);
+        let Value::Object(before) = lane(world, "w") else { panic!("no worktree") };
+        let (folder, branch) = (&before["folder"], &before["reference"]);
+        let take_over =
+            format!("git switch -q {branch}; git commit -qm mine --allow-empty; git switch -q main");
+        world.outside(&format!("set -e; rm -rf {folder}; {take_over}")).succeeds();
+        write("/home/graph.yaml", graph.replace("SECOND", "echo 2 >> again"));
+        world
+            .hobble(&["resume", "last", "--retry-failed"])
+            .succeeds()
+            .says("had been deleted")
+            .says("leaves the branch");
+        assert_eq!(git(world, &format!("log -1 --format=%s {branch}")), "mine");
+        world.hobble(&["integrate"]).succeeds();
+        assert_eq!(read("again").unwrap(), "1\n2\n");
+    });
+}

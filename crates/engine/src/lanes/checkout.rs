@@ -70,7 +70,7 @@ impl Lanes<'_> {
         Ok(workspace)
     }
 
-    /// Untracked files of the user's. Git in the lane ignores them, so they never reach its branch.
+    /// Untracked files of the user's. Git in the lane ignores them, so they are not collected.
     fn copy_in(&self, lane: &Lane, users: &OwnGit, workspace: &Workspace) -> Result<(), LaneError> {
         let project = &lane.repository;
         let patterns = lane.copy.clone().unwrap_or(self.broker.worktree_settings(project)?.copy);
