@@ -1,10 +1,11 @@
 //! How a run went: its table of verdicts, time and cost, and what it changed.
 
+use std::collections::HashMap;
 use std::io;
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
+use hobble_engine::{Attempt, Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
 use hobble_journal::{Basis, Origin};
 use hobble_policy::{printable, printable_line};
 use hobble_workspace::{Change, ChangeKind};
@@ -17,16 +18,8 @@ const MAX_NAMED_FILES: usize = 12;
 pub(crate) const GIT_MOVED: &str = "git's branches, index or settings";
 
 pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<Value> {
-    let mut nodes = Vec::new();
-    for node in &run.nodes {
-        #[derive(serde::Serialize)]
-        struct WithReply<'a> {
-            #[serde(flatten)]
-            node: &'a NodeRun,
-            reply: Option<String>,
-        }
-        nodes.push(serde_json::to_value(WithReply { node, reply: catalog.reply(run, node)? })?);
-    }
+    let nodes: Vec<Value> =
+        run.nodes.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<_>>()?;
     let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes, is_pruned }| {
         json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": is_pruned})
     });
@@ -34,8 +27,25 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
     Ok(json!({
         "run": run.id, "title": run.title(), "status": run.status, "started": run.started, "seconds": run.seconds,
         "cost_usd": cost_usd, "cost_complete": cost_complete, "nodes": nodes, "notices": run.notices,
+        "pause": run.pause, "questions": Vec::from_iter(run.questions.open()),
         "changes": changes.collect::<Vec<_>>(), "worktrees": run.worktrees,
     }))
+}
+
+/// With the replies, which the journal keeps apart.
+pub(crate) fn node_as_json(catalog: &Catalog, run: &Run, node: &NodeRun) -> Result<Value> {
+    let with = |mut object: Value, name: &str, value: Value| {
+        object.as_object_mut().map(|fields| fields.insert(name.to_owned(), value));
+        object
+    };
+    let attempt = |attempt: &Attempt| {
+        Ok(with(json!(attempt), "reply", catalog.text(run, attempt.reply.as_ref())?.into()))
+    };
+    let attempts = node.attempts.iter().map(attempt).collect::<Result<Value>>()?;
+    let instances =
+        node.instances.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<Value>>()?;
+    let object = with(json!(node), "reply", catalog.reply(run, node)?.into());
+    Ok(with(with(object, "attempts", attempts), "instances", instances))
 }
 
 pub(crate) fn files_as_json(files: &[Change]) -> Vec<Value> {
@@ -54,17 +64,14 @@ fn kind(change: &Change) -> &'static str {
 pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     let mut parts = Vec::new();
     if !run.nodes.is_empty() {
-        parts
-            .push(table(["NODE", "VERDICT", "RESTS ON", "TIME", "COST", "CALLS"], run.nodes.iter().map(row)));
+        parts.push(table(
+            ["NODE", "VERDICT", "RESTS ON", "TIME", "COST", "CALLS"],
+            run.nodes.with_instances().map(row),
+        ));
     }
-    parts
-        .extend(run.nodes.iter().filter(|node| node.status == Status::Failed).map(|node| failure(run, node)));
+    parts.extend(troubles(run));
     let (word, colour) = verdict(run.status);
-    let cost = match run.cost_usd() {
-        (cost, true) => dollars(cost),
-        (0.0, false) => "cost unknown".to_owned(),
-        (cost, false) => format!("at least {}", dollars(cost)),
-    };
+    let cost = spent(run.cost_usd());
     let title = output::excerpt(&run.title(), 60);
     let mut summary = vec![format!(
         "{} {title} in {}, {cost} (run {})",
@@ -109,9 +116,15 @@ fn row(node: &NodeRun) -> [Cell; 6] {
         Some(Basis::ExitOnly) => "no check: the agent finished",
         None => "-",
     };
-    let cost = node
-        .cost_usd
-        .map_or_else(|| if node.started.is_some() { "unknown" } else { "-" }.to_owned(), dollars);
+    let attempts = || [node].into_iter().chain(&node.instances).flat_map(|node| &node.attempts);
+    let reported = attempts().filter_map(|attempt| attempt.cost_usd).fold(0.0, |sum, cost| sum + cost);
+    let cost = attempts()
+        .next()
+        .map_or("-".into(), |_| spent((reported, node.cost_usd.is_some())).replace("cost ", ""));
+    let word = match node.attempts.len() {
+        ..2 => word.to_owned(),
+        attempts => format!("{word} ({attempts} attempts)"),
+    };
     let refused = if node.refused > 0 { format!(" ({} refused)", node.refused) } else { String::new() };
     [
         node.id.as_str().into(),
@@ -123,13 +136,31 @@ fn row(node: &NodeRun) -> [Cell; 6] {
     ]
 }
 
-/// With the end of what the user's own command printed, which is usually the cause.
-fn failure(run: &Run, node: &NodeRun) -> String {
-    let last_call = run.calls.values().rfind(|call| call.node.as_ref() == Some(&node.id));
-    let own = last_call.filter(|call| matches!(call.origin, Origin::Check | Origin::User));
-    let printed = own.map(|call| printable(&call.output)).unwrap_or_default();
-    let lines = printed.trim_end().lines().map(|line| format!("\n    | {line}"));
-    format!("{}: {}{}", node.id, printable(&node.detail), lines.collect::<String>())
+/// Why each node failed or waits. With the end of what the user's own command printed, which is usually the cause.
+fn troubles(run: &Run) -> impl Iterator<Item = String> {
+    let last_calls: HashMap<&str, &Call> =
+        run.calls.values().filter_map(|call| Some((call.node.as_deref()?, call))).collect();
+    let troubled =
+        |node: &&NodeRun| matches!(node.status, Status::Failed | Status::Waiting) && !node.detail.is_empty();
+    run.nodes.with_instances().filter(troubled).map(move |node| {
+        let own =
+            last_calls.get(&*node.id).filter(|call| matches!(call.origin, Origin::Check | Origin::User));
+        let until = node
+            .waits_until
+            .map(|at| output::local_time(at, " (waits until %a %b %d %H:%M)"))
+            .unwrap_or_default();
+        format!(
+            "{}: {}{until}{}",
+            node.id,
+            printable(&node.detail),
+            own.map(|call| quoted(&call.output)).unwrap_or_default()
+        )
+    })
+}
+
+/// Each line starts a new one, and is marked as not hobble's own.
+pub(crate) fn quoted(text: &str) -> String {
+    printable(text).trim_end().lines().map(|line| format!("\n    | {line}")).collect()
 }
 
 pub(crate) fn describe(run: &Run, RunChange { workspace, changes, is_pruned }: &RunChange) -> Vec<String> {
@@ -167,11 +198,28 @@ pub(crate) fn describe(run: &Run, RunChange { workspace, changes, is_pruned }: &
     lines.into_iter().flatten().collect()
 }
 
-fn dollars(cost: f64) -> String {
+/// What was reported, and whether that is all.
+pub(crate) fn spent(cost: (f64, bool)) -> String {
+    match cost {
+        (cost, true) => dollars(cost),
+        (0.0, false) => "cost unknown".to_owned(),
+        (cost, false) => format!("at least {}", dollars(cost)),
+    }
+}
+
+/// For a time that is seen to run.
+pub(crate) fn clock(seconds: f64) -> String {
+    match seconds as u64 {
+        whole @ ..3600 => format!("{}:{:02}", whole / 60, whole % 60),
+        whole => format!("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60),
+    }
+}
+
+pub(crate) fn dollars(cost: f64) -> String {
     if cost > 0.0 && cost < 0.1 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
-fn time(seconds: f64) -> String {
+pub(crate) fn time(seconds: f64) -> String {
     match seconds as u64 {
         ..60 => format!("{seconds:.1}s"),
         whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),

@@ -18,11 +18,13 @@ mod level;
 mod lint;
 mod resume;
 mod run;
+mod runs;
 mod save;
 mod show;
 mod target;
 mod trust;
 mod undo;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -60,6 +62,10 @@ pub(crate) enum Command {
     Exec(exec::Args),
     /// Say what the guard makes of a command, and run nothing
     Check(check::Args),
+    /// List all runs, newest first
+    Runs(runs::Args),
+    /// Follow a run until it ends or pauses
+    Watch(watch::Args),
     /// Show a run's verdicts and its nodes' replies
     Show(show::Args),
     /// Bring the work of a run's worktrees onto your branch
@@ -80,10 +86,12 @@ pub(crate) enum Command {
     Allow(allow::Args),
     /// Show or choose how closely this project is watched
     Level(level::Args),
-    /// Let this project's hobble.toml allow what it asks for
+    /// Let this project's hobble.toml, or a graph, allow what it asks for
     Trust(trust::Args),
     /// Try this machine's protections, and say what to fix
     Doctor(doctor::Args),
+    /// Print the version
+    Version,
 }
 
 /// For every command that judges.
@@ -146,6 +154,12 @@ impl Command {
             Self::Lint(args) => lint::run(&args),
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
+            Self::Runs(args) => runs::run(&args, &Context::load()?),
+            Self::Watch(args) => watch::run(&args, &Context::load()?),
+            Self::Version => {
+                crate::output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?;
+                Ok(ExitCode::SUCCESS)
+            }
             Self::Show(args) => show::run(&args, &Context::load()?),
             Self::Integrate(args) => integrate::run(args, &Context::load()?),
             Self::Audit(args) => audit::run(args, &Context::load()?),

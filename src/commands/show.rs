@@ -1,18 +1,23 @@
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use hobble_policy::printable;
+use anyhow::{Context as _, Result};
+use hobble_engine::{Attempt, CallState, Catalog, NodeRun, Run};
+use hobble_journal::Origin;
+use hobble_policy::{printable, printable_line};
 
 use super::Context;
-use crate::output::{self, Colour};
-use crate::report;
+use crate::output::{self, Colour, excerpt};
+use crate::report::{self, quoted};
+use crate::terminal::outcome;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A run's id, the start of one, or `last`
     #[arg(default_value = "last")]
     run: String,
+    /// Show each attempt of this node, with its prompt, reply and check
+    node: Option<String>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -21,20 +26,85 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     context.with_catalog(|catalog| {
         let run = catalog.find(&args.run, &context.project())?;
-        if args.json {
-            return Ok(output::json(&report::as_json(&context.machine, catalog, &run)?)?);
+        let named = |name: &String| {
+            let hint = format!("hint: `hobble show {}` lists its nodes", run.id);
+            run.nodes.named(name).with_context(|| format!("this run has no node `{name}`\n{hint}"))
+        };
+        match (args.node.as_ref().map(named).transpose()?, args.json) {
+            (Some(node), true) => Ok(output::json(&report::node_as_json(catalog, &run, node)?)?),
+            (Some(node), false) => one_node(catalog, &run, node),
+            (None, true) => Ok(output::json(&report::as_json(&context.machine, catalog, &run)?)?),
+            (None, false) => whole(catalog, &run).and_then(|()| report::print(&context.machine, &run)),
         }
-        for node in &run.nodes {
-            if let Some(reply) = catalog.reply(&run, node)?.filter(|reply| !reply.trim().is_empty()) {
-                let lines: String = printable(&reply).lines().map(|line| format!("    | {line}\n")).collect();
-                output::result(&format!("{} replied:\n{lines}", Colour::Bold.on(&io::stdout(), &node.id)))?;
-            }
-        }
-        for notice in &run.notices {
-            let node = notice.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
-            output::result(&format!("note: {node}{}", printable(&notice.text)))?;
-        }
-        report::print(&context.machine, &run)
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn bold(text: &str) -> String {
+    Colour::Bold.on(&io::stdout(), text)
+}
+
+fn whole(catalog: &Catalog, run: &Run) -> Result<()> {
+    for node in run.nodes.with_instances().filter(|node| node.instances.is_empty()) {
+        if let Some(reply) = catalog.reply(run, node)?.filter(|reply| !reply.trim().is_empty()) {
+            output::result(&format!("{} replied:{}\n", bold(&node.id), quoted(&reply)))?;
+        }
+    }
+    for notice in &run.notices {
+        let node = notice.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
+        output::result(&format!("note: {node}{}", printable(&notice.text)))?;
+    }
+    refusals(run, None)
+}
+
+fn refusals(run: &Run, only: Option<&str>) -> Result<()> {
+    for call in
+        run.calls.values().filter(|call| call.state == CallState::Refused && call.origin != Origin::Runtime)
+    {
+        if let Some(node) = call.node.as_deref().filter(|node| only.is_none_or(|only| only == *node)) {
+            let (action, why) =
+                (excerpt(&format!("{} {}", call.tool, call.action), 100), excerpt(&call.reason, 300));
+            output::result(&format!("refused: {node}: {action}\n    {why}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn one_node(catalog: &Catalog, run: &Run, whole: &NodeRun) -> Result<()> {
+    for node in [whole].into_iter().chain(&whole.instances) {
+        let (word, colour) = report::verdict(node.status);
+        let item = node.item.as_ref().map(|item| format!(" for {}", excerpt(item, 100))).unwrap_or_default();
+        output::result(&format!("{} {}{item}", bold(&node.id), colour.on(&io::stdout(), word)))?;
+        if node.attempts.is_empty() && !node.detail.is_empty() {
+            output::result(&printable(&node.detail))?;
+        }
+        for (number, attempt) in (1..).zip(&node.attempts) {
+            output::result(&format!("\n{}: {}", bold(&format!("Attempt {number}")), summary(attempt)))?;
+            let reply = catalog.text(run, attempt.reply.as_ref())?.unwrap_or_default();
+            let check = attempt.check.as_ref().map(|check| format!("$ {}\n{}", check.command, check.output));
+            for (label, text) in
+                [("Prompt", &*attempt.prompt), ("Reply", &reply), ("Check", &check.unwrap_or_default())]
+            {
+                if !text.trim().is_empty() {
+                    output::result(&format!("  {label}:{}", quoted(text)))?;
+                }
+            }
+        }
+        refusals(run, Some(&node.id))?;
+    }
+    Ok(())
+}
+
+fn summary(attempt: &Attempt) -> String {
+    let word =
+        attempt.next.as_ref().map_or("not finished", |next| outcome(next, attempt.fault, attempt.started).0);
+    let parts = [
+        Some(word.to_owned()),
+        (attempt.round > 0).then(|| format!("round {}", attempt.round + 1)),
+        attempt.seconds.map(report::time),
+        Some(report::spent((attempt.cost_usd.unwrap_or_default(), attempt.cost_usd.is_some()))),
+        attempt.tokens.map(|used| format!("{} tokens in and {} out", used.input, used.output)),
+        (!attempt.detail.is_empty()).then(|| printable_line(&attempt.detail)),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }

@@ -1,7 +1,9 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use hobble_broker::Stop;
+use hobble_engine::GraphFile;
 use hobble_policy::{ProjectFile, Remembered, printable_line};
 use serde_json::json;
 
@@ -11,6 +13,8 @@ use crate::terminal::{Progress, Questions, Terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// A graph, in place of this project's hobble.toml
+    graph: Option<PathBuf>,
     /// Do not ask first. With no terminal, nothing is asked anyway
     #[arg(long, short)]
     yes: bool,
@@ -23,30 +27,42 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (places, workspace) = (&context.machine.places, context.workspace()?);
-    let path = workspace.root().join("hobble.toml");
+    let places = &context.machine.places;
+    let path = match &args.graph {
+        Some(graph) => graph.canonicalize().unwrap_or_else(|_| context.directory.join(graph)),
+        None => context.workspace()?.root().join("hobble.toml"),
+    };
+    let name = printable_line(&path.file_name().unwrap_or_default().to_string_lossy());
     let mut allowed = Vec::new();
     if args.remove {
         Remembered::change(places, |remembered| remembered.distrust(&path))?;
+    } else if let Some(graph) = &args.graph {
+        let file = GraphFile::load(graph)?;
+        allowed = confirmed(args, &name, file.loosenings())?;
+        Remembered::change(places, |remembered| file.trust(remembered))?;
     } else if !path.exists() {
-        bail!("there is no hobble.toml in {}", workspace.root().display());
+        bail!("there is no hobble.toml in {}", context.project().display());
     } else {
-        let file = ProjectFile::load(workspace.root())?;
-        allowed = file.loosenings();
-        let list: String = allowed.iter().map(|wish| format!("\n  {}", printable_line(wish))).collect();
-        output::aside(&format!("hobble.toml allows:{}", if list.is_empty() { " nothing" } else { &list }));
-        let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
-        if !args.yes && terminal.confirm("Trust it?", &Stop::default()) == Some(false) {
-            bail!("nothing was changed");
-        }
+        let file = ProjectFile::load(&context.project())?;
+        allowed = confirmed(args, &name, file.loosenings())?;
         Remembered::change(places, |remembered| remembered.trust(&file))?;
     }
     match (args.json, args.remove) {
         (true, _) => {
             output::json(&json!({"file": path.to_string_lossy(), "trusted": !args.remove, "allows": allowed}))
         }
-        (false, true) => output::result("hobble.toml now only tightens."),
+        (false, true) => output::result(&format!("{name} now only tightens.")),
         (false, false) => output::result("Trusted, until the file changes."),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn confirmed(args: &Args, name: &str, wishes: Vec<String>) -> Result<Vec<String>> {
+    let list: String = wishes.iter().map(|wish| format!("\n  {}", printable_line(wish))).collect();
+    output::aside(&format!("{name} allows:{}", if list.is_empty() { " nothing" } else { &list }));
+    let terminal = Terminal::new(Questions::default(), Progress::NoticesOnly);
+    if !args.yes && terminal.confirm("Trust it?", &Stop::default()) == Some(false) {
+        bail!("nothing was changed");
+    }
+    Ok(wishes)
 }

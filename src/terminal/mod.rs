@@ -1,28 +1,35 @@
 //! The user at a terminal: progress, and questions.
 
+mod board;
 mod input;
 mod keys;
 mod loan;
 mod modes;
+mod progress;
 
-use std::collections::HashMap;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use std::thread;
+use std::time::Duration;
 
 use hobble_broker::{Question, Stop, StopReason, User};
-use hobble_journal::{Answer, CallId, Event, Origin, Record};
-use hobble_policy::{Extent, Masker, Outcome, printable, printable_line};
+use hobble_journal::{Answer, Record};
+use hobble_policy::{Extent, Masker, printable, printable_line};
+use jiff::Timestamp;
 use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::output::{self, Colour, excerpt, labelled};
+use board::Board;
 use input::Input;
 use keys::{PATIENCE, converse, this_or_the_terminal};
 use loan::{Bridge, Loan};
+use progress::Narrator;
+pub(crate) use progress::{Progress, outcome};
 
+const TICK: Duration = Duration::from_millis(250);
 const MAX_QUESTION_LINES: usize = 30;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -36,18 +43,13 @@ pub(crate) enum Questions {
     Refuse,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Progress {
-    EveryCall,
-    NoticesOnly,
-}
-
 pub(crate) struct Terminal {
     questions: Questions,
     progress: Progress,
     /// Held while a question is on the screen.
     asking: Arc<Mutex<()>>,
-    screen: Mutex<Screen>,
+    screen: Arc<Mutex<Screen>>,
+    ticking: Once,
 }
 
 #[derive(Default)]
@@ -58,13 +60,14 @@ struct Screen {
     lent: Option<Arc<Bridge>>,
     /// Notices that wait until the program stops drawing.
     for_later: Vec<String>,
-    /// The node of each call that has been shown and has not ended.
-    open_calls: HashMap<CallId, String>,
+    narrator: Narrator,
+    board: Option<Board>,
+    is_board_shown: bool,
 }
 
 impl Terminal {
     pub(crate) fn new(questions: Questions, progress: Progress) -> Self {
-        Self { questions, progress, asking: Arc::default(), screen: Mutex::default() }
+        Self { questions, progress, asking: Arc::default(), screen: Arc::default(), ticking: Once::new() }
     }
 
     pub(crate) fn input(&self) -> Input {
@@ -91,6 +94,7 @@ impl Terminal {
             }
         };
         self.screen().held_back = Some(Vec::new());
+        self.screen().draw("");
         let lent = self.screen().lent.clone();
         let line = match lent {
             Some(bridge) => bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).ok().flatten(),
@@ -158,15 +162,14 @@ impl User for Terminal {
 
     fn observe(&self, record: &Record) {
         let mut screen = self.screen();
-        let line = match &record.event {
-            Event::Notice { node: Some(node), text } => {
-                Some(labelled("note", Colour::Yellow, &format!("{node}: {text}")))
-            }
-            Event::Notice { node: None, text } => Some(labelled("note", Colour::Yellow, text)),
-            event if self.progress == Progress::EveryCall => screen.describe(event),
-            _ => None,
-        };
-        line.into_iter().for_each(|line| screen.show(line));
+        let had_board = screen.board.is_some();
+        Board::follow(&mut screen.board, record);
+        match (had_board, screen.board.is_some()) {
+            (false, true) => self.ticking.call_once(|| keep_drawing(Arc::downgrade(&self.screen))),
+            (true, false) => screen.draw(""),
+            _ => {}
+        }
+        screen.narrator.describe(record, self.progress).into_iter().for_each(|line| screen.show(line));
     }
 
     fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn AsFd + '_>>> {
@@ -211,53 +214,34 @@ impl Screen {
             (Some(held_back), _) => held_back.push(line),
             (None, Some(bridge)) if bridge.is_drawn_on() => self.for_later.push(line),
             (None, Some(_)) => output::aside(&format!("{}\r", line.replace('\n', "\r\n"))),
-            (None, None) => output::aside(&line),
+            (None, None) => self.draw(&format!("{line}\n")),
         }
     }
 
-    fn describe(&mut self, event: &Event) -> Option<String> {
-        let stderr = io::stderr();
-        let line = |node: &str, word: &str, colour: Colour, rest: &str| {
-            Some(format!(
-                "{} {} {rest}",
-                Colour::Bold.on(&stderr, node),
-                colour.on(&stderr, &format!("{word:<8}"))
-            ))
-        };
-        let beneath = |node: &str, text: &str| {
-            line(node, "", Colour::Plain, &Colour::Dim.on(&stderr, &format!("└ {text}")))
-        };
-        match event {
-            Event::NodeStarted { node, runtime, .. } => line(node, "started", Colour::Plain, runtime),
-            Event::CallJudged {
-                origin: Origin::Runtime,
-                outcome: Outcome::Allow | Outcome::Snapshot,
-                ..
-            } => None,
-            Event::CallJudged { call, node, origin, tool, action, outcome, .. } => {
-                let node = self.open_calls.entry(*call).or_insert(node.clone().unwrap_or_default());
-                let tool = if *origin == Origin::Check { "verify".into() } else { excerpt(tool, 30) };
-                line(
-                    node,
-                    &outcome.to_string(),
-                    Colour::of(*outcome),
-                    &format!("{tool}  {}", excerpt(action, 100)),
-                )
-            }
-            Event::CallRefused { call, reason } => {
-                beneath(&self.open_calls.remove(call)?, &excerpt(reason, 400))
-            }
-            Event::CallFinished { call, exit, output, .. } => {
-                let (node, exit) = (self.open_calls.remove(call)?, exit.filter(|exit| *exit != 0)?);
-                let last_line = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-                beneath(&node, &format!("exit {exit}  {}", excerpt(last_line, 200)))
-            }
-            Event::NodeFinished { node, basis: Some(_), .. } => line(node, "passed", Colour::Green, ""),
-            Event::NodeFinished { node, detail, .. } => {
-                line(node, "failed", Colour::Red, &excerpt(detail, 200))
-            }
-            _ => None,
+    /// Prints `lines` in the board's place, and the board again below them.
+    fn draw(&mut self, lines: &str) {
+        let is_free = self.held_back.is_none() && self.lent.is_none();
+        let board = self.board.as_ref().filter(|_| is_free).and_then(|board| board.drawn(Timestamp::now()));
+        let erase =
+            if std::mem::replace(&mut self.is_board_shown, board.is_some()) { "\r\x1b[J" } else { "" };
+        let _ = io::stderr().write_all([erase, lines, &board.unwrap_or_default()].concat().as_bytes());
+    }
+}
+
+fn keep_drawing(screen: Weak<Mutex<Screen>>) {
+    let _ = thread::Builder::new().spawn(move || {
+        while let Some(screen) = screen.upgrade() {
+            screen.lock().unwrap_or_else(PoisonError::into_inner).draw("");
+            thread::sleep(TICK);
         }
+    });
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let mut screen = self.screen();
+        screen.board = None;
+        screen.draw("");
     }
 }
 

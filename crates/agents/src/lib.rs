@@ -67,7 +67,6 @@ pub struct Work {
     pub reply: Result<String, AgentError>,
     /// Of this request alone, at list prices, whether or not it went well. `None` if the model may have been used and did not say.
     pub cost_usd: Option<f64>,
-    /// From a runtime that counts these and knows no price.
     pub tokens: Option<Tokens>,
 }
 

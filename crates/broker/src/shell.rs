@@ -74,6 +74,8 @@ pub struct Finished {
     pub directory: Option<PathBuf>,
     /// Whether other processes were still running in its sandbox.
     pub has_company: bool,
+    /// Then what it printed may be the secret itself.
+    pub had_grant: bool,
 }
 
 impl Session<'_> {
@@ -226,6 +228,7 @@ impl Session<'_> {
         Ok(Finished {
             exit,
             has_company: ended.has_company,
+            had_grant: !begun.verdict().access().is_empty() || begun.pass().needs_own_sandbox(),
             directory: path.pop_if(|end| *end == b'\n').map(|_| OsString::from_vec(path).into()),
         })
     }

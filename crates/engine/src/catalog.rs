@@ -1,14 +1,19 @@
 //! Finding runs and restore points by what the user calls them.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
+use std::time::Duration;
+use std::{iter, thread};
 
-use hobble_journal::{JournalError, RunId, Runs, Task};
+use hobble_broker::Stop;
+use hobble_journal::{Artifact, JournalError, Record, RunId, Runs, Task};
 use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
 use crate::{EngineError, NodeRun, Run};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub struct Catalog {
     pub(crate) runs: Runs,
@@ -33,15 +38,41 @@ impl Catalog {
         Ok(Run::fold(id.clone(), self.runs.read(id)?, is_live))
     }
 
-    /// The runs that worked in `project` or were started there, newest first. One whose record does not
-    /// hold up could be any project's, so it is left out and kept for [`Self::take_skipped`].
-    pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
-        let read = |id: &RunId| {
+    /// Newest first. One whose record does not hold up is left out, and kept for [`Self::take_skipped`].
+    pub fn all(&self) -> impl Iterator<Item = Run> {
+        self.ids.iter().filter_map(|id| {
             self.fold(id).map_err(|error| self.skipped.borrow_mut().insert(id.clone(), error)).ok()?
-        };
-        let belongs =
-            move |run: &Run| run.directory == project || run.workspaces.iter().any(|root| root == project);
-        self.ids.iter().filter_map(read).filter(belongs)
+        })
+    }
+
+    /// The runs that worked in `project` or were started there.
+    pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
+        self.all()
+            .filter(move |run| run.directory == project || run.workspaces.iter().any(|root| root == project))
+    }
+
+    /// All of a run's records, and then each new one, until no process owns the run.
+    pub fn follow(
+        &self,
+        id: &RunId,
+        stop: &Stop,
+    ) -> Result<impl Iterator<Item = Result<Record, JournalError>>, EngineError> {
+        let (mut journal, mut pending, mut is_live) = (self.runs.verify(id)?, VecDeque::new(), true);
+        Ok(iter::from_fn(move || {
+            while pending.is_empty() && is_live {
+                // Asked first, so that the last records of a run which ends meanwhile are read.
+                is_live = self.runs.is_live(id) && stop.reason().is_none();
+                if let Err(error) = self.runs.read_on(id, &mut journal) {
+                    is_live = false;
+                    return Some(Err(error));
+                }
+                pending.extend(journal.records.drain(..));
+                if pending.is_empty() && is_live {
+                    thread::sleep(LOOK_AGAIN);
+                }
+            }
+            pending.pop_front().map(Ok)
+        }))
     }
 
     pub fn take_skipped(&self) -> Vec<JournalError> {
@@ -72,7 +103,11 @@ impl Catalog {
     }
 
     pub fn reply(&self, run: &Run, node: &NodeRun) -> Result<Option<String>, EngineError> {
-        Ok(node.reply.as_ref().map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
+        self.text(run, node.reply.as_ref())
+    }
+
+    pub fn text(&self, run: &Run, artifact: Option<&Artifact>) -> Result<Option<String>, EngineError> {
+        Ok(artifact.map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
     }
 
     /// Fails if a run other than `own` is working in `workspace` now.

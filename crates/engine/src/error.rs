@@ -16,8 +16,12 @@ pub enum EngineError {
     Graph(#[from] Diagnostics),
     #[error("the graph needs {}", .0.iter().map(|name| format!("--input {name}=...")).collect::<Vec<_>>().join(" "))]
     MissingInputs(Vec<String>),
-    #[error("this version of hobble cannot run `{0}` yet")]
-    NotYet(&'static str),
+    #[error(
+        "this graph asks for more than your settings give: {}\nhint: read it, then run `hobble trust {}`",
+        wishes.join(", "),
+        file.display()
+    )]
+    Untrusted { file: PathBuf, wishes: Vec<String> },
     #[error("node `{node}`: {cause}")]
     Node { node: String, cause: Box<EngineError> },
     #[error("its folder {} cannot be used: {cause}", path.display())]

@@ -17,7 +17,6 @@ mod graph_run;
 mod history;
 mod interactive;
 mod lanes;
-mod not_yet;
 mod prepare;
 mod resume;
 mod run;
@@ -26,6 +25,7 @@ mod shown;
 mod steer;
 mod steps;
 mod timeline;
+mod trust;
 mod undo;
 
 pub use audit::{CallFilter, Verification};

@@ -33,7 +33,7 @@ impl Prepared {
         inputs: BTreeMap<String, String>,
         directory: &Path,
     ) -> Result<Self, EngineError> {
-        crate::not_yet::refuse(&file.graph)?;
+        file.require_trust(&machine.places)?;
         let given = inputs.clone();
         let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
         let mut prepared = Self {

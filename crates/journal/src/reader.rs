@@ -1,7 +1,7 @@
 //! Reading a journal back, which is also checking it.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 
 use crate::chain::Chain;
 use crate::error::At;
@@ -29,6 +29,20 @@ impl Runs {
             self.read_artifact(run, artifact)?;
         }
         Ok(journal)
+    }
+
+    /// Adds the whole lines that have been written since `journal` was read. Their artifacts are not checked.
+    pub fn read_on(&self, run: &RunId, journal: &mut Verified) -> Result<(), JournalError> {
+        let path = self.journal_file(run);
+        let (mut file, mut line) = (BufReader::new(File::open(&path).at(&path)?), Vec::new());
+        file.seek(SeekFrom::Start(journal.size)).at(&path)?;
+        while file.read_until(b'\n', &mut line).at(&path)? > 0 && line.ends_with(b"\n") && !line.contains(&0)
+        {
+            journal.records.push(journal.chain.open(&line)?);
+            journal.size += line.len() as u64;
+            line.clear();
+        }
+        Ok(())
     }
 
     fn read_chain(&self, run: &RunId) -> Result<Verified, JournalError> {

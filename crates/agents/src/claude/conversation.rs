@@ -46,6 +46,7 @@ pub(super) fn hold(
         (outcome, complaint.join().unwrap_or_default())
     });
     let cost_usd = outcome.as_ref().ok().and_then(|outcome| outcome.as_ref()?.cost_usd(resumed.is_some()));
+    let tokens = outcome.as_ref().ok().and_then(|outcome| outcome.as_ref()?.tokens());
     let reply = match (outcome, session.stop().reason()) {
         (Ok(Some(Outcome { is_error: false, result, .. })), _) => Ok(result.unwrap_or_default()),
         (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
@@ -55,7 +56,7 @@ pub(super) fn hold(
         }
         (Err(error), None) => Err(CLAUDE.broke_off(&error)),
     };
-    Work { reply, cost_usd, tokens: None }
+    Work { reply, cost_usd, tokens }
 }
 
 impl Conversation<'_> {

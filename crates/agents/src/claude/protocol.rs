@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead};
 use std::path::PathBuf;
 
+use hobble_journal::Tokens;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -79,13 +80,29 @@ pub(super) struct Outcome {
     pub(super) limit_resets: Option<i64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Usage {
+    input_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+    output_tokens: u64,
     #[serde(rename = "costUSD")]
     cost_usd: Option<f64>,
 }
 
 impl Outcome {
+    pub(super) fn tokens(&self) -> Option<Tokens> {
+        let models = self.model_usage_since_last_result.as_ref()?;
+        let read = |used: &Usage| {
+            used.input_tokens + used.cache_read_input_tokens + used.cache_creation_input_tokens
+        };
+        Some(Tokens {
+            input: models.values().map(read).sum(),
+            output: models.values().map(|used| used.output_tokens).sum(),
+        })
+    }
+
     pub(super) fn cost_usd(&self, was_resumed: bool) -> Option<f64> {
         if !was_resumed {
             return self.total_cost_usd;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hobble_broker::{BrokerError, Capture, Session, ShellCall, StopReason, Streams};
+use hobble_broker::{BrokerError, Capture, Finished, Session, ShellCall, StopReason, Streams};
 use hobble_graph::{Mismatch, Verify};
 use hobble_journal::{Basis, Origin};
 
@@ -39,8 +39,10 @@ impl Attempts<'_> {
         so_far.check = None;
         let basis = match node.check.verify() {
             Some(verify) => {
-                let (exit, checked) = self.verify(job, verify, session, cwd, so_far).map_err(unfinished)?;
-                let verdict = verify.judge(exit, &so_far.check.insert(checked).output);
+                let (command, finished, output) =
+                    self.verify(job, verify, session, cwd).map_err(unfinished)?;
+                let verdict = verify.judge(finished.exit, &output);
+                so_far.check = Some(CheckOutput::new(command, &finished, output));
                 verdict.map_err(|mismatch| Failure::new(Cause::VerifyFailed, mismatch))?;
                 Basis::Verified
             }
@@ -58,14 +60,14 @@ impl Attempts<'_> {
         }
     }
 
+    /// The command, how it ended, and what it printed.
     fn verify(
         &self,
         job: &Job,
         verify: &Verify,
         session: Session,
         cwd: &Path,
-        so_far: &mut Attempted,
-    ) -> Result<(i32, CheckOutput), EngineError> {
+    ) -> Result<(String, Finished, String), EngineError> {
         let cwd = match &verify.cwd {
             Some(template) => self.prepared.folder(Some(template), job.values, job.workspace)?,
             None => cwd.to_owned(),
@@ -74,14 +76,7 @@ impl Attempts<'_> {
         let (call, mut output) = (ShellCall::new(Origin::Check, &command, cwd), Capture::new(Vec::new()));
         let finished =
             session.stop().within(verify.timeout, || session.run(call, Streams::merged(&mut output)));
-        let checked = CheckOutput { command, output: String::from_utf8_lossy(&output.kept).into_owned() };
-        match finished {
-            Ok(finished) => Ok((finished.exit, checked)),
-            Err(error) => {
-                so_far.check = Some(checked);
-                Err(error.into())
-            }
-        }
+        Ok((command, finished?, String::from_utf8_lossy(&output.kept).into_owned()))
     }
 }
 

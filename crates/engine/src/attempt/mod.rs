@@ -181,7 +181,7 @@ fn run(
     }
     let [output, errors] = [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
     if finished.exit != 0 {
-        so_far.check = Some(CheckOutput { command, output: format!("{output}{errors}") });
+        so_far.check = Some(CheckOutput::new(command, &finished, format!("{output}{errors}")));
     }
     so_far.reply = Some(output);
     Ok(Worked { exit: finished.exit, left_processes: finished.has_company })

@@ -3,7 +3,7 @@
 use std::io;
 
 use hobble_agents::{AgentError, Setback};
-use hobble_broker::{BrokerError, StopReason};
+use hobble_broker::{BrokerError, Finished, StopReason};
 use hobble_journal::{Basis, Checked, Fault, Tokens};
 use hobble_policy::Masker;
 use jiff::Timestamp;
@@ -61,6 +61,11 @@ impl Attempted {
 }
 
 impl CheckOutput {
+    pub(super) fn new(command: String, finished: &Finished, output: String) -> Self {
+        let withheld = "(What it printed is withheld, since it was given a secret or a login.)";
+        Self { command, output: if finished.had_grant { withheld.into() } else { output } }
+    }
+
     pub(crate) fn for_the_record(&self, masker: &Masker) -> Checked {
         // Masked before it is cut, or the cut could leave half a secret.
         let whole = masker.mask(self.output.trim());

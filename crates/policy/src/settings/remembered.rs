@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::file::{FORMAT_VERSION, Source};
 use super::{ProjectFile, SettingsError};
@@ -84,6 +85,15 @@ impl Remembered {
         self.trusted.insert(file.path.clone(), file.digest.clone());
     }
 
+    /// For a file whose meaning depends on all of `texts`.
+    pub fn trust_texts<'a>(&mut self, file: PathBuf, texts: impl Iterator<Item = &'a str>) {
+        self.trusted.insert(file, digest(texts));
+    }
+
+    pub fn trusts_texts<'a>(&self, file: &Path, texts: impl Iterator<Item = &'a str>) -> bool {
+        self.trusted.get(file) == Some(&digest(texts))
+    }
+
     pub fn distrust(&mut self, file: &Path) {
         self.trusted.remove(file);
     }
@@ -91,6 +101,10 @@ impl Remembered {
     pub(super) fn trusts(&self, file: &ProjectFile) -> bool {
         self.trusted.get(&file.path) == Some(&file.digest)
     }
+}
+
+fn digest<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    hex::encode(texts.fold(Sha256::new(), |all, text| all.chain_update(Sha256::digest(text))).finalize())
 }
 
 fn add<T: PartialEq>(list: &mut Vec<T>, item: T) {

@@ -1,0 +1,42 @@
+//! A graph file may have come with the repository, so what it opens up waits for the user's word.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use hobble_broker::BrokerError;
+use hobble_policy::{Places, Remembered};
+
+use crate::{EngineError, GraphFile};
+
+impl GraphFile {
+    /// What it would allow beyond the settings.
+    pub fn loosenings(&self) -> Vec<String> {
+        let hosts = self.graph.nodes().iter().flat_map(|node| &node.hosts);
+        Vec::from_iter(hosts.map(|host| format!("host {host}")).collect::<BTreeSet<_>>())
+    }
+
+    /// Until it or one of its fragments changes.
+    pub fn trust(&self, remembered: &mut Remembered) {
+        remembered.trust_texts(self.real_path(), self.texts());
+    }
+
+    pub(crate) fn require_trust(&self, places: &Places) -> Result<(), EngineError> {
+        let wishes = self.loosenings();
+        if wishes.is_empty()
+            || Remembered::load(places)
+                .map_err(BrokerError::from)?
+                .trusts_texts(&self.real_path(), self.texts())
+        {
+            return Ok(());
+        }
+        Err(EngineError::Untrusted { file: self.path.clone(), wishes })
+    }
+
+    fn real_path(&self) -> PathBuf {
+        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.text].into_iter().chain(self.fragments.values()).map(String::as_str)
+    }
+}

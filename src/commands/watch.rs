@@ -1,0 +1,40 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use hobble_broker::User;
+use hobble_engine::Status;
+
+use super::{Context, exit};
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+use crate::{output, report};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A run's id, the start of one, or `last`
+    #[arg(default_value = "last")]
+    run: String,
+    /// Print each record as a line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let (passed, _) = context.with_catalog(|catalog| {
+        let (id, stop) = (catalog.find(&args.run, &context.project())?.id, stop_on_signals()?);
+        let terminal = Terminal::new(Questions::Refuse, Progress::EveryCallAndQuestion);
+        for record in catalog.follow(&id, &stop)? {
+            match args.json {
+                true => output::result(&serde_json::to_string(&record?)?)?,
+                false => terminal.observe(&record?),
+            }
+        }
+        drop(terminal);
+        let run = catalog.read(&id)?;
+        if !args.json {
+            output::aside("");
+            report::print(&context.machine, &run)?;
+        }
+        Ok(run.status != Status::Abandoned)
+    })?;
+    Ok(exit(passed))
+}
