@@ -1,12 +1,16 @@
 //! What one attempt of a node does with each of the node's fields, on the real CLIs.
 
+use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, mpsc};
 
-use hobble_scripted_model::Response;
+use hobble_scripted_model::{Response, Server};
 use serde_json::{Value, json};
 
-use crate::kit::codex::Vendor;
-use crate::kit::{CLAUDE, Model, World, as_every_user, as_normal_user, bash, read, reply, tool, write};
+use crate::kit::codex::{Vendor, calls, command};
+use crate::kit::{
+    CLAUDE, HOBBLE, Model, World, as_every_user, as_normal_user, bash, read, reply, tool, write,
+};
 
 const HANDOFF: &str = "nodes:
   - {id: a, prompt: first-words, model: MODEL}
@@ -209,7 +213,104 @@ fn a_silent_cli_is_stopped_and_a_long_command_is_no_silence() {
             reply("done")
         });
         model.configure(world, &format!("command = '{CLAUDE}'\nsilence = '4s'"));
-        world.run("nodes: [{id: a, prompt: go}]", &[]).says("it was silent for 4s");
+        world.run("nodes: [{id: a, prompt: go}]", &[]).succeeds().says("it was silent for 4s");
         assert!(read("slept").is_some());
+    });
+}
+
+#[test]
+fn a_nodes_hosts_wait_for_trust_and_open_for_it_alone() {
+    as_normal_user(|world| {
+        let server = Server::start(|_| Response::Json(200, json!("reached"))).unwrap();
+        let (url, host) = (server.url(), server.url().replace("http://", ""));
+        let fetch = format!("curl -sSf --noproxy '' --proxytunnel {url}");
+        let graph = format!(
+            "on_fail: continue\nnodes:\n- {{id: a, run: \"{fetch}\", hosts: ['{host}']}}\n- {{id: b, run: \"{fetch}\"}}"
+        );
+        world.run(&graph, &[]).exits(1).says("hobble trust /home/graph.yaml").never_says("started");
+        world.hobble(&["trust", "../../graph.yaml"]).succeeds().says(&format!("host {host}"));
+        world.run(&graph, &[]).exits(1).says("a     PASS").says("b     FAIL");
+        world.run(&format!("{graph}\n# edited"), &[]).exits(1).says("hobble trust");
+    });
+}
+
+#[test]
+fn after_a_usage_limit_and_an_outage_the_agent_goes_on_in_its_conversation() {
+    as_normal_user(|world| {
+        let overloaded = Response::Json(
+            529,
+            json!({"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}),
+        );
+        let turn = AtomicUsize::new(0);
+        let model = Model::answering(world, move |_| match turn.fetch_add(1, Ordering::SeqCst) {
+            0 => bash("echo once | tee -a log"),
+            1 => Response::UsageLimit(jiff::Timestamp::now().as_second() + 2),
+            2 => overloaded.clone(),
+            _ => reply("done"),
+        });
+        world
+            .run("nodes: [{id: a, prompt: the-task}]", &[])
+            .succeeds()
+            .says("usage limit: goes on")
+            .says("outage: goes on");
+        let last = model.requests().pop().unwrap().body;
+        assert!(last.matches("the-task").count() == 1 && last.contains("You were interrupted"));
+        assert!(model.results()[0].contains("once") && read("log").unwrap() == "once\n");
+        let attempts = nodes(world)[0]["attempts"].take();
+        assert_eq!(
+            [0, 1, 2].map(|index| &attempts[index]["fault"]),
+            [&json!("usage_limit"), &json!("outage"), &Value::Null]
+        );
+        assert!(
+            attempts[0]["cost_usd"].as_f64().unwrap() > 0.0 && attempts[1]["cost_usd"] == 0.0,
+            "{attempts}"
+        );
+    });
+}
+
+/// Kills a run once its agent is in its second command, and resumes it.
+fn kill_and_resume(world: &World, runtime: &str) {
+    write("/home/graph.yaml", format!("nodes: [{{id: a, prompt: the-task, runtime: {runtime}}}]"));
+    let mut run = world.command(HOBBLE, &["run", "/home/graph.yaml"]).stderr(Stdio::null()).spawn().unwrap();
+    let kept = "grep -rqs first-result ~/.local/state/hobble/runs/*/conversations";
+    world
+        .outside(&format!("timeout 90 sh -c 'until [ -e reached ] && {kept}; do sleep 0.1; done'"))
+        .succeeds();
+    run.kill().and_then(|()| run.wait()).unwrap();
+    world.hobble(&["resume", "last"]).succeeds();
+}
+
+#[test]
+fn after_a_kill_the_agent_goes_on_in_its_conversation() {
+    as_normal_user(|world| {
+        let turn = AtomicUsize::new(0);
+        let model = Model::answering(world, move |_| match turn.fetch_add(1, Ordering::SeqCst) {
+            0 => bash("echo first-result"),
+            1 => bash("touch reached; sleep 600"),
+            _ => reply("done"),
+        });
+        kill_and_resume(world, "claude");
+        let last = model.requests().pop().unwrap().body;
+        assert!(
+            last.matches("the-task").count() == 1
+                && last.contains("first-result")
+                && last.contains("You were interrupted")
+        );
+    });
+}
+
+#[test]
+fn after_a_kill_codex_goes_on_in_its_thread() {
+    as_normal_user(|world| {
+        let turns = ["echo first-result", "touch reached; sleep 600"].map(|text| calls(&[command(text)]));
+        let vendor =
+            Vendor::by_prompt(world, vec![("You were interrupted", vec![reply("done")]), ("", turns.into())]);
+        kill_and_resume(world, "codex");
+        let last = vendor.requests().pop().unwrap().body;
+        assert!(
+            last.matches("the-task").count() == 1
+                && last.contains("first-result")
+                && last.contains("You were interrupted")
+        );
     });
 }

@@ -37,4 +37,5 @@ mod terminals;
 mod triggers;
 mod undo;
 mod undo_authors;
+mod views;
 mod worktrees;
