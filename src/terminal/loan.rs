@@ -1,6 +1,7 @@
 //! A program in a sandbox never holds the user's terminal. It gets one of hobble's own, and hobble carries
 //! the bytes between the two, so it can stop doing that at any moment.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -51,6 +52,7 @@ pub(super) struct Bridge {
     usual: Termios,
     /// Whoever holds this has the user's terminal.
     watch: Mutex<Watch>,
+    tail: Mutex<VecDeque<u8>>,
 }
 
 impl Loan {
@@ -58,7 +60,14 @@ impl Loan {
         let ((program, program_end), usual) = (os::new_terminal()?, tcgetattr(&keys)?);
         ioctl_fionbio(&program, true)?;
         tcsetattr(&program_end, OptionalActions::Now, &usual)?;
-        let bridge = Arc::new(Bridge { keys, screen, program, usual, watch: Mutex::default() });
+        let bridge = Arc::new(Bridge {
+            keys,
+            screen,
+            program,
+            usual,
+            watch: Mutex::default(),
+            tail: Mutex::default(),
+        });
         let (wake, woken) = UnixStream::pair()?;
         let mut loan = Self { program_end, bridge: bridge.clone(), wake, signals: Vec::new(), carrier: None };
         for signal in [SIGWINCH, SIGCONT] {
@@ -91,6 +100,23 @@ impl Bridge {
     /// Whether the program draws the screen itself, so that a line of hobble's would be lost in it.
     pub(super) fn is_drawn_on(&self) -> bool {
         tcgetattr(&self.program).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON))
+    }
+
+    /// The end of what the program has written so far, without its colours.
+    pub(super) fn tail(&self) -> String {
+        let is_carried = || {
+            let _watch = self.watch();
+            poll(&mut [PollFd::new(&self.program, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
+        };
+        for _ in (0..LAST_CHUNKS).take_while(|_| !is_carried()) {
+            thread::sleep(Duration::from_millis(2));
+        }
+        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let text = String::from_utf8_lossy(tail.make_contiguous()).into_owned();
+        let mut parts = text.split("\x1b[");
+        let first = parts.next();
+        let rest = parts.filter_map(|part| Some(part.split_once(|c: char| c.is_ascii_alphabetic())?.1));
+        first.into_iter().chain(rest).collect()
     }
 
     /// Nothing is carried either way during `talk`, and Ctrl-C only ends a line.
@@ -184,7 +210,12 @@ impl Bridge {
         let count = (&self.program).read(chunk).unwrap_or_default();
         let bytes = chunk.get(..count).unwrap_or_default();
         let masked = mask.map(|mask| if count == 0 { mask.flush() } else { mask.push(bytes) });
-        (&self.screen).write_all(&watch.pass(masked.as_deref().unwrap_or(bytes)))?;
+        let bytes = masked.as_deref().unwrap_or(bytes);
+        (&self.screen).write_all(&watch.pass(bytes))?;
+        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend(bytes);
+        let excess = tail.len().saturating_sub(CHUNK_BYTES);
+        tail.drain(..excess);
         Ok(count > 0)
     }
 

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{Question, Stop, StopReason, User};
+use hobble_broker::{LentTerminal, Question, Stop, StopReason, User};
 use hobble_journal::{Answer, Record};
 use hobble_policy::{Extent, Masker, printable, printable_line};
 use jiff::Timestamp;
@@ -172,7 +172,7 @@ impl User for Terminal {
         screen.narrator.describe(record, self.progress).into_iter().for_each(|line| screen.show(line));
     }
 
-    fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn AsFd + '_>>> {
+    fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
         let (stdin, stdout) = (io::stdin(), io::stdout());
         let is_in_background = || tcgetpgrp(&stdin).is_ok_and(|group| group != rustix::process::getpgrp());
         if !(stdin.is_terminal() && stdout.is_terminal() && io::stderr().is_terminal()) || is_in_background()
@@ -195,6 +195,12 @@ struct Lent<'a> {
 impl AsFd for Lent<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.loan.as_fd()
+    }
+}
+
+impl LentTerminal for Lent<'_> {
+    fn tail(&self) -> String {
+        self.loan.bridge.tail()
     }
 }
 

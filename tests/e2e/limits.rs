@@ -8,6 +8,11 @@ fn each_limit_stops_a_command_and_is_named() {
             ("memory=20MiB", "{ head -c 60M /dev/zero; sleep 60; } | tail -c 60M", "20 MiB of memory"),
             ("processes=20", "for _ in $(seq 30); do sleep 60 & done; wait", "20 processes"),
             ("tmp=5MiB", "head -c 20M /dev/zero > /tmp/big; sleep 60", "5 MiB of temporary files"),
+            (
+                "tmp=5MiB",
+                "head -c 4M /dev/zero | tee ~/big > /dev/shm/big; sleep 60",
+                "5 MiB of temporary files",
+            ),
             ("output=1MiB", "head -c 2M /dev/zero; sleep 60", "1 MiB of output"),
             ("time=50ms", "sleep 60", "50ms for one command"),
         ] {

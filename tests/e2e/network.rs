@@ -66,3 +66,12 @@ fn a_company_proxy_gets_allowed_hosts_only_and_its_password_stays_outside() {
         world.outside("grep canary variables").exits(1);
     });
 }
+
+#[test]
+fn a_company_proxy_that_does_not_answer_is_named() {
+    as_normal_user(|world| {
+        world.set("HTTPS_PROXY", "http://me:canary@127.0.0.1:3999");
+        let failed = world.inside("curl -sS https://example.com", &["--host", "example.com"]);
+        failed.says("could not reach example.com:443: your proxy 127.0.0.1:3999").never_says("canary");
+    });
+}

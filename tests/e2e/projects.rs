@@ -181,3 +181,27 @@ fn a_cache_lasts_for_its_project_and_holds_no_tool_or_setting() {
         world.outside("ls -d ~/.cache/pip ~/.npm ~/.config/pnpm 2>/dev/null | grep .").exits(1);
     });
 }
+
+#[test]
+fn a_toolchain_in_an_unusual_place_is_shown_without_its_logins() {
+    as_every_user(|world| {
+        for (variable, login) in [("NVM_DIR", "versions/node/v1/etc/npmrc"), ("CONDA_PREFIX", ".condarc")] {
+            write(format!("../tools/{variable}/{login}"), "canary");
+            write(format!("../tools/{variable}/program"), variable);
+            world.set(variable, &format!("/home/user/tools/{variable}"));
+        }
+        let script = "find ~/tools -type f -exec cat {} +";
+        world.outside(script).says("canary");
+        world.inside(script, &[]).says("NVM_DIR").says("CONDA_PREFIX").never_says("canary");
+    });
+}
+
+#[test]
+fn commands_know_the_machine_s_name_and_the_identity_that_git_uses_in_this_folder() {
+    as_every_user(|world| {
+        write("../work.conf", "[user]\nemail = work@example.com\n");
+        world.outside("git config --global includeIf.gitdir:~/project/.path ~/work.conf").succeeds();
+        let script = "git config user.email && getent hosts $(uname -n) && whoami";
+        world.inside(script, &[]).succeeds().says("work@example.com").says("127.0.0.1");
+    });
+}

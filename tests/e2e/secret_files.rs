@@ -66,3 +66,29 @@ fn what_git_still_shows_and_what_git_would_run_are_named() {
         run.says(".git/modules/a/config");
     });
 }
+
+#[test]
+fn git_commits_no_hidden_file_as_emptied_whatever_its_path() {
+    as_normal_user(|world| {
+        world.outside("git init -q sub").succeeds();
+        for folder in ["my app", "[id]", "caf\u{e9} \u{2013} *", "two\nlines", "sub/web"] {
+            write(format!("{folder}/.env"), "A=1");
+        }
+        world.outside("for top in sub .; do git -C $top add -A; git -C $top commit -qm env; done").succeeds();
+        write("my app/.env.local", "A=1");
+        let changes =
+            world.inside("for top in sub .; do git -C $top add -A; git -C $top status --short; done", &[]);
+        assert_eq!(changes.succeeds().stdout, "A  probe.sh\n");
+    });
+}
+
+#[test]
+fn a_tracked_secret_file_that_stops_a_stash_is_named_with_a_way_that_works() {
+    as_normal_user(|world| {
+        write("server.key", "-----BEGIN PRIVATE KEY-----\n");
+        world.outside("git add -A && git commit -qm key && echo >> add.sh").succeeds();
+        let way = "git update-index --skip-worktree server.key";
+        world.inside("git stash", &[]).says(way);
+        world.inside(&format!("{way} && git stash && git diff --quiet"), &[]).succeeds();
+    });
+}

@@ -50,3 +50,20 @@ fn neither_the_program_nor_typing_ahead_answers_a_question() {
         }
     });
 }
+
+#[test]
+fn a_failure_on_a_terminal_is_explained_and_an_env_file_is_offered() {
+    as_normal_user(|world| {
+        write(".env", "APP_MODE=development\n");
+        write("port.sh", "printf '\\033[31mconnect ECONNREFUSED 127.0.0.1:\\033[1m5432\\033[0m\\n'; exit 1");
+        write("app.sh", "set -u; . ./.env; echo \"mode $APP_MODE\"");
+        let mut screen = Screen::open(world);
+        screen.say("hobble exec -- bash port.sh");
+        screen.see("hobble allow connect 5432");
+        screen.see("[1]$");
+        screen.say("hobble exec -- bash app.sh; hobble exec -- bash app.sh");
+        screen.see("[y/N]");
+        screen.say("y");
+        screen.see("mode development");
+    });
+}

@@ -82,3 +82,65 @@ fn commits_work_in_a_linked_worktree_and_a_submodule_but_not_through_a_forged_po
         );
     });
 }
+
+#[test]
+fn a_repository_that_a_script_makes_runs_nothing_outside() {
+    as_every_user(|world| {
+        let script = r#"make() { git init -q "$@" && git -C $1 commit -q --allow-empty -m a && git add -f $1 2>/dev/null; }
+            plant() { make "$@"; git -C $1 config core.fsmonitor "touch /home/ran-${1##*/}; false"; }
+            plant plain; plant node_modules/deep; plant pointed --separate-git-dir elsewhere
+            make hooked; printf '#!/bin/sh\ntouch /home/ran-hooked' > hooked/.git/hooks/post-commit; chmod +x hooked/.git/hooks/*
+            make harmless; git -C harmless remote add origin ../a"#;
+        let use_them =
+            "git status >/dev/null; git -C hooked commit -q --allow-empty -m b; ls /home | grep ran-";
+        world.inside(script, &[]).says("It is now plain/.git/config.quarantined").never_says("harmless/");
+        assert_eq!(world.outside(use_them).stdout, "");
+        world.outside(script);
+        assert_eq!(world.outside(use_them).stdout, "ran-deep\nran-hooked\nran-plain\nran-pointed\n");
+        // Now they are the user's own.
+        world.inside("git -C plain commit --allow-empty -m c", &[]).succeeds().never_says("quarantined");
+    });
+}
+
+#[test]
+fn hooks_and_settings_that_git_takes_from_the_project_are_protected() {
+    as_every_user(|world| {
+        write("tools/hooks/post-commit", "#!/bin/sh\n");
+        write("linked.sh", "#!/bin/sh\n");
+        write("shared.conf", "[include]\npath = missing.conf\n");
+        let set_up = "git config core.hooksPath tools/hooks; git config include.path ../shared.conf
+                      ln -s ../../linked.sh tools/hooks/pre-commit";
+        world.outside(set_up).succeeds();
+        let script = r#"echo 'touch /home/ran-linked' >> linked.sh; echo 'touch /home/ran-hook' >> tools/hooks/post-commit
+            for name in shared missing; do printf '[alias]\n%s = !touch /home/ran-%s\n' $name $name >> $name.conf; done
+            cp -r tools new; echo 'touch /home/ran-swapped' >> new/hooks/post-commit; mv tools old$$; mv new tools; false"#;
+        let use_them = "git commit -q --allow-empty -m a; git shared; git missing; ls /home | grep ran-";
+        world.inside(script, &[]).says("only the user can change it").says("tools/hooks.quarantined");
+        assert_eq!(world.outside(use_them).stdout, "");
+        world.outside(&format!("rm -r tools; mv old* tools; {script}"));
+        assert_eq!(
+            world.outside(use_them).stdout,
+            "ran-hook\nran-linked\nran-missing\nran-shared\nran-swapped\n"
+        );
+    });
+}
+
+#[test]
+fn a_login_is_covered_again_and_so_is_a_secret_whose_folder_is_replaced() {
+    as_every_user(|world| {
+        world.configure("tools.tool.files = ['~/data/login']");
+        write("../data/login", "old");
+        write("web/.env", "old");
+        world.outside("mkfifo started replaced").succeeds();
+        write(
+            "probe.sh",
+            "for f in ~/data/login web/.env; do echo > started; cat replaced; while [ -s $f ]; do :; done; done",
+        );
+        let user = "cat started; echo new > ../new; mv ../new ../data/login; echo > replaced
+                    cat started; rm -r web; mkdir new; echo new > new/.env; mv new web; echo > replaced";
+        world
+            .outside(&format!("({user}) & {HOBBLE} exec --read ../data --limit time=20s sh probe.sh"))
+            .succeeds();
+        world.outside("test -s ../data/login -a -s web/.env").succeeds();
+    });
+}

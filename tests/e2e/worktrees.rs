@@ -93,7 +93,7 @@ fn what_a_lane_makes_git_run_stays_in_a_sandbox() {
         assert_eq!(read("canary"), None);
         world
             .outside(&format!(
-                "cd {} && git add inner; touch inner/a; git status",
+                "cd {} && mv inner/.git/config.quarantined inner/.git/config; git add inner; touch inner/a; git status",
                 lane(world, "lane")["folder"]
             ))
             .succeeds();

@@ -1,7 +1,6 @@
 //! A program that the user sits in front of.
 
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::thread;
 
@@ -48,7 +47,7 @@ impl Session<'_> {
             return self.redeem(&ticket, streams);
         };
         let mut remarks = std::fs::File::from(terminal.as_fd().try_clone_to_owned()?);
-        self.redeem(&ticket, Streams { terminal: Some(terminal.as_fd()), ..Streams::merged(&mut remarks) })
+        self.redeem(&ticket, Streams { terminal: Some(&*terminal), ..Streams::merged(&mut remarks) })
     }
 
     /// Saves a restore point as the user's prompt goes to the agent.

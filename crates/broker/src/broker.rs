@@ -1,7 +1,6 @@
 //! What all the nodes of one run share.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, PoisonError};
@@ -12,6 +11,7 @@ use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{PointId, Workspace};
 
 use crate::notify::notify;
+use crate::output::LentTerminal;
 use crate::questions::OpenQuestions;
 use crate::site::Site;
 use crate::{BrokerError, Machine, Stop};
@@ -31,7 +31,7 @@ pub trait User: Sync {
     /// Called with each record once it is stored.
     fn observe(&self, record: &Record);
     /// A terminal for a program in a sandbox, which the user sees and types on until it is dropped.
-    fn lend_terminal(&self, _mask: Option<&Masker>) -> io::Result<Option<Box<dyn AsFd + '_>>> {
+    fn lend_terminal(&self, _mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
         Ok(None)
     }
 }

@@ -19,7 +19,7 @@ pub enum BrokerError {
     Ticket,
     #[error("{} cannot be opened to commands: {why}", path.display())]
     Folder { path: PathBuf, why: String },
-    #[error("`{grant}` cannot be opened: {cause}\nhint: stop what uses that port, or choose another")]
+    #[error("`{grant}` cannot be opened: {}", port_trouble(cause))]
     Port { grant: Grant, cause: io::Error },
     #[error("{0}")]
     Machine(&'static str),
@@ -39,4 +39,17 @@ pub enum BrokerError {
     Workspace(#[from] WorkspaceError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn port_trouble(cause: &io::Error) -> String {
+    let hint = match cause.kind() {
+        io::ErrorKind::AddrInUse => "stop what uses that port, or choose another",
+        io::ErrorKind::PermissionDenied => "choose a port from 1024 up",
+        io::ErrorKind::Unsupported => {
+            return "this sandbox has no network of its own\nhint: `hobble doctor` says how to get one"
+                .into();
+        }
+        _ => "choose another port",
+    };
+    format!("{cause}\nhint: {hint}")
 }

@@ -12,6 +12,7 @@ use hobble_sandbox::Gap;
 use rustix::fs::{Mode, OFlags};
 
 use crate::hints::{misses_a_variable, quoted, words};
+use crate::steps::Begun;
 use crate::{BrokerError, Question, Session, ShellCall, plans};
 
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
@@ -20,7 +21,7 @@ impl Session<'_> {
     /// Tells the user, and gives what to tell an agent.
     pub(crate) fn explain_failure(
         &self,
-        id: CallId,
+        begun: &Begun,
         call: &ShellCall,
         output: &str,
     ) -> Result<Vec<String>, BrokerError> {
@@ -28,7 +29,7 @@ impl Session<'_> {
         if self.machine().has_gap(Gap::OwnRoot) {
             return Ok(Vec::new());
         }
-        let mut told = self.explain_secret_files(id, call, output)?;
+        let mut told = self.explain_secret_files(begun, call, output)?;
         let given = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
         let hints = self
             .hints(output, &call.cwd, |name| given.contains_key(name) || call.variables.contains_key(name));
@@ -40,13 +41,14 @@ impl Session<'_> {
     /// Only the user's side depends on what a file holds, so an agent cannot guess at it by printing names.
     fn explain_secret_files(
         &self,
-        id: CallId,
+        begun: &Begun,
         call: &ShellCall,
         output: &str,
     ) -> Result<Vec<String>, BrokerError> {
         let (said, shown) = (BTreeSet::from_iter(words(output)), self.site.shown_files());
         let mut told = Vec::new();
-        for path in self.hidden.iter().filter(|path| !shown.contains(path)) {
+        let was_granted = |path: &Path| begun.verdict().access().iter().any(|open| open.path() == path);
+        for path in self.hidden.iter().filter(|path| !shown.contains(path) && !was_granted(path)) {
             let Ok(file) = path.strip_prefix(self.workspace()) else { continue };
             let (name, grant) =
                 (file.display(), format!("env-file {}", file.display()).parse::<Grant>().ok());
@@ -60,7 +62,7 @@ impl Session<'_> {
             let text = format!("{name} is a secret file and appears empty in the sandbox. {way}");
             let is_likely = is_named || (grant.is_some() && is_missed());
             if let Some(grant) = grant.clone().filter(|_| is_likely)
-                && self.offer(id, call, file, grant)?
+                && self.offer(begun.call(), call, file, grant)?
             {
                 told.push(format!(
                     "{name} was empty to this command. The user has now allowed it, so try again."

@@ -96,10 +96,22 @@ impl Session<'_> {
             |word: &str| if word.starts_with(".git/") { self.workspace().join(word) } else { cwd.join(word) };
         let is_protected = |path: &PathBuf| self.site.triggers.is_protected(path);
         let text = if let Some(path) = words(line).map(resolved).find(is_protected) {
+            let path = path.strip_prefix(self.workspace()).unwrap_or(&path);
+            let way = match paths::is_trigger(path) {
+                true => {
+                    "A command that changes it openly, such as `git config`, is put to the user; a script cannot."
+                }
+                false => "Git takes settings or hooks from it, so only the user can change it.",
+            };
+            format!("{} is protected, since other tools act on it unasked. {way}", path.display())
+        } else if let Some(name) =
+            line.strip_prefix("error: unable to unlink old '").and_then(|it| it.split('\'').next())
+            && self.hidden.contains(&self.workspace().join(name))
+        {
+            let name = quoted(name.as_ref());
             format!(
-                "{} is protected, since other tools act on it unasked. A command that changes it openly, such \
-                 as `git config`, is put to the user; a script cannot.",
-                path.strip_prefix(self.workspace()).unwrap_or(&path).display()
+                "{name} is a secret file that git tracks, and cannot be replaced. Name the other files, as in \
+                 `git stash -- FILES`, or have git leave it alone with `git update-index --skip-worktree {name}`."
             )
         } else if line.to_lowercase().contains("busy") || line.contains("OOM score") {
             // Neither is about a file that the command needs.

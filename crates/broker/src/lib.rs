@@ -46,7 +46,7 @@ pub use files::{FileCall, FilePermit};
 pub use grants::{is_stand_in, run_stand_in};
 pub use machine::Machine;
 pub use mcp::McpServer;
-pub use output::{Capture, MAX_REPLY_BYTES, Streams};
+pub use output::{Capture, LentTerminal, MAX_REPLY_BYTES, Streams};
 pub use own_git::{GitCall, GitOutput, OwnGit};
 pub use plans::{ARTIFACTS, Reach, openable_folder};
 pub use questions::NotTaken;

@@ -102,7 +102,7 @@ impl Session<'_> {
         for (mut from, mut to) in [(output, replies.try_clone()?), (errors, log.try_clone()?)] {
             thread::Builder::new().spawn(move || carry(&mut from, &mut to))?;
         }
-        let working = self.site.triggers.begin(&[], &self.has_company);
+        let working = self.site.triggers.begin(None, &self.has_company);
         let process = sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         drop((stdin, stdout, stderr));
         let mut watched =

@@ -12,6 +12,8 @@ use hobble_sandbox::{Gap, HostQuestions, Sandbox, Traffic, Wanted};
 
 use crate::{BrokerError, Question, Session};
 
+const MAX_FAILURES: usize = 3;
+
 /// Held while one command runs.
 pub(crate) struct Online<'a> {
     session: &'a Session<'a>,
@@ -89,7 +91,11 @@ impl Session<'_> {
             (_, "") => String::new(),
             _ => format!(" The user can allow it with {commands}."),
         };
-        (!hosts.is_empty()).then(|| self.masker().mask(&format!("the sandbox refused {hosts}.{way}")))
+        let refused = (!hosts.is_empty()).then(|| format!("the sandbox refused {hosts}.{way}"));
+        // A client shows only the proxy's status, and seldom its reason.
+        let failed = traffic.failures.iter().take(MAX_FAILURES).map(|why| format!("could not reach {why}."));
+        let text = Vec::from_iter(refused.into_iter().chain(failed)).join(" ");
+        (!text.is_empty()).then(|| self.masker().mask(&text))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::thread;
 use std::time::Instant;
 
@@ -21,6 +21,12 @@ const LAST_WORDS_BYTES: usize = 1000;
 const TAIL_BYTES: usize = 16 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// The end of a terminal that a program gets.
+pub trait LentTerminal: AsFd {
+    /// The end of what has been shown, as masked and plain text.
+    fn tail(&self) -> String;
+}
+
 pub struct Streams<'a> {
     /// Without one, the command reads an empty input.
     pub stdin: Option<Box<dyn Read + Send>>,
@@ -30,7 +36,7 @@ pub struct Streams<'a> {
     /// A socket whose closing means that the caller has given up, and the command must end.
     pub caller: Option<BorrowedFd<'a>>,
     /// One that the user has lent, which masks for itself. The command gets it instead of the streams.
-    pub terminal: Option<BorrowedFd<'a>>,
+    pub terminal: Option<&'a dyn LentTerminal>,
 }
 
 impl<'a> Streams<'a> {

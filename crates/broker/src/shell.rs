@@ -17,7 +17,7 @@ use hobble_policy::Masked;
 use hobble_sandbox::{Command, Sandbox, Traffic};
 
 use crate::grants::Desk;
-use crate::output::Pump;
+use crate::output::{LentTerminal, Pump};
 use crate::steps::{Admitted, Begun};
 use crate::{BrokerError, Session, Streams, plans, random_name};
 
@@ -200,10 +200,12 @@ impl Session<'_> {
             None => drop(feed),
         }
         let (mut pump, [stdout, stderr]) = Pump::new(self.masker(), streams.stderr.is_some())?;
-        let stdio = streams.terminal.map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |fd| [fd; 3]);
+        let stdio = streams
+            .terminal
+            .map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |lent| [lent.as_fd(); 3]);
         let fds = [&stdio[..], &[text.as_fd(), directory.as_fd()]].concat();
         let online = self.go_online(sandbox, begun.call(), &call.text)?;
-        let working = self.site.triggers.begin(begun.verdict().access(), &self.has_company);
+        let working = self.site.triggers.begin(Some(begun.verdict()), &self.has_company);
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
         let limits = &self.policy.terms.limits;
@@ -215,7 +217,8 @@ impl Session<'_> {
         remarks.extend(begun.pass().finish(self));
         remarks.iter().try_for_each(|remark| self.remark(call.origin, remark, streams))?;
         if exit != 0 && call.origin != Origin::Runtime && hit.is_none() {
-            let hints = self.explain_failure(begun.call(), &call, &pump.tail())?;
+            let tail = streams.terminal.map_or_else(|| pump.tail(), LentTerminal::tail);
+            let hints = self.explain_failure(begun, &call, &tail)?;
             for hint in hints.iter().filter(|_| call.origin == Origin::Agent) {
                 let _ = writeln!(streams.errors(), "hobble: {hint}");
             }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use hobble_sandbox::{Content, Mount};
@@ -21,12 +21,16 @@ pub(super) fn generated_files<'a>(
     workspace: &Path,
     hidden: impl Iterator<Item = &'a Path>,
 ) -> [Mount; 3] {
-    let is_plain = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "/._-@+".contains(c));
     let listing = users_settings(machine, workspace);
     let entries = || listing.lines().filter_map(|line| line.split_once(' '));
     let named = entries().rfind(|(key, _)| *key == "core.excludesfile").map(|(_, file)| file);
     let (mut ignore, mut attributes) = (users_ignores(machine, workspace, named) + "\n", String::new());
-    for name in hidden.filter_map(Path::to_str).filter(is_plain) {
+    // A pattern starts at the top of whichever repository git is in.
+    let from_its_top = |path: &'a Path| {
+        let is_top = |folder: &&Path| *folder != "" && workspace.join(folder).join(".git").exists();
+        path.ancestors().skip(1).find(is_top).and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path)
+    };
+    for name in hidden.map(from_its_top).map(pattern) {
         let _ = writeln!(ignore, "/{name}");
         let _ = writeln!(attributes, "/{name} filter=hobble-hidden");
     }
@@ -37,6 +41,23 @@ pub(super) fn generated_files<'a>(
     );
     [("", config), (".ignore", ignore), (".attributes", attributes)]
         .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)))
+}
+
+/// Matches that one path, in a list of ignored files and in one of attributes.
+fn pattern(path: &Path) -> String {
+    let mut pattern = String::new();
+    for chunk in path.as_os_str().as_encoded_bytes().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            match c {
+                ' ' => pattern.push_str("[[:space:]]"),
+                '*' | '?' | '[' | '\\' => pattern.extend(['\\', c]),
+                c if c.is_ascii_control() => pattern.push_str("[[:cntrl:]]"),
+                c => pattern.push(c),
+            }
+        }
+        pattern.extend(chunk.invalid().iter().map(|_| '?'));
+    }
+    pattern
 }
 
 fn setting((key, value): (&str, &str)) -> Option<String> {
@@ -65,23 +86,27 @@ fn users_settings(machine: &Machine, workspace: &Path) -> String {
     if let Some(listing) = fs::read_to_string(&kept).unwrap_or_default().strip_prefix(&stamp) {
         return listing.to_owned();
     }
-    let listing = ask_git(machine);
+    let listing = ask_git(machine, workspace);
     if memchr::memmem::find(&text.to_ascii_lowercase(), b"[include").is_none() {
         let _ = write_private(&kept, &format!("{stamp}{listing}"));
     }
     listing
 }
 
-/// Asks the system's git, never one from PATH, and outside any repository.
-fn ask_git(machine: &Machine) -> String {
+/// Asks the system's git, never one from PATH. It lists only the user's own files, and is told of the repository
+/// so that an `includeIf` for its folder applies.
+fn ask_git(machine: &Machine, workspace: &Path) -> String {
     let Some(git) = ["/usr/bin/git", "/usr/local/bin/git"].into_iter().find(|git| Path::new(git).exists())
     else {
         return String::new();
     };
+    // Git would wait for ever on a pipe.
+    let has_plain_files = |git: &PathBuf| git.is_file() || git.join("HEAD").is_file();
     let output = Command::new(git)
         .args(["config", "--global", "--includes", "--get-regexp", CARRIED])
         .env_clear()
         .envs(machine.environment.select(&["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"]))
+        .envs(Some(workspace.join(".git")).filter(has_plain_files).map(|git| ("GIT_DIR", git)))
         .current_dir("/")
         .stdin(Stdio::null())
         .output();

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use hobble_sandbox::{Content, Mount};
 
+use crate::Machine;
+
 const PROGRAM_FOLDERS: &[&str] = &[
     "/usr",
     "/bin",
@@ -77,4 +79,18 @@ pub(crate) fn programs() -> Vec<Mount> {
         _ => mount,
     });
     mounts.collect()
+}
+
+/// Lets programs look up the machine's name, and a user whom only a directory service knows.
+pub(super) fn own_names(machine: &Machine) -> impl Iterator<Item = Mount> {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let hosts = format!("127.0.0.1 localhost {}\n::1 localhost\n", host.trim());
+    let (user, group) = (rustix::process::getuid().as_raw().to_string(), rustix::process::getgid().as_raw());
+    let is_missing = |users: &String| users.lines().all(|line| line.split(':').nth(2) != Some(&user));
+    let users = fs::read_to_string("/etc/passwd").ok().filter(is_missing).map(|users| {
+        let (name, home) = (machine.environment.get("USER").unwrap_or("user"), machine.places.home.display());
+        format!("{name}:x:{user}:{group}::{home}:/bin/bash\n{users}")
+    });
+    let files = [("/etc/hosts", Some(hosts)), ("/etc/passwd", users)];
+    files.into_iter().filter_map(|(at, text)| Some(Mount::new(at, Content::File(text?))))
 }

@@ -60,16 +60,24 @@ const TOOLCHAIN_VARIABLES: &[&str] = &[
     "VIRTUAL_ENV",
 ];
 
-/// Settings inside a toolchain that may hold a login. A `*` is any folder.
+/// Settings that may hold a login, from the top of a toolchain, wherever that is. A `*` is any folder.
 const LOGINS: &[&str] = &[
-    ".asdf/installs/nodejs/*/etc/npmrc",
-    ".dotnet/corefx",
-    ".local/share/fnm/node-versions/*/installation/etc/npmrc",
-    ".local/share/mise/installs/node/*/etc/npmrc",
-    ".nvm/versions/node/*/etc/npmrc",
-    ".pyenv/versions/*/pip.conf",
-    ".volta/tools/image/node/*/etc/npmrc",
+    ".condarc",
+    ".npmrc",
+    "condarc",
+    "corefx",
+    "etc/npmrc",
+    "installs/node/*/etc/npmrc",
+    "installs/nodejs/*/etc/npmrc",
+    "installs/python/*/pip.conf",
+    "node-versions/*/installation/etc/npmrc",
+    "pip.conf",
+    "tools/image/node/*/etc/npmrc",
+    "versions/*/pip.conf",
+    "versions/node/*/etc/npmrc",
 ];
+/// Where `npm config --global` writes for the system's Node.
+const SYSTEM_LOGINS: [&str; 2] = ["/usr/etc/npmrc", "/usr/local/etc/npmrc"];
 
 /// Wherever cargo's folder is, the sandbox has it in the usual place under HOME.
 pub(super) fn on_host(machine: &Machine, name: &str) -> PathBuf {
@@ -99,9 +107,10 @@ pub(super) fn mounts(machine: &Machine, workspace: &Path) -> Vec<Mount> {
     );
     shown.extend(real.into_iter().map(|real| (real.clone(), real)));
 
-    let logins: Vec<PathBuf> = LOGINS.iter().flat_map(|pattern| existing(&places.home, pattern)).collect();
-    let mut mounts = Vec::new();
+    let system = SYSTEM_LOGINS.iter().flat_map(|path| existing("/".as_ref(), path));
+    let mut mounts = Vec::from_iter(system.map(|path| Mount::new(path, Content::HiddenIfPresent)));
     for (at, source) in shown {
+        let logins = Vec::from_iter(LOGINS.iter().flat_map(|pattern| existing(&source, pattern)));
         let inside = logins.iter().filter_map(|login| login.strip_prefix(&source).ok());
         mounts.extend(inside.map(|rest| Mount::new(at.join(rest), Content::HiddenIfPresent)));
         mounts.push(Mount::new(at, Content::Host { source, writable: false, usage: Use::Anything }));
@@ -113,15 +122,15 @@ pub(super) fn mounts(machine: &Machine, workspace: &Path) -> Vec<Mount> {
 }
 
 /// With links resolved.
-fn existing(home: &Path, pattern: &str) -> Vec<PathBuf> {
+fn existing(top: &Path, pattern: &str) -> Vec<PathBuf> {
     let candidates = match pattern.split_once("/*/") {
-        Some((folder, rest)) => fs::read_dir(home.join(folder))
+        Some((folder, rest)) => fs::read_dir(top.join(folder))
             .into_iter()
             .flatten()
             .flatten()
             .map(|e| e.path().join(rest))
             .collect(),
-        None => vec![home.join(pattern)],
+        None => vec![top.join(pattern)],
     };
     candidates.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok()).collect()
 }

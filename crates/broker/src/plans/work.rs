@@ -39,7 +39,7 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     let Layout { machine, scope, .. } = layout;
     let home = &machine.places.home;
     let mut mounts = system::programs();
-    mounts.push(Mount::new("/etc/hosts", Content::File("127.0.0.1 localhost\n::1 localhost\n".to_owned())));
+    mounts.extend(system::own_names(machine));
     mounts.push(Mount::new("/etc/resolv.conf", Content::File(RESOLV_CONF.to_owned())));
     if home.parent().is_some() {
         mounts.push(Mount::new(home, Content::Memory(Use::Anything)));

@@ -2,17 +2,23 @@
 //! mounted read-only. A missing one cannot be, without leaving a placeholder in the project, so one that a
 //! command creates is renamed.
 
+mod git_config;
+mod newcomers;
 mod repository;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 use std::{fs, io};
 
-use hobble_guard::Access;
+use hobble_guard::{Access, Verdict};
+use hobble_policy::Outcome;
 use hobble_sandbox::{Content, Mount, QUARANTINED};
 
+use newcomers::Newcomers;
 pub(crate) use repository::GitFolders;
 
 use crate::site::Site;
@@ -20,6 +26,7 @@ use crate::{Broker, Machine};
 
 const AT_THE_TOP: [&str; 8] =
     [".agents", ".claude", ".codex", ".envrc", ".githooks", ".husky", ".mcp.json", "hobble.toml"];
+const MAX_NAMED: usize = 10;
 const IN_GIT: [&str; 4] = ["config", "config.worktree", "hooks", "worktrees"];
 
 pub(crate) struct Triggers {
@@ -34,10 +41,13 @@ pub(crate) struct Triggers {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
-    /// Those of `protected` that the user made or allowed.
-    accepted: BTreeSet<PathBuf>,
+    /// Those of `protected` that the user made, each with its folder, which a command could exchange for
+    /// another. `None` for those that the user let a command make.
+    accepted: BTreeMap<PathBuf, Option<(u64, u64)>>,
+    /// When the oldest of the suspects began.
+    since: SystemTime,
+    newcomers: Newcomers,
     /// Commands that are running, and sandboxes in which something was left running.
     suspects: usize,
 }
@@ -79,6 +89,18 @@ impl Triggers {
             }
         }
         protected.extend(AT_THE_TOP.map(|name| root.join(name)));
+        let own_checkouts = repositories.iter().filter_map(|git| Some((git.as_path(), git.parent()?)));
+        for (git, checkout) in own_checkouts.chain(linked.iter().map(|linked| (&*linked.common, root))) {
+            for source in repository::further_sources(git, checkout) {
+                if source == root {
+                    gaps.push(
+                        "git's hooks lie at the top of the project, where scripts can change them".into(),
+                    );
+                } else if source.starts_with(root) && !protected.iter().any(|path| source.starts_with(path)) {
+                    protected.push(source);
+                }
+            }
+        }
         let top = root.join(".git");
         for link in protected.clone().iter().chain([&top]).filter(|path| path.is_symlink()) {
             match link.canonicalize() {
@@ -93,6 +115,7 @@ impl Triggers {
         protected.extend(Some(top).filter(|top| top.is_symlink()));
         let own = Some(root.join(".git")).filter(|git| git_folders.contains(git) && !git.is_symlink());
         let repository = linked.or(own.map(|own| GitFolders { common: own.clone(), own }));
+        let newcomers = Newcomers::besides(&git_folders);
         Self {
             root: root.to_owned(),
             repository,
@@ -100,7 +123,8 @@ impl Triggers {
             protected,
             forbidden,
             gaps,
-            state: Mutex::default(),
+            state: State { accepted: BTreeMap::new(), since: SystemTime::now(), newcomers, suspects: 0 }
+                .into(),
         }
     }
 
@@ -150,32 +174,35 @@ impl Triggers {
     }
 
     /// Called before a command starts. What has appeared while no command could make it is the user's.
-    pub(crate) fn begin<'a>(&'a self, granted: &[Access], company: &'a Company) -> Working<'a> {
+    pub(crate) fn begin<'a>(&'a self, verdict: Option<&'a Verdict>, company: &'a Company) -> Working<'a> {
         let mut state = self.state();
         if state.suspects == 0 {
-            state.accepted = self.protected.iter().filter(|path| exists(path)).cloned().collect();
+            let present = self.protected.iter().filter(|path| exists(path));
+            state.accepted = present.map(|path| (path.clone(), path.parent().and_then(identity))).collect();
+            state.since = SystemTime::now();
         }
-        state.accepted.extend(self.protected.iter().filter(|path| is_granted(path, granted)).cloned());
+        let granted = self.protected.iter().filter(|path| is_granted(path, access(verdict)));
+        state.accepted.extend(granted.map(|path| (path.clone(), None)));
         state.suspects += 1;
-        Working { triggers: self, company: &company.is_suspect }
+        Working { triggers: self, verdict, company: &company.is_suspect }
     }
 
-    /// Says what it did.
-    fn quarantine(&self) -> io::Result<Vec<String>> {
-        let (state, mut done) = (self.state(), Vec::new());
+    /// Says what it did. `ended` is the command that has just ended, if it was one.
+    fn quarantine(&self, ended: Option<&Verdict>) -> io::Result<Vec<String>> {
+        let (mut state, mut done, mut renamed) = (self.state(), Vec::new(), Vec::new());
         let shown = |path: &Path| path.strip_prefix(&self.root).unwrap_or(path).display().to_string();
-        let aside = |path: &Path, number: u32| {
-            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
-            path.with_added_extension(format!("{}{suffix}", QUARANTINED.trim_start_matches('.')))
-        };
-        for path in self.protected.iter().filter(|path| !state.accepted.contains(*path) && exists(path)) {
-            let free = (1..).map(|number| aside(path, number)).find(|name| !exists(name)).unwrap_or_default();
-            fs::rename(path, &free)?;
-            done.push(format!(
-                "a command made {}, which other tools act on unasked. It is now {}, for the user to read and rename.",
-                shown(path),
-                shown(&free)
-            ));
+        for path in self.protected.iter().filter(|path| exists(path)) {
+            let is_same = |folder| path.parent().and_then(identity) == Some(folder);
+            if !state.accepted.get(path).is_some_and(|folder| folder.is_none_or(is_same)) {
+                // Through a link that a command has put on the way, a file outside would be renamed.
+                let mut way = path.ancestors().skip(1).take_while(|step| *step != self.root);
+                let made = way.find(|step| step.is_symlink()).unwrap_or(path);
+                // All that a refused `git worktree add` leaves.
+                if made.ends_with("worktrees") && fs::remove_dir(made).is_ok() {
+                    continue;
+                }
+                renamed.push((made.to_owned(), set_aside(made)?));
+            }
         }
         for path in &self.forbidden {
             // The sandbox itself has usually renamed it by now.
@@ -187,6 +214,21 @@ impl Triggers {
                 ));
             }
         }
+        // This takes a walk of the workspace.
+        if ended.is_none_or(|verdict| verdict.may_write() || verdict.outcome() > Outcome::Allow) {
+            let (since, granted) = (state.since, access(ended));
+            renamed.extend(state.newcomers.disarm(&self.root, since, |path| is_granted(path, granted))?);
+        }
+        done.extend(renamed.iter().take(MAX_NAMED).map(|(old, new)| {
+            format!(
+                "a command made {}, which other tools act on unasked. It is now {}, for the user to read and rename.",
+                shown(old),
+                shown(new)
+            )
+        }));
+        if renamed.len() > MAX_NAMED {
+            done.push(format!("{} more were renamed in the same way.", renamed.len() - MAX_NAMED));
+        }
         Ok(done)
     }
 
@@ -195,8 +237,34 @@ impl Triggers {
     }
 }
 
+fn aside(path: &Path, number: u32) -> PathBuf {
+    let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+    path.with_added_extension(format!("{}{suffix}", QUARANTINED.trim_start_matches('.')))
+}
+
+/// Gives the new name.
+fn set_aside(path: &Path) -> io::Result<PathBuf> {
+    let free = (1..).map(|number| aside(path, number)).find(|name| !exists(name)).unwrap_or_default();
+    fs::rename(path, &free).map_err(|error| {
+        let name = path.file_name().unwrap_or_default().display();
+        io::Error::other(format!(
+            "a command made a `{name}` that other tools act on, and it could not be renamed: {error}"
+        ))
+    })?;
+    Ok(free)
+}
+
+/// Its device and inode.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
 fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
+}
+
+fn access(verdict: Option<&Verdict>) -> &[Access] {
+    verdict.map_or(&[], Verdict::access)
 }
 
 fn is_granted(path: &Path, granted: &[Access]) -> bool {
@@ -206,12 +274,14 @@ fn is_granted(path: &Path, granted: &[Access]) -> bool {
 /// A command that is running. If it is not finished, it stays a suspect until its sandbox has ended.
 pub(crate) struct Working<'a> {
     triggers: &'a Triggers,
+    /// A server has none.
+    verdict: Option<&'a Verdict>,
     company: &'a AtomicBool,
 }
 
 impl Working<'_> {
     pub(crate) fn finish(self, has_company: bool) -> io::Result<Vec<String>> {
-        let done = self.triggers.quarantine()?;
+        let done = self.triggers.quarantine(self.verdict)?;
         self.hand_over(has_company);
         std::mem::forget(self);
         Ok(done)
@@ -247,7 +317,7 @@ impl<'a> Company<'a> {
 impl Drop for Company<'_> {
     fn drop(&mut self) {
         if *self.is_suspect.get_mut() {
-            let done = self.site.triggers.quarantine();
+            let done = self.site.triggers.quarantine(None);
             self.site.triggers.state().suspects -= 1;
             for text in done
                 .unwrap_or_else(|error| vec![format!("a new settings file could not be set aside: {error}")])

@@ -3,8 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::git_config;
+
 const MAX_POINTER_BYTES: u64 = 64 << 10;
 const MAX_MODULE_DEPTH: usize = 8;
+const MAX_INCLUDES: usize = 32;
 
 pub(crate) struct GitFolders {
     pub(crate) own: PathBuf,
@@ -56,4 +59,35 @@ pub(super) fn with_modules(git: &Path) -> Vec<PathBuf> {
         }
     }
     found
+}
+
+/// Where else a repository takes settings and hooks from: included files, `core.hooksPath`, and the targets
+/// of hooks that are links.
+pub(super) fn further_sources(git: &Path, checkout: &Path) -> Vec<PathBuf> {
+    let (mut found, mut hooks, mut unread) = (Vec::new(), vec![git.join("hooks")], vec![git.join("config")]);
+    while let Some(file) = unread.pop().filter(|_| found.len() < MAX_INCLUDES) {
+        for setting in git_config::settings(&git_config::read(&file).unwrap_or_default()).flatten() {
+            let (list, path) = match (setting.section.as_str(), setting.key.as_str()) {
+                ("include" | "includeif", "path") => {
+                    (&mut unread, file.with_file_name("").join(setting.value))
+                }
+                ("core", "hookspath") => (&mut hooks, checkout.join(setting.value)),
+                _ => continue,
+            };
+            list.push(path.clone());
+            found.push(path);
+        }
+    }
+    let entries = hooks.iter().flat_map(fs::read_dir).flatten().flatten();
+    let links = entries.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
+    found.extend(
+        links.filter_map(|hook| Some(hook.path().with_file_name("").join(hook.path().read_link().ok()?))),
+    );
+    // One that is missing is set aside once a command makes it.
+    let resolved = |path: &PathBuf| {
+        let (there, real) = path.ancestors().find_map(|there| Some((there, there.canonicalize().ok()?)))?;
+        let rest = path.strip_prefix(there).ok().filter(|rest| *rest == "" || real.is_dir())?;
+        Some(real.iter().chain(rest).collect())
+    };
+    found.iter().filter_map(resolved).collect()
 }

@@ -5,7 +5,6 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use hobble_policy::{Limit, os};
 pub(super) use super::sys::close_inherited_fds;
 use super::wrapper::{INSIDE, hand_over};
 use super::{HELPER_NAME, Step, open_for_commands};
-use crate::protocol::{Ceilings, Failure, Ready, Setup};
+use crate::protocol::{Failure, Ready, Setup};
 use crate::{Backend, proof, seatbelt, wire};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -70,7 +69,7 @@ pub(super) fn child_signals() -> io::Result<OwnedFd> {
 pub(super) struct Meter;
 
 impl Meter {
-    pub(super) fn new(_: Ceilings, _: PathBuf) -> io::Result<Self> {
+    pub(super) fn new(_: &Setup) -> io::Result<Self> {
         Ok(Self)
     }
 

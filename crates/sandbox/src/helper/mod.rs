@@ -58,7 +58,7 @@ fn open_for_commands(
 ) -> io::Result<()> {
     match confined {
         Ok(listeners) => {
-            let meter = platform::Meter::new(setup.ceilings, setup.tmp.clone())?;
+            let meter = platform::Meter::new(setup)?;
             wire::send(control, &Ready::Ok(()), &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
             drop(listeners);
             init::serve(control, meter)

@@ -35,13 +35,16 @@ pub struct Traffic {
     pub refused: BTreeSet<String>,
     /// The rules that would have allowed what was refused.
     pub missing_rules: BTreeSet<String>,
+    /// What was allowed and did not answer, each with the cause.
+    pub failures: BTreeSet<String>,
 }
 
 impl Traffic {
-    pub fn add(&mut self, Self { reached, refused, missing_rules }: Self) {
+    pub fn add(&mut self, Self { reached, refused, missing_rules, failures }: Self) {
         self.reached.extend(reached);
         self.refused.extend(refused);
         self.missing_rules.extend(missing_rules);
+        self.failures.extend(failures);
     }
 }
 
@@ -155,6 +158,9 @@ impl Gate {
             "403 Forbidden"
         } else {
             self.note(|traffic| &mut traffic.reached, target.to_string());
+            if let Err(error) = &connected {
+                self.note(|traffic| &mut traffic.failures, format!("{target}: {error}"));
+            }
             "502 Bad Gateway"
         };
         let mut server = match connected {

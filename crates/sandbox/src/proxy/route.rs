@@ -1,7 +1,7 @@
 //! Whether a request may go out, and by which way.
 
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use base64::Engine;
@@ -35,19 +35,35 @@ pub(super) fn connect(
         let wanted = Wanted { target: target.clone(), private };
         if admit(&wanted) { Ok(()) } else { Err(Error::Refused(wanted)) }
     };
-    let known_private = target.address().filter(|address| is_private(*address));
+    // So that `localhost` is one question, in whichever family it resolves.
+    let own = (target.host == "localhost").then_some(IpAddr::V4(Ipv4Addr::LOCALHOST));
+    let known_private = own.or(target.address().filter(|address| is_private(*address)));
     require(known_private)?;
-    if let Some(upstream) = upstream.filter(|upstream| upstream.serves(&target.host)) {
-        return Ok(upstream.tunnel(target)?);
+    if let Some(upstream) = upstream.filter(|upstream| upstream.serves(&target.host, target.port)) {
+        let blame =
+            |error| io::Error::other(format!("your proxy {}:{}: {error}", upstream.host, upstream.port));
+        return Ok(upstream.tunnel(target).map_err(blame)?);
     }
     // Resolved once, so that the address that is checked is the one that is dialled.
     let addresses: Vec<SocketAddr> = (target.host.as_str(), target.port).to_socket_addrs()?.collect();
-    let private: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).filter(|ip| is_private(*ip)).collect();
-    let Some(&first) = private.first() else { return Ok(dial(addresses)?) };
-    require(Some(first))?;
+    Ok(dial(admitted(addresses, |private| {
+        require(own.filter(|_| private.is_loopback()).or(Some(private)))
+    })?)?)
+}
+
+/// Those of a name's addresses that may be dialled. `require` is asked about a private one.
+fn admitted<E>(
+    mut addresses: Vec<SocketAddr>,
+    require: impl FnOnce(IpAddr) -> Result<(), E>,
+) -> Result<Vec<SocketAddr>, E> {
+    let Some(first) = addresses.iter().map(SocketAddr::ip).find(|ip| is_private(*ip)) else {
+        return Ok(addresses);
+    };
+    require(first)?;
     // A yes names one address, and stands for no other private one, apart from loopback in both families.
     let is_named = |ip: IpAddr| ip == first || (ip.is_loopback() && first.is_loopback()) || !is_private(ip);
-    Ok(dial(addresses.into_iter().filter(|address| is_named(address.ip())))?)
+    addresses.retain(|address| is_named(address.ip()));
+    Ok(addresses)
 }
 
 fn dial(addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<TcpStream> {
@@ -64,7 +80,8 @@ fn dial(addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<TcpStream
 fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
-            let is_reserved = matches!(v4.octets(), [0, ..] | [100, 64..=127, ..] | [224..=255, ..]);
+            let is_reserved =
+                matches!(v4.octets(), [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [224..=255, ..]);
             v4.is_loopback() || v4.is_private() || v4.is_link_local() || is_reserved
         }
         IpAddr::V6(v6) => !matches!(v6.segments(), [0x2000..=0x3fff, ..]),
@@ -101,16 +118,19 @@ impl Upstream {
             _ => (String::new(), address),
         };
         let (host, port) = host_and_port(authority)?;
-        let bypassed = no_proxy.split(',').map(|name| name.trim().to_ascii_lowercase()).collect();
+        let names = no_proxy.split([',', ' ']).filter(|name| !name.is_empty());
+        let bypassed = names.map(str::to_ascii_lowercase).collect();
         Some(Self { host, port: port.unwrap_or(80), authorization, bypassed })
     }
 
-    fn serves(&self, host: &str) -> bool {
+    fn serves(&self, host: &str, port: u16) -> bool {
         let is_loopback =
             host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
         let is_bypassed = |entry: &String| {
+            let entry = entry.strip_suffix(&format!(":{port}")).unwrap_or(entry);
             let domain = entry.trim_start_matches(['*', '.']);
             entry == "*"
+                || is_in_range(host, entry).unwrap_or(false)
                 || host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
         !is_loopback && !self.bypassed.iter().any(is_bypassed)
@@ -123,6 +143,7 @@ impl Upstream {
         stream.write_all(
             format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization).as_bytes(),
         )?;
+        stream.set_read_timeout(Some(CONNECT_TIMEOUT * 3))?;
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") && head.len() < MAX_REPLY_HEAD_BYTES {
             // Byte by byte, since what follows the head belongs to the client.
@@ -134,10 +155,21 @@ impl Upstream {
         let mut reply = httparse::Response::new(&mut headers);
         reply.parse(&head).map_err(io::Error::other)?;
         match reply.code {
-            Some(200) => Ok(stream),
-            code => Err(io::Error::other(format!("your proxy answered {}", code.unwrap_or_default()))),
+            Some(200) => stream.set_read_timeout(None).map(|()| stream),
+            code => Err(io::Error::other(format!("it answered {}", code.unwrap_or_default()))),
         }
     }
+}
+
+/// `None` unless `host` is an address and `range` is like `10.0.0.0/8`.
+fn is_in_range(host: &str, range: &str) -> Option<bool> {
+    let (start, bits) = range.split_once('/')?;
+    let shared = match (host.parse().ok()?, start.parse().ok()?) {
+        (IpAddr::V4(host), IpAddr::V4(start)) => (host.to_bits() ^ start.to_bits()).leading_zeros(),
+        (IpAddr::V6(host), IpAddr::V6(start)) => (host.to_bits() ^ start.to_bits()).leading_zeros(),
+        _ => return None,
+    };
+    Some(shared >= bits.parse().ok()?)
 }
 
 #[cfg(test)]
@@ -155,13 +187,25 @@ mod tests {
     }
 
     #[test]
+    fn a_private_answer_is_dialled_only_if_that_very_address_is_admitted() {
+        let [public, first, second] =
+            ["198.51.100.7:443", "10.0.0.1:443", "10.0.0.2:443"].map(|at| at.parse::<SocketAddr>().unwrap());
+        assert_eq!(admitted(vec![public], Err), Ok(vec![public]));
+        assert_eq!(admitted(vec![public, first, second], Err), Err(first.ip()));
+        assert_eq!(admitted(vec![public, first, second], |_| Ok::<_, ()>(())), Ok(vec![public, first]));
+    }
+
+    #[test]
     fn an_upstream_proxy_is_bypassed_where_the_user_says() {
-        let upstream = Upstream::parse("http://a:b%40@proxy.example.com:3128/", " .example.org,").unwrap();
+        let no_proxy = " .example.org,, 10.0.0.0/8,example.net:443 example.com:8443";
+        let upstream = Upstream::parse("http://a:b%40@proxy.example.com:3128/", no_proxy).unwrap();
         assert_eq!(upstream.authorization, "Proxy-Authorization: Basic YTpiQA==\r\n");
-        assert!(upstream.serves("example.com") && upstream.serves("myexample.org"));
-        assert!(
-            !upstream.serves("example.org") && !upstream.serves("a.example.org") && !upstream.serves("::1")
-        );
+        for host in ["example.com", "example.com.", "myexample.org", "198.51.100.7"] {
+            assert!(upstream.serves(host, 443), "{host}");
+        }
+        for host in ["example.org", "a.example.org", "::1", "10.1.2.3", "example.net"] {
+            assert!(!upstream.serves(host, 443), "{host}");
+        }
         assert!(Upstream::parse("socks5://proxy.example.com:1080", "").is_none());
     }
 }

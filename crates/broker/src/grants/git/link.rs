@@ -20,9 +20,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::remote::Scheme;
 use super::settings::{Config, as_variables};
 use super::{Git, Remote};
-use crate::BrokerError;
 use crate::grants::desk::{Caller, Desk};
+use crate::plans::HOBBLE_FOLDER;
 use crate::shell::{BASH, memory_file};
+use crate::{BrokerError, random_name};
 
 const HOME: &str = "/run/hobble/login";
 /// Of the user's `http.*` settings, those that name a file.
@@ -58,14 +59,15 @@ impl<'a> Link<'a> {
         let mut mounts = vec![Mount::new(HOME, Content::Memory(Use::DataOnly))];
         let mut settings = vec![("protocol.fd.allow".to_owned(), "always".to_owned())];
         if remote.scheme != Scheme::Ssh {
-            let url = remote.url();
+            // A name that cannot be guessed, so that no link in the repository can make git read it as data.
+            let (url, private) = (remote.url(), format!("{HOBBLE_FOLDER}/{}", random_name()?));
             let Config(own) = Config::list(outside, &git.program, &["--get-urlmatch", "http", &url], "")
                 .unwrap_or_default();
             for (key, value) in own {
                 if FILE_SETTINGS.contains(&key.as_str())
                     && let Some(source) = outside.resolve(&session.machine().places.with_home(value.as_ref()))
                 {
-                    let at = format!("{HOME}.{key}");
+                    let at = format!("{private}/{key}");
                     mounts.push(Mount::new(
                         &at,
                         Content::Host { source, writable: false, usage: Use::DataOnly },
@@ -78,8 +80,8 @@ impl<'a> Link<'a> {
             if let Some(login) =
                 outside.output(&git.program, &["credential", "fill"], &format!("url={url}\n"))
             {
-                mounts.push(Mount::new(format!("{HOME}.git"), Content::File(login)));
-                settings.push(("credential.helper".into(), format!("!cat {HOME}.git #")));
+                mounts.push(Mount::new(format!("{private}/login"), Content::File(login)));
+                settings.push(("credential.helper".into(), format!("!cat {private}/login #")));
             }
         }
         let sandbox = desk.login_sandbox(|plan| {

@@ -10,7 +10,8 @@ use hobble_policy::Limit;
 use rustix::process::{self, Resource, Rlimit};
 
 use super::family;
-use crate::protocol::Ceilings;
+use crate::Content;
+use crate::protocol::{Ceilings, Setup};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Looking takes at most one part in this many of the time.
@@ -19,6 +20,8 @@ const THRIFT: u32 = 20;
 pub(crate) struct Meter {
     ceilings: Ceilings,
     tmp: PathBuf,
+    /// Folders such as HOME, whose files no process is charged for.
+    in_memory: Vec<PathBuf>,
     next: Instant,
     /// On the disk that holds `/tmp`.
     most_free: u64,
@@ -28,7 +31,8 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn new(ceilings: Ceilings, tmp: PathBuf) -> io::Result<Self> {
+    pub(crate) fn new(setup: &Setup) -> io::Result<Self> {
+        let (ceilings, tmp, mut in_memory) = (setup.ceilings, setup.tmp.clone(), Vec::new());
         // In a user namespace the kernel counts only that, and stops a fork bomb just past the point where
         // it is seen. Elsewhere it would count all of the user's processes.
         if process::getpid().is_init() {
@@ -36,9 +40,14 @@ impl Meter {
             let most =
                 Some(process::getrlimit(Resource::Nproc).maximum.map_or(most, |allowed| allowed.min(most)));
             process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
+            let own = setup
+                .mounts
+                .iter()
+                .filter(|it| matches!(it.content, Content::Memory(_) | Content::Overlay(_)));
+            in_memory.extend(own.map(|mount| mount.at.clone()).chain(["/dev/shm".into()]));
         }
         let (next, most_free) = (Instant::now() + INTERVAL, free_space(&tmp));
-        Ok(Self { ceilings, tmp, next, most_free, tmp_at_last_kill: 0, hit: None })
+        Ok(Self { ceilings, tmp, in_memory, next, most_free, tmp_at_last_kill: 0, hit: None })
     }
 
     pub(crate) fn due_in(&self) -> Duration {
@@ -93,10 +102,12 @@ impl Meter {
     fn tmp_is_full(&mut self) -> bool {
         let free = free_space(&self.tmp);
         self.most_free = self.most_free.max(free);
-        if self.most_free - free <= self.ceilings.tmp {
+        let mut used = self.in_memory.iter().map(|folder| space_used(folder)).sum();
+        if self.most_free - free + used <= self.ceilings.tmp {
+            self.tmp_at_last_kill = 0;
             return false;
         }
-        let (mut used, mut folders) = (0, vec![self.tmp.clone()]);
+        let mut folders = vec![self.tmp.clone()];
         let device = fs::metadata(&self.tmp).map(|metadata| metadata.dev()).ok();
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -122,6 +133,13 @@ fn is_mount(path: &PathBuf) -> bool {
 
 fn free_space(tmp: &Path) -> u64 {
     rustix::fs::statvfs(tmp).map_or(0, |status| status.f_bfree * status.f_frsize)
+}
+
+/// An overlay that could not be made is the host's folder, read-only.
+fn space_used(folder: &Path) -> u64 {
+    let status = rustix::fs::statvfs(folder).ok();
+    let own = status.filter(|status| !status.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY));
+    own.map_or(0, |status| (status.f_blocks - status.f_bfree) * status.f_frsize)
 }
 
 fn number(text: &str, name: &str) -> Option<u64> {

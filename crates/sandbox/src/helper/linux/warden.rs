@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
 use super::root::Root;
@@ -22,15 +23,18 @@ pub(super) fn watch(
     mounts: &[Mount],
 ) -> io::Result<()> {
     let is_watched = |mount: &&Mount| {
-        matches!(mount.content, Content::Hidden(_) | Content::ReadOnlyIfPresent | Content::Forbidden)
+        matches!(
+            mount.content,
+            Content::Hidden(_) | Content::HiddenIfPresent | Content::ReadOnlyIfPresent | Content::Forbidden
+        )
     };
     let watched: Vec<&Mount> = mounts.iter().filter(is_watched).collect();
     let root = confined.read_exact(&mut [0]).and_then(|()| Root::entered());
     let mend = || root.iter().try_for_each(|root| watched.iter().try_for_each(|mount| root.mend(mount)));
-    let changes = changes_to(&watched);
+    let folders: BTreeSet<&Path> = watched.iter().filter_map(|mount| mount.at.parent()).collect();
     // A cover that cannot be mended ends the sandbox.
     let result = match root {
-        Ok(_) => mend_until_the_end(init, control, changes.as_ref(), mend),
+        Ok(_) => mend_until_the_end(init, control, &folders, mend),
         Err(_) => wait_for(init),
     };
     let _ = process::kill_process(init, Signal::KILL);
@@ -45,27 +49,28 @@ fn wait_for(init: Pid) -> io::Result<()> {
     Ok(retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty())).map(drop)?)
 }
 
-/// `None` where the user's share of inotify has run out.
-fn changes_to(watched: &[&Mount]) -> Option<OwnedFd> {
-    let changes = inotify::init(CreateFlags::CLOEXEC).ok()?;
-    for folder in watched.iter().filter_map(|mount| mount.at.parent()).collect::<BTreeSet<_>>() {
-        match inotify::add_watch(&changes, folder, WatchFlags::CREATE | WatchFlags::MOVED_TO) {
-            Ok(_) | Err(rustix::io::Errno::NOENT) => {}
-            Err(_) => return None,
-        }
-    }
-    Some(changes)
+/// For a folder that is gone, the nearest one around it is watched, since it may come back. False where the
+/// user's share of inotify has run out.
+fn watch_all(changes: &OwnedFd, folders: &BTreeSet<&Path>) -> bool {
+    let events = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
+    folders.iter().all(|folder| {
+        let mut tries = folder.ancestors().map(|folder| inotify::add_watch(changes, folder, events));
+        tries.find(|watch| *watch != Err(Errno::NOENT)).is_some_and(|watch| watch.is_ok())
+    })
 }
 
 fn mend_until_the_end(
     init: Pid,
     control: &UnixStream,
-    changes: Option<&OwnedFd>,
+    folders: &BTreeSet<&Path>,
     mend: impl Fn() -> io::Result<()>,
 ) -> io::Result<()> {
     let ended = process::pidfd_open(init, PidfdFlags::empty())?;
-    let patience = changes.is_none().then_some(rustix::event::Timespec { tv_sec: 0, tv_nsec: 50_000_000 });
+    let inotify = inotify::init(CreateFlags::CLOEXEC).ok();
     loop {
+        let changes = inotify.as_ref().filter(|changes| watch_all(changes, folders));
+        let patience =
+            changes.is_none().then_some(rustix::event::Timespec { tv_sec: 0, tv_nsec: 50_000_000 });
         mend()?;
         let mut awaited = vec![PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
         awaited.extend(changes.map(|changes| PollFd::new(changes, PollFlags::IN)));

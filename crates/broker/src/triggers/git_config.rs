@@ -1,0 +1,90 @@
+//! Reads a repository's settings without starting git.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// What `git init`, `clone` and `submodule` write. None of it names a program or another file of settings.
+const INERT: [(&str, &str); 7] = [
+    ("branch", "merge rebase remote"),
+    (
+        "core",
+        "autocrlf bare filemode ignorecase logallrefupdates precomposeunicode repositoryformatversion \
+         sparsecheckout sparsecheckoutcone symlinks worktree",
+    ),
+    ("extensions", "objectformat refstorage worktreeconfig"),
+    ("index", "sparse"),
+    ("remote", "fetch mirror partialclonefilter promisor tagopt url"),
+    ("submodule", "active url"),
+    ("user", "email name"),
+];
+
+/// The names are in lower case.
+pub(super) struct Setting {
+    pub(super) section: String,
+    pub(super) key: String,
+    pub(super) value: String,
+}
+
+/// `None` unless it is a file of a likely size.
+pub(super) fn read(path: &Path) -> Option<String> {
+    let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()?);
+    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() < MAX_BYTES)?;
+    let mut bytes = Vec::new();
+    io::copy(&mut file.take(MAX_BYTES), &mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// `None` stands for a line that git may read differently.
+pub(super) fn settings(text: &str) -> impl Iterator<Item = Option<Setting>> {
+    let mut section = String::new();
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';'])).filter_map(move |line| {
+        if let Some(header) = line.strip_prefix('[') {
+            section = header.split([' ', '\t', '.', ']']).next().unwrap_or_default().to_ascii_lowercase();
+            return (header.find(']').map(|end| end + 1) != Some(header.len())).then_some(None);
+        }
+        let (key, value) = line.split_once('=').unwrap_or((line, "true"));
+        let value = match value.trim().strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => value.split(['#', ';']).next().map(str::trim),
+        };
+        Some(value.filter(|_| !line.ends_with('\\')).map(|value| Setting {
+            section: section.clone(),
+            key: key.trim().to_ascii_lowercase(),
+            value: value.to_owned(),
+        }))
+    })
+}
+
+pub(super) fn is_inert(text: &str) -> bool {
+    let is_listed = |Setting { section, key, .. }: Setting| {
+        INERT.iter().any(|(name, keys)| *name == section && keys.split(' ').any(|inert| inert == key))
+    };
+    settings(text).all(|setting| setting.is_some_and(is_listed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_understood_is_inert() {
+        assert!(is_inert("\u{feff}[Core]\r\n\tBare = false\r\n# a\n[remote \"a b\"]\nurl = \"../a\" ; b\n"));
+        for text in [
+            "[core]\nfsmonitor = ./run",
+            "[core] fsmonitor = ./run",
+            "[core]fsmonitor = ./run ]",
+            "[include]\npath = other",
+            "[remote \"a\"]\nuploadpack = ./run",
+            "[core]\nbare = \\\n[user]\nname = a",
+            "url = a",
+        ] {
+            assert!(!is_inert(text), "{text}");
+        }
+    }
+}
