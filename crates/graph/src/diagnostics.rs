@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::Path;
 
 use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Snippet};
 use hobble_policy::{printable, printable_line};
@@ -29,7 +30,34 @@ impl fmt::Display for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
-/// A range of bytes in the file.
+/// Every file that has been read, end to end, so that a span also says which file it is in.
+#[derive(Default)]
+pub(crate) struct Sources {
+    text: String,
+    /// Where each starts, and its name.
+    files: Vec<(usize, String)>,
+}
+
+impl Sources {
+    /// Where it starts.
+    pub(crate) fn add(&mut self, name: &str, text: &str) -> usize {
+        let start = self.text.len();
+        self.files.push((start, name.to_owned()));
+        self.text.extend([text, "\n"]);
+        start
+    }
+
+    pub(crate) fn at(&self, span: Span) -> Option<&str> {
+        self.text.get(span.start..span.end)
+    }
+
+    pub(crate) fn beside_first(&self, path: &str) -> String {
+        let first = self.files.first().map_or("", |(_, name)| name);
+        Path::new(first).with_file_name(path).to_string_lossy().into_owned()
+    }
+}
+
+/// A range of bytes in the [`Sources`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Span {
     pub(crate) start: usize,
@@ -63,14 +91,18 @@ impl Report {
         self.errors.len()
     }
 
-    pub(crate) fn render(&self, file_name: &str, source: &str) -> Diagnostics {
+    pub(crate) fn render(&self, sources: &Sources) -> Diagnostics {
+        let (source, mut files) = (&sources.text, sources.files.iter().peekable());
         let errors = self.errors.iter().map(|problem| (problem, Level::ERROR));
         let mut problems: Vec<_> = errors.chain(self.warnings.iter().map(|p| (p, Level::WARNING))).collect();
         problems.sort_by_key(|(problem, _)| problem.span.start);
 
         let mut entries = Vec::new();
-        let (mut offset, mut line, mut column) = (0, 1, 1);
+        let (mut file_name, mut offset, mut line, mut column) = ("", 0, 1, 1);
         for (problem, level) in problems {
+            while let Some((start, name)) = files.next_if(|(start, _)| *start <= problem.span.start) {
+                (file_name, offset, line, column) = (name, *start, 1, 1);
+            }
             for c in source.get(offset..problem.span.start).unwrap_or_default().chars() {
                 (line, column) = if c == '\n' { (line + 1, 1) } else { (line, column + 1) };
             }

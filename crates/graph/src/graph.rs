@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::num::NonZeroUsize;
 
 use crate::template::Token;
@@ -34,6 +35,19 @@ pub enum OnFail {
 pub struct Input {
     pub default: Option<String>,
     pub description: Option<String>,
+}
+
+/// Each name, with its description.
+#[derive(Debug, thiserror::Error)]
+pub struct MissingInputs(Vec<(String, Option<String>)>);
+
+impl fmt::Display for MissingInputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the graph needs")?;
+        self.0.iter().try_for_each(|(name, _)| write!(f, " --input {name}=..."))?;
+        let mut described = self.0.iter().filter_map(|(name, text)| Some((name, text.as_ref()?.trim())));
+        described.try_for_each(|(name, text)| write!(f, "\n  {name}: {text}"))
+    }
 }
 
 /// A private checkout. Its templates hold no token but inputs.
@@ -113,15 +127,20 @@ impl Graph {
     }
 
     /// `given` and the defaults, or else the names that still lack a value.
-    pub fn bind(&self, mut given: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Vec<String>> {
+    pub fn bind(
+        &self,
+        mut given: BTreeMap<String, String>,
+    ) -> Result<BTreeMap<String, String>, MissingInputs> {
         for (name, input) in &self.inputs {
             if let Some(default) = &input.default {
                 given.entry(name.clone()).or_insert_with(|| default.clone());
             }
         }
         let missing = self.used_inputs().into_iter().filter(|name| !given.contains_key(*name));
-        let missing: Vec<String> = missing.map(str::to_owned).collect();
-        if missing.is_empty() { Ok(given) } else { Err(missing) }
+        let described =
+            |name: &str| (name.to_owned(), self.inputs.get(name).and_then(|input| input.description.clone()));
+        let missing: Vec<_> = missing.map(described).collect();
+        if missing.is_empty() { Ok(given) } else { Err(MissingInputs(missing)) }
     }
 }
 

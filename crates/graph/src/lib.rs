@@ -27,9 +27,13 @@ pub use check::{Mismatch, SuccessCheck, Verify};
 pub use command::CommandTemplate;
 pub use diagnostics::Diagnostics;
 pub use flow::{Condition, ForEach};
-pub use graph::{Graph, Input, NodeId, OnFail, Start, Worktree};
-pub use load::{Fragments, Loaded, MAX_FILE_BYTES, load, load_with};
+pub use graph::{Graph, Input, MissingInputs, NodeId, OnFail, Start, Worktree};
+pub use load::inputs::read_inputs;
+pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
 pub use node::{Cause, Cli, Feedback, Node, PermissionMode, Retry, Runtime, Work};
 pub use output::OutputSchema;
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Sequel, Step, Time, Unit};
 pub use template::{RenderError, Template, Values};
+
+/// The JSON Schema of a graph file, for editors.
+pub const SCHEMA: &str = include_str!("../graph.schema.json");

@@ -1,36 +1,40 @@
 //! Reads a graph file and checks it, reporting every problem at once.
 
-mod check;
+mod advice;
+pub(crate) mod check;
+mod expanded;
 mod fields;
-mod flow;
+pub(crate) mod flow;
+mod fragments;
+pub(crate) mod inputs;
 mod links;
 mod loops;
-mod node;
+pub(crate) mod node;
 mod output;
 mod sessions;
 mod tokens;
-mod worktrees;
+pub(crate) mod worktrees;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::num::NonZeroUsize;
 
-use crate::diagnostics::{Report, Span};
+use crate::diagnostics::{Report, Sources, Span};
 use crate::go_regex::GoRegex;
-use crate::yaml::{self, Kind, Value};
+use crate::yaml::{self, Aliases, Value};
 use crate::{Cli, Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
 use fields::Fields;
+use fragments::{Expansion, Fragment};
 use links::Links;
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_NODES: usize = 100_000;
 const DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 #[rustfmt::skip]
-const GRAPH_KEYS: &[&str] = &[
+pub(crate) const GRAPH_KEYS: &[&str] = &[
     "name", "version", "description", "inputs", "concurrency", "on_fail", "budget_usd", "runtime", "model",
     "worktrees", "nodes",
 ];
-const INPUT_KEYS: &[&str] = &["default", "description"];
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -38,6 +42,15 @@ pub struct Loaded {
     pub warnings: Diagnostics,
     /// The text of each fragment that was read, by name. With the file's own text, it loads the same graph again.
     pub fragments: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Linted {
+    pub loaded: Loaded,
+    /// Of each fragment that was read, by name.
+    pub descriptions: BTreeMap<String, String>,
+    /// The graph in the file's own keys, with its aliases and fragments written out.
+    pub expanded: serde_json::Value,
 }
 
 /// Gives the text of `fragments/NAME.yaml`. A name never holds `/` or starts with a dot.
@@ -57,31 +70,27 @@ pub fn load(file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
 }
 
 /// `file_name` is only shown. On failure, the warnings come with the errors.
-pub fn load_with(file_name: &str, source: &str, _: &dyn Fragments) -> Result<Loaded, Diagnostics> {
-    let is_too_large = source.len() as u64 > MAX_FILE_BYTES;
-    let source = source.strip_prefix('\u{feff}').unwrap_or(source);
-    let mut reader = Reader { source, ..Reader::default() };
-    let graph = if is_too_large {
-        let message = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
-        reader.report.error(Span::default(), message, "split the graph, or move long prompts into files");
-        None
-    } else {
-        yaml::parse(source, &mut reader.report).and_then(|root| reader.graph(&root))
-    };
-    let diagnostics = reader.report.render(file_name, source);
-    match graph {
-        Some(graph) if reader.report.error_count() == 0 => {
-            Ok(Loaded { graph, warnings: diagnostics, fragments: BTreeMap::new() })
-        }
-        _ => Err(diagnostics),
-    }
+pub fn load_with(file_name: &str, source: &str, fragments: &dyn Fragments) -> Result<Loaded, Diagnostics> {
+    Reader { fragments: Some(fragments), ..Reader::default() }.load(file_name, source)
+}
+
+/// Like `load_with`, with more warnings: those about what runs but may not be meant.
+pub fn lint(file_name: &str, source: &str, fragments: &dyn Fragments) -> Result<Linted, Diagnostics> {
+    let mut reader = Reader { fragments: Some(fragments), is_linting: true, ..Reader::default() };
+    let loaded = reader.load(file_name, source)?;
+    let descriptions = reader.fragments_read(|fragment| &fragment.description);
+    Ok(Linted { loaded, descriptions, expanded: reader.expanded })
 }
 
 /// Its methods report what is wrong and carry on, so that one mistake does not hide the next.
 #[derive(Default)]
-struct Reader<'s> {
-    source: &'s str,
+struct Reader<'f> {
+    sources: Sources,
     report: Report,
+    fragments: Option<&'f dyn Fragments>,
+    expansion: Expansion,
+    is_linting: bool,
+    expanded: serde_json::Value,
     inputs: BTreeMap<String, Input>,
     default_cli: Option<Cli>,
     default_model: Option<String>,
@@ -95,6 +104,23 @@ struct Reader<'s> {
 }
 
 impl Reader<'_> {
+    fn load(&mut self, file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
+        let root = yaml::parse(&mut self.sources, file_name, source, Aliases::Allowed, &mut self.report);
+        let graph = root.and_then(|root| self.graph(&root)).filter(|_| self.report.error_count() == 0);
+        let warnings = self.report.render(&self.sources);
+        match graph {
+            Some(graph) => {
+                Ok(Loaded { graph, warnings, fragments: self.fragments_read(|fragment| &fragment.text) })
+            }
+            None => Err(warnings),
+        }
+    }
+
+    fn fragments_read(&self, part: fn(&Fragment) -> &String) -> BTreeMap<String, String> {
+        let files = self.expansion.files.iter();
+        files.filter_map(|(name, fragment)| Some((name.clone(), part(fragment.as_ref()?).clone()))).collect()
+    }
+
     fn graph(&mut self, root: &Value) -> Option<Graph> {
         let fields = self.fields(root, "the graph", GRAPH_KEYS)?;
         let name = self.text(&fields, "name").map_or("", |name| name.text).to_owned();
@@ -109,7 +135,9 @@ impl Reader<'_> {
         let on_fail =
             self.choice(&fields, "on_fail", &[("halt", OnFail::Halt), ("continue", OnFail::Continue)]);
 
-        let written = self.node_fields(&fields)?;
+        let values = self.node_values(&fields)?;
+        let written: Vec<_> =
+            values.iter().filter_map(|node| self.fields(node, "a node", node::NODE_KEYS)).collect();
         // Every id first, since a node may name a later one.
         let names: Vec<&str> =
             written.iter().enumerate().map(|(index, node)| self.id(NodeId(index), node)).collect();
@@ -123,7 +151,8 @@ impl Reader<'_> {
         self.links.check(&names, &mut self.report);
         self.sessions(&nodes, &written);
         self.loops(&mut nodes, &written);
-        Some(Graph {
+        self.refuse_looping_exits(&nodes, &written);
+        let graph = Graph {
             name,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             on_fail: on_fail.unwrap_or(OnFail::Halt),
@@ -132,42 +161,34 @@ impl Reader<'_> {
             worktrees: std::mem::take(&mut self.worktrees),
             nodes,
             by_name: std::mem::take(&mut self.by_name),
-        })
-    }
-
-    fn inputs(&mut self, graph: &Fields) -> BTreeMap<String, Input> {
-        let Some(mapping @ Value { kind: Kind::Mapping(_), .. }) = graph.get("inputs") else {
-            return self.strings(graph, "inputs").into_iter().map(|name| (name, Input::default())).collect();
         };
-        let mut inputs = BTreeMap::new();
-        for (name, value) in self.entries(mapping, "`inputs`").iter().flat_map(Fields::iter) {
-            let fields = if value.text().is_some() {
-                let hint = "write `{default: ...}` or `{description: ...}`";
-                self.report.error(value.span, "this could be a default or a description", hint);
-                None
-            } else {
-                self.strict_fields(value, "an input", INPUT_KEYS)
-            };
-            let mut text = |key| Some(self.text(fields.as_ref()?, key)?.text.to_owned());
-            inputs.insert(
-                name.text.to_owned(),
-                Input { default: text("default"), description: text("description") },
-            );
+        if self.is_linting && self.report.error_count() == 0 {
+            self.advise(&graph, &written);
+            self.expanded = self.expanded(&fields, &written);
         }
-        inputs
+        Some(graph)
     }
 
-    fn node_fields<'v>(&mut self, graph: &Fields<'v>) -> Option<Vec<Fields<'v>>> {
-        let nodes = self.list(graph, "nodes")?;
-        if nodes.is_empty() {
+    fn node_values(&mut self, graph: &Fields) -> Option<Vec<Value>> {
+        let written = self.list(graph, "nodes")?;
+        if written.is_empty() {
             let hint = "add `nodes:` with a list of nodes, each with an `id` and a `prompt` or `run`";
             self.report.error(graph.key_span("nodes"), "the graph has no nodes", hint);
         }
-        if let Some(extra) = nodes.get(MAX_NODES) {
-            self.report.error(extra.span, format!("the graph has more than {MAX_NODES} nodes"), "split it");
-            return None;
+        let too_many = format!("the graph has more than {MAX_NODES} nodes");
+        if let Some(extra) = written.get(MAX_NODES) {
+            return self.refuse(extra.span, &too_many, "split it");
         }
-        Some(nodes.into_iter().filter_map(|node| self.fields(node, "a node", node::NODE_KEYS)).collect())
+        let nodes = self.expand(written)?;
+        if nodes.len() > MAX_NODES {
+            return self.refuse(graph.key_span("nodes"), &too_many, "split it, or use fewer fragments");
+        }
+        Some(nodes)
+    }
+
+    fn refuse<T>(&mut self, span: Span, message: &str, hint: &str) -> Option<T> {
+        self.report.error(span, message, hint);
+        None
     }
 
     fn id<'v>(&mut self, node: NodeId, fields: &Fields<'v>) -> &'v str {
@@ -179,14 +200,16 @@ impl Reader<'_> {
             );
         }
         let Some(id) = self.text(fields, "id") else { return "" };
-        self.require_name(id, "an id");
+
         if fields.get("type").and_then(Value::text) == Some("gate") {
             self.gates.insert(node);
         }
-        if *self.by_name.entry(id.text.to_owned()).or_insert(node) != node {
+        if *self.by_name.entry(id.text.to_owned()).or_insert(node) != node
+            || self.expansion.exits.contains_key(id.text)
+        {
             self.report.error(
                 id.span,
-                format!("an earlier node has the id `{}`", id.text),
+                format!("another node has the id `{}`", id.text),
                 "rename one of them",
             );
         }
@@ -197,7 +220,10 @@ impl Reader<'_> {
         // Searching every id for every mistake would take quadratic time.
         const MAX_SEARCHED: usize = 1000;
         let node = self.by_name.get(name).copied();
-        if node.is_none() {
+        if node.is_none() && self.expansion.exits.contains_key(name) {
+            let hint = "a loop begins and ends at single nodes; declare it inside the fragment";
+            self.report.error(span, format!("`{name}` stands for several nodes"), hint);
+        } else if node.is_none() {
             let ids = (self.by_name.len() <= MAX_SEARCHED).then(|| self.by_name.keys().map(String::as_str));
             let hint = match ids.and_then(|ids| fields::near_miss(name, ids)) {
                 Some(id) => format!("did you mean `{id}`?"),

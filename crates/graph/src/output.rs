@@ -42,6 +42,19 @@ impl OutputSchema {
         &self.0.0
     }
 
+    /// False if a step of `path` is missing from a list of `properties`.
+    pub(crate) fn describes(&self, path: &str) -> bool {
+        let mut shape = &self.0.1;
+        for step in path.split_terminator('.') {
+            let others = shape.other_properties.as_deref().filter(|others| !others.forbidden);
+            match shape.properties.get(step).or(others).or(shape.items.as_deref()) {
+                Some(inner) => shape = inner,
+                None => return shape.properties.is_empty(),
+            }
+        }
+        true
+    }
+
     /// The bare JSON, or what is wrong with it in words for the agent. It is the whole reply, or else the
     /// reply's last fenced block.
     pub fn check(&self, reply: &str) -> Result<String, Vec<String>> {

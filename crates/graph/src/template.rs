@@ -76,6 +76,19 @@ impl Template {
         self.0.first()?.token()?.input()
     }
 
+    /// The input whose token is the whole template.
+    pub fn sole_input(&self) -> Option<&str> {
+        self.leading_input().filter(|_| self.0.len() == 1)
+    }
+
+    /// The text, if it has no token.
+    pub fn literal(&self) -> Option<String> {
+        self.0
+            .iter()
+            .map(|piece| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
     pub(crate) fn tokens(&self) -> impl Iterator<Item = &Token> {
         self.0.iter().filter_map(Piece::token)
     }
@@ -159,6 +172,10 @@ impl Token {
             Self::Item { from_agent, .. } => *from_agent,
             Self::Output { .. } | Self::Feedback { .. } | Self::Previous => true,
         }
+    }
+
+    pub(crate) fn is_of_item(&self) -> bool {
+        matches!(self, Self::Item { .. } | Self::Index)
     }
 
     pub(crate) fn is_raw(&self) -> bool {

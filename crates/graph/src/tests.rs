@@ -2,7 +2,11 @@
 
 mod commands;
 mod corpus;
+mod flow;
+mod fragments;
+mod linting;
 mod loading;
+mod outputs;
 mod scheduling;
 
 use crate::{Graph, Node, NodeId, Values, load};

@@ -1,31 +1,44 @@
 //! The first YAML document of a file, as a tree that keeps each value's place and spelling.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle};
 
-use crate::diagnostics::{Report, Span};
+use crate::MAX_FILE_BYTES;
+use crate::diagnostics::{Report, Sources, Span};
 
 const MAX_NESTING: usize = 64;
 /// Bounds the tree as if every alias were written out, and with it all the work of reading it.
-const MAX_EXPANDED_BYTES: usize = 256 << 20;
-const BYTES_PER_VALUE: usize = 32;
+pub(crate) const MAX_EXPANDED_BYTES: usize = 256 << 20;
+pub(crate) const BYTES_PER_VALUE: usize = 32;
 
-pub(crate) struct Value<'s> {
+/// A clone shares its parts.
+#[derive(Clone)]
+pub(crate) struct Value {
     pub(crate) span: Span,
-    pub(crate) kind: Kind<'s>,
+    pub(crate) kind: Kind,
 }
 
-pub(crate) enum Kind<'s> {
+#[derive(Clone)]
+pub(crate) enum Kind {
     Null,
-    Scalar { text: Cow<'s, str>, quoted: bool },
-    List(Vec<Rc<Value<'s>>>),
-    Mapping(Vec<(Rc<Value<'s>>, Rc<Value<'s>>)>),
+    Scalar { text: Rc<str>, quoted: bool },
+    List(Rc<[Value]>),
+    Mapping(Rc<[(Value, Value)]>),
 }
 
-impl Value<'_> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Aliases {
+    Allowed,
+    Refused,
+}
+
+impl Value {
+    pub(crate) fn quoted(text: &str, span: Span) -> Self {
+        Self { span, kind: Kind::Scalar { text: text.into(), quoted: true } }
+    }
+
     pub(crate) fn text(&self) -> Option<&str> {
         if let Kind::Scalar { text, .. } = &self.kind { Some(text) } else { None }
     }
@@ -34,7 +47,7 @@ impl Value<'_> {
         if let Kind::Scalar { text, quoted: false } = &self.kind { Some(text) } else { None }
     }
 
-    pub(crate) fn items(&self) -> Option<&[Rc<Self>]> {
+    pub(crate) fn items(&self) -> Option<&[Self]> {
         if let Kind::List(items) = &self.kind { Some(items) } else { None }
     }
 
@@ -44,17 +57,39 @@ impl Value<'_> {
 }
 
 /// A list or mapping whose end has not been read yet.
-struct Open<'s> {
+struct Open {
     span: Span,
     anchor_id: usize,
     size_before: usize,
-    items: Vec<Rc<Value<'s>>>,
+    /// Of its deepest item.
+    depth: usize,
+    items: Vec<Value>,
 }
 
-pub(crate) fn parse<'s>(source: &'s str, report: &mut Report) -> Option<Rc<Value<'s>>> {
-    let offset = |marker: &Marker| marker.byte_offset().unwrap_or_default();
+/// Adds the file to `sources`, which the spans then point into.
+pub(crate) fn parse(
+    sources: &mut Sources,
+    file_name: &str,
+    source: &str,
+    aliases: Aliases,
+    report: &mut Report,
+) -> Option<Value> {
+    if source.len() as u64 > MAX_FILE_BYTES {
+        let start = sources.add(file_name, "");
+        let message = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        report.error(
+            Span { start, end: start },
+            message,
+            "split it, or move long text into files of its own",
+        );
+        return None;
+    }
+    let source = source.strip_prefix('\u{feff}').unwrap_or(source);
+    let start = sources.add(file_name, source);
+    let offset = |marker: &Marker| start + marker.byte_offset().unwrap_or_default();
     let mut open: Vec<Open> = Vec::new();
-    let mut anchors: HashMap<usize, (Rc<Value>, usize)> = HashMap::new();
+    // With each value's size and depth.
+    let mut anchors: HashMap<usize, (Value, usize, usize)> = HashMap::new();
     let mut size = 0;
     for event in Parser::new_from_str_with_options(source, granit_parser::options! { emit_comments: false }) {
         let (event, span) = match event {
@@ -71,40 +106,50 @@ pub(crate) fn parse<'s>(source: &'s str, report: &mut Report) -> Option<Rc<Value
             report.error(span, "YAML reads the `!` before this as a tag", "put the whole value in quotes");
         }
         let is_text = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-        let (value, anchor_id, size_before) = match event {
+        let (value, anchor_id, size_before, depth) = match event {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 if open.len() == MAX_NESTING {
                     report.error(span, format!("nested more than {MAX_NESTING} deep"), "flatten this value");
                     return None;
                 }
-                open.push(Open { span, anchor_id, size_before: size, items: Vec::new() });
+                open.push(Open { span, anchor_id, size_before: size, depth: 0, items: Vec::new() });
                 continue;
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let Open { span, anchor_id, size_before, items } = open.pop()?;
+                let Open { span, anchor_id, size_before, depth, items } = open.pop()?;
                 let kind = if matches!(event, Event::MappingEnd { .. }) {
                     let (pairs, _) = items.as_chunks();
                     Kind::Mapping(pairs.iter().map(|[key, value]| (key.clone(), value.clone())).collect())
                 } else {
-                    Kind::List(items)
+                    Kind::List(items.into())
                 };
-                (Rc::new(Value { span, kind }), anchor_id, size_before)
+                (Value { span, kind }, anchor_id, size_before, depth + 1)
             }
             Event::Scalar { value: text, style, anchor_id, .. } => {
                 let size_before = size;
                 size += text.len();
                 let quoted = is_text || !matches!(style, ScalarStyle::Plain { .. });
                 let is_null = !quoted && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                let kind = if is_null { Kind::Null } else { Kind::Scalar { text, quoted } };
-                (Rc::new(Value { span, kind }), anchor_id, size_before)
+                let kind = if is_null { Kind::Null } else { Kind::Scalar { text: text.into(), quoted } };
+                (Value { span, kind }, anchor_id, size_before, 0)
+            }
+            Event::Alias { .. } if aliases == Aliases::Refused => {
+                report.error(span, "a fragment cannot hold an alias", "write the value out");
+                return None;
             }
             Event::Alias { anchor_id, .. } => {
-                let Some((value, aliased_size)) = anchors.get(&anchor_id) else {
+                let Some((value, aliased_size, depth)) = anchors.get(&anchor_id) else {
                     report.error(span, "this alias is inside the value that it names", "remove it");
                     return None;
                 };
+                if open.len() + depth > MAX_NESTING {
+                    let message =
+                        format!("with its aliases written out, this is nested more than {MAX_NESTING} deep");
+                    report.error(span, message, "flatten this value");
+                    return None;
+                }
                 size += aliased_size;
-                (value.clone(), 0, size)
+                (value.clone(), 0, size, *depth)
             }
             _ => continue,
         };
@@ -116,12 +161,15 @@ pub(crate) fn parse<'s>(source: &'s str, report: &mut Report) -> Option<Rc<Value
             return None;
         }
         if anchor_id != 0 {
-            anchors.insert(anchor_id, (value.clone(), size - size_before));
+            anchors.insert(anchor_id, (value.clone(), size - size_before, depth));
         }
         match open.last_mut() {
-            Some(parent) => parent.items.push(value),
+            Some(parent) => {
+                parent.depth = parent.depth.max(depth);
+                parent.items.push(value);
+            }
             None => return Some(value),
         }
     }
-    Some(Rc::new(Value { span: Span::default(), kind: Kind::Null }))
+    Some(Value { span: Span { start, end: start }, kind: Kind::Null })
 }

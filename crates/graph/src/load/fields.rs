@@ -13,7 +13,7 @@ use crate::yaml::{Kind, Value};
 /// A mapping's keys, with its `<<` merges applied.
 pub(super) struct Fields<'v> {
     span: Span,
-    entries: BTreeMap<&'v str, (Span, &'v Value<'v>)>,
+    entries: BTreeMap<&'v str, (Span, &'v Value)>,
 }
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ pub(super) struct Text<'v> {
 
 impl<'v> Fields<'v> {
     /// Null means absent.
-    pub(super) fn get(&self, key: &str) -> Option<&'v Value<'v>> {
+    pub(super) fn get(&self, key: &str) -> Option<&'v Value> {
         self.entries.get(key).map(|&(_, value)| value).filter(|value| !value.is_null())
     }
 
@@ -34,7 +34,7 @@ impl<'v> Fields<'v> {
     }
 
     /// Null values too.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (Text<'v>, &'v Value<'v>)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Text<'v>, &'v Value)> {
         self.entries.iter().map(|(&text, &(span, value))| (Text { text, span }, value))
     }
 
@@ -85,13 +85,13 @@ impl Reader<'_> {
                 return None;
             };
             let mut seen = HashSet::new();
-            for (key, value) in entries {
+            for (key, value) in entries.iter() {
                 let Some(Text { text: name, span }) = self.scalar(key, "a key") else { continue };
                 if !seen.insert(name) {
                     self.report.error(span, format!("`{name}` is set twice"), "keep one of them");
                 } else if key.unquoted() == Some("<<") {
                     match &value.kind {
-                        Kind::List(merged) => mappings.extend(merged.iter().rev().map(|value| &**value)),
+                        Kind::List(merged) => mappings.extend(merged.iter().rev()),
                         _ => mappings.push(value),
                     }
                 } else {
@@ -109,6 +109,9 @@ impl Reader<'_> {
             self.report.error(span, message, format!("did you mean `{likely}`?"));
         } else if CHECK_KEYS.contains(&name) && known.contains(&"success_check") {
             self.report.error(span, message, "move it under `success_check`");
+        } else if ["depends_on", "when", "success_check"].contains(&name) {
+            // Ignored, these would let a node run too early or unchecked.
+            self.report.error(span, message, "it belongs on the node; check its indentation");
         } else {
             self.report.warning(span, message, "it is ignored; remove it, or make it a comment");
         }
@@ -135,14 +138,14 @@ impl Reader<'_> {
     }
 
     /// An absent list is empty, and null items are dropped.
-    pub(super) fn list<'v>(&mut self, fields: &Fields<'v>, key: &str) -> Option<Vec<&'v Value<'v>>> {
+    pub(super) fn list<'v>(&mut self, fields: &Fields<'v>, key: &str) -> Option<Vec<&'v Value>> {
         let Some(value) = fields.get(key) else { return Some(Vec::new()) };
         let Kind::List(items) = &value.kind else {
             let hint = format!("write `{key}: [a, b]`, or start each item with `- `");
             self.report.error(value.span, format!("`{key}` must be a list"), hint);
             return None;
         };
-        Some(items.iter().map(|item| &**item).filter(|item| !item.is_null()).collect())
+        Some(items.iter().filter(|item| !item.is_null()).collect())
     }
 
     pub(super) fn texts<'v>(&mut self, fields: &Fields<'v>, key: &str) -> Vec<Text<'v>> {

@@ -2,7 +2,7 @@
 
 #![expect(clippy::indexing_slicing, reason = "each table has an entry for every node of the file")]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::NodeId;
 use crate::diagnostics::{Report, Span};
@@ -14,8 +14,8 @@ pub(super) struct Links {
     parents: Vec<Vec<NodeId>>,
     /// Where each of those parents is named.
     spans: Vec<Vec<Span>>,
-    /// For each node, who uses its artifact and where.
-    artifact_uses: BTreeMap<NodeId, Vec<(NodeId, Span)>>,
+    /// Whose artifact is used by whom, and where.
+    artifact_uses: Vec<(NodeId, NodeId, Span)>,
 }
 
 impl Links {
@@ -28,21 +28,35 @@ impl Links {
     }
 
     pub(super) fn add_artifact_use(&mut self, user: NodeId, maker: NodeId, span: Span) {
-        self.artifact_uses.entry(maker).or_default().push((user, span));
+        self.artifact_uses.push((maker, user, span));
     }
 
     pub(super) fn check(&self, names: &[&str], report: &mut Report) {
+        let Some(order) = self.order() else { return self.report_cycles(&self.startable(), names, report) };
+        let unordered =
+            self.unordered(&order, self.artifact_uses.iter().map(|&(maker, user, _)| (maker, user)));
+        for (maker, user, span) in
+            self.artifact_uses.iter().filter(|used| unordered.contains(&(used.0, used.1)))
+        {
+            let (user, maker) = (names[user.0], names[maker.0]);
+            let message = format!("`{user}` does not depend on `{maker}`, so this may not exist in time");
+            report.warning(*span, message, format!("add `{maker}` to `depends_on`"));
+        }
+    }
+
+    /// Every node after its parents, unless there is a cycle.
+    pub(super) fn order(&self) -> Option<Vec<NodeId>> {
+        Some(self.startable()).filter(|order| order.len() == self.parents.len())
+    }
+
+    fn startable(&self) -> Vec<NodeId> {
         let mut frontier = Frontier::new(self.parents.iter().map(Vec::as_slice));
         let mut order = Vec::new();
         while let Some(node) = frontier.take_ready() {
             frontier.pass(node);
             order.push(node);
         }
-        if order.len() == names.len() {
-            self.report_non_ancestors(&order, names, report);
-        } else {
-            self.report_cycles(&order, names, report);
-        }
+        order
     }
 
     /// A node that can never start has a parent that cannot either, so following such parents ends in a cycle.
@@ -67,31 +81,44 @@ impl Links {
         }
     }
 
-    /// Follows 128 makers at a time through the graph, a bit for each. Using a parent's artifact costs nothing.
-    fn report_non_ancestors(&self, order: &[NodeId], names: &[&str], report: &mut Report) {
-        let is_parent = |maker: &NodeId, user: NodeId| self.parents[user.0].binary_search(maker).is_ok();
-        let uses = self.artifact_uses.iter();
-        let distant: Vec<_> =
-            uses.filter(|(maker, uses)| uses.iter().any(|&(user, _)| !is_parent(maker, user))).collect();
-        for batch in distant.chunks(u128::BITS as usize) {
-            let mut reached = vec![0_u128; names.len()];
-            for (bit, (maker, _)) in batch.iter().enumerate() {
-                reached[maker.0] = 1 << bit;
-            }
-            for node in order {
-                for parent in &self.parents[node.0] {
-                    reached[node.0] |= reached[parent.0];
+    /// The pairs whose first node is no ancestor of the second. It follows 128 first nodes at a time, a bit for each,
+    /// through only the stretch of `order` that they span.
+    pub(super) fn unordered(
+        &self,
+        order: &[NodeId],
+        pairs: impl Iterator<Item = (NodeId, NodeId)>,
+    ) -> HashSet<(NodeId, NodeId)> {
+        let mut place = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(at, node)| place[node.0] = at);
+        let mut by_earlier: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (earlier, later) in
+            pairs.filter(|(earlier, later)| self.parents[later.0].binary_search(earlier).is_err())
+        {
+            by_earlier.entry(place[earlier.0]).or_default().push(place[later.0]);
+        }
+        let mut unordered = HashSet::new();
+        for batch in Vec::from_iter(by_earlier).chunks(u128::BITS as usize) {
+            let first = batch[0].0;
+            let last = batch
+                .iter()
+                .flat_map(|(earlier, later)| later.iter().chain([earlier]))
+                .fold(first, |a, b| a.max(*b));
+            let mut reached = vec![0_u128; last - first + 1];
+            batch.iter().enumerate().for_each(|(bit, (earlier, _))| reached[earlier - first] = 1 << bit);
+            for (at, node) in order[first..=last].iter().enumerate() {
+                for parent in
+                    self.parents[node.0].iter().filter_map(|parent| place[parent.0].checked_sub(first))
+                {
+                    reached[at] |= reached[parent];
                 }
             }
-            for (bit, (maker, uses)) in batch.iter().enumerate() {
-                for (user, span) in uses.iter().filter(|(user, _)| reached[user.0] & 1 << bit == 0) {
-                    let (user, maker) = (names[user.0], names[maker.0]);
-                    let message =
-                        format!("`{user}` does not depend on `{maker}`, so this may not exist in time");
-                    report.warning(*span, message, format!("add `{maker}` to `depends_on`"));
-                }
+            for (bit, (earlier, later)) in batch.iter().enumerate() {
+                let missed =
+                    later.iter().filter(|&later| later < earlier || reached[later - first] & 1 << bit == 0);
+                unordered.extend(missed.map(|&later| (order[*earlier], order[later])));
             }
         }
+        unordered
     }
 }
 

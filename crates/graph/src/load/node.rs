@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hobble_guard::ToolLimit;
 use hobble_policy::{HostRule, Limits};
 
 use super::Reader;
@@ -37,7 +38,7 @@ impl Reader<'_> {
         for key in ["reuse", "bind"] {
             self.forbid(fields, key, "is reserved for planners", "remove it");
         }
-        self.forbid(fields, "use", "is not supported yet", "write the node out");
+
         self.forbid(fields, "with", "is only for a node with `use`", "remove it");
         let timeout = self.duration(fields, "timeout").unwrap_or(DEFAULT_TIMEOUT);
         let whole = Owner { node: Some(node), timeout, item_from_agent: None };
@@ -57,7 +58,7 @@ impl Reader<'_> {
             for_each,
             cwd: self.cwd(owner, fields),
             worktree: self.worktree_of(fields),
-            allowed_tools: self.strings(fields, "allowed_tools"),
+            allowed_tools: self.tools(fields),
             permission_mode: self.permission_mode(fields),
             hosts: self.hosts(fields),
             limits: self.limits(fields),
@@ -190,6 +191,17 @@ impl Reader<'_> {
 
     pub(super) fn budget(&mut self, fields: &Fields) -> Option<f64> {
         self.number(fields, "budget_usd").filter(|dollars| *dollars > 0.0)
+    }
+
+    fn tools(&mut self, fields: &Fields) -> Vec<String> {
+        let tools = self.strings(fields, "allowed_tools");
+        if let Err(error) = ToolLimit::parse(&tools) {
+            let error = error.to_string();
+            let (message, hint) =
+                error.split_once("\nhint: ").unwrap_or((&error, "write `Read` or `Bash(git *)`"));
+            self.report.error(fields.key_span("allowed_tools"), message, hint);
+        }
+        tools
     }
 
     fn hosts(&mut self, fields: &Fields) -> Vec<HostRule> {

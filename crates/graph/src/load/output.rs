@@ -57,7 +57,7 @@ impl Reader<'_> {
         let Some((key, written)) = fields.iter().find(|(key, _)| key.text == "type") else {
             return Vec::new();
         };
-        let names = written.items().map_or(vec![written], |items| items.iter().map(|item| &**item).collect());
+        let names = written.items().map_or(vec![written], |items| items.iter().collect());
         let known = |name: &&Value| name.text().filter(|name| TYPES.contains(name)).map(str::to_owned);
         names.iter().map(known).collect::<Option<_>>().unwrap_or_else(|| {
             let hint = "use object, array, string, number, integer, boolean, or \"null\" in quotes";

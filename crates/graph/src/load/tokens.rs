@@ -76,8 +76,8 @@ impl Reader<'_> {
     }
 
     /// `None` for a token that YAML escaped or folded, and for those after it.
-    fn locate(&self, token: &str, unsearched: &mut Span) -> Option<Span> {
-        let found = self.source.get(unsearched.start..unsearched.end)?.find(token);
+    pub(super) fn locate(&self, token: &str, unsearched: &mut Span) -> Option<Span> {
+        let found = self.sources.at(*unsearched)?.find(token);
         let span =
             found.map(|at| Span { start: unsearched.start + at, end: unsearched.start + at + token.len() });
         unsearched.start = span.map_or(unsearched.end, |span| span.end);
@@ -155,11 +155,6 @@ impl Reader<'_> {
             }
         };
         Some(Piece::Token(token))
-    }
-
-    fn refuse<T>(&mut self, span: Span, message: &str, hint: &str) -> Option<T> {
-        self.report.error(span, message, hint);
-        None
     }
 
     pub(super) fn artifact_of(&mut self, owner: Owner, name: &str, span: Span) -> Option<NodeId> {

@@ -3,7 +3,17 @@
 use std::fs;
 use std::path::Path;
 
-use crate::load;
+use serde_json::Value;
+
+use crate::{Fragments, lint, load};
+
+struct Shipped;
+
+impl Fragments for Shipped {
+    fn read(&self, name: &str) -> std::io::Result<String> {
+        Ok(read(&format!("fragments/{name}.yaml")).unwrap())
+    }
+}
 
 fn read(name: &str) -> Option<String> {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/graphs").join(name);
@@ -22,8 +32,29 @@ fn the_smoke_graph_loads_without_a_warning() {
 fn lint_verdicts_agree() {
     let Some(cases) = read("cases.jsonl") else { return };
     for line in cases.lines() {
-        let case: serde_json::Value = serde_json::from_str(line).unwrap();
-        let errors = load("case", case["graph"].as_str().unwrap()).err().map(|errors| errors.to_string());
+        let case: Value = serde_json::from_str(line).unwrap();
+        let errors =
+            lint("case", case["graph"].as_str().unwrap(), &Shipped).err().map(|errors| errors.to_string());
         assert_eq!(errors.is_none(), case["valid"], "{line}\n{}", errors.unwrap_or_default());
+    }
+}
+
+#[test]
+fn shipped_and_planned_graphs_load_and_fit_the_schema() {
+    let schema = super::outputs::schema(crate::SCHEMA);
+    for name in ["apply-flags.yaml", "review-loop.yaml", "planned-0.json", "planned-1.json"] {
+        let Some(source) = read(name) else { return };
+        let linted = lint(name, &source, &Shipped).unwrap_or_else(|errors| panic!("{errors}"));
+        schema.check(&linted.expanded.to_string()).unwrap();
+    }
+}
+
+#[test]
+fn fragments_expand_as_recorded() {
+    for name in ["backlog-batch", "dev-review-pr"] {
+        let Some(source) = read(&format!("{name}.yaml")) else { return };
+        let expanded = lint(name, &source, &Shipped).unwrap_or_else(|errors| panic!("{errors}")).expanded;
+        let recorded: Value = serde_json::from_str(&read(&format!("expanded/{name}.json")).unwrap()).unwrap();
+        assert_eq!(expanded, recorded);
     }
 }

@@ -102,7 +102,7 @@ fn mistakes_are_errors() {
         ("nodes: &a [*a]", "inside the value"),
         ("nodes: [{run: x}]", "no `id`"),
         ("nodes: [{id: a/b}]", "cannot be an id"),
-        ("nodes: [{id: a}, {id: a}]", "an earlier node"),
+        ("nodes: [{id: a}, {id: a}]", "another node"),
         ("nodes: [{id: a, depends_on: a}]", "must be a list"),
         ("nodes: [{id: a, depends_on: [a]}]", "a -> a"),
         (

@@ -1,0 +1,109 @@
+use serde_json::{Value, json};
+
+use super::{Everywhere, errors, graph, node, pair};
+use crate::OutputSchema;
+use crate::load::{self, check, flow, inputs, worktrees};
+
+pub(super) fn schema(written: &str) -> OutputSchema {
+    let written = serde_json::from_str::<Value>(written).map_or(written.to_owned(), |json| json.to_string());
+    node(&format!("prompt: p, output: {written}")).output.unwrap()
+}
+
+#[test]
+fn a_reply_is_checked_and_left_bare() {
+    let schema = schema(
+        "{type: object, required: [verdict], additionalProperties: false, properties: {\
+         verdict: {enum: [good, bad]}, score: {type: integer, minimum: 1, maximum: 5}, \
+         files: {type: array, maxItems: 2, items: {type: string, minLength: 2, pattern: '^s'}}, \
+         note: {anyOf: [{type: 'null'}, {const: 1}]}}}",
+    );
+    assert_eq!(schema.json()["properties"]["score"], json!({"type": "integer", "minimum": 1, "maximum": 5}));
+    let good = r#"{"verdict": "good", "score": 5.0, "files": ["sé"], "note": 1.0}"#;
+    for reply in
+        [format!(" {good}\n"), format!("```json\n{good}\n```"), format!("So:\n```\n{good}\n```\nBye")]
+    {
+        assert_eq!(schema.check(&reply).unwrap(), good);
+    }
+    for (reply, expected) in [
+        ("Sure!", "the reply is not JSON: expected value at line 1 column 1"),
+        ("[]", "$ must be of type object"),
+        (r#"{"x": 1}"#, "$ lacks `verdict`; $.x is not allowed"),
+        (
+            r#"{"verdict": "ok", "score": 1.5}"#,
+            r#"$.score must be of type integer; $.verdict must be one of ["good","bad"]"#,
+        ),
+        (
+            r#"{"verdict": "bad", "score": 6, "note": 2}"#,
+            "$.note fits none of the schemas in `anyOf`; $.score must be at most 5",
+        ),
+        (
+            r#"{"verdict": "bad", "files": ["s", "xx", "ss"]}"#,
+            "$.files must have at most 2 items; $.files[0] must have at least 2 characters; $.files[1] must match `^s`",
+        ),
+    ] {
+        assert_eq!(schema.check(reply).unwrap_err().join("; "), expected);
+    }
+}
+
+#[test]
+fn a_keyword_that_would_go_unchecked_is_refused() {
+    for (written, expected) in [
+        ("{$ref: x}", "keyword `$ref`"),
+        ("{items: {requird: [a]}}", "did you mean `required`"),
+        ("{type: text}", "not a type"),
+        ("{enum: a}", "must be a list"),
+    ] {
+        assert!(errors(&pair(&format!("prompt: p, output: {written}"))).contains(expected), "{written}");
+    }
+}
+
+#[test]
+fn a_field_is_picked_from_an_output() {
+    let render = |token: &str, artifact: &str| {
+        let nodes = "{id: a, run: x}, {id: a.b, run: x}, {id: c, depends_on: [a, a.b]";
+        let graph = graph(&format!("nodes: [{nodes}, prompt: '{{{{ outputs.{token} }}}}'}}]"));
+        graph.nodes()[2]
+            .work
+            .agent()
+            .unwrap()
+            .0
+            .render(&Everywhere(artifact))
+            .map_err(|error| error.to_string())
+    };
+    let artifact = r#"{"n": [1, {"s": "x"}]}"#;
+    assert_eq!(render("a.n.1.s", artifact).unwrap(), "x");
+    assert_eq!(render("a.b.n", artifact).unwrap(), r#"[1,{"s":"x"}]"#);
+    assert_eq!(render("a.n", "").unwrap(), "");
+    assert!(render("a.m", artifact).unwrap_err().contains("the output of `a` has no field `m`"));
+    assert!(render("a", "prose").unwrap_err().contains("is not JSON"));
+}
+
+#[test]
+fn the_schema_for_editors_has_the_loaders_keys() {
+    let schema: Value = serde_json::from_str(crate::SCHEMA).unwrap();
+    let node = "/properties/nodes/items";
+    for (pointer, keys) in [
+        (String::new(), load::GRAPH_KEYS),
+        ("/properties/inputs/anyOf/1/additionalProperties".into(), inputs::INPUT_KEYS),
+        ("/properties/worktrees/additionalProperties".into(), worktrees::WORKTREE_KEYS),
+        (node.into(), load::node::NODE_KEYS.strip_suffix(&["reuse", "bind"]).unwrap()),
+        (format!("{node}/properties/limits"), load::node::LIMIT_KEYS),
+        (format!("{node}/properties/when"), flow::WHEN_KEYS),
+        (format!("{node}/properties/retry"), flow::RETRY_KEYS),
+        (format!("{node}/properties/feedback"), flow::FEEDBACK_KEYS),
+        (format!("{node}/properties/success_check"), check::CHECK_KEYS),
+        (format!("{node}/properties/success_check/properties/verify"), check::VERIFY_KEYS),
+    ] {
+        let mut keys = keys.to_vec();
+        keys.sort_unstable();
+        let described = schema.pointer(&pointer).unwrap()["properties"].as_object().unwrap();
+        assert_eq!(described.keys().collect::<Vec<_>>(), keys);
+    }
+    let node = &schema.pointer(node).unwrap()["properties"];
+    assert_eq!(
+        node["retry"]["properties"]["on"]["items"]["enum"],
+        json!(crate::Cause::NAMED.map(|(name, _)| name))
+    );
+    let modes: Value = load::node::PERMISSION_MODES.iter().map(|(name, _)| *name).collect();
+    assert_eq!(node["permission_mode"]["enum"], modes);
+}
