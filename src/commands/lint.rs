@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_engine::{EngineError, GraphFile};
-use hobble_policy::printable_line;
+use hobble_policy::{printable, printable_line};
 use serde_json::json;
 
 use super::exit;
@@ -12,31 +12,53 @@ use crate::output;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The graph, in YAML or JSON
-    file: PathBuf,
+    #[arg(required_unless_present = "schema")]
+    file: Option<PathBuf>,
+    /// Print the graph as JSON, with its aliases and fragments written out
+    #[arg(long)]
+    expand: bool,
+    /// Print the JSON Schema of a graph file, for editors
+    #[arg(long, conflicts_with_all = ["file", "expand"])]
+    schema: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let name = args.file.to_string_lossy();
-    let (valid, findings) = match GraphFile::load(&args.file) {
-        Ok(file) => (true, file.warnings.to_string()),
-        Err(EngineError::Graph(diagnostics)) => (false, diagnostics.to_string()),
-        Err(error @ EngineError::Node { .. }) => {
-            (false, format!("error: {}", hobble_policy::printable(&error.to_string())))
+    let Some(file) = &args.file else {
+        output::raw_result(hobble_graph::SCHEMA.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let name = file.to_string_lossy();
+    let (linted, findings) = match GraphFile::lint(file) {
+        Ok(linted) => {
+            let warnings = linted.loaded.warnings.to_string();
+            (Some(linted), warnings)
         }
+        Err(EngineError::Graph(diagnostics)) => (None, diagnostics.to_string()),
+        Err(error @ EngineError::Node { .. }) => (None, format!("error: {}", printable(&error.to_string()))),
         Err(error) => return Err(error.into()),
     };
-    if args.json {
-        output::json(&json!({"file": name, "valid": valid, "findings": findings}))?;
-    } else if valid {
-        if !findings.is_empty() {
-            output::aside(&findings);
+    match &linted {
+        _ if args.json && !args.expand => {
+            output::json(&json!({"file": name, "valid": linted.is_some(), "findings": findings}))?;
         }
-        output::result(&format!("{}: valid", printable_line(&name)))?;
-    } else {
-        output::result(&findings)?;
+        None if args.expand => output::aside(&findings),
+        None => output::result(&findings)?,
+        Some(linted) => {
+            for (fragment, description) in &linted.descriptions {
+                output::aside(&format!("fragment {fragment}: {}", printable_line(description)));
+            }
+            if !findings.is_empty() {
+                output::aside(&findings);
+            }
+            if args.expand {
+                output::json(&linted.expanded)?;
+            } else {
+                output::result(&format!("{}: valid", printable_line(&name)))?;
+            }
+        }
     }
-    Ok(exit(valid))
+    Ok(exit(linted.is_some()))
 }

@@ -11,6 +11,7 @@ mod diff;
 mod doctor;
 mod exec;
 mod history;
+mod init;
 mod integrate;
 mod interactive;
 mod leg;
@@ -58,6 +59,8 @@ pub(crate) enum Command {
     Cancel(cancel::Args),
     /// Check a graph file, and run nothing
     Lint(lint::Args),
+    /// Write a few graphs to start from
+    Init(init::Args),
     /// Run one command: judged, sandboxed, undoable and recorded
     Exec(exec::Args),
     /// Say what the guard makes of a command, and run nothing
@@ -152,6 +155,7 @@ impl Command {
             Self::Answer(args) => answer::run(&args, &Context::load()?),
             Self::Cancel(args) => cancel::run(&args, &Context::load()?),
             Self::Lint(args) => lint::run(&args),
+            Self::Init(args) => init::run(&args),
             Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Runs(args) => runs::run(&args, &Context::load()?),

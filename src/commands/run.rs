@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
+use hobble_engine::{GraphFile, GraphRun, Prepared, read_input_file, run_graph};
 use serde_json::json;
 
 use super::Context;
@@ -32,11 +32,19 @@ pub(super) struct InputArgs {
     /// A value for `{{ inputs.NAME }}`
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = name_and_value)]
     inputs: Vec<(String, String)>,
+    /// Values in a flat YAML or JSON mapping. A later file wins, and --input beats them all
+    #[arg(long = "input-file", value_name = "FILE")]
+    input_files: Vec<PathBuf>,
 }
 
 impl InputArgs {
     pub(super) fn read(&self) -> Result<BTreeMap<String, String>> {
-        Ok(self.inputs.iter().cloned().collect())
+        let mut inputs = BTreeMap::new();
+        for file in &self.input_files {
+            inputs.extend(read_input_file(file)?);
+        }
+        inputs.extend(self.inputs.iter().cloned());
+        Ok(inputs)
     }
 }
 

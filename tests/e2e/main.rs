@@ -4,6 +4,7 @@
 
 mod attempts;
 mod audit;
+mod authoring;
 mod backends;
 mod canaries;
 mod claude_containment;

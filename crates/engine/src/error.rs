@@ -12,10 +12,12 @@ use hobble_workspace::{StoreError, WorkspaceError};
 pub enum EngineError {
     #[error("cannot read the graph {}: {cause}", file.display())]
     GraphFile { file: PathBuf, cause: io::Error },
+    #[error("cannot read the input file {}: {cause}", file.display())]
+    InputFile { file: PathBuf, cause: io::Error },
     #[error(transparent)]
     Graph(#[from] Diagnostics),
-    #[error("the graph needs {}", .0.iter().map(|name| format!("--input {name}=...")).collect::<Vec<_>>().join(" "))]
-    MissingInputs(Vec<String>),
+    #[error(transparent)]
+    MissingInputs(hobble_graph::MissingInputs),
     #[error(
         "this graph asks for more than your settings give: {}\nhint: read it, then run `hobble trust {}`",
         wishes.join(", "),

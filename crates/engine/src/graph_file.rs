@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use hobble_agents::Replay;
-use hobble_graph::{Diagnostics, Fragments, Graph, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime};
+use hobble_graph::{Diagnostics, Fragments, Graph, Linted, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime};
 use hobble_guard::ToolLimit;
 
 use crate::EngineError;
@@ -28,9 +28,14 @@ pub struct GraphFile {
 
 impl GraphFile {
     pub fn load(path: &Path) -> Result<Self, EngineError> {
-        let text =
-            read_bounded(path).map_err(|cause| EngineError::GraphFile { file: path.to_owned(), cause })?;
-        Ok(Self { is_on_disk: true, ..Self::from_text(path, text, &Beside(path))? })
+        Ok(Self { is_on_disk: true, ..Self::from_text(path, read_graph(path)?, &Beside(path))? })
+    }
+
+    /// All that `load` checks, with advice.
+    pub fn lint(path: &Path) -> Result<Linted, EngineError> {
+        let linted = hobble_graph::lint(&path.to_string_lossy(), &read_graph(path)?, &Beside(path))?;
+        scripts(&linted.loaded.graph, path)?;
+        Ok(linted)
     }
 
     /// A graph that no file holds, such as a planner's. Its run stores it, and resumes from there.
@@ -44,7 +49,7 @@ impl GraphFile {
         fragments: &dyn Fragments,
     ) -> Result<Self, EngineError> {
         let loaded = hobble_graph::load_with(&path.to_string_lossy(), &text, fragments)?;
-        let (mut tools, mut scripts) = (BTreeMap::new(), BTreeMap::new());
+        let (mut tools, scripts) = (BTreeMap::new(), scripts(&loaded.graph, path)?);
         for id in loaded.graph.ids() {
             let node = loaded.graph.node(id);
             let limit = ToolLimit::parse(&node.allowed_tools).map_err(|error| in_node(node, error))?;
@@ -52,12 +57,6 @@ impl GraphFile {
                 id,
                 if node.permission_mode == PermissionMode::Bypass { ToolLimit::default() } else { limit },
             );
-            if let Some((_, Runtime::Replay { script })) = node.work.agent()
-                && !scripts.contains_key(script)
-            {
-                let replay = Replay::load(&path.with_file_name("").join(script));
-                scripts.insert(script.clone(), replay.map_err(|error| in_node(node, error))?);
-            }
         }
         Ok(Self {
             graph: loaded.graph,
@@ -70,6 +69,28 @@ impl GraphFile {
             scripts,
         })
     }
+}
+
+fn scripts(graph: &Graph, path: &Path) -> Result<BTreeMap<PathBuf, Replay>, EngineError> {
+    let mut scripts = BTreeMap::new();
+    for node in graph.nodes() {
+        if let Some((_, Runtime::Replay { script })) = node.work.agent()
+            && !scripts.contains_key(script)
+        {
+            let replay = Replay::load(&path.with_file_name("").join(script));
+            scripts.insert(script.clone(), replay.map_err(|error| in_node(node, error))?);
+        }
+    }
+    Ok(scripts)
+}
+
+pub fn read_input_file(path: &Path) -> Result<BTreeMap<String, String>, EngineError> {
+    let text = read_bounded(path).map_err(|cause| EngineError::InputFile { file: path.to_owned(), cause })?;
+    Ok(hobble_graph::read_inputs(&path.to_string_lossy(), &text)?)
+}
+
+fn read_graph(path: &Path) -> Result<String, EngineError> {
+    read_bounded(path).map_err(|cause| EngineError::GraphFile { file: path.to_owned(), cause })
 }
 
 fn read_bounded(path: &Path) -> io::Result<String> {

@@ -35,7 +35,7 @@ pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};
 pub use control::{Decision, Refusal};
 pub use error::EngineError;
 pub use exec::exec;
-pub use graph_file::GraphFile;
+pub use graph_file::{GraphFile, read_input_file};
 pub use graph_run::{GraphRun, run_graph};
 pub use history::{Entry, Happening, History};
 pub use interactive::interactive;

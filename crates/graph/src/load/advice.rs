@@ -47,7 +47,7 @@ impl Reader<'_> {
             self.feedback_uses.iter().filter(|(user, end, _)| user != end).map(|used| used.1).collect();
         for (id, fields) in graph.ids().zip(written) {
             let node = graph.node(id);
-            self.advise_on_checks(node, fields);
+            self.advise_on_checks(graph, node, fields);
             self.advise_on_links(graph, node, fields, written);
             if let Work::Merge { lanes, .. } = &node.work {
                 expected.extend(lanes.iter().filter_map(|lane| first_workers.get(lane)).map(|&earlier| {
@@ -104,7 +104,7 @@ impl Reader<'_> {
         }
     }
 
-    fn advise_on_checks(&mut self, node: &Node, fields: &Fields) {
+    fn advise_on_checks(&mut self, graph: &Graph, node: &Node, fields: &Fields) {
         let mut doubt = |key, message, hint| self.report.warning(fields.key_span(key), message, hint);
         let check = &node.check;
         if check.verify().is_some_and(|verify| verify.command.template().tokens().any(Token::is_agent_text)) {
@@ -112,6 +112,7 @@ impl Reader<'_> {
             doubt("success_check", "this verify command depends on what an agent wrote", hint);
         }
         if node.for_each.is_some()
+            && graph.concurrency().get() > 1
             && can_write(node)
             && !node.cwd.iter().flat_map(Template::tokens).any(Token::is_of_item)
         {

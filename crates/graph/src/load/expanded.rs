@@ -52,7 +52,9 @@ impl Reader<'_> {
                     .map(|(name, one)| Some((name.text, self.nested(one, WORKTREE_KEYS)?)))
                     .collect()
             }
-            "exit_zero" | "no_refusals" | "not" | "export" => self.boolean(fields, key).map(Json::from),
+            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" => {
+                self.boolean(fields, key).map(Json::from)
+            }
             "concurrency" | "max" | "expect_exit" | "result_min_bytes" => {
                 self.integer(fields, key, i64::MIN..=i64::MAX).map(Json::from)
             }

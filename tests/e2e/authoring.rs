@@ -1,0 +1,76 @@
+//! Writing a graph: `init`, `lint`, inputs, and folders that the file itself names.
+
+use crate::kit::{as_normal_user, read, write};
+
+#[test]
+fn init_writes_graphs_that_lint_cleanly_and_overwrites_nothing() {
+    as_normal_user(|world| {
+        write("graphs/review.yaml", "mine");
+        world.hobble(&["init"]).succeeds().says("wrote graphs/fix.yaml").says("kept  graphs/review.yaml");
+        assert_eq!(read("graphs/review.yaml").unwrap(), "mine");
+        world.hobble(&["init", "new"]).succeeds();
+        for name in ["fix", "review", "sweep"] {
+            world.hobble(&["lint", &format!("new/graphs/{name}.yaml")]).succeeds().never_says("warning");
+        }
+        let expanded = world.hobble(&["lint", "--expand", "graphs/fix.yaml"]).succeeds().json();
+        assert_eq!(expanded["nodes"][2]["depends_on"][0], "work/test");
+        assert_eq!(world.hobble(&["lint", "--schema"]).succeeds().json()["required"][0], "nodes");
+        world.hobble(&["run", "graphs/fix.yaml"]).exits(1).says("task: What to change");
+    });
+}
+
+#[test]
+fn a_flag_beats_a_later_file_which_beats_an_earlier_one_and_the_default() {
+    as_normal_user(|world| {
+        write("one.yaml", "\u{feff}b: 1.10\r\nc: one\r\nd: one\r\n");
+        write("two.json", r#"{"c": "two", "d": "two"}"#);
+        let graph = "inputs: {a: {default: none}, b: {default: none}, c: , d: }
+nodes: [{id: n, run: 'echo {{ inputs.a }} {{ inputs.b }} {{ inputs.c }} {{ inputs.d }} > out'}]";
+        world
+            .run(graph, &["--input", "d=flag", "--input-file", "one.yaml", "--input-file", "two.json"])
+            .succeeds();
+        assert_eq!(read("out").unwrap(), "none 1.10 two flag\n");
+        write("one.yaml", "c: [x]");
+        world.run(graph, &["--input-file", "one.yaml"]).exits(1).says("one.yaml:1:1");
+    });
+}
+
+#[test]
+fn a_fragments_node_runs_and_hands_on_its_artifact() {
+    as_normal_user(|world| {
+        let fragment = "{fragment: f, description: d, exit: b, nodes: [{id: a, run: echo hi},
+            {id: b, depends_on: [a], run: 'cat {{ artifacts.a }}'}]}";
+        write("/home/fragments/f.yaml", fragment);
+        let graph = "nodes: [{id: u, use: f}, {id: z, depends_on: [u], run: 'cat {{ artifacts.u }} > out'}]";
+        world.run(graph, &[]).succeeds();
+        assert_eq!(read("out").unwrap(), "hi\n");
+    });
+}
+
+#[test]
+fn a_folder_that_the_file_names_outside_the_project_waits_for_trust() {
+    as_normal_user(|world| {
+        write("/home/other/file", "");
+        world.outside("ln -s /home/other link").succeeds();
+        let graph = |default: &str, cwd: &str, name: &str| {
+            format!(
+                "inputs: {{dir: {{default: {default}}}}}\nnodes: [{{id: a, cwd: '{cwd}', run: touch {name}}}]"
+            )
+        };
+        for (cwd, name) in [("{{ inputs.dir }}", "default"), ("/home/other", "literal")] {
+            let (graph, made) = (graph("/home/other", cwd, name), format!("/home/other/{name}"));
+            world.run(&graph, &[]).exits(1).says("hobble trust");
+            assert_eq!(read(&made), None);
+            world.hobble(&["trust", "/home/graph.yaml"]).succeeds().says("/home/other");
+            world.run(&graph, &[]).succeeds();
+            assert!(read(&made).is_some());
+        }
+        // Trust covers only what it listed, and it cannot list where a link will lead.
+        let linked = graph("link", "{{ inputs.dir }}", "linked");
+        world.run(&linked, &[]).exits(1);
+        world.hobble(&["trust", "/home/graph.yaml"]).succeeds().says("nothing");
+        world.run(&linked, &[]).exits(1).says("outside the workspace");
+        assert_eq!(read("/home/other/linked"), None);
+        world.run(&linked, &["--input", "dir=link"]).succeeds();
+    });
+}
