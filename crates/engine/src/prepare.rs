@@ -9,6 +9,7 @@ use hobble_graph::{Node, NodeId, Template, Values};
 use hobble_workspace::Workspace;
 
 use crate::lanes::Lane;
+use crate::trust::folder_wish;
 use crate::{EngineError, GraphFile};
 
 /// A graph with all its inputs, and a workspace for each node.
@@ -23,6 +24,13 @@ pub struct Prepared {
     pub(crate) workspaces: BTreeMap<NodeId, Workspace>,
     pub(crate) lanes: BTreeMap<String, Lane>,
     lanes_folder: PathBuf,
+}
+
+/// A folder that may lie outside the project, by who named it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Named {
+    User(String),
+    File(String),
 }
 
 impl Prepared {
@@ -46,7 +54,7 @@ impl Prepared {
             lanes_folder: machine.places.worktrees().to_owned(),
         };
         prepared.lanes = prepared.find_lanes(machine)?;
-        let mut found: BTreeMap<Option<&str>, Workspace> = BTreeMap::new();
+        let mut found: BTreeMap<Option<Named>, Workspace> = BTreeMap::new();
         let mut workspaces = BTreeMap::new();
         for id in prepared.file.graph.ids() {
             let node = prepared.file.graph.node(id);
@@ -54,10 +62,10 @@ impl Prepared {
                 workspaces.insert(id, lane.repository.clone());
                 continue;
             }
-            let chosen_by = node.cwd.as_ref().and_then(Template::leading_input);
+            let chosen_by = prepared.named_folder(node.cwd.as_ref());
             let workspace = match found.get(&chosen_by) {
                 Some(workspace) => workspace.clone(),
-                None => prepared.workspace(machine, chosen_by)?,
+                None => prepared.workspace(machine, chosen_by.as_ref())?,
             };
             prepared.check_folders(node, &workspace).map_err(|error| in_node(node, error))?;
             workspaces.insert(id, found.entry(chosen_by).or_insert(workspace).clone());
@@ -66,18 +74,33 @@ impl Prepared {
         Ok(prepared)
     }
 
-    pub(crate) fn workspace(&self, machine: &Machine, input: Option<&str>) -> Result<Workspace, EngineError> {
+    pub(crate) fn named_folder(&self, template: Option<&Template>) -> Option<Named> {
+        let template = template?;
+        match template.leading_input().and_then(|name| self.given.get(name)) {
+            Some(given) => Some(Named::User(given.clone())),
+            None => self.file.graph.folder_named_by(template).map(Named::File),
+        }
+    }
+
+    pub(crate) fn workspace(
+        &self,
+        machine: &Machine,
+        chosen: Option<&Named>,
+    ) -> Result<Workspace, EngineError> {
         let project = || find_workspace(machine, &self.directory);
-        let Some(named) = input.and_then(|name| self.inputs.get(name)).map(|path| self.directory.join(path))
-        else {
-            return project();
-        };
+        let Some(Named::User(path) | Named::File(path)) = chosen else { return project() };
+        let named = self.directory.join(path);
         // A folder of the project may not exist until an earlier node has made it.
         let existing =
             named.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
         match project() {
             Ok(project) if existing.starts_with(project.root()) => Ok(project),
-            _ => find_workspace(machine, &named),
+            _ => {
+                if let Some(Named::File(path)) = chosen {
+                    self.file.require_trust_for(&machine.places, vec![folder_wish(path)])?;
+                }
+                find_workspace(machine, &named)
+            }
         }
     }
 

@@ -11,6 +11,14 @@ use crate::{EngineError, GraphFile};
 impl GraphFile {
     /// What it would allow beyond the settings.
     pub fn loosenings(&self) -> Vec<String> {
+        let cwds = self.graph.nodes().iter().filter_map(|node| node.cwd.as_ref());
+        let repos = self.graph.worktrees().values().filter_map(|worktree| worktree.repo.as_ref());
+        let folders: BTreeSet<_> =
+            cwds.chain(repos).filter_map(|named| self.graph.folder_named_by(named)).collect();
+        self.host_wishes().into_iter().chain(folders.iter().map(|path| folder_wish(path))).collect()
+    }
+
+    fn host_wishes(&self) -> Vec<String> {
         let hosts = self.graph.nodes().iter().flat_map(|node| &node.hosts);
         Vec::from_iter(hosts.map(|host| format!("host {host}")).collect::<BTreeSet<_>>())
     }
@@ -20,8 +28,12 @@ impl GraphFile {
         remembered.trust_texts(self.real_path(), self.texts());
     }
 
+    /// A folder needs it only once it is known to lie outside the project.
     pub(crate) fn require_trust(&self, places: &Places) -> Result<(), EngineError> {
-        let wishes = self.loosenings();
+        self.require_trust_for(places, self.host_wishes())
+    }
+
+    pub(crate) fn require_trust_for(&self, places: &Places, wishes: Vec<String>) -> Result<(), EngineError> {
         if wishes.is_empty()
             || Remembered::load(places)
                 .map_err(BrokerError::from)?
@@ -39,4 +51,8 @@ impl GraphFile {
     fn texts(&self) -> impl Iterator<Item = &str> {
         [&self.text].into_iter().chain(self.fragments.values()).map(String::as_str)
     }
+}
+
+pub(crate) fn folder_wish(path: &str) -> String {
+    format!("working in {path}, even outside the workspace")
 }

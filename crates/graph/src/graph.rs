@@ -126,6 +126,14 @@ impl Graph {
         self.nodes.iter().flat_map(Node::tokens).chain(of_worktrees).filter_map(Token::input).collect()
     }
 
+    /// The folder that the file itself puts at the start of a `cwd` or `repo`, if it is spelled as one that may
+    /// lie outside the project.
+    pub fn folder_named_by(&self, template: &Template) -> Option<String> {
+        let default = || self.inputs.get(template.leading_input()?)?.default.clone();
+        let leaves = |path: &String| path.starts_with('/') || path.split('/').any(|step| step == "..");
+        template.literal().or_else(default).filter(leaves)
+    }
+
     /// `given` and the defaults, or else the names that still lack a value.
     pub fn bind(
         &self,

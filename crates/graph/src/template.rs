@@ -76,13 +76,8 @@ impl Template {
         self.0.first()?.token()?.input()
     }
 
-    /// The input whose token is the whole template.
-    pub fn sole_input(&self) -> Option<&str> {
-        self.leading_input().filter(|_| self.0.len() == 1)
-    }
-
     /// The text, if it has no token.
-    pub fn literal(&self) -> Option<String> {
+    pub(crate) fn literal(&self) -> Option<String> {
         self.0
             .iter()
             .map(|piece| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None })

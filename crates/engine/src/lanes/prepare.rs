@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::Machine;
-use hobble_graph::{Start, Template, Work, Worktree};
+use hobble_graph::{Start, Work, Worktree};
 use hobble_workspace::Workspace;
 
 use super::{Lane, LaneError, LaneKind, Source, named};
@@ -53,7 +53,7 @@ impl Prepared {
             Start::Head | Start::Ref(_) => None,
         };
         let repo = std::iter::successors(Some(worktree), parent).last().and_then(|first| first.repo.as_ref());
-        let chosen = self.workspace(machine, repo.and_then(Template::leading_input))?;
+        let chosen = self.workspace(machine, self.named_folder(repo).as_ref())?;
         let folder = self.folder(repo, self, &chosen).map_err(|error| match error {
             EngineError::OutsideWorkspace { path, .. } => LaneError::NotChosen(named(&[path])).into(),
             error => error,
