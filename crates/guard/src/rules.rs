@@ -79,7 +79,7 @@ rules! {
     READ_SECRET = rule("secret.read", Confirm, "read a secret file of the project", KEPT).instead("Read an example file, or the code that uses the settings.");
     CHANGE_SECRET = rule("secret.write", Confirm, "read, change or delete a secret file of the project", "Restore points hold no secrets, so hobble cannot undo it.").writes().instead(LEAVE_IT);
     SECRET_VARIABLE = rule("secret.variable", Confirm, "show or send a setting that is named like a secret", KEPT);
-    LOSE_HISTORY = rule("git.lose-history", Confirm, "remove or rewrite saved versions of the project", FINAL).writes();
+    LOSE_HISTORY = rule("git.lose-history", Confirm, "remove or rewrite saved versions of the project", "A restore point can take it back, unless the repository is kept outside the project.").writes();
     INSTALL = rule("package.install", Confirm, "download and install the software that the project lists, which may run its own setup", HELD_IN_PART).writes().instead(USE_INSTALLED).ahead(&Grant::Install);
     ADD_PACKAGE = rule("package.add", Confirm, "add, update or remove software, which may run its own setup", HELD_IN_PART).writes().instead(USE_INSTALLED).ahead(&Grant::AddPackages);
     INSTALL_OUTSIDE = rule("package.global", Confirm, "install or remove software outside the project", FINAL).writes().instead(USE_INSTALLED);
