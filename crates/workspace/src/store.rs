@@ -1,6 +1,6 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -32,7 +32,6 @@ pub struct Store {
     pub(crate) settling_time: Duration,
     quota: Option<Quota>,
     pruned: AtomicUsize,
-    scans_begun: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -50,8 +49,6 @@ struct State {
     cache: StatCache,
     lease: Lease,
     latest: Option<Saved>,
-    /// The number of the last whole scan that `latest` includes.
-    latest_scan: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,8 +71,7 @@ impl Store {
             settling_time: SETTLING_TIME,
             quota: None,
             pruned: AtomicUsize::new(0),
-            scans_begun: AtomicU64::new(0),
-            state: Mutex::new(State { packs, cache, lease: Lease::default(), latest: None, latest_scan: 0 }),
+            state: Mutex::new(State { packs, cache, lease: Lease::default(), latest: None }),
         })
     }
 
@@ -90,14 +86,8 @@ impl Store {
     }
 
     /// The point is on disk when this returns, and is not pruned while this value lives.
-    /// Callers that wait together share the next scan.
     pub fn save(&self) -> Result<Saved, StoreError> {
-        let begun_before_asking = self.scans_begun.load(Ordering::SeqCst);
-        let mut state = self.state();
-        match &state.latest {
-            Some(saved) if state.latest_scan > begun_before_asking => Ok(saved.clone()),
-            _ => state.transact(|state| self.within_quota(state, |state| self.save_all(state))),
-        }
+        self.state().transact(|state| self.within_quota(state, |state| self.save_all(state)))
     }
 
     /// The latest point that this value saved, with only `path` brought up to date.
@@ -145,13 +135,8 @@ impl Store {
         })
     }
 
-    /// Plans to take back the change from `before` to `after`, and to keep what changed from there to
-    /// `now`. To return to a point, pass `now` as `after`.
-    pub fn plan_undo(&self, before: PointId, after: PointId, now: PointId) -> Result<UndoPlan, StoreError> {
-        self.plan_reversals(&[Reversal { before, after, is_certain: true }], now, &Choice::default())
-    }
-
-    /// The same for several changes, oldest first. What changed between them is kept too.
+    /// Plans to take back these changes, oldest first, and to keep what changed between them and from the
+    /// last to `now`. To return to a point, pass one change that ends at `now`.
     pub fn plan_reversals(
         &self,
         reversals: &[Reversal],
@@ -203,7 +188,6 @@ impl Store {
     }
 
     fn save_all(&self, state: &mut State) -> Result<Saved, StoreError> {
-        let number = self.scans_begun.fetch_add(1, Ordering::SeqCst) + 1;
         let mut scan = self.scan(state);
         if !scan.cache.knows_of_few_files() {
             scan.threads = Threads::several();
@@ -215,7 +199,6 @@ impl Store {
         }
         let saved = self.keep(state, &root, not_held)?;
         state.cache.end_scan(&folders, saved.point, state.packs.mark());
-        state.latest_scan = number;
         Ok(saved)
     }
 

@@ -19,7 +19,7 @@ use hobble_policy::{Environment, Places};
 use tempfile::TempDir;
 
 use crate::scan::MAX_FILE_BYTES;
-use crate::{Change, PointId, Store, UndoPlan, Workspace};
+use crate::{Change, Choice, PointId, Reversal, Store, StoreError, UndoPlan, Workspace};
 
 /// Each path's type and mode, and its bytes or target.
 type Picture = BTreeMap<PathBuf, (u32, Vec<u8>)>;
@@ -33,6 +33,12 @@ pub(crate) struct Project {
 
 pub(crate) fn places(home: &Path) -> Places {
     Places::new(&Environment::new([("HOME".into(), home.into())])).unwrap()
+}
+
+impl Store {
+    fn plan_undo(&self, before: PointId, after: PointId, now: PointId) -> Result<UndoPlan, StoreError> {
+        self.plan_reversals(&[Reversal { before, after, is_certain: true }], now, &Choice::default())
+    }
 }
 
 impl Project {
