@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_engine::{EngineError, GraphFile};
+use hobble_graph::Diagnostics;
 use hobble_policy::{printable, printable_line};
 use serde_json::json;
 
@@ -31,18 +32,27 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     let name = file.to_string_lossy();
-    let (linted, findings) = match GraphFile::lint(file) {
-        Ok(linted) => {
-            let warnings = linted.loaded.warnings.to_string();
-            (Some(linted), warnings)
+    let both = |found: &Diagnostics| (found.to_string(), found.as_json().to_vec());
+    let ((findings, problems), linted) = match GraphFile::lint(file) {
+        Ok(linted) => (both(&linted.loaded.warnings), Some(linted)),
+        Err(EngineError::Graph(diagnostics)) => (both(&diagnostics), None),
+        Err(error @ EngineError::Node { .. }) => {
+            let message = printable(&error.to_string());
+            (
+                (
+                    format!("error: {message}"),
+                    vec![json!({"level": "error", "file": name, "message": message})],
+                ),
+                None,
+            )
         }
-        Err(EngineError::Graph(diagnostics)) => (None, diagnostics.to_string()),
-        Err(error @ EngineError::Node { .. }) => (None, format!("error: {}", printable(&error.to_string()))),
         Err(error) => return Err(error.into()),
     };
     match &linted {
         _ if args.json && !args.expand => {
-            output::json(&json!({"file": name, "valid": linted.is_some(), "findings": findings}))?;
+            output::json(
+                &json!({"file": name, "valid": linted.is_some(), "findings": findings, "problems": problems}),
+            )?;
         }
         None if args.expand => output::aside(&findings),
         None => output::result(&findings)?,

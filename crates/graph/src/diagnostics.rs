@@ -6,6 +6,7 @@ use std::path::Path;
 
 use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Snippet};
 use hobble_policy::{printable, printable_line};
+use serde_json::{Value, json};
 
 /// For errors and for warnings, each.
 const MAX_SHOWN: usize = 1000;
@@ -14,17 +15,25 @@ const CONTEXT_CHARS: usize = 100;
 
 /// Errors and warnings in the file's order, safe to print.
 #[derive(Clone, Debug)]
-pub struct Diagnostics(Vec<String>);
+pub struct Diagnostics {
+    shown: Vec<String>,
+    placed: Vec<Value>,
+}
 
 impl Diagnostics {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.shown.is_empty()
+    }
+
+    /// For editors: each problem's level, file, line, column, message and hint.
+    pub fn as_json(&self) -> &[Value] {
+        &self.placed
     }
 }
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join("\n\n"))
+        f.write_str(&self.shown.join("\n\n"))
     }
 }
 
@@ -97,7 +106,7 @@ impl Report {
         let mut problems: Vec<_> = errors.chain(self.warnings.iter().map(|p| (p, Level::WARNING))).collect();
         problems.sort_by_key(|(problem, _)| problem.span.start);
 
-        let mut entries = Vec::new();
+        let (mut entries, mut placed) = (Vec::new(), Vec::new());
         let (mut file_name, mut offset, mut line, mut column) = ("", 0, 1, 1);
         for (problem, level) in problems {
             while let Some((start, name)) = files.next_if(|(start, _)| *start <= problem.span.start) {
@@ -108,19 +117,37 @@ impl Report {
             }
             offset = problem.span.start;
             let origin = Origin::path(printable_line(file_name)).line(line).char_column(column);
-            let title = level.primary_title(printable_line(&problem.message));
+            let (message, hint) =
+                (&problem.message, pasting_slip(source, problem.span).unwrap_or(&problem.hint));
+            let word = if level == Level::ERROR { "error" } else { "warning" };
+            placed.push(json!({
+                "level": word, "file": file_name, "line": line, "column": column, "message": message, "hint": hint,
+            }));
+            let title = level.primary_title(printable_line(message));
             let group = title.element(origin).element(excerpt(source, problem.span).line_start(line));
             let shown = printable(&Renderer::plain().render(&[group]));
             // The excerpt has no path, as its columns are not the file's. That leaves a line with only `:::`.
             let shown = shown.lines().filter(|line| line.trim() != ":::").collect::<Vec<_>>().join("\n");
-            entries.push(format!("{shown}\nhint: {}", printable_line(&problem.hint)));
+            entries.push(format!("{shown}\nhint: {}", printable_line(hint)));
         }
         for (level, problems) in [("error", &self.errors), ("warning", &self.warnings)] {
             if problems.len() == MAX_SHOWN {
                 entries.push(format!("{level}: only the first {MAX_SHOWN} {level}s are shown"));
             }
         }
-        Diagnostics(entries)
+        Diagnostics { shown: entries, placed }
+    }
+}
+
+/// What text that was copied from a page or a chat brings along, and a message about YAML would not name.
+fn pasting_slip(source: &str, span: Span) -> Option<&'static str> {
+    let rest = source.get(span.start..)?.chars().take(CONTEXT_CHARS).take_while(|c| *c != '\n');
+    let rest: String = rest.collect();
+    if rest.starts_with("```") {
+        Some("remove the lines with ``` around the text")
+    } else {
+        (rest.starts_with('\u{a0}') || rest.contains(":\u{a0}"))
+            .then_some("this line has a no-break space; type a plain one in its place")
     }
 }
 

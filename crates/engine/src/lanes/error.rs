@@ -8,8 +8,6 @@ use hobble_journal::RunId;
 pub enum LaneError {
     #[error("`{0}` is not a worktree of this run")]
     Unknown(String),
-    #[error("the worktree `{0}` cannot give its name to a git branch\nhint: rename it, without dots")]
-    BadName(String),
     #[error(
         "the repository {0} is outside the project\nhint: only you choose one, so begin `repo` with an input"
     )]

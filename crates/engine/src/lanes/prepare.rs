@@ -15,10 +15,6 @@ impl Prepared {
     pub(crate) fn find_lanes(&self, machine: &Machine) -> Result<BTreeMap<String, Lane>, EngineError> {
         let mut lanes = BTreeMap::new();
         for (name, worktree) in self.file.graph.worktrees() {
-            if name.contains("..") || name.starts_with('.') || name.ends_with('.') || name.ends_with(".lock")
-            {
-                return Err(LaneError::BadName(name.clone()).into());
-            }
             let lane = Lane {
                 repository: self.repository(machine, worktree)?,
                 from: match &worktree.from {

@@ -45,7 +45,7 @@ impl<'v> Fields<'v> {
 
 impl Reader<'_> {
     pub(super) fn fields<'v>(&mut self, value: &'v Value, what: &str, known: &[&str]) -> Option<Fields<'v>> {
-        let fields = self.entries(value, what)?;
+        let fields = self.entries_among(value, what, known)?;
         for (key, _) in fields.iter().filter(|(key, _)| !known.contains(&key.text)) {
             self.unknown_key(key.text, key.span, what, known);
         }
@@ -59,7 +59,7 @@ impl Reader<'_> {
         what: &str,
         known: &[&str],
     ) -> Option<Fields<'v>> {
-        let fields = self.entries(value, what)?;
+        let fields = self.entries_among(value, what, known)?;
         for (Text { text, span }, _) in fields.iter().filter(|(key, _)| !known.contains(&key.text)) {
             let hint = near_miss(text, known.iter().copied()).map_or_else(
                 || format!("it has {}", known.join(", ")),
@@ -72,6 +72,10 @@ impl Reader<'_> {
 
     /// A mapping with any keys.
     pub(super) fn entries<'v>(&mut self, value: &'v Value, what: &str) -> Option<Fields<'v>> {
+        self.entries_among(value, what, &[])
+    }
+
+    fn entries_among<'v>(&mut self, value: &'v Value, what: &str, known: &[&str]) -> Option<Fields<'v>> {
         let mut fields = Fields::none(value.span);
         if value.is_null() {
             return Some(fields);
@@ -80,7 +84,10 @@ impl Reader<'_> {
         let mut mappings = vec![value];
         while let Some(mapping) = mappings.pop() {
             let Kind::Mapping(entries) = &mapping.kind else {
-                let hint = "write `key: value` pairs";
+                let hint = match known {
+                    [] => "write `key: value` pairs".to_owned(),
+                    _ => format!("write `key: value` pairs, with keys among {}", known.join(", ")),
+                };
                 self.report.error(mapping.span, format!("{what} must be a mapping"), hint);
                 return None;
             };
@@ -167,7 +174,11 @@ impl Reader<'_> {
         if chosen.is_none() {
             let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
             let message = format!("`{key}` cannot be `{}`", written.text);
-            self.report.error(written.span, message, format!("use {}", names.join(" or ")));
+            let hint = near_miss(written.text, choices.iter().map(|(name, _)| *name)).map_or_else(
+                || format!("use {}", names.join(" or ")),
+                |likely| format!("did you mean `{likely}`?"),
+            );
+            self.report.error(written.span, message, hint);
         }
         chosen
     }
@@ -279,7 +290,7 @@ fn whole_number(text: &str) -> Option<i64> {
 }
 
 /// The name that `written` is one slip away from (two, for a long name), letter case and `-` or `_` aside.
-pub(super) fn near_miss<'a>(written: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn near_miss<'a>(written: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     const MAX_BYTES: usize = 64;
     let plain = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
     let written = (written.len() <= MAX_BYTES).then(|| plain(written))?;

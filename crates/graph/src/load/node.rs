@@ -222,9 +222,9 @@ impl Reader<'_> {
             let Some(value) = self.text(&fields, key) else { continue };
             match format!("{key}={}", value.text).parse() {
                 Ok(limit) => limits = limits.or(limit),
-                Err(why) => {
+                Err(_) => {
                     let hint = "write a size like `2GiB`, a time like `10m`, or a count";
-                    self.report.error(value.span, format!("this is no limit on `{key}`: {why}"), hint);
+                    self.report.error(value.span, format!("this is no limit on `{key}`"), hint);
                 }
             }
         }

@@ -15,7 +15,12 @@ impl Reader<'_> {
         let declared: Vec<_> = declared.iter().flat_map(Fields::iter).collect();
         let used: Vec<_> = nodes.iter().filter_map(|node| self.filled_text(node, "worktree")).collect();
         for name in declared.iter().map(|(name, _)| name).chain(&used) {
-            self.require_name(*name, "a worktree's name");
+            let is_no_ref =
+                name.text.contains("..") || name.text.ends_with('.') || name.text.ends_with(".lock");
+            if self.require_name(*name, "a worktree's name") && is_no_ref {
+                let message = format!("`{}` cannot give its name to a git branch", name.text);
+                self.report.error(name.span, message, "rename it, without dots");
+            }
             self.worktrees.entry(name.text.to_owned()).or_default();
         }
         for (name, value) in &declared {

@@ -110,6 +110,11 @@ fn mistakes_are_errors() {
             ": a -> b -> a",
         ),
         ("concurrency: '2'", "must be a number"),
+        ("on_fail: contine", "did you mean `continue`"),
+        ("nodes: [{id: a, retry: 3}]", "keys among max"),
+        ("nodes: [{id: a, run: x, worktree: a.lock}]", "git branch"),
+        ("name:\u{a0}x\nnodes: []", "no-break space"),
+        ("```yaml\nnodes: []\n```", "remove the lines"),
         ("onFail: halt", "did you mean `on_fail`"),
         ("nodes:\n- id: a\n  run: ! grep x y", "as a tag"),
     ] {
