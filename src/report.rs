@@ -112,6 +112,7 @@ fn row(node: &NodeRun) -> [Cell; 6] {
         Some(Basis::Verified) => "a check that hobble ran",
         Some(Basis::Approved) => "your approval",
         Some(_) if node.runtime.as_deref() == Some("shell") => "a command that hobble ran",
+        Some(_) if node.runtime.is_none() && node.instances.is_empty() => "nothing: its list was empty",
         Some(Basis::SelfReported) => "the agent's word only",
         Some(Basis::ExitOnly) => "no check: the agent finished",
         None => "-",

@@ -13,7 +13,7 @@ const MAX_NAMED_FILES: usize = 12;
 
 pub(crate) fn describe(run: &Run) -> Vec<String> {
     let mut lines: Vec<String> = run.worktrees.values().flat_map(one).collect();
-    if run.status == Status::Passed && run.worktrees.values().any(|worktree| worktree.reference.is_some()) {
+    if run.status == Status::Passed && run.has_work_in_worktrees() {
         lines.push(format!("To bring it onto your branch: hobble integrate {}", run.id));
     }
     lines

@@ -41,7 +41,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (machine, project) = (&context.machine, context.project());
     let (runs, _) = context.with_catalog(|catalog| match &args.run {
-        Some(name) => Ok(vec![catalog.find(name, &project)?]),
+        Some(name) => Ok(vec![catalog.find_usable(name, &project, Run::can_be_followed)?]),
         None => Ok(catalog.of(&project).filter(|run| run.questions.open().next().is_some()).collect()),
     })?;
     let chosen = [

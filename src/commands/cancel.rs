@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_journal::Task;
+use hobble_engine::Run;
 
 use super::Context;
 use crate::output::aside;
@@ -13,10 +13,11 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (run, _) = context.with_catalog(|catalog| Ok(catalog.find(&args.run, &context.project())?))?;
+    let (run, _) = context.with_catalog(|catalog| {
+        Ok(catalog.find_usable(&args.run, &context.project(), Run::can_be_followed)?)
+    })?;
     hobble_engine::cancel(&context.machine, &run.id)?;
-    let next =
-        if matches!(run.task, Task::Graph(_)) { " `hobble resume` can still go on with it." } else { "" };
+    let next = if run.is_graph() { " `hobble resume` can still go on with it." } else { "" };
     aside(&format!("Run {} has stopped.{next}", run.id));
     Ok(ExitCode::SUCCESS)
 }

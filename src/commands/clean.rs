@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context as _, Result};
-use hobble_engine::{ProjectSpace, Prune, Space, clean};
+use hobble_engine::{KeptCheckouts, Leftovers, ProjectSpace, Prune, Space, clean, remove_kept_checkouts};
 use hobble_policy::{human_size, printable_line};
 use hobble_workspace::{Store, Workspace};
 use serde_json::json;
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::Context;
 use crate::output::{self, Colour, aside, counted, labelled};
 use crate::table::{Cell, table};
+use crate::terminal::{Progress, Questions, Terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,6 +21,12 @@ pub(crate) struct Args {
     /// Delete the packages that commands have downloaded
     #[arg(long)]
     caches: bool,
+    /// Remove the checkouts that ended runs have kept, once branches hold their work
+    #[arg(long)]
+    worktrees: bool,
+    /// With --worktrees: also those with ignored or secret files, which are lost
+    #[arg(long, requires = "worktrees")]
+    force: bool,
     /// Delete the caches and every restore point, named ones too
     #[arg(long, conflicts_with = "older_than")]
     all: bool,
@@ -41,9 +48,16 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         Some(days) => Prune::UnnamedBefore(SystemTime::now() - Duration::from_hours(24) * days.into()),
         None => Prune::OverQuota,
     };
-    let is_plain = matches!(prune, Prune::OverQuota) && !args.caches;
+    let is_plain = matches!(prune, Prune::OverQuota) && !args.caches && !args.worktrees;
     let projects = projects(args, context, is_plain)?;
     let before = Space::measure(&machine.places).total();
+    let checkouts = if args.worktrees {
+        let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+        let leftovers = if args.force { Leftovers::Delete } else { Leftovers::Keep };
+        remove_kept_checkouts(machine, &terminal, &projects, leftovers)?
+    } else {
+        KeptCheckouts::default()
+    };
     let cleaned = clean(machine, &projects, prune, args.caches || args.all)?;
     let (space, quota) = (Space::measure(&machine.places), machine.settings.store.quota());
     let freed = before.saturating_sub(space.total());
@@ -52,11 +66,15 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
             "freed": freed,
             "pruned_points": cleaned.pruned_points,
             "working_runs": cleaned.working_runs,
+            "worktrees": checkouts,
             "quota": quota,
             "total": space.total(),
             "space": space,
         }))?;
         return Ok(ExitCode::SUCCESS);
+    }
+    for folder in &checkouts.removed {
+        output::result(&format!("Removed {}", printable_line(&folder.to_string_lossy())))?;
     }
     if !space.projects.is_empty() {
         output::result(&table(["PROJECT", "RESTORE POINTS", "CACHES"], space.projects.iter().map(row)))?;
@@ -69,7 +87,13 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         counted(cleaned.pruned_points, "restore point")
     ))?;
     if is_plain {
-        aside("hint: `--older-than DAYS`, `--caches` or `--all` free more, here or `--everywhere`");
+        aside(
+            "hint: `--older-than DAYS`, `--caches`, `--worktrees` or `--all` free more, here or `--everywhere`",
+        );
+    }
+    for run in &checkouts.unfinished_runs {
+        let text = format!("run {run} has not ended, so its worktrees stay; `hobble cancel {run}` ends it");
+        aside(&labelled("note", Colour::Yellow, &text));
     }
     for run in cleaned.working_runs.iter().filter(|_| !is_plain) {
         let text = format!("run {run} is still working, so its restore points and its project's caches stay");

@@ -7,7 +7,7 @@ use hobble_policy::printable;
 use serde_json::json;
 
 use super::Context;
-use super::target::{TargetArgs, in_words, run_of, together_with};
+use super::target::{TargetArgs, in_words, mention_worktrees, run_of, together_with};
 use crate::output::{self, Colour, aside};
 use crate::report::{GIT_MOVED, files_as_json};
 
@@ -24,6 +24,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
     let (timeline, _) = context.with_catalog(|catalog| Ok(Timeline::open(machine, catalog, directory)?))?;
     let target = args.target.target();
+    mention_worktrees(&timeline, &target);
     let diff = timeline.diff(&target, &timeline.paths(directory, &args.target.paths)?)?;
     let (Diff { subject, from, to, changes, is_in_doubt, .. }, patches) = (&diff, diff.patches(machine)?);
     if args.json {

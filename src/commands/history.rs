@@ -53,6 +53,7 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
     }
     let (mut heading, mut day) = (None, String::new());
     let mut previous: Option<&Entry> = None;
+    let mut is_collecting = false;
     for entry in entries {
         let today = local_time(entry.time, "%F");
         if today != day {
@@ -71,6 +72,10 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
         let repeats = previous.replace(entry).is_some_and(|previous| {
             previous.point == entry.point && matches!(previous.what, Happening::RunStart)
         });
+        if let Happening::RunStart | Happening::RunEnd = entry.what {
+            let has_worktrees = run.is_some_and(|run| !run.worktrees.is_empty());
+            is_collecting = has_worktrees && matches!(entry.what, Happening::RunStart);
+        }
         let text = match &entry.what {
             Happening::RunStart => "before the run".to_owned(),
             Happening::Turn(turn) => format!("before turn {turn}"),
@@ -81,7 +86,10 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
             Happening::Change { author, calls, changes, is_taken_back } => {
                 let what = changes.as_ref().map_or("no longer known: its points were pruned".into(), changed);
                 let since = if *is_taken_back { " (taken back)" } else { "" };
-                format!("before {}{INDENT}{what}{since}", cause(*author, calls, entry.run))
+                let has_moved_refs = changes.as_ref().is_some_and(|changes| changes.git_moved);
+                let is_perhaps_own = is_collecting && has_moved_refs && *author == Author::Others;
+                let own = if is_perhaps_own { ", or hobble's refs for the worktrees" } else { "" };
+                format!("before {}{own}{INDENT}{what}{since}", cause(*author, calls, entry.run))
             }
         };
         let point = Colour::Blue.on(&io::stdout(), &entry.point.short());

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_engine::{Integrated, Integration, integrate};
+use hobble_engine::{Integrated, Integration, Run, integrate};
 use hobble_policy::printable_line;
 use serde_json::json;
 
@@ -37,10 +37,10 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let project = context.project();
     let (run, _) = context.with_catalog(|catalog| match args.run.as_str() {
-        "last" => catalog
-            .of(&project)
-            .find(|run| run.worktrees.values().any(|worktree| worktree.reference.is_some()))
-            .context("no run of this project has left work in a worktree"),
+        "last" => {
+            let run = catalog.of(&project).find(Run::has_work_in_worktrees);
+            Ok(catalog.as_last(run.context("no run of this project has left work in a worktree")?)?)
+        }
         name => Ok(catalog.find(name, &project)?),
     })?;
     let how = Integration {

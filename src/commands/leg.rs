@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use hobble_broker::Machine;
 use hobble_engine::{Catalog, Run, Status, changes_of};
-use hobble_journal::{Choices, RunId};
+use hobble_journal::{Answer, Choices, RunId};
 
 use super::{RuntimeArg, TermsArgs};
 use crate::output::{self, Colour, aside, excerpt, labelled};
@@ -120,11 +120,22 @@ pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<Exi
 fn what_next(machine: &Machine, run: &Run) -> Result<String> {
     let undo =
         if changes_of(&machine.places, run)?.is_empty() { "" } else { ", `hobble diff`, `hobble undo`" };
-    let look = format!("`hobble show` for the replies, `hobble audit` for each call{undo}");
+    // A resumed run may no longer be the last.
+    let id = if run.legs > 1 { format!(" {}", run.id) } else { String::new() };
+    let look = format!("`hobble show{id}` for the replies, `hobble audit` for each call{undo}");
     Ok(match &run.pause {
         Some(why) if run.questions.open().next().is_some() => format!("Paused: {}.", excerpt(why, 400)),
         Some(why) => format!("Paused: {}\nNext: `hobble resume {}` goes on.", excerpt(why, 400), run.id),
-        None if run.status == Status::Passed => format!("Next: {look}."),
+        None if run.status == Status::Passed || is_rejected(run) => format!("Next: {look}."),
         None => format!("Next: `hobble resume {}` runs what has not passed; {look}.", run.id),
     })
+}
+
+/// Whether all that failed is gates that were rejected for good, which resuming does not ask again.
+fn is_rejected(run: &Run) -> bool {
+    let refused =
+        run.questions.closed().filter(|question| question.is_gate() && question.answer == Some(Answer::No));
+    let gates: Vec<&String> = refused.filter_map(|question| question.node.as_ref()).collect();
+    let mut failed = run.nodes.iter().filter(|node| node.status == Status::Failed).peekable();
+    run.status == Status::Failed && failed.peek().is_some() && failed.all(|node| gates.contains(&&node.id))
 }

@@ -54,7 +54,8 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let (run, _) = context.with_catalog(|catalog| Ok(catalog.find(&args.run, &context.project())?))?;
+    let (run, _) = context
+        .with_catalog(|catalog| Ok(catalog.find_usable(&args.run, &context.project(), Run::is_graph)?))?;
     let answers = args.approve.iter().map(|gate| (gate, Answer::Yes));
     let answers = answers.chain(args.reject.iter().map(|gate| (gate, Answer::No)));
     let comment = args.comment.clone().unwrap_or_default();

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Context;
 use super::leg::{self, LegArgs};
-use crate::output::{self, aside};
+use crate::output::{self, Colour, aside, labelled};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
 #[derive(clap::Args)]
@@ -68,7 +68,11 @@ pub(super) fn run(Args { file, inputs, dry_run, leg }: Args, context: &Context) 
     if !file.warnings.is_empty() {
         aside(&file.warnings.to_string());
     }
-    let prepared = Prepared::new(machine, file, inputs.read()?, directory)?;
+    let inputs = inputs.read()?;
+    if let Some(unused) = file.check_input_names(&inputs)? {
+        aside(&labelled("note", Colour::Yellow, &unused));
+    }
+    let prepared = Prepared::new(machine, file, inputs, directory)?;
     let run = GraphRun { prepared, choices: leg.choices(), waits_at_gates: leg.wait };
     if dry_run {
         run.rules(machine)?;

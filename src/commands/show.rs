@@ -25,7 +25,10 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     context.with_catalog(|catalog| {
-        let run = catalog.find(&args.run, &context.project())?;
+        let run = match args.node {
+            Some(_) => catalog.find_usable(&args.run, &context.project(), Run::is_graph)?,
+            None => catalog.find(&args.run, &context.project())?,
+        };
         let named = |name: &String| {
             let hint = format!("hint: `hobble show {}` lists its nodes", run.id);
             run.nodes.named(name).with_context(|| format!("this run has no node `{name}`\n{hint}"))

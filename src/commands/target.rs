@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use hobble_engine::{Part, Subject, Target};
+use hobble_engine::{Part, Subject, Target, Timeline};
 
-use crate::output::excerpt;
+use crate::output::{Colour, aside, excerpt, labelled};
 
 #[derive(clap::Args)]
 pub(super) struct TargetArgs {
@@ -30,6 +30,16 @@ impl TargetArgs {
             self.step.map(Part::Step).or(self.turn.map(Part::Turn)).or(self.node.clone().map(Part::Node));
         Target { name: self.point.clone(), part }
     }
+}
+
+/// Otherwise an earlier run's change could be taken for that work.
+pub(super) fn mention_worktrees(timeline: &Timeline, target: &Target) {
+    let Some(run) = timeline.run_with_worktrees(target) else { return };
+    let mut text = format!("run {} left work in worktrees, outside your checkout. To see it:", run.id);
+    for worktree in run.worktrees.values().filter(|worktree| worktree.reference.is_some()) {
+        text += &format!("\n  git diff {:.12} {:.12}  # {}", worktree.base, worktree.commit, worktree.name);
+    }
+    aside(&labelled("note", Colour::Yellow, &text));
 }
 
 pub(super) fn in_words(subject: &Subject) -> String {

@@ -10,7 +10,7 @@ use hobble_workspace::{ChangeKind, GitUndo, Paths, PointId, Stranded};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::target::{TargetArgs, in_words, run_of, together_with};
+use super::target::{TargetArgs, in_words, mention_worktrees, run_of, together_with};
 use crate::output::{self, counted};
 use crate::report::{GIT_MOVED, files_as_json};
 use crate::terminal::{Progress, Questions, Terminal};
@@ -46,6 +46,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         Ok(Timeline::open(machine, catalog, directory)?)
     })?;
     let target = args.target.target();
+    mention_worktrees(&timeline, &target);
     let mut undo = timeline.undo(&target, timeline.paths(directory, &args.target.paths)?)?;
     if args.overwrite_conflicts {
         undo.overwrite(Paths::all())?;
@@ -192,6 +193,7 @@ pub(super) fn preview(undo: &Undo) -> String {
 fn whereabouts(Stranded { was, perhaps_at }: &Stranded) -> String {
     let advice = match perhaps_at {
         Some(path) => format!("It may be {} now, which stays: move it back yourself", shown(path)),
+        None if was.is_rebuilt() => "Install or build it again".to_owned(),
         None => "If it was renamed, it may be among the files that this deletes".to_owned(),
     };
     format!("{} ({}) is gone from there, and no undo brings it back. {advice}.", shown(&was.path), was.why())

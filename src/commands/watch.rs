@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_broker::User;
-use hobble_engine::Status;
+use hobble_engine::{Run, Status};
 
 use super::{Context, exit};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
@@ -20,7 +20,8 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (passed, _) = context.with_catalog(|catalog| {
-        let (id, stop) = (catalog.find(&args.run, &context.project())?.id, stop_on_signals()?);
+        let id = catalog.find_usable(&args.run, &context.project(), Run::can_be_followed)?.id;
+        let stop = stop_on_signals()?;
         let terminal = Terminal::new(Questions::Refuse, Progress::EveryCallAndQuestion);
         for record in catalog.follow(&id, &stop)? {
             match args.json {

@@ -74,3 +74,24 @@ fn a_folder_that_the_file_names_outside_the_project_waits_for_trust() {
         world.run(&linked, &["--input", "dir=link"]).succeeds();
     });
 }
+
+#[test]
+fn a_mistyped_input_is_refused_and_an_unused_one_is_named() {
+    as_normal_user(|world| {
+        let graph = "inputs: {base: {default: main}}\nnodes: [{id: a, run: 'echo {{ inputs.base }} >> out'}]";
+        world.run(graph, &["--input", "bsae=x"]).exits(1).says("did you mean `base`");
+        world.run(graph, &["--input", "other=x"]).succeeds().says("no use for these inputs: other");
+        world.hobble(&["resume", "--input", "bsae=x"]).exits(1).says("did you mean `base`");
+        assert_eq!(read("out").unwrap(), "main\n");
+    });
+}
+
+#[test]
+fn lint_gives_editors_each_problems_place() {
+    as_normal_user(|world| {
+        write("g.yaml", "nodes:\n- {id: a, run: x, depend_on: []}");
+        let found = &world.hobble(&["lint", "g.yaml", "--json"]).exits(1).json()["problems"][0];
+        let parts = ["level", "line", "column", "hint"].map(|key| found[key].to_string());
+        assert_eq!(parts, [r#""error""#, "2", "19", r#""did you mean `depends_on`?""#]);
+    });
+}

@@ -188,7 +188,14 @@ fn the_corpus_graphs_run_to_the_end() {
         });
         let inputs =
             ["repo=.", "branch=main", "flags=f", "task=t", "task_a=a", "task_b=b", "checks_command=true"];
-        for graph in ["apply-flags.yaml", "review-loop.yaml", "planned-0.json", "planned-1.json"] {
+        for graph in [
+            "apply-flags.yaml",
+            "backlog-batch.yaml",
+            "dev-review-pr.yaml",
+            "review-loop.yaml",
+            "planned-0.json",
+            "planned-1.json",
+        ] {
             let file = folder.join(graph);
             let run = ["run", file.to_str().unwrap(), "--concurrency", "1"].into_iter();
             world
@@ -221,7 +228,7 @@ fn a_comment_sends_the_work_back_through_its_checks_and_a_bare_no_is_final() {
         world.run(graph, &[]).exits(2);
         world.hobble(&["answer", "--reject", "--comment", "use-tabs"]).exits(2);
         assert!(model.saw("use-tabs") && log() == "test test");
-        world.hobble(&["resume", "--reject", "ok"]).exits(1);
+        world.hobble(&["resume", "--reject", "ok"]).exits(1).never_says("hobble resume");
         world.hobble(&["resume", "--retry-failed"]).exits(1);
         assert_eq!((statuses(world), model.requests().len()), ("failed passed passed failed".into(), 2));
     });
@@ -265,6 +272,44 @@ fn a_live_run_is_answered_and_cancelled_from_another_terminal() {
         write("go", "");
         world.hobble(&["resume"]).succeeds();
         world.hobble(&["cancel", "last"]).exits(1).says("has ended");
+    });
+}
+
+#[test]
+fn last_is_the_last_run_that_the_command_can_use() {
+    as_normal_user(|world| {
+        world.hobble(&["resume"]).exits(1).says("no run yet");
+        let id = world.run(GATED, &["--json"]).exits(2).json()["run"].as_str().unwrap().to_owned();
+        world.hobble(&["exec", "ls"]).succeeds();
+        world.hobble(&["save"]).succeeds();
+        world.hobble(&["watch"]).succeeds().says(&id);
+        world.hobble(&["show", "last", "work"]).succeeds();
+        world.hobble(&["show", id.get(..id.len() - 1).unwrap()]).succeeds().says(&id);
+        world.hobble(&["answer", "last"]).succeeds().says("Ship it?");
+        world.hobble(&["cancel", "last"]).succeeds().says(&id);
+        Outcome::of(world.command(HOBBLE, &["resume"]).current_dir("/")).exits(2).says(&id);
+
+        // An earlier run must not go on in the place of one whose record was changed.
+        world.run("nodes: [{id: a, run: exit 7}]", &[]).exits(1);
+        world.outside("sed -i 's/exit 7/exit 0/' ~/.local/state/hobble/runs/*/journal.jsonl").succeeds();
+        world.hobble(&["resume", "--approve", "ok"]).exits(1).says("may not be the last one");
+        assert_eq!(log(), "work");
+    });
+}
+
+#[test]
+fn a_run_whose_terminal_closed_leaves_no_process_and_goes_on() {
+    as_normal_user(|world| {
+        let graph = "nodes:
+          - {id: a, run: 'echo a >> log'}
+          - {id: b, depends_on: [a, a], run: 'test -e go || sleep 600; echo b >> log'}";
+        let run = Elsewhere::run(world, graph, &[]).until("sleep 600");
+        world.outside(&format!("kill -HUP {}", run.0.id())).succeeds();
+        assert_eq!(run.exit_code(), Some(1));
+        world.outside("pgrep -x sleep").exits(1);
+        write("go", "");
+        world.hobble(&["resume"]).succeeds();
+        assert_eq!(log(), "a b");
     });
 }
 

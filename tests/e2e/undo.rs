@@ -138,6 +138,23 @@ fn one_step_one_node_or_some_paths_are_taken_back_alone() {
 }
 
 #[test]
+fn a_node_stands_for_its_instances_and_its_fragments_nodes() {
+    as_normal_user(|world| {
+        write(
+            "/home/fragments/f.yaml",
+            "{fragment: f, description: d, exit: b, nodes: [{id: b, run: touch inner}]}",
+        );
+        let graph = "nodes: [{id: a, for_each: [x, y], run: 'touch {{ item }}'}, {id: ab, run: touch z}, {id: u, use: f}]";
+        world.run(graph, &["--concurrency", "1"]).succeeds();
+        assert_eq!(world.hobble(&["audit", "--node", "a", "--json"]).json().as_array().unwrap().len(), 2);
+        for node in ["a", "u"] {
+            world.hobble(&["undo", "--node", node, "--yes"]).succeeds();
+        }
+        assert_eq!(["x", "y", "inner", "z"].map(|file| read(file).is_some()), [false, false, false, true]);
+    });
+}
+
+#[test]
 fn an_undo_that_was_killed_is_finished_or_reversed() {
     as_normal_user(|world| {
         write("files/a", "a");
@@ -177,6 +194,8 @@ fn a_secret_file_that_was_moved_is_named_with_its_new_place() {
         let undo = world.hobble(&["undo", "--yes"]).succeeds().never_says("canary");
         undo.says("config/.env (a secret file) is gone").says("It may be moved/.env now");
         assert!(read("config/plain").is_some() && read("moved/.env").is_some());
+        world.hobble(&["exec", "rm", "-r", "node_modules"]).succeeds();
+        world.hobble(&["undo", "--yes"]).succeeds().says("node_modules (a dependency").says("build it again");
     });
 }
 

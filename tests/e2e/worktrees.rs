@@ -152,6 +152,45 @@ fn a_checkout_stays_while_it_holds_what_no_branch_does() {
 }
 
 #[test]
+fn clean_removes_a_kept_checkout_only_once_refs_hold_its_work() {
+    as_normal_user(|world| {
+        let folder = || Path::new(lane(world, "lane")["folder"].as_str().unwrap()).to_owned();
+        let clean = |flags: &[&str]| world.hobble(&[&["clean", "--worktrees"], flags].concat()).succeeds();
+        let graph = "nodes:
+          - {id: a, worktree: lane, run: 'echo half > half'}
+          - {id: ok, type: gate, depends_on: [a]}
+          - {id: b, worktree: lane, depends_on: [ok], run: cat half mine}";
+        world.run(graph, &[]).exits(2);
+        let paused = folder();
+        clean(&["--force"]).says("has not ended");
+        write(paused.join("mine"), "mine");
+        world.hobble(&["cancel", "last"]).succeeds();
+        clean(&[]).says("Removed");
+        assert_eq!((paused.exists(), on_branch(world, "lane", "mine")), (false, "mine".into()));
+        world.hobble(&["resume", "--auto-approve", "ok"]).succeeds();
+
+        in_lane(world, "echo out > .gitignore; echo built > out").succeeds();
+        let passed = folder();
+        clean(&[]).says("no branch holds out");
+        assert!(passed.join("out").exists());
+        clean(&["--force"]).says("is deleted with out");
+        assert!(!passed.exists());
+        world.hobble(&["audit", "--verify"]).succeeds();
+        world.hobble(&["integrate"]).succeeds();
+    });
+}
+
+#[test]
+fn diff_and_history_point_to_work_that_is_not_in_the_checkout() {
+    as_normal_user(|world| {
+        in_lane(world, "echo new > new").succeeds();
+        let said = world.hobble(&["diff"]).says("left work in worktrees").stderr;
+        world.outside(said.lines().find(|line| line.contains("git diff")).unwrap()).succeeds().says("+new");
+        world.hobble(&["history"]).says("hobble's refs for the worktrees");
+    });
+}
+
+#[test]
 fn a_fresh_checkout_is_made_ready_to_build() {
     as_normal_user(|world| {
         world.set("HOBBLE_HOME", "/home/user/own");

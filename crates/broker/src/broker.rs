@@ -85,6 +85,43 @@ impl<'a> Broker<'a> {
         Self::begin_leg(machine, user, directory, workspaces, None, task)
     }
 
+    /// For hobble's own git on what a run that has ended left behind. It saves no point and begins no leg.
+    pub fn after_run(
+        machine: &'a Machine,
+        user: &'a dyn User,
+        workspaces: Vec<Workspace>,
+        journal: Journal,
+    ) -> Result<Self, BrokerError> {
+        let (mut sites, masker) = open_sites(machine, workspaces)?;
+        for site in &mut sites {
+            site.terms = machine.terms(Some(site.workspace.root()))?.into();
+        }
+        Ok(Self::new(machine, user, journal, masker, sites))
+    }
+
+    fn new(
+        machine: &'a Machine,
+        user: &'a dyn User,
+        journal: Journal,
+        masker: Masker,
+        sites: Vec<Site>,
+    ) -> Self {
+        Self {
+            machine,
+            user,
+            published: Published::default(),
+            questions: OpenQuestions::after(0),
+            is_graph: false,
+            journal,
+            masker,
+            sites: sites.into_iter().map(Arc::new).collect(),
+            lanes: Mutex::default(),
+            calls: AtomicU64::new(0),
+            is_one_call: false,
+            backend_announced: Once::new(),
+        }
+    }
+
     pub fn begin_leg(
         machine: &'a Machine,
         user: &'a dyn User,
@@ -93,14 +130,7 @@ impl<'a> Broker<'a> {
         earlier: Option<Earlier>,
         task: impl FnOnce(&Masker) -> Task,
     ) -> Result<Self, BrokerError> {
-        let mut values = machine.secret_values();
-        let mut sites = Vec::new();
-        for workspace in workspaces {
-            let (site, in_files) = Site::open(machine, workspace)?;
-            values.extend(in_files);
-            sites.push(site);
-        }
-        let masker = Masker::new(values);
+        let (mut sites, masker) = open_sites(machine, workspaces)?;
         let task = task(&masker);
         // An undo must work even if the run has broken the project's settings, or filled its quota.
         for site in sites.iter_mut().filter(|_| !matches!(task, Task::Undo { .. })) {
@@ -112,18 +142,11 @@ impl<'a> Broker<'a> {
             None => (Journal::create(&Runs::new(&machine.places))?, 0, 0, None),
         };
         let broker = Self {
-            machine,
-            user,
-            published: Published::default(),
             questions: OpenQuestions::after(questions),
             is_graph: matches!(task, Task::Graph(_)),
-            journal,
-            masker,
-            sites: sites.into_iter().map(Arc::new).collect(),
-            lanes: Mutex::default(),
             calls: AtomicU64::new(calls),
             is_one_call: matches!(task, Task::Exec { .. }),
-            backend_announced: Once::new(),
+            ..Self::new(machine, user, journal, masker, sites)
         };
         let hobble = env!("CARGO_PKG_VERSION").to_owned();
         let workspaces = broker.sites.iter().map(|site| site.workspace.root().to_owned()).collect();
@@ -231,6 +254,17 @@ impl<'a> Broker<'a> {
     pub(crate) fn next_call(&self) -> CallId {
         self.calls.fetch_add(1, Ordering::Relaxed) + 1
     }
+}
+
+/// With a masker for all their secrets.
+fn open_sites(machine: &Machine, workspaces: Vec<Workspace>) -> Result<(Vec<Site>, Masker), BrokerError> {
+    let (mut sites, mut values) = (Vec::new(), machine.secret_values());
+    for workspace in workspaces {
+        let (site, in_files) = Site::open(machine, workspace)?;
+        values.extend(in_files);
+        sites.push(site);
+    }
+    Ok((sites, Masker::new(values)))
 }
 
 pub fn untrusted_notice(wishes: &[String]) -> Option<String> {

@@ -6,6 +6,7 @@ use hobble_journal::{JournalError, RunId};
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
 
+use crate::run::is_part_of;
 use crate::{Call, CallState, Catalog, EngineError};
 
 /// A call must fit all that is given.
@@ -30,7 +31,7 @@ impl CallFilter {
     pub fn fits(&self, call: &Call) -> bool {
         let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
         let hosts = || call.hosts.iter().chain(&call.refused_hosts);
-        (self.node.is_none() || self.node == call.node)
+        self.node.iter().all(|whole| call.node.as_ref().is_some_and(|name| is_part_of(name, whole)))
             && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
             && (self.verdicts.is_empty() || self.verdicts.contains(&call.outcome))
             && self.rule.iter().all(|rule| call.rule.starts_with(rule))
@@ -73,7 +74,7 @@ impl Catalog {
             }
             Some(name) => {
                 let all = self.ids.iter().chain(&removed).filter(|id| id.as_str().starts_with(name));
-                let id = crate::catalog::only(all, "run", name)?.clone();
+                let id = crate::catalog::only(all, name, EngineError::NoSuchRun)?.clone();
                 removed.retain(|other| *other == id);
                 Vec::from_iter(removed.is_empty().then_some(id))
             }

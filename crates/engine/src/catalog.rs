@@ -29,7 +29,7 @@ impl Catalog {
     }
 
     pub fn read(&self, id: &RunId) -> Result<Run, EngineError> {
-        self.fold(id)?.ok_or_else(|| EngineError::NoMatch { what: "run", name: id.to_string() })
+        self.fold(id)?.ok_or_else(|| EngineError::NoSuchRun(id.to_string()))
     }
 
     fn fold(&self, id: &RunId) -> Result<Option<Run>, JournalError> {
@@ -84,11 +84,37 @@ impl Catalog {
         if name == "last" {
             return match self.of(project).find(|run| !matches!(run.task, Task::Save)) {
                 Some(run) => Ok(run),
-                None => self
-                    .read(self.ids.first().ok_or(EngineError::NoMatch { what: "run", name: name.into() })?),
+                None => self.read(self.ids.first().ok_or(EngineError::NoRuns)?),
             };
         }
-        self.read(only(self.ids.iter().filter(|id| id.as_str().starts_with(name)), "run", name)?)
+        self.read(only(
+            self.ids.iter().filter(|id| id.as_str().starts_with(name)),
+            name,
+            EngineError::NoSuchRun,
+        )?)
+    }
+
+    /// Like [`Self::find`], but `last` is the last of the runs that a command can use, if there is one.
+    pub fn find_usable(
+        &self,
+        name: &str,
+        project: &Path,
+        is_usable: impl Fn(&Run) -> bool,
+    ) -> Result<Run, EngineError> {
+        if name != "last" {
+            return self.find(name, project);
+        }
+        let has_own = self.of(project).any(|run| !matches!(run.task, Task::Save));
+        let found = if has_own { self.of(project).find(is_usable) } else { self.all().find(is_usable) };
+        self.as_last(found.map_or_else(|| self.find(name, project), Ok)?)
+    }
+
+    /// Fails if a later run was passed over because its record does not hold up.
+    pub fn as_last(&self, run: Run) -> Result<Run, EngineError> {
+        match self.skipped.borrow().keys().next_back() {
+            Some(unreadable) if *unreadable > run.id => Err(EngineError::LastIsUnknown(run.id)),
+            _ => Ok(run),
+        }
     }
 
     /// Each name with the newest point that was given it.
@@ -126,10 +152,10 @@ impl Catalog {
 
 pub(crate) fn only<T: PartialEq>(
     mut found: impl Iterator<Item = T>,
-    what: &'static str,
     name: &str,
+    no_match: fn(String) -> EngineError,
 ) -> Result<T, EngineError> {
     let first = found.next().filter(|_| !name.is_empty());
-    let first = first.ok_or_else(|| EngineError::NoMatch { what, name: name.to_owned() })?;
+    let first = first.ok_or_else(|| no_match(name.to_owned()))?;
     if found.any(|other| other != first) { Err(EngineError::Ambiguous(name.to_owned())) } else { Ok(first) }
 }

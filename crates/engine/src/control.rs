@@ -40,7 +40,9 @@ pub enum Refusal {
     NotOpen,
     #[error("that question has been answered already")]
     Answered,
-    #[error("that question was withdrawn\nhint: `hobble answer` lists the open ones")]
+    #[error(
+        "that question was withdrawn\nhint: `hobble answer` lists the open ones, and `hobble resume` lets a stopped run ask again"
+    )]
     Withdrawn,
     #[error(
         "not approved, as this has changed since the gate asked: {0}\n\

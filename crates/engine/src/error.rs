@@ -18,6 +18,8 @@ pub enum EngineError {
     Graph(#[from] Diagnostics),
     #[error(transparent)]
     MissingInputs(hobble_graph::MissingInputs),
+    #[error("the graph has no input `{given}`\nhint: did you mean `{likely}`?")]
+    MistypedInput { given: String, likely: String },
     #[error(
         "this graph asks for more than your settings give: {}\nhint: read it, then run `hobble trust {}`",
         wishes.join(", "),
@@ -41,6 +43,10 @@ pub enum EngineError {
         "no {what} matches `{name}`\nhint: `hobble history` lists this project's runs and restore points; a file's path goes after `--`"
     )]
     NoMatch { what: &'static str, name: String },
+    #[error("there has been no run yet\nhint: `hobble run FILE` starts one")]
+    NoRuns,
+    #[error("no run matches `{0}`\nhint: `hobble runs` lists the runs")]
+    NoSuchRun(String),
     #[error("`{0}` matches more than one\nhint: give more of the id")]
     Ambiguous(String),
     #[error("that cannot name a restore point: {0}\nhint: try a few plain words, such as before-refactor")]
@@ -58,7 +64,7 @@ pub enum EngineError {
     NothingAtPaths,
     #[error(
         "a later run's record cannot be read, so {0} may not be the last one\n\
-         hint: `hobble undo {0}` takes it back all the same; `hobble history` lists the points to return to"
+         hint: if you mean that one all the same, give its id; `hobble history` lists the points to return to"
     )]
     LastIsUnknown(RunId),
     #[error("{} is outside this project", .0.display())]

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use hobble_agents::Replay;
 use hobble_graph::{Diagnostics, Fragments, Graph, Linted, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime};
 use hobble_guard::ToolLimit;
+use hobble_policy::printable_line;
 
 use crate::EngineError;
 use crate::prepare::in_node;
@@ -36,6 +37,22 @@ impl GraphFile {
         let linted = hobble_graph::lint(&path.to_string_lossy(), &read_graph(path)?, &Beside(path))?;
         scripts(&linted.loaded.graph, path)?;
         Ok(linted)
+    }
+
+    /// Fails for a slip, which would leave the real input at its default. Names any other value that is not used.
+    pub fn check_input_names(&self, given: &BTreeMap<String, String>) -> Result<Option<String>, EngineError> {
+        let mut unused = Vec::new();
+        for (given, likely) in self.graph.unknown_inputs(given) {
+            let given = printable_line(given);
+            match likely {
+                Some(likely) => {
+                    return Err(EngineError::MistypedInput { given, likely: printable_line(likely) });
+                }
+                None => unused.push(given),
+            }
+        }
+        Ok((!unused.is_empty())
+            .then(|| format!("the graph has no use for these inputs: {}", unused.join(", "))))
     }
 
     /// A graph that no file holds, such as a planner's. Its run stores it, and resumes from there.

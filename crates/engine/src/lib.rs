@@ -39,7 +39,9 @@ pub use graph_file::{GraphFile, read_input_file};
 pub use graph_run::{GraphRun, run_graph};
 pub use history::{Entry, Happening, History};
 pub use interactive::interactive;
-pub use lanes::{Integrated, Integration, LaneError, integrate};
+pub use lanes::{
+    Integrated, Integration, KeptCheckouts, LaneError, Leftovers, integrate, remove_kept_checkouts,
+};
 pub use prepare::Prepared;
 pub use resume::{Amendments, Resumption, WhichGraph};
 pub use run::{Attempt, Call, CallState, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run, Status};

@@ -72,7 +72,8 @@ impl Resumption {
 
         let mut machine = machine.clone();
         machine.options = terms_over(&source.terms, &machine.options);
-        let (file, notes) = edits::choose(&machine, &run, source, graph)?;
+        let (file, mut notes) = edits::choose(&machine, &run, source, graph)?;
+        notes.extend(file.check_input_names(&given)?);
         let prepared = Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory)?;
         require_same_workspaces(&prepared, &run, &given)?;
         let graph_run =

@@ -12,8 +12,8 @@ use hobble_workspace::PointId;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub(crate) use nodes::split_name;
 pub use nodes::{Attempt, NodeRun, NodeRuns};
+pub(crate) use nodes::{is_part_of, split_name};
 pub use questions::{Question, Questions};
 
 pub struct Run {
@@ -257,6 +257,19 @@ impl Run {
             }
         }
         Some(())
+    }
+
+    pub fn is_graph(&self) -> bool {
+        matches!(self.task, Task::Graph(_))
+    }
+
+    /// Whether it is of a kind to be watched, answered or cancelled, unlike a command that has ended.
+    pub fn can_be_followed(&self) -> bool {
+        self.is_graph() || self.status == Status::Running
+    }
+
+    pub fn has_work_in_worktrees(&self) -> bool {
+        self.worktrees.values().any(|worktree| worktree.reference.is_some())
     }
 
     /// What the run was, in a few words.

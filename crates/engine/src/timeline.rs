@@ -9,6 +9,7 @@ use hobble_workspace::{PointId, Store, Workspace};
 
 use crate::catalog::only;
 use crate::prepare::find_workspace;
+use crate::run::is_part_of;
 use crate::steps::{Actor, Author, Step, Trace, WHOLE_RUN, trace};
 use crate::{Call, Catalog, EngineError, Run, Status};
 
@@ -99,6 +100,16 @@ impl Timeline {
         self.run(actor.run).calls.get(&actor.call)
     }
 
+    /// The run that `target` names, or else the last one, if it left work where no point of this workspace has it.
+    pub fn run_with_worktrees(&self, target: &Target) -> Option<&Run> {
+        let run = match (target.name.as_deref(), self.find(target).ok()?.first()) {
+            (None | Some("last"), _) => self.runs.iter().rfind(|run| !matches!(run.task, Task::Save))?,
+            (Some(_), Some(Found::Work(work))) => self.run(work.run),
+            (Some(_), _) => return None,
+        };
+        run.has_work_in_worktrees().then_some(run)
+    }
+
     /// What `target` may mean, best first. Only the default has more than one meaning.
     pub(crate) fn find<'a>(&self, target: &'a Target) -> Result<Vec<Found<'a>>, EngineError> {
         let work = |run| Found::Work(Work { run, part: target.part.as_ref() });
@@ -120,7 +131,10 @@ impl Timeline {
             Some(named) => (Some(named.id), None),
             None => {
                 let all = points.map(|point| (point, None)).chain(runs.map(|run| (None, Some(run))));
-                only(all, "restore point or run of this project", name)?
+                only(all, name, |name| EngineError::NoMatch {
+                    what: "restore point or run of this project",
+                    name,
+                })?
             }
         };
         match (point, &target.part) {
@@ -134,6 +148,7 @@ impl Timeline {
         let unit = |actor: &Actor| {
             let call = self.call(*actor);
             let part = work.part.map(|part| match (part, call.and_then(|call| call.node.clone())) {
+                (Part::Node(whole), Some(node)) if is_part_of(&node, whole) => part.clone(),
                 (Part::Node(_), Some(node)) => Part::Node(node),
                 (Part::Turn(_), _) => Part::Turn(call.map_or(0, |call| call.turn)),
                 _ => Part::Step(actor.call),

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::num::NonZeroUsize;
 
+use crate::load::near_miss;
 use crate::template::Token;
 use crate::{CommandTemplate, Node, Template};
 
@@ -124,6 +125,19 @@ impl Graph {
     pub fn used_inputs(&self) -> BTreeSet<&str> {
         let of_worktrees = self.worktrees.values().flat_map(Worktree::tokens);
         self.nodes.iter().flat_map(Node::tokens).chain(of_worktrees).filter_map(Token::input).collect()
+    }
+
+    /// Each of `given` that the graph neither declares nor uses, with the input that it is a slip away from,
+    /// unless that is given too.
+    pub fn unknown_inputs<'a>(
+        &'a self,
+        given: &'a BTreeMap<String, String>,
+    ) -> Vec<(&'a str, Option<&'a str>)> {
+        let mut known = self.used_inputs();
+        known.extend(self.inputs.keys().map(String::as_str));
+        let open = || known.iter().copied().filter(|name| !given.contains_key(*name));
+        let unknown = given.keys().map(String::as_str).filter(|name| !known.contains(name));
+        unknown.map(|name| (name, near_miss(name, open()))).collect()
     }
 
     /// The folder that the file itself puts at the start of a `cwd` or `repo`, if it is spelled as one that may

@@ -24,6 +24,7 @@ use crate::go_regex::GoRegex;
 use crate::yaml::{self, Aliases, Value};
 use crate::{Cli, Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
 use fields::Fields;
+pub(crate) use fields::near_miss;
 use fragments::{Expansion, Fragment};
 use links::Links;
 

@@ -14,7 +14,7 @@ pub struct LeftOut {
     pub(crate) reason: Reason,
 }
 
-/// A file that no point holds and no build remakes, and that a change moved, deleted or replaced.
+/// Something that no point holds, and that a change moved, deleted or replaced.
 #[derive(Clone, Debug)]
 pub struct Stranded {
     pub was: LeftOut,
@@ -25,6 +25,10 @@ pub struct Stranded {
 impl LeftOut {
     pub fn why(&self) -> &'static str {
         self.reason.in_words()
+    }
+
+    pub fn is_rebuilt(&self) -> bool {
+        self.reason == Reason::Rebuilt
     }
 }
 
@@ -74,7 +78,7 @@ pub(crate) fn stranded(packs: &Packs, changes: &[Reversal], now: &Node) -> Resul
     for change in changes {
         let (before, after) = (packs.root(change.before)?, packs.root(change.after)?);
         for file in left_out(packs, "".as_ref(), &before, Some(&after))? {
-            if file.reason.is_irreplaceable() {
+            if file.reason.is_irreplaceable() || file.is_rebuilt() {
                 gone.insert(file.path.clone(), file);
             }
         }

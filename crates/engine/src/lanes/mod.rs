@@ -6,6 +6,7 @@ mod checkout;
 mod collect;
 mod error;
 mod integrate;
+mod kept;
 mod merge;
 mod prepare;
 mod removal;
@@ -22,7 +23,9 @@ use hobble_workspace::Workspace;
 
 pub use error::LaneError;
 pub use integrate::{Integrated, Integration, integrate};
+pub use kept::{KeptCheckouts, remove_kept_checkouts};
 pub(crate) use merge::Conflict;
+pub use removal::Leftovers;
 
 const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const SETUP_LINES_SHOWN: usize = 15;

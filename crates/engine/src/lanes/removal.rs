@@ -1,5 +1,5 @@
 //! The end of a lane. A checkout is removed only when the user's repository holds all that is in it, apart
-//! from what a build remakes.
+//! from what a build remakes, or when the user says so.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -13,12 +13,24 @@ use hobble_workspace::Workspace;
 use super::collect::{Snapshot, keep, send};
 use super::{Lane, LaneError, LaneKind, Lanes, checkout_of, named};
 
+/// What becomes of a checkout with files that no ref can hold, such as ignored ones.
+#[derive(Clone, Copy)]
+pub enum Leftovers {
+    Keep,
+    Delete,
+}
+
 impl Lanes<'_> {
     /// Collects every lane. Those of a run that has not passed stay, for a look and for a resume.
     pub(crate) fn finish(&self, has_passed: bool) -> Result<(), LaneError> {
+        self.finish_as(has_passed.then_some(Leftovers::Keep))
+    }
+
+    /// With `None`, nothing is removed.
+    pub(super) fn finish_as(&self, removal: Option<Leftovers>) -> Result<(), LaneError> {
         for name in self.lanes.keys() {
-            let finished =
-                self.collect(name).and_then(|()| if has_passed { self.retire(name) } else { Ok(()) });
+            let retire = |()| removal.map_or(Ok(()), |leftovers| self.retire(name, leftovers));
+            let finished = self.collect(name).and_then(retire);
             finished.or_else(|error| self.notice(name, &format!("is kept: {error}")))?;
         }
         // It stays if anything is in it.
@@ -26,7 +38,7 @@ impl Lanes<'_> {
         Ok(())
     }
 
-    fn retire(&self, name: &str) -> Result<(), LaneError> {
+    fn retire(&self, name: &str, leftovers: Leftovers) -> Result<(), LaneError> {
         let (lane, mut state) = self.lane(name)?;
         let Some(record) = state.record.clone() else { return Ok(()) };
         let Some(workspace) = checkout_of(&record) else { return Ok(()) };
@@ -35,8 +47,13 @@ impl Lanes<'_> {
         if lane.kind == LaneKind::Branch {
             let git = self.broker.git(&workspace)?;
             self.keep_side_work(&git, &users, &record)?;
-            if let Some(what) = not_held(&git, lane, &workspace, &record)? {
-                return self.notice(name, &format!("is kept, since no branch holds {what}"));
+            match (not_held(&git, lane, &workspace, &record)?, leftovers) {
+                (None, _) => {}
+                (Some(what), Leftovers::Keep) => {
+                    let way = "`hobble clean --worktrees --force` deletes it";
+                    return self.notice(name, &format!("is kept, since no branch holds {what}; {way}"));
+                }
+                (Some(what), Leftovers::Delete) => self.notice(name, &format!("is deleted with {what}"))?,
             }
         } else {
             let is_its =

@@ -109,6 +109,11 @@ pub(crate) fn split_name(name: &str) -> (&str, Option<usize>) {
     instance.and_then(|(id, index)| Some((id, Some(index.parse().ok()?)))).unwrap_or((name, None))
 }
 
+/// Whether `name` is `whole`, one of its instances, or a node of the fragment that it uses.
+pub(crate) fn is_part_of(name: &str, whole: &str) -> bool {
+    name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/']))
+}
+
 impl NodeRuns {
     /// A node or an instance.
     pub fn named(&self, name: &str) -> Option<&NodeRun> {
