@@ -128,14 +128,18 @@ pub(super) fn question_at(run: &Run, gate: &str) -> Result<u64> {
 
 fn announce(resumption: &Resumption) {
     resumption.notes.iter().for_each(|note| aside(&labelled("note", Colour::Yellow, note)));
-    let Resumption { run, edited, .. } = resumption;
+    let Resumption { run, edited, undone, .. } = resumption;
     let to_run = resumption.to_run();
     let is_done = |id: &&str| run.nodes.named(id).is_some_and(|node| node.status == Status::Passed);
     let again: Vec<&str> = to_run.iter().copied().filter(is_done).collect();
     let kept = run.nodes.iter().filter(|node| node.status == Status::Passed).count() - again.len();
     aside(&format!("Resuming run {}: {} kept, {} left.", run.id, counted(kept, "passed node"), to_run.len()));
-    let edited: Vec<&str> = edited.iter().map(String::as_str).collect();
-    for (label, ids) in [("Edited, or with a new input", edited), ("Passed, and to run again", again)] {
+    let [edited, undone] = [edited, undone].map(|ids| Vec::from_iter(ids.iter().map(String::as_str)));
+    for (label, ids) in [
+        ("Edited, or with a new input", edited),
+        ("Taken back by an undo", undone),
+        ("Passed, and to run again", again),
+    ] {
         let more = ids.len().checked_sub(MAX_NAMED_NODES + 1).map(|more| format!(" and {} more", more + 1));
         if !ids.is_empty() {
             let named: Vec<&str> = ids.into_iter().take(MAX_NAMED_NODES).collect();

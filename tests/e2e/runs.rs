@@ -332,6 +332,33 @@ fn an_edit_or_a_new_input_runs_only_what_it_touches() {
 }
 
 #[test]
+fn a_node_whose_work_was_undone_runs_again_once() {
+    as_normal_user(|world| {
+        let graph = "nodes:
+          - {id: a, run: 'echo a >> log'}
+          - {id: b, depends_on: [a], run: touch made}
+          - {id: c, depends_on: [b], run: test -e go}";
+        let left = || world.hobble(&["resume", "--dry-run"]).succeeds().stdout;
+        world.run(graph, &[]).exits(1);
+        let undo = world.hobble(&["undo", "--yes", "--json"]).succeeds().json();
+        assert_eq!(left(), "a\nb\nc\n");
+        world.hobble(&["undo", undo["reverse"].as_str().unwrap(), "--yes"]).succeeds();
+        assert_eq!(left(), "c\n");
+        world.hobble(&["undo", "--node", "b", "--yes"]).succeeds();
+        world.hobble(&["resume"]).exits(1).says("Taken back by an undo: b");
+        assert_eq!((log(), read("made").is_some()), ("a".into(), true));
+        world.hobble(&["exec", "touch", "other"]).succeeds();
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(left(), "c\n");
+
+        world.outside("mv ../project ../moved").succeeds();
+        Outcome::of(world.command(HOBBLE, &["resume"]).current_dir("/"))
+            .exits(1)
+            .says("move the folder back");
+    });
+}
+
+#[test]
 fn a_run_cannot_loosen_its_own_next_leg() {
     as_normal_user(|world| {
         write("g.yaml", GATED.replace("echo work >> log", "sh edit.sh"));

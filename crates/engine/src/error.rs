@@ -110,6 +110,8 @@ pub enum EngineError {
         .0.display()
     )]
     OtherWorkspace(PathBuf),
+    #[error("this run began in {}, which is gone\nhint: move the folder back, or start a new run", .0.display())]
+    FolderGone(PathBuf),
     #[error("run {0} has ended already")]
     HasEnded(RunId),
     #[error("run {0} does not respond\nhint: stop it with Ctrl-C in its terminal, then `hobble resume`")]

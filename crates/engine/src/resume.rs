@@ -1,6 +1,7 @@
 //! Going on with a run from its journal: after a pause, a failure, a kill, or an edit.
 
 mod edits;
+mod undone;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -44,6 +45,8 @@ pub struct Resumption {
     pub redo: Redo,
     /// Those of `redo.afresh` that differ themselves, and do not only depend on one that does.
     pub edited: Vec<String>,
+    /// Those of `redo.afresh` whose change an undo has taken back.
+    pub undone: Vec<String>,
     pub notes: Vec<String>,
     /// Approvals that will not count. Their gates ask again.
     pub stale: Vec<Refusal>,
@@ -74,7 +77,12 @@ impl Resumption {
         machine.options = terms_over(&source.terms, &machine.options);
         let (file, mut notes) = edits::choose(&machine, &run, source, graph)?;
         notes.extend(file.check_input_names(&given)?);
-        let prepared = Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory)?;
+        let prepared = match Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory) {
+            Err(EngineError::Workspace(_)) if !run.directory.is_dir() => {
+                return Err(EngineError::FolderGone(run.directory));
+            }
+            prepared => prepared?,
+        };
         require_same_workspaces(&prepared, &run, &given)?;
         let graph_run =
             GraphRun { prepared, choices: choices_over(&source.choices, choices)?, waits_at_gates };
@@ -82,24 +90,28 @@ impl Resumption {
         let graph = &graph_run.prepared.file.graph;
         let scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         let edited = edits::edited_nodes(&machine, source, &graph_run.prepared)?;
+        let undone = undone::undone_nodes(&machine, &run, graph)?;
         let retries = retry_failed || matches!(run.status, Status::Failed | Status::Cancelled);
         let failed = if retries { scheduler.failed() } else { Vec::new() };
         // A loop that has used up its rounds gets them back, from its start.
         let loops =
             failed.iter().filter(|unit| scheduler.rounds(unit.node) > 0 && !edited.contains(&unit.node));
         let loops = loops.filter_map(|unit| Some(graph.node(unit.node).feedback.as_ref()?.rerun));
+        let outdated = edited.union(&undone).copied().chain(loops);
         let redo = Redo {
-            afresh: terms::names(graph, &scheduler.with_dependents(edited.iter().copied().chain(loops))),
+            afresh: terms::names(graph, &scheduler.with_dependents(outdated)),
             retried: failed.iter().map(|unit| terms::name(graph, *unit)).collect(),
         };
-        let edited = terms::names(graph, &Vec::from_iter(edited));
+        let [edited, undone] = [edited, undone].map(|nodes| terms::names(graph, &Vec::from_iter(nodes)));
 
         let mut stale = Vec::new();
         for decision in std::mem::take(&mut decisions) {
             let question = run.questions.get(decision.question).ok_or(Refusal::NotOpen)?;
             let is_redone = question.node.as_ref().is_some_and(|gate| redo.afresh.contains(gate));
             match decision.answer {
-                _ if is_redone => stale.push(Refusal::Changed("the graph or its inputs".to_owned())),
+                _ if is_redone => {
+                    stale.push(Refusal::Changed("the work before it, which runs again".to_owned()))
+                }
                 Answer::Yes => match changed_since(&machine.places, question)? {
                     Some(files) => stale.push(Refusal::Changed(files)),
                     None => decisions.push(decision),
@@ -108,7 +120,7 @@ impl Resumption {
                 _ => return Err(Refusal::NotOffered.into()),
             }
         }
-        Ok(Self { run, redo, edited, notes, stale, machine, graph_run, journal, history, decisions })
+        Ok(Self { run, redo, edited, undone, notes, stale, machine, graph_run, journal, history, decisions })
     }
 
     /// The nodes that have yet to pass, or must again, in the graph's order.

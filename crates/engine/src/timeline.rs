@@ -6,6 +6,7 @@ use std::path::Path;
 use hobble_broker::Machine;
 use hobble_journal::{CallId, Moment, RunId, Task, Undone};
 use hobble_workspace::{PointId, Store, Workspace};
+use jiff::Timestamp;
 
 use crate::catalog::only;
 use crate::prepare::find_workspace;
@@ -86,7 +87,7 @@ impl Timeline {
         let store = Store::open(&machine.places, &workspace)?;
         let now = store.save()?.point;
         let trace = trace(&runs, workspace.root(), &store, Some(now))?;
-        let stands = standing(&runs, &trace);
+        let stands = standing(&runs, &trace, Timestamp::MAX);
         let unreadable = catalog.skipped.borrow().keys().next_back().cloned();
         Ok(Self { workspace, store, runs, trace, now, stands, unreadable })
     }
@@ -98,6 +99,15 @@ impl Timeline {
 
     pub(crate) fn call(&self, actor: Actor) -> Option<&Call> {
         self.run(actor.run).calls.get(&actor.call)
+    }
+
+    /// The calls of `run` whose change stood at `time`, and has been taken back since.
+    pub(crate) fn taken_back_since(&self, run: &RunId, time: Timestamp) -> impl Iterator<Item = &Call> {
+        let stood = standing(&self.runs, &self.trace, time);
+        let steps = self.trace.steps.iter().zip(&self.stands).zip(stood);
+        let fallen = steps.filter(|((_, stands), stood)| *stood && !**stands);
+        let calls = fallen.flat_map(|((step, _), _)| &step.actors).filter_map(|actor| self.call(*actor));
+        calls.filter(move |call| call.run == *run)
     }
 
     /// The run that `target` names, or else the last one, if it left work where no point of this workspace has it.
@@ -195,9 +205,9 @@ impl Timeline {
     }
 }
 
-/// Goes back through the undos. One that a later undo took back, or returned to a point before, counts for
-/// nothing.
-fn standing(runs: &[Run], Trace { steps, marks }: &Trace) -> Vec<bool> {
+/// Goes back through the undos up to `until`. One that a later undo took back, or returned to a point before,
+/// counts for nothing.
+fn standing(runs: &[Run], Trace { steps, marks }: &Trace, until: Timestamp) -> Vec<bool> {
     let mut stands = vec![true; steps.len()];
     let (mut taken_back, mut horizon) = (BTreeSet::new(), marks.len());
     for (place, mark) in marks.iter().enumerate().rev() {
@@ -207,6 +217,7 @@ fn standing(runs: &[Run], Trace { steps, marks }: &Trace) -> Vec<bool> {
             continue;
         };
         if mark.point.moment != Moment::RunStart
+            || mark.point.time > until
             || place >= horizon
             || taken_back.contains(&(id.as_str(), WHOLE_RUN))
         {
