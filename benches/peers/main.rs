@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, reason = "the figures are its result")]
 
 mod bench;
+mod dashboard;
 mod graphs;
 mod sandbox;
 mod store;
@@ -17,6 +18,7 @@ const PARTS: &[(&str, Part)] = &[
     ("sandbox", sandbox::measure),
     ("store", store::measure),
     ("large-store", store::measure_large),
+    ("dashboard", dashboard::measure),
     ("graphs", graphs::measure),
     ("agents", graphs::measure_agents),
 ];

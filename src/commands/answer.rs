@@ -6,6 +6,7 @@ use hobble_journal::Answer;
 
 use super::{Context, resume};
 use crate::asked::{self, Length};
+use crate::linked::PageArgs;
 use crate::output::{self, aside};
 use crate::terminal::Questions;
 
@@ -70,7 +71,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let decision = Decision { question, answer: chosen, comment: args.comment.clone().unwrap_or_default() };
     match answer(machine, &run.id, &decision)? {
         Delivery::ByResuming(resumption) => {
-            resume::carry_out(machine, *resumption, Questions::default(), args.json)
+            resume::carry_out(machine, *resumption, Questions::default(), &PageArgs::NONE, args.json)
         }
         Delivery::Taken if args.json => {
             output::json(&serde_json::json!({"run": run.id, "question": question, "answer": chosen}))?;

@@ -10,6 +10,7 @@ use hobble_engine::{Catalog, Run, Status, changes_of};
 use hobble_journal::{Answer, Choices, RunId};
 
 use super::{RuntimeArg, TermsArgs};
+use crate::linked::PageArgs;
 use crate::output::{self, Colour, aside, excerpt, labelled};
 use crate::terminal::Questions;
 use crate::{asked, report};
@@ -50,13 +51,8 @@ pub(super) struct LegArgs {
     /// Print the result as JSON
     #[arg(long)]
     pub(super) json: bool,
-    /// oh-my-graph's. A run starts no web page and opens no browser anyway.
-    #[arg(long, hide = true)]
-    no_web: bool,
-    #[arg(long, hide = true)]
-    no_open: bool,
-    #[arg(long, hide = true)]
-    port: Option<u16>,
+    #[command(flatten)]
+    pub(super) page: PageArgs,
 }
 
 impl LegArgs {

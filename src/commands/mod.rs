@@ -21,6 +21,7 @@ mod resume;
 mod run;
 mod runs;
 mod save;
+mod serve;
 mod show;
 mod target;
 mod trust;
@@ -69,6 +70,8 @@ pub(crate) enum Command {
     Runs(runs::Args),
     /// Follow a run until it ends or pauses
     Watch(watch::Args),
+    /// See all runs and answer them, in your browser
+    Serve(serve::Args),
     /// Show a run's verdicts and its nodes' replies
     Show(show::Args),
     /// Bring the work of a run's worktrees onto your branch
@@ -160,6 +163,7 @@ impl Command {
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Runs(args) => runs::run(&args, &Context::load()?),
             Self::Watch(args) => watch::run(&args, &Context::load()?),
+            Self::Serve(args) => serve::run(&args, Context::load()?),
             Self::Version => {
                 crate::output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?;
                 Ok(ExitCode::SUCCESS)

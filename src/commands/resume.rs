@@ -10,6 +10,7 @@ use serde_json::json;
 use super::Context;
 use super::leg::{self, LegArgs};
 use super::run::InputArgs;
+use crate::linked::{Linked, PageArgs};
 use crate::output::{self, Colour, aside, counted, labelled};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
@@ -100,18 +101,20 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         }?;
         return Ok(ExitCode::SUCCESS);
     }
-    carry_out(&context.machine, resumption, args.leg.questions, args.leg.json)
+    carry_out(&context.machine, resumption, args.leg.questions, &args.leg.page, args.leg.json)
 }
 
 pub(super) fn carry_out(
     machine: &Machine,
     resumption: Resumption,
     questions: Questions,
+    page: &PageArgs,
     json: bool,
 ) -> Result<ExitCode> {
     announce(&resumption);
     let stale = resumption.stale.clone();
-    let id = resumption.run(&Terminal::new(questions, Progress::EveryCall), &stop_on_signals()?)?;
+    let terminal = Terminal::new(questions, Progress::EveryCall);
+    let id = resumption.run(&Linked::new(terminal, machine, page), &stop_on_signals()?)?;
     let code = leg::finish(machine, &id, json)?;
     stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.to_string())));
     Ok(code)

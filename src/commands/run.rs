@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::Context;
 use super::leg::{self, LegArgs};
+use crate::linked::Linked;
 use crate::output::{self, Colour, aside, labelled};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
@@ -80,7 +81,8 @@ pub(super) fn run(Args { file, inputs, dry_run, leg }: Args, context: &Context) 
         if leg.json { output::json(&json!({"nodes": ids})) } else { output::result(&ids.join("\n")) }?;
         return Ok(ExitCode::SUCCESS);
     }
-    let id =
-        run_graph(machine, &Terminal::new(leg.questions, Progress::EveryCall), &run, &stop_on_signals()?)?;
+    let stop = stop_on_signals()?;
+    let terminal = Terminal::new(leg.questions, Progress::EveryCall);
+    let id = run_graph(machine, &Linked::new(terminal, machine, &leg.page), &run, &stop)?;
     leg::finish(machine, &id, leg.json)
 }

@@ -49,8 +49,8 @@ impl Narrator {
         let note = |text: &str| Some(labelled("note", Colour::Yellow, text));
         let is_watching = progress == Progress::EveryCallAndQuestion;
         match event {
-            Event::Notice { node: Some(node), text } => note(&format!("{node}: {text}")),
-            Event::Notice { node: None, text } => note(text),
+            Event::Notice { node: Some(node), text, .. } => note(&format!("{node}: {text}")),
+            Event::Notice { node: None, text, .. } => note(text),
             _ if progress == Progress::NoticesOnly => None,
             Event::RunPaused { why } if is_watching => note(&format!("paused: {why}")),
             Event::RunResumed { .. } if is_watching => {

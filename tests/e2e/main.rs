@@ -18,6 +18,7 @@ mod codex_containment;
 mod codex_everyday;
 mod codex_setup;
 mod codex_work;
+mod dashboard;
 mod doctor;
 mod exec;
 mod grants;

@@ -64,7 +64,7 @@ impl Broker<'_> {
     pub(crate) fn announce_backend(&self) -> Result<(), BrokerError> {
         let Some(text) = self.machine.backend.made().and_then(Backend::announcement) else { return Ok(()) };
         let mut recorded = Ok(());
-        self.backend_announced.call_once(|| recorded = self.notice(None, &text));
+        self.backend_announced.call_once(|| recorded = self.gap(&text));
         recorded
     }
 }

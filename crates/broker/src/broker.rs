@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, PoisonError};
 
-use hobble_journal::{Answer, CallId, Event, Journal, Moment, QuestionId, Record, Redo, Runs, Task};
+use hobble_journal::{Answer, CallId, Event, Journal, Moment, QuestionId, Record, Redo, RunId, Runs, Task};
 use hobble_policy::{Grant, Level, Masked, Masker, Terms};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{PointId, Workspace};
@@ -30,6 +30,8 @@ pub trait User: Sync {
     }
     /// Called with each record once it is stored.
     fn observe(&self, record: &Record);
+    /// Called once, before the first record.
+    fn meet(&self, _run: &RunId) {}
     /// A terminal for a program in a sandbox, which the user sees and types on until it is dropped.
     fn lend_terminal(&self, _mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
         Ok(None)
@@ -148,6 +150,7 @@ impl<'a> Broker<'a> {
             is_one_call: matches!(task, Task::Exec { .. }),
             ..Self::new(machine, user, journal, masker, sites)
         };
+        user.meet(broker.journal.id());
         let hobble = env!("CARGO_PKG_VERSION").to_owned();
         let workspaces = broker.sites.iter().map(|site| site.workspace.root().to_owned()).collect();
         broker.record(match redo {
@@ -156,15 +159,13 @@ impl<'a> Broker<'a> {
         })?;
         for site in &broker.sites {
             broker.announce(&site.terms())?;
-            site.triggers.gaps().iter().try_for_each(|gap| broker.notice(None, gap))?;
+            site.triggers.gaps().iter().try_for_each(|gap| broker.gap(gap))?;
             broker.save(site, Moment::RunStart)?;
             let not_held = site.not_held();
             if !not_held.is_empty() {
                 let names = name_some(&not_held, site.workspace.root());
-                broker.notice(
-                    None,
-                    &format!("too large or unreadable for a restore point, so not undoable: {names}"),
-                )?;
+                broker
+                    .gap(&format!("too large or unreadable for a restore point, so not undoable: {names}"))?;
             }
         }
         Ok(broker)
@@ -220,7 +221,7 @@ impl<'a> Broker<'a> {
     }
 
     pub fn record(&self, event: Event) -> Result<(), BrokerError> {
-        let is_milestone = matches!(event, Event::NodeFinished { .. });
+        let is_milestone = matches!(event, Event::NodeFinished { .. } | Event::RunResumed { .. });
         self.record_as(event, is_milestone)
     }
 
@@ -234,7 +235,16 @@ impl<'a> Broker<'a> {
     }
 
     pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {
-        self.record(Event::Notice { node: node.map(str::to_owned), text: self.masker.mask(text) })
+        self.record(Event::Notice {
+            node: node.map(str::to_owned),
+            text: self.masker.mask(text),
+            is_gap: false,
+        })
+    }
+
+    /// A notice that a protection is missing.
+    pub(crate) fn gap(&self, text: &str) -> Result<(), BrokerError> {
+        self.record(Event::Notice { node: None, text: self.masker.mask(text), is_gap: true })
     }
 
     pub fn masker(&self) -> &Masker {

@@ -31,18 +31,24 @@ pub(crate) fn notify(machine: &Machine, run: &RunId, is_graph: bool, event: &Eve
         _ => return Ok(()),
     };
     let message: String = printable_line(message).chars().take(MAX_MESSAGE_CHARS).collect();
-    let is_billing = |name: &str| BILLING.iter().any(|billing| name.eq_ignore_ascii_case(billing));
-    let mut child = Command::new("/bin/sh")
+    let mut child = machine
+        .users_program("/bin/sh")
         .args(["-c", command])
-        .env_clear()
-        .envs(machine.environment.iter().filter(|(name, _)| !is_billing(name)))
         .envs([("HOBBLE_EVENT", kind), ("HOBBLE_RUN", run.as_str()), ("HOBBLE_MESSAGE", &message)])
         .env("HOBBLE_NODE", node.map_or("", String::as_str))
-        .current_dir(&machine.places.home)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
         .spawn()?;
     thread::Builder::new().spawn(move || child.wait()).map(drop)
+}
+
+impl Machine {
+    /// A program that tells or shows the user something. It runs outside the sandbox, in their home.
+    pub fn users_program(&self, program: &str) -> Command {
+        let is_billing = |name: &str| BILLING.iter().any(|billing| name.eq_ignore_ascii_case(billing));
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.environment.iter().filter(|(name, _)| !is_billing(name)));
+        command.current_dir(&self.places.home).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+    }
 }
 
 /// Variables that switch a CLI to metered billing, which no child process inherits.

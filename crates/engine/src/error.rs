@@ -131,5 +131,7 @@ pub enum EngineError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
+    View(#[from] hobble_workspace::ViewError),
+    #[error(transparent)]
     Workspace(#[from] WorkspaceError),
 }

@@ -17,8 +17,10 @@ mod graph_run;
 mod history;
 mod interactive;
 mod lanes;
+mod overview;
 mod prepare;
 mod resume;
+mod review;
 mod run;
 mod save;
 mod shown;
@@ -27,6 +29,7 @@ mod steps;
 mod timeline;
 mod trust;
 mod undo;
+mod watch;
 
 pub use audit::{CallFilter, Verification};
 pub use catalog::Catalog;
@@ -42,8 +45,10 @@ pub use interactive::interactive;
 pub use lanes::{
     Integrated, Integration, KeptCheckouts, LaneError, Leftovers, integrate, remove_kept_checkouts,
 };
+pub use overview::{Overview, Tail};
 pub use prepare::Prepared;
 pub use resume::{Amendments, Resumption, WhichGraph};
+pub use review::RunStep;
 pub use run::{Attempt, Call, CallState, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run, Status};
 pub use save::{PointName, save};
 pub use shown::ShownChange;
@@ -51,3 +56,4 @@ pub use steer::{Delivery, answer, cancel};
 pub use steps::Author;
 pub use timeline::{Part, Target, Timeline};
 pub use undo::{Diff, Subject, Undo};
+pub use watch::Watch;

@@ -118,6 +118,8 @@ impl Point {
 pub struct Notice {
     pub node: Option<String>,
     pub text: Masked,
+    /// It names a protection that is missing.
+    pub is_gap: bool,
 }
 
 impl Run {
@@ -200,7 +202,7 @@ impl Run {
             Event::RunFinished { passed } => {
                 self.status = if passed { Status::Passed } else { Status::Failed }
             }
-            Event::Notice { node, text } => self.notices.push(Notice { node, text }),
+            Event::Notice { node, text, is_gap } => self.notices.push(Notice { node, text, is_gap }),
             Event::Worktree(worktree) => drop(self.worktrees.insert(worktree.name.clone(), worktree)),
             Event::PointSaved { workspace, point, moment } => {
                 self.turns += usize::from(moment == Moment::TurnStart);

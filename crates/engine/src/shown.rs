@@ -1,11 +1,11 @@
 //! The work that a gate asks about.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use hobble_broker::Machine;
 use hobble_journal::{Asked, Shown};
 use hobble_policy::{Masked, Masker};
-use hobble_workspace::{Store, Workspace};
+use hobble_workspace::{PointId, Store, Workspace};
 
 use crate::steps::unless_pruned;
 use crate::{EngineError, Question, RunChange};
@@ -26,24 +26,34 @@ impl Question {
         let mut all = Vec::new();
         for Shown { workspace: root, from, to } in shown.iter().filter(|shown| shown.from != shown.to) {
             let (Ok(from), Ok(to)) = (from.parse(), to.parse()) else { continue };
-            let workspace = Workspace::recorded(root);
-            let store = Store::open(&machine.places, &workspace)?;
-            let changes = unless_pruned(store.changes(from, to))?;
-            let (is_pruned, changes) = (changes.is_none(), changes.unwrap_or_default());
-            let (mut files, mut patch) = (changes.files.iter(), Vec::new());
-            while let Some(file) = (patch.len() < MAX_PATCH_BYTES).then(|| files.next()).flatten() {
-                patch.extend(store.patch(from, to, file)?);
-            }
-            let masker = Masker::new([workspace.secrets()?.values, machine.secret_values()].concat());
-            let (patch, is_cut) = (masker.mask(&String::from_utf8_lossy(&patch)), files.next().is_some());
-            if is_pruned || !changes.is_empty() {
-                all.push(ShownChange {
-                    change: RunChange { workspace: PathBuf::from(root), changes, is_pruned },
-                    patch,
-                    is_cut,
-                });
-            }
+            let store = Store::open(&machine.places, &Workspace::recorded(root))?;
+            all.extend(ShownChange::between(machine, &store, root, from, to)?);
         }
         Ok(all)
+    }
+}
+
+impl ShownChange {
+    /// `None` if nothing differs.
+    pub(crate) fn between(
+        machine: &Machine,
+        store: &Store,
+        root: &Path,
+        from: PointId,
+        to: PointId,
+    ) -> Result<Option<Self>, EngineError> {
+        let changes = unless_pruned(store.changes(from, to))?;
+        let (is_pruned, changes) = (changes.is_none(), changes.unwrap_or_default());
+        let (mut files, mut patch) = (changes.files.iter(), Vec::new());
+        while let Some(file) = (patch.len() < MAX_PATCH_BYTES).then(|| files.next()).flatten() {
+            patch.extend(store.patch(from, to, file)?);
+        }
+        // A worktree may have been removed since.
+        let in_files = if root.is_dir() { Workspace::recorded(root).secrets()?.values } else { Vec::new() };
+        let masker = Masker::new([in_files, machine.secret_values()].concat());
+        let (patch, is_cut) = (masker.mask(&String::from_utf8_lossy(&patch)), files.next().is_some());
+        let is_shown = is_pruned || !changes.is_empty();
+        let change = RunChange { workspace: root.to_owned(), changes, is_pruned };
+        Ok(is_shown.then_some(Self { change, patch, is_cut }))
     }
 }

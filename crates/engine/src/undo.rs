@@ -10,7 +10,7 @@ use hobble_workspace::{Changes, Choice, Paths, PointId, Reversal, UndoPlan};
 
 use crate::steps::{Author, unless_pruned};
 use crate::timeline::{Found, Work};
-use crate::{Catalog, EngineError, Part, Run, Status, Target, Timeline};
+use crate::{Catalog, EngineError, Part, Run, ShownChange, Status, Target, Timeline};
 
 /// What an undo or a diff is of.
 pub enum Subject<'a> {
@@ -194,6 +194,12 @@ impl Undo<'_> {
         let choice = Choice { only: self.only.clone(), overwrite };
         self.plan = self.timeline.store.plan_reversals(&self.reversals, self.timeline.now, &choice)?;
         Ok(())
+    }
+
+    /// What applying it would do to the files.
+    pub fn effect(&self, machine: &Machine) -> Result<Option<ShownChange>, EngineError> {
+        let (Timeline { workspace, store, .. }, (from, to)) = (self.timeline, self.plan.ends());
+        ShownChange::between(machine, store, workspace.root(), from, to)
     }
 
     /// An undo is a run, with a restore point before it. Gives that point, which is the way back.

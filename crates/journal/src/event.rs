@@ -38,6 +38,9 @@ pub enum Event {
     Notice {
         node: Option<String>,
         text: Masked,
+        /// It names a protection that is missing.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_gap: bool,
     },
     /// How a private checkout stands now.
     Worktree(Worktree),

@@ -68,7 +68,7 @@ impl Runs {
         self.root.join("runs").join(run.as_str())
     }
 
-    pub(crate) fn journal_file(&self, run: &RunId) -> PathBuf {
+    pub fn journal_file(&self, run: &RunId) -> PathBuf {
         self.folder(run).join("journal.jsonl")
     }
 

@@ -32,6 +32,7 @@ mod tests;
 mod threads;
 mod tree;
 mod undo;
+mod view;
 mod workspace;
 
 pub use changes::{Change, ChangeKind, Changes};
@@ -44,4 +45,5 @@ pub use secret_watch::{Covers, SecretWatch};
 pub use secrets::Secrets;
 pub use store::{Quota, Saved, Store};
 pub use undo::{GitUndo, Reversal, UndoPlan};
+pub use view::{EntryKind, View, ViewError};
 pub use workspace::Workspace;

@@ -5,15 +5,19 @@ use std::thread;
 
 const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code@2.1.358";
 const CODEX_PACKAGE: &str = "@openai/codex@0.177.3";
+const BROWSER_PACKAGE: &str = "playwright-core@1.65.2";
 
 /// Installs the pinned CLIs from npm at the first call, under cargo's own folder. Codex is large, and
-/// installed only for a test that has it in its name.
+/// installed only for a test that has it in its name. So is the driver for a browser.
 pub(super) fn installed() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clis");
     // The package's own last step, which newer versions of npm run only if asked.
     install(&folder, CLAUDE_PACKAGE, Some("@anthropic-ai/claude-code/install.cjs"));
     if thread::current().name().unwrap().contains("codex") {
         install(&folder.join("codex"), CODEX_PACKAGE, None);
+    }
+    if thread::current().name().unwrap().contains("browser") {
+        install(&folder.join("browser"), BROWSER_PACKAGE, None);
     }
     folder
 }

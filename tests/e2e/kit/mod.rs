@@ -1,5 +1,6 @@
 //! The test kit: a machine of each test's own, the pinned CLI, and scripted servers.
 
+mod browser;
 mod clis;
 pub(crate) mod codex;
 mod isolation;
@@ -10,6 +11,7 @@ mod servers;
 mod terminal;
 mod world;
 
+pub(crate) use browser::Browser;
 pub(crate) use isolation::{as_every_user, as_normal_user, shared};
 pub(crate) use model::{Model, bash, reply, tool};
 pub(crate) use registry::Registry;

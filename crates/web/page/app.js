@@ -1,0 +1,106 @@
+// The frame around every view, and going from one to another.
+
+import { reason, signIn } from "./api.js";
+import { h, render } from "./dom.js";
+import { follow } from "./feed.js";
+import { inbox, waiting } from "./inbox.js";
+import { runPage } from "./run.js";
+import { runList } from "./runs.js";
+import { drawWith, redraw, runs, state } from "./state.js";
+import { undoDialog } from "./undo.js";
+import { prose } from "./words.js";
+
+let linkProblem = "";
+
+function draw() {
+  const [all, id] = [runs(), location.pathname.split("/")[2]];
+  const [count, card] = [waiting(all).length, all.find(({ run_id }) => run_id === id)];
+  document.title = `${count ? `(${count}) ` : ""}${card ? `${card.name} · ` : ""}hobble`;
+  const lost = state.lasts
+    ? "hobble cannot be reached, so this is out of date. The page goes on when `hobble serve` does."
+    : "The run's process has ended, and its server with it. Start `hobble serve` to go on here.";
+  const dismiss = () => {
+    state.problem = "";
+    redraw();
+  };
+  render(document.getElementById("app") ?? document.body, [
+    header(count),
+    h(
+      "main",
+      { key: id ?? "home" },
+      state.link === "lost" && h("p.note.warn", { role: "status" }, prose(lost)),
+      content(all, id, card),
+    ),
+    state.problem &&
+      h("div.toast", { role: "alert" }, h("p", {}, prose(state.problem)), h("button", { onclick: dismiss }, "Dismiss")),
+    undoDialog(),
+  ]);
+}
+
+/** @param {Card[]} all @param {string | undefined} id @param {Card | undefined} card */
+function content(all, id, card) {
+  if (state.link === "signed-out") {
+    const how = "Run `hobble serve` in a terminal, and open the link that it prints.";
+    return h("section.empty", {}, h("h1", {}, "Sign in"), h("p", {}, prose(linkProblem || how)));
+  }
+  if (card) return runPage(card);
+  if (state.link !== "live" && state.cards.size === 0) return null;
+  if (!id) return [inbox(all), runList(all)];
+  const damaged = state.cards.get(id);
+  const why = damaged && "error" in damaged ? damaged.error : "There is no such run.";
+  return h("section.empty", {}, h("p", {}, prose(why)), h("a", { href: "/" }, "All runs"));
+}
+
+/** @param {number} count */
+function header(count) {
+  const mayAsk = state.link === "live" && globalThis.Notification?.permission === "default";
+  return h(
+    "header.top",
+    {},
+    h("a.brand", { href: "/" }, h("img", { src: "/assets/icon.svg", alt: "" }), "hobble"),
+    count > 0 && h("a.badge.waiting", { href: "/" }, `${count} waiting for you`),
+    h("span.gap"),
+    mayAsk && h("button.plain", { onclick: () => Notification.requestPermission().then(redraw) }, "Notify me"),
+    h("button.plain", { onclick: switchTheme }, isDark() ? "Light" : "Dark"),
+  );
+}
+
+function isDark() {
+  const chosen = document.documentElement.dataset.theme;
+  return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+function switchTheme() {
+  localStorage.theme = document.documentElement.dataset.theme = isDark() ? "light" : "dark";
+  redraw();
+}
+
+/** @param {MouseEvent} event */
+function navigate(event) {
+  const link = event.target instanceof Element ? event.target.closest("a") : null;
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link.pathname !== location.pathname) {
+    state.choices.clear();
+    scrollTo(0, 0);
+  }
+  history.pushState(null, "", link.href);
+  redraw();
+}
+
+if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
+addEventListener("click", navigate);
+addEventListener("popstate", redraw);
+// A new link, pasted over the same page.
+addEventListener("hashchange", () => location.reload());
+drawWith(draw);
+
+const code = new URLSearchParams(location.hash.slice(1)).get("sign-in");
+if (code) {
+  history.replaceState(null, "", location.pathname);
+  // A spent link is no problem in a browser that is signed in already.
+  await signIn(code).catch((error) => {
+    linkProblem = reason(error);
+  });
+}
+follow();

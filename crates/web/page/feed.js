@@ -1,0 +1,102 @@
+// Keeps the cards current. A browser allows six connections to a server, so one tab reads the stream for all.
+
+import { connect, Refused, request } from "./api.js";
+import { redraw, state } from "./state.js";
+import { gist } from "./words.js";
+
+/** @typedef {{link: typeof state.link, isWhole?: boolean, cards?: (Card | DamagedCard)[], removed?: string[]}} News */
+
+const RETRY_MS = 1000;
+const tabs = new BroadcastChannel("hobble-1");
+let isReader = false;
+let wake = () => {};
+let heard = Promise.resolve();
+
+export function follow() {
+  tabs.onmessage = (/** @type {MessageEvent<News | "hello">} */ { data }) => {
+    if (data !== "hello") heard = heard.then(() => hear(data));
+    else if (isReader && state.link !== "live") wake();
+    else if (isReader) tabs.postMessage({ link: "live", isWhole: true, cards: [...state.cards.values()] });
+  };
+  tabs.postMessage("hello");
+  // A hidden tab's timers may run only once a minute.
+  addEventListener("focus", () => state.link !== "live" && (isReader ? wake() : tabs.postMessage("hello")));
+  navigator.locks.request("hobble-feed", readForever);
+}
+
+/** @param {News} news */
+async function hear(news) {
+  if (news.link === "live" && !news.isWhole && state.link !== "live") return;
+  try {
+    if (news.isWhole && state.link !== "live") state.lasts = (await connect()).lasts;
+    apply(news);
+  } catch (error) {
+    apply(failure(error));
+  }
+}
+
+/** @param {unknown} error @returns {News} */
+function failure(error) {
+  return { link: error instanceof Refused && error.status === 401 ? "signed-out" : "lost" };
+}
+
+async function readForever() {
+  isReader = true;
+  for (;;) {
+    const end = await readStream().then(() => failure(null), failure);
+    tell(end);
+    // Signed out, there is nothing to try until another tab signs in and says hello.
+    await new Promise((resolve) => {
+      wake = () => resolve(null);
+      if (end.link === "lost") setTimeout(resolve, RETRY_MS);
+    });
+  }
+}
+
+async function readStream() {
+  state.lasts = (await connect()).lasts;
+  const reader = (await request("/api/cards/events")).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let [rest, isReady] = ["", false];
+  /** @type {Required<News>} */
+  let news = { link: "live", isWhole: true, cards: [], removed: [] };
+  for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
+    const events = (rest + chunk.value).split("\n\n");
+    rest = events.pop() ?? "";
+    for (const event of events) {
+      const [, name, data = "{}"] = /^event: (\w+)\ndata: (.*)$/s.exec(event) ?? [];
+      if (name === "card") news.cards.push(JSON.parse(data));
+      if (name === "card_removed") news.removed.push(JSON.parse(data).run_id);
+      isReady ||= name === "cards_ready";
+    }
+    if (!isReady) continue;
+    if (!news.isWhole) news.cards.forEach(notify);
+    tell(news);
+    news = { link: "live", isWhole: false, cards: [], removed: [] };
+  }
+}
+
+/** @param {News} news */
+function tell(news) {
+  tabs.postMessage(news);
+  apply(news);
+}
+
+/** @param {News} news */
+function apply({ link, isWhole, cards = [], removed = [] }) {
+  if (link === state.link && link !== "live") return;
+  state.link = link;
+  if (isWhole || link === "signed-out") state.cards.clear();
+  for (const card of cards) state.cards.set(card.run_id, card);
+  for (const id of removed) state.cards.delete(id);
+  redraw();
+}
+
+/** @param {Card | DamagedCard} card */
+function notify(card) {
+  if ("error" in card || globalThis.Notification?.permission !== "granted" || document.hasFocus()) return;
+  const earlier = state.cards.get(card.run_id);
+  const known = earlier && "questions" in earlier ? earlier.questions.map(({ id }) => id) : [];
+  for (const question of card.questions.filter(({ id }) => !known.includes(id))) {
+    new Notification(`${card.name} waits for you`, { body: gist(question) }).onclick = () => window.focus();
+  }
+}

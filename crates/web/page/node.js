@@ -1,0 +1,105 @@
+// One node: its attempts, its calls and what it changed.
+
+import { callList } from "./calls.js";
+import { changes } from "./diff.js";
+import { h } from "./dom.js";
+import { fold, read, some, whenRead } from "./state.js";
+import { undoButtons } from "./undo.js";
+import {
+  ANSWERS,
+  badge,
+  block,
+  clock,
+  counted,
+  dollars,
+  duration,
+  facts,
+  gist,
+  mark,
+  printed,
+  restsOn,
+  spaced,
+} from "./words.js";
+
+/** @param {Card} card @param {Run} run @param {NodeRow} node @param {(node: NodeRow) => Attributes} link */
+export function nodePanel(card, run, node, link) {
+  // A node at rest is not read again for each event of the others.
+  const version = node.status === "running" || node.status === "waiting" ? card : JSON.stringify(node);
+  const { shown, more } = some(`instances ${node.id}`, node.instances, 50);
+  const instance = (/** @type {NodeRow} */ one) => h("li", {}, mark(one.status), h("a", link(one), one.item || one.id));
+  const diff = () =>
+    whenRead(read(card, "diff", { node: node.id }, version), (all) => [
+      all.length > 0 &&
+        hadCompany(run, node) &&
+        h("p.quiet", {}, "Other nodes ran at the same time, so some may be theirs."),
+      changes(node.id, all),
+      undoButtons(card, run, "Undo this node", all, { node: node.id }),
+    ]);
+  return h(
+    "section.panel.node",
+    { key: node.id, "aria-label": `Node ${node.id}` },
+    h("div.heading", {}, h("h2", {}, node.id), badge(node.status)),
+    facts(
+      node.is_gate ? "gate" : node.runtime,
+      node.item,
+      restsOn(node),
+      duration(node.seconds),
+      dollars(node.cost_usd),
+    ),
+    whenRead(read(card, "node", { node: node.id }, version), (detail) => story(node, detail)),
+    shown.length > 0 && [h("ul.checks", {}, shown.map(instance)), more],
+    node.calls > 0 &&
+      node.instances.length === 0 && [h("h3", {}, counted(node.calls, "call")), callList(card, node.id, version)],
+    node.calls > 0 && fold(`changes ${node.id}`, h("h3", {}, "Changes"), diff, node.status !== "running"),
+  );
+}
+
+/** @param {Run} run @param {NodeRow} node */
+function hadCompany(run, node) {
+  const periods = (/** @type {NodeRow} */ one) =>
+    one.spans.map(([start, seconds]) => ({ start, end: start + (seconds ?? Infinity) * 1000 }));
+  const own = [node, ...node.instances].flatMap(periods);
+  const others = run.nodes.flatMap((other) => (other === node ? [] : [other, ...other.instances]));
+  const theirs = others.filter((other) => other !== node).flatMap(periods);
+  return own.some((a) => theirs.some((b) => a.start < b.end && b.start < a.end));
+}
+
+/** @param {NodeRow} node @param {NodeDetail} detail */
+function story(node, { detail, waits_until, attempts, replies, questions }) {
+  const one = (/** @type {Attempt} */ attempt, /** @type {number} */ index) => {
+    const body = () => attemptBody(node, attempt, replies[index] ?? null);
+    if (attempts.length === 1) return body();
+    const { fault, next, seconds, cost_usd } = attempt;
+    const ending = fault ? spaced(fault) : next && "passed";
+    const summary = [h("h3", {}, `Attempt ${index + 1}`), facts(ending, duration(seconds), dollars(cost_usd))];
+    return fold(`attempt ${node.id} ${index}`, summary, body, index === attempts.length - 1);
+  };
+  const answered = (/** @type {Question} */ question) =>
+    h(
+      "div.answered",
+      {},
+      facts(gist(question), question.answer ? ANSWERS[question.answer] : "withdrawn"),
+      question.comment && block(question.comment),
+    );
+  return [
+    detail && node.status !== "passed" && h("p.note", { class: node.status === "failed" && "bad" }, detail),
+    waits_until && h("p.note.warn", {}, "Goes on at ", clock(waits_until)),
+    attempts.map(one),
+    questions.filter(({ kind }) => kind === "gate").map(answered),
+  ];
+}
+
+/** @param {NodeRow} node @param {Attempt} attempt @param {string | null} reply */
+function attemptBody({ runtime }, { prompt, check, tokens }, reply) {
+  const isCommand = runtime === "shell";
+  return [
+    prompt && [h("h4", {}, isCommand ? "Command" : "Prompt"), block(prompt, !isCommand)],
+    reply &&
+      !(isCommand && reply.trim() === check?.output.trim()) && [
+        h("h4", {}, isCommand ? "Output" : "Reply"),
+        isCommand ? printed(reply) : block(reply, true),
+      ],
+    check && [h("h4", {}, "Check"), printed(`$ ${check.command}\n${check.output}`)],
+    tokens && h("p.quiet", {}, `${counted(tokens.input, "token")} in, ${tokens.output.toLocaleString()} out`),
+  ];
+}

@@ -1,0 +1,148 @@
+// The server's answers, as the page reads them. This file is only for the type checker.
+
+type Status =
+  "not-started" | "running" | "waiting" | "paused" | "passed" | "skipped" | "failed" | "cancelled" | "abandoned";
+type Answer = "yes" | "always" | "everywhere" | "ahead" | "no" | "nobody_to_ask";
+type Basis = "verified" | "self-reported" | "exit-only" | "approved";
+
+type Asked = { id: number; time: string; node: string | null; answer: Answer | null; comment: string };
+type CallQuestion = Asked & {
+  kind: "call";
+  what: string;
+  target: string;
+  undo: string;
+  action: string;
+  offer: string[];
+  is_for_once: boolean;
+};
+type Question = CallQuestion | (Asked & { kind: "gate"; text: string });
+type Check = Pick<NodeRow, "id" | "status" | "basis" | "runtime"> & { command: string | null };
+type QuestionDetail = { checks: Check[]; may_spread: boolean; changes: Change[] };
+
+type Card = {
+  run_id: string;
+  name: string;
+  kind: "graph" | "interactive" | "save" | "command";
+  status: Status;
+  pause: string | null;
+  project: string;
+  started: string;
+  updated: string;
+  seconds: number;
+  cost_usd: number;
+  cost_complete: boolean;
+  calls: number;
+  gaps: number;
+  questions: Question[];
+  nodes: number;
+  nodes_done: number;
+  nodes_failed: number;
+  nodes_running: number;
+};
+type DamagedCard = { run_id: string; error: string };
+
+type NodeRow = {
+  id: string;
+  status: Status;
+  basis: Basis | null;
+  runtime: string | null;
+  item: string | null;
+  seconds: number | null;
+  cost_usd: number | null;
+  calls: number;
+  refused: number;
+  depends_on: string[];
+  is_gate: boolean;
+  instances: NodeRow[];
+  spans: [start: number, seconds: number | null, failed: boolean][];
+};
+type Run = {
+  nodes: NodeRow[];
+  workspaces: string[];
+  folders: string[];
+  notices: { node: string | null; text: string; is_gap: boolean }[];
+  worktrees: { name: string; reference: string | null; changed: number }[];
+};
+type Attempt = {
+  started: string;
+  round: number;
+  prompt: string;
+  next: { is: string } | null;
+  seconds: number | null;
+  fault: string | null;
+  detail: string;
+  check: { command: string; output: string } | null;
+  cost_usd: number | null;
+  tokens: { input: number; output: number } | null;
+};
+type NodeDetail = {
+  detail: string;
+  waits_until: string | null;
+  attempts: Attempt[];
+  replies: (string | null)[];
+  questions: Question[];
+};
+type Call = {
+  call: number;
+  time: string;
+  node: string | null;
+  origin: "agent" | "runtime" | "user" | "check";
+  tool: string;
+  action: string;
+  outcome: "allow" | "snapshot" | "confirm" | "deny";
+  rule: string;
+  reason: string;
+  answer: Answer | null;
+  granted: string[];
+  asked: [string, Answer][];
+  state: "not-run" | "refused" | "started" | "finished";
+  exit: number | null;
+  hosts: string[];
+  refused_hosts: string[];
+  output: string;
+};
+
+type ChangedFile = { path: string; change: "added" | "modified" | "deleted"; role: string | null };
+type Change = {
+  workspace: string;
+  files: ChangedFile[];
+  git_changed: boolean;
+  pruned: boolean;
+  patch: string;
+  patch_is_cut: boolean;
+};
+type Step = {
+  workspace: string;
+  time: string;
+  point: string;
+  files: ChangedFile[] | null;
+  calls: Pick<Call, "call" | "node" | "tool" | "action">[];
+};
+type Wish = { workspace: string; point?: string; node?: string; step?: number; overwrite?: boolean };
+type UndoPlan = {
+  seal: string;
+  is_empty: boolean;
+  changes: Change[];
+  disputed: string[];
+  kept: string[];
+  git_kept: boolean;
+  stranded: { path: string; why: string; perhaps_at: string | null }[];
+  together_with: string[];
+};
+type Entry = { name: string; kind: "folder" | "file" | "secret" | "other" };
+type Viewed = { entries: Entry[] } | { text: string };
+
+/** What `GET /run/ID/api/NAME` answers. */
+type Reads = {
+  run: Run;
+  node: NodeDetail;
+  calls: { earlier: number; calls: Call[] };
+  question: QuestionDetail;
+  diff: Change[];
+  steps: Step[];
+  file: Viewed;
+};
+
+type Attributes = Record<string, string | number | boolean | null | undefined | ((event: never) => unknown)>;
+type Tag = { name: string; attributes: Attributes; children: (Tag | string)[] };
+type View = Tag | string | false | null | undefined | View[];

@@ -1,0 +1,80 @@
+//! Who may use the dashboard.
+//!
+//! There is no cookie, since a browser would send it to every port of this host. A browser keeps a key for this
+//! origin, and signs with it a challenge that is new in each server process. So what an open page
+//! sends to another program that has taken over the port is of no use to that program.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::error::Failure;
+use crate::http::{Request, Response};
+use crate::keys::{BrowserKey, Keys, is_signed};
+
+const SIGN_IN: &str = "you are not signed in\nhint: open the link that `hobble serve` prints";
+
+pub(crate) struct Door {
+    pub(crate) keys: Keys,
+    pub(crate) port: u16,
+    pub(crate) challenge: String,
+}
+
+/// A request from the user. Only [`Door::admit`] makes one, and every route needs one.
+pub(crate) struct Admitted<'a>(&'a Request);
+
+impl std::ops::Deref for Admitted<'_> {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        self.0
+    }
+}
+
+impl Door {
+    /// Refuses another site's name that leads here, and a request that another origin's page makes.
+    pub(crate) fn check_origin(&self, request: &Request) -> Result<(), Failure> {
+        let host = request.header("host").unwrap_or_default();
+        let (name, port) = host.split_once(':').unwrap_or((host, "80"));
+        if !["127.0.0.1", "localhost"].contains(&name) || port != self.port.to_string() {
+            return Err(Failure(
+                403,
+                format!("the dashboard answers only as 127.0.0.1:{0} or localhost:{0}", self.port),
+            ));
+        }
+        match request.header("origin").is_none_or(|origin| origin.strip_prefix("http://") == Some(host)) {
+            true => Ok(()),
+            false => Err(Failure::new(403, "that request came from another origin")),
+        }
+    }
+
+    pub(crate) fn sign_in(&self, request: &Request) -> Result<Response, Failure> {
+        #[derive(Deserialize)]
+        struct Body {
+            code: String,
+        }
+        let spent = "that link has been used, or is over a day old\nhint: `hobble serve` prints a new one";
+        let browser = self.keys.spend(&request.json::<Body>()?.code, self.port)?;
+        let BrowserKey { name, key } = browser.ok_or_else(|| Failure::new(401, spent))?;
+        Ok(Response::json(200, &json!({"name": name, "key": String::from_utf8_lossy(&key)})))
+    }
+
+    pub(crate) fn admit<'a>(&self, request: &'a Request) -> Result<Admitted<'a>, Failure> {
+        let unknown = || Failure::new(401, SIGN_IN);
+        let token = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
+        let token = token.ok_or_else(unknown)?;
+        let Some((name, signature)) = token.split_once('.') else {
+            return self.keys.is_script_token(token)?.then_some(Admitted(request)).ok_or_else(unknown);
+        };
+        let BrowserKey { key, .. } = self.keys.browser(name, self.port)?.ok_or_else(unknown)?;
+        let proves = |purpose: &str, signature: &str| {
+            is_signed(&key, &format!("{purpose} {}", self.challenge), signature)
+        };
+        match request.header("x-omg-token") {
+            _ if !proves("session", signature) => Err(unknown()),
+            _ if request.method == "GET" => Ok(Admitted(request)),
+            Some(token) if proves("csrf", token) => Ok(Admitted(request)),
+            Some(_) => Err(Failure::new(403, "the CSRF token is wrong")),
+            None => Err(Failure::new(400, "the CSRF token is missing")),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The page's files. They hold nothing of any run, and are all that is served without a sign-in.
+
+use crate::http::Response;
+
+macro_rules! files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../page/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "app.js",
+    "calls.js",
+    "changes.js",
+    "diff.js",
+    "dom.js",
+    "feed.js",
+    "files.js",
+    "graph.js",
+    "icon.svg",
+    "inbox.js",
+    "index.html",
+    "layout.js",
+    "node.js",
+    "run.js",
+    "runs.js",
+    "state.js",
+    "style.css",
+    "timeline.js",
+    "undo.js",
+    "words.js"
+];
+
+pub(crate) fn find(wanted: &str) -> Option<Response> {
+    let (name, body) = FILES.iter().find(|(name, _)| *name == wanted)?;
+    let kind = match name.rsplit('.').next()? {
+        "js" => "text/javascript",
+        "css" => "text/css",
+        "svg" => "image/svg+xml",
+        _ => "text/html",
+    };
+    Some(Response { status: 200, kind, body: (*body).to_owned() })
+}

@@ -1,0 +1,81 @@
+//! A card for each run: what the list shows of it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use hobble_engine::{EngineError, Overview, Run, Status};
+use hobble_journal::{JournalError, RunId, Task};
+use hobble_policy::Places;
+use serde_json::{Value, json};
+
+pub(crate) struct Cards(Mutex<Inner>);
+
+struct Inner {
+    overview: Overview<Card>,
+    revisions: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Card {
+    /// Greater after each change, within one server process.
+    pub(crate) revision: u64,
+    pub(crate) json: Arc<str>,
+}
+
+pub(crate) struct Listing {
+    /// Newest first.
+    pub(crate) cards: Vec<(RunId, Card)>,
+    pub(crate) live: Vec<RunId>,
+}
+
+impl Cards {
+    pub(crate) fn new(places: &Places) -> Self {
+        Self(Mutex::new(Inner { overview: Overview::new(places), revisions: 0 }))
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Result<Run, EngineError> {
+        self.inner().overview.read(name)
+    }
+
+    pub(crate) fn list(&self) -> Result<Listing, EngineError> {
+        let Inner { overview, revisions } = &mut *self.inner();
+        overview.refresh(|id, run| {
+            *revisions += 1;
+            Card { revision: *revisions, json: card(id, run).to_string().into() }
+        })?;
+        let cards = overview.summaries().map(|(id, card)| (id.clone(), card.clone())).collect();
+        Ok(Listing { cards, live: overview.live() })
+    }
+
+    pub(crate) fn as_json(&self) -> Result<String, EngineError> {
+        Ok(format!("[{}]", Vec::from_iter(self.list()?.cards.iter().map(|(_, card)| &*card.json)).join(",")))
+    }
+
+    fn inner(&self) -> MutexGuard<'_, Inner> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn card(id: &RunId, run: Result<&Run, &JournalError>) -> Value {
+    let run = match run {
+        Ok(run) => run,
+        Err(error) => return json!({"run_id": id, "error": error.to_string()}),
+    };
+    let count = |wanted: &[Status]| run.nodes.iter().filter(|node| wanted.contains(&node.status)).count();
+    let (cost_usd, cost_complete) = run.cost_usd();
+    let kind = match run.task {
+        Task::Graph(_) => "graph",
+        Task::Interactive { .. } => "interactive",
+        Task::Save => "save",
+        _ => "command",
+    };
+    json!({
+        "run_id": id, "name": String::from_iter(run.title().chars().take(200)), "kind": kind,
+        "status": run.status, "pause": run.pause, "project": run.workspaces.first().unwrap_or(&run.directory),
+        "started": run.started, "updated": run.updated, "seconds": run.seconds,
+        "cost_usd": cost_usd, "cost_complete": cost_complete && kind != "interactive",
+        "nodes": run.nodes.len(), "nodes_done": count(&[Status::Passed, Status::Skipped]),
+        "nodes_failed": count(&[Status::Failed]), "nodes_running": count(&[Status::Running]),
+        "calls": run.calls.len(), "gaps": run.notices.iter().filter(|notice| notice.is_gap).count(),
+        "questions": Vec::from_iter(run.questions.open()),
+    })
+}

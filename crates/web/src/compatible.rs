@@ -1,0 +1,174 @@
+//! oh-my-graph's routes and events, in its shapes.
+
+use std::collections::HashMap;
+
+use hobble_broker::Machine;
+use hobble_engine::{Catalog, Decision, Run, Status};
+use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, QuestionId, Record, RunId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::error::Failure;
+use crate::http::{Request, Response};
+use crate::views::{named, outline};
+
+const SCHEMA: u32 = 3;
+const MAX_DETAIL_CHARS: usize = 240;
+const TRANSCRIPT_ENTRIES: usize = 30;
+
+pub(crate) fn graph(run: &Run) -> Value {
+    let node = |Outline { id, depends_on, is_gate }: &Outline| json!({"id": id, "type": if *is_gate { "gate" } else { "claude-run" }, "depends_on": depends_on});
+    let nodes = Value::from_iter(outline(run).iter().map(node));
+    let graph =
+        json!({"run_id": run.id, "available": !outline(run).is_empty(), "name": run.title(), "nodes": nodes});
+    match run.status {
+        Status::Abandoned => {
+            with(graph, json!({"abandoned": true, "hint": format!("hobble resume {}", run.id)}))
+        }
+        _ => graph,
+    }
+}
+
+pub(crate) fn result(machine: &Machine, run: &Run, request: &Request) -> Result<Response, Failure> {
+    let node = named(run, &request.required("node")?)?;
+    let reply = Catalog::open(&machine.places)?.reply(run, node)?;
+    Ok(Response::text(reply.filter(|_| node.status == Status::Passed)))
+}
+
+/// From hobble's own record of the node's calls, since it does not read a CLI's transcripts.
+pub(crate) fn transcript(run: &Run, request: &Request) -> Result<Response, Failure> {
+    let node = named(run, &request.required("node")?)?;
+    let calls = run
+        .calls
+        .values()
+        .filter(|call| call.origin == Origin::Agent && call.node.as_ref() == Some(&node.id));
+    let entries = calls.map(|call| json!({"type": "tool_use", "name": call.tool, "text": call.action}));
+    let mut entries = Vec::from_iter(entries.rev().take(TRANSCRIPT_ENTRIES));
+    entries.reverse();
+    Ok(match node.status == Status::Running && !entries.is_empty() {
+        true => Response::json(200, &json!({"node": node.id, "entries": entries})),
+        false => Response::text(None),
+    })
+}
+
+pub(crate) fn decision(run: &Run, request: &Request, approves: bool) -> Result<Decision, Failure> {
+    #[derive(Deserialize)]
+    struct Body {
+        node: String,
+        #[serde(default)]
+        comment: String,
+    }
+    let Body { node, comment } = request.json()?;
+    let open =
+        run.questions.open().find(|question| question.is_gate() && question.node.as_ref() == Some(&node));
+    let question = open.ok_or_else(|| Failure::new(409, "the run is not waiting at that gate"))?.id;
+    Ok(Decision { question, answer: if approves { Answer::Yes } else { Answer::No }, comment })
+}
+
+/// Turns a run's records, in their order, into events.
+pub(crate) struct Events {
+    run: RunId,
+    gates: HashMap<QuestionId, String>,
+    nodes: HashMap<String, Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    retries: u32,
+    round: u32,
+    session: Option<String>,
+    is_retrying: bool,
+}
+
+impl Events {
+    pub(crate) fn new(run: &RunId) -> Self {
+        Self { run: run.clone(), gates: HashMap::new(), nodes: HashMap::new() }
+    }
+
+    pub(crate) fn of(&mut self, Record { time, event }: &Record) -> Vec<Value> {
+        let events = self.translate(event).into_iter();
+        events
+            .map(|(name, fields)| {
+                with(json!({"schema": SCHEMA, "ts": time, "run_id": self.run, "event": name}), fields)
+            })
+            .collect()
+    }
+
+    fn translate(&mut self, event: &Event) -> Vec<(&'static str, Value)> {
+        let finished = |outcome: &str| vec![("run_finished", json!({"outcome": outcome}))];
+        match event {
+            Event::RunStarted { .. } | Event::RunResumed { .. } => vec![("run_started", json!({}))],
+            Event::RunFinished { passed: true } => finished("passed"),
+            Event::RunFinished { passed: false } | Event::RunCancelled => finished("failed"),
+            Event::RunPaused { why } => {
+                vec![("run_finished", json!({"outcome": "paused", "detail": end_of(why)}))]
+            }
+            Event::QuestionAsked { question, node: Some(node), asked: Asked::Gate { .. } } => {
+                self.gates.insert(*question, node.clone());
+                ["node_started", "gate_paused"].map(|name| (name, json!({"node_id": node}))).into()
+            }
+            Event::QuestionClosed { question, answer: Some(answer), .. } => {
+                let name = if *answer == Answer::No { "gate_rejected" } else { "gate_approved" };
+                Vec::from_iter(self.gates.remove(question).map(|node| (name, json!({"node_id": node}))))
+            }
+            Event::NodeStarted { node, conversation, .. } => {
+                let progress = self.nodes.entry(node.clone()).or_default();
+                progress.session = conversation.clone();
+                let name =
+                    if std::mem::take(&mut progress.is_retrying) { "node_retried" } else { "node_started" };
+                vec![(name, progress.fields(node))]
+            }
+            Event::NodeFinished { node, basis, detail, cost_usd, tokens, next, .. } => {
+                let usage =
+                    tokens.map(|used| json!({"input_tokens": used.input, "output_tokens": used.output}));
+                let spent = json!({"detail": end_of(detail), "cost_usd": cost_usd, "cost_unknown": cost_usd.is_none(), "usage": usage});
+                let progress = self.nodes.entry(node.clone()).or_default();
+                let (name, more) = match next {
+                    Next::Passed | Next::Skipped => {
+                        ("node_passed", json!({"verdict": "PASS", "provenance": basis}))
+                    }
+                    Next::Failed | Next::Rejected | Next::Stopped => {
+                        ("node_failed", json!({"verdict": "FAIL"}))
+                    }
+                    Next::Retry { .. } => {
+                        (progress.retries, progress.is_retrying) = (progress.retries + 1, true);
+                        return Vec::new();
+                    }
+                    Next::Wait { .. } => return Vec::new(),
+                    Next::Round { again, .. } => {
+                        for name in again {
+                            let progress = self.nodes.entry(name.clone()).or_default();
+                            *progress = Progress { round: progress.round + 1, ..Progress::default() };
+                        }
+                        ("node_retried", json!({}))
+                    }
+                };
+                vec![(
+                    name,
+                    with(with(self.nodes.entry(node.clone()).or_default().fields(node), spent), more),
+                )]
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Progress {
+    fn fields(&self, node: &str) -> Value {
+        json!({"node_id": node, "session_id": self.session, "retries": self.retries, "round": self.round})
+    }
+}
+
+/// Leaves out those of `more` that are zero or empty.
+fn with(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
+        let is_empty =
+            |value: &Value| value.is_null() || *value == false || *value == "" || value.as_f64() == Some(0.0);
+        fields.extend(more.into_iter().filter(|(_, value)| !is_empty(value)));
+    }
+    object
+}
+
+fn end_of(text: &str) -> String {
+    text.chars().skip(text.chars().count().saturating_sub(MAX_DETAIL_CHARS)).collect()
+}

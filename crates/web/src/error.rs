@@ -1,0 +1,54 @@
+use std::io;
+use std::path::PathBuf;
+
+use hobble_broker::BrokerError;
+use hobble_engine::EngineError;
+use hobble_journal::JournalError;
+use hobble_workspace::ViewError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum WebError {
+    #[error("the dashboard cannot listen on port {port}: {cause}\nhint: choose another with --port")]
+    Listen { port: u16, cause: io::Error },
+    #[error("cannot use the dashboard's files in {}: {cause}\nhint: check the folder's permissions", path.display())]
+    Files { path: PathBuf, cause: io::Error },
+    #[error(
+        "cannot start `{program}` to open a browser: {cause}\nhint: open the link yourself, or pass --no-open"
+    )]
+    Browser { program: String, cause: io::Error },
+}
+
+/// Why a request was not served: an HTTP status, and words for the user.
+pub(crate) struct Failure(pub(crate) u16, pub(crate) String);
+
+impl Failure {
+    pub(crate) fn new(status: u16, text: &str) -> Self {
+        Self(status, text.to_owned())
+    }
+}
+
+impl From<EngineError> for Failure {
+    fn from(error: EngineError) -> Self {
+        let status = match &error {
+            EngineError::NoMatch { .. } | EngineError::View(ViewError::Unreadable(_)) => 404,
+            EngineError::View(ViewError::NotText) => 415,
+            EngineError::View(_) => 403,
+            EngineError::Journal(JournalError::Busy(_)) => 409,
+            EngineError::Journal(_) | EngineError::Store(_) | EngineError::Broker(_) => 500,
+            _ => 409,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+macro_rules! own_fault {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self(500, error.to_string())
+            }
+        }
+    )*};
+}
+
+own_fault!(io::Error, WebError, BrokerError, JournalError);

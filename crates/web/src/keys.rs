@@ -1,0 +1,139 @@
+//! The secrets behind a sign-in. They lie in hobble's state folder, which no sandbox and no other user can read.
+//!
+//! A link's code is a file, so any hobble process can make one and only one request can spend it. It buys a
+//! browser its key. That key, and the token for scripts, are derived from one stored key.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use hmac::{Hmac, KeyInit, Mac};
+use hobble_broker::random_name;
+use hobble_policy::{Places, create_private_dir};
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use crate::WebError;
+
+const LINK_LIFE: Duration = Duration::from_hours(24);
+const BROWSER_LIFE_SECONDS: i64 = 30 * 24 * 3600;
+
+/// As long as one block of SHA-256, which HMAC takes as it is.
+type Key = [u8; 64];
+
+pub struct Keys {
+    /// Its name holds the version of what is in it.
+    folder: PathBuf,
+}
+
+/// What a browser proves itself with, and the name by which it is known.
+pub(crate) struct BrowserKey {
+    pub(crate) name: String,
+    pub(crate) key: Key,
+}
+
+pub(crate) fn sign(key: &Key, text: &str) -> String {
+    hex::encode(Hmac::<Sha256>::new(key.into()).chain_update(text).finalize().into_bytes())
+}
+
+/// Compares in constant time.
+pub(crate) fn is_signed(key: &Key, text: &str, signature: &str) -> bool {
+    hex::decode(signature)
+        .is_ok_and(|bytes| Hmac::<Sha256>::new(key.into()).chain_update(text).verify_slice(&bytes).is_ok())
+}
+
+impl Keys {
+    pub fn new(places: &Places) -> Self {
+        Self { folder: crate::server::folder(places).join("keys-1") }
+    }
+
+    pub fn script_token(&self) -> Result<String, WebError> {
+        Ok(sign(&self.key()?, "script"))
+    }
+
+    pub(crate) fn is_script_token(&self, token: &str) -> Result<bool, WebError> {
+        Ok(is_signed(&self.key()?, "script", token))
+    }
+
+    pub fn revoke_all(&self) -> Result<(), WebError> {
+        self.at(|| create_private_dir(&self.folder).and_then(|()| fs::remove_dir_all(&self.folder)))
+    }
+
+    pub(crate) fn new_code(&self) -> Result<String, WebError> {
+        self.at(|| {
+            self.forget_old_links()?;
+            let code = random_name()?;
+            fs::write(self.file_of(&code), "").map(|()| code)
+        })
+    }
+
+    /// Puts `page` where only the user can read it, until `code` is spent or old.
+    pub(crate) fn keep_with(&self, code: &str, page: &str) -> Result<PathBuf, WebError> {
+        self.at(|| fs::write(self.file_of(code), page).map(|()| self.file_of(code)))
+    }
+
+    /// `None` if the code is wrong, spent or old.
+    pub(crate) fn spend(&self, code: &str, port: u16) -> Result<Option<BrowserKey>, WebError> {
+        self.at(|| self.forget_old_links())?;
+        if fs::remove_file(self.file_of(code)).is_err() {
+            return Ok(None);
+        }
+        self.browser(&format!("{}-{}", Timestamp::now().as_second(), self.at(random_name)?), port)
+    }
+
+    /// `None` if the name is malformed or old. A key is for one port, since whoever serves that port can use it.
+    pub(crate) fn browser(&self, name: &str, port: u16) -> Result<Option<BrowserKey>, WebError> {
+        let since = name.split_once('-').and_then(|(since, _)| since.parse::<i64>().ok());
+        let is_current =
+            since.is_some_and(|since| since > Timestamp::now().as_second() - BROWSER_LIFE_SECONDS);
+        let key = Key::try_from(sign(&self.key()?, &format!("browser {port} {name}")).into_bytes()).ok();
+        Ok(key.filter(|_| is_current).map(|key| BrowserKey { name: name.to_owned(), key }))
+    }
+
+    /// Named by a hash, since a browser is started with this path as its argument.
+    fn file_of(&self, code: &str) -> PathBuf {
+        self.folder.join("links").join(format!("{}.html", hex::encode(Sha256::digest(code))))
+    }
+
+    fn forget_old_links(&self) -> io::Result<()> {
+        let links = self.folder.join("links");
+        create_private_dir(&links)?;
+        for entry in fs::read_dir(links)?.flatten() {
+            let made = entry.metadata().and_then(|file| file.modified());
+            if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > LINK_LIFE)) {
+                match fs::remove_file(entry.path()) {
+                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Read for each request, so that a sign-out holds at once.
+    fn key(&self) -> Result<Key, WebError> {
+        let path = self.folder.join("key");
+        self.at(|| {
+            if !path.exists() {
+                let mut key: Key = [0; _];
+                getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
+                create_private_dir(&self.folder)?;
+                let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+                file.write_all(&key)?;
+                match file.persist_noclobber(&path) {
+                    // Two at once: the other one's key stands.
+                    Err(error) if error.error.kind() != ErrorKind::AlreadyExists => return Err(error.error),
+                    _ => {}
+                }
+            }
+            Key::try_from(fs::read(&path)?).map_err(|_| {
+                io::Error::other("its key is damaged, and `hobble serve --sign-out` makes a new one")
+            })
+        })
+    }
+
+    fn at<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Result<T, WebError> {
+        work().map_err(|cause| WebError::Files { path: self.folder.clone(), cause })
+    }
+}

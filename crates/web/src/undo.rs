@@ -1,0 +1,89 @@
+//! An undo is shown first, and is applied only if it would still do just what was shown.
+
+use std::path::PathBuf;
+
+use hobble_broker::Machine;
+use hobble_engine::{Catalog, Part, Run, Subject, Target, Timeline, Undo};
+use hobble_workspace::{GitUndo, Paths, Stranded, Workspace};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::access::Admitted;
+use crate::actions::Page;
+use crate::error::Failure;
+use crate::server::State;
+use crate::views;
+
+/// The run's whole change in a workspace, unless `point`, `node` or `step` is given.
+#[derive(Deserialize)]
+struct Wish {
+    workspace: PathBuf,
+    point: Option<String>,
+    node: Option<String>,
+    step: Option<u64>,
+    /// Take back what is in dispute too.
+    #[serde(default)]
+    overwrite: bool,
+    /// From the plan that was shown.
+    seal: Option<String>,
+}
+
+pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value, Failure> {
+    with_plan(state, run, &request.json()?, |machine, undo| {
+        let (plan, texts) =
+            (&undo.plan, |paths: &[PathBuf]| Value::from_iter(paths.iter().map(|p| p.to_string_lossy())));
+        let stranded = plan.stranded().iter().map(|Stranded { was, perhaps_at }| {
+            let perhaps_at = perhaps_at.as_ref().map(|path| path.to_string_lossy());
+            json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
+        });
+        let together_with =
+            if let Subject::Work { together_with, .. } = &undo.subject { &together_with[..] } else { &[] };
+        Ok(json!({
+            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(machine)?.as_slice()),
+            "disputed": texts(&[plan.conflicts(), plan.doubts()].concat()), "kept": texts(&undo.kept),
+            "git_kept": matches!(plan.git(), GitUndo::MovedSince | GitUndo::Partly),
+            "stranded": Value::from_iter(stranded), "together_with": together_with,
+        }))
+    })
+}
+
+pub(crate) fn apply(state: &State, run: &Run, request: &Admitted) -> Result<Value, Failure> {
+    let (wish, _alone) = (request.json::<Wish>()?, state.undoing.lock());
+    with_plan(state, run, &wish, |machine, undo| {
+        if wish.seal != Some(seal(undo)) || undo.plan.is_empty() {
+            return Err(Failure::new(
+                409,
+                "nothing was undone, as the files have changed since the plan was shown",
+            ));
+        }
+        Ok(json!({"reverse": undo.apply(machine, &Page::default())?.to_string()}))
+    })
+}
+
+fn seal(undo: &Undo) -> String {
+    let (from, to) = undo.plan.ends();
+    format!("{from}-{to}")
+}
+
+fn with_plan(
+    state: &State,
+    run: &Run,
+    wish: &Wish,
+    act: impl FnOnce(&Machine, &Undo) -> Result<Value, Failure>,
+) -> Result<Value, Failure> {
+    let (_working, machine) = (state.begin_work()?, state.fresh_machine()?);
+    let root = run.workspaces.iter().find(|root| **root == wish.workspace);
+    let root = root.ok_or_else(|| Failure::new(404, "this run has no such workspace"))?;
+    let catalog = Catalog::open(&machine.places)?;
+    catalog.require_idle(&Workspace::recorded(root), None)?;
+    let timeline = Timeline::open(&machine, &catalog, root)?;
+    let target = Target {
+        name: Some(wish.point.clone().unwrap_or_else(|| run.id.to_string())),
+        part: wish.step.map(Part::Step).or(wish.node.clone().map(Part::Node)),
+    };
+    let mut undo = timeline.undo(&target, Paths::all())?;
+    if wish.overwrite {
+        undo.overwrite(Paths::all())?;
+    }
+    act(&machine, &undo)
+}

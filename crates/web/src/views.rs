@@ -1,0 +1,151 @@
+//! What the page reads of a run, as JSON.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use hobble_broker::Machine;
+use hobble_engine::{
+    Attempt, Call, CallState, Catalog, FileRole, NodeRun, Part, Run, RunChange, RunStep, ShownChange,
+};
+use hobble_journal::{Asked, Origin, Outline, Task};
+use hobble_policy::Extent;
+use hobble_workspace::{Change, ChangeKind, EntryKind, View};
+use serde_json::{Value, json};
+
+use crate::error::Failure;
+use crate::http::Request;
+
+const CALLS_AT_FIRST: usize = 200;
+
+pub(crate) fn outline(run: &Run) -> &[Outline] {
+    if let Task::Graph(source) = &run.task { &source.nodes } else { &[] }
+}
+
+pub(crate) fn named<'a>(run: &'a Run, name: &str) -> Result<&'a NodeRun, Failure> {
+    run.nodes.named(name).ok_or_else(|| Failure::new(404, "this run has no such node"))
+}
+
+pub(crate) fn run(run: &Run) -> Value {
+    let outlines: HashMap<&str, &Outline> =
+        outline(run).iter().map(|node| (node.id.as_str(), node)).collect();
+    let nodes = run.nodes.iter().map(|node| row(node, outlines.get(node.id.as_str()).copied()));
+    json!({
+        "nodes": Value::from_iter(nodes), "notices": run.notices, "workspaces": run.workspaces,
+        "folders": Vec::from_iter(run.folders()), "worktrees": Vec::from_iter(run.worktrees.values()),
+    })
+}
+
+fn row(node: &NodeRun, outline: Option<&Outline>) -> Value {
+    let span = |attempt: &Attempt| {
+        json!([attempt.started.as_millisecond(), attempt.seconds, attempt.fault.is_some()])
+    };
+    json!({
+        "id": node.id, "status": node.status, "basis": node.basis, "runtime": node.runtime, "item": node.item,
+        "seconds": node.seconds, "cost_usd": node.cost_usd, "calls": node.calls, "refused": node.refused,
+        "depends_on": outline.map_or(&[][..], |outline| &outline.depends_on),
+        "is_gate": outline.is_some_and(|outline| outline.is_gate),
+        "spans": Value::from_iter(node.attempts.iter().map(span)),
+        "instances": Value::from_iter(node.instances.iter().map(|instance| row(instance, None))),
+    })
+}
+
+pub(crate) fn node(machine: &Machine, run: &Run, name: &str) -> Result<Value, Failure> {
+    let (node, catalog) = (named(run, name)?, Catalog::open(&machine.places)?);
+    let replies = node.attempts.iter().map(|attempt| catalog.text(run, attempt.reply.as_ref()));
+    let asked = run.questions.closed().filter(|question| question.node.as_deref() == Some(name));
+    Ok(json!({
+        "detail": node.detail, "waits_until": node.waits_until, "attempts": node.attempts,
+        "replies": replies.collect::<Result<Vec<_>, _>>()?, "questions": Vec::from_iter(asked),
+    }))
+}
+
+/// The last of them, oldest first. The CLI's own calls are left out unless they were refused.
+pub(crate) fn calls(run: &Run, request: &Request) -> Value {
+    let node = request.parameter("node");
+    let last = request.parameter("last").and_then(|count| count.parse().ok()).unwrap_or(CALLS_AT_FIRST);
+    let is_shown = |call: &&Call| {
+        (node.is_none() || call.node == node)
+            && (call.origin != Origin::Runtime || call.state == CallState::Refused)
+    };
+    let mut calls = Vec::from_iter(run.calls.values().filter(is_shown));
+    let earlier = calls.len().saturating_sub(last);
+    json!({"earlier": earlier, "calls": calls.split_off(earlier)})
+}
+
+/// What a card leaves out of a question.
+pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
+    let question = request.required("id")?.parse().ok().and_then(|id| run.questions.get(id));
+    let question = question.ok_or_else(|| Failure::new(404, "this run has asked no such question"))?;
+    let check = |node: &NodeRun| {
+        let command = node.attempts.last().and_then(|last| last.check.as_ref()).map(|check| &check.command);
+        json!({"id": node.id, "status": node.status, "basis": node.basis, "runtime": node.runtime, "command": command})
+    };
+    let (checks, may_spread) = match &question.asked {
+        Asked::Gate { checks, .. } => {
+            (checks.iter().filter_map(|id| run.nodes.named(id)).map(check).collect(), false)
+        }
+        Asked::Call { offer, .. } => (Vec::new(), offer.iter().all(|grant| grant.fits(Extent::Everywhere))),
+    };
+    Ok(json!({"checks": checks, "may_spread": may_spread, "changes": shown(&question.changes(machine)?)}))
+}
+
+pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
+    let step = request.parameter("step").map(|step| step.parse().map(Part::Step)).transpose();
+    let step = step.map_err(|_| Failure::new(400, "a step is a number"))?;
+    let node =
+        request.parameter("node").map(|name| named(run, &name).map(|_| Part::Node(name))).transpose()?;
+    Ok(shown(&run.diff(machine, step.or(node).as_ref())?))
+}
+
+pub(crate) fn shown(changes: &[ShownChange]) -> Value {
+    let one =
+        |ShownChange { change: RunChange { workspace, changes, is_pruned }, patch, is_cut }: &ShownChange| {
+            json!({
+                "workspace": workspace, "files": files(&changes.files), "git_changed": changes.git_moved,
+                "pruned": is_pruned, "patch": patch, "patch_is_cut": is_cut,
+            })
+        };
+    changes.iter().map(one).collect()
+}
+
+fn files(changes: &[Change]) -> Value {
+    let file = |Change { path, kind }: &Change| {
+        let change = match kind {
+            ChangeKind::Added => "added",
+            ChangeKind::Modified => "modified",
+            ChangeKind::Deleted => "deleted",
+        };
+        json!({"path": path.to_string_lossy(), "change": change, "role": FileRole::of(path)})
+    };
+    changes.iter().map(file).collect()
+}
+
+pub(crate) fn steps(machine: &Machine, run: &Run) -> Result<Value, Failure> {
+    let call =
+        |call: &Call| json!({"call": call.call, "node": call.node, "tool": call.tool, "action": call.action});
+    let step = |RunStep { workspace, time, before, calls, changes }: RunStep| {
+        json!({
+            "workspace": workspace, "time": time, "point": before.to_string(),
+            "calls": Value::from_iter(calls.iter().filter_map(|id| run.calls.get(id)).map(call)),
+            "files": changes.map(|changes| files(&changes.files)),
+        })
+    };
+    Ok(run.steps(machine)?.into_iter().map(step).collect())
+}
+
+pub(crate) fn file(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
+    let (folder, path) = (request.required("folder")?, request.parameter("path").unwrap_or_default());
+    let entry = |(name, kind): (String, EntryKind)| {
+        let kind = match kind {
+            EntryKind::Folder => "folder",
+            EntryKind::File => "file",
+            EntryKind::Secret => "secret",
+            EntryKind::Other => "other",
+        };
+        json!({"name": name, "kind": kind})
+    };
+    Ok(match run.view(machine, Path::new(&folder), Path::new(&path))? {
+        View::Folder(entries) => json!({"entries": Value::from_iter(entries.into_iter().map(entry))}),
+        View::Text(text) => json!({"text": text}),
+    })
+}

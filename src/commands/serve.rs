@@ -1,0 +1,81 @@
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+use anyhow::Result;
+use hobble_web::{Dashboard, Host, Keys, Link};
+use serde_json::json;
+
+use super::Context;
+use crate::output::{self, Colour, aside, labelled};
+use crate::terminal::stop_on_signals;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "A link signs in one browser. If the dashboard is running already, this prints a new one."
+)]
+pub(crate) struct Args {
+    /// Open this run's page: an id, the start of one, or `last`
+    run: Option<String>,
+    /// On 127.0.0.1 [default: 8642, or any free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Print the link, but open no browser
+    #[arg(long)]
+    no_open: bool,
+    /// Only print the bearer token for scripts
+    #[arg(long, exclusive = true)]
+    token: bool,
+    /// Only end every sign-in, link and token
+    #[arg(long, exclusive = true)]
+    sign_out: bool,
+    /// Print the link, the port and the token as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
+    let (machine, places) = (&context.machine, &context.machine.places);
+    if args.sign_out {
+        Keys::new(places).revoke_all()?;
+        aside("Every browser is signed out, and every link and token has ended.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    if args.token {
+        output::result(&Keys::new(places).script_token()?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let find = |name: &String| context.with_catalog(|catalog| Ok(catalog.find(name, &context.project())?.id));
+    let run = args.run.as_ref().map(find).transpose()?.map(|(id, _)| id);
+    let announce = |port: u16| {
+        let link = Link::new(places, port, run.as_ref())?.to_string();
+        match args.json {
+            true => {
+                let token = Keys::new(places).script_token()?;
+                output::result(&json!({"url": link, "port": port, "token": token}).to_string())?;
+            }
+            false => output::result(&link)?,
+        }
+        if !args.no_open
+            && io::stdout().is_terminal()
+            && let Err(error) = Link::new(places, port, run.as_ref())?.open(machine)
+        {
+            aside(&labelled("warning", Colour::Yellow, &error.to_string()));
+        }
+        anyhow::Ok(())
+    };
+    if let Some(port) = Dashboard::running(places).filter(|port| args.port.is_none_or(|own| own == *port)) {
+        announce(port)?;
+        aside("The dashboard is running already. That link signs in one more browser.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (stop, (wake, woken)) = (stop_on_signals()?, mpsc::channel());
+    stop.on_trigger(move || wake.send(()).unwrap_or_default());
+    let dashboard = Dashboard::start(machine.clone(), args.port, Host::Serve, run.as_ref())?;
+    announce(dashboard.port())?;
+    aside(
+        "That link signs in one browser. Ctrl-C stops the dashboard, and any run that was resumed from it.",
+    );
+    woken.recv()?;
+    Ok(ExitCode::SUCCESS)
+}

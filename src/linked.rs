@@ -1,0 +1,93 @@
+//! A run in a terminal prints a link to its page on the dashboard.
+
+use std::io::{self, IsTerminal};
+use std::sync::OnceLock;
+
+use hobble_broker::{LentTerminal, Machine, Question, Stop, User};
+use hobble_journal::{Answer, Record, RunId};
+use hobble_policy::Masker;
+use hobble_web::{Dashboard, Host, Link, WebError};
+
+use crate::output::{Colour, aside, labelled};
+use crate::terminal::Terminal;
+
+#[derive(clap::Args)]
+pub(crate) struct PageArgs {
+    /// Print no link, and serve no page
+    #[arg(long)]
+    no_web: bool,
+    /// Print the link, but open no browser
+    #[arg(long)]
+    no_open: bool,
+    /// For the run's page [default: that of `hobble serve`, or 8642, or any free one]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+impl PageArgs {
+    pub(crate) const NONE: Self = Self { no_web: true, no_open: true, port: None };
+}
+
+pub(crate) struct Linked<'a> {
+    terminal: Terminal,
+    machine: &'a Machine,
+    args: &'a PageArgs,
+    /// If no `hobble serve` is running.
+    own: OnceLock<Dashboard>,
+}
+
+impl<'a> Linked<'a> {
+    pub(crate) fn new(terminal: Terminal, machine: &'a Machine, args: &'a PageArgs) -> Self {
+        Self { terminal, machine, args, own: OnceLock::new() }
+    }
+
+    fn show_link(&self, run: &RunId) -> Result<(), WebError> {
+        let Self { machine, args, .. } = self;
+        let served =
+            Dashboard::running(&machine.places).filter(|port| args.port.is_none_or(|own| own == *port));
+        let port = match served {
+            Some(port) => port,
+            None => {
+                let own = Dashboard::start((*machine).clone(), args.port, Host::Run, Some(run))?;
+                self.own.get_or_init(|| own).port()
+            }
+        };
+        let link = Link::new(&machine.places, port, Some(run))?;
+        aside(&format!("{} {link}", Colour::Dim.on(&io::stderr(), "Follow it at")));
+        if served.is_none() && !args.no_open {
+            Link::new(&machine.places, port, Some(run))?.open(machine)?;
+        }
+        Ok(())
+    }
+}
+
+impl User for Linked<'_> {
+    fn meet(&self, run: &RunId) {
+        if !self.args.no_web
+            && io::stderr().is_terminal()
+            && let Err(error) = self.show_link(run)
+        {
+            aside(&labelled("warning", Colour::Yellow, &error.to_string()));
+        }
+    }
+
+    fn ask(&self, question: &Question, stop: &Stop) -> Answer {
+        self.terminal.ask(question, stop)
+    }
+
+    fn can_be_waited_for(&self) -> bool {
+        self.terminal.can_be_waited_for()
+    }
+
+    fn agrees(&self, question: &str, stop: &Stop) -> bool {
+        self.terminal.agrees(question, stop)
+    }
+
+    fn observe(&self, record: &Record) {
+        self.terminal.observe(record);
+    }
+
+    fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
+        self.terminal.lend_terminal(mask)
+    }
+}

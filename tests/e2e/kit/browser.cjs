@@ -1,0 +1,30 @@
+// Drives Chromium for the tests and benchmarks. A line in is `[selector, method, ...arguments]`, for Playwright's
+// locator or, with no selector, its page. A line out is `{value}` or `{error}`.
+
+const { createInterface } = require("node:readline");
+const { chromium } = require("playwright-core");
+
+async function main() {
+  const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
+  const context = await browser.newContext({ viewport: { width: 1200, height: 800 } });
+  context.setDefaultTimeout(90_000);
+  /** @type {Error[]} */
+  const thrown = [];
+  context.on("weberror", (event) => thrown.push(event.error()));
+  let page = await context.newPage();
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [selector, method, ...rest] = JSON.parse(line);
+    try {
+      if (method === "newTab") page = await context.newPage();
+      const target = selector ? page.locator(selector).first() : page;
+      const value = method === "newTab" ? null : await Reflect.get(target, method).apply(target, rest);
+      if (thrown.length > 0) throw thrown[0];
+      console.log(JSON.stringify({ value: method === "evaluate" ? value : null }));
+    } catch (error) {
+      console.log(JSON.stringify({ error: `${error}\n${thrown}\n${await page.innerText("body")}` }));
+    }
+  }
+  await browser.close();
+}
+
+main();

@@ -1,0 +1,64 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{World, write};
+
+/// Chromium with a fresh profile. A script error in a page fails the next step.
+pub(crate) struct Browser {
+    driver: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Browser {
+    pub(crate) fn open(world: &World, url: &str) -> Self {
+        write("/etc/chromium.d/none", "");
+        write(
+            "/etc/fonts/fonts.conf",
+            "<fontconfig><dir>/usr/share/fonts/truetype/dejavu</dir></fontconfig>",
+        );
+        let mut node = world.command("/home/kit/node", &["/home/kit/checkout/tests/e2e/kit/browser.cjs"]);
+        node.env("NODE_PATH", "/home/kit/clis/browser/node_modules");
+        let mut driver = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut browser = Self { answers: BufReader::new(driver.stdout.take().unwrap()), driver };
+        browser.go(url);
+        browser
+    }
+
+    #[track_caller]
+    pub(crate) fn step(&mut self, step: Value) -> Value {
+        writeln!(self.driver.stdin.as_ref().unwrap(), "{step}").unwrap();
+        let mut line = String::new();
+        self.answers.read_line(&mut line).unwrap();
+        let mut answer: Value = serde_json::from_str(&line).expect("the browser has ended");
+        assert!(answer["error"].is_null(), "{step}: {}", answer["error"].as_str().unwrap());
+        answer["value"].take()
+    }
+
+    #[track_caller]
+    pub(crate) fn go(&mut self, url: &str) -> &mut Self {
+        self.step(json!([null, "goto", url]));
+        self
+    }
+
+    /// Waits until an element that `selector` matches shows `text`.
+    #[track_caller]
+    pub(crate) fn sees(&mut self, selector: &str, text: &str) -> &mut Self {
+        self.step(json!([format!("{selector}:has-text({})", json!(text)), "waitFor"]));
+        self
+    }
+
+    /// A link, a button or a fold, by keyboard.
+    #[track_caller]
+    pub(crate) fn press(&mut self, text: &str) -> &mut Self {
+        let selector = format!(":is(a, button:enabled, summary):has-text({})", json!(text));
+        self.step(json!([selector, "press", "Enter"]));
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn evaluate(&mut self, script: &str) -> Value {
+        self.step(json!([null, "evaluate", script]))
+    }
+}
