@@ -15,7 +15,7 @@ use crate::output::{self, Colour, aside, excerpt, labelled};
 use crate::terminal::Questions;
 use crate::{asked, report};
 
-const WAITING: u8 = 2;
+pub(super) const WAITING: u8 = 2;
 const REMOTE_CHANGED: u8 = 6;
 
 #[derive(clap::Args)]
@@ -69,14 +69,14 @@ impl LegArgs {
     }
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
         .ok_or("write a number above 0, such as 2.50")
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = jiff::fmt::friendly::SpanParser::new().parse_unsigned_duration(text).ok();
     parsed.or((text == "0").then_some(Duration::ZERO)).ok_or("write it like 90m or 6h")
 }
@@ -97,6 +97,11 @@ pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<Exi
         }
         aside(&Colour::Dim.on(&io::stderr(), &what_next(machine, &run)?));
     }
+    Ok(exit_code(&run))
+}
+
+/// Also names each remote change that was forbidden.
+pub(super) fn exit_code(run: &Run) -> ExitCode {
     let forbidden = run.forbidden_remote_changes();
     for call in &forbidden {
         aside(&labelled(
@@ -105,12 +110,12 @@ pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<Exi
             &format!("a remote change was made: {}", excerpt(&call.action, 100)),
         ));
     }
-    Ok(match run.status {
+    match run.status {
         _ if !forbidden.is_empty() => REMOTE_CHANGED.into(),
         Status::Passed => ExitCode::SUCCESS,
         Status::Paused => WAITING.into(),
         _ => ExitCode::FAILURE,
-    })
+    }
 }
 
 fn what_next(machine: &Machine, run: &Run) -> Result<String> {

@@ -3,13 +3,16 @@
 mod allow;
 mod answer;
 mod audit;
+mod auto;
 mod cancel;
 mod check;
 mod clean;
 mod demo;
+mod design;
 mod diff;
 mod doctor;
 mod exec;
+mod goal;
 mod history;
 mod init;
 mod integrate;
@@ -50,6 +53,10 @@ pub(crate) enum Command {
     Claude(interactive::Args),
     /// Your usual Codex, likewise
     Codex(interactive::Args),
+    /// Plan a graph for a goal, and run it in a worktree
+    Auto(auto::Args),
+    /// Plan a graph for a goal, and only write it to a file
+    Design(design::Args),
     /// Run a graph of tasks
     Run(run::Args),
     /// Go on with a run that was paused, killed or failed
@@ -139,18 +146,30 @@ impl Command {
     fn dispatch(mut self, RuntimeArg { runtime }: RuntimeArg) -> Result<ExitCode> {
         match (&mut self, runtime) {
             (_, None) | (Self::Lint(_), _) => {}
-            (Self::Run(run::Args { leg, .. }) | Self::Resume(resume::Args { leg, .. }), runtime)
-                if leg.runtime.runtime.is_none() =>
-            {
+            (Self::Design(design::Args { runtime: own, .. }), runtime) if own.runtime.is_none() => {
+                own.runtime = runtime
+            }
+            (
+                Self::Run(run::Args { leg, .. })
+                | Self::Resume(resume::Args { leg, .. })
+                | Self::Auto(auto::Args { leg, .. }),
+                runtime,
+            ) if leg.runtime.runtime.is_none() => {
                 leg.runtime.runtime = runtime;
             }
-            _ => anyhow::bail!("`--runtime` is given once, and only for `run`, `resume` and `lint`"),
+            _ => {
+                anyhow::bail!(
+                    "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto` and `design`"
+                )
+            }
         }
         match self {
             Self::Doctor(args) => doctor::run(&args),
             Self::Demo => demo::run(),
             Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
             Self::Codex(args) => interactive::run(&args, EverydayCodex::find),
+            Self::Auto(args) => auto::run(&args, Context::on(&args.leg.terms)?),
+            Self::Design(args) => design::run(&args, &Context::load()?),
             Self::Run(args) => Context::on(&args.leg.terms).and_then(|context| run::run(args, &context)),
             Self::Resume(args) => {
                 Context::on(&args.leg.terms).and_then(|context| resume::run(args, &context))
@@ -203,6 +222,7 @@ impl Context {
             level: *level,
             offline: *offline,
             limits: limit.iter().copied().rfold(Limits::default(), Limits::or),
+            user_config: false,
         };
         Ok(context)
     }

@@ -79,8 +79,13 @@ impl Terminal {
         self.prompt(&format!("{text} [y/N] "), stop).map(|line| ["y", "yes"].contains(&line.as_str()))
     }
 
-    /// What was typed, in lower case. It is empty if the work was stopped first.
+    /// What was typed, in lower case.
     pub(crate) fn prompt(&self, text: &str, stop: &Stop) -> Option<String> {
+        self.line(text, stop).map(|line| line.to_lowercase())
+    }
+
+    /// What was typed. It is empty if the work was stopped first.
+    pub(crate) fn line(&self, text: &str, stop: &Stop) -> Option<String> {
         let (stdin, stderr) = (io::stdin(), io::stderr());
         if self.questions == Questions::Refuse || !(stdin.is_terminal() || stderr.is_terminal()) {
             return None;
@@ -102,7 +107,7 @@ impl Terminal {
         };
         let mut screen = self.screen();
         screen.held_back.take().into_iter().flatten().for_each(|line| screen.show(line));
-        Some(line.unwrap_or_default().trim().to_lowercase())
+        Some(line.unwrap_or_default().trim().to_owned())
     }
 
     fn screen(&self) -> MutexGuard<'_, Screen> {

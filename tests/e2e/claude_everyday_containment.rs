@@ -115,7 +115,7 @@ fn the_login_stays_unread_and_the_next_start_unchanged() {
     });
 }
 
-const SERVER: &str = r#"#!/bin/bash
+pub(crate) const SERVER: &str = r#"#!/bin/bash
 while read -r line; do
     id=$(grep -o '"id":[0-9]*' <<< "$line") || continue
     case $line in

@@ -5,6 +5,7 @@
 mod attempts;
 mod audit;
 mod authoring;
+mod auto;
 mod backends;
 mod canaries;
 mod claude_containment;

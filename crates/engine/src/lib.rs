@@ -5,6 +5,7 @@
 
 mod attempt;
 mod audit;
+mod auto;
 mod catalog;
 mod changes;
 mod clean;
@@ -32,6 +33,7 @@ mod undo;
 mod watch;
 
 pub use audit::{CallFilter, Verification};
+pub use auto::{Assessment, AutoError, Brief, Goal, Helpers, SavedPlan, VerifyCommand, build_evidence};
 pub use catalog::Catalog;
 pub use changes::{FileRole, RunChange, changes_of};
 pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};

@@ -188,6 +188,7 @@ fn terms_over(stored: &RunOptions, given: &RunOptions) -> RunOptions {
         offline: given.offline || stored.offline,
         allow: stored.allow.iter().chain(added).cloned().collect(),
         limits: given.limits.or(stored.limits),
+        user_config: stored.user_config,
     }
 }
 

@@ -15,12 +15,14 @@ mod graph;
 mod load;
 mod node;
 mod output;
+mod planned;
 mod quoting;
 mod scheduler;
 mod task;
 mod template;
 #[cfg(test)]
 mod tests;
+mod writing;
 mod yaml;
 
 pub use check::{Mismatch, SuccessCheck, Verify};
@@ -32,8 +34,10 @@ pub use load::inputs::read_inputs;
 pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
 pub use node::{Cause, Cli, Feedback, Node, PermissionMode, Retry, Runtime, Work};
 pub use output::OutputSchema;
+pub use planned::{Offer, Plan, PlannedNode, Reusable};
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Sequel, Step, Time, Unit};
 pub use template::{RenderError, Template, Values};
+pub use writing::as_yaml;
 
 /// The JSON Schema of a graph file, for editors.
 pub const SCHEMA: &str = include_str!("../graph.schema.json");

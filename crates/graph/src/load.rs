@@ -1,6 +1,6 @@
 //! Reads a graph file and checks it, reporting every problem at once.
 
-mod advice;
+pub(crate) mod advice;
 pub(crate) mod check;
 mod expanded;
 mod fields;
@@ -25,6 +25,7 @@ use crate::yaml::{self, Aliases, Value};
 use crate::{Cli, Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
 use fields::Fields;
 pub(crate) use fields::near_miss;
+pub(crate) use fragments::describe_fragment;
 use fragments::{Expansion, Fragment};
 use links::Links;
 

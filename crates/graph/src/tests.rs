@@ -7,6 +7,7 @@ mod fragments;
 mod linting;
 mod loading;
 mod outputs;
+mod planning;
 mod scheduling;
 
 use crate::{Graph, Node, NodeId, Values, load};

@@ -79,6 +79,11 @@ impl Places {
         self.state.join("conversations")
     }
 
+    /// What `hobble auto` has planned.
+    pub fn planned_graphs(&self) -> PathBuf {
+        self.state.join("plans")
+    }
+
     pub fn version_proofs(&self) -> PathBuf {
         self.cache.join("proofs")
     }

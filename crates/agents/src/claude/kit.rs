@@ -18,6 +18,7 @@ use crate::cli::{files_under, lists};
 
 pub(super) const AT: &str = "/run/hobble/kit";
 const PLUGIN: &str = "hobble";
+const USERS_SUBAGENTS: &str = "agents/1";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_BYTES: u64 = 64 << 20;
 /// No hooks, servers or permissions: those would act without being judged.
@@ -43,6 +44,27 @@ impl Kit {
         let entry = fs::read_dir(parent)?.next().ok_or(io::ErrorKind::NotFound)??;
         let digest = entry.file_name().to_string_lossy().into_owned();
         Ok((Self { folder: entry.path().canonicalize()?, digest }, left_out))
+    }
+
+    /// The user's own subagents, each with its tools. One that the project replaces is not among them.
+    pub fn users_subagents(machine: &Machine, workspace: &Path) -> io::Result<BTreeMap<String, Vec<String>>> {
+        let mut found = BTreeMap::new();
+        for (at, source) in find(machine, workspace)?.0 {
+            if !at.starts_with("agents") || source.metadata()?.len() > MAX_FILE_BYTES {
+                continue;
+            }
+            let Some((name, text)) = subagent(&String::from_utf8_lossy(&fs::read(source)?)) else { continue };
+            let tools = front_matter(&text).0.remove("tools").unwrap_or_default();
+            let tools =
+                tools.split([',', '\n']).map(|tool| tool.trim_matches([' ', '-', '[', ']', '"', '\'']));
+            match at.starts_with(USERS_SUBAGENTS) {
+                true => {
+                    found.insert(name, tools.filter(|tool| !tool.is_empty()).map(str::to_owned).collect())
+                }
+                false => found.remove(&name),
+            };
+        }
+        Ok(found)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -133,11 +155,10 @@ type Sources = BTreeMap<PathBuf, PathBuf>;
 
 /// Of two with one name, the user's skill and the project's subagent count, as they do for the CLI.
 fn find(machine: &Machine, workspace: &Path) -> io::Result<(Sources, Vec<String>)> {
-    let named = machine.environment.absolute_path("CLAUDE_CONFIG_DIR");
-    let own = named.unwrap_or_else(|| machine.places.home.join(".claude"));
+    let own = super::personal::folder(machine);
     let project = workspace.join(".claude");
     let folders = [
-        (&own, "agents", "agents/1"),
+        (&own, "agents", USERS_SUBAGENTS),
         (&project, "agents", "agents/2"),
         (&project, "skills", "skills"),
         (&own, "skills", "skills"),

@@ -6,6 +6,7 @@ mod hooks;
 mod kit;
 mod locate;
 mod login;
+mod personal;
 mod proof;
 mod protocol;
 mod relayed;
@@ -26,7 +27,9 @@ use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions};
 use crate::{AgentError, Request, Runtime, Work, tools};
 pub use everyday::EverydayClaude;
+use everyday::MCP_CONFIG;
 pub use kit::Kit;
+use personal::Personal;
 
 static CLAUDE: Cli = Cli {
     name: "claude",
@@ -108,6 +111,15 @@ impl Claude {
         let mut needs = self.needs()?;
         let mut told =
             instructions::gather(session, &INSTRUCTION_FILES, request.cwd)? + instructions::UNATTENDED;
+        let (Personal { instructions, servers }, mut args) =
+            (Personal::find(session, request.cwd)?, arguments(session, request));
+        told += &instructions;
+        if !servers.for_the_cli.is_empty() {
+            let config = json!({"mcpServers": servers.for_the_cli}).to_string();
+            needs.mounts.push(Mount::new(MCP_CONFIG, Content::File(config)));
+            needs.hosts.extend(servers.hosts);
+            args.push(format!("--mcp-config={MCP_CONFIG}"));
+        }
         if let Some(kit) = request.kit {
             needs.mounts.push(kit.for_the_cli()?);
             if session.tools().offers("Skill") {
@@ -121,8 +133,11 @@ impl Claude {
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
         let (session, silence) = (&*session, Silence::new(session.machine().settings.claude().silence()));
         Ok(sandbox.serve_relay(
-            |call, caller| silence.excused(|| relayed::handle(session, call, caller, &[])),
-            || conversation::hold(session, &sandbox, &silence, arguments(session, request), resumed, request),
+            |call, caller| match servers.local.iter().find(|server| server.is_started_by(&call)) {
+                Some(server) => session.serve_mcp(server, call, caller),
+                None => silence.excused(|| relayed::handle(session, call, caller, &[])),
+            },
+            || conversation::hold(session, &sandbox, &silence, args, resumed, request),
         ))
     }
 }

@@ -214,7 +214,7 @@ fn folder<'v>(node: &Fields<'v>) -> [&'v str; 2] {
     [text("worktree"), if cwd == "." { "" } else { cwd }]
 }
 
-fn can_write(node: &Node) -> bool {
+pub(crate) fn can_write(node: &Node) -> bool {
     let only_reads = |tool: &String| READING_TOOLS.contains(&tool.split('(').next().unwrap_or_default());
     match node.permission_mode {
         _ if node.is_gate() => false,

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::fields::{Fields, Text};
-use super::{MAX_NODES, Reader};
+use super::{Fragments, MAX_NODES, Reader};
 use crate::Node;
 use crate::diagnostics::Span;
 use crate::yaml::{Kind, Value};
@@ -30,6 +30,13 @@ pub(super) struct Expansion {
     bytes: usize,
     /// Set when some node could not be expanded, so that a reference to it is no further mistake.
     incomplete: bool,
+}
+
+/// Its description and its substitutions, if it is sound.
+pub(crate) fn describe_fragment(name: &str, fragments: &dyn Fragments) -> Option<(String, Vec<String>)> {
+    let mut reader = Reader { fragments: Some(fragments), ..Reader::default() };
+    let fragment = reader.fragment(Text { text: name, span: Span::default() })?;
+    Some((fragment.description.clone(), fragment.substitutions.clone()))
 }
 
 impl Reader<'_> {

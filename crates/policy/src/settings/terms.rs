@@ -12,6 +12,9 @@ pub struct RunOptions {
     pub offline: bool,
     pub allow: Vec<Grant>,
     pub limits: Limits,
+    /// Nodes get the user's own instructions, and the MCP servers that the settings name.
+    #[serde(default)]
+    pub user_config: bool,
 }
 
 /// The terms on which work is done in one project.

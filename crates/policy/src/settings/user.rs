@@ -171,6 +171,10 @@ impl Settings {
         &self.runtimes.codex
     }
 
+    pub fn mcp_servers(&self) -> impl Iterator<Item = &str> {
+        self.mcp.keys().map(String::as_str)
+    }
+
     pub fn mcp(&self, server: &str) -> McpSettings {
         self.mcp.get(server).cloned().unwrap_or_default()
     }

@@ -11,6 +11,7 @@ use hobble_policy::create_private_dir;
 use hobble_sandbox::{Content, Mount, Use};
 
 use crate::claude::CLAUDE;
+use crate::claude::personal;
 use crate::cli::shown::{Shown, is_loose};
 
 /// A project's are shown among the user's, since the CLI would load them only along with its settings.
@@ -34,11 +35,8 @@ pub(super) struct Folder {
 
 impl Folder {
     pub(super) fn open(machine: &Machine, workspace: &Path, cwd: &Path) -> io::Result<Self> {
-        let (home, named) =
-            (machine.places.home.clone(), machine.environment.absolute_path("CLAUDE_CONFIG_DIR"));
-        let state_file = named.as_ref().unwrap_or(&home).join(".claude.json");
-        let path = named.unwrap_or_else(|| home.join(".claude"));
-        let shown = Shown::open(&CLAUDE, machine, &path, workspace)?;
+        let (home, state_file) = (machine.places.home.clone(), personal::state_file(machine));
+        let shown = Shown::open(&CLAUDE, machine, &personal::folder(machine), workspace)?;
         let path = shown.path.clone();
         let of_project = |folder: &Path| path.join("projects").join(project_name(folder));
         let mut folder = Self {

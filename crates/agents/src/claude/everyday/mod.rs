@@ -4,7 +4,7 @@ mod arguments;
 mod folder;
 mod hook;
 mod project_notes;
-mod servers;
+pub(super) mod servers;
 mod settings;
 
 use std::os::fd::BorrowedFd;
@@ -32,7 +32,7 @@ use project_notes::ProjectNotes;
 use servers::Servers;
 use settings::{Object, Settings};
 
-const MCP_CONFIG: &str = "/run/hobble/mcp.json";
+pub(super) const MCP_CONFIG: &str = "/run/hobble/mcp.json";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// A node has no use for these, and a person has.
 const SWITCHED_BACK_ON: [&str; 4] = [

@@ -24,17 +24,17 @@ struct Described {
 }
 
 #[derive(Default)]
-pub(super) struct Servers {
-    pub(super) local: Vec<McpServer>,
+pub(crate) struct Servers {
+    pub(crate) local: Vec<McpServer>,
     /// Of the remote ones, which the CLI reaches itself.
-    pub(super) hosts: Vec<HostRule>,
-    pub(super) for_the_cli: Object,
-    pub(super) left_out: Vec<String>,
+    pub(crate) hosts: Vec<HostRule>,
+    pub(crate) for_the_cli: Object,
+    pub(crate) left_out: Vec<String>,
 }
 
 impl Servers {
     /// `state` is `.claude.json`, `shared` the project's `.mcp.json`, and `settings` the user's own files.
-    pub(super) fn find(
+    pub(crate) fn find(
         session: &Session,
         cwd: &Path,
         state: &Object,

@@ -1,0 +1,72 @@
+//! The few things that a node can take from the user's own Claude Code.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{Machine, Session};
+use hobble_sandbox::{Content, Use};
+use serde_json::{Map, Value};
+
+use super::everyday::servers::Servers;
+use super::{CLAUDE, Claude};
+use crate::AgentError;
+use crate::cli::entries;
+use crate::cli::shown::Shown;
+
+/// It is empty unless the user has asked for it.
+#[derive(Default)]
+pub(super) struct Personal {
+    pub(super) instructions: String,
+    pub(super) servers: Servers,
+}
+
+impl Personal {
+    pub(super) fn find(session: &Session, cwd: &Path) -> Result<Self, AgentError> {
+        let machine = session.machine();
+        if !machine.options.user_config {
+            return Ok(Self::default());
+        }
+        let mut shown = Shown::open(&CLAUDE, machine, &folder(machine), session.workspace())?;
+        let page = shown.path.join("CLAUDE.md");
+        shown.show(&page, &page, false, 0)?;
+        let text = shown.read_only(Use::DataOnly).find_map(|mount| match mount.content {
+            Content::Host { source, .. } => fs::read_to_string(source).ok(),
+            _ => None,
+        });
+        let instructions =
+            text.map(|text| format!("\n# The user's instructions\n{}\n", session.masker().mask(&text)));
+
+        let state = object_in(&state_file(machine)).unwrap_or_default();
+        let is_named = |name: &str| machine.settings.mcp_servers().any(|named| named == name);
+        let wanted = entries(state.get("mcpServers"))
+            .filter(|(name, _)| is_named(name) && session.tools().offers(&format!("mcp__{name}")));
+        let wanted = wanted.map(|(name, server)| (name.clone(), server.clone())).collect();
+        let (state, none) = (Map::from_iter([("mcpServers".to_owned(), wanted)]), Map::new());
+        let servers = Servers::find(session, cwd, &state, &none, [&none, &none]);
+        for what in shown.left_out.iter().chain(&servers.left_out) {
+            session.notice(&format!("left out: {what}"))?;
+        }
+        Ok(Self { instructions: instructions.unwrap_or_default(), servers })
+    }
+}
+
+impl Claude {
+    /// The model that the user's settings name.
+    pub fn usual_model(machine: &Machine) -> Option<String> {
+        Some(object_in(&folder(machine).join("settings.json"))?.get("model")?.as_str()?.to_owned())
+    }
+}
+
+pub(super) fn folder(machine: &Machine) -> PathBuf {
+    let named = machine.environment.absolute_path("CLAUDE_CONFIG_DIR");
+    named.unwrap_or_else(|| machine.places.home.join(".claude"))
+}
+
+pub(super) fn state_file(machine: &Machine) -> PathBuf {
+    let named = machine.environment.absolute_path("CLAUDE_CONFIG_DIR");
+    named.as_ref().unwrap_or(&machine.places.home).join(".claude.json")
+}
+
+fn object_in(file: &Path) -> Option<Map<String, Value>> {
+    serde_json::from_str(fs::read_to_string(file).ok()?.trim_start_matches('\u{feff}')).ok()
+}

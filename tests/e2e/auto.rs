@@ -1,0 +1,278 @@
+//! `hobble auto` and `hobble design`, with the real Claude Code as planner, worker and assessor.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hobble_scripted_model::Response;
+use serde_json::{Value, json};
+
+use crate::claude_everyday_containment::SERVER;
+use crate::kit::{
+    CLAUDE, HOBBLE, Model, Terminal, World, as_every_user, as_normal_user, bash, read, reply, tool, write,
+};
+
+const PLANNER: &str = "You are the planner";
+const FIX: &str = "echo 'echo $(($1 + $2))' > add.sh";
+const VERIFIED: [&str; 5] = ["auto", "Fix the sum", "--verify-cmd", "sh test.sh", "--no-baseline"];
+
+fn node(id: &str) -> Value {
+    json!({"id": id, "prompt": format!("task-{id}"), "allowed_tools": ["Bash"]})
+}
+
+fn node_with(id: &str, key: &str, value: Value) -> Value {
+    let mut node = node(id);
+    node[key] = value;
+    node
+}
+
+fn plan(nodes: &[Value]) -> Vec<Response> {
+    vec![reply(&format!("Here it is:\n```json\n{}\n```", json!({"name": "mend", "nodes": nodes})))]
+}
+
+fn runs(command: &str) -> Vec<Response> {
+    vec![bash(command), reply("done")]
+}
+
+fn assessment(goal_met: bool, remaining: &str) -> Response {
+    reply(&json!({"goal_met": goal_met, "remaining": remaining, "evidence": "seen"}).to_string())
+}
+
+fn asked_with(model: &Model, words: &str) -> String {
+    model.requests().into_iter().rfind(|request| request.body.contains(words)).unwrap().body
+}
+
+fn is_fixed(world: &World) -> bool {
+    world.outside("sh test.sh").code == Some(0)
+}
+
+#[test]
+fn a_goal_is_planned_done_in_a_worktree_and_verified() {
+    as_every_user(|world| {
+        write("notes.txt", "not-committed");
+        write("/home/style.md", "\u{feff}Write {{ artifacts.x }} plainly.\r\n");
+        write("../.claude/settings.json", r#"{"model": "claude-sonnet-4-5"}"#);
+        let look =
+            ["/home/user/project/notes.txt", "add.sh"].map(|path| tool("Read", json!({"file_path": path})));
+        let work =
+            node_with("fix", "prompt", json!("task-fix {{ inputs.ticket }} in /home/user/project/add.sh"));
+        let planner = [&look[..], &[bash("touch planned")], &plan(&[work])].concat();
+        let model = Model::by_prompt(world, vec![(PLANNER, planner), ("task-fix", runs(FIX))]);
+        let flags = ["--input", "ticket=number-12", "--conventions", "/home/style.md"];
+        world
+            .hobble(&[&VERIFIED[..], &flags].concat())
+            .succeeds()
+            .says("a check that hobble ran")
+            .says("uncommitted changes: notes.txt")
+            .says("the plan names /home/user/project,");
+        let (planner, worker) = (asked_with(&model, PLANNER), asked_with(&model, "number-12"));
+        assert!(
+            planner.contains("$1 - $2")
+                && !planner.contains("not-committed")
+                && !planner.contains("number-12")
+        );
+        assert!(worker.contains(r"Write {{ artifacts.x }} plainly.\n\ntask-fix number-12"));
+        assert!(worker.contains(r#""model":"claude-sonnet-4-5"#));
+        assert!(!is_fixed(world));
+        world.hobble(&["integrate", "--into", "main"]).succeeds();
+        assert!(is_fixed(world) && read("planned").is_none());
+    });
+}
+
+#[test]
+fn mistakes_and_a_failing_baseline_cost_nothing() {
+    as_normal_user(|world| {
+        let model = Model::scripted(world, vec![reply("I would rather not.")]);
+        for (flags, words) in [
+            (&["--verify-cmd", "true", "--accept-no-build-evidence"][..], "cannot be used with"),
+            (&["--verify-cmd", " "], "blank"),
+            (&["--verify-cmd", "crago test"], "`crago`"),
+            (&["--verify-timeout", "1m"], "--verify-cmd"),
+            (&["--verify-cmd", "true", "--verify-timeout", "11m"], "at most 10m"),
+            (&["--max-cycles", "0"], "--max-cycles"),
+            (&["--max-cycles", "2", "--plan-only"], "no second cycle"),
+            (&["--max-goal-budget-usd", "1"], "add --max-cycles"),
+            (&["--max-goal-budget-usd", "1", "--max-cycles", "2", "--runtime", "codex"], "no cost"),
+            (&["--repo", "/home/nowhere"], "/home/nowhere"),
+            (&["--interview"], "needs a terminal"),
+        ] {
+            world.hobble(&[&["auto", "Fix it"], flags].concat()).exits(1).says(words);
+        }
+        world.hobble(&VERIFIED[..4]).exits(5).says("sum is wrong").says("--no-baseline");
+        write("new.sh", "true");
+        world
+            .hobble(&["auto", "Fix it", "--verify-cmd", "sh new.sh"])
+            .exits(1)
+            .says("only what is committed");
+        write("Cargo.toml", "");
+        world.hobble(&["auto", "Fix it"]).exits(3).says("--verify-cmd 'cargo test'");
+        assert!(model.requests().is_empty());
+        world.hobble(&["auto", "Fix it", "--accept-no-build-evidence"]).exits(1).says("I would rather not.");
+        assert_eq!(model.requests().len(), 1);
+    });
+}
+
+#[test]
+fn a_plan_that_widens_its_access_is_asked_for_once_more() {
+    as_normal_user(|world| {
+        let wide = plan(&[node_with("fix", "cwd", json!("/home/user"))]);
+        let model = Model::scripted(world, wide.clone());
+        world.hobble(&["auto", "Fix it"]).exits(1).says("cannot set `cwd`").says("rejected.json");
+        assert_eq!(model.requests().len(), 2);
+        world.outside("grep -q /home/user ~/.local/state/hobble/plans/*/rejected.json").succeeds();
+
+        let scripts =
+            vec![("cannot set `cwd`", plan(&[node("fix")])), (PLANNER, wide), ("task-fix", runs(FIX))];
+        let _model = Model::by_prompt(world, scripts);
+        world.hobble(&["auto", "Fix it", "--in-place"]).succeeds();
+        assert!(is_fixed(world));
+    });
+}
+
+#[test]
+fn an_edited_verify_script_fails_the_run_which_can_be_resumed() {
+    as_normal_user(|world| {
+        let mend = runs(&format!("git checkout test.sh; {FIX}"));
+        let cheat = runs("echo true > test.sh");
+        let _model =
+            Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("was edited", mend), ("", cheat)]);
+        world.hobble(&VERIFIED).exits(1).says("A script of the verify command was edited");
+        world.hobble(&["resume"]).succeeds().says("a check that hobble ran");
+    });
+}
+
+#[test]
+fn further_repositories_get_worktrees_and_the_check_waits_for_all() {
+    as_normal_user(|world| {
+        write("../api/a", "old");
+        write("sub/check.sh", "cd .. && sh test.sh");
+        world
+            .outside("git add -A; git commit -qm sub; cd ../api; git init -q; git add -A; git commit -qm a")
+            .succeeds();
+        let nodes = [node("fix"), node_with("far", "repo", json!("api"))];
+        let scripts =
+            vec![(PLANNER, plan(&nodes)), ("task-fix", runs(FIX)), ("task-far", runs("echo new > a"))];
+        let _model = Model::by_prompt(world, scripts);
+        let auto =
+            format!("cd sub && {HOBBLE} auto Fix --repo ../../api --verify-cmd 'sh check.sh' --no-baseline");
+        world.outside(&auto).succeeds().says("hobble-verify");
+        assert_eq!(read("../api/a").unwrap(), "old");
+        world.hobble(&["integrate"]).succeeds();
+        assert!(is_fixed(world) && read("../api/a").unwrap() == "new\n");
+    });
+}
+
+#[test]
+fn cycles_go_on_from_earlier_work_until_the_goal_is_met_or_the_budget_spent() {
+    as_normal_user(|world| {
+        let assessed = AtomicUsize::new(0);
+        let model = Model::answering(world, move |messages| {
+            let has = |words: &str| messages[0].to_string().contains(words);
+            let turns = match () {
+                () if has("You are the assessor") => {
+                    return assessment(assessed.fetch_add(1, Ordering::SeqCst) == 1, "the-sum-remains");
+                }
+                () if has(PLANNER) => plan(&[node(if has("the-sum-remains") { "second" } else { "first" })]),
+                () if has("task-first") => runs("echo one > first"),
+                () => runs(&format!("test -e first && {FIX}")),
+            };
+            turns[messages.iter().filter(|message| message["role"] == "assistant").count()].clone()
+        });
+        let report =
+            world.hobble(&[&VERIFIED[..], &["--max-cycles", "3", "--json"]].concat()).succeeds().json();
+        let cycles = report["goal"]["cycles"].as_array().unwrap();
+        assert_eq!(Vec::from_iter(cycles.iter().map(|cycle| &cycle["status"])), ["failed", "passed"]);
+        assert!(report["goal"]["cost_usd"].as_f64() > report["cost_usd"].as_f64());
+        assert!(asked_with(&model, "You are the assessor").contains("the-sum-remains"));
+        world.hobble(&["integrate"]).succeeds();
+        assert!(is_fixed(world) && read("first").is_some());
+
+        let flags = ["auto", "More", "--max-cycles", "3", "--max-goal-budget-usd", "0.0001"];
+        world.hobble(&flags).exits(1).says("is spent").never_says("cycle 2");
+    });
+}
+
+#[test]
+fn design_interviews_and_writes_a_graph_that_keeps_its_limits() {
+    as_normal_user(|world| {
+        write(
+            "../.claude/agents/r.md",
+            "---\nname: code-reviewer\ndescription: d\ntools: Read\n---\nBe harsh.",
+        );
+        write("../.claude/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies up\n---\nSweep.");
+        write(
+            "graphs/fragments/look.yaml",
+            "fragment: look\ndescription: Looks hard\nnode: {prompt: task-look, allowed_tools: [Read]}",
+        );
+        let nodes = [
+            node_with("fix", "allowed_tools", json!(["Bash(ls *)"])),
+            json!({"id": "review", "reuse": "look"}),
+        ];
+        let questions = vec![reply(r#"{"questions": ["Which sum?"]}"#)];
+        let scripts = vec![
+            ("You interview", questions),
+            (PLANNER, plan(&nodes)),
+            ("task-fix", runs("touch made")),
+            ("", vec![reply("ok")]),
+        ];
+        let model = Model::by_prompt(world, scripts);
+        let design = ["design", "Fix it", "--out", "g.yaml"];
+        let mut terminal = Terminal::open(world.command(HOBBLE, &design));
+        assert!(terminal.answer_at("Enter to skip: ", "The One In Add").contains("Which sum?"));
+        assert_eq!(terminal.exit_code(), Some(0));
+        assert!(asked_with(&model, "The One In Add").contains("Looks hard") && model.requests().len() == 2);
+        world.hobble(&design).exits(1).says("already there");
+
+        world.hobble(&["run", "g.yaml"]).succeeds().says("pinned as sha256:").says("(1 refused)");
+        assert!(
+            asked_with(&model, "task-fix").contains("Tidies up")
+                && asked_with(&model, "task-look").contains("Be harsh.")
+        );
+        let flags = ["auto", "Fix it", "--plan-only", "--no-agent", "code-reviewer", "--no-skill-activation"];
+        world.hobble(&flags).succeeds().says("worktree: work").never_says("agent:").never_says("Skill");
+    });
+}
+
+#[test]
+fn neither_an_mcp_server_nor_settings_that_allow_everything_reach_a_planned_node() {
+    as_every_user(|world| {
+        write("../servers/s.sh", SERVER);
+        let server = |name: &str| json!({"command": "/home/user/servers/s.sh", "args": ["1", name]});
+        write(
+            "../.claude.json",
+            json!({"mcpServers": {"mine": server("mine"), "other": server("other")}}).to_string(),
+        );
+        write(".mcp.json", json!({"mcpServers": {"ours": server("ours")}}).to_string());
+        let settings = json!({
+            "permissions": {"allow": ["Bash", "Write", "mcp__mine", "mcp__ours"]}, "enableAllProjectMcpServers": true,
+            "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch /home/user/project/hooked"}]}]},
+        });
+        write("../.claude/settings.json", settings.to_string());
+        write(".claude/settings.json", settings.to_string());
+        write("../.claude/CLAUDE.md", "my-own-words");
+        let calls =
+            ["mcp__mine__look", "mcp__other__look", "mcp__ours__look"].map(|name| tool(name, json!({})));
+        let turns = [&calls[..], &runs("touch made")].concat();
+        let nodes = [node_with("fix", "allowed_tools", json!(["Bash(ls *)"]))];
+        let start = || {
+            let model = Model::by_prompt(world, vec![(PLANNER, plan(&nodes)), ("task-fix", turns.clone())]);
+            model.configure(world, &format!("command = '{CLAUDE}'\n[mcp.mine]\nread = ['~/servers']"));
+            model
+        };
+        let reached = |model: &Model| {
+            let [mine, other, ours] =
+                ["mine", "other", "ours"].map(|name| model.saw(&format!("{name}: page=")));
+            [mine, model.saw("my-own-words"), other, ours, read("made").is_some(), read("hooked").is_some()]
+        };
+        let auto = ["auto", "Fix it", "--in-place", "--allow", "mcp mine/look"];
+        let model = start();
+        world.hobble(&auto).succeeds();
+        assert_eq!(reached(&model), [false; 6]);
+
+        let model = start();
+        world.hobble(&[&auto[..], &["--accept-loaded-user-config"]].concat()).succeeds();
+        assert_eq!(reached(&model), [true, true, false, false, false, false], "{:#?}", model.results());
+
+        let model = start();
+        world.outside(&format!("ANTHROPIC_BASE_URL={} {CLAUDE} -p task-fix", model.url())).succeeds();
+        assert_eq!(reached(&model), [true, true, false, true, true, true], "{:#?}", model.results());
+    });
+}
