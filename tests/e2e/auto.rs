@@ -6,6 +6,7 @@ use hobble_scripted_model::Response;
 use serde_json::{Value, json};
 
 use crate::claude_everyday_containment::SERVER;
+use crate::kit::codex::{Vendor, calls, command};
 use crate::kit::{
     CLAUDE, HOBBLE, Model, Terminal, World, as_every_user, as_normal_user, bash, read, reply, tool, write,
 };
@@ -74,6 +75,25 @@ fn a_goal_is_planned_done_in_a_worktree_and_verified() {
         assert!(!is_fixed(world));
         world.hobble(&["integrate", "--into", "main"]).succeeds();
         assert!(is_fixed(world) && read("planned").is_none());
+    });
+}
+
+#[test]
+fn codex_plans_and_works_too() {
+    as_normal_user(|world| {
+        let nodes = [
+            node_with("look", "allowed_tools", json!(["Read"])),
+            node_with("fix", "depends_on", json!(["look"])),
+        ];
+        let scripts = vec![
+            (PLANNER, [vec![calls(&[command("cat add.sh")])], plan(&nodes)].concat()),
+            ("task-look", vec![calls(&[command("cat test.sh")]), reply("done")]),
+            ("task-fix", vec![calls(&[command(FIX)]), reply("done")]),
+        ];
+        let vendor = Vendor::by_prompt(world, scripts);
+        world.hobble(&[&["--runtime", "codex"], &VERIFIED[..]].concat()).succeeds().says("cost unknown");
+        let saw = |words| vendor.requests().iter().any(|request| request.body.contains(words));
+        assert!(saw("$1 - $2") && saw("sum is wrong"));
     });
 }
 

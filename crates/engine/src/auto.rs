@@ -26,6 +26,8 @@ pub use verify::{VerifyCommand, build_evidence};
 
 /// Starts the names of the inputs that hobble adds.
 const OWN_INPUT: &str = "auto.";
+/// Any pattern also admits the commands that only read, and Codex has no other way to read a file.
+const READING_SHELL: &str = "Bash(ls *)";
 
 /// What the user asked for.
 pub struct Brief {
@@ -134,7 +136,7 @@ impl<'a> Goal<'a> {
     ) -> Result<(Run, String), AutoError> {
         let node = json!({
             "id": role, "prompt": "{{ inputs.task }}", "model": self.brief.model, "output": output,
-            "allowed_tools": ["Read"], "permission_mode": "plan",
+            "allowed_tools": ["Read", READING_SHELL], "permission_mode": "plan",
             "retry": {"max": 2, "on": ["run_error"], "delay": "300ms"},
         });
         let run = self.step(role, vec![node], "export", [("task".to_owned(), prompt)].into())?;

@@ -7,7 +7,7 @@ use hobble_graph::{Node, NodeId, OnFail, Plan, PlannedNode};
 use serde_json::{Value, json};
 
 use super::sites::PROJECT;
-use super::{AutoError, Goal, OWN_INPUT, subagents, with};
+use super::{AutoError, Goal, OWN_INPUT, READING_SHELL, subagents, with};
 
 /// A planner may ask for fewer.
 const MAX_CONCURRENCY: usize = 4;
@@ -67,11 +67,14 @@ impl Goal<'_> {
         let prompt = keys.get("prompt").and_then(Value::as_str).filter(|_| brief.conventions.is_some());
         let prompt = prompt.map(|prompt| format!("{{{{ inputs.{OWN_INPUT}conventions }}}}\n\n{prompt}"));
         let has_skills = brief.helpers.skills && brief.is_for_claude() && agent.is_none();
+        let has_shell = node.allowed_tools.iter().any(|tool| tool.starts_with("Bash"));
+        let reading = (!has_shell && !brief.is_for_claude()).then(|| READING_SHELL.to_owned());
         let servers = self.machine.settings.mcp_servers().filter(|_| self.machine.options.user_config);
         let tools = node
             .allowed_tools
             .iter()
             .cloned()
+            .chain(reading)
             .chain(has_skills.then(|| "Skill".to_owned()))
             .chain(servers.map(|name| format!("mcp__{name}")));
         let check = keys.remove("success_check").unwrap_or_default();

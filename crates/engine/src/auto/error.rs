@@ -35,8 +35,8 @@ pub enum AutoError {
     )]
     NoRepository(PathBuf),
     #[error(
-        "the verify command fails before any work is done (run {run}): {detail}\n{output}\n\
-         hint: if the goal is to make it pass, add --no-baseline"
+        "the verify command fails before any work is done (run {run}): {detail}{output}\n\
+         hint: mend that first or, if the goal is to make it pass, add --no-baseline"
     )]
     Baseline { run: RunId, detail: String, output: String },
     #[error("run {run} did not get to its end: {why}\nhint: `hobble show {run}` has more; then start again")]

@@ -108,10 +108,12 @@ impl Goal<'_> {
         let run = self.step("baseline", vec![node], "throwaway", self.brief.inputs.clone())?;
         let last =
             run.nodes.first().and_then(|node| node.attempts.last()).filter(|_| run.status == Status::Failed);
-        if let Some(last) = last.filter(|last| last.fault == Some(Fault::VerifyFailed)) {
+        if let Some(last) =
+            last.filter(|last| matches!(last.fault, Some(Fault::VerifyFailed | Fault::VerifyError)))
+        {
             let lines = Vec::from_iter(last.check.iter().flat_map(|check| check.output.lines()));
             let end = lines.iter().skip(lines.len().saturating_sub(BASELINE_LINES_SHOWN));
-            let output = Vec::from_iter(end.map(|line| format!("    | {line}"))).join("\n");
+            let output = Vec::from_iter(end.map(|line| format!("\n    | {line}"))).concat();
             return Err(AutoError::Baseline { run: run.id.clone(), detail: last.detail.to_string(), output });
         }
         if let Some(check) = last.and_then(|last| last.check.as_ref()) {
