@@ -90,7 +90,7 @@ impl Goal<'_> {
     fn carrying_nodes(&self) -> impl Iterator<Item = (String, Value)> {
         self.sites.reached.iter().map(|(name, commit)| {
             let id = format!("hobble-carry-{name}");
-            let node = json!({"id": id, "run": format!("git merge --quiet --no-edit {commit}")});
+            let node = json!({"id": id, "run": format!("git merge --quiet --no-edit {commit} || {{ git merge --abort; exit 1; }}")});
             (id, with(node, self.sites.place(name)))
         })
     }
