@@ -10,6 +10,7 @@ use serde_json::json;
 use super::Context;
 use super::goal::{self, GoalArgs};
 use super::leg::{self, LegArgs, dollars};
+use crate::linked::Linked;
 use crate::output::{self, Colour, aside, counted, excerpt, labelled};
 use crate::report::{self, spent};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
@@ -114,8 +115,8 @@ fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: 
         let plan = goal::plan(&mut goal)?;
         aside(&format!("It is saved as {}\n", printable_line(&plan.file.to_string_lossy())));
         let terminal = Terminal::new(args.leg.questions, Progress::EveryCall);
-        let id = run_graph(machine, &terminal, &goal.prepare(&plan)?, stop)?;
-        drop(terminal);
+        let id =
+            run_graph(machine, &Linked::new(terminal, machine, &args.leg.page), &goal.prepare(&plan)?, stop)?;
         let catalog = Catalog::open(&machine.places)?;
         let run = catalog.read(&id)?;
         goal.take_in(&run);
