@@ -5,6 +5,7 @@
 mod asked;
 mod commands;
 mod dashes;
+mod evidence;
 mod linked;
 mod output;
 mod report;

@@ -5,7 +5,9 @@ use std::io;
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{Attempt, Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
+use hobble_engine::{
+    Attempt, Call, Catalog, Evidence, FileRole, NodeRun, Run, RunChange, Status, changes_of,
+};
 use hobble_journal::{Basis, Origin};
 use hobble_policy::{printable, printable_line};
 use hobble_workspace::{Change, ChangeKind};
@@ -29,6 +31,7 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
         "cost_usd": cost_usd, "cost_complete": cost_complete, "nodes": nodes, "notices": run.notices,
         "pause": run.pause, "questions": Vec::from_iter(run.questions.open()),
         "changes": changes.collect::<Vec<_>>(), "worktrees": run.worktrees,
+        "evidence": Evidence::of(catalog, run)?,
     }))
 }
 
@@ -70,6 +73,7 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
         ));
     }
     parts.extend(troubles(run));
+    parts.extend(crate::evidence::describe(machine, run)?);
     let (word, colour) = verdict(run.status);
     let cost = spent(run.cost_usd());
     let title = output::excerpt(&run.title(), 60);

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_engine::{Integrated, Integration, Run, integrate};
+use hobble_engine::{CATCH_UP, EngineError, Integrated, Integration, LaneError, Run, integrate};
 use hobble_policy::printable_line;
 use serde_json::json;
 
@@ -46,12 +46,22 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let how = Integration {
         worktrees: args.worktree,
         into: args.into,
-        fast_forward_only: args.ff_only,
+        // A build's word covers only the commit that it checked and reviewed.
+        fast_forward_only: args.ff_only || run.is_build(),
         takes_unfinished: args.unfinished,
         accepts_triggers: args.yes,
     };
     let branches =
-        integrate(&context.machine, &Terminal::new(Questions::Auto, Progress::NoticesOnly), &run, &how)?;
+        integrate(&context.machine, &Terminal::new(Questions::Auto, Progress::NoticesOnly), &run, &how);
+    if let (Err(EngineError::Lane(LaneError::Moved(branch))), true) = (&branches, run.is_build()) {
+        anyhow::bail!(
+            "nothing was merged, since `{branch}` has moved and no check has seen it with this work\n\
+             hint: `hobble resume {0} --again {CATCH_UP}` merges the branch that it started from, verifies and \
+             reviews. `git merge hobble/{0}/work` takes the work as it is",
+            run.id
+        );
+    }
+    let branches = branches?;
     if args.json {
         output::json(&json!({"run": run.id, "branches": branches}))?;
     } else {

@@ -4,6 +4,7 @@ mod allow;
 mod answer;
 mod audit;
 mod auto;
+mod build;
 mod cancel;
 mod check;
 mod clean;
@@ -20,6 +21,7 @@ mod interactive;
 mod leg;
 mod level;
 mod lint;
+mod plan;
 mod resume;
 mod run;
 mod runs;
@@ -30,6 +32,7 @@ mod target;
 mod trust;
 mod undo;
 mod watch;
+mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -42,6 +45,7 @@ use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
 use hobble_workspace::Workspace;
 
 pub(crate) use run::RuntimeArg;
+use workflow::WorkflowArgs;
 
 use crate::output::{Colour, aside, labelled};
 
@@ -59,6 +63,10 @@ pub(crate) enum Command {
     Design(design::Args),
     /// Run a graph of tasks
     Run(run::Args),
+    /// Have two agents investigate, draft and cross-review a plan
+    Plan(plan::Args),
+    /// Build a plan batch by batch, each checked and reviewed
+    Build(build::Args),
     /// Go on with a run that was paused, killed or failed
     Resume(resume::Args),
     /// Show or answer what a run is asking
@@ -152,14 +160,16 @@ impl Command {
             (
                 Self::Run(run::Args { leg, .. })
                 | Self::Resume(resume::Args { leg, .. })
-                | Self::Auto(auto::Args { leg, .. }),
+                | Self::Auto(auto::Args { leg, .. })
+                | Self::Plan(plan::Args { workflow: WorkflowArgs { leg, .. }, .. })
+                | Self::Build(build::Args { workflow: WorkflowArgs { leg, .. }, .. }),
                 runtime,
             ) if leg.runtime.runtime.is_none() => {
                 leg.runtime.runtime = runtime;
             }
             _ => {
                 anyhow::bail!(
-                    "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto` and `design`"
+                    "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto`, `design`, `plan` and `build`"
                 )
             }
         }
@@ -173,6 +183,12 @@ impl Command {
             Self::Run(args) => Context::on(&args.leg.terms).and_then(|context| run::run(args, &context)),
             Self::Resume(args) => {
                 Context::on(&args.leg.terms).and_then(|context| resume::run(args, &context))
+            }
+            Self::Plan(args) => {
+                Context::on(&args.workflow.leg.terms).and_then(|context| plan::run(args, context))
+            }
+            Self::Build(args) => {
+                Context::on(&args.workflow.leg.terms).and_then(|context| build::run(args, &context))
             }
             Self::Answer(args) => answer::run(&args, &Context::load()?),
             Self::Cancel(args) => cancel::run(&args, &Context::load()?),

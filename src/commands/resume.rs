@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// Also run the failed nodes of a run that was paused or killed
     #[arg(long)]
     retry_failed: bool,
+    /// Run this node again, with all that depends on it
+    #[arg(long, value_name = "NODE")]
+    again: Vec<String>,
     /// Go on with this file as the graph
     #[arg(long, value_name = "FILE", conflicts_with = "keep_graph")]
     graph: Option<PathBuf>,
@@ -86,6 +89,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         inputs: args.inputs.read()?,
         choices: args.leg.choices(),
         retry_failed: args.retry_failed,
+        again: args.again,
         decisions,
         waits_at_gates: args.leg.wait,
     };

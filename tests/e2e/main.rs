@@ -41,4 +41,5 @@ mod triggers;
 mod undo;
 mod undo_authors;
 mod views;
+mod workflows;
 mod worktrees;

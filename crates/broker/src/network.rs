@@ -33,14 +33,15 @@ impl Session<'_> {
         text: &str,
     ) -> Result<Online<'s>, BrokerError> {
         let (terms, proxy) = (self.site.terms(), sandbox.proxy());
+        let is_offline = terms.offline || self.is_offline();
         self.serve_names(sandbox);
         for Given { grant, extent, .. } in &terms.given {
             let opened = match grant {
-                Grant::Host(rule) if !terms.offline && !rule.is_dockers() => {
+                Grant::Host(rule) if !is_offline && !rule.is_dockers() => {
                     proxy.allow(rule);
                     continue;
                 }
-                Grant::Connect(port) if !terms.offline => proxy.connect(*port),
+                Grant::Connect(port) if !is_offline => proxy.connect(*port),
                 Grant::Publish(port) if terms.grants().any(|other| *other == Grant::Connect(*port)) => {
                     Err(std::io::Error::other("a port leads either in or out"))
                 }
@@ -87,6 +88,7 @@ impl Session<'_> {
         let grants = traffic.missing_rules.iter().filter_map(|rule| host_grant(rule));
         let commands = Vec::from_iter(grants.map(|grant| format!("`hobble allow {grant}`"))).join(" and ");
         let way = match (self.policy.terms.offline, commands.as_str()) {
+            _ if self.scope.only_hosts.is_some() => " This node is limited by `only_hosts`.".to_owned(),
             (true, _) => " This run is offline.".to_owned(),
             (_, "") => String::new(),
             _ => format!(" The user can allow it with {commands}."),

@@ -41,7 +41,7 @@ impl Session<'_> {
         let (machine, mut current) = (self.machine(), self.work.current());
         let (terms, shown) = (self.site.terms(), self.site.shown_files());
         // A folder that has gone, or cannot be opened, leaves things as they are.
-        let reach = self.scope.reach.clone().checked(machine, self.workspace(), &terms);
+        let reach = self.scope.checked_reach(machine, &terms);
         let reach = reach.unwrap_or_else(|_| current.reach.clone());
         if shown == current.shown && reach.read == current.reach.read {
             return Ok(None);

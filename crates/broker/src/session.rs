@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
-use hobble_policy::{Level, Limits, Masked, Masker};
+use hobble_policy::{HostRule, Level, Limits, Masked, Masker, Terms};
 use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
 use hobble_workspace::{Covers, Workspace};
 
@@ -30,6 +30,8 @@ pub struct Scope {
     pub tools: ToolLimit,
     /// On top of the user's settings.
     pub reach: Reach,
+    /// Of the allowed hosts, commands reach only these. Otherwise the session is offline, and asks about none.
+    pub only_hosts: Option<Vec<HostRule>>,
     /// Those that are lower than the settings' count.
     pub limits: Limits,
     /// What both sandboxes show besides, such as artifacts.
@@ -50,12 +52,20 @@ impl Scope {
             read_only: false,
             tools: ToolLimit::default(),
             reach: Reach::default(),
+            only_hosts: None,
             limits: Limits::default(),
             shared: Vec::new(),
             for_commands: Vec::new(),
             caches: Vec::new(),
             lent: Lent::default(),
         }
+    }
+
+    /// With the standing grants, as far as `only_hosts` lets them in.
+    pub(crate) fn checked_reach(&self, machine: &Machine, terms: &Terms) -> Result<Reach, BrokerError> {
+        let mut reach = self.reach.clone().checked(machine, self.workspace.root(), terms)?;
+        reach.hosts.retain(|host| self.only_hosts.as_ref().is_none_or(|only| only.contains(host)));
+        Ok(reach)
     }
 }
 
@@ -83,7 +93,7 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn open(broker: &'a Broker<'a>, mut scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
         let terms = broker.site(&scope.workspace)?.terms();
-        scope.reach = scope.reach.checked(broker.machine, scope.workspace.root(), &terms)?;
+        scope.reach = scope.checked_reach(broker.machine, &terms)?;
         Self::start(broker, scope, stop, Scratch::new(&broker.machine.places)?)
     }
 
@@ -105,6 +115,7 @@ impl<'a> Session<'a> {
         let site = broker.site(&scope.workspace)?;
         let mut terms = site.terms();
         terms.limits = terms.limits.tightened(scope.limits);
+        terms.offline |= scope.only_hosts.is_some();
         scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
         scope.for_commands.extend(site.borrowed.iter().cloned());
         scope.caches = plans::caches(broker.machine, &site.project, scope.read_only)?;

@@ -112,6 +112,14 @@ pub enum EngineError {
     OtherWorkspace(PathBuf),
     #[error("this run began in {}, which is gone\nhint: move the folder back, or start a new run", .0.display())]
     FolderGone(PathBuf),
+    #[error("a review's ledger cannot be read: {0}\nhint: give the node a new id, or start a new run")]
+    Findings(serde_json::Error),
+    #[error(
+        "the plan's batches cannot be told apart\nhint: give it at most {most} headings like `## Batch 1`, with rising numbers"
+    )]
+    Batches { most: usize },
+    #[error("this run has no node `{0}`\nhint: `hobble show` lists its nodes")]
+    NoNode(String),
     #[error("run {0} has ended already")]
     HasEnded(RunId),
     #[error("run {0} does not respond\nhint: stop it with Ctrl-C in its terminal, then `hobble resume`")]

@@ -25,6 +25,8 @@ pub struct Amendments {
     pub choices: Choices,
     /// A run that has ended as failed retries without it.
     pub retry_failed: bool,
+    /// These nodes run again, with all that depends on them.
+    pub again: Vec<String>,
     pub decisions: Vec<Decision>,
     pub waits_at_gates: bool,
 }
@@ -59,7 +61,7 @@ pub struct Resumption {
 
 impl Resumption {
     pub fn plan(machine: &Machine, id: &RunId, amendments: Amendments) -> Result<Self, EngineError> {
-        let Amendments { graph, inputs: given, choices, retry_failed, mut decisions, waits_at_gates } =
+        let Amendments { graph, inputs: given, choices, retry_failed, again, mut decisions, waits_at_gates } =
             amendments;
         let (journal, records) = Journal::reopen(&Runs::new(&machine.places), id)?;
         let is_history = |record: &&Record| {
@@ -97,7 +99,9 @@ impl Resumption {
         let loops =
             failed.iter().filter(|unit| scheduler.rounds(unit.node) > 0 && !edited.contains(&unit.node));
         let loops = loops.filter_map(|unit| Some(graph.node(unit.node).feedback.as_ref()?.rerun));
-        let outdated = edited.union(&undone).copied().chain(loops);
+        let again = again.into_iter().map(|id| graph.find(&id).ok_or(EngineError::NoNode(id)));
+        let again = again.collect::<Result<Vec<_>, _>>()?;
+        let outdated = edited.union(&undone).copied().chain(loops).chain(again);
         let redo = Redo {
             afresh: terms::names(graph, &scheduler.with_dependents(outdated)),
             retried: failed.iter().map(|unit| terms::name(graph, *unit)).collect(),

@@ -1,5 +1,6 @@
 //! Whether a node's work counts as done.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use hobble_policy::printable_line;
@@ -13,6 +14,8 @@ pub struct SuccessCheck {
     pub(crate) no_refusals: bool,
     pub(crate) result_min_bytes: usize,
     pub(crate) result_matches: Option<GoRegex>,
+    pub(crate) min_citations: Option<usize>,
+    pub(crate) unchanged: Vec<PathBuf>,
     pub(crate) verify: Option<Verify>,
 }
 
@@ -56,13 +59,23 @@ impl SuccessCheck {
         self.no_refusals
     }
 
+    /// With one, every citation in the reply is checked.
+    pub fn min_citations(&self) -> Option<usize> {
+        self.min_citations
+    }
+
+    /// Folders below the workspace's root.
+    pub fn unchanged(&self) -> &[PathBuf] {
+        &self.unchanged
+    }
+
     pub fn verify(&self) -> Option<&Verify> {
         self.verify.as_ref()
     }
 
     /// Whether a pass depends on what the reply says.
     pub fn reads_reply(&self) -> bool {
-        self.result_min_bytes > 0 || self.result_matches.is_some()
+        self.result_min_bytes > 0 || self.result_matches.is_some() || self.min_citations.is_some()
     }
 }
 

@@ -9,7 +9,10 @@ use crate::template::{Piece, Token};
 use crate::{RenderError, Template, Values};
 
 #[derive(Clone, Debug, Default)]
-pub struct CommandTemplate(Template);
+pub struct CommandTemplate {
+    template: Template,
+    is_proposed: bool,
+}
 
 impl CommandTemplate {
     /// Also gives, for each token in order, why it cannot stand where it does.
@@ -27,7 +30,16 @@ impl CommandTemplate {
         let mut slots = quoting::scan(&template.0.iter().map(stand_in).collect::<String>()).slots.into_iter();
         let misfit = |token: &Token| if token.is_raw() { None } else { fit(token, slots.next()?).err() };
         let misfits = template.tokens().map(misfit).collect();
-        (Self(template), misfits)
+        (Self { template, is_proposed: false }, misfits)
+    }
+
+    /// The one exception: all of it is shell text, which the guard judges as it would an agent's own command.
+    pub(crate) fn proposed(template: Template) -> Self {
+        Self { template, is_proposed: true }
+    }
+
+    pub fn is_proposed(&self) -> bool {
+        self.is_proposed
     }
 
     /// The text to give to `bash -c`.
@@ -35,10 +47,12 @@ impl CommandTemplate {
         // Raw inputs go in first, since they may change the quoting around the other tokens.
         let mut outline = String::new();
         let mut data = Vec::new();
-        for piece in &self.0.0 {
+        for piece in &self.template.0 {
             match piece {
                 Piece::Text(text) => outline += text,
-                Piece::Token(token) if token.is_raw() => outline += &value_of(token, values)?,
+                Piece::Token(token) if token.is_raw() || self.is_proposed => {
+                    outline += &value_of(token, values)?
+                }
                 Piece::Token(token) => {
                     outline.push(HOLE);
                     data.push((token, value_of(token, values)?));
@@ -71,7 +85,7 @@ impl CommandTemplate {
     }
 
     pub(crate) fn template(&self) -> &Template {
-        &self.0
+        &self.template
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) enum Test {
 #[derive(Clone, Debug)]
 pub enum ForEach {
     Listed(Vec<Value>),
-    /// Gives a JSON array, or an item on each line.
+    /// Gives one or more JSON arrays, or an item on each line.
     Rendered(Template),
 }
 
@@ -63,7 +63,8 @@ impl ForEach {
 fn split(text: &str) -> Result<Vec<Value>, RenderError> {
     // Read as lines, a broken array or an object would start an agent for each bracket.
     if text.starts_with(['[', '{']) || text.starts_with("```") {
-        return serde_json::from_str(text).map_err(|error| {
+        let arrays = serde_json::Deserializer::from_str(text).into_iter::<Vec<Value>>();
+        return arrays.collect::<Result<Vec<_>, _>>().map(|arrays| arrays.concat()).map_err(|error| {
             let message = format!("the value of `for_each` is not a JSON array: {error}");
             RenderError::new(message, "give the node that makes it an `output` schema, or print plain lines")
         });

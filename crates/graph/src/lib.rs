@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod citation;
 mod command;
 mod diagnostics;
 mod duration;
@@ -26,13 +27,14 @@ mod writing;
 mod yaml;
 
 pub use check::{Mismatch, SuccessCheck, Verify};
+pub use citation::Citation;
 pub use command::CommandTemplate;
 pub use diagnostics::Diagnostics;
 pub use flow::{Condition, ForEach};
 pub use graph::{Graph, Input, MissingInputs, NodeId, OnFail, Start, Worktree};
 pub use load::inputs::read_inputs;
 pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
-pub use node::{Cause, Cli, Feedback, Node, PermissionMode, Retry, Runtime, Work};
+pub use node::{Cause, Cli, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Work};
 pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Sequel, Step, Time, Unit};

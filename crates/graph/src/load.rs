@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 pub(crate) mod check;
+mod evidence;
 mod expanded;
 mod fields;
 pub(crate) mod flow;

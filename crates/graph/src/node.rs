@@ -10,6 +10,9 @@ use crate::template::Token;
 use crate::{CommandTemplate, Condition, ForEach, NodeId, OutputSchema, SuccessCheck, Template};
 
 /// Every field is public, so that a rule which must weigh each one can take it apart without `..`.
+/// In `merge`: the user's branch that the node's worktree started from, as it stands by then.
+pub const TARGET: &str = "@target";
+
 #[derive(Clone, Debug)]
 pub struct Node {
     /// A node from a fragment has a `/` in its id.
@@ -26,6 +29,8 @@ pub struct Node {
     pub allowed_tools: Vec<String>,
     pub permission_mode: PermissionMode,
     pub hosts: Vec<HostRule>,
+    /// Of the hosts that are allowed, its commands reach only these.
+    pub only_hosts: Option<Vec<HostRule>>,
     /// They can only tighten the run's.
     pub limits: Option<Limits>,
     pub timeout: Duration,
@@ -38,6 +43,8 @@ pub struct Node {
     /// Under `handoff: session`, the parent whose conversation this node goes on with.
     pub continues: Option<NodeId>,
     pub output: Option<OutputSchema>,
+    /// The criteria that a reviewer must rule on. Only for an agent in an export.
+    pub review: Option<ForEach>,
     pub check: SuccessCheck,
     pub retry: Retry,
     pub feedback: Option<Feedback>,
@@ -128,6 +135,10 @@ impl Cause {
 }
 
 impl Work {
+    pub fn is_proposed(&self) -> bool {
+        matches!(self, Self::Shell(command) if command.is_proposed())
+    }
+
     /// The prompt and runtime, if an agent may be started.
     pub fn agent(&self) -> Option<(&Template, &Runtime)> {
         match self {
@@ -166,7 +177,8 @@ impl Node {
         let verify = verify.flat_map(|verify| verify.cwd.iter().chain([verify.command.template()]));
         let when = self.when.as_ref().map(|when| &when.value);
         let items = self.for_each.as_ref().and_then(ForEach::template);
-        let own = [self.cwd.as_ref(), self.work.template(), when, items];
+        let criteria = self.review.as_ref().and_then(ForEach::template);
+        let own = [self.cwd.as_ref(), self.work.template(), when, items, criteria];
         own.into_iter().flatten().chain(verify).flat_map(Template::tokens)
     }
 }

@@ -16,6 +16,11 @@ pub trait Values {
         None
     }
 
+    /// The comment with which `gate` was approved.
+    fn answer(&self, _gate: NodeId) -> Option<String> {
+        None
+    }
+
     /// This node's own reply in the round before.
     fn previous(&self) -> Option<String> {
         None
@@ -56,6 +61,7 @@ pub(crate) enum Token {
     Artifact { name: String, node: NodeId, inline: bool },
     Output { name: String, node: NodeId, path: String },
     Feedback { name: String, node: NodeId },
+    Answer { name: String, node: NodeId },
     Previous,
     Item { path: String, from_agent: bool },
     Index,
@@ -121,6 +127,7 @@ impl Token {
                 }
             },
             Self::Feedback { node, .. } => Ok(values.feedback(*node).unwrap_or_default()),
+            Self::Answer { node, .. } => Ok(values.answer(*node).unwrap_or_default()),
             Self::Previous => Ok(values.previous().unwrap_or_default()),
             Self::Item { path, .. } => self.field(item()?.1, path),
             Self::Index => Ok(item()?.0.to_string()),
@@ -145,6 +152,7 @@ impl Token {
             Self::Artifact { name, .. } => format!("the artifact of `{name}`"),
             Self::Output { name, .. } => format!("the output of `{name}`"),
             Self::Feedback { name, .. } => format!("the feedback of `{name}`"),
+            Self::Answer { name, .. } => format!("the answer at `{name}`"),
             Self::Previous => "the previous reply".into(),
             Self::Item { .. } => "the item".into(),
             Self::Index => "the index".into(),
@@ -165,7 +173,7 @@ impl Token {
             Self::Input { .. } | Self::Index => false,
             Self::Artifact { inline, .. } => *inline,
             Self::Item { from_agent, .. } => *from_agent,
-            Self::Output { .. } | Self::Feedback { .. } | Self::Previous => true,
+            Self::Output { .. } | Self::Feedback { .. } | Self::Answer { .. } | Self::Previous => true,
         }
     }
 

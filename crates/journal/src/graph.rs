@@ -35,6 +35,8 @@ pub struct Outline {
     pub depends_on: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gate: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_review: bool,
 }
 
 /// What the user chose for a run. What is not set is left to the graph and the settings.

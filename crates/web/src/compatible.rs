@@ -17,7 +17,7 @@ const MAX_DETAIL_CHARS: usize = 240;
 const TRANSCRIPT_ENTRIES: usize = 30;
 
 pub(crate) fn graph(run: &Run) -> Value {
-    let node = |Outline { id, depends_on, is_gate }: &Outline| json!({"id": id, "type": if *is_gate { "gate" } else { "claude-run" }, "depends_on": depends_on});
+    let node = |Outline { id, depends_on, is_gate, .. }: &Outline| json!({"id": id, "type": if *is_gate { "gate" } else { "claude-run" }, "depends_on": depends_on});
     let nodes = Value::from_iter(outline(run).iter().map(node));
     let graph =
         json!({"run_id": run.id, "available": !outline(run).is_empty(), "name": run.title(), "nodes": nodes});

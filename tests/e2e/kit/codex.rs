@@ -121,8 +121,13 @@ fn input(request: &Request) -> Vec<Value> {
 }
 
 fn next_turn(scripts: &[(&str, Vec<Response>)], items: &[Value]) -> Response {
-    let start =
-        items.iter().rposition(|item| item["role"] == "user" || item["type"] == "agent_message").unwrap();
+    let is_prompt = |item: &Value| item["role"] == "user" || item["type"] == "agent_message";
+    // A resumed conversation keeps its script, unless there is one for that.
+    let resumed = "You were interrupted";
+    let goes_on = |item: &Value| {
+        item.to_string().contains(resumed) && scripts.iter().all(|(words, _)| *words != resumed)
+    };
+    let start = items.iter().rposition(|item| is_prompt(item) && !goes_on(item)).unwrap();
     let script = scripts.iter().find(|(words, _)| items[start].to_string().contains(words));
     let turn = items[start..].iter().filter(|item| item.get("output").is_some()).count();
     script.and_then(|(_, turns)| turns.get(turn).cloned()).unwrap_or_else(|| reply("the script has run out"))

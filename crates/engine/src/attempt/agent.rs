@@ -11,6 +11,8 @@ use super::{Attempted, Attempts, Cause, Failure, Job, TOO_LONG};
 use crate::EngineError;
 use crate::prepare::in_node;
 
+/// Begins the notice of a malformed reply that is asked for again.
+pub(crate) const SENT_BACK: &str = "its reply was sent back";
 const MAX_ASKS_AGAIN: usize = 2;
 const GO_ON: &str = "You were interrupted. Go on with the task from where you stopped, and end with the reply that \
     it asks for. A call that has no result may or may not have run, so look before you repeat it.";
@@ -41,8 +43,14 @@ impl Attempts<'_> {
         Ok(())
     }
 
-    fn takes_a_kit(&self, node: NodeId) -> bool {
-        self.runtime_name(node) == "claude"
+    /// It comes from the user's checkout, which a node in an export is not shown unless it asks.
+    fn takes_a_kit(&self, id: NodeId) -> bool {
+        let (node, worktrees) = (self.node(id), self.prepared.file.graph.worktrees());
+        let is_exported =
+            node.worktree.iter().any(|name| worktrees.get(name).is_some_and(|tree| tree.export));
+        let asks =
+            node.agent.is_some() || node.allowed_tools.iter().any(|tool| tool == "Skill" || tool == "Agent");
+        self.runtime_name(id) == "claude" && (asks || !is_exported)
     }
 
     pub(super) fn kit(&self, node: NodeId) -> Option<&Kit> {
@@ -62,7 +70,7 @@ impl Attempts<'_> {
         let runtime =
             self.runtime(node).ok_or_else(|| Failure::new(Cause::RunError, "its runtime is not ready"))?;
         let conversation = self.conversation(job)?;
-        let mut prompt = job.prompt.to_owned();
+        let mut prompt = job.prompt.to_owned() + &self.rules_of_evidence(job)?;
         if let Some(schema) = &node.output {
             prompt += &format!("\n\nReply with nothing but JSON that fits this schema:\n{}", schema.json());
         }
@@ -71,7 +79,7 @@ impl Attempts<'_> {
         }
         let budget = node.budget_usd.into_iter().chain(job.budget_left_usd).reduce(f64::min);
         let holds_secret = session.masker().finds_secret(job.prompt);
-        for _ in 0..=MAX_ASKS_AGAIN {
+        for asked_again in 0..=MAX_ASKS_AGAIN {
             let budget_usd = budget.map(|usd| usd - so_far.cost_usd.unwrap_or_default());
             if budget_usd.is_some_and(|left| left <= 0.0) {
                 return Err(Failure::new(Cause::BudgetExceeded, "its budget is spent"));
@@ -92,9 +100,23 @@ impl Attempts<'_> {
             }
             let reply = Some(reply?).filter(|reply| reply.len() <= MAX_REPLY_BYTES);
             let reply = so_far.reply.insert(reply.ok_or_else(|| Failure::new(Cause::OutputError, TOO_LONG))?);
-            let Some(Err(errors)) = node.output.as_ref().map(|schema| schema.check(reply)) else { break };
+            let is_last = asked_again == MAX_ASKS_AGAIN;
+            let errors = match node.output.as_ref().map(|schema| schema.check(reply)).transpose() {
+                // The node's check fails it.
+                Err(_) if is_last => break,
+                Err(errors) => errors,
+                Ok(json) => self.objections(job, json.as_deref().unwrap_or(reply))?,
+            };
+            if errors.is_empty() {
+                break;
+            }
+            if is_last {
+                let detail = format!("its reply is malformed: {}", errors.join("; "));
+                return Err(Failure::new(Cause::OutputError, detail));
+            }
+            session.notice(&format!("{SENT_BACK}: {}", errors.join("; ")))?;
             prompt = format!(
-                "That does not fit the schema:\n- {}\nReply again, with nothing but the JSON.",
+                "That reply cannot be taken:\n- {}\nGive the whole reply again, in the form that was asked for.",
                 errors.join("\n- ")
             );
         }

@@ -9,6 +9,8 @@ use hobble_journal::{Basis, Origin};
 use super::{Attempted, Attempts, Cause, CheckOutput, Failure, Job};
 use crate::EngineError;
 
+pub(crate) const MISFIT: &str = "the reply does not fit `output`";
+
 impl Attempts<'_> {
     pub(super) fn check(
         &self,
@@ -19,6 +21,7 @@ impl Attempts<'_> {
         so_far: &mut Attempted,
     ) -> Result<Basis, Failure> {
         let node = self.node(job.node);
+        self.judge_review(job, so_far)?;
         let reply = so_far.reply.as_deref().unwrap_or_default();
         node.check.judge_reply(exit == 0, reply).map_err(|mismatch| match mismatch {
             Mismatch::Exit => Failure::new(Cause::NonzeroExit, format!("the command exited with {exit}")),
@@ -30,13 +33,10 @@ impl Attempts<'_> {
         }
         if let Some(schema) = &node.output {
             so_far.reply = Some(schema.check(reply).map_err(|errors| {
-                Failure::new(
-                    Cause::ResultMismatch,
-                    format!("the reply does not fit `output`: {}", errors.join("; ")),
-                )
+                Failure::new(Cause::ResultMismatch, format!("{MISFIT}: {}", errors.join("; ")))
             })?);
         }
-        so_far.check = None;
+        so_far.check.take_if(|_| !node.work.is_proposed());
         let basis = match node.check.verify() {
             Some(verify) => {
                 let (command, finished, output) =
@@ -46,6 +46,8 @@ impl Attempts<'_> {
                 verdict.map_err(|mismatch| Failure::new(Cause::VerifyFailed, mismatch))?;
                 Basis::Verified
             }
+            None if node.work.is_proposed() && exit == 0 => Basis::Verified,
+            None if node.review.is_some() => Basis::SelfReported,
             None if (node.check.reads_reply() || node.output.is_some()) && node.work.agent().is_some() => {
                 Basis::SelfReported
             }

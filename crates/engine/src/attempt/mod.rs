@@ -3,12 +3,15 @@
 
 mod agent;
 mod check;
+mod evidence;
 mod lane;
 mod result;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use agent::SENT_BACK;
+pub(crate) use check::MISFIT;
 use hobble_agents::{Kit, Runtime};
 use hobble_broker::{Broker, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
@@ -51,6 +54,8 @@ pub(crate) struct Job<'a> {
     pub(crate) conversation: &'a str,
     /// For `handoff: session`: a new conversation starts as a copy of this one.
     pub(crate) after: Option<&'a str>,
+    /// For a `review`: its ledger, as its last verdict left it.
+    pub(crate) findings: Option<&'a str>,
     /// What is left of the run's budget.
     pub(crate) budget_left_usd: Option<f64>,
 }
@@ -99,6 +104,8 @@ impl<'a> Attempts<'a> {
         if may_write && !is_one_call {
             self.broker.save_point(job.workspace, Moment::NodeStart { node: job.name.to_owned() })?;
         }
+        self.require_new_work(job, so_far)?;
+        let before = self.fingerprints(job)?;
         let mut session = Session::open(self.broker, scope, stop)?;
         let worked = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
         let is_settled = is_one_call && matches!(worked, Ok(Worked { left_processes: false, .. }));
@@ -110,7 +117,7 @@ impl<'a> Attempts<'a> {
             (true, false) => drop(self.broker.save_point(job.workspace, end)?),
             (false, _) => {}
         }
-        result
+        self.require_unchanged(job, &before).and(result)
     }
 
     /// An agent that did not reach its reply fails the node, whatever its checks say.
@@ -124,7 +131,13 @@ impl<'a> Attempts<'a> {
         match &self.node(job.node).work {
             Work::Shell(command) => return run(command, job.values, session, cwd, so_far),
             Work::Merge { .. } => so_far.reply = so_far.reply.take().or(Some(String::new())),
-            _ => self.ask_agent(job, session, cwd, so_far)?,
+            _ => self.ask_agent(job, session, cwd, so_far).map_err(|failure| match failure.cause {
+                // A reviewer that broke down has said nothing about the work, so no loop must fire.
+                Cause::NonzeroExit if self.node(job.node).review.is_some() => {
+                    Failure { cause: Cause::RunError, ..failure }
+                }
+                _ => failure,
+            })?,
         }
         Ok(Worked { exit: 0, left_processes: true })
     }
@@ -138,6 +151,7 @@ impl<'a> Attempts<'a> {
         let mut scope = Scope {
             read_only: node.permission_mode == PermissionMode::Plan,
             tools: self.prepared.file.tools.get(&job.node).cloned().unwrap_or_default(),
+            only_hosts: node.only_hosts.clone(),
             limits: node.limits.unwrap_or_default(),
             shared: artifacts.collect(),
             ..Scope::new(Some(job.name), job.workspace)
@@ -171,8 +185,11 @@ fn run(
     cwd: &Path,
     so_far: &mut Attempted,
 ) -> Result<Worked, Failure> {
+    let is_check = command.is_proposed();
     let command = command.render(values).map_err(EngineError::from)?;
-    let call = ShellCall::new(Origin::User, &command, cwd);
+    let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
+    // Otherwise merely importing from a `.venv` would change its fingerprint.
+    call.variables.extend(is_check.then(|| ("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())));
     let (mut output, mut errors) = (Capture::new(Vec::new()), Capture::new(Vec::new()));
     let finished =
         session.run(call, Streams { stderr: Some(&mut errors), ..Streams::merged(&mut output) })?;
@@ -180,7 +197,7 @@ fn run(
         return Err(Failure::new(Cause::OutputError, TOO_LONG));
     }
     let [output, errors] = [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
-    if finished.exit != 0 {
+    if finished.exit != 0 || is_check {
         so_far.check = Some(CheckOutput::new(command, &finished, format!("{output}{errors}")));
     }
     so_far.reply = Some(output);

@@ -130,6 +130,12 @@ impl<'a> Conductor<'a> {
             }
             Err(error) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),
         }
+        // What an earlier check left behind must not make this one pass.
+        if let Some(lane) = node.worktree.as_ref().filter(|_| node.work.is_proposed())
+            && let Err(error) = self.attempts.lanes.discard(lane)
+        {
+            return self.finish(id.into(), Sequel::Failed, Report::saying(error));
+        }
         let event = match node.for_each.as_ref().map(|list| list.items(&known)) {
             None => graph::Event::Admitted(id),
             Some(Err(error)) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),

@@ -149,13 +149,14 @@ impl<'a> Gates<'a> {
                 None => drop(found.insert(ledger.prepared.workspace_of(*id)?.clone())),
             }
         }
+        let has_lanes = !lanes.is_empty();
         let is_kept = |lane: &&String| {
             ledger.graph().worktrees().get(*lane).is_some_and(|lane| !lane.export && !lane.throwaway)
         };
         for lane in lanes.into_iter().filter(is_kept) {
             found.insert(self.lanes.enter(lane, &Stop::default())?);
         }
-        if found.is_empty() {
+        if found.is_empty() && !has_lanes {
             found.insert(ledger.prepared.workspace_of(gate)?.clone());
         }
         Ok(found)

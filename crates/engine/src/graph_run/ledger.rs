@@ -5,10 +5,11 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use hobble_broker::{ARTIFACTS, Broker, Machine};
 use hobble_graph::{Graph, NodeId, Values};
-use hobble_journal::{Artifact, Event, Runs};
+use hobble_journal::{Answer, Artifact, Event, Runs};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::findings::Findings;
 use crate::{EngineError, NodeRuns, Prepared, Questions, Status};
 
 pub(super) struct Ledger<'a> {
@@ -80,6 +81,13 @@ impl<'a> Ledger<'a> {
         node.reply.clone().filter(|_| matches!(node.status, Status::Passed | Status::Skipped))
     }
 
+    /// Of a `review` node. They outlast a loop that starts over.
+    pub(super) fn findings(&self, node: NodeId) -> Result<Option<String>, EngineError> {
+        let (node, folded) = (self.graph().node(node), self.folded());
+        let last = folded.nodes.named(&node.id).filter(|_| node.review.is_some());
+        last.and_then(|run| run.last_verdict()).map(|reply| self.read(reply)).transpose()
+    }
+
     pub(super) fn why_paused(&self, is_limited: bool) -> String {
         let folded = self.folded();
         let gates = folded.questions.open().filter_map(|question| question.node.as_ref());
@@ -105,7 +113,18 @@ impl Values for Known<'_> {
     }
 
     fn feedback(&self, node: NodeId) -> Option<String> {
-        Some(self.ledger.folded().nodes.named(&self.ledger.graph().node(node).id)?.memory.payload.to_string())
+        let payload =
+            self.ledger.folded().nodes.named(&self.ledger.graph().node(node).id)?.memory.payload.to_string();
+        // A loop that starts over has no payload yet, and its open findings still need mending.
+        let blocks =
+            |text: &String| Findings::stored(text).is_ok_and(|ledger| ledger.blockers().next().is_some());
+        if payload.is_empty() { self.ledger.findings(node).ok()?.filter(blocks) } else { Some(payload) }
+    }
+
+    fn answer(&self, gate: NodeId) -> Option<String> {
+        let (id, folded) = (&self.ledger.graph().node(gate).id, self.ledger.folded());
+        let last = folded.questions.closed().rfind(|question| question.node.as_ref() == Some(id));
+        last.filter(|last| last.answer == Some(Answer::Yes)).map(|last| last.comment.to_string())
     }
 
     fn previous(&self) -> Option<String> {

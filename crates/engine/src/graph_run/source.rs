@@ -37,6 +37,7 @@ pub(super) fn outline(graph: &Graph) -> Vec<Outline> {
         id: node.id.clone(),
         depends_on: names(graph, &node.depends_on),
         is_gate: node.is_gate(),
+        is_review: node.review.is_some(),
     };
     graph.nodes().iter().map(outline).collect()
 }

@@ -86,6 +86,7 @@ impl<'a> Assignment<'a> {
         let Self { node, known, .. } = self;
         let ledger = known.ledger;
         let named = ledger.graph().node(*node).artifact_paths().into_iter();
+        let findings = ledger.findings(*node)?;
         let job = Job {
             node: *node,
             name: &known.name,
@@ -97,6 +98,7 @@ impl<'a> Assignment<'a> {
                 .collect(),
             conversation: self.conversation.as_deref().unwrap_or_default(),
             after: self.after.as_deref(),
+            findings: findings.as_deref(),
             budget_left_usd,
         };
         report(ledger, attempts.attempt(&job, stop))

@@ -48,6 +48,10 @@ pub enum LaneError {
     NotPassed(RunId),
     #[error("no branch is checked out, and the work started from none\nhint: name one with `--into BRANCH`")]
     NoTarget,
+    #[error(
+        "the branch `{0}`, which the work started from, is gone\nhint: make it again, then `hobble resume`"
+    )]
+    TargetGone(String),
     #[error("there is no branch `{0}`\nhint: name another with `--into BRANCH`")]
     NoBranch(String),
     #[error(

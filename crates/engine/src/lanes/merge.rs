@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use hobble_broker::{OwnGit, Stop};
+use hobble_graph::TARGET;
 use hobble_journal::Moment;
+use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
 use super::{LaneError, Lanes, commit_of, files_between, is_ancestor, named};
@@ -52,7 +54,11 @@ impl Lanes<'_> {
         stop: &Stop,
     ) -> Result<Option<Conflict>, LaneError> {
         let workspace = self.enter(into, stop)?;
-        let Some(commit) = self.collected(from)?.map(|source| source.commit) else { return Ok(None) };
+        let source = match from {
+            TARGET => self.target_now(into)?,
+            _ => self.collected(from)?.map(|source| source.commit),
+        };
+        let Some(commit) = source else { return Ok(None) };
         let (lane, mut state) = self.lane(into)?;
         self.broker.save_point(&workspace, Moment::NodeStart { node: node.to_owned() })?;
         let git = self.broker.git_for_checkout(&workspace)?;
@@ -70,7 +76,10 @@ impl Lanes<'_> {
             return Err(LaneError::NeedsUsersGit { files: named(&secret), why, commits: commit });
         }
         git.call(&["reset", "-q", &own.commit, "--"]).run()?;
-        let message = format!("Merge worktree {from} into {into}");
+        let message = match own.target.as_ref().filter(|_| from == TARGET) {
+            Some(branch) => format!("Merge branch {branch} into {into}"),
+            None => format!("Merge worktree {from} into {into}"),
+        };
         let merged = git.call(&["merge", "-q", "--no-edit", "-m", &message, &commit]).output()?;
         let files = unmerged(&git)?;
         if files.is_empty() {
@@ -87,6 +96,16 @@ impl Lanes<'_> {
             files,
             unmarked,
         }))
+    }
+
+    /// `None` for a lane that started from no branch.
+    fn target_now(&self, name: &str) -> Result<Option<String>, LaneError> {
+        let (lane, state) = self.lane(name)?;
+        let Some(branch) = state.record.as_ref().and_then(|record| record.target.as_ref()) else {
+            return Ok(None);
+        };
+        let commit = commit_of(&self.broker.git(&lane.repository)?, &format!("refs/heads/{branch}"))?;
+        commit.map(Some).ok_or_else(|| LaneError::TargetGone(printable_line(branch)))
     }
 
     /// Commits the merge, if its conflicts have been resolved. Otherwise it is abandoned.

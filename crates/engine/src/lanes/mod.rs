@@ -10,6 +10,7 @@ mod kept;
 mod merge;
 mod prepare;
 mod removal;
+mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::Machine;
-use hobble_graph::{Start, Work, Worktree};
+use hobble_graph::{Start, TARGET, Work, Worktree};
 use hobble_workspace::Workspace;
 
 use super::{Lane, LaneError, LaneKind, Source, named};
@@ -36,7 +36,8 @@ impl Prepared {
             let Work::Merge { lanes: sources, .. } = &node.work else { continue };
             let repository = |name: &String| lanes.get(name).map(|lane| &lane.repository);
             let into = node.worktree.as_ref().and_then(repository);
-            if let Some(other) = sources.iter().find(|source| repository(source) != into) {
+            if let Some(other) = sources.iter().find(|source| *source != TARGET && repository(source) != into)
+            {
                 return Err(in_node(node, LaneError::OtherRepository(other.clone())));
             }
         }

@@ -38,6 +38,14 @@ impl Lanes<'_> {
         Ok(())
     }
 
+    /// Drops a throwaway copy, so that whoever enters it next gets a fresh one.
+    pub(crate) fn discard(&self, name: &str) -> Result<(), LaneError> {
+        match self.lanes.get(name) {
+            Some((lane, _)) if lane.kind == LaneKind::Throwaway => self.retire(name, Leftovers::Delete),
+            _ => Ok(()),
+        }
+    }
+
     fn retire(&self, name: &str, leftovers: Leftovers) -> Result<(), LaneError> {
         let (lane, mut state) = self.lane(name)?;
         let Some(record) = state.record.clone() else { return Ok(()) };

@@ -287,6 +287,12 @@ impl NodeRun {
         self.attempts.get(self.memory.first_attempt..).unwrap_or_default()
     }
 
+    /// The last reply that was judged, in any round. For a `review` node that is its ledger.
+    pub fn last_verdict(&self) -> Option<&Artifact> {
+        let judged = self.attempts.iter().filter(|attempt| attempt.fault.is_none_or(Fault::is_judgement));
+        judged.rev().find_map(|attempt| attempt.reply.as_ref())
+    }
+
     fn was_stopped(&self) -> bool {
         let last = self.current_attempts().last();
         self.status == Status::Failed && last.is_some_and(|last| last.next == Some(Next::Stopped))

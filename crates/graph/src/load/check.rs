@@ -11,8 +11,15 @@ use crate::{SuccessCheck, Verify};
 const DEFAULT_VERIFY_TIMEOUT: Duration = Duration::from_mins(2);
 const MAX_VERIFY_TIMEOUT: Duration = Duration::from_mins(10);
 
-pub(crate) const CHECK_KEYS: &[&str] =
-    &["exit_zero", "no_refusals", "result_matches", "result_min_bytes", "verify"];
+pub(crate) const CHECK_KEYS: &[&str] = &[
+    "exit_zero",
+    "no_refusals",
+    "result_matches",
+    "result_min_bytes",
+    "min_citations",
+    "unchanged",
+    "verify",
+];
 pub(crate) const VERIFY_KEYS: &[&str] = &["command", "cwd", "timeout", "expect_exit", "output_matches"];
 
 impl Reader<'_> {
@@ -27,6 +34,8 @@ impl Reader<'_> {
             no_refusals: self.boolean(&fields, "no_refusals").unwrap_or(false),
             result_min_bytes: self.count(&fields, "result_min_bytes").unwrap_or(0),
             result_matches: self.pattern(&fields, "result_matches"),
+            min_citations: self.min_citations(node, &fields),
+            unchanged: self.unchanged(&fields),
             verify: self.verify(owner, &fields),
         };
         check.needs_exit_zero |= !check.reads_reply() && check.verify.is_none();

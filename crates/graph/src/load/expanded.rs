@@ -52,10 +52,10 @@ impl Reader<'_> {
                     .map(|(name, one)| Some((name.text, self.nested(one, WORKTREE_KEYS)?)))
                     .collect()
             }
-            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" => {
+            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" | "proposed" => {
                 self.boolean(fields, key).map(Json::from)
             }
-            "concurrency" | "max" | "expect_exit" | "result_min_bytes" => {
+            "concurrency" | "max" | "expect_exit" | "result_min_bytes" | "min_citations" => {
                 self.integer(fields, key, i64::MIN..=i64::MAX).map(Json::from)
             }
             "budget_usd" => serde_json::from_str(&self.number(fields, key)?.to_string()).ok(),

@@ -18,6 +18,7 @@ pub(crate) const NODE_KEYS: &[&str] = &[
     "id", "type", "depends_on", "prompt", "run", "merge", "description", "when", "for_each", "runtime", "script",
     "model", "agent", "handoff", "cwd", "worktree", "allowed_tools", "permission_mode", "hosts", "limits",
     "timeout", "budget_usd", "output", "success_check", "retry", "feedback", "use", "with",
+    "only_hosts", "review", "proposed",
     // Known only so that they are refused.
     "reuse", "bind",
 ];
@@ -60,7 +61,8 @@ impl Reader<'_> {
             worktree: self.worktree_of(fields),
             allowed_tools: self.tools(fields),
             permission_mode: self.permission_mode(fields),
-            hosts: self.hosts(fields),
+            hosts: self.hosts(fields, "hosts"),
+            only_hosts: fields.get("only_hosts").map(|_| self.hosts(fields, "only_hosts")),
             limits: self.limits(fields),
             timeout,
             budget_usd: self.budget(fields),
@@ -68,6 +70,7 @@ impl Reader<'_> {
             agent: self.subagent(fields, &work),
             continues: self.continues(fields, &depends_on).filter(|_| work.agent().is_some()),
             output: self.output(fields),
+            review: self.review(whole, fields),
             check: self.check(owner, fields).unwrap_or_default(),
             retry: self.retry(fields).unwrap_or_default(),
             feedback: self.feedback(fields),
@@ -78,7 +81,7 @@ impl Reader<'_> {
 
     fn work(&mut self, owner: Owner, fields: &Fields) -> Option<Work> {
         if self.choice(fields, "type", &[("claude-run", false), ("gate", true)]) == Some(true) {
-            for key in ["run", "merge", "for_each", "output", "script"] {
+            for key in ["run", "merge", "for_each", "output", "review", "proposed", "script"] {
                 self.forbid(fields, key, "cannot stand on a gate", "give it a node of its own");
             }
             self.runtime(fields);
@@ -91,8 +94,12 @@ impl Reader<'_> {
                 let hint = "a node is either an agent or a command; split it into two nodes";
                 self.forbid(fields, key, "cannot stand beside `run`", hint);
             }
+            if self.boolean(fields, "proposed") == Some(true) {
+                return self.proposed(owner, fields).map(Work::Shell);
+            }
             return self.command(owner, fields, "run").map(Work::Shell);
         }
+        self.forbid(fields, "proposed", "is only for a node with `run`", "remove it");
         let prompt = self.text(fields, "prompt").map(|text| self.template(owner, text).0);
         let runtime = self.runtime(fields)?;
         if fields.get("merge").is_some() {
@@ -204,9 +211,9 @@ impl Reader<'_> {
         tools
     }
 
-    fn hosts(&mut self, fields: &Fields) -> Vec<HostRule> {
+    fn hosts(&mut self, fields: &Fields, key: &str) -> Vec<HostRule> {
         let mut hosts = Vec::new();
-        for host in self.texts(fields, "hosts") {
+        for host in self.texts(fields, key) {
             match host.text.parse::<HostRule>() {
                 Ok(rule) => hosts.push(rule),
                 Err(error) => self.report.error(host.span, error.to_string(), "name only the host"),

@@ -16,7 +16,7 @@ use crate::{CommandTemplate, NodeId, Template, duration};
 #[expect(clippy::unwrap_used, reason = "a fixed pattern, which every test of a template compiles")]
 pub(super) static TOKEN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\{\{\s*([A-Za-z]+)((?:\.[\w./-]+)?)\s*((?:\|[\w\s]*)*)\}\}").unwrap());
-const KINDS: [&str; 6] = ["inputs", "artifacts", "outputs", "self", "feedback", "with"];
+const KINDS: [&str; 7] = ["inputs", "answers", "artifacts", "outputs", "self", "feedback", "with"];
 
 /// What a template belongs to.
 #[derive(Clone, Copy)]
@@ -114,7 +114,7 @@ impl Reader<'_> {
                 }
                 Token::Input { name: name.to_owned(), raw: filters == ["raw"] }
             }
-            ("artifacts" | "outputs" | "feedback" | "self", ..) if owner.node.is_none() => {
+            ("artifacts" | "outputs" | "feedback" | "answers" | "self", ..) if owner.node.is_none() => {
                 return self.refuse(span, "only an input can stand here", "use `{{ inputs.NAME }}`");
             }
             ("artifacts" | "outputs", ..) if filters.contains(&"raw") => {
@@ -131,6 +131,14 @@ impl Reader<'_> {
                     node: self.artifact_of(owner, name, span)?,
                     path: path.to_owned(),
                 }
+            }
+            ("answers", _, [], _) => {
+                let node = self.find_node(name, span).filter(|node| self.gates.contains(node));
+                let Some(node) = node else {
+                    return self.refuse(span, "only a gate has an answer", "name a node with `type: gate`");
+                };
+                self.links.add_artifact_use(owner.node?, node, span);
+                Token::Answer { name: name.to_owned(), node }
             }
             ("feedback", _, [], _) => {
                 let node = self.find_node(name, span)?;

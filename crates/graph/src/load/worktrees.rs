@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::Reader;
 use super::fields::{Fields, Text, near_miss};
 use super::tokens::Owner;
-use crate::{Start, Worktree};
+use crate::{Start, TARGET, Worktree};
 
 pub(crate) const WORKTREE_KEYS: &[&str] = &["repo", "from", "setup", "copy", "export", "throwaway"];
 
@@ -103,7 +103,7 @@ impl Reader<'_> {
         for lane in &lanes {
             if Some(lane.text) == into {
                 self.report.error(lane.span, "a worktree cannot be merged into itself", "remove it here");
-            } else if !self.worktrees.contains_key(lane.text) {
+            } else if lane.text != TARGET && !self.worktrees.contains_key(lane.text) {
                 let likely = near_miss(lane.text, self.worktrees.keys().take(1000).map(String::as_str));
                 let hint = likely
                     .map_or("name a node's `worktree`".into(), |name| format!("did you mean `{name}`?"));

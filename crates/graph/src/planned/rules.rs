@@ -38,6 +38,7 @@ fn faults(graph: &Graph, own: NodeId) -> Vec<String> {
         allowed_tools,
         permission_mode,
         hosts,
+        only_hosts,
         limits: _,
         timeout: _,
         budget_usd: _,
@@ -45,19 +46,31 @@ fn faults(graph: &Graph, own: NodeId) -> Vec<String> {
         agent,
         continues: _,
         output: _,
+        review,
         check,
         retry: Retry { max: retries, on: _, delay: _ },
         feedback,
     } = graph.node(own);
-    let SuccessCheck { needs_exit_zero: _, no_refusals: _, result_min_bytes: _, result_matches: _, verify } =
-        check;
+    let SuccessCheck {
+        needs_exit_zero: _,
+        no_refusals: _,
+        result_min_bytes: _,
+        result_matches: _,
+        min_citations,
+        unchanged,
+        verify,
+    } = check;
     let reserved = [
         ("for_each", for_each.is_some()),
         ("cwd", cwd.is_some()),
         ("worktree", worktree.is_some()),
         ("hosts", !hosts.is_empty()),
+        ("only_hosts", only_hosts.is_some()),
+        ("review", review.is_some()),
         ("model", model.is_some()),
         ("agent", agent.is_some()),
+        ("success_check.min_citations", min_citations.is_some()),
+        ("success_check.unchanged", !unchanged.is_empty()),
         ("success_check.verify", verify.is_some()),
     ];
     let reserved = reserved.into_iter().filter(|(_, is_set)| *is_set);

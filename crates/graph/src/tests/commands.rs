@@ -141,3 +141,22 @@ fn no_jumble_of_shell_syntax_runs_a_value() {
         }
     }
 }
+
+#[test]
+fn a_proposed_command_needs_a_throwaway_copy_with_no_host() {
+    let graph = |worktree: &str, rest: &str| {
+        format!(
+            "{{worktrees: {{w: {{{worktree}}}}}, nodes: [{{id: a, for_each: [x], worktree: w, proposed: true, {rest}}}]}}"
+        )
+    };
+    let (throwaway, sound) = ("throwaway: true", "run: '{{ item }}', only_hosts: []");
+    assert!(crate::load("g.yaml", &graph(throwaway, sound)).is_ok());
+    for (worktree, rest, why) in [
+        ("", sound, "nothing lasts"),
+        (throwaway, "run: '{{ item }}'", "nothing lasts"),
+        (throwaway, "run: '{{ item }}', only_hosts: [example.com]", "nothing lasts"),
+        (throwaway, "run: 'echo {{ item }}', only_hosts: []", "one token"),
+    ] {
+        assert!(super::errors(&graph(worktree, rest)).contains(why), "{rest}");
+    }
+}

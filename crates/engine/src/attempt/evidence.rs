@@ -1,0 +1,141 @@
+//! What ties an attempt to a commit: its citations, its review, and the folders that must stay as they are.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use hobble_graph::Citation;
+use hobble_policy::printable_line;
+use serde_json::Value;
+
+use super::{Attempted, Attempts, Cause, Failure, Job};
+use crate::EngineError;
+use crate::findings::Findings;
+use crate::fingerprint::fingerprint;
+
+const MAX_CITATIONS: usize = 500;
+const MAX_OBJECTIONS: usize = 10;
+
+impl Attempts<'_> {
+    /// Every rule that the reply is held to, for the end of the prompt.
+    pub(super) fn rules_of_evidence(&self, job: &Job) -> Result<String, Failure> {
+        let mut text = String::new();
+        if let Some(least) = self.node(job.node).check.min_citations() {
+            text += &format!("\n\n{} Give at least {least}.", Citation::HOW_TO);
+        }
+        if let Some((ledger, criteria)) = self.under_review(job)? {
+            text += &ledger.instructions(&criteria);
+        }
+        Ok(text)
+    }
+
+    /// Why a reply that fits its `output` cannot be taken all the same.
+    pub(super) fn objections(&self, job: &Job, reply: &str) -> Result<Vec<String>, Failure> {
+        let review = self.under_review(job)?;
+        let mut all =
+            review.and_then(|(ledger, criteria)| ledger.read(reply, &criteria).err()).unwrap_or_default();
+        if let Some(least) = self.node(job.node).check.min_citations() {
+            all.extend(self.wrong_citations(job, reply, least)?);
+        }
+        all.truncate(MAX_OBJECTIONS);
+        Ok(all)
+    }
+
+    fn wrong_citations(&self, job: &Job, reply: &str, least: usize) -> Result<Vec<String>, Failure> {
+        let json = serde_json::from_str(reply).unwrap_or_else(|_| Value::from(reply));
+        let citations = Vec::from_iter(texts(&json).into_iter().flat_map(Citation::all_in));
+        if !(least..=MAX_CITATIONS).contains(&citations.len()) {
+            return Ok(vec![format!("it has {} citations, not {least} to {MAX_CITATIONS}", citations.len())]);
+        }
+        let mut by_file: BTreeMap<&str, Vec<&Citation>> = BTreeMap::new();
+        citations.iter().for_each(|citation| by_file.entry(citation.path).or_default().push(citation));
+        let (tree, mut wrong) = (self.lanes.tree(self.lane_of(job))?, Vec::new());
+        for (path, citations) in by_file {
+            let file = tree.file(path)?;
+            for citation in citations {
+                let missing = || Err("names no file of this commit".to_owned());
+                if let Err(why) = file.as_deref().map_or_else(missing, |file| citation.check(file)) {
+                    wrong.push(printable_line(&format!("the citation {path}:{} {why}", citation.first_line)));
+                }
+            }
+        }
+        Ok(wrong)
+    }
+
+    /// Work that was turned down is not shown to another reviewer until it has changed.
+    pub(super) fn require_new_work(&self, job: &Job, so_far: &mut Attempted) -> Result<(), Failure> {
+        let Some((ledger, _)) = self.under_review(job)? else { return Ok(()) };
+        let lane = self.lane_of(job);
+        let is_same = self.lanes.follows_another(lane) && ledger.commit == self.lanes.commit(lane)?;
+        if is_same && ledger.blockers().next().is_some() {
+            return verdict(&ledger, "this commit was turned down before, and nothing has changed", so_far);
+        }
+        Ok(())
+    }
+
+    /// The ledger takes the reply's place.
+    pub(super) fn judge_review(&self, job: &Job, so_far: &mut Attempted) -> Result<(), Failure> {
+        let Some((mut ledger, criteria)) = self.under_review(job)? else { return Ok(()) };
+        let review = ledger.read(so_far.reply.as_deref().unwrap_or_default(), &criteria);
+        let review = review.map_err(|errors| Failure::new(Cause::OutputError, errors.join("; ")))?;
+        ledger.take_in(review, self.lanes.commit(self.lane_of(job))?);
+        verdict(&ledger, "the review did not pass", so_far)
+    }
+
+    /// The ledger so far, and the criteria.
+    fn under_review(&self, job: &Job) -> Result<Option<(Findings, Vec<String>)>, Failure> {
+        let Some(criteria) = &self.node(job.node).review else { return Ok(None) };
+        let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+        let criteria = criteria.items(job.values).map_err(EngineError::from)?.iter().map(text).collect();
+        let ledger = job.findings.map_or_else(|| Ok(Findings::default()), Findings::stored)?;
+        Ok(Some((ledger, criteria)))
+    }
+
+    fn lane_of(&self, job: &Job) -> &str {
+        self.node(job.node).worktree.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn fingerprints(&self, job: &Job) -> Result<Vec<(&PathBuf, blake3::Hash)>, Failure> {
+        let folders = self.node(job.node).check.unchanged().iter();
+        let taken = folders.map(|folder| match fingerprint(job.workspace.root(), folder) {
+            Ok(hash) => Ok((folder, hash)),
+            Err(error) => {
+                let detail = format!("the folder {} cannot be fingerprinted: {error}", folder.display());
+                Err(Failure::new(Cause::VerifyError, detail))
+            }
+        });
+        taken.collect()
+    }
+
+    /// A pass and a failure are void alike.
+    pub(super) fn require_unchanged(
+        &self,
+        job: &Job,
+        before: &[(&PathBuf, blake3::Hash)],
+    ) -> Result<(), Failure> {
+        match self.fingerprints(job)?.iter().find(|now| !before.contains(now)) {
+            Some((folder, _)) => {
+                let detail = format!("{} changed while it ran, so its result is void", folder.display());
+                Err(Failure::new(Cause::VerifyError, detail))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn verdict(ledger: &Findings, why: &str, so_far: &mut Attempted) -> Result<(), Failure> {
+    let blockers = Vec::from_iter(ledger.blockers().take(MAX_OBJECTIONS).map(|line| printable_line(&line)));
+    so_far.reply = Some(format!("{:#}", serde_json::json!(ledger)));
+    match blockers.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::new(Cause::ResultMismatch, format!("{why}: {}", blockers.join("; ")))),
+    }
+}
+
+fn texts(json: &Value) -> Vec<&str> {
+    match json {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts).collect(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => Vec::new(),
+    }
+}

@@ -1,0 +1,93 @@
+//! What a run with reviews has shown, and by what means.
+
+use std::collections::BTreeSet;
+
+use hobble_journal::{Basis, Fault, Task};
+use serde::Serialize;
+
+use crate::attempt::{MISFIT, SENT_BACK};
+use crate::findings::Findings;
+use crate::{Attempt, Catalog, EngineError, NodeRun, Run, Status};
+
+/// Its texts are agents' words.
+#[derive(Default, Serialize)]
+pub struct Evidence {
+    pub runtimes: BTreeSet<String>,
+    /// The one that the last review saw.
+    pub commit: Option<String>,
+    /// Commands that passed when they last ran.
+    pub verified: Vec<String>,
+    /// Criteria that were met when a reviewer last ruled on them.
+    pub only_reviewed: Vec<String>,
+    pub deferred: Vec<String>,
+    pub blocking: Vec<String>,
+    pub setbacks: Setbacks,
+}
+
+#[derive(Default, Serialize)]
+pub struct Setbacks {
+    pub infrastructure: usize,
+    pub malformed: usize,
+    pub bad_work: usize,
+}
+
+impl Evidence {
+    /// `None` unless the run's graph has a `review` node.
+    pub fn of(catalog: &Catalog, run: &Run) -> Result<Option<Self>, EngineError> {
+        let Task::Graph(source) = &run.task else { return Ok(None) };
+        let reviews =
+            BTreeSet::from_iter(source.nodes.iter().filter(|node| node.is_review).map(|node| &node.id));
+        if reviews.is_empty() {
+            return Ok(None);
+        }
+        let mut all = Self::default();
+        all.setbacks.malformed =
+            run.notices.iter().filter(|notice| notice.text.starts_with(SENT_BACK)).count();
+        for node in run.nodes.with_instances() {
+            node.attempts.iter().for_each(|attempt| all.setbacks.count(attempt));
+            all.runtimes.extend(node.runtime.clone().filter(|runtime| runtime != "shell"));
+            all.add_command(node);
+            if reviews.contains(&node.id)
+                && let Some(ledger) = catalog.text(run, node.last_verdict())?
+            {
+                all.add_review(&node.id, Findings::stored(&ledger)?);
+            }
+        }
+        Ok(Some(all))
+    }
+
+    fn add_command(&mut self, node: &NodeRun) {
+        let Some(check) = node.attempts.last().and_then(|last| last.check.as_ref()) else { return };
+        let has_passed = node.status == Status::Passed && node.basis == Some(Basis::Verified);
+        settle(&mut self.verified, &check.command, has_passed);
+    }
+
+    fn add_review(&mut self, node: &str, ledger: Findings) {
+        ledger.rulings().for_each(|(criterion, is_met)| settle(&mut self.only_reviewed, criterion, is_met));
+        self.deferred.extend(ledger.deferred().map(|finding| format!("{node}: {finding}")));
+        self.blocking.extend(ledger.blockers().map(|finding| format!("{node}: {finding}")));
+        self.commit = Some(ledger.commit);
+    }
+}
+
+/// The later word on `claim` replaces the earlier.
+fn settle(claims: &mut Vec<String>, claim: &str, holds: bool) {
+    claims.retain(|earlier| earlier != claim);
+    claims.extend(holds.then(|| claim.to_owned()));
+}
+
+impl Setbacks {
+    fn count(&mut self, attempt: &Attempt) {
+        *match attempt.fault {
+            None | Some(Fault::Cancelled | Fault::BudgetExceeded) => return,
+            Some(Fault::OutputError) => &mut self.malformed,
+            Some(Fault::ResultMismatch) if attempt.detail.starts_with(MISFIT) => &mut self.malformed,
+            // An agent's CLI that exits with an error has broken down. A command that does has judged.
+            Some(Fault::NonzeroExit) if attempt.conversation.is_some() => &mut self.infrastructure,
+            Some(Fault::NonzeroExit | Fault::ResultMismatch | Fault::VerifyFailed) => &mut self.bad_work,
+            Some(
+                Fault::VerifyError | Fault::Timeout | Fault::RunError | Fault::Outage | Fault::UsageLimit,
+            ) => &mut self.infrastructure,
+        } += 1;
+    }
+}

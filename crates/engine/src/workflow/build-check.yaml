@@ -1,0 +1,7 @@
+    worktree: check
+    run: "{{ item }}"
+    proposed: true
+    only_hosts: []
+    timeout: 30m
+    retry: { max: 2, on: [run_error] }
+    success_check: { unchanged: %unchanged% }

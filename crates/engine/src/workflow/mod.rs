@@ -1,0 +1,141 @@
+//! The graphs of `hobble plan` and `hobble build`. They are ordinary graphs, written out from the files beside
+//! this one, in which `%name%` marks a gap. What an agent or a plan says goes in only as an input.
+
+mod batches;
+mod team;
+
+use hobble_journal::Task;
+use hobble_policy::HostRule;
+use serde_json::json;
+
+pub use batches::Batches;
+pub use team::Team;
+
+use crate::{NodeRun, Run};
+
+/// The node of a build that merges the target branch.
+pub const CATCH_UP: &str = "catch-up";
+
+pub struct Workflow {
+    pub team: Team,
+    /// How often rejected work is mended, in each loop.
+    pub repairs: u32,
+}
+
+impl Workflow {
+    /// Only its investigations reach `web`.
+    pub fn plan(&self, web: &[HostRule]) -> String {
+        let slot = |own, other, agent| {
+            fill(include_str!("plan-slot.yaml"), &[("own", own), ("other", other), ("agent", agent)])
+        };
+        let drafts = slot("a", "b", "first") + &slot("b", "a", "second");
+        let web = json!(Vec::from_iter(web.iter().map(HostRule::to_string))).to_string();
+        self.finish(&fill(include_str!("plan.yaml"), &[("drafts", &drafts), ("web", &web)]))
+    }
+
+    /// `checks` run beside the contract's commands, and none of them may change a folder in `unchanged`.
+    pub fn build(&self, Batches(headings): &Batches, checks: &[String], unchanged: &[String]) -> String {
+        let last = headings.len();
+        let each = |from, to, text: &dyn Fn(usize) -> String| String::from_iter((from..=to).map(text));
+        let criteria =
+            |from, to, kind| each(from, to, &|n| format!("{{{{ outputs.contract.batch-{n}.{kind} }}}}"));
+        let check = fill(include_str!("build-check.yaml"), &[("unchanged", &json!(unchanged).to_string())]);
+        let diff_since = |batch, patches| {
+            let accepted = format!("{{{{ outputs.review-{batch}.commit }}}}");
+            let since = if batch == 0 { "{{ artifacts.start | inline }}" } else { &accepted };
+            fill(include_str!("build-diff.yaml"), &[("since", since), ("patches", patches)])
+        };
+        let batch = |n: usize| {
+            const BUILDER: &str = "&builder { runtime: %first%, model: %first_model%, worktree: work, timeout: 1h, retry: *infrastructure }";
+            // The last review is of all the work.
+            let first_reviewed = if n == last { 1 } else { n };
+            let after = if n == 1 { "start".to_owned() } else { format!("review-{}", n - 1) };
+            let gaps: [(&str, &str); _] = [
+                ("n", &n.to_string()),
+                ("after", &after),
+                ("builder", if n == 1 { BUILDER } else { "*builder" }),
+                ("commands", &criteria(1, n, "commands")),
+                ("assertions", &criteria(first_reviewed, n, "assertions")),
+                ("diff", &diff_since(first_reviewed - 1, "")),
+            ];
+            fill(include_str!("build-batch.yaml"), &gaps)
+        };
+        let heading = |(n, text)| format!("\n  batch-{n}: {{ default: {} }}", json!(text));
+        let gaps: [(&str, &str); _] = [
+            ("batches", &each(1, last, &batch)),
+            ("last", &last.to_string()),
+            ("batch_names", &each(1, last, &|n| format!(", batch-{n}"))),
+            ("more_criteria", &each(2, last, &|n| format!("\n        batch-{n}: *criteria"))),
+            ("batch_list", &each(1, last, &|n| format!("\n      - batch-{n}: {{{{ inputs.batch-{n} }}}}"))),
+            ("commands", &criteria(1, last, "commands")),
+            ("assertions", &criteria(1, last, "assertions")),
+            // With each commit's own patch, so that a merge which dropped one side shows.
+            ("diff", &diff_since(last, " -p --no-ext-diff")),
+            ("check", &check),
+        ];
+        let graph = self.finish(&fill(include_str!("build.yaml"), &gaps));
+        // Last, so that nothing in a heading is taken for a gap.
+        let checks = json!(json!(checks).to_string()).to_string();
+        fill(
+            &graph,
+            &[("checks", &checks), ("headings", &String::from_iter((1..).zip(headings).map(heading)))],
+        )
+    }
+
+    fn finish(&self, graph: &str) -> String {
+        let Team { first, second, .. } = &self.team;
+        let gaps: [(&str, &str); _] = [
+            ("repairs", &self.repairs.to_string()),
+            ("first", first.runtime),
+            ("second", second.runtime),
+            ("first_model", &json!(first.model).to_string()),
+            ("second_model", &json!(second.model).to_string()),
+        ];
+        fill(graph, &gaps)
+    }
+}
+
+fn fill(text: &str, gaps: &[(&str, &str)]) -> String {
+    gaps.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("%{name}%"), value))
+}
+
+/// Edited copies of the two graphs count too, while they keep these names.
+impl Run {
+    /// The node whose reply is the plan.
+    pub fn plan(&self) -> Option<&NodeRun> {
+        self.nodes.named("synthesise").filter(|_| self.is_graph_named("plan"))
+    }
+
+    pub fn is_build(&self) -> bool {
+        self.is_graph_named("build") && self.nodes.named(CATCH_UP).is_some()
+    }
+
+    /// The commit that it started from.
+    pub fn pinned_commit(&self) -> Option<&str> {
+        self.worktrees.get("pinned").map(|worktree| worktree.base.as_str())
+    }
+
+    fn is_graph_named(&self, name: &str) -> bool {
+        matches!(&self.task, Task::Graph(source) if &*source.name == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::team::Member;
+    use super::*;
+
+    #[test]
+    fn the_graphs_load_with_no_warning_whatever_a_heading_holds() {
+        let member = |runtime| Member { runtime, model: Some("some-model".into()) };
+        let team = Team { first: member("claude"), second: member("codex"), notes: Vec::new() };
+        let workflow = Workflow { team, repairs: 1 };
+        let build =
+            |plan| workflow.build(&Batches::of(plan).unwrap(), &["make \"a\"".into()], &[".venv".into()]);
+        let three = "## Batch 1: \"{{ inputs.x }} %check% é\n## Batch 2: }\n## Batch 3";
+        for graph in [workflow.plan(&["example.com".parse().unwrap()]), build("no batch"), build(three)] {
+            let loaded = hobble_graph::load("graph", &graph).unwrap_or_else(|errors| panic!("{errors}"));
+            assert!(loaded.warnings.is_empty(), "{}", loaded.warnings);
+        }
+    }
+}

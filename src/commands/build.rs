@@ -1,0 +1,58 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use hobble_engine::{Batches, Status};
+
+use super::Context;
+use super::workflow::{WorkflowArgs, find_plan, read_text};
+use crate::output::{aside, counted, excerpt};
+
+#[derive(clap::Args)]
+#[command(after_help = "It works in a private checkout. Only `hobble integrate` changes your branch.")]
+pub(crate) struct Args {
+    /// A Markdown file, the id of a run of `hobble plan`, or `last`
+    plan: String,
+    /// A command that must pass after every batch, beside the reviewer's (repeatable)
+    #[arg(long, value_name = "COMMAND")]
+    verify_cmd: Vec<String>,
+    /// A folder, such as .venv, that no check may change (repeatable)
+    #[arg(long, value_name = "DIR")]
+    unchanged: Vec<String>,
+    #[command(flatten)]
+    pub(super) workflow: WorkflowArgs,
+}
+
+pub(super) fn run(
+    Args { plan, verify_cmd, unchanged, workflow }: Args,
+    context: &Context,
+) -> Result<ExitCode> {
+    // No run's id holds these, so a mistyped path is reported as one.
+    let is_file = plan.contains(['/', '.']) || Path::new(&plan).is_file();
+    let text = if is_file { read_text(plan.as_ref())? } else { approved_plan(context, &plan)? };
+    ensure!(!text.trim().is_empty(), "the plan is empty\nhint: `hobble plan REQUEST` writes one");
+    ensure!(verify_cmd.iter().all(|command| !command.trim().is_empty()), "--verify-cmd needs a command");
+    let batches = Batches::of(&text)?;
+    let headings = batches.headings();
+    aside(&format!("Building in {}:", counted(headings.len(), "step")));
+    headings.iter().for_each(|heading| aside(&format!("  {}", excerpt(heading, 100))));
+    workflow.run(context, ("plan", text), |workflow| workflow.build(&batches, &verify_cmd, &unchanged))
+}
+
+fn approved_plan(context: &Context, name: &str) -> Result<String> {
+    let (run, plan) = find_plan(context, name)?;
+    ensure!(
+        run.status == Status::Passed,
+        "the plan of run {0} has not been approved\n\
+         hint: `hobble answer {0} --approve`, or save it with `hobble plan --show {0}` and build that file",
+        run.id
+    );
+    ensure!(
+        run.workspaces.contains(&context.project()),
+        "run {} planned for another project\nhint: start hobble in {}",
+        run.id,
+        run.directory.display()
+    );
+    aside(&format!("The plan was made at commit {:.12}.", run.pinned_commit().unwrap_or_default()));
+    Ok(plan)
+}

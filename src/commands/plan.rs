@@ -1,0 +1,63 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use hobble_engine::Status;
+use hobble_policy::{Grant, HostRule, printable};
+use serde_json::json;
+
+use super::Context;
+use super::workflow::{WorkflowArgs, find_plan, read_text};
+use crate::output::{self, Colour, aside, labelled};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It changes no file. It exits with 2 when it has questions, or a plan for you to approve."
+)]
+pub(crate) struct Args {
+    /// What you want, in words, or a file that says it
+    #[arg(required_unless_present_any = ["show", "print_graph"])]
+    request: Option<String>,
+    /// Let the investigations reach this host (repeatable)
+    #[arg(long, value_name = "HOST")]
+    web: Vec<HostRule>,
+    /// Print the plan that a run made
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "last", conflicts_with = "request")]
+    show: Option<String>,
+    #[command(flatten)]
+    pub(super) workflow: WorkflowArgs,
+}
+
+pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Context) -> Result<ExitCode> {
+    if let Some(name) = show {
+        return print(&context, &name, workflow.leg.json);
+    }
+    let mut request = request.unwrap_or_default();
+    if Path::new(&request).is_file() {
+        request = read_text(request.as_ref())?;
+    }
+    ensure!(
+        workflow.print_graph || !request.trim().is_empty(),
+        "the request is empty\nhint: say what you want, as in `hobble plan 'Accept CRLF in the parser'`"
+    );
+    for host in &web {
+        context.machine.options.allow.push(format!("host {host}").parse::<Grant>()?);
+    }
+    workflow.run(&context, ("request", request), |workflow| workflow.plan(&web))
+}
+
+fn print(context: &Context, name: &str, as_json: bool) -> Result<ExitCode> {
+    let (run, plan) = find_plan(context, name)?;
+    let is_approved = run.status == Status::Passed;
+    if as_json {
+        output::json(
+            &json!({"run": run.id, "commit": run.pinned_commit(), "approved": is_approved, "plan": plan}),
+        )?;
+    } else {
+        output::result(printable(&plan).trim_end())?;
+    }
+    if !is_approved {
+        aside(&labelled("note", Colour::Yellow, "this plan has not been approved"));
+    }
+    Ok(ExitCode::SUCCESS)
+}

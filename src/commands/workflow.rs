@@ -1,0 +1,94 @@
+//! What `plan` and `build` share: choosing the agents, and printing or running the graph.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result, ensure};
+use hobble_engine::{GraphFile, GraphRun, Prepared, Run, Team, Workflow, run_graph};
+
+use super::Context;
+use super::leg::{self, LegArgs};
+use crate::output::{self, Colour, aside, labelled};
+use crate::terminal::{Progress, Terminal, stop_on_signals};
+
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct WorkflowArgs {
+    /// The branch or commit to start from
+    #[arg(long, value_name = "REF", default_value = "HEAD")]
+    base: String,
+    /// The model of the first agent, whose CLI --runtime names
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The CLI of the second agent, which reviews [default: the other one, if it is logged in]
+    #[arg(long, value_name = "RUNTIME", value_parser = ["claude", "codex"])]
+    second: Option<String>,
+    /// The model of the second agent
+    #[arg(long, value_name = "NAME")]
+    second_model: Option<String>,
+    /// How often work may be reviewed before the run gives up
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(2..=20))]
+    rounds: u32,
+    /// Print the graph, to edit and give to `hobble run`, and run nothing
+    #[arg(long)]
+    pub(super) print_graph: bool,
+    #[command(flatten)]
+    pub(super) leg: LegArgs,
+}
+
+impl WorkflowArgs {
+    /// `input` is the request or the plan, with its name in the graph.
+    pub(super) fn run(
+        self,
+        Context { machine, directory }: &Context,
+        input: (&str, String),
+        write: impl FnOnce(&Workflow) -> String,
+    ) -> Result<ExitCode> {
+        let Self { base, model, second, second_model, rounds, print_graph, leg } = self;
+        let (user, stop) = (Terminal::new(leg.questions, Progress::EveryCall), stop_on_signals()?);
+        let runtimes = [leg.runtime.runtime.as_deref(), second.as_deref()];
+        let team = Team::choose(machine, &user, directory, runtimes, [model, second_model], &stop)?;
+        team.notes.iter().for_each(|note| aside(&labelled("note", Colour::Yellow, note)));
+        let graph = write(&Workflow { team, repairs: rounds - 1 });
+        if print_graph {
+            output::result(graph.trim_end())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let inputs = BTreeMap::from([(input.0.to_owned(), input.1), ("base".to_owned(), base)]);
+        let prepared =
+            Prepared::new(machine, GraphFile::from_memory("the built-in graph", graph)?, inputs, directory)?;
+        let run = GraphRun { prepared, choices: leg.choices(), waits_at_gates: leg.wait };
+        leg::finish(machine, &run_graph(machine, &user, &run, &stop)?, leg.json)
+    }
+}
+
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let read = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_TEXT_BYTES + 1)));
+    let text = read.map_err(|cause| anyhow::anyhow!("cannot read {}: {cause}", path.display()))?;
+    ensure!(text.len() as u64 <= MAX_TEXT_BYTES, "{} is over the limit of 1 MiB", path.display());
+    ensure!(!text.contains('\0'), "{} is not text\nhint: save it as UTF-8", path.display());
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// A run of `hobble plan`, and the plan that it has written.
+pub(super) fn find_plan(context: &Context, name: &str) -> Result<(Run, String)> {
+    let project = context.project();
+    let found = context.with_catalog(|catalog| {
+        let run = match name {
+            "last" => catalog.of(&project).find(|run| run.plan().is_some()),
+            _ => catalog.find(name, &project).ok(),
+        };
+        let hint = "hint: `hobble plan REQUEST` makes one, and `hobble runs` lists them";
+        let run = run.with_context(|| format!("no plan is named `{name}`\n{hint}"))?;
+        let node = run.plan().with_context(|| format!("run {} made no plan\n{hint}", run.id))?;
+        let plan = catalog.text(&run, node.last_verdict())?;
+        let plan = plan
+            .with_context(|| format!("run {0} has no plan yet\nhint: `hobble show {0}` says why", run.id))?;
+        Ok((run, plan))
+    })?;
+    Ok(found.0)
+}
