@@ -191,6 +191,19 @@ fn diff_and_history_point_to_work_that_is_not_in_the_checkout() {
 }
 
 #[test]
+fn a_later_runs_branch_does_not_keep_a_commit_from_being_undone() {
+    as_normal_user(|world| {
+        let start = git(world, "rev-parse HEAD");
+        world.hobble(&["exec", "-c", "touch new; git add new; git commit -qm new"]).succeeds();
+        let run = world.run("nodes: [{id: a, worktree: lane, run: echo work > work}]", &["--json"]).json();
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!((git(world, "rev-parse HEAD"), git(world, "status --short")), (start, String::new()));
+        let branch = run["worktrees"]["lane"]["reference"].as_str().unwrap();
+        assert_eq!(git(world, &format!("show {branch}:work")), "work");
+    });
+}
+
+#[test]
 fn a_fresh_checkout_is_made_ready_to_build() {
     as_normal_user(|world| {
         world.set("HOBBLE_HOME", "/home/user/own");

@@ -1,7 +1,7 @@
 //! The little that restore points need to know of a `.git` folder. Paths are relative to the workspace.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::StoreError;
 use crate::object::take;
@@ -25,6 +25,12 @@ pub(crate) fn is_lock(path: &Path) -> bool {
 /// Whether git writes here when HEAD, a branch, a tag or the stash moves.
 pub(crate) fn is_ref(path: &Path) -> bool {
     inside(path).any(|name| ["HEAD", "logs", "packed-refs", "refs", "reftable"].iter().any(|r| name == *r))
+}
+
+/// Whether this is one of the refs that hold the work of private checkouts, or its log.
+pub(crate) fn is_worktrees_ref(path: &Path) -> bool {
+    let inside: PathBuf = inside(path).collect();
+    ["refs/hobble", "refs/heads/hobble", "logs/refs/heads/hobble"].iter().any(|own| inside.starts_with(own))
 }
 
 /// Whether the two differ only as they would after a `git status`, or a fetch that brought nothing.

@@ -183,11 +183,17 @@ impl Merge<'_> {
             Ok(all.into_iter().filter(Difference::has_file).map(|difference| difference.path).collect())
         };
         let Versions { before, after, now } = versions;
-        if changed(before, after)?.is_empty() {
+        let by_the_run = changed(before, after)?;
+        if by_the_run.is_empty() {
             return Ok(true);
         }
+        // A later run's worktrees add refs of their own, which an undo leaves as they are.
+        let is_apart =
+            |path: &Path| before.is_some() && git::is_worktrees_ref(path) && !by_the_run.contains(path);
         // A ref that is back where it was is the work of an interrupted undo. Git would have logged it.
-        let moved = changed(after, now)?.intersection(&changed(before, now)?).any(|path| git::is_ref(path));
+        let moved = changed(after, now)?
+            .intersection(&changed(before, now)?)
+            .any(|path| git::is_ref(path) && !is_apart(path));
         if moved {
             self.obstacles.moved_repositories.push(path.to_owned());
         }
