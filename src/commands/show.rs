@@ -37,7 +37,17 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
             (Some(node), true) => Ok(output::json(&report::node_as_json(catalog, &run, node)?)?),
             (Some(node), false) => one_node(catalog, &run, node),
             (None, true) => Ok(output::json(&report::as_json(&context.machine, catalog, &run)?)?),
-            (None, false) => whole(catalog, &run).and_then(|()| report::print(&context.machine, &run)),
+            (None, false) => {
+                whole(catalog, &run)?;
+                report::print(&context.machine, &run)?;
+                if run.questions.open().next().is_some() {
+                    output::aside(&format!(
+                        "It needs your answer: `hobble answer {}` shows the question.",
+                        run.id
+                    ));
+                }
+                Ok(())
+            }
         }
     })?;
     Ok(ExitCode::SUCCESS)

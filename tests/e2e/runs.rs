@@ -209,6 +209,9 @@ fn the_corpus_graphs_run_to_the_end() {
 fn an_approval_holds_only_for_what_was_shown() {
     as_normal_user(|world| {
         world.run(GATED, &[]).exits(2);
+        world.hobble(&["show"]).succeeds().says("needs your answer");
+        world.hobble(&["clean", "--older-than", "0"]).succeeds();
+        world.hobble(&["answer"]).succeeds().says("| +work");
         write("test.sh", "true");
         world.hobble(&["answer", "--approve"]).exits(2).says("has changed since the gate asked: test.sh");
         world.hobble(&["answer", "last", "1", "--approve"]).exits(1).says("withdrawn");
