@@ -312,7 +312,7 @@ nodes: [{id: a, worktree: w, run: 'git log --format=%s > log; cat deps/lib/lib.t
         world.run(graph, &["--input", "repo=../linked"]).succeeds().says("has not fetched: deps/lib");
         world.hobble(&["integrate"]).succeeds().says("into topic");
         assert_eq!(read("../linked/log").unwrap(), "more\n");
-        world.run(&graph.replace("{{ inputs.repo }}", "../other"), &[]).exits(1).says("only you choose");
+        world.run(&graph.replace("{{ inputs.repo }}", "../other"), &[]).exits(1).says("hobble trust");
         write("../plain/file", "");
         world.run(graph, &["--input", "repo=../plain"]).exits(1).says("needs a git repository");
     });
