@@ -1,11 +1,12 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use hobble_broker::Machine;
 use hobble_engine::{Amendments, Decision, Resumption, Run, Status, WhichGraph};
-use hobble_journal::Answer;
-use serde_json::json;
+use hobble_journal::{Answer, Task};
+use serde_json::{Value, json};
 
 use super::Context;
 use super::leg::{self, LegArgs};
@@ -55,11 +56,23 @@ pub(crate) struct Args {
     pub(super) leg: LegArgs,
     #[arg(long, hide = true)]
     no_skill_activation: bool,
+    /// oh-my-graph needs these two again. Here they are stored with the run.
+    #[arg(long, hide = true)]
+    verify_cmd: Option<String>,
+    #[arg(long, hide = true, requires = "verify_cmd")]
+    verify_timeout: Option<String>,
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (run, _) = context
         .with_catalog(|catalog| Ok(catalog.find_usable(&args.run, &context.project(), Run::is_graph)?))?;
+    if let Some(command) = &args.verify_cmd {
+        anyhow::ensure!(
+            is_verified_by(&run, command),
+            "that is not this run's verify command\nhint: leave out --verify-cmd; to change it, edit the graph's file"
+        );
+        aside(&labelled("note", Colour::Yellow, "the verify command and its timeout are those in the graph"));
+    }
     let answers = args.approve.iter().map(|gate| (gate, Answer::Yes));
     let answers = answers.chain(args.reject.iter().map(|gate| (gate, Answer::No)));
     let comment = args.comment.clone().unwrap_or_default();
@@ -122,6 +135,15 @@ pub(super) fn carry_out(
     let code = leg::finish(machine, &id, json)?;
     stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.to_string())));
     Ok(code)
+}
+
+/// The lines that pin its scripts may come before it.
+fn is_verified_by(run: &Run, command: &str) -> bool {
+    let Task::Graph(source) = &run.task else { return false };
+    let Ok(linted) = hobble_graph::lint("", &source.text, &BTreeMap::new()) else { return false };
+    let nodes = linted.expanded.get("nodes").and_then(Value::as_array).into_iter().flatten();
+    let mut stored = nodes.filter_map(|node| node.pointer("/success_check/verify/command")?.as_str());
+    stored.any(|stored| stored == command || stored.ends_with(&format!("\n{command}")))
 }
 
 /// The last that `gate` asked, so that the engine can say what became of one that is no longer open.

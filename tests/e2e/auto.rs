@@ -155,6 +155,8 @@ fn an_edited_verify_script_fails_the_run_which_can_be_resumed() {
         let _model =
             Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("was edited", mend), ("", cheat)]);
         world.hobble(&VERIFIED).exits(1).says("A script of the verify command was edited");
+        world.hobble(&["resume", "--verify-cmd", "true"]).exits(1).says("not this run's verify command");
+        world.hobble(&["resume", "--verify-cmd", "sh test.sh", "--dry-run"]).succeeds();
         world.hobble(&["resume"]).succeeds().says("a check that hobble ran");
     });
 }
