@@ -25,8 +25,11 @@ const STOPWATCH: &str = "globalThis.seen = {}; new MutationObserver(() => {
 }).observe(document, {childList: true, subtree: true, attributes: true, characterData: true})";
 
 pub(crate) fn measure(bench: &Bench) -> Result<()> {
-    bench.write("../graph.yaml", "nodes: [{id: a, run: 'true'}, {id: b, run: 'true', depends_on: [a]}]")?;
-    (0..1000).try_for_each(|_| bench.time(&RUN).map(drop))?;
+    bench.write("../graph.yaml", "nodes: [{id: a, run: 'true'}]")?;
+    thread::scope(|scope| {
+        let makers = [(); 8].map(|()| scope.spawn(|| (0..125).try_for_each(|_| bench.time(&RUN).map(drop))));
+        makers.into_iter().try_for_each(|maker| maker.join().ok().context("a thread failed")?)
+    })?;
     let mut browser = Talker::start(bench, &["env", &format!("NODE_PATH={MODULES}"), "node", DRIVER])?;
     browser.step(json!([null, "addInitScript", STOPWATCH]))?;
     let mut server = Talker::start(bench, &[HOBBLE, "serve", "--json"])?;

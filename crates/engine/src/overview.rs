@@ -1,6 +1,7 @@
 //! A summary of every run, kept up to date by reading only what has been written since.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hobble_journal::{JournalError, Record, RunId, Runs, Verified};
 use hobble_policy::Places;
@@ -33,6 +34,8 @@ impl Tail {
 pub struct Overview<T> {
     runs: Runs,
     known: BTreeMap<RunId, Known<T>>,
+    /// A page asks several things of one run. With its journal's size, and whether a process owned it.
+    last_read: Option<((u64, bool), Arc<Run>)>,
 }
 
 struct Known<T> {
@@ -45,7 +48,7 @@ struct Known<T> {
 
 impl<T> Overview<T> {
     pub fn new(places: &Places) -> Self {
-        Self { runs: Runs::new(places), known: BTreeMap::new() }
+        Self { runs: Runs::new(places), known: BTreeMap::new(), last_read: None }
     }
 
     /// Summarises each run that is new or has changed, or whose record no longer holds up.
@@ -56,7 +59,7 @@ impl<T> Overview<T> {
         let ids = self.runs.list()?;
         let mut earlier = std::mem::take(&mut self.known);
         for id in ids {
-            let size = self.runs.journal_file(&id).metadata().map_or(0, |file| file.len());
+            let size = self.size(&id);
             let is_as_it_was = |known: &Known<T>| match known.tail {
                 Some(_) => self.runs.is_live(&id),
                 None => known.summary.is_some(),
@@ -72,6 +75,10 @@ impl<T> Overview<T> {
             self.known.insert(id, known);
         }
         Ok(())
+    }
+
+    fn size(&self, id: &RunId) -> u64 {
+        self.runs.journal_file(id).metadata().map_or(0, |file| file.len())
     }
 
     fn fold(&self, id: &RunId, tail: &mut Option<Tail>) -> Result<Option<Run>, JournalError> {
@@ -94,9 +101,13 @@ impl<T> Overview<T> {
     }
 
     /// As it is now. `name` is a whole id, and is only ever compared with those that exist.
-    pub fn read(&mut self, name: &str) -> Result<Run, EngineError> {
+    pub fn read(&mut self, name: &str) -> Result<Arc<Run>, EngineError> {
         let no_match = || EngineError::NoMatch { what: "run", name: name.to_owned() };
         let id = self.runs.list()?.into_iter().find(|id| id.as_str() == name).ok_or_else(no_match)?;
+        let stamp = (self.size(&id), self.runs.is_live(&id));
+        if let Some((_, run)) = self.last_read.as_ref().filter(|(then, run)| *then == stamp && run.id == id) {
+            return Ok(run.clone());
+        }
         let mut tail = self.known.get_mut(&id).and_then(|known| known.tail.take());
         let (was_live, run) = (tail.is_some(), self.fold(&id, &mut tail));
         match (self.known.get_mut(&id), tail) {
@@ -105,6 +116,6 @@ impl<T> Overview<T> {
             _ if was_live => drop(self.known.remove(&id)),
             _ => {}
         }
-        run?.ok_or_else(no_match)
+        Ok(self.last_read.insert((stamp, Arc::new(run?.ok_or_else(no_match)?))).1.clone())
     }
 }

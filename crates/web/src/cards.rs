@@ -32,7 +32,7 @@ impl Cards {
         Self(Mutex::new(Inner { overview: Overview::new(places), revisions: 0 }))
     }
 
-    pub(crate) fn read(&self, name: &str) -> Result<Run, EngineError> {
+    pub(crate) fn read(&self, name: &str) -> Result<Arc<Run>, EngineError> {
         self.inner().overview.read(name)
     }
 
