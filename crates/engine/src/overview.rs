@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hobble_journal::{JournalError, Record, RunId, Runs, Verified};
 use hobble_policy::Places;
 
 use crate::{EngineError, Run};
+
+const ONE_GO: Duration = Duration::from_millis(100);
 
 /// A journal that may still grow.
 pub struct Tail {
@@ -51,14 +54,19 @@ impl<T> Overview<T> {
         Self { runs: Runs::new(places), known: BTreeMap::new(), last_read: None }
     }
 
-    /// Summarises each run that is new or has changed, or whose record no longer holds up.
+    /// Summarises each run that is new or has changed, or whose record no longer holds up. It begins with
+    /// the newest, and gives false if it has left some for the next call, so that the rest can be shown meanwhile.
     pub fn refresh(
         &mut self,
         mut summarise: impl FnMut(&RunId, Result<&Run, &JournalError>) -> T,
-    ) -> Result<(), EngineError> {
-        let ids = self.runs.list()?;
+    ) -> Result<bool, EngineError> {
+        let (ids, mut reading, mut is_whole) = (self.runs.list()?, Duration::ZERO, true);
         let mut earlier = std::mem::take(&mut self.known);
         for id in ids {
+            if !earlier.contains_key(&id) && reading > ONE_GO {
+                is_whole = false;
+                continue;
+            }
             let size = self.size(&id);
             let is_as_it_was = |known: &Known<T>| match known.tail {
                 Some(_) => self.runs.is_live(&id),
@@ -67,14 +75,15 @@ impl<T> Overview<T> {
             let known = match earlier.remove(&id) {
                 Some(known) if known.size == size && is_as_it_was(&known) => known,
                 known => {
-                    let mut tail = known.and_then(|known| known.tail);
+                    let (began, mut tail) = (Instant::now(), known.and_then(|known| known.tail));
                     let run = self.fold(&id, &mut tail).transpose();
+                    reading += began.elapsed();
                     Known { size, tail, summary: run.map(|run| summarise(&id, run.as_ref())) }
                 }
             };
             self.known.insert(id, known);
         }
-        Ok(())
+        Ok(is_whole)
     }
 
     fn size(&self, id: &RunId) -> u64 {

@@ -44,7 +44,7 @@ function content(all, id, card) {
     return h("section.empty", {}, h("h1", {}, "Sign in"), h("p", {}, prose(linkProblem || how)));
   }
   if (card) return runPage(card);
-  if (state.link !== "live" && state.cards.size === 0) return null;
+  if (!state.isListed && (id || all.length === 0)) return state.link !== "lost" && h("p.quiet.loading", {}, "Loading…");
   if (!id) return [inbox(all), runList(all)];
   const damaged = state.cards.get(id);
   const why = damaged && "error" in damaged ? damaged.error : "There is no such run.";

@@ -4,7 +4,7 @@ import { connect, Refused, request } from "./api.js";
 import { redraw, state } from "./state.js";
 import { gist } from "./words.js";
 
-/** @typedef {{link: typeof state.link, isWhole?: boolean, cards?: (Card | DamagedCard)[], removed?: string[]}} News */
+/** @typedef {{link: typeof state.link, isFirst?: boolean, isListed?: boolean, cards?: (Card | DamagedCard)[], removed?: string[]}} News */
 
 const RETRY_MS = 1000;
 const tabs = new BroadcastChannel("hobble-1");
@@ -16,7 +16,8 @@ export function follow() {
   tabs.onmessage = (/** @type {MessageEvent<News | "hello">} */ { data }) => {
     if (data !== "hello") heard = heard.then(() => hear(data));
     else if (isReader && state.link !== "live") wake();
-    else if (isReader) tabs.postMessage({ link: "live", isWhole: true, cards: [...state.cards.values()] });
+    else if (isReader)
+      tabs.postMessage({ link: "live", isFirst: true, isListed: state.isListed, cards: [...state.cards.values()] });
   };
   tabs.postMessage("hello");
   // A hidden tab's timers may run only once a minute.
@@ -26,9 +27,9 @@ export function follow() {
 
 /** @param {News} news */
 async function hear(news) {
-  if (news.link === "live" && !news.isWhole && state.link !== "live") return;
+  if (news.link === "live" && !news.isFirst && state.link !== "live") return;
   try {
-    if (news.isWhole && state.link !== "live") state.lasts = (await connect()).lasts;
+    if (news.isFirst && state.link !== "live") state.lasts = (await connect()).lasts;
     apply(news);
   } catch (error) {
     apply(failure(error));
@@ -56,9 +57,9 @@ async function readForever() {
 async function readStream() {
   state.lasts = (await connect()).lasts;
   const reader = (await request("/api/cards/events")).body?.pipeThrough(new TextDecoderStream()).getReader();
-  let [rest, isReady] = ["", false];
+  let [rest, wasListed] = ["", false];
   /** @type {Required<News>} */
-  let news = { link: "live", isWhole: true, cards: [], removed: [] };
+  let news = { link: "live", isFirst: true, isListed: false, cards: [], removed: [] };
   for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
     const events = (rest + chunk.value).split("\n\n");
     rest = events.pop() ?? "";
@@ -66,12 +67,14 @@ async function readStream() {
       const [, name, data = "{}"] = /^event: (\w+)\ndata: (.*)$/s.exec(event) ?? [];
       if (name === "card") news.cards.push(JSON.parse(data));
       if (name === "card_removed") news.removed.push(JSON.parse(data).run_id);
-      isReady ||= name === "cards_ready";
+      news.isListed ||= name === "cards_ready";
     }
-    if (!isReady) continue;
-    if (!news.isWhole) news.cards.forEach(notify);
+    // An empty page fills as the runs are read. One that has cards keeps them until it has all again.
+    if (news.isFirst && !news.isListed && state.cards.size > 0) continue;
+    if (wasListed) news.cards.forEach(notify);
     tell(news);
-    news = { link: "live", isWhole: false, cards: [], removed: [] };
+    wasListed = news.isListed;
+    news = { link: "live", isFirst: false, isListed: wasListed, cards: [], removed: [] };
   }
 }
 
@@ -82,10 +85,10 @@ function tell(news) {
 }
 
 /** @param {News} news */
-function apply({ link, isWhole, cards = [], removed = [] }) {
+function apply({ link, isFirst, isListed = state.isListed, cards = [], removed = [] }) {
   if (link === state.link && link !== "live") return;
-  state.link = link;
-  if (isWhole || link === "signed-out") state.cards.clear();
+  Object.assign(state, { link, isListed });
+  if (isFirst || link === "signed-out") state.cards.clear();
   for (const card of cards) state.cards.set(card.run_id, card);
   for (const id of removed) state.cards.delete(id);
   redraw();

@@ -30,7 +30,7 @@ export function runList(all) {
     h(
       "div.heading",
       {},
-      h("h2", {}, counted(matching.length, "run")),
+      h("h2", {}, counted(matching.length, "run"), !state.isListed && " so far"),
       h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter runs", value: filter, oninput }),
     ),
     damaged,

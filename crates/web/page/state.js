@@ -10,6 +10,8 @@ export const state = {
   lasts: true,
   /** @type {Map<string, Card | DamagedCard>} */
   cards: new Map(),
+  /** False while older runs are still being read. */
+  isListed: false,
   /** Why the last action failed. */
   problem: "",
   /** What the user has unfolded, typed or set going, until they leave the run. @type {Map<string, string | number>} */

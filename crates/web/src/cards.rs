@@ -25,6 +25,8 @@ pub(crate) struct Listing {
     /// Newest first.
     pub(crate) cards: Vec<(RunId, Card)>,
     pub(crate) live: Vec<RunId>,
+    /// Otherwise older runs have yet to be read.
+    pub(crate) is_whole: bool,
 }
 
 impl Cards {
@@ -38,16 +40,20 @@ impl Cards {
 
     pub(crate) fn list(&self) -> Result<Listing, EngineError> {
         let Inner { overview, revisions } = &mut *self.inner();
-        overview.refresh(|id, run| {
+        let is_whole = overview.refresh(|id, run| {
             *revisions += 1;
             Card { revision: *revisions, json: card(id, run).to_string().into() }
         })?;
         let cards = overview.summaries().map(|(id, card)| (id.clone(), card.clone())).collect();
-        Ok(Listing { cards, live: overview.live() })
+        Ok(Listing { cards, live: overview.live(), is_whole })
     }
 
     pub(crate) fn as_json(&self) -> Result<String, EngineError> {
-        Ok(format!("[{}]", Vec::from_iter(self.list()?.cards.iter().map(|(_, card)| &*card.json)).join(",")))
+        let mut listing = self.list()?;
+        while !listing.is_whole {
+            listing = self.list()?;
+        }
+        Ok(format!("[{}]", Vec::from_iter(listing.cards.iter().map(|(_, card)| &*card.json)).join(",")))
     }
 
     fn inner(&self) -> MutexGuard<'_, Inner> {

@@ -113,11 +113,6 @@ impl Dashboard {
             undoing: Mutex::default(),
             machine,
         });
-        if host == Host::Serve {
-            // Read while the browser starts. A request meets any error again, and reports it.
-            let shared = state.clone();
-            thread::Builder::new().spawn(move || drop(shared.cards.list())).map_err(failed)?;
-        }
         let shared = state.clone();
         thread::Builder::new().spawn(move || accept(&listener, &shared)).map_err(failed)?;
         Ok(Self { state, _claim: claim })

@@ -33,8 +33,10 @@ pub(crate) fn cards(state: &State, request: &Request, stream: &TcpStream) -> Han
         text.extend(
             earlier.keys().map(|id| format!("event: card_removed\ndata: {}\n\n", json!({"run_id": id}))),
         );
-        text.push_str(std::mem::take(&mut ready));
-        Ok(listing.live)
+        if listing.is_whole {
+            text.push_str(std::mem::take(&mut ready));
+        }
+        Ok(listing.is_whole.then_some(listing.live))
     })
 }
 
@@ -45,16 +47,16 @@ pub(crate) fn events(state: &State, request: &Request, run: &RunId, stream: &Tcp
             text.extend(events.of(record).iter().map(|event| format!("data: {event}\n\n")));
             seen += 1;
         }
-        Ok(vec![run.clone()])
+        Ok(Some(vec![run.clone()]))
     })
 }
 
-/// `news` adds what there is to send, and gives the runs to follow closely.
+/// `news` adds what there is to send, and gives the runs to follow closely, or `None` if it has more already.
 fn follow(
     state: &State,
     request: &Request,
     mut stream: &TcpStream,
-    mut news: impl FnMut(&mut String) -> Result<Vec<RunId>, Failure>,
+    mut news: impl FnMut(&mut String) -> Result<Option<Vec<RunId>>, Failure>,
 ) -> Handled {
     let (mut watch, _counted) = (Watch::new(&state.machine.places)?, state.audience.clone());
     begin_events(stream)?;
@@ -67,9 +69,11 @@ fn follow(
         if stream.write_all(text.as_bytes()).is_err() {
             break;
         }
-        thread::sleep(rest);
-        if !watch.wait(&live, stream.as_fd()).unwrap_or(false) {
-            break;
+        if let Some(live) = live {
+            thread::sleep(rest);
+            if !watch.wait(&live, stream.as_fd()).unwrap_or(false) {
+                break;
+            }
         }
         thread::sleep(SETTLE);
     }
