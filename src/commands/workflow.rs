@@ -11,6 +11,7 @@ use hobble_engine::{GraphFile, GraphRun, Prepared, Run, Team, Workflow, run_grap
 
 use super::Context;
 use super::leg::{self, LegArgs};
+use crate::linked::Linked;
 use crate::output::{self, Colour, aside, labelled};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
@@ -62,7 +63,8 @@ impl WorkflowArgs {
         let prepared =
             Prepared::new(machine, GraphFile::from_memory("the built-in graph", graph)?, inputs, directory)?;
         let run = GraphRun { prepared, choices: leg.choices(), waits_at_gates: leg.wait };
-        leg::finish(machine, &run_graph(machine, &user, &run, &stop)?, leg.json)
+        let id = run_graph(machine, &Linked::new(user, machine, &leg.page), &run, &stop)?;
+        leg::finish(machine, &id, leg.json)
     }
 }
 
