@@ -42,9 +42,10 @@ impl Choice {
 
     /// Starts the next sandbox's helper now, so that it makes its namespaces while hobble does other work.
     pub fn warm_up(&self) {
-        if cfg!(target_os = "linux") && self.made().is_none_or(|backend| backend == Backend::Namespaces) {
-            *self.spare.lock().unwrap_or_else(PoisonError::into_inner) =
-                start_helper(Backend::Namespaces).ok();
+        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let fits = self.made().is_none_or(|backend| backend == Backend::Namespaces);
+        if cfg!(target_os = "linux") && fits && spare.is_none() {
+            *spare = start_helper(Backend::Namespaces).ok();
         }
     }
 

@@ -107,6 +107,9 @@ impl<'a> Attempts<'a> {
         self.require_new_work(job, so_far)?;
         let before = self.fingerprints(job)?;
         let mut session = Session::open(self.broker, scope, stop)?;
+        if is_one_call {
+            session.machine().backend.warm_up();
+        }
         let worked = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
         let is_settled = is_one_call && matches!(worked, Ok(Worked { left_processes: false, .. }));
         // Either way the session ends here, so the point shows all that its processes did.
