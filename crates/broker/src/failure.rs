@@ -8,10 +8,10 @@ use std::sync::PoisonError;
 
 use hobble_journal::CallId;
 use hobble_policy::{Grant, Level};
-use hobble_sandbox::Gap;
+use hobble_sandbox::{Backend, Gap};
 use rustix::fs::{Mode, OFlags};
 
-use crate::hints::{misses_a_variable, quoted, words};
+use crate::hints::{misses_a_variable, quoted, under_seatbelt, words};
 use crate::steps::Begun;
 use crate::{BrokerError, Question, Session, ShellCall, plans};
 
@@ -25,14 +25,17 @@ impl Session<'_> {
         call: &ShellCall,
         output: &str,
     ) -> Result<Vec<String>, BrokerError> {
-        // Such a back end hides no file, and its refusals read differently.
-        if self.machine().has_gap(Gap::OwnRoot) {
+        let (mut told, hints) = if self.machine().backend.made() == Some(Backend::Seatbelt) {
+            (Vec::new(), under_seatbelt(output))
+        } else if self.machine().has_gap(Gap::OwnRoot) {
+            // Such a back end hides no file, and its refusals read differently.
             return Ok(Vec::new());
-        }
-        let mut told = self.explain_secret_files(begun, call, output)?;
-        let given = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
-        let hints = self
-            .hints(output, &call.cwd, |name| given.contains_key(name) || call.variables.contains_key(name));
+        } else {
+            let told = self.explain_secret_files(begun, call, output)?;
+            let given = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
+            let is_set = |name: &str| given.contains_key(name) || call.variables.contains_key(name);
+            (told, self.hints(output, &call.cwd, is_set))
+        };
         hints.iter().filter(|hint| hint.is_borne_out).try_for_each(|hint| self.notice(&hint.text))?;
         told.extend(hints.into_iter().map(|hint| hint.text));
         Ok(told)

@@ -26,10 +26,29 @@ const UNSET: [&str; 7] = [
     "is required",
 ];
 
+/// What a program says under Seatbelt, and why.
+const SEATBELT: [(&str, &str); 2] = [
+    (
+        "OSStatus -26276",
+        "the sandbox keeps commands from macOS's service that checks certificates. The user can open it with \
+         `allow_trustd = true` in config.toml.",
+    ),
+    (
+        "sandbox_apply",
+        "macOS cannot start a sandbox inside hobble's. Turn the inner one off, as with `swift build \
+         --disable-sandbox`.",
+    ),
+];
+
 pub(crate) struct Hint {
     pub(crate) text: String,
     /// Whether the user should hear it too.
     pub(crate) is_borne_out: bool,
+}
+
+pub(crate) fn under_seatbelt(output: &str) -> Vec<Hint> {
+    let seen = SEATBELT.iter().filter(|(sign, _)| output.contains(sign));
+    seen.map(|(_, why)| Hint { text: (*why).to_owned(), is_borne_out: true }).collect()
 }
 
 impl Session<'_> {
@@ -197,6 +216,14 @@ fn port_in(line: &str) -> Option<u16> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn seatbelts_two_known_failures_name_their_way_out() {
+        let said = |output| Vec::from_iter(under_seatbelt(output).into_iter().map(|hint| hint.text)).concat();
+        assert!(said("tls: failed to verify certificate: x509: OSStatus -26276").contains("allow_trustd"));
+        assert!(said("sandbox-exec: sandbox_apply: Operation not permitted").contains("inner one off"));
+        assert_eq!(said("x509: certificate has expired"), "");
+    }
 
     #[test]
     fn ports_and_variables_are_found_as_programs_print_them() {

@@ -37,7 +37,7 @@ impl Machine {
             .cloned()
             .chain(moved.chain(listed).filter_map(|path| path.canonicalize().ok()));
         let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
-        let backend = Choice::from_environment(&environment)?;
+        let backend = Choice::from_environment(&environment)?.allow_trustd(settings.allow_trustd);
         Ok(Self { backend, environment, places, settings, options: RunOptions::default(), upstream, private })
     }
 

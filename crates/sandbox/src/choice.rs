@@ -18,6 +18,7 @@ pub struct Choice {
     made: Arc<OnceLock<Backend>>,
     /// A helper of the namespaces back end that has no plan yet.
     spare: Arc<Mutex<Option<Helper>>>,
+    pub(crate) trustd: bool,
 }
 
 /// Says whether the user accepts Landlock, on a machine that refuses namespaces.
@@ -34,6 +35,11 @@ impl Choice {
             SandboxError::UnknownBackend { name: name.to_owned(), known: Vec::from_iter(known).join(", ") }
         })?;
         Ok(Self { made: Arc::new(backend.into()), ..Self::default() })
+    }
+
+    /// macOS's service that checks certificates. It reaches the network itself, past the proxy.
+    pub fn allow_trustd(self, trustd: bool) -> Self {
+        Self { trustd, ..self }
     }
 
     pub fn made(&self) -> Option<Backend> {

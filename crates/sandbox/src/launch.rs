@@ -13,7 +13,7 @@ use crate::proof::Canaries;
 use crate::protocol::{Ceilings, Failure, Ready, Setup};
 use crate::stage::Stage;
 use crate::supervisor::Helper;
-use crate::{Backend, Content, HELPER_NAME, Mount, Plan, Refusal, SandboxError, wire};
+use crate::{Backend, Choice, Content, HELPER_NAME, Mount, Plan, Refusal, SandboxError, wire};
 
 pub(crate) struct Launched {
     pub(crate) helper: Helper,
@@ -38,7 +38,8 @@ pub(crate) fn start_helper(backend: Backend) -> io::Result<Helper> {
     Ok(Helper::new(process, control))
 }
 
-pub(crate) fn launch(helper: Helper, backend: Backend, plan: &Plan) -> Result<Launched, SandboxError> {
+pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<Launched, SandboxError> {
+    let helper = choice.helper(backend)?;
     let scratch = plan.tmp.parent().ok_or(SandboxError::Proof("its /tmp has no parent"))?;
     let mut stage = (backend != Backend::Namespaces).then(|| Stage::new(scratch)).transpose()?;
 
@@ -65,6 +66,7 @@ pub(crate) fn launch(helper: Helper, backend: Backend, plan: &Plan) -> Result<La
         socket: plan.socket.clone(),
         challenge,
         ceilings,
+        trustd: choice.trustd,
     };
     wire::send(helper.socket(), &setup, &[])?;
     let (ready, listeners) = wire::receive::<Ready>(helper.socket())?;

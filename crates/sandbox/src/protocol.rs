@@ -26,6 +26,8 @@ pub(crate) struct Setup {
     pub(crate) socket: Option<PathBuf>,
     pub(crate) challenge: Challenge,
     pub(crate) ceilings: Ceilings,
+    /// Whether macOS may check certificates for commands.
+    pub(crate) trustd: bool,
 }
 
 /// For all of a sandbox's processes together.

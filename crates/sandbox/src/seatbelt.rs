@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::stage::{Right, Rule};
 
 /// Of two rules that match, the later one counts, as in a plan. `helper` is the program to start.
-pub(crate) fn arguments(rules: &[Rule], helper: &Path, proxy_port: u16) -> Vec<OsString> {
+pub(crate) fn arguments(rules: &[Rule], helper: &Path, proxy_port: u16, trustd: bool) -> Vec<OsString> {
     let (mut profile, mut arguments) = (include_str!("seatbelt.sb").to_owned(), Vec::<OsString>::new());
     let mut add = |lines: &[&str], reach: &str, path: &Path| {
         let name = format!("P{}", arguments.len() / 2);
@@ -37,6 +37,9 @@ pub(crate) fn arguments(rules: &[Rule], helper: &Path, proxy_port: u16) -> Vec<O
     }
     add(&["allow file-read* file-map-executable"], "literal", helper);
     profile += &format!("(allow network-outbound (remote tcp \"localhost:{proxy_port}\"))\n");
+    if trustd {
+        profile += "(allow mach-lookup (global-name \"com.apple.trustd.agent\"))\n";
+    }
     arguments.extend(["-p".into(), profile.into()]);
     arguments
 }
@@ -65,7 +68,7 @@ mod tests {
             Mount::new("/Users/me", Content::Memory(Use::Anything)),
         ]);
         let rules = Stage::new(scratch).unwrap().set(&mounts, "/scratch/tmp".as_ref()).unwrap();
-        let mut arguments = arguments(&rules, "/opt/hobble".as_ref(), 4321);
+        let mut arguments = arguments(&rules, "/opt/hobble".as_ref(), 4321, false);
         let profile = arguments.pop().unwrap().into_string().unwrap();
         (profile, arguments.into_iter().skip(1).step_by(2).collect())
     }
@@ -114,6 +117,15 @@ mod tests {
             ["(allow network-outbound (remote tcp \"localhost:4321\"))"]
         );
         assert_eq!(profile.matches('(').count(), profile.matches(')').count());
+    }
+
+    #[test]
+    fn trustd_is_closed_until_it_is_allowed() {
+        let names_it = |allowed| {
+            let profile = arguments(&[], "/opt/hobble".as_ref(), 4321, allowed).pop().unwrap();
+            profile.to_str().unwrap().contains("trustd")
+        };
+        assert_eq!([false, true].map(names_it), [false, true]);
     }
 
     #[test]

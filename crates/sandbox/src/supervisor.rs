@@ -110,9 +110,7 @@ impl InnerNetwork {
 impl Sandbox {
     pub fn start(plan: Plan, choice: &Choice, consent: Consent) -> Result<Self, SandboxError> {
         let Launched { helper, stage, listeners } =
-            choice.try_each(plan.socket.is_some(), consent, |backend| {
-                launch(choice.helper(backend)?, backend, &plan)
-            })?;
+            choice.try_each(plan.socket.is_some(), consent, |backend| launch(choice, backend, &plan))?;
         let mut listeners = listeners.into_iter();
         let proxy = Proxy::start(listeners.next().map(TcpListener::from), plan.hosts, plan.upstream)?;
         Ok(Self { helper, stage, proxy, socket: listeners.next().map(UnixListener::from) })

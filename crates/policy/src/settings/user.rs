@@ -27,6 +27,8 @@ pub struct Settings {
     mcp: BTreeMap<String, McpSettings>,
     /// Whether the weaker sandbox may stand in where namespaces are refused.
     pub allow_landlock: bool,
+    /// Whether commands on macOS may have the system check certificates.
+    pub allow_trustd: bool,
     tools: BTreeMap<ToolName, ToolSettings>,
     /// A line of shell that tells the user that a run needs them, or has ended.
     pub notify: Option<String>,

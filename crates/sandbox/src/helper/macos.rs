@@ -38,7 +38,7 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
     let helper = setup.stage.join(HELPER_NAME);
     symlink(&program, &helper).step("naming the helper")?;
     let mut command = Command::new(SANDBOX_EXEC);
-    command.args(seatbelt::arguments(&setup.rules, &program, port)).arg(helper).arg(INSIDE);
+    command.args(seatbelt::arguments(&setup.rules, &program, port, setup.trustd)).arg(helper).arg(INSIDE);
     match hand_over(command, control, setup, &[proxy.as_fd()]).step(SANDBOX_EXEC)? {
         None => Ok(()),
         Some(complaint) if complaint.contains("sandbox_apply") => Err(Failure::Missing {
