@@ -7,6 +7,7 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 
 const MAX_BYTES: u64 = 1 << 20;
+const MIN_TOKEN_BYTES: usize = 20;
 
 /// What `git init`, `clone` and `submodule` write. None of it names a program or another file of settings.
 const INERT: [(&str, &str); 7] = [
@@ -68,9 +69,35 @@ pub(super) fn is_inert(text: &str) -> bool {
     settings(text).all(|setting| setting.is_some_and(is_listed))
 }
 
+/// A name alone before the `@` counts too where it is long, since that is how tokens are given.
+pub(super) fn holds_a_login(text: &str) -> bool {
+    let login = |url: &str| {
+        let authority = url.strip_prefix("http")?.split_once("://")?.1.split('/').next()?;
+        authority.rsplit_once('@').map(|(login, _)| login.contains(':') || login.len() >= MIN_TOKEN_BYTES)
+    };
+    settings(text).flatten().any(|Setting { key, value, .. }| match key.as_str() {
+        "extraheader" => value.to_ascii_lowercase().starts_with("authorization:"),
+        _ => login(&value).unwrap_or(false),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_login_is_told_from_a_name() {
+        for (setting, expected) in [
+            ("url = https://me:word@example.com/a", true),
+            ("pushurl = \"http://a1b2c3d4e5f6a7b8c9d0e1f2@example.com\"", true),
+            ("extraHeader = AUTHORIZATION: basic abc", true),
+            ("url = https://me@example.com:8443/a", false),
+            ("url = https://example.com:8443/a@b", false),
+            ("url = git@example.com:a/b", false),
+        ] {
+            assert_eq!(holds_a_login(&format!("[remote \"a\"]\n{setting}")), expected, "{setting}");
+        }
+    }
 
     #[test]
     fn only_what_is_understood_is_inert() {

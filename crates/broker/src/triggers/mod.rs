@@ -83,6 +83,13 @@ impl Triggers {
         let mut forbidden = Vec::new();
         for git in &git_folders {
             protected.extend(IN_GIT.map(|name| git.join(name)));
+            let config = git.join("config");
+            if git_config::read(&config).is_some_and(|text| git_config::holds_a_login(&text)) {
+                gaps.push(format!(
+                    "{} holds a password or token, which commands can read; give it to a credential helper instead",
+                    config.strip_prefix(root).unwrap_or(&config).display()
+                ));
+            }
             match git.join("commondir") {
                 pointer if pointer.exists() => protected.extend([pointer, git.join("gitdir")]),
                 pointer => forbidden.push(pointer),
