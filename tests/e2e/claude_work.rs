@@ -75,10 +75,10 @@ fn a_claim_of_success_does_not_pass_a_failing_test() {
 #[test]
 fn an_error_of_the_model_fails_the_node_even_if_its_check_would_pass() {
     as_normal_user(|world| {
-        let error = json!({"type": "error", "error": {"type": "api_error", "message": "out of order"}});
-        let _model = Model::scripted(world, vec![Response::Json(500, error)]);
+        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": "no"}});
+        let _model = Model::scripted(world, vec![Response::Json(400, error)]);
         let graph = "nodes: [{id: a, prompt: go, success_check: {verify: {command: 'true'}}}]";
-        world.run(graph, &[]).exits(1).says("claude failed").says("500");
+        world.run(graph, &[]).exits(1).says("claude failed").says("400");
     });
 }
 

@@ -68,11 +68,11 @@ fn the_list_of_tools_and_plan_mode_hold() {
 }
 
 #[test]
-fn a_failure_of_the_model_fails_the_node_in_its_own_words() {
+fn a_limit_beyond_the_longest_wait_pauses_the_run_in_its_own_words() {
     as_normal_user(|world| {
         let limit = json!({"error": {"type": "usage_limit_reached", "resets_at": 4_102_444_800_u64}});
         let _vendor = Vendor::scripted(world, vec![Response::Json(429, limit)]);
-        world.run(ONE_NODE, &[]).exits(1).says("codex failed").says("usage limit");
+        world.run(ONE_NODE, &[]).exits(2).says("codex failed").says("usage limit");
         world.hobble(&["--runtime", "codex", "show"]).exits(1).says("only for `run`");
     });
 }

@@ -16,6 +16,7 @@ use super::{World, clis};
 
 const STAGE: &str = "HOBBLE_TEST_STAGE";
 const NORMAL_USER: u32 = 1500;
+const PATIENCE: &str = if option_env!("HOBBLE_KILLS").is_some() { "1h" } else { "10m" };
 const KIT: &str = "/home/kit";
 const KEPT_IN_ETC: [&str; 6] =
     ["alternatives", "group", "ld.so.cache", "nsswitch.conf", "passwd", "ssl/openssl.cnf"];
@@ -54,8 +55,10 @@ fn isolate(test: impl Fn(&World), as_root_too: bool) {
 
 fn enter(user: u32, flags: &[&str]) {
     let staging = tempfile::tempdir().unwrap();
-    let mut unshare = Command::new("unshare");
+    // A test that hangs fails, and takes its processes with it.
+    let mut unshare = Command::new("timeout");
     unshare
+        .args(["--foreground", "--verbose", "--signal=KILL", PATIENCE, "unshare"])
         .args(flags)
         .args(["--net", "--mount", "--pid", "--kill-child", "--mount-proc"])
         .arg(env::current_exe().unwrap());
