@@ -145,7 +145,7 @@ fn a_browser_sends_work_back_outlasts_a_restart_and_undoes() {
         browser.press("changes").press("Undo this run").sees("dialog .deleted", "-two");
         assert_eq!(read("made.txt").unwrap(), "two\n");
         browser.step(json!(["dialog .primary", "click"]));
-        browser.sees("dialog", "Done");
+        browser.sees("dialog .note.good", "Done");
         assert_eq!(read("made.txt"), None);
 
         browser.press("Close").press("graph").sees(".box", "work");
