@@ -7,7 +7,7 @@ use clap::Command;
 /// The others pass words on to a program, which must get them as they are.
 const COMMANDS: [&str; 8] = ["run", "resume", "lint", "init", "runs", "watch", "auto", "serve"];
 
-pub(crate) fn respell(mut command: &Command, words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+pub(crate) fn respell(mut command: Command, words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let (mut words, mut is_top) = (words.into_iter(), true);
     let mut respelled = Vec::from_iter(words.next());
     while let Some(word) = words.next() {
@@ -26,7 +26,11 @@ pub(crate) fn respell(mut command: &Command, words: impl IntoIterator<Item = OsS
             (None, _) => {
                 let below = command.find_subcommand(text).filter(|_| !is_top || COMMANDS.contains(&text));
                 let is_the_end = text == "--" || is_top && below.is_none();
-                (command, is_top) = (below.unwrap_or(command), false);
+                if let Some(below) = below {
+                    command = below.clone();
+                    command.build();
+                }
+                is_top = false;
                 respelled.push(word);
                 if is_the_end {
                     break;
@@ -52,7 +56,7 @@ mod tests {
             ("exec find -host -level", "exec find -host -level"),
         ] {
             let words = ["hobble"].into_iter().chain(typed.split(' ')).map(Into::into);
-            assert_eq!(super::respell(&crate::Cli::command(), words)[1..].join(" ".as_ref()), meant);
+            assert_eq!(super::respell(crate::Cli::command(), words)[1..].join(" ".as_ref()), meant);
         }
     }
 }

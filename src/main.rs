@@ -44,7 +44,7 @@ fn main() -> ExitCode {
             // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.
             run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
         }
-        _ => match Cli::try_parse_from(dashes::respell(&Cli::command(), std::env::args_os())) {
+        _ => match Cli::try_parse_from(dashes::respell(Cli::command(), std::env::args_os())) {
             Ok(cli) => cli.command.run(cli.runtime),
             Err(usage) => {
                 let _ = usage.print();

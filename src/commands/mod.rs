@@ -49,7 +49,9 @@ use workflow::WorkflowArgs;
 
 use crate::output::{Colour, aside, labelled};
 
+// Deferred, since describing every command's flags would take longer than a `check`.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// See hobble work, in a scratch project and with no login
     Demo,
@@ -115,7 +117,7 @@ pub(crate) enum Command {
     Version,
 }
 
-/// For every command that judges.
+// For every command that judges. A doc comment here would replace the command's own in its help.
 #[derive(clap::Args)]
 struct TermsArgs {
     /// Say yes ahead, for this run: install, push, 'host NAME' and the like (see `hobble allow --help`)

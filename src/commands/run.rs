@@ -49,7 +49,7 @@ impl InputArgs {
     }
 }
 
-/// Also before the subcommand, where oh-my-graph has it.
+// Also before the subcommand, where oh-my-graph has it.
 #[derive(clap::Args)]
 pub(crate) struct RuntimeArg {
     /// For a graph's nodes that name none [default: claude]
