@@ -27,6 +27,16 @@ impl Colour {
         }
     }
 
+    pub(crate) fn of_patch(line: &str) -> Self {
+        match line.as_bytes().first() {
+            Some(b'+') => Self::Green,
+            Some(b'-') => Self::Red,
+            Some(b'@') => Self::Blue,
+            Some(b' ') => Self::Plain,
+            _ => Self::Bold,
+        }
+    }
+
     pub(crate) fn on(self, stream: &impl IsTerminal, text: &str) -> String {
         let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         match self as u8 {

@@ -58,14 +58,6 @@ fn show(patch: &[u8]) -> io::Result<()> {
     if !stdout.is_terminal() {
         return output::raw_result(patch);
     }
-    printable(&String::from_utf8_lossy(patch)).lines().try_for_each(|line| {
-        let colour = match line.as_bytes().first() {
-            Some(b'+') => Colour::Green,
-            Some(b'-') => Colour::Red,
-            Some(b'@') => Colour::Blue,
-            Some(b' ') => Colour::Plain,
-            _ => Colour::Bold,
-        };
-        output::result(&colour.on(&stdout, line))
-    })
+    let patch = printable(&String::from_utf8_lossy(patch));
+    patch.lines().try_for_each(|line| output::result(&Colour::of_patch(line).on(&stdout, line)))
 }

@@ -57,7 +57,7 @@ pub(super) fn run<C: Interactive>(
 }
 
 /// Once for each project.
-fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) -> Result<()> {
+pub(super) fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) -> Result<()> {
     let (machine, workspace) = (&context.machine, context.workspace()?);
     let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
     if !is_attended || machine.terms(Some(workspace.root()))?.level_is_chosen {

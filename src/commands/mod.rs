@@ -6,6 +6,7 @@ mod audit;
 mod auto;
 mod build;
 mod cancel;
+mod chat;
 mod check;
 mod clean;
 mod demo;
@@ -59,6 +60,8 @@ pub(crate) enum Command {
     Claude(interactive::Args),
     /// Your usual Codex, likewise
     Codex(interactive::Args),
+    /// Talk to hobble's own agent, with an API key or a local model
+    Chat(chat::Args),
     /// Plan a graph for a goal, and run it in a worktree
     Auto(auto::Args),
     /// Plan a graph for a goal, and only write it to a file
@@ -180,6 +183,7 @@ impl Command {
             Self::Demo => demo::run(),
             Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
             Self::Codex(args) => interactive::run(&args, EverydayCodex::find),
+            Self::Chat(args) => chat::run(&args, Context::on(&args.terms)?),
             Self::Auto(args) => auto::run(&args, Context::on(&args.leg.terms)?),
             Self::Design(args) => design::run(&args, &Context::load()?),
             Self::Run(args) => Context::on(&args.leg.terms).and_then(|context| run::run(args, &context)),

@@ -6,6 +6,7 @@ mod keys;
 mod loan;
 mod modes;
 mod progress;
+mod watch;
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -28,6 +29,7 @@ use keys::{PATIENCE, converse, this_or_the_terminal};
 use loan::{Bridge, Loan};
 use progress::Narrator;
 pub(crate) use progress::{Progress, outcome};
+pub(crate) use watch::leave_by_signal;
 
 const TICK: Duration = Duration::from_millis(250);
 const MAX_QUESTION_LINES: usize = 30;
@@ -60,6 +62,8 @@ struct Screen {
     lent: Option<Arc<Bridge>>,
     /// Notices that wait until the program stops drawing.
     for_later: Vec<String>,
+    /// While the keys are watched.
+    watched: Option<watch::Modes>,
     narrator: Narrator,
     board: Option<Board>,
     is_board_shown: bool,
@@ -98,16 +102,33 @@ impl Terminal {
                 Err(_) => thread::sleep(PATIENCE),
             }
         };
+        let (lent, watched) = {
+            let screen = self.screen();
+            (screen.lent.clone(), screen.watched.clone())
+        };
+        let line = self.holding_back(|| match (lent, watched) {
+            (Some(bridge), _) => {
+                bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).ok().flatten()
+            }
+            (None, Some(modes)) => modes.by_line(|| converse(&keys, &screen, text, true, stop)),
+            (None, None) => converse(&keys, &screen, text, false, stop),
+        });
+        Some(line.unwrap_or_default().trim().to_owned())
+    }
+
+    /// Questions and progress wait until `work` has done with the terminal.
+    pub(crate) fn undisturbed<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        self.holding_back(work)
+    }
+
+    fn holding_back<T>(&self, work: impl FnOnce() -> T) -> T {
         self.screen().held_back = Some(Vec::new());
         self.screen().draw("");
-        let lent = self.screen().lent.clone();
-        let line = match lent {
-            Some(bridge) => bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).ok().flatten(),
-            None => converse(&keys, &screen, text, false, stop),
-        };
+        let done = work();
         let mut screen = self.screen();
         screen.held_back.take().into_iter().flatten().for_each(|line| screen.show(line));
-        Some(line.unwrap_or_default().trim().to_owned())
+        done
     }
 
     fn screen(&self) -> MutexGuard<'_, Screen> {

@@ -8,6 +8,7 @@ mod authoring;
 mod auto;
 mod backends;
 mod canaries;
+mod chat;
 mod claude_containment;
 mod claude_everyday;
 mod claude_everyday_containment;

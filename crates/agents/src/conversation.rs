@@ -57,6 +57,10 @@ impl Conversation {
         Ok(())
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub(crate) fn mount(&self, at: impl Into<PathBuf>) -> Mount {
         Mount::new(at, Content::Host { source: self.folder.clone(), writable: true, usage: Use::DataOnly })
     }

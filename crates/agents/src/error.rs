@@ -41,6 +41,12 @@ pub enum AgentError {
         cli.tested_version
     )]
     Unproved { cli: &'static Cli, program: PathBuf, problem: String },
+    #[error(
+        "no model is chosen for the built-in agent\n\
+         hint: `hobble chat` in a terminal helps to choose. Or give `--model PROVIDER/NAME`, or set `model` under [chat] in {}",
+        .0.display()
+    )]
+    NoModel(PathBuf),
     #[error("{0}")]
     Failed(String),
     #[error("{1}")]

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod builtin;
 mod claude;
 mod cli;
 mod codex;
@@ -16,6 +17,9 @@ use std::path::Path;
 use hobble_broker::{Scope, Session};
 use hobble_journal::Tokens;
 
+pub use builtin::{
+    Audience, Builtin, Dialogue, Meter, Model, Offer, Setting, Shown, Spent, Toolbox, Worktrees,
+};
 pub use claude::{Claude, EverydayClaude, Kit};
 pub use codex::{Codex, EverydayCodex};
 pub use conversation::Conversation;

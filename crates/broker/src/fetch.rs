@@ -1,12 +1,24 @@
-//! What a CLI fetches itself, from its own sandbox, on the terms that commands have.
+//! Fetching a page, on the terms that commands have. A CLI does it itself, from its own sandbox.
 
+use hobble_journal::Origin;
 use hobble_policy::{Grant, HostRule};
 
-use crate::{AgentSandbox, BrokerError, FilePermit, Question, Session};
+use crate::{AgentSandbox, BrokerError, FilePermit, Question, Session, ShellCall, Streams};
+
+const CURL: &str = "curl -qfgsSL --proto =http,https --max-redirs 5 --max-filesize 4M --max-time 300";
 
 impl Session<'_> {
     pub fn is_offline(&self) -> bool {
         self.policy.terms.offline
+    }
+
+    /// Carries out an admitted fetch in the work sandbox, behind its proxy. Gives whether it worked.
+    pub fn fetch(&self, permit: FilePermit, url: &str, streams: Streams) -> Result<bool, BrokerError> {
+        let Ok(url) = shlex::try_quote(url) else {
+            return Err(self.refuse(permit.begun.call(), "An address cannot hold a NUL character."));
+        };
+        let call = ShellCall::new(Origin::Agent, format!("{CURL} --url {url}"), self.workspace());
+        Ok(self.run_begun(&permit.begun, call, streams)?.exit == 0)
     }
 
     /// The standing grant by which commands reach `url`.

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hobble_guard::{Access, Action};
 use hobble_journal::{Event, Origin};
@@ -15,6 +15,18 @@ use crate::facts::KnownSecrets;
 use crate::shell::{BASH, memory_file};
 use crate::steps::Begun;
 use crate::{BrokerError, Capture, Session};
+
+const NOT_FOUND: i32 = 44;
+const READ: &str =
+    r#"[[ -f $1 ]] && exec cat -- "$1"; [[ -e $1 ]] || exit 44; echo "not a plain file" >&2; exit 1"#;
+const WRITE: &str = r#"[[ -e $1 && ! -f $1 ]] && { echo "not a plain file" >&2; exit 1; }
+mkdir -p -- "${1%/*}" && exec cat > "$1""#;
+const LIST: &str = r#"cd -- "$1" 2>/dev/null || exit 44
+find . \( "${@:2}" \) -prune -o ! -type d -print0 2>/dev/null | head -c 16000000"#;
+/// grep's complaints are passed on only if they are about the pattern, which the first grep tries on nothing.
+const SEARCH: &str = r#"[[ -e $1 ]] || exit 44; grep -E "$3" </dev/null; (( $? < 2 )) || exit 1
+grep -rnsHIE --null -D skip "${@:2}" -- "$1" | head -c 1000000"#;
+const SKIPPED_FOLDERS: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
 
 /// Any action but a shell command.
 pub struct FileCall<'a> {
@@ -85,19 +97,59 @@ impl Session<'_> {
 
     /// The file's exact bytes: mask them before they go to a model.
     pub fn read_file(&self, permit: &FilePermit) -> io::Result<Vec<u8>> {
-        self.run_on_file(permit, r#"[[ -f $1 ]] && exec cat -- "$1"; echo "no such file" >&2; exit 1"#, &[])
+        self.run_on_file(permit, READ, &[], &[])
+    }
+
+    /// The files in and below a folder, relative to it.
+    pub fn list_files(&self, permit: &FilePermit) -> io::Result<Vec<String>> {
+        let skipped = SKIPPED_FOLDERS.iter().flat_map(|name| ["-o", "-name", name]).skip(1);
+        let listed = self.run_on_file(permit, LIST, &Vec::from_iter(skipped), &[])?;
+        let listed = String::from_utf8_lossy(&listed);
+        Ok(listed.split('\0').filter_map(|path| path.strip_prefix("./")).map(str::to_owned).collect())
+    }
+
+    /// Each file and `NUMBER:LINE` that fits `pattern`, among files whose name fits `names`. A sandbox may
+    /// show a secret file to commands, and never to this.
+    pub fn search_files(
+        &self,
+        permit: &FilePermit,
+        pattern: &str,
+        names: &str,
+    ) -> io::Result<Vec<(PathBuf, String)>> {
+        let mut args = vec![format!("--include={names}"), format!("--regexp={pattern}")];
+        args.extend(SKIPPED_FOLDERS.map(|name| format!("--exclude-dir={name}")));
+        let found =
+            self.run_on_file(permit, SEARCH, &Vec::from_iter(args.iter().map(String::as_str)), &[])?;
+        let (found, mut matches) = (String::from_utf8_lossy(&found), Vec::new());
+        let mut rest = &*found;
+        while let Some((path, after)) = rest.split_once('\0')
+            && let Some((line, after)) = after.split_once('\n')
+        {
+            if !self.is_secret_file(path.as_ref()) {
+                matches.push((path.into(), line.to_owned()));
+            }
+            rest = after;
+        }
+        Ok(matches)
     }
 
     pub fn write_file(&self, permit: &FilePermit, content: &[u8]) -> io::Result<()> {
         if !permit.writes {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        self.run_on_file(permit, r#"mkdir -p -- "${1%/*}" && exec cat > "$1""#, content).map(drop)
+        self.run_on_file(permit, WRITE, &[], content).map(drop)
     }
 
-    fn run_on_file(&self, permit: &FilePermit, script: &str, input: &[u8]) -> io::Result<Vec<u8>> {
+    fn run_on_file(
+        &self,
+        permit: &FilePermit,
+        script: &str,
+        more: &[&str],
+        input: &[u8],
+    ) -> io::Result<Vec<u8>> {
         let path = permit.path().and_then(Path::to_str).ok_or(io::ErrorKind::InvalidFilename)?;
-        let args = ["--norc", "-c", script, "bash", path].map(str::to_owned).to_vec();
+        let args =
+            ["--norc", "-c", script, "bash", path].iter().chain(more).map(ToString::to_string).collect();
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
         let (input, (mut output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
@@ -110,6 +162,7 @@ impl Session<'_> {
         }
         match process.wait()?.code {
             0 => Ok(capture.kept),
+            NOT_FOUND => Err(io::Error::new(io::ErrorKind::NotFound, "no such file or folder")),
             _ => Err(io::Error::other(String::from_utf8_lossy(&capture.kept).trim_end().to_owned())),
         }
     }

@@ -1,6 +1,7 @@
-//! MCP servers that a CLI starts. Each runs in a sandbox of its own, which ends when the CLI lets go of it.
+//! MCP servers. Each runs in a sandbox of its own, which ends when the agent lets go of it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::thread;
@@ -46,7 +47,7 @@ impl McpServer {
 impl Session<'_> {
     /// Returns when the server ends, or `caller` closes.
     pub fn serve_mcp(&self, server: &McpServer, call: RelayCall, caller: BorrowedFd) -> RelayReply {
-        let exit = self.run_server(server, &call, caller).unwrap_or_else(|error| {
+        let exit = self.run_mcp(server, &call.stdio, caller).unwrap_or_else(|error| {
             let text = format!("the MCP server `{}` did not start: {error}", server.name);
             let [_, _, mut stderr] = call.stdio;
             let _ = (self.notice(&text), writeln!(stderr, "{text}"));
@@ -55,10 +56,11 @@ impl Session<'_> {
         RelayReply { exit: exit as u8, leave: None }
     }
 
-    fn run_server(
+    /// The same on any three streams. Gives the server's exit code.
+    pub fn run_mcp(
         &self,
         server: &McpServer,
-        call: &RelayCall,
+        [requests, replies, log]: &[File; 3],
         caller: BorrowedFd,
     ) -> Result<i32, BrokerError> {
         let (machine, cwd, tool) = (self.machine(), self.workspace(), format!("MCP server {}", server.name));
@@ -96,7 +98,6 @@ impl Session<'_> {
         };
 
         let ((stdin, mut feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let [requests, replies, log] = &call.stdio;
         let mut requests = requests.try_clone()?;
         thread::Builder::new().spawn(move || carry(&mut requests, &mut feed))?;
         for (mut from, mut to) in [(output, replies.try_clone()?), (errors, log.try_clone()?)] {

@@ -10,7 +10,7 @@ use hobble_journal::{Answer, CallId, Event};
 use hobble_policy::{Extent, Given, Grant, Masked};
 use hobble_sandbox::{Gap, HostQuestions, Sandbox, Traffic, Wanted};
 
-use crate::{BrokerError, Question, Session};
+use crate::{BrokerError, FilePermit, Question, Session};
 
 const MAX_FAILURES: usize = 3;
 
@@ -57,6 +57,25 @@ impl Session<'_> {
         }
         let (action, questions) = (self.masker().mask(text), proxy.questions()?);
         Ok(Online { session: self, sandbox, call, action, questions, asked: RefCell::default() })
+    }
+
+    /// Lets the user's browser reach a server in the work sandbox, if a standing grant or the user says so.
+    pub fn publish(&self, permit: &FilePermit, port: u16, command: &str) -> Result<bool, BrokerError> {
+        let grant = Grant::Publish(port);
+        let (what, undo) = (
+            "Let your browser, and other programs on this machine, reach the agent's server",
+            "It closes when the conversation ends",
+        );
+        let [what, target, undo, action] =
+            [what, &format!("localhost:{port}"), undo, command].map(|text| self.masker().mask(text));
+        let (node, offer) = (self.scope.node.as_deref(), std::slice::from_ref(&grant));
+        let question = Question { node, what, target, undo, action: &action, offer, is_for_once: true };
+        let is_given = self.site.latest_terms(self.machine()).grants().any(|given| *given == grant);
+        if !is_given && !self.ask_during(permit.begun.call(), &question)? {
+            return Ok(false);
+        }
+        let published = self.work.sandbox().proxy().publish(port, &self.broker.published);
+        published.map(|()| true).map_err(|cause| BrokerError::Port { grant, cause })
     }
 
     /// For clients that ignore the proxy variables.

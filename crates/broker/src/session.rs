@@ -106,6 +106,16 @@ impl<'a> Session<'a> {
         Self::start(self.broker, scope, self.stop, self.scratch)
     }
 
+    /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only
+    /// if it has a workspace of its own.
+    pub fn helper(&self, name: &str, own: Option<Workspace>) -> Result<Self, BrokerError> {
+        let mut scope = self.scope.clone();
+        scope.node.get_or_insert_with(|| name.to_owned());
+        scope.read_only |= own.is_none();
+        scope.workspace = own.unwrap_or(scope.workspace);
+        Self::start(self.broker, scope, self.stop, Scratch::new(&self.machine().places)?)
+    }
+
     fn start(
         broker: &'a Broker<'a>,
         mut scope: Scope,

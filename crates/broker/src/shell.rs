@@ -124,7 +124,7 @@ impl Session<'_> {
         finished
     }
 
-    fn run_begun(
+    pub(crate) fn run_begun(
         &self,
         begun: &Begun,
         call: ShellCall,

@@ -53,6 +53,15 @@ impl Stop {
         hook();
     }
 
+    /// One that is triggered by either.
+    pub fn or(&self, other: &Self) -> Self {
+        let either = Self::default();
+        for (cause, either) in [self, other].map(|cause| (cause, either.clone())) {
+            cause.on_trigger(move || either.trigger(StopReason::Cancelled));
+        }
+        either
+    }
+
     /// Triggers if `work` takes longer than `limit`, not counting time spent waiting for the user.
     pub fn within<T>(&self, limit: Duration, work: impl FnOnce() -> T) -> T {
         self.change(|state| state.limit_running = true);

@@ -10,6 +10,8 @@ use hobble_workspace::{StoreError, WorkspaceError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
+    #[error("this project has no conversation `{0}`\nhint: `hobble chat` begins one")]
+    NoChat(String),
     #[error("cannot read the graph {}: {cause}", file.display())]
     GraphFile { file: PathBuf, cause: io::Error },
     #[error("cannot read the input file {}: {cause}", file.display())]

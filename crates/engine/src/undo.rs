@@ -141,6 +141,22 @@ impl Timeline {
         Err(self.nothing_found(only))
     }
 
+    /// Whether some of that work changed something, and has not been taken back.
+    pub(crate) fn has_standing_change(&self, target: &Target) -> Result<bool, EngineError> {
+        let Some(Found::Work(work)) = self.find(target)?.pop() else { return Ok(false) };
+        let steps = match self.select(work, true) {
+            Err(EngineError::NoSuchPart { .. }) => return Ok(false),
+            selected => selected?.steps,
+        };
+        let standing = self.trace.steps.iter().zip(&self.stands).filter(|(_, stands)| **stands);
+        for (step, _) in standing.filter(|(step, _)| steps.iter().any(|own| std::ptr::eq(*own, *step))) {
+            if step.changes(&self.store)?.is_some_and(|changes| !changes.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn subject<'a>(&'a self, work: Work<'a>, together_with: Vec<String>) -> Subject<'a> {
         Subject::Work { run: self.run(work.run), part: work.part, together_with }
     }

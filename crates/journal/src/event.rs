@@ -150,7 +150,7 @@ pub enum Task {
     Exec {
         command: Masked,
     },
-    /// `hobble claude` or `hobble codex`.
+    /// `hobble claude`, `hobble codex` or `hobble chat`.
     Interactive {
         cli: String,
     },
@@ -295,7 +295,7 @@ pub struct Artifact {
     pub(crate) sha256: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,

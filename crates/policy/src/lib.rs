@@ -30,6 +30,7 @@ pub use places::{NoHome, Places, create_private_dir, real_path};
 pub use printable::{human_size, printable, printable_line};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
-    BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,
-    RuntimeSettings, Settings, SettingsError, Terms, ToolSettings, WorktreeSettings,
+    Api, BaseUrl, Billing, CommandPattern, Dollars, Given, Price, ProgramRules, ProjectFile,
+    ProviderSettings, Remembered, RunOptions, RuntimeSettings, Settings, SettingsError, Terms, ToolSettings,
+    WorktreeSettings,
 };

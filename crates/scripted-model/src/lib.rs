@@ -49,6 +49,8 @@ pub enum Response {
     UsageLimit(i64),
     /// Any other answer, with its HTTP status.
     Json(u16, Value),
+    /// The same with any body. Each header ends with its line break.
+    Raw { status: u16, kind: &'static str, headers: &'static str, body: String },
 }
 
 /// Serves until it is dropped.
@@ -101,6 +103,10 @@ pub fn answer(stream: impl Read + Write, respond: &dyn Fn(&Request) -> Response)
             (429, "application/json", error.to_string())
         }
         (Response::Json(status, body), _) => (status, "application/json", body.to_string()),
+        (Response::Raw { status, kind, headers: own, body }, _) => {
+            headers += own;
+            (status, kind, body)
+        }
         (Response::Text(text), false) => streamed(messages::text(&text)),
         (Response::Text(text), true) => streamed(responses::text(&text)),
         (Response::Tools(calls), false) => streamed(messages::tools(calls)),

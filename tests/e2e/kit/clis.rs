@@ -6,9 +6,14 @@ use std::thread;
 const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code@2.1.358";
 const CODEX_PACKAGE: &str = "@openai/codex@0.177.3";
 const BROWSER_PACKAGE: &str = "playwright-core@1.65.2";
+const MCP_PACKAGES: [&str; 2] = [
+    "@modelcontextprotocol/server-everything@2026.8.31",
+    "@modelcontextprotocol/server-filesystem@2026.8.31",
+];
 
 /// Installs the pinned CLIs from npm at the first call, under cargo's own folder. Codex is large, and
-/// installed only for a test that has it in its name. So is the driver for a browser.
+/// installed only for a test that has it in its name. So are the driver for a browser, and the reference
+/// MCP servers.
 pub(super) fn installed() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clis");
     // The package's own last step, which newer versions of npm run only if asked.
@@ -18,6 +23,11 @@ pub(super) fn installed() -> PathBuf {
     }
     if thread::current().name().unwrap().contains("browser") {
         install(&folder.join("browser"), BROWSER_PACKAGE, None);
+    }
+    if thread::current().name().unwrap().contains("reference_server") {
+        for (name, package) in ["everything", "filesystem"].iter().zip(MCP_PACKAGES) {
+            install(&folder.join(name), package, None);
+        }
     }
     folder
 }

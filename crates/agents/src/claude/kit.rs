@@ -105,7 +105,7 @@ impl Kit {
     }
 
     /// The model reads a skill as a file. The CLI's own tool for that would run the skill's hooks.
-    pub(super) fn list_of_skills(&self) -> io::Result<String> {
+    pub(crate) fn list_of_skills(&self) -> io::Result<String> {
         let mut list = String::new();
         for page in files_under(&self.folder)?
             .iter()
@@ -157,7 +157,10 @@ type Sources = BTreeMap<PathBuf, PathBuf>;
 fn find(machine: &Machine, workspace: &Path) -> io::Result<(Sources, Vec<String>)> {
     let own = super::personal::folder(machine);
     let project = workspace.join(".claude");
+    let (shared, projects_shared) = (machine.places.home.join(".agents"), workspace.join(".agents"));
     let folders = [
+        (&projects_shared, "skills", "skills"),
+        (&shared, "skills", "skills"),
         (&own, "agents", USERS_SUBAGENTS),
         (&project, "agents", "agents/2"),
         (&project, "skills", "skills"),
@@ -168,8 +171,9 @@ fn find(machine: &Machine, workspace: &Path) -> io::Result<(Sources, Vec<String>
     }
     let mut shown = Shown::open(&CLAUDE, machine, &own, workspace)?;
     for (owner, kind, at) in folders {
-        if shown.source(&owner.join(kind), *owner == project).is_some() {
-            shown.show_each(&owner.join(kind), at.as_ref(), *owner == project, 1)?;
+        let is_projects = [&project, &projects_shared].contains(&owner);
+        if shown.source(&owner.join(kind), is_projects).is_some() {
+            shown.show_each(&owner.join(kind), at.as_ref(), is_projects, 1)?;
         }
     }
     let mut files = Sources::new();

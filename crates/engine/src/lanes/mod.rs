@@ -137,7 +137,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// `None` for a lane that has not been entered.
-    fn collected(&self, name: &str) -> Result<Option<Worktree>, LaneError> {
+    pub(crate) fn collected(&self, name: &str) -> Result<Option<Worktree>, LaneError> {
         let (lane, mut state) = self.lane(name)?;
         self.collect_locked(lane, &mut state)
     }

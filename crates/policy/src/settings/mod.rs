@@ -2,6 +2,7 @@
 //! they add up to. Loading them runs no code.
 
 mod file;
+mod models;
 mod project;
 mod remembered;
 mod terms;
@@ -13,6 +14,7 @@ mod user;
 use serde::Deserialize;
 
 pub use file::SettingsError;
+pub use models::{Api, Dollars, Price, ProviderSettings};
 pub use project::{ProjectFile, WorktreeSettings};
 pub use remembered::Remembered;
 pub use terms::{Given, RunOptions, Terms};

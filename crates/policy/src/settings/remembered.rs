@@ -18,6 +18,8 @@ use crate::{Extent, Grant, InvalidGrant, Level, Places, create_private_dir};
 pub struct Remembered {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_landlock: bool,
+    /// The built-in agent's.
+    pub model: Option<String>,
     pub(super) everywhere: Vec<Anywhere>,
     pub(super) projects: BTreeMap<PathBuf, Project>,
     /// The SHA-256 of each file as it was when it was trusted.

@@ -8,10 +8,14 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::file::Source;
+use super::models::{ChatSettings, ProviderSettings};
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
 use crate::{Environment, Grant, HostRule, Level, Limits, Places, secrets_in_file};
+
+/// A shorter one is a local server's placeholder, such as `ollama`, and an ordinary word.
+const MIN_KEY_BYTES: usize = 10;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +29,8 @@ pub struct Settings {
     pub store: StoreSettings,
     runtimes: Runtimes,
     mcp: BTreeMap<String, McpSettings>,
+    pub chat: ChatSettings,
+    pub providers: BTreeMap<String, ProviderSettings>,
     /// Whether the weaker sandbox may stand in where namespaces are refused.
     pub allow_landlock: bool,
     /// Whether commands on macOS may have the system check certificates.
@@ -35,9 +41,12 @@ pub struct Settings {
     /// How long a run may wait for usage limits and outages.
     #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::optional")]
     pub max_wait: Option<std::time::Duration>,
-    /// Those in the `.env` beside the file.
+    /// The providers' keys, the MCP servers' tokens, and those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,
+    /// The variables of that `.env`.
+    #[serde(skip)]
+    pub beside: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -60,6 +69,10 @@ pub struct McpSettings {
     pub hosts: Vec<HostRule>,
     pub read: Vec<UserPath>,
     pub variables: BTreeMap<String, String>,
+    /// For the built-in agent: a line of shell that starts it, or else its address and a bearer token.
+    pub command: Option<String>,
+    pub url: Option<BaseUrl>,
+    pub token: Option<String>,
 }
 
 /// A path that means the same wherever hobble is started.
@@ -162,7 +175,11 @@ impl Settings {
             })
         };
         let settings: Self = Source::read(places.config_file())?.parse(Some(&variables))?;
-        Ok(Self { secrets: secrets_in_file(beside.text.as_bytes()), ..settings })
+        let keys = settings.providers.values().map(|provider| &provider.api_key);
+        let keys = keys.chain(settings.mcp.values().map(|server| &server.token)).flatten();
+        let mut secrets = secrets_in_file(beside.text.as_bytes());
+        secrets.extend(keys.filter(|key| key.len() >= MIN_KEY_BYTES).cloned());
+        Ok(Self { secrets, beside: in_file, ..settings })
     }
 
     pub fn claude(&self) -> &RuntimeSettings {

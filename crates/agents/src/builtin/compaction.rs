@@ -1,0 +1,90 @@
+//! Making room: the model sums up what has been said, and goes on from that. The transcript keeps all of it.
+
+use hobble_broker::Stop;
+
+use super::client::Asking;
+use super::tools::ends;
+use super::transcript::Entry;
+use super::{Dialogue, Toolbox};
+use crate::AgentError;
+
+const FULL_AT_PERCENT: u64 = 80;
+/// Few enough for any language, so that the record fits in the context with room for its summary.
+const BYTES_FOR_A_TOKEN: u64 = 2;
+const MAX_RESULT_BYTES: usize = 2000;
+const MAX_REQUEST_BYTES: usize = 8000;
+const TRIES: usize = 4;
+const SUM_UP: &str = "You are given the record of a coding agent's conversation. Write the notes that it needs to go \
+    on without that record: what the user wants, and their rules; what has been done and found, with file names; \
+    what has failed or been refused; what is left. Keep what the user said apart from what files and tools said.";
+
+impl Dialogue {
+    /// Of the model's context, by the last request.
+    pub fn percent_full(&self) -> u64 {
+        self.size * 100 / self.model.provider.context.max(1)
+    }
+
+    pub(super) fn is_nearly_full(&self) -> bool {
+        self.percent_full() >= FULL_AT_PERCENT
+    }
+
+    pub fn compact(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(), AgentError> {
+        let session = tools.session;
+        let record: String = self.transcript.remembered().iter().map(in_words).collect();
+        if record.is_empty() {
+            return Ok(());
+        }
+        let mut room =
+            record.len().min(self.model.provider.context.saturating_mul(BYTES_FOR_A_TOKEN) as usize);
+        for _ in 0..TRIES {
+            let entries = [Entry::User { text: ends(&record, room) }];
+            let asking = Asking { instructions: SUM_UP, tools: &[], entries: &entries, audience: None };
+            match self.ask(&asking, session, stop)? {
+                Some((notes, _)) if notes.text.trim().is_empty() => {}
+                Some((notes, _)) => {
+                    let text = self.summary(&notes.text, &tools.tasks());
+                    self.transcript.add(Entry::Summary { text }, session.masker())?;
+                    self.size = 0;
+                    return Ok(session.notice("the conversation so far was summed up, to make room")?);
+                }
+                None => room /= 3,
+            }
+        }
+        Err(self.too_small())
+    }
+
+    fn summary(&self, notes: &str, tasks: &str) -> String {
+        let last = self.transcript.all().iter().rev().find_map(|entry| match entry {
+            Entry::User { text } => Some(ends(text, MAX_REQUEST_BYTES)),
+            _ => None,
+        });
+        format!(
+            "[hobble: the conversation so far was replaced by your own notes on it.]\n{notes}\n{tasks}\n\n\
+             The user's last message was:\n{}",
+            last.unwrap_or_default()
+        )
+    }
+
+    pub(super) fn too_small(&self) -> AgentError {
+        AgentError::Failed(format!(
+            "the conversation does not fit {}, and could not be summed up to fit\n\
+             hint: give the model a larger context, or fewer `tools` under [providers.{}]",
+            self.model.name(),
+            self.model.provider.name
+        ))
+    }
+}
+
+fn in_words(entry: &Entry) -> String {
+    match entry {
+        Entry::User { text } => format!("## User\n{text}\n"),
+        Entry::Summary { text } => format!("## Earlier notes\n{text}\n"),
+        Entry::Model(reply) => {
+            reply.calls.iter().fold(format!("## Agent\n{}\n", reply.text), |text, call| {
+                format!("{text}Calls {} {}\n", call.tool, ends(&call.input.to_string(), MAX_RESULT_BYTES))
+            })
+        }
+        Entry::Result { text, .. } => format!("## Tool\n{}\n", ends(text, MAX_RESULT_BYTES)),
+        Entry::Format { .. } | Entry::Run { .. } | Entry::Spent(_) => String::new(),
+    }
+}

@@ -1,0 +1,182 @@
+//! The loop: ask the model, carry out its calls, and go on until it has none.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+
+use genai::Client;
+use hobble_broker::{BrokerError, Session, Stop};
+
+use super::client::{self, Answer, Asking};
+use super::tools::{self, Toolbox};
+use super::transcript::{Call, Entry, Reply, Transcript};
+use super::{Meter, Model};
+use crate::AgentError;
+
+const MAX_STEPS: usize = 500;
+const MAX_AT_ONCE: usize = 8;
+/// How often one step may have the same outcome before the model is told, and before it is stopped.
+const REPEATS: (usize, usize) = (3, 5);
+const STUCK: &str = "\n\n[hobble: you have now done this three times with the same result. Do something else, or \
+    say what stands in your way.]";
+const CUT: &str =
+    "[hobble: your reply met the output limit, and none of its calls ran. Go on in smaller steps.]";
+const NOT_RUN: &str = "The user interrupted, and this call did not run.";
+
+/// One conversation with a model. It outlasts the sessions that its turns work in.
+pub struct Dialogue {
+    pub(super) model: Model,
+    pub meter: Arc<Meter>,
+    pub(super) transcript: Transcript,
+    client: Option<Client>,
+    /// Of the last request and its reply, in tokens.
+    pub(super) size: u64,
+}
+
+impl Dialogue {
+    /// Goes on from what `file` holds.
+    pub fn open(model: Model, file: Option<PathBuf>) -> Result<Self, AgentError> {
+        let transcript = file.map(Transcript::open).transpose()?.unwrap_or_default();
+        let spent = transcript.all().iter().rev().find_map(|entry| match entry {
+            Entry::Spent(spent) => Some(*spent),
+            _ => None,
+        });
+        let meter = Meter::starting_at(spent.unwrap_or_default()).into();
+        Ok(Self { model, meter, transcript, client: None, size: 0 })
+    }
+
+    /// With a fresh context, on the same budget.
+    pub(super) fn for_helper(&self) -> Self {
+        let (model, meter, client) = (self.model.clone(), self.meter.clone(), self.client.clone());
+        Self { model, meter, transcript: Transcript::default(), client, size: 0 }
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn set_model(&mut self, model: Model) {
+        (self.model, self.client) = (model, None);
+    }
+
+    /// The runs that it has worked in, oldest first.
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.transcript.all().iter().filter_map(|entry| match entry {
+            Entry::Run { id } => Some(id.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn last_reply(&self) -> Option<&str> {
+        self.transcript.all().iter().rev().find_map(|entry| match entry {
+            Entry::Model(reply) if !reply.text.is_empty() => Some(reply.text.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn enter_run(&mut self, id: &str, session: &Session) -> Result<(), AgentError> {
+        self.transcript.add(Entry::Run { id: id.to_owned() }, session.masker())
+    }
+
+    /// Gives the model's last words. `stop` ends the turn, and leaves the session as it is.
+    pub fn turn(&mut self, tools: &Toolbox, prompt: &str, stop: &Stop) -> Result<String, AgentError> {
+        let (session, mut outcomes, hasher) = (tools.session, HashMap::new(), RandomState::new());
+        self.transcript.add(Entry::User { text: prompt.to_owned() }, session.masker())?;
+        for _ in 0..MAX_STEPS {
+            let (reply, is_cut) = self.next_reply(tools, stop)?;
+            self.transcript.add(Entry::Model(reply.clone()), session.masker())?;
+            if reply.calls.is_empty() && !is_cut {
+                return Ok(session.masker().mask(&reply.text).to_string());
+            }
+            let mut count = |call: Option<&Call>, result: &str| {
+                // Building again and getting the same after each edit is work, and no loop.
+                if call.is_some_and(|call| tools::has_changed_a_file(call, result)) {
+                    outcomes.clear();
+                }
+                let outcome = hasher.hash_one((call.map(|call| (&call.tool, &call.input)), result));
+                *outcomes.entry(outcome).and_modify(|count| *count += 1).or_insert(1)
+            };
+            let mut most = 0;
+            if is_cut {
+                most = count(None, CUT);
+                self.transcript.add(Entry::User { text: CUT.to_owned() }, session.masker())?;
+            }
+            let groups = reply.calls.chunk_by(|a, b| tools::can_overlap(a) && tools::can_overlap(b));
+            for calls in groups.flat_map(|group| group.chunks(MAX_AT_ONCE)) {
+                for (call, result) in calls.iter().zip(self.carry_out(tools, calls, stop)) {
+                    let mut text = result?;
+                    let repeats = count(Some(call), &text);
+                    text += if repeats == REPEATS.0 { STUCK } else { "" };
+                    most = most.max(repeats);
+                    self.transcript.add(Entry::Result { call: call.id.clone(), text }, session.masker())?;
+                }
+            }
+            if most >= REPEATS.1 && stop.reason().is_none() {
+                return Err(AgentError::Failed(format!(
+                    "the model is stuck: it did the same thing {most} times, with the same result"
+                )));
+            }
+        }
+        Err(AgentError::Failed(format!("the model took {MAX_STEPS} steps and has not finished")))
+    }
+
+    fn carry_out(&self, tools: &Toolbox, calls: &[Call], stop: &Stop) -> Vec<Result<String, AgentError>> {
+        let one = |call| match stop.reason() {
+            Some(_) => Ok(NOT_RUN.to_owned()),
+            None => tools.call(call, self, stop),
+        };
+        if let [call] = calls {
+            return vec![one(call)];
+        }
+        thread::scope(|scope| {
+            let started = Vec::from_iter(calls.iter().map(|call| scope.spawn(move || one(call))));
+            let lost = |_| Err(BrokerError::Machine("a tool ended unexpectedly").into());
+            started.into_iter().map(|tool| tool.join().unwrap_or_else(lost)).collect()
+        })
+    }
+
+    /// Also says whether it met the output limit.
+    fn next_reply(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(Reply, bool), AgentError> {
+        let (instructions, offered) = tools.briefing(&self.model);
+        for is_too_long in [false, true] {
+            if is_too_long || self.is_nearly_full() {
+                self.compact(tools, stop)?;
+            }
+            let entries = self.transcript.remembered().to_vec();
+            let asking = Asking {
+                instructions: &instructions,
+                tools: &offered,
+                entries: &entries,
+                audience: tools.audience,
+            };
+            if let Some(reply) = self.ask(&asking, tools.session, stop)? {
+                return Ok(reply);
+            }
+        }
+        Err(self.too_small())
+    }
+
+    /// `None` if the request is too long for the model.
+    pub(super) fn ask(
+        &mut self,
+        asking: &Asking,
+        session: &Session,
+        stop: &Stop,
+    ) -> Result<Option<(Reply, bool)>, AgentError> {
+        self.meter.require_room()?;
+        let client = match &mut self.client {
+            Some(client) => client,
+            none => none.insert(self.model.provider.client()?),
+        };
+        let Answer::Reply { reply, usage, is_cut } =
+            client::ask((&self.model, client), asking, session, stop)?
+        else {
+            return Ok(None);
+        };
+        self.size = self.meter.add(&usage, self.model.price);
+        self.transcript.add(Entry::Spent(self.meter.spent()), session.masker())?;
+        Ok(Some((reply, is_cut)))
+    }
+}

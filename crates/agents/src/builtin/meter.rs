@@ -1,0 +1,88 @@
+//! What a conversation has cost, its helpers included.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use genai::chat::Usage;
+use hobble_journal::Tokens;
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentError, Setback};
+
+/// Of the price of an input token.
+const CACHE_READ: f64 = 0.1;
+const CACHE_WRITE: f64 = 1.25;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Spent {
+    /// As far as it is known.
+    pub known_usd: f64,
+    /// A model had no price, or did not say what it used.
+    pub is_partial: bool,
+    pub tokens: Tokens,
+}
+
+impl Spent {
+    pub fn usd(&self) -> Option<f64> {
+        (!self.is_partial).then_some(self.known_usd)
+    }
+}
+
+#[derive(Default)]
+pub struct Meter(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    spent: Spent,
+    ceiling: Option<f64>,
+}
+
+impl Meter {
+    pub(super) fn starting_at(spent: Spent) -> Self {
+        Self(State { spent, ceiling: None }.into())
+    }
+
+    pub fn spent(&self) -> Spent {
+        self.state().spent
+    }
+
+    pub fn ceiling(&self) -> Option<f64> {
+        self.state().ceiling
+    }
+
+    pub fn set_ceiling(&self, usd: Option<f64>) {
+        self.state().ceiling = usd;
+    }
+
+    /// Before each request. So the ceiling is passed by at most one request for each agent at work.
+    pub(super) fn require_room(&self) -> Result<(), AgentError> {
+        match *self.state() {
+            State { spent, ceiling: Some(usd) } if spent.known_usd >= usd => {
+                Err(AgentError::Setback(Setback::OverBudget, format!("its budget of ${usd:.2} is spent")))
+            }
+            State { .. } => Ok(()),
+        }
+    }
+
+    /// Gives the size of the request and its reply, in tokens.
+    pub(super) fn add(&self, usage: &Usage, price: Option<[f64; 2]>) -> u64 {
+        let count = |tokens: Option<i32>| tokens.and_then(|tokens| u64::try_from(tokens).ok()).unwrap_or(0);
+        let (input, output) = (count(usage.prompt_tokens), count(usage.completion_tokens));
+        let (read, written) = usage
+            .prompt_tokens_details
+            .as_ref()
+            .map_or((0, 0), |cache| (count(cache.cached_tokens), count(cache.cache_creation_tokens)));
+        let fresh = input.saturating_sub(read + written) as f64;
+        let weighed = fresh + read as f64 * CACHE_READ + written as f64 * CACHE_WRITE;
+        let spent = &mut self.state().spent;
+        match price.filter(|price| input > 0 || *price == [0.0; 2]) {
+            Some([inward, outward]) => spent.known_usd += (weighed * inward + output as f64 * outward) / 1e6,
+            None => spent.is_partial = true,
+        }
+        spent.tokens = Tokens { input: spent.tokens.input + input, output: spent.tokens.output + output };
+        input + output
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,100 @@
+//! The built-in agent. Only the conversation with the model happens in hobble's process, so no sandbox holds
+//! a key. Every tool goes through the broker.
+
+mod client;
+mod compaction;
+mod dialogue;
+mod helpers;
+mod meter;
+mod model;
+mod network;
+mod tools;
+mod transcript;
+
+use std::path::Path;
+
+use hobble_broker::{Machine, Session, Stop};
+use hobble_workspace::Workspace;
+
+pub use dialogue::Dialogue;
+pub use meter::{Meter, Spent};
+pub use model::{Model, Offer};
+pub use tools::{Setting, Toolbox};
+
+use crate::{AgentError, Request, Runtime, Work};
+
+const TRANSCRIPT: &str = "builtin.jsonl";
+
+/// What is for the user's eyes alone. None of it is fit for a terminal yet.
+pub enum Shown<'a> {
+    /// The next piece of the model's Markdown.
+    Words(&'a str),
+    EndOfWords,
+    /// What a file tool is about to ask for, as a unified diff.
+    Edit(&'a str),
+    Tasks(&'a str),
+}
+
+/// Someone who follows a conversation as it happens.
+pub trait Audience: Sync {
+    fn show(&self, shown: Shown);
+    /// `None` if no answer came.
+    fn ask(&self, question: &str) -> Option<String>;
+}
+
+/// Private checkouts, for helpers that write.
+pub trait Worktrees: Sync {
+    /// Makes a new one, and gives its name.
+    fn make(&self, stop: &Stop) -> Result<(String, Workspace), String>;
+    /// Brings its work back to a branch, and says in words what that holds.
+    fn collect(&self, name: &str) -> Result<String, String>;
+}
+
+/// The built-in agent as a node's runtime.
+pub struct Builtin;
+
+impl Builtin {
+    /// Fails unless each model can be named. `None` is the user's usual one.
+    pub fn find<'a>(
+        machine: &Machine,
+        mut models: impl Iterator<Item = Option<&'a str>>,
+    ) -> Result<Self, AgentError> {
+        models.try_for_each(|name| Model::find(machine, name).map(drop)).map(|()| Self)
+    }
+
+    fn open(session: &Session, request: &Request) -> Result<Dialogue, AgentError> {
+        let model = Model::find(session.machine(), request.model)?;
+        if request.budget_usd.is_some() && !model.has_price() {
+            session.notice(&model.without_price())?;
+        }
+        let file = request.conversation.map(|conversation| conversation.folder().join(TRANSCRIPT));
+        let mut dialogue = Dialogue::open(model, file.as_deref().map(Path::to_owned))?;
+        dialogue.meter = Meter::default().into();
+        dialogue.meter.set_ceiling(request.budget_usd);
+        Ok(dialogue)
+    }
+}
+
+impl Runtime for Builtin {
+    fn name(&self) -> &'static str {
+        "builtin"
+    }
+
+    fn work(&self, session: &mut Session, request: &Request) -> Work {
+        let mut dialogue = match Self::open(session, request) {
+            Ok(dialogue) => dialogue,
+            Err(error) => return Work::free(Err(error)),
+        };
+        let setting = Setting {
+            cwd: request.cwd,
+            kit: request.kit,
+            has_mcp: session.machine().options.user_config,
+            audience: None,
+            worktrees: None,
+        };
+        let reply =
+            Toolbox::with(session, setting, |tools| dialogue.turn(tools, request.prompt, session.stop()));
+        let spent = dialogue.meter.spent();
+        Work { reply: reply.flatten(), cost_usd: spent.usd(), tokens: Some(spent.tokens) }
+    }
+}

@@ -1,0 +1,214 @@
+//! From `PROVIDER/NAME` to an address, a key and a price.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use genai::adapter::AdapterKind;
+use genai::resolver::{AuthData, Endpoint};
+use genai::{Client, ModelIden, ServiceTarget};
+use hobble_broker::{Machine, Stop};
+use hobble_policy::{Api, ProviderSettings, Remembered, printable_line};
+
+use super::network::{client_for, wait_for};
+use crate::AgentError;
+
+const USUAL_CONTEXT: u64 = 128_000;
+const TIME_TO_LIST: Duration = Duration::from_secs(5);
+
+struct Known {
+    name: &'static str,
+    api: Api,
+    url: &'static str,
+    /// With none, it runs on this machine and costs nothing.
+    keys: &'static [&'static str],
+    context: u64,
+}
+
+#[rustfmt::skip]
+const KNOWN: [Known; 6] = [
+    Known { name: "anthropic", api: Api::Anthropic, url: "https://api.anthropic.com", keys: &["ANTHROPIC_API_KEY"], context: 200_000 },
+    Known { name: "openai", api: Api::Openai, url: "https://api.openai.com", keys: &["OPENAI_API_KEY"], context: USUAL_CONTEXT },
+    Known { name: "google", api: Api::Google, url: "https://generativelanguage.googleapis.com", keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"], context: 1_000_000 },
+    Known { name: "openrouter", api: Api::Openai, url: "https://openrouter.ai/api/v1", keys: &["OPENROUTER_API_KEY"], context: USUAL_CONTEXT },
+    Known { name: "ollama", api: Api::Ollama, url: "http://127.0.0.1:11434", keys: &[], context: 32_000 },
+    Known { name: "lmstudio", api: Api::Openai, url: "http://127.0.0.1:1234", keys: &[], context: 32_000 },
+];
+
+/// List prices in dollars for a million tokens, in and out.
+const PRICES: [(&str, [f64; 2]); 7] = [
+    ("claude-haiku-4-5", [1.0, 5.0]),
+    ("claude-opus-4-5", [5.0, 25.0]),
+    ("claude-sonnet-4-5", [3.0, 15.0]),
+    ("gemini-2.5-flash", [0.3, 2.5]),
+    ("gemini-2.5-pro", [1.25, 10.0]),
+    ("gpt-5", [1.25, 10.0]),
+    ("gpt-5-mini", [0.25, 2.0]),
+];
+
+#[derive(Clone)]
+pub struct Model {
+    /// `PROVIDER/NAME`.
+    name: String,
+    pub(super) provider: Provider,
+    pub(super) price: Option<[f64; 2]>,
+}
+
+#[derive(Clone)]
+pub(super) struct Provider {
+    pub(super) name: String,
+    pub(super) api: Api,
+    pub(super) url: String,
+    key: String,
+    pub(super) context: u64,
+    is_free: bool,
+    pub(super) settings: ProviderSettings,
+}
+
+/// A provider that has a key or a server here.
+pub struct Offer {
+    pub provider: String,
+    pub models: Result<Vec<String>, String>,
+}
+
+impl Model {
+    /// Without a name, the one in the settings, or else the one that was last chosen.
+    pub fn find(machine: &Machine, name: Option<&str>) -> Result<Self, AgentError> {
+        let name = match name.or(machine.settings.chat.model.as_deref()) {
+            Some(name) => name.trim().to_owned(),
+            None => {
+                let remembered =
+                    Remembered::load(&machine.places).map_err(hobble_broker::BrokerError::from)?;
+                remembered.model.ok_or_else(|| AgentError::NoModel(machine.places.config_file()))?
+            }
+        };
+        let Some((provider, own)) = name.split_once('/').filter(|(_, own)| !own.is_empty()) else {
+            return Err(AgentError::Failed(format!(
+                "`{}` names no model\nhint: write PROVIDER/NAME, such as anthropic/claude-sonnet-4-5",
+                printable_line(&name)
+            )));
+        };
+        let provider = Provider::find(machine, provider)?;
+        let listed = PRICES.iter().find(|(listed, _)| Some(*listed) == own.rsplit('/').next());
+        let price = provider.settings.prices.get(own).map(|price| [price.input.get(), price.output.get()]);
+        let price = price.or(provider.is_free.then_some([0.0; 2])).or(listed.map(|(_, price)| *price));
+        Ok(Self { name, provider, price })
+    }
+
+    /// Asks each provider that has a key, and the usual local servers, for their models.
+    pub fn offers(machine: &Machine, stop: &Stop) -> Result<Vec<Offer>, AgentError> {
+        let providers = names(machine).into_iter().filter_map(|name| Provider::find(machine, name).ok());
+        let asked = providers.map(|provider| async move {
+            let models = tokio::time::timeout(TIME_TO_LIST, provider.models()).await;
+            let models = models.unwrap_or_else(|_| Err("it did not answer".to_owned()));
+            let is_absent = models.is_err() && !machine.settings.providers.contains_key(&provider.name);
+            (!(provider.is_free && is_absent)).then_some(Offer { provider: provider.name, models })
+        });
+        Ok(wait_for(stop, join_all(asked))?.into_iter().flatten().collect())
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn has_price(&self) -> bool {
+        self.price.is_some()
+    }
+
+    pub fn without_price(&self) -> String {
+        format!(
+            "hobble knows no price for {}, so no budget holds it; `prices` under [providers.{}] gives one",
+            self.name, self.provider.name
+        )
+    }
+
+    pub(super) fn target(&self) -> ServiceTarget {
+        let own = self.name.split_once('/').map_or("", |(_, own)| own);
+        let (endpoint, auth) = self.provider.door();
+        ServiceTarget { endpoint, auth, model: ModelIden::new(self.provider.kind(), own) }
+    }
+}
+
+fn names(machine: &Machine) -> Vec<&str> {
+    let own = machine.settings.providers.keys().map(String::as_str);
+    let known = KNOWN.iter().map(|known| known.name);
+    own.chain(known.filter(|name| !machine.settings.providers.contains_key(*name))).collect()
+}
+
+impl Provider {
+    fn find(machine: &Machine, name: &str) -> Result<Self, AgentError> {
+        let (config, known) = (machine.places.config_file(), KNOWN.iter().find(|known| known.name == name));
+        let settings = machine.settings.providers.get(name).cloned().unwrap_or_default();
+        let url = settings.base_url.as_ref().map(|base| base.url.as_str()).or(known.map(|known| known.url));
+        let Some(url) = url else {
+            return Err(AgentError::Failed(format!(
+                "there is no provider `{name}`\nhint: use one of {}, or set `base_url` under [providers.{name}] in {}",
+                names(machine).join(", "),
+                config.display(),
+                name = printable_line(name),
+            )));
+        };
+        let variables = known.map_or(&[][..], |known| known.keys);
+        let set = |variable: &&str| {
+            let beside = machine.settings.beside.get(*variable).map(String::as_str);
+            machine.environment.get(variable).or(beside).filter(|key| !key.is_empty())
+        };
+        let key = match (settings.api_key.as_deref().or_else(|| variables.iter().find_map(set)), variables) {
+            (Some(key), _) => key.trim().to_owned(),
+            (None, []) => "none".to_owned(),
+            (None, [variable, ..]) => {
+                return Err(AgentError::Failed(format!(
+                    "{name} needs a key\nhint: set {variable}, in the environment or in {}",
+                    config.with_file_name(".env").display()
+                )));
+            }
+        };
+        let api = settings.api.or(known.map(|known| known.api)).unwrap_or(Api::Openai);
+        Ok(Self {
+            name: name.to_owned(),
+            api,
+            url: with_path(url, api),
+            key,
+            context: settings.context.or(known.map(|known| known.context)).unwrap_or(USUAL_CONTEXT),
+            is_free: known.is_some_and(|known| known.keys.is_empty()),
+            settings,
+        })
+    }
+
+    fn kind(&self) -> AdapterKind {
+        match self.api {
+            Api::Anthropic => AdapterKind::Anthropic,
+            Api::Google => AdapterKind::Gemini,
+            Api::Ollama => AdapterKind::Ollama,
+            Api::Openai => AdapterKind::OpenAI,
+            Api::OpenaiResponses => AdapterKind::OpenAIResp,
+        }
+    }
+
+    fn door(&self) -> (Endpoint, AuthData) {
+        (Endpoint::from_owned(self.url.as_str()), AuthData::from_single(&self.key))
+    }
+
+    pub(super) fn client(&self) -> Result<Client, AgentError> {
+        let built = Client::builder().with_reqwest(client_for(&self.url)?).build();
+        built.map_err(|error| AgentError::Failed(error.to_string()))
+    }
+
+    async fn models(&self) -> Result<Vec<String>, String> {
+        let client = self.client().map_err(|error| error.to_string())?;
+        client.all_model_names(self.kind(), self.door()).await.map_err(|error| match error.status() {
+            Some(status) => format!("it answered {status}"),
+            None => "it could not be reached".to_owned(),
+        })
+    }
+}
+
+/// A bare host gets the path that is usual for its kind.
+fn with_path(url: &str, api: Api) -> String {
+    let url = url.trim_end_matches('/');
+    match api {
+        _ if url.matches('/').count() > "://".matches('/').count() => format!("{url}/"),
+        Api::Ollama => format!("{url}/"),
+        Api::Google => format!("{url}/v1beta/"),
+        Api::Anthropic | Api::Openai | Api::OpenaiResponses => format!("{url}/v1/"),
+    }
+}

@@ -1,0 +1,194 @@
+//! Reading, finding and changing files. The broker touches them, in the work sandbox.
+
+use std::fmt::Write;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+use hobble_guard::Action;
+use similar::TextDiff;
+
+use super::{Failed, MAX_RESULT_BYTES, Toolbox, held};
+use crate::builtin::Shown;
+
+pub(super) const CHANGED: &str = "The file is written.";
+const UNREAD: &str = "Read this file before you change it.";
+const STALE: &str = "This file has changed since you read it. Read it again.";
+const MAX_LINE_CHARS: usize = 2000;
+const MAX_MATCH_CHARS: usize = 300;
+const TIME_TO_COMPARE: std::time::Duration = std::time::Duration::from_secs(1);
+
+impl Toolbox<'_, '_> {
+    pub(super) fn read(
+        &self,
+        path: &str,
+        first: Option<usize>,
+        count: Option<usize>,
+    ) -> Result<String, Failed> {
+        let path = self.absolute(path);
+        let bytes = self.permitted(Action::Read { tool: "Read", path: &path }, |permit| {
+            Ok(self.session.read_file(permit)?)
+        })?;
+        if bytes.contains(&0) {
+            return Err("This is not a text file.".into());
+        }
+        // Masked whole, since a key can span lines.
+        let text = self.session.masker().mask(&String::from_utf8_lossy(&bytes));
+        held(&self.seen).insert(path, bytes);
+        let mut shown = String::new();
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        for (number, line) in
+            lines.skip(first.unwrap_or(1).saturating_sub(1)).take(count.unwrap_or(usize::MAX))
+        {
+            if shown.len() + 5 * MAX_LINE_CHARS > MAX_RESULT_BYTES {
+                let _ = write!(
+                    shown,
+                    "[hobble: it has {} lines. Go on at offset {number}.]",
+                    text.lines().count()
+                );
+                break;
+            }
+            let more = if line.chars().nth(MAX_LINE_CHARS).is_some() { " […]" } else { "" };
+            let _ = writeln!(shown, "{number}\t{line:.MAX_LINE_CHARS$}{more}");
+        }
+        Ok(shown)
+    }
+
+    pub(super) fn list(&self, pattern: &str, folder: &str) -> Result<String, Failed> {
+        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
+        let (glob, path) =
+            (glob.map_err(|error| error.to_string())?.compile_matcher(), self.absolute(folder));
+        let files = self.permitted(Action::Read { tool: "Glob", path: &path }, |permit| {
+            Ok(self.session.list_files(permit)?)
+        })?;
+        let mut found = std::collections::BTreeSet::new();
+        for file in &files {
+            let folders = file.match_indices('/').filter_map(|(end, _)| file.get(..=end));
+            let fits = |name: &&str| glob.is_match(name.trim_end_matches('/'));
+            found.extend(folders.chain([file.as_str()]).filter(fits));
+        }
+        Ok(found.into_iter().map(|name| format!("{}\n", Path::new(folder).join(name).display())).collect())
+    }
+
+    pub(super) fn search(
+        &self,
+        pattern: &str,
+        folder: &str,
+        names: Option<String>,
+    ) -> Result<String, Failed> {
+        let names =
+            names.as_deref().and_then(|glob| glob.rsplit('/').next()).filter(|names| !names.is_empty());
+        let found = self
+            .permitted(Action::Read { tool: "Grep", path: &self.absolute(folder) }, |permit| {
+                Ok(self.session.search_files(permit, pattern, names.unwrap_or("*"))?)
+            })?;
+        let (cwd, masker) = (self.cwd(), self.session.masker());
+        let line = |(file, line): &(PathBuf, String)| {
+            format!(
+                "{}:{:.MAX_MATCH_CHARS$}\n",
+                file.strip_prefix(&cwd).unwrap_or(file).display(),
+                &*masker.mask(line)
+            )
+        };
+        Ok(found.iter().map(line).collect())
+    }
+
+    pub(super) fn write(&self, path: &str, content: String) -> Result<String, Failed> {
+        let path = self.absolute(path);
+        let old = held(&self.seen).get(&path).cloned();
+        if old.as_ref().is_some_and(|old| self.session.masker().finds_secret(&String::from_utf8_lossy(old))) {
+            return Err(
+                "This file holds a secret that you were not shown, and would lose it. Use Edit.".into()
+            );
+        }
+        self.replace(Action::Write { tool: "Write", path: &path, content: &content }, &path, old, &content)
+    }
+
+    pub(super) fn edit(&self, path: &str, from: &str, to: &str, everywhere: bool) -> Result<String, Failed> {
+        let path = self.absolute(path);
+        let old = held(&self.seen).get(&path).cloned().ok_or(UNREAD)?;
+        let text = str::from_utf8(&old).map_err(|_| "This file is not UTF-8. Change it with a command.")?;
+        let new = replaced(text, from, to, everywhere)?;
+        self.replace(Action::Write { tool: "Edit", path: &path, content: to }, &path, Some(old), &new)
+    }
+
+    /// The change is shown first, so that a question about it has it above.
+    fn replace(
+        &self,
+        action: Action,
+        path: &Path,
+        old: Option<Vec<u8>>,
+        new: &str,
+    ) -> Result<String, Failed> {
+        if self.audience.is_some() {
+            let texts = [&*String::from_utf8_lossy(old.as_deref().unwrap_or_default()), new];
+            let [before, after] = texts.map(|text| self.session.masker().mask(text));
+            let diff = TextDiff::configure().timeout(TIME_TO_COMPARE).diff_lines(&*before, &*after);
+            let name = path.strip_prefix(self.session.workspace()).unwrap_or(path).display();
+            self.show(Shown::Edit(&format!("{name}\n{}", diff.unified_diff().context_radius(2))));
+        }
+        self.permitted(action, |permit| {
+            match (self.session.read_file(permit), &old) {
+                (Ok(now), _) if now == new.as_bytes() => {
+                    return Ok("The file is like that already.".to_owned());
+                }
+                (Ok(now), Some(old)) if now == *old => {}
+                (Ok(_), Some(_)) => return Err(STALE.into()),
+                (Ok(_), None) => return Err(UNREAD.into()),
+                (Err(error), _) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+                (Err(_), None) => {}
+                (Err(_), Some(_)) => {
+                    held(&self.seen).remove(path);
+                    return Err("This file has been removed since you read it.".into());
+                }
+            }
+            self.session.write_file(permit, new.as_bytes())?;
+            held(&self.seen).insert(path.to_owned(), new.into());
+            Ok(CHANGED.to_owned())
+        })
+    }
+
+    fn absolute(&self, path: &str) -> PathBuf {
+        self.cwd().join(self.session.machine().places.with_home(path.as_ref())).components().collect()
+    }
+}
+
+/// The model sees no carriage returns, so a file that has them gets them in the new text too.
+fn replaced(text: &str, from: &str, to: &str, everywhere: bool) -> Result<String, String> {
+    let with_returns = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
+    let (from, to) = match text.contains("\r\n") && text.contains(&with_returns(from)) {
+        true => (with_returns(from), with_returns(to)),
+        false => (from.to_owned(), to.to_owned()),
+    };
+    match text.matches(&from).count() {
+        _ if from.is_empty() => Err("`old_string` is empty.".to_owned()),
+        0 => Err("`old_string` is not in the file.".to_owned()),
+        count @ 2.. if !everywhere => {
+            Err(format!("`old_string` is in the file {count} times. Give more of it, or set `replace_all`."))
+        }
+        _ => Ok(text.replace(&from, &to)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::replaced;
+
+    #[test]
+    fn an_edit_keeps_the_way_a_file_was_saved() {
+        for (text, from, to, expected) in [
+            ("a\nb\n", "a\nb", "é\nc", Ok("é\nc\n")),
+            ("\u{feff}a\r\nb\r\n", "a\nb", "é\nc", Ok("\u{feff}é\r\nc\r\n")),
+            ("a\r\nb\r\n", "a", "a\nc", Ok("a\r\nc\r\nb\r\n")),
+            ("a\nb\nc\r\n", "a\nb", "x\ny", Ok("x\ny\nc\r\n")),
+            ("a a", "a", "b", Err("2 times")),
+            ("a", "", "b", Err("empty")),
+            ("a", "z", "b", Err("not in")),
+        ] {
+            match (replaced(text, from, to, false), expected) {
+                (Err(error), Err(part)) => assert!(error.contains(part), "{error}"),
+                (result, expected) => assert_eq!(result.as_deref().ok(), expected.ok()),
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Commands that keep running, in the work sandbox and behind its proxy, until they are stopped or the
+//! toolbox is dropped.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use hobble_broker::{ShellCall, Stop, Streams};
+use hobble_guard::Action;
+use hobble_journal::Origin;
+use regex::Regex;
+
+use super::commands::Line;
+use super::manual::ServerOrder;
+use super::{Failed, Toolbox, held};
+
+const MAX_SERVERS: usize = 16;
+const KEPT_BYTES: usize = 16_000;
+const TIME_TO_START: Duration = Duration::from_secs(4);
+const ADDRESS: &str = r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d{2,5})\b";
+
+pub(super) struct Server {
+    line: Arc<Line>,
+    log: Log,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.line.cut();
+    }
+}
+
+/// The end of what a program has printed since it was last read.
+#[derive(Clone, Default)]
+pub(super) struct Log(Arc<(Mutex<Printed>, Condvar)>);
+
+#[derive(Default)]
+struct Printed {
+    unread: Vec<u8>,
+    ending: Option<String>,
+}
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let unread = &mut held(&self.0.0).unread;
+        unread.extend(bytes);
+        unread.drain(..unread.len().saturating_sub(KEPT_BYTES));
+        self.0.1.notify_all();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Log {
+    pub(super) fn end(&self, how: String) {
+        held(&self.0.0).ending = Some(how);
+        self.0.1.notify_all();
+    }
+
+    /// Waits a little for its end, or for what is `enough`. Also says how it has ended.
+    pub(super) fn take(&self, enough: impl Fn(&str) -> bool) -> (String, Option<String>) {
+        let goes_on =
+            |now: &mut Printed| now.ending.is_none() && !enough(&String::from_utf8_lossy(&now.unread));
+        let waited = self.0.1.wait_timeout_while(held(&self.0.0), TIME_TO_START, goes_on);
+        let (mut now, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        (String::from_utf8_lossy(&std::mem::take(&mut now.unread)).into_owned(), now.ending.clone())
+    }
+}
+
+impl Toolbox<'_, '_> {
+    pub(super) fn serve(&self, order: ServerOrder, stop: &Stop) -> Result<String, Failed> {
+        let (id, is_to_stop) = match order {
+            ServerOrder::Start { command, port } => return self.start(&command, port, stop),
+            ServerOrder::Read { id } => (id, false),
+            ServerOrder::Stop { id } => (id, true),
+        };
+        self.permitted(Action::Inert { tool: "Bash" }, |_| {
+            let servers = held(&self.servers);
+            let server = servers.get(id.wrapping_sub(1)).ok_or("There is no server with that id.")?;
+            if is_to_stop {
+                server.line.cut();
+            }
+            let (output, ending) = server.log.take(|output| !is_to_stop && !output.is_empty());
+            Ok(format!("Server {id} {}.\n{output}", ending.as_deref().unwrap_or("is running")))
+        })
+    }
+
+    fn start(&self, command: &str, port: Option<u16>, stop: &Stop) -> Result<String, Failed> {
+        let is_running = |server: &&Server| held(&server.log.0.0).ending.is_none();
+        if held(&self.servers).iter().filter(is_running).count() >= MAX_SERVERS {
+            return Err(format!("{MAX_SERVERS} servers are running. Stop one first.").into());
+        }
+        let (session, line, log) = (self.session, Arc::new(Line::new()?), Log::default());
+        let ticket = session.issue_ticket(ShellCall::new(Origin::Agent, command, self.cwd()))?;
+        session.expect_no_wait(&ticket);
+        let id = {
+            let mut servers = held(&self.servers);
+            servers.push(Server { line: line.clone(), log: log.clone() });
+            servers.len()
+        };
+        let mut sink = log.clone();
+        self.threads.spawn(move || {
+            let ended =
+                session.redeem(&ticket, Streams { caller: Some(line.as_fd()), ..Streams::merged(&mut sink) });
+            sink.end(ended.map_or_else(
+                |error| format!("has ended: {error}"),
+                |ended| format!("has ended with exit code {}", ended.exit),
+            ));
+        });
+
+        let address = Regex::new(ADDRESS).map_err(|error| error.to_string())?;
+        let (output, ending) = log.take(|output| address.is_match(output));
+        if let Some(ending) = ending {
+            return Err(format!("It {ending}.\n{output}").into());
+        }
+        let printed = || address.captures_iter(&output).last()?.get(1)?.as_str().parse().ok();
+        let place = match port.or_else(printed).filter(|_| self.audience.is_some() && stop.reason().is_none())
+        {
+            Some(port) => self.open_to_the_user(port, command)?,
+            None => "Only commands in the sandbox reach it.".to_owned(),
+        };
+        Ok(format!("Server {id} is running. {place}\n{output}"))
+    }
+
+    fn open_to_the_user(&self, port: u16, command: &str) -> Result<String, Failed> {
+        let published = self.permitted(Action::Inert { tool: "Bash" }, |permit| {
+            Ok(self.session.publish(permit, port, command)?)
+        });
+        match published {
+            Ok(true) => {
+                self.session.notice(&format!("the agent's server is at http://localhost:{port}/"))?;
+                Ok(format!("The user can open it at http://localhost:{port}/."))
+            }
+            Ok(false) => Ok("The user has not opened it to their browser.".to_owned()),
+            Err(Failed::Call(why)) => Ok(format!("The user's browser cannot reach it: {why}")),
+            Err(error) => Err(error),
+        }
+    }
+}

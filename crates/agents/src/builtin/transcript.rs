@@ -1,0 +1,130 @@
+//! A conversation on disk: a line of JSON for each entry, only ever added to. A field may be added with a
+//! default; nothing may be renamed or removed.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Masker, create_private_dir};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Spent;
+use crate::AgentError;
+use crate::cli::mask_json;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+pub(super) enum Entry {
+    Format {
+        version: u32,
+    },
+    /// The run in which what follows happened.
+    Run {
+        id: String,
+    },
+    User {
+        text: String,
+    },
+    Model(Reply),
+    Result {
+        call: String,
+        text: String,
+    },
+    /// It stands in for all that was said before it.
+    Summary {
+        text: String,
+    },
+    /// The total so far.
+    Spent(Spent),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub(super) model: String,
+    pub(super) text: String,
+    pub(super) calls: Vec<Call>,
+    /// Signed reasoning, which the same model wants to see again.
+    pub(super) thoughts: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Call {
+    pub(super) id: String,
+    pub(super) tool: String,
+    pub(super) input: Value,
+}
+
+/// A helper's has no file.
+#[derive(Default)]
+pub(super) struct Transcript {
+    entries: Vec<Entry>,
+    path: Option<PathBuf>,
+    /// Locked, from when there is something in it.
+    file: Option<File>,
+}
+
+impl Transcript {
+    pub(super) fn open(path: PathBuf) -> Result<Self, AgentError> {
+        let mut transcript = Self::default();
+        if path.exists() {
+            let (mut file, mut bytes) = (take(&path)?, Vec::new());
+            file.read_to_end(&mut bytes)?;
+            let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+            for (line, text) in (1..).zip(String::from_utf8_lossy(bytes.split_at(whole).0).lines()) {
+                let failed = |problem: String| AgentError::Script { file: path.clone(), line, problem };
+                match serde_json::from_str(text).map_err(|error| failed(error.to_string()))? {
+                    Entry::Format { version } if version > VERSION => {
+                        return Err(failed("a newer hobble wrote this\nhint: update hobble".into()));
+                    }
+                    entry => transcript.entries.push(entry),
+                }
+            }
+            // A crash can tear the last line.
+            file.set_len(whole as u64)?;
+            transcript.file = Some(file);
+        }
+        Ok(Self { path: Some(path), ..transcript })
+    }
+
+    /// The model gets it as it is, and the file masked.
+    pub(super) fn add(&mut self, entry: Entry, masker: &Masker) -> Result<(), AgentError> {
+        if self.entries.is_empty() && !matches!(entry, Entry::Format { .. }) {
+            self.add(Entry::Format { version: VERSION }, masker)?;
+        }
+        if let Some(path) = &self.path {
+            let mut line = serde_json::to_value(&entry).map_err(io::Error::from)?;
+            mask_json(masker, &mut line);
+            let file = match &mut self.file {
+                Some(file) => file,
+                none => none.insert(take(path)?),
+            };
+            let size = file.metadata()?.len();
+            file.write_all(format!("{line}\n").as_bytes()).inspect_err(|_| drop(file.set_len(size)))?;
+        }
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    pub(super) fn all(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// From the last summary on.
+    pub(super) fn remembered(&self) -> &[Entry] {
+        let start = self.entries.iter().rposition(|entry| matches!(entry, Entry::Summary { .. }));
+        self.entries.split_at(start.unwrap_or(0)).1
+    }
+}
+
+fn take(path: &Path) -> Result<File, AgentError> {
+    path.parent().map(create_private_dir).transpose()?;
+    let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
+    file.try_lock().map_err(|_| {
+        AgentError::Failed("that conversation is open in another terminal\nhint: leave it there first".into())
+    })?;
+    Ok(file)
+}

@@ -1,0 +1,60 @@
+//! Choosing a model among those that this machine has a key or a server for.
+
+use anyhow::{Result, bail};
+use hobble_agents::{Model, Offer};
+use hobble_broker::{Machine, Stop};
+use hobble_policy::{Remembered, printable_line};
+
+use crate::output::{Colour, aside, labelled};
+use crate::terminal::Terminal;
+
+const SHOWN_OF_EACH: usize = 8;
+
+/// The choice is remembered. `None` if the user made none.
+pub(super) fn choose(machine: &Machine, terminal: &Terminal, stop: &Stop) -> Result<Option<Model>> {
+    let offers = Model::offers(machine, stop)?;
+    if offers.is_empty() {
+        bail!(
+            "no model was found\n\
+             hint: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or start Ollama or LM \
+             Studio. For another server, set `base_url` under [providers.NAME] in {}",
+            machine.places.config_file().display()
+        );
+    }
+    let mut part = String::new();
+    loop {
+        let (mut listed, mut text) = (Vec::new(), "Which model shall hobble's agent use?\n".to_owned());
+        for Offer { provider, models } in &offers {
+            let names = models.iter().flatten().map(|name| format!("{provider}/{name}"));
+            let names = Vec::from_iter(names.filter(|name| name.to_lowercase().contains(&part)));
+            for name in names.iter().take(SHOWN_OF_EACH) {
+                listed.push(name.clone());
+                text += &format!("  {:>2} {}\n", listed.len(), printable_line(name));
+            }
+            match (models, names.len().saturating_sub(SHOWN_OF_EACH)) {
+                (Err(why), _) => text += &format!("     {provider} lists no models: {why}\n"),
+                (Ok(all), _) if all.is_empty() => text += &format!("     {provider} has no model yet\n"),
+                (Ok(_), 0) => {}
+                (Ok(_), more) => text += &format!("     and {more} more of {provider}'s\n"),
+            }
+        }
+        text += "Type a number, a word to search for, or PROVIDER/NAME: ";
+        let Some(typed) = terminal.line(&text, stop).filter(|typed| !typed.is_empty()) else {
+            return Ok(None);
+        };
+        let numbered = typed.parse::<usize>().ok().and_then(|number| listed.get(number.checked_sub(1)?));
+        match numbered.or(Some(&typed).filter(|typed| typed.contains('/'))) {
+            Some(name) => match remember(machine, name) {
+                Ok(model) => return Ok(Some(model)),
+                Err(error) => aside(&labelled("error", Colour::Red, &error.to_string())),
+            },
+            None => part = typed.to_lowercase(),
+        }
+    }
+}
+
+pub(super) fn remember(machine: &Machine, name: &str) -> Result<Model> {
+    let model = Model::find(machine, Some(name))?;
+    Remembered::change(&machine.places, |remembered| remembered.model = Some(model.name().to_owned()))?;
+    Ok(model)
+}

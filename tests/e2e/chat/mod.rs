@@ -1,0 +1,62 @@
+//! The built-in agent, against scripted models.
+
+mod containment;
+mod conversation;
+mod helpers;
+mod mcp;
+mod nodes;
+mod providers;
+mod real_model;
+mod terminal;
+mod tools;
+
+use hobble_scripted_model::Response;
+use serde_json::{Value, json};
+
+use crate::kit::{Model, Outcome, World, tool};
+
+const KEY: &str = "canary.provider.key";
+const MODEL: &str = "anthropic/claude-sonnet-4-5";
+
+/// Makes `model` the user's usual one. `more` continues its provider's table.
+fn choose(world: &World, model: Model, more: &str) -> Model {
+    world.set("TEST_PROVIDER", KEY);
+    world.configure(&format!(
+        "[chat]\nmodel = '{MODEL}'\n[providers.anthropic]\nbase_url = '{}'\napi_key = '${{TEST_PROVIDER}}'\n{more}\n",
+        model.url()
+    ));
+    model
+}
+
+fn scripted(world: &World, turns: Vec<Response>) -> Model {
+    choose(world, Model::scripted(world, turns), "")
+}
+
+fn chat(world: &World, flags: &[&str]) -> Outcome {
+    world.hobble(&[&["chat", "-p", "go"], flags].concat())
+}
+
+fn reads(path: &str) -> Response {
+    tool("Read", json!({"file_path": path}))
+}
+
+fn writes(path: &str, content: &str) -> Response {
+    tool("Write", json!({"file_path": path, "content": content}))
+}
+
+fn edits(path: &str, from: &str, to: &str) -> Response {
+    tool("Edit", json!({"file_path": path, "old_string": from, "new_string": to}))
+}
+
+fn offered(body: &str) -> Vec<String> {
+    let body: Value = body.parse().unwrap();
+    body["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn assert_each_holds(results: &[String], parts: &[&str]) {
+    assert_eq!(results.len(), parts.len(), "{results:#?}");
+    for (result, part) in results.iter().zip(parts) {
+        assert!(result.contains(part), "no `{part}` in `{result}`, among {results:#?}");
+    }
+}

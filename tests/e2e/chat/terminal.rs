@@ -1,0 +1,197 @@
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use hobble_scripted_model::Response;
+use serde_json::json;
+
+use super::{choose, edits, reads, writes};
+use crate::kit::{Model, Screen, World, as_normal_user, bash, read, reply, tool, write};
+
+/// The model gives these turns in order, whatever it is told.
+fn in_order(world: &World, turns: Vec<Response>) -> Model {
+    let next = AtomicUsize::new(0);
+    let turn =
+        move |_: &[_]| turns.get(next.fetch_add(1, Ordering::SeqCst)).cloned().unwrap_or(reply("no more"));
+    choose(world, Model::answering(world, turn), "")
+}
+
+fn start(world: &World, level: &str) -> Screen {
+    world.hobble(&["level", level]).succeeds();
+    let mut screen = Screen::open(world);
+    screen.say("hobble chat");
+    prompt(&mut screen);
+    screen
+}
+
+#[track_caller]
+fn prompt(screen: &mut Screen) -> String {
+    screen.until("the prompt", |text| text.trim_end().ends_with('>'))
+}
+
+/// Types a line, waits for `part`, and then for the prompt.
+#[track_caller]
+fn send(screen: &mut Screen, line: &str, part: &str) -> String {
+    screen.say(line);
+    screen.see(part);
+    prompt(screen)
+}
+
+#[test]
+fn a_conversation_shows_its_edits_and_takes_them_back_turn_by_turn() {
+    as_normal_user(|world| {
+        let turns = vec![
+            reads("add.sh"),
+            edits("add.sh", " - ", " + "),
+            reply("## Done\n- I **fixed** `add.sh`\x1b[2J"),
+            writes("second", "x\n"),
+            reply("Made it."),
+            reply("Only words."),
+            writes("third", "x\n"),
+            reply("A plan."),
+            reply("Notes."),
+        ];
+        let model = in_order(world, turns);
+        let mut screen = start(world, "balanced");
+        screen.press("fix it\x1b\rplease \\\r");
+        let shown = send(&mut screen, "now", "$0.0135 of $10.00");
+        for part in ["-echo $(($1 - $2))", "+echo $(($1 + $2))", "Done\n• I fixed add.sh"] {
+            assert!(shown.contains(part), "no `{part}` on:\n{shown}");
+        }
+        assert!(model.saw(r"fix it\nplease \nnow"));
+        send(&mut screen, "more", "Made it.");
+        send(&mut screen, "talk", "Only words.");
+        send(&mut screen, "/diff", "+++ b/second");
+
+        write("mine", "kept");
+        for (turn, second, is_fixed) in [("turn 2", None, true), ("turn 1", None, false)] {
+            screen.say("/undo");
+            screen.until(turn, |text| text.contains(turn) && text.trim_end().ends_with("[y/N]"));
+            screen.press("y\r");
+            prompt(&mut screen);
+            assert_eq!((read("second"), read("add.sh").unwrap().contains('+')), (second, is_fixed));
+        }
+        send(&mut screen, "/undo", "nothing that is left");
+        send(&mut screen, "/plan", "read-only now");
+        send(&mut screen, "go on", "A plan.");
+        assert!(
+            read("third").is_none() && read("mine").is_some() && model.saw("taken back your last change")
+        );
+        send(&mut screen, "/compact", "summed up");
+        send(&mut screen, "/cost 0.01", "of $0.01");
+        send(&mut screen, "again", "`/cost USD` raises");
+        send(&mut screen, "/level careful", "The level is careful");
+        send(&mut screen, "/model anthropic/claude-haiku-4-5", "The model is anthropic/claude-haiku");
+        send(&mut screen, "/nonesuch", "`/help` lists them");
+        send(&mut screen, "/help", "/auto GOAL");
+        screen.press("\x04");
+        screen.see("--resume` goes on from here");
+        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        assert!(screen.is_plain());
+
+        screen.say("clear; hobble chat --resume");
+        screen.see("A plan.");
+        prompt(&mut screen);
+        screen.press("\x1b[A");
+        screen.see("> again");
+    });
+}
+
+#[test]
+fn esc_and_ctrl_c_end_the_turn_and_not_the_conversation() {
+    as_normal_user(|world| {
+        world.outside("mkfifo begun").succeeds();
+        let hangs = || {
+            let calls = ["echo > begun; tail -f /dev/null", "touch after"];
+            Response::Tools(calls.map(|command| ("Bash", json!({"command": command}))).into())
+        };
+        let model = in_order(world, vec![hangs(), hangs(), bash("echo alive"), reply("Still here.")]);
+        let mut screen = start(world, "balanced");
+        for (count, key) in [(1, "\x1b"), (2, "\x03")] {
+            screen.say("work");
+            read("begun").unwrap();
+            screen.press(key);
+            screen.until("the end of the turn", |text| text.matches("Interrupted.").count() == count);
+            prompt(&mut screen);
+        }
+        send(&mut screen, "and now", "Still here.");
+        assert!(read("after").is_none() && model.saw("the user interrupted this") && model.saw("alive"));
+
+        // A model that never answers.
+        let silent = TcpListener::bind("127.0.0.1:1234").unwrap();
+        send(&mut screen, "/model lmstudio/m", "The model is");
+        screen.say("anyone");
+        let _asked = silent.accept().unwrap();
+        screen.press("\x1b");
+        screen.until("the end of the turn", |text| text.matches("Interrupted.").count() == 3);
+    });
+}
+
+#[test]
+fn questions_are_plain_and_a_server_opens_to_the_user_only_after_a_yes() {
+    as_normal_user(|world| {
+        write("serve.sh", "exec python3 -u -m http.server 8100\n");
+        let turns = vec![
+            writes("page.html", "welcome\n"),
+            tool("AskUserQuestion", json!({"question": "Which colour?"})),
+            tool("Server", json!({"action": "start", "command": "sh serve.sh"})),
+            reply("It is up."),
+        ];
+        let model = in_order(world, turns);
+        let mut screen = start(world, "careful");
+        screen.say("make a page");
+        let mut answer = |parts: &[&str], keys: &str| {
+            let is_asked = |text: &str| {
+                parts.iter().all(|part| text.contains(part))
+                    && text.trim_end().ends_with(parts[parts.len() - 1])
+            };
+            screen.until(parts[0], is_asked);
+            world.outside("curl -s localhost:8100").exits(7);
+            screen.press(keys);
+        };
+        answer(&["+welcome", "What ", "To ", "Undo ", "[y/N]"], "y\r");
+        answer(&["Which colour?", "Your answer:"], "Green\r");
+        answer(&["| sh serve.sh", "[y/N]"], "y\r");
+        answer(&["Let your browser", "[y/N]"], "y\r");
+        screen.see("server is at http://localhost:8100/");
+        prompt(&mut screen);
+        world.outside("curl -s localhost:8100/page.html").says("welcome");
+        assert!(model.saw("The user answers: Green"));
+        screen.say("/exit");
+        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        world.outside("curl -s localhost:8100").exits(7);
+    });
+}
+
+#[test]
+fn the_first_start_finds_a_local_server_and_remembers_the_choice() {
+    as_normal_user(|world| {
+        let mut screen = Screen::open(world);
+        screen.say("hobble chat");
+        screen.see("no model was found");
+        let listener = TcpListener::bind("127.0.0.1:11434").unwrap();
+        let models =
+            |_: &_| Response::Json(200, json!({"models": [{"name": "small:1b"}, {"name": "Coder:7b"}]}));
+        thread::spawn(move || {
+            listener
+                .incoming()
+                .for_each(|client| hobble_scripted_model::answer(client.unwrap(), &models).unwrap())
+        });
+        world.set("OPENAI_API_KEY", "made-up");
+        let mut screen = Screen::open(world);
+        screen.say("hobble chat");
+        assert!(screen.see("PROVIDER/NAME:").contains("openai lists no models"));
+        screen.press("coder\r");
+        screen.until("the search", |text| {
+            text.contains("1 ollama/Coder") && text.trim_end().ends_with("NAME:")
+        });
+        screen.press("1\r");
+        screen.see("Level [1]:");
+        screen.press("\r");
+        prompt(&mut screen);
+        screen.press("\x04");
+        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        screen.say("clear; hobble chat");
+        screen.until("the model", |text| text.starts_with("ollama/Coder:7b. `/help`"));
+    });
+}
