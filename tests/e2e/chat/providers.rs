@@ -218,7 +218,7 @@ fn a_reply_that_is_cut_runs_no_call() {
         for wire in &WIRES {
             let events = wire.writing("half");
             let (whole, unended) = (wire.stream(&events), wire.stream(&events[..events.len() - 2]));
-            let in_the_middle = whole.split("content").take(2).collect::<Vec<_>>().join("content");
+            let in_the_middle = whole.split_once("half").unwrap().0.to_owned();
             let with_error = unended.clone() + &wire.stream(&[(wire.error)("Overloaded")]);
             let at_limit = whole.replace(wire.at_limit.0, wire.at_limit.1);
             assert_ne!(at_limit, whole);
