@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use tempfile::TempDir;
 
 pub(crate) const HOBBLE: &str = env!("CARGO_BIN_EXE_hobble");
@@ -32,6 +33,17 @@ impl Bench {
         let path = self.project().join(path);
         fs::create_dir_all(path.with_file_name(""))?;
         Ok(fs::write(path, content)?)
+    }
+
+    /// The pinned one, with a made-up login.
+    pub(crate) fn logged_in_claude(&self) -> Result<String> {
+        let login = json!({"claudeAiOauth": {
+            "accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 4_102_444_800_000_u64,
+            "scopes": ["user:inference"], "subscriptionType": "max",
+        }});
+        self.write("../.claude/.credentials.json", login.to_string())?;
+        std::env::var("BENCH_CLAUDE")
+            .context("BENCH_CLAUDE must name the pinned claude, as scripts/bench has it")
     }
 
     /// Files of text, a hundred to a folder.

@@ -64,16 +64,19 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let nodes =
         (0..1000).map(|node| format!("- {{id: n{node}, run: 'true', depends_on: [{}]}}\n", parents(node)));
     bench.write("../graph.yaml", format!("concurrency: 10\nnodes:\n{}", String::from_iter(nodes)))?;
-    let (alone, host) = (bench.time(&RUN)?, home.trim_start_matches("http://").trim_end_matches('/'));
-    let mut unread = TcpStream::connect(host)?;
-    let bearer = text("token")?;
-    write!(
-        unread,
-        "GET /api/cards/events HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {bearer}\r\n\r\n"
-    )?;
+    let (bearer, host) = (text("token")?, home.trim_start_matches("http://").trim_end_matches('/'));
+    let ratios = (0..5).map(|_| {
+        let (alone, mut unread) = (bench.time(&RUN)?, TcpStream::connect(host)?);
+        write!(
+            unread,
+            "GET /api/cards/events HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {bearer}\r\n\r\n"
+        )?;
+        Ok(bench.time(&RUN)? / alone)
+    });
+    let ratios = ratios.collect::<Result<Vec<_>>>()?;
     println!(
-        "1,000 nodes beside a stream that nobody reads: {:.2} x the time alone",
-        bench.time(&RUN)? / alone
+        "1,000 nodes beside a stream that nobody reads: {:.2} x the time alone, of {ratios:.2?}",
+        median(ratios.clone())
     );
 
     browser.load(home, ".run")?;

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use hobble_scripted_model::{Response, Server};
 use serde_json::json;
 
@@ -104,8 +104,6 @@ fn shared_once(pid: u32) -> f64 {
 
 /// The model answers no node until all have asked, so they really run at once.
 pub(crate) fn measure_agents(bench: &Bench) -> Result<()> {
-    let claude = env::var("BENCH_CLAUDE")
-        .context("BENCH_CLAUDE must name the pinned claude, as scripts/bench has it")?;
     let asking = Arc::new((Mutex::new(0), Condvar::new()));
     let model = Server::start(move |request| {
         if !request.is_for_the_model() {
@@ -125,11 +123,7 @@ pub(crate) fn measure_agents(bench: &Bench) -> Result<()> {
             false => Response::Json(400, json!({"error": {"message": "the nodes did not all run at once"}})),
         }
     })?;
-    let login = json!({"claudeAiOauth": {
-        "accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 4_102_444_800_000_u64,
-        "scopes": ["user:inference"], "subscriptionType": "max",
-    }});
-    bench.write("../.claude/.credentials.json", login.to_string())?;
+    let claude = bench.logged_in_claude()?;
     let settings = format!("[runtimes.claude]\ncommand = '{claude}'\nbase_url = '{}'\n", model.url());
     bench.write("../.config/hobble/config.toml", settings)?;
     let nodes: String = (0..AGENTS).map(|node| format!("  - {{id: n{node}, prompt: go}}\n")).collect();

@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, reason = "the figures are its result")]
 
 mod bench;
+mod chat;
 mod dashboard;
 mod graphs;
 mod sandbox;
@@ -21,6 +22,7 @@ const PARTS: &[(&str, Part)] = &[
     ("dashboard", dashboard::measure),
     ("graphs", graphs::measure),
     ("agents", graphs::measure_agents),
+    ("chat", chat::measure),
 ];
 
 fn main() -> Result<()> {

@@ -3,6 +3,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 
 use hobble_policy::Masked;
 use jiff::Timestamp;
@@ -22,6 +23,8 @@ pub struct Journal {
     end: Mutex<(Chain, u64)>,
     /// How much of the file is known to be on disk. `None` once a sync has failed.
     synced: Mutex<Option<u64>>,
+    /// A new anchor goes to the disk while the first sandbox is set up.
+    anchoring: Mutex<Option<JoinHandle<io::Result<()>>>>,
     saving_artifact: Mutex<()>,
 }
 
@@ -38,13 +41,16 @@ impl Journal {
         let chain = Chain::new(key, id.clone());
         let (path, anchor_path) = (runs.journal_file(&id), runs.anchor_file(&id));
         let file = create_private(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
-        let anchor = create_durably(&anchor_path, chain.anchor().as_bytes()).at(&anchor_path)?;
-        Ok(Self::at(runs, id, file, anchor, (chain, 0)))
+        let mut anchor = create_private(&anchor_path).at(&anchor_path)?;
+        let theirs = anchor.write_all(chain.anchor().as_bytes()).and_then(|()| anchor.try_clone());
+        let anchoring = theirs.and_then(|anchor| thread::Builder::new().spawn(move || anchor.sync_all()));
+        let anchoring = Some(anchoring.at(&anchor_path)?).into();
+        Ok(Self { anchoring, ..Self::at(runs, id, file, anchor, (chain, 0)) })
     }
 
     fn at(runs: &Runs, id: RunId, file: File, anchor: File, end: (Chain, u64)) -> Self {
-        let (synced, saving_artifact) = (Some(end.1).into(), Mutex::default());
-        Self { runs: runs.clone(), id, file, anchor, end: end.into(), synced, saving_artifact }
+        let (synced, (anchoring, saving_artifact)) = (Some(end.1).into(), Default::default());
+        Self { runs: runs.clone(), id, file, anchor, end: end.into(), synced, anchoring, saving_artifact }
     }
 
     /// Takes over a run that no process owns, and gives its records. This is the only way to add to an
@@ -57,7 +63,7 @@ impl Journal {
                 TryLockError::Error(cause) => return Err(cause).at(&path),
                 TryLockError::WouldBlock if runs.is_live(id) => return Err(JournalError::Busy(id.clone())),
                 // A reader is looking whether the run is live.
-                TryLockError::WouldBlock => std::thread::yield_now(),
+                TryLockError::WouldBlock => thread::yield_now(),
             }
         }
         let Verified { records, chain, size, .. } = runs.verify(id)?;
@@ -83,6 +89,9 @@ impl Journal {
     }
 
     fn write(&self, event: Event) -> io::Result<(Record, u64)> {
+        if matches!(event, Event::CallStarted { .. }) {
+            self.await_anchor()?;
+        }
         let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut chain, size) = end.clone();
         let record = Record { time: Timestamp::now(), event };
@@ -92,8 +101,17 @@ impl Journal {
         Ok((record, end.1))
     }
 
+    /// Before anything runs or is synced. Records without an anchor would look like tampering.
+    fn await_anchor(&self) -> io::Result<()> {
+        let mut anchoring = self.anchoring.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(sync) = anchoring.take() else { return Ok(()) };
+        let synced = sync.join().unwrap_or_else(|_| Err(io::ErrorKind::Interrupted.into()));
+        synced.inspect_err(|_| *self.synced.lock().unwrap_or_else(PoisonError::into_inner) = None)
+    }
+
     /// Writers that wait together share the next sync, and the others go on writing meanwhile.
     fn sync_to(&self, wanted: u64) -> io::Result<()> {
+        self.await_anchor()?;
         let mut synced = self.synced.lock().unwrap_or_else(PoisonError::into_inner);
         // The kernel reports lost writes once, so a later sync that succeeds would prove nothing.
         if synced.ok_or_else(|| io::Error::other("an earlier write did not reach the disk"))? < wanted {
@@ -129,11 +147,10 @@ fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-fn create_durably(path: &Path, bytes: &[u8]) -> io::Result<File> {
+fn create_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = create_private(path)?;
     file.write_all(bytes)?;
-    file.sync_all()?;
-    Ok(file)
+    file.sync_all()
 }
 
 #[cfg(test)]

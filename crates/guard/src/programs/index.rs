@@ -1,7 +1,7 @@
 //! The tables as a tree of subcommands, and the sorting of arguments into options and operands.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{LazyLock, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use super::{Reading, Role, Row, tables};
 use crate::shell::{UNKNOWN, Value};
@@ -60,23 +60,32 @@ struct Program {
     node: OnceLock<Node>,
 }
 
-static PROGRAMS: LazyLock<HashMap<&str, Program>> = LazyLock::new(|| {
-    let mut programs = HashMap::with_capacity(1024);
-    for row in tables::ALL.iter().flat_map(|(_, rows)| *rows) {
-        for name in row.command.split(' ').next().unwrap_or_default().split('|') {
-            let empty = || Program { rows: Vec::new(), node: OnceLock::new() };
-            programs.entry(name).or_insert_with(empty).rows.push(row);
+const SHELVES: u8 = 32;
+
+/// For the same reason, only the programs with the same first letter are put in order.
+fn listed(name: &str) -> Option<&'static Program> {
+    static PROGRAMS: [OnceLock<BTreeMap<&str, Program>>; SHELVES as usize] = [const { OnceLock::new() }; _];
+    let shelf = |name: &str| name.bytes().next().map(|first| usize::from(first % SHELVES));
+    let programs = PROGRAMS.get(shelf(name)?)?.get_or_init(|| {
+        let mut programs = BTreeMap::new();
+        for row in tables::ALL.iter().flat_map(|(_, rows)| *rows) {
+            let names = row.command.split([' ']).next().unwrap_or_default().split(['|']);
+            for other in names.filter(|other| shelf(other) == shelf(name)) {
+                let empty = || Program { rows: Vec::new(), node: OnceLock::new() };
+                programs.entry(other).or_insert_with(empty).rows.push(row);
+            }
         }
-    }
-    programs
-});
+        programs
+    });
+    programs.get(name)
+}
 
 impl Node {
     /// `python3.12` is `python`, and `mkfs.ext4` is `mkfs.*`.
     pub(super) fn program(name: &str) -> &'static Self {
         let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let variant = || PROGRAMS.get(format!("{}.*", name.split_once('.')?.0).as_str());
-        let Some(program) = PROGRAMS.get(name).or_else(|| PROGRAMS.get(unversioned)).or_else(variant) else {
+        let variant = || listed(&format!("{}.*", name.split_once('.')?.0));
+        let Some(program) = listed(name).or_else(|| listed(unversioned)).or_else(variant) else {
             return &NO_ROWS;
         };
         program.node.get_or_init(|| {

@@ -32,9 +32,11 @@ pub(super) fn watch(
     let root = confined.read_exact(&mut [0]).and_then(|()| Root::entered());
     let mend = || root.iter().try_for_each(|root| watched.iter().try_for_each(|mount| root.mend(mount)));
     let folders: BTreeSet<&Path> = watched.iter().filter_map(|mount| mount.at.parent()).collect();
+    // Closed only after hobble has been told of the end, since the kernel takes many milliseconds over that.
+    let inotify = inotify::init(CreateFlags::CLOEXEC).ok();
     // A cover that cannot be mended ends the sandbox.
     let result = match root {
-        Ok(_) => mend_until_the_end(init, control, &folders, mend),
+        Ok(_) => mend_until_the_end(init, control, inotify.as_ref(), &folders, mend),
         Err(_) => wait_for(init),
     };
     let _ = process::kill_process(init, Signal::KILL);
@@ -62,13 +64,13 @@ fn watch_all(changes: &OwnedFd, folders: &BTreeSet<&Path>) -> bool {
 fn mend_until_the_end(
     init: Pid,
     control: &UnixStream,
+    inotify: Option<&OwnedFd>,
     folders: &BTreeSet<&Path>,
     mend: impl Fn() -> io::Result<()>,
 ) -> io::Result<()> {
     let ended = process::pidfd_open(init, PidfdFlags::empty())?;
-    let inotify = inotify::init(CreateFlags::CLOEXEC).ok();
     loop {
-        let changes = inotify.as_ref().filter(|changes| watch_all(changes, folders));
+        let changes = inotify.filter(|changes| watch_all(changes, folders));
         let patience =
             changes.is_none().then_some(rustix::event::Timespec { tv_sec: 0, tv_nsec: 50_000_000 });
         mend()?;
