@@ -2,9 +2,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{EngineError, GraphFile};
+use hobble_broker::Machine;
+use hobble_engine::{EngineError, GraphFile, require_known_runtimes};
 use hobble_graph::Diagnostics;
-use hobble_policy::{printable, printable_line};
+use hobble_policy::{Environment, printable, printable_line};
 use serde_json::json;
 
 use super::exit;
@@ -33,7 +34,13 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     };
     let name = file.to_string_lossy();
     let both = |found: &Diagnostics| (found.to_string(), found.as_json().to_vec());
-    let ((findings, problems), linted) = match GraphFile::lint(file) {
+    let machine = Machine::load(Environment::new(std::env::vars_os()));
+    // Settings that do not load are no fault of the graph's.
+    let linted = GraphFile::lint(file).and_then(|linted| {
+        machine.iter().try_for_each(|machine| require_known_runtimes(machine, &linted.loaded.graph))?;
+        Ok(linted)
+    });
+    let ((findings, problems), linted) = match linted {
         Ok(linted) => (both(&linted.loaded.warnings), Some(linted)),
         Err(EngineError::Graph(diagnostics)) => (both(&diagnostics), None),
         Err(error @ EngineError::Node { .. }) => {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_engine::{GraphFile, GraphRun, Prepared, read_input_file, run_graph};
+use hobble_policy::{InvalidRuntime, RuntimeName};
 use serde_json::json;
 
 use super::Context;
@@ -52,9 +53,13 @@ impl InputArgs {
 /// Also before the subcommand, where oh-my-graph has it.
 #[derive(clap::Args)]
 pub(crate) struct RuntimeArg {
-    /// For a graph's nodes that name none [default: claude]
-    #[arg(long, value_parser = ["claude", "codex"])]
+    /// For a graph's nodes that name none: claude, codex, or one from your settings [default: claude]
+    #[arg(long, value_parser = runtime_name)]
     pub(super) runtime: Option<String>,
+}
+
+pub(super) fn runtime_name(name: &str) -> Result<String, InvalidRuntime> {
+    name.parse::<RuntimeName>().map(|name| name.to_string())
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -11,6 +11,7 @@ use hobble_engine::{GraphFile, GraphRun, Prepared, Run, Team, Workflow, run_grap
 
 use super::Context;
 use super::leg::{self, LegArgs};
+use super::run::runtime_name;
 use crate::linked::Linked;
 use crate::output::{self, Colour, aside, labelled};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
@@ -22,11 +23,11 @@ pub(super) struct WorkflowArgs {
     /// The branch or commit to start from
     #[arg(long, value_name = "REF", default_value = "HEAD")]
     base: String,
-    /// The model of the first agent, whose CLI --runtime names
+    /// The model of the first agent, which --runtime names
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// The CLI of the second agent, which reviews [default: the other one, if it is logged in]
-    #[arg(long, value_name = "RUNTIME", value_parser = ["claude", "codex"])]
+    /// The runtime of the second agent, which reviews [default: claude or codex, whichever is not the first]
+    #[arg(long, value_name = "RUNTIME", value_parser = runtime_name)]
     second: Option<String>,
     /// The model of the second agent
     #[arg(long, value_name = "NAME")]

@@ -24,7 +24,7 @@ pub use replay::Replay;
 pub use setback::Setback;
 
 pub trait Runtime: Sync {
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &str;
 
     /// Adds what this runtime needs to a node's scope, before its session opens.
     fn widen(&self, _scope: &mut Scope) {}

@@ -113,7 +113,7 @@ fn use_file(session: &Session, tool: Tool, input: &Input, permit: &FilePermit) -
 }
 
 impl Runtime for Replay {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         "replay"
     }
 

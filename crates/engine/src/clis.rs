@@ -1,41 +1,80 @@
+//! From a runtime's name to the runtime.
+
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use hobble_agents::{AgentError, Claude, Codex, Runtime};
+use hobble_agents::{Claude, Codex, Runtime};
 use hobble_broker::{Machine, Stop};
-use hobble_graph::{self as graph, Cli, Graph};
+use hobble_graph::{self as graph, Graph};
+use hobble_policy::RuntimeName;
 use hobble_workspace::Workspace;
+
+use crate::EngineError;
+use crate::prepare::in_node;
 
 /// The CLIs that a graph needs, all found fit before its first node starts.
 pub(crate) struct Clis {
-    default: Cli,
-    found: BTreeMap<Cli, Box<dyn Runtime>>,
+    default: RuntimeName,
+    found: BTreeMap<RuntimeName, Box<dyn Runtime>>,
 }
 
 impl Clis {
     pub(crate) fn find(
         machine: &Machine,
         graph: &Graph,
-        default: Cli,
+        default: &RuntimeName,
         workspaces: &[Workspace],
         stop: &Stop,
-    ) -> Result<Self, AgentError> {
+    ) -> Result<Self, EngineError> {
         let mut found = BTreeMap::new();
         for node in graph.nodes() {
             if let Some((_, graph::Runtime::Cli(named))) = node.work.agent()
-                && let Entry::Vacant(entry) = found.entry(named.unwrap_or(default))
+                && let Entry::Vacant(entry) = found.entry(named.as_ref().unwrap_or(default).clone())
             {
-                let runtime: Box<dyn Runtime> = match entry.key() {
-                    Cli::Claude => Box::new(Claude::find(machine, workspaces, stop)?),
-                    Cli::Codex => Box::new(Codex::find(machine, workspaces, stop)?),
-                };
+                let runtime = find_one(machine, entry.key(), workspaces, stop)?;
                 entry.insert(runtime);
             }
         }
-        Ok(Self { default, found })
+        Ok(Self { default: default.clone(), found })
     }
 
-    pub(crate) fn get(&self, named: Option<Cli>) -> Option<&dyn Runtime> {
-        self.found.get(&named.unwrap_or(self.default)).map(Box::as_ref)
+    pub(crate) fn get(&self, named: Option<&RuntimeName>) -> Option<&dyn Runtime> {
+        self.found.get(named.unwrap_or(&self.default)).map(Box::as_ref)
     }
+}
+
+/// Spends nothing.
+pub(crate) fn find_one(
+    machine: &Machine,
+    name: &RuntimeName,
+    workspaces: &[Workspace],
+    stop: &Stop,
+) -> Result<Box<dyn Runtime>, EngineError> {
+    Ok(match name {
+        RuntimeName::Claude => Box::new(Claude::find(machine, workspaces, stop)?),
+        RuntimeName::Codex => Box::new(Codex::find(machine, workspaces, stop)?),
+        RuntimeName::Defined(_) => return Err(unknown(machine, name)),
+    })
+}
+
+pub(crate) fn require_known(machine: &Machine, name: &RuntimeName) -> Result<(), EngineError> {
+    match machine.settings.runtimes().any(|known| known == *name) {
+        true => Ok(()),
+        false => Err(unknown(machine, name)),
+    }
+}
+
+/// A graph file cannot tell which runtimes the user's settings define.
+pub fn require_known_runtimes(machine: &Machine, graph: &Graph) -> Result<(), EngineError> {
+    graph.nodes().iter().try_for_each(|node| match node.work.agent() {
+        Some((_, graph::Runtime::Cli(Some(name)))) => {
+            require_known(machine, name).map_err(|error| in_node(node, error))
+        }
+        _ => Ok(()),
+    })
+}
+
+fn unknown(machine: &Machine, name: &RuntimeName) -> EngineError {
+    let known = machine.settings.runtimes().map(|known| format!("`{known}`")).collect();
+    EngineError::UnknownRuntime { name: name.clone(), known, config: machine.places.config_file() }
 }

@@ -6,6 +6,7 @@ use hobble_broker::BrokerError;
 use hobble_graph::{Diagnostics, RenderError};
 use hobble_guard::InvalidTool;
 use hobble_journal::{JournalError, RunId};
+use hobble_policy::{InvalidRuntime, RuntimeName};
 use hobble_workspace::{StoreError, WorkspaceError};
 
 #[derive(Debug, thiserror::Error)]
@@ -83,8 +84,14 @@ pub enum EngineError {
         "`{0}` is not a gate of this graph\nhint: --auto-approve takes the id of a node with `type: gate`"
     )]
     NotAGate(String),
-    #[error("there is no runtime `{0}`\nhint: use `claude` or `codex`")]
-    UnknownRuntime(String),
+    #[error(
+        "there is no runtime `{name}`\nhint: use {}, or define it under [runtimes.{name}] in {}",
+        known.join(" or "),
+        config.display()
+    )]
+    UnknownRuntime { name: RuntimeName, known: Vec<String>, config: PathBuf },
+    #[error(transparent)]
+    InvalidRuntime(#[from] InvalidRuntime),
     #[error("this run began with the runtime {0}, and keeps it\nhint: leave out --runtime")]
     OtherRuntime(String),
     #[error(

@@ -13,11 +13,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use hobble_broker::{Broker, Earlier, Machine, Stop, User};
-use hobble_graph::{Cli, End, OnFail, Rules, Scheduler};
+use hobble_graph::{End, OnFail, Rules, Scheduler};
 use hobble_journal::{Choices, Event, Redo, RunId, Task};
 
 use crate::attempt::Attempts;
-use crate::clis::Clis;
+use crate::clis::{Clis, require_known, require_known_runtimes};
 use crate::control::{self, Decision, Refusal};
 use crate::{EngineError, NodeRuns, Prepared, Questions};
 use conductor::{Conductor, Message};
@@ -56,14 +56,13 @@ impl GraphRun {
         if let Some(id) = choices.auto_approve.iter().find(|id| !is_gate(id)) {
             return Err(EngineError::NotAGate(id.clone()));
         }
+        let cli = choices.runtime.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+        require_known(machine, &cli)?;
+        require_known_runtimes(machine, graph)?;
         Ok(Rules {
             concurrency: choices.concurrency.and_then(NonZeroUsize::new).unwrap_or(graph.concurrency()),
             on_fail: if choices.continue_on_fail { OnFail::Continue } else { graph.on_fail() },
-            cli: match choices.runtime.as_deref() {
-                None | Some("claude") => Cli::Claude,
-                Some("codex") => Cli::Codex,
-                Some(other) => return Err(EngineError::UnknownRuntime(other.to_owned())),
-            },
+            cli,
             budget_usd: choices.budget_usd.or(graph.budget_usd()),
             max_wait: choices.max_wait.or(machine.settings.max_wait).unwrap_or(DEFAULT_MAX_WAIT),
             waits_at_gates: self.waits_at_gates,
@@ -98,7 +97,7 @@ pub(crate) fn run_leg(
     let (prepared, rules) = (&run.prepared, run.rules(machine)?);
     machine.settle_backend(Some(user), stop)?;
     let workspaces = prepared.distinct_workspaces();
-    let clis = Clis::find(machine, &prepared.file.graph, rules.cli, &workspaces, stop)?;
+    let clis = Clis::find(machine, &prepared.file.graph, &rules.cli, &workspaces, stop)?;
 
     let redo = earlier.as_ref().map_or_else(Redo::default, |earlier| earlier.redo.clone());
     nodes.begin_leg(&source::outline(&prepared.file.graph), &redo);

@@ -41,6 +41,7 @@ pub use auto::{Assessment, AutoError, Brief, Goal, Helpers, SavedPlan, VerifyCom
 pub use catalog::Catalog;
 pub use changes::{FileRole, RunChange, changes_of};
 pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};
+pub use clis::require_known_runtimes;
 pub use control::{Decision, Refusal};
 pub use error::EngineError;
 pub use evidence::{Evidence, Setbacks};

@@ -34,7 +34,7 @@ pub use flow::{Condition, ForEach};
 pub use graph::{Graph, Input, MissingInputs, NodeId, OnFail, Start, Worktree};
 pub use load::inputs::read_inputs;
 pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
-pub use node::{Cause, Cli, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Work};
+pub use node::{Cause, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Work};
 pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Sequel, Step, Time, Unit};

@@ -20,10 +20,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::num::NonZeroUsize;
 
+use hobble_policy::RuntimeName;
+
 use crate::diagnostics::{Report, Sources, Span};
 use crate::go_regex::GoRegex;
 use crate::yaml::{self, Aliases, Value};
-use crate::{Cli, Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
+use crate::{Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
 use fields::Fields;
 pub(crate) use fields::near_miss;
 pub(crate) use fragments::describe_fragment;
@@ -95,7 +97,7 @@ struct Reader<'f> {
     is_linting: bool,
     expanded: serde_json::Value,
     inputs: BTreeMap<String, Input>,
-    default_cli: Option<Cli>,
+    default_cli: Option<RuntimeName>,
     default_model: Option<String>,
     worktrees: BTreeMap<String, Worktree>,
     gates: HashSet<NodeId>,
@@ -130,7 +132,7 @@ impl Reader<'_> {
         self.text(&fields, "version");
         self.text(&fields, "description");
         self.inputs = self.inputs(&fields);
-        self.default_cli = self.choice(&fields, "runtime", &[("claude", Cli::Claude), ("codex", Cli::Codex)]);
+        self.default_cli = self.filled_text(&fields, "runtime").and_then(|name| self.runtime_name(name));
         self.default_model = self.model(&fields);
         let budget_usd = self.budget(&fields);
         let concurrency = self.integer(&fields, "concurrency", i64::MIN..=i64::MAX);

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use hobble_policy::{HostRule, Limits};
+use hobble_policy::{HostRule, Limits, RuntimeName};
 
 use crate::template::Token;
 use crate::{CommandTemplate, Condition, ForEach, NodeId, OutputSchema, SuccessCheck, Template};
 
-/// Every field is public, so that a rule which must weigh each one can take it apart without `..`.
 /// In `merge`: the user's branch that the node's worktree started from, as it stands by then.
 pub const TARGET: &str = "@target";
 
+/// Every field is public, so that a rule which must weigh each one can take it apart without `..`.
 #[derive(Clone, Debug)]
 pub struct Node {
     /// A node from a fragment has a `/` in its id.
@@ -72,16 +72,9 @@ pub enum Work {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Runtime {
     /// The node's own, or the graph's. `None` leaves the choice to the run.
-    Cli(Option<Cli>),
+    Cli(Option<RuntimeName>),
     /// The script's path is as written, relative to the graph file.
     Replay { script: PathBuf },
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cli {
-    #[default]
-    Claude,
-    Codex,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

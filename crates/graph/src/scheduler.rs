@@ -75,8 +75,8 @@ impl<'g> Scheduler<'g> {
             set.remove(&unit);
         }
         match (self.pool(unit), &sequel) {
-            (Some(pool), Sequel::Wait { until }) => self.leg.holds.hold(pool, unit, *until, now),
-            (Some(pool), _) => self.leg.holds.note_service(pool),
+            (Some(pool), Sequel::Wait { until }) => self.leg.holds.hold(&pool, unit, *until, now),
+            (Some(pool), _) => self.leg.holds.note_service(&pool),
             (None, _) => {}
         }
         match sequel {
@@ -158,7 +158,7 @@ impl<'g> Scheduler<'g> {
                 Some(_) if self.rules.budget_usd.is_some_and(|budget| spent_usd >= budget) => {
                     self.leg.is_over_budget = true;
                 }
-                Some(pool) if self.leg.holds.keeps(pool, unit) => {}
+                Some(pool) if self.leg.holds.keeps(&pool, unit) => {}
                 _ => return Some(unit),
             }
         }
@@ -178,7 +178,7 @@ impl<'g> Scheduler<'g> {
 
     /// `None` if it uses no model.
     fn pool(&self, unit: Unit) -> Option<Pool> {
-        Pool::of(self.graph.node(unit.node), self.rules.cli)
+        Pool::of(self.graph.node(unit.node), &self.rules.cli)
     }
 
     /// What an edit of `changed` makes stale: those nodes, and all that depends on them.

@@ -15,6 +15,7 @@ mod outcome;
 pub mod paths;
 mod places;
 mod printable;
+mod runtime_name;
 mod secret_values;
 mod settings;
 mod token_formats;
@@ -28,6 +29,7 @@ pub use mask::{MaskStream, Masked, Masker};
 pub use outcome::Outcome;
 pub use places::{NoHome, Places, create_private_dir, real_path};
 pub use printable::{human_size, printable, printable_line};
+pub use runtime_name::{InvalidRuntime, RuntimeName};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
     BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,

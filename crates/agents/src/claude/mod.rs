@@ -177,7 +177,7 @@ fn arguments(session: &Session, request: &Request) -> Vec<String> {
 }
 
 impl Runtime for Claude {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         "claude"
     }
 

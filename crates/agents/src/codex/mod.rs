@@ -154,7 +154,7 @@ fn own_folder(machine: &Machine) -> PathBuf {
 }
 
 impl Runtime for Codex {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         CODEX.name
     }
 

@@ -81,7 +81,7 @@ impl<'a> Attempts<'a> {
         Ok(attempts)
     }
 
-    pub(crate) fn runtime_name(&self, node: NodeId) -> &'static str {
+    pub(crate) fn runtime_name(&self, node: NodeId) -> &'a str {
         self.runtime(self.node(node)).map_or("shell", Runtime::name)
     }
 
@@ -171,7 +171,7 @@ impl<'a> Attempts<'a> {
 
     fn runtime(&self, node: &Node) -> Option<&'a dyn Runtime> {
         match node.work.agent()?.1 {
-            graph::Runtime::Cli(named) => self.clis.get(*named),
+            graph::Runtime::Cli(named) => self.clis.get(named.as_ref()),
             graph::Runtime::Replay { script } => Some(self.prepared.file.scripts.get(script)?),
         }
     }

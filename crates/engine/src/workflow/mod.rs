@@ -86,8 +86,8 @@ impl Workflow {
         let Team { first, second, .. } = &self.team;
         let gaps: [(&str, &str); _] = [
             ("repairs", &self.repairs.to_string()),
-            ("first", first.runtime),
-            ("second", second.runtime),
+            ("first", &json!(first.runtime.as_str()).to_string()),
+            ("second", &json!(second.runtime.as_str()).to_string()),
             ("first_model", &json!(first.model).to_string()),
             ("second_model", &json!(second.model).to_string()),
         ];
@@ -127,8 +127,8 @@ mod tests {
 
     #[test]
     fn the_graphs_load_with_no_warning_whatever_a_heading_holds() {
-        let member = |runtime| Member { runtime, model: Some("some-model".into()) };
-        let team = Team { first: member("claude"), second: member("codex"), notes: Vec::new() };
+        let member = |name: &str| Member { runtime: name.parse().unwrap(), model: Some("some-model".into()) };
+        let team = Team { first: member("claude"), second: member("null"), notes: Vec::new() };
         let workflow = Workflow { team, repairs: 1 };
         let build =
             |plan| workflow.build(&Batches::of(plan).unwrap(), &["make \"a\"".into()], &[".venv".into()]);

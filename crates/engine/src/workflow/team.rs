@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use hobble_agents::{AgentError, Claude, Codex};
+use hobble_agents::AgentError;
 use hobble_broker::{Machine, Stop, User};
+use hobble_policy::RuntimeName::{self, Claude, Codex};
 
 use crate::EngineError;
+use crate::clis::{find_one, require_known};
 use crate::prepare::find_workspace;
 
 pub struct Member {
-    pub runtime: &'static str,
+    pub runtime: RuntimeName,
     pub model: Option<String>,
 }
 
@@ -28,35 +30,35 @@ impl Team {
         machine: &Machine,
         user: &dyn User,
         directory: &Path,
-        runtimes: [Option<&str>; 2],
+        [first, second]: [Option<&str>; 2],
         [first_model, second_model]: [Option<String>; 2],
         stop: &Stop,
     ) -> Result<Self, EngineError> {
         let (workspaces, mut notes) = ([find_workspace(machine, directory)?], Vec::new());
-        let mut unless_unfit = |wanted: &'static str| -> Result<&'static str, EngineError> {
+        let mut or_else = |wanted: RuntimeName, stand_in: &RuntimeName| {
             machine.settle_backend(Some(user), stop)?;
-            let found = match wanted {
-                "codex" => Codex::find(machine, &workspaces, stop).map(drop),
-                _ => Claude::find(machine, &workspaces, stop).map(drop),
-            };
-            match found {
-                Ok(()) => Ok(wanted),
-                Err(error @ AgentError::Broker(_)) => Err(error.into()),
-                Err(error) => {
+            match find_one(machine, &wanted, &workspaces, stop) {
+                Ok(_) => Ok(wanted),
+                Err(EngineError::Agent(error)) if !matches!(error, AgentError::Broker(_)) => {
                     let why = error.to_string();
                     let why = why.lines().next().unwrap_or_default();
-                    notes.push(format!("{} takes both parts, since {why}", other(wanted)));
-                    Ok(other(wanted))
+                    notes.push(format!("{stand_in} takes both parts, since {why}"));
+                    Ok(stand_in.clone())
                 }
+                Err(error) => Err(error),
             }
         };
-        let (first, second) = match runtimes.map(|name| name.map(known)) {
-            [Some(first), Some(second)] => (first, second),
-            [Some(first), None] => (first, unless_unfit(other(first))?),
-            [None, Some(second)] => (unless_unfit(other(second))?, second),
-            [None, None] => match unless_unfit("claude")? {
-                "claude" => ("claude", unless_unfit("codex")?),
-                only => (only, only),
+        let named = |name: Option<&str>| -> Result<Option<RuntimeName>, EngineError> {
+            let name = name.map(str::parse).transpose()?;
+            name.iter().try_for_each(|name| require_known(machine, name)).map(|()| name)
+        };
+        let (first, second) = match (named(first)?, named(second)?) {
+            (Some(first), Some(second)) => (first, second),
+            (Some(first), None) => (first.clone(), or_else(other(&first), &first)?),
+            (None, Some(second)) => (or_else(other(&second), &second)?, second),
+            (None, None) => match or_else(Claude, &Codex)? {
+                Claude => (Claude, or_else(Codex, &Claude)?),
+                only => (only.clone(), only),
             },
         };
         let first = Member { runtime: first, model: first_model };
@@ -64,10 +66,7 @@ impl Team {
     }
 }
 
-fn known(name: &str) -> &'static str {
-    if name == "codex" { "codex" } else { "claude" }
-}
-
-fn other(runtime: &str) -> &'static str {
-    if runtime == "codex" { "claude" } else { "codex" }
+/// Only the user chooses one that hobble cannot contain as well as these.
+fn other(runtime: &RuntimeName) -> RuntimeName {
+    if *runtime == Claude { Codex } else { Claude }
 }

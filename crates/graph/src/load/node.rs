@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use hobble_guard::ToolLimit;
-use hobble_policy::{HostRule, Limits};
+use hobble_policy::{HostRule, InvalidRuntime, Limits, RuntimeName};
 
 use super::Reader;
-use super::fields::Fields;
+use super::fields::{Fields, Text};
 use super::tokens::Owner;
 use crate::template::Token;
-use crate::{Cli, ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
+use crate::{ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(20);
 
@@ -119,11 +119,11 @@ impl Reader<'_> {
     }
 
     fn runtime(&mut self, fields: &Fields) -> Option<Runtime> {
-        let choices = [("claude", Some(Cli::Claude)), ("codex", Some(Cli::Codex)), ("replay", None)];
-        let chosen = self.choice(fields, "runtime", &choices);
-        if chosen != Some(None) {
+        let written = self.filled_text(fields, "runtime");
+        if written.is_none_or(|name| name.text != "replay") {
             self.forbid(fields, "script", "is only for `runtime: replay`", "for a shell command, use `run`");
-            return Some(Runtime::Cli(chosen.flatten().or(self.default_cli)));
+            let named = written.and_then(|name| self.runtime_name(name));
+            return Some(Runtime::Cli(named.or_else(|| self.default_cli.clone())));
         }
         let script = self.filled_text(fields, "script");
         if script.is_none() {
@@ -133,6 +133,16 @@ impl Reader<'_> {
         Some(Runtime::Replay { script: script?.text.into() })
     }
 
+    /// Whether the user's settings define it is not known here.
+    pub(super) fn runtime_name(&mut self, written: Text) -> Option<RuntimeName> {
+        let refuse = |error: InvalidRuntime| {
+            let error = error.to_string();
+            let (message, hint) = error.split_once("\nhint: ").unwrap_or((&error, ""));
+            self.report.error(written.span, message, hint);
+        };
+        written.text.parse().map_err(refuse).ok()
+    }
+
     pub(super) fn model(&mut self, fields: &Fields) -> Option<String> {
         self.argument(fields, "model")
     }
@@ -140,13 +150,15 @@ impl Reader<'_> {
     /// One runtime's model means nothing to another.
     fn default_model(&self, work: &Work) -> Option<String> {
         let (_, Runtime::Cli(cli)) = work.agent()? else { return None };
-        let fits = cli.unwrap_or_default() == self.default_cli.unwrap_or_default();
+        let fits = cli.clone().unwrap_or_default() == self.default_cli.clone().unwrap_or_default();
         self.default_model.clone().filter(|_| fits)
     }
 
     fn subagent(&mut self, fields: &Fields, work: &Work) -> Option<String> {
         let name = self.argument(fields, "agent")?;
-        if let Some((_, Runtime::Cli(Some(Cli::Codex)))) = work.agent() {
+        if let Some((_, Runtime::Cli(Some(runtime)))) = work.agent()
+            && *runtime != RuntimeName::Claude
+        {
             self.forbid(fields, "agent", "is only for Claude Code", "remove it, or use `runtime: claude`");
         }
         Some(name)

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use hobble_policy::RuntimeName;
+
 use super::Reader;
 use super::fields::Fields;
-use crate::{Cli, Node, Runtime, Work};
+use crate::{Node, Runtime, Work};
 
 impl Reader<'_> {
     pub(super) fn sessions(&mut self, nodes: &[Node], written: &[Fields]) {
@@ -24,9 +26,9 @@ impl Reader<'_> {
     }
 }
 
-fn cli(node: &Node) -> Option<Option<Cli>> {
+fn cli(node: &Node) -> Option<Option<&RuntimeName>> {
     match &node.work {
-        Work::Agent { runtime: Runtime::Cli(cli), .. } if node.for_each.is_none() => Some(*cli),
+        Work::Agent { runtime: Runtime::Cli(cli), .. } if node.for_each.is_none() => Some(cli.as_ref()),
         _ => None,
     }
 }

@@ -23,9 +23,9 @@ impl Scheduler<'_> {
                 .or_else(|| self.round(unit).filter(|_| is_judgement))
                 .unwrap_or(Sequel::Failed),
             Ending::UsageLimit { resets } => {
-                wait(self.pool(unit).map(|pool| holds.after_limit(pool, resets, now, max_wait)))
+                wait(self.pool(unit).map(|pool| holds.after_limit(&pool, resets, now, max_wait)))
             }
-            Ending::Outage => wait(self.pool(unit).map(|pool| holds.after_outage(pool, now, max_wait))),
+            Ending::Outage => wait(self.pool(unit).map(|pool| holds.after_outage(&pool, now, max_wait))),
             Ending::Rejected { has_comment: false } => Sequel::Rejected,
             Ending::Rejected { has_comment: true } => match self.graph.node(unit.node).feedback {
                 Some(_) => self.round(unit),

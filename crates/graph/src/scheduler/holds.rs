@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hobble_policy::RuntimeName;
+
 use super::{Time, Unit};
-use crate::{Cli, Node, Runtime};
+use crate::{Node, Runtime};
 
 /// A clock that runs a little ahead of the provider's must not meet the limit again.
 const MAX_MARGIN: Duration = Duration::from_secs(60);
@@ -15,16 +17,16 @@ const AFTER_OUTAGE: (Duration, Duration) = (Duration::from_secs(2), Duration::fr
 const MAX_OUTAGES_IN_A_ROW: u32 = 12;
 
 /// The nodes that share one usage limit.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Pool {
-    Cli(Cli),
+    Cli(RuntimeName),
     Replay,
 }
 
 impl Pool {
-    pub(super) fn of(node: &Node, default: Cli) -> Option<Self> {
+    pub(super) fn of(node: &Node, default: &RuntimeName) -> Option<Self> {
         match node.work.agent()?.1 {
-            Runtime::Cli(named) => Some(Self::Cli(named.unwrap_or(default))),
+            Runtime::Cli(named) => Some(Self::Cli(named.as_ref().unwrap_or(default).clone())),
             Runtime::Replay { .. } => Some(Self::Replay),
         }
     }
@@ -46,7 +48,7 @@ impl Holds {
     /// `None` if that would be more than `max_wait` in all.
     pub(super) fn after_limit(
         &self,
-        pool: Pool,
+        pool: &Pool,
         resets: Option<Time>,
         now: Time,
         max_wait: Duration,
@@ -55,45 +57,45 @@ impl Holds {
         self.within(pool, stated.unwrap_or(now + self.backoff(pool, AFTER_LIMIT)), now, max_wait)
     }
 
-    pub(super) fn after_outage(&self, pool: Pool, now: Time, max_wait: Duration) -> Option<Time> {
+    pub(super) fn after_outage(&self, pool: &Pool, now: Time, max_wait: Duration) -> Option<Time> {
         let until = self.within(pool, now + self.backoff(pool, AFTER_OUTAGE), now, max_wait);
         until.filter(|_| self.in_a_row(pool) < MAX_OUTAGES_IN_A_ROW)
     }
 
-    fn in_a_row(&self, pool: Pool) -> u32 {
-        self.0.get(&pool).map_or(0, |hold| hold.in_a_row)
+    fn in_a_row(&self, pool: &Pool) -> u32 {
+        self.0.get(pool).map_or(0, |hold| hold.in_a_row)
     }
 
-    fn backoff(&self, pool: Pool, (first, longest): (Duration, Duration)) -> Duration {
+    fn backoff(&self, pool: &Pool, (first, longest): (Duration, Duration)) -> Duration {
         // Nodes that were running side by side met the same outage, and share its wait.
-        match self.0.get(&pool).and_then(|hold| hold.until) {
+        match self.0.get(pool).and_then(|hold| hold.until) {
             Some(_) => Duration::ZERO,
             None => first.saturating_mul(2_u32.saturating_pow(self.in_a_row(pool))).min(longest),
         }
     }
 
-    fn within(&self, pool: Pool, until: Time, now: Time, max_wait: Duration) -> Option<Time> {
+    fn within(&self, pool: &Pool, until: Time, now: Time, max_wait: Duration) -> Option<Time> {
         let (held, waited) =
-            self.0.get(&pool).map_or((None, Duration::ZERO), |hold| (hold.until, hold.waited));
+            self.0.get(pool).map_or((None, Duration::ZERO), |hold| (hold.until, hold.waited));
         let from = held.unwrap_or(now).max(now);
         (from != Time::MAX && waited + until.saturating_sub(from) <= max_wait).then(|| until.max(from))
     }
 
-    pub(super) fn hold(&mut self, pool: Pool, unit: Unit, until: Option<Time>, now: Time) {
-        let hold = self.0.entry(pool).or_default();
+    pub(super) fn hold(&mut self, pool: &Pool, unit: Unit, until: Option<Time>, now: Time) {
+        let hold = self.0.entry(pool.clone()).or_default();
         hold.in_a_row += u32::from(hold.until.is_none());
         hold.waited += until.unwrap_or(now).saturating_sub(hold.until.unwrap_or(now).max(now));
         hold.until = hold.until.max(Some(until.unwrap_or(Time::MAX)));
         hold.kept.push(unit);
     }
 
-    pub(super) fn note_service(&mut self, pool: Pool) {
-        self.0.entry(pool).or_default().in_a_row = 0;
+    pub(super) fn note_service(&mut self, pool: &Pool) {
+        self.0.entry(pool.clone()).or_default().in_a_row = 0;
     }
 
     /// Takes `unit` if its runtime is held.
-    pub(super) fn keeps(&mut self, pool: Pool, unit: Unit) -> bool {
-        self.0.get_mut(&pool).filter(|hold| hold.until.is_some()).map(|hold| hold.kept.push(unit)).is_some()
+    pub(super) fn keeps(&mut self, pool: &Pool, unit: Unit) -> bool {
+        self.0.get_mut(pool).filter(|hold| hold.until.is_some()).map(|hold| hold.kept.push(unit)).is_some()
     }
 
     pub(super) fn release(&mut self, now: Time) -> Vec<Unit> {

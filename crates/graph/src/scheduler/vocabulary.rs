@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::{Cause, Cli, NodeId, OnFail};
+use hobble_policy::RuntimeName;
+
+use crate::{Cause, NodeId, OnFail};
 
 /// Since the Unix epoch.
 pub type Time = Duration;
@@ -28,12 +30,12 @@ impl From<NodeId> for Unit {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Rules {
     pub concurrency: NonZeroUsize,
     pub on_fail: OnFail,
     /// For the nodes that name no runtime.
-    pub cli: Cli,
+    pub cli: RuntimeName,
     pub budget_usd: Option<f64>,
     /// For each runtime's limits and outages together, in one leg.
     pub max_wait: Duration,

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Everywhere, errors, graph, node, pair};
-use crate::{Cause, Cli, NodeId, Runtime, Start, Values, Work, read_inputs};
+use crate::{Cause, NodeId, Runtime, Start, Values, Work, read_inputs};
 
 #[test]
 fn conditions_test_a_value_or_an_artifact() {
@@ -83,7 +83,7 @@ fn the_graph_gives_defaults_to_its_nodes() {
         (m.retry.max, &m.retry.on, m.retry.delay),
         (2, &[Cause::Timeout].into(), Duration::from_secs(5))
     );
-    assert_eq!(n.work.agent().unwrap().1, &Runtime::Cli(Some(Cli::Codex)));
+    assert_eq!(n.work.agent().unwrap().1, &Runtime::Cli(Some(hobble_policy::RuntimeName::Codex)));
     assert_eq!((n.hosts[0].name(), n.limits.unwrap().memory()), ("example.com", 1 << 30));
     assert!(matches!(&o.work, Work::Merge { lanes, prompt: None, .. } if lanes == &["y"]));
     assert_eq!(o.depends_on, [NodeId(0)]);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::graph;
 use crate::{
-    Cause, Cli, End, Ending, Event, Graph, NodeId, OnFail, Rules, Scheduler, Sequel, Step, Time, Unit, load,
+    Cause, End, Ending, Event, Graph, NodeId, OnFail, Rules, Scheduler, Sequel, Step, Time, Unit, load,
 };
 
 const JUDGED: Ending = Ending::Failed { cause: Cause::NonzeroExit, is_judgement: true };
@@ -18,7 +18,7 @@ fn rules(slots: usize, on_fail: OnFail) -> Rules {
     Rules {
         concurrency,
         on_fail,
-        cli: Cli::Claude,
+        cli: hobble_policy::RuntimeName::Claude,
         budget_usd: None,
         max_wait: 12 * HOUR,
         waits_at_gates: false,
@@ -62,7 +62,7 @@ impl<'a> World<'a> {
 
     /// One leg. `None` if it crashed, which it does once the journal has `crash_at` events.
     fn leg(&mut self, random: &mut fastrand::Rng, crash_at: usize) -> Option<End> {
-        let mut scheduler = Scheduler::new(self.graph, self.rules);
+        let mut scheduler = Scheduler::new(self.graph, self.rules.clone());
         self.journal.push(Event::Leg { afresh: Vec::new(), retried: Vec::new() });
         self.journal.iter().for_each(|event| scheduler.apply(event.clone(), self.now));
         let mut running: Vec<(Unit, bool)> = Vec::new();
@@ -191,11 +191,11 @@ fn a_crash_after_any_event_and_a_resume_end_in_the_same_state() {
         let graph = random_graph(&mut random);
         let script = |unit, count| random_ending(&graph, seed, unit, count, false);
         let rules = rules(random.usize(1..5), OnFail::Continue);
-        let mut unbroken = World::new(&graph, rules, &script);
+        let mut unbroken = World::new(&graph, rules.clone(), &script);
         let end = unbroken.run();
         loops += unbroken.results().filter(|(_, sequel)| matches!(sequel, Sequel::Round { .. })).count();
         for crash_at in 1..=unbroken.journal.len() {
-            let mut world = World::new(&graph, rules, &script);
+            let mut world = World::new(&graph, rules.clone(), &script);
             world.leg(&mut random, crash_at);
             assert_eq!(
                 (world.run(), world.story()),

@@ -11,7 +11,7 @@ use super::file::Source;
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
-use crate::{Environment, Grant, HostRule, Level, Limits, Places, secrets_in_file};
+use crate::{Environment, Grant, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -171,6 +171,11 @@ impl Settings {
 
     pub fn codex(&self) -> &RuntimeSettings {
         &self.runtimes.codex
+    }
+
+    /// Every runtime that can be named.
+    pub fn runtimes(&self) -> impl Iterator<Item = RuntimeName> {
+        RuntimeName::OWN.into_iter()
     }
 
     pub fn mcp_servers(&self) -> impl Iterator<Item = &str> {

@@ -219,7 +219,7 @@ impl Interactive for EverydayClaude {
 pub(super) struct Rehearsal(pub(super) Claude);
 
 impl Runtime for Rehearsal {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         "claude"
     }
 

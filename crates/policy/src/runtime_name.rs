@@ -1,0 +1,79 @@
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use crate::printable_line;
+
+const MAX_BYTES: usize = 40;
+/// These have a meaning of their own, in a graph or in the record.
+const RESERVED: [&str; 3] = ["builtin", "replay", "shell"];
+
+/// Who does an agent node's work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RuntimeName {
+    #[default]
+    Claude,
+    Codex,
+    /// One that the user's settings may define.
+    Defined(PlainName),
+}
+
+/// Safe as the name of a folder, and as a word in a graph or on a terminal.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PlainName(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`{}` cannot name a runtime\n\
+     hint: use `claude`, `codex` or a name under [runtimes] in your settings, in lower-case letters, digits and `-`",
+    printable_line(.0)
+)]
+pub struct InvalidRuntime(String);
+
+impl RuntimeName {
+    /// Those that need no definition.
+    pub const OWN: [Self; 2] = [Self::Claude, Self::Codex];
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Defined(PlainName(name)) => name,
+        }
+    }
+}
+
+impl FromStr for RuntimeName {
+    type Err = InvalidRuntime;
+
+    fn from_str(name: &str) -> Result<Self, InvalidRuntime> {
+        let is_plain = name.len() <= MAX_BYTES
+            && name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        match Self::OWN.into_iter().find(|own| own.as_str() == name) {
+            Some(own) => Ok(own),
+            None if is_plain && !RESERVED.contains(&name) => Ok(Self::Defined(PlainName(name.to_owned()))),
+            None => Err(InvalidRuntime(name.to_owned())),
+        }
+    }
+}
+
+impl Display for RuntimeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_plain_and_not_reserved() {
+        for name in ["claude", "codex", "my-agent2", &"a".repeat(MAX_BYTES)] {
+            assert_eq!(name.parse::<RuntimeName>().unwrap().as_str(), name);
+        }
+        for name in ["", "Claude", "../a", "a, b: c", "-a", "shell", "replay", &"a".repeat(MAX_BYTES + 1)] {
+            assert!(name.parse::<RuntimeName>().is_err(), "{name}");
+        }
+    }
+}
