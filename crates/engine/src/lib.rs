@@ -43,6 +43,7 @@ pub use catalog::Catalog;
 pub use changes::{FileRole, RunChange, changes_of};
 pub use chat::{Chat, Sitting};
 pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};
+pub use clis::require_known_runtimes;
 pub use control::{Decision, Refusal};
 pub use error::EngineError;
 pub use evidence::{Evidence, Setbacks};

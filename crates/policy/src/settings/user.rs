@@ -12,7 +12,7 @@ use super::models::{ChatSettings, ProviderSettings};
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
-use crate::{Environment, Grant, HostRule, Level, Limits, Places, secrets_in_file};
+use crate::{Environment, Grant, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
 
 /// A shorter one is a local server's placeholder, such as `ollama`, and an ordinary word.
 const MIN_KEY_BYTES: usize = 10;
@@ -188,6 +188,11 @@ impl Settings {
 
     pub fn codex(&self) -> &RuntimeSettings {
         &self.runtimes.codex
+    }
+
+    /// Every runtime that can be named.
+    pub fn runtimes(&self) -> impl Iterator<Item = RuntimeName> {
+        RuntimeName::OWN.into_iter()
     }
 
     pub fn mcp_servers(&self) -> impl Iterator<Item = &str> {
