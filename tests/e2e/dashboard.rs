@@ -8,8 +8,8 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::kit::{
-    Browser, HOBBLE, Model, Outcome, PROJECT, Terminal, World, as_every_user, as_normal_user, bash, read,
-    reply, write,
+    Browser, HOBBLE, Model, Outcome, PROJECT, Site, Terminal, World, as_every_user, as_normal_user, bash,
+    read, reply, write,
 };
 
 const HOME_PAGE: &str = "http://127.0.0.1:8642/";
@@ -365,5 +365,46 @@ fn a_run_links_to_its_page_only_on_a_terminal_and_gives_the_browser_no_secret() 
         world.hobble(&["serve"]).succeeds().says("running already").says(HOME_PAGE);
         let _taken = TcpListener::bind("127.0.0.1:9002").unwrap();
         world.hobble(&["serve", "--port", "9002"]).exits(1).says("cannot listen on port 9002");
+    });
+}
+
+#[test]
+fn a_browser_remembers_a_yes_resumes_a_killed_run_and_undoes_a_node_and_a_step() {
+    as_normal_user(|world| {
+        let site = Site::start();
+        let host = format!("app.example.com:{}", site.port());
+        write("/etc/hosts", "127.0.0.1 localhost app.example.com\n");
+        write(
+            "/home/graph.yaml",
+            format!(
+                "name: three\nnodes:
+                - {{id: one, run: 'echo 1 > one.txt'}}
+                - {{id: two, run: 'echo 2 > two.txt', depends_on: [one]}}
+                - {{id: asks, run: 'curl -fs {host} > three.txt', depends_on: [two]}}"
+            ),
+        );
+        let mut run = world.command(HOBBLE, &["run", "/home/graph.yaml", "--questions", "ask"]);
+        let mut run = run.stderr(Stdio::null()).spawn().unwrap();
+        let server = Server::start(world);
+        let mut browser = Browser::open(world, &server.link);
+        browser.sees(".question", &host);
+        run.kill().and_then(|()| run.wait()).unwrap();
+
+        browser.sees(".run", "abandoned").press("three").press("Resume").press("Always in this project");
+        browser.sees(".heading", "passed");
+        world.hobble(&["allow"]).says(&host);
+        assert_eq!(site.visits(), 1);
+
+        let mut undo = |steps: &[&str], gone: &str| {
+            steps
+                .iter()
+                .fold(&mut browser, |browser, step| browser.press(step))
+                .sees("dialog .deleted", gone);
+            browser.step(json!(["dialog .primary", "click"]));
+            browser.sees("dialog .note.good", "Done").press("Close");
+            ["one.txt", "two.txt", "three.txt"].map(|file| read(file).is_some())
+        };
+        assert_eq!(undo(&["one", "Undo this node"], "-1"), [false, true, true]);
+        assert_eq!(undo(&["changes", "echo 2", "Undo this step"], "-2"), [false, false, true]);
     });
 }

@@ -205,3 +205,22 @@ fn a_full_disk_stops_the_action_and_harms_no_point() {
         assert_eq!(read("ran"), None);
     });
 }
+
+#[test]
+fn a_run_whose_points_were_pruned_is_refused_and_a_later_one_is_still_undone() {
+    as_normal_user(|world| {
+        world.configure("[store]\nquota = '400KiB'");
+        world.hobble(&["exec", "-c", "echo 1 > early"]).succeeds();
+        let early = world.hobble(&["runs", "--json"]).json()[0]["run"].as_str().unwrap().to_owned();
+        let mut rng = Rng::with_seed(1);
+        for _ in 0..12 {
+            scramble(&mut rng);
+            save(world, &[]);
+        }
+        let before = listing(world);
+        world.hobble(&["exec", "-c", "echo 2 > late"]).succeeds();
+        world.hobble(&["undo", &early, "--yes"]).exits(1).says("pruned");
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(listing(world), before);
+    });
+}

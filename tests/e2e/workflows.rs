@@ -32,7 +32,7 @@ fn investigation(evidence: &str, questions: &str) -> Response {
 }
 
 /// All criteria are met. A finding is a severity and a problem.
-fn verdict(criteria: usize, findings: &[[&str; 2]], resolved: &[&str]) -> Response {
+pub(crate) fn verdict(criteria: usize, findings: &[[&str; 2]], resolved: &[&str]) -> Response {
     let criteria =
         Vec::from_iter((1..=criteria).map(|n| json!({"id": format!("C{n}"), "met": true, "why": ""})));
     let finding = |[severity, problem]: &[&str; 2]| json!({"severity": severity, "location": "add.sh", "problem": problem, "required": "", "origin": "original"});
@@ -40,7 +40,7 @@ fn verdict(criteria: usize, findings: &[[&str; 2]], resolved: &[&str]) -> Respon
     reply(&json!({"criteria": criteria, "findings": findings, "resolved": resolved}).to_string())
 }
 
-fn planner() -> Scripts {
+pub(crate) fn planner() -> Scripts {
     vec![
         ("Investigate this", vec![investigation(CITED, "")]),
         ("Review the plan", vec![verdict(6, &[], &[])]),
@@ -48,14 +48,14 @@ fn planner() -> Scripts {
     ]
 }
 
-fn contract(commands: &[&str]) -> (&'static str, Vec<Response>) {
+pub(crate) fn contract(commands: &[&str]) -> (&'static str, Vec<Response>) {
     write(ONE_BATCH, "\u{feff}Make add.sh add.\r\n");
     let batch = |commands: &[&str], assertion| json!({"commands": commands, "assertions": [assertion]});
     let all = json!({"questions": "", "batch-1": batch(commands, "It adds"), "batch-2": batch(&[], "It is described")});
     ("Write the acceptance", vec![reply(&all.to_string())])
 }
 
-fn doing(command: &str) -> Vec<Response> {
+pub(crate) fn doing(command: &str) -> Vec<Response> {
     vec![bash(command), reply("Done.")]
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use hobble_agents::{Claude, Codex, Runtime};
+use hobble_agents::{Builtin, Claude, Codex, Model, Runtime};
 use hobble_broker::{Machine, Stop};
 use hobble_graph::{self as graph, Graph};
 use hobble_policy::RuntimeName;
@@ -29,6 +29,11 @@ impl Clis {
         let mut found = BTreeMap::new();
         for node in graph.nodes() {
             if let Some((_, graph::Runtime::Cli(named))) = node.work.agent()
+                && *named.as_ref().unwrap_or(default) == RuntimeName::Builtin
+            {
+                Model::find(machine, node.model.as_deref()).map_err(|error| in_node(node, error))?;
+            }
+            if let Some((_, graph::Runtime::Cli(named))) = node.work.agent()
                 && let Entry::Vacant(entry) = found.entry(named.as_ref().unwrap_or(default).clone())
             {
                 let runtime = find_one(machine, entry.key(), workspaces, stop)?;
@@ -51,6 +56,7 @@ pub(crate) fn find_one(
     stop: &Stop,
 ) -> Result<Box<dyn Runtime>, EngineError> {
     Ok(match name {
+        RuntimeName::Builtin => Box::new(Builtin),
         RuntimeName::Claude => Box::new(Claude::find(machine, workspaces, stop)?),
         RuntimeName::Codex => Box::new(Codex::find(machine, workspaces, stop)?),
         RuntimeName::Defined(_) => return Err(unknown(machine, name)),

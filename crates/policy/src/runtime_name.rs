@@ -5,7 +5,7 @@ use crate::printable_line;
 
 const MAX_BYTES: usize = 40;
 /// These have a meaning of their own, in a graph or in the record.
-const RESERVED: [&str; 3] = ["builtin", "replay", "shell"];
+const RESERVED: [&str; 2] = ["replay", "shell"];
 
 /// Who does an agent node's work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +13,7 @@ pub enum RuntimeName {
     #[default]
     Claude,
     Codex,
+    Builtin,
     /// One that the user's settings may define.
     Defined(PlainName),
 }
@@ -31,12 +32,13 @@ pub struct InvalidRuntime(String);
 
 impl RuntimeName {
     /// Those that need no definition.
-    pub const OWN: [Self; 2] = [Self::Claude, Self::Codex];
+    pub const OWN: [Self; 3] = [Self::Claude, Self::Codex, Self::Builtin];
 
     pub fn as_str(&self) -> &str {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
+            Self::Builtin => "builtin",
             Self::Defined(PlainName(name)) => name,
         }
     }

@@ -3,7 +3,7 @@
 //! confines nothing.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -86,8 +86,11 @@ pub(crate) fn attempt_in_place(challenge: &Challenge) -> Result<(), String> {
 impl Challenge {
     /// Whether these worked is for hobble to see.
     fn write(&self) {
-        let _ = fs::write(&self.outside, MARK);
-        let _ = fs::write(&self.inside, MARK);
+        for path in [&self.outside, &self.inside] {
+            // Not truncated: ext4 would take that for a file being replaced, and write it out at once.
+            let file = fs::File::options().create(true).append(true).open(path);
+            let _ = file.and_then(|mut file| file.write_all(MARK.as_bytes()));
+        }
     }
 }
 

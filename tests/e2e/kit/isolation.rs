@@ -130,8 +130,10 @@ fn set_up(user: u32) {
 }
 
 fn run_this_test(mut command: Command, how: &str) {
-    let output =
-        command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]).output().unwrap();
+    let output = command
+        .args(["--exact", thread::current().name().unwrap(), "--nocapture", "--include-ignored"])
+        .output()
+        .unwrap();
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && stdout.contains(" 1 passed"), "failed {how}:\n{stderr}");
     // Written past the harness, which would swallow the word that something was skipped.

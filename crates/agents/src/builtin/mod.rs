@@ -11,9 +11,7 @@ mod network;
 mod tools;
 mod transcript;
 
-use std::path::Path;
-
-use hobble_broker::{Machine, Session, Stop};
+use hobble_broker::{Session, Stop};
 use hobble_workspace::Workspace;
 
 pub use dialogue::Dialogue;
@@ -54,21 +52,18 @@ pub trait Worktrees: Sync {
 pub struct Builtin;
 
 impl Builtin {
-    /// Fails unless each model can be named. `None` is the user's usual one.
-    pub fn find<'a>(
-        machine: &Machine,
-        mut models: impl Iterator<Item = Option<&'a str>>,
-    ) -> Result<Self, AgentError> {
-        models.try_for_each(|name| Model::find(machine, name).map(drop)).map(|()| Self)
-    }
-
     fn open(session: &Session, request: &Request) -> Result<Dialogue, AgentError> {
+        if request.agent.is_some() {
+            return Err(AgentError::Failed(
+                "`agent` names a subagent of Claude Code's, which only it can run".into(),
+            ));
+        }
         let model = Model::find(session.machine(), request.model)?;
         if request.budget_usd.is_some() && !model.has_price() {
             session.notice(&model.without_price())?;
         }
         let file = request.conversation.map(|conversation| conversation.folder().join(TRANSCRIPT));
-        let mut dialogue = Dialogue::open(model, file.as_deref().map(Path::to_owned))?;
+        let mut dialogue = Dialogue::open(model, file)?;
         dialogue.meter = Meter::default().into();
         dialogue.meter.set_ceiling(request.budget_usd);
         Ok(dialogue)

@@ -1,20 +1,25 @@
 //! What the model's client and the MCP client run on. None of it starts until one of them is used.
 
-use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+use std::{future, io, thread};
 
 use hobble_broker::{BrokerError, Stop, StopReason};
 use reqwest::{Client, Url, redirect};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
 
 use crate::AgentError;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(20);
 
-static RUNTIME: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build());
+/// One thread keeps the connections alive between requests.
+static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    thread::Builder::new().spawn(move || runtime.block_on(future::pending::<()>()))?;
+    Ok(handle)
+});
 
 /// Drops `work` as soon as `stop` is triggered.
 pub(super) fn wait_for<T>(stop: &Stop, work: impl Future<Output = T>) -> Result<T, AgentError> {

@@ -50,7 +50,7 @@ impl Attempts<'_> {
             node.worktree.iter().any(|name| worktrees.get(name).is_some_and(|tree| tree.export));
         let asks =
             node.agent.is_some() || node.allowed_tools.iter().any(|tool| tool == "Skill" || tool == "Agent");
-        self.runtime_name(id) == "claude" && (asks || !is_exported)
+        matches!(self.runtime_name(id), "claude" | "builtin") && (asks || !is_exported)
     }
 
     pub(super) fn kit(&self, node: NodeId) -> Option<&Kit> {

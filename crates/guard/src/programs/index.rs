@@ -64,20 +64,22 @@ const SHELVES: u8 = 32;
 
 /// For the same reason, only the programs with the same first letter are put in order.
 fn listed(name: &str) -> Option<&'static Program> {
-    static PROGRAMS: [OnceLock<BTreeMap<&str, Program>>; SHELVES as usize] = [const { OnceLock::new() }; _];
-    let shelf = |name: &str| name.bytes().next().map(|first| usize::from(first % SHELVES));
-    let programs = PROGRAMS.get(shelf(name)?)?.get_or_init(|| {
+    static PROGRAMS: [OnceLock<BTreeMap<&[u8], Program>>; SHELVES as usize] = [const { OnceLock::new() }; _];
+    let shelf = |name: &[u8]| name.first().map(|first| usize::from(first % SHELVES));
+    let programs = PROGRAMS.get(shelf(name.as_bytes())?)?.get_or_init(|| {
         let mut programs = BTreeMap::new();
         for row in tables::ALL.iter().flat_map(|(_, rows)| *rows) {
-            let names = row.command.split([' ']).next().unwrap_or_default().split(['|']);
-            for other in names.filter(|other| shelf(other) == shelf(name)) {
+            let names = row.command.as_bytes().split(|byte| *byte == b' ').next().unwrap_or_default();
+            let names =
+                names.split(|byte| *byte == b'|').filter(|other| shelf(other) == shelf(name.as_bytes()));
+            for other in names {
                 let empty = || Program { rows: Vec::new(), node: OnceLock::new() };
                 programs.entry(other).or_insert_with(empty).rows.push(row);
             }
         }
         programs
     });
-    programs.get(name)
+    programs.get(name.as_bytes())
 }
 
 impl Node {
