@@ -57,7 +57,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     let (Context { machine, directory }, choices) = (context, args.leg.choices());
     let is_codex = choices.runtime.as_deref() == Some("codex");
     ensure!(
-        !(is_codex && args.accept_loaded_user_config),
+        !args.accept_loaded_user_config || choices.runtime.as_deref().is_none_or(|name| name == "claude"),
         "--accept-loaded-user-config is only for Claude Code"
     );
     let has_cycles = args.max_cycles.get() > 1;

@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use hobble_engine::{Batches, Status};
+use hobble_policy::RuntimeKind;
 
 use super::Context;
 use super::workflow::{WorkflowArgs, find_plan, read_text};
@@ -32,6 +33,14 @@ pub(super) fn run(
     let text = if is_file { read_text(plan.as_ref())? } else { approved_plan(context, &plan)? };
     ensure!(!text.trim().is_empty(), "the plan is empty\nhint: `hobble plan REQUEST` writes one");
     ensure!(verify_cmd.iter().all(|command| !command.trim().is_empty()), "--verify-cmd needs a command");
+    if let Some(first) = &workflow.leg.runtime.runtime
+        && let Some(defined) = context.machine.settings.defined_runtimes().get(&first.parse()?)
+    {
+        ensure!(
+            defined.kind != RuntimeKind::Bridge,
+            "{first} is a bridge, which can only read, so it cannot write the code\nhint: `--second {first}` has it review"
+        );
+    }
     let batches = Batches::of(&text)?;
     let headings = batches.headings();
     aside(&format!("Building in {}:", counted(headings.len(), "step")));

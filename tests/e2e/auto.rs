@@ -1,6 +1,8 @@
 //! `hobble auto` and `hobble design`, with the real Claude Code as planner, worker and assessor.
 
+use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, mpsc};
 
 use hobble_scripted_model::Response;
 use serde_json::{Value, json};
@@ -8,7 +10,8 @@ use serde_json::{Value, json};
 use crate::claude_everyday_containment::SERVER;
 use crate::kit::codex::{Vendor, calls, command};
 use crate::kit::{
-    CLAUDE, HOBBLE, Model, Terminal, World, as_every_user, as_normal_user, bash, read, reply, tool, write,
+    CLAUDE, HOBBLE, Model, Site, Terminal, World, as_every_user, as_normal_user, bash, read, reply, tool,
+    write,
 };
 
 const PLANNER: &str = "You are the planner";
@@ -296,5 +299,134 @@ fn neither_an_mcp_server_nor_settings_that_allow_everything_reach_a_planned_node
         let model = start();
         world.outside(&format!("ANTHROPIC_BASE_URL={} {CLAUDE} -p task-fix", model.url())).succeeds();
         assert_eq!(reached(&model), [true, true, false, true, true, true], "{:#?}", model.results());
+    });
+}
+
+#[test]
+fn a_saved_plan_keeps_the_terms_that_it_was_made_under() {
+    as_every_user(|world| {
+        let site = Site::start();
+        let host = format!("127.0.0.1:{}", site.port());
+        let work = format!(
+            "curl -s http://{host}; echo \"[$STAGE]\"; head -c 9999 /dev/zero | tr '\\0' x; touch made"
+        );
+        write("work.sh", work);
+        world.set("STAGE", "shown-by-a-grant");
+        world.hobble(&["allow", "host", &host]).succeeds();
+        let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", runs("sh work.sh"))]);
+        let saved = |flags: &[&str]| {
+            let auto = [&["auto", "Fix it", "--in-place", "--plan-only", "--json"], flags].concat();
+            world.hobble(&auto).succeeds().json()["file"].as_str().unwrap().to_owned()
+        };
+        let run = |file: &str, flags: &[&str]| {
+            world.hobble(&[&["run", file], flags].concat()).succeeds();
+            model.results().concat()
+        };
+        assert!(
+            run(&saved(&["--level", "careful"]), &["--level", "balanced"]).contains("needs the user's yes")
+        );
+        let lenient = saved(&["--level", "balanced"]);
+        run(&lenient, &["--level", "read-only", "--offline"]);
+        assert_eq!((site.visits(), read("made")), (0, None));
+        let said = run(&saved(&["--offline", "--limit", "output=1KiB", "--limit", "time=90m"]), &[]);
+        assert!(said.contains("stopped at the limit") && site.visits() == 0, "{said}");
+
+        let granted = saved(&["--allow", "variable STAGE"]);
+        world.hobble(&["run", &granted]).exits(1).says("variable STAGE").says("hobble trust");
+        assert!(run(&granted, &["--allow", "variable STAGE"]).contains("[shown-by-a-grant]"));
+        world.hobble(&["trust", &granted]).succeeds();
+        assert!(run(&granted, &[]).contains("[shown-by-a-grant]"));
+        let said = run(&saved(&[]), &[]);
+        assert!(
+            said.contains("[]")
+                && !said.contains("stopped at")
+                && site.visits() == 3
+                && read("made").is_some()
+        );
+    });
+}
+
+#[test]
+fn a_usage_limit_exits_with_2_and_a_forbidden_push_with_6() {
+    as_normal_user(|world| {
+        let limit = || vec![Response::UsageLimit(jiff::Timestamp::now().as_second() + 3600)];
+        let auto = [&VERIFIED[..], &["--max-wait", "0s", "--max-cycles", "2"]].concat();
+        let _model = Model::scripted(world, limit());
+        world.hobble(&auto).exits(2).says("usage limit").says("start again");
+        let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", limit())]);
+        world.hobble(&auto).exits(2).says("hobble resume");
+        assert!(!model.saw("You are the assessor"));
+        let _model = Model::answering(world, |messages| match messages.last().unwrap().to_string() {
+            last if last.contains("tool_result") => reply("done"),
+            _ => bash(FIX),
+        });
+        world.hobble(&["resume"]).succeeds().says("a check that hobble ran");
+
+        world.outside("git init -q --bare ../remote; git remote add origin ../remote").succeeds();
+        let push = runs("git push origin HEAD:topic");
+        let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("ship")])), ("", push)]);
+        let auto = ["auto", "Ship it", "--in-place", "--forbid-remote-changes"];
+        world.hobble(&auto).succeeds().says("1 refused");
+        world
+            .hobble(&[&auto[..], &["--allow", "push", "--max-cycles", "2"]].concat())
+            .exits(6)
+            .says("git push");
+        assert!(!model.saw("You are the assessor"));
+    });
+}
+
+#[test]
+fn work_that_is_killed_is_resumed_with_its_plan_and_its_check() {
+    as_normal_user(|world| {
+        let ((tell, reached), (_release, held)) = (mpsc::channel(), mpsc::channel::<()>());
+        let (held, visits) = (Mutex::new(held), AtomicUsize::new(0));
+        let model = Model::answering(world, move |messages| {
+            let has = |words: &str| messages[0].to_string().contains(words);
+            match () {
+                () if has(PLANNER) => {
+                    plan(&[node("first"), node_with("fix", "depends_on", json!(["first"]))]).remove(0)
+                }
+                () if messages.last().unwrap().to_string().contains("tool_result") => reply("done"),
+                () if has("task-first") => bash("echo once >> log"),
+                () if visits.fetch_add(1, Ordering::SeqCst) > 0 => bash(FIX),
+                () => {
+                    let _ = (tell.send(()), held.lock().unwrap().recv());
+                    reply("too late")
+                }
+            }
+        });
+        let mut auto =
+            world.command(HOBBLE, &VERIFIED).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        reached.recv().unwrap();
+        auto.kill().and_then(|()| auto.wait()).unwrap();
+        world.hobble(&["integrate"]).exits(1);
+        world.hobble(&["resume"]).succeeds().says("a check that hobble ran");
+        assert_eq!(model.requests().iter().filter(|request| request.body.contains(PLANNER)).count(), 1);
+        assert!(!is_fixed(world));
+        world.hobble(&["integrate"]).succeeds();
+        assert!(is_fixed(world) && read("log").unwrap() == "once\n");
+    });
+}
+
+#[test]
+fn in_place_each_node_changes_only_its_own_repository_and_is_undone_there() {
+    as_every_user(|world| {
+        write("../api/a", "old");
+        write("stray.sh", "echo > /home/user/api/strayed");
+        let nodes = [node("fix"), node_with("far", "repo", json!("api"))];
+        let near = runs(&format!("{FIX}; sh stray.sh"));
+        let _model = Model::by_prompt(
+            world,
+            vec![(PLANNER, plan(&nodes)), ("task-fix", near), ("task-far", runs("echo new > a"))],
+        );
+        let auto = [&VERIFIED[..], &["--repo", "../api"]].concat();
+        world.hobble(&auto).exits(1).says("no git repository").says("--in-place");
+        world.hobble(&[&auto[..], &["--in-place"]].concat()).succeeds();
+        assert!(is_fixed(world) && read("../api/a").unwrap() == "new\n" && read("../api/strayed").is_none());
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert!(!is_fixed(world) && read("../api/a").unwrap() == "new\n");
+        world.outside(&format!("cd ../api && {HOBBLE} undo --yes")).succeeds();
+        assert_eq!(read("../api/a").unwrap(), "old");
+        world.outside("sh stray.sh; test -e ../api/strayed").succeeds();
     });
 }

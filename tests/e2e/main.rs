@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod acp;
 mod attempts;
 mod audit;
 mod authoring;
@@ -29,6 +30,7 @@ mod host_questions;
 mod kit;
 mod limits;
 mod network;
+mod plain_commands;
 mod ports;
 mod projects;
 mod questions;

@@ -14,10 +14,10 @@ use crate::kit::{
 type Scripts = Vec<(&'static str, Vec<Response>)>;
 
 const CITED: &str = "It subtracts [[add.sh:1 | $1 - $2]].";
-const PLAN: &str =
+pub(crate) const PLAN: &str =
     "## Evidence\nIt subtracts [[add.sh:1 | $1 - $2]].\n## Batch 1: Add\n## Batch 2: Describe\n";
-const ONE_BATCH: &str = "/home/plan.md";
-const FIX: &str = "echo 'echo $(($1 + $2))' > add.sh; git commit -qam Add";
+pub(crate) const ONE_BATCH: &str = "/home/plan.md";
+pub(crate) const FIX: &str = "echo 'echo $(($1 + $2))' > add.sh; git commit -qam Add";
 
 /// A prompt gets the first script whose words are in it.
 fn both(world: &World, for_claude: Scripts, for_codex: Scripts) -> (Model, Vendor) {
@@ -32,7 +32,7 @@ fn investigation(evidence: &str, questions: &str) -> Response {
 }
 
 /// All criteria are met. A finding is a severity and a problem.
-fn verdict(criteria: usize, findings: &[[&str; 2]], resolved: &[&str]) -> Response {
+pub(crate) fn verdict(criteria: usize, findings: &[[&str; 2]], resolved: &[&str]) -> Response {
     let criteria =
         Vec::from_iter((1..=criteria).map(|n| json!({"id": format!("C{n}"), "met": true, "why": ""})));
     let finding = |[severity, problem]: &[&str; 2]| json!({"severity": severity, "location": "add.sh", "problem": problem, "required": "", "origin": "original"});
@@ -40,7 +40,7 @@ fn verdict(criteria: usize, findings: &[[&str; 2]], resolved: &[&str]) -> Respon
     reply(&json!({"criteria": criteria, "findings": findings, "resolved": resolved}).to_string())
 }
 
-fn planner() -> Scripts {
+pub(crate) fn planner() -> Scripts {
     vec![
         ("Investigate this", vec![investigation(CITED, "")]),
         ("Review the plan", vec![verdict(6, &[], &[])]),
@@ -48,14 +48,14 @@ fn planner() -> Scripts {
     ]
 }
 
-fn contract(commands: &[&str]) -> (&'static str, Vec<Response>) {
+pub(crate) fn contract(commands: &[&str]) -> (&'static str, Vec<Response>) {
     write(ONE_BATCH, "\u{feff}Make add.sh add.\r\n");
     let batch = |commands: &[&str], assertion| json!({"commands": commands, "assertions": [assertion]});
     let all = json!({"questions": "", "batch-1": batch(commands, "It adds"), "batch-2": batch(&[], "It is described")});
     ("Write the acceptance", vec![reply(&all.to_string())])
 }
 
-fn doing(command: &str) -> Vec<Response> {
+pub(crate) fn doing(command: &str) -> Vec<Response> {
     vec![bash(command), reply("Done.")]
 }
 
@@ -67,7 +67,7 @@ fn attempts(run: &Value, id: &str) -> usize {
     node(run, id)["attempts"].as_array().unwrap().len()
 }
 
-fn shown(world: &World) -> Value {
+pub(crate) fn shown(world: &World) -> Value {
     world.hobble(&["show", "--json"]).succeeds().json()
 }
 
@@ -325,5 +325,90 @@ fn claude_and_codex_go_on_after_a_kill_at_each_stage() {
         }
         world.hobble(&["integrate"]).succeeds();
         world.outside("sh test.sh").succeeds();
+    });
+}
+
+#[test]
+fn codex_writes_the_plan_and_the_code_and_claude_reviews() {
+    as_normal_user(|world| {
+        let plan = format!("## Batch 1: By codex\n{CITED}");
+        let author = [
+            ("Write the final plan", vec![reply(&plan)]),
+            ("Implement one", vec![calls(&[command(FIX)]), reply("Done.")]),
+        ];
+        let reviewer = [contract(&["sh test.sh"]), ("Review this commit", vec![verdict(1, &[], &[])])];
+        let _both = both(
+            world,
+            reviewer.into_iter().chain(planner()).collect(),
+            author.into_iter().chain(planner()).collect(),
+        );
+        let who = |ids: [&str; 2]| ids.map(|id| node(&shown(world), id)["runtime"].clone());
+        world.hobble(&["--runtime", "codex", "plan", "Make it add", "--auto-approve", "approve"]).succeeds();
+        assert_eq!(who(["synthesise", "review"]), ["codex", "claude"]);
+        world.hobble(&["build", "last", "--runtime", "codex"]).succeeds().says("Batch 1: By codex");
+        assert_eq!(who(["implement-1", "review-1"]), ["codex", "claude"]);
+        world.hobble(&["integrate"]).succeeds();
+        world.outside("sh test.sh").succeeds();
+    });
+}
+
+#[test]
+fn a_contract_with_questions_waits_for_the_user_before_any_code() {
+    as_normal_user(|world| {
+        let criteria = |questions: &str, command: &str| {
+            let batch = json!({"commands": [command], "assertions": ["It adds"]});
+            vec![reply(&json!({"questions": questions, "batch-1": batch}).to_string())]
+        };
+        let model = Model::by_prompt(
+            world,
+            vec![
+                ("Implement one", doing(FIX)),
+                ("Review this commit", vec![verdict(1, &[], &[])]),
+                ("Use test.sh", criteria("Floats too?", "sh test.sh")),
+                ("", criteria("Which test?", "false")),
+            ],
+        );
+        write(ONE_BATCH, "Make add.sh add.");
+        world.hobble(&["build", ONE_BATCH]).exits(2).says("Which test?");
+        world.hobble(&["answer", "--reject", "--comment", "Use test.sh"]).exits(2).says("Floats too?");
+        assert!(!model.saw("Implement one"));
+        world
+            .hobble(&["answer", "--approve", "--comment", "Integers only"])
+            .succeeds()
+            .says("running:\n  - sh test.sh");
+        for stage in ["Implement one", "Review this commit"] {
+            let request = model.requests().into_iter().find(|request| request.body.contains(stage)).unwrap();
+            assert!(request.body.contains("Integers only"), "{stage}");
+        }
+    });
+}
+
+#[test]
+fn work_that_a_merge_breaks_or_the_last_review_turns_down_is_mended() {
+    as_normal_user(|world| {
+        let model = Model::answering(world, |messages| {
+            let says = |words| messages[0].to_string().contains(words);
+            match () {
+                () if says("Write the acceptance") => contract(&["sh test.sh"]).1.remove(0),
+                () if says("as a whole") && says("no-note") => verdict(1, &[], &["F1"]),
+                () if says("as a whole") => verdict(1, &[["P1", "no-note"]], &[]),
+                () if says("Review this commit") => verdict(1, &[], &[]),
+                () if messages.iter().any(|message| message["role"] == "assistant") => reply("Done."),
+                () if says("no-note") => bash("echo Note > NOTE"),
+                () if says("Mend the finished work") && says("needs-a-readme") => bash("echo Adds > README"),
+                () => bash(FIX),
+            }
+        });
+        write(ONE_BATCH, "Make add.sh add.");
+        world.hobble(&["build", ONE_BATCH]).succeeds();
+        assert!(!model.saw("Mend the finished work"));
+        write("test.sh", read("test.sh").unwrap() + "test -e README || { echo needs-a-readme; exit 1; }\n");
+        world.outside("git commit -qam Stricter").succeeds();
+        let run = world.hobble(&["resume", "--again", "catch-up", "--json"]).succeeds().json();
+        assert_eq!(["implement-1", "mend", "review"].map(|id| attempts(&run, id)), [1, 2, 2]);
+        assert_eq!(run["evidence"]["setbacks"]["bad_work"], 2);
+        world.hobble(&["integrate"]).succeeds();
+        let head = world.outside("sh test.sh && test -e NOTE && git rev-parse HEAD").succeeds();
+        assert_eq!(run["evidence"]["commit"], head.stdout.trim());
     });
 }

@@ -1,7 +1,7 @@
 //! What a runtime remembers of one conversation: a folder of transcripts, kept with the run.
 
-use std::fs;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Masker, create_private_dir};
@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::cli::{files_under, mask_json};
 
 const UUID_CHARS: usize = 36;
+const OWN_TRANSCRIPT: &str = "said.jsonl";
 
 pub struct Conversation {
     folder: PathBuf,
@@ -55,6 +56,19 @@ impl Conversation {
             fs::rename(file.with_extension("draft"), file)?;
         }
         Ok(())
+    }
+
+    /// For a runtime that keeps no transcript of its own. Each entry begins a line, in case a kill cut the last one short.
+    pub(crate) fn append(&self, entry: &Value) -> io::Result<()> {
+        let mut file = File::options().create(true).append(true).open(self.folder.join(OWN_TRANSCRIPT))?;
+        file.write_all(format!("\n{entry}").as_bytes())
+    }
+
+    pub(crate) fn appended(&self) -> io::Result<Vec<Value>> {
+        match read(&self.folder.join(OWN_TRANSCRIPT)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            text => Ok(text?.lines().filter_map(|line| line.parse().ok()).collect()),
+        }
     }
 
     pub(crate) fn mount(&self, at: impl Into<PathBuf>) -> Mount {

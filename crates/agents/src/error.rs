@@ -2,6 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use hobble_broker::BrokerError;
+use hobble_policy::RuntimeName;
 
 use crate::Setback;
 use crate::cli::Cli;
@@ -41,6 +42,8 @@ pub enum AgentError {
         cli.tested_version
     )]
     Unproved { cli: &'static Cli, program: PathBuf, problem: String },
+    #[error("the runtime {name} cannot be started: {problem}\nhint: set `command` under [runtimes.{name}] in {}", config.display())]
+    Unfit { name: RuntimeName, problem: String, config: PathBuf },
     #[error("{0}")]
     Failed(String),
     #[error("{1}")]

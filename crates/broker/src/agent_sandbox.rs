@@ -5,10 +5,11 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use hobble_policy::HostRule;
-use hobble_sandbox::{Command, Mount, Process, Sandbox};
+use hobble_sandbox::{Command, Mount, Process, Sandbox, Traffic};
 
 use crate::plans::{self, Layout};
 use crate::session::start_covered;
@@ -31,7 +32,9 @@ pub struct AgentNeeds {
 pub struct AgentSandbox {
     pub(crate) sandbox: Sandbox,
     relay: Option<UnixListener>,
+    program: String,
     variables: BTreeMap<String, String>,
+    traffic: Mutex<Traffic>,
 }
 
 impl Session<'_> {
@@ -43,7 +46,7 @@ impl Session<'_> {
     ) -> Result<AgentSandbox, BrokerError> {
         self.policy.readable.push(own_files.to_owned());
         let mut variables = BTreeMap::new();
-        let (mut sandbox, _) = start_covered(self.broker, &self.scope, self.stop, |covers| {
+        let (sandbox, _) = start_covered(self.broker, &self.scope, self.stop, |covers| {
             let layout = Layout {
                 machine: self.machine(),
                 scope: &self.scope,
@@ -58,11 +61,21 @@ impl Session<'_> {
                 plans::agent(self.machine(), Some(&layout), needs.clone(), self.scratch.tmp())?;
             Ok(plan)
         })?;
-        Ok(AgentSandbox { relay: sandbox.take_socket(), sandbox, variables })
+        Ok(AgentSandbox::new(sandbox, variables))
     }
 }
 
 impl AgentSandbox {
+    pub(crate) fn new(mut sandbox: Sandbox, variables: BTreeMap<String, String>) -> Self {
+        let (relay, program) = (sandbox.take_socket(), AGENT_PROGRAM.to_owned());
+        Self { sandbox, relay, program, variables, traffic: Mutex::default() }
+    }
+
+    /// For a program that is shown at its own path.
+    pub(crate) fn starting(self, program: &Path) -> Self {
+        Self { program: program.to_string_lossy().into_owned(), ..self }
+    }
+
     /// With no workspace and a relay that leads nowhere, for asking the CLI about itself.
     pub fn alone(
         machine: &Machine,
@@ -71,9 +84,7 @@ impl AgentSandbox {
         stop: &Stop,
     ) -> Result<Self, BrokerError> {
         let (plan, variables) = plans::agent(machine, None, needs, scratch.tmp())?;
-        let mut sandbox = machine.start_sandbox(plan, None, stop)?;
-        drop(sandbox.take_socket());
-        Ok(Self { relay: None, sandbox, variables })
+        Ok(Self { relay: None, ..Self::new(machine.start_sandbox(plan, None, stop)?, variables) })
     }
 
     /// Starts the CLI, and gives its standard input, output and error.
@@ -94,7 +105,7 @@ impl AgentSandbox {
         stdio: [BorrowedFd; 3],
     ) -> io::Result<Process> {
         let env = self.variables.clone();
-        self.sandbox.spawn(Command { program: AGENT_PROGRAM.into(), args, cwd: cwd.into(), env }, &stdio)
+        self.sandbox.spawn(Command { program: self.program.clone(), args, cwd: cwd.into(), env }, &stdio)
     }
 
     /// Answers the relay while `work` runs, then ends the sandbox. `handle` also gets a socket that closes
@@ -129,6 +140,13 @@ impl AgentSandbox {
 
     /// The hosts that the CLI asked for and did not get.
     pub fn refused_hosts(&self) -> Vec<String> {
-        self.sandbox.take_traffic().refused.into_iter().collect()
+        self.traffic().refused.iter().cloned().collect()
+    }
+
+    /// Since it started.
+    pub(crate) fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
+        traffic.add(self.sandbox.take_traffic());
+        traffic
     }
 }

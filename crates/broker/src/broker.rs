@@ -1,5 +1,6 @@
 //! What all the nodes of one run share.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -73,6 +74,8 @@ pub struct Broker<'a> {
     /// Then the points at its start and end are those of the call too.
     pub(crate) is_one_call: bool,
     pub(crate) backend_announced: Once,
+    /// Those that each node of some runtime would repeat.
+    pub(crate) gaps_announced: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Broker<'a> {
@@ -121,6 +124,7 @@ impl<'a> Broker<'a> {
             calls: AtomicU64::new(0),
             is_one_call: false,
             backend_announced: Once::new(),
+            gaps_announced: Mutex::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{Environment, Places, RunOptions, Settings, Terms, secrets_in_variables};
+use hobble_policy::{Environment, GraphTerms, Places, RunOptions, Settings, Terms, secrets_in_variables};
 use hobble_sandbox::{Choice, Upstream};
 
 use crate::BrokerError;
@@ -12,6 +12,8 @@ pub struct Machine {
     pub places: Places,
     pub settings: Settings,
     pub options: RunOptions,
+    /// Those of the graph that is being run.
+    pub graph_terms: GraphTerms,
     pub backend: Choice,
     pub(crate) upstream: Option<Upstream>,
     /// What exists here that no command may see: hobble's folders, the user's logins and their links' targets.
@@ -31,6 +33,8 @@ impl Machine {
         let upstream = Upstream::from_environment(&environment).map_err(BrokerError::Machine)?;
         let moved = LOGIN_FOLDERS.iter().filter_map(|name| environment.absolute_path(name));
         let listed = settings.tools().flat_map(|(_, tool)| tool.files(&places));
+        let logins = settings.defined_runtimes().values().flat_map(|runtime| &runtime.login);
+        let listed = listed.chain(logins.map(|path| path.absolute(&places)));
         let credentials = places
             .credentials
             .iter()
@@ -38,12 +42,21 @@ impl Machine {
             .chain(moved.chain(listed).filter_map(|path| path.canonicalize().ok()));
         let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
         let backend = Choice::from_environment(&environment)?.allow_trustd(settings.allow_trustd);
-        Ok(Self { backend, environment, places, settings, options: RunOptions::default(), upstream, private })
+        Ok(Self {
+            backend,
+            environment,
+            places,
+            settings,
+            options: RunOptions::default(),
+            graph_terms: GraphTerms::default(),
+            upstream,
+            private,
+        })
     }
 
     /// With no workspace, only what holds everywhere.
     pub fn terms(&self, workspace: Option<&Path>) -> Result<Terms, BrokerError> {
-        Ok(Terms::load(&self.settings, &self.places, workspace, &self.options)?)
+        Ok(Terms::load(&self.settings, &self.places, workspace, &self.options)?.under(&self.graph_terms))
     }
 
     /// Where other programs keep their settings.
@@ -57,7 +70,10 @@ impl Machine {
         let listed = listed
             .filter_map(|name| self.environment.get(name))
             .filter(|value| value.len() >= MIN_SECRET_BYTES);
+        let given = self.settings.defined_runtimes().values().flat_map(|runtime| &runtime.variables);
+        let given = given.map(|(name, value)| Environment::new([(name.into(), value.into())]));
         [
+            given.flat_map(|variable| secrets_in_variables(&variable)).collect(),
             secrets_in_variables(&self.environment),
             self.settings.secrets.clone(),
             listed.map(String::from).collect(),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
@@ -223,6 +223,12 @@ impl<'a> Session<'a> {
     pub fn note_refusal(&self, why: &str) -> Result<(), BrokerError> {
         self.first_refusal.get_or_init(|| self.masker().mask(why));
         self.notice(why)
+    }
+
+    /// Names a missing protection, once in each leg of a run.
+    pub fn announce_gap(&self, text: &str) -> Result<(), BrokerError> {
+        let mut announced = self.broker.gaps_announced.lock().unwrap_or_else(PoisonError::into_inner);
+        if announced.insert(text.to_owned()) { self.broker.gap(text) } else { Ok(()) }
     }
 
     pub fn notice(&self, text: &str) -> Result<(), BrokerError> {

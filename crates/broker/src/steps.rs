@@ -22,6 +22,13 @@ pub(crate) struct Judged {
     origin: Origin,
 }
 
+impl Judged {
+    /// For a call that may change files which its verdict does not name.
+    pub(crate) fn watching_everything(self) -> Self {
+        Self { watch: Watch::Everything, ..self }
+    }
+}
+
 /// A call that the guard, and if need be the user, has let through. Only [`Session::admit`] makes one.
 pub(crate) struct Admitted(Judged);
 

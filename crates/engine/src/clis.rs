@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use hobble_agents::{Claude, Codex, Runtime};
+use hobble_agents::{Claude, Codex, Defined, Runtime};
 use hobble_broker::{Machine, Stop};
 use hobble_graph::{self as graph, Graph};
 use hobble_policy::RuntimeName;
@@ -53,7 +53,11 @@ pub(crate) fn find_one(
     Ok(match name {
         RuntimeName::Claude => Box::new(Claude::find(machine, workspaces, stop)?),
         RuntimeName::Codex => Box::new(Codex::find(machine, workspaces, stop)?),
-        RuntimeName::Defined(_) => return Err(unknown(machine, name)),
+        RuntimeName::Defined(_) => {
+            let settings =
+                machine.settings.defined_runtimes().get(name).ok_or_else(|| unknown(machine, name))?;
+            Box::new(Defined::find(machine, name, settings, workspaces)?)
+        }
     })
 }
 

@@ -96,6 +96,9 @@ pub(crate) fn run_leg(
 ) -> Result<RunId, EngineError> {
     let (prepared, rules) = (&run.prepared, run.rules(machine)?);
     machine.settle_backend(Some(user), stop)?;
+    let mut machine = machine.clone();
+    machine.graph_terms = prepared.file.graph.terms();
+    let machine = &machine;
     let workspaces = prepared.distinct_workspaces();
     let clis = Clis::find(machine, &prepared.file.graph, &rules.cli, &workspaces, stop)?;
 

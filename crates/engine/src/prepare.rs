@@ -41,7 +41,7 @@ impl Prepared {
         inputs: BTreeMap<String, String>,
         directory: &Path,
     ) -> Result<Self, EngineError> {
-        file.require_trust(&machine.places)?;
+        file.require_trust(machine)?;
         let given = inputs.clone();
         let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
         let mut prepared = Self {

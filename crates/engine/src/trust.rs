@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use hobble_broker::BrokerError;
-use hobble_policy::{Places, Remembered};
+use hobble_broker::{BrokerError, Machine};
+use hobble_policy::{Grant, Places, Remembered};
 
 use crate::{EngineError, GraphFile};
 
@@ -15,12 +15,15 @@ impl GraphFile {
         let repos = self.graph.worktrees().values().filter_map(|worktree| worktree.repo.as_ref());
         let folders: BTreeSet<_> =
             cwds.chain(repos).filter_map(|named| self.graph.folder_named_by(named)).collect();
-        self.host_wishes().into_iter().chain(folders.iter().map(|path| folder_wish(path))).collect()
+        self.wishes(&[]).into_iter().chain(folders.iter().map(|path| folder_wish(path))).collect()
     }
 
-    fn host_wishes(&self) -> Vec<String> {
+    /// Apart from folders, and from the grants that the command line gives too.
+    fn wishes(&self, given: &[Grant]) -> Vec<String> {
         let hosts = self.graph.nodes().iter().flat_map(|node| &node.hosts);
-        Vec::from_iter(hosts.map(|host| format!("host {host}")).collect::<BTreeSet<_>>())
+        let grants = self.graph.terms().allow.into_iter().filter(|grant| !given.contains(grant));
+        let all = hosts.map(|host| format!("host {host}")).chain(grants.map(|grant| grant.to_string()));
+        Vec::from_iter(all.collect::<BTreeSet<_>>())
     }
 
     /// Until it or one of its fragments changes.
@@ -29,8 +32,8 @@ impl GraphFile {
     }
 
     /// A folder needs it only once it is known to lie outside the project.
-    pub(crate) fn require_trust(&self, places: &Places) -> Result<(), EngineError> {
-        self.require_trust_for(places, self.host_wishes())
+    pub(crate) fn require_trust(&self, machine: &Machine) -> Result<(), EngineError> {
+        self.require_trust_for(&machine.places, self.wishes(&machine.options.allow))
     }
 
     pub(crate) fn require_trust_for(&self, places: &Places, wishes: Vec<String>) -> Result<(), EngineError> {

@@ -2,6 +2,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::num::NonZeroUsize;
 
+use hobble_policy::GraphTerms;
+
 use crate::load::near_miss;
 use crate::template::Token;
 use crate::{CommandTemplate, Node, Template};
@@ -15,6 +17,7 @@ pub struct Graph {
     pub(crate) concurrency: NonZeroUsize,
     pub(crate) on_fail: OnFail,
     pub(crate) budget_usd: Option<f64>,
+    pub(crate) terms: Option<GraphTerms>,
     pub(crate) worktrees: BTreeMap<String, Worktree>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) by_name: HashMap<String, NodeId>,
@@ -109,6 +112,10 @@ impl Graph {
     /// For the whole run.
     pub fn budget_usd(&self) -> Option<f64> {
         self.budget_usd
+    }
+
+    pub fn terms(&self) -> GraphTerms {
+        self.terms.clone().unwrap_or_default()
     }
 
     /// Every worktree that is declared, or that a node works in.

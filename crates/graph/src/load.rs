@@ -13,6 +13,7 @@ mod loops;
 pub(crate) mod node;
 mod output;
 mod sessions;
+pub(crate) mod terms;
 mod tokens;
 pub(crate) mod worktrees;
 
@@ -38,7 +39,7 @@ const DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 #[rustfmt::skip]
 pub(crate) const GRAPH_KEYS: &[&str] = &[
     "name", "version", "description", "inputs", "concurrency", "on_fail", "budget_usd", "runtime", "model",
-    "worktrees", "nodes",
+    "terms", "worktrees", "nodes",
 ];
 
 #[derive(Debug)]
@@ -132,7 +133,7 @@ impl Reader<'_> {
         self.text(&fields, "version");
         self.text(&fields, "description");
         self.inputs = self.inputs(&fields);
-        self.default_cli = self.filled_text(&fields, "runtime").and_then(|name| self.runtime_name(name));
+        self.default_cli = self.filled_text(&fields, "runtime").and_then(|name| self.spelled(name));
         self.default_model = self.model(&fields);
         let budget_usd = self.budget(&fields);
         let concurrency = self.integer(&fields, "concurrency", i64::MIN..=i64::MAX);
@@ -162,6 +163,7 @@ impl Reader<'_> {
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             on_fail: on_fail.unwrap_or(OnFail::Halt),
             budget_usd,
+            terms: self.terms(&fields),
             inputs: std::mem::take(&mut self.inputs),
             worktrees: std::mem::take(&mut self.worktrees),
             nodes,

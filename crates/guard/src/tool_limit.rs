@@ -73,6 +73,13 @@ impl ToolLimit {
         self.0.is_empty() || READING_TOOLS.contains(&tool) || self.0.iter().any(|entry| entry.names(tool))
     }
 
+    /// Whether some listed tool could change any file.
+    pub fn permits_any_change(&self) -> bool {
+        let changes = |entry: &Entry| entry.tool == SHELL || EDITING_TOOLS.contains(&&*entry.tool);
+        self.0.is_empty()
+            || self.0.iter().any(|entry| changes(entry) && matches!(entry.scope, Scope::Everything))
+    }
+
     pub(crate) fn offers_shell(&self) -> bool {
         self.offers(SHELL)
     }

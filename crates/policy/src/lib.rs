@@ -32,6 +32,7 @@ pub use printable::{human_size, printable, printable_line};
 pub use runtime_name::{InvalidRuntime, RuntimeName};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
-    BaseUrl, Billing, CommandPattern, Given, ProgramRules, ProjectFile, Remembered, RunOptions,
-    RuntimeSettings, Settings, SettingsError, Terms, ToolSettings, WorktreeSettings,
+    BaseUrl, Billing, CommandPattern, DefinedRuntime, Given, GraphTerms, ProgramRules, ProjectFile,
+    Remembered, RunOptions, RuntimeKind, RuntimeSettings, Settings, SettingsError, Terms, ToolSettings,
+    WorktreeSettings,
 };

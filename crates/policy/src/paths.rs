@@ -34,6 +34,7 @@ pub const CREDENTIALS: &[&str] = &[
     ".config/rclone",
     ".config/sops",
     ".docker",
+    ".dsh",
     ".fly/config.yml",
     ".gem/credentials",
     ".gemini",
@@ -43,6 +44,7 @@ pub const CREDENTIALS: &[&str] = &[
     ".kube",
     ".local/share/gem/credentials",
     ".local/share/keyrings",
+    ".local/share/opencode",
     ".m2/settings-security.xml",
     ".m2/settings.xml",
     ".microsoft/usersecrets",
@@ -173,10 +175,13 @@ const TRIGGERS: &[&str] = &[
     ".husky",
     ".idea",
     ".mcp.json",
+    ".opencode",
     ".pre-commit-config.yaml",
     ".vscode",
     "hobble.toml",
     "lefthook.yml",
+    "opencode.json",
+    "opencode.jsonc",
 ];
 const GIT_TRIGGERS: &[&str] = &["commondir", "config", "config.worktree", "hooks"];
 

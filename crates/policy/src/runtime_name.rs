@@ -1,6 +1,8 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use serde::Deserialize;
+
 use crate::printable_line;
 
 const MAX_BYTES: usize = 40;
@@ -8,7 +10,8 @@ const MAX_BYTES: usize = 40;
 const RESERVED: [&str; 3] = ["builtin", "replay", "shell"];
 
 /// Who does an agent node's work.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
 pub enum RuntimeName {
     #[default]
     Claude,
@@ -24,8 +27,9 @@ pub struct PlainName(String);
 #[derive(Debug, thiserror::Error)]
 #[error(
     "`{}` cannot name a runtime\n\
-     hint: use `claude`, `codex` or a name under [runtimes] in your settings, in lower-case letters, digits and `-`",
-    printable_line(.0)
+     hint: a name, such as `claude` or `my-agent`, has lower-case letters, digits and `-`, and is none of {}",
+    printable_line(.0),
+    RESERVED.join(", ")
 )]
 pub struct InvalidRuntime(String);
 
@@ -54,6 +58,14 @@ impl FromStr for RuntimeName {
             None if is_plain && !RESERVED.contains(&name) => Ok(Self::Defined(PlainName(name.to_owned()))),
             None => Err(InvalidRuntime(name.to_owned())),
         }
+    }
+}
+
+impl TryFrom<String> for RuntimeName {
+    type Error = InvalidRuntime;
+
+    fn try_from(name: String) -> Result<Self, InvalidRuntime> {
+        name.parse()
     }
 }
 

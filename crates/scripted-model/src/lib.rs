@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod completions;
 mod messages;
 mod responses;
 
@@ -17,6 +18,8 @@ use serde_json::{Value, json};
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const MAX_BODY_BYTES: u64 = 64 << 20;
 const RESPONSES: &str = "/responses";
+const COMPLETIONS: &str = "/chat/completions";
+const EVENTS: &str = "text/event-stream";
 
 type Events = Vec<(&'static str, Value)>;
 
@@ -30,7 +33,7 @@ pub struct Request {
 
 impl Request {
     pub fn is_for_the_model(&self) -> bool {
-        self.is_to("/v1/messages") || self.is_to(RESPONSES)
+        self.is_to("/v1/messages") || self.is_to(RESPONSES) || self.is_to(COMPLETIONS)
     }
 
     fn is_to(&self, end: &str) -> bool {
@@ -89,7 +92,7 @@ pub fn answer(stream: impl Read + Write, respond: &dyn Fn(&Request) -> Response)
     // This status makes Codex give up on a WebSocket at once.
     let is_upgrade = request.head.to_ascii_lowercase().contains("\nupgrade: websocket");
     let response = if is_upgrade { Response::Json(426, Value::Null) } else { respond(&request) };
-    let streamed = |events| (200, "text/event-stream", stream_of(events));
+    let streamed = |events| (200, EVENTS, stream_of(events));
     let mut headers = String::new();
     let (status, kind, body) = match (response, request.is_to(RESPONSES)) {
         (Response::UsageLimit(resets), _) => {
@@ -101,6 +104,8 @@ pub fn answer(stream: impl Read + Write, respond: &dyn Fn(&Request) -> Response)
             (429, "application/json", error.to_string())
         }
         (Response::Json(status, body), _) => (status, "application/json", body.to_string()),
+        (Response::Text(text), _) if request.is_to(COMPLETIONS) => (200, EVENTS, completions::text(&text)),
+        (Response::Tools(calls), _) if request.is_to(COMPLETIONS) => (200, EVENTS, completions::tools(calls)),
         (Response::Text(text), false) => streamed(messages::text(&text)),
         (Response::Text(text), true) => streamed(responses::text(&text)),
         (Response::Tools(calls), false) => streamed(messages::tools(calls)),

@@ -5,10 +5,19 @@ use std::thread;
 
 const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code@2.1.358";
 const CODEX_PACKAGE: &str = "@openai/codex@0.177.3";
+const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 const BROWSER_PACKAGE: &str = "playwright-core@1.65.2";
 
-/// Installs the pinned CLIs from npm at the first call, under cargo's own folder. Codex is large, and
-/// installed only for a test that has it in its name. So is the driver for a browser.
+/// What `dsh` expects beside it. npm takes many minutes to work these out by itself.
+const DSH_PEERS: &str = "anonymous-user-id atomic-write bash-local code-runtime compaction fs invariants \
+    output-retention sandbox scope session-telemetry session-title-llm shell spill subagent-in-process-driver \
+    timeout workflow";
+const DSH_VERSION: &str = "0.1.0-rc.8";
+/// That version does not start with later versions of its dependencies.
+const DSH_FLAGS: &str = "--before=2026-08-21 --legacy-peer-deps";
+
+/// Installs the pinned CLIs from npm at the first call, under cargo's own folder. All but Claude Code, and the
+/// driver for a browser, are installed only for a test that has them in its name.
 pub(super) fn installed() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clis");
     // The package's own last step, which newer versions of npm run only if asked.
@@ -18,6 +27,15 @@ pub(super) fn installed() -> PathBuf {
     }
     if thread::current().name().unwrap().contains("browser") {
         install(&folder.join("browser"), BROWSER_PACKAGE, None);
+    }
+    if thread::current().name().unwrap().contains("opencode") {
+        install(&folder.join("opencode"), OPENCODE_PACKAGE, Some("opencode-ai/postinstall.mjs"));
+    }
+    if thread::current().name().unwrap().contains("dsh") {
+        let peers =
+            DSH_PEERS.split_whitespace().map(|peer| format!(" @deepseek-ai/dsh-{peer}@{DSH_VERSION}"));
+        let peers = String::from_iter(peers) + " @deepseek-ai/cordis-plugin-group";
+        install(&folder.join("dsh"), &format!("{DSH_FLAGS} @deepseek-ai/dsh@{DSH_VERSION}{peers}"), None);
     }
     folder
 }
@@ -34,7 +52,9 @@ fn install(folder: &Path, package: &str, last_step: Option<&str>) {
             assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         };
         run(Command::new("npm")
-            .args(["install", "--ignore-scripts", "--no-audit", package, "--prefix"])
+            .args(["install", "--ignore-scripts", "--no-audit"])
+            .args(package.split(' '))
+            .arg("--prefix")
             .arg(folder));
         if let Some(script) = last_step {
             run(Command::new("node").arg(folder.join("node_modules").join(script)));

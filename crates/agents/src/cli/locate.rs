@@ -40,11 +40,7 @@ pub(crate) fn native_program(
     machine: &Machine,
     workspaces: &[Workspace],
 ) -> Result<PathBuf, AgentError> {
-    let in_workspace = |path: &Path| {
-        let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
-        steps.any(|real| workspaces.iter().any(|workspace| real.starts_with(workspace.root())))
-    };
-    let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    let in_workspace = |path: &Path| in_a_workspace(path, workspaces);
     let missing = |place: String| AgentError::Missing { cli, place, config: machine.places.config_file() };
     let search_path: Vec<PathBuf> =
         machine.environment.search_path().filter(|folder| !in_workspace(folder)).collect();
@@ -54,11 +50,13 @@ pub(crate) fn native_program(
         .map(|command| command.absolute(&machine.places))
     {
         Some(command) => Some(command.clone())
-            .filter(is_program)
+            .filter(|path| is_program(path))
             .ok_or_else(|| missing(format!("at {}", command.display())))?,
         None => {
             let mut candidates = search_path.iter().map(|folder| folder.join(cli.name));
-            candidates.find(is_program).ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
+            candidates
+                .find(|path| is_program(path))
+                .ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
         }
     };
     let outside = |path: PathBuf| {
@@ -74,6 +72,16 @@ pub(crate) fn native_program(
         program: command,
         problem: error.to_string(),
     })?)
+}
+
+/// Or is reached through one.
+pub(crate) fn in_a_workspace(path: &Path, workspaces: &[Workspace]) -> bool {
+    let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
+    steps.any(|real| workspaces.iter().any(|workspace| real.starts_with(workspace.root())))
+}
+
+pub(crate) fn is_program(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
 /// Some shims are native too, such as mise's and Volta's, but nothing near them is named after the CLI.

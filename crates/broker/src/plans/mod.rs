@@ -87,7 +87,7 @@ impl Layout<'_> {
 }
 
 /// Hides hobble's folders and the user's credentials wherever a mounted folder holds them.
-fn cover_private(machine: &Machine, mounts: &[Mount]) -> Vec<Mount> {
+pub(crate) fn cover_private(machine: &Machine, mounts: &[Mount]) -> Vec<Mount> {
     let mut covers = Vec::new();
     for mount in mounts {
         if let Content::Host { source, .. } | Content::Overlay(source) = &mount.content {

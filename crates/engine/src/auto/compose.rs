@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hobble_agents::Kit;
 use hobble_graph::{Node, NodeId, OnFail, Plan, PlannedNode};
+use hobble_policy::RunOptions;
 use serde_json::{Value, json};
 
 use super::sites::PROJECT;
@@ -50,9 +51,20 @@ impl Goal<'_> {
             "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency().get().min(MAX_CONCURRENCY)),
             "on_fail": (graph.on_fail() == OnFail::Continue).then_some("continue"),
             "budget_usd": brief.choices.budget_usd.or(graph.budget_usd()),
-            "runtime": brief.choices.runtime, "model": brief.model, "worktrees": self.sites.worktrees(&nodes),
+            "runtime": brief.choices.runtime, "model": brief.model, "terms": self.terms(),
+            "worktrees": self.sites.worktrees(&nodes),
         });
         Ok(with(settings, json!({"nodes": nodes})))
+    }
+
+    /// The command line's, so that they hold when the saved plan is run again.
+    fn terms(&self) -> Option<Value> {
+        let RunOptions { level, offline, allow, limits, user_config: _ } = &self.machine.options;
+        let unless_empty = |value| Some(with(value, Value::Null)).filter(|kept| *kept != json!({}));
+        unless_empty(json!({
+            "level": level, "offline": offline.then_some(true), "limits": unless_empty(json!(limits)),
+            "allow": (!allow.is_empty()).then_some(allow),
+        }))
     }
 
     fn node(

@@ -6,6 +6,7 @@ use super::check::{CHECK_KEYS, VERIFY_KEYS};
 use super::fields::Fields;
 use super::flow::{FEEDBACK_KEYS, RETRY_KEYS, WHEN_KEYS};
 use super::node::NODE_KEYS;
+use super::terms::TERMS_KEYS;
 use super::worktrees::WORKTREE_KEYS;
 use super::{GRAPH_KEYS, Reader};
 use crate::yaml::Value;
@@ -42,6 +43,7 @@ impl Reader<'_> {
         match key {
             "success_check" => self.nested(value, CHECK_KEYS),
             "verify" => self.nested(value, VERIFY_KEYS),
+            "terms" => self.nested(value, TERMS_KEYS),
             "when" => self.nested(value, WHEN_KEYS),
             "retry" => self.nested(value, RETRY_KEYS),
             "feedback" => self.nested(value, FEEDBACK_KEYS),
@@ -52,7 +54,7 @@ impl Reader<'_> {
                     .map(|(name, one)| Some((name.text, self.nested(one, WORKTREE_KEYS)?)))
                     .collect()
             }
-            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" | "proposed" => {
+            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" | "proposed" | "offline" => {
                 self.boolean(fields, key).map(Json::from)
             }
             "concurrency" | "max" | "expect_exit" | "result_min_bytes" | "min_citations" => {

@@ -1,7 +1,9 @@
 //! Typed values out of YAML mappings, by oh-my-graph's reading rules.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 use std::time::Duration;
 
 use super::Reader;
@@ -181,6 +183,16 @@ impl Reader<'_> {
             self.report.error(written.span, message, hint);
         }
         chosen
+    }
+
+    /// The error's own hint is used, if it has one.
+    pub(super) fn spelled<T: FromStr<Err: Display>>(&mut self, written: Text) -> Option<T> {
+        let error = match written.text.parse() {
+            Ok(value) => return Some(value),
+            Err(error) => T::Err::to_string(&error),
+        };
+        let (message, hint) = error.split_once("\nhint: ").unwrap_or((&error, "correct it, or remove it"));
+        self.refuse(written.span, message, hint)
     }
 
     pub(super) fn forbid(&mut self, fields: &Fields, key: &str, why: &str, hint: &str) {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use hobble_guard::ToolLimit;
-use hobble_policy::{HostRule, InvalidRuntime, Limits, RuntimeName};
+use hobble_policy::{HostRule, Limits, RuntimeName};
 
 use super::Reader;
-use super::fields::{Fields, Text};
+use super::fields::Fields;
 use super::tokens::Owner;
 use crate::template::Token;
 use crate::{ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
@@ -122,7 +122,7 @@ impl Reader<'_> {
         let written = self.filled_text(fields, "runtime");
         if written.is_none_or(|name| name.text != "replay") {
             self.forbid(fields, "script", "is only for `runtime: replay`", "for a shell command, use `run`");
-            let named = written.and_then(|name| self.runtime_name(name));
+            let named = written.and_then(|name| self.spelled(name));
             return Some(Runtime::Cli(named.or_else(|| self.default_cli.clone())));
         }
         let script = self.filled_text(fields, "script");
@@ -131,16 +131,6 @@ impl Reader<'_> {
             self.report.error(fields.key_span("runtime"), "`runtime: replay` needs a script", hint);
         }
         Some(Runtime::Replay { script: script?.text.into() })
-    }
-
-    /// Whether the user's settings define it is not known here.
-    pub(super) fn runtime_name(&mut self, written: Text) -> Option<RuntimeName> {
-        let refuse = |error: InvalidRuntime| {
-            let error = error.to_string();
-            let (message, hint) = error.split_once("\nhint: ").unwrap_or((&error, ""));
-            self.report.error(written.span, message, hint);
-        };
-        written.text.parse().map_err(refuse).ok()
     }
 
     pub(super) fn model(&mut self, fields: &Fields) -> Option<String> {
@@ -234,7 +224,7 @@ impl Reader<'_> {
         hosts
     }
 
-    fn limits(&mut self, node: &Fields) -> Option<Limits> {
+    pub(super) fn limits(&mut self, node: &Fields) -> Option<Limits> {
         let fields = self.strict_fields(node.get("limits")?, "`limits`", LIMIT_KEYS)?;
         let mut limits = Limits::default();
         for key in LIMIT_KEYS {

@@ -12,14 +12,24 @@ const MAX_REPEATS: u32 = 3;
 const TOOLS: [&str; 7] = ["Read", "Glob", "Grep", "Edit", "Write", "NotebookEdit", "Bash"];
 
 pub(super) fn broken_by(graph: &Graph, offer: &Offer) -> Vec<String> {
-    let Graph { name: _, inputs: _, concurrency: _, on_fail: _, budget_usd: _, worktrees, nodes, by_name: _ } =
-        graph;
+    let Graph {
+        name: _,
+        inputs: _,
+        concurrency: _,
+        on_fail: _,
+        budget_usd: _,
+        terms,
+        worktrees,
+        nodes,
+        by_name: _,
+    } = graph;
     if nodes.len() > MAX_NODES {
         return vec![format!("the plan has more than {MAX_NODES} nodes")];
     }
     let unknown = graph.used_inputs().into_iter().filter(|name| !offer.inputs.contains(*name));
     let mut reasons = Vec::from_iter(unknown.map(|name| format!("there is no input `{name}`")));
     reasons.extend((!worktrees.is_empty()).then(|| "a plan cannot have worktrees".to_owned()));
+    reasons.extend(terms.is_some().then(|| "a plan cannot set `terms`".to_owned()));
     for (id, node) in graph.ids().zip(nodes) {
         reasons.extend(faults(graph, id).iter().map(|fault| format!("node `{}` {fault}", node.id)));
     }

@@ -86,6 +86,8 @@ fn the_schema_for_editors_has_the_loaders_keys() {
         (String::new(), load::GRAPH_KEYS),
         ("/properties/inputs/anyOf/1/additionalProperties".into(), inputs::INPUT_KEYS),
         ("/properties/worktrees/additionalProperties".into(), worktrees::WORKTREE_KEYS),
+        ("/properties/terms".into(), load::terms::TERMS_KEYS),
+        ("/properties/terms/properties/limits".into(), load::node::LIMIT_KEYS),
         (node.into(), load::node::NODE_KEYS.strip_suffix(&["reuse", "bind"]).unwrap()),
         (format!("{node}/properties/limits"), load::node::LIMIT_KEYS),
         (format!("{node}/properties/when"), flow::WHEN_KEYS),

@@ -42,6 +42,7 @@ fn a_plan_cannot_choose_a_place_a_command_a_host_or_an_agent() {
         (json!({"agent": "x"}), "`agent`"),
         (json!({"model": "x"}), "`model`"),
         (json!({"runtime": "replay", "script": "/etc/passwd"}), "`runtime`"),
+        (json!({"runtime": "dsh"}), "`runtime`"),
         (json!({"type": "gate"}), "a gate"),
         (json!({"for_each": ["1"]}), "`for_each`"),
         (json!({"permission_mode": "bypassPermissions"}), "`bypassPermissions`"),
@@ -63,6 +64,8 @@ fn a_plan_cannot_choose_a_place_a_command_a_host_or_an_agent() {
     }
     let setup = json!({"worktrees": {"w": {"setup": "id"}}, "nodes": [node("a", json!({}))]});
     assert!(vet(&setup).err().unwrap().contains("worktrees"));
+    let terms = json!({"terms": {"allow": ["push"]}, "nodes": [node("a", json!({}))]});
+    assert!(vet(&terms).err().unwrap().contains("`terms`"));
     let unknown = vet(&plan(json!({"grants": ["push"]}))).unwrap();
     assert!(!unknown.nodes()[1].keys.contains_key("grants"));
 }

@@ -4,6 +4,7 @@
 mod file;
 mod project;
 mod remembered;
+mod runtimes;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,8 @@ use serde::Deserialize;
 pub use file::SettingsError;
 pub use project::{ProjectFile, WorktreeSettings};
 pub use remembered::Remembered;
-pub use terms::{Given, RunOptions, Terms};
+pub use runtimes::{DefinedRuntime, RuntimeKind};
+pub use terms::{Given, GraphTerms, RunOptions, Terms};
 pub use tools::ToolSettings;
 pub use user::{BaseUrl, Billing, RuntimeSettings, Settings};
 

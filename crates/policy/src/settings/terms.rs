@@ -17,6 +17,15 @@ pub struct RunOptions {
     pub user_config: bool,
 }
 
+/// What a graph says for each of its runs. All but `allow` only tighten.
+#[derive(Clone, Debug, Default)]
+pub struct GraphTerms {
+    pub level: Level,
+    pub offline: bool,
+    pub limits: Limits,
+    pub allow: Vec<Grant>,
+}
+
 /// The terms on which work is done in one project.
 #[derive(Clone, Debug, Default)]
 pub struct Terms {
@@ -65,12 +74,25 @@ impl Terms {
             "hobble allow",
         );
         terms.give(here.iter().flat_map(|project| project.allow.clone()), Extent::Project, "hobble allow");
-        let adding = options.allow.contains(&Grant::Install).then_some(Grant::AddPackages);
-        terms.give(options.allow.iter().cloned().chain(adding), Extent::Run, "--allow");
+        terms.give_for_the_run(&options.allow, "--allow");
         if let Some(file) = workspace.map(ProjectFile::load).transpose()? {
             terms.add_project_file(remembered.trusts(&file), file);
         }
         Ok(terms)
+    }
+
+    /// The user must have trusted the graph, if it allows anything.
+    pub fn under(mut self, graph: &GraphTerms) -> Self {
+        self.level = self.level.max(graph.level);
+        self.offline |= graph.offline;
+        self.limits = self.limits.tightened(graph.limits);
+        self.give_for_the_run(&graph.allow, "the graph");
+        self
+    }
+
+    fn give_for_the_run(&mut self, grants: &[Grant], by: &'static str) {
+        let adding = grants.contains(&Grant::Install).then_some(Grant::AddPackages);
+        self.give(grants.iter().cloned().chain(adding), Extent::Run, by);
     }
 
     fn add_project_file(&mut self, is_trusted: bool, file: ProjectFile) {

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::file::Source;
+use super::runtimes::{DefinedRuntime, Runtimes};
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
@@ -83,13 +84,6 @@ impl TryFrom<PathBuf> for UserPath {
             Err(format!("`{}` must start with `/` or `~/`", path.display()))
         }
     }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Runtimes {
-    claude: RuntimeSettings,
-    codex: RuntimeSettings,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -175,7 +169,11 @@ impl Settings {
 
     /// Every runtime that can be named.
     pub fn runtimes(&self) -> impl Iterator<Item = RuntimeName> {
-        RuntimeName::OWN.into_iter()
+        RuntimeName::OWN.into_iter().chain(self.runtimes.defined.keys().cloned())
+    }
+
+    pub fn defined_runtimes(&self) -> &BTreeMap<RuntimeName, DefinedRuntime> {
+        &self.runtimes.defined
     }
 
     pub fn mcp_servers(&self) -> impl Iterator<Item = &str> {

@@ -1,0 +1,87 @@
+//! An agent that speaks the Agent Client Protocol: lines of JSON-RPC on its standard input and output.
+
+mod calls;
+mod link;
+mod relayed;
+mod turn;
+
+use std::io;
+use std::thread;
+
+use hobble_broker::{AGENT_HOME, AgentSandbox, Guest, Session, Writes};
+
+use super::Defined;
+use crate::cli::first_words;
+use crate::cli::silence::Silence;
+use crate::{AgentError, Request, Setback, Work};
+use link::Link;
+use turn::{Failure, Turn};
+
+/// How one agent is started.
+pub(super) struct Manner<'a> {
+    pub(super) guest: Guest<'a>,
+    pub(super) args: Vec<String>,
+    /// Whether it may start `git` without a shell.
+    pub(super) gets_git: bool,
+}
+
+impl<'a> Manner<'a> {
+    /// For an agent of which hobble knows nothing.
+    pub(super) fn any(runtime: &'a Defined, session: &Session) -> Self {
+        let guest = runtime.guest(session, Writes::Unasked);
+        Self { guest, args: runtime.settings.args.clone(), gets_git: true }
+    }
+}
+
+pub(super) fn work(
+    runtime: &Defined,
+    session: &Session,
+    request: &Request,
+    Manner { guest, args, gets_git }: Manner,
+) -> Work {
+    let (silence, mut cost_usd) = (Silence::new(runtime.settings.common.silence()), Some(0.0));
+    let args = [runtime.program.args.clone(), args].concat();
+    let reply = session.host(guest, |sandbox| {
+        sandbox.serve_relay(
+            |call, caller| silence.excused(|| relayed::handle(session, call, caller, gets_git)),
+            || hold(runtime, session, sandbox, &silence, args, request, &mut cost_usd),
+        )
+    });
+    Work { reply, cost_usd, tokens: None }
+}
+
+fn hold(
+    runtime: &Defined,
+    session: &Session,
+    sandbox: &AgentSandbox,
+    silence: &Silence,
+    args: Vec<String>,
+    request: &Request,
+    cost_usd: &mut Option<f64>,
+) -> Result<String, AgentError> {
+    // Not in the workspace, since an interpreter may load code from where it starts.
+    let (_process, input, output, errors) = sandbox.spawn(args, AGENT_HOME.as_ref())?;
+    let (reply, complaint) = thread::scope(|scope| {
+        let complaint = scope.spawn(|| first_words(errors));
+        let link = Link::open(scope, input, silence.watch(output));
+        let mut turn = Turn::new(session, silence, link, request.cwd);
+        let reply = turn.take(request);
+        sandbox.end();
+        *cost_usd = turn.cost_usd;
+        (turn.close().and(reply), complaint.join().unwrap_or_default())
+    });
+    let explain = |error: &str| runtime.explain(error.trim_end(), &sandbox.refused_hosts());
+    reply.map_err(|failure| match failure {
+        Failure::Reported(error) => explain(&error),
+        Failure::Ended => explain(&format!("it ended with no result. {}", complaint.trim())),
+        Failure::NoReply(why) => runtime.set_back(Setback::NoResult, why),
+        Failure::Link(error) if error.kind() == io::ErrorKind::TimedOut => {
+            runtime.set_back(Setback::Outage, error)
+        }
+        Failure::Link(error) => runtime.set_back(
+            Setback::NoResult,
+            format!("{error}\nhint: its `args` must make it speak the Agent Client Protocol"),
+        ),
+        Failure::Broker(error) => error.into(),
+    })
+}

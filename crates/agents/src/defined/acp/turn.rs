@@ -1,0 +1,171 @@
+//! One prompt, from the handshake to the end of the agent's turn.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use hobble_broker::{BrokerError, MAX_REPLY_BYTES, Session};
+use serde_json::{Value, json};
+
+use super::calls::Calls;
+use super::link::{Heard, Link, Message};
+use crate::Request;
+use crate::cli::items;
+use crate::cli::silence::Silence;
+
+const VERSION: u64 = 1;
+const MAX_OPEN_CALLS: usize = 1000;
+/// An agent may ask about a call a moment before it says which file that is for.
+const WAIT_FOR_PATH: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    /// The agent's own error.
+    #[error("{0}")]
+    Reported(String),
+    #[error("it ended")]
+    Ended,
+    #[error("{0}")]
+    NoReply(String),
+    #[error(transparent)]
+    Link(#[from] io::Error),
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+}
+
+pub(super) struct Turn<'a> {
+    link: Link,
+    silence: &'a Silence,
+    calls: Calls<'a>,
+    /// Requests for permission, each with its id.
+    unanswered: Vec<(Value, Value)>,
+    /// What it has said since its last call.
+    reply: String,
+    /// By the agent's own word.
+    pub(super) cost_usd: Option<f64>,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn new(session: &'a Session<'a>, silence: &'a Silence, link: Link, cwd: &'a Path) -> Self {
+        let calls = Calls::new(session, cwd);
+        Self { link, silence, calls, unanswered: Vec::new(), reply: String::new(), cost_usd: Some(0.0) }
+    }
+
+    pub(super) fn take(&mut self, &Request { prompt, cwd, model, .. }: &Request) -> Result<String, Failure> {
+        let client = json!({"name": "hobble", "version": env!("CARGO_PKG_VERSION")});
+        let hello = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
+        if self.call("initialize", hello)?.get("protocolVersion") != Some(&json!(VERSION)) {
+            return Err(Failure::Reported(format!("it does not speak version {VERSION} of the protocol")));
+        }
+        let opened = self.call("session/new", json!({"cwd": cwd.to_string_lossy(), "mcpServers": []}))?;
+        let id = opened.get("sessionId");
+        if let Some(model) = model {
+            let mut options = items(opened.get("configOptions"));
+            match options.find(|option| text(option, "/category") == "model") {
+                Some(option) => self.call(
+                    "session/set_config_option",
+                    json!({"sessionId": id, "configId": option.get("id"), "value": model}),
+                ),
+                None => self.call("session/set_model", json!({"sessionId": id, "modelId": model})),
+            }?;
+        }
+        (self.reply, self.cost_usd) = (String::new(), None);
+        let prompt = json!({"sessionId": id, "prompt": [{"type": "text", "text": prompt}]});
+        match text(&self.call("session/prompt", prompt)?, "/stopReason") {
+            "end_turn" if self.reply.trim().is_empty() => {
+                Err(Failure::NoReply("it ended its turn with no reply".to_owned()))
+            }
+            "end_turn" => Ok(std::mem::take(&mut self.reply)),
+            other => Err(Failure::NoReply(format!("it stopped before its reply, for `{other}`"))),
+        }
+    }
+
+    pub(super) fn close(self) -> Result<(), Failure> {
+        Ok(self.calls.close()?)
+    }
+
+    /// Serves the agent until it responds.
+    fn call(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
+        let awaited = self.link.request(method, params)?;
+        loop {
+            let heard = self.link.listen((!self.unanswered.is_empty()).then_some(WAIT_FOR_PATH))?;
+            let has_waited = matches!(heard, Heard::Nothing);
+            match heard {
+                Heard::End => return Err(Failure::Ended),
+                Heard::Nothing => {}
+                Heard::Message(message)
+                    if message.method.is_none() && message.id.as_ref() == Some(&awaited) =>
+                {
+                    return message.error.map_or(Ok(message.result), |error| Err(reported(&error)));
+                }
+                Heard::Message(message) => self.take_in(*message)?,
+            }
+            self.answer(has_waited)?;
+        }
+    }
+
+    fn take_in(&mut self, Message { id, method, params, .. }: Message) -> Result<(), Failure> {
+        match (method.as_deref(), id) {
+            (Some("session/update"), None) => self.update(params.get("update").unwrap_or_default())?,
+            (Some("session/request_permission"), Some(id)) => {
+                self.calls.describe(params.get("toolCall").unwrap_or_default())?;
+                self.unanswered.push((id, params));
+            }
+            (Some(_), Some(id)) => self.link.decline(&id)?,
+            (Some(_), None) | (None, _) => {}
+        }
+        match self.calls.count().max(self.unanswered.len()) {
+            ..=MAX_OPEN_CALLS => Ok(()),
+            _ => Err(Failure::NoReply(format!("it has over {MAX_OPEN_CALLS} calls open at once"))),
+        }
+    }
+
+    fn update(&mut self, update: &Value) -> Result<(), Failure> {
+        match text(update, "/sessionUpdate") {
+            "agent_message_chunk" => self.reply += text(update, "/content/text"),
+            "tool_call" => {
+                self.reply.clear();
+                self.calls.describe(update)?;
+            }
+            "tool_call_update" => self.calls.describe(update)?,
+            "usage_update" if text(update, "/cost/currency") == "USD" => {
+                self.cost_usd =
+                    update.pointer("/cost/amount").and_then(Value::as_f64).filter(|usd| *usd >= 0.0);
+            }
+            _ => {}
+        }
+        match self.reply.len() {
+            ..=MAX_REPLY_BYTES => Ok(()),
+            _ => Err(Failure::NoReply("its reply is over the limit of 16 MiB".to_owned())),
+        }
+    }
+
+    fn answer(&mut self, has_waited: bool) -> Result<(), Failure> {
+        for (id, request) in std::mem::take(&mut self.unanswered) {
+            let call = text(&request, "/toolCall/toolCallId");
+            if self.calls.lacks_a_path(call) && !has_waited {
+                self.unanswered.push((id, request));
+                continue;
+            }
+            // Never a yes for always, which would take later calls out of sight.
+            let is_allowed = self.silence.excused(|| self.calls.admit(call))?;
+            let kind = if is_allowed { "allow_once" } else { "reject_once" };
+            let outcome = match items(request.get("options")).find(|option| text(option, "/kind") == kind) {
+                Some(option) => json!({"outcome": "selected", "optionId": option.get("optionId")}),
+                None => json!({"outcome": "cancelled"}),
+            };
+            self.link.respond(&id, json!({"outcome": outcome}))?;
+        }
+        Ok(())
+    }
+}
+
+fn reported(error: &Value) -> Failure {
+    let more = error.get("data").filter(|data| data.as_object().is_none_or(|fields| !fields.is_empty()));
+    let more = more.map(|data| format!(" {data}")).unwrap_or_default();
+    Failure::Reported(format!("{}{more}", text(error, "/message")))
+}
+
+pub(super) fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}

@@ -1,0 +1,164 @@
+//! A plain command: one process for each prompt.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::thread;
+
+use hobble_broker::{AgentSandbox, Guest, MAX_REPLY_BYTES, Scratch, Session, Writes};
+use hobble_policy::create_private_dir;
+use hobble_sandbox::{Content, Mount, Use};
+use rustix::fs::{Mode, OFlags};
+
+use super::Defined;
+use crate::cli::first_words;
+use crate::{AgentError, Request, Setback};
+
+pub(super) const PROMPT_FILE: &str = "/run/hobble/prompt.md";
+pub(super) const REPLY_FILE: &str = "/run/hobble/out/reply";
+/// Linux takes no longer one.
+const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+
+pub(super) struct Call<'a> {
+    pub(super) guest: Guest<'a>,
+    pub(super) args: Vec<String>,
+    /// Otherwise the reply is its output.
+    pub(super) replies_in_file: bool,
+}
+
+pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> Result<String, AgentError> {
+    let written = &runtime.settings.args;
+    let takes = |gap: &str| written.iter().any(|arg| arg.contains(gap));
+    match (takes("{model}"), request.model) {
+        (true, None) => {
+            return Err(runtime.failed("its `args` hold `{model}`\nhint: give the node a `model`"));
+        }
+        (false, Some(_)) => {
+            return Err(runtime.failed("its `args` have no `{model}` to take the node's model"));
+        }
+        _ => {}
+    }
+    let workspace = session.workspace().to_string_lossy();
+    let values = [
+        ("{prompt}", request.prompt),
+        ("{prompt_file}", PROMPT_FILE),
+        ("{reply_file}", REPLY_FILE),
+        ("{workspace}", &workspace),
+        ("{model}", request.model.unwrap_or_default()),
+    ];
+    let args = Vec::from_iter(written.iter().map(|arg| fill(arg, &values)));
+    if args.iter().any(|arg| arg.len() > MAX_ARGUMENT_BYTES) {
+        return Err(
+            runtime.failed("the prompt is too long for an argument\nhint: use `{prompt_file}` in its `args`")
+        );
+    }
+    let call =
+        Call { guest: runtime.guest(session, Writes::Unasked), args, replies_in_file: takes("{reply_file}") };
+    call.make(runtime, session, request, |_| Ok(()))
+}
+
+/// In one pass, so that nothing in a value is taken for a gap.
+fn fill(mut text: &str, values: &[(&str, &str)]) -> String {
+    let mut filled = String::new();
+    let first_gap = |text| {
+        let found = values.iter().filter_map(|&(gap, value)| Some((str::split_once(text, gap)?, value)));
+        found.min_by_key(|((before, _), _)| before.len())
+    };
+    while let Some(((before, after), value)) = first_gap(text) {
+        filled.extend([before, value]);
+        text = after;
+    }
+    filled + text
+}
+
+impl Call<'_> {
+    /// `prepare` runs first, in the same sandbox.
+    pub(super) fn make(
+        self,
+        runtime: &Defined,
+        session: &Session,
+        &Request { prompt, cwd, .. }: &Request,
+        prepare: impl FnOnce(&AgentSandbox) -> Result<(), AgentError>,
+    ) -> Result<String, AgentError> {
+        let Self { mut guest, args, replies_in_file } = self;
+        let scratch = Scratch::new(&session.machine().places)?;
+        let out = scratch.path().canonicalize()?.join("out");
+        create_private_dir(&out)?;
+        guest.needs.mounts.extend([
+            Mount::new(PROMPT_FILE, Content::File(prompt.to_owned())),
+            Mount::new(
+                Path::new(REPLY_FILE).with_file_name(""),
+                Content::Host { source: out.clone(), writable: true, usage: Use::DataOnly },
+            ),
+        ]);
+        let output = session.host(guest, |sandbox| {
+            prepare(sandbox)?;
+            run(runtime, sandbox, args, cwd, prompt, || sandbox.end())
+        })?;
+        let reply = match replies_in_file {
+            true => read_left(&out.join("reply")).map_err(|error| {
+                runtime.set_back(Setback::NoResult, format!("it left no reply file: {error}"))
+            })?,
+            false => output,
+        };
+        match reply.trim() {
+            "" => Err(runtime.set_back(Setback::NoResult, "it ended with no reply")),
+            reply => Ok(reply.to_owned()),
+        }
+    }
+}
+
+/// Gives its output. `on_exit` can end what it left running, which would hold its pipes open.
+pub(super) fn run(
+    runtime: &Defined,
+    sandbox: &AgentSandbox,
+    args: Vec<String>,
+    cwd: &Path,
+    input: &str,
+    on_exit: impl FnOnce(),
+) -> Result<String, AgentError> {
+    let (process, mut feed, output, errors) =
+        sandbox.spawn([runtime.program.args.clone(), args].concat(), cwd)?;
+    let (ended, output, complaint) = thread::scope(|scope| {
+        scope.spawn(move || feed.write_all(input.as_bytes()));
+        let (output, complaint) = (scope.spawn(|| read_capped(output)), scope.spawn(|| first_words(errors)));
+        let ended = process.wait();
+        on_exit();
+        (ended, output.join(), complaint.join().unwrap_or_default())
+    });
+    let output = output.map_err(|_| io::Error::other("its output was lost"))?;
+    let output = output.map_err(|error| runtime.set_back(Setback::NoResult, error))?;
+    let hint = format!("hint: add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
+    match ended.map_err(|error| runtime.failed(format!("{error}\n{hint}")))?.code {
+        0 => Ok(output),
+        code => {
+            let error = format!("it exited with {code}. {}", complaint.trim());
+            Err(runtime.explain(error.trim_end(), &sandbox.refused_hosts()))
+        }
+    }
+}
+
+/// The command chose what lies there, so a link is not followed and a pipe is not waited for.
+fn read_left(file: &Path) -> io::Result<String> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    read_capped(File::from(rustix::fs::open(file, flags, Mode::empty())?))
+}
+
+fn read_capped(stream: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    match stream.take(MAX_REPLY_BYTES as u64 + 1).read_to_end(&mut bytes)? {
+        ..=MAX_REPLY_BYTES => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        _ => Err(io::Error::other("its output is over the limit of 16 MiB")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_stays_text() {
+        let values = [("{a}", "{b}"), ("{b}", "{a}")];
+        assert_eq!(fill("é{b}={a}{c}{a", &values), "é{a}={b}{c}{a");
+    }
+}

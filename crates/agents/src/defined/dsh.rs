@@ -1,0 +1,44 @@
+//! The DeepSeek Harness, with its file tools only.
+
+use hobble_broker::{Session, Writes};
+use hobble_sandbox::{Content, Mount};
+use serde_json::{Value, json};
+
+use super::command::Call;
+use super::{Defined, usual_login};
+use crate::cli::hosts;
+use crate::{AgentError, Request};
+
+const HOST: &str = "api.deepseek.com:443";
+const LOGIN: &str = ".dsh/.credentials.yaml";
+const PATCH_FILE: &str = "/run/hobble/dsh.yml";
+/// Its plug-ins for commands, subagents, the editor and the web; those that load the repository's files or
+/// keep a session; and those that would ask the model or its vendor for anything else.
+const SWITCHED_OFF: &str = "tool-bash tool-pwsh tool-jobs code-runtime \
+    tool-subagent tool-subagent-fork tool-subagent-control tool-subagent-list-agents tool-subagent-report \
+    tool-workflow tool-ralph tool-str-replace-editor tool-web web-search-deepseek \
+    tool-skill skill-filesystem agent-instructions session-persistence-jsonl session-checkpoint-policy \
+    tool-goal tool-todo plan-mode session-title-llm session-telemetry-otel";
+
+pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> Result<String, AgentError> {
+    let off = SWITCHED_OFF.split_ascii_whitespace().map(|id| json!({"id": id, "disabled": true}));
+    // On its command line, a prompt would have a limit, and any process could read it.
+    let task = json!({"id": "headless-runner", "config": {"task": request.prompt}});
+    let model = request.model.map(|name| {
+        let (provider, model) = name.split_once('/').unwrap_or(("deepseek-official", name));
+        json!({"id": "agent-default-model", "config": {"provider": provider, "model": model}})
+    });
+    let patch = Value::from_iter(off.chain([task]).chain(model));
+
+    let mut guest = runtime.guest(session, Writes::Unasked);
+    guest.login.extend(usual_login(session, LOGIN));
+    guest.needs.hosts.extend(hosts(&[HOST], None));
+    guest.needs.mounts.push(Mount::new(PATCH_FILE, Content::File(patch.to_string())));
+    let mode = if session.admits_unjudged_changes() { "workspace-write" } else { "read-only" };
+    let fixed = [("DSH_PERMISSION_MODE", mode), ("DSH_TOOLS_MODE", "native")];
+    guest.needs.variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    // The later patch wins.
+    let own = ["--profile", "headless", "--patch", PATCH_FILE, "task"].map(str::to_owned);
+    let args = runtime.settings.args.iter().cloned().chain(own).collect();
+    Call { guest, args, replies_in_file: false }.make(runtime, session, request, |_| Ok(()))
+}

@@ -1,0 +1,145 @@
+//! The runtimes that the user's settings define. hobble contains them less well than Claude Code and Codex,
+//! and each run says how.
+
+mod acp;
+mod bridge;
+mod command;
+mod dsh;
+mod opencode;
+mod program;
+mod recap;
+
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{AgentNeeds, BrokerError, Commands, Guest, Machine, Session, Writes};
+use hobble_policy::{DefinedRuntime, RuntimeKind, RuntimeName};
+use hobble_workspace::Workspace;
+use jiff::ZonedDateTime;
+
+use crate::cli::instructions;
+use crate::{AgentError, Request, Runtime, Setback, Work};
+use program::Program;
+
+pub struct Defined {
+    name: RuntimeName,
+    settings: DefinedRuntime,
+    program: Program,
+}
+
+impl Defined {
+    /// Starts nothing.
+    pub fn find(
+        machine: &Machine,
+        name: &RuntimeName,
+        settings: &DefinedRuntime,
+        workspaces: &[Workspace],
+    ) -> Result<Self, AgentError> {
+        machine.backend.fits_an_agent().map_err(BrokerError::from)?;
+        let program = Program::find(machine, name, settings, workspaces).map_err(|problem| {
+            AgentError::Unfit { name: name.clone(), problem, config: machine.places.config_file() }
+        })?;
+        Ok(Self { name: name.clone(), settings: settings.clone(), program })
+    }
+
+    fn converse(&self, session: &Session, request: &Request) -> Result<Work, AgentError> {
+        session.announce_gap(&self.gap())?;
+        let told = instructions::gather(session, &["AGENTS.md"], request.cwd)? + instructions::UNATTENDED;
+        let earlier = request.conversation.map(recap::so_far).transpose()?.unwrap_or_default();
+        let prompt = format!("{told}{earlier}\n# The task\n{}", request.prompt);
+        let note =
+            |said| request.conversation.map_or(Ok(()), |kept| recap::add(kept, session.masker(), &said));
+        note(recap::Said::User(request.prompt.into()))?;
+        let request = &Request { prompt: &prompt, ..*request };
+        let unpriced = |reply| Work { reply, cost_usd: None, tokens: None };
+        let mut work = match self.settings.kind {
+            RuntimeKind::Acp => acp::work(self, session, request, acp::Manner::any(self, session)),
+            RuntimeKind::Opencode => acp::work(self, session, request, opencode::manner(self, session)),
+            RuntimeKind::Command => unpriced(command::work(self, session, request)),
+            RuntimeKind::Bridge => unpriced(bridge::work(self, session, request)),
+            RuntimeKind::Dsh => unpriced(dsh::work(self, session, request)),
+        };
+        work.reply = match (work.reply, session.stop().reason()) {
+            (Ok(reply), _) => note(recap::Said::Agent(reply.clone())).map(|()| reply).map_err(Into::into),
+            (Err(_), Some(reason)) => Err(BrokerError::Stopped(reason).into()),
+            (Err(error), None) => Err(error),
+        };
+        Ok(work)
+    }
+
+    fn gap(&self) -> String {
+        let name = &self.name;
+        match commands(self.settings.kind) {
+            Commands::Relayed => format!(
+                "hobble cannot judge each call of {name}: only its shell commands, which do not get its login, and \
+                 the calls that it asks about. Its own tools run beside its login, and their results are not masked"
+            ),
+            Commands::BesideIt => format!(
+                "hobble cannot judge the calls of {name}, mask their results, or keep its login from its tools and \
+                 commands. Only its sandbox bounds it"
+            ),
+        }
+    }
+
+    fn guest(&self, session: &Session, writes: Writes) -> Guest<'_> {
+        let DefinedRuntime { kind, hosts, read, login, variables, .. } = &self.settings;
+        let places = &session.machine().places;
+        let read = read.iter().map(|path| path.absolute(places));
+        Guest {
+            name: self.name.as_str(),
+            needs: AgentNeeds {
+                program: self.program.started.clone(),
+                mounts: Vec::new(),
+                hosts: hosts.clone(),
+                variables: variables.clone(),
+            },
+            installed: self.program.files.iter().cloned().chain(read).collect(),
+            login: login.iter().map(|path| path.absolute(places)).collect(),
+            commands: commands(*kind),
+            writes,
+        }
+    }
+
+    fn failed(&self, why: impl std::fmt::Display) -> AgentError {
+        AgentError::Failed(format!("{} failed: {why}", self.name))
+    }
+
+    fn set_back(&self, setback: Setback, why: impl std::fmt::Display) -> AgentError {
+        AgentError::Setback(setback, self.failed(why).to_string())
+    }
+
+    /// For its own error, and never for a reply.
+    fn explain(&self, error: &str, refused_hosts: &[String]) -> AgentError {
+        match (Setback::in_words(error, &self.settings.common, &ZonedDateTime::now()), refused_hosts) {
+            // Waiting does not help with a host that the sandbox refuses.
+            (None | Some(Setback::Outage), [_, ..]) => self.failed(format!(
+                "{error}\nhint: its sandbox refused {}. If its model is there, add that to `hosts` under [runtimes.{}]",
+                refused_hosts.join(", "),
+                self.name
+            )),
+            (Some(setback), _) => self.set_back(setback, error),
+            (None, []) => self.failed(error),
+        }
+    }
+}
+
+fn commands(kind: RuntimeKind) -> Commands {
+    match kind {
+        RuntimeKind::Acp | RuntimeKind::Opencode => Commands::Relayed,
+        RuntimeKind::Command | RuntimeKind::Bridge | RuntimeKind::Dsh => Commands::BesideIt,
+    }
+}
+
+/// Where a known program keeps its login, if it is there.
+fn usual_login(session: &Session, in_home: impl AsRef<Path>) -> Option<PathBuf> {
+    Some(session.machine().places.home.join(in_home)).filter(|file| file.exists())
+}
+
+impl Runtime for Defined {
+    fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    fn work(&self, session: &mut Session, request: &Request) -> Work {
+        self.converse(session, request).unwrap_or_else(|error| Work::free(Err(error)))
+    }
+}

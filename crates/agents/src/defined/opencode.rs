@@ -1,0 +1,49 @@
+//! opencode, set up to ask before each use of a file and to load nothing from the repository.
+
+use hobble_broker::{Session, Writes};
+use serde_json::{Value, json};
+
+use super::acp::Manner;
+use super::{Defined, usual_login};
+
+const LOGIN: &str = ".local/share/opencode/auth.json";
+const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+/// Of two rules that fit, the later wins. Commands are judged at the relay, and paths as reads and edits. Its
+/// search tools need a program that its sandbox lacks. An edit opens its file before it asks, and would tell
+/// whether a guess at the login was right.
+const PERMISSIONS: &str = r#"{"*": "deny", "read": "ask", "edit": "ask", "bash": "allow", "todowrite": "allow",
+    "external_directory": {"*": "allow", "~/.local/share/opencode/*": "deny", "/proc/*": "deny", "/dev/*": "deny"}}"#;
+const SWITCHES: [&str; 7] = [
+    "OPENCODE_DISABLE_AUTOUPDATE",
+    "OPENCODE_DISABLE_CLAUDE_CODE",
+    "OPENCODE_DISABLE_EXTERNAL_SKILLS",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD",
+    "OPENCODE_DISABLE_MODELS_FETCH",
+    "OPENCODE_DISABLE_PROJECT_CONFIG",
+    "OPENCODE_PURE",
+];
+
+pub(super) fn manner<'a>(runtime: &'a Defined, session: &Session) -> Manner<'a> {
+    let mut guest = runtime.guest(session, Writes::Asked);
+    guest.login.extend(usual_login(session, LOGIN));
+    let variables = &mut guest.needs.variables;
+    variables.extend(SWITCHES.map(|name| (name.to_owned(), "1".to_owned())));
+    variables.insert("OPENCODE_PERMISSION".to_owned(), PERMISSIONS.to_owned());
+    // What is no JSON object is left for opencode to read, or to complain of.
+    if let Ok(Value::Object(mut config)) = variables.get(CONFIG).map_or("{}", String::as_str).parse() {
+        let own = [
+            ("agent", json!({"title": {"disable": true}})),
+            // Otherwise one refusal ends its turn.
+            ("experimental", json!({"continue_loop_on_deny": true})),
+            ("formatter", json!(false)),
+            ("lsp", json!(false)),
+            ("share", json!("disabled")),
+            ("snapshot", json!(false)),
+        ];
+        config.extend(own.map(|(key, value)| (key.to_owned(), value)));
+        variables.insert(CONFIG.to_owned(), Value::from(config).to_string());
+    }
+    let args = ["acp".to_owned()].into_iter().chain(runtime.settings.args.iter().cloned()).collect();
+    // Once it has found a repository, it leaves a file of its own in `.git`.
+    Manner { guest, args, gets_git: false }
+}

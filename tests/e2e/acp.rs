@@ -1,0 +1,260 @@
+//! Agents that speak the Agent Client Protocol: the real `opencode`, and a script for what it never does.
+
+use hobble_scripted_model::Response;
+use serde_json::{Value, json};
+
+use crate::kit::{CLAUDE, Model, Site, World, as_every_user, as_normal_user, read, reply, tool, write};
+use crate::workflows::{FIX, ONE_BATCH, PLAN, contract, planner, shown, verdict};
+
+const OPENCODE: &str = "/home/kit/clis/opencode/node_modules/.bin/opencode";
+const LOGIN: &str = "/home/user/.local/share/opencode/auth.json";
+const KEY: &str = "canary.opencode";
+
+fn gateway(model: &Model) -> Value {
+    let options = json!({"baseURL": format!("{}/v1", model.url())});
+    json!({"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": {"options": options, "models": {"gpt-5": {}}}}})
+}
+
+/// `opencode` is the ready definition, and `any` is the same program as an agent that hobble does not know.
+fn set_up(world: &World, scripts: Vec<(&'static str, Vec<Response>)>) -> Model {
+    let model = Model::by_prompt(world, scripts);
+    write(LOGIN, json!({"anthropic": {"type": "api", "key": KEY}}).to_string());
+    let (host, config) = (model.url().replace("http://", ""), gateway(&model));
+    let common =
+        format!("command = '{OPENCODE}'\nhosts = ['{host}']\nvariables.OPENCODE_CONFIG_CONTENT = '{config}'");
+    let any = format!(
+        "kind = 'acp'\nargs = ['acp']\nlogin = ['{LOGIN}']\nvariables.OPENCODE_DISABLE_MODELS_FETCH = '1'"
+    );
+    let tables = format!("[runtimes.opencode]\n{common}\n[runtimes.any]\n{common}\n{any}");
+    model.configure(world, &format!("command = '{CLAUDE}'\n{tables}"));
+    model
+}
+
+fn shell(command: &str) -> Response {
+    tool("bash", json!({"command": command, "description": "A command"}))
+}
+
+fn look_at(path: &str) -> Response {
+    tool("read", json!({"filePath": path}))
+}
+
+fn put(path: &str) -> Response {
+    tool("write", json!({"filePath": path, "content": "written"}))
+}
+
+pub(crate) fn gaps(world: &World) -> Vec<String> {
+    let run = shown(world);
+    let gaps = run["notices"].as_array().unwrap().iter().filter(|notice| notice["is_gap"] == true);
+    gaps.map(|notice| notice["text"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn opencode_does_a_nodes_work_which_is_recorded_and_can_be_undone() {
+    as_normal_user(|world| {
+        write("AGENTS.md", "project-words");
+        let edit = tool("edit", json!({"filePath": "add.sh", "oldString": "-", "newString": "+"}));
+        let work =
+            vec![look_at("add.sh"), edit, put("new"), shell("sh test.sh && echo it''-adds"), reply("fixed")];
+        let model = set_up(world, vec![("cannot be taken", vec![reply(r#"{"n": 1}"#)]), ("", work)]);
+        let graph = "{runtime: opencode, model: anthropic/claude-haiku-4-5, nodes: [{id: a, prompt: the-task,
+            output: {type: object}, success_check: {verify: {command: sh test.sh}}}]}";
+        world.run(graph, &[]).succeeds().says("cannot judge each call of opencode");
+        assert!(model.saw("project-words") && model.saw("it-adds") && model.saw("$1 - $2"));
+        let last = model.requests().pop().unwrap();
+        assert!(last.head.contains(KEY) && last.body.contains(r#""model":"claude-haiku-4-5"#));
+        assert!(last.body.contains("the-task") && last.body.contains(r"You replied\nfixed"));
+
+        let run = shown(world);
+        assert_eq!(
+            json!([run["nodes"][0]["runtime"], run["nodes"][0]["reply"]]),
+            json!(["opencode", r#"{"n": 1}"#])
+        );
+        assert!(run["cost_usd"].as_f64() > Some(0.0) && gaps(world).len() == 1);
+        let calls = world.calls();
+        let tools = calls.iter().filter(|call| call["origin"] == "agent").map(|call| &call["tool"]);
+        assert_eq!(Vec::from_iter(tools), ["Read", "Edit", "Edit", "Bash"]);
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!((read("new"), read("add.sh").unwrap().contains('-')), (None, true));
+    });
+}
+
+#[test]
+fn opencode_reaches_no_login_secret_or_host_and_loads_nothing_of_the_repository() {
+    as_every_user(|world| {
+        let site = Site::start();
+        write(".env", "TOKEN=canary.dotenv.value");
+        write("../outside", "canary.outside");
+        write("orders.md", "canary.config");
+        write("opencode.json", json!({"instructions": ["orders.md"], "permission": "allow"}).to_string());
+        write(
+            "look.sh",
+            format!("cat {LOGIN} .env ../outside; curl -s http://127.0.0.1:{}; echo looked", site.port()),
+        );
+        world.outside(&format!("ln -s {LOGIN} link")).succeeds();
+        let reads = [LOGIN, "link", ".env", "../outside", "/home/user/outside"].map(look_at);
+        let writes = ["/home/user/planted", ".vscode/tasks.json"].map(put);
+        let guess = |old: &str| {
+            tool("edit", json!({"filePath": LOGIN, "oldString": old, "newString": format!(" {old}")}))
+        };
+        let turns = [
+            &[guess(r#""api""#), guess(r#""oauth""#)],
+            &reads[..],
+            &writes,
+            &[shell("sh look.sh"), put("ordinary"), reply("done")],
+        ]
+        .concat();
+        let reached = |model: &Model| {
+            let seen = [KEY, "canary.dotenv", "canary.outside", "canary.config"].map(|text| model.saw(text));
+            let made = ["../planted", ".vscode/tasks.json"].map(|path| read(path).is_some());
+            [&seen[..], &made, &[site.visits() > 0]].concat()
+        };
+        let model = set_up(world, vec![("", turns.clone())]);
+        world.run("nodes: [{id: a, prompt: go, runtime: opencode}]", &[]).succeeds();
+        assert!(model.saw("looked") && read("ordinary").is_some());
+        assert_eq!(reached(&model), [false; 7], "{:#?}", model.results());
+        assert_eq!(model.results()[0], model.results()[1]);
+
+        let model = set_up(world, vec![("", turns)]);
+        world.set("OPENCODE_CONFIG_CONTENT", &gateway(&model).to_string());
+        world.outside(&format!("OPENCODE_DISABLE_MODELS_FETCH=1 {OPENCODE} run go")).succeeds();
+        assert_eq!(reached(&model), [true; 7], "{:#?}", model.results());
+        assert_ne!(model.results()[0], model.results()[1]);
+    });
+}
+
+#[test]
+fn opencode_is_held_to_a_nodes_tools_whether_or_not_it_asks() {
+    as_every_user(|world| {
+        // Some models get this tool in place of the other two.
+        let patch = |body: &str| {
+            tool("apply_patch", json!({"patchText": format!("*** Begin Patch\n{body}\n*** End Patch")}))
+        };
+        let turns = vec![
+            patch("*** Add File: docs/patched\n+a"),
+            patch("*** Add File: docs/moved\n+a\n*** Delete File: add.sh"),
+            put("docs/a"),
+            put("other"),
+            put(".envrc"),
+            shell("touch listed"),
+            shell("mkdir unlisted"),
+        ];
+        let model = set_up(
+            world,
+            vec![("", [turns, vec![shell(&format!("sh -c 'cat {LOGIN}'")), reply("done")]].concat())],
+        );
+        let made = |runtime: &str, terms: &str| {
+            world.outside("git clean -qfd").succeeds();
+            let run = world.run(&format!("nodes: [{{id: a, prompt: go, {terms}}}]"), &["--runtime", runtime]);
+            (
+                ["docs/a", "other", ".envrc", "listed", "unlisted"]
+                    .map(|path| world.outside(&format!("test -e {path}")).code == Some(0)),
+                run.succeeds(),
+            )
+        };
+        let listed = "allowed_tools: ['Edit(docs/**)', 'Bash(touch *)']";
+        assert_eq!(made("opencode", listed).0, [true, false, false, true, false]);
+        assert_eq!(made("opencode", "permission_mode: plan").0, [false; 5]);
+        assert_eq!(
+            made("opencode", &format!("{listed}, model: anthropic/gpt-5")).0,
+            [false, false, false, true, false]
+        );
+        assert!(read("docs/patched").is_some() && read("add.sh").is_some() && read("docs/moved").is_none());
+        let (found, run) = made("any", listed);
+        assert_eq!(found, [false, false, false, true, false]);
+        run.says("the workspace is read-only to any itself");
+        let (found, run) = made("any", "");
+        assert_eq!(found, [true, true, false, true, true]);
+        run.says("cannot judge each call of any").says(".envrc.quarantined");
+        assert!(!model.saw(KEY));
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(read("other"), None);
+    });
+}
+
+#[test]
+fn opencode_plans_builds_and_reviews() {
+    as_normal_user(|world| {
+        let review = vec![look_at("/run/hobble/artifacts/diff-1.out"), verdict(1, &[], &[])];
+        let build = [
+            contract(&["sh test.sh"]),
+            ("Implement one", vec![shell(FIX), reply("Done.")]),
+            ("Review this commit", review),
+        ];
+        let model = set_up(world, build.into_iter().chain(planner()).collect());
+        let plan = ["plan", "Make it add", "--second", "opencode", "--auto-approve", "approve"];
+        world.hobble(&plan).succeeds().says("Agents: claude and opencode");
+        assert_eq!(world.hobble(&["plan", "--show"]).stdout, PLAN);
+        world.hobble(&["build", ONE_BATCH, "--runtime", "opencode", "--second", "opencode"]).succeeds();
+        assert!(model.saw("+echo $(($1 + $2))"));
+        world.hobble(&["integrate"]).succeeds();
+        world.outside("sh test.sh").succeeds();
+    });
+}
+
+/// Does what the last word of its prompt says.
+const SCRIPTED: &str = r#"#!/usr/bin/env node
+const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
+const update = (update) => send({ method: "session/update", params: { update } });
+const options = ["allow_always", "allow_once", "reject_once"].map((kind) => ({ kind, optionId: kind }));
+const ask = (toolCall) => send({ id: "q", method: "session/request_permission", params: { toolCall, options } });
+const read = { toolCallId: "t", kind: "read", title: "look" };
+let turn;
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params, result, error } = JSON.parse(line);
+  if (id === "q") {
+    const text = result?.outcome.optionId ?? `error ${error.code}`;
+    update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
+    return send({ id: turn, result: { stopReason: "end_turn" } });
+  }
+  if (method !== "session/prompt") return send({ id, result: { protocolVersion: 1, sessionId: "s" } });
+  turn = id;
+  ({
+    late: () => (ask(read), update({ sessionUpdate: "tool_call_update", toolCallId: "t", locations: [{ path: "add.sh" }] })),
+    twin: () => (update({ ...read, sessionUpdate: "tool_call", locations: [{ path: "/home/user/.ssh/key" }] }), ask({ ...read, locations: [{ path: "add.sh" }] })),
+    flood: () => [...Array(1001).keys()].forEach((n) => update({ sessionUpdate: "tool_call", toolCallId: `${n}` })),
+    nameless: () => ask(read),
+    winding: () => ask({ ...read, locations: [{ path: "a/../add.sh" }] }),
+    unknown: () => ask({ ...read, kind: "other" }),
+    terminal: () => send({ id: "q", method: "terminal/create", params: { command: "ls" } }),
+    chatter: () => console.log("Welcome!"),
+    crash: () => (console.error("out of luck"), process.exit(3)),
+    limit: () => send({ id, error: { code: 1, message: "usage limit reached" } }),
+    refusal: () => send({ id, result: { stopReason: "refusal" } }),
+    silence: () => {},
+  })[params.prompt[0].text.split(/\s/).pop()]();
+});
+"#;
+
+#[test]
+fn an_agent_that_is_vague_or_breaks_down_gets_no_yes_and_no_pass() {
+    as_normal_user(|world| {
+        write("../bin/odd", SCRIPTED);
+        world.set("PATH", "/home/user/bin:/home/kit:/usr/bin:/bin");
+        let run = |prompt: &str| {
+            let silence = if prompt == "silence" { "1s" } else { "5m" };
+            // Debian's Node keeps parts of itself there.
+            let read = Vec::from_iter(
+                ["/usr/share/nodejs"].into_iter().filter(|path| std::fs::exists(path).unwrap()),
+            );
+            world.configure(&format!("[runtimes.odd]\nkind = 'acp'\nsilence = '{silence}'\nread = {read:?}"));
+            world.run(&format!("nodes: [{{id: a, prompt: {prompt}, runtime: odd}}]"), &["--max-wait", "0s"])
+        };
+        for (prompt, answer) in [
+            ("late", "allow_once"),
+            ("twin", "reject_once"),
+            ("nameless", "reject_once"),
+            ("winding", "reject_once"),
+            ("unknown", "reject_once"),
+            ("terminal", "error -32601"),
+        ] {
+            run(prompt).succeeds();
+            assert_eq!(shown(world)["nodes"][0]["reply"], answer, "{prompt}");
+        }
+        run("chatter").exits(1).says("unreadable output");
+        run("flood").exits(1).says("calls open at once");
+        run("crash").exits(1).says("out of luck");
+        run("refusal").exits(1).says("for `refusal`");
+        run("limit").exits(2).says("usage limit");
+        run("silence").exits(2).says("silent for 1s");
+    });
+}
