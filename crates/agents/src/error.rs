@@ -2,6 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use hobble_broker::BrokerError;
+use hobble_policy::RuntimeName;
 
 use crate::Setback;
 use crate::cli::Cli;
@@ -47,6 +48,8 @@ pub enum AgentError {
         .0.display()
     )]
     NoModel(PathBuf),
+    #[error("the runtime {name} cannot be started: {problem}\nhint: set `command` under [runtimes.{name}] in {}", config.display())]
+    Unfit { name: RuntimeName, problem: String, config: PathBuf },
     #[error("{0}")]
     Failed(String),
     #[error("{1}")]

@@ -7,6 +7,7 @@ mod claude;
 mod cli;
 mod codex;
 mod conversation;
+mod defined;
 mod error;
 mod replay;
 mod setback;
@@ -23,6 +24,7 @@ pub use builtin::{
 pub use claude::{Claude, EverydayClaude, Kit};
 pub use codex::{Codex, EverydayCodex};
 pub use conversation::Conversation;
+pub use defined::Defined;
 pub use error::AgentError;
 pub use replay::Replay;
 pub use setback::Setback;

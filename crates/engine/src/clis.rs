@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use hobble_agents::{Builtin, Claude, Codex, Model, Runtime};
+use hobble_agents::{Builtin, Claude, Codex, Defined, Model, Runtime};
 use hobble_broker::{Machine, Stop};
 use hobble_graph::{self as graph, Graph};
 use hobble_policy::RuntimeName;
@@ -59,7 +59,11 @@ pub(crate) fn find_one(
         RuntimeName::Builtin => Box::new(Builtin),
         RuntimeName::Claude => Box::new(Claude::find(machine, workspaces, stop)?),
         RuntimeName::Codex => Box::new(Codex::find(machine, workspaces, stop)?),
-        RuntimeName::Defined(_) => return Err(unknown(machine, name)),
+        RuntimeName::Defined(_) => {
+            let settings =
+                machine.settings.defined_runtimes().get(name).ok_or_else(|| unknown(machine, name))?;
+            Box::new(Defined::find(machine, name, settings, workspaces)?)
+        }
     })
 }
 

@@ -80,13 +80,8 @@ impl Runtime for Builtin {
             Ok(dialogue) => dialogue,
             Err(error) => return Work::free(Err(error)),
         };
-        let setting = Setting {
-            cwd: request.cwd,
-            kit: request.kit,
-            has_mcp: session.machine().options.user_config,
-            audience: None,
-            worktrees: None,
-        };
+        let setting =
+            Setting { cwd: request.cwd, kit: request.kit, has_mcp: false, audience: None, worktrees: None };
         let reply =
             Toolbox::with(session, setting, |tools| dialogue.turn(tools, request.prompt, session.stop()));
         let spent = dialogue.meter.spent();

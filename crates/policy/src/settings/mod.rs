@@ -5,6 +5,7 @@ mod file;
 mod models;
 mod project;
 mod remembered;
+mod runtimes;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,8 @@ pub use file::SettingsError;
 pub use models::{Api, Dollars, Price, ProviderSettings};
 pub use project::{ProjectFile, WorktreeSettings};
 pub use remembered::Remembered;
-pub use terms::{Given, RunOptions, Terms};
+pub use runtimes::{DefinedRuntime, RuntimeKind};
+pub use terms::{Given, GraphTerms, RunOptions, Terms};
 pub use tools::ToolSettings;
 pub use user::{BaseUrl, Billing, RuntimeSettings, Settings};
 

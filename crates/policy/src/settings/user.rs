@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::file::Source;
 use super::models::{ChatSettings, ProviderSettings};
+use super::runtimes::{DefinedRuntime, Runtimes};
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
@@ -100,13 +101,6 @@ impl TryFrom<PathBuf> for UserPath {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Runtimes {
-    claude: RuntimeSettings,
-    codex: RuntimeSettings,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct RuntimeSettings {
     pub command: Option<UserPath>,
     pub base_url: Option<BaseUrl>,
@@ -192,7 +186,11 @@ impl Settings {
 
     /// Every runtime that can be named.
     pub fn runtimes(&self) -> impl Iterator<Item = RuntimeName> {
-        RuntimeName::OWN.into_iter()
+        RuntimeName::OWN.into_iter().chain(self.runtimes.defined.keys().cloned())
+    }
+
+    pub fn defined_runtimes(&self) -> &BTreeMap<RuntimeName, DefinedRuntime> {
+        &self.runtimes.defined
     }
 
     pub fn mcp_servers(&self) -> impl Iterator<Item = &str> {
