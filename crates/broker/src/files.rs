@@ -17,9 +17,8 @@ use crate::steps::Begun;
 use crate::{BrokerError, Capture, Session};
 
 const NOT_FOUND: i32 = 44;
-const READ: &str =
-    r#"[[ -f $1 ]] && exec cat -- "$1"; [[ -e $1 ]] || exit 44; echo "not a plain file" >&2; exit 1"#;
-const WRITE: &str = r#"[[ -e $1 && ! -f $1 ]] && { echo "not a plain file" >&2; exit 1; }
+const READ: &str = r#"[[ -f $1 ]] && exec cat -- "$1"; [[ -e $1 ]] || exit 44; echo "this is a folder, or not a plain file" >&2; exit 1"#;
+const WRITE: &str = r#"[[ -e $1 && ! -f $1 ]] && { echo "this is a folder, or not a plain file" >&2; exit 1; }
 mkdir -p -- "${1%/*}" && exec cat > "$1""#;
 const LIST: &str = r#"cd -- "$1" 2>/dev/null || exit 44
 find . \( "${@:2}" \) -prune -o ! -type d -print0 2>/dev/null | head -c 16000000"#;

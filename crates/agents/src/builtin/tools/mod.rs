@@ -112,7 +112,10 @@ impl<'env> Toolbox<'_, 'env> {
         work: impl for<'scope> FnOnce(&Toolbox<'scope, 'env>) -> T,
     ) -> Result<T, AgentError> {
         let mut surroundings = instructions::gather(session, &["AGENTS.md", "CLAUDE.md"], cwd)?;
-        surroundings += &format!("\n# Your folder\nYou start in {}.\n", cwd.display());
+        surroundings += &format!(
+            "\n# Your folder\nYou start in {}. Give each file's path relative to it.\n",
+            cwd.display()
+        );
         surroundings.extend(kit.map(Kit::list_of_skills).transpose()?);
         surroundings += if audience.is_some() { "" } else { UNATTENDED };
         thread::scope(|threads| {
