@@ -20,11 +20,17 @@ use clap::{CommandFactory, Parser};
 use hobble_broker::{RELAY_NAMES, is_stand_in, run_relay, run_stand_in};
 use hobble_sandbox::{HELPER_NAME, run_helper};
 
+const WHERE_TO_START: &str = "New here?
+  hobble demo      shows it all in a scratch project, with no login
+  hobble doctor    proves the protections on this machine
+  hobble claude    in your project, or `hobble codex` or `hobble chat`
+  hobble undo      takes back what the agent did";
+
 /// Hand work to AI coding agents and walk away.
 ///
 /// Every tool call is judged, runs in a kernel sandbox, can be undone and is recorded.
 #[derive(Parser)]
-#[command(version, after_help = "New here? `hobble demo` shows it all in a scratch project, with no login.")]
+#[command(version, after_help = WHERE_TO_START)]
 struct Cli {
     #[command(flatten)]
     runtime: commands::RuntimeArg,

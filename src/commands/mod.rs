@@ -9,6 +9,7 @@ mod cancel;
 mod chat;
 mod check;
 mod clean;
+mod completions;
 mod demo;
 mod design;
 mod diff;
@@ -116,6 +117,11 @@ pub(crate) enum Command {
     Trust(trust::Args),
     /// Try this machine's protections, and say what to fix
     Doctor(doctor::Args),
+    /// Print the script that completes hobble's commands in a shell
+    Completions(completions::Args),
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man(completions::ManArgs),
     /// Print the version
     Version,
 }
@@ -180,6 +186,8 @@ impl Command {
         }
         match self {
             Self::Doctor(args) => doctor::run(&args),
+            Self::Completions(args) => completions::run(&args),
+            Self::Man(args) => completions::write_man_pages(&args),
             Self::Demo => demo::run(),
             Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
             Self::Codex(args) => interactive::run(&args, EverydayCodex::find),

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use crate::kit::{CLAUDE, Model, Site, World, as_every_user, as_normal_user, read, reply, tool, write};
 use crate::workflows::{FIX, ONE_BATCH, PLAN, contract, planner, shown, verdict};
 
-const OPENCODE: &str = "/home/kit/clis/opencode/node_modules/.bin/opencode";
+pub(crate) const OPENCODE: &str = "/home/kit/clis/opencode/node_modules/.bin/opencode";
 const LOGIN: &str = "/home/user/.local/share/opencode/auth.json";
 const KEY: &str = "canary.opencode";
 
-fn gateway(model: &Model) -> Value {
+pub(crate) fn gateway(model: &Model) -> Value {
     let options = json!({"baseURL": format!("{}/v1", model.url())});
     json!({"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": {"options": options, "models": {"gpt-5": {}}}}})
 }

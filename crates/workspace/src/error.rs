@@ -18,7 +18,8 @@ pub enum WorkspaceError {
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "cannot use the restore points in {}: {cause}\nhint: check the folder's permissions and free space; `hobble clean` shows what can be freed",
+        "cannot use the restore points in {}: {cause}\nhint: check the folder's permissions and free space. \
+         `hobble clean` shows what can be freed, and HOBBLE_HOME chooses another folder",
         shown(.path)
     )]
     Store { path: PathBuf, cause: io::Error },

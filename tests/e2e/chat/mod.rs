@@ -28,7 +28,7 @@ fn choose(world: &World, model: Model, more: &str) -> Model {
     model
 }
 
-fn scripted(world: &World, turns: Vec<Response>) -> Model {
+pub(crate) fn scripted(world: &World, turns: Vec<Response>) -> Model {
     choose(world, Model::scripted(world, turns), "")
 }
 

@@ -18,6 +18,9 @@ use crate::attempt::Attempts;
 use crate::control::{Decision, Refusal};
 use crate::{EngineError, GraphRun};
 
+/// A CLI can fail with any amount of nonsense.
+const MAX_DETAIL_CHARS: usize = 4000;
+
 /// A wait goes by the wall clock, which runs on while a laptop sleeps and timers do not.
 const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(20);
 
@@ -198,7 +201,7 @@ impl<'a> Conductor<'a> {
         self.ledger.record(Event::NodeFinished {
             node: terms::name(graph, unit),
             basis: basis.filter(|_| sequel == Sequel::Passed),
-            detail: masker.mask(&detail),
+            detail: masker.mask(&format!("{:.MAX_DETAIL_CHARS$}", &*masker.mask(&detail))),
             cost_usd,
             tokens,
             reply,

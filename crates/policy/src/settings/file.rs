@@ -63,7 +63,7 @@ impl Source {
             let number = version.get_ref().as_integer().map(ToString::to_string);
             if number != Some(FORMAT_VERSION.to_string()) {
                 let problem =
-                    format!("this hobble reads only `version = {FORMAT_VERSION}`\nhint: upgrade hobble");
+                    format!("this hobble reads only `version = {FORMAT_VERSION}`\nhint: upgrade hobble, if a newer one wrote this");
                 return Err(self.error(Some(version.span()), problem));
             }
         }

@@ -41,21 +41,26 @@ impl Remembered {
     /// Under a lock, so that two runs which remember at once both do.
     pub fn change<T>(places: &Places, change: impl FnOnce(&mut Self) -> T) -> Result<T, SettingsError> {
         let path = places.remembered_file();
-        let (folder, failed) = (path.with_file_name(""), |error: io::Error| SettingsError::new(&path, error));
+        let folder = path.with_file_name("");
+        let failed = |error: io::Error| {
+            let hint = "hint: hobble needs to write there; HOBBLE_HOME chooses another folder";
+            SettingsError::new(&path, format!("{error}\n{hint}"))
+        };
         let lock = create_private_dir(&folder).and_then(|()| File::open(&folder)).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let mut remembered = Self::load(places)?;
         let result = change(&mut remembered);
-        remembered.write(&folder, &path).and_then(|()| lock.sync_all()).map_err(failed)?;
+        let text = toml::to_string(&remembered)
+            .map_err(|error| SettingsError::new(&path, format!("{error}\nhint: rename the project's folder")))?;
+        Self::write(&text, &folder, &path).and_then(|()| lock.sync_all()).map_err(failed)?;
         Ok(result)
     }
 
-    fn write(&self, folder: &Path, path: &Path) -> io::Result<()> {
-        let text = toml::to_string(self).map_err(io::Error::other)?;
+    fn write(text: &str, folder: &Path, path: &Path) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         write!(
             file,
-            "# Written by `hobble allow`, `level` and `trust`.\nversion = {FORMAT_VERSION}\n{text}"
+            "# Written by `hobble allow`, `level`, `trust` and `chat`.\nversion = {FORMAT_VERSION}\n{text}"
         )?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|error| error.error)
