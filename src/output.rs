@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use hobble_policy::{Outcome, printable, printable_line};
 use serde::Serialize;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Colour {
     Plain = 0,
     Bold = 1,

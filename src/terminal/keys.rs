@@ -8,10 +8,11 @@ use std::time::Duration;
 use hobble_broker::Stop;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::termios::{OptionalActions, QueueSelector, tcflush, tcgetattr, tcsetattr};
+use rustix::termios::{OptionalActions, QueueSelector, SpecialCodeIndex, tcflush, tcgetattr, tcsetattr};
 
 use super::loan::CTRL_C;
 
+pub(super) const ESC: u8 = 0x1b;
 /// How often a question looks whether its node has been stopped.
 pub(super) const PATIENCE: Duration = Duration::from_millis(100);
 /// A question that interrupts takes no answer until the keys have rested this long.
@@ -69,6 +70,12 @@ fn read_line(mut keys: &File, stop: &Stop) -> Option<String> {
             match byte {
                 [b'\n' | b'\r'] => return Some(String::from_utf8_lossy(&line).into_owned()),
                 [CTRL_C] => return None,
+                [ESC]
+                    if tcgetattr(keys)
+                        .is_ok_and(|modes| modes.special_codes[SpecialCodeIndex::VEOL] == ESC) =>
+                {
+                    return Some(char::from(ESC).into());
+                }
                 _ => line.extend(byte),
             }
         }

@@ -1,17 +1,19 @@
 //! The keyboard while an agent works: Esc interrupts, and other keys are kept for the next message.
 
 use std::io::{self, PipeReader};
-use std::sync::PoisonError;
 use std::thread;
 
 use hobble_broker::{Stop, StopReason};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr};
+use rustix::process::getpgrp;
+use rustix::termios::{
+    LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcgetpgrp, tcsetattr,
+};
 
-use super::Terminal;
+use super::keys::{ESC, PATIENCE};
+use super::{TICK, Terminal};
 
-const ESC: u8 = 0x1b;
 const ERASE: char = '\x7f';
 
 /// How the terminal is set for a question, and for the watch.
@@ -19,14 +21,23 @@ const ERASE: char = '\x7f';
 pub(super) struct Modes {
     by_line: Termios,
     by_key: Termios,
+    stop: Stop,
 }
 
 impl Modes {
-    pub(super) fn by_line<T>(&self, work: impl FnOnce() -> T) -> T {
-        set(&self.by_line);
-        let done = work();
+    /// Esc ends the line, and then there is no answer and the work is interrupted.
+    pub(super) fn by_line(&self, answer: impl FnOnce() -> Option<String>) -> Option<String> {
+        let mut by_line = self.by_line.clone();
+        by_line.special_codes[SpecialCodeIndex::VEOL] = ESC;
+        set(&by_line);
+        let answer = answer();
         set(&self.by_key);
-        done
+        match answer {
+            Some(line) if line.ends_with(char::from(ESC)) => self.stop.trigger(StopReason::Cancelled),
+            answer => return answer,
+        }
+        crate::output::aside("");
+        None
     }
 }
 
@@ -43,9 +54,10 @@ impl Terminal {
         by_key.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
         by_key.special_codes[SpecialCodeIndex::VMIN] = 1;
         set(&by_key);
-        self.screen().watched = Some(Modes { by_line: by_line.clone(), by_key });
+        self.screen().watched =
+            Some(Modes { by_line: by_line.clone(), by_key: by_key.clone(), stop: stop.clone() });
         let done = thread::scope(|scope| {
-            let watch = scope.spawn(|| self.read_keys(&over, stop));
+            let watch = scope.spawn(|| self.read_keys(&over, &by_key, stop));
             let done = work();
             drop(end);
             (done, watch.join().unwrap_or_default())
@@ -55,14 +67,26 @@ impl Terminal {
         done
     }
 
-    fn read_keys(&self, over: &PipeReader, stop: &Stop) -> String {
+    fn read_keys(&self, over: &PipeReader, by_key: &Termios, stop: &Stop) -> String {
         let (stdin, mut typed, mut chunk) = (io::stdin(), Vec::new(), [0; 1024]);
         let ready = |patience: Option<&Timespec>| {
             let mut both = [PollFd::new(&stdin, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
             retry_on_intr(|| poll(&mut both, patience)).map(|_| both.map(|one| !one.revents().is_empty()))
         };
-        while let Ok([_, false]) = ready(None) {
-            let _no_question = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        while let Ok([_, false]) = ready(Timespec::try_from(TICK).ok().as_ref()) {
+            let _no_question = match self.asking.try_lock() {
+                Ok(turn) => turn,
+                Err(_) => {
+                    thread::sleep(PATIENCE);
+                    continue;
+                }
+            };
+            if !tcgetpgrp(&stdin).is_ok_and(|group| group == getpgrp()) {
+                thread::sleep(PATIENCE);
+                continue;
+            }
+            // A shell sets the terminal its own way while hobble is suspended.
+            set(by_key);
             if !matches!(ready(Some(&Timespec::default())), Ok([true, _])) {
                 continue;
             }
@@ -78,7 +102,7 @@ impl Terminal {
         for key in String::from_utf8_lossy(&typed).chars() {
             match key {
                 ERASE => drop(text.pop()),
-                key if key == '\n' || !key.is_control() => text.push(key),
+                key if matches!(key, '\n' | '\t') || !key.is_control() => text.push(key),
                 _ => {}
             }
         }

@@ -41,15 +41,17 @@ fn set_up(world: &World) -> Model {
     }
     world.set("PATH", "/home/user/bin:/usr/bin:/bin:/home/kit");
     world.outside("mkdir -p ~/data ~/datasets ~/src/docs-server; echo failed > build.log").succeeds();
-    let plan = json!({"name": "work", "nodes": [{"id": "work", "prompt": "do it", "allowed_tools": ["Bash"]}]});
+    let plan =
+        json!({"name": "work", "nodes": [{"id": "work", "prompt": "do it", "allowed_tools": ["Bash"]}]});
     let mut scripts = vec![
         ("You are the planner", vec![reply(&plan.to_string())]),
         ("find them", vec![reply(r#"{"verdict": "bad", "files": ["add.sh"]}"#)]),
         contract(&[]),
     ];
     scripts.extend(planner().into_iter().filter(|(words, _)| !words.is_empty()));
-    let work = vec![bash("date > $RANDOM.txt"), reply("It subtracts [[add.sh:1 | $1 - $2]].\n## Batch 1: Add\n")];
-    scripts.extend([("Review commit", vec![verdict(1, &[], &[])]), ("", work)]);
+    let work =
+        vec![bash("date > $RANDOM.txt"), reply("It subtracts [[add.sh:1 | $1 - $2]].\n## Batch 1: Add\n")];
+    scripts.extend([("Review this commit", vec![verdict(1, &[], &[])]), ("", work)]);
     Model::by_prompt(world, scripts)
 }
 
@@ -111,8 +113,9 @@ fn every_example_of_a_command_runs_with_claude_codex_and_opencode() {
              variables.OPENCODE_CONFIG_CONTENT = '{config}'\n",
             url.replace("http://", "")
         );
-        let with_codex =
-            format!("{settings}[runtimes.codex]\ncommand = '{SHIM}'\nbase_url = 'https://gateway.example.com/v1'");
+        let with_codex = format!(
+            "{settings}[runtimes.codex]\ncommand = '{SHIM}'\nbase_url = 'https://gateway.example.com/v1'"
+        );
         write("fix.yaml", blocks(&read(format!("{CHECKOUT}/README.md")).unwrap(), &["yaml"])[0]);
         world.outside("git add -A && git commit -qm more && hobble level balanced").succeeds();
 
@@ -120,7 +123,8 @@ fn every_example_of_a_command_runs_with_claude_codex_and_opencode() {
             model.configure(world, if name == "docs/everyday.md" { &with_codex } else { &settings });
             let mut servers = Vec::new();
             for block in blocks(&page, &["sh", "console"]) {
-                let typed = |line| if block.starts_with("$ ") { str::strip_prefix(line, "$ ") } else { Some(line) };
+                let typed =
+                    |line| if block.starts_with("$ ") { str::strip_prefix(line, "$ ") } else { Some(line) };
                 for line in block.lines().filter_map(typed) {
                     servers.extend(follow(world, line, block));
                 }
@@ -165,7 +169,8 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
         screen.see("Done.");
     } else if !ON_HOBBLE_ITSELF.iter().any(|start| command.starts_with(start)) {
         let waits = command.starts_with("hobble plan '") || command.contains("--reject");
-        let outcome = world.outside(&format!("echo \"$ \"{} >&2; {command}", shlex::try_quote(command).unwrap()));
+        let outcome =
+            world.outside(&format!("echo \"$ \"{} >&2; {command}", shlex::try_quote(command).unwrap()));
         let outcome = outcome.exits(if waits { 2 } else { 0 });
         let shown = block.split_once(line).unwrap().1.lines().take_while(|line| !line.starts_with("$ "));
         if block.starts_with("$ ") {

@@ -93,7 +93,10 @@ fn endless_output_and_endless_forks_end_at_their_limits() {
     as_normal_user(|world| {
         write("/home/graph.yaml", "nodes: [{id: a, run: 'echo kept > before; cat /dev/zero'}]");
         // Past the 16 MiB that is kept of it, and below the usual limit only for speed.
-        world.hobble(&["run", "/home/graph.yaml", "--limit", "output=18MiB"]).exits(1).says("18 MiB of output");
+        world
+            .hobble(&["run", "/home/graph.yaml", "--limit", "output=18MiB"])
+            .exits(1)
+            .says("18 MiB of output");
         assert_eq!(read("before").unwrap(), "kept\n");
 
         write("bomb.sh", "bomb() { bomb | bomb & }; bomb 2>/dev/null; exec tail -f /dev/null\n");

@@ -156,7 +156,7 @@ fn absolute(session: &Session, input: &Input, field: &str, cwd: &Path) -> PathBu
 }
 
 /// A pattern can name a folder of its own to search. That folder becomes the path, so that it is judged.
-fn split_glob(input: &mut Input, cwd: &Path) {
+pub(crate) fn split_glob(input: &mut Input, cwd: &Path) {
     let pattern = text(input, "pattern").trim_start().to_owned();
     if !pattern.starts_with(['/', '~']) && !pattern.starts_with("..") {
         return;

@@ -23,9 +23,17 @@ mkdir -p -- "${1%/*}" && exec cat > "$1""#;
 const LIST: &str = r#"cd -- "$1" 2>/dev/null || exit 44
 find . \( "${@:2}" \) -prune -o ! -type d -print0 2>/dev/null | head -c 16000000"#;
 /// grep's complaints are passed on only if they are about the pattern, which the first grep tries on nothing.
-const SEARCH: &str = r#"[[ -e $1 ]] || exit 44; grep -E "$3" </dev/null; (( $? < 2 )) || exit 1
-grep -rnsHIE --null -D skip "${@:2}" -- "$1" | head -c 1000000"#;
+const SEARCH: &str = r#"[[ -e $1 ]] || exit 44; grep -E "$2" </dev/null; (( $? < 2 )) || exit 1
+grep -rnsHIE --null -D skip "${@:2}" -- "$1" | head -c 16000000"#;
+/// Where both of those stop.
+const MAX_FOUND_BYTES: usize = 16_000_000;
 const SKIPPED_FOLDERS: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
+
+pub struct Found<T> {
+    pub items: Vec<T>,
+    /// There are more.
+    pub is_cut: bool,
+}
 
 /// Any action but a shell command.
 pub struct FileCall<'a> {
@@ -100,36 +108,33 @@ impl Session<'_> {
     }
 
     /// The files in and below a folder, relative to it.
-    pub fn list_files(&self, permit: &FilePermit) -> io::Result<Vec<String>> {
+    pub fn list_files(&self, permit: &FilePermit) -> io::Result<Found<String>> {
         let skipped = SKIPPED_FOLDERS.iter().flat_map(|name| ["-o", "-name", name]).skip(1);
         let listed = self.run_on_file(permit, LIST, &Vec::from_iter(skipped), &[])?;
-        let listed = String::from_utf8_lossy(&listed);
-        Ok(listed.split('\0').filter_map(|path| path.strip_prefix("./")).map(str::to_owned).collect())
+        let (is_cut, listed) = (listed.len() >= MAX_FOUND_BYTES, String::from_utf8_lossy(&listed));
+        let items =
+            listed.split('\0').filter_map(|path| path.strip_prefix("./")).map(str::to_owned).collect();
+        Ok(Found { items, is_cut })
     }
 
-    /// Each file and `NUMBER:LINE` that fits `pattern`, among files whose name fits `names`. A sandbox may
-    /// show a secret file to commands, and never to this.
-    pub fn search_files(
-        &self,
-        permit: &FilePermit,
-        pattern: &str,
-        names: &str,
-    ) -> io::Result<Vec<(PathBuf, String)>> {
-        let mut args = vec![format!("--include={names}"), format!("--regexp={pattern}")];
+    /// Each file and `NUMBER:LINE` that fits `pattern`. A sandbox may show a secret file to commands, and
+    /// never to this.
+    pub fn search_files(&self, permit: &FilePermit, pattern: &str) -> io::Result<Found<(PathBuf, String)>> {
+        let mut args = vec![format!("--regexp={pattern}")];
         args.extend(SKIPPED_FOLDERS.map(|name| format!("--exclude-dir={name}")));
         let found =
             self.run_on_file(permit, SEARCH, &Vec::from_iter(args.iter().map(String::as_str)), &[])?;
-        let (found, mut matches) = (String::from_utf8_lossy(&found), Vec::new());
-        let mut rest = &*found;
+        let (is_cut, found) = (found.len() >= MAX_FOUND_BYTES, String::from_utf8_lossy(&found));
+        let (mut rest, mut items) = (&*found, Vec::new());
         while let Some((path, after)) = rest.split_once('\0')
             && let Some((line, after)) = after.split_once('\n')
         {
             if !self.is_secret_file(path.as_ref()) {
-                matches.push((path.into(), line.to_owned()));
+                items.push((path.into(), line.to_owned()));
             }
             rest = after;
         }
-        Ok(matches)
+        Ok(Found { items, is_cut })
     }
 
     pub fn write_file(&self, permit: &FilePermit, content: &[u8]) -> io::Result<()> {

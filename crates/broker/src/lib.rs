@@ -43,7 +43,7 @@ pub use agent_sandbox::{AGENT_HOME, AgentNeeds, AgentSandbox};
 pub use broker::{Broker, Earlier, Question, User, name_some, untrusted_notice};
 pub use check::Checker;
 pub use error::BrokerError;
-pub use files::{FileCall, FilePermit};
+pub use files::{FileCall, FilePermit, Found};
 pub use grants::{is_stand_in, run_stand_in};
 pub use guest::{Commands, Guest, Writes};
 pub use machine::Machine;

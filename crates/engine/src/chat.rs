@@ -67,12 +67,13 @@ impl Chat {
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// Begins a run, and ends it with all that the agent has started when `converse` returns.
+    /// Begins a run, and ends it with all that the agent has started when `converse` returns. `start` ends only
+    /// the wait for MCP servers.
     pub fn sit<T>(
         &mut self,
         machine: &Machine,
         (user, audience): (&dyn User, Option<&dyn Audience>),
-        stop: &Stop,
+        [stop, start]: [&Stop; 2],
         converse: impl FnOnce(&mut Sitting) -> (T, bool),
     ) -> Result<T, EngineError> {
         let (task, directory) = (Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
@@ -87,9 +88,9 @@ impl Chat {
             let mut scope = Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
             kit.inspect(|kit| kit.lend(&mut scope));
             let session = Session::open(&broker, scope, stop)?;
-            self.dialogue.enter_run(run.as_str(), &session)?;
+            self.dialogue.add_run(run.as_str(), (0.0, true))?;
             let setting =
-                Setting { cwd: &directory, kit, has_mcp: true, audience, worktrees: Some(&builders) };
+                Setting { cwd: &directory, kit, mcp: Some(start), audience, worktrees: Some(&builders) };
             Toolbox::with(&session, setting, |tools| {
                 converse(&mut Sitting { chat: self, run, session: &session, tools })
             })
@@ -111,14 +112,28 @@ impl Chat {
         self.runs(catalog).last()?.points.first().map(|point| point.id)
     }
 
-    /// The last turn whose change has not been taken back.
-    pub fn last_change(&self, machine: &Machine) -> Result<Option<(RunId, usize)>, EngineError> {
+    /// Makes the runs that began here during `work` the conversation's own, with their cost.
+    pub fn adopting<T>(&mut self, machine: &Machine, work: impl FnOnce() -> T) -> Result<T, EngineError> {
+        let (began, done) = (Timestamp::now(), work());
+        let catalog = Catalog::open(&machine.places)?;
+        let mut runs =
+            Vec::from_iter(catalog.of(self.workspace.root()).take_while(|run| run.started >= began));
+        runs.retain(|run| matches!(run.task, Task::Graph(_) | Task::Integrate { .. }));
+        for run in runs.iter().rev() {
+            self.dialogue.add_run(run.id.as_str(), run.cost_usd())?;
+        }
+        Ok(done)
+    }
+
+    /// The last turn or merge whose change has not been taken back.
+    pub fn last_change(&self, machine: &Machine) -> Result<Option<(RunId, Option<usize>)>, EngineError> {
         let catalog = Catalog::open(&machine.places)?;
         let timeline = Timeline::open(machine, &catalog, &self.directory)?;
         for run in self.runs(&catalog) {
             let turns = run.points.iter().filter(|point| point.moment == Moment::TurnStart).count();
-            for turn in (1..=turns).rev() {
-                let target = Target { name: Some(run.id.to_string()), part: Some(Part::Turn(turn)) };
+            let whole = matches!(run.task, Task::Integrate { .. }).then_some(None);
+            for turn in (1..=turns).rev().map(Some).chain(whole) {
+                let target = Target { name: Some(run.id.to_string()), part: turn.map(Part::Turn) };
                 if timeline.has_standing_change(&target)? {
                     return Ok(Some((run.id, turn)));
                 }

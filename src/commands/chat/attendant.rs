@@ -1,13 +1,14 @@
 //! The user at the chat's terminal: what they see of a turn, and how they end one.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use hobble_agents::{Audience, Shown};
 use hobble_broker::{Question, Stop, StopReason, User};
-use hobble_journal::{Answer, Record};
-use hobble_policy::{printable, printable_line};
+use hobble_journal::{Answer, Event, Record};
+use hobble_policy::printable;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -15,14 +16,23 @@ use super::markdown::Markdown;
 use crate::output::{Colour, aside, counted};
 use crate::terminal::{Progress, Questions, Terminal, leave_by_signal};
 
-const MAX_DIFF_LINES: usize = 200;
+const MAX_DIFF_LINES: usize = 60;
 
 pub(super) struct Attendant {
     pub(super) terminal: Terminal,
     /// Ends the conversation.
     pub(super) end: Stop,
+    /// What Ctrl-C triggers.
     turn: Arc<Mutex<Option<Stop>>>,
+    /// Ends the questions of a run that is over.
+    run: Mutex<Stop>,
+    /// Held from when a question comes up until it is answered.
+    asking: Mutex<()>,
+    is_at_the_prompt: AtomicBool,
+    is_waiting: AtomicBool,
     markdown: Mutex<Markdown>,
+    /// Of a long diff. It is shown if the user is asked about it.
+    unshown: Mutex<String>,
 }
 
 impl Attendant {
@@ -32,20 +42,31 @@ impl Attendant {
         let (theirs, current) = (end.clone(), turn.clone());
         thread::Builder::new().spawn(move || {
             for signal in &mut signals {
-                match (signal, held(&current).clone()) {
-                    (SIGINT, turn) => turn.iter().for_each(|turn| turn.trigger(StopReason::Cancelled)),
-                    (_, Some(_)) if theirs.reason().is_none() => theirs.trigger(StopReason::Cancelled),
+                let (turn, has_hung_up) = (held(&current).clone(), !io::stdin().is_terminal());
+                match signal {
+                    SIGINT => turn.iter().for_each(|turn| turn.trigger(StopReason::Cancelled)),
+                    // Then the prompt ends by itself.
+                    _ if has_hung_up => theirs.trigger(StopReason::Cancelled),
+                    _ if turn.is_some() && theirs.reason().is_none() => theirs.trigger(StopReason::Cancelled),
                     // Between turns, all is saved.
                     _ => leave(signal),
                 }
             }
         })?;
-        Ok(Self {
-            terminal: Terminal::new(questions, Progress::EveryCall),
-            end,
-            turn,
-            markdown: Mutex::default(),
-        })
+        let terminal = Terminal::new(questions, Progress::EveryCall);
+        let (run, asking, is_at_the_prompt, is_waiting, markdown, unshown) = Default::default();
+        Ok(Self { terminal, end, turn, run, asking, is_at_the_prompt, is_waiting, markdown, unshown })
+    }
+
+    /// Gives what Ctrl-C triggers until the first turn.
+    pub(super) fn begin_run(&self) -> Stop {
+        *held(&self.run) = Stop::default();
+        held(&self.turn).insert(Stop::default()).clone()
+    }
+
+    pub(super) fn end_run(&self) {
+        held(&self.run).trigger(StopReason::Cancelled);
+        *held(&self.turn) = None;
     }
 
     /// `work` gets what Esc and Ctrl-C trigger. Also gives what else was typed meanwhile.
@@ -54,17 +75,43 @@ impl Attendant {
         *held(&self.turn) = Some(stop.clone());
         let done = self.terminal.watching_keys(&stop, || work(&stop));
         *held(&self.turn) = None;
+        self.stop_waiting();
         done
+    }
+
+    /// A server's question goes first.
+    pub(super) fn at_the_prompt<T>(&self, read: impl FnOnce() -> T) -> T {
+        drop(held(&self.asking));
+        self.terminal.undisturbed(|| {
+            self.is_at_the_prompt.store(true, Ordering::SeqCst);
+            let line = read();
+            self.is_at_the_prompt.store(false, Ordering::SeqCst);
+            line
+        })
     }
 
     fn turn(&self) -> Stop {
         held(&self.turn).clone().unwrap_or_default()
     }
+
+    fn stop_waiting(&self) {
+        if self.is_waiting.swap(false, Ordering::SeqCst) {
+            let _ = io::stderr().write_all(b"\r\x1b[K");
+        }
+    }
 }
 
 impl User for Attendant {
     fn ask(&self, question: &Question, stop: &Stop) -> Answer {
-        self.terminal.ask(question, &stop.or(&self.turn()))
+        let _asking = held(&self.asking);
+        self.stop_waiting();
+        if self.is_at_the_prompt.load(Ordering::SeqCst) && self.can_be_waited_for() {
+            let text = "The agent's server waits for your yes. Enter shows the question.";
+            aside(&format!("\r\n{}\r", Colour::Yellow.on(&io::stderr(), text)));
+        }
+        show_diff(std::mem::take(&mut *held(&self.unshown)).lines());
+        let over = stop.or(&self.turn()).or(&held(&self.run));
+        self.terminal.ask(question, &over)
     }
 
     fn can_be_waited_for(&self) -> bool {
@@ -72,42 +119,56 @@ impl User for Attendant {
     }
 
     fn agrees(&self, question: &str, stop: &Stop) -> bool {
-        self.terminal.agrees(question, stop)
+        self.terminal.agrees(question, &stop.or(&self.turn()))
     }
 
     fn observe(&self, record: &Record) {
+        if matches!(record.event, Event::CallStarted { .. } | Event::CallRefused { .. }) {
+            held(&self.unshown).clear();
+        }
+        self.stop_waiting();
         self.terminal.observe(record);
     }
 }
 
 impl Audience for Attendant {
     fn show(&self, shown: Shown) {
+        self.stop_waiting();
+        let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
         let pieces = match shown {
             Shown::Words(words) => held(&self.markdown).push(words),
             Shown::EndOfWords => held(&self.markdown).finish(),
-            Shown::Tasks(list) => return aside(&Colour::Dim.on(&io::stderr(), printable(list).trim_end())),
-            Shown::Edit(diff) => return show_diff(diff),
+            Shown::Aside(text) => return aside(&Colour::Dim.on(&stderr, printable(text).trim_end())),
+            Shown::Waiting if stderr.is_terminal() => {
+                self.is_waiting.store(true, Ordering::SeqCst);
+                return drop(stderr.write_all(Colour::Dim.on(&stderr, "working…").as_bytes()));
+            }
+            Shown::Waiting => return,
+            Shown::Edit(diff) => {
+                show_diff(diff.lines().take(MAX_DIFF_LINES));
+                let rest = Vec::from_iter(diff.lines().skip(MAX_DIFF_LINES));
+                if !rest.is_empty() {
+                    aside(&format!("  and {}", counted(rest.len(), "more line")));
+                }
+                return *held(&self.unshown) = rest.join("\n");
+            }
         };
-        let mut stdout = io::stdout();
         let text: String = pieces.iter().map(|(colour, text)| colour.on(&stdout, text)).collect();
         let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     }
 
     fn ask(&self, question: &str) -> Option<String> {
         let asks = Colour::Bold.on(&io::stderr(), "The agent asks:");
-        let text = format!("{asks} {}\nYour answer: ", printable_line(question));
-        self.terminal.line(&text, &self.turn()).filter(|answer| !answer.is_empty())
+        let lines: String = printable(question).lines().map(|line| format!("    | {line}\n")).collect();
+        self.terminal
+            .line(&format!("{asks}\n{lines}Your answer: "), &self.turn())
+            .filter(|answer| !answer.is_empty())
     }
 }
 
-fn show_diff(diff: &str) {
-    let diff = printable(diff);
-    for line in diff.lines().take(MAX_DIFF_LINES) {
-        aside(&format!("  {}", Colour::of_patch(line).on(&io::stderr(), line)));
-    }
-    if let more @ 1.. = diff.lines().count().saturating_sub(MAX_DIFF_LINES) {
-        aside(&format!("  and {}", counted(more, "more line")));
-    }
+fn show_diff<'a>(lines: impl Iterator<Item = &'a str>) {
+    lines
+        .for_each(|line| aside(&format!("  {}", Colour::of_patch(line).on(&io::stderr(), &printable(line)))));
 }
 
 fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {

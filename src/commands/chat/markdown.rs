@@ -25,7 +25,8 @@ impl Markdown {
         let mut pieces = Vec::new();
         for character in text.chars().filter(|character| *character != '\r') {
             self.held.push(character);
-            if character.is_whitespace() {
+            // Some scripts have no spaces.
+            if character.is_whitespace() || !character.is_ascii() {
                 self.word(&mut pieces);
             }
         }
@@ -62,17 +63,28 @@ impl Markdown {
         }
     }
 
+    /// Stars in the middle of a word, as in `src/**/*.rs`, begin nothing.
     fn inline(&mut self, word: &str, pieces: &mut Pieces) {
-        for (index, part) in word.split('`').enumerate() {
-            self.is_code ^= index > 0;
-            if self.is_code {
-                pieces.push((Colour::Blue, part.to_owned()));
+        let mut rest = word;
+        while let Some(character) = rest.chars().next() {
+            let may_open = rest.len() == word.len() && rest.trim_end().len() > "**".len();
+            if let Some(after) =
+                rest.strip_prefix("**").filter(|_| !self.is_code && (self.is_bold || may_open))
+            {
+                (self.is_bold, rest) = (!self.is_bold, after);
                 continue;
             }
-            for (index, part) in part.split("**").enumerate() {
-                self.is_bold ^= index > 0;
-                pieces.push((if self.is_bold { Colour::Bold } else { Colour::Plain }, part.to_owned()));
+            self.is_code ^= character == '`';
+            let colour = match (self.is_code || character == '`', self.is_bold) {
+                (true, _) => Colour::Blue,
+                (_, true) => Colour::Bold,
+                _ => Colour::Plain,
+            };
+            match pieces.last_mut() {
+                Some((last, text)) if *last == colour => text.push(character),
+                _ => pieces.push((colour, character.into())),
             }
+            rest = rest.split_at(character.len_utf8()).1;
         }
     }
 }
@@ -83,7 +95,7 @@ mod tests {
 
     #[test]
     fn it_looks_the_same_however_it_arrives() {
-        let text = "## Déjà vu\r\n- **one** `a**b`\n```sh\n# c **d**\n```\n\x1b[2Jend";
+        let text = "## Déjà vu\r\n- **one** `a**b` 2**8\n```sh\n# c **d**\n```\n\x1b[2Jend";
         for size in [1, 2, 5, 99] {
             let (mut markdown, characters) = (Markdown::default(), Vec::from_iter(text.chars()));
             let mut pieces: Pieces =
@@ -94,10 +106,10 @@ mod tests {
             };
             assert_eq!(
                 of(&|_| true),
-                format!("Déjà vu\n• one a**b\n```sh\n# c **d**\n```\n{}[2Jend\n", printable("\x1b"))
+                format!("Déjà vu\n• one `a**b` 2**8\n```sh\n# c **d**\n```\n{}[2Jend\n", printable("\x1b"))
             );
             assert_eq!(of(&|colour| matches!(colour, Colour::Bold)), "Déjà vu\none");
-            assert_eq!(of(&|colour| matches!(colour, Colour::Blue)), "a**b# c **d**\n");
+            assert_eq!(of(&|colour| matches!(colour, Colour::Blue)), "`a**b`# c **d**\n");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `hobble chat`.
 
 mod attendant;
+mod between;
 mod choose;
 mod markdown;
 mod prompt;
@@ -26,6 +27,9 @@ const USUAL_BUDGET_USD: f64 = 10.0;
 #[derive(clap::Args)]
 #[command(after_help = "With no terminal and no `-p`, the prompt is read from standard input.")]
 pub(crate) struct Args {
+    /// Your first message
+    #[arg(conflicts_with = "prompt")]
+    message: Option<String>,
     /// Such as anthropic/claude-sonnet-4-5 or ollama/NAME [default: the last one that you chose]
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
@@ -53,7 +57,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
     let is_attended = io::stdin().is_terminal();
-    match args.prompt.as_deref() {
+    match args.prompt.as_deref().or(args.message.as_deref().filter(|_| !is_attended)) {
         None if is_attended => {
             ensure!(!args.json, "`--json` is for one prompt\nhint: add `-p PROMPT`");
             talk::run(args, context)
@@ -75,7 +79,6 @@ fn piped_prompt() -> Result<String> {
 
 fn open(args: &Args, Context { machine, directory }: &Context, model: Model) -> Result<Chat> {
     let chosen = args.max_budget_usd.or(machine.settings.chat.budget_usd).map(Dollars::get);
-    ensure!(model.has_price() || args.max_budget_usd.is_none(), "{}", model.without_price());
     let mut chat = Chat::open(machine, directory, model, args.resume.as_deref())?;
     chat.dialogue.meter.set_ceiling(Some(chosen.unwrap_or(USUAL_BUDGET_USD)));
     chat.is_read_only = args.plan;
@@ -100,7 +103,7 @@ fn answer(args: &Args, context: &Context, prompt: &str) -> Result<ExitCode> {
     let mut chat = open(args, context, model)?;
     let (terminal, stop) = (Terminal::new(args.questions, Progress::EveryCall), stop_on_signals()?);
     let (run, reply): (_, Result<_, AgentError>) =
-        chat.sit(machine, (&terminal, None), &stop, |sitting| {
+        chat.sit(machine, (&terminal, None), [&stop; 2], |sitting| {
             let reply = sitting.say(prompt.trim(), &stop);
             let has_passed = reply.is_ok();
             ((sitting.run.clone(), reply), has_passed)

@@ -1,12 +1,13 @@
 //! Reading the user's next message.
 
 use anyhow::Result;
+use hobble_policy::printable;
 use rustyline::error::ReadlineError;
 use rustyline::history::MemHistory;
 use rustyline::{Cmd, Config, Editor, KeyCode, KeyEvent, Modifiers};
 
+use super::attendant::Attendant;
 use crate::output::aside;
-use crate::terminal::Terminal;
 
 const MAX_HISTORY: usize = 1000;
 
@@ -28,19 +29,22 @@ impl Prompt {
     }
 
     /// `None` when the user leaves.
-    pub(super) fn read(&mut self, terminal: &Terminal, mark: &str) -> Result<Option<String>> {
+    pub(super) fn read(&mut self, attendant: &Attendant, mark: &str) -> Result<Option<String>> {
         let (mut text, mut was_interrupted) = (String::new(), false);
         loop {
-            let (mark, ahead) = (if text.is_empty() { mark } else { "  " }, std::mem::take(&mut self.ahead));
+            let mark = if text.is_empty() { mark } else { "  " };
+            // Lines that were typed ahead are one message, and a command is one line.
+            let end = if self.ahead.starts_with('/') { self.ahead.find('\n') } else { None };
+            let ahead: String = self.ahead.drain(..end.map_or(self.ahead.len(), |end| end + 1)).collect();
             let line = match ahead.strip_suffix('\n') {
                 Some(whole) => {
-                    aside(&format!("{mark}{whole}"));
+                    aside(&format!("{mark}{}", printable(whole)));
                     Ok(whole.to_owned())
                 }
-                None => terminal.undisturbed(|| self.editor.readline_with_initial(mark, (&ahead, ""))),
+                None => attendant.at_the_prompt(|| self.editor.readline_with_initial(mark, (&ahead, ""))),
             };
             match line {
-                Ok(line) if line.ends_with('\\') => text += &format!("{}\n", line.trim_end_matches('\\')),
+                Ok(line) if line.ends_with(" \\") => text += &format!("{}\n", line.trim_end_matches('\\')),
                 Ok(line) if text.is_empty() && line.trim().is_empty() => {}
                 Ok(line) => {
                     let text = (text + &line).trim().to_owned();

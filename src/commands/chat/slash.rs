@@ -12,8 +12,9 @@ pub(super) const HELP: &str = "\
 /cost [USD]     show what it has cost, or set the ceiling
 /auto GOAL      hand a goal to `hobble auto`, which works in a worktree
 /integrate      bring in the work of a builder or of /auto
+/clear          begin a new conversation
 /exit           leave, as Ctrl-D does
-Esc or Ctrl-C interrupts the agent. Alt-Enter, Ctrl-J or a `\\` at the end begins a new line.";
+Esc or Ctrl-C interrupts the agent. Alt-Enter, Ctrl-J or a space and `\\` at the end begins a new line.";
 
 pub(super) enum Line {
     /// Needs a run.
@@ -34,6 +35,7 @@ pub(super) enum Break {
     Level(Level),
     Auto(String),
     Integrate,
+    Clear,
     Exit,
 }
 
@@ -60,6 +62,7 @@ pub(super) fn parse(text: String) -> Result<Line, String> {
         }
         ("auto", Some(goal)) => Line::Break(Break::Auto(goal.to_owned())),
         ("integrate", None) => Line::Break(Break::Integrate),
+        ("clear", None) => Line::Break(Break::Clear),
         ("exit" | "quit", None) => Line::Break(Break::Exit),
         ("diff", None) => Line::Aside(Aside::Diff),
         ("level", None) => Line::Aside(Aside::Level),

@@ -21,7 +21,6 @@ fn a_prompt_comes_from_standard_input_and_mistakes_say_what_to_do() {
         let model = scripted(world, vec![reply("hello")]);
         world.hobble(&["chat"]).exits(1).says("the prompt is empty");
         chat(world, &["--resume", "1999"]).exits(1).says("no conversation `1999`");
-        chat(world, &["--model", "anthropic/new", "--max-budget-usd", "1"]).exits(1).says("knows no price");
         assert!(model.requests().is_empty());
         assert!(
             chat(world, &["--model", "anthropic/new", "--json"]).says("no price").json()["cost_usd"]

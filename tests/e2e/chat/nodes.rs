@@ -102,5 +102,13 @@ fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
         screen.say("/integrate");
         screen.until("the merge", |text| text.rsplit("/integrate").next().unwrap().contains("\n>"));
         world.outside("sh test.sh").succeeds();
+        screen.say("/cost");
+        screen.see("$0.0180 of $10.00");
+        screen.until("the prompt", |text| text.trim_end().ends_with('>'));
+        screen.say("/undo");
+        screen.see("[y/N]");
+        screen.press("y\r");
+        screen.see("Done.");
+        world.outside("sh test.sh").exits(1);
     });
 }

@@ -290,3 +290,28 @@ fn a_known_provider_needs_only_its_key_and_a_certificate_that_holds() {
         }
     });
 }
+
+#[test]
+fn signed_thinking_goes_back_to_its_model_and_another_gets_ids_that_it_takes() {
+    as_normal_user(|world| {
+        let (wire, mut events) = (&WIRES[0], WIRES[0].writing("made"));
+        let delta = |delta| json!({"type": "content_block_delta", "index": 9, "delta": delta});
+        let thinking = [
+            json!({"type": "content_block_start", "index": 9, "content_block": {"type": "thinking", "thinking": ""}}),
+            delta(json!({"type": "thinking_delta", "thinking": "pondering"})),
+            delta(json!({"type": "signature_delta", "signature": "signed"})),
+            json!({"type": "content_block_stop", "index": 9}),
+        ];
+        events.splice(1..1, thinking);
+        let (_server, requests) = wire.serve(world, vec![ok(wire.stream(&events)), wire.done()]);
+        chat(world, &[]).succeeds();
+        chat(world, &["--resume", "--model", "own/other"]).succeeds();
+        let requests = requests.lock().unwrap();
+        for part in ["pondering", "signed", "call_1"] {
+            assert!(
+                requests[1].body.contains(part) && !requests[2].body.contains(part),
+                "{part}: {requests:?}"
+            );
+        }
+    });
+}

@@ -55,7 +55,7 @@ fn a_conversation_shows_its_edits_and_takes_them_back_turn_by_turn() {
         let mut screen = start(world, "balanced");
         screen.press("fix it\x1b\rplease \\\r");
         let shown = send(&mut screen, "now", "$0.0135 of $10.00");
-        for part in ["-echo $(($1 - $2))", "+echo $(($1 + $2))", "Done\n• I fixed add.sh"] {
+        for part in ["-echo $(($1 - $2))", "+echo $(($1 + $2))", "Done\n• I fixed `add.sh`"] {
             assert!(shown.contains(part), "no `{part}` on:\n{shown}");
         }
         assert!(model.saw(r"fix it\nplease \nnow"));
@@ -193,5 +193,57 @@ fn the_first_start_finds_a_local_server_and_remembers_the_choice() {
         screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
         screen.say("clear; hobble chat");
         screen.until("the model", |text| text.starts_with("ollama/Coder:7b. `/help`"));
+    });
+}
+
+#[test]
+fn esc_ends_a_question_that_shows_the_whole_diff_and_ctrl_c_the_wait_for_a_server() {
+    as_normal_user(|world| {
+        let long: String = (1..=70).map(|number| format!("line-{number}\n")).collect();
+        let model = in_order(world, vec![writes("long.txt", &long), reply("Too far.")]);
+        let mut screen = start(world, "careful");
+        screen.say("write");
+        assert!(screen.see("[y/N]").contains("+line-70"));
+        screen.press("\x1b");
+        screen.see("Interrupted.");
+        assert!(read("long.txt").is_none() && model.requests().len() == 1);
+        prompt(&mut screen);
+        send(&mut screen, "/integrate", "has left no work");
+        drop(screen);
+        world.hobble(&["watch"]).never_says("ABANDONED");
+
+        let model = choose(world, model, "[mcp.mute]\ncommand = 'tail -f /dev/null'");
+        let mut screen = Screen::open(world);
+        screen.say("hobble chat hello");
+        screen.see("Starting MCP servers: mute");
+        screen.press("\x03");
+        screen.see("Interrupted.");
+        prompt(&mut screen);
+        assert_eq!(model.requests().len(), 1);
+    });
+}
+
+#[test]
+fn a_servers_question_is_announced_at_the_prompt_and_does_not_hold_up_leaving() {
+    as_normal_user(|world| {
+        let script = "echo started; for host in one two; do cat go; curl -s http://$host.example.com; done\n";
+        write("serve.sh", script);
+        world.outside("mkfifo go").succeeds();
+        let turns =
+            vec![tool("Server", json!({"action": "start", "command": "sh serve.sh"})), reply("It is up.")];
+        let _model = in_order(world, turns);
+        let mut screen = start(world, "balanced");
+        send(&mut screen, "serve", "It is up.");
+        write("go", "");
+        screen.see("Enter shows the question");
+        screen.press("\r");
+        screen.until("the question", |text| text.contains("one.example.com") && text.contains("[y/N]"));
+        screen.press("n\r");
+        prompt(&mut screen);
+        write("go", "");
+        screen.until("the second notice", |text| text.matches("Enter shows").count() == 2);
+        screen.press("/exit\r");
+        screen.see("servers are stopped");
+        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
     });
 }

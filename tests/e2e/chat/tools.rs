@@ -11,8 +11,8 @@ fn it_looks_edits_and_tests_and_all_of_it_can_be_undone() {
         write("lib/deep/notes.txt", "sum\n");
         let looks = Response::Tools(vec![
             ("Glob", json!({"pattern": "*"})),
-            ("Glob", json!({"pattern": "**/*.txt"})),
-            ("Grep", json!({"pattern": "su[m]", "glob": "*.sh"})),
+            ("Glob", json!({"pattern": "/home/user/project/**/*.txt"})),
+            ("Grep", json!({"pattern": "su[m]", "glob": "*.{sh,md}"})),
             ("Grep", json!({"pattern": "("})),
             ("Read", json!({"file_path": "add.sh"})),
         ]);
@@ -71,6 +71,8 @@ fn a_file_that_is_unread_or_has_changed_is_not_written() {
             writes("add.sh", "lost"),
             reads("key.js"),
             writes("key.js", "key = '[masked]'"),
+            edits("key.js", "ghp_", ""),
+            edits("key.js", "[masked]", "x"),
             tool("Edit", json!({"file_path": "add.sh"})),
             tool("Erase", json!({})),
             reply("done"),
@@ -89,11 +91,14 @@ fn a_file_that_is_unread_or_has_changed_is_not_written() {
                 stale,
                 "[masked]",
                 "Use Edit",
+                "not in the file",
+                "touches a secret",
                 "old_string",
                 "not one of",
             ],
         );
         assert_eq!(read("add.sh").unwrap(), "echo $(($1 - $2))\n# mine\n");
+        assert_eq!(world.calls().len(), 11);
         assert!(read("key.js").unwrap().contains("ghp_"));
     });
 }

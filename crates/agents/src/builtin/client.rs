@@ -26,7 +26,8 @@ const LONGEST_SILENCE: Duration = Duration::from_mins(10);
 const MAX_ERROR_CHARS: usize = 500;
 const NO_RESULT: &str =
     "hobble was interrupted, so this call may or may not have run. Look before you repeat it.";
-const OVERFLOWS: [&str; 6] = [
+const OVERFLOWS: [&str; 7] = [
+    "context limit",
     "context length",
     "context size",
     "context window",
@@ -72,6 +73,7 @@ pub(super) fn ask(
         let show = |bytes: Vec<u8>| {
             asking.audience.inspect(|audience| audience.show(Shown::Words(&String::from_utf8_lossy(&bytes))))
         };
+        asking.audience.inspect(|audience| audience.show(Shown::Waiting));
         let streamed = stream(model, client, request.clone(), |words| {
             has_spoken = true;
             show(mask.push(words.as_bytes()));
@@ -109,6 +111,7 @@ async fn stream(
     let options = ChatOptions::default()
         .with_capture_usage(true)
         .with_capture_content(true)
+        .with_capture_reasoning_content(true)
         .with_capture_tool_calls(true)
         .with_stream_header_timeout(LONGEST_SILENCE)
         .with_stream_read_timeout(LONGEST_SILENCE);
@@ -219,7 +222,7 @@ fn request(model: &Model, Asking { instructions, tools, entries, .. }: &Asking) 
             Entry::Model(reply) => {
                 let later =
                     entries.iter().skip(index + 1).take_while(|next| !matches!(next, Entry::Model(_)));
-                messages.extend(exchange(model, reply, later));
+                messages.extend(exchange(model, (index, reply), later));
             }
             Entry::Format { .. } | Entry::Run { .. } | Entry::Result { .. } | Entry::Spent(_) => {}
         }
@@ -234,7 +237,11 @@ fn request(model: &Model, Asking { instructions, tools, entries, .. }: &Asking) 
 }
 
 /// A reply, and a result for each of its calls.
-fn exchange<'a>(model: &Model, reply: &Reply, later: impl Iterator<Item = &'a Entry>) -> Vec<ChatMessage> {
+fn exchange<'a>(
+    model: &Model,
+    (place, reply): (usize, &Reply),
+    later: impl Iterator<Item = &'a Entry>,
+) -> Vec<ChatMessage> {
     let mut results = later.filter_map(|entry| match entry {
         Entry::Result { text, .. } => Some(text.as_str()),
         _ => None,
@@ -243,10 +250,12 @@ fn exchange<'a>(model: &Model, reply: &Reply, later: impl Iterator<Item = &'a En
     let mut parts = Vec::from_iter(thoughts.filter_map(|part| serde_json::from_value(part.clone()).ok()));
     parts.extend((!reply.text.trim().is_empty()).then(|| ContentPart::Text(reply.text.clone())));
     let mut responses = Vec::new();
-    for Call { id, tool, input } in &reply.calls {
+    for (index, Call { id, tool, input }) in reply.calls.iter().enumerate() {
+        // Each provider has its own rules for ids.
+        let call_id =
+            if reply.model == model.name() { id.clone() } else { format!("call{place:03}{index:02}") };
         let fn_arguments = if input.is_object() { input.clone() } else { json!({}) };
-        let call =
-            ToolCall { call_id: id.clone(), fn_name: tool.clone(), fn_arguments, thought_signatures: None };
+        let call = ToolCall { call_id, fn_name: tool.clone(), fn_arguments, thought_signatures: None };
         responses.push(ToolResponse::from_tool_call(&call, results.next().unwrap_or(NO_RESULT)));
         parts.push(call.into());
     }

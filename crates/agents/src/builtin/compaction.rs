@@ -3,6 +3,7 @@
 use hobble_broker::Stop;
 
 use super::client::Asking;
+use super::dialogue::CUT;
 use super::tools::ends;
 use super::transcript::Entry;
 use super::{Dialogue, Toolbox};
@@ -55,7 +56,7 @@ impl Dialogue {
 
     fn summary(&self, notes: &str, tasks: &str) -> String {
         let last = self.transcript.all().iter().rev().find_map(|entry| match entry {
-            Entry::User { text } => Some(ends(text, MAX_REQUEST_BYTES)),
+            Entry::User { text } if text != CUT => Some(ends(text, MAX_REQUEST_BYTES)),
             _ => None,
         });
         format!(
@@ -73,6 +74,11 @@ impl Dialogue {
             self.model.provider.name
         ))
     }
+}
+
+/// In tokens, until the model has counted them.
+pub(super) fn rough_size(entries: &[Entry]) -> u64 {
+    serde_json::to_vec(entries).map_or(0, |text| text.len() as u64 / 4)
 }
 
 fn in_words(entry: &Entry) -> String {

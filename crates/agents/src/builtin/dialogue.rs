@@ -8,11 +8,12 @@ use std::thread;
 
 use genai::Client;
 use hobble_broker::{BrokerError, Session, Stop};
+use hobble_policy::Masker;
 
 use super::client::{self, Answer, Asking};
 use super::tools::{self, Toolbox};
 use super::transcript::{Call, Entry, Reply, Transcript};
-use super::{Meter, Model};
+use super::{Meter, Model, compaction};
 use crate::AgentError;
 
 const MAX_STEPS: usize = 500;
@@ -21,7 +22,7 @@ const MAX_AT_ONCE: usize = 8;
 const REPEATS: (usize, usize) = (3, 5);
 const STUCK: &str = "\n\n[hobble: you have now done this three times with the same result. Do something else, or \
     say what stands in your way.]";
-const CUT: &str =
+pub(super) const CUT: &str =
     "[hobble: your reply met the output limit, and none of its calls ran. Go on in smaller steps.]";
 const NOT_RUN: &str = "The user interrupted, and this call did not run.";
 
@@ -44,7 +45,8 @@ impl Dialogue {
             _ => None,
         });
         let meter = Meter::starting_at(spent.unwrap_or_default()).into();
-        Ok(Self { model, meter, transcript, client: None, size: 0 })
+        let size = compaction::rough_size(transcript.remembered());
+        Ok(Self { model, meter, transcript, client: None, size })
     }
 
     /// With a fresh context, on the same budget.
@@ -69,15 +71,24 @@ impl Dialogue {
         })
     }
 
+    /// `None` if the last turn was cut short.
     pub fn last_reply(&self) -> Option<&str> {
-        self.transcript.all().iter().rev().find_map(|entry| match entry {
-            Entry::Model(reply) if !reply.text.is_empty() => Some(reply.text.as_str()),
+        match self
+            .transcript
+            .all()
+            .iter()
+            .rfind(|entry| matches!(entry, Entry::Model(_) | Entry::User { .. }))?
+        {
+            Entry::Model(reply) if reply.calls.is_empty() => Some(&reply.text),
             _ => None,
-        })
+        }
     }
 
-    pub fn enter_run(&mut self, id: &str, session: &Session) -> Result<(), AgentError> {
-        self.transcript.add(Entry::Run { id: id.to_owned() }, session.masker())
+    /// With its cost so far, and whether that is whole.
+    pub fn add_run(&mut self, id: &str, (usd, is_whole): (f64, bool)) -> Result<(), AgentError> {
+        self.meter.add_run(usd, is_whole);
+        let entries = [Entry::Run { id: id.to_owned() }, Entry::Spent(self.meter.spent())];
+        entries.into_iter().try_for_each(|entry| self.transcript.add(entry, &Masker::default()))
     }
 
     /// Gives the model's last words. `stop` ends the turn, and leaves the session as it is.
@@ -107,7 +118,7 @@ impl Dialogue {
             for calls in groups.flat_map(|group| group.chunks(MAX_AT_ONCE)) {
                 for (call, result) in calls.iter().zip(self.carry_out(tools, calls, stop)) {
                     let mut text = result?;
-                    let repeats = count(Some(call), &text);
+                    let repeats = if tools::only_waits(call) { 0 } else { count(Some(call), &text) };
                     text += if repeats == REPEATS.0 { STUCK } else { "" };
                     most = most.max(repeats);
                     self.transcript.add(Entry::Result { call: call.id.clone(), text }, session.masker())?;

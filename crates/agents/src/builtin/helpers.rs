@@ -5,8 +5,8 @@ use hobble_guard::Action;
 use hobble_sandbox::Backend;
 use serde::Deserialize;
 
-use super::Dialogue;
 use super::tools::{Failed, Setting, Toolbox};
+use super::{Dialogue, Shown};
 use crate::AgentError;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -65,11 +65,13 @@ impl Toolbox<'_, '_> {
             (Role::Builder, worktrees) => worktrees,
             (Role::Researcher | Role::Reviewer, _) => None,
         };
-        let (name, own) = worktrees.map(|worktrees| worktrees.make(stop)).transpose()?.unzip();
+        self.show(Shown::Aside(&format!("{}: {:.200}", role.name(), &*self.session.masker().mask(prompt))));
+        let made = worktrees.map(|worktrees| worktrees.make(stop)).transpose();
+        let (name, own) = made.inspect_err(|why| self.show(Shown::Aside(why)))?.unzip();
         let name = name.unwrap_or_else(|| role.name().to_owned());
         let cwd = own.as_ref().map_or_else(|| self.cwd(), |own| own.root().to_owned());
         let session = self.session.helper(&name, own)?;
-        let setting = Setting { cwd: &cwd, kit: self.kit, has_mcp: false, audience: None, worktrees: None };
+        let setting = Setting { cwd: &cwd, kit: self.kit, mcp: None, audience: None, worktrees: None };
         let reply = Toolbox::as_role(&session, setting, Some(role), |tools| {
             parent.for_helper().turn(tools, prompt, stop)
         });

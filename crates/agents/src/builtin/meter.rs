@@ -11,6 +11,8 @@ use crate::{AgentError, Setback};
 /// Of the price of an input token.
 const CACHE_READ: f64 = 0.1;
 const CACHE_WRITE: f64 = 1.25;
+/// For a model with no price, so that a budget holds it too. It is that of a large model.
+pub(super) const GUESS: [f64; 2] = [5.0, 25.0];
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spent {
@@ -18,10 +20,17 @@ pub struct Spent {
     pub known_usd: f64,
     /// A model had no price, or did not say what it used.
     pub is_partial: bool,
+    /// The rest, at a guessed price.
+    #[serde(default)]
+    pub guessed_usd: f64,
     pub tokens: Tokens,
 }
 
 impl Spent {
+    pub fn against_the_budget(&self) -> f64 {
+        self.known_usd + self.guessed_usd
+    }
+
     pub fn usd(&self) -> Option<f64> {
         (!self.is_partial).then_some(self.known_usd)
     }
@@ -56,11 +65,17 @@ impl Meter {
     /// Before each request. So the ceiling is passed by at most one request for each agent at work.
     pub(super) fn require_room(&self) -> Result<(), AgentError> {
         match *self.state() {
-            State { spent, ceiling: Some(usd) } if spent.known_usd >= usd => {
+            State { spent, ceiling: Some(usd) } if spent.against_the_budget() >= usd => {
                 Err(AgentError::Setback(Setback::OverBudget, format!("its budget of ${usd:.2} is spent")))
             }
             State { .. } => Ok(()),
         }
+    }
+
+    /// Of work that the conversation has handed on.
+    pub(super) fn add_run(&self, usd: f64, is_whole: bool) {
+        let spent = &mut self.state().spent;
+        (spent.known_usd, spent.is_partial) = (spent.known_usd + usd, spent.is_partial || !is_whole);
     }
 
     /// Gives the size of the request and its reply, in tokens.
@@ -74,9 +89,10 @@ impl Meter {
         let fresh = input.saturating_sub(read + written) as f64;
         let weighed = fresh + read as f64 * CACHE_READ + written as f64 * CACHE_WRITE;
         let spent = &mut self.state().spent;
+        let at = |[inward, outward]: [f64; 2]| (weighed * inward + output as f64 * outward) / 1e6;
         match price.filter(|price| input > 0 || *price == [0.0; 2]) {
-            Some([inward, outward]) => spent.known_usd += (weighed * inward + output as f64 * outward) / 1e6,
-            None => spent.is_partial = true,
+            Some(price) => spent.known_usd += at(price),
+            None => (spent.is_partial, spent.guessed_usd) = (true, spent.guessed_usd + at(GUESS)),
         }
         spent.tokens = Tokens { input: spent.tokens.input + input, output: spent.tokens.output + output };
         input + output

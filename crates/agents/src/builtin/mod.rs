@@ -25,12 +25,15 @@ const TRANSCRIPT: &str = "builtin.jsonl";
 
 /// What is for the user's eyes alone. None of it is fit for a terminal yet.
 pub enum Shown<'a> {
+    /// For the model, until anything else is shown.
+    Waiting,
     /// The next piece of the model's Markdown.
     Words(&'a str),
     EndOfWords,
     /// What a file tool is about to ask for, as a unified diff.
     Edit(&'a str),
-    Tasks(&'a str),
+    /// Such as the task list.
+    Aside(&'a str),
 }
 
 /// Someone who follows a conversation as it happens.
@@ -81,7 +84,7 @@ impl Runtime for Builtin {
             Err(error) => return Work::free(Err(error)),
         };
         let setting =
-            Setting { cwd: request.cwd, kit: request.kit, has_mcp: false, audience: None, worktrees: None };
+            Setting { cwd: request.cwd, kit: request.kit, mcp: None, audience: None, worktrees: None };
         let reply =
             Toolbox::with(session, setting, |tools| dialogue.turn(tools, request.prompt, session.stop()));
         let spent = dialogue.meter.spent();

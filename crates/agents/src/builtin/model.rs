@@ -9,6 +9,7 @@ use genai::{Client, ModelIden, ServiceTarget};
 use hobble_broker::{Machine, Stop};
 use hobble_policy::{Api, ProviderSettings, Remembered, printable_line};
 
+use super::meter::GUESS;
 use super::network::{client_for, wait_for};
 use crate::AgentError;
 
@@ -88,7 +89,7 @@ impl Model {
             )));
         };
         let provider = Provider::find(machine, provider)?;
-        let listed = PRICES.iter().find(|(listed, _)| Some(*listed) == own.rsplit('/').next());
+        let listed = PRICES.iter().find(|(listed, _)| is_named(own, listed));
         let price = provider.settings.prices.get(own).map(|price| [price.input.get(), price.output.get()]);
         let price = price.or(provider.is_free.then_some([0.0; 2])).or(listed.map(|(_, price)| *price));
         Ok(Self { name, provider, price })
@@ -116,8 +117,9 @@ impl Model {
 
     pub fn without_price(&self) -> String {
         format!(
-            "hobble knows no price for {}, so no budget holds it; `prices` under [providers.{}] gives one",
-            self.name, self.provider.name
+            "hobble knows no price for {}, and counts ${} and ${} for a million tokens in and out against its budget; \
+             `prices` under [providers.{}] gives the real ones",
+            self.name, GUESS[0], GUESS[1], self.provider.name
         )
     }
 
@@ -126,6 +128,14 @@ impl Model {
         let (endpoint, auth) = self.provider.door();
         ServiceTarget { endpoint, auth, model: ModelIden::new(self.provider.kind(), own) }
     }
+}
+
+/// Also with its maker before it, a date after it, or dots for dashes.
+fn is_named(name: &str, listed: &str) -> bool {
+    let name = name.rsplit('/').next().unwrap_or(name).replace('.', "-");
+    let is_date =
+        |rest: &str| rest.starts_with("-20") && rest.chars().all(|c| c == '-' || c.is_ascii_digit());
+    name.strip_prefix(&listed.replace('.', "-")).is_some_and(|rest| rest.is_empty() || is_date(rest))
 }
 
 fn names(machine: &Machine) -> Vec<&str> {
@@ -210,5 +220,21 @@ fn with_path(url: &str, api: Api) -> String {
         Api::Ollama => format!("{url}/"),
         Api::Google => format!("{url}/v1beta/"),
         Api::Anthropic | Api::Openai | Api::OpenaiResponses => format!("{url}/v1/"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_price_is_found_by_any_name_of_its_model_and_by_no_other() {
+        for (name, listed, expected) in [
+            ("claude-sonnet-4-5-20250929", "claude-sonnet-4-5", true),
+            ("anthropic/claude-sonnet-4.5", "claude-sonnet-4-5", true),
+            ("gpt-5-2025-08-07", "gpt-5", true),
+            ("gpt-5.2", "gpt-5", false),
+            ("gpt-5-pro", "gpt-5", false),
+        ] {
+            assert_eq!(super::is_named(name, listed), expected, "{name}");
+        }
     }
 }

@@ -62,8 +62,9 @@ impl Source {
         if let Some(version) = table.get_mut().remove("version") {
             let number = version.get_ref().as_integer().map(ToString::to_string);
             if number != Some(FORMAT_VERSION.to_string()) {
-                let problem =
-                    format!("this hobble reads only `version = {FORMAT_VERSION}`\nhint: upgrade hobble, if a newer one wrote this");
+                let problem = format!(
+                    "this hobble reads only `version = {FORMAT_VERSION}`\nhint: upgrade hobble, if a newer one wrote this"
+                );
                 return Err(self.error(Some(version.span()), problem));
             }
         }

@@ -50,8 +50,9 @@ impl Remembered {
         lock.lock().map_err(failed)?;
         let mut remembered = Self::load(places)?;
         let result = change(&mut remembered);
-        let text = toml::to_string(&remembered)
-            .map_err(|error| SettingsError::new(&path, format!("{error}\nhint: rename the project's folder")))?;
+        let text = toml::to_string(&remembered).map_err(|error| {
+            SettingsError::new(&path, format!("{error}\nhint: rename the project's folder"))
+        })?;
         Self::write(&text, &folder, &path).and_then(|()| lock.sync_all()).map_err(failed)?;
         Ok(result)
     }

@@ -1,10 +1,12 @@
 //! Reading, finding and changing files. The broker touches them, in the work sandbox.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobMatcher};
 use hobble_guard::Action;
 use similar::TextDiff;
 
@@ -14,9 +16,10 @@ use crate::builtin::Shown;
 pub(super) const CHANGED: &str = "The file is written.";
 const UNREAD: &str = "Read this file before you change it.";
 const STALE: &str = "This file has changed since you read it. Read it again.";
+const TOO_MANY: &str = "[hobble: the search was cut short. Give a narrower `path`.]";
 const MAX_LINE_CHARS: usize = 2000;
 const MAX_MATCH_CHARS: usize = 300;
-const TIME_TO_COMPARE: std::time::Duration = std::time::Duration::from_secs(1);
+const TIME_TO_COMPARE: Duration = Duration::from_secs(1);
 
 impl Toolbox<'_, '_> {
     pub(super) fn read(
@@ -55,61 +58,68 @@ impl Toolbox<'_, '_> {
     }
 
     pub(super) fn list(&self, pattern: &str, folder: &str) -> Result<String, Failed> {
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-        let (glob, path) =
-            (glob.map_err(|error| error.to_string())?.compile_matcher(), self.absolute(folder));
-        let files = self.permitted(Action::Read { tool: "Glob", path: &path }, |permit| {
-            Ok(self.session.list_files(permit)?)
-        })?;
-        let mut found = std::collections::BTreeSet::new();
-        for file in &files {
+        let action = Action::Read { tool: "Glob", path: &self.absolute(folder) };
+        let (glob, files) =
+            self.permitted(action, |permit| Ok((matcher(pattern)?, self.session.list_files(permit)?)))?;
+        let mut found = BTreeSet::new();
+        for file in &files.items {
             let folders = file.match_indices('/').filter_map(|(end, _)| file.get(..=end));
             let fits = |name: &&str| glob.is_match(name.trim_end_matches('/'));
             found.extend(folders.chain([file.as_str()]).filter(fits));
         }
-        Ok(found.into_iter().map(|name| format!("{}\n", Path::new(folder).join(name).display())).collect())
+        let lines = found.into_iter().map(|name| format!("{}\n", Path::new(folder).join(name).display()));
+        Ok(lines.chain(files.is_cut.then(|| TOO_MANY.to_owned())).collect())
     }
 
-    pub(super) fn search(
-        &self,
-        pattern: &str,
-        folder: &str,
-        names: Option<String>,
-    ) -> Result<String, Failed> {
-        let names =
-            names.as_deref().and_then(|glob| glob.rsplit('/').next()).filter(|names| !names.is_empty());
-        let found = self
-            .permitted(Action::Read { tool: "Grep", path: &self.absolute(folder) }, |permit| {
-                Ok(self.session.search_files(permit, pattern, names.unwrap_or("*"))?)
-            })?;
-        let (cwd, masker) = (self.cwd(), self.session.masker());
-        let line = |(file, line): &(PathBuf, String)| {
-            format!(
-                "{}:{:.MAX_MATCH_CHARS$}\n",
-                file.strip_prefix(&cwd).unwrap_or(file).display(),
-                &*masker.mask(line)
-            )
+    pub(super) fn search(&self, pattern: &str, folder: &str, glob: Option<String>) -> Result<String, Failed> {
+        let glob = match glob.unwrap_or_default() {
+            glob if glob.contains('/') => glob,
+            glob if glob.is_empty() => "**".to_owned(),
+            name => format!("**/{name}"),
         };
-        Ok(found.iter().map(line).collect())
+        let (cwd, masker) = (self.cwd(), self.session.masker());
+        self.permitted(Action::Read { tool: "Grep", path: &self.absolute(folder) }, |permit| {
+            let (glob, found) = (matcher(&glob)?, self.session.search_files(permit, pattern)?);
+            let line = |(file, line): &(PathBuf, String)| {
+                let shown = file.strip_prefix(&cwd).unwrap_or(file);
+                let below = permit.path().and_then(|folder| file.strip_prefix(folder).ok());
+                let fits = [file, shown].into_iter().chain(below).any(|name| glob.is_match(name));
+                fits.then(|| format!("{}:{:.MAX_MATCH_CHARS$}\n", shown.display(), &*masker.mask(line)))
+            };
+            Ok(found.items.iter().filter_map(line).chain(found.is_cut.then(|| TOO_MANY.to_owned())).collect())
+        })
     }
 
     pub(super) fn write(&self, path: &str, content: String) -> Result<String, Failed> {
         let path = self.absolute(path);
         let old = held(&self.seen).get(&path).cloned();
-        if old.as_ref().is_some_and(|old| self.session.masker().finds_secret(&String::from_utf8_lossy(old))) {
-            return Err(
-                "This file holds a secret that you were not shown, and would lose it. Use Edit.".into()
-            );
+        let text = String::from_utf8_lossy(old.as_deref().unwrap_or_default());
+        if self.session.masker().finds_secret(&text) {
+            let why = "This file holds a secret that you were not shown, and would lose it. Use Edit.";
+            return self.unusable(Action::Read { tool: "Write", path: &path }, why.into());
         }
+        let content = saved_like(&text, content);
         self.replace(Action::Write { tool: "Write", path: &path, content: &content }, &path, old, &content)
     }
 
     pub(super) fn edit(&self, path: &str, from: &str, to: &str, everywhere: bool) -> Result<String, Failed> {
         let path = self.absolute(path);
-        let old = held(&self.seen).get(&path).cloned().ok_or(UNREAD)?;
-        let text = str::from_utf8(&old).map_err(|_| "This file is not UTF-8. Change it with a command.")?;
-        let new = replaced(text, from, to, everywhere)?;
-        self.replace(Action::Write { tool: "Edit", path: &path, content: to }, &path, Some(old), &new)
+        let old = held(&self.seen).get(&path).cloned();
+        let edited = || {
+            let text = str::from_utf8(old.as_ref().ok_or(UNREAD)?);
+            let (text, masker) =
+                (text.map_err(|_| "This file is not UTF-8. Use a command.")?, self.session.masker());
+            // First on what the model was shown, so that no edit tells of a secret or uncovers one.
+            let as_shown = masker.mask(&replaced(&masker.mask(text), from, to, everywhere)?);
+            let new = replaced(text, from, to, everywhere).ok().filter(|new| masker.mask(new) == as_shown);
+            new.ok_or_else(|| "This edit touches a secret that you were not shown.".to_owned())
+        };
+        match edited() {
+            Ok(new) => {
+                self.replace(Action::Write { tool: "Edit", path: &path, content: to }, &path, old, &new)
+            }
+            Err(why) => self.unusable(Action::Read { tool: "Edit", path: &path }, why),
+        }
     }
 
     /// The change is shown first, so that a question about it has it above.
@@ -153,6 +163,17 @@ impl Toolbox<'_, '_> {
     }
 }
 
+fn matcher(glob: &str) -> Result<GlobMatcher, String> {
+    let glob = GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
+    glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
+}
+
+/// With the byte-order mark and the line ends of `old`, which the model does not see.
+fn saved_like(old: &str, new: String) -> String {
+    let new = if old.contains("\r\n") && !new.contains('\r') { new.replace('\n', "\r\n") } else { new };
+    if old.starts_with('\u{feff}') && !new.starts_with('\u{feff}') { format!("\u{feff}{new}") } else { new }
+}
+
 /// The model sees no carriage returns, so a file that has them gets them in the new text too.
 fn replaced(text: &str, from: &str, to: &str, everywhere: bool) -> Result<String, String> {
     let with_returns = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
@@ -172,10 +193,11 @@ fn replaced(text: &str, from: &str, to: &str, everywhere: bool) -> Result<String
 
 #[cfg(test)]
 mod tests {
-    use super::replaced;
+    use super::*;
 
     #[test]
     fn an_edit_keeps_the_way_a_file_was_saved() {
+        assert_eq!(saved_like("\u{feff}a\r\n", "b\nc\n".into()), "\u{feff}b\r\nc\r\n");
         for (text, from, to, expected) in [
             ("a\nb\n", "a\nb", "é\nc", Ok("é\nc\n")),
             ("\u{feff}a\r\nb\r\n", "a\nb", "é\nc", Ok("\u{feff}é\r\nc\r\n")),

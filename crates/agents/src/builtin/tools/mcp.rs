@@ -26,6 +26,7 @@ use super::{Failed, Toolbox};
 use crate::AgentError;
 use crate::builtin::network::{client_for, wait_for};
 use crate::builtin::transcript::Call;
+use crate::builtin::{Audience, Shown};
 
 const TIME_TO_START: Duration = Duration::from_mins(1);
 const TIME_FOR_A_CALL: Duration = Duration::from_mins(10);
@@ -61,6 +62,8 @@ enum Way {
 pub(super) fn connect<'scope, 'env>(
     session: &'env Session<'env>,
     threads: &'scope thread::Scope<'scope, 'env>,
+    audience: Option<&dyn Audience>,
+    stop: &Stop,
 ) -> Result<Vec<Connection>, AgentError> {
     let (settings, mut ways) = (&session.machine().settings, Vec::new());
     let left_out =
@@ -85,12 +88,16 @@ pub(super) fn connect<'scope, 'env>(
             (None, None) => {}
         }
     }
+    if let Some(audience) = audience.filter(|_| !ways.is_empty()) {
+        let names = Vec::from_iter(ways.iter().map(|(name, ..)| *name)).join(", ");
+        audience.show(Shown::Aside(&format!("Starting MCP servers: {names}. Ctrl-C gives up.")));
+    }
     let greetings = ways.into_iter().map(|(name, way, local)| async move {
         let greeted = timeout(TIME_TO_START, greet(way)).await;
         (name, greeted.unwrap_or_else(|_| Err("it did not answer within a minute".into())), local)
     });
     let mut connections = Vec::new();
-    for (name, greeted, local) in wait_for(session.stop(), join_all(greetings))? {
+    for (name, greeted, local) in wait_for(&stop.or(session.stop()), join_all(greetings))? {
         match greeted {
             Ok((client, tools)) => {
                 let named = tools.into_iter().map(|tool| (format!("mcp__{name}__{}", tool.name), tool));
@@ -162,7 +169,11 @@ impl Connection {
 impl Toolbox<'_, '_> {
     pub(super) fn call_mcp(&self, server: &Connection, call: &Call, stop: &Stop) -> Result<String, Failed> {
         let (_, tool) = server.tools.iter().find(|(name, _)| *name == call.tool).ok_or("No such tool.")?;
-        let arguments = call.input.as_object().ok_or("The input must be a JSON object.")?.clone();
+        let arguments = match &call.input {
+            Value::Object(arguments) => arguments.clone(),
+            none if none.is_null() || none == "" => Default::default(),
+            _ => return self.unusable(self.inert(&call.tool), "The input must be a JSON object.".into()),
+        };
         self.permitted(Action::Mcp { tool: &call.tool, input: &call.input.to_string() }, |_| {
             let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
             let result =

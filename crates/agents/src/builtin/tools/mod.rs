@@ -34,8 +34,8 @@ const OWN_INSTRUCTIONS: &str = "You are a coding agent, working in the user's pr
 pub struct Setting<'a> {
     pub cwd: &'a Path,
     pub kit: Option<&'a Kit>,
-    /// Whether it gets the MCP servers of the user's settings.
-    pub has_mcp: bool,
+    /// With this, it gets the MCP servers of the user's settings, unless that ends the wait for them.
+    pub mcp: Option<&'a Stop>,
     pub audience: Option<&'a dyn Audience>,
     pub worktrees: Option<&'a dyn Worktrees>,
 }
@@ -107,7 +107,7 @@ impl<'env> Toolbox<'_, 'env> {
 
     pub(super) fn as_role<T>(
         session: &'env Session<'env>,
-        Setting { cwd, kit, has_mcp, audience, worktrees }: Setting<'env>,
+        Setting { cwd, kit, mcp, audience, worktrees }: Setting<'env>,
         role: Option<Role>,
         work: impl for<'scope> FnOnce(&Toolbox<'scope, 'env>) -> T,
     ) -> Result<T, AgentError> {
@@ -119,9 +119,12 @@ impl<'env> Toolbox<'_, 'env> {
         surroundings.extend(kit.map(Kit::list_of_skills).transpose()?);
         surroundings += if audience.is_some() { "" } else { UNATTENDED };
         thread::scope(|threads| {
-            let mcp = if has_mcp { mcp::connect(session, threads)? } else { Vec::new() };
+            let mcp = mcp
+                .map(|stop| mcp::connect(session, threads, audience, stop))
+                .transpose()?
+                .unwrap_or_default();
             let (cwd, (seen, tasks, servers)) = (cwd.to_owned().into(), Default::default());
-            Ok(work(&Toolbox {
+            let tools = Toolbox {
                 session,
                 kit,
                 audience,
@@ -134,7 +137,12 @@ impl<'env> Toolbox<'_, 'env> {
                 tasks,
                 servers,
                 mcp,
-            }))
+            };
+            let done = work(&tools);
+            if tools.running_servers() > 0 {
+                tools.show(Shown::Aside("The agent's servers are stopped."));
+            }
+            Ok(done)
         })
     }
 
@@ -196,8 +204,17 @@ impl<'env> Toolbox<'_, 'env> {
         if let Some(server) = server {
             return self.call_mcp(server, call, stop);
         }
-        let order = serde_json::from_value(json!({tool: input}));
-        match order.map_err(|error| format!("{tool} cannot take that input: {error}"))? {
+        let mut input = input.clone();
+        if let ("Glob", Some(fields)) = (tool.as_str(), input.as_object_mut()) {
+            crate::tools::split_glob(fields, &self.cwd());
+        }
+        let order = match serde_json::from_value(json!({tool: input})) {
+            Ok(order) => order,
+            Err(error) => {
+                return self.unusable(self.inert(tool), format!("{tool} cannot take that input: {error}"));
+            }
+        };
+        match order {
             Order::Read { file_path, offset, limit } => self.read(&file_path, offset, limit),
             Order::Glob { pattern, path } => self.list(&pattern, &path.unwrap_or_default()),
             Order::Grep { pattern, path, glob } => self.search(&pattern, &path.unwrap_or_default(), glob),
@@ -211,7 +228,7 @@ impl<'env> Toolbox<'_, 'env> {
             Order::Agent { role, prompt } => self.delegate(role, &prompt, dialogue, stop),
             Order::TodoWrite { todos } => self.permitted(Action::Inert { tool }, |_| {
                 let list = self.session.masker().mask(&todos.iter().map(Task::line).collect::<String>());
-                self.show(Shown::Tasks(&list));
+                self.show(Shown::Aside(&list));
                 *held(&self.tasks) = list.to_string();
                 Ok("Noted.".to_owned())
             }),
@@ -220,6 +237,15 @@ impl<'env> Toolbox<'_, 'env> {
                 Ok(format!("The user answers: {}", answer.ok_or("The user gave no answer.")?))
             }),
         }
+    }
+
+    /// Puts a call on record that cannot be carried out. `harmless` stands in for it.
+    fn unusable(&self, harmless: Action, why: String) -> Result<String, Failed> {
+        self.permitted(harmless, |_| Err(why.into()))
+    }
+
+    fn inert<'a>(&self, tool: &'a str) -> Action<'a> {
+        Action::Inert { tool: if self.session.tools().offers(tool) { tool } else { "Bash" } }
     }
 
     /// The six steps around anything but a command.
@@ -255,7 +281,7 @@ impl<'env> Toolbox<'_, 'env> {
         held(&self.tasks).clone()
     }
 
-    fn show(&self, shown: Shown) {
+    pub(super) fn show(&self, shown: Shown) {
         if let Some(audience) = self.audience {
             audience.show(shown);
         }
@@ -265,6 +291,10 @@ impl<'env> Toolbox<'_, 'env> {
 /// None of these changes the workspace.
 pub(super) fn can_overlap(call: &Call) -> bool {
     ["Read", "Glob", "Grep", "Agent"].contains(&call.tool.as_str())
+}
+
+pub(super) fn only_waits(call: &Call) -> bool {
+    call.tool == "Server" && call.input.get("action").is_some_and(|action| action == "read")
 }
 
 pub(super) fn has_changed_a_file(call: &Call, result: &str) -> bool {

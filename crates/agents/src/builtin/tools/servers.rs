@@ -7,7 +7,6 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use hobble_broker::{ShellCall, Stop, Streams};
-use hobble_guard::Action;
 use hobble_journal::Origin;
 use regex::Regex;
 
@@ -78,7 +77,7 @@ impl Toolbox<'_, '_> {
             ServerOrder::Read { id } => (id, false),
             ServerOrder::Stop { id } => (id, true),
         };
-        self.permitted(Action::Inert { tool: "Bash" }, |_| {
+        self.permitted(self.inert("Server"), |_| {
             let servers = held(&self.servers);
             let server = servers.get(id.wrapping_sub(1)).ok_or("There is no server with that id.")?;
             if is_to_stop {
@@ -89,9 +88,12 @@ impl Toolbox<'_, '_> {
         })
     }
 
+    pub(super) fn running_servers(&self) -> usize {
+        held(&self.servers).iter().filter(|server| held(&server.log.0.0).ending.is_none()).count()
+    }
+
     fn start(&self, command: &str, port: Option<u16>, stop: &Stop) -> Result<String, Failed> {
-        let is_running = |server: &&Server| held(&server.log.0.0).ending.is_none();
-        if held(&self.servers).iter().filter(is_running).count() >= MAX_SERVERS {
+        if self.running_servers() >= MAX_SERVERS {
             return Err(format!("{MAX_SERVERS} servers are running. Stop one first.").into());
         }
         let (session, line, log) = (self.session, Arc::new(Line::new()?), Log::default());
@@ -127,9 +129,8 @@ impl Toolbox<'_, '_> {
     }
 
     fn open_to_the_user(&self, port: u16, command: &str) -> Result<String, Failed> {
-        let published = self.permitted(Action::Inert { tool: "Bash" }, |permit| {
-            Ok(self.session.publish(permit, port, command)?)
-        });
+        let published =
+            self.permitted(self.inert("Server"), |permit| Ok(self.session.publish(permit, port, command)?));
         match published {
             Ok(true) => {
                 self.session.notice(&format!("the agent's server is at http://localhost:{port}/"))?;
