@@ -139,6 +139,19 @@ fn a_mistaken_definition_or_a_command_that_breaks_down_is_named() {
             define(world, script, more);
             world.run(NODE, &["--max-wait", "0s"]).exits(code).says(words).never_says("canary");
         }
+        let site = Site::start();
+        let outage = format!(
+            "curl -s https://updates.example.com http://127.0.0.1:{}; echo overloaded >&2; exit 1",
+            site.port()
+        );
+        define(world, &outage, &format!("hosts = ['127.0.0.1:{}']", site.port()));
+        world.run(NODE, &["--max-wait", "0s"]).exits(2).says("outage");
+        write(ONE_BATCH, "Add.");
+        world
+            .hobble(&["build", ONE_BATCH, "--second", "mine"])
+            .exits(1)
+            .says("codex was not found")
+            .never_says("started");
         define(world, "sleep 1000", "");
         world.run("nodes: [{id: a, prompt: go, runtime: mine, timeout: 1s}]", &[]).exits(1).says("timed out");
     });
@@ -190,13 +203,12 @@ fn a_bridge_plans_and_reviews_and_only_reads() {
     });
 }
 
-/// `dsh` asks for Node 22. With this and one flag, Node 20 will do.
+/// `dsh` asks for Node 22. With this, Node 20 will do.
 const FOR_OLDER_NODE: &str = "Promise.withResolvers ??= () => {
     const all = {};
     all.promise = new Promise((resolve, reject) => Object.assign(all, { resolve, reject }));
     return all;
-};
-if (parseInt(process.versions.node) < 22) Object.defineProperty(process.versions, 'node', { value: '22.0.0' });";
+};";
 
 #[test]
 fn dsh_has_file_tools_only_and_reviews() {
@@ -230,10 +242,10 @@ fn dsh_has_file_tools_only_and_reviews() {
             "../.local/bin/node",
             "#!/bin/sh\nexec /home/kit/node --expose-internals -r ~/older.cjs \"$@\"",
         );
-        world.set("PATH", "/home/user/.local/bin:/usr/bin:/bin");
+        world.set("PATH", "/home/kit:/usr/bin:/bin");
         let table = format!(
             "[runtimes.dsh]\ncommand = '{DSH}'\nhosts = ['{}']\nread = ['~/older.cjs', '/home/kit/node']
-             variables.DEEPSEEK_BASE_URL = '{url}'",
+             variables = {{ DEEPSEEK_BASE_URL = '{url}', NODE_OPTIONS = '--require=/home/user/older.cjs' }}",
             url.replace("http://", "")
         );
         model.configure(world, &format!("command = '{CLAUDE}'\n{table}"));

@@ -143,6 +143,10 @@ impl AgentSandbox {
         self.traffic().refused.iter().cloned().collect()
     }
 
+    pub fn has_reached_a_host(&self) -> bool {
+        !self.traffic().reached.is_empty()
+    }
+
     /// Since it started.
     pub(crate) fn traffic(&self) -> MutexGuard<'_, Traffic> {
         let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);

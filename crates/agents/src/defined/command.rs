@@ -133,7 +133,7 @@ pub(super) fn run(
         0 => Ok(output),
         code => {
             let error = format!("it exited with {code}. {}", complaint.trim());
-            Err(runtime.explain(error.trim_end(), &sandbox.refused_hosts()))
+            Err(runtime.explain(error.trim_end(), sandbox))
         }
     }
 }

@@ -12,6 +12,11 @@ use crate::{AgentError, Request};
 const HOST: &str = "api.deepseek.com:443";
 const LOGIN: &str = ".dsh/.credentials.yaml";
 const PATCH_FILE: &str = "/run/hobble/dsh.yml";
+const NO_RELOAD_FILE: &str = "/run/hobble/no-reload.mjs";
+/// Takes the place of its watcher of settings, so that no tool can be switched on later. With the real one, it
+/// also hangs if its task ends while the watcher is starting.
+const NO_RELOAD: &str =
+    r#"export const apply = (ctx) => ctx.provide("hmr", { registerConfig: async () => async () => {} });"#;
 /// Its plug-ins for commands, subagents, the editor and the web; those that load the repository's files or
 /// keep a session; and those that would ask the model or its vendor for anything else.
 const SWITCHED_OFF: &str = "tool-bash tool-pwsh tool-jobs code-runtime \
@@ -28,12 +33,15 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
         let (provider, model) = name.split_once('/').unwrap_or(("deepseek-official", name));
         json!({"id": "agent-default-model", "config": {"provider": provider, "model": model}})
     });
-    let patch = Value::from_iter(off.chain([task]).chain(model));
+    let no_reload =
+        json!({"insert": [{"id": "hobble-no-reload", "name": format!("file://{NO_RELOAD_FILE}")}]});
+    let patch = Value::from_iter(off.chain([task, no_reload]).chain(model));
 
     let mut guest = runtime.guest(session, Writes::Unasked);
     guest.login.extend(usual_login(session, LOGIN));
     guest.needs.hosts.extend(hosts(&[HOST], None));
     guest.needs.mounts.push(Mount::new(PATCH_FILE, Content::File(patch.to_string())));
+    guest.needs.mounts.push(Mount::new(NO_RELOAD_FILE, Content::File(NO_RELOAD.to_owned())));
     let mode = if session.admits_unjudged_changes() { "workspace-write" } else { "read-only" };
     let fixed = [("DSH_PERMISSION_MODE", mode), ("DSH_TOOLS_MODE", "native")];
     guest.needs.variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));

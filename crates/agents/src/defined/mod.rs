@@ -11,7 +11,7 @@ mod recap;
 
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{AgentNeeds, BrokerError, Commands, Guest, Machine, Session, Writes};
+use hobble_broker::{AgentNeeds, AgentSandbox, BrokerError, Commands, Guest, Machine, Session, Writes};
 use hobble_policy::{DefinedRuntime, RuntimeKind, RuntimeName};
 use hobble_workspace::Workspace;
 use jiff::ZonedDateTime;
@@ -108,8 +108,10 @@ impl Defined {
     }
 
     /// For its own error, and never for a reply.
-    fn explain(&self, error: &str, refused_hosts: &[String]) -> AgentError {
-        match (Setback::in_words(error, &self.settings.common, &ZonedDateTime::now()), refused_hosts) {
+    fn explain(&self, error: &str, sandbox: &AgentSandbox) -> AgentError {
+        // One that got through to its model may still have been refused its updates or its telemetry.
+        let refused_hosts = if sandbox.has_reached_a_host() { Vec::new() } else { sandbox.refused_hosts() };
+        match (Setback::in_words(error, &self.settings.common, &ZonedDateTime::now()), &refused_hosts[..]) {
             // Waiting does not help with a host that the sandbox refuses.
             (None | Some(Setback::Outage), [_, ..]) => self.failed(format!(
                 "{error}\nhint: its sandbox refused {}. If its model is there, add that to `hosts` under [runtimes.{}]",

@@ -28,6 +28,8 @@ pub(super) fn manner<'a>(runtime: &'a Defined, session: &Session) -> Manner<'a> 
     guest.login.extend(usual_login(session, LOGIN));
     let variables = &mut guest.needs.variables;
     variables.extend(SWITCHES.map(|name| (name.to_owned(), "1".to_owned())));
+    // It would fetch a package for plug-ins at each start.
+    variables.insert("npm_config_offline".to_owned(), "true".to_owned());
     variables.insert("OPENCODE_PERMISSION".to_owned(), PERMISSIONS.to_owned());
     // What is no JSON object is left for opencode to read, or to complain of.
     if let Ok(Value::Object(mut config)) = variables.get(CONFIG).map_or("{}", String::as_str).parse() {

@@ -4,11 +4,13 @@ use std::path::Path;
 
 use hobble_agents::AgentError;
 use hobble_broker::{Machine, Stop, User};
-use hobble_policy::RuntimeName::{self, Claude, Codex};
+use hobble_policy::RuntimeName::{self, Claude, Codex, Defined};
 
 use crate::EngineError;
 use crate::clis::{find_one, require_known};
 use crate::prepare::find_workspace;
+
+const BOTH: &str = "both parts";
 
 pub struct Member {
     pub runtime: RuntimeName,
@@ -35,14 +37,14 @@ impl Team {
         stop: &Stop,
     ) -> Result<Self, EngineError> {
         let (workspaces, mut notes) = ([find_workspace(machine, directory)?], Vec::new());
-        let mut or_else = |wanted: RuntimeName, stand_in: &RuntimeName| {
+        let mut or_else = |wanted: RuntimeName, stand_in: &RuntimeName, part: &str| {
             machine.settle_backend(Some(user), stop)?;
             match find_one(machine, &wanted, &workspaces, stop) {
                 Ok(_) => Ok(wanted),
                 Err(EngineError::Agent(error)) if !matches!(error, AgentError::Broker(_)) => {
                     let why = error.to_string();
                     let why = why.lines().next().unwrap_or_default();
-                    notes.push(format!("{stand_in} takes both parts, since {why}"));
+                    notes.push(format!("{stand_in} takes {part}, since {why}"));
                     Ok(stand_in.clone())
                 }
                 Err(error) => Err(error),
@@ -54,10 +56,12 @@ impl Team {
         };
         let (first, second) = match (named(first)?, named(second)?) {
             (Some(first), Some(second)) => (first, second),
-            (Some(first), None) => (first.clone(), or_else(other(&first), &first)?),
-            (None, Some(second)) => (or_else(other(&second), &second)?, second),
-            (None, None) => match or_else(Claude, &Codex)? {
-                Claude => (Claude, or_else(Codex, &Claude)?),
+            (Some(first), None) => (first.clone(), or_else(other(&first), &first, BOTH)?),
+            // The user has chosen it to review, and not to write.
+            (None, Some(second @ Defined(_))) => (or_else(Claude, &Codex, "the first part")?, second),
+            (None, Some(second)) => (or_else(other(&second), &second, BOTH)?, second),
+            (None, None) => match or_else(Claude, &Codex, BOTH)? {
+                Claude => (Claude, or_else(Codex, &Claude, BOTH)?),
                 only => (only.clone(), only),
             },
         };

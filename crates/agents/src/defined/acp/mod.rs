@@ -70,7 +70,7 @@ fn hold(
         *cost_usd = turn.cost_usd;
         (turn.close().and(reply), complaint.join().unwrap_or_default())
     });
-    let explain = |error: &str| runtime.explain(error.trim_end(), &sandbox.refused_hosts());
+    let explain = |error: &str| runtime.explain(error.trim_end(), sandbox);
     reply.map_err(|failure| match failure {
         Failure::Reported(error) => explain(&error),
         Failure::Ended => explain(&format!("it ended with no result. {}", complaint.trim())),

@@ -14,6 +14,9 @@ use crate::cli::items;
 use crate::cli::silence::Silence;
 
 const VERSION: u64 = 1;
+const GREET: &str = "initialize";
+/// A program that was started in another mode may wait for ever.
+const WAIT_FOR_GREETING: Duration = Duration::from_secs(60);
 const MAX_OPEN_CALLS: usize = 1000;
 /// An agent may ask about a call a moment before it says which file that is for.
 const WAIT_FOR_PATH: Duration = Duration::from_secs(2);
@@ -54,7 +57,7 @@ impl<'a> Turn<'a> {
     pub(super) fn take(&mut self, &Request { prompt, cwd, model, .. }: &Request) -> Result<String, Failure> {
         let client = json!({"name": "hobble", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
-        if self.call("initialize", hello)?.get("protocolVersion") != Some(&json!(VERSION)) {
+        if self.call(GREET, hello)?.get("protocolVersion") != Some(&json!(VERSION)) {
             return Err(Failure::Reported(format!("it does not speak version {VERSION} of the protocol")));
         }
         let opened = self.call("session/new", json!({"cwd": cwd.to_string_lossy(), "mcpServers": []}))?;
@@ -88,10 +91,16 @@ impl<'a> Turn<'a> {
     fn call(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
         let awaited = self.link.request(method, params)?;
         loop {
-            let heard = self.link.listen((!self.unanswered.is_empty()).then_some(WAIT_FOR_PATH))?;
+            let patience = (!self.unanswered.is_empty()).then_some(WAIT_FOR_PATH);
+            let heard = self.link.listen(patience.or((method == GREET).then_some(WAIT_FOR_GREETING)))?;
             let has_waited = matches!(heard, Heard::Nothing);
             match heard {
                 Heard::End => return Err(Failure::Ended),
+                Heard::Nothing if patience.is_none() => {
+                    return Err(
+                        io::Error::other(format!("it did not answer within {WAIT_FOR_GREETING:?}")).into()
+                    );
+                }
                 Heard::Nothing => {}
                 Heard::Message(message)
                     if message.method.is_none() && message.id.as_ref() == Some(&awaited) =>
