@@ -157,11 +157,13 @@ fn a_mistaken_definition_or_a_command_that_breaks_down_is_named() {
     });
 }
 
-/// Gives the answer of the first script whose words are in its prompt.
+/// Gives the answer of the first script whose words are in its prompt. It fails if it sees or can do too much.
 const BRIDGE: &str = r#"#!/usr/bin/env bash
 [ "$1" = capabilities ] && exec cat ~/bridge/capabilities
 [ "$1 $2 $3 $4 $6 $8 ${10} ${12} ${14} ${15}" = "run --protocol grounded-build-other-v1 --workspace --context --schema --output --prompt --web disabled" ] || exit 7
 test -e "$5/add.sh" && test -d "$7" && grep -q '"reply"' "$9" && ! touch "$5/made" || exit 8
+[ "$5" != ~/project ] && test -e ~/project/add.sh && exit 9
+test -e ~/.claude/.credentials.json -o -e ~/.local/state/hobble && exit 10
 for answer in ~/bridge/*.json; do
     grep -qF -- "$(cat "$answer.words")" "${13}" && cp "$answer" "${11}.new" && exec mv "${11}.new" "${11}"
 done

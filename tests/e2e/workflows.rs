@@ -333,7 +333,8 @@ fn codex_writes_the_plan_and_the_code_and_claude_reviews() {
     as_normal_user(|world| {
         let plan = format!("## Batch 1: By codex\n{CITED}");
         let author = [
-            ("Write the final plan", vec![reply(&plan)]),
+            ("quotes text that is not in those lines", vec![reply(&plan)]),
+            ("Write the final plan", vec![reply(&plan.replace("$1 - $2", "$1 * $2"))]),
             ("Implement one", vec![calls(&[command(FIX)]), reply("Done.")]),
         ];
         let reviewer = [contract(&["sh test.sh"]), ("Review this commit", vec![verdict(1, &[], &[])])];
@@ -344,6 +345,8 @@ fn codex_writes_the_plan_and_the_code_and_claude_reviews() {
         );
         let who = |ids: [&str; 2]| ids.map(|id| node(&shown(world), id)["runtime"].clone());
         world.hobble(&["--runtime", "codex", "plan", "Make it add", "--auto-approve", "approve"]).succeeds();
+        assert_eq!(shown(world)["evidence"]["setbacks"]["malformed"], 1);
+        assert_eq!(world.hobble(&["plan", "--show"]).stdout.trim(), plan);
         assert_eq!(who(["synthesise", "review"]), ["codex", "claude"]);
         world.hobble(&["build", "last", "--runtime", "codex"]).succeeds().says("Batch 1: By codex");
         assert_eq!(who(["implement-1", "review-1"]), ["codex", "claude"]);
