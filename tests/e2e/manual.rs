@@ -37,9 +37,9 @@ fn blocks<'a>(page: &'a str, languages: &[&str]) -> Vec<&'a str> {
 
 fn set_up(world: &World) -> Model {
     for program in ["cargo", "npm", "make"] {
-        write(format!("/home/user/bin/{program}"), "#!/bin/sh\n");
+        write(format!("/home/user/.local/bin/{program}"), "#!/bin/sh\n");
     }
-    world.set("PATH", "/home/user/bin:/usr/bin:/bin:/home/kit");
+    world.set("PATH", "/home/user/.local/bin:/usr/bin:/bin:/home/kit");
     world.outside("mkdir -p ~/data ~/datasets ~/src/docs-server; echo failed > build.log").succeeds();
     let plan =
         json!({"name": "work", "nodes": [{"id": "work", "prompt": "do it", "allowed_tools": ["Bash"]}]});
@@ -92,7 +92,11 @@ fn every_example_of_a_graph_runs() {
                 "inputs" => format!("{text}\nnodes: [{{id: a, run: 'echo {{{{ inputs.task }}}}'}}]"),
                 _ => text.to_owned(),
             };
-            let input = if graph.contains("inputs.task") { &["--input", "task=x"][..] } else { &[] };
+            let input = if graph.contains("inputs.task") {
+                &["--input", "task=x"][..]
+            } else {
+                &["--allow", "install"]
+            };
             world.run(&graph, input).succeeds().never_says("skipped");
             count += 1;
         }
@@ -140,13 +144,13 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
     let staying = STAYING.iter().find(|(start, _)| command.starts_with(start));
     let staying = staying.filter(|_| !command.contains(" -p ") && !command.ends_with("--help"));
     let earlier = match command {
-        "hobble claude --level careful -c" => "hobble claude -p hello",
         "hobble codex resume --last" => "hobble codex exec hello",
         "hobble chat --resume" => "hobble chat -p hello",
-        _ if command.starts_with("hobble answer") && block.starts_with("$ ") => {
+        _ if command == "hobble answer" || command.starts_with("hobble answer --reject") => {
             "echo 'nodes: [{id: a, prompt: go}, {id: b, type: gate, depends_on: [a]}]' > ~/gate.yaml
              hobble run ~/gate.yaml; [ $? = 2 ]"
         }
+        _ if command.starts_with("hobble auto") => "git add -A && git commit -qm mine --allow-empty",
         _ => "",
     };
     world.outside(earlier).succeeds();
@@ -156,6 +160,11 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
         let mut screen = Screen::open(world);
         screen.say(command);
         screen.see(ready);
+        if command == "hobble claude" {
+            screen.let_rest();
+            screen.say("hello");
+            screen.see("Batch 1");
+        }
         if command == "hobble serve" {
             return Some(screen);
         }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use agent::SENT_BACK;
 pub(crate) use check::MISFIT;
 use hobble_agents::{Kit, Runtime};
-use hobble_broker::{Broker, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
+use hobble_broker::{Broker, BrokerError, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
 use hobble_journal::{Artifact, Basis, Moment, Origin, Runs};
 use hobble_sandbox::{Content, Mount, Use};
@@ -92,6 +92,12 @@ impl<'a> Attempts<'a> {
             Some(lane) => self.in_lane(lane, job, stop, &mut attempted),
             None => self.between_points(job, stop, &mut attempted),
         };
+        // Stopping ends the sandboxes, and whatever was using one then fails in its own words.
+        if let (Err(failure), Some(reason)) = (&mut attempted.result, stop.reason())
+            && matches!(failure.cause, Cause::RunError)
+        {
+            *failure = BrokerError::Stopped(reason).into();
+        }
         attempted
     }
 
