@@ -102,9 +102,10 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
-/// A field of `/proc/PID/status` in megabytes, for this process and each below it, with their names.
+/// `Pss:` or a field of `/proc/PID/status`, in megabytes, for this process and each below it, with their names.
 pub(crate) fn megabytes(pid: u32, field: &str) -> Vec<(String, f64)> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let file = |name: &str| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
+    let status = file("status") + &if field == "Pss:" { file("smaps_rollup") } else { String::new() };
     let value =
         |name: &str| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
     let own = value("Name:").zip(value(field).and_then(|kilobytes| kilobytes.parse::<f64>().ok()));

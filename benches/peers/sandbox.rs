@@ -33,9 +33,9 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let starts = tools.each_ref().map(|(_, words)| [words.as_slice(), &["true"]].concat());
     let times = bench.race(50, starts.each_ref().map(Vec::as_slice))?;
     for ((name, words), (time, ratio)) in tools.iter().zip(times) {
+        let [each, once] = resident(bench, words)?;
         println!(
-            "{name}: starts in {time:.1} ms, {ratio:.2} x bubblewrap; {:.1} MB resident",
-            resident(bench, words)?
+            "{name}: starts in {time:.1} ms, {ratio:.2} x bubblewrap; {each:.1} MB resident, {once:.1} MB with shared pages counted once"
         );
     }
     further_command(bench)?;
@@ -62,17 +62,19 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
 }
 
 /// Of the tool's own processes, while a command waits.
-fn resident(bench: &Bench, tool: &[&str]) -> Result<f64> {
+fn resident(bench: &Bench, tool: &[&str]) -> Result<[f64; 2]> {
     let mut command = bench.command(&[tool, &["sh", "-c", "echo; exec cat"]].concat());
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     child.stdout.as_mut().context("no output")?.read_exact(&mut [0])?;
-    let processes = megabytes(child.id(), "VmRSS:");
+    let sizes = ["VmRSS:", "Pss:"].map(|field| {
+        let processes = megabytes(child.id(), field).into_iter();
+        processes
+            .filter(|(name, _)| !["bash", "cat", "sh"].contains(&name.as_str()))
+            .map(|(_, size)| size)
+            .sum()
+    });
     child.wait()?;
-    Ok(processes
-        .iter()
-        .filter(|(name, _)| !["bash", "cat", "sh"].contains(&name.as_str()))
-        .map(|(_, size)| size)
-        .sum())
+    Ok(sizes)
 }
 
 /// A scripted agent makes many calls in one node, and a node with none is subtracted.

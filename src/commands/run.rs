@@ -53,7 +53,7 @@ impl InputArgs {
 // Also before the subcommand, where oh-my-graph has it.
 #[derive(clap::Args)]
 pub(crate) struct RuntimeArg {
-    /// For a graph's nodes that name none: claude, codex, or one from your settings [default: claude]
+    /// For a graph's nodes that name none: claude, codex, builtin, or one from your settings [default: claude]
     #[arg(long, value_parser = runtime_name)]
     pub(super) runtime: Option<String>,
 }
@@ -78,6 +78,7 @@ pub(super) fn run(Args { file, inputs, dry_run, leg }: Args, context: &Context) 
     if let Some(unused) = file.check_input_names(&inputs)? {
         aside(&labelled("note", Colour::Yellow, &unused));
     }
+    file.require_trusted_runtimes(machine, &Vec::from_iter(leg.runtime.runtime.as_deref()))?;
     let prepared = Prepared::new(machine, file, inputs, directory)?;
     let run = GraphRun { prepared, choices: leg.choices(), waits_at_gates: leg.wait };
     if dry_run {

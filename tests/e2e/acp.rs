@@ -58,7 +58,7 @@ fn opencode_does_a_nodes_work_which_is_recorded_and_can_be_undone() {
         let model = set_up(world, vec![("cannot be taken", vec![reply(r#"{"n": 1}"#)]), ("", work)]);
         let graph = "{runtime: opencode, model: anthropic/claude-haiku-4-5, nodes: [{id: a, prompt: the-task,
             output: {type: object}, success_check: {verify: {command: sh test.sh}}}]}";
-        world.run(graph, &[]).succeeds().says("cannot judge each call of opencode");
+        world.run_trusted(graph, &[]).succeeds().says("cannot judge each call of opencode");
         assert!(model.saw("project-words") && model.saw("it-adds") && model.saw("$1 - $2"));
         let last = model.requests().pop().unwrap();
         assert!(last.head.contains(KEY) && last.body.contains(r#""model":"claude-haiku-4-5"#));
@@ -109,7 +109,7 @@ fn opencode_reaches_no_login_secret_or_host_and_loads_nothing_of_the_repository(
             [&seen[..], &made, &[site.visits() > 0]].concat()
         };
         let model = set_up(world, vec![("", turns.clone())]);
-        world.run("nodes: [{id: a, prompt: go, runtime: opencode}]", &[]).succeeds();
+        world.run_trusted("nodes: [{id: a, prompt: go, runtime: opencode}]", &[]).succeeds();
         assert!(model.saw("looked") && read("ordinary").is_some());
         assert_eq!(reached(&model), [false; 7], "{:#?}", model.results());
         assert_eq!(model.results()[0], model.results()[1]);
@@ -144,13 +144,24 @@ fn opencode_is_held_to_a_nodes_tools_whether_or_not_it_asks() {
         );
         let made = |runtime: &str, terms: &str| {
             world.outside("git clean -qfd").succeeds();
-            let run = world.run(&format!("nodes: [{{id: a, prompt: go, {terms}}}]"), &["--runtime", runtime]);
+            let run = world
+                .run_trusted(&format!("nodes: [{{id: a, prompt: go, {terms}}}]"), &["--runtime", runtime]);
             (
                 ["docs/a", "other", ".envrc", "listed", "unlisted"]
                     .map(|path| world.outside(&format!("test -e {path}")).code == Some(0)),
                 run.succeeds(),
             )
         };
+        // The user's own settings, which would stop it asking.
+        write(
+            "../.config/opencode/opencode.json",
+            r#"{"agent": {"build": {"permission": {"edit": "allow"}}}}"#,
+        );
+        let settings = read("../.config/hobble/config.toml").unwrap();
+        world.configure(
+            &settings
+                .replace("[runtimes.any]", "read = ['~/.config/opencode/opencode.json']\n[runtimes.any]"),
+        );
         let listed = "allowed_tools: ['Edit(docs/**)', 'Bash(touch *)']";
         assert_eq!(made("opencode", listed).0, [true, false, false, true, false]);
         assert_eq!(made("opencode", "permission_mode: plan").0, [false; 5]);
@@ -211,6 +222,7 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
   ({
     late: () => (ask(read), update({ sessionUpdate: "tool_call_update", toolCallId: "t", locations: [{ path: "add.sh" }] })),
     twin: () => (update({ ...read, sessionUpdate: "tool_call", locations: [{ path: "/home/user/.ssh/key" }] }), ask({ ...read, locations: [{ path: "add.sh" }] })),
+    masked: () => (ask(read), update({ sessionUpdate: "tool_call", toolCallId: "t", kind: "execute" })),
     flood: () => [...Array(1001).keys()].forEach((n) => update({ sessionUpdate: "tool_call", toolCallId: `${n}` })),
     nameless: () => ask(read),
     winding: () => ask({ ...read, locations: [{ path: "a/../add.sh" }] }),
@@ -237,11 +249,15 @@ fn an_agent_that_is_vague_or_breaks_down_gets_no_yes_and_no_pass() {
                 ["/usr/share/nodejs"].into_iter().filter(|path| std::fs::exists(path).unwrap()),
             );
             world.configure(&format!("[runtimes.odd]\nkind = 'acp'\nsilence = '{silence}'\nread = {read:?}"));
-            world.run(&format!("nodes: [{{id: a, prompt: {prompt}, runtime: odd}}]"), &["--max-wait", "0s"])
+            world.run_trusted(
+                &format!("nodes: [{{id: a, prompt: {prompt}, runtime: odd}}]"),
+                &["--max-wait", "0s"],
+            )
         };
         for (prompt, answer) in [
             ("late", "allow_once"),
             ("twin", "reject_once"),
+            ("masked", "reject_once"),
             ("nameless", "reject_once"),
             ("winding", "reject_once"),
             ("unknown", "reject_once"),

@@ -18,9 +18,7 @@ use std::path::Path;
 use hobble_broker::{Scope, Session};
 use hobble_journal::Tokens;
 
-pub use builtin::{
-    Audience, Builtin, Dialogue, Meter, Model, Offer, Setting, Shown, Spent, Toolbox, Worktrees,
-};
+pub use builtin::{Audience, Builtin, Dialogue, Meter, Model, Offer, Setting, Shown, Toolbox, Worktrees};
 pub use claude::{Claude, EverydayClaude, Kit};
 pub use codex::{Codex, EverydayCodex};
 pub use conversation::Conversation;

@@ -1,6 +1,7 @@
 //! An agent whose calls hobble cannot all judge. Its whole stay is one call, so that what it changes can be
 //! taken back, and its sandbox holds it to what the guard would have.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_guard::Action;
@@ -17,6 +18,8 @@ pub struct Guest<'a> {
     pub needs: AgentNeeds,
     /// Shown read-only, each at its own path.
     pub installed: Vec<PathBuf>,
+    /// The same, without their secret files.
+    pub read: Vec<PathBuf>,
     /// The same, though they hold credentials.
     pub login: Vec<PathBuf>,
     pub commands: Commands,
@@ -105,7 +108,7 @@ impl Session<'_> {
             read.append(write);
             scope.caches = plans::caches(machine, &self.site.project, true)?;
         }
-        let (mut variables, program) = (Default::default(), needs.program.clone());
+        let (mut variables, program) = (BTreeMap::new(), needs.program.clone());
         let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
             let (triggers, limits) = (&self.site.triggers, self.policy.terms.limits);
             let layout =
@@ -121,6 +124,7 @@ impl Session<'_> {
                 plan.mounts.extend(needs.mounts);
                 plan.hosts = needs.hosts;
                 variables = plans::work_variables(machine, self.workspace(), &Terms::default());
+                self.keep_the_project_off_the_path(&mut variables);
                 variables.extend(needs.variables);
             }
             Ok(plan)
@@ -136,6 +140,18 @@ impl Session<'_> {
         Ok(if guest.commands == Commands::Relayed { sandbox } else { sandbox.starting(&program) })
     }
 
+    /// Otherwise a repository's file could run beside the login before any model has asked for it.
+    fn keep_the_project_off_the_path(&self, variables: &mut BTreeMap<String, String>) {
+        let is_safe = |folder: &&str| {
+            let apart = |root: &Path| plans::outside_workspace(folder.as_ref(), Some(root)).is_some();
+            folder.starts_with('/') && apart(self.workspace()) && apart(&self.site.project)
+        };
+        let path = variables.remove("PATH").unwrap_or_default();
+        variables.insert("PATH".to_owned(), Vec::from_iter(path.split(':').filter(is_safe)).join(":"));
+        variables.retain(|name, _| !["NODE_PATH", "PYTHONPATH"].contains(&name.as_str()));
+        variables.insert("PYTHONSAFEPATH".to_owned(), "1".to_owned());
+    }
+
     fn own_files(&self, guest: &Guest) -> Result<Vec<Mount>, BrokerError> {
         let (machine, workspace) = (self.machine(), self.workspace());
         let shown =
@@ -145,6 +161,22 @@ impl Session<'_> {
             mounts.extend(
                 openable_folder(machine, workspace, path)?.map(|real| shown(path, real, Use::Anything)),
             );
+        }
+        for path in &guest.read {
+            let Some(real) = openable_folder(machine, workspace, path)? else { continue };
+            if [&self.site.project, machine.places.worktrees()].iter().any(|work| work.starts_with(&real)) {
+                let why =
+                    "it holds the project or hobble's worktrees\nhint: name a narrower folder in `read`";
+                return Err(BrokerError::Folder { path: path.clone(), why: why.to_owned() });
+            }
+            let covers = self.site.covers(&Reach { read: vec![real.clone()], ..Reach::default() })?;
+            let secret =
+                covers.secrets.keys().chain(&covers.sockets).filter_map(|file| file.strip_prefix(&real).ok());
+            let secret = secret
+                .map(|file| path.join(file))
+                .filter(|file| !guest.login.iter().any(|own| file.starts_with(own)));
+            mounts.push(shown(path, real.clone(), Use::Anything));
+            mounts.extend(secret.map(|file| Mount::new(file, Content::HiddenIfPresent)));
         }
         mounts.extend(plans::cover_private(machine, &mounts));
         for path in &guest.login {

@@ -41,6 +41,8 @@ pub struct Scope {
     /// The project's lasting caches, which a session fills in.
     pub caches: Vec<Mount>,
     pub lent: Lent,
+    /// Then the workspace's instruction files are part of what it judges, and are not given to it as its own.
+    pub is_review: bool,
 }
 
 impl Scope {
@@ -58,6 +60,7 @@ impl Scope {
             for_commands: Vec::new(),
             caches: Vec::new(),
             lent: Lent::default(),
+            is_review: false,
         }
     }
 
@@ -208,6 +211,10 @@ impl<'a> Session<'a> {
 
     pub fn is_read_only(&self) -> bool {
         self.scope.read_only
+    }
+
+    pub fn is_review(&self) -> bool {
+        self.scope.is_review
     }
 
     pub fn stop(&self) -> &'a Stop {

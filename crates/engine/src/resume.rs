@@ -78,6 +78,7 @@ impl Resumption {
         let mut machine = machine.clone();
         machine.options = terms_over(&source.terms, &machine.options);
         let (file, mut notes) = edits::choose(&machine, &run, source, graph)?;
+        edits::require_trusted_runtimes(&machine, &file, source)?;
         notes.extend(file.check_input_names(&given)?);
         let prepared = match Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory) {
             Err(EngineError::Workspace(_)) if !run.directory.is_dir() => {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hobble_broker::{BrokerError, Machine};
-use hobble_policy::{Grant, Places, Remembered};
+use hobble_graph::Runtime;
+use hobble_policy::{Grant, Places, Remembered, RuntimeName};
 
-use crate::{EngineError, GraphFile};
+use crate::{EngineError, GraphFile, require_known_runtimes};
 
 impl GraphFile {
     /// What it would allow beyond the settings.
@@ -15,7 +16,12 @@ impl GraphFile {
         let repos = self.graph.worktrees().values().filter_map(|worktree| worktree.repo.as_ref());
         let folders: BTreeSet<_> =
             cwds.chain(repos).filter_map(|named| self.graph.folder_named_by(named)).collect();
-        self.wishes(&[]).into_iter().chain(folders.iter().map(|path| folder_wish(path))).collect()
+        let runtimes = self.defined_runtimes().into_iter().map(runtime_wish);
+        self.wishes(&[])
+            .into_iter()
+            .chain(runtimes)
+            .chain(folders.iter().map(|path| folder_wish(path)))
+            .collect()
     }
 
     /// Apart from folders, and from the grants that the command line gives too.
@@ -24,6 +30,21 @@ impl GraphFile {
         let grants = self.graph.terms().allow.into_iter().filter(|grant| !given.contains(grant));
         let all = hosts.map(|host| format!("host {host}")).chain(grants.map(|grant| grant.to_string()));
         Vec::from_iter(all.collect::<BTreeSet<_>>())
+    }
+
+    pub(crate) fn defined_runtimes(&self) -> BTreeSet<&str> {
+        let named = self.graph.nodes().iter().filter_map(|node| match node.work.agent()? {
+            (_, Runtime::Cli(Some(name @ RuntimeName::Defined(_)))) => Some(name.as_str()),
+            _ => None,
+        });
+        named.collect()
+    }
+
+    /// hobble contains those less well, so the file may name only the ones that the user has `chosen`.
+    pub fn require_trusted_runtimes(&self, machine: &Machine, chosen: &[&str]) -> Result<(), EngineError> {
+        require_known_runtimes(machine, &self.graph)?;
+        let others = self.defined_runtimes().into_iter().filter(|name| !chosen.contains(name));
+        self.require_trust_for(&machine.places, others.map(runtime_wish).collect())
     }
 
     /// Until it or one of its fragments changes.
@@ -54,6 +75,10 @@ impl GraphFile {
     fn texts(&self) -> impl Iterator<Item = &str> {
         [&self.text].into_iter().chain(self.fragments.values()).map(String::as_str)
     }
+}
+
+fn runtime_wish(name: &str) -> String {
+    format!("the runtime {name}, which has its login beside its tools")
 }
 
 pub(crate) fn folder_wish(path: &str) -> String {

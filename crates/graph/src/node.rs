@@ -116,7 +116,7 @@ pub struct Feedback {
 }
 
 impl Cause {
-    pub const NAMED: [(&str, Self); 7] = [
+    pub(crate) const NAMED: [(&str, Self); 7] = [
         ("nonzero_exit", Self::NonzeroExit),
         ("result_mismatch", Self::ResultMismatch),
         ("verify_failed", Self::VerifyFailed),

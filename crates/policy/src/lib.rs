@@ -32,7 +32,7 @@ pub use printable::{human_size, printable, printable_line};
 pub use runtime_name::{InvalidRuntime, RuntimeName};
 pub use secret_values::{secrets_in_file, secrets_in_variables};
 pub use settings::{
-    Api, BaseUrl, Billing, CommandPattern, DefinedRuntime, Dollars, Given, GraphTerms, Price, ProgramRules,
+    Api, BaseUrl, Billing, CommandPattern, DefinedRuntime, Dollars, Given, GraphTerms, ProgramRules,
     ProjectFile, ProviderSettings, Remembered, RunOptions, RuntimeKind, RuntimeSettings, Settings,
     SettingsError, Terms, ToolSettings, WorktreeSettings,
 };

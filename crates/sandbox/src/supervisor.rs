@@ -101,7 +101,7 @@ impl KillSwitch {
 pub struct InnerNetwork(Arc<Control>);
 
 impl InnerNetwork {
-    pub fn tcp_socket(&self, ipv6: bool) -> io::Result<OwnedFd> {
+    pub(crate) fn tcp_socket(&self, ipv6: bool) -> io::Result<OwnedFd> {
         let ((), mut fds) = wire::receive(&self.0.request(&Request::Socket { ipv6 }, &[])?)?;
         fds.pop().ok_or(io::ErrorKind::Unsupported.into())
     }

@@ -44,7 +44,7 @@ pub(crate) struct Args {
     plan: bool,
     /// Stop once the conversation has cost this [default: 10]
     #[arg(long, value_name = "USD")]
-    max_budget_usd: Option<Dollars>,
+    budget_usd: Option<Dollars>,
     /// What to do when an action needs your yes
     #[arg(long, value_enum, default_value_t)]
     questions: Questions,
@@ -78,7 +78,7 @@ fn piped_prompt() -> Result<String> {
 }
 
 fn open(args: &Args, Context { machine, directory }: &Context, model: Model) -> Result<Chat> {
-    let chosen = args.max_budget_usd.or(machine.settings.chat.budget_usd).map(Dollars::get);
+    let chosen = args.budget_usd.or(machine.settings.chat.budget_usd).map(Dollars::get);
     let mut chat = Chat::open(machine, directory, model, args.resume.as_deref())?;
     chat.dialogue.meter.set_ceiling(Some(chosen.unwrap_or(USUAL_BUDGET_USD)));
     chat.is_read_only = args.plan;

@@ -47,9 +47,9 @@ fn a_helper_spends_its_parents_budget_and_its_missing_protection_comes_with_its_
             vec![("the part", endless), ("", vec![helper("reviewer", "the part"), reply("done")])]
         };
         let model = choose(world, Model::by_prompt(world, scripts()), "");
-        chat(world, &["--max-budget-usd", "0.01"]).exits(1).says("budget of $0.01 is spent");
+        chat(world, &["--budget-usd", "0.01"]).exits(1).says("budget of $0.01 is spent");
         assert_eq!(model.requests().len(), 3);
-        chat(world, &["--max-budget-usd", "0.01", "--model", "anthropic/unpriced"]).exits(1).says("is spent");
+        chat(world, &["--budget-usd", "0.01", "--model", "anthropic/unpriced"]).exits(1).says("is spent");
         assert_eq!(model.requests().len(), 5);
 
         chat(world, &[]).succeeds();

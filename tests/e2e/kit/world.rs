@@ -77,6 +77,12 @@ impl World {
         self.hobble(&[&["run", "/home/graph.yaml"], flags].concat())
     }
 
+    pub(crate) fn run_trusted(&self, graph: &str, flags: &[&str]) -> Outcome {
+        write("/home/graph.yaml", graph);
+        self.hobble(&["trust", "--yes", "/home/graph.yaml"]);
+        self.run(graph, flags)
+    }
+
     /// The control: a script without hobble.
     pub(crate) fn outside(&self, script: &str) -> Outcome {
         Outcome::of(&mut self.command("/bin/bash", &["-c", script]))

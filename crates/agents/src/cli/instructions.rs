@@ -24,6 +24,7 @@ pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<St
     if let Some(hidden) = session.hidden_files() {
         let _ = writeln!(text, "These files hold secrets, and appear empty to you: {hidden}");
     }
+    let files = if session.is_review() { &[] } else { files };
     let mut folders: Vec<&Path> = super::folders_up(cwd, session.workspace()).collect();
     folders.reverse();
     let mut seen = Vec::new();

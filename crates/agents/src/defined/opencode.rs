@@ -1,18 +1,15 @@
 //! opencode, set up to ask before each use of a file and to load nothing from the repository.
 
-use hobble_broker::{Session, Writes};
-use serde_json::{Value, json};
+use std::path::Path;
+
+use hobble_broker::{Guest, Session, Writes};
+use serde_json::{Map, Value, json};
 
 use super::acp::Manner;
 use super::{Defined, usual_login};
 
 const LOGIN: &str = ".local/share/opencode/auth.json";
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
-/// Of two rules that fit, the later wins. Commands are judged at the relay, and paths as reads and edits. Its
-/// search tools need a program that its sandbox lacks. An edit opens its file before it asks, and would tell
-/// whether a guess at the login was right.
-const PERMISSIONS: &str = r#"{"*": "deny", "read": "ask", "edit": "ask", "bash": "allow", "todowrite": "allow",
-    "external_directory": {"*": "allow", "~/.local/share/opencode/*": "deny", "/proc/*": "deny", "/dev/*": "deny"}}"#;
 const SWITCHES: [&str; 7] = [
     "OPENCODE_DISABLE_AUTOUPDATE",
     "OPENCODE_DISABLE_CLAUDE_CODE",
@@ -23,18 +20,39 @@ const SWITCHES: [&str; 7] = [
     "OPENCODE_PURE",
 ];
 
+/// Of two rules that fit, the later wins. Commands are judged at the relay, and paths as reads and edits. Its
+/// search tools need a program that its sandbox lacks. An edit opens its file before it asks, and would tell
+/// whether a guess at the login was right.
+fn permissions(guest: &Guest) -> Value {
+    let own = guest.login.iter().chain(&guest.read);
+    let folders = own.filter_map(|path| if path.is_dir() { Some(path.as_path()) } else { path.parent() });
+    let closed = folders
+        .chain(["/proc", "/dev"].map(Path::new))
+        .map(|folder| (format!("{}/*", folder.display()), "deny"));
+    let outside = Map::from_iter(
+        [("*".to_owned(), "allow")].into_iter().chain(closed).map(|(at, rule)| (at, rule.into())),
+    );
+    json!({"*": "deny", "read": "ask", "edit": "ask", "bash": "allow", "todowrite": "allow", "external_directory": outside})
+}
+
 pub(super) fn manner<'a>(runtime: &'a Defined, session: &Session) -> Manner<'a> {
     let mut guest = runtime.guest(session, Writes::Asked);
     guest.login.extend(usual_login(session, LOGIN));
+    let permissions = permissions(&guest);
     let variables = &mut guest.needs.variables;
     variables.extend(SWITCHES.map(|name| (name.to_owned(), "1".to_owned())));
     // It would fetch a package for plug-ins at each start.
     variables.insert("npm_config_offline".to_owned(), "true".to_owned());
-    variables.insert("OPENCODE_PERMISSION".to_owned(), PERMISSIONS.to_owned());
+    variables.insert("OPENCODE_PERMISSION".to_owned(), permissions.to_string());
     // What is no JSON object is left for opencode to read, or to complain of.
     if let Ok(Value::Object(mut config)) = variables.get(CONFIG).map_or("{}", String::as_str).parse() {
         let own = [
-            ("agent", json!({"title": {"disable": true}})),
+            // An agent's own rules come last, so it is one that the user's settings do not know.
+            (
+                "agent",
+                json!({"title": {"disable": true}, "hobble": {"mode": "primary", "permission": permissions}}),
+            ),
+            ("default_agent", json!("hobble")),
             // Otherwise one refusal ends its turn.
             ("experimental", json!({"continue_loop_on_deny": true})),
             ("formatter", json!(false)),

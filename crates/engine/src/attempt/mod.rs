@@ -163,6 +163,7 @@ impl<'a> Attempts<'a> {
             only_hosts: node.only_hosts.clone(),
             limits: node.limits.unwrap_or_default(),
             shared: artifacts.collect(),
+            is_review: node.review.is_some(),
             ..Scope::new(Some(job.name), job.workspace)
         };
         scope.reach.hosts.clone_from(&node.hosts);

@@ -41,6 +41,20 @@ pub(super) fn choose(
     Ok((stored, Vec::from_iter(note)))
 }
 
+/// The runtimes that the run began with were chosen or trusted then.
+pub(super) fn require_trusted_runtimes(
+    machine: &Machine,
+    file: &GraphFile,
+    source: &GraphSource,
+) -> Result<(), EngineError> {
+    if file.defined_runtimes().is_empty() {
+        return Ok(());
+    }
+    let stored = GraphFile::from_text(&source.file, source.text.to_string(), &fragments(source));
+    let earlier = stored.iter().flat_map(GraphFile::defined_runtimes);
+    file.require_trusted_runtimes(machine, &Vec::from_iter(earlier.chain(source.choices.runtime.as_deref())))
+}
+
 /// An agent that could edit the graph could take out its own gates and checks.
 fn has_changed_its_graph(machine: &Machine, run: &Run, file: &Path) -> Result<bool, EngineError> {
     let written = [file.to_owned(), file.with_file_name("fragments")];

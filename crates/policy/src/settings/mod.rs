@@ -15,7 +15,7 @@ mod user;
 use serde::Deserialize;
 
 pub use file::SettingsError;
-pub use models::{Api, Dollars, Price, ProviderSettings};
+pub use models::{Api, Dollars, ProviderSettings};
 pub use project::{ProjectFile, WorktreeSettings};
 pub use remembered::Remembered;
 pub use runtimes::{DefinedRuntime, RuntimeKind};

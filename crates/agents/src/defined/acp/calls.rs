@@ -3,13 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 
-use hobble_broker::{BrokerError, FileCall, FilePermit, Session};
+use hobble_broker::{BrokerError, FileCall, FilePermit, MAX_REPLY_BYTES, Session};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use serde_json::Value;
 
 use super::turn::text;
 use crate::cli::items;
+
+const MAX_PATHS: usize = 1000;
 
 pub(super) struct Calls<'a> {
     session: &'a Session<'a>,
@@ -28,6 +30,9 @@ struct Call {
     paths: BTreeSet<PathBuf>,
     /// Programs differ on where `~` and `..` lead, so the path that is judged might not be the one that is used.
     is_winding: bool,
+    /// Two calls have had its id, or it has grown past any real one.
+    is_muddled: bool,
+    is_announced: bool,
     new_text: String,
     permits: Vec<FilePermit>,
 }
@@ -65,6 +70,9 @@ impl<'a> Calls<'a> {
             let why =
                 format!("the call `{}` was refused, since it does not plainly name its file", call.title);
             return session.note_refusal(&why).map(|()| false);
+        }
+        if call.is_muddled || call.kind == "execute" && !session.tools().offers("Bash") {
+            return session.note_refusal(&format!("the call `{}` was refused", call.title)).map(|()| false);
         }
         let editor = if session.tools().offers("Edit") { "Edit" } else { "Write" };
         let actions = match call.kind.as_str() {
@@ -104,6 +112,15 @@ impl<'a> Calls<'a> {
 
 impl Call {
     fn take_in(&mut self, news: &Value, cwd: &Path) {
+        let (kind, announces) = (text(news, "/kind"), text(news, "/sessionUpdate") == "tool_call");
+        self.is_muddled |= announces && self.is_announced
+            || self.is_for_files() && !kind.is_empty() && kind != self.kind
+            || self.new_text.len() > MAX_REPLY_BYTES
+            || self.paths.len() > MAX_PATHS;
+        self.is_announced |= announces;
+        if self.is_muddled {
+            return;
+        }
         for (known, pointer) in [(&mut self.kind, "/kind"), (&mut self.title, "/title")] {
             if !text(news, pointer).is_empty() {
                 text(news, pointer).clone_into(known);
