@@ -15,7 +15,8 @@ use hobble_broker::{Session, Stop};
 use hobble_workspace::Workspace;
 
 pub use dialogue::Dialogue;
-pub use meter::{Meter, Spent};
+pub use meter::Meter;
+use meter::Spent;
 pub use model::{Model, Offer};
 pub use tools::{Setting, Toolbox};
 
