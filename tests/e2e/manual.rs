@@ -133,7 +133,9 @@ fn every_example_of_a_command_runs_with_claude_codex_and_opencode() {
                     servers.extend(follow(world, line, block));
                 }
             }
-            world.outside("hobble cancel last; git reset -q --hard && git clean -fdq").succeeds();
+            world
+                .outside("rm -rf ~/.local/state/hobble/{runs,anchors}; git reset -q --hard && git clean -fdq")
+                .succeeds();
         }
     });
 }
