@@ -11,7 +11,7 @@ use std::thread;
 use hobble_policy::HostRule;
 use hobble_sandbox::{Command, Mount, Process, Sandbox, Traffic};
 
-use crate::plans::{self, Layout};
+use crate::plans;
 use crate::session::start_covered;
 use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop, relay};
 
@@ -46,21 +46,13 @@ impl Session<'_> {
     ) -> Result<AgentSandbox, BrokerError> {
         self.policy.readable.push(own_files.to_owned());
         let mut variables = BTreeMap::new();
-        let (sandbox, _) = start_covered(self.broker, &self.scope, self.stop, |covers| {
-            let layout = Layout {
-                machine: self.machine(),
-                scope: &self.scope,
-                triggers: &self.site.triggers,
-                covers,
-                granted: &[],
-                shown: &[],
-                limits: self.policy.terms.limits,
-            };
-            let plan;
-            (plan, variables) =
-                plans::agent(self.machine(), Some(&layout), needs.clone(), self.scratch.tmp())?;
-            Ok(plan)
-        })?;
+        let (sandbox, _) =
+            start_covered(self.broker, &self.scope, self.policy.terms.limits, self.stop, |layout| {
+                let plan;
+                (plan, variables) =
+                    plans::agent(self.machine(), Some(&layout), needs.clone(), self.scratch.tmp())?;
+                Ok(plan)
+            })?;
         Ok(AgentSandbox::new(sandbox, variables))
     }
 }

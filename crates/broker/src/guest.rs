@@ -9,7 +9,7 @@ use hobble_journal::{Event, Origin};
 use hobble_policy::{Grant, HostRule, Level, Masked, Terms};
 use hobble_sandbox::{Content, Mount, Use};
 
-use crate::plans::{self, Layout, openable_folder};
+use crate::plans::{self, openable_folder};
 use crate::session::start_covered;
 use crate::{AgentNeeds, AgentSandbox, BrokerError, Reach, Scope, Session};
 
@@ -109,26 +109,24 @@ impl Session<'_> {
             scope.caches = plans::caches(machine, &self.site.project, true)?;
         }
         let (mut variables, program) = (BTreeMap::new(), needs.program.clone());
-        let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
-            let (triggers, limits) = (&self.site.triggers, self.policy.terms.limits);
-            let layout =
-                Layout { machine, scope: &scope, triggers, covers, granted: &[], shown: &[], limits };
-            let (mut needs, mut plan) = (needs.clone(), plans::work(&layout, self.scratch.tmp()));
-            if guest.commands == Commands::Relayed {
-                // At its real path, so that the guard knows a credential in it by its name.
-                let home = &machine.places.home;
-                needs.mounts.insert(0, Mount::new(home, Content::Memory(Use::DataOnly)));
-                needs.variables.insert("HOME".to_owned(), home.to_string_lossy().into_owned());
-                (plan, variables) = plans::agent(machine, Some(&layout), needs, self.scratch.tmp())?;
-            } else {
-                plan.mounts.extend(needs.mounts);
-                plan.hosts = needs.hosts;
-                variables = plans::work_variables(machine, self.workspace(), &Terms::default());
-                self.keep_the_project_off_the_path(&mut variables);
-                variables.extend(needs.variables);
-            }
-            Ok(plan)
-        })?;
+        let (sandbox, _) =
+            start_covered(self.broker, &scope, self.policy.terms.limits, self.stop, |layout| {
+                let (mut needs, mut plan) = (needs.clone(), plans::work(&layout, self.scratch.tmp()));
+                if guest.commands == Commands::Relayed {
+                    // At its real path, so that the guard knows a credential in it by its name.
+                    let home = &machine.places.home;
+                    needs.mounts.insert(0, Mount::new(home, Content::Memory(Use::DataOnly)));
+                    needs.variables.insert("HOME".to_owned(), home.to_string_lossy().into_owned());
+                    (plan, variables) = plans::agent(machine, Some(&layout), needs, self.scratch.tmp())?;
+                } else {
+                    plan.mounts.extend(needs.mounts);
+                    plan.hosts = needs.hosts;
+                    variables = plans::work_variables(machine, self.workspace(), &Terms::default());
+                    self.keep_the_project_off_the_path(&mut variables);
+                    variables.extend(needs.variables);
+                }
+                Ok(plan)
+            })?;
         self.serve_names(&sandbox);
         for port in local.iter().flat_map(|host| host.ports_of(host.name())) {
             sandbox

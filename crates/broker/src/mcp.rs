@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
 use crate::attended::carry;
-use crate::plans::{self, Layout};
+use crate::plans;
 use crate::session::start_covered;
 use crate::shell::BASH;
 use crate::{BrokerError, Reach, RelayCall, RelayReply, Scope, Scratch, Session};
@@ -83,10 +83,7 @@ impl Session<'_> {
         let begun = self.begin(self.admit(self.judge(Origin::Runtime, &action, cwd)?)?)?;
         self.leave_running(&begun)?;
         let scratch = Scratch::new(&machine.places)?;
-        let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
-            let (triggers, limits) = (&self.site.triggers, terms.limits);
-            let layout =
-                Layout { machine, scope: &scope, triggers, covers, granted: &[], shown: &[], limits };
+        let (sandbox, _) = start_covered(self.broker, &scope, terms.limits, self.stop, |layout| {
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
         self.serve_names(&sandbox);

@@ -82,9 +82,8 @@ impl Broker<'_> {
         scope.for_commands.extend(site.borrowed.iter().cloned());
         scope.for_commands.push(Mount::new(DEFAULTS_FILE, Content::File(DEFAULTS.to_owned())));
         let (stop, scratch) = (Stop::default(), Scratch::new(&machine.places)?);
-        let (sandbox, hidden) = start_covered(self, &scope, &stop, |covers| {
-            let (triggers, limits) = (&site.triggers, Limits::default());
-            let layout = Layout { machine, scope: &scope, triggers, covers, granted, shown: &[], limits };
+        let (sandbox, hidden) = start_covered(self, &scope, Limits::default(), &stop, |layout| {
+            let layout = Layout { granted, ..layout };
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
         Ok(OwnGit { sandbox, root: root.to_owned(), hidden, stop, scratch })

@@ -47,12 +47,11 @@ impl Session<'_> {
             return Ok(None);
         }
         let scope = Scope { reach, ..self.scope.clone() };
-        let (sandbox, _) = start_covered(self.broker, &scope, self.stop, |covers| {
-            let (triggers, limits) = (&self.site.triggers, self.policy.terms.limits);
-            let layout =
-                Layout { machine, scope: &scope, triggers, covers, granted: &[], shown: &shown, limits };
-            Ok(plans::work(&layout, self.scratch.tmp()))
-        })?;
+        let (sandbox, _) =
+            start_covered(self.broker, &scope, self.policy.terms.limits, self.stop, |layout| {
+                let layout = Layout { shown: &shown, ..layout };
+                Ok(plans::work(&layout, self.scratch.tmp()))
+            })?;
         *current = Current { sandbox: sandbox.into(), shown, reach: scope.reach };
         Ok(Some(
             "the sandbox was started anew for a changed grant, so start again what ran in the background.",

@@ -10,7 +10,7 @@ use std::time::Duration;
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
 use hobble_policy::{HostRule, Level, Limits, Masked, Masker, Terms};
 use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
-use hobble_workspace::{Covers, Workspace};
+use hobble_workspace::Workspace;
 
 use crate::broker::name_some;
 use crate::facts::KnownSecrets;
@@ -133,16 +133,8 @@ impl<'a> Session<'a> {
         scope.for_commands.extend(site.borrowed.iter().cloned());
         scope.caches = plans::caches(broker.machine, &site.project, scope.read_only)?;
         let shown = &site.shown_files();
-        let (work, hidden) = start_covered(broker, &scope, stop, |covers| {
-            let layout = Layout {
-                machine: broker.machine,
-                scope: &scope,
-                triggers: &site.triggers,
-                covers,
-                granted: &[],
-                shown,
-                limits: terms.limits,
-            };
+        let (work, hidden) = start_covered(broker, &scope, terms.limits, stop, |layout| {
+            let layout = Layout { shown, ..layout };
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
         let work = Work::new(work, shown.clone(), scope.reach.clone());
@@ -179,21 +171,13 @@ impl<'a> Session<'a> {
         granted: &[Access],
         fit: impl Fn(&mut Plan) -> io::Result<()>,
     ) -> Result<Sandbox, BrokerError> {
-        let started = start_covered(self.broker, &self.scope, self.stop, |covers| {
-            let shown = &self.site.shown_files();
-            let layout = Layout {
-                machine: self.machine(),
-                scope: &self.scope,
-                triggers: &self.site.triggers,
-                covers,
-                granted,
-                shown,
-                limits: self.policy.terms.limits,
-            };
-            let mut plan = plans::work(&layout, self.scratch.tmp());
-            fit(&mut plan)?;
-            Ok(plan)
-        });
+        let started =
+            start_covered(self.broker, &self.scope, self.policy.terms.limits, self.stop, |layout| {
+                let layout = Layout { granted, shown: &self.site.shown_files(), ..layout };
+                let mut plan = plans::work(&layout, self.scratch.tmp());
+                fit(&mut plan)?;
+                Ok(plan)
+            });
         Ok(started?.0)
     }
 
@@ -272,13 +256,16 @@ impl KnownSecrets for Session<'_> {
 pub(crate) fn start_covered(
     broker: &Broker,
     scope: &Scope,
+    limits: Limits,
     stop: &Stop,
-    mut plan: impl FnMut(&Covers) -> Result<Plan, BrokerError>,
+    mut plan: impl FnMut(Layout) -> Result<Plan, BrokerError>,
 ) -> Result<(Sandbox, Vec<PathBuf>), BrokerError> {
     let (site, mut tries_left) = (broker.site(&scope.workspace)?, 8);
     loop {
         let covers = site.covers(&scope.reach)?;
-        match broker.machine.start_sandbox(plan(&covers)?, Some(broker.user), stop) {
+        let (machine, triggers) = (broker.machine, &site.triggers);
+        let layout = Layout { machine, scope, triggers, covers: &covers, granted: &[], shown: &[], limits };
+        match machine.start_sandbox(plan(layout)?, Some(broker.user), stop) {
             Err(BrokerError::Sandbox(SandboxError::Setup(_))) if tries_left > 0 => tries_left -= 1,
             started => {
                 broker.announce_backend()?;
