@@ -10,6 +10,9 @@ use crate::linked::PageArgs;
 use crate::output::{self, aside};
 use crate::terminal::Questions;
 
+const ELSEWHERE: &str =
+    "`hobble runs` lists the runs of every project, and `hobble answer RUN` works anywhere";
+
 #[derive(clap::Args)]
 #[command(
     after_help = "With no answer, it shows what is open. If no process holds the run, it is resumed here."
@@ -64,6 +67,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         ),
         _ => match open(&runs).collect::<Vec<_>>().as_slice() {
             [(run, only)] => (*run, only.id),
+            [] if args.run.is_none() => bail!("no question is open in this project\nhint: {ELSEWHERE}"),
             [] => bail!("no question is open"),
             _ => bail!("several questions are open\nhint: `hobble answer` lists them, each with its command"),
         },
@@ -102,6 +106,9 @@ fn list(args: &Args, Context { machine, .. }: &Context, runs: &[Run]) -> Result<
     }
     let all = open.map(|(run, question)| asked::describe(machine, run, question, Length::Whole));
     match all.collect::<Result<Vec<_>>>()?.join("\n\n") {
+        none if none.is_empty() && args.run.is_none() => {
+            aside(&format!("No question is open in this project. {ELSEWHERE}."))
+        }
         none if none.is_empty() => aside("No question is open."),
         text => output::result(&text)?,
     }

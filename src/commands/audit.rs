@@ -32,6 +32,9 @@ struct Filters {
     /// of this node
     #[arg(long, value_name = "ID")]
     node: Option<String>,
+    /// made by one of these: agent, runtime, user, check
+    #[arg(long, value_name = "WHO", value_delimiter = ',', value_parser = origin)]
+    by: Vec<Origin>,
     /// of this tool, such as Bash or Edit
     #[arg(long)]
     tool: Option<String>,
@@ -64,6 +67,10 @@ fn verdict(text: &str) -> Result<Outcome, &'static str> {
         .ok_or("not allow, snapshot, confirm or deny")
 }
 
+fn origin(text: &str) -> Result<Origin, &'static str> {
+    serde_json::from_value(text.into()).map_err(|_| "not agent, runtime, user or check")
+}
+
 fn time(text: &str) -> Result<Timestamp, &'static str> {
     let zone = TimeZone::system();
     let local = || text.parse::<civil::DateTime>()?.to_zoned_datetime(zone.clone());
@@ -83,9 +90,9 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Some(name) => Ok(vec![catalog.find(name, &project)?]),
         None => Ok(catalog.of(&project).collect::<Vec<Run>>()),
     })?;
-    let Filters { node, tool, verdict: verdicts, rule, host, grep: text, since, asked, refused } =
+    let Filters { node, by, tool, verdict: verdicts, rule, host, grep: text, since, asked, refused } =
         args.filters;
-    let filter = CallFilter { node, tool, verdicts, rule, host, text, since, asked, refused };
+    let filter = CallFilter { node, by, tool, verdicts, rule, host, text, since, asked, refused };
     let has_calls = runs.iter().any(|run| !run.calls.is_empty());
     runs.reverse();
     runs.iter_mut().for_each(|run| run.calls.retain(|_, call| filter.fits(call)));

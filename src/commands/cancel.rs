@@ -4,12 +4,15 @@ use anyhow::Result;
 use hobble_engine::Run;
 
 use super::Context;
-use crate::output::aside;
+use crate::output::{self, aside};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A run's id, the start of one, or `last`
     run: String,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
@@ -19,5 +22,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     hobble_engine::cancel(&context.machine, &run.id)?;
     let next = if run.is_graph() { " `hobble resume` can still go on with it." } else { "" };
     aside(&format!("Run {} has stopped.{next}", run.id));
+    if args.json {
+        output::json(&serde_json::json!({"run": run.id}))?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -74,7 +74,9 @@ pub(super) fn run() -> Result<ExitCode> {
         let (mark, colour) = if holds { ("yes", Colour::Green) } else { ("NO ", Colour::Red) };
         output::result(&format!("  {}  {claim}", colour.on(&io::stdout(), mark)))?;
     }
-    output::result("\nThe scratch project is now removed. On your own: hobble run FILE (see the README).")?;
+    output::result(
+        "\nThe scratch project is now removed. In one of your own: `hobble claude`, `hobble codex` or `hobble chat`.",
+    )?;
     Ok(exit(findings.iter().all(|(holds, _)| *holds)))
 }
 

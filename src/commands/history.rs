@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_engine::{Author, Call, EngineError, Entry, Happening, History, Run, Status, Timeline};
+use hobble_journal::Task;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
 
@@ -118,8 +119,11 @@ fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
         let (tool, action) = (excerpt(&call.tool, 30), excerpt(&call.action, 70));
         format!("{tool} {action} (step {}{node}{})", call.call, other.unwrap_or_default())
     };
-    let calls =
-        if calls.is_empty() { "the undo".to_owned() } else { some(&Vec::from_iter(calls.iter().map(call))) };
+    let calls = match run.map(|run| &run.task) {
+        _ if !calls.is_empty() => some(&Vec::from_iter(calls.iter().map(call))),
+        Some(Task::Integrate { .. }) => "the merge".to_owned(),
+        _ => "the undo".to_owned(),
+    };
     match author {
         Author::Calls => calls,
         Author::Unknown if run.is_some_and(|run| run.status == Status::Abandoned) => {

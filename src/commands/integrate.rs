@@ -78,7 +78,7 @@ fn describe(done: &Integrated, place: &str) -> String {
     let Integrated { from, to, .. } = done;
     let (branch, worktrees) = (printable_line(&done.branch), done.worktrees.join(", "));
     if from == to {
-        return format!("{branch}{place} already has the work of {worktrees}.");
+        return format!("{branch}{place} already has all that is in the worktree {worktrees}.");
     }
     let files = counted(done.files.len(), "file");
     let mut text = format!("Merged {worktrees} into {branch}{place}: {from:.8}..{to:.8}, {files}.\n");

@@ -53,6 +53,10 @@ pub(super) fn run<C: Interactive>(
         ),
     };
     aside(&Colour::Dim.on(&io::stderr(), &next));
+    if io::stdout().is_terminal() {
+        let text = format!("To go on under hobble, put `hobble` before the command that {} gives.", C::NAME);
+        aside(&Colour::Dim.on(&io::stderr(), &text));
+    }
     Ok((exit? as u8).into())
 }
 

@@ -20,7 +20,9 @@ fn a_released_state_folder_opens_verifies_resumes_and_undoes() {
         world.hobble(&["audit", "--verify"]).succeeds();
         world.hobble(&["allow"]).says("host example.com").says("host example.org").never_says("trust");
         world.hobble(&["history"]).says("start").says("echo second");
-        world.hobble(&["show"]).says("kept");
+        world.hobble(&["show", "026947"]).says("kept");
+        world.hobble(&["audit", "--by", "agent,check"]).says("No call fits");
+        world.hobble(&["audit", "--by", "user"]).says("echo once");
 
         world.hobble(&["answer", "--approve"]).succeeds();
         assert_eq!((read("last.txt"), read("count.txt")), (Some("kept\n".into()), Some("once\n".into())));

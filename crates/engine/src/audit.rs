@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hobble_journal::{JournalError, RunId};
+use hobble_journal::{JournalError, Origin, RunId};
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
 
@@ -13,6 +13,8 @@ use crate::{Call, CallState, Catalog, EngineError};
 #[derive(Default)]
 pub struct CallFilter {
     pub node: Option<String>,
+    /// Any of them.
+    pub by: Vec<Origin>,
     pub tool: Option<String>,
     /// Any of them.
     pub verdicts: Vec<Outcome>,
@@ -32,6 +34,7 @@ impl CallFilter {
         let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
         let hosts = || call.hosts.iter().chain(&call.refused_hosts);
         self.node.iter().all(|whole| call.node.as_ref().is_some_and(|name| is_part_of(name, whole)))
+            && (self.by.is_empty() || self.by.contains(&call.origin))
             && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
             && (self.verdicts.is_empty() || self.verdicts.contains(&call.outcome))
             && self.rule.iter().all(|rule| call.rule.starts_with(rule))

@@ -87,11 +87,7 @@ impl Catalog {
                 None => self.read(self.ids.first().ok_or(EngineError::NoRuns)?),
             };
         }
-        self.read(only(
-            self.ids.iter().filter(|id| id.as_str().starts_with(name)),
-            name,
-            EngineError::NoSuchRun,
-        )?)
+        self.read(only(self.ids.iter().filter(|id| id.is_named(name)), name, EngineError::NoSuchRun)?)
     }
 
     /// Like [`Self::find`], but `last` is the last of the runs that a command can use, if there is one.

@@ -136,7 +136,8 @@ impl Timeline {
         let marks = || self.trace.marks.iter().map(|mark| &mark.point);
         let points = marks().map(|point| point.id).chain(self.trace.steps.iter().map(|step| step.from));
         let points = points.filter(|id| is_meant(&id.to_string())).map(Some);
-        let runs = (0..self.runs.len()).filter(|run| is_meant(self.run(*run).id.as_str()));
+        let runs =
+            (0..self.runs.len()).filter(|run| name.len() >= MIN_ID_CHARS && self.run(*run).id.is_named(name));
         let (point, run) = match marks().rfind(|point| point.name() == Some(name)) {
             Some(named) => (Some(named.id), None),
             None => {

@@ -18,6 +18,11 @@ impl RunId {
             .then(|| Self(name.to_owned()))
     }
 
+    /// By its start, or by its last six digits.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.0.starts_with(name) || name.len() == 6 && self.0.ends_with(name)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

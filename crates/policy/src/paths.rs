@@ -198,7 +198,7 @@ pub fn is_trigger(relative: &Path) -> bool {
     }
 }
 
-const REBUILT_FOLDERS: &[&str] = &[
+pub const REBUILT_FOLDERS: &[&str] = &[
     ".gradle",
     ".mypy_cache",
     ".next",

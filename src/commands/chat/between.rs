@@ -74,6 +74,8 @@ pub(super) fn take_break(
                 "" => "--accept-no-build-evidence".to_owned(),
                 command => format!("--verify-cmd={command}"),
             });
+            // The goal may be to make that command pass, and there is no way to add a flag here.
+            words.push("--no-baseline".to_owned());
             chat.adopting(machine, || hobble(words.into_iter().chain(["--".to_owned(), goal])))??;
         }
         Break::Integrate => {

@@ -84,7 +84,12 @@ fn it_plans_builds_and_reviews() {
 fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
     as_normal_user(|world| {
         let plan = json!({"name": "mend", "nodes": [{"id": "fix", "prompt": "the task", "allowed_tools": ["Bash"]}]});
-        let work = vec![bash("curl -sS http://example.com"), bash(FIX), reply("done")];
+        let work = vec![
+            bash("curl -sS http://example.com"),
+            bash(FIX),
+            bash("mkdir __pycache__; touch __pycache__/a.pyc"),
+            reply("done"),
+        ];
         let scripts = vec![("You are the planner", vec![reply(&plan.to_string())]), ("the task", work)];
         let model = choose(world, Model::by_prompt(world, scripts), "");
         world.hobble(&["level", "balanced"]).succeeds();
@@ -93,7 +98,7 @@ fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
         screen.see("\n>");
         screen.say("/auto Fix the sum");
         screen.see("without one:");
-        screen.press("true\r");
+        screen.press("sh test.sh\r");
         screen.until("the run's end", |text| {
             text.contains("hobble integrate") && text.trim_end().ends_with('>')
         });
@@ -102,8 +107,9 @@ fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
         screen.say("/integrate");
         screen.until("the merge", |text| text.rsplit("/integrate").next().unwrap().contains("\n>"));
         world.outside("sh test.sh").succeeds();
+        assert_eq!(read("__pycache__/a.pyc"), None);
         screen.say("/cost");
-        screen.see("$0.0180 of $10.00");
+        screen.see("$0.0225 of $10.00");
         screen.until("the prompt", |text| text.trim_end().ends_with('>'));
         screen.say("/undo");
         screen.see("[y/N]");

@@ -207,7 +207,7 @@ impl Provider {
         let client = self.client().map_err(|error| error.to_string())?;
         client.all_model_names(self.kind(), self.door()).await.map_err(|error| match error.status() {
             Some(status) => format!("it answered {status}"),
-            None => "it could not be reached".to_owned(),
+            None => "it could not be reached, or its answer was no list".to_owned(),
         })
     }
 }

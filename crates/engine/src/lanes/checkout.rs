@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use hobble_broker::OwnGit;
 use hobble_journal::Worktree;
 use hobble_policy::create_private_dir;
+use hobble_policy::paths::REBUILT_FOLDERS;
 use hobble_workspace::Workspace;
 
 use super::{Lane, LaneError, LaneKind, Lanes, collect, named, removal};
@@ -42,7 +43,12 @@ impl Lanes<'_> {
             .first()
             .ok_or_else(|| LaneError::NoRepository(named(std::slice::from_ref(&record.repository))))?;
         maker.init("".as_ref(), store)?;
-        fs::write(folder.join(".git/info/exclude"), users.read("info/exclude")?)?;
+        // Even where the project does not ignore them, what a build remakes is not work to bring back.
+        let rebuilt: String = REBUILT_FOLDERS.iter().map(|name| format!("{name}/\n")).collect();
+        fs::write(
+            folder.join(".git/info/exclude"),
+            [rebuilt.into_bytes(), users.read("info/exclude")?].concat(),
+        )?;
         carry_settings_and_refs(&users, &git)?;
         git.call(&["checkout", "-q", "-B", &self.branch(name), commit]).run()?;
         maker.submodules("".as_ref(), "".as_ref(), 0)?;

@@ -50,7 +50,10 @@ impl Lanes<'_> {
         let commit = if tree == tree_of(&head)? {
             head.clone()
         } else {
-            let message = format!("Uncommitted work of worktree {name}");
+            let message = format!(
+                "Add the work of hobble run {}\n\nIt was left uncommitted in the worktree `{name}`.",
+                self.broker.journal().id()
+            );
             git.call(&["commit-tree", "-p", &head, "-m", &message, &tree]).line()?
         };
         let users = self.broker.git(&lane.repository)?;
