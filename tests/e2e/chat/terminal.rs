@@ -54,6 +54,7 @@ fn a_conversation_shows_its_edits_and_takes_them_back_turn_by_turn() {
         let model = in_order(world, turns);
         let mut screen = start(world, "balanced");
         screen.press("fix it\x1b\rplease \\\r");
+        screen.until("the next line", |text| text.ends_with("\\\n  "));
         let shown = send(&mut screen, "now", "$0.0135 of $10.00");
         for part in ["-echo $(($1 - $2))", "+echo $(($1 + $2))", "Done\n• I fixed `add.sh`"] {
             assert!(shown.contains(part), "no `{part}` on:\n{shown}");
