@@ -30,7 +30,7 @@ fn a_reply_is_checked_and_left_bare() {
         (r#"{"x": 1}"#, "$ lacks `verdict`; $.x is not allowed"),
         (
             r#"{"verdict": "ok", "score": 1.5}"#,
-            r#"$.score must be of type integer; $.verdict must be one of ["good","bad"]"#,
+            r#"$.verdict must be one of ["good","bad"]; $.score must be of type integer"#,
         ),
         (
             r#"{"verdict": "bad", "score": 6, "note": 2}"#,
@@ -99,7 +99,9 @@ fn the_schema_for_editors_has_the_loaders_keys() {
         let mut keys = keys.to_vec();
         keys.sort_unstable();
         let described = schema.pointer(&pointer).unwrap()["properties"].as_object().unwrap();
-        assert_eq!(described.keys().collect::<Vec<_>>(), keys);
+        let mut described = Vec::from_iter(described.keys());
+        described.sort_unstable();
+        assert_eq!(described, keys);
     }
     let node = &schema.pointer(node).unwrap()["properties"];
     assert_eq!(
