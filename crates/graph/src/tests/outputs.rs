@@ -34,7 +34,7 @@ fn a_reply_is_checked_and_left_bare() {
         ),
         (
             r#"{"verdict": "bad", "score": 6, "note": 2}"#,
-            "$.note fits none of the schemas in `anyOf`; $.score must be at most 5",
+            "$.score must be at most 5; $.note fits none of the schemas in `anyOf`",
         ),
         (
             r#"{"verdict": "bad", "files": ["s", "xx", "ss"]}"#,
