@@ -22,6 +22,7 @@ mod imp {
     pub const HANG_UP: PollFlags = PollFlags::RDHUP;
     /// Opens a file only to keep hold of it.
     pub const HOLD: OFlags = OFlags::PATH;
+    pub const KEEP_ACCESS_TIME: OFlags = OFlags::NOATIME;
 
     /// The very file that is running, even once it has been replaced.
     pub fn own_program() -> io::Result<PathBuf> {
@@ -70,6 +71,7 @@ mod imp {
 
     pub const HANG_UP: PollFlags = PollFlags::HUP;
     pub const HOLD: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK);
+    pub const KEEP_ACCESS_TIME: OFlags = OFlags::empty();
 
     pub fn path_of(open: BorrowedFd) -> io::Result<PathBuf> {
         Ok(OsString::from_vec(rustix::fs::getpath(open)?.into_bytes()).into())

@@ -95,11 +95,21 @@ pub(crate) mod any_path {
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+    /// Text is several times quicker to send than a list of bytes.
+    #[derive(Serialize, Deserialize)]
+    enum Spelling {
+        Text(String),
+        Bytes(OsString),
+    }
+
     pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(serializer)
+        OsString::from(path).into_string().map_or_else(Spelling::Bytes, Spelling::Text).serialize(serializer)
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(deserializer).map(PathBuf::from)
+        Ok(match Spelling::deserialize(deserializer)? {
+            Spelling::Text(text) => text.into(),
+            Spelling::Bytes(bytes) => bytes.into(),
+        })
     }
 }

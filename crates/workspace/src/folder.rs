@@ -8,7 +8,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use hobble_policy::os;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
 
 /// Folders nested deeper than this are not entered.
 pub(crate) const MAX_DEPTH: usize = 128;
@@ -32,12 +34,21 @@ impl Folder {
     }
 
     pub(crate) fn folder(&self, name: &OsStr) -> io::Result<Self> {
-        Ok(Self(fs::openat(self, name, READ | OFlags::DIRECTORY, Mode::empty())?))
+        self.open(name, OFlags::DIRECTORY).map(Self)
+    }
+
+    /// Reading would otherwise write each file's access time. Only its owner may prevent that.
+    fn open(&self, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
+        let open = |flags: OFlags| fs::openat(self, name, READ | flags, Mode::empty());
+        Ok(match open(flags | os::KEEP_ACCESS_TIME) {
+            Err(Errno::PERM) => open(flags),
+            opened => opened,
+        }?)
     }
 
     /// Opens a regular file. Whatever else has taken its place is refused without blocking.
     pub(crate) fn file(&self, name: &OsStr) -> io::Result<(File, Stat)> {
-        let file = fs::openat(self, name, READ | OFlags::NONBLOCK | OFlags::NOCTTY, Mode::empty())?;
+        let file = self.open(name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
         let stat = fs::fstat(&file)?;
         if !file_type(&stat).is_file() {
             return Err(io::Error::other("not a regular file"));

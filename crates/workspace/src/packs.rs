@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 
 use crate::StoreError;
 use crate::index::{ENTRY_BYTES, Index, Location, Mark};
@@ -37,6 +38,8 @@ struct Writer {
     file: File,
     end: u64,
     unwritten: Vec<u8>,
+    /// The pack before this one, which goes to disk while this one is filled.
+    syncing: Option<JoinHandle<io::Result<()>>>,
     has_new_pack: bool,
     ids: Vec<Id>,
     /// Past `room` nothing is written, but this goes on counting, to learn how much must be freed.
@@ -261,7 +264,9 @@ impl Disk {
         let writer = self.writer.insert(writer);
         if writer.end >= FULL_PACK_BYTES {
             writer.flush()?;
-            writer.file.sync_data()?;
+            writer.wait_for_earlier_pack()?;
+            let full = writer.file.try_clone()?;
+            writer.syncing = Some(thread::Builder::new().spawn(move || full.sync_data())?);
             writer.file = new_pack(&self.dir, writer.pack + 1)?;
             (writer.pack, writer.end, writer.has_new_pack) = (writer.pack + 1, 0, true);
         }
@@ -292,13 +297,15 @@ impl Disk {
             None => (lowest, new_pack(&self.dir, lowest)?, 0),
         };
         let has_new_pack = last.is_none();
-        Ok(Writer { pack, file, end, unwritten: Vec::new(), has_new_pack, ids: Vec::new(), bytes: 0, room })
+        let (unwritten, ids) = (Vec::new(), Vec::new());
+        Ok(Writer { pack, file, end, unwritten, syncing: None, has_new_pack, ids, bytes: 0, room })
     }
 
     fn commit(&mut self) -> io::Result<()> {
         let Some(writer) = &mut self.writer else { return self.index.sync() };
         writer.flush()?;
         writer.file.sync_data()?;
+        writer.wait_for_earlier_pack()?;
         if writer.has_new_pack {
             File::open(&self.dir)?.sync_all()?;
         }
@@ -339,6 +346,11 @@ impl Writer {
         self.file.write_all(&self.unwritten)?;
         self.unwritten.clear();
         Ok(())
+    }
+
+    fn wait_for_earlier_pack(&mut self) -> io::Result<()> {
+        let Some(syncing) = self.syncing.take() else { return Ok(()) };
+        syncing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 

@@ -65,7 +65,8 @@ impl Workspace {
         }
         let is_checkout =
             |dir: &&Path| dir.join(".git").symlink_metadata().is_ok_and(|git| git.is_dir() || git.is_file());
-        let checkout = dir.ancestors().find(is_checkout).filter(|root| refusal(root, places).is_none());
+        let checkout = dir.ancestors().find(is_checkout);
+        let checkout = checkout.filter(|root| *root == dir || refusal(root, places).is_none());
         Ok(Self { root: checkout.unwrap_or(&dir).to_owned() })
     }
 
@@ -98,8 +99,10 @@ impl Workspace {
 
 fn refusal(dir: &Path, places: &Places) -> Option<&'static str> {
     let home = &places.home;
-    let holds_credential =
-        || paths::CREDENTIALS.iter().any(|credential| home.join(credential).starts_with(dir));
+    let holds_credential = || {
+        dir.strip_prefix(home)
+            .is_ok_and(|rest| paths::CREDENTIALS.iter().any(|it| Path::new(it).starts_with(rest)))
+    };
     let lies_in_credential = || places.credentials.iter().any(|real| dir.starts_with(real));
     if dir == home {
         Some("it is your home folder")

@@ -88,7 +88,7 @@ pub(super) fn files(machine: &Machine, workspace: &Path) -> Vec<Mount> {
     let named = |name: &str| {
         environment.absolute_path(name).or_else(|| environment.absolute_path(&name.to_lowercase()))
     };
-    let mut files = Files { machine, workspace, mounts: Vec::new() };
+    let mut files = Files { machine, workspace, mounts: Vec::new(), bundles: BTreeMap::new() };
     let cargo = [".cargo/config.toml", ".cargo/config"].map(|name| on_host(machine, name));
     files.toml(".cargo/config.toml", &cargo, CARGO_KEYS);
     let uv = named("UV_CONFIG_FILE").unwrap_or_else(|| config.join("uv/uv.toml"));
@@ -114,6 +114,7 @@ struct Files<'a> {
     machine: &'a Machine,
     workspace: &'a Path,
     mounts: Vec<Mount>,
+    bundles: BTreeMap<PathBuf, usize>,
 }
 
 impl Files<'_> {
@@ -190,8 +191,10 @@ impl Files<'_> {
             return Some(without_logins(value));
         }
         let path = self.machine.places.with_home(value.trim_matches('"').as_ref());
-        let mount =
-            certificates::bundle(&path, &format!("{key}-{}", self.mounts.len()), Some(self.workspace))?;
+        // Several files often name one bundle, which is then mounted once.
+        let number = self.bundles.len();
+        let number = *self.bundles.entry(path.clone()).or_insert(number);
+        let mount = certificates::bundle(&path, &format!("registry-{number}"), Some(self.workspace))?;
         let at = mount.at.to_str()?.to_owned();
         self.mounts.push(mount);
         Some(at)

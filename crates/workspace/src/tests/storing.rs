@@ -18,6 +18,17 @@ fn saving_touches_no_project_file_and_an_unchanged_project_costs_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn saving_leaves_access_times_alone() {
+    let project = Project::with(&["folder/file"]);
+    let paths = ["folder", "folder/file"].map(|name| project.path(name));
+    let long_ago = fs::FileTimes::new().set_accessed(std::time::UNIX_EPOCH);
+    paths.iter().for_each(|path| File::open(path).unwrap().set_times(long_ago).unwrap());
+    project.save();
+    assert_eq!(paths.map(|path| path.metadata().unwrap().atime()), [0, 0]);
+}
+
+#[test]
 fn the_stored_format_does_not_drift() {
     let project = Project::with(&["folder/file", ".env"]);
     std::os::unix::fs::symlink("folder", project.path("link")).unwrap();

@@ -24,14 +24,14 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
     let (from_init, to_warden) = UnixStream::pair()?;
     if let Some(init) = sys::fork()? {
         drop((tell_warden, to_warden));
-        let (mounts, _) = wire::receive::<Vec<Mount>>(&from_init)?;
-        return warden::watch(init, control, confined, &mounts);
+        let (watched, _) = wire::receive::<Vec<Mount>>(&from_init)?;
+        return warden::watch(init, control, confined, &watched);
     }
     let tied = process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent");
     let root = tied.and_then(|()| Root::bare());
     drop(from_init);
     let (setup, _) = wire::receive::<Setup>(control)?;
-    wire::send(&to_warden, &setup.mounts, &[])?;
+    wire::send(&to_warden, &warden::to_watch(&setup.mounts), &[])?;
     let listeners = root.and_then(|root| confine(root, &setup));
     if listeners.is_ok() {
         tell_warden.write_all(&[0])?;

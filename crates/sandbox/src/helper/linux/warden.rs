@@ -15,20 +15,24 @@ use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 use super::root::Root;
 use crate::{Content, Mount};
 
-/// `confined` gives a byte once PID 1 has built the root.
-pub(super) fn watch(
-    init: Pid,
-    control: &UnixStream,
-    mut confined: PipeReader,
-    mounts: &[Mount],
-) -> io::Result<()> {
+/// The mounts that a change from outside can undo.
+pub(super) fn to_watch(mounts: &[Mount]) -> Vec<&Mount> {
     let is_watched = |mount: &&Mount| {
         matches!(
             mount.content,
             Content::Hidden(_) | Content::HiddenIfPresent | Content::ReadOnlyIfPresent | Content::Forbidden
         )
     };
-    let watched: Vec<&Mount> = mounts.iter().filter(is_watched).collect();
+    mounts.iter().filter(is_watched).collect()
+}
+
+/// `confined` gives a byte once PID 1 has built the root.
+pub(super) fn watch(
+    init: Pid,
+    control: &UnixStream,
+    mut confined: PipeReader,
+    watched: &[Mount],
+) -> io::Result<()> {
     let root = confined.read_exact(&mut [0]).and_then(|()| Root::entered());
     let mend = || root.iter().try_for_each(|root| watched.iter().try_for_each(|mount| root.mend(mount)));
     let folders: BTreeSet<&Path> = watched.iter().filter_map(|mount| mount.at.parent()).collect();
