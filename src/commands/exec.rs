@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_broker::{BrokerError, Reach, Streams};
+use hobble_broker::{BrokerError, Machine, Reach, Streams};
 use hobble_engine::EngineError;
-use hobble_policy::HostRule;
+use hobble_policy::{Environment, HostRule};
 
 use super::{Context, TermsArgs};
 use crate::output::{Colour, aside, labelled};
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t)]
     questions: Questions,
     #[command(flatten)]
-    pub(super) terms: TermsArgs,
+    terms: TermsArgs,
     /// A line of bash, instead of a program
     #[arg(short = 'c', value_name = "TEXT", conflicts_with = "program", allow_hyphen_values = true)]
     text: Option<String>,
@@ -42,7 +42,9 @@ pub(crate) struct Args {
     program: Vec<String>,
 }
 
-pub(super) fn run(args: Args, Context { machine, directory }: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let machine = Machine::load_warm(Environment::new(std::env::vars_os()))?;
+    let Context { machine, directory } = &Context::of(machine)?.under(&args.terms);
     let text = args.text.map_or_else(|| shlex::try_join(args.program.iter().map(String::as_str)), Ok)?;
     let reach = Reach { hosts: args.hosts, read: args.read, write: args.write };
     let (mut stdout, mut stderr) = (io::stdout(), io::stderr());

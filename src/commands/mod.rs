@@ -208,7 +208,7 @@ impl Command {
             Self::Cancel(args) => cancel::run(&args, &Context::load()?),
             Self::Lint(args) => lint::run(&args),
             Self::Init(args) => init::run(&args),
-            Self::Exec(args) => Context::on(&args.terms).and_then(|context| exec::run(args, &context)),
+            Self::Exec(args) => exec::run(args),
             Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
             Self::Runs(args) => runs::run(&args, &Context::load()?),
             Self::Watch(args) => watch::run(&args, &Context::load()?),
@@ -239,22 +239,28 @@ struct Context {
 
 impl Context {
     fn load() -> Result<Self> {
-        let machine = Machine::load(Environment::new(std::env::vars_os()))?;
+        Self::of(Machine::load(Environment::new(std::env::vars_os()))?)
+    }
+
+    fn of(machine: Machine) -> Result<Self> {
         let directory = std::env::current_dir()
             .context("the current folder no longer exists\nhint: `cd` to your project")?;
         Ok(Self { machine, directory })
     }
 
-    fn on(TermsArgs { allow, publish, connect, level, offline, limit }: &TermsArgs) -> Result<Self> {
-        let mut context = Self::load()?;
-        context.machine.options = RunOptions {
+    fn on(terms: &TermsArgs) -> Result<Self> {
+        Ok(Self::load()?.under(terms))
+    }
+
+    fn under(mut self, TermsArgs { allow, publish, connect, level, offline, limit }: &TermsArgs) -> Self {
+        self.machine.options = RunOptions {
             allow: [&allow[..], publish, connect].concat(),
             level: *level,
             offline: *offline,
             limits: limit.iter().copied().rfold(Limits::default(), Limits::or),
             user_config: false,
         };
-        Ok(context)
+        self
     }
 
     fn workspace(&self) -> Result<Workspace> {

@@ -16,7 +16,6 @@ pub fn exec(
     streams: Streams,
     stop: &Stop,
 ) -> Result<i32, EngineError> {
-    machine.backend.warm_up();
     let workspace = find_workspace(machine, directory)?;
     let scope = Scope { reach, ..Scope::new(None, &workspace) };
     let broker = Broker::begin(machine, user, directory, vec![workspace], |masker| Task::Exec {

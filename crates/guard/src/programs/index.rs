@@ -62,17 +62,29 @@ struct Program {
 
 const SHELVES: u8 = 32;
 
+/// A bit for the first letter of each of a command's programs.
+pub(super) const fn shelves(command: &str) -> u32 {
+    let (mut rest, mut shelves, mut is_first) = (command.as_bytes(), 0, true);
+    while let [byte, after @ ..] = rest
+        && *byte != b' '
+    {
+        shelves |= (is_first as u32) << (*byte % SHELVES);
+        (rest, is_first) = (after, *byte == b'|');
+    }
+    shelves
+}
+
 /// For the same reason, only the programs with the same first letter are put in order.
 fn listed(name: &str) -> Option<&'static Program> {
     static PROGRAMS: [OnceLock<BTreeMap<&[u8], Program>>; SHELVES as usize] = [const { OnceLock::new() }; _];
     let shelf = |name: &[u8]| name.first().map(|first| usize::from(first % SHELVES));
-    let programs = PROGRAMS.get(shelf(name.as_bytes())?)?.get_or_init(|| {
+    let own = shelf(name.as_bytes())?;
+    let programs = PROGRAMS.get(own)?.get_or_init(|| {
         let mut programs = BTreeMap::new();
-        for row in tables::ALL.iter().flat_map(|(_, rows)| *rows) {
+        for row in tables::ALL.iter().flat_map(|(_, rows)| *rows).filter(|row| row.shelves & (1 << own) != 0)
+        {
             let names = row.command.as_bytes().split(|byte| *byte == b' ').next().unwrap_or_default();
-            let names =
-                names.split(|byte| *byte == b'|').filter(|other| shelf(other) == shelf(name.as_bytes()));
-            for other in names {
+            for other in names.split(|byte| *byte == b'|').filter(|other| shelf(other) == Some(own)) {
                 let empty = || Program { rows: Vec::new(), node: OnceLock::new() };
                 programs.entry(other).or_insert_with(empty).rows.push(row);
             }

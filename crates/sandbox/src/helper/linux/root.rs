@@ -175,24 +175,26 @@ impl Root {
     }
 
     fn hide(&self, at: &Path, identity: Option<(u64, u64)>) -> io::Result<()> {
-        let target = self.open(at)?;
-        let found = File::from(target.try_clone()?).metadata()?;
+        let target = File::from(self.open(at)?);
+        let found = target.metadata()?;
         if identity.is_some_and(|identity| identity != (found.dev(), found.ino())) {
             return Err(io::Error::other("it was moved meanwhile"));
         }
-        let empty = self.open(if is_folder(&target)? { EMPTY_FOLDER } else { EMPTY_FILE }.as_ref())?;
-        move_onto(&copy_of(&empty, ALWAYS | NO_EXEC | READ_ONLY)?, &target)
+        let empty = self.open(if found.is_dir() { EMPTY_FOLDER } else { EMPTY_FILE }.as_ref())?;
+        move_onto(&copy_of(&empty, ALWAYS | NO_EXEC | READ_ONLY)?, &target.into())
     }
 
     fn attach(&self, mount: &OwnedFd, at: &Path) -> io::Result<()> {
-        let target = match self.open(at) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && is_folder(mount)? => {
-                self.create_folder(at)?
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self.create_file(at)?.into(),
-            opened => opened?,
+        let (folder, name) = self.parent_of(at)?;
+        let made = match is_folder(mount)? {
+            true => fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)),
+            false => fs::mknodat(&folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0),
         };
-        move_onto(mount, &target)
+        // The place is often there already. A link that has taken it is not followed.
+        match mount::move_mount(mount, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH) {
+            Err(Errno::NOENT) if made.is_err() => Ok(made?),
+            moved => Ok(moved?),
+        }
     }
 
     fn open(&self, path: &Path) -> io::Result<OwnedFd> {
@@ -211,12 +213,9 @@ impl Root {
 
     fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
         match self.open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self.create_folder(path),
-            opened => opened,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            opened => return opened,
         }
-    }
-
-    fn create_folder(&self, path: &Path) -> io::Result<OwnedFd> {
         let (folder, name) = self.parent_of(path)?;
         match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)) {
             Ok(()) | Err(Errno::EXIST) => self.open(path),
