@@ -30,6 +30,8 @@ fn at(bench: &Bench, files: usize) -> Result<()> {
     bench.fill(files, MEAN_FILE_BYTES)?;
     bench.time(&["git", "init", "-q", "--bare", "../shadow"])?;
     bench.time(&["sync"])?;
+    // Otherwise the first of the two would fetch the files from the disk for the second.
+    bench.time(&["sh", "-c", "find src -type f -exec cat {} + >/dev/null"])?;
     let ((alone, _), shadow) = (first_save(bench)?, bench.time(SHADOW)?);
     println!(
         "{files} files, first save: {alone:.0} ms, {:.2} x a shadow git's {shadow:.0} ms",

@@ -108,8 +108,8 @@ impl StatCache {
         }
     }
 
-    pub(crate) fn knows_of_few_files(&self) -> bool {
-        (1..SMALL_BYTES).contains(&self.bytes.len())
+    pub(crate) fn knows_of_many_files(&self) -> bool {
+        self.bytes.len() >= SMALL_BYTES
     }
 
     pub(crate) fn folder(&self, path: &Path) -> Option<Seen<'_>> {

@@ -189,8 +189,10 @@ impl Store {
 
     fn save_all(&self, state: &mut State) -> Result<Saved, StoreError> {
         let mut scan = self.scan(state);
-        if !scan.cache.knows_of_few_files() {
-            scan.threads = Threads::several();
+        if scan.cache.point.is_none() {
+            scan.threads = Threads::most();
+        } else if scan.cache.knows_of_many_files() {
+            scan.threads = Threads::one_per_core();
         }
         let root = scan.workspace()?;
         let Found { not_held, folders } = std::mem::take(&mut *scan.found());

@@ -13,8 +13,16 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    pub(crate) fn several() -> Self {
-        let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    pub(crate) fn one_per_core() -> Self {
+        Self::new(thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS))
+    }
+
+    /// For work that may mostly wait for the disk.
+    pub(crate) fn most() -> Self {
+        Self::new(MAX_THREADS)
+    }
+
+    fn new(count: usize) -> Self {
         Self { spare: AtomicIsize::new(count as isize - 1), are_several: count > 1 }
     }
 
