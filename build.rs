@@ -1,18 +1,38 @@
 //! hobble starts once for each check and each sandbox, so it is linked to start quickly.
 
 use std::env::var;
+use std::error::Error;
+use std::fs;
+use std::process::Command;
 
-fn main() {
+const ORDER: &str = "packaging/functions.ld";
+
+fn main() -> Result<(), Box<dyn Error>> {
     let is = |name: &str, value: &str| var(name).is_ok_and(|set| set == value);
     if is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ENV", "gnu") {
         // One shared library fewer.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
-    // A linker of the user's choice may not read such a script.
-    let has_usual_linker = is("CARGO_ENCODED_RUSTFLAGS", "") && var("RUSTC_LINKER").is_err();
-    if is("TARGET", "x86_64-unknown-linux-gnu") && is("PROFILE", "release") && has_usual_linker {
-        println!("cargo::rustc-link-arg-bins=-T{}/packaging/functions.ld", env!("CARGO_MANIFEST_DIR"));
+    let has_usual_flags = is("CARGO_ENCODED_RUSTFLAGS", "") && var("RUSTC_LINKER").is_err();
+    if is("TARGET", "x86_64-unknown-linux-gnu") && is("PROFILE", "release") && has_usual_flags {
+        order_functions()?;
     }
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rerun-if-changed=packaging/functions.ld");
+    println!("cargo::rerun-if-changed={ORDER}");
+    Ok(())
+}
+
+fn order_functions() -> Result<(), Box<dyn Error>> {
+    // Cargo corrects a path in this folder when the checkout is moved.
+    let out = var("OUT_DIR")?;
+    let script = format!("{out}/functions.ld");
+    fs::write(&script, fs::read(ORDER)?)?;
+    // gold and mold cannot read the script.
+    fs::write(format!("{out}/empty.rs"), "fn main() {}")?;
+    let mut trial = Command::new(var("RUSTC")?);
+    trial.args([&format!("{out}/empty.rs"), "--out-dir", &out, &format!("-Clink-arg=-T{script}")]);
+    if trial.args(["--target", &var("TARGET")?]).output()?.status.success() {
+        println!("cargo::rustc-link-arg-bins=-T{script}");
+    }
+    Ok(())
 }

@@ -266,7 +266,10 @@ impl Disk {
             writer.flush()?;
             writer.wait_for_earlier_pack()?;
             let full = writer.file.try_clone()?;
-            writer.syncing = Some(thread::Builder::new().spawn(move || full.sync_data())?);
+            match thread::Builder::new().spawn(move || full.sync_data()) {
+                Ok(syncing) => writer.syncing = Some(syncing),
+                Err(_) => writer.file.sync_data()?,
+            }
             writer.file = new_pack(&self.dir, writer.pack + 1)?;
             (writer.pack, writer.end, writer.has_new_pack) = (writer.pack + 1, 0, true);
         }
