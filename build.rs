@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         // One shared library fewer.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
+    // The trial below does not use flags or a linker that the user has chosen.
     let has_usual_flags = is("CARGO_ENCODED_RUSTFLAGS", "") && var("RUSTC_LINKER").is_err();
     if is("TARGET", "x86_64-unknown-linux-gnu") && is("PROFILE", "release") && has_usual_flags {
         order_functions()?;
