@@ -1,5 +1,6 @@
 //! oh-my-graph's flags may have one dash, and its switches a value: `-input k=v`, `--no-web=true`.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 
 use clap::Command;
@@ -7,8 +8,8 @@ use clap::Command;
 /// The others pass words on to a program, which must get them as they are.
 const COMMANDS: [&str; 8] = ["run", "resume", "lint", "init", "runs", "watch", "auto", "serve"];
 
-pub(crate) fn respell(mut command: Command, words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let (mut words, mut is_top) = (words.into_iter(), true);
+pub(crate) fn respell(top: &Command, words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let (mut command, mut words, mut is_top) = (Cow::Borrowed(top), words.into_iter(), true);
     let mut respelled = Vec::from_iter(words.next());
     while let Some(word) = words.next() {
         let text = word.to_str().unwrap_or_default();
@@ -27,8 +28,8 @@ pub(crate) fn respell(mut command: Command, words: impl IntoIterator<Item = OsSt
                 let below = command.find_subcommand(text).filter(|_| !is_top || COMMANDS.contains(&text));
                 let is_the_end = text == "--" || is_top && below.is_none();
                 if let Some(below) = below {
-                    command = below.clone();
-                    command.build();
+                    command = Cow::Owned(below.clone());
+                    command.to_mut().build();
                 }
                 is_top = false;
                 respelled.push(word);
@@ -56,7 +57,7 @@ mod tests {
             ("exec find -host -level", "exec find -host -level"),
         ] {
             let words = ["hobble"].into_iter().chain(typed.split(' ')).map(Into::into);
-            assert_eq!(super::respell(crate::Cli::command(), words)[1..].join(" ".as_ref()), meant);
+            assert_eq!(super::respell(&crate::Cli::command(), words)[1..].join(" ".as_ref()), meant);
         }
     }
 }

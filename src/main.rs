@@ -16,7 +16,7 @@ mod worktrees;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use hobble_broker::{RELAY_NAMES, is_stand_in, run_relay, run_stand_in};
 use hobble_sandbox::{HELPER_NAME, run_helper};
 
@@ -38,6 +38,15 @@ struct Cli {
     command: commands::Command,
 }
 
+impl Cli {
+    fn from_words() -> Result<Self, clap::Error> {
+        let mut command = Self::command();
+        let words = dashes::respell(&command, std::env::args_os());
+        let mut matches = command.try_get_matches_from_mut(words)?;
+        Self::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut command))
+    }
+}
+
 fn main() -> ExitCode {
     let mut args = std::env::args_os();
     let started_as = args.next().unwrap_or_default();
@@ -50,7 +59,7 @@ fn main() -> ExitCode {
             // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.
             run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
         }
-        _ => match Cli::try_parse_from(dashes::respell(Cli::command(), std::env::args_os())) {
+        _ => match Cli::from_words() {
             Ok(cli) => cli.command.run(cli.runtime),
             Err(usage) => {
                 let _ = usage.print();
