@@ -4,6 +4,11 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
+use rustix::io::Errno;
+
+use crate::os;
+
 /// Logins and keys, relative to the user's home.
 pub const CREDENTIALS: &[&str] = &[
     ".aws",
@@ -72,9 +77,17 @@ pub const CREDENTIALS: &[&str] = &[
 
 const SYSTEM_CREDENTIALS: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/sudoers"];
 
-/// The user's and the machine's credentials, whether or not they exist.
+/// The user's and the machine's credentials, but for those that are known to be missing.
 pub(crate) fn credentials(home: &Path) -> impl Iterator<Item = PathBuf> {
-    CREDENTIALS.iter().map(|name| home.join(name)).chain(SYSTEM_CREDENTIALS.iter().map(PathBuf::from))
+    // Most are missing, and that is quickest to learn from the open folder.
+    let folder = open(home, os::HOLD | OFlags::CLOEXEC, Mode::empty());
+    let may_exist = move |name: &&&str| {
+        !folder
+            .as_ref()
+            .is_ok_and(|folder| statat(folder, **name, AtFlags::empty()).err() == Some(Errno::NOENT))
+    };
+    let own = CREDENTIALS.iter().filter(may_exist).map(|name| home.join(name));
+    own.chain(SYSTEM_CREDENTIALS.iter().map(PathBuf::from))
 }
 
 /// Whether an absolute path is, or lies inside, one of the user's or the machine's credentials.
