@@ -156,15 +156,27 @@ fn start_lingering(world: &World) -> (Child, Vec<std::os::fd::OwnedFd>) {
     let mut hobble =
         world.command(HOBBLE, &["exec", "sh", "linger.sh"]).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(hobble.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    let processes = started_after(&hobble);
+    (hobble, processes)
+}
+
+fn started_after(hobble: &Child) -> Vec<std::os::fd::OwnedFd> {
     let pids = std::fs::read_dir("/proc")
         .unwrap()
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let later = pids.filter(|pid: &i32| *pid > hobble.id() as i32);
     let processes: Vec<_> =
-        later.map(|pid| pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty()).unwrap()).collect();
+        later.flat_map(|pid| pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty())).collect();
     assert!(processes.len() >= 4);
-    (hobble, processes)
+    processes
+}
+
+fn assert_all_end(processes: &[std::os::fd::OwnedFd]) {
+    for process in processes {
+        let patience = Timespec { tv_sec: 60, tv_nsec: 0 };
+        assert_eq!(poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&patience)), Ok(1));
+    }
 }
 
 #[test]
@@ -177,18 +189,44 @@ fn no_process_outlives_hobble() {
             kill_process(Pid::from_child(&hobble), signal).unwrap();
             hobble.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
             assert_eq!(hobble.wait().unwrap().code(), code);
-            for process in &processes {
-                assert_eq!(
-                    poll(
-                        &mut [PollFd::new(process, PollFlags::IN)],
-                        Some(&Timespec { tv_sec: 60, tv_nsec: 0 })
-                    ),
-                    Ok(1)
-                );
-            }
+            assert_all_end(&processes);
             assert_eq!(world.hobble(&["show", "--json"]).json()["status"], status);
         }
         assert_eq!(world.outside("ls -A ~/.cache/hobble/scratch").stdout, "");
+    });
+}
+
+#[test]
+fn forked_sandboxes_are_as_closed_as_the_first_and_outlast_their_forker_but_not_hobble() {
+    as_every_user(|world| {
+        write("/home/user/canary", "canary\n");
+        write(
+            "probe.sh",
+            "echo $(cat ~/canary ~/mark /tmp/mark 2>/dev/null; ls /proc/self/fd) >> seen\n\
+             echo mark | tee ~/mark /tmp/mark\n[ $1 != 3 ] && [ $1 != 7 ] || cat pause$1\n",
+        );
+        let node = |n| format!("  - {{id: n{n}, run: sh probe.sh {n}, depends_on: [n{}]}}\n", n - 1);
+        let nodes: String = (1..=7).map(node).collect();
+        write("/home/graph.yaml", format!("nodes:\n  - {{id: n0, run: sh probe.sh 0}}\n{nodes}"));
+        world.outside("mkfifo pause3 pause7").succeeds();
+        let mut hobble = world.command(HOBBLE, &["run", "/home/graph.yaml"]).spawn().unwrap();
+        let reach = |pause| std::fs::File::options().write(true).open(pause).unwrap();
+        let forker = format!(
+            "for p in $(cat /proc/{}/task/*/children); do grep -qs forker /proc/$p/cmdline && break; p=; done",
+            hobble.id()
+        );
+
+        let paused = reach("pause3");
+        world.outside(&format!("{forker}; kill -9 $p")).succeeds();
+        drop(paused);
+        let _paused = reach("pause7");
+        world.outside(&format!("{forker}; test $p")).succeeds();
+        let processes = started_after(&hobble);
+        hobble.kill().unwrap();
+        hobble.wait().unwrap();
+        assert_all_end(&processes);
+        assert_eq!(read("seen").unwrap(), "0 1 2 3\n".repeat(8));
+        world.outside("sh probe.sh 0; tail -1 seen").says("canary");
     });
 }
 

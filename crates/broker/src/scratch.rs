@@ -2,11 +2,12 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hobble_policy::{Places, create_private_dir};
 
 /// A private folder that lasts as long as this value. One that a killed hobble left behind is removed
-/// when the next is made.
+/// when another hobble makes its first.
 pub struct Scratch {
     path: PathBuf,
     _in_use: File,
@@ -29,14 +30,20 @@ impl Scratch {
             create_private_dir(&parent)?;
             fs::rename(folder, parent.join(random_name()?))?;
         }
-        if parent.exists() { sweep(&parent).map(drop) } else { Ok(()) }
+        if parent.exists() { sweep(&parent) } else { Ok(()) }
     }
 
     fn make_in(parent: &Path) -> io::Result<Self> {
         create_private_dir(parent)?;
+        static IS_SWEPT: AtomicBool = AtomicBool::new(false);
+        if !IS_SWEPT.swap(true, Ordering::Relaxed) {
+            sweep(parent)?;
+        }
         // Held until the new folder is locked, or another process would take it for abandoned.
-        let all = sweep(parent)?;
+        let all = File::open(parent)?;
+        all.lock_shared()?;
         let path = parent.join(random_name()?);
+        create_private_dir(&path)?;
         create_private_dir(&path.join("tmp"))?;
         let in_use = File::open(&path)?;
         in_use.lock()?;
@@ -60,8 +67,8 @@ impl Drop for Scratch {
     }
 }
 
-/// Removes the folders that no one uses. Returns the lock on all of them.
-fn sweep(parent: &Path) -> io::Result<File> {
+/// Removes the folders that no one uses.
+fn sweep(parent: &Path) -> io::Result<()> {
     let all = File::open(parent)?;
     all.lock()?;
     for entry in fs::read_dir(parent)? {
@@ -70,7 +77,7 @@ fn sweep(parent: &Path) -> io::Result<File> {
             remove_tree(&path);
         }
     }
-    Ok(all)
+    all.unlock()
 }
 
 /// Only called once the folder's sandboxes have ended, so nothing swaps a link in meanwhile.

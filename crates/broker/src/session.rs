@@ -263,10 +263,22 @@ pub(crate) fn start_covered(
     let (site, mut tries_left) = (broker.site(&scope.workspace)?, 8);
     loop {
         let covers = site.covers(&scope.reach)?;
-        let (machine, triggers) = (broker.machine, &site.triggers);
-        let layout = Layout { machine, scope, triggers, covers: &covers, granted: &[], shown: &[], limits };
+        let (machine, Site { triggers, surroundings, .. }) = (broker.machine, &*site);
+        let layout = Layout {
+            machine,
+            scope,
+            surroundings,
+            triggers,
+            covers: &covers,
+            granted: &[],
+            shown: &[],
+            limits,
+        };
         match machine.start_sandbox(plan(layout)?, Some(broker.user), stop) {
-            Err(BrokerError::Sandbox(SandboxError::Setup(_))) if tries_left > 0 => tries_left -= 1,
+            Err(BrokerError::Sandbox(SandboxError::Setup(_))) if tries_left > 0 => {
+                tries_left -= 1;
+                surroundings.forget();
+            }
             started => {
                 broker.announce_backend()?;
                 let new = site.newly_secret(&covers);

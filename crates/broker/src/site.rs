@@ -10,6 +10,7 @@ use hobble_policy::{Extent, Grant, Remembered, Terms};
 use hobble_sandbox::Mount;
 use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
 
+use crate::plans::LatestSurroundings;
 use crate::points::Points;
 use crate::triggers::Triggers;
 use crate::{BrokerError, Machine, Reach};
@@ -25,6 +26,7 @@ pub(crate) struct Site {
     pub(crate) store: Store,
     pub(crate) points: Points,
     pub(crate) triggers: Triggers,
+    pub(crate) surroundings: LatestSurroundings,
     pub(crate) not_held: Mutex<Vec<PathBuf>>,
     pub(crate) terms: Mutex<Terms>,
     remembered_at: Mutex<Option<(SystemTime, u64)>>,
@@ -45,6 +47,7 @@ impl Site {
             store: Store::open(&machine.places, &workspace)?,
             triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
             points: Points::default(),
+            surroundings: LatestSurroundings::default(),
             project: workspace.root().to_owned(),
             borrowed: Vec::new(),
             is_export: false,

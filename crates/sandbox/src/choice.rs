@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hobble_policy::Environment;
 
-use crate::launch::start_helper;
-use crate::supervisor::Helper;
+use crate::helper::FORKER;
+use crate::helper_process::Helper;
 use crate::{Backend, Gap, Refusal, SandboxError};
 
 const VARIABLE: &str = "HOBBLE_SANDBOX";
@@ -16,9 +16,28 @@ const VARIABLE: &str = "HOBBLE_SANDBOX";
 #[derive(Clone, Default)]
 pub struct Choice {
     made: Arc<OnceLock<Backend>>,
-    /// A helper of the namespaces back end that has no plan yet.
-    spare: Arc<Mutex<Option<Helper>>>,
+    ready: Arc<Mutex<Ready>>,
     pub(crate) trustd: bool,
+}
+
+/// For the namespaces back end.
+#[derive(Default)]
+struct Ready {
+    /// It has no plan yet.
+    spare: Option<Helper>,
+    forker: Option<Helper>,
+    has_served: bool,
+}
+
+impl Ready {
+    fn take(&mut self) -> io::Result<Helper> {
+        if let Some(helper) = self.spare.take().or_else(|| self.forker.as_mut()?.fork().ok()) {
+            return Ok(helper);
+        }
+        // A forker ends at its first failure.
+        self.forker = None;
+        Helper::start(&Backend::Namespaces.to_string())
+    }
 }
 
 /// Says whether the user accepts Landlock, on a machine that refuses namespaces.
@@ -47,17 +66,24 @@ impl Choice {
     }
 
     /// Starts the next sandbox's helper now, so that it makes its namespaces while hobble does other work.
+    /// If one has run before, many more are expected.
     pub fn warm_up(&self) {
-        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-        let fits = self.made().is_none_or(|backend| backend == Backend::Namespaces);
-        if cfg!(target_os = "linux") && fits && spare.is_none() {
-            *spare = start_helper(Backend::Namespaces).ok();
+        if cfg!(target_os = "linux") && self.made().is_none_or(|backend| backend == Backend::Namespaces) {
+            let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
+            if ready.has_served && ready.forker.is_none() {
+                ready.forker = Helper::start(FORKER).ok();
+            }
+            ready.spare = ready.take().ok();
         }
     }
 
     pub(crate) fn helper(&self, backend: Backend) -> io::Result<Helper> {
-        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
-        spare.filter(|_| backend == Backend::Namespaces).map_or_else(|| start_helper(backend), Ok)
+        if backend != Backend::Namespaces {
+            return Helper::start(&backend.to_string());
+        }
+        let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
+        ready.has_served = true;
+        ready.take()
     }
 
     /// Fails if the back end is known, and cannot give an agent CLI the root of its own that it needs.

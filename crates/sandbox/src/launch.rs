@@ -1,19 +1,13 @@
-//! Starts the helper on one back end, and holds it to its proof.
+//! Gives a helper its plan on one back end, and holds it to its proof.
 
-use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
-use hobble_policy::os;
-
+use crate::helper_process::Helper;
 use crate::plan::in_mount_order;
 use crate::proof::Canaries;
 use crate::protocol::{Ceilings, Failure, Ready, Setup};
 use crate::stage::Stage;
-use crate::supervisor::Helper;
-use crate::{Backend, Choice, Content, HELPER_NAME, Mount, Plan, Refusal, SandboxError, wire};
+use crate::{Backend, Choice, Content, Mount, Plan, Refusal, SandboxError, wire};
 
 pub(crate) struct Launched {
     pub(crate) helper: Helper,
@@ -21,21 +15,6 @@ pub(crate) struct Launched {
     pub(crate) stage: Option<Stage>,
     /// The proxy's, then the socket's if the plan has one. None where there is no proxy.
     pub(crate) listeners: Vec<OwnedFd>,
-}
-
-/// It waits for its plan.
-pub(crate) fn start_helper(backend: Backend) -> io::Result<Helper> {
-    let (control, theirs) = UnixStream::pair()?;
-    let process = Command::new(os::own_program()?)
-        .arg0(HELPER_NAME)
-        .arg(backend.to_string())
-        .env_clear()
-        .current_dir("/")
-        .stdin(OwnedFd::from(theirs))
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()?;
-    Ok(Helper::new(process, control))
 }
 
 pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<Launched, SandboxError> {

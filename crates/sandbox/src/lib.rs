@@ -8,6 +8,7 @@
 mod backend;
 mod choice;
 mod helper;
+mod helper_process;
 mod launch;
 mod plan;
 mod process;

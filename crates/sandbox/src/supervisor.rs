@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{Shutdown, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::Child;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::net::TcpListener;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
 
+use crate::helper_process::{Control, Helper};
 use crate::launch::{Launched, launch};
 use crate::protocol::Request;
 use crate::proxy::Proxy;
@@ -41,58 +41,13 @@ pub struct Sandbox {
     socket: Option<UnixListener>,
 }
 
-pub(crate) struct Helper {
-    process: Option<Child>,
-    control: Arc<Control>,
-}
-
-impl Helper {
-    pub(crate) fn new(process: Child, socket: UnixStream) -> Self {
-        Self { process: Some(process), control: Arc::new(Control { socket, sending: Mutex::new(()) }) }
-    }
-
-    pub(crate) fn socket(&self) -> &UnixStream {
-        &self.control.socket
-    }
-}
-
-impl Drop for Helper {
-    fn drop(&mut self) {
-        KillSwitch(self.control.clone()).pull();
-        let Some(mut process) = self.process.take() else { return };
-        // The helper closes its output once PID 1 has gone, which is after every process in its namespace.
-        // What the kernel then has to tear down takes milliseconds, and need not be waited for.
-        let _ = process.stdout.take().map(|mut output| io::copy(&mut output, &mut io::sink()));
-        static ENDING: Mutex<Vec<Child>> = Mutex::new(Vec::new());
-        let mut ending = ENDING.lock().unwrap_or_else(PoisonError::into_inner);
-        ending.retain_mut(|earlier| matches!(earlier.try_wait(), Ok(None)));
-        ending.push(process);
-    }
-}
-
-struct Control {
-    socket: UnixStream,
-    /// Keeps a message whole when several threads send one.
-    sending: Mutex<()>,
-}
-
-impl Control {
-    /// Gives the socket on which the answer will come.
-    fn request(&self, request: &Request, fds: &[BorrowedFd]) -> io::Result<UnixStream> {
-        let (answer, theirs) = UnixStream::pair()?;
-        let _sending = self.sending.lock().unwrap_or_else(PoisonError::into_inner);
-        wire::send(&self.socket, request, &[&[theirs.as_fd()], fds].concat())?;
-        Ok(answer)
-    }
-}
-
 /// Ends a sandbox and everything in it, from any thread.
 #[derive(Clone)]
 pub struct KillSwitch(Arc<Control>);
 
 impl KillSwitch {
     pub fn pull(&self) {
-        let _ = self.0.socket.shutdown(Shutdown::Write);
+        self.0.hang_up();
     }
 }
 

@@ -53,7 +53,7 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
     if length > MAX_MESSAGE_BYTES {
         return Err(io::Error::other("message too long"));
     }
-    let mut body = Vec::new();
-    socket.take(length.into()).read_to_end(&mut body)?;
+    let mut body = vec![0; length as usize];
+    socket.read_exact(&mut body)?;
     Ok((serde_json::from_slice(&body)?, fds))
 }

@@ -6,6 +6,7 @@ mod certificates;
 mod git;
 mod reach;
 mod registries;
+mod surroundings;
 mod system;
 mod toolchains;
 mod work;
@@ -21,6 +22,7 @@ pub(crate) use agent::agent;
 pub(crate) use caches::caches;
 pub(crate) use git::GIT_CONFIG;
 pub use reach::{Reach, openable_folder};
+pub(crate) use surroundings::LatestSurroundings;
 pub(crate) use system::programs;
 pub(crate) use work::{shown, work, work_variables};
 
@@ -35,6 +37,7 @@ pub const ARTIFACTS: &str = "/run/hobble/artifacts";
 pub(crate) struct Layout<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) scope: &'a Scope,
+    pub(crate) surroundings: &'a LatestSurroundings,
     pub(crate) triggers: &'a Triggers,
     pub(crate) covers: &'a Covers,
     pub(crate) granted: &'a [Access],

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Grant, Terms};
-use hobble_sandbox::{Content, Mount, Plan, RESOLV_CONF, Use};
+use hobble_sandbox::{Content, Mount, Plan, Use};
 
+use super::surroundings::Surroundings;
 use super::{HOBBLE_FOLDER, Layout, certificates, git, registries, system, toolchains};
 use crate::{Machine, Reach, Scope};
 
@@ -37,21 +38,8 @@ const PASSED_ON: &[&str] = &[
 
 pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     let Layout { machine, scope, .. } = layout;
-    let home = &machine.places.home;
-    let mut mounts = system::programs();
-    mounts.extend(system::own_names(machine));
-    mounts.push(Mount::new("/etc/resolv.conf", Content::File(RESOLV_CONF.to_owned())));
-    if home.parent().is_some() {
-        mounts.push(Mount::new(home, Content::Memory(Use::Anything)));
-    }
-    // Scripts and virtual environments spell HOME as the user does.
-    let spelled = machine
-        .environment
-        .absolute_path("HOME")
-        .filter(|named| !home.starts_with(named) && !named.starts_with(home));
-    let link = spelled.map(|named| Mount::new(named, Content::Link(home.clone())));
-    let tools =
-        [toolchains::mounts(machine, layout.workspace()), registries::files(machine, layout.workspace())];
+    let Surroundings { system, tools, certificates } = layout.surroundings.get(machine, layout.workspace());
+    let mut mounts = system;
     // Inside a folder of the user's, hobble must make nothing, not even a place to mount on.
     let opened = || {
         scope.reach.read.iter().chain(&scope.reach.write).map(PathBuf::as_path).chain([layout.workspace()])
@@ -63,9 +51,8 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
         };
         is_there || !opened().any(|folder| mount.at.starts_with(folder))
     };
-    mounts
-        .extend(tools.into_iter().flatten().chain(link).chain(scope.caches.iter().cloned()).filter(is_free));
-    mounts.extend(certificates::named(machine, Some(layout.workspace())).0);
+    mounts.extend(tools.into_iter().chain(scope.caches.iter().cloned()).filter(is_free));
+    mounts.extend(certificates);
     mounts.extend(git::generated_files(machine, layout.workspace(), layout.kept_from_git()));
     mounts.extend(scope.for_commands.iter().cloned());
     layout.add_to(&mut mounts, Use::Anything);

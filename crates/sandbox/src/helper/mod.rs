@@ -26,12 +26,15 @@ use crate::wire;
 /// hobble runs [`run_helper`] when it is started under this name.
 pub const HELPER_NAME: &str = "hobble-sandbox";
 
+/// The argument that makes the helper fork others, each for the namespaces back end.
+pub(crate) const FORKER: &str = "forker";
+
 /// Must be called first thing, while the process has one thread. Standard input is the socket to hobble.
 pub fn run_helper() -> ExitCode {
-    if serve().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if serve(&env::args().nth(1).unwrap_or_default()).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn serve() -> io::Result<()> {
+fn serve(role: &str) -> io::Result<()> {
     let closed = platform::close_inherited_fds();
     // Ctrl-C is for hobble, which then records what happened and ends the sandbox itself.
     rustix::process::setsid()?;
@@ -42,9 +45,13 @@ fn serve() -> io::Result<()> {
             Failure::Refused(Stumbled::Creating, format!("closing descriptors: {error}")),
         );
     }
-    let role = env::args().nth(1).unwrap_or_default();
     match role.parse() {
         Ok(backend) => platform::serve(backend, &control),
+        #[cfg(target_os = "linux")]
+        Err(()) if role == FORKER => {
+            linux::fork_on_request(control)?;
+            serve(&crate::Backend::Namespaces.to_string())
+        }
         Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, platform::confine_inside),
         Err(()) => Err(io::ErrorKind::InvalidInput.into()),
     }

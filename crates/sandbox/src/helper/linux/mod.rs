@@ -2,6 +2,7 @@
 
 mod bubblewrap;
 mod family;
+mod forker;
 mod in_place;
 pub(crate) mod landlock;
 mod meter;
@@ -16,6 +17,7 @@ use std::os::unix::net::UnixStream;
 
 pub(super) use bubblewrap::confine as confine_inside;
 pub(super) use family::has_company;
+pub(super) use forker::fork_on_request;
 pub(super) use meter::Meter;
 pub(super) use sys::{child_signals, close_inherited_fds};
 

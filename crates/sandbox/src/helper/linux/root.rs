@@ -3,12 +3,14 @@
 //! Other sandboxes may be writing the workspace meanwhile, so every source and every mount point is
 //! reached through descriptors, and never through a link.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -37,7 +39,11 @@ const ALWAYS: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
 const READ_ONLY: Attr = Attr::MOUNT_ATTR_RDONLY;
 const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
 
-pub(super) struct Root(OwnedFd);
+pub(super) struct Root {
+    top: OwnedFd,
+    /// Where the last entry was made. Mounts come in order, so the next often goes there too.
+    last_folder: Cell<Option<(PathBuf, Rc<OwnedFd>)>>,
+}
 
 impl Root {
     /// What every sandbox has.
@@ -59,22 +65,26 @@ impl Root {
     /// The new root is stacked on the old, where paths from `/` still lead into the old one.
     fn new() -> io::Result<Self> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        let root = Self(new_file_system("tmpfs", &[("mode", "755")], ALWAYS | NO_EXEC)?);
-        mount::move_mount(&root.0, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        let root = Self::at(new_file_system("tmpfs", &[("mode", "755")], ALWAYS | NO_EXEC)?);
+        mount::move_mount(&root.top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         root.create_file(EMPTY_FILE.as_ref())?;
         root.create_folders(EMPTY_FOLDER.as_ref())?;
         Ok(root)
     }
 
+    fn at(top: OwnedFd) -> Self {
+        Self { top, last_folder: Cell::default() }
+    }
+
     pub(super) fn enter(&self) -> io::Result<()> {
-        process::fchdir(&self.0)?;
+        process::fchdir(&self.top)?;
         process::pivot_root(".", ".")?;
         mount::unmount(".", UnmountFlags::DETACH)?;
         Ok(process::chdir("/")?)
     }
 
     pub(super) fn seal(self) -> io::Result<()> {
-        sys::restrict_mount(self.0.as_fd(), READ_ONLY, false)
+        sys::restrict_mount(self.top.as_fd(), READ_ONLY, false)
     }
 
     fn add_proc(&self) -> io::Result<()> {
@@ -156,7 +166,7 @@ impl Root {
 
     /// In a process whose root the sandbox's has become.
     pub(super) fn entered() -> io::Result<Self> {
-        Ok(Self(open_on_host("/".as_ref())?))
+        Ok(Self::at(open_on_host("/".as_ref())?))
     }
 
     /// Nothing outside a network namespace of its own is affected by this.
@@ -198,12 +208,14 @@ impl Root {
     }
 
     fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        // What is opened may be covered next.
+        self.last_folder.take();
         if path.components().any(|component| component == Component::ParentDir) {
             return Err(Errno::INVAL.into());
         }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Ok(fs::openat2(
-            &self.0,
+            &self.top,
             path,
             flags,
             Mode::empty(),
@@ -229,9 +241,14 @@ impl Root {
         Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(0o644))?.into())
     }
 
-    fn parent_of<'p>(&self, path: &'p Path) -> io::Result<(OwnedFd, &'p OsStr)> {
+    fn parent_of<'p>(&self, path: &'p Path) -> io::Result<(Rc<OwnedFd>, &'p OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        Ok((self.create_folders(parent)?, name))
+        let folder = match self.last_folder.take() {
+            Some((last, folder)) if last == parent => folder,
+            _ => self.create_folders(parent)?.into(),
+        };
+        self.last_folder.set(Some((parent.to_owned(), folder.clone())));
+        Ok((folder, name))
     }
 }
 
