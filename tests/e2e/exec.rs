@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
-use crate::kit::{HOBBLE, Outcome, World, as_every_user, as_normal_user, read, write};
+use crate::kit::{HOBBLE, Outcome, PROJECT, World, as_every_user, as_normal_user, read, write};
 
 #[test]
 fn a_program_gets_its_arguments_and_input_and_passes_on_its_output_and_code() {
@@ -209,8 +209,13 @@ fn forked_sandboxes_are_as_closed_as_the_first_and_outlast_their_forker_but_not_
         let nodes: String = (1..=7).map(node).collect();
         write("/home/graph.yaml", format!("nodes:\n  - {{id: n0, run: sh probe.sh 0}}\n{nodes}"));
         world.outside("mkfifo pause3 pause7").succeeds();
-        let mut hobble = world.command(HOBBLE, &["run", "/home/graph.yaml"]).spawn().unwrap();
-        let reach = |pause| std::fs::File::options().write(true).open(pause).unwrap();
+        let mut hobble = world
+            .command(HOBBLE, &["run", "/home/graph.yaml"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let reach = |pause| std::fs::File::options().write(true).open(format!("{PROJECT}/{pause}")).unwrap();
         let forker = format!(
             "for p in $(cat /proc/{}/task/*/children); do grep -qs forker /proc/$p/cmdline && break; p=; done",
             hobble.id()
