@@ -6,6 +6,7 @@ use crate::helper_process::Helper;
 use crate::plan::in_mount_order;
 use crate::proof::Canaries;
 use crate::protocol::{Ceilings, Failure, Ready, Setup};
+use crate::proxy::Proxy;
 use crate::stage::Stage;
 use crate::{Backend, Choice, Content, Mount, Plan, Refusal, SandboxError, wire};
 
@@ -13,6 +14,7 @@ pub(crate) struct Launched {
     pub(crate) helper: Helper,
     /// Declared after the helper, so that it is removed once every process has ended.
     pub(crate) stage: Option<Stage>,
+    pub(crate) proxy: Proxy,
     /// The proxy's, then the socket's if the plan has one. None where there is no proxy.
     pub(crate) listeners: Vec<OwnedFd>,
 }
@@ -48,6 +50,8 @@ pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<L
         trustd: choice.trustd,
     };
     wire::send(helper.socket(), &setup, &[])?;
+    // Its thread starts while the helper mounts.
+    let proxy = Proxy::start(plan.hosts.clone(), plan.upstream.clone())?;
     let (ready, listeners) = wire::receive::<Ready>(helper.socket())?;
     ready.map_err(|failure| match failure {
         Failure::Refused(at, error) => SandboxError::Refused(Refusal::diagnose(at, &error)),
@@ -59,5 +63,5 @@ pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<L
     if backend != Backend::Off {
         canaries.inspect().map_err(SandboxError::Proof)?;
     }
-    Ok(Launched { helper, stage, listeners })
+    Ok(Launched { helper, stage, proxy, listeners })
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::TcpListener;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
@@ -64,10 +63,10 @@ impl InnerNetwork {
 
 impl Sandbox {
     pub fn start(plan: Plan, choice: &Choice, consent: Consent) -> Result<Self, SandboxError> {
-        let Launched { helper, stage, listeners } =
+        let Launched { helper, stage, mut proxy, listeners } =
             choice.try_each(plan.socket.is_some(), consent, |backend| launch(choice, backend, &plan))?;
         let mut listeners = listeners.into_iter();
-        let proxy = Proxy::start(listeners.next().map(TcpListener::from), plan.hosts, plan.upstream)?;
+        listeners.next().map(|listener| proxy.accept_on(listener.into())).transpose()?;
         Ok(Self { helper, stage, proxy, socket: listeners.next().map(UnixListener::from) })
     }
 

@@ -65,23 +65,20 @@ struct Gate {
 }
 
 impl Proxy {
-    pub(crate) fn start(
-        listener: Option<TcpListener>,
-        rules: Vec<HostRule>,
-        upstream: Option<Upstream>,
-    ) -> io::Result<Self> {
-        let url =
-            listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|at| format!("http://{at}"));
+    pub(crate) fn start(rules: Vec<HostRule>, upstream: Option<Upstream>) -> io::Result<Self> {
         let permits = Arc::new(Permits::new(rules));
         let gate =
             Arc::new(Gate { acceptor: Acceptor::start()?, permits, upstream, traffic: Mutex::default() });
-        let proxy = Self { url, gate: gate.clone(), inner: OnceLock::new(), ports: Mutex::default() };
-        let Some(listener) = listener else { return Ok(proxy) };
-        proxy.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
+        Ok(Self { url: None, gate, inner: OnceLock::new(), ports: Mutex::default() })
+    }
+
+    pub(crate) fn accept_on(&mut self, listener: TcpListener) -> io::Result<()> {
+        self.url = Some(format!("http://{}", listener.local_addr()?));
+        let gate = self.gate.clone();
+        self.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
             Ok(request) => gate.carry(client, &request),
             Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
-        })?;
-        Ok(proxy)
+        })
     }
 
     /// For as long as the sandbox lasts.
