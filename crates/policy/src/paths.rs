@@ -80,7 +80,8 @@ const SYSTEM_CREDENTIALS: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/p
 /// The user's and the machine's credentials, but for those that are known to be missing.
 pub(crate) fn credentials(home: &Path) -> impl Iterator<Item = PathBuf> {
     // Most are missing, and that is quickest to learn from the open folder.
-    let folder = open(home, os::HOLD | OFlags::CLOEXEC, Mode::empty());
+    // Without `DIRECTORY`, a home that is mounted on demand would stay empty.
+    let folder = open(home, os::HOLD | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
     let may_exist = move |name: &&&str| {
         !folder
             .as_ref()
