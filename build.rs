@@ -1,4 +1,4 @@
-//! hobble starts once for each check and each sandbox, so it is linked to start quickly.
+//! hobble starts for each check, and twice for each exec, so it is linked to start quickly.
 
 use std::env::var;
 use std::error::Error;

@@ -197,7 +197,7 @@ fn no_process_outlives_hobble() {
 }
 
 #[test]
-fn forked_sandboxes_are_as_closed_as_the_first_and_outlast_their_forker_but_not_hobble() {
+fn forked_sandboxes_are_as_closed_as_the_first_and_outlast_a_stuck_forker_but_not_hobble() {
     as_every_user(|world| {
         write("/home/user/canary", "canary\n");
         write(
@@ -222,10 +222,11 @@ fn forked_sandboxes_are_as_closed_as_the_first_and_outlast_their_forker_but_not_
         );
 
         let paused = reach("pause3");
-        world.outside(&format!("{forker}; kill -9 $p")).succeeds();
+        world.outside(&format!("{forker}; kill -STOP $p")).succeeds();
         drop(paused);
         let _paused = reach("pause7");
-        world.outside(&format!("{forker}; test $p")).succeeds();
+        // A child inherits what the forker holds: the standard three, and a copy of its input.
+        assert_eq!(world.outside(&format!("{forker}; ls /proc/$p/fd")).succeeds().stdout, "0\n1\n2\n3\n");
         let processes = started_after(&hobble);
         hobble.kill().unwrap();
         hobble.wait().unwrap();

@@ -34,7 +34,6 @@ impl Ready {
         if let Some(helper) = self.spare.take().or_else(|| self.forker.as_mut()?.fork().ok()) {
             return Ok(helper);
         }
-        // A forker ends at its first failure.
         self.forker = None;
         Helper::start(&Backend::Namespaces.to_string())
     }

@@ -7,11 +7,15 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use hobble_policy::os;
 
 use crate::protocol::Request;
 use crate::{HELPER_NAME, wire};
+
+/// Every sandbox of the run waits meanwhile.
+const FORK_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Helper {
     /// None if it is another helper's child.
@@ -29,12 +33,14 @@ impl Helper {
         })
     }
 
-    /// Of one that was started as the forker.
+    /// Of one that was started as the forker. It is killed at its first failure.
     pub(crate) fn fork(&mut self) -> io::Result<Self> {
-        Self::around(|input, output| {
+        let forked = Self::around(|input, output| {
+            self.socket().set_read_timeout(Some(FORK_PATIENCE))?;
             wire::send(self.socket(), &(), &[input.as_fd(), output.as_fd()])?;
             wire::receive::<()>(self.socket()).map(|_| None)
-        })
+        });
+        forked.inspect_err(|_| drop(self.process.as_mut().map(Child::kill)))
     }
 
     fn around(start: impl FnOnce(UnixStream, PipeWriter) -> io::Result<Option<Child>>) -> io::Result<Self> {

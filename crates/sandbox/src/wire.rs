@@ -53,7 +53,8 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
     if length > MAX_MESSAGE_BYTES {
         return Err(io::Error::other("message too long"));
     }
-    let mut body = vec![0; length as usize];
-    socket.read_exact(&mut body)?;
+    // The length is only the sender's word, and the sender may be in a sandbox.
+    let mut body = Vec::with_capacity(length.min(64 << 10) as usize);
+    socket.take(length.into()).read_to_end(&mut body)?;
     Ok((serde_json::from_slice(&body)?, fds))
 }

@@ -53,3 +53,33 @@ fn find(machine: &Machine, workspace: &Path) -> Surroundings {
     let (certificates, _) = certificates::named(machine, Some(workspace));
     Surroundings { system, tools: tools.into_iter().flatten().chain(link).collect(), certificates }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use hobble_policy::Environment;
+
+    use super::*;
+
+    #[test]
+    fn a_toolchain_that_is_new_is_found_once_the_last_look_is_old_or_forgotten() {
+        let home = tempfile::tempdir().unwrap();
+        let machine = Machine::load(Environment::new([("HOME".into(), home.path().into())])).unwrap();
+        let latest = LatestSurroundings::default();
+        let date = |at| latest.0.lock().unwrap().as_mut().unwrap().0 = at;
+        let shows = |name: &str| {
+            let tools = latest.get(&machine, &home.path().join("project")).tools;
+            tools.iter().any(|mount| mount.at.ends_with(name))
+        };
+        let outdate: [&dyn Fn(); 2] = [&|| date(Instant::now() - SHARED_FOR * 2), &|| latest.forget()];
+        for (name, outdate) in [".nvm", ".pyenv"].into_iter().zip(outdate) {
+            assert!(!shows(name));
+            fs::create_dir(home.path().join(name)).unwrap();
+            date(Instant::now() + Duration::from_secs(600));
+            assert!(!shows(name));
+            outdate();
+            assert!(shows(name));
+        }
+    }
+}
