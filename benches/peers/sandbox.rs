@@ -43,8 +43,9 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let url = format!("http://{host}/");
     let curl = ["curl", "-sSf", "--noproxy", "", "--proxytunnel", "-o", "/dev/null", &url];
     let ours = [&[HOBBLE, "exec", "--host", &host, "--"], &curl[..]].concat();
-    let [(direct, _), (_, hobble), (_, srt)] =
-        bench.race(5, [&curl, &ours, &[&["srt", "--"], &curl[..]].concat()])?;
+    // srt sometimes loses the last kilobytes, for which curl exits with 18.
+    let theirs = [&["sh", "-c", r#"srt -- "$@" || [ $? = 18 ]"#, "sh"], &curl[..]].concat();
+    let [(direct, _), (_, hobble), (_, srt)] = bench.race(5, [&curl, &ours, &theirs])?;
     println!(
         "500 MB: {direct:.0} ms direct; hobble {:.2} and srt {:.2} of that speed",
         1.0 / hobble,
