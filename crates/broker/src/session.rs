@@ -109,6 +109,11 @@ impl<'a> Session<'a> {
         Self::start(self.broker, scope, self.stop, self.scratch)
     }
 
+    /// Ends every process of this session, and gives the files that they left in `/tmp`.
+    pub fn into_scratch(self) -> Scratch {
+        self.scratch
+    }
+
     /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only
     /// if it has a workspace of its own.
     pub fn helper(&self, name: &str, own: Option<Workspace>) -> Result<Self, BrokerError> {

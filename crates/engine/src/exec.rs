@@ -1,4 +1,5 @@
 use std::path::Path;
+use std::thread;
 
 use hobble_broker::{Broker, Machine, Reach, Scope, Session, ShellCall, Stop, Streams, User};
 use hobble_journal::{Origin, Task};
@@ -21,10 +22,16 @@ pub fn exec(
     let broker = Broker::begin(machine, user, directory, vec![workspace], |masker| Task::Exec {
         command: masker.mask(text),
     })?;
-    let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
-        Session::open(&broker, scope, stop)?
-            .run_attended(ShellCall::new(Origin::User, text, directory), streams)
+    let finished = thread::scope(|threads| {
+        let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
+            let session = Session::open(&broker, scope, stop)?;
+            let finished = session.run_attended(ShellCall::new(Origin::User, text, directory), streams);
+            let scratch = session.into_scratch();
+            // It is removed while the last point is saved, or at once where no thread can start.
+            let _ = thread::Builder::new().spawn_scoped(threads, || drop(scratch));
+            finished
+        });
+        broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0)).and(finished)
     });
-    broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0))?;
     Ok(finished?.exit)
 }
