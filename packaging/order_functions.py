@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-STARTS = [["check", "git status && ls src"], ["exec", "--", "true"]]
+CHECK, EXEC = ["check", "git status && ls src"], ["exec", "--", "true"]
 # A pattern may draw in this much code that no start runs, which keeps the patterns few.
 SPARE_BYTES = 1000
 
@@ -53,8 +53,8 @@ def without_hashes(symbol: str) -> str:
     return re.sub(r"Cs[0-9a-zA-Z]{8,12}_", "Cs*_", re.sub(r"17h[0-9a-f]{16}E.*", "17h", symbol))
 
 
-def addresses_run(command: list[str], home: Path, first_bytes: dict[int, int]) -> set[int]:
-    """In all processes of a program that has a breakpoint in the place of each of `first_bytes`."""
+def addresses_run(command: list[str], home: Path, first_bytes: dict[int, int]) -> tuple[set[int], set[int]]:
+    """In the first process and in its helpers. The program has a breakpoint in the place of each of `first_bytes`."""
     first = os.fork()
     if first == 0:
         libc.personality(NO_RANDOM_ADDRESSES)
@@ -65,12 +65,13 @@ def addresses_run(command: list[str], home: Path, first_bytes: dict[int, int]) -
     os.waitpid(first, 0)
     libc.ptrace(SET_OPTIONS, first, 0, FOLLOW_FORK_VFORK_CLONE_AND_EXEC)
     libc.ptrace(CONTINUE, first, 0, 0)
-    run: set[int] = set()
+    own: set[int] = set()
+    in_helpers: set[int] = set()
     while True:
         try:
             thread, status = os.waitpid(-1, ALL_CHILDREN)
         except ChildProcessError:
-            return run
+            return own, in_helpers
         if not os.WIFSTOPPED(status):
             if thread == first and status != 0:
                 sys.exit(f"{command} failed")
@@ -81,7 +82,7 @@ def addresses_run(command: list[str], home: Path, first_bytes: dict[int, int]) -
             word = libc.ptrace(PEEK_TEXT, thread, at, 0)
             libc.ptrace(POKE_TEXT, thread, at, word & ~0xFF | first_bytes[at - LOAD_ADDRESS])
             libc.ptrace(POKE_USER, thread, INSTRUCTION_POINTER, at)
-            run.add(at - LOAD_ADDRESS)
+            (own if Path(f"/proc/{first}/task/{thread}").exists() else in_helpers).add(at - LOAD_ADDRESS)
         is_ours = os.WSTOPSIG(status) in (signal.SIGTRAP, signal.SIGSTOP)
         libc.ptrace(CONTINUE, thread, 0, 0 if is_ours else os.WSTOPSIG(status))
 
@@ -111,12 +112,15 @@ def main() -> None:
         marked.write_bytes(image)
         marked.chmod(0o755)
         subprocess.run(["git", "init", "--quiet", home / "project"], check=True)
-        for start in STARTS:
-            # A second start finds what the first has stored.
-            run = set.union(*(addresses_run([str(marked), *start], home, first_bytes) for _ in range(2)))
-            chosen = tuple(prefixes(functions, run))
-            print("*(", *(f".text*.{prefix.rstrip('*')}*" for prefix in chosen), ")", sep="\n")
-            functions = [function for function in functions if not function.name.startswith(chosen)]
+        # A second `exec` finds what the first has stored.
+        (check, _), (first, helpers), (second, _) = (
+            addresses_run([str(marked), *start], home, first_bytes) for start in (CHECK, EXEC, EXEC)
+        )
+    # Each kind of process then finds its functions in one stretch.
+    for run in (check - helpers, check, helpers, first | second):
+        chosen = tuple(prefixes(functions, run))
+        print("*(", *(f".text*.{prefix.rstrip('*')}*" for prefix in chosen), ")", sep="\n")
+        functions = [function for function in functions if not function.name.startswith(chosen)]
     print("} } INSERT BEFORE .text;")
 
 
