@@ -73,7 +73,7 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
 
 /// Runs as PID 1. `socket` holds the listener of the plan's socket, if it has one.
 pub(crate) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
-    let listeners = [namespaces::proxy_listener()?].into_iter().chain(socket).collect();
+    let listeners = [namespaces::filter_and_listen()?].into_iter().chain(socket).collect();
     namespaces::give_up_and_prove(setup, Backend::Bubblewrap)?;
     Ok(listeners)
 }

@@ -28,11 +28,11 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
         return warden::watch(init, control, confined, &watched);
     }
     let tied = process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent");
-    let root = tied.and_then(|()| Root::bare());
+    let bare = tied.and_then(|()| Ok((Root::bare()?, filter_and_listen()?)));
     drop(from_init);
     let (setup, _) = wire::receive::<Setup>(control)?;
     wire::send(&to_warden, &warden::to_watch(&setup.mounts), &[])?;
-    let listeners = root.and_then(|root| confine(root, &setup));
+    let listeners = bare.and_then(|(root, proxy)| confine(root, proxy, &setup));
     if listeners.is_ok() {
         tell_warden.write_all(&[0])?;
     }
@@ -51,10 +51,10 @@ fn enter() -> Result<(), Failure> {
 }
 
 /// Runs as PID 1, and returns the listeners that hobble accepts on.
-fn confine(root: Root, setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
+fn confine(root: Root, proxy: OwnedFd, setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
     root.furnish(&setup.mounts)?;
     root.enter().step("entering the new root")?;
-    let mut listeners = vec![proxy_listener()?];
+    let mut listeners = vec![proxy];
     if let Some(path) = &setup.socket {
         listeners.push(UnixListener::bind(path).step("opening the socket")?.into());
     }
@@ -63,7 +63,9 @@ fn confine(root: Root, setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
     Ok(listeners)
 }
 
-pub(super) fn proxy_listener() -> Result<OwnedFd, Failure> {
+/// What PID 1 can do with no plan, whoever builds its root. Gives the proxy's listener.
+pub(super) fn filter_and_listen() -> Result<OwnedFd, Failure> {
+    privileges::filter_system_calls(Sockets::OfItsOwnNetwork).step("filtering system calls")?;
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("opening the proxy's port")?.into())
 }
 
@@ -71,6 +73,5 @@ pub(super) fn proxy_listener() -> Result<OwnedFd, Failure> {
 pub(super) fn give_up_and_prove(setup: &Setup, backend: Backend) -> Result<(), Failure> {
     proof::check_covers(&setup.mounts, backend).map_err(Failure::Step)?;
     privileges::drop_all().step("dropping privileges")?;
-    privileges::filter_system_calls(Sockets::OfItsOwnNetwork).step("filtering system calls")?;
     proof::attempt(&setup.challenge, &setup.mounts, backend).map_err(Failure::Step)
 }
