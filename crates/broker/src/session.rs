@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -109,9 +109,11 @@ impl<'a> Session<'a> {
         Self::start(self.broker, scope, self.stop, self.scratch)
     }
 
-    /// Ends every process of this session, and gives the files that they left in `/tmp`.
-    pub fn into_scratch(self) -> Scratch {
-        self.scratch
+    /// Ends whatever its commands have left running. What remains can change no file of the project, and is
+    /// cleared away when it is dropped.
+    pub fn into_remains(self) -> impl Send + use<> {
+        let is_idle = !self.has_processes_left.load(Ordering::SeqCst);
+        (Some(self.work).filter(|_| is_idle), self.scratch)
     }
 
     /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only

@@ -26,9 +26,9 @@ pub fn exec(
         let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
             let session = Session::open(&broker, scope, stop)?;
             let finished = session.run_attended(ShellCall::new(Origin::User, text, directory), streams);
-            let scratch = session.into_scratch();
-            // It is removed while the last point is saved, or at once where no thread can start.
-            let _ = thread::Builder::new().spawn_scoped(threads, || drop(scratch));
+            let remains = session.into_remains();
+            // They go while the last point is saved, or at once where no thread can start.
+            let _ = thread::Builder::new().spawn_scoped(threads, || drop(remains));
             finished
         });
         broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0)).and(finished)
