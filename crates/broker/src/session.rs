@@ -109,8 +109,8 @@ impl<'a> Session<'a> {
         Self::start(self.broker, scope, self.stop, self.scratch)
     }
 
-    /// Ends whatever its commands have left running. What remains can change no file of the project, and is
-    /// cleared away when it is dropped.
+    /// For a session of one command. Ends whatever that has left running, and gives what is still to be cleared
+    /// away, by dropping it.
     pub fn into_remains(self) -> impl Send + use<> {
         let is_idle = !self.has_processes_left.load(Ordering::SeqCst);
         (Some(self.work).filter(|_| is_idle), self.scratch)

@@ -195,6 +195,10 @@ impl Session<'_> {
 
         // The command gets pipes and never the caller's own descriptors, which it could reopen for writing.
         let (stdin, mut feed) = io::pipe()?;
+        match streams.stdin.take() {
+            Some(mut source) => drop(thread::Builder::new().spawn(move || io::copy(&mut source, &mut feed))?),
+            None => drop(feed),
+        }
         let (mut pump, [stdout, stderr]) = Pump::new(self.masker(), streams.stderr.is_some())?;
         let stdio = streams
             .terminal
@@ -204,10 +208,6 @@ impl Session<'_> {
         let working = self.site.triggers.begin(Some(begun.verdict()), &self.has_company);
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
-        match streams.stdin.take() {
-            Some(mut source) => drop(thread::Builder::new().spawn(move || io::copy(&mut source, &mut feed))?),
-            None => drop(feed),
-        }
         let limits = &self.policy.terms.limits;
         let hit = pump.until_exit(&process, streams, last_words, limits, Some(online))?;
         let ended = process.wait()?;
