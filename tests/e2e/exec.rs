@@ -5,6 +5,7 @@ use std::os::unix::net::UnixListener;
 use std::process::{Child, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
 use crate::kit::{HOBBLE, Outcome, PROJECT, World, as_every_user, as_normal_user, read, write};
@@ -166,8 +167,8 @@ fn started_after(hobble: &Child) -> Vec<std::os::fd::OwnedFd> {
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let later = pids.filter(|pid: &i32| *pid > hobble.id() as i32);
-    let processes: Vec<_> =
-        later.flat_map(|pid| pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty())).collect();
+    let opened = later.map(|pid| pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty()));
+    let processes: Vec<_> = opened.filter(|fd| !matches!(fd, Err(Errno::SRCH))).map(Result::unwrap).collect();
     assert!(processes.len() >= 4);
     processes
 }
