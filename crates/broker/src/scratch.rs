@@ -43,7 +43,6 @@ impl Scratch {
         let all = File::open(parent)?;
         all.lock_shared()?;
         let path = parent.join(random_name()?);
-        create_private_dir(&path)?;
         create_private_dir(&path.join("tmp"))?;
         let in_use = File::open(&path)?;
         in_use.lock()?;

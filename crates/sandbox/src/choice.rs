@@ -16,20 +16,20 @@ const VARIABLE: &str = "HOBBLE_SANDBOX";
 #[derive(Clone, Default)]
 pub struct Choice {
     made: Arc<OnceLock<Backend>>,
-    ready: Arc<Mutex<Ready>>,
+    standby: Arc<Mutex<Standby>>,
     pub(crate) trustd: bool,
 }
 
 /// For the namespaces back end.
 #[derive(Default)]
-struct Ready {
+struct Standby {
     /// It has no plan yet.
     spare: Option<Helper>,
     forker: Option<Helper>,
     has_served: bool,
 }
 
-impl Ready {
+impl Standby {
     fn take(&mut self) -> io::Result<Helper> {
         if let Some(helper) = self.spare.take().or_else(|| self.forker.as_mut()?.fork().ok()) {
             return Ok(helper);
@@ -68,11 +68,11 @@ impl Choice {
     /// If one has run before, many more are expected.
     pub fn warm_up(&self) {
         if cfg!(target_os = "linux") && self.made().is_none_or(|backend| backend == Backend::Namespaces) {
-            let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
-            if ready.has_served && ready.forker.is_none() {
-                ready.forker = Helper::start(FORKER).ok();
+            let mut standby = self.standby.lock().unwrap_or_else(PoisonError::into_inner);
+            if standby.has_served && standby.forker.is_none() {
+                standby.forker = Helper::start(FORKER).ok();
             }
-            ready.spare = ready.take().ok();
+            standby.spare = standby.take().ok();
         }
     }
 
@@ -80,9 +80,9 @@ impl Choice {
         if backend != Backend::Namespaces {
             return Helper::start(&backend.to_string());
         }
-        let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
-        ready.has_served = true;
-        ready.take()
+        let mut standby = self.standby.lock().unwrap_or_else(PoisonError::into_inner);
+        standby.has_served = true;
+        standby.take()
     }
 
     /// Fails if the back end is known, and cannot give an agent CLI the root of its own that it needs.
