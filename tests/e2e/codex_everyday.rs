@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::claude_everyday::remote_mcp_server;
 use crate::codex_work::FIX;
-use crate::kit::codex::{LOGIN, SHIM, Vendor, calls, command, configure, patch};
+use crate::kit::codex::{LOGIN, SHIM, TITLE, Vendor, calls, command, configure, patch};
 use crate::kit::{Screen, Site, World, as_every_user, as_normal_user, read, reply, write};
 
 /// For the CLI without hobble.
@@ -71,7 +71,11 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         screen.press("y\r");
         assert!(screen.see("first-reply").contains("`shell_environment_policy`"));
         assert!(site.visits() == 1 && vendor.saw("welcome"));
-        screen.until("the chime", |_| read("chimed").is_some_and(|told| told.contains("first-reply")));
+        let has_told = |told: String| told.contains("first-reply") && told.contains(TITLE);
+        screen.until("the chimes", |_| read("chimed").is_some_and(has_told));
+        let journal = world.outside("cat ~/.local/state/hobble/runs/*/journal.jsonl").stdout;
+        let turns = ["turn_start", "turn_end"].map(|moment| journal.matches(moment).count());
+        assert_eq!(turns, [1, 1], "finding a title is no turn");
         assert_eq!(world.call("absent")["exit"], 1, "a failed patch stays open after its turn");
         screen.press("!");
         screen.see("Shell mode");

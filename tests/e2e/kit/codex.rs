@@ -14,6 +14,9 @@ pub(crate) const SHIM: &str = "/home/kit/clis/codex/node_modules/.bin/codex";
 pub(crate) const LOGIN: &str = "/home/user/.codex/auth.json";
 pub(crate) const NEVER: u64 = 4_102_444_800;
 
+/// The reply when Codex asks for a conversation's title, which it does beside the first turn.
+pub(crate) const TITLE: &str = "Scripted title";
+
 pub(crate) struct Vendor(Arc<Mutex<Vec<Request>>>);
 
 /// The model calls its tools from JavaScript. Each call's result or error is shown to it.
@@ -128,6 +131,10 @@ fn next_turn(scripts: &[(&str, Vec<Response>)], items: &[Value]) -> Response {
         item.to_string().contains(resumed) && scripts.iter().all(|(words, _)| *words != resumed)
     };
     let start = items.iter().rposition(|item| is_prompt(item) && !goes_on(item)).unwrap();
+    // That prompt quotes the user's.
+    if items[start].to_string().contains("single-line task title") {
+        return reply(TITLE);
+    }
     let script = scripts.iter().find(|(words, _)| items[start].to_string().contains(words));
     let turn = items[start..].iter().filter(|item| item.get("output").is_some()).count();
     script.and_then(|(_, turns)| turns.get(turn).cloned()).unwrap_or_else(|| reply("the script has run out"))

@@ -32,7 +32,7 @@ const INERT: [&str; 9] = [
 #[derive(Deserialize)]
 #[serde(tag = "hook_event_name")]
 pub(super) enum Hook {
-    UserPromptSubmit,
+    UserPromptSubmit(Turn),
     PreToolUse {
         tool_name: String,
         tool_input: Value,
@@ -44,9 +44,22 @@ pub(super) enum Hook {
     PostToolUse {
         tool_use_id: String,
     },
-    Stop {
-        session_id: String,
-    },
+    Stop(Turn),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Turn {
+    session_id: String,
+    agent_id: Option<String>,
+    transcript_path: Option<String>,
+}
+
+impl Turn {
+    /// Others go on in the middle of the user's: a subagent's, and those of threads that Codex does not keep,
+    /// such as the one that finds a title.
+    fn is_the_users(&self) -> bool {
+        self.agent_id.is_none() && self.transcript_path.is_some()
+    }
 }
 
 /// The command is not rewritten, so that the user and a company's rules see it as it is. The relay finds its
@@ -66,6 +79,7 @@ pub(super) struct Calls<'a> {
     heard: AtomicBool,
     /// For a user at the terminal, to be shown with the first turn.
     greeting: Option<String>,
+    greeted: AtomicBool,
 }
 
 impl<'a> Calls<'a> {
@@ -76,6 +90,7 @@ impl<'a> Calls<'a> {
             files: Mutex::default(),
             heard: false.into(),
             greeting: None,
+            greeted: false.into(),
         }
     }
 
@@ -91,17 +106,20 @@ impl<'a> Calls<'a> {
 
     /// An error blocks the call.
     pub(super) fn answer(&self, hook: Hook) -> Result<Option<Value>, BrokerError> {
-        let is_first = !self.heard.swap(true, Ordering::Relaxed);
+        self.heard.store(true, Ordering::Relaxed);
         match hook {
-            Hook::UserPromptSubmit | Hook::Stop { .. } if self.greeting.is_none() => Ok(None),
-            Hook::UserPromptSubmit => {
+            Hook::UserPromptSubmit(_) | Hook::Stop(_) if self.greeting.is_none() => Ok(None),
+            Hook::UserPromptSubmit(turn) if !turn.is_the_users() => Ok(None),
+            Hook::UserPromptSubmit(_) => {
                 self.session.begin_turn()?;
+                let is_first = !self.greeted.swap(true, Ordering::Relaxed);
                 Ok(is_first.then(|| json!({"systemMessage": self.greeting})))
             }
             // An error here would make the model go on.
-            Hook::Stop { session_id } => {
+            Hook::Stop(turn) => {
+                let closed = self.close_those(|thread| thread == turn.session_id);
                 let ended =
-                    self.close_those(|thread| thread == session_id).and_then(|()| self.session.end_turn());
+                    if turn.is_the_users() { closed.and_then(|()| self.session.end_turn()) } else { closed };
                 Ok(ended.err().map(|error| json!({"systemMessage": error.to_string()})))
             }
             Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {
