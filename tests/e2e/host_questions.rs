@@ -5,6 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
+use crate::kit::codex::{Vendor, calls, command};
 use crate::kit::{
     HOBBLE, Model, Site, Terminal, World, as_every_user, as_normal_user, bash, read, reply, write,
 };
@@ -41,6 +42,32 @@ fn parallel_connections_share_a_question_and_its_yes_ends_with_the_command() {
         let (first, second) = (world.call("fetch.sh"), world.call(">again"));
         assert_eq!((&first["asked"][0], &first["hosts"]), (&json!([host, "yes"]), &json!([host])));
         assert_eq!((&second["asked"], &second["refused_hosts"]), (&json!([[host, "no"]]), &json!([host])));
+    });
+}
+
+#[test]
+fn commands_that_run_at_once_each_have_their_own_questions_and_hosts() {
+    as_normal_user(|world| {
+        let site = Site::start();
+        let host = format!("127.0.0.1:{}", site.port());
+        let fetch = format!("curl -s --noproxy '' http://{host}");
+        write("older.sh", format!("echo >/tmp/up; read </tmp/go; {fetch}; echo >/tmp/done; read </tmp/go"));
+        write("newer.sh", format!("echo >/tmp/go; read </tmp/done; {fetch}"));
+        let commands = calls(&[
+            command("mkfifo /tmp/up /tmp/go /tmp/done"),
+            ("exec_command", json!({"cmd": "bash older.sh", "yield_time_ms": 1})),
+            command("cat /tmp/up"),
+            command("bash newer.sh"),
+        ]);
+        let _vendor = Vendor::scripted(world, vec![commands, reply("done")]);
+        write("/home/graph.yaml", "nodes: [{id: work, runtime: codex, prompt: go}]");
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["run", "/home/graph.yaml"]));
+        assert!(terminal.answer("y").contains("| bash older.sh"));
+        assert!(terminal.answer("n").contains("| bash newer.sh"));
+        assert_eq!((terminal.exit_code(), site.visits()), (Some(0), 1));
+        let hosts = |call: &str| ["hosts", "refused_hosts"].map(|list| world.call(call)[list].clone());
+        assert_eq!(hosts("older.sh"), [json!([host]), json!([])]);
+        assert_eq!(hosts("newer.sh"), [json!([]), json!([host])]);
     });
 }
 

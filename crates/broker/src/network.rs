@@ -1,7 +1,7 @@
 //! A command's way out: standing hosts and ports, and a question for any other host.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
@@ -21,6 +21,8 @@ pub(crate) struct Online<'a> {
     call: CallId,
     action: Masked,
     questions: HostQuestions,
+    /// The command needs them where others may run beside it.
+    pub(crate) variables: BTreeMap<String, String>,
     asked: RefCell<BTreeSet<Wanted>>,
 }
 
@@ -55,8 +57,8 @@ impl Session<'_> {
                 Ok(()) => {}
             }
         }
-        let (action, questions) = (self.masker().mask(text), proxy.questions()?);
-        Ok(Online { session: self, sandbox, call, action, questions, asked: RefCell::default() })
+        let (action, (questions, variables)) = (self.masker().mask(text), proxy.questions()?);
+        Ok(Online { session: self, sandbox, call, action, questions, variables, asked: RefCell::default() })
     }
 
     /// Lets the user's browser reach a server in the work sandbox, if a standing grant or the user says so.
@@ -128,6 +130,11 @@ impl Online<'_> {
     /// Readable while a connection waits for [`Self::answer`].
     pub(crate) fn waiting(&self) -> BorrowedFd<'_> {
         self.questions.as_fd()
+    }
+
+    /// Takes back every yes, and gives what the command has asked for.
+    pub(crate) fn close(self) -> Traffic {
+        self.questions.close()
     }
 
     /// Waits while a question is open, on whichever thread.

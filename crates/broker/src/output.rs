@@ -113,10 +113,10 @@ impl<'m> Pump<'m> {
         streams: &mut Streams,
         last_words: &mut Vec<u8>,
         limits: &Limits,
-        online: Option<Online>,
+        online: Option<&Online>,
     ) -> Result<Option<Limit>, BrokerError> {
         // Nothing that the command prints can cover a question, and its clock stands still meanwhile.
-        let in_questions = || online.as_ref().map(Online::time_in_questions).unwrap_or_default();
+        let in_questions = || online.map(Online::time_in_questions).unwrap_or_default();
         let earlier = in_questions();
         let (mut caller, began, mut printed, mut hit) = (streams.caller, Instant::now(), 0, None);
         loop {
@@ -171,7 +171,7 @@ impl<'m> Pump<'m> {
             if exited {
                 return Ok(hit);
             }
-            if let Some(online) = online.as_ref().filter(|_| asking && !abandoned) {
+            if let Some(online) = online.filter(|_| asking && !abandoned) {
                 online.answer()?;
             }
         }

@@ -78,6 +78,13 @@ pub struct Finished {
     pub had_grant: bool,
 }
 
+/// What is recorded of a command, also of one that could not be seen to its end.
+#[derive(Default)]
+struct Traces {
+    last_words: Vec<u8>,
+    traffic: Traffic,
+}
+
 impl Session<'_> {
     pub fn run(&self, call: ShellCall, streams: Streams) -> Result<Finished, BrokerError> {
         self.redeem(&self.issue_ticket(call)?, streams)
@@ -140,8 +147,8 @@ impl Session<'_> {
         let work = self.work.sandbox();
         let sandbox = granted.as_ref().unwrap_or(&work);
 
-        let mut last_words = Vec::new();
-        let run = || self.run_text(sandbox, begun, call, &mut streams, &mut last_words);
+        let mut traces = Traces::default();
+        let run = || self.run_text(sandbox, begun, call, &mut streams, &mut traces);
         let (finished, mut traffic) = match &stand_ins {
             Some(listener) => Desk::new(self, begun, sandbox).serve(listener, run),
             None => (run(), Traffic::default()),
@@ -150,6 +157,7 @@ impl Session<'_> {
             let has_company = finished.as_ref().map_or(true, |finished| finished.has_company);
             self.has_processes_left.store(has_company, Ordering::SeqCst);
         }
+        traffic.add(traces.traffic);
         traffic.add(sandbox.take_traffic());
         if let Some(refusals) = self.refusals(&traffic) {
             let _ = writeln!(streams.errors(), "hobble: {refusals}");
@@ -164,7 +172,7 @@ impl Session<'_> {
             output: if granted.is_some() {
                 Masked::default()
             } else {
-                mask(&String::from_utf8_lossy(&last_words).into())
+                mask(&String::from_utf8_lossy(&traces.last_words).into())
             },
         })?;
         finished.map_err(|error| self.stop.reason().map_or(error, BrokerError::Stopped))
@@ -184,10 +192,12 @@ impl Session<'_> {
         begun: &Begun,
         call: ShellCall,
         streams: &mut Streams,
-        last_words: &mut Vec<u8>,
+        traces: &mut Traces,
     ) -> Result<Finished, BrokerError> {
         let (text, mut directory) = (memory_file(call.text.as_bytes())?, memory_file(&[])?);
-        let mut env = plans::work_variables(self.machine(), self.workspace(), &self.site.terms());
+        let online = self.go_online(sandbox, begun.call(), &call.text)?;
+        let mut env = online.variables.clone();
+        env.extend(plans::work_variables(self.machine(), self.workspace(), &self.site.terms()));
         env.extend(call.variables.clone());
         begun.pass().add_variables(&mut env);
         let args = ["--norc", "-c", RUN_TEXT, "bash"].map(str::to_owned).to_vec();
@@ -204,12 +214,12 @@ impl Session<'_> {
             .terminal
             .map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |lent| [lent.as_fd(); 3]);
         let fds = [&stdio[..], &[text.as_fd(), directory.as_fd()]].concat();
-        let online = self.go_online(sandbox, begun.call(), &call.text)?;
         let working = self.site.triggers.begin(Some(begun.verdict()), &self.has_company);
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
         let limits = &self.policy.terms.limits;
-        let hit = pump.until_exit(&process, streams, last_words, limits, Some(online))?;
+        let hit = pump.until_exit(&process, streams, &mut traces.last_words, limits, Some(&online))?;
+        traces.traffic = online.close();
         let ended = process.wait()?;
         let exit = ended.code;
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| limits.report(limit)));

@@ -63,7 +63,7 @@ impl InnerNetwork {
 
 impl Sandbox {
     pub fn start(plan: Plan, choice: &Choice, consent: Consent) -> Result<Self, SandboxError> {
-        let Launched { helper, stage, mut proxy, listeners } =
+        let Launched { helper, stage, proxy, listeners } =
             choice.try_each(plan.socket.is_some(), consent, |backend| launch(choice, backend, &plan))?;
         let mut listeners = listeners.into_iter();
         listeners.next().map(|listener| proxy.accept_on(listener.into())).transpose()?;
@@ -90,7 +90,7 @@ impl Sandbox {
         &self.proxy
     }
 
-    /// The hosts asked for since the last call.
+    /// The hosts asked for since the last call, but for those that a command's own questions give.
     pub fn take_traffic(&self) -> Traffic {
         self.proxy.take_traffic()
     }

@@ -186,7 +186,13 @@ impl<'a> Desk<'a> {
             caller: Some(socket),
             terminal: None,
         };
-        pump.until_exit(&process, &mut streams, &mut Vec::new(), &self.session.policy.terms.limits, online)?;
+        pump.until_exit(
+            &process,
+            &mut streams,
+            &mut Vec::new(),
+            &self.session.policy.terms.limits,
+            online.as_ref(),
+        )?;
         Ok(process.wait()?.code as u8)
     }
 

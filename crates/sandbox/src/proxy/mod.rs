@@ -8,10 +8,11 @@ mod permits;
 mod ports;
 mod request;
 mod route;
+mod traffic;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use hobble_policy::HostRule;
@@ -19,38 +20,19 @@ use hobble_policy::HostRule;
 use crate::InnerNetwork;
 use acceptor::Acceptor;
 pub use names::RESOLV_CONF;
-use permits::Permits;
+use permits::{Entrance, Permits};
 pub use permits::{HostQuestions, Wanted};
 pub use ports::Published;
 use request::{Form, Request};
 pub use route::Upstream;
+pub use traffic::Traffic;
 
-const MAX_HOSTS_NOTED: usize = 100;
+const URL_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"];
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
-/// What was asked for, as `host:port`.
-#[derive(Default)]
-pub struct Traffic {
-    pub reached: BTreeSet<String>,
-    pub refused: BTreeSet<String>,
-    /// The rules that would have allowed what was refused.
-    pub missing_rules: BTreeSet<String>,
-    /// What was allowed and did not answer, each with the cause.
-    pub failures: BTreeSet<String>,
-}
-
-impl Traffic {
-    pub fn add(&mut self, Self { reached, refused, missing_rules, failures }: Self) {
-        self.reached.extend(reached);
-        self.refused.extend(refused);
-        self.missing_rules.extend(missing_rules);
-        self.failures.extend(failures);
-    }
-}
-
 pub struct Proxy {
-    /// None where there is no network, or no sandbox.
-    url: Option<String>,
+    /// Of each entrance. There is none where there is no network, or no sandbox.
+    urls: Mutex<Vec<String>>,
     gate: Arc<Gate>,
     inner: OnceLock<Arc<InnerNetwork>>,
     /// Those that lead in or out, or that could not be made to.
@@ -61,24 +43,31 @@ struct Gate {
     acceptor: Acceptor,
     permits: Arc<Permits>,
     upstream: Option<Upstream>,
-    traffic: Mutex<Traffic>,
 }
 
 impl Proxy {
     pub(crate) fn start(rules: Vec<HostRule>, upstream: Option<Upstream>) -> io::Result<Self> {
         let permits = Arc::new(Permits::new(rules));
-        let gate =
-            Arc::new(Gate { acceptor: Acceptor::start()?, permits, upstream, traffic: Mutex::default() });
-        Ok(Self { url: None, gate, inner: OnceLock::new(), ports: Mutex::default() })
+        let gate = Arc::new(Gate { acceptor: Acceptor::start()?, permits, upstream });
+        Ok(Self { urls: Mutex::default(), gate, inner: OnceLock::new(), ports: Mutex::default() })
     }
 
-    pub(crate) fn accept_on(&mut self, listener: TcpListener) -> io::Result<()> {
-        self.url = Some(format!("http://{}", listener.local_addr()?));
-        let gate = self.gate.clone();
+    pub(crate) fn accept_on(&self, listener: TcpListener) -> io::Result<()> {
+        self.add_entrance(self.urls().as_mut(), listener)
+    }
+
+    fn add_entrance(&self, urls: &mut Vec<String>, listener: TcpListener) -> io::Result<()> {
+        let (gate, entrance, at) = (self.gate.clone(), Entrance(urls.len()), listener.local_addr()?);
         self.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
-            Ok(request) => gate.carry(client, &request),
+            Ok(request) => gate.carry(client, &request, Some(entrance)),
             Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
-        })
+        })?;
+        urls.push(format!("http://{at}"));
+        Ok(())
+    }
+
+    fn urls(&self) -> MutexGuard<'_, Vec<String>> {
+        self.urls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// For as long as the sandbox lasts.
@@ -87,8 +76,19 @@ impl Proxy {
     }
 
     /// While these are held, a connection to an unknown host waits for an answer. Otherwise it is refused.
-    pub fn questions(&self) -> io::Result<HostQuestions> {
-        HostQuestions::open(self.gate.permits.clone())
+    /// Also gives the variables that lead the command to an entrance of its own, where the sandbox has a
+    /// network in which to make one.
+    pub fn questions(&self) -> io::Result<(HostQuestions, BTreeMap<String, String>)> {
+        let (permits, mut urls) = (self.gate.permits.clone(), self.urls());
+        let Some(inner) = self.inner.get().filter(|_| !urls.is_empty()) else {
+            return Ok((HostQuestions::open(permits, None)?, BTreeMap::new()));
+        };
+        let entrance = permits.free_entrance();
+        if entrance.0 == urls.len() {
+            self.add_entrance(&mut urls, ports::listen_inside(inner, (Ipv4Addr::LOCALHOST, 0).into())?)?;
+        }
+        let variables = urls.get(entrance.0).into_iter().flat_map(|url| leading_to(url)).collect();
+        Ok((HostQuestions::open(permits, Some(entrance))?, variables))
     }
 
     /// Starts the name server of [`RESOLV_CONF`], the first time. Without it, names only fail to resolve.
@@ -119,22 +119,17 @@ impl Proxy {
     }
 
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
-        let Some(url) = &self.url else { return Vec::new() };
+        let Some(url) = self.urls().first().cloned() else { return Vec::new() };
         // Loopback means the sandbox's own, unless the user has allowed a service on the machine's.
         let rules = self.gate.permits.rules();
         let is_own = |name: &&str| !rules.iter().any(|rule| rule.name() == *name);
         let direct = LOOPBACK_NAMES.into_iter().filter(is_own).collect::<Vec<_>>().join(",");
-        [("http_proxy", url), ("https_proxy", url), ("no_proxy", &direct)]
-            .into_iter()
-            .flat_map(|(name, value)| {
-                [(name.to_owned(), value.clone()), (name.to_uppercase(), value.clone())]
-            })
-            .chain([("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned())])
-            .collect()
+        let others = [("no_proxy", &*direct), ("NO_PROXY", &direct), ("NODE_USE_ENV_PROXY", "1")];
+        leading_to(&url).into_iter().chain(others.map(|(name, value)| (name.into(), value.into()))).collect()
     }
 
     pub(crate) fn take_traffic(&self) -> Traffic {
-        std::mem::take(&mut self.gate.traffic())
+        self.gate.permits.take_unclaimed()
     }
 }
 
@@ -145,21 +140,22 @@ impl Drop for Proxy {
 }
 
 impl Gate {
-    fn carry(&self, client: TcpStream, request: &Request) -> io::Result<()> {
+    fn carry(&self, client: TcpStream, request: &Request, entrance: Option<Entrance>) -> io::Result<()> {
         let (client, target) = (Arc::new(client), &request.target);
-        let connected =
-            route::connect(target, self.upstream.as_ref(), |wanted| self.permits.admit(wanted, &client));
-        let status = if let Err(route::Error::Refused(wanted)) = &connected {
-            self.note(|traffic| &mut traffic.refused, target.to_string());
-            self.note(|traffic| &mut traffic.missing_rules, wanted.rule());
-            "403 Forbidden"
-        } else {
-            self.note(|traffic| &mut traffic.reached, target.to_string());
+        let admit = |wanted: &Wanted| self.permits.admit(wanted, &client, entrance);
+        let connected = route::connect(target, self.upstream.as_ref(), admit);
+        let status = self.permits.with_traffic(entrance, |traffic| {
+            if let Err(route::Error::Refused(wanted)) = &connected {
+                traffic.note(|traffic| &mut traffic.refused, target.to_string());
+                traffic.note(|traffic| &mut traffic.missing_rules, wanted.rule());
+                return "403 Forbidden";
+            }
+            traffic.note(|traffic| &mut traffic.reached, target.to_string());
             if let Err(error) = &connected {
-                self.note(|traffic| &mut traffic.failures, format!("{target}: {error}"));
+                traffic.note(|traffic| &mut traffic.failures, format!("{target}: {error}"));
             }
             "502 Bad Gateway"
-        };
+        });
         let mut server = match connected {
             Ok(server) => server,
             // Such a client may speak anything.
@@ -174,18 +170,10 @@ impl Gate {
         server.write_all(&request.rest)?;
         carry::both_ways(&client, &server)
     }
+}
 
-    fn note(&self, list: impl FnOnce(&mut Traffic) -> &mut BTreeSet<String>, entry: String) {
-        let mut traffic = self.traffic();
-        let list = list(&mut traffic);
-        if list.len() < MAX_HOSTS_NOTED {
-            list.insert(entry);
-        }
-    }
-
-    fn traffic(&self) -> MutexGuard<'_, Traffic> {
-        self.traffic.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn leading_to(url: &str) -> [(String, String); 4] {
+    URL_VARIABLES.map(|name| (name.to_owned(), url.to_owned()))
 }
 
 fn turn_away(mut client: &TcpStream, status: &str, reason: &str) -> io::Result<()> {

@@ -71,7 +71,7 @@ impl Names {
 
     fn listen(&self, name: &str, at: SocketAddr) -> io::Result<()> {
         let (gate, target) = (self.gate.clone(), Target { host: name.to_owned(), port: at.port() });
-        let serve = move |client| gate.carry(client, &Request::unannounced(target.clone()));
+        let serve = move |client| gate.carry(client, &Request::unannounced(target.clone()), None);
         self.gate.acceptor.add(listen_inside(&self.inner, at)?, serve)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::mem;
 use std::net::{IpAddr, Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
 use hobble_policy::HostRule;
 
+use super::Traffic;
 use super::request::Target;
 
 /// Past this a command is refused unasked, so that it cannot wear the user down.
@@ -38,6 +40,11 @@ impl Wanted {
     }
 }
 
+/// One of the proxy's ports. Commands that run at once each have their own, which tells whose a connection
+/// is. It is no barrier between them: a process can use any.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Entrance(pub(super) usize);
+
 pub(super) struct Permits {
     state: Mutex<State>,
     changed: Condvar,
@@ -48,14 +55,30 @@ struct State {
     /// One for each command that is running, the newest last.
     desks: BTreeMap<u64, Desk>,
     opened: u64,
+    /// What no running command answers for.
+    unclaimed: Traffic,
+}
+
+impl State {
+    fn is_held(&self, entrance: Entrance) -> bool {
+        self.desks.values().any(|desk| desk.entrance == Some(entrance))
+    }
+
+    /// Those of the commands that a connection may come from.
+    fn desks_at(&mut self, entrance: Option<Entrance>) -> impl DoubleEndedIterator<Item = &mut Desk> {
+        let is_known = entrance.is_some_and(|entrance| self.is_held(entrance));
+        self.desks.values_mut().filter(move |desk| !is_known || desk.entrance == entrance)
+    }
 }
 
 struct Desk {
+    entrance: Option<Entrance>,
     bell: PipeWriter,
     /// `None` while the question is open.
     answers: BTreeMap<Wanted, Option<bool>>,
     /// Those that rest on a yes, and end with it.
     connections: Vec<Weak<TcpStream>>,
+    traffic: Traffic,
 }
 
 impl Desk {
@@ -69,7 +92,12 @@ impl Desk {
 impl Permits {
     pub(super) fn new(rules: Vec<HostRule>) -> Self {
         Self {
-            state: Mutex::new(State { rules, desks: BTreeMap::new(), opened: 0 }),
+            state: Mutex::new(State {
+                rules,
+                desks: BTreeMap::new(),
+                opened: 0,
+                unclaimed: Traffic::default(),
+            }),
             changed: Condvar::new(),
         }
     }
@@ -86,11 +114,35 @@ impl Permits {
         }
     }
 
+    pub(super) fn free_entrance(&self) -> Entrance {
+        let state = self.state();
+        let taken = (0..).take_while(|&number| state.is_held(Entrance(number)));
+        Entrance(taken.count())
+    }
+
+    /// With that of the command whose entrance this is, or else of the newest.
+    pub(super) fn with_traffic<T>(
+        &self,
+        entrance: Option<Entrance>,
+        note: impl FnOnce(&mut Traffic) -> T,
+    ) -> T {
+        let mut state = self.state();
+        if let Some(desk) = state.desks_at(entrance).next_back() {
+            return note(&mut desk.traffic);
+        }
+        note(&mut state.unclaimed)
+    }
+
+    pub(super) fn take_unclaimed(&self) -> Traffic {
+        mem::take(&mut self.state().unclaimed)
+    }
+
     /// Waits for an answer if need be. With no command running, there is nobody to ask.
-    pub(super) fn admit(&self, wanted: &Wanted, client: &Arc<TcpStream>) -> bool {
+    pub(super) fn admit(&self, wanted: &Wanted, client: &Arc<TcpStream>, entrance: Option<Entrance>) -> bool {
         let (mut state, mut has_waited) = (self.state(), false);
         while !state.rules.iter().any(|rule| wanted.is_met_by(rule)) {
-            match state.desks.values_mut().find_map(|desk| Some((*desk.answers.get(wanted)?, desk))) {
+            let asked = state.desks_at(entrance).find_map(|desk| Some((*desk.answers.get(wanted)?, desk)));
+            match asked {
                 Some((Some(true), desk)) => {
                     desk.connections.retain(|connection| connection.strong_count() > 0);
                     desk.connections.push(Arc::downgrade(client));
@@ -102,7 +154,7 @@ impl Permits {
                 Some((None, _)) => {}
                 None => {
                     let may_ask = !has_waited && !wanted.private.is_some_and(is_link_local);
-                    let newest = state.desks.values_mut().next_back();
+                    let newest = state.desks_at(entrance).next_back();
                     let Some(desk) = newest.filter(|desk| may_ask && desk.answers.len() < MAX_QUESTIONS)
                     else {
                         return false;
@@ -138,12 +190,21 @@ pub struct HostQuestions {
 }
 
 impl HostQuestions {
-    pub(super) fn open(permits: Arc<Permits>) -> io::Result<Self> {
+    pub(super) fn open(permits: Arc<Permits>, entrance: Option<Entrance>) -> io::Result<Self> {
         let (rung, bell) = io::pipe()?;
         let mut state = permits.state();
         state.opened += 1;
         let desk = state.opened;
-        state.desks.insert(desk, Desk { bell, answers: BTreeMap::new(), connections: Vec::new() });
+        state.desks.insert(
+            desk,
+            Desk {
+                entrance,
+                bell,
+                answers: BTreeMap::new(),
+                connections: Vec::new(),
+                traffic: Traffic::default(),
+            },
+        );
         drop(state);
         Ok(Self { permits, desk, rung })
     }
@@ -165,6 +226,12 @@ impl HostQuestions {
         self.permits.changed.notify_all();
         Ok(())
     }
+
+    /// Gives what the command has asked for. If this is only dropped, that becomes unclaimed.
+    pub fn close(self) -> Traffic {
+        let mut state = self.permits.state();
+        state.desks.get_mut(&self.desk).map(|desk| mem::take(&mut desk.traffic)).unwrap_or_default()
+    }
 }
 
 impl AsFd for HostQuestions {
@@ -175,8 +242,10 @@ impl AsFd for HostQuestions {
 
 impl Drop for HostQuestions {
     fn drop(&mut self) {
-        let desk = self.permits.state().desks.remove(&self.desk);
-        for connection in desk.iter().flat_map(|desk| &desk.connections).filter_map(Weak::upgrade) {
+        let mut state = self.permits.state();
+        let Some(desk) = state.desks.remove(&self.desk) else { return };
+        state.unclaimed.add(desk.traffic);
+        for connection in desk.connections.iter().filter_map(Weak::upgrade) {
             let _ = connection.shutdown(Shutdown::Both);
         }
         self.permits.changed.notify_all();

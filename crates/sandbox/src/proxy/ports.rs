@@ -43,7 +43,9 @@ pub(super) fn connect(gate: &Arc<Gate>, inner: &InnerNetwork, port: u16) -> io::
     listen_on_loopback(port, |at| listen_inside(inner, at))?.try_for_each(|listener| {
         let noting = gate.clone();
         gate.acceptor.add(listener, move |client| {
-            noting.note(|traffic| &mut traffic.reached, format!("localhost:{port}"));
+            noting.permits.with_traffic(None, |traffic| {
+                traffic.note(|traffic| &mut traffic.reached, format!("localhost:{port}"))
+            });
             carry::both_ways(&client, &TcpStream::connect(&loopback(port)[..])?)
         })
     })
