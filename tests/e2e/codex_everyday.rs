@@ -45,6 +45,11 @@ fn submit(screen: &mut Screen, line: &str) {
     screen.press("\r");
 }
 
+fn turns_begun_and_ended(world: &World) -> [usize; 2] {
+    let journals = world.outside("cat ~/.local/state/hobble/runs/*/journal.jsonl").stdout;
+    ["turn_start", "turn_end"].map(|moment| journals.matches(moment).count())
+}
+
 #[test]
 fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
     as_normal_user(|world| {
@@ -73,9 +78,7 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         assert!(site.visits() == 1 && vendor.saw("welcome"));
         let has_told = |told: String| told.contains("first-reply") && told.contains(TITLE);
         screen.until("the chimes", |_| read("chimed").is_some_and(has_told));
-        let journal = world.outside("cat ~/.local/state/hobble/runs/*/journal.jsonl").stdout;
-        let turns = ["turn_start", "turn_end"].map(|moment| journal.matches(moment).count());
-        assert_eq!(turns, [1, 1], "finding a title is no turn");
+        assert_eq!(turns_begun_and_ended(world), [1, 1], "finding a title is no turn");
         assert_eq!(world.call("absent")["exit"], 1, "a failed patch stays open after its turn");
         screen.press("!");
         screen.see("Shell mode");
@@ -169,6 +172,7 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
             .hobble(&["codex", "--allow", "mcp docs/look", "exec", "-p", "deep", "begin"])
             .succeeds()
             .says("done");
+        assert_eq!(turns_begun_and_ended(world), [1, 1], "a subagent's is no turn");
         let expected = [
             "xhigh",
             "from-the-profile",
@@ -303,7 +307,8 @@ fn a_remote_mcp_server_is_reached_by_the_cli_alone() {
             world,
             vec![calls(&[("mcp__far__look", json!({})), from_a_command]), reply("done")],
         );
-        world.hobble(&["codex", "--allow", "mcp far/look", "exec", "go"]).succeeds();
+        world.hobble(&["codex", "--allow", "mcp far/look", "exec", "--ephemeral", "go"]).succeeds();
+        assert_eq!(turns_begun_and_ended(world), [1, 1]);
         let results = vendor.results().concat();
         assert!(
             ["from-afar", "the sandbox refused", "no-token"].iter().all(|part| results.contains(part)),

@@ -54,11 +54,18 @@ pub(super) struct Turn {
     transcript_path: Option<String>,
 }
 
-impl Turn {
-    /// Others go on in the middle of the user's: a subagent's, and those of threads that Codex does not keep,
-    /// such as the one that finds a title.
-    fn is_the_users(&self) -> bool {
-        self.agent_id.is_none() && self.transcript_path.is_some()
+/// A conversation that the user has opened.
+pub(super) struct Attended {
+    /// To be shown with the first turn.
+    pub(super) greeting: Mutex<Option<String>>,
+    pub(super) is_ephemeral: bool,
+}
+
+impl Attended {
+    /// Other turns go on in the middle of the user's: a subagent's, and those of threads that Codex does not
+    /// keep, such as the one that finds a title.
+    fn is_the_users(&self, turn: &Turn) -> bool {
+        turn.agent_id.is_none() && (turn.transcript_path.is_some() || self.is_ephemeral)
     }
 }
 
@@ -77,9 +84,7 @@ pub(super) struct Calls<'a> {
     /// By the CLI's id for the call, until its result is in. Each with the thread that made it.
     files: Mutex<HashMap<String, (FilePermit, String)>>,
     heard: AtomicBool,
-    /// For a user at the terminal, to be shown with the first turn.
-    greeting: Option<String>,
-    greeted: AtomicBool,
+    attended: Option<Attended>,
 }
 
 impl<'a> Calls<'a> {
@@ -89,14 +94,13 @@ impl<'a> Calls<'a> {
             commands: Mutex::default(),
             files: Mutex::default(),
             heard: false.into(),
-            greeting: None,
-            greeted: false.into(),
+            attended: None,
         }
     }
 
     /// Also saves a restore point around each turn.
-    pub(super) fn attended(session: &'a Session<'a>, greeting: String) -> Self {
-        Self { greeting: Some(greeting), ..Self::new(session) }
+    pub(super) fn attended(session: &'a Session<'a>, attended: Attended) -> Self {
+        Self { attended: Some(attended), ..Self::new(session) }
     }
 
     /// Whether the CLI has shown that it runs hobble's hook.
@@ -107,19 +111,19 @@ impl<'a> Calls<'a> {
     /// An error blocks the call.
     pub(super) fn answer(&self, hook: Hook) -> Result<Option<Value>, BrokerError> {
         self.heard.store(true, Ordering::Relaxed);
+        let attending = |turn: &Turn| self.attended.as_ref().filter(|attended| attended.is_the_users(turn));
         match hook {
-            Hook::UserPromptSubmit(_) | Hook::Stop(_) if self.greeting.is_none() => Ok(None),
-            Hook::UserPromptSubmit(turn) if !turn.is_the_users() => Ok(None),
-            Hook::UserPromptSubmit(_) => {
+            Hook::UserPromptSubmit(turn) => {
+                let Some(attended) = attending(&turn) else { return Ok(None) };
                 self.session.begin_turn()?;
-                let is_first = !self.greeted.swap(true, Ordering::Relaxed);
-                Ok(is_first.then(|| json!({"systemMessage": self.greeting})))
+                Ok(lock(&attended.greeting).take().map(|greeting| json!({"systemMessage": greeting})))
             }
+            Hook::Stop(_) if self.attended.is_none() => Ok(None),
             // An error here would make the model go on.
             Hook::Stop(turn) => {
-                let closed = self.close_those(|thread| thread == turn.session_id);
-                let ended =
-                    if turn.is_the_users() { closed.and_then(|()| self.session.end_turn()) } else { closed };
+                let own = turn.agent_id.as_ref().unwrap_or(&turn.session_id);
+                let end_turn = |()| attending(&turn).map_or(Ok(()), |_| self.session.end_turn());
+                let ended = self.close_those(|thread| thread == own).and_then(end_turn);
                 Ok(ended.err().map(|error| json!({"systemMessage": error.to_string()})))
             }
             Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {

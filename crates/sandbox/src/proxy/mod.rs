@@ -20,7 +20,7 @@ use hobble_policy::HostRule;
 use crate::InnerNetwork;
 use acceptor::Acceptor;
 pub use names::RESOLV_CONF;
-use permits::{Entrance, Permits};
+use permits::{DeskId, Entrance, Permits};
 pub use permits::{HostQuestions, Wanted};
 pub use ports::Published;
 use request::{Form, Request};
@@ -59,7 +59,7 @@ impl Proxy {
     fn add_entrance(&self, urls: &mut Vec<String>, listener: TcpListener) -> io::Result<()> {
         let (gate, entrance, at) = (self.gate.clone(), Entrance(urls.len()), listener.local_addr()?);
         self.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
-            Ok(request) => gate.carry(client, &request, Some(entrance)),
+            Ok(request) => gate.carry(client, &request, gate.permits.holder(entrance)),
             Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
         })?;
         urls.push(format!("http://{at}"));
@@ -140,11 +140,11 @@ impl Drop for Proxy {
 }
 
 impl Gate {
-    fn carry(&self, client: TcpStream, request: &Request, entrance: Option<Entrance>) -> io::Result<()> {
+    fn carry(&self, client: TcpStream, request: &Request, owner: Option<DeskId>) -> io::Result<()> {
         let (client, target) = (Arc::new(client), &request.target);
-        let admit = |wanted: &Wanted| self.permits.admit(wanted, &client, entrance);
+        let admit = |wanted: &Wanted| self.permits.admit(wanted, &client, owner);
         let connected = route::connect(target, self.upstream.as_ref(), admit);
-        let status = self.permits.with_traffic(entrance, |traffic| {
+        let status = self.permits.with_traffic(owner, |traffic| {
             if let Err(route::Error::Refused(wanted)) = &connected {
                 traffic.note(|traffic| &mut traffic.refused, target.to_string());
                 traffic.note(|traffic| &mut traffic.missing_rules, wanted.rule());

@@ -53,23 +53,26 @@ pub(super) struct Permits {
 struct State {
     rules: Vec<HostRule>,
     /// One for each command that is running, the newest last.
-    desks: BTreeMap<u64, Desk>,
+    desks: BTreeMap<DeskId, Desk>,
     opened: u64,
     /// What no running command answers for.
     unclaimed: Traffic,
 }
 
 impl State {
-    fn is_held(&self, entrance: Entrance) -> bool {
-        self.desks.values().any(|desk| desk.entrance == Some(entrance))
+    fn holder(&self, entrance: Entrance) -> Option<DeskId> {
+        self.desks.iter().find(|(_, desk)| desk.entrance == Some(entrance)).map(|(id, _)| *id)
     }
 
-    /// Those of the commands that a connection may come from.
-    fn desks_at(&mut self, entrance: Option<Entrance>) -> impl DoubleEndedIterator<Item = &mut Desk> {
-        let is_known = entrance.is_some_and(|entrance| self.is_held(entrance));
-        self.desks.values_mut().filter(move |desk| !is_known || desk.entrance == entrance)
+    /// Those of the running commands that a connection may come from, the newest first.
+    fn desks_of(&mut self, owner: Option<DeskId>) -> impl Iterator<Item = &mut Desk> {
+        let desks = self.desks.iter_mut().rev();
+        desks.filter(move |(id, _)| owner.is_none_or(|owner| owner == **id)).map(|(_, desk)| desk)
     }
 }
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct DeskId(u64);
 
 struct Desk {
     entrance: Option<Entrance>,
@@ -116,18 +119,18 @@ impl Permits {
 
     pub(super) fn free_entrance(&self) -> Entrance {
         let state = self.state();
-        let taken = (0..).take_while(|&number| state.is_held(Entrance(number)));
+        let taken = (0..).take_while(|&number| state.holder(Entrance(number)).is_some());
         Entrance(taken.count())
     }
 
-    /// With that of the command whose entrance this is, or else of the newest.
-    pub(super) fn with_traffic<T>(
-        &self,
-        entrance: Option<Entrance>,
-        note: impl FnOnce(&mut Traffic) -> T,
-    ) -> T {
+    pub(super) fn holder(&self, entrance: Entrance) -> Option<DeskId> {
+        self.state().holder(entrance)
+    }
+
+    /// With that of the `owner`, or of the newest command if none is known.
+    pub(super) fn with_traffic<T>(&self, owner: Option<DeskId>, note: impl FnOnce(&mut Traffic) -> T) -> T {
         let mut state = self.state();
-        if let Some(desk) = state.desks_at(entrance).next_back() {
+        if let Some(desk) = state.desks_of(owner).next() {
             return note(&mut desk.traffic);
         }
         note(&mut state.unclaimed)
@@ -138,10 +141,10 @@ impl Permits {
     }
 
     /// Waits for an answer if need be. With no command running, there is nobody to ask.
-    pub(super) fn admit(&self, wanted: &Wanted, client: &Arc<TcpStream>, entrance: Option<Entrance>) -> bool {
+    pub(super) fn admit(&self, wanted: &Wanted, client: &Arc<TcpStream>, owner: Option<DeskId>) -> bool {
         let (mut state, mut has_waited) = (self.state(), false);
         while !state.rules.iter().any(|rule| wanted.is_met_by(rule)) {
-            let asked = state.desks_at(entrance).find_map(|desk| Some((*desk.answers.get(wanted)?, desk)));
+            let asked = state.desks_of(owner).find_map(|desk| Some((*desk.answers.get(wanted)?, desk)));
             match asked {
                 Some((Some(true), desk)) => {
                     desk.connections.retain(|connection| connection.strong_count() > 0);
@@ -154,7 +157,7 @@ impl Permits {
                 Some((None, _)) => {}
                 None => {
                     let may_ask = !has_waited && !wanted.private.is_some_and(is_link_local);
-                    let newest = state.desks_at(entrance).next_back();
+                    let newest = state.desks_of(owner).next();
                     let Some(desk) = newest.filter(|desk| may_ask && desk.answers.len() < MAX_QUESTIONS)
                     else {
                         return false;
@@ -185,7 +188,7 @@ fn is_link_local(address: IpAddr) -> bool {
 /// every yes, and cuts the connections that rest on one.
 pub struct HostQuestions {
     permits: Arc<Permits>,
-    desk: u64,
+    desk: DeskId,
     rung: PipeReader,
 }
 
@@ -194,7 +197,7 @@ impl HostQuestions {
         let (rung, bell) = io::pipe()?;
         let mut state = permits.state();
         state.opened += 1;
-        let desk = state.opened;
+        let desk = DeskId(state.opened);
         state.desks.insert(
             desk,
             Desk {

@@ -16,7 +16,7 @@ use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
 use serde_json::json;
 
-use super::calls::Calls;
+use super::calls::{Attended, Calls};
 use super::{CODEX, Codex, INSTRUCTION_FILES, NO_FILES, UNCONFINED, config, own_folder, relayed};
 use crate::cli::arguments::Arguments;
 use crate::cli::shown::{Shown, is_loose};
@@ -137,7 +137,9 @@ impl Interactive for EverydayCodex {
         let greeting = cli::greeting(session, &self.left_out(session, cwd))?;
         let sandbox = session.start_agent_sandbox(self.needs(session, cwd)?, NO_FILES.as_ref())?;
         let (session, servers) = (&*session, &self.settings.servers);
-        let (calls, advisory) = (Calls::attended(session, greeting), self.settings.advisory_commands());
+        let is_ephemeral = self.arguments.passed.iter().any(|arg| arg == "--ephemeral");
+        let attended = Attended { greeting: Some(greeting).into(), is_ephemeral };
+        let (calls, advisory) = (Calls::attended(session, attended), self.settings.advisory_commands());
         let notify_failed = Once::new();
         let handle =
             |call: RelayCall, caller: BorrowedFd| match servers.iter().find(|s| s.is_started_by(&call)) {
