@@ -40,6 +40,9 @@ struct Cli {
 
 impl Cli {
     fn from_words() -> Result<Self, clap::Error> {
+        if let Some(command) = commands::Command::plain_check(std::env::args_os().skip(1)) {
+            return Ok(Self { runtime: commands::RuntimeArg::default(), command });
+        }
         let mut command = Self::command();
         let words = dashes::respell(&command, std::env::args_os());
         let mut matches = command.try_get_matches_from_mut(words)?;

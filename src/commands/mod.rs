@@ -36,6 +36,7 @@ mod undo;
 mod watch;
 mod workflow;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -150,6 +151,16 @@ struct TermsArgs {
 }
 
 impl Command {
+    /// A program may call `check` for each of its commands, so that is read without the list of the others.
+    /// Help and mistakes are left to the whole parser.
+    pub(crate) fn plain_check(words: impl Iterator<Item = OsString>) -> Option<Self> {
+        let mut words = words.peekable();
+        words.peek().filter(|name| *name == "check")?;
+        let mut check = <check::Args as clap::Args>::augment_args(clap::Command::new("check"));
+        let mut matches = check.try_get_matches_from_mut(words).ok()?;
+        clap::FromArgMatches::from_arg_matches_mut(&mut matches).ok().map(Self::Check)
+    }
+
     pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
         let on_error = if matches!(self, Self::Exec(_)) { exec::HOBBLE_FAILED } else { 1 };
         self.dispatch(before).unwrap_or_else(|error| {

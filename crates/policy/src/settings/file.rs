@@ -52,10 +52,13 @@ impl Source {
         }
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(
+    pub(super) fn parse<T: DeserializeOwned + Default>(
         &self,
         variables: Option<Variables>,
     ) -> Result<T, SettingsError> {
+        if self.text.is_empty() {
+            return Ok(T::default());
+        }
         let mistake = |error: toml::de::Error| self.error(error.span(), with_suggestion(error.message()));
         let mut table = DeTable::parse(&self.text).map_err(mistake)?;
         // First, since the keys of a later version would be called mistakes.

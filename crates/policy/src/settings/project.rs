@@ -12,8 +12,8 @@ use crate::{Grant, HostRule, Level, Limits};
 
 pub struct ProjectFile {
     pub path: PathBuf,
-    /// Of the very text that was parsed.
-    pub(super) digest: String,
+    /// The very text that was parsed.
+    text: String,
     pub(super) content: Content,
 }
 
@@ -49,7 +49,11 @@ impl ProjectFile {
         let source = Source::read(path)?;
         let no_variables = |name: &str| Err(format!("a project's settings cannot read `${{{name}}}`"));
         let content = source.parse(Some(&no_variables))?;
-        Ok(Self { digest: hex::encode(Sha256::digest(&source.text)), content, path: source.path })
+        Ok(Self { text: source.text, content, path: source.path })
+    }
+
+    pub(super) fn digest(&self) -> String {
+        hex::encode(Sha256::digest(&self.text))
     }
 
     pub(super) fn grants(&self) -> impl Iterator<Item = Grant> {

@@ -90,7 +90,7 @@ impl Remembered {
     }
 
     pub fn trust(&mut self, file: &ProjectFile) {
-        self.trusted.insert(file.path.clone(), file.digest.clone());
+        self.trusted.insert(file.path.clone(), file.digest());
     }
 
     /// For a file whose meaning depends on all of `texts`.
@@ -107,7 +107,7 @@ impl Remembered {
     }
 
     pub(super) fn trusts(&self, file: &ProjectFile) -> bool {
-        self.trusted.get(&file.path) == Some(&file.digest)
+        self.trusted.get(&file.path).is_some_and(|trusted| *trusted == file.digest())
     }
 }
 
