@@ -48,10 +48,7 @@ fn serve(role: &str) -> io::Result<()> {
     match role.parse() {
         Ok(backend) => platform::serve(backend, &control),
         #[cfg(target_os = "linux")]
-        Err(()) if role == FORKER => {
-            linux::fork_on_request(control)?;
-            serve(&crate::Backend::Namespaces.to_string())
-        }
+        Err(()) if role == FORKER => linux::fork_on_request(control),
         Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, platform::confine_inside),
         Err(()) => Err(io::ErrorKind::InvalidInput.into()),
     }

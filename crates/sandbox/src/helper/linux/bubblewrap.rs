@@ -12,7 +12,9 @@ use std::process::Command;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::root::{open_on_host, root_only_in_proc};
+use super::groundwork::to_hide_in_proc;
+use super::privileges::{Sockets, filter_system_calls};
+use super::root::open_on_host;
 use super::wrapper::{INSIDE, hand_over};
 use super::{HELPER_NAME, Step, namespaces};
 use crate::plan::on_host;
@@ -73,7 +75,8 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
 
 /// Runs as PID 1. `socket` holds the listener of the plan's socket, if it has one.
 pub(crate) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
-    let listeners = [namespaces::filter_and_listen()?].into_iter().chain(socket).collect();
+    filter_system_calls(Sockets::OfItsOwnNetwork).step("filtering system calls")?;
+    let listeners = [namespaces::listen()?].into_iter().chain(socket).collect();
     namespaces::give_up_and_prove(setup, Backend::Bubblewrap)?;
     Ok(listeners)
 }
@@ -96,10 +99,10 @@ impl<'a> Arguments<'a> {
     fn new(program: &str, setup: &'a Setup, overlays: bool) -> Result<Self, Failure> {
         let mut this = Self { command: Command::new(program), passed: Vec::new(), setup, overlays };
         this.command.args(CONFINEMENT).args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
+        for path in to_hide_in_proc().step("listing /proc")? {
+            this.cover_file(&path);
+        }
         if rustix::process::getuid().is_root() {
-            for path in root_only_in_proc().step("listing /proc")? {
-                this.cover_file(&path);
-            }
             this.command.args(["--remount-ro", "/proc"]);
         }
         for mount in &setup.mounts {

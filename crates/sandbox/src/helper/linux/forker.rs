@@ -5,22 +5,36 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use rustix::process::{WaitOptions, wait};
-use rustix::stdio::{dup2_stdin, dup2_stdout};
+use rustix::process::{WaitOptions, setsid, wait};
+use rustix::stdio::dup2_stdin;
+use rustix::stdio::dup2_stdout;
 
-use super::sys;
+use super::groundwork::Groundwork;
+use super::{name_this_process, namespaces, sys};
 use crate::wire;
 
-/// Succeeds only in a child, whose input and output are then those of a helper that has just been started.
+/// If this fails, hobble starts a helper in the usual way, and that one gives the cause.
 pub(crate) fn fork_on_request(control: UnixStream) -> io::Result<()> {
+    let mut groundwork = Groundwork::lay().map_err(|_| io::ErrorKind::Unsupported)?;
     loop {
         let ((), fds) = wire::receive(&control)?;
         let [input, output] = <[OwnedFd; 2]>::try_from(fds).map_err(|_| io::ErrorKind::InvalidData)?;
+        groundwork = groundwork.renewed()?;
         if sys::fork()?.is_none() {
-            return Ok(dup2_stdin(input).and_then(|()| dup2_stdout(output))?);
+            drop(control);
+            return serve(input.into(), output, groundwork);
         }
         drop((input, output));
         wire::send(&control, &(), &[])?;
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
     }
+}
+
+/// With the descriptors and the session of a helper that has just been started, and nothing of the forker's.
+fn serve(control: UnixStream, output: OwnedFd, groundwork: Groundwork) -> io::Result<()> {
+    dup2_stdin(&control)?;
+    dup2_stdout(output)?;
+    setsid()?;
+    name_this_process()?;
+    namespaces::serve(&control, || Ok(groundwork))
 }

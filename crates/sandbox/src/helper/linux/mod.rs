@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod family;
 mod forker;
+mod groundwork;
 mod in_place;
 pub(crate) mod landlock;
 mod meter;
@@ -25,12 +26,16 @@ use super::{HELPER_NAME, Step, open_for_commands, refuse, wrapper};
 use crate::Backend;
 
 pub(super) fn serve(backend: Backend, control: &UnixStream) -> io::Result<()> {
-    rustix::thread::set_name(c"hobble-sandbox")?;
+    name_this_process()?;
     match backend {
-        Backend::Namespaces => namespaces::serve(control),
+        Backend::Namespaces => namespaces::serve(control, groundwork::Groundwork::lay),
         Backend::Bubblewrap => bubblewrap::serve(control),
         Backend::Landlock => in_place::serve(control, landlock::confine),
         Backend::Off => in_place::serve(control, |_| Ok(Vec::new())),
         Backend::Seatbelt => Err(io::ErrorKind::Unsupported.into()),
     }
+}
+
+fn name_this_process() -> io::Result<()> {
+    Ok(rustix::thread::set_name(c"hobble-sandbox")?)
 }

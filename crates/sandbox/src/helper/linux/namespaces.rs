@@ -8,15 +8,18 @@ use std::{fs, io};
 
 use rustix::process::{self, Signal};
 
-use super::privileges::{self, Sockets};
+use super::groundwork::Groundwork;
 use super::root::Root;
-use super::{Step, open_for_commands, refuse, sys, warden};
+use super::{Step, open_for_commands, privileges, refuse, sys, warden};
 use crate::protocol::{Failure, Setup};
 use crate::refusal::Stumbled;
 use crate::{Backend, Mount, proof, wire};
 
 /// All that needs no plan comes first, and is done while hobble makes one.
-pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
+pub(super) fn serve(
+    control: &UnixStream,
+    lay: impl FnOnce() -> Result<Groundwork, Failure>,
+) -> io::Result<()> {
     if let Err(failure) = enter() {
         return refuse(control, failure);
     }
@@ -28,7 +31,7 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
         return warden::watch(init, control, confined, &watched);
     }
     let tied = process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent");
-    let bare = tied.and_then(|()| Ok((Root::bare()?, filter_and_listen()?)));
+    let bare = tied.and_then(|()| Ok((Root::bare(&lay()?)?, listen()?)));
     drop(from_init);
     let (setup, _) = wire::receive::<Setup>(control)?;
     wire::send(&to_warden, &warden::to_watch(&setup.mounts), &[])?;
@@ -63,9 +66,8 @@ fn confine(root: Root, proxy: OwnedFd, setup: &Setup) -> Result<Vec<OwnedFd>, Fa
     Ok(listeners)
 }
 
-/// What PID 1 can do with no plan, whoever builds its root. Gives the proxy's listener.
-pub(super) fn filter_and_listen() -> Result<OwnedFd, Failure> {
-    privileges::filter_system_calls(Sockets::OfItsOwnNetwork).step("filtering system calls")?;
+/// Gives the proxy's listener.
+pub(super) fn listen() -> Result<OwnedFd, Failure> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("opening the proxy's port")?.into())
 }
 

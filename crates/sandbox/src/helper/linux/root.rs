@@ -3,8 +3,8 @@
 //! Other sandboxes may be writing the workspace meanwhile, so every source and every mount point is
 //! reached through descriptors, and never through a link.
 
-use std::cell::Cell;
-use std::ffi::OsStr;
+use std::cell::RefCell;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -20,6 +20,7 @@ use rustix::mount::{
 };
 use rustix::process;
 
+use super::groundwork::Groundwork;
 use super::{Step, sys};
 use crate::protocol::Failure;
 use crate::refusal::Stumbled;
@@ -40,17 +41,18 @@ const READ_ONLY: Attr = Attr::MOUNT_ATTR_RDONLY;
 const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
 
 pub(super) struct Root {
-    top: OwnedFd,
-    /// Where the last entry was made. Mounts come in order, so the next often goes there too.
-    last_folder: Cell<Option<(PathBuf, Rc<OwnedFd>)>>,
+    top: Rc<OwnedFd>,
+    /// The folders that lead to where the last entry was made. Mounts come in order, so the next goes near.
+    trail: RefCell<Vec<(OsString, Rc<OwnedFd>)>>,
 }
 
 impl Root {
     /// What every sandbox has.
-    pub(super) fn bare() -> Result<Self, Failure> {
+    pub(super) fn bare(groundwork: &Groundwork) -> Result<Self, Failure> {
         let root =
             Self::new().map_err(|error| Failure::Refused(Stumbled::Using, format!("mounting: {error}")))?;
-        root.add_proc().map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
+        root.add_proc(&groundwork.to_hide_in_proc)
+            .map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
         Self::open_low_ports();
         root.add_devices().step("mounting /dev")?;
         Ok(root)
@@ -73,7 +75,7 @@ impl Root {
     }
 
     fn at(top: OwnedFd) -> Self {
-        Self { top, last_folder: Cell::default() }
+        Self { top: top.into(), trail: RefCell::default() }
     }
 
     pub(super) fn enter(&self) -> io::Result<()> {
@@ -87,16 +89,13 @@ impl Root {
         sys::restrict_mount(self.top.as_fd(), READ_ONLY, false)
     }
 
-    fn add_proc(&self) -> io::Result<()> {
+    fn add_proc(&self, to_hide: &[PathBuf]) -> io::Result<()> {
         // The kernel's settings under /proc go by user id and not by capability, so root could still
-        // change them, and read what only root may.
+        // change them.
         let is_root = process::getuid().is_root();
         let attributes = ALWAYS | NO_EXEC | if is_root { READ_ONLY } else { Attr::empty() };
         self.attach(&new_file_system("proc", &[], attributes)?, "/proc".as_ref())?;
-        if is_root {
-            root_only_in_proc()?.iter().try_for_each(|path| self.hide(path, None))?;
-        }
-        Ok(())
+        to_hide.iter().try_for_each(|path| if_present(self.hide(path, None)))
     }
 
     fn add_devices(&self) -> io::Result<()> {
@@ -179,7 +178,7 @@ impl Root {
         self.add(at, &Content::Memory(Use::Anything))?;
         let (upper, work) = (self.create_folders(&at.join("upper"))?, self.create_folders(&at.join("work"))?);
         let [lower, upper, work] =
-            [lower, &upper, &work].map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+            [lower, &*upper, &*work].map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
         let options = [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work), ("userxattr", "")];
         new_file_system("overlay", &options, ALWAYS)
     }
@@ -200,16 +199,16 @@ impl Root {
             true => fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)),
             false => fs::mknodat(&folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0),
         };
-        // The place is often there already. A link that has taken it is not followed.
-        match mount::move_mount(mount, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH) {
-            Err(Errno::NOENT) if made.is_err() => Ok(made?),
-            moved => Ok(moved?),
-        }
+        // A link that has taken the place is not followed.
+        after_making(
+            made,
+            mount::move_mount(mount, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH),
+        )
     }
 
     fn open(&self, path: &Path) -> io::Result<OwnedFd> {
         // What is opened may be covered next.
-        self.last_folder.take();
+        self.trail.take();
         if path.components().any(|component| component == Component::ParentDir) {
             return Err(Errno::INVAL.into());
         }
@@ -223,16 +222,21 @@ impl Root {
         )?)
     }
 
-    fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
-        match self.open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            opened => return opened,
+    fn create_folders(&self, path: &Path) -> io::Result<Rc<OwnedFd>> {
+        let mut trail = self.trail.borrow_mut();
+        let names = || path.components().filter(|name| *name != Component::RootDir);
+        let shared =
+            trail.iter().zip(names()).take_while(|((known, _), name)| known == name.as_os_str()).count();
+        trail.truncate(shared);
+        let mut folder = trail.last().map_or(&self.top, |(_, folder)| folder).clone();
+        for name in names().skip(shared) {
+            let Component::Normal(name) = name else { return Err(Errno::INVAL.into()) };
+            let made = fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755));
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            folder = Rc::new(after_making(made, fs::openat(&folder, name, flags, Mode::empty()))?);
+            trail.push((name.to_owned(), folder.clone()));
         }
-        let (folder, name) = self.parent_of(path)?;
-        match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)) {
-            Ok(()) | Err(Errno::EXIST) => self.open(path),
-            Err(error) => Err(error.into()),
-        }
+        Ok(folder)
     }
 
     fn create_file(&self, path: &Path) -> io::Result<File> {
@@ -243,25 +247,16 @@ impl Root {
 
     fn parent_of<'p>(&self, path: &'p Path) -> io::Result<(Rc<OwnedFd>, &'p OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        let folder = match self.last_folder.take() {
-            Some((last, folder)) if last == parent => folder,
-            _ => self.create_folders(parent)?.into(),
-        };
-        self.last_folder.set(Some((parent.to_owned(), folder.clone())));
-        Ok((folder, name))
+        Ok((self.create_folders(parent)?, name))
     }
 }
 
-/// The files at the top of `/proc` that only root may read.
-pub(super) fn root_only_in_proc() -> io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in std::fs::read_dir("/proc")? {
-        let entry = entry?;
-        if entry.file_type().is_ok_and(|kind| kind.is_file()) && entry.metadata()?.mode() & 0o004 == 0 {
-            found.push(entry.path());
-        }
+/// A place is often there already, so that it could not be made matters only if it is then missing.
+fn after_making<T>(made: Result<(), Errno>, used: Result<T, Errno>) -> io::Result<T> {
+    match (made, used) {
+        (Err(cause), Err(Errno::NOENT)) => Err(cause.into()),
+        (_, used) => Ok(used?),
     }
-    Ok(found)
 }
 
 fn if_present(result: io::Result<()>) -> io::Result<()> {

@@ -13,8 +13,7 @@ use rustix::thread::UnshareFlags;
 use crate::helper::sys::{checked, signal_set};
 
 pub(crate) fn close_inherited_fds() -> io::Result<()> {
-    // SAFETY: this is a helper's first act, so no value owns a descriptor above the standard three. A forked
-    // one has dropped all that the forker owned.
+    // SAFETY: this is a helper's first act, so no value owns a descriptor above the standard three.
     checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
 }
 
