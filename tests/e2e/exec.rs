@@ -92,6 +92,24 @@ fn a_script_has_no_privilege_and_no_hold_on_pid_1() {
 }
 
 #[test]
+fn each_sandbox_of_a_run_filters_calls_hides_roots_files_in_proc_and_leaves_signals_alone() {
+    as_every_user(|world| {
+        // The request is TIOCSTI, which types into a terminal.
+        let probe = r#"perl -e 'ioctl(STDIN, 0x5412, $key = "x"); print "$!\n"' </dev/null
+            cat /proc/slabinfo /proc/timer_list /proc/vmallocinfo 2>/dev/null | head -c1 | wc -c
+            bash -c 'yes | true; echo ${PIPESTATUS[0]}'; grep -c '^SigBlk:.0*$' /proc/self/status"#;
+        write("probe.sh", probe);
+        let node = |n| format!("{{id: n{n}, run: sh probe.sh >>seen, depends_on: [n{}]}}", n - 1);
+        let nodes = Vec::from_iter((1..=4).map(node)).join(", ");
+        world.run(&format!("nodes: [{{id: n0, run: sh probe.sh >>seen}}, {nodes}]"), &[]).succeeds();
+        assert_eq!(read("seen").unwrap(), "Operation not permitted\n0\n141\n1\n".repeat(5));
+        let readable = u8::from(rustix::process::getuid().is_root());
+        let outside = world.outside("sh probe.sh").stdout;
+        assert_eq!(outside, format!("Inappropriate ioctl for device\n{readable}\n141\n1\n"));
+    });
+}
+
+#[test]
 fn ordinary_work_runs_and_leaves_nothing_else_behind() {
     as_every_user(|world| {
         write(

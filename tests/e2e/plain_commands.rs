@@ -39,6 +39,10 @@ fn a_command_takes_its_prompt_in_any_of_three_ways_and_its_work_can_be_undone() 
         );
         world.run_trusted("nodes: [{id: a, prompt: '{model}', runtime: mine, model: m}]", &[]).succeeds();
         assert_eq!(replied(world, 0), "{model}\n{model} --model=m /home/user/project");
+
+        write("../bin/mine", "echo a script with no first line > $3");
+        world.run_trusted(NODE, &[]).succeeds();
+        assert_eq!(replied(world, 0), "a script with no first line");
     });
 }
 

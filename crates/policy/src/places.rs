@@ -138,5 +138,5 @@ fn resolved(path: &Path) -> PathBuf {
 
 /// Creates a folder, and any missing above it, that only the user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+    if path.is_dir() { Ok(()) } else { fs::DirBuilder::new().recursive(true).mode(0o700).create(path) }
 }

@@ -30,25 +30,16 @@ impl AsFd for Folder {
 impl Folder {
     /// The folders above a workspace are the user's, so its root alone is opened by path.
     pub(crate) fn root(path: &Path) -> io::Result<Self> {
-        Ok(Self(fs::open(path, READ | OFlags::DIRECTORY, Mode::empty())?))
+        open(fs::CWD, path.as_ref(), OFlags::DIRECTORY).map(Self)
     }
 
     pub(crate) fn folder(&self, name: &OsStr) -> io::Result<Self> {
-        self.open(name, OFlags::DIRECTORY).map(Self)
-    }
-
-    /// Reading would otherwise write each file's access time. Only its owner may prevent that.
-    fn open(&self, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
-        let open = |flags: OFlags| fs::openat(self, name, READ | flags, Mode::empty());
-        Ok(match open(flags | os::KEEP_ACCESS_TIME) {
-            Err(Errno::PERM) => open(flags),
-            opened => opened,
-        }?)
+        open(self.as_fd(), name, OFlags::DIRECTORY).map(Self)
     }
 
     /// Opens a regular file. Whatever else has taken its place is refused without blocking.
     pub(crate) fn file(&self, name: &OsStr) -> io::Result<(File, Stat)> {
-        let file = self.open(name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        let file = open(self.as_fd(), name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
         let stat = fs::fstat(&file)?;
         if !file_type(&stat).is_file() {
             return Err(io::Error::other("not a regular file"));
@@ -72,11 +63,14 @@ impl Folder {
         Ok(mode(&fs::fstat(self)?))
     }
 
-    /// Sorted by name. Some file systems give every type as unknown.
+    /// Sorted by name. Some file systems give every type as unknown. Not for two threads at once.
     pub(crate) fn list(&self) -> io::Result<Listing> {
         let mut listing = Listing::new();
-        // Opening `.` also proves that the folder may be entered, not only read.
-        for entry in Dir::new(self.folder(".".as_ref())?.0)? {
+        // It must be possible to enter the folder, not only to read it.
+        self.stat(".".as_ref())?;
+        let mut entries = Dir::new(self.0.try_clone()?)?;
+        entries.rewind();
+        for entry in entries {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             if name != "." && name != ".." {
@@ -92,6 +86,15 @@ impl Folder {
         inside.iter().any(|(name, _)| name == "CACHEDIR.TAG" || name == "pyvenv.cfg")
             || name == "target" && (self.has("Cargo.toml") || self.has("pom.xml"))
     }
+}
+
+/// Reading would otherwise write each file's access time. Only its owner may prevent that.
+fn open(folder: BorrowedFd, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
+    let open = |flags: OFlags| fs::openat(folder, name, READ | flags, Mode::empty());
+    Ok(match open(flags | os::KEEP_ACCESS_TIME) {
+        Err(Errno::PERM) => open(flags),
+        opened => opened,
+    }?)
 }
 
 pub(crate) fn file_type(stat: &Stat) -> FileType {

@@ -1,8 +1,8 @@
 //! PID 1, where the sandbox has one: starts commands, reports their ends and reaps orphans.
 
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::{io, process};
 
 use hobble_policy::os;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -11,7 +11,7 @@ use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
 use super::platform::{Meter, child_signals, has_company};
-use super::sys;
+use super::spawn::spawn;
 use crate::protocol::{Exit, Request};
 use crate::{Command, Ended, wire};
 
@@ -59,7 +59,7 @@ fn serve_until_the_end(control: &UnixStream, mut meter: Meter, running: &mut Vec
             let answer =
                 UnixStream::from((!fds.is_empty()).then(|| fds.remove(0)).ok_or(io::ErrorKind::InvalidData)?);
             match request {
-                Request::Run(command) => running.extend(start(command, answer, fds)),
+                Request::Run(command) => running.extend(start(&command, answer, &fds)),
                 Request::Socket { ipv6 } => {
                     let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
                     let socket = socket(family, SocketType::STREAM, None);
@@ -70,10 +70,8 @@ fn serve_until_the_end(control: &UnixStream, mut meter: Meter, running: &mut Vec
     }
 }
 
-fn start(command: Command, status: UnixStream, fds: Vec<OwnedFd>) -> Option<Running> {
-    let mut process = process::Command::new(&command.program);
-    process.args(command.args).current_dir(&command.cwd).env_clear().envs(command.env);
-    match sys::spawn_with_fds(process, &fds) {
+fn start(command: &Command, status: UnixStream, fds: &[OwnedFd]) -> Option<Running> {
+    match spawn(command, fds) {
         Ok(pid) => Some(Running { pid, status, killed: false }),
         Err(error) => {
             let cause = format!("could not start {} in {}: {error}", command.program, command.cwd.display());

@@ -5,6 +5,7 @@ mod init;
 pub(crate) mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod spawn;
 mod sys;
 mod wrapper;
 

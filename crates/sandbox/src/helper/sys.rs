@@ -3,7 +3,7 @@
 
 #![expect(unsafe_code, reason = "this module is the fence around it")]
 
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{io, mem, ptr};
@@ -33,15 +33,8 @@ pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
-/// Starts `command` in a new session with no signal blocked, and with `fds` as its descriptors from 0 up.
-pub(super) fn spawn_with_fds(mut command: Command, fds: &[OwnedFd]) -> io::Result<Pid> {
-    // Copies above the range that they move into, so that no move overwrites a later one's source. That
-    // range is taken in this process, so the pipe on which `spawn` learns of a failure lies above it too.
-    let first_free = RawFd::try_from(fds.len()).map_err(io::Error::other)?;
-    let copies = fds
-        .iter()
-        .map(|fd| rustix::io::fcntl_dupfd_cloexec(fd, first_free))
-        .collect::<Result<Vec<_>, _>>()?;
+/// Each of `fds` must lie above the number that it moves to.
+pub(super) fn fork_with_fds(mut command: Command, fds: Vec<OwnedFd>) -> io::Result<Pid> {
     let unblocked = signal_set(&[]);
     // SAFETY: between fork and exec this makes only system calls, and the descriptors that it replaces
     // belong to values that the child never uses or drops.
@@ -49,11 +42,9 @@ pub(super) fn spawn_with_fds(mut command: Command, fds: &[OwnedFd]) -> io::Resul
         command.pre_exec(move || {
             checked(libc::setsid())?;
             // A terminal on its input becomes its own, for Ctrl-C and resizing. Anything else refuses.
-            let _ = copies.first().map(rustix::process::ioctl_tiocsctty);
+            let _ = fds.first().map(rustix::process::ioctl_tiocsctty);
             checked(libc::sigprocmask(libc::SIG_SETMASK, &unblocked, ptr::null_mut()))?;
-            (0..)
-                .zip(&copies)
-                .try_for_each(|(target, fd)| checked(libc::dup2(fd.as_raw_fd(), target)).map(drop))
+            (0..).zip(&fds).try_for_each(|(target, fd)| checked(libc::dup2(fd.as_raw_fd(), target)).map(drop))
         });
     }
     Ok(Pid::from_child(&command.spawn()?))

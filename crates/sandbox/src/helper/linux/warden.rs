@@ -45,7 +45,9 @@ pub(super) fn watch(
     };
     let _ = process::kill_process(init, Signal::KILL);
     let _ = wait_for(init);
-    let _ = mend();
+    // The covers go with the sandbox, but what it has made in the workspace stays.
+    let forbidden = || watched.iter().filter(|mount| matches!(mount.content, Content::Forbidden));
+    let _ = root.iter().try_for_each(|root| forbidden().try_for_each(|mount| root.mend(mount)));
     // Tells hobble that no process is left.
     rustix::stdio::dup2_stdout(io::stderr())?;
     result
