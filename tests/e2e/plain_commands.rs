@@ -41,7 +41,7 @@ fn a_command_takes_its_prompt_in_any_of_three_ways_and_its_work_can_be_undone() 
         assert_eq!(replied(world, 0), "{model}\n{model} --model=m /home/user/project");
 
         write("../bin/mine", "echo a script with no first line > $3");
-        world.run_trusted(NODE, &[]).succeeds();
+        world.run_trusted("nodes: [{id: a, prompt: go, runtime: mine, model: m}]", &[]).succeeds();
         assert_eq!(replied(world, 0), "a script with no first line");
     });
 }

@@ -1,8 +1,7 @@
 //! Starts a command in a new session with no signal blocked, and with given descriptors from 0 up.
 
-use std::io::{self, IsTerminal};
 use std::os::fd::{OwnedFd, RawFd};
-use std::process;
+use std::{io, process};
 
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::Pid;
@@ -18,7 +17,7 @@ pub(super) fn spawn(command: &Command, fds: &[OwnedFd]) -> io::Result<Pid> {
     // Only a fork can give it a terminal, search its PATH, or run a script that has no `#!`.
     #[cfg(target_os = "linux")]
     if command.program.starts_with('/')
-        && !fds.first().is_some_and(IsTerminal::is_terminal)
+        && !fds.first().is_some_and(io::IsTerminal::is_terminal)
         && let Ok(pid) = without_a_fork(command, &fds)
     {
         return Ok(pid);

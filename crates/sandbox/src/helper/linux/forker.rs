@@ -30,7 +30,7 @@ pub(crate) fn fork_on_request(control: UnixStream) -> io::Result<()> {
     }
 }
 
-/// With the descriptors and the session of a helper that has just been started, and nothing of the forker's.
+/// With the descriptors and the session of a helper that has just been started.
 fn serve(control: UnixStream, output: OwnedFd, groundwork: Groundwork) -> io::Result<()> {
     dup2_stdin(&control)?;
     dup2_stdout(output)?;

@@ -1,4 +1,4 @@
-//! What PID 1 gives up before it starts anything. Its commands inherit all of it.
+//! What PID 1 has given up before it starts anything. Its commands inherit all of it.
 
 use std::collections::BTreeMap;
 

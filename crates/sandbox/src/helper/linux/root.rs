@@ -95,7 +95,7 @@ impl Root {
         let is_root = process::getuid().is_root();
         let attributes = ALWAYS | NO_EXEC | if is_root { READ_ONLY } else { Attr::empty() };
         self.attach(&new_file_system("proc", &[], attributes)?, "/proc".as_ref())?;
-        to_hide.iter().try_for_each(|path| if_present(self.hide(path, None)))
+        to_hide.iter().try_for_each(|path| self.hide(path, None))
     }
 
     fn add_devices(&self) -> io::Result<()> {
