@@ -553,7 +553,6 @@ SECTIONS { .text.start : {
 .text*._RNvMNtNtCs*_3std3net3tcpNtB2_9TcpStream8shutdown*
 .text*._RNvMNtNtCs*_3std6thread6scopedNtB2_9ScopeData*
 .text*._RNvMNtNtNtCs*_3std*
-.text*._RNvMNtNtNtNtCs*_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
 .text*._RNvMNtNtNtNtCs*_3std3sys7process4unix4unixNtNtB4_6common7Command5spawn*
 .text*._RNvMNtNtNtNtNtCs*_3std3sys3*
 .text*._RNvMs0_NtNtCs*_3std3ffi6os_strNtB5_8OsString17into_boxed_os_str*

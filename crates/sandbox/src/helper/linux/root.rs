@@ -39,6 +39,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 const ALWAYS: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
 const READ_ONLY: Attr = Attr::MOUNT_ATTR_RDONLY;
 const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
+const COVER: Attr = ALWAYS.union(NO_EXEC).union(READ_ONLY);
 
 pub(super) struct Root {
     top: Rc<OwnedFd>,
@@ -95,7 +96,11 @@ impl Root {
         let is_root = process::getuid().is_root();
         let attributes = ALWAYS | NO_EXEC | if is_root { READ_ONLY } else { Attr::empty() };
         self.attach(&new_file_system("proc", &[], attributes)?, "/proc".as_ref())?;
-        to_hide.iter().try_for_each(|path| self.hide(path, None))
+        let empty = self.open(EMPTY_FILE.as_ref())?;
+        to_hide.iter().try_for_each(|path| {
+            let ((folder, name), cover) = (self.parent_of(path)?, copy_of(&empty, COVER)?);
+            Ok(mount::move_mount(cover, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+        })
     }
 
     fn add_devices(&self) -> io::Result<()> {
@@ -190,7 +195,7 @@ impl Root {
             return Err(io::Error::other("it was moved meanwhile"));
         }
         let empty = self.open(if found.is_dir() { EMPTY_FOLDER } else { EMPTY_FILE }.as_ref())?;
-        move_onto(&copy_of(&empty, ALWAYS | NO_EXEC | READ_ONLY)?, &target.into())
+        move_onto(&copy_of(&empty, COVER)?, &target.into())
     }
 
     fn attach(&self, mount: &OwnedFd, at: &Path) -> io::Result<()> {
