@@ -20,6 +20,16 @@ pub(crate) struct Points {
     latest: Mutex<Option<(u64, Saved)>>,
 }
 
+/// A moment, by the number of scans that had begun. Any later scan shows all that was there then.
+#[derive(Clone, Copy)]
+pub(crate) struct Since(u64);
+
+impl Points {
+    pub(crate) fn now(&self) -> Since {
+        Since(self.scans_begun.load(Ordering::SeqCst))
+    }
+}
+
 /// How much of the workspace is read around a call.
 #[derive(Clone)]
 pub(crate) enum Watch {
@@ -37,12 +47,13 @@ impl Watch {
 
 impl Broker<'_> {
     pub(crate) fn save(&self, site: &Site, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save_watching(site, &Watch::Everything, || moment)
+        self.save_watching(site, &Watch::Everything, site.points.now(), || moment)
     }
 
     /// Gives the latest point one more name. For a moment at which nothing has run since a call's own point.
     pub fn name_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save_watching(&*self.site(workspace)?, &Watch::Nothing, || moment)
+        let site = self.site(workspace)?;
+        self.save_watching(&site, &Watch::Nothing, site.points.now(), || moment)
     }
 
     /// Callers that wait together share the next scan.
@@ -50,15 +61,15 @@ impl Broker<'_> {
         &self,
         site: &Site,
         watch: &Watch,
+        since: Since,
         moment: impl FnOnce() -> Moment,
     ) -> Result<PointId, BrokerError> {
         let Points { scans_begun, latest } = &site.points;
-        let begun_before_asking = scans_begun.load(Ordering::SeqCst);
         let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
         let (scan, saved) = match (watch, latest.clone()) {
             (Watch::File(file), Some((scan, _))) => (scan, site.store.save_file(file)?),
             (Watch::Nothing, Some(known)) => known,
-            (Watch::Everything, Some(known)) if known.0 > begun_before_asking => known,
+            (Watch::Everything, Some(known)) if known.0 > since.0 => known,
             _ => (scans_begun.fetch_add(1, Ordering::SeqCst) + 1, site.store.save()?),
         };
         let point = saved.point;
@@ -94,8 +105,10 @@ impl Session<'_> {
             _ if self.broker.is_one_call && !is_risky => &Watch::Nothing,
             watch => watch,
         };
+        // Another node may have saved a point while this one's sandbox was starting.
+        let since = if self.scope.is_one_call && !is_risky { self.started } else { self.site.points.now() };
         self.broker
-            .save_watching(&self.site, watch, || Moment::BeforeCall { call, file: watch.file() })
+            .save_watching(&self.site, watch, since, || Moment::BeforeCall { call, file: watch.file() })
             .map(drop)
     }
 
@@ -119,8 +132,10 @@ impl Session<'_> {
             file: watch.file(),
             has_company: self.has_processes_left.load(Ordering::SeqCst),
         };
-        self.broker.save_watching(&self.site, watch, moment).map(drop).or_else(|error| {
-            self.notice(&format!("an undo will take your edits from now on for the agent's: {error}"))
-        })
+        self.broker.save_watching(&self.site, watch, self.site.points.now(), moment).map(drop).or_else(
+            |error| {
+                self.notice(&format!("an undo will take your edits from now on for the agent's: {error}"))
+            },
+        )
     }
 }

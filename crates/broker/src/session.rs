@@ -15,6 +15,7 @@ use hobble_workspace::Workspace;
 use crate::broker::name_some;
 use crate::facts::KnownSecrets;
 use crate::plans::{self, Layout};
+use crate::points::Since;
 use crate::renewal::Work;
 use crate::shell::Pending;
 use crate::site::Site;
@@ -43,6 +44,8 @@ pub struct Scope {
     pub lent: Lent,
     /// Then the workspace's instruction files are part of what it judges, and are not given to it as its own.
     pub is_review: bool,
+    /// It runs one command, as soon as its sandbox has started.
+    pub is_one_call: bool,
 }
 
 impl Scope {
@@ -61,6 +64,7 @@ impl Scope {
             caches: Vec::new(),
             lent: Lent::default(),
             is_review: false,
+            is_one_call: false,
         }
     }
 
@@ -78,6 +82,7 @@ pub struct Session<'a> {
     pub(crate) site: Arc<Site>,
     pub(crate) scope: Scope,
     pub(crate) stop: &'a Stop,
+    pub(crate) started: Since,
     pub(crate) policy: Policy,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) tickets: Mutex<HashMap<String, Pending>>,
@@ -133,7 +138,7 @@ impl<'a> Session<'a> {
         scratch: Scratch,
     ) -> Result<Self, BrokerError> {
         let site = broker.site(&scope.workspace)?;
-        let mut terms = site.terms();
+        let (started, mut terms) = (site.points.now(), site.terms());
         terms.limits = terms.limits.tightened(scope.limits);
         terms.offline |= scope.only_hosts.is_some();
         scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
@@ -159,6 +164,7 @@ impl<'a> Session<'a> {
             site: site.clone(),
             scope,
             stop,
+            started,
             policy,
             hidden,
             tickets: Mutex::default(),

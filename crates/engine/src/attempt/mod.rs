@@ -106,7 +106,7 @@ impl<'a> Attempts<'a> {
         let may_write = !scope.read_only || node.check.verify().is_some();
         let cwd = self.prepared.folder(node.cwd.as_ref(), job.values, job.workspace)?;
         // The points around a lone command are those of its node too, which spares two scans.
-        let is_one_call = matches!(node.work, Work::Shell(_)) && node.check.verify().is_none();
+        let is_one_call = scope.is_one_call;
         if may_write && !is_one_call {
             self.broker.save_point(job.workspace, Moment::NodeStart { node: job.name.to_owned() })?;
         }
@@ -164,6 +164,7 @@ impl<'a> Attempts<'a> {
             limits: node.limits.unwrap_or_default(),
             shared: artifacts.collect(),
             is_review: node.review.is_some(),
+            is_one_call: matches!(node.work, Work::Shell(_)) && node.check.verify().is_none(),
             ..Scope::new(Some(job.name), job.workspace)
         };
         scope.reach.hosts.clone_from(&node.hosts);
