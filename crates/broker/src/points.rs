@@ -69,7 +69,8 @@ impl Broker<'_> {
         let (scan, saved) = match (watch, latest.clone()) {
             (Watch::File(file), Some((scan, _))) => (scan, site.store.save_file(file)?),
             (Watch::Nothing, Some(known)) => known,
-            (Watch::Everything, Some(known)) if known.0 > since.0 => known,
+            // Recorded after another run's newer point, it would seem to take that run's change back.
+            (Watch::Everything, Some(known)) if known.0 > since.0 && !site.store.has_grown()? => known,
             _ => (scans_begun.fetch_add(1, Ordering::SeqCst) + 1, site.store.save()?),
         };
         let point = saved.point;

@@ -108,6 +108,10 @@ impl StatCache {
         }
     }
 
+    pub(crate) fn is_as_of(&self, store: Mark) -> bool {
+        self.mark == store
+    }
+
     pub(crate) fn knows_of_many_files(&self) -> bool {
         self.bytes.len() >= SMALL_BYTES
     }

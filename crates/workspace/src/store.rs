@@ -90,6 +90,11 @@ impl Store {
         self.state().transact(|state| self.within_quota(state, |state| self.save_all(state)))
     }
 
+    /// Whether anything has been stored, also by another process, since this value's last [`Self::save`].
+    pub fn has_grown(&self) -> Result<bool, StoreError> {
+        self.state().transact(|State { packs, cache, .. }| Ok(!cache.is_as_of(packs.mark())))
+    }
+
     /// The latest point that this value saved, with only `path` brought up to date.
     pub fn save_file(&self, path: &Path) -> Result<Saved, StoreError> {
         let path = self.root.join(path);

@@ -131,6 +131,19 @@ fn threads_and_separate_openers_each_get_their_own_change() {
 }
 
 #[test]
+fn an_opener_learns_that_another_has_saved_a_change() {
+    let project = Project::with(&["a"]);
+    project.save();
+    project.reopen().save().unwrap();
+    assert!(!project.store.has_grown().unwrap());
+    project.write("a", "new");
+    project.reopen().save().unwrap();
+    assert!(project.store.has_grown().unwrap());
+    project.save();
+    assert!(!project.store.has_grown().unwrap());
+}
+
+#[test]
 fn what_a_crash_leaves_behind_harms_no_point() {
     for leftover in ["1.pack", "2.pack", "index", "index.new", "stat-cache", "lease-x"] {
         let project = Project::with(&["a"]);
