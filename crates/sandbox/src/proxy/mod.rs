@@ -26,6 +26,7 @@ pub use ports::Published;
 use request::{Form, Request};
 pub use route::Upstream;
 pub use traffic::Traffic;
+use traffic::note;
 
 const URL_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"];
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -146,13 +147,13 @@ impl Gate {
         let connected = route::connect(target, self.upstream.as_ref(), admit);
         let status = self.permits.with_traffic(owner, |traffic| {
             if let Err(route::Error::Refused(wanted)) = &connected {
-                traffic.note(|traffic| &mut traffic.refused, target.to_string());
-                traffic.note(|traffic| &mut traffic.missing_rules, wanted.rule());
+                note(&mut traffic.refused, target.to_string());
+                note(&mut traffic.missing_rules, wanted.rule());
                 return "403 Forbidden";
             }
-            traffic.note(|traffic| &mut traffic.reached, target.to_string());
+            note(&mut traffic.reached, target.to_string());
             if let Err(error) = &connected {
-                traffic.note(|traffic| &mut traffic.failures, format!("{target}: {error}"));
+                note(&mut traffic.failures, format!("{target}: {error}"));
             }
             "502 Bad Gateway"
         });

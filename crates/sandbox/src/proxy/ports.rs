@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::acceptor::Acceptor;
+use super::traffic::note;
 use super::{Gate, carry};
 use crate::InnerNetwork;
 
@@ -43,9 +44,9 @@ pub(super) fn connect(gate: &Arc<Gate>, inner: &InnerNetwork, port: u16) -> io::
     listen_on_loopback(port, |at| listen_inside(inner, at))?.try_for_each(|listener| {
         let noting = gate.clone();
         gate.acceptor.add(listener, move |client| {
-            noting.permits.with_traffic(None, |traffic| {
-                traffic.note(|traffic| &mut traffic.reached, format!("localhost:{port}"))
-            });
+            noting
+                .permits
+                .with_traffic(None, |traffic| note(&mut traffic.reached, format!("localhost:{port}")));
             carry::both_ways(&client, &TcpStream::connect(&loopback(port)[..])?)
         })
     })

@@ -22,11 +22,10 @@ impl Traffic {
         self.missing_rules.extend(missing_rules);
         self.failures.extend(failures);
     }
+}
 
-    pub(super) fn note(&mut self, list: impl FnOnce(&mut Self) -> &mut BTreeSet<String>, entry: String) {
-        let list = list(self);
-        if list.len() < MAX_HOSTS_NOTED {
-            list.insert(entry);
-        }
+pub(super) fn note(list: &mut BTreeSet<String>, entry: String) {
+    if list.len() < MAX_HOSTS_NOTED {
+        list.insert(entry);
     }
 }

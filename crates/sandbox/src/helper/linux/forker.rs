@@ -6,8 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{WaitOptions, setsid, wait};
-use rustix::stdio::dup2_stdin;
-use rustix::stdio::dup2_stdout;
+use rustix::stdio::{dup2_stdin, dup2_stdout};
 
 use super::groundwork::Groundwork;
 use super::{name_this_process, namespaces, sys};
