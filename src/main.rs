@@ -40,9 +40,6 @@ struct Cli {
 
 impl Cli {
     fn from_words() -> Result<Self, clap::Error> {
-        if let Some(command) = commands::Command::plain_check(std::env::args_os().skip(1)) {
-            return Ok(Self { runtime: commands::RuntimeArg::default(), command });
-        }
         let mut command = Self::command();
         let words = dashes::respell(&command, std::env::args_os());
         let mut matches = command.try_get_matches_from_mut(words)?;
@@ -62,13 +59,19 @@ fn main() -> ExitCode {
             // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.
             run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
         }
-        _ => match Cli::from_words() {
-            Ok(cli) => cli.command.run(cli.runtime),
-            Err(usage) => {
-                let _ = usage.print();
-                // Not clap's 2, which here means that a run is waiting for the user.
-                u8::from(usage.use_stderr()).into()
-            }
-        },
+        _ => commands::run_if_plain_check(args).unwrap_or_else(run_any_command),
+    }
+}
+
+// Its stack frame holds that of every command, which the other starts need not pay for.
+#[inline(never)]
+fn run_any_command() -> ExitCode {
+    match Cli::from_words() {
+        Ok(cli) => cli.command.run(cli.runtime),
+        Err(usage) => {
+            let _ = usage.print();
+            // Not clap's 2, which here means that a run is waiting for the user.
+            u8::from(usage.use_stderr()).into()
+        }
     }
 }

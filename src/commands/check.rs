@@ -17,7 +17,7 @@ use crate::output::{self, Colour, aside, excerpt, labelled};
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const SHOWN_CHARS: usize = 200;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct Args {
     /// A line of bash
     #[arg(allow_hyphen_values = true, required_unless_present = "batch", conflicts_with = "batch")]
@@ -29,13 +29,25 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     #[command(flatten)]
-    pub(super) terms: TermsArgs,
+    terms: TermsArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub(super) fn run(args: &Args, Context { machine, directory }: &Context) -> Result<ExitCode> {
+impl Args {
+    pub(super) fn plain(words: &[&str]) -> Option<Self> {
+        let (json, text) = match *words {
+            ["check", text] => (false, text),
+            ["check", "--json", text] | ["check", text, "--json"] => (true, text),
+            _ => return None,
+        };
+        (!text.starts_with('-')).then(|| Self { text: Some(text.into()), json, ..Self::default() })
+    }
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let Context { machine, directory } = &Context::on(&args.terms)?;
     let checker =
         Checker::new(machine, &args.project.iter().fold(directory.clone(), |at, dir| at.join(dir)))?;
     if let Some(text) = untrusted_notice(checker.untrusted()) {

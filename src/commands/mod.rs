@@ -128,7 +128,7 @@ pub(crate) enum Command {
 }
 
 // For every command that judges. A doc comment here would replace the command's own in its help.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 struct TermsArgs {
     /// Say yes ahead, for this run: install, push, 'host NAME' and the like (see `hobble allow --help`)
     #[arg(long, value_name = "GRANT")]
@@ -150,27 +150,26 @@ struct TermsArgs {
     limit: Vec<Limits>,
 }
 
-impl Command {
-    /// A program may call `check` for each of its commands, so that is read without the list of the others.
-    /// Help and mistakes are left to the whole parser.
-    pub(crate) fn plain_check(words: impl Iterator<Item = OsString>) -> Option<Self> {
-        let mut words = words.peekable();
-        words.peek().filter(|name| *name == "check")?;
-        let mut check = <check::Args as clap::Args>::augment_args(clap::Command::new("check"));
-        let mut matches = check.try_get_matches_from_mut(words).ok()?;
-        clap::FromArgMatches::from_arg_matches_mut(&mut matches).ok().map(Self::Check)
-    }
+/// A program may call `check` for each of its commands, so the usual forms do not wait for the parser to be built.
+pub(crate) fn run_if_plain_check(words: impl Iterator<Item = OsString>) -> Option<ExitCode> {
+    let words: Vec<String> = words.map(|word| word.into_string().ok()).collect::<Option<_>>()?;
+    let args = check::Args::plain(&words.iter().map(String::as_str).collect::<Vec<_>>())?;
+    Some(check::run(&args).unwrap_or_else(|error| failure(&error, 1)))
+}
 
+fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
+    match error.downcast_ref() {
+        // These carry their own labels, one for each mistake.
+        Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
+        _ => aside(&labelled("error", Colour::Red, &error.to_string())),
+    }
+    code.into()
+}
+
+impl Command {
     pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
         let on_error = if matches!(self, Self::Exec(_)) { exec::HOBBLE_FAILED } else { 1 };
-        self.dispatch(before).unwrap_or_else(|error| {
-            match error.downcast_ref() {
-                // These carry their own labels, one for each mistake.
-                Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
-                _ => aside(&labelled("error", Colour::Red, &error.to_string())),
-            }
-            on_error.into()
-        })
+        self.dispatch(before).unwrap_or_else(|error| failure(&error, on_error))
     }
 
     fn dispatch(mut self, RuntimeArg { runtime }: RuntimeArg) -> Result<ExitCode> {
@@ -220,7 +219,7 @@ impl Command {
             Self::Lint(args) => lint::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Exec(args) => exec::run(args),
-            Self::Check(args) => check::run(&args, &Context::on(&args.terms)?),
+            Self::Check(args) => check::run(&args),
             Self::Runs(args) => runs::run(&args, &Context::load()?),
             Self::Watch(args) => watch::run(&args, &Context::load()?),
             Self::Serve(args) => serve::run(&args, Context::load()?),

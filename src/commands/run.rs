@@ -51,7 +51,7 @@ impl InputArgs {
 }
 
 // Also before the subcommand, where oh-my-graph has it.
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct RuntimeArg {
     /// For a graph's nodes that name none: claude, codex, builtin, or one from your settings [default: claude]
     #[arg(long, value_parser = runtime_name)]

@@ -110,6 +110,21 @@ fn check_points_at_what_decided_and_keeps_text_as_text() {
 }
 
 #[test]
+fn check_answers_alike_however_its_words_are_given() {
+    as_normal_user(|world| {
+        let said = |words: &[&str]| world.hobble(words).succeeds().stdout;
+        for text in ["rm -r .", "", "help", "ls --json"] {
+            assert_eq!(said(&["check", text]), said(&["check", "--", text]));
+            let json = said(&["check", "--json", "--", text]);
+            assert_eq!(said(&["check", "--json", text]), json);
+            assert_eq!(said(&["check", text, "--json"]), json);
+        }
+        world.hobble(&["check", "--help"]).succeeds().says("Usage: hobble check");
+        world.hobble(&["check", "--json"]).exits(1).says("<TEXT>");
+    });
+}
+
+#[test]
 fn a_batch_answers_every_line() {
     as_normal_user(|world| {
         let long = json!({"id": "long", "command": "a".repeat((1 << 20) + 1)});
