@@ -1,4 +1,6 @@
-"""Usage, as root on x86-64 Linux: order_functions.py UNSTRIPPED_HOBBLE > packaging/functions.ld
+"""Usage, as root on x86-64 Linux:
+    cargo rustc --locked --release --bin hobble -- -Cstrip=none
+    python3 packaging/order_functions.py target/release/hobble > packaging/functions.ld
 
 Prints a linker script that puts together the functions which a start runs. The kernel maps a program in blocks, so
 scattered functions cost time and memory in each of hobble's processes. An outdated script costs only that.
@@ -33,6 +35,7 @@ libc.ptrace.argtypes, libc.ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
 @dataclass(frozen=True, order=True)
 class Function:
     name: str
+    symbol: str
     address: int
     offset: int
     size: int
@@ -41,15 +44,16 @@ class Function:
 def functions_of(program: Path) -> list[Function]:
     sections = subprocess.check_output(["objdump", "--headers", program], text=True)
     address, offset = re.findall(r"\.text +\w+ +(\w+) +\w+ +(\w+)", sections)[0]
+    shift = int(address, 16) - int(offset, 16)
     symbols = subprocess.check_output(["nm", "--print-size", program], text=True)
     return [
-        Function(without_hashes(name), int(at, 16), int(at, 16) - int(address, 16) + int(offset, 16), int(size, 16))
+        Function(without_hashes(name), name, int(at, 16), int(at, 16) - shift, int(size, 16))
         for at, size, name in re.findall(r"^(\w+) (\w+) [tT] (_ZN\S+|_R\S+)$", symbols, re.MULTILINE)
     ]
 
 
 def without_hashes(symbol: str) -> str:
-    """They differ with the toolchain and the folder."""
+    """They differ with the toolchain, the versions of the crates, and where cargo takes hobble from."""
     return re.sub(r"Cs[0-9a-zA-Z]{8,12}_", "Cs*_", re.sub(r"17h[0-9a-f]{16}E.*", "17h", symbol))
 
 
@@ -87,17 +91,29 @@ def addresses_run(command: list[str], home: Path, first_bytes: dict[int, int]) -
         libc.ptrace(CONTINUE, thread, 0, 0 if is_ours else os.WSTOPSIG(status))
 
 
-def prefixes(functions: list[Function], run: set[int], length: int = 0) -> Iterator[str]:
-    """Of the sorted names, so that all which have run are covered, and little else."""
+def groups(functions: list[Function], run: set[int], length: int = 0) -> Iterator[list[Function]]:
+    """By the start of the sorted names, so that all which have run are covered, and little else."""
     for prefix, group in itertools.groupby(functions, lambda function: function.name[:length]):
         alike = list(group)
-        spare = sum(function.size for function in alike if function.address not in run)
         if not any(function.address in run for function in alike):
             continue
-        if spare <= SPARE_BYTES or len(prefix) < length:
-            yield os.path.commonprefix([function.name for function in alike])
+        if is_tight(alike, run) or len(prefix) < length:
+            yield alike
         else:
-            yield from prefixes(alike, run, length + 1)
+            yield from groups(alike, run, length + 1)
+
+
+def is_tight(group: list[Function], run: set[int]) -> bool:
+    return sum(function.size for function in group if function.address not in run) <= SPARE_BYTES
+
+
+def pattern(group: list[Function]) -> str:
+    return os.path.commonprefix([function.name for function in group]).rstrip("*") + "*"
+
+
+def print_stretch(patterns: list[str]) -> None:
+    if patterns:
+        print("*(", *(f".text*.{pattern}" for pattern in dict.fromkeys(patterns)), ")", sep="\n")
 
 
 def main() -> None:
@@ -112,16 +128,37 @@ def main() -> None:
         marked.write_bytes(image)
         marked.chmod(0o755)
         subprocess.run(["git", "init", "--quiet", home / "project"], check=True)
+        for name in ("README.md", "Makefile"):
+            (home / "project" / name).touch()
         # A second `exec` finds what the first has stored.
         (check, _), (first, helpers), (second, _) = (
             addresses_run([str(marked), *start], home, first_bytes) for start in (CHECK, EXEC, EXEC)
         )
     # Each kind of process then finds its functions in one stretch.
+    print("*crt1.o(.text) *crtbegin*.o(.text) *(.text.main)")
+    fallbacks: list[list[str]] = []
     for run in (check - helpers, check, helpers, first | second):
-        chosen = tuple(prefixes(functions, run))
-        print("*(", *(f".text*.{prefix.rstrip('*')}*" for prefix in chosen), ")", sep="\n")
-        functions = [function for function in functions if not function.name.startswith(chosen)]
-    print("} } INSERT BEFORE .text;")
+        chosen: list[str] = []
+        loose: list[str] = []
+        placed: set[Function] = set()
+        for group in groups(functions, run):
+            if is_tight(group, run):
+                chosen.append(pattern(group))
+                placed.update(group)
+            else:
+                # The copies of a generic function differ only in their hashes.
+                copies = [function for function in group if function.address in run]
+                chosen += [function.symbol for function in copies]
+                placed.update(copies)
+                loose.append(pattern(group))
+        print_stretch(chosen)
+        fallbacks.append(loose)
+        functions = [function for function in functions if function not in placed]
+    # For a build whose hashes differ.
+    for loose in fallbacks:
+        print_stretch(loose)
+    # Next to the loader's own stubs, which every start runs.
+    print("} } INSERT AFTER .plt;")
 
 
 if __name__ == "__main__":
