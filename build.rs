@@ -26,14 +26,19 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn order_functions() -> Result<(), Box<dyn Error>> {
     // Cargo corrects a path in this folder when the checkout is moved.
     let out = var("OUT_DIR")?;
-    let script = format!("{out}/functions.ld");
-    fs::write(&script, fs::read(ORDER)?)?;
-    // gold and mold cannot read the script.
-    fs::write(format!("{out}/empty.rs"), "fn main() {}")?;
-    let mut trial = Command::new(var("RUSTC")?);
-    trial.args([&format!("{out}/empty.rs"), "--out-dir", &out, &format!("-Clink-arg=-T{script}")]);
-    if trial.args(["--target", &var("TARGET")?]).output()?.status.success() {
+    // gold and mold cannot read the script, and GNU ld works on it for over half an hour.
+    if links_with_lld(&out)? {
+        let script = format!("{out}/functions.ld");
+        fs::write(&script, fs::read(ORDER)?)?;
         println!("cargo::rustc-link-arg-bins=-T{script}");
     }
     Ok(())
+}
+
+fn links_with_lld(out: &str) -> Result<bool, Box<dyn Error>> {
+    fs::write(format!("{out}/empty.rs"), "fn main() {}")?;
+    let mut trial = Command::new(var("RUSTC")?);
+    trial.args([&format!("{out}/empty.rs"), "--out-dir", out, "--target", &var("TARGET")?]);
+    Ok(trial.output()?.status.success()
+        && String::from_utf8_lossy(&fs::read(format!("{out}/empty"))?).contains("Linker: LLD"))
 }

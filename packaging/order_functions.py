@@ -21,6 +21,14 @@ from pathlib import Path
 CHECK, EXEC = ["check", "git status && ls src"], ["exec", "--", "true"]
 # A pattern may draw in this much code that no start runs, which keeps the patterns few.
 SPARE_BYTES = 1000
+# Every start also runs the loader's stubs and the C runtime's.
+OPENING = """/* Written by order_functions.py. It only moves functions. */
+SECTIONS {
+.init : { KEEP(*(SORT_NONE(.init))) }
+.fini : { KEEP(*(SORT_NONE(.fini))) }
+.plt : { *(.plt) }
+.text.start : {
+*crt1.o(.text) *crtbegin*.o(.text) *(.text.main)"""
 
 TRACE_ME, PEEK_TEXT, PEEK_USER, POKE_TEXT, POKE_USER, CONTINUE, SET_OPTIONS = 0, 1, 3, 4, 6, 7, 0x4200
 FOLLOW_FORK_VFORK_CLONE_AND_EXEC = 0x1E
@@ -122,7 +130,6 @@ def main() -> None:
     first_bytes = {function.address: image[function.offset] for function in functions}
     for function in functions:
         image[function.offset] = BREAKPOINT
-    print("/* Written by order_functions.py. It only moves functions. */\nSECTIONS { .text.start : {")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         home, marked = Path(folder), Path(folder, "hobble")
         marked.write_bytes(image)
@@ -134,8 +141,8 @@ def main() -> None:
         (check, _), (first, helpers), (second, _) = (
             addresses_run([str(marked), *start], home, first_bytes) for start in (CHECK, EXEC, EXEC)
         )
+    print(OPENING)
     # Each kind of process then finds its functions in one stretch.
-    print("*crt1.o(.text) *crtbegin*.o(.text) *(.text.main)")
     fallbacks: list[list[str]] = []
     for run in (check - helpers, check, helpers, first | second):
         chosen: list[str] = []
@@ -152,13 +159,12 @@ def main() -> None:
                 placed.update(copies)
                 loose.append(pattern(group))
         print_stretch(chosen)
-        fallbacks.append(loose)
+        fallbacks.append([each for each in loose if not any(each in earlier for earlier in fallbacks)])
         functions = [function for function in functions if function not in placed]
     # For a build whose hashes differ.
     for loose in fallbacks:
         print_stretch(loose)
-    # Next to the loader's own stubs, which every start runs.
-    print("} } INSERT AFTER .plt;")
+    print("} } INSERT BEFORE .text;")
 
 
 if __name__ == "__main__":
