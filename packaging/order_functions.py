@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CHECK, EXEC = ["check", "git status && ls src"], ["exec", "--", "true"]
+CHECK_JSON, CHECK_PARSED = [*CHECK, "--json"], [*CHECK, "--project", "."]
 # A pattern may draw in this much code that no start runs, which keeps the patterns few.
 SPARE_BYTES = 1000
 # Every start also runs the loader's stubs and the C runtime's.
@@ -61,7 +62,7 @@ def functions_of(program: Path) -> list[Function]:
 
 
 def without_hashes(symbol: str) -> str:
-    """They differ with the toolchain, the versions of the crates, and where cargo takes hobble from."""
+    """They differ with the toolchain and the versions of the crates."""
     return re.sub(r"Cs[0-9a-zA-Z]{8,12}_", "Cs*_", re.sub(r"17h[0-9a-f]{16}E.*", "17h", symbol))
 
 
@@ -138,13 +139,15 @@ def main() -> None:
         for name in ("README.md", "Makefile"):
             (home / "project" / name).touch()
         # A second `exec` finds what the first has stored.
-        (check, _), (first, helpers), (second, _) = (
-            addresses_run([str(marked), *start], home, first_bytes) for start in (CHECK, EXEC, EXEC)
+        (check, _), (json, _), (parsed, _), (first, helpers), (second, _) = (
+            addresses_run([str(marked), *start], home, first_bytes)
+            for start in (CHECK, CHECK_JSON, CHECK_PARSED, EXEC, EXEC)
         )
     print(OPENING)
     # Each kind of process then finds its functions in one stretch.
     fallbacks: list[list[str]] = []
-    for run in (check - helpers, check, helpers, first | second):
+    check |= json
+    for run in (parsed - check - helpers, check - helpers, check, helpers, first | second):
         chosen: list[str] = []
         loose: list[str] = []
         placed: set[Function] = set()
