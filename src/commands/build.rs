@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hobble_engine::{Batches, Status};
+use hobble_engine::{Batches, Status, goal_of_plan};
 use hobble_policy::RuntimeKind;
 
 use super::Context;
@@ -30,7 +30,8 @@ pub(super) fn run(
 ) -> Result<ExitCode> {
     // No run's id holds these, so a mistyped path is reported as one.
     let is_file = plan.contains(['/', '.']) || Path::new(&plan).is_file();
-    let text = if is_file { read_text(plan.as_ref())? } else { approved_plan(context, &plan)? };
+    let (text, request) =
+        if is_file { (read_text(plan.as_ref())?, None) } else { approved_plan(context, &plan)? };
     ensure!(!text.trim().is_empty(), "the plan is empty\nhint: `hobble plan REQUEST` writes one");
     ensure!(verify_cmd.iter().all(|command| !command.trim().is_empty()), "--verify-cmd needs a command");
     if let Some(first) = &workflow.leg.runtime.runtime
@@ -45,10 +46,12 @@ pub(super) fn run(
     let headings = batches.headings();
     aside(&format!("Building in {}:", counted(headings.len(), "step")));
     headings.iter().for_each(|heading| aside(&format!("  {}", excerpt(heading, 100))));
-    workflow.run(context, ("plan", text), |workflow| workflow.build(&batches, &verify_cmd, &unchanged))
+    let goal = request.unwrap_or_else(|| goal_of_plan(&text));
+    workflow.run(context, ("plan", text), |workflow| workflow.build(&goal, &batches, &verify_cmd, &unchanged))
 }
 
-fn approved_plan(context: &Context, name: &str) -> Result<String> {
+/// With the request that it was made for.
+fn approved_plan(context: &Context, name: &str) -> Result<(String, Option<String>)> {
     let (run, plan) = find_plan(context, name)?;
     ensure!(
         run.status == Status::Passed,
@@ -63,5 +66,5 @@ fn approved_plan(context: &Context, name: &str) -> Result<String> {
         run.directory.display()
     );
     aside(&format!("The plan was made at commit {:.12}.", run.pinned_commit().unwrap_or_default()));
-    Ok(plan)
+    Ok((plan, run.stated_goal().map(str::to_owned)))
 }

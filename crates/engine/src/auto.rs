@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use hobble_agents::Claude;
 use hobble_broker::Machine;
 use hobble_journal::{Choices, RunId};
-use hobble_policy::Masker;
+use hobble_policy::{Masked, Masker};
 use serde_json::{Map, Value, json};
 
 use crate::{Catalog, EngineError, GraphFile, GraphRun, Prepared, Run, Status};
@@ -61,6 +61,8 @@ pub struct Goal<'a> {
     runner: Runner<'a>,
     brief: Brief,
     sites: Sites,
+    /// The goal as a saved plan may hold it.
+    masked_goal: Masked,
     /// What `sha256sum` printed for the scripts that the verify command names.
     pins: String,
     /// Each question with the user's answer.
@@ -102,6 +104,7 @@ impl<'a> Goal<'a> {
             machine,
             directory,
             runner,
+            masked_goal: masker.mask(&brief.goal),
             brief,
             sites,
             pins,

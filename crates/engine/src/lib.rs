@@ -67,4 +67,4 @@ pub use steps::Author;
 pub use timeline::{Part, Target, Timeline};
 pub use undo::{Diff, Subject, Undo};
 pub use watch::Watch;
-pub use workflow::{Batches, CATCH_UP, Team, Workflow};
+pub use workflow::{Batches, CATCH_UP, Team, Workflow, goal_of_plan};

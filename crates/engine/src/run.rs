@@ -289,6 +289,11 @@ impl Run {
         }
     }
 
+    /// The graph's `goal`, if it has one.
+    pub fn stated_goal(&self) -> Option<&str> {
+        if let Task::Graph(source) = &self.task { source.goal.as_deref() } else { None }
+    }
+
     /// Under `--forbid-remote-changes`, the calls that ran and may have changed something elsewhere.
     pub fn forbidden_remote_changes(&self) -> Vec<&Call> {
         const RULES: [&str; 5] =

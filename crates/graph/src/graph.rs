@@ -13,6 +13,7 @@ use crate::{CommandTemplate, Node, Template};
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(crate) name: String,
+    pub(crate) goal: Option<Template>,
     pub(crate) inputs: BTreeMap<String, Input>,
     pub(crate) concurrency: NonZeroUsize,
     pub(crate) on_fail: OnFail,
@@ -84,6 +85,11 @@ impl Graph {
         &self.name
     }
 
+    /// What a run of it is for. It holds no token but inputs.
+    pub fn goal(&self) -> Option<&Template> {
+        self.goal.as_ref()
+    }
+
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -131,7 +137,14 @@ impl Graph {
     /// The inputs that some template names, whether or not they are declared.
     pub fn used_inputs(&self) -> BTreeSet<&str> {
         let of_worktrees = self.worktrees.values().flat_map(Worktree::tokens);
-        self.nodes.iter().flat_map(Node::tokens).chain(of_worktrees).filter_map(Token::input).collect()
+        let of_goal = self.goal.iter().flat_map(Template::tokens);
+        self.nodes
+            .iter()
+            .flat_map(Node::tokens)
+            .chain(of_worktrees)
+            .chain(of_goal)
+            .filter_map(Token::input)
+            .collect()
     }
 
     /// Each of `given` that the graph neither declares nor uses, with the input that it is a slip away from,

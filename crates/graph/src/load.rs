@@ -32,14 +32,15 @@ pub(crate) use fields::near_miss;
 pub(crate) use fragments::describe_fragment;
 use fragments::{Expansion, Fragment};
 use links::Links;
+use tokens::Owner;
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_NODES: usize = 100_000;
 const DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 #[rustfmt::skip]
 pub(crate) const GRAPH_KEYS: &[&str] = &[
-    "name", "version", "description", "inputs", "concurrency", "on_fail", "budget_usd", "runtime", "model",
-    "terms", "worktrees", "nodes",
+    "name", "version", "description", "goal", "inputs", "concurrency", "on_fail", "budget_usd", "runtime",
+    "model", "terms", "worktrees", "nodes",
 ];
 
 #[derive(Debug)]
@@ -133,6 +134,7 @@ impl Reader<'_> {
         self.text(&fields, "version");
         self.text(&fields, "description");
         self.inputs = self.inputs(&fields);
+        let goal = self.filled_text(&fields, "goal").map(|goal| self.template(Owner::GRAPH, goal).0);
         self.default_cli = self.filled_text(&fields, "runtime").and_then(|name| self.spelled(name));
         self.default_model = self.model(&fields);
         let budget_usd = self.budget(&fields);
@@ -160,6 +162,7 @@ impl Reader<'_> {
         self.refuse_looping_exits(&nodes, &written);
         let graph = Graph {
             name,
+            goal,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             on_fail: on_fail.unwrap_or(OnFail::Halt),
             budget_usd,

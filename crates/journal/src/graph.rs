@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GraphSource {
     pub name: Masked,
+    /// The graph's `goal`, with its inputs filled in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goal: Option<Masked>,
     /// With `is_on_disk` false, only a name for it.
     pub file: PathBuf,
     pub is_on_disk: bool,

@@ -2,6 +2,7 @@
 #   hobble run graphs/fix.yaml --input task="..." --input test="cargo test"
 #   hobble integrate
 name: fix
+goal: "{{ inputs.task }}"
 inputs:
   task: { description: What to change }
   test: { description: The command that runs the tests }

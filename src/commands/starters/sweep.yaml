@@ -2,6 +2,7 @@
 #   hobble run graphs/sweep.yaml --input task="Replace moment with date-fns" --input test="npm test"
 #   hobble integrate
 name: sweep
+goal: "{{ inputs.task }}"
 inputs:
   task: { description: The change to make everywhere }
   test: { description: The command that runs the tests }

@@ -43,11 +43,14 @@ impl Goal<'_> {
         }
 
         let conventions = brief.conventions.clone().map(|text| (format!("{OWN_INPUT}conventions"), text));
-        let own = self.sites.inputs().chain(conventions).map(|(name, text)| (name, json!({"default": text})));
+        // As an input, so that nothing in it is taken for a token.
+        let goal = (format!("{OWN_INPUT}goal"), self.masked_goal.to_string());
+        let own = self.sites.inputs().chain(conventions).chain([goal]);
+        let own = own.map(|(name, text)| (name, json!({"default": text})));
         let inputs = Vec::from_iter(brief.inputs.keys().map(|name| (name.clone(), json!({}))).chain(own));
         let settings = json!({
             "name": Some(graph.name()).filter(|name| !name.trim().is_empty()).unwrap_or("auto"),
-            "inputs": (!inputs.is_empty()).then(|| Value::from_iter(inputs)),
+            "goal": format!("{{{{ inputs.{OWN_INPUT}goal }}}}"), "inputs": Value::from_iter(inputs),
             "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency().get().min(MAX_CONCURRENCY)),
             "on_fail": (graph.on_fail() == OnFail::Continue).then_some("continue"),
             "budget_usd": brief.choices.budget_usd.or(graph.budget_usd()),

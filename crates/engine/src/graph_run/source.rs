@@ -16,6 +16,7 @@ pub(super) fn store(
     let inputs = || prepared.given.iter();
     GraphSource {
         name: masker.mask(file.graph.name()),
+        goal: file.graph.goal().and_then(|goal| goal.render(prepared).ok()).map(|goal| masker.mask(&goal)),
         file: prepared.directory.join(&file.path).to_string_lossy().into_owned().into(),
         is_on_disk: file.is_on_disk,
         text: masker.mask(&file.text),

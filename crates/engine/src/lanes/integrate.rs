@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::checkout::filtered;
 use super::collect::is_checked_out;
+use super::message::merge_message;
 use super::{LaneError, commit_of, files_between, is_ancestor, named, uncommitted};
 use crate::{Catalog, EngineError, Run, Status};
 
@@ -67,7 +68,7 @@ pub fn integrate(
     let broker = Broker::begin(machine, user, &first.repository, Vec::from_iter(repositories), |_| {
         Task::Integrate { of: run.id.to_string() }
     })?;
-    let done = Integrator { broker: &broker, user, how }.all(&lanes);
+    let done = Integrator { broker: &broker, user, run, how }.all(&lanes);
     broker.end(done.is_ok())?;
     Ok(done?)
 }
@@ -75,6 +76,7 @@ pub fn integrate(
 struct Integrator<'a> {
     broker: &'a Broker<'a>,
     user: &'a dyn User,
+    run: &'a Run,
     how: &'a Integration,
 }
 
@@ -169,7 +171,7 @@ impl Integrator<'_> {
                     reference: reference.clone().unwrap_or_default(),
                 });
             }
-            let (tree, message) = (merged.checked()?.text()?, format!("Merge worktree {name} into {branch}"));
+            let (tree, message) = (merged.checked()?.text()?, merge_message(&self.run.task, name));
             let make =
                 ["commit-tree", "-p", &result, "-p", commit, "-m", &message, tree.trim_end_matches('\0')];
             (result, is_new) = (git.call(&make).line()?, true);

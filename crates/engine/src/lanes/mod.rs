@@ -8,6 +8,7 @@ mod error;
 mod integrate;
 mod kept;
 mod merge;
+mod message;
 mod prepare;
 mod removal;
 mod tree;

@@ -7,7 +7,7 @@ use crate::EngineError;
 const MAX_BATCHES: usize = 50;
 
 /// Their headings, in order. There is at least one.
-pub struct Batches(pub(super) Vec<String>);
+pub struct Batches(Vec<String>);
 
 impl Batches {
     /// A plan with no heading like `## Batch 1` is one batch.
@@ -39,7 +39,7 @@ impl Batches {
 }
 
 /// Its level, its number and its text.
-fn heading(line: &str) -> Option<(usize, usize, &str)> {
+pub(super) fn heading(line: &str) -> Option<(usize, usize, &str)> {
     let text = line.strip_prefix('#')?.trim_start_matches('#');
     let (word, rest) = text.trim_start().split_once(' ')?;
     let number = rest.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;

@@ -1,10 +1,11 @@
 # What `hobble build` runs. To run a copy: hobble run FILE --input plan="$(cat PLAN.md)"
 name: build
+goal: "{{ inputs.goal }}"
 concurrency: 1
 inputs:
   plan: { description: "The plan, in Markdown" }
   base: { default: HEAD }
-  checks: { default: %checks%, description: "Your own commands, as a JSON array" }%headings%
+  checks: { default: %checks%, description: "Your own commands, as a JSON array" }%from_the_plan%
 worktrees:
   pinned: { from: "{{ inputs.base }}", export: true }
   work: { from: pinned }

@@ -2,13 +2,15 @@
 //! this one, in which `%name%` marks a gap. What an agent or a plan says goes in only as an input.
 
 mod batches;
+mod goal;
 mod team;
 
 use hobble_journal::Task;
-use hobble_policy::HostRule;
+use hobble_policy::{HostRule, printable};
 use serde_json::json;
 
 pub use batches::Batches;
+pub use goal::goal_of_plan;
 pub use team::Team;
 
 use crate::{NodeRun, Run};
@@ -34,8 +36,8 @@ impl Workflow {
     }
 
     /// `checks` run beside the contract's commands, and none of them may change a folder in `unchanged`.
-    pub fn build(&self, Batches(headings): &Batches, checks: &[String], unchanged: &[String]) -> String {
-        let last = headings.len();
+    pub fn build(&self, goal: &str, batches: &Batches, checks: &[String], unchanged: &[String]) -> String {
+        let last = batches.headings().len();
         let each = |from, to, text: &dyn Fn(usize) -> String| String::from_iter((from..=to).map(text));
         let criteria =
             |from, to, kind| each(from, to, &|n| format!("{{{{ outputs.contract.batch-{n}.{kind} }}}}"));
@@ -60,7 +62,6 @@ impl Workflow {
             ];
             fill(include_str!("build-batch.yaml"), &gaps)
         };
-        let heading = |(n, text)| format!("\n  batch-{n}: {{ default: {} }}", json!(text));
         let gaps: [(&str, &str); _] = [
             ("batches", &each(1, last, &batch)),
             ("last", &last.to_string()),
@@ -74,12 +75,12 @@ impl Workflow {
             ("check", &check),
         ];
         let graph = self.finish(&fill(include_str!("build.yaml"), &gaps));
-        // Last, so that nothing in a heading is taken for a gap.
+        // Last, so that nothing in a heading or the goal is taken for a gap.
         let checks = json!(json!(checks).to_string()).to_string();
-        fill(
-            &graph,
-            &[("checks", &checks), ("headings", &String::from_iter((1..).zip(headings).map(heading)))],
-        )
+        let input = |name: &str, text: &str| format!("\n  {name}: {{ default: {} }}", json!(text));
+        let headings = (1..).zip(batches.headings()).map(|(n, text)| input(&format!("batch-{n}"), text));
+        let from_the_plan = input("goal", &printable(goal)) + &String::from_iter(headings);
+        fill(&graph, &[("checks", &checks), ("from_the_plan", &from_the_plan)])
     }
 
     fn finish(&self, graph: &str) -> String {
@@ -130,8 +131,9 @@ mod tests {
         let member = |name: &str| Member { runtime: name.parse().unwrap(), model: Some("some-model".into()) };
         let team = Team { first: member("claude"), second: member("null"), notes: Vec::new() };
         let workflow = Workflow { team, repairs: 1 };
-        let build =
-            |plan| workflow.build(&Batches::of(plan).unwrap(), &["make \"a\"".into()], &[".venv".into()]);
+        let build = |plan| {
+            workflow.build(plan, &Batches::of(plan).unwrap(), &["make \"a\"".into()], &[".venv".into()])
+        };
         let three = "## Batch 1: \"{{ inputs.x }} %check% é\n## Batch 2: }\n## Batch 3";
         for graph in [workflow.plan(&["example.com".parse().unwrap()]), build("no batch"), build(three)] {
             let loaded = hobble_graph::load("graph", &graph).unwrap_or_else(|errors| panic!("{errors}"));

@@ -1,5 +1,6 @@
 # What `hobble plan` runs. To run a copy: hobble run FILE --input request='...'
 name: plan
+goal: "{{ inputs.request }}"
 inputs:
   request: { description: What to plan }
   base: { default: HEAD }

@@ -14,6 +14,7 @@ const TOOLS: [&str; 7] = ["Read", "Glob", "Grep", "Edit", "Write", "NotebookEdit
 pub(super) fn broken_by(graph: &Graph, offer: &Offer) -> Vec<String> {
     let Graph {
         name: _,
+        goal: _,
         inputs: _,
         concurrency: _,
         on_fail: _,
