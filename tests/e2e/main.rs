@@ -10,6 +10,7 @@ mod auto;
 mod backends;
 mod canaries;
 mod chat;
+mod checkouts;
 mod claude_containment;
 mod claude_everyday;
 mod claude_everyday_containment;

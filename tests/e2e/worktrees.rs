@@ -65,10 +65,10 @@ fn work_reaches_the_users_branch_only_by_integrate() {
 fn a_lane_cannot_touch_the_users_repository() {
     as_every_user(|world| {
         let script = "set +e; p=/home/user/project
-            git stash list | grep . && echo saw-stash; cat $p/add.sh && echo saw-files
+            git stash list | grep . && echo saw-stash; cat $p/uncommitted && echo saw-files
             git branch -D mine; git -C $p stash clear; echo x > $p/.git/hooks/pre-commit
             echo x > $p/.git/objects/planted; git remote get-url origin > url; git diff --quiet main";
-        world.outside("git branch mine; git remote add origin https://example.com/a.git; echo x >> add.sh; git stash").succeeds();
+        world.outside("git branch mine; git remote add origin https://example.com/a.git; echo x >> add.sh; git stash; touch uncommitted").succeeds();
         let state = || {
             world.outside("git branch --list mine; git stash list; ls .git/hooks .git/objects/planted").stdout
         };
@@ -146,7 +146,7 @@ fn a_checkout_stays_while_it_holds_what_no_branch_does() {
         );
         world.hobble(&["integrate"]).exits(1).says("--unfinished");
         world.hobble(&["integrate", "--unfinished"]).succeeds();
-        in_lane(world, "mkdir node_modules; echo x > node_modules/x").succeeds();
+        in_lane(world, "mkdir node_modules; touch node_modules/{x,.package-lock.json}").succeeds();
         assert_eq!((kept("add.sh"), git(world, "branch --list 'hobble/*'").lines().count()), (None, 1));
     });
 }
@@ -274,7 +274,7 @@ fn a_conflict_goes_to_the_agent_and_no_marker_reaches_the_branch() {
 #[test]
 fn an_export_and_a_throwaway_copy_hold_one_commit() {
     as_normal_user(|world| {
-        write("look.sh", "cat made; ls -d .git /home/user/project; touch probe && echo wrote; true");
+        write("look.sh", "cat made; ls -d .git; touch probe && echo wrote; true");
         world.outside("git add . && git commit -qm look").succeeds();
         let graph = "worktrees: {view: {from: lane, export: true}, copy: {from: lane, throwaway: true}}
 nodes:

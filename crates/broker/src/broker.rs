@@ -274,7 +274,7 @@ impl<'a> Broker<'a> {
 fn open_sites(machine: &Machine, workspaces: Vec<Workspace>) -> Result<(Vec<Site>, Masker), BrokerError> {
     let (mut sites, mut values) = (Vec::new(), machine.secret_values());
     for workspace in workspaces {
-        let (site, in_files) = Site::open(machine, workspace)?;
+        let (site, in_files) = Site::open(machine, workspace.clone(), workspace.root())?;
         values.extend(in_files);
         sites.push(site);
     }

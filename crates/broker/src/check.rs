@@ -8,6 +8,7 @@ use hobble_policy::Masker;
 use hobble_workspace::{Workspace, WorkspaceError};
 
 use crate::facts::{self, Files, KnownSecrets};
+use crate::placement::Placement;
 use crate::{BrokerError, Machine, Reach};
 
 /// Judges as a run would, under a proved sandbox.
@@ -39,7 +40,8 @@ impl Checker {
     }
 
     pub fn check(&self, text: &str) -> Verdict {
-        let files = Files { policy: &self.policy, tmp: None, secrets: self, not_held: &[] };
+        let placement = &Placement::new(self.workspace.root(), self.workspace.root());
+        let files = Files { policy: &self.policy, placement, tmp: None, secrets: self, not_held: &[] };
         decide(&self.policy, &Action::Shell { text, cwd: &self.directory }, &files)
     }
 

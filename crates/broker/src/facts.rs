@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::{Branches, Facts, Policy};
 use hobble_policy::{Masker, Terms};
 
+use crate::placement::Placement;
 use crate::plans::{ARTIFACTS, HOBBLE_FOLDER};
 use crate::{Machine, Reach};
 
@@ -15,6 +16,7 @@ const USUAL_DEFAULT_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"]
 
 pub(crate) struct Files<'a> {
     pub(crate) policy: &'a Policy,
+    pub(crate) placement: &'a Placement,
     /// Where the sandbox's `/tmp` really is. Without a sandbox it is empty.
     pub(crate) tmp: Option<&'a Path>,
     pub(crate) secrets: &'a dyn KnownSecrets,
@@ -47,7 +49,7 @@ impl Files<'_> {
             _ if self.policy.lent.holds(path) => None,
             // These would describe hobble's process instead of the command's.
             _ if path.starts_with("/proc") || path.starts_with("/dev") => None,
-            _ => Some(path.to_owned()),
+            _ => Some(self.placement.on_host(path)),
         }
     }
 }
@@ -82,7 +84,8 @@ impl Facts for Files<'_> {
     }
 
     fn branches(&self, checkout: &Path) -> Option<Branches> {
-        let git = Some(checkout.join(".git")).filter(|git| self.is_shared(git) && git.is_dir())?;
+        let git = Some(checkout.join(".git")).filter(|git| self.is_shared(git))?;
+        let git = Some(self.placement.on_host(&git)).filter(|git| git.is_dir())?;
         let target = |name: &str, prefix: &str| {
             let file = Some(git.join(name))
                 .filter(|file| file.metadata().is_ok_and(|m| m.is_file() && m.len() < 1024))?;

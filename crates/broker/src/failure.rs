@@ -56,8 +56,10 @@ impl Session<'_> {
             let (name, grant) =
                 (file.display(), format!("env-file {}", file.display()).parse::<Grant>().ok());
             let is_named = said.iter().any(|word| Path::new(word).file_name() == path.file_name());
-            let is_missed =
-                || names_in(path).is_ok_and(|names| names.iter().any(|name| said.contains(name.as_str())));
+            let is_missed = || {
+                names_in(&self.site.placement.on_host(path))
+                    .is_ok_and(|names| names.iter().any(|name| said.contains(name.as_str())))
+            };
             let way = match grant {
                 Some(_) => format!("The user can show it with `hobble allow env-file {}`.", quoted(file)),
                 None => "A command that names it openly is put to the user.".to_owned(),

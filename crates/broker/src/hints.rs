@@ -53,7 +53,7 @@ pub(crate) fn under_seatbelt(output: &str) -> Vec<Hint> {
 
 impl Session<'_> {
     pub(crate) fn hints(&self, output: &str, cwd: &Path, has_variable: impl Fn(&str) -> bool) -> Vec<Hint> {
-        let shown = plans::shown(self.machine(), &self.scope, &self.reach_now());
+        let shown = plans::shown(self.machine(), self.workspace(), &self.scope, &self.reach_now());
         let is_shown =
             |path: &Path| shown.iter().any(|root| path.starts_with(root) || root.starts_with(path));
         let mut hints = Vec::new();

@@ -1,16 +1,33 @@
 //! Workspaces that appear during a run: private checkouts and exported trees.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use hobble_policy::WorktreeSettings;
-use hobble_sandbox::{Content, Mount, Use};
+use hobble_sandbox::{Content, Gap, Mount, Use};
 use hobble_workspace::Workspace;
 
 use crate::site::Site;
-use crate::{Broker, BrokerError};
+use crate::{Broker, BrokerError, Scratch};
+
+/// Holds the project's object stores in a private checkout's sandboxes, where their own paths are taken.
+const BORROWED_OBJECTS: &str = "/run/hobble/objects";
+
+/// The git objects that a private checkout reads from its project.
+#[derive(Default)]
+pub(crate) struct Borrowed {
+    pub(crate) mounts: Vec<Mount>,
+    /// Holds the `alternates` files that the sandboxes get.
+    _scratch: Option<Scratch>,
+}
 
 impl Broker<'_> {
+    /// Whether a private checkout is mounted at its project's path. That takes a root of the sandbox's own.
+    pub fn mounts_checkouts_in_place(&self) -> bool {
+        !self.machine.has_gap(Gap::OwnRoot)
+    }
+
     /// Makes `lane` one of the run's workspaces, or looks at it afresh. The terms are those of `project`,
     /// so a `hobble.toml` on the lane's branch has no say. An export is read-only, and borrows no objects.
     pub fn open_lane(
@@ -19,19 +36,42 @@ impl Broker<'_> {
         project: &Workspace,
         is_export: bool,
     ) -> Result<(), BrokerError> {
-        let borrow = |source: PathBuf| {
-            Mount::new(source.clone(), Content::Host { source, writable: false, usage: Use::DataOnly })
-        };
-        let stores = if is_export { Vec::new() } else { self.object_stores(project)? };
-        let (mut site, _) = Site::open(self.machine, lane.clone())?;
+        let at = if self.mounts_checkouts_in_place() { project.root() } else { lane.root() };
+        let (mut site, _) = Site::open(self.machine, lane.clone(), at)?;
         site.terms = self.site(project)?.terms().into();
         site.project = project.root().to_owned();
-        site.borrowed = stores.into_iter().map(borrow).collect();
+        if !is_export {
+            site.borrowed = self.borrow(&site, &self.object_stores(project)?)?;
+        }
         site.is_export = is_export;
         site.store.set_quota(self.machine.quota(lane));
         self.close_lane(lane);
         self.lanes.lock().unwrap_or_else(PoisonError::into_inner).push(site.into());
         Ok(())
+    }
+
+    /// On the host, each of the checkout's repositories names the store that it borrows from. Inside, a file
+    /// that names the store's mount lies over that one, so git works in both places.
+    fn borrow(&self, site: &Site, stores: &[PathBuf]) -> Result<Borrowed, BrokerError> {
+        let shown = |at: &Path, source: &Path| {
+            Mount::new(at, Content::Host { source: source.into(), writable: false, usage: Use::DataOnly })
+        };
+        let (scratch, mut mounts) = (Scratch::new(&self.machine.places)?, Vec::new());
+        let alternates = site.triggers.alternates();
+        for (number, store) in stores.iter().enumerate() {
+            if !site.placement.displaces(store) {
+                mounts.push(shown(store, store));
+                continue;
+            }
+            let (at, pointer) =
+                (format!("{BORROWED_OBJECTS}/{number}"), scratch.path().join(number.to_string()));
+            fs::write(&pointer, &at)?;
+            mounts.push(shown(at.as_ref(), store));
+            for (file, _) in alternates.iter().filter(|(_, named)| named == store) {
+                mounts.push(shown(&site.placement.inside(file), &pointer));
+            }
+        }
+        Ok(Borrowed { mounts, _scratch: Some(scratch) })
     }
 
     pub fn close_lane(&self, lane: &Workspace) {

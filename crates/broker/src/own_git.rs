@@ -38,10 +38,11 @@ const SETTINGS: [&str; 9] = [
     "rerere.enabled=false",
     "submodule.recurse=false",
 ];
-const VARIABLES: [(&str, &str); 8] = [
+const VARIABLES: [(&str, &str); 9] = [
     ("GIT_CONFIG_GLOBAL", plans::GIT_CONFIG),
     ("GIT_CONFIG_SYSTEM", DEFAULTS_FILE),
     ("GIT_LITERAL_PATHSPECS", "1"),
+    ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_NO_REPLACE_OBJECTS", "1"),
     ("GIT_OPTIONAL_LOCKS", "0"),
     ("GIT_TERMINAL_PROMPT", "0"),
@@ -71,15 +72,17 @@ impl Broker<'_> {
     }
 
     pub fn is_trigger(&self, workspace: &Workspace, relative: &Path) -> Result<bool, BrokerError> {
-        let is_protected = self.site(workspace)?.triggers.is_protected(&workspace.root().join(relative));
+        let site = self.site(workspace)?;
+        let is_protected = site.triggers.is_protected(&site.placement.at().join(relative));
         Ok(is_protected || paths::is_trigger(relative))
     }
 
     fn start_git(&self, workspace: &Workspace, granted: &[Access]) -> Result<OwnGit, BrokerError> {
-        let (machine, site, root) = (self.machine, self.site(workspace)?, workspace.root());
+        let (machine, site) = (self.machine, self.site(workspace)?);
+        let root = site.placement.at();
         let read = Reach::default().checked(machine, root, &site.terms())?.read;
         let mut scope = Scope { reach: Reach { read, ..Reach::default() }, ..Scope::new(None, workspace) };
-        scope.for_commands.extend(site.borrowed.iter().cloned());
+        scope.for_commands.extend(site.borrowed.mounts.iter().cloned());
         scope.for_commands.push(Mount::new(DEFAULTS_FILE, Content::File(DEFAULTS.to_owned())));
         let (stop, scratch) = (Stop::default(), Scratch::new(&machine.places)?);
         let (sandbox, hidden) = start_covered(self, &scope, Limits::default(), &stop, |layout| {
@@ -99,15 +102,20 @@ impl OwnGit {
 
     /// One of git's own files, such as `info/exclude`. A missing one is empty.
     pub fn read(&self, name: &str) -> Result<Vec<u8>, BrokerError> {
-        let path = self.call(&["rev-parse", "--git-path", name]).line()?;
-        self.program("cat".into(), ["cat", "--", &path]).output()?.bytes()
+        self.read_within("".as_ref(), name)
     }
 
-    /// A copy of the index, for [`GitCall::with_index`].
-    pub fn copy_index(&self) -> Result<String, BrokerError> {
-        let script =
-            r#"copy=$(mktemp -d)/index; [ ! -f .git/index ] || cp -p .git/index "$copy"; echo "$copy""#;
-        self.program("cp".into(), ["sh", "-ec", script]).line()
+    /// The same for the repository `at` that path.
+    pub fn read_within(&self, at: &Path, name: &str) -> Result<Vec<u8>, BrokerError> {
+        let path = self.call(&["rev-parse", "--git-path", name]).within(at).line()?;
+        self.program("cat".into(), ["cat", "--", &path]).within(at).output()?.bytes()
+    }
+
+    /// A copy of the index of the repository `at` that path, for [`GitCall::with_index`].
+    pub fn copy_index(&self, at: &Path) -> Result<String, BrokerError> {
+        let script = r#"own=$(git rev-parse --git-path index); copy=$(mktemp -d)/index
+            [ ! -f "$own" ] || cp -p "$own" "$copy"; echo "$copy""#;
+        self.program("cp".into(), ["sh", "-ec", script]).within(at).line()
     }
 
     /// The relative paths that git sees as empty, since they are secret.

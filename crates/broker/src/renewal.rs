@@ -39,9 +39,9 @@ impl Session<'_> {
     /// Gives a remark if it was replaced. The old one ends with its last running command.
     pub(crate) fn renew_work(&self) -> Result<Option<&'static str>, BrokerError> {
         let (machine, mut current) = (self.machine(), self.work.current());
-        let (terms, shown) = (self.site.terms(), self.site.shown_files());
+        let shown = self.site.shown_files();
         // A folder that has gone, or cannot be opened, leaves things as they are.
-        let reach = self.scope.checked_reach(machine, &terms);
+        let reach = self.scope.checked_reach(machine, &self.site);
         let reach = reach.unwrap_or_else(|_| current.reach.clone());
         if shown == current.shown && reach.read == current.reach.read {
             return Ok(None);

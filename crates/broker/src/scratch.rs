@@ -1,10 +1,10 @@
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hobble_policy::{Places, create_private_dir};
+use hobble_workspace::remove_tree;
 
 /// A private folder that lasts as long as this value. One that a killed hobble left behind is removed
 /// when another hobble makes its first.
@@ -77,23 +77,6 @@ fn sweep(parent: &Path) -> io::Result<()> {
         }
     }
     all.unlock()
-}
-
-/// Only called once the folder's sandboxes have ended, so nothing swaps a link in meanwhile.
-pub fn remove_tree(root: &Path) {
-    if fs::remove_dir_all(root).is_ok() {
-        return;
-    }
-    // Some tools leave folders that their owner may not write.
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        folders.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()),
-        );
-    }
-    let _ = fs::remove_dir_all(root);
 }
 
 /// A name that cannot be guessed.

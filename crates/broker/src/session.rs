@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use hobble_guard::{Access, Lent, Policy, ToolLimit};
-use hobble_policy::{HostRule, Level, Limits, Masked, Masker, Terms};
+use hobble_policy::{HostRule, Level, Limits, Masked, Masker};
 use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
 use hobble_workspace::Workspace;
 
@@ -68,9 +68,14 @@ impl Scope {
         }
     }
 
+    /// A check is the user's command, so the limits on the node's agent do not hold for it.
+    pub fn for_check(self) -> Self {
+        Self { read_only: false, tools: ToolLimit::default(), ..self }
+    }
+
     /// With the standing grants, as far as `only_hosts` lets them in.
-    pub(crate) fn checked_reach(&self, machine: &Machine, terms: &Terms) -> Result<Reach, BrokerError> {
-        let mut reach = self.reach.clone().checked(machine, self.workspace.root(), terms)?;
+    pub(crate) fn checked_reach(&self, machine: &Machine, site: &Site) -> Result<Reach, BrokerError> {
+        let mut reach = self.reach.clone().checked(machine, site.placement.at(), &site.terms())?;
         reach.hosts.retain(|host| self.only_hosts.as_ref().is_none_or(|only| only.contains(host)));
         Ok(reach)
     }
@@ -100,8 +105,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(broker: &'a Broker<'a>, mut scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
-        let terms = broker.site(&scope.workspace)?.terms();
-        scope.reach = scope.checked_reach(broker.machine, &terms)?;
+        scope.reach = scope.checked_reach(broker.machine, &*broker.site(&scope.workspace)?)?;
         Self::start(broker, scope, stop, Scratch::new(&broker.machine.places)?)
     }
 
@@ -110,8 +114,7 @@ impl<'a> Session<'a> {
     pub fn into_check(self) -> Result<Self, BrokerError> {
         drop(self.work);
         drop(self.has_company);
-        let scope = Scope { read_only: false, tools: ToolLimit::default(), ..self.scope };
-        Self::start(self.broker, scope, self.stop, self.scratch)
+        Self::start(self.broker, self.scope.for_check(), self.stop, self.scratch)
     }
 
     /// For a session of one command. Ends whatever that has left running, and gives what is still to be cleared
@@ -142,7 +145,7 @@ impl<'a> Session<'a> {
         terms.limits = terms.limits.tightened(scope.limits);
         terms.offline |= scope.only_hosts.is_some();
         scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
-        scope.for_commands.extend(site.borrowed.iter().cloned());
+        scope.for_commands.extend(site.borrowed.mounts.iter().cloned());
         scope.caches = plans::caches(broker.machine, &site.project, scope.read_only)?;
         let shown = &site.shown_files();
         let (work, hidden) = start_covered(broker, &scope, terms.limits, stop, |layout| {
@@ -150,7 +153,7 @@ impl<'a> Session<'a> {
             Ok(plans::work(&layout, scratch.tmp()))
         })?;
         let work = Work::new(work, shown.clone(), scope.reach.clone());
-        let policy = facts::policy(broker.machine, scope.workspace.root(), &scope.reach, terms);
+        let policy = facts::policy(broker.machine, site.placement.at(), &scope.reach, terms);
         let policy = Policy {
             read_only: scope.read_only,
             tools: scope.tools.clone(),
@@ -198,8 +201,14 @@ impl<'a> Session<'a> {
         self.broker.machine
     }
 
+    /// As the sandboxes see it. For a private checkout that is the path of its project.
     pub fn workspace(&self) -> &Path {
-        self.scope.workspace.root()
+        self.site.placement.at()
+    }
+
+    /// Where the sandboxes see a path of the host.
+    pub fn inside(&self, on_host: &Path) -> PathBuf {
+        self.site.placement.inside(on_host)
     }
 
     pub fn tools(&self) -> &ToolLimit {
@@ -264,7 +273,7 @@ impl KnownSecrets for Session<'_> {
     }
 }
 
-/// Starts a sandbox that covers what is secret at this moment, and names those files. Another node may move
+/// Starts a sandbox that covers what is secret at this moment, and gives those files' paths inside. Another node may move
 /// one meanwhile, which fails the start, so it is tried a few times.
 pub(crate) fn start_covered(
     broker: &Broker,
@@ -276,10 +285,11 @@ pub(crate) fn start_covered(
     let (site, mut tries_left) = (broker.site(&scope.workspace)?, 8);
     loop {
         let covers = site.covers(&scope.reach)?;
-        let (machine, Site { triggers, surroundings, .. }) = (broker.machine, &*site);
+        let (machine, Site { triggers, surroundings, placement, .. }) = (broker.machine, &*site);
         let layout = Layout {
             machine,
             scope,
+            placement,
             surroundings,
             triggers,
             covers: &covers,
@@ -302,7 +312,7 @@ pub(crate) fn start_covered(
                     );
                     broker.notice(scope.node.as_deref(), &text)?;
                 }
-                return Ok((started?, covers.secrets.into_keys().collect()));
+                return Ok((started?, covers.secrets.keys().map(|path| placement.inside(path)).collect()));
             }
         }
     }

@@ -7,9 +7,10 @@ use std::time::SystemTime;
 
 use hobble_journal::Answer;
 use hobble_policy::{Extent, Grant, Remembered, Terms};
-use hobble_sandbox::Mount;
 use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
 
+use crate::lanes::Borrowed;
+use crate::placement::Placement;
 use crate::plans::LatestSurroundings;
 use crate::points::Points;
 use crate::triggers::Triggers;
@@ -20,8 +21,8 @@ pub(crate) struct Site {
     pub(crate) workspace: Workspace,
     /// Whose settings, grants and caches count: its own, or those of the checkout that it is a copy of.
     pub(crate) project: PathBuf,
-    /// The git objects that it reads from that checkout.
-    pub(crate) borrowed: Vec<Mount>,
+    pub(crate) placement: Placement,
+    pub(crate) borrowed: Borrowed,
     pub(crate) is_export: bool,
     pub(crate) store: Store,
     pub(crate) points: Points,
@@ -40,16 +41,22 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// Also gives the values in its secret files.
-    pub(crate) fn open(machine: &Machine, workspace: Workspace) -> Result<(Self, Vec<String>), BrokerError> {
+    /// Its sandboxes see it `at` that path. Also gives the values in its secret files.
+    pub(crate) fn open(
+        machine: &Machine,
+        workspace: Workspace,
+        at: &Path,
+    ) -> Result<(Self, Vec<String>), BrokerError> {
+        let placement = Placement::new(workspace.root(), at);
         let (watch, secrets) = SecretWatch::begin(workspace.root())?;
         let site = Self {
             store: Store::open(&machine.places, &workspace)?,
-            triggers: Triggers::find(workspace.root(), &secrets.repositories, machine),
+            triggers: Triggers::find(workspace.root(), &secrets.repositories, placement.clone(), machine),
+            placement,
             points: Points::default(),
             surroundings: LatestSurroundings::default(),
             project: workspace.root().to_owned(),
-            borrowed: Vec::new(),
+            borrowed: Borrowed::default(),
             is_export: false,
             not_held: Mutex::default(),
             offered: Mutex::default(),
@@ -74,8 +81,8 @@ impl Site {
                 Entry::Vacant(entry) => entry.insert(SecretWatch::begin(root)?.0),
             };
             let Covers { secrets, sockets } = watch.covers()?;
-            all.secrets.extend(secrets);
-            all.sockets.extend(sockets);
+            all.secrets.extend(secrets.into_iter().filter(|(path, _)| !self.placement.displaces(path)));
+            all.sockets.extend(sockets.into_iter().filter(|path| !self.placement.displaces(path)));
         }
         Ok(all)
     }
@@ -108,10 +115,10 @@ impl Site {
         self.terms.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// The secret files that a standing grant shows to commands.
+    /// The secret files that a standing grant shows to commands, by their paths inside.
     pub(crate) fn shown_files(&self) -> Vec<PathBuf> {
         let file = |grant: &Grant| {
-            if let Grant::EnvFile(file) = grant { Some(self.workspace.root().join(file)) } else { None }
+            if let Grant::EnvFile(file) = grant { Some(self.placement.at().join(file)) } else { None }
         };
         self.terms().grants().filter_map(file).collect()
     }

@@ -70,7 +70,9 @@ fn is_risky(verdict: &Verdict) -> bool {
 impl Session<'_> {
     pub(crate) fn with_files<T>(&self, policy: &Policy, look: impl FnOnce(&Files) -> T) -> T {
         let tmp = if self.machine().has_gap(Gap::OwnRoot) { "/tmp".into() } else { self.scratch.tmp() };
-        look(&Files { policy, tmp: Some(&tmp), secrets: self, not_held: &self.site.not_held() })
+        let placement = &self.site.placement;
+        let not_held = Vec::from_iter(self.site.not_held().iter().map(|path| placement.inside(path)));
+        look(&Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held })
     }
 
     /// Step 1.

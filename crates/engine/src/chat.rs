@@ -186,7 +186,7 @@ fn builder(number: usize) -> String {
 impl<'a> Builders<'a> {
     fn new(machine: &Machine, broker: &'a Broker<'a>, project: &Workspace) -> Result<Self, EngineError> {
         let (repository, from, kind) = (project.clone(), Source::Head, LaneKind::Branch);
-        let lane = Lane { repository, from, setup: None, copy: None, kind };
+        let lane = Lane { repository, from, setup: None, copy: None, kind, is_shared: false };
         let lanes = BTreeMap::from_iter((1..=MAX_BUILDERS).map(|number| (builder(number), lane.clone())));
         Ok(Self { lanes: Lanes::new(machine, broker, &lanes)?, run: broker.journal().id(), made: 0.into() })
     }

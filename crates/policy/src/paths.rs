@@ -212,7 +212,7 @@ pub fn is_trigger(relative: &Path) -> bool {
     }
 }
 
-pub const REBUILT_FOLDERS: &[&str] = &[
+const REBUILT_FOLDERS: &[&str] = &[
     ".gradle",
     ".mypy_cache",
     ".next",

@@ -30,7 +30,8 @@ pub(crate) fn is_ref(path: &Path) -> bool {
 /// Whether this is one of the refs that hold the work of private checkouts, or its log.
 pub(crate) fn is_worktrees_ref(path: &Path) -> bool {
     let inside: PathBuf = inside(path).collect();
-    ["refs/hobble", "refs/heads/hobble", "logs/refs/heads/hobble"].iter().any(|own| inside.starts_with(own))
+    // A submodule's lie under `modules`.
+    inside.ancestors().any(|step| step.ends_with("refs/hobble") || step.ends_with("refs/heads/hobble"))
 }
 
 /// Whether the two differ only as they would after a `git status`, or a fetch that brought nothing.

@@ -1,13 +1,14 @@
 //! Workspaces, restore points and undo. `docs/store.md` describes the stored format.
 //!
 //! This code runs with the user's rights on files that an agent may be changing at that moment, so it
-//! opens them only through `folder`, which follows no link. Only `restore` and `copy` write in a workspace, and
+//! opens them only through `folder`, which follows no link. Only `restore`, `copy` and `mirror` write in a workspace, and
 //! nothing here starts a process.
 
 #![forbid(unsafe_code)]
 
 mod changes;
 mod copy;
+mod derived;
 mod error;
 mod folder;
 mod git;
@@ -16,6 +17,7 @@ mod index;
 mod lease;
 mod left_out;
 mod merge;
+mod mirror;
 mod object;
 mod packs;
 mod patch;
@@ -36,6 +38,8 @@ mod view;
 mod workspace;
 
 pub use changes::{Change, ChangeKind, Changes};
+pub use copy::remove_tree;
+pub use derived::{CACHE_FOLDERS, Derived, PackageChanges, names_packages_of};
 pub use error::{StoreError, WorkspaceError};
 pub use left_out::{LeftOut, Stranded};
 pub use merge::{Choice, Paths};

@@ -69,8 +69,8 @@ impl Toolbox<'_, '_> {
         let made = worktrees.map(|worktrees| worktrees.make(stop)).transpose();
         let (name, own) = made.inspect_err(|why| self.show(Shown::Aside(why)))?.unzip();
         let name = name.unwrap_or_else(|| role.name().to_owned());
-        let cwd = own.as_ref().map_or_else(|| self.cwd(), |own| own.root().to_owned());
         let session = self.session.helper(&name, own)?;
+        let cwd = if role == Role::Builder { session.workspace().to_owned() } else { self.cwd() };
         let setting = Setting { cwd: &cwd, kit: self.kit, mcp: None, audience: None, worktrees: None };
         let reply = Toolbox::as_role(&session, setting, Some(role), |tools| {
             parent.for_helper().turn(tools, prompt, stop)

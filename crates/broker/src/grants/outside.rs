@@ -56,7 +56,10 @@ pub(super) struct Outside<'a> {
 impl<'a> Outside<'a> {
     pub(super) fn new(session: &'a Session) -> Self {
         let others = session.scope.reach.write.iter().map(PathBuf::as_path);
-        Self { machine: session.machine(), writable: others.chain([session.workspace()]).collect() }
+        Self {
+            machine: session.machine(),
+            writable: others.chain([session.workspace(), session.scope.workspace.root()]).collect(),
+        }
     }
 
     /// Where a path leads, if no command could change that.

@@ -19,6 +19,7 @@ const CARRIED: &str = r"^(user\.(name|email)|core\.excludesfile|init\.defaultbra
 pub(super) fn generated_files<'a>(
     machine: &Machine,
     workspace: &Path,
+    on_host: &Path,
     hidden: impl Iterator<Item = &'a Path>,
 ) -> [Mount; 3] {
     let listing = users_settings(machine, workspace);
@@ -27,7 +28,7 @@ pub(super) fn generated_files<'a>(
     let (mut ignore, mut attributes) = (users_ignores(machine, workspace, named) + "\n", String::new());
     // A pattern starts at the top of whichever repository git is in.
     let from_its_top = |path: &'a Path| {
-        let is_top = |folder: &&Path| *folder != "" && workspace.join(folder).join(".git").exists();
+        let is_top = |folder: &&Path| *folder != "" && on_host.join(folder).join(".git").exists();
         path.ancestors().skip(1).find(is_top).and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path)
     };
     for name in hidden.map(from_its_top).map(pattern) {

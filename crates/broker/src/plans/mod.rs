@@ -26,6 +26,7 @@ pub(crate) use surroundings::LatestSurroundings;
 pub(crate) use system::programs;
 pub(crate) use work::{shown, work, work_variables};
 
+use crate::placement::Placement;
 use crate::triggers::Triggers;
 use crate::{Machine, Scope};
 
@@ -37,6 +38,7 @@ pub const ARTIFACTS: &str = "/run/hobble/artifacts";
 pub(crate) struct Layout<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) scope: &'a Scope,
+    pub(crate) placement: &'a Placement,
     pub(crate) surroundings: &'a LatestSurroundings,
     pub(crate) triggers: &'a Triggers,
     pub(crate) covers: &'a Covers,
@@ -47,45 +49,47 @@ pub(crate) struct Layout<'a> {
 }
 
 impl Layout<'_> {
+    /// Its path inside.
     fn workspace(&self) -> &Path {
-        self.scope.workspace.root()
+        self.placement.at()
     }
 
     /// Adds the user's folders to `mounts`, and then covers all that is secret in any of them. Both kinds
     /// of sandbox come through here, so they hide the same things.
     fn add_to(&self, mounts: &mut Vec<Mount>, usage: Use) {
         let bind = |path: &Path, writable: bool| {
-            Mount::new(path, Content::Host { source: path.into(), writable, usage })
+            Mount::new(self.placement.inside(path), Content::Host { source: path.into(), writable, usage })
         };
         let Scope { reach, read_only, shared, .. } = self.scope;
         mounts.extend(reach.read.iter().map(|path| bind(path, false)));
         mounts.extend(reach.write.iter().map(|path| bind(path, true)));
-        mounts.push(bind(self.workspace(), !read_only));
+        mounts.push(bind(self.scope.workspace.root(), !read_only));
         mounts
             .extend(self.triggers.mounts(self.granted, |path, writable| bind(path, writable && !read_only)));
         let covers = cover_private(self.machine, mounts);
-        mounts.extend(covers);
+        mounts.extend(covers.into_iter().filter(|cover| !self.placement.displaces(&cover.at)));
         for (path, identity) in &self.covers.secrets {
-            if self.granted.contains(&Access::ChangeSecret(path.clone())) {
+            let at = self.placement.inside(path);
+            if self.granted.contains(&Access::ChangeSecret(at.clone())) {
                 continue;
             }
-            let may_read =
-                self.shown.contains(path) || self.granted.contains(&Access::ReadSecret(path.clone()));
+            let may_read = self.shown.contains(&at) || self.granted.contains(&Access::ReadSecret(at.clone()));
             mounts.push(if may_read {
                 bind(path, false)
             } else {
-                Mount::new(path, Content::Hidden(*identity))
+                Mount::new(at, Content::Hidden(*identity))
             });
         }
-        mounts.extend(self.covers.sockets.iter().map(|path| Mount::new(path, Content::HiddenIfPresent)));
+        let sockets = self.covers.sockets.iter().map(|path| self.placement.inside(path));
+        mounts.extend(sockets.map(|at| Mount::new(at, Content::HiddenIfPresent)));
         mounts.extend(shared.iter().cloned());
     }
 
     /// The workspace's secret files, which git must neither add nor see as changed.
     fn kept_from_git(&self) -> impl Iterator<Item = &Path> {
         let files =
-            self.covers.secrets.keys().filter(|path| !self.granted.iter().any(|open| open.path() == *path));
-        files.filter_map(|path| path.strip_prefix(self.workspace()).ok())
+            self.covers.secrets.keys().filter_map(|path| path.strip_prefix(self.scope.workspace.root()).ok());
+        files.filter(|file| !self.granted.iter().any(|open| open.path() == self.workspace().join(file)))
     }
 }
 

@@ -53,7 +53,12 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
     };
     mounts.extend(tools.into_iter().chain(scope.caches.iter().cloned()).filter(is_free));
     mounts.extend(certificates);
-    mounts.extend(git::generated_files(machine, layout.workspace(), layout.kept_from_git()));
+    mounts.extend(git::generated_files(
+        machine,
+        layout.workspace(),
+        scope.workspace.root(),
+        layout.kept_from_git(),
+    ));
     mounts.extend(scope.for_commands.iter().cloned());
     layout.add_to(&mut mounts, Use::Anything);
     let (hosts, upstream) = (scope.reach.hosts.clone(), machine.upstream.clone());
@@ -61,8 +66,7 @@ pub(crate) fn work(layout: &Layout, tmp: PathBuf) -> Plan {
 }
 
 /// The folders that commands see as they are, or have their own of.
-pub(crate) fn shown(machine: &Machine, scope: &Scope, reach: &Reach) -> Vec<PathBuf> {
-    let workspace = scope.workspace.root();
+pub(crate) fn shown(machine: &Machine, workspace: &Path, scope: &Scope, reach: &Reach) -> Vec<PathBuf> {
     let mounts = [system::programs(), toolchains::mounts(machine, workspace), scope.caches.clone()];
     let own =
         [HOBBLE_FOLDER, "/dev", "/proc", "/tmp"].map(PathBuf::from).into_iter().chain([workspace.into()]);

@@ -21,6 +21,7 @@ use hobble_sandbox::{Content, Mount, QUARANTINED};
 use newcomers::Newcomers;
 pub(crate) use repository::GitFolders;
 
+use crate::placement::Placement;
 use crate::site::Site;
 use crate::{Broker, Machine};
 
@@ -29,8 +30,10 @@ const AT_THE_TOP: [&str; 8] =
 const MAX_NAMED: usize = 10;
 const IN_GIT: [&str; 4] = ["config", "config.worktree", "hooks", "worktrees"];
 
+/// Its own paths are the host's. Those that it is asked about, and those of a verdict, are inside.
 pub(crate) struct Triggers {
     root: PathBuf,
+    placement: Placement,
     repository: Option<GitFolders>,
     /// Each is a mount, so that it cannot be renamed along with what is protected in it.
     git_folders: Vec<PathBuf>,
@@ -54,7 +57,12 @@ struct State {
 
 impl Triggers {
     /// `repositories` are the `.git` entries in the workspace.
-    pub(crate) fn find(root: &Path, repositories: &[PathBuf], machine: &Machine) -> Self {
+    pub(crate) fn find(
+        root: &Path,
+        repositories: &[PathBuf],
+        placement: Placement,
+        machine: &Machine,
+    ) -> Self {
         let (folders, pointers): (Vec<_>, Vec<_>) =
             repositories.iter().cloned().partition(|git| git.is_dir());
         let mut git_folders: Vec<PathBuf> =
@@ -125,6 +133,7 @@ impl Triggers {
         let newcomers = Newcomers::besides(&git_folders);
         Self {
             root: root.to_owned(),
+            placement,
             repository,
             git_folders,
             protected,
@@ -147,11 +156,17 @@ impl Triggers {
         [common.clone()].into_iter().chain(modules).map(|git| git.join("objects")).collect()
     }
 
-    /// Those that a commit can hold.
+    /// Each repository's `alternates` file, with the object store that it names.
+    pub(crate) fn alternates(&self) -> Vec<(PathBuf, PathBuf)> {
+        let files = self.git_folders.iter().map(|git| git.join("objects/info/alternates"));
+        files.filter_map(|file| Some((file.clone(), repository::small_file(&file)?.into()))).collect()
+    }
+
+    /// Those that a commit can hold, by their paths inside.
     pub(crate) fn outside_git(&self) -> Vec<PathBuf> {
         let is_gits =
             |path: &Path| path.ends_with(".git") || self.git_folders.iter().any(|git| path.starts_with(git));
-        self.protected.iter().filter(|path| !is_gits(path)).cloned().collect()
+        self.protected.iter().filter(|path| !is_gits(path)).map(|path| self.placement.inside(path)).collect()
     }
 
     /// What the user should know.
@@ -160,19 +175,18 @@ impl Triggers {
     }
 
     pub(crate) fn is_protected(&self, path: &Path) -> bool {
+        let path = self.placement.on_host(path);
         self.protected.iter().chain(&self.forbidden).any(|protected| path.starts_with(protected))
     }
 
     pub(crate) fn mounts(&self, granted: &[Access], bind: impl Fn(&Path, bool) -> Mount) -> Vec<Mount> {
         let closed = |paths: &[PathBuf], content: Content| -> Vec<Mount> {
-            let paths = paths.iter().filter(|path| !is_granted(path, granted));
-            paths.map(|path| Mount::new(path, content.clone())).collect()
+            let paths = paths.iter().filter(|path| !self.is_granted(path, granted));
+            paths.map(|path| Mount::new(self.placement.inside(path), content.clone())).collect()
         };
         let is_kept = |git: &&PathBuf| {
-            git.is_dir()
-                && !granted
-                    .iter()
-                    .any(|open| git.starts_with(open.path()) && open.path() != self.root.join(".git"))
+            let mut open = granted.iter().map(|open| self.placement.on_host(open.path()));
+            git.is_dir() && !open.any(|open| git.starts_with(&open) && open != self.root.join(".git"))
         };
         let pins = self.git_folders.iter().filter(is_kept).map(|git| bind(git, true));
         pins.chain(closed(&self.protected, Content::ReadOnlyIfPresent))
@@ -188,7 +202,7 @@ impl Triggers {
             state.accepted = present.map(|path| (path.clone(), path.parent().and_then(identity))).collect();
             state.since = SystemTime::now();
         }
-        let granted = self.protected.iter().filter(|path| is_granted(path, access(verdict)));
+        let granted = self.protected.iter().filter(|path| self.is_granted(path, access(verdict)));
         state.accepted.extend(granted.map(|path| (path.clone(), None)));
         state.suspects += 1;
         Working { triggers: self, verdict, company: &company.is_suspect }
@@ -224,7 +238,7 @@ impl Triggers {
         // This takes a walk of the workspace.
         if ended.is_none_or(|verdict| verdict.may_write() || verdict.outcome() > Outcome::Allow) {
             let (since, granted) = (state.since, access(ended));
-            renamed.extend(state.newcomers.disarm(&self.root, since, |path| is_granted(path, granted))?);
+            renamed.extend(state.newcomers.disarm(&self.root, since, |path| self.is_granted(path, granted))?);
         }
         done.extend(renamed.iter().take(MAX_NAMED).map(|(old, new)| {
             format!(
@@ -237,6 +251,11 @@ impl Triggers {
             done.push(format!("{} more were renamed in the same way.", renamed.len() - MAX_NAMED));
         }
         Ok(done)
+    }
+
+    fn is_granted(&self, path: &Path, granted: &[Access]) -> bool {
+        let path = self.placement.inside(path);
+        granted.iter().any(|access| matches!(access, Access::Trigger(open) if open.starts_with(&path)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -272,10 +291,6 @@ fn exists(path: &Path) -> bool {
 
 fn access(verdict: Option<&Verdict>) -> &[Access] {
     verdict.map_or(&[], Verdict::access)
-}
-
-fn is_granted(path: &Path, granted: &[Access]) -> bool {
-    granted.iter().any(|access| matches!(access, Access::Trigger(open) if open.starts_with(path)))
 }
 
 /// A command that is running. If it is not finished, it stays a suspect until its sandbox has ended.

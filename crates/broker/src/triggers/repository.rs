@@ -37,7 +37,7 @@ pub(super) fn linked(checkout: &Path) -> Option<GitFolders> {
     (!own.starts_with(checkout)).then_some(GitFolders { own, common })
 }
 
-fn small_file(path: &Path) -> Option<String> {
+pub(super) fn small_file(path: &Path) -> Option<String> {
     let metadata = path.symlink_metadata().ok()?;
     (metadata.is_file() && metadata.len() < MAX_POINTER_BYTES).then(|| fs::read_to_string(path).ok())?
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hobble_broker::{BrokerError, Capture, Finished, Session, ShellCall, StopReason, Streams};
+use hobble_broker::{BrokerError, Capture, Finished, Session, ShellCall, StopReason, Streams, name_some};
 use hobble_graph::{Mismatch, Verify};
 use hobble_journal::{Basis, Origin};
 
@@ -71,20 +71,46 @@ impl Attempts<'_> {
         cwd: &Path,
     ) -> Result<(String, Finished, String), EngineError> {
         let cwd = match &verify.cwd {
-            Some(template) => self.prepared.folder(Some(template), job.values, job.workspace)?,
+            Some(template) => {
+                session.inside(&self.prepared.folder(Some(template), job.values, job.workspace)?)
+            }
             None => cwd.to_owned(),
         };
-        let (command, session) = (verify.command.render(job.values)?, session.into_check()?);
-        let (call, mut output) = (ShellCall::new(Origin::Check, &command, cwd), Capture::new(Vec::new()));
-        let finished =
-            session.stop().within(verify.timeout, || session.run(call, Streams::merged(&mut output)));
-        Ok((command, finished?, String::from_utf8_lossy(&output.kept).into_owned()))
+        let (command, stop) = (verify.command.render(job.values)?, session.stop());
+        let run = |session: Session| {
+            let (call, mut output) =
+                (ShellCall::new(Origin::Check, &command, &cwd), Capture::new(Vec::new()));
+            let finished = stop.within(verify.timeout, || session.run(call, Streams::merged(&mut output)))?;
+            Ok::<_, BrokerError>((finished, String::from_utf8_lossy(&output.kept).into_owned()))
+        };
+        let Some(lane) = self.node(job.node).worktree.as_deref().filter(|lane| self.lanes.has_branch(lane))
+        else {
+            let (finished, output) = run(session.into_check()?)?;
+            return Ok((command, finished, output));
+        };
+        // The check gets a `/tmp` of its own too, since no merge brings that along.
+        drop(session);
+        let check = || run(Session::open(self.broker, self.scope(job).for_check(), stop)?);
+        let (checked, set_aside) = self.lanes.check(lane, check)?;
+        let (finished, mut output) = checked?;
+        if !set_aside.is_empty() && verify.judge(finished.exit, &output).is_err() {
+            let text = format!(
+                "the check ran without these changes, since no commit holds them: {}. An ignored file that is part \
+                 of the work needs `git add --force`.",
+                name_some(&set_aside, "".as_ref())
+            );
+            // The user reads the notice, and an agent that tries again the output.
+            self.broker.notice(Some(job.name), &text)?;
+            output += &format!("\nhobble: {text}");
+        }
+        Ok((command, finished, output))
     }
 }
 
 fn unfinished(error: EngineError) -> Failure {
     match error {
         EngineError::Broker(error @ BrokerError::Stopped(StopReason::Cancelled)) => error.into(),
+        EngineError::Lane(error) => error.into(),
         error => Failure::new(Cause::VerifyError, format!("the verify command did not finish: {error}")),
     }
 }

@@ -17,6 +17,7 @@ impl Attempts<'_> {
         stop: &Stop,
         so_far: &mut Attempted,
     ) -> Result<Basis, Failure> {
+        let _occupant = self.lanes.occupy(lane)?;
         let workspace = &self.lanes.enter(lane, stop)?;
         let job = Job { workspace, artifacts: job.artifacts.clone(), ..*job };
         let result = match &self.node(job.node).work {
@@ -61,7 +62,8 @@ impl Attempts<'_> {
         let conversation = &format!("{}-{:.8}", job.conversation, random_name()?);
         let job = Job { prompt, conversation, artifacts: job.artifacts.clone(), ..*job };
         let mut session = Session::open(self.broker, self.scope(&job), stop)?;
-        let ask = || self.ask_agent(&job, &mut session, job.workspace.root(), so_far);
+        let cwd = session.workspace().to_owned();
+        let ask = || self.ask_agent(&job, &mut session, &cwd, so_far);
         let asked = stop.within(self.node(job.node).timeout, ask);
         drop(session);
         self.broker.save_point(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;

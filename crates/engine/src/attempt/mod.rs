@@ -113,6 +113,7 @@ impl<'a> Attempts<'a> {
         self.require_new_work(job, so_far)?;
         let before = self.fingerprints(job)?;
         let mut session = Session::open(self.broker, scope, stop)?;
+        let cwd = session.inside(&cwd);
         if is_one_call {
             session.machine().backend.warm_up();
         }

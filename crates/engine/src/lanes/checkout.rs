@@ -1,20 +1,20 @@
 //! Making a private checkout. No agent has seen the folder yet, so hobble may write in it directly.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::OwnGit;
 use hobble_journal::Worktree;
 use hobble_policy::create_private_dir;
-use hobble_policy::paths::REBUILT_FOLDERS;
-use hobble_workspace::Workspace;
+use hobble_workspace::{CACHE_FOLDERS, Workspace};
 
-use super::{Lane, LaneError, LaneKind, Lanes, collect, named, removal};
+use super::dependencies::{Copies, date_files};
+use super::submodules::{self, Repository};
+use super::{Lane, LaneError, LaneKind, Lanes, checkout_of, collect, git_settings, named, notes_of, removal};
 
-/// None of these makes git start a program.
-const CARRIED_SETTINGS: &str = r"^(remote\..*\.(url|pushurl|fetch|promisor|partialclonefilter|gh-resolved)|user\.(name|email)|core\.(autocrlf|eol))$";
 const INCLUDE_FILE: &str = ".worktreeinclude";
-const MAX_SUBMODULE_DEPTH: usize = 8;
 
 impl Lanes<'_> {
     /// At the commit of `record`, which gets the folder.
@@ -29,29 +29,31 @@ impl Lanes<'_> {
         };
         // One that the journal does not know was never finished, and so never worked in.
         removal::remove(&folder)?;
-        create_private_dir(&folder)?;
         let (workspace, users) = (Workspace::recorded(&folder), self.broker.git(&lane.repository)?);
-        collect::keep(&users, &self.pin(name, "base"), base)?;
+        create_private_dir(&folder)?;
+        create_private_dir(&notes_of(&workspace))?;
+        let project = Repository::top(&users, &lane.repository);
+        collect::keep(project, &self.pin(name, "base"), base)?;
 
         self.broker.open_lane(&workspace, &lane.repository, false)?;
-        let git = self.broker.git_for_checkout(&workspace)?;
         let stores = self.broker.object_stores(&lane.repository)?;
         let format = users.call(&["rev-parse", "--show-object-format"]).line()?;
-        let mut maker =
-            Maker { git: &git, root: &folder, format, stores: &stores, made: vec![], missing: vec![] };
+        let mut maker = Maker {
+            lanes: self,
+            project,
+            workspace: &workspace,
+            format,
+            stores: &stores,
+            made: vec![],
+            missing: vec![],
+        };
         let store = stores
             .first()
             .ok_or_else(|| LaneError::NoRepository(named(std::slice::from_ref(&record.repository))))?;
-        maker.init("".as_ref(), store)?;
-        // Even where the project does not ignore them, what a build remakes is not work to bring back.
-        let rebuilt: String = REBUILT_FOLDERS.iter().map(|name| format!("{name}/\n")).collect();
-        fs::write(
-            folder.join(".git/info/exclude"),
-            [rebuilt.into_bytes(), users.read("info/exclude")?].concat(),
-        )?;
-        carry_settings_and_refs(&users, &git)?;
+        let git = maker.init("".as_ref(), store)?;
+        git_settings::carry_refs(&users, &git)?;
         git.call(&["checkout", "-q", "-B", &self.branch(name), commit]).run()?;
-        maker.submodules("".as_ref(), "".as_ref(), 0)?;
+        maker.submodules(&git, "".as_ref(), "".as_ref(), 0)?;
         let Maker { made, missing, .. } = maker;
         if !missing.is_empty() {
             self.notice(
@@ -65,19 +67,89 @@ impl Lanes<'_> {
             self.notice(name, &format!("{text}: {}", named(&filtered)))?;
         }
         drop(git);
-        self.broker.close_lane(&workspace);
 
         if lane.kind == LaneKind::Export {
-            made.iter().try_for_each(fs::remove_dir_all)?;
+            made.iter().try_for_each(|at| workspace.remove(&at.join(".git")))?;
         } else {
-            self.copy_in(lane, &users, &workspace)?;
+            self.furnish(name, lane, &users, &workspace, &made)?;
         }
+        self.broker.close_lane(&workspace);
         (record.head, record.folder, record.is_set_up) = (commit.clone(), Some(folder), false);
         Ok(workspace)
     }
 
-    /// Untracked files of the user's. Git in the lane ignores them, so they are not collected.
-    fn copy_in(&self, lane: &Lane, users: &OwnGit, workspace: &Workspace) -> Result<(), LaneError> {
+    /// Copies in the files that git does not hold. Git there ignores them, so they are not collected.
+    fn furnish(
+        &self,
+        name: &str,
+        lane: &Lane,
+        users: &OwnGit,
+        workspace: &Workspace,
+        repositories: &[PathBuf],
+    ) -> Result<(), LaneError> {
+        // Started first, so that it need not search the copies for secret files.
+        let (project, git) = (&lane.repository, self.broker.git(workspace)?);
+        let mut copied = Vec::new();
+        if lane.copy.as_ref().is_none_or(|patterns| !patterns.is_empty()) {
+            let mut usual = Copies::of_project(project, users, workspace, repositories)?;
+            let installed = self.installed_in_parent(lane)?;
+            let installed = installed.as_ref().map(|(from, paths)| Copies {
+                from,
+                paths: paths.clone(),
+                skipped: BTreeSet::new(),
+            });
+            usual.paths.retain(|path| installed.iter().all(|newer| !newer.paths.contains(path)));
+            copied = self.copy_dependencies(
+                name,
+                project,
+                workspace,
+                [usual].into_iter().chain(installed).collect(),
+            )?;
+        }
+        if !copied.is_empty() {
+            repositories.iter().try_for_each(|at| date_files(&git, project, workspace, at))?;
+        }
+        for path in self.named_for_copying(lane, users)? {
+            if !copied.iter().any(|folder| path.starts_with(folder)) {
+                project
+                    .copy_to(workspace, &path)
+                    .map_err(|cause| LaneError::Copy { path: named(std::slice::from_ref(&path)), cause })?;
+                copied.push(path);
+            }
+        }
+        for at in repositories.iter().rev() {
+            let caches = CACHE_FOLDERS.split(' ').flat_map(|name| format!("\n{name}/").into_bytes());
+            let own = copied.extract_if(.., |path| path.starts_with(at));
+            let own = own.flat_map(|path| exclusion(path.strip_prefix(at).unwrap_or(&path)));
+            let list = workspace.root().join(at).join(".git/info/exclude");
+            File::options()
+                .create(true)
+                .append(true)
+                .open(list)?
+                .write_all(&Vec::from_iter(caches.chain(own).chain([b'\n'])))?;
+        }
+        Ok(())
+    }
+
+    /// The checkout that `lane` starts from, and the folders in which packages were installed there. Its work may
+    /// need them. A lane with a setup command installs its own.
+    fn installed_in_parent(&self, lane: &Lane) -> Result<Option<(Workspace, Vec<PathBuf>)>, LaneError> {
+        let Some((parent, _)) = self.parent(lane) else { return Ok(None) };
+        let (its_lane, state) = self.lane(parent)?;
+        let Some((workspace, record)) =
+            state.record.as_ref().and_then(|record| Some((checkout_of(record)?, record)))
+        else {
+            return Ok(None);
+        };
+        if its_lane.kind != LaneKind::Branch || self.setup_command(lane)?.is_some() {
+            return Ok(None);
+        }
+        let (_, strays) = self.look(&self.broker.git(&workspace)?, its_lane, &workspace, record)?;
+        Ok(Some((workspace, strays.installed)))
+    }
+
+    /// The user's untracked files that `copy` or the include file names.
+    fn named_for_copying(&self, lane: &Lane, users: &OwnGit) -> Result<Vec<PathBuf>, LaneError> {
         let project = &lane.repository;
         let patterns = lane.copy.clone().unwrap_or(self.broker.worktree_settings(project)?.copy);
         let mut rules: Vec<String> = patterns.iter().map(|pattern| format!("--exclude={pattern}")).collect();
@@ -85,26 +157,19 @@ impl Lanes<'_> {
             project.root().join(INCLUDE_FILE).is_file().then(|| format!("--exclude-from={INCLUDE_FILE}")),
         );
         if rules.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let list =
             ["ls-files", "-z", "--others", "--ignored"].into_iter().chain(rules.iter().map(String::as_str));
-        let exclude_file = workspace.root().join(".git/info/exclude");
-        let mut excluded = fs::read(&exclude_file)?;
-        for path in users.call(&Vec::from_iter(list)).paths()? {
-            let source = project.root().join(&path);
+        let mut paths = users.call(&Vec::from_iter(list)).paths()?;
+        paths.retain(|path| {
+            let source = project.root().join(path);
             // What is secret only because a link leads to it would be in plain sight in the copy.
-            let would_show = users.hides(&path) && !project.is_secret_file(&source);
+            let would_show = users.hides(path) && !project.is_secret_file(&source);
             let is_repository = source.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
-            if would_show || is_repository {
-                continue;
-            }
-            excluded.extend(exclusion(&path));
-            project
-                .copy_to(workspace, &path)
-                .map_err(|cause| LaneError::Copy { path: named(&[path]), cause })?;
-        }
-        Ok(fs::write(exclude_file, excluded)?)
+            !would_show && !is_repository
+        });
+        Ok(paths)
     }
 }
 
@@ -116,27 +181,6 @@ fn exclusion(path: &Path) -> Vec<u8> {
         _ => vec![byte],
     });
     b"\n/".iter().copied().chain(escaped).chain([b'\n']).collect()
-}
-
-/// The lane gets copies of the user's branches and tags, so that `git diff main` works. It gets no stash.
-fn carry_settings_and_refs(users: &OwnGit, git: &OwnGit) -> Result<(), LaneError> {
-    let settings = users.call(&["config", "--local", "-z", "--get-regexp", CARRIED_SETTINGS]).answer()?;
-    for (key, value) in settings.unwrap_or_default().split('\0').filter_map(|entry| entry.split_once('\n')) {
-        git.call(&["config", "--add", "--", key, value]).run()?;
-    }
-    let format = "--format=%(refname) %(objectname) %(symref)";
-    let refs = users.call(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"]).line()?;
-    let mut creations = String::new();
-    for line in refs.lines() {
-        match *line.split_whitespace().collect::<Vec<_>>() {
-            [name, ..] if Path::new(name).starts_with("refs/heads/hobble") => {}
-            [name, id] => creations.push_str(&format!("create {name} {id}\n")),
-            [name, _, target] => git.call(&["symbolic-ref", name, target]).run()?,
-            _ => {}
-        }
-    }
-    git.call(&["-c", "core.logAllRefUpdates=false", "update-ref", "--stdin"]).input(creations).run()?;
-    Ok(git.call(&["pack-refs", "--all"]).run()?)
 }
 
 /// Those of `files` that git passes through a program, as it does for LFS.
@@ -153,22 +197,29 @@ pub(super) fn filtered(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, 
 
 /// Makes repositories that borrow the user's objects. Paths are relative to the lane.
 struct Maker<'a> {
-    git: &'a OwnGit,
-    root: &'a Path,
+    lanes: &'a Lanes<'a>,
+    project: Repository<'a>,
+    workspace: &'a Workspace,
     format: String,
     stores: &'a [PathBuf],
-    /// Each `.git`, absolute.
+    /// Outer ones first.
     made: Vec<PathBuf>,
     missing: Vec<PathBuf>,
 }
 
 impl Maker<'_> {
-    fn init(&mut self, at: &Path, store: &Path) -> Result<(), LaneError> {
-        let format = format!("--object-format={}", self.format);
-        self.git.call(&["init", "-q", "--template=", &format]).within(at).run()?;
-        let own = self.root.join(at).join(".git");
+    /// Gives a git that sees the new repository's objects.
+    fn init(&mut self, at: &Path, store: &Path) -> Result<OwnGit, LaneError> {
+        let (broker, format) = (self.lanes.broker, format!("--object-format={}", self.format));
+        broker.git(self.workspace)?.call(&["init", "-q", "--template=", &format]).within(at).run()?;
+        let own = self.workspace.root().join(at).join(".git");
         fs::create_dir_all(own.join("info"))?;
         fs::write(own.join("objects/info/alternates"), store.as_os_str().as_encoded_bytes())?;
+        if (Repository { at, ..self.project }).is_checked_out() {
+            git_settings::carry(self.project.git, at, &own)?;
+        }
+        let (users, hooks) = (Workspace::recorded(&store.with_file_name("")), [PathBuf::from("hooks")]);
+        users.mirror_to(&Workspace::recorded(&own), &hooks, &BTreeSet::new(), &[])?;
         // Only lines that are ids: anything in the user's checkout could have made this a link to a secret.
         let shallow =
             Some(store.with_file_name("shallow")).filter(|file| file.is_file() && !file.is_symlink());
@@ -178,16 +229,16 @@ impl Maker<'_> {
         if !shallow.is_empty() && shallow.lines().all(is_id) {
             fs::write(own.join("shallow"), shallow)?;
         }
-        self.made.push(own);
-        Ok(())
+        self.made.push(at.to_owned());
+        broker.open_lane(self.workspace, self.project.workspace, false)?;
+        Ok(broker.git_for_checkout(self.workspace)?)
     }
 
     /// `modules` is where the user's git folder keeps the repository that is checked out `at`.
-    fn submodules(&mut self, at: &Path, modules: &Path, depth: usize) -> Result<(), LaneError> {
-        if depth == MAX_SUBMODULE_DEPTH || !self.root.join(at).join(".gitmodules").is_file() {
+    fn submodules(&mut self, git: &OwnGit, at: &Path, modules: &Path, depth: usize) -> Result<(), LaneError> {
+        if depth == submodules::MAX_DEPTH || !self.workspace.root().join(at).join(".gitmodules").is_file() {
             return Ok(());
         }
-        let git = self.git;
         let list = ["config", "--blob", "HEAD:.gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"];
         let listed = git.call(&list).within(at).answer()?.unwrap_or_default();
         for (key, path) in listed.split('\0').filter_map(|entry| entry.split_once('\n')) {
@@ -199,7 +250,11 @@ impl Maker<'_> {
                 continue;
             };
             let (inner, modules) = (at.join(path), modules.join("modules").join(name));
-            let folder = self.root.join(&inner);
+            let folder = self.workspace.root().join(&inner);
+            // It lies outside a sparse checkout.
+            if !self.workspace.has(&inner) {
+                continue;
+            }
             let is_empty_folder = folder.canonicalize().is_ok_and(|real| real == folder)
                 && fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
             let stores = self.stores.iter().skip(1).filter(|store| store.ends_with(modules.join("objects")));
@@ -208,13 +263,12 @@ impl Maker<'_> {
                 self.missing.push(inner);
                 continue;
             };
-            self.init(&inner, store)?;
-            if git.call(&["checkout", "-q", "--detach", commit]).within(&inner).output()?.exit == 0 {
-                // It only lets `git submodule` see it.
-                git.call(&["submodule", "init", "--", path]).within(at).output()?;
-                self.submodules(&inner, &modules, depth + 1)?;
+            let its_git = self.init(&inner, store)?;
+            if its_git.call(&["checkout", "-q", "--detach", commit]).within(&inner).output()?.exit == 0 {
+                self.submodules(&its_git, &inner, &modules, depth + 1)?;
             } else {
-                self.made.pop().map(fs::remove_dir_all).transpose()?;
+                self.made.pop();
+                self.workspace.remove(&inner.join(".git"))?;
                 self.missing.push(inner);
             }
         }

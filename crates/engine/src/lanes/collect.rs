@@ -6,6 +6,9 @@ use hobble_broker::{BrokerError, OwnGit};
 use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
 
+use super::message::commit_message;
+use super::snapshot::{Snapshot, Snapshots};
+use super::submodules::Repository;
 use super::{Lane, LaneError, Lanes, commit_of, files_between, is_ancestor};
 use crate::FileRole;
 
@@ -14,25 +17,17 @@ const MAX_RECORDED_FILES: usize = 200;
 const MOVED_BY_HOBBLE: &str = "hobble: collected";
 const DURABLY: &str = "core.fsync=all";
 
-/// A lane's files as they are, made without touching its own index or branch.
-pub(super) struct Snapshot {
-    pub(super) index: String,
-    pub(super) tree: String,
-    /// What git said of files that it could not add.
-    pub(super) complaint: Option<String>,
-}
-
-impl Snapshot {
-    pub(super) fn take(git: &OwnGit) -> Result<Self, LaneError> {
-        let index = git.copy_index()?;
-        let added = git.call(&["add", "--all", "--ignore-errors"]).with_index(&index).output()?;
-        let complaint =
-            if added.exit == 1 { Some(added.complaint) } else { added.checked().map(|_| None)? };
-        Ok(Self { tree: git.call(&["write-tree"]).with_index(&index).line()?, index, complaint })
-    }
-}
-
 impl Lanes<'_> {
+    pub(super) fn snapshot(
+        &self,
+        git: &OwnGit,
+        workspace: &Workspace,
+        record: &Worktree,
+    ) -> Result<Snapshot, LaneError> {
+        let message = &commit_message(&self.task, &record.name);
+        Snapshots { git, workspace, message }.take("".as_ref(), &record.commit, &record.head)
+    }
+
     /// `None` if nothing has changed.
     pub(super) fn bring_back(
         &self,
@@ -41,27 +36,18 @@ impl Lanes<'_> {
         record: Worktree,
     ) -> Result<Option<Worktree>, LaneError> {
         let (git, name) = (self.broker.git(workspace)?, &record.name);
-        let head = commit_of(&git, "HEAD")?.unwrap_or_else(|| record.head.clone());
-        let tree = Snapshot::take(&git)?.tree;
-        let tree_of = |commit: &str| git.call(&["rev-parse", &format!("{commit}^{{tree}}")]).line();
-        if head == record.head && tree == tree_of(&record.commit)? {
+        let Snapshot { head, commit, .. } = self.snapshot(&git, workspace, &record)?;
+        if head == record.head && commit == record.commit {
             return Ok(None);
         }
-        let commit = if tree == tree_of(&head)? {
-            head.clone()
-        } else {
-            let message = format!(
-                "Add the work of hobble run {}\n\nIt was left uncommitted in the worktree `{name}`.",
-                self.broker.journal().id()
-            );
-            git.call(&["commit-tree", "-p", &head, "-m", &message, &tree]).line()?
-        };
         let users = self.broker.git(&lane.repository)?;
-        send(&git, &users, &commit, &record)?;
+        let (own, theirs) = (Repository::top(&git, workspace), Repository::top(&users, &lane.repository));
+        send(own, theirs, &commit, &[&record.base, &record.commit])?;
+        self.send_submodules(name, own, theirs, &commit)?;
         if !is_ancestor(&users, &record.head, &commit)? {
-            keep(&users, &self.pin(name, &format!("earlier/{:.12}", record.head)), &record.head)?;
+            keep(theirs, &self.pin(name, &format!("earlier/{:.12}", record.head)), &record.head)?;
         }
-        let reference = Some(self.publish(&users, &record, &commit)?).filter(|_| commit != record.base);
+        let reference = Some(self.publish(theirs, &record, &commit)?).filter(|_| commit != record.base);
         let mut files = files_between(&users, &record.base, &commit)?;
         files.sort_by_cached_key(|file| FileRole::of(file).is_none());
         let mask = |file: &PathBuf| self.broker.masker().mask(&file.to_string_lossy());
@@ -70,7 +56,8 @@ impl Lanes<'_> {
     }
 
     /// Moves the run's branch, unless the user has taken it over. Gives the name that holds `commit`.
-    fn publish(&self, users: &OwnGit, record: &Worktree, commit: &str) -> Result<String, LaneError> {
+    fn publish(&self, theirs: Repository, record: &Worktree, commit: &str) -> Result<String, LaneError> {
+        let users = theirs.git;
         let (branch, fallback) = (self.branch(&record.name), self.pin(&record.name, "work"));
         let full = format!("refs/heads/{branch}");
         let found = commit_of(users, &full)?.unwrap_or_default();
@@ -92,7 +79,7 @@ impl Lanes<'_> {
         if is_ours && !is_checked_out(users, &full)? && users.call(&update).output()?.exit == 0 {
             return Ok(branch);
         }
-        keep(users, &fallback, commit)?;
+        keep(theirs, &fallback, commit)?;
         if record.reference.as_ref() != Some(&fallback) {
             let text =
                 format!("leaves the branch {branch} to you, as it is in use. Its work is at {fallback}");
@@ -102,18 +89,31 @@ impl Lanes<'_> {
     }
 }
 
-/// Afterwards the user's repository has `commit` with all its history, on disk.
-pub(super) fn send(git: &OwnGit, users: &OwnGit, commit: &str, record: &Worktree) -> Result<(), LaneError> {
+/// Afterwards `users` has `commit` with all its history, on disk. It has the `known` commits already.
+pub(super) fn send(
+    own: Repository,
+    users: Repository,
+    commit: &str,
+    known: &[&str],
+) -> Result<(), LaneError> {
     if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(BrokerError::Machine("git in the worktree did not name a commit").into());
     }
-    let wanted = format!("{commit}\n^{}\n^{}\n", record.base, record.commit);
-    let pack = git.call(&["pack-objects", "-q", "--revs", "--local", "--stdout"]).input(wanted).output()?;
-    users.call(&["-c", DURABLY, "unpack-objects", "-q", "--strict"]).piped_from(pack.checked()?).run()?;
-    Ok(users.call(&["rev-list", "--objects", "--quiet", commit, "--not", &record.base]).run()?)
+    // A partial clone lacks objects that its remote has promised.
+    let promised = "--missing=allow-promisor";
+    let wanted = format!("{commit}\n{}", String::from_iter(known.iter().map(|known| format!("^{known}\n"))));
+    let pack = own
+        .call(&["pack-objects", "-q", "--revs", "--local", "--stdout", promised])
+        .input(wanted)
+        .output()?;
+    users
+        .call(&["-c", DURABLY, "index-pack", "--stdin", "--fsck-objects"])
+        .piped_from(pack.checked()?)
+        .run()?;
+    Ok(users.call(&["rev-list", "--objects", "--quiet", promised, commit, "--not", "--all"]).run()?)
 }
 
-pub(super) fn keep(users: &OwnGit, reference: &str, commit: &str) -> Result<(), LaneError> {
+pub(super) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), LaneError> {
     Ok(users.call(&["-c", DURABLY, "update-ref", "--no-deref", reference, commit]).run()?)
 }
 

@@ -31,6 +31,20 @@ pub enum LaneError {
     #[error("cannot copy {path} into the worktree: {cause}\nhint: narrow `copy` or .worktreeinclude")]
     Copy { path: String, cause: io::Error },
     #[error(
+        "cannot copy {paths} into the worktree: {cause}\n\
+         hint: free some space, or give the worktree `copy: []` and a `setup` command"
+    )]
+    Dependencies { paths: String, cause: io::Error },
+    #[error(
+        "the checkout of worktree `{0}` was deleted meanwhile\nhint: `hobble resume --retry-failed` makes it again"
+    )]
+    Deleted(String),
+    #[error(
+        "the work sets the submodule {path} to the commit {commit:.12}, which is neither there nor in your checkout\n\
+         hint: fetch it in your checkout, then `hobble resume --retry-failed`"
+    )]
+    UnknownSubmoduleCommit { path: String, commit: String },
+    #[error(
         "merging `{from}` conflicts in {files}\nhint: give the node a `prompt`, and an agent resolves it"
     )]
     Conflict { from: String, files: String },

@@ -69,6 +69,7 @@ fn lane(record: &Worktree) -> Lane {
         from: Source::Head,
         setup: None,
         copy: None,
+        is_shared: false,
         kind: if has_branch { LaneKind::Branch } else { LaneKind::Throwaway },
     }
 }

@@ -8,6 +8,8 @@ use hobble_journal::Moment;
 use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
+use super::message::merge_message;
+use super::submodules::Repository;
 use super::{LaneError, Lanes, commit_of, files_between, is_ancestor, named};
 
 /// A merge that has stopped half-way, with git's markers in the files.
@@ -63,7 +65,7 @@ impl Lanes<'_> {
         self.broker.save_point(&workspace, Moment::NodeStart { node: node.to_owned() })?;
         let git = self.broker.git_for_checkout(&workspace)?;
         // A killed run may have left one.
-        abandon(&git)?;
+        abandon(&git, &workspace)?;
         let Some(own) = self.collect_locked(lane, &mut state)? else { return Ok(None) };
         if is_ancestor(&git, &commit, &own.head)? {
             return Ok(None);
@@ -77,10 +79,11 @@ impl Lanes<'_> {
         }
         git.call(&["reset", "-q", &own.commit, "--"]).run()?;
         let message = match own.target.as_ref().filter(|_| from == TARGET) {
-            Some(branch) => format!("Merge branch {branch} into {into}"),
-            None => format!("Merge worktree {from} into {into}"),
+            Some(branch) => format!("Merge branch '{branch}'"),
+            None => merge_message(&self.task, from),
         };
-        let merged = git.call(&["merge", "-q", "--no-edit", "-m", &message, &commit]).output()?;
+        let merged = git.call(&["merge", "-q", "--ff", "--no-edit", "-m", &message, &commit]).output()?;
+        Repository::top(&git, &workspace).reset_submodules()?;
         let files = unmerged(&git)?;
         if files.is_empty() {
             merged.checked()?;
@@ -115,11 +118,11 @@ impl Lanes<'_> {
         let mut open = marked(&git, &conflict.files)?;
         open.extend(unmerged(&git)?.into_iter().filter(|file| conflict.unmarked.contains(file)));
         if !open.is_empty() {
-            abandon(&git)?;
+            abandon(&git, &conflict.workspace)?;
             return Err(LaneError::Unresolved { from: conflict.from.clone(), files: named(&open) });
         }
         if is_merging(&git)? {
-            git.call(&["add", "--all"]).run()?;
+            git.call(&["add", "--all", "--sparse"]).run()?;
             git.call(&["commit", "-q", "--no-edit", "--cleanup=strip"]).run()?;
         }
         let is_merged = is_ancestor(&git, &conflict.commit, "HEAD")?;
@@ -129,7 +132,7 @@ impl Lanes<'_> {
     /// So that no marker reaches the lane's branch. A restore point holds what an agent tried.
     pub(crate) fn abandon(&self, conflict: &Conflict) -> Result<(), LaneError> {
         let _turn = self.lane(&conflict.into)?;
-        abandon(&self.broker.git_for_checkout(&conflict.workspace)?)
+        abandon(&self.broker.git_for_checkout(&conflict.workspace)?, &conflict.workspace)
     }
 }
 
@@ -137,11 +140,12 @@ fn is_merging(git: &OwnGit) -> Result<bool, LaneError> {
     Ok(commit_of(git, "MERGE_HEAD")?.is_some())
 }
 
-fn abandon(git: &OwnGit) -> Result<(), LaneError> {
+fn abandon(git: &OwnGit, workspace: &Workspace) -> Result<(), LaneError> {
     if is_merging(git)? {
         // `--merge` leaves alone what the merge did not touch, and needs the rest to be staged.
         git.call(&["add", "--update"]).run()?;
         git.call(&["reset", "-q", "--merge"]).run()?;
+        Repository::top(git, workspace).reset_submodules()?;
     }
     Ok(())
 }

@@ -2,25 +2,34 @@
 //!
 //! The user's repository gains only objects and refs that are named after the run, until `integrate`.
 
+mod check;
 mod checkout;
 mod collect;
+mod dependencies;
 mod error;
+mod git_settings;
 mod integrate;
 mod kept;
 mod merge;
 mod message;
 mod prepare;
 mod removal;
+mod snapshot;
+mod strays;
+mod submodules;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use std::{fs, io};
 
 use hobble_broker::{Broker, Capture, Machine, OwnGit, Scope, Session, ShellCall, Stop, Streams, name_some};
-use hobble_journal::{Event, JournalError, Origin, Runs, Worktree};
-use hobble_policy::{printable, printable_line};
+use hobble_journal::{Event, JournalError, Origin, Runs, Task, Worktree};
+use hobble_policy::{Places, printable, printable_line};
 use hobble_workspace::Workspace;
 
 pub use error::LaneError;
@@ -42,6 +51,8 @@ pub(crate) struct Lane {
     pub(crate) setup: Option<String>,
     pub(crate) copy: Option<Vec<String>>,
     pub(crate) kind: LaneKind,
+    /// Several nodes work in it, so a resumed run may need what an earlier one left there.
+    pub(crate) is_shared: bool,
 }
 
 #[derive(Clone)]
@@ -65,8 +76,12 @@ pub(crate) enum LaneKind {
 
 pub(crate) struct Lanes<'a> {
     broker: &'a Broker<'a>,
+    places: Places,
+    /// What the run is for.
+    task: Task,
     folder: PathBuf,
-    lanes: BTreeMap<String, (Lane, Mutex<State>)>,
+    /// Each is signalled when an occupant leaves.
+    lanes: BTreeMap<String, (Lane, Mutex<State>, Condvar)>,
 }
 
 #[derive(Default)]
@@ -75,6 +90,9 @@ struct State {
     record: Option<Worktree>,
     /// The folders that the broker knows.
     open: BTreeSet<Workspace>,
+    /// How many attempts are working in it.
+    occupants: usize,
+    has_named_installs: bool,
 }
 
 impl<'a> Lanes<'a> {
@@ -84,20 +102,30 @@ impl<'a> Lanes<'a> {
         broker: &'a Broker<'a>,
         lanes: &BTreeMap<String, Lane>,
     ) -> Result<Self, JournalError> {
-        let mut recorded = BTreeMap::new();
+        let (mut recorded, mut task) = (BTreeMap::new(), Task::Save);
         if !lanes.is_empty() {
             for record in Runs::new(&machine.places).read(broker.journal().id())? {
-                if let Event::Worktree(worktree) = record.event {
-                    recorded.insert(worktree.name.clone(), worktree);
+                match record.event {
+                    Event::Worktree(worktree) => drop(recorded.insert(worktree.name.clone(), worktree)),
+                    Event::RunStarted { task: latest, .. } | Event::RunResumed { task: latest, .. } => {
+                        task = latest
+                    }
+                    _ => {}
                 }
             }
         }
         let with_state = |(name, lane): (&String, &Lane)| {
             let state = State { record: recorded.get(name).cloned(), ..State::default() };
-            (name.clone(), (lane.clone(), Mutex::new(state)))
+            (name.clone(), (lane.clone(), Mutex::new(state), Condvar::new()))
         };
         let folder = machine.places.worktrees().join(broker.journal().id().as_str());
-        Ok(Self { broker, folder, lanes: lanes.iter().map(with_state).collect() })
+        Ok(Self {
+            broker,
+            places: machine.places.clone(),
+            task,
+            folder,
+            lanes: lanes.iter().map(with_state).collect(),
+        })
     }
 
     /// Makes the checkout and sets it up, unless that has been done.
@@ -126,6 +154,10 @@ impl<'a> Lanes<'a> {
         self.open(lane, &mut state, &workspace)?;
         if !record.is_set_up {
             self.set_up(name, lane, &workspace, stop)?;
+            if lane.kind == LaneKind::Branch {
+                let git = self.broker.git(&workspace)?;
+                strays::note_given(&git, &workspace, &self.snapshot(&git, &workspace, &record)?)?;
+            }
             record.is_set_up = true;
             self.record(&mut state, &record)?;
         }
@@ -198,17 +230,18 @@ impl<'a> Lanes<'a> {
         Ok((commit, full.strip_prefix("refs/heads/").map(str::to_owned)))
     }
 
-    fn set_up(&self, name: &str, lane: &Lane, workspace: &Workspace, stop: &Stop) -> Result<(), LaneError> {
+    fn setup_command(&self, lane: &Lane) -> Result<Option<String>, LaneError> {
         let command = lane.setup.clone().or(self.broker.worktree_settings(&lane.repository)?.setup);
-        let Some(command) = command.filter(|command| !command.is_empty() && lane.kind != LaneKind::Export)
-        else {
-            return Ok(());
-        };
+        Ok(command.filter(|command| !command.is_empty() && lane.kind != LaneKind::Export))
+    }
+
+    fn set_up(&self, name: &str, lane: &Lane, workspace: &Workspace, stop: &Stop) -> Result<(), LaneError> {
+        let Some(command) = self.setup_command(lane)? else { return Ok(()) };
+        let session = Session::open(self.broker, Scope::new(None, workspace), stop)?;
         let index = self.lanes.keys().take_while(|other| *other != name).count();
-        let mut call = ShellCall::new(Origin::User, command, workspace.root());
+        let mut call = ShellCall::new(Origin::User, command, session.workspace());
         call.variables.insert("HOBBLE_WORKTREE".to_owned(), name.to_owned());
         call.variables.insert("HOBBLE_WORKTREE_INDEX".to_owned(), index.to_string());
-        let session = Session::open(self.broker, Scope::new(None, workspace), stop)?;
         let mut output = Capture::new(Vec::new());
         let exit = stop.within(SETUP_TIME_LIMIT, || session.run(call, Streams::merged(&mut output)))?.exit;
         if exit == 0 {
@@ -221,18 +254,25 @@ impl<'a> Lanes<'a> {
     }
 
     fn lane(&self, name: &str) -> Result<(&Lane, MutexGuard<'_, State>), LaneError> {
-        let (lane, state) = self.lanes.get(name).ok_or_else(|| LaneError::Unknown(printable_line(name)))?;
+        let (lane, state, _) =
+            self.lanes.get(name).ok_or_else(|| LaneError::Unknown(printable_line(name)))?;
         Ok((lane, state.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn vacated(&self, name: &str) -> Option<&Condvar> {
+        self.lanes.get(name).map(|(.., vacated)| vacated)
     }
 
     fn parent(&self, lane: &Lane) -> Option<(&str, &Lane)> {
         let Source::Lane(name) = &lane.from else { return None };
-        let (name, (parent, _)) = self.lanes.get_key_value(name)?;
+        let (name, (parent, ..)) = self.lanes.get_key_value(name)?;
         Some((name, parent))
     }
 
     fn open(&self, lane: &Lane, state: &mut State, workspace: &Workspace) -> Result<(), LaneError> {
         if !state.open.contains(workspace) {
+            // hobble may have been killed during a check.
+            strays::put_back(workspace)?;
             self.broker.open_lane(workspace, &lane.repository, lane.kind == LaneKind::Export)?;
             state.open.insert(workspace.clone());
         }
@@ -262,6 +302,51 @@ impl<'a> Lanes<'a> {
 
 fn checkout_of(record: &Worktree) -> Option<Workspace> {
     record.folder.as_deref().filter(|folder| folder.is_dir()).map(Workspace::recorded)
+}
+
+/// The folder beside a checkout in which hobble keeps what it knows of it. No sandbox sees it.
+fn notes_of(checkout: &Workspace) -> PathBuf {
+    let name = checkout.root().file_name().unwrap_or_default();
+    checkout.root().with_file_name(format!(".{}.notes", name.display()))
+}
+
+/// What the repository `at` that path does not track, relative to the checkout. A folder with no tracked file
+/// is one entry.
+fn list_others(
+    git: &OwnGit,
+    at: &Path,
+    index: Option<&str>,
+    flags: &[&str],
+) -> Result<Vec<PathBuf>, LaneError> {
+    let mut call = git.call(&[&["ls-files", "-z", "--others", "--directory"], flags].concat()).within(at);
+    if let Some(index) = index {
+        call = call.with_index(index);
+    }
+    Ok(call.paths()?.iter().map(|path| at.iter().chain(path).collect()).collect())
+}
+
+fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
+
+fn write_paths(file: &Path, paths: &[PathBuf]) -> io::Result<()> {
+    fs::write(file, nul_separated(paths))
+}
+
+/// None from a file that is missing.
+fn read_paths(file: &Path) -> Vec<PathBuf> {
+    let bytes = fs::read(file).unwrap_or_default();
+    bytes
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+        .map(|name| OsStr::from_bytes(name).into())
+        .collect()
+}
+
+/// A line in which git gives fields, a tab and a path.
+fn split_at_tab(line: &Path) -> Option<(&str, PathBuf)> {
+    let mut parts = line.as_os_str().as_bytes().splitn(2, |&byte| byte == b'\t');
+    Some((str::from_utf8(parts.next()?).ok()?, OsStr::from_bytes(parts.next()?).into()))
 }
 
 fn commit_of(git: &OwnGit, revision: &str) -> Result<Option<String>, LaneError> {

@@ -24,6 +24,14 @@ impl Prepared {
                 },
                 setup: worktree.setup.as_ref().map(|setup| setup.render(self)).transpose()?,
                 copy: worktree.copy.clone(),
+                is_shared: self
+                    .file
+                    .graph
+                    .nodes()
+                    .iter()
+                    .filter(|node| node.worktree.as_ref() == Some(name))
+                    .count()
+                    > 1,
                 kind: match (worktree.export, worktree.throwaway) {
                     (true, _) => LaneKind::Export,
                     (false, true) => LaneKind::Throwaway,

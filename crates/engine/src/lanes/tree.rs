@@ -24,7 +24,7 @@ impl Lanes<'_> {
     }
 
     pub(crate) fn follows_another(&self, name: &str) -> bool {
-        self.lanes.get(name).is_some_and(|(lane, _)| self.parent(lane).is_some())
+        self.lanes.get(name).is_some_and(|(lane, ..)| self.parent(lane).is_some())
     }
 }
 

@@ -1,0 +1,110 @@
+//! A check in a private checkout, which sees the files of the checkout's commit and changes none of them.
+
+use std::path::PathBuf;
+use std::sync::PoisonError;
+
+use hobble_broker::OwnGit;
+use hobble_journal::Worktree;
+use hobble_workspace::Workspace;
+
+use super::snapshot::Snapshot;
+use super::strays::{Strays, put_back};
+use super::{Lane, LaneError, LaneKind, Lanes, checkout_of, files_between, named};
+
+/// An attempt that is working in a lane.
+pub(crate) struct Occupant<'a> {
+    lanes: &'a Lanes<'a>,
+    name: &'a str,
+}
+
+impl Drop for Occupant<'_> {
+    fn drop(&mut self) {
+        if let Ok((_, mut state)) = self.lanes.lane(self.name) {
+            state.occupants -= 1;
+            self.lanes.vacated(self.name).into_iter().for_each(|vacated| vacated.notify_all());
+        }
+    }
+}
+
+impl<'a> Lanes<'a> {
+    pub(crate) fn occupy(&'a self, name: &'a str) -> Result<Occupant<'a>, LaneError> {
+        self.lane(name)?.1.occupants += 1;
+        Ok(Occupant { lanes: self, name })
+    }
+
+    /// Whether its work is merged, so that a check there must go through [`Self::check`].
+    pub(crate) fn has_branch(&self, name: &str) -> bool {
+        self.lanes.get(name).is_some_and(|(lane, ..)| lane.kind == LaneKind::Branch)
+    }
+
+    /// For an occupant that has no process left. Waits until no other is working, collects the lane, and runs
+    /// `check` with the strays set aside. Also gives those.
+    pub(crate) fn check<T>(
+        &self,
+        name: &str,
+        check: impl FnOnce() -> T,
+    ) -> Result<(T, Vec<PathBuf>), LaneError> {
+        let (lane, mut state) = self.lane(name)?;
+        state.occupants -= 1;
+        if let Some(vacated) = self.vacated(name) {
+            state = vacated
+                .wait_while(state, |state| state.occupants > 0)
+                .unwrap_or_else(PoisonError::into_inner);
+        }
+        state.occupants += 1;
+        let record = self.collect_locked(lane, &mut state)?;
+        let Some((workspace, record)) = record.and_then(|record| Some((checkout_of(&record)?, record)))
+        else {
+            return Err(LaneError::Deleted(name.to_owned()));
+        };
+        let (before, strays) = self.look(&self.broker.git(&workspace)?, lane, &workspace, &record)?;
+        if !strays.installed.is_empty() && !std::mem::replace(&mut state.has_named_installs, true) {
+            let text = "is checked with packages that were installed there, so install them here too after the merge";
+            self.notice(name, &format!("{text}: {}", named(&strays.installed)))?;
+        }
+        let checked = strays.set_aside(&workspace, &lane.repository).map(|()| check());
+        let undone =
+            if checked.is_ok() { self.undo_check(lane, &workspace, &record, &before) } else { Ok(()) };
+        put_back(&workspace)?;
+        undone?;
+        Ok((checked?, strays.files))
+    }
+
+    /// What a check writes is no part of the work. Only what is derived stays.
+    fn undo_check(
+        &self,
+        lane: &Lane,
+        workspace: &Workspace,
+        record: &Worktree,
+        before: &Snapshot,
+    ) -> Result<(), LaneError> {
+        let git = self.broker.git_for_checkout(workspace)?;
+        let after = self.snapshot(&git, workspace, record)?;
+        for now in after.all() {
+            if let Some(then) =
+                before.all().iter().find(|then| then.at == now.at && then.commit != now.commit)
+            {
+                git.call(&["read-tree", "--reset", "-u", &then.commit])
+                    .within(&now.at)
+                    .with_index(&now.index)
+                    .run()?;
+            }
+        }
+        let changed = files_between(&git, &record.base, &record.commit)?;
+        Ok(Strays::find(&git, workspace, &lane.repository, &after, &changed)?
+            .remove(workspace, &lane.repository)?)
+    }
+
+    pub(super) fn look(
+        &self,
+        git: &OwnGit,
+        lane: &Lane,
+        workspace: &Workspace,
+        record: &Worktree,
+    ) -> Result<(Snapshot, Strays), LaneError> {
+        let snapshot = self.snapshot(git, workspace, record)?;
+        let changed = files_between(git, &record.base, &snapshot.commit)?;
+        let strays = Strays::find(git, workspace, &lane.repository, &snapshot, &changed)?;
+        Ok((snapshot, strays))
+    }
+}

@@ -1,0 +1,130 @@
+//! Makes folders of a private checkout the same as the project's, copying only what differs.
+//!
+//! An earlier copy may have been worked in by an agent. So a file of it stays only if neither it nor its original
+//! has changed since it was copied. That goes by inode and status-change time, which no command can set.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, FileType, Mode, Stat};
+
+use crate::Workspace;
+use crate::copy::{copy_file, modified_as, permissions, remove};
+use crate::folder::{Folder, MAX_DEPTH, file_type};
+use crate::threads::Threads;
+
+/// Stands for a path with the identity of its original and of its copy.
+type Receipt = [u8; 16];
+
+struct Mirror<'a> {
+    target: &'a Path,
+    skipped: &'a BTreeSet<PathBuf>,
+    earlier: HashSet<Receipt>,
+    threads: Threads,
+}
+
+impl Workspace {
+    /// Mirrors each of `paths` to `other`, on which no sandbox may be running. Gives receipts for the copies,
+    /// to be passed as `earlier` when they are mirrored again.
+    pub fn mirror_to(
+        &self,
+        other: &Self,
+        paths: &[PathBuf],
+        skipped: &BTreeSet<PathBuf>,
+        earlier: &[u8],
+    ) -> io::Result<Vec<u8>> {
+        let earlier = earlier.as_chunks().0.iter().copied().collect();
+        let mirror = Mirror { target: other.root(), skipped, earlier, threads: Threads::most() };
+        let each = |_, path: &PathBuf| {
+            let ((from, name), (to, _)) = (self.parent_of(path)?, other.make_parent_of(path)?);
+            mirror.entry(&from, &to, name, path, true)
+        };
+        Ok(mirror.threads.map(paths, |_| true, each)?.concat().into_flattened())
+    }
+}
+
+impl Mirror<'_> {
+    /// What has gone meanwhile, or what the user cannot read either, is left out.
+    fn entry(
+        &self,
+        from: &Folder,
+        to: &Folder,
+        name: &OsStr,
+        path: &Path,
+        may_exist: bool,
+    ) -> io::Result<Vec<Receipt>> {
+        let present = if may_exist { to.stat(name).ok() } else { None };
+        let clear = || if present.is_some() { remove(to, name, &self.target.join(path)) } else { Ok(()) };
+        let copy = || {
+            let stat = from.stat(name)?;
+            let same_kind = present.filter(|present| file_type(present) == file_type(&stat));
+            match file_type(&stat) {
+                _ if self.skipped.contains(path) || path.iter().count() > MAX_DEPTH => clear()?,
+                FileType::Directory => {
+                    let source = from.folder(name)?;
+                    if same_kind.is_some() {
+                        fs::chmodat(to, name, Mode::RWXU, AtFlags::empty())?;
+                    } else {
+                        clear()?;
+                        fs::mkdirat(to, name, Mode::RWXU)?;
+                    }
+                    return self.folder(&source, &to.folder(name)?, path, &stat);
+                }
+                FileType::RegularFile => {
+                    let kept = same_kind.map(|present| receipt(path, &stat, &present));
+                    if let Some(kept) = kept.filter(|kept| self.earlier.contains(kept)) {
+                        return Ok(vec![kept]);
+                    }
+                    clear()?;
+                    let (original, copy) = copy_file(from, to, name)?;
+                    return Ok(vec![receipt(path, &original, &copy)]);
+                }
+                FileType::Symlink => {
+                    let target = from.link(name)?;
+                    if same_kind.is_none() || to.link(name)? != target {
+                        clear()?;
+                        fs::symlinkat(target, to, name)?;
+                    }
+                    fs::utimensat(to, name, &modified_as(&stat), AtFlags::SYMLINK_NOFOLLOW)?;
+                }
+                _ => clear()?,
+            }
+            Ok(Vec::new())
+        };
+        copy().or_else(|error: io::Error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::PermissionDenied => clear().map(|()| Vec::new()),
+            _ => Err(error),
+        })
+    }
+
+    fn folder(&self, from: &Folder, to: &Folder, path: &Path, stat: &Stat) -> io::Result<Vec<Receipt>> {
+        let (wanted, present) = (from.list()?, to.list()?);
+        for (name, _) in &present {
+            if wanted.binary_search_by(|(other, _)| other.cmp(name)).is_err() {
+                remove(to, name, &self.target.join(path).join(name))?;
+            }
+        }
+        let receipts = self.threads.map(
+            &wanted,
+            |(_, kind)| *kind == FileType::Directory,
+            |_, (name, _)| self.entry(from, to, name, &path.join(name), !present.is_empty()),
+        )?;
+        fs::fchmod(to, permissions(stat))?;
+        fs::futimens(to, &modified_as(stat))?;
+        Ok(receipts.concat())
+    }
+}
+
+fn receipt(path: &Path, original: &Stat, copy: &Stat) -> Receipt {
+    let mut hasher = blake3::Hasher::new();
+    for stat in [original, copy] {
+        for number in [stat.st_ino as i64, stat.st_size, stat.st_ctime, stat.st_ctime_nsec as i64] {
+            hasher.update(&number.to_le_bytes());
+        }
+    }
+    let mut receipt = Receipt::default();
+    hasher.update(path.as_os_str().as_encoded_bytes()).finalize_xof().fill(&mut receipt);
+    receipt
+}
