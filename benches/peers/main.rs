@@ -4,6 +4,7 @@
 
 mod bench;
 mod chat;
+mod checkouts;
 mod dashboard;
 mod graphs;
 mod sandbox;
@@ -19,6 +20,7 @@ const PARTS: &[(&str, Part)] = &[
     ("sandbox", sandbox::measure),
     ("store", store::measure),
     ("large-store", store::measure_large),
+    ("checkouts", checkouts::measure),
     ("dashboard", dashboard::measure),
     ("graphs", graphs::measure),
     ("agents", graphs::measure_agents),
