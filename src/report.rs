@@ -26,12 +26,14 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
         json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": is_pruned})
     });
     let (cost_usd, cost_complete) = run.cost_usd();
+    let refusal = |call: &Call| json!({"node": call.node, "tool": call.tool, "action": call.action, "reason": call.reason});
     Ok(json!({
         "run": run.id, "title": run.title(), "status": run.status, "started": run.started, "seconds": run.seconds,
         "cost_usd": cost_usd, "cost_complete": cost_complete, "nodes": nodes, "notices": run.notices,
         "pause": run.pause, "questions": Vec::from_iter(run.questions.open()),
         "changes": changes.collect::<Vec<_>>(), "worktrees": run.worktrees,
-        "evidence": Evidence::of(catalog, run)?,
+        "evidence": Evidence::of(catalog, run)?, "changed_nothing": run.changed_nothing,
+        "refused": Vec::from_iter(run.refusals().map(refusal)),
     }))
 }
 
@@ -66,7 +68,8 @@ fn kind(change: &Change) -> &'static str {
 
 pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     let mut parts = Vec::new();
-    if !run.nodes.is_empty() {
+    // Its nodes' passes rest on files that are as they were.
+    if !run.nodes.is_empty() && !run.is_no_change() {
         parts.push(table(
             ["NODE", "VERDICT", "RESTS ON", "TIME", "COST", "CALLS"],
             run.nodes.with_instances().map(row),
@@ -74,7 +77,7 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     }
     parts.extend(troubles(run));
     parts.extend(crate::evidence::describe(machine, run)?);
-    let (word, colour) = verdict(run.status);
+    let (word, colour) = verdict_of_run(run);
     let cost = spent(run.cost_usd());
     let title = output::excerpt(&run.title(), 60);
     let mut summary = vec![format!(
@@ -85,7 +88,9 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     )];
     let changes = changes_of(&machine.places, run)?;
     summary.extend(changes.iter().flat_map(|change| describe(run, change)));
-    if changes.is_empty() && matches!(run.status, Status::Passed | Status::Failed) {
+    if run.is_no_change() {
+        summary.push("Its agents changed nothing, so this is no pass, whatever a check said.".to_owned());
+    } else if changes.is_empty() && matches!(run.status, Status::Passed | Status::Failed) {
         summary.push(format!(
             "No file changed{}.",
             if run.worktrees.is_empty() { "" } else { " in your checkout" }
@@ -94,6 +99,31 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     summary.extend(crate::worktrees::describe(run));
     parts.push(summary.join("\n"));
     Ok(output::result(&parts.join("\n\n"))?)
+}
+
+/// Each reply that is not blank, as a paragraph.
+pub(crate) fn replies(catalog: &Catalog, run: &Run) -> Result<Vec<String>> {
+    let mut replies = Vec::new();
+    for node in run.nodes.with_instances().filter(|node| node.instances.is_empty()) {
+        if let Some(reply) = catalog.reply(run, node)?.filter(|reply| !reply.trim().is_empty()) {
+            replies.push(format!(
+                "{} replied:{}\n",
+                Colour::Bold.on(&io::stdout(), &node.id),
+                quoted(&reply)
+            ));
+        }
+    }
+    Ok(replies)
+}
+
+pub(crate) fn refusal(call: &Call) -> String {
+    let action = output::excerpt(&format!("{} {}", call.tool, call.action), 100);
+    let (node, why) = (call.node.as_deref().unwrap_or_default(), output::excerpt(&call.reason, 300));
+    format!("refused: {node}: {action}\n    {why}")
+}
+
+pub(crate) fn verdict_of_run(run: &Run) -> (&'static str, Colour) {
+    if run.is_no_change() { ("NO CHANGE", Colour::Yellow) } else { verdict(run.status) }
 }
 
 pub(crate) fn verdict(status: Status) -> (&'static str, Colour) {

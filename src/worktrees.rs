@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use hobble_engine::{FileRole, Run, Status};
+use hobble_engine::{FileRole, Run, Standing, Standings};
 use hobble_journal::Worktree;
 use hobble_policy::printable_line;
 
@@ -13,8 +13,20 @@ const MAX_NAMED_FILES: usize = 12;
 
 pub(crate) fn describe(run: &Run) -> Vec<String> {
     let mut lines: Vec<String> = run.worktrees.values().flat_map(one).collect();
-    if run.status == Status::Passed && run.has_work_in_worktrees() {
-        lines.push(format!("To bring it onto your branch: hobble integrate {}", run.id));
+    let with_work = Vec::from_iter(run.worktrees.values().filter(|worktree| worktree.reference.is_some()));
+    if with_work.is_empty() {
+        return lines;
+    }
+    lines.push(format!("To read the work: hobble diff {}", run.id));
+    let standings = Standings::of(run);
+    let names = with_work.iter().map(|worktree| worktree.name.as_str());
+    let passed = Vec::from_iter(names.filter(|name| standings.get(name) == Standing::Passed));
+    if !passed.is_empty() {
+        let what = match passed.len() == with_work.len() {
+            true => "it".to_owned(),
+            false => format!("what has passed ({})", passed.join(", ")),
+        };
+        lines.push(format!("To bring {what} onto your branch: hobble integrate {}", run.id));
     }
     lines
 }

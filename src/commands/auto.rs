@@ -3,24 +3,23 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use hobble_broker::Stop;
-use hobble_engine::{Assessment, AutoError, Catalog, Goal, GraphRun, Status, build_evidence, run_graph};
+use hobble_engine::{Assessment, Brief, Catalog, Goal, GraphRun, Status, build_evidence, run_graph};
 use hobble_policy::printable_line;
 use serde_json::json;
 
 use super::Context;
 use super::goal::{self, GoalArgs};
-use super::leg::{self, LegArgs, dollars};
+use super::leg::{self, LegArgs, dollars, refuse};
 use crate::linked::Linked;
-use crate::output::{self, Colour, aside, counted, excerpt, labelled};
+use crate::output::{self, aside, counted, excerpt};
 use crate::report::{self, spent};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
 const NO_BUILD_EVIDENCE: u8 = 3;
-const BASELINE_FAILED: u8 = 5;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 if the run passed, 1 if not, 2 if it is paused, 3 if the project can be built and \
+    after_help = "Exits with 0 if the run passed, 1 if not or if it changed nothing, 2 if it is paused, 3 if the project can be built and \
     no verify command is given, and 5 if that command fails before the work."
 )]
 pub(crate) struct Args {
@@ -74,7 +73,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         !args.interview || goal::can_interview(),
         "--interview needs a terminal\nhint: put the details in the goal"
     );
-    let brief = args.goal.brief(context, choices)?;
+    let brief = Brief { must_change: true, ..args.goal.brief(context, choices)? };
     let is_settled = args.goal.verify_cmd.is_some() || args.accept_no_build_evidence;
     if let Some((marker, command)) = build_evidence(directory).filter(|_| !is_settled) {
         let text = format!(
@@ -90,16 +89,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         run_graph(machine, &Terminal::new(args.leg.questions, Progress::EveryCall), run, &stop)
     };
     let goal = Goal::new(machine, directory, brief, &runner)?;
-    pursue(args, context, goal, &stop).or_else(|error| match error.downcast_ref() {
-        Some(AutoError::Baseline { .. }) => Ok(refuse(&error.to_string(), BASELINE_FAILED)),
-        Some(AutoError::Unfinished { is_paused: true, .. }) => Ok(refuse(&error.to_string(), leg::WAITING)),
-        _ => Err(error),
-    })
-}
-
-fn refuse(text: &str, code: u8) -> ExitCode {
-    aside(&labelled("error", Colour::Red, text));
-    code.into()
+    pursue(args, context, goal, &stop).or_else(leg::stopped_early)
 }
 
 fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: &Stop) -> Result<ExitCode> {
@@ -129,7 +119,8 @@ fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: 
             let is_done = assessment.goal_met && run.status == Status::Passed;
             aside(&describe(&assessment, is_done, cycles.len()));
             match why_not_again(args, &goal, cycles.len()) {
-                _ if is_done => {}
+                // Another cycle would find nothing to do either.
+                _ if is_done || assessment.goal_met && run.is_no_change() => {}
                 Some(why) => code = refuse(&format!("the goal is not met, and {why}"), 1),
                 None => continue,
             }

@@ -1,22 +1,33 @@
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use hobble_engine::{Batches, Status, goal_of_plan};
+use hobble_engine::{Batches, Checks, Status, goal_of_plan};
 use hobble_policy::RuntimeKind;
 
 use super::Context;
+use super::leg::time_limit;
 use super::workflow::{WorkflowArgs, find_plan, read_text};
 use crate::output::{aside, counted, excerpt};
 
 #[derive(clap::Args)]
-#[command(after_help = "It works in a private checkout. Only `hobble integrate` changes your branch.")]
+#[command(
+    after_help = "It works in a private checkout. Only `hobble integrate` changes your branch. Exits as `hobble run` does, \
+    and with 5 if a verify command fails before the work."
+)]
 pub(crate) struct Args {
     /// A Markdown file, the id of a run of `hobble plan`, or `last`
     plan: String,
     /// A command that must pass after every batch, beside the reviewer's (repeatable)
     #[arg(long, value_name = "COMMAND")]
     verify_cmd: Vec<String>,
+    /// How long each command may take
+    #[arg(long, value_name = "TIME", value_parser = time_limit, default_value = "30m")]
+    verify_timeout: Duration,
+    /// Do not require the verify commands to pass before the work
+    #[arg(long)]
+    no_baseline: bool,
     /// A folder, such as .venv, that no check may change (repeatable)
     #[arg(long, value_name = "DIR")]
     unchanged: Vec<String>,
@@ -25,7 +36,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(
-    Args { plan, verify_cmd, unchanged, workflow }: Args,
+    Args { plan, verify_cmd, verify_timeout, no_baseline, unchanged, workflow }: Args,
     context: &Context,
 ) -> Result<ExitCode> {
     // No run's id holds these, so a mistyped path is reported as one.
@@ -47,7 +58,9 @@ pub(super) fn run(
     aside(&format!("Building in {}:", counted(headings.len(), "step")));
     headings.iter().for_each(|heading| aside(&format!("  {}", excerpt(heading, 100))));
     let goal = request.unwrap_or_else(|| goal_of_plan(&text));
-    workflow.run(context, ("plan", text), |workflow| workflow.build(&goal, &batches, &verify_cmd, &unchanged))
+    let checks = Checks { commands: verify_cmd, unchanged, timeout: verify_timeout };
+    let baseline = if no_baseline { None } else { checks.baseline() };
+    workflow.run(context, ("plan", text), baseline, |workflow| workflow.build(&goal, &batches, &checks))
 }
 
 /// With the request that it was made for.

@@ -1,20 +1,25 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use anyhow::Result;
-use hobble_engine::{Diff, Subject, Timeline};
-use hobble_policy::printable;
-use serde_json::json;
+use anyhow::{Result, ensure};
+use hobble_broker::Machine;
+use hobble_engine::{Diff, RunDiff, Subject, Timeline, WorktreeDiff};
+use hobble_policy::{printable, printable_line};
+use serde_json::{Value, json};
 
 use super::Context;
-use super::target::{TargetArgs, in_words, mention_worktrees, run_of, together_with};
-use crate::output::{self, Colour, aside};
+use super::target::{TargetArgs, in_words, run_of, together_with};
+use crate::output::{self, Colour, aside, excerpt, labelled};
 use crate::report::{GIT_MOVED, files_as_json};
+use crate::terminal::{Progress, Questions, Terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     target: TargetArgs,
+    /// Only the work in this worktree (repeatable)
+    #[arg(long, value_name = "NAME")]
+    worktree: Vec<String>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -23,25 +28,70 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
     let (timeline, _) = context.with_catalog(|catalog| Ok(Timeline::open(machine, catalog, directory)?))?;
-    let target = args.target.target();
-    mention_worktrees(&timeline, &target);
-    let diff = timeline.diff(&target, &timeline.paths(directory, &args.target.paths)?)?;
-    let (Diff { subject, from, to, changes, is_in_doubt, .. }, patches) = (&diff, diff.patches(machine)?);
-    if args.json {
-        let patch = patches.collect::<Result<Vec<_>, _>>()?.concat();
-        output::json(&json!({
-            "run": run_of(subject), "together_with": together_with(subject), "from": from.to_string(),
-            "to": to.to_string(), "files": files_as_json(&changes.files), "git_changed": changes.git_moved,
-            "in_doubt": is_in_doubt, "patch": String::from_utf8_lossy(&patch),
-        }))?;
-        return Ok(ExitCode::SUCCESS);
+    let (target, only) = (args.target.target(), timeline.paths(directory, &args.target.paths)?);
+    let user = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+    match timeline.diff_with_worktrees(machine, &user, &target, &only, &args.worktree)? {
+        Some(diff) if args.json => output::json(&run_as_json(machine, &diff)?)?,
+        Some(diff) => print_run(context, &diff)?,
+        None => {
+            ensure!(
+                args.worktree.is_empty(),
+                "there is no work in a worktree to show\nhint: leave out --worktree"
+            );
+            let diff = timeline.diff(&target, &only)?;
+            if args.json { output::json(&as_json(machine, &diff)?)? } else { print(machine, &diff)? }
+        }
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn whole_patch(machine: &Machine, diff: &Diff) -> Result<Vec<u8>> {
+    Ok(diff.patches(machine)?.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn as_json(machine: &Machine, diff: &Diff) -> Result<Value> {
+    let Diff { subject, from, to, changes, is_in_doubt, .. } = diff;
+    Ok(json!({
+        "run": run_of(subject), "together_with": together_with(subject), "from": from.to_string(),
+        "to": to.to_string(), "files": files_as_json(&changes.files), "git_changed": changes.git_moved,
+        "in_doubt": is_in_doubt, "patch": String::from_utf8_lossy(&whole_patch(machine, diff)?), "worktrees": [],
+    }))
+}
+
+/// The same keys, with `files` and `patch` for the checkout and the worktrees together.
+fn run_as_json(machine: &Machine, RunDiff { run, in_checkout, worktrees }: &RunDiff) -> Result<Value> {
+    let own = in_checkout.as_ref();
+    let mut files = own.map(|diff| files_as_json(&diff.changes.files)).unwrap_or_default();
+    files.extend(worktrees.iter().flat_map(|worktree| files_as_json(&worktree.files)));
+    let mut patch = own.map(|diff| whole_patch(machine, diff)).transpose()?.unwrap_or_default();
+    patch.extend(worktrees.iter().flat_map(|worktree| &worktree.patch));
+    let (from, to) = match (own, &worktrees[..]) {
+        (Some(diff), _) => (Some(diff.from.to_string()), Some(diff.to.to_string())),
+        (None, [only]) => (Some(only.from.clone()), Some(only.to.clone())),
+        (None, _) => (None, None),
+    };
+    let worktree = |WorktreeDiff { name, repository, from, to, files, patch, note }: &WorktreeDiff| {
+        json!({
+            "name": name, "repository": repository, "from": from, "to": to, "files": files_as_json(files),
+            "patch": String::from_utf8_lossy(patch), "note": note,
+        })
+    };
+    Ok(json!({
+        "run": run.id, "together_with": own.map(|diff| together_with(&diff.subject)).unwrap_or_default(),
+        "from": from, "to": to, "files": files, "git_changed": own.is_some_and(|diff| diff.changes.git_moved),
+        "in_doubt": own.is_some_and(|diff| diff.is_in_doubt), "patch": String::from_utf8_lossy(&patch),
+        "worktrees": Vec::from_iter(worktrees.iter().map(worktree)),
+    }))
+}
+
+fn print(machine: &Machine, diff: &Diff) -> Result<()> {
+    let Diff { subject, changes, is_in_doubt, .. } = diff;
     let word = if matches!(subject, Subject::Point(_)) { "since" } else { "by" };
     aside(&format!("Changed {word} {}:", in_words(subject)));
     if *is_in_doubt {
         aside("Some of this may be your own change. `hobble history` says which.");
     }
-    for patch in patches {
+    for patch in diff.patches(machine)? {
         show(&patch?)?;
     }
     match (changes.git_moved, changes.files.is_empty()) {
@@ -49,7 +99,28 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         (false, true) => aside("Nothing."),
         (false, false) => {}
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
+}
+
+fn print_run(context: &Context, RunDiff { run, in_checkout, worktrees }: &RunDiff) -> Result<()> {
+    let heading = format!("Changed by run {} ({})", run.id, excerpt(&run.goal(), 60));
+    match in_checkout {
+        Some(diff) => print(&context.machine, diff)?,
+        None if worktrees.is_empty() => aside(&format!("{heading}:\nNothing.")),
+        None => {}
+    }
+    for WorktreeDiff { name, repository, patch, note, .. } in worktrees {
+        let place = match *repository == context.project() {
+            true => String::new(),
+            false => format!(" of {}", printable_line(&repository.to_string_lossy())),
+        };
+        aside(&format!("{heading} in worktree {name}{place}:"));
+        if let Some(note) = note {
+            aside(&labelled("note", Colour::Yellow, note));
+        }
+        if patch.is_empty() { aside("Nothing.") } else { show(patch)? }
+    }
+    Ok(())
 }
 
 /// Anything but a terminal gets the exact bytes, so that the patch applies.

@@ -13,7 +13,7 @@ use hobble_journal::Choices;
 use hobble_policy::printable_line;
 
 use super::Context;
-use super::leg::duration;
+use super::leg::time_limit;
 use super::run::InputArgs;
 use crate::output::{Colour, aside, excerpt, labelled};
 use crate::report::quoted;
@@ -28,8 +28,8 @@ pub(super) struct GoalArgs {
     /// The command that builds and tests the project. hobble runs it, sandboxed, once the work is done
     #[arg(long, value_name = "COMMAND")]
     pub(super) verify_cmd: Option<String>,
-    /// How long it may take [default, and at most: 10m]
-    #[arg(long, value_name = "TIME", value_parser = duration, requires = "verify_cmd")]
+    /// How long it may take [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = time_limit, requires = "verify_cmd")]
     verify_timeout: Option<Duration>,
     /// A further repository that the plan may work in (repeatable)
     #[arg(long, value_name = "DIR")]
@@ -69,6 +69,7 @@ impl GoalArgs {
             conventions: self.conventions.as_deref().map(read_conventions).transpose()?,
             repos: self.repo.clone(),
             in_place: self.in_place,
+            must_change: false,
             model: self.model.clone(),
             helpers: Helpers {
                 subagents: !self.no_agent_mapping && !machine.options.user_config,

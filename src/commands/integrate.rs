@@ -1,17 +1,19 @@
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
-use hobble_engine::{CATCH_UP, EngineError, Integrated, Integration, LaneError, Run, integrate};
-use hobble_policy::printable_line;
+use anyhow::Result;
+use hobble_engine::{CATCH_UP, IntegrateError, Integrated, Integration, IntegrationReport, integrate};
+use hobble_policy::{Masked, printable_line};
 use serde_json::json;
 
 use super::Context;
-use crate::output::{self, counted};
+use crate::output::{self, counted, excerpt};
 use crate::terminal::{Progress, Questions, Terminal};
+
+const MAX_LISTED: usize = 40;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A run's id, the start of one, or `last`, which is this project's last run with work in a worktree
+    /// A run's id, the start of one, or `last`, which is this project's last run and never an earlier one
     #[arg(default_value = "last")]
     run: String,
     /// Take only this worktree (repeatable)
@@ -23,7 +25,7 @@ pub(crate) struct Args {
     /// Refuse to make a merge commit
     #[arg(long)]
     ff_only: bool,
-    /// Take the work of a run that has not passed
+    /// Also take work that has not passed, but none that was rejected at a gate
     #[arg(long)]
     unfinished: bool,
     /// Do not ask about files that other tools act on unasked, such as .envrc
@@ -37,10 +39,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let project = context.project();
     let (run, _) = context.with_catalog(|catalog| match args.run.as_str() {
-        "last" => {
-            let run = catalog.of(&project).find(Run::has_work_in_worktrees);
-            Ok(catalog.as_last(run.context("no run of this project has left work in a worktree")?)?)
-        }
+        "last" => Ok(catalog.last_to_integrate(&project)?),
         name => Ok(catalog.find(name, &project)?),
     })?;
     let how = Integration {
@@ -51,9 +50,9 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         takes_unfinished: args.unfinished,
         accepts_triggers: args.yes,
     };
-    let branches =
+    let report =
         integrate(&context.machine, &Terminal::new(Questions::Auto, Progress::NoticesOnly), &run, &how);
-    if let (Err(EngineError::Lane(LaneError::Moved(branch))), true) = (&branches, run.is_build()) {
+    if let (Err(IntegrateError::Moved(branch)), true) = (&report, run.is_build()) {
         anyhow::bail!(
             "nothing was merged, since `{branch}` has moved and no check has seen it with this work\n\
              hint: `hobble resume {0} --again {CATCH_UP}` merges the branch that it started from, verifies and \
@@ -61,16 +60,20 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
             run.id
         );
     }
-    let branches = branches?;
+    let IntegrationReport { branches, left_out } = report?;
     if args.json {
-        output::json(&json!({"run": run.id, "branches": branches}))?;
-    } else {
-        let place = |done: &Integrated| match done.repository == project {
-            true => String::new(),
-            false => format!(" in {}", printable_line(&done.repository.to_string_lossy())),
-        };
-        branches.iter().try_for_each(|done| output::result(&describe(done, &place(done))))?;
+        output::json(
+            &json!({"run": run.id, "goal": run.goal(), "branches": branches, "left_out": left_out}),
+        )?;
+        return Ok(ExitCode::SUCCESS);
     }
+    let place = |done: &Integrated| match done.repository == project {
+        true => String::new(),
+        false => format!(" in {}", printable_line(&done.repository.to_string_lossy())),
+    };
+    output::result(&format!("Run {}: {}", run.id, excerpt(&run.goal(), 200)))?;
+    branches.iter().try_for_each(|done| output::result(&describe(done, &place(done))))?;
+    left_out.iter().try_for_each(|one| output::result(&format!("Left out: {one}")))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -82,6 +85,18 @@ fn describe(done: &Integrated, place: &str) -> String {
     }
     let files = counted(done.files.len(), "file");
     let mut text = format!("Merged {worktrees} into {branch}{place}: {from:.8}..{to:.8}, {files}.\n");
+    text += &list(&done.files);
+    if !done.unfinished.is_empty() {
+        text += &format!("The work in {} has not passed.\n", done.unfinished.join(", "));
+    }
+    for unchecked in &done.unchecked {
+        let what = match unchecked.commits.len() {
+            0 => "as it was cut back after the run".to_owned(),
+            count => format!("with {} from after the run", counted(count, "commit")),
+        };
+        text += &format!("That took {} {what}, which no check has seen.\n", unchecked.branch);
+        text += &list(&unchecked.commits);
+    }
     if done.is_new_merge {
         text += "That took a merge commit, which no check of the run has seen.\n";
     }
@@ -89,4 +104,12 @@ fn describe(done: &Integrated, place: &str) -> String {
         text += "That branch is not checked out, so your files are as they were.\n";
     }
     format!("{text}Nothing was pushed. To take it back{place}: hobble undo")
+}
+
+fn list(items: &[Masked]) -> String {
+    let mut lines = Vec::from_iter(items.iter().take(MAX_LISTED).map(|item| printable_line(item)));
+    if items.len() > MAX_LISTED {
+        lines.push(format!("and {} more", items.len() - MAX_LISTED));
+    }
+    lines.into_iter().map(|line| format!("  {line}\n")).collect()
 }

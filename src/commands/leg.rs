@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{Catalog, Run, Status, changes_of};
+use hobble_engine::{AutoError, Catalog, Run, Status, changes_of};
 use hobble_journal::{Answer, Choices, RunId};
 
 use super::{RuntimeArg, TermsArgs};
@@ -16,6 +16,7 @@ use crate::terminal::Questions;
 use crate::{asked, report};
 
 pub(super) const WAITING: u8 = 2;
+const BASELINE_FAILED: u8 = 5;
 const REMOTE_CHANGED: u8 = 6;
 
 #[derive(clap::Args)]
@@ -81,6 +82,26 @@ pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     parsed.or((text == "0").then_some(Duration::ZERO)).ok_or("write it like 90m or 6h")
 }
 
+pub(super) fn time_limit(text: &str) -> Result<Duration, &'static str> {
+    const A_YEAR: Duration = Duration::from_hours(365 * 24);
+    let limit = Some(duration(text)?).filter(|limit| !limit.is_zero() && *limit <= A_YEAR);
+    limit.ok_or("write a time above zero and under a year, such as 90m")
+}
+
+pub(super) fn refuse(text: &str, code: u8) -> ExitCode {
+    aside(&labelled("error", Colour::Red, text));
+    code.into()
+}
+
+/// Gives its own exit code to a run before the work that failed its check or paused.
+pub(super) fn stopped_early(error: anyhow::Error) -> Result<ExitCode> {
+    match error.downcast_ref() {
+        Some(AutoError::Baseline(_)) => Ok(refuse(&error.to_string(), BASELINE_FAILED)),
+        Some(AutoError::Unfinished { is_paused: true, .. }) => Ok(refuse(&error.to_string(), WAITING)),
+        _ => Err(error),
+    }
+}
+
 pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<ExitCode> {
     let catalog = Catalog::open(&machine.places)?;
     let run = catalog.read(id)?;
@@ -88,6 +109,13 @@ pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<Exi
         output::json(&report::as_json(machine, &catalog, &run)?)?;
     } else {
         aside("");
+        if run.changed_nothing {
+            let refusals = run.refusals().map(|call| format!("{}\n", report::refusal(call)));
+            report::replies(&catalog, &run)?
+                .into_iter()
+                .chain(refusals)
+                .try_for_each(|text| output::result(&text))?;
+        }
         report::print(machine, &run)?;
         for question in run.questions.open() {
             output::result(&format!(
@@ -127,6 +155,11 @@ fn what_next(machine: &Machine, run: &Run) -> Result<String> {
     Ok(match &run.pause {
         Some(why) if run.questions.open().next().is_some() => format!("Paused: {}.", excerpt(why, 400)),
         Some(why) => format!("Paused: {}\nNext: `hobble resume {}` goes on.", excerpt(why, 400), run.id),
+        None if run.is_no_change() => format!(
+            "Next: `hobble resume {}` starts the work again, and its `--allow` says yes to what was refused; \
+             `hobble audit` lists each call.",
+            run.id
+        ),
         None if run.status == Status::Passed || is_rejected(run) => format!("Next: {look}."),
         None => format!("Next: `hobble resume {}` runs what has not passed; {look}.", run.id),
     })

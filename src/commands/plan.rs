@@ -43,7 +43,7 @@ pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Cont
     for host in &web {
         context.machine.options.allow.push(format!("host {host}").parse::<Grant>()?);
     }
-    workflow.run(&context, ("request", request), |workflow| workflow.plan(&web))
+    workflow.run(&context, ("request", request), None, |workflow| workflow.plan(&web))
 }
 
 fn print(context: &Context, name: &str, as_json: bool) -> Result<ExitCode> {

@@ -65,7 +65,7 @@ fn cost(run: &Run) -> (f64, bool) {
 }
 
 fn row(run: &Run, context: &Context) -> [Cell; 8] {
-    let (word, colour) = report::verdict(run.status);
+    let (word, colour) = report::verdict_of_run(run);
     let word = if run.status == Status::Running && run.questions.open().next().is_some() {
         "RUNNING, asks"
     } else {
@@ -92,5 +92,6 @@ fn as_json(run: &Run) -> Value {
         "run": run.id, "title": run.title(), "status": run.status, "started": run.started, "seconds": run.seconds,
         "directory": run.directory, "nodes": run.nodes.len(), "nodes_done": done(run), "cost_usd": cost_usd,
         "cost_complete": cost_complete, "tokens": tokens(run), "open_questions": run.questions.open().count(),
+        "changed_nothing": run.changed_nothing,
     })
 }

@@ -2,8 +2,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_engine::{Attempt, CallState, Catalog, NodeRun, Run};
-use hobble_journal::Origin;
+use hobble_engine::{Attempt, Catalog, NodeRun, Run};
 use hobble_policy::{printable, printable_line};
 
 use super::Context;
@@ -58,11 +57,7 @@ fn bold(text: &str) -> String {
 }
 
 fn whole(catalog: &Catalog, run: &Run) -> Result<()> {
-    for node in run.nodes.with_instances().filter(|node| node.instances.is_empty()) {
-        if let Some(reply) = catalog.reply(run, node)?.filter(|reply| !reply.trim().is_empty()) {
-            output::result(&format!("{} replied:{}\n", bold(&node.id), quoted(&reply)))?;
-        }
-    }
+    report::replies(catalog, run)?.iter().try_for_each(|reply| output::result(reply))?;
     for notice in &run.notices {
         let node = notice.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
         output::result(&format!("note: {node}{}", printable(&notice.text)))?;
@@ -71,16 +66,8 @@ fn whole(catalog: &Catalog, run: &Run) -> Result<()> {
 }
 
 fn refusals(run: &Run, only: Option<&str>) -> Result<()> {
-    for call in
-        run.calls.values().filter(|call| call.state == CallState::Refused && call.origin != Origin::Runtime)
-    {
-        if let Some(node) = call.node.as_deref().filter(|node| only.is_none_or(|only| only == *node)) {
-            let (action, why) =
-                (excerpt(&format!("{} {}", call.tool, call.action), 100), excerpt(&call.reason, 300));
-            output::result(&format!("refused: {node}: {action}\n    {why}"))?;
-        }
-    }
-    Ok(())
+    let mut refused = run.refusals().filter(|call| only.is_none() || call.node.as_deref() == only);
+    Ok(refused.try_for_each(|call| output::result(&report::refusal(call)))?)
 }
 
 fn one_node(catalog: &Catalog, run: &Run, whole: &NodeRun) -> Result<()> {

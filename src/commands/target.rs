@@ -35,10 +35,10 @@ impl TargetArgs {
 /// Otherwise an earlier run's change could be taken for that work.
 pub(super) fn mention_worktrees(timeline: &Timeline, target: &Target) {
     let Some(run) = timeline.run_with_worktrees(target) else { return };
-    let mut text = format!("run {} left work in worktrees, outside your checkout. To see it:", run.id);
-    for worktree in run.worktrees.values().filter(|worktree| worktree.reference.is_some()) {
-        text += &format!("\n  git diff {:.12} {:.12}  # {}", worktree.base, worktree.commit, worktree.name);
-    }
+    let text = format!(
+        "run {0} left its work in worktrees, outside your checkout. `hobble diff {0}` shows it",
+        run.id
+    );
     aside(&labelled("note", Colour::Yellow, &text));
 }
 

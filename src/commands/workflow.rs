@@ -7,7 +7,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
-use hobble_engine::{GraphFile, GraphRun, Prepared, Run, Team, Workflow, run_graph};
+use hobble_engine::{
+    Catalog, GraphFile, GraphRun, Prepared, Run, Team, Workflow, require_baseline, run_graph,
+};
 
 use super::Context;
 use super::leg::{self, LegArgs};
@@ -43,11 +45,12 @@ pub(super) struct WorkflowArgs {
 }
 
 impl WorkflowArgs {
-    /// `input` is the request or the plan, with its name in the graph.
+    /// `input` is the request or the plan, with its name in the graph. The graph `baseline` must pass first.
     pub(super) fn run(
         self,
         Context { machine, directory }: &Context,
         input: (&str, String),
+        baseline: Option<String>,
         write: impl FnOnce(&Workflow) -> String,
     ) -> Result<ExitCode> {
         let Self { base, model, second, second_model, rounds, print_graph, leg } = self;
@@ -59,6 +62,15 @@ impl WorkflowArgs {
         if print_graph {
             output::result(graph.trim_end())?;
             return Ok(ExitCode::SUCCESS);
+        }
+        if let Some(baseline) = baseline {
+            let inputs = BTreeMap::from([("base".to_owned(), base.clone())]);
+            let prepared =
+                Prepared::new(machine, GraphFile::from_memory("baseline", baseline)?, inputs, directory)?;
+            let id = run_graph(machine, &user, &GraphRun::new(prepared), &stop)?;
+            if let Err(error) = require_baseline(&Catalog::open(&machine.places)?.read(&id)?) {
+                return leg::stopped_early(error.into());
+            }
         }
         let inputs = BTreeMap::from([(input.0.to_owned(), input.1), ("base".to_owned(), base)]);
         let prepared =

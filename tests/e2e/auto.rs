@@ -109,7 +109,7 @@ fn mistakes_and_a_failing_baseline_cost_nothing() {
             (&["--verify-cmd", " "], "blank"),
             (&["--verify-cmd", "crago test"], "`crago`"),
             (&["--verify-timeout", "1m"], "--verify-cmd"),
-            (&["--verify-cmd", "true", "--verify-timeout", "11m"], "at most 10m"),
+            (&["--verify-cmd", "true", "--verify-timeout", "0s"], "above zero"),
             (&["--max-cycles", "0"], "--max-cycles"),
             (&["--max-cycles", "2", "--plan-only"], "no second cycle"),
             (&["--max-goal-budget-usd", "1"], "add --max-cycles"),
@@ -289,11 +289,11 @@ fn neither_an_mcp_server_nor_settings_that_allow_everything_reach_a_planned_node
         };
         let auto = ["auto", "Fix it", "--in-place", "--allow", "mcp mine/look"];
         let model = start();
-        world.hobble(&auto).succeeds();
+        world.hobble(&auto).exits(1).says("NO CHANGE");
         assert_eq!(reached(&model), [false; 6]);
 
         let model = start();
-        world.hobble(&[&auto[..], &["--accept-loaded-user-config"]].concat()).succeeds();
+        world.hobble(&[&auto[..], &["--accept-loaded-user-config"]].concat()).exits(1).says("NO CHANGE");
         assert_eq!(reached(&model), [true, true, false, false, false, false], "{:#?}", model.results());
 
         let model = start();
@@ -319,7 +319,8 @@ fn a_saved_plan_keeps_the_terms_that_it_was_made_under() {
             world.hobble(&auto).succeeds().json()["file"].as_str().unwrap().to_owned()
         };
         let run = |file: &str, flags: &[&str]| {
-            world.hobble(&[&["run", file], flags].concat()).succeeds();
+            // Under some terms it can change nothing, and then fails for that alone.
+            world.hobble(&[&["run", file], flags].concat()).never_says("FAIL").says("(run ");
             model.results().concat()
         };
         assert!(
@@ -366,7 +367,7 @@ fn a_usage_limit_exits_with_2_and_a_forbidden_push_with_6() {
         let push = runs("git push origin HEAD:topic");
         let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("ship")])), ("", push)]);
         let auto = ["auto", "Ship it", "--in-place", "--forbid-remote-changes"];
-        world.hobble(&auto).succeeds().says("1 refused");
+        world.hobble(&auto).exits(1).says("refused: ship");
         world
             .hobble(&[&auto[..], &["--allow", "push", "--max-cycles", "2"]].concat())
             .exits(6)
@@ -428,5 +429,104 @@ fn in_place_each_node_changes_only_its_own_repository_and_is_undone_there() {
         world.outside(&format!("cd ../api && {HOBBLE} undo --yes")).succeeds();
         assert_eq!(read("../api/a").unwrap(), "old");
         world.outside("sh stray.sh; test -e ../api/strayed").succeeds();
+    });
+}
+
+/// Its agent is refused an install, and says so. Once `ready` exists outside the project, it does the work.
+fn a_stuck_agent(world: &World) -> Model {
+    Model::answering(world, |messages| {
+        let is_ready = read("/home/ready").is_some();
+        match () {
+            () if messages[0].to_string().contains(PLANNER) => plan(&[node("fix")]).remove(0),
+            () if messages.last().unwrap().to_string().contains("tool_result") => reply("May I install it?"),
+            () => bash(if is_ready { FIX } else { "npm install left-pad" }),
+        }
+    })
+}
+
+#[test]
+fn an_auto_that_changed_nothing_leads_with_the_reply_and_the_refusal() {
+    as_normal_user(|world| {
+        let _model = a_stuck_agent(world);
+        // What the check itself writes is no work.
+        for flags in [&["--verify-cmd", "true"][..], &["--verify-cmd", "date +%N > log", "--in-place"]] {
+            let report = world.hobble(&[&["auto", "Pad it"], flags].concat()).exits(1).stdout;
+            let lead = "fix replied:\n    | May I install it?\n\nrefused: fix: Bash npm install left-pad\n";
+            assert!(report.starts_with(lead) && !report.contains("PASS"), "{report}");
+        }
+    });
+}
+
+#[test]
+fn every_view_agrees_that_an_auto_changed_nothing() {
+    as_normal_user(|world| {
+        let _model = a_stuck_agent(world);
+        let report = world.hobble(&["auto", "Pad it", "--verify-cmd", "true", "--json"]).exits(1).json();
+        let listed = world.hobble(&["runs", "--json"]).json()[0].clone();
+        for view in [report, listed, world.hobble(&["show", "--json"]).json()] {
+            assert_eq!([&view["status"], &view["changed_nothing"]], [&json!("failed"), &json!(true)]);
+        }
+        world.hobble(&["runs"]).says("NO CHANGE");
+        world.hobble(&["show"]).says("NO CHANGE").never_says("PASS");
+        world.hobble(&["diff"]).succeeds().says("Nothing.");
+    });
+}
+
+#[test]
+fn an_auto_that_changed_nothing_passes_only_once_a_resume_does_the_work() {
+    as_normal_user(|world| {
+        let _model = a_stuck_agent(world);
+        world.hobble(&["auto", "Pad it", "--verify-cmd", "true"]).exits(1);
+        world.hobble(&["resume"]).exits(1).says("NO CHANGE");
+        write("/home/ready", "");
+        world.hobble(&["resume"]).succeeds();
+    });
+}
+
+#[test]
+fn a_saved_plan_keeps_its_goal() {
+    as_normal_user(|world| {
+        let _model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", runs(FIX))]);
+        let goal = "Fix the {{ artifacts.sum }}";
+        let saved = world.hobble(&["auto", goal, "--plan-only", "--json"]).succeeds().json();
+        world.hobble(&["run", saved["file"].as_str().unwrap()]).succeeds();
+        assert_eq!(world.hobble(&["integrate", "--json"]).succeeds().json()["goal"], goal);
+    });
+}
+
+#[test]
+fn a_plain_diff_after_auto_shows_its_work() {
+    as_normal_user(|world| {
+        let assessor = ("You are the assessor", vec![assessment(true, "")]);
+        let _model =
+            Model::by_prompt(world, vec![assessor, (PLANNER, plan(&[node("fix")])), ("", runs(FIX))]);
+        world.hobble(&[&VERIFIED[..], &["--max-cycles", "2", "--verify-timeout", "2h"]].concat()).succeeds();
+        world.hobble(&["diff"]).succeeds().says("(Fix the sum)").says("+echo $(($1 + $2))");
+    });
+}
+
+#[test]
+fn a_failed_baseline_leaves_no_checkout() {
+    as_normal_user(|world| {
+        world.hobble(&VERIFIED[..4]).exits(5);
+        assert_eq!(world.outside("ls -A ~/.local/share/hobble/worktrees").stdout, "");
+    });
+}
+
+#[test]
+fn a_failed_baseline_names_its_likely_cause() {
+    as_normal_user(|world| {
+        write("deps.sh", "echo 'ModuleNotFoundError: No module named click'; exit 1");
+        world.outside("git add deps.sh; git commit -qm deps").succeeds();
+        let fails = |flags: &[&str], cause: &str| {
+            let auto = [&["auto", "Fix it", "--verify-cmd"], flags].concat();
+            world.hobble(&auto).exits(5).says(&format!("likely cause: {cause}"));
+        };
+        fails(&["sh test.sh"], "the project does not pass");
+        fails(&["sh deps.sh"], "a program or a dependency is missing");
+        fails(&["tail -f /dev/null", "--verify-timeout", "1s"], "it needs more time");
+        fails(&["true && npm install left-pad"], "hobble refused");
+        world.outside(FIX).succeeds();
+        fails(&["sh test.sh"], "it ran on what is committed, without your changes to add.sh");
     });
 }

@@ -30,6 +30,7 @@ mod graphs;
 mod hints;
 mod host_questions;
 mod install;
+mod integrate;
 mod kit;
 mod limits;
 mod manual;

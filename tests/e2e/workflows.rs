@@ -415,3 +415,37 @@ fn work_that_a_merge_breaks_or_the_last_review_turns_down_is_mended() {
         assert_eq!(run["evidence"]["commit"], head.stdout.trim());
     });
 }
+
+#[test]
+fn a_build_whose_baseline_fails_asks_no_model() {
+    as_normal_user(|world| {
+        let model = Model::scripted(world, vec![reply("Done.")]);
+        write(ONE_BATCH, "Make add.sh add.");
+        let failed =
+            world.hobble(&["build", ONE_BATCH, "--verify-cmd", "true", "--verify-cmd", "sh test.sh"]);
+        failed.exits(5).says("`sh test.sh` fails before").says("| sum is wrong").says("likely cause");
+        let slow = ["build", ONE_BATCH, "--verify-cmd", "tail -f /dev/null", "--verify-timeout", "1s"];
+        world.hobble(&slow).exits(5).says("needs more time");
+        assert!(model.requests().is_empty());
+    });
+}
+
+#[test]
+fn a_build_whose_baseline_fails_leaves_no_checkout() {
+    as_normal_user(|world| {
+        let _model = Model::scripted(world, vec![reply("Done.")]);
+        write(ONE_BATCH, "Make add.sh add.");
+        world.hobble(&["build", ONE_BATCH, "--verify-cmd", "touch litter; false"]).exits(5);
+        assert_eq!(world.outside("ls -A ~/.local/share/hobble/worktrees").stdout, "");
+    });
+}
+
+#[test]
+fn a_build_with_no_baseline_can_make_its_verify_command_pass() {
+    as_normal_user(|world| {
+        let review = ("Review this commit", vec![verdict(1, &[], &[])]);
+        let _model = Model::by_prompt(world, vec![contract(&[]), review, ("", doing(FIX))]);
+        world.hobble(&["build", ONE_BATCH, "--verify-cmd", "sh test.sh", "--no-baseline"]).succeeds();
+        world.hobble(&["integrate"]).succeeds().says(": Make add.sh add.");
+    });
+}

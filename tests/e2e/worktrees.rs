@@ -184,8 +184,7 @@ fn clean_removes_a_kept_checkout_only_once_refs_hold_its_work() {
 fn diff_and_history_point_to_work_that_is_not_in_the_checkout() {
     as_normal_user(|world| {
         in_lane(world, "echo new > new").succeeds();
-        let said = world.hobble(&["diff"]).says("left work in worktrees").stderr;
-        world.outside(said.lines().find(|line| line.contains("git diff")).unwrap()).succeeds().says("+new");
+        world.hobble(&["diff"]).succeeds().says("+new");
         world.hobble(&["history"]).says("hobble's refs for the worktrees");
     });
 }

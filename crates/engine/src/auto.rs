@@ -1,6 +1,7 @@
 //! From a goal to a graph. Each step on the way is a small graph too, and so a run like any other.
 
 mod assess;
+mod baseline;
 mod compose;
 mod error;
 mod planning;
@@ -19,6 +20,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{Catalog, EngineError, GraphFile, GraphRun, Prepared, Run, Status};
 pub use assess::Assessment;
+pub use baseline::require_baseline;
 pub use error::AutoError;
 pub use planning::SavedPlan;
 use sites::Sites;
@@ -39,6 +41,8 @@ pub struct Brief {
     /// Besides the project.
     pub repos: Vec<PathBuf>,
     pub in_place: bool,
+    /// Then a run of the plan that changes nothing fails.
+    pub must_change: bool,
     pub model: Option<String>,
     pub helpers: Helpers,
     pub choices: Choices,
@@ -122,6 +126,8 @@ impl<'a> Goal<'a> {
     /// Counts a run of a plan. The next plan goes on from its work.
     pub fn take_in(&mut self, run: &Run) {
         self.sites.take_in(run);
+        // In place, no later run carries this one's work, and so none need add to it.
+        self.brief.must_change &= !self.brief.in_place || run.changed_nothing;
         self.count(run);
     }
 

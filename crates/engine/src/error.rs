@@ -74,6 +74,10 @@ pub enum EngineError {
     NotInWorkspace(PathBuf),
     #[error("run {run} has no {part} that changed something\nhint: `hobble history` lists those that did")]
     NoSuchPart { run: RunId, part: String },
+    #[error(
+        "the branch {0} was deleted, and git has since removed its commits\nhint: `hobble show` names the files that it changed"
+    )]
+    WorkGone(String),
     #[error("a restore point has no {0}\nhint: name a run instead, or nothing for the last one")]
     PartOfPoint(String),
     #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]

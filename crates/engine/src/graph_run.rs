@@ -1,5 +1,6 @@
 //! One leg of a graph run, from its first record to its last.
 
+mod change;
 mod conductor;
 mod gates;
 mod ledger;
@@ -19,7 +20,8 @@ use hobble_journal::{Choices, Event, Redo, RunId, Task};
 use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
 use crate::control::{self, Decision, Refusal};
-use crate::{EngineError, NodeRuns, Prepared, Questions};
+use crate::run::CHANGED_NOTHING;
+use crate::{Catalog, EngineError, NodeRuns, Prepared, Questions};
 use conductor::{Conductor, Message};
 pub(crate) use gates::changed_since;
 use ledger::Ledger;
@@ -124,6 +126,7 @@ pub(crate) fn run_leg(
         attempts.lanes.finish(matches!(end, Ok(End::Passed)))?;
         end
     });
+    let end = end.and_then(|end| require_change(machine, &broker, prepared, end));
 
     let last = match &end {
         Ok(End::Passed) => Event::RunFinished { passed: true },
@@ -136,4 +139,22 @@ pub(crate) fn run_leg(
     let id = broker.journal().id().clone();
     broker.end_leg(last)?;
     end.map(|_| id)
+}
+
+/// Fails a run that was to change something, and has ended without doing so.
+fn require_change(
+    machine: &Machine,
+    broker: &Broker,
+    prepared: &Prepared,
+    end: End,
+) -> Result<End, EngineError> {
+    if !prepared.file.graph.must_change() || !matches!(end, End::Passed | End::Failed) {
+        return Ok(end);
+    }
+    let run = Catalog::open(&machine.places)?.read(broker.journal().id())?;
+    if change::has_changed_something(machine, &run)? {
+        return Ok(end);
+    }
+    broker.notice(None, CHANGED_NOTHING)?;
+    Ok(End::Failed)
 }

@@ -38,7 +38,9 @@ mod watch;
 mod workflow;
 
 pub use audit::{CallFilter, Verification};
-pub use auto::{Assessment, AutoError, Brief, Goal, Helpers, SavedPlan, VerifyCommand, build_evidence};
+pub use auto::{
+    Assessment, AutoError, Brief, Goal, Helpers, SavedPlan, VerifyCommand, build_evidence, require_baseline,
+};
 pub use catalog::Catalog;
 pub use changes::{FileRole, RunChange, changes_of};
 pub use chat::{Chat, Sitting};
@@ -53,7 +55,8 @@ pub use graph_run::{GraphRun, run_graph};
 pub use history::{Entry, Happening, History};
 pub use interactive::interactive;
 pub use lanes::{
-    Integrated, Integration, KeptCheckouts, LaneError, Leftovers, integrate, remove_kept_checkouts,
+    IntegrateError, Integrated, Integration, IntegrationReport, KeptCheckouts, LaneError, Leftovers, RunDiff,
+    Standing, Standings, WorktreeDiff, integrate, remove_kept_checkouts,
 };
 pub use overview::{Overview, Tail};
 pub use prepare::Prepared;
@@ -67,4 +70,4 @@ pub use steps::Author;
 pub use timeline::{Part, Target, Timeline};
 pub use undo::{Diff, Subject, Undo};
 pub use watch::Watch;
-pub use workflow::{Batches, CATCH_UP, Team, Workflow, goal_of_plan};
+pub use workflow::{Batches, CATCH_UP, Checks, Team, Workflow, goal_of_plan};

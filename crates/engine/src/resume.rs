@@ -102,7 +102,9 @@ impl Resumption {
         let loops = loops.filter_map(|unit| Some(graph.node(unit.node).feedback.as_ref()?.rerun));
         let again = again.into_iter().map(|id| graph.find(&id).ok_or(EngineError::NoNode(id)));
         let again = again.collect::<Result<Vec<_>, _>>()?;
-        let outdated = edited.union(&undone).copied().chain(loops).chain(again);
+        // No node failed in a run that only changed nothing, and none has work to keep.
+        let idle = if run.is_no_change() { Vec::from_iter(graph.ids()) } else { Vec::new() };
+        let outdated = edited.union(&undone).copied().chain(loops).chain(again).chain(idle);
         let redo = Redo {
             afresh: terms::names(graph, &scheduler.with_dependents(outdated)),
             retried: failed.iter().map(|unit| terms::name(graph, *unit)).collect(),

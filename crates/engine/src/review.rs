@@ -8,7 +8,7 @@ use hobble_journal::CallId;
 use hobble_workspace::{Changes, PointId, Store, View, ViewError, Workspace};
 use jiff::Timestamp;
 
-use crate::run::split_name;
+use crate::run::is_part_of;
 use crate::steps::{Author, Step, trace, unless_pruned};
 use crate::{EngineError, Part, Run, RunChange, ShownChange};
 
@@ -60,18 +60,10 @@ impl Run {
 
     /// What it changed, or what `part` of it did with whatever ran at the same time.
     pub fn diff(&self, machine: &Machine, part: Option<&Part>) -> Result<Vec<ShownChange>, EngineError> {
-        let is_meant = |id: CallId| match (part, self.calls.get(&id)) {
-            (None, _) => true,
-            (Some(Part::Step(step)), _) => *step == id,
-            (Some(Part::Turn(turn)), call) => call.is_some_and(|call| call.turn == *turn),
-            (Some(Part::Node(name)), call) => call
-                .and_then(|call| call.node.as_deref())
-                .is_some_and(|node| node == name || split_name(node).0 == name),
-        };
         let mut all = Vec::new();
         for root in self.saved_folders() {
             let (store, mut steps) = self.own_steps(machine, root)?;
-            steps.retain(|step| step.actors.iter().any(|actor| is_meant(actor.call)));
+            steps.retain(|step| step.actors.iter().any(|actor| self.is_of(part, actor.call)));
             let Some(end) = steps.last().map(|last| last.to) else { continue };
             match unless_pruned(store.without(&Vec::from_iter(steps.iter().map(Step::reversal)), end))? {
                 Some(start) => all.extend(ShownChange::between(machine, &store, root, start, end)?),
@@ -88,11 +80,27 @@ impl Run {
         Ok(all)
     }
 
+    /// With no part, every call is meant.
+    pub(crate) fn is_of(&self, part: Option<&Part>, id: CallId) -> bool {
+        match (part, self.calls.get(&id)) {
+            (None, _) => true,
+            (Some(Part::Step(step)), _) => *step == id,
+            (Some(Part::Turn(turn)), call) => call.is_some_and(|call| call.turn == *turn),
+            (Some(Part::Node(name)), call) => {
+                call.and_then(|call| call.node.as_deref()).is_some_and(|node| is_part_of(node, name))
+            }
+        }
+    }
+
     fn saved_folders(&self) -> BTreeSet<&Path> {
         self.folders().map(PathBuf::as_path).filter(|root| root.is_dir()).collect()
     }
 
-    fn own_steps(&self, machine: &Machine, root: &Path) -> Result<(Store, Vec<Step>), EngineError> {
+    pub(crate) fn own_steps(
+        &self,
+        machine: &Machine,
+        root: &Path,
+    ) -> Result<(Store, Vec<Step>), EngineError> {
         let store = Store::open(&machine.places, &Workspace::recorded(root))?;
         let mut steps = trace(std::slice::from_ref(self), root, &store, None)?.steps;
         steps.retain(|step| step.author != Author::Others);

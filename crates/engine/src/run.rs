@@ -1,5 +1,6 @@
 //! A run's state, as a fold over its journal. Everything that reports on a run reads it from here.
 
+mod commits;
 mod nodes;
 mod questions;
 
@@ -12,9 +13,14 @@ use hobble_workspace::PointId;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub(crate) use commits::Commit;
+use commits::Commits;
 pub use nodes::{Attempt, NodeRun, NodeRuns};
 pub(crate) use nodes::{is_part_of, split_name};
 pub use questions::{Question, Questions};
+
+/// The notice that ends a leg of a graph with `must_change`. Stored runs are read by it, so it never changes.
+pub(crate) const CHANGED_NOTHING: &str = "the run changed nothing, so it has not passed";
 
 pub struct Run {
     pub id: RunId,
@@ -22,6 +28,8 @@ pub struct Run {
     pub task: Task,
     /// The one verdict, for exit codes, lists and pages alike.
     pub status: Status,
+    /// It was to change something, and its last leg ended without that. Its status is then `Failed`.
+    pub changed_nothing: bool,
     /// Why it is paused.
     pub pause: Option<Masked>,
     /// How many processes have worked on it.
@@ -40,6 +48,7 @@ pub struct Run {
     pub notices: Vec<Notice>,
     turns: usize,
     pub worktrees: BTreeMap<String, Worktree>,
+    pub(crate) commits: Commits,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -134,6 +143,7 @@ impl Run {
             id,
             task,
             status: Status::Running,
+            changed_nothing: false,
             pause: None,
             legs: 0,
             updated: time,
@@ -148,6 +158,7 @@ impl Run {
             notices: Vec::new(),
             turns: 0,
             worktrees: BTreeMap::new(),
+            commits: Commits::default(),
         };
         run.begin_leg(&Redo::default());
         for record in records {
@@ -176,6 +187,7 @@ impl Run {
 
     fn begin_leg(&mut self, redo: &Redo) {
         (self.status, self.pause) = (Status::Running, None);
+        self.changed_nothing = false;
         self.legs += 1;
         if let Task::Graph(source) = &self.task {
             self.nodes.begin_leg(&source.nodes, redo);
@@ -188,6 +200,7 @@ impl Run {
         }
         self.updated = time;
         self.questions.apply(time, &event);
+        self.commits.apply(&event);
         match event {
             Event::RunStarted { .. } | Event::QuestionAsked { .. } | Event::QuestionClosed { .. } => {}
             Event::RunResumed { workspaces, task, redo, .. } => {
@@ -202,7 +215,10 @@ impl Run {
             Event::RunFinished { passed } => {
                 self.status = if passed { Status::Passed } else { Status::Failed }
             }
-            Event::Notice { node, text, is_gap } => self.notices.push(Notice { node, text, is_gap }),
+            Event::Notice { node, text, is_gap } => {
+                self.changed_nothing |= node.is_none() && &*text == CHANGED_NOTHING;
+                self.notices.push(Notice { node, text, is_gap });
+            }
             Event::Worktree(worktree) => drop(self.worktrees.insert(worktree.name.clone(), worktree)),
             Event::PointSaved { workspace, point, moment } => {
                 self.turns += usize::from(moment == Moment::TurnStart);
@@ -294,14 +310,30 @@ impl Run {
         if let Task::Graph(source) = &self.task { source.goal.as_deref() } else { None }
     }
 
-    /// Under `--forbid-remote-changes`, the calls that ran and may have changed something elsewhere.
+    /// Whether all that is wrong with it is that it changed nothing.
+    pub fn is_no_change(&self) -> bool {
+        let is_done = |node: &NodeRun| matches!(node.status, Status::Passed | Status::Skipped);
+        self.changed_nothing && self.nodes.iter().all(is_done)
+    }
+
+    /// Its remote changes, if it has `--forbid-remote-changes`.
     pub fn forbidden_remote_changes(&self) -> Vec<&Call> {
+        let is_forbidden = matches!(&self.task, Task::Graph(source) if source.choices.forbid_remote_changes);
+        if is_forbidden { self.remote_changes().collect() } else { Vec::new() }
+    }
+
+    /// The calls that ran and may have changed something elsewhere.
+    pub(crate) fn remote_changes(&self) -> impl Iterator<Item = &Call> {
         const RULES: [&str; 5] =
             ["git.push-branch", "git.pull-request", "git.force-push", "net.write", "deploy"];
-        let is_forbidden = matches!(&self.task, Task::Graph(source) if source.choices.forbid_remote_changes);
         let has_run = |call: &&Call| matches!(call.state, CallState::Started | CallState::Finished);
-        let is_remote = |call: &&Call| RULES.contains(&call.rule.as_str());
-        self.calls.values().filter(|_| is_forbidden).filter(has_run).filter(is_remote).collect()
+        self.calls.values().filter(has_run).filter(|call| RULES.contains(&call.rule.as_str()))
+    }
+
+    /// The calls of its nodes that were refused, apart from those that a CLI makes on its own account.
+    pub fn refusals(&self) -> impl Iterator<Item = &Call> {
+        let is_a_nodes = |call: &&Call| call.node.is_some() && call.origin != Origin::Runtime;
+        self.calls.values().filter(is_a_nodes).filter(|call| call.state == CallState::Refused)
     }
 
     /// What all attempts reported, and whether each did report.

@@ -116,29 +116,39 @@ impl Timeline {
 
     pub fn diff<'a>(&'a self, target: &'a Target, only: &Paths) -> Result<Diff<'a>, EngineError> {
         for found in self.find(target)? {
-            let (subject, from, to, is_in_doubt) = match found {
-                Found::Point(point) => (Subject::Point(point), point, self.now, false),
-                Found::Work(work) => {
-                    let selected = self.select(work, target.name.is_none())?;
-                    let changes: Vec<Reversal> = selected.steps.iter().map(|step| step.reversal()).collect();
-                    let to = changes.last().map_or(self.now, |last| last.after);
-                    let is_in_doubt = changes.iter().any(|change| !change.is_certain);
-                    (
-                        self.subject(work, selected.together_with),
-                        self.store.without(&changes, to)?,
-                        to,
-                        is_in_doubt,
-                    )
-                }
-            };
-            let mut changes = self.store.changes(from, to)?;
-            changes.files.retain(|change| only.hold(&change.path));
-            changes.git_moved &= only.hold(".git".as_ref());
-            if target.is_one() || !changes.is_empty() {
-                return Ok(Diff { subject, from, to, changes, is_in_doubt, timeline: self });
+            let diff = self.diff_of(found, target, only)?;
+            if target.is_one() || !diff.changes.is_empty() {
+                return Ok(diff);
             }
         }
         Err(self.nothing_found(only))
+    }
+
+    pub(crate) fn diff_of<'a>(
+        &'a self,
+        found: Found<'a>,
+        target: &Target,
+        only: &Paths,
+    ) -> Result<Diff<'a>, EngineError> {
+        let (subject, from, to, is_in_doubt) = match found {
+            Found::Point(point) => (Subject::Point(point), point, self.now, false),
+            Found::Work(work) => {
+                let selected = self.select(work, target.name.is_none())?;
+                let changes: Vec<Reversal> = selected.steps.iter().map(|step| step.reversal()).collect();
+                let to = changes.last().map_or(self.now, |last| last.after);
+                let is_in_doubt = changes.iter().any(|change| !change.is_certain);
+                (
+                    self.subject(work, selected.together_with),
+                    self.store.without(&changes, to)?,
+                    to,
+                    is_in_doubt,
+                )
+            }
+        };
+        let mut changes = self.store.changes(from, to)?;
+        changes.files.retain(|change| only.hold(&change.path));
+        changes.git_moved &= only.hold(".git".as_ref());
+        Ok(Diff { subject, from, to, changes, is_in_doubt, timeline: self })
     }
 
     /// Whether some of that work changed something, and has not been taken back.

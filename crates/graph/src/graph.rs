@@ -14,6 +14,7 @@ use crate::{CommandTemplate, Node, Template};
 pub struct Graph {
     pub(crate) name: String,
     pub(crate) goal: Option<Template>,
+    pub(crate) must_change: bool,
     pub(crate) inputs: BTreeMap<String, Input>,
     pub(crate) concurrency: NonZeroUsize,
     pub(crate) on_fail: OnFail,
@@ -90,6 +91,11 @@ impl Graph {
         self.goal.as_ref()
     }
 
+    /// Whether a run that changes nothing fails.
+    pub fn must_change(&self) -> bool {
+        self.must_change
+    }
+
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -105,6 +111,31 @@ impl Graph {
 
     pub fn find(&self, id: &str) -> Option<NodeId> {
         self.by_name.get(id).copied()
+    }
+
+    /// The nodes that a gate asks about: its ancestors, back to the gates before it.
+    pub fn leading_to(&self, gate: NodeId) -> Vec<NodeId> {
+        let (mut found, mut next) = (BTreeSet::new(), self.node(gate).depends_on.clone());
+        while let Some(node) = next.pop() {
+            // A gate that only follows other gates is about the same work as they are.
+            match self.node(node).is_gate() {
+                true if !found.is_empty() => {}
+                false if !found.insert(node) => {}
+                _ => next.extend(&self.node(node).depends_on),
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    /// All that must pass before `node`.
+    pub fn ancestors(&self, node: NodeId) -> BTreeSet<NodeId> {
+        let (mut found, mut next) = (BTreeSet::new(), self.node(node).depends_on.clone());
+        while let Some(node) = next.pop() {
+            if found.insert(node) {
+                next.extend(&self.node(node).depends_on);
+            }
+        }
+        found
     }
 
     pub fn concurrency(&self) -> NonZeroUsize {

@@ -39,8 +39,8 @@ const MAX_NODES: usize = 100_000;
 const DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 #[rustfmt::skip]
 pub(crate) const GRAPH_KEYS: &[&str] = &[
-    "name", "version", "description", "goal", "inputs", "concurrency", "on_fail", "budget_usd", "runtime",
-    "model", "terms", "worktrees", "nodes",
+    "name", "version", "description", "goal", "must_change", "inputs", "concurrency", "on_fail", "budget_usd",
+    "runtime", "model", "terms", "worktrees", "nodes",
 ];
 
 #[derive(Debug)]
@@ -163,6 +163,7 @@ impl Reader<'_> {
         let graph = Graph {
             name,
             goal,
+            must_change: self.boolean(&fields, "must_change").unwrap_or(false),
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             on_fail: on_fail.unwrap_or(OnFail::Halt),
             budget_usd,

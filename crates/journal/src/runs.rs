@@ -19,7 +19,12 @@ pub struct Runs {
 
 impl Runs {
     pub fn new(places: &Places) -> Self {
-        Self { root: places.journals().to_owned() }
+        Self::in_folder(places.journals())
+    }
+
+    /// Apart from the user's runs.
+    pub fn in_folder(root: &Path) -> Self {
+        Self { root: root.to_owned() }
     }
 
     /// Newest first.

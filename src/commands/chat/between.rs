@@ -80,8 +80,12 @@ pub(super) fn take_break(
         }
         Break::Integrate => {
             let runs = chat.runs(&Catalog::open(&machine.places)?);
-            let run = runs.iter().find(|run| run.has_work_in_worktrees());
+            let run = runs.iter().find(|run| !run.worktrees.is_empty() && !run.is_assessment());
             let run = run.context("this conversation has left no work in a worktree")?;
+            ensure!(
+                run.has_work_in_worktrees(),
+                "the last builder or goal has left no work in a worktree\nhint: `hobble integrate RUN` takes an earlier run's"
+            );
             chat.news += MERGED;
             chat.adopting(machine, || hobble(["integrate".to_owned(), run.id.to_string()]))??;
         }

@@ -1,11 +1,13 @@
 //! Whether a run has reached the goal, in a fresh agent's opinion.
 
+use hobble_journal::Task;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{AutoError, Goal, cut};
 use crate::{Catalog, Run};
 
+const ASSESSOR: &str = "assessor";
 const MAX_DETAIL_BYTES: usize = 4000;
 const MAX_REPLY_BYTES: usize = 2000;
 const MAX_BYTES_OF_REPLIES: usize = 12_000;
@@ -16,6 +18,13 @@ pub struct Assessment {
     pub goal_met: bool,
     pub remaining: String,
     pub evidence: String,
+}
+
+impl Run {
+    /// Whether it only judged the run before it.
+    pub fn is_assessment(&self) -> bool {
+        matches!(&self.task, Task::Graph(source) if !source.is_on_disk && source.file.ends_with(ASSESSOR))
+    }
 }
 
 impl Goal<'_> {
@@ -33,7 +42,10 @@ impl Goal<'_> {
                 "check": node.attempts.last().and_then(|last| last.check.as_ref()),
             }));
         }
-        let record = json!({"status": run.status, "nodes": nodes, "remained_before_it": self.remaining});
+        let record = json!({
+            "status": run.status, "changed_nothing": run.changed_nothing, "nodes": nodes,
+            "remained_before_it": self.remaining,
+        });
         let prompt = format!(
             "You are the assessor. Decide whether this goal has been reached. You can read the project as the work \
              has left it; trust the files over what an agent says. If it has not, say in `remaining` what is left \
@@ -46,7 +58,7 @@ impl Goal<'_> {
             "type": "object", "required": ["goal_met", "remaining", "evidence"],
             "properties": {"goal_met": {"type": "boolean"}, "remaining": text, "evidence": text},
         });
-        let (own, reply) = self.consult("assessor", prompt, Some(output))?;
+        let (own, reply) = self.consult(ASSESSOR, prompt, Some(output))?;
         let is_whole = |found: &Assessment| found.goal_met || !found.remaining.trim().is_empty();
         let found =
             serde_json::from_str(&reply).ok().filter(is_whole).ok_or(AutoError::NoRemainder(own.id))?;

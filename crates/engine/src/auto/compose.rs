@@ -51,6 +51,7 @@ impl Goal<'_> {
         let settings = json!({
             "name": Some(graph.name()).filter(|name| !name.trim().is_empty()).unwrap_or("auto"),
             "goal": format!("{{{{ inputs.{OWN_INPUT}goal }}}}"), "inputs": Value::from_iter(inputs),
+            "must_change": brief.must_change.then_some(true),
             "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency().get().min(MAX_CONCURRENCY)),
             "on_fail": (graph.on_fail() == OnFail::Continue).then_some("continue"),
             "budget_usd": brief.choices.budget_usd.or(graph.budget_usd()),

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use hobble_journal::RunId;
 
+use super::baseline::BaselineFailure;
 use crate::{EngineError, Run, Status};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,8 +23,6 @@ pub enum AutoError {
          hint: a worktree has only what is committed; commit it, or use --in-place"
     )]
     NoScript(String),
-    #[error("a verify command's timeout is above zero and at most 10m")]
-    Timeout,
     #[error(
         "the verify command or the conventions hold a secret, and would be stored with the plan\n\
          hint: take it out; `hobble allow --help` shows how a command gets a variable"
@@ -34,11 +33,8 @@ pub enum AutoError {
         .0.display()
     )]
     NoRepository(PathBuf),
-    #[error(
-        "the verify command fails before any work is done (run {run}): {detail}{output}\n\
-         hint: mend that first or, if the goal is to make it pass, add --no-baseline"
-    )]
-    Baseline { run: RunId, detail: String, output: String },
+    #[error(transparent)]
+    Baseline(#[from] Box<BaselineFailure>),
     #[error("run {run} did not get to its end: {why}\nhint: `hobble show {run}` has more; then start again")]
     Unfinished { run: RunId, why: String, is_paused: bool },
     #[error("the planner gave no plan. It said: {said}\nhint: `hobble show {run}` has its whole reply")]
@@ -59,7 +55,8 @@ pub enum AutoError {
 
 impl AutoError {
     pub(super) fn unfinished(run: &Run) -> Self {
-        let failed = run.nodes.iter().map(|node| &node.detail).find(|detail| !detail.is_empty());
+        let attempted = run.nodes.with_instances().filter(|node| node.instances.is_empty());
+        let failed = attempted.map(|node| &node.detail).find(|detail| !detail.is_empty());
         let why = run.pause.as_ref().or(failed).map_or_else(|| "it was stopped".into(), ToString::to_string);
         Self::Unfinished { run: run.id.clone(), why, is_paused: run.status == Status::Paused }
     }

@@ -6,14 +6,13 @@ use std::path::{Component, Path};
 use std::time::Duration;
 
 use hobble_broker::Machine;
-use hobble_journal::Fault;
 use serde_json::{Value, json};
 
+use super::baseline::BaselineFailure;
 use super::{AutoError, Goal, with};
 use crate::Status;
 
-const MAX_TIMEOUT: Duration = Duration::from_mins(10);
-const BASELINE_LINES_SHOWN: usize = 15;
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 const BUILTINS: [&str; 9] = [".", ":", "cd", "command", "eval", "exec", "exit", "source", "time"];
 const INTERPRETERS: [&str; 11] =
     [".", "bash", "dash", "node", "perl", "php", "python", "python3", "ruby", "sh", "source"];
@@ -58,10 +57,7 @@ impl VerifyCommand {
         command: String,
         timeout: Option<Duration>,
     ) -> Result<Self, AutoError> {
-        let timeout = timeout.unwrap_or(MAX_TIMEOUT);
-        if timeout.is_zero() || timeout > MAX_TIMEOUT {
-            return Err(AutoError::Timeout);
-        }
+        let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
         let program = command.split_whitespace().next().ok_or(AutoError::BlankCommand)?;
         let is_plain = !command.contains(|c| "|&;<>()$`\\\"'*?[#~={!\n".contains(c));
         let path =
@@ -106,16 +102,11 @@ impl Goal<'_> {
         let check = self.verify_keys().filter(|_| baseline).map(|verify| json!({"verify": verify}));
         let node = json!({"id": "baseline", "run": lines.join(" && "), "success_check": check});
         let run = self.step("baseline", vec![node], "throwaway", self.brief.inputs.clone())?;
+        if let Some(failure) = BaselineFailure::of(&run) {
+            return Err(failure.into());
+        }
         let last =
             run.nodes.first().and_then(|node| node.attempts.last()).filter(|_| run.status == Status::Failed);
-        if let Some(last) =
-            last.filter(|last| matches!(last.fault, Some(Fault::VerifyFailed | Fault::VerifyError)))
-        {
-            let lines = Vec::from_iter(last.check.iter().flat_map(|check| check.output.lines()));
-            let end = lines.iter().skip(lines.len().saturating_sub(BASELINE_LINES_SHOWN));
-            let output = Vec::from_iter(end.map(|line| format!("\n    | {line}"))).concat();
-            return Err(AutoError::Baseline { run: run.id.clone(), detail: last.detail.to_string(), output });
-        }
         if let Some(check) = last.and_then(|last| last.check.as_ref()) {
             return Err(AutoError::NoScript(check.output.to_string()));
         }
@@ -157,7 +148,7 @@ mod tests {
     fn scripts_are_what_the_command_starts() {
         let command =
             "CI=1 ./a.sh x.py && sh -e 'b c.sh' | pytest t/d.py; /bin/e; ../f; (python3 g.py)".into();
-        let scripts = VerifyCommand { command, timeout: MAX_TIMEOUT }.scripts();
+        let scripts = VerifyCommand { command, timeout: DEFAULT_TIMEOUT }.scripts();
         assert_eq!(Vec::from_iter(scripts), ["./a.sh", "b c.sh", "g.py"]);
     }
 }

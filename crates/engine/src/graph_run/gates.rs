@@ -122,7 +122,7 @@ impl<'a> Gates<'a> {
             Work::Gate { question } => ledger.broker.masker().mask(&question.render(&ledger.known(gate))?),
             _ => Masked::default(),
         };
-        let before = self.leading_to(gate);
+        let before = ledger.graph().leading_to(gate);
         let mut shown = Vec::new();
         for workspace in &self.workspaces(gate, &before)? {
             let to =
@@ -160,21 +160,6 @@ impl<'a> Gates<'a> {
             found.insert(ledger.prepared.workspace_of(gate)?.clone());
         }
         Ok(found)
-    }
-
-    /// Its ancestors, back to the gates before it.
-    fn leading_to(&self, gate: NodeId) -> Vec<NodeId> {
-        let graph = self.ledger.graph();
-        let (mut found, mut next) = (BTreeSet::new(), graph.node(gate).depends_on.clone());
-        while let Some(node) = next.pop() {
-            // A gate that only follows other gates is about the same work as they are.
-            match graph.node(node).is_gate() {
-                true if !found.is_empty() => {}
-                false if !found.insert(node) => {}
-                _ => next.extend(&graph.node(node).depends_on),
-            }
-        }
-        found.into_iter().collect()
     }
 
     fn first_point(&mut self, root: &Path) -> Result<Option<String>, EngineError> {

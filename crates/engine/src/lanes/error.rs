@@ -1,7 +1,6 @@
 use std::io;
 
 use hobble_broker::BrokerError;
-use hobble_journal::RunId;
 
 /// Whatever an agent could have chosen in these texts has been made printable.
 #[derive(Debug, thiserror::Error)]
@@ -54,39 +53,10 @@ pub enum LaneError {
     GivenUp(String),
     #[error("it changes {files}, which {why}\nhint: merge it yourself, with `git merge {commits}`")]
     NeedsUsersGit { files: String, why: &'static str, commits: String },
-    #[error("run {0} left no work in a worktree")]
-    NoWork(RunId),
-    #[error(
-        "run {0} has not passed\nhint: `hobble show {0}` says why; `--unfinished` takes its work as it is"
-    )]
-    NotPassed(RunId),
-    #[error("no branch is checked out, and the work started from none\nhint: name one with `--into BRANCH`")]
-    NoTarget,
     #[error(
         "the branch `{0}`, which the work started from, is gone\nhint: make it again, then `hobble resume`"
     )]
     TargetGone(String),
-    #[error("there is no branch `{0}`\nhint: name another with `--into BRANCH`")]
-    NoBranch(String),
-    #[error(
-        "`{0}` is checked out elsewhere, or a rebase is under way\n\
-         hint: finish that first, or name another branch with `--into BRANCH`"
-    )]
-    BranchInUse(String),
-    #[error("nothing was merged, since you have uncommitted changes: {0}\nhint: commit or stash them first")]
-    Uncommitted(String),
-    #[error("nothing was merged, since `{0}` has moved and would need a merge\nhint: leave out `--ff-only`")]
-    Moved(String),
-    #[error(
-        "nothing was merged, since the work conflicts in {files}\n\
-         hint: to resolve it yourself, run `git merge {reference}`"
-    )]
-    IntegrationConflict { files: String, reference: String },
-    #[error(
-        "nothing was merged, since it changes files that other tools act on unasked: {files}\n\
-         hint: read them with `git diff {range}`, then add `--yes`"
-    )]
-    Triggers { files: String, range: String },
     #[error(transparent)]
     Broker(#[from] BrokerError),
     #[error(transparent)]

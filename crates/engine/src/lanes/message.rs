@@ -4,22 +4,35 @@
 use hobble_journal::Task;
 use hobble_policy::printable;
 
+use crate::Run;
+
 const MAX_SUBJECT_CHARS: usize = 72;
 /// A goal may be a whole document.
 const MAX_BODY_CHARS: usize = 4000;
 
 /// For a commit of the work that `task` did in `worktree`.
 pub(super) fn commit_message(task: &Task, worktree: &str) -> String {
-    message("", &goal(task).unwrap_or_else(|| format!("Add the work of {worktree}")))
+    message("", &purpose(task, worktree))
 }
 
 /// For a commit that merges that work.
 pub(super) fn merge_message(task: &Task, worktree: &str) -> String {
-    message("Merge: ", &commit_message(task, worktree))
+    message("Merge: ", &purpose(task, worktree))
+}
+
+fn purpose(task: &Task, worktree: &str) -> String {
+    goal(task).unwrap_or_else(|| format!("Add the work of {worktree}"))
+}
+
+impl Run {
+    /// What it was for, in the words that its commits have.
+    pub fn goal(&self) -> String {
+        goal(&self.task).unwrap_or_else(|| self.title())
+    }
 }
 
 /// The graph's `goal`, or else its name or that of its file. A conversation has none.
-pub(crate) fn goal(task: &Task) -> Option<String> {
+fn goal(task: &Task) -> Option<String> {
     let Task::Graph(source) = task else { return None };
     let file = source.file.file_stem().unwrap_or_default().to_string_lossy();
     let candidates = [source.goal.as_deref().unwrap_or_default(), &source.name, &file];

@@ -2,10 +2,12 @@
 //!
 //! The user's repository gains only objects and refs that are named after the run, until `integrate`.
 
+mod branch;
 mod check;
 mod checkout;
 mod collect;
 mod dependencies;
+mod diff;
 mod error;
 mod git_settings;
 mod integrate;
@@ -15,6 +17,7 @@ mod message;
 mod prepare;
 mod removal;
 mod snapshot;
+mod standing;
 mod strays;
 mod submodules;
 mod tree;
@@ -32,11 +35,13 @@ use hobble_journal::{Event, JournalError, Origin, Runs, Task, Worktree};
 use hobble_policy::{Places, printable, printable_line};
 use hobble_workspace::Workspace;
 
+pub use diff::{RunDiff, WorktreeDiff};
 pub use error::LaneError;
-pub use integrate::{Integrated, Integration, integrate};
+pub use integrate::{IntegrateError, Integrated, Integration, IntegrationReport, integrate};
 pub use kept::{KeptCheckouts, remove_kept_checkouts};
 pub(crate) use merge::Conflict;
 pub use removal::Leftovers;
+pub use standing::{Standing, Standings};
 
 const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const SETUP_LINES_SHOWN: usize = 15;

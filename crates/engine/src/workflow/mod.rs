@@ -2,6 +2,7 @@
 //! this one, in which `%name%` marks a gap. What an agent or a plan says goes in only as an input.
 
 mod batches;
+mod checks;
 mod goal;
 mod team;
 
@@ -10,6 +11,7 @@ use hobble_policy::{HostRule, printable};
 use serde_json::json;
 
 pub use batches::Batches;
+pub use checks::Checks;
 pub use goal::goal_of_plan;
 pub use team::Team;
 
@@ -35,13 +37,12 @@ impl Workflow {
         self.finish(&fill(include_str!("plan.yaml"), &[("drafts", &drafts), ("web", &web)]))
     }
 
-    /// `checks` run beside the contract's commands, and none of them may change a folder in `unchanged`.
-    pub fn build(&self, goal: &str, batches: &Batches, checks: &[String], unchanged: &[String]) -> String {
+    pub fn build(&self, goal: &str, batches: &Batches, checks: &Checks) -> String {
         let last = batches.headings().len();
         let each = |from, to, text: &dyn Fn(usize) -> String| String::from_iter((from..=to).map(text));
         let criteria =
             |from, to, kind| each(from, to, &|n| format!("{{{{ outputs.contract.batch-{n}.{kind} }}}}"));
-        let check = fill(include_str!("build-check.yaml"), &[("unchanged", &json!(unchanged).to_string())]);
+        let check = checks.node(&checks.unchanged);
         let diff_since = |batch, patches| {
             let accepted = format!("{{{{ outputs.review-{batch}.commit }}}}");
             let since = if batch == 0 { "{{ artifacts.start | inline }}" } else { &accepted };
@@ -76,11 +77,10 @@ impl Workflow {
         ];
         let graph = self.finish(&fill(include_str!("build.yaml"), &gaps));
         // Last, so that nothing in a heading or the goal is taken for a gap.
-        let checks = json!(json!(checks).to_string()).to_string();
         let input = |name: &str, text: &str| format!("\n  {name}: {{ default: {} }}", json!(text));
         let headings = (1..).zip(batches.headings()).map(|(n, text)| input(&format!("batch-{n}"), text));
         let from_the_plan = input("goal", &printable(goal)) + &String::from_iter(headings);
-        fill(&graph, &[("checks", &checks), ("from_the_plan", &from_the_plan)])
+        fill(&graph, &[("checks", &checks.list()), ("from_the_plan", &from_the_plan)])
     }
 
     fn finish(&self, graph: &str) -> String {
@@ -131,11 +131,12 @@ mod tests {
         let member = |name: &str| Member { runtime: name.parse().unwrap(), model: Some("some-model".into()) };
         let team = Team { first: member("claude"), second: member("null"), notes: Vec::new() };
         let workflow = Workflow { team, repairs: 1 };
-        let build = |plan| {
-            workflow.build(plan, &Batches::of(plan).unwrap(), &["make \"a\"".into()], &[".venv".into()])
-        };
+        let timeout = std::time::Duration::from_hours(2);
+        let checks = Checks { commands: vec!["make \"a\"".into()], unchanged: vec![".venv".into()], timeout };
+        let build = |plan| workflow.build(plan, &Batches::of(plan).unwrap(), &checks);
         let three = "## Batch 1: \"{{ inputs.x }} %check% é\n## Batch 2: }\n## Batch 3";
-        for graph in [workflow.plan(&["example.com".parse().unwrap()]), build("no batch"), build(three)] {
+        let plan = workflow.plan(&["example.com".parse().unwrap()]);
+        for graph in [plan, checks.baseline().unwrap(), build("no batch"), build(three)] {
             let loaded = hobble_graph::load("graph", &graph).unwrap_or_else(|errors| panic!("{errors}"));
             assert!(loaded.warnings.is_empty(), "{}", loaded.warnings);
         }

@@ -9,7 +9,6 @@ use crate::go_regex::GoRegex;
 use crate::{SuccessCheck, Verify};
 
 const DEFAULT_VERIFY_TIMEOUT: Duration = Duration::from_mins(2);
-const MAX_VERIFY_TIMEOUT: Duration = Duration::from_mins(10);
 
 pub(crate) const CHECK_KEYS: &[&str] = &[
     "exit_zero",
@@ -48,10 +47,6 @@ impl Reader<'_> {
             self.report.error(check.key_span("verify"), "`verify` has no command", "add `command: ...`");
         }
         let timeout = self.duration(&fields, "timeout").unwrap_or(DEFAULT_VERIFY_TIMEOUT);
-        if timeout > MAX_VERIFY_TIMEOUT {
-            let hint = "make a longer check a `run` node of its own";
-            self.report.error(fields.key_span("timeout"), "a verify command may take at most 10m", hint);
-        }
         Some(Verify {
             cwd: self.cwd(owner, &fields),
             timeout,

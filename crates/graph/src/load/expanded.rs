@@ -54,9 +54,8 @@ impl Reader<'_> {
                     .map(|(name, one)| Some((name.text, self.nested(one, WORKTREE_KEYS)?)))
                     .collect()
             }
-            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" | "proposed" | "offline" => {
-                self.boolean(fields, key).map(Json::from)
-            }
+            "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" | "proposed" | "offline"
+            | "must_change" => self.boolean(fields, key).map(Json::from),
             "concurrency" | "max" | "expect_exit" | "result_min_bytes" | "min_citations" => {
                 self.integer(fields, key, i64::MIN..=i64::MAX).map(Json::from)
             }

@@ -15,6 +15,7 @@ pub(super) fn broken_by(graph: &Graph, offer: &Offer) -> Vec<String> {
     let Graph {
         name: _,
         goal: _,
+        must_change: _,
         inputs: _,
         concurrency: _,
         on_fail: _,

@@ -138,10 +138,15 @@ fn mistakes_are_errors() {
         ("success_check: {result_matches: '(?=a)'}", "look-ahead"),
         ("success_check: {verify: make}", "must be a mapping"),
         ("success_check: {verify: {}}", "has no command"),
-        ("success_check: {verify: {command: x, timeout: 10m1s}}", "at most 10m"),
     ] {
         assert!(errors(&pair(fields)).contains(expected), "{}", errors(&pair(fields)));
     }
+}
+
+#[test]
+fn a_verify_command_may_take_hours() {
+    let node = node("run: x, success_check: {verify: {command: x, timeout: 3h}}");
+    assert_eq!(node.check.verify().unwrap().timeout.as_secs(), 3 * 3600);
 }
 
 #[test]

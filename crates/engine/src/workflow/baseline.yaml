@@ -1,0 +1,12 @@
+# What `hobble build` runs first: the user's commands, as its checks run them, on the commit that it starts from.
+name: baseline
+concurrency: 1
+inputs:
+  base: { default: HEAD }
+  checks: { default: %checks% }
+worktrees:
+  check: { from: "{{ inputs.base }}", throwaway: true }
+nodes:
+  - id: baseline
+    for_each: "{{ inputs.checks }}"
+%check%
