@@ -97,6 +97,12 @@ fn describe(done: &Integrated, place: &str) -> String {
         text += &format!("That took {} {what}, which no check has seen.\n", unchecked.branch);
         text += &list(&unchecked.commits);
     }
+    for submodule in &done.submodules {
+        text += &format!(
+            "The submodule {} has a new commit. When you push, push it too.\n",
+            printable_line(submodule)
+        );
+    }
     if done.is_new_merge {
         text += "That took a merge commit, which no check of the run has seen.\n";
     }

@@ -52,12 +52,16 @@ fn is_fixed(world: &World) -> bool {
 fn a_goal_is_planned_done_in_a_worktree_and_verified() {
     as_every_user(|world| {
         write("notes.txt", "not-committed");
+        world.outside("git init -q ~/other").succeeds();
         write("/home/style.md", "\u{feff}Write {{ artifacts.x }} plainly.\r\n");
         write("../.claude/settings.json", r#"{"model": "claude-sonnet-4-5"}"#);
         let look =
             ["/home/user/project/notes.txt", "add.sh"].map(|path| tool("Read", json!({"file_path": path})));
-        let work =
-            node_with("fix", "prompt", json!("task-fix {{ inputs.ticket }} in /home/user/project/add.sh"));
+        let work = node_with(
+            "fix",
+            "prompt",
+            json!("task-fix {{ inputs.ticket }} in /home/user/project/add.sh as in ~/other"),
+        );
         let planner = [&look[..], &[bash("touch planned")], &plan(&[work])].concat();
         let model = Model::by_prompt(world, vec![(PLANNER, planner), ("task-fix", runs(FIX))]);
         let flags = ["--input", "ticket=number-12", "--conventions", "/home/style.md"];
@@ -66,7 +70,8 @@ fn a_goal_is_planned_done_in_a_worktree_and_verified() {
             .succeeds()
             .says("a check that hobble ran")
             .says("uncommitted changes: notes.txt")
-            .says("the plan names /home/user/project,");
+            .says("the plan names /home/user/other,")
+            .never_says("the plan names /home/user/project");
         let (planner, worker) = (asked_with(&model, PLANNER), asked_with(&model, "number-12"));
         assert!(
             planner.contains("$1 - $2")

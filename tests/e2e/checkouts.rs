@@ -304,3 +304,142 @@ fn a_branch_never_names_a_commit_that_nobody_has() {
         assert_eq!(world.outside("git branch --list 'hobble/*'").stdout, "");
     });
 }
+
+#[test]
+fn work_comes_back_from_a_submodule_that_is_ignored_or_has_its_own_git_folder() {
+    as_normal_user(|world| {
+        let make = "git init -q lib; git -C lib commit -qm lib --allow-empty; git submodule -q add ./lib lib
+            git config -f .gitmodules submodule.lib.ignore all; git commit -qam submodule";
+        world.outside(&format!("set -e; {make}")).succeeds();
+        job(world, "echo x > lib/new", "true").succeeds();
+        let branch = shown(world)["worktrees"]["w"]["reference"].as_str().unwrap().to_owned();
+        assert_eq!(
+            world.outside(&format!("git -C lib show $(git rev-parse {branch}:lib):new")).stdout,
+            "x\n"
+        );
+    });
+}
+
+#[test]
+fn a_file_in_a_submodule_that_is_not_checked_out_is_set_aside() {
+    as_normal_user(|world| {
+        with_submodule(world);
+        world.outside("git submodule -q deinit --all; rm -rf .git/modules").succeeds();
+        job(world, "touch deps/lib/new", "test -e deps/lib/new").exits(1).says("holds them: deps/lib/new");
+    });
+}
+
+#[test]
+fn work_outside_a_sparse_cone_outlasts_a_check_that_writes() {
+    as_normal_user(|world| {
+        world.outside("git sparse-checkout set in").succeeds();
+        job(world, "mkdir out; touch out/new", "touch report.txt").succeeds();
+        assert_eq!(changed(world), serde_json::json!(["out/new"]));
+    });
+}
+
+#[test]
+fn new_source_is_not_taken_for_build_output() {
+    as_normal_user(|world| {
+        write(".gitignore", "lib/\n");
+        write("pyproject.toml", "");
+        world.outside("git add . && git commit -qm python").succeeds();
+        job(world, "mkdir lib example; touch lib/util.py example/build.ninja", "test -e lib/util.py")
+            .exits(1);
+        assert_eq!(changed(world), serde_json::json!(["example/build.ninja"]));
+    });
+}
+
+#[test]
+fn a_lock_file_that_the_work_stops_ignoring_is_committed() {
+    as_normal_user(|world| {
+        write(".gitignore", "Cargo.lock\n");
+        write("Cargo.lock", "");
+        world.outside("git add . && git commit -qm ignore").succeeds();
+        job(world, "rm .gitignore", "true").succeeds();
+        assert_eq!(changed(world), serde_json::json!(["Cargo.lock", ".gitignore"]));
+    });
+}
+
+#[test]
+fn each_check_sees_what_setup_made_as_setup_made_it() {
+    as_normal_user(|world| {
+        with_packages(world);
+        let graph = "worktrees: {w: {setup: 'echo made | tee made.gz node_modules/cli.js'}}\nnodes:
+          - {id: a, worktree: w, run: echo edited > made.gz, success_check: &check {verify: {command:
+              'grep -x made made.gz && chmod +x node_modules/cli.js && echo checked > made.gz'}}}
+          - {id: b, worktree: w, depends_on: [a], run: grep edited made.gz, success_check: *check}";
+        world.run(graph, &[]).succeeds().says("no branch holds made.gz;");
+    });
+}
+
+#[test]
+fn installed_packages_follow_the_work_into_later_worktrees_and_merges() {
+    as_normal_user(|world| {
+        with_packages(world);
+        let graph = "worktrees: {b: {from: a}, c: {from: b}}\nnodes:
+          - {id: a, worktree: a, run: 'touch node_modules/{new,.package-lock.json} a'}
+          - {id: b, worktree: b, depends_on: [a], run: touch b}
+          - {id: c, worktree: c, depends_on: [b], run: cat node_modules/new}
+          - {id: w, worktree: w, depends_on: [c], merge: [c], success_check: {verify: {command: cat node_modules/new}}}";
+        world.run(graph, &[]).succeeds().never_says("is kept");
+    });
+}
+
+#[test]
+fn a_commit_that_a_check_makes_is_not_in_the_history() {
+    as_normal_user(|world| {
+        job(world, "touch new", "touch other; git add -A; git commit -qm by-the-check").succeeds();
+        world.outside("git log --all --format=%s").says("graph").never_says("by-the-check");
+    });
+}
+
+#[test]
+fn the_agent_gets_the_checkouts_instructions() {
+    as_normal_user(|world| {
+        world.outside("git switch -qc other; echo ONLY-THERE > CLAUDE.md; git add .; git commit -qm notes; git switch -q main").succeeds();
+        let model = Model::scripted(world, vec![reply("Done.")]);
+        world
+            .run("worktrees: {w: {from: other}}\nnodes: [{id: a, worktree: w, prompt: Go.}]", &[])
+            .succeeds();
+        assert!(model.saw("ONLY-THERE"));
+    });
+}
+
+#[test]
+fn where_it_cannot_be_mounted_in_place_nothing_leads_to_the_projects_code() {
+    as_normal_user(|world| {
+        with_packages(world);
+        world
+            .outside("python3 -m venv --without-pip .venv; ln -s $PWD/packages/web node_modules/web")
+            .succeeds();
+        world.set("HOBBLE_SANDBOX", "landlock");
+        job(world, "touch packages/web/new", "test -e node_modules/web/new")
+            .succeeds()
+            .says("starts without .venv");
+    });
+}
+
+#[test]
+fn work_in_a_submodule_is_shown_merged_and_undone() {
+    as_normal_user(|world| {
+        with_submodule(world);
+        job(world, "echo more >> deps/lib/lib.txt", "true").succeeds();
+        world.hobble(&["diff"]).succeeds().says("+more");
+        let state = || world.outside("git status --short; cat deps/lib/lib.txt").stdout;
+        world.hobble(&["integrate"]).succeeds().says("push it too");
+        assert_eq!(state(), "lib\nmore\n");
+        world.hobble(&["undo", "--yes"]).succeeds();
+        assert_eq!(state(), "lib\n");
+    });
+}
+
+#[test]
+fn a_commit_that_names_a_repository_of_the_agents_is_not_merged() {
+    as_normal_user(|world| {
+        let work = "git init -q inner; git -C inner commit -qm made --allow-empty; git add inner 2>&-; git commit -qm inner";
+        job(world, work, "true").succeeds();
+        let refusal = world.hobble(&["integrate"]).exits(1).says("no submodule there").stderr;
+        world.outside(refusal.split('`').nth(1).unwrap()).succeeds().says("made");
+    });
+}

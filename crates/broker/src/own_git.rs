@@ -38,7 +38,7 @@ const SETTINGS: [&str; 9] = [
     "rerere.enabled=false",
     "submodule.recurse=false",
 ];
-const VARIABLES: [(&str, &str); 9] = [
+const VARIABLES: [(&str, &str); 10] = [
     ("GIT_CONFIG_GLOBAL", plans::GIT_CONFIG),
     ("GIT_CONFIG_SYSTEM", DEFAULTS_FILE),
     ("GIT_LITERAL_PATHSPECS", "1"),
@@ -48,6 +48,7 @@ const VARIABLES: [(&str, &str); 9] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("LC_ALL", "C"),
     ("PATH", SEARCH_PATH),
+    ("TMPDIR", "/tmp"),
 ];
 
 /// Its clock is its own, so that the work of a node that was stopped is still collected.
@@ -233,7 +234,7 @@ impl GitOutput {
         Ok(names.map(|name| OsString::from_vec(name.to_vec()).into()).collect())
     }
 
-    fn bytes(self) -> Result<Vec<u8>, BrokerError> {
+    pub fn bytes(self) -> Result<Vec<u8>, BrokerError> {
         let mut bytes = Vec::new();
         if self.stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)? as u64 == MAX_OUTPUT_BYTES {
             return Err(BrokerError::Machine("git printed more than the limit of 256 MiB"));

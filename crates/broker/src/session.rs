@@ -206,6 +206,11 @@ impl<'a> Session<'a> {
         self.site.placement.at()
     }
 
+    /// Whether anything is at a path of the workspace.
+    pub fn has(&self, path: &Path) -> bool {
+        self.site.placement.on_host(path).symlink_metadata().is_ok()
+    }
+
     /// Where the sandboxes see a path of the host.
     pub fn inside(&self, on_host: &Path) -> PathBuf {
         self.site.placement.inside(on_host)

@@ -22,16 +22,17 @@ const LOCK_FILES: &str = "Cargo.lock Gemfile.lock Pipfile.lock bun.lock composer
 /// What an installer writes among the packages at each install.
 const INSTALL_RECORDS: &str =
     ".package-lock.json .modules.yaml .yarn-integrity .yarn-state.yml RECORD pyvenv.cfg";
-const BUILD_MARKS: &str = "CACHEDIR.TAG CMakeCache.txt build.ninja conda-meta";
+/// Nobody writes these by hand.
+const BUILD_MARKS: &str = ".ninja_log CACHEDIR.TAG CMakeCache.txt conda-meta";
 /// Folders that only tools make, wherever they lie.
 pub const CACHE_FOLDERS: &str = ".gradle .hypothesis .mypy_cache .next .nox .nuxt .nyc_output .parcel-cache \
     .pytest_cache .ruff_cache .svelte-kit .tox .turbo __pycache__";
 /// These are a tool's where git ignores them, or what is in them.
 const BUILD_FOLDERS: &str = "*.egg-info .angular .build .dart_tool .eggs .output .pixi .stack-work .yarn \
-    .zig-cache Pods __pypackages__ _build bower_components build dist dist-newstyle elm-stuff target vendor zig-out";
-/// Projects also keep source under these names, so git must ignore the whole folder.
+    .zig-cache Pods __pypackages__ _build bower_components build coverage dist dist-newstyle elm-stuff htmlcov target vendor zig-out";
+/// Projects also keep source under these names, so the user must have one that git ignores whole.
 const MAYBE_BUILD_FOLDERS: &str =
-    "__generated__ bin build-* cjs cmake-build-* coverage deps es esm gen generated htmlcov lib obj out";
+    "__generated__ bin build-* cjs cmake-build-* deps es esm gen generated lib obj out";
 const BUILD_FILES: &str = "*.a *.class *.d *.dylib *.lo *.node *.o *.pyc *.pyd *.so *.tsbuildinfo .coverage \
     .eslintcache .pnp.* .python-version _version.py coverage.xml";
 /// Under these, a folder with a tool's name is as likely a fixture.
@@ -111,20 +112,22 @@ impl Workspace {
             _ if is_among_tests => false,
             Some(_) if is_rebuilt_folder(name) => parent == "" || has(parent, MANIFESTS),
             Some(_) => {
-                is_ignored && (has(parent, MANIFESTS) || name.to_string_lossy().ends_with(".egg-info"))
+                is_ignored
+                    && lists(BUILD_FOLDERS, name)
+                    && (has(parent, MANIFESTS) || name.to_string_lossy().ends_with(".egg-info"))
             }
             None => is_ignored && (lists(BUILD_FILES, name) || lists(LOCK_FILES, name)),
         };
         if is_marked || is_in_its_place { self.derived_if_ignored(path) } else { None }
     }
 
-    /// A Python environment names its own path in its scripts, and the project's in editable installs.
-    pub fn is_python_environment(&self, path: &Path) -> bool {
-        self.has(&path.join("pyvenv.cfg"))
+    /// Whether a folder works only at the path where it was made, as a Python environment and CMake's do.
+    pub fn names_its_own_path(&self, path: &Path) -> bool {
+        ["pyvenv.cfg", "conda-meta", "CMakeCache.txt"].iter().any(|mark| self.has(&path.join(mark)))
     }
 
     fn holds_packages(&self, path: &Path) -> bool {
-        path.ends_with("node_modules") || self.is_python_environment(path)
+        path.ends_with("node_modules") || self.has(&path.join("pyvenv.cfg"))
     }
 
     /// The names in a folder. `None` for anything else.

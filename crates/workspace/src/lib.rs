@@ -43,6 +43,7 @@ pub use derived::{CACHE_FOLDERS, Derived, PackageChanges, names_packages_of};
 pub use error::{StoreError, WorkspaceError};
 pub use left_out::{LeftOut, Stranded};
 pub use merge::{Choice, Paths};
+pub use mirror::Mirroring;
 pub use object::{InvalidPointId, PointId};
 pub use prune::Retention;
 pub use secret_watch::{Covers, SecretWatch};

@@ -18,25 +18,44 @@ use crate::threads::Threads;
 /// Stands for a path with the identity of its original and of its copy.
 type Receipt = [u8; 16];
 
+#[derive(Default)]
+pub struct Mirroring {
+    pub skipped: BTreeSet<PathBuf>,
+    /// Whether a link to an absolute path in the original is to lead to the same place in the copy.
+    pub moves_links: bool,
+    /// Those of an earlier mirroring, whose copies are in place.
+    pub receipts: Vec<u8>,
+}
+
 struct Mirror<'a> {
+    source: &'a Path,
     target: &'a Path,
-    skipped: &'a BTreeSet<PathBuf>,
-    earlier: HashSet<Receipt>,
+    how: &'a Mirroring,
+    /// Without any, a copy stays if it has the original's size and time.
+    receipts: Option<HashSet<Receipt>>,
     threads: Threads,
 }
 
 impl Workspace {
-    /// Mirrors each of `paths` to `other`, on which no sandbox may be running. Gives receipts for the copies,
-    /// to be passed as `earlier` when they are mirrored again.
-    pub fn mirror_to(
+    /// Mirrors each of `paths` to `other`, on which no sandbox may be running. Gives receipts for the copies.
+    pub fn mirror_to(&self, other: &Self, paths: &[PathBuf], how: &Mirroring) -> io::Result<Vec<u8>> {
+        self.mirror(other, paths, how, Some(how.receipts.as_chunks().0.iter().copied().collect()))
+    }
+
+    /// The same, where what `other` has there is no less trusted than what replaces it.
+    pub fn update(&self, other: &Self, paths: &[PathBuf]) -> io::Result<()> {
+        self.mirror(other, paths, &Mirroring::default(), None).map(drop)
+    }
+
+    fn mirror(
         &self,
         other: &Self,
         paths: &[PathBuf],
-        skipped: &BTreeSet<PathBuf>,
-        earlier: &[u8],
+        how: &Mirroring,
+        receipts: Option<HashSet<Receipt>>,
     ) -> io::Result<Vec<u8>> {
-        let earlier = earlier.as_chunks().0.iter().copied().collect();
-        let mirror = Mirror { target: other.root(), skipped, earlier, threads: Threads::most() };
+        let mirror =
+            Mirror { source: self.root(), target: other.root(), how, receipts, threads: Threads::most() };
         let each = |_, path: &PathBuf| {
             let ((from, name), (to, _)) = (self.parent_of(path)?, other.make_parent_of(path)?);
             mirror.entry(&from, &to, name, path, true)
@@ -61,7 +80,7 @@ impl Mirror<'_> {
             let stat = from.stat(name)?;
             let same_kind = present.filter(|present| file_type(present) == file_type(&stat));
             match file_type(&stat) {
-                _ if self.skipped.contains(path) || path.iter().count() > MAX_DEPTH => clear()?,
+                _ if self.how.skipped.contains(path) || path.iter().count() > MAX_DEPTH => clear()?,
                 FileType::Directory => {
                     let source = from.folder(name)?;
                     if same_kind.is_some() {
@@ -73,16 +92,20 @@ impl Mirror<'_> {
                     return self.folder(&source, &to.folder(name)?, path, &stat);
                 }
                 FileType::RegularFile => {
-                    let kept = same_kind.map(|present| receipt(path, &stat, &present));
-                    if let Some(kept) = kept.filter(|kept| self.earlier.contains(kept)) {
-                        return Ok(vec![kept]);
+                    if let Some(present) = same_kind.filter(|present| self.is_current(path, &stat, present)) {
+                        return Ok(vec![receipt(path, &stat, &present)]);
                     }
                     clear()?;
                     let (original, copy) = copy_file(from, to, name)?;
                     return Ok(vec![receipt(path, &original, &copy)]);
                 }
                 FileType::Symlink => {
-                    let target = from.link(name)?;
+                    let mut target = from.link(name)?;
+                    if let (true, Ok(rest)) =
+                        (self.how.moves_links, Path::new(&target).strip_prefix(self.source))
+                    {
+                        target = self.target.join(rest).into();
+                    }
                     if same_kind.is_none() || to.link(name)? != target {
                         clear()?;
                         fs::symlinkat(target, to, name)?;
@@ -97,6 +120,14 @@ impl Mirror<'_> {
             ErrorKind::NotFound | ErrorKind::PermissionDenied => clear().map(|()| Vec::new()),
             _ => Err(error),
         })
+    }
+
+    fn is_current(&self, path: &Path, original: &Stat, copy: &Stat) -> bool {
+        let look = |stat: &Stat| (stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
+        match &self.receipts {
+            Some(receipts) => receipts.contains(&receipt(path, original, copy)),
+            None => look(original) == look(copy),
+        }
     }
 
     fn folder(&self, from: &Folder, to: &Folder, path: &Path, stat: &Stat) -> io::Result<Vec<Receipt>> {

@@ -29,7 +29,7 @@ pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<St
     folders.reverse();
     let mut seen = Vec::new();
     for path in folders.iter().flat_map(|folder| files.iter().map(|name| folder.join(name))) {
-        if path.symlink_metadata().is_ok()
+        if session.has(&path)
             && let Some(content) = read(session, &path, cwd)?
             && !seen.contains(&content)
         {

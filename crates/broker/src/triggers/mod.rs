@@ -153,7 +153,14 @@ impl Triggers {
     pub(crate) fn object_stores(&self) -> Vec<PathBuf> {
         let Some(GitFolders { own, common }) = &self.repository else { return Vec::new() };
         let modules = repository::with_modules(own).into_iter().skip(1);
-        [common.clone()].into_iter().chain(modules).map(|git| git.join("objects")).collect()
+        // A submodule that was cloned before it was added keeps its git folder in its own checkout.
+        let listed = git_config::read(&self.root.join(".gitmodules")).unwrap_or_default();
+        let paths = git_config::settings(&listed).flatten().filter(|setting| setting.key == "path");
+        let embedded = paths.map(|setting| self.root.join(setting.value).join(".git"));
+        let embedded = embedded
+            .filter(|git| self.git_folders.contains(git))
+            .flat_map(|git| repository::with_modules(&git));
+        [common.clone()].into_iter().chain(modules).chain(embedded).map(|git| git.join("objects")).collect()
     }
 
     /// Each repository's `alternates` file, with the object store that it names.

@@ -93,8 +93,7 @@ impl Sites {
         let checkout =
             |path: PathBuf| path.ancestors().find(|at| at.join(".git").exists())?.canonicalize().ok();
         let is_worked_in = |root: &PathBuf| {
-            self.in_place
-                && self.others.values().chain([&self.project]).any(|own| root.starts_with(own.root()))
+            self.others.values().chain([&self.project]).any(|own| root.starts_with(own.root()))
         };
         paths
             .filter(|path| path.is_absolute())

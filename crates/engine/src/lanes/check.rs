@@ -45,6 +45,9 @@ impl<'a> Lanes<'a> {
         check: impl FnOnce() -> T,
     ) -> Result<(T, Vec<PathBuf>), LaneError> {
         let (lane, mut state) = self.lane(name)?;
+        if state.occupants > 1 {
+            self.notice(name, "is checked once its other nodes have done their work")?;
+        }
         state.occupants -= 1;
         if let Some(vacated) = self.vacated(name) {
             state = vacated
@@ -62,9 +65,12 @@ impl<'a> Lanes<'a> {
             let text = "is checked with packages that were installed there, so install them here too after the merge";
             self.notice(name, &format!("{text}: {}", named(&strays.installed)))?;
         }
-        let checked = strays.set_aside(&workspace, &lane.repository).map(|()| check());
-        let undone =
-            if checked.is_ok() { self.undo_check(lane, &workspace, &record, &before) } else { Ok(()) };
+        let checked = strays.set_aside(&workspace).map(|()| check());
+        let undone = if checked.is_ok() {
+            self.undo_check(lane, &workspace, &record, &before, &strays)
+        } else {
+            Ok(())
+        };
         put_back(&workspace)?;
         undone?;
         Ok((checked?, strays.files))
@@ -77,22 +83,32 @@ impl<'a> Lanes<'a> {
         workspace: &Workspace,
         record: &Worktree,
         before: &Snapshot,
+        set_aside: &Strays,
     ) -> Result<(), LaneError> {
         let git = self.broker.git_for_checkout(workspace)?;
         let after = self.snapshot(&git, workspace, record)?;
         for now in after.all() {
-            if let Some(then) =
-                before.all().iter().find(|then| then.at == now.at && then.commit != now.commit)
-            {
-                git.call(&["read-tree", "--reset", "-u", &then.commit])
-                    .within(&now.at)
+            let Some(then) = before.all().into_iter().find(|then| then.at == now.at) else { continue };
+            let call = |args: &[&str]| git.call(args).within(&now.at);
+            if then.head != now.head {
+                call(&["reset", "-q", &then.head, "--"]).run()?;
+            }
+            // Only these paths, since a sparse checkout's patterns would remove what lies outside them.
+            let differing = call(&["diff-tree", "-r", "-z", "--name-only", &then.commit, &now.commit])
+                .output()?
+                .checked()?
+                .bytes()?;
+            if !differing.is_empty() {
+                let restore = "restore --staged --worktree --ignore-skip-worktree-bits --pathspec-from-file=- --pathspec-file-nul";
+                let source = ["--source", &then.commit];
+                call(&Vec::from_iter(restore.split(' ').chain(source)))
                     .with_index(&now.index)
+                    .input(differing)
                     .run()?;
             }
         }
         let changed = files_between(&git, &record.base, &record.commit)?;
-        Ok(Strays::find(&git, workspace, &lane.repository, &after, &changed)?
-            .remove(workspace, &lane.repository)?)
+        Ok(Strays::find(&git, workspace, &lane.repository, &after, &changed)?.remove(workspace, set_aside)?)
     }
 
     pub(super) fn look(

@@ -1,6 +1,5 @@
 //! Making a private checkout. No agent has seen the folder yet, so hobble may write in it directly.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,9 +9,9 @@ use hobble_journal::Worktree;
 use hobble_policy::create_private_dir;
 use hobble_workspace::{CACHE_FOLDERS, Workspace};
 
-use super::dependencies::{Copies, date_files};
+use super::dependencies::date_files;
 use super::submodules::{self, Repository};
-use super::{Lane, LaneError, LaneKind, Lanes, checkout_of, collect, git_settings, named, notes_of, removal};
+use super::{Lane, LaneError, LaneKind, Lanes, collect, git_settings, list_others, named, notes_of, removal};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
@@ -89,37 +88,30 @@ impl Lanes<'_> {
     ) -> Result<(), LaneError> {
         // Started first, so that it need not search the copies for secret files.
         let (project, git) = (&lane.repository, self.broker.git(workspace)?);
-        let mut copied = Vec::new();
-        if lane.copy.as_ref().is_none_or(|patterns| !patterns.is_empty()) {
-            let mut usual = Copies::of_project(project, users, workspace, repositories)?;
-            let installed = self.installed_in_parent(lane)?;
-            let installed = installed.as_ref().map(|(from, paths)| Copies {
-                from,
-                paths: paths.clone(),
-                skipped: BTreeSet::new(),
-            });
-            usual.paths.retain(|path| installed.iter().all(|newer| !newer.paths.contains(path)));
-            copied = self.copy_dependencies(
-                name,
-                project,
-                workspace,
-                [usual].into_iter().chain(installed).collect(),
-            )?;
+        let mut dependencies = Vec::new();
+        if lane.takes_dependencies() {
+            dependencies =
+                self.copy_dependencies(name, Repository::top(users, project), workspace, repositories)?;
         }
-        if !copied.is_empty() {
-            repositories.iter().try_for_each(|at| date_files(&git, project, workspace, at))?;
-        }
-        for path in self.named_for_copying(lane, users)? {
-            if !copied.iter().any(|folder| path.starts_with(folder)) {
-                project
-                    .copy_to(workspace, &path)
-                    .map_err(|cause| LaneError::Copy { path: named(std::slice::from_ref(&path)), cause })?;
-                copied.push(path);
-            }
+        let mut excluded = self.named_for_copying(lane, users)?;
+        excluded.retain(|path| !dependencies.iter().any(|folder| path.starts_with(folder)));
+        for path in &excluded {
+            project
+                .copy_to(workspace, path)
+                .map_err(|cause| LaneError::Copy { path: named(std::slice::from_ref(path)), cause })?;
         }
         for at in repositories.iter().rev() {
+            if !dependencies.is_empty() {
+                date_files(&git, project, workspace, at)?;
+                // The rest are left to the project's own rules, which the work may change.
+                let unignored = list_others(&git, at, None, &["--exclude-standard", "--no-empty-directory"])?;
+                let is_unignored = |path: &&PathBuf| {
+                    unignored.iter().any(|other| path.starts_with(other) || other.starts_with(path))
+                };
+                excluded.extend(dependencies.iter().filter(is_unignored).cloned());
+            }
             let caches = CACHE_FOLDERS.split(' ').flat_map(|name| format!("\n{name}/").into_bytes());
-            let own = copied.extract_if(.., |path| path.starts_with(at));
+            let own = excluded.extract_if(.., |path| path.starts_with(at));
             let own = own.flat_map(|path| exclusion(path.strip_prefix(at).unwrap_or(&path)));
             let list = workspace.root().join(at).join(".git/info/exclude");
             File::options()
@@ -129,23 +121,6 @@ impl Lanes<'_> {
                 .write_all(&Vec::from_iter(caches.chain(own).chain([b'\n'])))?;
         }
         Ok(())
-    }
-
-    /// The checkout that `lane` starts from, and the folders in which packages were installed there. Its work may
-    /// need them. A lane with a setup command installs its own.
-    fn installed_in_parent(&self, lane: &Lane) -> Result<Option<(Workspace, Vec<PathBuf>)>, LaneError> {
-        let Some((parent, _)) = self.parent(lane) else { return Ok(None) };
-        let (its_lane, state) = self.lane(parent)?;
-        let Some((workspace, record)) =
-            state.record.as_ref().and_then(|record| Some((checkout_of(record)?, record)))
-        else {
-            return Ok(None);
-        };
-        if its_lane.kind != LaneKind::Branch || self.setup_command(lane)?.is_some() {
-            return Ok(None);
-        }
-        let (_, strays) = self.look(&self.broker.git(&workspace)?, its_lane, &workspace, record)?;
-        Ok(Some((workspace, strays.installed)))
     }
 
     /// The user's untracked files that `copy` or the include file names.
@@ -219,7 +194,7 @@ impl Maker<'_> {
             git_settings::carry(self.project.git, at, &own)?;
         }
         let (users, hooks) = (Workspace::recorded(&store.with_file_name("")), [PathBuf::from("hooks")]);
-        users.mirror_to(&Workspace::recorded(&own), &hooks, &BTreeSet::new(), &[])?;
+        users.update(&Workspace::recorded(&own), &hooks)?;
         // Only lines that are ids: anything in the user's checkout could have made this a link to a secret.
         let shallow =
             Some(store.with_file_name("shallow")).filter(|file| file.is_file() && !file.is_symlink());
@@ -249,7 +224,9 @@ impl Maker<'_> {
             else {
                 continue;
             };
-            let (inner, modules) = (at.join(path), modules.join("modules").join(name));
+            let inner = at.join(path);
+            let embedded = self.project.workspace.root().join(&inner).join(".git");
+            let modules = if embedded.is_dir() { embedded } else { modules.join("modules").join(name) };
             let folder = self.workspace.root().join(&inner);
             // It lies outside a sparse checkout.
             if !self.workspace.has(&inner) {

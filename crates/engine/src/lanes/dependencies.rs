@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use hobble_broker::OwnGit;
 use hobble_policy::create_private_dir;
-use hobble_workspace::{Workspace, remove_tree};
+use hobble_workspace::{Mirroring, Workspace, remove_tree};
 
-use super::{LaneError, Lanes, list_others, named, notes_of, read_paths, write_paths};
+use super::submodules::Repository;
+use super::{LaneError, LaneKind, Lanes, checkout_of, list_others, named, notes_of, read_paths, write_paths};
 
 /// In the project's cache, and in a checkout's notes while the checkout has the copies.
 const COPIES: &str = "dependencies";
@@ -21,74 +22,54 @@ const FILES: &str = "files";
 const PATHS: &str = "paths";
 const RECEIPTS: &str = "receipts";
 
-/// What is to be copied from one checkout.
-pub(super) struct Copies<'a> {
-    pub(super) from: &'a Workspace,
-    pub(super) paths: Vec<PathBuf>,
-    pub(super) skipped: BTreeSet<PathBuf>,
-}
-
-impl<'a> Copies<'a> {
-    /// The project's, in each of its `repositories`, wherever `checkout` has a place for them.
-    pub(super) fn of_project(
-        project: &'a Workspace,
-        users: &OwnGit,
-        checkout: &Workspace,
-        repositories: &[PathBuf],
-    ) -> Result<Self, LaneError> {
-        let mut paths = Vec::new();
-        for at in repositories.iter().filter(|at| project.has(&at.join(".git"))) {
-            let ignored = list_others(users, at, None, &["--ignored", "--exclude-standard"])?;
-            // Husky keeps its hooks in a folder that git ignores.
-            let hooks =
-                users.call(&["config", "core.hooksPath"]).within(at).answer()?.map(|hooks| at.join(hooks));
-            let is_wanted =
-                |path: &PathBuf| project.derived_if_ignored(path).is_some() || hooks.as_ref() == Some(path);
-            paths.extend(ignored.into_iter().filter(is_wanted));
-            let untracked = list_others(users, at, None, &["--exclude-standard"])?;
-            paths.extend(untracked.into_iter().filter(|path| project.derived_if_new(path, false).is_some()));
-        }
-        paths.sort();
-        paths.dedup_by(|later, earlier| later.starts_with(earlier));
-        paths.retain(|path| {
-            !checkout.has(path) && path.parent().is_some_and(|parent| checkout.names_in(parent).is_some())
-        });
-        // What is secret only because a link leads to it would be in plain sight in a copy.
-        let would_show = |path: &&Path| !project.is_secret_file(&project.root().join(path));
-        Ok(Self {
-            from: project,
-            paths,
-            skipped: users.hidden().filter(would_show).map(Path::to_owned).collect(),
-        })
-    }
-}
-
 impl Lanes<'_> {
-    /// Gives the paths that `checkout` has gained.
+    /// For each of the checkout's `repositories`. Gives the paths that it has gained.
     pub(super) fn copy_dependencies(
         &self,
         name: &str,
-        project: &Workspace,
+        users: Repository,
         checkout: &Workspace,
-        mut all: Vec<Copies>,
+        repositories: &[PathBuf],
     ) -> Result<Vec<PathBuf>, LaneError> {
-        if !self.broker.mounts_checkouts_in_place() {
-            let left_out = all.iter_mut().flat_map(|Copies { from, paths, .. }| {
-                Vec::from_iter(paths.extract_if(.., |path| from.is_python_environment(path)))
-            });
-            let left_out = Vec::from_iter(left_out);
-            if !left_out.is_empty() {
-                let why = "this sandbox cannot mount it at the project's path, so they would run your checkout's code";
-                self.notice(name, &format!("starts without {}: {why}", named(&left_out)))?;
-            }
+        let (project, is_in_place) = (users.workspace, self.broker.mounts_checkouts_in_place());
+        let mut paths = derived_in_project(users, repositories)?;
+        paths.retain(|path| {
+            !checkout.has(path) && path.parent().is_some_and(|parent| checkout.names_in(parent).is_some())
+        });
+        let left_out =
+            Vec::from_iter(paths.extract_if(.., |path| !is_in_place && project.names_its_own_path(path)));
+        if !left_out.is_empty() {
+            let why =
+                "this sandbox cannot mount it at the project's path, so they would run your checkout's code";
+            self.notice(name, &format!("starts without {}: {why}", named(&left_out)))?;
         }
-        let paths = Vec::from_iter(all.iter().flat_map(|copies| copies.paths.iter().cloned()));
         if !paths.is_empty() {
+            // What is secret only because a link leads to it would be in plain sight in a copy.
+            let would_show = |path: &&Path| !project.is_secret_file(&project.root().join(path));
+            let skipped = users.git.hidden().filter(would_show).map(Path::to_owned).collect();
             let spare = self.places.project_cache(project.root()).join(COPIES);
-            mirror(&all, checkout, &spare)
-                .map_err(|cause| LaneError::Dependencies { paths: named(&paths), cause })?;
+            mirror(
+                project,
+                checkout,
+                &paths,
+                Mirroring { skipped, moves_links: !is_in_place, receipts: Vec::new() },
+                &spare,
+            )
+            .map_err(|cause| LaneError::Dependencies { paths: named(&paths), cause })?;
         }
         Ok(paths)
+    }
+
+    /// A lane's checkout, with the folders in which packages were installed there. Work that builds on the
+    /// lane's may need them.
+    pub(super) fn installed_in(&self, name: &str) -> Result<Option<(Workspace, Vec<PathBuf>)>, LaneError> {
+        let (lane, state) = self.lane(name)?;
+        let Some(record) = state.record.as_ref().filter(|_| lane.kind == LaneKind::Branch) else {
+            return Ok(None);
+        };
+        let Some(workspace) = checkout_of(record) else { return Ok(None) };
+        let (_, strays) = self.look(&self.broker.git(&workspace)?, lane, &workspace, record)?;
+        Ok((!strays.installed.is_empty()).then_some((workspace, strays.installed)))
     }
 
     /// For a checkout that is about to be removed. A failure costs only the next checkout's time.
@@ -106,25 +87,44 @@ impl Lanes<'_> {
     }
 }
 
-fn mirror(all: &[Copies], checkout: &Workspace, spare: &Path) -> io::Result<()> {
+fn derived_in_project(users: Repository, repositories: &[PathBuf]) -> Result<Vec<PathBuf>, LaneError> {
+    let (project, mut paths) = (users.workspace, Vec::new());
+    for at in repositories.iter().filter(|at| Repository { at, ..users }.is_checked_out()) {
+        let ignored = list_others(users.git, at, None, &["--ignored", "--exclude-standard"])?;
+        // Husky keeps its hooks in a folder that git ignores.
+        let hooks =
+            users.call(&["config", "core.hooksPath"]).within(at).answer()?.map(|hooks| at.join(hooks));
+        let is_wanted =
+            |path: &PathBuf| project.derived_if_ignored(path).is_some() || hooks.as_ref() == Some(path);
+        paths.extend(ignored.into_iter().filter(is_wanted));
+        let untracked = list_others(users.git, at, None, &["--exclude-standard"])?;
+        paths.extend(untracked.into_iter().filter(|path| project.derived_if_new(path, false).is_some()));
+    }
+    paths.sort();
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    Ok(paths)
+}
+
+fn mirror(
+    project: &Workspace,
+    checkout: &Workspace,
+    paths: &[PathBuf],
+    how: Mirroring,
+    spare: &Path,
+) -> io::Result<()> {
     let own = notes_of(checkout).join(COPIES);
     // Whoever renames it has it alone.
     if fs::rename(spare, &own).is_err() {
         create_private_dir(&own)?;
     }
-    let (files, earlier) =
-        (Workspace::recorded(&own.join(FILES)), fs::read(own.join(RECEIPTS)).unwrap_or_default());
-    let (mut receipts, mut copied) = (Vec::new(), Vec::new());
-    for Copies { from, paths, skipped } in all {
-        for path in paths {
-            let _ = files.move_to(checkout, path);
-        }
-        receipts.extend(from.mirror_to(checkout, paths, skipped, &earlier)?);
-        copied.extend_from_slice(paths);
+    let files = Workspace::recorded(&own.join(FILES));
+    for path in paths {
+        let _ = files.move_to(checkout, path);
     }
     remove_tree(files.root());
-    fs::write(own.join(RECEIPTS), receipts)?;
-    write_paths(&own.join(PATHS), &copied)
+    let receipts = fs::read(own.join(RECEIPTS)).unwrap_or_default();
+    fs::write(own.join(RECEIPTS), project.mirror_to(checkout, paths, &Mirroring { receipts, ..how })?)?;
+    write_paths(&own.join(PATHS), paths)
 }
 
 /// Gives the tracked files of the repository `at` that path the project's times, so that a warm build stays warm.

@@ -193,9 +193,9 @@ fn fill_in(git: &OwnGit, diff: &mut WorktreeDiff, only: &Paths) -> Result<(), Br
         top.filter(|top| *top != Path::new("")).map(|top| top.to_string_lossy().into_owned())
     };
     let paths = BTreeSet::from_iter(diff.files.iter().filter_map(asked_for));
-    let patch = compare.into_iter().chain(["-p", "--no-ext-diff", "--no-textconv", "--"]);
-    let pieces = git.call(&Vec::from_iter(patch.chain(paths.iter().map(String::as_str)))).paths()?;
-    diff.patch = Vec::from_iter(pieces.iter().map(|piece| piece.as_os_str().as_encoded_bytes())).join(&0);
+    let patch = compare.into_iter().chain(["-p", "--no-ext-diff", "--no-textconv", "--submodule=diff", "--"]);
+    let call = git.call(&Vec::from_iter(patch.chain(paths.iter().map(String::as_str))));
+    diff.patch = call.output()?.checked()?.bytes()?;
     Ok(())
 }
 

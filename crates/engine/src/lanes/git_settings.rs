@@ -46,7 +46,9 @@ fn carried(listing: &str) -> String {
 
 fn is_login(key: &str) -> bool {
     let holds_one = key.starts_with("url.http") && key.contains('@');
-    holds_one || key.starts_with("credential.") || key.ends_with(".extraheader")
+    holds_one
+        || key.starts_with("credential.")
+        || [".extraheader", "pass", "password", "token"].iter().any(|end| key.ends_with(end))
 }
 
 fn setting(key: &str, value: &str) -> String {

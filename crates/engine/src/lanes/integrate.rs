@@ -3,6 +3,7 @@
 
 mod choice;
 mod error;
+mod submodules;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,10 +18,12 @@ use super::branch::{self, Branches};
 use super::checkout::filtered;
 use super::collect::is_checked_out;
 use super::message::merge_message;
+use super::submodules::Repository;
 use super::{LaneError, commit_of, files_between, is_ancestor, named, uncommitted};
 use crate::{Catalog, EngineError, Run};
 use choice::{Choice, LeftOut, Taken};
 pub use error::IntegrateError;
+use submodules::Move;
 
 #[derive(Default)]
 pub struct Integration {
@@ -53,6 +56,10 @@ pub struct Integrated {
     /// Those of them whose work has not passed.
     pub unfinished: Vec<String>,
     pub files: Vec<Masked>,
+    /// Those that it moves to another commit.
+    pub submodules: Vec<Masked>,
+    #[serde(skip)]
+    moves: Vec<Move>,
     pub unchecked: Vec<Unchecked>,
     /// Then `to` is a combination that no check of the run has seen.
     pub is_new_merge: bool,
@@ -149,7 +156,8 @@ impl<'a> Integrator<'a> {
     ) -> Result<Integrated, IntegrateError> {
         let (full, from) = (format!("refs/heads/{branch}"), tip_of(git, branch)?);
         let (to, is_new_merge) = self.combine(git, branch, &from, work)?;
-        let files = files_between(git, &from, &to)?;
+        let top = Repository::top(git, repository);
+        let (mut files, moves) = (files_between(git, &from, &to)?, submodules::moves(top, &from, &to, 0)?);
         let is_here = current_branch(git)?.as_deref() == Some(branch);
         if from != to {
             let is_rebased = |file| git.read(file).map(|name| name.trim_ascii() == full.as_bytes());
@@ -161,7 +169,14 @@ impl<'a> Integrator<'a> {
             }
             if is_here {
                 check_checkout(git, &files, work)?;
+                let obstacles =
+                    moves.iter().map(|one| one.obstacles(top)).collect::<Result<Vec<_>, _>>()?.concat();
+                if !obstacles.is_empty() {
+                    return Err(IntegrateError::Uncommitted(named(&obstacles)));
+                }
             }
+            files.retain(|file| moves.iter().all(|one| one.at != *file || one.files.is_empty()));
+            files.extend(moves.iter().flat_map(|one| one.files.iter().cloned()));
             self.check_triggers(repository, &files, &format!("{from:.12} {to:.12}"))?;
         }
         let mut unchecked = Vec::new();
@@ -177,6 +192,11 @@ impl<'a> Integrator<'a> {
             unfinished: worktrees.iter().filter(|name| !self.choice.has_passed(name)).cloned().collect(),
             worktrees,
             files: files.iter().map(|file| self.broker.masker().mask(&file.to_string_lossy())).collect(),
+            submodules: moves
+                .iter()
+                .map(|one| self.broker.masker().mask(&one.at.to_string_lossy()))
+                .collect(),
+            moves,
             unchecked,
             is_new_merge,
             is_checked_out: is_here,
@@ -268,12 +288,14 @@ impl<'a> Integrator<'a> {
 
     fn apply(
         &self,
-        Integrated { repository, branch, from, to, .. }: &Integrated,
+        Integrated { repository, branch, from, to, moves, .. }: &Integrated,
     ) -> Result<(), IntegrateError> {
-        let git = self.broker.git_for_checkout(&Workspace::recorded(repository))?;
+        let workspace = Workspace::recorded(repository);
+        let git = self.broker.git_for_checkout(&workspace)?;
         // Git itself refuses if the branch has moved, or a file is in the way, since the plan was made.
         if current_branch(&git)?.as_ref() == Some(branch) {
-            Ok(git.call(&["merge", "-q", "--ff-only", "--no-overwrite-ignore", to]).run()?)
+            git.call(&["merge", "-q", "--ff-only", "--no-overwrite-ignore", to]).run()?;
+            Ok(moves.iter().try_for_each(|one| one.apply(Repository::top(&git, &workspace)))?)
         } else {
             let full = format!("refs/heads/{branch}");
             Ok(git.call(&["update-ref", "-m", "hobble integrate", &full, to, from]).run()?)

@@ -61,6 +61,9 @@ impl Lanes<'_> {
             _ => self.collected(from)?.map(|source| source.commit),
         };
         let Some(commit) = source else { return Ok(None) };
+        if from != TARGET {
+            self.share_packages(from, into, &workspace)?;
+        }
         let (lane, mut state) = self.lane(into)?;
         self.broker.save_point(&workspace, Moment::NodeStart { node: node.to_owned() })?;
         let git = self.broker.git_for_checkout(&workspace)?;
@@ -99,6 +102,23 @@ impl Lanes<'_> {
             files,
             unmarked,
         }))
+    }
+
+    /// Gives `into` the packages that were installed in `from`, unless that would replace an install of its own.
+    fn share_packages(&self, from: &str, into: &str, workspace: &Workspace) -> Result<(), LaneError> {
+        let Some((source, mut folders)) = self.installed_in(from)? else { return Ok(()) };
+        let own = self.installed_in(into)?.map(|(_, folders)| folders).unwrap_or_default();
+        let (_, state) = self.lane(into)?;
+        let lacking =
+            Vec::from_iter(folders.extract_if(.., |folder| state.occupants > 1 || own.contains(folder)));
+        if !lacking.is_empty() {
+            let text = format!(
+                "lacks what `{from}` installed in {}, so its check may need an install",
+                named(&lacking)
+            );
+            self.notice(into, &text)?;
+        }
+        Ok(source.update(workspace, &folders)?)
     }
 
     /// `None` for a lane that started from no branch.

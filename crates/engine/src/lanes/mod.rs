@@ -60,6 +60,13 @@ pub(crate) struct Lane {
     pub(crate) is_shared: bool,
 }
 
+impl Lane {
+    /// Whether it starts with the project's dependency and build folders.
+    fn takes_dependencies(&self) -> bool {
+        self.kind != LaneKind::Export && self.copy.as_ref().is_none_or(|patterns| !patterns.is_empty())
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Source {
     Head,
@@ -161,7 +168,20 @@ impl<'a> Lanes<'a> {
             self.set_up(name, lane, &workspace, stop)?;
             if lane.kind == LaneKind::Branch {
                 let git = self.broker.git(&workspace)?;
-                strays::note_given(&git, &workspace, &self.snapshot(&git, &workspace, &record)?)?;
+                strays::note_given(
+                    &git,
+                    &workspace,
+                    &lane.repository,
+                    &self.snapshot(&git, &workspace, &record)?,
+                )?;
+            }
+            // A lane with a setup command installs its own.
+            if let Some((parent, _)) = self.parent(lane)
+                && lane.takes_dependencies()
+                && self.setup_command(lane)?.is_none()
+                && let Some((from, folders)) = self.installed_in(parent)?
+            {
+                from.update(&workspace, &folders)?;
             }
             record.is_set_up = true;
             self.record(&mut state, &record)?;
@@ -365,7 +385,9 @@ fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bool, LaneErr
 }
 
 fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<PathBuf>, LaneError> {
-    Ok(git.call(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]).paths()?)
+    Ok(git
+        .call(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", from, to])
+        .paths()?)
 }
 
 fn uncommitted(git: &OwnGit, untracked: &str) -> Result<Vec<PathBuf>, LaneError> {

@@ -19,6 +19,8 @@ pub(super) struct Snapshot {
     pub(super) commit: String,
     /// What git said of files that it could not add.
     pub(super) complaint: Option<String>,
+    /// What lies in the folders of submodules that are not checked out, where git does not look.
+    pub(super) overlooked: Vec<PathBuf>,
     submodules: Vec<Snapshot>,
 }
 
@@ -59,7 +61,7 @@ impl Snapshots<'_> {
         let complaint =
             if added.exit == 1 { Some(added.complaint) } else { added.checked().map(|_| None)? };
 
-        let mut submodules = Vec::new();
+        let (mut submodules, mut overlooked) = (Vec::new(), Vec::new());
         for IndexEntry { path, id, .. } in entries.iter().filter(|entry| entry.mode == GITLINK) {
             if self.workspace.has(&at.join(path).join(".git")) {
                 let earlier = resolve(&format!("{last}:{}", path.display()))?;
@@ -68,6 +70,9 @@ impl Snapshots<'_> {
                     [format!("{GITLINK} {}\t", inner.commit).into_bytes(), nul_separated([path])].concat();
                 call(&["update-index", "-z", "--index-info"]).input(link).run()?;
                 submodules.push(inner);
+            } else {
+                let names = self.workspace.names_in(&at.join(path)).unwrap_or_default();
+                overlooked.extend(names.iter().map(|name| at.join(path).join(name)));
             }
         }
 
@@ -82,7 +87,7 @@ impl Snapshots<'_> {
         } else {
             call(&["commit-tree", "-p", &head, &tree]).input(format!("{}\n", self.message)).line()?
         };
-        Ok(Snapshot { at: at.to_owned(), index, head, commit, complaint, submodules })
+        Ok(Snapshot { at: at.to_owned(), index, head, commit, complaint, overlooked, submodules })
     }
 
     /// What git would add and must not: what a tool made, and a repository, of which a commit holds only an id.

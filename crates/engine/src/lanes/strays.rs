@@ -16,9 +16,12 @@ use hobble_workspace::{Derived, Workspace, names_packages_of, remove_tree};
 use super::snapshot::Snapshot;
 use super::{LaneError, list_others, notes_of, read_paths, write_paths};
 
-/// In a checkout's notes: what it had once it was set up. The file's time is that moment.
+/// In a checkout's notes: the paths that it had once it was set up, and copies of the files that setup made.
 const GIVEN: &str = "given";
-/// There too, while a check runs: the strays, and their paths.
+const ORIGINALS: &str = "originals";
+/// There too: the files that checks have written among packages, of which nobody has an original.
+const LEFT_BY_CHECKS: &str = "left-by-checks";
+/// And while a check runs: the strays, and their paths.
 const ASIDE: &str = "aside";
 const ASIDE_PATHS: &str = "aside-paths";
 
@@ -26,43 +29,70 @@ const ASIDE_PATHS: &str = "aside-paths";
 pub(super) struct Strays {
     /// Each is a file, or a folder that holds only strays.
     roots: Vec<PathBuf>,
-    /// Those of `roots` that began as copies of the project's files.
-    copies: Vec<PathBuf>,
-    /// All their files. Also given files that have changed, and that the project has no original of.
+    /// Those of `roots` that have an original, each with where that is.
+    changed: Vec<(PathBuf, Workspace)>,
+    /// Those of `roots` that lie among packages, and have none.
+    among_packages: BTreeSet<PathBuf>,
+    /// Such files that an earlier check has left, which are no strays.
+    left_by_checks: Vec<PathBuf>,
     pub(super) files: Vec<PathBuf>,
-    /// The folders in which an installer has changed packages. These are no strays.
+    /// The folders in which an installer has changed packages. These are no strays either.
     pub(super) installed: Vec<PathBuf>,
 }
 
+/// Paths in a checkout's notes, as they were at the moment when they were noted.
+struct Noted {
+    paths: BTreeSet<PathBuf>,
+    time: (i64, i64),
+}
+
+impl Noted {
+    fn read(checkout: &Workspace, name: &str) -> Self {
+        let list = notes_of(checkout).join(name);
+        let time = list.metadata().map(|list| (list.ctime(), list.ctime_nsec())).unwrap_or_default();
+        Self { paths: read_paths(&list).into_iter().collect(), time }
+    }
+}
+
+fn in_notes(checkout: &Workspace, name: &str) -> Workspace {
+    Workspace::recorded(&notes_of(checkout).join(name))
+}
+
 /// Notes what a checkout has once it is set up.
-pub(super) fn note_given(git: &OwnGit, checkout: &Workspace, snapshot: &Snapshot) -> Result<(), LaneError> {
-    let (mut given, mut pending) = (Vec::new(), uncommitted_paths(git, snapshot)?);
+pub(super) fn note_given(
+    git: &OwnGit,
+    checkout: &Workspace,
+    project: &Workspace,
+    snapshot: &Snapshot,
+) -> Result<(), LaneError> {
+    let (originals, mut given, mut pending) =
+        (in_notes(checkout, ORIGINALS), Vec::new(), uncommitted_paths(git, snapshot)?);
+    create_private_dir(originals.root())?;
     while let Some(path) = pending.pop() {
         let is_whole = checkout.derived_if_ignored(&path).is_some() || checkout.has(&path.join(".git"));
-        match checkout.names_in(&path).filter(|names| !is_whole && !names.is_empty()) {
-            Some(names) => pending.extend(names.iter().map(|name| path.join(name))),
-            None => given.push(path),
+        match checkout.names_in(&path) {
+            Some(names) if !is_whole && !names.is_empty() => {
+                pending.extend(names.iter().map(|name| path.join(name)));
+                continue;
+            }
+            // One that cannot be copied, such as a socket, is set aside if it changes.
+            None if !is_whole && !checkout.has_same(project, &path) => {
+                drop(checkout.copy_to(&originals, &path))
+            }
+            _ => {}
         }
+        given.push(path);
     }
-    create_private_dir(&notes_of(checkout))?;
     Ok(write_paths(&notes_of(checkout).join(GIVEN), &given)?)
 }
 
 fn uncommitted_paths(git: &OwnGit, snapshot: &Snapshot) -> Result<Vec<PathBuf>, LaneError> {
-    let lists = snapshot
-        .all()
-        .into_iter()
-        .map(|repository| list_others(git, &repository.at, Some(&repository.index), &[]));
-    Ok(lists.collect::<Result<Vec<_>, _>>()?.concat())
-}
-
-struct Search<'a> {
-    checkout: &'a Workspace,
-    project: &'a Workspace,
-    given: BTreeSet<PathBuf>,
-    given_at: (i64, i64),
-    changed: &'a [PathBuf],
-    found: Strays,
+    let mut paths = Vec::new();
+    for Snapshot { at, index, overlooked, .. } in snapshot.all() {
+        paths.extend(list_others(git, at, Some(index), &[])?);
+        paths.extend_from_slice(overlooked);
+    }
+    Ok(paths)
 }
 
 impl Strays {
@@ -74,17 +104,21 @@ impl Strays {
         snapshot: &Snapshot,
         changed: &[PathBuf],
     ) -> Result<Self, LaneError> {
-        let list = notes_of(checkout).join(GIVEN);
-        let given_at = list.metadata().map(|list| (list.ctime(), list.ctime_nsec())).unwrap_or_default();
-        let given = read_paths(&list).into_iter().collect();
-        let mut search = Search { checkout, project, given, given_at, changed, found: Self::default() };
+        let mut search = Search {
+            checkout,
+            sources: [in_notes(checkout, ORIGINALS), project.clone()],
+            given: Noted::read(checkout, GIVEN),
+            left_by_checks: Noted::read(checkout, LEFT_BY_CHECKS),
+            changed,
+            found: Self::default(),
+        };
         for path in uncommitted_paths(git, snapshot)? {
             search.visit(&path)?;
         }
         // Git sees a secret file as it was committed, whatever has been written to it since.
-        for secret in git.hidden().filter(|file| checkout.is_written_since(file, given_at)) {
+        for secret in git.hidden().filter(|file| checkout.is_written_since(file, search.given.time)) {
             let is_derived = secret.ancestors().skip(1).any(|folder| search.derived(folder).is_some());
-            if !is_derived && !checkout.has_same(project, secret) {
+            if !is_derived && !search.is_as_original(secret) {
                 search.found.files.push(secret.to_owned());
             }
         }
@@ -93,26 +127,30 @@ impl Strays {
         Ok(search.found)
     }
 
-    /// Until [`put_back`], which may be after a crash. Where the project has an original, that takes its place.
-    pub(super) fn set_aside(&self, checkout: &Workspace, project: &Workspace) -> io::Result<()> {
-        let aside = Workspace::recorded(&notes_of(checkout).join(ASIDE));
+    /// Until [`put_back`], which may be after a crash. An original takes its copy's place.
+    pub(super) fn set_aside(&self, checkout: &Workspace) -> io::Result<()> {
+        let aside = in_notes(checkout, ASIDE);
         create_private_dir(aside.root())?;
         write_paths(&notes_of(checkout).join(ASIDE_PATHS), &self.roots)?;
         self.roots.iter().try_for_each(|path| checkout.move_to(&aside, path))?;
-        self.copies.iter().try_for_each(|path| project.copy_to(checkout, path))
+        self.changed.iter().try_for_each(|(path, source)| source.copy_to(checkout, path))
     }
 
-    /// For those that a check has made.
-    pub(super) fn remove(&self, checkout: &Workspace, project: &Workspace) -> io::Result<()> {
-        self.roots.iter().try_for_each(|path| checkout.remove(path))?;
-        self.copies.iter().try_for_each(|path| project.copy_to(checkout, path))
+    /// For those that a check has made, with the agent's `set_aside`. A file among packages may be one that setup
+    /// installed, so it stays.
+    pub(super) fn remove(&self, checkout: &Workspace, set_aside: &Self) -> io::Result<()> {
+        for path in self.roots.iter().filter(|path| !self.among_packages.contains(*path)) {
+            checkout.remove(path)?;
+        }
+        self.changed.iter().try_for_each(|(path, source)| source.copy_to(checkout, path))?;
+        let left = self.among_packages.difference(&set_aside.among_packages).chain(&self.left_by_checks);
+        write_paths(&notes_of(checkout).join(LEFT_BY_CHECKS), &Vec::from_iter(left.cloned()))
     }
 }
 
 /// Returns what [`Strays::set_aside`] has taken, if anything.
 pub(super) fn put_back(checkout: &Workspace) -> io::Result<()> {
-    let (list, aside) =
-        (notes_of(checkout).join(ASIDE_PATHS), Workspace::recorded(&notes_of(checkout).join(ASIDE)));
+    let (list, aside) = (notes_of(checkout).join(ASIDE_PATHS), in_notes(checkout, ASIDE));
     if !list.exists() {
         return Ok(());
     }
@@ -124,37 +162,60 @@ pub(super) fn put_back(checkout: &Workspace) -> io::Result<()> {
     fs::remove_file(list)
 }
 
+struct Search<'a> {
+    checkout: &'a Workspace,
+    /// Where a file's original may be, in order.
+    sources: [Workspace; 2],
+    given: Noted,
+    left_by_checks: Noted,
+    changed: &'a [PathBuf],
+    found: Strays,
+}
+
 impl Search<'_> {
     fn is_given(&self, path: &Path) -> bool {
-        path.ancestors().any(|step| self.given.contains(step))
+        path.ancestors().any(|step| self.given.paths.contains(step))
     }
 
     fn derived(&self, path: &Path) -> Option<Derived> {
-        let Self { checkout, .. } = self;
-        let is_given = self.given.contains(path)
-            || path
-                .ancestors()
-                .skip(1)
-                .any(|step| self.given.contains(step) && checkout.derived_if_ignored(step).is_some());
-        if is_given { checkout.derived_if_ignored(path) } else { checkout.derived_if_new(path, true) }
+        let is_given =
+            |step: &Path| self.given.paths.contains(step) && self.checkout.derived_if_ignored(step).is_some();
+        if path.ancestors().any(is_given) {
+            self.checkout.derived_if_ignored(path)
+        } else {
+            self.checkout.derived_if_new(path, true)
+        }
     }
 
-    /// Gives whether all of `path` is a stray.
+    fn original(&self, path: &Path) -> Option<&Workspace> {
+        self.sources.iter().find(|source| source.has(path))
+    }
+
+    fn is_as_original(&self, path: &Path) -> bool {
+        self.original(path).is_some_and(|source| self.checkout.has_same(source, path))
+    }
+
+    /// Gives whether all of `path` is new and a stray.
     fn visit(&mut self, path: &Path) -> io::Result<bool> {
         match self.derived(path) {
             Some(Derived::Output) => return Ok(false),
             Some(Derived::Packages) => return self.visit_packages(path).map(|()| false),
             None => {}
         }
-        let Some(names) = self.checkout.names_in(path) else {
-            let is_given = self.given.contains(path);
-            let is_untouched = self.is_given(path) && !self.checkout.is_written_since(path, self.given_at);
-            return Ok(!is_untouched && self.note_file(path, is_given));
+        let is_new = !self.given.paths.contains(path);
+        let Some(names) =
+            self.checkout.names_in(path).filter(|names| names.iter().all(|name| name != ".git"))
+        else {
+            let is_repository = self.checkout.has(&path.join(".git"));
+            let is_untouched = is_repository || !self.checkout.is_written_since(path, self.given.time);
+            if self.is_given(path) && is_untouched || !is_repository && self.is_as_original(path) {
+                return Ok(false);
+            }
+            let original = if is_new { None } else { self.original(path).cloned() };
+            self.note(path, original);
+            return Ok(is_new);
         };
-        if names.iter().any(|name| name == ".git") {
-            return Ok(!self.is_given(path) && self.note_file(path, false));
-        }
-        let (first, mut is_all) = (self.found.roots.len(), !self.given.contains(path));
+        let (first, mut is_all) = (self.found.roots.len(), is_new);
         for name in names {
             is_all &= self.visit(&path.join(name))?;
         }
@@ -167,9 +228,12 @@ impl Search<'_> {
 
     /// A change that an installer made, or that the commit's manifests call for, can be made again after a merge.
     fn visit_packages(&mut self, folder: &Path) -> io::Result<()> {
-        let changes = self.checkout.package_changes(folder, self.given_at)?;
-        let mut files = changes.files;
-        files.retain(|file| !self.checkout.has_same(self.project, file));
+        let changes = self.checkout.package_changes(folder, self.given.time)?;
+        let (Noted { paths, time }, mut files) = (&self.left_by_checks, changes.files);
+        let is_left_by_check =
+            |file: &mut PathBuf| paths.contains(file) && !self.checkout.is_written_since(file, *time);
+        self.found.left_by_checks.extend(files.extract_if(.., is_left_by_check));
+        files.retain(|file| !self.is_as_original(file));
         if files.is_empty() {
             return Ok(());
         }
@@ -178,20 +242,16 @@ impl Search<'_> {
             return Ok(());
         }
         for file in files {
-            self.note_file(&file, self.project.has(&file));
+            let original = self.original(&file).cloned();
+            self.found.among_packages.extend(original.is_none().then(|| file.clone()));
+            self.note(&file, original);
         }
         Ok(())
     }
 
-    /// Gives whether it is a new one.
-    fn note_file(&mut self, path: &Path, was_there: bool) -> bool {
-        if self.checkout.has_same(self.project, path) {
-            return false;
-        }
+    fn note(&mut self, path: &Path, original: Option<Workspace>) {
         self.found.files.push(path.to_owned());
-        let is_copy = was_there && self.project.has(path);
-        self.found.copies.extend(is_copy.then(|| path.to_owned()));
-        self.found.roots.extend((is_copy || !was_there).then(|| path.to_owned()));
-        !was_there
+        self.found.roots.push(path.to_owned());
+        self.found.changed.extend(original.map(|source| (path.to_owned(), source)));
     }
 }

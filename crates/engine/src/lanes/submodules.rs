@@ -67,8 +67,18 @@ impl Lanes<'_> {
         commit: &str,
     ) -> Result<(), LaneError> {
         let new = users.call(&["rev-list", commit, "--not", "--all"]).output()?.checked()?;
-        let list =
-            ["diff-tree", "--stdin", "-r", "-c", "--root", "--raw", "-z", "--no-commit-id", "--no-renames"];
+        let list = [
+            "diff-tree",
+            "--stdin",
+            "-r",
+            "-c",
+            "--root",
+            "--raw",
+            "-z",
+            "--no-commit-id",
+            "--no-renames",
+            "--ignore-submodules=none",
+        ];
         let changes = users.call(&list).piped_from(new).paths()?;
         for (id, path) in gitlinks(&changes) {
             let at = own.at.join(path);

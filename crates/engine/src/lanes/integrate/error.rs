@@ -44,6 +44,12 @@ pub enum IntegrateError {
          hint: read them with `git diff {range}`, then add `--yes`"
     )]
     Triggers { files: String, range: String },
+    #[error(
+        "nothing was merged, since the work names the commit {commit:.12} in {path}, and you have no submodule \
+         there that holds it\n\
+         hint: fetch that submodule; if the agent made a repository there, `git show {commit:.12}` has its work"
+    )]
+    LacksSubmodule { path: String, commit: String },
     #[error(transparent)]
     Lane(#[from] LaneError),
     #[error(transparent)]
