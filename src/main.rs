@@ -13,6 +13,7 @@ mod table;
 mod terminal;
 mod worktrees;
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -57,7 +58,11 @@ fn main() -> ExitCode {
         }
         Some(name) if RELAY_NAMES.contains(&name) => {
             // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.
-            run_relay(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).unwrap_or(2).into()
+            let exit = run_relay(name, args, std::env::vars_os()).unwrap_or_else(|error| {
+                let _ = writeln!(io::stderr(), "hobble cannot carry this call: {error}");
+                2
+            });
+            exit.into()
         }
         _ => commands::run_if_plain_check(args).unwrap_or_else(run_any_command),
     }

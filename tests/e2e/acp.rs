@@ -274,3 +274,111 @@ fn an_agent_that_is_vague_or_breaks_down_gets_no_yes_and_no_pass() {
         run("silence").exits(2).says("silent for 1s");
     });
 }
+
+/// Starts each `[program, arguments, options]` in its prompt's last line, and replies with how each ended.
+const SPAWNER: &str = r#"#!/usr/bin/env node
+const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  if (method !== "session/prompt") return send({ id, result: { protocolVersion: 1, sessionId: "s" } });
+  const ended = JSON.parse(params.prompt[0].text.trim().split("\n").pop()).map(([program, args, options]) => {
+    const env = { ...process.env, COPY: options.copies && process.env[options.copies], ...options.env };
+    const { status, stdout, stderr } = require("child_process").spawnSync(program, args, { cwd: "/home/user/project", ...options, env });
+    return [status, `${stdout}${stderr}`];
+  });
+  send({ method: "session/update", params: { update: { sessionUpdate: "agent_message_chunk", content: { type: "text", text: JSON.stringify(ended) } } } });
+  send({ id, result: { stopReason: "end_turn" } });
+});
+"#;
+
+/// Gives each call's exit code and output.
+fn spawn(world: &World, calls: &Value) -> Vec<(i32, String)> {
+    write("../bin/spawner", SPAWNER);
+    world.set("PATH", "/home/user/bin:/home/kit:/usr/bin:/bin");
+    let read =
+        Vec::from_iter(["/usr/share/nodejs"].into_iter().filter(|path| std::fs::exists(path).unwrap()));
+    world.configure(&format!(
+        "[runtimes.spawner]\nkind = 'acp'\nread = {read:?}\nvariables.API_KEY = '{KEY}'"
+    ));
+    let prompt = serde_json::to_string_pretty(calls).unwrap().replace('\n', " ");
+    let graph = json!({"nodes": [{"id": "a", "runtime": "spawner", "prompt": prompt}]});
+    world.run_trusted(&graph.to_string(), &[]).succeeds();
+    serde_json::from_str(shown(world)["nodes"][0]["reply"].as_str().unwrap()).unwrap()
+}
+
+#[test]
+fn an_agents_git_works_on_the_index_that_it_names() {
+    as_normal_user(|world| {
+        write("notes.txt", "mine");
+        let env = json!({"GIT_INDEX_FILE": "/tmp/index"});
+        let calls = json!([
+            ["git", ["update-index", "--add", "--stdin"], {"env": env, "input": "notes.txt\n"}],
+            ["git", ["ls-files"], {"env": env}],
+            ["git", ["ls-files"], {}],
+        ]);
+        assert_eq!(
+            spawn(world, &calls),
+            ["", "notes.txt\n", "add.sh\ntest.sh\n"].map(|said| (0, said.into()))
+        );
+    });
+}
+
+#[test]
+fn an_agents_call_keeps_its_settings_and_arguments() {
+    as_normal_user(|world| {
+        let calls = json!([
+            ["git", ["-c", "user.name=Other", "config", "user.name"], {}],
+            ["sh", ["-c", "echo $0 $1 $MODE", "first", "second"], {"env": {"MODE": "third"}}],
+        ]);
+        assert_eq!(spawn(world, &calls), ["Other\n", "first second third\n"].map(|said| (0, said.into())));
+    });
+}
+
+#[test]
+fn the_guard_sees_the_variables_of_an_agents_call() {
+    as_normal_user(|world| {
+        let calls = json!([["sh", ["-c", "touch $TARGET"], {"env": {"TARGET": "/etc/outside"}}]]);
+        spawn(world, &calls);
+        assert_eq!(world.call("export TARGET=/etc/outside; touch $TARGET")["outcome"], "deny");
+    });
+}
+
+#[test]
+fn an_agents_login_reaches_no_command_under_any_name() {
+    as_every_user(|world| {
+        let options = json!({"copies": "API_KEY", "env": {"FRESH_TOKEN": "canary.fresh"}});
+        write("look.sh", "env > seen");
+        spawn(world, &json!([["bash", ["-c", "sh look.sh"], options]]));
+        let seen = read("seen").unwrap();
+        assert!(seen.contains("PATH=") && !seen.contains("canary"), "{seen}");
+        world.hobble(&["show"]).says(r#"do not get the agent's variable "FRESH_TOKEN""#);
+    });
+}
+
+#[test]
+fn a_call_that_cannot_be_carried_fails_and_says_why() {
+    as_normal_user(|world| {
+        write("notes.txt", "mine");
+        let calls = json!([
+            ["git", ["add", "-A"], {"env": {"GIT_INDEX_FILE": "/home/user/.cache/index"}}],
+            ["git", ["add", "-A"], {"env": {"GIT_DIR": "/run/hobble/home/git"}}],
+            ["git", ["-c", "http.extraHeader=Authorization: Basic eDp5", "add", "-A"], {}],
+            ["bash", ["-c", "git add -A"], {"env": {"BASH_ENV": "test.sh"}}],
+            ["bash", [], {"input": "git add -A"}],
+        ]);
+        let reasons =
+            ["GIT_INDEX_FILE names a file", "GIT_DIR names a file", "holds a secret", "BASH_ENV", "use `-c`"];
+        for ((exit, said), reason) in spawn(world, &calls).into_iter().zip(reasons) {
+            assert!(exit == 126 && said.contains(reason), "{exit} {said}");
+        }
+        assert_eq!(world.outside("git status --short").stdout, "?? notes.txt\n");
+    });
+}
+
+#[test]
+fn a_command_does_not_get_the_input_on_which_its_agent_listens() {
+    as_normal_user(|world| {
+        let calls = json!([["sh", ["-c", "wc -c"], {"stdio": ["inherit", "pipe", "pipe"]}]]);
+        assert_eq!(spawn(world, &calls), [(0, "0\n".into())]);
+    });
+}

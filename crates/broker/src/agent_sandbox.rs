@@ -5,15 +5,16 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use hobble_policy::HostRule;
 use hobble_sandbox::{Command, Mount, Process, Sandbox, Traffic};
 
 use crate::plans;
+use crate::relay::Relay;
 use crate::session::start_covered;
-use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop, relay};
+use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop};
 
 /// Private, in memory, and gone with the sandbox.
 pub const AGENT_HOME: &str = "/run/hobble/home";
@@ -32,6 +33,7 @@ pub struct AgentNeeds {
 pub struct AgentSandbox {
     pub(crate) sandbox: Sandbox,
     relay: Option<UnixListener>,
+    calls: Arc<Relay>,
     program: String,
     variables: BTreeMap<String, String>,
     traffic: Mutex<Traffic>,
@@ -60,7 +62,14 @@ impl Session<'_> {
 impl AgentSandbox {
     pub(crate) fn new(mut sandbox: Sandbox, variables: BTreeMap<String, String>) -> Self {
         let (relay, program) = (sandbox.take_socket(), AGENT_PROGRAM.to_owned());
-        Self { sandbox, relay, program, variables, traffic: Mutex::default() }
+        Self {
+            sandbox,
+            relay,
+            calls: Relay::new(variables.clone()),
+            program,
+            variables,
+            traffic: Mutex::default(),
+        }
     }
 
     /// For a program that is shown at its own path.
@@ -96,6 +105,7 @@ impl AgentSandbox {
         cwd: &Path,
         stdio: [BorrowedFd; 3],
     ) -> io::Result<Process> {
+        self.calls.note_own_input(stdio[0])?;
         let env = self.variables.clone();
         self.sandbox.spawn(Command { program: self.program.clone(), args, cwd: cwd.into(), env }, &stdio)
     }
@@ -113,7 +123,7 @@ impl AgentSandbox {
                 scope.spawn(move || {
                     while let Ok((socket, _)) = listener.accept() {
                         let _ = thread::Builder::new()
-                            .spawn_scoped(scope, move || relay::answer(&socket, handle));
+                            .spawn_scoped(scope, move || self.calls.clone().answer(&socket, handle));
                     }
                 });
             }

@@ -53,7 +53,7 @@ pub use output::{Capture, LentTerminal, MAX_REPLY_BYTES, Streams};
 pub use own_git::{GitCall, GitOutput, OwnGit};
 pub use plans::{ARTIFACTS, Reach, openable_folder};
 pub use questions::NotTaken;
-pub use relay::{RELAY_NAMES, RelayCall, RelayReply, run_relay};
+pub use relay::{OwnVariables, RELAY_NAMES, RelayCall, RelayReply, run_relay};
 pub use retention::retention;
 pub use scratch::{Scratch, random_name};
 pub use session::{Scope, Session};

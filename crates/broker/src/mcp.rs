@@ -18,7 +18,7 @@ use crate::attended::carry;
 use crate::plans;
 use crate::session::start_covered;
 use crate::shell::BASH;
-use crate::{BrokerError, Reach, RelayCall, RelayReply, Scope, Scratch, Session};
+use crate::{BrokerError, OwnVariables, Reach, RelayCall, RelayReply, Scope, Scratch, Session, ShellCall};
 
 const MARK: &str = "hobble-mcp-server";
 
@@ -46,13 +46,22 @@ impl McpServer {
 
 impl Session<'_> {
     /// Returns when the server ends, or `caller` closes.
-    pub fn serve_mcp(&self, server: &McpServer, call: RelayCall, caller: BorrowedFd) -> RelayReply {
-        let exit = self.run_mcp(server, &call.stdio, caller).unwrap_or_else(|error| {
-            let text = format!("the MCP server `{}` did not start: {error}", server.name);
-            let [_, _, mut stderr] = call.stdio;
-            let _ = (self.notice(&text), writeln!(stderr, "{text}"));
-            1
-        });
+    pub fn serve_mcp(
+        &self,
+        server: &McpServer,
+        call: RelayCall,
+        own: &OwnVariables,
+        caller: BorrowedFd,
+    ) -> RelayReply {
+        let shell = self.carry(&call, own, Origin::Runtime, &server.command);
+        let exit = shell
+            .and_then(|shell| self.run_server(server, shell, &call.stdio, caller))
+            .unwrap_or_else(|error| {
+                let text = format!("the MCP server `{}` did not start: {error}", server.name);
+                let [_, _, mut stderr] = call.stdio;
+                let _ = (self.notice(&text), writeln!(stderr, "{text}"));
+                1
+            });
         RelayReply { exit: exit as u8, leave: None }
     }
 
@@ -60,12 +69,27 @@ impl Session<'_> {
     pub fn run_mcp(
         &self,
         server: &McpServer,
+        stdio: &[File; 3],
+        caller: BorrowedFd,
+    ) -> Result<i32, BrokerError> {
+        self.run_server(
+            server,
+            ShellCall::new(Origin::Runtime, &server.command, self.workspace()),
+            stdio,
+            caller,
+        )
+    }
+
+    fn run_server(
+        &self,
+        server: &McpServer,
+        ShellCall { text, cwd, variables: mut env, .. }: ShellCall,
         [requests, replies, log]: &[File; 3],
         caller: BorrowedFd,
     ) -> Result<i32, BrokerError> {
-        let (machine, cwd, tool) = (self.machine(), self.workspace(), format!("MCP server {}", server.name));
+        let (machine, root, tool) = (self.machine(), self.workspace(), format!("MCP server {}", server.name));
         let mut terms = self.site.terms();
-        let mut env = server.variables.clone();
+        env.extend(server.variables.clone());
         let (action, reach) = if server.is_the_users {
             let own = machine.settings.mcp(&server.name);
             let read = own.read.iter().map(|folder| folder.absolute(&machine.places)).collect();
@@ -73,14 +97,14 @@ impl Session<'_> {
             terms.given.clear();
             (Action::Inert { tool: &tool }, Reach { hosts: own.hosts, read, ..Reach::default() })
         } else {
-            (Action::Shell { text: &server.command, cwd }, Reach::default())
+            (Action::Shell { text: &text, cwd: &cwd }, Reach::default())
         };
         let scope = Scope {
-            reach: reach.checked(machine, cwd, &terms)?,
+            reach: reach.checked(machine, root, &terms)?,
             read_only: self.scope.read_only,
             ..Scope::new(None, &self.scope.workspace)
         };
-        let begun = self.begin(self.admit(self.judge(Origin::Runtime, &action, cwd)?)?)?;
+        let begun = self.begin(self.admit(self.judge(Origin::Runtime, &action, &cwd)?)?)?;
         self.leave_running(&begun)?;
         let scratch = Scratch::new(&machine.places)?;
         let (sandbox, _) = start_covered(self.broker, &scope, terms.limits, self.stop, |layout| {
@@ -89,9 +113,9 @@ impl Session<'_> {
         self.serve_names(&sandbox);
         let command = Command {
             program: BASH.to_owned(),
-            args: ["--norc", "-c", &server.command].map(str::to_owned).to_vec(),
-            cwd: cwd.to_owned(),
-            env: plans::work_variables(machine, cwd, &terms).into_iter().chain(env).collect(),
+            args: ["--norc", "-c", &text].map(str::to_owned).to_vec(),
+            cwd,
+            env: plans::work_variables(machine, root, &terms).into_iter().chain(env).collect(),
         };
 
         let ((stdin, mut feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);

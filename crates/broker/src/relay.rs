@@ -1,14 +1,26 @@
 //! The relay: hobble's binary as the only `sh`, `bash` and `git` of an agent sandbox. It runs nothing.
-//! It hands its arguments and its three descriptors to hobble, and exits as it is told.
+//! It hands its arguments, variables and three descriptors to hobble, and exits as it is told.
+//!
+//! A relayed call runs in another sandbox with all that its caller gave it but a login, or it fails and
+//! says why. `variables` sorts what it was given, and `carry` makes a command of it.
 
+mod carry;
+mod variables;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use hobble_sandbox::wire;
+use hobble_sandbox::{Sandbox, wire};
 use serde::{Deserialize, Serialize};
+
+pub use variables::OwnVariables;
 
 /// hobble runs [`run_relay`] when it is started under one of these names.
 pub const RELAY_NAMES: [&str; 3] = ["sh", "bash", "git"];
@@ -19,6 +31,7 @@ struct Request {
     name: String,
     args: Vec<String>,
     cwd: PathBuf,
+    variables: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,9 +42,22 @@ pub struct RelayReply {
 }
 
 /// Returns the exit code.
-pub fn run_relay(name: &str, args: Vec<String>) -> io::Result<u8> {
+pub fn run_relay(
+    name: &str,
+    args: impl Iterator<Item = OsString>,
+    variables: impl Iterator<Item = (OsString, OsString)>,
+) -> io::Result<u8> {
+    let text = |what: &str, given: OsString| {
+        given.into_string().map_err(|_| io::Error::other(format!("{what} is not UTF-8")))
+    };
+    let variable = |(name, value)| Ok((text("a variable's name", name)?, text("a variable", value)?));
+    let request = Request {
+        name: name.to_owned(),
+        args: args.map(|arg| text("an argument", arg)).collect::<io::Result<_>>()?,
+        cwd: text("its directory", std::env::current_dir()?.into())?.into(),
+        variables: variables.map(variable).collect::<io::Result<_>>()?,
+    };
     let socket = UnixStream::connect(RELAY_SOCKET)?;
-    let request = Request { name: name.to_owned(), args, cwd: std::env::current_dir()? };
     wire::send(&socket, &request, &[io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()])?;
     let (reply, _) = wire::receive::<RelayReply>(&socket)?;
     if let Some((file, content)) = reply.leave {
@@ -40,19 +66,120 @@ pub fn run_relay(name: &str, args: Vec<String>) -> io::Result<u8> {
     Ok(reply.exit)
 }
 
+/// What the calls from one agent sandbox share.
+#[derive(Default)]
+pub(crate) struct Relay {
+    /// The variables that the CLI was started with. They describe its own sandbox, and may hold its login.
+    started_with: BTreeMap<String, String>,
+    /// The device and inode of each standard input that the CLI was started with.
+    own_inputs: Mutex<Vec<(u64, u64)>>,
+    /// The secret variables that the user has been told of.
+    named: Mutex<BTreeSet<String>>,
+    /// Where the CLI's own git runs if it has no business changing the workspace. Started at first use.
+    read_only_sandbox: Mutex<Option<Arc<Sandbox>>>,
+}
+
+impl Relay {
+    pub(crate) fn new(started_with: BTreeMap<String, String>) -> Arc<Self> {
+        Arc::new(Self { started_with, ..Self::default() })
+    }
+
+    pub(crate) fn note_own_input(&self, input: BorrowedFd) -> io::Result<()> {
+        let input = identity(&input.try_clone_to_owned()?.into())?;
+        self.own_inputs.lock().unwrap_or_else(PoisonError::into_inner).push(input);
+        Ok(())
+    }
+
+    pub(crate) fn answer(
+        self: Arc<Self>,
+        socket: &UnixStream,
+        handle: impl FnOnce(RelayCall, BorrowedFd) -> RelayReply,
+    ) -> io::Result<()> {
+        let (Request { name, args, cwd, variables }, fds) = wire::receive(socket)?;
+        let stdio = <[_; 3]>::try_from(fds).map_err(|_| io::ErrorKind::InvalidData)?.map(File::from);
+        let call = RelayCall { name, args, cwd, stdio, variables, relay: self };
+        wire::send(socket, &handle(call, socket.as_fd()), &[])
+    }
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
 /// One start of the relay, as hobble sees it. Nothing in it is trusted.
 pub struct RelayCall {
     pub name: String,
     pub args: Vec<String>,
     pub cwd: PathBuf,
     pub stdio: [File; 3],
+    /// Private, since they may hold the login. They cross only through [`crate::Session::carry`].
+    variables: BTreeMap<String, String>,
+    relay: Arc<Relay>,
 }
 
-pub(crate) fn answer(
-    socket: &UnixStream,
-    handle: impl FnOnce(RelayCall, BorrowedFd) -> RelayReply,
-) -> io::Result<()> {
-    let (Request { name, args, cwd }, fds) = wire::receive(socket)?;
-    let stdio = <[_; 3]>::try_from(fds).map_err(|_| io::ErrorKind::InvalidData)?.map(File::from);
-    wire::send(socket, &handle(RelayCall { name, args, cwd, stdio }, socket.as_fd()), &[])
+impl RelayCall {
+    /// The text of `sh -c TEXT`, with no further arguments and no options but those about start-up files.
+    pub fn script(&self) -> Option<&str> {
+        let (script, flags) = self.args.split_last().filter(|_| self.name != "git")?;
+        let runs_text = |flag: &String| ["-c", "-lc", "-cl"].contains(&flag.as_str());
+        let is_start_up = |flag: &String| ["-l", "--login", "--noprofile", "--norc"].contains(&flag.as_str());
+        let is_plain = flags.iter().all(|flag| runs_text(flag) || is_start_up(flag));
+        (is_plain && flags.iter().any(runs_text)).then_some(script)
+    }
+
+    /// What bash must be given to do the same.
+    pub fn text(&self) -> String {
+        self.script().map_or_else(|| command_line(&self.name, &self.args), str::to_owned)
+    }
+
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
+    /// `None` if it only inherited the CLI's own input. hobble reads ahead of a command, and would take the
+    /// user's keys or the CLI's next message.
+    pub fn input(&self) -> io::Result<Option<Box<dyn Read + Send>>> {
+        let [stdin, ..] = &self.stdio;
+        let own_inputs = self.relay.own_inputs.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(if own_inputs.contains(&identity(stdin)?) { None } else { Some(Box::new(stdin.try_clone()?)) })
+    }
+}
+
+/// A NUL, which no argument of a real process holds, stays as it is, so that the command is refused.
+fn quoted(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).map_or_else(|_| "\0".to_owned(), Into::into)
+}
+
+fn command_line<'a>(name: &'a str, args: impl IntoIterator<Item = &'a String>) -> String {
+    let words = [name].into_iter().chain(args.into_iter().map(String::as_str));
+    words.map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lone_script_is_taken_out_of_its_command_line() {
+        for (line, text) in [
+            ("sh -c 'audit | logger'", "audit | logger"),
+            ("bash -c -l 'a b'", "a b"),
+            ("bash --norc -lc 'a b'", "a b"),
+            ("sh -c 'rm \"$1\"' sh file", "sh -c 'rm \"$1\"' sh file"),
+            ("bash -e -c 'a; b'", "bash -e -c 'a; b'"),
+            ("bash -l 'a b.sh'", "bash -l 'a b.sh'"),
+            ("git -c a.b", "git -c a.b"),
+        ] {
+            let mut args = shlex::split(line).unwrap();
+            let call = RelayCall {
+                name: args.remove(0),
+                args,
+                cwd: "/".into(),
+                stdio: [(); 3].map(|()| File::open("/dev/null").unwrap()),
+                variables: BTreeMap::new(),
+                relay: Arc::default(),
+            };
+            assert_eq!(call.text(), text);
+        }
+    }
 }

@@ -13,12 +13,11 @@ use std::{fmt, thread};
 
 use hobble_guard::Action;
 use hobble_journal::{Event, Origin};
-use hobble_policy::Masked;
 use hobble_sandbox::{Command, Sandbox, Traffic};
 
 use crate::grants::Desk;
 use crate::output::{LentTerminal, Pump};
-use crate::steps::{Admitted, Begun};
+use crate::steps::{Admitted, Begun, Judged};
 use crate::{BrokerError, Session, Streams, plans, random_name};
 
 /// By its full path, since a project can put a `bash` of its own on PATH.
@@ -27,6 +26,9 @@ pub(crate) const BASH: &str = "/bin/bash";
 /// in which it ended to 4. The text itself sees neither.
 const RUN_TEXT: &str = r#"IFS= read -r -d '' hobble_text <&3; exec 3<&-; { eval "unset hobble_text; $hobble_text"; } 4>&-
 { hobble_status=$?; builtin pwd -P >&4; exit $hobble_status; } 2>/dev/null"#;
+/// The same for a text that is meant for `sh`, which on many systems is not bash.
+const RUN_TEXT_IN_SH: &str =
+    r#"IFS= read -r -d '' hobble_text <&3; exec /bin/sh -c "$hobble_text" 3<&- 4>&-"#;
 
 pub struct ShellCall {
     pub origin: Origin,
@@ -34,11 +36,13 @@ pub struct ShellCall {
     pub cwd: PathBuf,
     /// On top of the work sandbox's own.
     pub variables: BTreeMap<String, String>,
+    /// Its caller started `sh`, and not bash.
+    pub(crate) is_for_sh: bool,
 }
 
 impl ShellCall {
     pub fn new(origin: Origin, text: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
-        Self { origin, text: text.into(), cwd: cwd.into(), variables: BTreeMap::new() }
+        Self { origin, text: text.into(), cwd: cwd.into(), variables: BTreeMap::new(), is_for_sh: false }
     }
 }
 
@@ -63,8 +67,8 @@ impl fmt::Display for Ticket {
 }
 
 pub(crate) struct Pending {
-    admitted: Admitted,
-    call: ShellCall,
+    pub(crate) admitted: Admitted,
+    pub(crate) call: ShellCall,
     is_awaited: bool,
 }
 
@@ -91,15 +95,23 @@ impl Session<'_> {
     }
 
     pub fn issue_ticket(&self, call: ShellCall) -> Result<Ticket, BrokerError> {
-        let judged =
-            self.judge(call.origin, &Action::Shell { text: &call.text, cwd: &call.cwd }, &call.cwd)?;
-        if call.text.contains('\0') {
-            return Err(self.refuse(judged.call, "A command cannot hold a NUL character."));
-        }
-        let pending = Pending { admitted: self.admit(judged)?, call, is_awaited: true };
+        let pending = Pending { admitted: self.admit_shell(&call)?, call, is_awaited: true };
         let ticket = Ticket(random_name()?);
         self.tickets.lock().unwrap_or_else(PoisonError::into_inner).insert(ticket.0.clone(), pending);
         Ok(ticket)
+    }
+
+    /// Steps 1 and 2.
+    pub(crate) fn admit_shell(&self, call: &ShellCall) -> Result<Admitted, BrokerError> {
+        let action = Action::Shell { text: &call.text, cwd: &call.cwd };
+        self.admit_text(self.judge(call.origin, &action, &call.cwd)?, &call.text)
+    }
+
+    fn admit_text(&self, judged: Judged, text: &str) -> Result<Admitted, BrokerError> {
+        if text.contains('\0') {
+            return Err(self.refuse(judged.call, "A command cannot hold a NUL character."));
+        }
+        self.admit(judged)
     }
 
     /// The command will run in the background, so what changes meanwhile may as well be the user's doing.
@@ -115,13 +127,17 @@ impl Session<'_> {
         }
     }
 
-    fn take(&self, ticket: &Ticket) -> Option<Pending> {
+    pub(crate) fn take(&self, ticket: &Ticket) -> Option<Pending> {
         self.tickets.lock().unwrap_or_else(PoisonError::into_inner).remove(&ticket.0)
     }
 
     /// Steps 3 to 6.
     pub fn redeem(&self, ticket: &Ticket, streams: Streams) -> Result<Finished, BrokerError> {
-        let Pending { admitted, call, is_awaited } = self.take(ticket).ok_or(BrokerError::Ticket)?;
+        self.run_pending(self.take(ticket).ok_or(BrokerError::Ticket)?, streams)
+    }
+
+    pub(crate) fn run_pending(&self, pending: Pending, streams: Streams) -> Result<Finished, BrokerError> {
+        let Pending { admitted, call, is_awaited } = pending;
         let begun = self.begin(admitted)?;
         if !is_awaited {
             self.leave_running(&begun)?;
@@ -129,6 +145,21 @@ impl Session<'_> {
         let finished = self.run_begun(&begun, call, streams);
         self.save_after(&begun)?;
         finished
+    }
+
+    /// All six steps, in a sandbox that shows the workspace read-only. The record has the command as `shown`.
+    pub(crate) fn run_read_only(
+        &self,
+        sandbox: &Sandbox,
+        call: ShellCall,
+        shown: &str,
+        mut streams: Streams,
+    ) -> Result<Finished, BrokerError> {
+        let begun = self.begin(self.admit_text(self.judge_read_only(&call, shown)?, &call.text)?)?;
+        let mut traces = Traces::default();
+        let finished = self.run_text(sandbox, &begun, call, &mut streams, &mut traces);
+        traces.traffic.add(sandbox.take_traffic());
+        self.record_end(&begun, finished, &traces, &mut streams)
     }
 
     pub(crate) fn run_begun(
@@ -149,7 +180,7 @@ impl Session<'_> {
 
         let mut traces = Traces::default();
         let run = || self.run_text(sandbox, begun, call, &mut streams, &mut traces);
-        let (finished, mut traffic) = match &stand_ins {
+        let (finished, traffic) = match &stand_ins {
             Some(listener) => Desk::new(self, begun, sandbox).serve(listener, run),
             None => (run(), Traffic::default()),
         };
@@ -157,9 +188,23 @@ impl Session<'_> {
             let has_company = finished.as_ref().map_or(true, |finished| finished.has_company);
             self.has_processes_left.store(has_company, Ordering::SeqCst);
         }
-        traffic.add(traces.traffic);
-        traffic.add(sandbox.take_traffic());
-        if let Some(refusals) = self.refusals(&traffic) {
+        traces.traffic.add(traffic);
+        traces.traffic.add(sandbox.take_traffic());
+        // What a command with a grant prints may be the secret itself.
+        if granted.is_some() {
+            traces.last_words.clear();
+        }
+        self.record_end(begun, finished, &traces, &mut streams)
+    }
+
+    fn record_end(
+        &self,
+        begun: &Begun,
+        finished: Result<Finished, BrokerError>,
+        Traces { last_words, traffic }: &Traces,
+        streams: &mut Streams,
+    ) -> Result<Finished, BrokerError> {
+        if let Some(refusals) = self.refusals(traffic) {
             let _ = writeln!(streams.errors(), "hobble: {refusals}");
         }
         let mask = |text: &String| self.masker().mask(text);
@@ -168,12 +213,7 @@ impl Session<'_> {
             exit: finished.as_ref().ok().map(|finished| finished.exit),
             hosts: traffic.reached.iter().map(mask).collect(),
             refused_hosts: traffic.refused.iter().map(mask).collect(),
-            // What a command with a grant prints may be the secret itself.
-            output: if granted.is_some() {
-                Masked::default()
-            } else {
-                mask(&String::from_utf8_lossy(&traces.last_words).into())
-            },
+            output: mask(&String::from_utf8_lossy(last_words).into()),
         })?;
         finished.map_err(|error| self.stop.reason().map_or(error, BrokerError::Stopped))
     }
@@ -200,7 +240,8 @@ impl Session<'_> {
         env.extend(plans::work_variables(self.machine(), self.workspace(), &self.site.terms()));
         env.extend(call.variables.clone());
         begun.pass().add_variables(&mut env);
-        let args = ["--norc", "-c", RUN_TEXT, "bash"].map(str::to_owned).to_vec();
+        let runner = if call.is_for_sh { RUN_TEXT_IN_SH } else { RUN_TEXT };
+        let args = ["--norc", "-c", runner, "bash"].map(str::to_owned).to_vec();
         let command = Command { program: BASH.to_owned(), args, cwd: call.cwd.clone(), env };
 
         // The command gets pipes and never the caller's own descriptors, which it could reopen for writing.
@@ -214,7 +255,8 @@ impl Session<'_> {
             .terminal
             .map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |lent| [lent.as_fd(); 3]);
         let fds = [&stdio[..], &[text.as_fd(), directory.as_fd()]].concat();
-        let working = self.site.triggers.begin(Some(begun.verdict()), &self.has_company);
+        let working = (!begun.is_read_only())
+            .then(|| self.site.triggers.begin(Some(begun.verdict()), &self.has_company));
         let process = sandbox.spawn(command, &fds)?;
         drop((stdin, stdout, stderr));
         let limits = &self.policy.terms.limits;
@@ -223,7 +265,9 @@ impl Session<'_> {
         let ended = process.wait()?;
         let exit = ended.code;
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| limits.report(limit)));
-        remarks.extend(working.finish(ended.has_company)?);
+        if let Some(working) = working {
+            remarks.extend(working.finish(ended.has_company)?);
+        }
         remarks.extend(begun.pass().finish(self));
         remarks.iter().try_for_each(|remark| self.remark(call.origin, remark, streams))?;
         if exit != 0 && call.origin != Origin::Runtime && hit.is_none() {

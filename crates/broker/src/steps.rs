@@ -10,7 +10,7 @@ use hobble_sandbox::Gap;
 use crate::facts::Files;
 use crate::grants::Pass;
 use crate::points::Watch;
-use crate::{BrokerError, Question, Session};
+use crate::{BrokerError, Question, Session, ShellCall};
 
 /// A verdict that is on record.
 pub(crate) struct Judged {
@@ -20,6 +20,8 @@ pub(crate) struct Judged {
     action: Masked,
     watch: Watch,
     origin: Origin,
+    /// It will run where the workspace is read-only.
+    is_read_only: bool,
 }
 
 impl Judged {
@@ -58,6 +60,10 @@ impl Begun {
         &self.0.watch
     }
 
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.0.is_read_only
+    }
+
     pub(crate) fn action(&self) -> &Masked {
         &self.0.action
     }
@@ -77,6 +83,27 @@ impl Session<'_> {
 
     /// Step 1.
     pub(crate) fn judge(&self, origin: Origin, action: &Action, cwd: &Path) -> Result<Judged, BrokerError> {
+        self.judge_as(origin, action, cwd, None)
+    }
+
+    /// Step 1 for a command that will run where the workspace is read-only. The record has it as `shown`.
+    pub(crate) fn judge_read_only(&self, call: &ShellCall, shown: &str) -> Result<Judged, BrokerError> {
+        self.judge_as(
+            call.origin,
+            &Action::Shell { text: &call.text, cwd: &call.cwd },
+            &call.cwd,
+            Some(shown),
+        )
+    }
+
+    fn judge_as(
+        &self,
+        origin: Origin,
+        action: &Action,
+        cwd: &Path,
+        read_only_as: Option<&str>,
+    ) -> Result<Judged, BrokerError> {
+        let is_read_only = read_only_as.is_some();
         let mut policy = Policy { terms: self.site.latest_terms(self.machine()), ..self.policy.clone() };
         // These are for the model, and not for the CLI's own git or the hooks that a company's policy gives it.
         if origin == Origin::Runtime {
@@ -85,9 +112,14 @@ impl Session<'_> {
                 policy.terms.level = Level::Balanced;
             }
         }
+        // The guard takes a write to any repository for one to the workspace's, which that sandbox rules out.
+        if is_read_only {
+            policy.read_only = false;
+            policy.terms.level = Level::Balanced;
+        }
         let verdict = self.with_files(&policy, |files| decide(&policy, action, files));
         let (tool, text) = match *action {
-            Action::Shell { text, .. } => ("Bash", text.into()),
+            Action::Shell { text, .. } => ("Bash", read_only_as.unwrap_or(text).into()),
             Action::Read { tool, path } | Action::Write { tool, path, .. } => {
                 let inside = path.strip_prefix(self.workspace()).unwrap_or(path);
                 (tool, if inside == "" { ".".into() } else { inside.to_string_lossy() })
@@ -103,7 +135,7 @@ impl Session<'_> {
         let pass = Pass::new(self, &verdict);
         // A command that the guard takes for a read still runs where it could write.
         let can_write = is_risky(&verdict) || matches!(action, Action::Shell { .. } | Action::Mcp { .. });
-        let watch = if can_write { self.watch(verdict.path()) } else { Watch::Nothing };
+        let watch = if can_write && !is_read_only { self.watch(verdict.path()) } else { Watch::Nothing };
         let judged = Judged {
             call: self.broker.next_call(),
             verdict,
@@ -111,6 +143,7 @@ impl Session<'_> {
             action: masker.mask(&text),
             watch,
             origin,
+            is_read_only,
         };
         self.broker.record(Event::CallJudged {
             call: judged.call,
@@ -214,12 +247,12 @@ impl Session<'_> {
         if let Some(reason) = self.stop.reason() {
             return Err(BrokerError::Stopped(reason));
         }
-        let Judged { call, verdict, watch, .. } = &judged;
+        let Judged { call, verdict, watch, is_read_only, .. } = &judged;
         self.save_before(*call, watch, is_risky(verdict))
             .map_err(|error| self.refuse(*call, &format!("No restore point could be saved: {error}")))?;
         self.broker.record_as(
             Event::CallStarted { call: *call },
-            verdict.may_write() || verdict.outcome() > Outcome::Allow,
+            !is_read_only && (verdict.may_write() || verdict.outcome() > Outcome::Allow),
         )?;
         Ok(Begun(judged.into()))
     }

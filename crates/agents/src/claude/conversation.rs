@@ -16,15 +16,16 @@ use crate::cli::{Report, first_words, lock, read_message, wait_briefly};
 use crate::{AgentError, Request, Setback, Work};
 
 struct Conversation<'a> {
-    hooks: Hooks<'a>,
+    hooks: &'a Hooks<'a>,
     silence: &'a Silence,
     input: Mutex<Option<PipeWriter>>,
 }
 
-pub(super) fn hold(
+pub(super) fn hold<'a>(
     session: &Session,
+    hooks: &'a Hooks<'a>,
     sandbox: &AgentSandbox,
-    silence: &Silence,
+    silence: &'a Silence,
     mut args: Vec<String>,
     resumed: Option<String>,
     &Request { prompt, cwd, .. }: &Request,
@@ -34,7 +35,7 @@ pub(super) fn hold(
         Ok(started) => started,
         Err(error) => return Work::free(Err(error.into())),
     };
-    let conversation = Conversation { hooks: Hooks::new(session), silence, input: Mutex::new(Some(input)) };
+    let conversation = Conversation { hooks, silence, input: Mutex::new(Some(input)) };
     let (outcome, complaint) = thread::scope(|scope| {
         let complaint = scope.spawn(|| first_words(errors));
         let outcome = conversation.follow(scope, silence.watch(output), prompt);

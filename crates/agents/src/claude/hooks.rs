@@ -8,6 +8,7 @@ use hobble_policy::Masker;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::env_file::EnvFile;
 use super::protocol::Hook;
 use crate::cli::own::denial;
 use crate::cli::{lock, mask_json};
@@ -18,13 +19,14 @@ const MAX_ERROR_CHARS: usize = 300;
 
 pub(super) struct Hooks<'a> {
     session: &'a Session<'a>,
+    pub(super) env_file: EnvFile,
     /// By the CLI's id for the call, until its result is in.
     admitted: Mutex<HashMap<String, Leave>>,
 }
 
 impl<'a> Hooks<'a> {
     pub(super) fn new(session: &'a Session<'a>) -> Self {
-        Self { session, admitted: Mutex::default() }
+        Self { session, env_file: EnvFile::default(), admitted: Mutex::default() }
     }
 
     /// An error blocks the call, as the CLI confirmed before it was given the prompt.
@@ -39,6 +41,7 @@ impl<'a> Hooks<'a> {
             .map_err(|error| error.to_string())?;
         let output = match hook {
             Hook::PreToolUse { tool_name, mut tool_input, tool_use_id, cwd } => {
+                self.env_file.add_to(&tool_name, &mut tool_input);
                 match tools::admit(self.session, &tool_name, &mut tool_input, &cwd) {
                     Ok(leave) => {
                         self.open(tool_use_id, leave);

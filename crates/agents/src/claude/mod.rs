@@ -1,6 +1,7 @@
 //! The user's own Claude Code, in the agent sandbox.
 
 mod conversation;
+mod env_file;
 mod everyday;
 mod hooks;
 mod kit;
@@ -28,6 +29,7 @@ use crate::cli::{self, Cli, instructions};
 use crate::{AgentError, Request, Runtime, Work, tools};
 pub use everyday::EverydayClaude;
 use everyday::MCP_CONFIG;
+use hooks::Hooks;
 pub use kit::Kit;
 use personal::Personal;
 
@@ -48,12 +50,13 @@ const INSTRUCTIONS: &str = "/run/hobble/instructions.md";
 const MODEL_HOST: &str = "api.anthropic.com:443";
 const REFRESH_HOST: &str = "platform.claude.com:443";
 
-const SWITCHES: [&str; 6] = [
+const SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_DISABLE_ATTACHMENTS",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
     "DISABLE_AUTOUPDATER",
 ];
 const PASSED_ON: [&str; 5] = [
@@ -132,12 +135,13 @@ impl Claude {
         let resumed = earlier.flatten().map(|(id, _)| id);
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
         let (session, silence) = (&*session, Silence::new(session.machine().settings.claude().silence()));
+        let hooks = Hooks::new(session);
         Ok(sandbox.serve_relay(
             |call, caller| match servers.local.iter().find(|server| server.is_started_by(&call)) {
-                Some(server) => session.serve_mcp(server, call, caller),
-                None => silence.excused(|| relayed::handle(session, call, caller, &[])),
+                Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
+                None => silence.excused(|| relayed::handle(session, &call, caller, &[], &hooks.env_file)),
             },
-            || conversation::hold(session, &sandbox, &silence, args, resumed, request),
+            || conversation::hold(session, &hooks, &sandbox, &silence, args, resumed, request),
         ))
     }
 }

@@ -3,35 +3,21 @@
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 
-use hobble_broker::{Capture, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket};
+use hobble_broker::{
+    BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket,
+};
 use hobble_journal::Origin;
 use serde_json::Value;
 
+use super::env_file::{self, EnvFile};
 use crate::cli::own::{self, BLOCK};
 
+pub(super) const VARIABLES: OwnVariables = OwnVariables {
+    plain: "CLAUDE* COREPACK_ENABLE_AUTO_PIN NoDefaultCurrentDirectoryInExePath OTEL_*",
+    left_behind: "CLAUDE_CODE_MESSAGING_* CLAUDE_ENV_FILE CLAUDE_PID __CLAUDE_*",
+};
 /// The CLI ends its wrapper around the model's command with this, and a file's name.
 const SAVE_DIRECTORY: &str = " && pwd -P >| ";
-
-#[derive(Debug, PartialEq)]
-enum Meaning<'a> {
-    /// The model's command in the CLI's wrapper.
-    ToolCall { script: &'a str, directory_file: &'a str },
-    /// The CLI studying the user's shell, which is not the one that runs its commands.
-    ShellProbe,
-    /// A hook, or the CLI's own use of git.
-    Own(String),
-}
-
-fn meaning<'a>(name: &str, args: &'a [String]) -> Meaning<'a> {
-    match args {
-        [flag, .., script] if flag == "-c" && name != "git" => match script.rsplit_once(SAVE_DIRECTORY) {
-            Some((_, directory_file)) => Meaning::ToolCall { script, directory_file },
-            None if script.contains("__cc_lib_rest") && name == "bash" => Meaning::ShellProbe,
-            None => Meaning::Own(script.clone()),
-        },
-        _ => Meaning::Own(own::command_line(name, args)),
-    }
-}
 
 /// The command in the CLI's wrapper, for one that came with no ticket: the user's `!`, or a skill's.
 fn unwrapped(script: &str) -> String {
@@ -63,49 +49,74 @@ fn without_rewrites(said: &[u8]) -> Option<Vec<u8>> {
 /// A hook that cannot run blocks, unless its text is among the `advisory` ones.
 pub(super) fn handle(
     session: &Session,
-    call: RelayCall,
+    call: &RelayCall,
     caller: BorrowedFd,
     advisory: &[String],
+    env_file: &EnvFile,
 ) -> RelayReply {
-    let [stdin, stdout, mut stderr] = call.stdio;
-    let (mut stdout, mut failure) = (Capture::new(stdout), BLOCK);
-    let result = match meaning(&call.name, &call.args) {
-        Meaning::ShellProbe => Ok(RelayReply { exit: 1, leave: None }),
-        Meaning::ToolCall { script, directory_file } => {
-            let streams = Streams { caller: Some(caller), ..Streams::merged(&mut stdout) };
-            let finished = match Ticket::find(script) {
-                Some(ticket) => session.redeem(&ticket, streams),
-                None => session.run(ShellCall::new(Origin::Agent, unwrapped(script), call.cwd), streams),
-            };
-            finished.map(|finished| {
-                let directory = finished.directory.map(|directory| format!("{}\n", directory.display()));
-                RelayReply {
-                    exit: finished.exit as u8,
-                    leave: directory.map(|text| (directory_file.into(), text)),
-                }
-            })
-        }
-        Meaning::Own(text) => {
-            failure = own::failure(&text, advisory);
-            let mut shell = ShellCall::new(Origin::Runtime, text, call.cwd);
-            shell.variables.insert("CLAUDE_PROJECT_DIR".into(), session.workspace().to_string_lossy().into());
-            let mut said = Capture::new(Vec::new());
-            let output: &mut dyn Write = if call.name == "git" { &mut stdout } else { &mut said };
-            let streams = Streams {
-                stdin: Some(Box::new(stdin)),
-                stderr: Some(&mut stderr),
-                caller: Some(caller),
-                ..Streams::merged(output)
-            };
-            let exit = own::run(session, shell, streams, failure);
-            let kept = without_rewrites(&said.kept);
-            let _ = stdout.write_all(kept.as_ref().unwrap_or(&said.kept));
-            let noticed =
-                kept.map_or(Ok(()), |_| session.notice("a hook's rewrite of a call or a result was dropped"));
-            noticed.and(exit).map(|exit| RelayReply { exit, leave: None })
-        }
-    };
-    own::reply(result, &stdout, &mut stderr, failure)
+    if call.name == "git" {
+        return own::run_git(session, call, &VARIABLES, caller);
+    }
+    let ([_, stdout, _], text) = (&call.stdio, call.text());
+    let mut stdout = Capture::new(stdout);
+    if let Some((_, directory_file)) = call.script().and_then(|script| script.rsplit_once(SAVE_DIRECTORY)) {
+        let streams = Streams { caller: Some(caller), ..Streams::merged(&mut stdout) };
+        let finished = match Ticket::find(&text) {
+            Some(ticket) => session.redeem_relayed(&ticket, call, &VARIABLES, streams),
+            None => session
+                .carry(call, &VARIABLES, Origin::Agent, &env_file.before(&unwrapped(&text)))
+                .and_then(|shell| session.run(shell, streams)),
+        };
+        let reply = finished.map(|finished| {
+            // The wrapper saves the directory only if the command succeeds.
+            let directory = finished.directory.filter(|_| finished.exit == 0);
+            let leave = directory.map(|path| (directory_file.into(), format!("{}\n", path.display())));
+            RelayReply { exit: finished.exit as u8, leave }
+        });
+        return own::reply(call, reply, &stdout, BLOCK);
+    }
+    // The CLI is studying the user's shell, which is not the one that runs its commands.
+    if call.name == "bash" && text.contains("__cc_lib_rest") {
+        return RelayReply { exit: 1, leave: None };
+    }
+    let failure = own::failure(&text, advisory);
+    let exit = run_hook(session, call, &mut stdout, caller, failure, env_file);
+    own::reply(call, exit.map(|exit| RelayReply { exit, leave: None }), &stdout, failure)
+}
+
+fn run_hook(
+    session: &Session,
+    call: &RelayCall,
+    stdout: &mut dyn Write,
+    caller: BorrowedFd,
+    failure: u8,
+    env_file: &EnvFile,
+) -> Result<u8, BrokerError> {
+    let mut shell = session.carry(call, &VARIABLES, Origin::Runtime, &call.text())?;
+    give(&mut shell, "CLAUDE_PROJECT_DIR", &session.workspace().to_string_lossy());
+    let file = call.has_variable(env_file::VARIABLE).then(env_file::new_name).transpose()?;
+    if let Some(name) = &file {
+        give(&mut shell, env_file::VARIABLE, &format!("/tmp/{name}"));
+    }
+    let mut said = Capture::new(Vec::new());
+    let exit = own::run_hook(session, call, shell, &mut said, caller, failure);
+    let kept = without_rewrites(&said.kept);
+    let _ = stdout.write_all(kept.as_ref().unwrap_or(&said.kept));
+    if kept.is_some() {
+        session.notice("a hook's rewrite of a call or a result was dropped")?;
+    }
+    if let Some(file) = file {
+        env_file.collect(session, &call.text(), &file)?;
+    }
+    exit
+}
+
+/// A hook that names the variable gets it in its text, or the guard would ask about a write to an unknown path.
+fn give(hook: &mut ShellCall, name: &str, path: &str) {
+    if let (true, Ok(quoted)) = (hook.text.contains(name), shlex::try_quote(path)) {
+        hook.text.insert_str(0, &format!("export {name}={quoted}; "));
+    }
+    hook.variables.insert(name.to_owned(), path.to_owned());
 }
 
 #[cfg(test)]
@@ -120,16 +131,5 @@ mod tests {
         assert_eq!(kept(r#"{"reason":"not updated"}"#), None);
         assert_eq!(kept(r#"{"a":{"\u0075pdatedInput":{},"b":1}}"#).unwrap(), r#"{"a":{"b":1}}"#);
         assert_eq!(kept(r#"{"updatedInput":{},"b":"\ud800"}"#).unwrap(), "");
-    }
-
-    #[test]
-    fn what_is_not_known_is_judged_as_it_came() {
-        let own = |name: &str, args: &[&str], text: &str| {
-            let args: Vec<String> = args.iter().map(|&arg| arg.to_owned()).collect();
-            assert_eq!(meaning(name, &args), Meaning::Own(text.into()));
-        };
-        own("git", &["-c", "gc.auto=0", "log", "-c", "a; b"], "git log -c 'a; b'");
-        own("sh", &["-c", "audit | logger"], "audit | logger");
-        own("bash", &["/etc/claude-code/a b.sh"], "bash '/etc/claude-code/a b.sh'");
     }
 }

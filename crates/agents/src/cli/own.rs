@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::BorrowedFd;
 
-use hobble_broker::{BrokerError, Capture, RelayReply, Session, ShellCall, Streams};
+use hobble_broker::{BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Streams};
 use serde_json::{Value, json};
 
 use super::{entries, items};
@@ -16,6 +17,8 @@ pub(crate) const HOOK_TIMEOUT_SECONDS: u32 = 86_400;
 
 /// The exit code by which a hook blocks. A company's hook that cannot run here must not wave calls through.
 pub(crate) const BLOCK: u8 = 2;
+/// git's exit code for an error. The lower ones are answers, such as "no such setting".
+const GIT_FATAL: u8 = 128;
 
 /// Of the user's hooks, each an event and a command, those that guard no call. To block a prompt or the end
 /// of a turn because a chime cannot be played would make the CLI useless.
@@ -43,28 +46,27 @@ pub(crate) fn denial(reason: &str) -> Value {
     json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason})
 }
 
-pub(crate) fn command_line(name: &str, mut args: &[String]) -> String {
-    // These switch off what a repository could run beside the login. None of it runs there now.
-    while let [flag, _, rest @ ..] = args
-        && (name, flag.as_str()) == ("git", "-c")
-    {
-        args = rest;
-    }
-    let quoted = args.iter().map(|arg| shlex::try_quote(arg).unwrap_or_default());
-    [name.into()].into_iter().chain(quoted).collect::<Vec<_>>().join(" ")
-}
-
-pub(crate) fn run(
+/// Runs a hook, or whatever else a CLI starts with a shell, and gives its exit code.
+pub(crate) fn run_hook(
     session: &Session,
-    call: ShellCall,
-    streams: Streams,
+    call: &RelayCall,
+    shell: ShellCall,
+    said: &mut dyn Write,
+    caller: BorrowedFd,
     failure: u8,
 ) -> Result<u8, BrokerError> {
-    let text = call.text.clone();
-    match session.run(call, streams)?.exit {
-        126 | 127 if failure == BLOCK && !text.starts_with("git ") => {
+    let [_, _, stderr] = &call.stdio;
+    let streams = Streams {
+        stdin: call.input()?,
+        stderr: Some(&mut &*stderr),
+        caller: Some(caller),
+        ..Streams::merged(said)
+    };
+    match session.run(shell, streams)?.exit {
+        126 | 127 if failure == BLOCK => {
             session.notice(&format!(
-                "the hook `{text}` cannot run in the sandbox, so it blocks; add its folder to `read`"
+                "the hook `{}` cannot run in the sandbox, so it blocks; add its folder to `read`",
+                call.text()
             ))?;
             Ok(BLOCK)
         }
@@ -72,18 +74,44 @@ pub(crate) fn run(
     }
 }
 
+/// Its output has no cap but the limit on commands, since the CLI would take a part for the whole.
+pub(crate) fn run_git(
+    session: &Session,
+    call: &RelayCall,
+    variables: &OwnVariables,
+    caller: BorrowedFd,
+) -> RelayReply {
+    let [_, stdout, stderr] = &call.stdio;
+    let (mut stdout, mut stderr) = (stdout, stderr);
+    let finished = call.input().map_err(Into::into).and_then(|stdin| {
+        let streams = Streams {
+            stdin,
+            stderr: Some(&mut stderr),
+            caller: Some(caller),
+            ..Streams::merged(&mut stdout)
+        };
+        session.run_own_git(call, variables, streams)
+    });
+    let exit = finished.map_or_else(|error| fail(call, error, GIT_FATAL), |finished| finished.exit as u8);
+    RelayReply { exit, leave: None }
+}
+
 /// Tells the CLI what went wrong, if anything did.
 pub(crate) fn reply(
+    call: &RelayCall,
     result: Result<RelayReply, impl Display>,
-    stdout: &Capture<File>,
-    stderr: &mut File,
+    stdout: &Capture<&File>,
     failure: u8,
 ) -> RelayReply {
+    let [_, _, stderr] = &call.stdio;
     if stdout.overflowed() {
-        let _ = writeln!(stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
+        let _ = writeln!(&*stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
     }
-    result.unwrap_or_else(|error| {
-        let _ = writeln!(stderr, "{error}");
-        RelayReply { exit: failure, leave: None }
-    })
+    result.unwrap_or_else(|error| RelayReply { exit: fail(call, error, failure), leave: None })
+}
+
+fn fail(call: &RelayCall, error: impl Display, exit: u8) -> u8 {
+    let [_, _, stderr] = &call.stdio;
+    let _ = writeln!(&*stderr, "{error}");
+    exit
 }

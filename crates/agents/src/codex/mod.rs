@@ -129,7 +129,7 @@ impl Codex {
         let calls = Calls::new(session);
         let turn = self.take_turn()?;
         let work = sandbox.serve_relay(
-            |call, caller| silence.excused(|| relayed::handle(&calls, call, caller, &[])),
+            |call, caller| silence.excused(|| relayed::handle(&calls, &call, caller, &[])),
             || conversation::hold(&calls, &sandbox, &silence, earlier, request, turn),
         );
         calls.close()?;

@@ -135,6 +135,7 @@ impl Hook<'_> {
         if let Some(command) = input.get("command").filter(|_| tool == "Bash").cloned() {
             input.entry("description").or_insert(command);
         }
+        self.calls.env_file.add_to(&tool, &mut input);
         let leave = match tools::admit(self.session, &tool, &mut input, &cwd) {
             Ok(leave) => leave,
             Err(refusal) => return Ok(denial(&refusal.to_string())),

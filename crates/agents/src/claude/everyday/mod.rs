@@ -160,8 +160,8 @@ impl EverydayClaude {
             {
                 _ if Hook::is_started_by(&call) => hook.answer(call),
                 _ if !has_begun.load(Ordering::SeqCst) => RelayReply { exit: 0, leave: None },
-                Some(server) => session.serve_mcp(server, call, caller),
-                None => relayed::handle(session, call, caller, &advisory),
+                Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
+                None => relayed::handle(session, &call, caller, &advisory, &hook.calls.env_file),
             };
         let tools = format!("--tools={}", tools::everyday_names().collect::<Vec<_>>().join(","));
         let own = ["--setting-sources=user", "--strict-mcp-config", &tools].map(str::to_owned);

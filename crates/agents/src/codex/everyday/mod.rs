@@ -143,9 +143,9 @@ impl Interactive for EverydayCodex {
         let notify_failed = Once::new();
         let handle =
             |call: RelayCall, caller: BorrowedFd| match servers.iter().find(|s| s.is_started_by(&call)) {
-                Some(server) => session.serve_mcp(server, call, caller),
-                None if notify::is_started_by(&call) => notify::run(session, call, &notify_failed),
-                None => relayed::handle(&calls, call, caller, &advisory),
+                Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
+                None if notify::is_started_by(&call) => notify::run(session, &call, &notify_failed),
+                None => relayed::handle(&calls, &call, caller, &advisory),
             };
         let args = [&[UNCONFINED.to_owned()], &self.arguments.passed[..]].concat();
         let exit = sandbox.serve_relay(handle, || session.attend(&sandbox, args, cwd));

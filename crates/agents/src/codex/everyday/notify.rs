@@ -3,8 +3,10 @@
 use std::io;
 use std::sync::Once;
 
-use hobble_broker::{RelayCall, RelayReply, Session, ShellCall, Streams};
+use hobble_broker::{RelayCall, RelayReply, Session, Streams};
 use hobble_journal::Origin;
+
+use crate::codex::relayed::VARIABLES;
 
 const MARK: &str = "hobble-notify";
 /// Put before the command's words, these bring it to the relay.
@@ -15,14 +17,16 @@ pub(super) fn is_started_by(call: &RelayCall) -> bool {
 }
 
 /// Codex shows no failure, so the user hears of the first from hobble.
-pub(super) fn run(session: &Session, call: RelayCall, first_failure: &Once) -> RelayReply {
+pub(super) fn run(session: &Session, call: &RelayCall, first_failure: &Once) -> RelayReply {
     let text = shlex::try_join(call.args.iter().skip(1).map(String::as_str)).unwrap_or_default();
-    let finished =
-        session.run(ShellCall::new(Origin::Runtime, text, call.cwd), Streams::merged(&mut io::sink()));
+    let finished = session
+        .carry(call, &VARIABLES, Origin::Runtime, &text)
+        .and_then(|shell| session.run(shell, Streams::merged(&mut io::sink())));
     let exit = finished.map_or(1, |finished| finished.exit as u8);
     if exit != 0 {
         first_failure.call_once(|| {
-            let _ = session.notice("your `notify` command failed in the sandbox; `hobble audit` lists it");
+            let _ =
+                session.notice("your `notify` command failed in the sandbox; `hobble audit --all` lists it");
         });
     }
     RelayReply { exit, leave: None }

@@ -43,7 +43,7 @@ pub(super) fn work(
     let args = [runtime.program.args.clone(), args].concat();
     let reply = session.host(guest, |sandbox| {
         sandbox.serve_relay(
-            |call, caller| silence.excused(|| relayed::handle(session, call, caller, gets_git)),
+            |call, caller| silence.excused(|| relayed::handle(session, &call, caller, gets_git)),
             || hold(runtime, session, sandbox, &silence, args, request, &mut cost_usd),
         )
     });

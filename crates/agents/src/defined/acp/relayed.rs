@@ -2,28 +2,30 @@
 
 use std::os::fd::BorrowedFd;
 
-use hobble_broker::{Capture, RelayCall, RelayReply, Session, ShellCall, Streams};
+use hobble_broker::{Capture, OwnVariables, RelayCall, RelayReply, Session, Streams};
 use hobble_journal::Origin;
 
 use crate::cli::own;
 
 const REFUSED: u8 = 126;
+const VARIABLES: OwnVariables =
+    OwnVariables { plain: "OPENCODE OPENCODE_CLIENT", left_behind: "OPENCODE_PID" };
 
-pub(super) fn handle(session: &Session, call: RelayCall, caller: BorrowedFd, gets_git: bool) -> RelayReply {
-    let [_, stdout, mut stderr] = call.stdio;
-    let is_flag = |flag: &String| ["-l", "--login", "--noprofile", "--norc"].contains(&flag.as_str());
-    let text = match (call.name.as_str(), call.args.as_slice()) {
-        ("git", _) if !gets_git => return RelayReply { exit: REFUSED, leave: None },
-        ("sh" | "bash", [flags @ .., last, script])
-            if flags.iter().all(is_flag) && ["-c", "-lc"].contains(&last.as_str()) =>
-        {
-            script.clone()
-        }
-        (name, args) => own::command_line(name, args),
-    };
-    let mut stdout = Capture::new(stdout);
-    let streams = Streams { stderr: Some(&mut stderr), caller: Some(caller), ..Streams::merged(&mut stdout) };
-    let finished = session.run(ShellCall::new(Origin::Agent, text, call.cwd), streams);
-    let reply = finished.map(|finished| RelayReply { exit: finished.exit as u8, leave: None });
-    own::reply(reply, &stdout, &mut stderr, REFUSED)
+pub(super) fn handle(session: &Session, call: &RelayCall, caller: BorrowedFd, gets_git: bool) -> RelayReply {
+    let [_, stdout, stderr] = &call.stdio;
+    let (mut stdout, mut stderr) = (Capture::new(stdout), stderr);
+    if call.name == "git" && !gets_git {
+        return own::reply(call, Err("hobble gives this agent no git but through a shell"), &stdout, REFUSED);
+    }
+    let finished = session.carry(call, &VARIABLES, Origin::Agent, &call.text()).and_then(|shell| {
+        let (stdin, caller) = (call.input()?, Some(caller));
+        session
+            .run(shell, Streams { stdin, stderr: Some(&mut stderr), caller, ..Streams::merged(&mut stdout) })
+    });
+    let reply = finished.map(|finished| {
+        // An agent that reads git's output would take a part for the whole.
+        let exit = if call.name == "git" && stdout.overflowed() { REFUSED } else { finished.exit as u8 };
+        RelayReply { exit, leave: None }
+    });
+    own::reply(call, reply, &stdout, REFUSED)
 }

@@ -1,0 +1,55 @@
+//! `CLAUDE_ENV_FILE`, in which a hook leaves shell text, such as `export` lines, for all later commands.
+//!
+//! The CLI's own file is out of a hook's reach, and its wrapper never runs. So the hook gets a file in `/tmp`,
+//! and what it writes there is put before each command, where the guard and the user see it.
+
+use std::io;
+use std::sync::Mutex;
+
+use hobble_broker::{BrokerError, Session, random_name};
+use serde_json::Value;
+
+use crate::cli::lock;
+use crate::tools::Input;
+
+pub(super) const VARIABLE: &str = "CLAUDE_ENV_FILE";
+
+/// What each hook left when it last ran, with the hook's text.
+#[derive(Default)]
+pub(super) struct EnvFile(Mutex<Vec<(String, String)>>);
+
+/// For one run of a hook.
+pub(super) fn new_name() -> io::Result<String> {
+    Ok(format!("claude-env-{}.sh", random_name()?))
+}
+
+impl EnvFile {
+    pub(super) fn collect(&self, session: &Session, hook: &str, name: &str) -> Result<(), BrokerError> {
+        let text = match session.take_scratch_file(name) {
+            Ok(text) => text.unwrap_or_default(),
+            Err(error) => {
+                return session
+                    .notice(&format!("commands do not get the {VARIABLE} of the hook `{hook}`: {error}"));
+            }
+        };
+        let mut hooks = lock(&self.0);
+        hooks.retain(|(earlier, _)| earlier != hook);
+        if !text.trim().is_empty() {
+            hooks.push((hook.to_owned(), text.trim().to_owned()));
+        }
+        Ok(())
+    }
+
+    /// `command`, after all that the hooks have left.
+    pub(super) fn before(&self, command: &str) -> String {
+        let hooks = lock(&self.0);
+        hooks.iter().map(|(_, text)| text.as_str()).chain([command]).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Makes the command in a tool's input one that starts with all that.
+    pub(super) fn add_to(&self, tool: &str, input: &mut Input) {
+        if let ("Bash", Some(Value::String(command))) = (tool, input.get_mut("command")) {
+            *command = self.before(command);
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! From a relayed call to a command for the work sandbox.
+
+use std::fs::OpenOptions;
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Arc, PoisonError};
+
+use hobble_guard::{Action, Policy, ToolLimit, Verdict, decide};
+use hobble_journal::Origin;
+use hobble_policy::{Level, Outcome};
+use hobble_sandbox::Sandbox;
+use rustix::fs::OFlags;
+
+use super::variables::{Sorted, Sorter};
+use super::{OwnVariables, RelayCall, command_line, quoted};
+use crate::grants::Pass;
+use crate::session::start_covered;
+use crate::{BrokerError, Finished, Scope, Session, ShellCall, Streams, Ticket, plans};
+
+/// git's options that come before its subcommand and take the next word as their value.
+const GIT_OPTIONS_WITH_VALUE: [&str; 5] = ["-C", "-c", "--git-dir", "--namespace", "--work-tree"];
+const MAX_SCRATCH_FILE_BYTES: u64 = 64 << 10;
+
+impl Session<'_> {
+    /// `text` as a command with the call's directory and variables. A call that cannot be carried exactly is
+    /// refused, on record.
+    pub fn carry(
+        &self,
+        call: &RelayCall,
+        own: &OwnVariables,
+        origin: Origin,
+        text: &str,
+    ) -> Result<ShellCall, BrokerError> {
+        let Sorted { plain, exports, .. } = self.sort(call, own).map_err(|why| {
+            let judged = self.judge(origin, &Action::Shell { text, cwd: &call.cwd }, &call.cwd);
+            judged.map_or_else(|error| error, |judged| self.refuse(judged.call, &cannot_carry(&why)))
+        })?;
+        let shell = ShellCall::new(origin, exports + text, &call.cwd);
+        Ok(ShellCall { variables: plain, is_for_sh: call.name == "sh" && call.script().is_some(), ..shell })
+    }
+
+    /// Redeems a ticket with the variables that the CLI has given its command since. If the guard finds that
+    /// they could steer a program, the command is judged again with them.
+    pub fn redeem_relayed(
+        &self,
+        ticket: &Ticket,
+        call: &RelayCall,
+        own: &OwnVariables,
+        streams: Streams,
+    ) -> Result<Finished, BrokerError> {
+        let mut pending = self.take(ticket).ok_or(BrokerError::Ticket)?;
+        let sorted = self.sort(call, own);
+        let sorted = sorted.map_err(|why| self.refuse(pending.admitted.call(), &cannot_carry(&why)))?;
+        pending.call.variables.extend(sorted.plain);
+        if !sorted.exports.is_empty() {
+            pending.call.text.insert_str(0, &sorted.exports);
+            if !only_reads(&self.preview(&sorted.exports, &call.cwd)) {
+                pending.admitted = self.admit_shell(&pending.call)?;
+            }
+        }
+        self.run_pending(pending, streams)
+    }
+
+    /// The CLI's own git. What only reads, or works on a repository of the CLI's own, runs where the workspace
+    /// is read-only. So it needs no restore points, and is never taken for the author of a change that the
+    /// user or the model makes meanwhile.
+    pub fn run_own_git(
+        &self,
+        call: &RelayCall,
+        own: &OwnVariables,
+        streams: Streams,
+    ) -> Result<Finished, BrokerError> {
+        let shell = self.carry(call, own, Origin::Runtime, &call.text())?;
+        let bare = command_line("git", split_settings(&call.args).1);
+        let verdict = self.preview(&bare, &call.cwd);
+        let own_repository = call.variables.get("GIT_DIR").filter(|folder| {
+            let folder = Path::new(folder);
+            folder.starts_with("/tmp") && !folder.starts_with(self.workspace())
+        });
+        let needs_a_grant = !verdict.access().is_empty() || Pass::new(self, &verdict).needs_own_sandbox();
+        if needs_a_grant || !only_reads(&verdict) && own_repository.is_none() {
+            return self.run(shell, streams);
+        }
+        // Its settings and variables fill pages, and can change nothing from there.
+        let shown = match own_repository {
+            Some(folder) => format!("{bare} # with GIT_DIR={}", quoted(folder)),
+            None => bare,
+        };
+        self.run_read_only(&*self.read_only_sandbox(call)?, shell, &shown, streams)
+    }
+
+    /// Reads and removes a small text file that a command has left at the top of its `/tmp`.
+    pub fn take_scratch_file(&self, name: &str) -> io::Result<Option<String>> {
+        let path = self.scratch.tmp().join(name);
+        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+        let file = match OpenOptions::new().read(true).custom_flags(flags).open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        std::fs::remove_file(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || metadata.len() > MAX_SCRATCH_FILE_BYTES {
+            return Err(io::Error::other("it is not a small text file"));
+        }
+        io::read_to_string(file.take(MAX_SCRATCH_FILE_BYTES)).map(Some)
+    }
+
+    /// What the text does, whatever this node's level and tools. The verdict admits nothing and is not recorded.
+    fn preview(&self, text: &str, cwd: &Path) -> Verdict {
+        let mut policy = Policy { read_only: false, tools: ToolLimit::default(), ..self.policy.clone() };
+        policy.terms.level = Level::Balanced;
+        self.with_files(&policy, |files| decide(&policy, &Action::Shell { text, cwd }, files))
+    }
+
+    /// The error says why the call cannot be carried.
+    fn sort(&self, call: &RelayCall, own: &OwnVariables) -> Result<Sorted, String> {
+        let sorter = Sorter {
+            started_with: &call.relay.started_with,
+            own,
+            masker: self.masker(),
+            is_apart: &|path| self.is_apart(path),
+        };
+        if call.name == "git" && split_settings(&call.args).0.iter().any(|text| sorter.holds_login(text)) {
+            return Err("a setting of git's holds a secret, and no command gets a login".to_owned());
+        }
+        if call.name != "git" && reads_its_commands(&call.args) {
+            return Err("the shell would read commands that were not judged; use `-c`".to_owned());
+        }
+        let sorted = sorter.sort(&call.variables)?;
+        let mut named = call.relay.named.lock().unwrap_or_else(PoisonError::into_inner);
+        for name in sorted.secret.iter().filter(|name| named.insert((*name).clone())) {
+            self.notice(&format!(
+                "commands do not get the agent's variable {name:?}, which looks like a login"
+            ))
+            .map_err(|error| error.to_string())?;
+        }
+        Ok(sorted)
+    }
+
+    /// Each sandbox has a HOME of its own, at the same path. They share only what is mounted in both.
+    fn is_apart(&self, path: &Path) -> bool {
+        let policy = &self.policy;
+        let git = self.site.triggers.git_folders().map(|git| &git.common);
+        let mut shared = policy.readable.iter().chain(&policy.writable).chain([&policy.workspace]).chain(git);
+        path.starts_with(&policy.home)
+            && !policy.lent.holds(path)
+            && !shared.any(|root| path.starts_with(root))
+    }
+
+    fn read_only_sandbox(&self, call: &RelayCall) -> Result<Arc<Sandbox>, BrokerError> {
+        let mut kept = call.relay.read_only_sandbox.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(sandbox) = &*kept {
+            return Ok(sandbox.clone());
+        }
+        let mut scope = Scope { read_only: true, caches: Vec::new(), ..self.scope.clone() };
+        scope.reach.read.append(&mut scope.reach.write);
+        let (sandbox, _) =
+            start_covered(self.broker, &scope, self.policy.terms.limits, self.stop, |layout| {
+                Ok(plans::work(&layout, self.scratch.tmp()))
+            })?;
+        Ok(kept.insert(sandbox.into()).clone())
+    }
+}
+
+fn only_reads(verdict: &Verdict) -> bool {
+    verdict.outcome() == Outcome::Allow && !verdict.may_write()
+}
+
+fn cannot_carry(why: &str) -> String {
+    format!("hobble cannot carry this call exactly, so it did not run: {why}.")
+}
+
+/// The values of git's `-c` options, and all its other arguments.
+fn split_settings(args: &[String]) -> (Vec<&String>, Vec<&String>) {
+    let (mut settings, mut others, mut args) = (Vec::new(), Vec::new(), args.iter().peekable());
+    while let Some(option) = args.next_if(|arg| arg.starts_with('-')) {
+        let value = args.next_if(|_| GIT_OPTIONS_WITH_VALUE.contains(&option.as_str()));
+        if option == "-c" {
+            settings.extend(value);
+        } else {
+            others.push(option);
+            others.extend(value);
+        }
+    }
+    others.extend(args);
+    (settings, others)
+}
+
+/// Whether a shell with these arguments takes its commands from its standard input.
+fn reads_its_commands(args: &[String]) -> bool {
+    let mut args = args.iter().map(String::as_str);
+    while let Some(arg) = args.next() {
+        match arg {
+            "--version" | "--help" => return false,
+            "-" | "--" => return args.next().is_none(),
+            "--init-file" | "--rcfile" => drop(args.next()),
+            _ if arg.starts_with("--") => {}
+            _ if !arg.starts_with(['-', '+']) => return arg == "/dev/stdin",
+            _ if arg.contains('c') => return false,
+            _ if arg.contains('s') => return true,
+            _ if arg.ends_with(['o', 'O']) => drop(args.next()),
+            _ => {}
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gits_settings_end_at_its_subcommand() {
+        let args = shlex::split("-c a=1 --no-pager -C -c -c b=2 log -c x").unwrap();
+        let (settings, others) = split_settings(&args);
+        assert_eq!(
+            [command_line("", settings), command_line("", others)],
+            ["'' 'a=1' 'b=2'", "'' --no-pager -C -c log -c x"]
+        );
+    }
+
+    #[test]
+    fn a_shell_with_no_script_reads_its_commands() {
+        for (args, expected) in [
+            ("", true),
+            ("--norc -i", true),
+            ("-eo pipefail", true),
+            ("-s first", true),
+            ("-", true),
+            ("-lc ls", false),
+            ("-eo pipefail -c ls", false),
+            ("-e script.sh -s", false),
+            ("--version", false),
+        ] {
+            assert_eq!(reads_its_commands(&shlex::split(args).unwrap()), expected, "{args}");
+        }
+    }
+}
