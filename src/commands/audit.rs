@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// Only check that the record and its replies are whole and unchanged
     #[arg(long, conflicts_with = "Filters")]
     verify: bool,
+    /// Also the housekeeping of an agent's CLI, such as its own git, which changed nothing
+    #[arg(long, conflicts_with = "verify")]
+    all: bool,
     /// Print the calls as JSON, each in full
     #[arg(long)]
     json: bool,
@@ -95,13 +98,29 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let filter = CallFilter { node, by, tool, verdicts, rule, host, text, since, asked, refused };
     let has_calls = runs.iter().any(|run| !run.calls.is_empty());
     runs.reverse();
-    runs.iter_mut().for_each(|run| run.calls.retain(|_, call| filter.fits(call)));
+    let shows_housekeeping = args.all || filter.by.contains(&Origin::Runtime);
+    let mut hidden = 0;
+    for run in &mut runs {
+        run.calls.retain(|_, call| filter.fits(call));
+        if !shows_housekeeping {
+            let housekeeping = run.housekeeping();
+            hidden += housekeeping.len();
+            run.calls.retain(|call, _| !housekeeping.contains(call));
+        }
+    }
     runs.retain(|run| !run.calls.is_empty());
     match (args.json, runs.is_empty()) {
         (true, _) => output::json(&runs.iter().flat_map(|run| run.calls.values()).collect::<Vec<_>>())?,
+        (false, true) if hidden > 0 => {}
         (false, true) if has_calls => output::result("No call fits that.")?,
         (false, true) => output::result("No calls are recorded here.")?,
         (false, false) => output::result(&runs.iter().map(listing).collect::<Vec<_>>().join("\n\n"))?,
+    }
+    if hidden > 0 && !args.json {
+        let (gap, calls) = (if runs.is_empty() { "" } else { "\n" }, counted(hidden, "call"));
+        output::result(&format!(
+            "{gap}Not shown: {calls} of the CLI's own housekeeping. `--all` shows them."
+        ))?;
     }
     Ok(exit(whole))
 }

@@ -1,13 +1,14 @@
 //! Finding calls in the record, and checking that it is whole.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use hobble_journal::{JournalError, Origin, RunId};
+use hobble_journal::{CallId, JournalError, Moment, Origin, RunId};
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
 
 use crate::run::is_part_of;
-use crate::{Call, CallState, Catalog, EngineError};
+use crate::{Call, CallState, Catalog, EngineError, Run};
 
 /// A call must fit all that is given.
 #[derive(Default)]
@@ -43,6 +44,36 @@ impl CallFilter {
             && self.since.is_none_or(|since| call.time >= since)
             && (!self.asked || call.answer.is_some() || !call.asked.is_empty())
             && (!self.refused || call.state == CallState::Refused || !call.refused_hosts.is_empty())
+    }
+}
+
+impl Run {
+    /// The calls that a CLI made on its own account, such as its git and its status line, and that came to
+    /// nothing: none was refused or asked about, reached a host, or ran while the workspace changed.
+    pub fn housekeeping(&self) -> BTreeSet<CallId> {
+        // A call that can write lies between two points. One with no second point may have changed anything.
+        let mut may_have_changed = BTreeMap::new();
+        for point in &self.points {
+            match point.moment {
+                Moment::BeforeCall { call, .. } => {
+                    may_have_changed.insert(call, point.id);
+                }
+                Moment::AfterCall { call, .. } if may_have_changed.get(&call) == Some(&point.id) => {
+                    may_have_changed.remove(&call);
+                }
+                _ => {}
+            }
+        }
+        let came_to_nothing = |call: &&Call| {
+            call.state != CallState::Refused
+                && call.answer.is_none()
+                && call.asked.is_empty()
+                && call.hosts.is_empty()
+                && call.refused_hosts.is_empty()
+                && !may_have_changed.contains_key(&call.call)
+        };
+        let own = self.calls.values().filter(|call| call.origin == Origin::Runtime);
+        own.filter(came_to_nothing).map(|call| call.call).collect()
     }
 }
 

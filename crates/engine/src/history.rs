@@ -1,6 +1,6 @@
 //! A workspace's past, to be read.
 
-use hobble_journal::{Moment, Task};
+use hobble_journal::{Moment, Origin, Task};
 use hobble_workspace::{Changes, LeftOut, PointId};
 use jiff::Timestamp;
 
@@ -81,7 +81,12 @@ impl Timeline {
         if changes.as_ref().is_some_and(Changes::is_empty) {
             return Ok(None);
         }
-        let calls = step.actors.iter().filter_map(|actor| self.call(*actor)).collect();
+        let mut calls = Vec::from_iter(step.actors.iter().filter_map(|actor| self.call(*actor)));
+        // A CLI's git and status line run beside the model's calls. They are named only if nothing else ran.
+        let is_the_clis = |call: &Call| call.origin == Origin::Runtime && &*call.tool == "Bash";
+        if step.author == Author::Calls && !calls.iter().all(|call| is_the_clis(call)) {
+            calls.retain(|call| !is_the_clis(call));
+        }
         let what = Happening::Change { author: step.author, calls, changes, is_taken_back: !stands };
         let run = step.actors.last().map(|actor| self.run(actor.run));
         Ok(Some(Entry { time: step.time, point: step.from, run, what }))
