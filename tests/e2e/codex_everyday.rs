@@ -5,14 +5,9 @@ use serde_json::{Value, json};
 
 use crate::claude_everyday::remote_mcp_server;
 use crate::codex_work::FIX;
-use crate::kit::codex::{LOGIN, SHIM, TITLE, Vendor, calls, command, configure, patch};
+use crate::kit::codex::{GATEWAY, LOGIN, RESTRICTED, SHIM, TITLE, Vendor, calls, command, configure, patch};
 use crate::kit::{Screen, Site, World, as_every_user, as_normal_user, read, reply, write};
 
-/// For the CLI without hobble.
-const GATEWAY: &str =
-    "openai_base_url = 'https://gateway.example.com/v1'\nfeatures.enable_request_compression = false\n";
-/// Codex drops what is typed as this appears.
-const RESTRICTED: &str = "1. Open restricted";
 const READY: &str = "? for shortcuts";
 
 /// Its one tool says whether it can see the login.

@@ -25,6 +25,7 @@ mod codex_work;
 mod dashboard;
 mod doctor;
 mod exec;
+mod faithful;
 mod grants;
 mod graphs;
 mod hints;

@@ -17,6 +17,13 @@ pub(crate) const NEVER: u64 = 4_102_444_800;
 /// The reply when Codex asks for a conversation's title, which it does beside the first turn.
 pub(crate) const TITLE: &str = "Scripted title";
 
+const ASKS_FOR_TITLE: &str = "single-line task title";
+/// Settings for the CLI without hobble.
+pub(crate) const GATEWAY: &str =
+    "openai_base_url = 'https://gateway.example.com/v1'\nfeatures.enable_request_compression = false\n";
+/// Codex drops what is typed as this appears.
+pub(crate) const RESTRICTED: &str = "1. Open restricted";
+
 pub(crate) struct Vendor(Arc<Mutex<Vec<Request>>>);
 
 /// The model calls its tools from JavaScript. Each call's result or error is shown to it.
@@ -113,7 +120,8 @@ impl Vendor {
 
     /// What the calls returned in the last conversation, in order.
     pub(crate) fn results(&self) -> Vec<String> {
-        let items = input(self.requests().last().unwrap());
+        let items =
+            input(self.requests().iter().rfind(|request| !request.body.contains(ASKS_FOR_TITLE)).unwrap());
         let parts = items.iter().filter_map(|item| item["output"].as_array()).flat_map(|parts| &parts[1..]);
         parts.map(|part| part["text"].as_str().map_or_else(|| part.to_string(), str::to_owned)).collect()
     }
@@ -132,7 +140,7 @@ fn next_turn(scripts: &[(&str, Vec<Response>)], items: &[Value]) -> Response {
     };
     let start = items.iter().rposition(|item| is_prompt(item) && !goes_on(item)).unwrap();
     // That prompt quotes the user's.
-    if items[start].to_string().contains("single-line task title") {
+    if items[start].to_string().contains(ASKS_FOR_TITLE) {
         return reply(TITLE);
     }
     let script = scripts.iter().find(|(words, _)| items[start].to_string().contains(words));

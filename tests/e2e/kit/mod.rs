@@ -3,8 +3,10 @@
 mod browser;
 mod clis;
 pub(crate) mod codex;
+mod compare;
 mod isolation;
 mod model;
+mod player;
 mod registry;
 mod screen;
 mod servers;
@@ -12,8 +14,10 @@ mod terminal;
 mod world;
 
 pub(crate) use browser::Browser;
+pub(crate) use compare::compare;
 pub(crate) use isolation::{as_every_user, as_normal_user, shared};
 pub(crate) use model::{Model, bash, reply, tool};
+pub(crate) use player::Caller;
 pub(crate) use registry::Registry;
 pub(crate) use screen::Screen;
 pub(crate) use servers::{Site, accept_tls, serve_tls};

@@ -95,7 +95,7 @@ impl World {
     }
 
     pub(crate) fn calls(&self) -> Vec<Value> {
-        serde_json::from_value(self.hobble(&["audit", "--json"]).succeeds().json()).unwrap()
+        serde_json::from_value(self.hobble(&["audit", "--all", "--json"]).succeeds().json()).unwrap()
     }
 
     /// The first recorded call whose text holds `part`.
