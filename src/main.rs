@@ -71,6 +71,7 @@ fn main() -> ExitCode {
 // Its stack frame holds that of every command, which the other starts need not pay for.
 #[inline(never)]
 fn run_any_command() -> ExitCode {
+    terminal::announce_long_waits();
     match Cli::from_words() {
         Ok(cli) => cli.command.run(cli.runtime),
         Err(usage) => {

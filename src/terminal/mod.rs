@@ -10,6 +10,8 @@ mod watch;
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
@@ -17,6 +19,7 @@ use std::time::Duration;
 use hobble_broker::{LentTerminal, Question, Stop, StopReason, User};
 use hobble_journal::{Answer, Record};
 use hobble_policy::{Extent, Masker, printable, printable_line};
+use hobble_workspace::LongWait;
 use jiff::Timestamp;
 use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -277,6 +280,18 @@ impl Drop for Terminal {
     }
 }
 
+static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
+
+/// Says so when another process holds a project's restore points for long, and lets a signal end that wait.
+pub(crate) fn announce_long_waits() {
+    let announce = |_: &Path| {
+        let text =
+            "waiting for another hobble, which is using this project's restore points. Ctrl-C stops waiting";
+        output::aside(&labelled("note", Colour::Yellow, text));
+    };
+    LongWait { announce, is_given_up: || IS_SIGNALLED.load(Ordering::SeqCst) }.install();
+}
+
 /// The first signal ends the work and lets hobble record that. A second one ends hobble.
 pub(crate) fn stop_on_signals() -> io::Result<Stop> {
     let (stop, mut signals) = (Stop::default(), Signals::new([SIGINT, SIGTERM, SIGHUP])?);
@@ -286,6 +301,7 @@ pub(crate) fn stop_on_signals() -> io::Result<Stop> {
             if theirs.reason().is_some() {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
+            IS_SIGNALLED.store(true, Ordering::SeqCst);
             theirs.trigger(StopReason::Cancelled);
         }
     })?;

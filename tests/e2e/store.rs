@@ -224,3 +224,21 @@ fn a_run_whose_points_were_pruned_is_refused_and_a_later_one_is_still_undone() {
         assert_eq!(listing(world), before);
     });
 }
+
+#[test]
+fn a_wait_for_the_stores_lock_is_announced_and_ended_by_a_signal() {
+    use std::io::BufRead;
+    as_normal_user(|world| {
+        world.hobble(&["save"]).succeeds();
+        let lock = world.outside("ls ~/.local/state/hobble/stores/*/lock").stdout;
+        let lock = std::fs::File::open(lock.trim_end()).unwrap();
+        lock.lock().unwrap();
+        let mut command = world.command(crate::kit::HOBBLE, &["exec", "--", "touch", "ran"]);
+        let mut waiting = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+        let mut said = std::io::BufReader::new(waiting.stderr.take().unwrap()).lines();
+        assert!(said.next().unwrap().unwrap().contains("waiting for another hobble"));
+        world.outside(&format!("kill -INT {}", waiting.id())).succeeds();
+        assert!(said.any(|line| line.unwrap().contains("stopped while another process held it")));
+        assert_eq!((waiting.wait().unwrap().success(), read("ran")), (false, None));
+    });
+}

@@ -71,8 +71,6 @@ pub struct Broker<'a> {
     /// The private checkouts, which come and go.
     pub(crate) lanes: Mutex<Vec<Arc<Site>>>,
     calls: AtomicU64,
-    /// Then the points at its start and end are those of the call too.
-    pub(crate) is_one_call: bool,
     pub(crate) backend_announced: Once,
     /// Those that each node of some runtime would repeat.
     pub(crate) gaps_announced: Mutex<BTreeSet<String>>,
@@ -122,7 +120,6 @@ impl<'a> Broker<'a> {
             sites: sites.into_iter().map(Arc::new).collect(),
             lanes: Mutex::default(),
             calls: AtomicU64::new(0),
-            is_one_call: false,
             backend_announced: Once::new(),
             gaps_announced: Mutex::default(),
         }
@@ -151,7 +148,6 @@ impl<'a> Broker<'a> {
             questions: OpenQuestions::after(questions),
             is_graph: matches!(task, Task::Graph(_)),
             calls: AtomicU64::new(calls),
-            is_one_call: matches!(task, Task::Exec { .. }),
             ..Self::new(machine, user, journal, masker, sites)
         };
         user.meet(broker.journal.id());

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use hobble_journal::{CallId, Event, Moment};
-use hobble_workspace::{PointId, Saved, Workspace};
+use hobble_workspace::{PointId, Saved};
 
 use crate::site::Site;
 use crate::steps::Begun;
@@ -18,16 +18,6 @@ pub(crate) struct Points {
     scans_begun: AtomicU64,
     /// With the number of the last whole scan that it includes.
     latest: Mutex<Option<(u64, Saved)>>,
-}
-
-/// A moment, by the number of scans that had begun. Any later scan shows all that was there then.
-#[derive(Clone, Copy)]
-pub(crate) struct Since(u64);
-
-impl Points {
-    pub(crate) fn now(&self) -> Since {
-        Since(self.scans_begun.load(Ordering::SeqCst))
-    }
 }
 
 /// How much of the workspace is read around a call.
@@ -47,37 +37,30 @@ impl Watch {
 
 impl Broker<'_> {
     pub(crate) fn save(&self, site: &Site, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save_watching(site, &Watch::Everything, site.points.now(), || moment)
+        self.save_watching(site, None, || moment)
     }
 
-    /// Gives the latest point one more name. For a moment at which nothing has run since a call's own point.
-    pub fn name_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
-        let site = self.site(workspace)?;
-        self.save_watching(&site, &Watch::Nothing, site.points.now(), || moment)
-    }
-
-    /// Callers that wait together share the next scan.
+    /// With a `file`, only that is read again. Callers that wait together share the next scan.
     fn save_watching(
         &self,
         site: &Site,
-        watch: &Watch,
-        since: Since,
+        file: Option<&Path>,
         moment: impl FnOnce() -> Moment,
     ) -> Result<PointId, BrokerError> {
         let Points { scans_begun, latest } = &site.points;
+        let asked_after = scans_begun.load(Ordering::SeqCst);
         let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let (scan, saved) = match (watch, latest.clone()) {
-            (Watch::File(file), Some((scan, _))) => (scan, site.store.save_file(file)?),
-            (Watch::Nothing, Some(known)) => known,
-            // Recorded after another run's newer point, it would seem to take that run's change back.
-            (Watch::Everything, Some(known)) if known.0 > since.0 && !site.store.has_grown()? => known,
+        let (scan, saved) = match (file, latest.clone()) {
+            (Some(file), Some((scan, _))) => (scan, site.store.save_file(file)?),
+            (None, Some((scan, saved))) if scan > asked_after => (scan, saved),
             _ => (scans_begun.fetch_add(1, Ordering::SeqCst) + 1, site.store.save()?),
         };
+        let sequence = Some(saved.sequence);
         let point = saved.point;
         site.not_held.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&saved.not_held);
         *latest = Some((scan, saved));
         let workspace = site.workspace.root().to_owned();
-        self.record(Event::PointSaved { workspace, point: point.to_string(), moment: moment() })?;
+        self.record(Event::PointSaved { workspace, point: point.to_string(), sequence, moment: moment() })?;
         if let pruned @ 1.. = site.store.take_pruned() {
             self.notice(None, &format!("old restore points were pruned to stay within the quota: {pruned}"))?;
         }
@@ -99,18 +82,12 @@ impl Session<'_> {
         }
     }
 
-    pub(crate) fn save_before(&self, call: CallId, watch: &Watch, is_risky: bool) -> Result<(), BrokerError> {
-        let watch = match watch {
-            Watch::Nothing => return Ok(()),
-            // The run's first point was saved a moment ago.
-            _ if self.broker.is_one_call && !is_risky => &Watch::Nothing,
-            watch => watch,
-        };
-        // Another node may have saved a point while this one's sandbox was starting.
-        let since = if self.scope.is_one_call && !is_risky { self.started } else { self.site.points.now() };
-        self.broker
-            .save_watching(&self.site, watch, since, || Moment::BeforeCall { call, file: watch.file() })
-            .map(drop)
+    pub(crate) fn save_before(&self, call: CallId, watch: &Watch) -> Result<(), BrokerError> {
+        if matches!(watch, Watch::Nothing) {
+            return Ok(());
+        }
+        let moment = || Moment::BeforeCall { call, file: watch.file() };
+        self.broker.save_watching(&self.site, watch.file().as_deref(), moment).map(drop)
     }
 
     /// For a call that goes on beside the others, and beside the user's own edits.
@@ -124,8 +101,7 @@ impl Session<'_> {
     /// The call has run by now, so a point that cannot be saved is only announced.
     pub(crate) fn save_after(&self, begun: &Begun) -> Result<(), BrokerError> {
         let watch = begun.watch();
-        // The run's last point is about to be saved.
-        if matches!(watch, Watch::Nothing) || self.broker.is_one_call {
+        if matches!(watch, Watch::Nothing) {
             return Ok(());
         }
         let moment = || Moment::AfterCall {
@@ -133,10 +109,8 @@ impl Session<'_> {
             file: watch.file(),
             has_company: self.has_processes_left.load(Ordering::SeqCst),
         };
-        self.broker.save_watching(&self.site, watch, self.site.points.now(), moment).map(drop).or_else(
-            |error| {
-                self.notice(&format!("an undo will take your edits from now on for the agent's: {error}"))
-            },
-        )
+        self.broker.save_watching(&self.site, watch.file().as_deref(), moment).map(drop).or_else(|error| {
+            self.notice(&format!("an undo will take your edits from now on for the agent's: {error}"))
+        })
     }
 }

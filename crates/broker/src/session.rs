@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -15,7 +15,6 @@ use hobble_workspace::Workspace;
 use crate::broker::name_some;
 use crate::facts::KnownSecrets;
 use crate::plans::{self, Layout};
-use crate::points::Since;
 use crate::renewal::Work;
 use crate::shell::Pending;
 use crate::site::Site;
@@ -44,8 +43,6 @@ pub struct Scope {
     pub lent: Lent,
     /// Then the workspace's instruction files are part of what it judges, and are not given to it as its own.
     pub is_review: bool,
-    /// It runs one command, as soon as its sandbox has started.
-    pub is_one_call: bool,
 }
 
 impl Scope {
@@ -64,7 +61,6 @@ impl Scope {
             caches: Vec::new(),
             lent: Lent::default(),
             is_review: false,
-            is_one_call: false,
         }
     }
 
@@ -87,7 +83,6 @@ pub struct Session<'a> {
     pub(crate) site: Arc<Site>,
     pub(crate) scope: Scope,
     pub(crate) stop: &'a Stop,
-    pub(crate) started: Since,
     pub(crate) policy: Policy,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) tickets: Mutex<HashMap<String, Pending>>,
@@ -117,13 +112,6 @@ impl<'a> Session<'a> {
         Self::start(self.broker, self.scope.for_check(), self.stop, self.scratch)
     }
 
-    /// For a session of one command. Ends whatever that has left running, and gives what is still to be cleared
-    /// away, by dropping it.
-    pub fn into_remains(self) -> impl Send + use<> {
-        let is_idle = !self.has_processes_left.load(Ordering::SeqCst);
-        (Some(self.work).filter(|_| is_idle), self.scratch)
-    }
-
     /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only
     /// if it has a workspace of its own.
     pub fn helper(&self, name: &str, own: Option<Workspace>) -> Result<Self, BrokerError> {
@@ -141,7 +129,7 @@ impl<'a> Session<'a> {
         scratch: Scratch,
     ) -> Result<Self, BrokerError> {
         let site = broker.site(&scope.workspace)?;
-        let (started, mut terms) = (site.points.now(), site.terms());
+        let mut terms = site.terms();
         terms.limits = terms.limits.tightened(scope.limits);
         terms.offline |= scope.only_hosts.is_some();
         scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
@@ -167,7 +155,6 @@ impl<'a> Session<'a> {
             site: site.clone(),
             scope,
             stop,
-            started,
             policy,
             hidden,
             tickets: Mutex::default(),

@@ -154,6 +154,7 @@ impl Session<'_> {
             directory: masker.mask(&cwd.to_string_lossy()),
             outcome: judged.verdict.outcome(),
             rule: judged.verdict.rule().to_owned(),
+            is_read: !is_risky(&judged.verdict),
             reason: masker.mask(&judged.verdict.explanation().to_string()),
         })?;
         Ok(judged)
@@ -248,7 +249,7 @@ impl Session<'_> {
             return Err(BrokerError::Stopped(reason));
         }
         let Judged { call, verdict, watch, is_read_only, .. } = &judged;
-        self.save_before(*call, watch, is_risky(verdict))
+        self.save_before(*call, watch)
             .map_err(|error| self.refuse(*call, &format!("No restore point could be saved: {error}")))?;
         self.broker.record_as(
             Event::CallStarted { call: *call },

@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::thread;
 
 use hobble_broker::{Broker, Machine, Reach, Scope, Session, ShellCall, Stop, Streams, User};
 use hobble_journal::{Origin, Task};
@@ -22,16 +21,10 @@ pub fn exec(
     let broker = Broker::begin(machine, user, directory, vec![workspace], |masker| Task::Exec {
         command: masker.mask(text),
     })?;
-    let finished = thread::scope(|threads| {
-        let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
-            let session = Session::open(&broker, scope, stop)?;
-            let finished = session.run_attended(ShellCall::new(Origin::User, text, directory), streams);
-            let remains = session.into_remains();
-            // They go while the last point is saved, or at once where no thread can start.
-            let _ = thread::Builder::new().spawn_scoped(threads, || drop(remains));
-            finished
-        });
-        broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0)).and(finished)
+    let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
+        Session::open(&broker, scope, stop)?
+            .run_attended(ShellCall::new(Origin::User, text, directory), streams)
     });
+    broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0))?;
     Ok(finished?.exit)
 }

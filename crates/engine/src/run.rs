@@ -220,7 +220,7 @@ impl Run {
                 self.notices.push(Notice { node, text, is_gap });
             }
             Event::Worktree(worktree) => drop(self.worktrees.insert(worktree.name.clone(), worktree)),
-            Event::PointSaved { workspace, point, moment } => {
+            Event::PointSaved { workspace, point, moment, .. } => {
                 self.turns += usize::from(moment == Moment::TurnStart);
                 if let Moment::BeforeCall { call, .. } = moment {
                     self.calls.get_mut(&call)?.point = Some(point.clone());
@@ -230,7 +230,9 @@ impl Run {
             Event::NodeExpanded { .. } | Event::NodeStarted { .. } | Event::NodeFinished { .. } => {
                 self.nodes.apply(time, event)?;
             }
-            Event::CallJudged { call, node, origin, tool, action, directory, outcome, rule, reason } => {
+            Event::CallJudged {
+                call, node, origin, tool, action, directory, outcome, rule, reason, ..
+            } => {
                 let judged = Call {
                     run: self.id.clone(),
                     call,

@@ -56,9 +56,14 @@ pub fn save(machine: &Machine, directory: &Path, name: Option<&PointName>) -> Re
         task: Task::Save,
     })?;
     let saved = store.save();
-    if let Ok(Saved { point, .. }) = &saved {
+    if let Ok(Saved { point, sequence, .. }) = &saved {
         let moment = Moment::Saved { name: name.map(PointName::to_string) };
-        journal.append(Event::PointSaved { workspace: root.to_owned(), point: point.to_string(), moment })?;
+        journal.append(Event::PointSaved {
+            workspace: root.to_owned(),
+            point: point.to_string(),
+            sequence: Some(*sequence),
+            moment,
+        })?;
     }
     journal.append_durably(Event::RunFinished { passed: saved.is_ok() })?;
     Ok(saved?)

@@ -47,6 +47,9 @@ pub enum Event {
     PointSaved {
         workspace: PathBuf,
         point: String,
+        /// Orders it among all the points of that workspace. Callers that shared a scan have the same.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sequence: Option<u64>,
         moment: Moment,
     },
     /// A `for_each` node has an instance, named `id[0]`, `id[1]` and so on, for each of these.
@@ -71,6 +74,9 @@ pub enum Event {
         outcome: Outcome,
         rule: String,
         reason: Masked,
+        /// The guard sees no write in it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_read: bool,
     },
     CallAnswered {
         call: CallId,

@@ -62,8 +62,7 @@ impl Packs {
     /// Waits until no one else uses the store. The store is ours until the file is dropped.
     pub(crate) fn lock(&self) -> Result<File, StoreError> {
         self.on_disk(|disk| {
-            let lock = private_file().open(disk.dir.join("lock"))?;
-            lock.lock()?;
+            let lock = crate::lock::take(&disk.dir)?;
             // A panic cut its work short.
             if disk.writer.take().is_some() {
                 disk.index.forget();

@@ -108,10 +108,6 @@ impl StatCache {
         }
     }
 
-    pub(crate) fn is_as_of(&self, store: Mark) -> bool {
-        self.mark == store
-    }
-
     pub(crate) fn knows_of_many_files(&self) -> bool {
         self.bytes.len() >= SMALL_BYTES
     }

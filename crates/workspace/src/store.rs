@@ -19,8 +19,8 @@ use crate::stat_cache::{SETTLING_TIME, Stamp, StatCache};
 use crate::threads::Threads;
 use crate::tree::Node;
 use crate::{
-    Change, Changes, Choice, LeftOut, PointId, Retention, Reversal, StoreError, UndoPlan, Workspace, patch,
-    stores, undo,
+    Change, Changes, Choice, LeftOut, PointId, Retention, Reversal, StoreError, UndoPlan, Workspace, lock,
+    patch, stores, undo,
 };
 
 /// One workspace's restore points. Threads may share it, and other processes may open it too.
@@ -54,6 +54,8 @@ struct State {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Saved {
     pub point: PointId,
+    /// Rises with each save in this store, by any process.
+    pub sequence: u64,
     /// What is too large, too deep or unreadable: neither held nor remade by a build. Absolute and sorted.
     pub not_held: Vec<PathBuf>,
 }
@@ -88,11 +90,6 @@ impl Store {
     /// The point is on disk when this returns, and is not pruned while this value lives.
     pub fn save(&self) -> Result<Saved, StoreError> {
         self.state().transact(|state| self.within_quota(state, |state| self.save_all(state)))
-    }
-
-    /// Whether anything has been stored, also by another process, since this value's last [`Self::save`].
-    pub fn has_grown(&self) -> Result<bool, StoreError> {
-        self.state().transact(|State { packs, cache, .. }| Ok(!cache.is_as_of(packs.mark())))
     }
 
     /// The latest point that this value saved, with only `path` brought up to date.
@@ -228,7 +225,8 @@ impl Store {
         state.packs.commit()?;
         self.lease(state, point)?;
         not_held.sort();
-        Ok(state.latest.insert(Saved { point, not_held }).clone())
+        let sequence = lock::next_sequence(&self.dir).map_err(|cause| state.packs.failed(cause))?;
+        Ok(state.latest.insert(Saved { point, sequence, not_held }).clone())
     }
 
     fn lease(&self, state: &mut State, point: PointId) -> Result<(), StoreError> {

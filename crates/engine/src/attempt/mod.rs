@@ -60,12 +60,6 @@ pub(crate) struct Job<'a> {
     pub(crate) budget_left_usd: Option<f64>,
 }
 
-struct Worked {
-    exit: i32,
-    /// Or may have.
-    left_processes: bool,
-}
-
 impl<'a> Attempts<'a> {
     /// To be called before any node runs.
     pub(crate) fn new(
@@ -105,39 +99,30 @@ impl<'a> Attempts<'a> {
         let (node, scope) = (self.node(job.node), self.scope(job));
         let may_write = !scope.read_only || node.check.verify().is_some();
         let cwd = self.prepared.folder(node.cwd.as_ref(), job.values, job.workspace)?;
-        // The points around a lone command are those of its node too, which spares two scans.
-        let is_one_call = scope.is_one_call;
-        if may_write && !is_one_call {
+        if may_write {
             self.broker.save_point(job.workspace, Moment::NodeStart { node: job.name.to_owned() })?;
         }
         self.require_new_work(job, so_far)?;
         let before = self.fingerprints(job)?;
         let mut session = Session::open(self.broker, scope, stop)?;
         let cwd = session.inside(&cwd);
-        if is_one_call {
-            session.machine().backend.warm_up();
-        }
-        let worked = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
-        let is_settled = is_one_call && matches!(worked, Ok(Worked { left_processes: false, .. }));
+        let exit = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
         // Either way the session ends here, so the point shows all that its processes did.
-        let result = worked.and_then(move |worked| self.check(job, session, &cwd, worked.exit, so_far));
-        let end = Moment::NodeEnd { node: job.name.to_owned() };
-        match (may_write, is_settled) {
-            (true, true) => drop(self.broker.name_point(job.workspace, end)?),
-            (true, false) => drop(self.broker.save_point(job.workspace, end)?),
-            (false, _) => {}
+        let result = exit.and_then(move |exit| self.check(job, session, &cwd, exit, so_far));
+        if may_write {
+            self.broker.save_point(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
         }
         self.require_unchanged(job, &before).and(result)
     }
 
-    /// An agent that did not reach its reply fails the node, whatever its checks say.
+    /// Gives the exit code. An agent that did not reach its reply fails the node, whatever its checks say.
     fn work(
         &self,
         job: &Job,
         session: &mut Session,
         cwd: &Path,
         so_far: &mut Attempted,
-    ) -> Result<Worked, Failure> {
+    ) -> Result<i32, Failure> {
         match &self.node(job.node).work {
             Work::Shell(command) => return run(command, job.values, session, cwd, so_far),
             Work::Merge { .. } => so_far.reply = so_far.reply.take().or(Some(String::new())),
@@ -149,7 +134,7 @@ impl<'a> Attempts<'a> {
                 _ => failure,
             })?,
         }
-        Ok(Worked { exit: 0, left_processes: true })
+        Ok(0)
     }
 
     fn scope(&self, job: &Job) -> Scope {
@@ -165,7 +150,6 @@ impl<'a> Attempts<'a> {
             limits: node.limits.unwrap_or_default(),
             shared: artifacts.collect(),
             is_review: node.review.is_some(),
-            is_one_call: matches!(node.work, Work::Shell(_)) && node.check.verify().is_none(),
             ..Scope::new(Some(job.name), job.workspace)
         };
         scope.reach.hosts.clone_from(&node.hosts);
@@ -196,7 +180,7 @@ fn run(
     session: &Session,
     cwd: &Path,
     so_far: &mut Attempted,
-) -> Result<Worked, Failure> {
+) -> Result<i32, Failure> {
     let is_check = command.is_proposed();
     let command = command.render(values).map_err(EngineError::from)?;
     let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
@@ -213,5 +197,5 @@ fn run(
         so_far.check = Some(CheckOutput::new(command, &finished, format!("{output}{errors}")));
     }
     so_far.reply = Some(output);
-    Ok(Worked { exit: finished.exit, left_processes: finished.has_company })
+    Ok(finished.exit)
 }

@@ -131,16 +131,10 @@ fn threads_and_separate_openers_each_get_their_own_change() {
 }
 
 #[test]
-fn an_opener_learns_that_another_has_saved_a_change() {
+fn the_saves_of_all_openers_are_numbered_in_order() {
     let project = Project::with(&["a"]);
-    project.save();
-    project.reopen().save().unwrap();
-    assert!(!project.store.has_grown().unwrap());
-    project.write("a", "new");
-    project.reopen().save().unwrap();
-    assert!(project.store.has_grown().unwrap());
-    project.save();
-    assert!(!project.store.has_grown().unwrap());
+    let numbers = [project.store.save(), project.reopen().save(), project.store.save_file("a".as_ref())];
+    assert!(numbers.map(|saved| saved.unwrap().sequence).is_sorted_by(|earlier, later| earlier < later));
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn hobbles_own_folder_in_the_workspace_is_left_out() {
     let variables = [("HOME", project.places.home.clone()), ("HOBBLE_HOME", project.path("own"))];
     let places = Places::new(&Environment::new(variables.map(|(k, v)| (k.into(), v.into())))).unwrap();
     let store = Store::open(&places, &project.workspace).unwrap();
-    assert_eq!(store.save().unwrap(), store.save().unwrap());
+    assert_eq!(store.save().unwrap().point, store.save().unwrap().point);
 }
 
 #[test]
