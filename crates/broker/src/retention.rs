@@ -28,7 +28,7 @@ pub fn retention(places: &Places, root: &Path, held: &[PointId], since: SystemTi
         let records = runs.read(&run).inspect_err(|_| knows_all = false).unwrap_or_default();
         at_gates.extend(shown_at_open_gates(&records, root));
         for Record { time, event } in records {
-            if let Event::PointSaved { workspace, point, moment } = event
+            if let Event::PointSaved { workspace, point, moment, .. } = event
                 && workspace == root
                 && let Ok(point) = point.parse::<PointId>()
             {
