@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{NodeRun, Question, Run, ShownChange};
+use hobble_history::{NodeRun, Question, Run, ShownChange};
 use hobble_journal::{Asked, Basis};
 use hobble_policy::{printable, printable_line};
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub(crate) fn as_json(machine: &Machine, run: &Run, question: &Question) -> Resu
         question: &'a Question,
         changes: Vec<Value>,
     }
-    let changes = question.changes(machine)?.into_iter().map(|ShownChange { change, patch, is_cut }| {
+    let changes = question.changes(&machine.places, &machine.secret_values())?.into_iter().map(|ShownChange { change, patch, is_cut }| {
         json!({"workspace": change.workspace, "files": report::files_as_json(&change.changes.files), "patch": patch, "patch_is_cut": is_cut})
     });
     Ok(serde_json::to_value(Open { run: run.id.as_str(), question, changes: changes.collect() })?)
@@ -68,7 +68,7 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, length
                 checks.iter().filter_map(|id| run.nodes.named(id)).map(check).collect(),
                 length,
             ));
-            let changes = question.changes(machine)?;
+            let changes = question.changes(&machine.places, &machine.secret_values())?;
             lines.extend(changes.is_empty().then(|| "  No file changed.".to_owned()));
             for ShownChange { change, patch, is_cut } in changes {
                 lines.extend(report::describe(run, &change).iter().map(|line| format!("  {line}")));

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{Catalog, Evidence, Run, Setbacks, Status};
+use hobble_engine::{Evidence, Setbacks};
+use hobble_flows::{pinned_commit, plan_node};
+use hobble_history::{Catalog, Run, Status};
 
 use crate::output::excerpt;
 
@@ -10,9 +12,9 @@ const MAX_LINE_CHARS: usize = 300;
 
 pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Option<String>> {
     let Some(all) = Evidence::of(&Catalog::open(&machine.places)?, run)? else { return Ok(None) };
-    let mut lines = Vec::from_iter(run.pinned_commit().map(|commit| format!("Pinned commit: {commit:.12}")));
+    let mut lines = Vec::from_iter(pinned_commit(run).map(|commit| format!("Pinned commit: {commit:.12}")));
     lines.extend(
-        all.commit.filter(|_| run.plan().is_none()).map(|at| format!("Last reviewed commit: {at:.12}")),
+        all.commit.filter(|_| plan_node(run).is_none()).map(|at| format!("Last reviewed commit: {at:.12}")),
     );
     lines.extend(match Vec::from_iter(all.runtimes).as_slice() {
         [] => None,
@@ -33,7 +35,7 @@ pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Option<String>> {
     lines.push(format!(
         "Setbacks: infrastructure {infrastructure}, malformed answers {malformed}, bad work {bad_work}"
     ));
-    if run.plan().is_some() && run.status == Status::Passed {
+    if plan_node(run).is_some() && run.status == Status::Passed {
         lines
             .push(format!("To read the plan: hobble plan --show {0}\nTo build it: hobble build {0}", run.id));
     }

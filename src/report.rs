@@ -5,9 +5,8 @@ use std::io;
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{
-    Attempt, Call, Catalog, Evidence, FileRole, NodeRun, Run, RunChange, Status, changes_of,
-};
+use hobble_engine::Evidence;
+use hobble_history::{Attempt, Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
 use hobble_journal::{Basis, Origin};
 use hobble_policy::{printable, printable_line};
 use hobble_workspace::{Change, ChangeKind};

@@ -3,7 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use hobble_engine::{FileRole, Run, Standing, Standings};
+use hobble_checkouts::{Standing, Standings};
+use hobble_history::{FileRole, Run};
 use hobble_journal::Worktree;
 use hobble_policy::printable_line;
 

@@ -1,7 +1,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use hobble_engine::{Decision, Delivery, Run, answer};
+use hobble_engine::{Decision, Delivery, answer};
+use hobble_history::Run;
 use hobble_journal::Answer;
 
 use super::{Context, resume};
@@ -88,12 +89,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     }
 }
 
-fn open(runs: &[Run]) -> impl Iterator<Item = (&Run, &hobble_engine::Question)> {
+fn open(runs: &[Run]) -> impl Iterator<Item = (&Run, &hobble_history::Question)> {
     runs.iter().flat_map(|run| run.questions.open().map(move |question| (run, question)))
 }
 
 fn list(args: &Args, Context { machine, .. }: &Context, runs: &[Run]) -> Result<ExitCode> {
-    let is_meant = |question: &hobble_engine::Question| {
+    let is_meant = |question: &hobble_history::Question| {
         args.question
             .as_ref()
             .is_none_or(|name| question.node.as_ref() == Some(name) || question.id.to_string() == *name)

@@ -2,7 +2,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{Call, CallFilter, CallState, Run, Verification};
+use hobble_history::{Call, CallFilter, CallState, Run, Verification};
 use hobble_journal::{Answer, Origin};
 use hobble_policy::{Outcome, printable};
 use jiff::{Span, Timestamp, civil, tz::TimeZone};

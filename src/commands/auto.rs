@@ -3,13 +3,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use hobble_broker::Stop;
-use hobble_engine::{Assessment, Brief, Catalog, Goal, GraphRun, Status, build_evidence, run_graph};
+use hobble_engine::{GraphRun, run_graph};
+use hobble_flows::{Assessment, Brief, Goal, build_evidence};
+use hobble_history::{Catalog, Status};
 use hobble_policy::printable_line;
 use serde_json::json;
 
 use super::Context;
 use super::goal::{self, GoalArgs};
-use super::leg::{self, LegArgs, dollars, refuse};
+use super::invocation::{self, InvocationArgs, dollars, refuse};
 use crate::linked::Linked;
 use crate::output::{self, aside, counted, excerpt};
 use crate::report::{self, spent};
@@ -47,13 +49,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_goal_budget_usd: Option<f64>,
     #[command(flatten)]
-    pub(super) leg: LegArgs,
+    pub(super) invocation: InvocationArgs,
 }
 
 pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     context.machine.options.user_config = args.accept_loaded_user_config;
     let context = &context;
-    let (Context { machine, directory }, choices) = (context, args.leg.choices());
+    let (Context { machine, directory }, choices) = (context, args.invocation.choices());
     let is_codex = choices.runtime.as_deref() == Some("codex");
     ensure!(
         !args.accept_loaded_user_config || choices.runtime.as_deref().is_none_or(|name| name == "claude"),
@@ -86,10 +88,10 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
 
     let stop = stop_on_signals()?;
     let runner = |run: &GraphRun| {
-        run_graph(machine, &Terminal::new(args.leg.questions, Progress::EveryCall), run, &stop)
+        run_graph(machine, &Terminal::new(args.invocation.questions, Progress::EveryCall), run, &stop)
     };
     let goal = Goal::new(machine, directory, brief, &runner)?;
-    pursue(args, context, goal, &stop).or_else(leg::stopped_early)
+    pursue(args, context, goal, &stop).or_else(invocation::stopped_early)
 }
 
 fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: &Stop) -> Result<ExitCode> {
@@ -98,19 +100,27 @@ fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: 
         goal::interview(&mut goal, stop)?;
     }
     if args.plan_only {
-        return only_plan(&mut goal, args.leg.json);
+        return only_plan(&mut goal, args.invocation.json);
     }
     let mut cycles = Vec::new();
     loop {
         let plan = goal::plan(&mut goal)?;
         aside(&format!("It is saved as {}\n", printable_line(&plan.file.to_string_lossy())));
-        let terminal = Terminal::new(args.leg.questions, Progress::EveryCall);
-        let id =
-            run_graph(machine, &Linked::new(terminal, machine, &args.leg.page), &goal.prepare(&plan)?, stop)?;
+        let terminal = Terminal::new(args.invocation.questions, Progress::EveryCall);
+        let id = run_graph(
+            machine,
+            &Linked::new(terminal, machine, &args.invocation.page),
+            &goal.prepare(&plan)?,
+            stop,
+        )?;
         let catalog = Catalog::open(&machine.places)?;
         let run = catalog.read(&id)?;
         goal.take_in(&run);
-        let mut code = if args.leg.json { leg::exit_code(&run) } else { leg::finish(machine, &id, false)? };
+        let mut code = if args.invocation.json {
+            invocation::exit_code(&run)
+        } else {
+            invocation::finish(machine, &id, false)?
+        };
         let has_ended = matches!(run.status, Status::Passed | Status::Failed);
         let is_assessed = args.max_cycles.get() > 1 && has_ended && run.forbidden_remote_changes().is_empty();
         let assessment = is_assessed.then(|| goal.assess(&run)).transpose()?;
@@ -126,7 +136,7 @@ fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: 
             }
         }
         let (cost_usd, cost_complete) = goal.spent();
-        if args.leg.json {
+        if args.invocation.json {
             let mut report = report::as_json(machine, &catalog, &run)?;
             let whole = json!({"cycles": cycles, "cost_usd": cost_usd, "cost_complete": cost_complete});
             report.as_object_mut().map(|fields| fields.insert("goal".to_owned(), whole));

@@ -3,11 +3,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use hobble_engine::{Batches, Checks, Status, goal_of_plan};
+use hobble_flows::{Batches, Checks, goal_of_plan, pinned_commit};
+use hobble_history::Status;
 use hobble_policy::RuntimeKind;
 
 use super::Context;
-use super::leg::time_limit;
+use super::invocation::time_limit;
 use super::workflow::{WorkflowArgs, find_plan, read_text};
 use crate::output::{aside, counted, excerpt};
 
@@ -45,7 +46,7 @@ pub(super) fn run(
         if is_file { (read_text(plan.as_ref())?, None) } else { approved_plan(context, &plan)? };
     ensure!(!text.trim().is_empty(), "the plan is empty\nhint: `hobble plan REQUEST` writes one");
     ensure!(verify_cmd.iter().all(|command| !command.trim().is_empty()), "--verify-cmd needs a command");
-    if let Some(first) = &workflow.leg.runtime.runtime
+    if let Some(first) = &workflow.invocation.runtime.runtime
         && let Some(defined) = context.machine.settings.defined_runtimes().get(&first.parse()?)
     {
         ensure!(
@@ -78,6 +79,6 @@ fn approved_plan(context: &Context, name: &str) -> Result<(String, Option<String
         run.id,
         run.directory.display()
     );
-    aside(&format!("The plan was made at commit {:.12}.", run.pinned_commit().unwrap_or_default()));
+    aside(&format!("The plan was made at commit {:.12}.", pinned_commit(&run).unwrap_or_default()));
     Ok((plan, run.stated_goal().map(str::to_owned)))
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::Run;
+use hobble_history::Run;
 
 use super::Context;
 use crate::output::{self, aside};

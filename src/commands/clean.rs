@@ -3,7 +3,8 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context as _, Result};
-use hobble_engine::{KeptCheckouts, Leftovers, ProjectSpace, Prune, Space, clean, remove_kept_checkouts};
+use hobble_checkouts::{KeptCheckouts, Leftovers, remove_kept_checkouts};
+use hobble_engine::{ProjectSpace, Prune, Space, clean};
 use hobble_policy::{human_size, printable_line};
 use hobble_workspace::{Store, Workspace};
 use serde_json::json;

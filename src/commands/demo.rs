@@ -8,9 +8,8 @@ use std::{fs, io};
 
 use anyhow::{Context as _, Result};
 use hobble_broker::Machine;
-use hobble_engine::{
-    Call, CallState, Catalog, GraphFile, GraphRun, Prepared, Run, Target, Timeline, run_graph,
-};
+use hobble_engine::{GraphFile, GraphRun, Prepared, apply_undo, run_graph};
+use hobble_history::{Call, CallState, Catalog, Run, Target, Timeline};
 use hobble_journal::Basis;
 use hobble_policy::{Environment, Outcome};
 use hobble_workspace::Paths;
@@ -63,10 +62,10 @@ pub(super) fn run() -> Result<ExitCode> {
     let point =
         call(&run, "rm ").and_then(|call| call.point.as_deref()).context("the demo could not run here")?;
     let target = Target { name: Some(point.to_owned()), part: None };
-    let timeline = Timeline::open(&machine, &catalog, &project)?;
+    let timeline = Timeline::open(&machine.places, &catalog, &project)?;
     let undo = timeline.undo(&target, Paths::all())?;
     output::result(&undo::preview(&undo))?;
-    undo.apply(&machine, &terminal)?;
+    apply_undo(&machine, &terminal, &undo)?;
 
     heading("\nWhat happened:")?;
     let findings = findings(&run, &home, were_deleted);

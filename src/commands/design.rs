@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
-use hobble_engine::{Goal, GraphFile, GraphRun, run_graph};
+use hobble_engine::{GraphFile, GraphRun, run_graph};
+use hobble_flows::Goal;
 use hobble_journal::Choices;
 use hobble_policy::printable_line;
 use serde_json::json;

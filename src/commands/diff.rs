@@ -3,7 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use hobble_broker::Machine;
-use hobble_engine::{Diff, RunDiff, Subject, Timeline, WorktreeDiff};
+use hobble_checkouts::{RunDiff, WorktreeDiff, diff_with_worktrees};
+use hobble_history::{Diff, Subject, Timeline};
 use hobble_policy::{printable, printable_line};
 use serde_json::{Value, json};
 
@@ -27,10 +28,11 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
-    let (timeline, _) = context.with_catalog(|catalog| Ok(Timeline::open(machine, catalog, directory)?))?;
+    let (timeline, _) =
+        context.with_catalog(|catalog| Ok(Timeline::open(&machine.places, catalog, directory)?))?;
     let (target, only) = (args.target.target(), timeline.paths(directory, &args.target.paths)?);
     let user = Terminal::new(Questions::Auto, Progress::NoticesOnly);
-    match timeline.diff_with_worktrees(machine, &user, &target, &only, &args.worktree)? {
+    match diff_with_worktrees(&timeline, machine, &user, &target, &only, &args.worktree)? {
         Some(diff) if args.json => output::json(&run_as_json(machine, &diff)?)?,
         Some(diff) => print_run(context, &diff)?,
         None => {
@@ -46,7 +48,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 }
 
 fn whole_patch(machine: &Machine, diff: &Diff) -> Result<Vec<u8>> {
-    Ok(diff.patches(machine)?.collect::<Result<Vec<_>, _>>()?.concat())
+    Ok(diff.patches(&machine.secret_values())?.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 fn as_json(machine: &Machine, diff: &Diff) -> Result<Value> {
@@ -91,7 +93,7 @@ fn print(machine: &Machine, diff: &Diff) -> Result<()> {
     if *is_in_doubt {
         aside("Some of this may be your own change. `hobble history` says which.");
     }
-    for patch in diff.patches(machine)? {
+    for patch in diff.patches(&machine.secret_values())? {
         show(&patch?)?;
     }
     match (changes.git_moved, changes.files.is_empty()) {

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use hobble_broker::Stop;
-use hobble_engine::{Brief, Goal, Helpers, SavedPlan, VerifyCommand};
+use hobble_flows::{Brief, Goal, Helpers, SavedPlan, VerifyCommand};
 use hobble_graph::Node;
 use hobble_journal::Choices;
 use hobble_policy::printable_line;
 
 use super::Context;
-use super::leg::time_limit;
+use super::invocation::time_limit;
 use super::run::InputArgs;
 use crate::output::{Colour, aside, excerpt, labelled};
 use crate::report::quoted;

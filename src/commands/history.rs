@@ -3,7 +3,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{Author, Call, EngineError, Entry, Happening, History, Run, Status, Timeline};
+use hobble_history::{Author, Call, Entry, Happening, History, HistoryError, Run, Status, Timeline};
 use hobble_journal::Task;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
@@ -32,8 +32,8 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (timeline, _) = context.with_catalog(|catalog| {
-        match Timeline::open(&context.machine, catalog, &context.directory) {
-            Err(EngineError::NothingChanged(_)) => Ok(None),
+        match Timeline::open(&context.machine.places, catalog, &context.directory) {
+            Err(HistoryError::NothingChanged(_)) => Ok(None),
             timeline => Ok(Some(timeline?)),
         }
     })?;

@@ -1,7 +1,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{CATCH_UP, IntegrateError, Integrated, Integration, IntegrationReport, integrate};
+use hobble_checkouts::{
+    IntegrateError, Integrated, Integration, IntegrationReport, integrate, last_to_integrate,
+};
+use hobble_flows::{CATCH_UP, is_build};
 use hobble_policy::{Masked, printable_line};
 use serde_json::json;
 
@@ -39,20 +42,20 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let project = context.project();
     let (run, _) = context.with_catalog(|catalog| match args.run.as_str() {
-        "last" => Ok(catalog.last_to_integrate(&project)?),
+        "last" => Ok(last_to_integrate(catalog, &project)?),
         name => Ok(catalog.find(name, &project)?),
     })?;
     let how = Integration {
         worktrees: args.worktree,
         into: args.into,
         // A build's word covers only the commit that it checked and reviewed.
-        fast_forward_only: args.ff_only || run.is_build(),
+        fast_forward_only: args.ff_only || is_build(&run),
         takes_unfinished: args.unfinished,
         accepts_triggers: args.yes,
     };
     let report =
         integrate(&context.machine, &Terminal::new(Questions::Auto, Progress::NoticesOnly), &run, &how);
-    if let (Err(IntegrateError::Moved(branch)), true) = (&report, run.is_build()) {
+    if let (Err(IntegrateError::Moved(branch)), true) = (&report, is_build(&run)) {
         anyhow::bail!(
             "nothing was merged, since `{branch}` has moved and no check has seen it with this work\n\
              hint: `hobble resume {0} --again {CATCH_UP}` merges the branch that it started from, verifies and \

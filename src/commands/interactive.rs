@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use hobble_agents::{AgentError, Interactive};
 use hobble_broker::{Machine, Stop};
-use hobble_engine::{Catalog, changes_of, interactive};
+use hobble_engine::interactive;
+use hobble_history::{Catalog, changes_of};
 use hobble_policy::{Level, Remembered};
 use hobble_workspace::Workspace;
 

@@ -20,7 +20,7 @@ mod history;
 mod init;
 mod integrate;
 mod interactive;
-mod leg;
+mod invocation;
 mod level;
 mod lint;
 mod plan;
@@ -43,7 +43,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use hobble_agents::{EverydayClaude, EverydayCodex};
 use hobble_broker::Machine;
-use hobble_engine::{Catalog, EngineError};
+use hobble_engine::EngineError;
+use hobble_history::Catalog;
 use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
 use hobble_workspace::Workspace;
 
@@ -179,14 +180,14 @@ impl Command {
                 own.runtime = runtime
             }
             (
-                Self::Run(run::Args { leg, .. })
-                | Self::Resume(resume::Args { leg, .. })
-                | Self::Auto(auto::Args { leg, .. })
-                | Self::Plan(plan::Args { workflow: WorkflowArgs { leg, .. }, .. })
-                | Self::Build(build::Args { workflow: WorkflowArgs { leg, .. }, .. }),
+                Self::Run(run::Args { invocation, .. })
+                | Self::Resume(resume::Args { invocation, .. })
+                | Self::Auto(auto::Args { invocation, .. })
+                | Self::Plan(plan::Args { workflow: WorkflowArgs { invocation, .. }, .. })
+                | Self::Build(build::Args { workflow: WorkflowArgs { invocation, .. }, .. }),
                 runtime,
-            ) if leg.runtime.runtime.is_none() => {
-                leg.runtime.runtime = runtime;
+            ) if invocation.runtime.runtime.is_none() => {
+                invocation.runtime.runtime = runtime;
             }
             _ => {
                 anyhow::bail!(
@@ -202,17 +203,19 @@ impl Command {
             Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
             Self::Codex(args) => interactive::run(&args, EverydayCodex::find),
             Self::Chat(args) => chat::run(&args, Context::on(&args.terms)?),
-            Self::Auto(args) => auto::run(&args, Context::on(&args.leg.terms)?),
+            Self::Auto(args) => auto::run(&args, Context::on(&args.invocation.terms)?),
             Self::Design(args) => design::run(&args, &Context::load()?),
-            Self::Run(args) => Context::on(&args.leg.terms).and_then(|context| run::run(args, &context)),
+            Self::Run(args) => {
+                Context::on(&args.invocation.terms).and_then(|context| run::run(args, &context))
+            }
             Self::Resume(args) => {
-                Context::on(&args.leg.terms).and_then(|context| resume::run(args, &context))
+                Context::on(&args.invocation.terms).and_then(|context| resume::run(args, &context))
             }
             Self::Plan(args) => {
-                Context::on(&args.workflow.leg.terms).and_then(|context| plan::run(args, context))
+                Context::on(&args.workflow.invocation.terms).and_then(|context| plan::run(args, context))
             }
             Self::Build(args) => {
-                Context::on(&args.workflow.leg.terms).and_then(|context| build::run(args, &context))
+                Context::on(&args.workflow.invocation.terms).and_then(|context| build::run(args, &context))
             }
             Self::Answer(args) => answer::run(&args, &Context::load()?),
             Self::Cancel(args) => cancel::run(&args, &Context::load()?),

@@ -2,7 +2,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hobble_engine::Status;
+use hobble_flows::pinned_commit;
+use hobble_history::Status;
 use hobble_policy::{Grant, HostRule, printable};
 use serde_json::json;
 
@@ -30,7 +31,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Context) -> Result<ExitCode> {
     if let Some(name) = show {
-        return print(&context, &name, workflow.leg.json);
+        return print(&context, &name, workflow.invocation.json);
     }
     let mut request = request.unwrap_or_default();
     if Path::new(&request).is_file() {
@@ -51,7 +52,7 @@ fn print(context: &Context, name: &str, as_json: bool) -> Result<ExitCode> {
     let is_approved = run.status == Status::Passed;
     if as_json {
         output::json(
-            &json!({"run": run.id, "commit": run.pinned_commit(), "approved": is_approved, "plan": plan}),
+            &json!({"run": run.id, "commit": pinned_commit(&run), "approved": is_approved, "plan": plan}),
         )?;
     } else {
         output::result(printable(&plan).trim_end())?;

@@ -4,12 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use hobble_broker::Machine;
-use hobble_engine::{Amendments, Decision, Resumption, Run, Status, WhichGraph};
+use hobble_engine::{Amendments, Decision, Resumption, WhichGraph};
+use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Task};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::leg::{self, LegArgs};
+use super::invocation::{self, InvocationArgs};
 use super::run::InputArgs;
 use crate::linked::{Linked, PageArgs};
 use crate::output::{self, Colour, aside, counted, labelled};
@@ -53,7 +54,7 @@ pub(crate) struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    pub(super) leg: LegArgs,
+    pub(super) invocation: InvocationArgs,
     #[arg(long, hide = true)]
     no_skill_activation: bool,
     /// oh-my-graph needs these two again. Here they are stored with the run.
@@ -100,25 +101,31 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let amendments = Amendments {
         graph,
         inputs: args.inputs.read()?,
-        choices: args.leg.choices(),
+        choices: args.invocation.choices(),
         retry_failed: args.retry_failed,
         again: args.again,
         decisions,
-        waits_at_gates: args.leg.wait,
+        waits_at_gates: args.invocation.wait,
     };
     let resumption = Resumption::plan(&context.machine, &run.id, amendments)?;
     drop(run);
     if args.dry_run {
         announce(&resumption);
         let nodes = resumption.to_run();
-        if args.leg.json {
+        if args.invocation.json {
             output::json(&json!({"nodes": nodes}))
         } else {
             output::result(&nodes.join("\n"))
         }?;
         return Ok(ExitCode::SUCCESS);
     }
-    carry_out(&context.machine, resumption, args.leg.questions, &args.leg.page, args.leg.json)
+    carry_out(
+        &context.machine,
+        resumption,
+        args.invocation.questions,
+        &args.invocation.page,
+        args.invocation.json,
+    )
 }
 
 pub(super) fn carry_out(
@@ -132,7 +139,7 @@ pub(super) fn carry_out(
     let stale = resumption.stale.clone();
     let terminal = Terminal::new(questions, Progress::EveryCall);
     let id = resumption.run(&Linked::new(terminal, machine, page), &stop_on_signals()?)?;
-    let code = leg::finish(machine, &id, json)?;
+    let code = invocation::finish(machine, &id, json)?;
     stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.to_string())));
     Ok(code)
 }

@@ -8,7 +8,7 @@ use hobble_policy::{InvalidRuntime, RuntimeName};
 use serde_json::json;
 
 use super::Context;
-use super::leg::{self, LegArgs};
+use super::invocation::{self, InvocationArgs};
 use crate::linked::Linked;
 use crate::output::{self, Colour, aside, labelled};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
@@ -26,7 +26,7 @@ pub(crate) struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    pub(super) leg: LegArgs,
+    pub(super) invocation: InvocationArgs,
 }
 
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-pub(super) fn run(Args { file, inputs, dry_run, leg }: Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(Args { file, inputs, dry_run, invocation }: Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
     let file = GraphFile::load(&file)?;
     if !file.warnings.is_empty() {
@@ -78,17 +78,17 @@ pub(super) fn run(Args { file, inputs, dry_run, leg }: Args, context: &Context) 
     if let Some(unused) = file.check_input_names(&inputs)? {
         aside(&labelled("note", Colour::Yellow, &unused));
     }
-    file.require_trusted_runtimes(machine, &Vec::from_iter(leg.runtime.runtime.as_deref()))?;
+    file.require_trusted_runtimes(machine, &Vec::from_iter(invocation.runtime.runtime.as_deref()))?;
     let prepared = Prepared::new(machine, file, inputs, directory)?;
-    let run = GraphRun { prepared, choices: leg.choices(), waits_at_gates: leg.wait };
+    let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
     if dry_run {
         run.rules(machine)?;
         let ids: Vec<&str> = run.prepared.file.graph.nodes().iter().map(|node| node.id.as_str()).collect();
-        if leg.json { output::json(&json!({"nodes": ids})) } else { output::result(&ids.join("\n")) }?;
+        if invocation.json { output::json(&json!({"nodes": ids})) } else { output::result(&ids.join("\n")) }?;
         return Ok(ExitCode::SUCCESS);
     }
     let stop = stop_on_signals()?;
-    let terminal = Terminal::new(leg.questions, Progress::EveryCall);
-    let id = run_graph(machine, &Linked::new(terminal, machine, &leg.page), &run, &stop)?;
-    leg::finish(machine, &id, leg.json)
+    let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
+    let id = run_graph(machine, &Linked::new(terminal, machine, &invocation.page), &run, &stop)?;
+    invocation::finish(machine, &id, invocation.json)
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_engine::{Run, Status};
+use hobble_history::{Run, Status};
 use hobble_journal::Task;
 use hobble_policy::printable_line;
 use serde_json::{Value, json};

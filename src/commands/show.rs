@@ -2,7 +2,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_engine::{Attempt, Catalog, NodeRun, Run};
+use hobble_history::{Attempt, Catalog, NodeRun, Run};
 use hobble_policy::{printable, printable_line};
 
 use super::Context;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hobble_engine::{Part, Subject, Target, Timeline};
+use hobble_history::{Part, Subject, Target, Timeline};
 
 use crate::output::{Colour, aside, excerpt, labelled};
 

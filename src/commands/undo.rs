@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use hobble_broker::Stop;
-use hobble_engine::{Status, Subject, Timeline, Undo};
+use hobble_engine::apply_undo;
+use hobble_history::{Status, Subject, Timeline, Undo};
 use hobble_policy::printable_line;
 use hobble_workspace::{ChangeKind, GitUndo, Paths, PointId, Stranded};
 use serde_json::{Value, json};
@@ -43,7 +44,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
     let (timeline, _) = context.with_catalog(|catalog| {
         catalog.require_idle(&context.workspace()?, None)?;
-        Ok(Timeline::open(machine, catalog, directory)?)
+        Ok(Timeline::open(&machine.places, catalog, directory)?)
     })?;
     let target = args.target.target();
     mention_worktrees(&timeline, &target);
@@ -84,7 +85,7 @@ fn carry_out(
     if undo.plan.is_empty() {
         // On record all the same, so that the next undo goes further back.
         if undo.plan.has_something_to_tell() || matches!(undo.subject, Subject::Interrupted { .. }) {
-            undo.apply(&context.machine, &terminal)?;
+            apply_undo(&context.machine, &terminal, undo)?;
         }
         say("There is nothing to change.")?;
         return Ok(None);
@@ -94,7 +95,7 @@ fn carry_out(
         Some(false) => bail!("nothing was undone"),
         None => bail!("nothing was undone, since there is no terminal to ask on\nhint: add `--yes`"),
     }
-    let way_back = undo.apply(&context.machine, &terminal)?;
+    let way_back = apply_undo(&context.machine, &terminal, undo)?;
     say(&format!("Done. To reverse this: hobble undo {}", way_back.short()))?;
     Ok(Some(way_back))
 }

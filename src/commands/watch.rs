@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use hobble_broker::User;
-use hobble_engine::{Run, Status};
+use hobble_history::{Run, Status};
 
 use super::{Context, exit};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
@@ -23,7 +23,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let id = catalog.find_usable(&args.run, &context.project(), Run::can_be_followed)?.id;
         let stop = stop_on_signals()?;
         let terminal = Terminal::new(Questions::Refuse, Progress::EveryCallAndQuestion);
-        for record in catalog.follow(&id, &stop)? {
+        for record in catalog.follow(&id, || stop.reason().is_none())? {
             match args.json {
                 true => output::result(&serde_json::to_string(&record?)?)?,
                 false => terminal.observe(&record?),

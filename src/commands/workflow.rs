@@ -7,12 +7,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
-use hobble_engine::{
-    Catalog, GraphFile, GraphRun, Prepared, Run, Team, Workflow, require_baseline, run_graph,
-};
+use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
+use hobble_flows::{Team, Workflow, plan_node, require_baseline};
+use hobble_history::{Catalog, Run};
 
 use super::Context;
-use super::leg::{self, LegArgs};
+use super::invocation::{self, InvocationArgs};
 use super::run::runtime_name;
 use crate::linked::Linked;
 use crate::output::{self, Colour, aside, labelled};
@@ -41,7 +41,7 @@ pub(super) struct WorkflowArgs {
     #[arg(long)]
     pub(super) print_graph: bool,
     #[command(flatten)]
-    pub(super) leg: LegArgs,
+    pub(super) invocation: InvocationArgs,
 }
 
 impl WorkflowArgs {
@@ -53,9 +53,9 @@ impl WorkflowArgs {
         baseline: Option<String>,
         write: impl FnOnce(&Workflow) -> String,
     ) -> Result<ExitCode> {
-        let Self { base, model, second, second_model, rounds, print_graph, leg } = self;
-        let (user, stop) = (Terminal::new(leg.questions, Progress::EveryCall), stop_on_signals()?);
-        let runtimes = [leg.runtime.runtime.as_deref(), second.as_deref()];
+        let Self { base, model, second, second_model, rounds, print_graph, invocation } = self;
+        let (user, stop) = (Terminal::new(invocation.questions, Progress::EveryCall), stop_on_signals()?);
+        let runtimes = [invocation.runtime.runtime.as_deref(), second.as_deref()];
         let team = Team::choose(machine, &user, directory, runtimes, [model, second_model], &stop)?;
         team.notes.iter().for_each(|note| aside(&labelled("note", Colour::Yellow, note)));
         let graph = write(&Workflow { team, repairs: rounds - 1 });
@@ -69,15 +69,15 @@ impl WorkflowArgs {
                 Prepared::new(machine, GraphFile::from_memory("baseline", baseline)?, inputs, directory)?;
             let id = run_graph(machine, &user, &GraphRun::new(prepared), &stop)?;
             if let Err(error) = require_baseline(&Catalog::open(&machine.places)?.read(&id)?) {
-                return leg::stopped_early(error.into());
+                return invocation::stopped_early(error.into());
             }
         }
         let inputs = BTreeMap::from([(input.0.to_owned(), input.1), ("base".to_owned(), base)]);
         let prepared =
             Prepared::new(machine, GraphFile::from_memory("the built-in graph", graph)?, inputs, directory)?;
-        let run = GraphRun { prepared, choices: leg.choices(), waits_at_gates: leg.wait };
-        let id = run_graph(machine, &Linked::new(user, machine, &leg.page), &run, &stop)?;
-        leg::finish(machine, &id, leg.json)
+        let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
+        let id = run_graph(machine, &Linked::new(user, machine, &invocation.page), &run, &stop)?;
+        invocation::finish(machine, &id, invocation.json)
     }
 }
 
@@ -94,12 +94,12 @@ pub(super) fn find_plan(context: &Context, name: &str) -> Result<(Run, String)> 
     let project = context.project();
     let found = context.with_catalog(|catalog| {
         let run = match name {
-            "last" => catalog.of(&project).find(|run| run.plan().is_some()),
+            "last" => catalog.of(&project).find(|run| plan_node(run).is_some()),
             _ => catalog.find(name, &project).ok(),
         };
         let hint = "hint: `hobble plan REQUEST` makes one, and `hobble runs` lists them";
         let run = run.with_context(|| format!("no plan is named `{name}`\n{hint}"))?;
-        let node = run.plan().with_context(|| format!("run {} made no plan\n{hint}", run.id))?;
+        let node = plan_node(&run).with_context(|| format!("run {} made no plan\n{hint}", run.id))?;
         let plan = catalog.text(&run, node.last_verdict())?;
         let plan = plan
             .with_context(|| format!("run {0} has no plan yet\nhint: `hobble show {0}` says why", run.id))?;

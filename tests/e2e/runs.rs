@@ -362,7 +362,7 @@ fn a_node_whose_work_was_undone_runs_again_once() {
 }
 
 #[test]
-fn a_run_cannot_loosen_its_own_next_leg() {
+fn a_run_cannot_loosen_its_own_next_invocation() {
     as_normal_user(|world| {
         write("g.yaml", GATED.replace("echo work >> log", "sh edit.sh"));
         write("edit.sh", "echo 'nodes: [{id: ship, run: echo ship >> log}]' > g.yaml");
@@ -435,16 +435,16 @@ fn no_kill_loses_or_repeats_a_finished_node() {
         let mut killed = 0;
         while killed < kills {
             write("log", "");
-            let mut leg = Elsewhere::run(world, graph, &[]).until("started");
+            let mut invocation = Elsewhere::run(world, graph, &[]).until("started");
             loop {
-                leg.1.by_ref().take(random.usize(..16)).for_each(drop);
+                invocation.1.by_ref().take(random.usize(..16)).for_each(drop);
                 std::thread::sleep(std::time::Duration::from_micros(random.u64(..4000)));
-                leg.0.kill().unwrap();
-                match leg.exit_code() {
+                invocation.0.kill().unwrap();
+                match invocation.exit_code() {
                     None => killed += 1,
                     code => break assert_eq!(code, Some(0)),
                 }
-                leg = Elsewhere::start(world, &["resume"]);
+                invocation = Elsewhere::start(world, &["resume"]);
             }
             let run = shown(world);
             let units = [0, 2, 3]

@@ -283,19 +283,19 @@ fn a_moved_target_is_merged_verified_and_reviewed_again_by_codex() {
 fn kill_at_each_stage(world: &World, first: &[&str]) -> Vec<String> {
     let (mut killed, mut args) = (Vec::new(), first);
     loop {
-        let mut leg =
+        let mut invocation =
             world.command(HOBBLE, args).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut said = Vec::new();
-        let started = BufReader::new(leg.stderr.take().unwrap()).lines().find_map(|line| {
+        let started = BufReader::new(invocation.stderr.take().unwrap()).lines().find_map(|line| {
             said.push(line.unwrap());
             let (node, _) = said.last()?.split_once(" started ")?;
             Some(node.to_owned()).filter(|node| !killed.contains(node))
         });
         let Some(node) = started else {
-            assert!(leg.wait().unwrap().success(), "{said:#?}");
+            assert!(invocation.wait().unwrap().success(), "{said:#?}");
             return killed;
         };
-        leg.kill().and_then(|()| leg.wait()).unwrap();
+        invocation.kill().and_then(|()| invocation.wait()).unwrap();
         killed.push(node);
         args = &["resume"];
     }

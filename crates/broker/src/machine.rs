@@ -1,7 +1,10 @@
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use hobble_history::retention;
 use hobble_policy::{Environment, GraphTerms, Places, RunOptions, Settings, Terms, secrets_in_variables};
 use hobble_sandbox::{Choice, Upstream};
+use hobble_workspace::{PointId, Quota, Workspace};
 
 use crate::BrokerError;
 
@@ -67,6 +70,12 @@ impl Machine {
     /// With no workspace, only what holds everywhere.
     pub fn terms(&self, workspace: Option<&Path>) -> Result<Terms, BrokerError> {
         Ok(Terms::load(&self.settings, &self.places, workspace, &self.options)?.under(&self.graph_terms))
+    }
+
+    pub fn quota(&self, workspace: &Workspace) -> Quota {
+        let (places, root) = (self.places.clone(), workspace.root().to_owned());
+        let retention = move |held: &[PointId]| retention(&places, &root, held, SystemTime::UNIX_EPOCH);
+        Quota { bytes: self.settings.store.quota(), retention: Box::new(retention) }
     }
 
     /// Where other programs keep their settings.

@@ -5,13 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use hobble_broker::{Machine, Scratch, retention};
+use hobble_broker::{Machine, Scratch};
+use hobble_history::{Catalog, HistoryError, retention};
 use hobble_journal::RunId;
 use hobble_policy::Places;
 use hobble_workspace::{Retention, Store, Workspace};
 use serde::Serialize;
 
-use crate::{Catalog, EngineError};
+use crate::EngineError;
 
 /// Which of a project's restore points go. Those of a working run never do.
 #[derive(Clone, Copy)]
@@ -81,21 +82,22 @@ pub fn clean(
     let mut idle = Vec::new();
     for workspace in projects {
         match catalog.require_idle(workspace, None) {
-            Err(EngineError::StillWorking(run)) => cleaned.working_runs.push(run),
+            Err(HistoryError::StillWorking(run)) => cleaned.working_runs.push(run),
             checked => idle.push(checked.map(|()| workspace.root())?),
         }
     }
     // What is left of the private checkouts of runs that have removed them all.
     let mut spent = Store::workspaces(places);
-    spent.retain(|lane| {
-        let run = lane.root().strip_prefix(places.worktrees()).ok().and_then(|inside| inside.iter().next());
+    spent.retain(|checkout| {
+        let run =
+            checkout.root().strip_prefix(places.worktrees()).ok().and_then(|inside| inside.iter().next());
         run.is_some_and(|run| !places.worktrees().join(run).exists())
     });
     let uncached = idle.iter().copied().filter(|_| caches).chain(spent.iter().map(Workspace::root));
     let discarded = uncached.map(|root| places.project_cache(root));
     Scratch::discard(places, discarded)
         .map_err(|cause| EngineError::NotFreed { path: places.scratch(), cause })?;
-    spent.iter().try_for_each(|lane| remove_store(places, lane.root()))?;
+    spent.iter().try_for_each(|checkout| remove_store(places, checkout.root()))?;
     for workspace in projects.iter().filter(|workspace| Store::folder(places, workspace.root()).exists()) {
         let root = workspace.root();
         cleaned.pruned_points +=

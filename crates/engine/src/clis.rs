@@ -49,7 +49,7 @@ impl Clis {
 }
 
 /// Spends nothing.
-pub(crate) fn find_one(
+pub fn find_one(
     machine: &Machine,
     name: &RuntimeName,
     workspaces: &[Workspace],
@@ -67,7 +67,7 @@ pub(crate) fn find_one(
     })
 }
 
-pub(crate) fn require_known(machine: &Machine, name: &RuntimeName) -> Result<(), EngineError> {
+pub fn require_known(machine: &Machine, name: &RuntimeName) -> Result<(), EngineError> {
     match machine.settings.runtimes().any(|known| known == *name) {
         true => Ok(()),
         false => Err(unknown(machine, name)),

@@ -74,12 +74,12 @@ struct Envelope {
 
 type ToGates<'a> = &'a (dyn Fn(Decision) -> Result<(), Refusal> + Sync);
 
-pub(crate) fn no_gates(_: Decision) -> Result<(), Refusal> {
+pub fn no_gates(_: Decision) -> Result<(), Refusal> {
     Err(Refusal::NotOpen)
 }
 
 /// Takes requests for as long as `work` lasts.
-pub(crate) fn serve<T>(
+pub fn serve<T>(
     machine: &Machine,
     broker: &Broker,
     stop: &Stop,
@@ -125,7 +125,7 @@ fn listen(path: &Path) -> io::Result<(UnixListener, String, (UnixStream, UnixStr
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(0o600).open(path.join(TOKEN))?;
     file.write_all(token.as_bytes())?;
-    // A killed leg leaves its socket behind.
+    // A killed invocation leaves its socket behind.
     let _ = fs::remove_file(path.join(SOCKET));
     Ok((UnixListener::bind(address(path, &File::open(path)?))?, token, UnixStream::pair()?))
 }
@@ -154,7 +154,7 @@ fn reply(stream: UnixStream, token: &str, handle: &dyn Fn(Request) -> Result<(),
     (&stream).write_all(&serde_json::to_vec(&result)?)
 }
 
-/// An error means that nobody listens in `folder`, as at the very start and end of a leg.
+/// An error means that nobody listens in `folder`, as at the very start and end of an invocation.
 pub(crate) fn send(folder: &Path, request: Request) -> io::Result<Result<(), Refusal>> {
     let envelope = Envelope { version: VERSION, token: fs::read_to_string(folder.join(TOKEN))?, request };
     let bytes = serde_json::to_vec(&envelope)?;

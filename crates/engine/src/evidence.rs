@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use hobble_history::{Attempt, Catalog, NodeRun, Run, Status};
 use hobble_journal::{Basis, Fault, Task};
 use serde::Serialize;
 
+use crate::EngineError;
 use crate::attempt::{MISFIT, SENT_BACK};
 use crate::findings::Findings;
-use crate::{Attempt, Catalog, EngineError, NodeRun, Run, Status};
 
 /// Its texts are agents' words.
 #[derive(Default, Serialize)]

@@ -2,8 +2,8 @@ use std::path::Path;
 
 use hobble_broker::{Broker, Machine, Reach, Scope, Session, ShellCall, Stop, Streams, User};
 use hobble_journal::{Origin, Task};
+use hobble_workspace::Workspace;
 
-use crate::prepare::find_workspace;
 use crate::{EngineError, control};
 
 /// One command through the broker, as a run of its own. Returns the command's exit code.
@@ -16,7 +16,7 @@ pub fn exec(
     streams: Streams,
     stop: &Stop,
 ) -> Result<i32, EngineError> {
-    let workspace = find_workspace(machine, directory)?;
+    let workspace = Workspace::find_for_run(directory, &machine.places)?;
     let scope = Scope { reach, ..Scope::new(None, &workspace) };
     let broker = Broker::begin(machine, user, directory, vec![workspace], |masker| Task::Exec {
         command: masker.mask(text),

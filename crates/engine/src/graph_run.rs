@@ -1,6 +1,5 @@
-//! One leg of a graph run, from its first record to its last.
+//! One invocation of a graph run, from its first record to its last.
 
-mod change;
 mod conductor;
 mod gates;
 mod ledger;
@@ -15,13 +14,13 @@ use std::time::Duration;
 
 use hobble_broker::{Broker, Earlier, Machine, Stop, User};
 use hobble_graph::{End, OnFail, Rules, Scheduler};
+use hobble_history::{CHANGED_NOTHING, Catalog, NodeRuns, Questions, has_changed_something};
 use hobble_journal::{Choices, Event, Redo, RunId, Task};
 
 use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
 use crate::control::{self, Decision, Refusal};
-use crate::run::CHANGED_NOTHING;
-use crate::{Catalog, EngineError, NodeRuns, Prepared, Questions};
+use crate::{EngineError, Prepared};
 use conductor::{Conductor, Message};
 pub(crate) use gates::changed_since;
 use ledger::Ledger;
@@ -35,13 +34,13 @@ pub struct GraphRun {
     pub waits_at_gates: bool,
 }
 
-/// Where a leg takes over.
+/// Where an invocation takes over.
 pub(crate) struct Outset<'a> {
     pub(crate) scheduler: Scheduler<'a>,
     pub(crate) earlier: Option<Earlier>,
     pub(crate) nodes: NodeRuns,
     pub(crate) questions: Questions,
-    /// For gates that were open when the last leg ended.
+    /// For gates that were open when the last invocation ended.
     pub(crate) decisions: Vec<Decision>,
 }
 
@@ -86,10 +85,10 @@ pub fn run_graph(
         questions: Questions::default(),
         decisions: Vec::new(),
     };
-    run_leg(machine, user, run, outset, stop)
+    run_invocation(machine, user, run, outset, stop)
 }
 
-pub(crate) fn run_leg(
+pub(crate) fn run_invocation(
     machine: &Machine,
     user: &dyn User,
     run: &GraphRun,
@@ -105,7 +104,7 @@ pub(crate) fn run_leg(
     let clis = Clis::find(machine, &prepared.file.graph, &rules.cli, &workspaces, stop)?;
 
     let redo = earlier.as_ref().map_or_else(Redo::default, |earlier| earlier.redo.clone());
-    nodes.begin_leg(&source::outline(&prepared.file.graph), &redo);
+    nodes.begin_invocation(&source::outline(&prepared.file.graph), &redo);
     let broker = Broker::begin_leg(machine, user, &prepared.directory, workspaces, earlier, |masker| {
         Task::Graph(source::store(run, &machine.options, masker).into())
     })?;
@@ -123,7 +122,7 @@ pub(crate) fn run_leg(
     let end = Attempts::new(machine, &broker, prepared, &clis).and_then(|attempts| {
         let conductor = Conductor::new(run, rules, scheduler, &ledger, &attempts, decisions, post.clone());
         let end = control::serve(machine, &broker, stop, &to_gates, || conductor.conduct(inbox));
-        attempts.lanes.finish(matches!(end, Ok(End::Passed)))?;
+        attempts.checkouts.finish(matches!(end, Ok(End::Passed)))?;
         end
     });
     let end = end.and_then(|end| require_change(machine, &broker, prepared, end));
@@ -152,7 +151,7 @@ fn require_change(
         return Ok(end);
     }
     let run = Catalog::open(&machine.places)?.read(broker.journal().id())?;
-    if change::has_changed_something(machine, &run)? {
+    if has_changed_something(&machine.places, &run)? {
         return Ok(end);
     }
     broker.notice(None, CHANGED_NOTHING)?;

@@ -7,7 +7,6 @@ use hobble_broker::{Broker, BrokerError, Machine, Scope, Session, Stop, User};
 use hobble_journal::{RunId, Task};
 use hobble_workspace::Workspace;
 
-use crate::prepare::find_workspace;
 use crate::{EngineError, control};
 
 const INTERRUPTED: i32 = 130;
@@ -20,7 +19,7 @@ pub fn interactive<C: Interactive>(
     stop: &Stop,
     find: impl FnOnce(&Workspace) -> Result<C, AgentError>,
 ) -> Result<(RunId, Result<i32, EngineError>), EngineError> {
-    let workspace = find_workspace(machine, directory)?;
+    let workspace = Workspace::find_for_run(directory, &machine.places)?;
     let cli = find(&workspace)?;
     let mut scope = Scope::new(None, &workspace);
     cli.widen(&mut scope);

@@ -1,5 +1,7 @@
 //! All that can be found wrong with a run before it starts, and so before anything is spent.
 
+mod worktrees;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,9 +10,9 @@ use hobble_broker::Machine;
 use hobble_graph::{Node, NodeId, Template, Values};
 use hobble_workspace::Workspace;
 
-use crate::lanes::Lane;
 use crate::trust::folder_wish;
 use crate::{EngineError, GraphFile};
+use hobble_checkouts::WorktreeSpec;
 
 /// A graph with all its inputs, and a workspace for each node.
 pub struct Prepared {
@@ -20,10 +22,10 @@ pub struct Prepared {
     pub(crate) given: BTreeMap<String, String>,
     /// Where hobble was started, which relative folders count from.
     pub(crate) directory: PathBuf,
-    /// For a node in a lane, the repository that the lane is made from.
+    /// For a node in a worktree, the repository that the worktree is made from.
     pub(crate) workspaces: BTreeMap<NodeId, Workspace>,
-    pub(crate) lanes: BTreeMap<String, Lane>,
-    lanes_folder: PathBuf,
+    pub(crate) worktrees: BTreeMap<String, WorktreeSpec>,
+    checkouts_folder: PathBuf,
 }
 
 /// A folder that may lie outside the project, by who named it.
@@ -50,16 +52,16 @@ impl Prepared {
             given,
             directory: directory.to_owned(),
             workspaces: BTreeMap::new(),
-            lanes: BTreeMap::new(),
-            lanes_folder: machine.places.worktrees().to_owned(),
+            worktrees: BTreeMap::new(),
+            checkouts_folder: machine.places.worktrees().to_owned(),
         };
-        prepared.lanes = prepared.find_lanes(machine)?;
+        prepared.worktrees = prepared.find_worktrees(machine)?;
         let mut found: BTreeMap<Option<Named>, Workspace> = BTreeMap::new();
         let mut workspaces = BTreeMap::new();
         for id in prepared.file.graph.ids() {
             let node = prepared.file.graph.node(id);
-            if let Some(lane) = node.worktree.as_ref().and_then(|name| prepared.lanes.get(name)) {
-                workspaces.insert(id, lane.repository.clone());
+            if let Some(worktree) = node.worktree.as_ref().and_then(|name| prepared.worktrees.get(name)) {
+                workspaces.insert(id, worktree.repository.clone());
                 continue;
             }
             let chosen_by = prepared.named_folder(node.cwd.as_ref());
@@ -87,8 +89,8 @@ impl Prepared {
         machine: &Machine,
         chosen: Option<&Named>,
     ) -> Result<Workspace, EngineError> {
-        let project = || find_workspace(machine, &self.directory);
-        let Some(Named::User(path) | Named::File(path)) = chosen else { return project() };
+        let project = || Workspace::find_for_run(&self.directory, &machine.places);
+        let Some(Named::User(path) | Named::File(path)) = chosen else { return Ok(project()?) };
         let named = self.directory.join(path);
         // A folder of the project may not exist until an earlier node has made it.
         let existing =
@@ -99,7 +101,7 @@ impl Prepared {
                 if let Some(Named::File(path)) = chosen {
                     self.file.require_trust_for(&machine.places, vec![folder_wish(path)])?;
                 }
-                find_workspace(machine, &named)
+                Ok(Workspace::find_for_run(&named, &machine.places)?)
             }
         }
     }
@@ -123,10 +125,13 @@ impl Prepared {
         workspace: &Workspace,
     ) -> Result<PathBuf, EngineError> {
         let typed = template.map(|template| template.render(values)).transpose()?.unwrap_or_default();
-        let is_lane =
-            workspace.root().starts_with(&self.lanes_folder) && !self.directory.starts_with(workspace.root());
-        let path =
-            if is_lane { self.path_in_lane(workspace, typed.as_ref()) } else { self.directory.join(typed) };
+        let is_checkout = workspace.root().starts_with(&self.checkouts_folder)
+            && !self.directory.starts_with(workspace.root());
+        let path = if is_checkout {
+            self.path_in_checkout(workspace, typed.as_ref())
+        } else {
+            self.directory.join(typed)
+        };
         let real = path
             .canonicalize()
             .and_then(|real| real.is_dir().then_some(real).ok_or(io::ErrorKind::NotADirectory.into()));
@@ -139,13 +144,12 @@ impl Prepared {
     }
 
     pub(crate) fn workspace_of(&self, node: NodeId) -> Result<&Workspace, EngineError> {
-        let unknown =
-            || EngineError::NoMatch { what: "workspace", name: self.file.graph.node(node).id.clone() };
+        let unknown = || EngineError::NoNode(self.file.graph.node(node).id.clone());
         self.workspaces.get(&node).ok_or_else(unknown)
     }
 
     pub(crate) fn distinct_workspaces(&self) -> Vec<Workspace> {
-        let repositories = self.lanes.values().map(|lane| &lane.repository);
+        let repositories = self.worktrees.values().map(|worktree| &worktree.repository);
         self.workspaces.values().chain(repositories).collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }
 }
@@ -163,12 +167,6 @@ impl Values for Prepared {
     fn artifact(&self, _: NodeId) -> Option<String> {
         None
     }
-}
-
-pub(crate) fn find_workspace(machine: &Machine, directory: &Path) -> Result<Workspace, EngineError> {
-    let workspace = Workspace::find(directory, &machine.places)?;
-    let unnamable = [directory, workspace.root()].into_iter().find(|path| path.to_str().is_none());
-    unnamable.map(|path| EngineError::NotUtf8(path.to_owned())).map_or(Ok(workspace), Err)
 }
 
 pub(crate) fn in_node(node: &Node, cause: impl Into<EngineError>) -> EngineError {

@@ -8,13 +8,14 @@ use std::path::PathBuf;
 
 use hobble_broker::{Earlier, Machine, Stop, User};
 use hobble_graph::{self as graph, Graph, Scheduler};
+use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Record, Redo, RunId, Runs, Task};
 use hobble_policy::RunOptions;
 
 use crate::control::{Decision, Refusal};
-use crate::graph_run::{Outset, changed_since, run_leg, terms};
+use crate::graph_run::{Outset, changed_since, run_invocation, terms};
 use crate::steer::require_open;
-use crate::{EngineError, GraphRun, Prepared, Run, Status};
+use crate::{EngineError, GraphRun, Prepared};
 
 /// What the user changes as they resume. The default changes nothing, and runs the stored graph.
 #[derive(Default)]
@@ -40,9 +41,9 @@ pub enum WhichGraph {
     File(PathBuf),
 }
 
-/// A leg that has been worked out, to be shown before it is run. It holds the run's lock.
+/// An invocation that has been worked out, to be shown before it is run. It holds the run's lock.
 pub struct Resumption {
-    /// As it stands before the leg.
+    /// As it stands before the invocation.
     pub run: Run,
     pub redo: Redo,
     /// Those of `redo.afresh` that differ themselves, and do not only depend on one that does.
@@ -152,13 +153,19 @@ impl Resumption {
         let graph = &graph_run.prepared.file.graph;
         let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         drop(history);
-        scheduler.apply(leg(graph, &redo), terms::time(run.updated));
+        scheduler.apply(invocation(graph, &redo), terms::time(run.updated));
         let Run { nodes, mut questions, calls, .. } = run;
         let last_question = questions.open().chain(questions.closed()).map(|question| question.id).max();
-        questions.begin_leg(&redo, &|gate| graph.find(gate).is_some());
+        questions.begin_invocation(&redo, &|gate| graph.find(gate).is_some());
         let calls = calls.into_keys().next_back().unwrap_or(0);
         let earlier = Some(Earlier { journal, calls, questions: last_question.unwrap_or(0), redo });
-        run_leg(&machine, user, &graph_run, Outset { scheduler, earlier, nodes, questions, decisions }, stop)
+        run_invocation(
+            &machine,
+            user,
+            &graph_run,
+            Outset { scheduler, earlier, nodes, questions, decisions },
+            stop,
+        )
     }
 }
 
@@ -166,7 +173,7 @@ fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Sche
     let mut scheduler = Scheduler::new(graph, rules);
     for Record { time, event } in history {
         let event = match event {
-            Event::RunResumed { redo, .. } => Some(leg(graph, redo)),
+            Event::RunResumed { redo, .. } => Some(invocation(graph, redo)),
             Event::NodeExpanded { node, items } => {
                 graph.find(node).map(|node| graph::Event::Expanded { node, count: items.len() })
             }
@@ -180,8 +187,8 @@ fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Sche
     scheduler
 }
 
-fn leg(graph: &Graph, redo: &Redo) -> graph::Event {
-    graph::Event::Leg {
+fn invocation(graph: &Graph, redo: &Redo) -> graph::Event {
+    graph::Event::Invocation {
         afresh: redo.afresh.iter().filter_map(|id| graph.find(id)).collect(),
         retried: redo.retried.iter().filter_map(|name| terms::unit(graph, name)).collect(),
     }

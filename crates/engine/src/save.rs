@@ -7,10 +7,10 @@ use std::str::FromStr;
 use hobble_broker::Machine;
 use hobble_journal::{Event, Journal, Moment, Runs, Task};
 use hobble_policy::printable_line;
+use hobble_workspace::Workspace;
 use hobble_workspace::{Saved, Store};
 
 use crate::EngineError;
-use crate::prepare::find_workspace;
 
 const MAX_NAME_CHARS: usize = 80;
 /// As long as an id is where hobble shows one.
@@ -45,7 +45,7 @@ impl fmt::Display for PointName {
 
 /// A run of its own, which runs nothing. A name that was given before now means this point.
 pub fn save(machine: &Machine, directory: &Path, name: Option<&PointName>) -> Result<Saved, EngineError> {
-    let workspace = find_workspace(machine, directory)?;
+    let workspace = Workspace::find_for_run(directory, &machine.places)?;
     let mut store = Store::open(&machine.places, &workspace)?;
     store.set_quota(machine.quota(&workspace));
     let (journal, root) = (Journal::create(&Runs::new(&machine.places))?, workspace.root());

@@ -4,12 +4,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hobble_broker::Machine;
+use hobble_history::{Catalog, Questions, Status};
 use hobble_journal::{Event, Journal, JournalError, RunId, Runs};
 
 use crate::control::{self, Decision, Refusal, Request};
-use crate::{Amendments, Catalog, EngineError, Questions, Resumption, Status};
+use crate::{Amendments, EngineError, Resumption};
 
-/// For a leg to start listening, or to end.
+/// For an invocation to start listening, or to end.
 const PATIENCE: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
@@ -56,7 +57,7 @@ pub fn cancel(machine: &Machine, id: &RunId) -> Result<(), EngineError> {
             return Ok(None);
         }
         let (journal, records) = Journal::reopen(&runs, id)?;
-        match crate::Run::fold(id.clone(), records, false).map(|run| run.status) {
+        match hobble_history::Run::fold(id.clone(), records, false).map(|run| run.status) {
             Some(Status::Paused | Status::Abandoned) => drop(journal.append_durably(Event::RunCancelled)?),
             _ if was_told => {}
             _ => return Err(EngineError::HasEnded(id.clone())),

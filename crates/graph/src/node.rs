@@ -61,9 +61,9 @@ pub enum Work {
     Gate {
         question: Template,
     },
-    /// Merges `lanes` into the node's worktree. With a prompt, a conflict goes to the agent.
+    /// Merges `sources` into the node's worktree. With a prompt, a conflict goes to the agent.
     Merge {
-        lanes: Vec<String>,
+        sources: Vec<String>,
         prompt: Option<Template>,
         runtime: Runtime,
     },

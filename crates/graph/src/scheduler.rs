@@ -1,7 +1,7 @@
 //! Decides what runs next, and what follows from each result. The same events always give the same steps.
 //!
 //! [`Scheduler::decide`] says what follows from a result, the engine records that, and
-//! [`Scheduler::apply`] takes it in. Resuming is applying the recorded events again, then [`Event::Leg`].
+//! [`Scheduler::apply`] takes it in. Resuming is applying the recorded events again, then [`Event::Invocation`].
 
 #![expect(clippy::indexing_slicing, reason = "each table has an entry for every node of the graph")]
 
@@ -23,12 +23,12 @@ pub struct Scheduler<'g> {
     nodes: Standings,
     /// Of the units that have used some.
     retries: BTreeMap<Unit, u32>,
-    leg: Leg,
+    invocation: Invocation,
 }
 
 /// What does not outlast the process.
 #[derive(Default)]
-struct Leg {
+struct Invocation {
     /// Waiting for a slot.
     queue: VecDeque<Unit>,
     delayed: BTreeSet<(Time, Unit)>,
@@ -45,38 +45,45 @@ struct Leg {
 
 impl<'g> Scheduler<'g> {
     pub fn new(graph: &'g Graph, rules: Rules) -> Self {
-        Self { graph, rules, nodes: Standings::new(graph), retries: BTreeMap::new(), leg: Leg::default() }
+        Self {
+            graph,
+            rules,
+            nodes: Standings::new(graph),
+            retries: BTreeMap::new(),
+            invocation: Invocation::default(),
+        }
     }
 
-    /// Takes recorded events whatever graph they were decided under, so long as a `Leg` follows them.
+    /// Takes recorded events whatever graph they were decided under, so long as an `Invocation` follows them.
     pub fn apply(&mut self, event: Event, now: Time) {
         match event {
-            Event::Leg { afresh, retried } => {
-                self.leg = Leg::default();
+            Event::Invocation { afresh, retried } => {
+                self.invocation = Invocation::default();
                 afresh.into_iter().for_each(|node| self.forget(node));
                 for unit in retried {
                     self.retries.remove(&unit);
                     self.nodes.retry(unit);
                 }
-                self.nodes.begin_leg();
+                self.nodes.begin_invocation();
             }
             Event::Admitted(node) if self.graph.node(node).is_gate() => {
-                self.leg.gates_to_ask.push_back(node);
+                self.invocation.gates_to_ask.push_back(node);
             }
-            Event::Admitted(node) => self.leg.queue.push_back(node.into()),
-            Event::Expanded { node, count } => self.leg.queue.extend(self.nodes.expand(node, count)),
+            Event::Admitted(node) => self.invocation.queue.push_back(node.into()),
+            Event::Expanded { node, count } => self.invocation.queue.extend(self.nodes.expand(node, count)),
             Event::Finished(unit, sequel) => self.finish(unit, sequel, now),
-            Event::Cancel => self.leg.is_cancelled = true,
+            Event::Cancel => self.invocation.is_cancelled = true,
         }
     }
 
     fn finish(&mut self, unit: Unit, sequel: Sequel, now: Time) {
-        for set in [&mut self.leg.running, &mut self.leg.stopped, &mut self.leg.outdated] {
+        for set in [&mut self.invocation.running, &mut self.invocation.stopped, &mut self.invocation.outdated]
+        {
             set.remove(&unit);
         }
         match (self.pool(unit), &sequel) {
-            (Some(pool), Sequel::Wait { until }) => self.leg.holds.hold(&pool, unit, *until, now),
-            (Some(pool), _) => self.leg.holds.note_service(&pool),
+            (Some(pool), Sequel::Wait { until }) => self.invocation.holds.hold(&pool, unit, *until, now),
+            (Some(pool), _) => self.invocation.holds.note_service(&pool),
             (None, _) => {}
         }
         match sequel {
@@ -86,18 +93,18 @@ impl<'g> Scheduler<'g> {
             Sequel::Stopped | Sequel::Wait { .. } => {}
             Sequel::Retry { at } => {
                 *self.retries.entry(unit).or_default() += 1;
-                self.leg.delayed.insert((at, unit));
+                self.invocation.delayed.insert((at, unit));
             }
             Sequel::Round { again, .. } => {
                 let (rounds, again) = (self.nodes.rounds(unit.node), BTreeSet::from_iter(again));
                 again.iter().for_each(|node| self.forget(*node));
                 self.nodes.set_rounds(unit.node, rounds + 1);
                 let is_kept = |unit: &Unit| !again.contains(&unit.node);
-                self.leg.queue.retain(is_kept);
-                self.leg.delayed.retain(|(_, unit)| is_kept(unit));
-                self.leg.holds.retain(is_kept);
-                self.leg.gates_to_ask.retain(|gate| !again.contains(gate));
-                self.leg.outdated.extend(self.leg.running.iter().filter(|unit| !is_kept(unit)));
+                self.invocation.queue.retain(is_kept);
+                self.invocation.delayed.retain(|(_, unit)| is_kept(unit));
+                self.invocation.holds.retain(is_kept);
+                self.invocation.gates_to_ask.retain(|gate| !again.contains(gate));
+                self.invocation.outdated.extend(self.invocation.running.iter().filter(|unit| !is_kept(unit)));
             }
         }
     }
@@ -111,10 +118,10 @@ impl<'g> Scheduler<'g> {
     #[must_use]
     pub fn next(&mut self, now: Time, spent_usd: f64) -> Step {
         let is_halted =
-            self.leg.is_cancelled || self.rules.on_fail == OnFail::Halt && self.nodes.has_failure();
-        let unwanted = if is_halted { &self.leg.running } else { &self.leg.outdated };
-        if let Some(unit) = unwanted.difference(&self.leg.stopped).next().copied() {
-            self.leg.stopped.insert(unit);
+            self.invocation.is_cancelled || self.rules.on_fail == OnFail::Halt && self.nodes.has_failure();
+        let unwanted = if is_halted { &self.invocation.running } else { &self.invocation.outdated };
+        if let Some(unit) = unwanted.difference(&self.invocation.stopped).next().copied() {
+            self.invocation.stopped.insert(unit);
             return Step::Stop(unit);
         }
         if !unwanted.is_empty() {
@@ -126,7 +133,7 @@ impl<'g> Scheduler<'g> {
         if is_halted {
             return Step::End(self.end(true));
         }
-        if let Some(gate) = self.leg.gates_to_ask.pop_front() {
+        if let Some(gate) = self.invocation.gates_to_ask.pop_front() {
             self.nodes.settle(gate.into(), Phase::Asking);
             return Step::Ask(gate);
         }
@@ -134,13 +141,19 @@ impl<'g> Scheduler<'g> {
             return Step::Open(node);
         }
         if let Some(unit) = self.take_startable(now, spent_usd) {
-            self.leg.running.insert(unit);
+            self.invocation.running.insert(unit);
             return Step::Start(unit);
         }
-        let until =
-            self.leg.delayed.first().map(|(at, _)| *at).into_iter().chain(self.leg.holds.next_end()).min();
+        let until = self
+            .invocation
+            .delayed
+            .first()
+            .map(|(at, _)| *at)
+            .into_iter()
+            .chain(self.invocation.holds.next_end())
+            .min();
         let stays = self.rules.waits_at_gates && self.nodes.is_asking();
-        match self.leg.running.is_empty() && until.is_none() && !stays {
+        match self.invocation.running.is_empty() && until.is_none() && !stays {
             true => Step::End(self.end(false)),
             false => Step::Idle { until },
         }
@@ -148,17 +161,17 @@ impl<'g> Scheduler<'g> {
 
     fn take_startable(&mut self, now: Time, spent_usd: f64) -> Option<Unit> {
         let last = Unit { node: NodeId(usize::MAX), item: None };
-        let due = self.leg.delayed.extract_if(..=(now, last), |_| true).map(|(_, unit)| unit);
-        for unit in due.chain(self.leg.holds.release(now)).collect::<Vec<_>>().into_iter().rev() {
-            self.leg.queue.push_front(unit);
+        let due = self.invocation.delayed.extract_if(..=(now, last), |_| true).map(|(_, unit)| unit);
+        for unit in due.chain(self.invocation.holds.release(now)).collect::<Vec<_>>().into_iter().rev() {
+            self.invocation.queue.push_front(unit);
         }
-        while self.leg.running.len() < self.rules.concurrency.get() {
-            let unit = self.leg.queue.pop_front()?;
+        while self.invocation.running.len() < self.rules.concurrency.get() {
+            let unit = self.invocation.queue.pop_front()?;
             match self.pool(unit) {
                 Some(_) if self.rules.budget_usd.is_some_and(|budget| spent_usd >= budget) => {
-                    self.leg.is_over_budget = true;
+                    self.invocation.is_over_budget = true;
                 }
-                Some(pool) if self.leg.holds.keeps(&pool, unit) => {}
+                Some(pool) if self.invocation.holds.keeps(&pool, unit) => {}
                 _ => return Some(unit),
             }
         }
@@ -166,11 +179,11 @@ impl<'g> Scheduler<'g> {
     }
 
     fn end(&self, is_halted: bool) -> End {
-        match (self.nodes.is_asking(), self.leg.holds.keeps_any()) {
+        match (self.nodes.is_asking(), self.invocation.holds.keeps_any()) {
             _ if self.nodes.have_all_passed() => End::Passed,
-            _ if self.leg.is_cancelled => End::Cancelled,
+            _ if self.invocation.is_cancelled => End::Cancelled,
             _ if is_halted => End::Failed,
-            (false, false) if self.leg.is_over_budget => End::OverBudget,
+            (false, false) if self.invocation.is_over_budget => End::OverBudget,
             (false, false) => End::Failed,
             (_, is_limited) => End::Paused { is_limited },
         }

@@ -27,7 +27,7 @@ pub enum Event {
         workspaces: Vec<PathBuf>,
         task: Task,
     },
-    /// Another process goes on with the run. Each such stretch is a leg.
+    /// Another process goes on with the run. Each such stretch is an invocation.
     RunResumed {
         hobble: String,
         workspaces: Vec<PathBuf>,

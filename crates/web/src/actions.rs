@@ -4,7 +4,8 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::Mutex;
 
 use hobble_broker::{Question, Stop, StopReason, User};
-use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption, Run, Status};
+use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption};
+use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use hobble_engine::{EngineError, Overview, Run, Status};
+use hobble_history::{HistoryError, Overview, Run, Status};
 use hobble_journal::{JournalError, RunId, Task};
 use hobble_policy::Places;
 use serde_json::{Value, json};
@@ -34,11 +34,11 @@ impl Cards {
         Self(Mutex::new(Inner { overview: Overview::new(places), revisions: 0 }))
     }
 
-    pub(crate) fn read(&self, name: &str) -> Result<Arc<Run>, EngineError> {
+    pub(crate) fn read(&self, name: &str) -> Result<Arc<Run>, HistoryError> {
         self.inner().overview.read(name)
     }
 
-    pub(crate) fn list(&self) -> Result<Listing, EngineError> {
+    pub(crate) fn list(&self) -> Result<Listing, HistoryError> {
         let Inner { overview, revisions } = &mut *self.inner();
         let is_whole = overview.refresh(|id, run| {
             *revisions += 1;
@@ -48,7 +48,7 @@ impl Cards {
         Ok(Listing { cards, live: overview.live(), is_whole })
     }
 
-    pub(crate) fn as_json(&self) -> Result<String, EngineError> {
+    pub(crate) fn as_json(&self) -> Result<String, HistoryError> {
         let mut listing = self.list()?;
         while !listing.is_whole {
             listing = self.list()?;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use hobble_broker::Machine;
-use hobble_engine::{Catalog, Decision, Run, Status};
+use hobble_engine::Decision;
+use hobble_history::{Catalog, Run, Status};
 use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, QuestionId, Record, RunId};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use hobble_broker::BrokerError;
 use hobble_engine::EngineError;
+use hobble_history::HistoryError;
 use hobble_journal::JournalError;
 use hobble_workspace::ViewError;
 
@@ -27,12 +28,24 @@ impl Failure {
     }
 }
 
+impl From<HistoryError> for Failure {
+    fn from(error: HistoryError) -> Self {
+        let status = match &error {
+            HistoryError::NoMatch { .. } | HistoryError::View(ViewError::Unreadable(_)) => 404,
+            HistoryError::View(ViewError::NotText) => 415,
+            HistoryError::View(_) => 403,
+            HistoryError::Journal(JournalError::Busy(_)) => 409,
+            HistoryError::Journal(_) | HistoryError::Store(_) => 500,
+            _ => 409,
+        };
+        Self(status, error.to_string())
+    }
+}
+
 impl From<EngineError> for Failure {
     fn from(error: EngineError) -> Self {
-        let status = match &error {
-            EngineError::NoMatch { .. } | EngineError::View(ViewError::Unreadable(_)) => 404,
-            EngineError::View(ViewError::NotText) => 415,
-            EngineError::View(_) => 403,
+        let status = match error {
+            EngineError::History(error) => return error.into(),
             EngineError::Journal(JournalError::Busy(_)) => 409,
             EngineError::Journal(_) | EngineError::Store(_) | EngineError::Broker(_) => 500,
             _ => 409,

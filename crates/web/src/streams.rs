@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use hobble_engine::{Tail, Watch};
+use hobble_history::{Tail, Watch};
 use hobble_journal::RunId;
 use serde_json::json;
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use hobble_broker::Machine;
-use hobble_engine::{Catalog, Part, Run, Subject, Target, Timeline, Undo};
+use hobble_engine::apply_undo;
+use hobble_history::{Catalog, Part, Run, Subject, Target, Timeline, Undo};
 use hobble_workspace::{GitUndo, Paths, Stranded, Workspace};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,7 +40,7 @@ pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value
         let together_with =
             if let Subject::Work { together_with, .. } = &undo.subject { &together_with[..] } else { &[] };
         Ok(json!({
-            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(machine)?.as_slice()),
+            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(&machine.secret_values())?.as_slice()),
             "disputed": texts(&[plan.conflicts(), plan.doubts()].concat()), "kept": texts(&undo.kept),
             "git_kept": matches!(plan.git(), GitUndo::MovedSince | GitUndo::Partly),
             "stranded": Value::from_iter(stranded), "together_with": together_with,
@@ -56,7 +57,7 @@ pub(crate) fn apply(state: &State, run: &Run, request: &Admitted) -> Result<Valu
                 "nothing was undone, as the files have changed since the plan was shown",
             ));
         }
-        Ok(json!({"reverse": undo.apply(machine, &Page::default())?.to_string()}))
+        Ok(json!({"reverse": apply_undo(machine, &Page::default(), undo)?.to_string()}))
     })
 }
 
@@ -76,7 +77,7 @@ fn with_plan(
     let root = root.ok_or_else(|| Failure::new(404, "this run has no such workspace"))?;
     let catalog = Catalog::open(&machine.places)?;
     catalog.require_idle(&Workspace::recorded(root), None)?;
-    let timeline = Timeline::open(&machine, &catalog, root)?;
+    let timeline = Timeline::open(&machine.places, &catalog, root)?;
     let target = Target {
         name: Some(wish.point.clone().unwrap_or_else(|| run.id.to_string())),
         part: wish.step.map(Part::Step).or(wish.node.clone().map(Part::Node)),

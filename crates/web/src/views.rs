@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use hobble_broker::Machine;
-use hobble_engine::{
+use hobble_history::{
     Attempt, Call, CallState, Catalog, FileRole, NodeRun, Part, Run, RunChange, RunStep, ShownChange,
 };
 use hobble_journal::{Asked, Origin, Outline, Task};
@@ -86,7 +86,9 @@ pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Resul
         }
         Asked::Call { offer, .. } => (Vec::new(), offer.iter().all(|grant| grant.fits(Extent::Everywhere))),
     };
-    Ok(json!({"checks": checks, "may_spread": may_spread, "changes": shown(&question.changes(machine)?)}))
+    Ok(
+        json!({"checks": checks, "may_spread": may_spread, "changes": shown(&question.changes(&machine.places, &machine.secret_values())?)}),
+    )
 }
 
 pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
@@ -94,7 +96,7 @@ pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Va
     let step = step.map_err(|_| Failure::new(400, "a step is a number"))?;
     let node =
         request.parameter("node").map(|name| named(run, &name).map(|_| Part::Node(name))).transpose()?;
-    Ok(shown(&run.diff(machine, step.or(node).as_ref())?))
+    Ok(shown(&run.diff(&machine.places, &machine.secret_values(), step.or(node).as_ref())?))
 }
 
 pub(crate) fn shown(changes: &[ShownChange]) -> Value {
@@ -130,7 +132,7 @@ pub(crate) fn steps(machine: &Machine, run: &Run) -> Result<Value, Failure> {
             "files": changes.map(|changes| files(&changes.files)),
         })
     };
-    Ok(run.steps(machine)?.into_iter().map(step).collect())
+    Ok(run.steps(&machine.places)?.into_iter().map(step).collect())
 }
 
 pub(crate) fn file(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
@@ -144,7 +146,7 @@ pub(crate) fn file(machine: &Machine, run: &Run, request: &Request) -> Result<Va
         };
         json!({"name": name, "kind": kind})
     };
-    Ok(match run.view(machine, Path::new(&folder), Path::new(&path))? {
+    Ok(match run.view(&machine.private, machine.secret_values(), Path::new(&folder), Path::new(&path))? {
         View::Folder(entries) => json!({"entries": Value::from_iter(entries.into_iter().map(entry))}),
         View::Text(text) => json!({"text": text}),
     })

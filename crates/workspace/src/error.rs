@@ -7,6 +7,8 @@ use crate::PointId;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
+    #[error("the path {} is not UTF-8, which hobble's record needs\nhint: rename the folder", .0.display())]
+    NotUtf8(PathBuf),
     #[error("the folder {} does not exist\nhint: check the path", shown(.0))]
     Missing(PathBuf),
     #[error("{} cannot be a workspace: {why}\nhint: start hobble in a project's own folder", shown(.path))]

@@ -70,6 +70,17 @@ impl Workspace {
         Ok(Self { root: checkout.unwrap_or(&dir).to_owned() })
     }
 
+    /// Like [`Self::find`], for a run: a journal can hold only paths that are UTF-8.
+    pub fn find_for_run(dir: &Path, places: &Places) -> Result<Self, WorkspaceError> {
+        let workspace = Self::find(dir, places)?;
+        for path in [dir, workspace.root()] {
+            if path.to_str().is_none() {
+                return Err(WorkspaceError::NotUtf8(path.to_owned()));
+            }
+        }
+        Ok(workspace)
+    }
+
     /// A root that [`Self::find`] gave earlier and an authenticated record has kept, or one that is only judged.
     pub fn recorded(root: &Path) -> Self {
         Self { root: root.to_owned() }

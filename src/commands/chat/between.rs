@@ -4,7 +4,8 @@ use std::process::Command;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::ValueEnum;
-use hobble_engine::{Catalog, Chat};
+use hobble_flows::Chat;
+use hobble_history::Catalog;
 use hobble_policy::Remembered;
 
 use super::Args;

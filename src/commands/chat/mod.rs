@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, ensure};
 use hobble_agents::{AgentError, Model};
 use hobble_broker::MAX_REPLY_BYTES;
-use hobble_engine::Chat;
+use hobble_flows::Chat;
 use hobble_policy::{Dollars, printable};
 use serde_json::json;
 

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use hobble_agents::{AgentError, Audience, Model, Setback, Shown};
 use hobble_broker::{BrokerError, Stop};
-use hobble_engine::{Catalog, Chat, Sitting};
+use hobble_flows::{Chat, Sitting};
+use hobble_history::Catalog;
 use hobble_policy::{Dollars, printable_line};
 
 use super::attendant::Attendant;

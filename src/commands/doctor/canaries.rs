@@ -11,7 +11,8 @@ use std::{io, process, thread};
 
 use anyhow::Result;
 use hobble_broker::{BrokerError, Machine, Question, Reach, Stop, Streams, User};
-use hobble_engine::{Catalog, EngineError, Target, Timeline};
+use hobble_engine::{EngineError, apply_undo};
+use hobble_history::{Catalog, Target, Timeline};
 use hobble_journal::{Answer, Record};
 use hobble_policy::Environment;
 use hobble_sandbox::{Backend, Gap};
@@ -193,9 +194,12 @@ impl Trial {
         let kept = self.project.join("kept");
         self.exec(machine, "rm kept", Reach::default(), stop)?;
         let was_deleted = !kept.exists();
-        Timeline::open(machine, &Catalog::open(&machine.places)?, &self.project)?
-            .undo(&Target::default(), hobble_workspace::Paths::all())?
-            .apply(machine, &Examiner(machine))?;
+        let timeline = Timeline::open(&machine.places, &Catalog::open(&machine.places)?, &self.project)?;
+        apply_undo(
+            machine,
+            &Examiner(machine),
+            &timeline.undo(&Target::default(), hobble_workspace::Paths::all())?,
+        )?;
         Ok(verdict(
             "undo",
             was_deleted && kept.exists(),

@@ -83,7 +83,8 @@ impl Attempts<'_> {
             let finished = stop.within(verify.timeout, || session.run(call, Streams::merged(&mut output)))?;
             Ok::<_, BrokerError>((finished, String::from_utf8_lossy(&output.kept).into_owned()))
         };
-        let Some(lane) = self.node(job.node).worktree.as_deref().filter(|lane| self.lanes.has_branch(lane))
+        let Some(worktree) =
+            self.node(job.node).worktree.as_deref().filter(|worktree| self.checkouts.has_branch(worktree))
         else {
             let (finished, output) = run(session.into_check()?)?;
             return Ok((command, finished, output));
@@ -91,7 +92,7 @@ impl Attempts<'_> {
         // The check gets a `/tmp` of its own too, since no merge brings that along.
         drop(session);
         let check = || run(Session::open(self.broker, self.scope(job).for_check(), stop)?);
-        let (checked, set_aside) = self.lanes.check(lane, check)?;
+        let (checked, set_aside) = self.checkouts.check(worktree, check)?;
         let (finished, mut output) = checked?;
         if !set_aside.is_empty() && verify.judge(finished.exit, &output).is_err() {
             let text = format!(
@@ -110,7 +111,7 @@ impl Attempts<'_> {
 fn unfinished(error: EngineError) -> Failure {
     match error {
         EngineError::Broker(error @ BrokerError::Stopped(StopReason::Cancelled)) => error.into(),
-        EngineError::Lane(error) => error.into(),
+        EngineError::Checkout(error) => error.into(),
         error => Failure::new(Cause::VerifyError, format!("the verify command did not finish: {error}")),
     }
 }

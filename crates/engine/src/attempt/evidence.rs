@@ -48,7 +48,7 @@ impl Attempts<'_> {
         }
         let mut by_file: BTreeMap<&str, Vec<&Citation>> = BTreeMap::new();
         citations.iter().for_each(|citation| by_file.entry(citation.path).or_default().push(citation));
-        let (tree, mut wrong) = (self.lanes.tree(self.lane_of(job))?, Vec::new());
+        let (tree, mut wrong) = (self.checkouts.tree(self.worktree_of(job))?, Vec::new());
         for (path, citations) in by_file {
             let file = tree.file(path)?;
             for citation in citations {
@@ -64,8 +64,9 @@ impl Attempts<'_> {
     /// Work that was turned down is not shown to another reviewer until it has changed.
     pub(super) fn require_new_work(&self, job: &Job, so_far: &mut Attempted) -> Result<(), Failure> {
         let Some((ledger, _)) = self.under_review(job)? else { return Ok(()) };
-        let lane = self.lane_of(job);
-        let is_same = self.lanes.follows_another(lane) && ledger.commit == self.lanes.commit(lane)?;
+        let worktree = self.worktree_of(job);
+        let is_same =
+            self.checkouts.follows_another(worktree) && ledger.commit == self.checkouts.commit(worktree)?;
         if is_same && ledger.blockers().next().is_some() {
             return verdict(&ledger, "this commit was turned down before, and nothing has changed", so_far);
         }
@@ -77,7 +78,7 @@ impl Attempts<'_> {
         let Some((mut ledger, criteria)) = self.under_review(job)? else { return Ok(()) };
         let review = ledger.read(so_far.reply.as_deref().unwrap_or_default(), &criteria);
         let review = review.map_err(|errors| Failure::new(Cause::OutputError, errors.join("; ")))?;
-        ledger.take_in(review, self.lanes.commit(self.lane_of(job))?);
+        ledger.take_in(review, self.checkouts.commit(self.worktree_of(job))?);
         verdict(&ledger, "the review did not pass", so_far)
     }
 
@@ -90,7 +91,7 @@ impl Attempts<'_> {
         Ok(Some((ledger, criteria)))
     }
 
-    fn lane_of(&self, job: &Job) -> &str {
+    fn worktree_of(&self, job: &Job) -> &str {
         self.node(job.node).worktree.as_deref().unwrap_or_default()
     }
 

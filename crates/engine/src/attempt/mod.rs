@@ -4,8 +4,8 @@
 mod agent;
 mod check;
 mod evidence;
-mod lane;
 mod result;
+mod worktree;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,8 +21,8 @@ use hobble_workspace::Workspace;
 pub(crate) use result::{Attempted, Cause, CheckOutput, Failure};
 
 use crate::clis::Clis;
-use crate::lanes::Lanes;
 use crate::{EngineError, Prepared};
+use hobble_checkouts::Checkouts;
 
 const TOO_LONG: &str = "its output is over the limit of 16 MiB";
 
@@ -31,7 +31,7 @@ pub(crate) struct Attempts<'a> {
     broker: &'a Broker<'a>,
     prepared: &'a Prepared,
     clis: &'a Clis,
-    pub(crate) lanes: Lanes<'a>,
+    pub(crate) checkouts: Checkouts<'a>,
     runs: Runs,
     /// By the workspace that a node was prepared for.
     kits: BTreeMap<Workspace, Kit>,
@@ -68,9 +68,15 @@ impl<'a> Attempts<'a> {
         prepared: &'a Prepared,
         clis: &'a Clis,
     ) -> Result<Self, EngineError> {
-        let lanes = Lanes::new(machine, broker, &prepared.lanes)?;
-        let mut attempts =
-            Self { broker, prepared, clis, lanes, runs: Runs::new(&machine.places), kits: BTreeMap::new() };
+        let checkouts = Checkouts::new(machine, broker, &prepared.worktrees)?;
+        let mut attempts = Self {
+            broker,
+            prepared,
+            clis,
+            checkouts,
+            runs: Runs::new(&machine.places),
+            kits: BTreeMap::new(),
+        };
         attempts.stage_kits(machine)?;
         Ok(attempts)
     }
@@ -83,7 +89,7 @@ impl<'a> Attempts<'a> {
     pub(crate) fn attempt(&self, job: &Job, stop: &Stop) -> Attempted {
         let mut attempted = Attempted::failed(Failure::new(Cause::RunError, ""));
         attempted.result = match &self.node(job.node).worktree {
-            Some(lane) => self.in_lane(lane, job, stop, &mut attempted),
+            Some(worktree) => self.in_worktree(worktree, job, stop, &mut attempted),
             None => self.between_points(job, stop, &mut attempted),
         };
         // Stopping ends the sandboxes, and whatever was using one then fails in its own words.

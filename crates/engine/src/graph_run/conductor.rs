@@ -57,7 +57,7 @@ impl<'a> Conductor<'a> {
             budget_usd: rules.budget_usd,
             ledger,
             attempts,
-            gates: Gates::new(ledger, &attempts.lanes, &run.choices.auto_approve, decisions),
+            gates: Gates::new(ledger, &attempts.checkouts, &run.choices.auto_approve, decisions),
             post,
             running: BTreeMap::new(),
             items: BTreeMap::new(),
@@ -134,8 +134,8 @@ impl<'a> Conductor<'a> {
             Err(error) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),
         }
         // What an earlier check left behind must not make this one pass.
-        if let Some(lane) = node.worktree.as_ref().filter(|_| node.work.is_proposed())
-            && let Err(error) = self.attempts.lanes.discard(lane)
+        if let Some(worktree) = node.worktree.as_ref().filter(|_| node.work.is_proposed())
+            && let Err(error) = self.attempts.checkouts.discard(worktree)
         {
             return self.finish(id.into(), Sequel::Failed, Report::saying(error));
         }

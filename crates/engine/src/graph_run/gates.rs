@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hobble_broker::Stop;
 use hobble_graph::{Ending, NodeId, Scheduler, Work};
+use hobble_history::Question;
 use hobble_journal::{Answer, Asked, Basis, Event, Moment, QuestionId, Shown};
 use hobble_policy::{Masked, Places};
 use hobble_workspace::{PointId, Store, Workspace};
@@ -12,9 +13,9 @@ use hobble_workspace::{PointId, Store, Workspace};
 use super::ledger::Ledger;
 use super::terms::names;
 use super::work::Report;
+use crate::EngineError;
 use crate::control::{Decision, Refusal};
-use crate::lanes::Lanes;
-use crate::{EngineError, Question};
+use hobble_checkouts::Checkouts;
 
 const MAX_NAMED_FILES: usize = 5;
 
@@ -22,7 +23,7 @@ type Answered = (Ending, Report);
 
 pub(super) struct Gates<'a> {
     ledger: &'a Ledger<'a>,
-    lanes: &'a Lanes<'a>,
+    checkouts: &'a Checkouts<'a>,
     approved_ahead: &'a BTreeSet<String>,
     /// Given when the run was resumed.
     decisions: Vec<Decision>,
@@ -32,11 +33,11 @@ pub(super) struct Gates<'a> {
 impl<'a> Gates<'a> {
     pub(super) fn new(
         ledger: &'a Ledger<'a>,
-        lanes: &'a Lanes<'a>,
+        checkouts: &'a Checkouts<'a>,
         approved_ahead: &'a BTreeSet<String>,
         decisions: Vec<Decision>,
     ) -> Self {
-        Self { ledger, lanes, approved_ahead, decisions, first_points: BTreeMap::new() }
+        Self { ledger, checkouts, approved_ahead, decisions, first_points: BTreeMap::new() }
     }
 
     /// The answer, if there is one already.
@@ -140,23 +141,27 @@ impl<'a> Gates<'a> {
 
     /// Where `nodes` have worked, or else the gate's own workspace.
     fn workspaces(&self, gate: NodeId, nodes: &[NodeId]) -> Result<BTreeSet<Workspace>, EngineError> {
-        let (ledger, mut found, mut lanes) = (self.ledger, BTreeSet::new(), BTreeSet::new());
+        let (ledger, mut found, mut worktrees) = (self.ledger, BTreeSet::new(), BTreeSet::new());
         for id in nodes {
             let node = ledger.graph().node(*id);
             let has_run = ledger.folded().nodes.named(&node.id).is_some_and(|node| node.started.is_some());
             match &node.worktree {
-                Some(lane) => lanes.extend(has_run.then_some(lane)),
+                Some(worktree) => worktrees.extend(has_run.then_some(worktree)),
                 None => drop(found.insert(ledger.prepared.workspace_of(*id)?.clone())),
             }
         }
-        let has_lanes = !lanes.is_empty();
-        let is_kept = |lane: &&String| {
-            ledger.graph().worktrees().get(*lane).is_some_and(|lane| !lane.export && !lane.throwaway)
+        let has_worktrees = !worktrees.is_empty();
+        let is_kept = |worktree: &&String| {
+            ledger
+                .graph()
+                .worktrees()
+                .get(*worktree)
+                .is_some_and(|worktree| !worktree.export && !worktree.throwaway)
         };
-        for lane in lanes.into_iter().filter(is_kept) {
-            found.insert(self.lanes.enter(lane, &Stop::default())?);
+        for worktree in worktrees.into_iter().filter(is_kept) {
+            found.insert(self.checkouts.enter(worktree, &Stop::default())?);
         }
-        if found.is_empty() && !has_lanes {
+        if found.is_empty() && !has_worktrees {
             found.insert(ledger.prepared.workspace_of(gate)?.clone());
         }
         Ok(found)

@@ -1,16 +1,17 @@
-//! What a leg has recorded, folded as a reader of the journal folds it. Templates get their values from here,
+//! What an invocation has recorded, folded as a reader of the journal folds it. Templates get their values from here,
 //! so a resumed run and an unbroken one give a node the same prompt.
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use hobble_broker::{ARTIFACTS, Broker, Machine};
 use hobble_graph::{Graph, NodeId, Values};
+use hobble_history::{NodeRuns, Questions, Status};
 use hobble_journal::{Answer, Artifact, Event, Runs};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::findings::Findings;
-use crate::{EngineError, NodeRuns, Prepared, Questions, Status};
+use crate::{EngineError, Prepared};
 
 pub(super) struct Ledger<'a> {
     pub(super) machine: &'a Machine,

@@ -1,12 +1,12 @@
 //! Between the scheduler's terms, which count nodes, and the journal's, which name them.
 
 use hobble_graph::{Cause, Ending, Graph, NodeId, Sequel, Time, Unit};
+use hobble_history::split_name;
 use hobble_journal::{Fault, Next};
 use hobble_policy::Masked;
 use jiff::Timestamp;
 
 use crate::attempt;
-use crate::run::split_name;
 
 pub(crate) fn name(graph: &Graph, Unit { node, item }: Unit) -> String {
     let id = &graph.node(node).id;

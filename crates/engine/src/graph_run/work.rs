@@ -2,14 +2,15 @@
 
 use hobble_broker::{MAX_REPLY_BYTES, Stop, random_name};
 use hobble_graph::{Cause, Ending, NodeId, Values};
+use hobble_history::{NodeRun, Status};
 use hobble_journal::{Artifact, Basis, Checked, Fault, Next, Tokens};
 use serde_json::Value;
 
 use super::ledger::{Known, Ledger};
 use super::prompts::{Setback, comment_trailer};
 use super::terms;
+use crate::EngineError;
 use crate::attempt::{Attempted, Attempts, Job};
-use crate::{EngineError, NodeRun, Status};
 
 /// An attempt that is ready to be made.
 pub(super) struct Assignment<'a> {

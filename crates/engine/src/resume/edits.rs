@@ -5,11 +5,12 @@ use std::path::Path;
 
 use hobble_broker::Machine;
 use hobble_graph::{Graph, NodeId, load_with};
+use hobble_history::{Run, changes_of};
 use hobble_journal::GraphSource;
 use hobble_policy::Masker;
 
 use super::WhichGraph;
-use crate::{EngineError, GraphFile, Prepared, Run, changes_of};
+use crate::{EngineError, GraphFile, Prepared};
 
 /// With what the user should know of the choice.
 pub(super) fn choose(

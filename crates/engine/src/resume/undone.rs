@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use hobble_broker::Machine;
 use hobble_graph::{Graph, NodeId};
+use hobble_history::{Catalog, Run, Timeline, split_name};
 use hobble_journal::Task;
 
-use crate::run::split_name;
-use crate::{Catalog, EngineError, Run, Timeline};
+use crate::EngineError;
 
-/// Since the run's last leg, which has dealt with every earlier undo.
+/// Since the run's last invocation, which has dealt with every earlier undo.
 pub(super) fn undone_nodes(
     machine: &Machine,
     run: &Run,
@@ -22,7 +22,7 @@ pub(super) fn undone_nodes(
     let roots: BTreeSet<_> = undos.flat_map(|undo| undo.workspaces).collect();
     let mut nodes = BTreeSet::new();
     for root in run.workspaces.iter().filter(|root| roots.contains(*root)) {
-        let timeline = Timeline::open(machine, &catalog, root)?;
+        let timeline = Timeline::open(&machine.places, &catalog, root)?;
         let names = timeline.taken_back_since(&run.id, since).filter_map(|call| call.node.as_deref());
         nodes.extend(names.filter_map(|name| graph.find(split_name(name).0)));
     }

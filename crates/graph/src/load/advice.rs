@@ -49,10 +49,15 @@ impl Reader<'_> {
             let node = graph.node(id);
             self.advise_on_checks(graph, node, fields);
             self.advise_on_links(graph, node, fields, written);
-            if let Work::Merge { lanes, .. } = &node.work {
-                expected.extend(lanes.iter().filter_map(|lane| first_workers.get(lane)).map(|&earlier| {
-                    Expectation { earlier, later: id, place: (id, "merge"), doubt: Doubt::EarlyMerge }
-                }));
+            if let Work::Merge { sources, .. } = &node.work {
+                expected.extend(sources.iter().filter_map(|source| first_workers.get(source)).map(
+                    |&earlier| Expectation {
+                        earlier,
+                        later: id,
+                        place: (id, "merge"),
+                        doubt: Doubt::EarlyMerge,
+                    },
+                ));
             }
             let Some(feedback) = node.feedback.as_ref().filter(|feedback| !feedback.body.is_empty()) else {
                 continue;

@@ -106,7 +106,7 @@ impl Reader<'_> {
             for key in ["for_each", "output"] {
                 self.forbid(fields, key, "cannot stand beside `merge`", "give it a node of its own");
             }
-            return Some(Work::Merge { lanes: self.lanes(fields), prompt, runtime });
+            return Some(Work::Merge { sources: self.sources(fields), prompt, runtime });
         }
         if matches!(runtime, Runtime::Cli(_)) && fields.get("prompt").is_none() {
             self.report.warning(

@@ -84,14 +84,14 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn lanes(&mut self, node: &Fields) -> Vec<String> {
+    pub(super) fn sources(&mut self, node: &Fields) -> Vec<String> {
         let (span, into) = (node.key_span("merge"), self.filled_text(node, "worktree").map(|name| name.text));
-        let lanes = self.texts(node, "merge");
-        if lanes.is_empty() || into.is_none() {
+        let sources = self.texts(node, "merge");
+        if sources.is_empty() || into.is_none() {
             let hint = "write `merge: [a, b]` and, for the result, `worktree: c`";
             self.report.error(span, "`merge` needs worktrees to take from and one to merge into", hint);
         }
-        for name in lanes.iter().map(|lane| lane.text).chain(into) {
+        for name in sources.iter().map(|source| source.text).chain(into) {
             if self.worktrees.get(name).is_some_and(|worktree| worktree.export || worktree.throwaway) {
                 self.report.error(
                     span,
@@ -100,17 +100,17 @@ impl Reader<'_> {
                 );
             }
         }
-        for lane in &lanes {
-            if Some(lane.text) == into {
-                self.report.error(lane.span, "a worktree cannot be merged into itself", "remove it here");
-            } else if lane.text != TARGET && !self.worktrees.contains_key(lane.text) {
-                let likely = near_miss(lane.text, self.worktrees.keys().take(1000).map(String::as_str));
+        for source in &sources {
+            if Some(source.text) == into {
+                self.report.error(source.span, "a worktree cannot be merged into itself", "remove it here");
+            } else if source.text != TARGET && !self.worktrees.contains_key(source.text) {
+                let likely = near_miss(source.text, self.worktrees.keys().take(1000).map(String::as_str));
                 let hint = likely
                     .map_or("name a node's `worktree`".into(), |name| format!("did you mean `{name}`?"));
-                self.report.error(lane.span, format!("there is no worktree `{}`", lane.text), hint);
+                self.report.error(source.span, format!("there is no worktree `{}`", source.text), hint);
             }
         }
-        lanes.iter().map(|lane| lane.text.to_owned()).collect()
+        sources.iter().map(|source| source.text.to_owned()).collect()
     }
 }
 

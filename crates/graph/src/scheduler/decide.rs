@@ -8,13 +8,13 @@ use crate::{Cause, NodeId, Work};
 impl Scheduler<'_> {
     #[must_use]
     pub fn decide(&self, unit: Unit, ending: Ending, now: Time) -> Sequel {
-        let (holds, max_wait) = (&self.leg.holds, self.rules.max_wait);
+        let (holds, max_wait) = (&self.invocation.holds, self.rules.max_wait);
         let wait = |until: Option<Option<Time>>| until.map_or(Sequel::Failed, |until| Sequel::Wait { until });
         match ending {
-            _ if self.leg.outdated.contains(&unit) => Sequel::Stopped,
+            _ if self.invocation.outdated.contains(&unit) => Sequel::Stopped,
             Ending::Passed => Sequel::Passed,
             Ending::Failed { is_judgement: false, .. } | Ending::UsageLimit { .. } | Ending::Outage
-                if self.leg.stopped.contains(&unit) =>
+                if self.invocation.stopped.contains(&unit) =>
             {
                 Sequel::Stopped
             }
@@ -38,7 +38,7 @@ impl Scheduler<'_> {
     fn retry(&self, unit: Unit, cause: Cause, now: Time) -> Option<Sequel> {
         let retry = &self.graph.node(unit.node).retry;
         let has_one_left = self.retries.get(&unit).copied().unwrap_or(0) < retry.max;
-        (self.leg.running.contains(&unit) && has_one_left && retry.on.contains(&cause))
+        (self.invocation.running.contains(&unit) && has_one_left && retry.on.contains(&cause))
             .then(|| Sequel::Retry { at: now.saturating_add(retry.delay) })
     }
 

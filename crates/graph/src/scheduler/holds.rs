@@ -37,7 +37,7 @@ pub(super) struct Holds(BTreeMap<Pool, Hold>);
 
 #[derive(Default)]
 struct Hold {
-    /// [`Time::MAX`] is the rest of the leg.
+    /// [`Time::MAX`] is the rest of the invocation.
     until: Option<Time>,
     kept: Vec<Unit>,
     waited: Duration,

@@ -22,7 +22,7 @@ struct Standing {
     phase: Phase,
     children: Vec<NodeId>,
     parents_left: usize,
-    /// It has been opened or has a result, in this leg or an earlier one.
+    /// It has been opened or has a result, in this invocation or an earlier one.
     is_reached: bool,
     rounds: u32,
     /// A loop may yet mend a failed instance of this node.
@@ -52,11 +52,11 @@ impl Standings {
             all.nodes[id.0].has_loop = node.feedback.is_some();
             node.depends_on.iter().for_each(|parent| all.nodes[parent.0].children.push(id));
         }
-        all.begin_leg();
+        all.begin_invocation();
         all
     }
 
-    pub(super) fn begin_leg(&mut self) {
+    pub(super) fn begin_invocation(&mut self) {
         for node in (0..self.nodes.len()).map(NodeId) {
             if matches!(self.phase(node), Phase::Open | Phase::Asking) {
                 self.set(node, Phase::Pending);

@@ -37,7 +37,7 @@ pub struct Rules {
     /// For the nodes that name no runtime.
     pub cli: RuntimeName,
     pub budget_usd: Option<f64>,
-    /// For each runtime's limits and outages together, in one leg.
+    /// For each runtime's limits and outages together, in one invocation.
     pub max_wait: Duration,
     /// Otherwise the run pauses once only gates are left.
     pub waits_at_gates: bool,
@@ -73,7 +73,7 @@ pub enum Sequel {
     Retry {
         at: Time,
     },
-    /// With no time, until the next leg.
+    /// With no time, until the next invocation.
     Wait {
         until: Option<Time>,
     },
@@ -87,7 +87,7 @@ pub enum Sequel {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// Whatever was running or waiting is to be started again.
-    Leg {
+    Invocation {
         afresh: Vec<NodeId>,
         retried: Vec<Unit>,
     },

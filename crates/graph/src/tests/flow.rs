@@ -85,7 +85,7 @@ fn the_graph_gives_defaults_to_its_nodes() {
     );
     assert_eq!(n.work.agent().unwrap().1, &Runtime::Cli(Some(hobble_policy::RuntimeName::Codex)));
     assert_eq!((n.hosts[0].name(), n.limits.unwrap().memory()), ("example.com", 1 << 30));
-    assert!(matches!(&o.work, Work::Merge { lanes, prompt: None, .. } if lanes == &["y"]));
+    assert!(matches!(&o.work, Work::Merge { sources, prompt: None, .. } if sources == &["y"]));
     assert_eq!(o.depends_on, [NodeId(0)]);
     assert!(matches!(&graph.worktrees()["y"].from, Start::Worktree(name) if name == "x"));
     assert_eq!(

@@ -60,10 +60,10 @@ impl<'a> World<'a> {
         (self.script)(unit, self.results().filter(|(other, _)| *other == unit).count())
     }
 
-    /// One leg. `None` if it crashed, which it does once the journal has `crash_at` events.
-    fn leg(&mut self, random: &mut fastrand::Rng, crash_at: usize) -> Option<End> {
+    /// One invocation. `None` if it crashed, which it does once the journal has `crash_at` events.
+    fn invocation(&mut self, random: &mut fastrand::Rng, crash_at: usize) -> Option<End> {
         let mut scheduler = Scheduler::new(self.graph, self.rules.clone());
-        self.journal.push(Event::Leg { afresh: Vec::new(), retried: Vec::new() });
+        self.journal.push(Event::Invocation { afresh: Vec::new(), retried: Vec::new() });
         self.journal.iter().for_each(|event| scheduler.apply(event.clone(), self.now));
         let mut running: Vec<(Unit, bool)> = Vec::new();
         while self.journal.len() < crash_at {
@@ -128,7 +128,7 @@ impl<'a> World<'a> {
     }
 
     fn run(&mut self) -> End {
-        self.leg(&mut fastrand::Rng::with_seed(0), 10_000).unwrap()
+        self.invocation(&mut fastrand::Rng::with_seed(0), 10_000).unwrap()
     }
 
     fn order(&self) -> String {
@@ -196,7 +196,7 @@ fn a_crash_after_any_event_and_a_resume_end_in_the_same_state() {
         loops += unbroken.results().filter(|(_, sequel)| matches!(sequel, Sequel::Round { .. })).count();
         for crash_at in 1..=unbroken.journal.len() {
             let mut world = World::new(&graph, rules.clone(), &script);
-            world.leg(&mut random, crash_at);
+            world.invocation(&mut random, crash_at);
             assert_eq!(
                 (world.run(), world.story()),
                 (end, unbroken.story()),
@@ -207,7 +207,7 @@ fn a_crash_after_any_event_and_a_resume_end_in_the_same_state() {
     assert!(loops > 5, "only {loops} loops fired");
 }
 
-/// What a halt or a rework cuts short depends on timing, so here only the rules inside `leg` are checked.
+/// What a halt or a rework cuts short depends on timing, so here only the rules inside `invocation` are checked.
 #[test]
 fn halts_reworks_and_many_crashes_keep_the_rules() {
     for seed in 0..200 {
@@ -218,7 +218,7 @@ fn halts_reworks_and_many_crashes_keep_the_rules() {
         let mut world = World::new(&graph, rules(random.usize(1..5), on_fail), &script);
         let end = (0..2000).find_map(|_| {
             let crash_at = world.journal.len() + random.usize(1..12);
-            world.leg(&mut random, crash_at)
+            world.invocation(&mut random, crash_at)
         });
         assert_eq!(end, Some(world.run()), "seed {seed}");
     }

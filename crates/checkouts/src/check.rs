@@ -1,0 +1,126 @@
+//! A check in a private checkout, which sees the files of the checkout's commit and changes none of them.
+
+use std::path::PathBuf;
+use std::sync::PoisonError;
+
+use hobble_broker::OwnGit;
+use hobble_journal::Worktree;
+use hobble_workspace::Workspace;
+
+use super::snapshot::Snapshot;
+use super::strays::{Strays, put_back};
+use super::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, checkout_of, files_between, named};
+
+/// An attempt that is working in a worktree.
+pub struct Occupant<'a> {
+    checkouts: &'a Checkouts<'a>,
+    name: &'a str,
+}
+
+impl Drop for Occupant<'_> {
+    fn drop(&mut self) {
+        if let Ok((_, mut state)) = self.checkouts.spec(self.name) {
+            state.occupants -= 1;
+            self.checkouts.vacated(self.name).into_iter().for_each(|vacated| vacated.notify_all());
+        }
+    }
+}
+
+impl<'a> Checkouts<'a> {
+    pub fn occupy(&'a self, name: &'a str) -> Result<Occupant<'a>, CheckoutError> {
+        self.spec(name)?.1.occupants += 1;
+        Ok(Occupant { checkouts: self, name })
+    }
+
+    /// Whether its work is merged, so that a check there must go through [`Self::check`].
+    pub fn has_branch(&self, name: &str) -> bool {
+        self.worktrees.get(name).is_some_and(|(spec, ..)| spec.kind == WorktreeKind::Branch)
+    }
+
+    /// For an occupant that has no process left. Waits until no other is working, collects the worktree, and runs
+    /// `check` with the strays set aside. Also gives those.
+    pub fn check<T>(
+        &self,
+        name: &str,
+        check: impl FnOnce() -> T,
+    ) -> Result<(T, Vec<PathBuf>), CheckoutError> {
+        let (spec, mut state) = self.spec(name)?;
+        if state.occupants > 1 {
+            self.notice(name, "is checked once its other nodes have done their work")?;
+        }
+        state.occupants -= 1;
+        if let Some(vacated) = self.vacated(name) {
+            state = vacated
+                .wait_while(state, |state| state.occupants > 0)
+                .unwrap_or_else(PoisonError::into_inner);
+        }
+        state.occupants += 1;
+        let record = self.collect_locked(spec, &mut state)?;
+        let Some((workspace, record)) = record.and_then(|record| Some((checkout_of(&record)?, record)))
+        else {
+            return Err(CheckoutError::Deleted(name.to_owned()));
+        };
+        let (before, strays) = self.look(&self.broker.git(&workspace)?, spec, &workspace, &record)?;
+        if !strays.installed.is_empty() && !std::mem::replace(&mut state.has_named_installs, true) {
+            let text = "is checked with packages that were installed there, so install them here too after the merge";
+            self.notice(name, &format!("{text}: {}", named(&strays.installed)))?;
+        }
+        let checked = strays.set_aside(&workspace).map(|()| check());
+        let undone = if checked.is_ok() {
+            self.undo_check(spec, &workspace, &record, &before, &strays)
+        } else {
+            Ok(())
+        };
+        put_back(&workspace)?;
+        undone?;
+        Ok((checked?, strays.files))
+    }
+
+    /// What a check writes is no part of the work. Only what is derived stays.
+    fn undo_check(
+        &self,
+        spec: &WorktreeSpec,
+        workspace: &Workspace,
+        record: &Worktree,
+        before: &Snapshot,
+        set_aside: &Strays,
+    ) -> Result<(), CheckoutError> {
+        let git = self.broker.git_for_checkout(workspace)?;
+        let after = self.snapshot(&git, workspace, record)?;
+        for now in after.all() {
+            let Some(then) = before.all().into_iter().find(|then| then.at == now.at) else { continue };
+            let call = |args: &[&str]| git.call(args).within(&now.at);
+            if then.head != now.head {
+                call(&["reset", "-q", &then.head, "--"]).run()?;
+            }
+            // Only these paths, since a sparse checkout's patterns would remove what lies outside them.
+            let differing = call(&["diff-tree", "-r", "-z", "--name-only", &then.commit, &now.commit])
+                .output()?
+                .checked()?
+                .bytes()?;
+            if !differing.is_empty() {
+                let restore = "restore --staged --worktree --ignore-skip-worktree-bits --pathspec-from-file=- --pathspec-file-nul";
+                let source = ["--source", &then.commit];
+                call(&Vec::from_iter(restore.split(' ').chain(source)))
+                    .with_index(&now.index)
+                    .input(differing)
+                    .run()?;
+            }
+        }
+        let changed = files_between(&git, &record.base, &record.commit)?;
+        Ok(Strays::find(&git, workspace, &spec.repository, &after, &changed)?.remove(workspace, set_aside)?)
+    }
+
+    pub(super) fn look(
+        &self,
+        git: &OwnGit,
+        spec: &WorktreeSpec,
+        workspace: &Workspace,
+        record: &Worktree,
+    ) -> Result<(Snapshot, Strays), CheckoutError> {
+        let snapshot = self.snapshot(git, workspace, record)?;
+        let changed = files_between(git, &record.base, &snapshot.commit)?;
+        let strays = Strays::find(git, workspace, &spec.repository, &snapshot, &changed)?;
+        Ok((snapshot, strays))
+    }
+}

@@ -1,0 +1,123 @@
+//! From a worktree to the user's repository. Only a pack of objects crosses, and git checks it on arrival.
+
+use std::path::PathBuf;
+
+use hobble_broker::{BrokerError, OwnGit};
+use hobble_history::FileRole;
+use hobble_journal::Worktree;
+use hobble_workspace::Workspace;
+
+use super::message::commit_message;
+use super::snapshot::{Snapshot, Snapshots};
+use super::submodules::Repository;
+use super::{CheckoutError, Checkouts, WorktreeSpec, commit_of, files_between, is_ancestor};
+
+const MAX_RECORDED_FILES: usize = 200;
+/// In the reflog, where it tells a branch that hobble last moved from one that the user has.
+const MOVED_BY_HOBBLE: &str = "hobble: collected";
+const DURABLY: &str = "core.fsync=all";
+
+impl Checkouts<'_> {
+    pub(super) fn snapshot(
+        &self,
+        git: &OwnGit,
+        workspace: &Workspace,
+        record: &Worktree,
+    ) -> Result<Snapshot, CheckoutError> {
+        let message = &commit_message(&self.task, &record.name);
+        Snapshots { git, workspace, message }.take("".as_ref(), &record.commit, &record.head)
+    }
+
+    /// `None` if nothing has changed.
+    pub(super) fn bring_back(
+        &self,
+        spec: &WorktreeSpec,
+        workspace: &Workspace,
+        record: Worktree,
+    ) -> Result<Option<Worktree>, CheckoutError> {
+        let (git, name) = (self.broker.git(workspace)?, &record.name);
+        let Snapshot { head, commit, .. } = self.snapshot(&git, workspace, &record)?;
+        if head == record.head && commit == record.commit {
+            return Ok(None);
+        }
+        let users = self.broker.git(&spec.repository)?;
+        let (own, theirs) = (Repository::top(&git, workspace), Repository::top(&users, &spec.repository));
+        send(own, theirs, &commit, &[&record.base, &record.commit])?;
+        self.send_submodules(name, own, theirs, &commit)?;
+        if !is_ancestor(&users, &record.head, &commit)? {
+            keep(theirs, &self.pin(name, &format!("earlier/{:.12}", record.head)), &record.head)?;
+        }
+        let reference = Some(self.publish(theirs, &record, &commit)?).filter(|_| commit != record.base);
+        let mut files = files_between(&users, &record.base, &commit)?;
+        files.sort_by_cached_key(|file| FileRole::of(file).is_none());
+        let mask = |file: &PathBuf| self.broker.masker().mask(&file.to_string_lossy());
+        let (changed, files) = (files.len(), files.iter().take(MAX_RECORDED_FILES).map(mask).collect());
+        Ok(Some(Worktree { head, commit, reference, changed, files, ..record }))
+    }
+
+    /// Moves the run's branch, unless the user has taken it over. Gives the name that holds `commit`.
+    fn publish(&self, theirs: Repository, record: &Worktree, commit: &str) -> Result<String, CheckoutError> {
+        let users = theirs.git;
+        let (branch, fallback) = (self.branch(&record.name), self.pin(&record.name, "work"));
+        let full = format!("refs/heads/{branch}");
+        let found = commit_of(users, &full)?.unwrap_or_default();
+        let is_ours = found.is_empty()
+            || found == record.commit
+            || users.call(&["log", "-g", "-1", "--format=%gs", &full, "--"]).line()? == MOVED_BY_HOBBLE;
+        let update = [
+            "-c",
+            DURABLY,
+            "update-ref",
+            "--no-deref",
+            "--create-reflog",
+            "-m",
+            MOVED_BY_HOBBLE,
+            &full,
+            commit,
+            &found,
+        ];
+        if is_ours && !is_checked_out(users, &full)? && users.call(&update).output()?.exit == 0 {
+            return Ok(branch);
+        }
+        keep(theirs, &fallback, commit)?;
+        if record.reference.as_ref() != Some(&fallback) {
+            let text =
+                format!("leaves the branch {branch} to you, as it is in use. Its work is at {fallback}");
+            self.notice(&record.name, &text)?;
+        }
+        Ok(fallback)
+    }
+}
+
+/// Afterwards `users` has `commit` with all its history, on disk. It has the `known` commits already.
+pub(super) fn send(
+    own: Repository,
+    users: Repository,
+    commit: &str,
+    known: &[&str],
+) -> Result<(), CheckoutError> {
+    if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err(BrokerError::Machine("git in the worktree did not name a commit").into());
+    }
+    // A partial clone lacks objects that its remote has promised.
+    let promised = "--missing=allow-promisor";
+    let wanted = format!("{commit}\n{}", String::from_iter(known.iter().map(|known| format!("^{known}\n"))));
+    let pack = own
+        .call(&["pack-objects", "-q", "--revs", "--local", "--stdout", promised])
+        .input(wanted)
+        .output()?;
+    users
+        .call(&["-c", DURABLY, "index-pack", "--stdin", "--fsck-objects"])
+        .piped_from(pack.checked()?)
+        .run()?;
+    Ok(users.call(&["rev-list", "--objects", "--quiet", promised, commit, "--not", "--all"]).run()?)
+}
+
+pub(super) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), CheckoutError> {
+    Ok(users.call(&["-c", DURABLY, "update-ref", "--no-deref", reference, commit]).run()?)
+}
+
+/// In any of the repository's checkouts.
+pub(super) fn is_checked_out(users: &OwnGit, full_name: &str) -> Result<bool, CheckoutError> {
+    Ok(!users.call(&["for-each-ref", "--format=%(worktreepath)", full_name]).line()?.is_empty())
+}

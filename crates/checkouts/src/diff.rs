@@ -1,0 +1,214 @@
+//! The work in a run's worktrees, as patches. The whole of it is read from the user's repository, and a part of
+//! it from restore points, so neither needs the checkout.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{Broker, BrokerError, Machine, OwnGit, Scratch, Stop, User};
+use hobble_history::{Diff, HistoryError, Part, Run, Step, Target, Timeline};
+use hobble_journal::{Journal, Runs, Worktree};
+use hobble_policy::{Masker, printable_line};
+use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
+
+use super::branch::{self, Branches};
+use super::{CheckoutError, commit_of, is_ancestor};
+
+/// All that a run with worktrees changed.
+pub struct RunDiff<'a> {
+    pub run: &'a Run,
+    pub in_checkout: Option<Diff<'a>>,
+    pub worktrees: Vec<WorktreeDiff>,
+}
+
+pub struct WorktreeDiff {
+    pub name: String,
+    pub repository: PathBuf,
+    /// Commits, or restore points for a part of the run.
+    pub from: String,
+    pub to: String,
+    pub files: Vec<Change>,
+    /// With secrets masked. The other bytes are exact, so not yet fit for a terminal.
+    pub patch: Vec<u8>,
+    /// What the patch does not show by itself, in words.
+    pub note: Option<String>,
+}
+
+/// `None` if `target` means a change that lies wholly in the checkout. With no `names`, every worktree is shown.
+pub fn diff_with_worktrees<'a>(
+    timeline: &'a Timeline,
+    machine: &Machine,
+    user: &dyn User,
+    target: &'a Target,
+    only: &Paths,
+    names: &[String],
+) -> Result<Option<RunDiff<'a>>, CheckoutError> {
+    let Some(run) = timeline.meant_run(target, only, !names.is_empty())? else { return Ok(None) };
+    if let Some(unknown) = names.iter().find(|name| !run.worktrees.contains_key(*name)) {
+        return Err(CheckoutError::Unknown(printable_line(unknown)));
+    }
+    let mut wanted = Vec::from_iter(run.worktrees.values().filter(|one| one.reference.is_some()));
+    wanted.retain(|one| names.is_empty() || names.contains(&one.name));
+    // The user's paths are those of this project.
+    wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
+    let worktrees = match &target.part {
+        Some(part) => parts(machine, run, &wanted, part, only)?,
+        None => wholes(machine, user, run, &wanted, only, names.is_empty())?,
+    };
+    let in_checkout = match timeline.diff_of_run(run, target, only) {
+        Err(HistoryError::NoSuchPart { .. }) if !worktrees.is_empty() => None,
+        diff => Some(diff?).filter(|diff| names.is_empty() && !diff.changes.is_empty()),
+    };
+    Ok(Some(RunDiff { run, in_checkout, worktrees }))
+}
+
+/// With `merges_once`, a worktree is left out if the patch of another holds all its work.
+fn wholes(
+    machine: &Machine,
+    user: &dyn User,
+    run: &Run,
+    worktrees: &[&Worktree],
+    only: &Paths,
+    merges_once: bool,
+) -> Result<Vec<WorktreeDiff>, CheckoutError> {
+    let mut all = Vec::new();
+    for root in BTreeSet::from_iter(worktrees.iter().map(|worktree| &worktree.repository)) {
+        let repository = Workspace::find(root, &machine.places)?;
+        machine.settle_backend(Some(user), &Stop::default())?;
+        // Looking is no run, and the run itself may still be writing its journal.
+        let scratch = Scratch::new(&machine.places).map_err(BrokerError::from)?;
+        let journal = Journal::create(&Runs::in_folder(scratch.path()))?;
+        let broker = Broker::after_run(machine, user, vec![repository.clone()], journal)?;
+        let git = broker.git(&repository)?;
+        let branches = Branches::read(&git, run)?;
+        let mut diffs = Vec::new();
+        for worktree in worktrees.iter().filter(|worktree| worktree.repository == *root) {
+            diffs.push(range(&git, run, worktree, &branches.tips(worktree))?);
+        }
+        while let Some(mut diff) = diffs.pop() {
+            if merges_once && is_shown_by(&git, &diff, diffs.iter().chain(&all))? {
+                continue;
+            }
+            fill_in(&git, &mut diff, only)?;
+            diff.patch = masked(broker.masker(), &diff.patch);
+            all.push(diff);
+        }
+    }
+    // A patch applies only after that of the worktree which it started from.
+    all.sort_by_cached_key(|diff| run.commits.iter().position(|commit| commit.worktree == diff.name));
+    Ok(all)
+}
+
+/// The two commits to compare, with no files yet.
+fn range(
+    git: &OwnGit,
+    run: &Run,
+    worktree: &Worktree,
+    tips: &[String],
+) -> Result<WorktreeDiff, CheckoutError> {
+    let branch = branch::name(run, &worktree.name);
+    let to = tips.first().unwrap_or(&worktree.commit).clone();
+    if commit_of(git, &to)?.is_none() {
+        return Err(CheckoutError::WorkGone(branch));
+    }
+    let note = match tips {
+        [] => Some(format!("the branch {branch} has been deleted")),
+        [tip] if tip == branch::left_by_run(run, worktree) => None,
+        [_] => Some(format!("this includes what has changed on {branch} since the run")),
+        _ => Some(format!("this leaves out your own commits on {branch}")),
+    };
+    // What a merge or a rebase brought in from the user's branch is not the run's work.
+    let mut from = worktree.base.clone();
+    if let Some(target) = &worktree.target
+        && let Some(target) = commit_of(git, &format!("refs/heads/{target}"))?
+        && let Some(shared) = git.call(&["merge-base", &target, &to]).answer()?
+        && shared != to
+        && !run.commits.iter().any(|commit| commit.id == shared)
+        && is_ancestor(git, &from, &shared)?
+    {
+        from = shared;
+    }
+    let (name, repository) = (worktree.name.clone(), worktree.repository.clone());
+    Ok(WorktreeDiff { name, repository, from, to, files: Vec::new(), patch: Vec::new(), note })
+}
+
+fn is_shown_by<'a>(
+    git: &OwnGit,
+    diff: &WorktreeDiff,
+    others: impl Iterator<Item = &'a WorktreeDiff>,
+) -> Result<bool, CheckoutError> {
+    for other in others.filter(|other| other.repository == diff.repository) {
+        if is_ancestor(git, &diff.to, &other.to)? && is_ancestor(git, &other.from, &diff.from)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn fill_in(git: &OwnGit, diff: &mut WorktreeDiff, only: &Paths) -> Result<(), BrokerError> {
+    let compare = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none", &diff.from, &diff.to];
+    let listed = git.call(&[&compare[..], &["-z", "--name-status", "--"]].concat()).paths()?;
+    for [status, path] in listed.as_chunks().0.iter().filter(|[_, path]| only.hold(path)) {
+        let kind = match status.to_str() {
+            Some("A") => ChangeKind::Added,
+            Some("D") => ChangeKind::Deleted,
+            _ => ChangeKind::Modified,
+        };
+        diff.files.push(Change { path: path.clone(), kind });
+    }
+    if diff.files.is_empty() {
+        return Ok(());
+    }
+    let asked_for = |file: &Change| {
+        let top = file.path.ancestors().filter(|path| only.hold(path)).last();
+        top.filter(|top| *top != Path::new("")).map(|top| top.to_string_lossy().into_owned())
+    };
+    let paths = BTreeSet::from_iter(diff.files.iter().filter_map(asked_for));
+    let patch = compare.into_iter().chain(["-p", "--no-ext-diff", "--no-textconv", "--submodule=diff", "--"]);
+    let call = git.call(&Vec::from_iter(patch.chain(paths.iter().map(String::as_str))));
+    diff.patch = call.output()?.checked()?.bytes()?;
+    Ok(())
+}
+
+/// What the calls of `part` changed, in each worktree that they ran in.
+fn parts(
+    machine: &Machine,
+    run: &Run,
+    worktrees: &[&Worktree],
+    part: &Part,
+    only: &Paths,
+) -> Result<Vec<WorktreeDiff>, CheckoutError> {
+    let mut all = Vec::new();
+    for worktree in worktrees {
+        let Some(folder) = run.commits.of(&worktree.name).find_map(|commit| commit.folder.as_ref()) else {
+            continue;
+        };
+        let (store, mut steps) = run.own_steps(&machine.places, folder)?;
+        steps.retain(|step| step.actors.iter().any(|actor| run.is_of(Some(part), actor.call)));
+        let Some(to) = steps.last().map(|last| last.to) else { continue };
+        let from = store.without(&Vec::from_iter(steps.iter().map(Step::reversal)), to)?;
+        let mut files = store.changes(from, to)?.files;
+        files.retain(|file| only.hold(&file.path));
+        let patches = files.iter().map(|file| store.patch(from, to, file)).collect::<Result<Vec<_>, _>>()?;
+        let mut secrets = machine.secret_values();
+        for root in [&worktree.repository, folder].into_iter().filter(|root| root.is_dir()) {
+            secrets.extend(Workspace::recorded(root).secrets()?.values);
+        }
+        let is_shared =
+            steps.iter().flat_map(|step| &step.actors).any(|actor| !run.is_of(Some(part), actor.call));
+        all.push(WorktreeDiff {
+            name: worktree.name.clone(),
+            repository: worktree.repository.clone(),
+            from: from.to_string(),
+            to: to.to_string(),
+            files,
+            patch: masked(&Masker::new(secrets), &patches.concat()),
+            note: is_shared.then(|| "this includes what other calls changed at the same time".to_owned()),
+        });
+    }
+    Ok(all)
+}
+
+fn masked(masker: &Masker, patch: &[u8]) -> Vec<u8> {
+    let mut stream = masker.stream();
+    [stream.push(patch), stream.flush()].concat()
+}

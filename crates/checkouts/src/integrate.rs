@@ -1,0 +1,337 @@
+//! The one way from a run's worktrees onto a branch of the user's. The result is worked out before any file
+//! is touched, so a conflict leaves the checkout as it was.
+
+mod choice;
+mod error;
+mod submodules;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use hobble_broker::{Broker, Machine, OwnGit, Stop, User};
+use hobble_history::{Catalog, Run};
+use hobble_journal::Task;
+use hobble_policy::{Masked, printable_line};
+use hobble_workspace::Workspace;
+use serde::Serialize;
+
+use super::branch::{self, Branches};
+use super::checkout::filtered;
+use super::collect::is_checked_out;
+use super::message::merge_message;
+use super::submodules::Repository;
+use super::{CheckoutError, commit_of, files_between, is_ancestor, named, uncommitted};
+pub use choice::last_to_integrate;
+use choice::{Choice, LeftOut, Taken};
+pub use error::IntegrateError;
+use submodules::Move;
+
+#[derive(Default)]
+pub struct Integration {
+    /// With none, all whose work can be taken.
+    pub worktrees: Vec<String>,
+    /// By default, the branch that the work started from.
+    pub into: Option<String>,
+    /// Then the branch gets exactly a commit that the run had.
+    pub fast_forward_only: bool,
+    /// Never work that was rejected at a gate.
+    pub takes_unfinished: bool,
+    /// Files that other tools act on unasked may change without a question.
+    pub accepts_triggers: bool,
+}
+
+#[derive(Serialize)]
+pub struct IntegrationReport {
+    pub branches: Vec<Integrated>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// What happened to one branch.
+#[derive(Serialize)]
+pub struct Integrated {
+    pub repository: PathBuf,
+    pub branch: String,
+    pub from: String,
+    pub to: String,
+    pub worktrees: Vec<String>,
+    /// Those of them whose work has not passed.
+    pub unfinished: Vec<String>,
+    pub files: Vec<Masked>,
+    /// Those that it moves to another commit.
+    pub submodules: Vec<Masked>,
+    #[serde(skip)]
+    moves: Vec<Move>,
+    pub unchecked: Vec<Unchecked>,
+    /// Then `to` is a combination that no check of the run has seen.
+    pub is_new_merge: bool,
+    pub is_checked_out: bool,
+}
+
+/// A worktree's branch that has changed since the run's nodes left it.
+#[derive(Serialize)]
+pub struct Unchecked {
+    pub branch: String,
+    /// The id and subject of each that the run did not make, newest first. None if commits were only dropped.
+    pub commits: Vec<Masked>,
+}
+
+/// It is a run, with a restore point before it. Nothing changes unless every branch can take its work.
+pub fn integrate(
+    machine: &Machine,
+    user: &dyn User,
+    run: &Run,
+    how: &Integration,
+) -> Result<IntegrationReport, IntegrateError> {
+    let choice = Choice::new(run, how)?;
+    let find = |root| Workspace::find(root, &machine.places).map_err(CheckoutError::from);
+    let repositories = choice.candidates.iter().map(|worktree| find(&worktree.repository));
+    let repositories = repositories.collect::<Result<BTreeSet<_>, _>>()?;
+    let catalog = Catalog::open(&machine.places)?;
+    repositories.iter().try_for_each(|repository| catalog.require_idle(repository, None))?;
+    machine.settle_backend(Some(user), &Stop::default())?;
+    let directory = choice.candidates.first().map_or(&run.directory, |first| &first.repository);
+    let broker = Broker::begin(machine, user, directory, Vec::from_iter(repositories), |_| {
+        Task::Integrate { of: run.id.to_string() }
+    })?;
+    let done = Integrator { broker: &broker, user, run, how, choice }.all();
+    broker.end(done.is_ok())?;
+    done
+}
+
+struct Integrator<'a> {
+    broker: &'a Broker<'a>,
+    user: &'a dyn User,
+    run: &'a Run,
+    how: &'a Integration,
+    choice: Choice<'a>,
+}
+
+impl<'a> Integrator<'a> {
+    fn all(mut self) -> Result<IntegrationReport, IntegrateError> {
+        let mut chosen = Vec::new();
+        let candidates = self.choice.candidates.clone();
+        for root in BTreeSet::from_iter(candidates.iter().map(|worktree| &worktree.repository)) {
+            let repository = Workspace::recorded(root);
+            let git = self.broker.git(&repository)?;
+            chosen.push((self.choose(&git, &repository)?, git, repository));
+        }
+        self.choice.require_enough()?;
+        let mut branches = Vec::new();
+        for (taken, git, repository) in chosen {
+            for group in taken.chunk_by(|a, b| a.into == b.into) {
+                let Some(first) = group.first() else { continue };
+                branches.push(self.plan(&git, &repository, &first.into, group)?);
+            }
+        }
+        branches.iter().filter(|plan| plan.from != plan.to).try_for_each(|plan| self.apply(plan))?;
+        Ok(IntegrationReport { branches, left_out: self.choice.left_out })
+    }
+
+    /// The work for one repository, sorted by the branch that gets it.
+    fn choose(&mut self, git: &OwnGit, repository: &Workspace) -> Result<Vec<Taken<'a>>, IntegrateError> {
+        let (branches, current, mut taken) =
+            (Branches::read(git, self.run)?, current_branch(git)?, Vec::new());
+        for worktree in self.choice.candidates.clone() {
+            if worktree.repository == repository.root() {
+                let into = self.how.into.as_ref().or(worktree.target.as_ref()).or(current.as_ref());
+                let into = into.ok_or(IntegrateError::NoTarget)?;
+                taken.extend(self.choice.take(
+                    git,
+                    &branches,
+                    worktree,
+                    into.clone(),
+                    &tip_of(git, into)?,
+                )?);
+            }
+        }
+        taken.sort_by(|a, b| a.into.cmp(&b.into));
+        Ok(taken)
+    }
+
+    fn plan(
+        &self,
+        git: &OwnGit,
+        repository: &Workspace,
+        branch: &str,
+        work: &[Taken],
+    ) -> Result<Integrated, IntegrateError> {
+        let (full, from) = (format!("refs/heads/{branch}"), tip_of(git, branch)?);
+        let (to, is_new_merge) = self.combine(git, branch, &from, work)?;
+        let top = Repository::top(git, repository);
+        let (mut files, moves) = (files_between(git, &from, &to)?, submodules::moves(top, &from, &to, 0)?);
+        let is_here = current_branch(git)?.as_deref() == Some(branch);
+        if from != to {
+            let is_rebased = |file| git.read(file).map(|name| name.trim_ascii() == full.as_bytes());
+            if !is_here && is_checked_out(git, &full)?
+                || is_rebased("rebase-merge/head-name")?
+                || is_rebased("rebase-apply/head-name")?
+            {
+                return Err(IntegrateError::BranchInUse(printable_line(branch)));
+            }
+            if is_here {
+                check_checkout(git, &files, work)?;
+                let obstacles =
+                    moves.iter().map(|one| one.obstacles(top)).collect::<Result<Vec<_>, _>>()?.concat();
+                if !obstacles.is_empty() {
+                    return Err(IntegrateError::Uncommitted(named(&obstacles)));
+                }
+            }
+            files.retain(|file| moves.iter().all(|one| one.at != *file || one.files.is_empty()));
+            files.extend(moves.iter().flat_map(|one| one.files.iter().cloned()));
+            self.check_triggers(repository, &files, &format!("{from:.12} {to:.12}"))?;
+        }
+        let mut unchecked = Vec::new();
+        for taken in work {
+            unchecked.extend(self.unchecked(git, taken, &from)?);
+        }
+        let worktrees = Vec::from_iter(work.iter().map(|taken| taken.worktree.name.clone()));
+        Ok(Integrated {
+            repository: repository.root().to_owned(),
+            branch: branch.to_owned(),
+            from,
+            to,
+            unfinished: worktrees.iter().filter(|name| !self.choice.has_passed(name)).cloned().collect(),
+            worktrees,
+            files: files.iter().map(|file| self.broker.masker().mask(&file.to_string_lossy())).collect(),
+            submodules: moves
+                .iter()
+                .map(|one| self.broker.masker().mask(&one.at.to_string_lossy()))
+                .collect(),
+            moves,
+            unchecked,
+            is_new_merge,
+            is_checked_out: is_here,
+        })
+    }
+
+    /// `None` if the branch is as the run left it, or the commit `from` has all that differs.
+    fn unchecked(
+        &self,
+        git: &OwnGit,
+        taken: &Taken,
+        from: &str,
+    ) -> Result<Option<Unchecked>, IntegrateError> {
+        let checked = branch::left_by_run(self.run, taken.worktree);
+        let mut moved = Vec::new();
+        for tip in taken.tips.iter().filter(|tip| *tip != checked) {
+            moved.extend((!is_ancestor(git, tip, from)?).then_some(tip.as_str()));
+        }
+        if moved.is_empty() {
+            return Ok(None);
+        }
+        // Git may have pruned the run's commit, if the user rewrote it.
+        let list =
+            [&["rev-list", "--ignore-missing", "--oneline"], &moved[..], &["--not", checked, from, "--"]];
+        let commits = git.call(&list.concat()).line()?;
+        Ok(Some(Unchecked {
+            branch: branch::name(self.run, &taken.worktree.name),
+            commits: commits.lines().map(|line| self.broker.masker().mask(line)).collect(),
+        }))
+    }
+
+    /// The commit that has all the work, and whether it had to be made.
+    fn combine(
+        &self,
+        git: &OwnGit,
+        branch: &str,
+        from: &str,
+        work: &[Taken],
+    ) -> Result<(String, bool), IntegrateError> {
+        let tips =
+            || work.iter().flat_map(|taken| taken.tips.iter().map(|tip| (taken.worktree, tip.as_str())));
+        let independent = ["merge-base", "--independent"].into_iter().chain(tips().map(|(_, tip)| tip));
+        let independent = git.call(&Vec::from_iter(independent)).line()?;
+        let (mut result, mut is_new) = (from.to_owned(), false);
+        for (worktree, tip) in tips().filter(|(_, tip)| independent.contains(tip)) {
+            if is_ancestor(git, tip, &result)? {
+                continue;
+            }
+            if is_ancestor(git, &result, tip)? {
+                tip.clone_into(&mut result);
+                continue;
+            }
+            if self.how.fast_forward_only {
+                return Err(IntegrateError::Moved(printable_line(branch)));
+            }
+            let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &result, tip];
+            let merged = git.call(&merge).output()?;
+            if merged.exit == 1 {
+                return Err(IntegrateError::Conflict {
+                    files: named(merged.paths()?.get(1..).unwrap_or_default()),
+                    reference: worktree.reference.clone().unwrap_or_default(),
+                });
+            }
+            let (tree, message) = (merged.checked()?.text()?, merge_message(&self.run.task, &worktree.name));
+            let make = ["commit-tree", "-p", &result, "-p", tip, "-m", &message, tree.trim_end_matches('\0')];
+            (result, is_new) = (git.call(&make).line()?, true);
+        }
+        Ok((result, is_new))
+    }
+
+    /// A commit can hold such a file although no command could write it.
+    fn check_triggers(
+        &self,
+        repository: &Workspace,
+        files: &[PathBuf],
+        range: &str,
+    ) -> Result<(), IntegrateError> {
+        let mut triggers = Vec::new();
+        for file in files {
+            triggers.extend(self.broker.is_trigger(repository, file)?.then(|| file.clone()));
+        }
+        let files = named(&triggers);
+        let question = format!("This changes files that other tools act on unasked: {files}\nMerge it?");
+        if triggers.is_empty() || self.how.accepts_triggers || self.user.agrees(&question, &Stop::default()) {
+            return Ok(());
+        }
+        Err(IntegrateError::Triggers { files, range: range.to_owned() })
+    }
+
+    fn apply(
+        &self,
+        Integrated { repository, branch, from, to, moves, .. }: &Integrated,
+    ) -> Result<(), IntegrateError> {
+        let workspace = Workspace::recorded(repository);
+        let git = self.broker.git_for_checkout(&workspace)?;
+        // Git itself refuses if the branch has moved, or a file is in the way, since the plan was made.
+        if current_branch(&git)?.as_ref() == Some(branch) {
+            git.call(&["merge", "-q", "--ff-only", "--no-overwrite-ignore", to]).run()?;
+            Ok(moves.iter().try_for_each(|one| one.apply(Repository::top(&git, &workspace)))?)
+        } else {
+            let full = format!("refs/heads/{branch}");
+            Ok(git.call(&["update-ref", "-m", "hobble integrate", &full, to, from]).run()?)
+        }
+    }
+}
+
+/// Whether git in a sandbox can write these files, and lose nothing.
+fn check_checkout(git: &OwnGit, files: &[PathBuf], work: &[Taken]) -> Result<(), IntegrateError> {
+    let mut at_risk = uncommitted(git, "--untracked-files=no")?;
+    let changed = BTreeSet::from_iter(files);
+    at_risk
+        .extend(uncommitted(git, "--untracked-files=all")?.into_iter().filter(|file| changed.contains(file)));
+    at_risk.sort();
+    at_risk.dedup();
+    if !at_risk.is_empty() {
+        return Err(IntegrateError::Uncommitted(named(&at_risk)));
+    }
+    let secret = Vec::from_iter(files.iter().filter(|file| git.hides(file)).cloned());
+    let obstacles =
+        [(secret, "hobble keeps from git as secret"), (filtered(git, files)?, "need LFS or another filter")];
+    let Some((files, why)) = obstacles.into_iter().find(|(files, _)| !files.is_empty()) else {
+        return Ok(());
+    };
+    let commits =
+        Vec::from_iter(work.iter().filter_map(|taken| taken.worktree.reference.as_deref())).join(" ");
+    Err(CheckoutError::NeedsUsersGit { files: named(&files), why, commits }.into())
+}
+
+fn current_branch(git: &OwnGit) -> Result<Option<String>, IntegrateError> {
+    let full = git.call(&["symbolic-ref", "-q", "HEAD"]).answer()?;
+    Ok(full.and_then(|full| full.strip_prefix("refs/heads/").map(str::to_owned)))
+}
+
+fn tip_of(git: &OwnGit, branch: &str) -> Result<String, IntegrateError> {
+    commit_of(git, &format!("refs/heads/{branch}"))?
+        .ok_or_else(|| IntegrateError::NoBranch(printable_line(branch)))
+}

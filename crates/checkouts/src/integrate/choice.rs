@@ -1,0 +1,214 @@
+//! Which run `integrate` means, which of its work it takes, and why it leaves the rest.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+
+use hobble_broker::OwnGit;
+use hobble_history::{Catalog, Run};
+use hobble_journal::{RunId, Task, Worktree};
+use hobble_policy::printable_line;
+use serde::Serialize;
+
+use super::{IntegrateError, Integration};
+use crate::branch::{self, Branches};
+use crate::standing::Marked;
+use crate::{CheckoutError, Standing, Standings, commit_of, is_ancestor};
+
+/// A worktree's work, as it will be merged.
+pub(super) struct Taken<'a> {
+    pub(super) worktree: &'a Worktree,
+    /// The user's branch that gets it.
+    pub(super) into: String,
+    pub(super) tips: Vec<String>,
+}
+
+/// A worktree whose work is not merged.
+#[derive(Debug, Serialize)]
+pub struct LeftOut {
+    pub worktree: String,
+    #[serde(flatten)]
+    pub reason: Reason,
+    /// For `git merge`.
+    #[serde(skip)]
+    revision: String,
+    #[serde(skip)]
+    run: RunId,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "reason", rename_all = "kebab-case")]
+pub enum Reason {
+    NotPassed,
+    Rejected {
+        gate: String,
+    },
+    /// Its own branch, or that of a worktree whose work it holds.
+    BranchDeleted {
+        branch: String,
+    },
+}
+
+impl fmt::Display for LeftOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { worktree, reason, revision, run } = self;
+        let what = match reason {
+            Reason::NotPassed => {
+                return write!(
+                    f,
+                    "the work in worktree {worktree} has not passed\n\
+                     hint: `hobble show {run}` says why; `--unfinished` takes it as it is"
+                );
+            }
+            Reason::Rejected { gate } => format!("was rejected at the gate `{gate}`"),
+            Reason::BranchDeleted { branch } => format!("was discarded with the branch {branch}"),
+        };
+        write!(
+            f,
+            "worktree {worktree} holds work that {what}\nhint: to take it all the same: git merge {revision}"
+        )
+    }
+}
+
+/// The project's last run, apart from those that only act on other runs. It fails rather than go further back.
+pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run, IntegrateError> {
+    let is_about_others = |run: &Run| {
+        matches!(run.task, Task::Save | Task::Undo { .. } | Task::Integrate { .. }) || run.is_assessment()
+    };
+    let mut runs = catalog.of(project).filter(|run| !is_about_others(run));
+    let last = catalog.as_last(runs.next().ok_or(IntegrateError::NoRun)?)?;
+    if last.has_work_in_worktrees() {
+        return Ok(last);
+    }
+    let earlier = runs.find(Run::has_work_in_worktrees).ok_or(IntegrateError::NoRun)?;
+    let short = |text: String| format!("{:.60}", printable_line(&text));
+    Err(IntegrateError::OnlyEarlierWork {
+        last_goal: short(last.title()),
+        last: last.id,
+        goal: short(earlier.goal()),
+        earlier: earlier.id,
+    })
+}
+
+pub(super) struct Choice<'a> {
+    run: &'a Run,
+    how: &'a Integration,
+    standings: Standings<'a>,
+    /// Those that the run's record does not hold back.
+    pub(super) candidates: Vec<&'a Worktree>,
+    pub(super) left_out: Vec<LeftOut>,
+}
+
+impl<'a> Choice<'a> {
+    pub(super) fn new(run: &'a Run, how: &'a Integration) -> Result<Self, IntegrateError> {
+        for name in &how.worktrees {
+            let worktree =
+                run.worktrees.get(name).ok_or_else(|| CheckoutError::Unknown(printable_line(name)))?;
+            if worktree.reference.is_none() {
+                return Err(IntegrateError::NoWork(run.id.clone(), format!("the worktree {name}")));
+            }
+        }
+        if !run.has_work_in_worktrees() {
+            return Err(IntegrateError::NoWork(run.id.clone(), "a worktree".to_owned()));
+        }
+        let (candidates, left_out) = Default::default();
+        let mut choice = Self { run, how, standings: Standings::of(run), candidates, left_out };
+        let is_wanted = |name| how.worktrees.is_empty() || how.worktrees.contains(name);
+        for worktree in run.worktrees.values().filter(|one| one.reference.is_some() && is_wanted(&one.name)) {
+            match choice.standings.get(&worktree.name) {
+                Standing::Rejected { gate } => choice.leave(worktree, Reason::Rejected { gate }),
+                Standing::Unfinished if !how.takes_unfinished => choice.leave(worktree, Reason::NotPassed),
+                Standing::Unfinished | Standing::Passed => choice.candidates.push(worktree),
+            }
+        }
+        choice.require_enough()?;
+        Ok(choice)
+    }
+
+    /// Fails if nothing is left, or if a worktree that the user named is left out.
+    pub(super) fn require_enough(&mut self) -> Result<(), IntegrateError> {
+        if self.candidates.is_empty() || !self.how.worktrees.is_empty() && !self.left_out.is_empty() {
+            let left_out = std::mem::take(&mut self.left_out);
+            return Err(IntegrateError::Withheld { run: self.run.id.clone(), left_out });
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_passed(&self, worktree: &str) -> bool {
+        self.standings.get(worktree) == Standing::Passed
+    }
+
+    /// Looks at a candidate's branch. `at` is where the branch `into` stands.
+    pub(super) fn take(
+        &mut self,
+        git: &OwnGit,
+        branches: &Branches,
+        worktree: &'a Worktree,
+        into: String,
+        at: &str,
+    ) -> Result<Option<Taken<'a>>, CheckoutError> {
+        let mut tips = branches.tips(worktree);
+        let discarded = self.discarded(git, branches, &worktree.repository, at)?;
+        if tips.is_empty() {
+            // The user may have merged the branch before deleting it.
+            tips.extend(is_merged(git, worktree, at)?.then(|| worktree.commit.clone()));
+        }
+        // A command can merge another worktree's branch without the graph saying so.
+        let new = ["rev-list"].into_iter().chain(tips.iter().map(String::as_str));
+        let new = git.call(&Vec::from_iter(new.chain(["--not", at, "--"]))).line()?;
+        let brings = |marked: &Marked| new.lines().find_map(|commit| marked.commits.get(commit)).cloned();
+        let deleted = discarded.worktrees.get(&worktree.name).cloned().or_else(|| brings(&discarded));
+        let reason = match (brings(&self.standings.rejected), deleted) {
+            (Some(gate), _) => Reason::Rejected { gate },
+            (None, Some(name)) => Reason::BranchDeleted { branch: branch::name(self.run, &name) },
+            _ if !self.how.takes_unfinished && brings(&self.standings.unfinished).is_some() => {
+                Reason::NotPassed
+            }
+            _ => return Ok(Some(Taken { worktree, into, tips })),
+        };
+        self.candidates.retain(|other| other.name != worktree.name);
+        self.leave(worktree, reason);
+        Ok(None)
+    }
+
+    /// The work whose branch the user has deleted, and which the commit `at` does not have.
+    fn discarded(
+        &self,
+        git: &OwnGit,
+        branches: &Branches,
+        repository: &Path,
+        at: &str,
+    ) -> Result<Marked, CheckoutError> {
+        let mut deleted = BTreeSet::new();
+        for other in self.run.worktrees.values() {
+            if other.repository == repository
+                && other.reference.is_some()
+                && branches.tips(other).is_empty()
+                && !is_merged(git, other, at)?
+            {
+                deleted.insert(&other.name);
+            }
+        }
+        Ok(self
+            .standings
+            .spread(|commit| deleted.contains(&commit.worktree).then(|| commit.worktree.clone())))
+    }
+
+    fn leave(&mut self, worktree: &Worktree, reason: Reason) {
+        let revision = match (&reason, &worktree.reference) {
+            (Reason::Rejected { .. }, Some(reference)) => reference.clone(),
+            _ => format!("{:.12}", worktree.commit),
+        };
+        self.left_out.push(LeftOut {
+            worktree: worktree.name.clone(),
+            reason,
+            revision,
+            run: self.run.id.clone(),
+        });
+    }
+}
+
+/// Git may have pruned the commit of a deleted branch.
+fn is_merged(git: &OwnGit, worktree: &Worktree, at: &str) -> Result<bool, CheckoutError> {
+    Ok(commit_of(git, &worktree.commit)?.is_some() && is_ancestor(git, &worktree.commit, at)?)
+}

@@ -1,0 +1,60 @@
+use hobble_broker::BrokerError;
+use hobble_history::HistoryError;
+use hobble_journal::RunId;
+
+use super::LeftOut;
+use crate::CheckoutError;
+
+/// Whatever an agent could have chosen in these texts has been made printable.
+#[derive(Debug, thiserror::Error)]
+pub enum IntegrateError {
+    #[error("no run of this project has left work in a worktree")]
+    NoRun,
+    #[error(
+        "the last run, {last} ({last_goal}), left no work in a worktree\n\
+         hint: if you mean the earlier run for `{goal}`, name it: hobble integrate {earlier}"
+    )]
+    OnlyEarlierWork { last: RunId, last_goal: String, earlier: RunId, goal: String },
+    #[error("run {0} left no work in {1}\nhint: `hobble show {0}` says what it did")]
+    NoWork(RunId, String),
+    #[error(
+        "nothing was merged from run {run}:{}",
+        left_out.iter().map(|one| format!("\n{one}")).collect::<Vec<_>>().concat()
+    )]
+    Withheld { run: RunId, left_out: Vec<LeftOut> },
+    #[error("no branch is checked out, and the work started from none\nhint: name one with `--into BRANCH`")]
+    NoTarget,
+    #[error("there is no branch `{0}`\nhint: name another with `--into BRANCH`")]
+    NoBranch(String),
+    #[error(
+        "`{0}` is checked out elsewhere, or a rebase is under way\n\
+         hint: finish that first, or name another branch with `--into BRANCH`"
+    )]
+    BranchInUse(String),
+    #[error("nothing was merged, since you have uncommitted changes: {0}\nhint: commit or stash them first")]
+    Uncommitted(String),
+    #[error("nothing was merged, since `{0}` has moved and would need a merge\nhint: leave out `--ff-only`")]
+    Moved(String),
+    #[error(
+        "nothing was merged, since the work conflicts in {files}\n\
+         hint: to resolve it yourself, run `git merge {reference}`"
+    )]
+    Conflict { files: String, reference: String },
+    #[error(
+        "nothing was merged, since it changes files that other tools act on unasked: {files}\n\
+         hint: read them with `git diff {range}`, then add `--yes`"
+    )]
+    Triggers { files: String, range: String },
+    #[error(
+        "nothing was merged, since the work names the commit {commit:.12} in {path}, and you have no submodule \
+         there that holds it\n\
+         hint: fetch that submodule; if the agent made a repository there, `git show {commit:.12}` has its work"
+    )]
+    LacksSubmodule { path: String, commit: String },
+    #[error(transparent)]
+    Checkout(#[from] CheckoutError),
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error(transparent)]
+    History(#[from] HistoryError),
+}

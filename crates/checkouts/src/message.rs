@@ -1,0 +1,85 @@
+//! The messages of the commits that hobble makes. They stay in a history that others read, so they say what
+//! the work was for, and name no run or path of this machine.
+
+use hobble_history::goal;
+use hobble_journal::Task;
+use hobble_policy::printable;
+
+const MAX_SUBJECT_CHARS: usize = 72;
+/// A goal may be a whole document.
+const MAX_BODY_CHARS: usize = 4000;
+
+/// For a commit of the work that `task` did in `worktree`.
+pub(super) fn commit_message(task: &Task, worktree: &str) -> String {
+    message("", &purpose(task, worktree))
+}
+
+/// For a commit that merges that work.
+pub(super) fn merge_message(task: &Task, worktree: &str) -> String {
+    message("Merge: ", &purpose(task, worktree))
+}
+
+fn purpose(task: &Task, worktree: &str) -> String {
+    goal(task).unwrap_or_else(|| format!("Add the work of {worktree}"))
+}
+
+/// The subject is the goal's first line. If that is too long, the body has all of it.
+fn message(prefix: &str, goal: &str) -> String {
+    let goal = printable(goal.trim());
+    let (line, rest) = goal.split_once('\n').unwrap_or((&goal, ""));
+    // Git takes a line that starts with `#` for a comment whenever the message is edited.
+    let words = Vec::from_iter(line.trim_start_matches(['#', ' ']).split_whitespace());
+    let line = if words.is_empty() { "Add the work".to_owned() } else { words.join(" ") };
+    let room = MAX_SUBJECT_CHARS - prefix.len();
+    let sentence = line.split_once(". ").map_or(&*line, |(first, _)| first);
+    let (subject, body) = match line.chars().count() <= room {
+        true => (line.strip_suffix('.').filter(|line| !line.ends_with('.')).unwrap_or(&line).into(), rest),
+        false => (shortened(sentence, room), &*goal),
+    };
+    let body = shortened(body.trim(), MAX_BODY_CHARS);
+    format!("{prefix}{subject}\n\n{body}").trim_end().to_owned()
+}
+
+/// At the end of a word, if there is one.
+fn shortened(text: &str, chars: usize) -> String {
+    if text.chars().count() <= chars {
+        return text.to_owned();
+    }
+    let start = String::from_iter(text.chars().take(chars - "...".len()));
+    format!("{}...", start.rsplit_once(' ').map_or(&*start, |(words, _)| words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_first_line_is_the_subject() {
+        for (goal, expected) in [
+            ("Accept CRLF.", "Accept CRLF"),
+            ("\n# Accept  CRLF\r\nIn the parser.\n", "Accept CRLF\n\nIn the parser."),
+            ("--amend \x1b[2J\0", "--amend \\u{1b}[2J\\u{0}"),
+            ("#", "Add the work"),
+        ] {
+            assert_eq!(message("", goal), expected);
+        }
+    }
+
+    #[test]
+    fn a_long_first_line_is_cut_and_kept_whole_in_the_body() {
+        let words = "wörd ".repeat(20) + "end";
+        for (goal, subject) in [
+            (format!("Accept CRLF. {words}"), "Accept CRLF".to_owned()),
+            (words.clone(), format!("{}...", "wörd ".repeat(13).trim_end())),
+            ("é".repeat(73), format!("{}...", "é".repeat(69))),
+        ] {
+            assert_eq!(message("", &goal), format!("{subject}\n\n{goal}"));
+        }
+    }
+
+    #[test]
+    fn a_long_body_is_cut() {
+        let goal = format!("Subject\n{}", "x".repeat(MAX_BODY_CHARS + 1));
+        assert_eq!(message("", &goal).len(), "Subject\n\n".len() + MAX_BODY_CHARS);
+    }
+}

@@ -1,0 +1,138 @@
+//! A private checkout's files as a commit, made without touching its own index or branch.
+
+use std::path::{Path, PathBuf};
+
+use hobble_broker::OwnGit;
+use hobble_workspace::Workspace;
+
+use super::submodules::GITLINK;
+use super::{CheckoutError, list_others, nul_separated};
+
+/// Of one repository, with those of its submodules.
+pub(super) struct Snapshot {
+    /// Relative to the checkout.
+    pub(super) at: PathBuf,
+    /// Has all that `commit` does.
+    pub(super) index: String,
+    pub(super) head: String,
+    /// `head`, or a commit on top of it with what was not committed.
+    pub(super) commit: String,
+    /// What git said of files that it could not add.
+    pub(super) complaint: Option<String>,
+    /// What lies in the folders of submodules that are not checked out, where git does not look.
+    pub(super) overlooked: Vec<PathBuf>,
+    submodules: Vec<Snapshot>,
+}
+
+pub(super) struct Snapshots<'a> {
+    pub(super) git: &'a OwnGit,
+    pub(super) workspace: &'a Workspace,
+    pub(super) message: &'a str,
+}
+
+impl Snapshots<'_> {
+    /// `last` is the commit of the snapshot before, which is given again if nothing has changed. `last_head`
+    /// stands in for a `HEAD` that names no commit.
+    pub(super) fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot, CheckoutError> {
+        let (git, index) = (self.git, self.git.copy_index(at)?);
+        let call = |args: &[&str]| git.call(args).within(at).with_index(&index);
+        let resolve = |name: &str| call(&["rev-parse", "-q", "--verify", name]).answer();
+        let entries = call(&["ls-files", "-z", "-v", "--stage"]).paths()?;
+        let entries = Vec::from_iter(entries.iter().filter_map(|entry| IndexEntry::parse(entry)));
+
+        // A file that git was told not to look at would be checked as it is, and merged as it was.
+        let unwatched = entries.iter().filter(|entry| {
+            let path = at.join(&entry.path);
+            (entry.tag == "h" || matches!(&*entry.tag, "S" | "s") && self.workspace.has(&path))
+                && !git.hides(&path)
+        });
+        let unwatched = nul_separated(unwatched.map(|entry| &entry.path));
+        if !unwatched.is_empty() {
+            for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
+                call(&["update-index", flag, "-z", "--stdin"]).input(unwatched.clone()).run()?;
+            }
+        }
+        let mut pathspecs = b".\0".to_vec();
+        for path in self.left_out(at, &index)? {
+            pathspecs.extend([b":(exclude,literal)", &*nul_separated([&path])].concat());
+        }
+        let add = "--no-literal-pathspecs add --all --sparse --ignore-errors --pathspec-from-file=- --pathspec-file-nul";
+        let added = call(&Vec::from_iter(add.split(' '))).input(pathspecs).output()?;
+        let complaint =
+            if added.exit == 1 { Some(added.complaint) } else { added.checked().map(|_| None)? };
+
+        let (mut submodules, mut overlooked) = (Vec::new(), Vec::new());
+        for IndexEntry { path, id, .. } in entries.iter().filter(|entry| entry.mode == GITLINK) {
+            if self.workspace.has(&at.join(path).join(".git")) {
+                let earlier = resolve(&format!("{last}:{}", path.display()))?;
+                let inner = self.take(&at.join(path), earlier.as_ref().unwrap_or(id), id)?;
+                let link =
+                    [format!("{GITLINK} {}\t", inner.commit).into_bytes(), nul_separated([path])].concat();
+                call(&["update-index", "-z", "--index-info"]).input(link).run()?;
+                submodules.push(inner);
+            } else {
+                let names = self.workspace.names_in(&at.join(path)).unwrap_or_default();
+                overlooked.extend(names.iter().map(|name| at.join(path).join(name)));
+            }
+        }
+
+        let tree = call(&["write-tree"]).line()?;
+        let head = resolve("HEAD^{commit}")?.unwrap_or_else(|| last_head.to_owned());
+        let has_tree =
+            |commit: &str| resolve(&format!("{commit}^{{tree}}")).map(|its| its.as_ref() == Some(&tree));
+        let commit = if has_tree(&head)? {
+            head.clone()
+        } else if has_tree(last)? && resolve(&format!("{last}^"))?.as_ref() == Some(&head) {
+            last.to_owned()
+        } else {
+            call(&["commit-tree", "-p", &head, &tree]).input(format!("{}\n", self.message)).line()?
+        };
+        Ok(Snapshot { at: at.to_owned(), index, head, commit, complaint, overlooked, submodules })
+    }
+
+    /// What git would add and must not: what a tool made, and a repository, of which a commit holds only an id.
+    fn left_out(&self, at: &Path, index: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+        let (mut found, mut pending) =
+            (Vec::new(), list_others(self.git, at, Some(index), &["--exclude-standard"])?);
+        while let Some(path) = pending.pop() {
+            let Some(names) = self.workspace.names_in(&path) else { continue };
+            if names.iter().any(|name| name == ".git")
+                || self.workspace.derived_if_new(&path, false).is_some()
+            {
+                found.extend(path.strip_prefix(at).map(Path::to_owned));
+            } else {
+                pending.extend(names.iter().map(|name| path.join(name)));
+            }
+        }
+        if !found.is_empty() {
+            // Git takes it for a mistake if an ignored path is named, even to be left out.
+            let list = self.git.call(&["ls-files", "-z", "--others", "--exclude-standard"]);
+            let unignored = list.within(at).with_index(index).paths()?;
+            found.retain(|path| unignored.iter().any(|file| file.starts_with(path)));
+        }
+        Ok(found)
+    }
+}
+
+impl Snapshot {
+    /// Itself, and then those of its submodules at any depth.
+    pub(super) fn all(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.submodules.iter().flat_map(Self::all)).collect()
+    }
+}
+
+/// A line of `git ls-files -v --stage`.
+struct IndexEntry {
+    tag: String,
+    mode: String,
+    id: String,
+    path: PathBuf,
+}
+
+impl IndexEntry {
+    fn parse(line: &Path) -> Option<Self> {
+        let (fields, path) = super::split_at_tab(line)?;
+        let mut fields = fields.split(' ').map(str::to_owned);
+        Some(Self { tag: fields.next()?, mode: fields.next()?, id: fields.next()?, path })
+    }
+}

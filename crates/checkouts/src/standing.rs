@@ -1,0 +1,181 @@
+//! Whether each worktree's work has passed, by the run's record alone.
+//!
+//! What holds for some work also holds for every worktree that started from it or merged it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hobble_graph::{Graph, Node, NodeId, Start, Work};
+use hobble_history::{Commit, Run, Status};
+use hobble_journal::{Answer, Task};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Standing {
+    Passed,
+    Unfinished,
+    /// The user's last answer at this gate was no.
+    Rejected {
+        gate: String,
+    },
+}
+
+pub struct Standings<'a> {
+    run: &'a Run,
+    /// `None` for a conversation, and if masking has spoilt the stored text. The run then counts as a whole.
+    graph: Option<Graph>,
+    pub(super) rejected: Marked,
+    pub(super) unfinished: Marked,
+}
+
+/// The worktrees and commits that hold some work, each with the name of the gate or worktree that marked it.
+#[derive(Default)]
+pub(super) struct Marked {
+    pub(super) worktrees: BTreeMap<String, String>,
+    pub(super) commits: BTreeMap<String, String>,
+}
+
+impl<'a> Standings<'a> {
+    pub fn of(run: &'a Run) -> Self {
+        let (rejected, unfinished) = Default::default();
+        let mut standings = Self { run, graph: stored_graph(run), rejected, unfinished };
+        if run.status != Status::Passed {
+            (standings.rejected, standings.unfinished) = standings.judge();
+        }
+        standings
+    }
+
+    pub fn get(&self, worktree: &str) -> Standing {
+        match self.rejected.worktrees.get(worktree) {
+            Some(gate) => Standing::Rejected { gate: gate.clone() },
+            None if self.unfinished.worktrees.contains_key(worktree) => Standing::Unfinished,
+            None => Standing::Passed,
+        }
+    }
+
+    /// Follows the work that `mark` names through the run, in the order in which it was collected.
+    pub(super) fn spread(&self, mark: impl Fn(&Commit) -> Option<String>) -> Marked {
+        let (mut marked, mut seen) = (Marked::default(), BTreeSet::new());
+        for commit in self.run.commits.iter() {
+            let mut held = [&commit.worktree].into_iter().chain(self.merged_in(commit));
+            let inherited =
+                held.find_map(|name| marked.worktrees.get(name)).or(marked.commits.get(&commit.id));
+            let name = inherited.cloned().or_else(|| if commit.is_start { None } else { mark(commit) });
+            // A fast-forward gives a worktree another's commit, and says nothing about that one.
+            let is_own = seen.insert(&commit.id);
+            if let Some(name) = name {
+                marked.commits.extend(is_own.then(|| (commit.id.clone(), name.clone())));
+                marked.worktrees.insert(commit.worktree.clone(), name);
+            }
+        }
+        marked
+    }
+
+    /// What is rejected, and what is unfinished.
+    fn judge(&self) -> (Marked, Marked) {
+        let Some(graph) = &self.graph else {
+            let gate = self.rejected_gates().into_iter().next();
+            return (self.spread(|_| gate.cloned()), self.spread(|commit| Some(commit.worktree.clone())));
+        };
+        let gates = Vec::from_iter(graph.ids().filter(|id| graph.node(*id).is_gate()));
+        let (passed, open): (Vec<_>, Vec<_>) =
+            gates.into_iter().partition(|id| self.is_done(graph.node(*id)));
+        let is_approved = |id: &NodeId| self.status(&graph.node(*id).id) == Status::Passed;
+        let approved =
+            passed.into_iter().filter(is_approved).flat_map(|gate| graph.leading_to(gate)).collect();
+
+        let (said_no, mut rejected, mut unfinished) =
+            (self.rejected_gates(), BTreeMap::new(), BTreeSet::new());
+        for gate in open {
+            let name = &graph.node(gate).id;
+            for node in self.decided_at(graph, gate, &approved) {
+                unfinished.extend(node.worktree.as_deref());
+                rejected.extend(said_no.contains(name).then_some((&node.id, name)));
+            }
+        }
+        for node in graph.nodes().iter().filter(|node| !self.is_done(node)) {
+            let sent_back = node.feedback.as_ref().map(|feedback| graph.node(feedback.rerun));
+            let judged = [node].into_iter().chain(sent_back).filter_map(|node| node.worktree.as_deref());
+            unfinished.extend(judged.map(|worktree| original(graph, worktree)));
+        }
+        let is_unfinished = |name: &str| {
+            self.run.status == Status::Running
+                || unfinished.contains(name)
+                || !graph.worktrees().contains_key(name)
+        };
+        (
+            self.spread(|commit| {
+                self.authors(commit).find_map(|node| Some((*rejected.get(&node.id)?).clone()))
+            }),
+            self.spread(|commit| is_unfinished(&commit.worktree).then(|| commit.worktree.clone())),
+        )
+    }
+
+    /// The nodes whose work in worktrees a gate decides on: those that lead to it, less those that another gate
+    /// has approved. A gate that is left with none, as after a bare merge, decides on all that came before it.
+    fn decided_at<'g>(&self, graph: &'g Graph, gate: NodeId, approved: &BTreeSet<NodeId>) -> Vec<&'g Node> {
+        let mut shown = graph.leading_to(gate);
+        shown.retain(|id| graph.node(*id).worktree.is_some());
+        let brings_work = |node: &&Node| {
+            let is_its = |commit: &Commit| !commit.is_start && is_by(commit, node);
+            !matches!(node.work, Work::Merge { .. })
+                && (!self.is_done(node) || self.run.commits.iter().any(is_its))
+        };
+        let new = shown.iter().filter(|id| !approved.contains(id)).map(|id| graph.node(*id));
+        let new = Vec::from_iter(new.filter(brings_work));
+        if shown.is_empty() || !new.is_empty() {
+            return new;
+        }
+        graph.ancestors(gate).into_iter().map(|id| graph.node(id)).collect()
+    }
+
+    fn rejected_gates(&self) -> BTreeSet<&'a String> {
+        let answers = self.run.questions.closed().filter(|question| question.is_gate());
+        let last =
+            BTreeMap::from_iter(answers.filter_map(|question| question.node.as_ref().zip(question.answer)));
+        last.into_iter().filter(|(_, answer)| *answer == Answer::No).map(|(gate, _)| gate).collect()
+    }
+
+    fn authors(&self, commit: &Commit) -> impl Iterator<Item = &Node> {
+        let node = |id: &String| self.graph.as_ref().and_then(|graph| Some(graph.node(graph.find(id)?)));
+        commit.during.iter().filter_map(node).filter(|node| is_by(commit, node))
+    }
+
+    /// The worktrees that a `merge` node took into this commit.
+    fn merged_in(&self, commit: &Commit) -> impl Iterator<Item = &String> {
+        self.authors(commit).flat_map(|node| match &node.work {
+            Work::Merge { sources, .. } if !commit.is_start => sources.as_slice(),
+            _ => &[],
+        })
+    }
+
+    fn status(&self, node: &str) -> Status {
+        self.run.nodes.named(node).map_or(Status::NotStarted, |node| node.status)
+    }
+
+    fn is_done(&self, node: &Node) -> bool {
+        matches!(self.status(&node.id), Status::Passed | Status::Skipped)
+    }
+}
+
+fn is_by(commit: &Commit, node: &Node) -> bool {
+    node.worktree.as_ref() == Some(&commit.worktree) && commit.during.contains(&node.id)
+}
+
+/// The worktree that an export or a throwaway copy is made from. Any other is its own original.
+fn original<'g>(graph: &'g Graph, mut name: &'g str) -> &'g str {
+    while let Some(copy) = graph.worktrees().get(name).filter(|copy| copy.export || copy.throwaway)
+        && let Start::Worktree(source) = &copy.from
+    {
+        name = source;
+    }
+    name
+}
+
+fn stored_graph(run: &Run) -> Option<Graph> {
+    let Task::Graph(source) = &run.task else { return None };
+    let fragments =
+        BTreeMap::from_iter(source.fragments.iter().map(|(name, text)| (name.clone(), text.to_string())));
+    Some(hobble_graph::load_with("", &source.text, &fragments).ok()?.graph)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,83 @@
+//! An attempt in a worktree, and the merging of worktrees.
+
+use hobble_broker::{Session, Stop, random_name};
+use hobble_checkouts::{CheckoutError, Conflict};
+use hobble_graph::Work;
+use hobble_journal::{Basis, Moment};
+
+use super::{Attempted, Attempts, Cause, Failure, Job};
+
+impl Attempts<'_> {
+    /// Its work is collected however it ends, and it has not passed unless that could be done.
+    pub(super) fn in_worktree(
+        &self,
+        worktree: &str,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<Basis, Failure> {
+        let _occupant = self.checkouts.occupy(worktree)?;
+        let workspace = &self.checkouts.enter(worktree, stop)?;
+        let job = Job { workspace, artifacts: job.artifacts.clone(), ..*job };
+        let result = match &self.node(job.node).work {
+            Work::Merge { sources, .. } => sources
+                .iter()
+                .try_for_each(|from| self.merge(worktree, from, &job, stop, so_far))
+                .and_then(|()| self.between_points(&job, stop, so_far)),
+            _ => self.between_points(&job, stop, so_far),
+        };
+        let collected = self.checkouts.collect(worktree);
+        result.and_then(|basis| Ok(collected.map(|()| basis)?))
+    }
+
+    fn merge(
+        &self,
+        into: &str,
+        from: &str,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<(), Failure> {
+        let Some(conflict) = self.checkouts.merge(into, from, job.name, stop)? else { return Ok(()) };
+        let resolved = match self.node(job.node).work.agent() {
+            Some(_) => self.resolve(&conflict, job, stop, so_far),
+            None => Err(conflict.error().into()),
+        };
+        match resolved {
+            Ok(()) => Ok(self.checkouts.conclude(&conflict)?),
+            Err(failure) => Err(self.checkouts.abandon(&conflict).map_or_else(Failure::from, |()| failure)),
+        }
+    }
+
+    /// Always in a new conversation, since a merge that was cut short starts over.
+    fn resolve(
+        &self,
+        conflict: &Conflict,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<(), Failure> {
+        let prompt = &format!("{}\n\n{}", job.prompt, conflict.instructions());
+        let conversation = &format!("{}-{:.8}", job.conversation, random_name()?);
+        let job = Job { prompt, conversation, artifacts: job.artifacts.clone(), ..*job };
+        let mut session = Session::open(self.broker, self.scope(&job), stop)?;
+        let cwd = session.workspace().to_owned();
+        let ask = || self.ask_agent(&job, &mut session, &cwd, so_far);
+        let asked = stop.within(self.node(job.node).timeout, ask);
+        drop(session);
+        self.broker.save_point(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
+        asked
+    }
+}
+
+impl From<CheckoutError> for Failure {
+    fn from(error: CheckoutError) -> Self {
+        match error {
+            CheckoutError::Broker(error) => error.into(),
+            CheckoutError::Unresolved { .. } | CheckoutError::GivenUp(_) => {
+                Self::new(Cause::ResultMismatch, error)
+            }
+            error => Self::new(Cause::RunError, error),
+        }
+    }
+}

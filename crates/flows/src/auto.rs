@@ -1,0 +1,208 @@
+//! From a goal to a graph. Each step on the way is a small graph too, and so a run like any other.
+
+mod assess;
+mod baseline;
+mod compose;
+mod error;
+mod planning;
+mod sites;
+mod subagents;
+mod verify;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use hobble_agents::Claude;
+use hobble_broker::Machine;
+use hobble_engine::{EngineError, GraphFile, GraphRun, Prepared};
+use hobble_history::{Catalog, Run, Status};
+use hobble_journal::{Choices, RunId};
+use hobble_policy::{Masked, Masker};
+use serde_json::{Map, Value, json};
+
+pub use assess::Assessment;
+pub use baseline::require_baseline;
+pub use error::AutoError;
+pub use planning::SavedPlan;
+use sites::Sites;
+pub use verify::{VerifyCommand, build_evidence};
+
+/// Starts the names of the inputs that hobble adds.
+const OWN_INPUT: &str = "auto.";
+/// Any pattern also admits the commands that only read, and Codex has no other way to read a file.
+const READING_SHELL: &str = "Bash(ls *)";
+
+/// What the user asked for.
+pub struct Brief {
+    pub goal: String,
+    pub inputs: BTreeMap<String, String>,
+    pub verify: Option<VerifyCommand>,
+    /// Goes in front of every prompt.
+    pub conventions: Option<String>,
+    /// Besides the project.
+    pub repos: Vec<PathBuf>,
+    pub in_place: bool,
+    /// Then a run of the plan that changes nothing fails.
+    pub must_change: bool,
+    pub model: Option<String>,
+    pub helpers: Helpers,
+    pub choices: Choices,
+}
+
+/// Which of the user's own things a plan is given.
+pub struct Helpers {
+    pub subagents: bool,
+    pub declined_subagents: BTreeSet<String>,
+    pub skills: bool,
+    pub fragments: bool,
+}
+
+type Runner<'a> = &'a dyn Fn(&GraphRun) -> Result<RunId, EngineError>;
+
+pub struct Goal<'a> {
+    machine: &'a Machine,
+    directory: &'a Path,
+    /// For the steps that prepare and judge the work.
+    runner: Runner<'a>,
+    brief: Brief,
+    sites: Sites,
+    /// The goal as a saved plan may hold it.
+    masked_goal: Masked,
+    /// What `sha256sum` printed for the scripts that the verify command names.
+    pins: String,
+    /// Each question with the user's answer.
+    interview: Vec<(String, String)>,
+    /// What the last assessment found wanting.
+    remaining: Option<String>,
+    spent: (f64, bool),
+}
+
+impl<'a> Goal<'a> {
+    /// Runs nothing.
+    pub fn new(
+        machine: &'a Machine,
+        directory: &'a Path,
+        mut brief: Brief,
+        runner: Runner<'a>,
+    ) -> Result<Self, AutoError> {
+        if brief.goal.trim().is_empty() {
+            return Err(AutoError::BlankGoal);
+        }
+        if let Some(name) = brief.inputs.keys().find(|name| name.starts_with(OWN_INPUT)) {
+            return Err(AutoError::ReservedInput(name.clone()));
+        }
+        let sites = Sites::find(machine, directory, &brief)?;
+        let masker =
+            Masker::new([machine.secret_values(), sites.project().secret_values_at_the_top()].concat());
+        let command = brief.verify.as_ref().map(|verify| &verify.command);
+        if command.into_iter().chain(&brief.conventions).any(|text| masker.finds_secret(text)) {
+            return Err(AutoError::Secret);
+        }
+        if brief.is_for_claude()
+            && brief.model.is_none()
+            && machine.environment.get("ANTHROPIC_MODEL").is_none()
+        {
+            brief.model = Claude::usual_model(machine);
+        }
+        let (pins, interview) = Default::default();
+        Ok(Self {
+            machine,
+            directory,
+            runner,
+            masked_goal: masker.mask(&brief.goal),
+            brief,
+            sites,
+            pins,
+            interview,
+            remaining: None,
+            spent: (0.0, true),
+        })
+    }
+
+    /// By all its runs so far, and whether each reported its cost.
+    pub fn spent(&self) -> (f64, bool) {
+        self.spent
+    }
+
+    /// Counts a run of a plan. The next plan goes on from its work.
+    pub fn take_in(&mut self, run: &Run) {
+        self.sites.take_in(run);
+        // In place, no later run carries this one's work, and so none need add to it.
+        self.brief.must_change &= !self.brief.in_place || run.changed_nothing;
+        self.count(run);
+    }
+
+    fn count(&mut self, run: &Run) {
+        let (usd, is_whole) = run.cost_usd();
+        self.spent = (self.spent.0 + usd, self.spent.1 && is_whole);
+    }
+
+    /// Asks one agent, which can only read the project as the work so far has left it.
+    fn consult(
+        &mut self,
+        role: &str,
+        prompt: String,
+        output: Option<Value>,
+    ) -> Result<(Run, String), AutoError> {
+        let node = json!({
+            "id": role, "prompt": "{{ inputs.task }}", "model": self.brief.model, "output": output,
+            "allowed_tools": ["Read", READING_SHELL], "permission_mode": "plan",
+            "retry": {"max": 2, "on": ["run_error"], "delay": "300ms"},
+        });
+        let run = self.step(role, vec![node], "export", [("task".to_owned(), prompt)].into())?;
+        let reply = self.reply(&run, role)?;
+        Ok((run, reply))
+    }
+
+    /// Unless the work is done in place, the nodes get a worktree of this `kind`.
+    fn step(
+        &mut self,
+        title: &str,
+        nodes: Vec<Value>,
+        kind: &str,
+        inputs: BTreeMap<String, String>,
+    ) -> Result<Run, AutoError> {
+        let worktrees = self.sites.copy_of_project(kind).map(|worktree| json!({"copy": worktree}));
+        let place = worktrees.as_ref().map(|_| "copy");
+        let nodes = nodes.into_iter().map(|node| with(node, json!({"worktree": place})));
+        let graph = json!({
+            "name": format!("{title}: {}", self.brief.goal), "inputs": Vec::from_iter(inputs.keys()),
+            "worktrees": worktrees, "nodes": Vec::from_iter(nodes),
+        });
+        let file = GraphFile::from_memory(title, hobble_graph::as_yaml(&graph))?;
+        let prepared = Prepared::new(self.machine, file, inputs, self.directory)?;
+        let Choices { runtime, budget_usd, max_wait, .. } = self.brief.choices.clone();
+        let choices = Choices { runtime, budget_usd, max_wait, ..Choices::default() };
+        let id = (self.runner)(&GraphRun { choices, ..GraphRun::new(prepared) })?;
+        let run = Catalog::open(&self.machine.places)?.read(&id)?;
+        self.count(&run);
+        Ok(run)
+    }
+
+    fn reply(&self, run: &Run, id: &str) -> Result<String, AutoError> {
+        match run.nodes.named(id).filter(|_| run.status == Status::Passed) {
+            Some(node) => Ok(Catalog::open(&self.machine.places)?.reply(run, node)?.unwrap_or_default()),
+            None => Err(AutoError::unfinished(run)),
+        }
+    }
+}
+
+impl Brief {
+    fn is_for_claude(&self) -> bool {
+        self.choices.runtime.as_deref().is_none_or(|runtime| runtime == "claude")
+    }
+}
+
+/// The keys of both, without those that are null. The second wins.
+fn with(first: Value, second: Value) -> Value {
+    let fields = [first, second].into_iter().filter_map(|value| match value {
+        Value::Object(fields) => Some(fields),
+        _ => None,
+    });
+    fields.flatten().filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>().into()
+}
+
+/// At most `bytes` of its start.
+fn cut(text: &str, bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
+}

@@ -1,0 +1,131 @@
+//! A verify command that fails before any work is done, and the likely cause.
+
+use std::fmt;
+
+use hobble_history::{Call, CallState, Run, Status};
+use hobble_journal::{Origin, RunId};
+
+use super::AutoError;
+
+const LINES_SHOWN: usize = 40;
+/// What shells, Python, Node, Ruby, Cargo and Go say of a program or a package that is not there, in lower case.
+const NOT_INSTALLED: [&str; 9] = [
+    "command not found",
+    ": not found",
+    "no module named",
+    "cannot find module",
+    "cannot find package",
+    "cannot load such file",
+    "could not find gem",
+    "no matching package named",
+    "no required module provides",
+];
+
+/// It holds a command's output, so it is not yet fit for a terminal.
+#[derive(Debug, thiserror::Error)]
+pub struct BaselineFailure {
+    run: RunId,
+    detail: String,
+    /// Build's graph runs several commands, and its failure does not say which.
+    command: Option<String>,
+    output: String,
+    causes: Vec<String>,
+}
+
+/// Fails unless `run`, whose only checks are the user's verify commands, has passed.
+pub fn require_baseline(run: &Run) -> Result<(), AutoError> {
+    match BaselineFailure::of(run) {
+        Some(failure) => Err(failure.into()),
+        None if run.status == Status::Passed => Ok(()),
+        None => Err(AutoError::unfinished(run)),
+    }
+}
+
+impl BaselineFailure {
+    /// `None` unless the run failed once it had got to a check.
+    pub(super) fn of(run: &Run) -> Option<Box<Self>> {
+        let call = run.calls.values().rfind(|call| call.origin == Origin::Check)?;
+        let node = run.nodes.named(call.node.as_ref()?)?;
+        if run.status != Status::Failed || node.status != Status::Failed {
+            return None;
+        }
+        let checked = node.attempts.last().and_then(|last| last.check.as_ref());
+        let output = checked.map_or(&call.output, |checked| &checked.output).to_string();
+        Some(Box::new(Self {
+            run: run.id.clone(),
+            detail: node.detail.to_string(),
+            command: node.item.as_ref().map(ToString::to_string),
+            causes: causes(run, call, &node.detail, &output),
+            output,
+        }))
+    }
+}
+
+/// At least one, with the likeliest first.
+fn causes(run: &Run, call: &Call, detail: &str, output: &str) -> Vec<String> {
+    if call.state == CallState::Refused {
+        return vec![
+            "hobble refused the command. `hobble allow --help` shows how to say yes ahead".to_owned(),
+        ];
+    }
+    if detail.contains("timed out after") {
+        return vec!["it needs more time, which --verify-timeout gives".to_owned()];
+    }
+    // The broker has named what the sandbox kept from this command.
+    let about_it = run.notices.iter().filter(|notice| notice.node == call.node);
+    let mut causes = Vec::from_iter(about_it.map(|notice| notice.text.to_string()));
+    if !call.refused_hosts.is_empty() {
+        let hosts = Vec::from_iter(call.refused_hosts.iter().map(|host| &**host)).join(", ");
+        causes.push(format!("it needs the network, and was kept from {hosts}"));
+    }
+    if lacks_a_dependency(call.exit, output) {
+        let way = match run.worktrees.is_empty() {
+            true => "Install it first",
+            false => "Install it first, or set `setup` or `copy` under [worktree] in hobble.toml",
+        };
+        causes.push(format!("a program or a dependency is missing. {way}"));
+    }
+    if let Some(files) = run.notices.iter().find_map(|notice| notice.text.split_once("uncommitted changes: "))
+    {
+        causes.push(format!("it ran on what is committed, without your changes to {}", files.1));
+    }
+    if causes.is_empty() {
+        causes.push("the project does not pass it as it stands, with or without hobble".to_owned());
+    }
+    causes
+}
+
+fn lacks_a_dependency(exit: Option<i32>, output: &str) -> bool {
+    let output = output.to_lowercase();
+    exit == Some(127) || NOT_INSTALLED.iter().any(|words| output.contains(words))
+}
+
+impl fmt::Display for BaselineFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { run, detail, command, output, causes } = self;
+        let command = command.as_ref().map(|command| format!(" `{command}`")).unwrap_or_default();
+        write!(f, "the verify command{command} fails before any work is done (run {run}): {detail}")?;
+        for line in output.lines().skip(output.lines().count().saturating_sub(LINES_SHOWN)) {
+            write!(f, "\n    | {line}")?;
+        }
+        causes.iter().try_for_each(|cause| write!(f, "\nlikely cause: {cause}"))?;
+        f.write_str("\nhint: mend that first or, if the goal is to make it pass, add --no-baseline")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_dependency_is_told_from_a_failing_test() {
+        for (exit, output, is_missing) in [
+            (127, "", true),
+            (1, "ModuleNotFoundError: No module named 'click'", true),
+            (1, "Error: Cannot find module 'mocha'", true),
+            (1, "AssertionError: expected 404 Not Found", false),
+        ] {
+            assert_eq!(lacks_a_dependency(Some(exit), output), is_missing, "{output}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+use std::io;
+use std::path::PathBuf;
+
+use hobble_engine::EngineError;
+use hobble_history::{HistoryError, Run, Status};
+use hobble_journal::RunId;
+
+use super::baseline::BaselineFailure;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AutoError {
+    #[error("the goal is blank\nhint: say in a sentence what should be done")]
+    BlankGoal,
+    #[error("the input `{0}` has a name that hobble keeps for itself\nhint: leave out `auto.`")]
+    ReservedInput(String),
+    #[error("the verify command is blank\nhint: give the command that builds and tests the project")]
+    BlankCommand,
+    #[error(
+        "the verify command starts `{0}`, which cannot be found\nhint: check its spelling, and your PATH"
+    )]
+    NoProgram(String),
+    #[error(
+        "a script of the verify command cannot be read: {0}\n\
+         hint: a worktree has only what is committed; commit it, or use --in-place"
+    )]
+    NoScript(String),
+    #[error(
+        "the verify command or the conventions hold a secret, and would be stored with the plan\n\
+         hint: take it out; `hobble allow --help` shows how a command gets a variable"
+    )]
+    Secret,
+    #[error(
+        "{} is no git repository, so it cannot have a worktree\nhint: --in-place works in the folder itself",
+        .0.display()
+    )]
+    NoRepository(PathBuf),
+    #[error(transparent)]
+    Baseline(#[from] Box<BaselineFailure>),
+    #[error("run {run} did not get to its end: {why}\nhint: `hobble show {run}` has more; then start again")]
+    Unfinished { run: RunId, why: String, is_paused: bool },
+    #[error("the planner gave no plan. It said: {said}\nhint: `hobble show {run}` has its whole reply")]
+    NoPlan { run: RunId, said: String },
+    #[error(
+        "the planner's second plan was refused too:\n{reasons}\n\
+         hint: it is in {}; reword the goal, or write a graph (`hobble init`)",
+        file.display()
+    )]
+    Refused { reasons: String, file: PathBuf },
+    #[error("the assessor found the goal unmet, but not what remains\nhint: `hobble show {0}` has its reply")]
+    NoRemainder(RunId),
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    #[error(transparent)]
+    History(#[from] HistoryError),
+    #[error(transparent)]
+    Workspace(#[from] hobble_workspace::WorkspaceError),
+}
+
+impl AutoError {
+    pub(super) fn unfinished(run: &Run) -> Self {
+        let attempted = run.nodes.with_instances().filter(|node| node.instances.is_empty());
+        let failed = attempted.map(|node| &node.detail).find(|detail| !detail.is_empty());
+        let why = run.pause.as_ref().or(failed).map_or_else(|| "it was stopped".into(), ToString::to_string);
+        Self::Unfinished { run: run.id.clone(), why, is_paused: run.status == Status::Paused }
+    }
+
+    pub(super) fn at(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::File { path: path.into(), cause }
+    }
+}

@@ -1,0 +1,165 @@
+//! Asking for a plan, and keeping it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use hobble_engine::{GraphFile, GraphRun, Prepared};
+use hobble_graph::{Graph, Offer, Plan, PlannedNode, Reusable, as_yaml};
+use hobble_journal::RunId;
+use hobble_policy::create_private_dir;
+use serde_json::{Value, json};
+
+use super::{AutoError, Goal, cut};
+
+const RULES: &str = include_str!("planner.md");
+const MAX_QUESTIONS: usize = 5;
+const MAX_REASON_BYTES: usize = 3000;
+const MAX_SAID_BYTES: usize = 300;
+const MAX_FRAGMENTS: usize = 100;
+const MAX_FRAGMENT_BYTES: u64 = 64 << 10;
+
+pub struct SavedPlan {
+    /// In YAML. The same graph lies beside it in JSON.
+    pub file: PathBuf,
+    pub graph: Graph,
+    /// The planner's prompts, by node.
+    pub tasks: BTreeMap<String, String>,
+    /// Git checkouts that its prompts name, and that its nodes cannot change.
+    pub out_of_reach: BTreeSet<PathBuf>,
+}
+
+impl Goal<'_> {
+    /// Has an agent put its questions about the goal. `ask` gives the user's answer, which may be blank.
+    pub fn interview(&mut self, ask: impl Fn(&str) -> String) -> Result<(), AutoError> {
+        let prompt = format!(
+            "You interview the user before their goal is planned. Look at the project, then list up to \
+             {MAX_QUESTIONS} short questions whose answers would change the plan, and that the files do not \
+             answer. None is fine.\n\n# The goal\n{}",
+            self.brief.goal
+        );
+        let list = json!({"type": "array", "items": {"type": "string"}, "maxItems": MAX_QUESTIONS});
+        let output = json!({"type": "object", "required": ["questions"], "properties": {"questions": list}});
+        let (_, reply) = self.consult("interview", prompt, Some(output))?;
+        let reply: Value = serde_json::from_str(&reply).unwrap_or_default();
+        let questions = reply.get("questions").and_then(Value::as_array).into_iter().flatten();
+        let answered =
+            questions.filter_map(Value::as_str).map(|question| (question.to_owned(), ask(question)));
+        self.interview = answered.filter(|(_, answer)| !answer.is_empty()).collect();
+        Ok(())
+    }
+
+    /// A refused plan earns one more try. `on_refusal` hears of it first.
+    pub fn plan(&mut self, on_refusal: impl FnOnce(&str)) -> Result<SavedPlan, AutoError> {
+        let offer = Offer {
+            inputs: self.brief.inputs.keys().cloned().collect(),
+            repos: self.sites.names(),
+            fragments: self.fragments().unwrap_or_default(),
+        };
+        let (mut prompt, mut on_refusal) = (self.planners_prompt(&offer), Some(on_refusal));
+        loop {
+            let (run, reply) = self.consult("planner", prompt.clone(), None)?;
+            let Some(written) = Plan::find_in(&reply) else {
+                return Err(AutoError::NoPlan { run: run.id, said: cut(&reply, MAX_SAID_BYTES).to_owned() });
+            };
+            let reasons = match Plan::vet(written.clone(), &offer) {
+                Ok(plan) => return self.save(&run.id, &plan),
+                Err(reasons) => cut(&reasons.join("\n"), MAX_REASON_BYTES).to_owned(),
+            };
+            let written = Value::from(written);
+            let Some(tell) = on_refusal.take() else {
+                let file = self.keep(&run.id, "rejected.json", &format!("{written:#}\n"))?;
+                return Err(AutoError::Refused { reasons, file });
+            };
+            tell(&reasons);
+            prompt += &format!(
+                "\n# Your first plan was refused\n{written}\n\nThe reasons:\n{reasons}\n\nWrite it again, without them.\n"
+            );
+        }
+    }
+
+    /// From its file, so that an edit there counts when the run is resumed.
+    pub fn prepare(&self, plan: &SavedPlan) -> Result<GraphRun, AutoError> {
+        let inputs = self.brief.inputs.clone().into_iter().chain(self.sites.inputs()).collect();
+        let prepared = Prepared::new(self.machine, GraphFile::load(&plan.file)?, inputs, self.directory)?;
+        Ok(GraphRun { choices: self.brief.choices.clone(), ..GraphRun::new(prepared) })
+    }
+
+    fn planners_prompt(&self, offer: &Offer) -> String {
+        let listed = |lines: Vec<String>| Some(lines.join("\n")).filter(|text| !text.is_empty());
+        let fragment = |Reusable { name, description, substitutions }| {
+            format!("- {name}, binding {substitutions:?}: {description}")
+        };
+        let sections = [
+            ("The goal", Some(self.brief.goal.clone())),
+            (
+                "The user's answers",
+                listed(self.interview.iter().map(|(q, a)| format!("- {q}\n  {a}")).collect()),
+            ),
+            ("The user's conventions, which every node is given too", self.brief.conventions.clone()),
+            ("Earlier work is in the files. An assessor found that this remains", self.remaining.clone()),
+            (
+                "The user is in this folder of the project",
+                self.subfolder().map(|at| at.display().to_string()),
+            ),
+            (
+                "Inputs, whose values you do not see",
+                listed(offer.inputs.iter().map(|name| format!("- {{{{ inputs.{name} }}}}")).collect()),
+            ),
+            (
+                "Further repositories, which you cannot see. A node with \"repo\": NAME works there, and only there",
+                listed(offer.repos.iter().map(|name| format!("- {name}")).collect()),
+            ),
+            (
+                "Ready nodes that only read. In place of prompt and tools, write \"reuse\": NAME, \"bind\": {KEY: TEXT}",
+                listed(offer.reusable().map(fragment).collect()),
+            ),
+            (
+                "This command checks the finished work, and its scripts must not be edited. If the plan ends in one \
+                 node, a failure of the command is that node's, so give it a retry or a loop",
+                self.brief.verify.as_ref().map(|verify| verify.command.clone()),
+            ),
+        ];
+        let sections =
+            sections.into_iter().filter_map(|(title, text)| Some(format!("\n# {title}\n{}\n", text?)));
+        RULES.to_owned() + &sections.collect::<String>()
+    }
+
+    /// No link is followed, since the repository could aim one at any of the user's files.
+    fn fragments(&self) -> Option<BTreeMap<String, String>> {
+        let folder = self.sites.project().root().join("graphs/fragments");
+        let is_offered = self.brief.helpers.fragments && folder.canonicalize().ok()? == folder;
+        let read = |entry: fs::DirEntry| {
+            let name = entry.file_name().to_str()?.strip_suffix(".yaml")?.to_owned();
+            entry.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FRAGMENT_BYTES)?;
+            Some((name, fs::read_to_string(entry.path()).ok()?))
+        };
+        let entries = fs::read_dir(&folder).ok().filter(|_| is_offered)?;
+        Some(entries.flatten().filter_map(read).take(MAX_FRAGMENTS).collect())
+    }
+
+    fn save(&self, planner: &RunId, plan: &Plan) -> Result<SavedPlan, AutoError> {
+        let graph = self.compose(plan)?;
+        self.keep(planner, "graph.json", &format!("{graph:#}\n"))?;
+        let file = self.keep(planner, "graph.yaml", &as_yaml(&graph))?;
+        let text = |node: &PlannedNode, key| Some(node.keys.get(key)?.as_str()?.to_owned());
+        let tasks = BTreeMap::from_iter(
+            plan.nodes().iter().filter_map(|node| text(node, "id").zip(text(node, "prompt"))),
+        );
+        let out_of_reach =
+            tasks.values().flat_map(|task| self.sites.out_of_reach(self.machine, task)).collect();
+        Ok(SavedPlan { graph: GraphFile::load(&file)?.graph, file, tasks, out_of_reach })
+    }
+
+    fn keep(&self, planner: &RunId, name: &str, text: &str) -> Result<PathBuf, AutoError> {
+        let folder = self.machine.places.planned_graphs().join(planner.as_str());
+        let write = |file: &Path| {
+            create_private_dir(&folder)?;
+            File::options().write(true).create_new(true).mode(0o600).open(file)?.write_all(text.as_bytes())
+        };
+        let file = folder.join(name);
+        write(&file).map_err(AutoError::at(&file)).map(|()| file)
+    }
+}

@@ -1,0 +1,223 @@
+//! A conversation with the built-in agent. It is one run for as long as its terms stay the same: an undo,
+//! which needs an idle project, or another level ends the run, and the next message begins a new one.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hobble_agents::{AgentError, Audience, Dialogue, Kit, Model, Setting, Toolbox, Worktrees};
+use hobble_broker::{Broker, Machine, Scope, Session, Stop, User};
+use hobble_engine::{no_gates, serve};
+use hobble_history::{Catalog, Part, Run, Target, Timeline};
+use hobble_journal::{Moment, RunId, Runs, Task};
+use hobble_policy::create_private_dir;
+use hobble_workspace::{PointId, Workspace};
+use jiff::Timestamp;
+
+use crate::FlowError;
+use hobble_checkouts::{Checkouts, Source, WorktreeKind, WorktreeSpec};
+
+const MAX_BUILDERS: usize = 16;
+const TYPED: &str = "typed";
+
+pub struct Chat {
+    pub id: String,
+    pub dialogue: Dialogue,
+    pub is_read_only: bool,
+    /// What the model is told before the next message.
+    pub news: String,
+    directory: PathBuf,
+    workspace: Workspace,
+    folder: PathBuf,
+}
+
+/// A chat while it has a run.
+pub struct Sitting<'a, 'scope, 'env> {
+    pub chat: &'a mut Chat,
+    pub run: &'a RunId,
+    session: &'a Session<'env>,
+    tools: &'a Toolbox<'scope, 'env>,
+}
+
+impl Chat {
+    /// `resume` is an earlier conversation of this project: its id, the start of that, or `last`.
+    pub fn open(
+        machine: &Machine,
+        directory: &Path,
+        model: Model,
+        resume: Option<&str>,
+    ) -> Result<Self, FlowError> {
+        let workspace = Workspace::find_for_run(directory, &machine.places)?;
+        let project = workspace.root().strip_prefix("/").unwrap_or(workspace.root());
+        let folder = machine.places.conversations().join(project).join(".builtin");
+        let id = match resume {
+            Some(name) => earlier(&folder, name)?,
+            None => Timestamp::now().strftime("%Y%m%d-%H%M%S-%6f").to_string(),
+        };
+        let dialogue = Dialogue::open(model, Some(folder.join(format!("{id}.jsonl"))))?;
+        let (directory, news) = (directory.to_owned(), String::new());
+        Ok(Self { id, dialogue, is_read_only: false, news, directory, workspace, folder })
+    }
+
+    /// What the user has typed in this project, oldest first and masked.
+    pub fn typed_before(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.folder.join(TYPED)).unwrap_or_default();
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// Begins a run, and ends it with all that the agent has started when `converse` returns. `start` ends only
+    /// the wait for MCP servers.
+    pub fn sit<T>(
+        &mut self,
+        machine: &Machine,
+        (user, audience): (&dyn User, Option<&dyn Audience>),
+        [stop, start]: [&Stop; 2],
+        converse: impl FnOnce(&mut Sitting) -> (T, bool),
+    ) -> Result<T, FlowError> {
+        let (task, directory) = (Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
+        let broker = Broker::begin(machine, user, &directory, vec![self.workspace.clone()], |_| task)?;
+        let (run, builders) = (broker.journal().id(), Builders::new(machine, &broker, &self.workspace)?);
+        let ended = serve(machine, &broker, stop, &no_gates, || {
+            broker.announce_hidden_files()?;
+            let kits = Runs::new(&machine.places).folder(run).join("kits/.claude");
+            let (kit, left_out) = Kit::stage(machine, self.workspace.root(), &kits)?;
+            left_out.iter().try_for_each(|what| broker.notice(None, &format!("left out: {what}")))?;
+            let kit = Some(&kit).filter(|kit| !kit.is_empty());
+            let mut scope = Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
+            kit.inspect(|kit| kit.lend(&mut scope));
+            let session = Session::open(&broker, scope, stop)?;
+            self.dialogue.add_run(run.as_str(), (0.0, true))?;
+            let setting =
+                Setting { cwd: &directory, kit, mcp: Some(start), audience, worktrees: Some(&builders) };
+            Toolbox::with(&session, setting, |tools| {
+                converse(&mut Sitting { chat: self, run, session: &session, tools })
+            })
+        });
+        let has_passed = matches!(ended, Ok((_, true)));
+        builders.checkouts.finish(has_passed)?;
+        drop(builders);
+        broker.end(has_passed)?;
+        Ok(ended?.0)
+    }
+
+    /// Newest first.
+    pub fn runs(&self, catalog: &Catalog) -> Vec<Run> {
+        self.dialogue.runs().rev().filter_map(|id| catalog.find(id, self.workspace.root()).ok()).collect()
+    }
+
+    /// The project as the conversation found it.
+    pub fn first_point(&self, catalog: &Catalog) -> Option<PointId> {
+        self.runs(catalog).last()?.points.first().map(|point| point.id)
+    }
+
+    /// Makes the runs that began here during `work` the conversation's own, with their cost.
+    pub fn adopting<T>(&mut self, machine: &Machine, work: impl FnOnce() -> T) -> Result<T, FlowError> {
+        let (began, done) = (Timestamp::now(), work());
+        let catalog = Catalog::open(&machine.places)?;
+        let mut runs =
+            Vec::from_iter(catalog.of(self.workspace.root()).take_while(|run| run.started >= began));
+        runs.retain(|run| matches!(run.task, Task::Graph(_) | Task::Integrate { .. }));
+        for run in runs.iter().rev() {
+            self.dialogue.add_run(run.id.as_str(), run.cost_usd())?;
+        }
+        Ok(done)
+    }
+
+    /// The last turn or merge whose change has not been taken back.
+    pub fn last_change(&self, machine: &Machine) -> Result<Option<(RunId, Option<usize>)>, FlowError> {
+        let catalog = Catalog::open(&machine.places)?;
+        let timeline = Timeline::open(&machine.places, &catalog, &self.directory)?;
+        for run in self.runs(&catalog) {
+            let turns = run.points.iter().filter(|point| point.moment == Moment::TurnStart).count();
+            let whole = matches!(run.task, Task::Integrate { .. }).then_some(None);
+            for turn in (1..=turns).rev().map(Some).chain(whole) {
+                let target = Target { name: Some(run.id.to_string()), part: turn.map(Part::Turn) };
+                if timeline.has_standing_change(&target)? {
+                    return Ok(Some((run.id, turn)));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Sitting<'_, '_, '_> {
+    /// One turn, between two restore points. `stop` ends the turn alone.
+    pub fn say(&mut self, prompt: &str, stop: &Stop) -> Result<String, AgentError> {
+        self.session.begin_turn()?;
+        let prompt = std::mem::take(&mut self.chat.news) + prompt;
+        let reply = self.chat.dialogue.turn(self.tools, &prompt, stop);
+        self.session.end_turn()?;
+        reply
+    }
+
+    pub fn compact(&mut self, stop: &Stop) -> Result<(), AgentError> {
+        self.chat.dialogue.compact(self.tools, stop)
+    }
+
+    /// For [`Chat::typed_before`].
+    pub fn keep_typed(&self, text: &str) -> io::Result<()> {
+        create_private_dir(&self.chat.folder)?;
+        let mut file =
+            File::options().append(true).create(true).mode(0o600).open(self.chat.folder.join(TYPED))?;
+        file.write_all(format!("{}\n", serde_json::to_string(&self.session.masker().mask(text))?).as_bytes())
+    }
+}
+
+fn earlier(folder: &Path, name: &str) -> Result<String, FlowError> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    let ids = files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".jsonl").map(str::to_owned));
+    let found = ids.filter(|id| name == "last" || id.starts_with(name)).max();
+    found.ok_or_else(|| FlowError::NoChat(hobble_policy::printable_line(name)))
+}
+
+struct Builders<'a> {
+    checkouts: Checkouts<'a>,
+    run: &'a RunId,
+    made: AtomicUsize,
+}
+
+fn builder(number: usize) -> String {
+    format!("builder-{number}")
+}
+
+impl<'a> Builders<'a> {
+    fn new(machine: &Machine, broker: &'a Broker<'a>, project: &Workspace) -> Result<Self, FlowError> {
+        let (repository, from, kind) = (project.clone(), Source::Head, WorktreeKind::Branch);
+        let worktree = WorktreeSpec { repository, from, setup: None, copy: None, kind, is_shared: false };
+        let worktrees =
+            BTreeMap::from_iter((1..=MAX_BUILDERS).map(|number| (builder(number), worktree.clone())));
+        Ok(Self {
+            checkouts: Checkouts::new(machine, broker, &worktrees)?,
+            run: broker.journal().id(),
+            made: 0.into(),
+        })
+    }
+}
+
+impl Worktrees for Builders<'_> {
+    fn make(&self, stop: &Stop) -> Result<(String, Workspace), String> {
+        let name = match self.made.fetch_add(1, Ordering::Relaxed) + 1 {
+            number @ ..=MAX_BUILDERS => builder(number),
+            _ => return Err(format!("A conversation has at most {MAX_BUILDERS} builders.")),
+        };
+        let workspace = self.checkouts.enter(&name, stop).map_err(|error| error.to_string())?;
+        Ok((name, workspace))
+    }
+
+    fn collect(&self, name: &str) -> Result<String, String> {
+        let work = self.checkouts.collected(name).map_err(|error| error.to_string())?;
+        Ok(match work.filter(|work| work.reference.is_some()) {
+            Some(work) => format!(
+                "{name} changed {} in its own worktree. The project is as it was, until the user types `/integrate` \
+                 or runs `hobble integrate {}`",
+                Vec::from_iter(work.files.iter().map(ToString::to_string)).join(", "),
+                self.run
+            ),
+            None => format!("{name} changed nothing"),
+        })
+    }
+}

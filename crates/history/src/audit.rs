@@ -1,0 +1,129 @@
+//! Finding calls in the record, and checking that it is whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use hobble_journal::{CallId, JournalError, Moment, Origin, RunId};
+use hobble_policy::{Masked, Outcome};
+use jiff::Timestamp;
+
+use crate::run::is_part_of;
+use crate::{Call, CallState, Catalog, HistoryError, Run};
+
+/// A call must fit all that is given.
+#[derive(Default)]
+pub struct CallFilter {
+    pub node: Option<String>,
+    /// Any of them.
+    pub by: Vec<Origin>,
+    pub tool: Option<String>,
+    /// Any of them.
+    pub verdicts: Vec<Outcome>,
+    /// The start of its name.
+    pub rule: Option<String>,
+    /// Part of a host that it reached or was refused.
+    pub host: Option<String>,
+    /// Part of the action.
+    pub text: Option<String>,
+    pub since: Option<Timestamp>,
+    pub asked: bool,
+    pub refused: bool,
+}
+
+impl CallFilter {
+    pub fn fits(&self, call: &Call) -> bool {
+        let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
+        let hosts = || call.hosts.iter().chain(&call.refused_hosts);
+        self.node.iter().all(|whole| call.node.as_ref().is_some_and(|name| is_part_of(name, whole)))
+            && (self.by.is_empty() || self.by.contains(&call.origin))
+            && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
+            && (self.verdicts.is_empty() || self.verdicts.contains(&call.outcome))
+            && self.rule.iter().all(|rule| call.rule.starts_with(rule))
+            && self.host.iter().all(|part| hosts().any(|host| has(host, part)))
+            && self.text.iter().all(|part| has(&call.action, part))
+            && self.since.is_none_or(|since| call.time >= since)
+            && (!self.asked || call.answer.is_some() || !call.asked.is_empty())
+            && (!self.refused || call.state == CallState::Refused || !call.refused_hosts.is_empty())
+    }
+}
+
+impl Run {
+    /// The calls that a CLI made on its own account, such as its git and its status line, and that came to
+    /// nothing: none was refused or asked about, reached a host, or ran while the workspace changed.
+    pub fn housekeeping(&self) -> BTreeSet<CallId> {
+        // A call that can write lies between two points. One with no second point may have changed anything.
+        let mut may_have_changed = BTreeMap::new();
+        for point in &self.points {
+            match point.moment {
+                Moment::BeforeCall { call, .. } => {
+                    may_have_changed.insert(call, point.id);
+                }
+                Moment::AfterCall { call, .. } if may_have_changed.get(&call) == Some(&point.id) => {
+                    may_have_changed.remove(&call);
+                }
+                _ => {}
+            }
+        }
+        let came_to_nothing = |call: &&Call| {
+            call.state != CallState::Refused
+                && call.answer.is_none()
+                && call.asked.is_empty()
+                && call.hosts.is_empty()
+                && call.refused_hosts.is_empty()
+                && !may_have_changed.contains_key(&call.call)
+        };
+        let own = self.calls.values().filter(|call| call.origin == Origin::Runtime);
+        own.filter(came_to_nothing).map(|call| call.call).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Verification {
+    pub whole: usize,
+    /// Whole, but for a last line that a crash tore.
+    pub torn: Vec<RunId>,
+    pub failed: Vec<(RunId, JournalError)>,
+    /// Each with the anchor that is left of it.
+    pub removed: Vec<(RunId, std::path::PathBuf)>,
+}
+
+impl Verification {
+    pub fn is_whole(&self) -> bool {
+        self.failed.is_empty() && self.removed.is_empty()
+    }
+}
+
+impl Catalog {
+    /// Of the run that `name` means, or of all of `project`'s. A run that cannot be read could be any
+    /// project's, and could be the last, so it always counts there.
+    pub fn verify(&self, name: Option<&str>, project: &Path) -> Result<Verification, HistoryError> {
+        let mut removed = self.runs.removed()?;
+        let ids = match name {
+            None | Some("last") => {
+                let own = self.of(project).take(if name.is_some() { 1 } else { usize::MAX });
+                let mut ids: Vec<RunId> = own.map(|run| run.id).collect();
+                removed.retain(|id| name.is_none() || ids.iter().all(|last| id > last));
+                ids.extend(self.skipped.take().into_keys());
+                ids
+            }
+            Some(name) => {
+                let all = self.ids.iter().chain(&removed).filter(|id| id.as_str().starts_with(name));
+                let id = crate::catalog::only(all, name, HistoryError::NoSuchRun)?.clone();
+                removed.retain(|other| *other == id);
+                Vec::from_iter(removed.is_empty().then_some(id))
+            }
+        };
+        let removed = removed.into_iter().map(|id| (id.clone(), self.runs.anchor_file(&id))).collect();
+        let mut found = Verification { removed, ..Verification::default() };
+        for id in ids {
+            match self.runs.verify(&id) {
+                Ok(verified) => {
+                    found.whole += 1;
+                    found.torn.extend((verified.was_torn && !self.runs.is_live(&id)).then_some(id));
+                }
+                Err(error) => found.failed.push((id, error)),
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,156 @@
+//! Finding runs and restore points by what the user calls them.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+use std::time::Duration;
+use std::{iter, thread};
+
+use hobble_journal::{Artifact, JournalError, Record, RunId, Runs, Task};
+use hobble_policy::Places;
+use hobble_workspace::{PointId, Workspace};
+
+use crate::{HistoryError, NodeRun, Run};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+pub struct Catalog {
+    pub(crate) runs: Runs,
+    /// Newest first.
+    pub(crate) ids: Vec<RunId>,
+    pub(crate) skipped: RefCell<BTreeMap<RunId, JournalError>>,
+}
+
+impl Catalog {
+    pub fn open(places: &Places) -> Result<Self, HistoryError> {
+        let runs = Runs::new(places);
+        Ok(Self { ids: runs.list()?, runs, skipped: RefCell::default() })
+    }
+
+    pub fn read(&self, id: &RunId) -> Result<Run, HistoryError> {
+        self.fold(id)?.ok_or_else(|| HistoryError::NoSuchRun(id.to_string()))
+    }
+
+    fn fold(&self, id: &RunId) -> Result<Option<Run>, JournalError> {
+        // Asked first, so that a run which ends meanwhile is not taken for abandoned.
+        let is_live = self.runs.is_live(id);
+        Ok(Run::fold(id.clone(), self.runs.read(id)?, is_live))
+    }
+
+    /// Newest first. One whose record does not hold up is left out, and kept for [`Self::take_skipped`].
+    pub fn all(&self) -> impl Iterator<Item = Run> {
+        self.ids.iter().filter_map(|id| {
+            self.fold(id).map_err(|error| self.skipped.borrow_mut().insert(id.clone(), error)).ok()?
+        })
+    }
+
+    /// The runs that worked in `project` or were started there.
+    pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
+        self.all()
+            .filter(move |run| run.directory == project || run.workspaces.iter().any(|root| root == project))
+    }
+
+    /// All of a run's records, and then each new one, while a process owns the run and `is_wanted`.
+    pub fn follow(
+        &self,
+        id: &RunId,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<impl Iterator<Item = Result<Record, JournalError>>, HistoryError> {
+        let (mut journal, mut pending, mut is_live) = (self.runs.verify(id)?, VecDeque::new(), true);
+        Ok(iter::from_fn(move || {
+            while pending.is_empty() && is_live {
+                // Asked first, so that the last records of a run which ends meanwhile are read.
+                is_live = self.runs.is_live(id) && is_wanted();
+                if let Err(error) = self.runs.read_on(id, &mut journal) {
+                    is_live = false;
+                    return Some(Err(error));
+                }
+                pending.extend(journal.records.drain(..));
+                if pending.is_empty() && is_live {
+                    thread::sleep(LOOK_AGAIN);
+                }
+            }
+            pending.pop_front().map(Ok)
+        }))
+    }
+
+    pub fn take_skipped(&self) -> Vec<JournalError> {
+        self.skipped.take().into_values().collect()
+    }
+
+    /// By id, by the start of one, or `last`: the project's newest run, or else the newest of all.
+    pub fn find(&self, name: &str, project: &Path) -> Result<Run, HistoryError> {
+        if name == "last" {
+            return match self.of(project).find(|run| !matches!(run.task, Task::Save)) {
+                Some(run) => Ok(run),
+                None => self.read(self.ids.first().ok_or(HistoryError::NoRuns)?),
+            };
+        }
+        self.read(only(self.ids.iter().filter(|id| id.is_named(name)), name, HistoryError::NoSuchRun)?)
+    }
+
+    /// Like [`Self::find`], but `last` is the last of the runs that a command can use, if there is one.
+    pub fn find_usable(
+        &self,
+        name: &str,
+        project: &Path,
+        is_usable: impl Fn(&Run) -> bool,
+    ) -> Result<Run, HistoryError> {
+        if name != "last" {
+            return self.find(name, project);
+        }
+        let has_own = self.of(project).any(|run| !matches!(run.task, Task::Save));
+        let found = if has_own { self.of(project).find(is_usable) } else { self.all().find(is_usable) };
+        self.as_last(found.map_or_else(|| self.find(name, project), Ok)?)
+    }
+
+    /// Fails if a later run was passed over because its record does not hold up.
+    pub fn as_last(&self, run: Run) -> Result<Run, HistoryError> {
+        match self.skipped.borrow().keys().next_back() {
+            Some(unreadable) if *unreadable > run.id => Err(HistoryError::LastIsUnknown(run.id)),
+            _ => Ok(run),
+        }
+    }
+
+    /// Each name with the newest point that was given it.
+    pub fn named_points(&self, workspace: &Workspace) -> BTreeMap<String, PointId> {
+        let mut named = BTreeMap::new();
+        for point in self.of(workspace.root()).flat_map(|run| run.points) {
+            if let Some(name) = point.name().filter(|_| point.workspace == workspace.root()) {
+                named.entry(name.to_owned()).or_insert(point.id);
+            }
+        }
+        named
+    }
+
+    pub fn reply(&self, run: &Run, node: &NodeRun) -> Result<Option<String>, HistoryError> {
+        self.text(run, node.reply.as_ref())
+    }
+
+    pub fn text(&self, run: &Run, artifact: Option<&Artifact>) -> Result<Option<String>, HistoryError> {
+        Ok(artifact.map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
+    }
+
+    /// Fails if a run other than `own` is working in `workspace` now.
+    pub fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<(), HistoryError> {
+        for id in self.ids.iter().filter(|id| Some(*id) != own && self.runs.is_live(id)) {
+            let overlaps =
+                |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
+            let run = self.fold(id)?.filter(|run| !matches!(run.task, Task::Save));
+            if run.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
+                return Err(HistoryError::StillWorking(id.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn only<T: PartialEq>(
+    mut found: impl Iterator<Item = T>,
+    name: &str,
+    no_match: fn(String) -> HistoryError,
+) -> Result<T, HistoryError> {
+    let first = found.next().filter(|_| !name.is_empty());
+    let first = first.ok_or_else(|| no_match(name.to_owned()))?;
+    if found.any(|other| other != first) { Err(HistoryError::Ambiguous(name.to_owned())) } else { Ok(first) }
+}

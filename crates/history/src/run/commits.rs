@@ -1,0 +1,68 @@
+//! The commits that a run's worktrees have stood at, as a fold over its journal.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use hobble_journal::{Event, Worktree};
+
+use super::split_name;
+
+/// Oldest first.
+#[derive(Default)]
+pub struct Commits {
+    commits: Vec<Commit>,
+    /// The nodes and instances whose attempt has begun and not ended.
+    running: BTreeSet<String>,
+}
+
+/// A worktree began at this commit, or its work was collected as it.
+pub struct Commit {
+    pub worktree: String,
+    pub id: String,
+    pub is_start: bool,
+    /// The name that it was given in the user's repository.
+    pub reference: Option<String>,
+    pub folder: Option<PathBuf>,
+    /// The nodes that were running then, in any worktree.
+    pub during: BTreeSet<String>,
+}
+
+impl Deref for Commits {
+    type Target = [Commit];
+
+    fn deref(&self) -> &[Commit] {
+        &self.commits
+    }
+}
+
+impl Commits {
+    pub fn of<'a>(&'a self, worktree: &'a str) -> impl DoubleEndedIterator<Item = &'a Commit> {
+        self.commits.iter().filter(move |commit| commit.worktree == worktree)
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::NodeStarted { node, .. } => drop(self.running.insert(node.clone())),
+            Event::NodeFinished { node, .. } => drop(self.running.remove(node)),
+            Event::RunResumed { .. }
+            | Event::RunPaused { .. }
+            | Event::RunCancelled
+            | Event::RunFinished { .. } => self.running.clear(),
+            Event::Worktree(Worktree { name, commit, reference, folder, .. }) => {
+                let last = self.of(name).next_back().map(|last| last.id.clone());
+                if last.as_ref() != Some(commit) {
+                    self.commits.push(Commit {
+                        worktree: name.clone(),
+                        id: commit.clone(),
+                        is_start: last.is_none(),
+                        reference: reference.clone(),
+                        folder: folder.clone(),
+                        during: self.running.iter().map(|node| split_name(node).0.to_owned()).collect(),
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! The nodes of a run and their attempts, as a fold over its node events.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+
+use hobble_journal::{Artifact, Basis, Checked, Event, Fault, Next, Outline, Redo, Tokens};
+use hobble_policy::Masked;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Status, seconds};
+
+/// The runtime of a `run` node.
+const SHELL: &str = "shell";
+
+/// In the graph's order.
+#[derive(Default)]
+pub struct NodeRuns {
+    nodes: Vec<NodeRun>,
+    places: HashMap<String, usize>,
+    /// Also by nodes that an edit has since removed.
+    reported_usd: f64,
+    unreported: usize,
+}
+
+#[derive(Default, Serialize)]
+pub struct NodeRun {
+    pub id: String,
+    pub status: Status,
+    pub basis: Option<Basis>,
+    pub detail: Masked,
+    pub runtime: Option<String>,
+    /// Of its first attempt.
+    pub started: Option<Timestamp>,
+    /// These three add up its attempts. The cost is `None` unless each reported one.
+    pub seconds: Option<f64>,
+    pub cost_usd: Option<f64>,
+    pub tokens: Option<Tokens>,
+    pub calls: usize,
+    pub refused: usize,
+    /// How often it has been sent back.
+    pub round: u32,
+    /// For a retry's delay, a usage limit or an outage.
+    pub waits_until: Option<Timestamp>,
+    pub attempts: Vec<Attempt>,
+    /// Of a `for_each` node, which has no attempts of its own.
+    pub instances: Vec<NodeRun>,
+    /// Of an instance.
+    pub item: Option<Masked>,
+    #[serde(skip)]
+    pub reply: Option<Artifact>,
+    #[serde(skip)]
+    pub memory: Memory,
+}
+
+/// What a node's next attempt is told of the earlier ones.
+#[derive(Default)]
+pub struct Memory {
+    /// The attempts before this one were of an earlier round, or of a node that has been edited since.
+    first_attempt: usize,
+    /// Its last attempt began in this invocation, and has not ended.
+    is_attempting: bool,
+    /// Its reply in the round before.
+    pub previous: Option<Artifact>,
+    /// Of the loop that it declares.
+    pub payload: Masked,
+    /// From gates that sent it back.
+    pub comments: Vec<Masked>,
+}
+
+#[derive(Serialize)]
+pub struct Attempt {
+    pub started: Timestamp,
+    pub round: u32,
+    pub prompt: Masked,
+    pub conversation: Option<String>,
+    /// `None` while it runs, and if hobble was killed.
+    pub next: Option<Next>,
+    pub seconds: Option<f64>,
+    pub fault: Option<Fault>,
+    pub detail: Masked,
+    pub check: Option<Checked>,
+    pub cost_usd: Option<f64>,
+    pub tokens: Option<Tokens>,
+    #[serde(skip)]
+    pub reply: Option<Artifact>,
+}
+
+impl Deref for NodeRuns {
+    type Target = [NodeRun];
+
+    fn deref(&self) -> &[NodeRun] {
+        &self.nodes
+    }
+}
+
+impl<'a> IntoIterator for &'a NodeRuns {
+    type Item = &'a NodeRun;
+    type IntoIter = std::slice::Iter<'a, NodeRun>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.nodes.iter()
+    }
+}
+
+/// `id[3]` is instance 3 of `id`.
+pub fn split_name(name: &str) -> (&str, Option<usize>) {
+    let instance = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
+    instance.and_then(|(id, index)| Some((id, Some(index.parse().ok()?)))).unwrap_or((name, None))
+}
+
+/// Whether `name` is `whole`, one of its instances, or a node of the fragment that it uses.
+pub(crate) fn is_part_of(name: &str, whole: &str) -> bool {
+    name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/']))
+}
+
+impl NodeRuns {
+    /// A node or an instance.
+    pub fn named(&self, name: &str) -> Option<&NodeRun> {
+        let (id, index) = split_name(name);
+        let node = self.nodes.get(*self.places.get(id)?)?;
+        index.map_or(Some(node), |index| node.instances.get(index))
+    }
+
+    pub(super) fn named_mut(&mut self, name: &str) -> Option<&mut NodeRun> {
+        let (id, index) = split_name(name);
+        let node = self.nodes.get_mut(*self.places.get(id)?)?;
+        match index {
+            Some(index) => node.instances.get_mut(index),
+            None => Some(node),
+        }
+    }
+
+    /// Each node, followed by its instances.
+    pub fn with_instances(&self) -> impl Iterator<Item = &NodeRun> {
+        self.nodes.iter().flat_map(|node| [node].into_iter().chain(&node.instances))
+    }
+
+    /// What all attempts reported, and whether each did report.
+    pub fn cost_usd(&self) -> (f64, bool) {
+        (self.reported_usd, self.unreported == 0)
+    }
+
+    /// At the start of each invocation, whose graph may have been edited.
+    pub fn begin_invocation(&mut self, outline: &[Outline], redo: &Redo) {
+        self.each(|node| {
+            node.memory.is_attempting = false;
+            if matches!(node.status, Status::Running | Status::Waiting) || node.was_stopped() {
+                node.reopen();
+            }
+        });
+        let mut earlier: HashMap<_, _> = self.nodes.drain(..).map(|node| (node.id.clone(), node)).collect();
+        let kept =
+            |Outline { id, .. }: &Outline| earlier.remove(id).unwrap_or_else(|| NodeRun::new(id.clone()));
+        self.nodes = outline.iter().map(kept).collect();
+        self.places = outline.iter().map(|node| node.id.clone()).zip(0..).collect();
+        for name in &redo.retried {
+            self.named_mut(name).into_iter().for_each(NodeRun::reopen);
+        }
+        for name in &redo.afresh {
+            self.named_mut(name).into_iter().for_each(NodeRun::forget);
+        }
+    }
+
+    /// Nothing runs in a run that no process owns, and only a paused one waits.
+    pub(super) fn end_invocation(&mut self, run: Status) {
+        self.each(|node| match (node.status, run) {
+            (Status::Running, Status::Abandoned) => node.status = run,
+            (Status::Running | Status::Waiting, Status::Paused) => node.status = Status::Waiting,
+            (Status::Running | Status::Waiting, Status::Failed | Status::Cancelled) => {
+                node.status = if node.started.is_some() { Status::Failed } else { Status::NotStarted };
+                node.waits_until = None;
+            }
+            _ => {}
+        });
+    }
+
+    fn each(&mut self, mut change: impl FnMut(&mut NodeRun)) {
+        for node in &mut self.nodes {
+            node.instances.iter_mut().for_each(&mut change);
+            change(node);
+        }
+    }
+
+    /// Passes over events that are not about a node.
+    pub fn apply(&mut self, time: Timestamp, event: Event) -> Option<()> {
+        match event {
+            Event::NodeExpanded { node: name, items } => {
+                let node = self.named_mut(&name)?;
+                node.status = Status::Running;
+                node.instances.resize_with(items.len(), NodeRun::default);
+                for (index, (instance, item)) in node.instances.iter_mut().zip(items).enumerate() {
+                    (instance.id, instance.item) = (format!("{name}[{index}]"), Some(item));
+                }
+            }
+            Event::NodeStarted { node: name, runtime, prompt, conversation } => {
+                let cost_usd = (runtime == SHELL).then_some(0.0);
+                self.unreported += usize::from(cost_usd.is_none());
+                let whole = self.named_mut(split_name(&name).0)?;
+                whole.runtime = Some(runtime.clone());
+                whole.started.get_or_insert(time);
+                let node = self.named_mut(&name)?;
+                node.reopen();
+                (node.status, node.runtime) = (Status::Running, Some(runtime));
+                node.started.get_or_insert(time);
+                node.memory.is_attempting = true;
+                node.attempts.push(Attempt {
+                    started: time,
+                    round: node.round,
+                    prompt,
+                    conversation,
+                    next: None,
+                    seconds: None,
+                    fault: None,
+                    detail: Masked::default(),
+                    check: None,
+                    cost_usd,
+                    tokens: None,
+                    reply: None,
+                });
+                node.add_up();
+            }
+            Event::NodeFinished {
+                node: name,
+                basis,
+                detail,
+                cost_usd,
+                tokens,
+                reply,
+                fault,
+                check,
+                next,
+            } => {
+                let node = self.named_mut(&name)?;
+                let mut reported = None;
+                let is_attempting = std::mem::take(&mut node.memory.is_attempting);
+                if let Some(last) = node.attempts.last_mut().filter(|_| is_attempting) {
+                    reported = cost_usd.filter(|_| last.cost_usd.is_none());
+                    (last.next, last.seconds) = (Some(next.clone()), Some(seconds(last.started, time)));
+                    (last.fault, last.detail, last.check) = (fault, detail.clone(), check);
+                    (last.cost_usd, last.tokens) = (cost_usd.or(last.cost_usd), tokens);
+                    last.reply = reply.clone();
+                }
+                (node.basis, node.detail, node.reply) = (basis, detail, reply);
+                node.add_up();
+                self.reported_usd += reported.unwrap_or_default();
+                self.unreported -= usize::from(reported.is_some());
+                self.follow(&name, next)?;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn follow(&mut self, name: &str, next: Next) -> Option<()> {
+        let node = self.named_mut(name)?;
+        (node.status, node.waits_until) = match next {
+            Next::Passed => (Status::Passed, None),
+            Next::Skipped => (Status::Skipped, None),
+            Next::Failed | Next::Rejected | Next::Stopped => (Status::Failed, None),
+            Next::Retry { at } => (Status::Waiting, Some(at)),
+            Next::Wait { until } => (Status::Waiting, until),
+            Next::Round { again, told, payload } => {
+                for name in &again {
+                    self.named_mut(name).into_iter().for_each(NodeRun::send_back);
+                }
+                for name in &told {
+                    self.named_mut(name)
+                        .into_iter()
+                        .for_each(|node| node.memory.comments.push(payload.clone()));
+                }
+                self.named_mut(name)?.memory.payload = payload;
+                return Some(());
+            }
+        };
+        Some(())
+    }
+}
+
+impl NodeRun {
+    fn new(id: String) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    /// Those since it was last sent back or edited.
+    pub fn current_attempts(&self) -> &[Attempt] {
+        self.attempts.get(self.memory.first_attempt..).unwrap_or_default()
+    }
+
+    /// The last reply that was judged, in any round. For a `review` node that is its ledger.
+    pub fn last_verdict(&self) -> Option<&Artifact> {
+        let judged = self.attempts.iter().filter(|attempt| attempt.fault.is_none_or(Fault::is_judgement));
+        judged.rev().find_map(|attempt| attempt.reply.as_ref())
+    }
+
+    fn was_stopped(&self) -> bool {
+        let last = self.current_attempts().last();
+        self.status == Status::Failed && last.is_some_and(|last| last.next == Some(Next::Stopped))
+    }
+
+    fn reopen(&mut self) {
+        (self.status, self.basis, self.waits_until) = (Status::NotStarted, None, None);
+        self.detail = Masked::default();
+    }
+
+    fn forget(&mut self) {
+        self.reopen();
+        (self.reply, self.memory) =
+            (None, Memory { first_attempt: self.attempts.len(), ..Memory::default() });
+        self.instances.iter_mut().for_each(Self::forget);
+    }
+
+    fn send_back(&mut self) {
+        self.reopen();
+        self.round += 1;
+        self.memory = Memory {
+            first_attempt: self.attempts.len(),
+            previous: self.reply.take(),
+            is_attempting: self.memory.is_attempting,
+            payload: Masked::default(),
+            comments: std::mem::take(&mut self.memory.comments),
+        };
+        self.instances.iter_mut().for_each(Self::send_back);
+    }
+
+    fn add_up(&mut self) {
+        let all =
+            || self.attempts.iter().chain(self.instances.iter().flat_map(|instance| &instance.attempts));
+        let both = |a: Tokens, b: Tokens| Tokens { input: a.input + b.input, output: a.output + b.output };
+        let seconds = all().filter_map(|attempt| attempt.seconds).reduce(|a, b| a + b);
+        let cost_usd = all().next().and(all().try_fold(0.0, |sum, attempt| Some(sum + attempt.cost_usd?)));
+        let tokens = all().filter_map(|attempt| attempt.tokens).reduce(both);
+        (self.seconds, self.cost_usd, self.tokens) = (seconds, cost_usd, tokens);
+    }
+}

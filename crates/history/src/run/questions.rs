@@ -1,0 +1,86 @@
+//! What a run has asked, and what came of it.
+
+use std::collections::BTreeMap;
+
+use hobble_journal::{Answer, Asked, Event, Next, QuestionId, Redo, Task};
+use hobble_policy::Masked;
+use jiff::Timestamp;
+use serde::Serialize;
+
+#[derive(Clone, Serialize)]
+pub struct Question {
+    pub id: QuestionId,
+    pub time: Timestamp,
+    pub node: Option<String>,
+    #[serde(flatten)]
+    pub asked: Asked,
+    pub is_open: bool,
+    /// `None` for one that is no longer open means that it was withdrawn.
+    pub answer: Option<Answer>,
+    pub comment: Masked,
+}
+
+impl Question {
+    pub fn is_gate(&self) -> bool {
+        matches!(self.asked, Asked::Gate { .. })
+    }
+}
+
+#[derive(Default)]
+pub struct Questions {
+    open: BTreeMap<QuestionId, Question>,
+    closed: BTreeMap<QuestionId, Question>,
+}
+
+impl Questions {
+    pub fn get(&self, id: QuestionId) -> Option<&Question> {
+        self.open.get(&id).or(self.closed.get(&id))
+    }
+
+    /// Oldest first.
+    pub fn open(&self) -> impl Iterator<Item = &Question> {
+        self.open.values()
+    }
+
+    /// Oldest first.
+    pub fn closed(&self) -> impl DoubleEndedIterator<Item = &Question> {
+        self.closed.values()
+    }
+
+    pub fn apply(&mut self, time: Timestamp, event: &Event) {
+        let is_of =
+            |question: &Question, names: &[String]| question.node.iter().any(|node| names.contains(node));
+        match event {
+            Event::QuestionAsked { question: id, node, asked } => {
+                let (id, node, asked, comment) = (*id, node.clone(), asked.clone(), Masked::default());
+                self.open
+                    .insert(id, Question { id, time, node, asked, is_open: true, answer: None, comment });
+            }
+            Event::QuestionClosed { question: id, answer, comment } => {
+                if let Some(question) = self.open.remove(id) {
+                    let (answer, comment) = (*answer, comment.clone());
+                    self.closed.insert(*id, Question { is_open: false, answer, comment, ..question });
+                }
+            }
+            Event::NodeFinished { next: Next::Round { again, .. }, .. } => {
+                self.withdraw(|question| is_of(question, again));
+            }
+            Event::RunResumed { redo, task: Task::Graph(source), .. } => {
+                self.begin_invocation(redo, &|gate| source.nodes.iter().any(|node| node.id == gate));
+            }
+            Event::RunFinished { .. } | Event::RunCancelled => self.withdraw(|_| true),
+            _ => {}
+        }
+    }
+
+    /// Only a gate's question outlasts its process, and only while its work stands.
+    pub fn begin_invocation(&mut self, redo: &Redo, is_in_graph: &dyn Fn(&str) -> bool) {
+        let stands = |gate: &String| is_in_graph(gate) && !redo.afresh.contains(gate);
+        self.withdraw(|question| !(question.is_gate() && question.node.iter().all(stands)));
+    }
+
+    pub(super) fn withdraw(&mut self, is_moot: impl Fn(&Question) -> bool) {
+        let moot = self.open.extract_if(.., |_, question| is_moot(question));
+        self.closed.extend(moot.map(|(id, question)| (id, Question { is_open: false, ..question })));
+    }
+}

@@ -1,0 +1,176 @@
+//! What `run`, `resume` and `answer` share: the options of an invocation, and its report and exit code.
+
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use hobble_broker::Machine;
+use hobble_flows::AutoError;
+use hobble_history::{Catalog, Run, Status, changes_of};
+use hobble_journal::{Answer, Choices, RunId};
+
+use super::{RuntimeArg, TermsArgs};
+use crate::linked::PageArgs;
+use crate::output::{self, Colour, aside, excerpt, labelled};
+use crate::terminal::Questions;
+use crate::{asked, report};
+
+pub(super) const WAITING: u8 = 2;
+const BASELINE_FAILED: u8 = 5;
+const REMOTE_CHANGED: u8 = 6;
+
+#[derive(clap::Args)]
+pub(super) struct InvocationArgs {
+    #[command(flatten)]
+    pub(super) runtime: RuntimeArg,
+    /// How many nodes may run at once [default: the graph's, or 4]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    concurrency: Option<i64>,
+    /// After a failure, go on with the nodes that do not depend on it
+    #[arg(long)]
+    continue_on_fail: bool,
+    /// Start no more agents once the whole run has cost this much
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget_usd: Option<f64>,
+    /// How long to wait for usage limits and outages before pausing; 0s never waits [default: 12h]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    max_wait: Option<Duration>,
+    /// Pass this gate without asking
+    #[arg(long, value_name = "GATE")]
+    auto_approve: Vec<String>,
+    /// Stay at a gate until `hobble answer` is used, instead of exiting with 2
+    #[arg(long)]
+    pub(super) wait: bool,
+    /// Exit with 6 if the run has pushed, opened a pull request or sent data
+    #[arg(long)]
+    forbid_remote_changes: bool,
+    /// What to do when an action needs your yes
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) questions: Questions,
+    #[command(flatten)]
+    pub(super) terms: TermsArgs,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) page: PageArgs,
+}
+
+impl InvocationArgs {
+    pub(super) fn choices(&self) -> Choices {
+        Choices {
+            runtime: self.runtime.runtime.clone(),
+            concurrency: self.concurrency.and_then(|count| count.try_into().ok()).filter(|count| *count > 0),
+            continue_on_fail: self.continue_on_fail,
+            budget_usd: self.budget_usd,
+            max_wait: self.max_wait,
+            auto_approve: self.auto_approve.iter().cloned().collect(),
+            forbid_remote_changes: self.forbid_remote_changes,
+        }
+    }
+}
+
+pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
+        .ok_or("write a number above 0, such as 2.50")
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = jiff::fmt::friendly::SpanParser::new().parse_unsigned_duration(text).ok();
+    parsed.or((text == "0").then_some(Duration::ZERO)).ok_or("write it like 90m or 6h")
+}
+
+pub(super) fn time_limit(text: &str) -> Result<Duration, &'static str> {
+    const A_YEAR: Duration = Duration::from_hours(365 * 24);
+    let limit = Some(duration(text)?).filter(|limit| !limit.is_zero() && *limit <= A_YEAR);
+    limit.ok_or("write a time above zero and under a year, such as 90m")
+}
+
+pub(super) fn refuse(text: &str, code: u8) -> ExitCode {
+    aside(&labelled("error", Colour::Red, text));
+    code.into()
+}
+
+/// Gives its own exit code to a run before the work that failed its check or paused.
+pub(super) fn stopped_early(error: anyhow::Error) -> Result<ExitCode> {
+    match error.downcast_ref() {
+        Some(AutoError::Baseline(_)) => Ok(refuse(&error.to_string(), BASELINE_FAILED)),
+        Some(AutoError::Unfinished { is_paused: true, .. }) => Ok(refuse(&error.to_string(), WAITING)),
+        _ => Err(error),
+    }
+}
+
+pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<ExitCode> {
+    let catalog = Catalog::open(&machine.places)?;
+    let run = catalog.read(id)?;
+    if as_json {
+        output::json(&report::as_json(machine, &catalog, &run)?)?;
+    } else {
+        aside("");
+        if run.changed_nothing {
+            let refusals = run.refusals().map(|call| format!("{}\n", report::refusal(call)));
+            report::replies(&catalog, &run)?
+                .into_iter()
+                .chain(refusals)
+                .try_for_each(|text| output::result(&text))?;
+        }
+        report::print(machine, &run)?;
+        for question in run.questions.open() {
+            output::result(&format!(
+                "\n{}",
+                asked::describe(machine, &run, question, asked::Length::Short)?
+            ))?;
+        }
+        aside(&Colour::Dim.on(&io::stderr(), &what_next(machine, &run)?));
+    }
+    Ok(exit_code(&run))
+}
+
+/// Also names each remote change that was forbidden.
+pub(super) fn exit_code(run: &Run) -> ExitCode {
+    let forbidden = run.forbidden_remote_changes();
+    for call in &forbidden {
+        aside(&labelled(
+            "error",
+            Colour::Red,
+            &format!("a remote change was made: {}", excerpt(&call.action, 100)),
+        ));
+    }
+    match run.status {
+        _ if !forbidden.is_empty() => REMOTE_CHANGED.into(),
+        Status::Passed => ExitCode::SUCCESS,
+        Status::Paused => WAITING.into(),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn what_next(machine: &Machine, run: &Run) -> Result<String> {
+    let undo =
+        if changes_of(&machine.places, run)?.is_empty() { "" } else { ", `hobble diff`, `hobble undo`" };
+    // A resumed run may no longer be the last.
+    let id = if run.invocations > 1 { format!(" {}", run.id) } else { String::new() };
+    let look = format!("`hobble show{id}` for the replies, `hobble audit` for each call{undo}");
+    Ok(match &run.pause {
+        Some(why) if run.questions.open().next().is_some() => format!("Paused: {}.", excerpt(why, 400)),
+        Some(why) => format!("Paused: {}\nNext: `hobble resume {}` goes on.", excerpt(why, 400), run.id),
+        None if run.is_no_change() => format!(
+            "Next: `hobble resume {}` starts the work again, and its `--allow` says yes to what was refused; \
+             `hobble audit` lists each call.",
+            run.id
+        ),
+        None if run.status == Status::Passed || is_rejected(run) => format!("Next: {look}."),
+        None => format!("Next: `hobble resume {}` runs what has not passed; {look}.", run.id),
+    })
+}
+
+/// Whether all that failed is gates that were rejected for good, which resuming does not ask again.
+fn is_rejected(run: &Run) -> bool {
+    let refused =
+        run.questions.closed().filter(|question| question.is_gate() && question.answer == Some(Answer::No));
+    let gates: Vec<&String> = refused.filter_map(|question| question.node.as_ref()).collect();
+    let mut failed = run.nodes.iter().filter(|node| node.status == Status::Failed).peekable();
+    run.status == Status::Failed && failed.peek().is_some() && failed.all(|node| gates.contains(&&node.id))
+}
