@@ -239,12 +239,13 @@ impl<'a> Broker<'a> {
             node: node.map(str::to_owned),
             text: self.masker.mask(text),
             is_gap: false,
+            kind: None,
         })
     }
 
     /// A notice that a protection is missing.
     pub(crate) fn gap(&self, text: &str) -> Result<(), BrokerError> {
-        self.record(Event::Notice { node: None, text: self.masker.mask(text), is_gap: true })
+        self.record(Event::Notice { node: None, text: self.masker.mask(text), is_gap: true, kind: None })
     }
 
     pub fn masker(&self) -> &Masker {

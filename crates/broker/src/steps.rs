@@ -154,6 +154,7 @@ impl Session<'_> {
             directory: masker.mask(&cwd.to_string_lossy()),
             outcome: judged.verdict.outcome(),
             rule: judged.verdict.rule().to_owned(),
+            is_remote_change: judged.verdict.is_remote_change(),
             is_read: !is_risky(&judged.verdict),
             reason: masker.mask(&judged.verdict.explanation().to_string()),
         })?;

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use hobble_history::{Attempt, Catalog, NodeRun, Run, Status};
-use hobble_journal::{Basis, Fault, Task};
+use hobble_journal::{Basis, Fault, NoticeKind, Task};
 use serde::Serialize;
 
 use crate::EngineError;
-use crate::attempt::{MISFIT, SENT_BACK};
 use crate::findings::Findings;
 
 /// Its texts are agents' words.
@@ -43,7 +42,7 @@ impl Evidence {
         }
         let mut all = Self::default();
         all.setbacks.malformed =
-            run.notices.iter().filter(|notice| notice.text.starts_with(SENT_BACK)).count();
+            run.notices.iter().filter(|notice| notice.kind == Some(NoticeKind::ReplySentBack)).count();
         for node in run.nodes.with_instances() {
             node.attempts.iter().for_each(|attempt| all.setbacks.count(attempt));
             all.runtimes.extend(node.runtime.clone().filter(|runtime| runtime != "shell"));
@@ -82,7 +81,7 @@ impl Setbacks {
         *match attempt.fault {
             None | Some(Fault::Cancelled | Fault::BudgetExceeded) => return,
             Some(Fault::OutputError) => &mut self.malformed,
-            Some(Fault::ResultMismatch) if attempt.detail.starts_with(MISFIT) => &mut self.malformed,
+            Some(Fault::ResultMismatch) if attempt.is_malformed => &mut self.malformed,
             // An agent's CLI that exits with an error has broken down. A command that does has judged.
             Some(Fault::NonzeroExit) if attempt.conversation.is_some() => &mut self.infrastructure,
             Some(Fault::NonzeroExit | Fault::ResultMismatch | Fault::VerifyFailed) => &mut self.bad_work,

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use hobble_broker::{Broker, Earlier, Machine, Stop, User};
 use hobble_graph::{End, OnFail, Rules, Scheduler};
-use hobble_history::{CHANGED_NOTHING, Catalog, NodeRuns, Questions, has_changed_something};
-use hobble_journal::{Choices, Event, Redo, RunId, Task};
+use hobble_history::{Catalog, NodeRuns, Questions, has_changed_something};
+use hobble_journal::{Choices, Event, NoticeKind, Redo, RunId, Task};
 
 use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
@@ -154,6 +154,12 @@ fn require_change(
     if has_changed_something(&machine.places, &run)? {
         return Ok(end);
     }
-    broker.notice(None, CHANGED_NOTHING)?;
+    let text = broker.masker().mask("the run changed nothing, so it has not passed");
+    broker.record(Event::Notice {
+        node: None,
+        text,
+        is_gap: false,
+        kind: Some(NoticeKind::ChangedNothing),
+    })?;
     Ok(End::Failed)
 }

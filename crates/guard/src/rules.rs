@@ -13,17 +13,23 @@ pub(crate) struct Rule {
     pub instead: Option<&'static str>,
     /// Whether the effect may change the workspace.
     pub writes: bool,
+    /// Whether the effect changes something on another computer.
+    pub is_remote: bool,
     /// The standing grant that answers its question.
     pub ahead: Option<&'static Grant>,
 }
 
 const fn rule(id: &'static str, outcome: Outcome, what: &'static str, undo: &'static str) -> Rule {
-    Rule { id, outcome, what, undo, instead: None, writes: false, ahead: None }
+    Rule { id, outcome, what, undo, instead: None, writes: false, is_remote: false, ahead: None }
 }
 
 impl Rule {
     const fn writes(self) -> Self {
         Self { writes: true, ..self }
+    }
+
+    const fn remote(self) -> Self {
+        Self { is_remote: true, ..self }
     }
 
     const fn ahead(self, grant: &'static Grant) -> Self {
@@ -83,15 +89,15 @@ rules! {
     INSTALL = rule("package.install", Confirm, "download and install the software that the project lists, which may run its own setup", HELD_IN_PART).writes().instead(USE_INSTALLED).ahead(&Grant::Install);
     ADD_PACKAGE = rule("package.add", Confirm, "add, update or remove software, which may run its own setup", HELD_IN_PART).writes().instead(USE_INSTALLED).ahead(&Grant::AddPackages);
     INSTALL_OUTSIDE = rule("package.global", Confirm, "install or remove software outside the project", FINAL).writes().instead(USE_INSTALLED);
-    PUSH_BRANCH = rule("git.push-branch", Confirm, "send a branch of work to the online copy of the project, leaving its main branch alone", FINAL).writes().instead(LEAVE_IT).ahead(&Grant::Push);
-    PULL_REQUEST = rule("git.pull-request", Confirm, "propose a change online, where others can see it", FINAL).writes().instead(LEAVE_IT).ahead(&Grant::Push);
+    PUSH_BRANCH = rule("git.push-branch", Confirm, "send a branch of work to the online copy of the project, leaving its main branch alone", FINAL).writes().remote().instead(LEAVE_IT).ahead(&Grant::Push);
+    PULL_REQUEST = rule("git.pull-request", Confirm, "propose a change online, where others can see it", FINAL).writes().remote().instead(LEAVE_IT).ahead(&Grant::Push);
     MCP = rule("tool.mcp", Confirm, "use a connected tool, whose effects hobble cannot see", HELD_IN_PART).writes();
     SECRET_IN_SOURCE = rule("secret.in-source", Confirm, "write a secret into a file of the project, which may later be shared", HELD).writes().instead("Read it from a variable when the program runs.");
     CAREFUL = rule("level.careful", Confirm, "run a command or change a file, which you chose to be asked about", HELD_IN_PART);
     USER_ASK = rule("user.ask", Confirm, "run a command that the settings say to ask about", HELD_IN_PART);
-    SEND = rule("net.write", Confirm, "send data to another computer", FINAL).writes().instead(LEAVE_IT);
-    FORCE_PUSH = rule("git.force-push", Confirm, "overwrite or delete work in the online copy of the project", FINAL).writes().instead(LEAVE_IT);
-    DEPLOY = rule("deploy", Confirm, "publish, or act on a live service", FINAL).writes().instead(LEAVE_IT);
+    SEND = rule("net.write", Confirm, "send data to another computer", FINAL).writes().remote().instead(LEAVE_IT);
+    FORCE_PUSH = rule("git.force-push", Confirm, "overwrite or delete work in the online copy of the project", FINAL).writes().remote().instead(LEAVE_IT);
+    DEPLOY = rule("deploy", Confirm, "publish, or act on a live service", FINAL).writes().remote().instead(LEAVE_IT);
     DATABASE = rule("database", Confirm, "read or change a database", FINAL).writes().instead(LEAVE_IT);
     CONTAINERS = rule("containers", Confirm, "control containers, which can reach the whole machine", FINAL).writes().instead(LEAVE_IT);
     SYSTEM = rule("system", Confirm, "change how this machine runs", FINAL).writes().instead(LEAVE_IT);

@@ -17,6 +17,7 @@ pub struct Verdict {
     explanation: Explanation,
     span: Option<Range<usize>>,
     may_write: bool,
+    is_remote_change: bool,
     access: Vec<Access>,
     given: Vec<Grant>,
     offer: Vec<Grant>,
@@ -107,6 +108,7 @@ impl Verdict {
             may_write: can_write
                 && outcome != Outcome::Deny
                 && findings.iter().any(|found| found.rule.writes),
+            is_remote_change: findings.iter().any(|found| found.rule.is_remote),
             access: distinct(
                 named
                     .iter()
@@ -150,6 +152,11 @@ impl Verdict {
     /// Whether the action may change the workspace.
     pub fn may_write(&self) -> bool {
         self.may_write
+    }
+
+    /// Whether any part of it changes something on another computer, whichever rule decided.
+    pub fn is_remote_change(&self) -> bool {
+        self.is_remote_change
     }
 
     /// What a yes must open: exactly what the explanation names.

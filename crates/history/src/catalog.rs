@@ -39,15 +39,25 @@ impl Catalog {
 
     /// Newest first. One whose record does not hold up is left out, and kept for [`Self::take_skipped`].
     pub fn all(&self) -> impl Iterator<Item = Run> {
-        self.ids.iter().filter_map(|id| {
-            self.fold(id).map_err(|error| self.skipped.borrow_mut().insert(id.clone(), error)).ok()?
+        self.ids.iter().filter_map(|id| self.fold_or_skip(id))
+    }
+
+    fn fold_or_skip(&self, id: &RunId) -> Option<Run> {
+        self.fold(id).unwrap_or_else(|error| {
+            self.skipped.borrow_mut().insert(id.clone(), error);
+            None
         })
     }
 
     /// The runs that worked in `project` or were started there.
     pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
-        self.all()
-            .filter(move |run| run.directory == project || run.workspaces.iter().any(|root| root == project))
+        let index = self.runs.index();
+        let candidates = self.ids.iter().filter(move |id| index.may_concern(id, |folder| folder == project));
+        candidates.filter_map(|id| self.fold_or_skip(id)).filter(move |run| {
+            run.directory == project
+                || run.workspaces.iter().any(|root| root == project)
+                || run.points.iter().any(|point| point.workspace == project)
+        })
     }
 
     /// All of a run's records, and then each new one, while a process owns the run and `is_wanted`.
@@ -133,9 +143,12 @@ impl Catalog {
 
     /// Fails if a run other than `own` is working in `workspace` now.
     pub fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<(), HistoryError> {
-        for id in self.ids.iter().filter(|id| Some(*id) != own && self.runs.is_live(id)) {
-            let overlaps =
-                |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
+        let overlaps = |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
+        let index = self.runs.index();
+        for id in &self.ids {
+            if Some(id) == own || !index.may_concern(id, overlaps) || !self.runs.is_live(id) {
+                continue;
+            }
             let run = self.fold(id)?.filter(|run| !matches!(run.task, Task::Save));
             if run.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
                 return Err(HistoryError::StillWorking(id.clone()));

@@ -26,8 +26,8 @@ pub use overview::{Overview, Tail};
 pub use retention::retention;
 pub use review::RunStep;
 pub use run::{
-    ASSESSOR, Attempt, CHANGED_NOTHING, Call, CallState, Commit, NodeRun, NodeRuns, Notice, Point, Question,
-    Questions, Run, Status, goal, split_name,
+    ASSESSOR, Attempt, Call, CallState, Commit, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run,
+    Status, goal, split_name,
 };
 pub use shown::ShownChange;
 pub use steps::{Author, Step};

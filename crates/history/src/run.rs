@@ -1,13 +1,16 @@
 //! A run's state, as a fold over its journal. Everything that reports on a run reads it from here.
 
 mod commits;
+mod legacy;
 mod nodes;
 mod questions;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hobble_journal::{Answer, CallId, Event, Moment, Origin, Record, Redo, RunId, Task, Worktree};
+use hobble_journal::{
+    Answer, CallId, Event, Moment, NoticeKind, Origin, Record, Redo, RunId, Task, Worktree,
+};
 use hobble_policy::{Masked, Outcome};
 use hobble_workspace::PointId;
 use jiff::Timestamp;
@@ -19,9 +22,6 @@ pub(crate) use nodes::is_part_of;
 pub use nodes::split_name;
 pub use nodes::{Attempt, NodeRun, NodeRuns};
 pub use questions::{Question, Questions};
-
-/// The notice that ends an invocation of a graph with `must_change`. Stored runs are read by it, so it never changes.
-pub const CHANGED_NOTHING: &str = "the run changed nothing, so it has not passed";
 
 /// The name of the graph, and of its one node, by which `auto` judges a run.
 pub const ASSESSOR: &str = "assessor";
@@ -102,6 +102,9 @@ pub struct Call {
     pub hosts: Vec<Masked>,
     pub refused_hosts: Vec<Masked>,
     pub output: Masked,
+    /// The guard sees it change something on another computer.
+    #[serde(skip)]
+    pub is_remote_change: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -133,6 +136,8 @@ pub struct Notice {
     pub text: Masked,
     /// It names a protection that is missing.
     pub is_gap: bool,
+    #[serde(skip)]
+    pub kind: Option<NoticeKind>,
 }
 
 impl Run {
@@ -198,7 +203,8 @@ impl Run {
         }
     }
 
-    fn apply(&mut self, Record { time, event }: Record) -> Option<()> {
+    fn apply(&mut self, Record { time, mut event }: Record) -> Option<()> {
+        legacy::upgrade(&mut event);
         if self.status == Status::Running && !matches!(event, Event::RunResumed { .. }) {
             self.seconds += seconds(self.updated, time);
         }
@@ -219,9 +225,9 @@ impl Run {
             Event::RunFinished { passed } => {
                 self.status = if passed { Status::Passed } else { Status::Failed }
             }
-            Event::Notice { node, text, is_gap } => {
-                self.changed_nothing |= node.is_none() && &*text == CHANGED_NOTHING;
-                self.notices.push(Notice { node, text, is_gap });
+            Event::Notice { node, text, is_gap, kind } => {
+                self.changed_nothing |= kind == Some(NoticeKind::ChangedNothing);
+                self.notices.push(Notice { node, text, is_gap, kind });
             }
             Event::Worktree(worktree) => drop(self.worktrees.insert(worktree.name.clone(), worktree)),
             Event::PointSaved { workspace, point, moment, .. } => {
@@ -235,7 +241,17 @@ impl Run {
                 self.nodes.apply(time, event)?;
             }
             Event::CallJudged {
-                call, node, origin, tool, action, directory, outcome, rule, reason, ..
+                call,
+                node,
+                origin,
+                tool,
+                action,
+                directory,
+                outcome,
+                rule,
+                reason,
+                is_remote_change,
+                ..
             } => {
                 let judged = Call {
                     run: self.id.clone(),
@@ -259,6 +275,7 @@ impl Run {
                     hosts: Vec::new(),
                     refused_hosts: Vec::new(),
                     output: Masked::default(),
+                    is_remote_change,
                 };
                 self.calls.insert(call, judged);
             }
@@ -340,10 +357,8 @@ impl Run {
 
     /// The calls that ran and may have changed something elsewhere.
     pub fn remote_changes(&self) -> impl Iterator<Item = &Call> {
-        const RULES: [&str; 5] =
-            ["git.push-branch", "git.pull-request", "git.force-push", "net.write", "deploy"];
         let has_run = |call: &&Call| matches!(call.state, CallState::Started | CallState::Finished);
-        self.calls.values().filter(has_run).filter(|call| RULES.contains(&call.rule.as_str()))
+        self.calls.values().filter(has_run).filter(|call| call.is_remote_change)
     }
 
     /// The calls of its nodes that were refused, apart from those that a CLI makes on its own account.

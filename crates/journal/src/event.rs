@@ -41,6 +41,8 @@ pub enum Event {
         /// It names a protection that is missing.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_gap: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        kind: Option<NoticeKind>,
     },
     /// How a private checkout stands now.
     Worktree(Worktree),
@@ -77,6 +79,9 @@ pub enum Event {
         /// The guard sees no write in it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_read: bool,
+        /// The guard sees it change something on another computer.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_remote_change: bool,
     },
     CallAnswered {
         call: CallId,
@@ -129,6 +134,9 @@ pub enum Event {
         tokens: Option<Tokens>,
         reply: Option<Artifact>,
         fault: Option<Fault>,
+        /// The fault is that the reply does not fit the node's `output`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_malformed: bool,
         check: Option<Checked>,
         next: Next,
     },
@@ -142,14 +150,29 @@ pub enum Event {
     },
 }
 
+/// A notice that readers of the record act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoticeKind {
+    /// A graph with `must_change` has ended without a change.
+    ChangedNothing,
+    /// A reply was malformed, and the agent was asked for it again.
+    ReplySentBack,
+}
+
 impl Event {
+    /// Whether it is the last record that a process writes of its work on a run.
+    pub fn ends_invocation(&self) -> bool {
+        matches!(self, Self::RunPaused { .. } | Self::RunCancelled | Self::RunFinished { .. })
+    }
+
     /// What a journal cannot be verified without.
     pub(crate) fn artifact(&self) -> Option<&Artifact> {
         if let Self::NodeFinished { reply, .. } = self { reply.as_ref() } else { None }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Task {
     Graph(Box<GraphSource>),
@@ -173,6 +196,7 @@ pub enum Task {
         of: String,
     },
     /// `hobble save`.
+    #[default]
     Save,
 }
 

@@ -1,16 +1,36 @@
+//! A run's id, which is also its place among all runs.
+
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp, civil};
 use serde::Serialize;
 
-/// When a run began, in UTC to the microsecond, so that ids sort by age. Only this crate makes one, so
-/// it is safe to use as a file name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+const FORMAT: &str = "%Y%m%d-%H%M%S-%6f";
+
+/// When a run began, in UTC to the microsecond, or just after the newest run if the clock is behind that. So
+/// ids sort in the order in which the runs began. Only this crate makes one, so it is safe as a file name. The
+/// default names no run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct RunId(String);
 
 impl RunId {
-    pub(crate) fn now() -> Self {
-        Self(Timestamp::now().strftime("%Y%m%d-%H%M%S-%6f").to_string())
+    pub(crate) fn after<'a>(earlier: impl Iterator<Item = &'a Self>, now: Timestamp) -> Self {
+        let mut id = Self(now.strftime(FORMAT).to_string());
+        for other in earlier {
+            if *other >= id
+                && let Some(next) = other.successor()
+            {
+                id = next;
+            }
+        }
+        id
+    }
+
+    /// `None` for a folder's name that is no time.
+    fn successor(&self) -> Option<Self> {
+        let time = civil::DateTime::strptime(FORMAT, &self.0).ok()?;
+        let next = time.checked_add(SignedDuration::from_micros(1)).ok()?;
+        Some(Self(next.strftime(FORMAT).to_string()))
     }
 
     pub(crate) fn from_folder_name(name: &str) -> Option<Self> {
@@ -31,5 +51,30 @@ impl RunId {
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(earlier: &[&str]) -> String {
+        let earlier = Vec::from_iter(earlier.iter().map(|id| RunId(id.to_string())));
+        RunId::after(earlier.iter(), "2030-06-01T12:00:00Z".parse().unwrap()).0
+    }
+
+    #[test]
+    fn an_id_is_the_time_while_the_clock_runs_forward() {
+        assert_eq!(after(&["20300601-115959-000000"]), "20300601-120000-000000");
+    }
+
+    #[test]
+    fn an_id_follows_the_newest_after_the_clock_is_set_back() {
+        assert_eq!(after(&["20311231-235959-999999", "20310101-000000-000000"]), "20320101-000000-000000");
+    }
+
+    #[test]
+    fn a_stray_folder_does_not_hide_the_newest() {
+        assert_eq!(after(&["9999", "20310101-000000-000007"]), "20310101-000000-000008");
     }
 }

@@ -9,6 +9,7 @@ mod error;
 mod event;
 mod graph;
 mod id;
+mod index;
 mod question;
 mod reader;
 mod runs;
@@ -16,10 +17,12 @@ mod writer;
 
 pub use error::JournalError;
 pub use event::{
-    Answer, Artifact, Basis, CallId, Event, Moment, Origin, Record, Task, Tokens, Undone, Worktree,
+    Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Record, Task, Tokens, Undone,
+    Worktree,
 };
 pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
 pub use id::RunId;
+pub use index::Index;
 pub use question::{Asked, QuestionId, Shown};
 pub use reader::Verified;
 pub use runs::Runs;

@@ -45,7 +45,7 @@ impl Runs {
         Ok(())
     }
 
-    fn read_chain(&self, run: &RunId) -> Result<Verified, JournalError> {
+    pub(crate) fn read_chain(&self, run: &RunId) -> Result<Verified, JournalError> {
         let tampered =
             |problem: &str| JournalError::Tampered { run: run.clone(), problem: problem.to_owned() };
         let (path, anchor_path) = (self.journal_file(run), self.anchor_file(run));

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Places, create_private_dir};
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use crate::chain::Key;
@@ -30,6 +31,11 @@ impl Runs {
     /// Newest first.
     pub fn list(&self) -> Result<Vec<RunId>, JournalError> {
         self.named_in("runs")
+    }
+
+    /// An id that sorts after every run's, even one that was removed or has no anchor yet.
+    pub(crate) fn next_id(&self) -> Result<RunId, JournalError> {
+        Ok(RunId::after(self.list()?.iter().chain(&self.named_in("anchors")?), Timestamp::now()))
     }
 
     /// The runs of which only the anchor is left.
@@ -75,6 +81,15 @@ impl Runs {
 
     pub fn journal_file(&self, run: &RunId) -> PathBuf {
         self.folder(run).join("journal.jsonl")
+    }
+
+    /// A journal only grows, so its size tells whether it has changed.
+    pub fn journal_size(&self, run: &RunId) -> Option<u64> {
+        self.journal_file(run).metadata().ok().map(|file| file.len())
+    }
+
+    pub(crate) fn index_file(&self) -> PathBuf {
+        self.root.join("index")
     }
 
     pub fn anchor_file(&self, run: &RunId) -> PathBuf {

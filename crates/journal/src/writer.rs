@@ -32,7 +32,7 @@ impl Journal {
     pub fn create(runs: &Runs) -> Result<Self, JournalError> {
         let key = runs.prepare()?;
         let id = loop {
-            let id = RunId::now();
+            let id = runs.next_id()?;
             match fs::DirBuilder::new().mode(0o700).create(runs.folder(&id)) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 created => break created.at(&runs.folder(&id)).map(|()| id)?,
@@ -85,6 +85,9 @@ impl Journal {
     /// The record, and all before it, also outlast a power cut. If only the sync fails, the record stays.
     pub fn append_durably(&self, event: Event) -> Result<Record, JournalError> {
         let stored = self.write(event).and_then(|(record, size)| self.sync_to(size).map(|()| record));
+        if stored.as_ref().is_ok_and(|record| record.event.ends_invocation()) {
+            self.runs.add_to_index(&self.id);
+        }
         stored.at(&self.runs.journal_file(&self.id))
     }
 
@@ -247,7 +250,18 @@ mod tests {
         let (basis, cost_usd, tokens, fault, check, next) =
             (None, None, None, None, None, crate::Next::Failed);
         journal
-            .append(Event::NodeFinished { node, basis, detail, cost_usd, tokens, reply, fault, check, next })
+            .append(Event::NodeFinished {
+                node,
+                basis,
+                detail,
+                cost_usd,
+                tokens,
+                reply,
+                fault,
+                is_malformed: false,
+                check,
+                next,
+            })
             .unwrap();
         assert!(matches!(Journal::reopen(&runs, &id), Err(JournalError::Busy(_))));
         drop(journal);

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use hobble_agents::{AgentError, Conversation, Kit, Request, Work};
 use hobble_broker::{MAX_REPLY_BYTES, Machine, Session};
 use hobble_graph::NodeId;
-use hobble_journal::Tokens;
+use hobble_journal::{Event, NoticeKind, Tokens};
 
 use super::{Attempted, Attempts, Cause, Failure, Job, TOO_LONG};
 use crate::EngineError;
 use crate::prepare::in_node;
 
 /// Begins the notice of a malformed reply that is asked for again.
-pub(crate) const SENT_BACK: &str = "its reply was sent back";
 const MAX_ASKS_AGAIN: usize = 2;
 const GO_ON: &str = "You were interrupted. Go on with the task from where you stopped, and end with the reply that \
     it asks for. A call that has no result may or may not have run, so look before you repeat it.";
@@ -114,7 +113,12 @@ impl Attempts<'_> {
                 let detail = format!("its reply is malformed: {}", errors.join("; "));
                 return Err(Failure::new(Cause::OutputError, detail));
             }
-            session.notice(&format!("{SENT_BACK}: {}", errors.join("; ")))?;
+            self.broker.record(Event::Notice {
+                node: Some(job.name.to_owned()),
+                text: session.masker().mask(&format!("its reply was sent back: {}", errors.join("; "))),
+                is_gap: false,
+                kind: Some(NoticeKind::ReplySentBack),
+            })?;
             prompt = format!(
                 "That reply cannot be taken:\n- {}\nGive the whole reply again, in the form that was asked for.",
                 errors.join("\n- ")

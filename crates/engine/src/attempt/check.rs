@@ -9,8 +9,6 @@ use hobble_journal::{Basis, Origin};
 use super::{Attempted, Attempts, Cause, CheckOutput, Failure, Job};
 use crate::EngineError;
 
-pub(crate) const MISFIT: &str = "the reply does not fit `output`";
-
 impl Attempts<'_> {
     pub(super) fn check(
         &self,
@@ -33,7 +31,8 @@ impl Attempts<'_> {
         }
         if let Some(schema) = &node.output {
             so_far.reply = Some(schema.check(reply).map_err(|errors| {
-                Failure::new(Cause::ResultMismatch, format!("{MISFIT}: {}", errors.join("; ")))
+                let detail = format!("the reply does not fit `output`: {}", errors.join("; "));
+                Failure { is_malformed: true, ..Failure::new(Cause::ResultMismatch, detail) }
             })?);
         }
         so_far.check.take_if(|_| !node.work.is_proposed());

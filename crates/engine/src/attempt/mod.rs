@@ -10,8 +10,6 @@ mod worktree;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(crate) use agent::SENT_BACK;
-pub(crate) use check::MISFIT;
 use hobble_agents::{Kit, Runtime};
 use hobble_broker::{Broker, BrokerError, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};

@@ -33,6 +33,8 @@ pub(crate) struct Failure {
     pub(crate) cause: Cause,
     /// In the user's words.
     pub(crate) detail: String,
+    /// The reply does not fit the node's `output`.
+    pub(crate) is_malformed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +99,7 @@ impl From<Cause> for Fault {
 
 impl Failure {
     pub(crate) fn new(cause: Cause, detail: impl ToString) -> Self {
-        Self { cause, detail: detail.to_string() }
+        Self { cause, detail: detail.to_string(), is_malformed: false }
     }
 }
 

@@ -196,7 +196,7 @@ impl<'a> Conductor<'a> {
     }
 
     fn finish(&mut self, unit: Unit, sequel: Sequel, report: Report) -> Result<(), EngineError> {
-        let Report { basis, detail, cost_usd, tokens, reply, fault, check, payload } = report;
+        let Report { basis, detail, cost_usd, tokens, reply, fault, is_malformed, check, payload } = report;
         let (graph, masker) = (self.ledger.graph(), self.ledger.broker.masker());
         self.ledger.record(Event::NodeFinished {
             node: terms::name(graph, unit),
@@ -206,6 +206,7 @@ impl<'a> Conductor<'a> {
             tokens,
             reply,
             fault,
+            is_malformed,
             check,
             next: terms::next(graph, &sequel, || masker.mask(&payload)),
         })?;

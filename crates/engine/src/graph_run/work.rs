@@ -30,6 +30,7 @@ pub(super) struct Report {
     pub(super) tokens: Option<Tokens>,
     pub(super) reply: Option<Artifact>,
     pub(super) fault: Option<Fault>,
+    pub(super) is_malformed: bool,
     pub(super) check: Option<Checked>,
     /// For the loop that it may fire.
     pub(super) payload: String,
@@ -118,7 +119,16 @@ fn report(ledger: &Ledger, attempted: Attempted) -> Result<(Ending, Report), Eng
     let (fault, ending) = (failure.cause.into(), terms::ending(failure.cause));
     let (reply, check) = (reply.as_deref().unwrap_or_default(), report.check.as_ref());
     let payload = Setback { fault: Some(fault), detail: &failure.detail, reply, check }.payload();
-    Ok((ending, Report { detail: failure.detail, fault: Some(fault), payload, ..report }))
+    Ok((
+        ending,
+        Report {
+            detail: failure.detail,
+            fault: Some(fault),
+            is_malformed: failure.is_malformed,
+            payload,
+            ..report
+        },
+    ))
 }
 
 /// The verdict of a `for_each` node as a whole. Its artifact is the JSON array of its instances'.

@@ -84,6 +84,9 @@ pub struct Attempt {
     pub tokens: Option<Tokens>,
     #[serde(skip)]
     pub reply: Option<Artifact>,
+    /// Its reply did not fit the node's `output`.
+    #[serde(skip)]
+    pub is_malformed: bool,
 }
 
 impl Deref for NodeRuns {
@@ -217,6 +220,7 @@ impl NodeRuns {
                     cost_usd,
                     tokens: None,
                     reply: None,
+                    is_malformed: false,
                 });
                 node.add_up();
             }
@@ -228,6 +232,7 @@ impl NodeRuns {
                 tokens,
                 reply,
                 fault,
+                is_malformed,
                 check,
                 next,
             } => {
@@ -240,6 +245,7 @@ impl NodeRuns {
                     (last.fault, last.detail, last.check) = (fault, detail.clone(), check);
                     (last.cost_usd, last.tokens) = (cost_usd.or(last.cost_usd), tokens);
                     last.reply = reply.clone();
+                    last.is_malformed = is_malformed;
                 }
                 (node.basis, node.detail, node.reply) = (basis, detail, reply);
                 node.add_up();
