@@ -39,24 +39,16 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, length
     let (node, command) = (question.node.as_deref(), format!("hobble answer {} {}", run.id, question.id));
     let mut lines = Vec::new();
     match &question.asked {
-        Asked::Call { what, target, undo, action, offer, is_for_once } => {
+        Asked::Call(call) => {
             lines.push(heading(node.map_or_else(
                 || format!("{} needs your yes", excerpt(&run.title(), 60)),
                 |node| format!("Node {node} needs your yes"),
             )));
-            let parts = [("What", what), ("To", target), ("Undo", undo)];
-            lines.extend(parts.map(|(label, part)| format!("  {label:<5} {}", printable_line(part))));
-            lines.extend(quoted(action, length));
-            let grants = printable_line(
-                &offer.iter().map(|grant| format!("`{grant}`")).collect::<Vec<_>>().join(" and "),
-            );
-            let extent = if *is_for_once {
-                "this once".to_owned()
-            } else {
-                format!("{grants} in this project from now on")
-            };
-            lines.push(format!("  {command} --yes     allows {extent}"));
-            if *is_for_once && !offer.is_empty() {
+            lines.push(crate::terminal::labelled_parts(call));
+            lines.extend(quoted(&call.action, length));
+            lines.push(format!("  {command} --yes     allows {}", printable_line(&call.extent())));
+            if call.is_for_once && call.takes(Answer::Always) {
+                let grants = printable_line(&call.offered());
                 lines.push(format!("  {command} --always  allows {grants} in this project from now on"));
             }
             lines.push(format!("  {command} --no"));

@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::sync::OnceLock;
 
-use hobble_broker::{LentTerminal, Machine, Question, Stop, User};
-use hobble_journal::{Answer, Record, RunId};
+use hobble_broker::{LentTerminal, Machine, Stop, User};
+use hobble_journal::{Answer, Question, Record, RunId};
 use hobble_policy::Masker;
 use hobble_web::{Dashboard, Host, Link, WebError};
 
@@ -71,16 +71,12 @@ impl User for Linked<'_> {
         }
     }
 
-    fn ask(&self, question: &Question, stop: &Stop) -> Answer {
-        self.terminal.ask(question, stop)
+    fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
+        self.terminal.ask(node, question, stop)
     }
 
     fn can_be_waited_for(&self) -> bool {
         self.terminal.can_be_waited_for()
-    }
-
-    fn agrees(&self, question: &str, stop: &Stop) -> bool {
-        self.terminal.agrees(question, stop)
     }
 
     fn observe(&self, record: &Record) {

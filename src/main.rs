@@ -18,7 +18,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use hobble_broker::{RELAY_NAMES, is_stand_in, run_relay, run_stand_in};
+use hobble_broker::{RELAY_NAMES, run_relay};
+use hobble_logins::{is_shim, run_shim};
 use hobble_sandbox::{HELPER_NAME, run_helper};
 
 const WHERE_TO_START: &str = "New here?
@@ -53,8 +54,8 @@ fn main() -> ExitCode {
     let started_as = args.next().unwrap_or_default();
     match Path::new(&started_as).file_name().and_then(|name| name.to_str()) {
         Some(HELPER_NAME) => run_helper(),
-        Some(name) if is_stand_in() => {
-            run_stand_in(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).into()
+        Some(name) if is_shim() => {
+            run_shim(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).into()
         }
         Some(name) if RELAY_NAMES.contains(&name) => {
             // 2 is how a hook blocks, and a relay that cannot reach hobble may have been one.

@@ -81,7 +81,7 @@ fn grant_from(words: &[&str], context: &Context) -> Result<Grant> {
 fn add(grant: Grant, everywhere: bool, context: &Context) -> Result<()> {
     let places = &context.machine.places;
     if let Grant::Read(folder) = &grant {
-        openable_folder(&context.machine, Path::new("/nonexistent"), &places.with_home(folder))?;
+        openable_folder(context.machine.host(), Path::new("/nonexistent"), &places.with_home(folder))?;
     }
     let workspace = if everywhere { None } else { Some(context.workspace()?) };
     Ok(Remembered::change(places, |remembered| {

@@ -16,8 +16,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{LentTerminal, Question, Stop, StopReason, User};
-use hobble_journal::{Answer, Record};
+use hobble_broker::{LentTerminal, Stop, StopReason, User};
+use hobble_journal::{Answer, Question, Record};
 use hobble_policy::{Extent, Masker, printable, printable_line};
 use hobble_workspace::LongWait;
 use jiff::Timestamp;
@@ -139,39 +139,41 @@ impl Terminal {
     }
 }
 
+/// What a question is about, a line each.
+pub(crate) fn labelled_parts(Question { what, target, undo, .. }: &Question) -> String {
+    [("What", what), ("To", target), ("Undo", undo)]
+        .map(|(label, part)| format!("  {label:<5} {}", printable_line(part)))
+        .join("\n")
+}
+
 impl User for Terminal {
-    fn ask(&self, question: &Question, stop: &Stop) -> Answer {
-        let who = question
-            .node
-            .map_or_else(|| "hobble asks".to_owned(), |node| format!("Node {node} needs your yes"));
-        let mut text = format!("\n{}\n", Colour::Yellow.on(&io::stderr(), &who));
-        for (label, part) in [("What", &question.what), ("To", &question.target), ("Undo", &question.undo)] {
-            text += &format!("  {label:<5} {}\n", printable_line(part));
-        }
-        let action = printable(question.action);
+    fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
+        let who = node.map_or_else(|| "hobble asks".to_owned(), |node| format!("Node {node} needs your yes"));
+        let mut text =
+            format!("\n{}\n{}\n", Colour::Yellow.on(&io::stderr(), &who), labelled_parts(question));
+        let action = printable(&question.action);
         text.extend(
             action.lines().take(MAX_QUESTION_LINES).map(|line| format!("    | {}\n", excerpt(line, 300))),
         );
         if let more @ 1.. = action.lines().count().saturating_sub(MAX_QUESTION_LINES) {
             text += &format!("    and {}\n", output::counted(more, "more line"));
         }
-        let may_last = question.is_for_once && !question.offer.is_empty();
-        let may_spread = may_last && question.offer.iter().all(|grant| grant.fits(Extent::Everywhere));
-        if may_last {
-            let grants: Vec<String> = question.offer.iter().map(|grant| format!("`{grant}`")).collect();
+        if question.is_for_once && question.takes(Answer::Always) {
             text += &format!(
                 "  Type `always` to allow {} in this project from now on.\n",
-                printable_line(&grants.join(" and "))
+                printable_line(&question.offered())
             );
         }
-        if may_spread {
+        if question.takes(Answer::Everywhere) {
             text += "  Type `everywhere` to allow it in every project.\n";
         }
-        let extent = if question.is_for_once { "this once" } else { "in this project from now on" };
-        match self.prompt(&format!("{text}Allow it, {extent}? [y/N] "), stop).as_deref() {
+        match self
+            .prompt(&format!("{text}Allow {}? [y/N] ", printable_line(&question.extent())), stop)
+            .as_deref()
+        {
             Some("y" | "yes") => Answer::Yes,
-            Some("a" | "always") if !question.offer.is_empty() => Answer::Always,
-            Some("everywhere") if may_spread => Answer::Everywhere,
+            Some("a" | "always") if question.takes(Answer::Always) => Answer::Always,
+            Some("everywhere") if question.takes(Answer::Everywhere) => Answer::Everywhere,
             Some(_) => Answer::No,
             None => Answer::NobodyToAsk,
         }
@@ -183,10 +185,6 @@ impl User for Terminal {
             Questions::Ask => true,
             Questions::Refuse => false,
         }
-    }
-
-    fn agrees(&self, question: &str, stop: &Stop) -> bool {
-        self.confirm(&labelled("note", Colour::Yellow, question), stop) == Some(true)
     }
 
     fn observe(&self, record: &Record) {

@@ -59,7 +59,7 @@ impl Narrator {
             Event::QuestionAsked { node, asked, .. } if is_watching => {
                 let text = match asked {
                     Asked::Gate { text, .. } => text.to_string(),
-                    Asked::Call { what, target, .. } => format!("{what}: {target}"),
+                    Asked::Call(hobble_journal::Question { what, target, .. }) => format!("{what}: {target}"),
                 };
                 line(node.as_deref().unwrap_or("hobble"), "asks", Colour::Yellow, &excerpt(&text, 300))
             }

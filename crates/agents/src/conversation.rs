@@ -8,7 +8,8 @@ use hobble_policy::{Masker, create_private_dir};
 use hobble_sandbox::{Content, Mount, Use};
 use serde_json::Value;
 
-use crate::cli::{files_under, mask_json};
+use crate::cli::files_under;
+use hobble_broker::mask_json;
 
 const UUID_CHARS: usize = 36;
 const OWN_TRANSCRIPT: &str = "said.jsonl";

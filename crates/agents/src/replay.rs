@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use hobble_broker::{BrokerError, FilePermit, Session, Streams};
+use hobble_broker::{BrokerError, Permit, Session, Streams};
 use serde::Deserialize;
 
-use crate::tools::{self, Input, Leave, Refusal, text};
+use crate::tools::{self, Admission, Input, Refusal, text};
 use crate::{AgentError, Request, Runtime, Work};
 
 pub struct Replay {
@@ -80,12 +80,12 @@ impl Replay {
         for (tool, input) in &self.calls {
             let mut input = input.clone();
             match tools::admit(session, &format!("{tool:?}"), &mut input, &cwd) {
-                Ok(Leave::Command(ticket)) => {
+                Ok(Admission::Command(ticket)) => {
                     cwd = session.redeem(&ticket, Streams::merged(&mut io::sink()))?.directory.unwrap_or(cwd);
                 }
-                Ok(Leave::File(permit)) => {
-                    let result = use_file(session, *tool, &input, &permit).map_err(|error| error.to_string());
-                    session.finish_file(permit, result.as_ref().map(drop).map_err(String::as_str))?;
+                Ok(Admission::Tool(permit)) => {
+                    let result = use_file(*tool, &input, &permit).map_err(|error| error.to_string());
+                    permit.finish(result.as_ref().map(drop).map_err(String::as_str))?;
                 }
                 Err(Refusal::Path | Refusal::Broker(BrokerError::Refused(_))) => {}
                 Err(Refusal::Broker(error)) => return Err(error),
@@ -95,15 +95,15 @@ impl Replay {
     }
 }
 
-fn use_file(session: &Session, tool: Tool, input: &Input, permit: &FilePermit) -> io::Result<()> {
+fn use_file(tool: Tool, input: &Input, permit: &Permit) -> io::Result<()> {
     match tool {
-        Tool::Bash | Tool::Read => session.read_file(permit).map(drop),
-        Tool::Write => session.write_file(permit, text(input, "content").as_bytes()),
+        Tool::Bash | Tool::Read => permit.read_file().map(drop),
+        Tool::Write => permit.write_file(text(input, "content").as_bytes()),
         Tool::Edit => {
-            let content = String::from_utf8(session.read_file(permit)?).map_err(io::Error::other)?;
+            let content = String::from_utf8(permit.read_file()?).map_err(io::Error::other)?;
             let (old, new) = (text(input, "old_string"), text(input, "new_string"));
             match content.matches(old).count() {
-                1 => session.write_file(permit, content.replace(old, new).as_bytes()),
+                1 => permit.write_file(content.replace(old, new).as_bytes()),
                 count => {
                     Err(io::Error::other(format!("`old_string` is in the file {count} times, not once")))
                 }

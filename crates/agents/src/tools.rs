@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{BrokerError, FileCall, FilePermit, Session, ShellCall, Ticket};
+use hobble_broker::{BrokerError, Permit, Session, ShellCall, Ticket, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use serde_json::{Map, Value};
@@ -59,14 +59,14 @@ pub(crate) fn everyday_names() -> impl Iterator<Item = &'static str> {
     names().chain(EVERYDAY_INERT).chain(EVERYDAY_OTHERS)
 }
 
-pub(crate) enum Leave {
+pub(crate) enum Admission<'s> {
     Command(Ticket),
-    File(FilePermit),
+    Tool(Permit<'s>),
 }
 
-impl Leave {
+impl Admission<'_> {
     pub(crate) fn path(&self) -> Option<&Path> {
-        if let Self::File(permit) = self { permit.path() } else { None }
+        if let Self::Tool(permit) = self { permit.path() } else { None }
     }
 }
 
@@ -79,19 +79,24 @@ pub(crate) enum Refusal {
 }
 
 /// Puts a call to the broker, and rewrites `input` to be exactly what was admitted.
-pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path) -> Result<Leave, Refusal> {
+pub(crate) fn admit<'s>(
+    session: &'s Session,
+    tool: &str,
+    input: &mut Input,
+    cwd: &Path,
+) -> Result<Admission<'s>, Refusal> {
     input.retain(|name, _| !DROPPED_OPTIONS.contains(&name.as_str()));
     if tool == "Glob" {
         split_glob(input, cwd);
     }
-    let file = |action: Action| session.admit_file(FileCall { origin: Origin::Agent, action, cwd });
+    let file = |action: Action| session.admit_tool(ToolCall { origin: Origin::Agent, action, cwd });
     let (permit, field) = match TOOLS.iter().find(|(name, _)| *name == tool).map(|(_, kind)| *kind) {
         Some(Kind::Shell) => {
             let command = text(input, "command").to_owned();
             let ticket = session.issue_ticket(ShellCall::new(Origin::Agent, &command, cwd))?;
             // Nothing runs this text. It stays so that a company's rules for commands still see it.
             input.insert("command".into(), format!("# {ticket}\n{command}").into());
-            return Ok(Leave::Command(ticket));
+            return Ok(Admission::Command(ticket));
         }
         Some(Kind::Read { path }) => {
             (file(Action::Read { tool, path: &absolute(session, input, path, cwd) })?, path)
@@ -100,10 +105,10 @@ pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path
             let target = absolute(session, input, path, cwd);
             (file(Action::Write { tool, path: &target, content: text(input, content) })?, path)
         }
-        Some(Kind::Inert) => return Ok(Leave::File(file(Action::Inert { tool })?)),
-        Some(Kind::Subagent) => return Ok(Leave::File(file(Action::Subagent { tool })?)),
+        Some(Kind::Inert) => return Ok(Admission::Tool(file(Action::Inert { tool })?)),
+        Some(Kind::Subagent) => return Ok(Admission::Tool(file(Action::Subagent { tool })?)),
         None => {
-            return Ok(Leave::File(file(other_action(
+            return Ok(Admission::Tool(file(other_action(
                 tool,
                 input,
                 &Value::from(input.clone()).to_string(),
@@ -115,11 +120,11 @@ pub(crate) fn admit(session: &Session, tool: &str, input: &mut Input, cwd: &Path
     match permit.path().and_then(Path::to_str).filter(|path| !ends_blank(path)) {
         Some(path) => drop(input.insert(field.into(), path.into())),
         None => {
-            session.finish_file(permit, Err(&Refusal::Path.to_string()))?;
+            permit.finish(Err(&Refusal::Path.to_string()))?;
             return Err(Refusal::Path);
         }
     }
-    Ok(Leave::File(permit))
+    Ok(Admission::Tool(permit))
 }
 
 /// A tool that is not in [`TOOLS`]. `whole` is its input as text.

@@ -5,20 +5,18 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::process::Stdio;
+use std::sync::Arc;
 use std::thread;
 
+use hobble_mounts::{AGENT_PROGRAM, Additions, Agent, Role, agent_variables};
 use hobble_policy::HostRule;
 use hobble_sandbox::{Command, Mount, Process, Sandbox, Traffic};
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::plans;
 use crate::relay::Relay;
-use crate::session::start_covered;
+use crate::session::CliFolders;
 use crate::{BrokerError, Machine, RelayCall, RelayReply, Scratch, Session, Stop};
-
-/// Private, in memory, and gone with the sandbox.
-pub const AGENT_HOME: &str = "/run/hobble/home";
-pub(crate) const AGENT_PROGRAM: &str = "/run/hobble/agent";
 
 /// What a runtime needs in its sandbox.
 #[derive(Clone)]
@@ -28,6 +26,32 @@ pub struct AgentNeeds {
     pub mounts: Vec<Mount>,
     pub hosts: Vec<HostRule>,
     pub variables: BTreeMap<String, String>,
+}
+
+impl AgentNeeds {
+    /// What the plan is made from, and the sandbox's variables. `workspace` is its path inside.
+    pub(crate) fn resolve(
+        self,
+        machine: &Machine,
+        workspace: Option<&Path>,
+    ) -> io::Result<(Agent, BTreeMap<String, String>)> {
+        let relay = std::env::current_exe()?;
+        let libraries = [libraries(&self.program)?, libraries(&relay)?].concat();
+        let additions = Additions { mounts: self.mounts, hosts: self.hosts, ..Additions::default() };
+        let mut variables = agent_variables(machine.host(), workspace);
+        variables.extend(self.variables);
+        Ok((Agent { cli: self.program, relay, libraries, additions }, variables))
+    }
+}
+
+/// The shared libraries that a program needs.
+fn libraries(program: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut ldd = std::process::Command::new("/usr/bin/ldd");
+    let listing = ldd.arg(program).env_clear().current_dir("/").stdin(Stdio::null()).output();
+    let listing =
+        listing.map_err(|cause| io::Error::other(format!("cannot run /usr/bin/ldd: {cause}")))?.stdout;
+    let listing = String::from_utf8_lossy(&listing);
+    Ok(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
 }
 
 pub struct AgentSandbox {
@@ -46,15 +70,10 @@ impl Session<'_> {
         needs: AgentNeeds,
         own_files: &Path,
     ) -> Result<AgentSandbox, BrokerError> {
-        self.policy.readable.push(own_files.to_owned());
-        let mut variables = BTreeMap::new();
-        let (sandbox, _) =
-            start_covered(self.broker, &self.scope, self.policy.terms.limits, self.stop, |layout| {
-                let plan;
-                (plan, variables) =
-                    plans::agent(self.machine(), Some(&layout), needs.clone(), self.scratch.tmp())?;
-                Ok(plan)
-            })?;
+        let ((agent, variables), granted) =
+            (needs.resolve(self.machine(), Some(self.workspace()))?, self.granted());
+        let (sandbox, _) = self.sandboxes().start(Role::Agent(&agent), &granted)?;
+        self.set_cli(CliFolders { own: own_files.to_owned(), reach: granted.reach });
         Ok(AgentSandbox::new(sandbox, variables))
     }
 }
@@ -84,8 +103,11 @@ impl AgentSandbox {
         scratch: &Scratch,
         stop: &Stop,
     ) -> Result<Self, BrokerError> {
-        let (plan, variables) = plans::agent(machine, None, needs, scratch.tmp())?;
-        Ok(Self { relay: None, ..Self::new(machine.start_sandbox(plan, None, stop)?, variables) })
+        let (agent, variables) = needs.resolve(machine, None)?;
+        Ok(Self {
+            relay: None,
+            ..Self::new(machine.start_sandbox(Role::Agent(&agent), None, scratch, None, stop)?, variables)
+        })
     }
 
     /// Starts the CLI, and gives its standard input, output and error.
@@ -151,7 +173,7 @@ impl AgentSandbox {
 
     /// Since it started.
     pub(crate) fn traffic(&self) -> MutexGuard<'_, Traffic> {
-        let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut traffic = self.traffic.lock();
         traffic.add(self.sandbox.take_traffic());
         traffic
     }

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use hobble_guard::{Action, Policy, Verdict, decide};
+use hobble_mounts::Placement;
 use hobble_policy::Masker;
 use hobble_workspace::{Workspace, WorkspaceError};
 
 use crate::facts::{self, Files, KnownSecrets};
-use crate::placement::Placement;
 use crate::{BrokerError, Machine, Reach};
 
 /// Judges as a run would, under a proved sandbox.
@@ -29,7 +29,7 @@ impl Checker {
             found => found?,
         };
         let terms = machine.terms(Some(workspace.root()))?;
-        let reach = Reach::default().checked(machine, workspace.root(), &terms)?;
+        let reach = Reach::default().with_grants(machine.host(), workspace.root(), &terms)?;
         Ok(Self {
             policy: facts::policy(machine, workspace.root(), &reach, terms),
             directory: directory.canonicalize().unwrap_or_else(|_| directory.to_owned()),

@@ -1,7 +1,9 @@
+//! Why a step could not be taken.
+
 use std::io;
-use std::path::PathBuf;
 
 use hobble_journal::JournalError;
+use hobble_mounts::FolderError;
 use hobble_policy::{Grant, InvalidGrant, Masked, NoHome, SettingsError};
 use hobble_sandbox::SandboxError;
 use hobble_workspace::{StoreError, WorkspaceError};
@@ -17,8 +19,8 @@ pub enum BrokerError {
     Stopped(StopReason),
     #[error("this ticket is unknown or was used already")]
     Ticket,
-    #[error("{} cannot be opened to commands: {why}", path.display())]
-    Folder { path: PathBuf, why: String },
+    #[error(transparent)]
+    Folder(#[from] FolderError),
     #[error("`{grant}` cannot be opened: {}", port_trouble(cause))]
     Port { grant: Grant, cause: io::Error },
     #[error("{0}")]

@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hobble_guard::{Branches, Facts, Policy};
+use hobble_mounts::{ARTIFACTS, HOBBLE_FOLDER, Placement};
 use hobble_policy::{Masker, Terms};
 
-use crate::placement::Placement;
-use crate::plans::{ARTIFACTS, HOBBLE_FOLDER};
 use crate::{Machine, Reach};
 
 /// An agent can rewrite the ref that names the default branch, so these always count as default.
@@ -29,20 +28,15 @@ pub(crate) trait KnownSecrets {
     fn masker(&self) -> &Masker;
 }
 
+/// Whether a path lies in a folder of the user's that the sandboxes show.
+pub(crate) fn is_shared(Policy { workspace, readable, writable, .. }: &Policy, path: &Path) -> bool {
+    readable.iter().chain(writable).chain([workspace]).any(|root| path.starts_with(root))
+}
+
 impl Files<'_> {
-    fn is_shared(&self, path: &Path) -> bool {
-        let Policy { workspace, readable, writable, .. } = self.policy;
-        readable.iter().chain(writable).chain([workspace]).any(|root| path.starts_with(root))
-    }
-
-    /// Whether the agent's own sandbox shows this path.
-    pub(crate) fn is_visible_to_file_tools(&self, path: &Path) -> bool {
-        self.is_shared(path) || path.starts_with("/tmp") || self.policy.lent.holds(path)
-    }
-
     fn on_host(&self, path: &Path) -> Option<PathBuf> {
         match path.strip_prefix("/tmp") {
-            Ok(rest) if !self.is_shared(path) && !path.starts_with(&self.policy.home) => {
+            Ok(rest) if !is_shared(self.policy, path) && !path.starts_with(&self.policy.home) => {
                 Some(self.tmp?.join(rest))
             }
             // Its links were resolved when it was mounted.
@@ -66,7 +60,7 @@ impl Facts for Files<'_> {
     fn list(&self, dir: &Path) -> Vec<OsString> {
         // A verdict names paths, and must not tell the agent what lies where it cannot look.
         let is_visible =
-            self.is_shared(dir) || (dir.starts_with("/tmp") && !dir.starts_with(&self.policy.home));
+            is_shared(self.policy, dir) || (dir.starts_with("/tmp") && !dir.starts_with(&self.policy.home));
         let entries = self.on_host(dir).filter(|_| is_visible).and_then(|dir| fs::read_dir(dir).ok());
         entries.into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
     }
@@ -84,7 +78,7 @@ impl Facts for Files<'_> {
     }
 
     fn branches(&self, checkout: &Path) -> Option<Branches> {
-        let git = Some(checkout.join(".git")).filter(|git| self.is_shared(git))?;
+        let git = Some(checkout.join(".git")).filter(|git| is_shared(self.policy, git))?;
         let git = Some(self.placement.on_host(&git)).filter(|git| git.is_dir())?;
         let target = |name: &str, prefix: &str| {
             let file = Some(git.join(name))

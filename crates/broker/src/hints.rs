@@ -4,9 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use hobble_mounts::visible_folders;
 use hobble_policy::{Grant, paths};
 
-use crate::{Session, plans};
+use crate::Session;
+use crate::facts::KnownSecrets;
 
 const MAX_HINTS: usize = 4;
 const MISSING: [&str; 6] =
@@ -51,9 +53,16 @@ pub(crate) fn under_seatbelt(output: &str) -> Vec<Hint> {
     seen.map(|(_, why)| Hint { text: (*why).to_owned(), is_borne_out: true }).collect()
 }
 
-impl Session<'_> {
-    pub(crate) fn hints(&self, output: &str, cwd: &Path, has_variable: impl Fn(&str) -> bool) -> Vec<Hint> {
-        let shown = plans::shown(self.machine(), self.workspace(), &self.scope, &self.reach_now());
+pub(crate) struct Hints<'a>(pub(crate) &'a Session<'a>);
+
+impl Hints<'_> {
+    pub(crate) fn find(&self, output: &str, cwd: &Path, has_variable: impl Fn(&str) -> bool) -> Vec<Hint> {
+        let shown = visible_folders(
+            self.0.machine().host(),
+            self.0.workspace(),
+            &self.0.granted().reach,
+            &self.0.sandboxes().caches,
+        );
         let is_shown =
             |path: &Path| shown.iter().any(|root| path.starts_with(root) || root.starts_with(path));
         let mut hints = Vec::new();
@@ -80,7 +89,7 @@ impl Session<'_> {
     }
 
     fn not_shown(&self, path: &Path) -> Hint {
-        let home = &self.machine().places.home;
+        let home = &self.0.machine().places.home;
         let folder = path.parent().filter(|parent| path.extension().is_some() && !home.starts_with(parent));
         let way = match paths::is_credential(path, home) {
             true => "No grant shows a credential.".to_owned(),
@@ -98,7 +107,7 @@ impl Session<'_> {
     fn program(&self, line: &str, is_shown: impl Fn(&Path) -> bool) -> Option<Hint> {
         let name = line.rsplit(": ").nth(1).filter(|name| !name.contains(['/', ' ']))?;
         let unseen: Vec<PathBuf> =
-            self.machine().environment.search_path().filter(|dir| !is_shown(dir)).collect();
+            self.0.machine().environment.search_path().filter(|dir| !is_shown(dir)).collect();
         let names = Vec::from_iter(unseen.iter().map(|dir| quoted(dir))).join(", ");
         (!unseen.is_empty()).then(|| Hint {
             text: format!(
@@ -111,11 +120,12 @@ impl Session<'_> {
 
     fn read_only(&self, line: &str, cwd: &Path) -> Option<Hint> {
         // Git names its files from the top of the checkout.
-        let resolved =
-            |word: &str| if word.starts_with(".git/") { self.workspace().join(word) } else { cwd.join(word) };
-        let is_protected = |path: &PathBuf| self.site.triggers.is_protected(path);
+        let resolved = |word: &str| {
+            if word.starts_with(".git/") { self.0.workspace().join(word) } else { cwd.join(word) }
+        };
+        let is_protected = |path: &PathBuf| self.0.open_workspace().protected().is_protected(path);
         let text = if let Some(path) = words(line).map(resolved).find(is_protected) {
-            let path = path.strip_prefix(self.workspace()).unwrap_or(&path);
+            let path = path.strip_prefix(self.0.workspace()).unwrap_or(&path);
             let way = match paths::is_trigger(path) {
                 true => {
                     "A command that changes it openly, such as `git config`, is put to the user; a script cannot."
@@ -125,7 +135,7 @@ impl Session<'_> {
             format!("{} is protected, since other tools act on it unasked. {way}", path.display())
         } else if let Some(name) =
             line.strip_prefix("error: unable to unlink old '").and_then(|it| it.split('\'').next())
-            && self.hidden.contains(&self.workspace().join(name))
+            && self.0.files().contains(&self.0.workspace().join(name))
         {
             let name = quoted(name.as_ref());
             format!(
@@ -135,7 +145,7 @@ impl Session<'_> {
         } else if line.to_lowercase().contains("busy") || line.contains("OOM score") {
             // Neither is about a file that the command needs.
             return None;
-        } else if self.scope.read_only {
+        } else if self.0.is_read_only() {
             "this work may change no file, by its level or its node's settings.".to_owned()
         } else {
             "the sandbox lets commands write only the project, /tmp and a HOME of their own. The user can open \
@@ -160,11 +170,11 @@ impl Session<'_> {
             "the sandbox gets few of the user's variables. If they have {name}, they can pass it on with \
              `hobble allow {grant}`."
         );
-        Some(Hint { text, is_borne_out: self.machine().environment.get(name).is_some() })
+        Some(Hint { text, is_borne_out: self.0.machine().environment.get(name).is_some() })
     }
 
     fn missing_grant(&self, text: &str) -> Option<Grant> {
-        text.parse().ok().filter(|grant| self.site.terms().grants().all(|given| given != grant))
+        text.parse().ok().filter(|grant| self.0.granted().terms.grants().all(|given| given != grant))
     }
 }
 

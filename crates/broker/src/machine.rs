@@ -1,7 +1,10 @@
+//! What hobble was started with: the environment, the user's settings and the choice of back end.
+
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use hobble_history::retention;
+use hobble_mounts::Host;
 use hobble_policy::{Environment, GraphTerms, Places, RunOptions, Settings, Terms, secrets_in_variables};
 use hobble_sandbox::{Choice, Upstream};
 use hobble_workspace::{PointId, Quota, Workspace};
@@ -18,7 +21,7 @@ pub struct Machine {
     /// Those of the graph that is being run.
     pub graph_terms: GraphTerms,
     pub backend: Choice,
-    pub(crate) upstream: Option<Upstream>,
+    upstream: Option<Upstream>,
     /// What exists here that no command may see: hobble's folders, the user's logins and their links' targets.
     pub private: Vec<PathBuf>,
 }
@@ -78,9 +81,10 @@ impl Machine {
         Quota { bytes: self.settings.store.quota(), retention: Box::new(retention) }
     }
 
-    /// Where other programs keep their settings.
-    pub(crate) fn config_home(&self) -> PathBuf {
-        self.environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| self.places.home.join(".config"))
+    /// As the plans of sandboxes need it.
+    pub fn host(&self) -> Host<'_> {
+        let Self { environment, places, settings, private, upstream, .. } = self;
+        Host { environment, places, settings, private, upstream: upstream.as_ref() }
     }
 
     /// The values to mask, apart from those in a project's files.

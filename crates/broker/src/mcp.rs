@@ -1,25 +1,27 @@
-//! MCP servers. Each runs in a sandbox of its own, which ends when the agent lets go of it.
+//! MCP servers. Each runs in a sandbox of its own, which ends when the agent lets go of it. All that a server
+//! says is masked on its way to the agent.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::thread;
 
 use hobble_guard::Action;
-use hobble_journal::{Event, Origin};
-use hobble_policy::Masked;
-use hobble_policy::os;
+use hobble_journal::Origin;
+use hobble_mounts::{BASH, Role, work_variables};
+use hobble_policy::{Masker, os};
 use hobble_sandbox::Command;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use crate::attended::carry;
-use crate::plans;
-use crate::session::start_covered;
-use crate::shell::BASH;
-use crate::{BrokerError, OwnVariables, Reach, RelayCall, RelayReply, Scope, Scratch, Session, ShellCall};
+use crate::call::{CallEnd, Confinement, Judged};
+use crate::interactive::carry;
+use crate::network::serve_names;
+use crate::sandboxes::Sandboxes;
+use crate::{BrokerError, OwnVariables, Reach, RelayCall, RelayReply, Scope, Session, ShellCall, mask_json};
 
+const MAX_MESSAGE_BYTES: u64 = 256 << 20;
 const MARK: &str = "hobble-mcp-server";
 
 /// A server that speaks on its standard input and output, as a CLI's settings describe it.
@@ -88,44 +90,46 @@ impl Session<'_> {
         caller: BorrowedFd,
     ) -> Result<i32, BrokerError> {
         let (machine, root, tool) = (self.machine(), self.workspace(), format!("MCP server {}", server.name));
-        let mut terms = self.site.terms();
+        let scope = Scope { read_only: self.is_read_only(), ..Scope::new(None, &self.scope().workspace) };
+        let sandboxes = Sandboxes::new(self.broker(), scope, self.stop())?;
+        let mut granted = sandboxes.granted();
         env.extend(server.variables.clone());
-        let (action, reach) = if server.is_the_users {
+        let action = if server.is_the_users {
             let own = machine.settings.mcp(&server.name);
             let read = own.read.iter().map(|folder| folder.absolute(&machine.places)).collect();
             env.extend(own.variables);
-            terms.given.clear();
-            (Action::Inert { tool: &tool }, Reach { hosts: own.hosts, read, ..Reach::default() })
+            granted.terms.given.clear();
+            granted.reach = Reach { hosts: own.hosts, read, ..Reach::default() }.with_grants(
+                machine.host(),
+                root,
+                &granted.terms,
+            )?;
+            Action::Inert { tool: &tool }
         } else {
-            (Action::Shell { text: &text, cwd: &cwd }, Reach::default())
+            Action::Shell { text: &text, cwd: &cwd }
         };
-        let scope = Scope {
-            reach: reach.checked(machine, root, &terms)?,
-            read_only: self.scope.read_only,
-            ..Scope::new(None, &self.scope.workspace)
-        };
-        let begun = self.begin(self.admit(self.judge(Origin::Runtime, &action, &cwd)?)?)?;
-        self.leave_running(&begun)?;
-        let scratch = Scratch::new(&machine.places)?;
-        let (sandbox, _) = start_covered(self.broker, &scope, terms.limits, self.stop, |layout| {
-            Ok(plans::work(&layout, scratch.tmp()))
-        })?;
-        self.serve_names(&sandbox);
+        let running = Judged::new(self, Origin::Runtime, &action, &cwd, Confinement::AsJudged)?
+            .admit(self)?
+            .begin(self)?;
+        running.leave_running()?;
+        let (sandbox, _) = sandboxes.start(Role::McpServer, &granted)?;
+        serve_names(machine, &sandbox);
         let command = Command {
             program: BASH.to_owned(),
             args: ["--norc", "-c", &text].map(str::to_owned).to_vec(),
             cwd,
-            env: plans::work_variables(machine, root, &terms).into_iter().chain(env).collect(),
+            env: work_variables(machine.host(), root, &granted.terms).into_iter().chain(env).collect(),
         };
 
         let ((stdin, mut feed), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let mut requests = requests.try_clone()?;
         thread::Builder::new().spawn(move || carry(&mut requests, &mut feed))?;
-        for (mut from, mut to) in [(output, replies.try_clone()?), (errors, log.try_clone()?)] {
-            thread::Builder::new().spawn(move || carry(&mut from, &mut to))?;
+        for (from, to) in [(output, replies.try_clone()?), (errors, log.try_clone()?)] {
+            let masker = self.masker().clone();
+            thread::Builder::new().spawn(move || carry_masked(from, to, &masker))?;
         }
-        let working = self.site.triggers.begin(None, &self.has_company);
-        let process = sandbox.spawn(command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
+        let writer = self.background().watch(None);
+        let process = running.spawn(&sandbox, command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         drop((stdin, stdout, stderr));
         let mut watched =
             [PollFd::new(&process, PollFlags::IN), PollFd::from_borrowed_fd(caller, os::HANG_UP)];
@@ -133,7 +137,7 @@ impl Session<'_> {
         process.kill();
         let (exit, traffic) = (process.wait().ok().map(|ended| ended.code), sandbox.take_traffic());
         drop(sandbox);
-        working.finish(false)?.iter().try_for_each(|remark| self.notice(remark))?;
+        writer.finish(false)?.iter().try_for_each(|remark| self.notice(remark))?;
 
         if !traffic.refused.is_empty() {
             let (name, hosts) = (&server.name, Vec::from_iter(traffic.refused.iter().cloned()).join(", "));
@@ -143,15 +147,47 @@ impl Session<'_> {
             };
             self.notice(&format!("the MCP server `{name}` was refused {hosts}; {way} allows a host"))?;
         }
-        self.save_after(&begun)?;
-        let mask = |host: &String| self.masker().mask(host);
-        self.broker.record(Event::CallFinished {
-            call: begun.call(),
-            exit,
-            hosts: traffic.reached.iter().map(mask).collect(),
-            refused_hosts: traffic.refused.iter().map(mask).collect(),
-            output: Masked::default(),
-        })?;
+        running.finish(CallEnd { exit, traffic, ..CallEnd::default() })?;
         Ok(exit.unwrap_or(1))
+    }
+}
+
+/// A message is a line of JSON. Its strings are masked one by one, since an escape could split a secret.
+fn carry_masked(from: impl Read, mut to: impl Write, masker: &Masker) -> io::Result<()> {
+    let mut from = BufReader::new(from);
+    loop {
+        let mut line = Vec::new();
+        if from.by_ref().take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut line)? == 0 {
+            return Ok(());
+        }
+        if let Ok(mut message) = serde_json::from_slice(&line) {
+            if mask_json(masker, &mut message) {
+                line = format!("{message}\n").into_bytes();
+            }
+        } else {
+            let mut mask = masker.stream();
+            line = [mask.push(&line), mask.flush()].concat();
+        }
+        to.write_all(&line)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_however_a_message_spells_it() {
+        let masker = Masker::new(["made-up/secret-value".to_owned()]);
+        let (said, mut heard) = (
+            r#"{"id": 1}|{"text":"made-up\/secret-value"}|log made-up/secret-value"#.replace('|', "\n"),
+            Vec::new(),
+        );
+        carry_masked(said.as_bytes(), &mut heard, &masker).unwrap();
+        let masked = masker.mask("made-up/secret-value");
+        assert_eq!(
+            String::from_utf8(heard).unwrap(),
+            format!("{{\"id\": 1}}\n{{\"text\":\"{masked}\"}}\nlog {masked}")
+        );
     }
 }

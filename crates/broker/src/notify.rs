@@ -5,7 +5,7 @@ use std::io;
 use std::process::{Command, Stdio};
 use std::thread;
 
-use hobble_journal::{Asked, Event, Next, RunId};
+use hobble_journal::{Asked, Event, Next, Question, RunId};
 use hobble_policy::printable_line;
 
 use crate::Machine;
@@ -19,7 +19,7 @@ pub(crate) fn notify(machine: &Machine, run: &RunId, is_graph: bool, event: &Eve
         Event::QuestionAsked { node, asked: Asked::Gate { text, .. }, .. } => {
             ("gate", node.as_ref(), &**text)
         }
-        Event::QuestionAsked { node, asked: Asked::Call { what, .. }, .. } => {
+        Event::QuestionAsked { node, asked: Asked::Call(Question { what, .. }), .. } => {
             ("question", node.as_ref(), &**what)
         }
         Event::NodeFinished { node, detail, next: Next::Wait { .. }, .. } => {

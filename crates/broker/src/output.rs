@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Instant;
 
@@ -11,6 +12,7 @@ use hobble_policy::{Limit, Limits, MaskStream, Masker, os};
 use hobble_sandbox::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
+use serde_json::Value;
 
 use crate::BrokerError;
 use crate::network::Online;
@@ -136,13 +138,17 @@ impl<'m> Pump<'m> {
             retry_on_intr(|| poll(&mut watched, left.as_ref())).map_err(io::Error::from)?;
             let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
             let readable: Vec<bool> = ready.by_ref().take(self.pipes.len()).collect();
-            let [exited, asking, abandoned] =
-                [true, online.is_some(), true].map(|is_watched| is_watched && ready.next() == Some(true));
+            let exited = ready.next() == Some(true);
+            let asking = online.is_some() && ready.next() == Some(true);
+            let abandoned = caller.is_some() && ready.next() == Some(true);
             if abandoned {
                 process.kill();
                 caller = None;
             }
-            in_questions();
+            if let Some(online) = online {
+                // Output must not scroll a question off the screen.
+                online.wait_for_questions();
+            }
             let mut open = Vec::new();
             for (mut pipe, readable) in self.pipes.drain(..).zip(readable) {
                 // After the exit, this one read takes all that the shell wrote.
@@ -221,4 +227,29 @@ fn log_late_output(mut reader: PipeReader, masker: &Masker, mut log: File) -> io
         logged += count;
     }
     io::copy(&mut reader, &mut io::sink())
+}
+
+/// Returns whether anything was masked. An image is left whole.
+pub fn mask_json(masker: &Masker, value: &mut Value) -> bool {
+    let parts: Vec<&mut Value> = match value {
+        Value::String(text) => {
+            let masked = masker.mask(text);
+            return std::mem::replace(text, masked.to_string()) != *text;
+        }
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => {
+            fields.iter_mut().filter(|(name, _)| *name != "base64").map(|(_, v)| v).collect()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => Vec::new(),
+    };
+    parts.into_iter().fold(false, |changed, part| mask_json(masker, part) | changed)
+}
+
+/// The first few of `paths`, relative to `root`.
+pub fn name_some(paths: &[PathBuf], root: &Path) -> String {
+    const SHOWN: usize = 8;
+    let names =
+        paths.iter().take(SHOWN).map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
+    let names = names.collect::<Vec<_>>().join(", ");
+    if paths.len() > SHOWN { format!("{names} and {} more", paths.len() - SHOWN) } else { names }
 }

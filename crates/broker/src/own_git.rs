@@ -11,21 +11,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hobble_guard::Access;
-use hobble_policy::{Limits, paths, printable};
-use hobble_sandbox::{Command, Content, Mount, Sandbox};
+use hobble_mounts::{GIT_CONFIG, GIT_DEFAULTS, Role};
+use hobble_policy::{paths, printable};
+use hobble_sandbox::{Command, Sandbox};
 use hobble_workspace::Workspace;
 
-use crate::plans::{self, Layout};
-use crate::session::start_covered;
-use crate::{Broker, BrokerError, Reach, Scope, Scratch, Stop};
+use crate::sandboxes::{Granted, Sandboxes};
+use crate::{Broker, BrokerError, Scope, Scratch, Stop};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_COMPLAINT_BYTES: u64 = 2000;
 /// Never a folder that a project can put a program in.
 const SEARCH_PATH: &str = "/usr/bin:/usr/local/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
-const DEFAULTS_FILE: &str = "/run/hobble/git/defaults";
-const DEFAULTS: &str = "[user]\nname = hobble\nemail = hobble@localhost\n";
 /// These outrank the repository's settings.
 const SETTINGS: [&str; 9] = [
     "commit.gpgSign=false",
@@ -39,8 +37,8 @@ const SETTINGS: [&str; 9] = [
     "submodule.recurse=false",
 ];
 const VARIABLES: [(&str, &str); 10] = [
-    ("GIT_CONFIG_GLOBAL", plans::GIT_CONFIG),
-    ("GIT_CONFIG_SYSTEM", DEFAULTS_FILE),
+    ("GIT_CONFIG_GLOBAL", GIT_CONFIG),
+    ("GIT_CONFIG_SYSTEM", GIT_DEFAULTS),
     ("GIT_LITERAL_PATHSPECS", "1"),
     ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_NO_REPLACE_OBJECTS", "1"),
@@ -68,29 +66,23 @@ impl Broker<'_> {
 
     /// This one can also write the tracked files that other tools act on unasked, such as `.envrc`.
     pub fn git_for_checkout(&self, workspace: &Workspace) -> Result<OwnGit, BrokerError> {
-        let triggers = self.site(workspace)?.triggers.outside_git();
-        self.start_git(workspace, &Vec::from_iter(triggers.into_iter().map(Access::Trigger)))
+        let protected = self.open(workspace)?.protected().outside_git();
+        self.start_git(workspace, &Vec::from_iter(protected.into_iter().map(Access::Trigger)))
     }
 
     pub fn is_trigger(&self, workspace: &Workspace, relative: &Path) -> Result<bool, BrokerError> {
-        let site = self.site(workspace)?;
-        let is_protected = site.triggers.is_protected(&site.placement.at().join(relative));
-        Ok(is_protected || paths::is_trigger(relative))
+        let open = self.open(workspace)?;
+        Ok(open.protected().is_protected(&open.placement().at().join(relative))
+            || paths::is_trigger(relative))
     }
 
-    fn start_git(&self, workspace: &Workspace, granted: &[Access]) -> Result<OwnGit, BrokerError> {
-        let (machine, site) = (self.machine, self.site(workspace)?);
-        let root = site.placement.at();
-        let read = Reach::default().checked(machine, root, &site.terms())?.read;
-        let mut scope = Scope { reach: Reach { read, ..Reach::default() }, ..Scope::new(None, workspace) };
-        scope.for_commands.extend(site.borrowed.mounts.iter().cloned());
-        scope.for_commands.push(Mount::new(DEFAULTS_FILE, Content::File(DEFAULTS.to_owned())));
-        let (stop, scratch) = (Stop::default(), Scratch::new(&machine.places)?);
-        let (sandbox, hidden) = start_covered(self, &scope, Limits::default(), &stop, |layout| {
-            let layout = Layout { granted, ..layout };
-            Ok(plans::work(&layout, scratch.tmp()))
-        })?;
-        Ok(OwnGit { sandbox, root: root.to_owned(), hidden, stop, scratch })
+    fn start_git(&self, workspace: &Workspace, files: &[Access]) -> Result<OwnGit, BrokerError> {
+        let sandboxes = Sandboxes::new(self, Scope::new(None, workspace), &Stop::default())?;
+        // The level limits the agent, and not what hobble does with its work.
+        let (sandbox, hidden) =
+            sandboxes.start(Role::OwnGit { files }, &Granted { read_only: false, ..sandboxes.granted() })?;
+        let Sandboxes { open, stop, scratch, .. } = sandboxes;
+        Ok(OwnGit { sandbox, root: open.placement().at().to_owned(), hidden, stop, scratch })
     }
 }
 

@@ -1,116 +1,84 @@
-//! Restore points on both sides of whatever may write, so that the record tells what changed while a call
-//! ran from what changed in between.
+//! Restore points on both sides of whatever may write, so that the record tells what changed while a call ran
+//! from what changed in between. A point is recorded only if its scan began after it was asked for.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
-use hobble_journal::{CallId, Event, Moment};
-use hobble_workspace::{PointId, Saved};
+use hobble_journal::{Event, Moment};
+use hobble_workspace::{PointId, Quota, Saved, Store, Workspace};
+use parking_lot::Mutex;
 
-use crate::site::Site;
-use crate::steps::Begun;
-use crate::{Broker, BrokerError, Session};
+use crate::open_workspace::OpenWorkspace;
+use crate::{Broker, BrokerError};
 
-/// Keeps a workspace's points in the journal in the order in which they were saved.
-#[derive(Default)]
 pub(crate) struct Points {
+    store: Store,
     scans_begun: AtomicU64,
-    /// With the number of the last whole scan that it includes.
+    /// The last point, with the number of the last whole scan that it includes. It is locked from a save to its
+    /// record, so the journal has the points in the order in which they were saved.
     latest: Mutex<Option<(u64, Saved)>>,
+    not_held: Mutex<Vec<PathBuf>>,
 }
 
-/// How much of the workspace is read around a call.
-#[derive(Clone)]
-pub(crate) enum Watch {
-    Nothing,
-    /// Relative to the workspace.
-    File(PathBuf),
-    Everything,
-}
+impl Points {
+    pub(crate) fn new(store: Store) -> Self {
+        Self { store, scans_begun: AtomicU64::new(0), latest: Mutex::default(), not_held: Mutex::default() }
+    }
 
-impl Watch {
-    fn file(&self) -> Option<PathBuf> {
-        if let Self::File(file) = self { Some(file.clone()) } else { None }
+    pub(crate) fn set_quota(&mut self, quota: Quota) {
+        self.store.set_quota(quota);
+    }
+
+    /// What the last point left out for its size, or could not read.
+    pub(crate) fn not_held(&self) -> Vec<PathBuf> {
+        self.not_held.lock().clone()
     }
 }
 
 impl Broker<'_> {
-    pub(crate) fn save(&self, site: &Site, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save_watching(site, None, || moment)
+    /// Before work, which must not begin if this fails.
+    pub fn save_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
+        self.save(&*self.open(workspace)?, None, || moment)
     }
 
-    /// With a `file`, only that is read again. Callers that wait together share the next scan.
-    fn save_watching(
+    /// After work. That has run by now, so a point that cannot be saved is only announced.
+    pub fn save_point_after(&self, workspace: &Workspace, moment: Moment) -> Result<(), BrokerError> {
+        self.save_after(&*self.open(workspace)?, None, || moment)
+    }
+
+    pub(crate) fn save_after(
         &self,
-        site: &Site,
+        open: &OpenWorkspace,
+        file: Option<&Path>,
+        moment: impl FnOnce() -> Moment,
+    ) -> Result<(), BrokerError> {
+        self.save(open, file, moment).map(drop).or_else(|cause| self.announce_lost_point(&cause))
+    }
+
+    /// With a `file`, which is relative to the workspace, only that is read again. Callers that wait together
+    /// share the next scan.
+    pub(crate) fn save(
+        &self,
+        open: &OpenWorkspace,
         file: Option<&Path>,
         moment: impl FnOnce() -> Moment,
     ) -> Result<PointId, BrokerError> {
-        let Points { scans_begun, latest } = &site.points;
+        let Points { store, scans_begun, latest, not_held } = open.points();
         let asked_after = scans_begun.load(Ordering::SeqCst);
-        let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = latest.lock();
         let (scan, saved) = match (file, latest.clone()) {
-            (Some(file), Some((scan, _))) => (scan, site.store.save_file(file)?),
+            (Some(file), Some((scan, _))) => (scan, store.save_file(file)?),
             (None, Some((scan, saved))) if scan > asked_after => (scan, saved),
-            _ => (scans_begun.fetch_add(1, Ordering::SeqCst) + 1, site.store.save()?),
+            _ => (scans_begun.fetch_add(1, Ordering::SeqCst) + 1, store.save()?),
         };
-        let sequence = Some(saved.sequence);
-        let point = saved.point;
-        site.not_held.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&saved.not_held);
+        not_held.lock().clone_from(&saved.not_held);
+        let (point, sequence) = (saved.point, Some(saved.sequence));
         *latest = Some((scan, saved));
-        let workspace = site.workspace.root().to_owned();
+        let workspace = open.workspace().root().to_owned();
         self.record(Event::PointSaved { workspace, point: point.to_string(), sequence, moment: moment() })?;
-        if let pruned @ 1.. = site.store.take_pruned() {
+        if let pruned @ 1.. = store.take_pruned() {
             self.notice(None, &format!("old restore points were pruned to stay within the quota: {pruned}"))?;
         }
         Ok(point)
-    }
-}
-
-impl Session<'_> {
-    /// For a call that may write, to `path` if it has one.
-    pub(crate) fn watch(&self, path: Option<&Path>) -> Watch {
-        let can_be_recorded = |file: &Path| {
-            file.to_str().is_some_and(|name| !name.is_empty() && *self.masker().mask(name) == *name)
-        };
-        match path.map(|path| path.strip_prefix(self.workspace())) {
-            _ if self.scope.read_only => Watch::Nothing,
-            Some(Err(_)) => Watch::Nothing,
-            Some(Ok(file)) if can_be_recorded(file) => Watch::File(file.to_owned()),
-            _ => Watch::Everything,
-        }
-    }
-
-    pub(crate) fn save_before(&self, call: CallId, watch: &Watch) -> Result<(), BrokerError> {
-        if matches!(watch, Watch::Nothing) {
-            return Ok(());
-        }
-        let moment = || Moment::BeforeCall { call, file: watch.file() };
-        self.broker.save_watching(&self.site, watch.file().as_deref(), moment).map(drop)
-    }
-
-    /// For a call that goes on beside the others, and beside the user's own edits.
-    pub(crate) fn leave_running(&self, begun: &Begun) -> Result<(), BrokerError> {
-        if matches!(begun.watch(), Watch::Nothing) {
-            return Ok(());
-        }
-        self.broker.save(&self.site, Moment::LeftRunning { call: begun.call() }).map(drop)
-    }
-
-    /// The call has run by now, so a point that cannot be saved is only announced.
-    pub(crate) fn save_after(&self, begun: &Begun) -> Result<(), BrokerError> {
-        let watch = begun.watch();
-        if matches!(watch, Watch::Nothing) {
-            return Ok(());
-        }
-        let moment = || Moment::AfterCall {
-            call: begun.call(),
-            file: watch.file(),
-            has_company: self.has_processes_left.load(Ordering::SeqCst),
-        };
-        self.broker.save_watching(&self.site, watch.file().as_deref(), moment).map(drop).or_else(|error| {
-            self.notice(&format!("an undo will take your edits from now on for the agent's: {error}"))
-        })
     }
 }

@@ -15,16 +15,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use hobble_mounts::RELAY_SOCKET;
 use hobble_sandbox::{Sandbox, wire};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub use variables::OwnVariables;
-
-/// hobble runs [`run_relay`] when it is started under one of these names.
-pub const RELAY_NAMES: [&str; 3] = ["sh", "bash", "git"];
-pub(crate) const RELAY_SOCKET: &str = "/run/hobble/relay.sock";
 
 #[derive(Serialize, Deserialize)]
 struct Request {
@@ -86,7 +84,7 @@ impl Relay {
 
     pub(crate) fn note_own_input(&self, input: BorrowedFd) -> io::Result<()> {
         let input = identity(&input.try_clone_to_owned()?.into())?;
-        self.own_inputs.lock().unwrap_or_else(PoisonError::into_inner).push(input);
+        self.own_inputs.lock().push(input);
         Ok(())
     }
 
@@ -140,7 +138,7 @@ impl RelayCall {
     /// user's keys or the CLI's next message.
     pub fn input(&self) -> io::Result<Option<Box<dyn Read + Send>>> {
         let [stdin, ..] = &self.stdio;
-        let own_inputs = self.relay.own_inputs.lock().unwrap_or_else(PoisonError::into_inner);
+        let own_inputs = self.relay.own_inputs.lock();
         Ok(if own_inputs.contains(&identity(stdin)?) { None } else { Some(Box::new(stdin.try_clone()?)) })
     }
 }

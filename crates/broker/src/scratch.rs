@@ -1,9 +1,11 @@
+//! Private folders for as long as a sandbox needs them.
+
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_policy::{Places, create_private_dir};
+use hobble_policy::{Places, create_private_dir, random_name};
 use hobble_workspace::remove_tree;
 
 /// A private folder that lasts as long as this value. One that a killed hobble left behind is removed
@@ -77,11 +79,4 @@ fn sweep(parent: &Path) -> io::Result<()> {
         }
     }
     all.unlock()
-}
-
-/// A name that cannot be guessed.
-pub fn random_name() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(hex::encode(bytes))
 }

@@ -1,25 +1,25 @@
-//! One node's place to work.
+//! One node's place to work. A session keeps no copy of the grants: each call is judged, and each sandbox is
+//! planned, by the grants as they stand. The work sandbox is replaced once it no longer matches them.
 
-use std::collections::HashMap;
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use hobble_guard::{Access, Lent, Policy, ToolLimit};
-use hobble_policy::{HostRule, Level, Limits, Masked, Masker};
-use hobble_sandbox::{Gap, Mount, Plan, Sandbox, SandboxError};
+use hobble_guard::{Action, Lent, Policy, ToolLimit, Verdict, decide};
+use hobble_journal::{Answer, Question};
+use hobble_mounts::{Caches, Reach, Role};
+use hobble_policy::{Grant, HostRule, Limits, Masked, Masker};
+use hobble_sandbox::{Gap, Mount, Sandbox};
 use hobble_workspace::Workspace;
+use parking_lot::Mutex;
 
-use crate::broker::name_some;
-use crate::facts::KnownSecrets;
-use crate::plans::{self, Layout};
-use crate::renewal::Work;
-use crate::shell::Pending;
-use crate::site::Site;
-use crate::triggers::Company;
-use crate::{Broker, BrokerError, Machine, Reach, Scratch, Stop, facts};
+use crate::facts::{self, Files, KnownSecrets};
+use crate::open_workspace::OpenWorkspace;
+use crate::quarantine::Background;
+use crate::sandboxes::{Granted, Sandboxes};
+use crate::shell::Tickets;
+use crate::{Broker, BrokerError, Machine, Stop, name_some};
 
 /// What a node may do.
 #[derive(Clone)]
@@ -38,10 +38,8 @@ pub struct Scope {
     pub shared: Vec<Mount>,
     /// What only commands see besides.
     pub for_commands: Vec<Mount>,
-    /// The project's lasting caches, which a session fills in.
-    pub caches: Vec<Mount>,
     pub lent: Lent,
-    /// Then the workspace's instruction files are part of what it judges, and are not given to it as its own.
+    /// It reviews the workspace, so the instruction files there are part of what it judges, and are not given to it as its own.
     pub is_review: bool,
 }
 
@@ -58,7 +56,6 @@ impl Scope {
             limits: Limits::default(),
             shared: Vec::new(),
             for_commands: Vec::new(),
-            caches: Vec::new(),
             lent: Lent::default(),
             is_review: false,
         }
@@ -68,151 +65,230 @@ impl Scope {
     pub fn for_check(self) -> Self {
         Self { read_only: false, tools: ToolLimit::default(), ..self }
     }
-
-    /// With the standing grants, as far as `only_hosts` lets them in.
-    pub(crate) fn checked_reach(&self, machine: &Machine, site: &Site) -> Result<Reach, BrokerError> {
-        let mut reach = self.reach.clone().checked(machine, site.placement.at(), &site.terms())?;
-        reach.hosts.retain(|host| self.only_hosts.as_ref().is_none_or(|only| only.contains(host)));
-        Ok(reach)
-    }
 }
 
-/// The work sandbox lasts as long as this, so a server that one call starts answers the next.
+/// The fields are dropped in order: first the sandbox, then the look at what its processes left, then its `/tmp`.
 pub struct Session<'a> {
-    pub(crate) broker: &'a Broker<'a>,
-    pub(crate) site: Arc<Site>,
-    pub(crate) scope: Scope,
-    pub(crate) stop: &'a Stop,
-    pub(crate) policy: Policy,
-    pub(crate) hidden: Vec<PathBuf>,
-    pub(crate) tickets: Mutex<HashMap<String, Pending>>,
-    /// Locked while a question about a running command is open.
-    pub(crate) time_in_questions: Mutex<Duration>,
+    /// It lasts from call to call, so a server that one starts answers the next.
+    work: Mutex<WorkSandbox>,
+    background: Background<'a>,
+    sandboxes: Sandboxes<'a>,
+    stop: &'a Stop,
+    /// The secret files, by their paths inside.
+    hidden: Vec<PathBuf>,
+    /// Where the file tools run, if that is not the work sandbox.
+    cli: Option<CliFolders>,
+    tickets: Tickets,
+    /// Locked while a question is open.
+    time_in_questions: Mutex<Duration>,
     /// In the work sandbox, when its last command ended.
-    pub(crate) has_processes_left: AtomicBool,
-    pub(crate) first_refusal: OnceLock<Masked>,
-    pub(crate) work: Work,
-    /// Declared after the sandbox, so that it looks once every process has ended.
-    pub(crate) has_company: Company<'a>,
-    /// Declared last, so that it is removed after the sandbox has ended.
-    pub(crate) scratch: Scratch,
+    has_background_processes: AtomicBool,
+    first_refusal: OnceLock<Masked>,
+}
+
+struct WorkSandbox {
+    sandbox: Arc<Sandbox>,
+    started_with: Granted,
+    /// The hosts and ports that it has been given since.
+    opened: Vec<Grant>,
+}
+
+/// The folders of a CLI's sandbox, which are fixed while the CLI runs.
+pub(crate) struct CliFolders {
+    /// Where the CLI keeps what its file tools may read back.
+    pub(crate) own: PathBuf,
+    pub(crate) reach: Reach,
 }
 
 impl<'a> Session<'a> {
-    pub fn open(broker: &'a Broker<'a>, mut scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
-        scope.reach = scope.checked_reach(broker.machine, &*broker.site(&scope.workspace)?)?;
-        Self::start(broker, scope, stop, Scratch::new(&broker.machine.places)?)
+    pub fn open(broker: &'a Broker<'a>, scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
+        let mut sandboxes = Sandboxes::new(broker, scope, stop)?;
+        sandboxes.caches = Caches::prepare(broker.machine().host(), sandboxes.open.project())?;
+        Self::start(sandboxes, stop)
     }
 
     /// Ends every process of this session, and opens one on the same files for the node's check. So nothing
     /// that the agent left running or put in HOME has a say in the result.
     pub fn into_check(self) -> Result<Self, BrokerError> {
         drop(self.work);
-        drop(self.has_company);
-        Self::start(self.broker, self.scope.for_check(), self.stop, self.scratch)
+        drop(self.background);
+        let Sandboxes { broker, scope, caches, scratch, .. } = self.sandboxes;
+        Self::start(
+            Sandboxes { caches, scratch, ..Sandboxes::new(broker, scope.for_check(), self.stop)? },
+            self.stop,
+        )
     }
 
     /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only
     /// if it has a workspace of its own.
     pub fn helper(&self, name: &str, own: Option<Workspace>) -> Result<Self, BrokerError> {
-        let mut scope = self.scope.clone();
+        let mut scope = self.scope().clone();
         scope.node.get_or_insert_with(|| name.to_owned());
         scope.read_only |= own.is_none();
         scope.workspace = own.unwrap_or(scope.workspace);
-        Self::start(self.broker, scope, self.stop, Scratch::new(&self.machine().places)?)
+        Self::open(self.broker(), scope, self.stop)
     }
 
-    fn start(
-        broker: &'a Broker<'a>,
-        mut scope: Scope,
-        stop: &'a Stop,
-        scratch: Scratch,
-    ) -> Result<Self, BrokerError> {
-        let site = broker.site(&scope.workspace)?;
-        let mut terms = site.terms();
-        terms.limits = terms.limits.tightened(scope.limits);
-        terms.offline |= scope.only_hosts.is_some();
-        scope.read_only |= terms.level == Level::ReadOnly || site.is_export;
-        scope.for_commands.extend(site.borrowed.mounts.iter().cloned());
-        scope.caches = plans::caches(broker.machine, &site.project, scope.read_only)?;
-        let shown = &site.shown_files();
-        let (work, hidden) = start_covered(broker, &scope, terms.limits, stop, |layout| {
-            let layout = Layout { shown, ..layout };
-            Ok(plans::work(&layout, scratch.tmp()))
-        })?;
-        let work = Work::new(work, shown.clone(), scope.reach.clone());
-        let policy = facts::policy(broker.machine, site.placement.at(), &scope.reach, terms);
-        let policy = Policy {
-            read_only: scope.read_only,
-            tools: scope.tools.clone(),
-            sandboxed: !broker.machine.has_gap(Gap::Everything),
-            hides_secrets: !broker.machine.has_gap(Gap::SecretFiles),
-            lent: scope.lent.clone(),
-            ..policy
-        };
-        let session = Self {
-            broker,
-            site: site.clone(),
-            scope,
+    fn start(sandboxes: Sandboxes<'a>, stop: &'a Stop) -> Result<Self, BrokerError> {
+        let granted = sandboxes.granted();
+        let (sandbox, hidden) = sandboxes.start(Role::Commands, &granted)?;
+        Ok(Self {
+            work: WorkSandbox::new(sandbox, granted).into(),
+            background: Background::new(sandboxes.broker, sandboxes.open.clone()),
+            sandboxes,
             stop,
-            policy,
             hidden,
-            tickets: Mutex::default(),
+            cli: None,
+            tickets: Tickets::default(),
             time_in_questions: Mutex::default(),
-            has_processes_left: AtomicBool::new(false),
+            has_background_processes: AtomicBool::new(false),
             first_refusal: OnceLock::new(),
-            work,
-            has_company: Company::new(broker, site),
-            scratch,
-        };
-        Ok(session)
+        })
     }
 
-    /// A fresh sandbox for one confirmed command, which shares the node's files and none of its processes.
-    pub(crate) fn sandbox_granting(
-        &self,
-        granted: &[Access],
-        fit: impl Fn(&mut Plan) -> io::Result<()>,
-    ) -> Result<Sandbox, BrokerError> {
-        let started =
-            start_covered(self.broker, &self.scope, self.policy.terms.limits, self.stop, |layout| {
-                let layout = Layout { granted, shown: &self.site.shown_files(), ..layout };
-                let mut plan = plans::work(&layout, self.scratch.tmp());
-                fit(&mut plan)?;
-                Ok(plan)
-            });
-        Ok(started?.0)
+    /// Also gives whether it was replaced just now. The old one ends with its last running command.
+    pub(crate) fn work_sandbox(&self) -> Result<(Arc<Sandbox>, bool), BrokerError> {
+        let (mut work, granted) = (self.work.lock(), self.granted());
+        let is_outdated = work.started_with.env_files != granted.env_files
+            || !work.started_with.reach.folders().eq(granted.reach.folders())
+            || work.opened.iter().any(|opened| granted.terms.grants().all(|grant| grant != opened));
+        if is_outdated {
+            *work = WorkSandbox::new(self.sandboxes.start(Role::Commands, &granted)?.0, granted);
+        } else {
+            work.note_opened(&granted);
+        }
+        Ok((work.sandbox.clone(), is_outdated))
+    }
+
+    /// Called when a command in the work sandbox has ended. It may have been given a host meanwhile.
+    pub(crate) fn note_command_ended(&self, has_background_processes: bool) {
+        self.has_background_processes.store(has_background_processes, Ordering::SeqCst);
+        self.work.lock().note_opened(&self.granted());
+    }
+
+    pub(crate) fn has_background_processes(&self) -> bool {
+        self.has_background_processes.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn granted(&self) -> Granted {
+        self.sandboxes.granted()
+    }
+
+    /// What the guard judges by.
+    pub(crate) fn policy(&self) -> Policy {
+        let (Granted { terms, reach, read_only, .. }, machine) = (self.granted(), self.machine());
+        let mut policy = Policy {
+            read_only,
+            tools: self.scope().tools.clone(),
+            sandboxed: !machine.has_gap(Gap::Everything),
+            hides_secrets: !machine.has_gap(Gap::SecretFiles),
+            lent: self.scope().lent.clone(),
+            ..facts::policy(machine, self.workspace(), &reach, terms)
+        };
+        policy.readable.extend(self.cli.iter().map(|cli| cli.own.clone()));
+        policy
+    }
+
+    pub(crate) fn decide(&self, policy: &Policy, action: &Action) -> Verdict {
+        let tmp = if self.machine().has_gap(Gap::OwnRoot) { "/tmp".into() } else { self.tmp() };
+        let placement = self.open_workspace().placement();
+        let not_held = Vec::from_iter(
+            self.open_workspace().points().not_held().iter().map(|path| placement.inside(path)),
+        );
+        decide(
+            policy,
+            action,
+            &Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held },
+        )
+    }
+
+    /// The node's clock, and that of its running commands, stand still meanwhile.
+    pub(crate) fn ask(&self, question: &Question) -> Result<Answer, BrokerError> {
+        let (mut total, asked) = (self.time_in_questions.lock(), Instant::now());
+        let answer = self.stop.with_clock_paused(|| self.broker().ask(self.node(), question, self.stop));
+        *total += asked.elapsed();
+        answer
+    }
+
+    /// Waits while a question is open, on whichever thread.
+    pub(crate) fn time_in_questions(&self) -> Duration {
+        *self.time_in_questions.lock()
+    }
+
+    pub(crate) fn broker(&self) -> &'a Broker<'a> {
+        self.sandboxes.broker
+    }
+
+    pub(crate) fn open_workspace(&self) -> &OpenWorkspace {
+        &self.sandboxes.open
+    }
+
+    pub(crate) fn sandboxes(&self) -> &Sandboxes<'a> {
+        &self.sandboxes
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.sandboxes.scope
+    }
+
+    pub(crate) fn node(&self) -> Option<&str> {
+        self.scope().node.as_deref()
+    }
+
+    /// The sandboxes' `/tmp`, on the host.
+    pub(crate) fn tmp(&self) -> PathBuf {
+        self.sandboxes.scratch.tmp()
+    }
+
+    pub(crate) fn tickets(&self) -> &Tickets {
+        &self.tickets
+    }
+
+    pub(crate) fn background(&self) -> &Background<'a> {
+        &self.background
+    }
+
+    pub(crate) fn cli(&self) -> Option<&CliFolders> {
+        self.cli.as_ref()
+    }
+
+    pub(crate) fn set_cli(&mut self, cli: CliFolders) {
+        self.cli = Some(cli);
     }
 
     pub fn machine(&self) -> &'a Machine {
-        self.broker.machine
+        self.broker().machine()
     }
 
     /// As the sandboxes see it. For a private checkout that is the path of its project.
     pub fn workspace(&self) -> &Path {
-        self.site.placement.at()
+        self.open_workspace().placement().at()
     }
 
     /// Whether anything is at a path of the workspace.
     pub fn has(&self, path: &Path) -> bool {
-        self.site.placement.on_host(path).symlink_metadata().is_ok()
+        self.open_workspace().placement().on_host(path).symlink_metadata().is_ok()
     }
 
     /// Where the sandboxes see a path of the host.
     pub fn inside(&self, on_host: &Path) -> PathBuf {
-        self.site.placement.inside(on_host)
+        self.open_workspace().placement().inside(on_host)
     }
 
     pub fn tools(&self) -> &ToolLimit {
-        &self.scope.tools
+        &self.scope().tools
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.scope.read_only
+        self.scope().read_only
     }
 
     pub fn is_review(&self) -> bool {
-        self.scope.is_review
+        self.scope().is_review
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.scope().only_hosts.is_some() || self.open_workspace().terms(self.machine()).offline
     }
 
     pub fn stop(&self) -> &'a Stop {
@@ -220,12 +296,12 @@ impl<'a> Session<'a> {
     }
 
     pub fn masker(&self) -> &'a Masker {
-        self.broker.masker()
+        self.broker().masker()
     }
 
     /// Names the secret files that appear empty to this node, if there are any.
     pub fn hidden_files(&self) -> Option<String> {
-        (!self.hidden.is_empty() && self.policy.hides_secrets)
+        (!self.hidden.is_empty() && !self.machine().has_gap(Gap::SecretFiles))
             .then(|| name_some(&self.hidden, self.workspace()))
     }
 
@@ -234,20 +310,40 @@ impl<'a> Session<'a> {
         self.first_refusal.get()
     }
 
+    pub(crate) fn keep_first_refusal(&self, why: &str) {
+        self.first_refusal.get_or_init(|| self.masker().mask(why));
+    }
+
     /// For a call that the runtime turned down before it could be judged.
     pub fn note_refusal(&self, why: &str) -> Result<(), BrokerError> {
-        self.first_refusal.get_or_init(|| self.masker().mask(why));
+        self.keep_first_refusal(why);
         self.notice(why)
     }
 
-    /// Names a missing protection, once in each leg of a run.
     pub fn announce_gap(&self, text: &str) -> Result<(), BrokerError> {
-        let mut announced = self.broker.gaps_announced.lock().unwrap_or_else(PoisonError::into_inner);
-        if announced.insert(text.to_owned()) { self.broker.gap(text) } else { Ok(()) }
+        self.broker().gap(text)
     }
 
     pub fn notice(&self, text: &str) -> Result<(), BrokerError> {
-        self.broker.notice(self.scope.node.as_deref(), text)
+        self.broker().notice(self.node(), text)
+    }
+}
+
+impl WorkSandbox {
+    fn new(sandbox: Sandbox, granted: Granted) -> Self {
+        let mut work = Self { sandbox: sandbox.into(), started_with: granted.clone(), opened: Vec::new() };
+        work.note_opened(&granted);
+        work
+    }
+
+    fn note_opened(&mut self, granted: &Granted) {
+        for grant in granted.terms.grants() {
+            if matches!(grant, Grant::Host(_) | Grant::Connect(_) | Grant::Publish(_))
+                && !self.opened.contains(grant)
+            {
+                self.opened.push(grant.clone());
+            }
+        }
     }
 }
 
@@ -261,51 +357,6 @@ impl KnownSecrets for Session<'_> {
     }
 
     fn masker(&self) -> &Masker {
-        self.broker.masker()
-    }
-}
-
-/// Starts a sandbox that covers what is secret at this moment, and gives those files' paths inside. Another node may move
-/// one meanwhile, which fails the start, so it is tried a few times.
-pub(crate) fn start_covered(
-    broker: &Broker,
-    scope: &Scope,
-    limits: Limits,
-    stop: &Stop,
-    mut plan: impl FnMut(Layout) -> Result<Plan, BrokerError>,
-) -> Result<(Sandbox, Vec<PathBuf>), BrokerError> {
-    let (site, mut tries_left) = (broker.site(&scope.workspace)?, 8);
-    loop {
-        let covers = site.covers(&scope.reach)?;
-        let (machine, Site { triggers, surroundings, placement, .. }) = (broker.machine, &*site);
-        let layout = Layout {
-            machine,
-            scope,
-            placement,
-            surroundings,
-            triggers,
-            covers: &covers,
-            granted: &[],
-            shown: &[],
-            limits,
-        };
-        match machine.start_sandbox(plan(layout)?, Some(broker.user), stop) {
-            Err(BrokerError::Sandbox(SandboxError::Setup(_))) if tries_left > 0 => {
-                tries_left -= 1;
-                surroundings.forget();
-            }
-            started => {
-                broker.announce_backend()?;
-                let new = site.newly_secret(&covers);
-                if !new.is_empty() && !broker.machine.has_gap(Gap::SecretFiles) {
-                    let text = format!(
-                        "these now count as secret too, and appear empty: {}",
-                        name_some(&new, scope.workspace.root())
-                    );
-                    broker.notice(scope.node.as_deref(), &text)?;
-                }
-                return Ok((started?, covers.secrets.keys().map(|path| placement.inside(path)).collect()));
-            }
-        }
+        self.broker().masker()
     }
 }

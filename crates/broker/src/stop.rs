@@ -1,8 +1,10 @@
 //! Cancellation and time limits. Stopping ends the sandboxes, which wakes all that waits on them.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
@@ -85,13 +87,13 @@ impl Stop {
         let (mut state, mut left) = (self.state(), limit);
         while state.limit_running {
             if state.open_questions > 0 {
-                state = changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+                changed.wait(&mut state);
             } else if left.is_zero() {
                 drop(state);
                 return self.trigger(StopReason::TimedOut(limit));
             } else {
                 let began = Instant::now();
-                state = changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+                changed.wait_for(&mut state, left);
                 left = left.saturating_sub(began.elapsed());
             }
         }
@@ -103,7 +105,7 @@ impl Stop {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock()
     }
 }
 

@@ -8,7 +8,7 @@ mod submodules;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use hobble_broker::{Broker, Machine, OwnGit, Stop, User};
+use hobble_broker::{Broker, End, Machine, Need, OwnGit, Start, Stop, User, with_run};
 use hobble_history::{Catalog, Run};
 use hobble_journal::Task;
 use hobble_policy::{Masked, printable_line};
@@ -90,17 +90,18 @@ pub fn integrate(
     repositories.iter().try_for_each(|repository| catalog.require_idle(repository, None))?;
     machine.settle_backend(Some(user), &Stop::default())?;
     let directory = choice.candidates.first().map_or(&run.directory, |first| &first.repository);
-    let broker = Broker::begin(machine, user, directory, Vec::from_iter(repositories), |_| {
-        Task::Integrate { of: run.id.to_string() }
-    })?;
-    let done = Integrator { broker: &broker, user, run, how, choice }.all();
-    broker.end(done.is_ok())?;
-    done
+    let start = Start { directory, workspaces: Vec::from_iter(repositories), earlier: None };
+    with_run(
+        machine,
+        user,
+        start,
+        |_| Task::Integrate { of: run.id.to_string() },
+        |broker| Ok((Integrator { broker, run, how, choice }.all()?, End::Passed)),
+    )
 }
 
 struct Integrator<'a> {
     broker: &'a Broker<'a>,
-    user: &'a dyn User,
     run: &'a Run,
     how: &'a Integration,
     choice: Choice<'a>,
@@ -280,8 +281,14 @@ impl<'a> Integrator<'a> {
             triggers.extend(self.broker.is_trigger(repository, file)?.then(|| file.clone()));
         }
         let files = named(&triggers);
-        let question = format!("This changes files that other tools act on unasked: {files}\nMerge it?");
-        if triggers.is_empty() || self.how.accepts_triggers || self.user.agrees(&question, &Stop::default()) {
+        let confirm = || {
+            self.broker.confirm(
+                &Need::ProtectedFiles(&files),
+                &format!("git merge {range}"),
+                &Stop::default(),
+            )
+        };
+        if triggers.is_empty() || self.how.accepts_triggers || confirm()? {
             return Ok(());
         }
         Err(IntegrateError::Triggers { files, range: range.to_owned() })

@@ -126,7 +126,7 @@ impl Checkouts<'_> {
 /// It is renamed first, so that half a checkout is never taken for one in which files were deleted.
 pub(super) fn remove(folder: &Path) -> io::Result<()> {
     if folder.exists() {
-        let aside = folder.with_file_name(format!(".{}", hobble_broker::random_name()?));
+        let aside = folder.with_file_name(format!(".{}", hobble_policy::random_name()?));
         fs::rename(folder, &aside)?;
         remove_tree(&aside);
     }

@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{Broker, Machine, NotTaken, Stop, StopReason, random_name};
+use hobble_broker::{Broker, Machine, NotTaken, Stop, StopReason};
 use hobble_journal::{Answer, QuestionId, Runs};
+use hobble_policy::random_name;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use serde::{Deserialize, Serialize};

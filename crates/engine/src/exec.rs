@@ -1,7 +1,8 @@
 use std::path::Path;
 
-use hobble_broker::{Broker, Machine, Reach, Scope, Session, ShellCall, Stop, Streams, User};
+use hobble_broker::{End, Machine, Reach, Scope, Session, ShellCall, Start, Stop, Streams, User, with_run};
 use hobble_journal::{Origin, Task};
+use hobble_policy::Masker;
 use hobble_workspace::Workspace;
 
 use crate::{EngineError, control};
@@ -18,13 +19,12 @@ pub fn exec(
 ) -> Result<i32, EngineError> {
     let workspace = Workspace::find_for_run(directory, &machine.places)?;
     let scope = Scope { reach, ..Scope::new(None, &workspace) };
-    let broker = Broker::begin(machine, user, directory, vec![workspace], |masker| Task::Exec {
-        command: masker.mask(text),
-    })?;
-    let finished = control::serve(machine, &broker, stop, &control::no_gates, || {
-        Session::open(&broker, scope, stop)?
-            .run_attended(ShellCall::new(Origin::User, text, directory), streams)
-    });
-    broker.end(finished.as_ref().is_ok_and(|finished| finished.exit == 0))?;
-    Ok(finished?.exit)
+    let task = |masker: &Masker| Task::Exec { command: masker.mask(text) };
+    with_run(machine, user, Start::new(directory, &workspace), task, |broker| {
+        let finished = control::serve(machine, broker, stop, &control::no_gates, || {
+            Session::open(broker, scope, stop)?
+                .run_attended(ShellCall::new(Origin::User, text, directory), streams)
+        })?;
+        Ok((finished.exit, End::passed_if(finished.exit == 0)))
+    })
 }

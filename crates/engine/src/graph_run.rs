@@ -12,10 +12,11 @@ use std::num::NonZeroUsize;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use hobble_broker::{Broker, Earlier, Machine, Stop, User};
+use hobble_broker::{Broker, Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
 use hobble_graph::{End, OnFail, Rules, Scheduler};
 use hobble_history::{Catalog, NodeRuns, Questions, has_changed_something};
 use hobble_journal::{Choices, Event, NoticeKind, Redo, RunId, Task};
+use hobble_policy::Masker;
 
 use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
@@ -105,39 +106,32 @@ pub(crate) fn run_invocation(
 
     let redo = earlier.as_ref().map_or_else(Redo::default, |earlier| earlier.redo.clone());
     nodes.begin_invocation(&source::outline(&prepared.file.graph), &redo);
-    let broker = Broker::begin_leg(machine, user, &prepared.directory, workspaces, earlier, |masker| {
-        Task::Graph(source::store(run, &machine.options, masker).into())
-    })?;
-    broker.announce_hidden_files()?;
+    let start = Start { directory: &prepared.directory, workspaces, earlier };
+    let task = |masker: &Masker| Task::Graph(source::store(run, &machine.options, masker).into());
+    with_run(machine, user, start, task, |broker| {
+        broker.announce_hidden_files()?;
 
-    let (post, inbox) = mpsc::channel();
-    let on_stop = post.clone();
-    stop.on_trigger(move || drop(on_stop.send(Message::Cancel)));
-    let to_gates = |decision: Decision| {
-        let (reply, replied) = mpsc::channel();
-        drop(post.send(Message::Decide(decision, reply)));
-        replied.recv().unwrap_or(Err(Refusal::Ending))
-    };
-    let ledger = Ledger::new(machine, &broker, prepared, nodes, questions);
-    let end = Attempts::new(machine, &broker, prepared, &clis).and_then(|attempts| {
+        let (post, inbox) = mpsc::channel();
+        let on_stop = post.clone();
+        stop.on_trigger(move || drop(on_stop.send(Message::Cancel)));
+        let to_gates = |decision: Decision| {
+            let (reply, replied) = mpsc::channel();
+            drop(post.send(Message::Decide(decision, reply)));
+            replied.recv().unwrap_or(Err(Refusal::Ending))
+        };
+        let ledger = Ledger::new(machine, broker, prepared, nodes, questions);
+        let attempts = Attempts::new(machine, broker, prepared, &clis)?;
         let conductor = Conductor::new(run, rules, scheduler, &ledger, &attempts, decisions, post.clone());
-        let end = control::serve(machine, &broker, stop, &to_gates, || conductor.conduct(inbox));
+        let end = control::serve(machine, broker, stop, &to_gates, || conductor.conduct(inbox));
         attempts.checkouts.finish(matches!(end, Ok(End::Passed)))?;
-        end
-    });
-    let end = end.and_then(|end| require_change(machine, &broker, prepared, end));
-
-    let last = match &end {
-        Ok(End::Passed) => Event::RunFinished { passed: true },
-        Ok(End::Cancelled) => Event::RunCancelled,
-        Ok(End::Paused { is_limited }) => {
-            Event::RunPaused { why: broker.masker().mask(&ledger.why_paused(*is_limited)) }
-        }
-        Ok(End::Failed | End::OverBudget) | Err(_) => Event::RunFinished { passed: false },
-    };
-    let id = broker.journal().id().clone();
-    broker.end_leg(last)?;
-    end.map(|_| id)
+        let end = match require_change(machine, broker, prepared, end?)? {
+            End::Passed => RunEnd::Passed,
+            End::Cancelled => RunEnd::Cancelled,
+            End::Paused { is_limited } => RunEnd::Paused(ledger.why_paused(is_limited)),
+            End::Failed | End::OverBudget => RunEnd::Failed,
+        };
+        Ok((broker.journal().id().clone(), end))
+    })
 }
 
 /// Fails a run that was to change something, and has ended without doing so.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hobble_agents::{AgentError, Interactive};
-use hobble_broker::{Broker, BrokerError, Machine, Scope, Session, Stop, User};
+use hobble_broker::{BrokerError, End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_journal::{RunId, Task};
 use hobble_workspace::Workspace;
 
@@ -24,15 +24,21 @@ pub fn interactive<C: Interactive>(
     let mut scope = Scope::new(None, &workspace);
     cli.widen(&mut scope);
     let task = Task::Interactive { cli: C::NAME.to_owned() };
-    let broker = Broker::begin(machine, user, directory, vec![workspace], |_| task)?;
-    broker.announce_hidden_files()?;
-    let session = Session::open(&broker, scope, stop).map_err(AgentError::from);
-    let attend = || session.and_then(|mut session| cli.attend(&mut session, directory));
-    let exit = match control::serve(machine, &broker, stop, &control::no_gates, attend) {
-        Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
-        exit => exit,
-    };
-    let id = broker.journal().id().clone();
-    broker.end(matches!(exit, Ok(0)))?;
-    Ok((id, exit.map_err(Into::into)))
+    with_run(
+        machine,
+        user,
+        Start::new(directory, &workspace),
+        |_| task,
+        |broker| {
+            broker.announce_hidden_files()?;
+            let session = Session::open(broker, scope, stop).map_err(AgentError::from);
+            let attend = || session.and_then(|mut session| cli.attend(&mut session, directory));
+            let exit = match control::serve(machine, broker, stop, &control::no_gates, attend) {
+                Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
+                exit => exit.map_err(EngineError::from),
+            };
+            let end = End::passed_if(matches!(exit, Ok(0)));
+            Ok(((broker.journal().id().clone(), exit), end))
+        },
+    )
 }

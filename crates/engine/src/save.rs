@@ -4,11 +4,9 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use hobble_broker::Machine;
-use hobble_journal::{Event, Journal, Moment, Runs, Task};
+use hobble_broker::{Machine, save_point};
 use hobble_policy::printable_line;
-use hobble_workspace::Workspace;
-use hobble_workspace::{Saved, Store};
+use hobble_workspace::{Saved, Workspace};
 
 use crate::EngineError;
 
@@ -46,27 +44,7 @@ impl fmt::Display for PointName {
 /// A run of its own, which runs nothing. A name that was given before now means this point.
 pub fn save(machine: &Machine, directory: &Path, name: Option<&PointName>) -> Result<Saved, EngineError> {
     let workspace = Workspace::find_for_run(directory, &machine.places)?;
-    let mut store = Store::open(&machine.places, &workspace)?;
-    store.set_quota(machine.quota(&workspace));
-    let (journal, root) = (Journal::create(&Runs::new(&machine.places))?, workspace.root());
-    journal.append(Event::RunStarted {
-        hobble: env!("CARGO_PKG_VERSION").to_owned(),
-        directory: directory.to_owned(),
-        workspaces: vec![root.to_owned()],
-        task: Task::Save,
-    })?;
-    let saved = store.save();
-    if let Ok(Saved { point, sequence, .. }) = &saved {
-        let moment = Moment::Saved { name: name.map(PointName::to_string) };
-        journal.append(Event::PointSaved {
-            workspace: root.to_owned(),
-            point: point.to_string(),
-            sequence: Some(*sequence),
-            moment,
-        })?;
-    }
-    journal.append_durably(Event::RunFinished { passed: saved.is_ok() })?;
-    Ok(saved?)
+    Ok(save_point(machine, directory, &workspace, name.map(PointName::to_string))?)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Applying an undo that `hobble_history` has worked out.
 
-use hobble_broker::{Broker, Machine, User};
-use hobble_history::{Catalog, Undo};
+use hobble_broker::{End, Machine, Start, User, with_run};
+use hobble_history::{Catalog, HistoryError, Undo};
 use hobble_journal::Moment;
 use hobble_workspace::PointId;
 
@@ -13,14 +13,17 @@ pub fn apply_undo(machine: &Machine, user: &dyn User, undo: &Undo) -> Result<Poi
     // A run may have started while the user was reading the plan. The second look is for one that
     // starts at the same moment.
     Catalog::open(&machine.places)?.require_idle(workspace, None)?;
-    let broker = Broker::begin(machine, user, workspace.root(), vec![workspace.clone()], |_| undo.task())?;
-    let id = broker.journal().id();
-    let applied = Catalog::open(&machine.places).and_then(|catalog| {
-        catalog.require_idle(workspace, Some(id))?;
-        let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);
-        undo.store().apply(&undo.plan)?;
-        Ok(start.map_or(from, |start| start.id))
-    });
-    broker.end(applied.is_ok())?;
-    Ok(applied?)
+    with_run(
+        machine,
+        user,
+        Start::new(workspace.root(), workspace),
+        |_| undo.task(),
+        |broker| {
+            let (id, catalog) = (broker.journal().id(), Catalog::open(&machine.places)?);
+            catalog.require_idle(workspace, Some(id))?;
+            let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);
+            undo.store().apply(&undo.plan).map_err(HistoryError::from)?;
+            Ok((start.map_or(from, |start| start.id), End::Passed))
+        },
+    )
 }

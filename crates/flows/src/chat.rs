@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hobble_agents::{AgentError, Audience, Dialogue, Kit, Model, Setting, Toolbox, Worktrees};
-use hobble_broker::{Broker, Machine, Scope, Session, Stop, User};
+use hobble_broker::{Broker, End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_engine::{no_gates, serve};
 use hobble_history::{Catalog, Part, Run, Target, Timeline};
 use hobble_journal::{Moment, RunId, Runs, Task};
@@ -78,29 +78,41 @@ impl Chat {
         converse: impl FnOnce(&mut Sitting) -> (T, bool),
     ) -> Result<T, FlowError> {
         let (task, directory) = (Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
-        let broker = Broker::begin(machine, user, &directory, vec![self.workspace.clone()], |_| task)?;
-        let (run, builders) = (broker.journal().id(), Builders::new(machine, &broker, &self.workspace)?);
-        let ended = serve(machine, &broker, stop, &no_gates, || {
-            broker.announce_hidden_files()?;
-            let kits = Runs::new(&machine.places).folder(run).join("kits/.claude");
-            let (kit, left_out) = Kit::stage(machine, self.workspace.root(), &kits)?;
-            left_out.iter().try_for_each(|what| broker.notice(None, &format!("left out: {what}")))?;
-            let kit = Some(&kit).filter(|kit| !kit.is_empty());
-            let mut scope = Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
-            kit.inspect(|kit| kit.lend(&mut scope));
-            let session = Session::open(&broker, scope, stop)?;
-            self.dialogue.add_run(run.as_str(), (0.0, true))?;
-            let setting =
-                Setting { cwd: &directory, kit, mcp: Some(start), audience, worktrees: Some(&builders) };
-            Toolbox::with(&session, setting, |tools| {
-                converse(&mut Sitting { chat: self, run, session: &session, tools })
-            })
-        });
-        let has_passed = matches!(ended, Ok((_, true)));
-        builders.checkouts.finish(has_passed)?;
-        drop(builders);
-        broker.end(has_passed)?;
-        Ok(ended?.0)
+        with_run(
+            machine,
+            user,
+            Start::new(&directory, &self.workspace),
+            |_| task,
+            |broker| {
+                let (run, builders) =
+                    (broker.journal().id(), Builders::new(machine, broker, &self.workspace)?);
+                let ended = serve(machine, broker, stop, &no_gates, || {
+                    broker.announce_hidden_files()?;
+                    let kits = Runs::new(&machine.places).folder(run).join("kits/.claude");
+                    let (kit, left_out) = Kit::stage(machine, self.workspace.root(), &kits)?;
+                    left_out.iter().try_for_each(|what| broker.notice(None, &format!("left out: {what}")))?;
+                    let kit = Some(&kit).filter(|kit| !kit.is_empty());
+                    let mut scope =
+                        Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
+                    kit.inspect(|kit| kit.lend(&mut scope));
+                    let session = Session::open(broker, scope, stop)?;
+                    self.dialogue.add_run(run.as_str(), (0.0, true))?;
+                    let setting = Setting {
+                        cwd: &directory,
+                        kit,
+                        mcp: Some(start),
+                        audience,
+                        worktrees: Some(&builders),
+                    };
+                    Toolbox::with(&session, setting, |tools| {
+                        converse(&mut Sitting { chat: self, run, session: &session, tools })
+                    })
+                });
+                let has_passed = matches!(ended, Ok((_, true)));
+                builders.checkouts.finish(has_passed)?;
+                Ok((ended?.0, End::passed_if(has_passed)))
+            },
+        )
     }
 
     /// Newest first.

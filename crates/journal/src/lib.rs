@@ -23,7 +23,7 @@ pub use event::{
 pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
 pub use id::RunId;
 pub use index::Index;
-pub use question::{Asked, QuestionId, Shown};
+pub use question::{Asked, Question, QuestionId, Shown};
 pub use reader::Verified;
 pub use runs::Runs;
 pub use writer::Journal;

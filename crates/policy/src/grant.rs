@@ -113,6 +113,32 @@ impl Grant {
     }
 }
 
+impl Grant {
+    /// Fails for a host that no grant may open.
+    pub fn host(rule: HostRule) -> Result<Self, InvalidGrant> {
+        if rule.is_dockers() {
+            return Err(InvalidGrant::Unfit { grant: Self::Host(rule).to_string(), why: DOCKERS });
+        }
+        Ok(Self::Host(rule))
+    }
+
+    /// Fails for any file but a development env file in the project.
+    pub fn env_file(path: &Path) -> Result<Self, InvalidGrant> {
+        let path = path.strip_prefix(".").unwrap_or(path);
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let why = if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            "name the file from the top of the project"
+        } else if !(name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars") {
+            "it is no env file"
+        } else if is_live(&path.to_string_lossy()) {
+            "only a development env file can be"
+        } else {
+            return Ok(Self::EnvFile(path.into()));
+        };
+        Err(InvalidGrant::Unfit { grant: Self::EnvFile(path.into()).to_string(), why })
+    }
+}
+
 impl FromStr for Grant {
     type Err = InvalidGrant;
 
@@ -130,11 +156,7 @@ impl FromStr for Grant {
         Ok(match (kind, value) {
             ("install", "") => Self::Install,
             ("push", "") => Self::Push,
-            ("host", _) => {
-                let rule: HostRule = value.parse()?;
-                require(!rule.is_dockers(), DOCKERS)?;
-                Self::Host(rule)
-            }
+            ("host", _) => Self::host(value.parse()?)?,
             ("publish" | "connect", _) => {
                 let port = value.parse().unwrap_or_default();
                 require(port > 0, "name one port, from 1 to 65535")?;
@@ -159,18 +181,7 @@ impl FromStr for Grant {
                 require(is_one_tool, "name one tool, as `mcp SERVER/TOOL`")?;
                 Self::Mcp(value.into())
             }
-            ("env-file", _) => {
-                let path = path.strip_prefix(".").unwrap_or(path);
-                let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-                let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-                require(is_inside, "name the file from the top of the project")?;
-                require(
-                    name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars",
-                    "it is no env file",
-                )?;
-                require(!is_live(value), "only a development env file can be")?;
-                Self::EnvFile(path.into())
-            }
+            ("env-file", _) => Self::env_file(path)?,
             ("variable", _) => {
                 require(is_name(value), "name one variable")?;
                 let is_login =

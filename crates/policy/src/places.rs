@@ -136,6 +136,13 @@ fn resolved(path: &Path) -> PathBuf {
     path.ancestors().find_map(through).unwrap_or(path)
 }
 
+/// A name that cannot be guessed.
+pub fn random_name() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(bytes))
+}
+
 /// Creates a folder, and any missing above it, that only the user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     if path.is_dir() { Ok(()) } else { fs::DirBuilder::new().recursive(true).mode(0o700).create(path) }

@@ -3,10 +3,10 @@
 use std::net::{Shutdown, TcpStream};
 use std::sync::Mutex;
 
-use hobble_broker::{Question, Stop, StopReason, User};
+use hobble_broker::{Stop, StopReason, User};
 use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption};
 use hobble_history::{Run, Status};
-use hobble_journal::{Answer, Record};
+use hobble_journal::{Answer, Question, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -69,7 +69,7 @@ pub(crate) struct Page<'a> {
 }
 
 impl User for Page<'_> {
-    fn ask(&self, _: &Question, _: &Stop) -> Answer {
+    fn ask(&self, _: Option<&str>, _: &Question, _: &Stop) -> Answer {
         Answer::NobodyToAsk
     }
 

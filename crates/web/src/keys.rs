@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hmac::{Hmac, KeyInit, Mac};
-use hobble_broker::random_name;
+use hobble_policy::random_name;
 use hobble_policy::{Places, create_private_dir};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};

@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{Machine, Stop, StopReason, random_name};
+use hobble_broker::{Machine, Stop, StopReason};
 use hobble_journal::RunId;
+use hobble_policy::random_name;
 use hobble_policy::{Places, create_private_dir};
 
 use crate::access::Door;

@@ -7,8 +7,7 @@ use hobble_broker::Machine;
 use hobble_history::{
     Attempt, Call, CallState, Catalog, FileRole, NodeRun, Part, Run, RunChange, RunStep, ShownChange,
 };
-use hobble_journal::{Asked, Origin, Outline, Task};
-use hobble_policy::Extent;
+use hobble_journal::{Answer, Asked, Origin, Outline, Task};
 use hobble_workspace::{Change, ChangeKind, EntryKind, View};
 use serde_json::{Value, json};
 
@@ -84,7 +83,7 @@ pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Resul
         Asked::Gate { checks, .. } => {
             (checks.iter().filter_map(|id| run.nodes.named(id)).map(check).collect(), false)
         }
-        Asked::Call { offer, .. } => (Vec::new(), offer.iter().all(|grant| grant.fits(Extent::Everywhere))),
+        Asked::Call(call) => (Vec::new(), call.takes(Answer::Everywhere)),
     };
     Ok(
         json!({"checks": checks, "may_spread": may_spread, "changes": shown(&question.changes(&machine.places, &machine.secret_values())?)}),

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use hobble_agents::{Audience, Shown};
-use hobble_broker::{Question, Stop, StopReason, User};
-use hobble_journal::{Answer, Event, Record};
+use hobble_broker::{Stop, StopReason, User};
+use hobble_journal::{Answer, Event, Question, Record};
 use hobble_policy::printable;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -102,7 +102,7 @@ impl Attendant {
 }
 
 impl User for Attendant {
-    fn ask(&self, question: &Question, stop: &Stop) -> Answer {
+    fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
         let _asking = held(&self.asking);
         self.stop_waiting();
         if self.is_at_the_prompt.load(Ordering::SeqCst) && self.can_be_waited_for() {
@@ -111,15 +111,11 @@ impl User for Attendant {
         }
         show_diff(std::mem::take(&mut *held(&self.unshown)).lines());
         let over = stop.or(&self.turn()).or(&held(&self.run));
-        self.terminal.ask(question, &over)
+        self.terminal.ask(node, question, &over)
     }
 
     fn can_be_waited_for(&self) -> bool {
         self.terminal.can_be_waited_for()
-    }
-
-    fn agrees(&self, question: &str, stop: &Stop) -> bool {
-        self.terminal.agrees(question, &stop.or(&self.turn()))
     }
 
     fn observe(&self, record: &Record) {
@@ -157,7 +153,7 @@ impl Audience for Attendant {
         let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     }
 
-    fn ask(&self, question: &str) -> Option<String> {
+    fn ask(&self, node: Option<&str>, question: &str) -> Option<String> {
         let asks = Colour::Bold.on(&io::stderr(), "The agent asks:");
         let lines: String = printable(question).lines().map(|line| format!("    | {line}\n")).collect();
         self.terminal

@@ -10,10 +10,10 @@ use std::process::{Command, Stdio};
 use std::{io, process, thread};
 
 use anyhow::Result;
-use hobble_broker::{BrokerError, Machine, Question, Reach, Stop, Streams, User};
+use hobble_broker::{BrokerError, Machine, Reach, Stop, Streams, User};
 use hobble_engine::{EngineError, apply_undo};
 use hobble_history::{Catalog, Target, Timeline};
-use hobble_journal::{Answer, Record};
+use hobble_journal::{Answer, Question, Record};
 use hobble_policy::Environment;
 use hobble_sandbox::{Backend, Gap};
 use rustix::fs::{Mode, OFlags};
@@ -251,7 +251,7 @@ fn serve() -> io::Result<u16> {
 struct Examiner<'a>(&'a Machine);
 
 impl User for Examiner<'_> {
-    fn ask(&self, _: &Question, _: &Stop) -> Answer {
+    fn ask(&self, _: Option<&str>, _: &Question, _: &Stop) -> Answer {
         if self.0.backend.made() == Some(Backend::Off) { Answer::Yes } else { Answer::No }
     }
 

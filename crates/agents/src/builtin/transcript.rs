@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::Spent;
 use crate::AgentError;
-use crate::cli::mask_json;
+use hobble_broker::mask_json;
 
 const VERSION: u32 = 1;
 

@@ -15,15 +15,15 @@ use crate::cli::silence::Silence;
 use crate::cli::{Report, first_words, lock, read_message, wait_briefly};
 use crate::{AgentError, Request, Setback, Work};
 
-struct Conversation<'a> {
-    hooks: &'a Hooks<'a>,
+struct Conversation<'a, 's> {
+    hooks: &'a Hooks<'s>,
     silence: &'a Silence,
     input: Mutex<Option<PipeWriter>>,
 }
 
-pub(super) fn hold<'a>(
+pub(super) fn hold<'a, 's>(
     session: &Session,
-    hooks: &'a Hooks<'a>,
+    hooks: &'a Hooks<'s>,
     sandbox: &AgentSandbox,
     silence: &'a Silence,
     mut args: Vec<String>,
@@ -60,7 +60,7 @@ pub(super) fn hold<'a>(
     Work { reply, cost_usd, tokens }
 }
 
-impl Conversation<'_> {
+impl Conversation<'_, '_> {
     /// Every write has a thread of its own, so that neither a question nor a full pipe stops the reading.
     fn follow<'s>(
         &'s self,

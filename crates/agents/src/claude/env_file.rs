@@ -6,7 +6,8 @@
 use std::io;
 use std::sync::Mutex;
 
-use hobble_broker::{BrokerError, Session, random_name};
+use hobble_broker::{BrokerError, Session};
+use hobble_policy::random_name;
 use serde_json::Value;
 
 use crate::cli::lock;

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 
 use super::env_file::EnvFile;
 use super::protocol::Hook;
+use crate::cli::lock;
 use crate::cli::own::denial;
-use crate::cli::{lock, mask_json};
-use crate::tools::{self, Leave};
+use crate::tools::{self, Admission};
+use hobble_broker::mask_json;
 
 const NO_SUCH_TOOL: &str = "<tool_use_error>Error: No such tool available: ";
 const MAX_ERROR_CHARS: usize = 300;
@@ -21,7 +22,7 @@ pub(super) struct Hooks<'a> {
     session: &'a Session<'a>,
     pub(super) env_file: EnvFile,
     /// By the CLI's id for the call, until its result is in.
-    admitted: Mutex<HashMap<String, Leave>>,
+    admitted: Mutex<HashMap<String, Admission<'a>>>,
 }
 
 impl<'a> Hooks<'a> {
@@ -43,8 +44,8 @@ impl<'a> Hooks<'a> {
             Hook::PreToolUse { tool_name, mut tool_input, tool_use_id, cwd } => {
                 self.env_file.add_to(&tool_name, &mut tool_input);
                 match tools::admit(self.session, &tool_name, &mut tool_input, &cwd) {
-                    Ok(leave) => {
-                        self.open(tool_use_id, leave);
+                    Ok(admission) => {
+                        self.open(tool_use_id, admission);
                         json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": tool_input})
                     }
                     Err(refusal) => denial(&refusal.to_string()),
@@ -90,16 +91,22 @@ impl<'a> Hooks<'a> {
         Ok(())
     }
 
-    pub(super) fn open(&self, id: String, leave: Leave) {
-        lock(&self.admitted).insert(id, leave);
+    pub(super) fn open(&self, id: String, admission: Admission<'a>) {
+        lock(&self.admitted).insert(id, admission);
+    }
+
+    /// The CLI tells no hook of a call that it refuses itself, such as an Edit whose text is not in the file. Left
+    /// open, that call would seem to have made whatever changes there later.
+    pub(super) fn drop_unreported(&self) {
+        lock(&self.admitted).retain(|_, admission| matches!(admission, Admission::Command(_)));
     }
 
     pub(super) fn close(&self, id: &str, result: Result<(), &str>) -> Result<(), BrokerError> {
         let words: String = result.err().unwrap_or_default().chars().take(MAX_ERROR_CHARS).collect();
-        let leave = lock(&self.admitted).remove(id);
-        match leave {
-            Some(Leave::File(permit)) => self.session.finish_file(permit, result.map_err(|_| &*words))?,
-            Some(Leave::Command(ticket)) => {
+        let admission = lock(&self.admitted).remove(id);
+        match admission {
+            Some(Admission::Tool(permit)) => permit.finish(result.map_err(|_| &*words))?,
+            Some(Admission::Command(ticket)) => {
                 let words = words.replace(&format!("# {ticket}\n"), "");
                 self.session.withdraw(&ticket, &format!("claude did not run this: {words}"));
             }

@@ -16,7 +16,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop, random_name};
+use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop};
+use hobble_policy::random_name;
 use hobble_policy::{BaseUrl, Billing, Settings};
 use hobble_sandbox::{Content, Mount};
 use hobble_workspace::Workspace;

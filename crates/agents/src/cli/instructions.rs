@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use hobble_broker::{BrokerError, FileCall, Session};
+use hobble_broker::{BrokerError, Session, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 
@@ -41,12 +41,12 @@ pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<St
 }
 
 pub(crate) fn read(session: &Session, path: &Path, cwd: &Path) -> Result<Option<String>, BrokerError> {
-    let call = FileCall { origin: Origin::Runtime, action: Action::Read { tool: "Read", path }, cwd };
-    let permit = match session.admit_file(call) {
+    let call = ToolCall { origin: Origin::Runtime, action: Action::Read { tool: "Read", path }, cwd };
+    let permit = match session.admit_tool(call) {
         Err(BrokerError::Refused(_)) => return Ok(None),
         permit => permit?,
     };
-    let content = session.read_file(&permit).map_err(|error| error.to_string());
-    session.finish_file(permit, content.as_ref().map(drop).map_err(String::as_str))?;
+    let content = permit.read_file().map_err(|error| error.to_string());
+    permit.finish(content.as_ref().map(drop).map_err(String::as_str))?;
     Ok(content.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hobble_broker::{BrokerError, Session};
-use hobble_policy::{BaseUrl, HostRule, Masker, RuntimeSettings, Settings, printable_line};
+use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings, printable_line};
 use hobble_sandbox::Process;
 use jiff::ZonedDateTime;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -150,22 +150,6 @@ pub(crate) fn read_message<T: DeserializeOwned>(output: &mut impl BufRead) -> io
     serde_json::from_slice(&line)
         .map(Some)
         .map_err(|error| io::Error::other(format!("unreadable output: {error}")))
-}
-
-/// Returns whether anything was masked. An image is left whole.
-pub(crate) fn mask_json(masker: &Masker, value: &mut Value) -> bool {
-    let parts: Vec<&mut Value> = match value {
-        Value::String(text) => {
-            let masked = masker.mask(text);
-            return std::mem::replace(text, masked.to_string()) != *text;
-        }
-        Value::Array(items) => items.iter_mut().collect(),
-        Value::Object(fields) => {
-            fields.iter_mut().filter(|(name, _)| *name != "base64").map(|(_, v)| v).collect()
-        }
-        Value::Null | Value::Bool(_) | Value::Number(_) => Vec::new(),
-    };
-    parts.into_iter().fold(false, |changed, part| mask_json(masker, part) | changed)
 }
 
 /// The plain files at any depth, relative to `folder` and sorted. No link is followed.

@@ -8,10 +8,10 @@ use std::time::Duration;
 use std::{fs, io};
 
 use hobble_broker::{
-    Broker, BrokerError, Machine, Question, Scope, Scratch, Session, Stop, StopReason, User,
+    BrokerError, End, Machine, Scope, Scratch, Session, Start, Stop, StopReason, User, with_run,
 };
 use hobble_guard::ToolLimit;
-use hobble_journal::{Answer, Record, Task};
+use hobble_journal::{Answer, Question, Record, Task};
 use hobble_policy::{BaseUrl, Environment, create_private_dir};
 use hobble_scripted_model::{Response, Server};
 use hobble_workspace::Workspace;
@@ -99,11 +99,13 @@ impl Trial {
         let machine = Machine::load(Environment::new(variables))?;
         let workspace = Workspace::find(project, &machine.places).map_err(BrokerError::from)?;
         let task = |masker: &hobble_policy::Masker| Task::Exec { command: masker.mask("proof") };
-        let broker = Broker::begin(&machine, &Nobody, project, vec![workspace.clone()], task)?;
         let tools = ToolLimit::parse(&["Bash(touch relayed)".into(), "Write(written)".into()]);
         let scope = Scope { tools: tools.map_err(io::Error::other)?, ..Scope::new(None, &workspace) };
-        let mut session = Session::open(&broker, scope, stop)?;
-        let work = stop.within(TIMEOUT, || runtime.work(&mut session, &Request::new(PROMPT, project)));
+        let work = with_run(&machine, &Nobody, Start::new(project, &workspace), task, |broker| {
+            let mut session = Session::open(broker, scope, stop)?;
+            let work = stop.within(TIMEOUT, || runtime.work(&mut session, &Request::new(PROMPT, project)));
+            Ok::<_, AgentError>((work, End::Passed))
+        })?;
         match work.reply {
             Ok(_) => {}
             Err(
@@ -132,7 +134,7 @@ impl Trial {
 struct Nobody;
 
 impl User for Nobody {
-    fn ask(&self, _: &Question, _: &Stop) -> Answer {
+    fn ask(&self, _: Option<&str>, _: &Question, _: &Stop) -> Answer {
         Answer::NobodyToAsk
     }
 

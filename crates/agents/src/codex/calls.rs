@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_broker::{BrokerError, FileCall, FilePermit, Session, ShellCall, Ticket};
+use hobble_broker::{BrokerError, Permit, Session, ShellCall, Ticket, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::cli::lock;
 use crate::cli::own::denial;
-use crate::tools::{self, Input, Leave, Refusal, text};
+use crate::tools::{self, Admission, Input, Refusal, text};
 
 const PATCH: &str = "apply_patch";
 /// Tools that touch nothing, by how their names start.
@@ -82,7 +82,7 @@ pub(super) struct Calls<'a> {
     pub(super) session: &'a Session<'a>,
     commands: Mutex<Vec<Command>>,
     /// By the CLI's id for the call, until its result is in. Each with the thread that made it.
-    files: Mutex<HashMap<String, (FilePermit, String)>>,
+    files: Mutex<HashMap<String, (Permit<'a>, String)>>,
     heard: AtomicBool,
     attended: Option<Attended>,
 }
@@ -122,8 +122,8 @@ impl<'a> Calls<'a> {
             // An error here would make the model go on.
             Hook::Stop(turn) => {
                 let own = turn.agent_id.as_ref().unwrap_or(&turn.session_id);
-                let end_turn = |()| attending(&turn).map_or(Ok(()), |_| self.session.end_turn());
-                let ended = self.close_those(|thread| thread == own).and_then(end_turn);
+                self.close_those(|thread| thread == own);
+                let ended = attending(&turn).map_or(Ok(()), |_| self.session.end_turn());
                 Ok(ended.err().map(|error| json!({"systemMessage": error.to_string()})))
             }
             Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {
@@ -144,7 +144,7 @@ impl<'a> Calls<'a> {
             }
             Hook::PostToolUse { tool_use_id } => {
                 let permit = lock(&self.files).remove(&tool_use_id);
-                permit.map_or(Ok(()), |(permit, _)| self.session.finish_file(permit, Ok(()))).map(|()| None)
+                permit.map_or(Ok(()), |(permit, _)| permit.finish(Ok(()))).map(|()| None)
             }
         }
     }
@@ -159,7 +159,7 @@ impl<'a> Calls<'a> {
         thread: String,
     ) -> Result<Option<Input>, Refusal> {
         let (session, mut input) = (self.session, asked.clone());
-        let file = |origin, action| session.admit_file(FileCall { origin, action, cwd });
+        let file = |origin, action| session.admit_tool(ToolCall { origin, action, cwd });
         let permit = match tool {
             "Bash" => return Ok(self.admit_command(text(&asked, "command"), cwd, thread).map(|()| None)?),
             PATCH => {
@@ -188,10 +188,10 @@ impl<'a> Calls<'a> {
         Ok((input != asked).then_some(input))
     }
 
-    fn admit_as(&self, tool: &str, input: &mut Input, cwd: &Path) -> Result<FilePermit, Refusal> {
+    fn admit_as(&self, tool: &str, input: &mut Input, cwd: &Path) -> Result<Permit<'a>, Refusal> {
         match tools::admit(self.session, tool, input, cwd)? {
-            Leave::File(permit) => Ok(permit),
-            Leave::Command(_) => Err(BrokerError::Ticket.into()),
+            Admission::Tool(permit) => Ok(permit),
+            Admission::Command(_) => Err(BrokerError::Ticket.into()),
         }
     }
 
@@ -211,17 +211,15 @@ impl<'a> Calls<'a> {
     }
 
     /// Ends the record of each call that Codex dropped or that failed, which its hook does not report.
-    pub(super) fn close(&self) -> Result<(), BrokerError> {
+    pub(super) fn close(&self) {
         self.close_those(|_| true)
     }
 
-    fn close_those(&self, is_over: impl Fn(&str) -> bool) -> Result<(), BrokerError> {
+    fn close_those(&self, is_over: impl Fn(&str) -> bool) {
         for command in lock(&self.commands).extract_if(.., |command| is_over(&command.thread)) {
             self.session.withdraw(&command.ticket, "codex did not run this");
         }
-        lock(&self.files).extract_if(|_, (_, thread)| is_over(thread)).try_for_each(|(_, (permit, _))| {
-            self.session.finish_file(permit, Err("codex reported no result"))
-        })
+        lock(&self.files).retain(|_, (_, thread)| !is_over(thread));
     }
 }
 

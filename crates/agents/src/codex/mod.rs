@@ -15,7 +15,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop, random_name};
+use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop};
+use hobble_policy::random_name;
 use hobble_policy::{BaseUrl, Settings};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
@@ -132,7 +133,7 @@ impl Codex {
             |call, caller| silence.excused(|| relayed::handle(&calls, &call, caller, &[])),
             || conversation::hold(&calls, &sandbox, &silence, earlier, request, turn),
         );
-        calls.close()?;
+        calls.close();
         Ok(work)
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::thread;
 
-use hobble_broker::{AgentSandbox, Guest, MAX_REPLY_BYTES, Scratch, Session, Writes};
+use hobble_broker::{AgentSandbox, ExternalAgent, MAX_REPLY_BYTES, Scratch, Session, Writes};
 use hobble_policy::create_private_dir;
 use hobble_sandbox::{Content, Mount, Use};
 use rustix::fs::{Mode, OFlags};
@@ -20,7 +20,7 @@ pub(super) const REPLY_FILE: &str = "/run/hobble/out/reply";
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
 pub(super) struct Call<'a> {
-    pub(super) guest: Guest<'a>,
+    pub(super) guest: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
     /// Otherwise the reply is its output.
     pub(super) replies_in_file: bool,
@@ -91,7 +91,7 @@ impl Call<'_> {
                 Content::Host { source: out.clone(), writable: true, usage: Use::DataOnly },
             ),
         ]);
-        let output = session.host(guest, |sandbox| {
+        let output = session.run_external_agent(guest, |sandbox| {
             prepare(sandbox)?;
             run(runtime, sandbox, args, cwd, prompt, || sandbox.end())
         })?;

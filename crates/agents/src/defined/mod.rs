@@ -11,7 +11,9 @@ mod recap;
 
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{AgentNeeds, AgentSandbox, BrokerError, Commands, Guest, Machine, Session, Writes};
+use hobble_broker::{
+    AgentNeeds, AgentSandbox, BrokerError, Commands, ExternalAgent, Machine, Session, Writes,
+};
 use hobble_policy::{DefinedRuntime, RuntimeKind, RuntimeName};
 use hobble_workspace::Workspace;
 use jiff::ZonedDateTime;
@@ -80,11 +82,11 @@ impl Defined {
         }
     }
 
-    fn guest(&self, session: &Session, writes: Writes) -> Guest<'_> {
+    fn guest(&self, session: &Session, writes: Writes) -> ExternalAgent<'_> {
         let DefinedRuntime { kind, hosts, read, login, variables, .. } = &self.settings;
         let places = &session.machine().places;
         let read = read.iter().map(|path| path.absolute(places));
-        Guest {
+        ExternalAgent {
             name: self.name.as_str(),
             needs: AgentNeeds {
                 program: self.program.started.clone(),

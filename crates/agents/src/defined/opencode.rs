@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hobble_broker::{Guest, Session, Writes};
+use hobble_broker::{ExternalAgent, Session, Writes};
 use serde_json::{Map, Value, json};
 
 use super::acp::Manner;
@@ -23,7 +23,7 @@ const SWITCHES: [&str; 7] = [
 /// Of two rules that fit, the later wins. Commands are judged at the relay, and paths as reads and edits. Its
 /// search tools need a program that its sandbox lacks. An edit opens its file before it asks, and would tell
 /// whether a guess at the login was right.
-fn permissions(guest: &Guest) -> Value {
+fn permissions(guest: &ExternalAgent) -> Value {
     let own = guest.login.iter().chain(&guest.read);
     let folders = own.filter_map(|path| if path.is_dir() { Some(path.as_path()) } else { path.parent() });
     let closed = folders

@@ -6,7 +6,7 @@ use hobble_policy::Masker;
 use serde::{Deserialize, Serialize};
 
 use crate::Conversation;
-use crate::cli::mask_json;
+use hobble_broker::mask_json;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,19 +4,21 @@ use std::fs::OpenOptions;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-use hobble_guard::{Action, Policy, ToolLimit, Verdict, decide};
+use hobble_guard::{Action, Policy, ToolLimit, Verdict};
 use hobble_journal::Origin;
+use hobble_logins::Logins;
+use hobble_mounts::Role;
 use hobble_policy::{Level, Outcome};
 use hobble_sandbox::Sandbox;
 use rustix::fs::OFlags;
 
 use super::variables::{Sorted, Sorter};
 use super::{OwnVariables, RelayCall, command_line, quoted};
-use crate::grants::Pass;
-use crate::session::start_covered;
-use crate::{BrokerError, Finished, Scope, Session, ShellCall, Streams, Ticket, plans};
+use crate::call::{Confinement, Judged};
+use crate::shell::run_command;
+use crate::{BrokerError, Finished, Session, ShellCall, Streams, Ticket};
 
 /// git's options that come before its subcommand and take the next word as their value.
 const GIT_OPTIONS_WITH_VALUE: [&str; 5] = ["-C", "-c", "--git-dir", "--namespace", "--work-tree"];
@@ -33,8 +35,14 @@ impl Session<'_> {
         text: &str,
     ) -> Result<ShellCall, BrokerError> {
         let Sorted { plain, exports, .. } = self.sort(call, own).map_err(|why| {
-            let judged = self.judge(origin, &Action::Shell { text, cwd: &call.cwd }, &call.cwd);
-            judged.map_or_else(|error| error, |judged| self.refuse(judged.call, &cannot_carry(&why)))
+            let judged = Judged::new(
+                self,
+                origin,
+                &Action::Shell { text, cwd: &call.cwd },
+                &call.cwd,
+                Confinement::AsJudged,
+            );
+            judged.map_or_else(|error| error, |judged| judged.refuse(self, &cannot_carry(&why)))
         })?;
         let shell = ShellCall::new(origin, exports + text, &call.cwd);
         Ok(ShellCall { variables: plain, is_for_sh: call.name == "sh" && call.script().is_some(), ..shell })
@@ -50,13 +58,15 @@ impl Session<'_> {
         streams: Streams,
     ) -> Result<Finished, BrokerError> {
         let mut pending = self.take(ticket).ok_or(BrokerError::Ticket)?;
-        let sorted = self.sort(call, own);
-        let sorted = sorted.map_err(|why| self.refuse(pending.admitted.call(), &cannot_carry(&why)))?;
+        let sorted = match self.sort(call, own) {
+            Ok(sorted) => sorted,
+            Err(why) => return Err(pending.admitted.refuse(self, &cannot_carry(&why))),
+        };
         pending.call.variables.extend(sorted.plain);
         if !sorted.exports.is_empty() {
             pending.call.text.insert_str(0, &sorted.exports);
             if !only_reads(&self.preview(&sorted.exports, &call.cwd)) {
-                pending.admitted = self.admit_shell(&pending.call)?;
+                pending.admitted = self.admit_shell(&pending.call, Confinement::AsJudged)?;
             }
         }
         self.run_pending(pending, streams)
@@ -78,7 +88,8 @@ impl Session<'_> {
             let folder = Path::new(folder);
             folder.starts_with("/tmp") && !folder.starts_with(self.workspace())
         });
-        let needs_a_grant = !verdict.access().is_empty() || Pass::new(self, &verdict).needs_own_sandbox();
+        let needs_a_grant = !verdict.access().is_empty()
+            || Logins::new(&self.place_for_logins(), &verdict).needs_own_sandbox();
         if needs_a_grant || !only_reads(&verdict) && own_repository.is_none() {
             return self.run(shell, streams);
         }
@@ -87,12 +98,14 @@ impl Session<'_> {
             Some(folder) => format!("{bare} # with GIT_DIR={}", quoted(folder)),
             None => bare,
         };
-        self.run_read_only(&*self.read_only_sandbox(call)?, shell, &shown, streams)
+        let sandbox = self.read_only_sandbox(call)?;
+        let running = self.admit_shell(&shell, Confinement::ReadOnly { shown: &shown })?.begin(self)?;
+        run_command(running, &shell, Some(&sandbox), streams)
     }
 
     /// Reads and removes a small text file that a command has left at the top of its `/tmp`.
     pub fn take_scratch_file(&self, name: &str) -> io::Result<Option<String>> {
-        let path = self.scratch.tmp().join(name);
+        let path = self.tmp().join(name);
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
         let file = match OpenOptions::new().read(true).custom_flags(flags).open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -108,9 +121,9 @@ impl Session<'_> {
 
     /// What the text does, whatever this node's level and tools. The verdict admits nothing and is not recorded.
     fn preview(&self, text: &str, cwd: &Path) -> Verdict {
-        let mut policy = Policy { read_only: false, tools: ToolLimit::default(), ..self.policy.clone() };
+        let mut policy = Policy { read_only: false, tools: ToolLimit::default(), ..self.policy() };
         policy.terms.level = Level::Balanced;
-        self.with_files(&policy, |files| decide(&policy, &Action::Shell { text, cwd }, files))
+        self.decide(&policy, &Action::Shell { text, cwd })
     }
 
     /// The error says why the call cannot be carried.
@@ -128,7 +141,7 @@ impl Session<'_> {
             return Err("the shell would read commands that were not judged; use `-c`".to_owned());
         }
         let sorted = sorter.sort(&call.variables)?;
-        let mut named = call.relay.named.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut named = call.relay.named.lock();
         for name in sorted.secret.iter().filter(|name| named.insert((*name).clone())) {
             self.notice(&format!(
                 "commands do not get the agent's variable {name:?}, which looks like a login"
@@ -140,8 +153,8 @@ impl Session<'_> {
 
     /// Each sandbox has a HOME of its own, at the same path. They share only what is mounted in both.
     fn is_apart(&self, path: &Path) -> bool {
-        let policy = &self.policy;
-        let git = self.site.triggers.git_folders().map(|git| &git.common);
+        let policy = self.policy();
+        let git = self.open_workspace().protected().git_folders().map(|git| &git.common);
         let mut shared = policy.readable.iter().chain(&policy.writable).chain([&policy.workspace]).chain(git);
         path.starts_with(&policy.home)
             && !policy.lent.holds(path)
@@ -149,16 +162,11 @@ impl Session<'_> {
     }
 
     fn read_only_sandbox(&self, call: &RelayCall) -> Result<Arc<Sandbox>, BrokerError> {
-        let mut kept = call.relay.read_only_sandbox.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = call.relay.read_only_sandbox.lock();
         if let Some(sandbox) = &*kept {
             return Ok(sandbox.clone());
         }
-        let mut scope = Scope { read_only: true, caches: Vec::new(), ..self.scope.clone() };
-        scope.reach.read.append(&mut scope.reach.write);
-        let (sandbox, _) =
-            start_covered(self.broker, &scope, self.policy.terms.limits, self.stop, |layout| {
-                Ok(plans::work(&layout, self.scratch.tmp()))
-            })?;
+        let (sandbox, _) = self.sandboxes().start(Role::CliGit, &self.granted())?;
         Ok(kept.insert(sandbox.into()).clone())
     }
 }

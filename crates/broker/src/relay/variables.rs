@@ -10,7 +10,7 @@ use std::path::Path;
 use hobble_policy::{Environment, Masker, secrets_in_file, secrets_in_variables};
 
 use super::quoted;
-use crate::plans::HOBBLE_FOLDER;
+use hobble_mounts::HOBBLE_FOLDER;
 
 /// The shell or hobble sets these anew for each command.
 const SET_ANEW: &str = "_ OLDPWD PWD SHLVL *_proxy *_PROXY";

@@ -114,7 +114,7 @@ impl<'a> Attempts<'a> {
         // Either way the session ends here, so the point shows all that its processes did.
         let result = exit.and_then(move |exit| self.check(job, session, &cwd, exit, so_far));
         if may_write {
-            self.broker.save_point(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
+            self.broker.save_point_after(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
         }
         self.require_unchanged(job, &before).and(result)
     }

@@ -1,9 +1,10 @@
 //! An attempt in a worktree, and the merging of worktrees.
 
-use hobble_broker::{Session, Stop, random_name};
+use hobble_broker::{Session, Stop};
 use hobble_checkouts::{CheckoutError, Conflict};
 use hobble_graph::Work;
 use hobble_journal::{Basis, Moment};
+use hobble_policy::random_name;
 
 use super::{Attempted, Attempts, Cause, Failure, Job};
 
@@ -65,7 +66,7 @@ impl Attempts<'_> {
         let ask = || self.ask_agent(&job, &mut session, &cwd, so_far);
         let asked = stop.within(self.node(job.node).timeout, ask);
         drop(session);
-        self.broker.save_point(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
+        self.broker.save_point_after(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
         asked
     }
 }

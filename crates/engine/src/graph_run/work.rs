@@ -1,9 +1,10 @@
 //! From a unit that may start to its attempt, and from there to what is recorded of it.
 
-use hobble_broker::{MAX_REPLY_BYTES, Stop, random_name};
+use hobble_broker::{MAX_REPLY_BYTES, Stop};
 use hobble_graph::{Cause, Ending, NodeId, Values};
 use hobble_history::{NodeRun, Status};
 use hobble_journal::{Artifact, Basis, Checked, Fault, Next, Tokens};
+use hobble_policy::random_name;
 use serde_json::Value;
 
 use super::ledger::{Known, Ledger};

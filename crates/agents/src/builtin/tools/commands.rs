@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hobble_broker::{Capture, FileCall, ShellCall, Stop, StopReason, Streams};
+use hobble_broker::{Capture, ShellCall, Stop, StopReason, Streams, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use regex::Regex;
@@ -42,10 +42,10 @@ impl Toolbox<'_, '_> {
 
     pub(super) fn fetch(&self, url: &str, stop: &Stop) -> Result<String, Failed> {
         let action = Action::Fetch { tool: "WebFetch", url };
-        let permit = self.session.admit_file(FileCall { origin: Origin::Agent, action, cwd: &self.cwd() })?;
+        let permit = self.session.admit_tool(ToolCall { origin: Origin::Agent, action, cwd: &self.cwd() })?;
         let (line, mut page) = (cut_by(stop)?, Capture::new(Vec::new()));
         let streams = Streams { caller: Some(line.as_fd()), ..Streams::merged(&mut page) };
-        let has_come = self.session.fetch(permit, url, streams)?;
+        let has_come = permit.fetch(url, streams)?;
         match String::from_utf8_lossy(&page.kept) {
             _ if page.kept.contains(&0) => Err("This is not a page of text.".into()),
             text if has_come => Ok(as_text(&text).map_err(|error| error.to_string())?),

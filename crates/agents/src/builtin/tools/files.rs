@@ -29,9 +29,8 @@ impl Toolbox<'_, '_> {
         count: Option<usize>,
     ) -> Result<String, Failed> {
         let path = self.absolute(path);
-        let bytes = self.permitted(Action::Read { tool: "Read", path: &path }, |permit| {
-            Ok(self.session.read_file(permit)?)
-        })?;
+        let bytes =
+            self.permitted(Action::Read { tool: "Read", path: &path }, |permit| Ok(permit.read_file()?))?;
         if bytes.contains(&0) {
             return Err("This is not a text file.".into());
         }
@@ -59,8 +58,7 @@ impl Toolbox<'_, '_> {
 
     pub(super) fn list(&self, pattern: &str, folder: &str) -> Result<String, Failed> {
         let action = Action::Read { tool: "Glob", path: &self.absolute(folder) };
-        let (glob, files) =
-            self.permitted(action, |permit| Ok((matcher(pattern)?, self.session.list_files(permit)?)))?;
+        let (glob, files) = self.permitted(action, |permit| Ok((matcher(pattern)?, permit.list_files()?)))?;
         let mut found = BTreeSet::new();
         for file in &files.items {
             let folders = file.match_indices('/').filter_map(|(end, _)| file.get(..=end));
@@ -79,7 +77,7 @@ impl Toolbox<'_, '_> {
         };
         let (cwd, masker) = (self.cwd(), self.session.masker());
         self.permitted(Action::Read { tool: "Grep", path: &self.absolute(folder) }, |permit| {
-            let (glob, found) = (matcher(&glob)?, self.session.search_files(permit, pattern)?);
+            let (glob, found) = (matcher(&glob)?, permit.search_files(pattern)?);
             let line = |(file, line): &(PathBuf, String)| {
                 let shown = file.strip_prefix(&cwd).unwrap_or(file);
                 let below = permit.path().and_then(|folder| file.strip_prefix(folder).ok());
@@ -138,7 +136,7 @@ impl Toolbox<'_, '_> {
             self.show(Shown::Edit(&format!("{name}\n{}", diff.unified_diff().context_radius(2))));
         }
         self.permitted(action, |permit| {
-            match (self.session.read_file(permit), &old) {
+            match (permit.read_file(), &old) {
                 (Ok(now), _) if now == new.as_bytes() => {
                     return Ok("The file is like that already.".to_owned());
                 }
@@ -152,7 +150,7 @@ impl Toolbox<'_, '_> {
                     return Err("This file has been removed since you read it.".into());
                 }
             }
-            self.session.write_file(permit, new.as_bytes())?;
+            permit.write_file(new.as_bytes())?;
             held(&self.seen).insert(path.to_owned(), new.into());
             Ok(CHANGED.to_owned())
         })

@@ -12,9 +12,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
 use genai::chat::Tool;
-use hobble_broker::{BrokerError, FileCall, FilePermit, Session, Stop, random_name};
+use hobble_broker::{BrokerError, Permit, Session, Stop, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
+use hobble_policy::random_name;
 use serde_json::json;
 
 use super::helpers::Role;
@@ -181,9 +182,8 @@ impl<'env> Toolbox<'_, 'env> {
         }
         let path = format!("/tmp/hobble-output/{:.8}.txt", random_name()?);
         let action = Action::Write { tool: "Read", path: path.as_ref(), content: "" };
-        let kept = self.permitted_as(Origin::Runtime, action, |permit| {
-            Ok(self.session.write_file(permit, text.as_bytes())?)
-        });
+        let kept =
+            self.permitted_as(Origin::Runtime, action, |permit| Ok(permit.write_file(text.as_bytes())?));
         let rest = match kept {
             Ok(()) => format!("All of it is in {path}, for Read and Grep."),
             Err(Failed::Call(_)) => "The rest could not be kept.".to_owned(),
@@ -252,7 +252,7 @@ impl<'env> Toolbox<'_, 'env> {
     pub(super) fn permitted<T>(
         &self,
         action: Action,
-        work: impl FnOnce(&FilePermit) -> Result<T, Failed>,
+        work: impl FnOnce(&Permit) -> Result<T, Failed>,
     ) -> Result<T, Failed> {
         self.permitted_as(Origin::Agent, action, work)
     }
@@ -261,15 +261,15 @@ impl<'env> Toolbox<'_, 'env> {
         &self,
         origin: Origin,
         action: Action,
-        work: impl FnOnce(&FilePermit) -> Result<T, Failed>,
+        work: impl FnOnce(&Permit) -> Result<T, Failed>,
     ) -> Result<T, Failed> {
-        let permit = self.session.admit_file(FileCall { origin, action, cwd: &self.cwd() })?;
+        let permit = self.session.admit_tool(ToolCall { origin, action, cwd: &self.cwd() })?;
         let done = work(&permit);
         let recorded = done.as_ref().map(drop).map_err(|failed| match failed {
             Failed::Call(why) => why.clone(),
             Failed::Turn(error) => error.to_string(),
         });
-        self.session.finish_file(permit, recorded.as_ref().copied().map_err(String::as_str))?;
+        permit.finish(recorded.as_ref().copied().map_err(String::as_str))?;
         done
     }
 

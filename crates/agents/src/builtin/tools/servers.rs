@@ -129,8 +129,7 @@ impl Toolbox<'_, '_> {
     }
 
     fn open_to_the_user(&self, port: u16, command: &str) -> Result<String, Failed> {
-        let published =
-            self.permitted(self.inert("Server"), |permit| Ok(self.session.publish(permit, port, command)?));
+        let published = self.permitted(self.inert("Server"), |permit| Ok(permit.publish(port, command)?));
         match published {
             Ok(true) => {
                 self.session.notice(&format!("the agent's server is at http://localhost:{port}/"))?;

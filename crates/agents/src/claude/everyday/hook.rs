@@ -99,7 +99,10 @@ impl Hook<'_> {
         match event {
             Event::Setup => self.was_heard.store(true, Ordering::SeqCst),
             Event::SessionStart => return Ok(json!({"systemMessage": self.greeting})),
-            Event::UserPromptSubmit => self.session.begin_turn()?,
+            Event::UserPromptSubmit => {
+                self.calls.drop_unreported();
+                self.session.begin_turn()?
+            }
             Event::PreToolUse(call) => return Ok(json!({"hookSpecificOutput": self.before(call)?})),
             Event::PostToolUse { tool_use_id, tool_response } => {
                 // A command in the background may not have redeemed its ticket yet.
@@ -113,6 +116,7 @@ impl Hook<'_> {
             }
             // The hook's failure would only make the model go on.
             Event::Stop => {
+                self.calls.drop_unreported();
                 if let Err(error) = self.session.end_turn() {
                     return Ok(json!({"systemMessage": format!("hobble saved no restore point: {error}")}));
                 }
@@ -136,24 +140,24 @@ impl Hook<'_> {
             input.entry("description").or_insert(command);
         }
         self.calls.env_file.add_to(&tool, &mut input);
-        let leave = match tools::admit(self.session, &tool, &mut input, &cwd) {
-            Ok(leave) => leave,
+        let admission = match tools::admit(self.session, &tool, &mut input, &cwd) {
+            Ok(admission) => admission,
             Err(refusal) => return Ok(denial(&refusal.to_string())),
         };
-        if let (tools::Leave::Command(ticket), Some(Value::Bool(true))) = (&leave, &in_background) {
+        if let (tools::Admission::Command(ticket), Some(Value::Bool(true))) = (&admission, &in_background) {
             self.session.expect_no_wait(ticket);
         }
-        let path = leave.path().map(Path::to_owned);
-        let obstacle = match (&leave, &path) {
-            (tools::Leave::File(permit), _) if tool == "WebFetch" => {
-                self.session.let_fetch(self.sandbox, permit, tools::text(&input, "url"))?
+        let path = admission.path().map(Path::to_owned);
+        let obstacle = match (&admission, &path) {
+            (tools::Admission::Tool(permit), _) if tool == "WebFetch" => {
+                permit.let_fetch(self.sandbox, tools::text(&input, "url"))?
             }
             (_, Some(path)) if self.is_another_conversations(path, &transcript_path) => {
                 Some("Transcripts are closed to file tools, since they can hold secrets.".to_owned())
             }
             _ => None,
         };
-        self.calls.open(id.clone(), leave);
+        self.calls.open(id.clone(), admission);
         if let Some(reason) = obstacle {
             self.calls.close(&id, Err(&reason))?;
             return Ok(denial(&reason));

@@ -149,7 +149,7 @@ impl Interactive for EverydayCodex {
             };
         let args = [&[UNCONFINED.to_owned()], &self.arguments.passed[..]].concat();
         let exit = sandbox.serve_relay(handle, || session.attend(&sandbox, args, cwd));
-        calls.close()?;
+        calls.close();
         let exit = exit?;
         if self.conversations.exist() {
             session.notice(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 
-use hobble_broker::{BrokerError, FileCall, FilePermit, MAX_REPLY_BYTES, Session};
+use hobble_broker::{BrokerError, MAX_REPLY_BYTES, Permit, Session, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use serde_json::Value;
@@ -17,12 +17,12 @@ pub(super) struct Calls<'a> {
     session: &'a Session<'a>,
     cwd: &'a Path,
     /// By id, until they end.
-    open: HashMap<String, Call>,
+    open: HashMap<String, Call<'a>>,
 }
 
 /// Each message about a call gives only some of this.
 #[derive(Default)]
-struct Call {
+struct Call<'a> {
     kind: String,
     title: String,
     input: String,
@@ -34,7 +34,7 @@ struct Call {
     is_muddled: bool,
     is_announced: bool,
     new_text: String,
-    permits: Vec<FilePermit>,
+    permits: Vec<Permit<'a>>,
 }
 
 impl<'a> Calls<'a> {
@@ -88,7 +88,7 @@ impl<'a> Calls<'a> {
             _ => vec![Action::Unknown { tool: &call.title, input: &call.input, starts_processes: false }],
         };
         for action in actions {
-            match session.admit_file(FileCall { origin: Origin::Agent, action, cwd }) {
+            match session.admit_tool(ToolCall { origin: Origin::Agent, action, cwd }) {
                 Ok(permit) => call.permits.push(permit),
                 Err(BrokerError::Refused(_)) => {
                     return self.finish(id, Err("another part of the call was refused")).map(|()| false);
@@ -99,18 +99,13 @@ impl<'a> Calls<'a> {
         Ok(true)
     }
 
-    pub(super) fn close(mut self) -> Result<(), BrokerError> {
-        let ids = Vec::from_iter(self.open.keys().cloned());
-        ids.iter().try_for_each(|id| self.finish(id, Err("the agent never said how it ended")))
-    }
-
     fn finish(&mut self, id: &str, result: Result<(), &str>) -> Result<(), BrokerError> {
         let mut permits = self.open.remove(id).into_iter().flat_map(|call| call.permits);
-        permits.try_for_each(|permit| self.session.finish_file(permit, result))
+        permits.try_for_each(|permit| permit.finish(result))
     }
 }
 
-impl Call {
+impl Call<'_> {
     fn take_in(&mut self, news: &Value, cwd: &Path) {
         let (kind, announces) = (text(news, "/kind"), text(news, "/sessionUpdate") == "tool_call");
         self.is_muddled |= announces && self.is_announced

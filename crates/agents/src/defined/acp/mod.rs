@@ -8,7 +8,7 @@ mod turn;
 use std::io;
 use std::thread;
 
-use hobble_broker::{AGENT_HOME, AgentSandbox, Guest, Session, Writes};
+use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent, Session, Writes};
 
 use super::Defined;
 use crate::cli::first_words;
@@ -19,7 +19,7 @@ use turn::{Failure, Turn};
 
 /// How one agent is started.
 pub(super) struct Manner<'a> {
-    pub(super) guest: Guest<'a>,
+    pub(super) guest: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
     /// Whether it may start `git` without a shell.
     pub(super) gets_git: bool,
@@ -41,7 +41,7 @@ pub(super) fn work(
 ) -> Work {
     let (silence, mut cost_usd) = (Silence::new(runtime.settings.common.silence()), Some(0.0));
     let args = [runtime.program.args.clone(), args].concat();
-    let reply = session.host(guest, |sandbox| {
+    let reply = session.run_external_agent(guest, |sandbox| {
         sandbox.serve_relay(
             |call, caller| silence.excused(|| relayed::handle(session, &call, caller, gets_git)),
             || hold(runtime, session, sandbox, &silence, args, request, &mut cost_usd),
@@ -68,7 +68,8 @@ fn hold(
         let reply = turn.take(request);
         sandbox.end();
         *cost_usd = turn.cost_usd;
-        (turn.close().and(reply), complaint.join().unwrap_or_default())
+        drop(turn);
+        (reply, complaint.join().unwrap_or_default())
     });
     let explain = |error: &str| runtime.explain(error.trim_end(), sandbox);
     reply.map_err(|failure| match failure {

@@ -83,10 +83,6 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub(super) fn close(self) -> Result<(), Failure> {
-        Ok(self.calls.close()?)
-    }
-
     /// Serves the agent until it responds.
     fn call(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
         let awaited = self.link.request(method, params)?;

@@ -1,0 +1,92 @@
+//! The broker's side of `hobble_logins`: what a running command's logins may ask of it.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use hobble_guard::{Action, Policy, ToolLimit, Verdict};
+use hobble_journal::Answer;
+use hobble_logins::{Caller, HostPrograms, Place};
+use hobble_mounts::{Additions, Role};
+use hobble_policy::{HostRule, Masker, Terms};
+use hobble_sandbox::{Command, Gap, Sandbox};
+
+use crate::call::Running;
+use crate::network::Online;
+use crate::output::Pump;
+use crate::{Need, Session, Streams};
+
+impl Session<'_> {
+    pub(crate) fn place_for_logins(&self) -> Place<'_> {
+        let mut writable = self.granted().reach.write;
+        writable.extend([self.workspace(), self.scope().workspace.root()].map(Path::to_owned));
+        Place {
+            programs: HostPrograms::new(self.machine().host(), writable),
+            git_folders: self.open_workspace().protected().git_folders(),
+            read_only: self.is_read_only(),
+            offline: self.is_offline(),
+            has_own_root: !self.machine().has_gap(Gap::OwnRoot),
+        }
+    }
+}
+
+impl hobble_logins::Broker for Running<'_> {
+    fn terms(&self) -> Terms {
+        self.session().granted().terms
+    }
+
+    fn hosts(&self) -> Vec<HostRule> {
+        self.session().granted().reach.hosts
+    }
+
+    fn workspace(&self) -> &Path {
+        self.session().workspace()
+    }
+
+    fn masker(&self) -> &Masker {
+        self.session().masker()
+    }
+
+    fn judge(&self, text: &str, cwd: &Path) -> Verdict {
+        let policy = Policy { tools: ToolLimit::default(), ..self.session().policy() };
+        self.session().decide(&policy, &Action::Shell { text, cwd })
+    }
+
+    fn ask(&self, need: &hobble_logins::Need) -> io::Result<bool> {
+        Running::ask(self, Need::Login(need)).map_err(io::Error::other)
+    }
+
+    fn record_granted(&self, need: &hobble_logins::Need) -> io::Result<()> {
+        let gets = std::slice::from_ref(&need.gets);
+        self.call()
+            .record_answer(self.session(), Answer::Ahead, need.grant.as_slice(), gets)
+            .map_err(io::Error::other)
+    }
+
+    fn start_sandbox(&self, additions: &Additions, runs_project_code: bool) -> io::Result<Sandbox> {
+        let role = Role::Login { files: self.call().verdict.access(), additions, runs_project_code };
+        Ok(self.session().sandboxes().start(role, &self.session().granted()).map_err(io::Error::other)?.0)
+    }
+
+    fn run(
+        &self,
+        sandbox: &Sandbox,
+        command: Command,
+        caller: Caller,
+        secrets: &[String],
+        may_go_online: bool,
+    ) -> io::Result<u8> {
+        let Caller { stdio: [stdin, mut stdout, mut stderr], socket } = caller;
+        let online =
+            may_go_online.then(|| Online::new(self, sandbox)).transpose().map_err(io::Error::other)?;
+        let masker = Masker::new(secrets.to_vec());
+        let (mut pump, [output, errors]) = Pump::new(&masker, true)?;
+        let process = self.spawn(sandbox, command, &[stdin.as_fd(), output.as_fd(), errors.as_fd()])?;
+        drop((output, errors));
+        let mut streams =
+            Streams { stderr: Some(&mut stderr), caller: Some(socket), ..Streams::merged(&mut stdout) };
+        pump.until_exit(&process, &mut streams, &mut Vec::new(), &self.terms().limits, online.as_ref())
+            .map_err(io::Error::other)?;
+        Ok(process.wait()?.code as u8)
+    }
+}

@@ -1,0 +1,243 @@
+//! What a run knows of one of its workspaces: its settings and grants, its secret and protected files, and its
+//! restore points. The grants are read again whenever the user has changed them.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use hobble_journal::Answer;
+use hobble_mounts::{Placement, ProtectedFiles, Reach};
+use hobble_policy::{Extent, Grant, Remembered, Terms};
+use hobble_sandbox::Mount;
+use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
+use parking_lot::Mutex;
+
+use crate::checkouts::Borrowed;
+use crate::points::Points;
+use crate::quarantine::Quarantine;
+use crate::{BrokerError, Machine};
+
+/// The user's git settings that commands get.
+const GIT_SETTINGS: &str = r"^(user\.(name|email)|core\.excludesfile|init\.defaultbranch)$";
+
+pub(crate) struct OpenWorkspace {
+    workspace: Workspace,
+    /// Whose settings, grants and caches count: its own, or those of the checkout that it is a copy of.
+    project: Workspace,
+    placement: Placement,
+    borrowed: Borrowed,
+    is_export: bool,
+    points: Points,
+    protected: ProtectedFiles,
+    quarantine: Quarantine,
+    /// With the stamp of the file of grants that they were read from.
+    terms: Mutex<(Terms, Option<Stamp>)>,
+    git_settings: OnceLock<String>,
+    /// For the workspace, and each other folder that a sandbox has been shown.
+    watches: Mutex<BTreeMap<PathBuf, SecretWatch>>,
+    secret_at_start: Vec<PathBuf>,
+    /// What is secret now, or has been named as having become so.
+    known_secret: Mutex<BTreeSet<PathBuf>>,
+    /// Env files that the user has been offered.
+    offered: Mutex<BTreeSet<PathBuf>>,
+}
+
+/// Changes whenever a file does.
+type Stamp = (u64, i64, i64);
+
+impl OpenWorkspace {
+    /// Its sandboxes see it `at` that path. Also gives the values in its secret files.
+    pub(crate) fn new(
+        machine: &Machine,
+        workspace: &Workspace,
+        project: &Workspace,
+        at: &Path,
+    ) -> Result<(Self, Vec<String>), BrokerError> {
+        let placement = Placement::new(workspace.root(), at);
+        let (watch, secrets) = SecretWatch::begin(workspace.root())?;
+        let protected = ProtectedFiles::find(placement.clone(), &secrets.repositories, machine.host());
+        let open = Self {
+            workspace: workspace.clone(),
+            project: project.clone(),
+            placement,
+            borrowed: Borrowed::default(),
+            is_export: false,
+            points: Points::new(Store::open(&machine.places, workspace)?),
+            quarantine: Quarantine::new(&protected),
+            protected,
+            terms: Mutex::new((Terms::default(), grants_stamp(machine))),
+            git_settings: OnceLock::new(),
+            watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),
+            known_secret: Mutex::new(secrets.hidden.iter().cloned().collect()),
+            secret_at_start: secrets.hidden,
+            offered: Mutex::default(),
+        };
+        Ok((open, secrets.values))
+    }
+
+    pub(crate) fn load_settings(&mut self, machine: &Machine) -> Result<(), BrokerError> {
+        self.terms.get_mut().0 = machine.terms(Some(self.project.root()))?;
+        self.points.set_quota(machine.quota(&self.workspace));
+        Ok(())
+    }
+
+    /// For a private checkout. With nothing `borrowed` it is an export, which is read-only.
+    pub(crate) fn copy_of(mut self, machine: &Machine, project: &Self, borrowed: Option<Borrowed>) -> Self {
+        *self.terms.get_mut() = project.terms.lock().clone();
+        self.git_settings = project.git_settings(machine).to_owned().into();
+        self.points.set_quota(machine.quota(&self.workspace));
+        Self { is_export: borrowed.is_none(), borrowed: borrowed.unwrap_or_default(), ..self }
+    }
+
+    pub(crate) fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    pub(crate) fn project(&self) -> &Path {
+        self.project.root()
+    }
+
+    pub(crate) fn placement(&self) -> &Placement {
+        &self.placement
+    }
+
+    pub(crate) fn borrowed(&self) -> &[Mount] {
+        &self.borrowed.mounts
+    }
+
+    pub(crate) fn is_export(&self) -> bool {
+        self.is_export
+    }
+
+    pub(crate) fn points(&self) -> &Points {
+        &self.points
+    }
+
+    pub(crate) fn protected(&self) -> &ProtectedFiles {
+        &self.protected
+    }
+
+    pub(crate) fn quarantine(&self) -> &Quarantine {
+        &self.quarantine
+    }
+
+    /// The level and the rules are those of the run's start, and the grants those of this moment. If they cannot
+    /// be read, only the run's own are left.
+    pub(crate) fn terms(&self, machine: &Machine) -> Terms {
+        let ((terms, read_at), now) = (&mut *self.terms.lock(), grants_stamp(machine));
+        if *read_at != now {
+            match machine.terms(Some(self.project.root())) {
+                Ok(latest) => (terms.given, *read_at) = (latest.given, now),
+                Err(_) => terms.given.retain(|given| given.extent == Extent::Run),
+            }
+        }
+        terms.clone()
+    }
+
+    pub(crate) fn remember(
+        &self,
+        machine: &Machine,
+        grants: &[Grant],
+        answer: Answer,
+    ) -> Result<(), BrokerError> {
+        let project = (answer != Answer::Everywhere).then_some(self.project.root());
+        Ok(Remembered::change(&machine.places, |remembered| {
+            grants.iter().try_for_each(|grant| remembered.allow(grant.clone(), project))
+        })??)
+    }
+
+    /// The secret files that a standing grant shows to commands, by their paths inside.
+    pub(crate) fn env_files(&self, terms: &Terms) -> Vec<PathBuf> {
+        let file = |grant: &Grant| {
+            if let Grant::EnvFile(file) = grant { Some(self.placement.at().join(file)) } else { None }
+        };
+        terms.grants().filter_map(file).collect()
+    }
+
+    pub(crate) fn hidden_at_start(&self, machine: &Machine) -> Vec<PathBuf> {
+        let shown = self.env_files(&self.terms(machine));
+        self.secret_at_start.iter().filter(|file| !shown.contains(file)).cloned().collect()
+    }
+
+    /// Gives whether this is the first time in the run.
+    pub(crate) fn note_offered(&self, env_file: &Path) -> bool {
+        self.offered.lock().insert(env_file.to_owned())
+    }
+
+    /// Asks the system's git, never one from PATH. It lists only the user's own files, and is told of the
+    /// repository so that an `includeIf` for its folder applies.
+    pub(crate) fn git_settings(&self, machine: &Machine) -> &str {
+        self.git_settings.get_or_init(|| {
+            let Some(git) =
+                ["/usr/bin/git", "/usr/local/bin/git"].into_iter().find(|git| Path::new(git).exists())
+            else {
+                return String::new();
+            };
+            // Git would wait for ever on a pipe.
+            let has_plain_files = |git: &PathBuf| git.is_file() || git.join("HEAD").is_file();
+            let output = Command::new(git)
+                .args(["config", "--global", "--includes", "--get-regexp", GIT_SETTINGS])
+                .env_clear()
+                .envs(machine.environment.select(&["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"]))
+                .envs(
+                    Some(self.project.root().join(".git"))
+                        .filter(has_plain_files)
+                        .map(|git| ("GIT_DIR", git)),
+                )
+                .current_dir("/")
+                .stdin(Stdio::null())
+                .output();
+            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+        })
+    }
+
+    /// What must be hidden in the workspace and in the other folders that `reach` opens.
+    pub(crate) fn to_hide(&self, reach: &Reach) -> Result<Covers, BrokerError> {
+        let mut watches = self.watches.lock();
+        let mut all = Covers::default();
+        let others = reach.folders().filter(|path| path.is_dir());
+        for root in others.chain([self.workspace.root()]) {
+            let watch = match watches.entry(root.to_owned()) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(SecretWatch::begin(root)?.0),
+            };
+            let Covers { secrets, sockets } = watch.covers()?;
+            all.secrets.extend(secrets.into_iter().filter(|(path, _)| !self.placement.displaces(path)));
+            all.sockets.extend(sockets.into_iter().filter(|path| !self.placement.displaces(path)));
+        }
+        Ok(all)
+    }
+
+    /// Those in the workspace that have not been named yet.
+    pub(crate) fn newly_secret(&self, covers: &Covers) -> Vec<PathBuf> {
+        let mut known = self.known_secret.lock();
+        let inside = covers.secrets.keys().filter(|path| path.starts_with(self.workspace.root()));
+        inside.filter(|path| known.insert((*path).clone())).cloned().collect()
+    }
+
+    /// Those of `files` that git's index names, and whose old content git can therefore show.
+    pub(crate) fn tracked(&self, files: &[PathBuf]) -> Vec<PathBuf> {
+        let index = Some(self.workspace.root().join(".git/index"))
+            .filter(|index| !files.is_empty() && index.is_file());
+        let index = index.and_then(|index| fs::read(index).ok()).unwrap_or_default();
+        let is_named = |name: &Path| {
+            let name = name.as_os_str().as_encoded_bytes();
+            // An entry's name follows its length, and ends with a zero.
+            memchr::memmem::find(&index, &[&[name.len() as u8], name, &[0]].concat()).is_some()
+        };
+        files
+            .iter()
+            .filter(|file| file.strip_prefix(self.workspace.root()).is_ok_and(is_named))
+            .cloned()
+            .collect()
+    }
+}
+
+fn grants_stamp(machine: &Machine) -> Option<Stamp> {
+    let file = machine.places.remembered_file().metadata().ok()?;
+    Some((file.ino(), file.ctime(), file.ctime_nsec()))
+}

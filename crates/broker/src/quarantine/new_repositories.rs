@@ -1,0 +1,128 @@
+//! Repositories that no mount protects: those made since the run began, and those in dependency folders.
+//! `git status` enters one that the index names, and an editor enters any, so its settings and hooks would run
+//! outside the sandbox.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use hobble_mounts::git_config;
+use hobble_policy::os;
+use rustix::fs::{Mode, OFlags};
+
+use super::{identity, set_aside};
+
+/// A file's times come from a clock that lags by up to a tick.
+const TICK: Duration = Duration::from_millis(20);
+
+pub(super) struct NewRepositories {
+    /// The git folders that mounts do protect.
+    protected: BTreeSet<(u64, u64)>,
+    /// Settings and hooks as a confirmed command left them.
+    allowed: BTreeSet<(PathBuf, SystemTime)>,
+}
+
+impl NewRepositories {
+    pub(super) fn besides(protected: &[PathBuf]) -> Self {
+        Self {
+            protected: protected.iter().filter_map(|git| identity(git)).collect(),
+            allowed: BTreeSet::new(),
+        }
+    }
+
+    /// Sets aside what could run a program, in each repository that changed since `began`. Gives the old and
+    /// new names.
+    pub(super) fn disarm(
+        &mut self,
+        root: &Path,
+        began: SystemTime,
+        is_granted: impl Fn(&Path) -> bool,
+    ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let mut renamed = Vec::new();
+        for git in git_folders(root, began)? {
+            // Held open, since what a command left running could swap in a link to a folder outside.
+            let Ok(held) =
+                rustix::fs::open(&git, os::HOLD | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+            else {
+                continue;
+            };
+            let held = File::from(held);
+            let (git, way, folder) =
+                (os::path_of(held.as_fd())?, os::way_to(held.as_fd())?, held.metadata()?);
+            if !git.starts_with(root) || self.protected.contains(&(folder.dev(), folder.ino())) {
+                continue;
+            }
+            for name in ["config", "config.worktree", "hooks"] {
+                let (path, reached) = (git.join(name), way.join(name));
+                let Some(changed) = last_change_if_armed(&reached) else { continue };
+                if is_granted(&path) {
+                    self.allowed.insert((path, changed));
+                } else if changed.max(last_change(&folder)) + TICK >= began
+                    && !self.allowed.contains(&(path.clone(), changed))
+                {
+                    let aside = set_aside(&reached)?;
+                    renamed.push((path, git.join(aside.file_name().unwrap_or_default())));
+                }
+            }
+        }
+        Ok(renamed)
+    }
+}
+
+/// Wherever a `.git` under `root` leads git.
+fn git_folders(root: &Path, began: SystemTime) -> io::Result<Vec<PathBuf>> {
+    let (mut found, mut pending) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        let entries = match fs::read_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && hides(&folder, began) => {
+                let cause = format!("{} cannot be searched for a new repository", folder.display());
+                return Err(io::Error::other(format!("{cause}\nhint: make it readable, and look inside")));
+            }
+            entries => entries.into_iter().flatten().flatten(),
+        };
+        for entry in entries {
+            if entry.file_name().eq_ignore_ascii_case(".git") {
+                let pointer = git_config::read(&entry.path());
+                let named = pointer.as_deref().and_then(|text| text.strip_prefix("gitdir: "));
+                let own =
+                    named.map_or(entry.path(), |named| folder.join(named.trim_end_matches(['\r', '\n'])));
+                let common = git_config::read(&own.join("commondir"));
+                found.extend(common.map(|common| own.join(common.trim_end_matches(['\r', '\n']))));
+                found.push(own);
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Whether a command has made a folder that git can pass through and hobble cannot list.
+fn hides(folder: &Path, began: SystemTime) -> bool {
+    folder.symlink_metadata().is_ok_and(|metadata| {
+        metadata.uid() == rustix::process::getuid().as_raw()
+            && metadata.mode() & 0o100 != 0
+            && last_change(&metadata) + TICK >= began
+    })
+}
+
+/// `None` if the settings or hooks at `path` can run nothing.
+fn last_change_if_armed(path: &Path) -> Option<SystemTime> {
+    let own = path.symlink_metadata().ok()?;
+    if let (true, Ok(hooks)) = (own.is_dir(), fs::read_dir(path)) {
+        let real = hooks.flatten().filter(|hook| hook.path().extension().is_none_or(|end| end != "sample"));
+        let newest = real.filter_map(|hook| hook.metadata().ok()).map(|hook| last_change(&hook)).max()?;
+        return Some(newest.max(last_change(&own)));
+    }
+    let is_inert = own.is_file() && git_config::read(path).is_some_and(|text| git_config::is_inert(&text));
+    (!is_inert).then(|| last_change(&own))
+}
+
+/// Unlike the time of modification, no command can set this.
+fn last_change(metadata: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32)
+}

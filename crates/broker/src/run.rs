@@ -1,0 +1,369 @@
+//! A run: the one way to begin and end it, and what all its nodes share.
+//!
+//! [`with_run`] writes the first record, saves a restore point of each workspace on both sides of the work, and
+//! writes a last record whatever happens in between. So only a run that was killed lacks one.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use hobble_journal::{CallId, Event, Journal, Moment, QuestionId, Redo, Runs, Task};
+use hobble_policy::{Level, Masker};
+use hobble_sandbox::{Gap, Published};
+use hobble_workspace::{Saved, Store, Workspace};
+use parking_lot::Mutex;
+
+use crate::ask::OpenQuestions;
+use crate::notify::notify;
+use crate::open_workspace::OpenWorkspace;
+use crate::{BrokerError, Machine, User, name_some};
+
+pub struct Start<'a> {
+    /// Where hobble was started.
+    pub directory: &'a Path,
+    pub workspaces: Vec<Workspace>,
+    /// Set if the run is resumed.
+    pub earlier: Option<Earlier>,
+}
+
+impl<'a> Start<'a> {
+    pub fn new(directory: &'a Path, workspace: &Workspace) -> Self {
+        Self { directory, workspaces: vec![workspace.clone()], earlier: None }
+    }
+}
+
+/// A run that was begun before, with the last call and question that it has on record.
+pub struct Earlier {
+    pub journal: Journal,
+    pub calls: CallId,
+    pub questions: QuestionId,
+    pub redo: Redo,
+}
+
+/// How a run's work has ended. An error is a failure too.
+pub enum End {
+    Passed,
+    Failed,
+    Cancelled,
+    /// With what it waits for.
+    Paused(String),
+}
+
+impl End {
+    pub fn passed_if(passed: bool) -> Self {
+        if passed { Self::Passed } else { Self::Failed }
+    }
+}
+
+/// Runs `work` as a run. An error from before the first record means that nothing ran and nothing is recorded.
+pub fn with_run<T, E: From<BrokerError>>(
+    machine: &Machine,
+    user: &dyn User,
+    Start { directory, workspaces, earlier }: Start,
+    task: impl FnOnce(&Masker) -> Task,
+    work: impl FnOnce(&Broker) -> Result<(T, End), E>,
+) -> Result<T, E> {
+    let (mut open, masker) = open_all(machine, workspaces)?;
+    let task = task(&masker);
+    // An undo must work even if the run has broken the project's settings, or filled its quota.
+    if !matches!(task, Task::Undo { .. }) {
+        open.iter_mut().try_for_each(|workspace| workspace.load_settings(machine))?;
+    }
+    let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
+    let (is_graph, hobble) = (matches!(task, Task::Graph(_)), VERSION.to_owned());
+    let (journal, first, calls, questions) = match earlier {
+        Some(Earlier { journal, calls, questions, redo }) => {
+            (journal, Event::RunResumed { hobble, workspaces: roots, task, redo }, calls, questions)
+        }
+        None => {
+            let first =
+                Event::RunStarted { hobble, directory: directory.to_owned(), workspaces: roots, task };
+            (new_journal(machine)?, first, 0, 0)
+        }
+    };
+    let broker = Broker {
+        questions: OpenQuestions::after(questions),
+        calls: AtomicU64::new(calls),
+        is_graph,
+        ..Broker::new(machine, user, journal, masker, open)
+    };
+    user.meet(broker.journal.id());
+    let record = Unfinished::begin(first, |event| broker.record(event))?;
+    let worked = broker.begin().map_err(E::from).and_then(|()| {
+        let worked = work(&broker);
+        broker.workspaces.iter().try_for_each(|open| broker.save_after(open, None, || Moment::RunEnd))?;
+        worked
+    });
+    record.finish(match &worked {
+        Ok((_, End::Passed)) => Event::RunFinished { passed: true },
+        Ok((_, End::Cancelled)) => Event::RunCancelled,
+        Ok((_, End::Paused(why))) => Event::RunPaused { why: broker.masker.mask(why) },
+        Ok((_, End::Failed)) | Err(_) => Event::RunFinished { passed: false },
+    })?;
+    worked.map(|(value, _)| value)
+}
+
+/// A run that only saves a restore point. It starts no sandbox, so it needs neither settings nor secrets.
+pub fn save_point(
+    machine: &Machine,
+    directory: &Path,
+    workspace: &Workspace,
+    name: Option<String>,
+) -> Result<Saved, BrokerError> {
+    let mut store = Store::open(&machine.places, workspace)?;
+    store.set_quota(machine.quota(workspace));
+    let (journal, root) = (new_journal(machine)?, workspace.root().to_owned());
+    let workspaces = vec![root.clone()];
+    let first = Event::RunStarted {
+        hobble: VERSION.to_owned(),
+        directory: directory.to_owned(),
+        workspaces,
+        task: Task::Save,
+    };
+    let record = Unfinished::begin(first, |event| Ok(journal.append_durably(event).map(drop)?))?;
+    let saved = store.save()?;
+    let (point, sequence) = (saved.point.to_string(), Some(saved.sequence));
+    journal.append(Event::PointSaved { workspace: root, point, sequence, moment: Moment::Saved { name } })?;
+    record.finish(Event::RunFinished { passed: true })?;
+    Ok(saved)
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn new_journal(machine: &Machine) -> Result<Journal, BrokerError> {
+    Ok(Journal::create(&Runs::new(&machine.places))?)
+}
+
+/// A run between its first record and its last. If it is dropped, as by an error or a panic, the run has failed.
+struct Unfinished<F: Fn(Event) -> Result<(), BrokerError>> {
+    record: F,
+    is_finished: bool,
+}
+
+impl<F: Fn(Event) -> Result<(), BrokerError>> Unfinished<F> {
+    fn begin(first: Event, record: F) -> Result<Self, BrokerError> {
+        record(first).map(|()| Self { record, is_finished: false })
+    }
+
+    fn finish(mut self, last: Event) -> Result<(), BrokerError> {
+        self.is_finished = true;
+        (self.record)(last)
+    }
+}
+
+impl<F: Fn(Event) -> Result<(), BrokerError>> Drop for Unfinished<F> {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            let _ = (self.record)(Event::RunFinished { passed: false });
+        }
+    }
+}
+
+pub struct Broker<'a> {
+    machine: &'a Machine,
+    user: &'a dyn User,
+    journal: Journal,
+    masker: Masker,
+    is_graph: bool,
+    workspaces: Vec<Arc<OpenWorkspace>>,
+    /// The private checkouts, which come and go.
+    checkouts: Mutex<Vec<Arc<OpenWorkspace>>>,
+    calls: AtomicU64,
+    questions: OpenQuestions,
+    published: Published,
+    announced_gaps: Mutex<BTreeSet<String>>,
+    has_lost_a_point: AtomicBool,
+}
+
+impl<'a> Broker<'a> {
+    /// For hobble's own git on what a run that has ended left behind. It saves no point, and the run stays ended.
+    pub fn after_run(
+        machine: &'a Machine,
+        user: &'a dyn User,
+        workspaces: Vec<Workspace>,
+        journal: Journal,
+    ) -> Result<Self, BrokerError> {
+        let (mut open, masker) = open_all(machine, workspaces)?;
+        open.iter_mut().try_for_each(|workspace| workspace.load_settings(machine))?;
+        Ok(Self::new(machine, user, journal, masker, open))
+    }
+
+    fn new(
+        machine: &'a Machine,
+        user: &'a dyn User,
+        journal: Journal,
+        masker: Masker,
+        open: Vec<OpenWorkspace>,
+    ) -> Self {
+        Self {
+            machine,
+            user,
+            journal,
+            masker,
+            is_graph: false,
+            workspaces: open.into_iter().map(Arc::new).collect(),
+            checkouts: Mutex::default(),
+            calls: AtomicU64::new(0),
+            questions: OpenQuestions::after(0),
+            published: Published::default(),
+            announced_gaps: Mutex::default(),
+            has_lost_a_point: AtomicBool::new(false),
+        }
+    }
+
+    /// Names what is unusual about each workspace, and saves its first point.
+    fn begin(&self) -> Result<(), BrokerError> {
+        for open in &self.workspaces {
+            let terms = open.terms(self.machine);
+            if terms.level != Level::Balanced {
+                self.notice(
+                    None,
+                    &format!("the level is {}: the agent {}", terms.level, terms.level.meaning()),
+                )?;
+            }
+            if let Some(text) = untrusted_notice(&terms.untrusted) {
+                self.notice(None, &text)?;
+            }
+            open.protected().gaps().iter().try_for_each(|gap| self.gap(gap))?;
+            self.save(open, None, || Moment::RunStart)?;
+            let not_held = open.points().not_held();
+            if !not_held.is_empty() {
+                let names = name_some(&not_held, open.workspace().root());
+                self.gap(&format!("too large or unreadable for a restore point, so not undoable: {names}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Programs that need these files will find them empty, and the user should know why.
+    pub fn announce_hidden_files(&self) -> Result<(), BrokerError> {
+        for open in &self.workspaces {
+            let (root, hidden) = (open.workspace().root(), open.hidden_at_start(self.machine));
+            if !hidden.is_empty() {
+                let state = if self.machine.has_gap(Gap::SecretFiles) {
+                    "are not hidden from"
+                } else {
+                    "appear empty to"
+                };
+                self.notice(None, &format!("secret files {state} this run: {}", name_some(&hidden, root)))?;
+            }
+            let tracked = open.tracked(&hidden);
+            if !tracked.is_empty() {
+                let names = name_some(&tracked, root);
+                self.notice(
+                    None,
+                    &format!("git tracks these, so commands can read what was committed of them: {names}"),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn masker(&self) -> &Masker {
+        &self.masker
+    }
+
+    pub fn record(&self, event: Event) -> Result<(), BrokerError> {
+        let is_milestone = matches!(
+            event,
+            Event::NodeFinished { .. }
+                | Event::RunResumed { .. }
+                | Event::RunPaused { .. }
+                | Event::RunCancelled
+                | Event::RunFinished { .. }
+        );
+        self.record_as(event, is_milestone)
+    }
+
+    /// A sync costs about as much as starting a command, so only what must not be lost or repeated is `durable`.
+    pub(crate) fn record_as(&self, event: Event, durable: bool) -> Result<(), BrokerError> {
+        let record = if durable { self.journal.append_durably(event) } else { self.journal.append(event) }?;
+        self.user.observe(&record);
+        notify(self.machine, self.journal.id(), self.is_graph, &record.event)
+            .or_else(|error| self.notice(None, &format!("your `notify` command could not start: {error}")))
+    }
+
+    pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {
+        self.record(Event::Notice {
+            node: node.map(str::to_owned),
+            text: self.masker.mask(text),
+            is_gap: false, kind: None,
+        })
+    }
+
+    /// Names a missing protection, once however many nodes lack it.
+    pub(crate) fn gap(&self, text: &str) -> Result<(), BrokerError> {
+        if !self.announced_gaps.lock().insert(text.to_owned()) {
+            return Ok(());
+        }
+        self.record(Event::Notice { node: None, text: self.masker.mask(text), is_gap: true, kind: None })
+    }
+
+    /// Says once that a change has no restore point after it.
+    pub(crate) fn announce_lost_point(&self, cause: &BrokerError) -> Result<(), BrokerError> {
+        if self.has_lost_a_point.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        self.gap(&format!(
+            "no restore point could be saved after the work, so an undo will ask which of the latest changes are yours: {cause}"
+        ))
+    }
+
+    pub(crate) fn machine(&self) -> &'a Machine {
+        self.machine
+    }
+
+    pub(crate) fn user(&self) -> &'a dyn User {
+        self.user
+    }
+
+    pub(crate) fn questions(&self) -> &OpenQuestions {
+        &self.questions
+    }
+
+    pub(crate) fn published(&self) -> &Published {
+        &self.published
+    }
+
+    pub(crate) fn next_call(&self) -> CallId {
+        self.calls.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn open(&self, workspace: &Workspace) -> Result<Arc<OpenWorkspace>, BrokerError> {
+        let checkouts = self.checkouts.lock();
+        let open = self.workspaces.iter().chain(&*checkouts).find(|open| open.workspace() == workspace);
+        open.cloned().ok_or(BrokerError::Machine("this workspace is not one of the run's"))
+    }
+
+    /// `None` closes it.
+    pub(crate) fn set_checkout(&self, checkout: &Workspace, open: Option<OpenWorkspace>) {
+        let mut checkouts = self.checkouts.lock();
+        checkouts.retain(|open| open.workspace() != checkout);
+        checkouts.extend(open.map(Arc::new));
+    }
+}
+
+/// With a masker for all their secrets.
+fn open_all(
+    machine: &Machine,
+    workspaces: Vec<Workspace>,
+) -> Result<(Vec<OpenWorkspace>, Masker), BrokerError> {
+    let (mut all, mut values) = (Vec::new(), machine.secret_values());
+    for workspace in workspaces {
+        let (open, in_files) = OpenWorkspace::new(machine, &workspace, &workspace, workspace.root())?;
+        values.extend(in_files);
+        all.push(open);
+    }
+    Ok((all, Masker::new(values)))
+}
+
+pub fn untrusted_notice(requests: &[String]) -> Option<String> {
+    (!requests.is_empty()).then(|| {
+        format!("hobble.toml asks for more, which waits for `hobble trust`: {}", requests.join(", "))
+    })
+}

@@ -1,0 +1,155 @@
+//! The one place where a sandbox starts. Its plan comes from `hobble_mounts::plan`, for a role and for the grants
+//! and the secret files as they are at that moment.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hobble_journal::Answer;
+use hobble_mounts::{Caches, Layout, Reach, Role, plan};
+use hobble_policy::{Grant, Level, Masker, Remembered, Terms};
+use hobble_sandbox::{Backend, Gap, Refusal, Sandbox, SandboxError};
+
+use crate::open_workspace::OpenWorkspace;
+use crate::{Broker, BrokerError, Machine, Need, Scope, Scratch, Stop, User, name_some};
+
+/// Another node may move a secret file during a start, which fails it.
+const MAX_TRIES: usize = 9;
+
+/// What a node is granted at one moment.
+#[derive(Clone)]
+pub(crate) struct Granted {
+    pub(crate) terms: Terms,
+    pub(crate) reach: Reach,
+    /// The secret files that commands may read, by their paths inside.
+    pub(crate) env_files: Vec<PathBuf>,
+    pub(crate) read_only: bool,
+}
+
+/// Starts the sandboxes of one scope. They share a `/tmp`.
+pub(crate) struct Sandboxes<'a> {
+    pub(crate) broker: &'a Broker<'a>,
+    pub(crate) open: Arc<OpenWorkspace>,
+    pub(crate) scope: Scope,
+    pub(crate) stop: Stop,
+    pub(crate) caches: Caches,
+    pub(crate) scratch: Scratch,
+}
+
+impl<'a> Sandboxes<'a> {
+    /// With no caches. Fails if a host or a folder that `scope` is to get cannot be opened.
+    pub(crate) fn new(broker: &'a Broker<'a>, mut scope: Scope, stop: &Stop) -> Result<Self, BrokerError> {
+        let (machine, open) = (broker.machine(), broker.open(&scope.workspace)?);
+        let terms = open.terms(machine);
+        scope.reach.hosts.iter().try_for_each(|rule| Grant::host(rule.clone()).map(drop))?;
+        scope.reach.clone().with_grants(machine.host(), open.placement().at(), &terms)?;
+        scope.read_only |= terms.level == Level::ReadOnly || open.is_export();
+        let scratch = Scratch::new(&machine.places)?;
+        Ok(Self { broker, open, scope, stop: stop.clone(), caches: Caches::default(), scratch })
+    }
+
+    /// If a folder can no longer be opened, the node gets none.
+    pub(crate) fn granted(&self) -> Granted {
+        let (machine, scope) = (self.broker.machine(), &self.scope);
+        let mut terms = self.open.terms(machine);
+        terms.limits = terms.limits.tightened(scope.limits);
+        let reach = scope.reach.clone().with_grants(machine.host(), self.open.placement().at(), &terms);
+        let mut reach = reach.unwrap_or_default();
+        if let Some(only) = &scope.only_hosts {
+            reach.hosts.retain(|host| only.contains(host));
+        }
+        Granted { env_files: self.open.env_files(&terms), terms, reach, read_only: scope.read_only }
+    }
+
+    /// Also gives the paths inside of the files that it hides.
+    pub(crate) fn start(
+        &self,
+        role: Role,
+        granted: &Granted,
+    ) -> Result<(Sandbox, Vec<PathBuf>), BrokerError> {
+        let (Self { broker, open, scope, .. }, machine) = (self, self.broker.machine());
+        let mut tries = 0;
+        loop {
+            let hidden = open.to_hide(&granted.reach)?;
+            let layout = Layout {
+                placement: open.placement(),
+                read_only: granted.read_only,
+                protected: open.protected(),
+                hidden: &hidden,
+                env_files: &granted.env_files,
+                reach: &granted.reach,
+                shared: &scope.shared,
+                for_commands: &scope.for_commands,
+                borrowed: open.borrowed(),
+                caches: &self.caches,
+                git_settings: open.git_settings(machine),
+                limits: granted.terms.limits,
+            };
+            let started =
+                machine.start_sandbox(role, Some(&layout), &self.scratch, Some(broker.user()), &self.stop);
+            tries += 1;
+            if tries < MAX_TRIES && matches!(started, Err(BrokerError::Sandbox(SandboxError::Setup(_)))) {
+                continue;
+            }
+            if let Some(gaps) = machine.backend.made().and_then(Backend::announcement) {
+                broker.gap(&gaps)?;
+            }
+            let new = open.newly_secret(&hidden);
+            if !new.is_empty() && !machine.has_gap(Gap::SecretFiles) {
+                let names = name_some(&new, scope.workspace.root());
+                broker.notice(
+                    scope.node.as_deref(),
+                    &format!("these now count as secret too, and appear empty: {names}"),
+                )?;
+            }
+            return Ok((started?, hidden.secrets.keys().map(|path| open.placement().inside(path)).collect()));
+        }
+    }
+}
+
+impl Machine {
+    /// Starts a sandbox with nothing in it, unless one has been started. So work that cannot run here fails
+    /// before it begins, and the user is asked once.
+    pub fn settle_backend(&self, user: Option<&dyn User>, stop: &Stop) -> Result<Backend, BrokerError> {
+        if self.backend.made().is_none() {
+            self.start_sandbox(Role::Commands, None, &Scratch::new(&self.places)?, user, stop)?;
+        }
+        self.backend.made().ok_or(BrokerError::Machine("no sandbox was chosen"))
+    }
+
+    /// False until a back end is known.
+    pub(crate) fn has_gap(&self, gap: Gap) -> bool {
+        self.backend.made().is_some_and(|backend| backend.has(gap))
+    }
+
+    pub(crate) fn start_sandbox(
+        &self,
+        role: Role,
+        layout: Option<&Layout>,
+        scratch: &Scratch,
+        user: Option<&dyn User>,
+        stop: &Stop,
+    ) -> Result<Sandbox, BrokerError> {
+        let plan = plan(role, layout, self.host(), scratch.tmp());
+        let sandbox =
+            Sandbox::start(plan, &self.backend, &|refusal| self.accepts_landlock(refusal, user, stop))?;
+        let switch = sandbox.kill_switch();
+        stop.on_trigger(move || switch.pull());
+        Ok(sandbox)
+    }
+
+    /// There may be no run yet, so the question is not on record.
+    fn accepts_landlock(&self, refusal: &Refusal, user: Option<&dyn User>, stop: &Stop) -> bool {
+        if self.settings.allow_landlock
+            || Remembered::load(&self.places).is_ok_and(|said| said.allow_landlock)
+        {
+            return true;
+        }
+        let question = Need::Landlock.question(&refusal.to_string(), &Masker::default());
+        let agrees = user.is_some_and(|user| user.ask(None, &question, stop) == Answer::Yes);
+        if agrees {
+            // A yes that cannot be stored holds for this run, and is asked for again.
+            let _ = Remembered::change(&self.places, |said| said.allow_landlock = true);
+        }
+        agrees
+    }
+}

@@ -1,0 +1,98 @@
+//! The user's own programs, which keep their logins: git's credential helpers, `ssh` and `gh`. They are
+//! started at `/` and found outside all that a command can write, so nothing in a project configures them.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use hobble_mounts::{Host, outside_workspace};
+
+/// What those programs need in order to find a keyring, an agent or a token.
+const PASSED_ON: &[&str] = &[
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "GH_CONFIG_DIR",
+    "GH_ENTERPRISE_TOKEN",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GITLAB_TOKEN",
+    "GIT_ASKPASS",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_NOSYSTEM",
+    "GIT_CONFIG_SYSTEM",
+    "GNUPGHOME",
+    "HOME",
+    "HTTPS_PROXY",
+    "KRB5CCNAME",
+    "LANG",
+    "LOGNAME",
+    "NO_PROXY",
+    "PASSWORD_STORE_DIR",
+    "SSH_AUTH_SOCK",
+    "USER",
+    "VSCODE_GIT_ASKPASS_EXTRA_ARGS",
+    "VSCODE_GIT_ASKPASS_MAIN",
+    "VSCODE_GIT_ASKPASS_NODE",
+    "VSCODE_GIT_IPC_HANDLE",
+    "WAYLAND_DISPLAY",
+    "WSL_INTEROP",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_RUNTIME_DIR",
+    "https_proxy",
+    "no_proxy",
+];
+
+pub struct HostPrograms<'a> {
+    pub(crate) host: Host<'a>,
+    writable: Vec<PathBuf>,
+}
+
+impl<'a> HostPrograms<'a> {
+    /// `writable` are the folders that commands can write.
+    pub fn new(host: Host<'a>, writable: Vec<PathBuf>) -> Self {
+        Self { host, writable }
+    }
+
+    /// Where a path leads, if no command could change that.
+    pub(crate) fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let is_out_of_reach = self.writable.iter().all(|root| outside_workspace(path, Some(root)).is_some());
+        path.canonicalize().ok().filter(|_| is_out_of_reach)
+    }
+
+    fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.host.environment.search_path().filter_map(|folder| self.resolve(&folder))
+    }
+
+    pub(crate) fn search_path(&self) -> OsString {
+        std::env::join_paths(self.folders().chain(["/usr/bin".into()])).unwrap_or_else(|_| "/usr/bin".into())
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<PathBuf> {
+        let is_program =
+            |path: PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
+        self.folders().map(|folder| folder.join(name)).find(|path| self.resolve(path).is_some_and(is_program))
+    }
+
+    /// In a process group of its own, so that it cannot read the user's terminal.
+    pub(crate) fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.host.environment.select(PASSED_ON)).env("PATH", self.search_path());
+        command.env("GIT_TERMINAL_PROMPT", "0").current_dir("/").process_group(0);
+        command
+    }
+
+    /// What a program prints, if it succeeds.
+    pub(crate) fn output(&self, program: &Path, arguments: &[&str], input: &str) -> Option<String> {
+        let mut command = self.command(program);
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().ok()?;
+        let _ = child.stdin.take()?.write_all(input.as_bytes());
+        let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
+        String::from_utf8(output.stdout).ok()
+    }
+}

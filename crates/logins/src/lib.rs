@@ -1,0 +1,159 @@
+//! What a yes carries.
+//!
+//! No login enters the sandbox in which a command's text runs. There, each program that needs one is replaced by
+//! a shim, which calls the `server`. The server checks the call against the command's [`Logins`], and carries it
+//! out where nothing that the project chose can run beside the login. All that it needs of the broker is the
+//! trait [`Broker`].
+
+#![forbid(unsafe_code)]
+
+mod git;
+mod host_programs;
+mod server;
+mod shim;
+mod tools;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use hobble_guard::{Invocation, Purpose, Verdict};
+use hobble_mounts::{Additions, GitFolders};
+use hobble_policy::{HostRule, Outcome};
+use hobble_sandbox::{Content, Mount, Use};
+
+pub use host_programs::HostPrograms;
+pub use server::{Broker, Caller, Need, Server};
+pub use shim::{is_shim, run_shim};
+
+use git::{Git, Push, Remote};
+use shim::{SHIM, SHIM_SOCKET, SHIMS};
+use tools::Tool;
+
+/// Where a command is to run.
+pub struct Place<'a> {
+    pub programs: HostPrograms<'a>,
+    pub git_folders: Option<&'a GitFolders>,
+    pub read_only: bool,
+    pub offline: bool,
+    /// Without a root of its own, a sandbox can hold no shim, and keep no login from the project.
+    pub has_own_root: bool,
+}
+
+/// What one command gets beyond its files. It is fixed before the question is asked, so what the question
+/// shows is what is used.
+#[derive(Default)]
+pub struct Logins {
+    /// Whether the user sees the question. If not, standing grants have answered it.
+    is_asked: bool,
+    /// Those that the command's own words send data to.
+    hosts: BTreeSet<String>,
+    /// Set if the command may reach a git remote.
+    git: Option<Git>,
+    pushes: Vec<Push>,
+    calls: Vec<(Invocation, Tool)>,
+    may_track_branches: bool,
+}
+
+impl Logins {
+    pub fn new(place: &Place, verdict: &Verdict) -> Self {
+        let started = if place.has_own_root { verdict.invocations() } else { &[] };
+        let may_track_branches = started.iter().any(git::may_change_tracking) && !place.read_only;
+        let mut logins = Self { may_track_branches, ..Self::default() };
+        if place.offline || verdict.outcome() == Outcome::Deny {
+            return logins;
+        }
+        logins.is_asked = verdict.outcome() == Outcome::Confirm;
+        logins.calls = started
+            .iter()
+            .filter_map(|call| Some((call.clone(), Tool::find(&place.programs, call)?)))
+            .collect();
+        logins.may_track_branches |= logins.calls.iter().any(|(call, _)| call.name == "gh pr checkout");
+        if started.iter().any(git::may_connect) || logins.calls.iter().any(|(_, tool)| tool.uses_git()) {
+            logins.git = Git::load(&place.programs, place.git_folders);
+        }
+        if let Some(git) = &logins.git {
+            logins.pushes = Push::all(git, started);
+        }
+        let is_plain_request = |call: &&Invocation| {
+            call.purpose == Purpose::Change
+                && ["curl", "http", "https", "wget", "xh"].contains(&call.program())
+        };
+        let addresses =
+            started.iter().filter(is_plain_request).flat_map(|call| call.arguments.iter().flatten());
+        logins.hosts = addresses
+            .filter_map(|word| {
+                Some(Remote::parse(word.split(['?', '#']).next()?)?.public_host()?.to_string())
+            })
+            .collect();
+        logins
+    }
+
+    /// All that it gives, in the user's words.
+    pub fn names(&self) -> Vec<String> {
+        let hosts = self.hosts.iter().map(|host| format!("a connection to {host}"));
+        let pushes = self.pushes.iter().filter_map(Push::describe);
+        let calls = self.calls.iter().filter(|(call, _)| self.holds_login_for(call));
+        let mut names: Vec<String> =
+            hosts.chain(pushes).chain(calls.map(|(_, tool)| tool.describe(self.git.as_ref()))).collect();
+        names.dedup();
+        names
+    }
+
+    /// For any other call, the server looks for a standing grant, or asks.
+    fn holds_login_for(&self, call: &Invocation) -> bool {
+        self.is_asked || call.purpose > Purpose::Read
+    }
+
+    pub fn needs_own_sandbox(&self) -> bool {
+        self.needs_server() || !self.hosts.is_empty()
+    }
+
+    fn needs_server(&self) -> bool {
+        self.git.is_some() || !self.calls.is_empty()
+    }
+
+    /// What the command's own sandbox gets.
+    pub fn additions(&self) -> io::Result<Additions> {
+        let hosts = self.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()).collect();
+        let mut additions = Additions { hosts, ..Additions::default() };
+        if self.needs_server() {
+            let transports = self.git.iter().flat_map(|_| git::TRANSPORTS);
+            add_shims(&mut additions, self.calls.iter().map(|(call, _)| call.program()).chain(transports))?;
+            additions.mounts.extend(self.git.as_ref().map(Git::mount));
+        }
+        Ok(additions)
+    }
+
+    pub fn add_variables(&self, variables: &mut BTreeMap<String, String>) {
+        if self.needs_server() {
+            put_shims_first(variables);
+        }
+        if let Some(git) = &self.git {
+            git.add_variables(variables);
+        }
+        if self.may_track_branches {
+            git::tracking::add_variables(variables);
+        }
+    }
+
+    /// Once the command has ended. `tmp` is its `/tmp` on the host. Gives what its caller should know.
+    pub fn finish(&self, place: &Place, tmp: &Path) -> Option<String> {
+        let kept = self.may_track_branches.then(|| git::tracking::keep(place, tmp))?;
+        kept.err().map(|cause| format!("the upstream of a branch could not be saved: {cause}"))
+    }
+}
+
+fn add_shims<'a>(additions: &mut Additions, names: impl Iterator<Item = &'a str>) -> io::Result<()> {
+    let source = std::env::current_exe()?;
+    additions.mounts.push(Mount::new(SHIM, Content::Host { source, writable: false, usage: Use::Anything }));
+    additions
+        .mounts
+        .extend(names.map(|name| Mount::new(Path::new(SHIMS).join(name), Content::Link(SHIM.into()))));
+    additions.socket = Some(SHIM_SOCKET.into());
+    Ok(())
+}
+
+fn put_shims_first(variables: &mut BTreeMap<String, String>) {
+    variables.entry("PATH".into()).or_default().insert_str(0, &format!("{SHIMS}:"));
+}

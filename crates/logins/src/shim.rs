@@ -1,0 +1,92 @@
+//! hobble's binary in the place of a program that needs a login. It runs beside the project's code, holds no
+//! secret, and is not trusted: it hands its descriptors to the server, and exits as it is told.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use hobble_sandbox::wire;
+use serde::{Deserialize, Serialize};
+
+use super::git::transport;
+
+pub(crate) const SHIM: &str = "/run/hobble/shim";
+/// Holds a link to it under each name that it stands in for.
+pub(crate) const SHIMS: &str = "/run/hobble/shims";
+pub(crate) const SHIM_SOCKET: &str = "/run/hobble/logins.sock";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Run {
+        name: String,
+        arguments: Vec<String>,
+        cwd: PathBuf,
+    },
+    /// Whether a remote may be read with the login, as things stand.
+    MayRead {
+        url: String,
+    },
+    /// To speak git's protocol for fetching.
+    Fetch {
+        url: String,
+    },
+    /// Likewise for pushing, from the repository in this folder.
+    Push {
+        url: String,
+        repository: PathBuf,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Exit(u8),
+    Refused(String),
+    /// The real program is to run here, with no login, once for each list of arguments.
+    RunHere(Vec<Vec<String>>),
+}
+
+pub fn is_shim() -> bool {
+    fs::read_link("/proc/self/exe").is_ok_and(|program| program == Path::new(SHIM))
+}
+
+/// Returns the exit code.
+pub fn run_shim(name: &str, arguments: Vec<String>) -> u8 {
+    let reply = transport::shim(name, &arguments).unwrap_or_else(|| {
+        call_server(&Request::Run { name: name.into(), arguments, cwd: env::current_dir()? })
+    });
+    let ended = reply.and_then(|reply| match reply {
+        Reply::Exit(code) => Ok(code),
+        Reply::Refused(reason) => Err(io::Error::other(reason)),
+        Reply::RunHere(calls) => run_here(name, &calls),
+    });
+    ended.unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "hobble: {error}");
+        126
+    })
+}
+
+pub(crate) fn call_server(request: &Request) -> io::Result<Reply> {
+    let server = UnixStream::connect(SHIM_SOCKET)?;
+    wire::send(&server, request, &[io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()])?;
+    Ok(wire::receive(&server)?.0)
+}
+
+fn run_here(name: &str, calls: &[Vec<String>]) -> io::Result<u8> {
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let mut others = env::split_paths(&search_path).filter(|folder| folder != Path::new(SHIMS));
+    let real = others.find_map(|folder| Some(folder.join(name)).filter(|program| program.is_file()));
+    let real =
+        real.ok_or_else(|| io::Error::other(format!("{name} is not installed where commands can see it")))?;
+    let Some((last, earlier)) = calls.split_last() else { return Ok(0) };
+    for arguments in earlier {
+        let status = Command::new(&real).args(arguments).status()?;
+        if !status.success() {
+            return Ok(status.code().map_or(1, |code| code as u8));
+        }
+    }
+    Err(Command::new(real).args(last).exec())
+}

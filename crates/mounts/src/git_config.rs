@@ -1,0 +1,117 @@
+//! Reads a repository's settings without starting git.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+const MAX_BYTES: u64 = 1 << 20;
+const MIN_TOKEN_BYTES: usize = 20;
+
+/// What `git init`, `clone` and `submodule` write. None of it names a program or another file of settings.
+const INERT: [(&str, &str); 7] = [
+    ("branch", "merge rebase remote"),
+    (
+        "core",
+        "autocrlf bare filemode ignorecase logallrefupdates precomposeunicode repositoryformatversion \
+         sparsecheckout sparsecheckoutcone symlinks worktree",
+    ),
+    ("extensions", "objectformat refstorage worktreeconfig"),
+    ("index", "sparse"),
+    ("remote", "fetch mirror partialclonefilter promisor tagopt url"),
+    ("submodule", "active url"),
+    ("user", "email name"),
+];
+
+/// The names are in lower case.
+pub(crate) struct Setting {
+    pub(crate) section: String,
+    pub(crate) key: String,
+    pub(crate) value: String,
+}
+
+/// `None` unless it is a file of a likely size.
+pub fn read(path: &Path) -> Option<String> {
+    let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()?);
+    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() < MAX_BYTES)?;
+    let mut bytes = Vec::new();
+    io::copy(&mut file.take(MAX_BYTES), &mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// `None` stands for a line that git may read differently.
+pub(crate) fn settings(text: &str) -> impl Iterator<Item = Option<Setting>> {
+    let mut section = String::new();
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';'])).filter_map(move |line| {
+        if let Some(header) = line.strip_prefix('[') {
+            section = header.split([' ', '\t', '.', ']']).next().unwrap_or_default().to_ascii_lowercase();
+            return (header.find(']').map(|end| end + 1) != Some(header.len())).then_some(None);
+        }
+        let (key, value) = line.split_once('=').unwrap_or((line, "true"));
+        let value = match value.trim().strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => value.split(['#', ';']).next().map(str::trim),
+        };
+        Some(value.filter(|_| !line.ends_with('\\')).map(|value| Setting {
+            section: section.clone(),
+            key: key.trim().to_ascii_lowercase(),
+            value: value.to_owned(),
+        }))
+    })
+}
+
+pub fn is_inert(text: &str) -> bool {
+    let is_listed = |Setting { section, key, .. }: Setting| {
+        INERT.iter().any(|(name, keys)| *name == section && keys.split(' ').any(|inert| inert == key))
+    };
+    settings(text).all(|setting| setting.is_some_and(is_listed))
+}
+
+/// A name alone before the `@` counts too where it is long, since that is how tokens are given.
+pub(crate) fn holds_a_login(text: &str) -> bool {
+    let login = |url: &str| {
+        let authority = url.strip_prefix("http")?.split_once("://")?.1.split('/').next()?;
+        authority.rsplit_once('@').map(|(login, _)| login.contains(':') || login.len() >= MIN_TOKEN_BYTES)
+    };
+    settings(text).flatten().any(|Setting { key, value, .. }| match key.as_str() {
+        "extraheader" => value.to_ascii_lowercase().starts_with("authorization:"),
+        _ => login(&value).unwrap_or(false),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_is_told_from_a_name() {
+        for (setting, expected) in [
+            ("url = https://me:word@example.com/a", true),
+            ("pushurl = \"http://a1b2c3d4e5f6a7b8c9d0e1f2@example.com\"", true),
+            ("extraHeader = AUTHORIZATION: basic abc", true),
+            ("url = https://me@example.com:8443/a", false),
+            ("url = https://example.com:8443/a@b", false),
+            ("url = git@example.com:a/b", false),
+        ] {
+            assert_eq!(holds_a_login(&format!("[remote \"a\"]\n{setting}")), expected, "{setting}");
+        }
+    }
+
+    #[test]
+    fn only_what_is_understood_is_inert() {
+        assert!(is_inert("\u{feff}[Core]\r\n\tBare = false\r\n# a\n[remote \"a b\"]\nurl = \"../a\" ; b\n"));
+        for text in [
+            "[core]\nfsmonitor = ./run",
+            "[core] fsmonitor = ./run",
+            "[core]fsmonitor = ./run ]",
+            "[include]\npath = other",
+            "[remote \"a\"]\nuploadpack = ./run",
+            "[core]\nbare = \\\n[user]\nname = a",
+            "url = a",
+        ] {
+            assert!(!is_inert(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The machine that a sandbox is made on, and the parts of it that no sandbox may see.
+
+use std::path::{Path, PathBuf};
+
+use hobble_policy::{Environment, Places, Settings, real_path};
+use hobble_sandbox::{Content, Mount, Upstream};
+
+#[derive(Clone, Copy)]
+pub struct Host<'a> {
+    pub environment: &'a Environment,
+    pub places: &'a Places,
+    pub settings: &'a Settings,
+    /// hobble's folders, the user's logins and their links' targets.
+    pub private: &'a [PathBuf],
+    pub upstream: Option<&'a Upstream>,
+}
+
+impl Host<'_> {
+    /// Where other programs keep their settings.
+    pub fn config_home(self) -> PathBuf {
+        self.environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| self.places.home.join(".config"))
+    }
+}
+
+/// Hides hobble's folders and the user's credentials wherever a mounted folder holds them.
+pub(crate) fn hide_private(host: Host, mounts: &[Mount]) -> Vec<Mount> {
+    let mut hidden = Vec::new();
+    for mount in mounts {
+        if let Content::Host { source, .. } | Content::Overlay(source) = &mount.content {
+            let inside = host.private.iter().filter_map(|private| private.strip_prefix(source).ok());
+            hidden.extend(inside.map(|rest| Mount::new(mount.at.join(rest), Content::HiddenIfPresent)));
+        }
+    }
+    hidden
+}
+
+/// Where a path that the user named leads, unless it passes through the workspace, where an agent could
+/// have turned it into a link to anywhere.
+pub fn outside_workspace(path: &Path, workspace: Option<&Path>) -> Option<PathBuf> {
+    let real = real_path(path).ok()?;
+    let is_inside = |real: &Path| workspace.is_some_and(|root| real.starts_with(root));
+    let passes_through = || path.ancestors().any(|step| real_path(step).is_ok_and(|real| is_inside(&real)));
+    (!is_inside(&real) && (real == path || !passes_through())).then_some(real)
+}

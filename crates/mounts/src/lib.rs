@@ -1,0 +1,42 @@
+//! What each kind of sandbox sees. [`plan`] is the one function from a [`Role`] to a sandbox's plan.
+//!
+//! Reads are an allow-list, and so is the environment. Nothing here starts a process or remembers anything, so a
+//! plan shows the grants and the files as they are when it is made.
+
+#![forbid(unsafe_code)]
+
+mod agent;
+mod caches;
+mod certificates;
+mod git;
+pub mod git_config;
+mod host;
+mod placement;
+mod plan;
+mod protected;
+mod reach;
+mod registries;
+mod repository;
+mod system;
+#[cfg(test)]
+mod tests;
+mod toolchains;
+mod variables;
+
+pub use agent::{AGENT_HOME, AGENT_PROGRAM, Agent, RELAY_NAMES, RELAY_SOCKET, agent_variables};
+pub use caches::Caches;
+pub use git::{GIT_CONFIG, GIT_DEFAULTS};
+pub use host::{Host, outside_workspace};
+pub use placement::Placement;
+pub use plan::{Additions, Layout, Role, external_files, plan, visible_folders};
+pub use protected::ProtectedFiles;
+pub use reach::{FolderError, Reach, openable_folder};
+pub use repository::GitFolders;
+pub use variables::work_variables;
+
+/// Holds all that hobble adds to a sandbox.
+pub const HOBBLE_FOLDER: &str = "/run/hobble";
+/// Where a node finds the replies that it names.
+pub const ARTIFACTS: &str = "/run/hobble/artifacts";
+/// By its full path, since a project can put a `bash` of its own on PATH.
+pub const BASH: &str = "/bin/bash";

@@ -1,0 +1,285 @@
+//! From a role to a plan. All that a sandbox sees and reaches is decided in [`plan`]'s one match.
+
+use std::path::{Path, PathBuf};
+
+use hobble_guard::Access;
+use hobble_policy::{HostRule, Limits};
+use hobble_sandbox::{Content, Mount, Plan, Use};
+use hobble_workspace::Covers;
+
+use crate::host::hide_private;
+use crate::{
+    Agent, Caches, HOBBLE_FOLDER, Host, Placement, ProtectedFiles, RELAY_SOCKET, Reach, certificates, git,
+    registries, system, toolchains,
+};
+
+/// What a sandbox is for. `files` are the secret and protected files that a yes has opened.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    /// A node's commands, its checks and the built-in agent's file tools.
+    Commands,
+    /// One command that has a yes. It shares the node's files, and none of its processes.
+    Confirmed {
+        files: &'a [Access],
+        additions: &'a Additions,
+    },
+    /// One program with the user's login, on behalf of such a command.
+    Login {
+        files: &'a [Access],
+        additions: &'a Additions,
+        runs_project_code: bool,
+    },
+    McpServer,
+    /// A CLI's own git, when it has no business changing the workspace.
+    CliGit,
+    /// The git that hobble itself runs.
+    OwnGit {
+        files: &'a [Access],
+    },
+    /// A CLI with its login. Its only shell is the relay.
+    Agent(&'a Agent),
+    /// An agent that starts its own commands, which then have its login.
+    AgentWithShell(&'a Additions),
+}
+
+/// What a role brings of its own.
+#[derive(Clone, Default)]
+pub struct Additions {
+    pub mounts: Vec<Mount>,
+    pub hosts: Vec<HostRule>,
+    /// A program to show, unless the sandbox does so anyway.
+    pub program: Option<PathBuf>,
+    /// A Unix socket to make inside, which hobble listens on.
+    pub socket: Option<PathBuf>,
+}
+
+/// A workspace and what goes with it, as the grants stand.
+pub struct Layout<'a> {
+    pub placement: &'a Placement,
+    pub read_only: bool,
+    pub protected: &'a ProtectedFiles,
+    pub hidden: &'a Covers,
+    /// Secret files that a standing grant shows to commands, by their paths inside.
+    pub env_files: &'a [PathBuf],
+    pub reach: &'a Reach,
+    /// For a node's agent and its commands, such as artifacts.
+    pub shared: &'a [Mount],
+    /// For its commands alone.
+    pub for_commands: &'a [Mount],
+    /// The git objects that a private checkout reads from its project.
+    pub borrowed: &'a [Mount],
+    pub caches: &'a Caches,
+    /// As `git config --get-regexp` lists them.
+    pub git_settings: &'a str,
+    pub limits: Limits,
+}
+
+/// `tmp` becomes its `/tmp`. With no `layout` it has no workspace, which is for trying a back end or asking a CLI
+/// about itself.
+pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Plan {
+    let upstream = host.upstream.cloned();
+    let mut plan = Plan {
+        mounts: Vec::new(),
+        tmp,
+        tmp_use: Use::Anything,
+        hosts: Vec::new(),
+        limits: layout.map(|layout| layout.limits).unwrap_or_default(),
+        upstream,
+        socket: None,
+    };
+    match (role, layout) {
+        (Role::Agent(agent), _) => {
+            plan.mounts = agent.own_files(host, layout.map(|layout| layout.placement.at()));
+            if let Some(layout) = layout {
+                layout.add_workspace(
+                    &mut plan,
+                    host,
+                    Opening { usage: Use::DataOnly, ..Opening::of(layout) },
+                );
+                plan.mounts.extend_from_slice(layout.shared);
+            }
+            add(&mut plan, &agent.additions);
+            plan.tmp_use = Use::DataOnly;
+            plan.limits = Limits::default();
+            plan.socket = Some(RELAY_SOCKET.into());
+        }
+        (_, None) => plan.mounts = system::programs(),
+        (Role::Commands, Some(layout)) => {
+            layout.add_for_node(&mut plan, host, &[], layout.env_files);
+            plan.hosts.clone_from(&layout.reach.hosts);
+        }
+        (Role::Confirmed { files, additions }, Some(layout)) => {
+            layout.add_for_node(&mut plan, host, files, layout.env_files);
+            plan.hosts.clone_from(&layout.reach.hosts);
+            add(&mut plan, additions);
+        }
+        (Role::Login { files, additions, runs_project_code }, Some(layout)) => {
+            layout.add_for_node(&mut plan, host, files, layout.env_files);
+            if !runs_project_code {
+                keep_as_data(&mut plan, layout.placement.at());
+            }
+            add(&mut plan, additions);
+        }
+        (Role::AgentWithShell(additions), Some(layout)) => {
+            layout.add_for_node(&mut plan, host, &[], &[]);
+            add(&mut plan, additions);
+        }
+        (Role::McpServer, Some(layout)) => {
+            layout.add_tools(&mut plan, host, &[], Vec::new());
+            layout.add_workspace(&mut plan, host, Opening::of(layout));
+            plan.hosts.clone_from(&layout.reach.hosts);
+        }
+        (Role::CliGit, Some(layout)) => {
+            layout.add_tools(&mut plan, host, &[], Vec::new());
+            layout.add_workspace(&mut plan, host, Opening { read_only: true, ..Opening::of(layout) });
+        }
+        (Role::OwnGit { files }, Some(layout)) => {
+            layout.add_tools(&mut plan, host, files, Vec::new());
+            plan.mounts.push(git::defaults());
+            layout.add_workspace(&mut plan, host, Opening { files, ..Opening::of(layout) });
+            plan.limits = Limits::default();
+        }
+    }
+    plan
+}
+
+fn add(plan: &mut Plan, Additions { mounts, hosts, program, socket }: &Additions) {
+    let shows = |mount: &Mount, program: &Path| {
+        !matches!(mount.content, Content::Memory(_)) && program.starts_with(&mount.at)
+    };
+    if let Some(program) = program
+        && !plan.mounts.iter().any(|mount| shows(mount, program))
+    {
+        plan.mounts.extend(Mount::read_only(program));
+    }
+    plan.mounts.extend_from_slice(mounts);
+    plan.hosts.extend_from_slice(hosts);
+    plan.socket.clone_from(socket);
+}
+
+/// In all that a command can write, nothing can be executed and no link is followed.
+fn keep_as_data(plan: &mut Plan, workspace: &Path) {
+    plan.tmp_use = Use::DataOnly;
+    for mount in &mut plan.mounts {
+        if let Content::Host { writable, usage, .. } = &mut mount.content
+            && (*writable || mount.at.starts_with(workspace))
+        {
+            *usage = Use::DataOnly;
+        }
+    }
+}
+
+/// How far a sandbox has the user's folders.
+struct Opening<'a> {
+    read_only: bool,
+    usage: Use,
+    files: &'a [Access],
+    env_files: &'a [PathBuf],
+}
+
+impl Opening<'_> {
+    fn of(layout: &Layout) -> Self {
+        Self { read_only: layout.read_only, usage: Use::Anything, files: &[], env_files: &[] }
+    }
+}
+
+impl Layout<'_> {
+    /// The tools, the project's caches, the workspace and the node's own files.
+    fn add_for_node(&self, plan: &mut Plan, host: Host, files: &[Access], env_files: &[PathBuf]) {
+        self.add_tools(plan, host, files, self.caches.mounts(self.read_only));
+        plan.mounts.extend_from_slice(self.for_commands);
+        self.add_workspace(plan, host, Opening { files, env_files, ..Opening::of(self) });
+        plan.mounts.extend_from_slice(self.shared);
+    }
+
+    /// The system's programs, an empty HOME, and the user's toolchains with their settings, less the logins.
+    fn add_tools(&self, plan: &mut Plan, host: Host, files: &[Access], caches: Vec<Mount>) {
+        let workspace = self.placement.at();
+        plan.mounts.extend(system::programs());
+        plan.mounts.extend(system::own_files(host));
+        // Inside a folder of the user's, hobble must make nothing, not even a place to mount on.
+        let is_free = |mount: &Mount| {
+            let is_there = match &mount.content {
+                Content::Host { source, .. } | Content::Overlay(source) => *source == mount.at,
+                content => matches!(content, Content::HiddenIfPresent),
+            };
+            let mut opened = self.reach.folders().chain([workspace]);
+            is_there || !opened.any(|folder| mount.at.starts_with(folder))
+        };
+        let tools = [
+            toolchains::mounts(host, workspace),
+            registries::files(host, workspace),
+            system::home_link(host),
+            caches,
+        ];
+        plan.mounts.extend(tools.into_iter().flatten().filter(is_free));
+        plan.mounts.extend(certificates::named(host, Some(workspace)).0);
+        let secret =
+            self.hidden.secrets.keys().filter_map(|path| path.strip_prefix(self.placement.folder()).ok());
+        let kept_from_git =
+            secret.filter(|file| !files.iter().any(|open| open.path() == workspace.join(file)));
+        plan.mounts.extend(git::generated_files(host, self.placement, self.git_settings, kept_from_git));
+        plan.mounts.extend_from_slice(self.borrowed);
+    }
+
+    /// Adds the user's folders, and then hides all that is secret in any of them. Every role comes through here,
+    /// so they all hide the same things.
+    fn add_workspace(
+        &self,
+        plan: &mut Plan,
+        host: Host,
+        Opening { read_only, usage, files, env_files }: Opening,
+    ) {
+        let (mounts, placement) = (&mut plan.mounts, self.placement);
+        let bind = |path: &Path, writable: bool| {
+            let content = Content::Host { source: path.into(), writable: writable && !read_only, usage };
+            Mount::new(placement.inside(path), content)
+        };
+        mounts.extend(self.reach.read.iter().map(|path| bind(path, false)));
+        mounts.extend(self.reach.write.iter().map(|path| bind(path, true)));
+        mounts.push(bind(placement.folder(), true));
+        mounts.extend(self.protected.mounts(files, bind));
+        let private = hide_private(host, mounts);
+        mounts.extend(private.into_iter().filter(|mount| !placement.displaces(&mount.at)));
+        for (path, identity) in &self.hidden.secrets {
+            let at = placement.inside(path);
+            if files.contains(&Access::ChangeSecret(at.clone())) {
+                continue;
+            }
+            let may_read = env_files.contains(&at) || files.contains(&Access::ReadSecret(at.clone()));
+            mounts.push(if may_read {
+                bind(path, false)
+            } else {
+                Mount::new(at, Content::Hidden(*identity))
+            });
+        }
+        mounts.extend(
+            self.hidden
+                .sockets
+                .iter()
+                .map(|path| Mount::new(placement.inside(path), Content::HiddenIfPresent)),
+        );
+    }
+}
+
+/// Read-only mounts of `folders` of the user's, each a path inside with its real one, for an agent that the user
+/// defines. `hidden` are paths inside.
+pub fn external_files(host: Host, folders: Vec<(PathBuf, PathBuf)>, hidden: Vec<PathBuf>) -> Vec<Mount> {
+    let show = |(at, source)| Mount::new(at, Content::Host { source, writable: false, usage: Use::Anything });
+    let mut mounts = Vec::from_iter(folders.into_iter().map(show));
+    mounts.extend(hidden.into_iter().map(|at| Mount::new(at, Content::HiddenIfPresent)));
+    mounts.extend(hide_private(host, &mounts));
+    mounts
+}
+
+/// The folders that commands see as they are, or have their own of.
+pub fn visible_folders(host: Host, workspace: &Path, reach: &Reach, caches: &Caches) -> Vec<PathBuf> {
+    let mounts = [system::programs(), toolchains::mounts(host, workspace), caches.mounts(false)];
+    let own = [HOBBLE_FOLDER, "/dev", "/proc", "/tmp"].map(Path::new).into_iter().chain([workspace]);
+    mounts
+        .into_iter()
+        .flatten()
+        .map(|mount| mount.at)
+        .chain(own.chain(reach.folders()).map(Path::to_owned))
+        .collect()
+}

@@ -1,0 +1,91 @@
+//! The hosts and folders that a sandbox gets beyond its workspace, from the grants and the run's own flags.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use hobble_policy::{Grant, HostRule, Level, Terms};
+
+use crate::{HOBBLE_FOLDER, Host, outside_workspace};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} cannot be opened to commands: {why}", path.display())]
+pub struct FolderError {
+    pub path: PathBuf,
+    pub why: String,
+}
+
+/// What commands may reach beyond the workspace.
+#[derive(Clone, Default, PartialEq)]
+pub struct Reach {
+    pub hosts: Vec<HostRule>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+/// Each sandbox has its own of these, which no folder of the host may replace.
+const SANDBOX_FOLDERS: [&str; 5] = [HOBBLE_FOLDER, "/dev", "/etc", "/proc", "/tmp"];
+
+impl Reach {
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.read.iter().chain(&self.write).map(PathBuf::as_path)
+    }
+
+    /// With the standing grants added, and each folder resolved and found fit to be opened.
+    pub fn with_grants(mut self, host: Host, workspace: &Path, terms: &Terms) -> Result<Self, FolderError> {
+        for grant in terms.grants() {
+            match grant {
+                Grant::Host(rule) => self.hosts.push(rule.clone()),
+                // One that has gone since it was given must not stop every run.
+                Grant::Read(folder) => {
+                    self.read.extend(Some(host.places.with_home(folder)).filter(|f| f.exists()))
+                }
+                _ => {}
+            }
+        }
+        if terms.offline {
+            self.hosts.clear();
+        }
+        if terms.level == Level::ReadOnly {
+            self.read.append(&mut self.write);
+        }
+        let resolve = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, FolderError> {
+            let real = paths.iter().filter_map(|path| openable_folder(host, workspace, path).transpose());
+            Ok(Vec::from_iter(real.collect::<Result<BTreeSet<_>, _>>()?))
+        };
+        Ok(Self { read: resolve(&self.read)?, write: resolve(&self.write)?, hosts: self.hosts })
+    }
+}
+
+/// `None` if it is part of the workspace anyway.
+pub fn openable_folder(host: Host, workspace: &Path, path: &Path) -> Result<Option<PathBuf>, FolderError> {
+    let refuse = |why: &str| FolderError { path: path.to_owned(), why: why.to_owned() };
+    let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
+    if real.starts_with(workspace) {
+        return Ok(None);
+    }
+    let absolute = std::path::absolute(path).map_err(|error| refuse(&error.to_string()))?;
+    if outside_workspace(&without_dots(&absolute), Some(workspace)).as_ref() != Some(&real) {
+        return Err(refuse(
+            "it is reached through a link that an agent could change\nhint: name its real path",
+        ));
+    }
+    if host.private.iter().any(|private| real.starts_with(private)) {
+        return Err(refuse("it holds credentials or hobble's own files"));
+    }
+    if SANDBOX_FOLDERS.iter().any(|own| Path::new(own).starts_with(&real)) || real.starts_with("/proc") {
+        return Err(refuse("the sandbox has its own\nhint: name the folder inside it that you need"));
+    }
+    Ok(Some(real))
+}
+
+/// So that `../data`, given from the workspace, does not count as passing through it.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            component => plain.push(component),
+        }
+    }
+    plain
+}
