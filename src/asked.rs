@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Result;
 use hobble_broker::Machine;
 use hobble_history::{NodeRun, Question, Run, ShownChange};
-use hobble_journal::{Asked, Basis};
+use hobble_journal::{Answer, Asked, Basis};
 use hobble_policy::{printable, printable_line};
 use serde_json::{Value, json};
 

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use hobble_broker::{LentTerminal, Stop, StopReason, User};
 use hobble_journal::{Answer, Question, Record};
-use hobble_policy::{Extent, Masker, printable, printable_line};
+use hobble_policy::{Masker, printable, printable_line};
 use hobble_workspace::LongWait;
 use jiff::Timestamp;
 use rustix::termios::tcgetpgrp;

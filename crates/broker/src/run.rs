@@ -292,7 +292,8 @@ impl<'a> Broker<'a> {
         self.record(Event::Notice {
             node: node.map(str::to_owned),
             text: self.masker.mask(text),
-            is_gap: false, kind: None,
+            is_gap: false,
+            kind: None,
         })
     }
 

@@ -153,7 +153,7 @@ impl Audience for Attendant {
         let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     }
 
-    fn ask(&self, node: Option<&str>, question: &str) -> Option<String> {
+    fn ask(&self, question: &str) -> Option<String> {
         let asks = Colour::Bold.on(&io::stderr(), "The agent asks:");
         let lines: String = printable(question).lines().map(|line| format!("    | {line}\n")).collect();
         self.terminal
