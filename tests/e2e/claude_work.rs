@@ -83,9 +83,10 @@ fn an_error_of_the_model_fails_the_node_even_if_its_check_would_pass() {
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn the_haiku_graph_runs_unchanged() {
     as_normal_user(|world| {
-        let Some(graph) = shared("corpus/graphs/haiku-smoke.yaml") else { return };
+        let graph = shared("corpus/graphs/haiku-smoke.yaml");
         std::fs::create_dir("/tmp/smoke").unwrap();
         let haiku = json!({"file_path": "/tmp/smoke/haiku.txt", "content": "edges point one way\n"});
         let critique = vec![

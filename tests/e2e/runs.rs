@@ -160,9 +160,10 @@ fn a_remote_change_that_was_forbidden_has_its_own_exit_code() {
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn the_corpus_graphs_run_to_the_end() {
     as_normal_user(|world| {
-        let Some(folder) = shared("corpus/graphs") else { return };
+        let folder = shared("corpus/graphs");
         write("Makefile", "local:\n\ttrue\n");
         // One node runs at a time, so the last to have started is the one that is asking.
         let _model = Model::answering(world, |_| {

@@ -30,13 +30,11 @@ pub(crate) fn as_normal_user(test: impl Fn(&World)) {
     isolate(test, false);
 }
 
-/// A file of the outside test data, if that lies beside the checkout.
-pub(crate) fn shared(name: &str) -> Option<PathBuf> {
+/// A file of the test data beside the checkout. A test that needs one is marked as ignored.
+pub(crate) fn shared(name: &str) -> PathBuf {
     let path = Path::new(KIT).join("shared").join(name);
-    if !path.exists() {
-        eprintln!("skipped: ../shared/{name} is absent");
-    }
-    path.exists().then_some(path)
+    assert!(path.exists(), "../shared/{name} is absent");
+    path
 }
 
 fn isolate(test: impl Fn(&World), as_root_too: bool) {

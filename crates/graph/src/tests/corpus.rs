@@ -11,26 +11,28 @@ struct Shipped;
 
 impl Fragments for Shipped {
     fn read(&self, name: &str) -> std::io::Result<String> {
-        Ok(read(&format!("fragments/{name}.yaml")).unwrap())
+        Ok(read(&format!("fragments/{name}.yaml")))
     }
 }
 
-fn read(name: &str) -> Option<String> {
+fn read(name: &str) -> String {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/graphs").join(name);
-    fs::read_to_string(file).inspect_err(|_| println!("skipped: ../shared has no {name}")).ok()
+    fs::read_to_string(file).unwrap()
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn the_smoke_graph_loads_without_a_warning() {
-    let Some(source) = read("haiku-smoke.yaml") else { return };
+    let source = read("haiku-smoke.yaml");
     let loaded = load("haiku-smoke.yaml", &source).unwrap();
     assert!(loaded.warnings.is_empty(), "{}", loaded.warnings);
     assert!(loaded.graph.nodes()[0].check.judge_reply(true, "**DONE**\n").is_ok());
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn lint_verdicts_agree() {
-    let Some(cases) = read("cases.jsonl") else { return };
+    let cases = read("cases.jsonl");
     for line in cases.lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         let errors =
@@ -40,21 +42,23 @@ fn lint_verdicts_agree() {
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn shipped_and_planned_graphs_load_and_fit_the_schema() {
     let schema = super::outputs::schema(crate::SCHEMA);
     for name in ["apply-flags.yaml", "review-loop.yaml", "planned-0.json", "planned-1.json"] {
-        let Some(source) = read(name) else { return };
+        let source = read(name);
         let linted = lint(name, &source, &Shipped).unwrap_or_else(|errors| panic!("{errors}"));
         schema.check(&linted.expanded.to_string()).unwrap();
     }
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn fragments_expand_as_recorded() {
     for name in ["backlog-batch", "dev-review-pr"] {
-        let Some(source) = read(&format!("{name}.yaml")) else { return };
+        let source = read(&format!("{name}.yaml"));
         let expanded = lint(name, &source, &Shipped).unwrap_or_else(|errors| panic!("{errors}")).expanded;
-        let recorded: Value = serde_json::from_str(&read(&format!("expanded/{name}.json")).unwrap()).unwrap();
+        let recorded: Value = serde_json::from_str(&read(&format!("expanded/{name}.json"))).unwrap();
         assert_eq!(expanded, recorded);
     }
 }

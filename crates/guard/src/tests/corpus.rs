@@ -6,10 +6,8 @@ mod measure;
 use crate as guard;
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn the_corpus_is_judged_within_the_targets() {
-    if !measure::folder().is_dir() {
-        return eprintln!("skipped: there is no {}", measure::folder().display());
-    }
     for figure in measure::figures().unwrap() {
         let wrong: Vec<_> = figure.wrong.iter().map(|row| (&row.kind, &row.command)).collect();
         assert!(figure.meets_target(), "{}: {} of {}: {wrong:#?}", figure.name, wrong.len(), figure.total);

@@ -31,11 +31,10 @@ fn a_mutation_that_bash_rejects_never_runs_unasked() {
 }
 
 #[test]
+#[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn real_lines_parse_as_they_do_in_bash() {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/commands/nl2bash.jsonl");
-    let Ok(rows) = fs::read_to_string(file) else {
-        return println!("skipped: ../shared has no nl2bash.jsonl");
-    };
+    let rows = fs::read_to_string(file).unwrap();
     let (project, mut let_through, mut refused) = (Project::new(), Vec::new(), Vec::new());
     for row in rows.lines().map(|row| serde_json::from_str::<Value>(row).unwrap()) {
         let text = row["command"].as_str().unwrap();
