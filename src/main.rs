@@ -1,4 +1,5 @@
-//! The `hobble` command: arguments and terminal output.
+//! The `hobble` command: arguments and terminal output. The same binary is also the sandbox's helper, the
+//! relay and the shim for a tool with a login, each chosen by the name that it is started under.
 
 #![forbid(unsafe_code)]
 
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use hobble_broker::{RELAY_NAMES, run_relay};
 use hobble_logins::{is_shim, run_shim};
-use hobble_sandbox::{HELPER_NAME, run_helper};
+use hobble_sandbox::{HELPER_NAME, open_files, run_helper};
 
 const WHERE_TO_START: &str = "New here?
   hobble demo      shows it all in a scratch project, with no login
@@ -65,13 +66,12 @@ fn main() -> ExitCode {
             });
             exit.into()
         }
-        _ => commands::run_if_plain_check(args).unwrap_or_else(run_any_command),
+        _ => run_command(),
     }
 }
 
-// Its stack frame holds that of every command, which the other starts need not pay for.
-#[inline(never)]
-fn run_any_command() -> ExitCode {
+fn run_command() -> ExitCode {
+    open_files::raise_limit();
     terminal::announce_long_waits();
     match Cli::from_words() {
         Ok(cli) => cli.command.run(cli.runtime),

@@ -1,4 +1,8 @@
+//! Tables for standard output. Columns line up by the width that text has on a terminal.
+
 use std::io;
+
+use unicode_width::UnicodeWidthStr;
 
 use crate::output::Colour;
 
@@ -22,13 +26,26 @@ pub(crate) fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<It
         [heads.map(|head| Cell::coloured(head, Colour::Dim))].into_iter().chain(rows).collect();
     let mut widths = [0; N];
     for row in &rows {
-        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.0.chars().count().max(*width));
+        for (width, Cell(text, _)) in widths.iter_mut().zip(row) {
+            *width = text.width().max(*width);
+        }
     }
     let line = |row: &[Cell; N]| {
         let cells = row.iter().zip(widths).map(|(Cell(text, colour), width)| {
-            colour.on(&io::stdout(), text) + &" ".repeat(width + 2 - text.chars().count())
+            colour.on(&io::stdout(), text) + &" ".repeat(width + 2 - text.width())
         });
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wide_character_takes_two_columns() {
+        let text = table(["", ""], [["日本".into(), "a".into()], ["ab".into(), "b".into()]]);
+        assert!(text.ends_with("\n日本  a\nab    b"), "{text}");
+    }
 }

@@ -1,3 +1,6 @@
+//! `hobble check`: prints the guard's verdict on a command, or on each of a batch. It runs and records
+//! nothing.
+
 use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -9,15 +12,16 @@ use hobble_guard::Verdict;
 use hobble_policy::{Outcome, printable_line};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
 
 use super::{Context, TermsArgs, exit};
 use crate::output::{self, Colour, aside, excerpt, labelled};
 
-/// Room for a command that is past its own limit, escaped.
+/// The longest line of a batch: room for a command that is past its own limit, escaped.
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const SHOWN_CHARS: usize = 200;
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct Args {
     /// A line of bash
     #[arg(allow_hyphen_values = true, required_unless_present = "batch", conflicts_with = "batch")]
@@ -33,17 +37,6 @@ pub(crate) struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-}
-
-impl Args {
-    pub(super) fn plain(words: &[&str]) -> Option<Self> {
-        let (json, text) = match *words {
-            ["check", text] => (false, text),
-            ["check", "--json", text] | ["check", text, "--json"] => (true, text),
-            _ => return None,
-        };
-        (!text.starts_with('-')).then(|| Self { text: Some(text.into()), json, ..Self::default() })
-    }
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
@@ -83,11 +76,8 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         }
         let part = excerpt(&part, SHOWN_CHARS);
         let after: String = printable_line(&after).chars().take(SHOWN_CHARS / 4).collect();
-        let marks = colour.on(&io::stdout(), &"^".repeat(part.chars().count()));
-        lines.push(format!(
-            "    | {before}{part}{after}\n    | {}{marks}",
-            " ".repeat(before.chars().count())
-        ));
+        let marks = colour.on(&io::stdout(), &"^".repeat(part.width()));
+        lines.push(format!("    | {before}{part}{after}\n    | {}{marks}", " ".repeat(before.width())));
     }
     output::result(&lines.join("\n"))?;
     Ok(ExitCode::SUCCESS)
@@ -115,7 +105,7 @@ struct Response {
     reason: String,
 }
 
-/// A line that cannot be read is denied, so that the answers still match the lines.
+/// Judges each line of the input. One that cannot be read is denied, so that the answers still match the lines.
 fn batch(checker: &Checker) -> Result<ExitCode> {
     let (mut input, mut out) = (io::BufReader::new(io::stdin()), BufWriter::new(io::stdout().lock()));
     let (mut line, mut all_read) = (Vec::new(), true);

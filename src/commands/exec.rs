@@ -43,7 +43,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let machine = Machine::load_warm(Environment::new(std::env::vars_os()))?;
+    let machine = Machine::load(Environment::new(std::env::vars_os()))?;
     let Context { machine, directory } = &Context::of(machine)?.under(&args.terms);
     let text = args.text.map_or_else(|| shlex::try_join(args.program.iter().map(String::as_str)), Ok)?;
     let reach = Reach { hosts: args.hosts, read: args.read, write: args.write };

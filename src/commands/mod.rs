@@ -36,7 +36,6 @@ mod undo;
 mod watch;
 mod workflow;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -149,13 +148,6 @@ struct TermsArgs {
     /// memory, processes, tmp, output or time, such as memory=2GiB or time=10m
     #[arg(long, value_name = "NAME=VALUE")]
     limit: Vec<Limits>,
-}
-
-/// A program may call `check` for each of its commands, so the usual forms do not wait for the parser to be built.
-pub(crate) fn run_if_plain_check(words: impl Iterator<Item = OsString>) -> Option<ExitCode> {
-    let words: Vec<String> = words.map(|word| word.into_string().ok()).collect::<Option<_>>()?;
-    let args = check::Args::plain(&words.iter().map(String::as_str).collect::<Vec<_>>())?;
-    Some(check::run(&args).unwrap_or_else(|error| failure(&error, 1)))
 }
 
 fn failure(error: &anyhow::Error, code: u8) -> ExitCode {

@@ -1,3 +1,5 @@
+//! `hobble serve`: runs the dashboard until a signal, or prints a new link to the one that is running.
+
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::mpsc;

@@ -1,4 +1,4 @@
-//! Reading one answer from the keyboard.
+//! Reading one answer from the keyboard. Keys that were typed for something else never answer a question.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
@@ -10,11 +10,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::termios::{OptionalActions, QueueSelector, SpecialCodeIndex, tcflush, tcgetattr, tcsetattr};
 
-use super::loan::CTRL_C;
+use super::pty::CTRL_C;
 
 pub(super) const ESC: u8 = 0x1b;
 /// How often a question looks whether its node has been stopped.
-pub(super) const PATIENCE: Duration = Duration::from_millis(100);
+pub(super) const STOP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A question that interrupts takes no answer until the keys have rested this long.
 const REST: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
@@ -26,7 +26,8 @@ pub(super) fn this_or_the_terminal(stream: BorrowedFd) -> Option<File> {
     }
 }
 
-/// If the question `interrupts`, the user may be in the middle of typing to someone else.
+/// Shows a question and reads its answer. If it `interrupts`, the user may be in the middle of typing to
+/// someone else, so those keys are dropped first.
 pub(super) fn converse(
     keys: &File,
     mut screen: &File,
@@ -64,7 +65,8 @@ fn let_keys_rest(mut keys: &File, stop: &Stop) -> io::Result<()> {
 fn read_line(mut keys: &File, stop: &Stop) -> Option<String> {
     let (mut line, mut byte) = (Vec::new(), [0]);
     while stop.reason().is_none() {
-        if poll(&mut [PollFd::new(keys, PollFlags::IN)], Timespec::try_from(PATIENCE).ok().as_ref()) == Ok(1)
+        if poll(&mut [PollFd::new(keys, PollFlags::IN)], Timespec::try_from(STOP_POLL_INTERVAL).ok().as_ref())
+            == Ok(1)
         {
             keys.read_exact(&mut byte).ok()?;
             match byte {

@@ -1,18 +1,19 @@
-//! The user at a terminal: progress, and questions.
+//! The user at a terminal: progress, and questions. One thing has the screen at a time. Progress is held back
+//! while a question is open or a program draws, and is shown afterwards.
 
 mod board;
+mod escape;
 mod input;
 mod keys;
-mod loan;
 mod modes;
 mod progress;
-mod watch;
+mod pty;
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{Arc, Once, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -21,18 +22,19 @@ use hobble_journal::{Answer, Question, Record};
 use hobble_policy::{Masker, printable, printable_line};
 use hobble_workspace::LongWait;
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::output::{self, Colour, excerpt, labelled};
 use board::Board;
+pub(crate) use escape::leave_by_signal;
 use input::Input;
-use keys::{PATIENCE, converse, this_or_the_terminal};
-use loan::{Bridge, Loan};
+use keys::{STOP_POLL_INTERVAL, converse, this_or_the_terminal};
 use progress::Narrator;
 pub(crate) use progress::{Progress, outcome};
-pub(crate) use watch::leave_by_signal;
+use pty::{Bridge, Pty};
 
 const TICK: Duration = Duration::from_millis(250);
 const MAX_QUESTION_LINES: usize = 30;
@@ -61,12 +63,12 @@ pub(crate) struct Terminal {
 struct Screen {
     /// Progress that waits until the open question has been answered.
     held_back: Option<Vec<String>>,
-    /// While a program has the terminal.
-    lent: Option<Arc<Bridge>>,
+    /// The bridge to a program, while one has the terminal.
+    bridge: Option<Arc<Bridge>>,
     /// Notices that wait until the program stops drawing.
     for_later: Vec<String>,
-    /// While the keys are watched.
-    watched: Option<watch::Modes>,
+    /// The terminal's modes, while the keys are watched for Esc.
+    watched: Option<escape::KeyModes>,
     narrator: Narrator,
     board: Option<Board>,
     is_board_shown: bool,
@@ -81,17 +83,17 @@ impl Terminal {
         Input(self.asking.clone())
     }
 
-    /// `None` if there is no terminal.
+    /// Asks for a yes or no. `None` if there is no terminal.
     pub(crate) fn confirm(&self, text: &str, stop: &Stop) -> Option<bool> {
         self.prompt(&format!("{text} [y/N] "), stop).map(|line| ["y", "yes"].contains(&line.as_str()))
     }
 
-    /// What was typed, in lower case.
+    /// Asks for a line, and returns it in lower case.
     pub(crate) fn prompt(&self, text: &str, stop: &Stop) -> Option<String> {
         self.line(text, stop).map(|line| line.to_lowercase())
     }
 
-    /// What was typed. It is empty if the work was stopped first.
+    /// Asks for a line. It is empty if the work was stopped first.
     pub(crate) fn line(&self, text: &str, stop: &Stop) -> Option<String> {
         let (stdin, stderr) = (io::stdin(), io::stderr());
         if self.questions == Questions::Refuse || !(stdin.is_terminal() || stderr.is_terminal()) {
@@ -99,17 +101,17 @@ impl Terminal {
         }
         let (keys, screen) = (this_or_the_terminal(stdin.as_fd())?, this_or_the_terminal(stderr.as_fd())?);
         let _asking = loop {
-            match self.asking.try_lock() {
-                Ok(turn) => break turn,
-                Err(_) if stop.reason().is_some() => return Some(String::new()),
-                Err(_) => thread::sleep(PATIENCE),
+            match self.asking.try_lock_for(STOP_POLL_INTERVAL) {
+                Some(turn) => break turn,
+                None if stop.reason().is_some() => return Some(String::new()),
+                None => {}
             }
         };
-        let (lent, watched) = {
+        let (bridge, watched) = {
             let screen = self.screen();
-            (screen.lent.clone(), screen.watched.clone())
+            (screen.bridge.clone(), screen.watched.clone())
         };
-        let line = self.holding_back(|| match (lent, watched) {
+        let line = self.holding_back(|| match (bridge, watched) {
             (Some(bridge), _) => {
                 bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).ok().flatten()
             }
@@ -121,7 +123,7 @@ impl Terminal {
 
     /// Questions and progress wait until `work` has done with the terminal.
     pub(crate) fn undisturbed<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        let _asking = self.asking.lock();
         self.holding_back(work)
     }
 
@@ -130,12 +132,14 @@ impl Terminal {
         self.screen().draw("");
         let done = work();
         let mut screen = self.screen();
-        screen.held_back.take().into_iter().flatten().for_each(|line| screen.show(line));
+        for line in screen.held_back.take().unwrap_or_default() {
+            screen.show(line);
+        }
         done
     }
 
     fn screen(&self) -> MutexGuard<'_, Screen> {
-        self.screen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.screen.lock()
     }
 }
 
@@ -207,27 +211,28 @@ impl User for Terminal {
             return Ok(None);
         }
         let (keys, screen) = (stdin.as_fd().try_clone_to_owned()?, stdout.as_fd().try_clone_to_owned()?);
-        let loan = Loan::begin(keys.into(), screen.into(), mask.cloned())?;
-        self.screen().lent = Some(loan.bridge.clone());
-        Ok(Some(Box::new(Lent { loan, _then: CatchUp(self) })))
+        let pty = Pty::open(keys.into(), screen.into(), mask.cloned())?;
+        self.screen().bridge = Some(pty.bridge.clone());
+        Ok(Some(Box::new(ProgramTerminal { pty, _then: CatchUp(self) })))
     }
 }
 
-struct Lent<'a> {
-    loan: Loan,
+/// A program's pseudo-terminal, which holds back hobble's notices for as long as it lasts.
+struct ProgramTerminal<'a> {
+    pty: Pty,
     /// Declared last, so that it prints once the terminal is the user's again.
     _then: CatchUp<'a>,
 }
 
-impl AsFd for Lent<'_> {
+impl AsFd for ProgramTerminal<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.loan.as_fd()
+        self.pty.as_fd()
     }
 }
 
-impl LentTerminal for Lent<'_> {
+impl LentTerminal for ProgramTerminal<'_> {
     fn tail(&self) -> String {
-        self.loan.bridge.tail()
+        self.pty.bridge.tail()
     }
 }
 
@@ -236,14 +241,16 @@ struct CatchUp<'a>(&'a Terminal);
 impl Drop for CatchUp<'_> {
     fn drop(&mut self) {
         let mut screen = self.0.screen();
-        screen.lent = None;
-        std::mem::take(&mut screen.for_later).into_iter().for_each(|line| screen.show(line));
+        screen.bridge = None;
+        for line in std::mem::take(&mut screen.for_later) {
+            screen.show(line);
+        }
     }
 }
 
 impl Screen {
     fn show(&mut self, line: String) {
-        match (&mut self.held_back, &self.lent) {
+        match (&mut self.held_back, &self.bridge) {
             (Some(held_back), _) => held_back.push(line),
             (None, Some(bridge)) if bridge.is_drawn_on() => self.for_later.push(line),
             (None, Some(_)) => output::aside(&format!("{}\r", line.replace('\n', "\r\n"))),
@@ -253,7 +260,7 @@ impl Screen {
 
     /// Prints `lines` in the board's place, and the board again below them.
     fn draw(&mut self, lines: &str) {
-        let is_free = self.held_back.is_none() && self.lent.is_none();
+        let is_free = self.held_back.is_none() && self.bridge.is_none();
         let board = self.board.as_ref().filter(|_| is_free).and_then(|board| board.drawn(Timestamp::now()));
         let erase =
             if std::mem::replace(&mut self.is_board_shown, board.is_some()) { "\r\x1b[J" } else { "" };
@@ -264,7 +271,7 @@ impl Screen {
 fn keep_drawing(screen: Weak<Mutex<Screen>>) {
     let _ = thread::Builder::new().spawn(move || {
         while let Some(screen) = screen.upgrade() {
-            screen.lock().unwrap_or_else(PoisonError::into_inner).draw("");
+            screen.lock().draw("");
             thread::sleep(TICK);
         }
     });
@@ -290,7 +297,7 @@ pub(crate) fn announce_long_waits() {
     LongWait { announce, is_given_up: || IS_SIGNALLED.load(Ordering::SeqCst) }.install();
 }
 
-/// The first signal ends the work and lets hobble record that. A second one ends hobble.
+/// A stop that the first signal triggers, so that hobble can record the end. A second signal ends hobble.
 pub(crate) fn stop_on_signals() -> io::Result<Stop> {
     let (stop, mut signals) = (Stop::default(), Signals::new([SIGINT, SIGTERM, SIGHUP])?);
     let theirs = stop.clone();

@@ -13,8 +13,9 @@ const ALTERNATE_SCREEN: u16 = 1049;
 const MAX_KEYBOARD_DEPTH: usize = 16;
 const MAX_HELD_BYTES: usize = 1 << 20;
 
+/// Reads a program's output for the sequences that switch modes.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct ModeTracker {
     parser: Parser<DefaultCharAccumulator>,
     pub(super) modes: Modes,
     /// The start of a sequence or a character.
@@ -23,7 +24,7 @@ pub(super) struct Watch {
 
 #[derive(Default)]
 pub(super) struct Modes {
-    /// Those that are not as they were at first.
+    /// The modes that are not as they were at first.
     switched: BTreeMap<u16, bool>,
     /// The stack of the kitty keyboard protocol.
     keyboard: Vec<u16>,
@@ -31,7 +32,7 @@ pub(super) struct Modes {
     is_between_sequences: bool,
 }
 
-impl Watch {
+impl ModeTracker {
     /// What can be shown now. It never ends inside a sequence, which would swallow hobble's own words.
     pub(super) fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut whole = Vec::with_capacity(bytes.len());
@@ -54,7 +55,8 @@ impl Modes {
         self.switched.contains_key(&ALTERNATE_SCREEN)
     }
 
-    /// Each screen has a keyboard stack of its own, so that is undone first and redone last.
+    /// The sequences that switch it all off. Each screen has a keyboard stack of its own, so that is undone
+    /// first and redone last.
     pub(super) fn undo(&self) -> String {
         let mut text = "\x1b[<u".repeat(self.keyboard.len());
         if self.other_keys != 0 {
@@ -121,17 +123,17 @@ mod tests {
 
     #[test]
     fn only_what_is_still_switched_is_undone() {
-        let mut watch = Watch::default();
-        watch.pass(b"\x1b[?25l\x1b[?2004;1004h\x1b[>1u\x1b[>5u\x1b[<u\x1b[?1004l\x1b[>4;2m");
-        assert_eq!(watch.modes.undo(), "\x1b[<u\x1b[>4m\x1b[?25h\x1b[?2004l");
-        assert_eq!(watch.modes.redo(), "\x1b[?25l\x1b[?2004h\x1b[>1u\x1b[>4;2m");
+        let mut tracker = ModeTracker::default();
+        tracker.pass(b"\x1b[?25l\x1b[?2004;1004h\x1b[>1u\x1b[>5u\x1b[<u\x1b[?1004l\x1b[>4;2m");
+        assert_eq!(tracker.modes.undo(), "\x1b[<u\x1b[>4m\x1b[?25h\x1b[?2004l");
+        assert_eq!(tracker.modes.redo(), "\x1b[?25l\x1b[?2004h\x1b[>1u\x1b[>4;2m");
     }
 
     #[test]
     fn an_unfinished_sequence_or_character_waits() {
-        let mut watch = Watch::default();
-        assert_eq!(watch.pass(b"a\r\n\x1b]0;ti\ntle"), b"a\r\n");
-        assert_eq!(watch.pass(b"\x1b\\\xc3"), b"\x1b]0;ti\ntle\x1b\\");
-        assert_eq!(watch.pass(b"\xa9\x1b[3"), "é".as_bytes());
+        let mut tracker = ModeTracker::default();
+        assert_eq!(tracker.pass(b"a\r\n\x1b]0;ti\ntle"), b"a\r\n");
+        assert_eq!(tracker.pass(b"\x1b\\\xc3"), b"\x1b]0;ti\ntle\x1b\\");
+        assert_eq!(tracker.pass(b"\xa9\x1b[3"), "é".as_bytes());
     }
 }

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
-use crate::kit::{HOBBLE, Outcome, PROJECT, World, as_every_user, as_normal_user, read, write};
+use crate::kit::{HOBBLE, Outcome, World, as_every_user, as_normal_user, read, write};
 
 #[test]
 fn a_program_gets_its_arguments_and_input_and_passes_on_its_output_and_code() {
@@ -212,46 +212,6 @@ fn no_process_outlives_hobble() {
             assert_eq!(world.hobble(&["show", "--json"]).json()["status"], status);
         }
         assert_eq!(world.outside("ls -A ~/.cache/hobble/scratch").stdout, "");
-    });
-}
-
-#[test]
-fn forked_sandboxes_are_as_closed_as_the_first_and_outlast_a_stuck_forker_but_not_hobble() {
-    as_every_user(|world| {
-        write("/home/user/canary", "canary\n");
-        write(
-            "probe.sh",
-            "echo $(cat ~/canary ~/mark /tmp/mark 2>/dev/null; ls /proc/self/fd) >> seen\n\
-             echo mark | tee ~/mark /tmp/mark\n[ $1 != 3 ] && [ $1 != 7 ] || cat pause$1\n",
-        );
-        let node = |n| format!("  - {{id: n{n}, run: sh probe.sh {n}, depends_on: [n{}]}}\n", n - 1);
-        let nodes: String = (1..=7).map(node).collect();
-        write("/home/graph.yaml", format!("nodes:\n  - {{id: n0, run: sh probe.sh 0}}\n{nodes}"));
-        world.outside("mkfifo pause3 pause7").succeeds();
-        let mut hobble = world
-            .command(HOBBLE, &["run", "/home/graph.yaml"])
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let reach = |pause| std::fs::File::options().write(true).open(format!("{PROJECT}/{pause}")).unwrap();
-        let forker = format!(
-            "for p in $(cat /proc/{}/task/*/children); do grep -qs forker /proc/$p/cmdline && break; p=; done",
-            hobble.id()
-        );
-
-        let paused = reach("pause3");
-        world.outside(&format!("{forker}; kill -STOP $p")).succeeds();
-        drop(paused);
-        let _paused = reach("pause7");
-        // A child inherits what the forker holds: the standard three, and a copy of its input.
-        assert_eq!(world.outside(&format!("{forker}; ls /proc/$p/fd")).succeeds().stdout, "0\n1\n2\n3\n");
-        let processes = started_after(&hobble);
-        hobble.kill().unwrap();
-        hobble.wait().unwrap();
-        assert_all_end(&processes);
-        assert_eq!(read("seen").unwrap(), "0 1 2 3\n".repeat(8));
-        world.outside("sh probe.sh 0; tail -1 seen").says("canary");
     });
 }
 

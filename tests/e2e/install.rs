@@ -30,29 +30,3 @@ fn the_archive_and_the_deb_each_hold_a_hobble_that_works_in_an_empty_home() {
         world.outside(&format!(". {share}/bash-completion/completions/hobble; {complete}")).says("--model");
     });
 }
-
-#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
-#[test]
-fn only_lld_is_given_the_order_of_functions() {
-    use std::process::Command;
-
-    let out = tempfile::tempdir().unwrap();
-    let (script, rustc) = (out.path().join("build"), out.path().join("rustc"));
-    let compile = Command::new("rustc").args(["--edition=2024", "build.rs", "-o"]).arg(&script).status();
-    assert!(compile.unwrap().success());
-    let orders_with = |flags: &str| {
-        let wrap = format!("printf '#!/bin/sh\\nexec rustc \"$@\" {flags}' > rustc && chmod +x rustc");
-        assert!(Command::new("sh").args(["-c", &wrap]).current_dir(&out).status().unwrap().success());
-        let said = Command::new(&script)
-            .envs([("TARGET", "x86_64-unknown-linux-gnu"), ("PROFILE", "release")])
-            .envs([("OUT_DIR", out.path()), ("RUSTC", &rustc)])
-            .env("CARGO_ENCODED_RUSTFLAGS", "")
-            .output()
-            .unwrap();
-        assert!(said.status.success(), "{said:?}");
-        String::from_utf8_lossy(&said.stdout).contains("rustc-link-arg-bins=-T")
-    };
-    assert!(!orders_with("-Clink-arg=-fuse-ld=bfd"));
-    let usual = Command::new("readelf").args(["--string-dump=.comment"]).arg(&script).output().unwrap();
-    assert_eq!(orders_with(""), String::from_utf8_lossy(&usual.stdout).contains("LLD"));
-}

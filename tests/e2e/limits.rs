@@ -1,4 +1,4 @@
-use crate::kit::{as_every_user, write};
+use crate::kit::{HOBBLE, Terminal, as_every_user, as_normal_user, read, write};
 
 #[test]
 fn each_limit_stops_a_command_and_is_named() {
@@ -25,5 +25,54 @@ fn each_limit_stops_a_command_and_is_named() {
         world.configure("limits.time = '1h'");
         write("hobble.toml", "limits.time = '20ms'");
         world.inside("sleep 60", &[]).exits(137).says("20ms");
+    });
+}
+
+/// A graph whose twelve nodes pass only if they all run at once.
+fn write_wide_graph() {
+    write("meet.sh", "touch $1.here; until [ $(ls *.here | wc -l) = 12 ]; do sleep 0.1; done");
+    let nodes: String = (0..12).map(|n| format!("  - {{id: n{n}, run: sh meet.sh {n}}}\n")).collect();
+    write("/home/graph.yaml", format!("concurrency: 12\nnodes:\n{nodes}"));
+}
+
+#[test]
+fn a_graph_may_need_more_open_files_than_the_soft_limit() {
+    as_normal_user(|world| {
+        write_wide_graph();
+        world.outside(&format!("ulimit -Sn 64; {HOBBLE} run /home/graph.yaml")).succeeds();
+    });
+}
+
+#[test]
+fn a_hard_limit_on_open_files_that_is_too_low_is_named() {
+    as_normal_user(|world| {
+        write_wide_graph();
+        world
+            .outside(&format!("ulimit -n 128; {HOBBLE} run /home/graph.yaml --limit time=5s"))
+            .exits(1)
+            .says("the limit of 128 open files");
+    });
+}
+
+#[test]
+fn a_command_gets_the_users_limit_on_open_files() {
+    as_normal_user(|world| {
+        let shown = world.outside(&format!(
+            "ulimit -Sn 300; ulimit -Hn 900; {HOBBLE} exec -- bash -c 'ulimit -Sn; ulimit -Hn'"
+        ));
+        assert_eq!(shown.stdout, "300\n900\n");
+    });
+}
+
+#[test]
+fn the_users_browser_gets_their_limit_on_open_files() {
+    as_normal_user(|world| {
+        world.outside("mkfifo /home/opened").succeeds();
+        write("/home/browser", "#!/bin/sh\nulimit -Sn > /home/opened");
+        write("/home/graph.yaml", "nodes: [{id: a, run: 'true'}]");
+        world.set("BROWSER", "/home/browser");
+        let script = format!("ulimit -Sn 300; {HOBBLE} run /home/graph.yaml");
+        Terminal::open(world.command("bash", &["-c", &script])).until("PASS");
+        assert_eq!(read("/home/opened").unwrap(), "300\n");
     });
 }

@@ -34,17 +34,7 @@ const MIN_SECRET_BYTES: usize = 16;
 
 impl Machine {
     pub fn load(environment: Environment) -> Result<Self, BrokerError> {
-        Self::around(Choice::from_environment(&environment)?, environment)
-    }
-
-    /// For a command that needs a sandbox at once, whose helper then starts while the settings are read.
-    pub fn load_warm(environment: Environment) -> Result<Self, BrokerError> {
         let backend = Choice::from_environment(&environment)?;
-        backend.warm_up();
-        Self::around(backend, environment)
-    }
-
-    fn around(backend: Choice, environment: Environment) -> Result<Self, BrokerError> {
         let places = Places::new(&environment)?;
         let settings = Settings::load(&places, &environment)?;
         let upstream = Upstream::from_environment(&environment).map_err(BrokerError::Machine)?;

@@ -45,6 +45,7 @@ impl Machine {
     pub fn users_program(&self, program: &str) -> Command {
         let is_billing = |name: &str| BILLING.iter().any(|billing| name.eq_ignore_ascii_case(billing));
         let mut command = Command::new(program);
+        hobble_sandbox::open_files::restore_limit(&mut command);
         command.env_clear().envs(self.environment.iter().filter(|(name, _)| !is_billing(name)));
         command.current_dir(&self.places.home).stdin(Stdio::null()).stdout(Stdio::null());
         command

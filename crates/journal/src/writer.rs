@@ -1,12 +1,15 @@
+//! Writing a run's journal. One process at a time holds its lock, and only appends. The anchor, which names
+//! the last record known to be on disk, never runs ahead of the file, so a crash cannot look like tampering.
+
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use hobble_policy::Masked;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use crate::chain::Chain;
@@ -23,8 +26,6 @@ pub struct Journal {
     end: Mutex<(Chain, u64)>,
     /// How much of the file is known to be on disk. `None` once a sync has failed.
     synced: Mutex<Option<u64>>,
-    /// A new anchor goes to the disk while the first sandbox is set up.
-    anchoring: Mutex<Option<JoinHandle<io::Result<()>>>>,
     saving_artifact: Mutex<()>,
 }
 
@@ -42,15 +43,22 @@ impl Journal {
         let (path, anchor_path) = (runs.journal_file(&id), runs.anchor_file(&id));
         let file = create_private(&path).and_then(|file| file.lock().map(|()| file)).at(&path)?;
         let mut anchor = create_private(&anchor_path).at(&anchor_path)?;
-        let theirs = anchor.write_all(chain.anchor().as_bytes()).and_then(|()| anchor.try_clone());
-        let anchoring = theirs.and_then(|anchor| thread::Builder::new().spawn(move || anchor.sync_all()));
-        let anchoring = Some(anchoring.at(&anchor_path)?).into();
-        Ok(Self { anchoring, ..Self::at(runs, id, file, anchor, (chain, 0)) })
+        // Records without an anchor would look like tampering, so it is on disk before the first of them.
+        anchor.write_all(chain.anchor().as_bytes()).and_then(|()| anchor.sync_all()).at(&anchor_path)?;
+        Ok(Self::at(runs, id, file, anchor, (chain, 0)))
     }
 
     fn at(runs: &Runs, id: RunId, file: File, anchor: File, end: (Chain, u64)) -> Self {
-        let (synced, (anchoring, saving_artifact)) = (Some(end.1).into(), Default::default());
-        Self { runs: runs.clone(), id, file, anchor, end: end.into(), synced, anchoring, saving_artifact }
+        let synced = Mutex::new(Some(end.1));
+        Self {
+            runs: runs.clone(),
+            id,
+            file,
+            anchor,
+            end: end.into(),
+            synced,
+            saving_artifact: Mutex::new(()),
+        }
     }
 
     /// Takes over a run that no process owns, and gives its records. This is the only way to add to an
@@ -77,12 +85,12 @@ impl Journal {
         &self.id
     }
 
-    /// The record outlasts this process when this returns. After an error the journal is as it was before.
+    /// Appends a record, which then outlasts this process. After an error the journal is as it was before.
     pub fn append(&self, event: Event) -> Result<Record, JournalError> {
         self.write(event).map(|(record, _)| record).at(&self.runs.journal_file(&self.id))
     }
 
-    /// The record, and all before it, also outlast a power cut. If only the sync fails, the record stays.
+    /// Appends a record so that it, and all before it, outlast a power cut. If only the sync fails, it stays.
     pub fn append_durably(&self, event: Event) -> Result<Record, JournalError> {
         let stored = self.write(event).and_then(|(record, size)| self.sync_to(size).map(|()| record));
         if stored.as_ref().is_ok_and(|record| record.event.ends_invocation()) {
@@ -92,10 +100,7 @@ impl Journal {
     }
 
     fn write(&self, event: Event) -> io::Result<(Record, u64)> {
-        if matches!(event, Event::CallStarted { .. }) {
-            self.await_anchor()?;
-        }
-        let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut end = self.end.lock();
         let (mut chain, size) = end.clone();
         let record = Record { time: Timestamp::now(), event };
         let line = chain.seal(&record).map_err(io::Error::other)?;
@@ -104,21 +109,12 @@ impl Journal {
         Ok((record, end.1))
     }
 
-    /// Before anything runs or is synced. Records without an anchor would look like tampering.
-    fn await_anchor(&self) -> io::Result<()> {
-        let mut anchoring = self.anchoring.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(sync) = anchoring.take() else { return Ok(()) };
-        let synced = sync.join().unwrap_or_else(|_| Err(io::ErrorKind::Interrupted.into()));
-        synced.inspect_err(|_| *self.synced.lock().unwrap_or_else(PoisonError::into_inner) = None)
-    }
-
     /// Writers that wait together share the next sync, and the others go on writing meanwhile.
     fn sync_to(&self, wanted: u64) -> io::Result<()> {
-        self.await_anchor()?;
-        let mut synced = self.synced.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut synced = self.synced.lock();
         // The kernel reports lost writes once, so a later sync that succeeds would prove nothing.
         if synced.ok_or_else(|| io::Error::other("an earlier write did not reach the disk"))? < wanted {
-            let (chain, size) = self.end.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let (chain, size) = self.end.lock().clone();
             self.file.sync_data().inspect_err(|_| *synced = None)?;
             // The anchor never runs ahead of the disk, or a power cut would look like tampering.
             self.anchor.write_all_at(chain.anchor().as_bytes(), 0)?;
@@ -132,7 +128,7 @@ impl Journal {
         let sha256 = hex::encode(Sha256::digest(text.as_bytes()));
         let artifact = Artifact { file: format!("{sha256}.out"), sha256 };
         let path = self.runs.artifact_file(&self.id, &artifact);
-        let _one_writer = self.saving_artifact.lock().unwrap_or_else(PoisonError::into_inner);
+        let _one_writer = self.saving_artifact.lock();
         if self.runs.read_artifact(&self.id, &artifact).is_err() {
             create_durably(&path, text.as_bytes()).at(&path)?;
         }

@@ -81,6 +81,7 @@ impl<'a> HostPrograms<'a> {
     /// In a process group of its own, so that it cannot read the user's terminal.
     pub(crate) fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
+        hobble_sandbox::open_files::restore_limit(&mut command);
         command.env_clear().envs(self.host.environment.select(PASSED_ON)).env("PATH", self.search_path());
         command.env("GIT_TERMINAL_PROMPT", "0").current_dir("/").process_group(0);
         command

@@ -4,11 +4,6 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
-use rustix::io::Errno;
-
-use crate::os;
-
 /// Logins and keys, relative to the user's home.
 pub const CREDENTIALS: &[&str] = &[
     ".aws",
@@ -77,17 +72,9 @@ pub const CREDENTIALS: &[&str] = &[
 
 const SYSTEM_CREDENTIALS: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/sudoers"];
 
-/// The user's and the machine's credentials, but for those that are known to be missing.
+/// Where the user's and the machine's credentials would be.
 pub(crate) fn credentials(home: &Path) -> impl Iterator<Item = PathBuf> {
-    // Most are missing, and that is quickest to learn from the open folder.
-    // Without `DIRECTORY`, a home that is mounted on demand would stay empty.
-    let folder = open(home, os::HOLD | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-    let may_exist = move |name: &&&str| {
-        !folder
-            .as_ref()
-            .is_ok_and(|folder| statat(folder, **name, AtFlags::empty()).err() == Some(Errno::NOENT))
-    };
-    let own = CREDENTIALS.iter().filter(may_exist).map(|name| home.join(name));
+    let own = CREDENTIALS.iter().map(|name| home.join(name));
     own.chain(SYSTEM_CREDENTIALS.iter().map(PathBuf::from))
 }
 

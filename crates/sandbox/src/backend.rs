@@ -18,7 +18,7 @@ pub enum Gap {
     Everything,
     SecretFiles,
     ProtectedFiles,
-    Mending,
+    Remounting,
     DataOnly,
     DeviceModes,
     Metadata,
@@ -39,12 +39,12 @@ impl Backend {
     pub(crate) const ALL: [Self; 5] =
         [Self::Namespaces, Self::Bubblewrap, Self::Landlock, Self::Seatbelt, Self::Off];
 
-    /// On this machine, for this user.
+    /// What this back end leaves undone on this machine, for this user.
     pub fn gaps(self) -> Vec<Gap> {
         use Gap::*;
         let mut gaps = match self {
             Self::Namespaces => vec![],
-            Self::Bubblewrap => vec![Mending, DataOnly, LowPorts],
+            Self::Bubblewrap => vec![Remounting, DataOnly, LowPorts],
             Self::Landlock => vec![SecretFiles, ProtectedFiles, Metadata, ProcessList, Network, OwnRoot],
             Self::Seatbelt => vec![Leftovers, Limits, SharedProxy, Loopback, OwnRoot],
             Self::Off => vec![Everything],
@@ -106,7 +106,7 @@ impl fmt::Display for Gap {
             }
             Self::SecretFiles => "scripts can read and change the project's secret files",
             Self::ProtectedFiles => "scripts can change git's hooks and config and the project's tool settings",
-            Self::Mending => "a secret or protected file that is a link, or is replaced during a node, is not covered",
+            Self::Remounting => "a secret or protected file that is a link, or is replaced during a node, is not covered",
             Self::DataOnly => "an agent CLI's own sandbox lacks nosymfollow and noexec",
             Self::DeviceModes => "root can change the mode of devices such as /dev/null",
             Self::Metadata => "scripts can see and change the modes and times of your files outside the project",

@@ -1,42 +1,19 @@
 //! Which back end a run uses. The first sandbox to start settles it, so choosing costs nothing where the
 //! best one works.
 
-use std::io;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use hobble_policy::Environment;
 
-use crate::helper::FORKER;
-use crate::helper_process::Helper;
 use crate::{Backend, Gap, Refusal, SandboxError};
 
 const VARIABLE: &str = "HOBBLE_SANDBOX";
 
-/// Clones share the outcome.
+/// The back end of a run, once it is known. Clones share it.
 #[derive(Clone, Default)]
 pub struct Choice {
     made: Arc<OnceLock<Backend>>,
-    standby: Arc<Mutex<Standby>>,
     pub(crate) trustd: bool,
-}
-
-/// For the namespaces back end.
-#[derive(Default)]
-struct Standby {
-    /// It has no plan yet.
-    spare: Option<Helper>,
-    forker: Option<Helper>,
-    has_served: bool,
-}
-
-impl Standby {
-    fn take(&mut self) -> io::Result<Helper> {
-        if let Some(helper) = self.spare.take().or_else(|| self.forker.as_mut()?.fork().ok()) {
-            return Ok(helper);
-        }
-        self.forker = None;
-        Helper::start(&Backend::Namespaces.to_string())
-    }
 }
 
 /// Says whether the user accepts Landlock, on a machine that refuses namespaces.
@@ -55,34 +32,13 @@ impl Choice {
         Ok(Self { made: Arc::new(backend.into()), ..Self::default() })
     }
 
-    /// macOS's service that checks certificates. It reaches the network itself, past the proxy.
+    /// Lets commands use macOS's service that checks certificates, which reaches the network itself, past the proxy.
     pub fn allow_trustd(self, trustd: bool) -> Self {
         Self { trustd, ..self }
     }
 
     pub fn made(&self) -> Option<Backend> {
         self.made.get().copied()
-    }
-
-    /// Starts the next sandbox's helper now, so that it makes its namespaces while hobble does other work.
-    /// If one has run before, many more are expected.
-    pub fn warm_up(&self) {
-        if cfg!(target_os = "linux") && self.made().is_none_or(|backend| backend == Backend::Namespaces) {
-            let mut standby = self.standby.lock().unwrap_or_else(PoisonError::into_inner);
-            if standby.has_served && standby.forker.is_none() {
-                standby.forker = Helper::start(FORKER).ok();
-            }
-            standby.spare = standby.take().ok();
-        }
-    }
-
-    pub(crate) fn helper(&self, backend: Backend) -> io::Result<Helper> {
-        if backend != Backend::Namespaces {
-            return Helper::start(&backend.to_string());
-        }
-        let mut standby = self.standby.lock().unwrap_or_else(PoisonError::into_inner);
-        standby.has_served = true;
-        standby.take()
     }
 
     /// Fails if the back end is known, and cannot give an agent CLI the root of its own that it needs.

@@ -1,11 +1,12 @@
-//! Gives a helper its plan on one back end, and holds it to its proof.
+//! Starts one sandbox on one back end: starts a helper, sends it the plan, and inspects its proof. If any of
+//! that fails, the helper is ended before it is given a command.
 
 use std::os::fd::OwnedFd;
 
 use crate::helper_process::Helper;
 use crate::plan::in_mount_order;
 use crate::proof::Canaries;
-use crate::protocol::{Ceilings, Failure, Ready, Setup};
+use crate::protocol::{Ceilings, Ready, Setup, SetupError};
 use crate::proxy::Proxy;
 use crate::stage::Stage;
 use crate::{Backend, Choice, Content, Mount, Plan, Refusal, SandboxError, wire};
@@ -15,12 +16,12 @@ pub(crate) struct Launched {
     /// Declared after the helper, so that it is removed once every process has ended.
     pub(crate) stage: Option<Stage>,
     pub(crate) proxy: Proxy,
-    /// The proxy's, then the socket's if the plan has one. None where there is no proxy.
+    /// The proxy's listener, then that of the plan's socket if it has one. Empty where there is no network.
     pub(crate) listeners: Vec<OwnedFd>,
 }
 
 pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<Launched, SandboxError> {
-    let helper = choice.helper(backend)?;
+    let helper = Helper::start(backend)?;
     let scratch = plan.tmp.parent().ok_or(SandboxError::Proof("its /tmp has no parent"))?;
     let mut stage = (backend != Backend::Namespaces).then(|| Stage::new(scratch)).transpose()?;
 
@@ -29,7 +30,7 @@ pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<L
     let tmp = has_own_root.then(|| Mount::new("/tmp", tmp));
     let mounts = in_mount_order(plan.mounts.iter().cloned().chain(tmp).collect());
     let mut rules = Vec::new();
-    if let Some(stage) = stage.as_mut().filter(|_| !has_own_root) {
+    if !has_own_root && let Some(stage) = &mut stage {
         rules = stage.set(&mounts, &plan.tmp)?;
         if backend == Backend::Off {
             stage.keep_real_folders();
@@ -50,15 +51,14 @@ pub(crate) fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<L
         trustd: choice.trustd,
     };
     wire::send(helper.socket(), &setup, &[])?;
-    // Its thread starts while the helper mounts.
     let proxy = Proxy::start(plan.hosts.clone(), plan.upstream.clone())?;
     let (ready, listeners) = wire::receive::<Ready>(helper.socket())?;
     ready.map_err(|failure| match failure {
-        Failure::Refused(at, error) => SandboxError::Refused(Refusal::diagnose(at, &error)),
-        Failure::Missing { cause, fix } => {
+        SetupError::Refused(at, error) => SandboxError::Refused(Refusal::diagnose(at, &error)),
+        SetupError::Missing { cause, fix } => {
             SandboxError::Refused(Refusal { cause, fix, offers_landlock: false })
         }
-        Failure::Step(cause) => SandboxError::Setup(cause),
+        SetupError::Step(cause) => SandboxError::Setup(cause),
     })?;
     if backend != Backend::Off {
         canaries.inspect().map_err(SandboxError::Proof)?;

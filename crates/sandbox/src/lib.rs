@@ -10,16 +10,17 @@ mod choice;
 mod helper;
 mod helper_process;
 mod launch;
+pub mod open_files;
 mod plan;
 mod process;
 mod proof;
 mod protocol;
 mod proxy;
 mod refusal;
+mod sandbox;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
 mod stage;
-mod supervisor;
 pub mod wire;
 
 pub use backend::{Backend, Gap};
@@ -30,4 +31,4 @@ pub use process::Process;
 pub use protocol::{Command, Ended};
 pub use proxy::{HostQuestions, Proxy, Published, RESOLV_CONF, Traffic, Upstream, Wanted};
 pub use refusal::{APPARMOR_PROFILE, Refusal};
-pub use supervisor::{InnerNetwork, KillSwitch, Sandbox, SandboxError};
+pub use sandbox::{InnerNetwork, KillSwitch, Sandbox, SandboxError};

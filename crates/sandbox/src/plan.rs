@@ -1,3 +1,6 @@
+//! A plan: all that one sandbox can see and reach, as data. It starts from nothing, so what a plan does not
+//! name is not there. Every back end works from the same plan.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +12,7 @@ use crate::protocol::any_path;
 
 /// Everything that a sandbox can see and reach. Beyond this it has only `/proc` and a minimal `/dev`.
 pub struct Plan {
-    /// In any order. Of two at the same path, the later one counts.
+    /// The mounts, in any order. Of two at the same path, the later one counts.
     pub mounts: Vec<Mount>,
     /// The folder that becomes `/tmp`.
     pub tmp: PathBuf,
@@ -44,7 +47,7 @@ pub enum Content {
     Memory(Use),
     File(String),
     Link(#[serde(with = "any_path")] PathBuf),
-    /// Covers what is there with an empty, read-only file or folder. If a device and inode are given,
+    /// Hides what is there under an empty, read-only file or folder. If a device and inode are given,
     /// it must be that very file.
     Hidden(Option<(u64, u64)>),
     /// The same, for something that may be gone by the time the sandbox starts.
@@ -85,10 +88,10 @@ pub(crate) fn in_mount_order(mounts: Vec<Mount>) -> Vec<Mount> {
         mounts.into_iter().map(|mount| (mount.at, mount.content)).collect();
     let mut ordered: Vec<Mount> = Vec::new();
     for (at, content) in by_path {
-        let is_covered = ordered.last().is_some_and(|last| {
+        let is_hidden = ordered.last().is_some_and(|last| {
             matches!(last.content, Content::Hidden(_) | Content::HiddenIfPresent) && at.starts_with(&last.at)
         });
-        if !is_covered {
+        if !is_hidden {
             ordered.push(Mount { at, content });
         }
     }

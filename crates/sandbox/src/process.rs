@@ -1,3 +1,5 @@
+//! A command that runs in a sandbox, as hobble holds it: a socket on which the helper reports its end.
+
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};

@@ -84,7 +84,7 @@ pub(crate) fn attempt_in_place(challenge: &Challenge) -> Result<(), String> {
 }
 
 impl Challenge {
-    /// Whether these worked is for hobble to see.
+    /// Tries both writes. Whether they worked is for hobble to see.
     fn write(&self) {
         for path in [&self.outside, &self.inside] {
             // Not truncated: ext4 would take that for a file being replaced, and write it out at once.
@@ -94,18 +94,19 @@ impl Challenge {
     }
 }
 
-/// Called while the helper can still enter a folder with no permissions, as a command could after `chmod`.
-pub(crate) fn check_covers(mounts: &[Mount], backend: Backend) -> Result<(), String> {
-    let is_covered = |path: &Path| {
+/// Checks that each hidden path is empty and read-only. It is called while the helper can still enter a
+/// folder with no permissions, as a command could after `chmod`.
+pub(crate) fn check_hidden(mounts: &[Mount], backend: Backend) -> Result<(), String> {
+    let is_hidden = |path: &Path| {
         let is_empty = match fs::read_dir(path) {
             Ok(mut entries) => entries.next().is_none(),
             Err(_) => fs::metadata(path).is_ok_and(|metadata| metadata.len() == 0),
         };
-        (path.is_symlink() && backend.has(Gap::Mending))
+        (path.is_symlink() && backend.has(Gap::Remounting))
             || is_empty && statvfs(path).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
     };
     let exposed =
-        mounts.iter().find(|mount| matches!(mount.content, Content::Hidden(_)) && !is_covered(&mount.at));
+        mounts.iter().find(|mount| matches!(mount.content, Content::Hidden(_)) && !is_hidden(&mount.at));
     exposed.map_or(Ok(()), |mount| Err(format!("{} is not hidden", mount.at.display())))
 }
 
@@ -175,7 +176,7 @@ mod tests {
     #[test]
     fn a_mount_that_did_not_take_fails() {
         let (scratch, ..) = planted();
-        let exposed = check_covers(&[Mount::new(scratch.path(), Content::Hidden(None))], Backend::Namespaces);
+        let exposed = check_hidden(&[Mount::new(scratch.path(), Content::Hidden(None))], Backend::Namespaces);
         assert!(exposed.unwrap_err().ends_with("is not hidden"));
         assert_eq!(
             check(&Mount::read_only(scratch.path()).unwrap(), Backend::Namespaces).unwrap_err(),

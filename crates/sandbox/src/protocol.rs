@@ -1,4 +1,5 @@
-//! What hobble and its helper say to each other.
+//! The messages between hobble and its helper: one [`Setup`], answered by [`Ready`], then any number of
+//! [`Request`]s. Both ends are the same binary, so nothing here is a stored format.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Mount;
 use crate::proof::Challenge;
-use crate::refusal::Stumbled;
+use crate::refusal::SetupPhase;
 use crate::stage::Rule;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Setup {
-    /// Parents come before what is mounted inside them.
+    /// The mounts in order: parents come before what is mounted inside them.
     pub(crate) mounts: Vec<Mount>,
     /// The same plan, for a back end with no root of its own.
     pub(crate) rules: Vec<Rule>,
@@ -30,7 +31,7 @@ pub(crate) struct Setup {
     pub(crate) trustd: bool,
 }
 
-/// For all of a sandbox's processes together.
+/// The limits on all of a sandbox's processes together.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Ceilings {
     pub(crate) memory: u64,
@@ -38,23 +39,23 @@ pub(crate) struct Ceilings {
     pub(crate) tmp: u64,
 }
 
-/// Each comes with a socket for its answer.
+/// What hobble asks of a confined helper. Each request comes with a socket for its answer.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Run(Command),
-    /// For a TCP socket in the sandbox's network.
+    /// Asks for a TCP socket in the sandbox's network.
     Socket {
         ipv6: bool,
     },
 }
 
-/// Comes with the proxy's listener, then the socket's if the plan has one.
-pub(crate) type Ready = Result<(), Failure>;
+/// The helper's answer to a [`Setup`]. It comes with the proxy's listener, then the socket's if the plan has one.
+pub(crate) type Ready = Result<(), SetupError>;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Failure {
+pub(crate) enum SetupError {
     /// The machine does not allow namespaces.
-    Refused(Stumbled, String),
+    Refused(SetupPhase, String),
     /// The back end is not on this machine.
     Missing {
         cause: String,
@@ -77,7 +78,7 @@ pub struct Command {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ended {
-    /// As a shell reports it.
+    /// The exit code, as a shell reports it.
     pub code: i32,
     /// The limit at which the sandbox's processes were killed, since the last command ended.
     pub limit: Option<Limit>,
@@ -85,31 +86,21 @@ pub struct Ended {
     pub has_company: bool,
 }
 
-/// Or why the program did not start.
+/// How a program ended, or why it did not start.
 pub(crate) type Exit = Result<Ended, String>;
 
-/// Serde refuses a path that is not UTF-8, and an agent chooses the names in a workspace.
+/// Sends a path as bytes. Serde refuses a path that is not UTF-8, and an agent chooses the names in a workspace.
 pub(crate) mod any_path {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    /// Text is several times quicker to send than a list of bytes.
-    #[derive(Serialize, Deserialize)]
-    enum Spelling {
-        Text(String),
-        Bytes(OsString),
-    }
-
     pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        OsString::from(path).into_string().map_or_else(Spelling::Bytes, Spelling::Text).serialize(serializer)
+        path.as_os_str().serialize(serializer)
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        Ok(match Spelling::deserialize(deserializer)? {
-            Spelling::Text(text) => text.into(),
-            Spelling::Bytes(bytes) => bytes.into(),
-        })
+        OsString::deserialize(deserializer).map(PathBuf::from)
     }
 }

@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::Backend;
 
-/// It grants user namespaces to hobble alone, and only at paths that belong to root.
+/// hobble's AppArmor profile. It grants user namespaces to hobble alone, and only at paths that belong to root.
 pub const APPARMOR_PROFILE: &str = include_str!("../../../packaging/apparmor/hobble");
 const PROFILED_PATHS: [&str; 2] = ["/usr/local/bin/hobble", "/usr/bin/hobble"];
 const CONTAINER_FLAGS: &str = "--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
-/// Each with a value that allows user namespaces.
+/// The sysctls that can switch user namespaces off, each with a value that allows them.
 const SWITCHES: [(&str, u32); 2] =
     [("kernel.unprivileged_userns_clone", 1), ("user.max_user_namespaces", 15000)];
 
-/// How far the helper came.
+/// The phase of its set-up in which the helper was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Stumbled {
+pub(crate) enum SetupPhase {
     Creating,
     Using,
     MountingProc,
@@ -31,15 +31,15 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn diagnose(at: Stumbled, error: &str) -> Self {
+    pub(crate) fn diagnose(at: SetupPhase, error: &str) -> Self {
         let read = |name: &str| fs::read_to_string(Path::new("/proc").join(name)).unwrap_or_default();
         let (cause, fix) = explain(at, &read, env::current_exe().unwrap_or_default());
         Self { cause: format!("{cause} ({error})"), fix, offers_landlock: false }
     }
 }
 
-/// `read` gives a file under `/proc`.
-fn explain(at: Stumbled, read: &dyn Fn(&str) -> String, program: PathBuf) -> (String, String) {
+/// Returns the cause and its fix. `read` gives a file under `/proc`.
+fn explain(at: SetupPhase, read: &dyn Fn(&str) -> String, program: PathBuf) -> (String, String) {
     let setting = |name: &str| read(&format!("sys/{}", name.replace('.', "/"))).trim().to_owned();
     let is_filtered = read("self/status").lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
     let label = read("self/attr/current");
@@ -50,12 +50,12 @@ fn explain(at: Stumbled, read: &dyn Fn(&str) -> String, program: PathBuf) -> (St
         let fix =
             format!("run: echo {name}={value} | sudo tee /etc/sysctl.d/60-hobble.conf | sudo sysctl -p -");
         return (format!("user namespaces are switched off by {name}"), fix);
-    } else if at == Stumbled::MountingProc {
+    } else if at == SetupPhase::MountingProc {
         (
             "parts of /proc are masked, as in a container, so the kernel refuses a fresh one",
             "start the container with: --security-opt systempaths=unconfined".into(),
         )
-    } else if at == Stumbled::Creating && is_filtered {
+    } else if at == SetupPhase::Creating && is_filtered {
         (
             "a seccomp filter, such as a container's, forbids namespaces",
             format!("start the container with: {CONTAINER_FLAGS}"),
@@ -103,7 +103,7 @@ impl fmt::Display for Refusal {
 mod tests {
     use super::*;
 
-    fn check(at: Stumbled, files: &[(&str, &str)], program: &str, cause: &str, fix: &str) {
+    fn check(at: SetupPhase, files: &[(&str, &str)], program: &str, cause: &str, fix: &str) {
         let read = |name: &str| {
             files
                 .iter()
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn the_causes_are_told_apart() {
-        use Stumbled::*;
+        use SetupPhase::*;
         let (ubuntu, filtered) = (("apparmor_restrict_unprivileged_userns", "1"), ("status", "Seccomp:\t2"));
         check(Creating, &[("osrelease", "4.4.0-19041-Microsoft")], "", "WSL 1", "wsl --set-version");
         check(Creating, &[("osrelease", "6.6.36.3-microsoft-standard-WSL2")], "", "kernel refused", "5.12");

@@ -16,7 +16,7 @@ use crate::{Content, Mount};
 /// What a plan puts here exists nowhere on the host.
 const MADE_UP: &str = "/run/hobble/";
 
-/// For a path of the host and all beneath it. Later rules override earlier ones.
+/// The access to a path of the host and all beneath it. Later rules override earlier ones.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Rule {
     #[serde(with = "any_path")]
@@ -44,7 +44,7 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    /// `scratch` is a private folder.
+    /// Makes an empty stage in `scratch`, which is a private folder.
     pub(crate) fn new(scratch: &Path) -> io::Result<Self> {
         Ok(Self { folder: TempDir::new_in(scratch)?, stand_ins: BTreeMap::new(), is_set: false })
     }
@@ -58,14 +58,14 @@ impl Stage {
         let (mut rules, mut last_link) = (Vec::new(), None);
         for Mount { at, content } in mounts {
             let rule = |path: &Path, right| Some(Rule { path: path.into(), right });
-            let cover = |right| rule(&on_host(mounts, at)?, right);
+            let restrict = |right| rule(&on_host(mounts, at)?, right);
             rules.extend(match content {
                 Content::Host { source, writable: true, .. } => rule(source, Right::Write),
                 Content::Host { source, .. } | Content::Overlay(source) => rule(source, Right::Read),
-                Content::Hidden(_) => cover(Right::Secret),
-                Content::HiddenIfPresent if is_socket(at) => cover(Right::Secret),
-                Content::HiddenIfPresent => cover(Right::Private),
-                Content::ReadOnlyIfPresent | Content::Forbidden => cover(Right::NoWrite),
+                Content::Hidden(_) => restrict(Right::Secret),
+                Content::HiddenIfPresent if is_socket(at) => restrict(Right::Secret),
+                Content::HiddenIfPresent => restrict(Right::Private),
+                Content::ReadOnlyIfPresent | Content::Forbidden => restrict(Right::NoWrite),
                 Content::Memory(_) | Content::File(_) | Content::Link(_) => None,
             });
 
@@ -108,7 +108,10 @@ impl Stage {
 
     /// Points a command's variables at the stand-ins.
     pub(crate) fn redirect(&self, variables: &mut BTreeMap<String, String>) {
-        for (name, value) in variables.iter_mut().filter(|_| self.is_set) {
+        if !self.is_set {
+            return;
+        }
+        for (name, value) in variables {
             if value.starts_with(MADE_UP) {
                 *value = self.moved(value);
             } else if let ("HOME" | "TMPDIR", Some(place)) =

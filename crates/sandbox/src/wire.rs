@@ -33,7 +33,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd
     socket.write_all(&[&length, body.as_slice()].concat())
 }
 
-/// A closed socket is [`io::ErrorKind::UnexpectedEof`].
+/// Reads one message and its descriptors. A closed socket is [`io::ErrorKind::UnexpectedEof`].
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); FD_SPACE];
     let mut attached = RecvAncillaryBuffer::new(&mut space);

@@ -114,6 +114,8 @@ fn terms_for_auto(chat: &Chat, context: &Context, args: &Args) -> Result<Vec<Str
 
 /// As a process of its own, which has its own signals and says for itself how it went.
 pub(super) fn hobble(words: impl IntoIterator<Item = String>) -> Result<()> {
-    Command::new(std::env::current_exe()?).args(words).status()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    hobble_sandbox::open_files::restore_limit(&mut command);
+    command.args(words).status()?;
     Ok(())
 }

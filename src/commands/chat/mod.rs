@@ -99,7 +99,6 @@ fn answer(args: &Args, context: &Context, prompt: &str) -> Result<ExitCode> {
     );
     let machine = &context.machine;
     let model = Model::find(machine, args.model.as_deref())?;
-    machine.backend.warm_up();
     let mut chat = open(args, context, model)?;
     let (terminal, stop) = (Terminal::new(args.questions, Progress::EveryCall), stop_on_signals()?);
     let (run, reply): (_, Result<_, AgentError>) =

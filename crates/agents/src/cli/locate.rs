@@ -101,7 +101,9 @@ fn behind_shim(
     search_path: &[PathBuf],
 ) -> io::Result<PathBuf> {
     let scratch = Scratch::new(&machine.places)?;
-    let mut child = Command::new(shim)
+    let mut command = Command::new(shim);
+    hobble_sandbox::open_files::restore_limit(&mut command);
+    let mut child = command
         .args(greeting.args)
         .env_clear()
         .envs(machine.environment.select(&FOR_SHIMS))

@@ -1,4 +1,5 @@
-//! PID 1, where the sandbox has one: starts commands, reports their ends and reaps orphans.
+//! The confined helper's main loop, which is PID 1 where the sandbox has one. It starts commands, reports
+//! their ends, reaps orphans and enforces the limits. It has no privilege that its commands lack.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,8 +11,8 @@ use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
-use super::platform::{Meter, child_signals, has_company};
-use super::spawn::spawn;
+use super::platform::{Meter, child_signals, has_children};
+use super::sys;
 use crate::protocol::{Exit, Request};
 use crate::{Command, Ended, wire};
 
@@ -23,12 +24,14 @@ struct Running {
     killed: bool,
 }
 
-/// Returns only with an error, which ends the sandbox. hobble closing the socket is one.
+/// Serves hobble's requests. It returns only with an error, which ends the sandbox. hobble closing the socket is one.
 pub(super) fn serve(control: &UnixStream, meter: Meter) -> io::Result<()> {
     let mut running = Vec::new();
     let ended = serve_until_the_end(control, meter, &mut running);
     // On macOS nothing else would end them.
-    running.iter().for_each(|command| _ = kill_process_group(command.pid, Signal::KILL));
+    for command in running {
+        let _ = kill_process_group(command.pid, Signal::KILL);
+    }
     ended
 }
 
@@ -38,7 +41,7 @@ fn serve_until_the_end(control: &UnixStream, mut meter: Meter, running: &mut Vec
         let mut watched =
             vec![PollFd::new(control, PollFlags::IN), PollFd::new(&child_signals, PollFlags::IN)];
         watched.extend(running.iter().filter(|r| !r.killed).map(|r| PollFd::new(&r.status, os::HANG_UP)));
-        let due = has_company().then(|| Timespec::try_from(meter.due_in()).unwrap_or_default());
+        let due = has_children().then(|| Timespec::try_from(meter.due_in()).unwrap_or_default());
         retry_on_intr(|| poll(&mut watched, due.as_ref()))?;
         if due.is_some() {
             meter.look();
@@ -71,7 +74,9 @@ fn serve_until_the_end(control: &UnixStream, mut meter: Meter, running: &mut Vec
 }
 
 fn start(command: &Command, status: UnixStream, fds: &[OwnedFd]) -> Option<Running> {
-    match spawn(command, fds) {
+    let mut process = std::process::Command::new(&command.program);
+    process.args(&command.args).current_dir(&command.cwd).env_clear().envs(&command.env);
+    match sys::spawn(process, fds) {
         Ok(pid) => Some(Running { pid, status, killed: false }),
         Err(error) => {
             let cause = format!("could not start {} in {}: {error}", command.program, command.cwd.display());
@@ -86,7 +91,7 @@ fn reap(running: &mut Vec<Running>, meter: &mut Meter) {
         let code =
             status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or_default());
         for command in running.extract_if(.., |command| command.pid == pid) {
-            let ended = Ended { code, limit: meter.take_hit(), has_company: has_company() };
+            let ended = Ended { code, limit: meter.take_hit(), has_company: has_children() };
             let _ = wire::send(&command.status, &Exit::Ok(ended), &[]);
         }
     }

@@ -12,8 +12,8 @@ use hobble_policy::{Limit, os};
 
 pub(super) use super::sys::close_inherited_fds;
 use super::wrapper::{INSIDE, hand_over};
-use super::{HELPER_NAME, Step, open_for_commands};
-use crate::protocol::{Failure, Ready, Setup};
+use super::{HELPER_NAME, Step, open_for_commands, refuse};
+use crate::protocol::{Setup, SetupError};
 use crate::{Backend, proof, seatbelt, wire};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -21,9 +21,7 @@ const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 pub(super) fn serve(backend: Backend, control: &UnixStream) -> io::Result<()> {
     let (setup, _) = wire::receive::<Setup>(control)?;
     match backend {
-        Backend::Seatbelt => {
-            run(control, &setup).or_else(|failure| wire::send(control, &Ready::Err(failure), &[]))
-        }
+        Backend::Seatbelt => run(control, &setup).or_else(|failure| refuse(control, failure)),
         Backend::Off => open_for_commands(control, &setup, Ok(Vec::new())),
         Backend::Namespaces | Backend::Bubblewrap | Backend::Landlock => {
             Err(io::ErrorKind::Unsupported.into())
@@ -31,7 +29,7 @@ pub(super) fn serve(backend: Backend, control: &UnixStream) -> io::Result<()> {
     }
 }
 
-fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
+fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError> {
     let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("opening the proxy's port")?;
     let port = proxy.local_addr().step("opening the proxy's port")?.port();
     let program = os::own_program().and_then(|program| program.canonicalize()).step("finding hobble")?;
@@ -41,20 +39,20 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
     command.args(seatbelt::arguments(&setup.rules, &program, port, setup.trustd)).arg(helper).arg(INSIDE);
     match hand_over(command, control, setup, &[proxy.as_fd()]).step(SANDBOX_EXEC)? {
         None => Ok(()),
-        Some(complaint) if complaint.contains("sandbox_apply") => Err(Failure::Missing {
+        Some(complaint) if complaint.contains("sandbox_apply") => Err(SetupError::Missing {
             cause: "it is inside another Seatbelt sandbox, and those do not nest".into(),
             fix: "start hobble outside that one".into(),
         }),
-        Some(complaint) => Err(Failure::Step(complaint)),
+        Some(complaint) => Err(SetupError::Step(complaint)),
     }
 }
 
-pub(super) fn confine_inside(setup: &Setup, proxy: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
-    proof::attempt_in_place(&setup.challenge).map(|()| proxy).map_err(Failure::Step)
+pub(super) fn confine_inside(setup: &Setup, proxy: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, SetupError> {
+    proof::attempt_in_place(&setup.challenge).map(|()| proxy).map_err(SetupError::Step)
 }
 
-/// Orphans go to launchd, so there always may be some.
-pub(super) fn has_company() -> bool {
+/// Always true: orphans go to launchd, so the helper cannot know that none is left.
+pub(super) fn has_children() -> bool {
     true
 }
 

@@ -1,12 +1,13 @@
-//! The helper: each back end confines it in one straight list of steps. Any step that fails ends it.
+//! The helper: hobble's own binary, started again with one thread, which confines itself and then starts the
+//! sandbox's commands. Each back end confines it in one straight list of steps, and any step that fails ends
+//! it.
 
 mod init;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
-mod spawn;
-mod sys;
+pub(crate) mod sys;
 mod wrapper;
 
 use std::fmt::Display;
@@ -20,17 +21,14 @@ use linux as platform;
 #[cfg(target_os = "macos")]
 use macos as platform;
 
-use crate::protocol::{Failure, Ready, Setup};
-use crate::refusal::Stumbled;
+use crate::protocol::{Ready, Setup, SetupError};
+use crate::refusal::SetupPhase;
 use crate::wire;
 
 /// hobble runs [`run_helper`] when it is started under this name.
 pub const HELPER_NAME: &str = "hobble-sandbox";
 
-/// The argument that makes the helper fork others, each for the namespaces back end.
-pub(crate) const FORKER: &str = "forker";
-
-/// Must be called first thing, while the process has one thread. Standard input is the socket to hobble.
+/// The helper's `main`. It must be called first thing, while the process has one thread. Standard input is the socket to hobble.
 pub fn run_helper() -> ExitCode {
     if serve(&env::args().nth(1).unwrap_or_default()).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -41,15 +39,15 @@ fn serve(role: &str) -> io::Result<()> {
     rustix::process::setsid()?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     if let Err(error) = closed {
+        // hobble sends its plan before it listens.
+        wire::receive::<Setup>(&control)?;
         return refuse(
             &control,
-            Failure::Refused(Stumbled::Creating, format!("closing descriptors: {error}")),
+            SetupError::Refused(SetupPhase::Creating, format!("closing descriptors: {error}")),
         );
     }
     match role.parse() {
         Ok(backend) => platform::serve(backend, &control),
-        #[cfg(target_os = "linux")]
-        Err(()) if role == FORKER => linux::fork_on_request(control),
         Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, platform::confine_inside),
         Err(()) => Err(io::ErrorKind::InvalidInput.into()),
     }
@@ -59,7 +57,7 @@ fn serve(role: &str) -> io::Result<()> {
 fn open_for_commands(
     control: &UnixStream,
     setup: &Setup,
-    confined: Result<Vec<OwnedFd>, Failure>,
+    confined: Result<Vec<OwnedFd>, SetupError>,
 ) -> io::Result<()> {
     match confined {
         Ok(listeners) => {
@@ -68,22 +66,22 @@ fn open_for_commands(
             drop(listeners);
             init::serve(control, meter)
         }
-        Err(failure) => wire::send(control, &Ready::Err(failure), &[]),
+        Err(failure) => refuse(control, failure),
     }
 }
 
-/// hobble sends its plan before it listens.
-fn refuse(control: &UnixStream, failure: Failure) -> io::Result<()> {
-    wire::receive::<Setup>(control)?;
+/// Tells hobble why there is no sandbox.
+fn refuse(control: &UnixStream, failure: SetupError) -> io::Result<()> {
     wire::send(control, &Ready::Err(failure), &[])
 }
 
+/// Names the step of confinement that an error came from.
 trait Step<T> {
-    fn step(self, name: impl Display) -> Result<T, Failure>;
+    fn step(self, name: impl Display) -> Result<T, SetupError>;
 }
 
 impl<T, E: Display> Step<T> for Result<T, E> {
-    fn step(self, name: impl Display) -> Result<T, Failure> {
-        self.map_err(|error| Failure::Step(format!("{name}: {error}")))
+    fn step(self, name: impl Display) -> Result<T, SetupError> {
+        self.map_err(|error| SetupError::Step(format!("{name}: {error}")))
     }
 }

@@ -1,14 +1,15 @@
-//! With `linux/sys.rs`, all of hobble's `unsafe`: the calls that rustix leaves out or cannot make safe. Everything here runs
-//! in the helper, which never has a second thread.
+//! With `linux/sys.rs`, all of hobble's `unsafe`: the calls that rustix leaves out or cannot make safe. All
+//! but [`limit_open_files`] run in the helper, which never has a second thread.
 
 #![expect(unsafe_code, reason = "this module is the fence around it")]
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{io, mem, ptr};
 
-use rustix::process::Pid;
+use rustix::io::fcntl_dupfd_cloexec;
+use rustix::process::{Pid, Resource, Rlimit, setrlimit};
 
 pub(super) fn checked<T: Into<i64> + Copy>(result: T) -> io::Result<T> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -33,8 +34,18 @@ pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
-/// Each of `fds` must lie above the number that it moves to.
-pub(super) fn fork_with_fds(mut command: Command, fds: Vec<OwnedFd>) -> io::Result<Pid> {
+/// Makes `command` start with `limit` on its open files.
+pub(crate) fn limit_open_files(command: &mut Command, limit: Rlimit) {
+    // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) };
+}
+
+/// Starts `command` in a new session with no signal blocked, and with `fds` as its descriptors from 0 up.
+pub(super) fn spawn(mut command: Command, fds: &[OwnedFd]) -> io::Result<Pid> {
+    // Copies above the range that they move into, so that no move overwrites a later one's source. That
+    // range is taken in this process, so the pipe on which a fork reports its failure lies above it too.
+    let first_free = RawFd::try_from(fds.len()).map_err(io::Error::other)?;
+    let fds = fds.iter().map(|fd| fcntl_dupfd_cloexec(fd, first_free)).collect::<Result<Vec<_>, _>>()?;
     let unblocked = signal_set(&[]);
     // SAFETY: between fork and exec this makes only system calls, and the descriptors that it replaces
     // belong to values that the child never uses or drops.

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
 use super::open_for_commands;
-use crate::protocol::{Failure, Setup};
+use crate::protocol::{Setup, SetupError};
 use crate::wire;
 
 /// The argument that starts the helper as [`take_over`].
@@ -33,7 +33,7 @@ pub(super) fn hand_over(
 /// `confine` gets the listeners that were made outside.
 pub(super) fn take_over(
     outer: &UnixStream,
-    confine: impl FnOnce(&Setup, Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure>,
+    confine: impl FnOnce(&Setup, Vec<OwnedFd>) -> Result<Vec<OwnedFd>, SetupError>,
 ) -> io::Result<()> {
     let (setup, fds) = wire::receive::<Setup>(outer)?;
     let mut fds = fds.into_iter();

@@ -11,21 +11,21 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
 const MAX_CONNECTIONS: usize = 512;
-/// After a failed `accept`, which usually means that descriptors have run out.
+/// The pause after a failed `accept`, which usually means that descriptors have run out.
 const BACK_OFF: Duration = Duration::from_millis(20);
 
 type Handler = Arc<dyn Fn(TcpStream) -> io::Result<()> + Send + Sync>;
 
 pub(super) struct Acceptor {
     added: mpsc::Sender<(TcpListener, Handler)>,
-    bell: UnixStream,
+    wake: UnixStream,
 }
 
 impl Acceptor {
     pub(super) fn start() -> io::Result<Self> {
-        let ((added, arrivals), (bell, rung)) = (mpsc::channel(), UnixStream::pair()?);
-        thread::Builder::new().spawn(move || accept(&arrivals, &rung))?;
-        Ok(Self { added, bell })
+        let ((added, arrivals), (wake, woken)) = (mpsc::channel(), UnixStream::pair()?);
+        thread::Builder::new().spawn(move || accept(&arrivals, &woken))?;
+        Ok(Self { added, wake })
     }
 
     pub(super) fn add(
@@ -35,21 +35,21 @@ impl Acceptor {
     ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         self.added.send((listener, Arc::new(handler))).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        (&self.bell).write_all(&[0])
+        (&self.wake).write_all(&[0])
     }
 
     /// Closes every listener. Dropping does so too.
     pub(super) fn close(&self) {
-        let _ = self.bell.shutdown(Shutdown::Both);
+        let _ = self.wake.shutdown(Shutdown::Both);
     }
 }
 
-fn accept(arrivals: &mpsc::Receiver<(TcpListener, Handler)>, mut rung: &UnixStream) -> io::Result<()> {
+fn accept(arrivals: &mpsc::Receiver<(TcpListener, Handler)>, mut woken: &UnixStream) -> io::Result<()> {
     // Each connection holds `open`, so its count is theirs.
     let (mut listeners, open) = (Vec::<(TcpListener, Handler)>::new(), Arc::new(()));
     loop {
         let mut watched: Vec<PollFd> = listeners.iter().map(|(l, _)| PollFd::new(l, PollFlags::IN)).collect();
-        watched.push(PollFd::new(rung, PollFlags::IN));
+        watched.push(PollFd::new(woken, PollFlags::IN));
         retry_on_intr(|| poll(&mut watched, None))?;
         let ready: Vec<bool> = watched.iter().map(|fd| !fd.revents().is_empty()).collect();
         for ((listener, handler), _) in listeners.iter().zip(&ready).filter(|(_, ready)| **ready) {
@@ -66,7 +66,7 @@ fn accept(arrivals: &mpsc::Receiver<(TcpListener, Handler)>, mut rung: &UnixStre
             }
         }
         if ready.last() == Some(&true) {
-            if rung.read(&mut [0; 64])? == 0 {
+            if woken.read(&mut [0; 64])? == 0 {
                 return Ok(());
             }
             listeners.extend(arrivals.try_iter());

@@ -13,17 +13,18 @@ mod traffic;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use hobble_policy::HostRule;
+use parking_lot::Mutex;
 
 use crate::InnerNetwork;
 use acceptor::Acceptor;
 pub use names::RESOLV_CONF;
-use permits::{DeskId, Entrance, Permits};
+use permits::{CommandId, Endpoint, Permits};
 pub use permits::{HostQuestions, Wanted};
 pub use ports::Published;
-use request::{Form, Request};
+use request::{Form, ProxyRequest};
 pub use route::Upstream;
 pub use traffic::Traffic;
 use traffic::note;
@@ -32,15 +33,16 @@ const URL_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "https_proxy", "HT
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 pub struct Proxy {
-    /// Of each entrance. There is none where there is no network, or no sandbox.
+    /// The URL of each endpoint. There is none where there is no network, or no sandbox.
     urls: Mutex<Vec<String>>,
-    gate: Arc<Gate>,
+    forwarder: Arc<Forwarder>,
     inner: OnceLock<Arc<InnerNetwork>>,
-    /// Those that lead in or out, or that could not be made to.
+    /// The ports that lead in or out, or that could not be made to.
     ports: Mutex<BTreeSet<u16>>,
 }
 
-struct Gate {
+/// What every connection shares: it checks a request against the permits, and carries it on.
+struct Forwarder {
     acceptor: Acceptor,
     permits: Arc<Permits>,
     upstream: Option<Upstream>,
@@ -49,63 +51,61 @@ struct Gate {
 impl Proxy {
     pub(crate) fn start(rules: Vec<HostRule>, upstream: Option<Upstream>) -> io::Result<Self> {
         let permits = Arc::new(Permits::new(rules));
-        let gate = Arc::new(Gate { acceptor: Acceptor::start()?, permits, upstream });
-        Ok(Self { urls: Mutex::default(), gate, inner: OnceLock::new(), ports: Mutex::default() })
+        let forwarder = Arc::new(Forwarder { acceptor: Acceptor::start()?, permits, upstream });
+        Ok(Self { urls: Mutex::default(), forwarder, inner: OnceLock::new(), ports: Mutex::default() })
     }
 
     pub(crate) fn accept_on(&self, listener: TcpListener) -> io::Result<()> {
-        self.add_entrance(self.urls().as_mut(), listener)
+        self.add_endpoint(&mut self.urls.lock(), listener)
     }
 
-    fn add_entrance(&self, urls: &mut Vec<String>, listener: TcpListener) -> io::Result<()> {
-        let (gate, entrance, at) = (self.gate.clone(), Entrance(urls.len()), listener.local_addr()?);
-        self.gate.acceptor.add(listener, move |mut client| match Request::read(&mut client) {
-            Ok(request) => gate.carry(client, &request, gate.permits.holder(entrance)),
-            Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
+    fn add_endpoint(&self, urls: &mut Vec<String>, listener: TcpListener) -> io::Result<()> {
+        let (forwarder, endpoint, at) =
+            (self.forwarder.clone(), Endpoint(urls.len()), listener.local_addr()?);
+        self.forwarder.acceptor.add(listener, move |mut client| match ProxyRequest::read(&mut client) {
+            Ok(request) => forwarder.carry(client, &request, forwarder.permits.holder(endpoint)),
+            Err(error) => turn_away(&client, "400 Bad ProxyRequest", &error.to_string()),
         })?;
         urls.push(format!("http://{at}"));
         Ok(())
     }
 
-    fn urls(&self) -> MutexGuard<'_, Vec<String>> {
-        self.urls.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// For as long as the sandbox lasts.
+    /// Allows more hosts, for as long as the sandbox lasts.
     pub fn allow(&self, rule: &HostRule) {
-        self.gate.permits.allow(rule);
+        self.forwarder.permits.allow(rule);
     }
 
-    /// While these are held, a connection to an unknown host waits for an answer. Otherwise it is refused.
-    /// Also gives the variables that lead the command to an entrance of its own, where the sandbox has a
+    /// Opens one command's questions. While they are held, a connection to an unknown host waits for an answer.
+    /// Otherwise it is refused.
+    /// Also gives the variables that lead the command to an endpoint of its own, where the sandbox has a
     /// network in which to make one.
     pub fn questions(&self) -> io::Result<(HostQuestions, BTreeMap<String, String>)> {
-        let (permits, mut urls) = (self.gate.permits.clone(), self.urls());
+        let (permits, mut urls) = (self.forwarder.permits.clone(), self.urls.lock());
         let Some(inner) = self.inner.get().filter(|_| !urls.is_empty()) else {
             return Ok((HostQuestions::open(permits, None)?, BTreeMap::new()));
         };
-        let entrance = permits.free_entrance();
-        if entrance.0 == urls.len() {
-            self.add_entrance(&mut urls, ports::listen_inside(inner, (Ipv4Addr::LOCALHOST, 0).into())?)?;
+        let endpoint = permits.free_endpoint();
+        if endpoint.0 == urls.len() {
+            self.add_endpoint(&mut urls, ports::listen_inside(inner, (Ipv4Addr::LOCALHOST, 0).into())?)?;
         }
-        let variables = urls.get(entrance.0).into_iter().flat_map(|url| leading_to(url)).collect();
-        Ok((HostQuestions::open(permits, Some(entrance))?, variables))
+        let variables = urls.get(endpoint.0).into_iter().flat_map(|url| leading_to(url)).collect();
+        Ok((HostQuestions::open(permits, Some(endpoint))?, variables))
     }
 
     /// Starts the name server of [`RESOLV_CONF`], the first time. Without it, names only fail to resolve.
     pub fn serve_names(&self, inner: InnerNetwork) {
         self.inner.get_or_init(|| {
-            let _ = names::serve(&self.gate, inner.clone());
+            let _ = names::serve(&self.forwarder, inner.clone());
             inner.into()
         });
     }
 
     /// Makes `port` inside lead to the machine's own. Each port is tried once, after [`Self::serve_names`].
     pub fn connect(&self, port: u16) -> io::Result<()> {
-        self.with_new_port(port, |inner| ports::connect(&self.gate, inner, port))
+        self.with_new_port(port, |inner| ports::connect(&self.forwarder, inner, port))
     }
 
-    /// The same, the other way round.
+    /// Makes `port` on the machine lead into the sandbox.
     pub fn publish(&self, port: u16, published: &Published) -> io::Result<()> {
         self.with_new_port(port, |inner| published.add(port, inner))
     }
@@ -115,14 +115,14 @@ impl Proxy {
         port: u16,
         open: impl FnOnce(&Arc<InnerNetwork>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut ports = self.ports.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ports = self.ports.lock();
         if ports.insert(port) { open(self.inner.get().ok_or(io::ErrorKind::Unsupported)?) } else { Ok(()) }
     }
 
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
-        let Some(url) = self.urls().first().cloned() else { return Vec::new() };
+        let Some(url) = self.urls.lock().first().cloned() else { return Vec::new() };
         // Loopback means the sandbox's own, unless the user has allowed a service on the machine's.
-        let rules = self.gate.permits.rules();
+        let rules = self.forwarder.permits.rules();
         let is_own = |name: &&str| !rules.iter().any(|rule| rule.name() == *name);
         let direct = LOOPBACK_NAMES.into_iter().filter(is_own).collect::<Vec<_>>().join(",");
         let others = [("no_proxy", &*direct), ("NO_PROXY", &direct), ("NODE_USE_ENV_PROXY", "1")];
@@ -130,18 +130,18 @@ impl Proxy {
     }
 
     pub(crate) fn take_traffic(&self) -> Traffic {
-        self.gate.permits.take_unclaimed()
+        self.forwarder.permits.take_unclaimed()
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.gate.acceptor.close();
+        self.forwarder.acceptor.close();
     }
 }
 
-impl Gate {
-    fn carry(&self, client: TcpStream, request: &Request, owner: Option<DeskId>) -> io::Result<()> {
+impl Forwarder {
+    fn carry(&self, client: TcpStream, request: &ProxyRequest, owner: Option<CommandId>) -> io::Result<()> {
         let (client, target) = (Arc::new(client), &request.target);
         let admit = |wanted: &Wanted| self.permits.admit(wanted, &client, owner);
         let connected = route::connect(target, self.upstream.as_ref(), admit);

@@ -3,33 +3,35 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::ports::listen_inside;
 use super::request::{Target, host_and_port};
-use super::{Gate, Request};
+use super::{Forwarder, ProxyRequest};
 use crate::InnerNetwork;
 
 /// What a sandbox needs as its `/etc/resolv.conf`. `use-vc` means TCP.
 pub const RESOLV_CONF: &str = "nameserver 127.77.1.53\noptions use-vc\n";
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 1, 53);
 const MAX_NAMES: u8 = 128;
-/// Tests count on these not resolving.
+/// Top-level names that never resolve, which projects' tests count on.
 const RESERVED: [&str; 4] = ["example", "invalid", "local", "test"];
 const HEADER_BYTES: usize = 12;
 const TYPE_A: [u8; 2] = [0, 1];
 
 struct Names {
-    gate: Arc<Gate>,
+    forwarder: Arc<Forwarder>,
     inner: InnerNetwork,
-    /// Each with the ports that are listened on. Its place in the list gives its address.
+    /// Each name, with the ports that are listened on. Its place in the list gives its address.
     known: Mutex<Vec<(String, Vec<u16>)>>,
 }
 
-pub(super) fn serve(gate: &Arc<Gate>, inner: InnerNetwork) -> io::Result<()> {
+pub(super) fn serve(forwarder: &Arc<Forwarder>, inner: InnerNetwork) -> io::Result<()> {
     let listener = listen_inside(&inner, (ADDRESS, 53).into())?;
-    let names = Names { gate: gate.clone(), inner, known: Mutex::default() };
-    gate.acceptor.add(listener, move |client| names.answer(client))
+    let names = Names { forwarder: forwarder.clone(), inner, known: Mutex::default() };
+    forwarder.acceptor.add(listener, move |client| names.answer(client))
 }
 
 impl Names {
@@ -46,7 +48,7 @@ impl Names {
     }
 
     fn address_for(&self, name: &str) -> Option<Ipv4Addr> {
-        let rules = self.gate.permits.rules();
+        let rules = self.forwarder.permits.rules();
         let named: Vec<u16> = rules.iter().flat_map(|rule| rule.ports_of(name)).collect();
         match name.rsplit_once('.') {
             _ if !named.is_empty() => {}
@@ -54,7 +56,7 @@ impl Names {
             Some((_, top)) if !RESERVED.contains(&top) => {}
             _ => return None,
         }
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known.lock();
         if known.len() < MAX_NAMES.into() && known.iter().all(|(known, _)| known != name) {
             known.push((name.to_owned(), Vec::new()));
         }
@@ -70,13 +72,13 @@ impl Names {
     }
 
     fn listen(&self, name: &str, at: SocketAddr) -> io::Result<()> {
-        let (gate, target) = (self.gate.clone(), Target { host: name.to_owned(), port: at.port() });
-        let serve = move |client| gate.carry(client, &Request::unannounced(target.clone()), None);
-        self.gate.acceptor.add(listen_inside(&self.inner, at)?, serve)
+        let (forwarder, target) = (self.forwarder.clone(), Target { host: name.to_owned(), port: at.port() });
+        let serve = move |client| forwarder.carry(client, &ProxyRequest::unannounced(target.clone()), None);
+        self.forwarder.acceptor.add(listen_inside(&self.inner, at)?, serve)
     }
 }
 
-/// `None` if the query is malformed.
+/// The reply to a DNS query, or `None` if that is malformed.
 fn reply(query: &[u8], address_for: impl FnOnce(&str) -> Option<Ipv4Addr>) -> Option<Vec<u8>> {
     let (mut labels, mut rest) = (Vec::new(), query.get(HEADER_BYTES..)?);
     while let (&length @ 1..64, after) = rest.split_first()? {

@@ -5,14 +5,15 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::mem;
 use std::net::{IpAddr, Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use hobble_policy::HostRule;
+use parking_lot::{Condvar, Mutex};
 
 use super::Traffic;
 use super::request::Target;
 
-/// Past this a command is refused unasked, so that it cannot wear the user down.
+/// Past this many questions a command is refused unasked, so that it cannot wear the user down.
 const MAX_QUESTIONS: usize = 16;
 
 /// What a connection is waiting for.
@@ -43,7 +44,7 @@ impl Wanted {
 /// One of the proxy's ports. Commands that run at once each have their own, which tells whose a connection
 /// is. It is no barrier between them: a process can use any.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Entrance(pub(super) usize);
+pub(super) struct Endpoint(pub(super) usize);
 
 pub(super) struct Permits {
     state: Mutex<State>,
@@ -52,43 +53,44 @@ pub(super) struct Permits {
 
 struct State {
     rules: Vec<HostRule>,
-    /// One for each command that is running, the newest last.
-    desks: BTreeMap<DeskId, Desk>,
+    /// The commands that are running, the newest last.
+    commands: BTreeMap<CommandId, CommandState>,
     opened: u64,
     /// What no running command answers for.
     unclaimed: Traffic,
 }
 
 impl State {
-    fn holder(&self, entrance: Entrance) -> Option<DeskId> {
-        self.desks.iter().find(|(_, desk)| desk.entrance == Some(entrance)).map(|(id, _)| *id)
+    fn holder(&self, endpoint: Endpoint) -> Option<CommandId> {
+        self.commands.iter().find(|(_, command)| command.endpoint == Some(endpoint)).map(|(id, _)| *id)
     }
 
-    /// Those of the running commands that a connection may come from, the newest first.
-    fn desks_of(&mut self, owner: Option<DeskId>) -> impl Iterator<Item = &mut Desk> {
-        let desks = self.desks.iter_mut().rev();
-        desks.filter(move |(id, _)| owner.is_none_or(|owner| owner == **id)).map(|(_, desk)| desk)
+    /// The running commands that a connection may come from, the newest first.
+    fn commands_of(&mut self, owner: Option<CommandId>) -> impl Iterator<Item = &mut CommandState> {
+        let commands = self.commands.iter_mut().rev();
+        commands.filter(move |(id, _)| owner.is_none_or(|owner| owner == **id)).map(|(_, command)| command)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct DeskId(u64);
+pub(super) struct CommandId(u64);
 
-struct Desk {
-    entrance: Option<Entrance>,
-    bell: PipeWriter,
-    /// `None` while the question is open.
+/// The questions, answers and traffic of one running command.
+struct CommandState {
+    endpoint: Option<Endpoint>,
+    wake: PipeWriter,
+    /// The answer about each host, or `None` while its question is open.
     answers: BTreeMap<Wanted, Option<bool>>,
-    /// Those that rest on a yes, and end with it.
+    /// The connections that rest on a yes, and end with it.
     connections: Vec<Weak<TcpStream>>,
     traffic: Traffic,
 }
 
-impl Desk {
-    fn ring(&mut self, wanted: &Wanted) {
+impl CommandState {
+    fn ask(&mut self, wanted: &Wanted) {
         self.answers.insert(wanted.clone(), None);
-        // This fails only once the desk is closing, which wakes all that wait.
-        let _ = self.bell.write_all(&[0]);
+        // This fails only once the command is ending, which wakes all that wait.
+        let _ = self.wake.write_all(&[0]);
     }
 }
 
@@ -97,7 +99,7 @@ impl Permits {
         Self {
             state: Mutex::new(State {
                 rules,
-                desks: BTreeMap::new(),
+                commands: BTreeMap::new(),
                 opened: 0,
                 unclaimed: Traffic::default(),
             }),
@@ -106,77 +108,80 @@ impl Permits {
     }
 
     pub(super) fn rules(&self) -> Vec<HostRule> {
-        self.state().rules.clone()
+        self.state.lock().rules.clone()
     }
 
     pub(super) fn allow(&self, rule: &HostRule) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if !state.rules.contains(rule) {
             state.rules.push(rule.clone());
             self.changed.notify_all();
         }
     }
 
-    pub(super) fn free_entrance(&self) -> Entrance {
-        let state = self.state();
-        let taken = (0..).take_while(|&number| state.holder(Entrance(number)).is_some());
-        Entrance(taken.count())
+    pub(super) fn free_endpoint(&self) -> Endpoint {
+        let state = self.state.lock();
+        let taken = (0..).take_while(|&number| state.holder(Endpoint(number)).is_some());
+        Endpoint(taken.count())
     }
 
-    pub(super) fn holder(&self, entrance: Entrance) -> Option<DeskId> {
-        self.state().holder(entrance)
+    pub(super) fn holder(&self, endpoint: Endpoint) -> Option<CommandId> {
+        self.state.lock().holder(endpoint)
     }
 
-    /// With that of the `owner`, or of the newest command if none is known.
-    pub(super) fn with_traffic<T>(&self, owner: Option<DeskId>, note: impl FnOnce(&mut Traffic) -> T) -> T {
-        let mut state = self.state();
-        if let Some(desk) = state.desks_of(owner).next() {
-            return note(&mut desk.traffic);
+    /// Calls `note` with the traffic of `owner`, or of the newest command if none is known.
+    pub(super) fn with_traffic<T>(
+        &self,
+        owner: Option<CommandId>,
+        note: impl FnOnce(&mut Traffic) -> T,
+    ) -> T {
+        let mut state = self.state.lock();
+        if let Some(command) = state.commands_of(owner).next() {
+            return note(&mut command.traffic);
         }
         note(&mut state.unclaimed)
     }
 
     pub(super) fn take_unclaimed(&self) -> Traffic {
-        mem::take(&mut self.state().unclaimed)
+        mem::take(&mut self.state.lock().unclaimed)
     }
 
-    /// Waits for an answer if need be. With no command running, there is nobody to ask.
-    pub(super) fn admit(&self, wanted: &Wanted, client: &Arc<TcpStream>, owner: Option<DeskId>) -> bool {
-        let (mut state, mut has_waited) = (self.state(), false);
+    /// Whether a connection may go out. This waits for an answer if need be.
+    /// With no command running, there is nobody to ask.
+    pub(super) fn admit(&self, wanted: &Wanted, client: &Arc<TcpStream>, owner: Option<CommandId>) -> bool {
+        let (mut state, mut has_waited) = (self.state.lock(), false);
         while !state.rules.iter().any(|rule| wanted.is_met_by(rule)) {
-            let asked = state.desks_of(owner).find_map(|desk| Some((*desk.answers.get(wanted)?, desk)));
+            let asked =
+                state.commands_of(owner).find_map(|command| Some((*command.answers.get(wanted)?, command)));
             match asked {
-                Some((Some(true), desk)) => {
-                    desk.connections.retain(|connection| connection.strong_count() > 0);
-                    desk.connections.push(Arc::downgrade(client));
+                Some((Some(true), command)) => {
+                    command.connections.retain(|connection| connection.strong_count() > 0);
+                    command.connections.push(Arc::downgrade(client));
                     return true;
                 }
                 Some((Some(false), _)) if has_waited => return false,
                 // The user may have allowed it since.
-                Some((Some(false), desk)) => desk.ring(wanted),
+                Some((Some(false), command)) => command.ask(wanted),
                 Some((None, _)) => {}
                 None => {
                     let may_ask = !has_waited && !wanted.private.is_some_and(is_link_local);
-                    let newest = state.desks_of(owner).next();
-                    let Some(desk) = newest.filter(|desk| may_ask && desk.answers.len() < MAX_QUESTIONS)
+                    let newest = state.commands_of(owner).next();
+                    let Some(command) =
+                        newest.filter(|command| may_ask && command.answers.len() < MAX_QUESTIONS)
                     else {
                         return false;
                     };
-                    desk.ring(wanted);
+                    command.ask(wanted);
                 }
             }
-            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            self.changed.wait(&mut state);
             has_waited = true;
         }
         true
     }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
-/// Clouds hand out their credentials there, so it takes a rule and is never a question.
+/// Clouds hand out their credentials at link-local addresses, so one takes a rule and is never a question.
 fn is_link_local(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => v4.is_link_local(),
@@ -188,28 +193,28 @@ fn is_link_local(address: IpAddr) -> bool {
 /// every yes, and cuts the connections that rest on one.
 pub struct HostQuestions {
     permits: Arc<Permits>,
-    desk: DeskId,
-    rung: PipeReader,
+    command: CommandId,
+    woken: PipeReader,
 }
 
 impl HostQuestions {
-    pub(super) fn open(permits: Arc<Permits>, entrance: Option<Entrance>) -> io::Result<Self> {
-        let (rung, bell) = io::pipe()?;
-        let mut state = permits.state();
+    pub(super) fn open(permits: Arc<Permits>, endpoint: Option<Endpoint>) -> io::Result<Self> {
+        let (woken, wake) = io::pipe()?;
+        let mut state = permits.state.lock();
         state.opened += 1;
-        let desk = DeskId(state.opened);
-        state.desks.insert(
-            desk,
-            Desk {
-                entrance,
-                bell,
+        let command = CommandId(state.opened);
+        state.commands.insert(
+            command,
+            CommandState {
+                endpoint,
+                wake,
                 answers: BTreeMap::new(),
                 connections: Vec::new(),
                 traffic: Traffic::default(),
             },
         );
         drop(state);
-        Ok(Self { permits, desk, rung })
+        Ok(Self { permits, command, woken })
     }
 
     /// Waits for a question, and gives the answer to every connection that shares it.
@@ -217,14 +222,14 @@ impl HostQuestions {
         &self,
         decide: impl FnOnce(&Wanted) -> Result<bool, E>,
     ) -> Result<(), E> {
-        (&self.rung).read_exact(&mut [0])?;
-        let open = self.permits.state().desks.get(&self.desk).and_then(|desk| {
-            desk.answers.iter().find(|(_, answer)| answer.is_none()).map(|(wanted, _)| wanted.clone())
+        (&self.woken).read_exact(&mut [0])?;
+        let open = self.permits.state.lock().commands.get(&self.command).and_then(|command| {
+            command.answers.iter().find(|(_, answer)| answer.is_none()).map(|(wanted, _)| wanted.clone())
         });
         let Some(wanted) = open else { return Ok(()) };
         let answer = decide(&wanted)?;
-        if let Some(desk) = self.permits.state().desks.get_mut(&self.desk) {
-            desk.answers.insert(wanted, Some(answer));
+        if let Some(command) = self.permits.state.lock().commands.get_mut(&self.command) {
+            command.answers.insert(wanted, Some(answer));
         }
         self.permits.changed.notify_all();
         Ok(())
@@ -232,23 +237,27 @@ impl HostQuestions {
 
     /// Gives what the command has asked for. If this is only dropped, that becomes unclaimed.
     pub fn close(self) -> Traffic {
-        let mut state = self.permits.state();
-        state.desks.get_mut(&self.desk).map(|desk| mem::take(&mut desk.traffic)).unwrap_or_default()
+        let mut state = self.permits.state.lock();
+        state
+            .commands
+            .get_mut(&self.command)
+            .map(|command| mem::take(&mut command.traffic))
+            .unwrap_or_default()
     }
 }
 
 impl AsFd for HostQuestions {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.rung.as_fd()
+        self.woken.as_fd()
     }
 }
 
 impl Drop for HostQuestions {
     fn drop(&mut self) {
-        let mut state = self.permits.state();
-        let Some(desk) = state.desks.remove(&self.desk) else { return };
-        state.unclaimed.add(desk.traffic);
-        for connection in desk.connections.iter().filter_map(Weak::upgrade) {
+        let mut state = self.permits.state.lock();
+        let Some(command) = state.commands.remove(&self.command) else { return };
+        state.unclaimed.add(command.traffic);
+        for connection in command.connections.iter().filter_map(Weak::upgrade) {
             let _ = connection.shutdown(Shutdown::Both);
         }
         self.permits.changed.notify_all();

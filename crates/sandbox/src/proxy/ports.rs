@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::acceptor::Acceptor;
 use super::traffic::note;
-use super::{Gate, carry};
+use super::{Forwarder, carry};
 use crate::InnerNetwork;
 
 const BACKLOG: i32 = 1024;
@@ -17,7 +19,7 @@ fn loopback(port: u16) -> [SocketAddr; 2] {
     [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
 }
 
-/// A machine need not have IPv6.
+/// Listens on both loopback addresses, or on one where the machine has no IPv6.
 fn listen_on_loopback(
     port: u16,
     listen: impl Fn(SocketAddr) -> io::Result<TcpListener>,
@@ -40,10 +42,10 @@ fn dial_inside(inner: &InnerNetwork, at: SocketAddr) -> io::Result<TcpStream> {
 }
 
 /// Makes `port` inside lead to the same port on the machine.
-pub(super) fn connect(gate: &Arc<Gate>, inner: &InnerNetwork, port: u16) -> io::Result<()> {
+pub(super) fn connect(forwarder: &Arc<Forwarder>, inner: &InnerNetwork, port: u16) -> io::Result<()> {
     listen_on_loopback(port, |at| listen_inside(inner, at))?.try_for_each(|listener| {
-        let noting = gate.clone();
-        gate.acceptor.add(listener, move |client| {
+        let noting = forwarder.clone();
+        forwarder.acceptor.add(listener, move |client| {
             noting
                 .permits
                 .with_traffic(None, |traffic| note(&mut traffic.reached, format!("localhost:{port}")));
@@ -61,12 +63,12 @@ pub struct Published(Mutex<BTreeMap<u16, (Acceptor, Sandboxes)>>);
 
 impl Published {
     pub(super) fn add(&self, port: u16, inner: &Arc<InnerNetwork>) -> io::Result<()> {
-        let mut ports = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ports = self.0.lock();
         let (_, sandboxes) = match ports.entry(port) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(publish(port)?),
         };
-        let mut sandboxes = sandboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sandboxes = sandboxes.lock();
         sandboxes.retain(|sandbox| sandbox.strong_count() > 0);
         sandboxes.push(Arc::downgrade(inner));
         Ok(())
@@ -78,7 +80,7 @@ fn publish(port: u16) -> io::Result<(Acceptor, Sandboxes)> {
     for listener in listen_on_loopback(port, TcpListener::bind)? {
         let sandboxes = sandboxes.clone();
         acceptor.add(listener, move |visitor| {
-            let sandboxes = sandboxes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let sandboxes = sandboxes.lock().clone();
             let server = sandboxes
                 .iter()
                 .rev()

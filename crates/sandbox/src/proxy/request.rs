@@ -14,7 +14,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// If the host is one, and no name.
+    /// The host as an address, if it is not a name.
     pub(super) fn address(&self) -> Option<IpAddr> {
         self.host.parse().ok()
     }
@@ -28,7 +28,7 @@ impl fmt::Display for Target {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Request {
+pub(super) struct ProxyRequest {
     pub(super) target: Target,
     pub(super) form: Form,
     /// What the client sent after the head.
@@ -38,7 +38,7 @@ pub(super) struct Request {
 #[derive(Debug, PartialEq)]
 pub(super) enum Form {
     Tunnel,
-    /// With the head for the server itself.
+    /// A plain HTTP request, with the head to send to the server.
     Plain {
         head: Vec<u8>,
     },
@@ -46,7 +46,7 @@ pub(super) enum Form {
     Unannounced,
 }
 
-impl Request {
+impl ProxyRequest {
     pub(super) fn unannounced(target: Target) -> Self {
         Self { target, form: Form::Unannounced, rest: Vec::new() }
     }
@@ -111,8 +111,8 @@ pub(super) fn host_and_port(authority: &str) -> Option<(String, Option<u16>)> {
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> io::Result<Request> {
-        Request::read(&mut text.as_bytes())
+    fn read(text: &str) -> io::Result<ProxyRequest> {
+        ProxyRequest::read(&mut text.as_bytes())
     }
 
     #[test]

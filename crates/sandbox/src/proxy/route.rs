@@ -25,7 +25,8 @@ pub(super) enum Error {
 
 const PRIVATE: &str = "this leads to a private address, which must be allowed as `name:port`";
 
-/// No name is looked up before `admit` has let it through, since a lookup itself carries data out.
+/// Connects to `target`. No name is looked up before `admit` has let it through,
+/// since a lookup itself carries data out.
 pub(super) fn connect(
     target: &Target,
     upstream: Option<&Upstream>,
@@ -35,7 +36,7 @@ pub(super) fn connect(
         let wanted = Wanted { target: target.clone(), private };
         if admit(&wanted) { Ok(()) } else { Err(Error::Refused(wanted)) }
     };
-    // So that `localhost` is one question, in whichever family it resolves.
+    // So that `localhost` is one question, in whichever descendants it resolves.
     let own = (target.host == "localhost").then_some(IpAddr::V4(Ipv4Addr::LOCALHOST));
     let known_private = own.or(target.address().filter(|address| is_private(*address)));
     require(known_private)?;
@@ -98,7 +99,7 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    /// The error is a message for the user.
+    /// Reads the proxy variables. The error is a message for the user.
     pub fn from_environment(environment: &Environment) -> Result<Option<Self>, &'static str> {
         let variable = |name: &str| environment.get(name).or_else(|| environment.get(&name.to_uppercase()));
         let Some(url) = variable("https_proxy") else { return Ok(None) };

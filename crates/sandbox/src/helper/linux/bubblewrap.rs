@@ -12,17 +12,15 @@ use std::process::Command;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::groundwork::to_hide_in_proc;
-use super::privileges::{Sockets, filter_system_calls};
-use super::root::open_on_host;
+use super::root::{open_on_host, to_hide_in_proc};
 use super::wrapper::{INSIDE, hand_over};
-use super::{HELPER_NAME, Step, namespaces};
+use super::{HELPER_NAME, Step, namespaces, refuse};
 use crate::plan::on_host;
-use crate::protocol::{Failure, Ready, Setup};
-use crate::refusal::Stumbled;
+use crate::protocol::{Setup, SetupError};
+use crate::refusal::SetupPhase;
 use crate::{Backend, Content, Mount, wire};
 
-/// Never one from PATH, which a project can add to.
+/// Where bubblewrap is looked for. Never on PATH, which a project can add to.
 const PROGRAMS: [&str; 3] = ["/usr/bin/bwrap", "/usr/local/bin/bwrap", "/run/current-system/sw/bin/bwrap"];
 const CONFINEMENT: [&str; 8] = [
     "--unshare-all",
@@ -37,16 +35,16 @@ const CONFINEMENT: [&str; 8] = [
 
 pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
     let (setup, _) = wire::receive::<Setup>(control)?;
-    run(control, &setup).or_else(|failure| wire::send(control, &Ready::Err(failure), &[]))
+    run(control, &setup).or_else(|failure| refuse(control, failure))
 }
 
-fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
+fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError> {
     let program =
-        PROGRAMS.into_iter().find(|program| Path::new(program).exists()).ok_or(Failure::Missing {
+        PROGRAMS.into_iter().find(|program| Path::new(program).exists()).ok_or(SetupError::Missing {
             cause: "bubblewrap is not installed".into(),
             fix: "install your system's `bubblewrap` package".into(),
         })?;
-    fs::write(setup.stage.join("empty"), "").step("making a cover")?;
+    fs::write(setup.stage.join("empty"), "").step("making an empty file")?;
     let socket =
         setup.socket.as_ref().map(|_| listen(&setup.stage)).transpose().step("opening the socket")?;
     let attempt = |overlays: bool| {
@@ -65,23 +63,22 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), Failure> {
         bare.output().is_ok_and(|output| output.status.success())
     };
     Err(if !starts(&[]) {
-        Failure::Refused(Stumbled::Creating, complaint)
+        SetupError::Refused(SetupPhase::Creating, complaint)
     } else if !starts(&["--proc", "/proc"]) {
-        Failure::Refused(Stumbled::MountingProc, complaint)
+        SetupError::Refused(SetupPhase::MountingProc, complaint)
     } else {
-        Failure::Step(complaint)
+        SetupError::Step(complaint)
     })
 }
 
 /// Runs as PID 1. `socket` holds the listener of the plan's socket, if it has one.
-pub(crate) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, Failure> {
-    filter_system_calls(Sockets::OfItsOwnNetwork).step("filtering system calls")?;
+pub(crate) fn confine(setup: &Setup, socket: Vec<OwnedFd>) -> Result<Vec<OwnedFd>, SetupError> {
     let listeners = [namespaces::listen()?].into_iter().chain(socket).collect();
-    namespaces::give_up_and_prove(setup, Backend::Bubblewrap)?;
+    namespaces::restrict_and_prove(setup, Backend::Bubblewrap)?;
     Ok(listeners)
 }
 
-/// Through a descriptor, since the folder's own path may be too long for a socket.
+/// Binds the plan's socket through a descriptor, since the folder's own path may be too long for a socket.
 fn listen(stage: &Path) -> io::Result<UnixListener> {
     let folder = File::open(stage)?;
     UnixListener::bind(format!("/proc/self/fd/{}/socket", folder.as_raw_fd()))
@@ -89,18 +86,18 @@ fn listen(stage: &Path) -> io::Result<UnixListener> {
 
 struct Arguments<'a> {
     command: Command,
-    /// What the arguments name by number.
+    /// The open files that the arguments name by number.
     passed: Vec<File>,
     setup: &'a Setup,
     overlays: bool,
 }
 
 impl<'a> Arguments<'a> {
-    fn new(program: &str, setup: &'a Setup, overlays: bool) -> Result<Self, Failure> {
+    fn new(program: &str, setup: &'a Setup, overlays: bool) -> Result<Self, SetupError> {
         let mut this = Self { command: Command::new(program), passed: Vec::new(), setup, overlays };
         this.command.args(CONFINEMENT).args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
         for path in to_hide_in_proc().step("listing /proc")? {
-            this.cover_file(&path);
+            this.hide_file(&path);
         }
         if rustix::process::getuid().is_root() {
             this.command.args(["--remount-ro", "/proc"]);
@@ -143,11 +140,11 @@ impl<'a> Arguments<'a> {
                 if identity.is_some_and(|identity| identity != (found.dev(), found.ino())) {
                     return Err(io::Error::other("it was moved meanwhile"));
                 }
-                self.cover(at, &found);
+                self.hide(at, &found);
             }
             Content::HiddenIfPresent => {
                 if let Some(found) = self.present(at)? {
-                    self.cover(at, &found.metadata()?);
+                    self.hide(at, &found.metadata()?);
                 }
             }
             Content::ReadOnlyIfPresent => {
@@ -170,16 +167,16 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// bubblewrap would follow a link, and cover something else.
-    fn cover(&mut self, at: &Path, found: &fs::Metadata) {
+    /// Hides `at`, unless it is a link: bubblewrap would follow that, and hide something else.
+    fn hide(&mut self, at: &Path, found: &fs::Metadata) {
         if found.is_dir() {
             self.push(&[&"--tmpfs", &at, &"--remount-ro", &at]);
         } else if !found.is_symlink() {
-            self.cover_file(at);
+            self.hide_file(at);
         }
     }
 
-    fn cover_file(&mut self, at: &Path) {
+    fn hide_file(&mut self, at: &Path) {
         self.push(&[&"--ro-bind", &self.setup.stage.join("empty"), &at]);
     }
 
@@ -195,7 +192,7 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// Follows no link. One at the end is itself opened.
+/// Opens a path without following any link. One at the end is itself opened.
 fn open(path: &Path) -> io::Result<File> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())

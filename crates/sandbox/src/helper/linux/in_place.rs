@@ -1,4 +1,5 @@
-//! Runs commands among the host's own processes. The helper's first process stays unconfined, to end them all.
+//! The back ends with no namespaces, Landlock and `off`, whose commands run among the host's own processes.
+//! The helper's first process stays unconfined, to end them all when hobble hangs up.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -7,13 +8,13 @@ use std::os::unix::net::UnixStream;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use super::{family, open_for_commands, sys};
-use crate::protocol::{Failure, Setup};
+use super::{descendants, open_for_commands, sys};
+use crate::protocol::{Setup, SetupError};
 use crate::wire;
 
 pub(super) fn serve(
     control: &UnixStream,
-    confine: impl FnOnce(&Setup) -> Result<Vec<OwnedFd>, Failure>,
+    confine: impl FnOnce(&Setup) -> Result<Vec<OwnedFd>, SetupError>,
 ) -> io::Result<()> {
     let (setup, _) = wire::receive::<Setup>(control)?;
     let (ended, alive) = io::pipe()?;
@@ -25,6 +26,6 @@ pub(super) fn serve(
     drop(alive);
     let mut awaited = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
     let waited = retry_on_intr(|| poll(&mut awaited, None));
-    family::end();
+    descendants::end();
     Ok(waited.map(drop)?)
 }

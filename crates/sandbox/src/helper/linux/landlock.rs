@@ -13,7 +13,7 @@ use landlock::{
 use super::Step;
 use super::privileges::{self, Sockets};
 use super::root::open_on_host;
-use crate::protocol::{Failure, Setup};
+use crate::protocol::{Setup, SetupError};
 use crate::stage::{Right, Rule};
 use crate::{Gap, proof};
 
@@ -39,9 +39,9 @@ fn confines_unix_sockets() -> bool {
     exactly().handle_access(AccessFs::ResolveUnix).is_ok()
 }
 
-pub(super) fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
+pub(super) fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, SetupError> {
     if !is_available() {
-        return Err(Failure::Missing {
+        return Err(SetupError::Missing {
             cause: "Landlock is missing, or too old".into(),
             fix: "use Linux 6.2 or later, with `landlock` among its security modules".into(),
         });
@@ -51,7 +51,7 @@ pub(super) fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, Failure> {
     privileges::drop_all().step("dropping privileges")?;
     restrict(grants).step("restricting files")?;
     privileges::filter_system_calls(sockets).step("filtering system calls")?;
-    proof::attempt_in_place(&setup.challenge).map_err(Failure::Step)?;
+    proof::attempt_in_place(&setup.challenge).map_err(SetupError::Step)?;
     Ok(Vec::new())
 }
 

@@ -9,7 +9,7 @@ use std::{fs, io};
 use hobble_policy::Limit;
 use rustix::process::{self, Resource, Rlimit};
 
-use super::family;
+use super::descendants;
 use crate::Content;
 use crate::protocol::{Ceilings, Setup};
 
@@ -23,9 +23,9 @@ pub(crate) struct Meter {
     /// Folders such as HOME, whose files no process is charged for.
     in_memory: Vec<PathBuf>,
     next: Instant,
-    /// On the disk that holds `/tmp`.
+    /// The most free space seen on the disk that holds `/tmp`.
     most_free: u64,
-    /// So that a command which only cleans up is not killed.
+    /// The space in use at the last kill, so that a command which only cleans up is not killed.
     tmp_at_last_kill: u64,
     hit: Option<Limit>,
 }
@@ -62,7 +62,7 @@ impl Meter {
         }
         if let Some(limit) = self.exceeded() {
             self.hit = Some(limit);
-            family::kill_all();
+            descendants::kill_all();
         }
         self.next = Instant::now() + INTERVAL.max(began.elapsed() * THRIFT).min(INTERVAL * 20);
     }
@@ -73,7 +73,7 @@ impl Meter {
 
     fn exceeded(&mut self) -> Option<Limit> {
         let processes: Vec<PathBuf> =
-            family::members().iter().map(|pid| format!("/proc/{pid}").into()).collect();
+            descendants::members().iter().map(|pid| format!("/proc/{pid}").into()).collect();
         if processes.len() as u64 > self.ceilings.processes {
             return Some(Limit::Processes);
         }
@@ -124,7 +124,7 @@ impl Meter {
     }
 }
 
-/// The workspace may lie under `/tmp`.
+/// Whether `path` is a mount point, such as a workspace under `/tmp`, whose files are not counted.
 fn is_mount(path: &PathBuf) -> bool {
     use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
     statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
@@ -135,7 +135,8 @@ fn free_space(tmp: &Path) -> u64 {
     rustix::fs::statvfs(tmp).map_or(0, |status| status.f_bfree * status.f_frsize)
 }
 
-/// An overlay that could not be made is the host's folder, read-only.
+/// The bytes used in a folder in memory. An overlay that could not be made counts as none: it is
+/// the host's folder, read-only.
 fn space_used(folder: &Path) -> u64 {
     let status = rustix::fs::statvfs(folder).ok();
     let own = status.filter(|status| !status.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY));

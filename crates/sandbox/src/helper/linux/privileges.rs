@@ -48,7 +48,7 @@ const REFUSED_CALLS: [i64; 10] = [
     libc::SYS_syslog,
 ];
 
-/// What an IPC namespace would keep apart.
+/// The calls that an IPC namespace would keep apart.
 const SHARED_IPC_CALLS: [i64; 13] = [
     libc::SYS_mq_open,
     libc::SYS_mq_unlink,
@@ -65,12 +65,12 @@ const SHARED_IPC_CALLS: [i64; 13] = [
     libc::SYS_shmget,
 ];
 
-/// Those that commands may open.
+/// The sockets that commands may open.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sockets {
     OfItsOwnNetwork,
     Unix,
-    /// Which cannot be pointed at anything else.
+    /// Only connected pairs, which cannot be pointed at anything else.
     ConnectedPairs,
 }
 
@@ -97,7 +97,7 @@ pub(super) fn filter_system_calls(sockets: Sockets) -> Result<(), seccompiler::E
     });
     if sockets != Sockets::OfItsOwnNetwork {
         rules.extend(SHARED_IPC_CALLS.map(|call| (call, Vec::new())));
-        // Another process's limits, such as those of the one that is to end this family.
+        // Another process's limits, such as those of the one that is to end the sandbox.
         rules.insert(libc::SYS_prlimit64, vec![argument(0, SeccompCmpOp::Ne, 0)?]);
     }
     if cfg!(target_arch = "x86_64") {

@@ -3,14 +3,12 @@
 //! Other sandboxes may be writing the workspace meanwhile, so every source and every mount point is
 //! reached through descriptors, and never through a link.
 
-use std::cell::RefCell;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::rc::Rc;
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -20,10 +18,9 @@ use rustix::mount::{
 };
 use rustix::process;
 
-use super::groundwork::Groundwork;
 use super::{Step, sys};
-use crate::protocol::Failure;
-use crate::refusal::Stumbled;
+use crate::protocol::SetupError;
+use crate::refusal::SetupPhase;
 use crate::{Content, Mount, QUARANTINED, Use};
 
 const EMPTY_FILE: &str = "/run/hobble/empty";
@@ -39,44 +36,34 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 const ALWAYS: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
 const READ_ONLY: Attr = Attr::MOUNT_ATTR_RDONLY;
 const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
-const COVER: Attr = ALWAYS.union(NO_EXEC).union(READ_ONLY);
+const HIDING: Attr = ALWAYS.union(NO_EXEC).union(READ_ONLY);
 
 pub(super) struct Root {
-    top: Rc<OwnedFd>,
-    /// The folders that lead to where the last entry was made. Mounts come in order, so the next goes near.
-    trail: RefCell<Vec<(OsString, Rc<OwnedFd>)>>,
+    top: OwnedFd,
 }
 
 impl Root {
-    /// What every sandbox has.
-    pub(super) fn bare(groundwork: &Groundwork) -> Result<Self, Failure> {
-        let root =
-            Self::new().map_err(|error| Failure::Refused(Stumbled::Using, format!("mounting: {error}")))?;
-        root.add_proc(&groundwork.to_hide_in_proc)
-            .map_err(|error| Failure::Refused(Stumbled::MountingProc, error.to_string()))?;
+    /// Makes a root with `/proc`, `/dev` and `mounts`, which are in mount order.
+    pub(super) fn build(mounts: &[Mount]) -> Result<Self, SetupError> {
+        let root = Self::new()
+            .map_err(|error| SetupError::Refused(SetupPhase::Using, format!("mounting: {error}")))?;
+        root.add_proc().map_err(|error| SetupError::Refused(SetupPhase::MountingProc, error.to_string()))?;
         Self::open_low_ports();
         root.add_devices().step("mounting /dev")?;
+        for Mount { at, content } in mounts {
+            root.add(at, content).step(format_args!("mounting {}", at.display()))?;
+        }
         Ok(root)
-    }
-
-    pub(super) fn furnish(&self, mounts: &[Mount]) -> Result<(), Failure> {
-        mounts.iter().try_for_each(|mount| {
-            self.add(&mount.at, &mount.content).step(format_args!("mounting {}", mount.at.display()))
-        })
     }
 
     /// The new root is stacked on the old, where paths from `/` still lead into the old one.
     fn new() -> io::Result<Self> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        let root = Self::at(new_file_system("tmpfs", &[("mode", "755")], ALWAYS | NO_EXEC)?);
+        let root = Self { top: new_file_system("tmpfs", &[("mode", "755")], ALWAYS | NO_EXEC)? };
         mount::move_mount(&root.top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         root.create_file(EMPTY_FILE.as_ref())?;
         root.create_folders(EMPTY_FOLDER.as_ref())?;
         Ok(root)
-    }
-
-    fn at(top: OwnedFd) -> Self {
-        Self { top: top.into(), trail: RefCell::default() }
     }
 
     pub(super) fn enter(&self) -> io::Result<()> {
@@ -90,17 +77,13 @@ impl Root {
         sys::restrict_mount(self.top.as_fd(), READ_ONLY, false)
     }
 
-    fn add_proc(&self, to_hide: &[PathBuf]) -> io::Result<()> {
+    fn add_proc(&self) -> io::Result<()> {
         // The kernel's settings under /proc go by user id and not by capability, so root could still
         // change them.
         let is_root = process::getuid().is_root();
         let attributes = ALWAYS | NO_EXEC | if is_root { READ_ONLY } else { Attr::empty() };
         self.attach(&new_file_system("proc", &[], attributes)?, "/proc".as_ref())?;
-        let empty = self.open(EMPTY_FILE.as_ref())?;
-        to_hide.iter().try_for_each(|path| {
-            let ((folder, name), cover) = (self.parent_of(path)?, copy_of(&empty, COVER)?);
-            Ok(mount::move_mount(cover, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
-        })
+        to_hide_in_proc()?.iter().try_for_each(|path| self.hide(path, None))
     }
 
     fn add_devices(&self) -> io::Result<()> {
@@ -146,8 +129,8 @@ impl Root {
         }
     }
 
-    /// Does again what a change from outside may have undone: a mount on a file goes when that file is replaced.
-    pub(super) fn mend(&self, Mount { at, content }: &Mount) -> io::Result<()> {
+    /// Applies a mount again if it has been lost, as a mount on a file is when that file is replaced from outside.
+    pub(super) fn reapply(&self, Mount { at, content }: &Mount) -> io::Result<()> {
         let Ok(target) = self.open(at) else { return Ok(()) };
         let status = fs::statx(&target, "", fs::AtFlags::EMPTY_PATH, fs::StatxFlags::empty())?;
         match content {
@@ -168,22 +151,22 @@ impl Root {
         }
     }
 
-    /// In a process whose root the sandbox's has become.
+    /// The root as the monitor finds it, once PID 1 has entered it.
     pub(super) fn entered() -> io::Result<Self> {
-        Ok(Self::at(open_on_host("/".as_ref())?))
+        Ok(Self { top: open_on_host("/".as_ref())? })
     }
 
-    /// Nothing outside a network namespace of its own is affected by this.
+    /// Lets commands listen on ports below 1024. The setting belongs to the sandbox's network namespace.
     fn open_low_ports() {
         let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     }
 
-    /// The overlay's upper layer lies in memory at `at`, where the overlay itself then covers it.
+    /// Makes an overlay on `lower`. Its upper layer lies in memory at `at`, where the overlay itself then covers it.
     fn overlay(&self, lower: &OwnedFd, at: &Path) -> io::Result<OwnedFd> {
         self.add(at, &Content::Memory(Use::Anything))?;
         let (upper, work) = (self.create_folders(&at.join("upper"))?, self.create_folders(&at.join("work"))?);
         let [lower, upper, work] =
-            [lower, &*upper, &*work].map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+            [lower, &upper, &work].map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
         let options = [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work), ("userxattr", "")];
         new_file_system("overlay", &options, ALWAYS)
     }
@@ -195,14 +178,15 @@ impl Root {
             return Err(io::Error::other("it was moved meanwhile"));
         }
         let empty = self.open(if found.is_dir() { EMPTY_FOLDER } else { EMPTY_FILE }.as_ref())?;
-        move_onto(&copy_of(&empty, COVER)?, &target.into())
+        move_onto(&copy_of(&empty, HIDING)?, &target.into())
     }
 
     fn attach(&self, mount: &OwnedFd, at: &Path) -> io::Result<()> {
         let (folder, name) = self.parent_of(at)?;
-        let made = match is_folder(mount)? {
-            true => fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)),
-            false => fs::mknodat(&folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0),
+        let made = if is_folder(mount)? {
+            fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755))
+        } else {
+            fs::mknodat(&folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0)
         };
         // A link that has taken the place is not followed.
         after_making(
@@ -212,8 +196,6 @@ impl Root {
     }
 
     fn open(&self, path: &Path) -> io::Result<OwnedFd> {
-        // What is opened may be covered next.
-        self.trail.take();
         if path.components().any(|component| component == Component::ParentDir) {
             return Err(Errno::INVAL.into());
         }
@@ -227,19 +209,13 @@ impl Root {
         )?)
     }
 
-    fn create_folders(&self, path: &Path) -> io::Result<Rc<OwnedFd>> {
-        let mut trail = self.trail.borrow_mut();
-        let names = || path.components().filter(|name| *name != Component::RootDir);
-        let shared =
-            trail.iter().zip(names()).take_while(|((known, _), name)| known == name.as_os_str()).count();
-        trail.truncate(shared);
-        let mut folder = trail.last().map_or(&self.top, |(_, folder)| folder).clone();
-        for name in names().skip(shared) {
+    fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
+        let mut folder = self.top.try_clone()?;
+        for name in path.components().filter(|name| *name != Component::RootDir) {
             let Component::Normal(name) = name else { return Err(Errno::INVAL.into()) };
             let made = fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755));
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            folder = Rc::new(after_making(made, fs::openat(&folder, name, flags, Mode::empty()))?);
-            trail.push((name.to_owned(), folder.clone()));
+            folder = after_making(made, fs::openat(&folder, name, flags, Mode::empty()))?;
         }
         Ok(folder)
     }
@@ -250,10 +226,24 @@ impl Root {
         Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(0o644))?.into())
     }
 
-    fn parent_of<'p>(&self, path: &'p Path) -> io::Result<(Rc<OwnedFd>, &'p OsStr)> {
+    fn parent_of<'p>(&self, path: &'p Path) -> io::Result<(OwnedFd, &'p OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         Ok((self.create_folders(parent)?, name))
     }
+}
+
+/// For root, the files at the top of `/proc` that only root may read. They go by user id and not by capability.
+pub(super) fn to_hide_in_proc() -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    if process::getuid().is_root() {
+        for entry in std::fs::read_dir("/proc")? {
+            let entry = entry?;
+            if entry.file_type().is_ok_and(|kind| kind.is_file()) && entry.metadata()?.mode() & 0o004 == 0 {
+                found.push(entry.path());
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// A place is often there already, so that it could not be made matters only if it is then missing.

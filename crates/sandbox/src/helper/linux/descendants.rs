@@ -6,7 +6,7 @@ use std::fs;
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
-pub(crate) fn has_company() -> bool {
+pub(crate) fn has_children() -> bool {
     process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
         .is_ok()
 }
@@ -27,16 +27,18 @@ pub(super) fn members() -> Vec<Pid> {
 
 pub(super) fn kill_all() {
     if process::getpid().is_init() {
-        // Group 1 means every process in sight, which only for a PID 1 is its own family.
+        // Group 1 means every process in sight, which only for a PID 1 is its own descendants.
         let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
     } else {
-        members().into_iter().for_each(|pid| _ = process::kill_process(pid, Signal::KILL));
+        for pid in members() {
+            let _ = process::kill_process(pid, Signal::KILL);
+        }
     }
 }
 
-/// Kills a generation at a time, until none is left. A child's id is not reused before it is waited for.
+/// Kills the descendants a generation at a time, until none is left. A child's id is not reused before it is waited for.
 pub(super) fn end() {
-    while has_company() {
+    while has_children() {
         let mut children = by_parent().remove(&process::getpid().as_raw_pid()).unwrap_or_default();
         children.retain(|child| process::kill_process(*child, Signal::KILL).is_ok());
         if children.is_empty() {

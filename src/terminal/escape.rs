@@ -11,21 +11,21 @@ use rustix::termios::{
     LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcgetpgrp, tcsetattr,
 };
 
-use super::keys::{ESC, PATIENCE};
+use super::keys::{ESC, STOP_POLL_INTERVAL};
 use super::{TICK, Terminal};
 
 const ERASE: char = '\x7f';
 
 /// How the terminal is set for a question, and for the watch.
 #[derive(Clone)]
-pub(super) struct Modes {
+pub(super) struct KeyModes {
     by_line: Termios,
     by_key: Termios,
     stop: Stop,
 }
 
-impl Modes {
-    /// Esc ends the line, and then there is no answer and the work is interrupted.
+impl KeyModes {
+    /// Reads an answer by the line. Esc ends it: then there is no answer, and the work is interrupted.
     pub(super) fn by_line(&self, answer: impl FnOnce() -> Option<String>) -> Option<String> {
         let mut by_line = self.by_line.clone();
         by_line.special_codes[SpecialCodeIndex::VEOL] = ESC;
@@ -46,6 +46,7 @@ fn set(modes: &Termios) {
 }
 
 impl Terminal {
+    /// Does `work` while Esc triggers `stop`, and also returns what else was typed.
     pub(crate) fn watching_keys<T>(&self, stop: &Stop, work: impl FnOnce() -> T) -> (T, String) {
         let (Ok(by_line), Ok((over, end))) = (tcgetattr(io::stdin()), io::pipe()) else {
             return (work(), String::new());
@@ -55,7 +56,7 @@ impl Terminal {
         by_key.special_codes[SpecialCodeIndex::VMIN] = 1;
         set(&by_key);
         self.screen().watched =
-            Some(Modes { by_line: by_line.clone(), by_key: by_key.clone(), stop: stop.clone() });
+            Some(KeyModes { by_line: by_line.clone(), by_key: by_key.clone(), stop: stop.clone() });
         let done = thread::scope(|scope| {
             let watch = scope.spawn(|| self.read_keys(&over, &by_key, stop));
             let done = work();
@@ -69,20 +70,14 @@ impl Terminal {
 
     fn read_keys(&self, over: &PipeReader, by_key: &Termios, stop: &Stop) -> String {
         let (stdin, mut typed, mut chunk) = (io::stdin(), Vec::new(), [0; 1024]);
-        let ready = |patience: Option<&Timespec>| {
+        let ready = |timeout: Option<&Timespec>| {
             let mut both = [PollFd::new(&stdin, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
-            retry_on_intr(|| poll(&mut both, patience)).map(|_| both.map(|one| !one.revents().is_empty()))
+            retry_on_intr(|| poll(&mut both, timeout)).map(|_| both.map(|one| !one.revents().is_empty()))
         };
         while let Ok([_, false]) = ready(Timespec::try_from(TICK).ok().as_ref()) {
-            let _no_question = match self.asking.try_lock() {
-                Ok(turn) => turn,
-                Err(_) => {
-                    thread::sleep(PATIENCE);
-                    continue;
-                }
-            };
+            let Some(_no_question) = self.asking.try_lock_for(STOP_POLL_INTERVAL) else { continue };
             if !tcgetpgrp(&stdin).is_ok_and(|group| group == getpgrp()) {
-                thread::sleep(PATIENCE);
+                thread::sleep(STOP_POLL_INTERVAL);
                 continue;
             }
             // A shell sets the terminal its own way while hobble is suspended.
@@ -110,7 +105,7 @@ impl Terminal {
     }
 }
 
-/// What ends hobble as a signal would, but with the terminal as it is now.
+/// Returns a function that ends hobble as a signal would, but with the terminal as it is now.
 pub(crate) fn leave_by_signal() -> impl Fn(i32) + Send {
     let found = tcgetattr(io::stdin()).ok();
     move |signal| {

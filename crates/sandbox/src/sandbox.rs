@@ -1,13 +1,15 @@
-//! hobble's side of a sandbox.
+//! A sandbox, as hobble holds it: the helper, its proxy and the means to start commands. A [`Sandbox`] exists
+//! only once its helper is confined and has passed its proof.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::helper_process::{Control, Helper};
 use crate::launch::{Launched, launch};
+use crate::open_files::Reservation;
 use crate::protocol::Request;
 use crate::proxy::Proxy;
 use crate::stage::Stage;
@@ -24,6 +26,11 @@ pub enum SandboxError {
          hint: it needs Linux with user namespaces; `hobble doctor` says how to get them"
     )]
     NoOwnRoot(Backend),
+    #[error(
+        "the limit of {limit} open files leaves room for only {room} sandboxes at once\n\
+         hint: run fewer nodes at once, or raise the hard limit that `ulimit -Hn` shows"
+    )]
+    OpenFiles { limit: u64, room: u64 },
     #[error("the sandbox could not be set up: {0}")]
     Setup(String),
     #[error("the sandbox failed its proof: {0}")]
@@ -38,15 +45,18 @@ pub struct Sandbox {
     stage: Option<Stage>,
     proxy: Proxy,
     socket: Option<UnixListener>,
+    _open_files: Reservation,
 }
 
-/// Ends a sandbox and everything in it, from any thread.
+/// Ends a sandbox and everything in it, from any thread. It keeps nothing of an ended sandbox open.
 #[derive(Clone)]
-pub struct KillSwitch(Arc<Control>);
+pub struct KillSwitch(Weak<Control>);
 
 impl KillSwitch {
     pub fn pull(&self) {
-        self.0.hang_up();
+        if let Some(control) = self.0.upgrade() {
+            control.hang_up();
+        }
     }
 }
 
@@ -63,16 +73,27 @@ impl InnerNetwork {
 
 impl Sandbox {
     pub fn start(plan: Plan, choice: &Choice, consent: Consent) -> Result<Self, SandboxError> {
+        let reservation = Reservation::new()?;
         let Launched { helper, stage, proxy, listeners } =
             choice.try_each(plan.socket.is_some(), consent, |backend| launch(choice, backend, &plan))?;
         let mut listeners = listeners.into_iter();
-        listeners.next().map(|listener| proxy.accept_on(listener.into())).transpose()?;
-        Ok(Self { helper, stage, proxy, socket: listeners.next().map(UnixListener::from) })
+        if let Some(listener) = listeners.next() {
+            proxy.accept_on(listener.into())?;
+        }
+        Ok(Self {
+            helper,
+            stage,
+            proxy,
+            socket: listeners.next().map(UnixListener::from),
+            _open_files: reservation,
+        })
     }
 
     /// Starts a program in a session of its own, with `fds` as its descriptors from 0 up.
     pub fn spawn(&self, mut command: Command, fds: &[BorrowedFd]) -> io::Result<Process> {
-        self.stage.iter().for_each(|stage| stage.redirect(&mut command.env));
+        if let Some(stage) = &self.stage {
+            stage.redirect(&mut command.env);
+        }
         command.env = self.proxy.variables().into_iter().chain(command.env).collect::<BTreeMap<_, _>>();
         self.helper.control.request(&Request::Run(command), fds).map(Process)
     }
@@ -96,6 +117,6 @@ impl Sandbox {
     }
 
     pub fn kill_switch(&self) -> KillSwitch {
-        KillSwitch(self.helper.control.clone())
+        KillSwitch(Arc::downgrade(&self.helper.control))
     }
 }

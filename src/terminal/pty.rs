@@ -1,16 +1,17 @@
-//! A program in a sandbox never holds the user's terminal. It gets one of hobble's own, and hobble carries
-//! the bytes between the two, so it can stop doing that at any moment.
+//! The pseudo-terminal of a program in a sandbox. Such a program never holds the user's terminal: hobble
+//! carries the bytes between the two, and so can stop doing that at any moment.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use hobble_policy::{MaskStream, Masker, os};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionbio, retry_on_intr};
 use rustix::termios::{
@@ -21,7 +22,7 @@ use signal_hook::SigId;
 use signal_hook::consts::{SIGCONT, SIGTSTP, SIGWINCH};
 use signal_hook::low_level::{pipe, raise, unregister};
 
-use super::modes::Watch;
+use super::modes::ModeTracker;
 
 /// Ctrl-Z: plain, in the kitty protocol, and as xterm's modified key.
 const SUSPEND_KEYS: [&[u8]; 3] = [b"\x1a", b"\x1b[122;5u", b"\x1b[27;5;122~"];
@@ -29,15 +30,15 @@ pub(super) const CTRL_C: u8 = 3;
 /// Plain text in the usual letters, whatever the program had chosen.
 const PLAIN: &str = "\x1b[0m\x1b(B\x0f";
 /// How long the start of what may be a secret waits for its end. An echoed key is such a start.
-const MASK_PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 15_000_000 };
-/// For a program to notice one size before it is given the next.
+const MASK_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 15_000_000 };
+/// The time for a program to notice one size before it is given the next.
 const RESIZE_GAP: Duration = Duration::from_millis(120);
 const CHUNK_BYTES: usize = 16 << 10;
 /// More than a terminal's buffer holds, so all that an ended program wrote.
 const LAST_CHUNKS: usize = 64;
 
-/// Lends the program's end. The user's terminal is as it was once this is dropped.
-pub(super) struct Loan {
+/// A pseudo-terminal for a program. The user's terminal is as it was once this is dropped.
+pub(super) struct Pty {
     program_end: OwnedFd,
     pub(super) bridge: Arc<Bridge>,
     wake: UnixStream,
@@ -45,18 +46,19 @@ pub(super) struct Loan {
     carrier: Option<JoinHandle<io::Result<()>>>,
 }
 
+/// Carries bytes between the user's terminal and the pseudo-terminal.
 pub(super) struct Bridge {
     keys: File,
     screen: File,
     program: File,
     usual: Termios,
     /// Whoever holds this has the user's terminal.
-    watch: Mutex<Watch>,
+    tracker: Mutex<ModeTracker>,
     tail: Mutex<VecDeque<u8>>,
 }
 
-impl Loan {
-    pub(super) fn begin(keys: File, screen: File, masker: Option<Masker>) -> io::Result<Self> {
+impl Pty {
+    pub(super) fn open(keys: File, screen: File, masker: Option<Masker>) -> io::Result<Self> {
         let ((program, program_end), usual) = (os::new_terminal()?, tcgetattr(&keys)?);
         ioctl_fionbio(&program, true)?;
         tcsetattr(&program_end, OptionalActions::Now, &usual)?;
@@ -65,32 +67,32 @@ impl Loan {
             screen,
             program,
             usual,
-            watch: Mutex::default(),
+            tracker: Mutex::default(),
             tail: Mutex::default(),
         });
         let (wake, woken) = UnixStream::pair()?;
-        let mut loan = Self { program_end, bridge: bridge.clone(), wake, signals: Vec::new(), carrier: None };
+        let mut pty = Self { program_end, bridge: bridge.clone(), wake, signals: Vec::new(), carrier: None };
         for signal in [SIGWINCH, SIGCONT] {
-            loan.signals.push(pipe::register(signal, loan.wake.try_clone()?)?);
+            pty.signals.push(pipe::register(signal, pty.wake.try_clone()?)?);
         }
         bridge.take_over()?;
-        loan.carrier = Some(thread::Builder::new().spawn(move || bridge.carry(&woken, masker.as_ref()))?);
-        Ok(loan)
+        pty.carrier = Some(thread::Builder::new().spawn(move || bridge.carry(&woken, masker.as_ref()))?);
+        Ok(pty)
     }
 }
 
-impl AsFd for Loan {
+impl AsFd for Pty {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.program_end.as_fd()
     }
 }
 
-impl Drop for Loan {
+impl Drop for Pty {
     fn drop(&mut self) {
         self.signals.drain(..).for_each(|signal| _ = unregister(signal));
         let _ = self.wake.shutdown(std::net::Shutdown::Write);
         let _ = self.carrier.take().map(JoinHandle::join);
-        let _ = self.bridge.give_back(&self.bridge.watch(), &self.bridge.usual);
+        let _ = self.bridge.give_back(&self.bridge.tracker.lock(), &self.bridge.usual);
         // A reply to the program's last query, or keys meant for it, must not reach the user's shell.
         let _ = termios::tcflush(&self.bridge.keys, QueueSelector::IFlush);
     }
@@ -105,13 +107,13 @@ impl Bridge {
     /// The end of what the program has written so far, without its colours.
     pub(super) fn tail(&self) -> String {
         let is_carried = || {
-            let _watch = self.watch();
+            let _watch = self.tracker.lock();
             poll(&mut [PollFd::new(&self.program, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
         };
         for _ in (0..LAST_CHUNKS).take_while(|_| !is_carried()) {
             thread::sleep(Duration::from_millis(2));
         }
-        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = self.tail.lock();
         let text = String::from_utf8_lossy(tail.make_contiguous()).into_owned();
         let mut parts = text.split("\x1b[");
         let first = parts.next();
@@ -119,23 +121,19 @@ impl Bridge {
         first.into_iter().chain(rest).collect()
     }
 
-    /// Nothing is carried either way during `talk`, and Ctrl-C only ends a line.
+    /// Takes the terminal back for `talk`. Nothing is carried either way meanwhile, and Ctrl-C only ends a line.
     pub(super) fn interrupt<T>(&self, talk: impl FnOnce() -> T) -> io::Result<T> {
-        let watch = self.watch();
+        let tracker = self.tracker.lock();
         let (is_drawn_on, mut modes) = (self.is_drawn_on(), self.usual.clone());
         modes.local_modes.remove(LocalModes::ISIG);
         modes.special_codes[SpecialCodeIndex::VEOL] = CTRL_C;
-        self.give_back(&watch, &modes)?;
+        self.give_back(&tracker, &modes)?;
         let (away, back) = if is_drawn_on { ("\x1b[?1049h\x1b[H\x1b[2J", "\x1b[?1049l") } else { ("", "") };
         write!(&self.screen, "{away}{PLAIN}")?;
         let result = talk();
         write!(&self.screen, "{back}")?;
-        self.resume(&watch, watch.modes.on_alternate_screen())?;
+        self.resume(&tracker, tracker.modes.on_alternate_screen())?;
         Ok(result)
-    }
-
-    fn watch(&self) -> MutexGuard<'_, Watch> {
-        self.watch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take_over(&self) -> io::Result<()> {
@@ -145,44 +143,46 @@ impl Bridge {
         Ok(tcsetwinsize(&self.program, tcgetwinsize(&self.screen)?)?)
     }
 
-    fn give_back(&self, watch: &Watch, modes: &Termios) -> io::Result<()> {
+    fn give_back(&self, tracker: &ModeTracker, modes: &Termios) -> io::Result<()> {
         tcsetattr(&self.keys, OptionalActions::Now, modes)?;
-        write!(&self.screen, "{}", watch.modes.undo())
+        write!(&self.screen, "{}", tracker.modes.undo())
     }
 
-    /// A change of size is the one request to redraw that every program understands.
-    fn resume(&self, watch: &Watch, redraw: bool) -> io::Result<()> {
+    /// Gives the terminal to the program again. A change of size is the one request to redraw that every
+    /// program understands.
+    fn resume(&self, tracker: &ModeTracker, redraw: bool) -> io::Result<()> {
         if redraw {
             let size = tcgetwinsize(&self.screen)?;
             tcsetwinsize(&self.program, Winsize { ws_col: size.ws_col.saturating_sub(1), ..size })?;
             thread::sleep(RESIZE_GAP);
         }
         self.take_over()?;
-        write!(&self.screen, "{}", watch.modes.redo())
+        write!(&self.screen, "{}", tracker.modes.redo())
     }
 
-    /// Until `woken` is closed.
+    /// Carries bytes both ways until `woken` is closed.
     fn carry(&self, mut woken: &UnixStream, masker: Option<&Masker>) -> io::Result<()> {
         let (mut mask, mut may_hold_some) = (masker.map(Masker::stream), false);
         let (mut typed, mut chunk) = (Vec::new(), vec![0; CHUNK_BYTES]);
         loop {
-            let (from_keys, to_program) = match typed.is_empty() {
-                true => (PollFlags::IN, PollFlags::empty()),
-                false => (PollFlags::empty(), PollFlags::OUT),
+            let (from_keys, to_program) = if typed.is_empty() {
+                (PollFlags::IN, PollFlags::empty())
+            } else {
+                (PollFlags::empty(), PollFlags::OUT)
             };
             let mut watched = [
                 PollFd::new(woken, PollFlags::IN),
                 PollFd::new(&self.keys, from_keys),
                 PollFd::new(&self.program, PollFlags::IN | to_program),
             ];
-            retry_on_intr(|| poll(&mut watched, may_hold_some.then_some(&MASK_PATIENCE)))?;
-            let mut watch = self.watch();
+            retry_on_intr(|| poll(&mut watched, may_hold_some.then_some(&MASK_TIMEOUT)))?;
+            let mut tracker = self.tracker.lock();
             // A question may have taken the keys meanwhile.
             retry_on_intr(|| poll(&mut watched, Some(&Timespec::default())))?;
             let [signalled, pressed, _] = watched.map(|fd| !fd.revents().is_empty());
             if signalled && woken.read(&mut chunk)? == 0 {
                 for _ in 0..LAST_CHUNKS {
-                    if !self.show(&mut watch, mask.as_mut(), &mut chunk)? {
+                    if !self.show(&mut tracker, mask.as_mut(), &mut chunk)? {
                         break;
                     }
                 }
@@ -194,40 +194,45 @@ impl Bridge {
                 let count = (&self.keys).read(&mut chunk)?;
                 match chunk.get(..count).unwrap_or_default() {
                     [] => return Ok(()),
-                    key if SUSPEND_KEYS.contains(&key) && !self.has_jobs() => self.suspend(&watch)?,
+                    key if SUSPEND_KEYS.contains(&key) && !self.has_jobs() => self.suspend(&tracker)?,
                     keys => typed.extend(keys),
                 }
             }
             if !typed.is_empty() {
                 typed.drain(..(&self.program).write(&typed).unwrap_or_default());
             }
-            may_hold_some = self.show(&mut watch, mask.as_mut(), &mut chunk)? && mask.is_some();
+            may_hold_some = self.show(&mut tracker, mask.as_mut(), &mut chunk)? && mask.is_some();
         }
     }
 
-    /// Returns whether the program had written anything.
-    fn show(&self, watch: &mut Watch, mask: Option<&mut MaskStream>, chunk: &mut [u8]) -> io::Result<bool> {
+    /// Shows what the program has written, and returns whether there was anything.
+    fn show(
+        &self,
+        tracker: &mut ModeTracker,
+        mask: Option<&mut MaskStream>,
+        chunk: &mut [u8],
+    ) -> io::Result<bool> {
         let count = (&self.program).read(chunk).unwrap_or_default();
         let bytes = chunk.get(..count).unwrap_or_default();
         let masked = mask.map(|mask| if count == 0 { mask.flush() } else { mask.push(bytes) });
         let bytes = masked.as_deref().unwrap_or(bytes);
-        (&self.screen).write_all(&watch.pass(bytes))?;
-        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        (&self.screen).write_all(&tracker.pass(bytes))?;
+        let mut tail = self.tail.lock();
         tail.extend(bytes);
         let excess = tail.len().saturating_sub(CHUNK_BYTES);
         tail.drain(..excess);
         Ok(count > 0)
     }
 
-    /// A shell inside does its own job control.
+    /// Whether a shell inside does its own job control.
     fn has_jobs(&self) -> bool {
         termios::tcgetpgrp(&self.program).ok() != termios::tcgetsid(&self.program).ok()
     }
 
-    /// The user's shell waits for hobble, so it is hobble that has to stop.
-    fn suspend(&self, watch: &Watch) -> io::Result<()> {
-        self.give_back(watch, &self.usual)?;
+    /// Acts on Ctrl-Z. The user's shell waits for hobble, so it is hobble that has to stop.
+    fn suspend(&self, tracker: &ModeTracker) -> io::Result<()> {
+        self.give_back(tracker, &self.usual)?;
         raise(SIGTSTP)?;
-        self.resume(watch, self.is_drawn_on())
+        self.resume(tracker, self.is_drawn_on())
     }
 }

@@ -1,0 +1,93 @@
+//! The monitor: the parent of PID 1. It stays outside the PID namespace, where nothing inside can reach it,
+//! and so keeps the capabilities to apply again the mounts that hide or protect a file. It kills PID 1 once
+//! hobble hangs up, and is the sandbox's last process to exit.
+
+use std::collections::BTreeSet;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
+
+use super::root::Root;
+use crate::{Content, Mount};
+
+/// How often the mounts are checked where inotify cannot be had.
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// Returns once the sandbox has no process left. `confined` gives a byte when PID 1 has built the root.
+pub(super) fn watch(
+    init: Pid,
+    control: &UnixStream,
+    mut confined: PipeReader,
+    mounts: &[Mount],
+) -> io::Result<()> {
+    let Ok(root) = confined.read_exact(&mut [0]).and_then(|()| Root::entered()) else {
+        return wait_for(init);
+    };
+    let watched: Vec<&Mount> = mounts.iter().filter(|mount| can_be_lost(mount)).collect();
+    // Closing this takes the kernel many milliseconds, which must not delay the kill.
+    let inotify = inotify::init(CreateFlags::CLOEXEC).ok();
+    // A mount that cannot be applied again ends the sandbox.
+    let result = reapply_until_the_end(init, control, inotify.as_ref(), &root, &watched);
+    let _ = process::kill_process(init, Signal::KILL);
+    let _ = wait_for(init);
+    // The mounts go with the sandbox, but what it has made in the workspace stays.
+    for mount in watched.iter().filter(|mount| matches!(mount.content, Content::Forbidden)) {
+        let _ = root.reapply(mount);
+    }
+    result
+}
+
+/// Whether a change from outside can undo the mount.
+fn can_be_lost(mount: &Mount) -> bool {
+    matches!(
+        mount.content,
+        Content::Hidden(_) | Content::HiddenIfPresent | Content::ReadOnlyIfPresent | Content::Forbidden
+    )
+}
+
+fn wait_for(init: Pid) -> io::Result<()> {
+    Ok(retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty())).map(drop)?)
+}
+
+/// Watches each folder or, for one that is gone and may come back, the nearest around it. False where the
+/// user's share of inotify has run out.
+fn watch_all(changes: &OwnedFd, folders: &BTreeSet<&Path>) -> bool {
+    let events = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
+    folders.iter().all(|folder| {
+        let mut tries = folder.ancestors().map(|folder| inotify::add_watch(changes, folder, events));
+        tries.find(|watch| *watch != Err(Errno::NOENT)).is_some_and(|watch| watch.is_ok())
+    })
+}
+
+fn reapply_until_the_end(
+    init: Pid,
+    control: &UnixStream,
+    inotify: Option<&OwnedFd>,
+    root: &Root,
+    watched: &[&Mount],
+) -> io::Result<()> {
+    let ended = process::pidfd_open(init, PidfdFlags::empty())?;
+    let folders: BTreeSet<&Path> = watched.iter().filter_map(|mount| mount.at.parent()).collect();
+    loop {
+        let changes = inotify.filter(|changes| watch_all(changes, &folders));
+        let timeout = changes.is_none().then_some(POLL_INTERVAL);
+        for mount in watched {
+            root.reapply(mount)?;
+        }
+        let mut awaited = vec![PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
+        awaited.extend(changes.map(|changes| PollFd::new(changes, PollFlags::IN)));
+        retry_on_intr(|| poll(&mut awaited, timeout.as_ref()))?;
+        if awaited.iter().take(2).any(|fd| !fd.revents().is_empty()) {
+            return Ok(());
+        }
+        if let Some(changes) = changes {
+            rustix::io::read(changes, &mut [0; 16 << 10])?;
+        }
+    }
+}
