@@ -5,21 +5,21 @@
 //! sends to another program that has taken over the port is of no use to that program.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::error::Failure;
-use crate::http::{Request, Response};
+use crate::error::HttpError;
 use crate::keys::{BrowserKey, Keys, is_signed};
+use crate::request::Request;
 
 const SIGN_IN: &str = "you are not signed in\nhint: open the link that `hobble serve` prints";
 
-pub(crate) struct Door {
+pub(crate) struct Access {
     pub(crate) keys: Keys,
     pub(crate) port: u16,
     pub(crate) challenge: String,
 }
 
-/// A request from the user. Only [`Door::admit`] makes one, and every route needs one.
+/// A request from the user. Only [`Access::admit`] makes one, and every route needs one.
 pub(crate) struct Admitted<'a>(&'a Request);
 
 impl std::ops::Deref for Admitted<'_> {
@@ -30,36 +30,36 @@ impl std::ops::Deref for Admitted<'_> {
     }
 }
 
-impl Door {
+impl Access {
     /// Refuses another site's name that leads here, and a request that another origin's page makes.
-    pub(crate) fn check_origin(&self, request: &Request) -> Result<(), Failure> {
+    pub(crate) fn check_origin(&self, request: &Request) -> Result<(), HttpError> {
         let host = request.header("host").unwrap_or_default();
         let (name, port) = host.split_once(':').unwrap_or((host, "80"));
         if !["127.0.0.1", "localhost"].contains(&name) || port != self.port.to_string() {
-            return Err(Failure(
+            return Err(HttpError(
                 403,
                 format!("the dashboard answers only as 127.0.0.1:{0} or localhost:{0}", self.port),
             ));
         }
-        match request.header("origin").is_none_or(|origin| origin.strip_prefix("http://") == Some(host)) {
-            true => Ok(()),
-            false => Err(Failure::new(403, "that request came from another origin")),
+        if request.header("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+            return Err(HttpError::new(403, "that request came from another origin"));
         }
+        Ok(())
     }
 
-    pub(crate) fn sign_in(&self, request: &Request) -> Result<Response, Failure> {
+    pub(crate) fn sign_in(&self, request: &Request) -> Result<Value, HttpError> {
         #[derive(Deserialize)]
         struct Body {
             code: String,
         }
         let spent = "that link has been used, or is over a day old\nhint: `hobble serve` prints a new one";
         let browser = self.keys.spend(&request.json::<Body>()?.code, self.port)?;
-        let BrowserKey { name, key } = browser.ok_or_else(|| Failure::new(401, spent))?;
-        Ok(Response::json(200, &json!({"name": name, "key": String::from_utf8_lossy(&key)})))
+        let BrowserKey { name, key } = browser.ok_or_else(|| HttpError::new(401, spent))?;
+        Ok(json!({"name": name, "key": String::from_utf8_lossy(&key)}))
     }
 
-    pub(crate) fn admit<'a>(&self, request: &'a Request) -> Result<Admitted<'a>, Failure> {
-        let unknown = || Failure::new(401, SIGN_IN);
+    pub(crate) fn admit<'a>(&self, request: &'a Request) -> Result<Admitted<'a>, HttpError> {
+        let unknown = || HttpError::new(401, SIGN_IN);
         let token = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let token = token.ok_or_else(unknown)?;
         let Some((name, signature)) = token.split_once('.') else {
@@ -71,10 +71,10 @@ impl Door {
         };
         match request.header("x-omg-token") {
             _ if !proves("session", signature) => Err(unknown()),
-            _ if request.method == "GET" => Ok(Admitted(request)),
+            _ if request.head.method == "GET" => Ok(Admitted(request)),
             Some(token) if proves("csrf", token) => Ok(Admitted(request)),
-            Some(_) => Err(Failure::new(403, "the CSRF token is wrong")),
-            None => Err(Failure::new(400, "the CSRF token is missing")),
+            Some(_) => Err(HttpError::new(403, "the CSRF token is wrong")),
+            None => Err(HttpError::new(400, "the CSRF token is missing")),
         }
     }
 }

@@ -1,8 +1,11 @@
-//! Answering, cancelling and resuming.
+//! Answering, cancelling and resuming. A resumed run belongs to the server and not to the request: it goes on
+//! when the page is closed, and is stopped when the server is.
 
-use std::net::{Shutdown, TcpStream};
-use std::sync::Mutex;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use hobble_broker::{Stop, StopReason, User};
 use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption};
 use hobble_history::{Run, Status};
@@ -11,25 +14,24 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::Admitted;
-use crate::error::Failure;
-use crate::http::Response;
-use crate::routes::Handled;
-use crate::server::State;
+use crate::error::HttpError;
+use crate::response::json;
+use crate::server::{STACK_BYTES, State};
 
-pub(crate) fn answer(state: &State, run: &Run, decision: &Decision, stream: &TcpStream) -> Handled {
+pub(crate) fn answer(state: &Arc<State>, run: &Run, decision: &Decision) -> Result<Response, HttpError> {
     match hobble_engine::answer(&state.fresh_machine()?, &run.id, decision)? {
-        Delivery::Taken => Ok(Some(accepted())),
-        Delivery::ByResuming(resumption) => carry_out(state, *resumption, stream),
+        Delivery::Taken => Ok(accepted()),
+        Delivery::ByResuming(resumption) => carry_out(state.clone(), *resumption),
     }
 }
 
-pub(crate) fn cancel(state: &State, run: &Run) -> Result<Value, Failure> {
+pub(crate) fn cancel(state: &State, run: &Run) -> Result<Value, HttpError> {
     hobble_engine::cancel(&state.machine, &run.id)?;
     Ok(json!({}))
 }
 
-/// With the stored graph: the page has not shown what was edited.
-pub(crate) fn resume(state: &State, run: &Run, request: &Admitted, stream: &TcpStream) -> Handled {
+/// Resumes with the stored graph: the page has not shown what was edited.
+pub(crate) fn resume(state: &Arc<State>, run: &Run, request: &Admitted) -> Result<Response, HttpError> {
     #[derive(Deserialize)]
     struct Body {
         #[serde(default)]
@@ -40,35 +42,40 @@ pub(crate) fn resume(state: &State, run: &Run, request: &Admitted, stream: &TcpS
     if run.status == Status::Passed {
         return Err(EngineError::HasEnded(run.id.clone()).into());
     }
-    carry_out(state, Resumption::plan(&state.fresh_machine()?, &run.id, amendments)?, stream)
+    carry_out(state.clone(), Resumption::plan(&state.fresh_machine()?, &run.id, amendments)?)
 }
 
 fn accepted() -> Response {
-    Response::json(202, &json!({}))
+    (StatusCode::ACCEPTED, json(json!({}))).into_response()
 }
 
-/// The leg runs on this connection's thread. The request is answered once the leg is on record, so that the
-/// page hears of one that cannot start.
-fn carry_out(state: &State, resumption: Resumption, stream: &TcpStream) -> Handled {
-    let (_working, stop) = (state.begin_work()?, Stop::default());
-    let with_the_server = stop.clone();
-    state.stop.on_trigger(move || with_the_server.trigger(StopReason::Cancelled));
-    let stale = resumption.stale.first().map(|refusal| Failure(409, refusal.to_string()).into());
-    let page = Page { pending: Mutex::new(Some((stream, stale.unwrap_or_else(accepted)))) };
-    let ended = resumption.run(&page, &stop);
-    match page.pending.into_inner() {
-        Ok(Some((_, response))) => Ok(ended.map(|_| Some(response))?),
-        _ => Ok(None),
+/// Resumes the run on a thread of its own. The request is answered at the first record, so that the page hears
+/// of a run that cannot start.
+fn carry_out(state: Arc<State>, resumption: Resumption) -> Result<Response, HttpError> {
+    let stale = resumption.stale.first().map(|refusal| HttpError(409, refusal.to_string()));
+    let (started, first_record) = mpsc::channel();
+    let run = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let _working = state.begin_work()?;
+        let stop = Stop::default();
+        let with_the_server = stop.clone();
+        state.stop.on_trigger(move || with_the_server.trigger(StopReason::Cancelled));
+        resumption.run(&Page { started: Some(started) }, &stop)?;
+        Ok::<_, HttpError>(())
+    })?;
+    if first_record.recv().is_err() {
+        run.join().map_err(|_| HttpError::new(500, "the run could not be resumed"))??;
     }
+    stale.map_or_else(|| Ok(accepted()), Err)
 }
 
 /// The user, who answers on the page and not through this.
 #[derive(Default)]
-pub(crate) struct Page<'a> {
-    pending: Mutex<Option<(&'a TcpStream, Response)>>,
+pub(crate) struct Page {
+    /// Told of each record, for the request that waits for the first.
+    started: Option<mpsc::Sender<()>>,
 }
 
-impl User for Page<'_> {
+impl User for Page {
     fn ask(&self, _: Option<&str>, _: &Question, _: &Stop) -> Answer {
         Answer::NobodyToAsk
     }
@@ -78,8 +85,8 @@ impl User for Page<'_> {
     }
 
     fn observe(&self, _: &Record) {
-        if let Some((stream, response)) = self.pending.lock().ok().and_then(|mut pending| pending.take()) {
-            let _ = response.send(stream).and_then(|()| stream.shutdown(Shutdown::Both));
+        if let Some(started) = &self.started {
+            let _ = started.send(());
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The page's files. They hold nothing of any run, and are all that is served without a sign-in.
 
-use crate::http::Response;
+use axum::response::Response;
+
+use crate::response::with_type;
 
 macro_rules! files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../page/", $name)))),*] };
@@ -38,5 +40,5 @@ pub(crate) fn find(wanted: &str) -> Option<Response> {
         "svg" => "image/svg+xml",
         _ => "text/html",
     };
-    Some(Response { status: 200, kind, body: (*body).to_owned() })
+    Some(with_type(kind, *body))
 }

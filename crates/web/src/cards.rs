@@ -1,10 +1,11 @@
 //! A card for each run: what the list shows of it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use hobble_history::{HistoryError, Overview, Run, Status};
 use hobble_journal::{JournalError, RunId, Task};
 use hobble_policy::Places;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(crate) struct Cards(Mutex<Inner>);
@@ -25,7 +26,7 @@ pub(crate) struct Listing {
     /// Newest first.
     pub(crate) cards: Vec<(RunId, Card)>,
     pub(crate) live: Vec<RunId>,
-    /// Otherwise older runs have yet to be read.
+    /// Whether every run has been read, the oldest too.
     pub(crate) is_whole: bool,
 }
 
@@ -35,11 +36,11 @@ impl Cards {
     }
 
     pub(crate) fn read(&self, name: &str) -> Result<Arc<Run>, HistoryError> {
-        self.inner().overview.read(name)
+        self.0.lock().overview.read(name)
     }
 
     pub(crate) fn list(&self) -> Result<Listing, HistoryError> {
-        let Inner { overview, revisions } = &mut *self.inner();
+        let Inner { overview, revisions } = &mut *self.0.lock();
         let is_whole = overview.refresh(|id, run| {
             *revisions += 1;
             Card { revision: *revisions, json: card(id, run).to_string().into() }
@@ -54,10 +55,6 @@ impl Cards {
             listing = self.list()?;
         }
         Ok(format!("[{}]", Vec::from_iter(listing.cards.iter().map(|(_, card)| &*card.json)).join(",")))
-    }
-
-    fn inner(&self) -> MutexGuard<'_, Inner> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use hobble_broker::Machine;
 use hobble_engine::Decision;
 use hobble_history::{Catalog, Run, Status};
@@ -9,8 +11,9 @@ use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, QuestionId, Re
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::Failure;
-use crate::http::{Request, Response};
+use crate::error::HttpError;
+use crate::request::Request;
+use crate::response::{json, with_type};
 use crate::views::{named, outline};
 
 const SCHEMA: u32 = 3;
@@ -30,14 +33,17 @@ pub(crate) fn graph(run: &Run) -> Value {
     }
 }
 
-pub(crate) fn result(machine: &Machine, run: &Run, request: &Request) -> Result<Response, Failure> {
+pub(crate) fn result(machine: &Machine, run: &Run, request: &Request) -> Result<Response, HttpError> {
     let node = named(run, &request.required("node")?)?;
     let reply = Catalog::open(&machine.places)?.reply(run, node)?;
-    Ok(Response::text(reply.filter(|_| node.status == Status::Passed)))
+    match reply {
+        Some(reply) if node.status == Status::Passed => Ok(with_type("text/plain", reply)),
+        _ => Ok(StatusCode::NO_CONTENT.into_response()),
+    }
 }
 
-/// From hobble's own record of the node's calls, since it does not read a CLI's transcripts.
-pub(crate) fn transcript(run: &Run, request: &Request) -> Result<Response, Failure> {
+/// A running node's last calls, from hobble's own record, since it does not read a CLI's transcripts.
+pub(crate) fn transcript(run: &Run, request: &Request) -> Result<Response, HttpError> {
     let node = named(run, &request.required("node")?)?;
     let calls = run
         .calls
@@ -46,13 +52,13 @@ pub(crate) fn transcript(run: &Run, request: &Request) -> Result<Response, Failu
     let entries = calls.map(|call| json!({"type": "tool_use", "name": call.tool, "text": call.action}));
     let mut entries = Vec::from_iter(entries.rev().take(TRANSCRIPT_ENTRIES));
     entries.reverse();
-    Ok(match node.status == Status::Running && !entries.is_empty() {
-        true => Response::json(200, &json!({"node": node.id, "entries": entries})),
-        false => Response::text(None),
-    })
+    if node.status != Status::Running || entries.is_empty() {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    Ok(json(json!({"node": node.id, "entries": entries})))
 }
 
-pub(crate) fn decision(run: &Run, request: &Request, approves: bool) -> Result<Decision, Failure> {
+pub(crate) fn decision(run: &Run, request: &Request, approves: bool) -> Result<Decision, HttpError> {
     #[derive(Deserialize)]
     struct Body {
         node: String,
@@ -62,7 +68,7 @@ pub(crate) fn decision(run: &Run, request: &Request, approves: bool) -> Result<D
     let Body { node, comment } = request.json()?;
     let open =
         run.questions.open().find(|question| question.is_gate() && question.node.as_ref() == Some(&node));
-    let question = open.ok_or_else(|| Failure::new(409, "the run is not waiting at that gate"))?.id;
+    let question = open.ok_or_else(|| HttpError::new(409, "the run is not waiting at that gate"))?.id;
     Ok(Decision { question, answer: if approves { Answer::Yes } else { Answer::No }, comment })
 }
 

@@ -1,11 +1,18 @@
+//! The dashboard's errors: those of starting it, for the terminal, and those of one request, for the page.
+
 use std::io;
 use std::path::PathBuf;
 
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use hobble_broker::BrokerError;
 use hobble_engine::EngineError;
 use hobble_history::HistoryError;
 use hobble_journal::JournalError;
 use hobble_workspace::ViewError;
+use serde_json::json;
+
+use crate::response::json;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WebError {
@@ -20,15 +27,22 @@ pub enum WebError {
 }
 
 /// Why a request was not served: an HTTP status, and words for the user.
-pub(crate) struct Failure(pub(crate) u16, pub(crate) String);
+pub(crate) struct HttpError(pub(crate) u16, pub(crate) String);
 
-impl Failure {
+impl HttpError {
     pub(crate) fn new(status: u16, text: &str) -> Self {
         Self(status, text.to_owned())
     }
 }
 
-impl From<HistoryError> for Failure {
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, json(json!({"error": self.1}))).into_response()
+    }
+}
+
+impl From<HistoryError> for HttpError {
     fn from(error: HistoryError) -> Self {
         let status = match &error {
             HistoryError::NoMatch { .. } | HistoryError::View(ViewError::Unreadable(_)) => 404,
@@ -42,7 +56,7 @@ impl From<HistoryError> for Failure {
     }
 }
 
-impl From<EngineError> for Failure {
+impl From<EngineError> for HttpError {
     fn from(error: EngineError) -> Self {
         let status = match error {
             EngineError::History(error) => return error.into(),
@@ -56,7 +70,7 @@ impl From<EngineError> for Failure {
 
 macro_rules! own_fault {
     ($($error:ty),*) => {$(
-        impl From<$error> for Failure {
+        impl From<$error> for HttpError {
             fn from(error: $error) -> Self {
                 Self(500, error.to_string())
             }

@@ -19,7 +19,7 @@ use crate::WebError;
 const LINK_LIFE: Duration = Duration::from_hours(24);
 const BROWSER_LIFE_SECONDS: i64 = 30 * 24 * 3600;
 
-/// As long as one block of SHA-256, which HMAC takes as it is.
+/// A key is as long as one block of SHA-256, which HMAC takes as it is.
 type Key = [u8; 64];
 
 pub struct Keys {
@@ -37,7 +37,7 @@ pub(crate) fn sign(key: &Key, text: &str) -> String {
     hex::encode(Hmac::<Sha256>::new(key.into()).chain_update(text).finalize().into_bytes())
 }
 
-/// Compares in constant time.
+/// Whether the signature is right. It is compared in constant time.
 pub(crate) fn is_signed(key: &Key, text: &str, signature: &str) -> bool {
     hex::decode(signature)
         .is_ok_and(|bytes| Hmac::<Sha256>::new(key.into()).chain_update(text).verify_slice(&bytes).is_ok())
@@ -73,7 +73,7 @@ impl Keys {
         self.at(|| fs::write(self.file_of(code), page).map(|()| self.file_of(code)))
     }
 
-    /// `None` if the code is wrong, spent or old.
+    /// Trades a link's code for a browser's key. `None` if the code is wrong, spent or old.
     pub(crate) fn spend(&self, code: &str, port: u16) -> Result<Option<BrowserKey>, WebError> {
         self.at(|| self.forget_old_links())?;
         if fs::remove_file(self.file_of(code)).is_err() {
@@ -82,7 +82,8 @@ impl Keys {
         self.browser(&format!("{}-{}", Timestamp::now().as_second(), self.at(random_name)?), port)
     }
 
-    /// `None` if the name is malformed or old. A key is for one port, since whoever serves that port can use it.
+    /// The key of the browser with that name, or `None` if the name is malformed or old.
+    /// A key is for one port, since whoever serves that port can use it.
     pub(crate) fn browser(&self, name: &str, port: u16) -> Result<Option<BrowserKey>, WebError> {
         let since = name.split_once('-').and_then(|(since, _)| since.parse::<i64>().ok());
         let is_current =
@@ -91,7 +92,7 @@ impl Keys {
         Ok(key.filter(|_| is_current).map(|key| BrowserKey { name: name.to_owned(), key }))
     }
 
-    /// Named by a hash, since a browser is started with this path as its argument.
+    /// A code's file. It is named by a hash, since a browser is started with this path as its argument.
     fn file_of(&self, code: &str) -> PathBuf {
         self.folder.join("links").join(format!("{}.html", hex::encode(Sha256::digest(code))))
     }
@@ -111,7 +112,7 @@ impl Keys {
         Ok(())
     }
 
-    /// Read for each request, so that a sign-out holds at once.
+    /// The stored key. It is read for each request, so that a sign-out holds at once.
     fn key(&self) -> Result<Key, WebError> {
         let path = self.folder.join("key");
         self.at(|| {

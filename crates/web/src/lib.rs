@@ -1,6 +1,7 @@
 //! The dashboard. It reads and acts only through the engine.
 //!
-//! A request passes `http`, then `access`, and only then reaches `routes`. The page itself is in `../page`.
+//! A request passes the limits in `connection` and the checks in `access` before `routes` hands it on.
+//! The page itself is in `../page`.
 
 #![forbid(unsafe_code)]
 
@@ -9,10 +10,12 @@ mod actions;
 mod assets;
 mod cards;
 mod compatible;
+mod connection;
 mod error;
-mod http;
 mod keys;
 mod link;
+mod request;
+mod response;
 mod routes;
 mod server;
 mod streams;

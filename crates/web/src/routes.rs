@@ -1,80 +1,134 @@
 //! Which request does what.
+//!
+//! Each route is made by [`public`], [`signed_in`] or [`of_run`], and the last two check the sign-in before their
+//! handler runs. Handlers read files and take locks, so they run on the blocking pool, never on a connection's task.
 
-use std::net::TcpStream;
+use std::sync::Arc;
 
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::{Extension, Router, extract};
+use hobble_history::Run;
 use serde_json::json;
+use tokio::task::spawn_blocking;
 
 use crate::access::Admitted;
-use crate::error::Failure;
-use crate::http::{Request, Response};
+use crate::error::HttpError;
+use crate::request::Request;
+use crate::response::{json, with_type};
 use crate::server::{Host, State};
 use crate::{actions, assets, compatible, streams, undo, views};
 
-/// `None` if the answer has been written to `stream` already.
-pub(crate) type Handled = Result<Option<Response>, Failure>;
+const GET: MethodFilter = MethodFilter::GET;
+const POST: MethodFilter = MethodFilter::POST;
 
-pub(crate) fn handle(state: &State, request: &Request, stream: &TcpStream) -> Handled {
-    state.door.check_origin(request)?;
-    let path = Vec::from_iter(request.path.split('/').skip(1));
-    match (request.method.as_str(), path.as_slice()) {
-        ("GET", [""] | ["run", _] | ["run", _, ""]) => Ok(assets::find("index.html")),
-        ("GET", ["assets", name]) => assets::find(name).map(Some).ok_or_else(no_route),
-        ("GET", ["api", "challenge"]) => {
-            Ok(Some(Response::json(200, &json!({"challenge": state.door.challenge}))))
-        }
-        ("POST", ["api", "sign-in"]) => state.door.sign_in(request).map(Some),
-        _ => signed_in(state, &state.door.admit(request)?, &path, stream),
-    }
-}
+type Route = MethodRouter<Arc<State>>;
 
-fn signed_in(state: &State, request: &Admitted, path: &[&str], stream: &TcpStream) -> Handled {
-    match (request.method.as_str(), path, &state.main_run) {
-        ("GET", ["api", "session"], _) => {
-            Ok(Some(Response::json(200, &json!({"lasts": state.host == Host::Serve}))))
-        }
-        ("GET", ["api", "cards"], _) => {
-            Ok(Some(Response { status: 200, kind: "application/json", body: state.cards.as_json()? }))
-        }
-        ("GET", ["api", "cards", "events"], _) => streams::cards(state, request, stream),
-        (_, ["run", run, "api", rest @ ..], _) => of_run(state, request, run, rest, stream),
-        (_, ["api", rest @ ..], Some(run)) => of_run(state, request, run.as_str(), rest, stream),
-        _ => Err(no_route()),
-    }
-}
-
-fn of_run(state: &State, request: &Admitted, run: &str, path: &[&str], stream: &TcpStream) -> Handled {
-    let (machine, run) = (&state.machine, state.cards.read(run)?);
-    let value = match (request.method.as_str(), path) {
-        ("GET", ["run"]) => views::run(&run),
-        ("GET", ["node"]) => views::node(machine, &run, &request.required("node")?)?,
-        ("GET", ["calls"]) => views::calls(&run, request),
-        ("GET", ["question"]) => views::question(machine, &run, request)?,
-        ("GET", ["diff"]) => views::diff(machine, &run, request)?,
-        ("GET", ["steps"]) => views::steps(machine, &run)?,
-        ("GET", ["file"]) => views::file(machine, &run, request)?,
-        ("POST", ["undo", "plan"]) => undo::plan(state, &run, request)?,
-        ("POST", ["undo"]) => undo::apply(state, &run, request)?,
-        ("POST", ["cancel"]) => actions::cancel(state, &run)?,
-        ("POST", ["answer"]) => return actions::answer(state, &run, &request.json()?, stream),
-        ("POST", ["resume"]) => return actions::resume(state, &run, request, stream),
-
-        ("GET", ["graph"]) => compatible::graph(&run),
-        ("GET", ["events"]) => return streams::events(state, request, &run.id, stream),
-        ("GET", ["result"]) => return compatible::result(machine, &run, request).map(Some),
-        ("GET", ["transcript"]) => return compatible::transcript(&run, request).map(Some),
-        ("POST", ["gate", verb @ ("approve" | "reject")]) => {
-            return actions::answer(
-                state,
-                &run,
-                &compatible::decision(&run, request, *verb == "approve")?,
-                stream,
-            );
-        }
-        _ => return Err(no_route()),
+pub(crate) fn router(state: Arc<State>) -> Router {
+    let page = public(GET, |_, _| assets::find("index.html").ok_or_else(no_route));
+    let asset = |_: &_, request: &Request| {
+        request.head.uri.path().strip_prefix("/assets/").and_then(assets::find).ok_or_else(no_route)
     };
-    Ok(Some(Response::json(200, &value)))
+    Router::new()
+        .route("/", page.clone())
+        .route("/run/{run}", page.clone())
+        .route("/run/{run}/", page)
+        .route("/assets/{name}", public(GET, asset))
+        .route(
+            "/api/challenge",
+            public(GET, |state, _| Ok(json(json!({"challenge": state.access.challenge})))),
+        )
+        .route("/api/sign-in", public(POST, |state, request| state.access.sign_in(request).map(json)))
+        .route(
+            "/api/session",
+            signed_in(GET, |state, _| Ok(json(json!({"lasts": state.host == Host::Serve})))),
+        )
+        .route(
+            "/api/cards",
+            signed_in(GET, |state, _| Ok(with_type("application/json", state.cards.as_json()?))),
+        )
+        .route("/api/cards/events", signed_in(GET, streams::cards))
+        .nest("/run/{run}/api", run_routes())
+        .nest("/api", run_routes())
+        .fallback(async || no_route())
+        .method_not_allowed_fallback(async || no_route())
+        .with_state(state)
 }
 
-fn no_route() -> Failure {
-    Failure::new(404, "there is no such route")
+fn run_routes() -> Router<Arc<State>> {
+    let gate = |approves| {
+        of_run(POST, move |state, run, request| {
+            actions::answer(state, run, &compatible::decision(run, request, approves)?)
+        })
+    };
+    Router::new()
+        .route("/run", of_run(GET, |_, run, _| Ok(json(views::run(run)))))
+        .route(
+            "/node",
+            of_run(GET, |state, run, request| {
+                views::node(&state.machine, run, &request.required("node")?).map(json)
+            }),
+        )
+        .route("/calls", of_run(GET, |_, run, request| Ok(json(views::calls(run, request)))))
+        .route(
+            "/question",
+            of_run(GET, |state, run, request| views::question(&state.machine, run, request).map(json)),
+        )
+        .route(
+            "/diff",
+            of_run(GET, |state, run, request| views::diff(&state.machine, run, request).map(json)),
+        )
+        .route("/steps", of_run(GET, |state, run, _| views::steps(&state.machine, run).map(json)))
+        .route(
+            "/file",
+            of_run(GET, |state, run, request| views::file(&state.machine, run, request).map(json)),
+        )
+        .route("/undo/plan", of_run(POST, |state, run, request| undo::plan(state, run, request).map(json)))
+        .route("/undo", of_run(POST, |state, run, request| undo::apply(state, run, request).map(json)))
+        .route("/cancel", of_run(POST, |state, run, _| actions::cancel(state, run).map(json)))
+        .route("/answer", of_run(POST, |state, run, request| actions::answer(state, run, &request.json()?)))
+        .route("/resume", of_run(POST, actions::resume))
+        // The rest are oh-my-graph's.
+        .route("/graph", of_run(GET, |_, run, _| Ok(json(compatible::graph(run)))))
+        .route("/events", of_run(GET, streams::events))
+        .route("/result", of_run(GET, |state, run, request| compatible::result(&state.machine, run, request)))
+        .route("/transcript", of_run(GET, |_, run, request| compatible::transcript(run, request)))
+        .route("/gate/approve", gate(true))
+        .route("/gate/reject", gate(false))
+}
+
+/// A route that needs no sign-in, and so must show nothing of any run.
+fn public<R: IntoResponse>(
+    method: MethodFilter,
+    handler: impl Fn(&Arc<State>, &Request) -> Result<R, HttpError> + Copy + Send + Sync + 'static,
+) -> Route {
+    on(method, move |extract::State(state), Extension(request)| async move {
+        let handled = spawn_blocking(move || handler(&state, &request).into_response()).await;
+        handled.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    })
+}
+
+fn signed_in<R: IntoResponse>(
+    method: MethodFilter,
+    handler: impl Fn(&Arc<State>, &Admitted) -> Result<R, HttpError> + Copy + Send + Sync + 'static,
+) -> Route {
+    public(method, move |state, request| handler(state, &state.access.admit(request)?))
+}
+
+/// A route about the run that its path names, or else about the server's main run.
+fn of_run<R: IntoResponse>(
+    method: MethodFilter,
+    handler: impl Fn(&Arc<State>, &Run, &Admitted) -> Result<R, HttpError> + Copy + Send + Sync + 'static,
+) -> Route {
+    signed_in(method, move |state, request| {
+        // The name is not decoded, so it cannot hold a slash.
+        let named = request.head.uri.path().strip_prefix("/run/").and_then(|rest| rest.split('/').next());
+        let name = named.or(state.main_run.as_ref().map(|run| run.as_str())).ok_or_else(no_route)?;
+        handler(state, &*state.cards.read(name)?, request)
+    })
+}
+
+fn no_route() -> HttpError {
+    HttpError::new(404, "there is no such route")
 }

@@ -1,10 +1,11 @@
-//! Listening, with a thread for each connection.
+//! The dashboard's life: it takes a port on the loopback address, shares one [`State`] among its requests, and
+//! at its end waits for the work that they began.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
@@ -12,16 +13,17 @@ use hobble_broker::{Machine, Stop, StopReason};
 use hobble_journal::RunId;
 use hobble_policy::random_name;
 use hobble_policy::{Places, create_private_dir};
+use parking_lot::{Mutex, RwLock};
 
-use crate::access::Door;
+use crate::access::Access;
 use crate::cards::Cards;
-use crate::error::Failure;
-use crate::http::{Request, Response};
-use crate::{Keys, WebError, routes};
+use crate::error::HttpError;
+use crate::{Keys, WebError, connection};
 
 const DEFAULT_PORT: u16 = 8642;
-const MAX_CONNECTIONS: usize = 256;
-/// For an open page to fetch how the run ended, before the run's own server goes.
+/// Requests and resumed runs do a main thread's work, so their threads get as much stack.
+pub(crate) const STACK_BYTES: usize = 8 << 20;
+/// The time for an open page to fetch how the run ended, before the run's own server goes.
 const LAST_LOOK: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +42,7 @@ pub struct Dashboard {
 
 pub(crate) struct State {
     pub(crate) machine: Machine,
-    pub(crate) door: Door,
+    pub(crate) access: Access,
     pub(crate) cards: Cards,
     /// The run whose routes are also at the root.
     pub(crate) main_run: Option<RunId>,
@@ -48,27 +50,30 @@ pub(crate) struct State {
     pub(crate) stop: Stop,
     /// Shared by all work that must not be cut short.
     work: RwLock<()>,
-    /// Each open stream of events holds a copy.
-    pub(crate) audience: Arc<()>,
-    /// Undos go one by one, so that a repeated one finds its plan stale.
+    /// Counts the open streams of events, each of which holds a copy.
+    pub(crate) streams: Arc<()>,
+    /// Held during an undo. They go one by one, so that a repeated one finds its plan stale.
     pub(crate) undoing: Mutex<()>,
 }
 
 impl State {
-    /// The process lasts while this is held.
-    pub(crate) fn begin_work(&self) -> Result<impl Sized, Failure> {
+    /// Begins work that must not be cut short. The process lasts while the result is held.
+    pub(crate) fn begin_work(&self) -> Result<impl Sized, HttpError> {
         if self.host == Host::Run {
-            return Err(Failure::new(
+            return Err(HttpError::new(
                 409,
                 "this page ends with its run, so it cannot do that\nhint: use `hobble serve`",
             ));
         }
-        let held = self.work.try_read().ok().filter(|_| self.stop.reason().is_none());
-        held.ok_or_else(|| Failure::new(503, "the dashboard is stopping"))
+        let held = self.work.try_read();
+        if held.is_none() || self.stop.reason().is_some() {
+            return Err(HttpError::new(503, "the dashboard is stopping"));
+        }
+        Ok(held)
     }
 
-    /// With the settings as they are now.
-    pub(crate) fn fresh_machine(&self) -> Result<Machine, Failure> {
+    /// The machine, with the settings as they are now.
+    pub(crate) fn fresh_machine(&self) -> Result<Machine, HttpError> {
         Ok(Machine::load(self.machine.environment.clone())?)
     }
 }
@@ -104,23 +109,22 @@ impl Dashboard {
         let claim = (host == Host::Serve).then(|| claim(places, port)).transpose();
         let claim = claim.map_err(|cause| WebError::Files { path: folder(places), cause })?.flatten();
         let state = Arc::new(State {
-            door: Door { keys: Keys::new(places), port, challenge: random_name().map_err(failed)? },
+            access: Access { keys: Keys::new(places), port, challenge: random_name().map_err(failed)? },
             cards: Cards::new(places),
             main_run: run.cloned(),
             host,
             stop: Stop::default(),
             work: RwLock::default(),
-            audience: Arc::default(),
+            streams: Arc::default(),
             undoing: Mutex::default(),
             machine,
         });
-        let shared = state.clone();
-        thread::Builder::new().spawn(move || accept(&listener, &shared)).map_err(failed)?;
+        connection::serve(listener, state.clone()).map_err(failed)?;
         Ok(Self { state, _claim: claim })
     }
 
     pub fn port(&self) -> u16 {
-        self.state.door.port
+        self.state.access.port
     }
 }
 
@@ -128,7 +132,7 @@ impl Drop for Dashboard {
     fn drop(&mut self) {
         self.state.stop.trigger(StopReason::Cancelled);
         drop(self.state.work.write());
-        if self.state.host == Host::Run && Arc::strong_count(&self.state.audience) > 1 {
+        if self.state.host == Host::Run && Arc::strong_count(&self.state.streams) > 1 {
             thread::sleep(LAST_LOOK);
         }
     }
@@ -144,27 +148,4 @@ fn claim(places: &Places, port: u16) -> io::Result<Option<File>> {
     file.set_len(0)?;
     file.write_all(port.to_string().as_bytes())?;
     Ok(Some(file))
-}
-
-fn accept(listener: &TcpListener, state: &Arc<State>) {
-    // A resumed run plans on its connection's thread, so that gets as much stack as a main thread.
-    let builder = || thread::Builder::new().stack_size(8 << 20);
-    loop {
-        match listener.accept() {
-            Ok((stream, _)) if Arc::strong_count(state) < MAX_CONNECTIONS => {
-                let state = state.clone();
-                let _ = builder().spawn(move || serve(&state, &stream));
-            }
-            Ok(_) => {}
-            // Such as too many open files, which would otherwise be tried again without a pause.
-            Err(_) => thread::sleep(Duration::from_millis(100)),
-        }
-    }
-}
-
-fn serve(state: &State, stream: &TcpStream) {
-    let response = Request::read(stream).and_then(|request| routes::handle(state, &request, stream));
-    if let Some(response) = response.unwrap_or_else(|failure| Some(Response::from(failure))) {
-        let _ = response.send(stream);
-    }
 }

@@ -1,28 +1,32 @@
 //! Server-sent events. Each stream reads the journals for itself, so a stalled one holds up nothing else.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::thread;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use hobble_history::{Tail, Watch};
+use axum::body::Body;
+use axum::response::Response;
+use hobble_history::{Run, Tail, Watch};
 use hobble_journal::RunId;
 use serde_json::json;
+use tokio::sync::mpsc;
 
+use crate::access::Admitted;
 use crate::compatible::Events;
-use crate::error::Failure;
-use crate::http::{Request, begin_events};
-use crate::routes::Handled;
-use crate::server::State;
+use crate::error::HttpError;
+use crate::request::Request;
+use crate::response::with_type;
+use crate::server::{STACK_BYTES, State};
 
 /// Lets a burst of records become one update.
 const SETTLE: Duration = Duration::from_millis(15);
 
-pub(crate) fn cards(state: &State, request: &Request, stream: &TcpStream) -> Handled {
+pub(crate) fn cards(state: &Arc<State>, request: &Admitted) -> Result<Response, HttpError> {
     let (mut sent, mut ready) = (BTreeMap::new(), "event: cards_ready\ndata: {}\n\n");
-    follow(state, request, stream, |text| {
+    follow(state.clone(), request, move |state, text| {
         let (listing, mut earlier) = (state.cards.list()?, std::mem::take(&mut sent));
         for (id, card) in listing.cards {
             if earlier.remove(&id) != Some(card.revision) {
@@ -40,9 +44,10 @@ pub(crate) fn cards(state: &State, request: &Request, stream: &TcpStream) -> Han
     })
 }
 
-pub(crate) fn events(state: &State, request: &Request, run: &RunId, stream: &TcpStream) -> Handled {
-    let (mut tail, mut events, mut seen) = (Tail::open(&state.machine.places, run)?, Events::new(run), 0);
-    follow(state, request, stream, |text| {
+pub(crate) fn events(state: &Arc<State>, run: &Run, request: &Admitted) -> Result<Response, HttpError> {
+    let run = run.id.clone();
+    let (mut tail, mut events, mut seen) = (Tail::open(&state.machine.places, &run)?, Events::new(&run), 0);
+    follow(state.clone(), request, move |_, text| {
         for record in tail.records()?.iter().skip(seen) {
             text.extend(events.of(record).iter().map(|event| format!("data: {event}\n\n")));
             seen += 1;
@@ -51,31 +56,40 @@ pub(crate) fn events(state: &State, request: &Request, run: &RunId, stream: &Tcp
     })
 }
 
-/// `news` adds what there is to send, and gives the runs to follow closely, or `None` if it has more already.
+/// Streams from a thread of its own, until the client leaves or is signed out. `news` adds what there is to send,
+/// and gives the runs to follow closely, or `None` if it has more already.
 fn follow(
-    state: &State,
+    state: Arc<State>,
     request: &Request,
-    mut stream: &TcpStream,
-    mut news: impl FnMut(&mut String) -> Result<Option<Vec<RunId>>, Failure>,
-) -> Handled {
-    let (mut watch, _counted) = (Watch::new(&state.machine.places)?, state.audience.clone());
-    begin_events(stream)?;
-    // A sign-out also ends the streams that are open.
-    while state.door.admit(request).is_ok() {
-        let (began, mut text) = (Instant::now(), String::new());
-        let Ok(live) = news(&mut text) else { break };
-        // Resting as long as the reading took leaves a busy run at least half of this core.
-        let rest = began.elapsed().min(Duration::from_secs(1));
-        if stream.write_all(text.as_bytes()).is_err() {
-            break;
-        }
-        if let Some(live) = live {
-            thread::sleep(rest);
-            if !watch.wait(&live, stream.as_fd()).unwrap_or(false) {
+    mut news: impl FnMut(&State, &mut String) -> Result<Option<Vec<RunId>>, HttpError> + Send + 'static,
+) -> Result<Response, HttpError> {
+    let request = request.clone();
+    let mut watch = Watch::new(&state.machine.places)?;
+    let (sender, mut receiver) = mpsc::channel(1);
+    // The body holds one end, so the other wakes the thread when the connection closes.
+    let (connected, disconnected) = UnixStream::pair()?;
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let _counted = state.streams.clone();
+        while state.access.admit(&request).is_ok() {
+            let (began, mut text) = (Instant::now(), String::new());
+            let Ok(live) = news(&state, &mut text) else { break };
+            // Resting as long as the reading took leaves a busy run at least half of this core.
+            let rest = began.elapsed().min(Duration::from_secs(1));
+            if sender.blocking_send(io::Result::Ok(text)).is_err() {
                 break;
             }
+            if let Some(live) = live {
+                thread::sleep(rest);
+                if !watch.wait(&live, disconnected.as_fd()).unwrap_or(false) {
+                    break;
+                }
+            }
+            thread::sleep(SETTLE);
         }
-        thread::sleep(SETTLE);
-    }
-    Ok(None)
+    })?;
+    let texts = futures::stream::poll_fn(move |context| {
+        let _held = &connected;
+        receiver.poll_recv(context)
+    });
+    Ok(with_type("text/event-stream", Body::from_stream(texts)))
 }

@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 
 use crate::access::Admitted;
 use crate::actions::Page;
-use crate::error::Failure;
+use crate::error::HttpError;
 use crate::server::State;
 use crate::views;
 
-/// The run's whole change in a workspace, unless `point`, `node` or `step` is given.
+/// What to undo: the run's whole change in a workspace, unless `point`, `node` or `step` is given.
 #[derive(Deserialize)]
-struct Wish {
+struct UndoRequest {
     workspace: PathBuf,
     point: Option<String>,
     node: Option<String>,
@@ -25,11 +25,11 @@ struct Wish {
     /// Take back what is in dispute too.
     #[serde(default)]
     overwrite: bool,
-    /// From the plan that was shown.
+    /// The seal of the plan that was shown.
     seal: Option<String>,
 }
 
-pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value, Failure> {
+pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value, HttpError> {
     with_plan(state, run, &request.json()?, |machine, undo| {
         let (plan, texts) =
             (&undo.plan, |paths: &[PathBuf]| Value::from_iter(paths.iter().map(|p| p.to_string_lossy())));
@@ -48,11 +48,12 @@ pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value
     })
 }
 
-pub(crate) fn apply(state: &State, run: &Run, request: &Admitted) -> Result<Value, Failure> {
-    let (wish, _alone) = (request.json::<Wish>()?, state.undoing.lock());
-    with_plan(state, run, &wish, |machine, undo| {
-        if wish.seal != Some(seal(undo)) || undo.plan.is_empty() {
-            return Err(Failure::new(
+pub(crate) fn apply(state: &State, run: &Run, request: &Admitted) -> Result<Value, HttpError> {
+    let wanted: UndoRequest = request.json()?;
+    let _alone = state.undoing.lock();
+    with_plan(state, run, &wanted, |machine, undo| {
+        if wanted.seal != Some(seal(undo)) || undo.plan.is_empty() {
+            return Err(HttpError::new(
                 409,
                 "nothing was undone, as the files have changed since the plan was shown",
             ));
@@ -69,21 +70,21 @@ fn seal(undo: &Undo) -> String {
 fn with_plan(
     state: &State,
     run: &Run,
-    wish: &Wish,
-    act: impl FnOnce(&Machine, &Undo) -> Result<Value, Failure>,
-) -> Result<Value, Failure> {
+    wanted: &UndoRequest,
+    act: impl FnOnce(&Machine, &Undo) -> Result<Value, HttpError>,
+) -> Result<Value, HttpError> {
     let (_working, machine) = (state.begin_work()?, state.fresh_machine()?);
-    let root = run.workspaces.iter().find(|root| **root == wish.workspace);
-    let root = root.ok_or_else(|| Failure::new(404, "this run has no such workspace"))?;
+    let root = run.workspaces.iter().find(|root| **root == wanted.workspace);
+    let root = root.ok_or_else(|| HttpError::new(404, "this run has no such workspace"))?;
     let catalog = Catalog::open(&machine.places)?;
     catalog.require_idle(&Workspace::recorded(root), None)?;
     let timeline = Timeline::open(&machine.places, &catalog, root)?;
     let target = Target {
-        name: Some(wish.point.clone().unwrap_or_else(|| run.id.to_string())),
-        part: wish.step.map(Part::Step).or(wish.node.clone().map(Part::Node)),
+        name: Some(wanted.point.clone().unwrap_or_else(|| run.id.to_string())),
+        part: wanted.step.map(Part::Step).or(wanted.node.clone().map(Part::Node)),
     };
     let mut undo = timeline.undo(&target, Paths::all())?;
-    if wish.overwrite {
+    if wanted.overwrite {
         undo.overwrite(Paths::all())?;
     }
     act(&machine, &undo)

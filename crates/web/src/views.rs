@@ -11,8 +11,8 @@ use hobble_journal::{Answer, Asked, Origin, Outline, Task};
 use hobble_workspace::{Change, ChangeKind, EntryKind, View};
 use serde_json::{Value, json};
 
-use crate::error::Failure;
-use crate::http::Request;
+use crate::error::HttpError;
+use crate::request::Request;
 
 const CALLS_AT_FIRST: usize = 200;
 
@@ -20,8 +20,8 @@ pub(crate) fn outline(run: &Run) -> &[Outline] {
     if let Task::Graph(source) = &run.task { &source.nodes } else { &[] }
 }
 
-pub(crate) fn named<'a>(run: &'a Run, name: &str) -> Result<&'a NodeRun, Failure> {
-    run.nodes.named(name).ok_or_else(|| Failure::new(404, "this run has no such node"))
+pub(crate) fn named<'a>(run: &'a Run, name: &str) -> Result<&'a NodeRun, HttpError> {
+    run.nodes.named(name).ok_or_else(|| HttpError::new(404, "this run has no such node"))
 }
 
 pub(crate) fn run(run: &Run) -> Value {
@@ -48,7 +48,7 @@ fn row(node: &NodeRun, outline: Option<&Outline>) -> Value {
     })
 }
 
-pub(crate) fn node(machine: &Machine, run: &Run, name: &str) -> Result<Value, Failure> {
+pub(crate) fn node(machine: &Machine, run: &Run, name: &str) -> Result<Value, HttpError> {
     let (node, catalog) = (named(run, name)?, Catalog::open(&machine.places)?);
     let replies = node.attempts.iter().map(|attempt| catalog.text(run, attempt.reply.as_ref()));
     let asked = run.questions.closed().filter(|question| question.node.as_deref() == Some(name));
@@ -58,7 +58,7 @@ pub(crate) fn node(machine: &Machine, run: &Run, name: &str) -> Result<Value, Fa
     }))
 }
 
-/// The last of them, oldest first. The CLI's own calls are left out unless they were refused.
+/// The run's last calls, oldest first. The CLI's own calls are left out unless they were refused.
 pub(crate) fn calls(run: &Run, request: &Request) -> Value {
     let node = request.parameter("node");
     let last = request.parameter("last").and_then(|count| count.parse().ok()).unwrap_or(CALLS_AT_FIRST);
@@ -72,9 +72,9 @@ pub(crate) fn calls(run: &Run, request: &Request) -> Value {
 }
 
 /// What a card leaves out of a question.
-pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
+pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
     let question = request.required("id")?.parse().ok().and_then(|id| run.questions.get(id));
-    let question = question.ok_or_else(|| Failure::new(404, "this run has asked no such question"))?;
+    let question = question.ok_or_else(|| HttpError::new(404, "this run has asked no such question"))?;
     let check = |node: &NodeRun| {
         let command = node.attempts.last().and_then(|last| last.check.as_ref()).map(|check| &check.command);
         json!({"id": node.id, "status": node.status, "basis": node.basis, "runtime": node.runtime, "command": command})
@@ -90,9 +90,9 @@ pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Resul
     )
 }
 
-pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
+pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
     let step = request.parameter("step").map(|step| step.parse().map(Part::Step)).transpose();
-    let step = step.map_err(|_| Failure::new(400, "a step is a number"))?;
+    let step = step.map_err(|_| HttpError::new(400, "a step is a number"))?;
     let node =
         request.parameter("node").map(|name| named(run, &name).map(|_| Part::Node(name))).transpose()?;
     Ok(shown(&run.diff(&machine.places, &machine.secret_values(), step.or(node).as_ref())?))
@@ -121,7 +121,7 @@ fn files(changes: &[Change]) -> Value {
     changes.iter().map(file).collect()
 }
 
-pub(crate) fn steps(machine: &Machine, run: &Run) -> Result<Value, Failure> {
+pub(crate) fn steps(machine: &Machine, run: &Run) -> Result<Value, HttpError> {
     let call =
         |call: &Call| json!({"call": call.call, "node": call.node, "tool": call.tool, "action": call.action});
     let step = |RunStep { workspace, time, before, calls, changes }: RunStep| {
@@ -134,7 +134,7 @@ pub(crate) fn steps(machine: &Machine, run: &Run) -> Result<Value, Failure> {
     Ok(run.steps(&machine.places)?.into_iter().map(step).collect())
 }
 
-pub(crate) fn file(machine: &Machine, run: &Run, request: &Request) -> Result<Value, Failure> {
+pub(crate) fn file(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
     let (folder, path) = (request.required("folder")?, request.parameter("path").unwrap_or_default());
     let entry = |(name, kind): (String, EntryKind)| {
         let kind = match kind {
