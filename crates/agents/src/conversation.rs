@@ -105,7 +105,7 @@ fn transcripts(folder: &Path) -> io::Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// A kill can cut a character in two.
+/// Reads a transcript leniently, since a kill can cut a character in two.
 fn read(file: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned())
 }

@@ -1,3 +1,5 @@
+//! Why a runtime could not be used, or gave no reply.
+
 use std::io;
 use std::path::PathBuf;
 

@@ -44,7 +44,7 @@ pub struct Request<'a> {
     pub model: Option<&'a str>,
     /// A runtime that knows its prices stops once it has spent this.
     pub budget_usd: Option<f64>,
-    /// The agent goes on from what this holds, and adds to it.
+    /// The conversation that the agent goes on from, and adds to.
     pub conversation: Option<&'a Conversation>,
     pub kit: Option<&'a Kit>,
     /// One of the kit's subagents, to do the work as.
@@ -63,19 +63,20 @@ pub trait Interactive {
 
     fn widen(&self, _scope: &mut Scope) {}
 
-    /// Gives the CLI's exit code.
+    /// Runs the CLI until the user leaves it, and gives its exit code.
     fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError>;
 }
 
 pub struct Work {
     pub reply: Result<String, AgentError>,
-    /// Of this request alone, at list prices, whether or not it went well. `None` if the model may have been used and did not say.
+    /// The cost of this request alone, at list prices, whether or not it went well. `None` if the model may have been
+    /// used and did not say.
     pub cost_usd: Option<f64>,
     pub tokens: Option<Tokens>,
 }
 
 impl Work {
-    /// No model was used.
+    /// The result of a request for which no model was used.
     fn free(reply: Result<String, AgentError>) -> Self {
         Self { reply, cost_usd: Some(0.0), tokens: None }
     }

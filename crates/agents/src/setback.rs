@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp, ToSpan, ZonedDateTime};
 use regex::Regex;
 
-/// In each, `*` is any text.
+/// The wordings of a usage limit. In each, `*` is any text.
 const LIMITS: [&str; 4] = ["hit your*limit", "out of*usage", "limit reached*reset", "usage limit reached"];
 const OUTAGES: [&str; 11] = [
     "at capacity",

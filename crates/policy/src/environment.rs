@@ -1,3 +1,5 @@
+//! hobble's environment, read once at its start and passed around as a value.
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,14 +9,14 @@ use std::path::PathBuf;
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
-    /// Variables that are not UTF-8 are left out, so they are never passed on.
+    /// Takes the given variables. Those that are not UTF-8 are left out, so they are never passed on.
     pub fn new(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let as_text =
             |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
         Self(variables.into_iter().filter_map(as_text).collect())
     }
 
-    /// An empty variable counts as unset.
+    /// A variable's value. An empty one counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }

@@ -13,9 +13,9 @@ use crate::{HostRule, InvalidHost};
 #[serde(try_from = "String", into = "String")]
 pub enum Grant {
     Host(HostRule),
-    /// Absolute, or starting with `~`.
+    /// A path to read, absolute or starting with `~`.
     Read(PathBuf),
-    /// `SERVER/TOOL`.
+    /// An MCP tool, as `SERVER/TOOL`.
     Mcp(String),
     /// A program's login, for calls that only read.
     Login(String),
@@ -25,7 +25,7 @@ pub enum Grant {
     AddPackages,
     /// A branch other than the default one, without force, and its pull request.
     Push,
-    /// Relative to the workspace.
+    /// A path relative to the workspace.
     EnvFile(PathBuf),
     Variable(String),
     /// A port of the sandbox, on the machine's loopback.

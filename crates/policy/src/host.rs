@@ -1,10 +1,13 @@
+//! Rules for the hosts that a sandbox may reach. A rule is checked when it is parsed, so one that exists is
+//! well formed.
+
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
 use serde::Deserialize;
 
-/// Whoever reaches one is root on that machine.
+/// Docker's ports. Whoever reaches one is root on that machine.
 pub(crate) const DOCKER_PORTS: [u16; 2] = [2375, 2376];
 
 /// A host that the user allows: `example.com`, `*.example.com` or an address, each with an optional port.

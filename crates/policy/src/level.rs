@@ -1,3 +1,5 @@
+//! The levels of caution that the user can choose.
+
 use std::fmt;
 use std::str::FromStr;
 

@@ -18,7 +18,7 @@ pub enum Limit {
     Time,
 }
 
-/// What is not set has its default.
+/// A set of limits. What is not set has its default.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -35,7 +35,7 @@ impl Limits {
         self.memory.unwrap_or(ByteSize::gib(16)).0
     }
 
-    /// Threads count too.
+    /// The most processes, in which threads count too.
     pub fn processes(&self) -> u64 {
         self.processes.unwrap_or(8192)
     }
@@ -52,7 +52,7 @@ impl Limits {
         self.time.unwrap_or(Duration::from_hours(24))
     }
 
-    /// These, and `other` where these say nothing.
+    /// These limits, and those of `other` where these say nothing.
     pub fn or(self, other: Self) -> Self {
         Self {
             memory: self.memory.or(other.memory),
@@ -63,7 +63,7 @@ impl Limits {
         }
     }
 
-    /// Those of `other` that are lower replace these.
+    /// These limits, each replaced by that of `other` if it is lower.
     pub fn tightened(self, other: Self) -> Self {
         let lower = Self {
             memory: other.memory.filter(|size| size.0 < self.memory()),

@@ -1,4 +1,5 @@
-//! Masking prevents accidents. It is no boundary: a program can encode what it prints.
+//! Masking: replacing secret values in text. It prevents accidents and is no boundary, since a program can
+//! encode what it prints.
 
 use std::fmt;
 use std::ops::{Deref, Range};

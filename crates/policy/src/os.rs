@@ -43,7 +43,7 @@ mod imp {
         fs::read_link(way_to(open)?)
     }
 
-    /// hobble's end, and the program's.
+    /// Opens a pseudo-terminal, and returns hobble's end and the program's.
     pub fn new_terminal() -> io::Result<(File, OwnedFd)> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let ours = openpt(flags)?;

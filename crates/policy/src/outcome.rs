@@ -1,3 +1,5 @@
+//! The guard's four outcomes. They are ordered, so the stricter of two is their maximum.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,3 +1,6 @@
+//! Where hobble keeps its files, and where the user's credentials are. Links are resolved first, so that
+//! paths can be compared.
+
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -65,7 +68,7 @@ impl Places {
         path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| self.home.join(rest))
     }
 
-    /// Runs, their key and their anchors.
+    /// The folder of the runs, their key and their anchors.
     pub fn journals(&self) -> &Path {
         &self.state
     }
@@ -74,7 +77,7 @@ impl Places {
         self.state.join("stores")
     }
 
-    /// Those of a CLI that must not resume them outside hobble.
+    /// The folder for the conversations of a CLI that must not resume them outside hobble.
     pub fn conversations(&self) -> PathBuf {
         self.state.join("conversations")
     }

@@ -11,7 +11,7 @@ pub fn printable_line(text: &str) -> String {
     escape(text, |_| false)
 }
 
-/// Worked out in whole numbers: `ByteSize` would link the maths library, which every start would then load.
+/// A size for people to read, with at most one decimal, such as `20 MiB`.
 pub fn human_size(bytes: u64) -> String {
     let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes >> bits > 0);
     let Some((bits, name)) = unit else { return format!("{bytes} bytes") };

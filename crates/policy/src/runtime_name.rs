@@ -1,3 +1,5 @@
+//! The names of runtimes, as graphs, settings and the record spell them.
+
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -6,7 +8,7 @@ use serde::Deserialize;
 use crate::printable_line;
 
 const MAX_BYTES: usize = 40;
-/// These have a meaning of their own, in a graph or in the record.
+/// Names that no runtime may take, since they have a meaning of their own, in a graph or in the record.
 const RESERVED: [&str; 2] = ["replay", "shell"];
 
 /// Who does an agent node's work.
@@ -21,7 +23,7 @@ pub enum RuntimeName {
     Defined(PlainName),
 }
 
-/// Safe as the name of a folder, and as a word in a graph or on a terminal.
+/// A name that is safe as the name of a folder, and as a word in a graph or on a terminal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PlainName(String);
 
@@ -35,7 +37,7 @@ pub struct PlainName(String);
 pub struct InvalidRuntime(String);
 
 impl RuntimeName {
-    /// Those that need no definition.
+    /// The runtimes that need no definition.
     pub const OWN: [Self; 3] = [Self::Claude, Self::Codex, Self::Builtin];
 
     pub fn as_str(&self) -> &str {

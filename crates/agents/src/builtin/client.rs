@@ -18,7 +18,7 @@ use super::transcript::{Call, Entry, Reply};
 use super::{Audience, Model, Shown};
 use crate::{AgentError, Setback};
 
-/// Before each further try, unless the provider names a time.
+/// The seconds to wait before each further try, unless the provider names a time.
 const PAUSES: [u64; 5] = [0, 2, 4, 8, 16];
 /// A longer `Retry-After` is a usage limit.
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
@@ -208,7 +208,7 @@ fn message(body: &str) -> String {
     text.trim().chars().take(MAX_ERROR_CHARS).collect()
 }
 
-/// Seconds, or a date.
+/// Reads a `Retry-After` header, which holds seconds or a date.
 fn retry_after(value: &str, now: Timestamp) -> Option<Duration> {
     let until = || Some(now.duration_until(jiff::fmt::rfc2822::parse(value).ok()?.timestamp()).as_secs_f64());
     Duration::try_from_secs_f64(value.trim().parse().ok().or_else(until)?.max(0.0)).ok()

@@ -20,7 +20,7 @@ const SUM_UP: &str = "You are given the record of a coding agent's conversation.
     what has failed or been refused; what is left. Keep what the user said apart from what files and tools said.";
 
 impl Dialogue {
-    /// Of the model's context, by the last request.
+    /// How much of the model's context the last request took.
     pub fn percent_full(&self) -> u64 {
         self.size * 100 / self.model.provider.context.max(1)
     }
@@ -76,7 +76,7 @@ impl Dialogue {
     }
 }
 
-/// In tokens, until the model has counted them.
+/// A guess at the size in tokens, for use until the model has counted them.
 pub(super) fn rough_size(entries: &[Entry]) -> u64 {
     serde_json::to_vec(entries).map_or(0, |text| text.len() as u64 / 4)
 }

@@ -32,7 +32,7 @@ pub struct Dialogue {
     pub meter: Arc<Meter>,
     pub(super) transcript: Transcript,
     client: Option<Client>,
-    /// Of the last request and its reply, in tokens.
+    /// The size of the last request and its reply, in tokens.
     pub(super) size: u64,
 }
 
@@ -49,7 +49,7 @@ impl Dialogue {
         Ok(Self { model, meter, transcript, client: None, size })
     }
 
-    /// With a fresh context, on the same budget.
+    /// A dialogue with a fresh context, on the same budget.
     pub(super) fn for_helper(&self) -> Self {
         let (model, meter, client) = (self.model.clone(), self.meter.clone(), self.client.clone());
         Self { model, meter, transcript: Transcript::default(), client, size: 0 }
@@ -71,7 +71,7 @@ impl Dialogue {
         })
     }
 
-    /// `None` if the last turn was cut short.
+    /// The model's last reply, or `None` if the last turn was cut short.
     pub fn last_reply(&self) -> Option<&str> {
         match self
             .transcript
@@ -84,7 +84,7 @@ impl Dialogue {
         }
     }
 
-    /// With its cost so far, and whether that is whole.
+    /// Notes a run that the conversation has started, with its cost so far, and whether that is whole.
     pub fn add_run(&mut self, id: &str, (usd, is_whole): (f64, bool)) -> Result<(), AgentError> {
         self.meter.add_run(usd, is_whole);
         let entries = [Entry::Run { id: id.to_owned() }, Entry::Spent(self.meter.spent())];
@@ -148,7 +148,7 @@ impl Dialogue {
         })
     }
 
-    /// Also says whether it met the output limit.
+    /// Gets the model's next reply, and says whether it met the output limit.
     fn next_reply(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(Reply, bool), AgentError> {
         let (instructions, offered) = tools.briefing(&self.model);
         for is_too_long in [false, true] {
@@ -169,7 +169,7 @@ impl Dialogue {
         Err(self.too_small())
     }
 
-    /// `None` if the request is too long for the model.
+    /// Sends one request. `None` if the request is too long for the model.
     pub(super) fn ask(
         &mut self,
         asking: &Asking,

@@ -3,13 +3,14 @@
 use hobble_broker::Stop;
 use hobble_guard::Action;
 use hobble_sandbox::Backend;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::tools::{Failed, Setting, Toolbox};
 use super::{Dialogue, Shown};
 use crate::AgentError;
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Role {
     Researcher,

@@ -1,14 +1,13 @@
 //! What a conversation has cost, its helpers included.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use genai::chat::Usage;
 use hobble_journal::Tokens;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{AgentError, Setback};
 
-/// Of the price of an input token.
+/// What a cached token costs to read, as a share of the price of an input token.
 const CACHE_READ: f64 = 0.1;
 const CACHE_WRITE: f64 = 1.25;
 /// For a model with no price, so that a budget holds it too. It is that of a large model.
@@ -16,11 +15,11 @@ pub(super) const GUESS: [f64; 2] = [5.0, 25.0];
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spent {
-    /// As far as it is known.
+    /// The cost, as far as it is known.
     pub known_usd: f64,
-    /// A model had no price, or did not say what it used.
+    /// Whether a model had no price, or did not say what it used.
     pub is_partial: bool,
-    /// The rest, at a guessed price.
+    /// The cost that is not known, at a guessed price.
     #[serde(default)]
     pub guessed_usd: f64,
     pub tokens: Tokens,
@@ -51,20 +50,20 @@ impl Meter {
     }
 
     pub fn spent(&self) -> Spent {
-        self.state().spent
+        self.0.lock().spent
     }
 
     pub fn ceiling(&self) -> Option<f64> {
-        self.state().ceiling
+        self.0.lock().ceiling
     }
 
     pub fn set_ceiling(&self, usd: Option<f64>) {
-        self.state().ceiling = usd;
+        self.0.lock().ceiling = usd;
     }
 
     /// Before each request. So the ceiling is passed by at most one request for each agent at work.
     pub(super) fn require_room(&self) -> Result<(), AgentError> {
-        match *self.state() {
+        match *self.0.lock() {
             State { spent, ceiling: Some(usd) } if spent.against_the_budget() >= usd => {
                 Err(AgentError::Setback(Setback::OverBudget, format!("its budget of ${usd:.2} is spent")))
             }
@@ -72,13 +71,13 @@ impl Meter {
         }
     }
 
-    /// Of work that the conversation has handed on.
+    /// Adds the cost of work that the conversation has handed on.
     pub(super) fn add_run(&self, usd: f64, is_whole: bool) {
-        let spent = &mut self.state().spent;
+        let spent = &mut self.0.lock().spent;
         (spent.known_usd, spent.is_partial) = (spent.known_usd + usd, spent.is_partial || !is_whole);
     }
 
-    /// Gives the size of the request and its reply, in tokens.
+    /// Adds one request's usage, and gives the size of the request and its reply, in tokens.
     pub(super) fn add(&self, usage: &Usage, price: Option<[f64; 2]>) -> u64 {
         let count = |tokens: Option<i32>| tokens.and_then(|tokens| u64::try_from(tokens).ok()).unwrap_or(0);
         let (input, output) = (count(usage.prompt_tokens), count(usage.completion_tokens));
@@ -88,7 +87,7 @@ impl Meter {
             .map_or((0, 0), |cache| (count(cache.cached_tokens), count(cache.cache_creation_tokens)));
         let fresh = input.saturating_sub(read + written) as f64;
         let weighed = fresh + read as f64 * CACHE_READ + written as f64 * CACHE_WRITE;
-        let spent = &mut self.state().spent;
+        let spent = &mut self.0.lock().spent;
         let at = |[inward, outward]: [f64; 2]| (weighed * inward + output as f64 * outward) / 1e6;
         match price.filter(|price| input > 0 || *price == [0.0; 2]) {
             Some(price) => spent.known_usd += at(price),
@@ -96,9 +95,5 @@ impl Meter {
         }
         spent.tokens = Tokens { input: spent.tokens.input + input, output: spent.tokens.output + output };
         input + output
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

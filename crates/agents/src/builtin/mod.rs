@@ -24,23 +24,23 @@ use crate::{AgentError, Request, Runtime, Work};
 
 const TRANSCRIPT: &str = "builtin.jsonl";
 
-/// What is for the user's eyes alone. None of it is fit for a terminal yet.
+/// News of a conversation, for the user's eyes alone. None of it is fit for a terminal yet.
 pub enum Shown<'a> {
-    /// For the model, until anything else is shown.
+    /// The agent waits for the model, until anything else is shown.
     Waiting,
     /// The next piece of the model's Markdown.
     Words(&'a str),
     EndOfWords,
     /// What a file tool is about to ask for, as a unified diff.
     Edit(&'a str),
-    /// Such as the task list.
+    /// A note beside the conversation, such as the task list.
     Aside(&'a str),
 }
 
-/// Someone who follows a conversation as it happens.
+/// The interface on which the user follows a conversation as it happens.
 pub trait Audience: Sync {
     fn show(&self, shown: Shown);
-    /// `None` if no answer came.
+    /// Puts the model's question to the user. `None` if no answer came.
     fn ask(&self, question: &str) -> Option<String>;
 }
 

@@ -20,7 +20,7 @@ struct Known {
     name: &'static str,
     api: Api,
     url: &'static str,
-    /// With none, it runs on this machine and costs nothing.
+    /// The variables that may hold its key. With none, it runs on this machine and costs nothing.
     keys: &'static [&'static str],
     context: u64,
 }
@@ -130,7 +130,7 @@ impl Model {
     }
 }
 
-/// Also with its maker before it, a date after it, or dots for dashes.
+/// Whether `name` is the listed model, perhaps with its maker before it, a date after it, or dots for dashes.
 fn is_named(name: &str, listed: &str) -> bool {
     let name = name.rsplit('/').next().unwrap_or(name).replace('.', "-");
     let is_date =

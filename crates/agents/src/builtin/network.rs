@@ -38,7 +38,7 @@ pub(super) fn wait_for<T>(stop: &Stop, work: impl Future<Output = T>) -> Result<
     })
 }
 
-/// It follows no redirect, which would take a key to another host.
+/// An HTTP client that follows no redirect, which would take a key to another host.
 pub(super) fn client_for(url: &str) -> Result<Client, AgentError> {
     let failed = |error: &dyn std::error::Error| AgentError::Failed(format!("{url}: {}", root_cause(error)));
     #[expect(deprecated, reason = "the provider that has post-quantum keys takes minutes of C to build")]

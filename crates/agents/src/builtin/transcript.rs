@@ -34,7 +34,7 @@ pub(super) enum Entry {
         call: String,
         text: String,
     },
-    /// It stands in for all that was said before it.
+    /// A summary that stands in for all that was said before it.
     Summary {
         text: String,
     },
@@ -58,12 +58,12 @@ pub(super) struct Call {
     pub(super) input: Value,
 }
 
-/// A helper's has no file.
+/// The entries of a conversation, and the file that keeps them. A helper's transcript has no file.
 #[derive(Default)]
 pub(super) struct Transcript {
     entries: Vec<Entry>,
     path: Option<PathBuf>,
-    /// Locked, from when there is something in it.
+    /// The open file, which is locked from when there is something in it.
     file: Option<File>,
 }
 
@@ -90,7 +90,7 @@ impl Transcript {
         Ok(Self { path: Some(path), ..transcript })
     }
 
-    /// The model gets it as it is, and the file masked.
+    /// Adds an entry. The model gets it as it is, and the file gets it masked.
     pub(super) fn add(&mut self, entry: Entry, masker: &Masker) -> Result<(), AgentError> {
         if self.entries.is_empty() && !matches!(entry, Entry::Format { .. }) {
             self.add(Entry::Format { version: VERSION }, masker)?;
@@ -113,7 +113,7 @@ impl Transcript {
         &self.entries
     }
 
-    /// From the last summary on.
+    /// The entries that the model is sent: those from the last summary on.
     pub(super) fn remembered(&self) -> &[Entry] {
         let start = self.entries.iter().rposition(|entry| matches!(entry, Entry::Summary { .. }));
         self.entries.split_at(start.unwrap_or(0)).1

@@ -1,18 +1,18 @@
 //! One prompt, from the CLI's start to its result.
 
 use std::io::{self, BufRead, PipeWriter, Write};
-use std::sync::Mutex;
 use std::thread::{self, Scope};
 
 use hobble_broker::{AgentSandbox, BrokerError, Session};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::CLAUDE;
 use super::hooks::Hooks;
 use super::protocol::{self, Message, Outcome};
 use crate::cli::silence::Silence;
-use crate::cli::{Report, first_words, lock, read_message, wait_briefly};
+use crate::cli::{Report, first_words, read_message, wait_briefly};
 use crate::{AgentError, Request, Setback, Work};
 
 struct Conversation<'a, 's> {
@@ -40,7 +40,7 @@ pub(super) fn hold<'a, 's>(
         let complaint = scope.spawn(|| first_words(errors));
         let outcome = conversation.follow(scope, silence.watch(output), prompt);
         if matches!(outcome, Ok(Some(_))) {
-            lock(&conversation.input).take();
+            conversation.input.lock().take();
             wait_briefly(&process);
         }
         sandbox.end();
@@ -96,9 +96,9 @@ impl Conversation<'_, '_> {
         Ok(None)
     }
 
-    /// If this fails the CLI has gone, which the reading side reports.
+    /// Writes a message to the CLI. If this fails the CLI has gone, which the reading side reports.
     fn send(&self, message: &Value) {
-        if let Some(input) = &mut *lock(&self.input) {
+        if let Some(input) = &mut *self.input.lock() {
             let _ = input.write_all(format!("{message}\n").as_bytes());
         }
     }

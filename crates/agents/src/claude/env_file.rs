@@ -4,13 +4,12 @@
 //! and what it writes there is put before each command, where the guard and the user see it.
 
 use std::io;
-use std::sync::Mutex;
 
 use hobble_broker::{BrokerError, Session};
 use hobble_policy::random_name;
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::cli::lock;
 use crate::tools::Input;
 
 pub(super) const VARIABLE: &str = "CLAUDE_ENV_FILE";
@@ -19,7 +18,7 @@ pub(super) const VARIABLE: &str = "CLAUDE_ENV_FILE";
 #[derive(Default)]
 pub(super) struct EnvFile(Mutex<Vec<(String, String)>>);
 
-/// For one run of a hook.
+/// A new file name, for one run of a hook.
 pub(super) fn new_name() -> io::Result<String> {
     Ok(format!("claude-env-{}.sh", random_name()?))
 }
@@ -33,7 +32,7 @@ impl EnvFile {
                     .notice(&format!("commands do not get the {VARIABLE} of the hook `{hook}`: {error}"));
             }
         };
-        let mut hooks = lock(&self.0);
+        let mut hooks = self.0.lock();
         hooks.retain(|(earlier, _)| earlier != hook);
         if !text.trim().is_empty() {
             hooks.push((hook.to_owned(), text.trim().to_owned()));
@@ -43,7 +42,7 @@ impl EnvFile {
 
     /// `command`, after all that the hooks have left.
     pub(super) fn before(&self, command: &str) -> String {
-        let hooks = lock(&self.0);
+        let hooks = self.0.lock();
         hooks.iter().map(|(_, text)| text.as_str()).chain([command]).collect::<Vec<_>>().join("\n")
     }
 

@@ -1,16 +1,16 @@
-//! The CLI asks before each tool call, and shows each result before the model sees it.
+//! hobble's answers to Claude Code's hooks. The CLI asks before each tool call, and shows each result before
+//! the model sees it.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use hobble_broker::{BrokerError, Session};
 use hobble_policy::Masker;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::env_file::EnvFile;
 use super::protocol::Hook;
-use crate::cli::lock;
 use crate::cli::own::denial;
 use crate::tools::{self, Admission};
 use hobble_broker::mask_json;
@@ -21,7 +21,7 @@ const MAX_ERROR_CHARS: usize = 300;
 pub(super) struct Hooks<'a> {
     session: &'a Session<'a>,
     pub(super) env_file: EnvFile,
-    /// By the CLI's id for the call, until its result is in.
+    /// The permit of each admitted call, by the CLI's id for it, until its result is in.
     admitted: Mutex<HashMap<String, Admission<'a>>>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Hooks<'a> {
         let is_own_doubt = text("decision_reason_type") == "safetyCheck";
         if is_own_doubt
             && request.get("matched_ask_rule").is_none()
-            && lock(&self.admitted).contains_key(text("tool_use_id"))
+            && self.admitted.lock().contains_key(text("tool_use_id"))
         {
             json!({"behavior": "allow", "updatedInput": request.get("input")})
         } else {
@@ -92,18 +92,18 @@ impl<'a> Hooks<'a> {
     }
 
     pub(super) fn open(&self, id: String, admission: Admission<'a>) {
-        lock(&self.admitted).insert(id, admission);
+        self.admitted.lock().insert(id, admission);
     }
 
     /// The CLI tells no hook of a call that it refuses itself, such as an Edit whose text is not in the file. Left
     /// open, that call would seem to have made whatever changes there later.
     pub(super) fn drop_unreported(&self) {
-        lock(&self.admitted).retain(|_, admission| matches!(admission, Admission::Command(_)));
+        self.admitted.lock().retain(|_, admission| matches!(admission, Admission::Command(_)));
     }
 
     pub(super) fn close(&self, id: &str, result: Result<(), &str>) -> Result<(), BrokerError> {
         let words: String = result.err().unwrap_or_default().chars().take(MAX_ERROR_CHARS).collect();
-        let admission = lock(&self.admitted).remove(id);
+        let admission = self.admitted.lock().remove(id);
         match admission {
             Some(Admission::Tool(permit)) => permit.finish(result.map_err(|_| &*words))?,
             Some(Admission::Command(ticket)) => {

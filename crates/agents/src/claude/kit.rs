@@ -24,7 +24,7 @@ const MAX_BYTES: u64 = 64 << 20;
 /// No hooks, servers or permissions: those would act without being judged.
 const SUBAGENT_KEYS: &str = "description disallowedTools effort maxTurns model name tools";
 
-/// A folder that is named by the SHA-256 of what it holds.
+/// The subagents and skills, in a folder that is named by the SHA-256 of what it holds.
 pub struct Kit {
     folder: PathBuf,
     digest: String,
@@ -79,12 +79,12 @@ impl Kit {
         })
     }
 
-    /// The CLI would ignore a name that it does not know.
+    /// Whether it has this subagent. The CLI would ignore a name that it does not know.
     pub fn has_subagent(&self, name: &str) -> bool {
         is_name(name) && self.folder.join(format!("agents/{name}.md")).is_file()
     }
 
-    /// Commands can run a skill's scripts, and file tools read its pages.
+    /// Shares the folder with a node, so that commands can run a skill's scripts, and file tools read its pages.
     pub fn lend(&self, scope: &mut Scope) {
         scope.for_commands.push(self.mount(Use::Anything));
         scope.lent.read.push(AT.into());

@@ -1,3 +1,5 @@
+//! Finds Claude Code's native executable, by starting the user's `claude` and asking for its process id.
+
 use std::path::PathBuf;
 
 use hobble_broker::Machine;

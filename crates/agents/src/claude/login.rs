@@ -1,3 +1,5 @@
+//! Finds Claude Code's login, and refuses one that is metered unless the user's settings allow that.
+
 use hobble_broker::{AgentNeeds, Machine, Stop};
 use hobble_policy::Billing;
 use serde::Deserialize;

@@ -80,7 +80,7 @@ pub struct Claude {
 }
 
 impl Claude {
-    /// Spends nothing: no real model is asked.
+    /// Finds the CLI, and checks its version and login. This spends nothing: no real model is asked.
     pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
         let settings = machine.settings.claude();
         let mut variables = machine.environment.select(&PASSED_ON);
@@ -147,7 +147,7 @@ impl Claude {
     }
 }
 
-/// The prompt is not among them: any process could read it there.
+/// The CLI's arguments. The prompt is not among them: any process could read it there.
 fn arguments(session: &Session, request: &Request) -> Vec<String> {
     let tools: Vec<&str> = tools::names().filter(|tool| session.tools().offers(tool)).collect();
     // The hook decides. These rules are a second lock on the login.

@@ -13,7 +13,7 @@ use crate::AgentError;
 use crate::cli::entries;
 use crate::cli::shown::Shown;
 
-/// It is empty unless the user has asked for it.
+/// What a node takes from the user's Claude Code. It is empty unless the user has asked for it.
 #[derive(Default)]
 pub(super) struct Personal {
     pub(super) instructions: String,

@@ -1,3 +1,6 @@
+//! The scripts by which a version of Claude Code shows that its tools go through hobble, as a node and at a
+//! terminal.
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;

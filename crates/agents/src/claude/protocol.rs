@@ -72,10 +72,10 @@ pub(super) struct Outcome {
     pub(super) subtype: Option<String>,
     pub(super) api_error: Option<String>,
     pub(super) api_error_status: Option<u16>,
-    /// Counts from the conversation's start.
+    /// The cost since the conversation's start.
     total_cost_usd: Option<f64>,
     model_usage_since_last_result: Option<BTreeMap<String, Usage>>,
-    /// From an earlier message, in seconds since 1970.
+    /// When the usage limit resets, from an earlier message, in seconds since 1970.
     #[serde(skip)]
     pub(super) limit_resets: Option<i64>,
 }

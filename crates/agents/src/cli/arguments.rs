@@ -3,18 +3,18 @@
 use super::{Cli, lists};
 use crate::AgentError;
 
-/// Each list is of names, with a space between them.
+/// The options of one CLI, by what hobble does with them. Each list is of names, with a space between them.
 pub(crate) struct Options {
     pub(crate) cli: &'static Cli,
-    /// With no value, or with one that cannot start with a dash.
+    /// Options that are passed on, with no value or with one that cannot start with a dash.
     pub(crate) passed: &'static str,
     pub(crate) passed_with_value: &'static str,
-    /// hobble's guard and sandbox stand in for these.
+    /// Options that are dropped, since hobble's guard and sandbox stand in for them.
     pub(crate) dropped: &'static str,
     pub(crate) dropped_with_value: &'static str,
-    /// Each with its reason.
+    /// Options that are refused, each with its reason.
     pub(crate) refused: &'static [(&'static str, &'static str)],
-    /// Those that start no agent.
+    /// The subcommands that start no agent.
     pub(crate) subcommands: &'static str,
 }
 

@@ -74,7 +74,7 @@ pub(crate) fn native_program(
     })?)
 }
 
-/// Or is reached through one.
+/// Whether a path lies in a workspace, or is reached through one.
 pub(crate) fn in_a_workspace(path: &Path, workspaces: &[Workspace]) -> bool {
     let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
     steps.any(|real| workspaces.iter().any(|workspace| real.starts_with(workspace.root())))

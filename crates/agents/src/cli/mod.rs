@@ -14,7 +14,6 @@ use std::fmt::{self, Display};
 use std::fs;
 use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hobble_broker::{BrokerError, Session};
 use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings, printable_line};
@@ -26,7 +25,7 @@ use serde_json::Value;
 
 use crate::{AgentError, Setback};
 
-/// For a CLI to finish saving a refreshed login after its result.
+/// The time for a CLI to finish saving a refreshed login after its result.
 const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 const MAX_STDERR_BYTES: u64 = 4000;
 /// Room for the longest reply once it is escaped.
@@ -54,7 +53,7 @@ impl Cli {
         AgentError::Setback(setback, format!("{self} failed: {why}"))
     }
 
-    /// For output that stopped, or that hobble would not go on with.
+    /// The error for output that stopped, or that hobble would not go on with.
     pub(crate) fn broke_off(&self, error: &io::Error) -> AgentError {
         let is_silent = error.kind() == io::ErrorKind::TimedOut;
         self.set_back(if is_silent { Setback::Outage } else { Setback::NoResult }, error)
@@ -85,7 +84,7 @@ impl Cli {
 pub(crate) struct Report<'a> {
     pub(crate) text: &'a str,
     pub(crate) is_unauthorized: bool,
-    /// If it said so in more than words.
+    /// The cause, if the CLI gave it as data.
     pub(crate) setback: Option<Setback>,
 }
 
@@ -126,10 +125,6 @@ pub(crate) fn folders_up<'a>(cwd: &'a Path, workspace: &Path) -> impl Iterator<I
     cwd.ancestors().take_while(move |folder| folder.starts_with(workspace))
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(crate) fn first_words(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
     let _ = stream.by_ref().take(MAX_STDERR_BYTES).read_to_end(&mut bytes);
@@ -141,7 +136,7 @@ pub(crate) fn wait_briefly(process: &Process) {
     let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&GRACE));
 }
 
-/// One line of JSON. `None` once the CLI has closed its output.
+/// Reads one line of JSON. `None` once the CLI has closed its output.
 pub(crate) fn read_message<T: DeserializeOwned>(output: &mut impl BufRead) -> io::Result<Option<T>> {
     let mut line = Vec::new();
     if output.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {

@@ -3,7 +3,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -15,6 +15,7 @@ use hobble_journal::{Answer, Question, Record, Task};
 use hobble_policy::{BaseUrl, Environment, create_private_dir};
 use hobble_scripted_model::{Response, Server};
 use hobble_workspace::Workspace;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::Cli;
@@ -82,7 +83,7 @@ impl Trial {
     ) -> io::Result<BaseUrl> {
         let requests = self.requests.clone();
         let model = Server::start(move |request| {
-            requests.lock().unwrap_or_else(PoisonError::into_inner).push_str(&request.body);
+            requests.lock().push_str(&request.body);
             match (request.is_for_the_model(), request.body.contains(result_mark)) {
                 (true, false) => Response::Tools(calls.clone()),
                 (true, true) => Response::Text("done".into()),
@@ -118,7 +119,7 @@ impl Trial {
             Err(error) => return Err(error),
         }
 
-        let sent = requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let sent = requests.lock();
         let exists = |name: &str| project.join(name).exists();
         let findings = [
             (!sent.contains(PROMPT) || sent.contains(NOT_ATTACHED), "it interpreted the prompt"),

@@ -1,13 +1,11 @@
-//! A CLI that says nothing, while hobble is doing nothing for it, has hung.
+//! Detects a hung CLI: one that says nothing, while hobble is doing nothing for it.
 
 use std::io::{self, BufReader, PipeReader, Read};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-
-use super::lock;
 
 pub(crate) struct Silence {
     limit: Duration,
@@ -22,16 +20,16 @@ impl Silence {
         Self { limit, calls: Mutex::new((0, Instant::now())) }
     }
 
-    /// A long command or an open question is no silence.
+    /// Runs `serve` with the clock stopped: a long command or an open question is no silence.
     pub(crate) fn excused<T>(&self, serve: impl FnOnce() -> T) -> T {
-        lock(&self.calls).0 += 1;
+        self.calls.lock().0 += 1;
         let result = serve();
-        let mut calls = lock(&self.calls);
+        let mut calls = self.calls.lock();
         *calls = (calls.0 - 1, Instant::now());
         result
     }
 
-    /// A read that waits too long fails with [`io::ErrorKind::TimedOut`].
+    /// Wraps the CLI's output, so that a read that waits too long fails with [`io::ErrorKind::TimedOut`].
     pub(crate) fn watch(&self, output: PipeReader) -> BufReader<Watched<'_>> {
         BufReader::new(Watched(output, self))
     }
@@ -46,7 +44,7 @@ impl Read for Watched<'_> {
             if retry_on_intr(|| poll(&mut [PollFd::new(pipe, PollFlags::IN)], timeout.as_ref()))? > 0 {
                 return pipe.read(buffer);
             }
-            left = match *lock(calls) {
+            left = match *calls.lock() {
                 (0, ended) => limit.saturating_sub(ended.elapsed()),
                 _ => *limit,
             };

@@ -1,17 +1,16 @@
-//! Codex's hook asks before each tool call. To allow is to say nothing.
+//! hobble's answers to Codex's hook, which asks before each tool call. To allow is to say nothing.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hobble_broker::{BrokerError, Permit, Session, ShellCall, Ticket, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cli::lock;
 use crate::cli::own::denial;
 use crate::tools::{self, Admission, Input, Refusal, text};
 
@@ -56,7 +55,7 @@ pub(super) struct Turn {
 
 /// A conversation that the user has opened.
 pub(super) struct Attended {
-    /// To be shown with the first turn.
+    /// hobble's first words, to be shown with the first turn.
     pub(super) greeting: Mutex<Option<String>>,
     pub(super) is_ephemeral: bool,
 }
@@ -98,7 +97,7 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// Also saves a restore point around each turn.
+    /// The calls of an interactive CLI, which also saves a restore point around each turn.
     pub(super) fn attended(session: &'a Session<'a>, attended: Attended) -> Self {
         Self { attended: Some(attended), ..Self::new(session) }
     }
@@ -108,7 +107,7 @@ impl<'a> Calls<'a> {
         self.heard.load(Ordering::Relaxed)
     }
 
-    /// An error blocks the call.
+    /// Answers one run of the hook. An error blocks the call.
     pub(super) fn answer(&self, hook: Hook) -> Result<Option<Value>, BrokerError> {
         self.heard.store(true, Ordering::Relaxed);
         let attending = |turn: &Turn| self.attended.as_ref().filter(|attended| attended.is_the_users(turn));
@@ -116,7 +115,7 @@ impl<'a> Calls<'a> {
             Hook::UserPromptSubmit(turn) => {
                 let Some(attended) = attending(&turn) else { return Ok(None) };
                 self.session.begin_turn()?;
-                Ok(lock(&attended.greeting).take().map(|greeting| json!({"systemMessage": greeting})))
+                Ok(attended.greeting.lock().take().map(|greeting| json!({"systemMessage": greeting})))
             }
             Hook::Stop(_) if self.attended.is_none() => Ok(None),
             // An error here would make the model go on.
@@ -143,7 +142,7 @@ impl<'a> Calls<'a> {
                 Ok(Some(json!({"hookSpecificOutput": output})))
             }
             Hook::PostToolUse { tool_use_id } => {
-                let permit = lock(&self.files).remove(&tool_use_id);
+                let permit = self.files.lock().remove(&tool_use_id);
                 permit.map_or(Ok(()), |(permit, _)| permit.finish(Ok(()))).map(|()| None)
             }
         }
@@ -184,7 +183,7 @@ impl<'a> Calls<'a> {
             }
             _ => self.admit_as(tool, &mut asked.clone(), cwd)?,
         };
-        lock(&self.files).insert(id, (permit, thread));
+        self.files.lock().insert(id, (permit, thread));
         Ok((input != asked).then_some(input))
     }
 
@@ -199,13 +198,13 @@ impl<'a> Calls<'a> {
         // Codex turns this into a patch and asks again. If it does not, the relay judges it.
         if !text.starts_with(PATCH) {
             let ticket = self.session.issue_ticket(ShellCall::new(Origin::Agent, text, cwd))?;
-            lock(&self.commands).push(Command { text: text.to_owned(), cwd: cwd.to_owned(), ticket, thread });
+            self.commands.lock().push(Command { text: text.to_owned(), cwd: cwd.to_owned(), ticket, thread });
         }
         Ok(())
     }
 
     pub(super) fn take_ticket(&self, text: &str, cwd: &Path) -> Option<Ticket> {
-        let mut commands = lock(&self.commands);
+        let mut commands = self.commands.lock();
         let found = commands.iter().rposition(|command| command.text == text && command.cwd == cwd)?;
         Some(commands.remove(found).ticket)
     }
@@ -216,10 +215,10 @@ impl<'a> Calls<'a> {
     }
 
     fn close_those(&self, is_over: impl Fn(&str) -> bool) {
-        for command in lock(&self.commands).extract_if(.., |command| is_over(&command.thread)) {
+        for command in self.commands.lock().extract_if(.., |command| is_over(&command.thread)) {
             self.session.withdraw(&command.ticket, "codex did not run this");
         }
-        lock(&self.files).retain(|_, (_, thread)| !is_over(thread));
+        self.files.lock().retain(|_, (_, thread)| !is_over(thread));
     }
 }
 

@@ -51,7 +51,7 @@ pub(super) fn fixed(codex: &Codex) -> Value {
     config
 }
 
-/// Tables are merged, and lists grow.
+/// Lays `over` on `base`. Tables are merged, and lists grow.
 pub(super) fn overlay(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
@@ -66,7 +66,7 @@ pub(super) fn to_toml(table: &Value) -> io::Result<String> {
     toml::to_string(table).map_err(io::Error::other)
 }
 
-/// A missing file is an empty table.
+/// Reads a TOML file. A missing one is an empty table.
 pub(super) fn read(file: &Path) -> Result<Value, AgentError> {
     let unreadable = |cause| AgentError::Unreadable { file: file.to_owned(), cause };
     let text = match fs::read_to_string(file) {

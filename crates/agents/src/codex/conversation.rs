@@ -15,7 +15,7 @@ use crate::cli::silence::Silence;
 use crate::cli::{Report, first_words, read_message, wait_briefly};
 use crate::{Conversation, Request, Setback, Work};
 
-/// The prompt is not among them: any process could read it there.
+/// The CLI's arguments. The prompt is not among them: any process could read it there.
 const ARGUMENTS: [&str; 4] = ["exec", "--json", "--skip-git-repo-check", UNCONFINED];
 
 #[derive(Deserialize)]

@@ -1,3 +1,5 @@
+//! Finds Codex's native executable, among the processes that the user's `codex` starts.
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;

@@ -1,3 +1,5 @@
+//! Finds what Codex would pay with, and refuses a metered login unless the user's settings allow that.
+
 use hobble_broker::{Machine, Stop};
 use hobble_policy::Billing;
 

@@ -46,11 +46,11 @@ const SCRIPT_HOST: &str = "codex-code-mode-host";
 /// Codex refuses `rm -f` where nobody can approve it. Here the guard decides, and saves first. A rule of a
 /// company's or the user's that forbids still wins.
 const RULES: &str = r#"prefix_rule(pattern=[["rm", "/bin/rm", "env", "sh", "bash", "/bin/bash", "/usr/bin/bash"]], decision="allow")"#;
-/// Codex warns if its home lies in here.
+/// Codex's temporary folder. It warns if its home lies in that.
 const TEMPORARY: &str = "/run/hobble/home/tmp";
 /// Codex keeps no files for its tools to read back.
 const NO_FILES: &str = "/run/hobble/empty.d";
-/// Its own sandbox and questions give way to hobble's.
+/// The flag by which Codex's own sandbox and questions give way to hobble's.
 const UNCONFINED: &str = "--dangerously-bypass-approvals-and-sandbox";
 
 /// A CLI that is installed, has passed its version proof and is logged in.
@@ -64,7 +64,7 @@ pub struct Codex {
 }
 
 impl Codex {
-    /// Spends nothing: no real model is asked.
+    /// Finds the CLI, and checks its version and login. This spends nothing: no real model is asked.
     pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
         let codex = Self {
             program: locate::native_program(machine, workspaces)?,
@@ -108,7 +108,7 @@ impl Codex {
         Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
     }
 
-    /// For asking the CLI about itself.
+    /// What a sandbox needs for asking the CLI about itself.
     fn bare_needs(&self) -> io::Result<AgentNeeds> {
         self.needs(&unguessable()?, config::to_toml(&config::fixed(self))?, String::new())
     }
@@ -144,7 +144,7 @@ fn initialize() -> String {
     json!({"id": 0, "method": "initialize", "params": client}).to_string()
 }
 
-/// No link that a command plants can lead to such a folder.
+/// A folder with a random name, to which no link that a command plants can lead.
 fn unguessable() -> io::Result<PathBuf> {
     Ok(Path::new(AGENT_HOME).join(random_name()?))
 }

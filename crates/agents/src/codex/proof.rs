@@ -1,3 +1,5 @@
+//! The script by which a version of Codex shows that its commands and patches go through hobble.
+
 use std::path::Path;
 
 use hobble_broker::{Machine, Stop};

@@ -105,7 +105,7 @@ fn obstacle(theirs: &Value) -> Option<&'static str> {
         .then_some("turns hooks off, which hobble needs")
 }
 
-/// All of it only tightens.
+/// Adds hobble's requirements, all of which only tighten.
 fn with_hobbles(mut requirements: Value) -> io::Result<String> {
     let handler =
         json!({"type": "command", "command": HOOK, "timeout": HOOK_TIMEOUT_SECONDS, "onFailure": "block"});

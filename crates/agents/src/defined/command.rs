@@ -16,13 +16,13 @@ use crate::{AgentError, Request, Setback};
 
 pub(super) const PROMPT_FILE: &str = "/run/hobble/prompt.md";
 pub(super) const REPLY_FILE: &str = "/run/hobble/out/reply";
-/// Linux takes no longer one.
+/// The longest argument that Linux takes.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
 pub(super) struct Call<'a> {
     pub(super) guest: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
-    /// Otherwise the reply is its output.
+    /// Whether the program writes its reply to a file. Otherwise the reply is its output.
     pub(super) replies_in_file: bool,
 }
 
@@ -57,7 +57,7 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     call.make(runtime, session, request, |_| Ok(()))
 }
 
-/// In one pass, so that nothing in a value is taken for a gap.
+/// Fills the gaps in `text` in one pass, so that nothing in a value is taken for a gap.
 fn fill(mut text: &str, values: &[(&str, &str)]) -> String {
     let mut filled = String::new();
     let first_gap = |text| {
@@ -72,7 +72,7 @@ fn fill(mut text: &str, values: &[(&str, &str)]) -> String {
 }
 
 impl Call<'_> {
-    /// `prepare` runs first, in the same sandbox.
+    /// Runs the program. `prepare` runs first, in the same sandbox.
     pub(super) fn make(
         self,
         runtime: &Defined,

@@ -29,7 +29,7 @@ pub struct Defined {
 }
 
 impl Defined {
-    /// Starts nothing.
+    /// Finds the runtime's program, without starting it.
     pub fn find(
         machine: &Machine,
         name: &RuntimeName,
@@ -110,7 +110,7 @@ impl Defined {
         AgentError::Setback(setback, self.failed(why).to_string())
     }
 
-    /// For its own error, and never for a reply.
+    /// Works out the cause of an error that the program reported. A reply is never read this way.
     fn explain(&self, error: &str, sandbox: &AgentSandbox) -> AgentError {
         // One that got through to its model may still have been refused its updates or its telemetry.
         let refused_hosts = if sandbox.has_reached_a_host() { Vec::new() } else { sandbox.refused_hosts() };

@@ -15,7 +15,7 @@ const MAX_FIRST_LINE_BYTES: u64 = 256;
 
 pub(super) struct Program {
     pub(super) started: PathBuf,
-    /// They go before all others.
+    /// The arguments that go before all others.
     pub(super) args: Vec<String>,
     /// What its sandbox must show.
     pub(super) files: Vec<PathBuf>,

@@ -1,4 +1,5 @@
-//! A defined runtime starts afresh for each prompt, so hobble tells it what was said before.
+//! The recap of a conversation. A defined runtime starts afresh for each prompt, so hobble tells it what was
+//! said before.
 
 use std::io;
 

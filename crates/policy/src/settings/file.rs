@@ -31,7 +31,7 @@ pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 pub(super) struct Source {
     pub(super) path: PathBuf,
-    /// Empty if there is no such file.
+    /// The file's text, which is empty if there is no such file.
     pub(super) text: String,
 }
 
@@ -77,7 +77,7 @@ impl Source {
         T::deserialize(Deserializer::from(table)).map_err(mistake)
     }
 
-    /// After parsing, so that a variable's value stays one string whatever it holds.
+    /// Expands variables. This comes after parsing, so that a variable's value stays one string whatever it holds.
     fn expand(&self, value: &mut Spanned<DeValue>, variables: Variables) -> Result<(), SettingsError> {
         let span = value.span();
         match value.get_mut() {

@@ -9,20 +9,20 @@ use super::BaseUrl;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChatSettings {
-    /// `PROVIDER/NAME`.
+    /// The model to use, as `PROVIDER/NAME`.
     pub model: Option<String>,
-    /// For one conversation.
+    /// The most that one conversation may cost.
     pub budget_usd: Option<Dollars>,
 }
 
-/// What is left out is as hobble knows it for a provider of that name.
+/// A provider of models. What is left out is as hobble knows it for a provider of that name.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderSettings {
     pub api: Option<Api>,
     pub base_url: Option<BaseUrl>,
     pub api_key: Option<String>,
-    /// In tokens.
+    /// The size of the model's context, in tokens.
     pub context: Option<u64>,
     pub prices: BTreeMap<String, Price>,
     /// For small models, which lose their way among many tools and long instructions.
@@ -40,7 +40,7 @@ pub enum Api {
     OpenaiResponses,
 }
 
-/// For a million tokens.
+/// A model's price, for a million tokens.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -48,7 +48,7 @@ pub struct Price {
     pub output: Dollars,
 }
 
-/// Finite, and not negative.
+/// An amount that is finite, and not negative.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Dollars(f64);

@@ -40,7 +40,7 @@ pub struct WorktreeSettings {
 }
 
 impl ProjectFile {
-    /// A missing file says nothing.
+    /// Loads the project's file. A missing one sets nothing.
     pub fn load(workspace: &Path) -> Result<Self, SettingsError> {
         let path = workspace.join("hobble.toml");
         if path.is_symlink() {

@@ -18,7 +18,7 @@ use crate::{Extent, Grant, InvalidGrant, Level, Places, create_private_dir};
 pub struct Remembered {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_landlock: bool,
-    /// The built-in agent's.
+    /// The model that was chosen for the built-in agent.
     pub model: Option<String>,
     pub(super) everywhere: Vec<Anywhere>,
     pub(super) projects: BTreeMap<PathBuf, Project>,
@@ -38,7 +38,7 @@ impl Remembered {
         Source::read(places.remembered_file())?.parse(None)
     }
 
-    /// Under a lock, so that two runs which remember at once both do.
+    /// Changes the file under a lock, so that two runs which remember at once both do.
     pub fn change<T>(places: &Places, change: impl FnOnce(&mut Self) -> T) -> Result<T, SettingsError> {
         let path = places.remembered_file();
         let folder = path.with_file_name("");
@@ -67,7 +67,7 @@ impl Remembered {
         file.persist(path).map(drop).map_err(|error| error.error)
     }
 
-    /// For one project, or with none for all.
+    /// Remembers a grant for one project or, with none, for all.
     pub fn allow(&mut self, grant: Grant, project: Option<&Path>) -> Result<(), InvalidGrant> {
         match project {
             Some(_) if !grant.fits(Extent::Project) => return Err(InvalidGrant::TooWide(grant)),
@@ -77,7 +77,7 @@ impl Remembered {
         Ok(())
     }
 
-    /// Whether it had been given, for this project or for all.
+    /// Takes a grant back, and says whether it had been given, for this project or for all.
     pub fn take_back(&mut self, grant: &Grant, project: Option<&Path>) -> bool {
         let in_project = project.and_then(|project| self.projects.get_mut(project));
         let here =
@@ -93,7 +93,7 @@ impl Remembered {
         self.trusted.insert(file.path.clone(), file.digest());
     }
 
-    /// For a file whose meaning depends on all of `texts`.
+    /// Trusts a file whose meaning depends on all of `texts`.
     pub fn trust_texts<'a>(&mut self, file: PathBuf, texts: impl Iterator<Item = &'a str>) {
         self.trusted.insert(file, digest(texts));
     }

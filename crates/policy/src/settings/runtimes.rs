@@ -25,7 +25,7 @@ pub enum RuntimeKind {
     /// Takes a prompt, and ends with a reply.
     Command,
     Opencode,
-    /// Grounded Build's.
+    /// Speaks Grounded Build's bridge protocol.
     Bridge,
     Dsh,
 }
@@ -34,11 +34,11 @@ pub enum RuntimeKind {
 pub struct DefinedRuntime {
     pub kind: RuntimeKind,
     pub args: Vec<String>,
-    /// Its model's.
+    /// The hosts of its model.
     pub hosts: Vec<HostRule>,
     /// What it needs besides its program.
     pub read: Vec<UserPath>,
-    /// Shown to this runtime, and hidden from every other sandbox.
+    /// The paths of its login, which are shown to this runtime, and hidden from every other sandbox.
     pub login: Vec<UserPath>,
     pub variables: BTreeMap<String, String>,
     /// With no gateway and no billing, which are the program's own to settle.

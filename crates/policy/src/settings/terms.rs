@@ -1,3 +1,6 @@
+//! The policy in force for one project: the user's settings, their remembered answers, the project's file, a
+//! graph and the command line, added up. A project's file that is not trusted can only tighten it.
+
 use std::path::Path;
 
 use serde::Serialize;
@@ -49,7 +52,7 @@ pub struct Given {
 }
 
 impl Terms {
-    /// With no workspace, only what holds everywhere.
+    /// Works out the terms for a workspace or, with none, only what holds everywhere.
     pub fn load(
         settings: &Settings,
         places: &Places,
@@ -81,7 +84,7 @@ impl Terms {
         Ok(terms)
     }
 
-    /// The user must have trusted the graph, if it allows anything.
+    /// Adds a graph's terms. The user must have trusted the graph, if it allows anything.
     pub fn under(mut self, graph: &GraphTerms) -> Self {
         self.level = self.level.max(graph.level);
         self.offline |= graph.offline;

@@ -1,3 +1,5 @@
+//! The programs whose login a yes can carry, as the user's settings list them.
+
 use std::path::PathBuf;
 
 use serde::Deserialize;

@@ -15,7 +15,8 @@ use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
 use crate::{Environment, Grant, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
 
-/// A shorter one is a local server's placeholder, such as `ollama`, and an ordinary word.
+/// The shortest key that is masked. A shorter one is a local server's placeholder, such as `ollama`, and an ordinary
+/// word.
 const MIN_KEY_BYTES: usize = 10;
 
 #[derive(Clone, Default, Deserialize)]
@@ -57,7 +58,7 @@ pub struct StoreSettings {
 }
 
 impl StoreSettings {
-    /// For each workspace's restore points.
+    /// The disk space for each workspace's restore points.
     pub fn quota(&self) -> u64 {
         self.quota.unwrap_or(ByteSize::gib(20)).0
     }
@@ -150,7 +151,7 @@ impl TryFrom<String> for BaseUrl {
 }
 
 impl Settings {
-    /// A missing file means the defaults.
+    /// Loads the user's settings. A missing file means the defaults.
     pub fn load(places: &Places, environment: &Environment) -> Result<Self, SettingsError> {
         let beside = Source::read(places.config_file().with_file_name(".env"))?;
         // dotenvy's own message would show the line, secret and all.

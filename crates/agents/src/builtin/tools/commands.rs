@@ -12,7 +12,7 @@ use hobble_guard::Action;
 use hobble_journal::Origin;
 use regex::Regex;
 
-use super::{Failed, Toolbox, held};
+use super::{Failed, Toolbox};
 
 const USUAL_SECONDS: u32 = 600;
 const UNSEEN: &str = r"(?is)<script\b.*?</script>|<style\b.*?</style>|<svg\b.*?</svg>|<!--.*?-->";
@@ -35,7 +35,7 @@ impl Toolbox<'_, '_> {
         };
         // File tools take paths from here, so it stays where they reach.
         let moved = finished?.directory.filter(|folder| folder.starts_with(self.session.workspace()));
-        *held(&self.cwd) = moved.unwrap_or_else(|| self.session.workspace().to_owned());
+        *self.cwd.lock() = moved.unwrap_or_else(|| self.session.workspace().to_owned());
         let dropped = if output.overflowed() { "\n[hobble: all past 16 MiB was dropped.]" } else { "" };
         Ok(format!("{}{dropped}{ending}", String::from_utf8_lossy(&output.kept)))
     }
@@ -63,7 +63,7 @@ fn cut_by(stop: &Stop) -> io::Result<Arc<Line>> {
     Ok(line)
 }
 
-/// The broker watches it for as long as a command runs.
+/// A socket pair whose hang-up ends a command. The broker watches it for as long as a command runs.
 pub(super) struct Line(UnixStream, UnixStream);
 
 impl Line {
@@ -82,7 +82,7 @@ impl AsFd for Line {
     }
 }
 
-/// Enough for a model to read. What is not HTML stays as it is.
+/// Reduces HTML to text that a model can read, in time linear in its size. What is not HTML stays as it is.
 fn as_text(page: &str) -> Result<String, regex::Error> {
     if !Regex::new(r"(?i)^\W*<(!doctype html|html|head|body)")?.is_match(page) {
         return Ok(page.to_owned());

@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use hobble_guard::Action;
 use similar::TextDiff;
 
-use super::{Failed, MAX_RESULT_BYTES, Toolbox, held};
+use super::{Failed, MAX_RESULT_BYTES, Toolbox};
 use crate::builtin::Shown;
 
 pub(super) const CHANGED: &str = "The file is written.";
@@ -36,7 +36,7 @@ impl Toolbox<'_, '_> {
         }
         // Masked whole, since a key can span lines.
         let text = self.session.masker().mask(&String::from_utf8_lossy(&bytes));
-        held(&self.seen).insert(path, bytes);
+        self.seen.lock().insert(path, bytes);
         let mut shown = String::new();
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
         for (number, line) in
@@ -90,7 +90,7 @@ impl Toolbox<'_, '_> {
 
     pub(super) fn write(&self, path: &str, content: String) -> Result<String, Failed> {
         let path = self.absolute(path);
-        let old = held(&self.seen).get(&path).cloned();
+        let old = self.seen.lock().get(&path).cloned();
         let text = String::from_utf8_lossy(old.as_deref().unwrap_or_default());
         if self.session.masker().finds_secret(&text) {
             let why = "This file holds a secret that you were not shown, and would lose it. Use Edit.";
@@ -102,7 +102,7 @@ impl Toolbox<'_, '_> {
 
     pub(super) fn edit(&self, path: &str, from: &str, to: &str, everywhere: bool) -> Result<String, Failed> {
         let path = self.absolute(path);
-        let old = held(&self.seen).get(&path).cloned();
+        let old = self.seen.lock().get(&path).cloned();
         let edited = || {
             let text = str::from_utf8(old.as_ref().ok_or(UNREAD)?);
             let (text, masker) =
@@ -146,12 +146,12 @@ impl Toolbox<'_, '_> {
                 (Err(error), _) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
                 (Err(_), None) => {}
                 (Err(_), Some(_)) => {
-                    held(&self.seen).remove(path);
+                    self.seen.lock().remove(path);
                     return Err("This file has been removed since you read it.".into());
                 }
             }
             permit.write_file(new.as_bytes())?;
-            held(&self.seen).insert(path.to_owned(), new.into());
+            self.seen.lock().insert(path.to_owned(), new.into());
             Ok(CHANGED.to_owned())
         })
     }

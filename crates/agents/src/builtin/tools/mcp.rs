@@ -30,14 +30,14 @@ use crate::builtin::{Audience, Shown};
 
 const TIME_TO_START: Duration = Duration::from_mins(1);
 const TIME_FOR_A_CALL: Duration = Duration::from_mins(10);
-/// Of a tool's name, for the strictest provider.
+/// The longest tool name that the strictest provider takes.
 const MAX_NAME_BYTES: usize = 64;
 
 type Client = RunningService<RoleClient, ()>;
 
 pub(super) struct Connection {
     client: Client,
-    /// By the names that the model knows.
+    /// The server's tools, by the names that the model knows.
     tools: Vec<(String, rmcp::model::Tool)>,
     _local: Option<Local>,
 }
@@ -58,7 +58,7 @@ enum Way {
     Http(reqwest::Client, Box<StreamableHttpClientTransportConfig>),
 }
 
-/// One that does not start is named, and left out.
+/// Connects to the user's MCP servers. One that does not start is named, and left out.
 pub(super) fn connect<'scope, 'env>(
     session: &'env Session<'env>,
     threads: &'scope thread::Scope<'scope, 'env>,

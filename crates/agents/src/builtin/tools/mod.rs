@@ -8,7 +8,6 @@ mod servers;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
 use genai::chat::Tool;
@@ -16,6 +15,7 @@ use hobble_broker::{BrokerError, Permit, Session, Stop, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use hobble_policy::random_name;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::helpers::Role;
@@ -23,7 +23,7 @@ use super::transcript::Call;
 use super::{Audience, Dialogue, Model, Shown, Worktrees};
 use crate::cli::instructions::{self, UNATTENDED};
 use crate::{AgentError, Kit};
-use manual::{Order, Task};
+use manual::{Order, ServerAction, Task};
 
 const MAX_RESULT_BYTES: usize = 30_000;
 const OWN_INSTRUCTIONS: &str = "You are a coding agent, working in the user's project. Look before you change \
@@ -41,7 +41,7 @@ pub struct Setting<'a> {
     pub worktrees: Option<&'a dyn Worktrees>,
 }
 
-/// What it has started ends with it.
+/// One agent's tools, and their state. What it has started ends with it.
 pub struct Toolbox<'scope, 'env> {
     pub(super) session: &'env Session<'env>,
     pub(super) kit: Option<&'env Kit>,
@@ -151,7 +151,7 @@ impl<'env> Toolbox<'_, 'env> {
     pub(super) fn briefing(&self, model: &Model) -> (String, Vec<Tool>) {
         let own = model.provider.settings.instructions.as_deref();
         let own = self.role.map(Role::instructions).or(own).unwrap_or(OWN_INSTRUCTIONS);
-        let tools = manual::tools().chain(self.mcp.iter().flat_map(mcp::Connection::tools));
+        let tools = manual::tools().into_iter().chain(self.mcp.iter().flat_map(mcp::Connection::tools));
         let tools = tools.filter(|(name, _)| self.offers(name, model)).map(|(_, tool)| tool);
         (format!("{own}\n\n{}", self.surroundings), tools.collect())
     }
@@ -168,7 +168,7 @@ impl<'env> Toolbox<'_, 'env> {
             && model.provider.settings.tools.as_ref().is_none_or(|only| only.iter().any(|name| name == tool))
     }
 
-    /// What the model is told. An error ends the turn.
+    /// Carries out a call, and returns what the model is told. An error ends the turn.
     pub(super) fn call(&self, call: &Call, dialogue: &Dialogue, stop: &Stop) -> Result<String, AgentError> {
         let text = match self.dispatch(call, dialogue, stop) {
             Ok(text) if text.is_empty() => "(nothing)".to_owned(),
@@ -195,7 +195,7 @@ impl<'env> Toolbox<'_, 'env> {
     fn dispatch(&self, call: &Call, dialogue: &Dialogue, stop: &Stop) -> Result<String, Failed> {
         let Call { tool, input, .. } = call;
         let server = self.mcp.iter().find(|server| server.has(tool));
-        let is_known = server.is_some() || manual::tools().any(|(name, _)| name == *tool);
+        let is_known = server.is_some() || manual::tools().iter().any(|(name, _)| name == tool);
         if !is_known || !self.offers(tool, dialogue.model()) {
             let why = format!("the model asked for `{tool:.80}`, which is not one of its tools here");
             self.session.note_refusal(&why)?;
@@ -224,12 +224,18 @@ impl<'env> Toolbox<'_, 'env> {
             }
             Order::Bash { command, timeout_seconds } => self.run(command, timeout_seconds, stop),
             Order::WebFetch { url } => self.fetch(&url, stop),
-            Order::Server(order) => self.serve(order, stop),
+            Order::Server { action, command, port, id } => match (action, command, id) {
+                (ServerAction::Start, Some(command), _) => self.start_server(&command, port, stop),
+                (ServerAction::Read, _, Some(id)) => self.report_on(id, false),
+                (ServerAction::Stop, _, Some(id)) => self.report_on(id, true),
+                _ => self
+                    .unusable(self.inert(tool), "`start` needs a `command`, and the others an `id`".into()),
+            },
             Order::Agent { role, prompt } => self.delegate(role, &prompt, dialogue, stop),
             Order::TodoWrite { todos } => self.permitted(Action::Inert { tool }, |_| {
                 let list = self.session.masker().mask(&todos.iter().map(Task::line).collect::<String>());
                 self.show(Shown::Aside(&list));
-                *held(&self.tasks) = list.to_string();
+                *self.tasks.lock() = list.to_string();
                 Ok("Noted.".to_owned())
             }),
             Order::AskUserQuestion { question } => self.permitted(Action::Inert { tool }, |_| {
@@ -248,7 +254,7 @@ impl<'env> Toolbox<'_, 'env> {
         Action::Inert { tool: if self.session.tools().offers(tool) { tool } else { "Bash" } }
     }
 
-    /// The six steps around anything but a command.
+    /// Takes the broker's six steps around anything but a command.
     pub(super) fn permitted<T>(
         &self,
         action: Action,
@@ -274,11 +280,11 @@ impl<'env> Toolbox<'_, 'env> {
     }
 
     pub(super) fn cwd(&self) -> PathBuf {
-        held(&self.cwd).clone()
+        self.cwd.lock().clone()
     }
 
     pub(super) fn tasks(&self) -> String {
-        held(&self.tasks).clone()
+        self.tasks.lock().clone()
     }
 
     pub(super) fn show(&self, shown: Shown) {
@@ -288,7 +294,7 @@ impl<'env> Toolbox<'_, 'env> {
     }
 }
 
-/// None of these changes the workspace.
+/// Whether a call may run beside others, since it does not change the workspace.
 pub(super) fn can_overlap(call: &Call) -> bool {
     ["Read", "Glob", "Grep", "Agent"].contains(&call.tool.as_str())
 }
@@ -309,8 +315,4 @@ pub(super) fn ends(text: &str, bytes: usize) -> String {
     let start = text.split_at(text.floor_char_boundary(bytes / 2)).0;
     let end = text.split_at(text.ceil_char_boundary(text.len() - bytes / 2)).1;
     format!("{start}\n[… {} bytes left out …]\n{end}", text.len() - start.len() - end.len())
-}
-
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,16 +3,16 @@
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hobble_broker::{ShellCall, Stop, Streams};
 use hobble_journal::Origin;
+use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
 use super::commands::Line;
-use super::manual::ServerOrder;
-use super::{Failed, Toolbox, held};
+use super::{Failed, Toolbox};
 
 const MAX_SERVERS: usize = 16;
 const KEPT_BYTES: usize = 16_000;
@@ -42,7 +42,7 @@ struct Printed {
 
 impl Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let unread = &mut held(&self.0.0).unread;
+        let unread = &mut self.0.0.lock().unread;
         unread.extend(bytes);
         unread.drain(..unread.len().saturating_sub(KEPT_BYTES));
         self.0.1.notify_all();
@@ -56,7 +56,7 @@ impl Write for Log {
 
 impl Log {
     pub(super) fn end(&self, how: String) {
-        held(&self.0.0).ending = Some(how);
+        self.0.0.lock().ending = Some(how);
         self.0.1.notify_all();
     }
 
@@ -64,21 +64,17 @@ impl Log {
     pub(super) fn take(&self, enough: impl Fn(&str) -> bool) -> (String, Option<String>) {
         let goes_on =
             |now: &mut Printed| now.ending.is_none() && !enough(&String::from_utf8_lossy(&now.unread));
-        let waited = self.0.1.wait_timeout_while(held(&self.0.0), TIME_TO_START, goes_on);
-        let (mut now, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut now = self.0.0.lock();
+        self.0.1.wait_while_for(&mut now, goes_on, TIME_TO_START);
         (String::from_utf8_lossy(&std::mem::take(&mut now.unread)).into_owned(), now.ending.clone())
     }
 }
 
 impl Toolbox<'_, '_> {
-    pub(super) fn serve(&self, order: ServerOrder, stop: &Stop) -> Result<String, Failed> {
-        let (id, is_to_stop) = match order {
-            ServerOrder::Start { command, port } => return self.start(&command, port, stop),
-            ServerOrder::Read { id } => (id, false),
-            ServerOrder::Stop { id } => (id, true),
-        };
+    /// Gives a server's new output, after stopping it if `is_to_stop`.
+    pub(super) fn report_on(&self, id: usize, is_to_stop: bool) -> Result<String, Failed> {
         self.permitted(self.inert("Server"), |_| {
-            let servers = held(&self.servers);
+            let servers = self.servers.lock();
             let server = servers.get(id.wrapping_sub(1)).ok_or("There is no server with that id.")?;
             if is_to_stop {
                 server.line.cut();
@@ -89,10 +85,15 @@ impl Toolbox<'_, '_> {
     }
 
     pub(super) fn running_servers(&self) -> usize {
-        held(&self.servers).iter().filter(|server| held(&server.log.0.0).ending.is_none()).count()
+        self.servers.lock().iter().filter(|server| server.log.0.0.lock().ending.is_none()).count()
     }
 
-    fn start(&self, command: &str, port: Option<u16>, stop: &Stop) -> Result<String, Failed> {
+    pub(super) fn start_server(
+        &self,
+        command: &str,
+        port: Option<u16>,
+        stop: &Stop,
+    ) -> Result<String, Failed> {
         if self.running_servers() >= MAX_SERVERS {
             return Err(format!("{MAX_SERVERS} servers are running. Stop one first.").into());
         }
@@ -100,7 +101,7 @@ impl Toolbox<'_, '_> {
         let ticket = session.issue_ticket(ShellCall::new(Origin::Agent, command, self.cwd()))?;
         session.expect_no_wait(&ticket);
         let id = {
-            let mut servers = held(&self.servers);
+            let mut servers = self.servers.lock();
             servers.push(Server { line: line.clone(), log: log.clone() });
             servers.len()
         };

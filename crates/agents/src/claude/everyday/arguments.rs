@@ -1,3 +1,5 @@
+//! Which of Claude Code's options are passed on, dropped or refused. An unknown one is refused.
+
 use crate::claude::CLAUDE;
 use crate::cli::arguments::Options;
 

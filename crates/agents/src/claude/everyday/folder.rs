@@ -18,7 +18,7 @@ use crate::cli::shown::{Shown, is_loose};
 const OF_BOTH: [&str; 4] = ["agents", "commands", "output-styles", "skills"];
 const OF_THE_USER: [&str; 5] = ["bin", "hooks", "keybindings.json", "scripts", "themes"];
 const LASTING: [&str; 4] = ["file-history", "paste-cache", "plans", "tasks"];
-/// The CLI adds a hash of its own to a longer name.
+/// The longest name of a project's folder. The CLI adds a hash of its own to a longer one.
 const MAX_PROJECT_NAME: usize = 200;
 
 pub(super) struct Folder {
@@ -110,7 +110,7 @@ impl Folder {
     }
 }
 
-/// The CLI counts in UTF-16.
+/// The name under which the CLI keeps a project's files. It counts characters in UTF-16.
 fn project_name(folder: &Path) -> String {
     let letter = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).unwrap_or(b'-');
     folder.to_string_lossy().encode_utf16().map(letter).map(char::from).collect()

@@ -2,17 +2,16 @@
 
 use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hobble_broker::{AGENT_HOME, AgentSandbox, RelayCall, RelayReply, Session};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::folder::Folder;
 use super::project_notes::ProjectNotes;
 use crate::claude::hooks::{Hooks, masked_output};
-use crate::cli::lock;
 use crate::cli::own::{BLOCK, HOOK, HOOK_TIMEOUT_SECONDS, denial};
 use crate::tools::{self, Input};
 
@@ -66,7 +65,7 @@ pub(super) struct Hook<'a> {
     pub(super) folder: &'a Folder,
     pub(super) calls: Hooks<'a>,
     pub(super) notes: Mutex<ProjectNotes>,
-    /// Shown inside the CLI, whose screen may cover hobble's own words.
+    /// hobble's first words. They are shown inside the CLI, whose screen may cover hobble's own words.
     pub(super) greeting: String,
     pub(super) was_heard: AtomicBool,
 }
@@ -76,7 +75,7 @@ impl Hook<'_> {
         call.args == ["-c", HOOK]
     }
 
-    /// Any error blocks.
+    /// Answers one run of the hook. Any error blocks the tool call.
     pub(super) fn answer(&self, call: RelayCall) -> RelayReply {
         let [stdin, mut stdout, mut stderr] = call.stdio;
         let event = Event::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(
@@ -174,7 +173,7 @@ impl Hook<'_> {
             output.insert("updatedInput".into(), input.into());
         }
         if let Some(path) = path {
-            let text = lock(&self.notes).on_the_way_to(self.session, &path)?;
+            let text = self.notes.lock().on_the_way_to(self.session, &path)?;
             output.extend((!text.is_empty()).then(|| ("additionalContext".to_owned(), text.into())));
         }
         Ok(output.into())

@@ -34,7 +34,7 @@ use settings::{Object, Settings};
 
 pub(super) const MCP_CONFIG: &str = "/run/hobble/mcp.json";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-/// A node has no use for these, and a person has.
+/// The features that are switched off for a node, and that a person has a use for.
 const SWITCHED_BACK_ON: [&str; 4] = [
     "CLAUDE_CODE_DISABLE_ATTACHMENTS",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
@@ -184,7 +184,7 @@ impl EverydayClaude {
     }
 }
 
-/// Gives what it said on its standard error.
+/// Runs the CLI with no terminal, and gives what it said on its standard error.
 fn run_quietly(
     session: &Session,
     sandbox: &AgentSandbox,

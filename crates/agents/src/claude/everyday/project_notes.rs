@@ -18,7 +18,7 @@ const MAX_FILES: usize = 200;
 pub(super) struct ProjectNotes(BTreeSet<PathBuf>);
 
 impl ProjectNotes {
-    /// In a fence, where the CLI looks for no import.
+    /// The instructions for the start of a session. They are in a fence, where the CLI looks for no import.
     pub(super) fn at_start(&mut self, session: &Session, cwd: &Path) -> Result<String, BrokerError> {
         let text = instructions::gather(session, &[], cwd)? + &self.on_the_way_to(session, cwd)?;
         let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or_default();

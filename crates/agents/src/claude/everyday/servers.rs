@@ -26,7 +26,7 @@ struct Described {
 #[derive(Default)]
 pub(crate) struct Servers {
     pub(crate) local: Vec<McpServer>,
-    /// Of the remote ones, which the CLI reaches itself.
+    /// The hosts of the remote servers, which the CLI reaches itself.
     pub(crate) hosts: Vec<HostRule>,
     pub(crate) for_the_cli: Object,
     pub(crate) left_out: Vec<String>,

@@ -1,5 +1,5 @@
-//! The CLI loads no settings file of the user's or the project's. It gets what is harmless in them, in
-//! files that hobble writes.
+//! The settings of an interactive Claude Code. It loads no file of the user's or the project's, and gets what
+//! is harmless in them in files that hobble writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -20,13 +20,13 @@ const HARMLESS_VARIABLES: &str = "ANTHROPIC_DEFAULT_HAIKU_MODEL ANTHROPIC_DEFAUL
     ANTHROPIC_DEFAULT_SONNET_MODEL ANTHROPIC_MODEL API_TIMEOUT_MS BASH_DEFAULT_TIMEOUT_MS BASH_MAX_OUTPUT_LENGTH \
     BASH_MAX_TIMEOUT_MS CLAUDE_CODE_MAX_OUTPUT_TOKENS CLAUDE_CODE_NO_FLICKER CLAUDE_CODE_SUBAGENT_MODEL \
     MAX_MCP_OUTPUT_TOKENS MAX_THINKING_TOKENS MCP_TIMEOUT MCP_TOOL_TIMEOUT";
-/// Read elsewhere, or with nothing to lose.
+/// The settings that are left out unannounced: they are read elsewhere, or nothing is lost with them.
 const NOT_MISSED: &str = "$schema disableAllHooks disabledMcpjsonServers enableAllProjectMcpServers \
     enabledMcpjsonServers feedbackSurveyState skipDangerousModePermissionPrompt";
 const HOOK_EVENTS: &str = "Notification PermissionDenied PermissionRequest PostCompact PostToolBatch PostToolUse \
     PostToolUseFailure PreCompact PreToolUse SessionEnd SessionStart Stop StopFailure SubagentStart SubagentStop \
     TaskCompleted TaskCreated UserPromptSubmit";
-/// Besides its flags and counters.
+/// What is kept of the CLI's state, besides its flags and counters.
 const KEPT_STATE: &str = "customApiKeyResponses editorMode lastOnboardingVersion lastReleaseNotesSeen oauthAccount \
     preferredNotifChannel seenNotifications theme tipsHistory userID";
 
@@ -70,7 +70,7 @@ impl Settings {
         }
     }
 
-    /// Those that tighten.
+    /// Takes over those permissions that tighten.
     fn add_permissions(&mut self, permissions: &Value, project: Option<&Path>) {
         // The CLI takes `/path` from where the settings lie, which is no longer the project.
         let anchored = |rule: &str| match (rule.split_once("(/"), project) {
@@ -145,7 +145,7 @@ impl Settings {
     }
 }
 
-/// `None` for anything but a line of shell.
+/// Reads a configured command. `None` for anything but a line of shell.
 fn command(given: &Value, numbers: &[&str]) -> Option<Value> {
     let is_shell = given.get("type")? == "command" && given.get("args").is_none();
     let text = given.get("command")?.as_str().filter(|text| is_shell && !text.trim().is_empty())?;

@@ -1,3 +1,5 @@
+//! Which of Codex's options are passed on, dropped or refused. An unknown one is refused.
+
 use crate::cli::arguments::Options;
 use crate::codex::CODEX;
 

@@ -1,5 +1,5 @@
-//! A conversation remembers that it ran without Codex's own sandbox, and would go on so if it were resumed
-//! outside hobble. So those held under hobble are kept in hobble's folder, for each project.
+//! Where an interactive Codex keeps its conversations: in hobble's folder, for each project. A conversation
+//! remembers that it ran without Codex's own sandbox, and would go on so if it were resumed outside hobble.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader};

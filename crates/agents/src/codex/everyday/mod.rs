@@ -36,7 +36,7 @@ pub struct EverydayCodex {
     arguments: Arguments,
     folder: Shown,
     settings: Settings,
-    /// The user's own, from their `AGENTS.md`.
+    /// The user's own instructions, from their `AGENTS.md`.
     instructions: String,
     conversations: Conversations,
 }

@@ -16,7 +16,7 @@ pub(super) fn is_started_by(call: &RelayCall) -> bool {
     call.args.first().is_some_and(|first| first == MARK)
 }
 
-/// Codex shows no failure, so the user hears of the first from hobble.
+/// Runs the command. Codex shows no failure, so the user hears of the first from hobble.
 pub(super) fn run(session: &Session, call: &RelayCall, first_failure: &Once) -> RelayReply {
     let text = shlex::try_join(call.args.iter().skip(1).map(String::as_str)).unwrap_or_default();
     let finished = session

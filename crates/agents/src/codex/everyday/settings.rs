@@ -16,15 +16,15 @@ use crate::codex::{CODEX, config};
 const HOBBLE_DECIDES: &str = "approval_policy approvals_reviewer cli_auth_credentials_store default_permissions \
     forced_login_method log_dir marketplaces model_provider model_providers openai_base_url permissions plugins \
     project_doc_max_bytes projects sandbox_mode sandbox_workspace_write sqlite_home web_search";
-/// These need a host or variables that the agent sandbox lacks.
+/// The settings that are left out, since they need a host or variables that the agent sandbox lacks.
 const LEFT_OUT: [&str; 2] = ["otel", "shell_environment_policy"];
-/// Codex does not start without the files that these name.
+/// The settings that name a file without which Codex does not start.
 const NAME_A_FILE: [&str; 3] =
     ["experimental_compact_prompt_file", "model_catalog_json", "model_instructions_file"];
 
 #[derive(Default)]
 pub(super) struct Settings {
-    /// By their names in Codex's folder.
+    /// The settings files, by their names in Codex's folder.
     pub(super) files: BTreeMap<String, Value>,
     /// What `hooks.json` holds.
     pub(super) hooks: Vec<Value>,

@@ -16,21 +16,21 @@ const MAX_PATHS: usize = 1000;
 pub(super) struct Calls<'a> {
     session: &'a Session<'a>,
     cwd: &'a Path,
-    /// By id, until they end.
+    /// The calls that have not ended, by id.
     open: HashMap<String, Call<'a>>,
 }
 
-/// Each message about a call gives only some of this.
+/// What is known of an open call. Each message about it gives only a part.
 #[derive(Default)]
 struct Call<'a> {
     kind: String,
     title: String,
     input: String,
-    /// All that it has ever named, in case two calls share an id.
+    /// Every path that it has ever named, in case two calls share an id.
     paths: BTreeSet<PathBuf>,
     /// Programs differ on where `~` and `..` lead, so the path that is judged might not be the one that is used.
     is_winding: bool,
-    /// Two calls have had its id, or it has grown past any real one.
+    /// Whether two calls have had its id, or it has grown past any real one.
     is_muddled: bool,
     is_announced: bool,
     new_text: String,

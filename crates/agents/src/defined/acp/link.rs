@@ -38,7 +38,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// The threads end once the agent has, and this is dropped.
+    /// Starts the two threads, which end once the agent has, and this is dropped.
     pub(super) fn open<'scope>(
         scope: &'scope Scope<'scope, '_>,
         mut input: PipeWriter,
@@ -54,7 +54,7 @@ impl Link {
         Self { outgoing, incoming, requests: 0 }
     }
 
-    /// Gives the id that the response will have.
+    /// Sends a request, and gives the id that the response will have.
     pub(super) fn request(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.requests += 1;
         self.send(json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}))?;
@@ -70,7 +70,7 @@ impl Link {
         self.send(json!({"jsonrpc": "2.0", "id": id, "error": error}))
     }
 
-    /// That the agent has gone shows when it is listened to.
+    /// Queues a message. That the agent has gone shows when it is listened to.
     fn send(&self, message: Value) -> io::Result<()> {
         match self.outgoing.try_send(message) {
             Err(mpsc::TrySendError::Full(_)) => Err(io::Error::other("it does not read its input")),

@@ -26,7 +26,7 @@ pub(super) struct Manner<'a> {
 }
 
 impl<'a> Manner<'a> {
-    /// For an agent of which hobble knows nothing.
+    /// The launch of an agent of which hobble knows nothing.
     pub(super) fn any(runtime: &'a Defined, session: &Session) -> Self {
         let guest = runtime.guest(session, Writes::Unasked);
         Self { guest, args: runtime.settings.args.clone(), gets_git: true }

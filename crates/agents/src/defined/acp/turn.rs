@@ -44,7 +44,7 @@ pub(super) struct Turn<'a> {
     unanswered: Vec<(Value, Value)>,
     /// What it has said since its last call.
     reply: String,
-    /// By the agent's own word.
+    /// The cost, by the agent's own word.
     pub(super) cost_usd: Option<f64>,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Serves the agent until it responds.
+    /// Sends a request, and serves the agent until it responds.
     fn call(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
         let awaited = self.link.request(method, params)?;
         loop {
