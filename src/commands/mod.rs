@@ -40,7 +40,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_agents::{EverydayClaude, EverydayCodex};
+use hobble_agents::{InteractiveClaude, InteractiveCodex};
 use hobble_broker::Machine;
 use hobble_engine::EngineError;
 use hobble_history::Catalog;
@@ -192,8 +192,8 @@ impl Command {
             Self::Completions(args) => completions::run(&args),
             Self::Man(args) => completions::write_man_pages(&args),
             Self::Demo => demo::run(),
-            Self::Claude(args) => interactive::run(&args, EverydayClaude::find),
-            Self::Codex(args) => interactive::run(&args, EverydayCodex::find),
+            Self::Claude(args) => interactive::run(&args, InteractiveClaude::find),
+            Self::Codex(args) => interactive::run(&args, InteractiveCodex::find),
             Self::Chat(args) => chat::run(&args, Context::on(&args.terms)?),
             Self::Auto(args) => auto::run(&args, Context::on(&args.invocation.terms)?),
             Self::Design(args) => design::run(&args, &Context::load()?),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use hobble_broker::BrokerError;
 use hobble_policy::RuntimeName;
 
-use crate::Setback;
+use crate::NoReplyCause;
 use crate::cli::Cli;
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +55,7 @@ pub enum AgentError {
     #[error("{0}")]
     Failed(String),
     #[error("{1}")]
-    Setback(Setback, String),
+    NoReply(NoReplyCause, String),
     #[error(
         "there is no subagent named `{0}`\n\
          hint: subagents are Claude Code's. Put a file with `name: {0}` in .claude/agents, in the project or your home"

@@ -9,8 +9,8 @@ mod codex;
 mod conversation;
 mod defined;
 mod error;
+mod no_reply;
 mod replay;
-mod setback;
 mod tools;
 
 use std::path::Path;
@@ -18,14 +18,16 @@ use std::path::Path;
 use hobble_broker::{Scope, Session};
 use hobble_journal::Tokens;
 
-pub use builtin::{Audience, Builtin, Dialogue, Meter, Model, Offer, Setting, Shown, Toolbox, Worktrees};
-pub use claude::{Claude, EverydayClaude, Kit};
-pub use codex::{Codex, EverydayCodex};
+pub use builtin::{
+    Builtin, ChatUi, ChatUpdate, Dialogue, Meter, Model, Offer, Toolbox, ToolboxOptions, Worktrees,
+};
+pub use claude::{Claude, InteractiveClaude, Plugin};
+pub use codex::{Codex, InteractiveCodex};
 pub use conversation::Conversation;
 pub use defined::Defined;
 pub use error::AgentError;
+pub use no_reply::NoReplyCause;
 pub use replay::Replay;
-pub use setback::Setback;
 
 pub trait Runtime: Sync {
     fn name(&self) -> &str;
@@ -33,7 +35,7 @@ pub trait Runtime: Sync {
     /// Adds what this runtime needs to a node's scope, before its session opens.
     fn widen(&self, _scope: &mut Scope) {}
 
-    fn work(&self, session: &mut Session, request: &Request) -> Work;
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult;
 }
 
 /// One prompt, to be worked on until the agent replies.
@@ -46,14 +48,14 @@ pub struct Request<'a> {
     pub budget_usd: Option<f64>,
     /// The conversation that the agent goes on from, and adds to.
     pub conversation: Option<&'a Conversation>,
-    pub kit: Option<&'a Kit>,
-    /// One of the kit's subagents, to do the work as.
+    pub plugin: Option<&'a Plugin>,
+    /// One of the plugin's subagents, to do the work as.
     pub agent: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(prompt: &'a str, cwd: &'a Path) -> Self {
-        Self { prompt, cwd, model: None, budget_usd: None, conversation: None, kit: None, agent: None }
+        Self { prompt, cwd, model: None, budget_usd: None, conversation: None, plugin: None, agent: None }
     }
 }
 
@@ -64,10 +66,10 @@ pub trait Interactive {
     fn widen(&self, _scope: &mut Scope) {}
 
     /// Runs the CLI until the user leaves it, and gives its exit code.
-    fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError>;
+    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError>;
 }
 
-pub struct Work {
+pub struct WorkResult {
     pub reply: Result<String, AgentError>,
     /// The cost of this request alone, at list prices, whether or not it went well. `None` if the model may have been
     /// used and did not say.
@@ -75,7 +77,7 @@ pub struct Work {
     pub tokens: Option<Tokens>,
 }
 
-impl Work {
+impl WorkResult {
     /// The result of a request for which no model was used.
     fn free(reply: Result<String, AgentError>) -> Self {
         Self { reply, cost_usd: Some(0.0), tokens: None }

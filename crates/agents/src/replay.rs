@@ -7,7 +7,7 @@ use hobble_broker::{BrokerError, Permit, Session, Streams};
 use serde::Deserialize;
 
 use crate::tools::{self, Admission, Input, Refusal, text};
-use crate::{AgentError, Request, Runtime, Work};
+use crate::{AgentError, Request, Runtime, WorkResult};
 
 pub struct Replay {
     calls: Vec<(Tool, Input)>,
@@ -117,11 +117,11 @@ impl Runtime for Replay {
         "replay"
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> Work {
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
         let played =
             session.notice("the agent is scripted: it replays a file of tool calls, and uses no model");
         let played = played.and_then(|()| self.play(session, request.cwd.to_owned()));
-        Work::free(played.map(|()| self.reply.clone()).map_err(Into::into))
+        WorkResult::free(played.map(|()| self.reply.clone()).map_err(Into::into))
     }
 }
 

@@ -36,7 +36,7 @@ const TOOLS: [(&str, Kind); 12] = [
 
 /// What an interactive CLI gets besides. Each of these only talks to the user or steers the CLI itself; a
 /// skill's commands reach the relay, and are judged there.
-const EVERYDAY_INERT: [&str; 8] = [
+const INTERACTIVE_INERT: [&str; 8] = [
     "AskUserQuestion",
     "EnterPlanMode",
     "ExitPlanMode",
@@ -46,7 +46,8 @@ const EVERYDAY_INERT: [&str; 8] = [
     "TodoWrite",
     "ToolSearch",
 ];
-const EVERYDAY_OTHERS: [&str; 4] = ["ListMcpResourcesTool", "ReadMcpResourceTool", "WebFetch", "WebSearch"];
+const INTERACTIVE_OTHERS: [&str; 4] =
+    ["ListMcpResourcesTool", "ReadMcpResourceTool", "WebFetch", "WebSearch"];
 
 /// Options that would take a call out of hobble's sight.
 const DROPPED_OPTIONS: [&str; 4] = ["dangerouslyDisableSandbox", "isolation", "mode", "run_in_background"];
@@ -55,8 +56,8 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().map(|(name, _)| *name)
 }
 
-pub(crate) fn everyday_names() -> impl Iterator<Item = &'static str> {
-    names().chain(EVERYDAY_INERT).chain(EVERYDAY_OTHERS)
+pub(crate) fn interactive_names() -> impl Iterator<Item = &'static str> {
+    names().chain(INTERACTIVE_INERT).chain(INTERACTIVE_OTHERS)
 }
 
 pub(crate) enum Admission<'s> {
@@ -132,7 +133,7 @@ fn other_action<'a>(tool: &'a str, input: &'a Input, whole: &'a str) -> Action<'
     match tool {
         "WebFetch" => Action::Fetch { tool, url: text(input, "url") },
         "WebSearch" => Action::Search { tool, query: text(input, "query") },
-        _ if EVERYDAY_INERT.contains(&tool) => Action::Inert { tool },
+        _ if INTERACTIVE_INERT.contains(&tool) => Action::Inert { tool },
         _ if tool.starts_with("mcp__") => Action::Mcp { tool, input: whole },
         _ => {
             let starts_processes =

@@ -32,8 +32,8 @@ pub fn interactive<C: Interactive>(
         |broker| {
             broker.announce_hidden_files()?;
             let session = Session::open(broker, scope, stop).map_err(AgentError::from);
-            let attend = || session.and_then(|mut session| cli.attend(&mut session, directory));
-            let exit = match control::serve(machine, broker, stop, &control::no_gates, attend) {
+            let interact = || session.and_then(|mut session| cli.interact(&mut session, directory));
+            let exit = match control::serve(machine, broker, stop, &control::no_gates, interact) {
                 Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
                 exit => exit.map_err(EngineError::from),
             };

@@ -8,7 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hobble_agents::{AgentError, Audience, Dialogue, Kit, Model, Setting, Toolbox, Worktrees};
+use hobble_agents::{AgentError, ChatUi, Dialogue, Model, Plugin, Toolbox, ToolboxOptions, Worktrees};
 use hobble_broker::{Broker, End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_engine::{no_gates, serve};
 use hobble_history::{Catalog, Part, Run, Target, Timeline};
@@ -73,7 +73,7 @@ impl Chat {
     pub fn sit<T>(
         &mut self,
         machine: &Machine,
-        (user, audience): (&dyn User, Option<&dyn Audience>),
+        (user, ui): (&dyn User, Option<&dyn ChatUi>),
         [stop, start]: [&Stop; 2],
         converse: impl FnOnce(&mut Sitting) -> (T, bool),
     ) -> Result<T, FlowError> {
@@ -88,20 +88,20 @@ impl Chat {
                     (broker.journal().id(), Builders::new(machine, broker, &self.workspace)?);
                 let ended = serve(machine, broker, stop, &no_gates, || {
                     broker.announce_hidden_files()?;
-                    let kits = Runs::new(&machine.places).folder(run).join("kits/.claude");
-                    let (kit, left_out) = Kit::stage(machine, self.workspace.root(), &kits)?;
+                    let plugins = Runs::new(&machine.places).folder(run).join("kits/.claude");
+                    let (plugin, left_out) = Plugin::stage(machine, self.workspace.root(), &plugins)?;
                     left_out.iter().try_for_each(|what| broker.notice(None, &format!("left out: {what}")))?;
-                    let kit = Some(&kit).filter(|kit| !kit.is_empty());
+                    let plugin = Some(&plugin).filter(|plugin| !plugin.is_empty());
                     let mut scope =
                         Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
-                    kit.inspect(|kit| kit.lend(&mut scope));
+                    plugin.inspect(|plugin| plugin.share(&mut scope));
                     let session = Session::open(broker, scope, stop)?;
                     self.dialogue.add_run(run.as_str(), (0.0, true))?;
-                    let setting = Setting {
+                    let setting = ToolboxOptions {
                         cwd: &directory,
-                        kit,
+                        plugin,
                         mcp: Some(start),
-                        audience,
+                        ui,
                         worktrees: Some(&builders),
                     };
                     Toolbox::with(&session, setting, |tools| {

@@ -9,9 +9,9 @@ use hobble_history::Catalog;
 use hobble_policy::Remembered;
 
 use super::Args;
-use super::attendant::Attendant;
 use super::slash::Break;
 use super::talk::dim;
+use super::ui::TerminalUi;
 use crate::commands::Context;
 
 pub(super) const PLANNING: &str =
@@ -25,7 +25,7 @@ pub(super) fn take_break(
     what: Break,
     chat: &mut Chat,
     context: &mut Context,
-    (attendant, args): (&Attendant, &Args),
+    (ui, args): (&TerminalUi, &Args),
 ) -> Result<()> {
     let machine = &context.machine;
     match what {
@@ -68,9 +68,8 @@ pub(super) fn take_break(
             ensure!(!chat.is_read_only, READ_ONLY);
             let mut words = [vec!["auto".to_owned()], terms_for_auto(chat, context, args)?].concat();
             let question = "Which command builds and tests this project? Enter alone goes on without one: ";
-            let (check, _) = attendant.interruptibly(|stop| {
-                attendant.terminal.line(question, stop).filter(|_| stop.reason().is_none())
-            });
+            let (check, _) =
+                ui.interruptibly(|stop| ui.terminal.line(question, stop).filter(|_| stop.reason().is_none()));
             words.push(match check.context("the goal was not handed on")?.as_str() {
                 "" => "--accept-no-build-evidence".to_owned(),
                 command => format!("--verify-cmd={command}"),

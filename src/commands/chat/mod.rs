@@ -1,12 +1,12 @@
 //! `hobble chat`.
 
-mod attendant;
 mod between;
 mod choose;
 mod markdown;
 mod prompt;
 mod slash;
 mod talk;
+mod ui;
 
 use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;

@@ -6,7 +6,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::MemHistory;
 use rustyline::{Cmd, Config, Editor, KeyCode, KeyEvent, Modifiers};
 
-use super::attendant::Attendant;
+use super::ui::TerminalUi;
 use crate::output::aside;
 
 const MAX_HISTORY: usize = 1000;
@@ -29,7 +29,7 @@ impl Prompt {
     }
 
     /// `None` when the user leaves.
-    pub(super) fn read(&mut self, attendant: &Attendant, mark: &str) -> Result<Option<String>> {
+    pub(super) fn read(&mut self, ui: &TerminalUi, mark: &str) -> Result<Option<String>> {
         let (mut text, mut was_interrupted) = (String::new(), false);
         loop {
             let mark = if text.is_empty() { mark } else { "  " };
@@ -41,7 +41,7 @@ impl Prompt {
                     aside(&format!("{mark}{}", printable(whole)));
                     Ok(whole.to_owned())
                 }
-                None => attendant.at_the_prompt(|| self.editor.readline_with_initial(mark, (&ahead, ""))),
+                None => ui.at_the_prompt(|| self.editor.readline_with_initial(mark, (&ahead, ""))),
             };
             match line {
                 Ok(line) if line.ends_with(" \\") => text += &format!("{}\n", line.trim_end_matches('\\')),

@@ -4,17 +4,17 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use hobble_agents::{AgentError, Audience, Model, Setback, Shown};
+use hobble_agents::{AgentError, ChatUi, ChatUpdate, Model, NoReplyCause};
 use hobble_broker::{BrokerError, Stop};
 use hobble_flows::{Chat, Sitting};
 use hobble_history::Catalog;
 use hobble_policy::{Dollars, printable_line};
 
-use super::attendant::Attendant;
 use super::between::{PLANNING, hobble, take_break};
 use super::choose::{choose, remember};
 use super::prompt::Prompt;
 use super::slash::{self, Aside, Break, Line, Work};
+use super::ui::TerminalUi;
 use super::{Args, mention_price};
 use crate::commands::Context;
 use crate::commands::interactive::choose_level;
@@ -30,29 +30,29 @@ enum Next {
 
 struct Talk<'a> {
     context: &'a Context,
-    attendant: &'a Attendant,
+    ui: &'a TerminalUi,
     prompt: &'a mut Prompt,
 }
 
 pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     context.workspace()?;
-    let attendant = Attendant::new(args.questions)?;
-    let (machine, terminal) = (&context.machine, &attendant.terminal);
+    let ui = TerminalUi::new(args.questions)?;
+    let (machine, terminal) = (&context.machine, &ui.terminal);
     let model = match Model::find(machine, args.model.as_deref()) {
         Err(AgentError::NoModel(_)) => {
-            let (chosen, _) = attendant.interruptibly(|stop| choose(machine, terminal, stop));
+            let (chosen, _) = ui.interruptibly(|stop| choose(machine, terminal, stop));
             chosen?.context("no model was chosen")?
         }
         found => found?,
     };
     if !machine.terms(Some(context.workspace()?.root()))?.level_is_chosen {
-        attendant.interruptibly(|stop| choose_level(&context, terminal, stop)).0?;
+        ui.interruptibly(|stop| choose_level(&context, terminal, stop)).0?;
     }
     let mut chat = super::open(args, &context, model)?;
     match (chat.dialogue.last_reply(), &args.resume) {
         (Some(reply), _) => {
             dim(&format!("Conversation {} goes on. The agent last said:", chat.id));
-            [Shown::Words(reply), Shown::EndOfWords].into_iter().for_each(|shown| attendant.show(shown));
+            [ChatUpdate::Words(reply), ChatUpdate::EndOfWords].into_iter().for_each(|shown| ui.show(shown));
         }
         (None, Some(_)) => {
             dim(&format!("Conversation {} was cut short in a turn. Tell the agent to go on.", chat.id))
@@ -68,7 +68,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     let mut prompt = Prompt::new(chat.typed_before())?;
     prompt.ahead.extend(args.message.iter().map(|message| format!("{message}\n")));
     loop {
-        let mut talk = Talk { context: &context, attendant: &attendant, prompt: &mut prompt };
+        let mut talk = Talk { context: &context, ui: &ui, prompt: &mut prompt };
         let next = match talk.next(&mut chat)? {
             Next::Break(next) => Some(next),
             Next::Work(first) => talk.sit(&mut chat, first)?,
@@ -76,7 +76,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         match next {
             Some(Break::Exit) => break,
             Some(other) => {
-                take_break(other, &mut chat, &mut context, (&attendant, args))
+                take_break(other, &mut chat, &mut context, (&ui, args))
                     .unwrap_or_else(|error| complain(&error));
             }
             None => dim("Interrupted."),
@@ -93,14 +93,14 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
 impl Talk<'_> {
     /// One run. `None` if the user gave up before it had begun.
     fn sit(&mut self, chat: &mut Chat, first: Work) -> Result<Option<Break>> {
-        let (machine, attendant) = (&self.context.machine, self.attendant);
-        let (stop, start) = (attendant.end.or(&Stop::default()), attendant.begin_run());
-        let ended = chat.sit(machine, (attendant, Some(attendant)), [&stop, &start], |sitting| {
+        let (machine, ui) = (&self.context.machine, self.ui);
+        let (stop, start) = (ui.end.or(&Stop::default()), ui.begin_run());
+        let ended = chat.sit(machine, (ui, Some(ui)), [&stop, &start], |sitting| {
             let next = self.converse(sitting, first, &stop);
-            attendant.end_run();
+            ui.end_run();
             (next, true)
         });
-        attendant.end_run();
+        ui.end_run();
         match ended {
             Err(_) if start.reason().is_some() => Ok(None),
             ended => ended?.map(Some),
@@ -109,9 +109,7 @@ impl Talk<'_> {
 
     /// Reads until a line needs a run, or needs there to be none.
     fn next(&mut self, chat: &mut Chat) -> Result<Next> {
-        while let Some(text) =
-            self.prompt.read(self.attendant, if chat.is_read_only { "plan> " } else { "> " })?
-        {
+        while let Some(text) = self.prompt.read(self.ui, if chat.is_read_only { "plan> " } else { "> " })? {
             match slash::parse(text) {
                 Ok(Line::Work(work)) => return Ok(Next::Work(work)),
                 Ok(Line::Break(next)) => return Ok(Next::Break(next)),
@@ -126,7 +124,7 @@ impl Talk<'_> {
 
     fn converse(&mut self, sitting: &mut Sitting, mut work: Work, run: &Stop) -> Result<Break> {
         loop {
-            let (done, ahead) = self.attendant.interruptibly(|stop| match &work {
+            let (done, ahead) = self.ui.interruptibly(|stop| match &work {
                 Work::Message(text) => {
                     sitting.keep_typed(text)?;
                     sitting.say(text, &stop.or(run)).map(drop)
@@ -137,7 +135,7 @@ impl Talk<'_> {
             match done {
                 Ok(()) => {}
                 Err(AgentError::Broker(BrokerError::Stopped(_))) => dim("Interrupted."),
-                Err(error @ AgentError::Setback(Setback::OverBudget, _)) => {
+                Err(error @ AgentError::NoReply(NoReplyCause::OverBudget, _)) => {
                     complain(&format!("{error}\nhint: `/cost USD` raises the ceiling"));
                 }
                 Err(error) => complain(&error),
@@ -171,10 +169,10 @@ impl Talk<'_> {
                 None => dim("Nothing has changed yet."),
             },
             Aside::Model(name) => {
-                let terminal = &self.attendant.terminal;
+                let terminal = &self.ui.terminal;
                 let chosen = match name {
                     Some(name) => Some(remember(machine, &name)?),
-                    None => self.attendant.interruptibly(|stop| choose(machine, terminal, stop)).0?,
+                    None => self.ui.interruptibly(|stop| choose(machine, terminal, stop)).0?,
                 };
                 chosen.into_iter().for_each(|model| chat.dialogue.set_model(model));
                 dim(&format!("The model is {}.", printable_line(chat.dialogue.model().name())));

@@ -14,9 +14,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::network::{root_cause, wait_for};
-use super::transcript::{Call, Entry, Reply};
-use super::{Audience, Model, Shown};
-use crate::{AgentError, Setback};
+use super::transcript::{BuiltinCall, Entry, Reply};
+use super::{ChatUi, ChatUpdate, Model};
+use crate::{AgentError, NoReplyCause};
 
 /// The seconds to wait before each further try, unless the provider names a time.
 const PAUSES: [u64; 5] = [0, 2, 4, 8, 16];
@@ -40,7 +40,7 @@ pub(super) struct Asking<'a> {
     pub(super) instructions: &'a str,
     pub(super) tools: &'a [Tool],
     pub(super) entries: &'a [Entry],
-    pub(super) audience: Option<&'a dyn Audience>,
+    pub(super) ui: Option<&'a dyn ChatUi>,
 }
 
 pub(super) enum Answer {
@@ -71,16 +71,16 @@ pub(super) fn ask(
     loop {
         let (mut mask, mut has_spoken) = (session.masker().stream(), false);
         let show = |bytes: Vec<u8>| {
-            asking.audience.inspect(|audience| audience.show(Shown::Words(&String::from_utf8_lossy(&bytes))))
+            asking.ui.inspect(|ui| ui.show(ChatUpdate::Words(&String::from_utf8_lossy(&bytes))))
         };
-        asking.audience.inspect(|audience| audience.show(Shown::Waiting));
+        asking.ui.inspect(|ui| ui.show(ChatUpdate::Waiting));
         let streamed = stream(model, client, request.clone(), |words| {
             has_spoken = true;
             show(mask.push(words.as_bytes()));
         });
         let streamed = wait_for(stop, streamed);
         if has_spoken {
-            show(mask.flush()).inspect(|audience| audience.show(Shown::EndOfWords));
+            show(mask.flush()).inspect(|ui| ui.show(ChatUpdate::EndOfWords));
         }
         let (why, pause) = match streamed?.and_then(|end| whole(model, end)) {
             Ok(answer) => return Ok(answer),
@@ -89,13 +89,13 @@ pub(super) fn ask(
             Err(Trouble::Passing { why, pause: Some(pause) }) if pause > LONGEST_PAUSE => {
                 let resets = Timestamp::now().checked_add(pause).ok();
                 let why = format!("{why}\nhint: it asks for a pause of {} minutes", pause.as_secs() / 60);
-                return Err(AgentError::Setback(Setback::UsageLimit { resets }, said(&why)));
+                return Err(AgentError::NoReply(NoReplyCause::UsageLimit { resets }, said(&why)));
             }
             Err(Trouble::Passing { why, pause }) => (why, pauses.next().map(|own| pause.unwrap_or(own))),
             // A server that has not been started is not worth a wait.
             Err(Trouble::Unreachable(why)) => (why, pauses.next().filter(Duration::is_zero)),
         };
-        let pause = pause.ok_or_else(|| AgentError::Setback(Setback::Outage, said(&why)))?;
+        let pause = pause.ok_or_else(|| AgentError::NoReply(NoReplyCause::Outage, said(&why)))?;
         let first_line = why.lines().next().unwrap_or_default();
         session.notice(&format!("{}; trying again in {} s", said(first_line), pause.as_secs()))?;
         wait_for(stop, async { tokio::time::sleep(pause).await })?;
@@ -160,7 +160,11 @@ fn whole(model: &Model, end: StreamEnd) -> Result<Answer, Trouble> {
             ContentPart::Text(text) => reply.text += &text,
             ContentPart::ToolCall(_) if is_cut => {}
             ContentPart::ToolCall(call) => {
-                reply.calls.push(Call { id: call.call_id, tool: call.fn_name, input: call.fn_arguments });
+                reply.calls.push(BuiltinCall {
+                    id: call.call_id,
+                    tool: call.fn_name,
+                    input: call.fn_arguments,
+                });
             }
             thought => reply.thoughts.extend(serde_json::to_value(thought)),
         }
@@ -250,7 +254,7 @@ fn exchange<'a>(
     let mut parts = Vec::from_iter(thoughts.filter_map(|part| serde_json::from_value(part.clone()).ok()));
     parts.extend((!reply.text.trim().is_empty()).then(|| ContentPart::Text(reply.text.clone())));
     let mut responses = Vec::new();
-    for (index, Call { id, tool, input }) in reply.calls.iter().enumerate() {
+    for (index, BuiltinCall { id, tool, input }) in reply.calls.iter().enumerate() {
         // Each provider has its own rules for ids.
         let call_id =
             if reply.model == model.name() { id.clone() } else { format!("call{place:03}{index:02}") };

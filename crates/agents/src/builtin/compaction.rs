@@ -39,7 +39,7 @@ impl Dialogue {
             record.len().min(self.model.provider.context.saturating_mul(BYTES_FOR_A_TOKEN) as usize);
         for _ in 0..TRIES {
             let entries = [Entry::User { text: ends(&record, room) }];
-            let asking = Asking { instructions: SUM_UP, tools: &[], entries: &entries, audience: None };
+            let asking = Asking { instructions: SUM_UP, tools: &[], entries: &entries, ui: None };
             match self.ask(&asking, session, stop)? {
                 Some((notes, _)) if notes.text.trim().is_empty() => {}
                 Some((notes, _)) => {

@@ -12,7 +12,7 @@ use hobble_policy::Masker;
 
 use super::client::{self, Answer, Asking};
 use super::tools::{self, Toolbox};
-use super::transcript::{Call, Entry, Reply, Transcript};
+use super::transcript::{BuiltinCall, Entry, Reply, Transcript};
 use super::{Meter, Model, compaction};
 use crate::AgentError;
 
@@ -101,7 +101,7 @@ impl Dialogue {
             if reply.calls.is_empty() && !is_cut {
                 return Ok(session.masker().mask(&reply.text).to_string());
             }
-            let mut count = |call: Option<&Call>, result: &str| {
+            let mut count = |call: Option<&BuiltinCall>, result: &str| {
                 // Building again and getting the same after each edit is work, and no loop.
                 if call.is_some_and(|call| tools::has_changed_a_file(call, result)) {
                     outcomes.clear();
@@ -133,7 +133,12 @@ impl Dialogue {
         Err(AgentError::Failed(format!("the model took {MAX_STEPS} steps and has not finished")))
     }
 
-    fn carry_out(&self, tools: &Toolbox, calls: &[Call], stop: &Stop) -> Vec<Result<String, AgentError>> {
+    fn carry_out(
+        &self,
+        tools: &Toolbox,
+        calls: &[BuiltinCall],
+        stop: &Stop,
+    ) -> Vec<Result<String, AgentError>> {
         let one = |call| match stop.reason() {
             Some(_) => Ok(NOT_RUN.to_owned()),
             None => tools.call(call, self, stop),
@@ -156,12 +161,8 @@ impl Dialogue {
                 self.compact(tools, stop)?;
             }
             let entries = self.transcript.remembered().to_vec();
-            let asking = Asking {
-                instructions: &instructions,
-                tools: &offered,
-                entries: &entries,
-                audience: tools.audience,
-            };
+            let asking =
+                Asking { instructions: &instructions, tools: &offered, entries: &entries, ui: tools.ui };
             if let Some(reply) = self.ask(&asking, tools.session, stop)? {
                 return Ok(reply);
             }

@@ -6,8 +6,8 @@ use hobble_sandbox::Backend;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tools::{Failed, Setting, Toolbox};
-use super::{Dialogue, Shown};
+use super::tools::{ToolError, Toolbox, ToolboxOptions};
+use super::{ChatUpdate, Dialogue};
 use crate::AgentError;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -58,29 +58,33 @@ impl Toolbox<'_, '_> {
         prompt: &str,
         parent: &Dialogue,
         stop: &Stop,
-    ) -> Result<String, Failed> {
-        // Only the leave to begin: each of the helper's calls is judged and recorded as its own.
+    ) -> Result<String, ToolError> {
+        // Only the permit to begin: each of the helper's calls is judged and recorded as its own.
         self.permitted(Action::Subagent { tool: "Agent" }, |_| Ok(()))?;
         let worktrees = match (role, self.worktrees.filter(|_| !self.session.is_read_only())) {
             (Role::Builder, None) => return Err("There is no builder here.".into()),
             (Role::Builder, worktrees) => worktrees,
             (Role::Researcher | Role::Reviewer, _) => None,
         };
-        self.show(Shown::Aside(&format!("{}: {:.200}", role.name(), &*self.session.masker().mask(prompt))));
+        self.show(ChatUpdate::Aside(&format!(
+            "{}: {:.200}",
+            role.name(),
+            &*self.session.masker().mask(prompt)
+        )));
         let made = worktrees.map(|worktrees| worktrees.make(stop)).transpose();
-        let (name, own) = made.inspect_err(|why| self.show(Shown::Aside(why)))?.unzip();
+        let (name, own) = made.inspect_err(|why| self.show(ChatUpdate::Aside(why)))?.unzip();
         let name = name.unwrap_or_else(|| role.name().to_owned());
         let session = self.session.helper(&name, own)?;
         let cwd = if role == Role::Builder { session.workspace().to_owned() } else { self.cwd() };
-        let setting = Setting { cwd: &cwd, kit: self.kit, mcp: None, audience: None, worktrees: None };
-        let reply = Toolbox::as_role(&session, setting, Some(role), |tools| {
+        let options = ToolboxOptions { cwd: &cwd, plugin: self.plugin, mcp: None, ui: None, worktrees: None };
+        let reply = Toolbox::as_role(&session, options, Some(role), |tools| {
             parent.for_helper().turn(tools, prompt, stop)
         });
         drop(session);
 
         let mut answer = match reply.flatten() {
             Ok(reply) => reply.lines().map(|line| format!("> {line}\n")).collect(),
-            Err(error @ (AgentError::Failed(_) | AgentError::Setback(..))) => format!("It failed: {error}\n"),
+            Err(error @ (AgentError::Failed(_) | AgentError::NoReply(..))) => format!("It failed: {error}\n"),
             Err(error) => return Err(error.into()),
         };
         if let Some(worktrees) = worktrees {

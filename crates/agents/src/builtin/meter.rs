@@ -5,7 +5,7 @@ use hobble_journal::Tokens;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentError, Setback};
+use crate::{AgentError, NoReplyCause};
 
 /// What a cached token costs to read, as a share of the price of an input token.
 const CACHE_READ: f64 = 0.1;
@@ -64,9 +64,9 @@ impl Meter {
     /// Before each request. So the ceiling is passed by at most one request for each agent at work.
     pub(super) fn require_room(&self) -> Result<(), AgentError> {
         match *self.0.lock() {
-            State { spent, ceiling: Some(usd) } if spent.against_the_budget() >= usd => {
-                Err(AgentError::Setback(Setback::OverBudget, format!("its budget of ${usd:.2} is spent")))
-            }
+            State { spent, ceiling: Some(usd) } if spent.against_the_budget() >= usd => Err(
+                AgentError::NoReply(NoReplyCause::OverBudget, format!("its budget of ${usd:.2} is spent")),
+            ),
             State { .. } => Ok(()),
         }
     }

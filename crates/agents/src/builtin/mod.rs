@@ -18,14 +18,14 @@ pub use dialogue::Dialogue;
 pub use meter::Meter;
 use meter::Spent;
 pub use model::{Model, Offer};
-pub use tools::{Setting, Toolbox};
+pub use tools::{Toolbox, ToolboxOptions};
 
-use crate::{AgentError, Request, Runtime, Work};
+use crate::{AgentError, Request, Runtime, WorkResult};
 
 const TRANSCRIPT: &str = "builtin.jsonl";
 
 /// News of a conversation, for the user's eyes alone. None of it is fit for a terminal yet.
-pub enum Shown<'a> {
+pub enum ChatUpdate<'a> {
     /// The agent waits for the model, until anything else is shown.
     Waiting,
     /// The next piece of the model's Markdown.
@@ -38,8 +38,8 @@ pub enum Shown<'a> {
 }
 
 /// The interface on which the user follows a conversation as it happens.
-pub trait Audience: Sync {
-    fn show(&self, shown: Shown);
+pub trait ChatUi: Sync {
+    fn show(&self, update: ChatUpdate);
     /// Puts the model's question to the user. `None` if no answer came.
     fn ask(&self, question: &str) -> Option<String>;
 }
@@ -79,16 +79,16 @@ impl Runtime for Builtin {
         "builtin"
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> Work {
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
         let mut dialogue = match Self::open(session, request) {
             Ok(dialogue) => dialogue,
-            Err(error) => return Work::free(Err(error)),
+            Err(error) => return WorkResult::free(Err(error)),
         };
-        let setting =
-            Setting { cwd: request.cwd, kit: request.kit, mcp: None, audience: None, worktrees: None };
+        let options =
+            ToolboxOptions { cwd: request.cwd, plugin: request.plugin, mcp: None, ui: None, worktrees: None };
         let reply =
-            Toolbox::with(session, setting, |tools| dialogue.turn(tools, request.prompt, session.stop()));
+            Toolbox::with(session, options, |tools| dialogue.turn(tools, request.prompt, session.stop()));
         let spent = dialogue.meter.spent();
-        Work { reply: reply.flatten(), cost_usd: spent.usd(), tokens: Some(spent.tokens) }
+        WorkResult { reply: reply.flatten(), cost_usd: spent.usd(), tokens: Some(spent.tokens) }
     }
 }

@@ -46,13 +46,13 @@ pub(super) enum Entry {
 pub(super) struct Reply {
     pub(super) model: String,
     pub(super) text: String,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<BuiltinCall>,
     /// Signed reasoning, which the same model wants to see again.
     pub(super) thoughts: Vec<Value>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Call {
+pub(super) struct BuiltinCall {
     pub(super) id: String,
     pub(super) tool: String,
     pub(super) input: Value,

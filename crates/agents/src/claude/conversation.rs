@@ -13,9 +13,9 @@ use super::hooks::Hooks;
 use super::protocol::{self, Message, Outcome};
 use crate::cli::silence::Silence;
 use crate::cli::{Report, first_words, read_message, wait_briefly};
-use crate::{AgentError, Request, Setback, Work};
+use crate::{AgentError, NoReplyCause, Request, WorkResult};
 
-struct Conversation<'a, 's> {
+struct Driver<'a, 's> {
     hooks: &'a Hooks<'s>,
     silence: &'a Silence,
     input: Mutex<Option<PipeWriter>>,
@@ -29,18 +29,18 @@ pub(super) fn hold<'a, 's>(
     mut args: Vec<String>,
     resumed: Option<String>,
     &Request { prompt, cwd, .. }: &Request,
-) -> Work {
+) -> WorkResult {
     args.extend(resumed.iter().map(|id| format!("--resume={id}")));
     let (process, input, output, errors) = match sandbox.spawn(args, cwd) {
         Ok(started) => started,
-        Err(error) => return Work::free(Err(error.into())),
+        Err(error) => return WorkResult::free(Err(error.into())),
     };
-    let conversation = Conversation { hooks, silence, input: Mutex::new(Some(input)) };
+    let driver = Driver { hooks, silence, input: Mutex::new(Some(input)) };
     let (outcome, complaint) = thread::scope(|scope| {
         let complaint = scope.spawn(|| first_words(errors));
-        let outcome = conversation.follow(scope, silence.watch(output), prompt);
+        let outcome = driver.follow(scope, silence.watch(output), prompt);
         if matches!(outcome, Ok(Some(_))) {
-            conversation.input.lock().take();
+            driver.input.lock().take();
             wait_briefly(&process);
         }
         sandbox.end();
@@ -48,19 +48,19 @@ pub(super) fn hold<'a, 's>(
     });
     let cost_usd = outcome.as_ref().ok().and_then(|outcome| outcome.as_ref()?.cost_usd(resumed.is_some()));
     let tokens = outcome.as_ref().ok().and_then(|outcome| outcome.as_ref()?.tokens());
-    let reply = match (outcome, session.stop().reason()) {
-        (Ok(Some(Outcome { is_error: false, result, .. })), _) => Ok(result.unwrap_or_default()),
-        (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
-        (Ok(Some(failure)), None) => Err(describe(session, failure, &sandbox.refused_hosts())),
-        (Ok(None), None) => {
-            Err(CLAUDE.set_back(Setback::NoResult, format!("it ended with no result. {}", complaint.trim())))
-        }
-        (Err(error), None) => Err(CLAUDE.broke_off(&error)),
-    };
-    Work { reply, cost_usd, tokens }
+    let reply =
+        match (outcome, session.stop().reason()) {
+            (Ok(Some(Outcome { is_error: false, result, .. })), _) => Ok(result.unwrap_or_default()),
+            (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
+            (Ok(Some(failure)), None) => Err(describe(session, failure, &sandbox.refused_hosts())),
+            (Ok(None), None) => Err(CLAUDE
+                .no_reply(NoReplyCause::NoResult, format!("it ended with no result. {}", complaint.trim()))),
+            (Err(error), None) => Err(CLAUDE.broke_off(&error)),
+        };
+    WorkResult { reply, cost_usd, tokens }
 }
 
-impl Conversation<'_, '_> {
+impl Driver<'_, '_> {
     /// Every write has a thread of its own, so that neither a question nor a full pipe stops the reading.
     fn follow<'s>(
         &'s self,
@@ -107,14 +107,14 @@ impl Conversation<'_, '_> {
 fn describe(session: &Session, failure: Outcome, refused_hosts: &[String]) -> AgentError {
     let errors = failure.errors.filter(|errors| !errors.is_empty()).map(|errors| errors.join(" / "));
     let text = errors.or(failure.result).unwrap_or_else(|| "it gave no reason".to_owned());
-    let setback = match (failure.subtype.as_deref(), failure.api_error.as_deref(), failure.api_error_status) {
-        (Some("error_max_budget_usd"), ..) => Some(Setback::OverBudget),
-        (_, Some("usage_limit_reached"), _) => Some(Setback::UsageLimit {
+    let cause = match (failure.subtype.as_deref(), failure.api_error.as_deref(), failure.api_error_status) {
+        (Some("error_max_budget_usd"), ..) => Some(NoReplyCause::OverBudget),
+        (_, Some("usage_limit_reached"), _) => Some(NoReplyCause::UsageLimit {
             resets: failure.limit_resets.and_then(|at| Timestamp::from_second(at).ok()),
         }),
-        (_, Some("connection_failed"), _) | (.., Some(408 | 429 | 500..)) => Some(Setback::Outage),
+        (_, Some("connection_failed"), _) | (.., Some(408 | 429 | 500..)) => Some(NoReplyCause::Outage),
         _ => None,
     };
-    let report = Report { text: &text, is_unauthorized: failure.api_error_status == Some(401), setback };
+    let report = Report { text: &text, is_unauthorized: failure.api_error_status == Some(401), cause };
     CLAUDE.explain(session, report, refused_hosts)
 }

@@ -2,12 +2,12 @@
 
 mod conversation;
 mod env_file;
-mod everyday;
 mod hooks;
-mod kit;
+mod interactive;
 mod locate;
 mod login;
 mod personal;
+mod plugin;
 mod proof;
 mod protocol;
 mod relayed;
@@ -27,12 +27,12 @@ use crate::cli::login::Login;
 use crate::cli::managed::ManagedPolicy;
 use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions};
-use crate::{AgentError, Request, Runtime, Work, tools};
-pub use everyday::EverydayClaude;
-use everyday::MCP_CONFIG;
+use crate::{AgentError, Request, Runtime, WorkResult, tools};
 use hooks::Hooks;
-pub use kit::Kit;
+pub use interactive::InteractiveClaude;
+use interactive::MCP_CONFIG;
 use personal::Personal;
+pub use plugin::Plugin;
 
 static CLAUDE: Cli = Cli {
     name: "claude",
@@ -111,7 +111,7 @@ impl Claude {
         Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<Work, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
         let mut needs = self.needs()?;
         let mut told =
             instructions::gather(session, &INSTRUCTION_FILES, request.cwd)? + instructions::UNATTENDED;
@@ -124,10 +124,10 @@ impl Claude {
             needs.hosts.extend(servers.hosts);
             args.push(format!("--mcp-config={MCP_CONFIG}"));
         }
-        if let Some(kit) = request.kit {
-            needs.mounts.push(kit.for_the_cli()?);
+        if let Some(plugin) = request.plugin {
+            needs.mounts.push(plugin.for_the_cli()?);
             if session.tools().offers("Skill") {
-                told.push_str(&session.masker().mask(&kit.list_of_skills()?));
+                told.push_str(&session.masker().mask(&plugin.list_of_skills()?));
             }
         }
         needs.mounts.push(Mount::new(INSTRUCTIONS, Content::File(told)));
@@ -171,8 +171,8 @@ fn arguments(session: &Session, request: &Request) -> Vec<String> {
     let chosen = [
         request.model.map(|model| format!("--model={model}")),
         request.budget_usd.map(|usd| format!("--max-budget-usd={usd}")),
-        request.kit.map(|_| format!("--plugin-dir={}", kit::AT)),
-        request.agent.map(|name| format!("--agent={}", Kit::qualified(name))),
+        request.plugin.map(|_| format!("--plugin-dir={}", plugin::AT)),
+        request.agent.map(|name| format!("--agent={}", Plugin::qualified(name))),
     ];
     switches
         .map(str::to_owned)
@@ -192,7 +192,7 @@ impl Runtime for Claude {
         }));
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> Work {
-        self.converse(session, request).unwrap_or_else(|error| Work::free(Err(error)))
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
+        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
     }
 }

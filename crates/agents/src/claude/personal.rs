@@ -7,11 +7,11 @@ use hobble_broker::{Machine, Session};
 use hobble_sandbox::{Content, Use};
 use serde_json::{Map, Value};
 
-use super::everyday::servers::Servers;
+use super::interactive::servers::Servers;
 use super::{CLAUDE, Claude};
 use crate::AgentError;
 use crate::cli::entries;
-use crate::cli::shown::Shown;
+use crate::cli::visible::VisibleParts;
 
 /// What a node takes from the user's Claude Code. It is empty unless the user has asked for it.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Personal {
         if !machine.options.user_config {
             return Ok(Self::default());
         }
-        let mut shown = Shown::open(&CLAUDE, machine, &folder(machine), session.workspace())?;
+        let mut shown = VisibleParts::open(&CLAUDE, machine, &folder(machine), session.workspace())?;
         let page = shown.path.join("CLAUDE.md");
         shown.show(&page, &page, false, 0)?;
         let text = shown.read_only(Use::DataOnly).find_map(|mount| match mount.content {

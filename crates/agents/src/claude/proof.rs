@@ -8,7 +8,7 @@ use std::path::Path;
 use hobble_broker::{Machine, Stop};
 use serde_json::json;
 
-use super::everyday::Rehearsal;
+use super::interactive::Rehearsal;
 use super::{CLAUDE, Claude, Login, ManagedPolicy};
 use crate::AgentError;
 use crate::cli::proof::{self, Trial};
@@ -17,11 +17,7 @@ pub(super) fn require(machine: &Machine, program: &Path, stop: &Stop) -> Result<
     proof::require(&CLAUDE, machine, program, stop, |trial| candidate(program, trial))
 }
 
-pub(super) fn require_for_every_day(
-    machine: &Machine,
-    program: &Path,
-    stop: &Stop,
-) -> Result<(), AgentError> {
+pub(super) fn require_interactive(machine: &Machine, program: &Path, stop: &Stop) -> Result<(), AgentError> {
     proof::require(&CLAUDE, machine, program, stop, |trial| candidate(program, trial).map(Rehearsal))
 }
 

@@ -9,7 +9,7 @@ use hobble_journal::Origin;
 
 pub(crate) const UNATTENDED: &str =
     "\n# Nobody is watching\nYou are working unattended, so ask no questions.\n";
-const SURROUNDINGS: &str = "# Where you are\n\
+const SANDBOX_NOTE: &str = "# Where you are\n\
     You are working in a sandbox run by hobble. You can change only the workspace and /tmp, and \
     reach only the hosts that the user has allowed. When a call is refused, the refusal says why: do not \
     look for a way around it, and say in your reply what you could not do.\n";
@@ -17,7 +17,7 @@ const SURROUNDINGS: &str = "# Where you are\n\
 /// The project's own instructions are read through the broker, since they can be links to anywhere, and
 /// the CLI can follow no link in the workspace.
 pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<String, BrokerError> {
-    let mut text = SURROUNDINGS.to_owned();
+    let mut text = SANDBOX_NOTE.to_owned();
     if session.is_read_only() {
         text.push_str("For this task the workspace is read-only.\n");
     }

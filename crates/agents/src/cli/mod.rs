@@ -7,8 +7,8 @@ pub(crate) mod login;
 pub(crate) mod managed;
 pub(crate) mod own;
 pub(crate) mod proof;
-pub(crate) mod shown;
 pub(crate) mod silence;
+pub(crate) mod visible;
 
 use std::fmt::{self, Display};
 use std::fs;
@@ -23,7 +23,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{AgentError, Setback};
+use crate::{AgentError, NoReplyCause};
 
 /// The time for a CLI to finish saving a refreshed login after its result.
 const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -49,32 +49,34 @@ impl Cli {
         AgentError::Failed(format!("{self} failed: {why}"))
     }
 
-    pub(crate) fn set_back(&self, setback: Setback, why: impl Display) -> AgentError {
-        AgentError::Setback(setback, format!("{self} failed: {why}"))
+    pub(crate) fn no_reply(&self, cause: NoReplyCause, why: impl Display) -> AgentError {
+        AgentError::NoReply(cause, format!("{self} failed: {why}"))
     }
 
     /// The error for output that stopped, or that hobble would not go on with.
     pub(crate) fn broke_off(&self, error: &io::Error) -> AgentError {
         let is_silent = error.kind() == io::ErrorKind::TimedOut;
-        self.set_back(if is_silent { Setback::Outage } else { Setback::NoResult }, error)
+        self.no_reply(if is_silent { NoReplyCause::Outage } else { NoReplyCause::NoResult }, error)
     }
 
     pub(crate) fn explain(&self, session: &Session, report: Report, refused_hosts: &[String]) -> AgentError {
-        let Report { text, is_unauthorized, setback } = report;
+        let Report { text, is_unauthorized, cause } = report;
         let in_words =
-            Setback::in_words(text, (self.settings)(&session.machine().settings), &ZonedDateTime::now());
-        let setback = match (setback, in_words) {
-            (None | Some(Setback::Outage | Setback::UsageLimit { resets: None }), Some(_)) => in_words,
-            _ => setback,
+            NoReplyCause::in_words(text, (self.settings)(&session.machine().settings), &ZonedDateTime::now());
+        let cause = match (cause, in_words) {
+            (None | Some(NoReplyCause::Outage | NoReplyCause::UsageLimit { resets: None }), Some(_)) => {
+                in_words
+            }
+            _ => cause,
         };
-        match (setback, refused_hosts) {
+        match (cause, refused_hosts) {
             // Waiting does not help with a host that the sandbox refuses.
-            (None | Some(Setback::Outage), [_, ..]) => self.failed(format!(
+            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(format!(
                 "{text}\nhint: its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.{self}]",
                 refused_hosts.join(", ")
             )),
             _ if is_unauthorized => self.failed(format!("{text}\nhint: run `{}`", self.log_in)),
-            (Some(setback), _) => self.set_back(setback, text),
+            (Some(cause), _) => self.no_reply(cause, text),
             (None, []) => self.failed(text),
         }
     }
@@ -85,7 +87,7 @@ pub(crate) struct Report<'a> {
     pub(crate) text: &'a str,
     pub(crate) is_unauthorized: bool,
     /// The cause, if the CLI gave it as data.
-    pub(crate) setback: Option<Setback>,
+    pub(crate) cause: Option<NoReplyCause>,
 }
 
 impl Display for Cli {

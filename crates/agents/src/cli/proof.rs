@@ -111,7 +111,7 @@ impl Trial {
             Ok(_) => {}
             Err(
                 error @ (AgentError::Failed(_)
-                | AgentError::Setback(..)
+                | AgentError::NoReply(..)
                 | AgentError::Broker(BrokerError::Stopped(StopReason::TimedOut(_)))),
             ) => {
                 return Ok(Some(error.to_string()));

@@ -54,13 +54,13 @@ pub(super) struct Turn {
 }
 
 /// A conversation that the user has opened.
-pub(super) struct Attended {
+pub(super) struct InteractiveState {
     /// hobble's first words, to be shown with the first turn.
     pub(super) greeting: Mutex<Option<String>>,
     pub(super) is_ephemeral: bool,
 }
 
-impl Attended {
+impl InteractiveState {
     /// Other turns go on in the middle of the user's: a subagent's, and those of threads that Codex does not
     /// keep, such as the one that finds a title.
     fn is_the_users(&self, turn: &Turn) -> bool {
@@ -83,7 +83,7 @@ pub(super) struct Calls<'a> {
     /// By the CLI's id for the call, until its result is in. Each with the thread that made it.
     files: Mutex<HashMap<String, (Permit<'a>, String)>>,
     heard: AtomicBool,
-    attended: Option<Attended>,
+    interactive: Option<InteractiveState>,
 }
 
 impl<'a> Calls<'a> {
@@ -93,13 +93,13 @@ impl<'a> Calls<'a> {
             commands: Mutex::default(),
             files: Mutex::default(),
             heard: false.into(),
-            attended: None,
+            interactive: None,
         }
     }
 
     /// The calls of an interactive CLI, which also saves a restore point around each turn.
-    pub(super) fn attended(session: &'a Session<'a>, attended: Attended) -> Self {
-        Self { attended: Some(attended), ..Self::new(session) }
+    pub(super) fn interactive(session: &'a Session<'a>, interactive: InteractiveState) -> Self {
+        Self { interactive: Some(interactive), ..Self::new(session) }
     }
 
     /// Whether the CLI has shown that it runs hobble's hook.
@@ -110,19 +110,20 @@ impl<'a> Calls<'a> {
     /// Answers one run of the hook. An error blocks the call.
     pub(super) fn answer(&self, hook: Hook) -> Result<Option<Value>, BrokerError> {
         self.heard.store(true, Ordering::Relaxed);
-        let attending = |turn: &Turn| self.attended.as_ref().filter(|attended| attended.is_the_users(turn));
+        let interactive_in =
+            |turn: &Turn| self.interactive.as_ref().filter(|interactive| interactive.is_the_users(turn));
         match hook {
             Hook::UserPromptSubmit(turn) => {
-                let Some(attended) = attending(&turn) else { return Ok(None) };
+                let Some(interactive) = interactive_in(&turn) else { return Ok(None) };
                 self.session.begin_turn()?;
-                Ok(attended.greeting.lock().take().map(|greeting| json!({"systemMessage": greeting})))
+                Ok(interactive.greeting.lock().take().map(|greeting| json!({"systemMessage": greeting})))
             }
-            Hook::Stop(_) if self.attended.is_none() => Ok(None),
+            Hook::Stop(_) if self.interactive.is_none() => Ok(None),
             // An error here would make the model go on.
             Hook::Stop(turn) => {
                 let own = turn.agent_id.as_ref().unwrap_or(&turn.session_id);
                 self.close_those(|thread| thread == own);
-                let ended = attending(&turn).map_or(Ok(()), |_| self.session.end_turn());
+                let ended = interactive_in(&turn).map_or(Ok(()), |_| self.session.end_turn());
                 Ok(ended.err().map(|error| json!({"systemMessage": error.to_string()})))
             }
             Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {

@@ -13,7 +13,7 @@ use super::calls::Calls;
 use super::{CODEX, UNCONFINED};
 use crate::cli::silence::Silence;
 use crate::cli::{Report, first_words, read_message, wait_briefly};
-use crate::{Conversation, Request, Setback, Work};
+use crate::{Conversation, NoReplyCause, Request, WorkResult};
 
 /// The CLI's arguments. The prompt is not among them: any process could read it there.
 const ARGUMENTS: [&str; 4] = ["exec", "--json", "--skip-git-repo-check", UNCONFINED];
@@ -28,7 +28,7 @@ enum Event {
     #[serde(rename = "turn.completed")]
     Completed { usage: Usage },
     #[serde(rename = "turn.failed")]
-    Failed { error: Failure },
+    Failed { error: ReportedError },
     #[serde(other)]
     Other,
 }
@@ -52,7 +52,7 @@ struct Usage {
 }
 
 #[derive(Deserialize)]
-struct Failure {
+struct ReportedError {
     message: String,
 }
 
@@ -84,7 +84,7 @@ pub(super) fn hold(
     earlier: Option<Earlier>,
     &Request { prompt, cwd, model, .. }: &Request,
     turn: Option<File>,
-) -> Work {
+) -> WorkResult {
     let mut args = ARGUMENTS.map(str::to_owned).to_vec();
     args.extend(model.map(|model| format!("--model={model}")));
     args.extend(earlier.iter().flat_map(|earlier| ["resume".into(), earlier.id.clone()]));
@@ -92,7 +92,7 @@ pub(super) fn hold(
     let before = earlier.map(|earlier| earlier.used).unwrap_or_default();
     let (process, mut input, output, errors) = match sandbox.spawn(args, cwd) {
         Ok(started) => started,
-        Err(error) => return Work::free(Err(error.into())),
+        Err(error) => return WorkResult::free(Err(error.into())),
     };
     let (outcome, complaint) = thread::scope(|scope| {
         scope.spawn(move || input.write_all(prompt.as_bytes()));
@@ -105,26 +105,26 @@ pub(super) fn hold(
         (outcome, complaint.join().unwrap_or_default())
     });
     let mut tokens = None;
-    let reply = match (outcome, calls.session.stop().reason()) {
-        (Ok(Some(Outcome::Completed(reply, usage))), _) => {
-            tokens = Some(Tokens {
-                input: usage.input_tokens.saturating_sub(before.input_tokens),
-                output: usage.output_tokens.saturating_sub(before.output_tokens),
-            });
-            reply.ok_or_else(|| CODEX.set_back(Setback::NoResult, "it ended its turn with no reply"))
-        }
-        (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
-        (Ok(Some(Outcome::Failed(why))), None) => {
-            let report =
-                Report { text: &why, is_unauthorized: why.contains("401 Unauthorized"), setback: None };
-            Err(CODEX.explain(calls.session, report, &sandbox.refused_hosts()))
-        }
-        (Ok(None), None) => {
-            Err(CODEX.set_back(Setback::NoResult, format!("it ended with no result. {}", complaint.trim())))
-        }
-        (Err(error), None) => Err(CODEX.broke_off(&error)),
-    };
-    Work { reply, cost_usd: None, tokens }
+    let reply =
+        match (outcome, calls.session.stop().reason()) {
+            (Ok(Some(Outcome::Completed(reply, usage))), _) => {
+                tokens = Some(Tokens {
+                    input: usage.input_tokens.saturating_sub(before.input_tokens),
+                    output: usage.output_tokens.saturating_sub(before.output_tokens),
+                });
+                reply.ok_or_else(|| CODEX.no_reply(NoReplyCause::NoResult, "it ended its turn with no reply"))
+            }
+            (_, Some(reason)) => Err(BrokerError::Stopped(reason).into()),
+            (Ok(Some(Outcome::Failed(why))), None) => {
+                let report =
+                    Report { text: &why, is_unauthorized: why.contains("401 Unauthorized"), cause: None };
+                Err(CODEX.explain(calls.session, report, &sandbox.refused_hosts()))
+            }
+            (Ok(None), None) => Err(CODEX
+                .no_reply(NoReplyCause::NoResult, format!("it ended with no result. {}", complaint.trim()))),
+            (Err(error), None) => Err(CODEX.broke_off(&error)),
+        };
+    WorkResult { reply, cost_usd: None, tokens }
 }
 
 fn follow(

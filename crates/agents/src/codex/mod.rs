@@ -3,7 +3,7 @@
 mod calls;
 mod config;
 mod conversation;
-mod everyday;
+mod interactive;
 mod locate;
 mod login;
 mod proof;
@@ -25,9 +25,9 @@ use serde_json::json;
 use crate::cli::login::Login;
 use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions};
-use crate::{AgentError, Request, Runtime, Work};
+use crate::{AgentError, Request, Runtime, WorkResult};
 use calls::Calls;
-pub use everyday::EverydayCodex;
+pub use interactive::InteractiveCodex;
 use requirements::Requirements;
 
 static CODEX: Cli = Cli {
@@ -118,7 +118,7 @@ impl Codex {
         self.login.as_ref().map(Login::take_turn).transpose()
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<Work, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
         let (cwd, home) = (request.cwd, unguessable()?);
         let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
         let config = config::contained(config::for_a_node(session), self, session, cwd)?;
@@ -163,7 +163,7 @@ impl Runtime for Codex {
         scope.for_commands.extend(self.requirements.for_its_hooks());
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> Work {
-        self.converse(session, request).unwrap_or_else(|error| Work::free(Err(error)))
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
+        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
     }
 }

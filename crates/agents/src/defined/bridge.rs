@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::Defined;
-use super::command::{self, Call, PROMPT_FILE, REPLY_FILE};
-use crate::{AgentError, Request, Setback};
+use super::command::{self, Invocation, PROMPT_FILE, REPLY_FILE};
+use crate::{AgentError, NoReplyCause, Request};
 
 pub(super) const VARIABLE: &str = "GROUNDED_BUILD_OTHER_COMMAND";
 const PROTOCOL: &str = "grounded-build-other-v1";
@@ -47,20 +47,21 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
         "--schema", SCHEMA_FILE, "--output", REPLY_FILE, "--prompt", PROMPT_FILE, "--web", "disabled",
     ]);
     let request = &Request { prompt: &format!("{}{WRAP}", request.prompt), ..*request };
-    let written = Call { guest, args, replies_in_file: true }.make(runtime, session, request, |sandbox| {
-        let said = command::run(runtime, sandbox, after_own(&["capabilities"]), request.cwd, "", || {})?;
-        let said: Value = said.parse().unwrap_or_default();
-        let promises = PROMISES.map(|promise| (promise, json!(true)));
-        let mut required = [("protocol", json!(PROTOCOL))].into_iter().chain(promises);
-        match required.find(|(key, value)| said.get(key) != Some(value)) {
-            Some((key, value)) => {
-                Err(runtime.failed(format!("its `capabilities` lack `\"{key}\": {value}`")))
+    let written =
+        Invocation { guest, args, replies_in_file: true }.make(runtime, session, request, |sandbox| {
+            let said = command::run(runtime, sandbox, after_own(&["capabilities"]), request.cwd, "", || {})?;
+            let said: Value = said.parse().unwrap_or_default();
+            let promises = PROMISES.map(|promise| (promise, json!(true)));
+            let mut required = [("protocol", json!(PROTOCOL))].into_iter().chain(promises);
+            match required.find(|(key, value)| said.get(key) != Some(value)) {
+                Some((key, value)) => {
+                    Err(runtime.failed(format!("its `capabilities` lack `\"{key}\": {value}`")))
+                }
+                None => Ok(()),
             }
-            None => Ok(()),
-        }
-    })?;
+        })?;
     match written.parse::<Value>().unwrap_or_default().get("reply") {
         Some(Value::String(reply)) => Ok(reply.clone()),
-        _ => Err(runtime.set_back(Setback::NoResult, "its output file does not fit the schema")),
+        _ => Err(runtime.no_reply(NoReplyCause::NoResult, "its output file does not fit the schema")),
     }
 }

@@ -12,14 +12,14 @@ use rustix::fs::{Mode, OFlags};
 
 use super::Defined;
 use crate::cli::first_words;
-use crate::{AgentError, Request, Setback};
+use crate::{AgentError, NoReplyCause, Request};
 
 pub(super) const PROMPT_FILE: &str = "/run/hobble/prompt.md";
 pub(super) const REPLY_FILE: &str = "/run/hobble/out/reply";
 /// The longest argument that Linux takes.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
-pub(super) struct Call<'a> {
+pub(super) struct Invocation<'a> {
     pub(super) guest: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
     /// Whether the program writes its reply to a file. Otherwise the reply is its output.
@@ -52,8 +52,11 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
             runtime.failed("the prompt is too long for an argument\nhint: use `{prompt_file}` in its `args`")
         );
     }
-    let call =
-        Call { guest: runtime.guest(session, Writes::Unasked), args, replies_in_file: takes("{reply_file}") };
+    let call = Invocation {
+        guest: runtime.guest(session, Writes::Unasked),
+        args,
+        replies_in_file: takes("{reply_file}"),
+    };
     call.make(runtime, session, request, |_| Ok(()))
 }
 
@@ -71,7 +74,7 @@ fn fill(mut text: &str, values: &[(&str, &str)]) -> String {
     filled + text
 }
 
-impl Call<'_> {
+impl Invocation<'_> {
     /// Runs the program. `prepare` runs first, in the same sandbox.
     pub(super) fn make(
         self,
@@ -97,12 +100,12 @@ impl Call<'_> {
         })?;
         let reply = match replies_in_file {
             true => read_left(&out.join("reply")).map_err(|error| {
-                runtime.set_back(Setback::NoResult, format!("it left no reply file: {error}"))
+                runtime.no_reply(NoReplyCause::NoResult, format!("it left no reply file: {error}"))
             })?,
             false => output,
         };
         match reply.trim() {
-            "" => Err(runtime.set_back(Setback::NoResult, "it ended with no reply")),
+            "" => Err(runtime.no_reply(NoReplyCause::NoResult, "it ended with no reply")),
             reply => Ok(reply.to_owned()),
         }
     }
@@ -127,7 +130,7 @@ pub(super) fn run(
         (ended, output.join(), complaint.join().unwrap_or_default())
     });
     let output = output.map_err(|_| io::Error::other("its output was lost"))?;
-    let output = output.map_err(|error| runtime.set_back(Setback::NoResult, error))?;
+    let output = output.map_err(|error| runtime.no_reply(NoReplyCause::NoResult, error))?;
     let hint = format!("hint: add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
     match ended.map_err(|error| runtime.failed(format!("{error}\n{hint}")))?.code {
         0 => Ok(output),

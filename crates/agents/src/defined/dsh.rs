@@ -4,7 +4,7 @@ use hobble_broker::{Session, Writes};
 use hobble_sandbox::{Content, Mount};
 use serde_json::{Value, json};
 
-use super::command::Call;
+use super::command::Invocation;
 use super::{Defined, usual_login};
 use crate::cli::hosts;
 use crate::{AgentError, Request};
@@ -48,5 +48,5 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     // The later patch wins.
     let own = ["--profile", "headless", "--patch", PATCH_FILE, "task"].map(str::to_owned);
     let args = runtime.settings.args.iter().cloned().chain(own).collect();
-    Call { guest, args, replies_in_file: false }.make(runtime, session, request, |_| Ok(()))
+    Invocation { guest, args, replies_in_file: false }.make(runtime, session, request, |_| Ok(()))
 }

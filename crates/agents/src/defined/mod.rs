@@ -19,7 +19,7 @@ use hobble_workspace::Workspace;
 use jiff::ZonedDateTime;
 
 use crate::cli::instructions;
-use crate::{AgentError, Request, Runtime, Setback, Work};
+use crate::{AgentError, NoReplyCause, Request, Runtime, WorkResult};
 use program::Program;
 
 pub struct Defined {
@@ -43,7 +43,7 @@ impl Defined {
         Ok(Self { name: name.clone(), settings: settings.clone(), program })
     }
 
-    fn converse(&self, session: &Session, request: &Request) -> Result<Work, AgentError> {
+    fn converse(&self, session: &Session, request: &Request) -> Result<WorkResult, AgentError> {
         session.announce_gap(&self.gap())?;
         let told = instructions::gather(session, &["AGENTS.md"], request.cwd)? + instructions::UNATTENDED;
         let earlier = request.conversation.map(recap::so_far).transpose()?.unwrap_or_default();
@@ -52,10 +52,10 @@ impl Defined {
             |said| request.conversation.map_or(Ok(()), |kept| recap::add(kept, session.masker(), &said));
         note(recap::Said::User(request.prompt.into()))?;
         let request = &Request { prompt: &prompt, ..*request };
-        let unpriced = |reply| Work { reply, cost_usd: None, tokens: None };
+        let unpriced = |reply| WorkResult { reply, cost_usd: None, tokens: None };
         let mut work = match self.settings.kind {
-            RuntimeKind::Acp => acp::work(self, session, request, acp::Manner::any(self, session)),
-            RuntimeKind::Opencode => acp::work(self, session, request, opencode::manner(self, session)),
+            RuntimeKind::Acp => acp::work(self, session, request, acp::Launch::any(self, session)),
+            RuntimeKind::Opencode => acp::work(self, session, request, opencode::launch(self, session)),
             RuntimeKind::Command => unpriced(command::work(self, session, request)),
             RuntimeKind::Bridge => unpriced(bridge::work(self, session, request)),
             RuntimeKind::Dsh => unpriced(dsh::work(self, session, request)),
@@ -106,22 +106,22 @@ impl Defined {
         AgentError::Failed(format!("{} failed: {why}", self.name))
     }
 
-    fn set_back(&self, setback: Setback, why: impl std::fmt::Display) -> AgentError {
-        AgentError::Setback(setback, self.failed(why).to_string())
+    fn no_reply(&self, cause: NoReplyCause, why: impl std::fmt::Display) -> AgentError {
+        AgentError::NoReply(cause, self.failed(why).to_string())
     }
 
     /// Works out the cause of an error that the program reported. A reply is never read this way.
     fn explain(&self, error: &str, sandbox: &AgentSandbox) -> AgentError {
         // One that got through to its model may still have been refused its updates or its telemetry.
         let refused_hosts = if sandbox.has_reached_a_host() { Vec::new() } else { sandbox.refused_hosts() };
-        match (Setback::in_words(error, &self.settings.common, &ZonedDateTime::now()), &refused_hosts[..]) {
+        match (NoReplyCause::in_words(error, &self.settings.common, &ZonedDateTime::now()), &refused_hosts[..]) {
             // Waiting does not help with a host that the sandbox refuses.
-            (None | Some(Setback::Outage), [_, ..]) => self.failed(format!(
+            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(format!(
                 "{error}\nhint: its sandbox refused {}. If its model is there, add that to `hosts` under [runtimes.{}]",
                 refused_hosts.join(", "),
                 self.name
             )),
-            (Some(setback), _) => self.set_back(setback, error),
+            (Some(cause), _) => self.no_reply(cause, error),
             (None, []) => self.failed(error),
         }
     }
@@ -144,7 +144,7 @@ impl Runtime for Defined {
         self.name.as_str()
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> Work {
-        self.converse(session, request).unwrap_or_else(|error| Work::free(Err(error)))
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
+        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use hobble_broker::{ExternalAgent, Session, Writes};
 use serde_json::{Map, Value, json};
 
-use super::acp::Manner;
+use super::acp::Launch;
 use super::{Defined, usual_login};
 
 const LOGIN: &str = ".local/share/opencode/auth.json";
@@ -35,7 +35,7 @@ fn permissions(guest: &ExternalAgent) -> Value {
     json!({"*": "deny", "read": "ask", "edit": "ask", "bash": "allow", "todowrite": "allow", "external_directory": outside})
 }
 
-pub(super) fn manner<'a>(runtime: &'a Defined, session: &Session) -> Manner<'a> {
+pub(super) fn launch<'a>(runtime: &'a Defined, session: &Session) -> Launch<'a> {
     let mut guest = runtime.guest(session, Writes::Asked);
     guest.login.extend(usual_login(session, LOGIN));
     let permissions = permissions(&guest);
@@ -65,5 +65,5 @@ pub(super) fn manner<'a>(runtime: &'a Defined, session: &Session) -> Manner<'a> 
     }
     let args = ["acp".to_owned()].into_iter().chain(runtime.settings.args.iter().cloned()).collect();
     // Once it has found a repository, it leaves a file of its own in `.git`.
-    Manner { guest, args, gets_git: false }
+    Launch { guest, args, gets_git: false }
 }

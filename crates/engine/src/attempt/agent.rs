@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hobble_agents::{AgentError, Conversation, Kit, Request, Work};
+use hobble_agents::{AgentError, Conversation, Plugin, Request, WorkResult};
 use hobble_broker::{MAX_REPLY_BYTES, Machine, Session};
 use hobble_graph::NodeId;
 use hobble_journal::{Event, NoticeKind, Tokens};
@@ -19,22 +19,23 @@ const GO_ON: &str = "You were interrupted. Go on with the task from where you st
 impl Attempts<'_> {
     pub(super) fn stage_kits(&mut self, machine: &Machine) -> Result<(), EngineError> {
         for (&id, workspace) in &self.prepared.workspaces {
-            if self.takes_a_kit(id) && !self.kits.contains_key(workspace) {
+            if self.takes_a_plugin(id) && !self.plugins.contains_key(workspace) {
                 let folder = self
                     .run_folder()
                     .join("kits")
                     .join(workspace.root().strip_prefix("/").unwrap_or(workspace.root()));
-                let staged = Kit::stage(machine, workspace.root(), &folder.join(".claude"));
-                let (kit, left_out) = staged.map_err(AgentError::from)?;
+                let staged = Plugin::stage(machine, workspace.root(), &folder.join(".claude"));
+                let (plugin, left_out) = staged.map_err(AgentError::from)?;
                 let left_out = (!left_out.is_empty()).then(|| format!("not staged: {}", left_out.join(", ")));
-                kit.summary()
+                plugin
+                    .summary()
                     .into_iter()
                     .chain(left_out)
                     .try_for_each(|text| self.broker.notice(None, &text))?;
-                self.kits.insert(workspace.clone(), kit);
+                self.plugins.insert(workspace.clone(), plugin);
             }
             if let Some(name) = &self.node(id).agent
-                && !self.kit(id).is_some_and(|kit| kit.has_subagent(name))
+                && !self.plugin(id).is_some_and(|plugin| plugin.has_subagent(name))
             {
                 return Err(in_node(self.node(id), AgentError::NoSubagent(name.clone())));
             }
@@ -43,7 +44,7 @@ impl Attempts<'_> {
     }
 
     /// It comes from the user's checkout, which a node in an export is not shown unless it asks.
-    fn takes_a_kit(&self, id: NodeId) -> bool {
+    fn takes_a_plugin(&self, id: NodeId) -> bool {
         let (node, worktrees) = (self.node(id), self.prepared.file.graph.worktrees());
         let is_exported =
             node.worktree.iter().any(|name| worktrees.get(name).is_some_and(|tree| tree.export));
@@ -52,10 +53,10 @@ impl Attempts<'_> {
         matches!(self.runtime_name(id), "claude" | "builtin") && (asks || !is_exported)
     }
 
-    pub(super) fn kit(&self, node: NodeId) -> Option<&Kit> {
-        self.kits
+    pub(super) fn plugin(&self, node: NodeId) -> Option<&Plugin> {
+        self.plugins
             .get(self.prepared.workspaces.get(&node)?)
-            .filter(|kit| self.takes_a_kit(node) && !kit.is_empty())
+            .filter(|plugin| self.takes_a_plugin(node) && !plugin.is_empty())
     }
 
     pub(super) fn ask_agent(
@@ -83,14 +84,15 @@ impl Attempts<'_> {
             if budget_usd.is_some_and(|left| left <= 0.0) {
                 return Err(Failure::new(Cause::BudgetExceeded, "its budget is spent"));
             }
-            let (model, agent, kit) = (node.model.as_deref(), node.agent.as_deref(), self.kit(job.node));
+            let (model, agent, plugin) =
+                (node.model.as_deref(), node.agent.as_deref(), self.plugin(job.node));
             let request = Request {
                 prompt: &prompt,
                 cwd,
                 model,
                 budget_usd,
                 conversation: Some(&conversation),
-                kit,
+                plugin,
                 agent,
             };
             let reply = add_up(runtime.work(session, &request), so_far);
@@ -144,7 +146,7 @@ impl Attempts<'_> {
 }
 
 /// One unknown cost makes the sum unknown.
-fn add_up(work: Work, so_far: &mut Attempted) -> Result<String, AgentError> {
+fn add_up(work: WorkResult, so_far: &mut Attempted) -> Result<String, AgentError> {
     so_far.cost_usd = so_far.cost_usd.zip(work.cost_usd).map(|(before, more)| before + more);
     let sum = |a: Tokens, b: Tokens| Tokens { input: a.input + b.input, output: a.output + b.output };
     so_far.tokens = so_far.tokens.into_iter().chain(work.tokens).reduce(sum);

@@ -10,7 +10,7 @@ mod worktree;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hobble_agents::{Kit, Runtime};
+use hobble_agents::{Plugin, Runtime};
 use hobble_broker::{Broker, BrokerError, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
 use hobble_journal::{Artifact, Basis, Moment, Origin, Runs};
@@ -32,7 +32,7 @@ pub(crate) struct Attempts<'a> {
     pub(crate) checkouts: Checkouts<'a>,
     runs: Runs,
     /// By the workspace that a node was prepared for.
-    kits: BTreeMap<Workspace, Kit>,
+    plugins: BTreeMap<Workspace, Plugin>,
 }
 
 pub(crate) struct Job<'a> {
@@ -73,7 +73,7 @@ impl<'a> Attempts<'a> {
             clis,
             checkouts,
             runs: Runs::new(&machine.places),
-            kits: BTreeMap::new(),
+            plugins: BTreeMap::new(),
         };
         attempts.stage_kits(machine)?;
         Ok(attempts)
@@ -158,7 +158,7 @@ impl<'a> Attempts<'a> {
         };
         scope.reach.hosts.clone_from(&node.hosts);
         self.runtime(node).into_iter().for_each(|runtime| runtime.widen(&mut scope));
-        self.kit(job.node).into_iter().for_each(|kit| kit.lend(&mut scope));
+        self.plugin(job.node).into_iter().for_each(|plugin| plugin.share(&mut scope));
         scope
     }
 

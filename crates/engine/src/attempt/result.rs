@@ -2,7 +2,7 @@
 
 use std::io;
 
-use hobble_agents::{AgentError, Setback};
+use hobble_agents::{AgentError, NoReplyCause};
 use hobble_broker::{BrokerError, Finished, StopReason};
 use hobble_journal::{Basis, Checked, Fault, Tokens};
 use hobble_policy::Masker;
@@ -118,10 +118,10 @@ impl From<AgentError> for Failure {
     fn from(error: AgentError) -> Self {
         let cause = match error {
             AgentError::Broker(error) => return error.into(),
-            AgentError::Setback(Setback::UsageLimit { resets }, _) => Cause::UsageLimit { resets },
-            AgentError::Setback(Setback::Outage, _) => Cause::Outage,
-            AgentError::Setback(Setback::OverBudget, _) => Cause::BudgetExceeded,
-            AgentError::Setback(Setback::NoResult, _) => Cause::OutputError,
+            AgentError::NoReply(NoReplyCause::UsageLimit { resets }, _) => Cause::UsageLimit { resets },
+            AgentError::NoReply(NoReplyCause::Outage, _) => Cause::Outage,
+            AgentError::NoReply(NoReplyCause::OverBudget, _) => Cause::BudgetExceeded,
+            AgentError::NoReply(NoReplyCause::NoResult, _) => Cause::OutputError,
             AgentError::Failed(_) => Cause::NonzeroExit,
             _ => Cause::RunError,
         };

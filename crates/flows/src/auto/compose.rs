@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hobble_agents::Kit;
+use hobble_agents::Plugin;
 use hobble_graph::{Node, NodeId, OnFail, Plan, PlannedNode};
 use hobble_policy::RunOptions;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ impl Goal<'_> {
         let (graph, brief) = (plan.graph(), &self.brief);
         let root = self.sites.project().root();
         let subagents = match brief.helpers.subagents && brief.is_for_claude() {
-            true => Kit::users_subagents(self.machine, root).map_err(AutoError::at("your subagents"))?,
+            true => Plugin::users_subagents(self.machine, root).map_err(AutoError::at("your subagents"))?,
             false => BTreeMap::new(),
         };
         let (carried, mut nodes): (Vec<_>, Vec<_>) = self.carrying_nodes().unzip();

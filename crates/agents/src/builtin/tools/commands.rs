@@ -12,13 +12,18 @@ use hobble_guard::Action;
 use hobble_journal::Origin;
 use regex::Regex;
 
-use super::{Failed, Toolbox};
+use super::{ToolError, Toolbox};
 
 const USUAL_SECONDS: u32 = 600;
 const UNSEEN: &str = r"(?is)<script\b.*?</script>|<style\b.*?</style>|<svg\b.*?</svg>|<!--.*?-->";
 
 impl Toolbox<'_, '_> {
-    pub(super) fn run(&self, command: String, seconds: Option<u32>, stop: &Stop) -> Result<String, Failed> {
+    pub(super) fn run(
+        &self,
+        command: String,
+        seconds: Option<u32>,
+        stop: &Stop,
+    ) -> Result<String, ToolError> {
         let ticket = self.session.issue_ticket(ShellCall::new(Origin::Agent, command, self.cwd()))?;
         let (limit, clock) = (Duration::from_secs(seconds.unwrap_or(USUAL_SECONDS).into()), Stop::default());
         let (line, mut output) = (cut_by(&stop.or(&clock))?, Capture::new(Vec::new()));
@@ -40,7 +45,7 @@ impl Toolbox<'_, '_> {
         Ok(format!("{}{dropped}{ending}", String::from_utf8_lossy(&output.kept)))
     }
 
-    pub(super) fn fetch(&self, url: &str, stop: &Stop) -> Result<String, Failed> {
+    pub(super) fn fetch(&self, url: &str, stop: &Stop) -> Result<String, ToolError> {
         let action = Action::Fetch { tool: "WebFetch", url };
         let permit = self.session.admit_tool(ToolCall { origin: Origin::Agent, action, cwd: &self.cwd() })?;
         let (line, mut page) = (cut_by(stop)?, Capture::new(Vec::new()));
@@ -56,17 +61,17 @@ impl Toolbox<'_, '_> {
 
 /// A socket that hangs up when `stop` is triggered, which makes the broker end the command. Only a weak hold
 /// is left with `stop`, since a turn may run more commands than a process has descriptors.
-fn cut_by(stop: &Stop) -> io::Result<Arc<Line>> {
-    let line = Arc::new(Line::new()?);
+fn cut_by(stop: &Stop) -> io::Result<Arc<HangUp>> {
+    let line = Arc::new(HangUp::new()?);
     let theirs = Arc::downgrade(&line);
     stop.on_trigger(move || theirs.upgrade().iter().for_each(|line| line.cut()));
     Ok(line)
 }
 
 /// A socket pair whose hang-up ends a command. The broker watches it for as long as a command runs.
-pub(super) struct Line(UnixStream, UnixStream);
+pub(super) struct HangUp(UnixStream, UnixStream);
 
-impl Line {
+impl HangUp {
     pub(super) fn new() -> io::Result<Self> {
         UnixStream::pair().map(|(ours, watched)| Self(ours, watched))
     }
@@ -76,7 +81,7 @@ impl Line {
     }
 }
 
-impl AsFd for Line {
+impl AsFd for HangUp {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.1.as_fd()
     }

@@ -10,8 +10,8 @@ use globset::{GlobBuilder, GlobMatcher};
 use hobble_guard::Action;
 use similar::TextDiff;
 
-use super::{Failed, MAX_RESULT_BYTES, Toolbox};
-use crate::builtin::Shown;
+use super::{MAX_RESULT_BYTES, ToolError, Toolbox};
+use crate::builtin::ChatUpdate;
 
 pub(super) const CHANGED: &str = "The file is written.";
 const UNREAD: &str = "Read this file before you change it.";
@@ -27,7 +27,7 @@ impl Toolbox<'_, '_> {
         path: &str,
         first: Option<usize>,
         count: Option<usize>,
-    ) -> Result<String, Failed> {
+    ) -> Result<String, ToolError> {
         let path = self.absolute(path);
         let bytes =
             self.permitted(Action::Read { tool: "Read", path: &path }, |permit| Ok(permit.read_file()?))?;
@@ -56,7 +56,7 @@ impl Toolbox<'_, '_> {
         Ok(shown)
     }
 
-    pub(super) fn list(&self, pattern: &str, folder: &str) -> Result<String, Failed> {
+    pub(super) fn list(&self, pattern: &str, folder: &str) -> Result<String, ToolError> {
         let action = Action::Read { tool: "Glob", path: &self.absolute(folder) };
         let (glob, files) = self.permitted(action, |permit| Ok((matcher(pattern)?, permit.list_files()?)))?;
         let mut found = BTreeSet::new();
@@ -69,7 +69,12 @@ impl Toolbox<'_, '_> {
         Ok(lines.chain(files.is_cut.then(|| TOO_MANY.to_owned())).collect())
     }
 
-    pub(super) fn search(&self, pattern: &str, folder: &str, glob: Option<String>) -> Result<String, Failed> {
+    pub(super) fn search(
+        &self,
+        pattern: &str,
+        folder: &str,
+        glob: Option<String>,
+    ) -> Result<String, ToolError> {
         let glob = match glob.unwrap_or_default() {
             glob if glob.contains('/') => glob,
             glob if glob.is_empty() => "**".to_owned(),
@@ -88,7 +93,7 @@ impl Toolbox<'_, '_> {
         })
     }
 
-    pub(super) fn write(&self, path: &str, content: String) -> Result<String, Failed> {
+    pub(super) fn write(&self, path: &str, content: String) -> Result<String, ToolError> {
         let path = self.absolute(path);
         let old = self.seen.lock().get(&path).cloned();
         let text = String::from_utf8_lossy(old.as_deref().unwrap_or_default());
@@ -100,7 +105,13 @@ impl Toolbox<'_, '_> {
         self.replace(Action::Write { tool: "Write", path: &path, content: &content }, &path, old, &content)
     }
 
-    pub(super) fn edit(&self, path: &str, from: &str, to: &str, everywhere: bool) -> Result<String, Failed> {
+    pub(super) fn edit(
+        &self,
+        path: &str,
+        from: &str,
+        to: &str,
+        everywhere: bool,
+    ) -> Result<String, ToolError> {
         let path = self.absolute(path);
         let old = self.seen.lock().get(&path).cloned();
         let edited = || {
@@ -127,13 +138,13 @@ impl Toolbox<'_, '_> {
         path: &Path,
         old: Option<Vec<u8>>,
         new: &str,
-    ) -> Result<String, Failed> {
-        if self.audience.is_some() {
+    ) -> Result<String, ToolError> {
+        if self.ui.is_some() {
             let texts = [&*String::from_utf8_lossy(old.as_deref().unwrap_or_default()), new];
             let [before, after] = texts.map(|text| self.session.masker().mask(text));
             let diff = TextDiff::configure().timeout(TIME_TO_COMPARE).diff_lines(&*before, &*after);
             let name = path.strip_prefix(self.session.workspace()).unwrap_or(path).display();
-            self.show(Shown::Edit(&format!("{name}\n{}", diff.unified_diff().context_radius(2))));
+            self.show(ChatUpdate::Edit(&format!("{name}\n{}", diff.unified_diff().context_radius(2))));
         }
         self.permitted(action, |permit| {
             match (permit.read_file(), &old) {

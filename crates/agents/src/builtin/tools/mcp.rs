@@ -19,14 +19,14 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::commands::Line;
-use super::manual::described;
+use super::commands::HangUp;
+use super::schema::described;
 use super::servers::Log;
-use super::{Failed, Toolbox};
+use super::{ToolError, Toolbox};
 use crate::AgentError;
 use crate::builtin::network::{client_for, wait_for};
-use crate::builtin::transcript::Call;
-use crate::builtin::{Audience, Shown};
+use crate::builtin::transcript::BuiltinCall;
+use crate::builtin::{ChatUi, ChatUpdate};
 
 const TIME_TO_START: Duration = Duration::from_mins(1);
 const TIME_FOR_A_CALL: Duration = Duration::from_mins(10);
@@ -43,7 +43,7 @@ pub(super) struct Connection {
 }
 
 struct Local {
-    line: Arc<Line>,
+    line: Arc<HangUp>,
     errors: Log,
 }
 
@@ -62,7 +62,7 @@ enum Way {
 pub(super) fn connect<'scope, 'env>(
     session: &'env Session<'env>,
     threads: &'scope thread::Scope<'scope, 'env>,
-    audience: Option<&dyn Audience>,
+    ui: Option<&dyn ChatUi>,
     stop: &Stop,
 ) -> Result<Vec<Connection>, AgentError> {
     let (settings, mut ways) = (&session.machine().settings, Vec::new());
@@ -88,9 +88,9 @@ pub(super) fn connect<'scope, 'env>(
             (None, None) => {}
         }
     }
-    if let Some(audience) = audience.filter(|_| !ways.is_empty()) {
+    if let Some(ui) = ui.filter(|_| !ways.is_empty()) {
         let names = Vec::from_iter(ways.iter().map(|(name, ..)| *name)).join(", ");
-        audience.show(Shown::Aside(&format!("Starting MCP servers: {names}. Ctrl-C gives up.")));
+        ui.show(ChatUpdate::Aside(&format!("Starting MCP servers: {names}. Ctrl-C gives up.")));
     }
     let greetings = ways.into_iter().map(|(name, way, local)| async move {
         let greeted = timeout(TIME_TO_START, greet(way)).await;
@@ -128,7 +128,7 @@ fn start<'scope, 'env>(
 ) -> io::Result<(UnixStream, Local)> {
     let ((ours, theirs), (mut errors, log)) = (UnixStream::pair()?, io::pipe()?);
     let stdio = [theirs.try_clone()?.into(), theirs.try_clone()?.into(), OwnedFd::from(log)].map(File::from);
-    let local = Local { line: Line::new()?.into(), errors: Log::default() };
+    let local = Local { line: HangUp::new()?.into(), errors: Log::default() };
     let (line, mut sink, mut failure) = (local.line.clone(), local.errors.clone(), local.errors.clone());
     threads.spawn(move || {
         if let Err(error) = session.run_mcp(&server, &stdio, line.as_fd()) {
@@ -167,7 +167,12 @@ impl Connection {
 }
 
 impl Toolbox<'_, '_> {
-    pub(super) fn call_mcp(&self, server: &Connection, call: &Call, stop: &Stop) -> Result<String, Failed> {
+    pub(super) fn call_mcp(
+        &self,
+        server: &Connection,
+        call: &BuiltinCall,
+        stop: &Stop,
+    ) -> Result<String, ToolError> {
         let (_, tool) = server.tools.iter().find(|(name, _)| *name == call.tool).ok_or("No such tool.")?;
         let arguments = match &call.input {
             Value::Object(arguments) => arguments.clone(),

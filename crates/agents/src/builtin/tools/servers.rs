@@ -11,8 +11,8 @@ use hobble_journal::Origin;
 use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
-use super::commands::Line;
-use super::{Failed, Toolbox};
+use super::commands::HangUp;
+use super::{ToolError, Toolbox};
 
 const MAX_SERVERS: usize = 16;
 const KEPT_BYTES: usize = 16_000;
@@ -20,7 +20,7 @@ const TIME_TO_START: Duration = Duration::from_secs(4);
 const ADDRESS: &str = r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d{2,5})\b";
 
 pub(super) struct Server {
-    line: Arc<Line>,
+    line: Arc<HangUp>,
     log: Log,
 }
 
@@ -72,7 +72,7 @@ impl Log {
 
 impl Toolbox<'_, '_> {
     /// Gives a server's new output, after stopping it if `is_to_stop`.
-    pub(super) fn report_on(&self, id: usize, is_to_stop: bool) -> Result<String, Failed> {
+    pub(super) fn report_on(&self, id: usize, is_to_stop: bool) -> Result<String, ToolError> {
         self.permitted(self.inert("Server"), |_| {
             let servers = self.servers.lock();
             let server = servers.get(id.wrapping_sub(1)).ok_or("There is no server with that id.")?;
@@ -93,11 +93,11 @@ impl Toolbox<'_, '_> {
         command: &str,
         port: Option<u16>,
         stop: &Stop,
-    ) -> Result<String, Failed> {
+    ) -> Result<String, ToolError> {
         if self.running_servers() >= MAX_SERVERS {
             return Err(format!("{MAX_SERVERS} servers are running. Stop one first.").into());
         }
-        let (session, line, log) = (self.session, Arc::new(Line::new()?), Log::default());
+        let (session, line, log) = (self.session, Arc::new(HangUp::new()?), Log::default());
         let ticket = session.issue_ticket(ShellCall::new(Origin::Agent, command, self.cwd()))?;
         session.expect_no_wait(&ticket);
         let id = {
@@ -121,15 +121,14 @@ impl Toolbox<'_, '_> {
             return Err(format!("It {ending}.\n{output}").into());
         }
         let printed = || address.captures_iter(&output).last()?.get(1)?.as_str().parse().ok();
-        let place = match port.or_else(printed).filter(|_| self.audience.is_some() && stop.reason().is_none())
-        {
+        let place = match port.or_else(printed).filter(|_| self.ui.is_some() && stop.reason().is_none()) {
             Some(port) => self.open_to_the_user(port, command)?,
             None => "Only commands in the sandbox reach it.".to_owned(),
         };
         Ok(format!("Server {id} is running. {place}\n{output}"))
     }
 
-    fn open_to_the_user(&self, port: u16, command: &str) -> Result<String, Failed> {
+    fn open_to_the_user(&self, port: u16, command: &str) -> Result<String, ToolError> {
         let published = self.permitted(self.inert("Server"), |permit| Ok(permit.publish(port, command)?));
         match published {
             Ok(true) => {
@@ -137,7 +136,7 @@ impl Toolbox<'_, '_> {
                 Ok(format!("The user can open it at http://localhost:{port}/."))
             }
             Ok(false) => Ok("The user has not opened it to their browser.".to_owned()),
-            Err(Failed::Call(why)) => Ok(format!("The user's browser cannot reach it: {why}")),
+            Err(ToolError::Call(why)) => Ok(format!("The user's browser cannot reach it: {why}")),
             Err(error) => Err(error),
         }
     }

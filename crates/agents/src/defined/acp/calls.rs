@@ -17,12 +17,12 @@ pub(super) struct Calls<'a> {
     session: &'a Session<'a>,
     cwd: &'a Path,
     /// The calls that have not ended, by id.
-    open: HashMap<String, Call<'a>>,
+    open: HashMap<String, OpenCall<'a>>,
 }
 
 /// What is known of an open call. Each message about it gives only a part.
 #[derive(Default)]
-struct Call<'a> {
+struct OpenCall<'a> {
     kind: String,
     title: String,
     input: String,
@@ -105,7 +105,7 @@ impl<'a> Calls<'a> {
     }
 }
 
-impl Call<'_> {
+impl OpenCall<'_> {
     fn take_in(&mut self, news: &Value, cwd: &Path) {
         let (kind, announces) = (text(news, "/kind"), text(news, "/sessionUpdate") == "tool_call");
         self.is_muddled |= announces && self.is_announced

@@ -78,8 +78,8 @@ impl Link {
         }
     }
 
-    pub(super) fn listen(&self, patience: Option<Duration>) -> io::Result<Heard> {
-        match self.incoming.recv_timeout(patience.unwrap_or(Duration::MAX)) {
+    pub(super) fn listen(&self, timeout: Option<Duration>) -> io::Result<Heard> {
+        match self.incoming.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
             Ok(message) => Ok(Heard::Message(message?.into())),
             Err(RecvTimeoutError::Timeout) => Ok(Heard::Nothing),
             Err(RecvTimeoutError::Disconnected) => Ok(Heard::End),

@@ -13,19 +13,19 @@ use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent, Session, Writes};
 use super::Defined;
 use crate::cli::first_words;
 use crate::cli::silence::Silence;
-use crate::{AgentError, Request, Setback, Work};
+use crate::{AgentError, NoReplyCause, Request, WorkResult};
 use link::Link;
-use turn::{Failure, Turn};
+use turn::{Turn, TurnError};
 
 /// How one agent is started.
-pub(super) struct Manner<'a> {
+pub(super) struct Launch<'a> {
     pub(super) guest: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
     /// Whether it may start `git` without a shell.
     pub(super) gets_git: bool,
 }
 
-impl<'a> Manner<'a> {
+impl<'a> Launch<'a> {
     /// The launch of an agent of which hobble knows nothing.
     pub(super) fn any(runtime: &'a Defined, session: &Session) -> Self {
         let guest = runtime.guest(session, Writes::Unasked);
@@ -37,8 +37,8 @@ pub(super) fn work(
     runtime: &Defined,
     session: &Session,
     request: &Request,
-    Manner { guest, args, gets_git }: Manner,
-) -> Work {
+    Launch { guest, args, gets_git }: Launch,
+) -> WorkResult {
     let (silence, mut cost_usd) = (Silence::new(runtime.settings.common.silence()), Some(0.0));
     let args = [runtime.program.args.clone(), args].concat();
     let reply = session.run_external_agent(guest, |sandbox| {
@@ -47,7 +47,7 @@ pub(super) fn work(
             || hold(runtime, session, sandbox, &silence, args, request, &mut cost_usd),
         )
     });
-    Work { reply, cost_usd, tokens: None }
+    WorkResult { reply, cost_usd, tokens: None }
 }
 
 fn hold(
@@ -73,16 +73,16 @@ fn hold(
     });
     let explain = |error: &str| runtime.explain(error.trim_end(), sandbox);
     reply.map_err(|failure| match failure {
-        Failure::Reported(error) => explain(&error),
-        Failure::Ended => explain(&format!("it ended with no result. {}", complaint.trim())),
-        Failure::NoReply(why) => runtime.set_back(Setback::NoResult, why),
-        Failure::Link(error) if error.kind() == io::ErrorKind::TimedOut => {
-            runtime.set_back(Setback::Outage, error)
+        TurnError::Reported(error) => explain(&error),
+        TurnError::Ended => explain(&format!("it ended with no result. {}", complaint.trim())),
+        TurnError::NoReply(why) => runtime.no_reply(NoReplyCause::NoResult, why),
+        TurnError::Link(error) if error.kind() == io::ErrorKind::TimedOut => {
+            runtime.no_reply(NoReplyCause::Outage, error)
         }
-        Failure::Link(error) => runtime.set_back(
-            Setback::NoResult,
+        TurnError::Link(error) => runtime.no_reply(
+            NoReplyCause::NoResult,
             format!("{error}\nhint: its `args` must make it speak the Agent Client Protocol"),
         ),
-        Failure::Broker(error) => error.into(),
+        TurnError::Broker(error) => error.into(),
     })
 }

@@ -22,7 +22,7 @@ const MAX_OPEN_CALLS: usize = 1000;
 const WAIT_FOR_PATH: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum TurnError {
     /// The agent's own error.
     #[error("{0}")]
     Reported(String),
@@ -54,11 +54,14 @@ impl<'a> Turn<'a> {
         Self { link, silence, calls, unanswered: Vec::new(), reply: String::new(), cost_usd: Some(0.0) }
     }
 
-    pub(super) fn take(&mut self, &Request { prompt, cwd, model, .. }: &Request) -> Result<String, Failure> {
+    pub(super) fn take(
+        &mut self,
+        &Request { prompt, cwd, model, .. }: &Request,
+    ) -> Result<String, TurnError> {
         let client = json!({"name": "hobble", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
         if self.call(GREET, hello)?.get("protocolVersion") != Some(&json!(VERSION)) {
-            return Err(Failure::Reported(format!("it does not speak version {VERSION} of the protocol")));
+            return Err(TurnError::Reported(format!("it does not speak version {VERSION} of the protocol")));
         }
         let opened = self.call("session/new", json!({"cwd": cwd.to_string_lossy(), "mcpServers": []}))?;
         let id = opened.get("sessionId");
@@ -76,23 +79,23 @@ impl<'a> Turn<'a> {
         let prompt = json!({"sessionId": id, "prompt": [{"type": "text", "text": prompt}]});
         match text(&self.call("session/prompt", prompt)?, "/stopReason") {
             "end_turn" if self.reply.trim().is_empty() => {
-                Err(Failure::NoReply("it ended its turn with no reply".to_owned()))
+                Err(TurnError::NoReply("it ended its turn with no reply".to_owned()))
             }
             "end_turn" => Ok(std::mem::take(&mut self.reply)),
-            other => Err(Failure::NoReply(format!("it stopped before its reply, for `{other}`"))),
+            other => Err(TurnError::NoReply(format!("it stopped before its reply, for `{other}`"))),
         }
     }
 
     /// Sends a request, and serves the agent until it responds.
-    fn call(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
+    fn call(&mut self, method: &str, params: Value) -> Result<Value, TurnError> {
         let awaited = self.link.request(method, params)?;
         loop {
-            let patience = (!self.unanswered.is_empty()).then_some(WAIT_FOR_PATH);
-            let heard = self.link.listen(patience.or((method == GREET).then_some(WAIT_FOR_GREETING)))?;
+            let timeout = (!self.unanswered.is_empty()).then_some(WAIT_FOR_PATH);
+            let heard = self.link.listen(timeout.or((method == GREET).then_some(WAIT_FOR_GREETING)))?;
             let has_waited = matches!(heard, Heard::Nothing);
             match heard {
-                Heard::End => return Err(Failure::Ended),
-                Heard::Nothing if patience.is_none() => {
+                Heard::End => return Err(TurnError::Ended),
+                Heard::Nothing if timeout.is_none() => {
                     return Err(
                         io::Error::other(format!("it did not answer within {WAIT_FOR_GREETING:?}")).into()
                     );
@@ -109,7 +112,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn take_in(&mut self, Message { id, method, params, .. }: Message) -> Result<(), Failure> {
+    fn take_in(&mut self, Message { id, method, params, .. }: Message) -> Result<(), TurnError> {
         match (method.as_deref(), id) {
             (Some("session/update"), None) => self.update(params.get("update").unwrap_or_default())?,
             (Some("session/request_permission"), Some(id)) => {
@@ -121,11 +124,11 @@ impl<'a> Turn<'a> {
         }
         match self.calls.count().max(self.unanswered.len()) {
             ..=MAX_OPEN_CALLS => Ok(()),
-            _ => Err(Failure::NoReply(format!("it has over {MAX_OPEN_CALLS} calls open at once"))),
+            _ => Err(TurnError::NoReply(format!("it has over {MAX_OPEN_CALLS} calls open at once"))),
         }
     }
 
-    fn update(&mut self, update: &Value) -> Result<(), Failure> {
+    fn update(&mut self, update: &Value) -> Result<(), TurnError> {
         match text(update, "/sessionUpdate") {
             "agent_message_chunk" => self.reply += text(update, "/content/text"),
             "tool_call" => {
@@ -141,11 +144,11 @@ impl<'a> Turn<'a> {
         }
         match self.reply.len() {
             ..=MAX_REPLY_BYTES => Ok(()),
-            _ => Err(Failure::NoReply("its reply is over the limit of 16 MiB".to_owned())),
+            _ => Err(TurnError::NoReply("its reply is over the limit of 16 MiB".to_owned())),
         }
     }
 
-    fn answer(&mut self, has_waited: bool) -> Result<(), Failure> {
+    fn answer(&mut self, has_waited: bool) -> Result<(), TurnError> {
         for (id, request) in std::mem::take(&mut self.unanswered) {
             let call = text(&request, "/toolCall/toolCallId");
             if self.calls.lacks_a_path(call) && !has_waited {
@@ -165,10 +168,10 @@ impl<'a> Turn<'a> {
     }
 }
 
-fn reported(error: &Value) -> Failure {
+fn reported(error: &Value) -> TurnError {
     let more = error.get("data").filter(|data| data.as_object().is_none_or(|fields| !fields.is_empty()));
     let more = more.map(|data| format!(" {data}")).unwrap_or_default();
-    Failure::Reported(format!("{}{more}", text(error, "/message")))
+    TurnError::Reported(format!("{}{more}", text(error, "/message")))
 }
 
 pub(super) fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {

@@ -24,7 +24,7 @@ use super::hooks::Hooks;
 use super::{CLAUDE, Claude, MANAGED_FOLDER, OWN_FILES, relayed};
 use crate::cli::arguments::Arguments;
 use crate::cli::{self, first_words, instructions};
-use crate::{AgentError, Interactive, Request, Runtime, Work, tools};
+use crate::{AgentError, Interactive, Request, Runtime, WorkResult, tools};
 use arguments::OPTIONS;
 use folder::Folder;
 use hook::Hook;
@@ -42,7 +42,7 @@ const SWITCHED_BACK_ON: [&str; 4] = [
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
 ];
 
-pub struct EverydayClaude {
+pub struct InteractiveClaude {
     claude: Claude,
     folder: Folder,
     arguments: Arguments,
@@ -57,7 +57,7 @@ struct Staged {
     left_out: Vec<String>,
 }
 
-impl EverydayClaude {
+impl InteractiveClaude {
     pub fn find(
         machine: &Machine,
         workspace: &Workspace,
@@ -71,7 +71,7 @@ impl EverydayClaude {
             let why = "`hobble claude` needs a sandbox, to put its hook where the CLI cannot lose it";
             return Err(AgentError::Failed(format!("{why}\nhint: unset HOBBLE_SANDBOX")));
         }
-        super::proof::require_for_every_day(machine, &claude.program, stop)?;
+        super::proof::require_interactive(machine, &claude.program, stop)?;
         Ok(Self { claude, folder: Folder::open(machine, workspace.root(), cwd)?, arguments })
     }
 
@@ -163,7 +163,7 @@ impl EverydayClaude {
                 Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
                 None => relayed::handle(session, &call, caller, &advisory, &hook.calls.env_file),
             };
-        let tools = format!("--tools={}", tools::everyday_names().collect::<Vec<_>>().join(","));
+        let tools = format!("--tools={}", tools::interactive_names().collect::<Vec<_>>().join(","));
         let own = ["--setting-sources=user", "--strict-mcp-config", &tools].map(str::to_owned);
         sandbox.serve_relay(handle, || {
             // A policy that hobble cannot see, such as one from the vendor's servers, could displace the hook.
@@ -200,7 +200,7 @@ fn run_quietly(
     })
 }
 
-impl Interactive for EverydayClaude {
+impl Interactive for InteractiveClaude {
     const NAME: &'static str = "claude";
 
     fn widen(&self, scope: &mut Scope) {
@@ -208,7 +208,7 @@ impl Interactive for EverydayClaude {
         self.folder.widen(scope);
     }
 
-    fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
+    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
         self.contain(session, cwd, |session, sandbox, own| {
             Ok(session.attend(sandbox, [own, self.arguments.passed.clone()].concat(), cwd)?)
         })
@@ -223,11 +223,12 @@ impl Runtime for Rehearsal {
         "claude"
     }
 
-    fn work(&self, session: &mut Session, &Request { prompt, cwd, .. }: &Request) -> Work {
+    fn work(&self, session: &mut Session, &Request { prompt, cwd, .. }: &Request) -> WorkResult {
         let mut rehearse = || {
             let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
-            let everyday = EverydayClaude { claude: self.0.clone(), folder, arguments: Arguments::default() };
-            everyday.contain(session, cwd, |session, sandbox, own| {
+            let interactive =
+                InteractiveClaude { claude: self.0.clone(), folder, arguments: Arguments::default() };
+            interactive.contain(session, cwd, |session, sandbox, own| {
                 // Not as the prompt, which on this route is the user's own and is meant to be interpreted.
                 let task = ["-p", "go", "--append-system-prompt", prompt].map(str::to_owned);
                 let (process, _, output, _errors) = sandbox.spawn([own, task.into()].concat(), cwd)?;
@@ -238,6 +239,6 @@ impl Runtime for Rehearsal {
                 }
             })
         };
-        Work::free(rehearse())
+        WorkResult::free(rehearse())
     }
 }

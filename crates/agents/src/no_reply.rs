@@ -29,7 +29,7 @@ const JUST_NOW: SignedDuration = SignedDuration::from_mins(30);
 
 /// Why an agent gave no reply, where that is more than "it failed".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setback {
+pub enum NoReplyCause {
     UsageLimit {
         resets: Option<Timestamp>,
     },
@@ -39,7 +39,7 @@ pub enum Setback {
     NoResult,
 }
 
-impl Setback {
+impl NoReplyCause {
     pub(crate) fn in_words(error: &str, settings: &RuntimeSettings, now: &ZonedDateTime) -> Option<Self> {
         let lower = error.to_lowercase();
         let says = |known: &[&str], added: &[String]| {
@@ -87,13 +87,13 @@ fn on_the_clock(error: &str, now: &ZonedDateTime) -> Option<Timestamp> {
 mod tests {
     use super::*;
 
-    fn read(error: &str) -> Option<Setback> {
+    fn read(error: &str) -> Option<NoReplyCause> {
         let settings = RuntimeSettings {
             limit_phrases: vec!["Kontingent * erschöpft".into(), " ".into()],
             outage_phrases: vec!["gateway is asleep".into()],
             ..RuntimeSettings::default()
         };
-        Setback::in_words(error, &settings, &"2026-12-25T22:10:20+01:00[Europe/Berlin]".parse().unwrap())
+        NoReplyCause::in_words(error, &settings, &"2026-12-25T22:10:20+01:00[Europe/Berlin]".parse().unwrap())
     }
 
     #[test]
@@ -114,7 +114,11 @@ mod tests {
             ("KONTINGENT für heute ERSCHÖPFT", ""),
         ] {
             assert_eq!(resets.is_empty(), resets.parse::<Timestamp>().is_err());
-            assert_eq!(read(error), Some(Setback::UsageLimit { resets: resets.parse().ok() }), "{error}");
+            assert_eq!(
+                read(error),
+                Some(NoReplyCause::UsageLimit { resets: resets.parse().ok() }),
+                "{error}"
+            );
         }
     }
 
@@ -126,7 +130,7 @@ mod tests {
             "Connection failed: error sending request",
             "The gateway is asleep",
         ] {
-            assert_eq!(read(error), Some(Setback::Outage), "{error}");
+            assert_eq!(read(error), Some(NoReplyCause::Outage), "{error}");
         }
         for error in ["Context limit reached", "unexpected status 401 Unauthorized", "not your usage limit"] {
             assert_eq!(read(error), None, "{error}");

@@ -13,7 +13,7 @@ use hobble_sandbox::{Content, Mount, Use};
 use sha2::{Digest, Sha256};
 
 use super::CLAUDE;
-use crate::cli::shown::Shown;
+use crate::cli::visible::VisibleParts;
 use crate::cli::{files_under, lists};
 
 pub(super) const AT: &str = "/run/hobble/kit";
@@ -25,12 +25,12 @@ const MAX_BYTES: u64 = 64 << 20;
 const SUBAGENT_KEYS: &str = "description disallowedTools effort maxTurns model name tools";
 
 /// The subagents and skills, in a folder that is named by the SHA-256 of what it holds.
-pub struct Kit {
+pub struct Plugin {
     folder: PathBuf,
     digest: String,
 }
 
-impl Kit {
+impl Plugin {
     /// Takes the one in `parent` if an earlier process of this run made it. Also names what was left out.
     pub fn stage(machine: &Machine, workspace: &Path, parent: &Path) -> io::Result<(Self, Vec<String>)> {
         let mut left_out = Vec::new();
@@ -85,7 +85,7 @@ impl Kit {
     }
 
     /// Shares the folder with a node, so that commands can run a skill's scripts, and file tools read its pages.
-    pub fn lend(&self, scope: &mut Scope) {
+    pub fn share(&self, scope: &mut Scope) {
         scope.for_commands.push(self.mount(Use::Anything));
         scope.lent.read.push(AT.into());
     }
@@ -169,7 +169,7 @@ fn find(machine: &Machine, workspace: &Path) -> io::Result<(Sources, Vec<String>
     if !folders.iter().any(|(owner, kind, _)| owner.join(kind).exists()) {
         return Ok(Default::default());
     }
-    let mut shown = Shown::open(&CLAUDE, machine, &own, workspace)?;
+    let mut shown = VisibleParts::open(&CLAUDE, machine, &own, workspace)?;
     for (owner, kind, at) in folders {
         let is_projects = [&project, &projects_shared].contains(&owner);
         if shown.source(&owner.join(kind), is_projects).is_some() {

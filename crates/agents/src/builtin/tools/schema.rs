@@ -12,7 +12,7 @@ use crate::builtin::helpers::Role;
 use crate::cli::items;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) enum Order {
+pub(super) enum ToolInput {
     /// Read a text file, with line numbers. `offset` is the first line, and `limit` how many.
     Read { file_path: String, offset: Option<usize>, limit: Option<usize> },
     /// List the files below the folder `path` that fit `pattern`, such as `*`, or `src/**/*.rs`.
@@ -72,13 +72,13 @@ impl Task {
     }
 }
 
-/// Each variant of [`Order`] as a tool, with its name.
+/// Each variant of [`ToolInput`] as a tool, with its name.
 pub(super) fn tools() -> Vec<(String, Tool)> {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     let schema = settings
         .with_transform(RecursiveTransform(simplify))
         .into_generator()
-        .into_root_schema_for::<Order>();
+        .into_root_schema_for::<ToolInput>();
     let tool = |variant: &Value| {
         let (name, input) = variant.get("properties")?.as_object()?.iter().next()?;
         Some(described(name, &variant.get("description")?.as_str()?.replace('\n', " "), input.clone()))

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use hobble_agents::{Audience, Shown};
+use hobble_agents::{ChatUi, ChatUpdate};
 use hobble_broker::{Stop, StopReason, User};
 use hobble_journal::{Answer, Event, Question, Record};
 use hobble_policy::printable;
@@ -18,7 +18,7 @@ use crate::terminal::{Progress, Questions, Terminal, leave_by_signal};
 
 const MAX_DIFF_LINES: usize = 60;
 
-pub(super) struct Attendant {
+pub(super) struct TerminalUi {
     pub(super) terminal: Terminal,
     /// Ends the conversation.
     pub(super) end: Stop,
@@ -35,7 +35,7 @@ pub(super) struct Attendant {
     unshown: Mutex<String>,
 }
 
-impl Attendant {
+impl TerminalUi {
     pub(super) fn new(questions: Questions) -> io::Result<Self> {
         let (end, turn) = (Stop::default(), Arc::new(Mutex::new(None::<Stop>)));
         let (mut signals, leave) = (Signals::new([SIGINT, SIGTERM, SIGHUP])?, leave_by_signal());
@@ -101,7 +101,7 @@ impl Attendant {
     }
 }
 
-impl User for Attendant {
+impl User for TerminalUi {
     fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
         let _asking = held(&self.asking);
         self.stop_waiting();
@@ -127,20 +127,20 @@ impl User for Attendant {
     }
 }
 
-impl Audience for Attendant {
-    fn show(&self, shown: Shown) {
+impl ChatUi for TerminalUi {
+    fn show(&self, shown: ChatUpdate) {
         self.stop_waiting();
         let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
         let pieces = match shown {
-            Shown::Words(words) => held(&self.markdown).push(words),
-            Shown::EndOfWords => held(&self.markdown).finish(),
-            Shown::Aside(text) => return aside(&Colour::Dim.on(&stderr, printable(text).trim_end())),
-            Shown::Waiting if stderr.is_terminal() => {
+            ChatUpdate::Words(words) => held(&self.markdown).push(words),
+            ChatUpdate::EndOfWords => held(&self.markdown).finish(),
+            ChatUpdate::Aside(text) => return aside(&Colour::Dim.on(&stderr, printable(text).trim_end())),
+            ChatUpdate::Waiting if stderr.is_terminal() => {
                 self.is_waiting.store(true, Ordering::SeqCst);
                 return drop(stderr.write_all(Colour::Dim.on(&stderr, "working…").as_bytes()));
             }
-            Shown::Waiting => return,
-            Shown::Edit(diff) => {
+            ChatUpdate::Waiting => return,
+            ChatUpdate::Edit(diff) => {
                 show_diff(diff.lines().take(MAX_DIFF_LINES));
                 let rest = Vec::from_iter(diff.lines().skip(MAX_DIFF_LINES));
                 if !rest.is_empty() {

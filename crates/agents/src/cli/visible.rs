@@ -14,7 +14,7 @@ use super::{Cli, lists};
 
 const MAX_LINK_DEPTH: usize = 4;
 
-pub(crate) struct Shown {
+pub(crate) struct VisibleParts {
     /// The CLI's folder, with links resolved.
     pub(crate) path: PathBuf,
     pub(crate) left_out: Vec<String>,
@@ -28,7 +28,7 @@ pub(crate) struct Shown {
     hidden: Vec<PathBuf>,
 }
 
-impl Shown {
+impl VisibleParts {
     pub(crate) fn open(cli: &Cli, machine: &Machine, path: &Path, workspace: &Path) -> io::Result<Self> {
         create_private_dir(path)?;
         let path = path.canonicalize()?;
@@ -129,7 +129,7 @@ impl Shown {
     }
 
     /// Commands get the scripts of skills and hooks, also under the folder's `usual` name in HOME.
-    pub(crate) fn lend(&self, scope: &mut Scope, usual: &str) {
+    pub(crate) fn share(&self, scope: &mut Scope, usual: &str) {
         scope.for_commands.extend(self.read_only(Use::Anything));
         let usual = self.home.join(usual);
         if usual.is_symlink() && usual.canonicalize().is_ok_and(|real| real == self.path) {

@@ -12,7 +12,7 @@ use hobble_sandbox::{Content, Mount, Use};
 
 use crate::claude::CLAUDE;
 use crate::claude::personal;
-use crate::cli::shown::{Shown, is_loose};
+use crate::cli::visible::{VisibleParts, is_loose};
 
 /// A project's are shown among the user's, since the CLI would load them only along with its settings.
 const OF_BOTH: [&str; 4] = ["agents", "commands", "output-styles", "skills"];
@@ -29,14 +29,14 @@ pub(super) struct Folder {
     pub(super) memory: PathBuf,
     home: PathBuf,
     workspace: PathBuf,
-    pub(super) shown: Shown,
+    pub(super) shown: VisibleParts,
     lasting: Vec<PathBuf>,
 }
 
 impl Folder {
     pub(super) fn open(machine: &Machine, workspace: &Path, cwd: &Path) -> io::Result<Self> {
         let (home, state_file) = (machine.places.home.clone(), personal::state_file(machine));
-        let shown = Shown::open(&CLAUDE, machine, &personal::folder(machine), workspace)?;
+        let shown = VisibleParts::open(&CLAUDE, machine, &personal::folder(machine), workspace)?;
         let path = shown.path.clone();
         let of_project = |folder: &Path| path.join("projects").join(project_name(folder));
         let mut folder = Self {
@@ -104,7 +104,7 @@ impl Folder {
 
     /// Commands get the scripts of skills and hooks. File tools get those, and the CLI's notes.
     pub(super) fn widen(&self, scope: &mut Scope) {
-        self.shown.lend(scope, ".claude");
+        self.shown.share(scope, ".claude");
         scope.lent.read.push(self.transcripts.clone());
         scope.lent.write.extend([self.memory.clone(), self.path.join("plans")]);
     }

@@ -16,10 +16,10 @@ use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
 use serde_json::json;
 
-use super::calls::{Attended, Calls};
+use super::calls::{Calls, InteractiveState};
 use super::{CODEX, Codex, INSTRUCTION_FILES, NO_FILES, UNCONFINED, config, own_folder, relayed};
 use crate::cli::arguments::Arguments;
-use crate::cli::shown::{Shown, is_loose};
+use crate::cli::visible::{VisibleParts, is_loose};
 use crate::cli::{self, instructions, lists};
 use crate::{AgentError, Interactive, Runtime};
 use arguments::OPTIONS;
@@ -31,17 +31,17 @@ const SHOWN_WHOLE: [&str; 6] = ["bin", "hooks", HOOKS_FILE, "prompts", "scripts"
 const HOOKS_FILE: &str = "hooks.json";
 const PROFILE_ENDING: &str = ".config.toml";
 
-pub struct EverydayCodex {
+pub struct InteractiveCodex {
     codex: Codex,
     arguments: Arguments,
-    folder: Shown,
+    folder: VisibleParts,
     settings: Settings,
     /// The user's own instructions, from their `AGENTS.md`.
     instructions: String,
     conversations: Conversations,
 }
 
-impl EverydayCodex {
+impl InteractiveCodex {
     pub fn find(
         machine: &Machine,
         workspace: &Workspace,
@@ -50,7 +50,7 @@ impl EverydayCodex {
         stop: &Stop,
     ) -> Result<Self, AgentError> {
         let arguments = OPTIONS.check(args)?;
-        let mut folder = Shown::open(&CODEX, machine, &own_folder(machine), workspace.root())?;
+        let mut folder = VisibleParts::open(&CODEX, machine, &own_folder(machine), workspace.root())?;
         let path = folder.path.clone();
         let mut settings = Settings::default();
         for entry in fs::read_dir(&path)? {
@@ -125,21 +125,21 @@ impl EverydayCodex {
     }
 }
 
-impl Interactive for EverydayCodex {
+impl Interactive for InteractiveCodex {
     const NAME: &'static str = "codex";
 
     fn widen(&self, scope: &mut Scope) {
         self.codex.widen(scope);
-        self.folder.lend(scope, ".codex");
+        self.folder.share(scope, ".codex");
     }
 
-    fn attend(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
+    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
         let greeting = cli::greeting(session, &self.left_out(session, cwd))?;
         let sandbox = session.start_agent_sandbox(self.needs(session, cwd)?, NO_FILES.as_ref())?;
         let (session, servers) = (&*session, &self.settings.servers);
         let is_ephemeral = self.arguments.passed.iter().any(|arg| arg == "--ephemeral");
-        let attended = Attended { greeting: Some(greeting).into(), is_ephemeral };
-        let (calls, advisory) = (Calls::attended(session, attended), self.settings.advisory_commands());
+        let interactive = InteractiveState { greeting: Some(greeting).into(), is_ephemeral };
+        let (calls, advisory) = (Calls::interactive(session, interactive), self.settings.advisory_commands());
         let notify_failed = Once::new();
         let handle =
             |call: RelayCall, caller: BorrowedFd| match servers.iter().find(|s| s.is_started_by(&call)) {

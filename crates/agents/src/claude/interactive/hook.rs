@@ -23,14 +23,14 @@ enum Event {
     Setup,
     SessionStart,
     UserPromptSubmit,
-    PreToolUse(Call),
+    PreToolUse(ToolUse),
     PostToolUse { tool_use_id: String, tool_response: Value },
     PostToolUseFailure { tool_use_id: String, error: String },
     Stop,
 }
 
 #[derive(Deserialize)]
-struct Call {
+struct ToolUse {
     tool_name: String,
     tool_input: Input,
     tool_use_id: String,
@@ -124,8 +124,8 @@ impl Hook<'_> {
         Ok(json!({}))
     }
 
-    fn before(&self, call: Call) -> Result<Value, Box<dyn std::error::Error>> {
-        let Call {
+    fn before(&self, call: ToolUse) -> Result<Value, Box<dyn std::error::Error>> {
+        let ToolUse {
             tool_name: tool,
             tool_input: mut input,
             tool_use_id: id,
