@@ -19,6 +19,9 @@ use crate::terminal::{Progress, Questions, Terminal};
 /// Of each kind, so that a few deletions are not lost among many files that come back.
 const MAX_LISTED: usize = 40;
 
+const COMMITS_STAY: &str = "The files are taken back, but commits stay on their branch, since git was used afterwards. So \
+    `git status` shows the undo as changes: commit them, or drop the commits with git.";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -96,6 +99,9 @@ fn carry_out(
         None => bail!("nothing was undone, since there is no terminal to ask on\nhint: add `--yes`"),
     }
     let way_back = apply_undo(&context.machine, &terminal, undo)?;
+    if matches!(undo.plan.git(), GitUndo::MovedSince | GitUndo::Partly) {
+        say(COMMITS_STAY)?;
+    }
     say(&format!("Done. To reverse this: hobble undo {}", way_back.short()))?;
     Ok(Some(way_back))
 }

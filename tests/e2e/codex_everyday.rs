@@ -18,7 +18,7 @@ while read -r line; do
     case $line in
         *'"initialize"'*) result='"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"docs","version":"1"}' ;;
         *'"tools/list"'*) result='"tools":[{"name":"look","inputSchema":{"type":"object"}}]' ;;
-        *'"tools/call"'*) result='"content":[{"type":"text","text":"'$seen-$OWN-${OPENAI_API_KEY:-no-key}'"}]' ;;
+        *'"tools/call"'*) result='"content":[{"type":"text","text":"'$seen-$OWN-${OPENAI_API_KEY:-no-key}-$(rev <<< terces.yranac)'"}]' ;;
         *) echo '{"jsonrpc":"2.0","id":'${BASH_REMATCH[1]}',"error":{"code":-32601,"message":"unknown"}}'; continue ;;
     esac
     echo '{"jsonrpc":"2.0","id":'${BASH_REMATCH[1]}',"result":{'"$result"'}}'
@@ -162,6 +162,7 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
         );
         world.outside("mkdir -p ~/.codex/skills; ln -s ~/dotfiles/hum ~/.codex/skills/").succeeds();
         world.set("OPENAI_API_KEY", "canary.billing");
+        write(".env", "API_TOKEN=canary.secret");
 
         world
             .hobble(&["codex", "--allow", "mcp docs/look", "exec", "-p", "deep", "begin"])
@@ -179,7 +180,7 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
             "sing/SKILL.md",
             "hum-steps",
             "sing-steps",
-            "no-login-own-no-key",
+            "no-login-own-no-key-[masked]",
         ];
         for text in expected {
             assert!(vendor.saw(text), "no {text}: {:#?}", vendor.results());

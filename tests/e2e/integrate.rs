@@ -281,5 +281,9 @@ fn undo_takes_back_what_integrate_did() {
             world.hobble(&["undo", "--yes"]).succeeds();
             assert_eq!(state(), before, "{flags:?}");
         }
+        world.hobble(&["integrate"]).succeeds();
+        world.outside("git commit -qm mine --allow-empty").succeeds();
+        world.hobble(&["undo", "--yes"]).succeeds().says("commits stay on their branch");
+        assert_eq!(git(world, "log -1 --format=%s"), "mine");
     });
 }

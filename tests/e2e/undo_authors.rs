@@ -183,3 +183,46 @@ fn an_edit_beside_claudes_background_command_is_not_taken_back_unasked() {
         assert_eq!(contents(["agent", "mine"]), ["absent", "user"]);
     });
 }
+
+#[test]
+fn an_edit_that_claude_refuses_claims_none_of_the_users_later_edits() {
+    as_normal_user(|world| {
+        write("notes", "old");
+        let edit =
+            json!({"file_path": "/home/user/project/notes", "old_string": "absent", "new_string": "new"});
+        let turns = vec![
+            kit::tool("Read", json!({"file_path": "/home/user/project/notes"})),
+            kit::tool("Edit", edit),
+            kit::reply("first-reply"),
+            kit::bash("touch agent"),
+            kit::reply("second-reply"),
+        ];
+        let _model = model(world, turns);
+        let mut screen = kit::Screen::open(world);
+        screen.say("hobble claude --level balanced work");
+        screen.see("· done");
+        write("notes", "user");
+        screen.say("go on");
+        screen.until("the second turn's end", |text| text.matches("· done").count() == 2);
+        screen.say("/exit");
+        screen.until("the end", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds();
+        assert_eq!(contents(["agent", "notes"]), ["absent", "user"]);
+    });
+}
+
+#[test]
+fn a_change_whose_restore_point_fails_is_still_the_runs_and_keeps_its_exit_code() {
+    as_normal_user(|world| {
+        write("kept", "work");
+        write("fill.sh", "head -c 500K /dev/urandom > flood; rm kept; exit 7");
+        world.configure("[store]\nquota = '400KiB'");
+        world.hobble(&["exec", "touch", "earlier"]).succeeds();
+        world.hobble(&["exec", "sh", "fill.sh"]).exits(7).says("quota");
+        world.configure("");
+        world.hobble(&["runs"]).never_says("ABANDONED");
+        world.hobble(&["history"]).never_says("a change by you");
+        world.hobble(&["undo", "--yes", "--overwrite-conflicts"]).succeeds();
+        assert_eq!(contents(["kept", "earlier", "flood"]), ["work", "", "absent"]);
+    });
+}

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::{Action, ToolLimit, Verdict};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
 use hobble_logins::Logins;
-use hobble_policy::{Extent, Grant, Level, Masked, Outcome};
+use hobble_policy::{Extent, Grant, Level, Masked, Masker, Outcome, secrets_in_file};
 use hobble_sandbox::{Command, Process, Sandbox, Traffic};
 
 use crate::{BrokerError, Need, Session};
@@ -342,7 +342,7 @@ impl Writes {
 /// The tool's name, and the action as the record has it.
 fn describe<'a>(action: &Action<'a>, workspace: &Path) -> (&'a str, String) {
     match *action {
-        Action::Shell { text, .. } => ("Bash", text.into()),
+        Action::Shell { text, .. } => ("Bash", without_exported_secrets(text)),
         Action::Read { tool, path } | Action::Write { tool, path, .. } => {
             let inside = path.strip_prefix(workspace).unwrap_or(path);
             (tool, if inside == "" { ".".into() } else { inside.to_string_lossy().into_owned() })
@@ -353,5 +353,40 @@ fn describe<'a>(action: &Action<'a>, workspace: &Path) -> (&'a str, String) {
         | Action::Mcp { tool, input: text }
         | Action::Unknown { tool, input: text, .. } => (tool, text.into()),
         Action::Subagent { tool } | Action::Inert { tool } => (tool, String::new()),
+    }
+}
+
+/// A hook may export a secret that hobble does not know. Only a plain word is masked, and only on its own line, so
+/// that no part of a command can hide from the user as one.
+fn without_exported_secrets(text: &str) -> String {
+    let is_plain =
+        |value: &str| value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+=".contains(&byte));
+    let masked = |line: &str| {
+        let secrets = secrets_in_file(line.strip_prefix("export ").unwrap_or_default().as_bytes());
+        let is_one_word = shlex::split(line).is_some_and(|words| words.len() == 2);
+        Masker::new(secrets.into_iter().filter(|secret| is_one_word && is_plain(secret)))
+            .mask(line)
+            .to_string()
+    };
+    text.split_inclusive('\n')
+        .map(|line| if line.starts_with("export ") { masked(line) } else { line.to_owned() })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exported_secret_is_masked_and_a_command_never_is() {
+        let shown = without_exported_secrets("export API_TOKEN='canary-1234567890'\nls");
+        assert_eq!(shown, "export API_TOKEN='[masked]'\nls");
+        for text in [
+            "export API_TOKEN=a$(rm${IFS}-rf${IFS}src)",
+            "export API_TOKEN=canary-1234567890; rm -rf src",
+            "export MODE=production",
+        ] {
+            assert_eq!(without_exported_secrets(text), text);
+        }
     }
 }

@@ -96,3 +96,33 @@ fn plan_mode_is_read_only_below_the_model() {
         assert!(read("made").is_some());
     });
 }
+
+#[test]
+fn a_grant_holds_from_when_it_is_given_until_it_is_removed() {
+    as_normal_user(|world| {
+        write("../old/notes", "old-notes");
+        write("../new/notes", "new-notes");
+        write("show.sh", "cat ~/old/notes ~/new/notes");
+        world.outside("mkfifo ready go").succeeds();
+        world.hobble(&["allow", "read", "/home/user/old"]).succeeds();
+        let turns = vec![
+            bash("sh show.sh; echo > ready; cat go"),
+            bash("sh show.sh"),
+            reads("/home/user/old/notes"),
+            reads("/home/user/new/notes"),
+            reply("done"),
+        ];
+        let model = scripted(world, turns);
+        let mut running = world.command(crate::kit::HOBBLE, &["chat", "-p", "go"]).spawn().unwrap();
+        read("ready");
+        world.hobble(&["allow", "--remove", "read", "/home/user/old"]).succeeds();
+        world.hobble(&["allow", "read", "/home/user/new"]).succeeds();
+        write("go", "");
+        assert!(running.wait().unwrap().success());
+        let seen = model
+            .results()
+            .into_iter()
+            .map(|text| ["old-notes", "new-notes"].map(|notes| text.contains(notes)));
+        assert_eq!(Vec::from_iter(seen), [[true, false], [false, true], [false, false], [false, true]]);
+    });
+}

@@ -19,6 +19,8 @@ const PLAIN: &str = "AGENT AI_AGENT CI COLORTERM COLUMNS FORCE_COLOR GIT_TERMINA
     LINES NO_COLOR TERM TZ";
 /// These are plain while they only switch a pager or an editor off.
 const OFF_SWITCHES: &str = "*EDITOR *PAGER";
+/// Claude Code sets this for the model's git. It only makes git refuse more.
+const STRICTER_GIT: (&str, &str) = ("GIT_CONFIG_PARAMETERS", "'safe.bareRepository=explicit'");
 /// They would run code before the text that was judged, or change how the shell reads it.
 const ACT_AT_START: &str = "BASH_ENV BASH_FUNC_* BASHOPTS CDPATH DYLD_* GCONV_PATH GLOBIGNORE IFS LD_AUDIT \
     LD_PRELOAD POSIXLY_CORRECT PS4 SHELLOPTS hobble_*";
@@ -68,7 +70,11 @@ impl Sorter<'_> {
             let is_apart = value.contains(HOBBLE_FOLDER)
                 || is_gits && name != CEILING && (self.is_apart)(value.trim_matches('"').as_ref());
             let is_off = is_among(OFF_SWITCHES, name) && ["", ":", "cat", "true"].contains(&value.as_str());
-            if is_among(self.own.plain, name) || is_among(PLAIN, name) || is_off {
+            if is_among(self.own.plain, name)
+                || is_among(PLAIN, name)
+                || is_off
+                || (&**name, &**value) == STRICTER_GIT
+            {
                 if !is_secret && !is_apart {
                     sorted.plain.insert(name.clone(), value.clone());
                 }
@@ -172,6 +178,8 @@ mod tests {
             ("LC_ALL", "C", "plain"),
             ("GIT_EDITOR", "true", "plain"),
             ("GIT_EDITOR", "rm -f", "export GIT_EDITOR='rm -f'; "),
+            ("GIT_CONFIG_PARAMETERS", "'safe.bareRepository=explicit'", "plain"),
+            ("GIT_CONFIG_PARAMETERS", "a.b=c", "export GIT_CONFIG_PARAMETERS='a.b=c'; "),
             ("MODEL", "small", "export MODEL=small; "),
             ("GIT_INDEX_FILE", "/tmp/index", "export GIT_INDEX_FILE=/tmp/index; "),
             ("GIT_CONFIG_KEY_0", "core.hooksPath", "export GIT_CONFIG_KEY_0=core.hooksPath; "),
