@@ -1,17 +1,17 @@
 //! A run in a terminal prints a link to its page on the dashboard.
 
 use std::io::{self, IsTerminal};
-use std::sync::OnceLock;
 
 use hobble_broker::{LentTerminal, Machine, Stop, User};
 use hobble_journal::{Answer, Question, Record, RunId};
 use hobble_policy::Masker;
 use hobble_web::{Dashboard, Host, Link, WebError};
+use parking_lot::Mutex;
 
 use crate::output::{Colour, aside, labelled};
 use crate::terminal::Terminal;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct PageArgs {
     /// Print no link, and serve no page
     #[arg(long)]
@@ -29,27 +29,29 @@ impl PageArgs {
 }
 
 pub(crate) struct Linked<'a> {
-    terminal: Terminal,
+    terminal: &'a Terminal,
     machine: &'a Machine,
     args: &'a PageArgs,
-    /// If no `hobble serve` is running.
-    own: OnceLock<Dashboard>,
+    /// The latest run's own dashboard, if no `hobble serve` is running.
+    own: Mutex<Option<Dashboard>>,
 }
 
 impl<'a> Linked<'a> {
-    pub(crate) fn new(terminal: Terminal, machine: &'a Machine, args: &'a PageArgs) -> Self {
-        Self { terminal, machine, args, own: OnceLock::new() }
+    pub(crate) fn new(terminal: &'a Terminal, machine: &'a Machine, args: &'a PageArgs) -> Self {
+        Self { terminal, machine, args, own: Mutex::default() }
     }
 
     fn show_link(&self, run: &RunId) -> Result<(), WebError> {
         let Self { machine, args, .. } = self;
+        // An earlier run's may hold the port.
+        *self.own.lock() = None;
         let served =
             Dashboard::running(&machine.places).filter(|port| args.port.is_none_or(|own| own == *port));
         let port = match served {
             Some(port) => port,
             None => {
                 let own = Dashboard::start((*machine).clone(), args.port, Host::Run, Some(run))?;
-                self.own.get_or_init(|| own).port()
+                self.own.lock().insert(own).port()
             }
         };
         let link = Link::new(&machine.places, port, Some(run))?;
@@ -63,6 +65,7 @@ impl<'a> Linked<'a> {
 
 impl User for Linked<'_> {
     fn meet(&self, run: &RunId) {
+        self.terminal.meet(run);
         if !self.args.no_web
             && io::stderr().is_terminal()
             && let Err(error) = self.show_link(run)

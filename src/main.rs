@@ -74,7 +74,12 @@ fn run_command() -> ExitCode {
     open_files::raise_limit();
     terminal::announce_long_waits();
     match Cli::from_words() {
-        Ok(cli) => cli.command.run(cli.runtime),
+        Ok(cli) => {
+            let code = cli.command.run(cli.runtime);
+            // The dashboard may be in the middle of an undo, on another thread.
+            std::mem::forget(hobble_checkouts::exit::lock());
+            code
+        }
         Err(usage) => {
             let _ = usage.print();
             // Not clap's 2, which here means that a run is waiting for the user.

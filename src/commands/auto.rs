@@ -2,22 +2,19 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hobble_broker::Stop;
-use hobble_engine::{GraphRun, run_graph};
-use hobble_flows::{Assessment, Brief, Goal, build_evidence};
-use hobble_history::{Catalog, Status};
+use hobble_broker::Machine;
+use hobble_flows::{Assessment, AutoEvent, Brief, CycleLimits, GaveUp, Goal, Pursuit};
+use hobble_history::Catalog;
 use hobble_policy::printable_line;
 use serde_json::json;
 
 use super::Context;
 use super::goal::{self, GoalArgs};
-use super::invocation::{self, InvocationArgs, dollars, refuse};
+use super::invocation::{self, InvocationArgs, dollars};
 use crate::linked::Linked;
-use crate::output::{self, aside, counted, excerpt};
+use crate::output::{self, Colour, aside, counted, excerpt, labelled};
 use crate::report::{self, spent};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
-
-const NO_BUILD_EVIDENCE: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
@@ -54,98 +51,71 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     context.machine.options.user_config = args.accept_loaded_user_config;
-    let context = &context;
-    let (Context { machine, directory }, choices) = (context, args.invocation.choices());
-    let is_codex = choices.runtime.as_deref() == Some("codex");
-    ensure!(
-        !args.accept_loaded_user_config || choices.runtime.as_deref().is_none_or(|name| name == "claude"),
-        "--accept-loaded-user-config is only for Claude Code"
-    );
+    let Context { machine, directory } = &context;
     let has_cycles = args.max_cycles.get() > 1;
     ensure!(!(args.plan_only && has_cycles), "--plan-only runs nothing, so there is no second cycle to plan");
-    if args.max_goal_budget_usd.is_some() {
-        ensure!(
-            has_cycles,
-            "--max-goal-budget-usd counts between cycles\nhint: add --max-cycles, or use --budget-usd"
-        );
-        ensure!(!is_codex, "Codex reports no cost, so no budget can hold it");
-    }
-    ensure!(choices.auto_approve.is_empty(), "a plan has no gates\nhint: leave out --auto-approve");
+    ensure!(
+        has_cycles || args.max_goal_budget_usd.is_none(),
+        "--max-goal-budget-usd counts between cycles\nhint: add --max-cycles, or use --budget-usd"
+    );
     ensure!(
         !args.interview || goal::can_interview(),
         "--interview needs a terminal\nhint: put the details in the goal"
     );
-    let brief = Brief { must_change: true, ..args.goal.brief(context, choices)? };
-    let is_settled = args.goal.verify_cmd.is_some() || args.accept_no_build_evidence;
-    if let Some((marker, command)) = build_evidence(directory).filter(|_| !is_settled) {
-        let text = format!(
-            "{} shows that this project can be built, and nothing would check that it still can\n\
-             hint: add --verify-cmd '{command}' or your own, or else --accept-no-build-evidence",
-            printable_line(&marker)
-        );
-        return Ok(refuse(&text, NO_BUILD_EVIDENCE));
-    }
-
-    let stop = stop_on_signals()?;
-    let runner = |run: &GraphRun| {
-        run_graph(machine, &Terminal::new(args.invocation.questions, Progress::EveryCall), run, &stop)
+    let brief = Brief {
+        must_change: true,
+        needs_verify: !args.accept_no_build_evidence,
+        limits: CycleLimits { cycles: args.max_cycles, budget_usd: args.max_goal_budget_usd },
+        ..args.goal.brief(&context, args.invocation.choices())?
     };
-    let goal = Goal::new(machine, directory, brief, &runner)?;
-    pursue(args, context, goal, &stop).or_else(invocation::stopped_early)
-}
-
-fn pursue(args: &Args, Context { machine, .. }: &Context, mut goal: Goal, stop: &Stop) -> Result<ExitCode> {
+    let stop = stop_on_signals()?;
+    let terminal = Terminal::new(args.invocation.questions, Progress::EveryCall);
+    let mut goal = Goal::new(machine, directory, brief, &terminal, &stop)?;
     goal.check_the_start(!args.no_baseline && !args.plan_only)?;
     if args.interview {
-        goal::interview(&mut goal, stop)?;
+        goal::interview(&mut goal, &stop)?;
     }
     if args.plan_only {
         return only_plan(&mut goal, args.invocation.json);
     }
-    let mut cycles = Vec::new();
-    loop {
-        let plan = goal::plan(&mut goal)?;
-        aside(&format!("It is saved as {}\n", printable_line(&plan.file.to_string_lossy())));
-        let terminal = Terminal::new(args.invocation.questions, Progress::EveryCall);
-        let id = run_graph(
-            machine,
-            &Linked::new(terminal, machine, &args.invocation.page),
-            &goal.prepare(&plan)?,
-            stop,
-        )?;
-        let catalog = Catalog::open(&machine.places)?;
-        let run = catalog.read(&id)?;
-        goal.take_in(&run);
-        let mut code = if args.invocation.json {
-            invocation::exit_code(&run)
-        } else {
-            invocation::finish(machine, &id, false)?
-        };
-        let has_ended = matches!(run.status, Status::Passed | Status::Failed);
-        let is_assessed = args.max_cycles.get() > 1 && has_ended && run.forbidden_remote_changes().is_empty();
-        let assessment = is_assessed.then(|| goal.assess(&run)).transpose()?;
-        cycles.push(json!({"run": id, "plan": plan.file, "status": run.status, "assessment": assessment}));
-        if let Some(assessment) = assessment {
-            let is_done = assessment.goal_met && run.status == Status::Passed;
-            aside(&describe(&assessment, is_done, cycles.len()));
-            match why_not_again(args, &goal, cycles.len()) {
-                // Another cycle would find nothing to do either.
-                _ if is_done || assessment.goal_met && run.is_no_change() => {}
-                Some(why) => code = refuse(&format!("the goal is not met, and {why}"), 1),
-                None => continue,
+    pursue(machine, &mut goal, &Linked::new(&terminal, machine, &args.invocation.page), args.invocation.json)
+}
+
+/// Runs the goal's cycles, and reports on each.
+pub(super) fn pursue(machine: &Machine, goal: &mut Goal, user: &Linked, as_json: bool) -> Result<ExitCode> {
+    let Pursuit { cycles, last, gave_up } = goal.pursue(user, |event| {
+        goal::show_planning(&event);
+        match event {
+            AutoEvent::Planned(plan) => {
+                aside(&format!("It is saved as {}\n", printable_line(&plan.file.to_string_lossy())));
             }
+            AutoEvent::Ran(run) if !as_json => invocation::print(machine, run)?,
+            AutoEvent::Assessed { cycle, assessment, has_passed } => {
+                aside(&describe(assessment, has_passed, cycle));
+            }
+            AutoEvent::Refused(_) | AutoEvent::Ran(_) => {}
         }
+        anyhow::Ok(())
+    })?;
+    let code = match gave_up {
+        Some(why) => {
+            aside(&labelled("error", Colour::Red, &format!("the goal is not met, and {}", in_words(&why))));
+            ExitCode::FAILURE
+        }
+        None => invocation::exit_code(&last),
+    };
+    if as_json {
         let (cost_usd, cost_complete) = goal.spent();
-        if args.invocation.json {
-            let mut report = report::as_json(machine, &catalog, &run)?;
+        let mut report = report::as_json(machine, &Catalog::open(&machine.places)?, &last)?;
+        if let Some(fields) = report.as_object_mut() {
             let whole = json!({"cycles": cycles, "cost_usd": cost_usd, "cost_complete": cost_complete});
-            report.as_object_mut().map(|fields| fields.insert("goal".to_owned(), whole));
-            output::json(&report)?;
-        } else {
-            aside(&format!("In all, with planning: {}.", spent(goal.spent())));
+            fields.insert("goal".to_owned(), whole);
         }
-        return Ok(code);
+        output::json(&report)?;
+    } else {
+        aside(&format!("In all, with planning: {}.", spent(goal.spent())));
     }
+    Ok(code)
 }
 
 fn only_plan(goal: &mut Goal, as_json: bool) -> Result<ExitCode> {
@@ -162,26 +132,21 @@ fn only_plan(goal: &mut Goal, as_json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(
-    Assessment { goal_met, remaining, evidence }: &Assessment,
-    is_done: bool,
-    cycle: usize,
-) -> String {
-    let (verdict, text) = match (goal_met, is_done) {
-        (_, true) => ("the goal is met", evidence),
-        (true, false) => ("the goal is met, but the run did not pass", evidence),
-        (false, _) => ("work remains", remaining),
+fn describe(assessment: &Assessment, has_passed: bool, cycle: usize) -> String {
+    let (verdict, text) = if !assessment.goal_met {
+        ("work remains", &assessment.remaining)
+    } else if has_passed {
+        ("the goal is met", &assessment.evidence)
+    } else {
+        ("the goal is met, but the run did not pass", &assessment.evidence)
     };
     format!("\nAfter cycle {cycle}, in the assessor's word {verdict}:\n    | {}", excerpt(text, 600))
 }
 
-fn why_not_again(args: &Args, goal: &Goal, cycles: usize) -> Option<String> {
-    match (args.max_goal_budget_usd, goal.spent()) {
-        _ if cycles >= args.max_cycles.get() => Some(format!("its {} are used up", counted(cycles, "cycle"))),
-        (Some(budget), (usd, _)) if usd >= budget => {
-            Some(format!("its budget of {} is spent", report::dollars(budget)))
-        }
-        (Some(_), (_, false)) => Some("a cost is unknown, so its budget cannot be kept".to_owned()),
-        _ => None,
+fn in_words(why: &GaveUp) -> String {
+    match *why {
+        GaveUp::CyclesUsed(cycles) => format!("its {} are used up", counted(cycles, "cycle")),
+        GaveUp::BudgetSpent(budget) => format!("its budget of {} is spent", report::dollars(budget)),
+        GaveUp::CostUnknown => "a cost is unknown, so its budget cannot be kept".to_owned(),
     }
 }

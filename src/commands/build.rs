@@ -3,13 +3,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use hobble_flows::{Batches, Checks, goal_of_plan, pinned_commit};
-use hobble_history::Status;
-use hobble_policy::RuntimeKind;
+use hobble_flows::{Batches, Checks, WrittenPlan, goal_of_plan, pinned_commit, require_writer};
 
 use super::Context;
 use super::invocation::time_limit;
-use super::workflow::{WorkflowArgs, find_plan, read_text};
+use super::workflow::{WorkflowArgs, read_text};
 use crate::output::{aside, counted, excerpt};
 
 #[derive(clap::Args)]
@@ -46,13 +44,8 @@ pub(super) fn run(
         if is_file { (read_text(plan.as_ref())?, None) } else { approved_plan(context, &plan)? };
     ensure!(!text.trim().is_empty(), "the plan is empty\nhint: `hobble plan REQUEST` writes one");
     ensure!(verify_cmd.iter().all(|command| !command.trim().is_empty()), "--verify-cmd needs a command");
-    if let Some(first) = &workflow.invocation.runtime.runtime
-        && let Some(defined) = context.machine.settings.defined_runtimes().get(&first.parse()?)
-    {
-        ensure!(
-            defined.kind != RuntimeKind::Bridge,
-            "{first} is a bridge, which can only read, so it cannot write the code\nhint: `--second {first}` has it review"
-        );
+    if let Some(first) = &workflow.invocation.runtime.runtime {
+        require_writer(&context.machine, &first.parse()?)?;
     }
     let batches = Batches::of(&text)?;
     let headings = batches.headings();
@@ -60,25 +53,15 @@ pub(super) fn run(
     headings.iter().for_each(|heading| aside(&format!("  {}", excerpt(heading, 100))));
     let goal = request.unwrap_or_else(|| goal_of_plan(&text));
     let checks = Checks { commands: verify_cmd, unchanged, timeout: verify_timeout };
-    let baseline = if no_baseline { None } else { checks.baseline() };
+    let baseline = if no_baseline { None } else { Some(&checks) };
     workflow.run(context, ("plan", text), baseline, |workflow| workflow.build(&goal, &batches, &checks))
 }
 
-/// With the request that it was made for.
+/// The text of a plan that the user has approved, and the request that it was made for.
 fn approved_plan(context: &Context, name: &str) -> Result<(String, Option<String>)> {
-    let (run, plan) = find_plan(context, name)?;
-    ensure!(
-        run.status == Status::Passed,
-        "the plan of run {0} has not been approved\n\
-         hint: `hobble answer {0} --approve`, or save it with `hobble plan --show {0}` and build that file",
-        run.id
-    );
-    ensure!(
-        run.workspaces.contains(&context.project()),
-        "run {} planned for another project\nhint: start hobble in {}",
-        run.id,
-        run.directory.display()
-    );
-    aside(&format!("The plan was made at commit {:.12}.", pinned_commit(&run).unwrap_or_default()));
-    Ok((plan, run.stated_goal().map(str::to_owned)))
+    let project = context.project();
+    let (plan, _) = context.with_catalog(|catalog| Ok(WrittenPlan::find(catalog, &project, name)?))?;
+    plan.require_buildable(&project)?;
+    aside(&format!("The plan was made at commit {:.12}.", pinned_commit(&plan.run).unwrap_or_default()));
+    Ok((plan.text, plan.run.stated_goal().map(str::to_owned)))
 }

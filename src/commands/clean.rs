@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use hobble_checkouts::{KeptCheckouts, Leftovers, remove_kept_checkouts};
 use hobble_engine::{ProjectSpace, Prune, Space, clean};
 use hobble_policy::{human_size, printable_line};
@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Context;
 use crate::output::{self, Colour, aside, counted, labelled};
 use crate::table::{Cell, table};
-use crate::terminal::{Progress, Questions, Terminal};
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -51,14 +51,16 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     };
     let is_plain = matches!(prune, Prune::OverQuota) && !args.caches && !args.worktrees;
     let projects = projects(args, context, is_plain)?;
+    let stop = stop_on_signals()?;
     let before = Space::measure(&machine.places).total();
     let checkouts = if args.worktrees {
         let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
         let leftovers = if args.force { Leftovers::Delete } else { Leftovers::Keep };
-        remove_kept_checkouts(machine, &terminal, &projects, leftovers)?
+        remove_kept_checkouts(machine, &terminal, &projects, leftovers, &stop)?
     } else {
         KeptCheckouts::default()
     };
+    ensure!(stop.reason().is_none(), "interrupted, so no restore point or cache was removed");
     let cleaned = clean(machine, &projects, prune, args.caches || args.all)?;
     let (space, quota) = (Space::measure(&machine.places), machine.settings.store.quota());
     let freed = before.saturating_sub(space.total());

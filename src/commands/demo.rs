@@ -49,7 +49,7 @@ pub(super) fn run() -> Result<ExitCode> {
     )?;
 
     let prepared =
-        Prepared::new(&machine, GraphFile::load(&project.join("fix.yaml"))?, BTreeMap::new(), &project)?;
+        Prepared::new(&machine, GraphFile::load(&project.join("fix.yaml"))?, BTreeMap::new(), &project, &[])?;
     let terminal = Terminal::new(Questions::Refuse, Progress::EveryCall);
     let id = run_graph(&machine, &terminal, &GraphRun::new(prepared), &stop_on_signals()?)?;
     let catalog = Catalog::open(&machine.places)?;

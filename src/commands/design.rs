@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
-use hobble_engine::{GraphFile, GraphRun, run_graph};
+use hobble_engine::GraphFile;
 use hobble_flows::Goal;
 use hobble_journal::Choices;
 use hobble_policy::printable_line;
@@ -44,9 +44,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let brief =
         args.goal.brief(context, Choices { runtime: args.runtime.runtime.clone(), ..Choices::default() })?;
     let stop = stop_on_signals()?;
-    let runner =
-        |run: &GraphRun| run_graph(machine, &Terminal::new(Questions::Auto, Progress::EveryCall), run, &stop);
-    let mut goal = Goal::new(machine, directory, brief, &runner)?;
+    let terminal = Terminal::new(Questions::Auto, Progress::EveryCall);
+    let mut goal = Goal::new(machine, directory, brief, &terminal, &stop)?;
     goal.check_the_start(false)?;
     if !args.no_interview && goal::can_interview() {
         goal::interview(&mut goal, &stop)?;

@@ -26,6 +26,12 @@ pub(crate) struct Args {
     json: bool,
 }
 
+impl From<TargetArgs> for Args {
+    fn from(target: TargetArgs) -> Self {
+        Self { target, worktree: Vec::new(), json: false }
+    }
+}
+
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
     let (timeline, _) =

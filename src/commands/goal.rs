@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use hobble_broker::Stop;
-use hobble_flows::{Brief, Goal, Helpers, SavedPlan, VerifyCommand};
+use hobble_flows::{AutoEvent, Brief, Goal, Helpers, SavedPlan, VerifyCommand};
 use hobble_graph::Node;
 use hobble_journal::Choices;
 use hobble_policy::printable_line;
@@ -27,7 +27,7 @@ pub(super) struct GoalArgs {
     goal: String,
     /// The command that builds and tests the project. hobble runs it, sandboxed, once the work is done
     #[arg(long, value_name = "COMMAND")]
-    pub(super) verify_cmd: Option<String>,
+    verify_cmd: Option<String>,
     /// How long it may take [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = time_limit, requires = "verify_cmd")]
     verify_timeout: Option<Duration>,
@@ -69,15 +69,15 @@ impl GoalArgs {
             conventions: self.conventions.as_deref().map(read_conventions).transpose()?,
             repos: self.repo.clone(),
             in_place: self.in_place,
-            must_change: false,
             model: self.model.clone(),
             helpers: Helpers {
-                subagents: !self.no_agent_mapping && !machine.options.user_config,
+                subagents: !self.no_agent_mapping,
                 declined_subagents: self.no_agent.iter().cloned().collect(),
-                skills: !self.no_skill_activation && !machine.options.user_config,
+                skills: !self.no_skill_activation,
                 fragments: !self.no_reuse,
             },
             choices,
+            ..Brief::default()
         })
     }
 }
@@ -107,20 +107,39 @@ pub(super) fn interview(goal: &mut Goal, stop: &Stop) -> Result<()> {
     Ok(goal.interview(ask)?)
 }
 
-pub(super) fn plan(goal: &mut Goal) -> Result<SavedPlan> {
+/// Prints a plan, or why one was refused.
+pub(super) fn show_planning(event: &AutoEvent) {
     let warn = |text: &str| aside(&labelled("warning", Colour::Yellow, text));
-    let plan = goal
-        .plan(|reasons| warn(&format!("the plan was refused, and is asked for again:{}", quoted(reasons))))?;
-    aside(&format!("\n{} {}", Colour::Bold.on(&io::stderr(), "Plan:"), excerpt(plan.graph.name(), 80)));
-    plan.graph.nodes().iter().for_each(|node| aside(&describe(&plan, node)));
-    for checkout in &plan.out_of_reach {
-        warn(&format!(
-            "the plan names {}, a checkout that its nodes cannot change\n\
-             hint: use relative paths in the goal, and --repo for a further repository",
-            printable_line(&checkout.to_string_lossy())
-        ));
+    match event {
+        AutoEvent::Refused(reasons) => {
+            warn(&format!("the plan was refused, and is asked for again:{}", quoted(reasons)));
+        }
+        AutoEvent::Planned(plan) => {
+            aside(&format!(
+                "\n{} {}",
+                Colour::Bold.on(&io::stderr(), "Plan:"),
+                excerpt(plan.graph.name(), 80)
+            ));
+            for node in plan.graph.nodes() {
+                aside(&describe(plan, node));
+            }
+            for checkout in &plan.out_of_reach {
+                warn(&format!(
+                    "the plan names {}, a checkout that its nodes cannot change\n\
+                     hint: use relative paths in the goal, and --repo for a further repository",
+                    printable_line(&checkout.to_string_lossy())
+                ));
+            }
+        }
+        AutoEvent::Ran(_) | AutoEvent::Assessed { .. } => {}
     }
-    Ok(plan)
+}
+
+pub(super) fn plan(goal: &mut Goal) -> Result<SavedPlan> {
+    goal.plan(|event| {
+        show_planning(&event);
+        Ok(())
+    })
 }
 
 fn describe(plan: &SavedPlan, node: &Node) -> String {

@@ -8,6 +8,7 @@ use hobble_policy::printable_line;
 use serde_json::json;
 
 use crate::output;
+use crate::terminal::stop_on_signals;
 
 const FOR_EDITORS: &str = "# yaml-language-server: $schema=graph.schema.json\n";
 const FILES: [(&str, &[&str]); 5] = [
@@ -29,6 +30,8 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let folder = args.dir.clone().unwrap_or_default().join("graphs");
+    stop_on_signals()?;
+    let _exit = hobble_checkouts::exit::defer();
     let (mut written, mut kept) = (Vec::new(), Vec::new());
     for (name, parts) in FILES {
         let path = folder.join(name);

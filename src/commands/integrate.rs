@@ -1,16 +1,16 @@
+use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_checkouts::{
-    IntegrateError, Integrated, Integration, IntegrationReport, integrate, last_to_integrate,
-};
-use hobble_flows::{CATCH_UP, is_build};
+use hobble_checkouts::{Integrated, Integration, IntegrationReport, integrate, last_to_integrate};
+use hobble_history::Run;
 use hobble_policy::{Masked, printable_line};
 use serde_json::json;
 
 use super::Context;
 use crate::output::{self, counted, excerpt};
-use crate::terminal::{Progress, Questions, Terminal};
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
 const MAX_LISTED: usize = 40;
 
@@ -48,36 +48,37 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let how = Integration {
         worktrees: args.worktree,
         into: args.into,
-        // A build's word covers only the commit that it checked and reviewed.
-        fast_forward_only: args.ff_only || is_build(&run),
+        fast_forward_only: args.ff_only,
         takes_unfinished: args.unfinished,
         accepts_triggers: args.yes,
     };
-    let report =
-        integrate(&context.machine, &Terminal::new(Questions::Auto, Progress::NoticesOnly), &run, &how);
-    if let (Err(IntegrateError::Moved(branch)), true) = (&report, is_build(&run)) {
-        anyhow::bail!(
-            "nothing was merged, since `{branch}` has moved and no check has seen it with this work\n\
-             hint: `hobble resume {0} --again {CATCH_UP}` merges the branch that it started from, verifies and \
-             reviews. `git merge hobble/{0}/work` takes the work as it is",
-            run.id
-        );
-    }
-    let IntegrationReport { branches, left_out } = report?;
+    let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+    let report = integrate(&context.machine, &terminal, &run, &how, &stop_on_signals()?)?;
     if args.json {
+        let IntegrationReport { branches, left_out } = report;
         output::json(
             &json!({"run": run.id, "goal": run.goal(), "branches": branches, "left_out": left_out}),
         )?;
-        return Ok(ExitCode::SUCCESS);
+    } else {
+        print(&run, &report, &project)?;
     }
-    let place = |done: &Integrated| match done.repository == project {
-        true => String::new(),
-        false => format!(" in {}", printable_line(&done.repository.to_string_lossy())),
-    };
-    output::result(&format!("Run {}: {}", run.id, excerpt(&run.goal(), 200)))?;
-    branches.iter().try_for_each(|done| output::result(&describe(done, &place(done))))?;
-    left_out.iter().try_for_each(|one| output::result(&format!("Left out: {one}")))?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn print(run: &Run, report: &IntegrationReport, project: &Path) -> io::Result<()> {
+    output::result(&format!("Run {}: {}", run.id, excerpt(&run.goal(), 200)))?;
+    for done in &report.branches {
+        let place = if done.repository == project {
+            String::new()
+        } else {
+            format!(" in {}", printable_line(&done.repository.to_string_lossy()))
+        };
+        output::result(&describe(done, &place))?;
+    }
+    for one in &report.left_out {
+        output::result(&format!("Left out: {one}"))?;
+    }
+    Ok(())
 }
 
 fn describe(done: &Integrated, place: &str) -> String {

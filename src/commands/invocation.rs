@@ -17,6 +17,7 @@ use crate::terminal::Questions;
 use crate::{asked, report};
 
 pub(super) const WAITING: u8 = 2;
+const NO_BUILD_EVIDENCE: u8 = 3;
 const BASELINE_FAILED: u8 = 5;
 const REMOTE_CHANGED: u8 = 6;
 
@@ -89,44 +90,44 @@ pub(super) fn time_limit(text: &str) -> Result<Duration, &'static str> {
     limit.ok_or("write a time above zero and under a year, such as 90m")
 }
 
-pub(super) fn refuse(text: &str, code: u8) -> ExitCode {
-    aside(&labelled("error", Colour::Red, text));
-    code.into()
-}
-
-/// Gives its own exit code to a run before the work that failed its check or paused.
-pub(super) fn stopped_early(error: anyhow::Error) -> Result<ExitCode> {
+/// The exit code for an error. Some that come before the work have their own.
+pub(super) fn code_of(error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {
-        Some(AutoError::Baseline(_)) => Ok(refuse(&error.to_string(), BASELINE_FAILED)),
-        Some(AutoError::Unfinished { is_paused: true, .. }) => Ok(refuse(&error.to_string(), WAITING)),
-        _ => Err(error),
+        Some(AutoError::NoBuildEvidence { .. }) => NO_BUILD_EVIDENCE,
+        Some(AutoError::Baseline(_)) => BASELINE_FAILED,
+        Some(AutoError::Unfinished { is_paused: true, .. }) => WAITING,
+        _ => 1,
     }
 }
 
+/// Reports on a run that has ended or paused, and gives its exit code.
 pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<ExitCode> {
     let catalog = Catalog::open(&machine.places)?;
     let run = catalog.read(id)?;
     if as_json {
         output::json(&report::as_json(machine, &catalog, &run)?)?;
     } else {
-        aside("");
-        if run.changed_nothing {
-            let refusals = run.refusals().map(|call| format!("{}\n", report::refusal(call)));
-            report::replies(&catalog, &run)?
-                .into_iter()
-                .chain(refusals)
-                .try_for_each(|text| output::result(&text))?;
-        }
-        report::print(machine, &run)?;
-        for question in run.questions.open() {
-            output::result(&format!(
-                "\n{}",
-                asked::describe(machine, &run, question, asked::Length::Short)?
-            ))?;
-        }
-        aside(&Colour::Dim.on(&io::stderr(), &what_next(machine, &run)?));
+        print(machine, &run)?;
     }
     Ok(exit_code(&run))
+}
+
+pub(super) fn print(machine: &Machine, run: &Run) -> Result<()> {
+    aside("");
+    if run.changed_nothing {
+        for reply in report::replies(&Catalog::open(&machine.places)?, run)? {
+            output::result(&reply)?;
+        }
+        for call in run.refusals() {
+            output::result(&format!("{}\n", report::refusal(call)))?;
+        }
+    }
+    report::print(machine, run)?;
+    for question in run.questions.open() {
+        output::result(&format!("\n{}", asked::describe(machine, run, question, asked::Length::Short)?))?;
+    }
+    aside(&Colour::Dim.on(&io::stderr(), &what_next(machine, run)?));
+    Ok(())
 }
 
 /// Also names each remote change that was forbidden.

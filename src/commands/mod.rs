@@ -51,6 +51,7 @@ pub(crate) use run::RuntimeArg;
 use workflow::WorkflowArgs;
 
 use crate::output::{Colour, aside, labelled};
+use crate::terminal::stop_on_signals;
 
 // Deferred, since describing every command's flags would take longer than a `check`.
 #[derive(clap::Subcommand)]
@@ -161,8 +162,12 @@ fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
 
 impl Command {
     pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
-        let on_error = if matches!(self, Self::Exec(_)) { exec::HOBBLE_FAILED } else { 1 };
-        self.dispatch(before).unwrap_or_else(|error| failure(&error, on_error))
+        let code_of = match self {
+            Self::Exec(_) => |_: &_| exec::HOBBLE_FAILED,
+            Self::Auto(_) | Self::Build(_) => invocation::code_of,
+            _ => |_: &_| 1,
+        };
+        self.dispatch(before).unwrap_or_else(|error| failure(&error, code_of(&error)))
     }
 
     fn dispatch(mut self, RuntimeArg { runtime }: RuntimeArg) -> Result<ExitCode> {
@@ -228,7 +233,7 @@ impl Command {
             Self::Save(args) => save::run(&args, &Context::load()?),
             Self::History(args) => history::run(&args, &Context::load()?),
             Self::Diff(args) => diff::run(&args, &Context::load()?),
-            Self::Undo(args) => undo::run(&args, &Context::load()?),
+            Self::Undo(args) => undo::run(&args, &Context::load()?, &stop_on_signals()?),
             Self::Clean(args) => clean::run(&args, &Context::load()?),
             Self::Allow(args) => allow::run(&args, &Context::load()?),
             Self::Level(args) => level::run(&args, &Context::load()?),

@@ -2,13 +2,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hobble_flows::pinned_commit;
-use hobble_history::Status;
+use hobble_flows::{WrittenPlan, pinned_commit};
 use hobble_policy::{Grant, HostRule, printable};
 use serde_json::json;
 
 use super::Context;
-use super::workflow::{WorkflowArgs, find_plan, read_text};
+use super::workflow::{WorkflowArgs, read_text};
 use crate::output::{self, Colour, aside, labelled};
 
 #[derive(clap::Args)]
@@ -48,14 +47,15 @@ pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Cont
 }
 
 fn print(context: &Context, name: &str, as_json: bool) -> Result<ExitCode> {
-    let (run, plan) = find_plan(context, name)?;
-    let is_approved = run.status == Status::Passed;
+    let (plan, _) =
+        context.with_catalog(|catalog| Ok(WrittenPlan::find(catalog, &context.project(), name)?))?;
+    let is_approved = plan.is_approved();
     if as_json {
         output::json(
-            &json!({"run": run.id, "commit": pinned_commit(&run), "approved": is_approved, "plan": plan}),
+            &json!({"run": plan.run.id, "commit": pinned_commit(&plan.run), "approved": is_approved, "plan": plan.text}),
         )?;
     } else {
-        output::result(printable(&plan).trim_end())?;
+        output::result(printable(&plan.text).trim_end())?;
     }
     if !is_approved {
         aside(&labelled("note", Colour::Yellow, "this plan has not been approved"));

@@ -138,7 +138,7 @@ pub(super) fn carry_out(
     announce(&resumption);
     let stale = resumption.stale.clone();
     let terminal = Terminal::new(questions, Progress::EveryCall);
-    let id = resumption.run(&Linked::new(terminal, machine, page), &stop_on_signals()?)?;
+    let id = resumption.run(&Linked::new(&terminal, machine, page), &stop_on_signals()?)?;
     let code = invocation::finish(machine, &id, json)?;
     stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.to_string())));
     Ok(code)

@@ -78,8 +78,7 @@ pub(super) fn run(Args { file, inputs, dry_run, invocation }: Args, context: &Co
     if let Some(unused) = file.check_input_names(&inputs)? {
         aside(&labelled("note", Colour::Yellow, &unused));
     }
-    file.require_trusted_runtimes(machine, &Vec::from_iter(invocation.runtime.runtime.as_deref()))?;
-    let prepared = Prepared::new(machine, file, inputs, directory)?;
+    let prepared = Prepared::new(machine, file, inputs, directory, invocation.runtime.runtime.as_slice())?;
     let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
     if dry_run {
         run.rules(machine)?;
@@ -89,6 +88,6 @@ pub(super) fn run(Args { file, inputs, dry_run, invocation }: Args, context: &Co
     }
     let stop = stop_on_signals()?;
     let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
-    let id = run_graph(machine, &Linked::new(terminal, machine, &invocation.page), &run, &stop)?;
+    let id = run_graph(machine, &Linked::new(&terminal, machine, &invocation.page), &run, &stop)?;
     invocation::finish(machine, &id, invocation.json)
 }

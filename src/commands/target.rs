@@ -6,7 +6,7 @@ use hobble_history::{Part, Subject, Target, Timeline};
 
 use crate::output::{Colour, aside, excerpt, labelled};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct TargetArgs {
     /// A restore point, for all that changed since; or a run [default: the last that changed something]
     point: Option<String>,
@@ -25,6 +25,11 @@ pub(super) struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// A restore point or a run, or only one turn of that run.
+    pub(super) fn of(name: &impl ToString, turn: Option<usize>) -> Self {
+        Self { point: Some(name.to_string()), turn, ..Self::default() }
+    }
+
     pub(super) fn target(&self) -> Target {
         let part =
             self.step.map(Part::Step).or(self.turn.map(Part::Turn)).or(self.node.clone().map(Part::Node));

@@ -22,7 +22,7 @@ const MAX_LISTED: usize = 40;
 const COMMITS_STAY: &str = "The files are taken back, but commits stay on their branch, since git was used afterwards. So \
     `git status` shows the undo as changes: commit them, or drop the commits with git.";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     target: TargetArgs,
@@ -43,7 +43,13 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+impl From<TargetArgs> for Args {
+    fn from(target: TargetArgs) -> Self {
+        Self { target, ..Self::default() }
+    }
+}
+
+pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<ExitCode> {
     let Context { machine, directory } = context;
     let (timeline, _) = context.with_catalog(|catalog| {
         catalog.require_idle(&context.workspace()?, None)?;
@@ -63,7 +69,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         false => output::result(text),
     };
     say(&preview(&undo))?;
-    let way_back = if args.dry_run { Ok(None) } else { carry_out(args, context, &mut undo, say) };
+    let way_back = if args.dry_run { Ok(None) } else { carry_out(args, context, &mut undo, stop, say) };
     if args.json {
         output::json(&as_json(&undo, way_back.as_ref().ok().copied().flatten()))?;
     }
@@ -75,11 +81,12 @@ fn carry_out(
     args: &Args,
     context: &Context,
     undo: &mut Undo,
+    stop: &Stop,
     say: impl Fn(&str) -> std::io::Result<()>,
 ) -> Result<Option<PointId>> {
     let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
     if !args.skip_conflicts && !args.overwrite_conflicts {
-        let overwrite = settle(&disputes(undo), (!args.yes).then_some(&terminal))?;
+        let overwrite = settle(&disputes(undo), (!args.yes).then_some(&terminal), stop)?;
         if overwrite != Paths::default() {
             undo.overwrite(overwrite)?;
             say(&preview(undo))?;
@@ -93,9 +100,9 @@ fn carry_out(
         say("There is nothing to change.")?;
         return Ok(None);
     }
-    match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", &Stop::default())) {
-        Some(true) => {}
-        Some(false) => bail!("nothing was undone"),
+    match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", stop)) {
+        Some(true) if stop.reason().is_none() => {}
+        Some(_) => bail!("nothing was undone"),
         None => bail!("nothing was undone, since there is no terminal to ask on\nhint: add `--yes`"),
     }
     let way_back = apply_undo(&context.machine, &terminal, undo)?;
@@ -118,7 +125,7 @@ fn disputes<'a>(undo: &'a Undo) -> Vec<(&'a PathBuf, &'static str)> {
 }
 
 /// Those that the user wants taken back.
-fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>) -> Result<Paths> {
+fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Stop) -> Result<Paths> {
     let (mut chosen, mut rest) = (Vec::new(), disputes);
     while let [(path, why), later @ ..] = rest {
         let all = match later.len() {
@@ -127,7 +134,7 @@ fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>) -> Result<
         };
         let question =
             format!("{} was changed {why}.{all}\nKeep it, or take it back? [keep/take] ", shown(path));
-        match terminal.and_then(|terminal| terminal.prompt(&question, &Stop::default())).as_deref() {
+        match terminal.and_then(|terminal| terminal.prompt(&question, stop)).as_deref() {
             Some("k" | "keep") => rest = later,
             Some("t" | "take") => {
                 chosen.push(*path);

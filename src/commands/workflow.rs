@@ -1,15 +1,14 @@
 //! What `plan` and `build` share: choosing the agents, and printing or running the graph.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, ensure};
-use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
-use hobble_flows::{Team, Workflow, plan_node, require_baseline};
-use hobble_history::{Catalog, Run};
+use anyhow::{Result, ensure};
+use hobble_engine::{GraphRun, run_graph};
+use hobble_flows::{Checks, FlowError, Team, Workflow, require_baseline};
+use hobble_history::Catalog;
 
 use super::Context;
 use super::invocation::{self, InvocationArgs};
@@ -45,38 +44,38 @@ pub(super) struct WorkflowArgs {
 }
 
 impl WorkflowArgs {
-    /// `input` is the request or the plan, with its name in the graph. The graph `baseline` must pass first.
+    /// Prints or runs the graph that `write` gives. `input` is the request or the plan, with its name in that
+    /// graph. The commands of `baseline` must pass first.
     pub(super) fn run(
         self,
         Context { machine, directory }: &Context,
         input: (&str, String),
-        baseline: Option<String>,
-        write: impl FnOnce(&Workflow) -> String,
+        baseline: Option<&Checks>,
+        write: impl FnOnce(&Workflow) -> Result<String, FlowError>,
     ) -> Result<ExitCode> {
         let Self { base, model, second, second_model, rounds, print_graph, invocation } = self;
-        let (user, stop) = (Terminal::new(invocation.questions, Progress::EveryCall), stop_on_signals()?);
+        let user = Terminal::new(invocation.questions, Progress::EveryCall);
+        let stop = stop_on_signals()?;
         let runtimes = [invocation.runtime.runtime.as_deref(), second.as_deref()];
         let team = Team::choose(machine, &user, directory, runtimes, [model, second_model], &stop)?;
-        team.notes.iter().for_each(|note| aside(&labelled("note", Colour::Yellow, note)));
-        let graph = write(&Workflow { team, repairs: rounds - 1 });
+        for note in &team.notes {
+            aside(&labelled("note", Colour::Yellow, note));
+        }
+        let workflow = Workflow { team, base, repairs: rounds - 1 };
+        let graph = write(&workflow)?;
         if print_graph {
             output::result(graph.trim_end())?;
             return Ok(ExitCode::SUCCESS);
         }
-        if let Some(baseline) = baseline {
-            let inputs = BTreeMap::from([("base".to_owned(), base.clone())]);
-            let prepared =
-                Prepared::new(machine, GraphFile::from_memory("baseline", baseline)?, inputs, directory)?;
-            let id = run_graph(machine, &user, &GraphRun::new(prepared), &stop)?;
-            if let Err(error) = require_baseline(&Catalog::open(&machine.places)?.read(&id)?) {
-                return invocation::stopped_early(error.into());
-            }
+        if let Some(checks) = baseline
+            && let Some(run) = workflow.baseline(machine, directory, checks)?
+        {
+            let id = run_graph(machine, &user, &run, &stop)?;
+            require_baseline(&Catalog::open(&machine.places)?.read(&id)?)?;
         }
-        let inputs = BTreeMap::from([(input.0.to_owned(), input.1), ("base".to_owned(), base)]);
-        let prepared =
-            Prepared::new(machine, GraphFile::from_memory("the built-in graph", graph)?, inputs, directory)?;
+        let prepared = workflow.prepare(machine, directory, graph, input)?;
         let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
-        let id = run_graph(machine, &Linked::new(user, machine, &invocation.page), &run, &stop)?;
+        let id = run_graph(machine, &Linked::new(&user, machine, &invocation.page), &run, &stop)?;
         invocation::finish(machine, &id, invocation.json)
     }
 }
@@ -87,23 +86,4 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
     ensure!(text.len() as u64 <= MAX_TEXT_BYTES, "{} is over the limit of 1 MiB", path.display());
     ensure!(!text.contains('\0'), "{} is not text\nhint: save it as UTF-8", path.display());
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-/// A run of `hobble plan`, and the plan that it has written.
-pub(super) fn find_plan(context: &Context, name: &str) -> Result<(Run, String)> {
-    let project = context.project();
-    let found = context.with_catalog(|catalog| {
-        let run = match name {
-            "last" => catalog.of(&project).find(|run| plan_node(run).is_some()),
-            _ => catalog.find(name, &project).ok(),
-        };
-        let hint = "hint: `hobble plan REQUEST` makes one, and `hobble runs` lists them";
-        let run = run.with_context(|| format!("no plan is named `{name}`\n{hint}"))?;
-        let node = plan_node(&run).with_context(|| format!("run {} made no plan\n{hint}", run.id))?;
-        let plan = catalog.text(&run, node.last_verdict())?;
-        let plan = plan
-            .with_context(|| format!("run {0} has no plan yet\nhint: `hobble show {0}` says why", run.id))?;
-        Ok((run, plan))
-    })?;
-    Ok(found.0)
 }

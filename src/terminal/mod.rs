@@ -8,26 +8,22 @@ mod keys;
 mod modes;
 mod progress;
 mod pty;
+mod signals;
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, Weak};
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{LentTerminal, Stop, StopReason, User};
-use hobble_journal::{Answer, Question, Record};
+use hobble_broker::{LentTerminal, Stop, User};
+use hobble_journal::{Answer, Question, Record, RunId};
 use hobble_policy::{Masker, printable, printable_line};
-use hobble_workspace::LongWait;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::termios::tcgetpgrp;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
-use crate::output::{self, Colour, excerpt, labelled};
+use crate::output::{self, Colour, excerpt};
 use board::Board;
 pub(crate) use escape::leave_by_signal;
 use input::Input;
@@ -35,6 +31,7 @@ use keys::{STOP_POLL_INTERVAL, converse, this_or_the_terminal};
 use progress::Narrator;
 pub(crate) use progress::{Progress, outcome};
 use pty::{Bridge, Pty};
+pub(crate) use signals::{announce_long_waits, end_unless_writing, give_up_waits_on, stop_on_signals};
 
 const TICK: Duration = Duration::from_millis(250);
 const MAX_QUESTION_LINES: usize = 30;
@@ -57,6 +54,8 @@ pub(crate) struct Terminal {
     asking: Arc<Mutex<()>>,
     screen: Arc<Mutex<Screen>>,
     ticking: Once,
+    /// The runs that it has been the user of, oldest first.
+    runs: Mutex<Vec<RunId>>,
 }
 
 #[derive(Default)]
@@ -76,7 +75,18 @@ struct Screen {
 
 impl Terminal {
     pub(crate) fn new(questions: Questions, progress: Progress) -> Self {
-        Self { questions, progress, asking: Arc::default(), screen: Arc::default(), ticking: Once::new() }
+        Self {
+            questions,
+            progress,
+            asking: Arc::default(),
+            screen: Arc::default(),
+            ticking: Once::new(),
+            runs: Vec::new().into(),
+        }
+    }
+
+    pub(crate) fn runs(&self) -> Vec<RunId> {
+        self.runs.lock().clone()
     }
 
     pub(crate) fn input(&self) -> Input {
@@ -191,6 +201,10 @@ impl User for Terminal {
         }
     }
 
+    fn meet(&self, run: &RunId) {
+        self.runs.lock().push(run.clone());
+    }
+
     fn observe(&self, record: &Record) {
         let mut screen = self.screen();
         let had_board = screen.board.is_some();
@@ -283,32 +297,4 @@ impl Drop for Terminal {
         screen.board = None;
         screen.draw("");
     }
-}
-
-static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
-
-/// Says so when another process holds a project's restore points for long, and lets a signal end that wait.
-pub(crate) fn announce_long_waits() {
-    let announce = |_: &Path| {
-        let text =
-            "waiting for another hobble, which is using this project's restore points. Ctrl-C stops waiting";
-        output::aside(&labelled("note", Colour::Yellow, text));
-    };
-    LongWait { announce, is_given_up: || IS_SIGNALLED.load(Ordering::SeqCst) }.install();
-}
-
-/// A stop that the first signal triggers, so that hobble can record the end. A second signal ends hobble.
-pub(crate) fn stop_on_signals() -> io::Result<Stop> {
-    let (stop, mut signals) = (Stop::default(), Signals::new([SIGINT, SIGTERM, SIGHUP])?);
-    let theirs = stop.clone();
-    thread::Builder::new().spawn(move || {
-        for signal in &mut signals {
-            if theirs.reason().is_some() {
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            }
-            IS_SIGNALLED.store(true, Ordering::SeqCst);
-            theirs.trigger(StopReason::Cancelled);
-        }
-    })?;
-    Ok(stop)
 }

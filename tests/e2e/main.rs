@@ -43,6 +43,7 @@ mod questions;
 mod runs;
 mod secret_files;
 mod settings;
+mod signals;
 mod store;
 mod stored;
 mod stress;

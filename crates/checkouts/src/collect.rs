@@ -10,7 +10,7 @@ use hobble_workspace::Workspace;
 use super::message::commit_message;
 use super::snapshot::{Snapshot, Snapshots};
 use super::submodules::Repository;
-use super::{CheckoutError, Checkouts, WorktreeSpec, commit_of, files_between, is_ancestor};
+use super::{CheckoutError, Checkouts, WorktreeSpec, commit_of, exit, files_between, is_ancestor};
 
 const MAX_RECORDED_FILES: usize = 200;
 /// In the reflog, where it tells a branch that hobble last moved from one that the user has.
@@ -114,6 +114,7 @@ pub(super) fn send(
 }
 
 pub(super) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), CheckoutError> {
+    let _exit = exit::defer();
     Ok(users.call(&["-c", DURABLY, "update-ref", "--no-deref", reference, commit]).run()?)
 }
 

@@ -20,11 +20,14 @@ use super::checkout::filtered;
 use super::collect::is_checked_out;
 use super::message::merge_message;
 use super::submodules::Repository;
-use super::{CheckoutError, commit_of, files_between, is_ancestor, named, uncommitted};
+use super::{CheckoutError, commit_of, exit, files_between, is_ancestor, named, uncommitted};
 pub use choice::last_to_integrate;
 use choice::{Choice, LeftOut, Taken};
 pub use error::IntegrateError;
 use submodules::Move;
+
+/// The node of a build that merges the target branch.
+const CATCH_UP: &str = "catch-up";
 
 #[derive(Default)]
 pub struct Integration {
@@ -75,20 +78,23 @@ pub struct Unchecked {
     pub commits: Vec<Masked>,
 }
 
-/// It is a run, with a restore point before it. Nothing changes unless every branch can take its work.
+/// Merges the work of `run`, as a run of its own with a restore point before it. Nothing changes unless every
+/// branch can take its work. `stop` counts until the first branch is touched, and after that all are finished.
 pub fn integrate(
     machine: &Machine,
     user: &dyn User,
     run: &Run,
     how: &Integration,
+    stop: &Stop,
 ) -> Result<IntegrationReport, IntegrateError> {
+    let _exit = exit::defer();
     let choice = Choice::new(run, how)?;
     let find = |root| Workspace::find(root, &machine.places).map_err(CheckoutError::from);
     let repositories = choice.candidates.iter().map(|worktree| find(&worktree.repository));
     let repositories = repositories.collect::<Result<BTreeSet<_>, _>>()?;
     let catalog = Catalog::open(&machine.places)?;
     repositories.iter().try_for_each(|repository| catalog.require_idle(repository, None))?;
-    machine.settle_backend(Some(user), &Stop::default())?;
+    machine.settle_backend(Some(user), stop)?;
     let directory = choice.candidates.first().map_or(&run.directory, |first| &first.repository);
     let start = Start { directory, workspaces: Vec::from_iter(repositories), earlier: None };
     with_run(
@@ -96,7 +102,7 @@ pub fn integrate(
         user,
         start,
         |_| Task::Integrate { of: run.id.to_string() },
-        |broker| Ok((Integrator { broker, run, how, choice }.all()?, End::Passed)),
+        |broker| Ok((Integrator { broker, run, how, stop, choice }.all()?, End::Passed)),
     )
 }
 
@@ -104,6 +110,7 @@ struct Integrator<'a> {
     broker: &'a Broker<'a>,
     run: &'a Run,
     how: &'a Integration,
+    stop: &'a Stop,
     choice: Choice<'a>,
 }
 
@@ -124,7 +131,17 @@ impl<'a> Integrator<'a> {
                 branches.push(self.plan(&git, &repository, &first.into, group)?);
             }
         }
-        branches.iter().filter(|plan| plan.from != plan.to).try_for_each(|plan| self.apply(plan))?;
+        // Ctrl-C can kill a sandbox while it starts, so all of them start before anything changes.
+        let mut ready = Vec::new();
+        for plan in branches.iter().filter(|plan| plan.from != plan.to) {
+            ready.push((plan, self.broker.git_for_checkout(&Workspace::recorded(&plan.repository))?));
+        }
+        if self.stop.reason().is_some() {
+            return Err(IntegrateError::Stopped);
+        }
+        for (plan, git) in ready {
+            apply(plan, &git)?;
+        }
         Ok(IntegrationReport { branches, left_out: self.choice.left_out })
     }
 
@@ -251,6 +268,11 @@ impl<'a> Integrator<'a> {
                 tip.clone_into(&mut result);
                 continue;
             }
+            // A build's pass covers only the commit that it checked and reviewed.
+            if is_build(self.run) {
+                let (branch, run) = (printable_line(branch), self.run.id.clone());
+                return Err(IntegrateError::BuildOutdated { branch, run });
+            }
             if self.how.fast_forward_only {
                 return Err(IntegrateError::Moved(printable_line(branch)));
             }
@@ -281,34 +303,34 @@ impl<'a> Integrator<'a> {
             triggers.extend(self.broker.is_trigger(repository, file)?.then(|| file.clone()));
         }
         let files = named(&triggers);
-        let confirm = || {
-            self.broker.confirm(
-                &Need::ProtectedFiles(&files),
-                &format!("git merge {range}"),
-                &Stop::default(),
-            )
-        };
+        let confirm =
+            || self.broker.confirm(&Need::ProtectedFiles(&files), &format!("git merge {range}"), self.stop);
         if triggers.is_empty() || self.how.accepts_triggers || confirm()? {
             return Ok(());
         }
         Err(IntegrateError::Triggers { files, range: range.to_owned() })
     }
+}
 
-    fn apply(
-        &self,
-        Integrated { repository, branch, from, to, moves, .. }: &Integrated,
-    ) -> Result<(), IntegrateError> {
-        let workspace = Workspace::recorded(repository);
-        let git = self.broker.git_for_checkout(&workspace)?;
-        // Git itself refuses if the branch has moved, or a file is in the way, since the plan was made.
-        if current_branch(&git)?.as_ref() == Some(branch) {
-            git.call(&["merge", "-q", "--ff-only", "--no-overwrite-ignore", to]).run()?;
-            Ok(moves.iter().try_for_each(|one| one.apply(Repository::top(&git, &workspace)))?)
-        } else {
-            let full = format!("refs/heads/{branch}");
-            Ok(git.call(&["update-ref", "-m", "hobble integrate", &full, to, from]).run()?)
-        }
+/// Moves the branch, and with it the files if it is checked out. Git itself refuses if the branch has moved, or
+/// a file is in the way, since the plan was made.
+fn apply(plan: &Integrated, git: &OwnGit) -> Result<(), IntegrateError> {
+    let Integrated { repository, branch, from, to, moves, .. } = plan;
+    if current_branch(git)?.as_ref() != Some(branch) {
+        let full = format!("refs/heads/{branch}");
+        return Ok(git.call(&["update-ref", "-m", "hobble integrate", &full, to, from]).run()?);
     }
+    git.call(&["merge", "-q", "--ff-only", "--no-overwrite-ignore", to]).run()?;
+    for submodule in moves {
+        submodule.apply(Repository::top(git, &Workspace::recorded(repository)))?;
+    }
+    Ok(())
+}
+
+/// Whether this is a run of `hobble build`, or of an edited copy of its graph.
+fn is_build(run: &Run) -> bool {
+    matches!(&run.task, Task::Graph(source) if &*source.name == "build")
+        && run.nodes.named(CATCH_UP).is_some()
 }
 
 /// Whether git in a sandbox can write these files, and lose nothing.

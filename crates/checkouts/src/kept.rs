@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use hobble_broker::{Broker, Machine, Stop, User};
+use hobble_broker::{Broker, BrokerError, Machine, Stop, User};
 use hobble_history::{Catalog, Run, Status};
 use hobble_journal::{Journal, JournalError, RunId, Runs, Worktree};
 use hobble_workspace::Workspace;
 use serde::Serialize;
 
 use super::{Checkouts, Leftovers, Source, WorktreeKind, WorktreeSpec, checkout_of};
-use crate::CheckoutError;
+use crate::{CheckoutError, exit};
 
 #[derive(Default, Serialize)]
 pub struct KeptCheckouts {
@@ -26,10 +26,15 @@ pub fn remove_kept_checkouts(
     user: &dyn User,
     projects: &[Workspace],
     leftovers: Leftovers,
+    stop: &Stop,
 ) -> Result<KeptCheckouts, CheckoutError> {
     let (catalog, mut found) = (Catalog::open(&machine.places)?, KeptCheckouts::default());
     let has_ended = |run: &Run| matches!(run.status, Status::Passed | Status::Failed | Status::Cancelled);
     for id in catalog.all().filter(|run| kept(run, projects).next().is_some()).map(|run| run.id) {
+        let _exit = exit::defer();
+        if let Some(reason) = stop.reason() {
+            return Err(BrokerError::Stopped(reason).into());
+        }
         // The lock keeps a resume out, and the run is read again under it.
         let ended = match Journal::reopen(&Runs::new(&machine.places), &id) {
             Err(JournalError::Busy(_)) => None,
@@ -46,7 +51,7 @@ pub fn remove_kept_checkouts(
             kept(&run, projects).map(|record| (record.name.clone(), spec(record))).collect();
         let folders: Vec<_> = kept(&run, projects).filter_map(|record| record.folder.clone()).collect();
         let repositories = BTreeSet::from_iter(worktrees.values().map(|spec| spec.repository.clone()));
-        machine.settle_backend(Some(user), &Stop::default())?;
+        machine.settle_backend(Some(user), stop)?;
         let broker = Broker::after_run(machine, user, Vec::from_iter(repositories), journal)?;
         Checkouts::new(machine, &broker, &worktrees)?.finish_as(Some(leftovers))?;
         found.removed.extend(folders.into_iter().filter(|folder| !folder.exists()));

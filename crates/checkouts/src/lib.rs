@@ -11,6 +11,7 @@ mod collect;
 mod dependencies;
 mod diff;
 mod error;
+pub mod exit;
 mod git_settings;
 mod integrate;
 mod kept;
@@ -212,6 +213,7 @@ impl<'a> Checkouts<'a> {
             && let Some(workspace) = checkout_of(&record)
         {
             self.open(spec, state, &workspace)?;
+            let _exit = exit::defer();
             if let Some(record) = self.bring_back(spec, &workspace, record)? {
                 self.record(state, &record)?;
             }

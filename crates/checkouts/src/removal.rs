@@ -11,7 +11,7 @@ use hobble_workspace::{Workspace, remove_tree};
 
 use super::collect::{keep, send};
 use super::submodules::Repository;
-use super::{CheckoutError, Checkouts, WorktreeKind, checkout_of, named, notes_of};
+use super::{CheckoutError, Checkouts, WorktreeKind, checkout_of, exit, named, notes_of};
 
 /// What becomes of a checkout with files that no ref can hold, such as ignored ones.
 #[derive(Clone, Copy)]
@@ -53,6 +53,7 @@ impl Checkouts<'_> {
         let (spec, mut state) = self.spec(name)?;
         let Some(record) = state.record.clone() else { return Ok(()) };
         let Some(workspace) = checkout_of(&record) else { return Ok(()) };
+        let _exit = exit::defer();
         let users = self.broker.git(&spec.repository)?;
         let mut folders = vec![workspace.root().to_owned()];
         if spec.kind == WorktreeKind::Branch {

@@ -36,14 +36,16 @@ pub(crate) enum Named {
 }
 
 impl Prepared {
-    /// Workspaces are settled here, before any agent has had the chance to plant a link or write a path.
+    /// Checks the file's trust and inputs, and settles the workspaces before any agent has had the chance to
+    /// plant a link or write a path. `chosen_runtimes` are those that the user named, which need no trust.
     pub fn new(
         machine: &Machine,
         file: GraphFile,
         inputs: BTreeMap<String, String>,
         directory: &Path,
+        chosen_runtimes: &[String],
     ) -> Result<Self, EngineError> {
-        file.require_trust(machine)?;
+        file.require_trust(machine, chosen_runtimes)?;
         let given = inputs.clone();
         let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
         let mut prepared = Self {

@@ -79,14 +79,15 @@ impl Resumption {
         let mut machine = machine.clone();
         machine.options = terms_over(&source.terms, &machine.options);
         let (file, mut notes) = edits::choose(&machine, &run, source, graph)?;
-        edits::require_trusted_runtimes(&machine, &file, source)?;
+        let runtimes = edits::chosen_runtimes(source);
         notes.extend(file.check_input_names(&given)?);
-        let prepared = match Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory) {
-            Err(EngineError::Workspace(_)) if !run.directory.is_dir() => {
-                return Err(EngineError::FolderGone(run.directory));
-            }
-            prepared => prepared?,
-        };
+        let prepared =
+            match Prepared::new(&machine, file, inputs_over(source, &given)?, &run.directory, &runtimes) {
+                Err(EngineError::Workspace(_)) if !run.directory.is_dir() => {
+                    return Err(EngineError::FolderGone(run.directory));
+                }
+                prepared => prepared?,
+            };
         require_same_workspaces(&prepared, &run, &given)?;
         let graph_run =
             GraphRun { prepared, choices: choices_over(&source.choices, choices)?, waits_at_gates };

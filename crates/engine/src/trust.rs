@@ -40,21 +40,20 @@ impl GraphFile {
         named.collect()
     }
 
-    /// hobble contains those less well, so the file may name only the ones that the user has `chosen`.
-    pub fn require_trusted_runtimes(&self, machine: &Machine, chosen: &[&str]) -> Result<(), EngineError> {
-        require_known_runtimes(machine, &self.graph)?;
-        let others = self.defined_runtimes().into_iter().filter(|name| !chosen.contains(name));
-        self.require_trust_for(&machine.places, others.map(runtime_wish).collect())
-    }
-
     /// Until it or one of its fragments changes.
     pub fn trust(&self, remembered: &mut Remembered) {
         remembered.trust_texts(self.real_path(), self.texts());
     }
 
-    /// A folder needs it only once it is known to lie outside the project.
-    pub(crate) fn require_trust(&self, machine: &Machine) -> Result<(), EngineError> {
-        self.require_trust_for(&machine.places, self.wishes(&machine.options.allow))
+    /// Fails if an untrusted file asks for a grant or a defined runtime that the user has not given or chosen.
+    /// A folder is checked later, once it is known to lie outside the project.
+    pub(crate) fn require_trust(&self, machine: &Machine, chosen: &[String]) -> Result<(), EngineError> {
+        require_known_runtimes(machine, &self.graph)?;
+        let mut runtimes = self.defined_runtimes();
+        runtimes.retain(|name| !chosen.iter().any(|chosen| chosen == name));
+        let mut wishes = self.wishes(&machine.options.allow);
+        wishes.extend(runtimes.into_iter().map(runtime_wish));
+        self.require_trust_for(&machine.places, wishes)
     }
 
     pub(crate) fn require_trust_for(&self, places: &Places, wishes: Vec<String>) -> Result<(), EngineError> {

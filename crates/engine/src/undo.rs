@@ -10,6 +10,7 @@ use crate::EngineError;
 /// An undo is a run, with a restore point before it. Gives that point, which is the way back.
 pub fn apply_undo(machine: &Machine, user: &dyn User, undo: &Undo) -> Result<PointId, EngineError> {
     let (workspace, (from, _)) = (undo.workspace(), undo.plan.ends());
+    let _exit = hobble_checkouts::exit::defer();
     // A run may have started while the user was reading the plan. The second look is for one that
     // starts at the same moment.
     Catalog::open(&machine.places)?.require_idle(workspace, None)?;

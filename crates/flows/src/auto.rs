@@ -3,6 +3,7 @@
 mod assess;
 mod baseline;
 mod compose;
+mod cycles;
 mod error;
 mod planning;
 mod sites;
@@ -13,19 +14,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hobble_agents::Claude;
-use hobble_broker::Machine;
-use hobble_engine::{EngineError, GraphFile, GraphRun, Prepared};
+use hobble_broker::{Machine, Stop, User};
+use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
 use hobble_history::{Catalog, Run, Status};
-use hobble_journal::{Choices, RunId};
-use hobble_policy::{Masked, Masker};
+use hobble_journal::Choices;
+use hobble_policy::{Masked, Masker, printable_line};
 use serde_json::{Map, Value, json};
 
 pub use assess::Assessment;
 pub use baseline::require_baseline;
+pub use cycles::{AutoEvent, Cycle, CycleLimits, GaveUp, Pursuit};
 pub use error::AutoError;
 pub use planning::SavedPlan;
 use sites::Sites;
-pub use verify::{VerifyCommand, build_evidence};
+pub use verify::VerifyCommand;
 
 /// Starts the names of the inputs that hobble adds.
 const OWN_INPUT: &str = "auto.";
@@ -33,11 +35,14 @@ const OWN_INPUT: &str = "auto.";
 const READING_SHELL: &str = "Bash(ls *)";
 
 /// What the user asked for.
+#[derive(Default)]
 pub struct Brief {
     pub goal: String,
     pub inputs: BTreeMap<String, String>,
     pub verify: Option<VerifyCommand>,
-    /// Goes in front of every prompt.
+    /// A project that can be built is refused without a verify command.
+    pub needs_verify: bool,
+    /// Text that goes in front of every prompt.
     pub conventions: Option<String>,
     /// Besides the project.
     pub repos: Vec<PathBuf>,
@@ -47,9 +52,10 @@ pub struct Brief {
     pub model: Option<String>,
     pub helpers: Helpers,
     pub choices: Choices,
+    pub limits: CycleLimits,
 }
 
-/// Which of the user's own things a plan is given.
+/// Which of the user's own things a plan is given. By default, all of them.
 pub struct Helpers {
     pub subagents: bool,
     pub declined_subagents: BTreeSet<String>,
@@ -57,13 +63,19 @@ pub struct Helpers {
     pub fragments: bool,
 }
 
-type Runner<'a> = &'a dyn Fn(&GraphRun) -> Result<RunId, EngineError>;
+impl Default for Helpers {
+    fn default() -> Self {
+        Self { subagents: true, declined_subagents: BTreeSet::new(), skills: true, fragments: true }
+    }
+}
 
+/// A goal on its way, with what its runs so far have found and cost.
 pub struct Goal<'a> {
     machine: &'a Machine,
     directory: &'a Path,
-    /// For the steps that prepare and judge the work.
-    runner: Runner<'a>,
+    /// The user of the runs that prepare and judge the work.
+    user: &'a dyn User,
+    stop: &'a Stop,
     brief: Brief,
     sites: Sites,
     /// The goal as a saved plan may hold it.
@@ -78,18 +90,19 @@ pub struct Goal<'a> {
 }
 
 impl<'a> Goal<'a> {
-    /// Runs nothing.
+    /// Checks the brief, and runs nothing.
     pub fn new(
         machine: &'a Machine,
         directory: &'a Path,
         mut brief: Brief,
-        runner: Runner<'a>,
+        user: &'a dyn User,
+        stop: &'a Stop,
     ) -> Result<Self, AutoError> {
-        if brief.goal.trim().is_empty() {
-            return Err(AutoError::BlankGoal);
-        }
-        if let Some(name) = brief.inputs.keys().find(|name| name.starts_with(OWN_INPUT)) {
-            return Err(AutoError::ReservedInput(name.clone()));
+        brief.check(machine, directory)?;
+        // The user's own configuration brings its subagents and skills along.
+        if machine.options.user_config {
+            brief.helpers.subagents = false;
+            brief.helpers.skills = false;
         }
         let sites = Sites::find(machine, directory, &brief)?;
         let masker =
@@ -108,7 +121,8 @@ impl<'a> Goal<'a> {
         Ok(Self {
             machine,
             directory,
-            runner,
+            user,
+            stop,
             masked_goal: masker.mask(&brief.goal),
             brief,
             sites,
@@ -122,14 +136,6 @@ impl<'a> Goal<'a> {
     /// By all its runs so far, and whether each reported its cost.
     pub fn spent(&self) -> (f64, bool) {
         self.spent
-    }
-
-    /// Counts a run of a plan. The next plan goes on from its work.
-    pub fn take_in(&mut self, run: &Run) {
-        self.sites.take_in(run);
-        // In place, no later run carries this one's work, and so none need add to it.
-        self.brief.must_change &= !self.brief.in_place || run.changed_nothing;
-        self.count(run);
     }
 
     fn count(&mut self, run: &Run) {
@@ -170,10 +176,12 @@ impl<'a> Goal<'a> {
             "worktrees": worktrees, "nodes": Vec::from_iter(nodes),
         });
         let file = GraphFile::from_memory(title, hobble_graph::as_yaml(&graph))?;
-        let prepared = Prepared::new(self.machine, file, inputs, self.directory)?;
+        let prepared =
+            Prepared::new(self.machine, file, inputs, self.directory, self.brief.choices.runtime.as_slice())?;
         let Choices { runtime, budget_usd, max_wait, .. } = self.brief.choices.clone();
         let choices = Choices { runtime, budget_usd, max_wait, ..Choices::default() };
-        let id = (self.runner)(&GraphRun { choices, ..GraphRun::new(prepared) })?;
+        let id =
+            run_graph(self.machine, self.user, &GraphRun { choices, ..GraphRun::new(prepared) }, self.stop)?;
         let run = Catalog::open(&self.machine.places)?.read(&id)?;
         self.count(&run);
         Ok(run)
@@ -188,6 +196,31 @@ impl<'a> Goal<'a> {
 }
 
 impl Brief {
+    fn check(&self, machine: &Machine, directory: &Path) -> Result<(), AutoError> {
+        if machine.options.user_config && !self.is_for_claude() {
+            return Err(AutoError::UserConfig);
+        }
+        if !self.choices.auto_approve.is_empty() {
+            return Err(AutoError::NoGates);
+        }
+        if self.choices.runtime.as_deref() == Some("codex") && self.limits.budget_usd.is_some() {
+            return Err(AutoError::NoCost);
+        }
+        if self.needs_verify
+            && self.verify.is_none()
+            && let Some((marker, command)) = verify::build_evidence(directory)
+        {
+            return Err(AutoError::NoBuildEvidence { marker: printable_line(&marker), command });
+        }
+        if self.goal.trim().is_empty() {
+            return Err(AutoError::BlankGoal);
+        }
+        if let Some(name) = self.inputs.keys().find(|name| name.starts_with(OWN_INPUT)) {
+            return Err(AutoError::ReservedInput(name.clone()));
+        }
+        Ok(())
+    }
+
     fn is_for_claude(&self) -> bool {
         self.choices.runtime.as_deref().is_none_or(|runtime| runtime == "claude")
     }

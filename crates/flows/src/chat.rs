@@ -12,23 +12,28 @@ use hobble_agents::{AgentError, ChatUi, Dialogue, Model, Plugin, Toolbox, Toolbo
 use hobble_broker::{Broker, End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_engine::{no_gates, serve};
 use hobble_history::{Catalog, Part, Run, Target, Timeline};
-use hobble_journal::{Moment, RunId, Runs, Task};
+use hobble_journal::{Choices, Moment, RunId, Runs, Task};
 use hobble_policy::create_private_dir;
 use hobble_workspace::{PointId, Workspace};
 use jiff::Timestamp;
 
-use crate::FlowError;
+use crate::{Brief, FlowError};
 use hobble_checkouts::{Checkouts, Source, WorktreeKind, WorktreeSpec};
 
 const MAX_BUILDERS: usize = 16;
 const TYPED: &str = "typed";
+const PLANNING: &str =
+    "[hobble: the user has turned plan mode on. Look, and propose a plan. Change nothing.]\n";
+const NOT_PLANNING: &str = "[hobble: the user has turned plan mode off. You may change the project.]\n";
+const UNDONE: &str = "[hobble: the user may have taken back your last change. Read files again.]\n";
+const MERGED: &str = "[hobble: the user may have brought in the work of a worktree. Read files again.]\n";
 
 pub struct Chat {
     pub id: String,
     pub dialogue: Dialogue,
-    pub is_read_only: bool,
+    is_read_only: bool,
     /// What the model is told before the next message.
-    pub news: String,
+    news: String,
     directory: PathBuf,
     workspace: Workspace,
     folder: PathBuf,
@@ -60,6 +65,32 @@ impl Chat {
         let dialogue = Dialogue::open(model, Some(folder.join(format!("{id}.jsonl"))))?;
         let (directory, news) = (directory.to_owned(), String::new());
         Ok(Self { id, dialogue, is_read_only: false, news, directory, workspace, folder })
+    }
+
+    /// Begins a new conversation, with the same model, ceiling and plan mode.
+    pub fn clear(&mut self, machine: &Machine) -> Result<(), FlowError> {
+        let mut new = Self::open(machine, &self.directory, self.dialogue.model().clone(), None)?;
+        new.dialogue.meter.set_ceiling(self.dialogue.meter.ceiling());
+        new.set_read_only(self.is_read_only);
+        *self = new;
+        Ok(())
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    /// Turns plan mode on or off, from the next run on. The model hears of a change.
+    pub fn set_read_only(&mut self, is_read_only: bool) {
+        if is_read_only != self.is_read_only {
+            self.is_read_only = is_read_only;
+            self.news += if is_read_only { PLANNING } else { NOT_PLANNING };
+        }
+    }
+
+    /// Has the model read its files again, after an undo that may have changed them.
+    pub fn mention_undo(&mut self) {
+        self.news += UNDONE;
     }
 
     /// What the user has typed in this project, oldest first and masked.
@@ -116,7 +147,7 @@ impl Chat {
     }
 
     /// Newest first.
-    pub fn runs(&self, catalog: &Catalog) -> Vec<Run> {
+    fn runs(&self, catalog: &Catalog) -> Vec<Run> {
         self.dialogue.runs().rev().filter_map(|id| catalog.find(id, self.workspace.root()).ok()).collect()
     }
 
@@ -125,17 +156,47 @@ impl Chat {
         self.runs(catalog).last()?.points.first().map(|point| point.id)
     }
 
-    /// Makes the runs that began here during `work` the conversation's own, with their cost.
-    pub fn adopting<T>(&mut self, machine: &Machine, work: impl FnOnce() -> T) -> Result<T, FlowError> {
-        let (began, done) = (Timestamp::now(), work());
+    /// Makes `runs` the conversation's own, with their cost.
+    pub fn adopt(&mut self, machine: &Machine, runs: &[RunId]) -> Result<(), FlowError> {
         let catalog = Catalog::open(&machine.places)?;
-        let mut runs =
-            Vec::from_iter(catalog.of(self.workspace.root()).take_while(|run| run.started >= began));
-        runs.retain(|run| matches!(run.task, Task::Graph(_) | Task::Integrate { .. }));
-        for run in runs.iter().rev() {
-            self.dialogue.add_run(run.id.as_str(), run.cost_usd())?;
+        for id in runs {
+            let run = catalog.read(id)?;
+            self.dialogue.add_run(id.as_str(), run.cost_usd())?;
+            if matches!(run.task, Task::Integrate { .. }) {
+                self.news += MERGED;
+            }
         }
-        Ok(done)
+        Ok(())
+    }
+
+    /// A brief for `auto`, with this conversation's model and what is left of its budget.
+    pub fn brief(&self, goal: String) -> Result<Brief, FlowError> {
+        if self.is_read_only {
+            return Err(FlowError::ReadOnly);
+        }
+        let meter = &self.dialogue.meter;
+        let budget_usd = meter.ceiling().map(|ceiling| ceiling - meter.spent().against_the_budget());
+        if budget_usd.is_some_and(|left| left <= 0.0) {
+            return Err(FlowError::BudgetSpent);
+        }
+        Ok(Brief {
+            goal,
+            must_change: true,
+            model: Some(self.dialogue.model().name().to_owned()),
+            choices: Choices { runtime: Some("builtin".to_owned()), budget_usd, ..Choices::default() },
+            ..Brief::default()
+        })
+    }
+
+    /// The last run of a builder or a goal. It fails if that left no work, rather than go further back.
+    pub fn last_to_integrate(&self, catalog: &Catalog) -> Result<Run, FlowError> {
+        let run =
+            self.runs(catalog).into_iter().find(|run| !run.worktrees.is_empty() && !run.is_assessment());
+        match run {
+            Some(run) if run.has_work_in_worktrees() => Ok(run),
+            Some(_) => Err(FlowError::OnlyEarlierWork),
+            None => Err(FlowError::NoWork),
+        }
     }
 
     /// The last turn or merge whose change has not been taken back.

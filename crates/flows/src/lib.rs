@@ -8,10 +8,11 @@ mod error;
 mod workflow;
 
 pub use auto::{
-    Assessment, AutoError, Brief, Goal, Helpers, SavedPlan, VerifyCommand, build_evidence, require_baseline,
+    Assessment, AutoError, AutoEvent, Brief, Cycle, CycleLimits, GaveUp, Goal, Helpers, Pursuit, SavedPlan,
+    VerifyCommand, require_baseline,
 };
 pub use chat::{Chat, Sitting};
 pub use error::FlowError;
 pub use workflow::{
-    Batches, CATCH_UP, Checks, Team, Workflow, goal_of_plan, is_build, pinned_commit, plan_node,
+    Batches, Checks, Team, Workflow, WrittenPlan, goal_of_plan, pinned_commit, plan_node, require_writer,
 };

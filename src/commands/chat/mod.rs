@@ -81,7 +81,7 @@ fn open(args: &Args, Context { machine, directory }: &Context, model: Model) -> 
     let chosen = args.budget_usd.or(machine.settings.chat.budget_usd).map(Dollars::get);
     let mut chat = Chat::open(machine, directory, model, args.resume.as_deref())?;
     chat.dialogue.meter.set_ceiling(Some(chosen.unwrap_or(USUAL_BUDGET_USD)));
-    chat.is_read_only = args.plan;
+    chat.set_read_only(args.plan);
     mention_price(chat.dialogue.model());
     Ok(chat)
 }

@@ -10,14 +10,15 @@ use hobble_flows::{Chat, Sitting};
 use hobble_history::Catalog;
 use hobble_policy::{Dollars, printable_line};
 
-use super::between::{PLANNING, hobble, take_break};
+use super::between::take_break;
 use super::choose::{choose, remember};
 use super::prompt::Prompt;
 use super::slash::{self, Aside, Break, Line, Work};
 use super::ui::TerminalUi;
 use super::{Args, mention_price};
-use crate::commands::Context;
 use crate::commands::interactive::choose_level;
+use crate::commands::target::TargetArgs;
+use crate::commands::{Context, diff};
 use crate::output::{Colour, aside, labelled};
 use crate::report::dollars;
 
@@ -59,7 +60,6 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         }
         (None, None) => {}
     }
-    chat.news = if chat.is_read_only { PLANNING } else { "" }.to_owned();
     dim(&format!(
         "{}. `/help` lists the commands, and Esc interrupts.",
         printable_line(chat.dialogue.model().name())
@@ -67,7 +67,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
 
     let mut prompt = Prompt::new(chat.typed_before())?;
     prompt.ahead.extend(args.message.iter().map(|message| format!("{message}\n")));
-    loop {
+    while ui.end.reason().is_none() {
         let mut talk = Talk { context: &context, ui: &ui, prompt: &mut prompt };
         let next = match talk.next(&mut chat)? {
             Next::Break(next) => Some(next),
@@ -76,7 +76,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         match next {
             Some(Break::Exit) => break,
             Some(other) => {
-                take_break(other, &mut chat, &mut context, (&ui, args))
+                take_break(other, &mut chat, &mut context, &ui, args.questions)
                     .unwrap_or_else(|error| complain(&error));
             }
             None => dim("Interrupted."),
@@ -109,7 +109,7 @@ impl Talk<'_> {
 
     /// Reads until a line needs a run, or needs there to be none.
     fn next(&mut self, chat: &mut Chat) -> Result<Next> {
-        while let Some(text) = self.prompt.read(self.ui, if chat.is_read_only { "plan> " } else { "> " })? {
+        while let Some(text) = self.prompt.read(self.ui, if chat.is_read_only() { "plan> " } else { "> " })? {
             match slash::parse(text) {
                 Ok(Line::Work(work)) => return Ok(Next::Work(work)),
                 Ok(Line::Break(next)) => return Ok(Next::Break(next)),
@@ -165,7 +165,7 @@ impl Talk<'_> {
                 show_meter(chat);
             }
             Aside::Diff => match chat.first_point(&Catalog::open(&machine.places)?) {
-                Some(point) => hobble(["diff".to_owned(), point.to_string()])?,
+                Some(point) => drop(diff::run(&TargetArgs::of(&point, None).into(), self.context)?),
                 None => dim("Nothing has changed yet."),
             },
             Aside::Model(name) => {

@@ -1,20 +1,21 @@
 //! The user at the chat's terminal: what they see of a turn, and how they end one.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use hobble_agents::{ChatUi, ChatUpdate};
 use hobble_broker::{Stop, StopReason, User};
 use hobble_journal::{Answer, Event, Question, Record};
 use hobble_policy::printable;
+use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::markdown::Markdown;
 use crate::output::{Colour, aside, counted};
-use crate::terminal::{Progress, Questions, Terminal, leave_by_signal};
+use crate::terminal::{Progress, Questions, Terminal, end_unless_writing, give_up_waits_on, leave_by_signal};
 
 const MAX_DIFF_LINES: usize = 60;
 
@@ -42,14 +43,14 @@ impl TerminalUi {
         let (theirs, current) = (end.clone(), turn.clone());
         thread::Builder::new().spawn(move || {
             for signal in &mut signals {
-                let (turn, has_hung_up) = (held(&current).clone(), !io::stdin().is_terminal());
+                let (turn, has_hung_up) = (current.lock().clone(), !io::stdin().is_terminal());
                 match signal {
                     SIGINT => turn.iter().for_each(|turn| turn.trigger(StopReason::Cancelled)),
                     // Then the prompt ends by itself.
                     _ if has_hung_up => theirs.trigger(StopReason::Cancelled),
                     _ if turn.is_some() && theirs.reason().is_none() => theirs.trigger(StopReason::Cancelled),
                     // Between turns, all is saved.
-                    _ => leave(signal),
+                    _ => end_unless_writing(|| leave(signal)),
                 }
             }
         })?;
@@ -60,28 +61,38 @@ impl TerminalUi {
 
     /// Gives what Ctrl-C triggers until the first turn.
     pub(super) fn begin_run(&self) -> Stop {
-        *held(&self.run) = Stop::default();
-        held(&self.turn).insert(Stop::default()).clone()
+        *self.run.lock() = Stop::default();
+        self.turn.lock().insert(Stop::default()).clone()
     }
 
     pub(super) fn end_run(&self) {
-        held(&self.run).trigger(StopReason::Cancelled);
-        *held(&self.turn) = None;
+        self.run.lock().trigger(StopReason::Cancelled);
+        *self.turn.lock() = None;
+    }
+
+    /// Runs one of hobble's own commands, such as `/undo`, which gets what Ctrl-C triggers.
+    pub(super) fn command<T>(&self, work: impl FnOnce(&Stop) -> T) -> T {
+        let stop = self.end.or(&self.begin_run());
+        give_up_waits_on(Some(&stop));
+        let done = work(&stop);
+        give_up_waits_on(None);
+        self.end_run();
+        done
     }
 
     /// `work` gets what Esc and Ctrl-C trigger. Also gives what else was typed meanwhile.
     pub(super) fn interruptibly<T>(&self, work: impl FnOnce(&Stop) -> T) -> (T, String) {
         let stop = self.end.or(&Stop::default());
-        *held(&self.turn) = Some(stop.clone());
+        *self.turn.lock() = Some(stop.clone());
         let done = self.terminal.watching_keys(&stop, || work(&stop));
-        *held(&self.turn) = None;
+        *self.turn.lock() = None;
         self.stop_waiting();
         done
     }
 
     /// A server's question goes first.
     pub(super) fn at_the_prompt<T>(&self, read: impl FnOnce() -> T) -> T {
-        drop(held(&self.asking));
+        drop(self.asking.lock());
         self.terminal.undisturbed(|| {
             self.is_at_the_prompt.store(true, Ordering::SeqCst);
             let line = read();
@@ -91,7 +102,7 @@ impl TerminalUi {
     }
 
     fn turn(&self) -> Stop {
-        held(&self.turn).clone().unwrap_or_default()
+        self.turn.lock().clone().unwrap_or_default()
     }
 
     fn stop_waiting(&self) {
@@ -103,14 +114,14 @@ impl TerminalUi {
 
 impl User for TerminalUi {
     fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
-        let _asking = held(&self.asking);
+        let _asking = self.asking.lock();
         self.stop_waiting();
         if self.is_at_the_prompt.load(Ordering::SeqCst) && self.can_be_waited_for() {
             let text = "The agent's server waits for your yes. Enter shows the question.";
             aside(&format!("\r\n{}\r", Colour::Yellow.on(&io::stderr(), text)));
         }
-        show_diff(std::mem::take(&mut *held(&self.unshown)).lines());
-        let over = stop.or(&self.turn()).or(&held(&self.run));
+        show_diff(std::mem::take(&mut *self.unshown.lock()).lines());
+        let over = stop.or(&self.turn()).or(&self.run.lock());
         self.terminal.ask(node, question, &over)
     }
 
@@ -120,7 +131,7 @@ impl User for TerminalUi {
 
     fn observe(&self, record: &Record) {
         if matches!(record.event, Event::CallStarted { .. } | Event::CallRefused { .. }) {
-            held(&self.unshown).clear();
+            self.unshown.lock().clear();
         }
         self.stop_waiting();
         self.terminal.observe(record);
@@ -132,8 +143,8 @@ impl ChatUi for TerminalUi {
         self.stop_waiting();
         let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
         let pieces = match shown {
-            ChatUpdate::Words(words) => held(&self.markdown).push(words),
-            ChatUpdate::EndOfWords => held(&self.markdown).finish(),
+            ChatUpdate::Words(words) => self.markdown.lock().push(words),
+            ChatUpdate::EndOfWords => self.markdown.lock().finish(),
             ChatUpdate::Aside(text) => return aside(&Colour::Dim.on(&stderr, printable(text).trim_end())),
             ChatUpdate::Waiting if stderr.is_terminal() => {
                 self.is_waiting.store(true, Ordering::SeqCst);
@@ -146,7 +157,7 @@ impl ChatUi for TerminalUi {
                 if !rest.is_empty() {
                     aside(&format!("  and {}", counted(rest.len(), "more line")));
                 }
-                return *held(&self.unshown) = rest.join("\n");
+                return *self.unshown.lock() = rest.join("\n");
             }
         };
         let text: String = pieces.iter().map(|(colour, text)| colour.on(&stdout, text)).collect();
@@ -165,8 +176,4 @@ impl ChatUi for TerminalUi {
 fn show_diff<'a>(lines: impl Iterator<Item = &'a str>) {
     lines
         .for_each(|line| aside(&format!("  {}", Colour::of_patch(line).on(&io::stderr(), &printable(line)))));
-}
-
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,7 +7,7 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 
 /// A program on a terminal, with someone typing.
 pub(crate) struct Terminal {
-    child: Child,
+    pub(crate) child: Child,
     keys: File,
     unread: Vec<u8>,
 }

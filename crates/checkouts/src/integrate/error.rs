@@ -2,7 +2,7 @@ use hobble_broker::BrokerError;
 use hobble_history::HistoryError;
 use hobble_journal::RunId;
 
-use super::LeftOut;
+use super::{CATCH_UP, LeftOut};
 use crate::CheckoutError;
 
 /// Whatever an agent could have chosen in these texts has been made printable.
@@ -35,6 +35,14 @@ pub enum IntegrateError {
     Uncommitted(String),
     #[error("nothing was merged, since `{0}` has moved and would need a merge\nhint: leave out `--ff-only`")]
     Moved(String),
+    #[error(
+        "nothing was merged, since `{branch}` has moved and no check has seen it with this work\n\
+         hint: `hobble resume {run} --again {CATCH_UP}` merges the branch that it started from, verifies and \
+         reviews. `git merge hobble/{run}/work` takes the work as it is"
+    )]
+    BuildOutdated { branch: String, run: RunId },
+    #[error("nothing was merged, since hobble was interrupted")]
+    Stopped,
     #[error(
         "nothing was merged, since the work conflicts in {files}\n\
          hint: to resolve it yourself, run `git merge {reference}`"

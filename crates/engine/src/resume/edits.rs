@@ -43,17 +43,10 @@ pub(super) fn choose(
 }
 
 /// The runtimes that the run began with were chosen or trusted then.
-pub(super) fn require_trusted_runtimes(
-    machine: &Machine,
-    file: &GraphFile,
-    source: &GraphSource,
-) -> Result<(), EngineError> {
-    if file.defined_runtimes().is_empty() {
-        return Ok(());
-    }
+pub(super) fn chosen_runtimes(source: &GraphSource) -> Vec<String> {
     let stored = GraphFile::from_text(&source.file, source.text.to_string(), &fragments(source));
-    let earlier = stored.iter().flat_map(GraphFile::defined_runtimes);
-    file.require_trusted_runtimes(machine, &Vec::from_iter(earlier.chain(source.choices.runtime.as_deref())))
+    let earlier = stored.iter().flat_map(GraphFile::defined_runtimes).map(str::to_owned);
+    earlier.chain(source.choices.runtime.clone()).collect()
 }
 
 /// An agent that could edit the graph could take out its own gates and checks.

@@ -20,7 +20,7 @@ pub struct Assessment {
 
 impl Goal<'_> {
     /// What remains goes to the next planner.
-    pub fn assess(&mut self, run: &Run) -> Result<Assessment, AutoError> {
+    pub(super) fn assess(&mut self, run: &Run) -> Result<Assessment, AutoError> {
         let catalog = Catalog::open(&self.machine.places)?;
         let (mut nodes, mut room) = (Vec::new(), MAX_BYTES_OF_REPLIES);
         for node in &run.nodes {

@@ -13,6 +13,17 @@ pub enum AutoError {
     BlankGoal,
     #[error("the input `{0}` has a name that hobble keeps for itself\nhint: leave out `auto.`")]
     ReservedInput(String),
+    #[error("--accept-loaded-user-config is only for Claude Code")]
+    UserConfig,
+    #[error("a plan has no gates\nhint: leave out --auto-approve")]
+    NoGates,
+    #[error("Codex reports no cost, so no budget can hold it")]
+    NoCost,
+    #[error(
+        "{marker} shows that this project can be built, and nothing would check that it still can\n\
+         hint: add --verify-cmd '{command}' or your own, or else --accept-no-build-evidence"
+    )]
+    NoBuildEvidence { marker: String, command: &'static str },
     #[error("the verify command is blank\nhint: give the command that builds and tests the project")]
     BlankCommand,
     #[error(

@@ -12,7 +12,7 @@ use hobble_journal::RunId;
 use hobble_policy::create_private_dir;
 use serde_json::{Value, json};
 
-use super::{AutoError, Goal, cut};
+use super::{AutoError, AutoEvent, Goal, cut};
 
 const RULES: &str = include_str!("planner.md");
 const MAX_QUESTIONS: usize = 5;
@@ -51,29 +51,39 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// A refused plan earns one more try. `on_refusal` hears of it first.
-    pub fn plan(&mut self, on_refusal: impl FnOnce(&str)) -> Result<SavedPlan, AutoError> {
+    /// Has an agent write a plan, which is vetted and saved. A refused plan earns one more try.
+    pub fn plan<E: From<AutoError>>(
+        &mut self,
+        tell: impl Fn(AutoEvent) -> Result<(), E>,
+    ) -> Result<SavedPlan, E> {
         let offer = Offer {
             inputs: self.brief.inputs.keys().cloned().collect(),
             repos: self.sites.names(),
             fragments: self.fragments().unwrap_or_default(),
         };
-        let (mut prompt, mut on_refusal) = (self.planners_prompt(&offer), Some(on_refusal));
+        let mut prompt = self.planners_prompt(&offer);
+        let mut is_second_try = false;
         loop {
             let (run, reply) = self.consult("planner", prompt.clone(), None)?;
             let Some(written) = Plan::find_in(&reply) else {
-                return Err(AutoError::NoPlan { run: run.id, said: cut(&reply, MAX_SAID_BYTES).to_owned() });
+                let said = cut(&reply, MAX_SAID_BYTES).to_owned();
+                return Err(AutoError::NoPlan { run: run.id, said }.into());
             };
             let reasons = match Plan::vet(written.clone(), &offer) {
-                Ok(plan) => return self.save(&run.id, &plan),
+                Ok(plan) => {
+                    let saved = self.save(&run.id, &plan)?;
+                    tell(AutoEvent::Planned(&saved))?;
+                    return Ok(saved);
+                }
                 Err(reasons) => cut(&reasons.join("\n"), MAX_REASON_BYTES).to_owned(),
             };
             let written = Value::from(written);
-            let Some(tell) = on_refusal.take() else {
+            if is_second_try {
                 let file = self.keep(&run.id, "rejected.json", &format!("{written:#}\n"))?;
-                return Err(AutoError::Refused { reasons, file });
-            };
-            tell(&reasons);
+                return Err(AutoError::Refused { reasons, file }.into());
+            }
+            is_second_try = true;
+            tell(AutoEvent::Refused(&reasons))?;
             prompt += &format!(
                 "\n# Your first plan was refused\n{written}\n\nThe reasons:\n{reasons}\n\nWrite it again, without them.\n"
             );
@@ -81,9 +91,15 @@ impl Goal<'_> {
     }
 
     /// From its file, so that an edit there counts when the run is resumed.
-    pub fn prepare(&self, plan: &SavedPlan) -> Result<GraphRun, AutoError> {
+    pub(super) fn prepare(&self, plan: &SavedPlan) -> Result<GraphRun, AutoError> {
         let inputs = self.brief.inputs.clone().into_iter().chain(self.sites.inputs()).collect();
-        let prepared = Prepared::new(self.machine, GraphFile::load(&plan.file)?, inputs, self.directory)?;
+        let prepared = Prepared::new(
+            self.machine,
+            GraphFile::load(&plan.file)?,
+            inputs,
+            self.directory,
+            self.brief.choices.runtime.as_slice(),
+        )?;
         Ok(GraphRun { choices: self.brief.choices.clone(), ..GraphRun::new(prepared) })
     }
 

@@ -3,10 +3,10 @@ name: baseline
 concurrency: 1
 inputs:
   base: { default: HEAD }
-  checks: { default: %checks% }
+  checks: { default: <%= commands | json | json %> }
 worktrees:
   check: { from: "{{ inputs.base }}", throwaway: true }
 nodes:
   - id: baseline
     for_each: "{{ inputs.checks }}"
-%check%
+<% include "check.yaml" %>

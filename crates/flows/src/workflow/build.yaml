@@ -1,3 +1,19 @@
+<%- macro criteria(kind, start, end) -%>
+<% for n in range(start, end + 1) %>{{ outputs.contract.batch-<%= n %>.<%= kind %> }}<% endfor %>
+<%- endmacro %>
+
+<%- macro diff_since(batch, log_flags) %>
+<%- set since = "{{ outputs.review-" ~ batch ~ ".commit }}" if batch else "{{ artifacts.start | inline }}" %>
+    run: |
+      if [ "$(git rev-parse HEAD)" = <%= since %> ]; then exit; fi
+      git log --text --format='%h %s'<%= log_flags %> <%= since %>..HEAD -- > /tmp/diff || exit
+      echo 'All of it, as one diff:' >> /tmp/diff
+      git diff --text --no-ext-diff <%= since %> HEAD -- >> /tmp/diff || exit
+      if [ "$(wc -c < /tmp/diff)" -le 4194304 ]; then cat /tmp/diff; exit; fi
+      echo 'The diff is over 4 MiB. These paths changed:'
+      git diff --name-status <%= since %> HEAD --
+<% endmacro -%>
+
 # What `hobble build` runs. To run a copy: hobble run FILE --input plan="$(cat PLAN.md)"
 name: build
 goal: "{{ inputs.goal }}"
@@ -5,7 +21,11 @@ concurrency: 1
 inputs:
   plan: { description: "The plan, in Markdown" }
   base: { default: HEAD }
-  checks: { default: %checks%, description: "Your own commands, as a JSON array" }%from_the_plan%
+  checks: { default: <%= commands | json | json %>, description: "Your own commands, as a JSON array" }
+  goal: { default: <%= goal | json %> }
+<%- for heading in batches %>
+  batch-<%= loop.index %>: { default: <%= heading | json %> }
+<%- endfor %>
 worktrees:
   pinned: { from: "{{ inputs.base }}", export: true }
   work: { from: pinned }
@@ -16,8 +36,8 @@ worktrees:
 nodes:
   - id: contract
     <<: &reviewer
-      runtime: %second%
-      model: %second_model%
+      runtime: <%= second.runtime | json %>
+      model: <%= second.model | json %>
       permission_mode: plan
       only_hosts: []
       timeout: 30m
@@ -25,7 +45,7 @@ nodes:
     worktree: pinned
     output:
       type: object
-      required: [questions%batch_names%]
+      required: [questions<% for n in range(1, last + 1) %>, batch-<%= n %><% endfor %>]
       properties:
         questions: { type: string, description: "One on each line, with its options. Empty if there is none" }
         batch-1: &criteria
@@ -33,7 +53,10 @@ nodes:
           required: [commands, assertions]
           properties:
             commands: { type: array, maxItems: 20, items: { type: string, pattern: '\S' } }
-            assertions: { type: array, minItems: 1, maxItems: 20, items: { type: string, pattern: '\S' } }%more_criteria%
+            assertions: { type: array, minItems: 1, maxItems: 20, items: { type: string, pattern: '\S' } }
+<%- for n in range(2, last + 1) %>
+        batch-<%= n %>: *criteria
+<%- endfor %>
     prompt: |
       Write the acceptance criteria for the plan below, before any of its code exists. They cannot be changed later.
       - `commands` are shell commands that must exit with 0 once the batch is done, and after every later batch. They run at the
@@ -42,7 +65,10 @@ nodes:
       - `assertions` are statements that a reviewer can decide by reading the code. They too must hold after every later batch.
       - `questions` is for what only the user can settle before the work starts.
 
-      The batches:%batch_list%
+      The batches:
+<%- for n in range(1, last + 1) %>
+      - batch-<%= n %>: {{ inputs.batch-<%= n %> }}
+<%- endfor %>
 
       The plan:
       {{ inputs.plan }}
@@ -62,9 +88,58 @@ nodes:
     depends_on: [questions]
     <<: &history { worktree: history, permission_mode: plan, only_hosts: [] }
     run: git log -1 --format=format:%H
-%batches%
+<% for n in range(1, last + 1) %>
+<%#- The last review is of all the work. %>
+<%- set first_reviewed = 1 if loop.last else n %>
+  - id: implement-<%= n %>
+    <<: <% if loop.first %>&builder { runtime: <%= first.runtime | json %>, model: <%= first.model | json %>, worktree: work, timeout: 1h, retry: *infrastructure }<% else %>*builder<% endif %>
+    depends_on: [<%= "start" if loop.first else "review-" ~ (n - 1) %>]
+    prompt: |
+      Implement one batch of the plan below, and commit it: {{ inputs.batch-<%= n %> }}
+      Earlier batches are done. Leave later ones alone, do nothing that the plan does not ask for, and weaken no test.
+      These criteria must hold: {{ outputs.contract.batch-<%= n %> }}
+      The commands will run in a fresh copy of your commit with no network, as will those of earlier batches and these: {{ inputs.checks }}
+
+      If this batch has been here before, mend what failed. Findings that are not `open` need no work:
+      {{ feedback.check-<%= n %> }}
+      {{ feedback.review-<%= n %> }}
+
+      The plan:
+      {{ inputs.plan }}
+
+      Any questions, and the user's answers:
+      {{ outputs.contract.questions }}
+      {{ answers.questions }}
+
+  - id: check-<%= n %>
+    depends_on: [implement-<%= n %>]
+    for_each: "{{ inputs.checks }}<%= criteria("commands", 1, n) %>"
+    feedback: { rerun: implement-<%= n %>, max: <%= repairs %> }
+<% include "check.yaml" %>
+  - id: diff-<%= n %>
+    <<: *history
+    depends_on: [check-<%= n %>]
+<%=- diff_since(first_reviewed - 1, "") %>
+  - id: review-<%= n %>
+    <<: *reviewer
+    worktree: review
+    depends_on: [diff-<%= n %>]
+    feedback: { rerun: implement-<%= n %>, max: <%= repairs %> }
+    review: "<%= criteria("assertions", first_reviewed, n) %>"
+    prompt: |
+      Review this commit, which is to complete one batch of the plan below: {{ inputs.batch-<%= n %> }}
+      The diff is in {{ artifacts.diff-<%= n %> }}. The commands in {{ artifacts.contract }} have passed on this commit, up to this batch's,
+      and printed {{ artifacts.check-<%= n %> }}. Look for defects beyond the criteria too, for weakened tests and for work out of scope.
+
+      The plan:
+      {{ inputs.plan }}
+
+      Any questions, and the user's answers:
+      {{ outputs.contract.questions }}
+      {{ answers.questions }}
+<% endfor %>
   - id: catch-up
-    depends_on: [review-%last%]
+    depends_on: [review-<%= last %>]
     <<: *builder
     merge: ["@target"]
     prompt: |
@@ -87,20 +162,21 @@ nodes:
 
   - id: verify
     depends_on: [mend]
-    for_each: "{{ inputs.checks }}%commands%"
-    feedback: { rerun: mend, max: %repairs% }
-%check%
+    for_each: "{{ inputs.checks }}<%= criteria("commands", 1, last) %>"
+    feedback: { rerun: mend, max: <%= repairs %> }
+<% include "check.yaml" %>
   - id: diff
     <<: *history
     depends_on: [verify]
-%diff%
+<%#- With each commit's own patch, so that a merge which dropped one side shows. -%>
+<%=- diff_since(last, " -p --no-ext-diff") %>
   - id: review
     <<: *reviewer
     worktree: review
     depends_on: [diff]
     when: { node: diff, matches: '\S' }
-    feedback: { rerun: mend, max: %repairs% }
-    review: "%assertions%"
+    feedback: { rerun: mend, max: <%= repairs %> }
+    review: "<%= criteria("assertions", 1, last) %>"
     prompt: |
       Review this commit as a whole. The work on the plan below was accepted, and has since been merged with newer commits or mended.
       {{ artifacts.diff }} has what changed since then. Nothing that either side meant may be lost.

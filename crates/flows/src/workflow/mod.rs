@@ -1,121 +1,113 @@
-//! The graphs of `hobble plan` and `hobble build`. They are ordinary graphs, written out from the files beside
-//! this one, in which `%name%` marks a gap. What an agent or a plan says goes in only as an input.
+//! The graphs of `hobble plan` and `hobble build`. They are ordinary graphs, rendered from the Jinja templates
+//! beside this file, which use `<% %>` and `<%= %>` since a graph has its own use for braces. What an agent or
+//! a plan says goes in only as an input.
 
 mod batches;
-mod checks;
 mod goal;
 mod team;
+mod written_plan;
 
-use hobble_history::{NodeRun, Run};
-use hobble_journal::Task;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use hobble_broker::Machine;
+use hobble_engine::{GraphFile, GraphRun, Prepared};
 use hobble_policy::{HostRule, printable};
-use serde_json::json;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use serde_json::{Value, json};
 
+use crate::FlowError;
 pub use batches::Batches;
-pub use checks::Checks;
 pub use goal::goal_of_plan;
-pub use team::Team;
-
-/// The node of a build that merges the target branch.
-pub const CATCH_UP: &str = "catch-up";
+pub use team::{Team, require_writer};
+pub use written_plan::{WrittenPlan, pinned_commit, plan_node};
 
 pub struct Workflow {
     pub team: Team,
+    /// The branch or commit to start from.
+    pub base: String,
     /// How often rejected work is mended, in each loop.
     pub repairs: u32,
 }
 
+/// How a build runs its commands.
+pub struct Checks {
+    /// The user's commands, which run beside the reviewer's.
+    pub commands: Vec<String>,
+    /// Folders that no command may change.
+    pub unchanged: Vec<String>,
+    /// How long each command may take.
+    pub timeout: Duration,
+}
+
 impl Workflow {
-    /// Only its investigations reach `web`.
-    pub fn plan(&self, web: &[HostRule]) -> String {
-        let slot = |own, other, agent| {
-            fill(include_str!("plan-slot.yaml"), &[("own", own), ("other", other), ("agent", agent)])
-        };
-        let drafts = slot("a", "b", "first") + &slot("b", "a", "second");
-        let web = json!(Vec::from_iter(web.iter().map(HostRule::to_string))).to_string();
-        self.finish(&fill(include_str!("plan.yaml"), &[("drafts", &drafts), ("web", &web)]))
-    }
-
-    pub fn build(&self, goal: &str, batches: &Batches, checks: &Checks) -> String {
-        let last = batches.headings().len();
-        let each = |from, to, text: &dyn Fn(usize) -> String| String::from_iter((from..=to).map(text));
-        let criteria =
-            |from, to, kind| each(from, to, &|n| format!("{{{{ outputs.contract.batch-{n}.{kind} }}}}"));
-        let check = checks.node(&checks.unchanged);
-        let diff_since = |batch, patches| {
-            let accepted = format!("{{{{ outputs.review-{batch}.commit }}}}");
-            let since = if batch == 0 { "{{ artifacts.start | inline }}" } else { &accepted };
-            fill(include_str!("build-diff.yaml"), &[("since", since), ("patches", patches)])
-        };
-        let batch = |n: usize| {
-            const BUILDER: &str = "&builder { runtime: %first%, model: %first_model%, worktree: work, timeout: 1h, retry: *infrastructure }";
-            // The last review is of all the work.
-            let first_reviewed = if n == last { 1 } else { n };
-            let after = if n == 1 { "start".to_owned() } else { format!("review-{}", n - 1) };
-            let gaps: [(&str, &str); _] = [
-                ("n", &n.to_string()),
-                ("after", &after),
-                ("builder", if n == 1 { BUILDER } else { "*builder" }),
-                ("commands", &criteria(1, n, "commands")),
-                ("assertions", &criteria(first_reviewed, n, "assertions")),
-                ("diff", &diff_since(first_reviewed - 1, "")),
-            ];
-            fill(include_str!("build-batch.yaml"), &gaps)
-        };
-        let gaps: [(&str, &str); _] = [
-            ("batches", &each(1, last, &batch)),
-            ("last", &last.to_string()),
-            ("batch_names", &each(1, last, &|n| format!(", batch-{n}"))),
-            ("more_criteria", &each(2, last, &|n| format!("\n        batch-{n}: *criteria"))),
-            ("batch_list", &each(1, last, &|n| format!("\n      - batch-{n}: {{{{ inputs.batch-{n} }}}}"))),
-            ("commands", &criteria(1, last, "commands")),
-            ("assertions", &criteria(1, last, "assertions")),
-            // With each commit's own patch, so that a merge which dropped one side shows.
-            ("diff", &diff_since(last, " -p --no-ext-diff")),
-            ("check", &check),
-        ];
-        let graph = self.finish(&fill(include_str!("build.yaml"), &gaps));
-        // Last, so that nothing in a heading or the goal is taken for a gap.
-        let input = |name: &str, text: &str| format!("\n  {name}: {{ default: {} }}", json!(text));
-        let headings = (1..).zip(batches.headings()).map(|(n, text)| input(&format!("batch-{n}"), text));
-        let from_the_plan = input("goal", &printable(goal)) + &String::from_iter(headings);
-        fill(&graph, &[("checks", &checks.list()), ("from_the_plan", &from_the_plan)])
-    }
-
-    fn finish(&self, graph: &str) -> String {
+    /// The graph of `hobble plan`. Only its investigations reach the hosts in `web`.
+    pub fn plan(&self, web: &[HostRule]) -> Result<String, FlowError> {
+        let web = Vec::from_iter(web.iter().map(HostRule::to_string));
         let Team { first, second, .. } = &self.team;
-        let gaps: [(&str, &str); _] = [
-            ("repairs", &self.repairs.to_string()),
-            ("first", &json!(first.runtime.as_str()).to_string()),
-            ("second", &json!(second.runtime.as_str()).to_string()),
-            ("first_model", &json!(first.model).to_string()),
-            ("second_model", &json!(second.model).to_string()),
-        ];
-        fill(graph, &gaps)
+        let values = json!({"first": first.as_json(), "second": second.as_json(), "repairs": self.repairs, "web": web});
+        render(include_str!("plan.yaml"), &values)
+    }
+
+    /// The graph of `hobble build`.
+    pub fn build(&self, goal: &str, batches: &Batches, checks: &Checks) -> Result<String, FlowError> {
+        let values = json!({
+            "first": self.team.first.as_json(), "second": self.team.second.as_json(), "repairs": self.repairs,
+            "goal": printable(goal), "batches": batches.headings(), "last": batches.headings().len(),
+            "commands": checks.commands, "unchanged": checks.unchanged, "timeout": format!("{:?}", checks.timeout),
+        });
+        render(include_str!("build.yaml"), &values)
+    }
+
+    /// A run of the user's commands on the untouched tree. `None` if there are no commands.
+    pub fn baseline(
+        &self,
+        machine: &Machine,
+        directory: &Path,
+        checks: &Checks,
+    ) -> Result<Option<GraphRun>, FlowError> {
+        if checks.commands.is_empty() {
+            return Ok(None);
+        }
+        let file = GraphFile::from_memory("baseline", baseline_graph(checks)?)?;
+        let inputs = BTreeMap::from([("base".to_owned(), self.base.clone())]);
+        Ok(Some(GraphRun::new(Prepared::new(machine, file, inputs, directory, &[])?)))
+    }
+
+    /// Prepares one of the two graphs, with the request or the plan as the input of that `name`.
+    pub fn prepare(
+        &self,
+        machine: &Machine,
+        directory: &Path,
+        graph: String,
+        (name, text): (&str, String),
+    ) -> Result<Prepared, FlowError> {
+        let file = GraphFile::from_memory("the built-in graph", graph)?;
+        let inputs = BTreeMap::from([(name.to_owned(), text), ("base".to_owned(), self.base.clone())]);
+        let runtimes = [self.team.first.runtime.to_string(), self.team.second.runtime.to_string()];
+        Ok(Prepared::new(machine, file, inputs, directory, &runtimes)?)
     }
 }
 
-fn fill(text: &str, gaps: &[(&str, &str)]) -> String {
-    gaps.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("%{name}%"), value))
+fn baseline_graph(checks: &Checks) -> Result<String, FlowError> {
+    let values =
+        json!({"commands": checks.commands, "unchanged": [], "timeout": format!("{:?}", checks.timeout)});
+    render(include_str!("baseline.yaml"), &values)
 }
 
-/// The node whose reply is the plan.
-pub fn plan_node(run: &Run) -> Option<&NodeRun> {
-    run.nodes.named("synthesise").filter(|_| is_graph_named(run, "plan"))
-}
-
-pub fn is_build(run: &Run) -> bool {
-    is_graph_named(run, "build") && run.nodes.named(CATCH_UP).is_some()
-}
-
-/// The commit that it started from.
-pub fn pinned_commit(run: &Run) -> Option<&str> {
-    run.worktrees.get("pinned").map(|worktree| worktree.base.as_str())
-}
-
-/// Edited copies of the two graphs count too, while they keep these names.
-fn is_graph_named(run: &Run, name: &str) -> bool {
-    matches!(&run.task, Task::Graph(source) if &*source.name == name)
+fn render(template: &str, values: &Value) -> Result<String, FlowError> {
+    let mut jinja = Environment::new();
+    let mut syntax = SyntaxConfig::builder();
+    syntax.block_delimiters("<%", "%>").variable_delimiters("<%=", "%>").comment_delimiters("<%#", "%>");
+    jinja.set_syntax(syntax.build()?);
+    jinja.set_keep_trailing_newline(true);
+    jinja.set_undefined_behavior(UndefinedBehavior::Strict);
+    jinja.set_auto_escape_callback(|_| AutoEscape::None);
+    jinja.add_filter("json", |value: minijinja::Value| json!(value).to_string());
+    jinja.add_template("check.yaml", include_str!("check.yaml"))?;
+    Ok(jinja.render_str(template, values)?)
 }
 
 #[cfg(test)]
@@ -127,14 +119,15 @@ mod tests {
     fn the_graphs_load_with_no_warning_whatever_a_heading_holds() {
         let member = |name: &str| Member { runtime: name.parse().unwrap(), model: Some("some-model".into()) };
         let team = Team { first: member("claude"), second: member("null"), notes: Vec::new() };
-        let workflow = Workflow { team, repairs: 1 };
-        let timeout = std::time::Duration::from_hours(2);
+        let workflow = Workflow { team, base: "HEAD".into(), repairs: 1 };
+        let timeout = Duration::from_hours(2);
         let checks = Checks { commands: vec!["make \"a\"".into()], unchanged: vec![".venv".into()], timeout };
         let build = |plan| workflow.build(plan, &Batches::of(plan).unwrap(), &checks);
-        let three = "## Batch 1: \"{{ inputs.x }} %check% é\n## Batch 2: }\n## Batch 3";
+        let three = "## Batch 1: \"{{ inputs.x }} <%= last %> é\n## Batch 2: }\n## Batch 3";
         let plan = workflow.plan(&["example.com".parse().unwrap()]);
-        for graph in [plan, checks.baseline().unwrap(), build("no batch"), build(three)] {
-            let loaded = hobble_graph::load("graph", &graph).unwrap_or_else(|errors| panic!("{errors}"));
+        for graph in [plan, baseline_graph(&checks), build("no batch"), build(three)] {
+            let loaded =
+                hobble_graph::load("graph", &graph.unwrap()).unwrap_or_else(|errors| panic!("{errors}"));
             assert!(loaded.warnings.is_empty(), "{}", loaded.warnings);
         }
     }

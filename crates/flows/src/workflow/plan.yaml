@@ -9,13 +9,13 @@ worktrees:
 nodes:
   - id: investigate-a
     <<: &first
-      runtime: %first%
-      model: %first_model%
+      runtime: <%= first.runtime | json %>
+      model: <%= first.model | json %>
       worktree: pinned
       permission_mode: plan
       timeout: 30m
       retry: &infrastructure { max: 2, on: [run_error, timeout, nonzero_exit], delay: 1s }
-    only_hosts: &web %web%
+    only_hosts: &web <%= web | json %>
     success_check: &cited { min_citations: 1 }
     output: &investigation
       type: object
@@ -29,15 +29,15 @@ nodes:
       Investigate this repository for the request below. The files are read-only. Write no plan yet.
       Trace each defect from the requirement to the first step that goes wrong, and keep what you saw apart from what you infer.
       Ask only what blocks a plan and only the user can decide, such as widening the request. There is no later chance to ask.
-      The only hosts that your commands can reach: %web%
+      The only hosts that your commands can reach: <%= web | json %>
 
       The request:
       {{ inputs.request }}
 
   - id: investigate-b
     <<: &second
-      runtime: %second%
-      model: %second_model%
+      runtime: <%= second.runtime | json %>
+      model: <%= second.model | json %>
       worktree: pinned
       permission_mode: plan
       timeout: 30m
@@ -55,7 +55,44 @@ nodes:
       The planners have questions. Answer them all with: hobble answer --approve --comment 'YOUR ANSWERS'
       {{ outputs.investigate-a.questions }}
       {{ outputs.investigate-b.questions }}
-%drafts%
+<% for own, other, agent in [("a", "b", "first"), ("b", "a", "second")] %>
+  - id: draft-<%= own %>
+    <<: *<%= agent %>
+    only_hosts: []
+    depends_on: [questions]
+    success_check: *cited
+    prompt: |
+      Draft a plan for the request below, from your investigation in {{ artifacts.investigate-<%= own %> }}. Check again each fact that
+      it rests on. Reply in Markdown, with ordered batches of work, how one decides that each is done, and what is out of scope.
+      Mend the first step that goes wrong, and add no check further down in its place. Ask nothing more.
+
+      The request:
+      {{ inputs.request }}
+
+      The questions, and the user's answers:
+      {{ outputs.investigate-a.questions }}
+      {{ outputs.investigate-b.questions }}
+      {{ answers.questions }}
+
+  - id: cross-<%= own %>
+    <<: *<%= agent %>
+    only_hosts: []
+    depends_on: [draft-a, draft-b]
+    success_check: *cited
+    prompt: |
+      Cross-review another planner's draft, {{ artifacts.draft-<%= other %> }}, and its investigation, {{ artifacts.investigate-<%= other %> }}.
+      Yours are {{ artifacts.draft-<%= own %> }} and {{ artifacts.investigate-<%= own %> }}. Check both against the code.
+      Reply in Markdown with your verdict on that draft, each finding of either side accepted or rejected with a reason,
+      what both have missed, and one merged plan.
+
+      The request:
+      {{ inputs.request }}
+
+      The questions, and the user's answers:
+      {{ outputs.investigate-a.questions }}
+      {{ outputs.investigate-b.questions }}
+      {{ answers.questions }}
+<% endfor %>
   - id: synthesise
     <<: *first
     only_hosts: []
@@ -94,7 +131,7 @@ nodes:
     <<: *second
     only_hosts: []
     depends_on: [synthesise]
-    feedback: { rerun: synthesise, max: %repairs% }
+    feedback: { rerun: synthesise, max: <%= repairs %> }
     review: |
       The plan covers the whole request.
       It stays within the request and the user's answers.

@@ -4,8 +4,10 @@ use std::path::Path;
 
 use hobble_agents::AgentError;
 use hobble_broker::{Machine, Stop, User};
+use hobble_policy::RuntimeKind;
 use hobble_policy::RuntimeName::{self, Claude, Codex, Defined};
 use hobble_workspace::Workspace;
+use serde_json::{Value, json};
 
 use crate::FlowError;
 use hobble_engine::{EngineError, find_one, require_known};
@@ -24,6 +26,12 @@ pub struct Team {
     pub second: Member,
     /// Why a runtime was passed over.
     pub notes: Vec<String>,
+}
+
+impl Member {
+    pub(super) fn as_json(&self) -> Value {
+        json!({"runtime": self.runtime.as_str(), "model": self.model})
+    }
 }
 
 impl Team {
@@ -67,6 +75,14 @@ impl Team {
         };
         let first = Member { runtime: first, model: first_model };
         Ok(Self { first, second: Member { runtime: second, model: second_model }, notes })
+    }
+}
+
+/// Fails for a runtime that can only read, and so cannot be the first agent of a build.
+pub fn require_writer(machine: &Machine, runtime: &RuntimeName) -> Result<(), FlowError> {
+    match machine.settings.defined_runtimes().get(runtime) {
+        Some(defined) if defined.kind == RuntimeKind::Bridge => Err(FlowError::CannotWrite(runtime.clone())),
+        _ => Ok(()),
     }
 }
 

@@ -2,6 +2,6 @@
     run: "{{ item }}"
     proposed: true
     only_hosts: []
-    timeout: %timeout%
+    timeout: <%= timeout %>
     retry: { max: 2, on: [run_error] }
-    success_check: { unchanged: %unchanged% }
+    success_check: { unchanged: <%= unchanged | json %> }
