@@ -21,8 +21,8 @@ pub(crate) const GIT_MOVED: &str = "git's branches, index or settings";
 pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<Value> {
     let nodes: Vec<Value> =
         run.nodes.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<_>>()?;
-    let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes, is_pruned }| {
-        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": is_pruned})
+    let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes, why_unknown, .. }| {
+        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": why_unknown.is_some()})
     });
     let (cost_usd, cost_complete) = run.cost_usd();
     let refusal = |call: &Call| json!({"node": call.node, "tool": call.tool, "action": call.action, "reason": call.reason});
@@ -197,9 +197,10 @@ pub(crate) fn quoted(text: &str) -> String {
     printable(text).trim_end().lines().map(|line| format!("\n    | {line}")).collect()
 }
 
-pub(crate) fn describe(run: &Run, RunChange { workspace, changes, is_pruned }: &RunChange) -> Vec<String> {
-    if *is_pruned {
-        return vec!["What it changed is no longer known: its restore points were pruned.".to_owned()];
+pub(crate) fn describe(run: &Run, change: &RunChange) -> Vec<String> {
+    let RunChange { workspace, changes, why_unknown, together_with, .. } = change;
+    if let Some(why) = why_unknown {
+        return vec![format!("What it changed is not known: {why}.")];
     }
     let names = |wanted: &dyn Fn(&Change) -> bool| {
         let files: Vec<&Change> = changes.files.iter().filter(|change| wanted(change)).collect();
@@ -223,6 +224,12 @@ pub(crate) fn describe(run: &Run, RunChange { workspace, changes, is_pruned }: &
         names(&|_| true)
             .map(|names| format!("Changed {}{place}: {names}", counted(changes.files.len(), "file"))),
         changes.git_moved.then(|| format!("Changed {GIT_MOVED}{place}.")),
+        (!together_with.is_empty()).then(|| {
+            format!(
+                "That includes the change of {}, which ran at the same time.",
+                together_with.join(" and ")
+            )
+        }),
         Some(checks.map_or("No test or build file changed.".into(), |names| {
             stand_out(format!("Test or build files changed: {names}"))
         })),

@@ -9,7 +9,7 @@ use hobble_policy::{printable, printable_line};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::target::{TargetArgs, in_words, run_of, together_with};
+use super::target::{TargetArgs, in_words, run_of};
 use crate::output::{self, Colour, aside, excerpt, labelled};
 use crate::report::{GIT_MOVED, files_as_json};
 use crate::terminal::{Progress, Questions, Terminal};
@@ -60,7 +60,7 @@ fn whole_patch(machine: &Machine, diff: &Diff) -> Result<Vec<u8>> {
 fn as_json(machine: &Machine, diff: &Diff) -> Result<Value> {
     let Diff { subject, from, to, changes, is_in_doubt, .. } = diff;
     Ok(json!({
-        "run": run_of(subject), "together_with": together_with(subject), "from": from.to_string(),
+        "run": run_of(subject), "together_with": subject.together_with(), "from": from.to_string(),
         "to": to.to_string(), "files": files_as_json(&changes.files), "git_changed": changes.git_moved,
         "in_doubt": is_in_doubt, "patch": String::from_utf8_lossy(&whole_patch(machine, diff)?), "worktrees": [],
     }))
@@ -85,7 +85,7 @@ fn run_as_json(machine: &Machine, RunDiff { run, in_checkout, worktrees }: &RunD
         })
     };
     Ok(json!({
-        "run": run.id, "together_with": own.map(|diff| together_with(&diff.subject)).unwrap_or_default(),
+        "run": run.id, "together_with": own.map(|diff| diff.subject.together_with()).unwrap_or_default(),
         "from": from, "to": to, "files": files, "git_changed": own.is_some_and(|diff| diff.changes.git_moved),
         "in_doubt": own.is_some_and(|diff| diff.is_in_doubt), "patch": String::from_utf8_lossy(&patch),
         "worktrees": Vec::from_iter(worktrees.iter().map(worktree)),

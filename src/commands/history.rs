@@ -3,14 +3,14 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hobble_history::{Author, Call, Entry, Happening, History, HistoryError, Run, Status, Timeline};
+use hobble_history::{Author, Call, Doubt, Entry, EntryKind, History, HistoryError, Run, Status, Timeline};
 use hobble_journal::Task;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
 
 use super::Context;
 use crate::output::{self, Colour, counted, excerpt, local_time};
-use crate::report::{GIT_MOVED, files_as_json, verdict};
+use crate::report::{GIT_MOVED, files_as_json, verdict_of_run};
 
 const DEFAULT_RUNS: usize = 20;
 const MAX_NAMED: usize = 6;
@@ -61,32 +61,32 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
             lines.push(format!("\n{}", Colour::Bold.on(&io::stdout(), &today)));
             day = today;
         }
-        let run = entry.run.filter(|_| !matches!(entry.what, Happening::Saved(_)));
+        let run = entry.run.filter(|_| !matches!(entry.kind, EntryKind::Saved(_)));
         if let Some(run) = run.filter(|run| heading != Some(&run.id)) {
             lines.push(format!("\n{}", title(run)));
             heading = Some(&run.id);
         }
-        if run.is_none() && previous.is_some_and(|previous| matches!(previous.what, Happening::RunEnd)) {
+        if run.is_none() && previous.is_some_and(|previous| matches!(previous.kind, EntryKind::RunEnd)) {
             lines.push(String::new());
             heading = None;
         }
         let repeats = previous.replace(entry).is_some_and(|previous| {
-            previous.point == entry.point && matches!(previous.what, Happening::RunStart)
+            previous.point == entry.point && matches!(previous.kind, EntryKind::RunStart)
         });
-        if let Happening::RunStart | Happening::RunEnd = entry.what {
+        if let EntryKind::RunStart | EntryKind::RunEnd = entry.kind {
             let has_worktrees = run.is_some_and(|run| !run.worktrees.is_empty());
-            is_collecting = has_worktrees && matches!(entry.what, Happening::RunStart);
+            is_collecting = has_worktrees && matches!(entry.kind, EntryKind::RunStart);
         }
-        let text = match &entry.what {
-            Happening::RunStart => "before the run".to_owned(),
-            Happening::Turn(turn) => format!("before turn {turn}"),
-            Happening::RunEnd if repeats => format!("after the run{INDENT}nothing changed"),
-            Happening::RunEnd => "after the run".to_owned(),
-            Happening::Saved(Some(name)) => format!("saved as \"{}\"", excerpt(name, 80)),
-            Happening::Saved(None) => "saved".to_owned(),
-            Happening::Change { author, calls, changes, is_taken_back } => {
+        let text = match &entry.kind {
+            EntryKind::RunStart => "before the run".to_owned(),
+            EntryKind::Turn(turn) => format!("before turn {turn}"),
+            EntryKind::RunEnd if repeats => format!("after the run{INDENT}nothing changed"),
+            EntryKind::RunEnd => "after the run".to_owned(),
+            EntryKind::Saved(Some(name)) => format!("saved as \"{}\"", excerpt(name, 80)),
+            EntryKind::Saved(None) => "saved".to_owned(),
+            EntryKind::Change { author, calls, changes, is_undone } => {
                 let what = changes.as_ref().map_or("no longer known: its points were pruned".into(), changed);
-                let since = if *is_taken_back { " (taken back)" } else { "" };
+                let since = if *is_undone { " (taken back)" } else { "" };
                 let has_moved_refs = changes.as_ref().is_some_and(|changes| changes.git_moved);
                 let is_perhaps_own = is_collecting && has_moved_refs && *author == Author::Others;
                 let own = if is_perhaps_own { ", or hobble's refs for the worktrees" } else { "" };
@@ -108,7 +108,7 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
 }
 
 fn title(run: &Run) -> String {
-    let (word, colour) = verdict(run.status);
+    let (word, colour) = verdict_of_run(run);
     format!("run {}  {}  {}", run.id, colour.on(&io::stdout(), word), excerpt(&run.title(), 60))
 }
 
@@ -126,10 +126,15 @@ fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
     };
     match author {
         Author::Calls => calls,
-        Author::Unknown if run.is_some_and(|run| run.status == Status::Abandoned) => {
+        Author::Unknown(Doubt::NoEndPoint) if run.is_some_and(|run| run.status == Status::Abandoned) => {
             format!("a change by you, or by {calls} until hobble was killed")
         }
-        Author::Unknown => format!("a change by you, or by what was left running by {calls}"),
+        Author::Unknown(Doubt::NoEndPoint) => {
+            format!("{calls}, whose end has no restore point (your own edits may be among it)")
+        }
+        Author::Unknown(Doubt::Background) => {
+            format!("a change by you, or by what was left running by {calls}")
+        }
         Author::Others => "a change by you or another program".to_owned(),
     }
 }
@@ -153,18 +158,23 @@ fn some(names: &[String]) -> String {
 }
 
 fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
-    let entry = |Entry { time, point, run, what }: &Entry| {
-        let (kind, details) = match what {
-            Happening::RunStart => {
+    let entry = |Entry { time, point, run, kind }: &Entry| {
+        let (kind, details) = match kind {
+            EntryKind::RunStart => {
                 ("run-start", json!({"title": run.map(Run::title), "status": run.map(|run| run.status)}))
             }
-            Happening::Turn(turn) => ("turn", json!({"turn": turn})),
-            Happening::RunEnd => ("run-end", Value::Null),
-            Happening::Saved(name) => ("saved", json!({"name": name})),
-            Happening::Change { author, calls, changes, is_taken_back } => {
+            EntryKind::Turn(turn) => ("turn", json!({"turn": turn})),
+            EntryKind::RunEnd => ("run-end", Value::Null),
+            EntryKind::Saved(name) => ("saved", json!({"name": name})),
+            EntryKind::Change { author, calls, changes, is_undone } => {
                 let call = |call: &&Call| json!({"run": call.run, "step": call.call, "node": call.node, "tool": call.tool, "action": call.action});
+                let by = match author {
+                    Author::Calls => "calls",
+                    Author::Unknown(_) => "unknown",
+                    Author::Others => "others",
+                };
                 let details = json!({
-                    "by": author, "calls": Vec::from_iter(calls.iter().map(call)), "taken_back": is_taken_back,
+                    "by": by, "calls": Vec::from_iter(calls.iter().map(call)), "taken_back": is_undone,
                     "files": changes.as_ref().map(|changes| files_as_json(&changes.files)),
                     "git_changed": changes.as_ref().map(|changes| changes.git_moved),
                 });

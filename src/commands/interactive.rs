@@ -44,7 +44,7 @@ pub(super) fn run<C: Interactive>(
         find(machine, workspace, directory, &args.args, &stop)
     })?;
 
-    let run = Catalog::open(&machine.places)?.read(&id)?;
+    let run = Catalog::open(&machine.places)?.read_just_ended(&id)?;
     let changes = changes_of(&machine.places, &run)?;
     changes.iter().flat_map(|change| report::describe(&run, change)).for_each(|line| aside(&line));
     let next = match changes.is_empty() {

@@ -103,7 +103,7 @@ pub(super) fn code_of(error: &anyhow::Error) -> u8 {
 /// Reports on a run that has ended or paused, and gives its exit code.
 pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<ExitCode> {
     let catalog = Catalog::open(&machine.places)?;
-    let run = catalog.read(id)?;
+    let run = catalog.read_just_ended(id)?;
     if as_json {
         output::json(&report::as_json(machine, &catalog, &run)?)?;
     } else {

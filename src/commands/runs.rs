@@ -52,7 +52,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 }
 
 fn done(run: &Run) -> usize {
-    run.nodes.iter().filter(|node| matches!(node.status, Status::Passed | Status::Skipped)).count()
+    run.nodes.iter().filter(|node| node.is_done()).count()
 }
 
 fn tokens(run: &Run) -> Option<u64> {

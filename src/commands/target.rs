@@ -70,7 +70,3 @@ pub(super) fn run_of<'a>(subject: &'a Subject) -> Option<&'a str> {
         Subject::Work { run, .. } | Subject::Interrupted { run, .. } => Some(run.id.as_str()),
     }
 }
-
-pub(super) fn together_with<'a>(subject: &'a Subject) -> &'a [String] {
-    if let Subject::Work { together_with, .. } = subject { together_with } else { &[] }
-}

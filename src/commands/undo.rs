@@ -5,18 +5,18 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use hobble_broker::Stop;
 use hobble_engine::apply_undo;
-use hobble_history::{Status, Subject, Timeline, Undo};
+use hobble_history::{Doubt, Status, Subject, Timeline, Undo};
 use hobble_policy::printable_line;
 use hobble_workspace::{ChangeKind, GitUndo, Paths, PointId, Stranded};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::target::{TargetArgs, in_words, mention_worktrees, run_of, together_with};
+use super::target::{TargetArgs, in_words, mention_worktrees, run_of};
 use crate::output::{self, counted};
 use crate::report::{GIT_MOVED, files_as_json};
 use crate::terminal::{Progress, Questions, Terminal};
 
-/// Of each kind, so that a few deletions are not lost among many files that come back.
+/// How many files of each kind are listed, so that a few deletions are not lost among many files that come back.
 const MAX_LISTED: usize = 40;
 
 const COMMITS_STAY: &str = "The files are taken back, but commits stay on their branch, since git was used afterwards. So \
@@ -118,13 +118,16 @@ fn disputes<'a>(undo: &'a Undo) -> Vec<(&'a PathBuf, &'static str)> {
         Subject::Work { run, .. } if run.status == Status::Abandoned => {
             "by the run just before it was killed, or by you"
         }
-        _ => "by a process that the agent left running, or by you",
+        _ if undo.doubts.contains(&Doubt::Background) => {
+            "by a process that the agent left running, or by you"
+        }
+        _ => "by a call whose end has no restore point, or by you",
     };
     let conflicts = undo.plan.conflicts().iter().map(|path| (path, "again since"));
     conflicts.chain(undo.plan.doubts().iter().map(|path| (path, doubt))).collect()
 }
 
-/// Those that the user wants taken back.
+/// Asks about each file in dispute, and gives those that the user wants taken back.
 fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Stop) -> Result<Paths> {
     let (mut chosen, mut rest) = (Vec::new(), disputes);
     while let [(path, why), later @ ..] = rest {
@@ -222,7 +225,7 @@ fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
         json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
     });
     json!({
-        "run": run_of(&undo.subject), "together_with": together_with(&undo.subject),
+        "run": run_of(&undo.subject), "together_with": undo.subject.together_with(),
         "files": files_as_json(plan.steps()), "conflicts": texts(plan.conflicts()), "doubts": texts(plan.doubts()),
         "changed_by_others": texts(&undo.kept), "stranded": stranded.collect::<Vec<_>>(),
         "git_restored": matches!(plan.git(), GitUndo::Restored | GitUndo::Partly),

@@ -17,18 +17,17 @@ use std::thread;
 use std::time::Duration;
 
 use hobble_broker::{LentTerminal, Stop, User};
-use hobble_journal::{Answer, Question, Record, RunId};
+use hobble_history::Run;
+use hobble_journal::{Answer, Event, Question, Record, RunId};
 use hobble_policy::{Masker, printable, printable_line};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::termios::tcgetpgrp;
 
 use crate::output::{self, Colour, excerpt};
-use board::Board;
 pub(crate) use escape::leave_by_signal;
 use input::Input;
 use keys::{STOP_POLL_INTERVAL, converse, this_or_the_terminal};
-use progress::Narrator;
 pub(crate) use progress::{Progress, outcome};
 use pty::{Bridge, Pty};
 pub(crate) use signals::{announce_long_waits, end_unless_writing, give_up_waits_on, stop_on_signals};
@@ -68,8 +67,8 @@ struct Screen {
     for_later: Vec<String>,
     /// The terminal's modes, while the keys are watched for Esc.
     watched: Option<escape::KeyModes>,
-    narrator: Narrator,
-    board: Option<Board>,
+    /// The run whose records are being shown.
+    run: Run,
     is_board_shown: bool,
 }
 
@@ -207,14 +206,20 @@ impl User for Terminal {
 
     fn observe(&self, record: &Record) {
         let mut screen = self.screen();
-        let had_board = screen.board.is_some();
-        Board::follow(&mut screen.board, record);
-        match (had_board, screen.board.is_some()) {
+        let had_board = board::is_wanted(&screen.run);
+        if matches!(record.event, Event::RunStarted { .. }) {
+            screen.run = Run::default();
+        }
+        let line = progress::describe(&screen.run, record, self.progress);
+        screen.run.apply(record.clone());
+        match (had_board, board::is_wanted(&screen.run)) {
             (false, true) => self.ticking.call_once(|| keep_drawing(Arc::downgrade(&self.screen))),
             (true, false) => screen.draw(""),
             _ => {}
         }
-        screen.narrator.describe(record, self.progress).into_iter().for_each(|line| screen.show(line));
+        if let Some(line) = line {
+            screen.show(line);
+        }
     }
 
     fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
@@ -275,7 +280,7 @@ impl Screen {
     /// Prints `lines` in the board's place, and the board again below them.
     fn draw(&mut self, lines: &str) {
         let is_free = self.held_back.is_none() && self.bridge.is_none();
-        let board = self.board.as_ref().filter(|_| is_free).and_then(|board| board.drawn(Timestamp::now()));
+        let board = if is_free { board::drawn(&self.run, Timestamp::now()) } else { None };
         let erase =
             if std::mem::replace(&mut self.is_board_shown, board.is_some()) { "\r\x1b[J" } else { "" };
         let _ = io::stderr().write_all([erase, lines, &board.unwrap_or_default()].concat().as_bytes());
@@ -294,7 +299,7 @@ fn keep_drawing(screen: Weak<Mutex<Screen>>) {
 impl Drop for Terminal {
     fn drop(&mut self) {
         let mut screen = self.screen();
-        screen.board = None;
+        screen.run = Run::default();
         screen.draw("");
     }
 }

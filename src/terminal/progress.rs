@@ -1,8 +1,8 @@
 //! A line for each thing that happens in a run.
 
-use std::collections::HashMap;
 use std::io;
 
+use hobble_history::{NodeRun, Run};
 use hobble_journal::{Asked, CallId, Event, Fault, Next, Origin, Record};
 use hobble_policy::Outcome;
 use jiff::Timestamp;
@@ -15,15 +15,8 @@ pub(crate) enum Progress {
     #[default]
     NoticesOnly,
     EveryCall,
-    /// Of another process's run, whose questions would not be seen otherwise.
+    /// For another process's run, whose questions would not be seen otherwise.
     EveryCallAndQuestion,
-}
-
-#[derive(Default)]
-pub(super) struct Narrator {
-    /// The node of each call that has been shown and has not ended.
-    open_calls: HashMap<CallId, String>,
-    open_attempts: HashMap<String, Timestamp>,
 }
 
 /// What a node waits out.
@@ -40,76 +33,77 @@ fn beneath(node: &str, text: &str) -> Option<String> {
     line(node, "", Colour::Plain, &Colour::Dim.on(&io::stderr(), &format!("└ {text}")))
 }
 
-impl Narrator {
-    pub(super) fn describe(
-        &mut self,
-        Record { time: now, event }: &Record,
-        progress: Progress,
-    ) -> Option<String> {
-        let note = |text: &str| Some(labelled("note", Colour::Yellow, text));
-        let is_watching = progress == Progress::EveryCallAndQuestion;
-        match event {
-            Event::Notice { node: Some(node), text, .. } => note(&format!("{node}: {text}")),
-            Event::Notice { node: None, text, .. } => note(text),
-            _ if progress == Progress::NoticesOnly => None,
-            Event::RunPaused { why } if is_watching => note(&format!("paused: {why}")),
-            Event::RunResumed { .. } if is_watching => {
-                note(&format!("resumed at {}", local_time(*now, "%a %H:%M")))
-            }
-            Event::QuestionAsked { node, asked, .. } if is_watching => {
-                let text = match asked {
-                    Asked::Gate { text, .. } => text.to_string(),
-                    Asked::Call(hobble_journal::Question { what, target, .. }) => format!("{what}: {target}"),
-                };
-                line(node.as_deref().unwrap_or("hobble"), "asks", Colour::Yellow, &excerpt(&text, 300))
-            }
-            Event::NodeExpanded { node, items } => {
-                line(node, "for each", Colour::Plain, &format!("of {}", items.len()))
-            }
-            Event::NodeStarted { node, runtime, .. } => {
-                self.open_attempts.insert(node.clone(), *now);
-                line(node, "started", Colour::Plain, runtime)
-            }
-            Event::CallJudged {
-                origin: Origin::Runtime,
-                outcome: Outcome::Allow | Outcome::Snapshot,
-                ..
-            } => None,
-            Event::CallJudged { call, node, origin, tool, action, outcome, .. } => {
-                let node = self.open_calls.entry(*call).or_insert(node.clone().unwrap_or_default());
-                let tool = if *origin == Origin::Check { "verify".into() } else { excerpt(tool, 30) };
-                line(
-                    node,
-                    &outcome.to_string(),
-                    Colour::of(*outcome),
-                    &format!("{tool}  {}", excerpt(action, 100)),
-                )
-            }
-            Event::CallRefused { call, reason } => {
-                beneath(&self.open_calls.remove(call)?, &excerpt(reason, 400))
-            }
-            Event::CallFinished { call, exit, output, .. } => {
-                let (node, exit) = (self.open_calls.remove(call)?, exit.filter(|exit| *exit != 0)?);
-                let last_line = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-                beneath(&node, &format!("exit {exit}  {}", excerpt(last_line, 200)))
-            }
-            Event::NodeFinished { node, detail, cost_usd, fault, next, .. } => {
-                let took = self
-                    .open_attempts
-                    .remove(node)
-                    .map(|began| time(now.duration_since(began).as_secs_f64()));
-                let figures = took.into_iter().chain(cost_usd.filter(|cost| *cost > 0.0).map(dollars));
-                let (word, colour, then) = outcome(next, *fault, *now);
-                let parts = [excerpt(detail, 200), then, Vec::from_iter(figures).join(", ")];
-                line(
-                    node,
-                    word,
-                    colour,
-                    &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("; "),
-                )
-            }
-            _ => None,
+/// A CLI's own calls are shown only if they need a yes or are refused.
+fn is_shown(origin: Origin, outcome: Outcome) -> bool {
+    origin != Origin::Runtime || outcome > Outcome::Snapshot
+}
+
+/// The node of a call that has been shown and has not ended.
+fn node_of<'a>(run: &'a Run, id: &CallId) -> Option<&'a str> {
+    let call = run
+        .calls
+        .get(id)
+        .filter(|call| run.open_calls.contains(id) && is_shown(call.origin, call.outcome))?;
+    Some(call.node.as_deref().unwrap_or_default())
+}
+
+/// The line for a record, if it has one. `run` has not taken it in yet.
+pub(super) fn describe(
+    run: &Run,
+    Record { time: now, event }: &Record,
+    progress: Progress,
+) -> Option<String> {
+    let note = |text: &str| Some(labelled("note", Colour::Yellow, text));
+    let is_watching = progress == Progress::EveryCallAndQuestion;
+    match event {
+        Event::Notice { node: Some(node), text, .. } => note(&format!("{node}: {text}")),
+        Event::Notice { node: None, text, .. } => note(text),
+        _ if progress == Progress::NoticesOnly => None,
+        Event::RunPaused { why } if is_watching => note(&format!("paused: {why}")),
+        Event::RunResumed { .. } if is_watching => {
+            note(&format!("resumed at {}", local_time(*now, "%a %H:%M")))
         }
+        Event::QuestionAsked { node, asked, .. } if is_watching => {
+            let text = match asked {
+                Asked::Gate { text, .. } => text.to_string(),
+                Asked::Call(hobble_journal::Question { what, target, .. }) => format!("{what}: {target}"),
+            };
+            line(node.as_deref().unwrap_or("hobble"), "asks", Colour::Yellow, &excerpt(&text, 300))
+        }
+        Event::NodeExpanded { node, items } => {
+            line(node, "for each", Colour::Plain, &format!("of {}", items.len()))
+        }
+        Event::NodeStarted { node, runtime, .. } => line(node, "started", Colour::Plain, runtime),
+        Event::CallJudged { node, origin, tool, action, outcome, .. } if is_shown(*origin, *outcome) => {
+            let node = node.as_deref().unwrap_or_default();
+            let tool = if *origin == Origin::Check { "verify".into() } else { excerpt(tool, 30) };
+            line(
+                node,
+                &outcome.to_string(),
+                Colour::of(*outcome),
+                &format!("{tool}  {}", excerpt(action, 100)),
+            )
+        }
+        Event::CallRefused { call, reason } => beneath(node_of(run, call)?, &excerpt(reason, 400)),
+        Event::CallFinished { call, exit, output, .. } => {
+            let (node, exit) = (node_of(run, call)?, exit.filter(|exit| *exit != 0)?);
+            let last_line = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+            beneath(node, &format!("exit {exit}  {}", excerpt(last_line, 200)))
+        }
+        Event::NodeFinished { node, detail, cost_usd, fault, next, .. } => {
+            let attempt = run.nodes.named(node).and_then(NodeRun::running_attempt);
+            let took = attempt.map(|attempt| time(now.duration_since(attempt.started).as_secs_f64()));
+            let figures = took.into_iter().chain(cost_usd.filter(|cost| *cost > 0.0).map(dollars));
+            let (word, colour, then) = outcome(next, *fault, *now);
+            let parts = [excerpt(detail, 200), then, Vec::from_iter(figures).join(", ")];
+            line(
+                node,
+                word,
+                colour,
+                &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("; "),
+            )
+        }
+        _ => None,
     }
 }
 

@@ -489,3 +489,17 @@ fn an_origin_that_is_not_text_is_refused() {
         assert!(from(b"http://\xff").starts_with("HTTP/1.1 403"));
     });
 }
+
+#[test]
+fn the_page_names_the_same_files_as_show_and_diff_after_a_kill() {
+    as_normal_user(|world| {
+        crate::rough_records::kill_after(world, "touch made", || {});
+        let files = world.hobble(&["diff", "--json"]).succeeds().json()["files"].clone();
+        assert_eq!(files[0]["path"], "made");
+        assert_eq!(world.hobble(&["show", "--json"]).json()["changes"][0]["files"], files);
+        let server = Server::start(world);
+        for route in ["diff", "diff?node=work"] {
+            assert_eq!(body(&server.signed(&format!("{}/{route}", server.newest()), &[]))[0]["files"], files);
+        }
+    });
+}

@@ -40,6 +40,7 @@ mod plain_commands;
 mod ports;
 mod projects;
 mod questions;
+mod rough_records;
 mod runs;
 mod secret_files;
 mod settings;

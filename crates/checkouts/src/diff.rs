@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{Broker, BrokerError, Machine, OwnGit, Scratch, Stop, User};
-use hobble_history::{Diff, HistoryError, Part, Run, Step, Target, Timeline};
+use hobble_history::{Diff, HistoryError, Part, Run, Target, Timeline};
 use hobble_journal::{Journal, Runs, Worktree};
 use hobble_policy::{Masker, printable_line};
 use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
@@ -177,31 +177,30 @@ fn parts(
     part: &Part,
     only: &Paths,
 ) -> Result<Vec<WorktreeDiff>, CheckoutError> {
+    let target = Target { name: Some(run.id.to_string()), part: Some(part.clone()) };
     let mut all = Vec::new();
     for worktree in worktrees {
         let Some(folder) = run.commits.of(&worktree.name).find_map(|commit| commit.folder.as_ref()) else {
             continue;
         };
-        let (store, mut steps) = run.own_steps(&machine.places, folder)?;
-        steps.retain(|step| step.actors.iter().any(|actor| run.is_of(Some(part), actor.call)));
-        let Some(to) = steps.last().map(|last| last.to) else { continue };
-        let from = store.without(&Vec::from_iter(steps.iter().map(Step::reversal)), to)?;
-        let mut files = store.changes(from, to)?.files;
-        files.retain(|file| only.hold(&file.path));
-        let patches = files.iter().map(|file| store.patch(from, to, file)).collect::<Result<Vec<_>, _>>()?;
+        let Some(timeline) = Timeline::around(&machine.places, run, folder)? else { continue };
+        let diff = match timeline.diff_of_run(run, &target, only) {
+            Err(HistoryError::NoSuchPart { .. }) => continue,
+            diff => diff?,
+        };
         let mut secrets = machine.secret_values();
-        for root in [&worktree.repository, folder].into_iter().filter(|root| root.is_dir()) {
-            secrets.extend(Workspace::recorded(root).secrets()?.values);
+        if worktree.repository.is_dir() {
+            secrets.extend(Workspace::recorded(&worktree.repository).secrets()?.values);
         }
-        let is_shared =
-            steps.iter().flat_map(|step| &step.actors).any(|actor| !run.is_of(Some(part), actor.call));
+        let patch = diff.patches(&secrets)?.collect::<Result<Vec<_>, _>>()?.concat();
+        let is_shared = !diff.subject.together_with().is_empty();
         all.push(WorktreeDiff {
             name: worktree.name.clone(),
             repository: worktree.repository.clone(),
-            from: from.to_string(),
-            to: to.to_string(),
-            files,
-            patch: masked(&Masker::new(secrets), &patches.concat()),
+            from: diff.from.to_string(),
+            to: diff.to.to_string(),
+            files: diff.changes.files,
+            patch,
             note: is_shared.then(|| "this includes what other calls changed at the same time".to_owned()),
         });
     }

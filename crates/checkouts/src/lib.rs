@@ -33,7 +33,8 @@ use std::time::Duration;
 use std::{fs, io};
 
 use hobble_broker::{Broker, Capture, Machine, OwnGit, Scope, Session, ShellCall, Stop, Streams, name_some};
-use hobble_journal::{Event, Origin, Runs, Task, Worktree};
+use hobble_history::{Catalog, Run};
+use hobble_journal::{Event, Origin, Task, Worktree};
 use hobble_policy::{Places, printable, printable_line};
 use hobble_workspace::Workspace;
 
@@ -118,23 +119,17 @@ impl<'a> Checkouts<'a> {
         broker: &'a Broker<'a>,
         worktrees: &BTreeMap<String, WorktreeSpec>,
     ) -> Result<Self, CheckoutError> {
-        let (mut recorded, mut task) = (BTreeMap::new(), Task::Save);
-        if !worktrees.is_empty() {
-            for record in Runs::new(&machine.places).read(broker.journal().id())? {
-                match record.event {
-                    Event::Worktree(worktree) => drop(recorded.insert(worktree.name.clone(), worktree)),
-                    Event::RunStarted { task: latest, .. } | Event::RunResumed { task: latest, .. } => {
-                        task = latest
-                    }
-                    _ => {}
-                }
-            }
-        }
+        let id = broker.journal().id();
+        let Run { worktrees: recorded, task, .. } = if worktrees.is_empty() {
+            Run::new(id.clone())
+        } else {
+            Catalog::open(&machine.places)?.read(id)?
+        };
         let with_state = |(name, spec): (&String, &WorktreeSpec)| {
             let state = State { record: recorded.get(name).cloned(), ..State::default() };
             (name.clone(), (spec.clone(), Mutex::new(state), Condvar::new()))
         };
-        let folder = machine.places.worktrees().join(broker.journal().id().as_str());
+        let folder = machine.places.worktrees().join(id.as_str());
         Ok(Self {
             broker,
             places: machine.places.clone(),

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use hobble_broker::{Broker, Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
 use hobble_graph::{End, OnFail, Rules, Scheduler};
-use hobble_history::{Catalog, NodeRuns, Questions, has_changed_something};
-use hobble_journal::{Choices, Event, NoticeKind, Redo, RunId, Task};
+use hobble_history::{Catalog, has_changed_something};
+use hobble_journal::{Choices, Event, NoticeKind, RunId, Task};
 use hobble_policy::Masker;
 
 use crate::attempt::Attempts;
@@ -23,7 +23,6 @@ use crate::clis::{Clis, require_known, require_known_runtimes};
 use crate::control::{self, Decision, Refusal};
 use crate::{EngineError, Prepared};
 use conductor::{Conductor, Message};
-pub(crate) use gates::changed_since;
 use ledger::Ledger;
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(12 * 3600);
@@ -39,8 +38,6 @@ pub struct GraphRun {
 pub(crate) struct Outset<'a> {
     pub(crate) scheduler: Scheduler<'a>,
     pub(crate) earlier: Option<Earlier>,
-    pub(crate) nodes: NodeRuns,
-    pub(crate) questions: Questions,
     /// For gates that were open when the last invocation ended.
     pub(crate) decisions: Vec<Decision>,
 }
@@ -82,8 +79,6 @@ pub fn run_graph(
     let outset = Outset {
         scheduler: Scheduler::new(&run.prepared.file.graph, run.rules(machine)?),
         earlier: None,
-        nodes: NodeRuns::default(),
-        questions: Questions::default(),
         decisions: Vec::new(),
     };
     run_invocation(machine, user, run, outset, stop)
@@ -93,7 +88,7 @@ pub(crate) fn run_invocation(
     machine: &Machine,
     user: &dyn User,
     run: &GraphRun,
-    Outset { scheduler, earlier, mut nodes, questions, decisions }: Outset,
+    Outset { scheduler, earlier, decisions }: Outset,
     stop: &Stop,
 ) -> Result<RunId, EngineError> {
     let (prepared, rules) = (&run.prepared, run.rules(machine)?);
@@ -104,8 +99,6 @@ pub(crate) fn run_invocation(
     let workspaces = prepared.distinct_workspaces();
     let clis = Clis::find(machine, &prepared.file.graph, &rules.cli, &workspaces, stop)?;
 
-    let redo = earlier.as_ref().map_or_else(Redo::default, |earlier| earlier.redo.clone());
-    nodes.begin_invocation(&source::outline(&prepared.file.graph), &redo);
     let start = Start { directory: &prepared.directory, workspaces, earlier };
     let task = |masker: &Masker| Task::Graph(source::store(run, &machine.options, masker).into());
     with_run(machine, user, start, task, |broker| {
@@ -119,7 +112,7 @@ pub(crate) fn run_invocation(
             drop(post.send(Message::Decide(decision, reply)));
             replied.recv().unwrap_or(Err(Refusal::Ending))
         };
-        let ledger = Ledger::new(machine, broker, prepared, nodes, questions);
+        let ledger = Ledger::new(machine, broker, prepared)?;
         let attempts = Attempts::new(machine, broker, prepared, &clis)?;
         let conductor = Conductor::new(run, rules, scheduler, &ledger, &attempts, decisions, post.clone());
         let end = control::serve(machine, broker, stop, &to_gates, || conductor.conduct(inbox));

@@ -1,19 +1,18 @@
 //! Going on with a run from its journal: after a pause, a failure, a kill, or an edit.
 
 mod edits;
-mod undone;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use hobble_broker::{Earlier, Machine, Stop, User};
-use hobble_graph::{self as graph, Graph, Scheduler};
-use hobble_history::{Run, Status};
+use hobble_graph::{self as graph, Graph, NodeId, Scheduler};
+use hobble_history::{NodeRun, Run, Status, Timeline, split_name};
 use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Record, Redo, RunId, Runs, Task};
 use hobble_policy::RunOptions;
 
 use crate::control::{Decision, Refusal};
-use crate::graph_run::{Outset, changed_since, run_invocation, terms};
+use crate::graph_run::{Outset, run_invocation, terms};
 use crate::steer::require_open;
 use crate::{EngineError, GraphRun, Prepared};
 
@@ -22,7 +21,7 @@ use crate::{EngineError, GraphRun, Prepared};
 pub struct Amendments {
     pub graph: WhichGraph,
     pub inputs: BTreeMap<String, String>,
-    /// Laid over the run's own.
+    /// These are laid over the run's own.
     pub choices: Choices,
     /// A run that has ended as failed retries without it.
     pub retry_failed: bool,
@@ -43,7 +42,7 @@ pub enum WhichGraph {
 
 /// An invocation that has been worked out, to be shown before it is run. It holds the run's lock.
 pub struct Resumption {
-    /// As it stands before the invocation.
+    /// The run as it is before the invocation.
     pub run: Run,
     pub redo: Redo,
     /// Those of `redo.afresh` that differ themselves, and do not only depend on one that does.
@@ -95,7 +94,7 @@ impl Resumption {
         let graph = &graph_run.prepared.file.graph;
         let scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         let edited = edits::edited_nodes(&machine, source, &graph_run.prepared)?;
-        let undone = undone::undone_nodes(&machine, &run, graph)?;
+        let undone = undone_nodes(&machine, &run, graph)?;
         let retries = retry_failed || matches!(run.status, Status::Failed | Status::Cancelled);
         let failed = if retries { scheduler.failed() } else { Vec::new() };
         // A loop that has used up its rounds gets them back, from its start.
@@ -121,7 +120,7 @@ impl Resumption {
                 _ if is_redone => {
                     stale.push(Refusal::Changed("the work before it, which runs again".to_owned()))
                 }
-                Answer::Yes => match changed_since(&machine.places, question)? {
+                Answer::Yes => match question.changed_since(&machine.places)? {
                     Some(files) => stale.push(Refusal::Changed(files)),
                     None => decisions.push(decision),
                 },
@@ -135,17 +134,12 @@ impl Resumption {
     /// The nodes that have yet to pass, or must again, in the graph's order.
     pub fn to_run(&self) -> Vec<&str> {
         let afresh: BTreeSet<&String> = self.redo.afresh.iter().collect();
-        let is_done = |id: &str| {
-            self.run
-                .nodes
-                .named(id)
-                .is_some_and(|node| matches!(node.status, Status::Passed | Status::Skipped))
-        };
+        let is_done = |id: &str| self.run.nodes.named(id).is_some_and(NodeRun::is_done);
         let ids = self.graph_run.prepared.file.graph.nodes().iter().map(|node| &node.id);
         ids.filter(|id| afresh.contains(id) || !is_done(id)).map(String::as_str).collect()
     }
 
-    /// How it went is in the journal.
+    /// Runs the invocation. How it went is in the journal.
     pub fn run(self, user: &dyn User, stop: &Stop) -> Result<RunId, EngineError> {
         if self.run.status == Status::Passed && self.to_run().is_empty() {
             return Ok(self.run.id);
@@ -155,21 +149,26 @@ impl Resumption {
         let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         drop(history);
         scheduler.apply(invocation(graph, &redo), terms::time(run.updated));
-        let Run { nodes, mut questions, calls, .. } = run;
+        let Run { questions, calls, .. } = run;
         let last_question = questions.open().chain(questions.closed()).map(|question| question.id).max();
-        questions.begin_invocation(&redo, &|gate| graph.find(gate).is_some());
         let calls = calls.into_keys().next_back().unwrap_or(0);
         let earlier = Some(Earlier { journal, calls, questions: last_question.unwrap_or(0), redo });
-        run_invocation(
-            &machine,
-            user,
-            &graph_run,
-            Outset { scheduler, earlier, nodes, questions, decisions },
-            stop,
-        )
+        run_invocation(&machine, user, &graph_run, Outset { scheduler, earlier, decisions }, stop)
     }
 }
 
+/// The nodes whose work has been undone since the last invocation. Their passes no longer describe the files.
+fn undone_nodes(machine: &Machine, run: &Run, graph: &Graph) -> Result<BTreeSet<NodeId>, EngineError> {
+    let mut nodes = BTreeSet::new();
+    for root in &run.workspaces {
+        let Some(timeline) = Timeline::around(&machine.places, run, root)? else { continue };
+        let names = timeline.undone_calls(run)?.into_iter().filter_map(|call| call.node.as_deref());
+        nodes.extend(names.filter_map(|name| graph.find(split_name(name).0)));
+    }
+    Ok(nodes)
+}
+
+/// Puts a scheduler through the decisions that are on record.
 fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Scheduler<'g> {
     let mut scheduler = Scheduler::new(graph, rules);
     for Record { time, event } in history {

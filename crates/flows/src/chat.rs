@@ -208,7 +208,7 @@ impl Chat {
             let whole = matches!(run.task, Task::Integrate { .. }).then_some(None);
             for turn in (1..=turns).rev().map(Some).chain(whole) {
                 let target = Target { name: Some(run.id.to_string()), part: turn.map(Part::Turn) };
-                if timeline.has_standing_change(&target)? {
+                if timeline.has_change_in_effect(&target)? {
                     return Ok(Some((run.id, turn)));
                 }
             }

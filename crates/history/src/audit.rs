@@ -1,4 +1,4 @@
-//! Finding calls in the record, and checking that it is whole.
+//! What `hobble audit` asks of the record: which calls fit a filter, and whether every journal is authentic.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -7,19 +7,18 @@ use hobble_journal::{CallId, JournalError, Moment, Origin, RunId};
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
 
-use crate::run::is_part_of;
 use crate::{Call, CallState, Catalog, HistoryError, Run};
 
 /// A call must fit all that is given.
 #[derive(Default)]
 pub struct CallFilter {
     pub node: Option<String>,
-    /// Any of them.
+    /// Who made it: any of these.
     pub by: Vec<Origin>,
     pub tool: Option<String>,
-    /// Any of them.
+    /// Its verdict: any of these.
     pub verdicts: Vec<Outcome>,
-    /// The start of its name.
+    /// The start of its rule's name.
     pub rule: Option<String>,
     /// Part of a host that it reached or was refused.
     pub host: Option<String>,
@@ -34,7 +33,7 @@ impl CallFilter {
     pub fn fits(&self, call: &Call) -> bool {
         let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
         let hosts = || call.hosts.iter().chain(&call.refused_hosts);
-        self.node.iter().all(|whole| call.node.as_ref().is_some_and(|name| is_part_of(name, whole)))
+        self.node.iter().all(|node| call.is_of_node(node))
             && (self.by.is_empty() || self.by.contains(&call.origin))
             && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
             && (self.verdicts.is_empty() || self.verdicts.contains(&call.outcome))
@@ -80,10 +79,10 @@ impl Run {
 #[derive(Default)]
 pub struct Verification {
     pub whole: usize,
-    /// Whole, but for a last line that a crash tore.
+    /// The runs that are whole but for a last line that a crash tore.
     pub torn: Vec<RunId>,
     pub failed: Vec<(RunId, JournalError)>,
-    /// Each with the anchor that is left of it.
+    /// The runs whose folder is gone, each with the anchor that is left of it.
     pub removed: Vec<(RunId, std::path::PathBuf)>,
 }
 
@@ -94,8 +93,8 @@ impl Verification {
 }
 
 impl Catalog {
-    /// Of the run that `name` means, or of all of `project`'s. A run that cannot be read could be any
-    /// project's, and could be the last, so it always counts there.
+    /// Checks the run that `name` means, or all of `project`'s. A run that cannot be read could be this project's
+    /// last, so it counts unless the index knows it for another's.
     pub fn verify(&self, name: Option<&str>, project: &Path) -> Result<Verification, HistoryError> {
         let mut removed = self.runs.removed()?;
         let ids = match name {

@@ -1,4 +1,7 @@
-//! Finding runs and restore points by what the user calls them.
+//! Finding runs: those of a project, and the one that the user names.
+//!
+//! Runs are in the order of their ids, which is the order in which they began. One whose record cannot be read is
+//! left out and remembered, and nothing that acts on "the last run" guesses past it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -10,9 +13,10 @@ use hobble_journal::{Artifact, JournalError, Record, RunId, Runs, Task};
 use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
-use crate::{HistoryError, NodeRun, Run};
+use crate::attribution::in_order;
+use crate::{HistoryError, NodeRun, Run, Tail};
 
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Catalog {
     pub(crate) runs: Runs,
@@ -31,13 +35,21 @@ impl Catalog {
         self.fold(id)?.ok_or_else(|| HistoryError::NoSuchRun(id.to_string()))
     }
 
+    /// Reads a run that this process has just ended, for its report. If its last point failed, the report says
+    /// so, where any other reader would save one whatever the quota.
+    pub fn read_just_ended(&self, id: &RunId) -> Result<Run, HistoryError> {
+        let mut run = self.read(id)?;
+        run.has_just_ended = true;
+        Ok(run)
+    }
+
     fn fold(&self, id: &RunId) -> Result<Option<Run>, JournalError> {
         // Asked first, so that a run which ends meanwhile is not taken for abandoned.
         let is_live = self.runs.is_live(id);
         Ok(Run::fold(id.clone(), self.runs.read(id)?, is_live))
     }
 
-    /// Newest first. One whose record does not hold up is left out, and kept for [`Self::take_skipped`].
+    /// The runs of every project, newest first.
     pub fn all(&self) -> impl Iterator<Item = Run> {
         self.ids.iter().filter_map(|id| self.fold_or_skip(id))
     }
@@ -49,14 +61,14 @@ impl Catalog {
         })
     }
 
-    /// The runs that worked in `project` or were started there.
+    /// The runs that worked in `project` or were started there, newest first. The others are not read.
     pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
         let index = self.runs.index();
         let candidates = self.ids.iter().filter(move |id| index.may_concern(id, |folder| folder == project));
         candidates.filter_map(|id| self.fold_or_skip(id)).filter(move |run| {
             run.directory == project
                 || run.workspaces.iter().any(|root| root == project)
-                || run.points.iter().any(|point| point.workspace == project)
+                || run.first_point(project).is_some()
         })
     }
 
@@ -66,29 +78,36 @@ impl Catalog {
         id: &RunId,
         is_wanted: impl Fn() -> bool,
     ) -> Result<impl Iterator<Item = Result<Record, JournalError>>, HistoryError> {
-        let (mut journal, mut pending, mut is_live) = (self.runs.verify(id)?, VecDeque::new(), true);
+        let (mut tail, mut pending, mut is_live) = (Tail::of(&self.runs, id)?, VecDeque::new(), true);
         Ok(iter::from_fn(move || {
             while pending.is_empty() && is_live {
                 // Asked first, so that the last records of a run which ends meanwhile are read.
                 is_live = self.runs.is_live(id) && is_wanted();
-                if let Err(error) = self.runs.read_on(id, &mut journal) {
-                    is_live = false;
-                    return Some(Err(error));
+                match tail.read_new() {
+                    Ok(records) => pending.extend(records),
+                    Err(error) => {
+                        is_live = false;
+                        return Some(Err(error));
+                    }
                 }
-                pending.extend(journal.records.drain(..));
                 if pending.is_empty() && is_live {
-                    thread::sleep(LOOK_AGAIN);
+                    thread::sleep(POLL_INTERVAL);
                 }
             }
             pending.pop_front().map(Ok)
         }))
     }
 
+    pub(crate) fn newest_skipped(&self) -> Option<RunId> {
+        self.skipped.borrow().keys().next_back().cloned()
+    }
+
+    /// Why each run that was left out so far could not be read.
     pub fn take_skipped(&self) -> Vec<JournalError> {
         self.skipped.take().into_values().collect()
     }
 
-    /// By id, by the start of one, or `last`: the project's newest run, or else the newest of all.
+    /// A run by its id, by the start of one, or `last`: the project's newest run, or else the newest of all.
     pub fn find(&self, name: &str, project: &Path) -> Result<Run, HistoryError> {
         if name == "last" {
             return match self.of(project).find(|run| !matches!(run.task, Task::Save)) {
@@ -114,20 +133,22 @@ impl Catalog {
         self.as_last(found.map_or_else(|| self.find(name, project), Ok)?)
     }
 
-    /// Fails if a later run was passed over because its record does not hold up.
+    /// Fails if a later run was passed over because its record cannot be read.
     pub fn as_last(&self, run: Run) -> Result<Run, HistoryError> {
-        match self.skipped.borrow().keys().next_back() {
-            Some(unreadable) if *unreadable > run.id => Err(HistoryError::LastIsUnknown(run.id)),
+        match self.newest_skipped() {
+            Some(unreadable) if unreadable > run.id => Err(HistoryError::LastIsUnknown(run.id)),
             _ => Ok(run),
         }
     }
 
     /// Each name with the newest point that was given it.
     pub fn named_points(&self, workspace: &Workspace) -> BTreeMap<String, PointId> {
+        let mut runs = Vec::from_iter(self.of(workspace.root()));
+        runs.reverse();
         let mut named = BTreeMap::new();
-        for point in self.of(workspace.root()).flat_map(|run| run.points) {
-            if let Some(name) = point.name().filter(|_| point.workspace == workspace.root()) {
-                named.entry(name.to_owned()).or_insert(point.id);
+        for (_, point) in in_order(&runs, workspace.root()) {
+            if let Some(name) = point.name() {
+                named.insert(name.to_owned(), point.id);
             }
         }
         named
@@ -158,6 +179,7 @@ impl Catalog {
     }
 }
 
+/// The one thing that `name` was found to match.
 pub(crate) fn only<T: PartialEq>(
     mut found: impl Iterator<Item = T>,
     name: &str,

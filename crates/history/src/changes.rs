@@ -1,55 +1,106 @@
-//! What a run changed.
+//! What one run changed, in each of its folders: for reports, the dashboard, `must_change` and `resume`.
+//!
+//! Each answer is read from the same timeline as `hobble diff RUN`. What cannot be known counts as a change.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hobble_journal::Origin;
-use hobble_policy::{Places, paths};
-use hobble_workspace::{Changes, Store, Workspace};
-use serde::Serialize;
+use hobble_journal::{CallId, Origin};
+use hobble_policy::{Masked, Places};
+use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, View, ViewError, Workspace};
+use jiff::Timestamp;
 
-use crate::steps::{Actor, Author, Step, trace, unless_pruned};
-use crate::{HistoryError, Run};
+use crate::attribution::{CallRef, Trees};
+use crate::diff::masker;
+use crate::timeline::unless_pruned;
+use crate::{HistoryError, Part, Run, Target, Timeline};
 
+const MAX_PATCH_BYTES: usize = 4 << 20;
+const PRUNED: &str = "its restore points were pruned";
+
+/// The net change in one folder.
+#[derive(Default)]
 pub struct RunChange {
     pub workspace: PathBuf,
     pub changes: Changes,
-    /// Its restore points are gone, so `changes` says nothing.
-    pub is_pruned: bool,
+    /// Why the change is not known, in which case `changes` is empty and says nothing.
+    pub why_unknown: Option<String>,
+    /// The other runs or parts whose change is among it.
+    pub together_with: Vec<String>,
+    ends: Option<(PointId, PointId)>,
 }
 
-/// For each workspace in which the run changed something, or may have. What others changed between its
-/// calls is not among it.
+/// A change with its patch.
+pub struct ShownChange {
+    pub change: RunChange,
+    pub patch: Masked,
+    /// The patch leaves out the last files, for their size.
+    pub is_cut: bool,
+}
+
+/// One step of a run's.
+pub struct RunStep {
+    pub workspace: PathBuf,
+    pub time: Timestamp,
+    pub before: PointId,
+    pub calls: Vec<CallId>,
+    /// `None` if its points have been pruned.
+    pub changes: Option<Changes>,
+}
+
+/// What `run` changed in each workspace in which it changed something, or may have.
 pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryError> {
     let mut all = Vec::new();
     for root in run.workspaces.iter().filter(|root| root.is_dir()) {
-        let store = Store::open(places, &Workspace::recorded(root))?;
-        let steps = trace(std::slice::from_ref(run), root, &store, None)?.steps;
-        let own: Vec<_> =
-            steps.iter().filter(|step| step.author != Author::Others).map(Step::reversal).collect();
-        let Some(end) = own.last().map(|last| last.after) else { continue };
-        let changes = unless_pruned(store.without(&own, end).and_then(|start| store.changes(start, end)))?;
-        if !changes.as_ref().is_some_and(Changes::is_empty) {
-            let is_pruned = changes.is_none();
-            all.push(RunChange { workspace: root.clone(), changes: changes.unwrap_or_default(), is_pruned });
-        }
+        all.extend(RunChange::of(run, None, root, Timeline::around(places, run, root))?);
     }
     Ok(all)
 }
 
-/// In a worktree, in a workspace, or on a remote. What only its checks wrote does not count.
+/// Whether `run` changed a worktree, a workspace or a remote. What only its checks wrote does not count.
 pub fn has_changed_something(places: &Places, run: &Run) -> Result<bool, HistoryError> {
     if run.worktrees.values().any(|worktree| worktree.changed > 0) || run.remote_changes().next().is_some() {
         return Ok(true);
     }
-    let is_check =
-        |actor: &Actor| run.calls.get(&actor.call).is_some_and(|call| call.origin == Origin::Check);
     for root in run.workspaces.iter().filter(|root| root.is_dir()) {
-        let (store, mut steps) = run.own_steps(places, root)?;
-        steps.retain(|step| !step.actors.iter().all(is_check));
-        let Some(end) = steps.last().map(|last| last.to) else { continue };
-        let start = store.without(&Vec::from_iter(steps.iter().map(Step::reversal)), end);
-        // With its points pruned, "nothing changed" cannot be said.
-        if unless_pruned(start.and_then(|start| store.changes(start, end)))?.is_none_or(|net| !net.is_empty())
+        let Some(timeline) = Timeline::around(places, run, root)? else { continue };
+        let is_work = |call: &CallRef| {
+            timeline
+                .attribution
+                .call(*call)
+                .is_some_and(|call| call.run == run.id && call.origin != Origin::Check)
+        };
+        let steps =
+            Vec::from_iter(timeline.attribution.steps.iter().filter(|step| step.calls.iter().any(is_work)));
+        let Some((from, to)) = unless_pruned(timeline.ends(&steps))? else { return Ok(true) };
+        if from != to && timeline.store.differ(from, to)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether `run` could have changed one of these absolute paths. No other run's calls or points count in its
+/// favour, and neither does a record that is incomplete or a place that restore points do not show.
+pub fn may_have_changed(places: &Places, run: &Run, paths: &[PathBuf]) -> Result<bool, HistoryError> {
+    for root in &run.workspaces {
+        let inside = Vec::from_iter(paths.iter().filter_map(|path| path.strip_prefix(root).ok()));
+        if inside.is_empty() {
+            continue;
+        }
+        let is_meant =
+            |other: &Path| inside.iter().any(|path| path.starts_with(other) || other.starts_with(path));
+        let timeline = Timeline::among(places, run, vec![run.clone()], root);
+        if let Ok(Some(timeline)) = &timeline {
+            let left_out = unless_pruned(timeline.store.left_out(timeline.now))?;
+            if left_out.is_none_or(|all| all.iter().any(|item| is_meant(&item.path)))
+                || inside.iter().any(|path| path.iter().any(|name| name == ".git"))
+            {
+                return Ok(true);
+            }
+        }
+        if let Some(change) = RunChange::of(run, None, root, timeline)?
+            && (change.why_unknown.is_some() || change.changes.files.iter().any(|file| is_meant(&file.path)))
         {
             return Ok(true);
         }
@@ -57,100 +108,137 @@ pub fn has_changed_something(places: &Places, run: &Run) -> Result<bool, History
     Ok(false)
 }
 
-/// A kind of file whose change the user should hear of, since it can change what a passing check means,
-/// or act outside the sandbox.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FileRole {
-    Test,
-    Build,
-    ActedOnByOtherTools,
-}
+impl Run {
+    /// Its workspaces, and the checkouts of its worktrees that have not been removed.
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.workspaces.iter().chain(self.worktrees.values().filter_map(|worktree| worktree.folder.as_ref()))
+    }
 
-const TEST_WORDS: &[&str] =
-    &["conftest", "e2e", "fixtures", "snap", "snapshots", "spec", "specs", "test", "testdata", "tests"];
-const BUILD_NAMES: &[&str] = &[
-    ".cargo",
-    ".ci",
-    ".github",
-    ".gitlab-ci.yml",
-    "build.gradle",
-    "build.gradle.kts",
-    "build.rs",
-    "cargo.lock",
-    "cargo.toml",
-    "cmakelists.txt",
-    "dockerfile",
-    "gemfile",
-    "go.mod",
-    "go.sum",
-    "gradlew",
-    "justfile",
-    "makefile",
-    "meson.build",
-    "noxfile.py",
-    "package-lock.json",
-    "package.json",
-    "pnpm-lock.yaml",
-    "pom.xml",
-    "pyproject.toml",
-    "pytest.ini",
-    "rakefile",
-    "requirements.txt",
-    "setup.cfg",
-    "setup.py",
-    "tox.ini",
-    "tsconfig.json",
-    "uv.lock",
-    "yarn.lock",
-];
+    /// A file or folder as it is now. `path` is relative to `folder`, which must be one of [`Self::folders`].
+    pub fn view(
+        &self,
+        private: &[PathBuf],
+        secrets: Vec<String>,
+        folder: &Path,
+        path: &Path,
+    ) -> Result<View, HistoryError> {
+        let root = self.folders().find(|root| *root == folder).ok_or(ViewError::Outside)?;
+        let private = Vec::from_iter(private.iter().filter(|private| private.starts_with(root)));
+        Ok(Workspace::recorded(root).view(path, &private, secrets)?)
+    }
 
-impl FileRole {
-    /// Goes by the name alone. `path` is relative to the workspace.
-    pub fn of(path: &Path) -> Option<Self> {
-        let text = path.to_string_lossy();
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let lower = text.to_lowercase();
-        if paths::is_trigger(path) {
-            Some(Self::ActedOnByOtherTools)
-        } else if lower.split(['/', '.', '_', '-']).any(|word| TEST_WORDS.contains(&word))
-            || stem.ends_with("Test")
-            || stem.ends_with("Tests")
-        {
-            Some(Self::Test)
-        } else if lower.split('/').any(|name| BUILD_NAMES.contains(&name))
-            || stem.ends_with(".config")
-            || lower.ends_with(".csproj")
-        {
-            Some(Self::Build)
-        } else {
-            None
+    /// What it, or `part` of it, changed in each of its folders.
+    pub fn diff(
+        &self,
+        places: &Places,
+        secrets: &[String],
+        part: Option<&Part>,
+    ) -> Result<Vec<ShownChange>, HistoryError> {
+        let mut all = Vec::new();
+        for root in self.existing_folders() {
+            if let Some(change) = RunChange::of(self, part, root, Timeline::around(places, self, root))? {
+                all.push(change.with_patch(places, secrets)?);
+            }
         }
+        Ok(all)
+    }
+
+    /// Its steps that changed something, folder by folder and oldest first.
+    pub fn steps(&self, places: &Places) -> Result<Vec<RunStep>, HistoryError> {
+        let mut all = Vec::new();
+        for root in self.existing_folders() {
+            let Some(timeline) = Timeline::around(places, self, root)? else { continue };
+            let index = timeline.index_of(self)?;
+            for step in &timeline.attribution.steps {
+                let calls =
+                    Vec::from_iter(step.calls.iter().filter(|call| call.run == index).map(|call| call.call));
+                if calls.is_empty() {
+                    continue;
+                }
+                let changes = timeline.changes(step)?;
+                if !changes.as_ref().is_some_and(Changes::is_empty) {
+                    all.push(RunStep {
+                        workspace: root.clone(),
+                        time: step.time,
+                        before: step.from,
+                        calls,
+                        changes,
+                    });
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    fn existing_folders(&self) -> BTreeSet<&PathBuf> {
+        self.folders().filter(|root| root.is_dir()).collect()
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl RunChange {
+    /// `None` if it is known that nothing changed.
+    fn of(
+        run: &Run,
+        part: Option<&Part>,
+        root: &Path,
+        timeline: Result<Option<Timeline>, HistoryError>,
+    ) -> Result<Option<Self>, HistoryError> {
+        let target = Target { name: Some(run.id.to_string()), part: part.cloned() };
+        let known = timeline.and_then(|timeline| {
+            let Some(timeline) = timeline else { return Ok(None) };
+            let diff = timeline.diff_of_run(run, &target, &Paths::all())?;
+            Ok(Some(Self {
+                workspace: root.to_owned(),
+                together_with: diff.subject.together_with().to_vec(),
+                ends: Some((diff.from, diff.to)),
+                changes: diff.changes,
+                why_unknown: None,
+            }))
+        });
+        match known {
+            Ok(change) => Ok(change.filter(|change| !change.changes.is_empty())),
+            Err(HistoryError::NoSuchPart { .. }) => Ok(None),
+            Err(HistoryError::Store(StoreError::Pruned(_))) => Ok(Some(Self::unknown(root, PRUNED))),
+            Err(error @ (HistoryError::NoLastPoint | HistoryError::Store(_))) => {
+                Ok(Some(Self::unknown(root, error)))
+            }
+            Err(error) => Err(error),
+        }
+    }
 
-    #[test]
-    fn files_that_bear_on_a_check_are_known_by_name() {
-        let role = |path: &str| FileRole::of(path.as_ref());
-        for path in [
-            "test.sh",
-            "tests/a.rs",
-            "a/test_b.py",
-            "a_test.go",
-            "a.spec.ts",
-            "src/__tests__/a.js",
-            "ATest.java",
-        ] {
-            assert_eq!(role(path), Some(FileRole::Test), "{path}");
+    /// All that differs between two points, whoever changed it. `None` if nothing does.
+    pub(crate) fn between(
+        store: &Store,
+        root: &Path,
+        from: PointId,
+        to: PointId,
+    ) -> Result<Option<Self>, StoreError> {
+        Ok(match unless_pruned(store.changes(from, to))? {
+            None => Some(Self::unknown(root, PRUNED)),
+            Some(changes) if changes.is_empty() => None,
+            Some(changes) => {
+                Some(Self { workspace: root.to_owned(), changes, ends: Some((from, to)), ..Self::default() })
+            }
+        })
+    }
+
+    fn unknown(root: &Path, why: impl ToString) -> Self {
+        Self { workspace: root.to_owned(), why_unknown: Some(why.to_string()), ..Self::default() }
+    }
+
+    pub(crate) fn with_patch(self, places: &Places, secrets: &[String]) -> Result<ShownChange, HistoryError> {
+        let (mut patch, mut is_cut) = (Vec::new(), false);
+        if let Some((from, to)) = self.ends {
+            let store = Store::open(places, &Workspace::recorded(&self.workspace))?;
+            for file in &self.changes.files {
+                is_cut = patch.len() >= MAX_PATCH_BYTES;
+                if is_cut {
+                    break;
+                }
+                patch.extend(store.patch(from, to, file)?);
+            }
         }
-        for path in ["Makefile", "web/package.json", "jest.config.js", ".github/workflows/a.yml"] {
-            assert_eq!(role(path), Some(FileRole::Build), "{path}");
-        }
-        assert_eq!(role(".envrc"), Some(FileRole::ActedOnByOtherTools));
-        assert_eq!(["src/latest.rs", "contest/a.py", "README.md"].map(role), [None; 3]);
+        let patch = masker(&self.workspace, secrets)?.mask(&String::from_utf8_lossy(&patch));
+        Ok(ShownChange { change: self, patch, is_cut })
     }
 }

@@ -1,3 +1,5 @@
+//! What can go wrong in reading runs back.
+
 use std::path::PathBuf;
 
 use hobble_journal::{JournalError, RunId};
@@ -21,7 +23,7 @@ pub enum HistoryError {
         "all that runs changed in {} has been taken back\nhint: `hobble history` lists the points to return to",
         .0.display()
     )]
-    AllTakenBack(PathBuf),
+    AllUndone(PathBuf),
     #[error(
         "no run has a change to those paths that still stands\nhint: `hobble history` lists what changed"
     )]
@@ -37,6 +39,8 @@ pub enum HistoryError {
     NoSuchPart { run: RunId, part: String },
     #[error("a restore point has no {0}\nhint: name a run instead, or nothing for the last one")]
     PartOfPoint(String),
+    #[error("no restore point could be saved at its end; `hobble diff` shows what it changed")]
+    NoLastPoint,
     #[error("run {0} is still working here\nhint: wait for it to end, or stop it with Ctrl-C")]
     StillWorking(RunId),
     #[error(transparent)]

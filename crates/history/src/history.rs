@@ -1,18 +1,18 @@
-//! A workspace's past, to be read.
+//! The listing of `hobble history`: a timeline's points and steps as entries, in the order of the record.
 
 use hobble_journal::{Moment, Origin, Task};
 use hobble_workspace::{Changes, LeftOut, PointId};
 use jiff::Timestamp;
 
-use crate::steps::{Author, Step};
-use crate::{Call, HistoryError, Run, Timeline};
+use crate::attribution::{Attribution, Step};
+use crate::{Author, Call, HistoryError, Run, Timeline};
 
 pub struct History<'a> {
     /// Oldest first.
     pub entries: Vec<Entry<'a>>,
     /// How many runs came before these.
     pub earlier_runs: usize,
-    /// Of the workspace as it is now.
+    /// What a restore point of the workspace leaves out now.
     pub left_out: Vec<LeftOut>,
 }
 
@@ -22,12 +22,12 @@ pub struct Entry<'a> {
     pub point: PointId,
     /// `None` for what others changed.
     pub run: Option<&'a Run>,
-    pub what: Happening<'a>,
+    pub kind: EntryKind<'a>,
 }
 
-pub enum Happening<'a> {
+pub enum EntryKind<'a> {
     RunStart,
-    /// Counted from 1.
+    /// The start of a turn, counted from 1.
     Turn(usize),
     RunEnd,
     Saved(Option<&'a str>),
@@ -36,59 +36,55 @@ pub enum Happening<'a> {
         calls: Vec<&'a Call>,
         /// `None` if its points have been pruned.
         changes: Option<Changes>,
-        is_taken_back: bool,
+        is_undone: bool,
     },
 }
 
 impl Timeline {
-    /// From the start of the last `runs` runs on, and every named point.
+    /// All from the start of the last `runs` runs on, and every named point.
     pub fn history(&self, runs: usize) -> Result<History<'_>, HistoryError> {
-        let earlier_runs = self.runs.len().saturating_sub(runs);
-        let (marks, steps) = (&self.trace.marks, &self.trace.steps);
+        let Attribution { steps, marks, .. } = &self.attribution;
+        let earlier_runs = self.attribution.runs.len().saturating_sub(runs);
         let first = marks.iter().position(|mark| mark.run >= earlier_runs).unwrap_or(marks.len());
-        let mut next_step = marks.get(first).map_or(steps.len(), |mark| mark.steps);
-        let (mut entries, mut turns) = (Vec::new(), vec![0; self.runs.len()]);
-        let mut add_steps = |entries: &mut Vec<_>, until: usize| {
-            for (step, stands) in steps.iter().zip(&self.stands).take(until).skip(next_step) {
-                entries.extend(self.change(step, *stands)?);
-            }
-            next_step = next_step.max(until);
-            Ok::<_, HistoryError>(())
-        };
+        let mut next_step = marks.get(first).map_or(steps.len(), |mark| mark.steps_before);
+        let mut entries = Vec::new();
         for (place, mark) in marks.iter().enumerate() {
-            add_steps(&mut entries, mark.steps)?;
-            let (run, point) = (self.run(mark.run), &mark.point);
-            let what = match (&point.moment, turns.get_mut(mark.run)) {
-                (Moment::Saved { name }, _) => Happening::Saved(name.as_deref()),
-                (Moment::RunStart, _) if !matches!(run.task, Task::Save) => Happening::RunStart,
-                (Moment::RunEnd, _) => Happening::RunEnd,
-                (Moment::TurnStart, Some(turn)) => {
-                    *turn += 1;
-                    Happening::Turn(*turn)
-                }
+            for step in steps.get(next_step..mark.steps_before).unwrap_or_default() {
+                entries.extend(self.entry(step)?);
+                next_step += 1;
+            }
+            let (run, point) = (self.attribution.run(mark.run), &mark.point);
+            let kind = match &point.moment {
+                Moment::Saved { name } => EntryKind::Saved(name.as_deref()),
+                Moment::RunStart if !matches!(run.task, Task::Save) => EntryKind::RunStart,
+                Moment::RunEnd => EntryKind::RunEnd,
+                Moment::TurnStart => EntryKind::Turn(point.turn),
                 _ => continue,
             };
             if place >= first || point.name().is_some() {
-                entries.push(Entry { time: point.time, point: point.id, run: Some(run), what });
+                entries.push(Entry { time: point.time, point: point.id, run: Some(run), kind });
             }
         }
-        add_steps(&mut entries, steps.len())?;
+        for step in steps.iter().skip(next_step) {
+            entries.extend(self.entry(step)?);
+        }
         Ok(History { entries, earlier_runs, left_out: self.store.left_out(self.now)? })
     }
 
-    fn change(&self, step: &Step, stands: bool) -> Result<Option<Entry<'_>>, HistoryError> {
-        let changes = step.changes(&self.store)?;
+    /// `None` for a step that changed nothing worth naming, such as git's cached file times.
+    fn entry(&self, step: &Step) -> Result<Option<Entry<'_>>, HistoryError> {
+        let changes = self.changes(step)?;
         if changes.as_ref().is_some_and(Changes::is_empty) {
             return Ok(None);
         }
-        let mut calls = Vec::from_iter(step.actors.iter().filter_map(|actor| self.call(*actor)));
+        let mut calls = Vec::from_iter(step.calls.iter().filter_map(|call| self.attribution.call(*call)));
         // A CLI's git and status line run beside the model's calls. They are named only if nothing else ran.
-        let is_the_clis = |call: &Call| call.origin == Origin::Runtime && &*call.tool == "Bash";
+        let is_the_clis = |call: &Call| call.origin == Origin::Runtime && call.is_command();
         if step.author == Author::Calls && !calls.iter().all(|call| is_the_clis(call)) {
             calls.retain(|call| !is_the_clis(call));
         }
-        let what = Happening::Change { author: step.author, calls, changes, is_taken_back: !stands };
-        let run = step.actors.last().map(|actor| self.run(actor.run));
-        Ok(Some(Entry { time: step.time, point: step.from, run, what }))
+        let kind = EntryKind::Change { author: step.author, calls, changes, is_undone: step.is_undone };
+        let run = step.calls.last().map(|call| self.attribution.run(call.run));
+        Ok(Some(Entry { time: step.time, point: step.from, run, kind }))
     }
 }

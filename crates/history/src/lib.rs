@@ -1,36 +1,50 @@
-//! Reads runs back from their journals, and says who changed what. It starts no process.
+//! Reads runs back from their journals, and says who changed what. It starts no process and changes no file of
+//! the user's.
+//!
+//! | Question | Module |
+//! |---|---|
+//! | How does a run stand? | `run` |
+//! | Which runs are there? | `catalog` |
+//! | Who changed this file? | `attribution` |
+//! | What changed? | `diff`, which `changes` sums up for one run |
+//! | What would an undo do? | `undo` |
+//!
+//! Order always comes from the record. Times are shown, and are compared only with an age that the user gives.
 
 #![forbid(unsafe_code)]
 
+mod attribution;
 mod audit;
 mod catalog;
 mod changes;
+mod diff;
 mod error;
+mod file_role;
+mod gate;
 mod history;
 mod overview;
 mod retention;
-mod review;
 mod run;
-mod shown;
-mod steps;
+mod tail;
 mod timeline;
 mod undo;
 mod watch;
 
+pub use attribution::{Author, Doubt, Part};
 pub use audit::{CallFilter, Verification};
 pub use catalog::Catalog;
-pub use changes::{FileRole, RunChange, changes_of, has_changed_something};
+pub use changes::{RunChange, RunStep, ShownChange, changes_of, has_changed_something, may_have_changed};
+pub use diff::{Diff, Subject};
 pub use error::HistoryError;
-pub use history::{Entry, Happening, History};
-pub use overview::{Overview, Tail};
+pub use file_role::FileRole;
+pub use history::{Entry, EntryKind, History};
+pub use overview::Overview;
 pub use retention::retention;
-pub use review::RunStep;
 pub use run::{
     ASSESSOR, Attempt, Call, CallState, Commit, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run,
-    Status, goal, split_name,
+    Status, goal, is_part_of, split_name,
 };
-pub use shown::ShownChange;
-pub use steps::{Author, Step};
-pub use timeline::{Part, Target, Timeline};
-pub use undo::{Diff, Subject, Undo};
+pub use tail::Tail;
+pub use timeline::{Target, Timeline};
+pub use undo::Undo;
 pub use watch::Watch;

@@ -4,49 +4,33 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hobble_journal::{JournalError, Record, RunId, Runs, Verified};
+use hobble_journal::{JournalError, RunId, Runs};
 use hobble_policy::Places;
 
-use crate::{HistoryError, Run};
+use crate::{HistoryError, Run, Tail};
 
-const ONE_GO: Duration = Duration::from_millis(100);
-
-/// A journal that may still grow.
-pub struct Tail {
-    runs: Runs,
-    id: RunId,
-    journal: Verified,
-}
-
-impl Tail {
-    pub fn open(places: &Places, id: &RunId) -> Result<Self, HistoryError> {
-        Ok(Self::of(&Runs::new(places), id)?)
-    }
-
-    fn of(runs: &Runs, id: &RunId) -> Result<Self, JournalError> {
-        Ok(Self { runs: runs.clone(), id: id.clone(), journal: runs.verify(id)? })
-    }
-
-    /// From the first to the newest.
-    pub fn records(&mut self) -> Result<&[Record], JournalError> {
-        self.runs.read_on(&self.id, &mut self.journal)?;
-        Ok(&self.journal.records)
-    }
-}
+/// How long one refresh reads runs that it has not seen before.
+const MAX_READING: Duration = Duration::from_millis(100);
 
 pub struct Overview<T> {
     runs: Runs,
     known: BTreeMap<RunId, Known<T>>,
-    /// A page asks several things of one run. With its journal's size, and whether a process owned it.
+    /// The run that was last read, since a page asks several things of one. It holds while its journal has that
+    /// size and a process owns it, or does not, as then.
     last_read: Option<((u64, bool), Arc<Run>)>,
 }
 
 struct Known<T> {
     size: u64,
-    /// While a process owns the run.
-    tail: Option<Tail>,
+    live: Option<Live>,
     /// `None` before its first record.
     summary: Option<T>,
+}
+
+/// A run that a process owns, folded as far as its journal has been read.
+struct Live {
+    tail: Tail,
+    run: Run,
 }
 
 impl<T> Overview<T> {
@@ -63,22 +47,22 @@ impl<T> Overview<T> {
         let (ids, mut reading, mut is_whole) = (self.runs.list()?, Duration::ZERO, true);
         let mut earlier = std::mem::take(&mut self.known);
         for id in ids {
-            if !earlier.contains_key(&id) && reading > ONE_GO {
+            if !earlier.contains_key(&id) && reading > MAX_READING {
                 is_whole = false;
                 continue;
             }
             let size = self.size(&id);
-            let is_as_it_was = |known: &Known<T>| match known.tail {
+            let is_as_it_was = |known: &Known<T>| match known.live {
                 Some(_) => self.runs.is_live(&id),
                 None => known.summary.is_some(),
             };
             let known = match earlier.remove(&id) {
                 Some(known) if known.size == size && is_as_it_was(&known) => known,
                 known => {
-                    let (began, mut tail) = (Instant::now(), known.and_then(|known| known.tail));
-                    let run = self.fold(&id, &mut tail).transpose();
+                    let (began, mut live) = (Instant::now(), known.and_then(|known| known.live));
+                    let run = self.fold(&id, &mut live).transpose();
                     reading += began.elapsed();
-                    Known { size, tail, summary: run.map(|run| summarise(&id, run.as_ref())) }
+                    Known { size, live, summary: run.map(|run| summarise(&id, run.as_ref())) }
                 }
             };
             self.known.insert(id, known);
@@ -87,17 +71,24 @@ impl<T> Overview<T> {
     }
 
     fn size(&self, id: &RunId) -> u64 {
-        self.runs.journal_file(id).metadata().map_or(0, |file| file.len())
+        self.runs.journal_size(id).unwrap_or_default()
     }
 
-    fn fold(&self, id: &RunId, tail: &mut Option<Tail>) -> Result<Option<Run>, JournalError> {
+    /// The run as it is now. `live` is kept for as long as a process owns it.
+    fn fold(&self, id: &RunId, live: &mut Option<Live>) -> Result<Option<Run>, JournalError> {
+        let earlier = live.take();
         // Asked first, so that a run which ends meanwhile is not taken for abandoned.
-        let (is_live, earlier) = (self.runs.is_live(id), tail.take());
-        let records = match is_live {
-            true => tail.insert(earlier.map_or_else(|| Tail::of(&self.runs, id), Ok)?).records()?.to_vec(),
-            false => self.runs.read(id)?,
-        };
-        Ok(Run::fold(id.clone(), records, is_live))
+        if !self.runs.is_live(id) {
+            return Ok(Run::fold(id.clone(), self.runs.read(id)?, false));
+        }
+        let Live { tail, run } = live.insert(match earlier {
+            Some(earlier) => earlier,
+            None => Live { tail: Tail::of(&self.runs, id)?, run: Run::new(id.clone()) },
+        });
+        for record in tail.read_new()? {
+            run.apply(record);
+        }
+        Ok(run.clone().settled(true))
     }
 
     /// Newest first.
@@ -106,10 +97,10 @@ impl<T> Overview<T> {
     }
 
     pub fn live(&self) -> Vec<RunId> {
-        self.known.iter().filter(|(_, known)| known.tail.is_some()).map(|(id, _)| id.clone()).collect()
+        self.known.iter().filter(|(_, known)| known.live.is_some()).map(|(id, _)| id.clone()).collect()
     }
 
-    /// As it is now. `name` is a whole id, and is only ever compared with those that exist.
+    /// A run as it is now. `name` is a whole id, and is only ever compared with those that exist.
     pub fn read(&mut self, name: &str) -> Result<Arc<Run>, HistoryError> {
         let no_match = || HistoryError::NoMatch { what: "run", name: name.to_owned() };
         let id = self.runs.list()?.into_iter().find(|id| id.as_str() == name).ok_or_else(no_match)?;
@@ -117,10 +108,10 @@ impl<T> Overview<T> {
         if let Some((_, run)) = self.last_read.as_ref().filter(|(then, run)| *then == stamp && run.id == id) {
             return Ok(run.clone());
         }
-        let mut tail = self.known.get_mut(&id).and_then(|known| known.tail.take());
-        let (was_live, run) = (tail.is_some(), self.fold(&id, &mut tail));
-        match (self.known.get_mut(&id), tail) {
-            (Some(known), Some(tail)) if was_live => known.tail = Some(tail),
+        let mut live = self.known.get_mut(&id).and_then(|known| known.live.take());
+        let (was_live, run) = (live.is_some(), self.fold(&id, &mut live));
+        match (self.known.get_mut(&id), live) {
+            (Some(known), Some(live)) if was_live => known.live = Some(live),
             // Its end has yet to be summarised.
             _ if was_live => drop(self.known.remove(&id)),
             _ => {}

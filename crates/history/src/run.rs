@@ -1,34 +1,37 @@
-//! A run's state, as a fold over its journal. Everything that reports on a run reads it from here.
+//! A run's state, as the one fold over its journal.
+//!
+//! [`Run::apply`] takes in each record, and nothing else reads events to learn how a run stands. The engine, the
+//! terminal and the dashboard apply records as they come, and reports apply them all at once, so they agree.
 
+mod calls;
 mod commits;
 mod legacy;
 mod nodes;
 mod questions;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
-use hobble_journal::{
-    Answer, CallId, Event, Moment, NoticeKind, Origin, Record, Redo, RunId, Task, Worktree,
-};
-use hobble_policy::{Masked, Outcome};
+use hobble_journal::{CallId, Event, Moment, NoticeKind, Origin, Record, Redo, RunId, Task, Worktree};
+use hobble_policy::Masked;
 use hobble_workspace::PointId;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use calls::{Call, CallState};
 pub use commits::Commit;
 use commits::Commits;
-pub(crate) use nodes::is_part_of;
-pub use nodes::split_name;
 pub use nodes::{Attempt, NodeRun, NodeRuns};
+pub use nodes::{is_part_of, split_name};
 pub use questions::{Question, Questions};
 
 /// The name of the graph, and of its one node, by which `auto` judges a run.
 pub const ASSESSOR: &str = "assessor";
 
+#[derive(Clone, Default)]
 pub struct Run {
     pub id: RunId,
-    /// As its last invocation had it.
+    /// What it is for, as its last invocation had it.
     pub task: Task,
     /// The one verdict, for exit codes, lists and pages alike.
     pub status: Status,
@@ -36,23 +39,27 @@ pub struct Run {
     pub changed_nothing: bool,
     /// Why it is paused.
     pub pause: Option<Masked>,
-    /// How many processes have worked on it.
+    /// How many processes have worked on it: the one that began it, and one for each resume.
     pub invocations: usize,
     pub started: Timestamp,
     /// The time of its last record.
     pub updated: Timestamp,
-    /// Up to that, without the time between its invocations.
+    /// How long it has run, without the time between its invocations.
     pub seconds: f64,
     pub directory: PathBuf,
     pub workspaces: Vec<PathBuf>,
     pub nodes: NodeRuns,
     pub questions: Questions,
     pub calls: BTreeMap<CallId, Call>,
+    /// The calls of this invocation that have been judged, and have neither finished nor been refused.
+    pub open_calls: BTreeSet<CallId>,
     pub points: Vec<Point>,
     pub notices: Vec<Notice>,
     turns: usize,
     pub worktrees: BTreeMap<String, Worktree>,
     pub commits: Commits,
+    /// It was read by [`crate::Catalog::read_just_ended`].
+    pub(crate) has_just_ended: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -61,7 +68,7 @@ pub enum Status {
     #[default]
     NotStarted,
     Running,
-    /// A node: for an answer, a retry, a usage limit or an outage.
+    /// A node that waits for an answer, a retry, a usage limit or an outage.
     Waiting,
     /// A run that can go no further without the user.
     Paused,
@@ -75,53 +82,19 @@ pub enum Status {
     Abandoned,
 }
 
-#[derive(Serialize)]
-pub struct Call {
-    pub run: RunId,
-    pub call: CallId,
-    pub time: Timestamp,
-    pub node: Option<String>,
-    /// Of a conversation, counted from 1. Otherwise 0.
-    pub turn: usize,
-    pub origin: Origin,
-    pub tool: Masked,
-    pub action: Masked,
-    pub directory: Masked,
-    pub outcome: Outcome,
-    pub rule: String,
-    /// The verdict's, or why the call was refused.
-    pub reason: Masked,
-    pub answer: Option<Answer>,
-    pub granted: Vec<Masked>,
-    /// What came up once it had started, with each answer.
-    pub asked: Vec<(Masked, Answer)>,
-    pub state: CallState,
-    /// The restore point saved just before it.
-    pub point: Option<String>,
-    pub exit: Option<i32>,
-    pub hosts: Vec<Masked>,
-    pub refused_hosts: Vec<Masked>,
-    pub output: Masked,
-    /// The guard sees it change something on another computer.
-    #[serde(skip)]
-    pub is_remote_change: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CallState {
-    NotRun,
-    Refused,
-    Started,
-    Finished,
-}
-
 #[derive(Clone)]
 pub struct Point {
     pub id: PointId,
     pub time: Timestamp,
     pub workspace: PathBuf,
     pub moment: Moment,
+    /// Its place among all runs' points of that workspace. Older records have none.
+    pub(crate) sequence: Option<u64>,
+    /// Its index in [`Run::points`].
+    pub(crate) number: usize,
+    /// The invocation and the turn that saved it, each counted from 1.
+    pub(crate) invocation: usize,
+    pub(crate) turn: usize,
 }
 
 impl Point {
@@ -130,7 +103,7 @@ impl Point {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Notice {
     pub node: Option<String>,
     pub text: Masked,
@@ -141,69 +114,22 @@ pub struct Notice {
 }
 
 impl Run {
-    /// `None` for a run that was killed before its first record.
+    /// A run with no record yet.
+    pub fn new(id: RunId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    /// A run from all its records, to be reported on. `None` for one that was killed before its first record.
     pub fn fold(id: RunId, records: Vec<Record>, is_live: bool) -> Option<Self> {
-        let mut records = records.into_iter();
-        let Record { time, event: Event::RunStarted { directory, workspaces, task, .. } } = records.next()?
-        else {
-            return None;
-        };
-        let mut run = Self {
-            id,
-            task,
-            status: Status::Running,
-            changed_nothing: false,
-            pause: None,
-            invocations: 0,
-            updated: time,
-            started: time,
-            seconds: 0.0,
-            directory,
-            workspaces,
-            nodes: NodeRuns::default(),
-            questions: Questions::default(),
-            calls: BTreeMap::new(),
-            points: Vec::new(),
-            notices: Vec::new(),
-            turns: 0,
-            worktrees: BTreeMap::new(),
-            commits: Commits::default(),
-        };
-        run.begin_invocation(&Redo::default());
+        let mut run = Self::new(id);
         for record in records {
             run.apply(record);
         }
-        if run.status == Status::Running && !is_live {
-            run.status = Status::Abandoned;
-            run.questions.withdraw(|question| !question.is_gate());
-        }
-        run.nodes.end_invocation(run.status);
-        for name in run.questions.open().filter_map(|question| question.node.as_ref()) {
-            run.nodes.named_mut(name).into_iter().for_each(|node| node.status = Status::Waiting);
-        }
-        for call in run.calls.values().filter(|call| call.origin != Origin::Runtime) {
-            let Some(name) = call.node.as_deref() else { continue };
-            let whole = Some(split_name(name).0).filter(|id| *id != name);
-            for name in whole.into_iter().chain([name]) {
-                if let Some(node) = run.nodes.named_mut(name) {
-                    node.calls += 1;
-                    node.refused += usize::from(call.state == CallState::Refused);
-                }
-            }
-        }
-        Some(run)
+        run.settled(is_live)
     }
 
-    fn begin_invocation(&mut self, redo: &Redo) {
-        (self.status, self.pause) = (Status::Running, None);
-        self.changed_nothing = false;
-        self.invocations += 1;
-        if let Task::Graph(source) = &self.task {
-            self.nodes.begin_invocation(&source.nodes, redo);
-        }
-    }
-
-    fn apply(&mut self, Record { time, mut event }: Record) -> Option<()> {
+    /// Takes in the next record.
+    pub fn apply(&mut self, Record { time, mut event }: Record) {
         legacy::upgrade(&mut event);
         if self.status == Status::Running && !matches!(event, Event::RunResumed { .. }) {
             self.seconds += seconds(self.updated, time);
@@ -212,92 +138,109 @@ impl Run {
         self.questions.apply(time, &event);
         self.commits.apply(&event);
         match event {
-            Event::RunStarted { .. } | Event::QuestionAsked { .. } | Event::QuestionClosed { .. } => {}
+            Event::RunStarted { directory, workspaces, task, .. } => {
+                self.started = time;
+                self.directory = directory;
+                self.begin_invocation(workspaces, task, &Redo::default());
+            }
             Event::RunResumed { workspaces, task, redo, .. } => {
-                let new: Vec<_> =
-                    workspaces.into_iter().filter(|root| !self.workspaces.contains(root)).collect();
-                self.workspaces.extend(new);
-                self.task = task;
-                self.begin_invocation(&redo);
+                self.begin_invocation(workspaces, task, &redo)
             }
             Event::RunPaused { why } => (self.status, self.pause) = (Status::Paused, Some(why)),
             Event::RunCancelled => (self.status, self.pause) = (Status::Cancelled, None),
-            Event::RunFinished { passed } => {
-                self.status = if passed { Status::Passed } else { Status::Failed }
-            }
+            Event::RunFinished { passed: true } => self.status = Status::Passed,
+            Event::RunFinished { passed: false } => self.status = Status::Failed,
             Event::Notice { node, text, is_gap, kind } => {
                 self.changed_nothing |= kind == Some(NoticeKind::ChangedNothing);
                 self.notices.push(Notice { node, text, is_gap, kind });
             }
-            Event::Worktree(worktree) => drop(self.worktrees.insert(worktree.name.clone(), worktree)),
-            Event::PointSaved { workspace, point, moment, .. } => {
-                self.turns += usize::from(moment == Moment::TurnStart);
-                if let Moment::BeforeCall { call, .. } = moment {
-                    self.calls.get_mut(&call)?.point = Some(point.clone());
+            Event::Worktree(worktree) => _ = self.worktrees.insert(worktree.name.clone(), worktree),
+            Event::PointSaved { workspace, point, sequence, moment } => {
+                self.note_point(&point, &moment);
+                if let Ok(id) = point.parse() {
+                    let (number, invocation, turn) = (self.points.len(), self.invocations, self.turns);
+                    self.points.push(Point {
+                        id,
+                        time,
+                        workspace,
+                        moment,
+                        sequence,
+                        number,
+                        invocation,
+                        turn,
+                    });
                 }
-                self.points.push(Point { id: point.parse().ok()?, time, workspace, moment });
             }
             Event::NodeExpanded { .. } | Event::NodeStarted { .. } | Event::NodeFinished { .. } => {
-                self.nodes.apply(time, event)?;
+                self.nodes.apply(time, event);
             }
-            Event::CallJudged {
-                call,
-                node,
-                origin,
-                tool,
-                action,
-                directory,
-                outcome,
-                rule,
-                reason,
-                is_remote_change,
-                ..
-            } => {
-                let judged = Call {
-                    run: self.id.clone(),
-                    call,
-                    time,
-                    node,
-                    turn: self.turns,
-                    origin,
-                    tool,
-                    action,
-                    directory,
-                    outcome,
-                    rule,
-                    reason,
-                    answer: None,
-                    granted: Vec::new(),
-                    asked: Vec::new(),
-                    state: CallState::NotRun,
-                    point: None,
-                    exit: None,
-                    hosts: Vec::new(),
-                    refused_hosts: Vec::new(),
-                    output: Masked::default(),
-                    is_remote_change,
-                };
-                self.calls.insert(call, judged);
-            }
-            Event::CallAnswered { call, answer, granted } => {
-                let call = self.calls.get_mut(&call)?;
-                (call.answer, call.granted) = (Some(answer), granted);
-            }
-            Event::CallAsked { call, about, answer } => {
-                self.calls.get_mut(&call)?.asked.push((about, answer))
-            }
-            Event::CallRefused { call, reason } => {
-                let call = self.calls.get_mut(&call)?;
-                (call.state, call.reason) = (CallState::Refused, reason);
-            }
-            Event::CallStarted { call } => self.calls.get_mut(&call)?.state = CallState::Started,
-            Event::CallFinished { call, exit, hosts, refused_hosts, output } => {
-                let call = self.calls.get_mut(&call)?;
-                (call.state, call.exit, call.output) = (CallState::Finished, exit, output);
-                (call.hosts, call.refused_hosts) = (hosts, refused_hosts);
+            Event::CallJudged { .. }
+            | Event::CallAnswered { .. }
+            | Event::CallAsked { .. }
+            | Event::CallRefused { .. }
+            | Event::CallStarted { .. }
+            | Event::CallFinished { .. } => _ = self.apply_to_call(time, event),
+            Event::QuestionAsked { .. } | Event::QuestionClosed { .. } => {}
+        }
+    }
+
+    fn begin_invocation(&mut self, workspaces: Vec<PathBuf>, task: Task, redo: &Redo) {
+        for root in workspaces {
+            if !self.workspaces.contains(&root) {
+                self.workspaces.push(root);
             }
         }
-        Some(())
+        self.task = task;
+        self.status = Status::Running;
+        self.pause = None;
+        self.changed_nothing = false;
+        self.invocations += 1;
+        self.open_calls.clear();
+        if let Task::Graph(source) = &self.task {
+            self.nodes.begin_invocation(&source.nodes, redo);
+        }
+    }
+
+    fn note_point(&mut self, point: &str, moment: &Moment) {
+        match moment {
+            Moment::TurnStart => self.turns += 1,
+            Moment::BeforeCall { call, .. } if let Some(call) = self.calls.get_mut(call) => {
+                call.point = Some(point.to_owned());
+            }
+            Moment::AfterCall { call, .. } if let Some(call) = self.calls.get_mut(call) => {
+                call.has_point_after = true
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds what no record says: that a run which no process owns has stopped, and which nodes wait for an answer.
+    /// No more records may be applied afterwards.
+    pub(crate) fn settled(mut self, is_live: bool) -> Option<Self> {
+        if self.invocations == 0 {
+            return None;
+        }
+        if self.status == Status::Running && !is_live {
+            self.status = Status::Abandoned;
+            self.questions.withdraw(|question| !question.is_gate());
+        }
+        self.nodes.end_invocation(self.status);
+        for name in self.questions.open().filter_map(|question| question.node.as_ref()) {
+            if let Some(node) = self.nodes.named_mut(name) {
+                node.status = Status::Waiting;
+            }
+        }
+        Some(self)
+    }
+
+    /// The workspace or checkout at `root` as the run found it.
+    pub fn first_point(&self, root: &Path) -> Option<PointId> {
+        self.points.iter().find(|point| point.workspace == root).map(|point| point.id)
+    }
+
+    /// Whether its first record was applied, and not only those from a resume on.
+    pub fn has_its_start(&self) -> bool {
+        self.directory != Path::new("")
     }
 
     pub fn is_graph(&self) -> bool {
@@ -345,11 +288,10 @@ impl Run {
 
     /// Whether all that is wrong with it is that it changed nothing.
     pub fn is_no_change(&self) -> bool {
-        let is_done = |node: &NodeRun| matches!(node.status, Status::Passed | Status::Skipped);
-        self.changed_nothing && self.nodes.iter().all(is_done)
+        self.changed_nothing && self.nodes.iter().all(NodeRun::is_done)
     }
 
-    /// Its remote changes, if it has `--forbid-remote-changes`.
+    /// The calls that changed a remote although the run has `--forbid-remote-changes`.
     pub fn forbidden_remote_changes(&self) -> Vec<&Call> {
         let is_forbidden = matches!(&self.task, Task::Graph(source) if source.choices.forbid_remote_changes);
         if is_forbidden { self.remote_changes().collect() } else { Vec::new() }

@@ -1,17 +1,17 @@
-//! A workspace's past, and the part of it that the user means.
+//! A workspace's attributed past with its store, and what the names that the user types mean in it.
+//!
+//! A timeline always reaches up to now: whenever a run could have written since the last recorded point, the
+//! workspace is scanned. That point is put in no journal, so looking changes no later answer.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
-use hobble_journal::{CallId, Moment, RunId, Task, Undone};
+use hobble_journal::{RunId, Task};
 use hobble_policy::Places;
-use hobble_workspace::{PointId, Store, Workspace};
-use jiff::Timestamp;
+use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, Workspace};
 
+use crate::attribution::{Attribution, Selection, Step, Trees};
 use crate::catalog::only;
-use crate::run::is_part_of;
-use crate::steps::{Actor, Author, Step, Trace, WHOLE_RUN, trace};
-use crate::{Call, Catalog, HistoryError, Run, Status};
+use crate::{Call, Catalog, HistoryError, Part, Run};
 
 /// So that a file's name, typed in the wrong place, is not taken for the start of an id.
 const MIN_ID_CHARS: usize = 4;
@@ -19,227 +19,208 @@ const MIN_ID_CHARS: usize = 4;
 pub struct Timeline {
     pub workspace: Workspace,
     pub(crate) store: Store,
-    /// Oldest first.
-    pub(crate) runs: Vec<Run>,
-    pub(crate) trace: Trace,
+    pub(crate) attribution: Attribution,
     pub(crate) now: PointId,
-    /// For each step, whether no undo has taken it back.
-    pub(crate) stands: Vec<bool>,
-    /// The newest run, of any project, whose record does not hold up.
+    /// The newest run whose record cannot be read, and which may be this project's.
     pub(crate) unreadable: Option<RunId>,
 }
 
+/// The change that the user asks about.
 #[derive(Default)]
 pub struct Target {
-    /// A point or a run. By default, the last run whose change has not been taken back.
+    /// A point or a run. By default, the last run whose change has not been undone.
     pub name: Option<String>,
     pub part: Option<Part>,
 }
 
-/// Of a run.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    /// One call.
-    Step(CallId),
-    Turn(usize),
-    Node(String),
-}
-
+/// One meaning of a target's name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Work<'a> {
-    pub(crate) run: usize,
-    pub(crate) part: Option<&'a Part>,
-}
-
-pub(crate) enum Found<'a> {
+pub(crate) enum Found {
     Point(PointId),
-    Work(Work<'a>),
+    /// An index into the attribution's runs.
+    Run(usize),
 }
 
-/// The steps of some work, and of all that cannot be told apart from it.
-pub(crate) struct Selection<'a> {
-    pub(crate) steps: Vec<&'a Step>,
-    pub(crate) actors: BTreeSet<Actor>,
-    /// In words.
-    pub(crate) together_with: Vec<String>,
-}
+impl Target {
+    /// Its name, unless it means the last run.
+    pub(crate) fn given_name(&self) -> Option<&str> {
+        self.name.as_deref().filter(|name| *name != "last")
+    }
 
-impl std::fmt::Display for Part {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Step(call) => write!(f, "step {call}"),
-            Self::Turn(turn) => write!(f, "turn {turn}"),
-            Self::Node(node) => write!(f, "node {node}"),
-        }
+    /// Whether it has one meaning. Otherwise it means the last run that has something to show.
+    pub(crate) fn is_exact(&self) -> bool {
+        self.part.is_some() || self.given_name().is_some()
     }
 }
 
 impl Timeline {
-    /// Saves a point, to know how things stand.
+    /// The timeline of the project that holds `directory`, with the user's changes since the last run too.
     pub fn open(places: &Places, catalog: &Catalog, directory: &Path) -> Result<Self, HistoryError> {
         let workspace = Workspace::find_for_run(directory, places)?;
-        let mut runs: Vec<Run> = catalog.of(workspace.root()).collect();
+        let mut runs = Vec::from_iter(catalog.of(workspace.root()));
         if runs.is_empty() {
             return Err(HistoryError::NothingChanged(workspace.root().to_owned()));
         }
         runs.reverse();
         let store = Store::open(places, &workspace)?;
+        let mut attribution = Attribution::new(runs, workspace.root(), &store)?;
         let now = store.save()?.point;
-        let trace = trace(&runs, workspace.root(), &store, Some(now))?;
-        let stands = standing(&runs, &trace, Timestamp::MAX);
-        let unreadable = catalog.skipped.borrow().keys().next_back().cloned();
-        Ok(Self { workspace, store, runs, trace, now, stands, unreadable })
+        attribution.extend_to(now, &store)?;
+        Ok(Self { workspace, store, attribution, now, unreadable: catalog.newest_skipped() })
     }
 
-    #[expect(clippy::indexing_slicing, reason = "every such place comes from tracing these runs")]
-    pub(crate) fn run(&self, place: usize) -> &Run {
-        &self.runs[place]
+    /// The timeline of one of `run`'s folders, to ask what runs changed there. `None` if it saved no point there.
+    pub fn around(places: &Places, run: &Run, root: &Path) -> Result<Option<Self>, HistoryError> {
+        let mut runs = Vec::from_iter(Catalog::open(places)?.of(root).filter(|other| other.id != run.id));
+        runs.push(run.clone());
+        runs.sort_by(|a, b| a.id.cmp(&b.id));
+        Self::among(places, run, runs, root)
     }
 
-    pub(crate) fn call(&self, actor: Actor) -> Option<&Call> {
-        self.run(actor.run).calls.get(&actor.call)
+    /// Like [`Self::around`], as if there were no runs but `runs`.
+    pub(crate) fn among(
+        places: &Places,
+        run: &Run,
+        runs: Vec<Run>,
+        root: &Path,
+    ) -> Result<Option<Self>, HistoryError> {
+        if run.first_point(root).is_none() {
+            return Ok(None);
+        }
+        let workspace = Workspace::recorded(root);
+        let store = Store::open(places, &workspace)?;
+        let mut attribution = Attribution::new(runs, root, &store)?;
+        if run.has_just_ended {
+            if attribution.unfinished_runs().any(|other| other.id == run.id) {
+                return Err(HistoryError::NoLastPoint);
+            }
+        } else if attribution.unfinished_runs().next().is_some() && root.is_dir() {
+            attribution.extend_to(store.save()?.point, &store)?;
+        }
+        Ok(attribution.last_point().map(|now| Self { workspace, store, attribution, now, unreadable: None }))
     }
 
-    /// The calls of `run` whose change stood at `time`, and has been taken back since.
-    pub fn taken_back_since(&self, run: &RunId, time: Timestamp) -> impl Iterator<Item = &Call> {
-        let stood = standing(&self.runs, &self.trace, time);
-        let steps = self.trace.steps.iter().zip(&self.stands).zip(stood);
-        let fallen = steps.filter(|((_, stands), stood)| *stood && !**stands);
-        let calls = fallen.flat_map(|((step, _), _)| &step.actors).filter_map(|actor| self.call(*actor));
-        calls.filter(move |call| call.run == *run)
+    /// The paths that the user typed in `directory`, made relative to the workspace. No path at all means every path.
+    pub fn paths(&self, directory: &Path, typed: &[PathBuf]) -> Result<Paths, HistoryError> {
+        let inside = |path: &PathBuf| {
+            // By its text alone: a link is a file like any other, and the path may be gone.
+            let mut plain = PathBuf::new();
+            for part in directory.join(path).components() {
+                if part == Component::ParentDir {
+                    plain.pop();
+                } else {
+                    plain.push(part);
+                }
+            }
+            let outside = |_| HistoryError::NotInWorkspace(path.clone());
+            plain.strip_prefix(self.workspace.root()).map(Path::to_owned).map_err(outside)
+        };
+        if typed.is_empty() { Ok(Paths::all()) } else { typed.iter().map(inside).collect() }
+    }
+
+    /// The calls of `run` whose change has been undone since it last worked here.
+    pub fn undone_calls(&self, run: &Run) -> Result<Vec<&Call>, HistoryError> {
+        Ok(self.attribution.undone_since_last_point(self.index_of(run)?))
     }
 
     /// The run that `target` names, or else the last one, if it left work where no point of this workspace has it.
     pub fn run_with_worktrees(&self, target: &Target) -> Option<&Run> {
-        let run = match (target.name.as_deref(), self.find(target).ok()?.first()) {
-            (None | Some("last"), _) => self.runs.iter().rfind(|run| !matches!(run.task, Task::Save))?,
-            (Some(_), Some(Found::Work(work))) => self.run(work.run),
+        let run = match (target.given_name(), self.find(target).ok()?.first()) {
+            (None, _) => self.last_run()?,
+            (Some(_), Some(Found::Run(run))) => self.attribution.run(*run),
             (Some(_), _) => return None,
         };
         run.has_work_in_worktrees().then_some(run)
     }
 
+    pub(crate) fn last_run(&self) -> Option<&Run> {
+        self.attribution.runs.iter().rfind(|run| !matches!(run.task, Task::Save))
+    }
+
+    pub(crate) fn index_of(&self, run: &Run) -> Result<usize, HistoryError> {
+        let index = self.attribution.runs.iter().position(|other| other.id == run.id);
+        index.ok_or_else(|| HistoryError::NoSuchRun(run.id.to_string()))
+    }
+
     /// What `target` may mean, best first. Only the default has more than one meaning.
-    pub(crate) fn find<'a>(&self, target: &'a Target) -> Result<Vec<Found<'a>>, HistoryError> {
-        let work = |run| Found::Work(Work { run, part: target.part.as_ref() });
-        let Some(name) = target.name.as_deref().filter(|name| *name != "last") else {
-            let standing = self.trace.steps.iter().zip(&self.stands).filter(|(_, stands)| **stands);
-            let mut seen = BTreeSet::new();
-            let runs = standing.rev().flat_map(|(step, _)| step.actors.iter().rev()).map(|actor| actor.run);
-            let runs =
-                runs.filter(|run| !matches!(self.run(*run).task, Task::Undo { .. }) && seen.insert(*run));
-            // A part is of one run, and is never looked for in an earlier one.
-            return Ok(runs.map(work).take(if target.part.is_some() { 1 } else { usize::MAX }).collect());
-        };
-        let is_meant = |id: &str| name.len() >= MIN_ID_CHARS && id.starts_with(name);
-        let marks = || self.trace.marks.iter().map(|mark| &mark.point);
-        let points = marks().map(|point| point.id).chain(self.trace.steps.iter().map(|step| step.from));
-        let points = points.filter(|id| is_meant(&id.to_string())).map(Some);
-        let runs =
-            (0..self.runs.len()).filter(|run| name.len() >= MIN_ID_CHARS && self.run(*run).id.is_named(name));
-        let (point, run) = match marks().rfind(|point| point.name() == Some(name)) {
-            Some(named) => (Some(named.id), None),
-            None => {
-                let all = points.map(|point| (point, None)).chain(runs.map(|run| (None, Some(run))));
-                only(all, name, |name| HistoryError::NoMatch {
-                    what: "restore point or run of this project",
-                    name,
-                })?
+    pub(crate) fn find(&self, target: &Target) -> Result<Vec<Found>, HistoryError> {
+        let Some(name) = target.given_name() else {
+            let mut runs = self.attribution.runs_in_effect();
+            if target.part.is_some() {
+                // A part is of one run, and is never looked for in an earlier one.
+                runs.truncate(1);
             }
+            return Ok(runs.into_iter().map(Found::Run).collect());
         };
-        match (point, &target.part) {
-            (Some(_), Some(part)) => Err(HistoryError::PartOfPoint(part.to_string())),
-            _ => Ok(point.map(Found::Point).into_iter().chain(run.map(work)).collect()),
+        match (self.find_by_name(name)?, &target.part) {
+            (Found::Point(_), Some(part)) => Err(HistoryError::PartOfPoint(part.to_string())),
+            (found, _) => Ok(vec![found]),
         }
     }
 
-    /// If some of the work has been taken back, `what_stands` leaves that out.
-    pub(crate) fn select(&self, work: Work, what_stands: bool) -> Result<Selection<'_>, HistoryError> {
-        let unit = |actor: &Actor| {
-            let call = self.call(*actor);
-            let part = work.part.map(|part| match (part, call.and_then(|call| call.node.clone())) {
-                (Part::Node(whole), Some(node)) if is_part_of(&node, whole) => part.clone(),
-                (Part::Node(_), Some(node)) => Part::Node(node),
-                (Part::Turn(_), _) => Part::Turn(call.map_or(0, |call| call.turn)),
-                _ => Part::Step(actor.call),
-            });
-            (actor.run, part)
-        };
-        let wanted = (work.run, work.part.cloned());
-        let mut shared: Vec<BTreeSet<_>> = Vec::new();
-        for step in self.trace.steps.iter().filter(|step| step.author == Author::Calls) {
-            let units: BTreeSet<_> = step.actors.iter().map(unit).collect();
-            if units.len() > 1 && !step.changes(&self.store)?.is_some_and(|changes| changes.is_empty()) {
-                shared.push(units);
-            }
+    fn find_by_name(&self, name: &str) -> Result<Found, HistoryError> {
+        let Attribution { runs, steps, marks, .. } = &self.attribution;
+        if let Some(named) = marks.iter().rfind(|mark| mark.point.name() == Some(name)) {
+            return Ok(Found::Point(named.point.id));
         }
-        let mut units = BTreeSet::from([wanted.clone()]);
-        while let Some(joined) = shared.iter().position(|others| !others.is_disjoint(&units)) {
-            units.extend(shared.swap_remove(joined));
+        let points = marks.iter().map(|mark| mark.point.id).chain(steps.iter().map(|step| step.from));
+        let points = points.filter(|id| id.to_string().starts_with(name)).map(Found::Point);
+        let runs = runs.iter().enumerate().filter(|(_, run)| run.id.is_named(name));
+        let all = points.chain(runs.map(|(index, _)| Found::Run(index)));
+        let no_match = |name| HistoryError::NoMatch { what: "restore point or run of this project", name };
+        if name.len() < MIN_ID_CHARS {
+            return Err(no_match(name.to_owned()));
         }
-        let is_meant = |actor: &Actor| units.contains(&unit(actor));
-        let mut steps: Vec<_> = self
-            .trace
-            .steps
-            .iter()
-            .zip(&self.stands)
-            .filter(|(step, _)| step.actors.iter().any(is_meant))
-            .collect();
-        if let (Some(part), true) = (work.part, steps.is_empty()) {
-            return Err(HistoryError::NoSuchPart {
-                run: self.run(work.run).id.clone(),
+        only(all, name, no_match)
+    }
+
+    /// The steps of a run or a part of it. It fails for a part that has none.
+    pub(crate) fn select<'a>(
+        &'a self,
+        run: usize,
+        part: Option<&'a Part>,
+    ) -> Result<Selection<'a>, HistoryError> {
+        let selection = self.attribution.select(run, part, &self.store)?;
+        match part {
+            Some(part) if selection.steps.is_empty() => Err(HistoryError::NoSuchPart {
+                run: self.attribution.run(run).id.clone(),
                 part: part.to_string(),
-            });
+            }),
+            _ => Ok(selection),
         }
-        if what_stands && steps.iter().any(|(_, stands)| **stands) {
-            steps.retain(|(_, stands)| **stands);
+    }
+
+    /// The files that `step` changed. `None` if one of its points has been pruned.
+    pub(crate) fn changes(&self, step: &Step) -> Result<Option<Changes>, StoreError> {
+        unless_pruned(self.store.changes(step.from, step.to))
+    }
+
+    /// The error for a default target that finds no change to `only`.
+    pub(crate) fn nothing_found(&self, only: &Paths) -> HistoryError {
+        let root = self.workspace.root().to_owned();
+        if *only != Paths::all() {
+            HistoryError::NothingAtPaths
+        } else if self.attribution.steps.iter().any(|step| step.is_undone) {
+            HistoryError::AllUndone(root)
+        } else {
+            HistoryError::NothingChanged(root)
         }
-        let steps: Vec<&Step> = steps.into_iter().map(|(step, _)| step).collect();
-        let actors = steps.iter().flat_map(|step| &step.actors).copied().filter(is_meant).collect();
-        let others = units.iter().filter(|unit| **unit != wanted).map(|(run, part)| match part {
-            Some(part) if *run == work.run => part.to_string(),
-            Some(part) => format!("{part} of run {}", self.run(*run).id),
-            None => format!("run {}", self.run(*run).id),
-        });
-        Ok(Selection { steps, actors, together_with: others.collect() })
     }
 }
 
-/// Goes back through the undos up to `until`. One that a later undo took back, or returned to a point before,
-/// counts for nothing.
-fn standing(runs: &[Run], Trace { steps, marks }: &Trace, until: Timestamp) -> Vec<bool> {
-    let mut stands = vec![true; steps.len()];
-    let (mut taken_back, mut horizon) = (BTreeSet::new(), marks.len());
-    for (place, mark) in marks.iter().enumerate().rev() {
-        let Some(Run { id, task: Task::Undo { undone, .. }, status: Status::Passed, .. }) =
-            runs.get(mark.run)
-        else {
-            continue;
-        };
-        if mark.point.moment != Moment::RunStart
-            || mark.point.time > until
-            || place >= horizon
-            || taken_back.contains(&(id.as_str(), WHOLE_RUN))
-        {
-            continue;
-        }
-        match undone {
-            Undone::Calls(calls) => taken_back.extend(calls.iter().map(|(run, call)| (run.as_str(), *call))),
-            Undone::AllSince(point) => {
-                let mut earlier = marks.iter().enumerate().take(place).rev();
-                if let Some((place, since)) = earlier.find(|(_, mark)| mark.point.id.to_string() == *point) {
-                    stands.iter_mut().take(mark.steps).skip(since.steps).for_each(|stands| *stands = false);
-                    horizon = place;
-                }
-            }
-            Undone::SomePaths => {}
-        }
+impl Trees for Store {
+    fn with_files(&self, base: PointId, other: PointId, files: &[PathBuf]) -> Result<PointId, StoreError> {
+        Ok(unless_pruned(self.graft(base, other, files))?.unwrap_or(other))
     }
-    let is_taken_back = |actor: &Actor| {
-        runs.get(actor.run).is_some_and(|run| taken_back.contains(&(run.id.as_str(), actor.call)))
-    };
-    for (step, stands) in steps.iter().zip(&mut stands) {
-        *stands &= !step.actors.iter().any(is_taken_back);
+
+    fn differ(&self, from: PointId, to: PointId) -> Result<bool, StoreError> {
+        Ok(unless_pruned(self.changes(from, to))?.is_none_or(|changes| !changes.is_empty()))
     }
-    stands
+}
+
+pub(crate) fn unless_pruned<T>(result: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+    match result {
+        Err(StoreError::Pruned(_)) => Ok(None),
+        result => result.map(Some),
+    }
 }

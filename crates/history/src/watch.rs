@@ -1,4 +1,4 @@
-//! Sleeping until a run may have changed.
+//! Sleeping until a run may have changed. It may wake for nothing, and it misses no record.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -31,7 +31,7 @@ impl Watch {
         Ok(Self { runs, events, followed: Default::default() })
     }
 
-    /// False once there is something to read on `until`, such as its end.
+    /// Sleeps until a run starts or ends, or one of `live` grows. Gives false once `until` can be read, as at its end.
     pub fn wait(&mut self, live: &[RunId], until: BorrowedFd) -> io::Result<bool> {
         use rustix::fs::inotify::{WatchFlags, add_watch};
         let new = Vec::from_iter(live.iter().filter(|id| self.followed.insert((*id).clone())));
@@ -43,10 +43,10 @@ impl Watch {
             )?;
         }
         // A journal may have grown before it was watched, and a killed run's lock outlasts its last event.
-        let patience =
+        let timeout =
             (!live.is_empty()).then_some(Timespec { tv_sec: if new.is_empty() { 5 } else { 0 }, tv_nsec: 0 });
         let mut both = [PollFd::new(&self.events, PollFlags::IN), PollFd::new(&until, PollFlags::IN)];
-        retry_on_intr(|| poll(&mut both, patience.as_ref()))?;
+        retry_on_intr(|| poll(&mut both, timeout.as_ref()))?;
         while rustix::io::read(&self.events, &mut [0_u8; 4096]).is_ok() {}
         let [_, until] = both;
         Ok(until.revents().is_empty())
@@ -63,8 +63,8 @@ impl Watch {
     }
 
     pub fn wait(&mut self, live: &[RunId], until: BorrowedFd) -> io::Result<bool> {
-        let patience =
+        let timeout =
             Timespec { tv_sec: 0, tv_nsec: if live.is_empty() { 900_000_000 } else { 100_000_000 } };
-        Ok(retry_on_intr(|| poll(&mut [PollFd::new(&until, PollFlags::IN)], Some(&patience)))? == 0)
+        Ok(retry_on_intr(|| poll(&mut [PollFd::new(&until, PollFlags::IN)], Some(&timeout)))? == 0)
     }
 }

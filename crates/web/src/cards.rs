@@ -63,7 +63,7 @@ fn card(id: &RunId, run: Result<&Run, &JournalError>) -> Value {
         Ok(run) => run,
         Err(error) => return json!({"run_id": id, "error": error.to_string()}),
     };
-    let count = |wanted: &[Status]| run.nodes.iter().filter(|node| wanted.contains(&node.status)).count();
+    let count = |wanted: Status| run.nodes.iter().filter(|node| node.status == wanted).count();
     let (cost_usd, cost_complete) = run.cost_usd();
     let kind = match run.task {
         Task::Graph(_) => "graph",
@@ -76,8 +76,8 @@ fn card(id: &RunId, run: Result<&Run, &JournalError>) -> Value {
         "status": run.status, "pause": run.pause, "project": run.workspaces.first().unwrap_or(&run.directory),
         "started": run.started, "updated": run.updated, "seconds": run.seconds,
         "cost_usd": cost_usd, "cost_complete": cost_complete && kind != "interactive",
-        "nodes": run.nodes.len(), "nodes_done": count(&[Status::Passed, Status::Skipped]),
-        "nodes_failed": count(&[Status::Failed]), "nodes_running": count(&[Status::Running]),
+        "nodes": run.nodes.len(), "nodes_done": run.nodes.iter().filter(|node| node.is_done()).count(),
+        "nodes_failed": count(Status::Failed), "nodes_running": count(Status::Running),
         "calls": run.calls.len(), "gaps": run.notices.iter().filter(|notice| notice.is_gap).count(),
         "questions": Vec::from_iter(run.questions.open()),
     })

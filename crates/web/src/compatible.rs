@@ -1,13 +1,11 @@
 //! oh-my-graph's routes and events, in its shapes.
 
-use std::collections::HashMap;
-
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use hobble_broker::Machine;
 use hobble_engine::Decision;
-use hobble_history::{Catalog, Run, Status};
-use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, QuestionId, Record, RunId};
+use hobble_history::{Attempt, Catalog, NodeRun, Run, Status};
+use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, Record, RunId};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -74,34 +72,24 @@ pub(crate) fn decision(run: &Run, request: &Request, approves: bool) -> Result<D
 
 /// Turns a run's records, in their order, into events.
 pub(crate) struct Events {
-    run: RunId,
-    gates: HashMap<QuestionId, String>,
-    nodes: HashMap<String, Progress>,
-}
-
-#[derive(Default)]
-struct Progress {
-    retries: u32,
-    round: u32,
-    session: Option<String>,
-    is_retrying: bool,
+    run: Run,
 }
 
 impl Events {
     pub(crate) fn new(run: &RunId) -> Self {
-        Self { run: run.clone(), gates: HashMap::new(), nodes: HashMap::new() }
+        Self { run: Run::new(run.clone()) }
     }
 
-    pub(crate) fn of(&mut self, Record { time, event }: &Record) -> Vec<Value> {
-        let events = self.translate(event).into_iter();
-        events
-            .map(|(name, fields)| {
-                with(json!({"schema": SCHEMA, "ts": time, "run_id": self.run, "event": name}), fields)
-            })
-            .collect()
+    pub(crate) fn of(&mut self, record: Record) -> Vec<Value> {
+        self.run.apply(record.clone());
+        let event = |(name, fields)| {
+            with(json!({"schema": SCHEMA, "ts": record.time, "run_id": self.run.id, "event": name}), fields)
+        };
+        self.translate(&record.event).into_iter().map(event).collect()
     }
 
-    fn translate(&mut self, event: &Event) -> Vec<(&'static str, Value)> {
+    /// The names and fields for an event that the run has taken in.
+    fn translate(&self, event: &Event) -> Vec<(&'static str, Value)> {
         let finished = |outcome: &str| vec![("run_finished", json!({"outcome": outcome}))];
         match event {
             Event::RunStarted { .. } | Event::RunResumed { .. } => vec![("run_started", json!({}))],
@@ -110,63 +98,57 @@ impl Events {
             Event::RunPaused { why } => {
                 vec![("run_finished", json!({"outcome": "paused", "detail": end_of(why)}))]
             }
-            Event::QuestionAsked { question, node: Some(node), asked: Asked::Gate { .. } } => {
-                self.gates.insert(*question, node.clone());
+            Event::QuestionAsked { node: Some(node), asked: Asked::Gate { .. }, .. } => {
                 ["node_started", "gate_paused"].map(|name| (name, json!({"node_id": node}))).into()
             }
             Event::QuestionClosed { question, answer: Some(answer), .. } => {
                 let name = if *answer == Answer::No { "gate_rejected" } else { "gate_approved" };
-                Vec::from_iter(self.gates.remove(question).map(|node| (name, json!({"node_id": node}))))
+                let gate = self.run.questions.get(*question).filter(|question| question.is_gate());
+                Vec::from_iter(gate.map(|gate| (name, json!({"node_id": gate.node}))))
             }
-            Event::NodeStarted { node, conversation, .. } => {
-                let progress = self.nodes.entry(node.clone()).or_default();
-                progress.session = conversation.clone();
-                let name =
-                    if std::mem::take(&mut progress.is_retrying) { "node_retried" } else { "node_started" };
-                vec![(name, progress.fields(node))]
+            Event::NodeStarted { node, .. } => {
+                let is_retry = matches!(self.attempts(node), [.., before, _] if is_retried(before));
+                vec![(if is_retry { "node_retried" } else { "node_started" }, self.fields(node))]
             }
             Event::NodeFinished { node, basis, detail, cost_usd, tokens, next, .. } => {
-                let usage =
-                    tokens.map(|used| json!({"input_tokens": used.input, "output_tokens": used.output}));
-                let spent = json!({"detail": end_of(detail), "cost_usd": cost_usd, "cost_unknown": cost_usd.is_none(), "usage": usage});
-                let progress = self.nodes.entry(node.clone()).or_default();
-                let (name, more) = match next {
+                let (name, verdict) = match next {
                     Next::Passed | Next::Skipped => {
                         ("node_passed", json!({"verdict": "PASS", "provenance": basis}))
                     }
                     Next::Failed | Next::Rejected | Next::Stopped => {
                         ("node_failed", json!({"verdict": "FAIL"}))
                     }
-                    Next::Retry { .. } => {
-                        (progress.retries, progress.is_retrying) = (progress.retries + 1, true);
-                        return Vec::new();
-                    }
-                    Next::Wait { .. } => return Vec::new(),
-                    Next::Round { again, .. } => {
-                        for name in again {
-                            let progress = self.nodes.entry(name.clone()).or_default();
-                            *progress = Progress { round: progress.round + 1, ..Progress::default() };
-                        }
-                        ("node_retried", json!({}))
-                    }
+                    Next::Round { .. } => ("node_retried", json!({})),
+                    Next::Retry { .. } | Next::Wait { .. } => return Vec::new(),
                 };
-                vec![(
-                    name,
-                    with(with(self.nodes.entry(node.clone()).or_default().fields(node), spent), more),
-                )]
+                let usage =
+                    tokens.map(|used| json!({"input_tokens": used.input, "output_tokens": used.output}));
+                let spent = json!({"detail": end_of(detail), "cost_usd": cost_usd, "cost_unknown": cost_usd.is_none(), "usage": usage});
+                vec![(name, with(with(self.fields(node), spent), verdict))]
             }
             _ => Vec::new(),
         }
     }
-}
 
-impl Progress {
+    fn attempts(&self, node: &str) -> &[Attempt] {
+        self.run.nodes.named(node).map_or(&[], NodeRun::current_attempts)
+    }
+
     fn fields(&self, node: &str) -> Value {
-        json!({"node_id": node, "session_id": self.session, "retries": self.retries, "round": self.round})
+        let attempts = self.attempts(node);
+        json!({
+            "node_id": node, "session_id": attempts.last().and_then(|last| last.conversation.as_ref()),
+            "retries": attempts.iter().filter(|attempt| is_retried(attempt)).count(),
+            "round": self.run.nodes.named(node).map(|node| node.round),
+        })
     }
 }
 
-/// Leaves out those of `more` that are zero or empty.
+fn is_retried(attempt: &Attempt) -> bool {
+    matches!(attempt.next, Some(Next::Retry { .. }))
+}
+
+/// Adds the fields of `more`, less those that are zero or empty.
 fn with(mut object: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
         let is_empty =

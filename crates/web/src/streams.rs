@@ -46,11 +46,10 @@ pub(crate) fn cards(state: &Arc<State>, request: &Admitted) -> Result<Response, 
 
 pub(crate) fn events(state: &Arc<State>, run: &Run, request: &Admitted) -> Result<Response, HttpError> {
     let run = run.id.clone();
-    let (mut tail, mut events, mut seen) = (Tail::open(&state.machine.places, &run)?, Events::new(&run), 0);
+    let (mut tail, mut events) = (Tail::open(&state.machine.places, &run)?, Events::new(&run));
     follow(state.clone(), request, move |_, text| {
-        for record in tail.records()?.iter().skip(seen) {
+        for record in tail.read_new()? {
             text.extend(events.of(record).iter().map(|event| format!("data: {event}\n\n")));
-            seen += 1;
         }
         Ok(Some(vec![run.clone()]))
     })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hobble_broker::Machine;
 use hobble_engine::apply_undo;
-use hobble_history::{Catalog, Part, Run, Subject, Target, Timeline, Undo};
+use hobble_history::{Catalog, Part, Run, Target, Timeline, Undo};
 use hobble_workspace::{GitUndo, Paths, Stranded, Workspace};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -37,13 +37,11 @@ pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value
             let perhaps_at = perhaps_at.as_ref().map(|path| path.to_string_lossy());
             json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
         });
-        let together_with =
-            if let Subject::Work { together_with, .. } = &undo.subject { &together_with[..] } else { &[] };
         Ok(json!({
-            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(&machine.secret_values())?.as_slice()),
+            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(&machine.places, &machine.secret_values())?.as_slice()),
             "disputed": texts(&[plan.conflicts(), plan.doubts()].concat()), "kept": texts(&undo.kept),
             "git_kept": matches!(plan.git(), GitUndo::MovedSince | GitUndo::Partly),
-            "stranded": Value::from_iter(stranded), "together_with": together_with,
+            "stranded": Value::from_iter(stranded), "together_with": undo.subject.together_with(),
         }))
     })
 }

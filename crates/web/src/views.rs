@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hobble_broker::Machine;
 use hobble_history::{
-    Attempt, Call, CallState, Catalog, FileRole, NodeRun, Part, Run, RunChange, RunStep, ShownChange,
+    Attempt, Call, CallState, Catalog, FileRole, NodeRun, Part, Run, RunStep, ShownChange, is_part_of,
 };
 use hobble_journal::{Answer, Asked, Origin, Outline, Task};
 use hobble_workspace::{Change, ChangeKind, EntryKind, View};
@@ -63,7 +63,7 @@ pub(crate) fn calls(run: &Run, request: &Request) -> Value {
     let node = request.parameter("node");
     let last = request.parameter("last").and_then(|count| count.parse().ok()).unwrap_or(CALLS_AT_FIRST);
     let is_shown = |call: &&Call| {
-        (node.is_none() || call.node == node)
+        node.as_ref().is_none_or(|name| call.is_of_node(name))
             && (call.origin != Origin::Runtime || call.state == CallState::Refused)
     };
     let mut calls = Vec::from_iter(run.calls.values().filter(is_shown));
@@ -93,19 +93,20 @@ pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Resul
 pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
     let step = request.parameter("step").map(|step| step.parse().map(Part::Step)).transpose();
     let step = step.map_err(|_| HttpError::new(400, "a step is a number"))?;
-    let node =
-        request.parameter("node").map(|name| named(run, &name).map(|_| Part::Node(name))).transpose()?;
-    Ok(shown(&run.diff(&machine.places, &machine.secret_values(), step.or(node).as_ref())?))
+    let node = request.parameter("node");
+    if node.as_ref().is_some_and(|name| !run.nodes.with_instances().any(|node| is_part_of(&node.id, name))) {
+        return Err(HttpError::new(404, "this run has no such node"));
+    }
+    Ok(shown(&run.diff(&machine.places, &machine.secret_values(), step.or(node.map(Part::Node)).as_ref())?))
 }
 
 pub(crate) fn shown(changes: &[ShownChange]) -> Value {
-    let one =
-        |ShownChange { change: RunChange { workspace, changes, is_pruned }, patch, is_cut }: &ShownChange| {
-            json!({
-                "workspace": workspace, "files": files(&changes.files), "git_changed": changes.git_moved,
-                "pruned": is_pruned, "patch": patch, "patch_is_cut": is_cut,
-            })
-        };
+    let one = |ShownChange { change, patch, is_cut }: &ShownChange| {
+        json!({
+            "workspace": change.workspace, "files": files(&change.changes.files), "git_changed": change.changes.git_moved,
+            "pruned": change.why_unknown.is_some(), "patch": patch, "patch_is_cut": is_cut,
+        })
+    };
     changes.iter().map(one).collect()
 }
 

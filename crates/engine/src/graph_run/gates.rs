@@ -1,14 +1,13 @@
 //! Asking at a gate, and binding an approval to what was shown.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
 
 use hobble_broker::Stop;
 use hobble_graph::{Ending, NodeId, Scheduler, Work};
 use hobble_history::Question;
 use hobble_journal::{Answer, Asked, Basis, Event, Moment, QuestionId, Shown};
-use hobble_policy::{Masked, Places};
-use hobble_workspace::{PointId, Store, Workspace};
+use hobble_policy::Masked;
+use hobble_workspace::Workspace;
 
 use super::ledger::Ledger;
 use super::terms::names;
@@ -17,17 +16,14 @@ use crate::EngineError;
 use crate::control::{Decision, Refusal};
 use hobble_checkouts::Checkouts;
 
-const MAX_NAMED_FILES: usize = 5;
-
 type Answered = (Ending, Report);
 
 pub(super) struct Gates<'a> {
     ledger: &'a Ledger<'a>,
     checkouts: &'a Checkouts<'a>,
     approved_ahead: &'a BTreeSet<String>,
-    /// Given when the run was resumed.
+    /// The answers that were given when the run was resumed.
     decisions: Vec<Decision>,
-    first_points: BTreeMap<PathBuf, String>,
 }
 
 impl<'a> Gates<'a> {
@@ -37,10 +33,10 @@ impl<'a> Gates<'a> {
         approved_ahead: &'a BTreeSet<String>,
         decisions: Vec<Decision>,
     ) -> Self {
-        Self { ledger, checkouts, approved_ahead, decisions, first_points: BTreeMap::new() }
+        Self { ledger, checkouts, approved_ahead, decisions }
     }
 
-    /// The answer, if there is one already.
+    /// Asks at `gate`, and gives the answer if there is one already.
     pub(super) fn ask(&mut self, gate: NodeId) -> Result<Option<Answered>, EngineError> {
         let open = self.open_at(gate);
         if self.approved_ahead.contains(&self.ledger.graph().node(gate).id) {
@@ -109,7 +105,7 @@ impl<'a> Gates<'a> {
 
     /// Asks again if files have changed since `question`, and then names them.
     fn renew(&mut self, gate: NodeId, question: &Question) -> Result<Option<String>, EngineError> {
-        let changed = changed_since(&self.ledger.machine.places, question)?;
+        let changed = question.changed_since(&self.ledger.machine.places)?;
         if let Some(files) = &changed {
             self.close(question.id, None, &format!("changed since it was asked: {files}"))?;
             self.ask_anew(gate)?;
@@ -128,7 +124,10 @@ impl<'a> Gates<'a> {
         for workspace in &self.workspaces(gate, &before)? {
             let to =
                 ledger.broker.save_point(workspace, Moment::NodeStart { node: node.id.clone() })?.to_string();
-            let from = self.first_point(workspace.root())?.unwrap_or_else(|| to.clone());
+            let from = ledger
+                .folded()
+                .first_point(workspace.root())
+                .map_or_else(|| to.clone(), |first| first.to_string());
             shown.push(Shown { workspace: workspace.root().to_owned(), from, to });
         }
         let asked = Asked::Gate { text, shown, checks: names(ledger.graph(), &before) };
@@ -167,17 +166,6 @@ impl<'a> Gates<'a> {
         Ok(found)
     }
 
-    fn first_point(&mut self, root: &Path) -> Result<Option<String>, EngineError> {
-        if !self.first_points.contains_key(root) {
-            for record in self.ledger.runs.read(self.ledger.broker.journal().id())? {
-                if let Event::PointSaved { workspace, point, .. } = record.event {
-                    self.first_points.entry(workspace).or_insert(point);
-                }
-            }
-        }
-        Ok(self.first_points.get(root).cloned())
-    }
-
     fn open_at(&self, gate: NodeId) -> Option<Question> {
         let (id, folded) = (&self.ledger.graph().node(gate).id, self.ledger.folded());
         folded.questions.open().find(|question| question.node.as_ref() == Some(id)).cloned()
@@ -191,33 +179,4 @@ impl<'a> Gates<'a> {
 
 fn approved(detail: &str) -> Answered {
     (Ending::Passed, Report { basis: Some(Basis::Approved), ..Report::saying(detail) })
-}
-
-/// In words, what is no longer as a gate showed it.
-pub(crate) fn changed_since(places: &Places, question: &Question) -> Result<Option<String>, EngineError> {
-    let Asked::Gate { shown, .. } = &question.asked else { return Ok(None) };
-    let mut changed = Vec::new();
-    for Shown { workspace, to, .. } in shown {
-        let store = Store::open(places, &Workspace::recorded(workspace))?;
-        let now = store.save()?.point;
-        let Some(changes) = to.parse::<PointId>().ok().and_then(|then| store.changes(then, now).ok()) else {
-            return Ok(Some("the restore point that it showed".to_owned()));
-        };
-        let files = changes.files.iter().filter(|change| !is_own_output(&workspace.join(&change.path)));
-        changed.extend(files.map(|change| change.path.display().to_string()));
-        changed.extend(changes.git_moved.then(|| "git's branches, index or settings".to_owned()));
-    }
-    if changed.len() > MAX_NAMED_FILES {
-        let more = changed.split_off(MAX_NAMED_FILES).len();
-        changed.push(format!("and {more} more"));
-    }
-    Ok((!changed.is_empty()).then(|| changed.join(", ")))
-}
-
-/// With hobble's output sent to a file in the workspace, every question would outdate itself.
-fn is_own_output(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |file: std::io::Result<std::fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
-    let own = ["/dev/stdout", "/dev/stderr"].map(|stream| identity(std::fs::metadata(stream)));
-    identity(path.symlink_metadata()).is_some_and(|file| own.contains(&Some(file)))
 }

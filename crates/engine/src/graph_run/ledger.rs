@@ -1,13 +1,11 @@
-//! What an invocation has recorded, folded as a reader of the journal folds it. Templates get their values from here,
+//! A run as its journal has it, for the engine that is writing that journal. Templates get their values from here,
 //! so a resumed run and an unbroken one give a node the same prompt.
-
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use hobble_broker::{ARTIFACTS, Broker, Machine};
 use hobble_graph::{Graph, NodeId, Values};
-use hobble_history::{NodeRuns, Questions, Status};
+use hobble_history::{Run, Status, Tail};
 use hobble_journal::{Answer, Artifact, Event, Runs};
-use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde_json::Value;
 
 use crate::findings::Findings;
@@ -17,14 +15,10 @@ pub(super) struct Ledger<'a> {
     pub(super) machine: &'a Machine,
     pub(super) broker: &'a Broker<'a>,
     pub(super) prepared: &'a Prepared,
-    pub(super) runs: Runs,
-    folded: RwLock<Folded>,
-}
-
-pub(super) struct Folded {
-    pub(super) nodes: NodeRuns,
-    /// Of gates only.
-    pub(super) questions: Questions,
+    runs: Runs,
+    tail: Mutex<Tail>,
+    /// Up to the last record that went through [`Self::record`], at least.
+    run: RwLock<Run>,
 }
 
 /// What one node or instance can be told.
@@ -39,11 +33,13 @@ impl<'a> Ledger<'a> {
         machine: &'a Machine,
         broker: &'a Broker<'a>,
         prepared: &'a Prepared,
-        nodes: NodeRuns,
-        questions: Questions,
-    ) -> Self {
-        let (runs, folded) = (Runs::new(&machine.places), RwLock::new(Folded { nodes, questions }));
-        Self { machine, broker, prepared, runs, folded }
+    ) -> Result<Self, EngineError> {
+        let id = broker.journal().id();
+        let tail = Mutex::new(Tail::open(&machine.places, id)?);
+        let run = RwLock::new(Run::new(id.clone()));
+        let ledger = Self { machine, broker, prepared, runs: Runs::new(&machine.places), tail, run };
+        ledger.catch_up()?;
+        Ok(ledger)
     }
 
     pub(super) fn graph(&self) -> &'a Graph {
@@ -51,16 +47,20 @@ impl<'a> Ledger<'a> {
     }
 
     pub(super) fn record(&self, event: Event) -> Result<(), EngineError> {
-        self.broker.record(event.clone())?;
-        let (mut folded, now) =
-            (self.folded.write().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
-        folded.questions.apply(now, &event);
-        folded.nodes.apply(now, event);
+        self.broker.record(event)?;
+        self.catch_up()
+    }
+
+    fn catch_up(&self) -> Result<(), EngineError> {
+        let mut run = self.run.write();
+        for record in self.tail.lock().read_new()? {
+            run.apply(record);
+        }
         Ok(())
     }
 
-    pub(super) fn folded(&self) -> RwLockReadGuard<'_, Folded> {
-        self.folded.read().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn folded(&self) -> RwLockReadGuard<'_, Run> {
+        self.run.read()
     }
 
     pub(super) fn known(&'a self, node: NodeId) -> Known<'a> {
@@ -75,14 +75,14 @@ impl<'a> Ledger<'a> {
         Ok(self.runs.read_artifact(self.broker.journal().id(), artifact)?)
     }
 
-    /// Of a node that has passed or was skipped.
+    /// The reply of a node that has passed or was skipped.
     pub(super) fn artifact(&self, node: NodeId) -> Option<Artifact> {
         let folded = self.folded();
         let node = folded.nodes.named(&self.graph().node(node).id)?;
-        node.reply.clone().filter(|_| matches!(node.status, Status::Passed | Status::Skipped))
+        if node.is_done() { node.reply.clone() } else { None }
     }
 
-    /// Of a `review` node. They outlast a loop that starts over.
+    /// The findings of a `review` node. They outlast a loop that starts over.
     pub(super) fn findings(&self, node: NodeId) -> Result<Option<String>, EngineError> {
         let (node, folded) = (self.graph().node(node), self.folded());
         let last = folded.nodes.named(&node.id).filter(|_| node.review.is_some());
@@ -91,7 +91,8 @@ impl<'a> Ledger<'a> {
 
     pub(super) fn why_paused(&self, is_limited: bool) -> String {
         let folded = self.folded();
-        let gates = folded.questions.open().filter_map(|question| question.node.as_ref());
+        let gates = folded.questions.open().filter(|question| question.is_gate());
+        let gates = gates.filter_map(|question| question.node.as_ref());
         let gates = gates.map(|gate| format!("gate `{gate}` waits for your answer"));
         let limited = folded.nodes.with_instances().find(|node| is_limited && node.status == Status::Waiting);
         let limited = limited.map(|node| format!("`{}` cannot go on for now: {}", node.id, node.detail));

@@ -1,18 +1,19 @@
 //! Which graph a run goes on with, and which of its nodes differ from those that ran.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 
 use hobble_broker::Machine;
 use hobble_graph::{Graph, NodeId, load_with};
-use hobble_history::{Run, changes_of};
+use hobble_history::{Run, may_have_changed};
 use hobble_journal::GraphSource;
 use hobble_policy::Masker;
 
 use super::WhichGraph;
 use crate::{EngineError, GraphFile, Prepared};
 
-/// With what the user should know of the choice.
+/// The graph to go on with, and what the user should know of the choice.
 pub(super) fn choose(
     machine: &Machine,
     run: &Run,
@@ -35,7 +36,7 @@ pub(super) fn choose(
     stored.is_on_disk = source.is_on_disk;
     let differs = || !GraphFile::load(&source.file).is_ok_and(|file| is_same_text(&file, source));
     let note = (is_there && differs()).then(|| {
-        let by = if wants_file { "was changed while the run's own commands ran" } else { "has changed" };
+        let by = if wants_file { "may have been changed by the run's own commands" } else { "has changed" };
         let file = source.file.display();
         format!("{file} {by}, so the stored graph is used; `hobble resume --graph {file}` uses the file")
     });
@@ -49,18 +50,21 @@ pub(super) fn chosen_runtimes(source: &GraphSource) -> Vec<String> {
     earlier.chain(source.choices.runtime.clone()).collect()
 }
 
-/// An agent that could edit the graph could take out its own gates and checks.
+/// Whether the run could have written its graph, its fragments, or what a link among them leads to. An agent that
+/// could edit those could take out its own gates and checks.
 fn has_changed_its_graph(machine: &Machine, run: &Run, file: &Path) -> Result<bool, EngineError> {
-    let written = [file.to_owned(), file.with_file_name("fragments")];
-    let folder = file.with_file_name("").canonicalize().unwrap_or_default();
-    let in_real_folder = written.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
-    let real = written.iter().filter_map(|path| path.canonicalize().ok());
-    let all: Vec<_> = written.iter().cloned().chain(in_real_folder).chain(real).collect();
-    Ok(changes_of(&machine.places, run)?.iter().any(|changed| {
-        let mut paths = changed.changes.files.iter().map(|change| changed.workspace.join(&change.path));
-        changed.is_pruned
-            || paths.any(|path| all.iter().any(|own| own.starts_with(&path) || path.starts_with(own)))
-    }))
+    let fragments = file.with_file_name("fragments");
+    let mut written = vec![file.to_owned(), fragments.clone()];
+    written.extend(fs::read_dir(fragments).into_iter().flatten().flatten().map(|entry| entry.path()));
+    let mut paths = Vec::new();
+    for path in written {
+        if let (Ok(folder), Some(name)) = (path.with_file_name("").canonicalize(), path.file_name()) {
+            paths.push(folder.join(name));
+        }
+        paths.extend(path.canonicalize());
+        paths.push(path);
+    }
+    Ok(may_have_changed(&machine.places, run, &paths)?)
 }
 
 fn fragments(source: &GraphSource) -> BTreeMap<String, String> {
@@ -71,7 +75,7 @@ fn is_same_text(file: &GraphFile, source: &GraphSource) -> bool {
     file.text == *source.text && file.fragments == fragments(source)
 }
 
-/// Those that are new, are written differently, or use an input whose value is new.
+/// The nodes that are new, are written differently, or use an input whose value is new.
 pub(super) fn edited_nodes(
     machine: &Machine,
     source: &GraphSource,

@@ -106,3 +106,13 @@ fn a_rule_that_allows_lifts_only_the_careful_level_s_question() {
         ],
     );
 }
+
+#[test]
+fn a_remote_change_is_seen_whichever_rule_decides() {
+    let project = Project::new();
+    let is_remote = |text| project.judge(text).is_remote_change();
+    assert_eq!(
+        ["cat .env; git push origin topic", "cat .env", "git fetch"].map(is_remote),
+        [true, false, false]
+    );
+}

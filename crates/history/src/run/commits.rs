@@ -1,4 +1,4 @@
-//! The commits that a run's worktrees have stood at, as a fold over its journal.
+//! The commits that a run's worktrees have been at, in the order in which they were recorded.
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
@@ -8,8 +8,8 @@ use hobble_journal::{Event, Worktree};
 
 use super::split_name;
 
-/// Oldest first.
-#[derive(Default)]
+/// The commits of all its worktrees, oldest first.
+#[derive(Clone, Default)]
 pub struct Commits {
     commits: Vec<Commit>,
     /// The nodes and instances whose attempt has begun and not ended.
@@ -17,6 +17,7 @@ pub struct Commits {
 }
 
 /// A worktree began at this commit, or its work was collected as it.
+#[derive(Clone)]
 pub struct Commit {
     pub worktree: String,
     pub id: String,

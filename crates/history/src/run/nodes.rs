@@ -1,4 +1,7 @@
-//! The nodes of a run and their attempts, as a fold over its node events.
+//! The nodes of a run and their attempts.
+//!
+//! An attempt is never forgotten, since it cost something. A node's status is that of its current attempts: those
+//! since it was last sent back or edited.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -13,24 +16,25 @@ use super::{Status, seconds};
 /// The runtime of a `run` node.
 const SHELL: &str = "shell";
 
-/// In the graph's order.
-#[derive(Default)]
+/// A run's nodes, in the graph's order.
+#[derive(Clone, Default)]
 pub struct NodeRuns {
     nodes: Vec<NodeRun>,
     places: HashMap<String, usize>,
-    /// Also by nodes that an edit has since removed.
+    /// The cost that attempts have reported, even those of nodes that an edit has since removed.
     reported_usd: f64,
+    /// How many attempts have reported none, so far.
     unreported: usize,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct NodeRun {
     pub id: String,
     pub status: Status,
     pub basis: Option<Basis>,
     pub detail: Masked,
     pub runtime: Option<String>,
-    /// Of its first attempt.
+    /// When its first attempt began.
     pub started: Option<Timestamp>,
     /// These three add up its attempts. The cost is `None` unless each reported one.
     pub seconds: Option<f64>,
@@ -40,12 +44,12 @@ pub struct NodeRun {
     pub refused: usize,
     /// How often it has been sent back.
     pub round: u32,
-    /// For a retry's delay, a usage limit or an outage.
+    /// When a retry's delay, a usage limit or an outage ends.
     pub waits_until: Option<Timestamp>,
     pub attempts: Vec<Attempt>,
-    /// Of a `for_each` node, which has no attempts of its own.
+    /// A `for_each` node has these, and no attempts of its own.
     pub instances: Vec<NodeRun>,
-    /// Of an instance.
+    /// An instance's item of the list.
     pub item: Option<Masked>,
     #[serde(skip)]
     pub reply: Option<Artifact>,
@@ -54,7 +58,7 @@ pub struct NodeRun {
 }
 
 /// What a node's next attempt is told of the earlier ones.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Memory {
     /// The attempts before this one were of an earlier round, or of a node that has been edited since.
     first_attempt: usize,
@@ -62,19 +66,19 @@ pub struct Memory {
     is_attempting: bool,
     /// Its reply in the round before.
     pub previous: Option<Artifact>,
-    /// Of the loop that it declares.
+    /// What the loop that it declares last sent back.
     pub payload: Masked,
-    /// From gates that sent it back.
+    /// The comments of the gates that sent it back.
     pub comments: Vec<Masked>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Attempt {
     pub started: Timestamp,
     pub round: u32,
     pub prompt: Masked,
     pub conversation: Option<String>,
-    /// `None` while it runs, and if hobble was killed.
+    /// What followed from it. `None` while it runs, and if hobble was killed.
     pub next: Option<Next>,
     pub seconds: Option<f64>,
     pub fault: Option<Fault>,
@@ -113,12 +117,12 @@ pub fn split_name(name: &str) -> (&str, Option<usize>) {
 }
 
 /// Whether `name` is `whole`, one of its instances, or a node of the fragment that it uses.
-pub(crate) fn is_part_of(name: &str, whole: &str) -> bool {
+pub fn is_part_of(name: &str, whole: &str) -> bool {
     name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/']))
 }
 
 impl NodeRuns {
-    /// A node or an instance.
+    /// The node or instance with this name.
     pub fn named(&self, name: &str) -> Option<&NodeRun> {
         let (id, index) = split_name(name);
         let node = self.nodes.get(*self.places.get(id)?)?;
@@ -144,8 +148,8 @@ impl NodeRuns {
         (self.reported_usd, self.unreported == 0)
     }
 
-    /// At the start of each invocation, whose graph may have been edited.
-    pub fn begin_invocation(&mut self, outline: &[Outline], redo: &Redo) {
+    /// Takes up an invocation's graph, which may have been edited, and reopens what it runs again.
+    pub(super) fn begin_invocation(&mut self, outline: &[Outline], redo: &Redo) {
         self.each(|node| {
             node.memory.is_attempting = false;
             if matches!(node.status, Status::Running | Status::Waiting) || node.was_stopped() {
@@ -158,10 +162,10 @@ impl NodeRuns {
         self.nodes = outline.iter().map(kept).collect();
         self.places = outline.iter().map(|node| node.id.clone()).zip(0..).collect();
         for name in &redo.retried {
-            self.named_mut(name).into_iter().for_each(NodeRun::reopen);
+            self.change(name, NodeRun::reopen);
         }
         for name in &redo.afresh {
-            self.named_mut(name).into_iter().for_each(NodeRun::forget);
+            self.change(name, NodeRun::forget);
         }
     }
 
@@ -178,6 +182,12 @@ impl NodeRuns {
         });
     }
 
+    fn change(&mut self, name: &str, change: impl FnOnce(&mut NodeRun)) {
+        if let Some(node) = self.named_mut(name) {
+            change(node);
+        }
+    }
+
     fn each(&mut self, mut change: impl FnMut(&mut NodeRun)) {
         for node in &mut self.nodes {
             node.instances.iter_mut().for_each(&mut change);
@@ -185,8 +195,8 @@ impl NodeRuns {
         }
     }
 
-    /// Passes over events that are not about a node.
-    pub fn apply(&mut self, time: Timestamp, event: Event) -> Option<()> {
+    /// Takes in an event about a node. It passes over any other, and over one whose node it does not know.
+    pub(super) fn apply(&mut self, time: Timestamp, event: Event) -> Option<()> {
         match event {
             Event::NodeExpanded { node: name, items } => {
                 let node = self.named_mut(&name)?;
@@ -239,8 +249,10 @@ impl NodeRuns {
                 let node = self.named_mut(&name)?;
                 let mut reported = None;
                 let is_attempting = std::mem::take(&mut node.memory.is_attempting);
-                if let Some(last) = node.attempts.last_mut().filter(|_| is_attempting) {
-                    reported = cost_usd.filter(|_| last.cost_usd.is_none());
+                if is_attempting && let Some(last) = node.attempts.last_mut() {
+                    if last.cost_usd.is_none() {
+                        reported = cost_usd;
+                    }
                     (last.next, last.seconds) = (Some(next.clone()), Some(seconds(last.started, time)));
                     (last.fault, last.detail, last.check) = (fault, detail.clone(), check);
                     (last.cost_usd, last.tokens) = (cost_usd.or(last.cost_usd), tokens);
@@ -268,12 +280,10 @@ impl NodeRuns {
             Next::Wait { until } => (Status::Waiting, until),
             Next::Round { again, told, payload } => {
                 for name in &again {
-                    self.named_mut(name).into_iter().for_each(NodeRun::send_back);
+                    self.change(name, NodeRun::send_back);
                 }
                 for name in &told {
-                    self.named_mut(name)
-                        .into_iter()
-                        .for_each(|node| node.memory.comments.push(payload.clone()));
+                    self.change(name, |node| node.memory.comments.push(payload.clone()));
                 }
                 self.named_mut(name)?.memory.payload = payload;
                 return Some(());
@@ -288,9 +298,19 @@ impl NodeRun {
         Self { id, ..Self::default() }
     }
 
-    /// Those since it was last sent back or edited.
+    /// Its attempts since it was last sent back or edited.
     pub fn current_attempts(&self) -> &[Attempt] {
         self.attempts.get(self.memory.first_attempt..).unwrap_or_default()
+    }
+
+    /// The attempt that began in this invocation and has not ended.
+    pub fn running_attempt(&self) -> Option<&Attempt> {
+        if self.memory.is_attempting { self.attempts.last() } else { None }
+    }
+
+    /// Whether it has passed or was skipped.
+    pub fn is_done(&self) -> bool {
+        matches!(self.status, Status::Passed | Status::Skipped)
     }
 
     /// The last reply that was judged, in any round. For a `review` node that is its ledger.

@@ -1,8 +1,10 @@
 //! What a run has asked, and what came of it.
+//!
+//! Only a gate's question outlasts its process, and only until the work before it runs again.
 
 use std::collections::BTreeMap;
 
-use hobble_journal::{Answer, Asked, Event, Next, QuestionId, Redo, Task};
+use hobble_journal::{Answer, Asked, Event, Next, QuestionId, Task};
 use hobble_policy::Masked;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -15,7 +17,7 @@ pub struct Question {
     #[serde(flatten)]
     pub asked: Asked,
     pub is_open: bool,
-    /// `None` for one that is no longer open means that it was withdrawn.
+    /// The answer. A question that is closed and has none was withdrawn.
     pub answer: Option<Answer>,
     pub comment: Masked,
 }
@@ -26,7 +28,7 @@ impl Question {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Questions {
     open: BTreeMap<QuestionId, Question>,
     closed: BTreeMap<QuestionId, Question>,
@@ -37,17 +39,17 @@ impl Questions {
         self.open.get(&id).or(self.closed.get(&id))
     }
 
-    /// Oldest first.
+    /// Those that wait for an answer, oldest first.
     pub fn open(&self) -> impl Iterator<Item = &Question> {
         self.open.values()
     }
 
-    /// Oldest first.
+    /// Those that were answered or withdrawn, oldest first.
     pub fn closed(&self) -> impl DoubleEndedIterator<Item = &Question> {
         self.closed.values()
     }
 
-    pub fn apply(&mut self, time: Timestamp, event: &Event) {
+    pub(super) fn apply(&mut self, time: Timestamp, event: &Event) {
         let is_of =
             |question: &Question, names: &[String]| question.node.iter().any(|node| names.contains(node));
         match event {
@@ -66,17 +68,14 @@ impl Questions {
                 self.withdraw(|question| is_of(question, again));
             }
             Event::RunResumed { redo, task: Task::Graph(source), .. } => {
-                self.begin_invocation(redo, &|gate| source.nodes.iter().any(|node| node.id == gate));
+                let is_kept = |gate: &String| {
+                    source.nodes.iter().any(|node| node.id == *gate) && !redo.afresh.contains(gate)
+                };
+                self.withdraw(|question| !(question.is_gate() && question.node.iter().all(is_kept)));
             }
             Event::RunFinished { .. } | Event::RunCancelled => self.withdraw(|_| true),
             _ => {}
         }
-    }
-
-    /// Only a gate's question outlasts its process, and only while its work stands.
-    pub fn begin_invocation(&mut self, redo: &Redo, is_in_graph: &dyn Fn(&str) -> bool) {
-        let stands = |gate: &String| is_in_graph(gate) && !redo.afresh.contains(gate);
-        self.withdraw(|question| !(question.is_gate() && question.node.iter().all(stands)));
     }
 
     pub(super) fn withdraw(&mut self, is_moot: impl Fn(&Question) -> bool) {

@@ -1,0 +1,167 @@
+//! What changed? The net change of a run, of a part of one, or of all since a point.
+//!
+//! [`Diff`] is the one answer. `hobble diff` prints it, and `changes` sums it up for everything else.
+
+use std::path::Path;
+
+use hobble_journal::Task;
+use hobble_policy::Masker;
+use hobble_workspace::{Changes, Paths, PointId, StoreError, Workspace};
+
+use crate::attribution::Step;
+use crate::timeline::Found;
+use crate::{Author, HistoryError, Part, Run, Target, Timeline};
+
+/// What a diff or an undo is of.
+pub enum Subject<'a> {
+    /// All that has changed since, by anyone.
+    Point(PointId),
+    Work {
+        run: &'a Run,
+        part: Option<&'a Part>,
+        /// The runs and parts that changed files at the same time, and so cannot be told apart from it.
+        together_with: Vec<String>,
+    },
+    /// The rest of an undo.
+    Interrupted { run: &'a Run, began_at: PointId },
+}
+
+impl Subject<'_> {
+    pub fn together_with(&self) -> &[String] {
+        if let Self::Work { together_with, .. } = self { together_with } else { &[] }
+    }
+}
+
+pub struct Diff<'a> {
+    pub subject: Subject<'a>,
+    /// The workspace as it would be at `to` without the change.
+    pub from: PointId,
+    pub to: PointId,
+    pub changes: Changes,
+    /// Some of it may be the user's own.
+    pub is_in_doubt: bool,
+    timeline: &'a Timeline,
+}
+
+impl Timeline {
+    pub fn diff<'a>(&'a self, target: &'a Target, only: &Paths) -> Result<Diff<'a>, HistoryError> {
+        for found in self.find(target)? {
+            let diff = self.diff_of(found, target, only)?;
+            if target.is_exact() || !diff.changes.is_empty() {
+                return Ok(diff);
+            }
+        }
+        Err(self.nothing_found(only))
+    }
+
+    /// Like [`Self::diff`], with `run` in the place of the run that `target` names.
+    pub fn diff_of_run<'a>(
+        &'a self,
+        run: &Run,
+        target: &'a Target,
+        only: &Paths,
+    ) -> Result<Diff<'a>, HistoryError> {
+        self.diff_of(Found::Run(self.index_of(run)?), target, only)
+    }
+
+    fn diff_of<'a>(
+        &'a self,
+        found: Found,
+        target: &'a Target,
+        only: &Paths,
+    ) -> Result<Diff<'a>, HistoryError> {
+        let (subject, (from, to), is_in_doubt) = match found {
+            Found::Point(point) => (Subject::Point(point), (point, self.now), false),
+            Found::Run(run) => {
+                let part = target.part.as_ref();
+                let mut selection = self.select(run, part)?;
+                if target.name.is_none() {
+                    selection.keep_those_in_effect();
+                }
+                let is_in_doubt = selection.steps.iter().any(|step| step.author != Author::Calls);
+                let (run, together_with) = (self.attribution.run(run), selection.together_with);
+                (Subject::Work { run, part, together_with }, self.ends(&selection.steps)?, is_in_doubt)
+            }
+        };
+        let mut changes = if from == to { Changes::default() } else { self.store.changes(from, to)? };
+        changes.files.retain(|change| only.hold(&change.path));
+        changes.git_moved &= only.hold(".git".as_ref());
+        Ok(Diff { subject, from, to, changes, is_in_doubt, timeline: self })
+    }
+
+    /// Two points that differ by just what `steps` changed.
+    pub(crate) fn ends(&self, steps: &[&Step]) -> Result<(PointId, PointId), StoreError> {
+        let Some(last) = steps.last() else { return Ok((self.now, self.now)) };
+        let reversals = Vec::from_iter(steps.iter().map(|step| step.reversal()));
+        Ok((self.store.without(&reversals, last.to)?, last.to))
+    }
+
+    /// Whether the run or part that `target` names changed something that has not been undone.
+    pub fn has_change_in_effect(&self, target: &Target) -> Result<bool, HistoryError> {
+        let Some(Found::Run(run)) = self.find(target)?.pop() else { return Ok(false) };
+        for step in self.attribution.select(run, target.part.as_ref(), &self.store)?.steps {
+            if !step.is_undone && self.changes(step)?.is_some_and(|changes| !changes.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The run whose worktrees a diff of `target` shows. By default it is the last with work in one, or the last
+    /// that was to change something and did not, unless a later run's change is in effect in the workspace.
+    pub fn meant_run(
+        &self,
+        target: &Target,
+        only: &Paths,
+        names_worktrees: bool,
+    ) -> Result<Option<&Run>, HistoryError> {
+        let candidates = self.find(target)?;
+        if target.given_name().is_some() {
+            return Ok(self.run_with_worktrees(target));
+        }
+        let runs = &self.attribution.runs;
+        let Some(last) = runs.iter().rposition(|run| run.has_work_in_worktrees() || run.changed_nothing)
+        else {
+            return Ok(None);
+        };
+        for found in candidates {
+            if let Found::Run(later) = found
+                && later > last
+                && !names_worktrees
+            {
+                let is_in_effect = match target.part {
+                    Some(_) => !matches!(self.attribution.run(later).task, Task::Integrate { .. }),
+                    None => !self.diff_of(found, target, only)?.changes.is_empty(),
+                };
+                if is_in_effect {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(runs.get(last))
+    }
+}
+
+impl Diff<'_> {
+    /// A patch for each file, with secrets masked. The other bytes are exact, so not yet fit for a terminal.
+    pub fn patches(
+        &self,
+        secrets: &[String],
+    ) -> Result<impl Iterator<Item = Result<Vec<u8>, HistoryError>> + use<'_>, HistoryError> {
+        let Timeline { workspace, store, .. } = self.timeline;
+        let masker = masker(workspace.root(), secrets)?;
+        Ok(self.changes.files.iter().map(move |change| {
+            let mut mask = masker.stream();
+            Ok([mask.push(&store.patch(self.from, self.to, change)?), mask.flush()].concat())
+        }))
+    }
+}
+
+/// Masks `secrets`, and those in the files of `root` unless it is a checkout that has been removed.
+pub(crate) fn masker(root: &Path, secrets: &[String]) -> Result<Masker, HistoryError> {
+    let mut values = secrets.to_vec();
+    if root.is_dir() {
+        values.extend(Workspace::recorded(root).secrets()?.values);
+    }
+    Ok(Masker::new(values))
+}
