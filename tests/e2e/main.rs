@@ -26,6 +26,7 @@ mod dashboard;
 mod doctor;
 mod exec;
 mod faithful;
+mod git_settings;
 mod grants;
 mod graphs;
 mod hints;

@@ -294,7 +294,7 @@ nodes:
 fn shallow_clones_submodules_and_other_repositories_work() {
     as_normal_user(|world| {
         let make = "git init -q ~/lib; echo lib > ~/lib/lib.txt; git -C ~/lib add .; git -C ~/lib commit -qm lib
-            git -c protocol.file.allow=always submodule -q add ~/lib deps/lib; echo '*.bin filter=lfs' > .gitattributes
+            git -c protocol.file.allow=always submodule -q add ~/lib deps/lib; echo '*.bin filter=unknown' > .gitattributes
             echo p > big.bin; mkdir .claude; echo {} > .claude/settings.json; git add .; git commit -qm more
             git -c protocol.file.allow=always clone -q --depth 1 --recurse-submodules file://$PWD ~/other
             git -C ~/other worktree add -q ~/linked -b topic";
@@ -304,7 +304,7 @@ nodes: [{id: a, worktree: w, run: 'git log --format=%s > log; cat deps/lib/lib.t
         world
             .run(graph, &["--input", "repo=../other"])
             .succeeds()
-            .says("filters do not run there: big.bin")
+            .says("does not know their filter: big.bin")
             .never_says("is kept");
         world.hobble(&["integrate"]).succeeds();
         assert_eq!([read("../other/log"), read("log")], [Some("more\nlib\n".into()), None]);

@@ -52,14 +52,23 @@ impl Broker<'_> {
         let (scratch, mut mounts) = (Scratch::new(&self.machine().places)?, Vec::new());
         let alternates = open.protected().alternates();
         for (number, store) in stores.iter().enumerate() {
-            if !open.placement().displaces(store) {
-                mounts.push(shown(store, store));
+            let is_displaced = open.placement().displaces(store);
+            let at = if is_displaced {
+                format!("{BORROWED_OBJECTS}/{number}/objects").into()
+            } else {
+                store.clone()
+            };
+            mounts.push(shown(&at, store));
+            // Git LFS looks for its content beside a store that git borrows from.
+            let [lfs_at, lfs] = [&at, store].map(|objects| objects.with_file_name("lfs/objects"));
+            if lfs.canonicalize().is_ok_and(|real| real == lfs) {
+                mounts.push(shown(&lfs_at, &lfs));
+            }
+            if !is_displaced {
                 continue;
             }
-            let (at, pointer) =
-                (format!("{BORROWED_OBJECTS}/{number}"), scratch.path().join(number.to_string()));
-            fs::write(&pointer, &at)?;
-            mounts.push(shown(at.as_ref(), store));
+            let pointer = scratch.path().join(number.to_string());
+            fs::write(&pointer, at.as_os_str().as_encoded_bytes())?;
             for (file, _) in alternates.iter().filter(|(_, named)| named == store) {
                 mounts.push(shown(&open.placement().inside(file), &pointer));
             }

@@ -36,13 +36,16 @@ mod session;
 mod shell;
 mod stop;
 mod tools;
+mod users_git;
 
 pub use agent_sandbox::{AgentNeeds, AgentSandbox};
 pub use ask::{Need, NotTaken, User};
 pub use check::Checker;
 pub use error::BrokerError;
 pub use external_agent::{Commands, ExternalAgent, Writes};
-pub use hobble_mounts::{AGENT_HOME, ARTIFACTS, RELAY_NAMES, Reach, openable_folder};
+pub use hobble_mounts::{
+    AGENT_HOME, ARTIFACTS, GitSettings, RELAY_NAMES, Reach, git_setting_text, openable_folder,
+};
 pub use machine::Machine;
 pub use mcp::McpServer;
 pub use output::{Capture, LentTerminal, MAX_REPLY_BYTES, Streams, mask_json, name_some};

@@ -6,8 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use hobble_journal::Answer;
 use hobble_mounts::{Placement, ProtectedFiles, Reach};
@@ -19,10 +18,8 @@ use parking_lot::Mutex;
 use crate::checkouts::Borrowed;
 use crate::points::Points;
 use crate::quarantine::Quarantine;
+use crate::users_git::UsersGit;
 use crate::{BrokerError, Machine};
-
-/// The user's git settings that commands get.
-const GIT_SETTINGS: &str = r"^(user\.(name|email)|core\.excludesfile|init\.defaultbranch)$";
 
 pub(crate) struct OpenWorkspace {
     workspace: Workspace,
@@ -36,7 +33,7 @@ pub(crate) struct OpenWorkspace {
     quarantine: Quarantine,
     /// With the stamp of the file of grants that they were read from.
     terms: Mutex<(Terms, Option<Stamp>)>,
-    git_settings: OnceLock<String>,
+    git: Arc<UsersGit>,
     /// For the workspace, and each other folder that a sandbox has been shown.
     watches: Mutex<BTreeMap<PathBuf, SecretWatch>>,
     secret_at_start: Vec<PathBuf>,
@@ -70,7 +67,7 @@ impl OpenWorkspace {
             quarantine: Quarantine::new(&protected),
             protected,
             terms: Mutex::new((Terms::default(), grants_stamp(machine))),
-            git_settings: OnceLock::new(),
+            git: Arc::default(),
             watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),
             known_secret: Mutex::new(secrets.hidden.iter().cloned().collect()),
             secret_at_start: secrets.hidden,
@@ -82,13 +79,14 @@ impl OpenWorkspace {
     pub(crate) fn load_settings(&mut self, machine: &Machine) -> Result<(), BrokerError> {
         self.terms.get_mut().0 = machine.terms(Some(self.project.root()))?;
         self.points.set_quota(machine.quota(&self.workspace));
+        self.git = UsersGit::load(machine, self.project.root())?.into();
         Ok(())
     }
 
     /// For a private checkout. With nothing `borrowed` it is an export, which is read-only.
     pub(crate) fn copy_of(mut self, machine: &Machine, project: &Self, borrowed: Option<Borrowed>) -> Self {
         *self.terms.get_mut() = project.terms.lock().clone();
-        self.git_settings = project.git_settings(machine).to_owned().into();
+        self.git = project.git.clone();
         self.points.set_quota(machine.quota(&self.workspace));
         Self { is_export: borrowed.is_none(), borrowed: borrowed.unwrap_or_default(), ..self }
     }
@@ -168,31 +166,8 @@ impl OpenWorkspace {
         self.offered.lock().insert(env_file.to_owned())
     }
 
-    /// Asks the system's git, never one from PATH. It lists only the user's own files, and is told of the
-    /// repository so that an `includeIf` for its folder applies.
-    pub(crate) fn git_settings(&self, machine: &Machine) -> &str {
-        self.git_settings.get_or_init(|| {
-            let Some(git) =
-                ["/usr/bin/git", "/usr/local/bin/git"].into_iter().find(|git| Path::new(git).exists())
-            else {
-                return String::new();
-            };
-            // Git would wait for ever on a pipe.
-            let has_plain_files = |git: &PathBuf| git.is_file() || git.join("HEAD").is_file();
-            let output = Command::new(git)
-                .args(["config", "--global", "--includes", "--get-regexp", GIT_SETTINGS])
-                .env_clear()
-                .envs(machine.environment.select(&["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"]))
-                .envs(
-                    Some(self.project.root().join(".git"))
-                        .filter(has_plain_files)
-                        .map(|git| ("GIT_DIR", git)),
-                )
-                .current_dir("/")
-                .stdin(Stdio::null())
-                .output();
-            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
-        })
+    pub(crate) fn git(&self) -> &UsersGit {
+        &self.git
     }
 
     /// What must be hidden in the workspace and in the other folders that `reach` opens.

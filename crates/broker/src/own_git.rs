@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hobble_guard::Access;
-use hobble_mounts::{GIT_CONFIG, GIT_DEFAULTS, Role};
+use hobble_mounts::{GIT_CONFIG, GIT_DEFAULTS, GitSettings, Role};
 use hobble_policy::{paths, printable};
 use hobble_sandbox::{Command, Sandbox};
 use hobble_workspace::Workspace;
@@ -22,21 +22,19 @@ use crate::{Broker, BrokerError, Scope, Scratch, Stop};
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_COMPLAINT_BYTES: u64 = 2000;
-/// Never a folder that a project can put a program in.
-const SEARCH_PATH: &str = "/usr/bin:/usr/local/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
 /// These outrank the repository's settings.
 const SETTINGS: [&str; 9] = [
-    "commit.gpgSign=false",
     "core.fsmonitor=false",
     "core.fsyncMethod=batch",
     "core.hooksPath=/dev/null",
     "gc.auto=0",
+    "lfs.skipDownloadErrors=true",
     "maintenance.auto=false",
     "merge.autoStash=false",
     "rerere.enabled=false",
     "submodule.recurse=false",
 ];
-const VARIABLES: [(&str, &str); 10] = [
+const VARIABLES: [(&str, &str); 9] = [
     ("GIT_CONFIG_GLOBAL", GIT_CONFIG),
     ("GIT_CONFIG_SYSTEM", GIT_DEFAULTS),
     ("GIT_LITERAL_PATHSPECS", "1"),
@@ -45,7 +43,6 @@ const VARIABLES: [(&str, &str); 10] = [
     ("GIT_OPTIONAL_LOCKS", "0"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("LC_ALL", "C"),
-    ("PATH", SEARCH_PATH),
     ("TMPDIR", "/tmp"),
 ];
 
@@ -53,6 +50,7 @@ const VARIABLES: [(&str, &str); 10] = [
 pub struct OwnGit {
     sandbox: Sandbox,
     root: PathBuf,
+    variables: BTreeMap<String, String>,
     hidden: Vec<PathBuf>,
     stop: Stop,
     /// Declared last, so that it is removed after the sandbox has ended.
@@ -82,7 +80,10 @@ impl Broker<'_> {
         let (sandbox, hidden) =
             sandboxes.start(Role::OwnGit { files }, &Granted { read_only: false, ..sandboxes.granted() })?;
         let Sandboxes { open, stop, scratch, .. } = sandboxes;
-        Ok(OwnGit { sandbox, root: open.placement().at().to_owned(), hidden, stop, scratch })
+        let home = self.machine().places.home.to_string_lossy();
+        let variables = VARIABLES.into_iter().chain([("HOME", &*home), ("PATH", &open.git().search_path)]);
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        Ok(OwnGit { sandbox, variables, root: open.placement().at().to_owned(), hidden, stop, scratch })
     }
 }
 
@@ -104,6 +105,27 @@ impl OwnGit {
         self.program("cat".into(), ["cat", "--", &path]).within(at).output()?.bytes()
     }
 
+    pub fn settings(&self, at: &Path) -> Result<GitSettings, BrokerError> {
+        Ok(GitSettings::parse(&self.call(&GitSettings::LIST).within(at).line()?, |_| false))
+    }
+
+    /// What `commit-tree` needs in order to sign as `git commit` would.
+    pub fn signing_option(&self, at: &Path) -> Result<&'static str, BrokerError> {
+        let signs = self.call(&["config", "--type=bool", "commit.gpgSign"]).within(at).answer()?;
+        Ok(if signs.is_some_and(|signs| signs == "true") { "--gpg-sign" } else { "--no-gpg-sign" })
+    }
+
+    /// The files in which Git LFS keeps content, for the repository `at` that path.
+    pub fn lfs_objects(&self, at: &Path) -> Result<Vec<PathBuf>, BrokerError> {
+        let script = r#"store=$(git rev-parse --git-common-dir)/lfs/objects; [ ! -d "$store" ] || find "$store" -type f -print0"#;
+        self.program("find".into(), ["sh", "-ec", script]).within(at).paths()
+    }
+
+    /// A file's content, to be piped to another call.
+    pub fn open(&self, at: &Path, file: &Path) -> Result<GitOutput, BrokerError> {
+        self.program("cat".into(), ["cat", "--", &file.to_string_lossy()]).within(at).output()?.checked()
+    }
+
     /// A copy of the index of the repository `at` that path, for [`GitCall::with_index`].
     pub fn copy_index(&self, at: &Path) -> Result<String, BrokerError> {
         let script = r#"own=$(git rev-parse --git-path index); copy=$(mktemp -d)/index
@@ -121,7 +143,7 @@ impl OwnGit {
     }
 
     fn program<'a>(&self, name: String, words: impl IntoIterator<Item = &'a str>) -> GitCall<'_> {
-        let env: BTreeMap<_, _> = VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let env = self.variables.clone();
         let args = words.into_iter().map(str::to_owned).collect();
         let command = Command { program: "/usr/bin/env".to_owned(), args, cwd: self.root.clone(), env };
         GitCall { git: self, name, command, input: Input::Bytes(Vec::new()) }

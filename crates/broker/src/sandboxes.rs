@@ -81,7 +81,8 @@ impl<'a> Sandboxes<'a> {
                 for_commands: &scope.for_commands,
                 borrowed: open.borrowed(),
                 caches: &self.caches,
-                git_settings: open.git_settings(machine),
+                git_settings: &open.git().settings,
+                signer: open.git().signer(),
                 limits: granted.terms.limits,
             };
             let started =

@@ -17,6 +17,8 @@ use super::{
 };
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
+/// In git's folder: its hooks, and the keys of a filter.
+const CARRIED_FOLDERS: [&str; 2] = ["git-crypt", "hooks"];
 
 impl Checkouts<'_> {
     /// At the commit of `record`, which gets the folder.
@@ -69,9 +71,9 @@ impl Checkouts<'_> {
                 &format!("lacks submodules that your checkout has not fetched: {}", named(&missing)),
             )?;
         }
-        let filtered = filtered(&git, &git.call(&["ls-files", "-z"]).paths()?)?;
+        let filtered = lacking_filters(&git, &git.call(&["ls-files", "-z"]).paths()?)?;
         if !filtered.is_empty() {
-            let text = "has these as git stores them, since LFS and other filters do not run there";
+            let text = "has these as git stores them, since git does not know their filter";
             self.notice(name, &format!("{text}: {}", named(&filtered)))?;
         }
         drop(git);
@@ -167,13 +169,15 @@ fn exclusion(path: &Path) -> Vec<u8> {
     b"\n/".iter().copied().chain(escaped).chain([b'\n']).collect()
 }
 
-/// Those of `files` that git passes through a program, as it does for LFS.
-pub(super) fn filtered(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
+/// Those of `files` whose attributes name a filter that git here has no command for.
+pub(super) fn lacking_filters(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
     let names =
         files.iter().flat_map(|file| [file.as_os_str().as_encoded_bytes(), b"\0"]).collect::<Vec<_>>();
     let answers = git.call(&["check-attr", "-z", "--stdin", "filter"]).input(names.concat()).paths()?;
+    let settings = git.settings("".as_ref())?;
+    let is_known = |name: &str| ["unspecified", "unset"].contains(&name) || settings.filters().contains(name);
     let with_filter = answers.chunks(3).filter_map(|answer| match answer {
-        [file, _, filter] if filter != Path::new("unspecified") && filter != Path::new("unset") => Some(file),
+        [file, _, filter] if !is_known(&filter.to_string_lossy()) => Some(file),
         _ => None,
     });
     Ok(with_filter.filter(|file| !git.hides(file)).cloned().collect())
@@ -202,8 +206,8 @@ impl Maker<'_> {
         if (Repository { at, ..self.project }).is_checked_out() {
             git_settings::carry(self.project.git, at, &own)?;
         }
-        let (users, hooks) = (Workspace::recorded(&store.with_file_name("")), [PathBuf::from("hooks")]);
-        users.update(&Workspace::recorded(&own), &hooks)?;
+        Workspace::recorded(&store.with_file_name(""))
+            .update(&Workspace::recorded(&own), &CARRIED_FOLDERS.map(PathBuf::from))?;
         // Only lines that are ids: anything in the user's checkout could have made this a link to a secret.
         let shallow =
             Some(store.with_file_name("shallow")).filter(|file| file.is_file() && !file.is_symlink());

@@ -1,5 +1,6 @@
-//! From a worktree to the user's repository. Only a pack of objects crosses, and git checks it on arrival.
+//! From a worktree to the user's repository. Only objects cross, and git checks them on arrival.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hobble_broker::{BrokerError, OwnGit};
@@ -36,7 +37,10 @@ impl Checkouts<'_> {
         record: Worktree,
     ) -> Result<Option<Worktree>, CheckoutError> {
         let (git, name) = (self.broker.git(workspace)?, &record.name);
-        let Snapshot { head, commit, .. } = self.snapshot(&git, workspace, &record)?;
+        let Snapshot { head, commit, why_unsigned, .. } = self.snapshot(&git, workspace, &record)?;
+        if let Some(why) = why_unsigned {
+            self.notice(name, &format!("has its last commit unsigned: {why}"))?;
+        }
         if head == record.head && commit == record.commit {
             return Ok(None);
         }
@@ -110,7 +114,22 @@ pub(super) fn send(
         .call(&["-c", DURABLY, "index-pack", "--stdin", "--fsck-objects"])
         .piped_from(pack.checked()?)
         .run()?;
-    Ok(users.call(&["rev-list", "--objects", "--quiet", promised, commit, "--not", "--all"]).run()?)
+    users.call(&["rev-list", "--objects", "--quiet", promised, commit, "--not", "--all"]).run()?;
+    send_lfs_objects(own, users)
+}
+
+/// Git LFS stores each under the hash of what arrives, so none can pass for another.
+fn send_lfs_objects(own: Repository, users: Repository) -> Result<(), CheckoutError> {
+    let objects = own.git.lfs_objects(own.at)?;
+    if objects.is_empty() {
+        return Ok(());
+    }
+    let held = users.git.lfs_objects(users.at)?;
+    let held = BTreeSet::from_iter(held.iter().map(|file| file.file_name()));
+    for file in objects.iter().filter(|file| !held.contains(&file.file_name())) {
+        users.call(&["lfs", "clean"]).piped_from(own.git.open(own.at, file)?).run()?;
+    }
+    Ok(())
 }
 
 pub(super) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), CheckoutError> {

@@ -16,7 +16,7 @@ use hobble_workspace::Workspace;
 use serde::Serialize;
 
 use super::branch::{self, Branches};
-use super::checkout::filtered;
+use super::checkout::lacking_filters;
 use super::collect::is_checked_out;
 use super::message::merge_message;
 use super::submodules::Repository;
@@ -285,7 +285,17 @@ impl<'a> Integrator<'a> {
                 });
             }
             let (tree, message) = (merged.checked()?.text()?, merge_message(&self.run.task, &worktree.name));
-            let make = ["commit-tree", "-p", &result, "-p", tip, "-m", &message, tree.trim_end_matches('\0')];
+            let make = [
+                "commit-tree",
+                git.signing_option("".as_ref())?,
+                "-p",
+                &result,
+                "-p",
+                tip,
+                "-m",
+                &message,
+                tree.trim_end_matches('\0'),
+            ];
             (result, is_new) = (git.call(&make).line()?, true);
         }
         Ok((result, is_new))
@@ -345,8 +355,10 @@ fn check_checkout(git: &OwnGit, files: &[PathBuf], work: &[Taken]) -> Result<(),
         return Err(IntegrateError::Uncommitted(named(&at_risk)));
     }
     let secret = Vec::from_iter(files.iter().filter(|file| git.hides(file)).cloned());
-    let obstacles =
-        [(secret, "hobble keeps from git as secret"), (filtered(git, files)?, "need LFS or another filter")];
+    let obstacles = [
+        (secret, "hobble keeps from git as secret"),
+        (lacking_filters(git, files)?, "need a filter that git in a sandbox does not have"),
+    ];
     let Some((files, why)) = obstacles.into_iter().find(|(files, _)| !files.is_empty()) else {
         return Ok(());
     };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hobble_broker::OwnGit;
+use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
 use super::submodules::GITLINK;
@@ -19,6 +20,7 @@ pub(super) struct Snapshot {
     pub(super) commit: String,
     /// What git said of files that it could not add.
     pub(super) complaint: Option<String>,
+    pub(super) why_unsigned: Option<String>,
     /// What lies in the folders of submodules that are not checked out, where git does not look.
     pub(super) overlooked: Vec<PathBuf>,
     submodules: Vec<Snapshot>,
@@ -53,7 +55,9 @@ impl Snapshots<'_> {
             }
         }
         let mut pathspecs = b".\0".to_vec();
-        for path in self.left_out(at, &index)? {
+        // A filter of the project's would take a hidden file for an empty one.
+        let hidden = entries.iter().map(|entry| entry.path.clone()).filter(|path| git.hides(&at.join(path)));
+        for path in self.left_out(at, &index)?.into_iter().chain(hidden) {
             pathspecs.extend([b":(exclude,literal)", &*nul_separated([&path])].concat());
         }
         let add = "--no-literal-pathspecs add --all --sparse --ignore-errors --pathspec-from-file=- --pathspec-file-nul";
@@ -80,14 +84,34 @@ impl Snapshots<'_> {
         let head = resolve("HEAD^{commit}")?.unwrap_or_else(|| last_head.to_owned());
         let has_tree =
             |commit: &str| resolve(&format!("{commit}^{{tree}}")).map(|its| its.as_ref() == Some(&tree));
+        let mut why_unsigned = None;
         let commit = if has_tree(&head)? {
             head.clone()
         } else if has_tree(last)? && resolve(&format!("{last}^"))?.as_ref() == Some(&head) {
             last.to_owned()
         } else {
-            call(&["commit-tree", "-p", &head, &tree]).input(format!("{}\n", self.message)).line()?
+            let make = |signing| {
+                call(&["commit-tree", signing, "-p", &head, &tree]).input(format!("{}\n", self.message))
+            };
+            let made = make(git.signing_option(at)?).output()?;
+            if made.exit == 0 {
+                made.text()?
+            } else {
+                // Nobody may be there to unlock the key, and the work must be kept all the same.
+                why_unsigned = Some(printable_line(&made.complaint));
+                make("--no-gpg-sign").line()?
+            }
         };
-        Ok(Snapshot { at: at.to_owned(), index, head, commit, complaint, overlooked, submodules })
+        Ok(Snapshot {
+            at: at.to_owned(),
+            index,
+            head,
+            commit,
+            complaint,
+            why_unsigned,
+            overlooked,
+            submodules,
+        })
     }
 
     /// What git would add and must not: what a tool made, and a repository, of which a commit holds only an id.

@@ -1,14 +1,15 @@
 //! The user's own programs, which keep their logins: git's credential helpers, `ssh` and `gh`. They are
 //! started at `/` and found outside all that a command can write, so nothing in a project configures them.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use hobble_mounts::{Host, outside_workspace};
+use hobble_mounts::{GitSettings, Host, outside_workspace};
 
 /// What those programs need in order to find a keyring, an agent or a token.
 const PASSED_ON: &[&str] = &[
@@ -68,7 +69,8 @@ impl<'a> HostPrograms<'a> {
         self.host.environment.search_path().filter_map(|folder| self.resolve(&folder))
     }
 
-    pub(crate) fn search_path(&self) -> OsString {
+    /// The user's PATH, less the folders that a command could put a program in.
+    pub fn search_path(&self) -> OsString {
         std::env::join_paths(self.folders().chain(["/usr/bin".into()])).unwrap_or_else(|_| "/usr/bin".into())
     }
 
@@ -78,13 +80,37 @@ impl<'a> HostPrograms<'a> {
         self.folders().map(|folder| folder.join(name)).find(|path| self.resolve(path).is_some_and(is_program))
     }
 
-    /// In a process group of its own, so that it cannot read the user's terminal.
+    pub(crate) fn launcher(&self) -> Launcher {
+        Launcher { variables: self.host.environment.select(PASSED_ON), search_path: self.search_path() }
+    }
+
     pub(crate) fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        hobble_sandbox::open_files::restore_limit(&mut command);
-        command.env_clear().envs(self.host.environment.select(PASSED_ON)).env("PATH", self.search_path());
-        command.env("GIT_TERMINAL_PROMPT", "0").current_dir("/").process_group(0);
-        command
+        self.launcher().command(program)
+    }
+
+    /// As the user's git has them in the repository whose `.git` this is. There are none where git is not
+    /// installed.
+    pub fn git_settings(&self, git_folder: &Path) -> io::Result<GitSettings> {
+        let Some(git) = self.find("git") else { return Ok(GitSettings::default()) };
+        let mut command = self.command(&git);
+        // Git would wait for ever on a pipe.
+        if git_folder.is_file() || git_folder.join("HEAD").is_file() {
+            command.env("GIT_DIR", git_folder);
+        }
+        let mut output = command.args(GitSettings::LIST).stdin(Stdio::null()).output()?;
+        // A repository that git cannot read has no settings, and the user still has theirs.
+        if !output.status.success() {
+            output = command.env_remove("GIT_DIR").output()?;
+        }
+        if !output.status.success() {
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            return Err(io::Error::other(format!("git cannot read your settings: {}", complaint.trim_end())));
+        }
+        let is_private = |file: &Path| {
+            file.canonicalize()
+                .is_ok_and(|real| self.host.private.iter().any(|private| real.starts_with(private)))
+        };
+        Ok(GitSettings::parse(&String::from_utf8_lossy(&output.stdout), is_private))
     }
 
     /// What a program prints, if it succeeds.
@@ -95,5 +121,21 @@ impl<'a> HostPrograms<'a> {
         let _ = child.stdin.take()?.write_all(input.as_bytes());
         let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
         String::from_utf8(output.stdout).ok()
+    }
+}
+
+/// Starts the user's programs with what they need of the user's variables.
+pub(crate) struct Launcher {
+    variables: BTreeMap<String, String>,
+    search_path: OsString,
+}
+
+impl Launcher {
+    /// In a process group of its own, so that it cannot read the user's terminal.
+    pub(crate) fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).env("PATH", &self.search_path);
+        command.env("GIT_TERMINAL_PROMPT", "0").current_dir("/").process_group(0);
+        command
     }
 }

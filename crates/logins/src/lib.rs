@@ -20,14 +20,15 @@ use std::path::Path;
 use hobble_guard::{Invocation, Purpose, Verdict};
 use hobble_mounts::{Additions, GitFolders};
 use hobble_policy::{HostRule, Outcome};
-use hobble_sandbox::{Content, Mount, Use};
+use hobble_sandbox::{Content, Mount};
 
+pub use git::signing::Signer;
 pub use host_programs::HostPrograms;
 pub use server::{Broker, Caller, Need, Server};
 pub use shim::{is_shim, run_shim};
 
 use git::{Git, Push, Remote};
-use shim::{SHIM, SHIM_SOCKET, SHIMS};
+use shim::{SHIM, SHIM_SOCKET, SHIMS, shim_mount};
 use tools::Tool;
 
 /// Where a command is to run.
@@ -145,8 +146,7 @@ impl Logins {
 }
 
 fn add_shims<'a>(additions: &mut Additions, names: impl Iterator<Item = &'a str>) -> io::Result<()> {
-    let source = std::env::current_exe()?;
-    additions.mounts.push(Mount::new(SHIM, Content::Host { source, writable: false, usage: Use::Anything }));
+    additions.mounts.push(shim_mount()?);
     additions
         .mounts
         .extend(names.map(|name| Mount::new(Path::new(SHIMS).join(name), Content::Link(SHIM.into()))));

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use hobble_sandbox::wire;
+use hobble_mounts::GIT_SIGNER;
+use hobble_sandbox::{Content, Mount, Use, wire};
 use serde::{Deserialize, Serialize};
 
-use super::git::transport;
+use super::git::{signing, transport};
 
 pub(crate) const SHIM: &str = "/run/hobble/shim";
 /// Holds a link to it under each name that it stands in for.
@@ -49,13 +50,18 @@ pub(crate) enum Reply {
     RunHere(Vec<Vec<String>>),
 }
 
+pub(crate) fn shim_mount() -> io::Result<Mount> {
+    Ok(Mount::new(SHIM, Content::Host { source: env::current_exe()?, writable: false, usage: Use::Anything }))
+}
+
 pub fn is_shim() -> bool {
     fs::read_link("/proc/self/exe").is_ok_and(|program| program == Path::new(SHIM))
 }
 
 /// Returns the exit code.
 pub fn run_shim(name: &str, arguments: Vec<String>) -> u8 {
-    let reply = transport::shim(name, &arguments).unwrap_or_else(|| {
+    let signed = (env::args_os().next() == Some(GIT_SIGNER.into())).then(|| signing::shim(&arguments));
+    let reply = signed.or_else(|| transport::shim(name, &arguments)).unwrap_or_else(|| {
         call_server(&Request::Run { name: name.into(), arguments, cwd: env::current_dir()? })
     });
     let ended = reply.and_then(|reply| match reply {

@@ -1,12 +1,14 @@
-//! The settings that git gets in the work sandbox.
+//! What git gets in a sandbox: the user's settings, with the files and hooks that they name.
 
 use std::fmt::Write;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use hobble_policy::paths::{Secrecy, secrecy};
 use hobble_sandbox::{Content, Mount};
 
-use crate::{Host, Placement, outside_workspace};
+use crate::reach::without_dots;
+use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, outside_workspace};
 
 pub const GIT_CONFIG: &str = "/run/hobble/git/config";
 /// The settings of hobble's own git where the user has none.
@@ -16,18 +18,49 @@ pub(crate) fn defaults() -> Mount {
     Mount::new(GIT_DEFAULTS, Content::File("[user]\nname = hobble\nemail = hobble@localhost\n".to_owned()))
 }
 
-/// A config with the user's settings in `listing` and their ignored files, under which git neither adds a hidden
-/// file nor commits one as emptied.
-pub(crate) fn generated_files<'a>(
+/// Stands in for each of git's signing programs, where the user's settings sign.
+pub const GIT_SIGNER: &str = "/run/hobble/git/sign";
+/// Each names a file or a folder that git reads.
+const NAMED_PATHS: &str = "blame.ignorerevsfile commit.template core.hookspath diff.orderfile \
+    gpg.ssh.allowedsignersfile gpg.ssh.revocationfile init.templatedir mailmap.file";
+/// How those keys start that decide what a commit holds.
+const FOR_CONTENT: &str = "author. commit.gpgsign committer. core. filter. gpg. lfs. merge.renormalize user.";
+const IDENTITY: [&str; 3] = ["init.defaultbranch", "user.email", "user.name"];
+
+/// How many of the user's settings a role's git gets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum GitUse {
+    Whole,
+    /// Those that decide what a commit holds. hobble reads what its own git prints, which the others change.
+    Content,
+    /// None that starts a program, which would run beside a login.
+    Identity,
+}
+
+impl GitUse {
+    fn takes(self, key: &str) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::Content => {
+                let is_driver = key.starts_with("merge.") && key.matches('.').count() > 1;
+                is_driver || FOR_CONTENT.split(' ').any(|start| key.starts_with(start))
+            }
+            Self::Identity => IDENTITY.contains(&key),
+        }
+    }
+}
+
+/// The config, and what it names. Under it git neither adds a `hidden` file nor commits one as emptied.
+pub(crate) fn files<'a>(
     host: Host,
     placement: &Placement,
-    listing: &str,
+    (settings, usage): (&GitSettings, GitUse),
+    can_sign: bool,
     hidden: impl Iterator<Item = &'a Path>,
-) -> [Mount; 3] {
-    let (workspace, on_host) = (placement.at(), placement.folder());
-    let entries = || listing.lines().filter_map(|line| line.split_once(' '));
-    let named = entries().rfind(|(key, _)| *key == "core.excludesfile").map(|(_, file)| file);
-    let (mut ignore, mut attributes) = (users_ignores(host, workspace, named) + "\n", String::new());
+) -> Vec<Mount> {
+    let (user, on_host) = (UsersFiles { host, workspace: placement.at() }, placement.folder());
+    let mut ignore = user.text(settings.users("core.excludesfile"), "ignore");
+    let mut attributes = user.text(settings.users("core.attributesfile"), "attributes");
     // A pattern starts at the top of whichever repository git is in.
     let from_its_top = |path: &'a Path| {
         let is_top = |folder: &&Path| *folder != "" && on_host.join(folder).join(".git").exists();
@@ -37,13 +70,59 @@ pub(crate) fn generated_files<'a>(
         let _ = writeln!(ignore, "/{name}");
         let _ = writeln!(attributes, "/{name} filter=hobble-hidden");
     }
-    let config = format!(
+    let mut config = users_config(settings, usage);
+    let _ = write!(
+        config,
         "[core]\nexcludesFile = {GIT_CONFIG}.ignore\nattributesFile = {GIT_CONFIG}.attributes\n\
-         [filter \"hobble-hidden\"]\nclean = git cat-file blob :%f\n{}",
-        entries().filter(|(key, _)| *key != "core.excludesfile").filter_map(setting).collect::<String>()
+         [filter \"hobble-hidden\"]\nclean = git cat-file blob :%f\n"
     );
-    [("", config), (".ignore", ignore), (".attributes", attributes)]
-        .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)))
+    if can_sign {
+        let formats = ["openpgp", "ssh", "x509"].into_iter();
+        config.extend(formats.map(|format| git_setting_text(&format!("gpg.{format}.program"), GIT_SIGNER)));
+        // The command would ask the user's agent, which is outside. So the signer runs it.
+        config += &git_setting_text("gpg.ssh.defaultkeycommand", "echo key::ssh-default");
+    }
+    let generated = [("", config), (".ignore", ignore), (".attributes", attributes)]
+        .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)));
+    let named =
+        NAMED_PATHS.split_whitespace().filter(|_| usage == GitUse::Whole).filter_map(|key| settings.get(key));
+    named.flat_map(|path| user.mounts(path)).chain(generated).collect()
+}
+
+/// Git passes over a filter that fails, and commits the file as it is, unless the filter is required. One that is
+/// must have both of its halves.
+fn users_config(settings: &GitSettings, usage: GitUse) -> String {
+    let mut config = String::new();
+    for GitSetting { key, value, .. } in settings
+        .iter()
+        .filter(|setting| !setting.is_local && setting.is_carried() && usage.takes(&setting.key))
+    {
+        config += &git_setting_text(key, value);
+    }
+    for key in settings
+        .iter()
+        .filter(|setting| !setting.is_local && !setting.is_carried())
+        .map(|setting| &setting.key)
+    {
+        // What lies between the section and the name may be an address with its login.
+        let mut parts = key.split('.');
+        let _ = writeln!(
+            config,
+            "# Left out: {}.{}",
+            parts.next().unwrap_or_default(),
+            parts.next_back().unwrap_or_default()
+        );
+    }
+    for name in settings.filters().into_iter().filter(|_| usage != GitUse::Identity) {
+        let key = |key: &str| format!("filter.{name}.{key}");
+        let missing = ["clean", "smudge"]
+            .map(key)
+            .into_iter()
+            .filter(|half| settings.get(half).is_none_or(str::is_empty));
+        config.extend(missing.map(|half| git_setting_text(&half, "cat")));
+        config += &git_setting_text(&key("required"), "true");
+    }
+    config
 }
 
 /// Matches that one path, in a list of ignored files and in one of attributes.
@@ -63,16 +142,57 @@ fn pattern(path: &Path) -> String {
     pattern
 }
 
-fn setting((key, value): (&str, &str)) -> Option<String> {
-    let (section, name) = key.split_once('.')?;
-    Some(format!("[{section}]\n{name} = \"{}\"\n", value.replace('\\', r"\\").replace('"', "\\\"")))
+/// The files that the user's settings name.
+struct UsersFiles<'a> {
+    host: Host<'a>,
+    workspace: &'a Path,
 }
 
-fn users_ignores(host: Host, workspace: &Path, named: Option<&str>) -> String {
-    let (config, places) = (host.config_home(), &host.places);
-    let file = named.map_or_else(|| config.join("git/ignore"), |file| places.with_home(file.as_ref()));
-    let file =
-        Some(file).filter(|file| file.is_file()).and_then(|file| outside_workspace(&file, Some(workspace)));
-    let text = file.and_then(|file| fs::read(file).ok()).unwrap_or_default();
-    String::from_utf8_lossy(&text).into_owned()
+impl UsersFiles<'_> {
+    /// `None` for what a sandbox has anyway, or must not have.
+    fn real(&self, path: &Path) -> Option<PathBuf> {
+        let real =
+            outside_workspace(path, Some(self.workspace)).filter(|_| path.is_absolute() && path.exists())?;
+        let is_closed =
+            self.host.private.iter().any(|private| real.starts_with(private) || private.starts_with(&real));
+        (!is_closed && secrecy(real.file_name()?) == Secrecy::Ordinary).then_some(real)
+    }
+
+    /// Of the `named` file, or of the `usual` one in git's folder of settings. It ends with a new line.
+    fn text(&self, named: Option<&str>, usual: &str) -> String {
+        let file = named.map_or_else(
+            || self.host.config_home().join("git").join(usual),
+            |file| self.host.places.with_home(file.as_ref()),
+        );
+        let text = self.real(&file).filter(|file| file.is_file()).and_then(|file| fs::read(file).ok());
+        String::from_utf8_lossy(&text.unwrap_or_default()).into_owned() + "\n"
+    }
+
+    /// With what the links in a folder lead to, since git passes over a hook that it cannot find.
+    fn mounts(&self, named: &str) -> Vec<Mount> {
+        let spelled = self.host.places.with_home(named.as_ref());
+        let Some(real) = self.real(&spelled).filter(|real| !real.starts_with("/dev")) else {
+            return Vec::new();
+        };
+        let mut mounts = self.shown_at(&without_dots(&spelled), &real);
+        for entry in fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            match (fs::read_link(&entry), self.real(&entry)) {
+                (Ok(target), Some(source)) if !source.starts_with("/usr") => {
+                    mounts.extend(self.shown_at(&without_dots(&real.join(target)), &source))
+                }
+                (Err(_), None) => mounts.push(Mount::new(entry, Content::HiddenIfPresent)),
+                _ => {}
+            }
+        }
+        mounts
+    }
+
+    /// `real` at its own path, and under the name by which a link leads to it.
+    fn shown_at(&self, name: &Path, real: &Path) -> Vec<Mount> {
+        let is_made_here = name != real && name.starts_with(&self.host.places.home);
+        Mount::read_only(real)
+            .into_iter()
+            .chain(is_made_here.then(|| Mount::new(name, Content::Link(real.to_owned()))))
+            .collect()
+    }
 }

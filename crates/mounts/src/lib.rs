@@ -10,6 +10,7 @@ mod caches;
 mod certificates;
 mod git;
 pub mod git_config;
+mod git_settings;
 mod host;
 mod placement;
 mod plan;
@@ -25,7 +26,8 @@ mod variables;
 
 pub use agent::{AGENT_HOME, AGENT_PROGRAM, Agent, RELAY_NAMES, RELAY_SOCKET, agent_variables};
 pub use caches::Caches;
-pub use git::{GIT_CONFIG, GIT_DEFAULTS};
+pub use git::{GIT_CONFIG, GIT_DEFAULTS, GIT_SIGNER};
+pub use git_settings::{GitSetting, GitSettings, git_setting_text};
 pub use host::{Host, outside_workspace};
 pub use placement::Placement;
 pub use plan::{Additions, Layout, Role, external_files, plan, visible_folders};

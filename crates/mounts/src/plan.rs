@@ -7,10 +7,11 @@ use hobble_policy::{HostRule, Limits};
 use hobble_sandbox::{Content, Mount, Plan, Use};
 use hobble_workspace::Covers;
 
+use crate::git::GitUse;
 use crate::host::hide_private;
 use crate::{
-    Agent, Caches, HOBBLE_FOLDER, Host, Placement, ProtectedFiles, RELAY_SOCKET, Reach, certificates, git,
-    registries, system, toolchains,
+    Agent, Caches, GitSettings, HOBBLE_FOLDER, Host, Placement, ProtectedFiles, RELAY_SOCKET, Reach,
+    certificates, git, registries, system, toolchains,
 };
 
 /// What a sandbox is for. `files` are the secret and protected files that a yes has opened.
@@ -69,8 +70,9 @@ pub struct Layout<'a> {
     /// The git objects that a private checkout reads from its project.
     pub borrowed: &'a [Mount],
     pub caches: &'a Caches,
-    /// As `git config --get-regexp` lists them.
-    pub git_settings: &'a str,
+    pub git_settings: &'a GitSettings,
+    /// The way to have a git object signed. Empty if the user's settings sign nothing.
+    pub signer: &'a [Mount],
     pub limits: Limits,
 }
 
@@ -105,36 +107,37 @@ pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Pl
         }
         (_, None) => plan.mounts = system::programs(),
         (Role::Commands, Some(layout)) => {
-            layout.add_for_node(&mut plan, host, &[], layout.env_files);
+            layout.add_for_node(&mut plan, host, &[], layout.env_files, GitUse::Whole);
             plan.hosts.clone_from(&layout.reach.hosts);
         }
         (Role::Confirmed { files, additions }, Some(layout)) => {
-            layout.add_for_node(&mut plan, host, files, layout.env_files);
+            layout.add_for_node(&mut plan, host, files, layout.env_files, GitUse::Whole);
             plan.hosts.clone_from(&layout.reach.hosts);
             add(&mut plan, additions);
         }
         (Role::Login { files, additions, runs_project_code }, Some(layout)) => {
-            layout.add_for_node(&mut plan, host, files, layout.env_files);
+            layout.add_for_node(&mut plan, host, files, layout.env_files, GitUse::Identity);
             if !runs_project_code {
                 keep_as_data(&mut plan, layout.placement.at());
             }
             add(&mut plan, additions);
         }
         (Role::AgentWithShell(additions), Some(layout)) => {
-            layout.add_for_node(&mut plan, host, &[], &[]);
+            layout.add_for_node(&mut plan, host, &[], &[], GitUse::Whole);
             add(&mut plan, additions);
         }
         (Role::McpServer, Some(layout)) => {
-            layout.add_tools(&mut plan, host, &[], Vec::new());
+            layout.add_tools(&mut plan, host, &[], Vec::new(), GitUse::Whole);
             layout.add_workspace(&mut plan, host, Opening::of(layout));
             plan.hosts.clone_from(&layout.reach.hosts);
         }
         (Role::CliGit, Some(layout)) => {
-            layout.add_tools(&mut plan, host, &[], Vec::new());
-            layout.add_workspace(&mut plan, host, Opening { read_only: true, ..Opening::of(layout) });
+            let layout = &Layout { read_only: true, ..*layout };
+            layout.add_tools(&mut plan, host, &[], Vec::new(), GitUse::Whole);
+            layout.add_workspace(&mut plan, host, Opening::of(layout));
         }
         (Role::OwnGit { files }, Some(layout)) => {
-            layout.add_tools(&mut plan, host, files, Vec::new());
+            layout.add_tools(&mut plan, host, files, Vec::new(), GitUse::Content);
             plan.mounts.push(git::defaults());
             layout.add_workspace(&mut plan, host, Opening { files, ..Opening::of(layout) });
             plan.limits = Limits::default();
@@ -185,15 +188,22 @@ impl Opening<'_> {
 
 impl Layout<'_> {
     /// The tools, the project's caches, the workspace and the node's own files.
-    fn add_for_node(&self, plan: &mut Plan, host: Host, files: &[Access], env_files: &[PathBuf]) {
-        self.add_tools(plan, host, files, self.caches.mounts(self.read_only));
+    fn add_for_node(
+        &self,
+        plan: &mut Plan,
+        host: Host,
+        files: &[Access],
+        env_files: &[PathBuf],
+        git: GitUse,
+    ) {
+        self.add_tools(plan, host, files, self.caches.mounts(self.read_only), git);
         plan.mounts.extend_from_slice(self.for_commands);
         self.add_workspace(plan, host, Opening { files, env_files, ..Opening::of(self) });
         plan.mounts.extend_from_slice(self.shared);
     }
 
     /// The system's programs, an empty HOME, and the user's toolchains with their settings, less the logins.
-    fn add_tools(&self, plan: &mut Plan, host: Host, files: &[Access], caches: Vec<Mount>) {
+    fn add_tools(&self, plan: &mut Plan, host: Host, files: &[Access], caches: Vec<Mount>, git: GitUse) {
         let workspace = self.placement.at();
         plan.mounts.extend(system::programs());
         plan.mounts.extend(system::own_files(host));
@@ -206,7 +216,13 @@ impl Layout<'_> {
             let mut opened = self.reach.folders().chain([workspace]);
             is_there || !opened.any(|folder| mount.at.starts_with(folder))
         };
+        let secret =
+            self.hidden.secrets.keys().filter_map(|path| path.strip_prefix(self.placement.folder()).ok());
+        let kept_from_git =
+            secret.filter(|file| !files.iter().any(|open| open.path() == workspace.join(file)));
+        let can_sign = git != GitUse::Identity && !self.read_only && !self.signer.is_empty();
         let tools = [
+            git::files(host, self.placement, (self.git_settings, git), can_sign, kept_from_git),
             toolchains::mounts(host, workspace),
             registries::files(host, workspace),
             system::home_link(host),
@@ -214,11 +230,17 @@ impl Layout<'_> {
         ];
         plan.mounts.extend(tools.into_iter().flatten().filter(is_free));
         plan.mounts.extend(certificates::named(host, Some(workspace)).0);
-        let secret =
-            self.hidden.secrets.keys().filter_map(|path| path.strip_prefix(self.placement.folder()).ok());
-        let kept_from_git =
-            secret.filter(|file| !files.iter().any(|open| open.path() == workspace.join(file)));
-        plan.mounts.extend(git::generated_files(host, self.placement, self.git_settings, kept_from_git));
+        if can_sign {
+            plan.mounts.extend_from_slice(self.signer);
+        }
+        if self.read_only {
+            // Git LFS writes there even for a `git status`.
+            let stores = self.protected.all_git_folders().iter().map(|git| git.join("lfs"));
+            let stores = stores.filter(|store| store.is_dir() && !store.is_symlink());
+            plan.mounts.extend(
+                stores.map(|store| Mount::new(self.placement.inside(&store), Content::Overlay(store))),
+            );
+        }
         plan.mounts.extend_from_slice(self.borrowed);
     }
 

@@ -9,7 +9,10 @@ use hobble_policy::{Environment, Limits, Places, Settings};
 use hobble_sandbox::{Content, Mount, Plan, Use};
 use hobble_workspace::Covers;
 
-use crate::{Additions, Agent, Caches, Host, Layout, Placement, ProtectedFiles, Reach, Role, plan, system};
+use crate::{
+    Additions, Agent, Caches, GIT_SIGNER, GitSettings, Host, Layout, Placement, ProtectedFiles, Reach, Role,
+    plan, system,
+};
 
 const EXPECTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/roles.txt");
 
@@ -79,7 +82,8 @@ fn each_role_sees_what_its_snapshot_says() {
         for_commands: &mount("/run/hobble/for-commands"),
         borrowed: &[],
         caches: &Caches::prepare(host, &project).unwrap(),
-        git_settings: "",
+        git_settings: &GitSettings::default(),
+        signer: &mount(GIT_SIGNER),
         limits: Limits::default(),
     };
     let files = &[Access::ReadSecret(project.join(".env.prod")), Access::Trigger(project.join(".envrc"))];

@@ -137,9 +137,7 @@ impl Forge {
 
 /// Makes `origin` an alias in the user's ssh settings, for a real sshd that takes the user's key.
 pub(super) fn switch_to_ssh(world: &World) {
-    let user = rustix::process::getuid().as_raw();
-    fs::remove_file("/etc/passwd").unwrap();
-    write("/etc/passwd", format!("user:x:{user}:{user}::/home/user:/bin/sh\n"));
+    world.add_account();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     write(

@@ -52,6 +52,13 @@ impl World {
         self.variables.borrow_mut().insert(name.into(), value.into());
     }
 
+    /// OpenSSH refuses a user whom `/etc/passwd` does not list.
+    pub(crate) fn add_account(&self) {
+        let user = rustix::process::getuid().as_raw();
+        fs::remove_file("/etc/passwd").unwrap();
+        write("/etc/passwd", format!("user:x:{user}:{user}::{HOME}:/bin/sh\n"));
+    }
+
     pub(crate) fn configure(&self, settings: &str) {
         write("../.config/hobble/config.toml", settings);
     }

@@ -9,6 +9,7 @@ mod push;
 mod receive;
 mod remote;
 mod settings;
+pub(crate) mod signing;
 pub(crate) mod tracking;
 pub(crate) mod transport;
 

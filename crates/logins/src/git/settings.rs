@@ -12,9 +12,6 @@ use crate::host_programs::HostPrograms;
 use crate::shim::SHIMS;
 use hobble_mounts::GitFolders;
 
-/// The user's own settings that say what a bare push or pull does.
-const HABITS: [&str; 5] = ["fetch.prune", "pull.ff", "pull.rebase", "push.autosetupremote", "push.default"];
-
 /// Keys and values, in the order in which git read them.
 #[derive(Default)]
 pub(crate) struct Config(pub(crate) Vec<(String, String)>);
@@ -82,11 +79,7 @@ impl Git {
     /// Git looks for a transport in its own folder, and then on PATH.
     pub(crate) fn add_variables(&self, variables: &mut BTreeMap<String, String>) {
         variables.entry("PATH".into()).or_default().push_str(&format!(":{}", self.programs));
-        let rewrites = self.rewrites().map(|(key, value)| (key.as_str(), value.as_str()));
-        let habits = HABITS.into_iter().filter(|key| self.project.get(key).is_none());
-        let habits = habits.filter_map(|key| Some((key, self.user.get(key)?)));
-        let settings: Vec<_> = rewrites.chain(habits).chain([("protocol.version", "2")]).collect();
-        variables.extend(as_variables(&settings));
+        variables.extend(as_variables(&[("protocol.version", "2")]));
         let fixed = [
             ("GIT_EXEC_PATH", SHIMS),
             ("GIT_SSH_COMMAND", SSH),

@@ -1,0 +1,32 @@
+//! The user's git, as it is set up when a run begins.
+
+use std::io;
+use std::path::Path;
+
+use hobble_logins::{HostPrograms, Signer};
+use hobble_mounts::GitSettings;
+use hobble_sandbox::Mount;
+
+use crate::{Machine, Scratch};
+
+#[derive(Default)]
+pub(crate) struct UsersGit {
+    pub(crate) settings: GitSettings,
+    /// Leads to git and its filters, and to no program of the project's.
+    pub(crate) search_path: String,
+    signer: Option<(Signer, Scratch)>,
+}
+
+impl UsersGit {
+    pub(crate) fn load(machine: &Machine, project: &Path) -> io::Result<Self> {
+        let programs = HostPrograms::new(machine.host(), vec![project.to_owned()]);
+        let (settings, folder) =
+            (programs.git_settings(&project.join(".git"))?, Scratch::new(&machine.places)?);
+        let signer = Signer::start(&programs, &settings, folder.path())?.map(|signer| (signer, folder));
+        Ok(Self { settings, search_path: programs.search_path().to_string_lossy().into_owned(), signer })
+    }
+
+    pub(crate) fn signer(&self) -> &[Mount] {
+        self.signer.as_ref().map_or(&[], |(signer, _)| signer.mounts())
+    }
+}

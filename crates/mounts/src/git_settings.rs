@@ -1,0 +1,141 @@
+//! The user's git settings, and which of them a sandbox gets. All are carried but logins, and what works only on
+//! the host.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use hobble_policy::{Masker, secrets_in_file};
+
+/// Each is the end of a key.
+const LOGINS: &str = ".askpass .cookiefile .extraheader .sshcommand .sslcert .sslkey .proxysslcert .proxysslkey apikey \
+    pass password secret token";
+/// The sandbox has its own proxy and no daemons, and what is included is carried in the place of its name.
+const HOST_ONLY: &str = "core.fsmonitor include. includeif. maintenance. trace2.";
+
+/// The key is as git lists it, with its section and name in lower case.
+#[derive(Clone)]
+pub struct GitSetting {
+    pub key: String,
+    pub value: String,
+    /// It is the repository's own, and not the user's or the machine's.
+    pub is_local: bool,
+}
+
+/// In the order in which git reads them.
+#[derive(Clone, Default)]
+pub struct GitSettings(Vec<GitSetting>);
+
+impl GitSettings {
+    /// What makes git print a listing.
+    pub const LIST: [&str; 5] = ["config", "--list", "-z", "--show-scope", "--show-origin"];
+
+    /// Leaves out what git has read from a file that `is_private`, or from its command line.
+    pub fn parse(listing: &str, is_private: impl Fn(&Path) -> bool) -> Self {
+        let fields = Vec::from_iter(listing.split('\0'));
+        let settings = fields.as_chunks().0.iter().filter_map(|[scope, origin, entry]| {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let is_local = ["local", "worktree"].contains(scope);
+            (!is_private(origin.strip_prefix("file:")?.as_ref())).then(|| GitSetting {
+                key: key.to_owned(),
+                value: value.to_owned(),
+                is_local,
+            })
+        });
+        Self(settings.collect())
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &GitSetting> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().rfind(|setting| setting.key == key).map(|setting| &*setting.value)
+    }
+
+    /// The same without the repository's own.
+    pub fn users(&self, key: &str) -> Option<&str> {
+        self.iter().rfind(|setting| setting.key == key && !setting.is_local).map(|setting| &*setting.value)
+    }
+
+    /// The names of the filters that have a command.
+    pub fn filters(&self) -> BTreeSet<&str> {
+        let commands = self.iter().filter(|setting| !setting.value.is_empty());
+        let keys = commands.filter_map(|setting| setting.key.strip_prefix("filter.")?.rsplit_once('.'));
+        keys.filter(|(_, key)| ["clean", "process", "smudge"].contains(key)).map(|(name, _)| name).collect()
+    }
+}
+
+impl GitSetting {
+    pub fn is_carried(&self) -> bool {
+        let Self { key, value, .. } = self;
+        let name = key.rsplit('.').next().unwrap_or_default();
+        // An alias can have any name, and a key's fingerprint looks like a token.
+        let is_named_freely = key.starts_with("alias.") || key == "user.signingkey";
+        let has_secret_name = LOGINS.split_whitespace().any(|end| key.ends_with(end))
+            || !secrets_in_file(format!("{name}={value}").as_bytes()).is_empty();
+        let has_login_in_address = key.contains("://") && key.contains('@') && !key.starts_with("url.ssh://");
+        let is_login = key.starts_with("credential.")
+            || has_secret_name && !is_named_freely
+            || has_login_in_address
+            || Masker::default().finds_secret(value);
+        let is_for_host = HOST_ONLY.split(' ').any(|start| key.starts_with(start)) || name == "proxy";
+        !is_login && !is_for_host
+    }
+}
+
+/// One setting as text for a config file.
+pub fn git_setting_text(key: &str, value: &str) -> String {
+    let quoted =
+        |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+    let (section, name) = key.rsplit_once('.').unwrap_or_default();
+    match section.split_once('.') {
+        Some((section, subsection)) => {
+            format!("[{section} {}]\n{name} = {}\n", quoted(subsection), quoted(value))
+        }
+        None => format!("[{section}]\n{name} = {}\n", quoted(value)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_stays_text_whatever_it_holds() {
+        let expected = "[alias \"a.b\\\"c\"]\nx = \"!a \\\\ \\\"b\\\"\\n[core]\"\n";
+        assert_eq!(git_setting_text("alias.a.b\"c.x", "!a \\ \"b\"\n[core]"), expected);
+    }
+
+    #[test]
+    fn all_is_carried_but_logins_and_what_needs_the_host() {
+        for (entry, expected) in [
+            ("core.autocrlf=input", true),
+            ("alias.pass=!make test", true),
+            ("user.signingkey=3AA5C34371567BD23AA5C34371567BD2", true),
+            ("url.git@example.com:.insteadof=https://example.com/", true),
+            ("url.ssh://git@example.com/.insteadof=https://example.com/", true),
+            ("merge.npm.driver=npx merge-driver %A %O %B", true),
+            ("credential.https://example.com.helper=store", false),
+            ("http.https://example.com/.extraheader=Authorization: basic abc", false),
+            ("url.https://word@example.com/.insteadof=https://example.com/", false),
+            ("remote.mirror.url=https://me:S3cret-word@example.com/a", false),
+            ("sendemail.smtppass=word", false),
+            ("github.oauth=f0urthf0urthf0urthf0urth", false),
+            ("tool.api-key=Made-up-1234", false),
+            ("http.proxy=http://proxy.example.com", false),
+            ("includeif.gitdir:~/work/.path=~/work.conf", false),
+        ] {
+            let (key, value) = entry.split_once('=').unwrap();
+            let setting = GitSetting { key: key.into(), value: value.into(), is_local: false };
+            assert_eq!(setting.is_carried(), expected, "{entry}");
+        }
+    }
+
+    #[test]
+    fn nothing_comes_from_a_private_file_or_the_command_line() {
+        let listing =
+            "global\0file:/private\0a.b\n1\0command\0command line:\0a.c\n2\0local\0file:.git/config\0a.d\0";
+        let settings = GitSettings::parse(listing, |file| file == "/private");
+        assert_eq!(["a.b", "a.c", "a.d"].map(|key| settings.get(key)), [None, None, Some("true")]);
+    }
+}
