@@ -247,7 +247,7 @@ impl Shell<'_> {
         let (hit, ended) = (hit?, process.wait()?);
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| terms.limits.report(limit)));
         if let Some(writer) = writer {
-            remarks.extend(writer.finish(ended.has_company)?);
+            remarks.extend(writer.finish(ended.has_background_processes)?);
         }
         remarks.extend(judged.logins.finish(&session.place_for_logins(), &session.tmp()));
         remarks.iter().try_for_each(|remark| self.remark(remark, streams))?;
@@ -264,7 +264,7 @@ impl Shell<'_> {
         directory.take(4096).read_to_end(&mut path)?;
         Ok(Finished {
             exit: ended.code,
-            has_background_processes: ended.has_company,
+            has_background_processes: ended.has_background_processes,
             had_grant: self.has_grant(),
             directory: path.pop_if(|end| *end == b'\n').map(|_| OsString::from_vec(path).into()),
         })

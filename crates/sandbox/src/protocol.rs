@@ -83,7 +83,7 @@ pub struct Ended {
     /// The limit at which the sandbox's processes were killed, since the last command ended.
     pub limit: Option<Limit>,
     /// Whether any other process is still running in the sandbox.
-    pub has_company: bool,
+    pub has_background_processes: bool,
 }
 
 /// How a program ended, or why it did not start.

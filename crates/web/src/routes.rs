@@ -1,6 +1,6 @@
 //! Which request does what.
 //!
-//! Each route is made by [`public`], [`signed_in`] or [`of_run`], and the last two check the sign-in before their
+//! Every route but those made by [`public`] goes through [`signed_in`], which checks the sign-in before the
 //! handler runs. Handlers read files and take locks, so they run on the blocking pool, never on a connection's task.
 
 use std::sync::Arc;
@@ -9,8 +9,9 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Extension, Router, extract};
+use hobble_broker::Machine;
 use hobble_history::Run;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use crate::access::Admitted;
@@ -30,24 +31,18 @@ pub(crate) fn router(state: Arc<State>) -> Router {
     let asset = |_: &_, request: &Request| {
         request.head.uri.path().strip_prefix("/assets/").and_then(assets::find).ok_or_else(no_route)
     };
+    let challenge = public(GET, |state, _| Ok(json(json!({"challenge": state.access.challenge}))));
+    let session = signed_in(GET, |state, _| Ok(json(json!({"lasts": state.host == Host::Serve}))));
+    let cards = signed_in(GET, |state, _| Ok(with_type("application/json", state.cards.as_json()?)));
     Router::new()
         .route("/", page.clone())
         .route("/run/{run}", page.clone())
         .route("/run/{run}/", page)
         .route("/assets/{name}", public(GET, asset))
-        .route(
-            "/api/challenge",
-            public(GET, |state, _| Ok(json(json!({"challenge": state.access.challenge})))),
-        )
+        .route("/api/challenge", challenge)
         .route("/api/sign-in", public(POST, |state, request| state.access.sign_in(request).map(json)))
-        .route(
-            "/api/session",
-            signed_in(GET, |state, _| Ok(json(json!({"lasts": state.host == Host::Serve})))),
-        )
-        .route(
-            "/api/cards",
-            signed_in(GET, |state, _| Ok(with_type("application/json", state.cards.as_json()?))),
-        )
+        .route("/api/session", session)
+        .route("/api/cards", cards)
         .route("/api/cards/events", signed_in(GET, streams::cards))
         .nest("/run/{run}/api", run_routes())
         .nest("/api", run_routes())
@@ -63,34 +58,20 @@ fn run_routes() -> Router<Arc<State>> {
         })
     };
     Router::new()
-        .route("/run", of_run(GET, |_, run, _| Ok(json(views::run(run)))))
-        .route(
-            "/node",
-            of_run(GET, |state, run, request| {
-                views::node(&state.machine, run, &request.required("node")?).map(json)
-            }),
-        )
-        .route("/calls", of_run(GET, |_, run, request| Ok(json(views::calls(run, request)))))
-        .route(
-            "/question",
-            of_run(GET, |state, run, request| views::question(&state.machine, run, request).map(json)),
-        )
-        .route(
-            "/diff",
-            of_run(GET, |state, run, request| views::diff(&state.machine, run, request).map(json)),
-        )
-        .route("/steps", of_run(GET, |state, run, _| views::steps(&state.machine, run).map(json)))
-        .route(
-            "/file",
-            of_run(GET, |state, run, request| views::file(&state.machine, run, request).map(json)),
-        )
+        .route("/run", view(|_, run, _| Ok(views::run(run))))
+        .route("/node", view(|machine, run, request| views::node(machine, run, &request.required("node")?)))
+        .route("/calls", view(|_, run, request| Ok(views::calls(run, request))))
+        .route("/question", view(views::question))
+        .route("/diff", view(views::diff))
+        .route("/steps", view(|machine, run, _| views::steps(machine, run)))
+        .route("/file", view(views::file))
         .route("/undo/plan", of_run(POST, |state, run, request| undo::plan(state, run, request).map(json)))
         .route("/undo", of_run(POST, |state, run, request| undo::apply(state, run, request).map(json)))
         .route("/cancel", of_run(POST, |state, run, _| actions::cancel(state, run).map(json)))
         .route("/answer", of_run(POST, |state, run, request| actions::answer(state, run, &request.json()?)))
         .route("/resume", of_run(POST, actions::resume))
         // The rest are oh-my-graph's.
-        .route("/graph", of_run(GET, |_, run, _| Ok(json(compatible::graph(run)))))
+        .route("/graph", view(|_, run, _| Ok(compatible::graph(run))))
         .route("/events", of_run(GET, streams::events))
         .route("/result", of_run(GET, |state, run, request| compatible::result(&state.machine, run, request)))
         .route("/transcript", of_run(GET, |_, run, request| compatible::transcript(run, request)))
@@ -127,6 +108,11 @@ fn of_run<R: IntoResponse>(
         let name = named.or(state.main_run.as_ref().map(|run| run.as_str())).ok_or_else(no_route)?;
         handler(state, &*state.cards.read(name)?, request)
     })
+}
+
+/// A route that reads a run, and answers with JSON.
+fn view(read: fn(&Machine, &Run, &Request) -> Result<Value, HttpError>) -> Route {
+    of_run(GET, move |state, run, request| read(&state.machine, run, request).map(json))
 }
 
 fn no_route() -> HttpError {

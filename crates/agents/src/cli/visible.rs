@@ -81,8 +81,8 @@ impl VisibleParts {
                 return self.show_each(&real, at, is_projects, depth + 1);
             }
             let secrets = SecretWatch::begin(&real).map_err(io::Error::other)?.1;
-            let covered = secrets.hidden.iter().chain(&secrets.sockets);
-            self.hidden.extend(covered.filter_map(|file| Some(at.join(file.strip_prefix(&real).ok()?))));
+            let hidden = secrets.hidden.iter().chain(&secrets.sockets);
+            self.hidden.extend(hidden.filter_map(|file| Some(at.join(file.strip_prefix(&real).ok()?))));
         }
         self.shown.insert(at.to_owned(), real);
         Ok(())

@@ -91,7 +91,7 @@ fn reap(running: &mut Vec<Running>, meter: &mut Meter) {
         let code =
             status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or_default());
         for command in running.extract_if(.., |command| command.pid == pid) {
-            let ended = Ended { code, limit: meter.take_hit(), has_company: has_children() };
+            let ended = Ended { code, limit: meter.take_hit(), has_background_processes: has_children() };
             let _ = wire::send(&command.status, &Exit::Ok(ended), &[]);
         }
     }

@@ -36,7 +36,7 @@ pub(super) fn connect(
         let wanted = Wanted { target: target.clone(), private };
         if admit(&wanted) { Ok(()) } else { Err(Error::Refused(wanted)) }
     };
-    // So that `localhost` is one question, in whichever descendants it resolves.
+    // So that `localhost` is one question, in whichever family it resolves.
     let own = (target.host == "localhost").then_some(IpAddr::V4(Ipv4Addr::LOCALHOST));
     let known_private = own.or(target.address().filter(|address| is_private(*address)));
     require(known_private)?;

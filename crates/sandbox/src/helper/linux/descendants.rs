@@ -36,7 +36,8 @@ pub(super) fn kill_all() {
     }
 }
 
-/// Kills the descendants a generation at a time, until none is left. A child's id is not reused before it is waited for.
+/// Kills the descendants a generation at a time, until none is left.
+/// A child's id is not reused before it is waited for.
 pub(super) fn end() {
     while has_children() {
         let mut children = by_parent().remove(&process::getpid().as_raw_pid()).unwrap_or_default();
