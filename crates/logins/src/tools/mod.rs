@@ -111,7 +111,7 @@ impl Tool {
             Kind::Npm(registries) => registries.login(server, private),
         };
         if let Some(listed) = &self.listed {
-            for (source, at) in listed.files(&host.places).filter_map(|at| Some((programs.resolve(&at)?, at)))
+            for (source, at) in listed.files(host.places).filter_map(|at| Some((programs.resolve(&at)?, at)))
             {
                 // Many tools write beside their login. None of that lasts.
                 let content = match source.is_dir() {
