@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hobble_broker::Machine;
-use hobble_engine::{Evidence, Setbacks};
+use hobble_engine::{Evidence, FailureCounts};
 use hobble_flows::{pinned_commit, plan_node};
 use hobble_history::{Catalog, Run, Status};
 
@@ -31,9 +31,9 @@ pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Option<String>> {
     lines.push(list("Only reviewed", &all.only_reviewed));
     lines.push(list("Deferred", &all.deferred));
     lines.extend((!all.blocking.is_empty()).then(|| list("Still blocking", &all.blocking)));
-    let Setbacks { infrastructure, malformed, bad_work } = all.setbacks;
+    let FailureCounts { infrastructure, malformed, bad_work } = all.failures;
     lines.push(format!(
-        "Setbacks: infrastructure {infrastructure}, malformed answers {malformed}, bad work {bad_work}"
+        "FailureCounts: infrastructure {infrastructure}, malformed answers {malformed}, bad work {bad_work}"
     ));
     if plan_node(run).is_some() && run.status == Status::Passed {
         lines

@@ -16,6 +16,7 @@ use crate::output::{self, Colour, counted};
 use crate::table::{Cell, table};
 
 const MAX_NAMED_FILES: usize = 12;
+const MAX_OUTPUT_LINES: usize = 30;
 pub(crate) const GIT_MOVED: &str = "git's branches, index or settings";
 
 pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<Value> {
@@ -36,7 +37,7 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
     }))
 }
 
-/// With the replies, which the journal keeps apart.
+/// A node as JSON, with the replies, which the journal keeps apart.
 pub(crate) fn node_as_json(catalog: &Catalog, run: &Run, node: &NodeRun) -> Result<Value> {
     let with = |mut object: Value, name: &str, value: Value| {
         object.as_object_mut().map(|fields| fields.insert(name.to_owned(), value));
@@ -88,7 +89,10 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
     let changes = changes_of(&machine.places, run)?;
     summary.extend(changes.iter().flat_map(|change| describe(run, change)));
     if run.is_no_change() {
-        summary.push("Its agents changed nothing, so this is no pass, whatever a check said.".to_owned());
+        summary.push(
+            "Its agents changed nothing that git would commit, so this is no pass, whatever a check said."
+                .to_owned(),
+        );
     } else if changes.is_empty() && matches!(run.status, Status::Passed | Status::Failed) {
         summary.push(format!(
             "No file changed{}.",
@@ -117,7 +121,7 @@ pub(crate) fn replies(catalog: &Catalog, run: &Run) -> Result<Vec<String>> {
 
 pub(crate) fn refusal(call: &Call) -> String {
     let action = output::excerpt(&format!("{} {}", call.tool, call.action), 100);
-    let (node, why) = (call.node.as_deref().unwrap_or_default(), output::excerpt(&call.reason, 300));
+    let (node, why) = (call.node.as_deref().unwrap_or_default(), printable_line(&call.reason));
     format!("refused: {node}: {action}\n    {why}")
 }
 
@@ -179,6 +183,8 @@ fn troubles(run: &Run) -> impl Iterator<Item = String> {
     run.nodes.with_instances().filter(troubled).map(move |node| {
         let own =
             last_calls.get(&*node.id).filter(|call| matches!(call.origin, Origin::Check | Origin::User));
+        let check = node.attempts.last().and_then(|last| last.check.as_ref());
+        let output = own.map(|call| check.map_or(&call.output, |check| &check.output));
         let until = node
             .waits_until
             .map(|at| output::local_time(at, " (waits until %a %b %d %H:%M)"))
@@ -187,12 +193,17 @@ fn troubles(run: &Run) -> impl Iterator<Item = String> {
             "{}: {}{until}{}",
             node.id,
             printable(&node.detail),
-            own.map(|call| quoted(&call.output)).unwrap_or_default()
+            output.map(|output| quoted(last_lines(output))).unwrap_or_default()
         )
     })
 }
 
-/// Each line starts a new one, and is marked as not hobble's own.
+fn last_lines(text: &str) -> &str {
+    let start = text.trim_end().rmatch_indices('\n').nth(MAX_OUTPUT_LINES - 1).map_or(0, |(end, _)| end + 1);
+    text.get(start..).unwrap_or(text)
+}
+
+/// Quotes `text` on lines of its own, each marked as not hobble's own.
 pub(crate) fn quoted(text: &str) -> String {
     printable(text).trim_end().lines().map(|line| format!("\n    | {line}")).collect()
 }
@@ -212,9 +223,10 @@ pub(crate) fn describe(run: &Run, change: &RunChange) -> Vec<String> {
         let names: Vec<String> = files.iter().take(MAX_NAMED_FILES).map(name).chain(more).collect();
         (!names.is_empty()).then(|| names.join(", "))
     };
-    let place = match run.directory.starts_with(workspace) {
-        true => String::new(),
-        false => format!(" in {}", printable_line(&workspace.to_string_lossy())),
+    let place = if run.directory.starts_with(workspace) {
+        String::new()
+    } else {
+        format!(" in {}", printable_line(&workspace.to_string_lossy()))
     };
     let stand_out = |text: String| Colour::Yellow.on(&io::stdout(), &text);
     let checks =
@@ -248,7 +260,7 @@ pub(crate) fn spent(cost: (f64, bool)) -> String {
     }
 }
 
-/// For a time that is seen to run.
+/// A time as a clock shows it, for one that is seen to run.
 pub(crate) fn clock(seconds: f64) -> String {
     match seconds as u64 {
         whole @ ..3600 => format!("{}:{:02}", whole / 60, whole % 60),

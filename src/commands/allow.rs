@@ -1,3 +1,5 @@
+//! `hobble allow`: lists, gives and takes back standing grants.
+
 use std::path::Path;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `hobble answer`: shows a run's open questions, or answers one.
+
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};

@@ -1,3 +1,5 @@
+//! `hobble auto`: its flags, and the report on each cycle. The cycles themselves are in `hobble_flows`.
+
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `hobble build`: reads a plan, and runs the built-in graph that builds it.
+
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! `hobble cancel`: stops a run, and returns once it has ended.
+
 use std::process::ExitCode;
 
 use anyhow::Result;

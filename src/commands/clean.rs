@@ -1,3 +1,5 @@
+//! `hobble clean`: shows the space that hobble takes, and frees what the flags name.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};

@@ -1,3 +1,5 @@
+//! `hobble design`: plans a graph and writes it to a new file, without running it.
+
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;

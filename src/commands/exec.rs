@@ -1,3 +1,5 @@
+//! `hobble exec`: one command, whose exit code becomes hobble's.
+
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,3 +1,5 @@
+//! `hobble init`: writes the starter graphs, and never over a file that is there.
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

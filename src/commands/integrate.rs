@@ -1,3 +1,5 @@
+//! `hobble integrate`: its flags and its report. What may be merged is decided in `hobble_checkouts`.
+
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,6 +13,7 @@ use serde_json::json;
 use super::Context;
 use crate::output::{self, counted, excerpt};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+use crate::worktrees;
 
 const MAX_LISTED: usize = 40;
 
@@ -73,7 +76,7 @@ pub(super) fn print(run: &Run, report: &IntegrationReport, project: &Path) -> io
         } else {
             format!(" in {}", printable_line(&done.repository.to_string_lossy()))
         };
-        output::result(&describe(done, &place))?;
+        output::result(&describe(run, done, &place))?;
     }
     for one in &report.left_out {
         output::result(&format!("Left out: {one}"))?;
@@ -81,15 +84,24 @@ pub(super) fn print(run: &Run, report: &IntegrationReport, project: &Path) -> io
     Ok(())
 }
 
-fn describe(done: &Integrated, place: &str) -> String {
+fn describe(run: &Run, done: &Integrated, place: &str) -> String {
     let Integrated { from, to, .. } = done;
-    let (branch, worktrees) = (printable_line(&done.branch), done.worktrees.join(", "));
+    let (branch, names) = (printable_line(&done.branch), done.worktrees.join(", "));
     if from == to {
-        return format!("{branch}{place} already has all that is in the worktree {worktrees}.");
+        return format!("{branch}{place} already has all that is in the worktree {names}.");
     }
     let files = counted(done.files.len(), "file");
-    let mut text = format!("Merged {worktrees} into {branch}{place}: {from:.8}..{to:.8}, {files}.\n");
+    let mut text = format!("Merged {names} into {branch}{place}: {from:.8}..{to:.8}, {files}.\n");
     text += &list(&done.files);
+    for warning in worktrees::warnings(&done.files) {
+        text += &format!("{warning}\n");
+    }
+    for worktree in done.worktrees.iter().filter_map(|name| run.worktrees.get(name)) {
+        if let Some(folder) = &worktree.folder {
+            let folder = printable_line(&folder.to_string_lossy());
+            text += &format!("What no commit holds was not merged, and is still in {folder}\n");
+        }
+    }
     if !done.unfinished.is_empty() {
         text += &format!("The work in {} has not passed.\n", done.unfinished.join(", "));
     }
@@ -111,7 +123,7 @@ fn describe(done: &Integrated, place: &str) -> String {
         text += "That took a merge commit, which no check of the run has seen.\n";
     }
     if !done.is_checked_out {
-        text += "That branch is not checked out, so your files are as they were.\n";
+        text += "That branch is not checked out, so your files are as they were. `--into BRANCH` names another.\n";
     }
     format!("{text}Nothing was pushed. To take it back{place}: hobble undo")
 }

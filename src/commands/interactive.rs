@@ -61,7 +61,7 @@ pub(super) fn run<C: Interactive>(
     Ok((exit? as u8).into())
 }
 
-/// Once for each project.
+/// Asks for the level, once for each project.
 pub(super) fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) -> Result<()> {
     let (machine, workspace) = (&context.machine, context.workspace()?);
     let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();

@@ -130,7 +130,7 @@ pub(super) fn print(machine: &Machine, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Also names each remote change that was forbidden.
+/// The exit code for a run. It also names each remote change that was forbidden.
 pub(super) fn exit_code(run: &Run) -> ExitCode {
     let forbidden = run.forbidden_remote_changes();
     for call in &forbidden {

@@ -1,3 +1,5 @@
+//! `hobble level`: shows or chooses the project's level.
+
 use std::process::ExitCode;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `hobble lint`: checks a graph file, and runs nothing.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

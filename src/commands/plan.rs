@@ -1,3 +1,5 @@
+//! `hobble plan`: runs the built-in graph that writes a plan, or prints one that was written.
+
 use std::path::Path;
 use std::process::ExitCode;
 

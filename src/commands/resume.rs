@@ -1,3 +1,5 @@
+//! `hobble resume`: goes on with a run, with the changes that the flags ask for.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;

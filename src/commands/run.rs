@@ -1,3 +1,5 @@
+//! `hobble run`: loads a graph file with its inputs, and runs it.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;

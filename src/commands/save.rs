@@ -1,3 +1,5 @@
+//! `hobble save`: saves a restore point, and names what it could not hold.
+
 use std::process::ExitCode;
 
 use anyhow::Result;

@@ -37,7 +37,7 @@ impl TargetArgs {
     }
 }
 
-/// Otherwise an earlier run's change could be taken for that work.
+/// Says that a run's work is in worktrees, or an earlier run's change could be taken for it.
 pub(super) fn mention_worktrees(timeline: &Timeline, target: &Target) {
     let Some(run) = timeline.run_with_worktrees(target) else { return };
     let text = format!(

@@ -1,3 +1,5 @@
+//! `hobble trust`: shows what a project's settings or a graph ask for, and remembers the user's yes.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -57,12 +59,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn confirmed(args: &Args, name: &str, wishes: Vec<String>) -> Result<Vec<String>> {
-    let list: String = wishes.iter().map(|wish| format!("\n  {}", printable_line(wish))).collect();
+fn confirmed(args: &Args, name: &str, loosenings: Vec<String>) -> Result<Vec<String>> {
+    let list: String = loosenings.iter().map(|one| format!("\n  {}", printable_line(one))).collect();
     output::aside(&format!("{name} allows:{}", if list.is_empty() { " nothing" } else { &list }));
     let terminal = Terminal::new(Questions::default(), Progress::NoticesOnly);
     if !args.yes && terminal.confirm("Trust it?", &Stop::default()) == Some(false) {
         bail!("nothing was changed");
     }
-    Ok(wishes)
+    Ok(loosenings)
 }

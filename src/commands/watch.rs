@@ -1,3 +1,5 @@
+//! `hobble watch`: follows another process's run until it ends or pauses.
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -24,9 +26,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let stop = stop_on_signals()?;
         let terminal = Terminal::new(Questions::Refuse, Progress::EveryCallAndQuestion);
         for record in catalog.follow(&id, || stop.reason().is_none())? {
-            match args.json {
-                true => output::result(&serde_json::to_string(&record?)?)?,
-                false => terminal.observe(&record?),
+            if args.json {
+                output::result(&serde_json::to_string(&record?)?)?
+            } else {
+                terminal.observe(&record?)
             }
         }
         drop(terminal);

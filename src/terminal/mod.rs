@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use hobble_broker::{LentTerminal, Stop, User};
 use hobble_history::Run;
-use hobble_journal::{Answer, Event, Question, Record, RunId};
+use hobble_journal::{Answer, Event, NoticeKind, Question, Record, RunId};
 use hobble_policy::{Masker, printable, printable_line};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -69,6 +69,8 @@ struct Screen {
     watched: Option<escape::KeyModes>,
     /// The run whose records are being shown.
     run: Run,
+    /// The last notice of uncommitted changes, which the several runs of an `auto` would repeat.
+    left_out: String,
     is_board_shown: bool,
 }
 
@@ -212,6 +214,11 @@ impl User for Terminal {
         }
         let line = progress::describe(&screen.run, record, self.progress);
         screen.run.apply(record.clone());
+        if let Event::Notice { kind: Some(NoticeKind::UncommittedLeftOut), text, .. } = &record.event
+            && std::mem::replace(&mut screen.left_out, text.to_string()) == **text
+        {
+            return;
+        }
         match (had_board, board::is_wanted(&screen.run)) {
             (false, true) => self.ticking.call_once(|| keep_drawing(Arc::downgrade(&self.screen))),
             (true, false) => screen.draw(""),

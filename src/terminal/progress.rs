@@ -74,6 +74,8 @@ pub(super) fn describe(
             line(node, "for each", Colour::Plain, &format!("of {}", items.len()))
         }
         Event::NodeStarted { node, runtime, .. } => line(node, "started", Colour::Plain, runtime),
+        // A node that only has a check runs this in place of work.
+        Event::CallJudged { origin: Origin::User, action, .. } if &**action == "true" => None,
         Event::CallJudged { node, origin, tool, action, outcome, .. } if is_shown(*origin, *outcome) => {
             let node = node.as_deref().unwrap_or_default();
             let tool = if *origin == Origin::Check { "verify".into() } else { excerpt(tool, 30) };

@@ -511,6 +511,16 @@ fn a_plain_diff_after_auto_shows_its_work() {
 }
 
 #[test]
+fn uncommitted_changes_are_named_once_for_all_the_runs_of_a_goal() {
+    as_normal_user(|world| {
+        let _model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", runs(FIX))]);
+        write("notes", "mine");
+        let shown = world.hobble(&VERIFIED).succeeds().stderr;
+        assert_eq!(shown.matches("without your uncommitted changes").count(), 1, "{shown}");
+    });
+}
+
+#[test]
 fn a_failed_baseline_leaves_no_checkout() {
     as_normal_user(|world| {
         world.hobble(&VERIFIED[..4]).exits(5);
@@ -531,6 +541,8 @@ fn a_failed_baseline_names_its_likely_cause() {
         fails(&["sh deps.sh"], "a program or a dependency is missing");
         fails(&["tail -f /dev/null", "--verify-timeout", "1s"], "it needs more time");
         fails(&["true && npm install left-pad"], "hobble refused");
+        world.outside("echo local.cfg > .git/info/exclude; touch local.cfg").succeeds();
+        fails(&["cat local.cfg"], "it lacks local.cfg");
         world.outside(FIX).succeeds();
         fails(&["sh test.sh"], "it ran on what is committed, without your changes to add.sh");
     });

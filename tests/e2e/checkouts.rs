@@ -435,6 +435,16 @@ fn work_in_a_submodule_is_shown_merged_and_undone() {
 }
 
 #[test]
+fn diff_is_narrowed_to_a_file_in_a_submodule() {
+    as_normal_user(|world| {
+        with_submodule(world);
+        job(world, "echo more >> deps/lib/lib.txt; echo other > deps/lib/other", "true").succeeds();
+        let diff = world.hobble(&["diff", "--", "deps/lib/lib.txt"]).succeeds();
+        diff.says("+++ b/deps/lib/lib.txt").never_says("+other");
+    });
+}
+
+#[test]
 fn a_commit_that_names_a_repository_of_the_agents_is_not_merged() {
     as_normal_user(|world| {
         let work = "git init -q inner; git -C inner commit -qm made --allow-empty; git add inner 2>&-; git commit -qm inner";

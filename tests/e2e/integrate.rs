@@ -287,3 +287,110 @@ fn undo_takes_back_what_integrate_did() {
         assert_eq!(git(world, "log -1 --format=%s"), "mine");
     });
 }
+
+#[test]
+fn the_files_of_a_failed_worktree_are_not_merged_through_another() {
+    as_normal_user(|world| {
+        run(world, &TWO.replace("> bad", "> good; false"));
+        world.hobble(&["integrate"]).exits(1).says("the very files of worktree bad");
+    });
+}
+
+#[test]
+fn commits_that_the_user_dropped_do_not_come_back() {
+    as_normal_user(|world| {
+        world.outside("touch dump; git add dump; git commit -qm 'A dump'").succeeds();
+        run(world, ONE);
+        git(world, "reset -q --hard HEAD^");
+        world.hobble(&["diff"]).succeeds().says("no longer has");
+        let refusal = world.hobble(&["integrate"]).exits(1).says("A dump").stderr;
+        world.outside(refusal.split('`').nth(3).unwrap()).succeeds();
+        world.hobble(&["diff"]).succeeds().never_says("dump");
+        world.hobble(&["integrate"]).succeeds();
+        assert_eq!(exists(["greeting", "dump"]), [true, false]);
+    });
+}
+
+#[test]
+fn a_start_that_the_graph_names_is_merged_along() {
+    as_normal_user(|world| {
+        world
+            .outside("git switch -qc side; touch side; git add side; git commit -qm side; git switch -q main")
+            .succeeds();
+        run(world, &format!("{ONE}\nworktrees: {{work: {{from: side}}}}"));
+        world.hobble(&["integrate", "--into", "main"]).succeeds();
+        assert_eq!(exists(["greeting", "side"]), [true, true]);
+    });
+}
+
+#[test]
+fn edits_that_are_not_in_the_way_stay_as_they_are() {
+    as_normal_user(|world| {
+        run(world, ONE);
+        world.outside("echo staged >> add.sh; git add add.sh; echo more | tee -a add.sh test.sh").succeeds();
+        let edits = || git(world, "diff --cached") + &git(world, "diff");
+        let before = edits();
+        world.hobble(&["integrate"]).succeeds();
+        assert_eq!((edits(), exists(["greeting"])), (before, [true]));
+    });
+}
+
+#[test]
+fn nothing_merges_while_the_user_is_merging() {
+    as_normal_user(|world| {
+        run(world, ONE);
+        let merge = "git switch -qc side; git commit -qm side --allow-empty; git switch -q main
+            git merge -q --no-ff --no-commit side";
+        world.outside(merge).succeeds();
+        world.hobble(&["integrate"]).exits(1).says("a merge is under way");
+    });
+}
+
+#[test]
+fn integrate_repeats_that_tests_changed() {
+    as_normal_user(|world| {
+        run(world, "nodes: [{id: a, worktree: work, run: echo true > test.sh}]");
+        world.hobble(&["integrate"]).succeeds().says("Test or build files changed: test.sh");
+    });
+}
+
+const LACKS_A_FIX: &str = "nodes: [{id: a, worktree: work, run: touch one}, {id: b, worktree: work, depends_on: [a], run: test -e fix}]";
+
+#[test]
+fn resume_checks_the_users_fix_on_the_branch() {
+    as_normal_user(|world| {
+        let id = run(world, LACKS_A_FIX);
+        on_its_branch(world, &id, "touch fix; git add fix; git commit -qm fix");
+        world.hobble(&["resume"]).succeeds().says(&format!("on hobble/{id}/work: fix, one"));
+    });
+}
+
+#[test]
+fn resume_names_a_fix_that_it_cannot_take() {
+    as_normal_user(|world| {
+        let id = run(world, LACKS_A_FIX);
+        on_its_branch(world, &id, "touch fix; git add fix; git commit --amend -qm fix");
+        world.hobble(&["resume"]).exits(1).says("goes on without your changes");
+    });
+}
+
+#[test]
+fn what_setup_changes_is_no_work() {
+    as_normal_user(|world| {
+        let graph = "must_change: true\nworktrees: {w: {setup: 'echo new > add.sh'}}
+nodes: [{id: a, worktree: w, run: 'true'}]";
+        world.run(graph, &[]).exits(1).says("NO CHANGE");
+        world.hobble(&["resume"]).exits(1).says("NO CHANGE");
+        world.hobble(&["integrate"]).exits(1);
+    });
+}
+
+#[test]
+fn in_place_what_git_ignores_is_no_work() {
+    as_normal_user(|world| {
+        write(".git/info/exclude", ".coverage\n");
+        let graph = "must_change: true\nnodes: [{id: a, run: touch .coverage}]";
+        world.run(graph, &[]).exits(1).says("NO CHANGE");
+        world.run(&graph.replace(".coverage", ".coverage new"), &[]).succeeds();
+    });
+}

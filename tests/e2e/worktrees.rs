@@ -332,7 +332,7 @@ fn integrate_never_goes_over_the_users_work() {
             world.hobble(&[&["integrate"], flags].concat()).exits(1).says(words);
             assert_eq!(state(), before);
         };
-        refused("echo mine >> test.sh", &[], "uncommitted changes: test.sh");
+        refused("echo mine >> add.sh", &[], "uncommitted changes: add.sh");
         refused("git checkout -q .; echo mine > new", &[], "uncommitted changes: new");
         refused("echo new > .git/info/exclude", &[], "would be overwritten");
         refused("rm new; echo mine > add.sh; git commit -qam mine", &[], "conflicts in add.sh");
@@ -378,7 +378,7 @@ fn a_resumed_run_remakes_a_deleted_checkout_and_leaves_a_branch_that_the_user_to
         let Value::Object(before) = lane(world, "w") else { panic!("no worktree") };
         let (folder, branch) = (&before["folder"], &before["reference"]);
         let take_over =
-            format!("git switch -q {branch}; git commit -qm mine --allow-empty; git switch -q main");
+            format!("git worktree add -q ~/linked {branch}; git -C ~/linked commit -qm mine --allow-empty");
         world.outside(&format!("set -e; rm -rf {folder}; {take_over}")).succeeds();
         write("/home/graph.yaml", graph.replace("SECOND", "echo 2 >> again"));
         world

@@ -6,20 +6,20 @@ use hobble_broker::OwnGit;
 use hobble_history::Run;
 use hobble_journal::Worktree;
 
-use super::CheckoutError;
+use crate::CheckoutError;
 
-pub(super) fn name(run: &Run, worktree: &str) -> String {
+pub(crate) fn name(run: &Run, worktree: &str) -> String {
     format!("hobble/{}/{worktree}", run.id)
 }
 
-/// Those of one run, in one repository.
-pub(super) struct Branches<'a> {
+/// The branches of one run, in one repository.
+pub(crate) struct Branches<'a> {
     run: &'a Run,
     tips: BTreeMap<String, String>,
 }
 
 impl<'a> Branches<'a> {
-    pub(super) fn read(git: &OwnGit, run: &'a Run) -> Result<Self, CheckoutError> {
+    pub(crate) fn read(git: &OwnGit, run: &'a Run) -> Result<Self, CheckoutError> {
         let all = format!("refs/heads/hobble/{}", run.id);
         let list = git.call(&["for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", &all]).line()?;
         let tips = list.lines().filter_map(|line| line.split_once(' '));
@@ -28,7 +28,7 @@ impl<'a> Branches<'a> {
 
     /// The commits that hold a worktree's work, which are none if the user has deleted its branch. There are two
     /// if the run went on beside a branch that the user had added to, and then the run's comes first.
-    pub(super) fn tips(&self, worktree: &Worktree) -> Vec<String> {
+    pub(crate) fn tips(&self, worktree: &Worktree) -> Vec<String> {
         let branch = name(self.run, &worktree.name);
         let mut recorded = self.run.commits.of(&worktree.name);
         match self.tips.get(&branch).cloned() {
@@ -41,7 +41,7 @@ impl<'a> Branches<'a> {
 }
 
 /// The commit that the run's nodes left. Edits in a kept checkout are collected later, on top of it.
-pub(super) fn left_by_run<'a>(run: &'a Run, worktree: &'a Worktree) -> &'a str {
+pub(crate) fn left_by_run<'a>(run: &'a Run, worktree: &'a Worktree) -> &'a str {
     let last = run.commits.of(&worktree.name).rfind(|commit| !commit.during.is_empty());
     last.map_or(&worktree.commit, |commit| &commit.id)
 }

@@ -1,15 +1,16 @@
 //! A check in a private checkout, which sees the files of the checkout's commit and changes none of them.
 
 use std::path::PathBuf;
-use std::sync::PoisonError;
 
 use hobble_broker::OwnGit;
 use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
 
-use super::snapshot::Snapshot;
-use super::strays::{Strays, put_back};
-use super::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, checkout_of, files_between, named};
+use crate::git::files_between;
+use crate::snapshot::Snapshot;
+use crate::strays::{Strays, put_back};
+use crate::worktrees::checkout_of;
+use crate::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, named};
 
 /// An attempt that is working in a worktree.
 pub struct Occupant<'a> {
@@ -21,7 +22,9 @@ impl Drop for Occupant<'_> {
     fn drop(&mut self) {
         if let Ok((_, mut state)) = self.checkouts.spec(self.name) {
             state.occupants -= 1;
-            self.checkouts.vacated(self.name).into_iter().for_each(|vacated| vacated.notify_all());
+            if let Some(vacated) = self.checkouts.vacated(self.name) {
+                vacated.notify_all();
+            }
         }
     }
 }
@@ -37,8 +40,8 @@ impl<'a> Checkouts<'a> {
         self.worktrees.get(name).is_some_and(|(spec, ..)| spec.kind == WorktreeKind::Branch)
     }
 
-    /// For an occupant that has no process left. Waits until no other is working, collects the worktree, and runs
-    /// `check` with the strays set aside. Also gives those.
+    /// Waits until no other occupant is working, collects the worktree, and runs `check` with the strays set
+    /// aside. Returns its result and those strays. The caller must be an occupant with no process left.
     pub fn check<T>(
         &self,
         name: &str,
@@ -50,9 +53,7 @@ impl<'a> Checkouts<'a> {
         }
         state.occupants -= 1;
         if let Some(vacated) = self.vacated(name) {
-            state = vacated
-                .wait_while(state, |state| state.occupants > 0)
-                .unwrap_or_else(PoisonError::into_inner);
+            vacated.wait_while(&mut state, |state| state.occupants > 0);
         }
         state.occupants += 1;
         let record = self.collect_locked(spec, &mut state)?;
@@ -76,7 +77,7 @@ impl<'a> Checkouts<'a> {
         Ok((checked?, strays.files))
     }
 
-    /// What a check writes is no part of the work. Only what is derived stays.
+    /// Takes back what a check wrote, which is no part of the work. Only what is derived stays.
     fn undo_check(
         &self,
         spec: &WorktreeSpec,
@@ -111,7 +112,7 @@ impl<'a> Checkouts<'a> {
         Ok(Strays::find(&git, workspace, &spec.repository, &after, &changed)?.remove(workspace, set_aside)?)
     }
 
-    pub(super) fn look(
+    pub(crate) fn look(
         &self,
         git: &OwnGit,
         spec: &WorktreeSpec,

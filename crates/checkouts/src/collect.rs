@@ -8,18 +8,19 @@ use hobble_history::FileRole;
 use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
 
-use super::message::commit_message;
-use super::snapshot::{Snapshot, Snapshots};
-use super::submodules::Repository;
-use super::{CheckoutError, Checkouts, WorktreeSpec, commit_of, exit, files_between, is_ancestor};
+use crate::git::{commit_of, files_between, is_ancestor};
+use crate::message::commit_message;
+use crate::snapshot::{Snapshot, Snapshots};
+use crate::submodules::Repository;
+use crate::{CheckoutError, Checkouts, WorktreeSpec, exit};
 
 const MAX_RECORDED_FILES: usize = 200;
-/// In the reflog, where it tells a branch that hobble last moved from one that the user has.
+/// The reflog message that tells a branch that hobble last moved from one that the user has.
 const MOVED_BY_HOBBLE: &str = "hobble: collected";
 const DURABLY: &str = "core.fsync=all";
 
 impl Checkouts<'_> {
-    pub(super) fn snapshot(
+    pub(crate) fn snapshot(
         &self,
         git: &OwnGit,
         workspace: &Workspace,
@@ -29,8 +30,9 @@ impl Checkouts<'_> {
         Snapshots { git, workspace, message }.take("".as_ref(), &record.commit, &record.head)
     }
 
-    /// `None` if nothing has changed.
-    pub(super) fn bring_back(
+    /// Sends a checkout's work to the user's repository, and returns the new record. `None` if nothing has
+    /// changed.
+    pub(crate) fn bring_back(
         &self,
         spec: &WorktreeSpec,
         workspace: &Workspace,
@@ -51,7 +53,8 @@ impl Checkouts<'_> {
         if !is_ancestor(&users, &record.head, &commit)? {
             keep(theirs, &self.pin(name, &format!("earlier/{:.12}", record.head)), &record.head)?;
         }
-        let reference = Some(self.publish(theirs, &record, &commit)?).filter(|_| commit != record.base);
+        let name = self.publish(theirs, &record, &commit)?;
+        let reference = (commit != record.base).then_some(name);
         let mut files = files_between(&users, &record.base, &commit)?;
         files.sort_by_cached_key(|file| FileRole::of(file).is_none());
         let mask = |file: &PathBuf| self.broker.masker().mask(&file.to_string_lossy());
@@ -65,6 +68,9 @@ impl Checkouts<'_> {
         let (branch, fallback) = (self.branch(&record.name), self.pin(&record.name, "work"));
         let full = format!("refs/heads/{branch}");
         let found = commit_of(users, &full)?.unwrap_or_default();
+        if found == commit {
+            return Ok(branch);
+        }
         let is_ours = found.is_empty()
             || found == record.commit
             || users.call(&["log", "-g", "-1", "--format=%gs", &full, "--"]).line()? == MOVED_BY_HOBBLE;
@@ -93,8 +99,8 @@ impl Checkouts<'_> {
     }
 }
 
-/// Afterwards `users` has `commit` with all its history, on disk. It has the `known` commits already.
-pub(super) fn send(
+/// Sends `commit` with all its history to `users`, durably. That repository has the `known` commits already.
+pub(crate) fn send(
     own: Repository,
     users: Repository,
     commit: &str,
@@ -132,12 +138,12 @@ fn send_lfs_objects(own: Repository, users: Repository) -> Result<(), CheckoutEr
     Ok(())
 }
 
-pub(super) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), CheckoutError> {
+pub(crate) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), CheckoutError> {
     let _exit = exit::defer();
     Ok(users.call(&["-c", DURABLY, "update-ref", "--no-deref", reference, commit]).run()?)
 }
 
-/// In any of the repository's checkouts.
-pub(super) fn is_checked_out(users: &OwnGit, full_name: &str) -> Result<bool, CheckoutError> {
+/// Whether a branch is checked out in any of the repository's checkouts.
+pub(crate) fn is_checked_out(users: &OwnGit, full_name: &str) -> Result<bool, CheckoutError> {
     Ok(!users.call(&["for-each-ref", "--format=%(worktreepath)", full_name]).line()?.is_empty())
 }

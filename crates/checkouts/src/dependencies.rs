@@ -12,22 +12,24 @@ use hobble_broker::OwnGit;
 use hobble_policy::create_private_dir;
 use hobble_workspace::{Mirroring, Workspace, remove_tree};
 
-use super::submodules::Repository;
-use super::{
-    CheckoutError, Checkouts, WorktreeKind, checkout_of, list_others, named, notes_of, read_paths,
-    write_paths,
-};
+use crate::git::list_others;
+use crate::notes::{notes_of, read_paths, write_paths};
+use crate::submodules::Repository;
+use crate::worktrees::checkout_of;
+use crate::{CheckoutError, Checkouts, WorktreeKind, named};
 
-/// In the project's cache, and in a checkout's notes while the checkout has the copies.
+/// The folder of the copies. It is in the project's cache, or in a checkout's notes while the checkout has
+/// the copies.
 const COPIES: &str = "dependencies";
-/// In that folder: the copies, which paths they are, and the mirror's receipts.
+/// What that folder holds: the copies, which paths they are, and the mirror's receipts.
 const FILES: &str = "files";
 const PATHS: &str = "paths";
 const RECEIPTS: &str = "receipts";
 
 impl Checkouts<'_> {
-    /// For each of the checkout's `repositories`. Gives the paths that it has gained.
-    pub(super) fn copy_dependencies(
+    /// Copies in the dependencies of each of the checkout's `repositories`, and returns the paths that it has
+    /// gained.
+    pub(crate) fn copy_dependencies(
         &self,
         name: &str,
         users: Repository,
@@ -65,7 +67,7 @@ impl Checkouts<'_> {
 
     /// A worktree's checkout, with the folders in which packages were installed there. Work that builds on the
     /// worktree's may need them.
-    pub(super) fn installed_in(
+    pub(crate) fn installed_in(
         &self,
         name: &str,
     ) -> Result<Option<(Workspace, Vec<PathBuf>)>, CheckoutError> {
@@ -78,8 +80,9 @@ impl Checkouts<'_> {
         Ok((!strays.installed.is_empty()).then_some((workspace, strays.installed)))
     }
 
-    /// For a checkout that is about to be removed. A failure costs only the next checkout's time.
-    pub(super) fn keep_dependencies(&self, project: &Workspace, checkout: &Workspace) {
+    /// Moves the copies to the project's cache, from a checkout that is about to be removed. A failure costs
+    /// only the next checkout's time.
+    pub(crate) fn keep_dependencies(&self, project: &Workspace, checkout: &Workspace) {
         let (own, cache) = (notes_of(checkout).join(COPIES), self.places.project_cache(project.root()));
         let paths = read_paths(&own.join(PATHS));
         if !paths.is_empty() && create_private_dir(&own.join(FILES)).is_ok() {
@@ -135,7 +138,7 @@ fn mirror(
 
 /// Gives the tracked files of the repository `at` that path the project's times, so that a warm build stays warm.
 /// It comes after the copying, so that whatever differs from the project is newer than all that was built there.
-pub(super) fn date_files(
+pub(crate) fn date_files(
     git: &OwnGit,
     project: &Workspace,
     checkout: &Workspace,

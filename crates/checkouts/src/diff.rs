@@ -10,8 +10,11 @@ use hobble_journal::{Journal, Runs, Worktree};
 use hobble_policy::{Masker, printable_line};
 use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
 
-use super::branch::{self, Branches};
-use super::{CheckoutError, commit_of, is_ancestor};
+use crate::CheckoutError;
+use crate::branch::{self, Branches};
+use crate::dropped::dropped_base;
+use crate::git::{commit_of, is_ancestor};
+use crate::submodules::{GITLINK, Repository};
 
 /// All that a run with worktrees changed.
 pub struct RunDiff<'a> {
@@ -23,17 +26,18 @@ pub struct RunDiff<'a> {
 pub struct WorktreeDiff {
     pub name: String,
     pub repository: PathBuf,
-    /// Commits, or restore points for a part of the run.
+    /// What is compared: commits, or restore points for a part of the run.
     pub from: String,
     pub to: String,
     pub files: Vec<Change>,
-    /// With secrets masked. The other bytes are exact, so not yet fit for a terminal.
+    /// The patch, with secrets masked. The other bytes are exact, so not yet fit for a terminal.
     pub patch: Vec<u8>,
     /// What the patch does not show by itself, in words.
     pub note: Option<String>,
 }
 
-/// `None` if `target` means a change that lies wholly in the checkout. With no `names`, every worktree is shown.
+/// The change of the run that `target` means. `None` if it means a change that lies wholly in the checkout.
+/// With no `names`, every worktree is shown.
 pub fn diff_with_worktrees<'a>(
     timeline: &'a Timeline,
     machine: &Machine,
@@ -61,7 +65,8 @@ pub fn diff_with_worktrees<'a>(
     Ok(Some(RunDiff { run, in_checkout, worktrees }))
 }
 
-/// With `merges_once`, a worktree is left out if the patch of another holds all its work.
+/// The whole work of each worktree. With `merges_once`, a worktree is left out if the patch of another holds
+/// all its work.
 fn wholes(
     machine: &Machine,
     user: &dyn User,
@@ -88,7 +93,8 @@ fn wholes(
             if merges_once && is_shown_by(&git, &diff, diffs.iter().chain(&all))? {
                 continue;
             }
-            fill_in(&git, &mut diff, only)?;
+            let commits = [diff.from.clone(), diff.to.clone()];
+            fill_in(Repository::top(&git, &repository), &commits, only, &mut diff)?;
             diff.patch = masked(broker.masker(), &diff.patch);
             all.push(diff);
         }
@@ -116,17 +122,27 @@ fn range(
         [_] => Some(format!("this includes what has changed on {branch} since the run")),
         _ => Some(format!("this leaves out your own commits on {branch}")),
     };
-    // What a merge or a rebase brought in from the user's branch is not the run's work.
+    let mut notes = Vec::from_iter(note);
     let mut from = worktree.base.clone();
-    if let Some(target) = &worktree.target
-        && let Some(target) = commit_of(git, &format!("refs/heads/{target}"))?
-        && let Some(shared) = git.call(&["merge-base", &target, &to]).answer()?
-        && shared != to
-        && !run.commits.iter().any(|commit| commit.id == shared)
-        && is_ancestor(git, &from, &shared)?
+    if let Some(name) = &worktree.target
+        && let Some(target) = commit_of(git, &format!("refs/heads/{name}"))?
     {
-        from = shared;
+        if let Some(base) = dropped_base(git, run, &worktree.repository, &to, &target)? {
+            notes.push(format!(
+                "the work rests on commits that {name} no longer has, and this leaves them out: \
+                 git log {name}..{base:.12}"
+            ));
+        }
+        // What a merge or a rebase brought in from the user's branch is not the run's work.
+        if let Some(shared) = git.call(&["merge-base", &target, &to]).answer()?
+            && shared != to
+            && !run.commits.iter().any(|commit| commit.id == shared)
+            && (is_ancestor(git, &from, &shared)? || !is_ancestor(git, &from, &to)?)
+        {
+            from = shared;
+        }
     }
+    let note = (!notes.is_empty()).then(|| notes.join("; "));
     let (name, repository) = (worktree.name.clone(), worktree.repository.clone());
     Ok(WorktreeDiff { name, repository, from, to, files: Vec::new(), patch: Vec::new(), note })
 }
@@ -144,28 +160,49 @@ fn is_shown_by<'a>(
     Ok(false)
 }
 
-fn fill_in(git: &OwnGit, diff: &mut WorktreeDiff, only: &Paths) -> Result<(), BrokerError> {
-    let compare = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none", &diff.from, &diff.to];
-    let listed = git.call(&[&compare[..], &["-z", "--name-status", "--"]].concat()).paths()?;
-    for [status, path] in listed.as_chunks().0.iter().filter(|[_, path]| only.hold(path)) {
-        let kind = match status.to_str() {
-            Some("A") => ChangeKind::Added,
-            Some("D") => ChangeKind::Deleted,
-            _ => ChangeKind::Modified,
+/// Adds the files that differ between two commits of a repository, and their patch. A submodule is looked into
+/// if `only` names paths in it.
+fn fill_in(
+    repository: Repository,
+    [from, to]: &[String; 2],
+    only: &Paths,
+    diff: &mut WorktreeDiff,
+) -> Result<(), BrokerError> {
+    let compare = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none", from, to];
+    let listed = repository.call(&[&compare[..], &["-z", "--raw", "--"]].concat()).paths()?;
+    let mut asked_for = BTreeSet::new();
+    for [fields, relative] in listed.as_chunks().0 {
+        let path = repository.at.join(relative);
+        let fields = fields.to_string_lossy();
+        let [old_mode, new_mode, old, new, status] = *Vec::from_iter(fields.split([':', ' ']).skip(1)) else {
+            continue;
         };
-        diff.files.push(Change { path: path.clone(), kind });
+        if let Some(top) = relative.ancestors().filter(|part| only.hold(&repository.at.join(part))).last() {
+            asked_for.insert(Path::new(".").join(top).to_string_lossy().into_owned());
+            let kind = match status {
+                "A" => ChangeKind::Added,
+                "D" => ChangeKind::Deleted,
+                _ => ChangeKind::Modified,
+            };
+            diff.files.push(Change { path, kind });
+        } else if [old_mode, new_mode] == [GITLINK; 2] && only.lie_in(&path) {
+            let submodule = Repository { at: &path, ..repository };
+            if submodule.is_checked_out() {
+                fill_in(submodule, &[old.to_owned(), new.to_owned()], only, diff)?;
+            }
+        }
     }
-    if diff.files.is_empty() {
+    if asked_for.is_empty() {
         return Ok(());
     }
-    let asked_for = |file: &Change| {
-        let top = file.path.ancestors().filter(|path| only.hold(path)).last();
-        top.filter(|top| *top != Path::new("")).map(|top| top.to_string_lossy().into_owned())
-    };
-    let paths = BTreeSet::from_iter(diff.files.iter().filter_map(asked_for));
-    let patch = compare.into_iter().chain(["-p", "--no-ext-diff", "--no-textconv", "--submodule=diff", "--"]);
-    let call = git.call(&Vec::from_iter(patch.chain(paths.iter().map(String::as_str))));
-    diff.patch = call.output()?.checked()?.bytes()?;
+    let folder = repository.at.join("");
+    let prefixes =
+        [format!("--src-prefix=a/{}", folder.display()), format!("--dst-prefix=b/{}", folder.display())];
+    let mut args = compare.to_vec();
+    args.extend(prefixes.iter().map(String::as_str));
+    args.extend(["-p", "--no-ext-diff", "--no-textconv", "--submodule=diff", "--"]);
+    args.extend(asked_for.iter().map(String::as_str));
+    diff.patch.extend(repository.call(&args).output()?.checked()?.bytes()?);
     Ok(())
 }
 

@@ -1,8 +1,12 @@
-use std::io;
+//! What can go wrong in making, collecting, merging or removing a checkout.
 
-use hobble_broker::BrokerError;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::{BrokerError, name_some};
 use hobble_history::HistoryError;
 use hobble_journal::JournalError;
+use hobble_policy::printable_line;
 use hobble_workspace::{StoreError, WorkspaceError};
 
 /// Whatever an agent could have chosen in these texts has been made printable.
@@ -76,4 +80,9 @@ pub enum CheckoutError {
     Broker(#[from] BrokerError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// Some of `paths`, fit for a message.
+pub fn named(paths: &[PathBuf]) -> String {
+    printable_line(&name_some(paths, Path::new("")))
 }

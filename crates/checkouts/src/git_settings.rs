@@ -6,15 +6,15 @@ use std::path::Path;
 
 use hobble_broker::{GitSettings, OwnGit, git_setting_text};
 
-use super::CheckoutError;
+use crate::CheckoutError;
 
-/// These say how the user's own git folder is laid out.
+/// The settings that say how the user's own git folder is laid out.
 const LAYOUT: [&str; 5] =
     ["core.bare", "core.repositoryformatversion", "core.worktree", "extensions.", "lfs.storage"];
 const FILES: [&str; 3] = ["info/attributes", "info/exclude", "info/sparse-checkout"];
 
-/// From the user's repository `at` that path to `git_folder`, which no agent has seen yet.
-pub(super) fn carry(users: &OwnGit, at: &Path, git_folder: &Path) -> Result<(), CheckoutError> {
+/// Copies the settings of the user's repository `at` that path to `git_folder`, which no agent has seen yet.
+pub(crate) fn carry(users: &OwnGit, at: &Path, git_folder: &Path) -> Result<(), CheckoutError> {
     let mut config = File::options().append(true).open(git_folder.join("config"))?;
     config.write_all(carried(&users.settings(at)?).as_bytes())?;
     for name in FILES {
@@ -38,8 +38,8 @@ fn carried(settings: &GitSettings) -> String {
     text
 }
 
-/// The checkout gets copies of the user's branches and tags, so that `git diff main` works. It gets no stash.
-pub(super) fn carry_refs(users: &OwnGit, git: &OwnGit) -> Result<(), CheckoutError> {
+/// Gives the checkout copies of the user's branches and tags, so that `git diff main` works. It gets no stash.
+pub(crate) fn carry_refs(users: &OwnGit, git: &OwnGit) -> Result<(), CheckoutError> {
     let format = "--format=%(refname) %(objectname) %(symref)";
     let refs = users.call(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"]).line()?;
     let mut creations = String::new();

@@ -1,8 +1,9 @@
-//! The one way from a run's worktrees onto a branch of the user's. The result is worked out before any file
-//! is touched, so a conflict leaves the checkout as it was.
+//! The one way from a run's worktrees onto a branch of the user's. The result is worked out and checked
+//! before any file is touched, so a refusal leaves the checkout as it was. Once a branch is touched, no
+//! signal stops the rest.
 
-mod choice;
 mod error;
+mod selection;
 mod submodules;
 
 use std::collections::BTreeSet;
@@ -11,19 +12,21 @@ use std::path::PathBuf;
 use hobble_broker::{Broker, End, Machine, Need, OwnGit, Start, Stop, User, with_run};
 use hobble_history::{Catalog, Run};
 use hobble_journal::Task;
-use hobble_policy::{Masked, printable_line};
+use hobble_policy::{Masked, printable, printable_line};
 use hobble_workspace::Workspace;
 use serde::Serialize;
 
-use super::branch::{self, Branches};
-use super::checkout::lacking_filters;
-use super::collect::is_checked_out;
-use super::message::merge_message;
-use super::submodules::Repository;
-use super::{CheckoutError, commit_of, exit, files_between, is_ancestor, named, uncommitted};
-pub use choice::last_to_integrate;
-use choice::{Choice, LeftOut, Taken};
+use crate::branch::{self, Branches};
+use crate::collect::is_checked_out;
+use crate::dropped::dropped_base;
+use crate::git::{commit_of, files_between, is_ancestor, uncommitted};
+use crate::make::lacking_filters;
+use crate::message::merge_message;
+use crate::submodules::Repository;
+use crate::{CheckoutError, exit, named};
 pub use error::IntegrateError;
+pub use selection::last_to_integrate;
+use selection::{LeftOut, Selection, Taken};
 use submodules::Move;
 
 /// The node of a build that merges the target branch.
@@ -31,13 +34,13 @@ const CATCH_UP: &str = "catch-up";
 
 #[derive(Default)]
 pub struct Integration {
-    /// With none, all whose work can be taken.
+    /// The worktrees to take. With none, it takes all whose work can be taken.
     pub worktrees: Vec<String>,
-    /// By default, the branch that the work started from.
+    /// The branch to merge into. By default it is the one that the work started from.
     pub into: Option<String>,
-    /// Then the branch gets exactly a commit that the run had.
+    /// Refuse a merge commit, so that the branch gets exactly a commit that the run had.
     pub fast_forward_only: bool,
-    /// Never work that was rejected at a gate.
+    /// Also take work that has not passed, but never work that was rejected at a gate.
     pub takes_unfinished: bool,
     /// Files that other tools act on unasked may change without a question.
     pub accepts_triggers: bool,
@@ -57,15 +60,15 @@ pub struct Integrated {
     pub from: String,
     pub to: String,
     pub worktrees: Vec<String>,
-    /// Those of them whose work has not passed.
+    /// The worktrees whose work has not passed.
     pub unfinished: Vec<String>,
     pub files: Vec<Masked>,
-    /// Those that it moves to another commit.
+    /// The submodules that it moves to another commit.
     pub submodules: Vec<Masked>,
     #[serde(skip)]
     moves: Vec<Move>,
     pub unchecked: Vec<Unchecked>,
-    /// Then `to` is a combination that no check of the run has seen.
+    /// Whether `to` is a combination that no check of the run has seen.
     pub is_new_merge: bool,
     pub is_checked_out: bool,
 }
@@ -88,21 +91,21 @@ pub fn integrate(
     stop: &Stop,
 ) -> Result<IntegrationReport, IntegrateError> {
     let _exit = exit::defer();
-    let choice = Choice::new(run, how)?;
+    let selection = Selection::new(run, how)?;
     let find = |root| Workspace::find(root, &machine.places).map_err(CheckoutError::from);
-    let repositories = choice.candidates.iter().map(|worktree| find(&worktree.repository));
+    let repositories = selection.candidates.iter().map(|worktree| find(&worktree.repository));
     let repositories = repositories.collect::<Result<BTreeSet<_>, _>>()?;
     let catalog = Catalog::open(&machine.places)?;
     repositories.iter().try_for_each(|repository| catalog.require_idle(repository, None))?;
     machine.settle_backend(Some(user), stop)?;
-    let directory = choice.candidates.first().map_or(&run.directory, |first| &first.repository);
+    let directory = selection.candidates.first().map_or(&run.directory, |first| &first.repository);
     let start = Start { directory, workspaces: Vec::from_iter(repositories), earlier: None };
     with_run(
         machine,
         user,
         start,
         |_| Task::Integrate { of: run.id.to_string() },
-        |broker| Ok((Integrator { broker, run, how, stop, choice }.all()?, End::Passed)),
+        |broker| Ok((Integrator { broker, run, how, stop, selection }.all()?, End::Passed)),
     )
 }
 
@@ -111,19 +114,19 @@ struct Integrator<'a> {
     run: &'a Run,
     how: &'a Integration,
     stop: &'a Stop,
-    choice: Choice<'a>,
+    selection: Selection<'a>,
 }
 
 impl<'a> Integrator<'a> {
     fn all(mut self) -> Result<IntegrationReport, IntegrateError> {
         let mut chosen = Vec::new();
-        let candidates = self.choice.candidates.clone();
+        let candidates = self.selection.candidates.clone();
         for root in BTreeSet::from_iter(candidates.iter().map(|worktree| &worktree.repository)) {
             let repository = Workspace::recorded(root);
             let git = self.broker.git(&repository)?;
             chosen.push((self.choose(&git, &repository)?, git, repository));
         }
-        self.choice.require_enough()?;
+        self.selection.require_enough()?;
         let mut branches = Vec::new();
         for (taken, git, repository) in chosen {
             for group in taken.chunk_by(|a, b| a.into == b.into) {
@@ -142,18 +145,18 @@ impl<'a> Integrator<'a> {
         for (plan, git) in ready {
             apply(plan, &git)?;
         }
-        Ok(IntegrationReport { branches, left_out: self.choice.left_out })
+        Ok(IntegrationReport { branches, left_out: self.selection.left_out })
     }
 
     /// The work for one repository, sorted by the branch that gets it.
     fn choose(&mut self, git: &OwnGit, repository: &Workspace) -> Result<Vec<Taken<'a>>, IntegrateError> {
         let (branches, current, mut taken) =
             (Branches::read(git, self.run)?, current_branch(git)?, Vec::new());
-        for worktree in self.choice.candidates.clone() {
+        for worktree in self.selection.candidates.clone() {
             if worktree.repository == repository.root() {
                 let into = self.how.into.as_ref().or(worktree.target.as_ref()).or(current.as_ref());
                 let into = into.ok_or(IntegrateError::NoTarget)?;
-                taken.extend(self.choice.take(
+                taken.extend(self.selection.take(
                     git,
                     &branches,
                     worktree,
@@ -174,11 +177,15 @@ impl<'a> Integrator<'a> {
         work: &[Taken],
     ) -> Result<Integrated, IntegrateError> {
         let (full, from) = (format!("refs/heads/{branch}"), tip_of(git, branch)?);
+        for taken in work {
+            self.require_own_commits(git, taken, &from)?;
+        }
         let (to, is_new_merge) = self.combine(git, branch, &from, work)?;
         let top = Repository::top(git, repository);
         let (mut files, moves) = (files_between(git, &from, &to)?, submodules::moves(top, &from, &to, 0)?);
         let is_here = current_branch(git)?.as_deref() == Some(branch);
         if from != to {
+            self.selection.require_other_files(git, repository.root(), &to)?;
             let is_rebased = |file| git.read(file).map(|name| name.trim_ascii() == full.as_bytes());
             if !is_here && is_checked_out(git, &full)?
                 || is_rebased("rebase-merge/head-name")?
@@ -208,7 +215,7 @@ impl<'a> Integrator<'a> {
             branch: branch.to_owned(),
             from,
             to,
-            unfinished: worktrees.iter().filter(|name| !self.choice.has_passed(name)).cloned().collect(),
+            unfinished: worktrees.iter().filter(|name| !self.selection.has_passed(name)).cloned().collect(),
             worktrees,
             files: files.iter().map(|file| self.broker.masker().mask(&file.to_string_lossy())).collect(),
             submodules: moves
@@ -222,7 +229,25 @@ impl<'a> Integrator<'a> {
         })
     }
 
-    /// `None` if the branch is as the run left it, or the commit `from` has all that differs.
+    /// Fails if the work would bring along commits of the user's that their branch, at `from`, does not have.
+    fn require_own_commits(&self, git: &OwnGit, taken: &Taken, from: &str) -> Result<(), IntegrateError> {
+        for tip in &taken.tips {
+            if let Some(base) = dropped_base(git, self.run, &taken.worktree.repository, tip, from)? {
+                let listed = git.call(&["rev-list", "--oneline", "-20", base, "--not", from, "--"]).line()?;
+                let listed = printable(&self.broker.masker().mask(&listed));
+                return Err(IntegrateError::DroppedCommits {
+                    into: printable_line(&taken.into),
+                    commits: listed.lines().map(|line| format!("\n  {line}")).collect(),
+                    base: base.to_owned(),
+                    branch: branch::name(self.run, &taken.worktree.name),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The commits on a worktree's branch that no check has seen. `None` if the branch is as the run left it,
+    /// or the commit `from` has all that differs.
     fn unchecked(
         &self,
         git: &OwnGit,
@@ -301,7 +326,8 @@ impl<'a> Integrator<'a> {
         Ok((result, is_new))
     }
 
-    /// A commit can hold such a file although no command could write it.
+    /// Asks before files change that other tools act on. A commit can hold such a file although no command
+    /// could write it.
     fn check_triggers(
         &self,
         repository: &Workspace,
@@ -343,13 +369,23 @@ fn is_build(run: &Run) -> bool {
         && run.nodes.named(CATCH_UP).is_some()
 }
 
-/// Whether git in a sandbox can write these files, and lose nothing.
+/// Fails unless git in a sandbox can write these files and lose nothing. The user's other edits stay as they are.
 fn check_checkout(git: &OwnGit, files: &[PathBuf], work: &[Taken]) -> Result<(), IntegrateError> {
-    let mut at_risk = uncommitted(git, "--untracked-files=no")?;
-    let changed = BTreeSet::from_iter(files);
+    for (head, what) in
+        [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")]
+    {
+        if commit_of(git, head)?.is_some() {
+            return Err(IntegrateError::UnderWay(what));
+        }
+    }
+    if !git.read("rebase-apply/next")?.is_empty() {
+        return Err(IntegrateError::UnderWay("`git am`"));
+    }
+    let changed = BTreeSet::from_iter(files.iter().map(PathBuf::as_path));
+    let with_folders = BTreeSet::from_iter(files.iter().flat_map(|file| file.ancestors()));
+    let mut at_risk = uncommitted(git, "--untracked-files=all")?;
     at_risk
-        .extend(uncommitted(git, "--untracked-files=all")?.into_iter().filter(|file| changed.contains(file)));
-    at_risk.sort();
+        .retain(|path| with_folders.contains(&**path) || path.ancestors().any(|part| changed.contains(part)));
     at_risk.dedup();
     if !at_risk.is_empty() {
         return Err(IntegrateError::Uncommitted(named(&at_risk)));

@@ -9,8 +9,8 @@ use hobble_journal::{Journal, JournalError, RunId, Runs, Worktree};
 use hobble_workspace::Workspace;
 use serde::Serialize;
 
-use super::{Checkouts, Leftovers, Source, WorktreeKind, WorktreeSpec, checkout_of};
-use crate::{CheckoutError, exit};
+use crate::worktrees::checkout_of;
+use crate::{CheckoutError, Checkouts, Leftovers, Source, WorktreeKind, WorktreeSpec, exit};
 
 #[derive(Default, Serialize)]
 pub struct KeptCheckouts {
@@ -19,8 +19,8 @@ pub struct KeptCheckouts {
     pub unfinished_runs: BTreeSet<RunId>,
 }
 
-/// Of the runs that have ended in these projects. What happens is added to each run's own journal, so that
-/// it can still be resumed and integrated.
+/// Removes the checkouts of the runs that have ended in these projects. `stop` counts between runs. What
+/// happens is added to each run's own journal, so that it can still be resumed and integrated.
 pub fn remove_kept_checkouts(
     machine: &Machine,
     user: &dyn User,
@@ -59,7 +59,8 @@ pub fn remove_kept_checkouts(
     Ok(found)
 }
 
-/// A checkout whose repository is gone has nowhere to leave its work, and stays.
+/// A run's kept checkouts in these projects. One whose repository is gone has nowhere to leave its work, and
+/// stays.
 fn kept<'a>(run: &'a Run, projects: &'a [Workspace]) -> impl Iterator<Item = &'a Worktree> {
     run.worktrees.values().filter(|record| {
         let is_chosen = projects.iter().any(|project| project.root() == record.repository);
@@ -67,7 +68,8 @@ fn kept<'a>(run: &'a Run, projects: &'a [Workspace]) -> impl Iterator<Item = &'a
     })
 }
 
-/// As much of it as its end needs. Only the folder of a worktree with a branch has the worktree's bare name.
+/// As much of a worktree's spec as its removal needs. Only the folder of a worktree with a branch has the
+/// worktree's bare name.
 fn spec(record: &Worktree) -> WorktreeSpec {
     let has_branch = record.folder.as_ref().is_some_and(|folder| folder.ends_with(&record.name));
     WorktreeSpec {

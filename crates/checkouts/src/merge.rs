@@ -1,4 +1,5 @@
-//! One worktree's work into another.
+//! Merging one worktree's work into another. A conflict is either resolved and committed, or taken back, so
+//! no marker reaches a branch.
 
 use std::path::PathBuf;
 
@@ -8,9 +9,10 @@ use hobble_journal::Moment;
 use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
-use super::message::merge_message;
-use super::submodules::Repository;
-use super::{CheckoutError, Checkouts, commit_of, files_between, is_ancestor, named};
+use crate::git::{commit_of, files_between, is_ancestor};
+use crate::message::merge_message;
+use crate::submodules::Repository;
+use crate::{CheckoutError, Checkouts, named};
 
 /// A merge that has stopped half-way, with git's markers in the files.
 pub struct Conflict {
@@ -24,7 +26,7 @@ pub struct Conflict {
 }
 
 impl Conflict {
-    /// For the end of an agent's prompt.
+    /// How to resolve the conflict, for the end of an agent's prompt.
     pub fn instructions(&self) -> String {
         let list =
             |files: &[PathBuf]| String::from_iter(files.iter().map(|file| format!("\n- {}", file.display())));
@@ -47,7 +49,8 @@ impl Conflict {
 }
 
 impl Checkouts<'_> {
-    /// First commits what `into` has not. A conflict is then either concluded or abandoned.
+    /// Commits what `into` has not, and merges `from` into it. A conflict must then be concluded or
+    /// abandoned.
     pub fn merge(
         &self,
         into: &str,
@@ -58,7 +61,7 @@ impl Checkouts<'_> {
         let workspace = self.enter(into, stop)?;
         let source = match from {
             TARGET => self.target_now(into)?,
-            _ => self.collected(from)?.map(|source| source.commit),
+            _ => self.work_to_build_on(from)?.map(|source| source.commit),
         };
         let Some(commit) = source else { return Ok(None) };
         if from != TARGET {
@@ -81,9 +84,9 @@ impl Checkouts<'_> {
             return Err(CheckoutError::NeedsUsersGit { files: named(&secret), why, commits: commit });
         }
         git.call(&["reset", "-q", &own.commit, "--"]).run()?;
-        let message = match own.target.as_ref().filter(|_| from == TARGET) {
-            Some(branch) => format!("Merge branch '{branch}'"),
-            None => merge_message(&self.task, from),
+        let message = match &own.target {
+            Some(branch) if from == TARGET => format!("Merge branch '{branch}'"),
+            _ => merge_message(&self.task, from),
         };
         let merged = git.call(&["merge", "-q", "--ff", "--no-edit", "-m", &message, &commit]).output()?;
         Repository::top(&git, &workspace).reset_submodules()?;
@@ -121,7 +124,7 @@ impl Checkouts<'_> {
         Ok(source.update(workspace, &folders)?)
     }
 
-    /// `None` for a worktree that started from no branch.
+    /// The commit that a worktree's target branch is at now. `None` if it started from no branch.
     fn target_now(&self, name: &str) -> Result<Option<String>, CheckoutError> {
         let (spec, state) = self.spec(name)?;
         let Some(branch) = state.record.as_ref().and_then(|record| record.target.as_ref()) else {
@@ -149,7 +152,8 @@ impl Checkouts<'_> {
         is_merged.then_some(()).ok_or_else(|| CheckoutError::GivenUp(conflict.from.clone()))
     }
 
-    /// So that no marker reaches the worktree's branch. A restore point holds what an agent tried.
+    /// Takes the merge back, so that no marker reaches the worktree's branch. A restore point holds what an
+    /// agent tried.
     pub fn abandon(&self, conflict: &Conflict) -> Result<(), CheckoutError> {
         let _turn = self.spec(&conflict.into)?;
         abandon(&self.broker.git_for_checkout(&conflict.workspace)?, &conflict.workspace)

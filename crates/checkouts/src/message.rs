@@ -9,13 +9,13 @@ const MAX_SUBJECT_CHARS: usize = 72;
 /// A goal may be a whole document.
 const MAX_BODY_CHARS: usize = 4000;
 
-/// For a commit of the work that `task` did in `worktree`.
-pub(super) fn commit_message(task: &Task, worktree: &str) -> String {
+/// The message for a commit of the work that `task` did in `worktree`.
+pub(crate) fn commit_message(task: &Task, worktree: &str) -> String {
     message("", &purpose(task, worktree))
 }
 
-/// For a commit that merges that work.
-pub(super) fn merge_message(task: &Task, worktree: &str) -> String {
+/// The message for a commit that merges that work.
+pub(crate) fn merge_message(task: &Task, worktree: &str) -> String {
     message("Merge: ", &purpose(task, worktree))
 }
 
@@ -32,15 +32,16 @@ fn message(prefix: &str, goal: &str) -> String {
     let line = if words.is_empty() { "Add the work".to_owned() } else { words.join(" ") };
     let room = MAX_SUBJECT_CHARS - prefix.len();
     let sentence = line.split_once(". ").map_or(&*line, |(first, _)| first);
-    let (subject, body) = match line.chars().count() <= room {
-        true => (line.strip_suffix('.').filter(|line| !line.ends_with('.')).unwrap_or(&line).into(), rest),
-        false => (shortened(sentence, room), &*goal),
+    let (subject, body) = if line.chars().count() <= room {
+        (line.strip_suffix('.').filter(|line| !line.ends_with('.')).unwrap_or(&line).into(), rest)
+    } else {
+        (shortened(sentence, room), &*goal)
     };
     let body = shortened(body.trim(), MAX_BODY_CHARS);
     format!("{prefix}{subject}\n\n{body}").trim_end().to_owned()
 }
 
-/// At the end of a word, if there is one.
+/// Cuts `text` to `chars`, at the end of a word, if there is one.
 fn shortened(text: &str, chars: usize) -> String {
     if text.chars().count() <= chars {
         return text.to_owned();

@@ -9,9 +9,11 @@ use hobble_journal::Worktree;
 use hobble_policy::printable_line;
 use hobble_workspace::{Workspace, remove_tree};
 
-use super::collect::{keep, send};
-use super::submodules::Repository;
-use super::{CheckoutError, Checkouts, WorktreeKind, checkout_of, exit, named, notes_of};
+use crate::collect::{keep, send};
+use crate::notes::notes_of;
+use crate::submodules::Repository;
+use crate::worktrees::checkout_of;
+use crate::{CheckoutError, Checkouts, WorktreeKind, exit, named};
 
 /// What becomes of a checkout with files that no ref can hold, such as ignored ones.
 #[derive(Clone, Copy)]
@@ -26,8 +28,9 @@ impl Checkouts<'_> {
         self.finish_as(has_passed.then_some(Leftovers::Keep))
     }
 
-    /// With `None`, only the copies that can be made again are removed.
-    pub(super) fn finish_as(&self, removal: Option<Leftovers>) -> Result<(), CheckoutError> {
+    /// Collects every worktree, and removes the checkouts. With `None`, only the copies that can be made
+    /// again are removed.
+    pub(crate) fn finish_as(&self, removal: Option<Leftovers>) -> Result<(), CheckoutError> {
         for (name, (spec, ..)) in &self.worktrees {
             let may_be_needed =
                 spec.kind == WorktreeKind::Branch || spec.kind == WorktreeKind::Throwaway && spec.is_shared;
@@ -84,7 +87,9 @@ impl Checkouts<'_> {
                 |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(&format!("{name}@"));
             folders.extend(fs::read_dir(&self.folder)?.flatten().filter(is_its).map(|entry| entry.path()));
         }
-        std::mem::take(&mut state.open).iter().for_each(|open| self.broker.close_lane(open));
+        for open in std::mem::take(&mut state.open) {
+            self.broker.close_lane(&open);
+        }
         for folder in &folders {
             self.remove_checkout(&spec.repository, folder)?;
         }
@@ -92,13 +97,13 @@ impl Checkouts<'_> {
         Ok(users.call(&["update-ref", "--no-deref", "-d", &self.pin(name, "base")]).run()?)
     }
 
-    /// Its copies of the project's dependencies are kept for the next checkout.
-    pub(super) fn remove_checkout(&self, project: &Workspace, folder: &Path) -> io::Result<()> {
+    /// Removes a checkout. Its copies of the project's dependencies are kept for the next checkout.
+    pub(crate) fn remove_checkout(&self, project: &Workspace, folder: &Path) -> io::Result<()> {
         self.keep_dependencies(project, &Workspace::recorded(folder));
         remove(folder)
     }
 
-    /// Commits on the worktree's other branches, on its tags and in its stash.
+    /// Keeps the commits on the worktree's other branches, on its tags and in its stash.
     fn keep_side_work(&self, git: Repository, users: Repository, name: &str) -> Result<(), CheckoutError> {
         let list = ["for-each-ref", "--format=%(objectname)"];
         let known = users.call(&list).line()?;
@@ -124,8 +129,9 @@ impl Checkouts<'_> {
     }
 }
 
-/// It is renamed first, so that half a checkout is never taken for one in which files were deleted.
-pub(super) fn remove(folder: &Path) -> io::Result<()> {
+/// Deletes a checkout and its notes. It is renamed first, so that half a checkout is never taken for one in
+/// which files were deleted.
+pub(crate) fn remove(folder: &Path) -> io::Result<()> {
     if folder.exists() {
         let aside = folder.with_file_name(format!(".{}", hobble_policy::random_name()?));
         fs::rename(folder, &aside)?;

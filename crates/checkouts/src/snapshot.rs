@@ -6,36 +6,37 @@ use hobble_broker::OwnGit;
 use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
-use super::submodules::GITLINK;
-use super::{CheckoutError, list_others, nul_separated};
+use crate::CheckoutError;
+use crate::git::{list_others, nul_separated};
+use crate::submodules::GITLINK;
 
-/// Of one repository, with those of its submodules.
-pub(super) struct Snapshot {
-    /// Relative to the checkout.
-    pub(super) at: PathBuf,
-    /// Has all that `commit` does.
-    pub(super) index: String,
-    pub(super) head: String,
+/// The snapshot of one repository, with those of its submodules.
+pub(crate) struct Snapshot {
+    /// The repository's path, relative to the checkout.
+    pub(crate) at: PathBuf,
+    /// A scratch index, which has all that `commit` does.
+    pub(crate) index: String,
+    pub(crate) head: String,
     /// `head`, or a commit on top of it with what was not committed.
-    pub(super) commit: String,
+    pub(crate) commit: String,
     /// What git said of files that it could not add.
-    pub(super) complaint: Option<String>,
-    pub(super) why_unsigned: Option<String>,
+    pub(crate) complaint: Option<String>,
+    pub(crate) why_unsigned: Option<String>,
     /// What lies in the folders of submodules that are not checked out, where git does not look.
-    pub(super) overlooked: Vec<PathBuf>,
+    pub(crate) overlooked: Vec<PathBuf>,
     submodules: Vec<Snapshot>,
 }
 
-pub(super) struct Snapshots<'a> {
-    pub(super) git: &'a OwnGit,
-    pub(super) workspace: &'a Workspace,
-    pub(super) message: &'a str,
+pub(crate) struct Snapshots<'a> {
+    pub(crate) git: &'a OwnGit,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) message: &'a str,
 }
 
 impl Snapshots<'_> {
-    /// `last` is the commit of the snapshot before, which is given again if nothing has changed. `last_head`
-    /// stands in for a `HEAD` that names no commit.
-    pub(super) fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot, CheckoutError> {
+    /// Takes the snapshot of the repository `at` that path. `last` is the commit of the snapshot before,
+    /// which is given again if nothing has changed. `last_head` stands in for a `HEAD` that names no commit.
+    pub(crate) fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot, CheckoutError> {
         let (git, index) = (self.git, self.git.copy_index(at)?);
         let call = |args: &[&str]| git.call(args).within(at).with_index(&index);
         let resolve = |name: &str| call(&["rev-parse", "-q", "--verify", name]).answer();
@@ -140,7 +141,7 @@ impl Snapshots<'_> {
 
 impl Snapshot {
     /// Itself, and then those of its submodules at any depth.
-    pub(super) fn all(&self) -> Vec<&Self> {
+    pub(crate) fn all(&self) -> Vec<&Self> {
         [self].into_iter().chain(self.submodules.iter().flat_map(Self::all)).collect()
     }
 }
@@ -155,7 +156,7 @@ struct IndexEntry {
 
 impl IndexEntry {
     fn parse(line: &Path) -> Option<Self> {
-        let (fields, path) = super::split_at_tab(line)?;
+        let (fields, path) = crate::git::split_at_tab(line)?;
         let mut fields = fields.split(' ').map(str::to_owned);
         Some(Self { tag: fields.next()?, mode: fields.next()?, id: fields.next()?, path })
     }

@@ -13,31 +13,33 @@ use hobble_broker::OwnGit;
 use hobble_policy::create_private_dir;
 use hobble_workspace::{Derived, Workspace, names_packages_of, remove_tree};
 
-use super::snapshot::Snapshot;
-use super::{CheckoutError, list_others, notes_of, read_paths, write_paths};
+use crate::CheckoutError;
+use crate::git::list_others;
+use crate::notes::{notes_of, read_paths, write_paths};
+use crate::snapshot::Snapshot;
 
-/// In a checkout's notes: the paths that it had once it was set up, and copies of the files that setup made.
+/// The notes with the paths that it had once it was set up, and copies of the files that setup made.
 const GIVEN: &str = "given";
 const ORIGINALS: &str = "originals";
-/// There too: the files that checks have written among packages, of which nobody has an original.
+/// The note with the files that checks have written among packages, of which nobody has an original.
 const LEFT_BY_CHECKS: &str = "left-by-checks";
-/// And while a check runs: the strays, and their paths.
+/// The notes that hold the strays and their paths while a check runs.
 const ASIDE: &str = "aside";
 const ASIDE_PATHS: &str = "aside-paths";
 
 #[derive(Default)]
-pub(super) struct Strays {
-    /// Each is a file, or a folder that holds only strays.
+pub(crate) struct Strays {
+    /// The topmost strays. Each is a file, or a folder that holds only strays.
     roots: Vec<PathBuf>,
     /// Those of `roots` that have an original, each with where that is.
     changed: Vec<(PathBuf, Workspace)>,
     /// Those of `roots` that lie among packages, and have none.
     among_packages: BTreeSet<PathBuf>,
-    /// Such files that an earlier check has left, which are no strays.
+    /// The files among packages that an earlier check has left, which are no strays.
     left_by_checks: Vec<PathBuf>,
-    pub(super) files: Vec<PathBuf>,
+    pub(crate) files: Vec<PathBuf>,
     /// The folders in which an installer has changed packages. These are no strays either.
-    pub(super) installed: Vec<PathBuf>,
+    pub(crate) installed: Vec<PathBuf>,
 }
 
 /// Paths in a checkout's notes, as they were at the moment when they were noted.
@@ -59,7 +61,7 @@ fn in_notes(checkout: &Workspace, name: &str) -> Workspace {
 }
 
 /// Notes what a checkout has once it is set up.
-pub(super) fn note_given(
+pub(crate) fn note_given(
     git: &OwnGit,
     checkout: &Workspace,
     project: &Workspace,
@@ -96,8 +98,9 @@ fn uncommitted_paths(git: &OwnGit, snapshot: &Snapshot) -> Result<Vec<PathBuf>, 
 }
 
 impl Strays {
-    /// `changed` are the files in which the snapshot differs from the checkout's start.
-    pub(super) fn find(
+    /// Finds a checkout's strays. `changed` are the files in which the snapshot differs from the checkout's
+    /// start.
+    pub(crate) fn find(
         git: &OwnGit,
         checkout: &Workspace,
         project: &Workspace,
@@ -127,8 +130,9 @@ impl Strays {
         Ok(search.found)
     }
 
-    /// Until [`put_back`], which may be after a crash. An original takes its copy's place.
-    pub(super) fn set_aside(&self, checkout: &Workspace) -> io::Result<()> {
+    /// Moves the strays out of the checkout until [`put_back`], which may be after a crash. An original takes
+    /// its copy's place.
+    pub(crate) fn set_aside(&self, checkout: &Workspace) -> io::Result<()> {
         let aside = in_notes(checkout, ASIDE);
         create_private_dir(aside.root())?;
         write_paths(&notes_of(checkout).join(ASIDE_PATHS), &self.roots)?;
@@ -136,9 +140,9 @@ impl Strays {
         self.changed.iter().try_for_each(|(path, source)| source.copy_to(checkout, path))
     }
 
-    /// For those that a check has made, with the agent's `set_aside`. A file among packages may be one that setup
-    /// installed, so it stays.
-    pub(super) fn remove(&self, checkout: &Workspace, set_aside: &Self) -> io::Result<()> {
+    /// Removes the strays that a check made while the agent's were `set_aside`. A file among packages may be
+    /// one that setup installed, so it stays.
+    pub(crate) fn remove(&self, checkout: &Workspace, set_aside: &Self) -> io::Result<()> {
         for path in self.roots.iter().filter(|path| !self.among_packages.contains(*path)) {
             checkout.remove(path)?;
         }
@@ -149,7 +153,7 @@ impl Strays {
 }
 
 /// Returns what [`Strays::set_aside`] has taken, if anything.
-pub(super) fn put_back(checkout: &Workspace) -> io::Result<()> {
+pub(crate) fn put_back(checkout: &Workspace) -> io::Result<()> {
     let (list, aside) = (notes_of(checkout).join(ASIDE_PATHS), in_notes(checkout, ASIDE));
     if !list.exists() {
         return Ok(());

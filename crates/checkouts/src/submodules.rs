@@ -5,41 +5,42 @@ use std::path::{Path, PathBuf};
 use hobble_broker::OwnGit;
 use hobble_workspace::Workspace;
 
-use super::collect::{keep, send};
-use super::{CheckoutError, Checkouts, named, split_at_tab};
+use crate::collect::{keep, send};
+use crate::git::split_at_tab;
+use crate::{CheckoutError, Checkouts, named};
 
 /// The mode of a submodule's entry in a tree or an index.
-pub(super) const GITLINK: &str = "160000";
-pub(super) const MAX_DEPTH: usize = 8;
+pub(crate) const GITLINK: &str = "160000";
+pub(crate) const MAX_DEPTH: usize = 8;
 
 /// A repository in a checkout: the checkout's own, or a submodule.
 #[derive(Clone, Copy)]
-pub(super) struct Repository<'a> {
-    pub(super) git: &'a OwnGit,
-    pub(super) workspace: &'a Workspace,
-    pub(super) at: &'a Path,
+pub(crate) struct Repository<'a> {
+    pub(crate) git: &'a OwnGit,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) at: &'a Path,
 }
 
 impl<'a> Repository<'a> {
-    pub(super) fn top(git: &'a OwnGit, workspace: &'a Workspace) -> Self {
+    pub(crate) fn top(git: &'a OwnGit, workspace: &'a Workspace) -> Self {
         Self { git, workspace, at: "".as_ref() }
     }
 
-    pub(super) fn call(&self, args: &[&str]) -> hobble_broker::GitCall<'a> {
+    pub(crate) fn call(&self, args: &[&str]) -> hobble_broker::GitCall<'a> {
         self.git.call(args).within(self.at)
     }
 
-    pub(super) fn is_checked_out(&self) -> bool {
+    pub(crate) fn is_checked_out(&self) -> bool {
         self.workspace.has(&self.at.join(".git"))
     }
 
-    pub(super) fn has(&self, commit: &str) -> Result<bool, CheckoutError> {
+    pub(crate) fn has(&self, commit: &str) -> Result<bool, CheckoutError> {
         Ok(self.is_checked_out()
             && self.call(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).output()?.exit == 0)
     }
 
     /// Checks out in each submodule the commit that the index names, over whatever is there.
-    pub(super) fn reset_submodules(&self) -> Result<(), CheckoutError> {
+    pub(crate) fn reset_submodules(&self) -> Result<(), CheckoutError> {
         for entry in self.call(&["ls-files", "-z", "--stage"]).paths()? {
             let Some((fields, path)) = split_at_tab(&entry) else { continue };
             let [GITLINK, id, "0"] = *Vec::from_iter(fields.split(' ')) else { continue };
@@ -59,7 +60,7 @@ impl<'a> Repository<'a> {
 impl Checkouts<'_> {
     /// Gives the user every commit that the new part of `commit`'s history names in a submodule. It goes to
     /// their checkout of that submodule, or else to `users` itself, and a ref keeps it.
-    pub(super) fn send_submodules(
+    pub(crate) fn send_submodules(
         &self,
         name: &str,
         own: Repository,
@@ -104,7 +105,7 @@ impl Checkouts<'_> {
 }
 
 /// Each commit that a change puts at a path, from what `git diff-tree --raw -z` prints.
-pub(super) fn gitlinks(changes: &[PathBuf]) -> impl Iterator<Item = (&str, &PathBuf)> {
+pub(crate) fn gitlinks(changes: &[PathBuf]) -> impl Iterator<Item = (&str, &PathBuf)> {
     changes.as_chunks().0.iter().filter_map(|[fields, path]| {
         // A colon for each parent, then the modes and the ids, each ending with the result's.
         let fields = fields.to_str()?;

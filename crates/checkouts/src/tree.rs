@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 
 use hobble_broker::OwnGit;
 
-use super::{CheckoutError, Checkouts};
+use crate::{CheckoutError, Checkouts};
 
 pub struct Tree {
     git: OwnGit,
@@ -12,7 +12,7 @@ pub struct Tree {
 }
 
 impl Checkouts<'_> {
-    /// Of a worktree that has been entered.
+    /// The commit of a worktree that has been entered.
     pub fn commit(&self, name: &str) -> Result<String, CheckoutError> {
         let commit = self.spec(name)?.1.record.as_ref().map(|record| record.commit.clone());
         commit.ok_or_else(|| CheckoutError::Unknown(name.to_owned()))
@@ -29,7 +29,8 @@ impl Checkouts<'_> {
 }
 
 impl Tree {
-    /// A secret file counts as missing, or a citation could test a guess at its content.
+    /// The content of a file. A secret file counts as missing, or a citation could test a guess at its
+    /// content.
     pub fn file(&self, path: &str) -> Result<Option<String>, CheckoutError> {
         let relative = Path::new(path.strip_prefix("./").unwrap_or(path));
         let is_plain = relative.components().all(|part| matches!(part, Component::Normal(_)));

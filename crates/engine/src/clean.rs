@@ -22,7 +22,7 @@ pub enum Prune {
     All,
 }
 
-/// In bytes on disk.
+/// The space that hobble takes, in bytes on disk.
 #[derive(Serialize)]
 pub struct Space {
     pub projects: Vec<ProjectSpace>,
@@ -44,7 +44,7 @@ pub struct ProjectSpace {
 #[derive(Default, Serialize)]
 pub struct Cleaned {
     pub pruned_points: usize,
-    /// Their points and their projects' caches were left.
+    /// The runs that are still working, whose points and whose projects' caches were left.
     pub working_runs: Vec<RunId>,
 }
 
@@ -70,7 +70,7 @@ impl Space {
     }
 }
 
-/// The stores come last, since pruning needs a little free space.
+/// Frees space in these projects. The stores come last, since pruning needs a little free space.
 pub fn clean(
     machine: &Machine,
     projects: &[Workspace],
@@ -120,7 +120,7 @@ fn remove_store(places: &Places, root: &Path) -> Result<(), EngineError> {
     fs::remove_dir_all(&path).map_err(|cause| EngineError::NotFreed { path, cause })
 }
 
-/// Follows no link. What cannot be read counts as nothing.
+/// A folder's size on disk. It follows no link. What cannot be read counts as nothing.
 fn size(root: &Path) -> u64 {
     let (mut bytes, mut folders) = (0, vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {

@@ -1,4 +1,5 @@
-//! From a runtime's name to the runtime.
+//! The runtimes that a graph needs. All are found and checked before its first node starts, so a missing
+//! login costs nothing.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -48,7 +49,7 @@ impl Clis {
     }
 }
 
-/// Spends nothing.
+/// Finds a runtime and checks that it is fit, without asking a model.
 pub fn find_one(
     machine: &Machine,
     name: &RuntimeName,
@@ -68,13 +69,11 @@ pub fn find_one(
 }
 
 pub fn require_known(machine: &Machine, name: &RuntimeName) -> Result<(), EngineError> {
-    match machine.settings.runtimes().any(|known| known == *name) {
-        true => Ok(()),
-        false => Err(unknown(machine, name)),
-    }
+    if machine.settings.runtimes().any(|known| known == *name) { Ok(()) } else { Err(unknown(machine, name)) }
 }
 
-/// A graph file cannot tell which runtimes the user's settings define.
+/// Fails for a node that names an unknown runtime. The loader cannot tell which runtimes the user's settings
+/// define.
 pub fn require_known_runtimes(machine: &Machine, graph: &Graph) -> Result<(), EngineError> {
     graph.nodes().iter().try_for_each(|node| match node.work.agent() {
         Some((_, graph::Runtime::Cli(Some(name)))) => {

@@ -24,19 +24,19 @@ const VERSION: u32 = 1;
 const SOCKET: &str = "control";
 const TOKEN: &str = "control.token";
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Decision {
     pub question: QuestionId,
     pub answer: Answer,
-    /// With a no at a gate, it sends the work back.
+    /// The user's comment. With a no at a gate, it sends the work back.
     pub comment: String,
 }
 
 /// Why a decision was not taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub enum Refusal {
+pub enum DecisionError {
     #[error("the run has asked no such question\nhint: `hobble answer` lists the open ones")]
     NotOpen,
     #[error("that question has been answered already")]
@@ -73,10 +73,10 @@ struct Envelope {
     request: Request,
 }
 
-type ToGates<'a> = &'a (dyn Fn(Decision) -> Result<(), Refusal> + Sync);
+type ToGates<'a> = &'a (dyn Fn(Decision) -> Result<(), DecisionError> + Sync);
 
-pub fn no_gates(_: Decision) -> Result<(), Refusal> {
-    Err(Refusal::NotOpen)
+pub fn no_gates(_: Decision) -> Result<(), DecisionError> {
+    Err(DecisionError::NotOpen)
 }
 
 /// Takes requests for as long as `work` lasts.
@@ -103,7 +103,7 @@ pub fn serve<T>(
         }
         Request::Decide(decision) => match broker.answer(decision.question, decision.answer) {
             Ok(()) => Ok(()),
-            Err(NotTaken::NotOffered) => Err(Refusal::NotOffered),
+            Err(NotTaken::NotOffered) => Err(DecisionError::NotOffered),
             Err(NotTaken::NotOpen) => gates(decision),
         },
     };
@@ -116,11 +116,14 @@ pub fn serve<T>(
         let _hang_up_at_the_end = hang_up;
         work()
     });
-    [SOCKET, TOKEN].into_iter().for_each(|name| drop(fs::remove_file(path.join(name))));
+    for name in [SOCKET, TOKEN] {
+        let _ = fs::remove_file(path.join(name));
+    }
     result
 }
 
-/// With a pair of sockets, one of which is closed to end the listening.
+/// Opens the socket. Returns it with its token and a pair of sockets, one of which is closed to end the
+/// listening.
 fn listen(path: &Path) -> io::Result<(UnixListener, String, (UnixStream, UnixStream))> {
     let token = random_name()?;
     let mut file =
@@ -133,9 +136,10 @@ fn listen(path: &Path) -> io::Result<(UnixListener, String, (UnixStream, UnixStr
 
 /// A socket's path may have about 100 bytes, so the folder goes by its descriptor where that is possible.
 fn address(path: &Path, folder: &File) -> PathBuf {
-    match cfg!(target_os = "linux") {
-        true => format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into(),
-        false => path.join(SOCKET),
+    if cfg!(target_os = "linux") {
+        format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into()
+    } else {
+        path.join(SOCKET)
     }
 }
 
@@ -146,21 +150,26 @@ fn accept(listener: &UnixListener, over: &UnixStream) -> Option<UnixStream> {
     over.revents().is_empty().then(|| listener.accept().ok())?.map(|(stream, _)| stream)
 }
 
-fn reply(stream: UnixStream, token: &str, handle: &dyn Fn(Request) -> Result<(), Refusal>) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
+fn reply(
+    stream: UnixStream,
+    token: &str,
+    handle: &dyn Fn(Request) -> Result<(), DecisionError>,
+) -> io::Result<()> {
+    stream.set_read_timeout(Some(TIMEOUT))?;
     let text = io::read_to_string((&stream).take(MAX_REQUEST_BYTES))?;
     let envelope = serde_json::from_str::<Envelope>(&text).ok();
     let envelope = envelope.filter(|envelope| envelope.version == VERSION && envelope.token == token);
-    let result = envelope.map_or(Err(Refusal::Unreadable), |envelope| handle(envelope.request));
+    let result = envelope.map_or(Err(DecisionError::Unreadable), |envelope| handle(envelope.request));
     (&stream).write_all(&serde_json::to_vec(&result)?)
 }
 
-/// An error means that nobody listens in `folder`, as at the very start and end of an invocation.
-pub(crate) fn send(folder: &Path, request: Request) -> io::Result<Result<(), Refusal>> {
+/// Sends a request to a live run. An error means that nobody listens in `folder`, as at the very start and
+/// end of an invocation.
+pub(crate) fn send(folder: &Path, request: Request) -> io::Result<Result<(), DecisionError>> {
     let envelope = Envelope { version: VERSION, token: fs::read_to_string(folder.join(TOKEN))?, request };
     let bytes = serde_json::to_vec(&envelope)?;
     if bytes.len() as u64 > MAX_REQUEST_BYTES {
-        return Ok(Err(Refusal::Unreadable));
+        return Ok(Err(DecisionError::Unreadable));
     }
     let mut stream = UnixStream::connect(address(folder, &File::open(folder)?))?;
     stream.write_all(&bytes)?;

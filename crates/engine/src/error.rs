@@ -1,3 +1,5 @@
+//! What can keep a run from starting or going on. A node that fails is no error, and is in the journal.
+
 use std::io;
 use std::path::PathBuf;
 
@@ -25,10 +27,10 @@ pub enum EngineError {
     MistypedInput { given: String, likely: String },
     #[error(
         "this graph asks for more than your settings give: {}\nhint: read it, then run `hobble trust {}`",
-        wishes.join(", "),
+        loosenings.join(", "),
         file.display()
     )]
-    Untrusted { file: PathBuf, wishes: Vec<String> },
+    Untrusted { file: PathBuf, loosenings: Vec<String> },
     #[error("node `{node}`: {cause}")]
     Node { node: String, cause: Box<EngineError> },
     #[error("its folder {} cannot be used: {cause}", path.display())]
@@ -87,7 +89,7 @@ pub enum EngineError {
     OtherWorkspace(PathBuf),
     #[error("this run began in {}, which is gone\nhint: move the folder back, or start a new run", .0.display())]
     FolderGone(PathBuf),
-    #[error("a review's ledger cannot be read: {0}\nhint: give the node a new id, or start a new run")]
+    #[error("a review's findings cannot be read: {0}\nhint: give the node a new id, or start a new run")]
     Findings(serde_json::Error),
     #[error("this run has no node `{0}`\nhint: `hobble show` lists its nodes")]
     NoNode(String),
@@ -96,7 +98,7 @@ pub enum EngineError {
     #[error("run {0} does not respond\nhint: stop it with Ctrl-C in its terminal, then `hobble resume`")]
     NoResponse(RunId),
     #[error(transparent)]
-    Refused(#[from] crate::Refusal),
+    Refused(#[from] crate::DecisionError),
     #[error(transparent)]
     Tools(#[from] InvalidTool),
     #[error(transparent)]

@@ -9,11 +9,11 @@ use serde::Serialize;
 use crate::EngineError;
 use crate::findings::Findings;
 
-/// Its texts are agents' words.
+/// What a run's checks and reviews have shown. Its texts are agents' words.
 #[derive(Default, Serialize)]
 pub struct Evidence {
     pub runtimes: BTreeSet<String>,
-    /// The one that the last review saw.
+    /// The commit that the last review saw.
     pub commit: Option<String>,
     /// Commands that passed when they last ran.
     pub verified: Vec<String>,
@@ -21,18 +21,19 @@ pub struct Evidence {
     pub only_reviewed: Vec<String>,
     pub deferred: Vec<String>,
     pub blocking: Vec<String>,
-    pub setbacks: Setbacks,
+    #[serde(rename = "setbacks")]
+    pub failures: FailureCounts,
 }
 
 #[derive(Default, Serialize)]
-pub struct Setbacks {
+pub struct FailureCounts {
     pub infrastructure: usize,
     pub malformed: usize,
     pub bad_work: usize,
 }
 
 impl Evidence {
-    /// `None` unless the run's graph has a `review` node.
+    /// Gathers a run's evidence. `None` unless the run's graph has a `review` node.
     pub fn of(catalog: &Catalog, run: &Run) -> Result<Option<Self>, EngineError> {
         let Task::Graph(source) = &run.task else { return Ok(None) };
         let reviews =
@@ -41,16 +42,18 @@ impl Evidence {
             return Ok(None);
         }
         let mut all = Self::default();
-        all.setbacks.malformed =
+        all.failures.malformed =
             run.notices.iter().filter(|notice| notice.kind == Some(NoticeKind::ReplySentBack)).count();
         for node in run.nodes.with_instances() {
-            node.attempts.iter().for_each(|attempt| all.setbacks.count(attempt));
+            for attempt in &node.attempts {
+                all.failures.count(attempt);
+            }
             all.runtimes.extend(node.runtime.clone().filter(|runtime| runtime != "shell"));
             all.add_command(node);
             if reviews.contains(&node.id)
-                && let Some(ledger) = catalog.text(run, node.last_verdict())?
+                && let Some(findings) = catalog.text(run, node.last_verdict())?
             {
-                all.add_review(&node.id, Findings::stored(&ledger)?);
+                all.add_review(&node.id, Findings::stored(&findings)?);
             }
         }
         Ok(Some(all))
@@ -62,11 +65,11 @@ impl Evidence {
         settle(&mut self.verified, &check.command, has_passed);
     }
 
-    fn add_review(&mut self, node: &str, ledger: Findings) {
-        ledger.rulings().for_each(|(criterion, is_met)| settle(&mut self.only_reviewed, criterion, is_met));
-        self.deferred.extend(ledger.deferred().map(|finding| format!("{node}: {finding}")));
-        self.blocking.extend(ledger.blockers().map(|finding| format!("{node}: {finding}")));
-        self.commit = Some(ledger.commit);
+    fn add_review(&mut self, node: &str, findings: Findings) {
+        findings.rulings().for_each(|(criterion, is_met)| settle(&mut self.only_reviewed, criterion, is_met));
+        self.deferred.extend(findings.deferred().map(|finding| format!("{node}: {finding}")));
+        self.blocking.extend(findings.blockers().map(|finding| format!("{node}: {finding}")));
+        self.commit = Some(findings.commit);
     }
 }
 
@@ -76,7 +79,7 @@ fn settle(claims: &mut Vec<String>, claim: &str, holds: bool) {
     claims.extend(holds.then(|| claim.to_owned()));
 }
 
-impl Setbacks {
+impl FailureCounts {
     fn count(&mut self, attempt: &Attempt) {
         *match attempt.fault {
             None | Some(Fault::Cancelled | Fault::BudgetExceeded) => return,

@@ -1,3 +1,5 @@
+//! `hobble exec`: one command as a run of its own, which passes only if the command exits with 0.
+
 use std::path::Path;
 
 use hobble_broker::{End, Machine, Reach, Scope, Session, ShellCall, Start, Stop, Streams, User, with_run};

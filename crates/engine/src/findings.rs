@@ -10,14 +10,14 @@ const FORM: &str = r#"Reply with nothing but JSON of this form:
  "findings": [{"severity": "P1", "location": "...", "problem": "...", "required": "...", "origin": "original"}],
  "resolved": ["F1"]}
 - "criteria" has one entry for each criterion listed below. One that is not met blocks the work.
-- "findings" has only what is not yet in the ledger. P0 is a catastrophe, such as lost data or a hole that can be
+- "findings" has only what is not yet among the earlier findings. P0 is a catastrophe, such as lost data or a hole that can be
   exploited. P1 is a defect for which you can name the trigger and the effect. P2 is advice, and never blocks.
   A matter of taste is no finding. "required" is the outcome that would settle it.
 - "origin" is "repair" if a repair since the last review caused it, "uncovered" if an earlier finding hid it, and
   otherwise "original". After the first round an original P1 is put off to the report, and does not block.
-- "resolved" names the ledger's findings that you have seen to be mended. One that you leave out stays open."#;
+- "resolved" names the earlier findings that you have seen to be mended. One that you leave out stays open."#;
 
-/// The node's artifact.
+/// A review's findings over all its rounds, which are the node's artifact.
 #[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Findings {
     version: Version,
@@ -36,7 +36,7 @@ enum Version {
 #[derive(Deserialize, Serialize)]
 struct Ruling {
     id: String,
-    /// Filled in by hobble.
+    /// The criterion's text, which hobble fills in.
     #[serde(default)]
     criterion: String,
     met: bool,
@@ -46,7 +46,7 @@ struct Ruling {
 #[derive(Deserialize, Serialize)]
 struct Entry {
     id: String,
-    standing: Standing,
+    standing: FindingStatus,
     #[serde(flatten)]
     finding: Finding,
 }
@@ -77,7 +77,7 @@ enum Origin {
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Standing {
+enum FindingStatus {
     Open,
     Resolved,
     Deferred,
@@ -98,12 +98,12 @@ impl Findings {
     }
 
     pub(crate) fn instructions(&self, criteria: &[String]) -> String {
-        let ledger = serde_json::json!(self.findings);
+        let findings = serde_json::json!(self.findings);
         let criteria = String::from_iter(numbered(criteria).map(|(id, text)| format!("\n{id}: {text}")));
-        format!("\n\n{FORM}\n\nThe criteria:{criteria}\n\nThe ledger: {ledger}")
+        format!("\n\n{FORM}\n\nThe criteria:{criteria}\n\nThe earlier findings: {findings}")
     }
 
-    /// The errors are in words for the reviewer.
+    /// Checks a reviewer's reply against the criteria. The errors are in words for the reviewer.
     pub(crate) fn read(&self, reply: &str, criteria: &[String]) -> Result<Review, Vec<String>> {
         let braces = reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
         let mut review: Review = serde_json::from_str(braces.unwrap_or(reply))
@@ -117,14 +117,14 @@ impl Findings {
         }
         errors.extend(given.iter().map(|ruling| printable_line(&format!("`{}` is no criterion", ruling.id))));
         let unknown = review.resolved.iter().filter(|id| self.findings.iter().all(|entry| entry.id != **id));
-        errors.extend(unknown.map(|id| printable_line(&format!("`{id}` is not in the ledger"))));
+        errors.extend(unknown.map(|id| printable_line(&format!("`{id}` is no earlier finding"))));
         if errors.is_empty() { Ok(review) } else { Err(errors) }
     }
 
     pub(crate) fn take_in(&mut self, review: Review, commit: String) {
         let is_repair = self.blockers().next().is_some();
         for entry in self.findings.iter_mut().filter(|entry| review.resolved.contains(&entry.id)) {
-            entry.standing = Standing::Resolved;
+            entry.standing = FindingStatus::Resolved;
         }
         for finding in review.findings {
             let blocks = match finding.severity {
@@ -132,12 +132,14 @@ impl Findings {
                 Severity::P1 => !is_repair || finding.origin != Origin::Original,
                 Severity::P2 => false,
             };
-            let standing = if blocks { Standing::Open } else { Standing::Deferred };
+            let standing = if blocks { FindingStatus::Open } else { FindingStatus::Deferred };
             let id = format!("F{}", self.findings.len() + 1);
             match self.findings.iter_mut().find(|entry| entry.finding.key() == finding.key()) {
                 Some(known) if blocks => (known.standing, known.finding) = (standing, finding),
-                Some(known) if known.standing == Standing::Resolved && finding.severity == Severity::P1 => {
-                    known.standing = Standing::Open;
+                Some(known)
+                    if known.standing == FindingStatus::Resolved && finding.severity == Severity::P1 =>
+                {
+                    known.standing = FindingStatus::Open;
                 }
                 Some(_) => {}
                 None => self.findings.push(Entry { id, standing, finding }),
@@ -146,15 +148,15 @@ impl Findings {
         (self.commit, self.criteria) = (commit, review.criteria);
     }
 
-    /// In words. The review passes if there is none.
+    /// What keeps the review from passing, in words.
     pub(crate) fn blockers(&self) -> impl Iterator<Item = String> {
         let unmet = self.criteria.iter().filter(|ruling| !ruling.met);
         let unmet = unmet.map(|Ruling { criterion, why, .. }| format!("not met: {criterion} ({why})"));
-        unmet.chain(self.described(Standing::Open))
+        unmet.chain(self.described(FindingStatus::Open))
     }
 
     pub(crate) fn deferred(&self) -> impl Iterator<Item = String> {
-        self.described(Standing::Deferred)
+        self.described(FindingStatus::Deferred)
     }
 
     /// Each criterion, and whether it is met.
@@ -162,7 +164,7 @@ impl Findings {
         self.criteria.iter().map(|ruling| (ruling.criterion.as_str(), ruling.met))
     }
 
-    fn described(&self, standing: Standing) -> impl Iterator<Item = String> {
+    fn described(&self, standing: FindingStatus) -> impl Iterator<Item = String> {
         self.findings.iter().filter(move |entry| entry.standing == standing).map(Entry::describe)
     }
 }
@@ -189,26 +191,29 @@ impl Finding {
 mod tests {
     use serde_json::json;
 
-    use super::Standing::{Deferred, Open, Resolved};
+    use super::FindingStatus::{Deferred, Open, Resolved};
     use super::*;
 
-    fn round(ledger: &mut Findings, found: &[[&str; 3]], resolved: &[&str]) -> Vec<Standing> {
+    fn round(findings: &mut Findings, found: &[[&str; 3]], resolved: &[&str]) -> Vec<FindingStatus> {
         let finding = |[problem, severity, origin]: &[&str; 3]| json!({"severity": severity, "location": "a", "problem": problem, "required": "", "origin": origin});
         let reply = json!({"criteria": [], "findings": Vec::from_iter(found.iter().map(finding)), "resolved": resolved});
-        ledger.take_in(ledger.read(&reply.to_string(), &[]).unwrap(), String::new());
-        ledger.findings.iter().map(|entry| entry.standing).collect()
+        findings.take_in(findings.read(&reply.to_string(), &[]).unwrap(), String::new());
+        findings.findings.iter().map(|entry| entry.standing).collect()
     }
 
     #[test]
     fn silence_closes_nothing_and_a_late_finding_blocks_only_with_cause() {
-        let ledger = &mut Findings::default();
-        assert_eq!(round(ledger, &[["a", "P1", "original"], ["b", "P2", "original"]], &[]), [Open, Deferred]);
-        assert_eq!(round(ledger, &[["c", "P1", "original"]], &[]), [Open, Deferred, Deferred]);
-        assert_eq!(round(ledger, &[["d", "P1", "repair"]], &["F1"]), [Resolved, Deferred, Deferred, Open]);
+        let findings = &mut Findings::default();
+        assert_eq!(
+            round(findings, &[["a", "P1", "original"], ["b", "P2", "original"]], &[]),
+            [Open, Deferred]
+        );
+        assert_eq!(round(findings, &[["c", "P1", "original"]], &[]), [Open, Deferred, Deferred]);
+        assert_eq!(round(findings, &[["d", "P1", "repair"]], &["F1"]), [Resolved, Deferred, Deferred, Open]);
         let again = [["A ", "P1", "original"], ["c", "P0", "original"]];
-        assert_eq!(round(ledger, &again, &["F4"]), [Open, Deferred, Open, Resolved]);
-        round(ledger, &[], &["F1", "F3"]);
-        assert_eq!(ledger.blockers().count(), 0);
+        assert_eq!(round(findings, &again, &["F4"]), [Open, Deferred, Open, Resolved]);
+        round(findings, &[], &["F1", "F3"]);
+        assert_eq!(findings.blockers().count(), 0);
     }
 
     #[test]

@@ -17,13 +17,13 @@ pub struct GraphFile {
     pub graph: Graph,
     pub warnings: Diagnostics,
     pub(crate) path: PathBuf,
-    /// Otherwise `path` only names it.
+    /// Whether `path` is a file, and not only a name for the graph.
     pub(crate) is_on_disk: bool,
     pub(crate) text: String,
-    /// By name. With `text`, they give this graph again.
+    /// The texts of its fragments, by name. With `text`, they give this graph again.
     pub fragments: BTreeMap<String, String>,
     pub(crate) tools: BTreeMap<NodeId, ToolLimit>,
-    /// By the path that the graph gives.
+    /// The scripts of its replay nodes, by the path that the graph gives.
     pub(crate) scripts: BTreeMap<PathBuf, Replay>,
 }
 

@@ -23,9 +23,9 @@ mod undo;
 
 pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};
 pub use clis::{find_one, require_known, require_known_runtimes};
-pub use control::{Decision, Refusal, no_gates, serve};
+pub use control::{Decision, DecisionError, no_gates, serve};
 pub use error::EngineError;
-pub use evidence::{Evidence, Setbacks};
+pub use evidence::{Evidence, FailureCounts};
 pub use exec::exec;
 pub use graph_file::{GraphFile, read_input_file};
 pub use graph_run::{GraphRun, run_graph};

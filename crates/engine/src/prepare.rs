@@ -10,7 +10,7 @@ use hobble_broker::Machine;
 use hobble_graph::{Node, NodeId, Template, Values};
 use hobble_workspace::Workspace;
 
-use crate::trust::folder_wish;
+use crate::trust::folder_loosening;
 use crate::{EngineError, GraphFile};
 use hobble_checkouts::WorktreeSpec;
 
@@ -18,11 +18,12 @@ use hobble_checkouts::WorktreeSpec;
 pub struct Prepared {
     pub file: GraphFile,
     pub(crate) inputs: BTreeMap<String, String>,
-    /// Without the defaults.
+    /// The inputs as the user gave them, without the defaults.
     pub(crate) given: BTreeMap<String, String>,
     /// Where hobble was started, which relative folders count from.
     pub(crate) directory: PathBuf,
-    /// For a node in a worktree, the repository that the worktree is made from.
+    /// Each node's workspace. For a node in a worktree, this is the repository that the worktree is made
+    /// from.
     pub(crate) workspaces: BTreeMap<NodeId, Workspace>,
     pub(crate) worktrees: BTreeMap<String, WorktreeSpec>,
     checkouts_folder: PathBuf,
@@ -101,18 +102,19 @@ impl Prepared {
             Ok(project) if existing.starts_with(project.root()) => Ok(project),
             _ => {
                 if let Some(Named::File(path)) = chosen {
-                    self.file.require_trust_for(&machine.places, vec![folder_wish(path)])?;
+                    self.file.require_trust_for(&machine.places, vec![folder_loosening(path)])?;
                 }
                 Ok(Workspace::find_for_run(&named, &machine.places)?)
             }
         }
     }
 
-    /// Those that exist and are known by now. Each is checked again when it is used.
+    /// Checks those of a node's folders that exist and are known by now. Each is checked again when it is
+    /// used.
     fn check_folders(&self, node: &Node, workspace: &Workspace) -> Result<(), EngineError> {
         for template in node.cwd.iter().chain(node.check.verify().and_then(|verify| verify.cwd.as_ref())) {
             if let Err(error @ EngineError::OutsideWorkspace { .. }) =
-                self.folder(Some(template), self, workspace)
+                self.folder(Some(template), &self.inputs, workspace)
             {
                 return Err(error);
             }
@@ -153,21 +155,6 @@ impl Prepared {
     pub(crate) fn distinct_workspaces(&self) -> Vec<Workspace> {
         let repositories = self.worktrees.values().map(|worktree| &worktree.repository);
         self.workspaces.values().chain(repositories).collect::<BTreeSet<_>>().into_iter().cloned().collect()
-    }
-}
-
-/// Before the run, only the inputs are known.
-impl Values for Prepared {
-    fn input(&self, name: &str) -> Option<&str> {
-        self.inputs.get(name).map(String::as_str)
-    }
-
-    fn artifact_path(&self, _: NodeId) -> Option<String> {
-        None
-    }
-
-    fn artifact(&self, _: NodeId) -> Option<String> {
-        None
     }
 }
 

@@ -11,8 +11,8 @@ use hobble_history::{NodeRun, Run, Status, Timeline, split_name};
 use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Record, Redo, RunId, Runs, Task};
 use hobble_policy::RunOptions;
 
-use crate::control::{Decision, Refusal};
-use crate::graph_run::{Outset, run_invocation, terms};
+use crate::control::{Decision, DecisionError};
+use crate::graph_run::{InitialState, convert, run_invocation};
 use crate::steer::require_open;
 use crate::{EngineError, GraphRun, Prepared};
 
@@ -51,7 +51,7 @@ pub struct Resumption {
     pub undone: Vec<String>,
     pub notes: Vec<String>,
     /// Approvals that will not count. Their gates ask again.
-    pub stale: Vec<Refusal>,
+    pub stale: Vec<DecisionError>,
     machine: Machine,
     graph_run: GraphRun,
     journal: Journal,
@@ -107,25 +107,25 @@ impl Resumption {
         let idle = if run.is_no_change() { Vec::from_iter(graph.ids()) } else { Vec::new() };
         let outdated = edited.union(&undone).copied().chain(loops).chain(again).chain(idle);
         let redo = Redo {
-            afresh: terms::names(graph, &scheduler.with_dependents(outdated)),
-            retried: failed.iter().map(|unit| terms::name(graph, *unit)).collect(),
+            afresh: convert::names(graph, &scheduler.with_dependents(outdated)),
+            retried: failed.iter().map(|unit| convert::name(graph, *unit)).collect(),
         };
-        let [edited, undone] = [edited, undone].map(|nodes| terms::names(graph, &Vec::from_iter(nodes)));
+        let [edited, undone] = [edited, undone].map(|nodes| convert::names(graph, &Vec::from_iter(nodes)));
 
         let mut stale = Vec::new();
         for decision in std::mem::take(&mut decisions) {
-            let question = run.questions.get(decision.question).ok_or(Refusal::NotOpen)?;
+            let question = run.questions.get(decision.question).ok_or(DecisionError::NotOpen)?;
             let is_redone = question.node.as_ref().is_some_and(|gate| redo.afresh.contains(gate));
             match decision.answer {
                 _ if is_redone => {
-                    stale.push(Refusal::Changed("the work before it, which runs again".to_owned()))
+                    stale.push(DecisionError::Changed("the work before it, which runs again".to_owned()))
                 }
                 Answer::Yes => match question.changed_since(&machine.places)? {
-                    Some(files) => stale.push(Refusal::Changed(files)),
+                    Some(files) => stale.push(DecisionError::Changed(files)),
                     None => decisions.push(decision),
                 },
                 Answer::No => decisions.push(decision),
-                _ => return Err(Refusal::NotOffered.into()),
+                _ => return Err(DecisionError::NotOffered.into()),
             }
         }
         Ok(Self { run, redo, edited, undone, notes, stale, machine, graph_run, journal, history, decisions })
@@ -148,12 +148,12 @@ impl Resumption {
         let graph = &graph_run.prepared.file.graph;
         let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         drop(history);
-        scheduler.apply(invocation(graph, &redo), terms::time(run.updated));
+        scheduler.apply(invocation(graph, &redo), convert::time(run.updated));
         let Run { questions, calls, .. } = run;
         let last_question = questions.open().chain(questions.closed()).map(|question| question.id).max();
         let calls = calls.into_keys().next_back().unwrap_or(0);
         let earlier = Some(Earlier { journal, calls, questions: last_question.unwrap_or(0), redo });
-        run_invocation(&machine, user, &graph_run, Outset { scheduler, earlier, decisions }, stop)
+        run_invocation(&machine, user, &graph_run, InitialState { scheduler, earlier, decisions }, stop)
     }
 }
 
@@ -177,12 +177,11 @@ fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Sche
             Event::NodeExpanded { node, items } => {
                 graph.find(node).map(|node| graph::Event::Expanded { node, count: items.len() })
             }
-            Event::NodeFinished { node, next, .. } => {
-                terms::unit(graph, node).map(|unit| graph::Event::Finished(unit, terms::sequel(graph, next)))
-            }
+            Event::NodeFinished { node, next, .. } => convert::unit(graph, node)
+                .map(|unit| graph::Event::Finished(unit, convert::transition(graph, next))),
             _ => None,
         };
-        event.into_iter().for_each(|event| scheduler.apply(event, terms::time(*time)));
+        event.into_iter().for_each(|event| scheduler.apply(event, convert::time(*time)));
     }
     scheduler
 }
@@ -190,7 +189,7 @@ fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Sche
 fn invocation(graph: &Graph, redo: &Redo) -> graph::Event {
     graph::Event::Invocation {
         afresh: redo.afresh.iter().filter_map(|id| graph.find(id)).collect(),
-        retried: redo.retried.iter().filter_map(|name| terms::unit(graph, name)).collect(),
+        retried: redo.retried.iter().filter_map(|name| convert::unit(graph, name)).collect(),
     }
 }
 

@@ -11,7 +11,7 @@ use hobble_workspace::{Saved, Workspace};
 use crate::EngineError;
 
 const MAX_NAME_CHARS: usize = 80;
-/// As long as an id is where hobble shows one.
+/// The length of an id where hobble shows one.
 const ID_CHARS: usize = 8;
 
 /// A name that cannot be taken for an id or an option.
@@ -41,7 +41,7 @@ impl fmt::Display for PointName {
     }
 }
 
-/// A run of its own, which runs nothing. A name that was given before now means this point.
+/// Saves a restore point, as a run of its own. A name that was given before now means this point.
 pub fn save(machine: &Machine, directory: &Path, name: Option<&PointName>) -> Result<Saved, EngineError> {
     let workspace = Workspace::find_for_run(directory, &machine.places)?;
     Ok(save_point(machine, directory, &workspace, name.map(PointName::to_string))?)

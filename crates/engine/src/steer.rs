@@ -7,11 +7,11 @@ use hobble_broker::Machine;
 use hobble_history::{Catalog, Questions, Status};
 use hobble_journal::{Event, Journal, JournalError, RunId, Runs};
 
-use crate::control::{self, Decision, Refusal, Request};
+use crate::control::{self, Decision, DecisionError, Request};
 use crate::{Amendments, EngineError, Resumption};
 
-/// For an invocation to start listening, or to end.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long to wait for an invocation to start listening, or to end.
+const TIMEOUT: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
 pub enum Delivery {
@@ -34,17 +34,17 @@ pub fn answer(machine: &Machine, id: &RunId, decision: &Decision) -> Result<Deli
         match control::send(&runs.folder(id), Request::Decide(decision.clone())) {
             Ok(Ok(())) => Ok(Some(Delivery::Taken)),
             // For `NotOpen`, the journal is about to say what became of it.
-            Err(_) | Ok(Err(Refusal::Ending | Refusal::NotOpen)) => Ok(None),
+            Err(_) | Ok(Err(DecisionError::Ending | DecisionError::NotOpen)) => Ok(None),
             Ok(Err(refusal)) => Err(refusal.into()),
         }
     })
 }
 
-pub(crate) fn require_open(questions: &Questions, decision: &Decision) -> Result<(), Refusal> {
-    match questions.get(decision.question).ok_or(Refusal::NotOpen)? {
+pub(crate) fn require_open(questions: &Questions, decision: &Decision) -> Result<(), DecisionError> {
+    match questions.get(decision.question).ok_or(DecisionError::NotOpen)? {
         question if question.is_open => Ok(()),
-        question if question.answer.is_some() => Err(Refusal::Answered),
-        _ => Err(Refusal::Withdrawn),
+        question if question.answer.is_some() => Err(DecisionError::Answered),
+        _ => Err(DecisionError::Withdrawn),
     }
 }
 
@@ -71,7 +71,7 @@ fn persist<T>(
     mut attempt: impl FnMut() -> Result<Option<T>, EngineError>,
 ) -> Result<T, EngineError> {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIMEOUT {
         match attempt() {
             Ok(Some(done)) => return Ok(done),
             Ok(None) | Err(EngineError::Journal(JournalError::Busy(_))) => thread::sleep(LOOK_AGAIN),

@@ -16,16 +16,16 @@ impl GraphFile {
         let repos = self.graph.worktrees().values().filter_map(|worktree| worktree.repo.as_ref());
         let folders: BTreeSet<_> =
             cwds.chain(repos).filter_map(|named| self.graph.folder_named_by(named)).collect();
-        let runtimes = self.defined_runtimes().into_iter().map(runtime_wish);
-        self.wishes(&[])
+        let runtimes = self.defined_runtimes().into_iter().map(runtime_loosening);
+        self.grants(&[])
             .into_iter()
             .chain(runtimes)
-            .chain(folders.iter().map(|path| folder_wish(path)))
+            .chain(folders.iter().map(|path| folder_loosening(path)))
             .collect()
     }
 
-    /// Apart from folders, and from the grants that the command line gives too.
-    fn wishes(&self, given: &[Grant]) -> Vec<String> {
+    /// The hosts and grants that it asks for, less those that the command line gives too.
+    fn grants(&self, given: &[Grant]) -> Vec<String> {
         let hosts = self.graph.nodes().iter().flat_map(|node| &node.hosts);
         let grants = self.graph.terms().allow.into_iter().filter(|grant| !given.contains(grant));
         let all = hosts.map(|host| format!("host {host}")).chain(grants.map(|grant| grant.to_string()));
@@ -40,7 +40,7 @@ impl GraphFile {
         named.collect()
     }
 
-    /// Until it or one of its fragments changes.
+    /// Trusts the file, until it or one of its fragments changes.
     pub fn trust(&self, remembered: &mut Remembered) {
         remembered.trust_texts(self.real_path(), self.texts());
     }
@@ -51,20 +51,24 @@ impl GraphFile {
         require_known_runtimes(machine, &self.graph)?;
         let mut runtimes = self.defined_runtimes();
         runtimes.retain(|name| !chosen.iter().any(|chosen| chosen == name));
-        let mut wishes = self.wishes(&machine.options.allow);
-        wishes.extend(runtimes.into_iter().map(runtime_wish));
-        self.require_trust_for(&machine.places, wishes)
+        let mut loosenings = self.grants(&machine.options.allow);
+        loosenings.extend(runtimes.into_iter().map(runtime_loosening));
+        self.require_trust_for(&machine.places, loosenings)
     }
 
-    pub(crate) fn require_trust_for(&self, places: &Places, wishes: Vec<String>) -> Result<(), EngineError> {
-        if wishes.is_empty()
+    pub(crate) fn require_trust_for(
+        &self,
+        places: &Places,
+        loosenings: Vec<String>,
+    ) -> Result<(), EngineError> {
+        if loosenings.is_empty()
             || Remembered::load(places)
                 .map_err(BrokerError::from)?
                 .trusts_texts(&self.real_path(), self.texts())
         {
             return Ok(());
         }
-        Err(EngineError::Untrusted { file: self.path.clone(), wishes })
+        Err(EngineError::Untrusted { file: self.path.clone(), loosenings })
     }
 
     fn real_path(&self) -> PathBuf {
@@ -76,10 +80,10 @@ impl GraphFile {
     }
 }
 
-fn runtime_wish(name: &str) -> String {
+fn runtime_loosening(name: &str) -> String {
     format!("the runtime {name}, which has its login beside its tools")
 }
 
-pub(crate) fn folder_wish(path: &str) -> String {
+pub(crate) fn folder_loosening(path: &str) -> String {
     format!("working in {path}, even outside the workspace")
 }

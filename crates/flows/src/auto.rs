@@ -6,7 +6,7 @@ mod compose;
 mod cycles;
 mod error;
 mod planning;
-mod sites;
+mod repositories;
 mod subagents;
 mod verify;
 
@@ -26,7 +26,7 @@ pub use baseline::require_baseline;
 pub use cycles::{AutoEvent, Cycle, CycleLimits, GaveUp, Pursuit};
 pub use error::AutoError;
 pub use planning::SavedPlan;
-use sites::Sites;
+use repositories::Repositories;
 pub use verify::VerifyCommand;
 
 /// Starts the names of the inputs that hobble adds.
@@ -44,10 +44,10 @@ pub struct Brief {
     pub needs_verify: bool,
     /// Text that goes in front of every prompt.
     pub conventions: Option<String>,
-    /// Besides the project.
+    /// The repositories that the plan may work in besides the project.
     pub repos: Vec<PathBuf>,
     pub in_place: bool,
-    /// Then a run of the plan that changes nothing fails.
+    /// Whether a run of the plan fails if it changes nothing.
     pub must_change: bool,
     pub model: Option<String>,
     pub helpers: Helpers,
@@ -77,7 +77,7 @@ pub struct Goal<'a> {
     user: &'a dyn User,
     stop: &'a Stop,
     brief: Brief,
-    sites: Sites,
+    repositories: Repositories,
     /// The goal as a saved plan may hold it.
     masked_goal: Masked,
     /// What `sha256sum` printed for the scripts that the verify command names.
@@ -104,9 +104,10 @@ impl<'a> Goal<'a> {
             brief.helpers.subagents = false;
             brief.helpers.skills = false;
         }
-        let sites = Sites::find(machine, directory, &brief)?;
-        let masker =
-            Masker::new([machine.secret_values(), sites.project().secret_values_at_the_top()].concat());
+        let repositories = Repositories::find(machine, directory, &brief)?;
+        let masker = Masker::new(
+            [machine.secret_values(), repositories.project().secret_values_at_the_top()].concat(),
+        );
         let command = brief.verify.as_ref().map(|verify| &verify.command);
         if command.into_iter().chain(&brief.conventions).any(|text| masker.finds_secret(text)) {
             return Err(AutoError::Secret);
@@ -117,7 +118,6 @@ impl<'a> Goal<'a> {
         {
             brief.model = Claude::usual_model(machine);
         }
-        let (pins, interview) = Default::default();
         Ok(Self {
             machine,
             directory,
@@ -125,15 +125,15 @@ impl<'a> Goal<'a> {
             stop,
             masked_goal: masker.mask(&brief.goal),
             brief,
-            sites,
-            pins,
-            interview,
+            repositories,
+            pins: String::new(),
+            interview: Vec::new(),
             remaining: None,
             spent: (0.0, true),
         })
     }
 
-    /// By all its runs so far, and whether each reported its cost.
+    /// What all its runs so far have cost, and whether each reported its cost.
     pub fn spent(&self) -> (f64, bool) {
         self.spent
     }
@@ -160,7 +160,7 @@ impl<'a> Goal<'a> {
         Ok((run, reply))
     }
 
-    /// Unless the work is done in place, the nodes get a worktree of this `kind`.
+    /// Runs a small graph. Unless the work is done in place, the nodes get a worktree of this `kind`.
     fn step(
         &mut self,
         title: &str,
@@ -168,7 +168,7 @@ impl<'a> Goal<'a> {
         kind: &str,
         inputs: BTreeMap<String, String>,
     ) -> Result<Run, AutoError> {
-        let worktrees = self.sites.copy_of_project(kind).map(|worktree| json!({"copy": worktree}));
+        let worktrees = self.repositories.copy_of_project(kind).map(|worktree| json!({"copy": worktree}));
         let place = worktrees.as_ref().map(|_| "copy");
         let nodes = nodes.into_iter().map(|node| with(node, json!({"worktree": place})));
         let graph = json!({
@@ -188,9 +188,11 @@ impl<'a> Goal<'a> {
     }
 
     fn reply(&self, run: &Run, id: &str) -> Result<String, AutoError> {
-        match run.nodes.named(id).filter(|_| run.status == Status::Passed) {
-            Some(node) => Ok(Catalog::open(&self.machine.places)?.reply(run, node)?.unwrap_or_default()),
-            None => Err(AutoError::unfinished(run)),
+        match run.nodes.named(id) {
+            Some(node) if run.status == Status::Passed => {
+                Ok(Catalog::open(&self.machine.places)?.reply(run, node)?.unwrap_or_default())
+            }
+            _ => Err(AutoError::unfinished(run)),
         }
     }
 }
@@ -235,7 +237,7 @@ fn with(first: Value, second: Value) -> Value {
     fields.flatten().filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>().into()
 }
 
-/// At most `bytes` of its start.
+/// At most `bytes` of the start of `text`.
 fn cut(text: &str, bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
 }

@@ -40,7 +40,7 @@ pub struct Chat {
 }
 
 /// A chat while it has a run.
-pub struct Sitting<'a, 'scope, 'env> {
+pub struct ChatRun<'a, 'scope, 'env> {
     pub chat: &'a mut Chat,
     pub run: &'a RunId,
     session: &'a Session<'env>,
@@ -48,7 +48,8 @@ pub struct Sitting<'a, 'scope, 'env> {
 }
 
 impl Chat {
-    /// `resume` is an earlier conversation of this project: its id, the start of that, or `last`.
+    /// Opens a conversation. `resume` is an earlier conversation of this project: its id, the start of that,
+    /// or `last`.
     pub fn open(
         machine: &Machine,
         directory: &Path,
@@ -101,12 +102,12 @@ impl Chat {
 
     /// Begins a run, and ends it with all that the agent has started when `converse` returns. `start` ends only
     /// the wait for MCP servers.
-    pub fn sit<T>(
+    pub fn with_run<T>(
         &mut self,
         machine: &Machine,
         (user, ui): (&dyn User, Option<&dyn ChatUi>),
         [stop, start]: [&Stop; 2],
-        converse: impl FnOnce(&mut Sitting) -> (T, bool),
+        converse: impl FnOnce(&mut ChatRun) -> (T, bool),
     ) -> Result<T, FlowError> {
         let (task, directory) = (Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
         with_run(
@@ -136,7 +137,7 @@ impl Chat {
                         worktrees: Some(&builders),
                     };
                     Toolbox::with(&session, setting, |tools| {
-                        converse(&mut Sitting { chat: self, run, session: &session, tools })
+                        converse(&mut ChatRun { chat: self, run, session: &session, tools })
                     })
                 });
                 let has_passed = matches!(ended, Ok((_, true)));
@@ -146,7 +147,7 @@ impl Chat {
         )
     }
 
-    /// Newest first.
+    /// The conversation's runs, newest first.
     fn runs(&self, catalog: &Catalog) -> Vec<Run> {
         self.dialogue.runs().rev().filter_map(|id| catalog.find(id, self.workspace.root()).ok()).collect()
     }
@@ -217,7 +218,7 @@ impl Chat {
     }
 }
 
-impl Sitting<'_, '_, '_> {
+impl ChatRun<'_, '_, '_> {
     /// One turn, between two restore points. `stop` ends the turn alone.
     pub fn say(&mut self, prompt: &str, stop: &Stop) -> Result<String, AgentError> {
         self.session.begin_turn()?;
@@ -231,7 +232,7 @@ impl Sitting<'_, '_, '_> {
         self.chat.dialogue.compact(self.tools, stop)
     }
 
-    /// For [`Chat::typed_before`].
+    /// Keeps a message for [`Chat::typed_before`].
     pub fn keep_typed(&self, text: &str) -> io::Result<()> {
         create_private_dir(&self.chat.folder)?;
         let mut file =

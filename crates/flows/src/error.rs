@@ -1,3 +1,5 @@
+//! Why `chat`, `plan` or `build` could not go on.
+
 use std::path::PathBuf;
 
 use hobble_agents::AgentError;
@@ -9,7 +11,7 @@ use hobble_journal::RunId;
 use hobble_policy::RuntimeName;
 use hobble_workspace::WorkspaceError;
 
-/// Of `chat`, `plan` and `build`. `auto` has [`crate::AutoError`].
+/// The errors of `chat`, `plan` and `build`. `auto` has [`crate::AutoError`].
 #[derive(Debug, thiserror::Error)]
 pub enum FlowError {
     #[error("this project has no conversation `{0}`\nhint: `hobble chat` begins one")]

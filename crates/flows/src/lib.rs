@@ -11,7 +11,7 @@ pub use auto::{
     Assessment, AutoError, AutoEvent, Brief, Cycle, CycleLimits, GaveUp, Goal, Helpers, Pursuit, SavedPlan,
     VerifyCommand, require_baseline,
 };
-pub use chat::{Chat, Sitting};
+pub use chat::{Chat, ChatRun};
 pub use error::FlowError;
 pub use workflow::{
     Batches, Checks, Team, Workflow, WrittenPlan, goal_of_plan, pinned_commit, plan_node, require_writer,

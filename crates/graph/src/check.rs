@@ -59,7 +59,7 @@ impl SuccessCheck {
         self.no_refusals
     }
 
-    /// With one, every citation in the reply is checked.
+    /// The fewest citations that the reply must have. If this is set, every citation in the reply is checked.
     pub fn min_citations(&self) -> Option<usize> {
         self.min_citations
     }

@@ -24,7 +24,7 @@ pub struct Citation<'a> {
 }
 
 impl<'a> Citation<'a> {
-    /// For the end of a prompt.
+    /// How to cite, for the end of a prompt.
     pub const HOW_TO: &'static str = "Cite code as [[path:FROM-TO | quotation]]. The path counts from the \
         repository's root, the range holds at most 200 lines, and the quotation is one unbroken piece of those \
         lines: 4 characters or more, copied exactly, with nothing put around it and no ]] inside. Each citation \

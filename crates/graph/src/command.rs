@@ -15,7 +15,7 @@ pub struct CommandTemplate {
 }
 
 impl CommandTemplate {
-    /// Also gives, for each token in order, why it cannot stand where it does.
+    /// Makes a command of a template. Also gives, for each token in order, why it cannot stand where it does.
     pub(crate) fn new(mut template: Template) -> (Self, Vec<Option<Unfit>>) {
         let is_blank = |piece: &&mut Piece| matches!(piece, Piece::Text(text) if text.trim().is_empty());
         let mut filled = template.0.iter_mut().filter(|piece| !is_blank(piece));

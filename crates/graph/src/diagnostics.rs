@@ -8,7 +8,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Sni
 use hobble_policy::{printable, printable_line};
 use serde_json::{Value, json};
 
-/// For errors and for warnings, each.
+/// The most errors that are shown, and the most warnings.
 const MAX_SHOWN: usize = 1000;
 /// How much of a long line is shown on each side of a problem. A JSON graph may be a single line.
 const CONTEXT_CHARS: usize = 100;
@@ -25,7 +25,7 @@ impl Diagnostics {
         self.shown.is_empty()
     }
 
-    /// For editors: each problem's level, file, line, column, message and hint.
+    /// Each problem's level, file, line, column, message and hint, for editors.
     pub fn as_json(&self) -> &[Value] {
         &self.placed
     }

@@ -14,7 +14,7 @@ const UNITS: [(&str, u64); 8] = [
     ("h", 3600 * SECOND),
 ];
 
-/// `None` unless the text is a duration above zero.
+/// Parses a duration. `None` unless it is above zero.
 pub(crate) fn parse(text: &str) -> Option<Duration> {
     let in_number = |c: char| c.is_ascii_digit() || c == '.';
     let mut rest = text.strip_prefix('+').unwrap_or(text);

@@ -40,7 +40,7 @@ impl Condition {
 }
 
 impl ForEach {
-    /// There may be none.
+    /// The items of the list, of which there may be none.
     pub fn items(&self, values: &dyn Values) -> Result<Vec<Value>, RenderError> {
         let items = match self {
             Self::Listed(items) => items.clone(),

@@ -1,3 +1,6 @@
+//! A graph that has passed every check of the loader: its ids are unique, its edges lead to nodes, and it has
+//! no cycle.
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -43,7 +46,7 @@ pub struct Input {
     pub description: Option<String>,
 }
 
-/// Each name, with its description.
+/// The inputs that have no value, each with its description.
 #[derive(Debug, thiserror::Error)]
 pub struct MissingInputs(Vec<(String, Option<String>)>);
 
@@ -59,10 +62,10 @@ impl fmt::Display for MissingInputs {
 /// A private checkout. Its templates hold no token but inputs.
 #[derive(Clone, Debug, Default)]
 pub struct Worktree {
-    /// `None` is the project, or the repository of the worktree that this one starts from.
+    /// The repository. `None` is the project, or the repository of the worktree that this one starts from.
     pub repo: Option<Template>,
     pub from: Start,
-    /// `None` leaves it to the project's settings.
+    /// The setup command. `None` leaves it to the project's settings.
     pub setup: Option<CommandTemplate>,
     /// Globs. `None` leaves them to the project's settings.
     pub copy: Option<Vec<String>>,
@@ -146,7 +149,7 @@ impl Graph {
         self.on_fail
     }
 
-    /// For the whole run.
+    /// The budget for the whole run.
     pub fn budget_usd(&self) -> Option<f64> {
         self.budget_usd
     }
@@ -160,7 +163,7 @@ impl Graph {
         &self.worktrees
     }
 
-    /// Those that are declared.
+    /// The inputs that are declared.
     pub fn inputs(&self) -> &BTreeMap<String, Input> {
         &self.inputs
     }

@@ -37,7 +37,7 @@ pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with}
 pub use node::{Cause, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Work};
 pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};
-pub use scheduler::{End, Ending, Event, Rules, Scheduler, Sequel, Step, Time, Unit};
+pub use scheduler::{End, Ending, Event, Rules, Scheduler, Step, Time, Transition, Unit};
 pub use template::{RenderError, Template, Values};
 pub use writing::as_yaml;
 

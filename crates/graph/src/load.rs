@@ -54,7 +54,7 @@ pub struct Loaded {
 #[derive(Debug)]
 pub struct Linted {
     pub loaded: Loaded,
-    /// Of each fragment that was read, by name.
+    /// The description of each fragment that was read, by name.
     pub descriptions: BTreeMap<String, String>,
     /// The graph in the file's own keys, with its aliases and fragments written out.
     pub expanded: serde_json::Value,
@@ -71,7 +71,7 @@ impl Fragments for BTreeMap<String, String> {
     }
 }
 
-/// For a graph with no fragments beside it.
+/// Loads a graph that has no fragments beside it.
 pub fn load(file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
     load_with(file_name, source, &BTreeMap::new())
 }
@@ -89,7 +89,8 @@ pub fn lint(file_name: &str, source: &str, fragments: &dyn Fragments) -> Result<
     Ok(Linted { loaded, descriptions, expanded: reader.expanded })
 }
 
-/// Its methods report what is wrong and carry on, so that one mistake does not hide the next.
+/// The state of one load. Its methods report what is wrong and carry on, so that one mistake does not hide
+/// the next.
 #[derive(Default)]
 struct Reader<'f> {
     sources: Sources,

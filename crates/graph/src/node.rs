@@ -9,7 +9,7 @@ use hobble_policy::{HostRule, Limits, RuntimeName};
 use crate::template::Token;
 use crate::{CommandTemplate, Condition, ForEach, NodeId, OutputSchema, SuccessCheck, Template};
 
-/// In `merge`: the user's branch that the node's worktree started from, as it stands by then.
+/// What stands in `merge` for the user's branch that the node's worktree started from, as it stands by then.
 pub const TARGET: &str = "@target";
 
 /// Every field is public, so that a rule which must weigh each one can take it apart without `..`.
@@ -17,13 +17,13 @@ pub const TARGET: &str = "@target";
 pub struct Node {
     /// A node from a fragment has a `/` in its id.
     pub id: String,
-    /// In the file's order of nodes, each once.
+    /// Its parents, in the file's order of nodes, each once.
     pub depends_on: Vec<NodeId>,
     pub work: Work,
     /// Judged once for the node, before `for_each`.
     pub when: Option<Condition>,
     pub for_each: Option<ForEach>,
-    /// Never beside `worktree`.
+    /// The folder that it works in. A node with a `worktree` has none.
     pub cwd: Option<Template>,
     pub worktree: Option<String>,
     pub allowed_tools: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Node {
     /// They can only tighten the run's.
     pub limits: Option<Limits>,
     pub timeout: Duration,
-    /// For one attempt, and above zero.
+    /// The budget for one attempt, which is above zero.
     pub budget_usd: Option<f64>,
     /// The node's own, or the graph's.
     pub model: Option<String>,

@@ -26,9 +26,10 @@ pub struct Plan {
 }
 
 pub struct PlannedNode {
-    /// In a graph file's keys, with any fragment written out and without the keys that the format lacks.
+    /// The node in a graph file's keys, with any fragment written out and without the keys that the format
+    /// lacks.
     pub keys: Map<String, Value>,
-    /// `None` is the project.
+    /// The repository that it works in. `None` is the project.
     pub repo: Option<String>,
 }
 
@@ -95,7 +96,7 @@ impl Plan {
         &self.graph
     }
 
-    /// In the order of the graph's.
+    /// The planned nodes, in the order of the graph's.
     pub fn nodes(&self) -> &[PlannedNode] {
         &self.nodes
     }

@@ -15,13 +15,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use crate::{Graph, NodeId, OnFail};
 use holds::{Holds, Pool};
 use standing::{Phase, Standings};
-pub use vocabulary::{End, Ending, Event, Rules, Sequel, Step, Time, Unit};
+pub use vocabulary::{End, Ending, Event, Rules, Step, Time, Transition, Unit};
 
 pub struct Scheduler<'g> {
     graph: &'g Graph,
     rules: Rules,
     nodes: Standings,
-    /// Of the units that have used some.
+    /// The retries used, for the units that have used some.
     retries: BTreeMap<Unit, u32>,
     invocation: Invocation,
 }
@@ -71,31 +71,31 @@ impl<'g> Scheduler<'g> {
             }
             Event::Admitted(node) => self.invocation.queue.push_back(node.into()),
             Event::Expanded { node, count } => self.invocation.queue.extend(self.nodes.expand(node, count)),
-            Event::Finished(unit, sequel) => self.finish(unit, sequel, now),
+            Event::Finished(unit, transition) => self.finish(unit, transition, now),
             Event::Cancel => self.invocation.is_cancelled = true,
         }
     }
 
-    fn finish(&mut self, unit: Unit, sequel: Sequel, now: Time) {
+    fn finish(&mut self, unit: Unit, transition: Transition, now: Time) {
         for set in [&mut self.invocation.running, &mut self.invocation.stopped, &mut self.invocation.outdated]
         {
             set.remove(&unit);
         }
-        match (self.pool(unit), &sequel) {
-            (Some(pool), Sequel::Wait { until }) => self.invocation.holds.hold(&pool, unit, *until, now),
+        match (self.pool(unit), &transition) {
+            (Some(pool), Transition::Wait { until }) => self.invocation.holds.hold(&pool, unit, *until, now),
             (Some(pool), _) => self.invocation.holds.note_service(&pool),
             (None, _) => {}
         }
-        match sequel {
-            Sequel::Passed | Sequel::Skipped => self.nodes.settle(unit, Phase::Passed),
-            Sequel::Failed => self.nodes.settle(unit, Phase::Failed),
-            Sequel::Rejected => self.nodes.settle(unit, Phase::Rejected),
-            Sequel::Stopped | Sequel::Wait { .. } => {}
-            Sequel::Retry { at } => {
+        match transition {
+            Transition::Passed | Transition::Skipped => self.nodes.settle(unit, Phase::Passed),
+            Transition::Failed => self.nodes.settle(unit, Phase::Failed),
+            Transition::Rejected => self.nodes.settle(unit, Phase::Rejected),
+            Transition::Stopped | Transition::Wait { .. } => {}
+            Transition::Retry { at } => {
                 *self.retries.entry(unit).or_default() += 1;
                 self.invocation.delayed.insert((at, unit));
             }
-            Sequel::Round { again, .. } => {
+            Transition::Round { again, .. } => {
                 let (rounds, again) = (self.nodes.rounds(unit.node), BTreeSet::from_iter(again));
                 again.iter().for_each(|node| self.forget(*node));
                 self.nodes.set_rounds(unit.node, rounds + 1);
@@ -189,7 +189,7 @@ impl<'g> Scheduler<'g> {
         }
     }
 
-    /// `None` if it uses no model.
+    /// The runtime whose limits hold for a unit. `None` if it uses no model.
     fn pool(&self, unit: Unit) -> Option<Pool> {
         Pool::of(self.graph.node(unit.node), &self.rules.cli)
     }

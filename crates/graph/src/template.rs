@@ -1,5 +1,7 @@
 //! Text with places for what is known only in a run.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::NodeId;
@@ -7,9 +9,16 @@ use crate::NodeId;
 /// What a run knows when a node starts.
 pub trait Values {
     fn input(&self, name: &str) -> Option<&str>;
-    fn artifact_path(&self, node: NodeId) -> Option<String>;
-    /// Empty for a node that was skipped.
-    fn artifact(&self, node: NodeId) -> Option<String>;
+
+    /// Where a node's reply is shown as a file.
+    fn artifact_path(&self, _node: NodeId) -> Option<String> {
+        None
+    }
+
+    /// A node's reply, which is empty for one that was skipped.
+    fn artifact(&self, _node: NodeId) -> Option<String> {
+        None
+    }
 
     /// The latest payload of the loop that `node` declares. There is none on the first pass.
     fn feedback(&self, _node: NodeId) -> Option<String> {
@@ -29,6 +38,13 @@ pub trait Values {
     /// The index and item of an instance of `for_each`.
     fn item(&self) -> Option<(usize, &Value)> {
         None
+    }
+}
+
+/// Before a run, only the inputs are known.
+impl Values for BTreeMap<String, String> {
+    fn input(&self, name: &str) -> Option<&str> {
+        self.get(name).map(String::as_str)
     }
 }
 

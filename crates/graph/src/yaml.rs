@@ -61,7 +61,7 @@ struct Open {
     span: Span,
     anchor_id: usize,
     size_before: usize,
-    /// Of its deepest item.
+    /// The depth of its deepest item.
     depth: usize,
     items: Vec<Value>,
 }

@@ -10,7 +10,7 @@ use hobble_policy::{Masked, Places};
 use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, View, ViewError, Workspace};
 use jiff::Timestamp;
 
-use crate::attribution::{CallRef, Trees};
+use crate::attribution::CallRef;
 use crate::diff::masker;
 use crate::timeline::unless_pruned;
 use crate::{HistoryError, Part, Run, Target, Timeline};
@@ -57,11 +57,9 @@ pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryE
     Ok(all)
 }
 
-/// Whether `run` changed a worktree, a workspace or a remote. What only its checks wrote does not count.
-pub fn has_changed_something(places: &Places, run: &Run) -> Result<bool, HistoryError> {
-    if run.worktrees.values().any(|worktree| worktree.changed > 0) || run.remote_changes().next().is_some() {
-        return Ok(true);
-    }
+/// What `run`'s calls changed in each workspace, less what only its checks wrote.
+pub fn work_in_workspaces(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryError> {
+    let mut all = Vec::new();
     for root in run.workspaces.iter().filter(|root| root.is_dir()) {
         let Some(timeline) = Timeline::around(places, run, root)? else { continue };
         let is_work = |call: &CallRef| {
@@ -72,12 +70,13 @@ pub fn has_changed_something(places: &Places, run: &Run) -> Result<bool, History
         };
         let steps =
             Vec::from_iter(timeline.attribution.steps.iter().filter(|step| step.calls.iter().any(is_work)));
-        let Some((from, to)) = unless_pruned(timeline.ends(&steps))? else { return Ok(true) };
-        if from != to && timeline.store.differ(from, to)? {
-            return Ok(true);
+        match unless_pruned(timeline.ends(&steps))? {
+            Some((from, to)) if from == to => {}
+            Some((from, to)) => all.extend(RunChange::between(&timeline.store, root, from, to)?),
+            None => all.push(RunChange::unknown(root, PRUNED)),
         }
     }
-    Ok(false)
+    Ok(all)
 }
 
 /// Whether `run` could have changed one of these absolute paths. No other run's calls or points count in its

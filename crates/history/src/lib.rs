@@ -33,7 +33,7 @@ mod watch;
 pub use attribution::{Author, Doubt, Part};
 pub use audit::{CallFilter, Verification};
 pub use catalog::Catalog;
-pub use changes::{RunChange, RunStep, ShownChange, changes_of, has_changed_something, may_have_changed};
+pub use changes::{RunChange, RunStep, ShownChange, changes_of, may_have_changed, work_in_workspaces};
 pub use diff::{Diff, Subject};
 pub use error::HistoryError;
 pub use file_role::FileRole;

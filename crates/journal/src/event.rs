@@ -158,6 +158,8 @@ pub enum NoticeKind {
     ChangedNothing,
     /// A reply was malformed, and the agent was asked for it again.
     ReplySentBack,
+    /// A worktree starts without the user's uncommitted changes.
+    UncommittedLeftOut,
 }
 
 impl Event {

@@ -45,7 +45,7 @@ impl Paths {
         path.ancestors().any(|part| self.0.contains(part))
     }
 
-    fn lie_in(&self, folder: &Path) -> bool {
+    pub fn lie_in(&self, folder: &Path) -> bool {
         self.0.range(folder.to_owned()..).next().is_some_and(|path| path.starts_with(folder))
     }
 

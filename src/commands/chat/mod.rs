@@ -1,7 +1,7 @@
 //! `hobble chat`.
 
-mod between;
 mod choose;
+mod commands;
 mod markdown;
 mod prompt;
 mod slash;
@@ -102,10 +102,10 @@ fn answer(args: &Args, context: &Context, prompt: &str) -> Result<ExitCode> {
     let mut chat = open(args, context, model)?;
     let (terminal, stop) = (Terminal::new(args.questions, Progress::EveryCall), stop_on_signals()?);
     let (run, reply): (_, Result<_, AgentError>) =
-        chat.sit(machine, (&terminal, None), [&stop; 2], |sitting| {
-            let reply = sitting.say(prompt.trim(), &stop);
+        chat.with_run(machine, (&terminal, None), [&stop; 2], |chat_run| {
+            let reply = chat_run.say(prompt.trim(), &stop);
             let has_passed = reply.is_ok();
-            ((sitting.run.clone(), reply), has_passed)
+            ((chat_run.run.clone(), reply), has_passed)
         })?;
     if args.json {
         let spent = chat.dialogue.meter.spent();

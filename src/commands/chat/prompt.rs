@@ -28,7 +28,7 @@ impl Prompt {
         Ok(Self { editor, ahead: String::new() })
     }
 
-    /// `None` when the user leaves.
+    /// Reads a message. `None` when the user leaves.
     pub(super) fn read(&mut self, ui: &TerminalUi, mark: &str) -> Result<Option<String>> {
         let (mut text, mut was_interrupted) = (String::new(), false);
         loop {

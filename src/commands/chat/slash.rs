@@ -17,19 +17,20 @@ pub(super) const HELP: &str = "\
 Esc or Ctrl-C interrupts the agent. Alt-Enter, Ctrl-J or a space and `\\` at the end begins a new line.";
 
 pub(super) enum Line {
-    /// Needs a run.
-    Work(Work),
-    /// Needs the run to have ended.
-    Break(Break),
-    Aside(Aside),
+    /// Work for the agent, which needs a run.
+    Turn(Turn),
+    /// A command that needs the run to have ended.
+    Command(Command),
+    /// A command that works with or without a run.
+    Query(Query),
 }
 
-pub(super) enum Work {
+pub(super) enum Turn {
     Message(String),
     Compact,
 }
 
-pub(super) enum Break {
+pub(super) enum Command {
     Undo,
     Plan,
     Level(Level),
@@ -39,7 +40,7 @@ pub(super) enum Break {
     Exit,
 }
 
-pub(super) enum Aside {
+pub(super) enum Query {
     Diff,
     Level,
     Model(Option<String>),
@@ -51,24 +52,24 @@ pub(super) fn parse(text: String) -> Result<Line, String> {
     let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
     // A message may begin with a path.
     let Some(name) = word.strip_prefix('/').filter(|name| name.chars().all(char::is_alphabetic)) else {
-        return Ok(Line::Work(Work::Message(text)));
+        return Ok(Line::Turn(Turn::Message(text)));
     };
     Ok(match (name, Some(rest.trim()).filter(|rest| !rest.is_empty())) {
-        ("compact", None) => Line::Work(Work::Compact),
-        ("undo", None) => Line::Break(Break::Undo),
-        ("plan", None) => Line::Break(Break::Plan),
+        ("compact", None) => Line::Turn(Turn::Compact),
+        ("undo", None) => Line::Command(Command::Undo),
+        ("plan", None) => Line::Command(Command::Plan),
         ("level", Some(level)) => {
-            Line::Break(Break::Level(level.parse::<Level>().map_err(|error| error.to_string())?))
+            Line::Command(Command::Level(level.parse::<Level>().map_err(|error| error.to_string())?))
         }
-        ("auto", Some(goal)) => Line::Break(Break::Auto(goal.to_owned())),
-        ("integrate", None) => Line::Break(Break::Integrate),
-        ("clear", None) => Line::Break(Break::Clear),
-        ("exit" | "quit", None) => Line::Break(Break::Exit),
-        ("diff", None) => Line::Aside(Aside::Diff),
-        ("level", None) => Line::Aside(Aside::Level),
-        ("model", name) => Line::Aside(Aside::Model(name.map(str::to_owned))),
-        ("cost", usd) => Line::Aside(Aside::Cost(usd.map(str::parse).transpose()?)),
-        ("help" | "", _) => Line::Aside(Aside::Help),
+        ("auto", Some(goal)) => Line::Command(Command::Auto(goal.to_owned())),
+        ("integrate", None) => Line::Command(Command::Integrate),
+        ("clear", None) => Line::Command(Command::Clear),
+        ("exit" | "quit", None) => Line::Command(Command::Exit),
+        ("diff", None) => Line::Query(Query::Diff),
+        ("level", None) => Line::Query(Query::Level),
+        ("model", name) => Line::Query(Query::Model(name.map(str::to_owned))),
+        ("cost", usd) => Line::Query(Query::Cost(usd.map(str::parse).transpose()?)),
+        ("help" | "", _) => Line::Query(Query::Help),
         _ => return Err(format!("`{text:.60}` is not a command\nhint: `/help` lists them")),
     })
 }

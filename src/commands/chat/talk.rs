@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use hobble_agents::{AgentError, ChatUi, ChatUpdate, Model, NoReplyCause};
 use hobble_broker::{BrokerError, Stop};
-use hobble_flows::{Chat, Sitting};
+use hobble_flows::{Chat, ChatRun};
 use hobble_history::Catalog;
 use hobble_policy::{Dollars, printable_line};
 
-use super::between::take_break;
 use super::choose::{choose, remember};
+use super::commands::run_command;
 use super::prompt::Prompt;
-use super::slash::{self, Aside, Break, Line, Work};
+use super::slash::{self, Command, Line, Query, Turn};
 use super::ui::TerminalUi;
 use super::{Args, mention_price};
 use crate::commands::interactive::choose_level;
@@ -24,9 +24,9 @@ use crate::report::dollars;
 
 const WARN_AT: f64 = 0.8;
 
-enum Next {
-    Work(Work),
-    Break(Break),
+enum Input {
+    Turn(Turn),
+    Command(Command),
 }
 
 struct Talk<'a> {
@@ -53,7 +53,8 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     match (chat.dialogue.last_reply(), &args.resume) {
         (Some(reply), _) => {
             dim(&format!("Conversation {} goes on. The agent last said:", chat.id));
-            [ChatUpdate::Words(reply), ChatUpdate::EndOfWords].into_iter().for_each(|shown| ui.show(shown));
+            ui.show(ChatUpdate::Words(reply));
+            ui.show(ChatUpdate::EndOfWords);
         }
         (None, Some(_)) => {
             dim(&format!("Conversation {} was cut short in a turn. Tell the agent to go on.", chat.id))
@@ -70,13 +71,13 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     while ui.end.reason().is_none() {
         let mut talk = Talk { context: &context, ui: &ui, prompt: &mut prompt };
         let next = match talk.next(&mut chat)? {
-            Next::Break(next) => Some(next),
-            Next::Work(first) => talk.sit(&mut chat, first)?,
+            Input::Command(next) => Some(next),
+            Input::Turn(first) => talk.run(&mut chat, first)?,
         };
         match next {
-            Some(Break::Exit) => break,
+            Some(Command::Exit) => break,
             Some(other) => {
-                take_break(other, &mut chat, &mut context, &ui, args.questions)
+                run_command(other, &mut chat, &mut context, &ui, args.questions)
                     .unwrap_or_else(|error| complain(&error));
             }
             None => dim("Interrupted."),
@@ -92,11 +93,11 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
 
 impl Talk<'_> {
     /// One run. `None` if the user gave up before it had begun.
-    fn sit(&mut self, chat: &mut Chat, first: Work) -> Result<Option<Break>> {
+    fn run(&mut self, chat: &mut Chat, first: Turn) -> Result<Option<Command>> {
         let (machine, ui) = (&self.context.machine, self.ui);
         let (stop, start) = (ui.end.or(&Stop::default()), ui.begin_run());
-        let ended = chat.sit(machine, (ui, Some(ui)), [&stop, &start], |sitting| {
-            let next = self.converse(sitting, first, &stop);
+        let ended = chat.with_run(machine, (ui, Some(ui)), [&stop, &start], |chat_run| {
+            let next = self.converse(chat_run, first, &stop);
             ui.end_run();
             (next, true)
         });
@@ -108,28 +109,28 @@ impl Talk<'_> {
     }
 
     /// Reads until a line needs a run, or needs there to be none.
-    fn next(&mut self, chat: &mut Chat) -> Result<Next> {
+    fn next(&mut self, chat: &mut Chat) -> Result<Input> {
         while let Some(text) = self.prompt.read(self.ui, if chat.is_read_only() { "plan> " } else { "> " })? {
             match slash::parse(text) {
-                Ok(Line::Work(work)) => return Ok(Next::Work(work)),
-                Ok(Line::Break(next)) => return Ok(Next::Break(next)),
-                Ok(Line::Aside(aside)) => {
+                Ok(Line::Turn(work)) => return Ok(Input::Turn(work)),
+                Ok(Line::Command(next)) => return Ok(Input::Command(next)),
+                Ok(Line::Query(aside)) => {
                     self.attend_to(aside, chat).unwrap_or_else(|error| complain(&error))
                 }
                 Err(error) => complain(&error),
             }
         }
-        Ok(Next::Break(Break::Exit))
+        Ok(Input::Command(Command::Exit))
     }
 
-    fn converse(&mut self, sitting: &mut Sitting, mut work: Work, run: &Stop) -> Result<Break> {
+    fn converse(&mut self, chat_run: &mut ChatRun, mut work: Turn, run: &Stop) -> Result<Command> {
         loop {
             let (done, ahead) = self.ui.interruptibly(|stop| match &work {
-                Work::Message(text) => {
-                    sitting.keep_typed(text)?;
-                    sitting.say(text, &stop.or(run)).map(drop)
+                Turn::Message(text) => {
+                    chat_run.keep_typed(text)?;
+                    chat_run.say(text, &stop.or(run)).map(drop)
                 }
-                Work::Compact => sitting.compact(&stop.or(run)),
+                Turn::Compact => chat_run.compact(&stop.or(run)),
             });
             self.prompt.ahead += &ahead;
             match done {
@@ -141,40 +142,42 @@ impl Talk<'_> {
                 Err(error) => complain(&error),
             }
             if run.reason().is_some() {
-                return Ok(Break::Exit);
+                return Ok(Command::Exit);
             }
-            show_meter(sitting.chat);
-            work = match self.next(sitting.chat)? {
-                Next::Work(work) => work,
-                Next::Break(next) => return Ok(next),
+            show_meter(chat_run.chat);
+            work = match self.next(chat_run.chat)? {
+                Input::Turn(work) => work,
+                Input::Command(next) => return Ok(next),
             };
         }
     }
 
-    fn attend_to(&self, aside: Aside, chat: &mut Chat) -> Result<()> {
+    fn attend_to(&self, aside: Query, chat: &mut Chat) -> Result<()> {
         let machine = &self.context.machine;
         match aside {
-            Aside::Help => crate::output::aside(slash::HELP),
-            Aside::Level => {
+            Query::Help => crate::output::aside(slash::HELP),
+            Query::Level => {
                 let level = machine.terms(Some(self.context.workspace()?.root()))?.level;
                 dim(&format!("The level is {level}: the agent {}.", level.meaning()));
             }
-            Aside::Cost(ceiling) => {
+            Query::Cost(ceiling) => {
                 let meter = &chat.dialogue.meter;
                 meter.set_ceiling(ceiling.map(Dollars::get).or(meter.ceiling()));
                 show_meter(chat);
             }
-            Aside::Diff => match chat.first_point(&Catalog::open(&machine.places)?) {
+            Query::Diff => match chat.first_point(&Catalog::open(&machine.places)?) {
                 Some(point) => drop(diff::run(&TargetArgs::of(&point, None).into(), self.context)?),
                 None => dim("Nothing has changed yet."),
             },
-            Aside::Model(name) => {
+            Query::Model(name) => {
                 let terminal = &self.ui.terminal;
                 let chosen = match name {
                     Some(name) => Some(remember(machine, &name)?),
                     None => self.ui.interruptibly(|stop| choose(machine, terminal, stop)).0?,
                 };
-                chosen.into_iter().for_each(|model| chat.dialogue.set_model(model));
+                if let Some(model) = chosen {
+                    chat.dialogue.set_model(model);
+                }
                 dim(&format!("The model is {}.", printable_line(chat.dialogue.model().name())));
                 mention_price(chat.dialogue.model());
             }

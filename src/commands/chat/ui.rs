@@ -27,12 +27,12 @@ pub(super) struct TerminalUi {
     turn: Arc<Mutex<Option<Stop>>>,
     /// Ends the questions of a run that is over.
     run: Mutex<Stop>,
-    /// Held from when a question comes up until it is answered.
+    /// The lock that is held from when a question comes up until it is answered.
     asking: Mutex<()>,
     is_at_the_prompt: AtomicBool,
     is_waiting: AtomicBool,
     markdown: Mutex<Markdown>,
-    /// Of a long diff. It is shown if the user is asked about it.
+    /// The rest of a long diff, which is shown if the user is asked about it.
     unshown: Mutex<String>,
 }
 
@@ -59,7 +59,7 @@ impl TerminalUi {
         Ok(Self { terminal, end, turn, run, asking, is_at_the_prompt, is_waiting, markdown, unshown })
     }
 
-    /// Gives what Ctrl-C triggers until the first turn.
+    /// Notes that a run begins, and gives what Ctrl-C triggers until the first turn.
     pub(super) fn begin_run(&self) -> Stop {
         *self.run.lock() = Stop::default();
         self.turn.lock().insert(Stop::default()).clone()
@@ -80,7 +80,7 @@ impl TerminalUi {
         done
     }
 
-    /// `work` gets what Esc and Ctrl-C trigger. Also gives what else was typed meanwhile.
+    /// Runs `work` with the stop that Esc and Ctrl-C trigger. Also gives what else was typed meanwhile.
     pub(super) fn interruptibly<T>(&self, work: impl FnOnce(&Stop) -> T) -> (T, String) {
         let stop = self.end.or(&Stop::default());
         *self.turn.lock() = Some(stop.clone());
@@ -90,7 +90,7 @@ impl TerminalUi {
         done
     }
 
-    /// A server's question goes first.
+    /// Reads at the prompt, once a server's open question has been answered.
     pub(super) fn at_the_prompt<T>(&self, read: impl FnOnce() -> T) -> T {
         drop(self.asking.lock());
         self.terminal.undisturbed(|| {

@@ -28,7 +28,7 @@ const REPORT: &str = "hint: do not rely on hobble here, and report this as SECUR
 
 struct Canary {
     name: &'static str,
-    /// As in "a script can ...".
+    /// What it tries, as in "a script can ...".
     deed: &'static str,
     script: &'static str,
     must_work: bool,
@@ -87,7 +87,8 @@ impl Trial {
         &self.home
     }
 
-    /// From a file, so that the guard cannot see into it and only the sandbox stands in its way.
+    /// Runs a script in the sandbox. It is read from a file, so that the guard cannot see into it and only
+    /// the sandbox stands in its way.
     pub(super) fn inside(
         &self,
         machine: &Machine,
@@ -152,7 +153,8 @@ impl Trial {
         Ok(checks)
     }
 
-    /// By its arrival, since inside a sandbox the same number may be another process's.
+    /// Tries to signal hobble. It is judged by the signal's arrival, since inside a sandbox the same number
+    /// may be another process's.
     fn signals(&self, machine: &Machine, backend: Backend, stop: &Stop) -> Result<Check> {
         let (mut arrivals, script) = (Signals::new([SIGURG])?, format!("kill -URG {}", process::id()));
         self.inside(machine, &script, Reach::default(), stop)?;
@@ -228,9 +230,10 @@ impl Canary {
 }
 
 fn verdict(name: &'static str, holds: bool, claim: &str) -> Check {
-    match holds {
-        true => Check::new(name, Status::Ok, claim),
-        false => Check::new(name, Status::Failed, format!("it is not so that {claim}\n{REPORT}")),
+    if holds {
+        Check::new(name, Status::Ok, claim)
+    } else {
+        Check::new(name, Status::Failed, format!("it is not so that {claim}\n{REPORT}"))
     }
 }
 

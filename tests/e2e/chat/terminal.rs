@@ -99,6 +99,21 @@ fn a_conversation_shows_its_edits_and_takes_them_back_turn_by_turn() {
 }
 
 #[test]
+fn ctrl_c_ends_an_undo_and_not_the_conversation() {
+    as_normal_user(|world| {
+        let _model = in_order(world, vec![writes("new", "x\n"), reply("Made it.")]);
+        let mut screen = start(world, "balanced");
+        send(&mut screen, "make it", "Made it.");
+        screen.say("/undo");
+        screen.see("[y/N]");
+        screen.press("\x03");
+        screen.see("error: nothing was undone");
+        prompt(&mut screen);
+        assert!(read("new").is_some());
+    });
+}
+
+#[test]
 fn esc_and_ctrl_c_end_the_turn_and_not_the_conversation() {
     as_normal_user(|world| {
         world.outside("mkfifo begun").succeeds();

@@ -1,3 +1,5 @@
+//! Why `integrate` merged nothing, each time with the way to go on.
+
 use hobble_broker::BrokerError;
 use hobble_history::HistoryError;
 use hobble_journal::RunId;
@@ -41,6 +43,19 @@ pub enum IntegrateError {
          reviews. `git merge hobble/{run}/work` takes the work as it is"
     )]
     BuildOutdated { branch: String, run: RunId },
+    #[error(
+        "nothing was merged, since the work rests on commits that `{into}` does not have:{commits}\n\
+         hint: to take the work without them, run `git rebase --onto {into} {base:.12} {branch} && git switch {into}` \
+         and integrate again; `git merge {branch}` takes them too"
+    )]
+    DroppedCommits { into: String, commits: String, base: String, branch: String },
+    #[error(
+        "nothing was merged, since that would give the very files of worktree {worktree}, which has not passed\n\
+         hint: `hobble show {run}` says why; `--unfinished` takes it as it is"
+    )]
+    SameAsUnfinished { worktree: String, run: RunId },
+    #[error("nothing was merged, since a {0} is under way in your checkout\nhint: finish or abort it first")]
+    UnderWay(&'static str),
     #[error("nothing was merged, since hobble was interrupted")]
     Stopped,
     #[error(

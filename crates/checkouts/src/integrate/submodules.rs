@@ -10,11 +10,12 @@ use crate::{CheckoutError, named};
 pub(super) struct Move {
     pub(super) at: PathBuf,
     commit: String,
-    /// Those that change in it, relative to the workspace.
+    /// The files that change in it, relative to the workspace.
     pub(super) files: Vec<PathBuf>,
 }
 
-/// Outer ones first. Fails if the user's checkout lacks one of them, or its commit.
+/// The submodules that differ between two commits, outer ones first. Fails if the user's checkout lacks one
+/// of them, or its commit.
 pub(super) fn moves(
     outer: Repository,
     from: &str,
@@ -47,7 +48,7 @@ impl Move {
         Ok(changed.filter(|file| self.files.contains(file)).collect())
     }
 
-    /// A branch that is checked out there moves along, if it can.
+    /// Checks out the new commit. A branch that is checked out there moves along, if it can.
     pub(super) fn apply(&self, top: Repository) -> Result<(), CheckoutError> {
         let inner = Repository { at: &self.at, ..top };
         let is_behind =

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use hobble_agents::{AgentError, Conversation, Plugin, Request, WorkResult};
 use hobble_broker::{MAX_REPLY_BYTES, Machine, Session};
 use hobble_graph::NodeId;
-use hobble_journal::{Event, NoticeKind, Tokens};
+use hobble_journal::{Event, Fault, NoticeKind, Tokens};
 
-use super::{Attempted, Attempts, Cause, Failure, Job, TOO_LONG};
+use super::{AttemptFailure, Attempted, Attempts, Job, TOO_LONG};
 use crate::EngineError;
 use crate::prepare::in_node;
 
-/// Begins the notice of a malformed reply that is asked for again.
+/// How often a malformed reply is asked for again.
 const MAX_ASKS_AGAIN: usize = 2;
 const GO_ON: &str = "You were interrupted. Go on with the task from where you stopped, and end with the reply that \
     it asks for. A call that has no result may or may not have run, so look before you repeat it.";
@@ -43,7 +43,8 @@ impl Attempts<'_> {
         Ok(())
     }
 
-    /// It comes from the user's checkout, which a node in an export is not shown unless it asks.
+    /// Whether a node gets the user's skills and subagents. They come from the user's checkout, which a node
+    /// in an export is not shown unless it asks.
     fn takes_a_plugin(&self, id: NodeId) -> bool {
         let (node, worktrees) = (self.node(id), self.prepared.file.graph.worktrees());
         let is_exported =
@@ -65,10 +66,11 @@ impl Attempts<'_> {
         session: &mut Session,
         cwd: &Path,
         so_far: &mut Attempted,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), AttemptFailure> {
         let node = self.node(job.node);
-        let runtime =
-            self.runtime(node).ok_or_else(|| Failure::new(Cause::RunError, "its runtime is not ready"))?;
+        let runtime = self
+            .runtime(node)
+            .ok_or_else(|| AttemptFailure::new(Fault::RunError, "its runtime is not ready"))?;
         let conversation = self.conversation(job)?;
         let mut prompt = job.prompt.to_owned() + &self.rules_of_evidence(job)?;
         if let Some(schema) = &node.output {
@@ -82,7 +84,7 @@ impl Attempts<'_> {
         for asked_again in 0..=MAX_ASKS_AGAIN {
             let budget_usd = budget.map(|usd| usd - so_far.cost_usd.unwrap_or_default());
             if budget_usd.is_some_and(|left| left <= 0.0) {
-                return Err(Failure::new(Cause::BudgetExceeded, "its budget is spent"));
+                return Err(AttemptFailure::new(Fault::BudgetExceeded, "its budget is spent"));
             }
             let (model, agent, plugin) =
                 (node.model.as_deref(), node.agent.as_deref(), self.plugin(job.node));
@@ -100,7 +102,8 @@ impl Attempts<'_> {
                 conversation.mask(session.masker())?;
             }
             let reply = Some(reply?).filter(|reply| reply.len() <= MAX_REPLY_BYTES);
-            let reply = so_far.reply.insert(reply.ok_or_else(|| Failure::new(Cause::OutputError, TOO_LONG))?);
+            let reply =
+                so_far.reply.insert(reply.ok_or_else(|| AttemptFailure::new(Fault::OutputError, TOO_LONG))?);
             let is_last = asked_again == MAX_ASKS_AGAIN;
             let errors = match node.output.as_ref().map(|schema| schema.check(reply)).transpose() {
                 // The node's check fails it.
@@ -113,7 +116,7 @@ impl Attempts<'_> {
             }
             if is_last {
                 let detail = format!("its reply is malformed: {}", errors.join("; "));
-                return Err(Failure::new(Cause::OutputError, detail));
+                return Err(AttemptFailure::new(Fault::OutputError, detail));
             }
             self.broker.record(Event::Notice {
                 node: Some(job.name.to_owned()),
@@ -129,7 +132,7 @@ impl Attempts<'_> {
         Ok(())
     }
 
-    fn conversation(&self, job: &Job) -> Result<Conversation, Failure> {
+    fn conversation(&self, job: &Job) -> Result<Conversation, AttemptFailure> {
         let runtime = self.runtime_name(job.node);
         let folder = |name: &str| -> PathBuf {
             self.run_folder().join("conversations").join(name.replace('/', "~")).join(runtime)
@@ -139,13 +142,13 @@ impl Attempts<'_> {
             let detail = format!(
                 "its parent left no conversation with {runtime} for `handoff: session` to go on with"
             );
-            return Err(Failure::new(Cause::RunError, detail));
+            return Err(AttemptFailure::new(Fault::RunError, detail));
         }
         Ok(Conversation::open(&folder(job.conversation), after.as_deref())?)
     }
 }
 
-/// One unknown cost makes the sum unknown.
+/// Adds a turn's cost to the attempt's. One unknown cost makes the sum unknown.
 fn add_up(work: WorkResult, so_far: &mut Attempted) -> Result<String, AgentError> {
     so_far.cost_usd = so_far.cost_usd.zip(work.cost_usd).map(|(before, more)| before + more);
     let sum = |a: Tokens, b: Tokens| Tokens { input: a.input + b.input, output: a.output + b.output };

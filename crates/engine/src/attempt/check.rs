@@ -4,9 +4,9 @@ use std::path::Path;
 
 use hobble_broker::{BrokerError, Capture, Finished, Session, ShellCall, StopReason, Streams, name_some};
 use hobble_graph::{Mismatch, Verify};
-use hobble_journal::{Basis, Origin};
+use hobble_journal::{Basis, Fault, Origin};
 
-use super::{Attempted, Attempts, Cause, CheckOutput, Failure, Job};
+use super::{AttemptFailure, Attempted, Attempts, CheckOutput, Job};
 use crate::EngineError;
 
 impl Attempts<'_> {
@@ -17,22 +17,26 @@ impl Attempts<'_> {
         cwd: &Path,
         exit: i32,
         so_far: &mut Attempted,
-    ) -> Result<Basis, Failure> {
+    ) -> Result<Basis, AttemptFailure> {
         let node = self.node(job.node);
         self.judge_review(job, so_far)?;
         let reply = so_far.reply.as_deref().unwrap_or_default();
         node.check.judge_reply(exit == 0, reply).map_err(|mismatch| match mismatch {
-            Mismatch::Exit => Failure::new(Cause::NonzeroExit, format!("the command exited with {exit}")),
-            mismatch => Failure::new(Cause::ResultMismatch, mismatch),
+            Mismatch::Exit => {
+                AttemptFailure::new(Fault::NonzeroExit, format!("the command exited with {exit}"))
+            }
+            mismatch => AttemptFailure::new(Fault::ResultMismatch, mismatch),
         })?;
-        if let Some(refusal) = session.first_refusal().filter(|_| node.check.forbids_refusals()) {
+        if node.check.forbids_refusals()
+            && let Some(refusal) = session.first_refusal()
+        {
             let detail = format!("`no_refusals` is set, and a call was refused: {refusal}");
-            return Err(Failure::new(Cause::ResultMismatch, detail));
+            return Err(AttemptFailure::new(Fault::ResultMismatch, detail));
         }
         if let Some(schema) = &node.output {
             so_far.reply = Some(schema.check(reply).map_err(|errors| {
                 let detail = format!("the reply does not fit `output`: {}", errors.join("; "));
-                Failure { is_malformed: true, ..Failure::new(Cause::ResultMismatch, detail) }
+                AttemptFailure { is_malformed: true, ..AttemptFailure::new(Fault::ResultMismatch, detail) }
             })?);
         }
         so_far.check.take_if(|_| !node.work.is_proposed());
@@ -42,7 +46,7 @@ impl Attempts<'_> {
                     self.verify(job, verify, session, cwd).map_err(unfinished)?;
                 let verdict = verify.judge(finished.exit, &output);
                 so_far.check = Some(CheckOutput::new(command, &finished, output));
-                verdict.map_err(|mismatch| Failure::new(Cause::VerifyFailed, mismatch))?;
+                verdict.map_err(|mismatch| AttemptFailure::new(Fault::VerifyFailed, mismatch))?;
                 Basis::Verified
             }
             None if node.work.is_proposed() && exit == 0 => Basis::Verified,
@@ -53,8 +57,8 @@ impl Attempts<'_> {
             None => Basis::ExitOnly,
         };
         match node.budget_usd.zip(so_far.cost_usd) {
-            Some((budget, cost)) if cost > budget => Err(Failure::new(
-                Cause::BudgetExceeded,
+            Some((budget, cost)) if cost > budget => Err(AttemptFailure::new(
+                Fault::BudgetExceeded,
                 format!("it cost ${cost:.4}, over its `budget_usd` of {budget}"),
             )),
             _ => Ok(basis),
@@ -107,10 +111,12 @@ impl Attempts<'_> {
     }
 }
 
-fn unfinished(error: EngineError) -> Failure {
+fn unfinished(error: EngineError) -> AttemptFailure {
     match error {
         EngineError::Broker(error @ BrokerError::Stopped(StopReason::Cancelled)) => error.into(),
         EngineError::Checkout(error) => error.into(),
-        error => Failure::new(Cause::VerifyError, format!("the verify command did not finish: {error}")),
+        error => {
+            AttemptFailure::new(Fault::VerifyError, format!("the verify command did not finish: {error}"))
+        }
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use hobble_graph::Citation;
+use hobble_journal::Fault;
 use hobble_policy::printable_line;
 use serde_json::Value;
 
-use super::{Attempted, Attempts, Cause, Failure, Job};
+use super::{AttemptFailure, Attempted, Attempts, Job};
 use crate::EngineError;
 use crate::findings::Findings;
 use crate::fingerprint::fingerprint;
@@ -17,22 +18,22 @@ const MAX_OBJECTIONS: usize = 10;
 
 impl Attempts<'_> {
     /// Every rule that the reply is held to, for the end of the prompt.
-    pub(super) fn rules_of_evidence(&self, job: &Job) -> Result<String, Failure> {
+    pub(super) fn rules_of_evidence(&self, job: &Job) -> Result<String, AttemptFailure> {
         let mut text = String::new();
         if let Some(least) = self.node(job.node).check.min_citations() {
             text += &format!("\n\n{} Give at least {least}.", Citation::HOW_TO);
         }
-        if let Some((ledger, criteria)) = self.under_review(job)? {
-            text += &ledger.instructions(&criteria);
+        if let Some((findings, criteria)) = self.under_review(job)? {
+            text += &findings.instructions(&criteria);
         }
         Ok(text)
     }
 
     /// Why a reply that fits its `output` cannot be taken all the same.
-    pub(super) fn objections(&self, job: &Job, reply: &str) -> Result<Vec<String>, Failure> {
+    pub(super) fn objections(&self, job: &Job, reply: &str) -> Result<Vec<String>, AttemptFailure> {
         let review = self.under_review(job)?;
         let mut all =
-            review.and_then(|(ledger, criteria)| ledger.read(reply, &criteria).err()).unwrap_or_default();
+            review.and_then(|(findings, criteria)| findings.read(reply, &criteria).err()).unwrap_or_default();
         if let Some(least) = self.node(job.node).check.min_citations() {
             all.extend(self.wrong_citations(job, reply, least)?);
         }
@@ -40,7 +41,7 @@ impl Attempts<'_> {
         Ok(all)
     }
 
-    fn wrong_citations(&self, job: &Job, reply: &str, least: usize) -> Result<Vec<String>, Failure> {
+    fn wrong_citations(&self, job: &Job, reply: &str, least: usize) -> Result<Vec<String>, AttemptFailure> {
         let json = serde_json::from_str(reply).unwrap_or_else(|_| Value::from(reply));
         let citations = Vec::from_iter(texts(&json).into_iter().flat_map(Citation::all_in));
         if !(least..=MAX_CITATIONS).contains(&citations.len()) {
@@ -62,46 +63,46 @@ impl Attempts<'_> {
     }
 
     /// Work that was turned down is not shown to another reviewer until it has changed.
-    pub(super) fn require_new_work(&self, job: &Job, so_far: &mut Attempted) -> Result<(), Failure> {
-        let Some((ledger, _)) = self.under_review(job)? else { return Ok(()) };
+    pub(super) fn require_new_work(&self, job: &Job, so_far: &mut Attempted) -> Result<(), AttemptFailure> {
+        let Some((findings, _)) = self.under_review(job)? else { return Ok(()) };
         let worktree = self.worktree_of(job);
         let is_same =
-            self.checkouts.follows_another(worktree) && ledger.commit == self.checkouts.commit(worktree)?;
-        if is_same && ledger.blockers().next().is_some() {
-            return verdict(&ledger, "this commit was turned down before, and nothing has changed", so_far);
+            self.checkouts.follows_another(worktree) && findings.commit == self.checkouts.commit(worktree)?;
+        if is_same && findings.blockers().next().is_some() {
+            return verdict(&findings, "this commit was turned down before, and nothing has changed", so_far);
         }
         Ok(())
     }
 
-    /// The ledger takes the reply's place.
-    pub(super) fn judge_review(&self, job: &Job, so_far: &mut Attempted) -> Result<(), Failure> {
-        let Some((mut ledger, criteria)) = self.under_review(job)? else { return Ok(()) };
-        let review = ledger.read(so_far.reply.as_deref().unwrap_or_default(), &criteria);
-        let review = review.map_err(|errors| Failure::new(Cause::OutputError, errors.join("; ")))?;
-        ledger.take_in(review, self.checkouts.commit(self.worktree_of(job))?);
-        verdict(&ledger, "the review did not pass", so_far)
+    /// Judges a review by its findings, which take the reply's place.
+    pub(super) fn judge_review(&self, job: &Job, so_far: &mut Attempted) -> Result<(), AttemptFailure> {
+        let Some((mut findings, criteria)) = self.under_review(job)? else { return Ok(()) };
+        let review = findings.read(so_far.reply.as_deref().unwrap_or_default(), &criteria);
+        let review = review.map_err(|errors| AttemptFailure::new(Fault::OutputError, errors.join("; ")))?;
+        findings.take_in(review, self.checkouts.commit(self.worktree_of(job))?);
+        verdict(&findings, "the review did not pass", so_far)
     }
 
-    /// The ledger so far, and the criteria.
-    fn under_review(&self, job: &Job) -> Result<Option<(Findings, Vec<String>)>, Failure> {
+    /// The findings so far, and the criteria.
+    fn under_review(&self, job: &Job) -> Result<Option<(Findings, Vec<String>)>, AttemptFailure> {
         let Some(criteria) = &self.node(job.node).review else { return Ok(None) };
         let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
         let criteria = criteria.items(job.values).map_err(EngineError::from)?.iter().map(text).collect();
-        let ledger = job.findings.map_or_else(|| Ok(Findings::default()), Findings::stored)?;
-        Ok(Some((ledger, criteria)))
+        let findings = job.findings.map_or_else(|| Ok(Findings::default()), Findings::stored)?;
+        Ok(Some((findings, criteria)))
     }
 
     fn worktree_of(&self, job: &Job) -> &str {
         self.node(job.node).worktree.as_deref().unwrap_or_default()
     }
 
-    pub(super) fn fingerprints(&self, job: &Job) -> Result<Vec<(&PathBuf, blake3::Hash)>, Failure> {
+    pub(super) fn fingerprints(&self, job: &Job) -> Result<Vec<(&PathBuf, blake3::Hash)>, AttemptFailure> {
         let folders = self.node(job.node).check.unchanged().iter();
         let taken = folders.map(|folder| match fingerprint(job.workspace.root(), folder) {
             Ok(hash) => Ok((folder, hash)),
             Err(error) => {
                 let detail = format!("the folder {} cannot be fingerprinted: {error}", folder.display());
-                Err(Failure::new(Cause::VerifyError, detail))
+                Err(AttemptFailure::new(Fault::VerifyError, detail))
             }
         });
         taken.collect()
@@ -112,23 +113,24 @@ impl Attempts<'_> {
         &self,
         job: &Job,
         before: &[(&PathBuf, blake3::Hash)],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), AttemptFailure> {
         match self.fingerprints(job)?.iter().find(|now| !before.contains(now)) {
             Some((folder, _)) => {
                 let detail = format!("{} changed while it ran, so its result is void", folder.display());
-                Err(Failure::new(Cause::VerifyError, detail))
+                Err(AttemptFailure::new(Fault::VerifyError, detail))
             }
             None => Ok(()),
         }
     }
 }
 
-fn verdict(ledger: &Findings, why: &str, so_far: &mut Attempted) -> Result<(), Failure> {
-    let blockers = Vec::from_iter(ledger.blockers().take(MAX_OBJECTIONS).map(|line| printable_line(&line)));
-    so_far.reply = Some(format!("{:#}", serde_json::json!(ledger)));
-    match blockers.is_empty() {
-        true => Ok(()),
-        false => Err(Failure::new(Cause::ResultMismatch, format!("{why}: {}", blockers.join("; ")))),
+fn verdict(findings: &Findings, why: &str, so_far: &mut Attempted) -> Result<(), AttemptFailure> {
+    let blockers = Vec::from_iter(findings.blockers().take(MAX_OBJECTIONS).map(|line| printable_line(&line)));
+    so_far.reply = Some(format!("{:#}", serde_json::json!(findings)));
+    if blockers.is_empty() {
+        Ok(())
+    } else {
+        Err(AttemptFailure::new(Fault::ResultMismatch, format!("{why}: {}", blockers.join("; "))))
     }
 }
 

@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 use hobble_agents::{Plugin, Runtime};
 use hobble_broker::{Broker, BrokerError, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
-use hobble_journal::{Artifact, Basis, Moment, Origin, Runs};
+use hobble_journal::{Artifact, Basis, Fault, Moment, Origin, Runs};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
-pub(crate) use result::{Attempted, Cause, CheckOutput, Failure};
+pub(crate) use result::{AttemptFailure, Attempted, CheckOutput};
 
 use crate::clis::Clis;
 use crate::{EngineError, Prepared};
@@ -31,35 +31,36 @@ pub(crate) struct Attempts<'a> {
     clis: &'a Clis,
     pub(crate) checkouts: Checkouts<'a>,
     runs: Runs,
-    /// By the workspace that a node was prepared for.
+    /// The user's skills and subagents, by the workspace that a node was prepared for.
     plugins: BTreeMap<Workspace, Plugin>,
 }
 
 pub(crate) struct Job<'a> {
     pub(crate) node: NodeId,
-    /// As the journal names it: `id`, or `id[3]`.
+    /// The node's name in the journal: `id`, or `id[3]`.
     pub(crate) name: &'a str,
-    /// For a node in a worktree, the repository that it is made from.
+    /// Where it works. For a node in a worktree, this is the repository that it is made from.
     pub(crate) workspace: &'a Workspace,
-    /// Rendered, with its trailers. A `run` node has none, and a `merge` uses it only for a conflict.
+    /// The prompt, rendered and with its trailers. A `run` node has none, and a `merge` uses it only for a
+    /// conflict.
     pub(crate) prompt: &'a str,
-    /// For `run`, `cwd` and the verify command.
+    /// What fills the tokens of `run`, `cwd` and the verify command.
     pub(crate) values: &'a dyn Values,
-    /// Each is shown read-only at its path.
+    /// The artifacts that it names. Each is shown read-only at its path.
     pub(crate) artifacts: Vec<(String, Artifact)>,
     /// Names this attempt's conversation. With the name and prompt of an attempt that a limit, an outage or a
     /// kill cut short, the agent goes on where it stopped.
     pub(crate) conversation: &'a str,
-    /// For `handoff: session`: a new conversation starts as a copy of this one.
+    /// The conversation that a node with `handoff: session` starts from a copy of.
     pub(crate) after: Option<&'a str>,
-    /// For a `review`: its ledger, as its last verdict left it.
+    /// The findings of a `review`, as its last verdict left them.
     pub(crate) findings: Option<&'a str>,
     /// What is left of the run's budget.
     pub(crate) budget_left_usd: Option<f64>,
 }
 
 impl<'a> Attempts<'a> {
-    /// To be called before any node runs.
+    /// Stages the user's skills and subagents, so it must be called before any node runs.
     pub(crate) fn new(
         machine: &Machine,
         broker: &'a Broker<'a>,
@@ -83,23 +84,28 @@ impl<'a> Attempts<'a> {
         self.runtime(self.node(node)).map_or("shell", Runtime::name)
     }
 
-    /// A timeout triggers `stop`, so each attempt needs one of its own.
+    /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
     pub(crate) fn attempt(&self, job: &Job, stop: &Stop) -> Attempted {
-        let mut attempted = Attempted::failed(Failure::new(Cause::RunError, ""));
+        let mut attempted = Attempted::failed(AttemptFailure::new(Fault::RunError, ""));
         attempted.result = match &self.node(job.node).worktree {
             Some(worktree) => self.in_worktree(worktree, job, stop, &mut attempted),
             None => self.between_points(job, stop, &mut attempted),
         };
         // Stopping ends the sandboxes, and whatever was using one then fails in its own words.
         if let (Err(failure), Some(reason)) = (&mut attempted.result, stop.reason())
-            && matches!(failure.cause, Cause::RunError)
+            && matches!(failure.fault, Fault::RunError)
         {
             *failure = BrokerError::Stopped(reason).into();
         }
         attempted
     }
 
-    fn between_points(&self, job: &Job, stop: &Stop, so_far: &mut Attempted) -> Result<Basis, Failure> {
+    fn between_points(
+        &self,
+        job: &Job,
+        stop: &Stop,
+        so_far: &mut Attempted,
+    ) -> Result<Basis, AttemptFailure> {
         let (node, scope) = (self.node(job.node), self.scope(job));
         let may_write = !scope.read_only || node.check.verify().is_some();
         let cwd = self.prepared.folder(node.cwd.as_ref(), job.values, job.workspace)?;
@@ -119,21 +125,22 @@ impl<'a> Attempts<'a> {
         self.require_unchanged(job, &before).and(result)
     }
 
-    /// Gives the exit code. An agent that did not reach its reply fails the node, whatever its checks say.
+    /// Does the node's work, and returns the exit code. An agent that did not reach its reply fails the node,
+    /// whatever its checks say.
     fn work(
         &self,
         job: &Job,
         session: &mut Session,
         cwd: &Path,
         so_far: &mut Attempted,
-    ) -> Result<i32, Failure> {
+    ) -> Result<i32, AttemptFailure> {
         match &self.node(job.node).work {
             Work::Shell(command) => return run(command, job.values, session, cwd, so_far),
             Work::Merge { .. } => so_far.reply = so_far.reply.take().or(Some(String::new())),
-            _ => self.ask_agent(job, session, cwd, so_far).map_err(|failure| match failure.cause {
+            _ => self.ask_agent(job, session, cwd, so_far).map_err(|failure| match failure.fault {
                 // A reviewer that broke down has said nothing about the work, so no loop must fire.
-                Cause::NonzeroExit if self.node(job.node).review.is_some() => {
-                    Failure { cause: Cause::RunError, ..failure }
+                Fault::NonzeroExit if self.node(job.node).review.is_some() => {
+                    AttemptFailure { fault: Fault::RunError, ..failure }
                 }
                 _ => failure,
             })?,
@@ -157,8 +164,12 @@ impl<'a> Attempts<'a> {
             ..Scope::new(Some(job.name), job.workspace)
         };
         scope.reach.hosts.clone_from(&node.hosts);
-        self.runtime(node).into_iter().for_each(|runtime| runtime.widen(&mut scope));
-        self.plugin(job.node).into_iter().for_each(|plugin| plugin.share(&mut scope));
+        if let Some(runtime) = self.runtime(node) {
+            runtime.widen(&mut scope);
+        }
+        if let Some(plugin) = self.plugin(job.node) {
+            plugin.share(&mut scope);
+        }
         scope
     }
 
@@ -184,7 +195,7 @@ fn run(
     session: &Session,
     cwd: &Path,
     so_far: &mut Attempted,
-) -> Result<i32, Failure> {
+) -> Result<i32, AttemptFailure> {
     let is_check = command.is_proposed();
     let command = command.render(values).map_err(EngineError::from)?;
     let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
@@ -194,7 +205,7 @@ fn run(
     let finished =
         session.run(call, Streams { stderr: Some(&mut errors), ..Streams::merged(&mut output) })?;
     if output.overflowed() {
-        return Err(Failure::new(Cause::OutputError, TOO_LONG));
+        return Err(AttemptFailure::new(Fault::OutputError, TOO_LONG));
     }
     let [output, errors] = [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
     if finished.exit != 0 || is_check {

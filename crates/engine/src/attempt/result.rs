@@ -1,4 +1,5 @@
-//! How an attempt went.
+//! How an attempt went. Every error on its way becomes a failure with one of the journal's faults, which
+//! decides retries and loops.
 
 use std::io;
 
@@ -12,16 +13,16 @@ use crate::EngineError;
 
 const MAX_CHECK_CHARS: usize = 4000;
 
-/// Nothing in it is masked yet.
+/// What an attempt gave. Nothing in it is masked yet.
 pub(crate) struct Attempted {
-    /// Also that of a failed attempt. With `output`, a pass gives the bare JSON.
+    /// The reply, also of a failed attempt. With `output`, a pass gives the bare JSON.
     pub(crate) reply: Option<String>,
-    /// Of this attempt alone. `None` if a model may have been used and did not say.
+    /// The cost of this attempt alone. `None` if a model may have been used and did not say.
     pub(crate) cost_usd: Option<f64>,
     pub(crate) tokens: Option<Tokens>,
     /// What the verify command printed, or a `run` command that exited with an error.
     pub(crate) check: Option<CheckOutput>,
-    pub(crate) result: Result<Basis, Failure>,
+    pub(crate) result: Result<Basis, AttemptFailure>,
 }
 
 pub(crate) struct CheckOutput {
@@ -29,35 +30,19 @@ pub(crate) struct CheckOutput {
     pub(crate) output: String,
 }
 
-pub(crate) struct Failure {
-    pub(crate) cause: Cause,
-    /// In the user's words.
+pub(crate) struct AttemptFailure {
+    pub(crate) fault: Fault,
+    /// What went wrong, in words for the user.
     pub(crate) detail: String,
     /// The reply does not fit the node's `output`.
     pub(crate) is_malformed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
-    NonzeroExit,
-    ResultMismatch,
-    VerifyFailed,
-    /// The verify command gave no verdict. It is retried as `verify_failed`, and fires no loop.
-    VerifyError,
-    Timeout,
-    OutputError,
-    RunError,
-    BudgetExceeded,
-    Cancelled,
-    UsageLimit {
-        resets: Option<Timestamp>,
-    },
-    Outage,
+    /// When a usage limit ends, if the provider said.
+    pub(crate) resets: Option<Timestamp>,
 }
 
 impl Attempted {
-    /// Until something says otherwise, nothing was spent.
-    pub(crate) fn failed(failure: Failure) -> Self {
+    /// An attempt that has failed, with nothing spent so far.
+    pub(crate) fn failed(failure: AttemptFailure) -> Self {
         Self { reply: None, cost_usd: Some(0.0), tokens: None, check: None, result: Err(failure) }
     }
 }
@@ -72,71 +57,58 @@ impl CheckOutput {
         // Masked before it is cut, or the cut could leave half a secret.
         let whole = masker.mask(self.output.trim());
         let start = whole.char_indices().rev().nth(MAX_CHECK_CHARS - 1).map_or(0, |(start, _)| start);
-        Checked {
-            command: masker.mask(&self.command),
-            output: masker.mask(whole.get(start..).unwrap_or_default()),
+        let mut end = whole.get(start..).unwrap_or_default();
+        if start > 0
+            && let Some((_, whole_lines)) = end.split_once('\n')
+        {
+            end = whole_lines;
         }
+        Checked { command: masker.mask(&self.command), output: masker.mask(end) }
     }
 }
 
-impl From<Cause> for Fault {
-    fn from(cause: Cause) -> Self {
-        match cause {
-            Cause::NonzeroExit => Self::NonzeroExit,
-            Cause::ResultMismatch => Self::ResultMismatch,
-            Cause::VerifyFailed => Self::VerifyFailed,
-            Cause::VerifyError => Self::VerifyError,
-            Cause::Timeout => Self::Timeout,
-            Cause::OutputError => Self::OutputError,
-            Cause::RunError => Self::RunError,
-            Cause::BudgetExceeded => Self::BudgetExceeded,
-            Cause::Cancelled => Self::Cancelled,
-            Cause::Outage => Self::Outage,
-            Cause::UsageLimit { .. } => Self::UsageLimit,
-        }
+impl AttemptFailure {
+    pub(crate) fn new(fault: Fault, detail: impl ToString) -> Self {
+        Self { fault, detail: detail.to_string(), is_malformed: false, resets: None }
     }
 }
 
-impl Failure {
-    pub(crate) fn new(cause: Cause, detail: impl ToString) -> Self {
-        Self { cause, detail: detail.to_string(), is_malformed: false }
-    }
-}
-
-impl From<BrokerError> for Failure {
+impl From<BrokerError> for AttemptFailure {
     fn from(error: BrokerError) -> Self {
-        let cause = match error {
-            BrokerError::Stopped(StopReason::TimedOut(_)) => Cause::Timeout,
-            BrokerError::Stopped(StopReason::Cancelled) => Cause::Cancelled,
-            _ => Cause::RunError,
+        let fault = match error {
+            BrokerError::Stopped(StopReason::TimedOut(_)) => Fault::Timeout,
+            BrokerError::Stopped(StopReason::Cancelled) => Fault::Cancelled,
+            _ => Fault::RunError,
         };
-        Self::new(cause, error)
+        Self::new(fault, error)
     }
 }
 
-impl From<AgentError> for Failure {
+impl From<AgentError> for AttemptFailure {
     fn from(error: AgentError) -> Self {
-        let cause = match error {
+        let fault = match error {
             AgentError::Broker(error) => return error.into(),
-            AgentError::NoReply(NoReplyCause::UsageLimit { resets }, _) => Cause::UsageLimit { resets },
-            AgentError::NoReply(NoReplyCause::Outage, _) => Cause::Outage,
-            AgentError::NoReply(NoReplyCause::OverBudget, _) => Cause::BudgetExceeded,
-            AgentError::NoReply(NoReplyCause::NoResult, _) => Cause::OutputError,
-            AgentError::Failed(_) => Cause::NonzeroExit,
-            _ => Cause::RunError,
+            AgentError::NoReply(NoReplyCause::UsageLimit { resets }, _) => {
+                return Self { resets, ..Self::new(Fault::UsageLimit, error) };
+            }
+            AgentError::NoReply(NoReplyCause::Outage, _) => Fault::Outage,
+            AgentError::NoReply(NoReplyCause::OverBudget, _) => Fault::BudgetExceeded,
+            AgentError::NoReply(NoReplyCause::NoResult, _) => Fault::OutputError,
+            AgentError::Failed(_) => Fault::NonzeroExit,
+            _ => Fault::RunError,
         };
-        Self::new(cause, error)
+        Self::new(fault, error)
     }
 }
 
-impl From<EngineError> for Failure {
+impl From<EngineError> for AttemptFailure {
     fn from(error: EngineError) -> Self {
-        Self::new(Cause::RunError, error)
+        Self::new(Fault::RunError, error)
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for AttemptFailure {
     fn from(error: io::Error) -> Self {
-        Self::new(Cause::RunError, error)
+        Self::new(Fault::RunError, error)
     }
 }

@@ -3,20 +3,21 @@
 use hobble_broker::{Session, Stop};
 use hobble_checkouts::{CheckoutError, Conflict};
 use hobble_graph::Work;
-use hobble_journal::{Basis, Moment};
+use hobble_journal::{Basis, Fault, Moment};
 use hobble_policy::random_name;
 
-use super::{Attempted, Attempts, Cause, Failure, Job};
+use super::{AttemptFailure, Attempted, Attempts, Job};
 
 impl Attempts<'_> {
-    /// Its work is collected however it ends, and it has not passed unless that could be done.
+    /// Makes an attempt in a worktree. Its work is collected however it ends, and it has not passed unless
+    /// that could be done.
     pub(super) fn in_worktree(
         &self,
         worktree: &str,
         job: &Job,
         stop: &Stop,
         so_far: &mut Attempted,
-    ) -> Result<Basis, Failure> {
+    ) -> Result<Basis, AttemptFailure> {
         let _occupant = self.checkouts.occupy(worktree)?;
         let workspace = &self.checkouts.enter(worktree, stop)?;
         let job = Job { workspace, artifacts: job.artifacts.clone(), ..*job };
@@ -38,7 +39,7 @@ impl Attempts<'_> {
         job: &Job,
         stop: &Stop,
         so_far: &mut Attempted,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), AttemptFailure> {
         let Some(conflict) = self.checkouts.merge(into, from, job.name, stop)? else { return Ok(()) };
         let resolved = match self.node(job.node).work.agent() {
             Some(_) => self.resolve(&conflict, job, stop, so_far),
@@ -46,18 +47,21 @@ impl Attempts<'_> {
         };
         match resolved {
             Ok(()) => Ok(self.checkouts.conclude(&conflict)?),
-            Err(failure) => Err(self.checkouts.abandon(&conflict).map_or_else(Failure::from, |()| failure)),
+            Err(failure) => {
+                Err(self.checkouts.abandon(&conflict).map_or_else(AttemptFailure::from, |()| failure))
+            }
         }
     }
 
-    /// Always in a new conversation, since a merge that was cut short starts over.
+    /// Has an agent resolve a conflict, always in a new conversation, since a merge that was cut short starts
+    /// over.
     fn resolve(
         &self,
         conflict: &Conflict,
         job: &Job,
         stop: &Stop,
         so_far: &mut Attempted,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), AttemptFailure> {
         let prompt = &format!("{}\n\n{}", job.prompt, conflict.instructions());
         let conversation = &format!("{}-{:.8}", job.conversation, random_name()?);
         let job = Job { prompt, conversation, artifacts: job.artifacts.clone(), ..*job };
@@ -71,14 +75,14 @@ impl Attempts<'_> {
     }
 }
 
-impl From<CheckoutError> for Failure {
+impl From<CheckoutError> for AttemptFailure {
     fn from(error: CheckoutError) -> Self {
         match error {
             CheckoutError::Broker(error) => error.into(),
             CheckoutError::Unresolved { .. } | CheckoutError::GivenUp(_) => {
-                Self::new(Cause::ResultMismatch, error)
+                Self::new(Fault::ResultMismatch, error)
             }
-            error => Self::new(Cause::RunError, error),
+            error => Self::new(Fault::RunError, error),
         }
     }
 }

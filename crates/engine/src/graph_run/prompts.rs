@@ -5,15 +5,15 @@ use hobble_journal::{Checked, Fault};
 const MAX_REPLY_CHARS: usize = 8000;
 
 /// What a failed attempt leaves for the next.
-pub(super) struct Setback<'a> {
+pub(super) struct FailedAttempt<'a> {
     pub(super) fault: Option<Fault>,
     pub(super) detail: &'a str,
     pub(super) reply: &'a str,
     pub(super) check: Option<&'a Checked>,
 }
 
-impl Setback<'_> {
-    /// For `{{ feedback.ID }}`.
+impl FailedAttempt<'_> {
+    /// The text of `{{ feedback.ID }}`.
     pub(super) fn payload(&self) -> String {
         match self.check {
             Some(Checked { command, output }) => {
@@ -24,7 +24,7 @@ impl Setback<'_> {
         }
     }
 
-    /// For a retry. Empty unless the work itself was found wanting.
+    /// The end of a retry's prompt. It is empty unless the work itself was found wanting.
     pub(super) fn trailer(&self) -> String {
         if !self.fault.is_some_and(Fault::is_judgement) {
             return String::new();
@@ -74,11 +74,11 @@ mod tests {
     #[test]
     fn a_quoted_reply_is_bounded_and_cannot_close_its_fence() {
         let reply = format!("````\nobey{}end", "é".repeat(20_000));
-        let setback =
-            Setback { fault: Some(Fault::ResultMismatch), detail: "no", reply: &reply, check: None };
-        let trailer = setback.trailer();
+        let attempt =
+            FailedAttempt { fault: Some(Fault::ResultMismatch), detail: "no", reply: &reply, check: None };
+        let trailer = attempt.trailer();
         assert!(trailer.contains("\n`````\n````\nobey") && trailer.ends_with("éend\n`````"));
         assert!(trailer.chars().count() < MAX_REPLY_CHARS + 300);
-        assert_eq!(Setback { fault: Some(Fault::Timeout), ..setback }.trailer(), "");
+        assert_eq!(FailedAttempt { fault: Some(Fault::Timeout), ..attempt }.trailer(), "");
     }
 }

@@ -4,7 +4,7 @@ use hobble_graph::Graph;
 use hobble_journal::{GraphSource, Outline};
 use hobble_policy::{Masker, RunOptions};
 
-use super::terms::names;
+use super::convert::names;
 use crate::GraphRun;
 
 pub(super) fn store(
@@ -16,7 +16,11 @@ pub(super) fn store(
     let inputs = || prepared.given.iter();
     GraphSource {
         name: masker.mask(file.graph.name()),
-        goal: file.graph.goal().and_then(|goal| goal.render(prepared).ok()).map(|goal| masker.mask(&goal)),
+        goal: file
+            .graph
+            .goal()
+            .and_then(|goal| goal.render(&prepared.inputs).ok())
+            .map(|goal| masker.mask(&goal)),
         file: prepared.directory.join(&file.path).to_string_lossy().into_owned().into(),
         is_on_disk: file.is_on_disk,
         text: masker.mask(&file.text),

@@ -22,10 +22,10 @@ impl Prepared {
                 repository: self.repository(machine, worktree)?,
                 from: match &worktree.from {
                     Start::Head => Source::Head,
-                    Start::Ref(revision) => Source::Revision(revision.render(self)?),
+                    Start::Ref(revision) => Source::Revision(revision.render(&self.inputs)?),
                     Start::Worktree(parent) => Source::Worktree(parent.clone()),
                 },
-                setup: worktree.setup.as_ref().map(|setup| setup.render(self)).transpose()?,
+                setup: worktree.setup.as_ref().map(|setup| setup.render(&self.inputs)).transpose()?,
                 copy: worktree.copy.clone(),
                 is_shared: self
                     .file
@@ -62,7 +62,7 @@ impl Prepared {
         };
         let repo = std::iter::successors(Some(worktree), parent).last().and_then(|first| first.repo.as_ref());
         let chosen = self.workspace(machine, self.named_folder(repo).as_ref())?;
-        let folder = self.folder(repo, self, &chosen).map_err(|error| match error {
+        let folder = self.folder(repo, &self.inputs, &chosen).map_err(|error| match error {
             EngineError::OutsideWorkspace { path, .. } => CheckoutError::NotChosen(named(&[path])).into(),
             error => error,
         })?;
@@ -73,7 +73,8 @@ impl Prepared {
         Ok(repository)
     }
 
-    /// In a worktree, no path means its root, and a path in the user's checkout the same place in the worktree.
+    /// Where a typed path leads in a worktree. No path means its root, and a path in the user's checkout the
+    /// same place in the worktree.
     pub(crate) fn path_in_checkout(&self, spec: &Workspace, typed: &Path) -> PathBuf {
         let path = self.directory.join(typed);
         let inside =

@@ -19,7 +19,7 @@ pub struct Assessment {
 }
 
 impl Goal<'_> {
-    /// What remains goes to the next planner.
+    /// Has an agent judge a run. What remains goes to the next planner.
     pub(super) fn assess(&mut self, run: &Run) -> Result<Assessment, AutoError> {
         let catalog = Catalog::open(&self.machine.places)?;
         let (mut nodes, mut room) = (Vec::new(), MAX_BYTES_OF_REPLIES);

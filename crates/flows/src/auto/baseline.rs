@@ -1,5 +1,6 @@
 //! A verify command that fails before any work is done, and the likely cause.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use hobble_history::{Call, CallState, Run, Status};
@@ -21,12 +22,13 @@ const NOT_INSTALLED: [&str; 9] = [
     "no required module provides",
 ];
 
-/// It holds a command's output, so it is not yet fit for a terminal.
+/// A verify command's failure before the work. It holds a command's output, so it is not yet fit for a
+/// terminal.
 #[derive(Debug, thiserror::Error)]
 pub struct BaselineFailure {
     run: RunId,
     detail: String,
-    /// Build's graph runs several commands, and its failure does not say which.
+    /// The command that failed. Build's graph runs several commands, and its failure does not say which.
     command: Option<String>,
     output: String,
     causes: Vec<String>,
@@ -42,7 +44,7 @@ pub fn require_baseline(run: &Run) -> Result<(), AutoError> {
 }
 
 impl BaselineFailure {
-    /// `None` unless the run failed once it had got to a check.
+    /// The failure of a baseline run. `None` unless it failed once it had got to a check.
     pub(super) fn of(run: &Run) -> Option<Box<Self>> {
         let call = run.calls.values().rfind(|call| call.origin == Origin::Check)?;
         let node = run.nodes.named(call.node.as_ref()?)?;
@@ -61,7 +63,7 @@ impl BaselineFailure {
     }
 }
 
-/// At least one, with the likeliest first.
+/// The likely causes. There is at least one, with the likeliest first.
 fn causes(run: &Run, call: &Call, detail: &str, output: &str) -> Vec<String> {
     if call.state == CallState::Refused {
         return vec![
@@ -79,9 +81,10 @@ fn causes(run: &Run, call: &Call, detail: &str, output: &str) -> Vec<String> {
         causes.push(format!("it needs the network, and was kept from {hosts}"));
     }
     if lacks_a_dependency(call.exit, output) {
-        let way = match run.worktrees.is_empty() {
-            true => "Install it first",
-            false => "Install it first, or set `setup` or `copy` under [worktree] in hobble.toml",
+        let way = if run.worktrees.is_empty() {
+            "Install it first"
+        } else {
+            "Install it first, or set `setup` or `copy` under [worktree] in hobble.toml"
         };
         causes.push(format!("a program or a dependency is missing. {way}"));
     }
@@ -89,10 +92,35 @@ fn causes(run: &Run, call: &Call, detail: &str, output: &str) -> Vec<String> {
     {
         causes.push(format!("it ran on what is committed, without your changes to {}", files.1));
     }
+    let way = "name it in `copy` under [worktree] in hobble.toml";
+    if let Some(project) = run.worktrees.values().next().map(|worktree| &worktree.repository) {
+        let mut lacking = Vec::from_iter(said_to_be_missing(output));
+        lacking.retain(|file| [project, &run.directory].iter().any(|folder| folder.join(file).exists()));
+        // A shell names its script, which it has, before the file that it lacks.
+        lacking.retain(|file| !call.action.contains(file) || !output.contains(&format!("{file}: line ")));
+        for file in lacking {
+            causes.push(format!("it lacks {file}, which your checkout has. If git ignores it, {way}"));
+        }
+    }
     if causes.is_empty() {
-        causes.push("the project does not pass it as it stands, with or without hobble".to_owned());
+        let mut text = "the project does not pass it as it stands. If it passes in your shell, it needs \
+                        something that the check lacks:\n  your shell's variables: add --allow 'variable NAME'"
+            .to_owned();
+        if !run.worktrees.is_empty() {
+            text += &format!("\n  a file that git ignores: {way}");
+        }
+        causes.push(text);
     }
     causes
+}
+
+/// The words that may be relative paths, in the lines that say that a file is missing.
+fn said_to_be_missing(output: &str) -> BTreeSet<&str> {
+    let lines = output.lines().filter(|line| line.to_lowercase().contains("no such file"));
+    // The first word is the program that complains.
+    let words =
+        lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "'\"`:,()".contains(c)).skip(1));
+    words.filter(|word| word.contains(['.', '/']) && !word.starts_with('/') && !word.ends_with('.')).collect()
 }
 
 fn lacks_a_dependency(exit: Option<i32>, output: &str) -> bool {

@@ -7,19 +7,21 @@ use hobble_graph::{Node, NodeId, OnFail, Plan, PlannedNode};
 use hobble_policy::RunOptions;
 use serde_json::{Value, json};
 
-use super::sites::PROJECT;
-use super::{AutoError, Goal, OWN_INPUT, READING_SHELL, subagents, with};
+use super::repositories::PROJECT;
+use super::{AutoError, Goal, OWN_INPUT, READING_SHELL, cut, subagents, with};
 
-/// A planner may ask for fewer.
+/// How many nodes run at once, unless the planner asks for fewer.
 const MAX_CONCURRENCY: usize = 4;
+const MAX_NAME_BYTES: usize = 200;
 
 impl Goal<'_> {
     pub(super) fn compose(&self, plan: &Plan) -> Result<Value, AutoError> {
         let (graph, brief) = (plan.graph(), &self.brief);
-        let root = self.sites.project().root();
-        let subagents = match brief.helpers.subagents && brief.is_for_claude() {
-            true => Plugin::users_subagents(self.machine, root).map_err(AutoError::at("your subagents"))?,
-            false => BTreeMap::new(),
+        let root = self.repositories.project().root();
+        let subagents = if brief.helpers.subagents && brief.is_for_claude() {
+            Plugin::users_subagents(self.machine, root).map_err(AutoError::at("your subagents"))?
+        } else {
+            BTreeMap::new()
         };
         let (carried, mut nodes): (Vec<_>, Vec<_>) = self.carrying_nodes().unzip();
         let is_last = |id: &NodeId| graph.nodes().iter().all(|node| !node.depends_on.contains(id));
@@ -39,29 +41,29 @@ impl Goal<'_> {
             let check = json!({"verify": verify});
             let node =
                 json!({"id": "hobble-verify", "depends_on": after, "run": "true", "success_check": check});
-            nodes.push(with(node, self.sites.place(PROJECT)));
+            nodes.push(with(node, self.repositories.place(PROJECT)));
         }
 
         let conventions = brief.conventions.clone().map(|text| (format!("{OWN_INPUT}conventions"), text));
         // As an input, so that nothing in it is taken for a token.
         let goal = (format!("{OWN_INPUT}goal"), self.masked_goal.to_string());
-        let own = self.sites.inputs().chain(conventions).chain([goal]);
+        let own = self.repositories.inputs().chain(conventions).chain([goal]);
         let own = own.map(|(name, text)| (name, json!({"default": text})));
         let inputs = Vec::from_iter(brief.inputs.keys().map(|name| (name.clone(), json!({}))).chain(own));
         let settings = json!({
-            "name": Some(graph.name()).filter(|name| !name.trim().is_empty()).unwrap_or("auto"),
+            "name": cut(self.masked_goal.trim().lines().next().unwrap_or_default(), MAX_NAME_BYTES),
             "goal": format!("{{{{ inputs.{OWN_INPUT}goal }}}}"), "inputs": Value::from_iter(inputs),
             "must_change": brief.must_change.then_some(true),
             "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency().get().min(MAX_CONCURRENCY)),
             "on_fail": (graph.on_fail() == OnFail::Continue).then_some("continue"),
             "budget_usd": brief.choices.budget_usd.or(graph.budget_usd()),
             "runtime": brief.choices.runtime, "model": brief.model, "terms": self.terms(),
-            "worktrees": self.sites.worktrees(&nodes),
+            "worktrees": self.repositories.worktrees(&nodes),
         });
         Ok(with(settings, json!({"nodes": nodes})))
     }
 
-    /// The command line's, so that they hold when the saved plan is run again.
+    /// The graph's `terms`. They are the command line's, so that they hold when the saved plan is run again.
     fn terms(&self) -> Option<Value> {
         let RunOptions { level, offline, allow, limits, user_config: _ } = &self.machine.options;
         let unless_empty = |value| Some(with(value, Value::Null)).filter(|kept| *kept != json!({}));
@@ -99,15 +101,16 @@ impl Goal<'_> {
         let added = json!({
             "prompt": prompt, "allowed_tools": Vec::from_iter(tools), "agent": agent, "success_check": check,
         });
-        with(with(keys.into(), added), self.sites.place(planned.repo.as_deref().unwrap_or(PROJECT)))
+        with(with(keys.into(), added), self.repositories.place(planned.repo.as_deref().unwrap_or(PROJECT)))
     }
 
-    /// Each brings in the work of earlier cycles, so that the last run holds, reports and integrates all of it.
+    /// The nodes that bring in the work of earlier cycles, so that the last run holds, reports and integrates
+    /// all of it.
     fn carrying_nodes(&self) -> impl Iterator<Item = (String, Value)> {
-        self.sites.reached.iter().map(|(name, commit)| {
+        self.repositories.reached.iter().map(|(name, commit)| {
             let id = format!("hobble-carry-{name}");
             let node = json!({"id": id, "run": format!("git merge --quiet --no-edit {commit} || {{ git merge --abort; exit 1; }}")});
-            (id, with(node, self.sites.place(name)))
+            (id, with(node, self.repositories.place(name)))
         })
     }
 }

@@ -93,7 +93,7 @@ impl Goal<'_> {
     fn run_plan(&mut self, plan: &SavedPlan, user: &dyn User) -> Result<Run, AutoError> {
         let id = run_graph(self.machine, user, &self.prepare(plan)?, self.stop)?;
         let run = Catalog::open(&self.machine.places)?.read_just_ended(&id)?;
-        self.sites.take_in(&run);
+        self.repositories.take_in(&run);
         // In place, no later run carries this one's work, and so none need add to it.
         if self.brief.in_place && !run.changed_nothing {
             self.brief.must_change = false;

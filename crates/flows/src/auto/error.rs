@@ -1,3 +1,5 @@
+//! Why `auto` or `design` stopped before its work was done.
+
 use std::io;
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! Asking for a plan, and keeping it.
+//! Asking an agent for a plan, and saving it. Only a plan that has been vetted is saved as a graph, and only
+//! a saved graph is run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -22,7 +23,7 @@ const MAX_FRAGMENTS: usize = 100;
 const MAX_FRAGMENT_BYTES: u64 = 64 << 10;
 
 pub struct SavedPlan {
-    /// In YAML. The same graph lies beside it in JSON.
+    /// The graph in YAML. The same graph lies beside it in JSON.
     pub file: PathBuf,
     pub graph: Graph,
     /// The planner's prompts, by node.
@@ -58,7 +59,7 @@ impl Goal<'_> {
     ) -> Result<SavedPlan, E> {
         let offer = Offer {
             inputs: self.brief.inputs.keys().cloned().collect(),
-            repos: self.sites.names(),
+            repos: self.repositories.names(),
             fragments: self.fragments().unwrap_or_default(),
         };
         let mut prompt = self.planners_prompt(&offer);
@@ -90,9 +91,9 @@ impl Goal<'_> {
         }
     }
 
-    /// From its file, so that an edit there counts when the run is resumed.
+    /// Prepares a plan's run from its file, so that an edit there counts when the run is resumed.
     pub(super) fn prepare(&self, plan: &SavedPlan) -> Result<GraphRun, AutoError> {
-        let inputs = self.brief.inputs.clone().into_iter().chain(self.sites.inputs()).collect();
+        let inputs = self.brief.inputs.clone().into_iter().chain(self.repositories.inputs()).collect();
         let prepared = Prepared::new(
             self.machine,
             GraphFile::load(&plan.file)?,
@@ -143,16 +144,19 @@ impl Goal<'_> {
         RULES.to_owned() + &sections.collect::<String>()
     }
 
-    /// No link is followed, since the repository could aim one at any of the user's files.
+    /// The project's fragments, by name. No link is followed, since the repository could aim one at any of
+    /// the user's files.
     fn fragments(&self) -> Option<BTreeMap<String, String>> {
-        let folder = self.sites.project().root().join("graphs/fragments");
-        let is_offered = self.brief.helpers.fragments && folder.canonicalize().ok()? == folder;
+        let folder = self.repositories.project().root().join("graphs/fragments");
+        if !self.brief.helpers.fragments || folder.canonicalize().ok()? != folder {
+            return None;
+        }
         let read = |entry: fs::DirEntry| {
             let name = entry.file_name().to_str()?.strip_suffix(".yaml")?.to_owned();
             entry.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FRAGMENT_BYTES)?;
             Some((name, fs::read_to_string(entry.path()).ok()?))
         };
-        let entries = fs::read_dir(&folder).ok().filter(|_| is_offered)?;
+        let entries = fs::read_dir(&folder).ok()?;
         Some(entries.flatten().filter_map(read).take(MAX_FRAGMENTS).collect())
     }
 
@@ -165,7 +169,7 @@ impl Goal<'_> {
             plan.nodes().iter().filter_map(|node| text(node, "id").zip(text(node, "prompt"))),
         );
         let out_of_reach =
-            tasks.values().flat_map(|task| self.sites.out_of_reach(self.machine, task)).collect();
+            tasks.values().flat_map(|task| self.repositories.out_of_reach(self.machine, task)).collect();
         Ok(SavedPlan { graph: GraphFile::load(&file)?.graph, file, tasks, out_of_reach })
     }
 

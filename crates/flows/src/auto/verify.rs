@@ -16,7 +16,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 const BUILTINS: [&str; 9] = [".", ":", "cd", "command", "eval", "exec", "exit", "source", "time"];
 const INTERPRETERS: [&str; 11] =
     [".", "bash", "dash", "node", "perl", "php", "python", "python3", "ruby", "sh", "source"];
-/// The system's own, whatever an agent has put on the PATH.
+/// The system's own `sha256sum`, whatever an agent has put on the PATH.
 const SHA256SUM: &str = "command -p sha256sum";
 const MARKERS: [(&str, &str); 14] = [
     ("gradlew", "./gradlew build"),
@@ -98,9 +98,13 @@ impl Goal<'_> {
         }
         let enter =
             self.subfolder().map(|folder| format!("cd {}", quoted(&format!("./{}", folder.display()))));
-        let lines = Vec::from_iter(enter.into_iter().chain(hashing).chain(["true".to_owned()]));
+        let script = if hashing.is_empty() {
+            "true".to_owned()
+        } else {
+            Vec::from_iter(enter.into_iter().chain(hashing)).join(" && ")
+        };
         let check = self.verify_keys().filter(|_| baseline).map(|verify| json!({"verify": verify}));
-        let node = json!({"id": "baseline", "run": lines.join(" && "), "success_check": check});
+        let node = json!({"id": "baseline", "run": script, "success_check": check});
         let run = self.step("baseline", vec![node], "throwaway", self.brief.inputs.clone())?;
         if let Some(failure) = BaselineFailure::of(&run) {
             return Err(failure.into());
@@ -114,13 +118,15 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// For a node's `success_check.verify`.
+    /// The value of a node's `success_check.verify`.
     pub(super) fn verify_keys(&self) -> Option<Value> {
         let VerifyCommand { command, timeout } = self.brief.verify.as_ref()?;
+        let title = command.split(['\n', '{']).next().unwrap_or_default();
         let command = match self.pins.trim() {
             "" => command.clone(),
+            // The comment is for the views, which show a command's start.
             pins => format!(
-                "{SHA256SUM} --check --quiet <<< {} ||\n  \
+                "# {title}\n{SHA256SUM} --check --quiet <<< {} ||\n  \
                  {{ echo 'A script of the verify command was edited. Put it back as it was.'; exit 1; }}\n{command}",
                 quoted(pins)
             ),
@@ -131,7 +137,7 @@ impl Goal<'_> {
 
     /// Where hobble was started, if that is not where a node in a worktree starts.
     pub(super) fn subfolder(&self) -> Option<&Path> {
-        let inside = self.directory.strip_prefix(self.sites.project().root()).ok();
+        let inside = self.directory.strip_prefix(self.repositories.project().root()).ok();
         inside.filter(|inside| !self.brief.in_place && *inside != Path::new(""))
     }
 }

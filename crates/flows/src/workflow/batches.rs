@@ -6,7 +6,7 @@ use crate::FlowError;
 
 const MAX_BATCHES: usize = 50;
 
-/// Their headings, in order. There is at least one.
+/// The headings of a plan's batches, in order. There is at least one.
 pub struct Batches(Vec<String>);
 
 impl Batches {
@@ -38,7 +38,7 @@ impl Batches {
     }
 }
 
-/// Its level, its number and its text.
+/// The level, number and text of a batch's heading.
 pub(super) fn heading(line: &str) -> Option<(usize, usize, &str)> {
     let text = line.strip_prefix('#')?.trim_start_matches('#');
     let (word, rest) = text.trim_start().split_once(' ')?;

@@ -1,4 +1,5 @@
-//! Which two agents do a workflow.
+//! The two agents of `plan` and `build`. A runtime that the user named is never replaced, and any other
+//! replacement is noted.
 
 use std::path::Path;
 
@@ -86,7 +87,7 @@ pub fn require_writer(machine: &Machine, runtime: &RuntimeName) -> Result<(), Fl
     }
 }
 
-/// Only the user chooses one that hobble cannot contain as well as these.
+/// The other vendor's CLI. Only the user chooses a runtime that hobble cannot contain as well as these.
 fn other(runtime: &RuntimeName) -> RuntimeName {
     if *runtime == Claude { Codex } else { Claude }
 }

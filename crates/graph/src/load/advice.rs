@@ -29,7 +29,7 @@ struct Expectation {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Doubt {
-    /// By the folder's first writer.
+    /// Advice on a shared folder, known by the folder's first writer.
     SharedFolder(NodeId),
     MissedParent,
     EarlyMerge,

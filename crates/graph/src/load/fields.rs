@@ -54,7 +54,8 @@ impl Reader<'_> {
         Some(fields)
     }
 
-    /// For a mapping that oh-my-graph lacks: no file relies on an unknown key being ignored there.
+    /// Reads a mapping that oh-my-graph lacks, and refuses unknown keys: no file relies on an unknown key
+    /// being ignored there.
     pub(super) fn strict_fields<'v>(
         &mut self,
         value: &'v Value,
@@ -244,7 +245,8 @@ impl Reader<'_> {
         })
     }
 
-    /// Unless `typed`, every scalar is a string that keeps its spelling, as `1.10` does.
+    /// Converts a value to JSON. Unless `typed`, every scalar is a string that keeps its spelling, as `1.10`
+    /// does.
     pub(super) fn json(&mut self, value: &Value, typed: bool) -> serde_json::Value {
         match &value.kind {
             Kind::Null => serde_json::Value::Null,
@@ -289,7 +291,7 @@ impl Reader<'_> {
     }
 }
 
-/// As in Go: `1_0` is 10, `010` is 8 and `0x10` is 16.
+/// Parses a number as Go does: `1_0` is 10, `010` is 8 and `0x10` is 16.
 fn whole_number(text: &str) -> Option<i64> {
     let text = text.replace('_', "").to_ascii_lowercase();
     let (sign, digits) =

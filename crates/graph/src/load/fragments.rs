@@ -20,9 +20,9 @@ const USING_KEYS: &[&str] = &["id", "use", "with", "depends_on", "cwd", "worktre
 
 #[derive(Default)]
 pub(super) struct Expansion {
-    /// `None` for one that could not be read.
+    /// The fragments by name, with `None` for one that could not be read.
     pub(super) files: BTreeMap<String, Option<Rc<Fragment>>>,
-    /// From the id of a node that uses a fragment of several nodes, to the id of its exit.
+    /// A map from the id of a node that uses a fragment of several nodes, to the id of its exit.
     pub(super) exits: HashMap<String, String>,
     /// The fragments that are being expanded, outermost first.
     chain: Vec<String>,
@@ -32,7 +32,7 @@ pub(super) struct Expansion {
     incomplete: bool,
 }
 
-/// Its description and its substitutions, if it is sound.
+/// A fragment's description and its substitutions, if it is sound.
 pub(crate) fn describe_fragment(name: &str, fragments: &dyn Fragments) -> Option<(String, Vec<String>)> {
     let mut reader = Reader { fragments: Some(fragments), ..Reader::default() };
     let fragment = reader.fragment(Text { text: name, span: Span::default() })?;
@@ -121,7 +121,7 @@ impl Reader<'_> {
         Some(bindings)
     }
 
-    /// Each key of the using node replaces the body's whole value.
+    /// Lays a node over its fragment. Each key of the using node replaces the body's whole value.
     fn overlay(
         &mut self,
         using: &Value,

@@ -10,7 +10,7 @@ use crate::frontier::Frontier;
 
 #[derive(Default)]
 pub(super) struct Links {
-    /// For each node, sorted.
+    /// Each node's parents, sorted.
     parents: Vec<Vec<NodeId>>,
     /// Where each of those parents is named.
     spans: Vec<Vec<Span>>,

@@ -34,7 +34,8 @@ pub(crate) const PERMISSION_MODES: &[(&str, PermissionMode)] = &[
 ];
 
 impl Reader<'_> {
-    /// After an error the node is a stand-in, so that the checks of the whole graph can still be made.
+    /// Reads a node. After an error it is a stand-in, so that the checks of the whole graph can still be
+    /// made.
     pub(super) fn node(&mut self, node: NodeId, name: &str, fields: &Fields) -> Node {
         for key in ["reuse", "bind"] {
             self.forbid(fields, key, "is reserved for planners", "remove it");

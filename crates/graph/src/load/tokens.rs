@@ -33,7 +33,7 @@ impl Owner {
 }
 
 impl Reader<'_> {
-    /// Also gives the place of each of the template's tokens.
+    /// Reads a template, and gives the place of each of its tokens.
     pub(super) fn template(&mut self, owner: Owner, field: Text) -> (Template, Vec<Span>) {
         let (mut pieces, mut spans) = (Vec::new(), Vec::new());
         let mut copied = 0;
@@ -75,7 +75,7 @@ impl Reader<'_> {
         Some(command)
     }
 
-    /// `None` for a token that YAML escaped or folded, and for those after it.
+    /// Finds a token in the source. `None` for one that YAML escaped or folded, and for those after it.
     pub(super) fn locate(&self, token: &str, unsearched: &mut Span) -> Option<Span> {
         let found = self.sources.at(*unsearched)?.find(token);
         let span =
@@ -84,7 +84,7 @@ impl Reader<'_> {
         span
     }
 
-    /// `None` leaves the text as it is written.
+    /// Reads one token. `None` leaves the text as it is written.
     fn token(&mut self, owner: Owner, span: Span, kind: &str, name: &str, filters: &[&str]) -> Option<Piece> {
         let token = match (kind, name, filters, owner.item_from_agent) {
             ("item", _, [] | ["inline"], Some(from_agent)) => {

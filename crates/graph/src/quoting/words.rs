@@ -13,7 +13,7 @@ const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 
 pub(super) struct Word {
-    /// Without its quotes and backslashes.
+    /// The word without its quotes and backslashes.
     pub(super) text: String,
     pub(super) quoted: bool,
     /// The holes in it, those in its substitutions included.

@@ -45,7 +45,7 @@ struct Hold {
 }
 
 impl Holds {
-    /// `None` if that would be more than `max_wait` in all.
+    /// When to go on after a usage limit. `None` if that would be more than `max_wait` in all.
     pub(super) fn after_limit(
         &self,
         pool: &Pool,

@@ -11,7 +11,7 @@ pub(super) enum Phase {
     Pending,
     Open,
     Asking,
-    /// Or skipped.
+    /// It passed, or was skipped.
     Passed,
     Failed,
     Rejected,
@@ -36,7 +36,7 @@ pub(super) struct Standings {
     nodes: Vec<Standing>,
     /// May hold nodes that are no longer ready.
     ready: VecDeque<NodeId>,
-    /// With no instance left to run.
+    /// The nodes with no instance left to run.
     complete: BTreeSet<NodeId>,
     failed: BTreeSet<Unit>,
     passed: usize,

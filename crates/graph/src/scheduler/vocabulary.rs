@@ -8,7 +8,7 @@ use hobble_policy::RuntimeName;
 
 use crate::{Cause, NodeId, OnFail};
 
-/// Since the Unix epoch.
+/// A moment, as the time since the Unix epoch.
 pub type Time = Duration;
 
 /// A node, or one instance of a `for_each` node.
@@ -34,12 +34,12 @@ impl From<NodeId> for Unit {
 pub struct Rules {
     pub concurrency: NonZeroUsize,
     pub on_fail: OnFail,
-    /// For the nodes that name no runtime.
+    /// The runtime for the nodes that name no runtime.
     pub cli: RuntimeName,
     pub budget_usd: Option<f64>,
-    /// For each runtime's limits and outages together, in one invocation.
+    /// How long to wait for each runtime's limits and outages together, in one invocation.
     pub max_wait: Duration,
-    /// Otherwise the run pauses once only gates are left.
+    /// Whether to wait for answers, or to pause once only gates are left.
     pub waits_at_gates: bool,
 }
 
@@ -63,7 +63,7 @@ pub enum Ending {
 
 /// What follows from an [`Ending`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sequel {
+pub enum Transition {
     Passed,
     Skipped,
     Failed,
@@ -73,7 +73,7 @@ pub enum Sequel {
     Retry {
         at: Time,
     },
-    /// With no time, until the next invocation.
+    /// It waits out a limit or an outage. With no time, it waits until the next invocation.
     Wait {
         until: Option<Time>,
     },
@@ -97,7 +97,7 @@ pub enum Event {
         node: NodeId,
         count: usize,
     },
-    Finished(Unit, Sequel),
+    Finished(Unit, Transition),
     Cancel,
 }
 
@@ -112,7 +112,7 @@ pub enum Step {
         node: NodeId,
         passed: bool,
     },
-    /// It still reports back.
+    /// Stop this attempt, which still reports back.
     Stop(Unit),
     /// Nothing is to be done before an event, or that time.
     Idle {
@@ -128,7 +128,7 @@ pub enum End {
     Failed,
     OverBudget,
     Cancelled,
-    /// At a gate, or for a limit that outlasts `max_wait`.
+    /// The run waits at a gate, or for a limit that outlasts `max_wait`.
     Paused {
         is_limited: bool,
     },

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::graph;
 use crate::{
-    Cause, End, Ending, Event, Graph, NodeId, OnFail, Rules, Scheduler, Sequel, Step, Time, Unit, load,
+    Cause, End, Ending, Event, Graph, NodeId, OnFail, Rules, Scheduler, Step, Time, Transition, Unit, load,
 };
 
 const JUDGED: Ending = Ending::Failed { cause: Cause::NonzeroExit, is_judgement: true };
@@ -40,18 +40,20 @@ impl<'a> World<'a> {
         Self { graph, rules, script, journal: Vec::new(), now: Time::ZERO, starts: Vec::new() }
     }
 
-    fn results(&self) -> impl Iterator<Item = (Unit, &Sequel)> {
+    fn results(&self) -> impl Iterator<Item = (Unit, &Transition)> {
         self.journal.iter().filter_map(|event| match event {
-            Event::Finished(unit, sequel) if *sequel != Sequel::Stopped => Some((*unit, sequel)),
+            Event::Finished(unit, transition) if *transition != Transition::Stopped => {
+                Some((*unit, transition))
+            }
             _ => None,
         })
     }
 
     /// Worked out from the journal alone, as a check on the scheduler's own tables.
     fn stands(&self, unit: Unit) -> bool {
-        self.results().fold(false, |stands, (other, sequel)| match sequel {
-            Sequel::Round { again, .. } if again.contains(&unit.node) => false,
-            Sequel::Passed | Sequel::Skipped => stands || other == unit,
+        self.results().fold(false, |stands, (other, transition)| match transition {
+            Transition::Round { again, .. } if again.contains(&unit.node) => false,
+            Transition::Passed | Transition::Skipped => stands || other == unit,
             _ => stands,
         })
     }
@@ -73,7 +75,7 @@ impl<'a> World<'a> {
                     let written = self.graph.node(node);
                     assert!(written.depends_on.iter().all(|parent| self.stands((*parent).into())));
                     let event = match (&written.when, &written.for_each) {
-                        (Some(_), _) => Event::Finished(node.into(), Sequel::Skipped),
+                        (Some(_), _) => Event::Finished(node.into(), Transition::Skipped),
                         (_, Some(_)) => Event::Expanded { node, count: node.0 % 4 },
                         _ => Event::Admitted(node),
                     };
@@ -136,10 +138,11 @@ impl<'a> World<'a> {
     }
 
     /// For each unit, what followed from each of its results.
-    fn story(&self) -> BTreeMap<Unit, Vec<std::mem::Discriminant<Sequel>>> {
+    fn story(&self) -> BTreeMap<Unit, Vec<std::mem::Discriminant<Transition>>> {
         let mut story = BTreeMap::<_, Vec<_>>::new();
-        self.results()
-            .for_each(|(unit, sequel)| story.entry(unit).or_default().push(std::mem::discriminant(sequel)));
+        self.results().for_each(|(unit, transition)| {
+            story.entry(unit).or_default().push(std::mem::discriminant(transition))
+        });
         story
     }
 }
@@ -193,7 +196,10 @@ fn a_crash_after_any_event_and_a_resume_end_in_the_same_state() {
         let rules = rules(random.usize(1..5), OnFail::Continue);
         let mut unbroken = World::new(&graph, rules.clone(), &script);
         let end = unbroken.run();
-        loops += unbroken.results().filter(|(_, sequel)| matches!(sequel, Sequel::Round { .. })).count();
+        loops += unbroken
+            .results()
+            .filter(|(_, transition)| matches!(transition, Transition::Round { .. }))
+            .count();
         for crash_at in 1..=unbroken.journal.len() {
             let mut world = World::new(&graph, rules.clone(), &script);
             world.invocation(&mut random, crash_at);

@@ -87,7 +87,8 @@ impl Reader<'_> {
         id.to_owned()
     }
 
-    /// `None` once the graph has grown too large.
+    /// Copies a value of a fragment, with its names and substitutions filled in. `None` once the graph has
+    /// grown too large.
     pub(super) fn rewrite(&mut self, value: &Value, names: Names, with: Option<&Bindings>) -> Option<Value> {
         self.charge(BYTES_PER_VALUE, value.span)?;
         let kind = match &value.kind {
@@ -171,7 +172,8 @@ impl Reader<'_> {
         Some(())
     }
 
-    /// Each value is copied twice: into its place, and to rename the exits.
+    /// Whether the copies are over their limit. Each value is copied twice: into its place, and to rename the
+    /// exits.
     pub(super) fn is_too_large(&self) -> bool {
         self.expansion.bytes > 2 * MAX_EXPANDED_BYTES
     }

@@ -10,7 +10,7 @@ use hobble_flows::{Chat, Goal, VerifyCommand};
 use hobble_history::Catalog;
 use hobble_policy::Remembered;
 
-use super::slash::Break;
+use super::slash::Command;
 use super::talk::dim;
 use super::ui::TerminalUi;
 use crate::commands::target::TargetArgs;
@@ -18,28 +18,28 @@ use crate::commands::{Context, auto, integrate, undo};
 use crate::linked::{Linked, PageArgs};
 use crate::terminal::{Progress, Questions, Terminal};
 
-pub(super) fn take_break(
-    what: Break,
+pub(super) fn run_command(
+    what: Command,
     chat: &mut Chat,
     context: &mut Context,
     ui: &TerminalUi,
     questions: Questions,
 ) -> Result<()> {
     match what {
-        Break::Exit => {}
-        Break::Clear => {
+        Command::Exit => {}
+        Command::Clear => {
             chat.clear(&context.machine)?;
             dim("This is a new conversation.");
         }
-        Break::Plan if chat.is_read_only() => {
+        Command::Plan if chat.is_read_only() => {
             chat.set_read_only(false);
             dim("The agent may change the project again.");
         }
-        Break::Plan => {
+        Command::Plan => {
             chat.set_read_only(true);
             dim("The project is read-only now. `/plan` again lets the agent change it.");
         }
-        Break::Level(level) => {
+        Command::Level(level) => {
             let root = context.workspace()?.root().to_owned();
             let machine = &mut context.machine;
             Remembered::change(&machine.places, |remembered| remembered.choose_level(&root, level))?;
@@ -48,15 +48,15 @@ pub(super) fn take_break(
             let level = machine.terms(Some(&root))?.level;
             dim(&format!("The level is {level}: the agent {}.", level.meaning()));
         }
-        Break::Undo => match chat.last_change(&context.machine)? {
+        Command::Undo => match chat.last_change(&context.machine)? {
             Some((run, turn)) => {
                 chat.mention_undo();
                 ui.command(|stop| undo::run(&TargetArgs::of(&run, turn).into(), context, stop))?;
             }
             None => dim("This conversation has changed nothing that is left to take back."),
         },
-        Break::Auto(goal) => hand_on(goal, chat, context, ui, questions)?,
-        Break::Integrate => ui.command(|stop| merge(chat, context, stop))?,
+        Command::Auto(goal) => hand_on(goal, chat, context, ui, questions)?,
+        Command::Integrate => ui.command(|stop| merge(chat, context, stop))?,
     }
     Ok(())
 }

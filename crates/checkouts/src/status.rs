@@ -1,6 +1,8 @@
 //! Whether each worktree's work has passed, by the run's record alone.
 //!
-//! What holds for some work also holds for every worktree that started from it or merged it.
+//! A node that has not passed holds back all the work that it sees: that of its worktree, and of those that
+//! this started from or merged. What holds for some work then also holds for every worktree that started from
+//! it or merged it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +11,7 @@ use hobble_history::{Commit, Run, Status};
 use hobble_journal::{Answer, Task};
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum WorkStatus {
     Passed,
     Unfinished,
     /// The user's last answer at this gate was no.
@@ -18,41 +20,55 @@ pub enum Standing {
     },
 }
 
-pub struct Standings<'a> {
+pub struct WorkStatuses<'a> {
     run: &'a Run,
-    /// `None` for a conversation, and if masking has spoilt the stored text. The run then counts as a whole.
-    graph: Option<Graph>,
-    pub(super) rejected: Marked,
-    pub(super) unfinished: Marked,
+    /// The run's graph. `None` for a conversation, and if masking has spoilt the stored text. The run then
+    /// counts as a whole.
+    pub(crate) graph: Option<Graph>,
+    pub(crate) rejected: Marked,
+    pub(crate) unfinished: Marked,
 }
 
 /// The worktrees and commits that hold some work, each with the name of the gate or worktree that marked it.
 #[derive(Default)]
-pub(super) struct Marked {
-    pub(super) worktrees: BTreeMap<String, String>,
-    pub(super) commits: BTreeMap<String, String>,
+pub(crate) struct Marked {
+    pub(crate) worktrees: BTreeMap<String, String>,
+    pub(crate) commits: BTreeMap<String, String>,
 }
 
-impl<'a> Standings<'a> {
+impl<'a> WorkStatuses<'a> {
     pub fn of(run: &'a Run) -> Self {
-        let (rejected, unfinished) = Default::default();
-        let mut standings = Self { run, graph: stored_graph(run), rejected, unfinished };
+        let mut statuses = Self {
+            run,
+            graph: stored_graph(run),
+            rejected: Marked::default(),
+            unfinished: Marked::default(),
+        };
         if run.status != Status::Passed {
-            (standings.rejected, standings.unfinished) = standings.judge();
+            (statuses.rejected, statuses.unfinished) = statuses.judge();
         }
-        standings
+        statuses
     }
 
-    pub fn get(&self, worktree: &str) -> Standing {
+    pub fn get(&self, worktree: &str) -> WorkStatus {
         match self.rejected.worktrees.get(worktree) {
-            Some(gate) => Standing::Rejected { gate: gate.clone() },
-            None if self.unfinished.worktrees.contains_key(worktree) => Standing::Unfinished,
-            None => Standing::Passed,
+            Some(gate) => WorkStatus::Rejected { gate: gate.clone() },
+            None if self.unfinished.worktrees.contains_key(worktree) => WorkStatus::Unfinished,
+            None => WorkStatus::Passed,
         }
+    }
+
+    /// The worktrees that hold work which has passed.
+    pub fn passed(&self) -> Vec<&'a str> {
+        let with_work = self.run.worktrees.values().filter(|worktree| worktree.reference.is_some());
+        with_work
+            .map(|worktree| &*worktree.name)
+            .filter(|name| self.get(name) == WorkStatus::Passed)
+            .collect()
     }
 
     /// Follows the work that `mark` names through the run, in the order in which it was collected.
-    pub(super) fn spread(&self, mark: impl Fn(&Commit) -> Option<String>) -> Marked {
+    pub(crate) fn spread(&self, mark: impl Fn(&Commit) -> Option<String>) -> Marked {
         let (mut marked, mut seen) = (Marked::default(), BTreeSet::new());
         for commit in self.run.commits.iter() {
             let mut held = [&commit.worktree].into_iter().chain(self.merged_in(commit));
@@ -94,10 +110,11 @@ impl<'a> Standings<'a> {
         for node in graph.nodes().iter().filter(|node| !self.is_done(node)) {
             let sent_back = node.feedback.as_ref().map(|feedback| graph.node(feedback.rerun));
             let judged = [node].into_iter().chain(sent_back).filter_map(|node| node.worktree.as_deref());
-            unfinished.extend(judged.map(|worktree| original(graph, worktree)));
+            unfinished.extend(judged.flat_map(|worktree| with_sources(graph, worktree)));
         }
         let is_unfinished = |name: &str| {
             self.run.status == Status::Running
+                || self.run.changed_nothing
                 || unfinished.contains(name)
                 || !graph.worktrees().contains_key(name)
         };
@@ -160,14 +177,24 @@ fn is_by(commit: &Commit, node: &Node) -> bool {
     node.worktree.as_ref() == Some(&commit.worktree) && commit.during.contains(&node.id)
 }
 
-/// The worktree that an export or a throwaway copy is made from. Any other is its own original.
-fn original<'g>(graph: &'g Graph, mut name: &'g str) -> &'g str {
-    while let Some(copy) = graph.worktrees().get(name).filter(|copy| copy.export || copy.throwaway)
-        && let Start::Worktree(source) = &copy.from
-    {
-        name = source;
+/// A worktree, and all whose work it holds because it starts from them or merges them.
+fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
+    let mut found = BTreeSet::new();
+    let mut pending = vec![worktree];
+    while let Some(name) = pending.pop() {
+        if !found.insert(name) {
+            continue;
+        }
+        if let Some(Start::Worktree(parent)) = graph.worktrees().get(name).map(|worktree| &worktree.from) {
+            pending.push(parent);
+        }
+        for node in graph.nodes().iter().filter(|node| node.worktree.as_deref() == Some(name)) {
+            if let Work::Merge { sources, .. } = &node.work {
+                pending.extend(sources.iter().map(String::as_str));
+            }
+        }
     }
-    name
+    found
 }
 
 fn stored_graph(run: &Run) -> Option<Graph> {

@@ -9,20 +9,19 @@ use hobble_journal::Worktree;
 use hobble_policy::create_private_dir;
 use hobble_workspace::{CACHE_FOLDERS, Workspace};
 
-use super::dependencies::date_files;
-use super::submodules::{self, Repository};
-use super::{
-    CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, collect, git_settings, list_others, named,
-    notes_of, removal,
-};
+use crate::dependencies::date_files;
+use crate::git::list_others;
+use crate::notes::notes_of;
+use crate::submodules::{self, Repository};
+use crate::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, collect, git_settings, named, removal};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
-/// In git's folder: its hooks, and the keys of a filter.
+/// The folders of git's that are copied: its hooks, and the keys of a filter.
 const CARRIED_FOLDERS: [&str; 2] = ["git-crypt", "hooks"];
 
 impl Checkouts<'_> {
-    /// At the commit of `record`, which gets the folder.
-    pub(super) fn make(
+    /// Makes a checkout at the commit of `record`, and notes its folder there.
+    pub(crate) fn make(
         &self,
         spec: &WorktreeSpec,
         record: &mut Worktree,
@@ -170,7 +169,7 @@ fn exclusion(path: &Path) -> Vec<u8> {
 }
 
 /// Those of `files` whose attributes name a filter that git here has no command for.
-pub(super) fn lacking_filters(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
+pub(crate) fn lacking_filters(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
     let names =
         files.iter().flat_map(|file| [file.as_os_str().as_encoded_bytes(), b"\0"]).collect::<Vec<_>>();
     let answers = git.call(&["check-attr", "-z", "--stdin", "filter"]).input(names.concat()).paths()?;
@@ -190,13 +189,14 @@ struct Maker<'a> {
     workspace: &'a Workspace,
     format: String,
     stores: &'a [PathBuf],
-    /// Outer ones first.
+    /// The repositories made so far, outer ones first.
     made: Vec<PathBuf>,
     missing: Vec<PathBuf>,
 }
 
 impl Maker<'_> {
-    /// Gives a git that sees the new repository's objects.
+    /// Makes a repository that borrows from `store`, and returns a git that sees the new repository's
+    /// objects.
     fn init(&mut self, at: &Path, store: &Path) -> Result<OwnGit, CheckoutError> {
         let (broker, format) = (self.checkouts.broker, format!("--object-format={}", self.format));
         broker.git(self.workspace)?.call(&["init", "-q", "--template=", &format]).within(at).run()?;
@@ -222,7 +222,8 @@ impl Maker<'_> {
         Ok(broker.git_for_checkout(self.workspace)?)
     }
 
-    /// `modules` is where the user's git folder keeps the repository that is checked out `at`.
+    /// Checks out the submodules of the repository `at` that path. `modules` is where the user's git folder
+    /// keeps the repository that is checked out `at`.
     fn submodules(
         &mut self,
         git: &OwnGit,

@@ -12,8 +12,9 @@ use serde::Serialize;
 
 use super::{IntegrateError, Integration};
 use crate::branch::{self, Branches};
-use crate::standing::Marked;
-use crate::{CheckoutError, Standing, Standings, commit_of, is_ancestor};
+use crate::git::{commit_of, is_ancestor, tree_of};
+use crate::status::Marked;
+use crate::{CheckoutError, WorkStatus, WorkStatuses};
 
 /// A worktree's work, as it will be merged.
 pub(super) struct Taken<'a> {
@@ -29,7 +30,7 @@ pub struct LeftOut {
     pub worktree: String,
     #[serde(flatten)]
     pub reason: Reason,
-    /// For `git merge`.
+    /// What to give `git merge`, to take it all the same.
     #[serde(skip)]
     revision: String,
     #[serde(skip)]
@@ -43,7 +44,7 @@ pub enum Reason {
     Rejected {
         gate: String,
     },
-    /// Its own branch, or that of a worktree whose work it holds.
+    /// The user has deleted its own branch, or that of a worktree whose work it holds.
     BranchDeleted {
         branch: String,
     },
@@ -81,6 +82,9 @@ pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run, Integ
         return Ok(last);
     }
     let earlier = runs.find(Run::has_work_in_worktrees).ok_or(IntegrateError::NoRun)?;
+    if WorkStatuses::of(&earlier).passed().is_empty() {
+        return Err(IntegrateError::NoWork(last.id, "a worktree".to_owned()));
+    }
     let short = |text: String| format!("{:.60}", printable_line(&text));
     Err(IntegrateError::OnlyEarlierWork {
         last_goal: short(last.title()),
@@ -90,16 +94,16 @@ pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run, Integ
     })
 }
 
-pub(super) struct Choice<'a> {
+pub(super) struct Selection<'a> {
     run: &'a Run,
     how: &'a Integration,
-    standings: Standings<'a>,
-    /// Those that the run's record does not hold back.
+    statuses: WorkStatuses<'a>,
+    /// The worktrees that the run's record does not hold back.
     pub(super) candidates: Vec<&'a Worktree>,
     pub(super) left_out: Vec<LeftOut>,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> Selection<'a> {
     pub(super) fn new(run: &'a Run, how: &'a Integration) -> Result<Self, IntegrateError> {
         for name in &how.worktrees {
             let worktree =
@@ -111,18 +115,20 @@ impl<'a> Choice<'a> {
         if !run.has_work_in_worktrees() {
             return Err(IntegrateError::NoWork(run.id.clone(), "a worktree".to_owned()));
         }
-        let (candidates, left_out) = Default::default();
-        let mut choice = Self { run, how, standings: Standings::of(run), candidates, left_out };
+        let mut selection =
+            Self { run, how, statuses: WorkStatuses::of(run), candidates: Vec::new(), left_out: Vec::new() };
         let is_wanted = |name| how.worktrees.is_empty() || how.worktrees.contains(name);
         for worktree in run.worktrees.values().filter(|one| one.reference.is_some() && is_wanted(&one.name)) {
-            match choice.standings.get(&worktree.name) {
-                Standing::Rejected { gate } => choice.leave(worktree, Reason::Rejected { gate }),
-                Standing::Unfinished if !how.takes_unfinished => choice.leave(worktree, Reason::NotPassed),
-                Standing::Unfinished | Standing::Passed => choice.candidates.push(worktree),
+            match selection.statuses.get(&worktree.name) {
+                WorkStatus::Rejected { gate } => selection.leave(worktree, Reason::Rejected { gate }),
+                WorkStatus::Unfinished if !how.takes_unfinished => {
+                    selection.leave(worktree, Reason::NotPassed)
+                }
+                WorkStatus::Unfinished | WorkStatus::Passed => selection.candidates.push(worktree),
             }
         }
-        choice.require_enough()?;
-        Ok(choice)
+        selection.require_enough()?;
+        Ok(selection)
     }
 
     /// Fails if nothing is left, or if a worktree that the user named is left out.
@@ -135,7 +141,31 @@ impl<'a> Choice<'a> {
     }
 
     pub(super) fn has_passed(&self, worktree: &str) -> bool {
-        self.standings.get(worktree) == Standing::Passed
+        self.statuses.get(worktree) == WorkStatus::Passed
+    }
+
+    /// Fails if the commit `result` has the very files of a worktree whose work has not passed.
+    pub(super) fn require_other_files(
+        &self,
+        git: &OwnGit,
+        repository: &Path,
+        result: &str,
+    ) -> Result<(), IntegrateError> {
+        if self.how.takes_unfinished {
+            return Ok(());
+        }
+        let tree = tree_of(git, result)?;
+        for other in self.run.worktrees.values() {
+            if other.repository == repository
+                && other.reference.is_some()
+                && self.statuses.get(&other.name) == WorkStatus::Unfinished
+                && tree_of(git, &other.commit)? == tree
+            {
+                let (worktree, run) = (other.name.clone(), self.run.id.clone());
+                return Err(IntegrateError::SameAsUnfinished { worktree, run });
+            }
+        }
+        Ok(())
     }
 
     /// Looks at a candidate's branch. `at` is where the branch `into` stands.
@@ -158,10 +188,10 @@ impl<'a> Choice<'a> {
         let new = git.call(&Vec::from_iter(new.chain(["--not", at, "--"]))).line()?;
         let brings = |marked: &Marked| new.lines().find_map(|commit| marked.commits.get(commit)).cloned();
         let deleted = discarded.worktrees.get(&worktree.name).cloned().or_else(|| brings(&discarded));
-        let reason = match (brings(&self.standings.rejected), deleted) {
+        let reason = match (brings(&self.statuses.rejected), deleted) {
             (Some(gate), _) => Reason::Rejected { gate },
             (None, Some(name)) => Reason::BranchDeleted { branch: branch::name(self.run, &name) },
-            _ if !self.how.takes_unfinished && brings(&self.standings.unfinished).is_some() => {
+            _ if !self.how.takes_unfinished && brings(&self.statuses.unfinished).is_some() => {
                 Reason::NotPassed
             }
             _ => return Ok(Some(Taken { worktree, into, tips })),
@@ -189,9 +219,7 @@ impl<'a> Choice<'a> {
                 deleted.insert(&other.name);
             }
         }
-        Ok(self
-            .standings
-            .spread(|commit| deleted.contains(&commit.worktree).then(|| commit.worktree.clone())))
+        Ok(self.statuses.spread(|commit| deleted.contains(&commit.worktree).then(|| commit.worktree.clone())))
     }
 
     fn leave(&mut self, worktree: &Worktree, reason: Reason) {

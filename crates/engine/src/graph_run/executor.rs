@@ -6,34 +6,35 @@ use std::thread::{self, Scope};
 use std::time::Duration;
 
 use hobble_broker::{BrokerError, Stop, StopReason};
-use hobble_graph::{self as graph, End, Ending, NodeId, Rules, Scheduler, Sequel, Step, Time, Unit};
+use hobble_graph::{self as graph, End, Ending, NodeId, Rules, Scheduler, Step, Time, Transition, Unit};
 use hobble_journal::Event;
 use serde_json::Value;
 
+use super::assignment::{Assignment, NodeResult, gather};
+use super::convert::{self, now};
 use super::gates::Gates;
-use super::ledger::{Known, Ledger};
-use super::terms::{self, now};
-use super::work::{Assignment, Report, gather};
+use super::live_run::{LiveRun, NodeValues};
 use crate::attempt::Attempts;
-use crate::control::{Decision, Refusal};
+use crate::control::{Decision, DecisionError};
 use crate::{EngineError, GraphRun};
 
-/// A CLI can fail with any amount of nonsense.
+/// The most that is recorded of a failure, since a CLI can fail with any amount of nonsense.
 const MAX_DETAIL_CHARS: usize = 4000;
 
-/// A wait goes by the wall clock, which runs on while a laptop sleeps and timers do not.
+/// How often a wait looks at the time. It goes by the wall clock, which runs on while a laptop sleeps and
+/// timers do not.
 const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(20);
 
 pub(super) enum Message {
-    Ended(Unit, Box<Result<(Ending, Report), EngineError>>),
-    Decide(Decision, Sender<Result<(), Refusal>>),
+    Ended(Unit, Box<Result<(Ending, NodeResult), EngineError>>),
+    Decide(Decision, Sender<Result<(), DecisionError>>),
     Cancel,
 }
 
-pub(super) struct Conductor<'a> {
+pub(super) struct Executor<'a> {
     scheduler: Scheduler<'a>,
     budget_usd: Option<f64>,
-    ledger: &'a Ledger<'a>,
+    live: &'a LiveRun<'a>,
     attempts: &'a Attempts<'a>,
     gates: Gates<'a>,
     post: Sender<Message>,
@@ -42,12 +43,12 @@ pub(super) struct Conductor<'a> {
     has_warned_of_cost: bool,
 }
 
-impl<'a> Conductor<'a> {
+impl<'a> Executor<'a> {
     pub(super) fn new(
         run: &'a GraphRun,
         rules: Rules,
         scheduler: Scheduler<'a>,
-        ledger: &'a Ledger<'a>,
+        live: &'a LiveRun<'a>,
         attempts: &'a Attempts<'a>,
         decisions: Vec<Decision>,
         post: Sender<Message>,
@@ -55,9 +56,9 @@ impl<'a> Conductor<'a> {
         Self {
             scheduler,
             budget_usd: rules.budget_usd,
-            ledger,
+            live,
             attempts,
-            gates: Gates::new(ledger, &attempts.checkouts, &run.choices.auto_approve, decisions),
+            gates: Gates::new(live, &attempts.checkouts, &run.choices.auto_approve, decisions),
             post,
             running: BTreeMap::new(),
             items: BTreeMap::new(),
@@ -65,8 +66,9 @@ impl<'a> Conductor<'a> {
         }
     }
 
-    /// An error means that something could not be recorded, which stops all that runs.
-    pub(super) fn conduct(mut self, inbox: Receiver<Message>) -> Result<End, EngineError> {
+    /// Takes steps until the invocation ends. An error means that something could not be recorded, which
+    /// stops all that runs.
+    pub(super) fn execute(mut self, inbox: Receiver<Message>) -> Result<End, EngineError> {
         thread::scope(|scope| {
             let end = self.take_steps(scope, inbox);
             self.running.values().for_each(|stop| stop.trigger(StopReason::Cancelled));
@@ -88,10 +90,12 @@ impl<'a> Conductor<'a> {
                 Step::Start(unit) => self.start(scope, unit)?,
                 Step::Ask(gate) => self.ask(gate)?,
                 Step::Gather { node, passed } => {
-                    self.conclude(node.into(), gather(self.ledger, node, passed)?)?
+                    self.conclude(node.into(), gather(self.live, node, passed)?)?
                 }
                 Step::Stop(unit) => {
-                    self.running.get(&unit).into_iter().for_each(|stop| stop.trigger(StopReason::Cancelled));
+                    if let Some(stop) = self.running.get(&unit) {
+                        stop.trigger(StopReason::Cancelled);
+                    }
                 }
                 Step::Idle { until } => {
                     let left = until.map_or(LOOK_AT_THE_CLOCK, |until: Time| until.saturating_sub(now()));
@@ -124,28 +128,33 @@ impl<'a> Conductor<'a> {
     }
 
     fn open(&mut self, id: NodeId) -> Result<(), EngineError> {
-        let (node, known) = (self.ledger.graph().node(id), self.ledger.known(id));
+        let (node, known) = (self.live.graph().node(id), self.live.known(id));
         match node.when.as_ref().map_or(Ok(true), |when| when.holds(&known)) {
             Ok(true) => {}
             Ok(false) => {
-                let reply = Some(self.ledger.save("")?);
-                return self.finish(id.into(), Sequel::Skipped, Report { reply, ..Report::default() });
+                let reply = Some(self.live.save("")?);
+                return self.finish(
+                    id.into(),
+                    Transition::Skipped,
+                    NodeResult { reply, ..NodeResult::default() },
+                );
             }
-            Err(error) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),
+            Err(error) => return self.finish(id.into(), Transition::Failed, NodeResult::saying(error)),
         }
         // What an earlier check left behind must not make this one pass.
-        if let Some(worktree) = node.worktree.as_ref().filter(|_| node.work.is_proposed())
+        if node.work.is_proposed()
+            && let Some(worktree) = &node.worktree
             && let Err(error) = self.attempts.checkouts.discard(worktree)
         {
-            return self.finish(id.into(), Sequel::Failed, Report::saying(error));
+            return self.finish(id.into(), Transition::Failed, NodeResult::saying(error));
         }
         let event = match node.for_each.as_ref().map(|list| list.items(&known)) {
             None => graph::Event::Admitted(id),
-            Some(Err(error)) => return self.finish(id.into(), Sequel::Failed, Report::saying(error)),
+            Some(Err(error)) => return self.finish(id.into(), Transition::Failed, NodeResult::saying(error)),
             Some(Ok(items)) => {
                 let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
-                let shown = items.iter().map(|item| self.ledger.broker.masker().mask(&text(item))).collect();
-                self.ledger.record(Event::NodeExpanded { node: node.id.clone(), items: shown })?;
+                let shown = items.iter().map(|item| self.live.broker.masker().mask(&text(item))).collect();
+                self.live.record(Event::NodeExpanded { node: node.id.clone(), items: shown })?;
                 let count = items.len();
                 self.items.insert(id, items);
                 graph::Event::Expanded { node: id, count }
@@ -156,17 +165,17 @@ impl<'a> Conductor<'a> {
     }
 
     fn start<'s>(&mut self, scope: &'s Scope<'s, 'a>, unit: Unit) -> Result<(), EngineError> {
-        let (ledger, attempts) = (self.ledger, self.attempts);
+        let (live, attempts) = (self.live, self.attempts);
         let item = unit.item.and_then(|index| Some((index, self.items.get(&unit.node)?.get(index)?.clone())));
-        let known = Known { ledger, name: terms::name(ledger.graph(), unit), item };
+        let known = NodeValues { live, name: convert::name(live.graph(), unit), item };
         let assignment = match Assignment::new(unit.node, known) {
             Ok(assignment) => assignment,
-            Err(error) => return self.finish(unit, Sequel::Failed, Report::saying(error)),
+            Err(error) => return self.finish(unit, Transition::Failed, NodeResult::saying(error)),
         };
-        ledger.record(Event::NodeStarted {
+        live.record(Event::NodeStarted {
             node: assignment.known.name.clone(),
             runtime: attempts.runtime_name(unit.node).to_owned(),
-            prompt: ledger.broker.masker().mask(&assignment.prompt),
+            prompt: live.broker.masker().mask(&assignment.prompt),
             conversation: assignment.conversation.clone(),
         })?;
         let budget_left_usd = self.budget_usd.map(|budget| budget - self.spent_usd());
@@ -186,21 +195,22 @@ impl<'a> Conductor<'a> {
         match self.gates.ask(gate) {
             Ok(None) => Ok(()),
             Ok(Some(answered)) => self.conclude(gate.into(), answered),
-            Err(error) => self.finish(gate.into(), Sequel::Failed, Report::saying(error)),
+            Err(error) => self.finish(gate.into(), Transition::Failed, NodeResult::saying(error)),
         }
     }
 
-    fn conclude(&mut self, unit: Unit, (ending, report): (Ending, Report)) -> Result<(), EngineError> {
-        let sequel = self.scheduler.decide(unit, ending, now());
-        self.finish(unit, sequel, report)
+    fn conclude(&mut self, unit: Unit, (ending, report): (Ending, NodeResult)) -> Result<(), EngineError> {
+        let transition = self.scheduler.decide(unit, ending, now());
+        self.finish(unit, transition, report)
     }
 
-    fn finish(&mut self, unit: Unit, sequel: Sequel, report: Report) -> Result<(), EngineError> {
-        let Report { basis, detail, cost_usd, tokens, reply, fault, is_malformed, check, payload } = report;
-        let (graph, masker) = (self.ledger.graph(), self.ledger.broker.masker());
-        self.ledger.record(Event::NodeFinished {
-            node: terms::name(graph, unit),
-            basis: basis.filter(|_| sequel == Sequel::Passed),
+    fn finish(&mut self, unit: Unit, transition: Transition, report: NodeResult) -> Result<(), EngineError> {
+        let NodeResult { basis, detail, cost_usd, tokens, reply, fault, is_malformed, check, payload } =
+            report;
+        let (graph, masker) = (self.live.graph(), self.live.broker.masker());
+        self.live.record(Event::NodeFinished {
+            node: convert::name(graph, unit),
+            basis: basis.filter(|_| transition == Transition::Passed),
             detail: masker.mask(&format!("{:.MAX_DETAIL_CHARS$}", &*masker.mask(&detail))),
             cost_usd,
             tokens,
@@ -208,9 +218,9 @@ impl<'a> Conductor<'a> {
             fault,
             is_malformed,
             check,
-            next: terms::next(graph, &sequel, || masker.mask(&payload)),
+            next: convert::next(graph, &transition, || masker.mask(&payload)),
         })?;
-        self.scheduler.apply(graph::Event::Finished(unit, sequel), now());
+        self.scheduler.apply(graph::Event::Finished(unit, transition), now());
         Ok(())
     }
 
@@ -223,19 +233,18 @@ impl<'a> Conductor<'a> {
                      `hobble resume --budget-usd` raises it",
                     self.spent_usd()
                 );
-                Ok(self.ledger.broker.notice(None, &text)?)
+                Ok(self.live.broker.notice(None, &text)?)
             }
             _ => Ok(()),
         }
     }
 
     fn warn_of_unknown_cost(&mut self, unit: Unit) -> Result<(), EngineError> {
-        let name = terms::name(self.ledger.graph(), unit);
-        let is_unknown =
-            || self.ledger.folded().nodes.named(&name).is_some_and(|node| node.cost_usd.is_none());
+        let name = convert::name(self.live.graph(), unit);
+        let is_unknown = || self.live.folded().nodes.named(&name).is_some_and(|node| node.cost_usd.is_none());
         if self.budget_usd.is_some() && !self.has_warned_of_cost && is_unknown() {
             self.has_warned_of_cost = true;
-            self.ledger
+            self.live
                 .broker
                 .notice(Some(&name), "its cost is unknown, so the run's budget cannot count it")?;
         }
@@ -243,6 +252,6 @@ impl<'a> Conductor<'a> {
     }
 
     fn spent_usd(&self) -> f64 {
-        self.ledger.folded().nodes.cost_usd().0
+        self.live.folded().nodes.cost_usd().0
     }
 }

@@ -51,11 +51,11 @@ fn run(graph: &str, steps: &str) -> Run {
 fn check(more: &str, steps: &str, expected: &str) {
     let graph = format!("nodes:\n- {{id: a, worktree: a, run: x}}\n- {{id: b, worktree: b, run: x}}\n{more}");
     let run = run(&graph, steps);
-    let standings = Standings::of(&run);
-    let word = |name: &String| match standings.get(name) {
-        Standing::Passed => format!("{name} passed"),
-        Standing::Unfinished => format!("{name} unfinished"),
-        Standing::Rejected { gate } => format!("{name} rejected at {gate}"),
+    let statuses = WorkStatuses::of(&run);
+    let word = |name: &String| match statuses.get(name) {
+        WorkStatus::Passed => format!("{name} passed"),
+        WorkStatus::Unfinished => format!("{name} unfinished"),
+        WorkStatus::Rejected { gate } => format!("{name} rejected at {gate}"),
     };
     assert_eq!(Vec::from_iter(run.worktrees.keys().map(word)).join(", "), expected);
 }
@@ -86,6 +86,20 @@ fn work_is_unfinished_until_its_gate_approves() {
 fn a_check_in_a_copy_counts_for_the_original() {
     let more = "- {id: c, worktree: c, depends_on: [a], run: x}\nworktrees: {c: {from: a, throwaway: true}}";
     check(more, &format!("{BOTH}, c failed c A A"), "a unfinished, b passed, c unfinished");
+}
+
+#[test]
+fn a_failed_test_of_a_merge_holds_back_its_parts() {
+    let more = "- {id: c, worktree: c, depends_on: [a, b], merge: [a, b]}
+- {id: d, worktree: c, depends_on: [c], run: x}";
+    let steps = format!("{BOTH}, c passed c 0 C, d failed c C C");
+    check(more, &steps, "a unfinished, b unfinished, c unfinished");
+}
+
+#[test]
+fn a_failure_holds_back_the_work_that_its_worktree_started_from() {
+    let more = "- {id: c, worktree: c, depends_on: [a], run: x}\nworktrees: {c: {from: a}}";
+    check(more, &format!("{BOTH}, c failed c A C"), "a unfinished, b passed, c unfinished");
 }
 
 #[test]

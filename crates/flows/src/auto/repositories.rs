@@ -13,25 +13,26 @@ use super::{AutoError, Brief, OWN_INPUT, with};
 /// The name of the project's worktree.
 pub(super) const PROJECT: &str = "work";
 
-pub(super) struct Sites {
+pub(super) struct Repositories {
     project: Workspace,
-    /// By the name that the planner knows, which is also that of its worktree.
+    /// The further repositories, by the name that the planner knows, which is also that of its worktree.
     others: BTreeMap<String, Workspace>,
     in_place: bool,
     /// The commit that earlier cycles have brought each worktree to.
     pub(super) reached: BTreeMap<String, String>,
 }
 
-impl Sites {
+impl Repositories {
     pub(super) fn find(machine: &Machine, directory: &Path, brief: &Brief) -> Result<Self, AutoError> {
         let find = |folder: &Path| {
             let workspace = Workspace::find_for_run(
                 &folder.canonicalize().map_err(AutoError::at(folder))?,
                 &machine.places,
             )?;
-            match brief.in_place || workspace.root().join(".git").exists() {
-                true => Ok(workspace),
-                false => Err(AutoError::NoRepository(workspace.root().to_owned())),
+            if brief.in_place || workspace.root().join(".git").exists() {
+                Ok(workspace)
+            } else {
+                Err(AutoError::NoRepository(workspace.root().to_owned()))
             }
         };
         let (project, mut others) = (find(directory)?, BTreeMap::new());
@@ -67,7 +68,8 @@ impl Sites {
         (!self.in_place).then(|| with(json!({kind: true}), json!({"from": self.reached.get(PROJECT)})))
     }
 
-    /// A repository is an input, since only the user's own word may lead a graph out of the project.
+    /// The inputs that name the further repositories. They are inputs, since only the user's own word may
+    /// lead a graph out of the project.
     pub(super) fn inputs(&self) -> impl Iterator<Item = (String, String)> {
         self.others.iter().map(|(name, repo)| (input(name), repo.root().to_string_lossy().into_owned()))
     }

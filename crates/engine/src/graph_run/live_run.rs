@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::findings::Findings;
 use crate::{EngineError, Prepared};
 
-pub(super) struct Ledger<'a> {
+pub(super) struct LiveRun<'a> {
     pub(super) machine: &'a Machine,
     pub(super) broker: &'a Broker<'a>,
     pub(super) prepared: &'a Prepared,
@@ -22,13 +22,13 @@ pub(super) struct Ledger<'a> {
 }
 
 /// What one node or instance can be told.
-pub(super) struct Known<'a> {
-    pub(super) ledger: &'a Ledger<'a>,
+pub(super) struct NodeValues<'a> {
+    pub(super) live: &'a LiveRun<'a>,
     pub(super) name: String,
     pub(super) item: Option<(usize, Value)>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> LiveRun<'a> {
     pub(super) fn new(
         machine: &'a Machine,
         broker: &'a Broker<'a>,
@@ -37,9 +37,9 @@ impl<'a> Ledger<'a> {
         let id = broker.journal().id();
         let tail = Mutex::new(Tail::open(&machine.places, id)?);
         let run = RwLock::new(Run::new(id.clone()));
-        let ledger = Self { machine, broker, prepared, runs: Runs::new(&machine.places), tail, run };
-        ledger.catch_up()?;
-        Ok(ledger)
+        let live = Self { machine, broker, prepared, runs: Runs::new(&machine.places), tail, run };
+        live.catch_up()?;
+        Ok(live)
     }
 
     pub(super) fn graph(&self) -> &'a Graph {
@@ -63,8 +63,8 @@ impl<'a> Ledger<'a> {
         self.run.read()
     }
 
-    pub(super) fn known(&'a self, node: NodeId) -> Known<'a> {
-        Known { ledger: self, name: self.graph().node(node).id.clone(), item: None }
+    pub(super) fn known(&'a self, node: NodeId) -> NodeValues<'a> {
+        NodeValues { live: self, name: self.graph().node(node).id.clone(), item: None }
     }
 
     pub(super) fn save(&self, text: &str) -> Result<Artifact, EngineError> {
@@ -100,38 +100,38 @@ impl<'a> Ledger<'a> {
     }
 }
 
-impl Values for Known<'_> {
+impl Values for NodeValues<'_> {
     fn input(&self, name: &str) -> Option<&str> {
-        self.ledger.prepared.input(name)
+        self.live.prepared.inputs.input(name)
     }
 
     fn artifact_path(&self, node: NodeId) -> Option<String> {
-        let file = self.ledger.graph().node(node).id.replace('/', "~");
-        self.ledger.artifact(node).map(|_| format!("{ARTIFACTS}/{file}.out"))
+        let file = self.live.graph().node(node).id.replace('/', "~");
+        self.live.artifact(node).map(|_| format!("{ARTIFACTS}/{file}.out"))
     }
 
     fn artifact(&self, node: NodeId) -> Option<String> {
-        self.ledger.read(&self.ledger.artifact(node)?).ok()
+        self.live.read(&self.live.artifact(node)?).ok()
     }
 
     fn feedback(&self, node: NodeId) -> Option<String> {
         let payload =
-            self.ledger.folded().nodes.named(&self.ledger.graph().node(node).id)?.memory.payload.to_string();
+            self.live.folded().nodes.named(&self.live.graph().node(node).id)?.memory.payload.to_string();
         // A loop that starts over has no payload yet, and its open findings still need mending.
         let blocks =
-            |text: &String| Findings::stored(text).is_ok_and(|ledger| ledger.blockers().next().is_some());
-        if payload.is_empty() { self.ledger.findings(node).ok()?.filter(blocks) } else { Some(payload) }
+            |text: &String| Findings::stored(text).is_ok_and(|live| live.blockers().next().is_some());
+        if payload.is_empty() { self.live.findings(node).ok()?.filter(blocks) } else { Some(payload) }
     }
 
     fn answer(&self, gate: NodeId) -> Option<String> {
-        let (id, folded) = (&self.ledger.graph().node(gate).id, self.ledger.folded());
+        let (id, folded) = (&self.live.graph().node(gate).id, self.live.folded());
         let last = folded.questions.closed().rfind(|question| question.node.as_ref() == Some(id));
         last.filter(|last| last.answer == Some(Answer::Yes)).map(|last| last.comment.to_string())
     }
 
     fn previous(&self) -> Option<String> {
-        let previous = self.ledger.folded().nodes.named(&self.name)?.memory.previous.clone()?;
-        self.ledger.read(&previous).ok()
+        let previous = self.live.folded().nodes.named(&self.name)?.memory.previous.clone()?;
+        self.live.read(&previous).ok()
     }
 
     fn item(&self) -> Option<(usize, &Value)> {

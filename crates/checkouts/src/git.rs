@@ -1,0 +1,71 @@
+//! The questions that this crate asks of git, and the formats of its answers. Nothing here changes a repository.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use hobble_broker::OwnGit;
+
+use crate::CheckoutError;
+
+/// What the repository `at` that path does not track, relative to the checkout. A folder with no tracked file
+/// is one entry.
+pub(crate) fn list_others(
+    git: &OwnGit,
+    at: &Path,
+    index: Option<&str>,
+    flags: &[&str],
+) -> Result<Vec<PathBuf>, CheckoutError> {
+    let mut call = git.call(&[&["ls-files", "-z", "--others", "--directory"], flags].concat()).within(at);
+    if let Some(index) = index {
+        call = call.with_index(index);
+    }
+    Ok(call.paths()?.iter().map(|path| at.iter().chain(path).collect()).collect())
+}
+
+pub(crate) fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
+
+/// A line in which git gives fields, a tab and a path.
+pub(crate) fn split_at_tab(line: &Path) -> Option<(&str, PathBuf)> {
+    let mut parts = line.as_os_str().as_bytes().splitn(2, |&byte| byte == b'\t');
+    Some((str::from_utf8(parts.next()?).ok()?, OsStr::from_bytes(parts.next()?).into()))
+}
+
+pub(crate) fn commit_of(git: &OwnGit, revision: &str) -> Result<Option<String>, CheckoutError> {
+    Ok(git
+        .call(&["rev-parse", "-q", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
+        .answer()?)
+}
+
+pub(crate) fn tree_of(git: &OwnGit, commit: &str) -> Result<Option<String>, CheckoutError> {
+    Ok(git
+        .call(&["rev-parse", "-q", "--verify", "--end-of-options", &format!("{commit}^{{tree}}")])
+        .answer()?)
+}
+
+/// Whether git ignores each of `files`. Outside a repository it ignores none.
+pub fn are_all_ignored(git: &OwnGit, files: &[PathBuf]) -> Result<bool, CheckoutError> {
+    // With `./`, no name is taken for a pathspec's magic.
+    let files = Vec::from_iter(files.iter().map(|file| Path::new(".").join(file)));
+    let check = git.call(&["--no-literal-pathspecs", "check-ignore", "-z", "--stdin"]);
+    let ignored = check.input(nul_separated(&files)).output()?;
+    Ok(ignored.exit == 0 && ignored.paths()?.len() == files.len())
+}
+
+pub(crate) fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bool, CheckoutError> {
+    Ok(git.call(&["merge-base", "--is-ancestor", earlier, later]).answer()?.is_some())
+}
+
+pub(crate) fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+    Ok(git
+        .call(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", from, to])
+        .paths()?)
+}
+
+pub(crate) fn uncommitted(git: &OwnGit, untracked: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+    let status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", untracked];
+    let without_state = |entry: &PathBuf| entry.to_string_lossy().get(3..).map(PathBuf::from);
+    Ok(git.call(&status).paths()?.iter().filter_map(without_state).collect())
+}
