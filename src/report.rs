@@ -213,42 +213,61 @@ pub(crate) fn describe(run: &Run, change: &RunChange) -> Vec<String> {
     if let Some(why) = why_unknown {
         return vec![format!("What it changed is not known: {why}.")];
     }
-    let names = |wanted: &dyn Fn(&Change) -> bool| {
-        let files: Vec<&Change> = changes.files.iter().filter(|change| wanted(change)).collect();
-        let name = |change: &&Change| match change.kind {
-            ChangeKind::Modified => printable_line(&change.path.to_string_lossy()),
-            _ => format!("{} ({})", printable_line(&change.path.to_string_lossy()), kind(change)),
+    let mut files = Vec::new();
+    for change in &changes.files {
+        let path = change.path.to_string_lossy();
+        let name = if change.kind == ChangeKind::Modified {
+            path.into()
+        } else {
+            format!("{path} ({})", kind(change))
         };
-        let more = files.len().checked_sub(MAX_NAMED_FILES + 1).map(|more| format!("and {} more", more + 1));
-        let names: Vec<String> = files.iter().take(MAX_NAMED_FILES).map(name).chain(more).collect();
-        (!names.is_empty()).then(|| names.join(", "))
-    };
+        files.push((name, FileRole::of(&change.path)));
+    }
     let place = if run.directory.starts_with(workspace) {
         String::new()
     } else {
         format!(" in {}", printable_line(&workspace.to_string_lossy()))
     };
-    let stand_out = |text: String| Colour::Yellow.on(&io::stdout(), &text);
-    let checks =
-        names(&|change| matches!(FileRole::of(&change.path), Some(FileRole::Test | FileRole::Build)));
-    let triggers = names(&|change| FileRole::of(&change.path) == Some(FileRole::ActedOnByOtherTools));
-    let lines = [
-        names(&|_| true)
-            .map(|names| format!("Changed {}{place}: {names}", counted(changes.files.len(), "file"))),
-        changes.git_moved.then(|| format!("Changed {GIT_MOVED}{place}.")),
-        (!together_with.is_empty()).then(|| {
-            format!(
-                "That includes the change of {}, which ran at the same time.",
-                together_with.join(" and ")
-            )
-        }),
-        Some(checks.map_or("No test or build file changed.".into(), |names| {
-            stand_out(format!("Test or build files changed: {names}"))
-        })),
-        triggers
-            .map(|names| stand_out(format!("Other tools act on these unasked, so read them first: {names}"))),
-    ];
-    lines.into_iter().flatten().collect()
+    let mut lines = Vec::new();
+    if !files.is_empty() {
+        let names = some_of(files.iter().map(|(name, _)| &**name), files.len());
+        lines.push(format!("Changed {}{place}: {names}", counted(files.len(), "file")));
+    }
+    if changes.git_moved {
+        lines.push(format!("Changed {GIT_MOVED}{place}."));
+    }
+    if !together_with.is_empty() {
+        let others = together_with.join(" and ");
+        lines.push(format!("That includes the change of {others}, which ran at the same time."));
+    }
+    if !files.iter().any(|(_, role)| matches!(role, Some(FileRole::Test | FileRole::Build))) {
+        lines.push("No test or build file changed.".to_owned());
+    }
+    lines.extend(warnings(&files));
+    lines
+}
+
+/// A line for each kind of file among these that the user should hear of.
+pub(crate) fn warnings(files: &[(String, Option<FileRole>)]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (roles, words) in [
+        (&[FileRole::Test, FileRole::Build][..], "Test or build files changed"),
+        (&[FileRole::ActedOnByOtherTools], "Other tools act on these unasked, so read them first"),
+    ] {
+        let found =
+            Vec::from_iter(files.iter().filter(|(_, role)| role.is_some_and(|role| roles.contains(&role))));
+        if !found.is_empty() {
+            let names = some_of(found.iter().map(|(name, _)| &**name), found.len());
+            lines.push(Colour::Yellow.on(&io::stdout(), &format!("{words}: {names}")));
+        }
+    }
+    lines
+}
+
+/// The first few of `count` names.
+pub(crate) fn some_of<'a>(names: impl Iterator<Item = &'a str>, count: usize) -> String {
+    let more = (count > MAX_NAMED_FILES).then(|| format!("and {} more", count - MAX_NAMED_FILES));
+    Vec::from_iter(names.take(MAX_NAMED_FILES).map(printable_line).chain(more)).join(", ")
 }
 
 /// What was reported, and whether that is all.

@@ -1,4 +1,5 @@
-//! From a worktree to the user's repository. Only objects cross, and git checks them on arrival.
+//! Collecting a worktree's work into the user's repository. Only objects cross, and git checks them on
+//! arrival.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

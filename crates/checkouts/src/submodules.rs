@@ -1,4 +1,4 @@
-//! The commits that a commit names in its submodules.
+//! Submodules, and the commits that a commit names in them. Work is collected only with every such commit.
 
 use std::path::{Path, PathBuf};
 

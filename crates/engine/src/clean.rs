@@ -1,4 +1,5 @@
-//! The space that hobble takes, and freeing it.
+//! The space that hobble takes, and freeing it. The restore points and caches of a run that is still working
+//! always stay.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -1,4 +1,4 @@
-//! All that can be found wrong with a run before it starts, and so before anything is spent.
+//! Preparing a graph to run. All that can be found wrong with it is found here, before anything is spent.
 
 mod worktrees;
 

@@ -1,4 +1,5 @@
-//! Answering and cancelling a run from another process.
+//! Answering and cancelling a run from another process. A live run is asked through its socket, and any other
+//! is taken over through its journal's lock, so a journal never has two writers.
 
 use std::thread;
 use std::time::{Duration, Instant};

@@ -1,4 +1,5 @@
-//! A graph file may have come with the repository, so what it opens up waits for the user's word.
+//! Trust in a graph file. The file may have come with the repository, so the hosts, grants, runtimes and
+//! folders that it opens up wait for the user's word. Every run checks that, through `Prepared::new`.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

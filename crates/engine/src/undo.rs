@@ -1,4 +1,5 @@
-//! Applying an undo that `hobble_history` has worked out.
+//! Applying an undo that `hobble_history` has worked out. It needs an idle project, and once begun no signal
+//! stops it.
 
 use hobble_broker::{End, Machine, Start, User, with_run};
 use hobble_history::{Catalog, HistoryError, Undo};

@@ -1,15 +1,15 @@
 //! A conversation with the built-in agent. It is one run for as long as its terms stay the same: an undo,
 //! which needs an idle project, or another level ends the run, and the next message begins a new one.
 
-use std::collections::BTreeMap;
+mod builders;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hobble_agents::{AgentError, ChatUi, Dialogue, Model, Plugin, Toolbox, ToolboxOptions, Worktrees};
-use hobble_broker::{Broker, End, Machine, Scope, Session, Start, Stop, User, with_run};
+use hobble_agents::{AgentError, ChatUi, Dialogue, Model, Plugin, Toolbox, ToolboxOptions};
+use hobble_broker::{End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_engine::{no_gates, serve};
 use hobble_history::{Catalog, Part, Run, Target, Timeline};
 use hobble_journal::{Choices, Moment, RunId, Runs, Task};
@@ -18,9 +18,8 @@ use hobble_workspace::{PointId, Workspace};
 use jiff::Timestamp;
 
 use crate::{Brief, FlowError};
-use hobble_checkouts::{Checkouts, Source, WorktreeKind, WorktreeSpec};
+use builders::Builders;
 
-const MAX_BUILDERS: usize = 16;
 const TYPED: &str = "typed";
 const PLANNING: &str =
     "[hobble: the user has turned plan mode on. Look, and propose a plan. Change nothing.]\n";
@@ -246,52 +245,4 @@ fn earlier(folder: &Path, name: &str) -> Result<String, FlowError> {
     let ids = files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".jsonl").map(str::to_owned));
     let found = ids.filter(|id| name == "last" || id.starts_with(name)).max();
     found.ok_or_else(|| FlowError::NoChat(hobble_policy::printable_line(name)))
-}
-
-struct Builders<'a> {
-    checkouts: Checkouts<'a>,
-    run: &'a RunId,
-    made: AtomicUsize,
-}
-
-fn builder(number: usize) -> String {
-    format!("builder-{number}")
-}
-
-impl<'a> Builders<'a> {
-    fn new(machine: &Machine, broker: &'a Broker<'a>, project: &Workspace) -> Result<Self, FlowError> {
-        let (repository, from, kind) = (project.clone(), Source::Head, WorktreeKind::Branch);
-        let worktree = WorktreeSpec { repository, from, setup: None, copy: None, kind, is_shared: false };
-        let worktrees =
-            BTreeMap::from_iter((1..=MAX_BUILDERS).map(|number| (builder(number), worktree.clone())));
-        Ok(Self {
-            checkouts: Checkouts::new(machine, broker, &worktrees)?,
-            run: broker.journal().id(),
-            made: 0.into(),
-        })
-    }
-}
-
-impl Worktrees for Builders<'_> {
-    fn make(&self, stop: &Stop) -> Result<(String, Workspace), String> {
-        let name = match self.made.fetch_add(1, Ordering::Relaxed) + 1 {
-            number @ ..=MAX_BUILDERS => builder(number),
-            _ => return Err(format!("A conversation has at most {MAX_BUILDERS} builders.")),
-        };
-        let workspace = self.checkouts.enter(&name, stop).map_err(|error| error.to_string())?;
-        Ok((name, workspace))
-    }
-
-    fn collect(&self, name: &str) -> Result<String, String> {
-        let work = self.checkouts.collected(name).map_err(|error| error.to_string())?;
-        Ok(match work.filter(|work| work.reference.is_some()) {
-            Some(work) => format!(
-                "{name} changed {} in its own worktree. The project is as it was, until the user types `/integrate` \
-                 or runs `hobble integrate {}`",
-                Vec::from_iter(work.files.iter().map(ToString::to_string)).join(", "),
-                self.run
-            ),
-            None => format!("{name} changed nothing"),
-        })
-    }
 }

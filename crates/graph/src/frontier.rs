@@ -1,4 +1,4 @@
-//! Walking a graph from its roots.
+//! Walking a graph from its roots, so that a node comes up only after all its parents.
 
 #![expect(clippy::indexing_slicing, reason = "each table has an entry for every node of the graph")]
 

@@ -1,4 +1,4 @@
-//! One task of a graph.
+//! One task of a graph, as the loader has checked it: its work, its place, and what it may use.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! A node's `success_check`.
+//! Reading a node's `success_check`.
 
 use std::time::Duration;
 

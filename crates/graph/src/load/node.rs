@@ -1,4 +1,5 @@
-//! One node.
+//! Reading one node's keys. A mistake is reported and the rest is still read, so that one load finds every
+//! problem.
 
 use std::time::Duration;
 
