@@ -2,6 +2,7 @@
 //! later one ends hobble, but never in the middle of a change to the user's repository or files.
 
 use std::path::Path;
+use std::sync::Once;
 use std::{io, thread};
 
 use hobble_broker::{Stop, StopReason};
@@ -51,8 +52,13 @@ pub(crate) fn stop_on_signals() -> io::Result<Stop> {
 
 /// Calls `end`, which ends hobble, unless that would leave the user's repository or files half changed.
 pub(crate) fn end_unless_writing(end: impl FnOnce()) {
-    match exit::try_lock() {
-        Some(_exit) => end(),
-        None => aside(&labelled("note", Colour::Yellow, "a change to your project is being finished first")),
+    if let Some(_exit) = exit::try_lock() {
+        return end();
     }
+    // Said once and on another thread, so that a terminal which takes no output cannot hold up later signals.
+    static SAID: Once = Once::new();
+    SAID.call_once(|| {
+        let note = labelled("note", Colour::Yellow, "a change to your project is being finished first");
+        let _ = thread::Builder::new().spawn(move || aside(&note));
+    });
 }
