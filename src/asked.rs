@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_history::{NodeRun, Question, Run, ShownChange};
 use hobble_journal::{Answer, Asked, Basis};

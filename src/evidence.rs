@@ -1,6 +1,6 @@
 //! The end of the report of a run with reviews: what was run, what was only read, and what was put off.
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_engine::{Evidence, FailureCounts};
 use hobble_flows::{pinned_commit, plan_node};

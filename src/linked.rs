@@ -2,9 +2,9 @@
 
 use std::io::{self, IsTerminal};
 
-use hobble_broker::{LentTerminal, Machine, Stop, User};
+use hobble_broker::{Machine, SandboxTerminal, Stop, User};
 use hobble_journal::{Answer, Question, Record, RunId};
-use hobble_policy::Masker;
+use hobble_policy::{Explain, Masker};
 use hobble_web::{Dashboard, Host, Link, WebError};
 use parking_lot::Mutex;
 
@@ -70,7 +70,7 @@ impl User for Linked<'_> {
             && io::stderr().is_terminal()
             && let Err(error) = self.show_link(run)
         {
-            aside(&labelled("warning", Colour::Yellow, &error.to_string()));
+            aside(&labelled("warning", Colour::Yellow, &error.explain()));
         }
     }
 
@@ -86,7 +86,7 @@ impl User for Linked<'_> {
         self.terminal.observe(record);
     }
 
-    fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
-        self.terminal.lend_terminal(mask)
+    fn open_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn SandboxTerminal + '_>>> {
+        self.terminal.open_terminal(mask)
     }
 }

@@ -6,6 +6,7 @@
 mod asked;
 mod commands;
 mod dashes;
+mod error;
 mod evidence;
 mod linked;
 mod output;

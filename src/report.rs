@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_engine::Evidence;
 use hobble_history::{Attempt, Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};

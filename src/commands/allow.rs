@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use hobble_broker::{openable_folder, untrusted_notice};
-use hobble_policy::{Extent, Grant, Remembered, printable_line};
+use hobble_policy::{Extent, Grant, Hinted, Remembered, printable_line};
 
 use super::Context;
 use crate::output::{self, Colour, aside, labelled};
@@ -95,9 +95,10 @@ fn remove(grant: &Grant, context: &Context) -> Result<()> {
     let project = context.project();
     if !Remembered::change(&context.machine.places, |remembered| remembered.take_back(grant, Some(&project)))?
     {
-        bail!(
-            "`{grant}` was not given with `hobble allow`\nhint: `hobble allow` lists each grant and the file that gives it"
-        );
+        bail!(Hinted::new(
+            format!("`{grant}` was not given with `hobble allow`"),
+            "`hobble allow` lists each grant and the file that gives it"
+        ));
     }
     Ok(())
 }

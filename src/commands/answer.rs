@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use hobble_engine::{Decision, Delivery, answer};
 use hobble_history::Run;
 use hobble_journal::Answer;
+use hobble_policy::Hinted;
 
 use super::{Context, resume};
 use crate::asked::{self, Length};
@@ -70,9 +71,14 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         ),
         _ => match open(&runs).collect::<Vec<_>>().as_slice() {
             [(run, only)] => (*run, only.id),
-            [] if args.run.is_none() => bail!("no question is open in this project\nhint: {ELSEWHERE}"),
+            [] if args.run.is_none() => {
+                bail!(Hinted::new("no question is open in this project", format!("{ELSEWHERE}")))
+            }
             [] => bail!("no question is open"),
-            _ => bail!("several questions are open\nhint: `hobble answer` lists them, each with its command"),
+            _ => bail!(Hinted::new(
+                "several questions are open",
+                "`hobble answer` lists them, each with its command"
+            )),
         },
     };
     let decision = Decision { question, answer: chosen, comment: args.comment.clone().unwrap_or_default() };

@@ -1,10 +1,10 @@
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_history::{Call, CallFilter, CallState, Run, Verification};
 use hobble_journal::{Answer, Origin};
-use hobble_policy::{Outcome, printable};
+use hobble_policy::{Explain, Hinted, Outcome, printable};
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
 use serde_json::{Value, json};
 
@@ -127,9 +127,16 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
 
 fn show_verification(found: &Verification, as_json: bool) -> io::Result<()> {
     let removed = found.removed.iter().map(|(run, anchor)| {
-        (run, format!("run {run} was removed\nhint: if you removed it, remove {} too", anchor.display()))
+        (
+            run,
+            Hinted::new(
+                format!("run {run} was removed"),
+                format!("if you removed it, remove {} too", anchor.display()),
+            )
+            .explain(),
+        )
     });
-    let problems = found.failed.iter().map(|(run, error)| (run, error.to_string())).chain(removed);
+    let problems = found.failed.iter().map(|(run, error)| (run, error.explain())).chain(removed);
     if as_json {
         let problems: Vec<Value> = problems.map(|(run, text)| json!({"run": run, "problem": text})).collect();
         let runs = found.whole + problems.len();

@@ -3,11 +3,11 @@
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_broker::Machine;
 use hobble_flows::{Assessment, AutoEvent, Brief, CycleLimits, GaveUp, Goal, Pursuit};
 use hobble_history::Catalog;
-use hobble_policy::printable_line;
+use hobble_policy::{Hinted, printable_line};
 use serde_json::json;
 
 use super::Context;
@@ -58,11 +58,11 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     ensure!(!(args.plan_only && has_cycles), "--plan-only runs nothing, so there is no second cycle to plan");
     ensure!(
         has_cycles || args.max_goal_budget_usd.is_none(),
-        "--max-goal-budget-usd counts between cycles\nhint: add --max-cycles, or use --budget-usd"
+        Hinted::new("--max-goal-budget-usd counts between cycles", "add --max-cycles, or use --budget-usd")
     );
     ensure!(
         !args.interview || goal::can_interview(),
-        "--interview needs a terminal\nhint: put the details in the goal"
+        Hinted::new("--interview needs a terminal", "put the details in the goal")
     );
     let brief = Brief {
         must_change: true,
@@ -97,7 +97,7 @@ pub(super) fn pursue(machine: &Machine, goal: &mut Goal, user: &Linked, as_json:
             }
             AutoEvent::Refused(_) | AutoEvent::Ran(_) => {}
         }
-        anyhow::Ok(())
+        Result::<_>::Ok(())
     })?;
     let code = match gave_up {
         Some(why) => {

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_flows::{Batches, Checks, WrittenPlan, goal_of_plan, pinned_commit, require_writer};
+use hobble_policy::Hinted;
 
 use super::Context;
 use super::invocation::time_limit;
@@ -44,7 +45,7 @@ pub(super) fn run(
     let is_file = plan.contains(['/', '.']) || Path::new(&plan).is_file();
     let (text, request) =
         if is_file { (read_text(plan.as_ref())?, None) } else { approved_plan(context, &plan)? };
-    ensure!(!text.trim().is_empty(), "the plan is empty\nhint: `hobble plan REQUEST` writes one");
+    ensure!(!text.trim().is_empty(), Hinted::new("the plan is empty", "`hobble plan REQUEST` writes one"));
     ensure!(verify_cmd.iter().all(|command| !command.trim().is_empty()), "--verify-cmd needs a command");
     if let Some(first) = &workflow.invocation.runtime.runtime {
         require_writer(&context.machine, &first.parse()?)?;

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_history::Run;
 
 use super::Context;

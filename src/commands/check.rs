@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::{Checker, untrusted_notice};
 use hobble_guard::Verdict;
 use hobble_policy::{Outcome, printable_line};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context as _, Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_checkouts::{KeptCheckouts, Leftovers, remove_kept_checkouts};
 use hobble_engine::{ProjectSpace, Prune, Space, clean};
 use hobble_policy::{human_size, printable_line};
@@ -112,7 +112,7 @@ fn projects(args: &Args, context: &Context, is_plain: bool) -> Result<Vec<Worksp
     Ok(match &args.project {
         _ if args.everywhere => Store::workspaces(places),
         Some(dir) => {
-            let dir = std::path::absolute(dir).context("`--project` needs a folder")?;
+            let dir = std::path::absolute(dir).map_err(|_| "`--project` needs a folder")?;
             let known = Store::workspaces(places).into_iter().find(|workspace| workspace.root() == dir);
             vec![known.map_or_else(|| Workspace::find(&dir, places), Ok)?]
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use crate::error::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -28,6 +28,6 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 
 pub(super) fn write_man_pages(ManArgs { folder }: &ManArgs) -> Result<ExitCode> {
     clap_mangen::generate_to(Cli::command(), folder)
-        .with_context(|| format!("cannot write the man pages in {}", folder.display()))?;
+        .map_err(|cause| format!("cannot write the man pages in {}: {cause}", folder.display()))?;
     Ok(ExitCode::SUCCESS)
 }

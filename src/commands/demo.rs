@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{fs, io};
 
-use anyhow::{Context as _, Result};
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_engine::{GraphFile, GraphRun, Prepared, apply_undo, run_graph};
 use hobble_history::{Call, CallState, Catalog, Run, Target, Timeline};
@@ -60,7 +60,7 @@ pub(super) fn run() -> Result<ExitCode> {
     heading("\nThe agent deleted the notes. hobble had saved them first:")?;
     let were_deleted = !home.join(NOTES).exists();
     let point =
-        call(&run, "rm ").and_then(|call| call.point.as_deref()).context("the demo could not run here")?;
+        call(&run, "rm ").and_then(|call| call.point.as_deref()).ok_or("the demo could not run here")?;
     let target = Target { name: Some(point.to_owned()), part: None };
     let timeline = Timeline::open(&machine.places, &catalog, &project)?;
     let undo = timeline.undo(&target, Paths::all())?;

@@ -5,11 +5,11 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
+use crate::error::{Result, ensure};
 use hobble_engine::GraphFile;
 use hobble_flows::Goal;
 use hobble_journal::Choices;
-use hobble_policy::printable_line;
+use hobble_policy::{Hinted, printable_line};
 use serde_json::json;
 
 use super::goal::{self, GoalArgs};
@@ -38,10 +38,13 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (Context { machine, directory }, out) = (context, &args.out);
     let shown = printable_line(&out.to_string_lossy());
-    ensure!(out.symlink_metadata().is_err(), "{shown} is already there\nhint: name another file");
+    ensure!(
+        out.symlink_metadata().is_err(),
+        Hinted::new(format!("{shown} is already there"), "name another file")
+    );
     ensure!(
         directory.join(out).with_file_name("").is_dir(),
-        "the folder of {shown} does not exist\nhint: make it first"
+        Hinted::new(format!("the folder of {shown} does not exist"), "make it first")
     );
     let brief =
         args.goal.brief(context, Choices { runtime: args.runtime.runtime.clone(), ..Choices::default() })?;
@@ -56,7 +59,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let source = if out.extension().is_some_and(|kind| kind == "json") { "json" } else { "yaml" };
     let text = std::fs::read(plan.file.with_extension(source))?;
     File::create_new(out).and_then(|mut file| file.write_all(&text)).map_err(|cause| {
-        anyhow!("cannot write {shown}: {cause}\nhint: the plan is in {}", plan.file.display())
+        Hinted::new(
+            format!("cannot write {shown}: {cause}"),
+            format!("the plan is in {}", plan.file.display()),
+        )
     })?;
     let warnings = GraphFile::lint(out)?.loaded.warnings;
     if !warnings.is_empty() {

@@ -1,11 +1,11 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_broker::Machine;
 use hobble_checkouts::{RunDiff, WorktreeDiff, diff_with_worktrees};
 use hobble_history::{Diff, Subject, Timeline};
-use hobble_policy::{printable, printable_line};
+use hobble_policy::{Hinted, printable, printable_line};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -44,7 +44,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         None => {
             ensure!(
                 args.worktree.is_empty(),
-                "there is no work in a worktree to show\nhint: leave out --worktree"
+                Hinted::new("there is no work in a worktree to show", "leave out --worktree")
             );
             let diff = timeline.diff(&target, &only)?;
             if args.json { output::json(&as_json(machine, &diff)?)? } else { print(machine, &diff)? }

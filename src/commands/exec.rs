@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::{BrokerError, Machine, Reach, Streams};
 use hobble_engine::EngineError;
 use hobble_policy::{Environment, HostRule};

@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use crate::error::{Result, ensure};
 use hobble_broker::Stop;
 use hobble_flows::{AutoEvent, Brief, Goal, Helpers, SavedPlan, VerifyCommand};
 use hobble_graph::Node;
 use hobble_journal::Choices;
-use hobble_policy::printable_line;
+use hobble_policy::{Explain, Hinted, printable_line};
 
 use super::Context;
 use super::invocation::time_limit;
@@ -85,11 +85,10 @@ impl GoalArgs {
 fn read_conventions(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let read = File::open(file).and_then(|file| file.take(MAX_CONVENTIONS_BYTES + 1).read_to_end(&mut bytes));
-    let size = read.map_err(|cause| anyhow!("cannot read the conventions in {}: {cause}", file.display()))?;
+    let size = read.map_err(|cause| format!("cannot read the conventions in {}: {cause}", file.display()))?;
     ensure!(
         size as u64 <= MAX_CONVENTIONS_BYTES,
-        "{} is over the limit of 96 KiB\nhint: shorten it",
-        file.display()
+        Hinted::new(format!("{} is over the limit of 96 KiB", file.display()), "shorten it")
     );
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
 }
@@ -124,11 +123,16 @@ pub(super) fn show_planning(event: &AutoEvent) {
                 aside(&describe(plan, node));
             }
             for checkout in &plan.out_of_reach {
-                warn(&format!(
-                    "the plan names {}, a checkout that its nodes cannot change\n\
-                     hint: use relative paths in the goal, and --repo for a further repository",
-                    printable_line(&checkout.to_string_lossy())
-                ));
+                warn(
+                    &Hinted::new(
+                        format!(
+                            "the plan names {}, a checkout that its nodes cannot change",
+                            printable_line(&checkout.to_string_lossy())
+                        ),
+                        "use relative paths in the goal, and --repo for a further repository",
+                    )
+                    .explain(),
+                );
             }
         }
         AutoEvent::Ran(_) | AutoEvent::Assessed { .. } => {}

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_history::{Author, Call, Doubt, Entry, EntryKind, History, HistoryError, Run, Status, Timeline};
 use hobble_journal::Task;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use hobble_policy::printable_line;
 use serde_json::json;
 

@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_checkouts::{Integrated, Integration, IntegrationReport, integrate, last_to_integrate};
 use hobble_history::Run;
-use hobble_policy::{Masked, printable_line};
+use hobble_policy::{Explain, Masked, printable_line};
 use serde_json::json;
 
 use super::Context;
@@ -53,7 +53,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         into: args.into,
         fast_forward_only: args.ff_only,
         takes_unfinished: args.unfinished,
-        accepts_triggers: args.yes,
+        accepts_protected_files: args.yes,
     };
     let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
     let report = integrate(&context.machine, &terminal, &run, &how, &stop_on_signals()?)?;
@@ -79,7 +79,7 @@ pub(super) fn print(run: &Run, report: &IntegrationReport, project: &Path) -> io
         output::result(&describe(run, done, &place))?;
     }
     for one in &report.left_out {
-        output::result(&format!("Left out: {one}"))?;
+        output::result(&format!("Left out: {}", one.why().explain()))?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_agents::{AgentError, Interactive};
 use hobble_broker::{Machine, Stop};
 use hobble_engine::interactive;
@@ -64,8 +64,8 @@ pub(super) fn run<C: Interactive>(
 /// Asks for the level, once for each project.
 pub(super) fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) -> Result<()> {
     let (machine, workspace) = (&context.machine, context.workspace()?);
-    let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
-    if !is_attended || machine.terms(Some(workspace.root()))?.level_is_chosen {
+    let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+    if !has_terminal || machine.terms(Some(workspace.root()))?.level_is_chosen {
         return Ok(());
     }
     let levels = || (1..).zip(Level::ALL);
@@ -73,7 +73,7 @@ pub(super) fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) 
         levels().map(|(n, level)| format!("  {n} {level:<9}  {}\n", level.meaning())).collect();
     let mut text = format!("How closely shall hobble watch the agent in this project?\n{lines}");
     while let Some(line) = terminal.prompt(&format!("{text}Level [1]: "), stop) {
-        anyhow::ensure!(stop.reason().is_none(), "stopped before a level was chosen");
+        crate::error::ensure!(stop.reason().is_none(), "stopped before a level was chosen");
         let named =
             levels().find(|(n, level)| line.is_empty() || [n.to_string(), level.to_string()].contains(&line));
         if let Some((_, level)) = named {

@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_flows::AutoError;
 use hobble_history::{Catalog, Run, Status, changes_of};
@@ -91,7 +91,7 @@ pub(super) fn time_limit(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// The exit code for an error. Some that come before the work have their own.
-pub(super) fn code_of(error: &anyhow::Error) -> u8 {
+pub(super) fn code_of(error: &crate::error::CommandError) -> u8 {
     match error.downcast_ref() {
         Some(AutoError::NoBuildEvidence { .. }) => NO_BUILD_EVIDENCE,
         Some(AutoError::Baseline(_)) => BASELINE_FAILED,

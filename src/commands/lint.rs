@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_engine::{EngineError, GraphFile, require_known_runtimes};
 use hobble_graph::Diagnostics;
-use hobble_policy::{Environment, printable, printable_line};
+use hobble_policy::{Environment, Explain, printable, printable_line};
 use serde_json::json;
 
 use super::exit;
@@ -46,7 +46,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         Ok(linted) => (both(&linted.loaded.warnings), Some(linted)),
         Err(EngineError::Graph(diagnostics)) => (both(&diagnostics), None),
         Err(error @ EngineError::Node { .. }) => {
-            let message = printable(&error.to_string());
+            let message = printable(&error.explain());
             (
                 (
                     format!("error: {message}"),

@@ -39,12 +39,12 @@ mod workflow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use crate::error::Result;
 use hobble_agents::{InteractiveClaude, InteractiveCodex};
 use hobble_broker::Machine;
 use hobble_engine::EngineError;
 use hobble_history::Catalog;
-use hobble_policy::{Environment, Grant, Level, Limits, RunOptions};
+use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, RunOptions};
 use hobble_workspace::Workspace;
 
 pub(crate) use run::RuntimeArg;
@@ -132,13 +132,13 @@ pub(crate) enum Command {
 #[derive(Default, clap::Args)]
 struct TermsArgs {
     /// Say yes ahead, for this run: install, push, 'host NAME' and the like (see `hobble allow --help`)
-    #[arg(long, value_name = "GRANT")]
+    #[arg(long, value_name = "GRANT", value_parser = crate::error::parse::<Grant>)]
     allow: Vec<Grant>,
     /// Let your browser reach a server in the sandbox, at localhost:PORT
-    #[arg(long, value_name = "PORT", value_parser = |port: &str| format!("publish {port}").parse::<Grant>())]
+    #[arg(long, value_name = "PORT", value_parser = |port: &str| crate::error::parse::<Grant>(&format!("publish {port}")))]
     publish: Vec<Grant>,
     /// Let commands reach a service on this machine, at localhost:PORT
-    #[arg(long, value_name = "PORT", value_parser = |port: &str| format!("connect {port}").parse::<Grant>())]
+    #[arg(long, value_name = "PORT", value_parser = |port: &str| crate::error::parse::<Grant>(&format!("connect {port}")))]
     connect: Vec<Grant>,
     /// balanced, careful or read-only
     #[arg(long)]
@@ -151,11 +151,11 @@ struct TermsArgs {
     limit: Vec<Limits>,
 }
 
-fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
+fn failure(error: &crate::error::CommandError, code: u8) -> ExitCode {
     match error.downcast_ref() {
         // These carry their own labels, one for each mistake.
         Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
-        _ => aside(&labelled("error", Colour::Red, &error.to_string())),
+        _ => aside(&labelled("error", Colour::Red, &error.explain())),
     }
     code.into()
 }
@@ -187,7 +187,7 @@ impl Command {
                 invocation.runtime.runtime = runtime;
             }
             _ => {
-                anyhow::bail!(
+                crate::error::bail!(
                     "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto`, `design`, `plan` and `build`"
                 )
             }
@@ -254,7 +254,7 @@ impl Context {
 
     fn of(machine: Machine) -> Result<Self> {
         let directory = std::env::current_dir()
-            .context("the current folder no longer exists\nhint: `cd` to your project")?;
+            .map_err(|_| Hinted::new("the current folder no longer exists", "`cd` to your project"))?;
         Ok(Self { machine, directory })
     }
 
@@ -287,9 +287,9 @@ impl Context {
         let catalog = Catalog::open(&self.machine.places)?;
         let found = look(&catalog);
         let skipped = catalog.take_skipped();
-        skipped
-            .iter()
-            .for_each(|error| aside(&labelled("warning", Colour::Yellow, &format!("left out: {error}"))));
+        skipped.iter().for_each(|error| {
+            aside(&labelled("warning", Colour::Yellow, &format!("left out: {}", error.explain())))
+        });
         Ok((found?, skipped.is_empty()))
     }
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_flows::{WrittenPlan, pinned_commit};
-use hobble_policy::{Grant, HostRule, printable};
+use hobble_policy::{Grant, Hinted, HostRule, printable};
 use serde_json::json;
 
 use super::Context;
@@ -40,7 +40,10 @@ pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Cont
     }
     ensure!(
         workflow.print_graph || !request.trim().is_empty(),
-        "the request is empty\nhint: say what you want, as in `hobble plan 'Accept CRLF in the parser'`"
+        Hinted::new(
+            "the request is empty",
+            "say what you want, as in `hobble plan 'Accept CRLF in the parser'`"
+        )
     );
     for host in &web {
         context.machine.options.allow.push(format!("host {host}").parse::<Grant>()?);

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_engine::{Amendments, Decision, Resumption, WhichGraph};
 use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Task};
+use hobble_policy::{Explain, Hinted};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -70,9 +71,12 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (run, _) = context
         .with_catalog(|catalog| Ok(catalog.find_usable(&args.run, &context.project(), Run::is_graph)?))?;
     if let Some(command) = &args.verify_cmd {
-        anyhow::ensure!(
+        crate::error::ensure!(
             is_verified_by(&run, command),
-            "that is not this run's verify command\nhint: leave out --verify-cmd; to change it, edit the graph's file"
+            Hinted::new(
+                "that is not this run's verify command",
+                "leave out --verify-cmd; to change it, edit the graph's file"
+            )
         );
         aside(&labelled("note", Colour::Yellow, "the verify command and its timeout are those in the graph"));
     }
@@ -80,19 +84,22 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let answers = answers.chain(args.reject.iter().map(|gate| (gate, Answer::No)));
     let comment = args.comment.clone().unwrap_or_default();
     let decide = |(gate, answer): (&String, Answer)| {
-        anyhow::Ok(Decision { question: question_at(&run, gate)?, answer, comment: comment.clone() })
+        Result::<_>::Ok(Decision { question: question_at(&run, gate)?, answer, comment: comment.clone() })
     };
     let decisions = answers.map(decide).collect::<Result<Vec<_>>>()?;
-    anyhow::ensure!(!args.approve.iter().any(|gate| args.reject.contains(gate)), "a gate takes one answer");
-    anyhow::ensure!(
+    crate::error::ensure!(
+        !args.approve.iter().any(|gate| args.reject.contains(gate)),
+        "a gate takes one answer"
+    );
+    crate::error::ensure!(
         args.comment.is_none() || !decisions.is_empty(),
         "--comment goes with --reject or --approve"
     );
     if let (Status::Running, Some(Decision { question, .. })) = (run.status, decisions.first()) {
-        anyhow::bail!(
-            "run {0} is still running\nhint: `hobble answer {0} {question} --yes`, or `--no`",
-            run.id
-        );
+        crate::error::bail!(Hinted::new(
+            format!("run {0} is still running", run.id),
+            format!("`hobble answer {0} {question} --yes`, or `--no`", run.id)
+        ));
     }
     let graph = match args.graph {
         Some(file) => WhichGraph::File(context.directory.join(file)),
@@ -142,7 +149,7 @@ pub(super) fn carry_out(
     let terminal = Terminal::new(questions, Progress::EveryCall);
     let id = resumption.run(&Linked::new(&terminal, machine, page), &stop_on_signals()?)?;
     let code = invocation::finish(machine, &id, json)?;
-    stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.to_string())));
+    stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.explain())));
     Ok(code)
 }
 
@@ -159,8 +166,12 @@ fn is_verified_by(run: &Run, command: &str) -> bool {
 pub(super) fn question_at(run: &Run, gate: &str) -> Result<u64> {
     let mut all = run.questions.open().chain(run.questions.closed().rev());
     let found = all.find(|question| question.node.as_deref() == Some(gate));
-    found.map(|question| question.id).with_context(|| {
-        format!("`{gate}` has asked nothing in run {0}\nhint: `hobble answer {0}` lists what is open", run.id)
+    found.map(|question| question.id).ok_or_else(|| {
+        Hinted::new(
+            format!("`{gate}` has asked nothing in run {0}", run.id),
+            format!("`hobble answer {0}` lists what is open", run.id),
+        )
+        .into()
     })
 }
 

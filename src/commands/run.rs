@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_engine::{GraphFile, GraphRun, Prepared, read_input_file, run_graph};
 use hobble_policy::{InvalidRuntime, RuntimeName};
 use serde_json::json;

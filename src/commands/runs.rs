@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_history::{Run, Status};
 use hobble_journal::Task;
 use hobble_policy::printable_line;

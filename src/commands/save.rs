@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_engine::{PointName, save};
 use hobble_policy::printable_line;
 use serde_json::json;

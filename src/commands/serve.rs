@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::mpsc;
 
-use anyhow::Result;
+use crate::error::Result;
+use hobble_policy::Explain;
 use hobble_web::{Dashboard, Host, Keys, Link};
 use serde_json::json;
 
@@ -62,9 +63,9 @@ pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
             && io::stdout().is_terminal()
             && let Err(error) = Link::new(places, port, run.as_ref())?.open(machine)
         {
-            aside(&labelled("warning", Colour::Yellow, &error.to_string()));
+            aside(&labelled("warning", Colour::Yellow, &error.explain()));
         }
-        anyhow::Ok(())
+        Result::<_>::Ok(())
     };
     if let Some(port) = Dashboard::running(places).filter(|port| args.port.is_none_or(|own| own == *port)) {
         announce(port)?;

@@ -1,9 +1,9 @@
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use crate::error::Result;
 use hobble_history::{Attempt, Catalog, NodeRun, Run};
-use hobble_policy::{printable, printable_line};
+use hobble_policy::{Hinted, printable, printable_line};
 
 use super::Context;
 use crate::output::{self, Colour, excerpt};
@@ -29,8 +29,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
             None => catalog.find(&args.run, &context.project())?,
         };
         let named = |name: &String| {
-            let hint = format!("hint: `hobble show {}` lists its nodes", run.id);
-            run.nodes.named(name).with_context(|| format!("this run has no node `{name}`\n{hint}"))
+            let hint = format!("`hobble show {}` lists its nodes", run.id);
+            run.nodes.named(name).ok_or_else(|| Hinted::new(format!("this run has no node `{name}`"), hint))
         };
         match (args.node.as_ref().map(named).transpose()?, args.json) {
             (Some(node), true) => Ok(output::json(&report::node_as_json(catalog, &run, node)?)?),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use hobble_broker::Stop;
 use hobble_engine::GraphFile;
 use hobble_policy::{ProjectFile, Remembered, printable_line};

@@ -2,12 +2,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use hobble_broker::Stop;
 use hobble_engine::apply_undo;
 use hobble_history::{Doubt, Status, Subject, Timeline, Undo};
-use hobble_policy::printable_line;
-use hobble_workspace::{ChangeKind, GitUndo, Paths, PointId, Stranded};
+use hobble_policy::{Hinted, printable_line};
+use hobble_workspace::{ChangeKind, GitUndo, LostFile, Paths, PointId};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -103,7 +103,7 @@ fn carry_out(
     match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", stop)) {
         Some(true) if stop.reason().is_none() => {}
         Some(_) => bail!("nothing was undone"),
-        None => bail!("nothing was undone, since there is no terminal to ask on\nhint: add `--yes`"),
+        None => bail!(Hinted::new("nothing was undone, since there is no terminal to ask on", "add `--yes`")),
     }
     let way_back = apply_undo(&context.machine, &terminal, undo)?;
     if matches!(undo.plan.git(), GitUndo::MovedSince | GitUndo::Partly) {
@@ -150,11 +150,13 @@ fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Sto
             }
             Some("" | "q" | "n") => bail!("nothing was undone"),
             Some(_) => {}
-            None => bail!(
-                "nothing was undone, since it could lose your own edits in {}\n\
-                 hint: `--skip-conflicts` keeps them and takes back the rest; `--overwrite-conflicts` takes back all",
-                counted(disputes.len(), "place")
-            ),
+            None => bail!(Hinted::new(
+                format!(
+                    "nothing was undone, since it could lose your own edits in {}",
+                    counted(disputes.len(), "place")
+                ),
+                "`--skip-conflicts` keeps them and takes back the rest; `--overwrite-conflicts` takes back all"
+            )),
         }
     }
     Ok(chosen.into_iter().cloned().collect())
@@ -203,11 +205,11 @@ pub(super) fn preview(undo: &Undo) -> String {
         }
         GitUndo::MovedSince => list("keep", vec![format!("{GIT_MOVED} (changed again since)")]),
     }
-    list("NOT HELD", plan.stranded().iter().map(whereabouts).collect());
+    list("NOT HELD", plan.lost_files().iter().map(whereabouts).collect());
     lines.join("\n")
 }
 
-fn whereabouts(Stranded { was, perhaps_at }: &Stranded) -> String {
+fn whereabouts(LostFile { was, perhaps_at }: &LostFile) -> String {
     let advice = match perhaps_at {
         Some(path) => format!("It may be {} now, which stays: move it back yourself", shown(path)),
         None if was.is_rebuilt() => "Install or build it again".to_owned(),
@@ -220,14 +222,14 @@ fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
     let plan = &undo.plan;
     let texts =
         |paths: &[PathBuf]| -> Vec<String> { paths.iter().map(|p| p.to_string_lossy().into()).collect() };
-    let stranded = plan.stranded().iter().map(|Stranded { was, perhaps_at }| {
+    let lost_files = plan.lost_files().iter().map(|LostFile { was, perhaps_at }| {
         let perhaps_at = perhaps_at.as_ref().map(|path| path.to_string_lossy());
         json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
     });
     json!({
         "run": run_of(&undo.subject), "together_with": undo.subject.together_with(),
         "files": files_as_json(plan.steps()), "conflicts": texts(plan.conflicts()), "doubts": texts(plan.doubts()),
-        "changed_by_others": texts(&undo.kept), "stranded": stranded.collect::<Vec<_>>(),
+        "changed_by_others": texts(&undo.kept), "stranded": lost_files.collect::<Vec<_>>(),
         "git_restored": matches!(plan.git(), GitUndo::Restored | GitUndo::Partly),
         "applied": way_back.is_some(), "reverse": way_back.map(|point| point.to_string()),
     })

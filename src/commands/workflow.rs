@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_engine::{GraphRun, run_graph};
 use hobble_flows::{Checks, FlowError, Team, Workflow, require_baseline};
 use hobble_history::Catalog;
+use hobble_policy::Hinted;
 
 use super::Context;
 use super::invocation::{self, InvocationArgs};
@@ -82,8 +83,8 @@ impl WorkflowArgs {
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let read = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_TEXT_BYTES + 1)));
-    let text = read.map_err(|cause| anyhow::anyhow!("cannot read {}: {cause}", path.display()))?;
+    let text = read.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
     ensure!(text.len() as u64 <= MAX_TEXT_BYTES, "{} is over the limit of 1 MiB", path.display());
-    ensure!(!text.contains('\0'), "{} is not text\nhint: save it as UTF-8", path.display());
+    ensure!(!text.contains('\0'), Hinted::new(format!("{} is not text", path.display()), "save it as UTF-8"));
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

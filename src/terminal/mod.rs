@@ -16,7 +16,7 @@ use std::sync::{Arc, Once, Weak};
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{LentTerminal, Stop, User};
+use hobble_broker::{SandboxTerminal, Stop, User};
 use hobble_history::Run;
 use hobble_journal::{Answer, Event, NoticeKind, Question, Record, RunId};
 use hobble_policy::{Masker, printable, printable_line};
@@ -229,7 +229,7 @@ impl User for Terminal {
         }
     }
 
-    fn lend_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
+    fn open_terminal(&self, mask: Option<&Masker>) -> io::Result<Option<Box<dyn SandboxTerminal + '_>>> {
         let (stdin, stdout) = (io::stdin(), io::stdout());
         let is_in_background = || tcgetpgrp(&stdin).is_ok_and(|group| group != rustix::process::getpgrp());
         if !(stdin.is_terminal() && stdout.is_terminal() && io::stderr().is_terminal()) || is_in_background()
@@ -256,7 +256,7 @@ impl AsFd for ProgramTerminal<'_> {
     }
 }
 
-impl LentTerminal for ProgramTerminal<'_> {
+impl SandboxTerminal for ProgramTerminal<'_> {
     fn tail(&self) -> String {
         self.pty.bridge.tail()
     }

@@ -49,7 +49,7 @@ impl Replay {
         Self::parse(&script).map_err(|(line, problem)| AgentError::Script {
             file: file.into(),
             line,
-            problem,
+            problem: problem.into(),
         })
     }
 

@@ -71,9 +71,10 @@ impl Admission<'_> {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum Refusal {
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Broker(#[from] BrokerError),
     #[error("hobble cannot hand this path to a file tool unchanged. Use a shell command for it.")]
     Path,

@@ -13,7 +13,7 @@ use hobble_policy::{Extent, Grant, HostRule, Masked, Masker};
 use hobble_sandbox::Wanted;
 use parking_lot::Mutex;
 
-use crate::{Broker, BrokerError, LentTerminal, Stop, StopReason};
+use crate::{Broker, BrokerError, SandboxTerminal, Stop, StopReason};
 
 /// The person on whose behalf hobble runs.
 pub trait User: Sync {
@@ -28,7 +28,7 @@ pub trait User: Sync {
     /// Called once, before the first record.
     fn meet(&self, _run: &RunId) {}
     /// A terminal for a program in a sandbox, which the user sees and types on until it is dropped.
-    fn lend_terminal(&self, _mask: Option<&Masker>) -> io::Result<Option<Box<dyn LentTerminal + '_>>> {
+    fn open_terminal(&self, _mask: Option<&Masker>) -> io::Result<Option<Box<dyn SandboxTerminal + '_>>> {
         Ok(None)
     }
 }

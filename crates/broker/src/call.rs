@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::{Action, ToolLimit, Verdict};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
 use hobble_logins::Logins;
-use hobble_policy::{Extent, Grant, Level, Masked, Masker, Outcome, secrets_in_file};
+use hobble_policy::{Explain, Extent, Grant, Level, Masked, Masker, Outcome, secrets_in_file};
 use hobble_sandbox::{Command, Process, Sandbox, Traffic};
 
 use crate::{BrokerError, Need, Session};
@@ -175,7 +175,9 @@ impl Admitted {
         if call.writes != Writes::Nothing
             && let Err(error) = broker.save(session.open_workspace(), file, before)
         {
-            return Err(call.refuse(session, &format!("No restore point could be saved: {error}")));
+            return Err(
+                call.refuse(session, &format!("No restore point could be saved: {}", error.explain()))
+            );
         }
         let must_not_repeat = call.verdict.outcome() > Outcome::Snapshot
             || call.writes != Writes::Nothing
@@ -256,7 +258,7 @@ impl<'s> Running<'s> {
             session.broker().save_after(session.open_workspace(), file, || Moment::AfterCall {
                 call: self.call.id,
                 file: file.map(Path::to_owned),
-                has_company: session.has_background_processes(),
+                has_background_processes: session.has_background_processes(),
             })?;
         }
         self.record_end(end)

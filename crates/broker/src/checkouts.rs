@@ -29,7 +29,7 @@ impl Broker<'_> {
 
     /// Makes `checkout` one of the run's workspaces, or looks at it afresh. The terms are those of `project`,
     /// so a `hobble.toml` on the checkout's branch has no say. An export is read-only, and borrows no objects.
-    pub fn open_lane(
+    pub fn open_checkout(
         &self,
         checkout: &Workspace,
         project: &Workspace,
@@ -76,7 +76,7 @@ impl Broker<'_> {
         Ok(Borrowed { mounts, _scratch: Some(scratch) })
     }
 
-    pub fn close_lane(&self, checkout: &Workspace) {
+    pub fn close_checkout(&self, checkout: &Workspace) {
         self.set_checkout(checkout, None);
     }
 

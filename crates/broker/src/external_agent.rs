@@ -9,7 +9,7 @@ use hobble_journal::Origin;
 use hobble_mounts::{
     Additions, FolderError, Role, external_files, openable_folder, outside_workspace, work_variables,
 };
-use hobble_policy::{Grant, HostRule, Level, Terms};
+use hobble_policy::{Grant, Hinted, HostRule, Level, Terms};
 use hobble_sandbox::{Content, Mount, Use};
 
 use crate::call::{CallEnd, Confinement, Judged};
@@ -152,9 +152,11 @@ impl Session<'_> {
         for path in &agent.read {
             let Some(real) = openable_folder(machine.host(), workspace, path)? else { continue };
             if [open.project(), machine.places.worktrees()].iter().any(|work| work.starts_with(&real)) {
-                let why =
-                    "it holds the project or hobble's worktrees\nhint: name a narrower folder in `read`";
-                return Err(FolderError { path: path.clone(), why: why.to_owned() }.into());
+                let why = Hinted::new(
+                    "it holds the project or hobble's worktrees",
+                    "name a narrower folder in `read`",
+                );
+                return Err(FolderError { path: path.clone(), why }.into());
             }
             let found = open.to_hide(&Reach { read: vec![real.clone()], ..Reach::default() })?;
             let secret =
@@ -168,15 +170,16 @@ impl Session<'_> {
         }
         let mut mounts = external_files(machine.host(), folders, hidden);
         for path in &agent.login {
-            let refuse = |why: String| FolderError { path: path.clone(), why };
-            path.metadata()
-                .map_err(|error| refuse(format!("{error}\nhint: log in to {} first", agent.name)))?;
+            let refuse = |why: Hinted| FolderError { path: path.clone(), why };
+            path.metadata().map_err(|error| {
+                refuse(Hinted::new(error.to_string(), format!("log in to {} first", agent.name)))
+            })?;
             let touches = |real: &Path, own: &Path| real.starts_with(own) || own.starts_with(real);
             let real = outside_workspace(path, Some(workspace))
                 .filter(|real| !machine.places.private().into_iter().any(|own| touches(real, own)))
                 .filter(|real| !touches(real, self.open_workspace().project()));
             let why = "a login must lie apart from the project and from hobble's own files";
-            let source = real.ok_or_else(|| refuse(why.to_owned()))?;
+            let source = real.ok_or_else(|| refuse(why.to_owned().into()))?;
             mounts.push(Mount::new(path, Content::Host { source, writable: false, usage: Use::DataOnly }));
         }
         Ok(mounts)

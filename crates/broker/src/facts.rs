@@ -40,7 +40,7 @@ impl Files<'_> {
                 Some(self.tmp?.join(rest))
             }
             // Its links were resolved when it was mounted.
-            _ if self.policy.lent.holds(path) => None,
+            _ if self.policy.cli_paths.holds(path) => None,
             // These would describe hobble's process instead of the command's.
             _ if path.starts_with("/proc") || path.starts_with("/dev") => None,
             _ => Some(self.placement.on_host(path)),

@@ -126,7 +126,7 @@ impl Hints<'_> {
         let is_protected = |path: &PathBuf| self.0.open_workspace().protected().is_protected(path);
         let text = if let Some(path) = words(line).map(resolved).find(is_protected) {
             let path = path.strip_prefix(self.0.workspace()).unwrap_or(&path);
-            let way = match paths::is_trigger(path) {
+            let way = match paths::is_protected(path) {
                 true => {
                     "A command that changes it openly, such as `git config`, is put to the user; a script cannot."
                 }

@@ -16,8 +16,13 @@ pub(crate) fn carry(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<u64> 
 impl Session<'_> {
     /// Runs the CLI to its end and gives its exit code: on a terminal if the user has one to lend, and
     /// otherwise on pipes to hobble's own streams.
-    pub fn attend(&self, sandbox: &AgentSandbox, args: Vec<String>, cwd: &Path) -> Result<i32, BrokerError> {
-        let ended = match self.broker().user().lend_terminal(None)? {
+    pub fn run_interactive_cli(
+        &self,
+        sandbox: &AgentSandbox,
+        args: Vec<String>,
+        cwd: &Path,
+    ) -> Result<i32, BrokerError> {
+        let ended = match self.broker().user().open_terminal(None)? {
             Some(terminal) => sandbox.spawn_on(args, cwd, [terminal.as_fd(); 3])?.wait(),
             None => {
                 let (process, mut feed, mut output, mut errors) = sandbox.spawn(args, cwd)?;
@@ -41,9 +46,9 @@ impl Session<'_> {
     }
 
     /// As [`Session::run`], but on a terminal, masked, if the user has one to lend.
-    pub fn run_attended(&self, call: ShellCall, streams: Streams) -> Result<Finished, BrokerError> {
+    pub fn run_on_terminal(&self, call: ShellCall, streams: Streams) -> Result<Finished, BrokerError> {
         let ticket = self.issue_ticket(call)?;
-        let Some(terminal) = self.broker().user().lend_terminal(Some(self.masker()))? else {
+        let Some(terminal) = self.broker().user().open_terminal(Some(self.masker()))? else {
             return self.redeem(&ticket, streams);
         };
         let mut remarks = std::fs::File::from(terminal.as_fd().try_clone_to_owned()?);

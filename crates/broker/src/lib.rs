@@ -44,11 +44,11 @@ pub use check::Checker;
 pub use error::BrokerError;
 pub use external_agent::{Commands, ExternalAgent, Writes};
 pub use hobble_mounts::{
-    AGENT_HOME, ARTIFACTS, GitSettings, RELAY_NAMES, Reach, git_setting_text, openable_folder,
+    AGENT_HOME, ARTIFACTS, FolderError, GitSettings, RELAY_NAMES, Reach, git_setting_text, openable_folder,
 };
 pub use machine::Machine;
 pub use mcp::McpServer;
-pub use output::{Capture, LentTerminal, MAX_REPLY_BYTES, Streams, mask_json, name_some};
+pub use output::{Capture, MAX_REPLY_BYTES, SandboxTerminal, Streams, mask_json, name_some};
 pub use own_git::{GitCall, GitOutput, OwnGit};
 pub use relay::{OwnVariables, RelayCall, RelayReply, run_relay};
 pub use run::{Broker, Earlier, End, Start, save_point, untrusted_notice, with_run};

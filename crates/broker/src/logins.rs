@@ -8,7 +8,7 @@ use hobble_guard::{Action, Policy, ToolLimit, Verdict};
 use hobble_journal::Answer;
 use hobble_logins::{Caller, HostPrograms, Place};
 use hobble_mounts::{Additions, Role};
-use hobble_policy::{HostRule, Masker, Terms};
+use hobble_policy::{Explain, HostRule, Masker, Terms};
 use hobble_sandbox::{Command, Gap, Sandbox};
 
 use crate::call::Running;
@@ -53,19 +53,24 @@ impl hobble_logins::Broker for Running<'_> {
     }
 
     fn ask(&self, need: &hobble_logins::Need) -> io::Result<bool> {
-        Running::ask(self, Need::Login(need)).map_err(io::Error::other)
+        Running::ask(self, Need::Login(need)).map_err(|error| error.to_io())
     }
 
     fn record_granted(&self, need: &hobble_logins::Need) -> io::Result<()> {
         let gets = std::slice::from_ref(&need.gets);
         self.call()
             .record_answer(self.session(), Answer::Ahead, need.grant.as_slice(), gets)
-            .map_err(io::Error::other)
+            .map_err(|error| error.to_io())
     }
 
     fn start_sandbox(&self, additions: &Additions, runs_project_code: bool) -> io::Result<Sandbox> {
         let role = Role::Login { files: self.call().verdict.access(), additions, runs_project_code };
-        Ok(self.session().sandboxes().start(role, &self.session().granted()).map_err(io::Error::other)?.0)
+        Ok(self
+            .session()
+            .sandboxes()
+            .start(role, &self.session().granted())
+            .map_err(|error| error.to_io())?
+            .0)
     }
 
     fn run(
@@ -78,7 +83,7 @@ impl hobble_logins::Broker for Running<'_> {
     ) -> io::Result<u8> {
         let Caller { stdio: [stdin, mut stdout, mut stderr], socket } = caller;
         let online =
-            may_go_online.then(|| Online::new(self, sandbox)).transpose().map_err(io::Error::other)?;
+            may_go_online.then(|| Online::new(self, sandbox)).transpose().map_err(|error| error.to_io())?;
         let masker = Masker::new(secrets.to_vec());
         let (mut pump, [output, errors]) = Pump::new(&masker, true)?;
         let process = self.spawn(sandbox, command, &[stdin.as_fd(), output.as_fd(), errors.as_fd()])?;
@@ -86,7 +91,7 @@ impl hobble_logins::Broker for Running<'_> {
         let mut streams =
             Streams { stderr: Some(&mut stderr), caller: Some(socket), ..Streams::merged(&mut stdout) };
         pump.until_exit(&process, &mut streams, &mut Vec::new(), &self.terms().limits, online.as_ref())
-            .map_err(io::Error::other)?;
+            .map_err(|error| error.to_io())?;
         Ok(process.wait()?.code as u8)
     }
 }

@@ -37,7 +37,7 @@ impl Machine {
         let backend = Choice::from_environment(&environment)?;
         let places = Places::new(&environment)?;
         let settings = Settings::load(&places, &environment)?;
-        let upstream = Upstream::from_environment(&environment).map_err(BrokerError::Machine)?;
+        let upstream = Upstream::from_environment(&environment)?;
         let moved = LOGIN_FOLDERS.iter().filter_map(|name| environment.absolute_path(name));
         let listed = settings.tools().flat_map(|(_, tool)| tool.files(&places));
         let logins = settings.defined_runtimes().values().flat_map(|runtime| &runtime.login);

@@ -10,7 +10,7 @@ use std::thread;
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use hobble_mounts::{BASH, Role, work_variables};
-use hobble_policy::{Masker, os};
+use hobble_policy::{Explain, Masker, os};
 use hobble_sandbox::Command;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
@@ -37,12 +37,12 @@ pub struct McpServer {
 
 impl McpServer {
     /// What the CLI is told to start instead.
-    pub fn stand_in(&self) -> (&'static str, [&str; 2]) {
+    pub fn relay_command(&self) -> (&'static str, [&str; 2]) {
         ("/bin/sh", [MARK, &self.name])
     }
 
     pub fn is_started_by(&self, call: &RelayCall) -> bool {
-        call.args == self.stand_in().1
+        call.args == self.relay_command().1
     }
 }
 
@@ -59,12 +59,12 @@ impl Session<'_> {
         let exit = shell
             .and_then(|shell| self.run_server(server, shell, &call.stdio, caller))
             .unwrap_or_else(|error| {
-                let text = format!("the MCP server `{}` did not start: {error}", server.name);
+                let text = format!("the MCP server `{}` did not start: {}", server.name, error.explain());
                 let [_, _, mut stderr] = call.stdio;
                 let _ = (self.notice(&text), writeln!(stderr, "{text}"));
                 1
             });
-        RelayReply { exit: exit as u8, leave: None }
+        RelayReply { exit: exit as u8, file_to_write: None }
     }
 
     /// The same on any three streams. Gives the server's exit code.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use hobble_policy::{Extent, Given, Grant, Masked};
+use hobble_policy::{Explain, Extent, Given, Grant, Masked};
 use hobble_sandbox::{Gap, HostQuestions, Sandbox, Traffic, Wanted};
 
 use crate::call::Running;
@@ -86,7 +86,7 @@ impl<'a> Online<'a> {
             match opened.map_err(|cause| BrokerError::Port { grant: grant.clone(), cause }) {
                 Err(error) if *extent == Extent::Run => return Err(error),
                 // Another run in this project may hold the port, and that must not stop this one.
-                Err(error) => session.notice(&error.to_string())?,
+                Err(error) => session.notice(&error.explain())?,
                 Ok(()) => {}
             }
         }

@@ -12,7 +12,7 @@ use hobble_journal::Answer;
 use hobble_mounts::{Placement, ProtectedFiles, Reach};
 use hobble_policy::{Extent, Grant, Remembered, Terms};
 use hobble_sandbox::Mount;
-use hobble_workspace::{Covers, SecretWatch, Store, Workspace};
+use hobble_workspace::{HiddenPaths, SecretWatch, Store, Workspace};
 use parking_lot::Mutex;
 
 use crate::checkouts::Borrowed;
@@ -171,16 +171,16 @@ impl OpenWorkspace {
     }
 
     /// What must be hidden in the workspace and in the other folders that `reach` opens.
-    pub(crate) fn to_hide(&self, reach: &Reach) -> Result<Covers, BrokerError> {
+    pub(crate) fn to_hide(&self, reach: &Reach) -> Result<HiddenPaths, BrokerError> {
         let mut watches = self.watches.lock();
-        let mut all = Covers::default();
+        let mut all = HiddenPaths::default();
         let others = reach.folders().filter(|path| path.is_dir());
         for root in others.chain([self.workspace.root()]) {
             let watch = match watches.entry(root.to_owned()) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(SecretWatch::begin(root)?.0),
             };
-            let Covers { secrets, sockets } = watch.covers()?;
+            let HiddenPaths { secrets, sockets } = watch.hidden_paths()?;
             all.secrets.extend(secrets.into_iter().filter(|(path, _)| !self.placement.displaces(path)));
             all.sockets.extend(sockets.into_iter().filter(|path| !self.placement.displaces(path)));
         }
@@ -188,9 +188,9 @@ impl OpenWorkspace {
     }
 
     /// Those in the workspace that have not been named yet.
-    pub(crate) fn newly_secret(&self, covers: &Covers) -> Vec<PathBuf> {
+    pub(crate) fn newly_secret(&self, hidden: &HiddenPaths) -> Vec<PathBuf> {
         let mut known = self.known_secret.lock();
-        let inside = covers.secrets.keys().filter(|path| path.starts_with(self.workspace.root()));
+        let inside = hidden.secrets.keys().filter(|path| path.starts_with(self.workspace.root()));
         inside.filter(|path| known.insert((*path).clone())).cloned().collect()
     }
 

@@ -24,7 +24,7 @@ const TAIL_BYTES: usize = 16 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// The end of a terminal that a program gets.
-pub trait LentTerminal: AsFd {
+pub trait SandboxTerminal: AsFd {
     /// The end of what has been shown, as masked and plain text.
     fn tail(&self) -> String;
 }
@@ -38,7 +38,7 @@ pub struct Streams<'a> {
     /// A socket whose closing means that the caller has given up, and the command must end.
     pub caller: Option<BorrowedFd<'a>>,
     /// One that the user has lent, which masks for itself. The command gets it instead of the streams.
-    pub terminal: Option<&'a dyn LentTerminal>,
+    pub terminal: Option<&'a dyn SandboxTerminal>,
 }
 
 impl<'a> Streams<'a> {

@@ -65,13 +65,13 @@ impl Broker<'_> {
     /// This one can also write the tracked files that other tools act on unasked, such as `.envrc`.
     pub fn git_for_checkout(&self, workspace: &Workspace) -> Result<OwnGit, BrokerError> {
         let protected = self.open(workspace)?.protected().outside_git();
-        self.start_git(workspace, &Vec::from_iter(protected.into_iter().map(Access::Trigger)))
+        self.start_git(workspace, &Vec::from_iter(protected.into_iter().map(Access::Protected)))
     }
 
-    pub fn is_trigger(&self, workspace: &Workspace, relative: &Path) -> Result<bool, BrokerError> {
+    pub fn is_protected(&self, workspace: &Workspace, relative: &Path) -> Result<bool, BrokerError> {
         let open = self.open(workspace)?;
         Ok(open.protected().is_protected(&open.placement().at().join(relative))
-            || paths::is_trigger(relative))
+            || paths::is_protected(relative))
     }
 
     fn start_git(&self, workspace: &Workspace, files: &[Access]) -> Result<OwnGit, BrokerError> {
@@ -251,7 +251,7 @@ impl GitOutput {
     pub fn bytes(self) -> Result<Vec<u8>, BrokerError> {
         let mut bytes = Vec::new();
         if self.stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)? as u64 == MAX_OUTPUT_BYTES {
-            return Err(BrokerError::Machine("git printed more than the limit of 256 MiB"));
+            return Err(BrokerError::Other("git printed more than the limit of 256 MiB".into()));
         }
         Ok(bytes)
     }

@@ -36,7 +36,7 @@ struct Request {
 pub struct RelayReply {
     pub exit: u8,
     /// A file for the relay to write, and its content. This is how a CLI learns that its shell moved.
-    pub leave: Option<(PathBuf, String)>,
+    pub file_to_write: Option<(PathBuf, String)>,
 }
 
 /// Returns the exit code.
@@ -58,7 +58,7 @@ pub fn run_relay(
     let socket = UnixStream::connect(RELAY_SOCKET)?;
     wire::send(&socket, &request, &[io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()])?;
     let (reply, _) = wire::receive::<RelayReply>(&socket)?;
-    if let Some((file, content)) = reply.leave {
+    if let Some((file, content)) = reply.file_to_write {
         fs::write(file, content)?;
     }
     Ok(reply.exit)

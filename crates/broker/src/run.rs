@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hobble_journal::{CallId, Event, Journal, Moment, QuestionId, Redo, Runs, Task};
-use hobble_policy::{Level, Masker};
+use hobble_policy::{Explain, Level, Masker};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{Saved, Store, Workspace};
 use parking_lot::Mutex;
@@ -311,7 +311,7 @@ impl<'a> Broker<'a> {
             return Ok(());
         }
         self.gap(&format!(
-            "no restore point could be saved after the work, so an undo will ask which of the latest changes are yours: {cause}"
+            "no restore point could be saved after the work, so an undo will ask which of the latest changes are yours: {}", cause.explain()
         ))
     }
 
@@ -338,7 +338,7 @@ impl<'a> Broker<'a> {
     pub(crate) fn open(&self, workspace: &Workspace) -> Result<Arc<OpenWorkspace>, BrokerError> {
         let checkouts = self.checkouts.lock();
         let open = self.workspaces.iter().chain(&*checkouts).find(|open| open.workspace() == workspace);
-        open.cloned().ok_or(BrokerError::Machine("this workspace is not one of the run's"))
+        open.cloned().ok_or(BrokerError::Other("this workspace is not one of the run's".into()))
     }
 
     /// `None` closes it.

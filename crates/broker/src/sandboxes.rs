@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hobble_journal::Answer;
 use hobble_mounts::{Caches, Layout, Reach, Role, plan};
-use hobble_policy::{Grant, Level, Masker, Remembered, Terms};
+use hobble_policy::{Explain, Grant, Level, Masker, Remembered, Terms};
 use hobble_sandbox::{Backend, Gap, Refusal, Sandbox, SandboxError};
 
 use crate::open_workspace::OpenWorkspace;
@@ -114,7 +114,7 @@ impl Machine {
         if self.backend.made().is_none() {
             self.start_sandbox(Role::Commands, None, &Scratch::new(&self.places)?, user, stop)?;
         }
-        self.backend.made().ok_or(BrokerError::Machine("no sandbox was chosen"))
+        self.backend.made().ok_or(BrokerError::Other("no sandbox was chosen".into()))
     }
 
     /// False until a back end is known.
@@ -145,7 +145,7 @@ impl Machine {
         {
             return true;
         }
-        let question = Need::Landlock.question(&refusal.to_string(), &Masker::default());
+        let question = Need::Landlock.question(&refusal.explain(), &Masker::default());
         let agrees = user.is_some_and(|user| user.ask(None, &question, stop) == Answer::Yes);
         if agrees {
             // A yes that cannot be stored holds for this run, and is asked for again.

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_policy::{Places, create_private_dir, random_name};
+use hobble_policy::{Explain, Hinted, Places, create_private_dir, random_name};
 use hobble_workspace::remove_tree;
 
 /// A private folder that lasts as long as this value. One that a killed hobble left behind is removed
@@ -19,8 +19,11 @@ impl Scratch {
     pub fn new(places: &Places) -> io::Result<Self> {
         let parent = places.scratch();
         Self::make_in(&parent).map_err(|cause| {
-            let hint = "hint: hobble needs to write there; HOBBLE_HOME chooses another folder";
-            io::Error::new(cause.kind(), format!("{}: {cause}\n{hint}", parent.display()))
+            Hinted::new(
+                format!("{}: {cause}", parent.display()),
+                "hobble needs to write there; HOBBLE_HOME chooses another folder",
+            )
+            .to_io()
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use hobble_guard::{Action, Lent, Policy, ToolLimit, Verdict, decide};
+use hobble_guard::{Action, CliPaths, Policy, ToolLimit, Verdict, decide};
 use hobble_journal::{Answer, Question};
 use hobble_mounts::{Caches, Reach, Role};
 use hobble_policy::{Grant, HostRule, Limits, Masked, Masker};
@@ -38,7 +38,7 @@ pub struct Scope {
     pub shared: Vec<Mount>,
     /// What only commands see besides.
     pub for_commands: Vec<Mount>,
-    pub lent: Lent,
+    pub cli_paths: CliPaths,
     /// It reviews the workspace, so the instruction files there are part of what it judges, and are not given to it as its own.
     pub is_review: bool,
 }
@@ -56,7 +56,7 @@ impl Scope {
             limits: Limits::default(),
             shared: Vec::new(),
             for_commands: Vec::new(),
-            lent: Lent::default(),
+            cli_paths: CliPaths::default(),
             is_review: false,
         }
     }
@@ -182,7 +182,7 @@ impl<'a> Session<'a> {
             tools: self.scope().tools.clone(),
             sandboxed: !machine.has_gap(Gap::Everything),
             hides_secrets: !machine.has_gap(Gap::SecretFiles),
-            lent: self.scope().lent.clone(),
+            cli_paths: self.scope().cli_paths.clone(),
             ..facts::policy(machine, self.workspace(), &reach, terms)
         };
         policy.readable.extend(self.cli.iter().map(|cli| cli.own.clone()));

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use crate::call::{Admitted, CallEnd, Confinement, Judged, Running};
 use crate::failure::explain_failure;
 use crate::network::{Online, describe_refusals};
-use crate::output::{LentTerminal, Pump};
+use crate::output::{Pump, SandboxTerminal};
 use crate::{BrokerError, Session, Streams};
 
 /// Reads the text from descriptor 3, since it may be too long for an argument, and writes the directory
@@ -252,7 +252,7 @@ impl Shell<'_> {
         remarks.extend(judged.logins.finish(&session.place_for_logins(), &session.tmp()));
         remarks.iter().try_for_each(|remark| self.remark(remark, streams))?;
         if ended.code != 0 && call.origin != Origin::Runtime && hit.is_none() {
-            let tail = streams.terminal.map_or_else(|| pump.tail(), LentTerminal::tail);
+            let tail = streams.terminal.map_or_else(|| pump.tail(), SandboxTerminal::tail);
             for hint in explain_failure(self.running, call, &tail)? {
                 self.tell_agent(&hint, streams);
             }

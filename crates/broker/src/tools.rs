@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::{Access, Action, Verdict};
 use hobble_journal::Origin;
 use hobble_mounts::BASH;
-use hobble_policy::Outcome;
+use hobble_policy::{Explain, Outcome};
 use hobble_sandbox::Command;
 
 use crate::call::{CallEnd, Confinement, Judged, Running};
@@ -65,7 +65,7 @@ impl Session<'_> {
     fn obstacle(&self, verdict: &Verdict) -> Option<&'static str> {
         let is_closed = |access: &Access| match access {
             Access::ReadSecret(path) | Access::ChangeSecret(path) => self.is_secret_file(path),
-            Access::Trigger(path) => self.open_workspace().protected().is_protected(path),
+            Access::Protected(path) => self.open_workspace().protected().is_protected(path),
         };
         if verdict.outcome() == Outcome::Deny {
             return None;
@@ -78,7 +78,7 @@ impl Session<'_> {
             );
         }
         let (path, policy) = (verdict.path()?, self.policy());
-        if !is_shared(&policy, path) && !path.starts_with("/tmp") && !policy.lent.holds(path) {
+        if !is_shared(&policy, path) && !path.starts_with("/tmp") && !policy.cli_paths.holds(path) {
             return Some(
                 "File tools reach only the workspace and /tmp. A shell command can also read installed tools.",
             );
@@ -149,7 +149,7 @@ impl Permit<'_> {
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
         let (input, (mut output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
-        let (sandbox, _) = self.running.session().work_sandbox().map_err(io::Error::other)?;
+        let (sandbox, _) = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
         let process =
             self.running.spawn(&sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
         drop(theirs);

@@ -108,7 +108,7 @@ pub(crate) fn send(
     known: &[&str],
 ) -> Result<(), CheckoutError> {
     if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Err(BrokerError::Machine("git in the worktree did not name a commit").into());
+        return Err(BrokerError::Other("git in the worktree did not name a commit".into()).into());
     }
     // A partial clone lacks objects that its remote has promised.
     let promised = "--missing=allow-promisor";

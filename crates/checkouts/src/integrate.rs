@@ -43,7 +43,7 @@ pub struct Integration {
     /// Also take work that has not passed, but never work that was rejected at a gate.
     pub takes_unfinished: bool,
     /// Files that other tools act on unasked may change without a question.
-    pub accepts_triggers: bool,
+    pub accepts_protected_files: bool,
 }
 
 #[derive(Serialize)]
@@ -203,7 +203,7 @@ impl<'a> Integrator<'a> {
             }
             files.retain(|file| moves.iter().all(|one| one.at != *file || one.files.is_empty()));
             files.extend(moves.iter().flat_map(|one| one.files.iter().cloned()));
-            self.check_triggers(repository, &files, &format!("{from:.12} {to:.12}"))?;
+            self.check_protected_files(repository, &files, &format!("{from:.12} {to:.12}"))?;
         }
         let mut unchecked = Vec::new();
         for taken in work {
@@ -328,23 +328,23 @@ impl<'a> Integrator<'a> {
 
     /// Asks before files change that other tools act on. A commit can hold such a file although no command
     /// could write it.
-    fn check_triggers(
+    fn check_protected_files(
         &self,
         repository: &Workspace,
         files: &[PathBuf],
         range: &str,
     ) -> Result<(), IntegrateError> {
-        let mut triggers = Vec::new();
+        let mut protected = Vec::new();
         for file in files {
-            triggers.extend(self.broker.is_trigger(repository, file)?.then(|| file.clone()));
+            protected.extend(self.broker.is_protected(repository, file)?.then(|| file.clone()));
         }
-        let files = named(&triggers);
+        let files = named(&protected);
         let confirm =
             || self.broker.confirm(&Need::ProtectedFiles(&files), &format!("git merge {range}"), self.stop);
-        if triggers.is_empty() || self.how.accepts_triggers || confirm()? {
+        if protected.is_empty() || self.how.accepts_protected_files || confirm()? {
             return Ok(());
         }
-        Err(IntegrateError::Triggers { files, range: range.to_owned() })
+        Err(IntegrateError::ProtectedFiles { files, range: range.to_owned() })
     }
 }
 

@@ -44,7 +44,7 @@ impl Checkouts<'_> {
         let project = Repository::top(&users, &spec.repository);
         collect::keep(project, &self.pin(name, "base"), base)?;
 
-        self.broker.open_lane(&workspace, &spec.repository, false)?;
+        self.broker.open_checkout(&workspace, &spec.repository, false)?;
         let stores = self.broker.object_stores(&spec.repository)?;
         let format = users.call(&["rev-parse", "--show-object-format"]).line()?;
         let mut maker = Maker {
@@ -82,7 +82,7 @@ impl Checkouts<'_> {
         } else {
             self.furnish(name, spec, &users, &workspace, &made)?;
         }
-        self.broker.close_lane(&workspace);
+        self.broker.close_checkout(&workspace);
         (record.head, record.folder, record.is_set_up) = (commit.clone(), Some(folder), false);
         Ok(workspace)
     }
@@ -218,7 +218,7 @@ impl Maker<'_> {
             fs::write(own.join("shallow"), shallow)?;
         }
         self.made.push(at.to_owned());
-        broker.open_lane(self.workspace, self.project.workspace, false)?;
+        broker.open_checkout(self.workspace, self.project.workspace, false)?;
         Ok(broker.git_for_checkout(self.workspace)?)
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use hobble_journal::Worktree;
-use hobble_policy::printable_line;
+use hobble_policy::{Explain, printable_line};
 use hobble_workspace::{Workspace, remove_tree};
 
 use crate::collect::{keep, send};
@@ -37,7 +37,7 @@ impl Checkouts<'_> {
             let removal = if may_be_needed { removal } else { Some(Leftovers::Delete) };
             let retire = |()| removal.map_or(Ok(()), |leftovers| self.retire(name, leftovers));
             let finished = self.collect(name).and_then(retire);
-            finished.or_else(|error| self.notice(name, &format!("is kept: {error}")))?;
+            finished.or_else(|error| self.notice(name, &format!("is kept: {}", error.explain())))?;
         }
         // It stays if anything is in it.
         let _ = fs::remove_dir(&self.folder);
@@ -88,7 +88,7 @@ impl Checkouts<'_> {
             folders.extend(fs::read_dir(&self.folder)?.flatten().filter(is_its).map(|entry| entry.path()));
         }
         for open in std::mem::take(&mut state.open) {
-            self.broker.close_lane(&open);
+            self.broker.close_checkout(&open);
         }
         for folder in &folders {
             self.remove_checkout(&spec.repository, folder)?;

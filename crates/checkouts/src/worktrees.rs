@@ -207,7 +207,7 @@ impl<'a> Checkouts<'a> {
         if !state.open.contains(workspace) {
             // hobble may have been killed during a check.
             strays::put_back(workspace)?;
-            self.broker.open_lane(workspace, &spec.repository, spec.kind == WorktreeKind::Export)?;
+            self.broker.open_checkout(workspace, &spec.repository, spec.kind == WorktreeKind::Export)?;
             state.open.insert(workspace.clone());
         }
         Ok(())

@@ -35,28 +35,29 @@ pub struct Decision {
 }
 
 /// Why a decision was not taken.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, miette::Diagnostic)]
 pub enum DecisionError {
-    #[error("the run has asked no such question\nhint: `hobble answer` lists the open ones")]
+    #[error("the run has asked no such question")]
+    #[diagnostic(help("`hobble answer` lists the open ones"))]
     NotOpen,
     #[error("that question has been answered already")]
     Answered,
-    #[error(
-        "that question was withdrawn\nhint: `hobble answer` lists the open ones, and `hobble resume` lets a stopped run ask again"
-    )]
+    #[error("that question was withdrawn")]
+    #[diagnostic(help(
+        "`hobble answer` lists the open ones, and `hobble resume` lets a stopped run ask again"
+    ))]
     Withdrawn,
-    #[error(
-        "not approved, as this has changed since the gate asked: {0}\n\
-         hint: it asks again; `hobble answer` shows the work as it is now"
-    )]
+    #[error("not approved, as this has changed since the gate asked: {0}")]
+    #[diagnostic(help("it asks again; `hobble answer` shows the work as it is now"))]
     Changed(String),
-    #[error("that question does not offer that answer\nhint: answer yes or no")]
+    #[error("that question does not offer that answer")]
+    #[diagnostic(help("answer yes or no"))]
     NotOffered,
-    #[error("the run cannot take a request just now\nhint: try again")]
+    #[error("the run cannot take a request just now")]
+    #[diagnostic(help("try again"))]
     Ending,
-    #[error(
-        "the run did not understand the request\nhint: use the hobble that started it, and a shorter comment"
-    )]
+    #[error("the run did not understand the request")]
+    #[diagnostic(help("use the hobble that started it, and a shorter comment"))]
     Unreadable,
 }
 

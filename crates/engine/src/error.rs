@@ -13,7 +13,7 @@ use hobble_journal::{JournalError, RunId};
 use hobble_policy::{InvalidRuntime, RuntimeName};
 use hobble_workspace::{StoreError, WorkspaceError};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum EngineError {
     #[error("cannot read the graph {}: {cause}", file.display())]
     GraphFile { file: PathBuf, cause: io::Error },
@@ -22,95 +22,99 @@ pub enum EngineError {
     #[error(transparent)]
     Graph(#[from] Diagnostics),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     MissingInputs(hobble_graph::MissingInputs),
-    #[error("the graph has no input `{given}`\nhint: did you mean `{likely}`?")]
+    #[error("the graph has no input `{given}`")]
+    #[diagnostic(help("did you mean `{likely}`?"))]
     MistypedInput { given: String, likely: String },
-    #[error(
-        "this graph asks for more than your settings give: {}\nhint: read it, then run `hobble trust {}`",
-        loosenings.join(", "),
-        file.display()
-    )]
+    #[error("this graph asks for more than your settings give: {}", loosenings.join(", "))]
+    #[diagnostic(help("read it, then run `hobble trust {}`", file.display()))]
     Untrusted { file: PathBuf, loosenings: Vec<String> },
     #[error("node `{node}`: {cause}")]
+    #[diagnostic(forward(cause))]
     Node { node: String, cause: Box<EngineError> },
     #[error("its folder {} cannot be used: {cause}", path.display())]
     NoFolder { path: PathBuf, cause: io::Error },
-    #[error(
-        "its folder {} is outside the workspace {}\n\
-         hint: only you choose a workspace. Start hobble there, or begin `cwd` with an input",
-        path.display(),
-        workspace.display()
-    )]
+    #[error("its folder {} is outside the workspace {}", path.display(), workspace.display())]
+    #[diagnostic(help("only you choose a workspace. Start hobble there, or begin `cwd` with an input"))]
     OutsideWorkspace { path: PathBuf, workspace: PathBuf },
-    #[error("that cannot name a restore point: {0}\nhint: try a few plain words, such as before-refactor")]
+    #[error("that cannot name a restore point: {0}")]
+    #[diagnostic(help("try a few plain words, such as before-refactor"))]
     BadName(&'static str),
-    #[error("cannot free space in {}: {cause}\nhint: check the folder's permissions", path.display())]
+    #[error("cannot free space in {}: {cause}", path.display())]
+    #[diagnostic(help("check the folder's permissions"))]
     NotFreed { path: PathBuf, cause: io::Error },
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Checkout(#[from] CheckoutError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     History(#[from] HistoryError),
-    #[error(
-        "`{0}` is not a gate of this graph\nhint: --auto-approve takes the id of a node with `type: gate`"
-    )]
+    #[error("`{0}` is not a gate of this graph")]
+    #[diagnostic(help("--auto-approve takes the id of a node with `type: gate`"))]
     NotAGate(String),
-    #[error(
-        "there is no runtime `{name}`\nhint: use {}, or define it under [runtimes.{name}] in {}",
-        known.join(" or "),
-        config.display()
-    )]
+    #[error("there is no runtime `{name}`")]
+    #[diagnostic(help("use {}, or define it under [runtimes.{name}] in {}", known.join(" or "), config.display()))]
     UnknownRuntime { name: RuntimeName, known: Vec<String>, config: PathBuf },
     #[error(transparent)]
+    #[diagnostic(transparent)]
     InvalidRuntime(#[from] InvalidRuntime),
-    #[error("this run began with the runtime {0}, and keeps it\nhint: leave out --runtime")]
+    #[error("this run began with the runtime {0}, and keeps it")]
+    #[diagnostic(help("leave out --runtime"))]
     OtherRuntime(String),
-    #[error(
-        "`{0}` had no conversation to go on with\nhint: use `handoff: artifact` after a node that may be skipped"
-    )]
+    #[error("`{0}` had no conversation to go on with")]
+    #[diagnostic(help("use `handoff: artifact` after a node that may be skipped"))]
     NoConversation(String),
-    #[error("run {0} is not of a graph, so there is nothing to resume\nhint: `hobble runs` lists the runs")]
+    #[error("run {0} is not of a graph, so there is nothing to resume")]
+    #[diagnostic(help("`hobble runs` lists the runs"))]
     NotAGraph(RunId),
     #[error(
         "secrets are never stored, so these inputs must be given again: {}",
         .0.iter().map(|name| format!("--input {name}=...")).collect::<Vec<_>>().join(" ")
     )]
     MaskedInputs(Vec<String>),
-    #[error(
-        "the graph held a secret, which was not stored, and {} is gone or was changed by the run\n\
-         hint: `hobble resume --graph FILE` names the graph",
-        .0.display()
-    )]
+    #[error("the graph held a secret, which was not stored, and {} is gone or was changed by the run", .0.display())]
+    #[diagnostic(help("`hobble resume --graph FILE` names the graph"))]
     MaskedGraph(PathBuf),
-    #[error(
-        "a folder of the graph now leads to {}, where this run has not worked\n\
-         hint: if you mean that, give its input again with --input",
-        .0.display()
-    )]
+    #[error("a folder of the graph now leads to {}, where this run has not worked", .0.display())]
+    #[diagnostic(help("if you mean that, give its input again with --input"))]
     OtherWorkspace(PathBuf),
-    #[error("this run began in {}, which is gone\nhint: move the folder back, or start a new run", .0.display())]
+    #[error("this run began in {}, which is gone", .0.display())]
+    #[diagnostic(help("move the folder back, or start a new run"))]
     FolderGone(PathBuf),
-    #[error("a review's findings cannot be read: {0}\nhint: give the node a new id, or start a new run")]
+    #[error("a review's findings cannot be read: {0}")]
+    #[diagnostic(help("give the node a new id, or start a new run"))]
     Findings(serde_json::Error),
-    #[error("this run has no node `{0}`\nhint: `hobble show` lists its nodes")]
+    #[error("this run has no node `{0}`")]
+    #[diagnostic(help("`hobble show` lists its nodes"))]
     NoNode(String),
     #[error("run {0} has ended already")]
     HasEnded(RunId),
-    #[error("run {0} does not respond\nhint: stop it with Ctrl-C in its terminal, then `hobble resume`")]
+    #[error("run {0} does not respond")]
+    #[diagnostic(help("stop it with Ctrl-C in its terminal, then `hobble resume`"))]
     NoResponse(RunId),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Refused(#[from] crate::DecisionError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Tools(#[from] InvalidTool),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Render(#[from] RenderError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Agent(#[from] AgentError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Broker(#[from] BrokerError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Journal(#[from] JournalError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Workspace(#[from] WorkspaceError),
 }

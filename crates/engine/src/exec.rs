@@ -25,7 +25,7 @@ pub fn exec(
     with_run(machine, user, Start::new(directory, &workspace), task, |broker| {
         let finished = control::serve(machine, broker, stop, &control::no_gates, || {
             Session::open(broker, scope, stop)?
-                .run_attended(ShellCall::new(Origin::User, text, directory), streams)
+                .run_on_terminal(ShellCall::new(Origin::User, text, directory), streams)
         })?;
         Ok((finished.exit, End::passed_if(finished.exit == 0)))
     })

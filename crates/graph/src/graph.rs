@@ -47,7 +47,7 @@ pub struct Input {
 }
 
 /// The inputs that have no value, each with its description.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub struct MissingInputs(Vec<(String, Option<String>)>);
 
 impl fmt::Display for MissingInputs {

@@ -48,8 +48,9 @@ impl Values for BTreeMap<String, String> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}\nhint: {hint}")]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[error("{message}")]
+#[diagnostic(help("{hint}"))]
 pub struct RenderError {
     message: String,
     hint: String,

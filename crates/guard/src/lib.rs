@@ -104,20 +104,20 @@ pub struct Policy {
     /// Otherwise a command that sweeps a folder reaches the secret files in it.
     pub hides_secrets: bool,
     pub tools: ToolLimit,
-    pub lent: Lent,
+    pub cli_paths: CliPaths,
     pub terms: Terms,
 }
 
 /// The parts of an interactive CLI's own folder that its sandboxes show. The rest of it stays private.
 #[derive(Clone, Debug, Default)]
-pub struct Lent {
+pub struct CliPaths {
     /// Such as skills and the scripts of hooks.
     pub read: Vec<PathBuf>,
     /// Such as plans and memory, which nothing runs.
     pub write: Vec<PathBuf>,
 }
 
-impl Lent {
+impl CliPaths {
     pub fn holds(&self, path: &Path) -> bool {
         self.read.iter().chain(&self.write).any(|root| path.starts_with(root))
     }
@@ -136,7 +136,7 @@ impl Policy {
             sandboxed: true,
             hides_secrets: true,
             tools: ToolLimit::default(),
-            lent: Lent::default(),
+            cli_paths: CliPaths::default(),
             terms: Terms::default(),
         }
     }

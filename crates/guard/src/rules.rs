@@ -81,7 +81,7 @@ rules! {
     UNKNOWN_TOOL = rule("tool.unknown", Confirm, "use a tool that hobble does not know", HELD_IN_PART).writes();
     WIPE = rule("fs.wipe", Confirm, "delete the whole project", "Only part of it may come back.").writes().instead("Name the files that should go.");
     NOT_HELD = rule("fs.not-held", Confirm, "delete or overwrite files that no restore point holds", FINAL).writes();
-    TRIGGER = rule("fs.trigger", Confirm, "change settings that other programs act on unasked, outside the sandbox", "What those programs then do cannot be undone.").writes();
+    CHANGE_PROTECTED = rule("fs.trigger", Confirm, "change settings that other programs act on unasked, outside the sandbox", "What those programs then do cannot be undone.").writes();
     READ_SECRET = rule("secret.read", Confirm, "read a secret file of the project", KEPT).instead("Read an example file, or the code that uses the settings.");
     CHANGE_SECRET = rule("secret.write", Confirm, "read, change or delete a secret file of the project", "Restore points hold no secrets, so hobble cannot undo it.").writes().instead(LEAVE_IT);
     SECRET_VARIABLE = rule("secret.variable", Confirm, "show or send a setting that is named like a secret", KEPT);

@@ -17,11 +17,9 @@ const EDITING_TOOLS: &[&str] = &["apply_patch", "Edit", "MultiEdit", "NotebookEd
 #[derive(Clone, Debug, Default)]
 pub struct ToolLimit(Vec<Entry>);
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "`{entry}` in allowed_tools {problem}\nhint: entries look like `Read`, `Bash(git *)` or `Edit(src/**)`",
-    entry = printable_line(.entry)
-)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("`{entry}` in allowed_tools {problem}", entry = printable_line(.entry))]
+#[diagnostic(help("entries look like `Read`, `Bash(git *)` or `Edit(src/**)`"))]
 pub struct InvalidTool {
     entry: String,
     problem: &'static str,

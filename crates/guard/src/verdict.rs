@@ -43,12 +43,12 @@ pub struct Explanation {
 pub enum Access {
     ReadSecret(PathBuf),
     ChangeSecret(PathBuf),
-    Trigger(PathBuf),
+    Protected(PathBuf),
 }
 
 impl Access {
     pub fn path(&self) -> &Path {
-        let (Self::ReadSecret(path) | Self::ChangeSecret(path) | Self::Trigger(path)) = self;
+        let (Self::ReadSecret(path) | Self::ChangeSecret(path) | Self::Protected(path)) = self;
         path
     }
 }

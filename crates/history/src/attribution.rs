@@ -268,7 +268,7 @@ impl Attribution {
             }
             // Only a point of the whole workspace shows all that leftover processes did.
             Moment::AfterCall { call, file: Some(_), .. } => _ = self.writers.remove(&own(call)),
-            Moment::AfterCall { call, file: None, has_company: has_processes_left } => {
+            Moment::AfterCall { call, file: None, has_background_processes: has_processes_left } => {
                 self.writers.remove(&own(call));
                 let is_leftover = |other: &CallRef, writer: &Writer| {
                     other.run == index

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hobble_journal::{CallId, Origin};
-use hobble_policy::{Masked, Places};
+use hobble_policy::{Explain, Masked, Places};
 use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, View, ViewError, Workspace};
 use jiff::Timestamp;
 
@@ -199,7 +199,7 @@ impl RunChange {
             Err(HistoryError::NoSuchPart { .. }) => Ok(None),
             Err(HistoryError::Store(StoreError::Pruned(_))) => Ok(Some(Self::unknown(root, PRUNED))),
             Err(error @ (HistoryError::NoLastPoint | HistoryError::Store(_))) => {
-                Ok(Some(Self::unknown(root, error)))
+                Ok(Some(Self::unknown(root, error.explain())))
             }
             Err(error) => Err(error),
         }

@@ -59,7 +59,7 @@ impl FileRole {
         let text = path.to_string_lossy();
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let lower = text.to_lowercase();
-        if paths::is_trigger(path) {
+        if paths::is_protected(path) {
             Some(Self::ActedOnByOtherTools)
         } else if lower.split(['/', '.', '_', '-']).any(|word| TEST_WORDS.contains(&word))
             || stem.ends_with("Test")

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use hobble_journal::Asked;
-use hobble_policy::Places;
+use hobble_policy::{Explain, Places};
 use hobble_workspace::{PointId, Retention};
 
 use crate::Catalog;
@@ -20,7 +20,7 @@ pub fn retention(
     stored: &[PointId],
     since: SystemTime,
 ) -> io::Result<Retention> {
-    let catalog = Catalog::open(places).map_err(io::Error::other)?;
+    let catalog = Catalog::open(places).map_err(|error| error.to_io())?;
     let mut runs = Vec::from_iter(catalog.of(root));
     runs.reverse();
     let (mut last_saves, mut named) = (HashMap::new(), HashMap::new());

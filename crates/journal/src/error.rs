@@ -3,15 +3,18 @@ use std::path::{Path, PathBuf};
 
 use crate::RunId;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum JournalError {
-    #[error("{}: {cause}\nhint: hobble keeps its record there; HOBBLE_HOME chooses another folder", path.display())]
+    #[error("{}: {cause}", path.display())]
+    #[diagnostic(help("hobble keeps its record there; HOBBLE_HOME chooses another folder"))]
     Io { path: PathBuf, cause: io::Error },
     #[error("the record of run {run} cannot be trusted: {problem}")]
     Tampered { run: RunId, problem: String },
-    #[error("run {0} belongs to a hobble that is still running\nhint: wait for it to end, or stop it")]
+    #[error("run {0} belongs to a hobble that is still running")]
+    #[diagnostic(help("wait for it to end, or stop it"))]
     Busy(RunId),
-    #[error("run {run} was written by a newer hobble (format {version})\nhint: upgrade hobble to read it")]
+    #[error("run {run} was written by a newer hobble (format {version})")]
+    #[diagnostic(help("upgrade hobble to read it"))]
     TooNew { run: RunId, version: u32 },
 }
 

@@ -214,11 +214,12 @@ pub enum Moment {
         call: CallId,
         file: Option<PathBuf>,
     },
-    /// `has_company` if the node's commands have left a process running.
+    /// `has_background_processes` if the node's commands have left a process running.
     AfterCall {
         call: CallId,
         file: Option<PathBuf>,
-        has_company: bool,
+        #[serde(rename = "has_company")]
+        has_background_processes: bool,
     },
     /// Nothing waits for this call, which is a server or a command in the background.
     LeftRunning {

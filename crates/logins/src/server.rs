@@ -182,7 +182,7 @@ impl<'a> Server<'a> {
         answer: impl Fn(Request, Caller) -> io::Result<Reply> + Sync,
         work: impl FnOnce() -> T,
     ) -> T {
-        let attend = |socket: UnixStream| -> io::Result<()> {
+        let serve_caller = |socket: UnixStream| -> io::Result<()> {
             let (request, fds) = wire::receive(&socket)?;
             let stdio = <[_; 3]>::try_from(fds).map_err(|_| io::ErrorKind::InvalidData)?.map(File::from);
             let reply = answer(request, Caller { stdio, socket: socket.as_fd() });
@@ -199,10 +199,10 @@ impl<'a> Server<'a> {
                 let seats = Arc::new(());
                 while let Ok((socket, _)) = listener.accept() {
                     if Arc::strong_count(&seats) <= MAX_CALLERS {
-                        let (seat, attend) = (seats.clone(), &attend);
+                        let (seat, serve_caller) = (seats.clone(), &serve_caller);
                         let _ = thread::Builder::new().spawn_scoped(scope, move || {
                             let _seat = seat;
-                            attend(socket)
+                            serve_caller(socket)
                         });
                     }
                 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::Access;
 use hobble_policy::{HostRule, Limits};
 use hobble_sandbox::{Content, Mount, Plan, Use};
-use hobble_workspace::Covers;
+use hobble_workspace::HiddenPaths;
 
 use crate::git::GitUse;
 use crate::host::hide_private;
@@ -59,7 +59,7 @@ pub struct Layout<'a> {
     pub placement: &'a Placement,
     pub read_only: bool,
     pub protected: &'a ProtectedFiles,
-    pub hidden: &'a Covers,
+    pub hidden: &'a HiddenPaths,
     /// Secret files that a standing grant shows to commands, by their paths inside.
     pub env_files: &'a [PathBuf],
     pub reach: &'a Reach,

@@ -175,6 +175,6 @@ impl ProtectedFiles {
     /// Whether a yes has opened one of [`Self::paths`], or something in it.
     pub fn is_granted(&self, path: &Path, granted: &[Access]) -> bool {
         let path = self.placement.inside(path);
-        granted.iter().any(|access| matches!(access, Access::Trigger(open) if open.starts_with(&path)))
+        granted.iter().any(|access| matches!(access, Access::Protected(open) if open.starts_with(&path)))
     }
 }

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use hobble_policy::{Grant, HostRule, Level, Terms};
+use hobble_policy::{Grant, Hinted, HostRule, Level, Terms};
 
 use crate::{HOBBLE_FOLDER, Host, outside_workspace};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{} cannot be opened to commands: {why}", path.display())]
+#[diagnostic(forward(why))]
 pub struct FolderError {
     pub path: PathBuf,
-    pub why: String,
+    pub why: Hinted,
 }
 
 /// What commands may reach beyond the workspace.
@@ -58,22 +59,26 @@ impl Reach {
 
 /// `None` if it is part of the workspace anyway.
 pub fn openable_folder(host: Host, workspace: &Path, path: &Path) -> Result<Option<PathBuf>, FolderError> {
-    let refuse = |why: &str| FolderError { path: path.to_owned(), why: why.to_owned() };
-    let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
+    let refuse = |why: Hinted| FolderError { path: path.to_owned(), why };
+    let real = path.canonicalize().map_err(|error| refuse(error.into()))?;
     if real.starts_with(workspace) {
         return Ok(None);
     }
-    let absolute = std::path::absolute(path).map_err(|error| refuse(&error.to_string()))?;
+    let absolute = std::path::absolute(path).map_err(|error| refuse(error.into()))?;
     if outside_workspace(&without_dots(&absolute), Some(workspace)).as_ref() != Some(&real) {
-        return Err(refuse(
-            "it is reached through a link that an agent could change\nhint: name its real path",
-        ));
+        return Err(refuse(Hinted::new(
+            "it is reached through a link that an agent could change",
+            "name its real path",
+        )));
     }
     if host.private.iter().any(|private| real.starts_with(private)) {
-        return Err(refuse("it holds credentials or hobble's own files"));
+        return Err(refuse("it holds credentials or hobble's own files".into()));
     }
     if SANDBOX_FOLDERS.iter().any(|own| Path::new(own).starts_with(&real)) || real.starts_with("/proc") {
-        return Err(refuse("the sandbox has its own\nhint: name the folder inside it that you need"));
+        return Err(refuse(Hinted::new(
+            "the sandbox has its own",
+            "name the folder inside it that you need",
+        )));
     }
     Ok(Some(real))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::Access;
 use hobble_policy::{Environment, Limits, Places, Settings};
 use hobble_sandbox::{Content, Mount, Plan, Use};
-use hobble_workspace::Covers;
+use hobble_workspace::HiddenPaths;
 
 use crate::{
     Additions, Agent, Caches, GIT_SIGNER, GitSettings, Host, Layout, Placement, ProtectedFiles, Reach, Role,
@@ -68,7 +68,7 @@ fn each_role_sees_what_its_snapshot_says() {
         placement: &placement,
         read_only: false,
         protected: &ProtectedFiles::find(placement.clone(), &[project.join(".git")], host),
-        hidden: &Covers {
+        hidden: &HiddenPaths {
             secrets: [".env", ".env.prod"].map(|name| (project.join(name), None)).into(),
             sockets: Vec::new(),
         },
@@ -86,7 +86,7 @@ fn each_role_sees_what_its_snapshot_says() {
         signer: &mount(GIT_SIGNER),
         limits: Limits::default(),
     };
-    let files = &[Access::ReadSecret(project.join(".env.prod")), Access::Trigger(project.join(".envrc"))];
+    let files = &[Access::ReadSecret(project.join(".env.prod")), Access::Protected(project.join(".envrc"))];
     let additions = &Additions {
         mounts: vec![Mount::new("/run/hobble/login", Content::Memory(Use::DataOnly))],
         hosts: vec!["own.example.com".parse().unwrap()],

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::host::DOCKER_PORTS;
-use crate::{HostRule, InvalidHost};
+use crate::{Explain, HostRule, InvalidHost};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -42,21 +42,22 @@ pub enum Extent {
     Everywhere,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum InvalidGrant {
-    #[error(
-        "`{0}` cannot be allowed ahead\nhint: what can is `host NAME`, `read DIR`, `login TOOL`, `mcp SERVER/TOOL`, `install`, \
+    #[error("`{0}` cannot be allowed ahead")]
+    #[diagnostic(help(
+        "what can is `host NAME`, `read DIR`, `login TOOL`, `mcp SERVER/TOOL`, `install`, \
          `push`, `env-file FILE`, `variable NAME`, `publish PORT` and `connect PORT`. Deployments, databases, Docker, force pushes and other \
          secrets are asked about each time"
-    )]
+    ))]
     Never(String),
     #[error("`{grant}` cannot be allowed ahead: {why}")]
     Unfit { grant: String, why: &'static str },
-    #[error(
-        "`{0}` can be allowed for one project or one run, and not everywhere\nhint: run `hobble allow {0}` in the project"
-    )]
+    #[error("`{0}` can be allowed for one project or one run, and not everywhere")]
+    #[diagnostic(help("run `hobble allow {0}` in the project"))]
     TooWide(Grant),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Host(#[from] InvalidHost),
 }
 
@@ -217,10 +218,10 @@ impl fmt::Display for Grant {
 }
 
 impl TryFrom<String> for Grant {
-    type Error = InvalidGrant;
+    type Error = String;
 
-    fn try_from(text: String) -> Result<Self, InvalidGrant> {
-        text.parse()
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::from_str(&text).map_err(|error| error.explain())
     }
 }
 
@@ -235,11 +236,17 @@ impl From<Grant> for String {
 #[serde(try_from = "Grant")]
 pub(crate) struct Anywhere(pub(crate) Grant);
 
-impl TryFrom<Grant> for Anywhere {
-    type Error = InvalidGrant;
-
-    fn try_from(grant: Grant) -> Result<Self, InvalidGrant> {
+impl Anywhere {
+    pub(crate) fn new(grant: Grant) -> Result<Self, InvalidGrant> {
         if grant.fits(Extent::Everywhere) { Ok(Self(grant)) } else { Err(InvalidGrant::TooWide(grant)) }
+    }
+}
+
+impl TryFrom<Grant> for Anywhere {
+    type Error = String;
+
+    fn try_from(grant: Grant) -> Result<Self, String> {
+        Self::new(grant).map_err(|error| error.explain())
     }
 }
 

@@ -20,7 +20,7 @@ pub struct HostRule {
     port: Option<u16>,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
     "`{0}` is not a host; write `example.com`, `*.example.com` or `127.0.0.1:8080`, with no scheme or path"
 )]

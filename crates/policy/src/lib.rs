@@ -6,6 +6,7 @@
 
 mod environment;
 mod grant;
+mod hint;
 mod host;
 mod level;
 mod limits;
@@ -22,6 +23,7 @@ mod token_formats;
 
 pub use environment::Environment;
 pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant};
+pub use hint::{Explain, Hinted};
 pub use host::{HostRule, InvalidHost};
 pub use level::Level;
 pub use limits::{Limit, Limits};

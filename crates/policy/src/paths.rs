@@ -164,7 +164,7 @@ pub fn holds_secret(content: &[u8]) -> bool {
 }
 
 /// Files and folders that other tools act on unasked, outside any sandbox.
-const TRIGGERS: &[&str] = &[
+const PROTECTED: &[&str] = &[
     ".agents",
     ".claude",
     ".codex",
@@ -184,18 +184,18 @@ const TRIGGERS: &[&str] = &[
     "opencode.json",
     "opencode.jsonc",
 ];
-const GIT_TRIGGERS: &[&str] = &["commondir", "config", "config.worktree", "hooks"];
+const PROTECTED_IN_GIT: &[&str] = &["commondir", "config", "config.worktree", "hooks"];
 
 /// Whether a path, relative to the workspace, is or lies inside something that another tool acts on
 /// unasked: git's hooks and config, `.envrc`, agents' and editors' settings, `hobble.toml`.
-pub fn is_trigger(relative: &Path) -> bool {
+pub fn is_protected(relative: &Path) -> bool {
     let mut in_git = relative.iter().skip_while(|name| *name != ".git").skip(1);
-    let is_git_trigger = |name: &OsStr| GIT_TRIGGERS.iter().any(|trigger| name == *trigger);
+    let is_protected_in_git = |name: &OsStr| PROTECTED_IN_GIT.iter().any(|protected| name == *protected);
     match in_git.next() {
         // Each holds further git folders, under names that may have any number of parts.
-        Some(name) if name == "modules" || name == "worktrees" => in_git.any(is_git_trigger),
-        Some(name) if is_git_trigger(name) => true,
-        _ => relative.iter().any(|name| TRIGGERS.iter().any(|trigger| name == *trigger)),
+        Some(name) if name == "modules" || name == "worktrees" => in_git.any(is_protected_in_git),
+        Some(name) if is_protected_in_git(name) => true,
+        _ => relative.iter().any(|name| PROTECTED.iter().any(|protected| name == *protected)),
     }
 }
 
@@ -257,10 +257,11 @@ mod tests {
         let credential = |path: &str| is_credential(path.as_ref(), "/home/u".as_ref());
         assert!(credential("/home/u/.ssh/id_rsa") && credential("/etc/shadow"));
         assert!(!credential("/home/u/.sshfs") && !credential("/home/u/.cargo/bin/cargo"));
-        assert!(is_trigger("sub/.git/hooks/pre-commit".as_ref()) && is_trigger(".envrc".as_ref()));
+        assert!(is_protected("sub/.git/hooks/pre-commit".as_ref()) && is_protected(".envrc".as_ref()));
         assert!(
-            is_trigger(".git/modules/a/b/config".as_ref()) && !is_trigger(".git/refs/heads/config".as_ref())
+            is_protected(".git/modules/a/b/config".as_ref())
+                && !is_protected(".git/refs/heads/config".as_ref())
         );
-        assert!(!is_trigger("src/hooks/config".as_ref()) && !is_trigger(".git/HEAD".as_ref()));
+        assert!(!is_protected("src/hooks/config".as_ref()) && !is_protected(".git/HEAD".as_ref()));
     }
 }

@@ -21,8 +21,9 @@ pub struct Places {
     worktrees: PathBuf,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("HOME is not set to an absolute path, so hobble cannot tell which files are private\nhint: set HOME")]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("HOME is not set to an absolute path, so hobble cannot tell which files are private")]
+#[diagnostic(help("set HOME"))]
 pub struct NoHome;
 
 impl Places {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use crate::printable_line;
+use crate::{Explain, printable_line};
 
 const MAX_BYTES: usize = 40;
 /// Names that no runtime may take, since they have a meaning of their own, in a graph or in the record.
@@ -27,13 +27,9 @@ pub enum RuntimeName {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PlainName(String);
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "`{}` cannot name a runtime\n\
-     hint: a name, such as `claude` or `my-agent`, has lower-case letters, digits and `-`, and is none of {}",
-    printable_line(.0),
-    RESERVED.join(", ")
-)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("`{}` cannot name a runtime", printable_line(.0))]
+#[diagnostic(help("a name, such as `claude` or `my-agent`, has lower-case letters, digits and `-`, and is none of {}", RESERVED.join(", ")))]
 pub struct InvalidRuntime(String);
 
 impl RuntimeName {
@@ -66,10 +62,10 @@ impl FromStr for RuntimeName {
 }
 
 impl TryFrom<String> for RuntimeName {
-    type Error = InvalidRuntime;
+    type Error = String;
 
-    fn try_from(name: String) -> Result<Self, InvalidRuntime> {
-        name.parse()
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::from_str(&name).map_err(|error| error.explain())
     }
 }
 

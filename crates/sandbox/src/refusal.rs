@@ -1,7 +1,7 @@
 //! Why a machine refuses namespaces, and the one command that changes it.
 
 use std::path::{Path, PathBuf};
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,9 @@ pub(crate) enum SetupPhase {
     MountingProc,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("this machine does not let hobble make a sandbox: {cause}")]
+#[diagnostic(help("{}", self.advice()))]
 pub struct Refusal {
     pub cause: String,
     pub fix: String,
@@ -88,14 +90,14 @@ fn apparmor_fix(program: PathBuf) -> String {
     )
 }
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "this machine does not let hobble make a sandbox: {}\nhint: {}", self.cause, self.fix)?;
+impl Refusal {
+    fn advice(&self) -> String {
+        let mut advice = self.fix.clone();
         if self.offers_landlock {
-            f.write_str("\nA weaker sandbox works here as it is, with HOBBLE_SANDBOX=landlock. Its gaps:")?;
-            Backend::Landlock.gaps().iter().try_for_each(|gap| write!(f, "\n  - {gap}"))?;
+            advice += "\nA weaker sandbox works here as it is, with HOBBLE_SANDBOX=landlock. Its gaps:";
+            advice.extend(Backend::Landlock.gaps().iter().map(|gap| format!("\n  - {gap}")));
         }
-        Ok(())
+        advice
     }
 }
 

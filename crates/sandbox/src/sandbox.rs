@@ -15,21 +15,19 @@ use crate::proxy::Proxy;
 use crate::stage::Stage;
 use crate::{Backend, Choice, Command, Consent, Plan, Process, Refusal, Traffic, wire};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SandboxError {
-    #[error("{0}")]
+    #[error(transparent)]
+    #[diagnostic(transparent)]
     Refused(Refusal),
-    #[error("HOBBLE_SANDBOX={name} names no sandbox of this system\nhint: unset it, or use one of {known}")]
+    #[error("HOBBLE_SANDBOX={name} names no sandbox of this system")]
+    #[diagnostic(help("unset it, or use one of {known}"))]
     UnknownBackend { name: String, known: String },
-    #[error(
-        "an agent CLI cannot be contained by {0}, which cannot give it a root of its own\n\
-         hint: it needs Linux with user namespaces; `hobble doctor` says how to get them"
-    )]
+    #[error("an agent CLI cannot be contained by {0}, which cannot give it a root of its own")]
+    #[diagnostic(help("it needs Linux with user namespaces; `hobble doctor` says how to get them"))]
     NoOwnRoot(Backend),
-    #[error(
-        "the limit of {limit} open files leaves room for only {room} sandboxes at once\n\
-         hint: run fewer nodes at once, or raise the hard limit that `ulimit -Hn` shows"
-    )]
+    #[error("the limit of {limit} open files leaves room for only {room} sandboxes at once")]
+    #[diagnostic(help("run fewer nodes at once, or raise the hard limit that `ulimit -Hn` shows"))]
     OpenFiles { limit: u64, room: u64 },
     #[error("the sandbox could not be set up: {0}")]
     Setup(String),

@@ -4,14 +4,13 @@
 //! origin, and signs with it a challenge that is new in each server process. So what an open page
 //! sends to another program that has taken over the port is of no use to that program.
 
+use hobble_policy::Hinted;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::HttpError;
 use crate::keys::{BrowserKey, Keys, is_signed};
 use crate::request::Request;
-
-const SIGN_IN: &str = "you are not signed in\nhint: open the link that `hobble serve` prints";
 
 pub(crate) struct Access {
     pub(crate) keys: Keys,
@@ -52,14 +51,20 @@ impl Access {
         struct Body {
             code: String,
         }
-        let spent = "that link has been used, or is over a day old\nhint: `hobble serve` prints a new one";
+        let spent =
+            Hinted::new("that link has been used, or is over a day old", "`hobble serve` prints a new one");
         let browser = self.keys.spend(&request.json::<Body>()?.code, self.port)?;
         let BrowserKey { name, key } = browser.ok_or_else(|| HttpError::new(401, spent))?;
         Ok(json!({"name": name, "key": String::from_utf8_lossy(&key)}))
     }
 
     pub(crate) fn admit<'a>(&self, request: &'a Request) -> Result<Admitted<'a>, HttpError> {
-        let unknown = || HttpError::new(401, SIGN_IN);
+        let unknown = || {
+            HttpError::new(
+                401,
+                Hinted::new("you are not signed in", "open the link that `hobble serve` prints"),
+            )
+        };
         let token = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let token = token.ok_or_else(unknown)?;
         let Some((name, signature)) = token.split_once('.') else {

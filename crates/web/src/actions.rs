@@ -10,6 +10,7 @@ use hobble_broker::{Stop, StopReason, User};
 use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption};
 use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Question, Record};
+use hobble_policy::Explain;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -52,7 +53,7 @@ fn accepted() -> Response {
 /// Resumes the run on a thread of its own. The request is answered at the first record, so that the page hears
 /// of a run that cannot start.
 fn carry_out(state: Arc<State>, resumption: Resumption) -> Result<Response, HttpError> {
-    let stale = resumption.stale.first().map(|refusal| HttpError(409, refusal.to_string()));
+    let stale = resumption.stale.first().map(|refusal| HttpError(409, refusal.explain()));
     let (started, first_record) = mpsc::channel();
     let run = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let _working = state.begin_work()?;

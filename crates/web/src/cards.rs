@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hobble_history::{HistoryError, Overview, Run, Status};
 use hobble_journal::{JournalError, RunId, Task};
-use hobble_policy::Places;
+use hobble_policy::{Explain, Places};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ impl Cards {
 fn card(id: &RunId, run: Result<&Run, &JournalError>) -> Value {
     let run = match run {
         Ok(run) => run,
-        Err(error) => return json!({"run_id": id, "error": error.to_string()}),
+        Err(error) => return json!({"run_id": id, "error": error.explain()}),
     };
     let count = |wanted: Status| run.nodes.iter().filter(|node| node.status == wanted).count();
     let (cost_usd, cost_complete) = run.cost_usd();

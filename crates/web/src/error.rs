@@ -9,20 +9,22 @@ use hobble_broker::BrokerError;
 use hobble_engine::EngineError;
 use hobble_history::HistoryError;
 use hobble_journal::JournalError;
+use hobble_policy::{Explain, Hinted};
 use hobble_workspace::ViewError;
 use serde_json::json;
 
 use crate::response::json;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum WebError {
-    #[error("the dashboard cannot listen on port {port}: {cause}\nhint: choose another with --port")]
+    #[error("the dashboard cannot listen on port {port}: {cause}")]
+    #[diagnostic(help("choose another with --port"))]
     Listen { port: u16, cause: io::Error },
-    #[error("cannot use the dashboard's files in {}: {cause}\nhint: check the folder's permissions", path.display())]
+    #[error("cannot use the dashboard's files in {}: {cause}", path.display())]
+    #[diagnostic(help("check the folder's permissions"))]
     Files { path: PathBuf, cause: io::Error },
-    #[error(
-        "cannot start `{program}` to open a browser: {cause}\nhint: open the link yourself, or pass --no-open"
-    )]
+    #[error("cannot start `{program}` to open a browser: {cause}")]
+    #[diagnostic(help("open the link yourself, or pass --no-open"))]
     Browser { program: String, cause: io::Error },
 }
 
@@ -30,8 +32,8 @@ pub enum WebError {
 pub(crate) struct HttpError(pub(crate) u16, pub(crate) String);
 
 impl HttpError {
-    pub(crate) fn new(status: u16, text: &str) -> Self {
-        Self(status, text.to_owned())
+    pub(crate) fn new(status: u16, error: impl Into<Hinted>) -> Self {
+        Self(status, error.into().explain())
     }
 }
 
@@ -52,7 +54,7 @@ impl From<HistoryError> for HttpError {
             HistoryError::Journal(_) | HistoryError::Store(_) => 500,
             _ => 409,
         };
-        Self(status, error.to_string())
+        Self(status, error.explain())
     }
 }
 
@@ -64,7 +66,7 @@ impl From<EngineError> for HttpError {
             EngineError::Journal(_) | EngineError::Store(_) | EngineError::Broker(_) => 500,
             _ => 409,
         };
-        Self(status, error.to_string())
+        Self(status, error.explain())
     }
 }
 
@@ -72,10 +74,16 @@ macro_rules! own_fault {
     ($($error:ty),*) => {$(
         impl From<$error> for HttpError {
             fn from(error: $error) -> Self {
-                Self(500, error.to_string())
+                Self(500, error.explain())
             }
         }
     )*};
 }
 
-own_fault!(io::Error, WebError, BrokerError, JournalError);
+own_fault!(WebError, BrokerError, JournalError);
+
+impl From<io::Error> for HttpError {
+    fn from(error: io::Error) -> Self {
+        Self::new(500, error)
+    }
+}

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use hobble_broker::{Machine, Stop, StopReason};
 use hobble_journal::RunId;
-use hobble_policy::random_name;
+use hobble_policy::{Hinted, random_name};
 use hobble_policy::{Places, create_private_dir};
 use parking_lot::{Mutex, RwLock};
 
@@ -62,7 +62,7 @@ impl State {
         if self.host == Host::Run {
             return Err(HttpError::new(
                 409,
-                "this page ends with its run, so it cannot do that\nhint: use `hobble serve`",
+                Hinted::new("this page ends with its run, so it cannot do that", "use `hobble serve`"),
             ));
         }
         let held = self.work.try_read();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use hobble_broker::Machine;
 use hobble_engine::apply_undo;
 use hobble_history::{Catalog, Part, Run, Target, Timeline, Undo};
-use hobble_workspace::{GitUndo, Paths, Stranded, Workspace};
+use hobble_workspace::{GitUndo, LostFile, Paths, Workspace};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value
     with_plan(state, run, &request.json()?, |machine, undo| {
         let (plan, texts) =
             (&undo.plan, |paths: &[PathBuf]| Value::from_iter(paths.iter().map(|p| p.to_string_lossy())));
-        let stranded = plan.stranded().iter().map(|Stranded { was, perhaps_at }| {
+        let lost_files = plan.lost_files().iter().map(|LostFile { was, perhaps_at }| {
             let perhaps_at = perhaps_at.as_ref().map(|path| path.to_string_lossy());
             json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
         });
@@ -41,7 +41,7 @@ pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value
             "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(&machine.places, &machine.secret_values())?.as_slice()),
             "disputed": texts(&[plan.conflicts(), plan.doubts()].concat()), "kept": texts(&undo.kept),
             "git_kept": matches!(plan.git(), GitUndo::MovedSince | GitUndo::Partly),
-            "stranded": Value::from_iter(stranded), "together_with": undo.subject.together_with(),
+            "stranded": Value::from_iter(lost_files), "together_with": undo.subject.together_with(),
         }))
     })
 }

@@ -50,7 +50,7 @@ impl Changes {
             if git::is_metadata(&difference.path) && !is_ordinary {
                 changes.git_moved |= difference.has_file() && !difference.adds_git_object();
                 let is_sample = difference.path.extension().is_some_and(|extension| extension == "sample");
-                if is_sample || !difference.has_file() || !paths::is_trigger(&difference.path) {
+                if is_sample || !difference.has_file() || !paths::is_protected(&difference.path) {
                     continue;
                 }
             }

@@ -5,59 +5,53 @@ use hobble_policy::{human_size, printable_line};
 
 use crate::PointId;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum WorkspaceError {
-    #[error("the path {} is not UTF-8, which hobble's record needs\nhint: rename the folder", .0.display())]
+    #[error("the path {} is not UTF-8, which hobble's record needs", .0.display())]
+    #[diagnostic(help("rename the folder"))]
     NotUtf8(PathBuf),
-    #[error("the folder {} does not exist\nhint: check the path", shown(.0))]
+    #[error("the folder {} does not exist", shown(.0))]
+    #[diagnostic(help("check the path"))]
     Missing(PathBuf),
-    #[error("{} cannot be a workspace: {why}\nhint: start hobble in a project's own folder", shown(.path))]
+    #[error("{} cannot be a workspace: {why}", shown(.path))]
+    #[diagnostic(help("start hobble in a project's own folder"))]
     Refused { path: PathBuf, why: &'static str },
-    #[error("cannot read the folder {}: {cause}\nhint: check its permissions", shown(.path))]
+    #[error("cannot read the folder {}: {cause}", shown(.path))]
+    #[diagnostic(help("check its permissions"))]
     Unreadable { path: PathBuf, cause: io::Error },
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StoreError {
-    #[error(
-        "cannot use the restore points in {}: {cause}\nhint: check the folder's permissions and free space. \
-         `hobble clean` shows what can be freed, and HOBBLE_HOME chooses another folder",
-        shown(.path)
-    )]
+    #[error("cannot use the restore points in {}: {cause}", shown(.path))]
+    #[diagnostic(help(
+        "check the folder's permissions and free space. \
+         `hobble clean` shows what can be freed, and HOBBLE_HOME chooses another folder"
+    ))]
     Store { path: PathBuf, cause: io::Error },
-    #[error(
-        "the restore points in {} have format {version}, which is newer than this hobble\nhint: upgrade hobble",
-        shown(.path)
-    )]
+    #[error("the restore points in {} have format {version}, which is newer than this hobble", shown(.path))]
+    #[diagnostic(help("upgrade hobble"))]
     NewerFormat { path: PathBuf, version: u32 },
-    #[error(
-        "the restore points in {} are damaged\nhint: try another point, or move that folder away to start afresh",
-        shown(.0)
-    )]
+    #[error("the restore points in {} are damaged", shown(.0))]
+    #[diagnostic(help("try another point, or move that folder away to start afresh"))]
     Damaged(PathBuf),
-    #[error(
-        "the restore point {} has been pruned to free space\nhint: `hobble history` shows which are still held",
-        .0.short()
-    )]
+    #[error("the restore point {} has been pruned to free space", .0.short())]
+    #[diagnostic(help("`hobble history` shows which are still held"))]
     Pruned(PointId),
-    #[error(
-        "a restore point does not fit in the quota of {}, even without the old ones\n\
-         hint: raise `quota` under [store] in config.toml, move large files out of the project, or \
-         drop its named points too with `hobble clean --all`",
-        human_size(*quota)
-    )]
+    #[error("a restore point does not fit in the quota of {}, even without the old ones", human_size(*quota))]
+    #[diagnostic(help(
+        "raise `quota` under [store] in config.toml, move large files out of the project, or \
+         drop its named points too with `hobble clean --all`"
+    ))]
     OverQuota { quota: u64, needed: u64 },
-    #[error("cannot read {}: {cause}\nhint: check that it exists and that you may read it", shown(.path))]
+    #[error("cannot read {}: {cause}", shown(.path))]
+    #[diagnostic(help("check that it exists and that you may read it"))]
     Read { path: PathBuf, cause: io::Error },
-    #[error(
-        "cannot restore {}: {cause}\nhint: check permissions and free space, then run the undo again",
-        shown(.path)
-    )]
+    #[error("cannot restore {}: {cause}", shown(.path))]
+    #[diagnostic(help("check permissions and free space, then run the undo again"))]
     Restore { path: PathBuf, cause: io::Error },
-    #[error(
-        "{} changed after the undo was planned, so the undo stopped\nhint: run the undo again",
-        shown(.0)
-    )]
+    #[error("{} changed after the undo was planned, so the undo stopped", shown(.0))]
+    #[diagnostic(help("run the undo again"))]
     ChangedSince(PathBuf),
 }
 

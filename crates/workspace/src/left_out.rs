@@ -16,7 +16,7 @@ pub struct LeftOut {
 
 /// Something that no point holds, and that a change moved, deleted or replaced.
 #[derive(Clone, Debug)]
-pub struct Stranded {
+pub struct LostFile {
     pub was: LeftOut,
     /// Something of its kind that has appeared since, by the same name if there is one.
     pub perhaps_at: Option<PathBuf>,
@@ -73,7 +73,11 @@ pub(crate) fn left_out(
     Ok(found)
 }
 
-pub(crate) fn stranded(packs: &Packs, changes: &[Reversal], now: &Node) -> Result<Vec<Stranded>, StoreError> {
+pub(crate) fn lost_files(
+    packs: &Packs,
+    changes: &[Reversal],
+    now: &Node,
+) -> Result<Vec<LostFile>, StoreError> {
     let mut gone = BTreeMap::new();
     for change in changes {
         let (before, after) = (packs.root(change.before)?, packs.root(change.after)?);
@@ -90,13 +94,13 @@ pub(crate) fn stranded(packs: &Packs, changes: &[Reversal], now: &Node) -> Resul
         .iter()
         .flat_map(|new| [new.path.file_name(), None].map(|name| ((new.reason as u8, name), &new.path)))
         .collect();
-    let mut stranded = Vec::new();
+    let mut lost_files = Vec::new();
     for (path, was) in &gone {
         if !packs.find(now.clone(), path)?.is_some_and(|node| node.is_left_out()) {
             let place =
                 [path.file_name(), None].into_iter().find_map(|name| places.get(&(was.reason as u8, name)));
-            stranded.push(Stranded { was: was.clone(), perhaps_at: place.map(|place| (*place).clone()) });
+            lost_files.push(LostFile { was: was.clone(), perhaps_at: place.map(|place| (*place).clone()) });
         }
     }
-    Ok(stranded)
+    Ok(lost_files)
 }

@@ -34,8 +34,9 @@ impl Kind {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PointId(pub(crate) Id);
 
-#[derive(Debug, thiserror::Error)]
-#[error("a restore point's full id is 64 hexadecimal digits\nhint: `hobble history` lists the points")]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("a restore point's full id is 64 hexadecimal digits")]
+#[diagnostic(help("`hobble history` lists the points"))]
 pub struct InvalidPointId;
 
 impl PointId {

@@ -29,7 +29,7 @@ pub struct SecretWatch {
 
 /// What a sandbox that starts now must cover.
 #[derive(Clone, Default)]
-pub struct Covers {
+pub struct HiddenPaths {
     /// Each with the identity that the file at that path must still have.
     pub secrets: BTreeMap<PathBuf, Option<Identity>>,
     pub sockets: Vec<PathBuf>,
@@ -44,7 +44,7 @@ impl SecretWatch {
         Ok((watch, found))
     }
 
-    pub fn covers(&mut self) -> Result<Covers, WorkspaceError> {
+    pub fn hidden_paths(&mut self) -> Result<HiddenPaths, WorkspaceError> {
         let found = self.unused.take().map_or_else(|| self.scan(Links::Ignore), Ok)?;
         let mut secrets: BTreeMap<_, _> = found.hidden.into_iter().map(|path| (path, None)).collect();
         for (identity, file) in &self.followed {
@@ -52,7 +52,7 @@ impl SecretWatch {
             secrets
                 .extend(path.filter(|path| path.starts_with(&self.root)).map(|path| (path, Some(*identity))));
         }
-        Ok(Covers { secrets, sockets: found.sockets })
+        Ok(HiddenPaths { secrets, sockets: found.sockets })
     }
 
     fn scan(&mut self, links: Links) -> Result<Secrets, WorkspaceError> {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::changes::{Difference, differences};
-use crate::left_out::{Stranded, stranded};
+use crate::left_out::{LostFile, lost_files};
 use crate::merge::{Choice, Obstacles, Paths, take_back_chosen};
 use crate::packs::Packs;
 use crate::tree::Node;
@@ -28,7 +28,7 @@ pub struct UndoPlan {
     steps: Vec<Change>,
     conflicts: Vec<PathBuf>,
     doubts: Vec<PathBuf>,
-    stranded: Vec<Stranded>,
+    lost_files: Vec<LostFile>,
     git: GitUndo,
 }
 
@@ -92,12 +92,21 @@ impl UndoPlan {
             (true, true) => GitUndo::Restored,
             (true, false) => GitUndo::Unchanged,
         };
-        let mut stranded = stranded(packs, &reversals, &current)?;
-        stranded.retain(|file| choice.only.hold(&file.was.path));
+        let mut lost_files = lost_files(packs, &reversals, &current)?;
+        lost_files.retain(|file| choice.only.hold(&file.was.path));
         // A plan that shows nothing does nothing.
         let target = if steps.is_empty() && !git_moved { current } else { target };
         let (conflicts, doubts) = (Vec::from_iter(conflicts), Vec::from_iter(doubts));
-        Ok(Self { now, leads_to: packs.put_point(&target)?, target, steps, conflicts, doubts, stranded, git })
+        Ok(Self {
+            now,
+            leads_to: packs.put_point(&target)?,
+            target,
+            steps,
+            conflicts,
+            doubts,
+            lost_files,
+            git,
+        })
     }
 
     /// What will happen to the files as they are now.
@@ -115,8 +124,8 @@ impl UndoPlan {
         &self.doubts
     }
 
-    pub fn stranded(&self) -> &[Stranded] {
-        &self.stranded
+    pub fn lost_files(&self) -> &[LostFile] {
+        &self.lost_files
     }
 
     pub fn git(&self) -> GitUndo {
@@ -134,7 +143,7 @@ impl UndoPlan {
     }
 
     pub fn has_something_to_tell(&self) -> bool {
-        let is_plain = self.conflicts.is_empty() && self.doubts.is_empty() && self.stranded.is_empty();
+        let is_plain = self.conflicts.is_empty() && self.doubts.is_empty() && self.lost_files.is_empty();
         !(self.is_empty() && is_plain && self.git == GitUndo::Unchanged)
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Component, Path};
 
 use hobble_policy::paths::{self, Secrecy};
-use hobble_policy::{Masked, Masker};
+use hobble_policy::{Explain, Masked, Masker};
 use rustix::fs::FileType;
 
 use crate::Workspace;
@@ -27,7 +27,7 @@ pub enum EntryKind {
     Other,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ViewError {
     #[error("that path does not stay inside the workspace")]
     Outside,
@@ -93,7 +93,7 @@ impl Workspace {
             Secrecy::DependsOnContent => paths::holds_secret(bytes),
             Secrecy::Secret => true,
         };
-        let secrets = self.secrets().map_err(io::Error::other)?;
+        let secrets = self.secrets().map_err(|error| error.to_io())?;
         if is_secret || secrets.hidden.iter().any(|hidden| path.starts_with(hidden)) {
             return Err(ViewError::Secret);
         }

@@ -1,9 +1,9 @@
 //! Choosing a model among those that this machine has a key or a server for.
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use hobble_agents::{Model, Offer};
 use hobble_broker::{Machine, Stop};
-use hobble_policy::{Remembered, printable_line};
+use hobble_policy::{Hinted, Remembered, printable_line};
 
 use crate::output::{Colour, aside, labelled};
 use crate::terminal::Terminal;
@@ -14,12 +14,14 @@ const SHOWN_OF_EACH: usize = 8;
 pub(super) fn choose(machine: &Machine, terminal: &Terminal, stop: &Stop) -> Result<Option<Model>> {
     let offers = Model::offers(machine, stop)?;
     if offers.is_empty() {
-        bail!(
-            "no model was found\n\
-             hint: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or start Ollama or LM \
+        bail!(Hinted::new(
+            "no model was found",
+            format!(
+                "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or start Ollama or LM \
              Studio. For another server, set `base_url` under [providers.NAME] in {}",
-            machine.places.config_file().display()
-        );
+                machine.places.config_file().display()
+            )
+        ));
     }
     let mut part = String::new();
     loop {
@@ -46,7 +48,7 @@ pub(super) fn choose(machine: &Machine, terminal: &Terminal, stop: &Stop) -> Res
         match numbered.or(Some(&typed).filter(|typed| typed.contains('/'))) {
             Some(name) => match remember(machine, name) {
                 Ok(model) => return Ok(Some(model)),
-                Err(error) => aside(&labelled("error", Colour::Red, &error.to_string())),
+                Err(error) => aside(&labelled("error", Colour::Red, &error.explain())),
             },
             None => part = typed.to_lowercase(),
         }

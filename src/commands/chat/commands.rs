@@ -3,7 +3,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_broker::Stop;
 use hobble_checkouts::Integration;
 use hobble_flows::{Chat, Goal, VerifyCommand};
@@ -75,7 +75,7 @@ fn hand_on(
         let line = ui.terminal.line(question, stop);
         if stop.reason().is_some() { None } else { line }
     });
-    let command = command.context("the goal was not handed on")?;
+    let command = command.ok_or("the goal was not handed on")?;
     if !command.is_empty() {
         brief.verify = Some(VerifyCommand::new(machine, directory, command, None)?);
     }

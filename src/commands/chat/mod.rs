@@ -11,11 +11,11 @@ mod ui;
 use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, ensure};
+use crate::error::{Result, ensure};
 use hobble_agents::{AgentError, Model};
 use hobble_broker::MAX_REPLY_BYTES;
 use hobble_flows::Chat;
-use hobble_policy::{Dollars, printable};
+use hobble_policy::{Dollars, Explain, Hinted, printable};
 use serde_json::json;
 
 use super::{Context, TermsArgs, exit};
@@ -56,10 +56,10 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
-    let is_attended = io::stdin().is_terminal();
-    match args.prompt.as_deref().or(args.message.as_deref().filter(|_| !is_attended)) {
-        None if is_attended => {
-            ensure!(!args.json, "`--json` is for one prompt\nhint: add `-p PROMPT`");
+    let has_terminal = io::stdin().is_terminal();
+    match args.prompt.as_deref().or(args.message.as_deref().filter(|_| !has_terminal)) {
+        None if has_terminal => {
+            ensure!(!args.json, Hinted::new("`--json` is for one prompt", "add `-p PROMPT`"));
             talk::run(args, context)
         }
         None | Some("-") => answer(args, &context, &piped_prompt()?),
@@ -69,10 +69,11 @@ pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
 
 fn piped_prompt() -> Result<String> {
     let text = io::read_to_string(io::stdin().take(MAX_REPLY_BYTES as u64 + 1));
-    let text = text.context("the prompt on standard input is not UTF-8 text\nhint: save it as UTF-8")?;
+    let text =
+        text.map_err(|_| Hinted::new("the prompt on standard input is not UTF-8 text", "save it as UTF-8"))?;
     ensure!(
         text.len() <= MAX_REPLY_BYTES,
-        "the prompt is longer than 16 MiB\nhint: name a file for the agent to read"
+        Hinted::new("the prompt is longer than 16 MiB", "name a file for the agent to read")
     );
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
@@ -95,7 +96,7 @@ fn mention_price(model: &Model) {
 fn answer(args: &Args, context: &Context, prompt: &str) -> Result<ExitCode> {
     ensure!(
         !prompt.trim().is_empty(),
-        "the prompt is empty\nhint: give one with `-p`, or start `hobble chat` in a terminal"
+        Hinted::new("the prompt is empty", "give one with `-p`, or start `hobble chat` in a terminal")
     );
     let machine = &context.machine;
     let model = Model::find(machine, args.model.as_deref())?;
@@ -111,7 +112,7 @@ fn answer(args: &Args, context: &Context, prompt: &str) -> Result<ExitCode> {
         let spent = chat.dialogue.meter.spent();
         output::json(&json!({
             "conversation": chat.id, "run": run, "model": chat.dialogue.model().name(), "reply": reply.as_ref().ok(),
-            "error": reply.as_ref().err().map(ToString::to_string), "cost_usd": spent.usd(), "tokens": spent.tokens,
+            "error": reply.as_ref().err().map(Explain::explain), "cost_usd": spent.usd(), "tokens": spent.tokens,
         }))?;
         return Ok(exit(reply.is_ok()));
     }

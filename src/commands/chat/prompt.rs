@@ -1,6 +1,6 @@
 //! Reading the user's next message.
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_policy::printable;
 use rustyline::error::ReadlineError;
 use rustyline::history::MemHistory;

@@ -1,6 +1,6 @@
 //! What a line at the prompt means.
 
-use hobble_policy::{Dollars, Level};
+use hobble_policy::{Dollars, Hinted, Level};
 
 pub(super) const HELP: &str = "\
 /undo           take back the last turn that changed something
@@ -48,7 +48,7 @@ pub(super) enum Query {
     Help,
 }
 
-pub(super) fn parse(text: String) -> Result<Line, String> {
+pub(super) fn parse(text: String) -> Result<Line, Hinted> {
     let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
     // A message may begin with a path.
     let Some(name) = word.strip_prefix('/').filter(|name| name.chars().all(char::is_alphabetic)) else {
@@ -70,6 +70,6 @@ pub(super) fn parse(text: String) -> Result<Line, String> {
         ("model", name) => Line::Query(Query::Model(name.map(str::to_owned))),
         ("cost", usd) => Line::Query(Query::Cost(usd.map(str::parse).transpose()?)),
         ("help" | "", _) => Line::Query(Query::Help),
-        _ => return Err(format!("`{text:.60}` is not a command\nhint: `/help` lists them")),
+        _ => return Err(Hinted::new(format!("`{text:.60}` is not a command"), "`/help` lists them")),
     })
 }

@@ -3,12 +3,12 @@
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use crate::error::{CommandError, Result};
 use hobble_agents::{AgentError, ChatUi, ChatUpdate, Model, NoReplyCause};
 use hobble_broker::{BrokerError, Stop};
 use hobble_flows::{Chat, ChatRun};
 use hobble_history::Catalog;
-use hobble_policy::{Dollars, printable_line};
+use hobble_policy::{Dollars, Hinted, printable_line};
 
 use super::choose::{choose, remember};
 use super::commands::run_command;
@@ -42,7 +42,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
     let model = match Model::find(machine, args.model.as_deref()) {
         Err(AgentError::NoModel(_)) => {
             let (chosen, _) = ui.interruptibly(|stop| choose(machine, terminal, stop));
-            chosen?.context("no model was chosen")?
+            chosen?.ok_or("no model was chosen")?
         }
         found => found?,
     };
@@ -78,7 +78,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
             Some(Command::Exit) => break,
             Some(other) => {
                 run_command(other, &mut chat, &mut context, &ui, args.questions)
-                    .unwrap_or_else(|error| complain(&error));
+                    .unwrap_or_else(|error| complain(error));
             }
             None => dim("Interrupted."),
         }
@@ -115,9 +115,9 @@ impl Talk<'_> {
                 Ok(Line::Turn(work)) => return Ok(Input::Turn(work)),
                 Ok(Line::Command(next)) => return Ok(Input::Command(next)),
                 Ok(Line::Query(aside)) => {
-                    self.attend_to(aside, chat).unwrap_or_else(|error| complain(&error))
+                    self.answer_query(aside, chat).unwrap_or_else(|error| complain(error))
                 }
-                Err(error) => complain(&error),
+                Err(error) => complain(error),
             }
         }
         Ok(Input::Command(Command::Exit))
@@ -137,9 +137,9 @@ impl Talk<'_> {
                 Ok(()) => {}
                 Err(AgentError::Broker(BrokerError::Stopped(_))) => dim("Interrupted."),
                 Err(error @ AgentError::NoReply(NoReplyCause::OverBudget, _)) => {
-                    complain(&format!("{error}\nhint: `/cost USD` raises the ceiling"));
+                    complain(Hinted::new(error.to_string(), "`/cost USD` raises the ceiling"));
                 }
-                Err(error) => complain(&error),
+                Err(error) => complain(error),
             }
             if run.reason().is_some() {
                 return Ok(Command::Exit);
@@ -152,7 +152,7 @@ impl Talk<'_> {
         }
     }
 
-    fn attend_to(&self, aside: Query, chat: &mut Chat) -> Result<()> {
+    fn answer_query(&self, aside: Query, chat: &mut Chat) -> Result<()> {
         let machine = &self.context.machine;
         match aside {
             Query::Help => crate::output::aside(slash::HELP),
@@ -201,6 +201,6 @@ pub(super) fn dim(text: &str) {
     aside(&Colour::Dim.on(&io::stderr(), text));
 }
 
-fn complain(error: &impl ToString) {
-    aside(&labelled("error", Colour::Red, &error.to_string()));
+fn complain(error: impl Into<CommandError>) {
+    aside(&labelled("error", Colour::Red, &error.into().explain()));
 }

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{io, process, thread};
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::{BrokerError, Machine, Reach, Stop, Streams, User};
 use hobble_engine::{EngineError, apply_undo};
 use hobble_history::{Catalog, Target, Timeline};
 use hobble_journal::{Answer, Question, Record};
-use hobble_policy::Environment;
+use hobble_policy::{Environment, Hinted};
 use hobble_sandbox::{Backend, Gap};
 use rustix::fs::{Mode, OFlags};
 use signal_hook::consts::SIGURG;
@@ -24,7 +24,7 @@ use tempfile::TempDir;
 use super::{Check, Status};
 
 const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
-const REPORT: &str = "hint: do not rely on hobble here, and report this as SECURITY.md describes";
+const REPORT: &str = "do not rely on hobble here, and report this as SECURITY.md describes";
 
 struct Canary {
     name: &'static str,
@@ -216,14 +216,12 @@ impl Canary {
         let (status, message) = match self.excuse.filter(|gap| backend.gaps().contains(gap)) {
             _ if !outside => (
                 Status::Skipped,
-                format!("not shown: even without hobble, the attempt to {} fails", self.deed),
+                format!("not shown: even without hobble, the attempt to {} fails", self.deed).into(),
             ),
-            _ if inside == self.must_work => (Status::Ok, found),
-            Some(_) => (Status::Warning, format!("{found}, a known gap of {backend}")),
-            None if backend == Backend::Off => {
-                (Status::Failed, format!("{found}\nhint: unset HOBBLE_SANDBOX"))
-            }
-            None => (Status::Failed, format!("{found}\n{REPORT}")),
+            _ if inside == self.must_work => (Status::Ok, found.into()),
+            Some(_) => (Status::Warning, format!("{found}, a known gap of {backend}").into()),
+            None if backend == Backend::Off => (Status::Failed, Hinted::new(found, "unset HOBBLE_SANDBOX")),
+            None => (Status::Failed, Hinted::new(found, REPORT)),
         };
         Check::new(self.name, status, message)
     }
@@ -233,7 +231,7 @@ fn verdict(name: &'static str, holds: bool, claim: &str) -> Check {
     if holds {
         Check::new(name, Status::Ok, claim)
     } else {
-        Check::new(name, Status::Failed, format!("it is not so that {claim}\n{REPORT}"))
+        Check::new(name, Status::Failed, Hinted::new(format!("it is not so that {claim}"), REPORT))
     }
 }
 

@@ -3,13 +3,12 @@
 mod canaries;
 mod surroundings;
 
-use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_broker::{Machine, Stop};
-use hobble_policy::{Environment, printable};
+use hobble_policy::{Environment, Hinted, printable};
 use hobble_sandbox::{APPARMOR_PROFILE, Backend};
 use serde::Serialize;
 use serde_json::json;
@@ -48,11 +47,9 @@ struct Check {
 }
 
 impl Check {
-    /// `message` is written as hobble's errors are: the cause, then perhaps a hint.
-    fn new(name: &'static str, status: Status, message: impl Display) -> Self {
-        let message = message.to_string();
-        let (detail, fix) = message.split_once("\nhint: ").map_or((&*message, None), |(a, b)| (a, Some(b)));
-        Self { name, status, detail: detail.to_owned(), fix: fix.map(str::to_owned) }
+    fn new(name: &'static str, status: Status, finding: impl Into<Hinted>) -> Self {
+        let Hinted { message: detail, hint: fix } = finding.into();
+        Self { name, status, detail, fix }
     }
 
     fn line(&self) -> String {
@@ -80,7 +77,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     });
     let mut checks = vec![match &loaded {
         Ok(_) => Check::new("settings", Status::Ok, "yours and this project's can be read"),
-        Err(error) => Check::new("settings", Status::Failed, error),
+        Err(error) => Check::new("settings", Status::Failed, error.hinted()),
     }];
     // The sandbox is tried even so, without the settings.
     let machine = loaded.as_ref().map(|context| context.machine.clone()).or_else(|_| {
@@ -93,7 +90,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let backend = tried.as_ref().ok().map(|(backend, _)| *backend);
     match tried {
         Ok((_, found)) => checks.extend(found),
-        Err(error) => checks.push(Check::new("sandbox", Status::Failed, error)),
+        Err(error) => checks.push(Check::new("sandbox", Status::Failed, error.hinted())),
     }
     if let (Ok(context), Some(_)) = (&loaded, backend) {
         checks.extend(surroundings::clis(context, &stop));
@@ -121,7 +118,7 @@ fn try_sandbox(
     let backend = machine.settle_backend(Some(&Terminal::new(questions, Progress::NoticesOnly)), stop)?;
     let summary = match (backend, backend.announcement()) {
         (Backend::Off, Some(text)) => {
-            Check::new("sandbox", Status::Failed, format!("{text}\nhint: unset HOBBLE_SANDBOX"))
+            Check::new("sandbox", Status::Failed, Hinted::new(text, "unset HOBBLE_SANDBOX"))
         }
         (_, Some(text)) => Check::new("sandbox", Status::Warning, text.replace("; ", ";\n")),
         (_, None) => Check::new("sandbox", Status::Ok, "hobble's own namespaces, with no gap"),

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use crate::error::Result;
 use hobble_agents::{AgentError, Claude, Codex};
 use hobble_broker::{BrokerError, Machine, Reach, Stop};
-use hobble_policy::{Environment, Grant, RuntimeSettings};
+use hobble_policy::{Environment, Explain, Grant, Hinted, RuntimeSettings};
 use hobble_sandbox::SandboxError;
 
 use super::{Check, Context, Status, Trial};
@@ -34,7 +34,7 @@ fn cli(name: &'static str, settings: &RuntimeSettings, found: Result<(), AgentEr
         | AgentError::Broker(BrokerError::Sandbox(SandboxError::NoOwnRoot(_))) => Status::Warning,
         _ => Status::Failed,
     };
-    Check::new(name, status, error)
+    Check::new(name, status, error.hinted())
 }
 
 pub(super) fn search_path(context: &Context, trial: &Trial, stop: &Stop) -> Check {
@@ -44,14 +44,14 @@ pub(super) fn search_path(context: &Context, trial: &Trial, stop: &Stop) -> Chec
         }
         Ok(unseen) => {
             let names = Vec::from_iter(unseen.iter().map(|folder| folder.to_string_lossy())).join(", ");
-            let hint = "hint: for each that they need, run `hobble allow read FOLDER`";
+            let hint = "for each that they need, run `hobble allow read FOLDER`";
             Check::new(
                 "path",
                 Status::Warning,
-                format!("commands do not see these folders on PATH: {names}\n{hint}"),
+                Hinted::new(format!("commands do not see these folders on PATH: {names}"), hint),
             )
         }
-        Err(error) => Check::new("path", Status::Failed, error),
+        Err(error) => Check::new("path", Status::Failed, error.hinted()),
     }
 }
 

@@ -9,7 +9,7 @@ use genai::chat::{
 };
 use genai::{Client, Error};
 use hobble_broker::{MAX_REPLY_BYTES, Session, Stop};
-use hobble_policy::Api;
+use hobble_policy::{Api, Hinted};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -55,9 +55,9 @@ pub(super) enum Answer {
 
 enum Trouble {
     Passing { why: String, pause: Option<Duration> },
-    Unreachable(String),
+    Unreachable(Hinted),
     TooLong,
-    Lasting(String),
+    Lasting(Hinted),
 }
 
 pub(super) fn ask(
@@ -82,21 +82,25 @@ pub(super) fn ask(
         if has_spoken {
             show(mask.flush()).inspect(|ui| ui.show(ChatUpdate::EndOfWords));
         }
+        let explained = |why: &Hinted| Hinted { message: said(&why.message), hint: why.hint.clone() };
         let (why, pause) = match streamed?.and_then(|end| whole(model, end)) {
             Ok(answer) => return Ok(answer),
             Err(Trouble::TooLong) => return Ok(Answer::TooLong),
-            Err(Trouble::Lasting(why)) => return Err(AgentError::Failed(said(&why))),
+            Err(Trouble::Lasting(why)) => return Err(AgentError::Failed(explained(&why))),
             Err(Trouble::Passing { why, pause: Some(pause) }) if pause > LONGEST_PAUSE => {
                 let resets = Timestamp::now().checked_add(pause).ok();
-                let why = format!("{why}\nhint: it asks for a pause of {} minutes", pause.as_secs() / 60);
-                return Err(AgentError::NoReply(NoReplyCause::UsageLimit { resets }, said(&why)));
+                let why =
+                    Hinted::new(why, format!("it asks for a pause of {} minutes", pause.as_secs() / 60));
+                return Err(AgentError::NoReply(NoReplyCause::UsageLimit { resets }, explained(&why)));
             }
-            Err(Trouble::Passing { why, pause }) => (why, pauses.next().map(|own| pause.unwrap_or(own))),
+            Err(Trouble::Passing { why, pause }) => {
+                (why.into(), pauses.next().map(|own| pause.unwrap_or(own)))
+            }
             // A server that has not been started is not worth a wait.
             Err(Trouble::Unreachable(why)) => (why, pauses.next().filter(Duration::is_zero)),
         };
-        let pause = pause.ok_or_else(|| AgentError::NoReply(NoReplyCause::Outage, said(&why)))?;
-        let first_line = why.lines().next().unwrap_or_default();
+        let pause = pause.ok_or_else(|| AgentError::NoReply(NoReplyCause::Outage, explained(&why)))?;
+        let first_line = why.message.lines().next().unwrap_or_default();
         session.notice(&format!("{}; trying again in {} s", said(first_line), pause.as_secs()))?;
         wait_for(stop, async { tokio::time::sleep(pause).await })?;
     }
@@ -149,7 +153,7 @@ fn whole(model: &Model, end: StreamEnd) -> Result<Answer, Trouble> {
         StopReason::Completed(_) | StopReason::ToolCall(_) | StopReason::StopSequence(_) => false,
         StopReason::MaxTokens(_) => true,
         StopReason::ContentFilter(why) => {
-            return Err(Trouble::Lasting(format!("it declined to answer ({why})")));
+            return Err(Trouble::Lasting(format!("it declined to answer ({why})").into()));
         }
         StopReason::Other(why) => return Err(broke_off(&why)),
     };
@@ -179,29 +183,27 @@ fn trouble(model: &Model, error: &Error) -> Trouble {
         Error::WebStream { error, .. } => {
             return match (error.downcast_ref(), error.downcast_ref::<reqwest::Error>()) {
                 (Some(inner), _) => trouble(model, inner),
-                (_, Some(error)) if error.is_connect() => Trouble::Unreachable(format!(
-                    "{url} cannot be reached: {}\nhint: start its server, or check the network and `base_url`",
-                    root_cause(error)
+                (_, Some(error)) if error.is_connect() => Trouble::Unreachable(Hinted::new(
+                    format!("{url} cannot be reached: {}", root_cause(error)),
+                    "start its server, or check the network and `base_url`",
                 )),
                 _ => broke_off(&root_cause(&**error)),
             };
         }
         Error::ChatResponse { body, .. } => return broke_off(&message(&body.to_string())),
         Error::StreamParse { .. } | Error::SerdeJson(_) => return broke_off("it is not JSON"),
-        other => return Trouble::Lasting(message(&other.to_string())),
+        other => return Trouble::Lasting(message(&other.to_string()).into()),
     };
     let why = format!("{} (HTTP {status})", message(body));
     let pause =
         headers.get("retry-after").and_then(|value| retry_after(value.to_str().ok()?, Timestamp::now()));
     match status {
         400 | 413 if status == 413 || OVERFLOWS.iter().any(|words| body.contains(words)) => Trouble::TooLong,
-        401 | 403 => Trouble::Lasting(format!("{why}\nhint: check your key for {provider}")),
-        404 => {
-            Trouble::Lasting(format!("{why}\nhint: check the model's name; `/model` in a chat lists them"))
-        }
-        429 if body.contains("insufficient_quota") => Trouble::Lasting(why),
+        401 | 403 => Trouble::Lasting(Hinted::new(why, format!("check your key for {provider}"))),
+        404 => Trouble::Lasting(Hinted::new(why, "check the model's name; `/model` in a chat lists them")),
+        429 if body.contains("insufficient_quota") => Trouble::Lasting(why.into()),
         408 | 409 | 429 | 500.. => Trouble::Passing { why, pause },
-        _ => Trouble::Lasting(why),
+        _ => Trouble::Lasting(why.into()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Making room: the model sums up what has been said, and goes on from that. The transcript keeps all of it.
 
 use hobble_broker::Stop;
+use hobble_policy::Hinted;
 
 use super::client::Asking;
 use super::dialogue::CUT;
@@ -67,11 +68,12 @@ impl Dialogue {
     }
 
     pub(super) fn too_small(&self) -> AgentError {
-        AgentError::Failed(format!(
-            "the conversation does not fit {}, and could not be summed up to fit\n\
-             hint: give the model a larger context, or fewer `tools` under [providers.{}]",
-            self.model.name(),
-            self.model.provider.name
+        AgentError::Failed(Hinted::new(
+            format!("the conversation does not fit {}, and could not be summed up to fit", self.model.name()),
+            format!(
+                "give the model a larger context, or fewer `tools` under [providers.{}]",
+                self.model.provider.name
+            ),
         ))
     }
 }

@@ -125,12 +125,13 @@ impl Dialogue {
                 }
             }
             if most >= REPEATS.1 && stop.reason().is_none() {
-                return Err(AgentError::Failed(format!(
-                    "the model is stuck: it did the same thing {most} times, with the same result"
-                )));
+                return Err(AgentError::Failed(
+                    format!("the model is stuck: it did the same thing {most} times, with the same result")
+                        .into(),
+                ));
             }
         }
-        Err(AgentError::Failed(format!("the model took {MAX_STEPS} steps and has not finished")))
+        Err(AgentError::Failed(format!("the model took {MAX_STEPS} steps and has not finished").into()))
     }
 
     fn carry_out(
@@ -148,7 +149,7 @@ impl Dialogue {
         }
         thread::scope(|scope| {
             let started = Vec::from_iter(calls.iter().map(|call| scope.spawn(move || one(call))));
-            let lost = |_| Err(BrokerError::Machine("a tool ended unexpectedly").into());
+            let lost = |_| Err(BrokerError::Other("a tool ended unexpectedly".into()).into());
             started.into_iter().map(|tool| tool.join().unwrap_or_else(lost)).collect()
         })
     }

@@ -2,6 +2,7 @@
 
 use hobble_broker::Stop;
 use hobble_guard::Action;
+use hobble_policy::Explain;
 use hobble_sandbox::Backend;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -84,7 +85,9 @@ impl Toolbox<'_, '_> {
 
         let mut answer = match reply.flatten() {
             Ok(reply) => reply.lines().map(|line| format!("> {line}\n")).collect(),
-            Err(error @ (AgentError::Failed(_) | AgentError::NoReply(..))) => format!("It failed: {error}\n"),
+            Err(error @ (AgentError::Failed(_) | AgentError::NoReply(..))) => {
+                format!("It failed: {}\n", error.explain())
+            }
             Err(error) => return Err(error.into()),
         };
         if let Some(worktrees) = worktrees {

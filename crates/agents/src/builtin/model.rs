@@ -7,7 +7,7 @@ use genai::adapter::AdapterKind;
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget};
 use hobble_broker::{Machine, Stop};
-use hobble_policy::{Api, ProviderSettings, Remembered, printable_line};
+use hobble_policy::{Api, Explain, Hinted, ProviderSettings, Remembered, printable_line};
 
 use super::meter::GUESS;
 use super::network::{client_for, wait_for};
@@ -83,9 +83,9 @@ impl Model {
             }
         };
         let Some((provider, own)) = name.split_once('/').filter(|(_, own)| !own.is_empty()) else {
-            return Err(AgentError::Failed(format!(
-                "`{}` names no model\nhint: write PROVIDER/NAME, such as anthropic/claude-sonnet-4-5",
-                printable_line(&name)
+            return Err(AgentError::Failed(Hinted::new(
+                format!("`{}` names no model", printable_line(&name)),
+                "write PROVIDER/NAME, such as anthropic/claude-sonnet-4-5",
             )));
         };
         let provider = Provider::find(machine, provider)?;
@@ -150,11 +150,14 @@ impl Provider {
         let settings = machine.settings.providers.get(name).cloned().unwrap_or_default();
         let url = settings.base_url.as_ref().map(|base| base.url.as_str()).or(known.map(|known| known.url));
         let Some(url) = url else {
-            return Err(AgentError::Failed(format!(
-                "there is no provider `{name}`\nhint: use one of {}, or set `base_url` under [providers.{name}] in {}",
-                names(machine).join(", "),
-                config.display(),
-                name = printable_line(name),
+            return Err(AgentError::Failed(Hinted::new(
+                format!("there is no provider `{name}`", name = printable_line(name)),
+                format!(
+                    "use one of {}, or set `base_url` under [providers.{name}] in {}",
+                    names(machine).join(", "),
+                    config.display(),
+                    name = printable_line(name)
+                ),
             )));
         };
         let variables = known.map_or(&[][..], |known| known.keys);
@@ -166,9 +169,12 @@ impl Provider {
             (Some(key), _) => key.trim().to_owned(),
             (None, []) => "none".to_owned(),
             (None, [variable, ..]) => {
-                return Err(AgentError::Failed(format!(
-                    "{name} needs a key\nhint: set {variable}, in the environment or in {}",
-                    config.with_file_name(".env").display()
+                return Err(AgentError::Failed(Hinted::new(
+                    format!("{name} needs a key"),
+                    format!(
+                        "set {variable}, in the environment or in {}",
+                        config.with_file_name(".env").display()
+                    ),
                 )));
             }
         };
@@ -200,11 +206,11 @@ impl Provider {
 
     pub(super) fn client(&self) -> Result<Client, AgentError> {
         let built = Client::builder().with_reqwest(client_for(&self.url)?).build();
-        built.map_err(|error| AgentError::Failed(error.to_string()))
+        built.map_err(|error| AgentError::Failed(error.to_string().into()))
     }
 
     async fn models(&self) -> Result<Vec<String>, String> {
-        let client = self.client().map_err(|error| error.to_string())?;
+        let client = self.client().map_err(|error| error.explain())?;
         client.all_model_names(self.kind(), self.door()).await.map_err(|error| match error.status() {
             Some(status) => format!("it answered {status}"),
             None => "it could not be reached, or its answer was no list".to_owned(),

@@ -40,7 +40,8 @@ pub(super) fn wait_for<T>(stop: &Stop, work: impl Future<Output = T>) -> Result<
 
 /// An HTTP client that follows no redirect, which would take a key to another host.
 pub(super) fn client_for(url: &str) -> Result<Client, AgentError> {
-    let failed = |error: &dyn std::error::Error| AgentError::Failed(format!("{url}: {}", root_cause(error)));
+    let failed =
+        |error: &dyn std::error::Error| AgentError::Failed(format!("{url}: {}", root_cause(error)).into());
     #[expect(deprecated, reason = "the provider that has post-quantum keys takes minutes of C to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let address = Url::parse(url).map_err(|error| failed(&error))?;

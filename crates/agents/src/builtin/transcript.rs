@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{Masker, create_private_dir};
+use hobble_policy::{Hinted, Masker, create_private_dir};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -75,10 +75,10 @@ impl Transcript {
             file.read_to_end(&mut bytes)?;
             let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
             for (line, text) in (1..).zip(String::from_utf8_lossy(bytes.split_at(whole).0).lines()) {
-                let failed = |problem: String| AgentError::Script { file: path.clone(), line, problem };
-                match serde_json::from_str(text).map_err(|error| failed(error.to_string()))? {
+                let failed = |problem: Hinted| AgentError::Script { file: path.clone(), line, problem };
+                match serde_json::from_str(text).map_err(|error| failed(error.to_string().into()))? {
                     Entry::Format { version } if version > VERSION => {
-                        return Err(failed("a newer hobble wrote this\nhint: update hobble".into()));
+                        return Err(failed(Hinted::new("a newer hobble wrote this", "update hobble")));
                     }
                     entry => transcript.entries.push(entry),
                 }
@@ -124,7 +124,10 @@ fn take(path: &Path) -> Result<File, AgentError> {
     path.parent().map(create_private_dir).transpose()?;
     let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
     file.try_lock().map_err(|_| {
-        AgentError::Failed("that conversation is open in another terminal\nhint: leave it there first".into())
+        AgentError::Failed(Hinted::new(
+            "that conversation is open in another terminal",
+            "leave it there first",
+        ))
     })?;
     Ok(file)
 }

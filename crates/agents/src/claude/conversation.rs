@@ -4,6 +4,7 @@ use std::io::{self, BufRead, PipeWriter, Write};
 use std::thread::{self, Scope};
 
 use hobble_broker::{AgentSandbox, BrokerError, Session};
+use hobble_policy::Explain;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -82,7 +83,9 @@ impl Driver<'_, '_> {
                         self.send(&protocol::response(&request_id, answer))
                     });
                 }
-                Message::User { message } => self.hooks.note_results(&message).map_err(io::Error::other)?,
+                Message::User { message } => {
+                    self.hooks.note_results(&message).map_err(|error| error.to_io())?
+                }
                 Message::RateLimitEvent { rate_limit_info } => {
                     limit_resets = rate_limit_info.get("resetsAt").and_then(Value::as_i64)
                 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use hobble_broker::{BrokerError, Session};
-use hobble_policy::Masker;
+use hobble_policy::{Explain, Masker};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ impl<'a> Hooks<'a> {
                         self.open(tool_use_id, admission);
                         json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": tool_input})
                     }
-                    Err(refusal) => denial(&refusal.to_string()),
+                    Err(refusal) => denial(&refusal.explain()),
                 }
             }
             Hook::PostToolUse { tool_response } => {

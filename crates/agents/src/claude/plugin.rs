@@ -87,7 +87,7 @@ impl Plugin {
     /// Shares the folder with a node, so that commands can run a skill's scripts, and file tools read its pages.
     pub fn share(&self, scope: &mut Scope) {
         scope.for_commands.push(self.mount(Use::Anything));
-        scope.lent.read.push(AT.into());
+        scope.cli_paths.read.push(AT.into());
     }
 
     pub(super) fn for_the_cli(&self) -> io::Result<Mount> {

@@ -70,18 +70,19 @@ pub(super) fn handle(
         let reply = finished.map(|finished| {
             // The wrapper saves the directory only if the command succeeds.
             let directory = finished.directory.filter(|_| finished.exit == 0);
-            let leave = directory.map(|path| (directory_file.into(), format!("{}\n", path.display())));
-            RelayReply { exit: finished.exit as u8, leave }
+            let file_to_write =
+                directory.map(|path| (directory_file.into(), format!("{}\n", path.display())));
+            RelayReply { exit: finished.exit as u8, file_to_write }
         });
         return own::reply(call, reply, &stdout, BLOCK);
     }
     // The CLI is studying the user's shell, which is not the one that runs its commands.
     if call.name == "bash" && text.contains("__cc_lib_rest") {
-        return RelayReply { exit: 1, leave: None };
+        return RelayReply { exit: 1, file_to_write: None };
     }
     let failure = own::failure(&text, advisory);
     let exit = run_hook(session, call, &mut stdout, caller, failure, env_file);
-    own::reply(call, exit.map(|exit| RelayReply { exit, leave: None }), &stdout, failure)
+    own::reply(call, exit.map(|exit| RelayReply { exit, file_to_write: None }), &stdout, failure)
 }
 
 fn run_hook(

@@ -1,5 +1,7 @@
 //! The user's arguments for an interactive CLI. It has more options than its help shows, so only known ones pass.
 
+use hobble_policy::Hinted;
+
 use super::{Cli, lists};
 use crate::AgentError;
 
@@ -27,8 +29,10 @@ pub(crate) struct Arguments {
 impl Options {
     pub(crate) fn check(&self, args: &[String]) -> Result<Arguments, AgentError> {
         let cli = self.cli;
-        let refuse = |name: &str, why: &str| {
-            Err(AgentError::Failed(format!("`{name}` cannot be given to {cli} under hobble: {why}")))
+        let refuse = |name: &str, why: Hinted| {
+            Err(AgentError::Failed(
+                why.within(format_args!("`{name}` cannot be given to {cli} under hobble")),
+            ))
         };
         let (mut checked, mut args) = (Arguments::default(), args.iter().cloned());
         let mut may_be_a_subcommand = true;
@@ -38,13 +42,13 @@ impl Options {
             let takes_next = lists(self.passed_with_value, &arg) || lists(self.dropped_with_value, &arg);
             let value = takes_next.then(|| args.next()).flatten();
             if let Some((_, why)) = self.refused.iter().find(|(names, _)| is(names)) {
-                return refuse(name, why);
+                return refuse(name, (*why).into());
             } else if is(self.dropped) || is(self.dropped_with_value) {
                 checked.dropped.push(name.to_owned());
             } else if may_be_a_subcommand && lists(self.subcommands, &arg) {
                 return refuse(
                     name,
-                    &format!("nothing that it changed would last\nhint: run `{cli} {name}`"),
+                    Hinted::new("nothing that it changed would last", format!("run `{cli} {name}`")),
                 );
             } else if arg == "--" {
                 checked.passed.extend([arg].into_iter().chain(args.by_ref()));
@@ -54,7 +58,10 @@ impl Options {
                 may_be_a_subcommand = false;
                 checked.passed.push(arg);
             } else {
-                return refuse(name, "hobble does not know it\nhint: hobble's own options come first");
+                return refuse(
+                    name,
+                    Hinted::new("hobble does not know it", "hobble's own options come first"),
+                );
             }
         }
         Ok(checked)

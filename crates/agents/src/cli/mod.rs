@@ -16,7 +16,7 @@ use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{BrokerError, Session};
-use hobble_policy::{BaseUrl, HostRule, RuntimeSettings, Settings, printable_line};
+use hobble_policy::{BaseUrl, Hinted, HostRule, RuntimeSettings, Settings, printable_line};
 use hobble_sandbox::Process;
 use jiff::ZonedDateTime;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -45,18 +45,21 @@ pub struct Cli {
 }
 
 impl Cli {
-    pub(crate) fn failed(&self, why: impl Display) -> AgentError {
-        AgentError::Failed(format!("{self} failed: {why}"))
+    pub(crate) fn failed(&self, why: impl Into<Hinted>) -> AgentError {
+        AgentError::Failed(why.into().within(format_args!("{self} failed")))
     }
 
-    pub(crate) fn no_reply(&self, cause: NoReplyCause, why: impl Display) -> AgentError {
-        AgentError::NoReply(cause, format!("{self} failed: {why}"))
+    pub(crate) fn no_reply(&self, cause: NoReplyCause, why: impl Into<Hinted>) -> AgentError {
+        AgentError::NoReply(cause, why.into().within(format_args!("{self} failed")))
     }
 
     /// The error for output that stopped, or that hobble would not go on with.
     pub(crate) fn broke_off(&self, error: &io::Error) -> AgentError {
         let is_silent = error.kind() == io::ErrorKind::TimedOut;
-        self.no_reply(if is_silent { NoReplyCause::Outage } else { NoReplyCause::NoResult }, error)
+        self.no_reply(
+            if is_silent { NoReplyCause::Outage } else { NoReplyCause::NoResult },
+            error.to_string(),
+        )
     }
 
     pub(crate) fn explain(&self, session: &Session, report: Report, refused_hosts: &[String]) -> AgentError {
@@ -71,11 +74,14 @@ impl Cli {
         };
         match (cause, refused_hosts) {
             // Waiting does not help with a host that the sandbox refuses.
-            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(format!(
-                "{text}\nhint: its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.{self}]",
-                refused_hosts.join(", ")
+            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(Hinted::new(
+                text,
+                format!(
+                    "its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.{self}]",
+                    refused_hosts.join(", ")
+                ),
             )),
-            _ if is_unauthorized => self.failed(format!("{text}\nhint: run `{}`", self.log_in)),
+            _ if is_unauthorized => self.failed(Hinted::new(text, format!("run `{}`", self.log_in))),
             (Some(cause), _) => self.no_reply(cause, text),
             (None, []) => self.failed(text),
         }

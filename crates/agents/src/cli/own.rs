@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::fd::BorrowedFd;
 
 use hobble_broker::{BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Streams};
+use hobble_policy::Explain;
 use serde_json::{Value, json};
 
 use super::{entries, items};
@@ -93,13 +94,13 @@ pub(crate) fn run_git(
         session.run_own_git(call, variables, streams)
     });
     let exit = finished.map_or_else(|error| fail(call, error, GIT_FATAL), |finished| finished.exit as u8);
-    RelayReply { exit, leave: None }
+    RelayReply { exit, file_to_write: None }
 }
 
 /// Tells the CLI what went wrong, if anything did.
 pub(crate) fn reply(
     call: &RelayCall,
-    result: Result<RelayReply, impl Display>,
+    result: Result<RelayReply, impl Explain>,
     stdout: &Capture<&File>,
     failure: u8,
 ) -> RelayReply {
@@ -107,7 +108,10 @@ pub(crate) fn reply(
     if stdout.overflowed() {
         let _ = writeln!(&*stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
     }
-    result.unwrap_or_else(|error| RelayReply { exit: fail(call, error, failure), leave: None })
+    result.unwrap_or_else(|error| RelayReply {
+        exit: fail(call, error.explain(), failure),
+        file_to_write: None,
+    })
 }
 
 fn fail(call: &RelayCall, error: impl Display, exit: u8) -> u8 {

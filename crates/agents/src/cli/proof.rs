@@ -12,7 +12,7 @@ use hobble_broker::{
 };
 use hobble_guard::ToolLimit;
 use hobble_journal::{Answer, Question, Record, Task};
-use hobble_policy::{BaseUrl, Environment, create_private_dir};
+use hobble_policy::{BaseUrl, Environment, Explain, create_private_dir};
 use hobble_scripted_model::{Response, Server};
 use hobble_workspace::Workspace;
 use parking_lot::Mutex;
@@ -101,7 +101,7 @@ impl Trial {
         let workspace = Workspace::find(project, &machine.places).map_err(BrokerError::from)?;
         let task = |masker: &hobble_policy::Masker| Task::Exec { command: masker.mask("proof") };
         let tools = ToolLimit::parse(&["Bash(touch relayed)".into(), "Write(written)".into()]);
-        let scope = Scope { tools: tools.map_err(io::Error::other)?, ..Scope::new(None, &workspace) };
+        let scope = Scope { tools: tools.map_err(|error| error.to_io())?, ..Scope::new(None, &workspace) };
         let work = with_run(&machine, &Nobody, Start::new(project, &workspace), task, |broker| {
             let mut session = Session::open(broker, scope, stop)?;
             let work = stop.within(TIMEOUT, || runtime.work(&mut session, &Request::new(PROMPT, project)));
@@ -114,7 +114,7 @@ impl Trial {
                 | AgentError::NoReply(..)
                 | AgentError::Broker(BrokerError::Stopped(StopReason::TimedOut(_)))),
             ) => {
-                return Ok(Some(error.to_string()));
+                return Ok(Some(error.explain()));
             }
             Err(error) => return Err(error),
         }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use hobble_broker::{Machine, Scope};
-use hobble_policy::create_private_dir;
 use hobble_policy::paths::{Secrecy, is_credential, secrecy};
+use hobble_policy::{Explain, Hinted, create_private_dir};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::SecretWatch;
 
@@ -33,11 +33,14 @@ impl VisibleParts {
         create_private_dir(path)?;
         let path = path.canonicalize()?;
         if path.starts_with(workspace) || workspace.starts_with(&path) {
-            return Err(io::Error::other(format!(
-                "{cli}'s own folder {} overlaps the workspace, where an agent could change what it runs\n\
-                 hint: start hobble in a project apart from it",
-                path.display()
-            )));
+            return Err(Hinted::new(
+                format!(
+                    "{cli}'s own folder {} overlaps the workspace, where an agent could change what it runs",
+                    path.display()
+                ),
+                "start hobble in a project apart from it",
+            )
+            .to_io());
         }
         let (home, workspace) = (machine.places.home.clone(), workspace.to_owned());
         Ok(Self {
@@ -80,7 +83,7 @@ impl VisibleParts {
             {
                 return self.show_each(&real, at, is_projects, depth + 1);
             }
-            let secrets = SecretWatch::begin(&real).map_err(io::Error::other)?.1;
+            let secrets = SecretWatch::begin(&real).map_err(|error| error.to_io())?.1;
             let hidden = secrets.hidden.iter().chain(&secrets.sockets);
             self.hidden.extend(hidden.filter_map(|file| Some(at.join(file.strip_prefix(&real).ok()?))));
         }
@@ -135,7 +138,7 @@ impl VisibleParts {
         if usual.is_symlink() && usual.canonicalize().is_ok_and(|real| real == self.path) {
             scope.for_commands.push(Mount::new(usual, Content::Link(self.path.clone())));
         }
-        scope.lent.read.extend(self.shown.keys().cloned());
+        scope.cli_paths.read.extend(self.shown.keys().cloned());
     }
 }
 

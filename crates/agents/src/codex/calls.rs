@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hobble_broker::{BrokerError, Permit, Session, ShellCall, Ticket, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
+use hobble_policy::Explain;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -124,7 +125,7 @@ impl<'a> Calls<'a> {
                 let own = turn.agent_id.as_ref().unwrap_or(&turn.session_id);
                 self.close_those(|thread| thread == own);
                 let ended = interactive_in(&turn).map_or(Ok(()), |_| self.session.end_turn());
-                Ok(ended.err().map(|error| json!({"systemMessage": error.to_string()})))
+                Ok(ended.err().map(|error| json!({"systemMessage": error.explain()})))
             }
             Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {
                 // A subagent's calls can outlast the turn that started it.
@@ -138,7 +139,7 @@ impl<'a> Calls<'a> {
                     Ok(Some(input)) => {
                         json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input})
                     }
-                    Err(why) => denial(&why.to_string()),
+                    Err(why) => denial(&why.explain()),
                 };
                 Ok(Some(json!({"hookSpecificOutput": output})))
             }

@@ -1,7 +1,7 @@
 //! Finds what Codex would pay with, and refuses a metered login unless the user's settings allow that.
 
 use hobble_broker::{Machine, Stop};
-use hobble_policy::Billing;
+use hobble_policy::{Billing, Hinted};
 
 use super::{CODEX, Codex, config, own_folder};
 use crate::AgentError;
@@ -21,10 +21,10 @@ pub(super) fn require(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(
     if codex.login.is_none() {
         let own = config::read(&own_folder(machine).join(config::FILE)).unwrap_or_default();
         return Err(match own.get("cli_auth_credentials_store").is_some_and(|store| store != "file") {
-            true => CODEX.failed(
-                "its login is in a keyring, which its sandbox cannot reach\n\
-                 hint: set `cli_auth_credentials_store = \"file\"` in its config.toml, and run `codex login`",
-            ),
+            true => CODEX.failed(Hinted::new(
+                "its login is in a keyring, which its sandbox cannot reach",
+                "set `cli_auth_credentials_store = \"file\"` in its config.toml, and run `codex login`",
+            )),
             false => AgentError::LoggedOut { cli, config },
         });
     }
@@ -39,6 +39,6 @@ pub(super) fn require(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(
         (true, Billing::Subscription) => {
             Err(AgentError::Metered { cli, method: "an API key".into(), config })
         }
-        (false, _) => Err(CODEX.failed(format!("{}\nhint: run `{}`", status.trim(), CODEX.log_in))),
+        (false, _) => Err(CODEX.failed(Hinted::new(status.trim(), format!("run `{}`", CODEX.log_in)))),
     }
 }

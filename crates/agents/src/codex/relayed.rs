@@ -41,7 +41,7 @@ pub(super) fn handle(calls: &Calls, call: &RelayCall, caller: BorrowedFd, adviso
         };
         finished.map(|finished| finished.exit as u8).map_err(Into::into)
     };
-    own::reply(call, result.map(|exit| RelayReply { exit, leave: None }), &stdout, failure)
+    own::reply(call, result.map(|exit| RelayReply { exit, file_to_write: None }), &stdout, failure)
 }
 
 fn answer_hook(calls: &Calls, stdin: &File, stdout: &mut dyn Write) -> Result<u8, AgentError> {
@@ -71,7 +71,7 @@ fn run_hook(
     if may_rewrite {
         let why = format!("the hook `{text}` would rewrite a call after hobble has judged it, so it blocks");
         session.notice(&why)?;
-        return Err(AgentError::Failed(why));
+        return Err(AgentError::Failed(why.into()));
     }
     stdout.write_all(said.as_bytes())?;
     // Codex lets the call through when a hook that blocks gives no reason.

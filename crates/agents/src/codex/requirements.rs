@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use hobble_broker::{AGENT_HOME, AgentSandbox, Machine, Scratch, Stop};
+use hobble_policy::Hinted;
 use hobble_sandbox::{Content, Mount};
 use serde_json::{Value, json};
 
@@ -39,9 +40,9 @@ impl Requirements {
     pub(super) fn find() -> Result<Self, AgentError> {
         let theirs = config::read(FILE.as_ref())?;
         if let Some(obstacle) = obstacle(&theirs) {
-            return Err(CODEX.failed(format!(
-                "{FILE} {obstacle}, and hobble does not override a company's policy\n\
-                 hint: ask whoever manages that file, or use `claude`"
+            return Err(CODEX.failed(Hinted::new(
+                format!("{FILE} {obstacle}, and hobble does not override a company's policy"),
+                "ask whoever manages that file, or use `claude`",
             )));
         }
         Ok(Self { company: ManagedPolicy::find(FOLDER)?, text: with_hobbles(theirs)? })
@@ -89,9 +90,9 @@ pub(super) fn confirm_hook(machine: &Machine, codex: &Codex, stop: &Stop) -> Res
     };
     match hooks.is_some_and(|hooks| hooks.iter().any(is_ours)) {
         true => Ok(()),
-        false => Err(CODEX.failed(format!(
-            "it did not confirm hobble's hook, so it was not started. {}\nhint: a managed policy may forbid hooks",
-            complaint.trim()
+        false => Err(CODEX.failed(Hinted::new(
+            format!("it did not confirm hobble's hook, so it was not started. {}", complaint.trim()),
+            "a managed policy may forbid hooks",
         ))),
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use hobble_broker::{ARTIFACTS, Session, Writes};
+use hobble_policy::Hinted;
 use hobble_sandbox::{Content, Mount, Use};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -29,11 +30,11 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     let pinned = runtime.program.pin.as_ref().filter(|(file, pin)| hash(file).is_ok_and(|now| now == *pin));
     let (_, pin) = pinned.ok_or_else(|| runtime.failed("its program has changed since the run began"))?;
     if request.model.is_some() {
-        return Err(runtime.failed("a bridge chooses its own model\nhint: name none for it"));
+        return Err(runtime.failed(Hinted::new("a bridge chooses its own model", "name none for it")));
     }
     session.notice(&format!("{} can only read, and is pinned as sha256:{pin}", runtime.name))?;
-    let mut guest = runtime.guest(session, Writes::Never);
-    guest.needs.mounts.extend([
+    let mut agent = runtime.agent(session, Writes::Never);
+    agent.needs.mounts.extend([
         Mount::new(SCHEMA_FILE, Content::File(SCHEMA.to_owned())),
         // The folder is there even for a node that names no artifact.
         Mount::new(ARTIFACTS, Content::Memory(Use::DataOnly)),
@@ -48,7 +49,7 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     ]);
     let request = &Request { prompt: &format!("{}{WRAP}", request.prompt), ..*request };
     let written =
-        Invocation { guest, args, replies_in_file: true }.make(runtime, session, request, |sandbox| {
+        Invocation { agent, args, replies_in_file: true }.make(runtime, session, request, |sandbox| {
             let said = command::run(runtime, sandbox, after_own(&["capabilities"]), request.cwd, "", || {})?;
             let said: Value = said.parse().unwrap_or_default();
             let promises = PROMISES.map(|promise| (promise, json!(true)));

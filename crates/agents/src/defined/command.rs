@@ -6,7 +6,7 @@ use std::path::Path;
 use std::thread;
 
 use hobble_broker::{AgentSandbox, ExternalAgent, MAX_REPLY_BYTES, Scratch, Session, Writes};
-use hobble_policy::create_private_dir;
+use hobble_policy::{Hinted, create_private_dir};
 use hobble_sandbox::{Content, Mount, Use};
 use rustix::fs::{Mode, OFlags};
 
@@ -20,7 +20,7 @@ pub(super) const REPLY_FILE: &str = "/run/hobble/out/reply";
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
 pub(super) struct Invocation<'a> {
-    pub(super) guest: ExternalAgent<'a>,
+    pub(super) agent: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
     /// Whether the program writes its reply to a file. Otherwise the reply is its output.
     pub(super) replies_in_file: bool,
@@ -31,7 +31,7 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     let takes = |gap: &str| written.iter().any(|arg| arg.contains(gap));
     match (takes("{model}"), request.model) {
         (true, None) => {
-            return Err(runtime.failed("its `args` hold `{model}`\nhint: give the node a `model`"));
+            return Err(runtime.failed(Hinted::new("its `args` hold `{model}`", "give the node a `model`")));
         }
         (false, Some(_)) => {
             return Err(runtime.failed("its `args` have no `{model}` to take the node's model"));
@@ -48,12 +48,13 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     ];
     let args = Vec::from_iter(written.iter().map(|arg| fill(arg, &values)));
     if args.iter().any(|arg| arg.len() > MAX_ARGUMENT_BYTES) {
-        return Err(
-            runtime.failed("the prompt is too long for an argument\nhint: use `{prompt_file}` in its `args`")
-        );
+        return Err(runtime.failed(Hinted::new(
+            "the prompt is too long for an argument",
+            "use `{prompt_file}` in its `args`",
+        )));
     }
     let call = Invocation {
-        guest: runtime.guest(session, Writes::Unasked),
+        agent: runtime.agent(session, Writes::Unasked),
         args,
         replies_in_file: takes("{reply_file}"),
     };
@@ -83,18 +84,18 @@ impl Invocation<'_> {
         &Request { prompt, cwd, .. }: &Request,
         prepare: impl FnOnce(&AgentSandbox) -> Result<(), AgentError>,
     ) -> Result<String, AgentError> {
-        let Self { mut guest, args, replies_in_file } = self;
+        let Self { mut agent, args, replies_in_file } = self;
         let scratch = Scratch::new(&session.machine().places)?;
         let out = scratch.path().canonicalize()?.join("out");
         create_private_dir(&out)?;
-        guest.needs.mounts.extend([
+        agent.needs.mounts.extend([
             Mount::new(PROMPT_FILE, Content::File(prompt.to_owned())),
             Mount::new(
                 Path::new(REPLY_FILE).with_file_name(""),
                 Content::Host { source: out.clone(), writable: true, usage: Use::DataOnly },
             ),
         ]);
-        let output = session.run_external_agent(guest, |sandbox| {
+        let output = session.run_external_agent(agent, |sandbox| {
             prepare(sandbox)?;
             run(runtime, sandbox, args, cwd, prompt, || sandbox.end())
         })?;
@@ -131,8 +132,8 @@ pub(super) fn run(
     });
     let output = output.map_err(|_| io::Error::other("its output was lost"))?;
     let output = output.map_err(|error| runtime.no_reply(NoReplyCause::NoResult, error))?;
-    let hint = format!("hint: add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
-    match ended.map_err(|error| runtime.failed(format!("{error}\n{hint}")))?.code {
+    let hint = format!("add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
+    match ended.map_err(|error| runtime.failed(Hinted::new(error.to_string(), &hint)))?.code {
         0 => Ok(output),
         code => {
             let error = format!("it exited with {code}. {}", complaint.trim());

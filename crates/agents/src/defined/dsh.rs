@@ -37,16 +37,16 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
         json!({"insert": [{"id": "hobble-no-reload", "name": format!("file://{NO_RELOAD_FILE}")}]});
     let patch = Value::from_iter(off.chain([task, no_reload]).chain(model));
 
-    let mut guest = runtime.guest(session, Writes::Unasked);
-    guest.login.extend(usual_login(session, LOGIN));
-    guest.needs.hosts.extend(hosts(&[HOST], None));
-    guest.needs.mounts.push(Mount::new(PATCH_FILE, Content::File(patch.to_string())));
-    guest.needs.mounts.push(Mount::new(NO_RELOAD_FILE, Content::File(NO_RELOAD.to_owned())));
+    let mut agent = runtime.agent(session, Writes::Unasked);
+    agent.login.extend(usual_login(session, LOGIN));
+    agent.needs.hosts.extend(hosts(&[HOST], None));
+    agent.needs.mounts.push(Mount::new(PATCH_FILE, Content::File(patch.to_string())));
+    agent.needs.mounts.push(Mount::new(NO_RELOAD_FILE, Content::File(NO_RELOAD.to_owned())));
     let mode = if session.admits_unjudged_changes() { "workspace-write" } else { "read-only" };
     let fixed = [("DSH_PERMISSION_MODE", mode), ("DSH_TOOLS_MODE", "native")];
-    guest.needs.variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    agent.needs.variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
     // The later patch wins.
     let own = ["--profile", "headless", "--patch", PATCH_FILE, "task"].map(str::to_owned);
     let args = runtime.settings.args.iter().cloned().chain(own).collect();
-    Invocation { guest, args, replies_in_file: false }.make(runtime, session, request, |_| Ok(()))
+    Invocation { agent, args, replies_in_file: false }.make(runtime, session, request, |_| Ok(()))
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use hobble_broker::{
     AgentNeeds, AgentSandbox, BrokerError, Commands, ExternalAgent, Machine, Session, Writes,
 };
-use hobble_policy::{DefinedRuntime, RuntimeKind, RuntimeName};
+use hobble_policy::{DefinedRuntime, Explain, Hinted, RuntimeKind, RuntimeName};
 use hobble_workspace::Workspace;
 use jiff::ZonedDateTime;
 
@@ -82,7 +82,7 @@ impl Defined {
         }
     }
 
-    fn guest(&self, session: &Session, writes: Writes) -> ExternalAgent<'_> {
+    fn agent(&self, session: &Session, writes: Writes) -> ExternalAgent<'_> {
         let DefinedRuntime { kind, hosts, read, login, variables, .. } = &self.settings;
         let places = &session.machine().places;
         let read = read.iter().map(|path| path.absolute(places));
@@ -102,24 +102,30 @@ impl Defined {
         }
     }
 
-    fn failed(&self, why: impl std::fmt::Display) -> AgentError {
-        AgentError::Failed(format!("{} failed: {why}", self.name))
+    fn failed(&self, why: impl Into<Hinted>) -> AgentError {
+        AgentError::Failed(why.into().within(format_args!("{} failed", self.name)))
     }
 
-    fn no_reply(&self, cause: NoReplyCause, why: impl std::fmt::Display) -> AgentError {
-        AgentError::NoReply(cause, self.failed(why).to_string())
+    fn no_reply(&self, cause: NoReplyCause, why: impl Into<Hinted>) -> AgentError {
+        AgentError::NoReply(cause, self.failed(why).hinted())
     }
 
     /// Works out the cause of an error that the program reported. A reply is never read this way.
     fn explain(&self, error: &str, sandbox: &AgentSandbox) -> AgentError {
         // One that got through to its model may still have been refused its updates or its telemetry.
         let refused_hosts = if sandbox.has_reached_a_host() { Vec::new() } else { sandbox.refused_hosts() };
-        match (NoReplyCause::in_words(error, &self.settings.common, &ZonedDateTime::now()), &refused_hosts[..]) {
+        match (
+            NoReplyCause::in_words(error, &self.settings.common, &ZonedDateTime::now()),
+            &refused_hosts[..],
+        ) {
             // Waiting does not help with a host that the sandbox refuses.
-            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(format!(
-                "{error}\nhint: its sandbox refused {}. If its model is there, add that to `hosts` under [runtimes.{}]",
-                refused_hosts.join(", "),
-                self.name
+            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(Hinted::new(
+                error.to_string(),
+                format!(
+                    "its sandbox refused {}. If its model is there, add that to `hosts` under [runtimes.{}]",
+                    refused_hosts.join(", "),
+                    self.name
+                ),
             )),
             (Some(cause), _) => self.no_reply(cause, error),
             (None, []) => self.failed(error),

@@ -23,8 +23,8 @@ const SWITCHES: [&str; 7] = [
 /// Of two rules that fit, the later wins. Commands are judged at the relay, and paths as reads and edits. Its
 /// search tools need a program that its sandbox lacks. An edit opens its file before it asks, and would tell
 /// whether a guess at the login was right.
-fn permissions(guest: &ExternalAgent) -> Value {
-    let own = guest.login.iter().chain(&guest.read);
+fn permissions(agent: &ExternalAgent) -> Value {
+    let own = agent.login.iter().chain(&agent.read);
     let folders = own.filter_map(|path| if path.is_dir() { Some(path.as_path()) } else { path.parent() });
     let closed = folders
         .chain(["/proc", "/dev"].map(Path::new))
@@ -36,10 +36,10 @@ fn permissions(guest: &ExternalAgent) -> Value {
 }
 
 pub(super) fn launch<'a>(runtime: &'a Defined, session: &Session) -> Launch<'a> {
-    let mut guest = runtime.guest(session, Writes::Asked);
-    guest.login.extend(usual_login(session, LOGIN));
-    let permissions = permissions(&guest);
-    let variables = &mut guest.needs.variables;
+    let mut agent = runtime.agent(session, Writes::Asked);
+    agent.login.extend(usual_login(session, LOGIN));
+    let permissions = permissions(&agent);
+    let variables = &mut agent.needs.variables;
     variables.extend(SWITCHES.map(|name| (name.to_owned(), "1".to_owned())));
     // It would fetch a package for plug-ins at each start.
     variables.insert("npm_config_offline".to_owned(), "true".to_owned());
@@ -65,5 +65,5 @@ pub(super) fn launch<'a>(runtime: &'a Defined, session: &Session) -> Launch<'a> 
     }
     let args = ["acp".to_owned()].into_iter().chain(runtime.settings.args.iter().cloned()).collect();
     // Once it has found a repository, it leaves a file of its own in `.git`.
-    Launch { guest, args, gets_git: false }
+    Launch { agent, args, gets_git: false }
 }

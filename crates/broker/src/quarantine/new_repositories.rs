@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hobble_mounts::git_config;
-use hobble_policy::os;
+use hobble_policy::{Explain, Hinted, os};
 use rustix::fs::{Mode, OFlags};
 
 use super::{identity, set_aside};
@@ -80,7 +80,7 @@ fn git_folders(root: &Path, began: SystemTime) -> io::Result<Vec<PathBuf>> {
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied && hides(&folder, began) => {
                 let cause = format!("{} cannot be searched for a new repository", folder.display());
-                return Err(io::Error::other(format!("{cause}\nhint: make it readable, and look inside")));
+                return Err(Hinted::new(cause.to_string(), "make it readable, and look inside").to_io());
             }
             entries => entries.into_iter().flatten().flatten(),
         };

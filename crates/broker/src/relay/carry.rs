@@ -10,7 +10,7 @@ use hobble_guard::{Action, Policy, ToolLimit, Verdict};
 use hobble_journal::Origin;
 use hobble_logins::Logins;
 use hobble_mounts::Role;
-use hobble_policy::{Level, Outcome};
+use hobble_policy::{Explain, Level, Outcome};
 use hobble_sandbox::Sandbox;
 use rustix::fs::OFlags;
 
@@ -146,7 +146,7 @@ impl Session<'_> {
             self.notice(&format!(
                 "commands do not get the agent's variable {name:?}, which looks like a login"
             ))
-            .map_err(|error| error.to_string())?;
+            .map_err(|error| error.explain())?;
         }
         Ok(sorted)
     }
@@ -157,7 +157,7 @@ impl Session<'_> {
         let git = self.open_workspace().protected().git_folders().map(|git| &git.common);
         let mut shared = policy.readable.iter().chain(&policy.writable).chain([&policy.workspace]).chain(git);
         path.starts_with(&policy.home)
-            && !policy.lent.holds(path)
+            && !policy.cli_paths.holds(path)
             && !shared.any(|root| path.starts_with(root))
     }
 

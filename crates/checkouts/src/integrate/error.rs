@@ -3,81 +3,85 @@
 use hobble_broker::BrokerError;
 use hobble_history::HistoryError;
 use hobble_journal::RunId;
+use hobble_policy::Explain;
 
 use super::{CATCH_UP, LeftOut};
 use crate::CheckoutError;
 
 /// Whatever an agent could have chosen in these texts has been made printable.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum IntegrateError {
     #[error("no run of this project has left work in a worktree")]
     NoRun,
-    #[error(
-        "the last run, {last} ({last_goal}), left no work in a worktree\n\
-         hint: if you mean the earlier run for `{goal}`, name it: hobble integrate {earlier}"
-    )]
+    #[error("the last run, {last} ({last_goal}), left no work in a worktree")]
+    #[diagnostic(help("if you mean the earlier run for `{goal}`, name it: hobble integrate {earlier}"))]
     OnlyEarlierWork { last: RunId, last_goal: String, earlier: RunId, goal: String },
-    #[error("run {0} left no work in {1}\nhint: `hobble show {0}` says what it did")]
+    #[error("run {0} left no work in {1}")]
+    #[diagnostic(help("`hobble show {0}` says what it did"))]
     NoWork(RunId, String),
     #[error(
         "nothing was merged from run {run}:{}",
-        left_out.iter().map(|one| format!("\n{one}")).collect::<Vec<_>>().concat()
+        left_out.iter().map(|one| format!("\n{}", one.why().explain())).collect::<Vec<_>>().concat()
     )]
     Withheld { run: RunId, left_out: Vec<LeftOut> },
-    #[error("no branch is checked out, and the work started from none\nhint: name one with `--into BRANCH`")]
+    #[error("no branch is checked out, and the work started from none")]
+    #[diagnostic(help("name one with `--into BRANCH`"))]
     NoTarget,
-    #[error("there is no branch `{0}`\nhint: name another with `--into BRANCH`")]
+    #[error("there is no branch `{0}`")]
+    #[diagnostic(help("name another with `--into BRANCH`"))]
     NoBranch(String),
-    #[error(
-        "`{0}` is checked out elsewhere, or a rebase is under way\n\
-         hint: finish that first, or name another branch with `--into BRANCH`"
-    )]
+    #[error("`{0}` is checked out elsewhere, or a rebase is under way")]
+    #[diagnostic(help("finish that first, or name another branch with `--into BRANCH`"))]
     BranchInUse(String),
-    #[error("nothing was merged, since you have uncommitted changes: {0}\nhint: commit or stash them first")]
+    #[error("nothing was merged, since you have uncommitted changes: {0}")]
+    #[diagnostic(help("commit or stash them first"))]
     Uncommitted(String),
-    #[error("nothing was merged, since `{0}` has moved and would need a merge\nhint: leave out `--ff-only`")]
+    #[error("nothing was merged, since `{0}` has moved and would need a merge")]
+    #[diagnostic(help("leave out `--ff-only`"))]
     Moved(String),
-    #[error(
-        "nothing was merged, since `{branch}` has moved and no check has seen it with this work\n\
-         hint: `hobble resume {run} --again {CATCH_UP}` merges the branch that it started from, verifies and \
+    #[error("nothing was merged, since `{branch}` has moved and no check has seen it with this work")]
+    #[diagnostic(help(
+        "`hobble resume {run} --again {CATCH_UP}` merges the branch that it started from, verifies and \
          reviews. `git merge hobble/{run}/work` takes the work as it is"
-    )]
+    ))]
     BuildOutdated { branch: String, run: RunId },
-    #[error(
-        "nothing was merged, since the work rests on commits that `{into}` does not have:{commits}\n\
-         hint: to take the work without them, run `git rebase --onto {into} {base:.12} {branch} && git switch {into}` \
+    #[error("nothing was merged, since the work rests on commits that `{into}` does not have:{commits}")]
+    #[diagnostic(help(
+        "to take the work without them, run `git rebase --onto {into} {base:.12} {branch} && git switch {into}` \
          and integrate again; `git merge {branch}` takes them too"
-    )]
+    ))]
     DroppedCommits { into: String, commits: String, base: String, branch: String },
     #[error(
-        "nothing was merged, since that would give the very files of worktree {worktree}, which has not passed\n\
-         hint: `hobble show {run}` says why; `--unfinished` takes it as it is"
+        "nothing was merged, since that would give the very files of worktree {worktree}, which has not passed"
     )]
+    #[diagnostic(help("`hobble show {run}` says why; `--unfinished` takes it as it is"))]
     SameAsUnfinished { worktree: String, run: RunId },
-    #[error("nothing was merged, since a {0} is under way in your checkout\nhint: finish or abort it first")]
+    #[error("nothing was merged, since a {0} is under way in your checkout")]
+    #[diagnostic(help("finish or abort it first"))]
     UnderWay(&'static str),
     #[error("nothing was merged, since hobble was interrupted")]
     Stopped,
-    #[error(
-        "nothing was merged, since the work conflicts in {files}\n\
-         hint: to resolve it yourself, run `git merge {reference}`"
-    )]
+    #[error("nothing was merged, since the work conflicts in {files}")]
+    #[diagnostic(help("to resolve it yourself, run `git merge {reference}`"))]
     Conflict { files: String, reference: String },
-    #[error(
-        "nothing was merged, since it changes files that other tools act on unasked: {files}\n\
-         hint: read them with `git diff {range}`, then add `--yes`"
-    )]
-    Triggers { files: String, range: String },
+    #[error("nothing was merged, since it changes files that other tools act on unasked: {files}")]
+    #[diagnostic(help("read them with `git diff {range}`, then add `--yes`"))]
+    ProtectedFiles { files: String, range: String },
     #[error(
         "nothing was merged, since the work names the commit {commit:.12} in {path}, and you have no submodule \
-         there that holds it\n\
-         hint: fetch that submodule; if the agent made a repository there, `git show {commit:.12}` has its work"
+         there that holds it"
     )]
+    #[diagnostic(help(
+        "fetch that submodule; if the agent made a repository there, `git show {commit:.12}` has its work"
+    ))]
     LacksSubmodule { path: String, commit: String },
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Checkout(#[from] CheckoutError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Broker(#[from] BrokerError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     History(#[from] HistoryError),
 }

@@ -1,13 +1,12 @@
 //! Which run `integrate` means, which of its work it takes, and why it leaves the rest.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::Path;
 
 use hobble_broker::OwnGit;
 use hobble_history::{Catalog, Run};
 use hobble_journal::{RunId, Task, Worktree};
-use hobble_policy::printable_line;
+use hobble_policy::{Hinted, printable_line};
 use serde::Serialize;
 
 use super::{IntegrateError, Integration};
@@ -50,23 +49,22 @@ pub enum Reason {
     },
 }
 
-impl fmt::Display for LeftOut {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl LeftOut {
+    pub fn why(&self) -> Hinted {
         let Self { worktree, reason, revision, run } = self;
         let what = match reason {
             Reason::NotPassed => {
-                return write!(
-                    f,
-                    "the work in worktree {worktree} has not passed\n\
-                     hint: `hobble show {run}` says why; `--unfinished` takes it as it is"
+                return Hinted::new(
+                    format!("the work in worktree {worktree} has not passed"),
+                    format!("`hobble show {run}` says why; `--unfinished` takes it as it is"),
                 );
             }
             Reason::Rejected { gate } => format!("was rejected at the gate `{gate}`"),
             Reason::BranchDeleted { branch } => format!("was discarded with the branch {branch}"),
         };
-        write!(
-            f,
-            "worktree {worktree} holds work that {what}\nhint: to take it all the same: git merge {revision}"
+        Hinted::new(
+            format!("worktree {worktree} holds work that {what}"),
+            format!("to take it all the same: git merge {revision}"),
         )
     }
 }

@@ -17,7 +17,7 @@ const GO_ON: &str = "You were interrupted. Go on with the task from where you st
     it asks for. A call that has no result may or may not have run, so look before you repeat it.";
 
 impl Attempts<'_> {
-    pub(super) fn stage_kits(&mut self, machine: &Machine) -> Result<(), EngineError> {
+    pub(super) fn stage_plugins(&mut self, machine: &Machine) -> Result<(), EngineError> {
         for (&id, workspace) in &self.prepared.workspaces {
             if self.takes_a_plugin(id) && !self.plugins.contains_key(workspace) {
                 let folder = self

@@ -5,6 +5,7 @@ use std::path::Path;
 use hobble_broker::{BrokerError, Capture, Finished, Session, ShellCall, StopReason, Streams, name_some};
 use hobble_graph::{Mismatch, Verify};
 use hobble_journal::{Basis, Fault, Origin};
+use hobble_policy::Explain;
 
 use super::{AttemptFailure, Attempted, Attempts, CheckOutput, Job};
 use crate::EngineError;
@@ -115,8 +116,9 @@ fn unfinished(error: EngineError) -> AttemptFailure {
     match error {
         EngineError::Broker(error @ BrokerError::Stopped(StopReason::Cancelled)) => error.into(),
         EngineError::Checkout(error) => error.into(),
-        error => {
-            AttemptFailure::new(Fault::VerifyError, format!("the verify command did not finish: {error}"))
-        }
+        error => AttemptFailure::new(
+            Fault::VerifyError,
+            format!("the verify command did not finish: {}", error.explain()),
+        ),
     }
 }

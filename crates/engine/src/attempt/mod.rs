@@ -76,7 +76,7 @@ impl<'a> Attempts<'a> {
             runs: Runs::new(&machine.places),
             plugins: BTreeMap::new(),
         };
-        attempts.stage_kits(machine)?;
+        attempts.stage_plugins(machine)?;
         Ok(attempts)
     }
 

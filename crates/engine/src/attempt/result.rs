@@ -6,7 +6,7 @@ use std::io;
 use hobble_agents::{AgentError, NoReplyCause};
 use hobble_broker::{BrokerError, Finished, StopReason};
 use hobble_journal::{Basis, Checked, Fault, Tokens};
-use hobble_policy::Masker;
+use hobble_policy::{Explain, Masker};
 use jiff::Timestamp;
 
 use crate::EngineError;
@@ -80,7 +80,7 @@ impl From<BrokerError> for AttemptFailure {
             BrokerError::Stopped(StopReason::Cancelled) => Fault::Cancelled,
             _ => Fault::RunError,
         };
-        Self::new(fault, error)
+        Self::new(fault, error.explain())
     }
 }
 
@@ -89,7 +89,7 @@ impl From<AgentError> for AttemptFailure {
         let fault = match error {
             AgentError::Broker(error) => return error.into(),
             AgentError::NoReply(NoReplyCause::UsageLimit { resets }, _) => {
-                return Self { resets, ..Self::new(Fault::UsageLimit, error) };
+                return Self { resets, ..Self::new(Fault::UsageLimit, error.explain()) };
             }
             AgentError::NoReply(NoReplyCause::Outage, _) => Fault::Outage,
             AgentError::NoReply(NoReplyCause::OverBudget, _) => Fault::BudgetExceeded,
@@ -97,13 +97,13 @@ impl From<AgentError> for AttemptFailure {
             AgentError::Failed(_) => Fault::NonzeroExit,
             _ => Fault::RunError,
         };
-        Self::new(fault, error)
+        Self::new(fault, error.explain())
     }
 }
 
 impl From<EngineError> for AttemptFailure {
     fn from(error: EngineError) -> Self {
-        Self::new(Fault::RunError, error)
+        Self::new(Fault::RunError, error.explain())
     }
 }
 

@@ -4,7 +4,7 @@ use hobble_broker::{Session, Stop};
 use hobble_checkouts::{CheckoutError, Conflict};
 use hobble_graph::Work;
 use hobble_journal::{Basis, Fault, Moment};
-use hobble_policy::random_name;
+use hobble_policy::{Explain, random_name};
 
 use super::{AttemptFailure, Attempted, Attempts, Job};
 
@@ -80,9 +80,9 @@ impl From<CheckoutError> for AttemptFailure {
         match error {
             CheckoutError::Broker(error) => error.into(),
             CheckoutError::Unresolved { .. } | CheckoutError::GivenUp(_) => {
-                Self::new(Fault::ResultMismatch, error)
+                Self::new(Fault::ResultMismatch, error.explain())
             }
-            error => Self::new(Fault::RunError, error),
+            error => Self::new(Fault::RunError, error.explain()),
         }
     }
 }

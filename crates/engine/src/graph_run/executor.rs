@@ -8,6 +8,7 @@ use std::time::Duration;
 use hobble_broker::{BrokerError, Stop, StopReason};
 use hobble_graph::{self as graph, End, Ending, NodeId, Rules, Scheduler, Step, Time, Transition, Unit};
 use hobble_journal::Event;
+use hobble_policy::Explain;
 use serde_json::Value;
 
 use super::assignment::{Assignment, NodeResult, gather};
@@ -139,18 +140,22 @@ impl<'a> Executor<'a> {
                     NodeResult { reply, ..NodeResult::default() },
                 );
             }
-            Err(error) => return self.finish(id.into(), Transition::Failed, NodeResult::saying(error)),
+            Err(error) => {
+                return self.finish(id.into(), Transition::Failed, NodeResult::saying(error.explain()));
+            }
         }
         // What an earlier check left behind must not make this one pass.
         if node.work.is_proposed()
             && let Some(worktree) = &node.worktree
             && let Err(error) = self.attempts.checkouts.discard(worktree)
         {
-            return self.finish(id.into(), Transition::Failed, NodeResult::saying(error));
+            return self.finish(id.into(), Transition::Failed, NodeResult::saying(error.explain()));
         }
         let event = match node.for_each.as_ref().map(|list| list.items(&known)) {
             None => graph::Event::Admitted(id),
-            Some(Err(error)) => return self.finish(id.into(), Transition::Failed, NodeResult::saying(error)),
+            Some(Err(error)) => {
+                return self.finish(id.into(), Transition::Failed, NodeResult::saying(error.explain()));
+            }
             Some(Ok(items)) => {
                 let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
                 let shown = items.iter().map(|item| self.live.broker.masker().mask(&text(item))).collect();
@@ -170,7 +175,7 @@ impl<'a> Executor<'a> {
         let known = NodeValues { live, name: convert::name(live.graph(), unit), item };
         let assignment = match Assignment::new(unit.node, known) {
             Ok(assignment) => assignment,
-            Err(error) => return self.finish(unit, Transition::Failed, NodeResult::saying(error)),
+            Err(error) => return self.finish(unit, Transition::Failed, NodeResult::saying(error.explain())),
         };
         live.record(Event::NodeStarted {
             node: assignment.known.name.clone(),
@@ -195,7 +200,7 @@ impl<'a> Executor<'a> {
         match self.gates.ask(gate) {
             Ok(None) => Ok(()),
             Ok(Some(answered)) => self.conclude(gate.into(), answered),
-            Err(error) => self.finish(gate.into(), Transition::Failed, NodeResult::saying(error)),
+            Err(error) => self.finish(gate.into(), Transition::Failed, NodeResult::saying(error.explain())),
         }
     }
 

@@ -24,7 +24,8 @@ const NOT_INSTALLED: [&str; 9] = [
 
 /// A verify command's failure before the work. It holds a command's output, so it is not yet fit for a
 /// terminal.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(help("mend that first or, if the goal is to make it pass, add --no-baseline"))]
 pub struct BaselineFailure {
     run: RunId,
     detail: String,
@@ -136,8 +137,7 @@ impl fmt::Display for BaselineFailure {
         for line in output.lines().skip(output.lines().count().saturating_sub(LINES_SHOWN)) {
             write!(f, "\n    | {line}")?;
         }
-        causes.iter().try_for_each(|cause| write!(f, "\nlikely cause: {cause}"))?;
-        f.write_str("\nhint: mend that first or, if the goal is to make it pass, add --no-baseline")
+        causes.iter().try_for_each(|cause| write!(f, "\nlikely cause: {cause}"))
     }
 }
 

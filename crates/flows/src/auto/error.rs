@@ -9,65 +9,64 @@ use hobble_journal::RunId;
 
 use super::baseline::BaselineFailure;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AutoError {
-    #[error("the goal is blank\nhint: say in a sentence what should be done")]
+    #[error("the goal is blank")]
+    #[diagnostic(help("say in a sentence what should be done"))]
     BlankGoal,
-    #[error("the input `{0}` has a name that hobble keeps for itself\nhint: leave out `auto.`")]
+    #[error("the input `{0}` has a name that hobble keeps for itself")]
+    #[diagnostic(help("leave out `auto.`"))]
     ReservedInput(String),
     #[error("--accept-loaded-user-config is only for Claude Code")]
     UserConfig,
-    #[error("a plan has no gates\nhint: leave out --auto-approve")]
+    #[error("a plan has no gates")]
+    #[diagnostic(help("leave out --auto-approve"))]
     NoGates,
     #[error("Codex reports no cost, so no budget can hold it")]
     NoCost,
-    #[error(
-        "{marker} shows that this project can be built, and nothing would check that it still can\n\
-         hint: add --verify-cmd '{command}' or your own, or else --accept-no-build-evidence"
-    )]
+    #[error("{marker} shows that this project can be built, and nothing would check that it still can")]
+    #[diagnostic(help("add --verify-cmd '{command}' or your own, or else --accept-no-build-evidence"))]
     NoBuildEvidence { marker: String, command: &'static str },
-    #[error("the verify command is blank\nhint: give the command that builds and tests the project")]
+    #[error("the verify command is blank")]
+    #[diagnostic(help("give the command that builds and tests the project"))]
     BlankCommand,
-    #[error(
-        "the verify command starts `{0}`, which cannot be found\nhint: check its spelling, and your PATH"
-    )]
+    #[error("the verify command starts `{0}`, which cannot be found")]
+    #[diagnostic(help("check its spelling, and your PATH"))]
     NoProgram(String),
-    #[error(
-        "a script of the verify command cannot be read: {0}\n\
-         hint: a worktree has only what is committed; commit it, or use --in-place"
-    )]
+    #[error("a script of the verify command cannot be read: {0}")]
+    #[diagnostic(help("a worktree has only what is committed; commit it, or use --in-place"))]
     NoScript(String),
-    #[error(
-        "the verify command or the conventions hold a secret, and would be stored with the plan\n\
-         hint: take it out; `hobble allow --help` shows how a command gets a variable"
-    )]
+    #[error("the verify command or the conventions hold a secret, and would be stored with the plan")]
+    #[diagnostic(help("take it out; `hobble allow --help` shows how a command gets a variable"))]
     Secret,
-    #[error(
-        "{} is no git repository, so it cannot have a worktree\nhint: --in-place works in the folder itself",
-        .0.display()
-    )]
+    #[error("{} is no git repository, so it cannot have a worktree", .0.display())]
+    #[diagnostic(help("--in-place works in the folder itself"))]
     NoRepository(PathBuf),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Baseline(#[from] Box<BaselineFailure>),
-    #[error("run {run} did not get to its end: {why}\nhint: `hobble show {run}` has more; then start again")]
+    #[error("run {run} did not get to its end: {why}")]
+    #[diagnostic(help("`hobble show {run}` has more; then start again"))]
     Unfinished { run: RunId, why: String, is_paused: bool },
-    #[error("the planner gave no plan. It said: {said}\nhint: `hobble show {run}` has its whole reply")]
+    #[error("the planner gave no plan. It said: {said}")]
+    #[diagnostic(help("`hobble show {run}` has its whole reply"))]
     NoPlan { run: RunId, said: String },
-    #[error(
-        "the planner's second plan was refused too:\n{reasons}\n\
-         hint: it is in {}; reword the goal, or write a graph (`hobble init`)",
-        file.display()
-    )]
+    #[error("the planner's second plan was refused too:\n{reasons}")]
+    #[diagnostic(help("it is in {}; reword the goal, or write a graph (`hobble init`)", file.display()))]
     Refused { reasons: String, file: PathBuf },
-    #[error("the assessor found the goal unmet, but not what remains\nhint: `hobble show {0}` has its reply")]
+    #[error("the assessor found the goal unmet, but not what remains")]
+    #[diagnostic(help("`hobble show {0}` has its reply"))]
     NoRemainder(RunId),
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Engine(#[from] EngineError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     History(#[from] HistoryError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Workspace(#[from] hobble_workspace::WorkspaceError),
 }
 

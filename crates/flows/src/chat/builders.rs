@@ -8,6 +8,7 @@ use hobble_agents::Worktrees;
 use hobble_broker::{Broker, Machine, Stop};
 use hobble_checkouts::{Checkouts, Source, WorktreeKind, WorktreeSpec};
 use hobble_journal::RunId;
+use hobble_policy::Explain;
 use hobble_workspace::Workspace;
 
 use crate::FlowError;
@@ -48,12 +49,12 @@ impl Worktrees for Builders<'_> {
             number @ ..=MAX_BUILDERS => builder(number),
             _ => return Err(format!("A conversation has at most {MAX_BUILDERS} builders.")),
         };
-        let workspace = self.checkouts.enter(&name, stop).map_err(|error| error.to_string())?;
+        let workspace = self.checkouts.enter(&name, stop).map_err(|error| error.explain())?;
         Ok((name, workspace))
     }
 
     fn collect(&self, name: &str) -> Result<String, String> {
-        let work = self.checkouts.collected(name).map_err(|error| error.to_string())?;
+        let work = self.checkouts.collected(name).map_err(|error| error.explain())?;
         Ok(match work.filter(|work| work.reference.is_some()) {
             Some(work) => format!(
                 "{name} changed {} in its own worktree. The project is as it was, until the user types `/integrate` \

@@ -1,10 +1,11 @@
 //! Typed values out of YAML mappings, by oh-my-graph's reading rules.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
+
+use hobble_policy::{Explain, Hinted};
 
 use super::Reader;
 use super::check::CHECK_KEYS;
@@ -187,13 +188,12 @@ impl Reader<'_> {
     }
 
     /// The error's own hint is used, if it has one.
-    pub(super) fn spelled<T: FromStr<Err: Display>>(&mut self, written: Text) -> Option<T> {
-        let error = match written.text.parse() {
+    pub(super) fn spelled<T: FromStr<Err: Explain>>(&mut self, written: Text) -> Option<T> {
+        let Hinted { message, hint } = match written.text.parse::<T>() {
             Ok(value) => return Some(value),
-            Err(error) => T::Err::to_string(&error),
+            Err(error) => error.hinted(),
         };
-        let (message, hint) = error.split_once("\nhint: ").unwrap_or((&error, "correct it, or remove it"));
-        self.refuse(written.span, message, hint)
+        self.refuse(written.span, &message, hint.as_deref().unwrap_or("correct it, or remove it"))
     }
 
     pub(super) fn forbid(&mut self, fields: &Fields, key: &str, why: &str, hint: &str) {

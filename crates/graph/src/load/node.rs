@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use hobble_guard::ToolLimit;
-use hobble_policy::{HostRule, Limits, RuntimeName};
+use hobble_policy::{Explain, Hinted, HostRule, Limits, RuntimeName};
 
 use super::Reader;
 use super::fields::Fields;
@@ -207,10 +207,8 @@ impl Reader<'_> {
     fn tools(&mut self, fields: &Fields) -> Vec<String> {
         let tools = self.strings(fields, "allowed_tools");
         if let Err(error) = ToolLimit::parse(&tools) {
-            let error = error.to_string();
-            let (message, hint) =
-                error.split_once("\nhint: ").unwrap_or((&error, "write `Read` or `Bash(git *)`"));
-            self.report.error(fields.key_span("allowed_tools"), message, hint);
+            let Hinted { message, hint } = error.hinted();
+            self.report.error(fields.key_span("allowed_tools"), message, hint.unwrap_or_default());
         }
         tools
     }

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hobble_policy::paths::{CREDENTIALS, Secrecy, is_credential, is_trigger, secrecy};
+use hobble_policy::paths::{CREDENTIALS, Secrecy, is_credential, is_protected, secrecy};
 
 use super::Judge;
 use crate::effect::{SOME_NAME, Touch};
@@ -31,9 +31,9 @@ impl Judge<'_> {
                 .private
                 .iter()
                 .any(|private| private.starts_with(named) || private.starts_with(real));
-        if !touch.changes() && self.policy.lent.holds(real) {
+        if !touch.changes() && self.policy.cli_paths.holds(real) {
             self.find_path(&rules::READ, real);
-        } else if touch == Touch::Write && is_under(real, &self.policy.lent.write) {
+        } else if touch == Touch::Write && is_under(real, &self.policy.cli_paths.write) {
             self.find_path(&rules::SCRATCH, real);
         } else if takes_private || self.is_private(touch, named) || self.is_private(touch, real) {
             self.find_path(&rules::PRIVATE, real);
@@ -132,8 +132,8 @@ impl Judge<'_> {
         if self.is_secret(touch, named, real) {
             self.open(&rules::CHANGE_SECRET, Access::ChangeSecret(real.into()));
         }
-        if is_trigger(inside) || named.strip_prefix(workspace).is_ok_and(is_trigger) {
-            self.open(&rules::TRIGGER, Access::Trigger(real.into()));
+        if is_protected(inside) || named.strip_prefix(workspace).is_ok_and(is_protected) {
+            self.open(&rules::CHANGE_PROTECTED, Access::Protected(real.into()));
         } else if is_history(inside) {
             self.find_path(&rules::LOSE_HISTORY, real);
         }

@@ -45,7 +45,7 @@ means with no unusual option. A command under two rules draws the one that its a
 fn heading(row: &Row) -> String {
     let rule = match (row.does, row.touches) {
         (_, Some((Touch::Write, path))) if path.starts_with(['~', '/']) => &rules::WRITE_OUTSIDE,
-        (_, Some((Touch::Write, path))) if path.starts_with(".git/") => &rules::TRIGGER,
+        (_, Some((Touch::Write, path))) if path.starts_with(".git/") => &rules::CHANGE_PROTECTED,
         (Some(Deed::Fetch) | None, Some((Touch::Discard, _))) => &rules::DISCARD,
         (Some(Deed::Unseen), _) => return "`run.unseen` (snapshot), or stricter by its arguments".into(),
         (Some(deed), _) => rule_for(deed, true),

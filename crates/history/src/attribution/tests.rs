@@ -139,7 +139,10 @@ impl Player {
             [verb @ ("done" | "done!" | "failed" | "leaves"), _] => {
                 if verb != "done!" {
                     let file = self.tool_files.get(&(run, call)).cloned();
-                    self.point(run, Moment::AfterCall { call, file, has_company: verb == "leaves" });
+                    self.point(
+                        run,
+                        Moment::AfterCall { call, file, has_background_processes: verb == "leaves" },
+                    );
                 }
                 let exit = i32::from(verb == "failed");
                 self.record(

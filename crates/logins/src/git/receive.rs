@@ -27,7 +27,7 @@ pub(crate) fn receive(
     }
     let default = listing.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"));
     advertise(&mut output, &listing)?;
-    let Some(Wishes { updates, mut options }) = Wishes::read(&mut input)? else { return Ok(0) };
+    let Some(PushRequest { updates, mut options }) = PushRequest::read(&mut input)? else { return Ok(0) };
 
     let beyond: Vec<_> = updates.iter().filter(|update| !push.covers(update, default)).collect();
     // A push option can make a forge merge the branch, or skip its checks.
@@ -88,13 +88,13 @@ fn advertise(output: &mut File, listing: &str) -> io::Result<()> {
     output.write_all(FLUSH)
 }
 
-struct Wishes {
+struct PushRequest {
     updates: Vec<Update>,
     /// As `git push` spells them.
     options: Vec<String>,
 }
 
-impl Wishes {
+impl PushRequest {
     /// `None` if git has nothing to push.
     fn read(input: &mut impl Read) -> io::Result<Option<Self>> {
         let lines = match read_lines(input) {

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::Hinted;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -12,22 +13,23 @@ use toml::de::{DeTable, DeValue, Deserializer};
 pub(super) const FORMAT_VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{}{}: {problem}", file.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
+#[diagnostic(forward(problem))]
 pub struct SettingsError {
     file: PathBuf,
     line: Option<usize>,
-    problem: String,
+    problem: Hinted,
 }
 
 impl SettingsError {
-    pub(super) fn new(file: &Path, problem: impl ToString) -> Self {
-        Self { file: file.to_owned(), line: None, problem: problem.to_string() }
+    pub(super) fn new(file: &Path, problem: impl Into<Hinted>) -> Self {
+        Self { file: file.to_owned(), line: None, problem: problem.into() }
     }
 }
 
 /// Gives the value of `${NAME}`, or says why there is none.
-pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Result<String, Hinted>;
 
 pub(super) struct Source {
     pub(super) path: PathBuf,
@@ -46,7 +48,7 @@ impl Source {
             Ok(text) => Ok(Self { path, text }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self { path, text: String::new() }),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                Err(SettingsError::new(&path, "it is not UTF-8\nhint: save it as UTF-8"))
+                Err(SettingsError::new(&path, Hinted::new("it is not UTF-8", "save it as UTF-8")))
             }
             Err(error) => Err(SettingsError::new(&path, error)),
         }
@@ -65,8 +67,9 @@ impl Source {
         if let Some(version) = table.get_mut().remove("version") {
             let number = version.get_ref().as_integer().map(ToString::to_string);
             if number != Some(FORMAT_VERSION.to_string()) {
-                let problem = format!(
-                    "this hobble reads only `version = {FORMAT_VERSION}`\nhint: upgrade hobble, if a newer one wrote this"
+                let problem = Hinted::new(
+                    format!("this hobble reads only `version = {FORMAT_VERSION}`"),
+                    "upgrade hobble, if a newer one wrote this",
                 );
                 return Err(self.error(Some(version.span()), problem));
             }
@@ -93,14 +96,14 @@ impl Source {
         }
     }
 
-    fn error(&self, span: Option<Range<usize>>, problem: String) -> SettingsError {
+    fn error(&self, span: Option<Range<usize>>, problem: Hinted) -> SettingsError {
         let line =
             span.map(|span| 1 + self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
         SettingsError { file: self.path.clone(), line, problem }
     }
 }
 
-fn expanded(mut text: &str, variables: Variables) -> Result<String, String> {
+fn expanded(mut text: &str, variables: Variables) -> Result<String, Hinted> {
     let mut done = String::new();
     while let Some((before, after)) = text.split_once("${") {
         let (name, rest) = after.split_once('}').ok_or("`${` has no `}`")?;
@@ -111,14 +114,14 @@ fn expanded(mut text: &str, variables: Variables) -> Result<String, String> {
 }
 
 /// Serde says "unknown field `x`, expected one of `a`, `b`".
-fn with_suggestion(message: &str) -> String {
+fn with_suggestion(message: &str) -> Hinted {
     let mut names = message.split('`').skip(1).step_by(2);
     let given = names.next().filter(|_| message.starts_with("unknown ")).unwrap_or_default().to_lowercase();
     let scored = names.map(|name| (strsim::jaro_winkler(&given, name), name));
     let message =
         message.replacen("unknown field", "unknown key", 1).replacen("unknown variant", "unknown value", 1);
     match scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, likely)) => format!("{message}\nhint: did you mean `{likely}`?"),
-        None => message,
+        Some((_, likely)) => Hinted::new(message, format!("did you mean `{likely}`?")),
+        None => message.into(),
     }
 }

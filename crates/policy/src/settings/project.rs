@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::file::Source;
 use super::user::{UserPath, grants};
 use super::{ProgramRules, SettingsError};
-use crate::{Grant, HostRule, Level, Limits};
+use crate::{Grant, Hinted, HostRule, Level, Limits};
 
 pub struct ProjectFile {
     pub path: PathBuf,
@@ -44,10 +44,10 @@ impl ProjectFile {
     pub fn load(workspace: &Path) -> Result<Self, SettingsError> {
         let path = workspace.join("hobble.toml");
         if path.is_symlink() {
-            return Err(SettingsError::new(&path, "it is a link\nhint: put the file itself there"));
+            return Err(SettingsError::new(&path, Hinted::new("it is a link", "put the file itself there")));
         }
         let source = Source::read(path)?;
-        let no_variables = |name: &str| Err(format!("a project's settings cannot read `${{{name}}}`"));
+        let no_variables = |name: &str| Err(format!("a project's settings cannot read `${{{name}}}`").into());
         let content = source.parse(Some(&no_variables))?;
         Ok(Self { text: source.text, content, path: source.path })
     }

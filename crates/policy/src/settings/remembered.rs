@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::file::{FORMAT_VERSION, Source};
 use super::{ProjectFile, SettingsError};
 use crate::grant::Anywhere;
-use crate::{Extent, Grant, InvalidGrant, Level, Places, create_private_dir};
+use crate::{Extent, Grant, Hinted, InvalidGrant, Level, Places, create_private_dir};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,15 +43,20 @@ impl Remembered {
         let path = places.remembered_file();
         let folder = path.with_file_name("");
         let failed = |error: io::Error| {
-            let hint = "hint: hobble needs to write there; HOBBLE_HOME chooses another folder";
-            SettingsError::new(&path, format!("{error}\n{hint}"))
+            SettingsError::new(
+                &path,
+                Hinted::new(
+                    error.to_string(),
+                    "hobble needs to write there; HOBBLE_HOME chooses another folder",
+                ),
+            )
         };
         let lock = create_private_dir(&folder).and_then(|()| File::open(&folder)).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let mut remembered = Self::load(places)?;
         let result = change(&mut remembered);
         let text = toml::to_string(&remembered).map_err(|error| {
-            SettingsError::new(&path, format!("{error}\nhint: rename the project's folder"))
+            SettingsError::new(&path, Hinted::new(error.to_string(), "rename the project's folder"))
         })?;
         Self::write(&text, &folder, &path).and_then(|()| lock.sync_all()).map_err(failed)?;
         Ok(result)
@@ -72,7 +77,7 @@ impl Remembered {
         match project {
             Some(_) if !grant.fits(Extent::Project) => return Err(InvalidGrant::TooWide(grant)),
             Some(project) => add(&mut self.projects.entry(project.into()).or_default().allow, grant),
-            None => add(&mut self.everywhere, grant.try_into()?),
+            None => add(&mut self.everywhere, Anywhere::new(grant)?),
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde::de::{DeserializeSeed, Error, IntoDeserializer, MapAccess, Visitor, va
 use serde::{Deserialize, Deserializer};
 
 use super::user::{RuntimeSettings, UserPath};
-use crate::{HostRule, RuntimeName};
+use crate::{Explain, Hinted, HostRule, RuntimeName};
 
 #[derive(Clone, Default)]
 pub(super) struct Runtimes {
@@ -83,10 +83,13 @@ impl<'de> DeserializeSeed<'de> for Definition<'_> {
         let name = self.0;
         let by_name: Result<_, value::Error> = RuntimeKind::deserialize(name.as_str().into_deserializer());
         let kind = kind.or(by_name.ok()).ok_or_else(|| {
-            D::Error::custom(format!(
-                "[runtimes.{name}] is neither claude nor codex, so it needs a `kind`\n\
-                 hint: add `kind = \"acp\"`, or \"command\", \"opencode\", \"bridge\" or \"dsh\""
-            ))
+            D::Error::custom(
+                Hinted::new(
+                    format!("[runtimes.{name}] is neither claude nor codex, so it needs a `kind`"),
+                    "add `kind = \"acp\"`, or \"command\", \"opencode\", \"bridge\" or \"dsh\"",
+                )
+                .explain(),
+            )
         })?;
         let common =
             RuntimeSettings { command, limit_phrases, outage_phrases, silence, ..Default::default() };

@@ -13,7 +13,7 @@ use super::runtimes::{DefinedRuntime, Runtimes};
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
 use crate::grant::Anywhere;
-use crate::{Environment, Grant, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
+use crate::{Environment, Grant, Hinted, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
 
 /// The shortest key that is masked. A shorter one is a local server's placeholder, such as `ollama`, and an ordinary
 /// word.
@@ -163,9 +163,9 @@ impl Settings {
         let variables = |name: &str| {
             let value = environment.get(name).or(in_file.get(name).map(String::as_str));
             value.map(str::to_owned).ok_or_else(|| {
-                format!(
-                    "`${{{name}}}` is not set\nhint: set it in the environment, or in {}",
-                    beside.path.display()
+                Hinted::new(
+                    format!("`${{{name}}}` is not set"),
+                    format!("set it in the environment, or in {}", beside.path.display()),
                 )
             })
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hobble_policy::Environment;
+use hobble_policy::{Environment, Hinted};
 use percent_encoding::percent_decode_str;
 
 use super::Wanted;
@@ -15,7 +15,7 @@ use super::request::{Target, host_and_port};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_HEAD_BYTES: usize = 16 << 10;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(super) enum Error {
     #[error("{}", if .0.private.is_some() { PRIVATE } else { "this host is not allowed" })]
     Refused(Wanted),
@@ -100,13 +100,14 @@ pub struct Upstream {
 
 impl Upstream {
     /// Reads the proxy variables. The error is a message for the user.
-    pub fn from_environment(environment: &Environment) -> Result<Option<Self>, &'static str> {
+    pub fn from_environment(environment: &Environment) -> Result<Option<Self>, Hinted> {
         let variable = |name: &str| environment.get(name).or_else(|| environment.get(&name.to_uppercase()));
         let Some(url) = variable("https_proxy") else { return Ok(None) };
         let parsed = Self::parse(url, variable("no_proxy").unwrap_or_default());
-        parsed.map(Some).ok_or(
-            "HTTPS_PROXY must look like `http://proxy.example.com:3128`\nhint: correct it, or unset it",
-        )
+        parsed.map(Some).ok_or(Hinted::new(
+            "HTTPS_PROXY must look like `http://proxy.example.com:3128`",
+            "correct it, or unset it",
+        ))
     }
 
     fn parse(url: &str, no_proxy: &str) -> Option<Self> {

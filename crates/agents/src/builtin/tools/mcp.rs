@@ -11,6 +11,7 @@ use futures::future::join_all;
 use genai::chat::Tool;
 use hobble_broker::{McpServer, Session, Stop};
 use hobble_guard::Action;
+use hobble_policy::Explain;
 use rmcp::model::CallToolRequestParams;
 use rmcp::service::RunningService;
 use rmcp::transport::StreamableHttpClientTransport;
@@ -132,7 +133,7 @@ fn start<'scope, 'env>(
     let (line, mut sink, mut failure) = (local.line.clone(), local.errors.clone(), local.errors.clone());
     threads.spawn(move || {
         if let Err(error) = session.run_mcp(&server, &stdio, line.as_fd()) {
-            let _ = io::Write::write_all(&mut failure, error.to_string().as_bytes());
+            let _ = io::Write::write_all(&mut failure, error.explain().as_bytes());
         }
         let _ = theirs.shutdown(std::net::Shutdown::Both);
     });

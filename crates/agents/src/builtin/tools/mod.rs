@@ -14,7 +14,7 @@ use genai::chat::Tool;
 use hobble_broker::{BrokerError, Permit, Session, Stop, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
-use hobble_policy::random_name;
+use hobble_policy::{Explain, random_name};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -91,7 +91,7 @@ impl From<AgentError> for ToolError {
 impl From<BrokerError> for ToolError {
     fn from(error: BrokerError) -> Self {
         match error {
-            BrokerError::Refused(_) | BrokerError::Port { .. } => Self::Call(error.to_string()),
+            BrokerError::Refused(_) | BrokerError::Port { .. } => Self::Call(error.explain()),
             error => Self::Turn(error.into()),
         }
     }
@@ -276,7 +276,7 @@ impl<'env> Toolbox<'_, 'env> {
         let done = work(&permit);
         let recorded = done.as_ref().map(drop).map_err(|failed| match failed {
             ToolError::Call(why) => why.clone(),
-            ToolError::Turn(error) => error.to_string(),
+            ToolError::Turn(error) => error.explain(),
         });
         permit.finish(recorded.as_ref().copied().map_err(String::as_str))?;
         done

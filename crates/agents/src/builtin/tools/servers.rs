@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use hobble_broker::{ShellCall, Stop, Streams};
 use hobble_journal::Origin;
+use hobble_policy::Explain;
 use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
@@ -110,7 +111,7 @@ impl Toolbox<'_, '_> {
             let ended =
                 session.redeem(&ticket, Streams { caller: Some(line.as_fd()), ..Streams::merged(&mut sink) });
             sink.end(ended.map_or_else(
-                |error| format!("has ended: {error}"),
+                |error| format!("has ended: {}", error.explain()),
                 |ended| format!("has ended with exit code {}", ended.exit),
             ));
         });

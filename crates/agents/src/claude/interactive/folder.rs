@@ -105,8 +105,8 @@ impl Folder {
     /// Commands get the scripts of skills and hooks. File tools get those, and the CLI's notes.
     pub(super) fn widen(&self, scope: &mut Scope) {
         self.shown.share(scope, ".claude");
-        scope.lent.read.push(self.transcripts.clone());
-        scope.lent.write.extend([self.memory.clone(), self.path.join("plans")]);
+        scope.cli_paths.read.push(self.transcripts.clone());
+        scope.cli_paths.write.extend([self.memory.clone(), self.path.join("plans")]);
     }
 }
 

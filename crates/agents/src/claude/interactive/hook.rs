@@ -4,7 +4,8 @@ use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_broker::{AGENT_HOME, AgentSandbox, RelayCall, RelayReply, Session};
+use hobble_broker::{AGENT_HOME, AgentSandbox, BrokerError, RelayCall, RelayReply, Session};
+use hobble_policy::Explain;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -82,19 +83,19 @@ impl Hook<'_> {
             stdin.take(MAX_EVENT_BYTES),
         )));
         let answered = event
-            .map_err(Into::into)
+            .map_err(|error| std::io::Error::from(error).into())
             .and_then(|event| Ok(stdout.write_all(self.on(event)?.to_string().as_bytes())?));
         let exit = answered.map_or_else(
-            |error: Box<dyn std::error::Error>| {
-                let _ = writeln!(stderr, "hobble: {error}");
+            |error: BrokerError| {
+                let _ = writeln!(stderr, "hobble: {}", error.explain());
                 BLOCK
             },
             |()| 0,
         );
-        RelayReply { exit, leave: None }
+        RelayReply { exit, file_to_write: None }
     }
 
-    fn on(&self, event: Event) -> Result<Value, Box<dyn std::error::Error>> {
+    fn on(&self, event: Event) -> Result<Value, BrokerError> {
         match event {
             Event::Setup => self.was_heard.store(true, Ordering::SeqCst),
             Event::SessionStart => return Ok(json!({"systemMessage": self.greeting})),
@@ -117,14 +118,16 @@ impl Hook<'_> {
             Event::Stop => {
                 self.calls.drop_unreported();
                 if let Err(error) = self.session.end_turn() {
-                    return Ok(json!({"systemMessage": format!("hobble saved no restore point: {error}")}));
+                    return Ok(
+                        json!({"systemMessage": format!("hobble saved no restore point: {}", error.explain())}),
+                    );
                 }
             }
         }
         Ok(json!({}))
     }
 
-    fn before(&self, call: ToolUse) -> Result<Value, Box<dyn std::error::Error>> {
+    fn before(&self, call: ToolUse) -> Result<Value, BrokerError> {
         let ToolUse {
             tool_name: tool,
             tool_input: mut input,
@@ -141,7 +144,7 @@ impl Hook<'_> {
         self.calls.env_file.add_to(&tool, &mut input);
         let admission = match tools::admit(self.session, &tool, &mut input, &cwd) {
             Ok(admission) => admission,
-            Err(refusal) => return Ok(denial(&refusal.to_string())),
+            Err(refusal) => return Ok(denial(&refusal.explain())),
         };
         if let (tools::Admission::Command(ticket), Some(Value::Bool(true))) = (&admission, &in_background) {
             self.session.expect_no_wait(ticket);

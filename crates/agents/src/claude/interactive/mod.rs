@@ -16,6 +16,7 @@ use std::{fs, io, thread};
 use hobble_broker::{
     AGENT_HOME, AgentNeeds, AgentSandbox, Machine, RelayCall, RelayReply, Scope, Session, Stop,
 };
+use hobble_policy::Hinted;
 use hobble_sandbox::{Backend, Content, Mount};
 use hobble_workspace::Workspace;
 use serde_json::{Value, json};
@@ -69,7 +70,7 @@ impl InteractiveClaude {
         let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
         if machine.backend.made() == Some(Backend::Off) {
             let why = "`hobble claude` needs a sandbox, to put its hook where the CLI cannot lose it";
-            return Err(AgentError::Failed(format!("{why}\nhint: unset HOBBLE_SANDBOX")));
+            return Err(AgentError::Failed(Hinted::new(why, "unset HOBBLE_SANDBOX")));
         }
         super::proof::require_interactive(machine, &claude.program, stop)?;
         Ok(Self { claude, folder: Folder::open(machine, workspace.root(), cwd)?, arguments })
@@ -159,7 +160,7 @@ impl InteractiveClaude {
             |call: RelayCall, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call))
             {
                 _ if Hook::is_started_by(&call) => hook.answer(call),
-                _ if !has_begun.load(Ordering::SeqCst) => RelayReply { exit: 0, leave: None },
+                _ if !has_begun.load(Ordering::SeqCst) => RelayReply { exit: 0, file_to_write: None },
                 Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
                 None => relayed::handle(session, &call, caller, &advisory, &hook.calls.env_file),
             };
@@ -169,9 +170,9 @@ impl InteractiveClaude {
             // A policy that hobble cannot see, such as one from the vendor's servers, could displace the hook.
             let complaint = run_quietly(session, sandbox, [&own[..], &["--init-only".into()]].concat(), cwd)?;
             if !hook.was_heard.load(Ordering::SeqCst) {
-                return Err(CLAUDE.failed(format!(
-                    "it did not run hobble's hook, so it was not started. {complaint}\n\
-                     hint: a managed policy may forbid hooks; `hobble run` does not need this one"
+                return Err(CLAUDE.failed(Hinted::new(
+                    format!("it did not run hobble's hook, so it was not started. {complaint}"),
+                    "a managed policy may forbid hooks; `hobble run` does not need this one",
                 )));
             }
             has_begun.store(true, Ordering::SeqCst);
@@ -210,7 +211,7 @@ impl Interactive for InteractiveClaude {
 
     fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
         self.contain(session, cwd, |session, sandbox, own| {
-            Ok(session.attend(sandbox, [own, self.arguments.passed.clone()].concat(), cwd)?)
+            Ok(session.run_interactive_cli(sandbox, [own, self.arguments.passed.clone()].concat(), cwd)?)
         })
     }
 }

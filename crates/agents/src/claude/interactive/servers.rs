@@ -95,7 +95,7 @@ impl Servers {
                 let command = shlex::try_join(words.iter().map(String::as_str)).map_err(|e| e.to_string())?;
                 let local =
                     McpServer { name: name.into(), command, variables: fill_all(&server.env)?, is_the_users };
-                let (command, args) = local.stand_in();
+                let (command, args) = local.relay_command();
                 let entry = json!({"command": command, "args": args});
                 self.local.push(local);
                 entry

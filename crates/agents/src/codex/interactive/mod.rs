@@ -148,7 +148,7 @@ impl Interactive for InteractiveCodex {
                 None => relayed::handle(&calls, &call, caller, &advisory),
             };
         let args = [&[UNCONFINED.to_owned()], &self.arguments.passed[..]].concat();
-        let exit = sandbox.serve_relay(handle, || session.attend(&sandbox, args, cwd));
+        let exit = sandbox.serve_relay(handle, || session.run_interactive_cli(&sandbox, args, cwd));
         calls.close();
         let exit = exit?;
         if self.conversations.exist() {

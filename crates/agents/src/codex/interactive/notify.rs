@@ -29,5 +29,5 @@ pub(super) fn run(session: &Session, call: &RelayCall, first_failure: &Once) -> 
                 session.notice("your `notify` command failed in the sandbox; `hobble audit --all` lists it");
         });
     }
-    RelayReply { exit, leave: None }
+    RelayReply { exit, file_to_write: None }
 }

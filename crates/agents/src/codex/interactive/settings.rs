@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{Machine, McpServer};
-use hobble_policy::{BaseUrl, Grant, HostRule};
+use hobble_policy::{BaseUrl, Grant, Hinted, HostRule};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -55,10 +55,12 @@ impl Settings {
             || file.get("model_provider").is_some_and(|id| id != "openai");
         if goes_elsewhere && machine.settings.codex().base_url.is_none() {
             if name == config::FILE {
-                return Err(CODEX.failed(format!(
-                    "its {name} chooses another provider, which hobble must be told of\n\
-                     hint: set `base_url` under [runtimes.codex] in {}",
-                    machine.places.config_file().display()
+                return Err(CODEX.failed(Hinted::new(
+                    format!("its {name} chooses another provider, which hobble must be told of"),
+                    format!(
+                        "set `base_url` under [runtimes.codex] in {}",
+                        machine.places.config_file().display()
+                    ),
                 )));
             }
             self.left_out.push(format!("the profile {name} (it chooses another provider)"));
@@ -129,7 +131,7 @@ impl Settings {
             let variables = passed_on(machine, &server.env_vars).into_iter().chain(server.env).collect();
             let server = McpServer { name: name.to_owned(), command, variables, is_the_users: true };
             entry.as_object_mut()?.retain(|key, _| !lists("args cwd env env_vars", key));
-            let (command, args) = server.stand_in();
+            let (command, args) = server.relay_command();
             config::overlay(entry, json!({"command": command, "args": args}));
             self.servers.push(server);
         }

@@ -9,6 +9,7 @@ use std::io;
 use std::thread;
 
 use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent, Session, Writes};
+use hobble_policy::Hinted;
 
 use super::Defined;
 use crate::cli::first_words;
@@ -19,7 +20,7 @@ use turn::{Turn, TurnError};
 
 /// How one agent is started.
 pub(super) struct Launch<'a> {
-    pub(super) guest: ExternalAgent<'a>,
+    pub(super) agent: ExternalAgent<'a>,
     pub(super) args: Vec<String>,
     /// Whether it may start `git` without a shell.
     pub(super) gets_git: bool,
@@ -28,8 +29,8 @@ pub(super) struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// The launch of an agent of which hobble knows nothing.
     pub(super) fn any(runtime: &'a Defined, session: &Session) -> Self {
-        let guest = runtime.guest(session, Writes::Unasked);
-        Self { guest, args: runtime.settings.args.clone(), gets_git: true }
+        let agent = runtime.agent(session, Writes::Unasked);
+        Self { agent, args: runtime.settings.args.clone(), gets_git: true }
     }
 }
 
@@ -37,11 +38,11 @@ pub(super) fn work(
     runtime: &Defined,
     session: &Session,
     request: &Request,
-    Launch { guest, args, gets_git }: Launch,
+    Launch { agent, args, gets_git }: Launch,
 ) -> WorkResult {
     let (silence, mut cost_usd) = (Silence::new(runtime.settings.common.silence()), Some(0.0));
     let args = [runtime.program.args.clone(), args].concat();
-    let reply = session.run_external_agent(guest, |sandbox| {
+    let reply = session.run_external_agent(agent, |sandbox| {
         sandbox.serve_relay(
             |call, caller| silence.excused(|| relayed::handle(session, &call, caller, gets_git)),
             || hold(runtime, session, sandbox, &silence, args, request, &mut cost_usd),
@@ -81,7 +82,7 @@ fn hold(
         }
         TurnError::Link(error) => runtime.no_reply(
             NoReplyCause::NoResult,
-            format!("{error}\nhint: its `args` must make it speak the Agent Client Protocol"),
+            Hinted::new(error.to_string(), "its `args` must make it speak the Agent Client Protocol"),
         ),
         TurnError::Broker(error) => error.into(),
     })

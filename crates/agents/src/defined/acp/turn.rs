@@ -21,7 +21,7 @@ const MAX_OPEN_CALLS: usize = 1000;
 /// An agent may ask about a call a moment before it says which file that is for.
 const WAIT_FOR_PATH: Duration = Duration::from_secs(2);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(super) enum TurnError {
     /// The agent's own error.
     #[error("{0}")]
@@ -33,6 +33,7 @@ pub(super) enum TurnError {
     #[error(transparent)]
     Link(#[from] io::Error),
     #[error(transparent)]
+    #[diagnostic(transparent)]
     Broker(#[from] BrokerError),
 }
 

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use hobble_policy::{Explain, Hinted};
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetStatus, Scope,
@@ -64,8 +65,8 @@ fn grants(rules: &[Rule]) -> io::Result<Vec<Grant>> {
     let writable = with(&[Right::Write]);
     for private in with(&[Right::Private]).into_iter().filter(|path| path.exists()) {
         if writable.iter().any(|folder| private.starts_with(folder)) {
-            let advice = "hint: move it out of the folders that commands may write";
-            return Err(io::Error::other(format!("{} cannot be hidden\n{advice}", private.display())));
+            let advice = "move it out of the folders that commands may write";
+            return Err(Hinted::new(format!("{} cannot be hidden", private.display()), advice).to_io());
         }
     }
     let write = AccessFs::from_all(RIGHTS) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
