@@ -58,7 +58,13 @@ fn no_login_in_the_settings_reaches_a_command() {
             git config --global http.extraHeader 'Authorization: canary-header'; git config --global core.hooksPath ~
             git config --global commit.template ~/.aws/included; git config --global pull.rebase true",
         );
-        let show = "git config --list; cat $GIT_CONFIG_SYSTEM ~/.aws/included ~/.gitconfig";
+        write("../templates/deep/.env", "API_TOKEN=canary-nested");
+        write("../other/notes", "canary-other");
+        set_up(
+            world,
+            "git config --global init.templateDir ~/templates; git config mailmap.file ~/other/notes",
+        );
+        let show = "git config --list; cat $GIT_CONFIG_SYSTEM ~/.gitconfig; grep -rh canary ~/.aws ~/templates ~/other";
         assert_eq!(world.outside("git config --list").stdout.matches("canary-").count(), 4);
         world.inside(show, &[]).says("pull.rebase=true").says("Left out: github.token").never_says("canary-");
     });
@@ -91,6 +97,34 @@ fn lfs_keeps_pointers_in_commits_and_content_in_files() {
         assert_eq!(read("b.bin").unwrap(), "old\nold\n");
         world.outside("git show HEAD:b.bin; git lfs fsck").succeeds().says("oid sha256:");
         assert_eq!(world.outside("git status -s").stdout, "");
+    });
+}
+
+#[test]
+fn lfs_content_is_never_stored_where_it_would_vanish() {
+    as_normal_user(|world| {
+        set_up(
+            world,
+            "git lfs install --skip-repo; git lfs track '*.bin'; git add -A; git commit -qm lfs; git config lfs.storage ~/store",
+        );
+        world.inside("echo new > a.bin; git add a.bin", &[]).exits(128);
+        world.run("nodes: [{id: a, worktree: w, run: echo only-copy > b.bin}]", &[]).exits(1);
+        world.outside("grep -rlx only-copy ~ --include=b.bin").succeeds();
+    });
+}
+
+#[test]
+fn a_merge_whose_filter_would_fail_changes_nothing() {
+    as_normal_user(|world| {
+        set_up(
+            world,
+            "echo 'z filter=key' > .gitattributes; echo old > a; git add -A; git commit -qm a
+            git config filter.key.clean cat; git config filter.key.smudge 'cat ~/key -'; touch ~/key
+            git config --global core.autocrlf input; git config --global core.safecrlf true",
+        );
+        in_a_worktree(world, r#"printf "new\r\n" > a; echo new > z"#);
+        world.hobble(&["integrate"]).exits(1).says("z, which need a filter");
+        assert_eq!([read("a"), read("z")], [Some("old\n".into()), None]);
     });
 }
 
@@ -132,7 +166,7 @@ fn hobbles_own_commits_are_signed_and_work_is_kept_if_that_fails() {
         set_up(world, "git commit -qm moved --allow-empty");
         world.hobble(&["integrate"]).succeeds();
         world.outside("git verify-commit HEAD HEAD^2").succeeds();
-        set_up(world, "rm ~/.ssh/signing");
+        set_up(world, "ssh-keygen -qp -N locked -f ~/.ssh/signing");
         world.run("nodes: [{id: a, worktree: w, run: touch later}]", &[]).succeeds().says("unsigned");
     });
 }

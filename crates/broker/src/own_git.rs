@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use hobble_guard::Access;
 use hobble_mounts::{GIT_CONFIG, GIT_DEFAULTS, GitSettings, Role};
-use hobble_policy::{paths, printable};
+use hobble_policy::{Hinted, paths, printable};
 use hobble_sandbox::{Command, Sandbox};
 use hobble_workspace::Workspace;
 
@@ -22,11 +22,14 @@ use crate::{Broker, BrokerError, Scope, Scratch, Stop};
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_COMPLAINT_BYTES: u64 = 2000;
+const FILTER_HINT: &str =
+    "git's filters run in a sandbox; `hobble allow read FOLDER` shows it a program that one needs";
 /// These outrank the repository's settings.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "core.fsmonitor=false",
     "core.fsyncMethod=batch",
     "core.hooksPath=/dev/null",
+    "core.safecrlf=false",
     "gc.auto=0",
     "lfs.skipDownloadErrors=true",
     "maintenance.auto=false",
@@ -234,7 +237,9 @@ impl GitOutput {
             return Ok(self);
         }
         let complaint = printable(&self.complaint);
-        Err(io::Error::other(format!("`{}` exited with {}: {complaint}", self.name, self.exit)).into())
+        let message = format!("`{}` exited with {}: {complaint}", self.name, self.exit);
+        let hint = complaint.contains("filter").then(|| FILTER_HINT.to_owned());
+        Err(Hinted { message, hint }.into())
     }
 
     pub fn text(self) -> Result<String, BrokerError> {

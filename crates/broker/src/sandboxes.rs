@@ -47,13 +47,13 @@ impl<'a> Sandboxes<'a> {
         Ok(Self { broker, open, scope, stop: stop.clone(), caches: Caches::default(), scratch })
     }
 
-    /// If a folder can no longer be opened, the node gets none.
+    /// Without any folder that can no longer be opened.
     pub(crate) fn granted(&self) -> Granted {
         let (machine, scope) = (self.broker.machine(), &self.scope);
         let mut terms = self.open.terms(machine);
         terms.limits = terms.limits.tightened(scope.limits);
-        let reach = scope.reach.clone().with_grants(machine.host(), self.open.placement().at(), &terms);
-        let mut reach = reach.unwrap_or_default();
+        let (mut reach, _) =
+            scope.reach.clone().with_fit_grants(machine.host(), self.open.placement().at(), &terms);
         if let Some(only) = &scope.only_hosts {
             reach.hosts.retain(|host| only.contains(host));
         }

@@ -91,6 +91,7 @@ struct WorkSandbox {
     started_with: Granted,
     /// The hosts and ports that it has been given since.
     opened: Vec<Grant>,
+    is_renewed: bool,
 }
 
 /// The folders of a CLI's sandbox, which are fixed while the CLI runs.
@@ -146,18 +147,24 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Also gives whether it was replaced just now. The old one ends with its last running command.
-    pub(crate) fn work_sandbox(&self) -> Result<(Arc<Sandbox>, bool), BrokerError> {
+    /// Started anew if a grant has changed. The old one ends with its last running command.
+    pub(crate) fn work_sandbox(&self) -> Result<Arc<Sandbox>, BrokerError> {
         let (mut work, granted) = (self.work.lock(), self.granted());
         let is_outdated = work.started_with.env_files != granted.env_files
             || !work.started_with.reach.folders().eq(granted.reach.folders())
             || work.opened.iter().any(|opened| granted.terms.grants().all(|grant| grant != opened));
         if is_outdated {
             *work = WorkSandbox::new(self.sandboxes.start(Role::Commands, &granted)?.0, granted);
+            work.is_renewed = true;
         } else {
             work.note_opened(&granted);
         }
-        Ok((work.sandbox.clone(), is_outdated))
+        Ok(work.sandbox.clone())
+    }
+
+    /// Whether the work sandbox has been started anew since this was last asked.
+    pub(crate) fn take_renewal(&self) -> bool {
+        std::mem::take(&mut self.work.lock().is_renewed)
     }
 
     /// Called when a command in the work sandbox has ended. It may have been given a host meanwhile.
@@ -331,7 +338,12 @@ impl<'a> Session<'a> {
 
 impl WorkSandbox {
     fn new(sandbox: Sandbox, granted: Granted) -> Self {
-        let mut work = Self { sandbox: sandbox.into(), started_with: granted.clone(), opened: Vec::new() };
+        let mut work = Self {
+            sandbox: sandbox.into(),
+            started_with: granted.clone(),
+            opened: Vec::new(),
+            is_renewed: false,
+        };
         work.note_opened(&granted);
         work
     }

@@ -179,8 +179,8 @@ impl Shell<'_> {
 
     fn run_in_work_sandbox(&self, streams: &mut Streams, end: &mut CallEnd) -> Result<Finished, BrokerError> {
         let session = self.running.session();
-        let (sandbox, is_new) = session.work_sandbox()?;
-        if is_new {
+        let sandbox = session.work_sandbox()?;
+        if session.take_renewal() {
             self.remark("the sandbox was started anew for a changed grant, so start again what ran in the background.", streams)?;
         }
         let finished = self.run(&sandbox, streams, end);

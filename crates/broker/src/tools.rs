@@ -149,7 +149,7 @@ impl Permit<'_> {
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
         let (input, (mut output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
-        let (sandbox, _) = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
+        let sandbox = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
         let process =
             self.running.spawn(&sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
         drop(theirs);

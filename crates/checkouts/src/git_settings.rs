@@ -9,8 +9,7 @@ use hobble_broker::{GitSettings, OwnGit, git_setting_text};
 use crate::CheckoutError;
 
 /// The settings that say how the user's own git folder is laid out.
-const LAYOUT: [&str; 5] =
-    ["core.bare", "core.repositoryformatversion", "core.worktree", "extensions.", "lfs.storage"];
+const LAYOUT: [&str; 4] = ["core.bare", "core.repositoryformatversion", "core.worktree", "extensions."];
 const FILES: [&str; 3] = ["info/attributes", "info/exclude", "info/sparse-checkout"];
 
 /// Copies the settings of the user's repository `at` that path to `git_folder`, which no agent has seen yet.
@@ -35,6 +34,8 @@ fn carried(settings: &GitSettings) -> String {
             text += &git_setting_text(&setting.key, &setting.value);
         }
     }
+    // Its content must stay where hobble collects it.
+    text.extend(settings.get("lfs.storage").map(|_| git_setting_text("lfs.storage", "lfs")));
     text
 }
 

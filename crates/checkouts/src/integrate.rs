@@ -19,8 +19,8 @@ use serde::Serialize;
 use crate::branch::{self, Branches};
 use crate::collect::is_checked_out;
 use crate::dropped::dropped_base;
+use crate::filters::Filtered;
 use crate::git::{commit_of, files_between, is_ancestor, uncommitted};
-use crate::make::lacking_filters;
 use crate::message::merge_message;
 use crate::submodules::Repository;
 use crate::{CheckoutError, exit, named};
@@ -194,7 +194,7 @@ impl<'a> Integrator<'a> {
                 return Err(IntegrateError::BranchInUse(printable_line(branch)));
             }
             if is_here {
-                check_checkout(git, &files, work)?;
+                check_checkout(git, &files, &to, work)?;
                 let obstacles =
                     moves.iter().map(|one| one.obstacles(top)).collect::<Result<Vec<_>, _>>()?.concat();
                 if !obstacles.is_empty() {
@@ -370,7 +370,7 @@ fn is_build(run: &Run) -> bool {
 }
 
 /// Fails unless git in a sandbox can write these files and lose nothing. The user's other edits stay as they are.
-fn check_checkout(git: &OwnGit, files: &[PathBuf], work: &[Taken]) -> Result<(), IntegrateError> {
+fn check_checkout(git: &OwnGit, files: &[PathBuf], to: &str, work: &[Taken]) -> Result<(), IntegrateError> {
     for (head, what) in
         [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")]
     {
@@ -393,7 +393,7 @@ fn check_checkout(git: &OwnGit, files: &[PathBuf], work: &[Taken]) -> Result<(),
     let secret = Vec::from_iter(files.iter().filter(|file| git.hides(file)).cloned());
     let obstacles = [
         (secret, "hobble keeps from git as secret"),
-        (lacking_filters(git, files)?, "need a filter that git in a sandbox does not have"),
+        (Filtered::among(git, files)?.failing_in(git, to)?, "need a filter that does not work in a sandbox"),
     ];
     let Some((files, why)) = obstacles.into_iter().find(|(files, _)| !files.is_empty()) else {
         return Ok(());

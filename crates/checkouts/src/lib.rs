@@ -12,6 +12,7 @@ mod diff;
 mod dropped;
 mod error;
 pub mod exit;
+mod filters;
 mod follow;
 mod git;
 mod git_settings;

@@ -10,6 +10,7 @@ use hobble_policy::create_private_dir;
 use hobble_workspace::{CACHE_FOLDERS, Workspace};
 
 use crate::dependencies::date_files;
+use crate::filters::Filtered;
 use crate::git::list_others;
 use crate::notes::notes_of;
 use crate::submodules::{self, Repository};
@@ -70,7 +71,7 @@ impl Checkouts<'_> {
                 &format!("lacks submodules that your checkout has not fetched: {}", named(&missing)),
             )?;
         }
-        let filtered = lacking_filters(&git, &git.call(&["ls-files", "-z"]).paths()?)?;
+        let filtered = Filtered::among(&git, &git.call(&["ls-files", "-z"]).paths()?)?.unknown;
         if !filtered.is_empty() {
             let text = "has these as git stores them, since git does not know their filter";
             self.notice(name, &format!("{text}: {}", named(&filtered)))?;
@@ -166,20 +167,6 @@ fn exclusion(path: &Path) -> Vec<u8> {
         _ => vec![byte],
     });
     b"\n/".iter().copied().chain(escaped).chain([b'\n']).collect()
-}
-
-/// Those of `files` whose attributes name a filter that git here has no command for.
-pub(crate) fn lacking_filters(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
-    let names =
-        files.iter().flat_map(|file| [file.as_os_str().as_encoded_bytes(), b"\0"]).collect::<Vec<_>>();
-    let answers = git.call(&["check-attr", "-z", "--stdin", "filter"]).input(names.concat()).paths()?;
-    let settings = git.settings("".as_ref())?;
-    let is_known = |name: &str| ["unspecified", "unset"].contains(&name) || settings.filters().contains(name);
-    let with_filter = answers.chunks(3).filter_map(|answer| match answer {
-        [file, _, filter] if !is_known(&filter.to_string_lossy()) => Some(file),
-        _ => None,
-    });
-    Ok(with_filter.filter(|file| !git.hides(file)).cloned().collect())
 }
 
 /// Makes repositories that borrow the user's objects. Paths are relative to the worktree.

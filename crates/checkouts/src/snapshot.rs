@@ -55,10 +55,14 @@ impl Snapshots<'_> {
                 call(&["update-index", flag, "-z", "--stdin"]).input(unwatched.clone()).run()?;
             }
         }
-        let mut pathspecs = b".\0".to_vec();
         // A filter of the project's would take a hidden file for an empty one.
-        let hidden = entries.iter().map(|entry| entry.path.clone()).filter(|path| git.hides(&at.join(path)));
-        for path in self.left_out(at, &index)?.into_iter().chain(hidden) {
+        let hidden = entries.iter().filter(|entry| entry.tag == "H" && git.hides(&at.join(&entry.path)));
+        let hidden = nul_separated(hidden.map(|entry| &entry.path));
+        if !hidden.is_empty() {
+            call(&["update-index", "--assume-unchanged", "-z", "--stdin"]).input(hidden).run()?;
+        }
+        let mut pathspecs = b".\0".to_vec();
+        for path in self.left_out(at, &index)? {
             pathspecs.extend([b":(exclude,literal)", &*nul_separated([&path])].concat());
         }
         let add = "--no-literal-pathspecs add --all --sparse --ignore-errors --pathspec-from-file=- --pathspec-file-nul";

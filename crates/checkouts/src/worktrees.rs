@@ -170,7 +170,8 @@ impl<'a> Checkouts<'a> {
         let full =
             git.call(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]).line()?;
         if from == "HEAD" {
-            let left_out = uncommitted(&git, "--untracked-files=normal")?;
+            // It only serves a notice, so a filter that fails on the user's own files stops nothing.
+            let left_out = uncommitted(&git, "--untracked-files=normal").unwrap_or_default();
             if !left_out.is_empty() {
                 let text =
                     format!("a worktree starts without your uncommitted changes: {}", named(&left_out));

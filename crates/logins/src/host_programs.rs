@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -131,11 +130,13 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    /// In a process group of its own, so that it cannot read the user's terminal.
+    /// With no terminal, and in a process group of its own.
     pub(crate) fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.variables).env("PATH", &self.search_path);
-        command.env("GIT_TERMINAL_PROMPT", "0").current_dir("/").process_group(0);
+        command.env("GIT_TERMINAL_PROMPT", "0").current_dir("/");
+        hobble_sandbox::detach(&mut command);
+        hobble_sandbox::open_files::restore_limit(&mut command);
         command
     }
 }

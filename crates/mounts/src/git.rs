@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hobble_policy::paths::{Secrecy, secrecy};
 use hobble_sandbox::{Content, Mount};
+use hobble_workspace::{HiddenPaths, SecretWatch};
 
 use crate::reach::without_dots;
 use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, outside_workspace};
@@ -20,9 +21,9 @@ pub(crate) fn defaults() -> Mount {
 
 /// Stands in for each of git's signing programs, where the user's settings sign.
 pub const GIT_SIGNER: &str = "/run/hobble/git/sign";
-/// Each names a file or a folder that git reads.
-const NAMED_PATHS: &str = "blame.ignorerevsfile commit.template core.hookspath diff.orderfile \
-    gpg.ssh.allowedsignersfile gpg.ssh.revocationfile init.templatedir mailmap.file";
+/// Each names a file that git reads.
+const NAMED_FILES: &str = "blame.ignorerevsfile commit.template diff.orderfile gpg.ssh.allowedsignersfile \
+    gpg.ssh.revocationfile mailmap.file";
 /// How those keys start that decide what a commit holds.
 const FOR_CONTENT: &str = "author. commit.gpgsign committer. core. filter. gpg. lfs. merge.renormalize user.";
 const IDENTITY: [&str; 3] = ["init.defaultbranch", "user.email", "user.name"];
@@ -84,9 +85,27 @@ pub(crate) fn files<'a>(
     }
     let generated = [("", config), (".ignore", ignore), (".attributes", attributes)]
         .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)));
-    let named =
-        NAMED_PATHS.split_whitespace().filter(|_| usage == GitUse::Whole).filter_map(|key| settings.get(key));
-    named.flat_map(|path| user.mounts(path)).chain(generated).collect()
+    let mut mounts =
+        Vec::from_iter(generated.into_iter().chain(closed_lfs_storage(settings, placement.at())));
+    if usage == GitUse::Whole {
+        mounts.extend(
+            NAMED_FILES
+                .split_whitespace()
+                .filter_map(|key| settings.users(key))
+                .flat_map(|file| user.file(file)),
+        );
+        // A repository that can name its hooks can run anything outside as it is.
+        let folders = [settings.get("core.hookspath"), settings.users("init.templatedir")];
+        mounts.extend(folders.into_iter().flatten().filter_map(|folder| user.folder(folder)).flatten());
+    }
+    mounts
+}
+
+/// Git LFS would make a store outside the workspace anew in the sandbox's memory, and what it put there would be
+/// lost. With a file in the way, it fails.
+fn closed_lfs_storage(settings: &GitSettings, workspace: &Path) -> Option<Mount> {
+    let store = without_dots(&workspace.join(".git").join(settings.get("lfs.storage")?));
+    (!store.starts_with(workspace)).then(|| Mount::new(store, Content::File(String::new())))
 }
 
 /// Git passes over a filter that fails, and commits the file as it is, unless the filter is required. One that is
@@ -168,23 +187,32 @@ impl UsersFiles<'_> {
         String::from_utf8_lossy(&text.unwrap_or_default()).into_owned() + "\n"
     }
 
-    /// With what the links in a folder lead to, since git passes over a hook that it cannot find.
-    fn mounts(&self, named: &str) -> Vec<Mount> {
+    fn file(&self, named: &str) -> Vec<Mount> {
         let spelled = self.host.places.with_home(named.as_ref());
-        let Some(real) = self.real(&spelled).filter(|real| !real.starts_with("/dev")) else {
-            return Vec::new();
-        };
+        self.linked_file(&spelled, &spelled)
+    }
+
+    /// The file at `path`, also under the `name` by which something leads to it.
+    fn linked_file(&self, name: &Path, path: &Path) -> Vec<Mount> {
+        let real = self.real(path).filter(|real| real.is_file() && !real.starts_with("/usr"));
+        real.map(|real| self.shown_at(&without_dots(name), &real)).unwrap_or_default()
+    }
+
+    /// Without its secret files. With the files that its links lead to, since git passes over a hook that it cannot
+    /// find.
+    fn folder(&self, named: &str) -> Option<Vec<Mount>> {
+        let spelled = self.host.places.with_home(named.as_ref());
+        let real = self.real(&spelled).filter(|real| real.is_dir())?;
+        let HiddenPaths { secrets, sockets } = SecretWatch::begin(&real).ok()?.0.hidden_paths().ok()?;
         let mut mounts = self.shown_at(&without_dots(&spelled), &real);
-        for entry in fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            match (fs::read_link(&entry), self.real(&entry)) {
-                (Ok(target), Some(source)) if !source.starts_with("/usr") => {
-                    mounts.extend(self.shown_at(&without_dots(&real.join(target)), &source))
-                }
-                (Err(_), None) => mounts.push(Mount::new(entry, Content::HiddenIfPresent)),
-                _ => {}
-            }
+        for entry in fs::read_dir(&real).ok()?.flatten().map(|entry| entry.path()) {
+            mounts.extend(
+                fs::read_link(&entry).iter().flat_map(|target| self.linked_file(&real.join(target), &entry)),
+            );
         }
-        mounts
+        let hidden = secrets.into_keys().chain(sockets).filter(|path| path.starts_with(&real));
+        mounts.extend(hidden.map(|path| Mount::new(path, Content::HiddenIfPresent)));
+        Some(mounts)
     }
 
     /// `real` at its own path, and under the name by which a link leads to it.

@@ -32,15 +32,13 @@ impl GitSettings {
     /// Leaves out what git has read from a file that `is_private`, or from its command line.
     pub fn parse(listing: &str, is_private: impl Fn(&Path) -> bool) -> Self {
         let fields = Vec::from_iter(listing.split('\0'));
-        let settings = fields.as_chunks().0.iter().filter_map(|[scope, origin, entry]| {
-            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            let is_local = ["local", "worktree"].contains(scope);
-            (!is_private(origin.strip_prefix("file:")?.as_ref())).then(|| GitSetting {
-                key: key.to_owned(),
-                value: value.to_owned(),
-                is_local,
-            })
-        });
+        let settings =
+            fields.as_chunks().0.iter().filter_map(|[scope, origin, entry]| {
+                let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+                let is_local = ["local", "worktree"].contains(scope);
+                (key.contains('.') && !is_private(origin.strip_prefix("file:")?.as_ref()))
+                    .then(|| GitSetting { key: key.to_owned(), value: value.to_owned(), is_local })
+            });
         Self(settings.collect())
     }
 
@@ -52,7 +50,12 @@ impl GitSettings {
         self.iter().rfind(|setting| setting.key == key).map(|setting| &*setting.value)
     }
 
-    /// The same without the repository's own.
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(key)
+            .is_some_and(|value| !["", "0", "false", "no", "off"].contains(&&*value.to_ascii_lowercase()))
+    }
+
+    /// A setting of the user's or the machine's, whatever the repository says.
     pub fn users(&self, key: &str) -> Option<&str> {
         self.iter().rfind(|setting| setting.key == key && !setting.is_local).map(|setting| &*setting.value)
     }
@@ -70,17 +73,38 @@ impl GitSetting {
         let Self { key, value, .. } = self;
         let name = key.rsplit('.').next().unwrap_or_default();
         // An alias can have any name, and a key's fingerprint looks like a token.
-        let is_named_freely = key.starts_with("alias.") || key == "user.signingkey";
-        let has_secret_name = LOGINS.split_whitespace().any(|end| key.ends_with(end))
-            || !secrets_in_file(format!("{name}={value}").as_bytes()).is_empty();
-        let has_login_in_address = key.contains("://") && key.contains('@') && !key.starts_with("url.ssh://");
+        let has_secret_name = !key.starts_with("alias.")
+            && (LOGINS.split_whitespace().any(|end| key.ends_with(end))
+                || is_secret(&format!("{name}={value}")));
         let is_login = key.starts_with("credential.")
-            || has_secret_name && !is_named_freely
-            || has_login_in_address
-            || Masker::default().finds_secret(value);
+            || has_secret_name
+            || holds_login(value)
+            || has_login_in_address(key);
+        let is_login = is_login && key != "user.signingkey";
         let is_for_host = HOST_ONLY.split(' ').any(|start| key.starts_with(start)) || name == "proxy";
         !is_login && !is_for_host
     }
+}
+
+fn is_secret(assignment: &str) -> bool {
+    !secrets_in_file(assignment.as_bytes()).is_empty()
+}
+
+/// Word by word, since a value may be a whole command.
+fn holds_login(text: &str) -> bool {
+    let mut words = text.split(|c: char| c.is_whitespace() || "'\"`;&|(),".contains(c));
+    let is_token = |word: &str| !word.starts_with('-') && is_secret(&format!("word={word}"));
+    Masker::default().finds_secret(text)
+        || words.any(|word| has_login_in_address(word) || is_secret(word) || is_token(word))
+}
+
+/// Over HTTP, a name alone may be a token.
+fn has_login_in_address(text: &str) -> bool {
+    let authority = text
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.ends_with("ssh"))
+        .and_then(|(_, rest)| rest.split('/').next());
+    authority.is_some_and(|authority| authority.contains('@'))
 }
 
 /// One setting as text for a config file.
@@ -119,6 +143,11 @@ mod tests {
             ("http.https://example.com/.extraheader=Authorization: basic abc", false),
             ("url.https://word@example.com/.insteadof=https://example.com/", false),
             ("remote.mirror.url=https://me:S3cret-word@example.com/a", false),
+            ("lfs.url=https://0123456789abcdef0123456789abcdef@example.com/a", false),
+            ("lfs.pushurl=https://me:word@example.com/a", false),
+            ("alias.pr=!GH_TOKEN=0123456789abcdef0123456789abcdef gh pr list", false),
+            ("alias.ci=!curl -H 'PRIVATE-TOKEN: 0123456789abcdef0123456789abcdef' example.com", false),
+            ("alias.lg=log --graph --pretty=format:'%C(bold 208)%h %s' --max-count=100000000000", true),
             ("sendemail.smtppass=word", false),
             ("github.oauth=f0urthf0urthf0urthf0urth", false),
             ("tool.api-key=Made-up-1234", false),

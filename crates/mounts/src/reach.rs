@@ -32,7 +32,18 @@ impl Reach {
     }
 
     /// With the standing grants added, and each folder resolved and found fit to be opened.
-    pub fn with_grants(mut self, host: Host, workspace: &Path, terms: &Terms) -> Result<Self, FolderError> {
+    pub fn with_grants(self, host: Host, workspace: &Path, terms: &Terms) -> Result<Self, FolderError> {
+        let (reach, unfit) = self.with_fit_grants(host, workspace, terms);
+        unfit.map_or(Ok(reach), Err)
+    }
+
+    /// The same, without the folders that are unfit. Also gives why the first of them is.
+    pub fn with_fit_grants(
+        mut self,
+        host: Host,
+        workspace: &Path,
+        terms: &Terms,
+    ) -> (Self, Option<FolderError>) {
         for grant in terms.grants() {
             match grant {
                 Grant::Host(rule) => self.hosts.push(rule.clone()),
@@ -49,11 +60,14 @@ impl Reach {
         if terms.level == Level::ReadOnly {
             self.read.append(&mut self.write);
         }
-        let resolve = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, FolderError> {
-            let real = paths.iter().filter_map(|path| openable_folder(host, workspace, path).transpose());
-            Ok(Vec::from_iter(real.collect::<Result<BTreeSet<_>, _>>()?))
+        let mut unfit = None;
+        let mut resolve = |paths: &[PathBuf]| {
+            let real = paths.iter().filter_map(|path| {
+                openable_folder(host, workspace, path).map_err(|error| _ = unfit.get_or_insert(error)).ok()?
+            });
+            Vec::from_iter(BTreeSet::from_iter(real))
         };
-        Ok(Self { read: resolve(&self.read)?, write: resolve(&self.write)?, hosts: self.hosts })
+        (Self { read: resolve(&self.read), write: resolve(&self.write), hosts: self.hosts }, unfit)
     }
 }
 

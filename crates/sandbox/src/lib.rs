@@ -25,6 +25,7 @@ pub mod wire;
 
 pub use backend::{Backend, Gap};
 pub use choice::{Choice, Consent};
+pub use helper::sys::detach;
 pub use helper::{HELPER_NAME, run_helper};
 pub use plan::{Content, Mount, Plan, QUARANTINED, Use};
 pub use process::Process;

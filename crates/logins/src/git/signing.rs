@@ -8,13 +8,14 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hobble_mounts::{GIT_SIGNER, GitSettings};
 use hobble_sandbox::{Content, Mount, Use, wire};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 
 use crate::HostPrograms;
@@ -26,7 +27,9 @@ const FOLDER: &str = "/run/hobble/git/signer";
 const SOCKET: &str = "socket";
 const MAX_OBJECT_BYTES: usize = 1 << 20;
 const TIME_TO_SEND: Duration = Duration::from_secs(10);
-const SIGNING_KEYS: [&str; 4] = ["commit.gpgsign", "gpg.format", "tag.gpgsign", "user.signingkey"];
+/// Long enough to touch a hardware key, or to answer a dialog.
+const TIME_TO_SIGN: Duration = Duration::from_secs(120);
+const PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Serialize, Deserialize)]
 struct Request {
@@ -51,7 +54,9 @@ pub struct Signer {
 impl Signer {
     /// `None` if the settings sign nothing. `folder` is empty and hobble's alone.
     pub fn start(programs: &HostPrograms, settings: &GitSettings, folder: &Path) -> io::Result<Option<Self>> {
-        if SIGNING_KEYS.iter().all(|key| settings.get(key).is_none()) {
+        if !["commit.gpgsign", "tag.gpgsign"].iter().any(|key| settings.is_true(key))
+            && settings.get("user.signingkey").is_none()
+        {
             return Ok(None);
         }
         let source = folder.join("signer");
@@ -89,7 +94,7 @@ struct Key {
     is_ssh: bool,
     /// For gpg an id, and for SSH a file or a public key.
     name: Option<String>,
-    default_ssh_key_command: Option<String>,
+    default_ssh_key_command: Option<(PathBuf, Vec<String>)>,
     /// Takes a public key that ssh-keygen is to read.
     key_file: PathBuf,
 }
@@ -103,10 +108,8 @@ impl Key {
             _ => settings.users("gpg.program").unwrap_or("gpg"),
         });
         let with_home = |path: &str| programs.host.places.with_home(path.as_ref());
-        let found = if program.contains('/') {
-            programs.resolve(&with_home(program))
-        } else {
-            programs.find(program)
+        let find = |program: &str| {
+            if program.contains('/') { programs.resolve(&with_home(program)) } else { programs.find(program) }
         };
         let of_committer =
             |part: &str| settings.get(&format!("committer.{part}")).or(settings.get(&format!("user.{part}")));
@@ -120,10 +123,17 @@ impl Key {
         };
         Self {
             launcher: programs.launcher(),
-            program: (program.to_owned(), found),
+            program: (program.to_owned(), find(program)),
             is_ssh: format == "ssh",
             name,
-            default_ssh_key_command: settings.users("gpg.ssh.defaultkeycommand").map(str::to_owned),
+            default_ssh_key_command: settings
+                .users("gpg.ssh.defaultkeycommand")
+                .and_then(shlex::split)
+                .and_then(|words| {
+                    words
+                        .split_first()
+                        .and_then(|(program, arguments)| Some((find(program)?, arguments.to_vec())))
+                }),
             key_file: folder.join("key.pub"),
         }
     }
@@ -153,7 +163,11 @@ impl Key {
         // Some stand-ins for ssh-keygen read only a file, as git gives one.
         let buffer = self.key_file.with_file_name("object");
         fs::write(&buffer, object)?;
-        let output = command.args(self.is_ssh.then_some(&buffer)).stdin(File::open(&buffer)?).output()?;
+        let output = finish(command.args(self.is_ssh.then_some(&buffer)).stdin(if self.is_ssh {
+            Stdio::null()
+        } else {
+            File::open(&buffer)?.into()
+        }))?;
         let status = String::from_utf8_lossy(&output.stderr).into_owned();
         if !output.status.success() {
             return Err(io::Error::other(format!("`{named}` could not sign: {}", status.trim_end())));
@@ -176,12 +190,22 @@ impl Key {
     }
 
     fn default_ssh_key(&self) -> Option<String> {
-        let words = shlex::split(self.default_ssh_key_command.as_ref()?)?;
-        let (program, arguments) = words.split_first()?;
-        let output =
-            self.launcher.command(program.as_ref()).args(arguments).stdin(Stdio::null()).output().ok()?;
+        let (program, arguments) = self.default_ssh_key_command.as_ref()?;
+        let output = finish(self.launcher.command(program).args(arguments).stdin(Stdio::null())).ok()?;
         String::from_utf8(output.stdout).ok()?.lines().next().map(str::to_owned)
     }
+}
+
+/// A signature and a complaint are short, so the pipes do not fill meanwhile.
+fn finish(command: &mut Command) -> io::Result<Output> {
+    let (mut child, began) = (command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?, Instant::now());
+    while child.try_wait()?.is_none() {
+        if began.elapsed() > TIME_TO_SIGN {
+            kill_process_group(Pid::from_child(&child), Signal::KILL)?;
+        }
+        thread::sleep(PAUSE);
+    }
+    child.wait_with_output()
 }
 
 fn take(file: &Path) -> io::Result<Vec<u8>> {
@@ -189,7 +213,7 @@ fn take(file: &Path) -> io::Result<Vec<u8>> {
     fs::remove_file(file).map(|()| content)
 }
 
-/// By the fields that each must begin with. So no signature of a release, a mail or a push can be had.
+/// By the fields that each must begin with. Its message is free text, as git has it.
 fn is_git_object(object: &[u8]) -> bool {
     let text = String::from_utf8_lossy(object);
     let fields = text

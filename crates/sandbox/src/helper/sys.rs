@@ -34,6 +34,13 @@ pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
+/// Makes `command` start in a session of its own. It then has no terminal, so it can neither read the user's nor be
+/// stopped for trying.
+pub fn detach(command: &mut Command) {
+    // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
 /// Makes `command` start with `limit` on its open files.
 pub(crate) fn limit_open_files(command: &mut Command, limit: Rlimit) {
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.

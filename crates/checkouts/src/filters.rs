@@ -1,0 +1,46 @@
+//! Files that git passes through a program, as it does for LFS.
+
+use std::path::PathBuf;
+
+use hobble_broker::OwnGit;
+
+use crate::CheckoutError;
+
+#[derive(Default)]
+pub(crate) struct Filtered {
+    known: Vec<PathBuf>,
+    /// Git in a sandbox has no command for their filter.
+    pub(crate) unknown: Vec<PathBuf>,
+}
+
+impl Filtered {
+    pub(crate) fn among(git: &OwnGit, files: &[PathBuf]) -> Result<Self, CheckoutError> {
+        let names =
+            Vec::from_iter(files.iter().flat_map(|file| [file.as_os_str().as_encoded_bytes(), b"\0"]));
+        let answers = git.call(&["check-attr", "-z", "--stdin", "filter"]).input(names.concat()).paths()?;
+        let (settings, mut filtered) = (git.settings("".as_ref())?, Self::default());
+        let filters = settings.filters();
+        for [file, _, filter] in answers.as_chunks().0 {
+            match &*filter.to_string_lossy() {
+                "unspecified" | "unset" => {}
+                _ if git.hides(file) => {}
+                name if filters.contains(name) => filtered.known.push(file.clone()),
+                _ => filtered.unknown.push(file.clone()),
+            }
+        }
+        Ok(filtered)
+    }
+
+    /// Those that git could not write out as `commit` has them. It would stop at such a file in the middle of a merge.
+    pub(crate) fn failing_in(self, git: &OwnGit, commit: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+        let mut failing = self.unknown;
+        for file in self.known {
+            let name = format!("{commit}:{}", file.display());
+            let write_out = git.call(&["-c", "lfs.skipDownloadErrors=false", "cat-file", "--filters", &name]);
+            if write_out.output()?.exit != 0 && git.call(&["cat-file", "-e", &name]).output()?.exit == 0 {
+                failing.push(file);
+            }
+        }
+        Ok(failing)
+    }
+}
