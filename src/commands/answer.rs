@@ -72,7 +72,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         _ => match open(&runs).collect::<Vec<_>>().as_slice() {
             [(run, only)] => (*run, only.id),
             [] if args.run.is_none() => {
-                bail!(Hinted::new("no question is open in this project", format!("{ELSEWHERE}")))
+                bail!(Hinted::new("no question is open in this project", ELSEWHERE))
             }
             [] => bail!("no question is open"),
             _ => bail!(Hinted::new(

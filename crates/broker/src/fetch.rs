@@ -2,6 +2,7 @@
 
 use hobble_journal::Origin;
 use hobble_policy::{Grant, HostRule};
+use url::Url;
 
 use crate::shell::run_command;
 use crate::{AgentSandbox, BrokerError, Need, Permit, Session, ShellCall, Streams};
@@ -11,11 +12,8 @@ const CURL: &str = "curl -qfgsSL --proto =http,https --max-redirs 5 --max-filesi
 impl Session<'_> {
     /// The standing grant by which commands reach `url`.
     pub fn standing_host(&self, url: &str) -> Option<HostRule> {
-        let authority = authority(url)?;
-        let (name, port) = match authority.rsplit_once(':') {
-            Some((name, port)) => (name, port.parse().ok()?),
-            None => (authority.as_str(), 443),
-        };
+        let url = Url::parse(url).ok()?;
+        let (name, port) = url.host_str().zip(url.port_or_known_default())?;
         self.granted().terms.grants().find_map(|grant| match grant {
             Grant::Host(rule) if rule.allows(name, port) && !rule.is_dockers() => Some(rule.clone()),
             _ => None,
@@ -41,7 +39,7 @@ impl Permit<'_> {
         if session.is_offline() {
             return Ok(Some("This run is offline.".into()));
         }
-        let named = authority(url).and_then(|authority| authority.parse::<HostRule>().ok());
+        let named = host_of(url);
         let rule = match (session.standing_host(url), named) {
             (Some(standing), _) => standing,
             (None, Some(rule))
@@ -62,7 +60,9 @@ impl Permit<'_> {
 }
 
 /// A reading that differs from the CLI's opens only the host that was named, since the proxy decides.
-fn authority(url: &str) -> Option<String> {
-    let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
-    (!authority.contains('*')).then(|| authority.to_ascii_lowercase())
+fn host_of(url: &str) -> Option<HostRule> {
+    let url = Url::parse(url).ok()?;
+    let (name, port) =
+        (url.host_str().filter(|name| !name.contains('*'))?, url.port().map(|port| format!(":{port}")));
+    format!("{name}{}", port.unwrap_or_default()).parse().ok()
 }

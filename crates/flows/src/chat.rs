@@ -15,7 +15,6 @@ use hobble_history::{Catalog, Part, Run, Target, Timeline};
 use hobble_journal::{Choices, Moment, RunId, Runs, Task};
 use hobble_policy::create_private_dir;
 use hobble_workspace::{PointId, Workspace};
-use jiff::Timestamp;
 
 use crate::{Brief, FlowError};
 use builders::Builders;
@@ -60,7 +59,7 @@ impl Chat {
         let folder = machine.places.conversations().join(project).join(".builtin");
         let id = match resume {
             Some(name) => earlier(&folder, name)?,
-            None => Timestamp::now().strftime("%Y%m%d-%H%M%S-%6f").to_string(),
+            None => RunId::name_after(ids(&folder)),
         };
         let dialogue = Dialogue::open(model, Some(folder.join(format!("{id}.jsonl"))))?;
         let (directory, news) = (directory.to_owned(), String::new());
@@ -241,8 +240,11 @@ impl ChatRun<'_, '_, '_> {
 }
 
 fn earlier(folder: &Path, name: &str) -> Result<String, FlowError> {
-    let files = fs::read_dir(folder).into_iter().flatten().flatten();
-    let ids = files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".jsonl").map(str::to_owned));
-    let found = ids.filter(|id| name == "last" || id.starts_with(name)).max();
+    let found = ids(folder).filter(|id| name == "last" || id.starts_with(name)).max();
     found.ok_or_else(|| FlowError::NoChat(hobble_policy::printable_line(name)))
+}
+
+fn ids(folder: &Path) -> impl Iterator<Item = String> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".jsonl").map(str::to_owned))
 }

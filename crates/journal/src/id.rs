@@ -26,6 +26,11 @@ impl RunId {
         id
     }
 
+    /// An id of the same form for something else that is kept in order, such as a conversation.
+    pub fn name_after(earlier: impl Iterator<Item = String>) -> String {
+        Self::after(Vec::from_iter(earlier.map(Self)).iter(), Timestamp::now()).0
+    }
+
     /// `None` for a folder's name that is no time.
     fn successor(&self) -> Option<Self> {
         let time = civil::DateTime::strptime(FORMAT, &self.0).ok()?;

@@ -77,8 +77,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         match next {
             Some(Command::Exit) => break,
             Some(other) => {
-                run_command(other, &mut chat, &mut context, &ui, args.questions)
-                    .unwrap_or_else(|error| complain(error));
+                run_command(other, &mut chat, &mut context, &ui, args.questions).unwrap_or_else(complain);
             }
             None => dim("Interrupted."),
         }
@@ -114,9 +113,7 @@ impl Talk<'_> {
             match slash::parse(text) {
                 Ok(Line::Turn(work)) => return Ok(Input::Turn(work)),
                 Ok(Line::Command(next)) => return Ok(Input::Command(next)),
-                Ok(Line::Query(aside)) => {
-                    self.answer_query(aside, chat).unwrap_or_else(|error| complain(error))
-                }
+                Ok(Line::Query(aside)) => self.answer_query(aside, chat).unwrap_or_else(complain),
                 Err(error) => complain(error),
             }
         }
