@@ -98,6 +98,14 @@ fn carry_out(
             apply_undo(&context.machine, &terminal, undo)?;
         }
         say("There is nothing to change.")?;
+        if let Subject::Work { run, .. } = &undo.subject
+            && !disputes(undo).is_empty()
+        {
+            say(&format!(
+                "The next undo goes further back. To take this after all: hobble undo {} --overwrite-conflicts",
+                run.id
+            ))?;
+        }
         return Ok(None);
     }
     match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", stop)) {

@@ -97,7 +97,7 @@ pub(super) fn describe(
             let took = attempt.map(|attempt| time(now.duration_since(attempt.started).as_secs_f64()));
             let figures = took.into_iter().chain(cost_usd.filter(|cost| *cost > 0.0).map(dollars));
             let (word, colour, then) = outcome(next, *fault, *now);
-            let parts = [excerpt(detail, 200), then, Vec::from_iter(figures).join(", ")];
+            let parts = [excerpt(&detail.replace('\n', "; "), 200), then, Vec::from_iter(figures).join(", ")];
             line(
                 node,
                 word,

@@ -44,13 +44,15 @@ fn a_graph_may_need_more_open_files_than_the_soft_limit() {
 }
 
 #[test]
-fn a_hard_limit_on_open_files_that_is_too_low_is_named() {
+fn under_a_hard_limit_on_open_files_nodes_wait_their_turn_or_the_limit_is_named() {
     as_normal_user(|world| {
-        write_wide_graph();
+        let nodes = String::from_iter((0..12).map(|n| format!("- {{id: n{n}, run: touch {n}}}\n")));
+        write("/home/graph.yaml", format!("concurrency: 12\nnodes:\n{nodes}"));
+        world.outside(&format!("ulimit -n 128; {HOBBLE} run /home/graph.yaml")).succeeds();
         world
-            .outside(&format!("ulimit -n 128; {HOBBLE} run /home/graph.yaml --limit time=5s"))
-            .exits(1)
-            .says("the limit of 128 open files");
+            .outside(&format!("ulimit -n 40; {HOBBLE} exec true"))
+            .exits(125)
+            .says("the limit of 40 open files");
     });
 }
 

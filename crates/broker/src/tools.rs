@@ -80,7 +80,7 @@ impl Session<'_> {
         let (path, policy) = (verdict.path()?, self.policy());
         if !is_shared(&policy, path) && !path.starts_with("/tmp") && !policy.cli_paths.holds(path) {
             return Some(
-                "File tools reach only the workspace and /tmp. A shell command can also read installed tools.",
+                "File tools reach only the workspace and /tmp. A shell command can also read installed tools. The user can open a folder with `hobble allow read FOLDER`.",
             );
         }
         let holds = |folder: &Path| path.starts_with(folder);

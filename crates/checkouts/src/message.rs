@@ -27,8 +27,8 @@ fn purpose(task: &Task, worktree: &str) -> String {
 fn message(prefix: &str, goal: &str) -> String {
     let goal = printable(goal.trim());
     let (line, rest) = goal.split_once('\n').unwrap_or((&goal, ""));
-    // Git takes a line that starts with `#` for a comment whenever the message is edited.
-    let words = Vec::from_iter(line.trim_start_matches(['#', ' ']).split_whitespace());
+    let is_heading_mark = |word: &&str| word.bytes().all(|byte| byte == b'#');
+    let words = Vec::from_iter(line.split_whitespace().skip_while(is_heading_mark));
     let line = if words.is_empty() { "Add the work".to_owned() } else { words.join(" ") };
     let room = MAX_SUBJECT_CHARS - prefix.len();
     let sentence = line.split_once(". ").map_or(&*line, |(first, _)| first);
@@ -60,6 +60,7 @@ mod tests {
             ("Accept CRLF.", "Accept CRLF"),
             ("\n# Accept  CRLF\r\nIn the parser.\n", "Accept CRLF\n\nIn the parser."),
             ("--amend \x1b[2J\0", "--amend \\u{1b}[2J\\u{0}"),
+            ("#12 Accept CRLF", "#12 Accept CRLF"),
             ("#", "Add the work"),
         ] {
             assert_eq!(message("", goal), expected);

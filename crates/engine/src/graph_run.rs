@@ -15,7 +15,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use hobble_broker::{Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
-use hobble_graph::{End, OnFail, Rules, Scheduler};
+use hobble_graph::{End, Graph, Node, OnFail, Rules, Scheduler, Work};
 use hobble_journal::{Choices, RunId, Task};
 use hobble_policy::Masker;
 
@@ -61,7 +61,11 @@ impl GraphRun {
         require_known(machine, &cli)?;
         require_known_runtimes(machine, graph)?;
         Ok(Rules {
-            concurrency: choices.concurrency.and_then(NonZeroUsize::new).unwrap_or(graph.concurrency()),
+            concurrency: choices
+                .concurrency
+                .and_then(NonZeroUsize::new)
+                .unwrap_or(graph.concurrency())
+                .min(room_for(graph)),
             on_fail: if choices.continue_on_fail { OnFail::Continue } else { graph.on_fail() },
             cli,
             budget_usd: choices.budget_usd.or(graph.budget_usd()),
@@ -69,6 +73,15 @@ impl GraphRun {
             waits_at_gates: self.waits_at_gates,
         })
     }
+}
+
+/// How many of the graph's nodes the limit on open files leaves room for at once. An agent, a worktree's git and a
+/// command with a grant each take a sandbox beside the node's own.
+fn room_for(graph: &Graph) -> NonZeroUsize {
+    let is_plain = |node: &Node| node.worktree.is_none() && !matches!(node.work, Work::Agent { .. });
+    let per_node = if graph.nodes().iter().all(is_plain) { 1 } else { 3 };
+    let nodes = usize::try_from(hobble_sandbox::open_files::room() / per_node).unwrap_or(usize::MAX);
+    NonZeroUsize::new(nodes).unwrap_or(NonZeroUsize::MIN)
 }
 
 /// Starts a run of a graph. An error before the journal is open means that nothing ran. How the run went is

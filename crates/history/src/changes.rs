@@ -51,8 +51,12 @@ pub struct RunStep {
 /// What `run` changed in each workspace in which it changed something, or may have.
 pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryError> {
     let mut all = Vec::new();
-    for root in run.workspaces.iter().filter(|root| root.is_dir()) {
-        all.extend(RunChange::of(run, None, root, Timeline::around(places, run, root))?);
+    for root in &run.workspaces {
+        if root.is_dir() {
+            all.extend(RunChange::of(run, None, root, Timeline::around(places, run, root))?);
+        } else {
+            all.push(RunChange::unknown(root, "the folder is gone. If it was renamed, move it back"));
+        }
     }
     Ok(all)
 }

@@ -37,6 +37,13 @@ pub fn restore_limit(command: &mut Command) {
     }
 }
 
+/// How many sandboxes the limit leaves room for.
+pub fn room() -> u64 {
+    getrlimit(Resource::Nofile)
+        .current
+        .map_or(u64::MAX, |limit| limit.saturating_sub(FOR_HOBBLE) / PER_SANDBOX)
+}
+
 /// One sandbox's share of the limit. A sandbox that would not fit is refused with the reason, before some
 /// unrelated `open` fails in its place.
 pub(crate) struct Reservation(());
@@ -46,9 +53,7 @@ impl Reservation {
         let running = SANDBOXES.fetch_add(1, Ordering::Relaxed);
         let reservation = Self(());
         match getrlimit(Resource::Nofile).current {
-            Some(limit) if limit < FOR_HOBBLE + (running + 1) * PER_SANDBOX => {
-                Err(SandboxError::OpenFiles { limit, room: limit.saturating_sub(FOR_HOBBLE) / PER_SANDBOX })
-            }
+            Some(limit) if running >= room() => Err(SandboxError::OpenFiles { limit, room: room() }),
             _ => Ok(reservation),
         }
     }

@@ -24,10 +24,7 @@ pub enum WorkspaceError {
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StoreError {
     #[error("cannot use the restore points in {}: {cause}", shown(.path))]
-    #[diagnostic(help(
-        "check the folder's permissions and free space. \
-         `hobble clean` shows what can be freed, and HOBBLE_HOME chooses another folder"
-    ))]
+    #[diagnostic(help("{}", store_hint(cause)))]
     Store { path: PathBuf, cause: io::Error },
     #[error("the restore points in {} have format {version}, which is newer than this hobble", shown(.path))]
     #[diagnostic(help("upgrade hobble"))]
@@ -40,8 +37,8 @@ pub enum StoreError {
     Pruned(PointId),
     #[error("a restore point does not fit in the quota of {}, even without the old ones", human_size(*quota))]
     #[diagnostic(help(
-        "raise `quota` under [store] in config.toml, move large files out of the project, or \
-         drop its named points too with `hobble clean --all`"
+        "raise `quota` under [store] in config.toml, or move large files out of the project and run \
+         `hobble clean`. With `--all`, that drops its named points too"
     ))]
     OverQuota { quota: u64, needed: u64 },
     #[error("cannot read {}: {cause}", shown(.path))]
@@ -58,4 +55,11 @@ pub enum StoreError {
 /// An agent chooses file names, and errors end up on a terminal.
 fn shown(path: &Path) -> String {
     printable_line(&path.to_string_lossy())
+}
+
+fn store_hint(cause: &io::Error) -> &'static str {
+    if cause.kind() == io::ErrorKind::Interrupted {
+        return "try again once the other hobble has finished";
+    }
+    "check the folder's permissions and free space. `hobble clean` shows what can be freed, and HOBBLE_HOME chooses another folder"
 }

@@ -162,10 +162,16 @@ impl Talk<'_> {
                 meter.set_ceiling(ceiling.map(Dollars::get).or(meter.ceiling()));
                 show_meter(chat);
             }
-            Query::Diff => match chat.first_point(&Catalog::open(&machine.places)?) {
-                Some(point) => drop(diff::run(&TargetArgs::of(&point, None).into(), self.context)?),
-                None => dim("Nothing has changed yet."),
-            },
+            Query::Diff => {
+                let catalog = Catalog::open(&machine.places)?;
+                match chat.first_point(&catalog) {
+                    Some(point) => drop(diff::run(&TargetArgs::of(&point, None).into(), self.context)?),
+                    None => dim("Nothing has changed yet."),
+                }
+                if let Ok(run) = chat.last_to_integrate(&catalog) {
+                    dim(&format!("To read what `/integrate` would merge: hobble diff {}", run.id));
+                }
+            }
             Query::Model(name) => {
                 let terminal = &self.ui.terminal;
                 let chosen = match name {

@@ -34,7 +34,9 @@ pub enum IntegrateError {
     #[diagnostic(help("finish that first, or name another branch with `--into BRANCH`"))]
     BranchInUse(String),
     #[error("nothing was merged, since you have uncommitted changes: {0}")]
-    #[diagnostic(help("commit or stash them first"))]
+    #[diagnostic(help(
+        "commit them first, or set them aside with `git stash -u`, which takes untracked files too"
+    ))]
     Uncommitted(String),
     #[error("nothing was merged, since `{0}` has moved and would need a merge")]
     #[diagnostic(help("leave out `--ff-only`"))]

@@ -46,7 +46,7 @@ fn main() -> io::Result<()> {
     if !hobble.is_file() {
         return writeln!(out, "One `hobble check`: skipped, until `cargo build --release` has run");
     }
-    writeln!(out, "One `hobble check`: {:.1} times /bin/true (target 3)", process_ratio(&hobble)?)
+    writeln!(out, "One `hobble check`: {:.1} times /bin/true (ceiling 5)", process_ratio(&hobble)?)
 }
 
 /// The two programs take turns, in an empty project with an empty home.
