@@ -1,3 +1,5 @@
+//! `hobble audit`: lists the recorded calls, and verifies the record.
+
 use std::io;
 use std::process::ExitCode;
 

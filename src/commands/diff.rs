@@ -1,3 +1,5 @@
+//! `hobble diff`: prints what a run changed, or what has changed since a restore point.
+
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `hobble history`: lists a project's runs and restore points, with who changed what.
+
 use std::collections::BTreeMap;
 use std::io;
 use std::process::ExitCode;

@@ -1,3 +1,5 @@
+//! `hobble runs`: lists runs.
+
 use std::process::ExitCode;
 
 use crate::error::Result;

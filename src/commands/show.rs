@@ -1,3 +1,5 @@
+//! `hobble show`: describes one run, or one of its nodes.
+
 use std::io;
 use std::process::ExitCode;
 

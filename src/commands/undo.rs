@@ -1,3 +1,5 @@
+//! `hobble undo`: shows a plan, settles what is in dispute, and applies it.
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -74,7 +74,7 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         let has_told = |told: String| told.contains("first-reply") && told.contains(TITLE);
         screen.until("the chimes", |_| read("chimed").is_some_and(has_told));
         assert_eq!(turns_begun_and_ended(world), [1, 1], "finding a title is no turn");
-        assert_eq!(world.call("absent")["exit"], 1, "a failed patch stays open after its turn");
+        assert_eq!(world.call("absent")["state"], "finished", "a failed patch stays open after its turn");
         screen.press("!");
         screen.see("Shell mode");
         submit(&mut screen, "echo $((6 * 7))-typed");

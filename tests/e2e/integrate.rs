@@ -291,7 +291,7 @@ fn undo_takes_back_what_integrate_did() {
 #[test]
 fn the_files_of_a_failed_worktree_are_not_merged_through_another() {
     as_normal_user(|world| {
-        run(world, &TWO.replace("> bad", "> good; false"));
+        run(world, &TWO.replace("> bad", "> good; git commit -qm other --allow-empty; false"));
         world.hobble(&["integrate"]).exits(1).says("the very files of worktree bad");
     });
 }

@@ -214,7 +214,7 @@ fn an_edit_that_claude_refuses_claims_none_of_the_users_later_edits() {
 #[test]
 fn a_run_whose_folder_was_renamed_is_not_said_to_have_changed_nothing() {
     as_normal_user(|world| {
-        let id = world.run("nodes: [{id: a, run: touch made}]", &["--json"]).succeeds().json()["id"].clone();
+        let id = world.run("nodes: [{id: a, run: touch made}]", &["--json"]).succeeds().json()["run"].clone();
         let show = format!("cd; mv project renamed; {HOBBLE} show {id}");
         world.outside(&show).says("the folder is gone").never_says("No file changed");
     });

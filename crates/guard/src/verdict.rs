@@ -1,3 +1,5 @@
+//! What the guard decides about an action, with its reason and what a yes would open.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;

@@ -1,3 +1,5 @@
+//! Why a journal could not be written, or is not believed.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -1,3 +1,5 @@
+//! Why a folder is no workspace, and why a restore point could not be saved or restored.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

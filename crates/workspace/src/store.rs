@@ -1,3 +1,5 @@
+//! One workspace's restore points. Processes take turns on it, and a point is on disk before it is reported.
+
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};

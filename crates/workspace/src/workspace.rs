@@ -1,3 +1,5 @@
+//! The folder that a run works in, and how it is found from where hobble was started.
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 

@@ -173,7 +173,10 @@ fn doubts_are_warnings() {
 #[test]
 fn a_missing_input_is_named() {
     let error = node("run: x, cwd: '{{ inputs.missing }}'").cwd.unwrap().render(&Everywhere("")).unwrap_err();
-    assert_eq!(error.to_string(), "input `missing` has no value\nhint: add `--input missing=...`");
+    assert_eq!(
+        hobble_policy::Explain::explain(&error),
+        "input `missing` has no value\nhint: add `--input missing=...`"
+    );
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! A remote's address. It is read strictly, since a login goes where it leads.
+
 use std::fmt;
 use std::net::IpAddr;
 

@@ -32,7 +32,7 @@ impl Home {
     fn terms(&self, options: &RunOptions) -> Result<Terms, String> {
         Settings::load(&self.places, &self.environment)
             .and_then(|settings| Terms::load(&settings, &self.places, Some(&self.project()), options))
-            .map_err(|error| error.to_string())
+            .map_err(|error| crate::Explain::explain(&error))
     }
 
     fn grants(&self) -> Vec<String> {

@@ -1,3 +1,5 @@
+//! Lowers a command's redirections and here-documents.
+
 use std::ops::Range;
 
 use shuck_ast as ast;
