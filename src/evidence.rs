@@ -33,7 +33,7 @@ pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Option<String>> {
     lines.extend((!all.blocking.is_empty()).then(|| list("Still blocking", &all.blocking)));
     let FailureCounts { infrastructure, malformed, bad_work } = all.failures;
     lines.push(format!(
-        "FailureCounts: infrastructure {infrastructure}, malformed answers {malformed}, bad work {bad_work}"
+        "Setbacks: infrastructure {infrastructure}, malformed answers {malformed}, bad work {bad_work}"
     ));
     if plan_node(run).is_some() && run.status == Status::Passed {
         lines

@@ -23,7 +23,7 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
     let nodes: Vec<Value> =
         run.nodes.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<_>>()?;
     let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes, why_unknown, .. }| {
-        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": why_unknown.is_some()})
+        json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": why_unknown.is_some(), "why_unknown": why_unknown})
     });
     let (cost_usd, cost_complete) = run.cost_usd();
     let refusal = |call: &Call| json!({"node": call.node, "tool": call.tool, "action": call.action, "reason": call.reason});

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_engine::{GraphFile, GraphRun, Prepared, read_input_file, run_graph};
-use hobble_policy::{InvalidRuntime, RuntimeName};
+use hobble_policy::RuntimeName;
 use serde_json::json;
 
 use super::Context;
@@ -60,8 +60,8 @@ pub(crate) struct RuntimeArg {
     pub(super) runtime: Option<String>,
 }
 
-pub(super) fn runtime_name(name: &str) -> Result<String, InvalidRuntime> {
-    name.parse::<RuntimeName>().map(|name| name.to_string())
+pub(super) fn runtime_name(name: &str) -> Result<String, String> {
+    crate::error::parse::<RuntimeName>(name).map(|name| name.to_string())
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {

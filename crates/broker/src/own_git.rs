@@ -177,6 +177,12 @@ impl GitCall<'_> {
         self
     }
 
+    /// Git before 2.40 goes by the checkout's own.
+    pub fn with_attributes_of(mut self, commit: &str) -> Self {
+        self.command.env.insert("GIT_ATTR_SOURCE".to_owned(), commit.to_owned());
+        self
+    }
+
     pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
         Self { input: Input::Bytes(bytes.into()), ..self }
     }

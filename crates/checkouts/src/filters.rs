@@ -14,10 +14,14 @@ pub(crate) struct Filtered {
 }
 
 impl Filtered {
-    pub(crate) fn among(git: &OwnGit, files: &[PathBuf]) -> Result<Self, CheckoutError> {
+    pub(crate) fn among(git: &OwnGit, files: &[PathBuf], commit: &str) -> Result<Self, CheckoutError> {
         let names =
             Vec::from_iter(files.iter().flat_map(|file| [file.as_os_str().as_encoded_bytes(), b"\0"]));
-        let answers = git.call(&["check-attr", "-z", "--stdin", "filter"]).input(names.concat()).paths()?;
+        let answers = git
+            .call(&["check-attr", "-z", "--stdin", "filter"])
+            .with_attributes_of(commit)
+            .input(names.concat())
+            .paths()?;
         let (settings, mut filtered) = (git.settings("".as_ref())?, Self::default());
         let filters = settings.filters();
         for [file, _, filter] in answers.as_chunks().0 {
@@ -37,7 +41,9 @@ impl Filtered {
         for file in self.known {
             let name = format!("{commit}:{}", file.display());
             let write_out = git.call(&["-c", "lfs.skipDownloadErrors=false", "cat-file", "--filters", &name]);
-            if write_out.output()?.exit != 0 && git.call(&["cat-file", "-e", &name]).output()?.exit == 0 {
+            if write_out.with_attributes_of(commit).output()?.exit != 0
+                && git.call(&["cat-file", "-e", &name]).output()?.exit == 0
+            {
                 failing.push(file);
             }
         }

@@ -393,7 +393,10 @@ fn check_checkout(git: &OwnGit, files: &[PathBuf], to: &str, work: &[Taken]) -> 
     let secret = Vec::from_iter(files.iter().filter(|file| git.hides(file)).cloned());
     let obstacles = [
         (secret, "hobble keeps from git as secret"),
-        (Filtered::among(git, files)?.failing_in(git, to)?, "need a filter that does not work in a sandbox"),
+        (
+            Filtered::among(git, files, to)?.failing_in(git, to)?,
+            "need a filter that does not work in a sandbox",
+        ),
     ];
     let Some((files, why)) = obstacles.into_iter().find(|(files, _)| !files.is_empty()) else {
         return Ok(());

@@ -71,7 +71,7 @@ impl Checkouts<'_> {
                 &format!("lacks submodules that your checkout has not fetched: {}", named(&missing)),
             )?;
         }
-        let filtered = Filtered::among(&git, &git.call(&["ls-files", "-z"]).paths()?)?.unknown;
+        let filtered = Filtered::among(&git, &git.call(&["ls-files", "-z"]).paths()?, commit)?.unknown;
         if !filtered.is_empty() {
             let text = "has these as git stores them, since git does not know their filter";
             self.notice(name, &format!("{text}: {}", named(&filtered)))?;

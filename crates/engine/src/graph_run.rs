@@ -79,7 +79,7 @@ impl GraphRun {
 /// command with a grant each take a sandbox beside the node's own.
 fn room_for(graph: &Graph) -> NonZeroUsize {
     let is_plain = |node: &Node| node.worktree.is_none() && !matches!(node.work, Work::Agent { .. });
-    let per_node = if graph.nodes().iter().all(is_plain) { 1 } else { 3 };
+    let per_node = if graph.nodes().iter().all(is_plain) { 2 } else { 4 };
     let nodes = usize::try_from(hobble_sandbox::open_files::room() / per_node).unwrap_or(usize::MAX);
     NonZeroUsize::new(nodes).unwrap_or(NonZeroUsize::MIN)
 }

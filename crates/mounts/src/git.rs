@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::paths::{Secrecy, secrecy};
+use hobble_policy::resolved;
 use hobble_sandbox::{Content, Mount};
 use hobble_workspace::{HiddenPaths, SecretWatch};
 
@@ -85,8 +86,7 @@ pub(crate) fn files<'a>(
     }
     let generated = [("", config), (".ignore", ignore), (".attributes", attributes)]
         .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)));
-    let mut mounts =
-        Vec::from_iter(generated.into_iter().chain(closed_lfs_storage(settings, placement.at())));
+    let mut mounts = Vec::from(generated);
     if usage == GitUse::Whole {
         mounts.extend(
             NAMED_FILES
@@ -103,9 +103,18 @@ pub(crate) fn files<'a>(
 
 /// Git LFS would make a store outside the workspace anew in the sandbox's memory, and what it put there would be
 /// lost. With a file in the way, it fails.
-fn closed_lfs_storage(settings: &GitSettings, workspace: &Path) -> Option<Mount> {
-    let store = without_dots(&workspace.join(".git").join(settings.get("lfs.storage")?));
-    (!store.starts_with(workspace)).then(|| Mount::new(store, Content::File(String::new())))
+pub(crate) fn closed_lfs_storage(
+    settings: &GitSettings,
+    workspace: &Path,
+    mounts: &[Mount],
+) -> Option<Mount> {
+    let store = resolved(&without_dots(&workspace.join(".git").join(settings.get("lfs.storage")?)));
+    let store = Some(store).filter(|store| !store.starts_with(workspace) && !store.starts_with("/tmp"))?;
+    let is_in_the_way = |mount: &Mount| {
+        mount.at.starts_with(&store)
+            || store.starts_with(&mount.at) && !matches!(mount.content, Content::Memory(_))
+    };
+    (!mounts.iter().any(is_in_the_way)).then(|| Mount::new(store, Content::File(String::new())))
 }
 
 /// Git passes over a filter that fails, and commits the file as it is, unless the filter is required. One that is

@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 
 const MAX_BYTES: u64 = 1 << 20;
-const MIN_TOKEN_BYTES: usize = 20;
+pub(crate) const MIN_TOKEN_BYTES: usize = 20;
 
 /// What `git init`, `clone` and `submodule` write. None of it names a program or another file of settings.
 const INERT: [(&str, &str); 7] = [

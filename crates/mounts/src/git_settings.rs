@@ -6,6 +6,8 @@ use std::path::Path;
 
 use hobble_policy::{Masker, secrets_in_file};
 
+use crate::git_config::MIN_TOKEN_BYTES;
+
 /// Each is the end of a key.
 const LOGINS: &str = ".askpass .cookiefile .extraheader .sshcommand .sslcert .sslkey .proxysslcert .proxysslkey apikey \
     pass password secret token";
@@ -79,7 +81,7 @@ impl GitSetting {
         let is_login = key.starts_with("credential.")
             || has_secret_name
             || holds_login(value)
-            || has_login_in_address(key);
+            || user_in_address(key).is_some();
         let is_login = is_login && key != "user.signingkey";
         let is_for_host = HOST_ONLY.split(' ').any(|start| key.starts_with(start)) || name == "proxy";
         !is_login && !is_for_host
@@ -93,18 +95,24 @@ fn is_secret(assignment: &str) -> bool {
 /// Word by word, since a value may be a whole command.
 fn holds_login(text: &str) -> bool {
     let mut words = text.split(|c: char| c.is_whitespace() || "'\"`;&|(),".contains(c));
-    let is_token = |word: &str| !word.starts_with('-') && is_secret(&format!("word={word}"));
-    Masker::default().finds_secret(text)
-        || words.any(|word| has_login_in_address(word) || is_secret(word) || is_token(word))
+    let is_login = |word: &str| match word.split_once('=') {
+        Some((option, _)) if option.starts_with('-') => {
+            ["api-key", "password", "secret", "token"].iter().any(|end| option.ends_with(end))
+        }
+        Some(_) => is_secret(word),
+        None => !word.starts_with('-') && is_secret(&format!("word={word}")),
+    };
+    // A short name alone is an account's, as in Bitbucket's addresses.
+    let has_token = |word: &str| {
+        user_in_address(word).is_some_and(|user| user.contains(':') || user.len() >= MIN_TOKEN_BYTES)
+    };
+    Masker::default().finds_secret(text) || words.any(|word| has_token(word) || is_login(word))
 }
 
-/// Over HTTP, a name alone may be a token.
-fn has_login_in_address(text: &str) -> bool {
-    let authority = text
-        .split_once("://")
-        .filter(|(scheme, _)| !scheme.ends_with("ssh"))
-        .and_then(|(_, rest)| rest.split('/').next());
-    authority.is_some_and(|authority| authority.contains('@'))
+/// What stands before the `@` of an address that is not SSH's.
+fn user_in_address(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("://").filter(|(scheme, _)| !scheme.ends_with("ssh"))?;
+    Some(rest.split('/').next()?.rsplit_once('@')?.0)
 }
 
 /// One setting as text for a config file.
@@ -139,6 +147,12 @@ mod tests {
             ("url.git@example.com:.insteadof=https://example.com/", true),
             ("url.ssh://git@example.com/.insteadof=https://example.com/", true),
             ("merge.npm.driver=npx merge-driver %A %O %B", true),
+            ("filter.git-crypt-prod-secrets.clean=git-crypt clean --key-name=prod-secrets", true),
+            ("core.pager=delta --syntax-theme=base16-eighties-dark", true),
+            ("core.hookspath=/home/alice/Documents/dotfiles/git/hooks", true),
+            ("branch.a.merge=refs/heads/feature/addUserAuthenticationFlow", true),
+            ("remote.origin.url=https://alice@example.com/a", true),
+            ("alias.up=!upload --api-key=word", false),
             ("credential.https://example.com.helper=store", false),
             ("http.https://example.com/.extraheader=Authorization: basic abc", false),
             ("url.https://word@example.com/.insteadof=https://example.com/", false),

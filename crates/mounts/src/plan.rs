@@ -230,6 +230,8 @@ impl Layout<'_> {
         ];
         plan.mounts.extend(tools.into_iter().flatten().filter(is_free));
         plan.mounts.extend(certificates::named(host, Some(workspace)).0);
+        plan.mounts
+            .extend(git::closed_lfs_storage(self.git_settings, workspace, &plan.mounts).filter(is_free));
         if can_sign {
             plan.mounts.extend_from_slice(self.signer);
         }

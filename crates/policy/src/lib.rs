@@ -29,7 +29,7 @@ pub use level::Level;
 pub use limits::{Limit, Limits};
 pub use mask::{MaskStream, Masked, Masker};
 pub use outcome::Outcome;
-pub use places::{NoHome, Places, create_private_dir, random_name, real_path};
+pub use places::{NoHome, Places, create_private_dir, random_name, real_path, resolved};
 pub use printable::{human_size, printable, printable_line};
 pub use runtime_name::{InvalidRuntime, RuntimeName};
 pub use secret_values::{secrets_in_file, secrets_in_variables};

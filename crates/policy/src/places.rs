@@ -130,7 +130,7 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Resolves the links in as much of the path as exists.
-fn resolved(path: &Path) -> PathBuf {
+pub fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let through = |ancestor: &Path| {
         let mut real = real_path(ancestor).ok()?;

@@ -93,7 +93,8 @@ pub(crate) fn run_git(
         };
         session.run_own_git(call, variables, streams)
     });
-    let exit = finished.map_or_else(|error| fail(call, error, GIT_FATAL), |finished| finished.exit as u8);
+    let exit =
+        finished.map_or_else(|error| fail(call, error.explain(), GIT_FATAL), |finished| finished.exit as u8);
     RelayReply { exit, file_to_write: None }
 }
 

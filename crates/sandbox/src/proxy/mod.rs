@@ -64,7 +64,7 @@ impl Proxy {
             (self.forwarder.clone(), Endpoint(urls.len()), listener.local_addr()?);
         self.forwarder.acceptor.add(listener, move |mut client| match ProxyRequest::read(&mut client) {
             Ok(request) => forwarder.carry(client, &request, forwarder.permits.holder(endpoint)),
-            Err(error) => turn_away(&client, "400 Bad ProxyRequest", &error.to_string()),
+            Err(error) => turn_away(&client, "400 Bad Request", &error.to_string()),
         })?;
         urls.push(format!("http://{at}"));
         Ok(())
