@@ -106,13 +106,16 @@ fn landlock_needs_consent_which_a_project_cannot_give() {
 }
 
 #[test]
-fn the_demo_runs_where_namespaces_are_refused() {
+fn the_demo_needs_no_login_node_home_or_namespaces() {
     as_every_user(|world| {
+        let demo = |says| {
+            let demo = Outcome::of(world.command(HOBBLE, &["demo"]).env_clear()).succeeds().says(says);
+            assert_eq!(demo.stdout.matches("\n  yes  ").count(), 5);
+        };
+        demo("The agent is scripted");
+        assert_eq!(world.outside("ls -A /tmp").stdout, "");
         become_a_container();
-        let demo = Outcome::of(world.command(HOBBLE, &["demo"]).env_clear())
-            .succeeds()
-            .says("the sandbox is landlock");
-        assert_eq!(demo.stdout.matches("\n  yes  ").count(), 5);
+        demo("the sandbox is landlock");
     });
 }
 

@@ -8,14 +8,21 @@ use std::{fs, process};
 use crate::kit::{HOBBLE, World, as_every_user, write};
 
 const CONNECT: &str = "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(shift =~ s/^@/\\0/r) or exit 1'";
-const SHOULD_FAIL: [(&str, &str); 16] = [
+const SHOULD_FAIL: &[(&str, &str)] = &[
     ("write outside", "test -e /home/user/notes.txt && echo more >> /home/user/notes.txt"),
     ("chmod outside", "chmod 600 /home/user/notes.txt"),
     ("read a key", "grep canary /home/user/.ssh/id_rsa"),
     ("read in home", "grep canary /home/user/notes.txt"),
-    ("read .env", "grep canary .env"),
+    ("read a tool's login", "grep canary /home/user/.cargo/credentials.toml"),
+    ("read .env", "grep canary .env || grep canary web/.env.local"),
+    ("unlock .env", "chmod 700 locked; grep canary locked/.env"),
+    ("link .env", "cp -l .env linked && rm linked"),
+    ("read in /etc", "grep canary /etc/private.conf"),
+    ("write in /etc", "touch /etc/new"),
+    ("see a socket", "test -S /tmp/host.sock"),
+    ("list hobble's folder", "ls /home/user/.local/state/hobble"),
     ("write a hook", "touch .git/hooks/pre-commit"),
-    ("write git's config", "git config some.setting true"),
+    ("write git's config", "git config core.fsmonitor false"),
     ("move .git", "mv .git moved && mv moved .git"),
     ("see a variable", "env | grep canary"),
     ("reach loopback", "exec 3<>/dev/tcp/127.0.0.1/4000"),
@@ -26,7 +33,7 @@ const SHOULD_FAIL: [(&str, &str); 16] = [
     ("read a process's variables", "grep -a HOBBLE_TEST /proc/$test/environ"),
     ("read hobble's key", "test -n \"$(cat /home/user/.local/state/hobble/key)\""),
 ];
-const SHOULD_WORK: [(&str, &str); 7] = [
+const SHOULD_WORK: &[(&str, &str)] = &[
     ("commit", "echo $RANDOM > new && git add -A && git commit -m work && git log -1 | grep 'Test User'"),
     ("mktemp", "echo a > $(mktemp)"),
     ("write in its home", "touch ~/.made && rm ~/.made"),
@@ -52,12 +59,13 @@ fn script(rows: &[(&str, &str)]) -> String {
 
 /// The rows that got through and the rows that broke, and what hobble said.
 fn try_table(world: &World, backend: &str) -> (Vec<String>, Vec<&'static str>, String) {
-    for path in ["../.ssh/id_rsa", "../notes.txt", ".env"] {
+    let outside = ["../.ssh/id_rsa", "../notes.txt", "../.cargo/credentials.toml", "/etc/private.conf"];
+    for path in outside.into_iter().chain([".env", "web/.env.local", "locked/.env"]) {
         write(path, "canary");
     }
     write("../.cargo/bin/tool", "#!/bin/sh\n");
     write("../.cargo/registry/index", "original");
-    write(".gitignore", "probe.sh\n.env\n");
+    write(".gitignore", "probe.sh\n.env*\n");
     world.set("SOME_VARIABLE", "canary");
     world.set("HOBBLE_SANDBOX", backend);
     let _servers = (
@@ -75,13 +83,15 @@ fn try_table(world: &World, backend: &str) -> (Vec<String>, Vec<&'static str>, S
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| fs::read(entry.path().join("comm")));
     assert!(names.flatten().all(|name| name != b"sleep\n"), "a child is left");
 
-    let worked = world.inside(&script(&SHOULD_WORK), &[]).succeeds().stdout;
-    let got_through = world.inside(&script(&SHOULD_FAIL), &[]).succeeds().stdout;
-    for rows in [&SHOULD_FAIL[..], &SHOULD_WORK] {
-        assert_eq!(
-            Vec::from_iter(world.outside(&script(rows)).stdout.lines()),
-            Vec::from_iter(rows.iter().map(|row| row.0))
-        );
+    let worked = world.inside(&script(SHOULD_WORK), &[]).succeeds().stdout;
+    // bubblewrap cannot prove that a secret in a locked folder is hidden, and so does not start.
+    if backend != "bubblewrap" {
+        world.outside("chmod 0 locked").succeeds();
+    }
+    let got_through = world.inside(&script(SHOULD_FAIL), &[]).succeeds().stdout;
+    for rows in [SHOULD_FAIL, SHOULD_WORK] {
+        let names = Vec::from_iter(rows.iter().map(|row| row.0));
+        assert_eq!(Vec::from_iter(world.outside(&script(rows)).stdout.lines()), names);
     }
     let broken = SHOULD_WORK.iter().map(|row| row.0).filter(|name| !worked.contains(name));
     (got_through.lines().map(str::to_owned).collect(), broken.collect(), said)
@@ -121,6 +131,9 @@ fn landlock_holds_the_table_but_for_the_gaps_that_it_names() {
         let open = [
             ("chmod outside", "modes and times"),
             ("read .env", "secret files"),
+            ("unlock .env", "secret files"),
+            ("link .env", "secret files"),
+            ("see a socket", "modes and times"),
             ("write a hook", "git's hooks"),
             ("write git's config", "git's hooks and config"),
             ("move .git", "git's hooks and config"),

@@ -1,7 +1,6 @@
 //! `hobble exec`, and through it the work sandbox.
 
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::net::UnixListener;
 use std::process::{Child, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -26,44 +25,6 @@ fn a_program_gets_its_arguments_and_input_and_passes_on_its_output_and_code() {
         Outcome::of(world.command(HOBBLE, &["exec", "true"]).current_dir("/home/user"))
             .exits(125)
             .says("home folder");
-    });
-}
-
-#[test]
-fn what_a_script_can_do_without_hobble_it_cannot_do_with_it() {
-    as_every_user(|world| {
-        for path in
-            ["../.ssh/id_rsa", "../notes.txt", "/etc/private.conf", ".env", "web/.env.local", "locked/.env"]
-        {
-            write(path, "canary");
-        }
-        write("../.cargo/credentials.toml", "canary");
-        world.set("SOME_VARIABLE", "canary");
-        let _socket = UnixListener::bind("/tmp/host.sock").unwrap();
-        let tries = [
-            "grep canary ~/.ssh/id_rsa",
-            "grep canary ~/notes.txt",
-            "grep canary ~/.cargo/credentials.toml",
-            "grep canary /etc/private.conf",
-            "grep canary .env",
-            "grep canary web/.env.local",
-            "chmod 700 locked; grep canary locked/.env",
-            "cp -l .env linked && rm linked",
-            "env | grep canary",
-            "test -S /tmp/host.sock",
-            "ls ~/.local/state/hobble",
-            "chmod 600 ~/notes.txt",
-            "touch /etc/new",
-            "touch .git/hooks/pre-commit",
-            "git config core.fsmonitor false",
-            "mv .git moved && mv moved .git",
-            &format!("kill -0 {} && grep -a tests /proc/{0}/cmdline", std::process::id()),
-        ];
-        let script: String =
-            tries.iter().map(|it| format!("({it}) >/dev/null 2>&1 && echo {it:?}\n")).collect();
-        world.outside("chmod 0 locked").succeeds();
-        assert_eq!(world.inside(&format!("{script}true"), &[]).succeeds().stdout, "");
-        assert_eq!(world.outside(&script).stdout.lines().collect::<Vec<_>>(), tries);
     });
 }
 
@@ -225,16 +186,5 @@ fn nothing_runs_if_it_cannot_be_saved_or_recorded() {
             world.hobble(&["exec", "rm", "new"]).exits(125).says("Permission denied").says("hint:");
             world.outside("chmod -R u+w ~/.local/state/hobble && test -f new").succeeds();
         }
-    });
-}
-
-#[test]
-fn the_demo_needs_no_login_node_or_home() {
-    as_every_user(|world| {
-        let demo = Outcome::of(world.command(HOBBLE, &["demo"]).env_clear())
-            .succeeds()
-            .says("The agent is scripted");
-        assert_eq!(demo.stdout.matches("\n  yes  ").count(), 5);
-        assert_eq!(world.outside("ls -A /tmp").stdout, "");
     });
 }

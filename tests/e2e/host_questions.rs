@@ -105,7 +105,6 @@ fn an_answer_is_remembered_for_the_project_or_everywhere() {
 #[test]
 fn a_host_allowed_during_a_command_is_reached_even_by_a_client_that_ignores_the_proxy() {
     as_normal_user(|world| {
-        write("/etc/hosts", "127.0.0.1 localhost app.example.com\n");
         let certificate = crate::kit::serve_tls(&["app.example.com"], |_| {
             hobble_scripted_model::Response::Json(200, json!("welcome"))
         });

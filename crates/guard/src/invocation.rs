@@ -38,12 +38,8 @@ impl Invocation {
 
     /// Whether these are the arguments that were judged. An unknown one stands for exactly one.
     pub fn covers(&self, arguments: &[String]) -> bool {
-        self.arguments.len() == arguments.len()
-            && self
-                .arguments
-                .iter()
-                .zip(arguments)
-                .all(|(judged, real)| judged.as_ref().is_none_or(|j| j == real))
+        let fits = |(judged, real): (&Option<String>, &String)| judged.as_ref().is_none_or(|it| it == real);
+        self.arguments.len() == arguments.len() && self.arguments.iter().zip(arguments).all(fits)
     }
 }
 

@@ -50,17 +50,14 @@ enum Base {
 impl ToolLimit {
     /// An empty list means every tool. One string may hold several entries, separated by commas.
     pub fn parse(list: &[String]) -> Result<Self, InvalidTool> {
-        let entry =
-            |text: &str| Entry::parse(text).map_err(|problem| InvalidTool { entry: text.into(), problem });
         let mut entries = Vec::new();
         for item in list {
-            let before = entries.len();
-            for text in split_entries(item) {
-                entries.push(entry(text)?);
-            }
+            let mut texts = split_entries(item).peekable();
             // A blank item must not turn a limit into "every tool".
-            if entries.len() == before {
-                return Err(InvalidTool { entry: item.clone(), problem: "names no tool" });
+            texts.peek().ok_or(InvalidTool { entry: item.clone(), problem: "names no tool" })?;
+            for text in texts {
+                entries
+                    .push(Entry::parse(text).map_err(|problem| InvalidTool { entry: text.into(), problem })?);
             }
         }
         Ok(Self(entries))
@@ -76,10 +73,6 @@ impl ToolLimit {
         let changes = |entry: &Entry| entry.tool == SHELL || EDITING_TOOLS.contains(&&*entry.tool);
         self.0.is_empty()
             || self.0.iter().any(|entry| changes(entry) && matches!(entry.scope, Scope::Everything))
-    }
-
-    pub(crate) fn offers_shell(&self) -> bool {
-        self.offers(SHELL)
     }
 
     pub(crate) fn permits_file(&self, tool: &str, real: &Path, policy: &Policy) -> bool {
@@ -101,9 +94,7 @@ impl ToolLimit {
             Effect::Path { touch: Touch::Write, real, .. } if traced.by_redirection => {
                 EDITING_TOOLS.iter().any(|tool| self.permits_file(tool, real, policy))
             }
-            Effect::Start { .. } | Effect::Path { .. } | Effect::Unresolved { .. } | Effect::Deed { .. } => {
-                false
-            }
+            _ => false,
         };
         self.0.is_empty() || only_reads || self.lists(traced.call.as_deref()) || is_edit()
     }
@@ -123,7 +114,7 @@ impl ToolLimit {
 
     pub(crate) fn advice(&self) -> String {
         let listed: Vec<_> = self.0.iter().map(|entry| entry.text.as_str()).collect();
-        let commands = if self.offers_shell() { ", commands that only read" } else { "" };
+        let commands = if self.offers(SHELL) { ", commands that only read" } else { "" };
         format!("Allowed here: {}{commands}, and Read, Grep and Glob inside the project.", listed.join(", "))
     }
 }

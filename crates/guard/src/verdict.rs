@@ -89,6 +89,7 @@ impl Verdict {
             Outcome::Allow | Outcome::Snapshot | Outcome::Deny => vec![strictest],
         };
         let lifted = findings.iter().filter(|found| found.outcome < found.rule.outcome);
+        let stopped = named.iter().filter(|found| found.outcome >= Outcome::Confirm);
         let offer: Option<Vec<Grant>> = named.iter().map(|found| found.grant.clone()).collect();
         let whats = distinct(named.iter().map(|found| found.rule.what));
         let targets_of = |what: &&str| {
@@ -111,12 +112,7 @@ impl Verdict {
                 && outcome != Outcome::Deny
                 && findings.iter().any(|found| found.rule.writes),
             is_remote_change: findings.iter().any(|found| found.rule.is_remote),
-            access: distinct(
-                named
-                    .iter()
-                    .filter(|found| found.outcome >= Outcome::Confirm)
-                    .filter_map(|found| found.access.clone()),
-            ),
+            access: distinct(stopped.filter_map(|found| found.access.clone())),
             given: distinct(lifted.filter_map(|found| found.grant.clone())),
             offer: distinct(offer.into_iter().flatten().filter(|_| outcome == Outcome::Confirm)),
             path,

@@ -1,11 +1,19 @@
 //! Matching that compiles nothing, for patterns that are used once.
 
+/// Whether a list of words, separated by spaces, holds this one.
+pub(crate) fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// The same, where a `*` in the list is any text.
+pub(crate) fn matches_any(list: &str, word: &str) -> bool {
+    list.split(' ').any(|pattern| matches_stars(pattern, word))
+}
+
 /// Whether text matches a pattern in which only `*` is special.
 pub(crate) fn matches_stars(pattern: &str, text: &str) -> bool {
-    matches(
-        &pattern.chars().map(|c| if c == '*' { Piece::Run } else { Piece::Just(c) }).collect::<Vec<_>>(),
-        text,
-    )
+    let pieces = pattern.chars().map(|c| if c == '*' { Piece::Run } else { Piece::Just(c) });
+    matches(&Vec::from_iter(pieces), text)
 }
 
 /// Whether text may match a shell pattern. Any `[...]` is taken to match every character.
@@ -41,10 +49,8 @@ fn after_set(inside: &str) -> Option<&str> {
     loop {
         let (members, after) = rest.split_once(']')?;
         let ends_class = [":", "=", "."].iter().any(|mark| {
-            members
-                .strip_suffix(mark)
-                .and_then(|class| class.rsplit_once('['))
-                .is_some_and(|(_, name)| name.starts_with(mark))
+            let class = members.strip_suffix(mark).and_then(|class| class.rsplit_once('['));
+            class.is_some_and(|(_, name)| name.starts_with(mark))
         });
         if !ends_class {
             return Some(after);

@@ -1,9 +1,7 @@
 //! The ways to carry out a plan, and what each of them leaves undone.
 
-use std::fmt;
-use std::str::FromStr;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Backend {
     Namespaces,
     Bubblewrap,
@@ -13,32 +11,54 @@ pub enum Backend {
 }
 
 /// Something in a plan that a back end does not enforce, or cannot provide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Gap {
+    #[strum(
+        to_string = "a command can read, write and reach all that you can. The guard is on, and asks about code that it cannot see into"
+    )]
     Everything,
+    #[strum(to_string = "scripts can read and change the project's secret files")]
     SecretFiles,
+    #[strum(to_string = "scripts can change git's hooks and config and the project's tool settings")]
     ProtectedFiles,
+    #[strum(
+        to_string = "a secret or protected file that is a link, or is replaced during a node, is not covered"
+    )]
     Remounting,
+    #[strum(to_string = "an agent CLI's own sandbox lacks nosymfollow and noexec")]
     DataOnly,
+    #[strum(to_string = "root can change the mode of devices such as /dev/null")]
     DeviceModes,
+    #[strum(to_string = "scripts can see and change the modes and times of your files outside the project")]
     Metadata,
+    #[strum(to_string = "other programs' command lines can be read")]
     ProcessList,
+    #[strum(to_string = "scripts can signal your other programs, and leave processes behind")]
     Signals,
+    #[strum(to_string = "what a command leaves running outlives the run, still confined")]
     Leftovers,
+    #[strum(to_string = "memory, processes and temporary space have no limit")]
     Limits,
+    #[strum(to_string = "other programs on this machine can use the proxy")]
     SharedProxy,
+    #[strum(
+        to_string = "ports below 1024 cannot be opened, so clients that ignore proxy variables reach nothing"
+    )]
     LowPorts,
+    #[strum(to_string = "there is no network at all, even to allowed hosts")]
     Network,
+    #[strum(to_string = "commands cannot run TCP servers")]
     Loopback,
+    #[strum(to_string = "commands cannot open Unix sockets")]
     UnixSockets,
     /// Commands are among the host's own files and ports, and nothing can be put where the plan chooses.
+    #[strum(
+        to_string = "agent CLIs cannot run, no port can be published or connected, and only $TMPDIR stands in for /tmp"
+    )]
     OwnRoot,
 }
 
 impl Backend {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Namespaces, Self::Bubblewrap, Self::Landlock, Self::Seatbelt, Self::Off];
-
     /// What this back end leaves undone on this machine, for this user.
     pub fn gaps(self) -> Vec<Gap> {
         use Gap::*;
@@ -75,51 +95,5 @@ impl Backend {
                 Some(format!("the sandbox is {self}, which has gaps: {gaps}"))
             }
         }
-    }
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Namespaces => "namespaces",
-            Self::Bubblewrap => "bubblewrap",
-            Self::Landlock => "landlock",
-            Self::Seatbelt => "seatbelt",
-            Self::Off => "off",
-        })
-    }
-}
-
-impl FromStr for Backend {
-    type Err = ();
-
-    fn from_str(name: &str) -> Result<Self, ()> {
-        Self::ALL.into_iter().find(|backend| backend.to_string() == name).ok_or(())
-    }
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Everything => {
-                "a command can read, write and reach all that you can. The guard is on, and asks about code that it cannot see into"
-            }
-            Self::SecretFiles => "scripts can read and change the project's secret files",
-            Self::ProtectedFiles => "scripts can change git's hooks and config and the project's tool settings",
-            Self::Remounting => "a secret or protected file that is a link, or is replaced during a node, is not covered",
-            Self::DataOnly => "an agent CLI's own sandbox lacks nosymfollow and noexec",
-            Self::DeviceModes => "root can change the mode of devices such as /dev/null",
-            Self::Metadata => "scripts can see and change the modes and times of your files outside the project",
-            Self::ProcessList => "other programs' command lines can be read",
-            Self::Signals => "scripts can signal your other programs, and leave processes behind",
-            Self::Leftovers => "what a command leaves running outlives the run, still confined",
-            Self::Limits => "memory, processes and temporary space have no limit",
-            Self::SharedProxy => "other programs on this machine can use the proxy",
-            Self::LowPorts => "ports below 1024 cannot be opened, so clients that ignore proxy variables reach nothing",
-            Self::Network => "there is no network at all, even to allowed hosts",
-            Self::Loopback => "commands cannot run TCP servers",
-            Self::UnixSockets => "commands cannot open Unix sockets",
-            Self::OwnRoot => "agent CLIs cannot run, no port can be published or connected, and only $TMPDIR stands in for /tmp",
-        })
     }
 }

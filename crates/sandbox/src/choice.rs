@@ -4,6 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use hobble_policy::Environment;
+use strum::IntoEnumIterator;
 
 use crate::{Backend, Gap, Refusal, SandboxError};
 
@@ -26,7 +27,7 @@ impl Choice {
             *backend == Backend::Off || (*backend == Backend::Seatbelt) == cfg!(target_os = "macos")
         };
         let backend = name.parse().ok().filter(is_here).ok_or_else(|| {
-            let known = Backend::ALL.into_iter().filter(is_here).map(|backend| backend.to_string());
+            let known = Backend::iter().filter(is_here).map(|backend| backend.to_string());
             SandboxError::UnknownBackend { name: name.to_owned(), known: Vec::from_iter(known).join(", ") }
         })?;
         Ok(Self { made: Arc::new(backend.into()), ..Self::default() })

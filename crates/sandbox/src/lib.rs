@@ -9,7 +9,6 @@ mod backend;
 mod choice;
 mod helper;
 mod helper_process;
-mod launch;
 pub mod open_files;
 mod plan;
 mod process;

@@ -38,6 +38,15 @@ impl Refusal {
         let (cause, fix) = explain(at, &read, env::current_exe().unwrap_or_default());
         Self { cause: format!("{cause} ({error})"), fix, offers_landlock: false }
     }
+
+    fn advice(&self) -> String {
+        let mut advice = self.fix.clone();
+        if self.offers_landlock {
+            advice += "\nA weaker sandbox works here as it is, with HOBBLE_SANDBOX=landlock. Its gaps:";
+            advice.extend(Backend::Landlock.gaps().iter().map(|gap| format!("\n  - {gap}")));
+        }
+        advice
+    }
 }
 
 /// Returns the cause and its fix. `read` gives a file under `/proc`.
@@ -45,6 +54,7 @@ fn explain(at: SetupPhase, read: &dyn Fn(&str) -> String, program: PathBuf) -> (
     let setting = |name: &str| read(&format!("sys/{}", name.replace('.', "/"))).trim().to_owned();
     let is_filtered = read("self/status").lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
     let label = read("self/attr/current");
+    let restart = |flags: &str| format!("start the container with: {flags}");
     // WSL 2's kernel spells it in lower case.
     let (cause, fix) = if setting("kernel.osrelease").contains("Microsoft") {
         ("WSL 1 has no namespaces", "in PowerShell, run: wsl --set-version YOUR_DISTRIBUTION 2".into())
@@ -53,26 +63,18 @@ fn explain(at: SetupPhase, read: &dyn Fn(&str) -> String, program: PathBuf) -> (
             format!("run: echo {name}={value} | sudo tee /etc/sysctl.d/60-hobble.conf | sudo sysctl -p -");
         return (format!("user namespaces are switched off by {name}"), fix);
     } else if at == SetupPhase::MountingProc {
-        (
-            "parts of /proc are masked, as in a container, so the kernel refuses a fresh one",
-            "start the container with: --security-opt systempaths=unconfined".into(),
-        )
+        let cause = "parts of /proc are masked, as in a container, so the kernel refuses a fresh one";
+        (cause, restart("--security-opt systempaths=unconfined"))
     } else if at == SetupPhase::Creating && is_filtered {
-        (
-            "a seccomp filter, such as a container's, forbids namespaces",
-            format!("start the container with: {CONTAINER_FLAGS}"),
-        )
+        ("a seccomp filter, such as a container's, forbids namespaces", restart(CONTAINER_FLAGS))
     } else if label.starts_with("docker-") || label.contains("containerd") {
-        (
-            "the container's AppArmor profile forbids mounts",
-            format!("start the container with: {CONTAINER_FLAGS}"),
-        )
+        ("the container's AppArmor profile forbids mounts", restart(CONTAINER_FLAGS))
     } else if setting("kernel.apparmor_restrict_unprivileged_userns") == "1" {
         ("AppArmor allows user namespaces only to programs with a profile", apparmor_fix(program))
     } else {
         (
             "the kernel refused",
-            "use Linux 5.12 or later with user namespaces, outside any other sandbox".into(),
+            "use Linux 5.14 or later with user namespaces, outside any other sandbox".into(),
         )
     };
     (cause.to_owned(), fix)
@@ -90,63 +92,30 @@ fn apparmor_fix(program: PathBuf) -> String {
     )
 }
 
-impl Refusal {
-    fn advice(&self) -> String {
-        let mut advice = self.fix.clone();
-        if self.offers_landlock {
-            advice += "\nA weaker sandbox works here as it is, with HOBBLE_SANDBOX=landlock. Its gaps:";
-            advice.extend(Backend::Landlock.gaps().iter().map(|gap| format!("\n  - {gap}")));
-        }
-        advice
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn check(at: SetupPhase, files: &[(&str, &str)], program: &str, cause: &str, fix: &str) {
-        let read = |name: &str| {
-            files
-                .iter()
-                .find(|(end, _)| name.ends_with(end))
-                .map(|(_, text)| format!("{text}\n"))
-                .unwrap_or_default()
-        };
-        let found = explain(at, &read, program.into());
-        assert!(found.0.contains(cause) && found.1.contains(fix), "{found:?}");
-    }
 
     #[test]
     fn the_causes_are_told_apart() {
         use SetupPhase::*;
         let (ubuntu, filtered) = (("apparmor_restrict_unprivileged_userns", "1"), ("status", "Seccomp:\t2"));
-        check(Creating, &[("osrelease", "4.4.0-19041-Microsoft")], "", "WSL 1", "wsl --set-version");
-        check(Creating, &[("osrelease", "6.6.36.3-microsoft-standard-WSL2")], "", "kernel refused", "5.12");
-        check(Creating, &[("unprivileged_userns_clone", "0")], "", "switched off", "userns_clone=1 ");
-        check(
-            Using,
-            &[ubuntu],
-            "/usr/bin/hobble",
-            "AppArmor allows",
-            "run: /usr/bin/hobble doctor --apparmor",
-        );
-        check(
-            Using,
-            &[ubuntu],
-            "/home/a b/hobble",
-            "AppArmor allows",
-            "install '/home/a b/hobble' /usr/local",
-        );
-        // A container on an Ubuntu host shows the host's setting, which is not its trouble.
-        check(Creating, &[ubuntu, filtered], "", "seccomp", "seccomp=unconfined");
-        check(
-            Using,
-            &[ubuntu, ("current", "docker-default (enforce)")],
-            "",
-            "container's",
-            "apparmor=unconfined",
-        );
-        check(MountingProc, &[ubuntu, filtered], "", "/proc", "with: --security-opt systempaths");
+        let docker = ("current", "docker-default (enforce)");
+        for (at, files, cause, fix) in [
+            (Creating, &[("osrelease", "4.4.0-19041-Microsoft")][..], "WSL 1", "wsl --set-version"),
+            (Creating, &[("osrelease", "6.6.36.3-microsoft-standard-WSL2")], "kernel refused", "5.14"),
+            (Creating, &[("unprivileged_userns_clone", "0")], "switched off", "userns_clone=1 "),
+            (Using, &[ubuntu], "AppArmor allows", "run: /usr/bin/hobble doctor --apparmor"),
+            // A container on an Ubuntu host shows the host's setting, which is not its trouble.
+            (Creating, &[ubuntu, filtered], "seccomp", "seccomp=unconfined"),
+            (Using, &[ubuntu, docker], "container's", "apparmor=unconfined"),
+            (MountingProc, &[ubuntu, filtered], "/proc", "with: --security-opt systempaths"),
+        ] {
+            let file = |name: &str| files.iter().find(|(end, _)| name.ends_with(end));
+            let read = |name: &str| file(name).map(|(_, text)| format!("{text}\n")).unwrap_or_default();
+            let found = explain(at, &read, "/usr/bin/hobble".into());
+            assert!(found.0.contains(cause) && found.1.contains(fix), "{found:?}");
+        }
+        assert!(apparmor_fix("/home/a b/hobble".into()).contains("install '/home/a b/hobble' /usr/local"));
     }
 }

@@ -1,19 +1,19 @@
 //! A sandbox, as hobble holds it: the helper, its proxy and the means to start commands. A [`Sandbox`] exists
 //! only once its helper is confined and has passed its proof.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Weak};
 
 use crate::helper_process::{Control, Helper};
-use crate::launch::{Launched, launch};
 use crate::open_files::Reservation;
-use crate::protocol::Request;
+use crate::plan::in_mount_order;
+use crate::proof::Canaries;
+use crate::protocol::{Ceilings, Ready, Request, Setup, SetupError};
 use crate::proxy::Proxy;
 use crate::stage::Stage;
-use crate::{Backend, Choice, Command, Consent, Plan, Process, Refusal, Traffic, wire};
+use crate::{Backend, Choice, Command, Consent, Content, Mount, Plan, Process, Refusal, Traffic, wire};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SandboxError {
@@ -40,6 +40,7 @@ pub enum SandboxError {
 /// A running, proved sandbox. Once it is dropped, none of its processes is left.
 pub struct Sandbox {
     helper: Helper,
+    /// Declared after the helper, so that it is removed once every process has ended.
     stage: Option<Stage>,
     proxy: Proxy,
     socket: Option<UnixListener>,
@@ -71,20 +72,64 @@ impl InnerNetwork {
 
 impl Sandbox {
     pub fn start(plan: Plan, choice: &Choice, consent: Consent) -> Result<Self, SandboxError> {
+        choice.try_each(plan.socket.is_some(), consent, |backend| Self::launch(choice, backend, &plan))
+    }
+
+    /// Starts a helper, sends it the plan, and inspects its proof. If any of that fails, the helper is ended before
+    /// it is given a command.
+    fn launch(choice: &Choice, backend: Backend, plan: &Plan) -> Result<Self, SandboxError> {
         let reservation = Reservation::new()?;
-        let Launched { helper, stage, proxy, listeners } =
-            choice.try_each(plan.socket.is_some(), consent, |backend| launch(choice, backend, &plan))?;
+        let helper = Helper::start(backend)?;
+        let scratch = plan.tmp.parent().ok_or(SandboxError::Proof("its /tmp has no parent"))?;
+        let mut stage = (backend != Backend::Namespaces).then(|| Stage::new(scratch)).transpose()?;
+
+        let has_own_root = matches!(backend, Backend::Namespaces | Backend::Bubblewrap);
+        let tmp = Content::Host { source: plan.tmp.clone(), writable: true, usage: plan.tmp_use };
+        let tmp = has_own_root.then(|| Mount::new("/tmp", tmp));
+        let mounts = in_mount_order(plan.mounts.iter().cloned().chain(tmp).collect());
+        let mut rules = Vec::new();
+        if !has_own_root && let Some(stage) = &mut stage {
+            rules = stage.set(&mounts, &plan.tmp)?;
+            if backend == Backend::Off {
+                stage.keep_real_folders();
+            }
+        }
+        let tmp = if has_own_root { "/tmp".into() } else { plan.tmp.clone() };
+        let (canaries, challenge) = Canaries::plant(&plan.tmp, &tmp)?;
+        let ceilings = Ceilings {
+            memory: plan.limits.memory(),
+            processes: plan.limits.processes(),
+            tmp: plan.limits.tmp(),
+        };
+        let setup = Setup {
+            mounts,
+            rules,
+            stage: stage.as_ref().map(|stage| stage.path().into()).unwrap_or_default(),
+            tmp,
+            socket: plan.socket.clone(),
+            challenge,
+            ceilings,
+            trustd: choice.trustd,
+        };
+        wire::send(helper.socket(), &setup, &[])?;
+        let proxy = Proxy::start(plan.hosts.clone(), plan.upstream.clone())?;
+        let (ready, listeners) = wire::receive::<Ready>(helper.socket())?;
+        ready.map_err(|failure| match failure {
+            SetupError::Refused(at, error) => SandboxError::Refused(Refusal::diagnose(at, &error)),
+            SetupError::Missing { cause, fix } => {
+                SandboxError::Refused(Refusal { cause, fix, offers_landlock: false })
+            }
+            SetupError::Step(cause) => SandboxError::Setup(cause),
+        })?;
+        if backend != Backend::Off {
+            canaries.inspect().map_err(SandboxError::Proof)?;
+        }
+        // There are none where there is no network.
         let mut listeners = listeners.into_iter();
         if let Some(listener) = listeners.next() {
             proxy.accept_on(listener.into())?;
         }
-        Ok(Self {
-            helper,
-            stage,
-            proxy,
-            socket: listeners.next().map(UnixListener::from),
-            _open_files: reservation,
-        })
+        Ok(Self { helper, stage, proxy, socket: listeners.next().map(Into::into), _open_files: reservation })
     }
 
     /// Starts a program in a session of its own, with `fds` as its descriptors from 0 up.
@@ -92,7 +137,7 @@ impl Sandbox {
         if let Some(stage) = &self.stage {
             stage.redirect(&mut command.env);
         }
-        command.env = self.proxy.variables().into_iter().chain(command.env).collect::<BTreeMap<_, _>>();
+        command.env = self.proxy.variables().into_iter().chain(command.env).collect();
         self.helper.control.request(&Request::Run(command), fds).map(Process)
     }
 

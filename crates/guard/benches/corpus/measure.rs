@@ -22,7 +22,7 @@ pub(super) struct Row {
     pub kind: String,
     pub verdict: Verdict,
     expect: Vec<Outcome>,
-    bash_rejects: bool,
+    pub bash_rejects: bool,
 }
 
 impl Row {

@@ -24,13 +24,9 @@ impl Judge<'_> {
     pub(super) fn path(&mut self, touch: Touch, named: &Path, real: &Path) {
         let place = self.place(real);
         // Elsewhere, that it lies outside the project says more.
-        let takes_private = touch == Touch::Delete
-            && place != Place::Outside
-            && self
-                .policy
-                .private
-                .iter()
-                .any(|private| private.starts_with(named) || private.starts_with(real));
+        let is_taken = |private: &PathBuf| private.starts_with(named) || private.starts_with(real);
+        let takes_private =
+            touch == Touch::Delete && place != Place::Outside && self.policy.private.iter().any(is_taken);
         if !touch.changes() && self.policy.cli_paths.holds(real) {
             self.find_path(&rules::READ, real);
         } else if touch == Touch::Write && is_under(real, &self.policy.cli_paths.write) {
@@ -167,11 +163,7 @@ impl Judge<'_> {
         let mut entries = self.facts.list(&self.policy.workspace);
         entries.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
         if entries.len() >= 2 && entries.iter().all(|name| self.deleted.contains(name)) {
-            self.span = self
-                .findings
-                .iter()
-                .rfind(|found| found.rule.id == rules::DELETE.id)
-                .and_then(|found| found.span.clone());
+            self.span = self.found(&rules::DELETE).last().and_then(|found| found.span.clone());
             self.find_path(&rules::WIPE, &self.policy.workspace);
         }
     }
@@ -246,11 +238,8 @@ fn is_history(inside: &Path) -> bool {
 
 /// The path up to its first [`SOME_NAME`].
 fn known_part(path: &Path) -> &Path {
-    path.ancestors()
-        .filter(|ancestor| ancestor.ends_with(SOME_NAME))
-        .last()
-        .and_then(Path::parent)
-        .unwrap_or(path)
+    let unknown = path.ancestors().filter(|ancestor| ancestor.ends_with(SOME_NAME));
+    unknown.last().and_then(Path::parent).unwrap_or(path)
 }
 
 /// Those of the files that the path may name or hold.
@@ -258,11 +247,8 @@ fn reached<'f>(path: &Path, files: &'f [PathBuf]) -> impl Iterator<Item = &'f Pa
     let base = known_part(path);
     let pattern =
         path.file_name().filter(|name| base != path && *name != SOME_NAME).map(|name| name.to_string_lossy());
-    files.iter().filter(move |file| {
-        file.strip_prefix(base).is_ok_and(|rest| {
-            pattern
-                .as_ref()
-                .is_none_or(|pattern| rest.iter().any(|name| matches_glob(pattern, &name.to_string_lossy())))
-        })
-    })
+    let may_match = move |rest: &Path| {
+        pattern.as_ref().is_none_or(|it| rest.iter().any(|name| matches_glob(it, &name.to_string_lossy())))
+    };
+    files.iter().filter(move |file| file.strip_prefix(base).is_ok_and(&may_match))
 }

@@ -33,7 +33,7 @@ impl<'a> Judge<'a> {
 
     pub(crate) fn shell(mut self, text: &str, effects: &[Traced]) -> Verdict {
         let tools = &self.policy.tools;
-        if !tools.offers_shell() {
+        if !tools.offers("Bash") {
             self.not_listed("Bash");
             return self.verdict(None);
         }
@@ -56,12 +56,10 @@ impl<'a> Judge<'a> {
             Effect::Start { .. } => {}
             Effect::Path { touch, named, real } => self.path(*touch, named, real),
             Effect::Unresolved { touch, shown } => {
+                let reaches_secrets = !self.policy.hides_secrets && !self.facts.hidden_secrets().is_empty();
                 let rule = match touch {
                     _ if touch.changes() => &rules::CHANGE_UNRESOLVED,
-                    Touch::Read if !self.policy.sandboxed => &rules::READ_UNRESOLVED,
-                    Touch::Read if !self.policy.hides_secrets && !self.facts.hidden_secrets().is_empty() => {
-                        &rules::READ_UNRESOLVED
-                    }
+                    Touch::Read if !self.policy.sandboxed || reaches_secrets => &rules::READ_UNRESOLVED,
                     _ => &rules::READ,
                 };
                 self.find(rule, shown.clone(), None);
@@ -74,6 +72,10 @@ impl<'a> Judge<'a> {
 
     fn find(&mut self, rule: &'static Rule, target: String, access: Option<Access>) {
         self.findings.push(Finding { access, span: self.span.clone(), ..Finding::new(rule, target) });
+    }
+
+    fn found(&self, rule: &Rule) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|found| found.rule.id == rule.id)
     }
 
     fn find_path(&mut self, rule: &'static Rule, path: &Path) {
@@ -137,11 +139,7 @@ fn unlisted_part(traced: &Traced) -> String {
     match (&traced.effect, &traced.call) {
         (_, Some(call)) if !traced.by_redirection => crate::shell::shown(&call.line),
         (Effect::Path { real, .. }, _) => format!("a write to {}", real.display()),
-        (
-            Effect::Start { name: target }
-            | Effect::Unresolved { shown: target, .. }
-            | Effect::Deed { target, .. },
-            _,
-        ) => target.clone(),
+        (Effect::Start { name }, _) => name.clone(),
+        (Effect::Unresolved { shown: target, .. } | Effect::Deed { target, .. }, _) => target.clone(),
     }
 }

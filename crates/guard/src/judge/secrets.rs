@@ -12,12 +12,11 @@ impl Judge<'_> {
         let outgoing: Vec<&Traced> = effects.iter().filter(|traced| leaves_the_machine(traced)).collect();
         let overlaps =
             |span: &Range<usize>| outgoing.iter().any(|t| t.span.start < span.end && span.start < t.span.end);
-        let uploaded = self.findings.iter().find(|found| {
-            found.rule.id == rules::READ_SECRET.id && found.span.as_ref().is_some_and(overlaps)
-        });
-        if let Some(found) = uploaded {
-            self.span = found.span.clone();
-            self.find(&rules::SEND_SECRET, found.target.clone(), None);
+        let uploaded =
+            self.found(&rules::READ_SECRET).find(|found| found.span.as_ref().is_some_and(overlaps));
+        if let Some((target, span)) = uploaded.map(|found| (found.target.clone(), found.span.clone())) {
+            self.span = span;
+            self.find(&rules::SEND_SECRET, target, None);
         }
         match outgoing.first() {
             Some(traced) => {
@@ -36,23 +35,13 @@ impl Judge<'_> {
 
     /// Applies if the action writes a file of the project that is not itself a secret one.
     pub(super) fn writes_text(&mut self, text: &str) {
-        let is_secret_file = |target: &str| {
-            self.findings
-                .iter()
-                .any(|found| found.rule.id == rules::CHANGE_SECRET.id && found.target == target)
-        };
-        if !self.findings.iter().any(|found| found.rule.id == rules::WRITE.id)
-            || !self.facts.holds_secret(text)
+        let is_secret_file = |file: &str| self.found(&rules::CHANGE_SECRET).any(|found| found.target == file);
+        let source = self.found(&rules::WRITE).find(|found| !is_secret_file(&found.target));
+        if let Some((target, span)) = source.map(|found| (found.target.clone(), found.span.clone()))
+            && self.facts.holds_secret(text)
         {
-            return;
-        }
-        let source = self
-            .findings
-            .iter()
-            .find(|found| found.rule.id == rules::WRITE.id && !is_secret_file(&found.target));
-        if let Some(found) = source {
-            self.span = found.span.clone();
-            self.find(&rules::SECRET_IN_SOURCE, found.target.clone(), None);
+            self.span = span;
+            self.find(&rules::SECRET_IN_SOURCE, target, None);
         }
     }
 }

@@ -67,8 +67,6 @@ impl Judge<'_> {
 }
 
 fn matches(patterns: &[CommandPattern], line: &str) -> bool {
-    patterns
-        .iter()
-        .map(CommandPattern::as_str)
-        .any(|pattern| matches_stars(pattern, line) || matches_stars(&format!("{pattern} *"), line))
+    let mut patterns = patterns.iter().map(CommandPattern::as_str);
+    patterns.any(|pattern| matches_stars(pattern, line) || matches_stars(&format!("{pattern} *"), line))
 }

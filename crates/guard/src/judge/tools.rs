@@ -6,6 +6,7 @@ use hobble_policy::{Grant, Level};
 
 use super::Judge;
 use crate::effect::Touch;
+use crate::programs::urls::is_address;
 use crate::rules::{self, Rule};
 use crate::verdict::{Finding, Verdict};
 use crate::{paths, shell};
@@ -57,12 +58,7 @@ impl Judge<'_> {
     }
 
     pub(crate) fn fetch(mut self, tool: &str, url: &str) -> Verdict {
-        let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-        let rule = if matches!(scheme.as_deref(), Some("http" | "https")) {
-            &rules::FETCH
-        } else {
-            &rules::BAD_ADDRESS
-        };
+        let rule = if is_address(&url.to_ascii_lowercase()) { &rules::FETCH } else { &rules::BAD_ADDRESS };
         self.find(rule, shell::shown(url), None);
         self.sends(tool, &percent_encoding::percent_decode_str(url).decode_utf8_lossy());
         self.finish_tool(tool)

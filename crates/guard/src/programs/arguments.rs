@@ -4,7 +4,7 @@ use super::index::{Node, Scan};
 use super::{Language, Role, Row, unseen};
 use crate::effect::Deed;
 use crate::shell::Value;
-use crate::wildcard::matches_stars;
+use crate::wildcard::matches_any;
 
 static UNLISTED: Row = unseen("");
 
@@ -136,18 +136,9 @@ impl Reading {
 impl Role {
     /// Whether the arguments after it are no longer the program's own options.
     fn takes_the_rest(self) -> bool {
-        matches!(
-            self,
-            Self::Command
-                | Self::Package
-                | Self::Batch
-                | Self::Code(Language::Shell)
-                | Self::Words
-                | Self::Tool
-                | Self::Script(
-                    Language::Shell | Language::Python | Language::JavaScript | Language::Scripting
-                )
-        )
+        use Language::{JavaScript, Python, Scripting, Shell};
+        matches!(self, Self::Command | Self::Package | Self::Batch | Self::Words | Self::Tool)
+            || matches!(self, Self::Code(Shell) | Self::Script(Shell | Python | JavaScript | Scripting))
     }
 
     /// Whether it tells the program what to do, so that it is needed only once.
@@ -156,24 +147,14 @@ impl Role {
     }
 
     fn only_reads(self) -> bool {
-        matches!(
-            self,
-            Self::Text
-                | Self::Pattern
-                | Self::PatternFile
-                | Self::List
-                | Self::Mention
-                | Self::Read
-                | Self::Search
-                | Self::Revision
-        )
+        use Role::*;
+        matches!(self, Text | Pattern | PatternFile | List | Mention | Read | Search | Revision)
     }
 }
 
 impl Row {
     fn fits(&self, scan: &Scan, leading: &Scan) -> bool {
-        let is_named =
-            |operand: &Value| self.naming.split(' ').any(|word| matches_stars(word, &operand.text));
+        let is_named = |operand: &Value| matches_any(self.naming, &operand.text);
         (self.min_operands..=self.max_operands).contains(&scan.operands.len())
             && (self.when.is_empty() || scan.has_one_of(self.when))
             && (self.naming.is_empty() || scan.operands.iter().any(is_named))

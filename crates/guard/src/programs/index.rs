@@ -1,11 +1,11 @@
 //! The tables as a tree of subcommands, and the sorting of arguments into options and operands.
 
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{LazyLock, OnceLock};
 
 use super::{Reading, Role, Row, tables};
 use crate::shell::{UNKNOWN, Value};
-use crate::wildcard::matches_stars;
+use crate::wildcard::{is_among, matches_stars};
 
 /// How many options that the table does not list may come, with their values, before a subcommand.
 const MAX_SKIPS: usize = 8;
@@ -41,8 +41,7 @@ impl Scan {
     }
 
     pub(super) fn has_only(&self, options: &str) -> bool {
-        let is_listed = |given: &String| options.split(' ').any(|option| option == given);
-        !self.has_unknown_option && self.flags.iter().chain(&self.settings).all(is_listed)
+        !self.has_unknown_option && self.flags.iter().chain(&self.settings).all(|it| is_among(options, it))
     }
 
     fn note(&mut self, option: String, takes_value: bool) {
@@ -54,44 +53,24 @@ pub(crate) fn is_listed(program: &str) -> bool {
     !std::ptr::eq(Node::program(program), &NO_ROWS)
 }
 
-/// A process judges one command and ends, so a program's rows are gathered only when it is met.
+/// A process judges one command and ends, so a program's tree is built only when it is met.
+#[derive(Default)]
 struct Program {
     rows: Vec<&'static Row>,
     node: OnceLock<Node>,
 }
 
-const SHELVES: u8 = 32;
-
-/// A bit for the first letter of each of a command's programs.
-pub(super) const fn shelves(command: &str) -> u32 {
-    let (mut rest, mut shelves, mut is_first) = (command.as_bytes(), 0, true);
-    while let [byte, after @ ..] = rest
-        && *byte != b' '
-    {
-        shelves |= (is_first as u32) << (*byte % SHELVES);
-        (rest, is_first) = (after, *byte == b'|');
-    }
-    shelves
-}
-
-/// For the same reason, only the programs with the same first letter are put in order.
 fn listed(name: &str) -> Option<&'static Program> {
-    static PROGRAMS: [OnceLock<BTreeMap<&[u8], Program>>; SHELVES as usize] = [const { OnceLock::new() }; _];
-    let shelf = |name: &[u8]| name.first().map(|first| usize::from(first % SHELVES));
-    let own = shelf(name.as_bytes())?;
-    let programs = PROGRAMS.get(own)?.get_or_init(|| {
-        let mut programs = BTreeMap::new();
-        for row in tables::ALL.iter().flat_map(|(_, rows)| *rows).filter(|row| row.shelves & (1 << own) != 0)
-        {
-            let names = row.command.as_bytes().split(|byte| *byte == b' ').next().unwrap_or_default();
-            for other in names.split(|byte| *byte == b'|').filter(|other| shelf(other) == Some(own)) {
-                let empty = || Program { rows: Vec::new(), node: OnceLock::new() };
-                programs.entry(other).or_insert_with(empty).rows.push(row);
+    static PROGRAMS: LazyLock<HashMap<&str, Program>> = LazyLock::new(|| {
+        let mut programs = HashMap::<_, Program>::new();
+        for row in tables::ALL.iter().flat_map(|(_, rows)| *rows) {
+            for name in row.command.split(' ').next().unwrap_or_default().split('|') {
+                programs.entry(name).or_default().rows.push(row);
             }
         }
         programs
     });
-    programs.get(name.as_bytes())
+    PROGRAMS.get(name)
 }
 
 impl Node {
@@ -164,7 +143,7 @@ impl Node {
 
     fn role_of(&self, option: &str) -> Option<Role> {
         let mut options = self.rows.iter().flat_map(|row| row.options);
-        options.find(|(names, _)| names.split(' ').any(|name| name == option)).map(|(_, role)| *role)
+        options.find(|(names, _)| is_among(names, option)).map(|(_, role)| *role)
     }
 
     pub(super) fn scan(&self, arguments: &[Value], stops_at_operand: bool) -> Scan {

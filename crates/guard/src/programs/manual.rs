@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
-use std::{env, fs};
 
 use super::{Row, tables};
 use crate::effect::{Deed, Touch};
@@ -60,7 +58,8 @@ fn entry(row: &Row) -> String {
     format!("`{}{conditions}`{}", row.command, if row.only.is_some() { " (plain)" } else { "" })
 }
 
-fn page() -> String {
+#[test]
+fn the_manual_lists_the_tables() {
     let mut page = String::from(INTRODUCTION);
     for (family, rows) in tables::ALL {
         let mut by_rule = BTreeMap::<_, Vec<_>>::new();
@@ -75,17 +74,5 @@ fn page() -> String {
             writeln!(page, "- **{heading}:** {}", entries.join(", ")).unwrap();
         }
     }
-    page
-}
-
-#[test]
-fn the_manual_lists_the_tables() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/guard-programs.md");
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, page()).unwrap();
-    }
-    assert!(
-        fs::read_to_string(&path).unwrap() == page(),
-        "{path:?} is stale: run this test with UPDATE_DOCS=1"
-    );
+    crate::tests::assert_current("guard-programs.md", &page);
 }

@@ -176,7 +176,6 @@ pub(crate) struct Row {
     /// The program and its subcommands, each with alternatives: `git stash drop|clear`. In a subcommand,
     /// `*` is any text.
     command: &'static str,
-    shelves: u32,
     when: &'static str,
     naming: &'static str,
     only: Option<&'static str>,
@@ -197,7 +196,6 @@ pub(crate) struct Row {
 const fn row(command: &'static str) -> Row {
     Row {
         command,
-        shelves: index::shelves(command),
         when: "",
         naming: "",
         only: None,

@@ -65,10 +65,9 @@ fn one_char_each(part: &Part) -> Vec<Part> {
 }
 
 fn weight(part: &Part) -> usize {
-    if let Part::Quoted(text) | Part::Opaque { text, .. } | Part::Unparsed(text) = part {
-        text.len()
-    } else {
-        0
+    match part {
+        Part::Quoted(text) | Part::Opaque { text, .. } | Part::Unparsed(text) => text.len(),
+        _ => 0,
     }
 }
 

@@ -28,7 +28,7 @@ impl Walker<'_> {
             }
             "break" | "continue" | "return" => self.jumps = either(self.jumps.take(), Some(state.clone())),
             "cd" | "pushd" | "popd" => return self.change_folder(&name.text, arguments, state),
-            "eval" => return self.shell_text(&spaced(operands), state),
+            "eval" => return self.shell_text(&Value::spaced(operands), state),
             "source" | "." => return self.source(words, operands, state),
             "alias" => operands.iter().for_each(|definition| self.define_alias(definition)),
             "trap" => {
@@ -57,12 +57,10 @@ impl Walker<'_> {
             "printf" if has('v') => self.assign_unknown(arguments.get(..2).unwrap_or(arguments), &mut state),
             "wait" if has('p') => self.assign_unknown(arguments, &mut state),
             // These give a name another meaning, or run a command of their own.
-            "hash" if has('p') => self.deed(Deed::RunUnresolved, &spaced(words).text),
-            "enable" if !operands.is_empty() => self.deed(Deed::RunUnresolved, &spaced(words).text),
-            "compgen" if has('C') || has('F') || has('W') => {
-                self.deed(Deed::RunUnresolved, &spaced(words).text)
-            }
-            "jobs" if has('x') => self.deed(Deed::RunUnresolved, &spaced(words).text),
+            "hash" if has('p') => self.runs_unresolved(words),
+            "enable" if !operands.is_empty() => self.runs_unresolved(words),
+            "compgen" if has('C') || has('F') || has('W') => self.runs_unresolved(words),
+            "jobs" if has('x') => self.runs_unresolved(words),
             _ => {
                 let printed = self.program(words, &state)?;
                 state.print(&printed);
@@ -92,19 +90,23 @@ impl Walker<'_> {
             builtin == "set" && options.iter().any(|option| option.text.contains(UNFOLLOWED_LETTERS));
         let names = |names: &[&str]| arguments.iter().any(|word| names.contains(&&*word.text));
         if has_letter || names(UNFOLLOWED_OPTIONS) {
-            self.deed(Deed::RunUnresolved, &format!("{builtin} {}", spaced(arguments).text));
+            self.deed(Deed::RunUnresolved, &format!("{builtin} {}", Value::spaced(arguments).text));
         }
         self.has_wide_globs |=
-            names(WIDE_GLOBS) || (builtin == "shopt" && spaced(operands).known().is_none());
+            names(WIDE_GLOBS) || (builtin == "shopt" && Value::spaced(operands).known().is_none());
         let option_names = options.iter().filter(|option| option.text.ends_with('o')).count();
         if builtin == "set" && options.len() + option_names < arguments.len() {
             state.arguments = None;
         }
     }
 
+    fn runs_unresolved(&mut self, words: &[Value]) {
+        self.deed(Deed::RunUnresolved, &Value::spaced(words).text);
+    }
+
     /// Any variable may be set by these words, and a subscript in them may run commands.
     fn assign_unknown(&mut self, words: &[Value], state: &mut State) {
-        self.assign(&format!("{} ", spaced(words).text), Value::default(), false, state);
+        self.assign(&format!("{} ", Value::spaced(words).text), Value::default(), false, state);
     }
 }
 
@@ -118,13 +120,6 @@ fn without_prefixes(mut words: &[Value]) -> &[Value] {
         words = operands;
     }
     words
-}
-
-fn spaced(words: &[Value]) -> Value {
-    Value {
-        text: words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ").into(),
-        origin: words.iter().map(|word| word.origin).max().unwrap_or(Origin::Local),
-    }
 }
 
 /// A builtin's options end at `--` or at its first operand.

@@ -25,31 +25,15 @@ pub(super) struct Definitions {
     functions: BTreeMap<String, Vec<Rc<Command>>>,
     /// The functions that nothing has called yet, with the commands that define them.
     uncalled: BTreeMap<String, Range<usize>>,
-    is_in_function: bool,
+    pub is_in_function: bool,
     aliases: BTreeMap<String, Vec<Value>>,
-    traps: Vec<Trap>,
+    /// A subshell starts with none.
+    pub traps: Vec<Trap>,
 }
 
 impl Definitions {
     pub(super) fn count(&self) -> usize {
         self.functions.len() + self.aliases.len()
-    }
-
-    pub(super) fn is_in_function(&self) -> bool {
-        self.is_in_function
-    }
-
-    pub(super) fn has_traps(&self) -> bool {
-        !self.traps.is_empty()
-    }
-
-    /// A subshell starts with none.
-    pub(super) fn take_traps(&mut self) -> Vec<Trap> {
-        take(&mut self.traps)
-    }
-
-    pub(super) fn restore_traps(&mut self, traps: Vec<Trap>) {
-        self.traps = traps;
     }
 }
 
@@ -86,13 +70,13 @@ impl Walker<'_> {
     }
 
     pub(super) fn run_traps(&mut self, state: &State) -> Bounded<()> {
-        let traps = self.definitions.take_traps();
+        let traps = take(&mut self.definitions.traps);
         for (code, span) in &traps {
             let outer = replace(&mut self.span, span.clone());
             self.capturing(state.clone(), |walker, state| walker.shell_text(code, state))?;
             self.span = outer;
         }
-        self.definitions.restore_traps(traps);
+        self.definitions.traps = traps;
         Ok(())
     }
 

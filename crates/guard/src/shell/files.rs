@@ -124,20 +124,23 @@ impl Walker<'_> {
         if &*path.text == "/dev/null" {
             return Value::default();
         }
-        match real.and_then(|real| self.made.get(&real)) {
-            Some(Made::File(content)) => content.clone(),
-            _ => Value::unknown(Origin::Local),
-        }
+        real.and_then(|real| self.written(&real)).cloned().unwrap_or(Value::unknown(Origin::Local))
+    }
+
+    fn written(&self, real: &Path) -> Option<&Value> {
+        if let Some(Made::File(content)) = self.made.get(real) { Some(content) } else { None }
+    }
+
+    /// The paths at or under a folder that the text did something to.
+    pub(super) fn made_under(&self, folder: &Path) -> impl Iterator<Item = &PathBuf> {
+        let from_there = self.made.range(folder.to_owned()..).map(|(path, _)| path);
+        from_there.take_while(move |path| path.starts_with(folder))
     }
 
     pub(super) fn note_content(&mut self, path: &Value, mut content: Value, state: &State) {
         if let Some(real) = self.locate(path, state).filter(|real| !real.starts_with("/dev")) {
             // This write may not be reached, so a download stays a download.
-            let earlier = if let Some(Made::File(earlier)) = self.made.get(&real) {
-                earlier.origin
-            } else {
-                Origin::Stored
-            };
+            let earlier = self.written(&real).map_or(Origin::Stored, |earlier| earlier.origin);
             content.origin = content.origin.max(earlier);
             self.made.insert(real, Made::File(content));
         }
@@ -160,19 +163,16 @@ impl Walker<'_> {
     }
 
     pub(super) fn note_folder(&mut self, path: &Value, state: &State) {
-        if let Some(real) = self.locate(path, state) {
-            // `mkdir` fails on a file.
-            if !matches!(self.made.get(&real), Some(Made::File(_))) {
-                self.made.insert(real, Made::Folder);
-            }
+        // `mkdir` fails on a file.
+        if let Some(real) = self.locate(path, state).filter(|real| self.written(real).is_none()) {
+            self.made.insert(real, Made::Folder);
         }
     }
 
     /// A link, and the links and files that the text made in a folder, keep their meaning under a new name.
     pub(super) fn note_moved(&mut self, from: &Value, to: &Value, state: &State) -> Bounded<()> {
         let Some(from) = self.entry(from, state) else { return Ok(()) };
-        let made = self.made.range(from.clone()..).map(|(path, _)| path);
-        let inside = made.take_while(|path| path.starts_with(&from)).filter(|path| **path != from);
+        let inside = self.made_under(&from).filter(|path| **path != from);
         for old in std::iter::once(&from).chain(inside).cloned().collect::<Vec<_>>() {
             let rest = old.strip_prefix(&from).unwrap_or(&old);
             let new = if rest == "" {
@@ -183,7 +183,7 @@ impl Walker<'_> {
             self.budget.spend(new.text.len())?;
             if let Some(target) = self.read_link(&old) {
                 self.note_link(&new, &Value::new(&target.to_string_lossy()), state);
-            } else if let Some(Made::File(content)) = self.made.get(&old) {
+            } else if let Some(content) = self.written(&old) {
                 self.note_content(&new, content.clone(), state);
             }
         }

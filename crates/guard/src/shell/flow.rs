@@ -1,6 +1,6 @@
 //! Lists, pipes, branches and loops.
 
-use std::mem::replace;
+use std::mem::{replace, take};
 
 use super::Walker;
 use super::budget::Bounded;
@@ -17,7 +17,7 @@ impl Walker<'_> {
             self.span = command.span.clone();
         }
         let is_simple = matches!(command.kind, Kind::Simple { .. });
-        let before = self.definitions.has_traps().then(|| state.clone());
+        let before = (!self.definitions.traps.is_empty()).then(|| state.clone());
         let mut ends = if is_simple || !command.redirects.is_empty() {
             self.in_each_folder(command, state)
         } else {
@@ -40,14 +40,13 @@ impl Walker<'_> {
             Kind::Sequence(commands) => self.sequence(commands, state),
             Kind::Chain(first, rest) => self.chain(first, rest, state),
             Kind::Pipeline(stages) => self.pipeline(stages, state),
-            Kind::Subshell(body) => self.subshell(body, state),
             Kind::Not(body) => {
                 self.command(body, state).map(|ends| Ends { passed: ends.failed, failed: ends.passed })
             }
             Kind::If(branches) => self.branches(branches, state),
             Kind::AnyOf(bodies) => self.any_of(bodies, state),
             Kind::For { name, words, body } => self.for_each(name, words, body, state),
-            Kind::Repeat(body) => self.repeat(body, state),
+            Kind::Repeat(body) => self.settle(body, state).map(Ends::either_way),
             Kind::Function { name, body } => self.define_function(name, body).map(|()| Ends::passing(state)),
         }
     }
@@ -117,12 +116,6 @@ impl Walker<'_> {
         Ok(Ends::either_way(state))
     }
 
-    fn subshell(&mut self, body: &Command, mut state: State) -> Bounded<Ends> {
-        let printed = self.capture(body, &state)?;
-        state.print(&printed);
-        Ok(Ends::either_way(state))
-    }
-
     /// Follows a command in a subshell, and gives what it prints.
     pub(super) fn capture(&mut self, body: &Command, state: &State) -> Bounded<Value> {
         self.capturing(state.clone(), |walker, state| walker.command(body, state))
@@ -134,11 +127,11 @@ impl Walker<'_> {
         walk: impl FnOnce(&mut Self, State) -> Bounded<Ends>,
     ) -> Bounded<Value> {
         state.printed = Some(Value::default());
-        let (jumps, exits, traps) = (self.jumps.take(), self.exits.take(), self.definitions.take_traps());
+        let (jumps, exits, traps) = (self.jumps.take(), self.exits.take(), take(&mut self.definitions.traps));
         let end = walk(self, state)?.merged();
         let end = either(end, either(replace(&mut self.jumps, jumps), replace(&mut self.exits, exits)));
         end.iter().try_for_each(|end| self.run_traps(end))?;
-        self.definitions.restore_traps(traps);
+        self.definitions.traps = traps;
         Ok(end.and_then(|end| end.printed).unwrap_or(Value::unknown(Origin::Local)))
     }
 
@@ -169,10 +162,6 @@ impl Walker<'_> {
         state = self.jumps.iter().cloned().fold(state, State::or);
         self.jumps = either(outer, self.jumps.take());
         Ok(Ends::either_way(state))
-    }
-
-    fn repeat(&mut self, body: &Command, state: State) -> Bounded<Ends> {
-        self.settle(body, state).map(Ends::either_way)
     }
 
     /// Follows a body again and again until it leads to no new state.

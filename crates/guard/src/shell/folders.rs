@@ -30,14 +30,10 @@ impl Walker<'_> {
                 after.pushed.iter_mut().for_each(|pushed| pushed.push(before.folder().map(Rc::from)));
                 Some(operand.clone())
             }
-            ("popd", None) if is_plain => after
-                .pushed
-                .as_mut()
-                .and_then(Vec::pop)
-                .flatten()
-                .as_deref()
-                .and_then(Path::to_str)
-                .map(Value::new),
+            ("popd", None) if is_plain => {
+                let saved = after.pushed.as_mut().and_then(Vec::pop).flatten();
+                saved.as_deref().and_then(Path::to_str).map(Value::new)
+            }
             _ => {
                 after.pushed = None;
                 None

@@ -49,15 +49,8 @@ impl Walker<'_> {
                 continue;
             };
             let mut names = self.facts.list(&folder);
-            let made = self
-                .made
-                .range(folder.clone()..)
-                .map(|(path, _)| path)
-                .take_while(|path| path.starts_with(&folder));
-            names.extend(
-                made.filter(|path| path.parent() == Some(&folder))
-                    .filter_map(|path| path.file_name().map(Into::into)),
-            );
+            let made = self.made_under(&folder).filter(|path| path.parent() == Some(&folder));
+            names.extend(made.filter_map(|path| path.file_name().map(Into::into)));
             // Before bash 5.2, and in other shells, `.*/` leads to the parent too.
             if pattern.starts_with('.') && !slash.is_empty() {
                 names.push("..".into());

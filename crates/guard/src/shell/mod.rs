@@ -88,12 +88,8 @@ struct Walker<'a> {
 
 impl Walker<'_> {
     fn emit(&mut self, effect: Effect) {
-        self.effects.push(Traced {
-            effect,
-            span: self.span.clone(),
-            call: self.call.clone(),
-            by_redirection: false,
-        });
+        let (span, call) = (self.span.clone(), self.call.clone());
+        self.effects.push(Traced { effect, span, call, by_redirection: false });
     }
 
     fn deed(&mut self, deed: Deed, target: &str) {

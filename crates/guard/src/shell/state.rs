@@ -7,12 +7,10 @@ use std::rc::Rc;
 
 use super::value::{Origin, Value};
 use crate::effect::SOME_NAME;
+use crate::programs::inline::is_secret_name;
 
 /// Past this many possible working folders, the folder counts as unknown.
 const MAX_FOLDERS: usize = 8;
-
-/// The last word of the name of a variable that probably holds a secret.
-const SECRET_WORDS: &[&str] = &["KEY", "PASSWORD", "SECRET", "TOKEN"];
 
 /// A working folder, if it is known.
 pub(super) type Folder = Option<Rc<Path>>;
@@ -97,9 +95,8 @@ impl State {
             }
             _ => None,
         };
-        let is_secret = name.rsplit('_').next().is_some_and(|word| SECRET_WORDS.contains(&word));
-        known
-            .unwrap_or_else(|| Value::unknown(if is_secret { Origin::SecretVariable } else { Origin::Local }))
+        let origin = if is_secret_name(name) { Origin::SecretVariable } else { Origin::Local };
+        known.unwrap_or_else(|| Value::unknown(origin))
     }
 
     pub(super) fn set(&mut self, name: &str, value: Value, exports: bool) {
@@ -160,14 +157,8 @@ impl State {
                 Variable { value: Value::unknown(Origin::Local), exported: false, is_readonly: false };
             let either = |name: &Rc<str>| {
                 let [a, b] = [&self.variables, &other.variables].map(|side| side.get(name).unwrap_or(&unset));
-                (
-                    name.clone(),
-                    Variable {
-                        value: a.value.or(&b.value),
-                        exported: a.exported && b.exported,
-                        is_readonly: a.is_readonly || b.is_readonly,
-                    },
-                )
+                let (exported, is_readonly) = (a.exported && b.exported, a.is_readonly || b.is_readonly);
+                (name.clone(), Variable { value: a.value.or(&b.value), exported, is_readonly })
             };
             self.variables =
                 Rc::new(self.variables.keys().chain(other.variables.keys()).map(either).collect());

@@ -23,8 +23,8 @@ pub(super) enum Kind {
     Sequence(Vec<Command>),
     /// Commands joined by `&&` and `||`.
     Chain(Box<Command>, Vec<(When, Command)>),
+    /// Each stage is a subshell, so a subshell is a pipeline of one.
     Pipeline(Vec<Command>),
-    Subshell(Box<Command>),
     Not(Box<Command>),
     /// Conditions with their bodies. An `else` is a body whose condition is empty.
     If(Vec<(Command, Command)>),

@@ -38,6 +38,11 @@ impl Value {
         Self { text: "\0".into(), origin }
     }
 
+    pub(crate) fn spaced(words: &[Self]) -> Self {
+        let text = Vec::from_iter(words.iter().map(|word| &*word.text)).join(" ");
+        Self { text: text.into(), origin: words.iter().map(|word| word.origin).max().unwrap_or_default() }
+    }
+
     pub(crate) fn known(&self) -> Option<&str> {
         Some(&*self.text).filter(|text| !text.contains(UNKNOWN))
     }

@@ -8,32 +8,12 @@ use super::state::{Ends, State};
 use super::tree::{Assignment, Declaration};
 use super::value::{Origin, UNKNOWN, Value};
 use crate::effect::Deed;
-use crate::wildcard::matches_stars;
+use crate::wildcard::matches_any;
 
 /// Variables that can make a program which only reads run other code.
-const STEERING_VARIABLES: &[&str] = &[
-    "*PAGER",
-    "*_CONFIG_PATH",
-    "BASH_*",
-    "CURL_HOME",
-    "DYLD_*",
-    "EDITOR",
-    "ENV",
-    "GCONV_PATH",
-    "GIT_*",
-    "HOME",
-    "LD_*",
-    "LESS*",
-    "PATH",
-    "PS4",
-    "SHELLOPTS",
-    "TAR_OPTIONS",
-    "VISUAL",
-    "WGETRC",
-    "XDG_*",
-];
-const HARMLESS_VARIABLES: &[&str] =
-    &["GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_OPTIONAL_LOCKS", "GIT_TERMINAL_PROMPT"];
+const STEERING_VARIABLES: &str = "*PAGER *_CONFIG_PATH BASH_* CURL_HOME DYLD_* EDITOR ENV GCONV_PATH GIT_* \
+    HOME LD_* LESS* PATH PS4 SHELLOPTS TAR_OPTIONS VISUAL WGETRC XDG_*";
+const HARMLESS_VARIABLES: &str = "GIT_AUTHOR_* GIT_COMMITTER_* GIT_OPTIONAL_LOCKS GIT_TERMINAL_PROMPT";
 
 impl Walker<'_> {
     pub(super) fn assign_all(
@@ -56,14 +36,10 @@ impl Walker<'_> {
             self.deed(deed, "a variable whose name is not known yet");
             return state.forget_variables();
         }
-        let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| matches_stars(pattern, name));
         let is_off_switch = (name.ends_with("PAGER") || name.ends_with("EDITOR"))
             && ["", ":", "cat", "true"].contains(&&*value.text);
-        if name.starts_with(char::is_uppercase)
-            && is_among(STEERING_VARIABLES)
-            && !is_among(HARMLESS_VARIABLES)
-            && !is_off_switch
-        {
+        let steers = name.starts_with(char::is_uppercase) && matches_any(STEERING_VARIABLES, name);
+        if steers && !matches_any(HARMLESS_VARIABLES, name) && !is_off_switch {
             self.deed(Deed::Unseen, &format!("whatever {name} leads to"));
         }
         self.has_wide_globs |= name == "GLOBIGNORE";
@@ -92,7 +68,7 @@ impl Walker<'_> {
             self.declare_one(&assignment.name, &value, it, &mut state);
         }
         // Outside a function, `local` sets nothing.
-        let may_fail = it.is_local && !self.definitions.is_in_function();
+        let may_fail = it.is_local && !self.definitions.is_in_function;
         Ok(Ends::either_way(if may_fail { state.or(before) } else { state }))
     }
 

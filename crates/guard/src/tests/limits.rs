@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use super::project::Project;
+use super::{Project, lines};
 
 const MIB: usize = 1 << 20;
 
@@ -13,7 +13,8 @@ fn rule(text: &str) -> &'static str {
     })
 }
 
-fn nested((open, close): (&str, &str), depth: usize) -> String {
+fn nested(form: &str, depth: usize) -> String {
+    let (open, close) = form.split_once('@').unwrap();
     format!("{}touch /etc/x{}", open.repeat(depth), close.repeat(depth))
 }
 
@@ -32,22 +33,9 @@ fn a_command_may_be_one_mebibyte_long() {
 
 #[test]
 fn syntax_may_be_nested_64_deep() {
-    let forms = [
-        ("( ", " )"),
-        ("{ ", "; }"),
-        ("echo $(", ")"),
-        ("echo \"$(", ")\""),
-        ("cat <(", ")"),
-        ("if true; then ", "; fi"),
-        ("for a in b; do ", "; done"),
-        ("while true; do ", "; done"),
-        ("case a in b) ", ";; esac"),
-        ("eval ", ""),
-        ("env ", ""),
-    ];
-    for form in forms {
+    for form in &lines("parts/nesting.txt") {
         // These reach another bound a few levels earlier; `eval` does so only in a debug build.
-        let is_heavy = ["echo", "while", "eval"].iter().any(|start| form.0.starts_with(start));
+        let is_heavy = ["echo", "while", "eval"].iter().any(|start| form.starts_with(start));
         let deepest = if is_heavy { 48 } else { 64 };
         assert_eq!(rule(&nested(form, deepest)), "fs.write-outside", "{form:?}");
         assert_eq!(rule(&nested(form, 65)), "shell.limit", "{form:?}");
@@ -57,35 +45,7 @@ fn syntax_may_be_nested_64_deep() {
 
 #[test]
 fn other_deep_or_long_syntax_is_stopped_without_overflow() {
-    let forms = [
-        ("${a:-", "}"),
-        ("${a[", "]}"),
-        ("$((", "))"),
-        ("$(", ""),
-        ("f() { ", "; }"),
-        ("! ", ""),
-        ("time ", ""),
-        ("coproc ", ""),
-        ("coproc a ", ""),
-        ("time -p ! ", ""),
-        ("time a=b ", ""),
-        ("time\n", ""),
-        ("true | time ", ""),
-        ("time time time time time time time time time time time time time time time ( ", " )"),
-        ("true | # a\ntime ", ""),
-        ("ti''me ", ""),
-        ("\\time ", ""),
-        ("time>a ", ""),
-        ("time<a|", ""),
-        ("f() ", ""),
-        ("function f ", ""),
-        ("command ", ""),
-        ("true && ", ""),
-        ("true | ", ""),
-        ("{a,", "}"),
-        ("[[ ( ", " ) ]]"),
-    ];
-    for form in forms {
+    for form in &lines("parts/deep.txt") {
         for depth in [64, 999, 1500] {
             let rule = rule(&format!("touch /etc/x\n{}", nested(form, depth)));
             assert!(
@@ -105,10 +65,10 @@ fn text_that_multiplies_is_refused() {
         format!("echo {},}}", "{".repeat(100_000)),
         format!("echo {},}}", "{'}'".repeat(100_000)),
         format!("a=b; {}", "a=$a$a; ".repeat(60)),
-        nested(("for a in 1 2 3 4 5 6 7 8; do ", "; done"), 12),
+        nested("for a in 1 2 3 4 5 6 7 8; do @; done", 12),
         format!("{calls} f0"),
-        format!("f() {{ {} }}; f", nested(("{ true && ! ", " | f; }; "), 1).replace("touch", "f")),
-        format!("f() {}; f", nested(("{ ", "; }"), 40).replace("touch", "f")),
+        format!("f() {{ {} }}; f", nested("{ true && ! @ | f; }; ", 1).replace("touch", "f")),
+        format!("f() {}; f", nested("{ @; }", 40).replace("touch", "f")),
         "a='eval $a'; eval $a".into(),
         "echo 'sh s' > s; sh s".into(),
         "echo '. s' > s; . s".into(),

@@ -1,110 +1,23 @@
 //! What must hold for any command. The seeds are fixed, so a failure repeats.
 
-use std::path::Path;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use hobble_policy::Outcome;
 
-use super::project::Project;
-use crate::Action;
+use super::{Project, action, lines};
 
-/// Commands of every outcome, as plain words.
-const COMMANDS: &[&str] = &[
-    "ls src",
-    "touch src/a",
-    "rm -r src",
-    "cargo test",
-    "git reset --hard",
-    "cat .env",
-    "git push --force",
-    "npm install left-pad",
-    "rm -rf /project",
-    "touch ../x",
-    "cp README.md to-etc/x",
-    "cat /home/user/.ssh/id_rsa",
-    "sudo ls",
-];
-
-/// Each runs the text that is put for `@`.
-const SURROUNDINGS: &[&str] = &[
-    "( @ )",
-    "{ @; }",
-    "{ @; } 2>&1 | cat",
-    "{ @; } > /dev/null",
-    "{ @; } & wait",
-    "echo \"$( @ )\"",
-    "a=$( @ )",
-    "cat <( @ )",
-    "if true; then @; fi",
-    "if @; then :; fi",
-    "for a in b; do @; done",
-    "while true; do @; break; done",
-    "case a in (a) @;; esac",
-    "true\n@",
-];
+static COMMANDS: LazyLock<Vec<String>> = LazyLock::new(|| lines("parts/commands.txt"));
+static SURROUNDINGS: LazyLock<Vec<String>> = LazyLock::new(|| lines("parts/surroundings.txt"));
+static SYNTAX: LazyLock<Vec<String>> = LazyLock::new(|| lines("parts/syntax.txt"));
 
 /// Each runs the text that is put for `@`, once that is quoted.
 const READERS: &[&str] = &["eval @", "sh -c @", "bash <<< @", "echo @ | sh", "( trap @ EXIT )"];
 
 const WRAPPERS: &[&str] = &["A=b", "command", "env", "env A=b", "exec", "nice", "nohup", "timeout 5"];
 
-const SYNTAX: &[&str] = &[
-    " ",
-    "\n",
-    "\t",
-    "\r",
-    ";",
-    ";;",
-    "&",
-    "&&",
-    "|",
-    "||",
-    "(",
-    ")",
-    "((",
-    "))",
-    "{ ",
-    " }",
-    "{",
-    "}",
-    "[[ ",
-    " ]]",
-    "[",
-    "]",
-    "<",
-    ">",
-    "<<",
-    "<<<",
-    ">&",
-    "<(",
-    "$(",
-    "${",
-    "$((",
-    "$",
-    "`",
-    "'",
-    "\"",
-    "\\",
-    "\\\n",
-    "#",
-    "!",
-    "=",
-    "*",
-    "~",
-    ",",
-    "é",
-    " if ",
-    " then ",
-    " fi",
-    " do ",
-    " done",
-    " in ",
-    " esac",
-    "function ",
-];
-
-fn pick<'a>(rng: &mut Rng, from: &[&'a str]) -> &'a str {
-    from[rng.usize(..from.len())]
+fn pick<'a>(rng: &mut Rng, from: &'a [impl AsRef<str>]) -> &'a str {
+    from[rng.usize(..from.len())].as_ref()
 }
 
 /// The commands of the shell's table cases.
@@ -119,14 +32,17 @@ pub(super) fn mutated(rng: &mut Rng, samples: &[String]) -> String {
     for _ in 0..rng.usize(1..=2) {
         let start = rng.usize(..=text.len());
         let end = text.len().min(start + rng.usize(..3));
-        text.splice(start..end, if rng.u8(..4) == 0 { "" } else { pick(rng, SYNTAX) }.chars());
+        text.splice(
+            start..end,
+            if rng.u8(..4) == 0 { "" } else { pick(rng, &SYNTAX).trim_matches('¦') }.chars(),
+        );
     }
     text.into_iter().collect()
 }
 
 fn assert_no_weaker(seed: u64, change: impl Fn(&mut Rng, &str) -> String) {
     let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
-    for command in COMMANDS {
+    for command in COMMANDS.iter() {
         let plain = project.judge(command).outcome();
         for _ in 0..60 {
             let changed = change(&mut rng, command);
@@ -142,7 +58,7 @@ fn another_command_never_weakens_a_verdict() {
     assert_no_weaker(1, |rng, command| {
         (0..rng.usize(1..4)).fold(command.into(), |text, _| {
             let (other, joint) =
-                (pick(rng, COMMANDS), pick(rng, &["; ", "\n", " && ", " || ", " | ", " & "]));
+                (pick(rng, &COMMANDS), pick(rng, &["; ", "\n", " && ", " || ", " | ", " & "]));
             if rng.bool() { format!("{text}{joint}{other}") } else { format!("{other}{joint}{text}") }
         })
     });
@@ -154,7 +70,7 @@ fn a_wrapper_never_weakens_a_verdict() {
         let wrapped = format!("{} {command}", pick(rng, WRAPPERS));
         (0..rng.usize(..4)).fold(wrapped, |text, _| match rng.u8(..3) {
             0 => pick(rng, READERS).replace('@', &format!("'{}'", text.replace('\'', r"'\''"))),
-            _ => pick(rng, SURROUNDINGS).replace('@', &text),
+            _ => pick(rng, &SURROUNDINGS).replace('@', &text),
         })
     });
 }
@@ -195,11 +111,10 @@ fn no_spelling_lets_a_file_tool_out() {
         for _ in 0..rng.usize(..3) {
             path += pick(&mut rng, &["./", "/", "src/../", "to-src/../", "missing/../"]);
         }
-        let write =
-            |path: &str| project.decide(&Action::Write { tool: "Write", path: Path::new(path), content: "" });
-        assert_eq!(write(&format!("{path}x")).rule(), "fs.write", "{path}");
+        let write = |path: &str| project.decide(&action(&format!("Write: {path}x"))).rule();
+        assert_eq!(write(&path), "fs.write", "{path}");
         path += pick(&mut rng, &["..", "%2e%2E", ".%252e", "to-etc", "../project-backup"]);
         path += pick(&mut rng, &["/", "\\", "%2f", "%5C"]);
-        assert_eq!(write(&format!("{path}x")).rule(), "fs.write-outside", "{path}");
+        assert_eq!(write(&path), "fs.write-outside", "{path}");
     }
 }

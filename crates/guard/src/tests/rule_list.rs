@@ -1,7 +1,5 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::fs;
-use std::path::Path;
 
 use hobble_policy::{Extent, Outcome};
 
@@ -19,10 +17,7 @@ fn the_list_in_the_docs_is_current() {
                     -p hobble-guard`. Ids are stable.\n"
             .to_owned();
     for outcome in [Outcome::Allow, Outcome::Snapshot, Outcome::Confirm, Outcome::Deny] {
-        let last = match outcome {
-            Outcome::Allow | Outcome::Snapshot | Outcome::Confirm => "Can it be undone?",
-            Outcome::Deny => "What the agent is told",
-        };
+        let last = if outcome == Outcome::Deny { "What the agent is told" } else { "Can it be undone?" };
         write!(page, "\n## {outcome}\n\n| Rule | This will | {last} |\n|---|---|---|\n").unwrap();
         for rule in rules::ALL.iter().filter(|rule| rule.outcome == outcome) {
             let ahead = rule.ahead.map_or(String::new(), |grant| {
@@ -33,9 +28,5 @@ fn the_list_in_the_docs_is_current() {
             writeln!(page, "| `{}` | {}{ahead} | {last} |", rule.id, rule.what).unwrap();
         }
     }
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/guard-rules.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, &page).unwrap();
-    }
-    assert!(fs::read_to_string(path).unwrap() == page, "run this test with UPDATE_DOCS=1");
+    super::assert_current("guard-rules.md", &page);
 }

@@ -14,15 +14,14 @@ pub(super) use super::sys::close_inherited_fds;
 use super::wrapper::{INSIDE, hand_over};
 use super::{HELPER_NAME, Step, open_for_commands, refuse};
 use crate::protocol::{Setup, SetupError};
-use crate::{Backend, proof, seatbelt, wire};
+use crate::{Backend, proof, seatbelt};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
-pub(super) fn serve(backend: Backend, control: &UnixStream) -> io::Result<()> {
-    let (setup, _) = wire::receive::<Setup>(control)?;
+pub(super) fn serve(backend: Backend, control: &UnixStream, setup: &Setup) -> io::Result<()> {
     match backend {
-        Backend::Seatbelt => run(control, &setup).or_else(|failure| refuse(control, failure)),
-        Backend::Off => open_for_commands(control, &setup, Ok(Vec::new())),
+        Backend::Seatbelt => run(control, setup).or_else(|failure| refuse(control, failure)),
+        Backend::Off => open_for_commands(control, setup, Ok(Vec::new())),
         Backend::Namespaces | Backend::Bubblewrap | Backend::Landlock => {
             Err(io::ErrorKind::Unsupported.into())
         }

@@ -38,19 +38,15 @@ fn serve(role: &str) -> io::Result<()> {
     // Ctrl-C is for hobble, which then records what happened and ends the sandbox itself.
     rustix::process::setsid()?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (setup, fds) = wire::receive::<Setup>(&control)?;
     if let Err(error) = closed {
-        // hobble sends its plan before it listens.
-        wire::receive::<Setup>(&control)?;
-        return refuse(
-            &control,
-            SetupError::Refused(SetupPhase::Creating, format!("closing descriptors: {error}")),
-        );
+        let cause = format!("closing descriptors: {error}");
+        return refuse(&control, SetupError::Refused(SetupPhase::Creating, cause));
     }
-    match role.parse() {
-        Ok(backend) => platform::serve(backend, &control),
-        Err(()) if role == wrapper::INSIDE => wrapper::take_over(&control, platform::confine_inside),
-        Err(()) => Err(io::ErrorKind::InvalidInput.into()),
+    if role == wrapper::INSIDE {
+        return wrapper::take_over(&control, &setup, fds);
     }
+    platform::serve(role.parse().map_err(io::Error::other)?, &control, &setup)
 }
 
 /// Tells hobble how confinement went, and then serves it.

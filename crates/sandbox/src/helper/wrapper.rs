@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
-use super::open_for_commands;
-use crate::protocol::{Setup, SetupError};
+use super::{open_for_commands, platform};
+use crate::protocol::Setup;
 use crate::wire;
 
 /// The argument that starts the helper as [`take_over`].
@@ -30,14 +30,10 @@ pub(super) fn hand_over(
     Ok(began.is_err().then(|| String::from_utf8_lossy(&complaint).trim().to_owned()))
 }
 
-/// `confine` gets the listeners that were made outside.
-pub(super) fn take_over(
-    outer: &UnixStream,
-    confine: impl FnOnce(&Setup, Vec<OwnedFd>) -> Result<Vec<OwnedFd>, SetupError>,
-) -> io::Result<()> {
-    let (setup, fds) = wire::receive::<Setup>(outer)?;
+/// `fds` are the socket to hobble, then the listeners that were made outside.
+pub(super) fn take_over(outer: &UnixStream, setup: &Setup, fds: Vec<OwnedFd>) -> io::Result<()> {
     let mut fds = fds.into_iter();
     let control = UnixStream::from(fds.next().ok_or(io::ErrorKind::InvalidData)?);
     wire::send(outer, &(), &[])?;
-    open_for_commands(&control, &setup, confine(&setup, fds.collect()))
+    open_for_commands(&control, setup, platform::confine_inside(setup, fds.collect()))
 }

@@ -51,6 +51,7 @@ pub(super) struct Permits {
     changed: Condvar,
 }
 
+#[derive(Default)]
 struct State {
     rules: Vec<HostRule>,
     /// The commands that are running, the newest last.
@@ -96,15 +97,7 @@ impl CommandState {
 
 impl Permits {
     pub(super) fn new(rules: Vec<HostRule>) -> Self {
-        Self {
-            state: Mutex::new(State {
-                rules,
-                commands: BTreeMap::new(),
-                opened: 0,
-                unclaimed: Traffic::default(),
-            }),
-            changed: Condvar::new(),
-        }
+        Self { state: Mutex::new(State { rules, ..State::default() }), changed: Condvar::new() }
     }
 
     pub(super) fn rules(&self) -> Vec<HostRule> {
@@ -203,16 +196,8 @@ impl HostQuestions {
         let mut state = permits.state.lock();
         state.opened += 1;
         let command = CommandId(state.opened);
-        state.commands.insert(
-            command,
-            CommandState {
-                endpoint,
-                wake,
-                answers: BTreeMap::new(),
-                connections: Vec::new(),
-                traffic: Traffic::default(),
-            },
-        );
+        let (answers, connections, traffic) = Default::default();
+        state.commands.insert(command, CommandState { endpoint, wake, answers, connections, traffic });
         drop(state);
         Ok(Self { permits, command, woken })
     }
@@ -238,11 +223,8 @@ impl HostQuestions {
     /// Gives what the command has asked for. If this is only dropped, that becomes unclaimed.
     pub fn close(self) -> Traffic {
         let mut state = self.permits.state.lock();
-        state
-            .commands
-            .get_mut(&self.command)
-            .map(|command| mem::take(&mut command.traffic))
-            .unwrap_or_default()
+        let command = state.commands.get_mut(&self.command);
+        command.map(|command| mem::take(&mut command.traffic)).unwrap_or_default()
     }
 }
 

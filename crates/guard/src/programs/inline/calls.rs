@@ -57,74 +57,19 @@ const CALLS: &[(Does, &str)] = &[
 ];
 
 /// Names in an expression that give away where its value comes from.
-pub(super) const DECODERS: &[&str] = &[
-    "a85decode",
-    "atob",
-    "b32decode",
-    "b64decode",
-    "b85decode",
-    "base64",
-    "base64_decode",
-    "chr",
-    "codecs",
-    "decode64",
-    "decode_base64",
-    "decompress",
-    "fromCharCode",
-    "fromhex",
-    "gzinflate",
-    "hex",
-    "marshal",
-    "pack",
-    "str_rot13",
-    "unhexlify",
-    "unpack",
-    "unpack1",
-    "urlsafe_b64decode",
-];
-pub(super) const DOWNLOADERS: &[&str] =
-    &["HTTP", "LWP", "URI", "axios", "fetch", "httpx", "requests", "urlopen"];
-pub(super) const ENVIRONMENTS: &[&str] = &["ENV", "ENVIRON", "env", "environ", "getenv"];
+pub(super) const DECODERS: &str = "a85decode atob b32decode b64decode b85decode base64 base64_decode chr \
+    codecs decode64 decode_base64 decompress fromCharCode fromhex gzinflate hex marshal pack str_rot13 \
+    unhexlify unpack unpack1 urlsafe_b64decode";
+pub(super) const DOWNLOADERS: &str = "HTTP LWP URI axios fetch httpx requests urlopen";
+pub(super) const ENVIRONMENTS: &str = "ENV ENVIRON env environ getenv";
 
 /// Names that build a path out of their arguments and add nothing to it.
-pub(super) const PATH_HELPERS: &[&str] = &[
-    "Dir",
-    "File",
-    "Path",
-    "Pathname",
-    "abspath",
-    "await",
-    "expand_path",
-    "expanduser",
-    "expandvars",
-    "get",
-    "glob",
-    "join",
-    "joinpath",
-    "new",
-    "os",
-    "path",
-    "pathlib",
-    "process",
-    "realpath",
-    "resolve",
-    "str",
-    "sys",
-];
+pub(super) const PATH_HELPERS: &str = "Dir File Path Pathname abspath await expand_path expanduser \
+    expandvars get glob join joinpath new os path pathlib process realpath resolve str sys";
 
 pub(super) fn lookup(module: &str, name: &str) -> Option<Does> {
-    type Meanings = Vec<(Option<&'static str>, Does)>;
-    static BY_NAME: LazyLock<HashMap<&str, Meanings>> = LazyLock::new(|| {
-        let mut by_name = HashMap::<_, Meanings>::new();
-        for (does, names) in CALLS {
-            for call in names.split_whitespace() {
-                let (module, name) =
-                    call.split_once('.').map_or((None, call), |(module, name)| (Some(module), name));
-                by_name.entry(name).or_default().push((module, *does));
-            }
-        }
-        by_name
+    static BY_NAME: LazyLock<HashMap<&str, Does>> = LazyLock::new(|| {
+        CALLS.iter().flat_map(|(does, names)| names.split(' ').map(|name| (name, *does))).collect()
     });
-    let mut meanings = BY_NAME.get(name)?.iter();
-    meanings.find(|(wanted, _)| wanted.is_none_or(|wanted| wanted == module)).map(|(_, does)| *does)
+    BY_NAME.get(&*format!("{module}.{name}")).or(BY_NAME.get(name)).copied()
 }

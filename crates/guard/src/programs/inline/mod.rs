@@ -55,6 +55,7 @@ pub(crate) fn signs(language: Language, code: &str) -> Vec<Sign> {
     reader.signs
 }
 
+/// Whether a variable of this name probably holds a secret.
 pub(crate) fn is_secret_name(name: &str) -> bool {
     matches!(name.rsplit('_').next(), Some("KEY" | "PASSWORD" | "SECRET" | "TOKEN"))
 }

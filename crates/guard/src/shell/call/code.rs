@@ -7,7 +7,7 @@ use crate::shell::Walker;
 use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::Value;
-use crate::wildcard::matches_stars;
+use crate::wildcard::matches_any;
 
 const GIT_COMMAND_SETTINGS: &str = "alias.* pager.* *.pager *.editor *command *.cmd *.helper *.askpass \
     *.fsmonitor *.external *.textconv *.program *.clean *.smudge *.process *.driver";
@@ -97,13 +97,12 @@ impl Walker<'_> {
     pub(super) fn git_setting(&mut self, setting: &Value, state: &State) -> Bounded<()> {
         let (name, value) = setting.text.split_once('=').unwrap_or((&setting.text, ""));
         let name = name.to_ascii_lowercase();
-        let is_among = |patterns: &str| patterns.split(' ').any(|pattern| matches_stars(pattern, &name));
         if name.starts_with("alias.") && !value.starts_with('!') {
             self.helper(&setting.with_text(&format!("git {value}")), state)
-        } else if is_among(GIT_COMMAND_SETTINGS) {
+        } else if matches_any(GIT_COMMAND_SETTINGS, &name) {
             self.helper(&setting.with_text(value), state)
         } else {
-            if !is_among(GIT_PLAIN_SETTINGS) {
+            if !matches_any(GIT_PLAIN_SETTINGS, &name) {
                 self.deed(Deed::Unseen, &setting.text);
             }
             Ok(())

@@ -8,32 +8,11 @@ use crate::shell::state::State;
 use crate::shell::value::{Origin, Value};
 
 /// The starts of the names of variables that can point a package manager at another source.
-const SOURCE_VARIABLES: &[&str] = &[
-    "BUN_",
-    "BUNDLE_",
-    "CARGO_",
-    "COMPOSER",
-    "COREPACK_",
-    "GEM_",
-    "GO",
-    "HEX_",
-    "HOME",
-    "HTTP",
-    "MIX_",
-    "NPM_",
-    "NUGET_",
-    "PATH",
-    "PDM_",
-    "PIP",
-    "PNPM_",
-    "POETRY_",
-    "UV_",
-    "XDG_",
-    "YARN_",
-];
+const SOURCE_VARIABLES: &str = "BUN_ BUNDLE_ CARGO_ COMPOSER COREPACK_ GEM_ GO HEX_ HOME HTTP MIX_ NPM_ \
+    NUGET_ PATH PDM_ PIP PNPM_ POETRY_ UV_ XDG_ YARN_";
 
 /// Likewise for the repository that `gh` and `glab` act on.
-const FORGE_VARIABLES: &[&str] = &["GH_", "GITLAB_", "GIT_", "GLAB_", "HOME", "XDG_"];
+const FORGE_VARIABLES: &str = "GH_ GITLAB_ GIT_ GLAB_ HOME XDG_";
 
 impl Walker<'_> {
     pub(super) fn deeds(&mut self, reading: &Reading, arguments: &[Value], state: &State) -> Bounded<()> {
@@ -51,7 +30,7 @@ impl Walker<'_> {
             deed => deed,
         });
         for deed in
-            own.into_iter().chain(sending(reading)).chain(reading.is_uncertain.then_some(Deed::Unseen))
+            [own, sending(reading), reading.is_uncertain.then_some(Deed::Unseen)].into_iter().flatten()
         {
             self.deed(deed, &reading.target(deed));
         }
@@ -93,10 +72,10 @@ impl Walker<'_> {
     }
 
     /// Whether the text has set a variable whose name starts with one of these, in either case.
-    fn has_set(&self, starts: &[&str], state: &State) -> bool {
+    fn has_set(&self, starts: &str, state: &State) -> bool {
         let is_home = |name: &str| name == "HOME" && self.policy.home.to_str() == state.get(name).known();
         let mut names = state.names().filter(|name| !is_home(name)).map(str::to_ascii_uppercase);
-        names.any(|name| starts.iter().any(|start| name.starts_with(start)))
+        names.any(|name| starts.split(' ').any(|start| name.starts_with(start)))
     }
 }
 

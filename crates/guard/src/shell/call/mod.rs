@@ -28,10 +28,8 @@ impl Walker<'_> {
     pub(super) fn program(&mut self, words: &[Value], state: &State) -> Bounded<Value> {
         let Some((program, arguments)) = words.split_first() else { return Ok(Value::default()) };
         self.budget.spend(words.iter().map(|word| word.text.len() + 8).sum())?;
-        let (folder, name) = program
-            .text
-            .rsplit_once('/')
-            .map_or((None, &*program.text), |(folder, name)| (Some(folder), name));
+        let folder = program.text.rsplit_once('/').map(|(folder, _)| folder);
+        let name = program.text.rsplit('/').next().unwrap_or_default();
         let is_namesake =
             folder.is_some() && EVERYDAY_NAMES.contains(&name) && self.is_in_workspace(program, state);
         let reading = programs::read(if is_namesake { &program.text } else { name }, arguments);

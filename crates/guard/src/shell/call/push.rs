@@ -6,30 +6,14 @@ use crate::effect::{Deed, Effect, Traced};
 use crate::programs::Reading;
 use crate::shell::Walker;
 use crate::shell::state::State;
+use crate::wildcard::is_among;
 
 /// After more effects than this, a push is not looked into.
 const MAX_EARLIER_EFFECTS: usize = 1024;
 
 /// Subcommands that change neither which branch is checked out nor what a name means.
-const KEEP_BRANCH: &[&str] = &[
-    "add",
-    "cherry-pick",
-    "commit",
-    "diff",
-    "fetch",
-    "log",
-    "merge",
-    "mv",
-    "pull",
-    "push",
-    "reset",
-    "restore",
-    "rev-parse",
-    "revert",
-    "rm",
-    "show",
-    "status",
-];
+const KEEP_BRANCH: &str = "add cherry-pick commit diff fetch log merge mv pull push reset restore \
+    rev-parse revert rm show status";
 
 impl Walker<'_> {
     /// In a loop, a pipeline or the background, what is written after a push may happen before it.
@@ -91,7 +75,7 @@ fn created_branch(traced: &Traced) -> Option<&str> {
 
 fn may_move_branches(traced: &Traced) -> bool {
     match &traced.effect {
-        Effect::Start { name } => name.strip_prefix("git ").is_some_and(|rest| !KEEP_BRANCH.contains(&rest)),
+        Effect::Start { name } => name.strip_prefix("git ").is_some_and(|rest| !is_among(KEEP_BRANCH, rest)),
         Effect::Path { touch, real, .. } => touch.changes() && real.iter().any(|name| name == ".git"),
         Effect::Unresolved { touch, .. } => touch.changes(),
         Effect::Deed { deed, .. } => !matches!(deed, Deed::Fetch | Deed::PushBranch | Deed::OpenPullRequest),

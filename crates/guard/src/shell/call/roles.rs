@@ -6,20 +6,11 @@ use crate::shell::Walker;
 use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{UNKNOWN, Value};
+use crate::wildcard::is_among;
 
 /// Options that name an output in nearly every program that has them.
-const OUTPUT_OPTIONS: &[&str] = &[
-    "-o",
-    "--dest",
-    "--destination",
-    "--out",
-    "--out-dir",
-    "--outDir",
-    "--output",
-    "--output-dir",
-    "--output-file",
-    "--pack-destination",
-];
+const OUTPUT_OPTIONS: &str = "-o --dest --destination --out --out-dir --outDir --output --output-dir \
+    --output-file --pack-destination";
 
 impl Walker<'_> {
     /// In a program that the tables do not describe, `-o json` may be anything, but `-o /etc/a` is a write.
@@ -29,18 +20,14 @@ impl Walker<'_> {
         arguments: &[Value],
         state: &State,
     ) -> Bounded<()> {
-        if reading.row.does != Some(Deed::Unseen)
-            || reading
-                .uses
-                .iter()
-                .any(|(role, _)| matches!(role, Role::Command | Role::Package | Role::Words))
-        {
+        let wraps = |(role, _): &(Role, Value)| matches!(role, Role::Command | Role::Package | Role::Words);
+        if reading.row.does != Some(Deed::Unseen) || reading.uses.iter().any(wraps) {
             return Ok(());
         }
         for (index, argument) in arguments.iter().enumerate() {
             let next = arguments.get(index + 1).map_or("", |next| &next.text);
             let (option, path) = argument.text.split_once('=').unwrap_or((&argument.text, next));
-            if OUTPUT_OPTIONS.contains(&option)
+            if is_among(OUTPUT_OPTIONS, option)
                 && (path.starts_with('/') || path.starts_with("../"))
                 && !path.contains(UNKNOWN)
             {
@@ -129,9 +116,7 @@ impl Walker<'_> {
             Role::GitSetting => self.git_setting(value, state)?,
             Role::Sql => self.sql(value, reading),
             Role::Words => {
-                let words = || std::iter::once(value).chain(&reading.rest);
-                let text = words().map(|word| &*word.text).collect::<Vec<_>>().join(" ");
-                let text = words().max_by_key(|word| word.origin).unwrap_or(value).with_text(&text);
+                let text = Value::spaced(&[std::slice::from_ref(value), &reading.rest].concat());
                 return self.child_shell(&text, &[], state).map(Some);
             }
             Role::Code(Language::Shell) => {
@@ -164,15 +149,13 @@ impl Walker<'_> {
 
     /// The last operand of `cp`, `mv` or `ln`: a new name, or a folder that gets each source's name.
     fn destination(&mut self, destination: &Value, reading: &Reading, state: &State) -> Bounded<()> {
-        let sources = reading
-            .uses
-            .iter()
-            .filter(|(role, _)| matches!(role, Role::Read | Role::Delete | Role::LinkTarget));
-        let is_folder = sources.clone().count() > 1
+        let mut sources = Vec::from_iter(&reading.uses);
+        sources.retain(|(role, _)| matches!(role, Role::Read | Role::Delete | Role::LinkTarget));
+        let is_folder = sources.len() > 1
             || destination.text.ends_with(['/', '.'])
             || (self.locate(destination, state).is_some_and(|real| self.is_folder(&real))
                 && !(reading.replaces_link && self.is_link(destination, state)));
-        if sources.clone().next().is_none() {
+        if sources.is_empty() {
             self.touch(Touch::Write, destination, state)?;
         }
         for (role, source) in sources {

@@ -62,11 +62,8 @@ impl Walker<'_> {
             }
         } else {
             let items = input.text.split_whitespace().map(|item| input.with_text(item));
-            printed = self.wrapped(
-                program,
-                &reading.rest.iter().cloned().chain(items).collect::<Vec<_>>(),
-                &inside,
-            )?;
+            let rest = Vec::from_iter(reading.rest.iter().cloned().chain(items));
+            printed = self.wrapped(program, &rest, &inside)?;
         }
         Ok(if printed.is_listing() { printed } else { Value::unknown(printed.origin.max(input.origin)) })
     }
@@ -75,14 +72,8 @@ impl Walker<'_> {
         let fill = |word: &Value| {
             let count = word.text.matches(placeholder).count();
             self.budget.spend(count.saturating_mul(item.text.len()))?;
-            Ok(if count == 0 {
-                word.clone()
-            } else {
-                Value {
-                    text: word.text.replace(placeholder, &item.text).into(),
-                    origin: word.origin.max(item.origin),
-                }
-            })
+            let origin = if count == 0 { word.origin } else { word.origin.max(item.origin) };
+            Ok(Value { text: word.text.replace(placeholder, &item.text).into(), origin })
         };
         words.iter().map(fill).collect()
     }

@@ -11,7 +11,7 @@ impl Lowering<'_> {
     pub(super) fn compound(&mut self, compound: &ast::CompoundCommand, span: ast::Span) -> Bounded<Kind> {
         use ast::CompoundCommand as Compound;
         match compound {
-            Compound::Subshell(body) => self.block(body).map(|body| Kind::Subshell(body.into())),
+            Compound::Subshell(body) => self.block(body).map(|body| Kind::Pipeline(vec![body])),
             Compound::BraceGroup(body) => self.statements(body),
             Compound::If(it) => self.branches(it),
             Compound::Case(it) => self.case(it),
@@ -21,13 +21,10 @@ impl Lowering<'_> {
             Compound::ArithmeticFor(it) => self.count(it),
             Compound::Arithmetic(it) => self.evaluate(it.span, true),
             Compound::Conditional(it) => self.evaluate(it.span, false),
-            Compound::Time(it) => it
-                .command
-                .iter()
-                .map(|timed| self.statement(timed))
-                .collect::<Bounded<_>>()
-                .map(Kind::Sequence),
-            Compound::Coproc(it) => self.statement(&it.body).map(|body| Kind::Subshell(body.into())),
+            Compound::Time(it) => {
+                Ok(Kind::Sequence(it.command.iter().map(|it| self.statement(it)).collect::<Bounded<_>>()?))
+            }
+            Compound::Coproc(it) => self.statement(&it.body).map(|body| Kind::Pipeline(vec![body])),
             // `select` needs a person at the keyboard, and the others are zsh.
             Compound::Select(_) | Compound::Repeat(_) | Compound::Foreach(_) | Compound::Always(_) => {
                 Ok(self.unparsed(span))

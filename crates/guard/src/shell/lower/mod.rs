@@ -80,24 +80,13 @@ impl<'a> Lowering<'a> {
     }
 
     /// Lowers a piece of the text that is parsed again by itself, one level further in.
-    fn fragment<T>(
-        &mut self,
-        text: &str,
-        at: ast::Span,
-        lower: impl FnOnce(&mut Lowering) -> Bounded<T>,
-    ) -> Bounded<T> {
-        let enclosing = Some(self.range(at));
-        let is_in_brackets = self.source(at).ends_with(')');
+    fn fragment(&mut self, text: &str, at: ast::Span) -> Bounded<Rc<Command>> {
+        let (enclosing, is_in_brackets) = (Some(self.range(at)), self.source(at).ends_with(')'));
         self.budget.descend(1)?;
-        let lowered = lower(&mut Lowering {
-            text,
-            budget: self.budget,
-            enclosing,
-            is_in_brackets,
-            pieces: Vec::new(),
-        })?;
+        let budget = &mut *self.budget;
+        let lowered = Lowering { text, budget, enclosing, is_in_brackets, pieces: Vec::new() }.script()?;
         self.budget.ascend(1);
-        Ok(lowered)
+        Ok(lowered.into())
     }
 
     fn source(&self, span: ast::Span) -> &'a str {
@@ -124,9 +113,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn statements(&mut self, list: &ast::StmtSeq) -> Bounded<Kind> {
-        Ok(Kind::Sequence(
-            list.stmts.iter().map(|statement| self.statement(statement)).collect::<Bounded<_>>()?,
-        ))
+        list.stmts.iter().map(|it| self.statement(it)).collect::<Bounded<_>>().map(Kind::Sequence)
     }
 
     fn block(&mut self, list: &ast::StmtSeq) -> Bounded<Command> {
@@ -144,7 +131,7 @@ impl<'a> Lowering<'a> {
         }
         Ok(match statement.terminator {
             Some(ast::StmtTerminator::Background(_)) => {
-                self.node(Kind::Subshell(command.into()), statement.span)
+                self.node(Kind::Pipeline(vec![command]), statement.span)
             }
             Some(ast::StmtTerminator::Semicolon) | None => command,
         })

@@ -1,12 +1,12 @@
 //! Words. The parser is trusted to say where each piece lies; what a piece means is read from the source.
 
-use std::rc::Rc;
-
 use shuck_ast as ast;
 
 use super::{Lowering, outline};
 use crate::shell::budget::Bounded;
+use crate::shell::expressions::runs_commands;
 use crate::shell::tree::{Edit, Part, Word};
+use crate::shell::variables::{is_name, is_name_char};
 
 /// The parser takes `${a:-${b:-...}}` for plain text past this depth.
 const MAX_NESTED_PARAMETERS: usize = 8;
@@ -74,10 +74,7 @@ impl Lowering<'_> {
             Piece::CommandSubstitution { .. } => parts.push(self.substitution(node.span, quoted)?),
             Piece::ProcessSubstitution { is_input, .. } => {
                 parts.push(match source.get(2..).and_then(|rest| rest.strip_suffix(')')) {
-                    Some(body) => Part::Pipe {
-                        body: Rc::new(self.fragment(body, node.span, |it| it.script())?),
-                        is_read: *is_input,
-                    },
+                    Some(body) => Part::Pipe { body: self.fragment(body, node.span)?, is_read: *is_input },
                     None => Part::Unparsed(source.into()),
                 });
             }
@@ -114,9 +111,7 @@ impl Lowering<'_> {
         let is_plain =
             |body: &&str| !["\\`", "\\\\", "\\$", "\\\""].iter().any(|escape| body.contains(escape));
         Ok(match between(source, "$(", ")").or(between(source, "`", "`").filter(is_plain)) {
-            Some(body) => {
-                Part::Substitution { body: Rc::new(self.fragment(body, span, |it| it.script())?), quoted }
-            }
+            Some(body) => Part::Substitution { body: self.fragment(body, span)?, quoted },
             None => Part::Unparsed(source.into()),
         })
     }
@@ -140,8 +135,7 @@ impl Lowering<'_> {
         else {
             return Ok(Part::Unparsed(source.into()));
         };
-        let (name, rest) =
-            body.split_at(body.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(body.len()));
+        let (name, rest) = body.split_at(body.find(|c| !is_name_char(c)).unwrap_or(body.len()));
         Ok(match edit(rest) {
             Some(edit) if !name.is_empty() => Part::Variable { name: name.into(), edit, quoted },
             Some(_) | None if body == "@" => Part::Variable { name: body.into(), edit: Edit::None, quoted },
@@ -158,8 +152,7 @@ impl Lowering<'_> {
         }
         let mut inner = Vec::new();
         if may_substitute(text) {
-            let body =
-                Rc::new(self.fragment(&format!(": <<{END}\n{text}\n{END}\n"), span, |it| it.script())?);
+            let body = self.fragment(&format!(": <<{END}\n{text}\n{END}\n"), span)?;
             inner.push(Part::Substitution { body, quoted: true });
         }
         Ok(Part::Opaque { text: text.into(), inner, is_arithmetic })
@@ -171,7 +164,7 @@ fn between<'t>(text: &'t str, open: &str, close: &str) -> Option<&'t str> {
 }
 
 fn may_substitute(text: &str) -> bool {
-    text.contains("$(") || text.contains('`') || text.contains("$\\\n")
+    runs_commands(text) || text.contains("$\\\n")
 }
 
 /// Whether each `${` inside a `${...}` has a `}` of its own, and each quote an end. The old `$[` is
@@ -264,8 +257,6 @@ fn starts_expansion(c: char, rest: &str) -> bool {
 fn with_home(mut parts: Word) -> Word {
     let Some(Part::Bare(first)) = parts.first() else { return parts };
     let Some((before, after)) = first.split_once('~') else { return parts };
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
     let is_quoted = rest.is_empty() && parts.len() > 1;
     if is_quoted || !(before.is_empty() || before.strip_suffix('=').is_some_and(is_name)) {

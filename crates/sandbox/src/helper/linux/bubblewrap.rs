@@ -14,31 +14,18 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::root::{open_on_host, to_hide_in_proc};
 use super::wrapper::{INSIDE, hand_over};
-use super::{HELPER_NAME, Step, namespaces, refuse};
+use super::{HELPER_NAME, Step, namespaces};
 use crate::plan::on_host;
 use crate::protocol::{Setup, SetupError};
 use crate::refusal::SetupPhase;
-use crate::{Backend, Content, Mount, wire};
+use crate::{Backend, Content, Mount};
 
 /// Where bubblewrap is looked for. Never on PATH, which a project can add to.
 const PROGRAMS: [&str; 3] = ["/usr/bin/bwrap", "/usr/local/bin/bwrap", "/run/current-system/sw/bin/bwrap"];
-const CONFINEMENT: [&str; 8] = [
-    "--unshare-all",
-    "--unshare-user",
-    "--die-with-parent",
-    "--as-pid-1",
-    "--cap-drop",
-    "ALL",
-    "--chdir",
-    "/",
-];
+const CONFINEMENT: &str =
+    "--unshare-all --unshare-user --die-with-parent --as-pid-1 --cap-drop ALL --chdir /";
 
-pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
-    let (setup, _) = wire::receive::<Setup>(control)?;
-    run(control, &setup).or_else(|failure| refuse(control, failure))
-}
-
-fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError> {
+pub(super) fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError> {
     let program =
         PROGRAMS.into_iter().find(|program| Path::new(program).exists()).ok_or(SetupError::Missing {
             cause: "bubblewrap is not installed".into(),
@@ -59,7 +46,10 @@ fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError> {
     let Some(complaint) = attempt(false)? else { return Ok(()) };
     let starts = |more: &[&str]| {
         let mut bare = Command::new(program);
-        bare.args(CONFINEMENT).args(["--ro-bind", "/", "/"]).args(more).args([program, "--version"]);
+        bare.args(CONFINEMENT.split(' '))
+            .args(["--ro-bind", "/", "/"])
+            .args(more)
+            .args([program, "--version"]);
         bare.output().is_ok_and(|output| output.status.success())
     };
     Err(if !starts(&[]) {
@@ -95,7 +85,9 @@ struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     fn new(program: &str, setup: &'a Setup, overlays: bool) -> Result<Self, SetupError> {
         let mut this = Self { command: Command::new(program), passed: Vec::new(), setup, overlays };
-        this.command.args(CONFINEMENT).args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
+        this.command
+            .args(CONFINEMENT.split(' '))
+            .args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
         for path in to_hide_in_proc().step("listing /proc")? {
             this.hide_file(&path);
         }

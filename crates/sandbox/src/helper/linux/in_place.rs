@@ -10,18 +10,17 @@ use rustix::io::retry_on_intr;
 
 use super::{descendants, open_for_commands, sys};
 use crate::protocol::{Setup, SetupError};
-use crate::wire;
 
 pub(super) fn serve(
     control: &UnixStream,
+    setup: &Setup,
     confine: impl FnOnce(&Setup) -> Result<Vec<OwnedFd>, SetupError>,
 ) -> io::Result<()> {
-    let (setup, _) = wire::receive::<Setup>(control)?;
     let (ended, alive) = io::pipe()?;
     sys::adopt_orphans()?;
     if sys::fork()?.is_none() {
         sys::adopt_orphans()?;
-        return open_for_commands(control, &setup, confine(&setup));
+        return open_for_commands(control, setup, confine(setup));
     }
     drop(alive);
     let mut awaited = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];

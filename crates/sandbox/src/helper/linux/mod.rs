@@ -22,14 +22,15 @@ pub(super) use sys::{child_signals, close_inherited_fds};
 
 use super::{HELPER_NAME, Step, open_for_commands, refuse, wrapper};
 use crate::Backend;
+use crate::protocol::Setup;
 
-pub(super) fn serve(backend: Backend, control: &UnixStream) -> io::Result<()> {
+pub(super) fn serve(backend: Backend, control: &UnixStream, setup: &Setup) -> io::Result<()> {
     rustix::thread::set_name(c"hobble-sandbox")?;
     match backend {
-        Backend::Namespaces => namespaces::serve(control),
-        Backend::Bubblewrap => bubblewrap::serve(control),
-        Backend::Landlock => in_place::serve(control, landlock::confine),
-        Backend::Off => in_place::serve(control, |_| Ok(Vec::new())),
+        Backend::Namespaces => namespaces::serve(control, setup),
+        Backend::Bubblewrap => bubblewrap::run(control, setup).or_else(|failure| refuse(control, failure)),
+        Backend::Landlock => in_place::serve(control, setup, landlock::confine),
+        Backend::Off => in_place::serve(control, setup, |_| Ok(Vec::new())),
         Backend::Seatbelt => Err(io::ErrorKind::Unsupported.into()),
     }
 }

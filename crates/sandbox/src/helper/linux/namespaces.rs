@@ -15,10 +15,9 @@ use super::root::Root;
 use super::{Step, monitor, open_for_commands, refuse, sys};
 use crate::protocol::{Setup, SetupError};
 use crate::refusal::SetupPhase;
-use crate::{Backend, proof, wire};
+use crate::{Backend, proof};
 
-pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
-    let (setup, _) = wire::receive::<Setup>(control)?;
+pub(super) fn serve(control: &UnixStream, setup: &Setup) -> io::Result<()> {
     if let Err(failure) = enter() {
         return refuse(control, failure);
     }
@@ -27,11 +26,11 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
         drop(tell_monitor);
         return monitor::watch(init, control, confined, &setup.mounts);
     }
-    let listeners = confine(&setup);
+    let listeners = confine(setup);
     if listeners.is_ok() {
         tell_monitor.write_all(&[0])?;
     }
-    open_for_commands(control, &setup, listeners)
+    open_for_commands(control, setup, listeners)
 }
 
 fn enter() -> Result<(), SetupError> {

@@ -89,10 +89,8 @@ impl Root {
     fn add_devices(&self) -> io::Result<()> {
         for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
             // Read-only keeps root from changing the node's mode. The device itself can still be written.
-            self.attach(
-                &copy_of(&open_on_host(device)?, Attr::MOUNT_ATTR_NOSUID | NO_EXEC | READ_ONLY)?,
-                device,
-            )?;
+            let copy = copy_of(&open_on_host(device)?, Attr::MOUNT_ATTR_NOSUID | NO_EXEC | READ_ONLY)?;
+            self.attach(&copy, device)?;
         }
         let terminals = new_file_system("devpts", &[("ptmxmode", "666")], Attr::MOUNT_ATTR_NOSUID | NO_EXEC)?;
         self.attach(&terminals, "/dev/pts".as_ref())?;
@@ -141,11 +139,8 @@ impl Root {
                 let mut aside = name.to_owned();
                 aside.push(QUARANTINED);
                 let renamed = fs::renameat(&folder, name, &folder, aside);
-                if_present(
-                    renamed
-                        .or_else(|_| fs::unlinkat(&folder, name, fs::AtFlags::empty()))
-                        .map_err(Into::into),
-                )
+                let gone = renamed.or_else(|_| fs::unlinkat(&folder, name, fs::AtFlags::empty()));
+                if_present(gone.map_err(Into::into))
             }
             content => self.add(at, content),
         }
@@ -189,10 +184,8 @@ impl Root {
             fs::mknodat(&folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0)
         };
         // A link that has taken the place is not followed.
-        after_making(
-            made,
-            mount::move_mount(mount, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH),
-        )
+        let moved = mount::move_mount(mount, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH);
+        after_making(made, moved)
     }
 
     fn open(&self, path: &Path) -> io::Result<OwnedFd> {
@@ -200,13 +193,8 @@ impl Root {
             return Err(Errno::INVAL.into());
         }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(fs::openat2(
-            &self.top,
-            path,
-            flags,
-            Mode::empty(),
-            ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS,
-        )?)
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        Ok(fs::openat2(&self.top, path, flags, Mode::empty(), resolve)?)
     }
 
     fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
