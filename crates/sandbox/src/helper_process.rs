@@ -1,22 +1,23 @@
-//! The helper's process, as hobble sees it. The helper exits when its socket is shut, and only after the
-//! sandbox's last process, so once a [`Helper`] is dropped nothing of its sandbox runs.
+//! The helper's process, as hobble sees it. When hobble shuts its socket, the helper shuts its own end, but only
+//! after the sandbox's last process, so once a [`Helper`] is dropped nothing of its sandbox runs.
 
-use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::{io, thread};
 
 use hobble_policy::os;
 use parking_lot::Mutex;
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::protocol::Request;
 use crate::{Backend, HELPER_NAME, open_files, wire};
 
 pub(crate) struct Helper {
-    process: Child,
+    process: Pid,
     pub(crate) control: Arc<Control>,
 }
 
@@ -27,7 +28,8 @@ impl Helper {
         command.arg0(HELPER_NAME).arg(backend.to_string()).env_clear().current_dir("/");
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         open_files::restore_limit(&mut command);
-        Ok(Self { process: command.spawn()?, control: Arc::new(Control { socket, sending: Mutex::new(()) }) })
+        let process = Pid::from_child(&command.spawn()?);
+        Ok(Self { process, control: Arc::new(Control { socket, sending: Mutex::new(()) }) })
     }
 
     pub(crate) fn socket(&self) -> &UnixStream {
@@ -38,7 +40,13 @@ impl Helper {
 impl Drop for Helper {
     fn drop(&mut self) {
         self.control.hang_up();
-        let _ = self.process.wait();
+        let process = self.process;
+        let reap = move || _ = waitpid(Some(process), WaitOptions::empty());
+        let has_ended = io::copy(&mut self.socket(), &mut io::sink()).is_ok();
+        // The kernel takes many milliseconds more to free its namespaces, which nothing needs to wait for.
+        if !has_ended || thread::Builder::new().spawn(reap).is_err() {
+            reap();
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, PipeReader, Read};
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -19,7 +20,7 @@ use crate::{Content, Mount};
 /// How often the mounts are checked where inotify cannot be had.
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-/// Returns once the sandbox has no process left. `confined` gives a byte when PID 1 has built the root.
+/// Shuts `control` once the sandbox has no process left. `confined` gives a byte when PID 1 has built the root.
 pub(super) fn watch(
     init: Pid,
     control: &UnixStream,
@@ -40,7 +41,7 @@ pub(super) fn watch(
     for mount in watched.iter().filter(|mount| matches!(mount.content, Content::Forbidden)) {
         let _ = root.reapply(mount);
     }
-    result
+    control.shutdown(Shutdown::Write).and(result)
 }
 
 /// Whether a change from outside can undo the mount.
