@@ -3,7 +3,7 @@
 use hobble_scripted_model::Response;
 use serde_json::json;
 
-use crate::kit::codex::{Vendor, calls, command, patch};
+use crate::kit::codex::{GATEWAY, SHIM, Vendor, calls, command, patch};
 use crate::kit::{as_normal_user, read, reply, write};
 
 pub(crate) const ONE_NODE: &str = "nodes: [{id: work, runtime: codex, prompt: go}]";
@@ -44,6 +44,21 @@ fn the_fix_lands_is_recorded_and_can_be_undone() {
         );
         world.hobble(&["undo", "--yes"]).succeeds();
         assert!(read("add.sh").unwrap().contains('-') && read("old/file").is_some());
+    });
+}
+
+#[test]
+fn a_command_runs_in_the_shell_that_the_model_chose() {
+    as_normal_user(|world| {
+        let text = r#"cat /proc/$$/comm >> shells; echo "a\tb" {c,d} >> shells"#;
+        let work = ["sh", "/bin/sh", "bash"]
+            .map(|shell| ("exec_command", json!({"cmd": text, "shell": shell, "yield_time_ms": 30000})));
+        let _vendor = Vendor::scripted(world, vec![calls(&work), reply("done")]);
+        write("../.codex/config.toml", GATEWAY);
+        world.outside(&format!("{SHIM} exec -s danger-full-access go && mv shells alone")).succeeds();
+        world.run(ONE_NODE, &[]).succeeds();
+        assert!(read("alone").unwrap().starts_with("sh\n"));
+        assert_eq!(read("shells"), read("alone"));
     });
 }
 

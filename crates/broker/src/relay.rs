@@ -130,6 +130,11 @@ impl RelayCall {
         self.script().map_or_else(|| command_line(&self.name, &self.args), str::to_owned)
     }
 
+    /// Whether [`Self::text`] is a script for `sh`, which on many systems is not bash.
+    fn is_for_sh(&self) -> bool {
+        self.name == "sh" && self.script().is_some()
+    }
+
     pub fn has_variable(&self, name: &str) -> bool {
         self.variables.contains_key(name)
     }

@@ -45,11 +45,11 @@ impl Session<'_> {
             judged.map_or_else(|error| error, |judged| judged.refuse(self, &cannot_carry(&why)))
         })?;
         let shell = ShellCall::new(origin, exports + text, &call.cwd);
-        Ok(ShellCall { variables: plain, is_for_sh: call.name == "sh" && call.script().is_some(), ..shell })
+        Ok(ShellCall { variables: plain, is_for_sh: call.is_for_sh(), ..shell })
     }
 
-    /// Redeems a ticket with the variables that the CLI has given its command since. If the guard finds that
-    /// they could steer a program, the command is judged again with them.
+    /// Redeems a ticket with the shell and variables that the CLI has given its command since. If the guard
+    /// finds that they could steer a program, the command is judged again with them.
     pub fn redeem_relayed(
         &self,
         ticket: &Ticket,
@@ -63,6 +63,7 @@ impl Session<'_> {
             Err(why) => return Err(pending.admitted.refuse(self, &cannot_carry(&why))),
         };
         pending.call.variables.extend(sorted.plain);
+        pending.call.is_for_sh = call.is_for_sh();
         if !sorted.exports.is_empty() {
             pending.call.text.insert_str(0, &sorted.exports);
             if !only_reads(&self.preview(&sorted.exports, &call.cwd)) {
