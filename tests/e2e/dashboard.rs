@@ -19,7 +19,7 @@ nodes:
   - {id: review, type: gate, depends_on: [work]}";
 
 /// `hobble serve`, and a script that has its token.
-struct Server<'a> {
+pub(crate) struct Server<'a> {
     world: &'a World,
     child: Child,
     link: String,
@@ -27,7 +27,7 @@ struct Server<'a> {
 }
 
 impl<'a> Server<'a> {
-    fn start(world: &'a World) -> Self {
+    pub(crate) fn start(world: &'a World) -> Self {
         let mut serve = world.command(HOBBLE, &["serve", "--json"]);
         let mut child = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -51,7 +51,7 @@ impl<'a> Server<'a> {
         format!("run/{}/api", body(&self.signed("api/cards", &[]))[0]["run_id"].as_str().unwrap())
     }
 
-    fn stream(&self, path: &str) -> BufReader<TcpStream> {
+    pub(crate) fn stream(&self, path: &str) -> BufReader<TcpStream> {
         let mut stream = TcpStream::connect("127.0.0.1:8642").unwrap();
         write!(stream, "GET /{path} HTTP/1.1\r\nHost: localhost:8642\r\n{}\r\n\r\n", self.bearer).unwrap();
         stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
@@ -65,24 +65,11 @@ impl Drop for Server<'_> {
     }
 }
 
-/// Sends `request` as it is, and returns all that comes back before the server closes the connection.
-fn exchange(request: &[u8]) -> String {
-    let mut stream = TcpStream::connect("127.0.0.1:8642").unwrap();
-    stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
-    let mut answer = Vec::new();
-    // A server that refuses a request need not read all of it, and then resets the connection.
-    let _ = stream.write_all(request);
-    if let Err(error) = stream.read_to_end(&mut answer) {
-        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
-    }
-    String::from_utf8(answer).unwrap()
-}
-
 fn body(answer: &Outcome) -> Value {
     serde_json::from_str(answer.stdout.split_once("\r\n\r\n").unwrap().1).unwrap()
 }
 
-fn events(stream: impl BufRead) -> impl Iterator<Item = Value> {
+pub(crate) fn events(stream: impl BufRead) -> impl Iterator<Item = Value> {
     stream.lines().filter_map(|line| serde_json::from_str(line.unwrap().strip_prefix("data: ")?).ok())
 }
 
@@ -419,74 +406,6 @@ fn a_browser_remembers_a_yes_resumes_a_killed_run_and_undoes_a_node_and_a_step()
         };
         assert_eq!(undo(&["one", "Undo this node"], "-1"), [false, true, true]);
         assert_eq!(undo(&["changes", "echo 2", "Undo this step"], "-2"), [false, false, true]);
-    });
-}
-
-const SIGN_IN: &str = "POST /api/sign-in HTTP/1.1\r\nHost: localhost:8642\r\n";
-
-#[test]
-fn a_request_past_a_limit_on_size_is_refused() {
-    as_normal_user(|world| {
-        let _server = Server::start(world);
-        let with = |padding: usize, length: usize| {
-            let (padding, body) = ("x".repeat(padding), " ".repeat(length - 12) + r#"{"code":"0"}"#);
-            format!("{SIGN_IN}X-Padding: {padding}\r\nContent-Length: {length}\r\n\r\n{body}")
-        };
-        for (request, status) in [
-            (with(60 << 10, 256 << 10), 401),
-            (with(200 << 10, 12), 431),
-            (with(1, (256 << 10) + 1), 413),
-            (format!("{SIGN_IN}Transfer-Encoding: chunked\r\n\r\n"), 411),
-        ] {
-            let answer = exchange(request.as_bytes());
-            assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{status}: {answer}");
-        }
-    });
-}
-
-#[test]
-fn a_request_that_stalls_is_cut_off() {
-    as_normal_user(|world| {
-        let _server = Server::start(world);
-        let in_its_head = thread::spawn(|| exchange(SIGN_IN.as_bytes()));
-        let in_its_body = exchange(format!("{SIGN_IN}Content-Length: 9\r\n\r\n{{").as_bytes());
-        assert!(in_its_body.starts_with("HTTP/1.1 408"), "{in_its_body}");
-        assert_eq!(in_its_head.join().unwrap(), "");
-    });
-}
-
-#[test]
-fn connections_past_the_limit_are_closed() {
-    as_normal_user(|world| {
-        let _server = Server::start(world);
-        let request = b"GET / HTTP/1.1\r\nHost: localhost:8642\r\n\r\n";
-        let mut open = Vec::from_iter((0..256).map(|_| TcpStream::connect("127.0.0.1:8642").unwrap()));
-        assert_eq!(exchange(request), "");
-        let mut last = open.pop().unwrap();
-        last.write_all(request).unwrap();
-        assert!(std::io::read_to_string(last).unwrap().starts_with("HTTP/1.1 200"));
-    });
-}
-
-#[test]
-fn a_stream_that_its_client_closes_frees_its_connection() {
-    as_normal_user(|world| {
-        let server = Server::start(world);
-        for _ in 0..300 {
-            assert_eq!(events(server.stream("api/cards/events")).next(), Some(json!({})));
-        }
-    });
-}
-
-#[test]
-fn an_origin_that_is_not_text_is_refused() {
-    as_normal_user(|world| {
-        let _server = Server::start(world);
-        let from = |origin: &[u8]| {
-            exchange(&[b"GET / HTTP/1.1\r\nHost: localhost:8642\r\nOrigin: ", origin, b"\r\n\r\n"].concat())
-        };
-        assert!(from(b"http://localhost:8642").starts_with("HTTP/1.1 200"));
-        assert!(from(b"http://\xff").starts_with("HTTP/1.1 403"));
     });
 }
 

@@ -23,6 +23,7 @@ mod codex_everyday;
 mod codex_setup;
 mod codex_work;
 mod dashboard;
+mod dashboard_limits;
 mod doctor;
 mod exec;
 mod faithful;
