@@ -1,21 +1,18 @@
 //! What a runtime remembers of one conversation: a folder of transcripts, kept with the run.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use hobble_broker::mask_json;
 use hobble_policy::{Masker, create_private_dir};
-use hobble_sandbox::{Content, Mount, Use};
 use serde_json::Value;
 
 use crate::cli::files_under;
-use hobble_broker::mask_json;
 
 const UUID_CHARS: usize = 36;
-const OWN_TRANSCRIPT: &str = "said.jsonl";
 
 pub struct Conversation {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     began_as: Option<PathBuf>,
 }
 
@@ -59,27 +56,6 @@ impl Conversation {
         Ok(())
     }
 
-    pub(crate) fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    /// For a runtime that keeps no transcript of its own. Each entry begins a line, in case a kill cut the last one short.
-    pub(crate) fn append(&self, entry: &Value) -> io::Result<()> {
-        let mut file = File::options().create(true).append(true).open(self.folder.join(OWN_TRANSCRIPT))?;
-        file.write_all(format!("\n{entry}").as_bytes())
-    }
-
-    pub(crate) fn appended(&self) -> io::Result<Vec<Value>> {
-        match read(&self.folder.join(OWN_TRANSCRIPT)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            text => Ok(text?.lines().filter_map(|line| line.parse().ok()).collect()),
-        }
-    }
-
-    pub(crate) fn mount(&self, at: impl Into<PathBuf>) -> Mount {
-        Mount::new(at, Content::Host { source: self.folder.clone(), writable: true, usage: Use::DataOnly })
-    }
-
     /// The id and text of the earliest transcript that holds `mark`. Both CLIs end a transcript's name with
     /// its id, and a subagent's begins later. One without the mark was cut short too early to go on from.
     pub(crate) fn find(&self, mark: &str) -> io::Result<Option<(String, String)>> {
@@ -100,12 +76,12 @@ impl Conversation {
 fn transcripts(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let names = files_under(folder)?.into_iter();
     Ok(names
-        .filter(|name| name.extension().is_some_and(|kind| kind == "jsonl"))
+        .filter(|name| name.extension() == Some("jsonl".as_ref()))
         .map(|name| folder.join(name))
         .collect())
 }
 
 /// Reads a transcript leniently, since a kill can cut a character in two.
-fn read(file: &Path) -> io::Result<String> {
+pub(crate) fn read(file: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned())
 }

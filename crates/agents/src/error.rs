@@ -35,7 +35,7 @@ pub enum AgentError {
     Unfit { name: RuntimeName, problem: String, config: PathBuf },
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Failed(Hinted),
+    Failed(#[from] Hinted),
     #[error("{1}")]
     #[diagnostic(forward(1))]
     NoReply(NoReplyCause, Hinted),
@@ -54,4 +54,8 @@ pub enum AgentError {
     Broker(#[from] BrokerError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+pub(crate) fn failed(why: impl Into<Hinted>) -> AgentError {
+    AgentError::Failed(why.into())
 }

@@ -26,6 +26,7 @@ pub use codex::{Codex, InteractiveCodex};
 pub use conversation::Conversation;
 pub use defined::Defined;
 pub use error::AgentError;
+use error::failed;
 pub use no_reply::NoReplyCause;
 pub use replay::Replay;
 
@@ -35,7 +36,12 @@ pub trait Runtime: Sync {
     /// Adds what this runtime needs to a node's scope, before its session opens.
     fn widen(&self, _scope: &mut Scope) {}
 
-    fn work(&self, session: &mut Session, request: &Request) -> WorkResult;
+    /// An error means that no model was used.
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError>;
+
+    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
+        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
+    }
 }
 
 /// One prompt, to be worked on until the agent replies.

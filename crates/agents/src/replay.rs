@@ -46,11 +46,9 @@ impl Replay {
     pub fn load(file: &Path) -> Result<Self, AgentError> {
         let script =
             fs::read_to_string(file).map_err(|cause| AgentError::Unreadable { file: file.into(), cause })?;
-        Self::parse(&script).map_err(|(line, problem)| AgentError::Script {
-            file: file.into(),
-            line,
-            problem: problem.into(),
-        })
+        let mistake =
+            |(line, why): (_, String)| AgentError::Script { file: file.into(), line, problem: why.into() };
+        Self::parse(&script).map_err(mistake)
     }
 
     fn parse(script: &str) -> Result<Self, (usize, String)> {
@@ -117,11 +115,10 @@ impl Runtime for Replay {
         "replay"
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
-        let played =
-            session.notice("the agent is scripted: it replays a file of tool calls, and uses no model");
-        let played = played.and_then(|()| self.play(session, request.cwd.to_owned()));
-        WorkResult::free(played.map(|()| self.reply.clone()).map_err(Into::into))
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+        session.notice("the agent is scripted: it replays a file of tool calls, and uses no model")?;
+        self.play(session, request.cwd.to_owned())?;
+        Ok(WorkResult::free(Ok(self.reply.clone())))
     }
 }
 

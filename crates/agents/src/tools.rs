@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{BrokerError, Permit, Session, ShellCall, Ticket, ToolCall};
+use hobble_broker::{AGENT_HOME, BrokerError, Permit, Session, ShellCall, Ticket, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use serde_json::{Map, Value};
@@ -110,11 +110,8 @@ pub(crate) fn admit<'s>(
         Some(Kind::Inert) => return Ok(Admission::Tool(file(Action::Inert { tool })?)),
         Some(Kind::Subagent) => return Ok(Admission::Tool(file(Action::Subagent { tool })?)),
         None => {
-            return Ok(Admission::Tool(file(other_action(
-                tool,
-                input,
-                &Value::from(input.clone()).to_string(),
-            ))?));
+            let whole = Value::from(input.clone()).to_string();
+            return Ok(Admission::Tool(file(other_action(tool, input, &whole))?));
         }
     };
     // The CLI trims a path, which would turn the harmless name `.. ` into a way out.
@@ -151,12 +148,8 @@ pub(crate) fn text<'a>(input: &'a Input, field: &str) -> &'a str {
 /// The CLI has already put its own HOME in the place of `~`, where the model meant the user's.
 fn absolute(session: &Session, input: &Input, field: &str, cwd: &Path) -> PathBuf {
     let path = Path::new(text(input, field));
-    let own_home = || {
-        path.strip_prefix(hobble_broker::AGENT_HOME)
-            .ok()
-            .filter(|_| !path.starts_with(crate::claude::OWN_FILES))
-    };
-    match path.strip_prefix("~").ok().or_else(own_home) {
+    let own_home = path.strip_prefix(AGENT_HOME).ok().filter(|_| !path.starts_with(crate::claude::OWN_FILES));
+    match path.strip_prefix("~").ok().or(own_home) {
         Some(rest) => session.machine().places.home.join(rest),
         None => cwd.join(path),
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::HttpError;
-use crate::keys::{BrowserKey, Keys, is_signed};
+use crate::keys::{Keys, is_signed};
 use crate::request::Request;
 
 pub(crate) struct Access {
@@ -35,10 +35,8 @@ impl Access {
         let host = request.header("host").unwrap_or_default();
         let (name, port) = host.split_once(':').unwrap_or((host, "80"));
         if !["127.0.0.1", "localhost"].contains(&name) || port != self.port.to_string() {
-            return Err(HttpError(
-                403,
-                format!("the dashboard answers only as 127.0.0.1:{0} or localhost:{0}", self.port),
-            ));
+            let why = format!("the dashboard answers only as 127.0.0.1:{0} or localhost:{0}", self.port);
+            return Err(HttpError(403, why));
         }
         if request.header("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
             return Err(HttpError::new(403, "that request came from another origin"));
@@ -51,26 +49,23 @@ impl Access {
         struct Body {
             code: String,
         }
+        let hint = "`hobble serve` prints a new one";
         let spent =
-            Hinted::new("that link has been used, or is over a day old", "`hobble serve` prints a new one");
-        let browser = self.keys.spend(&request.json::<Body>()?.code, self.port)?;
-        let BrowserKey { name, key } = browser.ok_or_else(|| HttpError::new(401, spent))?;
+            || HttpError::new(401, Hinted::new("that link has been used, or is over a day old", hint));
+        let name = self.keys.spend(&request.json::<Body>()?.code)?.ok_or_else(spent)?;
+        let key = self.keys.browser(&name, self.port)?.ok_or_else(spent)?;
         Ok(json!({"name": name, "key": String::from_utf8_lossy(&key)}))
     }
 
     pub(crate) fn admit<'a>(&self, request: &'a Request) -> Result<Admitted<'a>, HttpError> {
-        let unknown = || {
-            HttpError::new(
-                401,
-                Hinted::new("you are not signed in", "open the link that `hobble serve` prints"),
-            )
-        };
+        let hint = "open the link that `hobble serve` prints";
+        let unknown = || HttpError::new(401, Hinted::new("you are not signed in", hint));
         let token = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let token = token.ok_or_else(unknown)?;
         let Some((name, signature)) = token.split_once('.') else {
             return self.keys.is_script_token(token)?.then_some(Admitted(request)).ok_or_else(unknown);
         };
-        let BrowserKey { key, .. } = self.keys.browser(name, self.port)?.ok_or_else(unknown)?;
+        let key = self.keys.browser(name, self.port)?.ok_or_else(unknown)?;
         let proves = |purpose: &str, signature: &str| {
             is_signed(&key, &format!("{purpose} {}", self.challenge), signature)
         };

@@ -8,19 +8,10 @@ use hobble_policy::{Explain, Places};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub(crate) struct Cards(Mutex<Inner>);
+pub(crate) struct Cards(Mutex<Overview<Card>>);
 
-struct Inner {
-    overview: Overview<Card>,
-    revisions: u64,
-}
-
-#[derive(Clone)]
-pub(crate) struct Card {
-    /// Greater after each change, within one server process.
-    pub(crate) revision: u64,
-    pub(crate) json: Arc<str>,
-}
+/// A card, as JSON.
+type Card = Arc<str>;
 
 pub(crate) struct Listing {
     /// Newest first.
@@ -32,19 +23,16 @@ pub(crate) struct Listing {
 
 impl Cards {
     pub(crate) fn new(places: &Places) -> Self {
-        Self(Mutex::new(Inner { overview: Overview::new(places), revisions: 0 }))
+        Self(Mutex::new(Overview::new(places)))
     }
 
     pub(crate) fn read(&self, name: &str) -> Result<Arc<Run>, HistoryError> {
-        self.0.lock().overview.read(name)
+        self.0.lock().read(name)
     }
 
     pub(crate) fn list(&self) -> Result<Listing, HistoryError> {
-        let Inner { overview, revisions } = &mut *self.0.lock();
-        let is_whole = overview.refresh(|id, run| {
-            *revisions += 1;
-            Card { revision: *revisions, json: card(id, run).to_string().into() }
-        })?;
+        let mut overview = self.0.lock();
+        let is_whole = overview.refresh(|id, run| card(id, run).to_string().into())?;
         let cards = overview.summaries().map(|(id, card)| (id.clone(), card.clone())).collect();
         Ok(Listing { cards, live: overview.live(), is_whole })
     }
@@ -54,7 +42,7 @@ impl Cards {
         while !listing.is_whole {
             listing = self.list()?;
         }
-        Ok(format!("[{}]", Vec::from_iter(listing.cards.iter().map(|(_, card)| &*card.json)).join(",")))
+        Ok(format!("[{}]", Vec::from_iter(listing.cards.iter().map(|(_, card)| &**card)).join(",")))
     }
 }
 

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use hobble_broker::Machine;
 use hobble_engine::Decision;
 use hobble_history::{Attempt, Catalog, NodeRun, Run, Status};
-use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, Record, RunId};
+use hobble_journal::{Answer, Asked, Event, Next, Origin, Outline, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,10 +43,8 @@ pub(crate) fn result(machine: &Machine, run: &Run, request: &Request) -> Result<
 /// A running node's last calls, from hobble's own record, since it does not read a CLI's transcripts.
 pub(crate) fn transcript(run: &Run, request: &Request) -> Result<Response, HttpError> {
     let node = named(run, &request.required("node")?)?;
-    let calls = run
-        .calls
-        .values()
-        .filter(|call| call.origin == Origin::Agent && call.node.as_ref() == Some(&node.id));
+    let calls = run.calls.values().filter(|call| call.node.as_ref() == Some(&node.id));
+    let calls = calls.filter(|call| call.origin == Origin::Agent);
     let entries = calls.map(|call| json!({"type": "tool_use", "name": call.tool, "text": call.action}));
     let mut entries = Vec::from_iter(entries.rev().take(TRANSCRIPT_ENTRIES));
     entries.reverse();
@@ -70,78 +68,63 @@ pub(crate) fn decision(run: &Run, request: &Request, approves: bool) -> Result<D
     Ok(Decision { question, answer: if approves { Answer::Yes } else { Answer::No }, comment })
 }
 
-/// Turns a run's records, in their order, into events.
-pub(crate) struct Events {
-    run: Run,
+/// Takes a run's next record in, and gives the events for it.
+pub(crate) fn events(run: &mut Run, record: Record) -> Vec<Value> {
+    run.apply(record.clone());
+    let head = |name| json!({"schema": SCHEMA, "ts": record.time, "run_id": run.id, "event": name});
+    translate(run, &record.event).into_iter().map(|(name, fields)| with(head(name), fields)).collect()
 }
 
-impl Events {
-    pub(crate) fn new(run: &RunId) -> Self {
-        Self { run: Run::new(run.clone()) }
-    }
-
-    pub(crate) fn of(&mut self, record: Record) -> Vec<Value> {
-        self.run.apply(record.clone());
-        let event = |(name, fields)| {
-            with(json!({"schema": SCHEMA, "ts": record.time, "run_id": self.run.id, "event": name}), fields)
-        };
-        self.translate(&record.event).into_iter().map(event).collect()
-    }
-
-    /// The names and fields for an event that the run has taken in.
-    fn translate(&self, event: &Event) -> Vec<(&'static str, Value)> {
-        let finished = |outcome: &str| vec![("run_finished", json!({"outcome": outcome}))];
-        match event {
-            Event::RunStarted { .. } | Event::RunResumed { .. } => vec![("run_started", json!({}))],
-            Event::RunFinished { passed: true } => finished("passed"),
-            Event::RunFinished { passed: false } | Event::RunCancelled => finished("failed"),
-            Event::RunPaused { why } => {
-                vec![("run_finished", json!({"outcome": "paused", "detail": end_of(why)}))]
-            }
-            Event::QuestionAsked { node: Some(node), asked: Asked::Gate { .. }, .. } => {
-                ["node_started", "gate_paused"].map(|name| (name, json!({"node_id": node}))).into()
-            }
-            Event::QuestionClosed { question, answer: Some(answer), .. } => {
-                let name = if *answer == Answer::No { "gate_rejected" } else { "gate_approved" };
-                let gate = self.run.questions.get(*question).filter(|question| question.is_gate());
-                Vec::from_iter(gate.map(|gate| (name, json!({"node_id": gate.node}))))
-            }
-            Event::NodeStarted { node, .. } => {
-                let is_retry = matches!(self.attempts(node), [.., before, _] if is_retried(before));
-                vec![(if is_retry { "node_retried" } else { "node_started" }, self.fields(node))]
-            }
-            Event::NodeFinished { node, basis, detail, cost_usd, tokens, next, .. } => {
-                let (name, verdict) = match next {
-                    Next::Passed | Next::Skipped => {
-                        ("node_passed", json!({"verdict": "PASS", "provenance": basis}))
-                    }
-                    Next::Failed | Next::Rejected | Next::Stopped => {
-                        ("node_failed", json!({"verdict": "FAIL"}))
-                    }
-                    Next::Round { .. } => ("node_retried", json!({})),
-                    Next::Retry { .. } | Next::Wait { .. } => return Vec::new(),
-                };
-                let usage =
-                    tokens.map(|used| json!({"input_tokens": used.input, "output_tokens": used.output}));
-                let spent = json!({"detail": end_of(detail), "cost_usd": cost_usd, "cost_unknown": cost_usd.is_none(), "usage": usage});
-                vec![(name, with(with(self.fields(node), spent), verdict))]
-            }
-            _ => Vec::new(),
+/// The names and fields for an event that the run has taken in.
+fn translate(run: &Run, event: &Event) -> Vec<(&'static str, Value)> {
+    let finished = |outcome: &str| vec![("run_finished", json!({"outcome": outcome}))];
+    match event {
+        Event::RunStarted { .. } | Event::RunResumed { .. } => vec![("run_started", json!({}))],
+        Event::RunFinished { passed: true } => finished("passed"),
+        Event::RunFinished { passed: false } | Event::RunCancelled => finished("failed"),
+        Event::RunPaused { why } => {
+            vec![("run_finished", json!({"outcome": "paused", "detail": end_of(why)}))]
         }
+        Event::QuestionAsked { node: Some(node), asked: Asked::Gate { .. }, .. } => {
+            ["node_started", "gate_paused"].map(|name| (name, json!({"node_id": node}))).into()
+        }
+        Event::QuestionClosed { question, answer: Some(answer), .. } => {
+            let name = if *answer == Answer::No { "gate_rejected" } else { "gate_approved" };
+            let gate = run.questions.get(*question).filter(|question| question.is_gate());
+            Vec::from_iter(gate.map(|gate| (name, json!({"node_id": gate.node}))))
+        }
+        Event::NodeStarted { node, .. } => {
+            let is_retry = matches!(attempts(run, node), [.., before, _] if is_retried(before));
+            vec![(if is_retry { "node_retried" } else { "node_started" }, fields(run, node))]
+        }
+        Event::NodeFinished { node, basis, detail, cost_usd, tokens, next, .. } => {
+            let (name, verdict) = match next {
+                Next::Passed | Next::Skipped => {
+                    ("node_passed", json!({"verdict": "PASS", "provenance": basis}))
+                }
+                Next::Failed | Next::Rejected | Next::Stopped => ("node_failed", json!({"verdict": "FAIL"})),
+                Next::Round { .. } => ("node_retried", json!({})),
+                Next::Retry { .. } | Next::Wait { .. } => return Vec::new(),
+            };
+            let usage = tokens.map(|used| json!({"input_tokens": used.input, "output_tokens": used.output}));
+            let spent = json!({"detail": end_of(detail), "cost_usd": cost_usd, "cost_unknown": cost_usd.is_none(), "usage": usage});
+            vec![(name, with(with(fields(run, node), spent), verdict))]
+        }
+        _ => Vec::new(),
     }
+}
 
-    fn attempts(&self, node: &str) -> &[Attempt] {
-        self.run.nodes.named(node).map_or(&[], NodeRun::current_attempts)
-    }
+fn attempts<'a>(run: &'a Run, node: &str) -> &'a [Attempt] {
+    run.nodes.named(node).map_or(&[], NodeRun::current_attempts)
+}
 
-    fn fields(&self, node: &str) -> Value {
-        let attempts = self.attempts(node);
-        json!({
-            "node_id": node, "session_id": attempts.last().and_then(|last| last.conversation.as_ref()),
-            "retries": attempts.iter().filter(|attempt| is_retried(attempt)).count(),
-            "round": self.run.nodes.named(node).map(|node| node.round),
-        })
-    }
+fn fields(run: &Run, node: &str) -> Value {
+    let attempts = attempts(run, node);
+    json!({
+        "node_id": node, "session_id": attempts.last().and_then(|last| last.conversation.as_ref()),
+        "retries": attempts.iter().filter(|attempt| is_retried(attempt)).count(),
+        "round": run.nodes.named(node).map(|node| node.round),
+    })
 }
 
 fn is_retried(attempt: &Attempt) -> bool {

@@ -9,8 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hmac::{Hmac, KeyInit, Mac};
-use hobble_policy::random_name;
-use hobble_policy::{Places, create_private_dir};
+use hobble_policy::{Places, create_private_dir, random_name};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
@@ -25,12 +24,6 @@ type Key = [u8; 64];
 pub struct Keys {
     /// Its name holds the version of what is in it.
     folder: PathBuf,
-}
-
-/// What a browser proves itself with, and the name by which it is known.
-pub(crate) struct BrowserKey {
-    pub(crate) name: String,
-    pub(crate) key: Key,
 }
 
 pub(crate) fn sign(key: &Key, text: &str) -> String {
@@ -73,23 +66,20 @@ impl Keys {
         self.at(|| fs::write(self.file_of(code), page).map(|()| self.file_of(code)))
     }
 
-    /// Trades a link's code for a browser's key. `None` if the code is wrong, spent or old.
-    pub(crate) fn spend(&self, code: &str, port: u16) -> Result<Option<BrowserKey>, WebError> {
+    /// Trades a link's code for a new browser's name. `None` if the code is wrong, spent or old.
+    pub(crate) fn spend(&self, code: &str) -> Result<Option<String>, WebError> {
         self.at(|| self.forget_old_links())?;
-        if fs::remove_file(self.file_of(code)).is_err() {
-            return Ok(None);
-        }
-        self.browser(&format!("{}-{}", Timestamp::now().as_second(), self.at(random_name)?), port)
+        let name = format!("{}-{}", Timestamp::now().as_second(), self.at(random_name)?);
+        Ok(fs::remove_file(self.file_of(code)).is_ok().then_some(name))
     }
 
-    /// The key of the browser with that name, or `None` if the name is malformed or old.
+    /// What the browser with that name proves itself with, or `None` if the name is malformed or old.
     /// A key is for one port, since whoever serves that port can use it.
-    pub(crate) fn browser(&self, name: &str, port: u16) -> Result<Option<BrowserKey>, WebError> {
+    pub(crate) fn browser(&self, name: &str, port: u16) -> Result<Option<Key>, WebError> {
         let since = name.split_once('-').and_then(|(since, _)| since.parse::<i64>().ok());
-        let is_current =
-            since.is_some_and(|since| since > Timestamp::now().as_second() - BROWSER_LIFE_SECONDS);
+        let is_current = since > Some(Timestamp::now().as_second() - BROWSER_LIFE_SECONDS);
         let key = Key::try_from(sign(&self.key()?, &format!("browser {port} {name}")).into_bytes()).ok();
-        Ok(key.filter(|_| is_current).map(|key| BrowserKey { name: name.to_owned(), key }))
+        Ok(key.filter(|_| is_current))
     }
 
     /// A code's file. It is named by a hash, since a browser is started with this path as its argument.

@@ -11,8 +11,7 @@ use std::time::Duration;
 
 use hobble_broker::{Machine, Stop, StopReason};
 use hobble_journal::RunId;
-use hobble_policy::{Hinted, random_name};
-use hobble_policy::{Places, create_private_dir};
+use hobble_policy::{Hinted, Places, create_private_dir, random_name};
 use parking_lot::{Mutex, RwLock};
 
 use crate::access::Access;
@@ -60,10 +59,8 @@ impl State {
     /// Begins work that must not be cut short. The process lasts while the result is held.
     pub(crate) fn begin_work(&self) -> Result<impl Sized, HttpError> {
         if self.host == Host::Run {
-            return Err(HttpError::new(
-                409,
-                Hinted::new("this page ends with its run, so it cannot do that", "use `hobble serve`"),
-            ));
+            let why = Hinted::new("this page ends with its run, so it cannot do that", "use `hobble serve`");
+            return Err(HttpError::new(409, why));
         }
         let held = self.work.try_read();
         if held.is_none() || self.stop.reason().is_some() {

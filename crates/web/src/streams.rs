@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::access::Admitted;
-use crate::compatible::Events;
+use crate::compatible;
 use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::with_type;
@@ -29,10 +29,11 @@ pub(crate) fn cards(state: &Arc<State>, request: &Admitted) -> Result<Response, 
     follow(state.clone(), request, move |state, text| {
         let (listing, mut earlier) = (state.cards.list()?, std::mem::take(&mut sent));
         for (id, card) in listing.cards {
-            if earlier.remove(&id) != Some(card.revision) {
-                text.extend(["event: card\ndata: ", &card.json, "\n\n"]);
+            // A card is made anew after each change.
+            if earlier.remove(&id).is_none_or(|before| !Arc::ptr_eq(&before, &card)) {
+                text.extend(["event: card\ndata: ", &card, "\n\n"]);
             }
-            sent.insert(id, card.revision);
+            sent.insert(id, card);
         }
         text.extend(
             earlier.keys().map(|id| format!("event: card_removed\ndata: {}\n\n", json!({"run_id": id}))),
@@ -45,13 +46,14 @@ pub(crate) fn cards(state: &Arc<State>, request: &Admitted) -> Result<Response, 
 }
 
 pub(crate) fn events(state: &Arc<State>, run: &Run, request: &Admitted) -> Result<Response, HttpError> {
-    let run = run.id.clone();
-    let (mut tail, mut events) = (Tail::open(&state.machine.places, &run)?, Events::new(&run));
+    let (mut tail, mut run) = (Tail::open(&state.machine.places, &run.id)?, Run::new(run.id.clone()));
     follow(state.clone(), request, move |_, text| {
         for record in tail.read_new()? {
-            text.extend(events.of(record).iter().map(|event| format!("data: {event}\n\n")));
+            text.extend(
+                compatible::events(&mut run, record).iter().map(|event| format!("data: {event}\n\n")),
+            );
         }
-        Ok(Some(vec![run.clone()]))
+        Ok(Some(vec![run.id.clone()]))
     })
 }
 

@@ -51,10 +51,8 @@ pub(crate) fn apply(state: &State, run: &Run, request: &Admitted) -> Result<Valu
     let _alone = state.undoing.lock();
     with_plan(state, run, &wanted, |machine, undo| {
         if wanted.seal != Some(seal(undo)) || undo.plan.is_empty() {
-            return Err(HttpError::new(
-                409,
-                "nothing was undone, as the files have changed since the plan was shown",
-            ));
+            let why = "nothing was undone, as the files have changed since the plan was shown";
+            return Err(HttpError::new(409, why));
         }
         Ok(json!({"reverse": apply_undo(machine, &Page::default(), undo)?.to_string()}))
     })

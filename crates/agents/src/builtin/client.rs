@@ -43,14 +43,11 @@ pub(super) struct Asking<'a> {
     pub(super) ui: Option<&'a dyn ChatUi>,
 }
 
-pub(super) enum Answer {
+pub(super) struct Answer {
+    pub(super) reply: Reply,
+    pub(super) usage: Usage,
     /// One that met the model's output limit has lost its calls, since the last may be half of one.
-    Reply {
-        reply: Reply,
-        usage: Box<Usage>,
-        is_cut: bool,
-    },
-    TooLong,
+    pub(super) is_cut: bool,
 }
 
 enum Trouble {
@@ -60,12 +57,13 @@ enum Trouble {
     Lasting(Hinted),
 }
 
+/// `None` if the request is too long for the model.
 pub(super) fn ask(
     (model, client): (&Model, &Client),
     asking: &Asking,
     session: &Session,
     stop: &Stop,
-) -> Result<Answer, AgentError> {
+) -> Result<Option<Answer>, AgentError> {
     let (request, mut pauses) = (request(model, asking), PAUSES.into_iter().map(Duration::from_secs));
     let said = |why: &str| session.masker().mask(&format!("{}: {why}", model.name())).to_string();
     loop {
@@ -84,8 +82,8 @@ pub(super) fn ask(
         }
         let explained = |why: &Hinted| Hinted { message: said(&why.message), hint: why.hint.clone() };
         let (why, pause) = match streamed?.and_then(|end| whole(model, end)) {
-            Ok(answer) => return Ok(answer),
-            Err(Trouble::TooLong) => return Ok(Answer::TooLong),
+            Ok(answer) => return Ok(Some(answer)),
+            Err(Trouble::TooLong) => return Ok(None),
             Err(Trouble::Lasting(why)) => return Err(AgentError::Failed(explained(&why))),
             Err(Trouble::Passing { why, pause: Some(pause) }) if pause > LONGEST_PAUSE => {
                 let resets = Timestamp::now().checked_add(pause).ok();
@@ -163,17 +161,13 @@ fn whole(model: &Model, end: StreamEnd) -> Result<Answer, Trouble> {
         match part {
             ContentPart::Text(text) => reply.text += &text,
             ContentPart::ToolCall(_) if is_cut => {}
-            ContentPart::ToolCall(call) => {
-                reply.calls.push(BuiltinCall {
-                    id: call.call_id,
-                    tool: call.fn_name,
-                    input: call.fn_arguments,
-                });
+            ContentPart::ToolCall(ToolCall { call_id: id, fn_name: tool, fn_arguments: input, .. }) => {
+                reply.calls.push(BuiltinCall { id, tool, input });
             }
             thought => reply.thoughts.extend(serde_json::to_value(thought)),
         }
     }
-    Ok(Answer::Reply { reply, usage: end.captured_usage.unwrap_or_default().into(), is_cut })
+    Ok(Answer { reply, usage: end.captured_usage.unwrap_or_default(), is_cut })
 }
 
 fn trouble(model: &Model, error: &Error) -> Trouble {

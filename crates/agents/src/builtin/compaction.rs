@@ -44,7 +44,7 @@ impl Dialogue {
             match self.ask(&asking, session, stop)? {
                 Some((notes, _)) if notes.text.trim().is_empty() => {}
                 Some((notes, _)) => {
-                    let text = self.summary(&notes.text, &tools.tasks());
+                    let text = self.summary(&notes.text, &tools.tasks.lock());
                     self.transcript.add(Entry::Summary { text }, session.masker())?;
                     self.size = 0;
                     return Ok(session.notice("the conversation so far was summed up, to make room")?);
@@ -68,12 +68,10 @@ impl Dialogue {
     }
 
     pub(super) fn too_small(&self) -> AgentError {
+        let (model, provider) = (self.model.name(), &self.model.provider.name);
         AgentError::Failed(Hinted::new(
-            format!("the conversation does not fit {}, and could not be summed up to fit", self.model.name()),
-            format!(
-                "give the model a larger context, or fewer `tools` under [providers.{}]",
-                self.model.provider.name
-            ),
+            format!("the conversation does not fit {model}, and could not be summed up to fit"),
+            format!("give the model a larger context, or fewer `tools` under [providers.{provider}]"),
         ))
     }
 }

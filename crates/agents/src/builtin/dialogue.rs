@@ -14,7 +14,7 @@ use super::client::{self, Answer, Asking};
 use super::tools::{self, Toolbox};
 use super::transcript::{BuiltinCall, Entry, Reply, Transcript};
 use super::{Meter, Model, compaction};
-use crate::AgentError;
+use crate::{AgentError, failed};
 
 const MAX_STEPS: usize = 500;
 const MAX_AT_ONCE: usize = 8;
@@ -73,12 +73,7 @@ impl Dialogue {
 
     /// The model's last reply, or `None` if the last turn was cut short.
     pub fn last_reply(&self) -> Option<&str> {
-        match self
-            .transcript
-            .all()
-            .iter()
-            .rfind(|entry| matches!(entry, Entry::Model(_) | Entry::User { .. }))?
-        {
+        match self.transcript.all().iter().rfind(|e| matches!(e, Entry::Model(_) | Entry::User { .. }))? {
             Entry::Model(reply) if reply.calls.is_empty() => Some(&reply.text),
             _ => None,
         }
@@ -125,13 +120,12 @@ impl Dialogue {
                 }
             }
             if most >= REPEATS.1 && stop.reason().is_none() {
-                return Err(AgentError::Failed(
-                    format!("the model is stuck: it did the same thing {most} times, with the same result")
-                        .into(),
-                ));
+                let why =
+                    format!("the model is stuck: it did the same thing {most} times, with the same result");
+                return Err(failed(why));
             }
         }
-        Err(AgentError::Failed(format!("the model took {MAX_STEPS} steps and has not finished").into()))
+        Err(failed(format!("the model took {MAX_STEPS} steps and has not finished")))
     }
 
     fn carry_out(
@@ -162,8 +156,12 @@ impl Dialogue {
                 self.compact(tools, stop)?;
             }
             let entries = self.transcript.remembered().to_vec();
-            let asking =
-                Asking { instructions: &instructions, tools: &offered, entries: &entries, ui: tools.ui };
+            let asking = Asking {
+                instructions: &instructions,
+                tools: &offered,
+                entries: &entries,
+                ui: tools.options.ui,
+            };
             if let Some(reply) = self.ask(&asking, tools.session, stop)? {
                 return Ok(reply);
             }
@@ -183,11 +181,8 @@ impl Dialogue {
             Some(client) => client,
             none => none.insert(self.model.provider.client()?),
         };
-        let Answer::Reply { reply, usage, is_cut } =
-            client::ask((&self.model, client), asking, session, stop)?
-        else {
-            return Ok(None);
-        };
+        let answer = client::ask((&self.model, client), asking, session, stop)?;
+        let Some(Answer { reply, usage, is_cut }) = answer else { return Ok(None) };
         self.size = self.meter.add(&usage, self.model.price);
         self.transcript.add(Entry::Spent(self.meter.spent()), session.masker())?;
         Ok(Some((reply, is_cut)))

@@ -7,7 +7,7 @@ use hobble_sandbox::Backend;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tools::{ToolError, Toolbox, ToolboxOptions};
+use super::tools::{Told, Toolbox, ToolboxOptions};
 use super::{ChatUpdate, Dialogue};
 use crate::AgentError;
 
@@ -53,31 +53,23 @@ impl Role {
 }
 
 impl Toolbox<'_, '_> {
-    pub(super) fn delegate(
-        &self,
-        role: Role,
-        prompt: &str,
-        parent: &Dialogue,
-        stop: &Stop,
-    ) -> Result<String, ToolError> {
+    pub(super) fn delegate(&self, role: Role, prompt: &str, parent: &Dialogue, stop: &Stop) -> Told {
         // Only the permit to begin: each of the helper's calls is judged and recorded as its own.
         self.permitted(Action::Subagent { tool: "Agent" }, |_| Ok(()))?;
-        let worktrees = match (role, self.worktrees.filter(|_| !self.session.is_read_only())) {
+        let worktrees = match (role, self.options.worktrees.filter(|_| !self.session.is_read_only())) {
             (Role::Builder, None) => return Err("There is no builder here.".into()),
             (Role::Builder, worktrees) => worktrees,
             (Role::Researcher | Role::Reviewer, _) => None,
         };
-        self.show(ChatUpdate::Aside(&format!(
-            "{}: {:.200}",
-            role.name(),
-            &*self.session.masker().mask(prompt)
-        )));
+        let shown = self.session.masker().mask(prompt);
+        self.show(ChatUpdate::Aside(&format!("{}: {:.200}", role.name(), &*shown)));
         let made = worktrees.map(|worktrees| worktrees.make(stop)).transpose();
         let (name, own) = made.inspect_err(|why| self.show(ChatUpdate::Aside(why)))?.unzip();
         let name = name.unwrap_or_else(|| role.name().to_owned());
         let session = self.session.helper(&name, own)?;
         let cwd = if role == Role::Builder { session.workspace().to_owned() } else { self.cwd() };
-        let options = ToolboxOptions { cwd: &cwd, plugin: self.plugin, mcp: None, ui: None, worktrees: None };
+        let options =
+            ToolboxOptions { cwd: &cwd, plugin: self.options.plugin, mcp: None, ui: None, worktrees: None };
         let reply = Toolbox::as_role(&session, options, Some(role), |tools| {
             parent.for_helper().turn(tools, prompt, stop)
         });

@@ -63,15 +63,9 @@ impl Meter {
 
     /// Before each request. So the ceiling is passed by at most one request for each agent at work.
     pub(super) fn require_room(&self) -> Result<(), AgentError> {
-        match *self.0.lock() {
-            State { spent, ceiling: Some(usd) } if spent.against_the_budget() >= usd => {
-                Err(AgentError::NoReply(
-                    NoReplyCause::OverBudget,
-                    format!("its budget of ${usd:.2} is spent").into(),
-                ))
-            }
-            State { .. } => Ok(()),
-        }
+        let State { spent, ceiling } = *self.0.lock();
+        let Some(usd) = ceiling.filter(|usd| spent.against_the_budget() >= *usd) else { return Ok(()) };
+        Err(AgentError::NoReply(NoReplyCause::OverBudget, format!("its budget of ${usd:.2} is spent").into()))
     }
 
     /// Adds the cost of work that the conversation has handed on.

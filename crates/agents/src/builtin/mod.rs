@@ -20,7 +20,7 @@ use meter::Spent;
 pub use model::{Model, Offer};
 pub use tools::{Toolbox, ToolboxOptions};
 
-use crate::{AgentError, Request, Runtime, WorkResult};
+use crate::{AgentError, Request, Runtime, WorkResult, failed};
 
 const TRANSCRIPT: &str = "builtin.jsonl";
 
@@ -55,40 +55,27 @@ pub trait Worktrees: Sync {
 /// The built-in agent as a node's runtime.
 pub struct Builtin;
 
-impl Builtin {
-    fn open(session: &Session, request: &Request) -> Result<Dialogue, AgentError> {
+impl Runtime for Builtin {
+    fn name(&self) -> &str {
+        "builtin"
+    }
+
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
         if request.agent.is_some() {
-            return Err(AgentError::Failed(
-                "`agent` names a subagent of Claude Code's, which only it can run".into(),
-            ));
+            return Err(failed("`agent` names a subagent of Claude Code's, which only it can run"));
         }
         let model = Model::find(session.machine(), request.model)?;
         if request.budget_usd.is_some() && !model.has_price() {
             session.notice(&model.without_price())?;
         }
-        let file = request.conversation.map(|conversation| conversation.folder().join(TRANSCRIPT));
+        let file = request.conversation.map(|conversation| conversation.folder.join(TRANSCRIPT));
         let mut dialogue = Dialogue::open(model, file)?;
         dialogue.meter = Meter::default().into();
         dialogue.meter.set_ceiling(request.budget_usd);
-        Ok(dialogue)
-    }
-}
-
-impl Runtime for Builtin {
-    fn name(&self) -> &'static str {
-        "builtin"
-    }
-
-    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
-        let mut dialogue = match Self::open(session, request) {
-            Ok(dialogue) => dialogue,
-            Err(error) => return WorkResult::free(Err(error)),
-        };
-        let options =
-            ToolboxOptions { cwd: request.cwd, plugin: request.plugin, mcp: None, ui: None, worktrees: None };
-        let reply =
-            Toolbox::with(session, options, |tools| dialogue.turn(tools, request.prompt, session.stop()));
+        let &Request { prompt, cwd, plugin, .. } = request;
+        let options = ToolboxOptions { cwd, plugin, mcp: None, ui: None, worktrees: None };
+        let reply = Toolbox::with(session, options, |tools| dialogue.turn(tools, prompt, session.stop()));
         let spent = dialogue.meter.spent();
-        WorkResult { reply: reply.flatten(), cost_usd: spent.usd(), tokens: Some(spent.tokens) }
+        Ok(WorkResult { reply: reply.flatten(), cost_usd: spent.usd(), tokens: Some(spent.tokens) })
     }
 }

@@ -83,10 +83,8 @@ impl Model {
             }
         };
         let Some((provider, own)) = name.split_once('/').filter(|(_, own)| !own.is_empty()) else {
-            return Err(AgentError::Failed(Hinted::new(
-                format!("`{}` names no model", printable_line(&name)),
-                "write PROVIDER/NAME, such as anthropic/claude-sonnet-4-5",
-            )));
+            let hint = "write PROVIDER/NAME, such as anthropic/claude-sonnet-4-5";
+            return Err(Hinted::new(format!("`{}` names no model", printable_line(&name)), hint).into());
         };
         let provider = Provider::find(machine, provider)?;
         let listed = PRICES.iter().find(|(listed, _)| is_named(own, listed));
@@ -150,15 +148,9 @@ impl Provider {
         let settings = machine.settings.providers.get(name).cloned().unwrap_or_default();
         let url = settings.base_url.as_ref().map(|base| base.url.as_str()).or(known.map(|known| known.url));
         let Some(url) = url else {
-            return Err(AgentError::Failed(Hinted::new(
-                format!("there is no provider `{name}`", name = printable_line(name)),
-                format!(
-                    "use one of {}, or set `base_url` under [providers.{name}] in {}",
-                    names(machine).join(", "),
-                    config.display(),
-                    name = printable_line(name)
-                ),
-            )));
+            let (name, names, config) = (printable_line(name), names(machine).join(", "), config.display());
+            let hint = format!("use one of {names}, or set `base_url` under [providers.{name}] in {config}");
+            return Err(Hinted::new(format!("there is no provider `{name}`"), hint).into());
         };
         let variables = known.map_or(&[][..], |known| known.keys);
         let set = |variable: &&str| {
@@ -169,13 +161,9 @@ impl Provider {
             (Some(key), _) => key.trim().to_owned(),
             (None, []) => "none".to_owned(),
             (None, [variable, ..]) => {
-                return Err(AgentError::Failed(Hinted::new(
-                    format!("{name} needs a key"),
-                    format!(
-                        "set {variable}, in the environment or in {}",
-                        config.with_file_name(".env").display()
-                    ),
-                )));
+                let file = config.with_file_name(".env");
+                let hint = format!("set {variable}, in the environment or in {}", file.display());
+                return Err(Hinted::new(format!("{name} needs a key"), hint).into());
             }
         };
         let api = settings.api.or(known.map(|known| known.api)).unwrap_or(Api::Openai);

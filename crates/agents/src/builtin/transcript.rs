@@ -6,13 +6,13 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use hobble_broker::mask_json;
 use hobble_policy::{Hinted, Masker, create_private_dir};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Spent;
 use crate::AgentError;
-use hobble_broker::mask_json;
 
 const VERSION: u32 = 1;
 
@@ -123,11 +123,7 @@ impl Transcript {
 fn take(path: &Path) -> Result<File, AgentError> {
     path.parent().map(create_private_dir).transpose()?;
     let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
-    file.try_lock().map_err(|_| {
-        AgentError::Failed(Hinted::new(
-            "that conversation is open in another terminal",
-            "leave it there first",
-        ))
-    })?;
+    file.try_lock()
+        .map_err(|_| Hinted::new("that conversation is open in another terminal", "leave it there first"))?;
     Ok(file)
 }

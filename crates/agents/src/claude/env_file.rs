@@ -8,9 +8,6 @@ use std::io;
 use hobble_broker::{BrokerError, Session};
 use hobble_policy::random_name;
 use parking_lot::Mutex;
-use serde_json::Value;
-
-use crate::tools::Input;
 
 pub(super) const VARIABLE: &str = "CLAUDE_ENV_FILE";
 
@@ -44,12 +41,5 @@ impl EnvFile {
     pub(super) fn before(&self, command: &str) -> String {
         let hooks = self.0.lock();
         hooks.iter().map(|(_, text)| text.as_str()).chain([command]).collect::<Vec<_>>().join("\n")
-    }
-
-    /// Makes the command in a tool's input one that starts with all that.
-    pub(super) fn add_to(&self, tool: &str, input: &mut Input) {
-        if let ("Bash", Some(Value::String(command))) = (tool, input.get_mut("command")) {
-            *command = self.before(command);
-        }
     }
 }

@@ -2,21 +2,43 @@
 //! the model sees it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
-use hobble_broker::{BrokerError, Session};
+use hobble_broker::{BrokerError, Session, mask_json};
 use hobble_policy::{Explain, Masker};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::env_file::EnvFile;
-use super::protocol::Hook;
-use crate::cli::own::denial;
-use crate::tools::{self, Admission};
-use hobble_broker::mask_json;
+use crate::cli::own::{approval, denial};
+use crate::cli::{items, text_at};
+use crate::tools::{self, Admission, Input, Refusal};
 
 const NO_SUCH_TOOL: &str = "<tool_use_error>Error: No such tool available: ";
 const MAX_ERROR_CHARS: usize = 300;
+
+#[derive(Deserialize)]
+#[serde(tag = "hook_event_name")]
+pub(super) enum Event {
+    Setup,
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse(ToolUse),
+    PostToolUse { tool_use_id: String, tool_response: Value },
+    PostToolUseFailure { tool_use_id: String, error: String },
+    Stop,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ToolUse {
+    pub(super) tool_name: String,
+    pub(super) tool_input: Input,
+    pub(super) tool_use_id: String,
+    cwd: PathBuf,
+    pub(super) transcript_path: PathBuf,
+    pub(super) permission_mode: Option<String>,
+}
 
 pub(super) struct Hooks<'a> {
     session: &'a Session<'a>,
@@ -32,40 +54,42 @@ impl<'a> Hooks<'a> {
 
     /// An error blocks the call, as the CLI confirmed before it was given the prompt.
     pub(super) fn answer(&self, request: Value) -> Result<Value, String> {
-        if request.get("subtype").is_some_and(|kind| kind == "can_use_tool") {
-            return Ok(self.second_thoughts(&request));
-        }
-        let hook = request
-            .get("input")
-            .filter(|_| request.get("subtype").is_some_and(|kind| kind == "hook_callback"));
-        let hook = Hook::deserialize(hook.ok_or("hobble answers only its own hooks")?)
-            .map_err(|error| error.to_string())?;
-        let output = match hook {
-            Hook::PreToolUse { tool_name, mut tool_input, tool_use_id, cwd } => {
-                self.env_file.add_to(&tool_name, &mut tool_input);
-                match tools::admit(self.session, &tool_name, &mut tool_input, &cwd) {
-                    Ok(admission) => {
-                        self.open(tool_use_id, admission);
-                        json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": tool_input})
-                    }
-                    Err(refusal) => denial(&refusal.explain()),
+        let event = match text_at(&request, "/subtype") {
+            "can_use_tool" => return Ok(self.second_thoughts(&request)),
+            "hook_callback" => request.get("input").map(Event::deserialize),
+            _ => None,
+        };
+        let output = match event.transpose().map_err(|error| error.to_string())? {
+            Some(Event::PreToolUse(mut call)) => match self.admit(&mut call) {
+                Ok(admission) => {
+                    self.open(call.tool_use_id, admission);
+                    approval(call.tool_input)
                 }
-            }
-            Hook::PostToolUse { tool_response } => {
+                Err(refusal) => denial(&refusal.explain()),
+            },
+            Some(Event::PostToolUse { tool_response, .. }) => {
                 return Ok(masked_output(self.session.masker(), tool_response));
             }
+            _ => return Err("hobble answers only its own hooks".into()),
         };
         Ok(json!({"hookSpecificOutput": output}))
+    }
+
+    /// Puts a call to the broker, and rewrites its input to be exactly what was admitted.
+    pub(super) fn admit(&self, call: &mut ToolUse) -> Result<Admission<'a>, Refusal> {
+        if let ("Bash", Some(Value::String(command))) = (&*call.tool_name, call.tool_input.get_mut("command"))
+        {
+            *command = self.env_file.before(command);
+        }
+        tools::admit(self.session, &call.tool_name, &mut call.tool_input, &call.cwd)
     }
 
     /// The CLI has doubts of its own about some calls that were admitted. The guard and the sandbox stand in
     /// for those. A company's rule that asks is for a person, so it gets a no.
     fn second_thoughts(&self, request: &Value) -> Value {
-        let text = |field: &str| request.get(field).and_then(Value::as_str).unwrap_or_default();
-        let is_own_doubt = text("decision_reason_type") == "safetyCheck";
-        if is_own_doubt
+        if text_at(request, "/decision_reason_type") == "safetyCheck"
             && request.get("matched_ask_rule").is_none()
-            && self.admitted.lock().contains_key(text("tool_use_id"))
+            && self.admitted.lock().contains_key(text_at(request, "/tool_use_id"))
         {
             json!({"behavior": "allow", "updatedInput": request.get("input")})
         } else {
@@ -76,17 +100,17 @@ impl<'a> Hooks<'a> {
     /// Closes the record of each call whose result is in `message`. The CLI may have refused an admitted
     /// call itself, as it does under a company's rules.
     pub(super) fn note_results(&self, message: &Value) -> Result<(), BrokerError> {
-        for result in message.get("content").and_then(Value::as_array).into_iter().flatten() {
-            let text = |field: &str| result.get(field).and_then(Value::as_str).unwrap_or_default();
+        for result in items(message.get("content")) {
+            let content = text_at(result, "/content");
             let failed = result.get("is_error").is_some_and(|is_error| *is_error == true);
             // The CLI asks no hook about a tool that it was not given.
-            if let Some(tool) = text("content").strip_prefix(NO_SUCH_TOOL).filter(|_| failed) {
+            if let Some(tool) = content.strip_prefix(NO_SUCH_TOOL).filter(|_| failed) {
                 let tool: String =
                     tool.chars().take_while(|c| c.is_alphanumeric() || *c == '_').take(64).collect();
                 self.session
                     .note_refusal(&format!("the agent tried to use {tool}, which this node does not have"))?;
             }
-            self.close(text("tool_use_id"), if failed { Err(text("content")) } else { Ok(()) })?;
+            self.close(text_at(result, "/tool_use_id"), if failed { Err(content) } else { Ok(()) })?;
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ struct Status {
 pub(super) fn require(machine: &Machine, needs: AgentNeeds, stop: &Stop) -> Result<(), AgentError> {
     let (status, complaint) = ask(machine, needs, &["auth", "status"], stop)?;
     let status: Status = serde_json::from_str(&status)
-        .map_err(|_| CLAUDE.failed(format!("`claude auth status` gave no answer. {}", complaint.trim())))?;
+        .map_err(|_| CLAUDE.failed(format!("`claude auth status` gave no answer. {complaint}")))?;
     let config = machine.places.config_file();
     if !status.logged_in {
         return Err(AgentError::LoggedOut { cli: &CLAUDE, config });

@@ -4,7 +4,6 @@ mod conversation;
 mod env_file;
 mod hooks;
 mod interactive;
-mod locate;
 mod login;
 mod personal;
 mod plugin;
@@ -14,24 +13,24 @@ mod relayed;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop};
-use hobble_policy::random_name;
-use hobble_policy::{BaseUrl, Billing, Settings};
-use hobble_sandbox::{Content, Mount};
+use hobble_policy::{BaseUrl, Billing, Settings, random_name};
 use hobble_workspace::Workspace;
 use serde_json::json;
 
+use crate::cli::locate::Greeting;
 use crate::cli::login::Login;
 use crate::cli::managed::ManagedPolicy;
 use crate::cli::silence::Silence;
-use crate::cli::{self, Cli, instructions};
+use crate::cli::{self, Cli, instructions, text_file};
 use crate::{AgentError, Request, Runtime, WorkResult, tools};
+use conversation::Driver;
 use hooks::Hooks;
 pub use interactive::InteractiveClaude;
 use interactive::MCP_CONFIG;
-use personal::Personal;
 pub use plugin::Plugin;
 
 static CLAUDE: Cli = Cli {
@@ -42,6 +41,13 @@ static CLAUDE: Cli = Cli {
     login_file: ".credentials.json",
     records: "backups debug file-history ide paste-cache projects session-env sessions shell-snapshots",
     settings: Settings::claude,
+    greeting: Greeting {
+        args: &[&protocol::STREAMING, &["--setting-sources", "", "--strict-mcp-config"]],
+        switches: &SWITCHES,
+        folders: &["CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR"],
+        line: protocol::initialize,
+        who_answers: |output, _| protocol::handshake(output).ok()??.pid,
+    },
 };
 const MANAGED_FOLDER: &str = "/etc/claude-code";
 const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
@@ -87,7 +93,7 @@ impl Claude {
         if settings.billing == Billing::Api {
             variables.extend(machine.environment.select(&PASSED_ON_FOR_API_BILLING));
         }
-        let program = locate::native_program(machine, workspaces)?;
+        let program = cli::locate::native_program(&CLAUDE, machine, workspaces)?;
         let (login, managed) = (login::find(machine)?, ManagedPolicy::find(MANAGED_FOLDER)?);
         proof::require(machine, &program, stop)?;
         let claude = Self { program, login, base_url: settings.base_url.clone(), managed, variables };
@@ -110,41 +116,6 @@ impl Claude {
         let hosts = cli::hosts(&[MODEL_HOST, REFRESH_HOST], self.base_url.as_ref());
         Ok(AgentNeeds { program: self.program.clone(), mounts, hosts, variables })
     }
-
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
-        let mut needs = self.needs()?;
-        let mut told =
-            instructions::gather(session, &INSTRUCTION_FILES, request.cwd)? + instructions::UNATTENDED;
-        let (Personal { instructions, servers }, mut args) =
-            (Personal::find(session, request.cwd)?, arguments(session, request));
-        told += &instructions;
-        if !servers.for_the_cli.is_empty() {
-            let config = json!({"mcpServers": servers.for_the_cli}).to_string();
-            needs.mounts.push(Mount::new(MCP_CONFIG, Content::File(config)));
-            needs.hosts.extend(servers.hosts);
-            args.push(format!("--mcp-config={MCP_CONFIG}"));
-        }
-        if let Some(plugin) = request.plugin {
-            needs.mounts.push(plugin.for_the_cli()?);
-            if session.tools().offers("Skill") {
-                told.push_str(&session.masker().mask(&plugin.list_of_skills()?));
-            }
-        }
-        needs.mounts.push(Mount::new(INSTRUCTIONS, Content::File(told)));
-        needs.mounts.extend(request.conversation.map(|kept| kept.mount(OWN_FILES)));
-        let earlier = request.conversation.map(|kept| kept.find(r#""type":"assistant""#)).transpose()?;
-        let resumed = earlier.flatten().map(|(id, _)| id);
-        let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
-        let (session, silence) = (&*session, Silence::new(session.machine().settings.claude().silence()));
-        let hooks = Hooks::new(session);
-        Ok(sandbox.serve_relay(
-            |call, caller| match servers.local.iter().find(|server| server.is_started_by(&call)) {
-                Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
-                None => silence.excused(|| relayed::handle(session, &call, caller, &[], &hooks.env_file)),
-            },
-            || conversation::hold(session, &hooks, &sandbox, &silence, args, resumed, request),
-        ))
-    }
 }
 
 /// The CLI's arguments. The prompt is not among them: any process could read it there.
@@ -165,25 +136,20 @@ fn arguments(session: &Session, request: &Request) -> Vec<String> {
         ["--tools", &tools.join(",")],
         ["--append-system-prompt-file", INSTRUCTIONS],
         ["--add-dir", &session.workspace().to_string_lossy()],
-    ]
-    .map(|pair| pair.map(str::to_owned));
-    let switches = protocol::STREAMING.into_iter().chain(["--strict-mcp-config", "--disable-slash-commands"]);
-    let chosen = [
-        request.model.map(|model| format!("--model={model}")),
-        request.budget_usd.map(|usd| format!("--max-budget-usd={usd}")),
-        request.plugin.map(|_| format!("--plugin-dir={}", plugin::AT)),
-        request.agent.map(|name| format!("--agent={}", Plugin::qualified(name))),
     ];
-    switches
-        .map(str::to_owned)
-        .chain(options.into_iter().flatten())
-        .chain(chosen.into_iter().flatten())
-        .collect()
+    let switches = ["--strict-mcp-config", "--disable-slash-commands"];
+    let fixed = [&protocol::STREAMING[..], &switches, options.as_flattened()].concat();
+    let mut args = Vec::from_iter(fixed.into_iter().map(str::to_owned));
+    args.extend(request.model.map(|model| format!("--model={model}")));
+    args.extend(request.budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
+    args.extend(request.plugin.map(|_| format!("--plugin-dir={}", plugin::AT)));
+    args.extend(request.agent.map(|name| format!("--agent={}:{name}", plugin::NAME)));
+    args
 }
 
 impl Runtime for Claude {
     fn name(&self) -> &str {
-        "claude"
+        CLAUDE.name
     }
 
     fn widen(&self, scope: &mut Scope) {
@@ -192,7 +158,42 @@ impl Runtime for Claude {
         }));
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
-        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+        let mut needs = self.needs()?;
+        let mut told =
+            instructions::gather(session, &INSTRUCTION_FILES, request.cwd)? + instructions::UNATTENDED;
+        let servers = personal::add_to(&mut told, session, request.cwd)?;
+        let mut args = arguments(session, request);
+        if !servers.for_the_cli.is_empty() {
+            needs.mounts.push(text_file(MCP_CONFIG, json!({"mcpServers": servers.for_the_cli})));
+            needs.hosts.extend(servers.hosts);
+            args.push(format!("--mcp-config={MCP_CONFIG}"));
+        }
+        if let Some(plugin) = request.plugin {
+            needs.mounts.push(plugin.for_the_cli()?);
+            if session.tools().offers("Skill") {
+                told.push_str(&session.masker().mask(&plugin.list_of_skills()?));
+            }
+        }
+        needs.mounts.push(text_file(INSTRUCTIONS, told));
+        needs.mounts.extend(request.conversation.map(|kept| cli::writable(OWN_FILES, kept.folder.clone())));
+        let earlier = request.conversation.map(|kept| kept.find(r#""type":"assistant""#)).transpose()?;
+        let resumed = earlier.flatten().map(|(id, _)| id);
+        args.extend(resumed.iter().map(|id| format!("--resume={id}")));
+        let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
+        let (session, silence) = (&*session, Silence::new(session.machine().settings.claude().silence()));
+        let (hooks, is_resumed) = (Hooks::new(session), resumed.is_some());
+        let driver = &Driver { hooks, silence, is_resumed, input: Default::default() };
+        let Driver { hooks, silence, .. } = driver;
+        let handle = |call, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call)) {
+            Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
+            None => silence.excused(|| relayed::handle(session, &call, caller, &[], &hooks.env_file)),
+        };
+        sandbox.serve_relay(handle, || {
+            CLAUDE.hold(session, &sandbox, args, request.cwd, |scope, input, output| {
+                *driver.input.lock() = Some(input);
+                driver.follow(scope, silence.watch(output), request.prompt)
+            })
+        })
     }
 }

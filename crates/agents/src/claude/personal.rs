@@ -13,41 +13,32 @@ use crate::AgentError;
 use crate::cli::entries;
 use crate::cli::visible::VisibleParts;
 
-/// What a node takes from the user's Claude Code. It is empty unless the user has asked for it.
-#[derive(Default)]
-pub(super) struct Personal {
-    pub(super) instructions: String,
-    pub(super) servers: Servers,
-}
-
-impl Personal {
-    pub(super) fn find(session: &Session, cwd: &Path) -> Result<Self, AgentError> {
-        let machine = session.machine();
-        if !machine.options.user_config {
-            return Ok(Self::default());
-        }
-        let mut shown = VisibleParts::open(&CLAUDE, machine, &folder(machine), session.workspace())?;
-        let page = shown.path.join("CLAUDE.md");
-        shown.show(&page, &page, false, 0)?;
-        let text = shown.read_only(Use::DataOnly).find_map(|mount| match mount.content {
-            Content::Host { source, .. } => fs::read_to_string(source).ok(),
-            _ => None,
-        });
-        let instructions =
-            text.map(|text| format!("\n# The user's instructions\n{}\n", session.masker().mask(&text)));
-
-        let state = object_in(&state_file(machine)).unwrap_or_default();
-        let is_named = |name: &str| machine.settings.mcp_servers().any(|named| named == name);
-        let wanted = entries(state.get("mcpServers"))
-            .filter(|(name, _)| is_named(name) && session.tools().offers(&format!("mcp__{name}")));
-        let wanted = wanted.map(|(name, server)| (name.clone(), server.clone())).collect();
-        let (state, none) = (Map::from_iter([("mcpServers".to_owned(), wanted)]), Map::new());
-        let servers = Servers::find(session, cwd, &state, &none, [&none, &none]);
-        for what in shown.left_out.iter().chain(&servers.left_out) {
-            session.notice(&format!("left out: {what}"))?;
-        }
-        Ok(Self { instructions: instructions.unwrap_or_default(), servers })
+/// Adds the user's instructions to `told`, and gives their MCP servers, if the user has asked for that.
+pub(super) fn add_to(told: &mut String, session: &Session, cwd: &Path) -> Result<Servers, AgentError> {
+    let machine = session.machine();
+    if !machine.options.user_config {
+        return Ok(Servers::default());
     }
+    let mut shown = VisibleParts::open(&CLAUDE, machine, &folder(machine), session.workspace())?;
+    let page = shown.path.join("CLAUDE.md");
+    shown.show(&page, &page, false, 0)?;
+    let text = shown.read_only(Use::DataOnly).find_map(|mount| match mount.content {
+        Content::Host { source, .. } => fs::read_to_string(source).ok(),
+        _ => None,
+    });
+    told.extend(text.map(|text| format!("\n# The user's instructions\n{}\n", session.masker().mask(&text))));
+
+    let state = object_in(&state_file(machine)).unwrap_or_default();
+    let is_named = |name: &str| machine.settings.mcp_servers().any(|named| named == name);
+    let wanted = entries(state.get("mcpServers"))
+        .filter(|(name, _)| is_named(name) && session.tools().offers(&format!("mcp__{name}")));
+    let wanted = wanted.map(|(name, server)| (name.clone(), server.clone())).collect();
+    let (state, none) = (Map::from_iter([("mcpServers".to_owned(), wanted)]), Map::new());
+    let servers = Servers::find(session, cwd, &state, &none, [&none, &none]);
+    for what in shown.left_out.iter().chain(&servers.left_out) {
+        session.notice(&format!("left out: {what}"))?;
+    }
+    Ok(servers)
 }
 
 impl Claude {

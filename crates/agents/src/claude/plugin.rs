@@ -14,10 +14,10 @@ use sha2::{Digest, Sha256};
 
 use super::CLAUDE;
 use crate::cli::visible::VisibleParts;
-use crate::cli::{files_under, lists};
+use crate::cli::{files_under, lists, read_only};
 
 pub(super) const AT: &str = "/run/hobble/kit";
-const PLUGIN: &str = "hobble";
+pub(super) const NAME: &str = "hobble";
 const USERS_SUBAGENTS: &str = "agents/1";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_BYTES: u64 = 64 << 20;
@@ -86,31 +86,24 @@ impl Plugin {
 
     /// Shares the folder with a node, so that commands can run a skill's scripts, and file tools read its pages.
     pub fn share(&self, scope: &mut Scope) {
-        scope.for_commands.push(self.mount(Use::Anything));
+        scope.for_commands.push(read_only(AT, &self.folder, Use::Anything));
         scope.cli_paths.read.push(AT.into());
     }
 
     pub(super) fn for_the_cli(&self) -> io::Result<Mount> {
         if digest(&self.folder)? != self.digest {
             let folder = self.folder.display();
-            return Err(io::Error::other(format!(
-                "the subagents and skills in {folder} were changed after the run began"
-            )));
+            let why = format!("the subagents and skills in {folder} were changed after the run began");
+            return Err(io::Error::other(why));
         }
-        Ok(self.mount(Use::DataOnly))
-    }
-
-    pub(super) fn qualified(subagent: &str) -> String {
-        format!("{PLUGIN}:{subagent}")
+        Ok(read_only(AT, &self.folder, Use::DataOnly))
     }
 
     /// The model reads a skill as a file. The CLI's own tool for that would run the skill's hooks.
     pub(crate) fn list_of_skills(&self) -> io::Result<String> {
         let mut list = String::new();
-        for page in files_under(&self.folder)?
-            .iter()
-            .filter(|name| name.iter().count() == 3 && name.ends_with("SKILL.md"))
-        {
+        let files = files_under(&self.folder)?;
+        for page in files.iter().filter(|name| name.iter().count() == 3 && name.ends_with("SKILL.md")) {
             let text = String::from_utf8_lossy(&fs::read(self.folder.join(page))?).into_owned();
             let (head, _) = front_matter(&text);
             if head.get("disable-model-invocation").is_none_or(|value| value.trim() != "true") {
@@ -121,10 +114,6 @@ impl Plugin {
         let heading = "\n# Skills\nWhere one of these fits the task, read its file and follow it.\n";
         Ok(if list.is_empty() { list } else { format!("{heading}{list}") })
     }
-
-    fn mount(&self, usage: Use) -> Mount {
-        Mount::new(AT, Content::Host { source: self.folder.clone(), writable: false, usage })
-    }
 }
 
 fn copy(machine: &Machine, workspace: &Path, to: &Path) -> io::Result<Vec<String>> {
@@ -133,7 +122,7 @@ fn copy(machine: &Machine, workspace: &Path, to: &Path) -> io::Result<Vec<String
         fs::write(to.join(name), bytes)?;
         fs::set_permissions(to.join(name), fs::Permissions::from_mode(mode & 0o100 | 0o600))
     };
-    put(".claude-plugin/plugin.json".as_ref(), format!(r#"{{"name": "{PLUGIN}"}}"#).as_bytes(), 0)?;
+    put(".claude-plugin/plugin.json".as_ref(), format!(r#"{{"name": "{NAME}"}}"#).as_bytes(), 0)?;
     let (files, mut left_out) = find(machine, workspace)?;
     let mut total = 0;
     for (name, source) in files {
@@ -191,12 +180,10 @@ fn find(machine: &Machine, workspace: &Path) -> io::Result<(Sources, Vec<String>
 
 /// Its name, and its file with only the keys that say how the model is to work.
 fn subagent(text: &str) -> Option<(String, String)> {
-    let (head, body) = front_matter(text);
+    let (mut head, body) = front_matter(text);
+    head.retain(|key, _| lists(SUBAGENT_KEYS, key));
     let name = head.get("name")?.trim().trim_matches(['"', '\'']);
-    let kept = head
-        .iter()
-        .filter(|(key, _)| lists(SUBAGENT_KEYS, key))
-        .map(|(key, value)| format!("{key}:{value}\n"));
+    let kept = head.iter().map(|(key, value)| format!("{key}:{value}\n"));
     is_name(name).then(|| (name.to_owned(), format!("---\n{}---\n{body}", kept.collect::<String>())))
 }
 

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead};
-use std::path::PathBuf;
 
 use hobble_journal::Tokens;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::NoReplyCause;
+use crate::cli::conversation::{Ending, Report};
+use crate::cli::own::HOOK_TIMEOUT_SECONDS;
 use crate::cli::read_message;
-use crate::tools::Input;
 
 pub(super) const STREAMING: [&str; 6] =
     ["--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"];
-/// A question may wait this long for the user.
-const HOOK_TIMEOUT_SECONDS: u32 = 86_400;
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -66,18 +66,15 @@ impl Handshake {
 
 #[derive(Deserialize)]
 pub(super) struct Outcome {
-    pub(super) is_error: bool,
-    pub(super) result: Option<String>,
-    pub(super) errors: Option<Vec<String>>,
-    pub(super) subtype: Option<String>,
-    pub(super) api_error: Option<String>,
-    pub(super) api_error_status: Option<u16>,
+    is_error: bool,
+    result: Option<String>,
+    errors: Option<Vec<String>>,
+    subtype: Option<String>,
+    api_error: Option<String>,
+    api_error_status: Option<u16>,
     /// The cost since the conversation's start.
     total_cost_usd: Option<f64>,
     model_usage_since_last_result: Option<BTreeMap<String, Usage>>,
-    /// When the usage limit resets, from an earlier message, in seconds since 1970.
-    #[serde(skip)]
-    pub(super) limit_resets: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,33 +89,36 @@ struct Usage {
 }
 
 impl Outcome {
-    pub(super) fn tokens(&self) -> Option<Tokens> {
-        let models = self.model_usage_since_last_result.as_ref()?;
+    /// `limit_resets` is from an earlier message, in seconds since 1970.
+    pub(super) fn ending(self, was_resumed: bool, limit_resets: Option<i64>) -> Ending {
+        let models = self.model_usage_since_last_result.as_ref().map(BTreeMap::values);
         let read = |used: &Usage| {
             used.input_tokens + used.cache_read_input_tokens + used.cache_creation_input_tokens
         };
-        Some(Tokens {
-            input: models.values().map(read).sum(),
-            output: models.values().map(|used| used.output_tokens).sum(),
-        })
+        let tokens = models.clone().map(|models| Tokens {
+            input: models.clone().map(read).sum(),
+            output: models.map(|used| used.output_tokens).sum(),
+        });
+        let own_cost =
+            models.and_then(|mut models| models.try_fold(0.0, |sum, used| Some(sum + used.cost_usd?)));
+        let cost_usd = if was_resumed { own_cost } else { self.total_cost_usd };
+        let reply =
+            if self.is_error { Err(self.report(limit_resets)) } else { Ok(self.result.unwrap_or_default()) };
+        Ending { reply, cost_usd, tokens }
     }
 
-    pub(super) fn cost_usd(&self, was_resumed: bool) -> Option<f64> {
-        if !was_resumed {
-            return self.total_cost_usd;
-        }
-        self.model_usage_since_last_result
-            .as_ref()?
-            .values()
-            .try_fold(0.0, |sum, model| Some(sum + model.cost_usd?))
+    fn report(self, limit_resets: Option<i64>) -> Report {
+        let errors = self.errors.filter(|errors| !errors.is_empty()).map(|errors| errors.join(" / "));
+        let text = errors.or(self.result).unwrap_or_else(|| "it gave no reason".to_owned());
+        let resets = limit_resets.and_then(|at| Timestamp::from_second(at).ok());
+        let cause = match (self.subtype.as_deref(), self.api_error.as_deref(), self.api_error_status) {
+            (Some("error_max_budget_usd"), ..) => Some(NoReplyCause::OverBudget),
+            (_, Some("usage_limit_reached"), _) => Some(NoReplyCause::UsageLimit { resets }),
+            (_, Some("connection_failed"), _) | (.., Some(408 | 429 | 500..)) => Some(NoReplyCause::Outage),
+            _ => None,
+        };
+        Report { text, is_unauthorized: self.api_error_status == Some(401), cause }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "hook_event_name")]
-pub(super) enum Hook {
-    PreToolUse { tool_name: String, tool_input: Input, tool_use_id: String, cwd: PathBuf },
-    PostToolUse { tool_response: Value },
 }
 
 pub(super) fn initialize() -> Value {
@@ -155,14 +155,10 @@ mod tests {
             let line = json!({"type": "control_response", "response": response}).to_string();
             handshake(&mut line.as_bytes()).unwrap().unwrap().prompt("go")
         };
-        assert!(
-            prompt(json!({"response": {"hooks_applied": true, "hook_on_failure_supported": true}})).is_some()
-        );
+        let says = |applied, blocks| json!({"response": {"hooks_applied": applied, "hook_on_failure_supported": blocks}});
+        assert!(prompt(says(true, true)).is_some());
+        assert!(prompt(says(false, true)).is_none());
         assert!(prompt(json!({"response": {"hooks_applied": true}})).is_none());
-        assert!(
-            prompt(json!({"response": {"hooks_applied": false, "hook_on_failure_supported": true}}))
-                .is_none()
-        );
         assert!(prompt(json!({"subtype": "error", "error": "no hooks"})).is_none());
     }
 }

@@ -3,14 +3,12 @@
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 
-use hobble_broker::{
-    BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket,
-};
+use hobble_broker::{BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Ticket};
 use hobble_journal::Origin;
 use serde_json::Value;
 
 use super::env_file::{self, EnvFile};
-use crate::cli::own::{self, BLOCK};
+use crate::cli::own::{self, BLOCK, Relayed};
 
 pub(super) const VARIABLES: OwnVariables = OwnVariables {
     plain: "CLAUDE* COREPACK_ENABLE_AUTO_PIN NoDefaultCurrentDirectoryInExePath OTEL_*",
@@ -54,53 +52,44 @@ pub(super) fn handle(
     advisory: &[String],
     env_file: &EnvFile,
 ) -> RelayReply {
+    let (relayed, text) = (Relayed { session, call, caller, variables: &VARIABLES }, call.text());
     if call.name == "git" {
-        return own::run_git(session, call, &VARIABLES, caller);
+        return relayed.run_git();
     }
-    let ([_, stdout, _], text) = (&call.stdio, call.text());
-    let mut stdout = Capture::new(stdout);
     if let Some((_, directory_file)) = call.script().and_then(|script| script.rsplit_once(SAVE_DIRECTORY)) {
-        let streams = Streams { caller: Some(caller), ..Streams::merged(&mut stdout) };
-        let finished = match Ticket::find(&text) {
-            Some(ticket) => session.redeem_relayed(&ticket, call, &VARIABLES, streams),
-            None => session
-                .carry(call, &VARIABLES, Origin::Agent, &env_file.before(&unwrapped(&text)))
-                .and_then(|shell| session.run(shell, streams)),
-        };
-        let reply = finished.map(|finished| {
+        let (command, mut directory) = (env_file.before(&unwrapped(&text)), None);
+        let reply = relayed.capped(BLOCK, |stdout| {
+            let finished = relayed.run_command(Ticket::find(&text), &command, stdout)?;
             // The wrapper saves the directory only if the command succeeds.
-            let directory = finished.directory.filter(|_| finished.exit == 0);
-            let file_to_write =
-                directory.map(|path| (directory_file.into(), format!("{}\n", path.display())));
-            RelayReply { exit: finished.exit as u8, file_to_write }
+            directory = finished.directory.filter(|_| finished.exit == 0);
+            Ok::<_, BrokerError>(finished.exit as u8)
         });
-        return own::reply(call, reply, &stdout, BLOCK);
+        let file_to_write = directory.map(|path| (directory_file.into(), format!("{}\n", path.display())));
+        return RelayReply { file_to_write, ..reply };
     }
     // The CLI is studying the user's shell, which is not the one that runs its commands.
     if call.name == "bash" && text.contains("__cc_lib_rest") {
-        return RelayReply { exit: 1, file_to_write: None };
+        return own::exit(1);
     }
     let failure = own::failure(&text, advisory);
-    let exit = run_hook(session, call, &mut stdout, caller, failure, env_file);
-    own::reply(call, exit.map(|exit| RelayReply { exit, file_to_write: None }), &stdout, failure)
+    relayed.capped(failure, |stdout| run_hook(&relayed, stdout, failure, env_file))
 }
 
 fn run_hook(
-    session: &Session,
-    call: &RelayCall,
+    relayed: &Relayed,
     stdout: &mut dyn Write,
-    caller: BorrowedFd,
     failure: u8,
     env_file: &EnvFile,
 ) -> Result<u8, BrokerError> {
-    let mut shell = session.carry(call, &VARIABLES, Origin::Runtime, &call.text())?;
+    let Relayed { session, call, .. } = relayed;
+    let mut shell = relayed.carry(Origin::Runtime, &call.text())?;
     give(&mut shell, "CLAUDE_PROJECT_DIR", &session.workspace().to_string_lossy());
     let file = call.has_variable(env_file::VARIABLE).then(env_file::new_name).transpose()?;
     if let Some(name) = &file {
         give(&mut shell, env_file::VARIABLE, &format!("/tmp/{name}"));
     }
     let mut said = Capture::new(Vec::new());
-    let exit = own::run_hook(session, call, shell, &mut said, caller, failure);
+    let exit = relayed.run_hook(shell, &mut said, failure);
     let kept = without_rewrites(&said.kept);
     let _ = stdout.write_all(kept.as_ref().unwrap_or(&said.kept));
     if kept.is_some() {

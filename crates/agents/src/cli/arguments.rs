@@ -30,9 +30,7 @@ impl Options {
     pub(crate) fn check(&self, args: &[String]) -> Result<Arguments, AgentError> {
         let cli = self.cli;
         let refuse = |name: &str, why: Hinted| {
-            Err(AgentError::Failed(
-                why.within(format_args!("`{name}` cannot be given to {cli} under hobble")),
-            ))
+            Err(why.within(format_args!("`{name}` cannot be given to {cli} under hobble")).into())
         };
         let (mut checked, mut args) = (Arguments::default(), args.iter().cloned());
         let mut may_be_a_subcommand = true;
@@ -46,10 +44,8 @@ impl Options {
             } else if is(self.dropped) || is(self.dropped_with_value) {
                 checked.dropped.push(name.to_owned());
             } else if may_be_a_subcommand && lists(self.subcommands, &arg) {
-                return refuse(
-                    name,
-                    Hinted::new("nothing that it changed would last", format!("run `{cli} {name}`")),
-                );
+                let hint = format!("run `{cli} {name}`");
+                return refuse(name, Hinted::new("nothing that it changed would last", hint));
             } else if arg == "--" {
                 checked.passed.extend([arg].into_iter().chain(args.by_ref()));
             } else if is(self.passed_with_value) {
@@ -58,10 +54,8 @@ impl Options {
                 may_be_a_subcommand = false;
                 checked.passed.push(arg);
             } else {
-                return refuse(
-                    name,
-                    Hinted::new("hobble does not know it", "hobble's own options come first"),
-                );
+                let hint = "hobble's own options come first";
+                return refuse(name, Hinted::new("hobble does not know it", hint));
             }
         }
         Ok(checked)

@@ -14,7 +14,8 @@ use hobble_workspace::Workspace;
 use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Cli, first_words};
+use super::Cli;
+use super::conversation::first_words;
 use crate::AgentError;
 
 const SHIM_TIMEOUT: Duration = Duration::from_secs(20);
@@ -23,20 +24,20 @@ const FOR_SHIMS: [&str; 7] =
     ["ASDF_DATA_DIR", "HOME", "MISE_DATA_DIR", "NVM_DIR", "VOLTA_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
 /// How to make a CLI say a first word, with no login, project or prompt.
-pub(crate) struct Greeting<'a> {
-    pub(crate) args: &'a [&'a str],
+#[derive(Debug)]
+pub(crate) struct Greeting {
+    pub(crate) args: &'static [&'static [&'static str]],
     /// Variables to set to 1.
-    pub(crate) switches: &'a [&'a str],
+    pub(crate) switches: &'static [&'static str],
     /// Variables that move the CLI's own files.
-    pub(crate) folders: &'a [&'a str],
-    pub(crate) line: String,
+    pub(crate) folders: &'static [&'static str],
+    pub(crate) line: fn() -> serde_json::Value,
     /// The process id, given the output and the process group.
     pub(crate) who_answers: fn(&mut BufReader<ChildStdout>, Pid) -> Option<u32>,
 }
 
 pub(crate) fn native_program(
     cli: &'static Cli,
-    greeting: &Greeting,
     machine: &Machine,
     workspaces: &[Workspace],
 ) -> Result<PathBuf, AgentError> {
@@ -44,21 +45,16 @@ pub(crate) fn native_program(
     let missing = |place: String| AgentError::Missing { cli, place, config: machine.places.config_file() };
     let search_path: Vec<PathBuf> =
         machine.environment.search_path().filter(|folder| !in_workspace(folder)).collect();
-    let command = match (cli.settings)(&machine.settings)
-        .command
-        .as_ref()
-        .map(|command| command.absolute(&machine.places))
-    {
-        Some(command) => Some(command.clone())
-            .filter(|path| is_program(path))
-            .ok_or_else(|| missing(format!("at {}", command.display())))?,
+    let command = match &(cli.settings)(&machine.settings).command {
+        Some(command) => command.absolute(&machine.places),
         None => {
-            let mut candidates = search_path.iter().map(|folder| folder.join(cli.name));
-            candidates
-                .find(|path| is_program(path))
-                .ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
+            let found = search_path.iter().map(|folder| folder.join(cli.name)).find(|path| is_program(path));
+            found.ok_or_else(|| missing("on PATH, outside the project".to_owned()))?
         }
     };
+    if !is_program(&command) {
+        return Err(missing(format!("at {}", command.display())));
+    }
     let outside = |path: PathBuf| {
         if in_workspace(&path) { Err(AgentError::InWorkspace { cli, path }) } else { Ok(path) }
     };
@@ -66,12 +62,8 @@ pub(crate) fn native_program(
     if is_the_cli_itself(cli, &real) {
         return Ok(real);
     }
-    let behind = behind_shim(cli, greeting, machine, &command, &search_path);
-    outside(behind.map_err(|error| AgentError::Unproved {
-        cli,
-        program: command,
-        problem: error.to_string(),
-    })?)
+    let behind = behind_shim(cli, machine, &command, &search_path).map_err(|error| error.to_string());
+    outside(behind.map_err(|problem| AgentError::Unproved { cli, program: command, problem })?)
 }
 
 /// Whether a path lies in a workspace, or is reached through one.
@@ -93,18 +85,12 @@ fn is_the_cli_itself(cli: &Cli, real: &Path) -> bool {
 }
 
 /// Shims come in too many forms to read, so this one is started, to see which program answers.
-fn behind_shim(
-    cli: &Cli,
-    greeting: &Greeting,
-    machine: &Machine,
-    shim: &Path,
-    search_path: &[PathBuf],
-) -> io::Result<PathBuf> {
-    let scratch = Scratch::new(&machine.places)?;
+fn behind_shim(cli: &Cli, machine: &Machine, shim: &Path, search_path: &[PathBuf]) -> io::Result<PathBuf> {
+    let (scratch, greeting) = (Scratch::new(&machine.places)?, &cli.greeting);
     let mut command = Command::new(shim);
     hobble_sandbox::open_files::restore_limit(&mut command);
     let mut child = command
-        .args(greeting.args)
+        .args(greeting.args.concat())
         .env_clear()
         .envs(machine.environment.select(&FOR_SHIMS))
         .envs(greeting.switches.iter().map(|name| (name, "1")))
@@ -125,7 +111,7 @@ fn behind_shim(
         let _ = tell_pid.send(who_answers(&mut output, group));
         io::copy(&mut output, &mut io::sink())
     });
-    let _ = child.stdin.as_ref().map(|mut input| writeln!(input, "{}", greeting.line));
+    let _ = child.stdin.as_ref().map(|mut input| writeln!(input, "{}", (greeting.line)()));
     let program =
         pid.recv_timeout(SHIM_TIMEOUT).ok().flatten().map(|pid| fs::read_link(format!("/proc/{pid}/exe")));
     let _ = kill_process_group(group, Signal::KILL);

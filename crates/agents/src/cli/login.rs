@@ -1,14 +1,15 @@
 //! The user's login. hobble never opens it: it only shows the CLI the folder that holds it.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{io, thread};
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, AgentSandbox, Machine, Scratch, Stop};
-use hobble_sandbox::{Content, Mount, Use};
+use hobble_sandbox::{Content, Mount};
 
-use super::{Cli, first_words};
+use super::conversation::{first_words, talk};
+use super::{Cli, writable};
 use crate::AgentError;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,10 +42,7 @@ impl Login {
 
     /// All else in the folder is hidden, so that nothing but the login can be read or changed.
     pub(crate) fn mounts(&self, at: &Path) -> io::Result<Vec<Mount>> {
-        let mut mounts = vec![Mount::new(
-            at,
-            Content::Host { source: self.folder.clone(), writable: true, usage: Use::DataOnly },
-        )];
+        let mut mounts = vec![writable(at, self.folder.clone())];
         for entry in fs::read_dir(&self.folder)? {
             let name = entry?.file_name();
             let text = name.to_string_lossy();
@@ -71,12 +69,11 @@ pub(crate) fn ask(
 ) -> Result<(String, String), AgentError> {
     let scratch = Scratch::new(&machine.places)?;
     let sandbox = AgentSandbox::alone(machine, needs, &scratch, stop)?;
-    let (_process, _, output, errors) =
-        sandbox.spawn(args.iter().map(|&arg| arg.to_owned()).collect(), AGENT_HOME.as_ref())?;
-    Ok(thread::scope(|scope| {
-        let errors = scope.spawn(|| first_words(errors));
+    let args = args.iter().map(|&arg| arg.to_owned()).collect();
+    Ok(talk(&sandbox, args, AGENT_HOME.as_ref(), |_, _, input, output| {
+        drop(input);
         let output = stop.within(STATUS_TIMEOUT, || first_words(output));
         sandbox.end();
-        (output, errors.join().unwrap_or_default())
-    }))
+        output
+    })?)
 }

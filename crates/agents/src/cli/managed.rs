@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use hobble_sandbox::{Content, Mount, Use};
+use hobble_sandbox::{Mount, Use};
 
+use super::read_only;
 use crate::AgentError;
 
 /// Each file by its name and its real path, so that one which is a link to elsewhere is not lost.
@@ -39,19 +40,12 @@ impl ManagedPolicy {
     }
 
     pub(crate) fn for_the_cli(&self) -> Vec<Mount> {
-        self.0.iter().map(|(at, source)| mount(at, source, Use::DataOnly)).collect()
+        self.0.iter().map(|(at, source)| read_only(at, source, Use::DataOnly)).collect()
     }
 
     /// Its hooks run in the work sandbox, so their scripts must be there. Its settings can hold tokens.
     pub(crate) fn for_its_hooks(&self, is_settings: fn(&Path) -> bool) -> Vec<Mount> {
-        self.0
-            .iter()
-            .filter(|(at, _)| !is_settings(at))
-            .map(|(at, source)| mount(at, source, Use::Anything))
-            .collect()
+        let scripts = self.0.iter().filter(|(at, _)| !is_settings(at));
+        scripts.map(|(at, source)| read_only(at, source, Use::Anything)).collect()
     }
-}
-
-fn mount(at: &Path, source: &Path, usage: Use) -> Mount {
-    Mount::new(at, Content::Host { source: source.to_owned(), writable: false, usage })
 }

@@ -1,6 +1,7 @@
 //! What driving any vendor's CLI takes: finding it, sharing its login, and having it prove itself.
 
 pub(crate) mod arguments;
+pub(crate) mod conversation;
 pub(crate) mod instructions;
 pub(crate) mod locate;
 pub(crate) mod login;
@@ -17,17 +18,12 @@ use std::path::{Path, PathBuf};
 
 use hobble_broker::{BrokerError, Session};
 use hobble_policy::{BaseUrl, Hinted, HostRule, RuntimeSettings, Settings, printable_line};
-use hobble_sandbox::Process;
-use jiff::ZonedDateTime;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use hobble_sandbox::{Content, Mount, Use};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{AgentError, NoReplyCause};
 
-/// The time for a CLI to finish saving a refreshed login after its result.
-const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
-const MAX_STDERR_BYTES: u64 = 4000;
 /// Room for the longest reply once it is escaped.
 const MAX_LINE_BYTES: u64 = 4 * hobble_broker::MAX_REPLY_BYTES as u64;
 
@@ -42,6 +38,7 @@ pub struct Cli {
     /// The folders in its own that hold transcripts, tokens or the user's variables.
     pub(crate) records: &'static str,
     pub(crate) settings: fn(&Settings) -> &RuntimeSettings,
+    pub(crate) greeting: locate::Greeting,
 }
 
 impl Cli {
@@ -52,48 +49,6 @@ impl Cli {
     pub(crate) fn no_reply(&self, cause: NoReplyCause, why: impl Into<Hinted>) -> AgentError {
         AgentError::NoReply(cause, why.into().within(format_args!("{self} failed")))
     }
-
-    /// The error for output that stopped, or that hobble would not go on with.
-    pub(crate) fn broke_off(&self, error: &io::Error) -> AgentError {
-        let is_silent = error.kind() == io::ErrorKind::TimedOut;
-        self.no_reply(
-            if is_silent { NoReplyCause::Outage } else { NoReplyCause::NoResult },
-            error.to_string(),
-        )
-    }
-
-    pub(crate) fn explain(&self, session: &Session, report: Report, refused_hosts: &[String]) -> AgentError {
-        let Report { text, is_unauthorized, cause } = report;
-        let in_words =
-            NoReplyCause::in_words(text, (self.settings)(&session.machine().settings), &ZonedDateTime::now());
-        let cause = match (cause, in_words) {
-            (None | Some(NoReplyCause::Outage | NoReplyCause::UsageLimit { resets: None }), Some(_)) => {
-                in_words
-            }
-            _ => cause,
-        };
-        match (cause, refused_hosts) {
-            // Waiting does not help with a host that the sandbox refuses.
-            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(Hinted::new(
-                text,
-                format!(
-                    "its sandbox refused {}. If that is your gateway, set `base_url` under [runtimes.{self}]",
-                    refused_hosts.join(", ")
-                ),
-            )),
-            _ if is_unauthorized => self.failed(Hinted::new(text, format!("run `{}`", self.log_in))),
-            (Some(cause), _) => self.no_reply(cause, text),
-            (None, []) => self.failed(text),
-        }
-    }
-}
-
-/// A failure that a CLI reported.
-pub(crate) struct Report<'a> {
-    pub(crate) text: &'a str,
-    pub(crate) is_unauthorized: bool,
-    /// The cause, if the CLI gave it as data.
-    pub(crate) cause: Option<NoReplyCause>,
 }
 
 impl Display for Cli {
@@ -116,6 +71,24 @@ pub(crate) fn greeting(session: &Session, left_out: &[String]) -> Result<String,
     Ok(format!("{greeting} Left out: {}", printable_line(&names)))
 }
 
+pub(crate) fn text_file(at: impl Into<PathBuf>, text: impl ToString) -> Mount {
+    Mount::new(at, Content::File(text.to_string()))
+}
+
+/// Shows a file or folder of the host's, to be written but not run.
+pub(crate) fn writable(at: impl Into<PathBuf>, source: PathBuf) -> Mount {
+    Mount::new(at, Content::Host { source, writable: true, usage: Use::DataOnly })
+}
+
+pub(crate) fn read_only(at: impl Into<PathBuf>, source: &Path, usage: Use) -> Mount {
+    Mount::new(at, Content::Host { source: source.to_owned(), writable: false, usage })
+}
+
+/// The text at a JSON pointer, or else none.
+pub(crate) fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
 pub(crate) fn entries(value: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
     value.and_then(Value::as_object).into_iter().flatten()
 }
@@ -131,17 +104,6 @@ pub(crate) fn lists(list: &str, name: &str) -> bool {
 /// `cwd`, and each folder above it in the workspace.
 pub(crate) fn folders_up<'a>(cwd: &'a Path, workspace: &Path) -> impl Iterator<Item = &'a Path> {
     cwd.ancestors().take_while(move |folder| folder.starts_with(workspace))
-}
-
-pub(crate) fn first_words(mut stream: impl Read) -> String {
-    let mut bytes = Vec::new();
-    let _ = stream.by_ref().take(MAX_STDERR_BYTES).read_to_end(&mut bytes);
-    let _ = io::copy(&mut stream, &mut io::sink());
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-pub(crate) fn wait_briefly(process: &Process) {
-    let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&GRACE));
 }
 
 /// Reads one line of JSON. `None` once the CLI has closed its output.

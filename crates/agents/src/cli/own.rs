@@ -1,11 +1,13 @@
-//! What a CLI starts by itself: hooks, and git.
+//! What a CLI starts through the relay: the model's commands, hooks, and its own git.
 
-use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 
-use hobble_broker::{BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Streams};
+use hobble_broker::{
+    BrokerError, Capture, Finished, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Streams, Ticket,
+};
+use hobble_journal::Origin;
 use hobble_policy::Explain;
 use serde_json::{Value, json};
 
@@ -47,76 +49,94 @@ pub(crate) fn denial(reason: &str) -> Value {
     json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason})
 }
 
-/// Runs a hook, or whatever else a CLI starts with a shell, and gives its exit code.
-pub(crate) fn run_hook(
-    session: &Session,
-    call: &RelayCall,
-    shell: ShellCall,
-    said: &mut dyn Write,
-    caller: BorrowedFd,
-    failure: u8,
-) -> Result<u8, BrokerError> {
-    let [_, _, stderr] = &call.stdio;
-    let streams = Streams {
-        stdin: call.input()?,
-        stderr: Some(&mut &*stderr),
-        caller: Some(caller),
-        ..Streams::merged(said)
-    };
-    match session.run(shell, streams)?.exit {
-        126 | 127 if failure == BLOCK => {
-            session.notice(&format!(
-                "the hook `{}` cannot run in the sandbox, so it blocks; add its folder to `read`",
-                call.text()
-            ))?;
-            Ok(BLOCK)
-        }
-        exit => Ok(exit as u8),
-    }
+pub(crate) fn approval(input: crate::tools::Input) -> Value {
+    json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input})
 }
 
-/// Its output has no cap but the limit on commands, since the CLI would take a part for the whole.
-pub(crate) fn run_git(
-    session: &Session,
-    call: &RelayCall,
-    variables: &OwnVariables,
-    caller: BorrowedFd,
-) -> RelayReply {
-    let [_, stdout, stderr] = &call.stdio;
-    let (mut stdout, mut stderr) = (stdout, stderr);
-    let finished = call.input().map_err(Into::into).and_then(|stdin| {
-        let streams = Streams {
-            stdin,
-            stderr: Some(&mut stderr),
-            caller: Some(caller),
-            ..Streams::merged(&mut stdout)
-        };
-        session.run_own_git(call, variables, streams)
-    });
-    let exit =
-        finished.map_or_else(|error| fail(call, error.explain(), GIT_FATAL), |finished| finished.exit as u8);
-    RelayReply { exit, file_to_write: None }
+/// One start of the relay, with all that running it takes.
+pub(crate) struct Relayed<'a> {
+    pub(crate) session: &'a Session<'a>,
+    pub(crate) call: &'a RelayCall,
+    pub(crate) caller: BorrowedFd<'a>,
+    pub(crate) variables: &'a OwnVariables,
+}
+
+impl Relayed<'_> {
+    pub(crate) fn carry(&self, origin: Origin, text: &str) -> Result<ShellCall, BrokerError> {
+        self.session.carry(self.call, self.variables, origin, text)
+    }
+
+    /// Hands `run` the call's input and standard error, with `stdout`, and gives the exit code.
+    pub(crate) fn with_streams(
+        &self,
+        stdout: &mut dyn Write,
+        run: impl FnOnce(Streams) -> Result<Finished, BrokerError>,
+    ) -> Result<u8, BrokerError> {
+        let ([_, _, stderr], stdin, caller) = (&self.call.stdio, self.call.input()?, Some(self.caller));
+        Ok(run(Streams { stdin, stderr: Some(&mut &*stderr), caller, ..Streams::merged(stdout) })?.exit as u8)
+    }
+
+    /// Runs a command of the model's. Without a ticket, `text` is judged as a new action.
+    pub(crate) fn run_command(
+        &self,
+        ticket: Option<Ticket>,
+        text: &str,
+        stdout: &mut dyn Write,
+    ) -> Result<Finished, BrokerError> {
+        let streams = Streams { caller: Some(self.caller), ..Streams::merged(stdout) };
+        match ticket {
+            Some(ticket) => self.session.redeem_relayed(&ticket, self.call, self.variables, streams),
+            None => self.session.run(self.carry(Origin::Agent, text)?, streams),
+        }
+    }
+
+    /// Runs a hook, or whatever else a CLI starts with a shell, and gives its exit code.
+    pub(crate) fn run_hook(
+        &self,
+        hook: ShellCall,
+        said: &mut dyn Write,
+        failure: u8,
+    ) -> Result<u8, BrokerError> {
+        match self.with_streams(said, |streams| self.session.run(hook, streams))? {
+            126 | 127 if failure == BLOCK => {
+                let what = format!("the hook `{}` cannot run in the sandbox", self.call.text());
+                self.session
+                    .notice(&format!("{what}, so it blocks; add its folder to `read`"))
+                    .map(|()| BLOCK)
+            }
+            exit => Ok(exit),
+        }
+    }
+
+    /// Its output has no cap but the limit on commands, since the CLI would take a part for the whole.
+    pub(crate) fn run_git(&self) -> RelayReply {
+        let [_, stdout, _] = &self.call.stdio;
+        let run = |streams: Streams| self.session.run_own_git(self.call, self.variables, streams);
+        reply(self.call, self.with_streams(&mut &*stdout, run), GIT_FATAL)
+    }
+
+    /// Hands `run` the call's output, up to a limit, and replies with how it went.
+    pub(crate) fn capped<E: Explain>(
+        &self,
+        failure: u8,
+        run: impl FnOnce(&mut Capture<&File>) -> Result<u8, E>,
+    ) -> RelayReply {
+        let [_, stdout, stderr] = &self.call.stdio;
+        let mut stdout = Capture::new(stdout);
+        let result = run(&mut stdout);
+        if stdout.overflowed() {
+            let _ = writeln!(&*stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
+        }
+        reply(self.call, result, failure)
+    }
 }
 
 /// Tells the CLI what went wrong, if anything did.
-pub(crate) fn reply(
-    call: &RelayCall,
-    result: Result<RelayReply, impl Explain>,
-    stdout: &Capture<&File>,
-    failure: u8,
-) -> RelayReply {
+pub(crate) fn reply(call: &RelayCall, result: Result<u8, impl Explain>, failure: u8) -> RelayReply {
     let [_, _, stderr] = &call.stdio;
-    if stdout.overflowed() {
-        let _ = writeln!(&*stderr, "\nhobble: the rest of the output was dropped, as it is over 16 MiB");
-    }
-    result.unwrap_or_else(|error| RelayReply {
-        exit: fail(call, error.explain(), failure),
-        file_to_write: None,
-    })
+    exit(result.inspect_err(|error| drop(writeln!(&*stderr, "{}", error.explain()))).unwrap_or(failure))
 }
 
-fn fail(call: &RelayCall, error: impl Display, exit: u8) -> u8 {
-    let [_, _, stderr] = &call.stdio;
-    let _ = writeln!(&*stderr, "{error}");
-    exit
+pub(crate) fn exit(exit: u8) -> RelayReply {
+    RelayReply { exit, file_to_write: None }
 }

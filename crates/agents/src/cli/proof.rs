@@ -109,11 +109,10 @@ impl Trial {
         })?;
         match work.reply {
             Ok(_) => {}
-            Err(
-                error @ (AgentError::Failed(_)
-                | AgentError::NoReply(..)
-                | AgentError::Broker(BrokerError::Stopped(StopReason::TimedOut(_)))),
-            ) => {
+            Err(error @ (AgentError::Failed(_) | AgentError::NoReply(..))) => {
+                return Ok(Some(error.explain()));
+            }
+            Err(AgentError::Broker(error @ BrokerError::Stopped(StopReason::TimedOut(_)))) => {
                 return Ok(Some(error.explain()));
             }
             Err(error) => return Err(error),

@@ -14,12 +14,13 @@ use super::{Cli, lists};
 
 const MAX_LINK_DEPTH: usize = 4;
 
+#[derive(Default)]
 pub(crate) struct VisibleParts {
     /// The CLI's folder, with links resolved.
     pub(crate) path: PathBuf,
     pub(crate) left_out: Vec<String>,
     records: &'static str,
-    home: PathBuf,
+    pub(crate) home: PathBuf,
     /// hobble's own folders, and logins that the user has moved.
     private: Vec<PathBuf>,
     workspace: PathBuf,
@@ -33,26 +34,14 @@ impl VisibleParts {
         create_private_dir(path)?;
         let path = path.canonicalize()?;
         if path.starts_with(workspace) || workspace.starts_with(&path) {
-            return Err(Hinted::new(
-                format!(
-                    "{cli}'s own folder {} overlaps the workspace, where an agent could change what it runs",
-                    path.display()
-                ),
-                "start hobble in a project apart from it",
-            )
-            .to_io());
+            let path = path.display();
+            let why = format!(
+                "{cli}'s own folder {path} overlaps the workspace, where an agent could change what it runs"
+            );
+            return Err(Hinted::new(why, "start hobble in a project apart from it").to_io());
         }
-        let (home, workspace) = (machine.places.home.clone(), workspace.to_owned());
-        Ok(Self {
-            path,
-            left_out: Vec::new(),
-            records: cli.records,
-            home,
-            private: machine.private.clone(),
-            workspace,
-            shown: BTreeMap::new(),
-            hidden: Vec::new(),
-        })
+        let (home, private) = (machine.places.home.clone(), machine.private.clone());
+        Ok(Self { path, records: cli.records, home, private, workspace: workspace.into(), ..Self::default() })
     }
 
     pub(crate) fn show_each(
@@ -98,12 +87,10 @@ impl VisibleParts {
             true => real.starts_with(&self.workspace) && real != self.workspace,
             false => {
                 let is_own = real.starts_with(&self.path) && real != self.path;
+                let overlaps = |private: &PathBuf| real.starts_with(private) || private.starts_with(&real);
                 let is_private = self.home.starts_with(&real)
                     || is_credential(&real, &self.home)
-                    || self
-                        .private
-                        .iter()
-                        .any(|private| real.starts_with(private) || private.starts_with(&real));
+                    || self.private.iter().any(overlaps);
                 !passes_through(path, &self.workspace) && (is_own || !is_private)
             }
         };
@@ -126,8 +113,7 @@ impl VisibleParts {
     }
 
     pub(crate) fn read_only(&self, usage: Use) -> impl Iterator<Item = Mount> {
-        let bind = move |source: &PathBuf| Content::Host { source: source.clone(), writable: false, usage };
-        let shown = self.shown.iter().map(move |(at, source)| Mount::new(at, bind(source)));
+        let shown = self.shown.iter().map(move |(at, source)| super::read_only(at, source, usage));
         shown.chain(self.hidden.iter().map(|at| Mount::new(at, Content::HiddenIfPresent)))
     }
 

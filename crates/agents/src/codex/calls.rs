@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cli::own::denial;
+use crate::cli::own::{approval, denial};
 use crate::tools::{self, Admission, Input, Refusal, text};
 
 const PATCH: &str = "apply_patch";
@@ -88,19 +88,15 @@ pub(super) struct Calls<'a> {
 }
 
 impl<'a> Calls<'a> {
-    pub(super) fn new(session: &'a Session<'a>) -> Self {
+    /// An interactive CLI also gets a restore point around each turn.
+    pub(super) fn new(session: &'a Session<'a>, interactive: Option<InteractiveState>) -> Self {
         Self {
             session,
             commands: Mutex::default(),
             files: Mutex::default(),
             heard: false.into(),
-            interactive: None,
+            interactive,
         }
-    }
-
-    /// The calls of an interactive CLI, which also saves a restore point around each turn.
-    pub(super) fn interactive(session: &'a Session<'a>, interactive: InteractiveState) -> Self {
-        Self { interactive: Some(interactive), ..Self::new(session) }
     }
 
     /// Whether the CLI has shown that it runs hobble's hook.
@@ -136,9 +132,7 @@ impl<'a> Calls<'a> {
                 };
                 let output = match self.admit(&tool_name, input, tool_use_id, &cwd, thread) {
                     Ok(None) => return Ok(None),
-                    Ok(Some(input)) => {
-                        json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input})
-                    }
+                    Ok(Some(input)) => approval(input),
                     Err(why) => denial(&why.explain()),
                 };
                 Ok(Some(json!({"hookSpecificOutput": output})))
@@ -235,11 +229,7 @@ fn with_plain_paths(patch: &str, home: &Path, cwd: &Path) -> String {
         };
         Some(format!("{head}: {}", path.display()))
     };
-    patch
-        .split('\n')
-        .map(|line| plain(line).unwrap_or_else(|| line.to_owned()))
-        .collect::<Vec<_>>()
-        .join("\n")
+    Vec::from_iter(patch.split('\n').map(|line| plain(line).unwrap_or_else(|| line.to_owned()))).join("\n")
 }
 
 #[cfg(test)]

@@ -2,30 +2,14 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
 use std::process::ChildStdout;
 
-use hobble_broker::Machine;
-use hobble_workspace::Workspace;
 use rustix::process::Pid;
 
-use super::{CODEX, SCRIPT_HOST, initialize};
-use crate::AgentError;
-use crate::cli::locate::{self, Greeting};
-
-pub(super) fn native_program(machine: &Machine, workspaces: &[Workspace]) -> Result<PathBuf, AgentError> {
-    let greeting = Greeting {
-        args: &["app-server", "--disable", "plugins", "--disable", "apps"],
-        switches: &[],
-        folders: &["CODEX_HOME"],
-        line: initialize(),
-        who_answers,
-    };
-    locate::native_program(&CODEX, &greeting, machine, workspaces)
-}
+use super::{CODEX, SCRIPT_HOST};
 
 /// Codex does not give its process id. Once it has answered, it is among the shim's processes.
-fn who_answers(output: &mut BufReader<ChildStdout>, group: Pid) -> Option<u32> {
+pub(super) fn who_answers(output: &mut BufReader<ChildStdout>, group: Pid) -> Option<u32> {
     output.lines().map_while(Result::ok).find(|line| line.contains("userAgent"))?;
     let group = group.as_raw_nonzero().to_string();
     fs::read_dir("/proc").ok()?.flatten().find_map(|process| {

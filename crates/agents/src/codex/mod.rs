@@ -16,15 +16,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, Machine, Scope, Session, Stop};
-use hobble_policy::random_name;
-use hobble_policy::{BaseUrl, Settings};
+use hobble_policy::{BaseUrl, Settings, random_name};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cli::login::Login;
 use crate::cli::silence::Silence;
-use crate::cli::{self, Cli, instructions};
+use crate::cli::{self, Cli, instructions, text_file};
 use crate::{AgentError, Request, Runtime, WorkResult};
 use calls::Calls;
 pub use interactive::InteractiveCodex;
@@ -38,6 +37,13 @@ static CODEX: Cli = Cli {
     login_file: "auth.json",
     records: "archived_sessions log secrets sessions shell_snapshots",
     settings: Settings::codex,
+    greeting: cli::locate::Greeting {
+        args: &[&["app-server", "--disable", "plugins", "--disable", "apps"]],
+        switches: &[],
+        folders: &["CODEX_HOME"],
+        line: initialize,
+        who_answers: locate::who_answers,
+    },
 };
 const HOSTS: [&str; 3] = ["chatgpt.com:443", "api.openai.com:443", "auth.openai.com:443"];
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];
@@ -67,7 +73,7 @@ impl Codex {
     /// Finds the CLI, and checks its version and login. This spends nothing: no real model is asked.
     pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
         let codex = Self {
-            program: locate::native_program(machine, workspaces)?,
+            program: cli::locate::native_program(&CODEX, machine, workspaces)?,
             login: Login::in_folder(&CODEX, &own_folder(machine))?,
             key: login::key(machine),
             base_url: machine.settings.codex().base_url.clone(),
@@ -84,17 +90,16 @@ impl Codex {
     fn needs(&self, home: &Path, config: String, told: String) -> io::Result<AgentNeeds> {
         let login_at = unguessable()?;
         let folders = [("CODEX_HOME", home), ("TMPDIR", TEMPORARY.as_ref())];
-        let mut variables = BTreeMap::from(
-            folders.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())),
-        );
+        let mut variables =
+            BTreeMap::from(folders.map(|(name, at)| (name.into(), at.to_string_lossy().into())));
         variables.extend(self.key.iter().map(|key| ("CODEX_API_KEY".to_owned(), key.clone())));
         let mut mounts = vec![
             Mount::new(TEMPORARY, Content::Memory(Use::DataOnly)),
             Mount::new(home, Content::Memory(Use::DataAndLinks)),
             Mount::new(home.join(CODEX.login_file), Content::Link(login_at.join(CODEX.login_file))),
-            Mount::new(home.join(config::FILE), Content::File(config)),
-            Mount::new(home.join("AGENTS.md"), Content::File(told)),
-            Mount::new(home.join("rules/hobble.rules"), Content::File(RULES.into())),
+            text_file(home.join(config::FILE), config),
+            text_file(home.join("AGENTS.md"), told),
+            text_file(home.join("rules/hobble.rules"), RULES),
         ];
         mounts.extend(self.requirements.for_the_cli());
         let script_host = Mount::read_only(self.program.with_file_name(SCRIPT_HOST));
@@ -117,31 +122,12 @@ impl Codex {
     fn take_turn(&self) -> io::Result<Option<File>> {
         self.login.as_ref().map(Login::take_turn).transpose()
     }
-
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
-        let (cwd, home) = (request.cwd, unguessable()?);
-        let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
-        let config = config::contained(config::for_a_node(session), self, session, cwd)?;
-        let mut needs = self.needs(&home, config, told)?;
-        needs.mounts.extend(request.conversation.map(|kept| kept.mount(home.join("sessions"))));
-        let earlier = request.conversation.map(conversation::earlier).transpose()?.flatten();
-        let sandbox = session.start_agent_sandbox(needs, NO_FILES.as_ref())?;
-        let silence = Silence::new(session.machine().settings.codex().silence());
-        let calls = Calls::new(session);
-        let turn = self.take_turn()?;
-        let work = sandbox.serve_relay(
-            |call, caller| silence.excused(|| relayed::handle(&calls, &call, caller, &[])),
-            || conversation::hold(&calls, &sandbox, &silence, earlier, request, turn),
-        );
-        calls.close();
-        Ok(work)
-    }
 }
 
 /// The first line to `codex app-server`.
-fn initialize() -> String {
+fn initialize() -> Value {
     let client = json!({"clientInfo": {"name": "hobble", "version": env!("CARGO_PKG_VERSION")}});
-    json!({"id": 0, "method": "initialize", "params": client}).to_string()
+    json!({"id": 0, "method": "initialize", "params": client})
 }
 
 /// A folder with a random name, to which no link that a command plants can lead.
@@ -163,7 +149,23 @@ impl Runtime for Codex {
         scope.for_commands.extend(self.requirements.for_its_hooks());
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
-        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+        let (cwd, home) = (request.cwd, unguessable()?);
+        let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
+        let config = config::contained(config::for_a_node(session), self, session, cwd)?;
+        let mut needs = self.needs(&home, config, told)?;
+        needs.mounts.extend(
+            request.conversation.map(|kept| cli::writable(home.join("sessions"), kept.folder.clone())),
+        );
+        let sandbox = session.start_agent_sandbox(needs, NO_FILES.as_ref())?;
+        let silence = Silence::new(session.machine().settings.codex().silence());
+        let calls = Calls::new(session, None);
+        let turn = self.take_turn()?;
+        let work = sandbox.serve_relay(
+            |call, caller| silence.excused(|| relayed::handle(&calls, &call, caller, &[])),
+            || conversation::hold(&calls, &sandbox, &silence, request, turn),
+        );
+        calls.close();
+        work
     }
 }

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use hobble_broker::{AGENT_HOME, AgentSandbox, Machine, Scratch, Stop};
 use hobble_policy::Hinted;
-use hobble_sandbox::{Content, Mount};
+use hobble_sandbox::Mount;
 use serde_json::{Value, json};
 
 use super::{CODEX, Codex, config, initialize};
 use crate::AgentError;
+use crate::cli::conversation::{talk, wait_briefly};
 use crate::cli::managed::ManagedPolicy;
 use crate::cli::own::{HOOK, HOOK_TIMEOUT_SECONDS};
-use crate::cli::{first_words, read_message, wait_briefly};
+use crate::cli::{entries, items, read_message, text_file};
 
 const FOLDER: &str = "/etc/codex";
 const FILE: &str = "/etc/codex/requirements.toml";
@@ -53,7 +54,7 @@ impl Requirements {
     }
 
     pub(super) fn for_the_cli(&self) -> Vec<Mount> {
-        [self.company.for_the_cli(), vec![Mount::new(FILE, Content::File(self.text.clone()))]].concat()
+        [self.company.for_the_cli(), vec![text_file(FILE, &self.text)]].concat()
     }
 
     pub(super) fn for_its_hooks(&self) -> Vec<Mount> {
@@ -68,30 +69,25 @@ impl Requirements {
 pub(super) fn confirm_hook(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(), AgentError> {
     let (scratch, _turn) = (Scratch::new(&machine.places)?, codex.take_turn()?);
     let sandbox = AgentSandbox::alone(machine, codex.bare_needs()?, &scratch, stop)?;
-    let (process, mut input, output, errors) =
-        sandbox.spawn(vec!["app-server".into()], AGENT_HOME.as_ref())?;
-    // If this fails the CLI has gone, which the reading side reports.
-    let _ = writeln!(input, "{}\n{}", initialize(), json!({"id": 1, "method": "hooks/list", "params": {}}));
-    let (listing, complaint) = std::thread::scope(|scope| {
-        let complaint = scope.spawn(|| first_words(errors));
+    let args = vec!["app-server".into()];
+    let (listing, complaint) = talk(&sandbox, args, AGENT_HOME.as_ref(), |_, process, mut input, output| {
+        // If this fails the CLI has gone, which the reading side reports.
+        let _ =
+            writeln!(input, "{}\n{}", initialize(), json!({"id": 1, "method": "hooks/list", "params": {}}));
         let mut output = BufReader::new(output);
         let mut messages = std::iter::from_fn(|| read_message::<Value>(&mut output).ok().flatten());
-        let listing =
-            stop.within(START_TIMEOUT, || messages.find(|message| message.get("id") == Some(&1.into())));
+        let listing = stop.within(START_TIMEOUT, || messages.find(|said| said.get("id") == Some(&1.into())));
         drop(input);
         wait_briefly(&process);
         sandbox.end();
-        (listing.unwrap_or_default(), complaint.join().unwrap_or_default())
-    });
-    let hooks = listing.pointer("/result/data/0/hooks").and_then(Value::as_array);
+        listing.unwrap_or_default()
+    })?;
     let ours = json!({"command": HOOK, "eventName": "preToolUse", "enabled": true, "isManaged": true});
-    let is_ours = |hook: &Value| {
-        ours.as_object().into_iter().flatten().all(|(key, value)| hook.get(key) == Some(value))
-    };
-    match hooks.is_some_and(|hooks| hooks.iter().any(is_ours)) {
+    let is_ours = |hook: &Value| entries(Some(&ours)).all(|(key, value)| hook.get(key) == Some(value));
+    match items(listing.pointer("/result/data/0/hooks")).any(is_ours) {
         true => Ok(()),
         false => Err(CODEX.failed(Hinted::new(
-            format!("it did not confirm hobble's hook, so it was not started. {}", complaint.trim()),
+            format!("it did not confirm hobble's hook, so it was not started. {complaint}"),
             "a managed policy may forbid hooks",
         ))),
     }

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::Defined;
 use super::command::{self, Invocation, PROMPT_FILE, REPLY_FILE};
+use crate::cli::text_file;
 use crate::{AgentError, NoReplyCause, Request};
 
 pub(super) const VARIABLE: &str = "GROUNDED_BUILD_OTHER_COMMAND";
@@ -35,7 +36,7 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     session.notice(&format!("{} can only read, and is pinned as sha256:{pin}", runtime.name))?;
     let mut agent = runtime.agent(session, Writes::Never);
     agent.needs.mounts.extend([
-        Mount::new(SCHEMA_FILE, Content::File(SCHEMA.to_owned())),
+        text_file(SCHEMA_FILE, SCHEMA),
         // The folder is there even for a node that names no artifact.
         Mount::new(ARTIFACTS, Content::Memory(Use::DataOnly)),
     ]);

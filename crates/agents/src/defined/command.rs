@@ -3,15 +3,14 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
-use std::thread;
 
 use hobble_broker::{AgentSandbox, ExternalAgent, MAX_REPLY_BYTES, Scratch, Session, Writes};
 use hobble_policy::{Hinted, create_private_dir};
-use hobble_sandbox::{Content, Mount, Use};
 use rustix::fs::{Mode, OFlags};
 
 use super::Defined;
-use crate::cli::first_words;
+use crate::cli::conversation::talk;
+use crate::cli::{text_file, writable};
 use crate::{AgentError, NoReplyCause, Request};
 
 pub(super) const PROMPT_FILE: &str = "/run/hobble/prompt.md";
@@ -48,17 +47,11 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     ];
     let args = Vec::from_iter(written.iter().map(|arg| fill(arg, &values)));
     if args.iter().any(|arg| arg.len() > MAX_ARGUMENT_BYTES) {
-        return Err(runtime.failed(Hinted::new(
-            "the prompt is too long for an argument",
-            "use `{prompt_file}` in its `args`",
-        )));
+        let why = "the prompt is too long for an argument";
+        return Err(runtime.failed(Hinted::new(why, "use `{prompt_file}` in its `args`")));
     }
-    let call = Invocation {
-        agent: runtime.agent(session, Writes::Unasked),
-        args,
-        replies_in_file: takes("{reply_file}"),
-    };
-    call.make(runtime, session, request, |_| Ok(()))
+    let (agent, replies_in_file) = (runtime.agent(session, Writes::Unasked), takes("{reply_file}"));
+    Invocation { agent, args, replies_in_file }.make(runtime, session, request, |_| Ok(()))
 }
 
 /// Fills the gaps in `text` in one pass, so that nothing in a value is taken for a gap.
@@ -88,13 +81,8 @@ impl Invocation<'_> {
         let scratch = Scratch::new(&session.machine().places)?;
         let out = scratch.path().canonicalize()?.join("out");
         create_private_dir(&out)?;
-        agent.needs.mounts.extend([
-            Mount::new(PROMPT_FILE, Content::File(prompt.to_owned())),
-            Mount::new(
-                Path::new(REPLY_FILE).with_file_name(""),
-                Content::Host { source: out.clone(), writable: true, usage: Use::DataOnly },
-            ),
-        ]);
+        agent.needs.mounts.push(text_file(PROMPT_FILE, prompt));
+        agent.needs.mounts.push(writable(Path::new(REPLY_FILE).with_file_name(""), out.clone()));
         let output = session.run_external_agent(agent, |sandbox| {
             prepare(sandbox)?;
             run(runtime, sandbox, args, cwd, prompt, || sandbox.end())
@@ -121,24 +109,20 @@ pub(super) fn run(
     input: &str,
     on_exit: impl FnOnce(),
 ) -> Result<String, AgentError> {
-    let (process, mut feed, output, errors) =
-        sandbox.spawn([runtime.program.args.clone(), args].concat(), cwd)?;
-    let (ended, output, complaint) = thread::scope(|scope| {
+    let args = [runtime.program.args.clone(), args].concat();
+    let ((ended, output), complaint) = talk(sandbox, args, cwd, |scope, process, mut feed, output| {
         scope.spawn(move || feed.write_all(input.as_bytes()));
-        let (output, complaint) = (scope.spawn(|| read_capped(output)), scope.spawn(|| first_words(errors)));
+        let output = scope.spawn(|| read_capped(output));
         let ended = process.wait();
         on_exit();
-        (ended, output.join(), complaint.join().unwrap_or_default())
-    });
+        (ended, output.join())
+    })?;
     let output = output.map_err(|_| io::Error::other("its output was lost"))?;
     let output = output.map_err(|error| runtime.no_reply(NoReplyCause::NoResult, error))?;
     let hint = format!("add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
     match ended.map_err(|error| runtime.failed(Hinted::new(error.to_string(), &hint)))?.code {
         0 => Ok(output),
-        code => {
-            let error = format!("it exited with {code}. {}", complaint.trim());
-            Err(runtime.explain(error.trim_end(), sandbox))
-        }
+        code => Err(runtime.explain(format!("it exited with {code}. {complaint}").trim_end(), sandbox)),
     }
 }
 

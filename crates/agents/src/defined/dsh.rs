@@ -1,12 +1,11 @@
 //! The DeepSeek Harness, with its file tools only.
 
 use hobble_broker::{Session, Writes};
-use hobble_sandbox::{Content, Mount};
 use serde_json::{Value, json};
 
 use super::command::Invocation;
 use super::{Defined, usual_login};
-use crate::cli::hosts;
+use crate::cli::{hosts, text_file};
 use crate::{AgentError, Request};
 
 const HOST: &str = "api.deepseek.com:443";
@@ -40,8 +39,8 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     let mut agent = runtime.agent(session, Writes::Unasked);
     agent.login.extend(usual_login(session, LOGIN));
     agent.needs.hosts.extend(hosts(&[HOST], None));
-    agent.needs.mounts.push(Mount::new(PATCH_FILE, Content::File(patch.to_string())));
-    agent.needs.mounts.push(Mount::new(NO_RELOAD_FILE, Content::File(NO_RELOAD.to_owned())));
+    agent.needs.mounts.push(text_file(PATCH_FILE, patch));
+    agent.needs.mounts.push(text_file(NO_RELOAD_FILE, NO_RELOAD));
     let mode = if session.admits_unjudged_changes() { "workspace-write" } else { "read-only" };
     let fixed = [("DSH_PERMISSION_MODE", mode), ("DSH_TOOLS_MODE", "native")];
     agent.needs.variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));

@@ -43,31 +43,6 @@ impl Defined {
         Ok(Self { name: name.clone(), settings: settings.clone(), program })
     }
 
-    fn converse(&self, session: &Session, request: &Request) -> Result<WorkResult, AgentError> {
-        session.announce_gap(&self.gap())?;
-        let told = instructions::gather(session, &["AGENTS.md"], request.cwd)? + instructions::UNATTENDED;
-        let earlier = request.conversation.map(recap::so_far).transpose()?.unwrap_or_default();
-        let prompt = format!("{told}{earlier}\n# The task\n{}", request.prompt);
-        let note =
-            |said| request.conversation.map_or(Ok(()), |kept| recap::add(kept, session.masker(), &said));
-        note(recap::Said::User(request.prompt.into()))?;
-        let request = &Request { prompt: &prompt, ..*request };
-        let unpriced = |reply| WorkResult { reply, cost_usd: None, tokens: None };
-        let mut work = match self.settings.kind {
-            RuntimeKind::Acp => acp::work(self, session, request, acp::Launch::any(self, session)),
-            RuntimeKind::Opencode => acp::work(self, session, request, opencode::launch(self, session)),
-            RuntimeKind::Command => unpriced(command::work(self, session, request)),
-            RuntimeKind::Bridge => unpriced(bridge::work(self, session, request)),
-            RuntimeKind::Dsh => unpriced(dsh::work(self, session, request)),
-        };
-        work.reply = match (work.reply, session.stop().reason()) {
-            (Ok(reply), _) => note(recap::Said::Agent(reply.clone())).map(|()| reply).map_err(Into::into),
-            (Err(_), Some(reason)) => Err(BrokerError::Stopped(reason).into()),
-            (Err(error), None) => Err(error),
-        };
-        Ok(work)
-    }
-
     fn gap(&self) -> String {
         let name = &self.name;
         match commands(self.settings.kind) {
@@ -114,21 +89,15 @@ impl Defined {
     fn explain(&self, error: &str, sandbox: &AgentSandbox) -> AgentError {
         // One that got through to its model may still have been refused its updates or its telemetry.
         let refused_hosts = if sandbox.has_reached_a_host() { Vec::new() } else { sandbox.refused_hosts() };
-        match (
-            NoReplyCause::in_words(error, &self.settings.common, &ZonedDateTime::now()),
-            &refused_hosts[..],
-        ) {
+        let (name, refused) = (&self.name, refused_hosts.join(", "));
+        match NoReplyCause::in_words(error, &self.settings.common, &ZonedDateTime::now()) {
             // Waiting does not help with a host that the sandbox refuses.
-            (None | Some(NoReplyCause::Outage), [_, ..]) => self.failed(Hinted::new(
-                error.to_string(),
-                format!(
-                    "its sandbox refused {}. If its model is there, add that to `hosts` under [runtimes.{}]",
-                    refused_hosts.join(", "),
-                    self.name
-                ),
-            )),
-            (Some(cause), _) => self.no_reply(cause, error),
-            (None, []) => self.failed(error),
+            None | Some(NoReplyCause::Outage) if !refused.is_empty() => {
+                let remedy = format!("If its model is there, add that to `hosts` under [runtimes.{name}]");
+                self.failed(Hinted::new(error, format!("its sandbox refused {refused}. {remedy}")))
+            }
+            Some(cause) => self.no_reply(cause, error),
+            None => self.failed(error),
         }
     }
 }
@@ -150,7 +119,29 @@ impl Runtime for Defined {
         self.name.as_str()
     }
 
-    fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
-        self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+        let session = &*session;
+        session.announce_gap(&self.gap())?;
+        let told = instructions::gather(session, &["AGENTS.md"], request.cwd)? + instructions::UNATTENDED;
+        let earlier = request.conversation.map(recap::so_far).transpose()?.unwrap_or_default();
+        let prompt = format!("{told}{earlier}\n# The task\n{}", request.prompt);
+        let note =
+            |said| request.conversation.map_or(Ok(()), |kept| recap::add(kept, session.masker(), &said));
+        note(recap::Said::User(request.prompt.into()))?;
+        let request = &Request { prompt: &prompt, ..*request };
+        let unpriced = |reply| WorkResult { reply, cost_usd: None, tokens: None };
+        let mut work = match self.settings.kind {
+            RuntimeKind::Acp => acp::work(self, session, request, self.agent(session, Writes::Unasked)),
+            RuntimeKind::Opencode => acp::work(self, session, request, opencode::agent(self, session)),
+            RuntimeKind::Command => unpriced(command::work(self, session, request)),
+            RuntimeKind::Bridge => unpriced(bridge::work(self, session, request)),
+            RuntimeKind::Dsh => unpriced(dsh::work(self, session, request)),
+        };
+        work.reply = match (work.reply, session.stop().reason()) {
+            (Ok(reply), _) => note(recap::Said::Agent(reply.clone())).map(|()| reply).map_err(Into::into),
+            (Err(_), Some(reason)) => Err(BrokerError::Stopped(reason).into()),
+            (Err(error), None) => Err(error),
+        };
+        Ok(work)
     }
 }

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use hobble_broker::{ExternalAgent, Session, Writes};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::acp::Launch;
 use super::{Defined, usual_login};
 
 const LOGIN: &str = ".local/share/opencode/auth.json";
@@ -29,13 +28,11 @@ fn permissions(agent: &ExternalAgent) -> Value {
     let closed = folders
         .chain(["/proc", "/dev"].map(Path::new))
         .map(|folder| (format!("{}/*", folder.display()), "deny"));
-    let outside = Map::from_iter(
-        [("*".to_owned(), "allow")].into_iter().chain(closed).map(|(at, rule)| (at, rule.into())),
-    );
+    let outside = Value::from_iter([("*".to_owned(), "allow")].into_iter().chain(closed));
     json!({"*": "deny", "read": "ask", "edit": "ask", "bash": "allow", "todowrite": "allow", "external_directory": outside})
 }
 
-pub(super) fn launch<'a>(runtime: &'a Defined, session: &Session) -> Launch<'a> {
+pub(super) fn agent<'a>(runtime: &'a Defined, session: &Session) -> ExternalAgent<'a> {
     let mut agent = runtime.agent(session, Writes::Asked);
     agent.login.extend(usual_login(session, LOGIN));
     let permissions = permissions(&agent);
@@ -46,24 +43,16 @@ pub(super) fn launch<'a>(runtime: &'a Defined, session: &Session) -> Launch<'a> 
     variables.insert("OPENCODE_PERMISSION".to_owned(), permissions.to_string());
     // What is no JSON object is left for opencode to read, or to complain of.
     if let Ok(Value::Object(mut config)) = variables.get(CONFIG).map_or("{}", String::as_str).parse() {
-        let own = [
+        let own = json!({
             // An agent's own rules come last, so it is one that the user's settings do not know.
-            (
-                "agent",
-                json!({"title": {"disable": true}, "hobble": {"mode": "primary", "permission": permissions}}),
-            ),
-            ("default_agent", json!("hobble")),
+            "agent": {"title": {"disable": true}, "hobble": {"mode": "primary", "permission": permissions}},
+            "default_agent": "hobble",
             // Otherwise one refusal ends its turn.
-            ("experimental", json!({"continue_loop_on_deny": true})),
-            ("formatter", json!(false)),
-            ("lsp", json!(false)),
-            ("share", json!("disabled")),
-            ("snapshot", json!(false)),
-        ];
-        config.extend(own.map(|(key, value)| (key.to_owned(), value)));
+            "experimental": {"continue_loop_on_deny": true},
+            "formatter": false, "lsp": false, "share": "disabled", "snapshot": false,
+        });
+        config.extend(own.as_object().cloned().unwrap_or_default());
         variables.insert(CONFIG.to_owned(), Value::from(config).to_string());
     }
-    let args = ["acp".to_owned()].into_iter().chain(runtime.settings.args.iter().cloned()).collect();
-    // Once it has found a repository, it leaves a file of its own in `.git`.
-    Launch { agent, args, gets_git: false }
+    agent
 }

@@ -12,18 +12,13 @@ use hobble_guard::Action;
 use hobble_journal::Origin;
 use regex::Regex;
 
-use super::{ToolError, Toolbox};
+use super::{Told, Toolbox};
 
 const USUAL_SECONDS: u32 = 600;
 const UNSEEN: &str = r"(?is)<script\b.*?</script>|<style\b.*?</style>|<svg\b.*?</svg>|<!--.*?-->";
 
 impl Toolbox<'_, '_> {
-    pub(super) fn run(
-        &self,
-        command: String,
-        seconds: Option<u32>,
-        stop: &Stop,
-    ) -> Result<String, ToolError> {
+    pub(super) fn run(&self, command: String, seconds: Option<u32>, stop: &Stop) -> Told {
         let ticket = self.session.issue_ticket(ShellCall::new(Origin::Agent, command, self.cwd()))?;
         let (limit, clock) = (Duration::from_secs(seconds.unwrap_or(USUAL_SECONDS).into()), Stop::default());
         let (line, mut output) = (cut_by(&stop.or(&clock))?, Capture::new(Vec::new()));
@@ -45,7 +40,7 @@ impl Toolbox<'_, '_> {
         Ok(format!("{}{dropped}{ending}", String::from_utf8_lossy(&output.kept)))
     }
 
-    pub(super) fn fetch(&self, url: &str, stop: &Stop) -> Result<String, ToolError> {
+    pub(super) fn fetch(&self, url: &str, stop: &Stop) -> Told {
         let action = Action::Fetch { tool: "WebFetch", url };
         let permit = self.session.admit_tool(ToolCall { origin: Origin::Agent, action, cwd: &self.cwd() })?;
         let (line, mut page) = (cut_by(stop)?, Capture::new(Vec::new()));

@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use hobble_guard::Action;
 use similar::TextDiff;
 
-use super::{MAX_RESULT_BYTES, ToolError, Toolbox};
+use super::{MAX_RESULT_BYTES, Told, Toolbox};
 use crate::builtin::ChatUpdate;
 
 pub(super) const CHANGED: &str = "The file is written.";
@@ -22,12 +22,7 @@ const MAX_MATCH_CHARS: usize = 300;
 const TIME_TO_COMPARE: Duration = Duration::from_secs(1);
 
 impl Toolbox<'_, '_> {
-    pub(super) fn read(
-        &self,
-        path: &str,
-        first: Option<usize>,
-        count: Option<usize>,
-    ) -> Result<String, ToolError> {
+    pub(super) fn read(&self, path: &str, first: Option<usize>, count: Option<usize>) -> Told {
         let path = self.absolute(path);
         let bytes =
             self.permitted(Action::Read { tool: "Read", path: &path }, |permit| Ok(permit.read_file()?))?;
@@ -56,7 +51,7 @@ impl Toolbox<'_, '_> {
         Ok(shown)
     }
 
-    pub(super) fn list(&self, pattern: &str, folder: &str) -> Result<String, ToolError> {
+    pub(super) fn list(&self, pattern: &str, folder: &str) -> Told {
         let action = Action::Read { tool: "Glob", path: &self.absolute(folder) };
         let (glob, files) = self.permitted(action, |permit| Ok((matcher(pattern)?, permit.list_files()?)))?;
         let mut found = BTreeSet::new();
@@ -69,12 +64,7 @@ impl Toolbox<'_, '_> {
         Ok(lines.chain(files.is_cut.then(|| TOO_MANY.to_owned())).collect())
     }
 
-    pub(super) fn search(
-        &self,
-        pattern: &str,
-        folder: &str,
-        glob: Option<String>,
-    ) -> Result<String, ToolError> {
+    pub(super) fn search(&self, pattern: &str, folder: &str, glob: Option<String>) -> Told {
         let glob = match glob.unwrap_or_default() {
             glob if glob.contains('/') => glob,
             glob if glob.is_empty() => "**".to_owned(),
@@ -93,7 +83,7 @@ impl Toolbox<'_, '_> {
         })
     }
 
-    pub(super) fn write(&self, path: &str, content: String) -> Result<String, ToolError> {
+    pub(super) fn write(&self, path: &str, content: String) -> Told {
         let path = self.absolute(path);
         let old = self.seen.lock().get(&path).cloned();
         let text = String::from_utf8_lossy(old.as_deref().unwrap_or_default());
@@ -105,13 +95,7 @@ impl Toolbox<'_, '_> {
         self.replace(Action::Write { tool: "Write", path: &path, content: &content }, &path, old, &content)
     }
 
-    pub(super) fn edit(
-        &self,
-        path: &str,
-        from: &str,
-        to: &str,
-        everywhere: bool,
-    ) -> Result<String, ToolError> {
+    pub(super) fn edit(&self, path: &str, from: &str, to: &str, everywhere: bool) -> Told {
         let path = self.absolute(path);
         let old = self.seen.lock().get(&path).cloned();
         let edited = || {
@@ -132,14 +116,8 @@ impl Toolbox<'_, '_> {
     }
 
     /// The change is shown first, so that a question about it has it above.
-    fn replace(
-        &self,
-        action: Action,
-        path: &Path,
-        old: Option<Vec<u8>>,
-        new: &str,
-    ) -> Result<String, ToolError> {
-        if self.ui.is_some() {
+    fn replace(&self, action: Action, path: &Path, old: Option<Vec<u8>>, new: &str) -> Told {
+        if self.options.ui.is_some() {
             let texts = [&*String::from_utf8_lossy(old.as_deref().unwrap_or_default()), new];
             let [before, after] = texts.map(|text| self.session.masker().mask(text));
             let diff = TextDiff::configure().timeout(TIME_TO_COMPARE).diff_lines(&*before, &*after);

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -22,8 +21,8 @@ use tokio::time::timeout;
 
 use super::commands::HangUp;
 use super::schema::described;
-use super::servers::Log;
-use super::{ToolError, Toolbox};
+use super::servers::{Log, Server};
+use super::{Told, Toolbox};
 use crate::AgentError;
 use crate::builtin::network::{client_for, wait_for};
 use crate::builtin::transcript::BuiltinCall;
@@ -40,18 +39,7 @@ pub(super) struct Connection {
     client: Client,
     /// The server's tools, by the names that the model knows.
     tools: Vec<(String, rmcp::model::Tool)>,
-    _local: Option<Local>,
-}
-
-struct Local {
-    line: Arc<HangUp>,
-    errors: Log,
-}
-
-impl Drop for Local {
-    fn drop(&mut self) {
-        self.line.cut();
-    }
+    _local: Option<Server>,
 }
 
 enum Way {
@@ -109,7 +97,7 @@ pub(super) fn connect<'scope, 'env>(
                 connections.push(Connection { client, tools, _local: local });
             }
             Err(error) => {
-                let printed = local.map(|local| local.errors.take(|_| false).0).unwrap_or_default();
+                let printed = local.map(|local| local.log.take(|_| false).0).unwrap_or_default();
                 let last = printed.lines().rfind(|line| !line.trim().is_empty());
                 left_out(name, &format!("{:.300}", last.map_or_else(|| error.to_string(), str::to_owned)))?;
             }
@@ -126,11 +114,11 @@ fn start<'scope, 'env>(
     session: &'env Session<'env>,
     server: McpServer,
     threads: &'scope thread::Scope<'scope, 'env>,
-) -> io::Result<(UnixStream, Local)> {
+) -> io::Result<(UnixStream, Server)> {
     let ((ours, theirs), (mut errors, log)) = (UnixStream::pair()?, io::pipe()?);
     let stdio = [theirs.try_clone()?.into(), theirs.try_clone()?.into(), OwnedFd::from(log)].map(File::from);
-    let local = Local { line: HangUp::new()?.into(), errors: Log::default() };
-    let (line, mut sink, mut failure) = (local.line.clone(), local.errors.clone(), local.errors.clone());
+    let local = Server { line: HangUp::new()?.into(), log: Log::default() };
+    let (line, mut sink, mut failure) = (local.line.clone(), local.log.clone(), local.log.clone());
     threads.spawn(move || {
         if let Err(error) = session.run_mcp(&server, &stdio, line.as_fd()) {
             let _ = io::Write::write_all(&mut failure, error.explain().as_bytes());
@@ -168,12 +156,7 @@ impl Connection {
 }
 
 impl Toolbox<'_, '_> {
-    pub(super) fn call_mcp(
-        &self,
-        server: &Connection,
-        call: &BuiltinCall,
-        stop: &Stop,
-    ) -> Result<String, ToolError> {
+    pub(super) fn call_mcp(&self, server: &Connection, call: &BuiltinCall, stop: &Stop) -> Told {
         let (_, tool) = server.tools.iter().find(|(name, _)| *name == call.tool).ok_or("No such tool.")?;
         let arguments = match &call.input {
             Value::Object(arguments) => arguments.clone(),

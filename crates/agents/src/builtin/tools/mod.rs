@@ -44,19 +44,20 @@ pub struct ToolboxOptions<'a> {
 /// One agent's tools, and their state. What it has started ends with it.
 pub struct Toolbox<'scope, 'env> {
     pub(super) session: &'env Session<'env>,
-    pub(super) plugin: Option<&'env Plugin>,
-    pub(super) ui: Option<&'env dyn ChatUi>,
-    pub(super) worktrees: Option<&'env dyn Worktrees>,
+    pub(super) options: ToolboxOptions<'env>,
     threads: &'scope thread::Scope<'scope, 'env>,
     role: Option<Role>,
     context: String,
     cwd: Mutex<PathBuf>,
     /// Each file as the model last saw it.
     seen: Mutex<HashMap<PathBuf, Vec<u8>>>,
-    tasks: Mutex<String>,
+    pub(super) tasks: Mutex<String>,
     servers: Mutex<Vec<servers::Server>>,
     mcp: Vec<mcp::Connection>,
 }
+
+/// What the model is told of a call.
+pub(super) type Told = Result<String, ToolError>;
 
 pub(super) enum ToolError {
     /// The model is told, and goes on.
@@ -108,35 +109,22 @@ impl<'env> Toolbox<'_, 'env> {
 
     pub(super) fn as_role<T>(
         session: &'env Session<'env>,
-        ToolboxOptions { cwd, plugin, mcp, ui, worktrees }: ToolboxOptions<'env>,
+        options: ToolboxOptions<'env>,
         role: Option<Role>,
         work: impl for<'scope> FnOnce(&Toolbox<'scope, 'env>) -> T,
     ) -> Result<T, AgentError> {
+        let ToolboxOptions { cwd, plugin, mcp, ui, .. } = options;
         let mut context = instructions::gather(session, &["AGENTS.md", "CLAUDE.md"], cwd)?;
-        context += &format!(
-            "\n# Your folder\nYou start in {}. Give each file's path relative to it.\n",
-            cwd.display()
-        );
+        let folder = cwd.display();
+        context +=
+            &format!("\n# Your folder\nYou start in {folder}. Give each file's path relative to it.\n");
         context.extend(plugin.map(Plugin::list_of_skills).transpose()?);
         context += if ui.is_some() { "" } else { UNATTENDED };
         thread::scope(|threads| {
             let mcp =
                 mcp.map(|stop| mcp::connect(session, threads, ui, stop)).transpose()?.unwrap_or_default();
             let (cwd, (seen, tasks, servers)) = (cwd.to_owned().into(), Default::default());
-            let tools = Toolbox {
-                session,
-                plugin,
-                ui,
-                worktrees,
-                threads,
-                role,
-                context,
-                cwd,
-                seen,
-                tasks,
-                servers,
-                mcp,
-            };
+            let tools = Toolbox { session, options, threads, role, context, cwd, seen, tasks, servers, mcp };
             let done = work(&tools);
             if tools.running_servers() > 0 {
                 tools.show(ChatUpdate::Aside("The agent's servers are stopped."));
@@ -158,7 +146,7 @@ impl<'env> Toolbox<'_, 'env> {
     fn offers(&self, tool: &str, model: &Model) -> bool {
         let fits = match tool {
             "Write" | "Edit" => !self.session.is_read_only(),
-            "AskUserQuestion" => self.ui.is_some(),
+            "AskUserQuestion" => self.options.ui.is_some(),
             _ => true,
         };
         fits && self.session.tools().offers(if tool == "Server" { "Bash" } else { tool })
@@ -195,7 +183,7 @@ impl<'env> Toolbox<'_, 'env> {
         Ok(format!("{}\n[hobble: this is too long to show. {rest}]", ends(&text, MAX_RESULT_BYTES / 2)))
     }
 
-    fn dispatch(&self, call: &BuiltinCall, dialogue: &Dialogue, stop: &Stop) -> Result<String, ToolError> {
+    fn dispatch(&self, call: &BuiltinCall, dialogue: &Dialogue, stop: &Stop) -> Told {
         let BuiltinCall { tool, input, .. } = call;
         let server = self.mcp.iter().find(|server| server.has(tool));
         let is_known = server.is_some() || schema::tools().iter().any(|(name, _)| name == tool);
@@ -242,14 +230,15 @@ impl<'env> Toolbox<'_, 'env> {
                 Ok("Noted.".to_owned())
             }),
             ToolInput::AskUserQuestion { question } => self.permitted(Action::Inert { tool }, |_| {
-                let answer = self.ui.and_then(|user| user.ask(&self.session.masker().mask(&question)));
+                let answer =
+                    self.options.ui.and_then(|user| user.ask(&self.session.masker().mask(&question)));
                 Ok(format!("The user answers: {}", answer.ok_or("The user gave no answer.")?))
             }),
         }
     }
 
     /// Puts a call on record that cannot be carried out. `harmless` stands in for it.
-    fn unusable(&self, harmless: Action, why: String) -> Result<String, ToolError> {
+    fn unusable(&self, harmless: Action, why: String) -> Told {
         self.permitted(harmless, |_| Err(why.into()))
     }
 
@@ -274,11 +263,11 @@ impl<'env> Toolbox<'_, 'env> {
     ) -> Result<T, ToolError> {
         let permit = self.session.admit_tool(ToolCall { origin, action, cwd: &self.cwd() })?;
         let done = work(&permit);
-        let recorded = done.as_ref().map(drop).map_err(|failed| match failed {
-            ToolError::Call(why) => why.clone(),
-            ToolError::Turn(error) => error.explain(),
-        });
-        permit.finish(recorded.as_ref().copied().map_err(String::as_str))?;
+        match &done {
+            Ok(_) => permit.finish(Ok(()))?,
+            Err(ToolError::Call(why)) => permit.finish(Err(why))?,
+            Err(ToolError::Turn(error)) => permit.finish(Err(&error.explain()))?,
+        }
         done
     }
 
@@ -286,12 +275,8 @@ impl<'env> Toolbox<'_, 'env> {
         self.cwd.lock().clone()
     }
 
-    pub(super) fn tasks(&self) -> String {
-        self.tasks.lock().clone()
-    }
-
     pub(super) fn show(&self, update: ChatUpdate) {
-        if let Some(ui) = self.ui {
+        if let Some(ui) = self.options.ui {
             ui.show(update);
         }
     }

@@ -13,16 +13,17 @@ use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
 use super::commands::HangUp;
-use super::{ToolError, Toolbox};
+use super::{Told, ToolError, Toolbox};
 
 const MAX_SERVERS: usize = 16;
 const KEPT_BYTES: usize = 16_000;
 const TIME_TO_START: Duration = Duration::from_secs(4);
 const ADDRESS: &str = r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d{2,5})\b";
 
+/// A program that keeps running until this is dropped.
 pub(super) struct Server {
-    line: Arc<HangUp>,
-    log: Log,
+    pub(super) line: Arc<HangUp>,
+    pub(super) log: Log,
 }
 
 impl Drop for Server {
@@ -73,7 +74,7 @@ impl Log {
 
 impl Toolbox<'_, '_> {
     /// Gives a server's new output, after stopping it if `is_to_stop`.
-    pub(super) fn report_on(&self, id: usize, is_to_stop: bool) -> Result<String, ToolError> {
+    pub(super) fn report_on(&self, id: usize, is_to_stop: bool) -> Told {
         self.permitted(self.inert("Server"), |_| {
             let servers = self.servers.lock();
             let server = servers.get(id.wrapping_sub(1)).ok_or("There is no server with that id.")?;
@@ -89,12 +90,7 @@ impl Toolbox<'_, '_> {
         self.servers.lock().iter().filter(|server| server.log.0.0.lock().ending.is_none()).count()
     }
 
-    pub(super) fn start_server(
-        &self,
-        command: &str,
-        port: Option<u16>,
-        stop: &Stop,
-    ) -> Result<String, ToolError> {
+    pub(super) fn start_server(&self, command: &str, port: Option<u16>, stop: &Stop) -> Told {
         if self.running_servers() >= MAX_SERVERS {
             return Err(format!("{MAX_SERVERS} servers are running. Stop one first.").into());
         }
@@ -122,14 +118,15 @@ impl Toolbox<'_, '_> {
             return Err(format!("It {ending}.\n{output}").into());
         }
         let printed = || address.captures_iter(&output).last()?.get(1)?.as_str().parse().ok();
-        let place = match port.or_else(printed).filter(|_| self.ui.is_some() && stop.reason().is_none()) {
-            Some(port) => self.open_to_the_user(port, command)?,
-            None => "Only commands in the sandbox reach it.".to_owned(),
-        };
+        let place =
+            match port.or_else(printed).filter(|_| self.options.ui.is_some() && stop.reason().is_none()) {
+                Some(port) => self.open_to_the_user(port, command)?,
+                None => "Only commands in the sandbox reach it.".to_owned(),
+            };
         Ok(format!("Server {id} is running. {place}\n{output}"))
     }
 
-    fn open_to_the_user(&self, port: u16, command: &str) -> Result<String, ToolError> {
+    fn open_to_the_user(&self, port: u16, command: &str) -> Told {
         let published = self.permitted(self.inert("Server"), |permit| Ok(permit.publish(port, command)?));
         match published {
             Ok(true) => {

@@ -23,50 +23,33 @@ const MAX_PROJECT_NAME: usize = 200;
 
 pub(super) struct Folder {
     pub(super) path: PathBuf,
-    pub(super) state_file: PathBuf,
     /// The conversations that were started in this directory.
     pub(super) transcripts: PathBuf,
     pub(super) memory: PathBuf,
-    home: PathBuf,
-    workspace: PathBuf,
     pub(super) shown: VisibleParts,
     lasting: Vec<PathBuf>,
 }
 
 impl Folder {
     pub(super) fn open(machine: &Machine, workspace: &Path, cwd: &Path) -> io::Result<Self> {
-        let (home, state_file) = (machine.places.home.clone(), personal::state_file(machine));
-        let shown = VisibleParts::open(&CLAUDE, machine, &personal::folder(machine), workspace)?;
+        let mut shown = VisibleParts::open(&CLAUDE, machine, &personal::folder(machine), workspace)?;
         let path = shown.path.clone();
         let of_project = |folder: &Path| path.join("projects").join(project_name(folder));
-        let mut folder = Self {
-            transcripts: of_project(cwd),
-            memory: of_project(workspace).join("memory"),
-            workspace: workspace.to_owned(),
-            shown,
-            lasting: Vec::new(),
-            path,
-            state_file,
-            home,
-        };
-        folder.find_lasting(cwd)?;
-        folder.find_shown()?;
+        let (transcripts, memory) = (of_project(cwd), of_project(workspace).join("memory"));
+        let mut lasting = Vec::from(LASTING.map(|name| path.join(name)));
+        match project_name(cwd).len() {
+            ..=MAX_PROJECT_NAME => lasting.extend([transcripts.clone(), memory.clone()]),
+            _ => shown.left_out.push("resuming and memory (this folder's path is too long)".into()),
+        }
+        lasting.iter().try_for_each(|folder| create_private_dir(folder))?;
+        lasting.push(path.join("history.jsonl"));
+        File::options().append(true).create(true).mode(0o600).open(path.join("history.jsonl"))?;
+        let mut folder = Self { path, transcripts, memory, shown, lasting };
+        folder.find_shown(&workspace.join(".claude"))?;
         Ok(folder)
     }
 
-    fn find_lasting(&mut self, cwd: &Path) -> io::Result<()> {
-        self.lasting.extend(LASTING.map(|name| self.path.join(name)));
-        match project_name(cwd).len() {
-            ..=MAX_PROJECT_NAME => self.lasting.extend([self.transcripts.clone(), self.memory.clone()]),
-            _ => self.shown.left_out.push("resuming and memory (this folder's path is too long)".into()),
-        }
-        self.lasting.iter().try_for_each(|folder| create_private_dir(folder))?;
-        self.lasting.push(self.path.join("history.jsonl"));
-        File::options().append(true).create(true).mode(0o600).open(self.path.join("history.jsonl")).map(drop)
-    }
-
-    fn find_shown(&mut self) -> io::Result<()> {
-        let project = self.workspace.join(".claude");
+    fn find_shown(&mut self, project: &Path) -> io::Result<()> {
         // Of two with one name the CLI prefers the user's skill, and the project's subagent.
         for name in OF_BOTH {
             let mut owners = [(self.path.join(name), false), (project.join(name), true)];
@@ -88,16 +71,12 @@ impl Folder {
         Ok(())
     }
 
-    pub(super) fn project_notes(&self) -> PathBuf {
-        self.path.join("rules/hobble-project.md")
-    }
-
     pub(super) fn for_the_cli(&self) -> io::Result<Vec<Mount>> {
-        let mut mounts =
-            Vec::from([&self.home, &self.path].map(|at| Mount::new(at, Content::Memory(Use::DataOnly))));
+        let mut mounts = Vec::from(
+            [&self.shown.home, &self.path].map(|at| Mount::new(at, Content::Memory(Use::DataOnly))),
+        );
         for at in &self.lasting {
-            let source = at.canonicalize()?;
-            mounts.push(Mount::new(at, Content::Host { source, writable: true, usage: Use::DataOnly }));
+            mounts.push(crate::cli::writable(at, at.canonicalize()?));
         }
         Ok(mounts.into_iter().chain(self.shown.read_only(Use::DataOnly)).collect())
     }

@@ -1,10 +1,10 @@
 //! hobble's hook in an interactive CLI: a command that the relay brings here.
 
 use std::io::{BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_broker::{AGENT_HOME, AgentSandbox, BrokerError, RelayCall, RelayReply, Session};
+use hobble_broker::{AGENT_HOME, AgentSandbox, BrokerError, RelayCall, Session};
 use hobble_policy::Explain;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -12,33 +12,11 @@ use serde_json::{Value, json};
 
 use super::folder::Folder;
 use super::project_notes::ProjectNotes;
-use crate::claude::hooks::{Hooks, masked_output};
-use crate::cli::own::{BLOCK, HOOK, HOOK_TIMEOUT_SECONDS, denial};
+use crate::claude::hooks::{Event, Hooks, ToolUse, masked_output};
+use crate::cli::own::{HOOK, HOOK_TIMEOUT_SECONDS, denial};
 use crate::tools::{self, Input};
 
 const MAX_EVENT_BYTES: u64 = 256 << 20;
-
-#[derive(Deserialize)]
-#[serde(tag = "hook_event_name")]
-enum Event {
-    Setup,
-    SessionStart,
-    UserPromptSubmit,
-    PreToolUse(ToolUse),
-    PostToolUse { tool_use_id: String, tool_response: Value },
-    PostToolUseFailure { tool_use_id: String, error: String },
-    Stop,
-}
-
-#[derive(Deserialize)]
-struct ToolUse {
-    tool_name: String,
-    tool_input: Input,
-    tool_use_id: String,
-    cwd: PathBuf,
-    transcript_path: PathBuf,
-    permission_mode: Option<String>,
-}
 
 /// A managed policy, which no other settings can undo.
 pub(super) fn policy() -> Value {
@@ -72,27 +50,12 @@ pub(super) struct Hook<'a> {
 }
 
 impl Hook<'_> {
-    pub(super) fn is_started_by(call: &RelayCall) -> bool {
-        call.args == ["-c", HOOK]
-    }
-
     /// Answers one run of the hook. Any error blocks the tool call.
-    pub(super) fn answer(&self, call: RelayCall) -> RelayReply {
-        let [stdin, mut stdout, mut stderr] = call.stdio;
-        let event = Event::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(
-            stdin.take(MAX_EVENT_BYTES),
-        )));
-        let answered = event
-            .map_err(|error| std::io::Error::from(error).into())
-            .and_then(|event| Ok(stdout.write_all(self.on(event)?.to_string().as_bytes())?));
-        let exit = answered.map_or_else(
-            |error: BrokerError| {
-                let _ = writeln!(stderr, "hobble: {}", error.explain());
-                BLOCK
-            },
-            |()| 0,
-        );
-        RelayReply { exit, file_to_write: None }
+    pub(super) fn answer(&self, call: &RelayCall) -> Result<(), BrokerError> {
+        let [stdin, stdout, _] = &call.stdio;
+        let mut input = serde_json::Deserializer::from_reader(BufReader::new(stdin.take(MAX_EVENT_BYTES)));
+        let event = Event::deserialize(&mut input).map_err(std::io::Error::from)?;
+        Ok((&*stdout).write_all(self.on(event)?.to_string().as_bytes())?)
     }
 
     fn on(&self, event: Event) -> Result<Value, BrokerError> {
@@ -118,34 +81,25 @@ impl Hook<'_> {
             Event::Stop => {
                 self.calls.drop_unreported();
                 if let Err(error) = self.session.end_turn() {
-                    return Ok(
-                        json!({"systemMessage": format!("hobble saved no restore point: {}", error.explain())}),
-                    );
+                    let words = format!("hobble saved no restore point: {}", error.explain());
+                    return Ok(json!({"systemMessage": words}));
                 }
             }
         }
         Ok(json!({}))
     }
 
-    fn before(&self, call: ToolUse) -> Result<Value, BrokerError> {
-        let ToolUse {
-            tool_name: tool,
-            tool_input: mut input,
-            tool_use_id: id,
-            cwd,
-            transcript_path,
-            permission_mode,
-        } = call;
-        let in_background = input.get("run_in_background").cloned();
+    fn before(&self, mut call: ToolUse) -> Result<Value, BrokerError> {
+        let in_background = call.tool_input.get("run_in_background").cloned();
         // Or the CLI would name a command by its ticket.
-        if let Some(command) = input.get("command").filter(|_| tool == "Bash").cloned() {
-            input.entry("description").or_insert(command);
+        if let Some(command) = call.tool_input.get("command").filter(|_| call.tool_name == "Bash").cloned() {
+            call.tool_input.entry("description").or_insert(command);
         }
-        self.calls.env_file.add_to(&tool, &mut input);
-        let admission = match tools::admit(self.session, &tool, &mut input, &cwd) {
+        let admission = match self.calls.admit(&mut call) {
             Ok(admission) => admission,
             Err(refusal) => return Ok(denial(&refusal.explain())),
         };
+        let ToolUse { tool_name: tool, tool_input: mut input, tool_use_id: id, .. } = call;
         if let (tools::Admission::Command(ticket), Some(Value::Bool(true))) = (&admission, &in_background) {
             self.session.expect_no_wait(ticket);
         }
@@ -154,7 +108,7 @@ impl Hook<'_> {
             (tools::Admission::Tool(permit), _) if tool == "WebFetch" => {
                 permit.let_fetch(self.sandbox, tools::text(&input, "url"))?
             }
-            (_, Some(path)) if self.is_another_conversations(path, &transcript_path) => {
+            (_, Some(path)) if self.is_another_conversations(path, &call.transcript_path) => {
                 Some("Transcripts are closed to file tools, since they can hold secrets.".to_owned())
             }
             _ => None,
@@ -169,7 +123,7 @@ impl Hook<'_> {
         let mut output = Input::from_iter([("hookEventName".to_owned(), json!("PreToolUse"))]);
         // These are the CLI's own questions to the user, and so is a command while it should only plan.
         let is_a_dialog = ["AskUserQuestion", "ExitPlanMode"].contains(&tool.as_str());
-        if !(is_a_dialog || tool == "Bash" && permission_mode.as_deref() == Some("plan")) {
+        if !(is_a_dialog || tool == "Bash" && call.permission_mode.as_deref() == Some("plan")) {
             output.insert("permissionDecision".into(), "allow".into());
         }
         if !is_a_dialog {

@@ -7,24 +7,24 @@ mod project_notes;
 pub(super) mod servers;
 mod settings;
 
+use std::fs;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{fs, io, thread};
 
-use hobble_broker::{
-    AGENT_HOME, AgentNeeds, AgentSandbox, Machine, RelayCall, RelayReply, Scope, Session, Stop,
-};
-use hobble_policy::Hinted;
-use hobble_sandbox::{Backend, Content, Mount};
+use hobble_broker::{AGENT_HOME, AgentNeeds, AgentSandbox, Machine, RelayCall, Scope, Session, Stop};
+use hobble_policy::{Explain, Hinted};
+use hobble_sandbox::Backend;
 use hobble_workspace::Workspace;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::hooks::Hooks;
 use super::{CLAUDE, Claude, MANAGED_FOLDER, OWN_FILES, relayed};
 use crate::cli::arguments::Arguments;
-use crate::cli::{self, first_words, instructions};
+use crate::cli::conversation::{first_words, talk};
+use crate::cli::own::{self, BLOCK, HOOK};
+use crate::cli::{self, instructions, text_file};
 use crate::{AgentError, Interactive, Request, Runtime, WorkResult, tools};
 use arguments::OPTIONS;
 use folder::Folder;
@@ -70,7 +70,7 @@ impl InteractiveClaude {
         let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
         if machine.backend.made() == Some(Backend::Off) {
             let why = "`hobble claude` needs a sandbox, to put its hook where the CLI cannot lose it";
-            return Err(AgentError::Failed(Hinted::new(why, "unset HOBBLE_SANDBOX")));
+            return Err(Hinted::new(why, "unset HOBBLE_SANDBOX").into());
         }
         super::proof::require_interactive(machine, &claude.program, stop)?;
         Ok(Self { claude, folder: Folder::open(machine, workspace.root(), cwd)?, arguments })
@@ -89,7 +89,10 @@ impl InteractiveClaude {
             left_out.extend(file.is_none().then(|| format!("{} (not readable as JSON)", path.display())));
             Ok(file.unwrap_or_default())
         };
-        let (user, state) = (load(&folder.path.join("settings.json"))?, load(&folder.state_file)?);
+        let (user, state) = (
+            load(&folder.path.join("settings.json"))?,
+            load(&super::personal::state_file(session.machine()))?,
+        );
         let (shared, local) =
             (load(&root.join(".claude/settings.json"))?, load(&root.join(".claude/settings.local.json"))?);
         let servers = Servers::find(session, cwd, &state, &load(&root.join(".mcp.json"))?, [&user, &local]);
@@ -119,10 +122,10 @@ impl InteractiveClaude {
         advisory.retain(|command| !company_text.contains(&json!(command).to_string()));
         let mut needs = self.claude.needs()?;
         needs.mounts.extend(folder.for_the_cli()?);
+        needs.mounts.extend(files.map(|(at, json)| text_file(at, json)));
         needs
             .mounts
-            .extend(files.map(|(at, json): (_, Value)| Mount::new(at, Content::File(json.to_string()))));
-        needs.mounts.push(Mount::new(folder.project_notes(), Content::File(notes.at_start(session, cwd)?)));
+            .push(text_file(folder.path.join("rules/hobble-project.md"), notes.at_start(session, cwd)?));
         needs.hosts.extend(servers.hosts.iter().cloned());
         needs.variables.retain(|name, _| !SWITCHED_BACK_ON.contains(&name.as_str()));
         needs.variables.extend(settings.variables);
@@ -134,9 +137,7 @@ impl InteractiveClaude {
             // Keeps the socket on which the CLI takes messages out of it.
             ("XDG_RUNTIME_DIR", AGENT_HOME.as_ref()),
         ];
-        needs
-            .variables
-            .extend(places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
+        needs.variables.extend(places.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
         left_out.extend(settings.left_out.into_iter().chain(servers.left_out.iter().cloned()));
         Ok(Staged { needs, servers, notes, advisory, left_out })
     }
@@ -159,8 +160,12 @@ impl InteractiveClaude {
         let handle =
             |call: RelayCall, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call))
             {
-                _ if Hook::is_started_by(&call) => hook.answer(call),
-                _ if !has_begun.load(Ordering::SeqCst) => RelayReply { exit: 0, file_to_write: None },
+                _ if call.args == ["-c", HOOK] => own::reply(
+                    &call,
+                    hook.answer(&call).map(|()| 0).map_err(|error| error.hinted().within("hobble")),
+                    BLOCK,
+                ),
+                _ if !has_begun.load(Ordering::SeqCst) => own::exit(0),
                 Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
                 None => relayed::handle(session, &call, caller, &advisory, &hook.calls.env_file),
             };
@@ -168,7 +173,12 @@ impl InteractiveClaude {
         let own = ["--setting-sources=user", "--strict-mcp-config", &tools].map(str::to_owned);
         sandbox.serve_relay(handle, || {
             // A policy that hobble cannot see, such as one from the vendor's servers, could displace the hook.
-            let complaint = run_quietly(session, sandbox, [&own[..], &["--init-only".into()]].concat(), cwd)?;
+            let args = [&own[..], &["--init-only".into()]].concat();
+            let (_, complaint) = talk(sandbox, args, cwd, |scope, process, input, output| {
+                drop(input);
+                scope.spawn(|| first_words(output));
+                session.stop().within(START_TIMEOUT, || process.wait())
+            })?;
             if !hook.was_heard.load(Ordering::SeqCst) {
                 return Err(CLAUDE.failed(Hinted::new(
                     format!("it did not run hobble's hook, so it was not started. {complaint}"),
@@ -176,29 +186,11 @@ impl InteractiveClaude {
                 )));
             }
             has_begun.store(true, Ordering::SeqCst);
-            let more = [
-                format!("--mcp-config={MCP_CONFIG}"),
-                format!("--add-dir={}", session.workspace().display()),
-            ];
+            let root = session.workspace().display();
+            let more = [format!("--mcp-config={MCP_CONFIG}"), format!("--add-dir={root}")];
             run(session, sandbox, more.into_iter().chain(own).collect())
         })
     }
-}
-
-/// Runs the CLI with no terminal, and gives what it said on its standard error.
-fn run_quietly(
-    session: &Session,
-    sandbox: &AgentSandbox,
-    args: Vec<String>,
-    cwd: &Path,
-) -> io::Result<String> {
-    let (process, _, output, errors) = sandbox.spawn(args, cwd)?;
-    thread::scope(|scope| {
-        scope.spawn(|| first_words(output));
-        let complaint = scope.spawn(|| first_words(errors));
-        let _ = session.stop().within(START_TIMEOUT, || process.wait());
-        Ok(complaint.join().unwrap_or_default().trim().to_owned())
-    })
 }
 
 impl Interactive for InteractiveClaude {
@@ -221,25 +213,23 @@ pub(super) struct Rehearsal(pub(super) Claude);
 
 impl Runtime for Rehearsal {
     fn name(&self) -> &str {
-        "claude"
+        CLAUDE.name
     }
 
-    fn work(&self, session: &mut Session, &Request { prompt, cwd, .. }: &Request) -> WorkResult {
-        let mut rehearse = || {
-            let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
-            let interactive =
-                InteractiveClaude { claude: self.0.clone(), folder, arguments: Arguments::default() };
-            interactive.contain(session, cwd, |session, sandbox, own| {
-                // Not as the prompt, which on this route is the user's own and is meant to be interpreted.
-                let task = ["-p", "go", "--append-system-prompt", prompt].map(str::to_owned);
-                let (process, _, output, _errors) = sandbox.spawn([own, task.into()].concat(), cwd)?;
-                let reply = first_words(output);
-                match (process.wait().map(|ended| ended.code), session.stop().reason()) {
-                    (Ok(0), None) => Ok(reply),
-                    _ => Err(CLAUDE.failed(reply)),
-                }
-            })
-        };
-        WorkResult::free(rehearse())
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+        let &Request { prompt, cwd, .. } = request;
+        let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
+        let interactive =
+            InteractiveClaude { claude: self.0.clone(), folder, arguments: Arguments::default() };
+        interactive.contain(session, cwd, |session, sandbox, own| {
+            // Not as the prompt, which on this route is the user's own and is meant to be interpreted.
+            let task = ["-p", "go", "--append-system-prompt", prompt].map(str::to_owned);
+            let (process, _, output, _errors) = sandbox.spawn([own, task.into()].concat(), cwd)?;
+            let reply = first_words(output);
+            match (process.wait().map(|ended| ended.code), session.stop().reason()) {
+                (Ok(0), None) => Ok(WorkResult::free(Ok(reply))),
+                _ => Err(CLAUDE.failed(reply)),
+            }
+        })
     }
 }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use hobble_broker::Machine;
 use hobble_policy::create_private_dir;
-use hobble_sandbox::{Content, Mount, Use};
+use hobble_sandbox::Mount;
 use serde_json::Value;
 
-use crate::cli::read_message;
+use crate::cli::{files_under, read_message, text_at, writable};
 
 const SESSIONS: &str = "sessions";
 const FOLDERS: [&str; 3] = [SESSIONS, "archived_sessions", "thread-writer-locks"];
@@ -30,12 +30,7 @@ impl Conversations {
     }
 
     pub(super) fn mounts(&self, home: &Path) -> impl Iterator<Item = Mount> {
-        FOLDERS.into_iter().chain(FILES).map(move |name| {
-            Mount::new(
-                home.join(name),
-                Content::Host { source: self.0.join(name), writable: true, usage: Use::DataOnly },
-            )
-        })
+        FOLDERS.into_iter().chain(FILES).map(move |name| writable(home.join(name), self.0.join(name)))
     }
 
     pub(super) fn exist(&self) -> bool {
@@ -45,21 +40,13 @@ impl Conversations {
     /// Copies the project's conversations from the user's own folder, so that they can go on here. A copy
     /// that has gone on here is left as it is.
     pub(super) fn bring_in(&self, own: &Path, workspace: &Path) -> io::Result<()> {
-        let mut pending = vec![PathBuf::from(SESSIONS)];
-        while let Some(folder) = pending.pop() {
-            for entry in fs::read_dir(own.join(&folder)).into_iter().flatten() {
-                let entry = entry?;
-                let (kind, name) = (entry.file_type()?, folder.join(entry.file_name()));
-                if kind.is_dir() {
-                    pending.push(name);
-                } else if kind.is_file()
-                    && is_behind(&self.0.join(&name), &entry.path())?
-                    && is_of(&entry.path(), workspace)
-                {
-                    create_private_dir(&self.0.join(&folder))?;
-                    fs::copy(entry.path(), self.0.join(&name))?;
-                    File::open(self.0.join(name))?.set_modified(entry.metadata()?.modified()?)?;
-                }
+        let (own, here) = (own.join(SESSIONS), self.0.join(SESSIONS));
+        for name in if own.is_dir() { files_under(&own)? } else { Vec::new() } {
+            let (original, copy) = (own.join(&name), here.join(name));
+            if is_behind(&copy, &original)? && is_of(&original, workspace) {
+                copy.parent().map(create_private_dir).transpose()?;
+                fs::copy(&original, &copy)?;
+                File::open(copy)?.set_modified(original.metadata()?.modified()?)?;
             }
         }
         Ok(())
@@ -73,8 +60,5 @@ fn is_behind(copy: &Path, original: &Path) -> io::Result<bool> {
 
 fn is_of(conversation: &Path, workspace: &Path) -> bool {
     let head = File::open(conversation).and_then(|file| read_message::<Value>(&mut BufReader::new(file)));
-    let head = head.ok().flatten().unwrap_or_default();
-    head.pointer("/payload/cwd")
-        .and_then(Value::as_str)
-        .is_some_and(|cwd| Path::new(cwd).starts_with(workspace))
+    Path::new(text_at(&head.ok().flatten().unwrap_or_default(), "/payload/cwd")).starts_with(workspace)
 }

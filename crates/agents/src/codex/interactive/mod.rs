@@ -20,7 +20,7 @@ use super::calls::{Calls, InteractiveState};
 use super::{CODEX, Codex, INSTRUCTION_FILES, NO_FILES, UNCONFINED, config, own_folder, relayed};
 use crate::cli::arguments::Arguments;
 use crate::cli::visible::{VisibleParts, is_loose};
-use crate::cli::{self, instructions, lists};
+use crate::cli::{self, instructions, lists, text_file};
 use crate::{AgentError, Interactive, Runtime};
 use arguments::OPTIONS;
 use conversations::Conversations;
@@ -102,7 +102,7 @@ impl InteractiveCodex {
         }
         let mut needs = self.codex.needs(path, config::contained(main, &self.codex, session, cwd)?, told)?;
         for (name, profile) in files {
-            needs.mounts.push(Mount::new(path.join(name), Content::File(config::to_toml(&profile)?)));
+            needs.mounts.push(text_file(path.join(name), config::to_toml(&profile)?));
         }
         needs.mounts.push(Mount::new(home, Content::Memory(Use::DataOnly)));
         needs.mounts.extend(self.folder.read_only(Use::DataOnly).chain(self.conversations.mounts(path)));
@@ -139,7 +139,7 @@ impl Interactive for InteractiveCodex {
         let (session, servers) = (&*session, &self.settings.servers);
         let is_ephemeral = self.arguments.passed.iter().any(|arg| arg == "--ephemeral");
         let interactive = InteractiveState { greeting: Some(greeting).into(), is_ephemeral };
-        let (calls, advisory) = (Calls::interactive(session, interactive), self.settings.advisory_commands());
+        let (calls, advisory) = (Calls::new(session, Some(interactive)), self.settings.advisory_commands());
         let notify_failed = Once::new();
         let handle =
             |call: RelayCall, caller: BorrowedFd| match servers.iter().find(|s| s.is_started_by(&call)) {

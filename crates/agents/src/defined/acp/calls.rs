@@ -8,8 +8,7 @@ use hobble_guard::Action;
 use hobble_journal::Origin;
 use serde_json::Value;
 
-use super::turn::text;
-use crate::cli::items;
+use crate::cli::{items, text_at};
 
 const MAX_PATHS: usize = 1000;
 
@@ -43,8 +42,8 @@ impl<'a> Calls<'a> {
     }
 
     pub(super) fn describe(&mut self, news: &Value) -> Result<(), BrokerError> {
-        let id = text(news, "/toolCallId");
-        match text(news, "/status") {
+        let id = text_at(news, "/toolCallId");
+        match text_at(news, "/status") {
             "completed" => self.finish(id, Ok(())),
             "failed" => self.finish(id, Err("the agent says that it failed")),
             _ => {
@@ -107,7 +106,7 @@ impl<'a> Calls<'a> {
 
 impl OpenCall<'_> {
     fn take_in(&mut self, news: &Value, cwd: &Path) {
-        let (kind, announces) = (text(news, "/kind"), text(news, "/sessionUpdate") == "tool_call");
+        let (kind, announces) = (text_at(news, "/kind"), text_at(news, "/sessionUpdate") == "tool_call");
         self.is_muddled |= announces && self.is_announced
             || self.is_for_files() && !kind.is_empty() && kind != self.kind
             || self.new_text.len() > MAX_REPLY_BYTES
@@ -117,21 +116,21 @@ impl OpenCall<'_> {
             return;
         }
         for (known, pointer) in [(&mut self.kind, "/kind"), (&mut self.title, "/title")] {
-            if !text(news, pointer).is_empty() {
-                text(news, pointer).clone_into(known);
+            if !text_at(news, pointer).is_empty() {
+                text_at(news, pointer).clone_into(known);
             }
         }
         if let Some(input) = news.get("rawInput") {
             self.input = input.to_string();
         }
-        let diffs = || items(news.get("content")).filter(|part| text(part, "/type") == "diff");
-        let named = items(news.get("locations")).chain(diffs()).map(|place| text(place, "/path"));
+        let diffs = || items(news.get("content")).filter(|part| text_at(part, "/type") == "diff");
+        let named = items(news.get("locations")).chain(diffs()).map(|place| text_at(place, "/path"));
         for path in named.filter(|path| !path.is_empty()).map(Path::new) {
             self.is_winding |=
                 path.starts_with("~") || path.components().any(|part| part == Component::ParentDir);
             self.paths.insert(cwd.join(path));
         }
-        self.new_text.extend(diffs().map(|diff| text(diff, "/newText")));
+        self.new_text.extend(diffs().map(|diff| text_at(diff, "/newText")));
     }
 
     fn is_for_files(&self) -> bool {

@@ -1,9 +1,8 @@
 //! JSON-RPC over two pipes. Each has a thread, so that an agent which stops reading cannot stop hobble.
 
 use std::io::{self, BufRead, PipeWriter, Write};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::Scope;
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,15 +24,9 @@ pub(super) struct Message {
     pub(super) error: Option<Value>,
 }
 
-pub(super) enum Heard {
-    Message(Box<Message>),
-    Nothing,
-    End,
-}
-
 pub(super) struct Link {
     outgoing: SyncSender<Value>,
-    incoming: Receiver<io::Result<Message>>,
+    pub(super) incoming: Receiver<io::Result<Message>>,
     requests: u64,
 }
 
@@ -75,14 +68,6 @@ impl Link {
         match self.outgoing.try_send(message) {
             Err(mpsc::TrySendError::Full(_)) => Err(io::Error::other("it does not read its input")),
             Ok(()) | Err(mpsc::TrySendError::Disconnected(_)) => Ok(()),
-        }
-    }
-
-    pub(super) fn listen(&self, timeout: Option<Duration>) -> io::Result<Heard> {
-        match self.incoming.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
-            Ok(message) => Ok(Heard::Message(message?.into())),
-            Err(RecvTimeoutError::Timeout) => Ok(Heard::Nothing),
-            Err(RecvTimeoutError::Disconnected) => Ok(Heard::End),
         }
     }
 }

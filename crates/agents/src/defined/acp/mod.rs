@@ -6,76 +6,55 @@ mod relayed;
 mod turn;
 
 use std::io;
-use std::thread;
 
-use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent, Session, Writes};
-use hobble_policy::Hinted;
+use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent, Session};
+use hobble_policy::{Hinted, RuntimeKind};
 
 use super::Defined;
-use crate::cli::first_words;
+use crate::cli::conversation::talk;
 use crate::cli::silence::Silence;
 use crate::{AgentError, NoReplyCause, Request, WorkResult};
 use link::Link;
 use turn::{Turn, TurnError};
 
-/// How one agent is started.
-pub(super) struct Launch<'a> {
-    pub(super) agent: ExternalAgent<'a>,
-    pub(super) args: Vec<String>,
-    /// Whether it may start `git` without a shell.
-    pub(super) gets_git: bool,
-}
-
-impl<'a> Launch<'a> {
-    /// The launch of an agent of which hobble knows nothing.
-    pub(super) fn any(runtime: &'a Defined, session: &Session) -> Self {
-        let agent = runtime.agent(session, Writes::Unasked);
-        Self { agent, args: runtime.settings.args.clone(), gets_git: true }
-    }
-}
-
 pub(super) fn work(
     runtime: &Defined,
     session: &Session,
     request: &Request,
-    Launch { agent, args, gets_git }: Launch,
+    agent: ExternalAgent,
 ) -> WorkResult {
     let (silence, mut cost_usd) = (Silence::new(runtime.settings.common.silence()), Some(0.0));
-    let args = [runtime.program.args.clone(), args].concat();
+    let is_opencode = runtime.settings.kind == RuntimeKind::Opencode;
+    let mode = Vec::from_iter(is_opencode.then(|| "acp".to_owned()));
+    let args = [&runtime.program.args[..], &mode, &runtime.settings.args].concat();
+    // Once opencode has found a repository, it leaves a file of its own in `.git`.
+    let gets_git = !is_opencode;
     let reply = session.run_external_agent(agent, |sandbox| {
+        let hold = || {
+            // Not in the workspace, since an interpreter may load code from where it starts.
+            let (reply, complaint) = talk(sandbox, args, AGENT_HOME.as_ref(), |scope, _, input, output| {
+                let link = Link::open(scope, input, silence.watch(output));
+                let mut turn = Turn::new(session, &silence, link, request.cwd);
+                let reply = turn.take(request);
+                sandbox.end();
+                cost_usd = turn.cost_usd;
+                reply
+            })?;
+            reply.map_err(|failure| describe(runtime, sandbox, failure, &complaint))
+        };
         sandbox.serve_relay(
             |call, caller| silence.excused(|| relayed::handle(session, &call, caller, gets_git)),
-            || hold(runtime, session, sandbox, &silence, args, request, &mut cost_usd),
+            hold,
         )
     });
     WorkResult { reply, cost_usd, tokens: None }
 }
 
-fn hold(
-    runtime: &Defined,
-    session: &Session,
-    sandbox: &AgentSandbox,
-    silence: &Silence,
-    args: Vec<String>,
-    request: &Request,
-    cost_usd: &mut Option<f64>,
-) -> Result<String, AgentError> {
-    // Not in the workspace, since an interpreter may load code from where it starts.
-    let (_process, input, output, errors) = sandbox.spawn(args, AGENT_HOME.as_ref())?;
-    let (reply, complaint) = thread::scope(|scope| {
-        let complaint = scope.spawn(|| first_words(errors));
-        let link = Link::open(scope, input, silence.watch(output));
-        let mut turn = Turn::new(session, silence, link, request.cwd);
-        let reply = turn.take(request);
-        sandbox.end();
-        *cost_usd = turn.cost_usd;
-        drop(turn);
-        (reply, complaint.join().unwrap_or_default())
-    });
+fn describe(runtime: &Defined, sandbox: &AgentSandbox, failure: TurnError, complaint: &str) -> AgentError {
     let explain = |error: &str| runtime.explain(error.trim_end(), sandbox);
-    reply.map_err(|failure| match failure {
+    match failure {
         TurnError::Reported(error) => explain(&error),
-        TurnError::Ended => explain(&format!("it ended with no result. {}", complaint.trim())),
+        TurnError::Ended => explain(&format!("it ended with no result. {complaint}")),
         TurnError::NoReply(why) => runtime.no_reply(NoReplyCause::NoResult, why),
         TurnError::Link(error) if error.kind() == io::ErrorKind::TimedOut => {
             runtime.no_reply(NoReplyCause::Outage, error)
@@ -85,5 +64,5 @@ fn hold(
             Hinted::new(error.to_string(), "its `args` must make it speak the Agent Client Protocol"),
         ),
         TurnError::Broker(error) => error.into(),
-    })
+    }
 }

@@ -2,16 +2,17 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use hobble_broker::{BrokerError, MAX_REPLY_BYTES, Session};
 use serde_json::{Value, json};
 
 use super::calls::Calls;
-use super::link::{Heard, Link, Message};
+use super::link::{Link, Message};
 use crate::Request;
-use crate::cli::items;
 use crate::cli::silence::Silence;
+use crate::cli::{items, text_at};
 
 const VERSION: u64 = 1;
 const GREET: &str = "initialize";
@@ -21,7 +22,7 @@ const MAX_OPEN_CALLS: usize = 1000;
 /// An agent may ask about a call a moment before it says which file that is for.
 const WAIT_FOR_PATH: Duration = Duration::from_secs(2);
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[derive(Debug, thiserror::Error)]
 pub(super) enum TurnError {
     /// The agent's own error.
     #[error("{0}")]
@@ -33,7 +34,6 @@ pub(super) enum TurnError {
     #[error(transparent)]
     Link(#[from] io::Error),
     #[error(transparent)]
-    #[diagnostic(transparent)]
     Broker(#[from] BrokerError),
 }
 
@@ -55,10 +55,8 @@ impl<'a> Turn<'a> {
         Self { link, silence, calls, unanswered: Vec::new(), reply: String::new(), cost_usd: Some(0.0) }
     }
 
-    pub(super) fn take(
-        &mut self,
-        &Request { prompt, cwd, model, .. }: &Request,
-    ) -> Result<String, TurnError> {
+    pub(super) fn take(&mut self, request: &Request) -> Result<String, TurnError> {
+        let &Request { prompt, cwd, model, .. } = request;
         let client = json!({"name": "hobble", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
         if self.call(GREET, hello)?.get("protocolVersion") != Some(&json!(VERSION)) {
@@ -68,7 +66,7 @@ impl<'a> Turn<'a> {
         let id = opened.get("sessionId");
         if let Some(model) = model {
             let mut options = items(opened.get("configOptions"));
-            match options.find(|option| text(option, "/category") == "model") {
+            match options.find(|option| text_at(option, "/category") == "model") {
                 Some(option) => self.call(
                     "session/set_config_option",
                     json!({"sessionId": id, "configId": option.get("id"), "value": model}),
@@ -78,7 +76,7 @@ impl<'a> Turn<'a> {
         }
         (self.reply, self.cost_usd) = (String::new(), None);
         let prompt = json!({"sessionId": id, "prompt": [{"type": "text", "text": prompt}]});
-        match text(&self.call("session/prompt", prompt)?, "/stopReason") {
+        match text_at(&self.call("session/prompt", prompt)?, "/stopReason") {
             "end_turn" if self.reply.trim().is_empty() => {
                 Err(TurnError::NoReply("it ended its turn with no reply".to_owned()))
             }
@@ -92,22 +90,19 @@ impl<'a> Turn<'a> {
         let awaited = self.link.request(method, params)?;
         loop {
             let timeout = (!self.unanswered.is_empty()).then_some(WAIT_FOR_PATH);
-            let heard = self.link.listen(timeout.or((method == GREET).then_some(WAIT_FOR_GREETING)))?;
-            let has_waited = matches!(heard, Heard::Nothing);
+            let patience = timeout.or((method == GREET).then_some(WAIT_FOR_GREETING));
+            let heard = self.link.incoming.recv_timeout(patience.unwrap_or(Duration::MAX));
+            let has_waited = heard.is_err();
             match heard {
-                Heard::End => return Err(TurnError::Ended),
-                Heard::Nothing if timeout.is_none() => {
-                    return Err(
-                        io::Error::other(format!("it did not answer within {WAIT_FOR_GREETING:?}")).into()
-                    );
+                Err(RecvTimeoutError::Disconnected) => return Err(TurnError::Ended),
+                Err(RecvTimeoutError::Timeout) if timeout.is_none() => {
+                    Err(io::Error::other(format!("it did not answer within {WAIT_FOR_GREETING:?}")))?
                 }
-                Heard::Nothing => {}
-                Heard::Message(message)
-                    if message.method.is_none() && message.id.as_ref() == Some(&awaited) =>
-                {
-                    return message.error.map_or(Ok(message.result), |error| Err(reported(&error)));
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Ok(Message { method: None, id: Some(id), result, error, .. })) if id == awaited => {
+                    return error.map_or(Ok(result), |error| Err(reported(&error)));
                 }
-                Heard::Message(message) => self.take_in(*message)?,
+                Ok(message) => self.take_in(message?)?,
             }
             self.answer(has_waited)?;
         }
@@ -130,14 +125,14 @@ impl<'a> Turn<'a> {
     }
 
     fn update(&mut self, update: &Value) -> Result<(), TurnError> {
-        match text(update, "/sessionUpdate") {
-            "agent_message_chunk" => self.reply += text(update, "/content/text"),
+        match text_at(update, "/sessionUpdate") {
+            "agent_message_chunk" => self.reply += text_at(update, "/content/text"),
             "tool_call" => {
                 self.reply.clear();
                 self.calls.describe(update)?;
             }
             "tool_call_update" => self.calls.describe(update)?,
-            "usage_update" if text(update, "/cost/currency") == "USD" => {
+            "usage_update" if text_at(update, "/cost/currency") == "USD" => {
                 self.cost_usd =
                     update.pointer("/cost/amount").and_then(Value::as_f64).filter(|usd| *usd >= 0.0);
             }
@@ -151,7 +146,7 @@ impl<'a> Turn<'a> {
 
     fn answer(&mut self, has_waited: bool) -> Result<(), TurnError> {
         for (id, request) in std::mem::take(&mut self.unanswered) {
-            let call = text(&request, "/toolCall/toolCallId");
+            let call = text_at(&request, "/toolCall/toolCallId");
             if self.calls.lacks_a_path(call) && !has_waited {
                 self.unanswered.push((id, request));
                 continue;
@@ -159,7 +154,8 @@ impl<'a> Turn<'a> {
             // Never a yes for always, which would take later calls out of sight.
             let is_allowed = self.silence.excused(|| self.calls.admit(call))?;
             let kind = if is_allowed { "allow_once" } else { "reject_once" };
-            let outcome = match items(request.get("options")).find(|option| text(option, "/kind") == kind) {
+            let outcome = match items(request.get("options")).find(|option| text_at(option, "/kind") == kind)
+            {
                 Some(option) => json!({"outcome": "selected", "optionId": option.get("optionId")}),
                 None => json!({"outcome": "cancelled"}),
             };
@@ -172,9 +168,5 @@ impl<'a> Turn<'a> {
 fn reported(error: &Value) -> TurnError {
     let more = error.get("data").filter(|data| data.as_object().is_none_or(|fields| !fields.is_empty()));
     let more = more.map(|data| format!(" {data}")).unwrap_or_default();
-    TurnError::Reported(format!("{}{more}", text(error, "/message")))
-}
-
-pub(super) fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    TurnError::Reported(format!("{}{more}", text_at(error, "/message")))
 }
