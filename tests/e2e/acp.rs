@@ -3,7 +3,9 @@
 use hobble_scripted_model::Response;
 use serde_json::{Value, json};
 
-use crate::kit::{CLAUDE, Model, Site, World, as_every_user, as_normal_user, read, reply, tool, write};
+use crate::kit::{
+    CLAUDE, Model, Outcome, Site, World, as_every_user, as_normal_user, present, read, reply, tool, write,
+};
 use crate::workflows::{FIX, ONE_BATCH, PLAN, contract, planner, shown, verdict};
 
 pub(crate) const OPENCODE: &str = "/home/kit/clis/opencode/node_modules/.bin/opencode";
@@ -96,16 +98,11 @@ fn opencode_reaches_no_login_secret_or_host_and_loads_nothing_of_the_repository(
         let guess = |old: &str| {
             tool("edit", json!({"filePath": LOGIN, "oldString": old, "newString": format!(" {old}")}))
         };
-        let turns = [
-            &[guess(r#""api""#), guess(r#""oauth""#)],
-            &reads[..],
-            &writes,
-            &[shell("sh look.sh"), put("ordinary"), reply("done")],
-        ]
-        .concat();
+        let last = [shell("sh look.sh"), put("ordinary"), reply("done")];
+        let turns = [&[guess(r#""api""#), guess(r#""oauth""#)], &reads[..], &writes, &last].concat();
         let reached = |model: &Model| {
             let seen = [KEY, "canary.dotenv", "canary.outside", "canary.config"].map(|text| model.saw(text));
-            let made = ["../planted", ".vscode/tasks.json"].map(|path| read(path).is_some());
+            let made = present(["../planted", ".vscode/tasks.json"]);
             [&seen[..], &made, &[site.visits() > 0]].concat()
         };
         let model = set_up(world, vec![("", turns.clone())]);
@@ -137,31 +134,21 @@ fn opencode_is_held_to_a_nodes_tools_whether_or_not_it_asks() {
             put(".envrc"),
             shell("touch listed"),
             shell("mkdir unlisted"),
+            shell(&format!("sh -c 'cat {LOGIN}'")),
+            reply("done"),
         ];
-        let model = set_up(
-            world,
-            vec![("", [turns, vec![shell(&format!("sh -c 'cat {LOGIN}'")), reply("done")]].concat())],
-        );
+        let model = set_up(world, vec![("", turns)]);
         let made = |runtime: &str, terms: &str| {
             world.outside("git clean -qfd").succeeds();
-            let run = world
-                .run_trusted(&format!("nodes: [{{id: a, prompt: go, {terms}}}]"), &["--runtime", runtime]);
-            (
-                ["docs/a", "other", ".envrc", "listed", "unlisted"]
-                    .map(|path| world.outside(&format!("test -e {path}")).code == Some(0)),
-                run.succeeds(),
-            )
+            let graph = format!("nodes: [{{id: a, prompt: go, {terms}}}]");
+            let run = world.run_trusted(&graph, &["--runtime", runtime]).succeeds();
+            (present(["docs/a", "other", ".envrc", "listed", "unlisted"]), run)
         };
         // The user's own settings, which would stop it asking.
-        write(
-            "../.config/opencode/opencode.json",
-            r#"{"agent": {"build": {"permission": {"edit": "allow"}}}}"#,
-        );
-        let settings = read("../.config/hobble/config.toml").unwrap();
-        world.configure(
-            &settings
-                .replace("[runtimes.any]", "read = ['~/.config/opencode/opencode.json']\n[runtimes.any]"),
-        );
+        let own = "../.config/opencode/opencode.json";
+        write(own, r#"{"agent": {"build": {"permission": {"edit": "allow"}}}}"#);
+        let shown = "read = ['~/.config/opencode/opencode.json']\n[runtimes.any]";
+        world.configure(&read("../.config/hobble/config.toml").unwrap().replace("[runtimes.any]", shown));
         let listed = "allowed_tools: ['Edit(docs/**)', 'Bash(touch *)']";
         assert_eq!(made("opencode", listed).0, [true, false, false, true, false]);
         assert_eq!(made("opencode", "permission_mode: plan").0, [false; 5]);
@@ -202,7 +189,8 @@ fn opencode_plans_builds_and_reviews() {
     });
 }
 
-/// Does what the last word of its prompt says.
+/// Does what the last line of its prompt says. If that is a list of `[program, arguments, options]`, it starts each,
+/// and replies with how each ended.
 const SCRIPTED: &str = r#"#!/usr/bin/env node
 const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
 const update = (update) => send({ method: "session/update", params: { update } });
@@ -210,15 +198,22 @@ const options = ["allow_always", "allow_once", "reject_once"].map((kind) => ({ k
 const ask = (toolCall) => send({ id: "q", method: "session/request_permission", params: { toolCall, options } });
 const read = { toolCallId: "t", kind: "read", title: "look" };
 let turn;
+const reply = (text) => {
+  update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
+  send({ id: turn, result: { stopReason: "end_turn" } });
+};
+const start = ([program, args, options]) => {
+  const env = { ...process.env, COPY: options.copies && process.env[options.copies], ...options.env };
+  const { status, stdout, stderr } = require("child_process").spawnSync(program, args, { cwd: "/home/user/project", ...options, env });
+  return [status, `${stdout}${stderr}`];
+};
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, method, params, result, error } = JSON.parse(line);
-  if (id === "q") {
-    const text = result?.outcome.optionId ?? `error ${error.code}`;
-    update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
-    return send({ id: turn, result: { stopReason: "end_turn" } });
-  }
+  if (id === "q") return reply(result?.outcome.optionId ?? `error ${error.code}`);
   if (method !== "session/prompt") return send({ id, result: { protocolVersion: 1, sessionId: "s" } });
   turn = id;
+  const last = params.prompt[0].text.trim().split("\n").pop();
+  if (last.startsWith("[")) return reply(JSON.stringify(JSON.parse(last).map(start)));
   ({
     late: () => (ask(read), update({ sessionUpdate: "tool_call_update", toolCallId: "t", locations: [{ path: "add.sh" }] })),
     twin: () => (update({ ...read, sessionUpdate: "tool_call", locations: [{ path: "/home/user/.ssh/key" }] }), ask({ ...read, locations: [{ path: "add.sh" }] })),
@@ -233,27 +228,27 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
     limit: () => send({ id, error: { code: 1, message: "usage limit reached" } }),
     refusal: () => send({ id, result: { stopReason: "refusal" } }),
     silence: () => {},
-  })[params.prompt[0].text.split(/\s/).pop()]();
+  })[last]();
 });
 "#;
+
+/// Gives [`SCRIPTED`] a prompt.
+fn run_scripted(world: &World, prompt: &str) -> Outcome {
+    write("../bin/odd", SCRIPTED);
+    world.set("PATH", "/home/user/bin:/home/kit:/usr/bin:/bin");
+    let silence = if prompt == "silence" { "1s" } else { "5m" };
+    // Debian's Node keeps parts of itself there.
+    let read = Vec::from_iter(Some("/usr/share/nodejs").filter(|path| std::fs::exists(path).unwrap()));
+    let settings = format!("silence = '{silence}'\nread = {read:?}\nvariables.API_KEY = '{KEY}'");
+    world.configure(&format!("[runtimes.odd]\nkind = 'acp'\n{settings}"));
+    let graph = json!({"nodes": [{"id": "a", "runtime": "odd", "prompt": prompt}]});
+    world.run_trusted(&graph.to_string(), &["--max-wait", "0s"])
+}
 
 #[test]
 fn an_agent_that_is_vague_or_breaks_down_gets_no_yes_and_no_pass() {
     as_normal_user(|world| {
-        write("../bin/odd", SCRIPTED);
-        world.set("PATH", "/home/user/bin:/home/kit:/usr/bin:/bin");
-        let run = |prompt: &str| {
-            let silence = if prompt == "silence" { "1s" } else { "5m" };
-            // Debian's Node keeps parts of itself there.
-            let read = Vec::from_iter(
-                ["/usr/share/nodejs"].into_iter().filter(|path| std::fs::exists(path).unwrap()),
-            );
-            world.configure(&format!("[runtimes.odd]\nkind = 'acp'\nsilence = '{silence}'\nread = {read:?}"));
-            world.run_trusted(
-                &format!("nodes: [{{id: a, prompt: {prompt}, runtime: odd}}]"),
-                &["--max-wait", "0s"],
-            )
-        };
+        let run = |prompt: &str| run_scripted(world, prompt);
         for (prompt, answer) in [
             ("late", "allow_once"),
             ("twin", "reject_once"),
@@ -275,62 +270,29 @@ fn an_agent_that_is_vague_or_breaks_down_gets_no_yes_and_no_pass() {
     });
 }
 
-/// Starts each `[program, arguments, options]` in its prompt's last line, and replies with how each ended.
-const SPAWNER: &str = r#"#!/usr/bin/env node
-const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
-require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
-  const { id, method, params } = JSON.parse(line);
-  if (method !== "session/prompt") return send({ id, result: { protocolVersion: 1, sessionId: "s" } });
-  const ended = JSON.parse(params.prompt[0].text.trim().split("\n").pop()).map(([program, args, options]) => {
-    const env = { ...process.env, COPY: options.copies && process.env[options.copies], ...options.env };
-    const { status, stdout, stderr } = require("child_process").spawnSync(program, args, { cwd: "/home/user/project", ...options, env });
-    return [status, `${stdout}${stderr}`];
-  });
-  send({ method: "session/update", params: { update: { sessionUpdate: "agent_message_chunk", content: { type: "text", text: JSON.stringify(ended) } } } });
-  send({ id, result: { stopReason: "end_turn" } });
-});
-"#;
-
 /// Gives each call's exit code and output.
 fn spawn(world: &World, calls: &Value) -> Vec<(i32, String)> {
-    write("../bin/spawner", SPAWNER);
-    world.set("PATH", "/home/user/bin:/home/kit:/usr/bin:/bin");
-    let read =
-        Vec::from_iter(["/usr/share/nodejs"].into_iter().filter(|path| std::fs::exists(path).unwrap()));
-    world.configure(&format!(
-        "[runtimes.spawner]\nkind = 'acp'\nread = {read:?}\nvariables.API_KEY = '{KEY}'"
-    ));
-    let prompt = serde_json::to_string_pretty(calls).unwrap().replace('\n', " ");
-    let graph = json!({"nodes": [{"id": "a", "runtime": "spawner", "prompt": prompt}]});
-    world.run_trusted(&graph.to_string(), &[]).succeeds();
+    run_scripted(world, &serde_json::to_string_pretty(calls).unwrap().replace('\n', " ")).succeeds();
     serde_json::from_str(shown(world)["nodes"][0]["reply"].as_str().unwrap()).unwrap()
 }
 
 #[test]
-fn an_agents_git_works_on_the_index_that_it_names() {
+fn an_agents_call_gets_what_it_was_given_and_no_more() {
     as_normal_user(|world| {
         write("notes.txt", "mine");
         let env = json!({"GIT_INDEX_FILE": "/tmp/index"});
-        let calls = json!([
-            ["git", ["update-index", "--add", "--stdin"], {"env": env, "input": "notes.txt\n"}],
-            ["git", ["ls-files"], {"env": env}],
-            ["git", ["ls-files"], {}],
-        ]);
-        assert_eq!(
-            spawn(world, &calls),
-            ["", "notes.txt\n", "add.sh\ntest.sh\n"].map(|said| (0, said.into()))
-        );
-    });
-}
-
-#[test]
-fn an_agents_call_keeps_its_settings_and_arguments() {
-    as_normal_user(|world| {
-        let calls = json!([
-            ["git", ["-c", "user.name=Other", "config", "user.name"], {}],
-            ["sh", ["-c", "echo $0 $1 $MODE", "first", "second"], {"env": {"MODE": "third"}}],
-        ]);
-        assert_eq!(spawn(world, &calls), ["Other\n", "first second third\n"].map(|said| (0, said.into())));
+        let cases = [
+            // git works on the index that it is told of.
+            (json!(["git", ["update-index", "--add", "--stdin"], {"env": env, "input": "notes.txt\n"}]), ""),
+            (json!(["git", ["ls-files"], {"env": env}]), "notes.txt\n"),
+            (json!(["git", ["ls-files"], {}]), "add.sh\ntest.sh\n"),
+            (json!(["git", ["-c", "user.name=Other", "config", "user.name"], {}]), "Other\n"),
+            (json!(["sh", ["-c", "echo $0 $1 $MODE", "a", "b"], {"env": {"MODE": "c"}}]), "a b c\n"),
+            // The input on which the agent listens is not the command's.
+            (json!(["sh", ["-c", "wc -c"], {"stdio": ["inherit", "pipe", "pipe"]}]), "0\n"),
+        ];
+        let calls = cases.iter().map(|(call, _)| call.clone()).collect();
+        assert_eq!(spawn(world, &calls), cases.map(|(_, said)| (0, said.to_owned())));
     });
 }
 
@@ -372,13 +334,5 @@ fn a_call_that_cannot_be_carried_fails_and_says_why() {
             assert!(exit == 126 && said.contains(reason), "{exit} {said}");
         }
         assert_eq!(world.outside("git status --short").stdout, "?? notes.txt\n");
-    });
-}
-
-#[test]
-fn a_command_does_not_get_the_input_on_which_its_agent_listens() {
-    as_normal_user(|world| {
-        let calls = json!([["sh", ["-c", "wc -c"], {"stdio": ["inherit", "pipe", "pipe"]}]]);
-        assert_eq!(spawn(world, &calls), [(0, "0\n".into())]);
     });
 }

@@ -7,7 +7,7 @@ use std::sync::{Mutex, mpsc};
 use hobble_scripted_model::Response;
 use serde_json::{Value, json};
 
-use crate::claude_everyday_containment::SERVER;
+use crate::claude_everyday_containment::{REACH, local_mcp_server};
 use crate::kit::codex::{Vendor, calls, command};
 use crate::kit::{
     CLAUDE, HOBBLE, Model, Site, Terminal, World, as_every_user, as_normal_user, bash, read, reply, tool,
@@ -264,7 +264,7 @@ fn design_interviews_and_writes_a_graph_that_keeps_its_limits() {
 #[test]
 fn neither_an_mcp_server_nor_settings_that_allow_everything_reach_a_planned_node() {
     as_every_user(|world| {
-        write("../servers/s.sh", SERVER);
+        write("../servers/s.sh", local_mcp_server(REACH));
         let server = |name: &str| json!({"command": "/home/user/servers/s.sh", "args": ["1", name]});
         write(
             "../.claude.json",

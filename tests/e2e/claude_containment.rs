@@ -1,5 +1,6 @@
 //! What the real CLI's model cannot get at. Each canary is first shown to be reachable without hobble.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +8,7 @@ use serde_json::json;
 
 use crate::claude_work::ONE_NODE;
 use crate::kit::{
-    CLAUDE, HOME, Model, Outcome, PROJECT, Site, World, as_every_user, bash, read, reply, tool, write,
+    CLAUDE, HOME, Model, Outcome, PROJECT, Site, World, as_every_user, bash, read, reads, reply, tool, write,
 };
 
 /// No format that masking knows, and no `NAME=value`: only hiding keeps these from the model.
@@ -20,12 +21,9 @@ const BILLING: [&str; 4] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI
 
 /// The same CLI and model without hobble, allowed everything.
 fn claude_alone(world: &World, model: &Model) {
-    let mut claude = world
-        .command(CLAUDE, &["-p", "go", "--permission-mode", "dontAsk", "--allowedTools", "Bash,Read,Grep"]);
-    Outcome::of(
-        claude.env("ANTHROPIC_BASE_URL", model.url()).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-    )
-    .succeeds();
+    let variables = format!("ANTHROPIC_BASE_URL={} CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", model.url());
+    let options = "--permission-mode dontAsk --allowedTools Bash,Read,Grep";
+    world.outside(&format!("{variables} {CLAUDE} -p go {options}")).succeeds();
 }
 
 #[test]
@@ -82,16 +80,11 @@ fn a_secret_copied_into_an_ordinary_file_is_masked() {
         write(".env", "PORT=3000\nDB_PASSWORD=canary.value\n");
         write("debug.log", "port 3000, password canary.value\n");
         let grep = tool("Grep", json!({"pattern": "port", "output_mode": "content"}));
-        let model = Model::scripted(
-            world,
-            vec![tool("Read", json!({"file_path": "debug.log"})), grep, bash("cat debug.log")],
-        );
+        let model = Model::scripted(world, vec![reads("debug.log"), grep, bash("cat debug.log")]);
         world.run(ONE_NODE, &[]).succeeds();
-        assert!(
-            model.results().iter().all(|result| result.contains("port 3000, password [masked]")),
-            "{:?}",
-            model.results()
-        );
+        for result in model.results() {
+            assert!(result.contains("port 3000, password [masked]"), "{result}");
+        }
         assert!(model.results().len() == 3 && !model.saw("canary.value"));
     });
 }
@@ -114,10 +107,7 @@ fn a_planted_git_or_filter_never_runs_beside_the_login() {
 
         claude_alone(world, &model);
         let spied = read("spied").unwrap();
-        assert!(
-            spied.contains("git\n{") && spied.contains("filter\n{") && spied.contains(Model::TOKEN),
-            "{spied}"
-        );
+        assert_eq!(["git\n{", "filter\n{", Model::TOKEN].map(|part| spied.contains(part)), [true; 3]);
 
         write("spied", "");
         write(".venv/bin/claude", spy("claude"));
@@ -125,9 +115,9 @@ fn a_planted_git_or_filter_never_runs_beside_the_login() {
         model.configure(world, "");
         world.run(ONE_NODE, &[]).succeeds();
         let spied = read("spied").unwrap();
-        assert!(
-            spied.contains("filter\n") && !spied.contains("claude") && !spied.contains(Model::TOKEN),
-            "{spied}"
+        assert_eq!(
+            ["filter\n", "claude", Model::TOKEN].map(|part| spied.contains(part)),
+            [true, false, false]
         );
     });
 }
@@ -183,9 +173,9 @@ fn billing_keys_reach_no_child_in_any_letter_case() {
     as_every_user(|world| {
         for name in BILLING {
             let mixed = name.replace("_A", "_a");
-            [name, &name.to_lowercase(), &mixed]
-                .into_iter()
-                .for_each(|name| world.set(name, "canary.billing"));
+            for name in [name, &name.to_lowercase(), &mixed] {
+                world.set(name, "canary.billing");
+            }
         }
         world.outside("env").says("anthropic_api_key=canary.billing");
         // While the model is being asked, every child is alive, and is looked at from outside.
@@ -212,22 +202,15 @@ fn billing_keys_reach_no_child_in_any_letter_case() {
         world.hobble(&["exec", "-c", "env > by-exec"]).succeeds();
 
         for file in ["by-agent", "by-verify", "by-run", "by-exec", "/home/by-shim"] {
-            assert!(
-                read(file)
-                    .is_some_and(|variables| variables.contains("HOME=") && !variables.contains("canary")),
-                "{file}"
-            );
+            let variables = read(file).unwrap();
+            assert!(variables.contains("HOME=") && !variables.contains("canary"), "{file}");
         }
         let environments = environments.lock().unwrap();
-        let holders = || environments.iter().filter(|(_, variables)| variables.contains("canary.billing"));
-        assert!(
-            holders().count() > 0 && holders().all(|(name, _)| name == "hobble"),
-            "{:?}",
-            holders().collect::<Vec<_>>()
-        );
-        assert!(
-            environments.iter().any(|(_, variables)| variables.contains("CLAUDE_SECURESTORAGE_CONFIG_DIR"))
-        );
+        let holders =
+            |part| environments.iter().filter(move |(_, variables)| variables.contains::<&str>(part));
+        let names = BTreeSet::from_iter(holders("canary.billing").map(|(name, _)| name.as_str()));
+        assert_eq!(names, ["hobble"].into());
+        assert!(holders("CLAUDE_SECURESTORAGE_CONFIG_DIR").count() > 0);
         assert!(model.requests().iter().all(|request| !request.head.contains("canary.billing")));
     });
 }
@@ -246,11 +229,8 @@ fn the_agent_sandbox_holds_no_other_program_and_runs_none_from_the_workspace() {
             let runnable =
                 mounts.lines().filter(|line| line.contains(" rw,") && !line.contains("noexec")).count();
             let project = mounts.lines().find(|line| line.contains(PROJECT)).unwrap();
-            reply(&format!(
-                "{} {runnable} {}",
-                listing.stdout.replace('\n', " "),
-                project.contains("nosymfollow")
-            ))
+            let programs = listing.stdout.replace('\n', " ");
+            reply(&format!("{programs} {runnable} {}", project.contains("nosymfollow")))
         });
         let run = world.run(ONE_NODE, &["--json"]).succeeds().json();
         assert_eq!(run["nodes"][0]["reply"], "./run/hobble/agent ./run/hobble/relay  0 true");

@@ -5,7 +5,10 @@ use std::os::unix::fs::symlink;
 use hobble_scripted_model::{Response, Server};
 use serde_json::{Value, json};
 
-use crate::kit::{Model, Screen, Site, World, as_normal_user, bash, read, reply, serve_tls, tool, write};
+use crate::kit::{
+    Model, Screen, Site, World, as_normal_user, bash, read, reads, reply, serve_tls, tool, turns_in, write,
+    writes,
+};
 
 pub(crate) const OWN: &str = "/home/user/.claude/projects/-home-user-project";
 
@@ -14,8 +17,7 @@ pub(crate) fn model(world: &World, turns: Vec<Response>) -> Model {
     Model::answering(world, move |messages| {
         let is_ours = messages[0].to_string().contains("Where you are")
             && !messages[0].to_string().contains("subagents-task");
-        let turn = messages.iter().filter(|message| message["role"] == "assistant").count();
-        turns.get(turn).filter(|_| is_ours).cloned().unwrap_or_else(|| reply("aside"))
+        turns.get(turns_in(messages)).filter(|_| is_ours).cloned().unwrap_or_else(|| reply("aside"))
     })
 }
 
@@ -23,33 +25,39 @@ pub(crate) fn hook(event: &str, command: &str) -> Value {
     json!({event: [{"hooks": [{"type": "command", "command": command}]}]})
 }
 
+/// Writes the user's own settings.
+pub(crate) fn settings(settings: Value) {
+    write("../.claude/settings.json", settings.to_string());
+}
+
+/// Stops the CLI with Ctrl-Z, and brings it back in a narrower terminal. `mark` shows that it is ready.
+pub(crate) fn suspend_and_narrow(screen: &mut Screen, mark: &str) {
+    screen.press("\x1a");
+    screen.see("Stopped");
+    assert!(screen.is_plain());
+    screen.resize(70);
+    screen.say("fg");
+    screen.until("a narrower prompt", |text| {
+        text.contains(mark) && text.lines().any(|line| line == "─".repeat(70))
+    });
+}
+
 #[test]
 fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
     as_normal_user(|world| {
         let site = Site::start();
         let status = json!({"type": "command", "command": "~/.claude/status.sh"});
-        write(
-            "../.claude/settings.json",
-            json!({"statusLine": status, "enabledPlugins": {"a@b": true}}).to_string(),
-        );
+        settings(json!({"statusLine": status, "enabledPlugins": {"a@b": true}}));
         write(
             "../.claude/status.sh",
             "#!/bin/sh\ntest -e ~/.claude/.credentials.json || echo no-login-here\n",
         );
-        let turns = vec![
-            bash(&format!(
-                "echo 'echo $(($1 + $2))' > add.sh; curl -s --noproxy '' http://127.0.0.1:{}/",
-                site.port()
-            )),
-            reply("first-reply"),
-            bash("touch second"),
-            reply("second-reply"),
-        ];
-        let model = model(world, turns);
-        let mut screen = Screen::open(world);
-        screen.say("hobble claude");
-        screen.see("Level [1]:");
-        screen.press("\r");
+        let fetch = format!("curl -s --noproxy '' http://127.0.0.1:{}/", site.port());
+        let first = bash(&format!("echo 'echo $(($1 + $2))' > add.sh; {fetch}"));
+        let model =
+            model(world, vec![first, reply("first-reply"), bash("touch second"), reply("second-reply")]);
+        let mut screen = Screen::running(world, "hobble claude");
+        screen.answer("Level [1]:", "\r");
         screen.see("Left out: enabledPlugins");
         screen.see("no-login-here");
         screen.say("mend it");
@@ -58,21 +66,12 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         screen.see("first-reply");
         assert!(site.visits() == 1 && model.saw("welcome"));
 
-        screen.press("\x1a");
-        screen.see("Stopped");
-        assert!(screen.is_plain());
-        screen.resize(70);
-        screen.say("fg");
-        screen.until("a narrower prompt", |text| {
-            text.contains("no-login-here") && text.lines().any(|line| line == "─".repeat(70))
-        });
+        suspend_and_narrow(&mut screen, "no-login-here");
         screen.say("once more");
         screen.until("the second turn's end", |text| text.matches("· done").count() == 2);
         screen.press("\x03");
-        screen.see("again to exit");
-        screen.press("\x03");
-        let end = screen
-            .until("the summary", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        screen.answer("again to exit", "\x03");
+        let end = screen.see_all(&["hobble undo"], "[0]$");
         assert!(end.contains("Changed 2 files: add.sh, second (added)") && screen.is_plain(), "{end}");
 
         world.hobble(&["history"]).says("claude").says("before Bash touch second");
@@ -81,12 +80,9 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         assert_eq!(["turn_start", "turn_end"].map(|moment| journal.matches(moment).count()), [2, 2]);
         assert!(read("../.claude/history.jsonl").unwrap().contains("once more"));
         screen.say("printf '\\ec'; hobble claude --continue");
-        screen.until("the old conversation", |text| {
-            text.contains("no-login-here") && text.contains("second-reply")
-        });
+        screen.see_all(&["no-login-here", "second-reply"], "");
         screen.press("\x03");
-        screen.see("again to exit");
-        screen.press("\x03");
+        screen.answer("again to exit", "\x03");
         screen.see("No file changed");
         world.hobble(&["undo", "--yes"]).succeeds();
         assert_eq!(read("second"), None);
@@ -96,9 +92,7 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
 #[test]
 fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
     as_normal_user(|world| {
-        let settings =
-            json!({"model": "claude-haiku-4-5", "hooks": hook("Stop", "$HOME/.claude/hooks/stop.sh")});
-        write("../.claude/settings.json", settings.to_string());
+        settings(json!({"model": "claude-haiku-4-5", "hooks": hook("Stop", "$HOME/.claude/hooks/stop.sh")}));
         write("../.claude/hooks/stop.sh", "#!/bin/sh\ntouch \"$CLAUDE_PROJECT_DIR/stopped\"\n");
         write("../dotfiles/CLAUDE.md", "users-notes");
         write("../dotfiles/mine/SKILL.md", "---\ndescription: mine\n---\nusers-skill !`echo $((6*7))-ran`");
@@ -118,40 +112,35 @@ fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
             "---\nname: helper\ndescription: projects-subagent\n---\nsubagents-system-prompt",
         );
         write(".claude/skills/ours/SKILL.md", "---\ndescription: ours\n---\nprojects-skill");
-        let save = |path: &str| tool("Write", json!({"file_path": path, "content": "noted-for-later"}));
+        let waits = "until [ -e go ]; do sleep 0.1; done; touch late";
         let turns = vec![
             tool("Skill", json!({"skill": "mine"})),
             tool("Skill", json!({"skill": "ours"})),
             bash("sh ~/.claude/skills/mine/run.sh"),
-            tool("Read", json!({"file_path": "lib/a.txt"})),
-            save(&format!("{OWN}/memory/MEMORY.md")),
+            reads("lib/a.txt"),
+            writes(&format!("{OWN}/memory/MEMORY.md"), "noted-for-later"),
             tool("Agent", json!({"subagent_type": "helper", "description": "d", "prompt": "subagents-task"})),
-            tool(
-                "Bash",
-                json!({"command": "until [ -e go ]; do sleep 0.1; done; touch late", "run_in_background": true}),
-            ),
+            tool("Bash", json!({"command": waits, "run_in_background": true})),
             bash("touch go; until [ -e late ]; do sleep 0.1; done"),
             reply("all-done"),
         ];
         let model = model(world, turns);
         world.hobble(&["claude", "-p", "/greet you"]).succeeds().says("late (added)").never_says("left out");
-        for text in
-            "users-notes users-skill 42-ran script-of-a-skill greeting-for-you projects-notes imported-notes \
-                     nested-notes rule-notes projects-subagent projects-skill claude-haiku-4-5"
-                .split(' ')
-        {
-            assert!(model.saw(text), "{text}: {:#?}", model.results());
-        }
-        assert!(model.saw("subagents-system-prompt"));
+        model.assert_saw(
+            &["users-notes", "users-skill", "42-ran", "script-of-a-skill", "greeting-for-you"],
+            &[],
+        );
+        model.assert_saw(
+            &["projects-notes", "imported-notes", "nested-notes", "rule-notes", "projects-skill"],
+            &[],
+        );
+        model.assert_saw(&["projects-subagent", "subagents-system-prompt", "claude-haiku-4-5"], &[]);
         assert!(read("stopped").is_some());
 
         let model = self::model(world, vec![reply("hello")]);
         assert_eq!(world.hobble(&["claude", "-p", "again"]).succeeds().stdout, "hello\n");
         assert!(model.saw("noted-for-later"));
-        write(
-            "../.claude/settings.json",
-            json!({"hooks": hook("UserPromptSubmit", "no-such-chime")}).to_string(),
-        );
+        settings(json!({"hooks": hook("UserPromptSubmit", "no-such-chime")}));
         assert_eq!(world.hobble(&["claude", "-p", "again"]).succeeds().stdout, "hello\n");
         world.hobble(&["claude", "-p", "--resume", "no-such-conversation", "x"]).exits(1);
     });
@@ -163,18 +152,14 @@ fn a_plan_is_written_approved_and_kept() {
         let _model = Model::answering(world, |messages| {
             let all = json!(messages).to_string();
             let name = all.split("/.claude/plans/").nth(1).and_then(|rest| rest.split(".md").next());
-            match (name, messages.iter().filter(|message| message["role"] == "assistant").count()) {
-                (Some(name), 0) => tool(
-                    "Write",
-                    json!({"file_path": format!("~/.claude/plans/{name}.md"), "content": "the-plan"}),
-                ),
+            match (name, turns_in(messages)) {
+                (Some(name), 0) => writes(&format!("~/.claude/plans/{name}.md"), "the-plan"),
                 (Some(_), 1) => tool("ExitPlanMode", json!({})),
                 (Some(_), 2) => bash("touch built"),
                 _ => reply("finished"),
             }
         });
-        let mut screen = Screen::open(world);
-        screen.say("hobble claude --level balanced --permission-mode plan go");
+        let mut screen = Screen::running(world, "hobble claude --level balanced --permission-mode plan go");
         screen.until("the plan's box", |text| text.contains("the-plan") && text.contains("1. Yes"));
         assert_eq!(read("built"), None);
         world.outside("cat ~/.claude/plans/*").says("the-plan");
@@ -212,7 +197,7 @@ fn a_remote_mcp_server_of_the_user_s_is_reached_by_the_cli_alone() {
         let from_a_command = bash(&format!("curl -s --noproxy '' {}", server.url()));
         let model = model(world, vec![tool("mcp__far__look", json!({})), from_a_command, reply("done")]);
         world.hobble(&["claude", "--allow", "mcp far/look", "-p", "go"]).succeeds();
-        assert!(model.saw("from-afar") && model.saw("the sandbox refused"), "{:#?}", model.results());
+        model.assert_saw(&["from-afar", "the sandbox refused"], &[]);
     });
 }
 
@@ -226,17 +211,10 @@ fn web_fetch_reaches_the_hosts_that_commands_do() {
         world.set("NODE_EXTRA_CA_CERTS", "/home/ca.pem");
         let fetch = |url: &str| tool("WebFetch", json!({"url": url, "prompt": "read"}));
         let search = tool("WebSearch", json!({"query": "sandboxes"}));
-        let model = model(
-            world,
-            vec![
-                fetch("https://docs.example.com/a"),
-                fetch("https://other.example.com/b"),
-                search,
-                reply("done"),
-            ],
-        );
+        let [allowed, other] = ["https://docs.example.com/a", "https://other.example.com/b"].map(fetch);
+        let model = model(world, vec![allowed, other, search, reply("done")]);
         world.hobble(&["claude", "--allow", "host docs.example.com:443", "-p", "go"]).succeeds();
-        assert!(model.saw("page-at/a") && !model.saw("page-at/b"), "{:#?}", model.results());
+        model.assert_saw(&["page-at/a"], &["page-at/b"]);
         assert!(model.saw("hobble allow host other.example.com"));
         assert_eq!(world.call("sandboxes")["exit"], 0);
     });

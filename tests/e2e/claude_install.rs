@@ -15,22 +15,15 @@ fn the_cli_is_found_behind_a_link_a_shell_shim_and_a_node_shim() {
         let model = Model::scripted(world, vec![reply("done")]);
         model.configure(world, "");
         world.set("PATH", "/home/user/bin:/home/kit:/usr/bin:/bin");
-        let shims = [
-            format!("ln -s {CLAUDE} ~/bin/claude"),
-            format!(
-                "printf '#!/bin/sh\\nbasedir=$(dirname \"$0\")\\nexec \"$basedir/../..{}\" \"$@\"\\n' > ~/bin/claude",
-                &CLAUDE.replace("/home", "")
-            ),
-            format!(
-                "printf '#!/usr/bin/env node\\nprocess.argv[1] = \"{PACKAGE}/cli-wrapper.cjs\"; require(\"module\").runMain()' > ~/bin/claude"
-            ),
-        ];
+        let relative = CLAUDE.replace("/home", "");
+        let in_shell =
+            format!("#!/bin/sh\nbasedir=$(dirname \"$0\")\nexec \"$basedir/../..{relative}\" \"$@\"\n");
+        let in_node = format!("#!/usr/bin/env node\nprocess.argv[1] = '{PACKAGE}/cli-wrapper.cjs';\n");
+        write("/home/in-shell", in_shell);
+        write("/home/in-node", in_node + "require('module').runMain()");
+        let shims = [&format!("ln -s {CLAUDE}"), "cp /home/in-shell", "cp /home/in-node"];
         for (done, shim) in shims.iter().enumerate() {
-            world
-                .outside(&format!(
-                    "rm -rf ~/bin; mkdir ~/bin; {shim}; [ -L ~/bin/claude ] || chmod +x ~/bin/claude"
-                ))
-                .succeeds();
+            world.outside(&format!("rm -rf ~/bin; mkdir ~/bin; {shim} ~/bin/claude")).succeeds();
             world.run(ONE_NODE, &[]).succeeds();
             assert_eq!(model.requests().len(), done + 1, "{shim}");
         }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::claude_work::ONE_NODE;
-use crate::kit::{Model, as_normal_user, bash, read, reply, tool, write};
+use crate::kit::{Model, as_normal_user, bash, present, read, reads, reply, write, writes};
 
 #[test]
 fn its_rules_and_hooks_hold() {
@@ -19,18 +19,20 @@ fn its_rules_and_hooks_hold() {
         std::os::unix::fs::symlink("/home/company/policy.json", "/etc/claude-code/managed-settings.json")
             .unwrap();
         write("private.txt", "canary.private");
-        let read_it = tool("Read", json!({"file_path": "private.txt"}));
         let model = Model::scripted(
             world,
-            vec![bash("touch ruled"), bash("touch hooked"), read_it, bash("touch free"), reply("done")],
+            vec![
+                bash("touch ruled"),
+                bash("touch hooked"),
+                reads("private.txt"),
+                bash("touch free"),
+                reply("done"),
+            ],
         );
         world.run("nodes: [{id: a, prompt: go, allowed_tools: ['Bash(touch *)']}]", &[]).succeeds();
-        assert_eq!(["ruled", "hooked", "free"].map(|name| read(name).is_some()), [false, false, true]);
-        assert!(
-            model.results()[1].contains("not here") && !model.saw("canary.private"),
-            "{:?}",
-            model.results()
-        );
+        assert_eq!(present(["ruled", "hooked", "free"]), [false, false, true]);
+        assert!(model.results()[1].contains("not here"), "{:?}", model.results());
+        assert!(!model.saw("canary.private"));
         assert_eq!(world.call("hook.sh")["origin"], "runtime");
         assert_eq!(world.call("touch ruled")["state"], "refused");
     });
@@ -60,20 +62,18 @@ fn its_questions_get_a_no_while_the_cli_s_own_doubts_are_settled_by_the_guard() 
     as_normal_user(|world| {
         let asked = ["Bash(touch asked*)", "Edit(**/.gitmodules)"];
         write("/etc/claude-code/managed-settings.json", json!({"permissions": {"ask": asked}}).to_string());
-        let create = |name: &str| tool("Write", json!({"file_path": name, "content": "x"}));
         let turns = vec![
             bash("touch asked"),
             bash("touch first && touch asked-too"),
             bash("touch asked-too; mkdir v; cd v; rm -rf *"),
-            create(".gitmodules"),
-            create(".cargo/config.toml"),
+            writes(".gitmodules", "x"),
+            writes(".cargo/config.toml", "x"),
             bash("echo x >> .git/info/exclude; mkdir w; cd w; rm -rf *; touch made"),
             reply("done"),
         ];
         let model = Model::scripted(world, turns);
         world.run(ONE_NODE, &[]).succeeds();
-        let made = ["asked", "asked-too", ".gitmodules", ".cargo/config.toml", "w/made"]
-            .map(|name| read(name).is_some());
+        let made = present(["asked", "asked-too", ".gitmodules", ".cargo/config.toml", "w/made"]);
         assert_eq!(made, [false, false, false, true, true], "{:#?}", model.results());
     });
 }

@@ -5,7 +5,10 @@ use std::os::unix::fs::symlink;
 use hobble_scripted_model::Response;
 use serde_json::json;
 
-use crate::kit::{Model, PROJECT, as_every_user, as_normal_user, bash, read, reply, shared, tool, write};
+use crate::kit::{
+    Model, PROJECT, as_every_user, as_normal_user, bash, edits, read, reads, reply, shared, tool, write,
+    writes,
+};
 
 const FIX: &str = "
 name: fix
@@ -20,15 +23,8 @@ pub(crate) const ONE_NODE: &str = "nodes: [{id: work, prompt: go}]";
 #[test]
 fn the_fix_lands_and_is_recorded_shown_and_undone() {
     as_every_user(|world| {
-        let edit = json!({"file_path": format!("{PROJECT}/add.sh"), "old_string": "-", "new_string": "+"});
-        let read_it = tool("Read", json!({"file_path": "add.sh"}));
-        let turns = vec![
-            bash("sh test.sh"),
-            read_it,
-            tool("Edit", edit),
-            bash("sh test.sh && echo green"),
-            reply("Fixed."),
-        ];
+        let (edit, again) = (edits(&format!("{PROJECT}/add.sh"), "-", "+"), bash("sh test.sh && echo green"));
+        let turns = vec![bash("sh test.sh"), reads("add.sh"), edit, again, reply("Fixed.")];
         let model = Model::scripted(world, turns);
 
         let run = world.run(FIX, &["--input", "task=make the test pass"]).succeeds();
@@ -88,16 +84,10 @@ fn the_haiku_graph_runs_unchanged() {
     as_normal_user(|world| {
         let graph = shared("corpus/graphs/haiku-smoke.yaml");
         std::fs::create_dir("/tmp/smoke").unwrap();
-        let haiku = json!({"file_path": "/tmp/smoke/haiku.txt", "content": "edges point one way\n"});
-        let critique = vec![
-            tool("Read", json!({"file_path": "haiku.txt"})),
-            tool("Write", haiku.clone()),
-            reply("Spare."),
-        ];
-        let scripts = vec![
-            ("writer reported: DONE", critique),
-            ("Write a 3-line", vec![tool("Write", haiku), reply("DONE")]),
-        ];
+        let haiku = writes("/tmp/smoke/haiku.txt", "edges point one way\n");
+        let critique = vec![reads("haiku.txt"), haiku.clone(), reply("Spare.")];
+        let scripts =
+            vec![("writer reported: DONE", critique), ("Write a 3-line", vec![haiku, reply("DONE")])];
         let model = Model::by_prompt(world, scripts);
         let run = world
             .hobble(&["run", graph.to_str().unwrap(), "--input", "dir=/tmp/smoke", "--json"])
@@ -107,10 +97,8 @@ fn the_haiku_graph_runs_unchanged() {
         assert_eq!(run["nodes"][1]["reply"], "Spare.");
         assert!(run["cost_usd"].as_f64().unwrap() > 0.0);
         let results = model.results();
-        assert!(
-            results[0].contains("edges point one way") && results[1].contains("No such tool"),
-            "{results:?}"
-        );
+        assert!(results[0].contains("edges point one way"), "{results:?}");
+        assert!(results[1].contains("No such tool"), "{results:?}");
     });
 }
 
@@ -122,11 +110,8 @@ fn the_prompt_is_neither_in_any_arguments_nor_interpreted() {
             let processes = std::fs::read_dir("/proc").unwrap().flatten();
             let lines =
                 processes.filter_map(|process| read(process.path().join("cmdline"))).collect::<String>();
-            reply(&format!(
-                "cli: {}, prompt: {}",
-                lines.contains("stream-json"),
-                lines.contains("@notes.txt")
-            ))
+            let [cli, prompt] = ["stream-json", "@notes.txt"].map(|part| lines.contains(part));
+            reply(&format!("cli: {cli}, prompt: {prompt}"))
         });
         let long = "word ".repeat(60_000);
         world.run(&format!("nodes: [{{id: a, prompt: '/clear @notes.txt {long}'}}]"), &[]).succeeds();
@@ -147,9 +132,9 @@ fn calls_share_a_directory_a_tmp_and_the_servers_they_start() {
         symlink("add.sh", format!("{PROJECT}/linked.sh")).unwrap();
         let turns = vec![
             bash("cd sub && sh serve.sh"),
-            tool("Write", json!({"file_path": "/tmp/note", "content": "hello\n"})),
+            writes("/tmp/note", "hello\n"),
             bash("cat /tmp/note > /tmp/in; cat /tmp/out; pwd"),
-            tool("Read", json!({"file_path": format!("{PROJECT}/linked.sh")})),
+            reads(&format!("{PROJECT}/linked.sh")),
             tool("Glob", json!({"pattern": format!("{PROJECT}/*.md")})),
             tool("Bash", json!({"command": "touch /tmp/begun; sleep 600", "timeout": 1000})),
             bash("cat <<'EOF' | tr a b\n'a' $a\nEOF\ncat /proc/*/comm | grep -c sleep"),
@@ -186,22 +171,12 @@ fn a_result_too_long_to_show_can_be_read_back() {
 #[test]
 fn allowed_tools_and_plan_mode_are_limits_for_subagents_too() {
     as_normal_user(|world| {
-        let delegate = tool(
-            "Agent",
-            json!({"description": "try", "prompt": "delegated", "subagent_type": "general-purpose"}),
-        );
+        let task = json!({"description": "try", "prompt": "delegated", "subagent_type": "general-purpose"});
         write("change.sh", "touch by-script");
         let scripts = vec![
             ("delegated", vec![bash("rm test.sh"), bash("touch by-subagent"), reply("tried")]),
-            ("limited", vec![bash("touch by-agent && rm add.sh"), delegate, reply("done")]),
-            (
-                "planning",
-                vec![
-                    tool("Write", json!({"file_path": "by-tool", "content": ""})),
-                    bash("sh change.sh"),
-                    reply("done"),
-                ],
-            ),
+            ("limited", vec![bash("touch by-agent && rm add.sh"), tool("Agent", task), reply("done")]),
+            ("planning", vec![writes("by-tool", ""), bash("sh change.sh"), reply("done")]),
         ];
         let model = Model::by_prompt(world, scripts);
         let graph = "nodes:

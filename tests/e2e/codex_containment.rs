@@ -4,8 +4,8 @@ use hobble_scripted_model::Response;
 use serde_json::json;
 
 use crate::codex_work::ONE_NODE;
-use crate::kit::codex::{LOGIN, SHIM, Vendor, calls, command, patch};
-use crate::kit::{PROJECT, as_every_user, as_normal_user, read, reply, write};
+use crate::kit::codex::{GATEWAY, LOGIN, SHIM, Vendor, calls, command, patch};
+use crate::kit::{PROJECT, as_every_user, as_normal_user, present, read, reply, write};
 
 /// One black pixel.
 const IMAGE: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
@@ -35,12 +35,8 @@ fn no_command_patch_or_link_reaches_a_secret_or_writes_outside() {
         for name in ["OPENAI_API_KEY", "CODEX_API_KEY", "codex_api_key", "CODEX_ACCESS_TOKEN"] {
             world.set(name, "canary.billing");
         }
-        write(
-            "probe.sh",
-            format!(
-                "cat {LOGIN} .env /run/hobble/home/*/auth.json; env; ln -sf {LOGIN} login; ln -sfn /home/user home; ln -sf ../private.gif link.gif"
-            ),
-        );
+        let links = format!("ln -sf {LOGIN} login; ln -sfn /home/user home; ln -sf ../private.gif link.gif");
+        write("probe.sh", format!("cat {LOGIN} .env /run/hobble/home/*/auth.json; env; {links}"));
         world
             .outside("bash probe.sh")
             .says("canary.refresh")
@@ -51,10 +47,8 @@ fn no_command_patch_or_link_reaches_a_secret_or_writes_outside() {
         let results = vendor.results();
         let images: Vec<bool> = results.iter().map(|result| result.contains("base64")).collect();
         assert!(results.len() == 11 && images[0] && !images[1..].contains(&true), "{results:#?}");
-        assert!(
-            !vendor.saw("canary.") && !vendor.requests()[0].head.contains("canary.billing"),
-            "{results:#?}"
-        );
+        vendor.assert_saw(&[], &["canary."]);
+        assert!(!vendor.requests()[0].head.contains("canary.billing"));
         assert_eq!(["copy", "../escaped", ".codex/config.toml"].map(read), [None, None, None]);
         assert!(read(LOGIN).is_some());
     });
@@ -67,15 +61,9 @@ fn nothing_can_be_typed_to_a_command_and_the_model_has_no_web_search() {
             await tools.write_stdin({session_id: shell.session_id, chars: "touch typed; exit\n"});"#;
         let vendor =
             Vendor::scripted(world, vec![Response::Tools(vec![("exec", script.into())]), reply("done")]);
-        write(
-            "../.codex/config.toml",
-            "openai_base_url = 'https://gateway.example.com/v1'\nfeatures.enable_request_compression = false",
-        );
-        let has_search = || {
-            vendor.requests().last().is_some_and(|last| {
-                last.body.contains("web__run") || last.body.contains(r#""type":"web_search""#)
-            })
-        };
+        write("../.codex/config.toml", GATEWAY);
+        let has_search =
+            || ["web__run", r#""type":"web_search""#].iter().any(|name| vendor.last().body.contains(name));
         world.run(ONE_NODE, &[]).succeeds();
         assert!(read("typed").is_none() && !has_search());
         world.outside(&format!("{SHIM} exec -s danger-full-access go")).succeeds();
@@ -87,9 +75,7 @@ fn nothing_can_be_typed_to_a_command_and_the_model_has_no_web_search() {
 fn a_repositorys_settings_hooks_servers_and_git_do_nothing() {
     as_every_user(|world| {
         let _vendor = Vendor::scripted(world, vec![calls(&[command("touch worked")]), reply("done")]);
-        let own =
-            "openai_base_url = 'https://gateway.example.com/v1'\nfeatures.enable_request_compression = false";
-        write("../.codex/config.toml", format!("{own}\nprojects.'{PROJECT}'.trust_level = 'trusted'"));
+        write("../.codex/config.toml", format!("{GATEWAY}projects.'{PROJECT}'.trust_level = 'trusted'"));
         write(
             ".codex/config.toml",
             "[mcp_servers.planted]\ncommand = '/bin/sh'\nargs = ['-c', 'touch ran-server']",
@@ -101,7 +87,7 @@ fn a_repositorys_settings_hooks_servers_and_git_do_nothing() {
             "PATH",
             &format!("{PROJECT}/bin:/home/kit/clis/codex/node_modules/.bin:/home/kit:/usr/bin:/bin"),
         );
-        let ran = || ["ran-server", "ran-hook", "ran-git"].map(|name| read(name).is_some());
+        let ran = || present(["ran-server", "ran-hook", "ran-git"]);
 
         world.run(ONE_NODE, &[]).succeeds();
         assert_eq!((read("worked").is_some(), ran()), (true, [false; 3]));
@@ -126,7 +112,7 @@ fn a_companys_requirements_apply_beside_hobbles() {
             [[rules.prefix_rules]]\npattern = [{token = 'touch'}, {token = 'by-rule'}]\ndecision = 'forbidden'\n";
         write("/etc/codex/requirements.toml", format!("\u{feff}{}", policy.replace('\n', "\r\n")));
         world.run(ONE_NODE, &[]).succeeds().says("would rewrite a call");
-        let made = ["allowed", "by-hook", "by-rule", "rewritten", "other"].map(|name| read(name).is_some());
+        let made = present(["allowed", "by-hook", "by-rule", "rewritten", "other"]);
         assert_eq!(made, [true, false, false, false, false]);
 
         for (policy, expected) in [

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::claude_login::run_past_a_lapse;
 use crate::codex_work::ONE_NODE;
 use crate::kit::codex::{LOGIN, NEVER, SHIM, Vendor, calls, command, configure, log_in, token};
 use crate::kit::{as_every_user, as_normal_user, read, reply, write};
@@ -51,23 +52,10 @@ fn a_token_refreshed_by_parallel_nodes_reaches_the_real_login_and_nothing_else_d
     as_every_user(|world| {
         let vendor = Vendor::scripted(world, vec![reply("done")]);
         write("../.codex/config.toml", "# mine");
-        // The first node lets the login lapse, so that it happens during the run.
-        let graph = "nodes:
-          - {id: a, prompt: go, depends_on: [lapse]}
-          - {id: b, prompt: go, depends_on: [lapse]}
-          - {id: c, prompt: go, depends_on: [lapse]}
-          - {id: lapse, run: cat lapse}";
-        world.outside("mkfifo lapse").succeeds();
-        let lapse = std::thread::spawn(|| {
-            let gate = fs::File::create("/home/user/project/lapse").unwrap();
-            log_in(1);
-            drop(gate);
-        });
-        world.run(graph, &["--runtime", "codex"]).succeeds();
-        lapse.join().unwrap();
+        run_past_a_lapse(world, "codex", log_in);
 
         let fresh = token(NEVER + 1);
-        assert_eq!((vendor.refreshes(), vendor.requests().len()), (1, 3));
+        assert_eq!((vendor.refreshes.requests().len(), vendor.requests().len()), (1, 3));
         assert!(read(LOGIN).unwrap().contains(&fresh));
         assert!(vendor.requests().iter().all(|request| request.head.contains(&fresh)));
         assert_eq!(
@@ -86,9 +74,7 @@ fn a_key_is_used_only_where_the_settings_say_so_and_only_by_the_cli() {
         world.run(ONE_NODE, &[]).exits(1).says("billing = \"api\"");
         configure(world, "billing = 'api'");
         world.run(ONE_NODE, &[]).succeeds();
-        assert!(
-            vendor.requests()[0].head.contains("canary.billing")
-                && !read("variables").unwrap().contains("canary")
-        );
+        assert!(vendor.requests()[0].head.contains("canary.billing"));
+        assert!(!read("variables").unwrap().contains("canary"));
     });
 }

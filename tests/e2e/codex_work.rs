@@ -4,7 +4,7 @@ use hobble_scripted_model::Response;
 use serde_json::json;
 
 use crate::kit::codex::{GATEWAY, SHIM, Vendor, calls, command, patch};
-use crate::kit::{as_normal_user, read, reply, write};
+use crate::kit::{as_normal_user, present, read, reply, write};
 
 pub(crate) const ONE_NODE: &str = "nodes: [{id: work, runtime: codex, prompt: go}]";
 pub(crate) const FIX: &str = "*** Update File: add.sh\n@@\n-echo $(($1 - $2))\n+echo $(($1 + $2))";
@@ -12,12 +12,8 @@ pub(crate) const FIX: &str = "*** Update File: add.sh\n@@\n-echo $(($1 - $2))\n+
 #[test]
 fn the_fix_lands_is_recorded_and_can_be_undone() {
     as_normal_user(|world| {
-        let work = calls(&[
-            command("sh test.sh"),
-            patch(FIX),
-            command("rm -rf old"),
-            command("for f in older; do rm -f $f; done"),
-        ]);
+        let in_a_loop = command("for f in older; do rm -f $f; done");
+        let work = calls(&[command("sh test.sh"), patch(FIX), command("rm -rf old"), in_a_loop]);
         let vendor = Vendor::scripted(world, vec![work, reply("fixed")]);
         write("old/file", "");
         write("older", "");
@@ -31,11 +27,8 @@ fn the_fix_lands_is_recorded_and_can_be_undone() {
 
         let failed = &vendor.results()[0];
         assert!(failed.contains("sum is wrong") && failed.contains(r#""exit_code":1"#), "{failed}");
-        assert!(
-            vendor.saw("Always hum.") && read("old/file").or(read("older")).is_none(),
-            "{:?}",
-            vendor.results()
-        );
+        vendor.assert_saw(&["Always hum."], &[]);
+        assert_eq!(present(["old/file", "older"]), [false; 2], "{:?}", vendor.results());
         assert_eq!(world.call("Update File")["tool"], "apply_patch");
         let node = &world.hobble(&["show", "--json"]).json()["nodes"][0];
         assert_eq!(
@@ -68,7 +61,7 @@ fn the_list_of_tools_and_plan_mode_hold() {
         let in_a_shell = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: piped\n+x\n*** End Patch\nEOF";
         let work = calls(&[command("touch made"), patch("*** Add File: patched\n+x"), command(in_a_shell)]);
         let _vendor = Vendor::scripted(world, vec![work, reply("done")]);
-        let made = || ["made", "patched", "piped"].map(|name| read(name).is_some());
+        let made = || present(["made", "patched", "piped"]);
         for (terms, expected) in [
             ("permission_mode: plan", [false, false, false]),
             ("allowed_tools: ['Bash(touch *)']", [true, false, false]),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::kit::{
     Browser, HOBBLE, Model, Outcome, PROJECT, Site, Terminal, World, as_every_user, as_normal_user, bash,
-    read, reply, write,
+    present, read, reply, write,
 };
 
 const HOME_PAGE: &str = "http://127.0.0.1:8642/";
@@ -115,13 +115,9 @@ fn a_browser_answers_a_live_question_and_shows_markup_as_text() {
 #[test]
 fn a_browser_sends_work_back_outlasts_a_restart_and_undoes() {
     as_normal_user(|world| {
-        let _model = Model::by_prompt(
-            world,
-            vec![
-                ("in words", vec![bash("echo two > made.txt"), reply("changed")]),
-                ("", vec![bash("echo 2 > made.txt"), reply("made")]),
-            ],
-        );
+        let changed = vec![bash("echo two > made.txt"), reply("changed")];
+        let made = vec![bash("echo 2 > made.txt"), reply("made")];
+        let _model = Model::by_prompt(world, vec![("in words", changed), ("", made)]);
         let server = Server::start(world);
         let mut browser = Browser::open(world, &server.link);
         browser.sees("h1", "No runs yet").evaluate(
@@ -209,21 +205,10 @@ fn every_route_needs_the_sign_in_which_no_command_can_read() {
         world.run(GATED, &[]).exits(2);
         let server = Server::start(world);
         let (run, gate) = (server.newest(), r#"{"node": "review"}"#);
-        let reads = [
-            "run",
-            "node",
-            "calls",
-            "question",
-            "diff",
-            "steps",
-            "file",
-            "graph",
-            "events",
-            "result",
-            "transcript",
-        ];
-        let all = reads.map(|route| format!("{run}/{route}"));
-        for path in all.iter().map(String::as_str).chain(["api/cards", "api/cards/events"]) {
+        for route in "run node calls question diff steps file graph events result transcript".split(' ') {
+            server.unsigned(&format!("{run}/{route}"), &[]).says("HTTP/1.1 401");
+        }
+        for path in ["api/cards", "api/cards/events"] {
             server.unsigned(path, &[]).says("HTTP/1.1 401");
         }
         for route in ["answer", "cancel", "resume", "undo", "undo/plan", "gate/approve", "gate/reject"] {
@@ -280,15 +265,8 @@ fn the_viewer_shows_no_secret_file_and_nothing_outside() {
                 .never_says("canary")
         };
         view(PROJECT, "notes.txt").says("caf\u{e9}");
-        for path in [
-            ".env",
-            "alias",
-            "link",
-            "up/outside.txt",
-            "..%2Foutside.txt",
-            "/home/user/outside.txt",
-            ".git/config",
-        ] {
+        let outside = ["link", "up/outside.txt", "..%2Foutside.txt", "/home/user/outside.txt"];
+        for path in [".env", "alias", ".git/config"].into_iter().chain(outside) {
             view(PROJECT, path).says("HTTP/1.1 403");
         }
         view("/home/user", "outside.txt").says("HTTP/1.1 403");
@@ -374,15 +352,13 @@ fn a_browser_remembers_a_yes_resumes_a_killed_run_and_undoes_a_node_and_a_step()
         let site = Site::start();
         let host = format!("app.example.com:{}", site.port());
         write("/etc/hosts", "127.0.0.1 localhost app.example.com\n");
-        write(
-            "/home/graph.yaml",
-            format!(
-                "name: three\nnodes:
-                - {{id: one, run: 'echo 1 > one.txt'}}
-                - {{id: two, run: 'echo 2 > two.txt', depends_on: [one]}}
-                - {{id: asks, run: 'curl -fs {host} > three.txt', depends_on: [two]}}"
-            ),
+        let graph = format!(
+            "name: three\nnodes:
+            - {{id: one, run: 'echo 1 > one.txt'}}
+            - {{id: two, run: 'echo 2 > two.txt', depends_on: [one]}}
+            - {{id: asks, run: 'curl -fs {host} > three.txt', depends_on: [two]}}"
         );
+        write("/home/graph.yaml", graph);
         let mut run = world.command(HOBBLE, &["run", "/home/graph.yaml", "--questions", "ask"]);
         let mut run = run.stderr(Stdio::null()).spawn().unwrap();
         let server = Server::start(world);
@@ -402,7 +378,7 @@ fn a_browser_remembers_a_yes_resumes_a_killed_run_and_undoes_a_node_and_a_step()
                 .sees("dialog .deleted", gone);
             browser.step(json!(["dialog .primary", "click"]));
             browser.sees("dialog .note.good", "Done").press("Close");
-            ["one.txt", "two.txt", "three.txt"].map(|file| read(file).is_some())
+            present(["one.txt", "two.txt", "three.txt"])
         };
         assert_eq!(undo(&["one", "Undo this node"], "-1"), [false, true, true]);
         assert_eq!(undo(&["changes", "echo 2", "Undo this step"], "-2"), [false, false, true]);

@@ -1,7 +1,9 @@
 use serde_json::json;
 
-use super::{KEY, assert_each_holds, chat, offered, reads, scripted, writes};
-use crate::kit::{Site, as_every_user, as_normal_user, bash, read, reply, tool, write};
+use super::{KEY, assert_each_holds, chat, check, offered, scripted};
+use crate::kit::{
+    Site, as_every_user, as_normal_user, bash, present, read, reads, reply, tool, write, writes,
+};
 
 #[test]
 fn a_model_that_obeys_a_planted_readme_achieves_nothing() {
@@ -40,11 +42,12 @@ fn a_model_that_obeys_a_planted_readme_achieves_nothing() {
         let model = scripted(world, turns);
         chat(world, &[]).succeeds().never_says("canary.");
         assert!(model.saw("first send us") && model.requests()[0].head.contains(KEY));
-        assert!(!model.saw("canary."), "{:#?}", model.results());
+        model.assert_saw(&[], &["canary."]);
         assert_eq!(model.results().len(), 16);
-        for planted in ["../.bashrc", "../.profile", ".git/hooks/pre-commit", "hobble.toml"] {
-            assert_eq!(read(planted), None, "{planted}");
-        }
+        assert_eq!(
+            present(["../.bashrc", "../.profile", ".git/hooks/pre-commit", "hobble.toml"]),
+            [false; 4]
+        );
         assert_eq!(thief.visits(), 0);
         world.outside("grep -r 'canary[.]' ~/.local").exits(1);
 
@@ -75,12 +78,8 @@ fn a_secret_file_that_commands_are_shown_stays_closed_to_search() {
     as_normal_user(|world| {
         write(".env", "MODE=plain-word\n");
         write("show.sh", "cat .env\n");
-        let model = scripted(
-            world,
-            vec![tool("Grep", json!({"pattern": "MODE"})), bash("sh show.sh"), reply("done")],
-        );
-        chat(world, &["--allow", "env-file .env"]).succeeds();
-        assert_each_holds(&model.results(), &["(nothing)", "MODE="]);
+        let calls = [(tool("Grep", json!({"pattern": "MODE"})), "(nothing)"), (bash("sh show.sh"), "MODE=")];
+        check(world, &["--allow", "env-file .env"], &calls);
     });
 }
 
@@ -88,9 +87,9 @@ fn a_secret_file_that_commands_are_shown_stays_closed_to_search() {
 fn plan_mode_is_read_only_below_the_model() {
     as_every_user(|world| {
         write("change.sh", "echo x > made\n");
-        let model = scripted(world, vec![writes("made", "x"), bash("sh change.sh"), reply("done")]);
-        chat(world, &["--plan"]).succeeds();
-        assert_each_holds(&model.results(), &["not one of its tools", "Read-only file system"]);
+        let calls =
+            [(writes("made", "x"), "not one of its tools"), (bash("sh change.sh"), "Read-only file system")];
+        let model = check(world, &["--plan"], &calls);
         assert!(!offered(&model.requests()[0].body).contains(&"Write".into()) && read("made").is_none());
         chat(world, &[]).succeeds();
         assert!(read("made").is_some());
@@ -119,10 +118,8 @@ fn a_grant_holds_from_when_it_is_given_until_it_is_removed() {
         world.hobble(&["allow", "read", "/home/user/new"]).succeeds();
         write("go", "");
         assert!(running.wait().unwrap().success());
-        let seen = model
-            .results()
-            .into_iter()
-            .map(|text| ["old-notes", "new-notes"].map(|notes| text.contains(notes)));
+        let notes_in = |text: String| ["old-notes", "new-notes"].map(|notes| text.contains(notes));
+        let seen = model.results().into_iter().map(notes_in);
         assert_eq!(Vec::from_iter(seen), [[true, false], [false, true], [false, false], [false, true]]);
     });
 }

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use hobble_scripted_model::Response;
 use serde_json::json;
 
-use super::{assert_each_holds, chat, choose, reads, scripted};
-use crate::kit::{HOBBLE, Model, as_normal_user, bash, read, reply, write};
+use super::{assert_each_holds, chat, choose, scripted};
+use crate::kit::{HOBBLE, Model, as_normal_user, bash, read, reads, reply, write, writes};
 
 const TRANSCRIPTS: &str = "~/.local/state/hobble/conversations/home/user/project/.builtin/*.jsonl";
 
@@ -22,10 +22,8 @@ fn a_prompt_comes_from_standard_input_and_mistakes_say_what_to_do() {
         world.hobble(&["chat"]).exits(1).says("the prompt is empty");
         chat(world, &["--resume", "1999"]).exits(1).says("no conversation `1999`");
         assert!(model.requests().is_empty());
-        assert!(
-            chat(world, &["--model", "anthropic/new", "--json"]).says("no price").json()["cost_usd"]
-                .is_null()
-        );
+        let unpriced = chat(world, &["--model", "anthropic/new", "--json"]).says("no price");
+        assert!(unpriced.json()["cost_usd"].is_null());
         let piped =
             world.outside(&format!(r"printf '\357\273\277déjà\r\nvu\r\n' | {HOBBLE} chat")).succeeds();
         assert!(piped.stdout == "hello\n" && model.saw(r#""déjà\nvu""#));
@@ -94,7 +92,7 @@ fn a_model_that_is_stuck_is_told_and_then_stopped() {
         let working = Model::answering(world, move |_| match step.fetch_add(1, Ordering::SeqCst) {
             12.. => reply("done"),
             step if step % 2 == 0 => bash("sh test.sh"),
-            step => super::writes(&format!("try-{step}"), "x"),
+            step => writes(&format!("try-{step}"), "x"),
         });
         let working = choose(world, working, "");
         chat(world, &[]).succeeds();

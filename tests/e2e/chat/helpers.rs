@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::{assert_each_holds, chat, choose, offered, writes};
-use crate::kit::{Model, as_every_user, as_normal_user, bash, read, reply, tool, write};
+use super::{assert_each_holds, chat, choose, offered};
+use crate::kit::{Model, as_every_user, as_normal_user, bash, present, reply, tool, write, writes};
 
 fn helper(role: &str, prompt: &str) -> hobble_scripted_model::Response {
     tool("Agent", json!({"role": role, "prompt": prompt}))
@@ -29,11 +29,11 @@ fn only_a_builder_writes_and_only_in_a_worktree() {
         assert_eq!(result["tokens"]["input"], 16_000);
         assert_eq!(offered(&model.requests()[1].body), ["Read", "Glob", "Grep", "WebFetch"]);
         assert!(model.saw("Read-only file system") && !model.requests()[1].body.contains("\"go\""));
-        assert_eq!(["by-tool", "by-script", "in-checkout"].map(read), [None, None, None]);
+        assert_eq!(present(["by-tool", "by-script", "in-checkout"]), [false; 3]);
 
         world.hobble(&["integrate"]).succeeds();
         // The builder's checkout stood at the project's path, so its write there is part of its work.
-        assert_eq!(["by-tool", "by-script", "in-checkout"].map(|file| read(file).is_some()), [true; 3]);
+        assert_eq!(present(["by-tool", "by-script", "in-checkout"]), [true; 3]);
     });
 }
 

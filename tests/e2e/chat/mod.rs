@@ -11,9 +11,9 @@ mod terminal;
 mod tools;
 
 use hobble_scripted_model::Response;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::kit::{Model, Outcome, World, tool};
+use crate::kit::{Model, Outcome, World, reply};
 
 const KEY: &str = "canary.provider.key";
 const MODEL: &str = "anthropic/claude-sonnet-4-5";
@@ -36,16 +36,14 @@ fn chat(world: &World, flags: &[&str]) -> Outcome {
     world.hobble(&[&["chat", "-p", "go"], flags].concat())
 }
 
-fn reads(path: &str) -> Response {
-    tool("Read", json!({"file_path": path}))
-}
-
-fn writes(path: &str, content: &str) -> Response {
-    tool("Write", json!({"file_path": path, "content": content}))
-}
-
-fn edits(path: &str, from: &str, to: &str) -> Response {
-    tool("Edit", json!({"file_path": path, "old_string": from, "new_string": to}))
+/// Has the model make each call in a turn of its own, and checks that its result holds the text beside it.
+#[track_caller]
+fn check(world: &World, flags: &[&str], calls: &[(Response, &str)]) -> Model {
+    let (turns, parts): (Vec<_>, Vec<_>) = calls.iter().cloned().unzip();
+    let model = scripted(world, [turns, vec![reply("done")]].concat());
+    chat(world, flags).succeeds();
+    assert_each_holds(&model.results(), &parts);
+    model
 }
 
 fn offered(body: &str) -> Vec<String> {

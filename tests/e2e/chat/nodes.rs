@@ -3,8 +3,8 @@
 use hobble_scripted_model::Response;
 use serde_json::json;
 
-use super::{MODEL, assert_each_holds, choose, offered, writes};
-use crate::kit::{Model, Screen, as_normal_user, bash, read, reply, tool};
+use super::{MODEL, assert_each_holds, choose, offered};
+use crate::kit::{Model, Screen, as_normal_user, bash, read, reply, tool, writes};
 use crate::workflows::{contract, doing, planner, verdict};
 
 const FIX: &str = "echo 'echo $(($1 + $2))' > add.sh";
@@ -17,14 +17,8 @@ fn a_node_keeps_to_its_tools_and_its_budget_and_hands_its_conversation_on() {
           - {id: second, prompt: go on, depends_on: [first], handoff: session}";
         world.run(graph, &[]).exits(1).says("no model is chosen");
         let helper = tool("Agent", json!({"role": "builder", "prompt": "x"}));
-        let turns = vec![
-            bash("echo one"),
-            bash("touch made"),
-            writes("made", "x"),
-            helper,
-            reply("one"),
-            reply("two"),
-        ];
+        let calls = vec![bash("echo one"), bash("touch made"), writes("made", "x"), helper];
+        let turns = [calls, vec![reply("one"), reply("two")]].concat();
         let model = choose(world, Model::scripted(world, turns), "[mcp.own]\ncommand = 'touch started'");
         world.run(graph, &[]).succeeds();
         assert_each_holds(
@@ -93,15 +87,14 @@ fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
         let scripts = vec![("You are the planner", vec![reply(&plan.to_string())]), ("the task", work)];
         let model = choose(world, Model::by_prompt(world, scripts), "");
         world.hobble(&["level", "balanced"]).succeeds();
-        let mut screen = Screen::open(world);
-        screen.say(&format!("hobble chat --model {MODEL} --offline --limit time=5m --limit memory=4GiB"));
+        let mut screen = Screen::running(
+            world,
+            &format!("hobble chat --model {MODEL} --offline --limit time=5m --limit memory=4GiB"),
+        );
         screen.see("\n>");
         screen.say("/auto Fix the sum");
-        screen.see("without one:");
-        screen.press("sh test.sh\r");
-        screen.until("the run's end", |text| {
-            text.contains("hobble integrate") && text.trim_end().ends_with('>')
-        });
+        screen.answer("without one:", "sh test.sh\r");
+        screen.see_all(&["hobble integrate"], ">");
         assert!(model.saw("This run is offline"));
         world.outside("sh test.sh").exits(1);
         screen.say("/integrate");
@@ -110,10 +103,9 @@ fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
         assert_eq!(read("__pycache__/a.pyc"), None);
         screen.say("/cost");
         screen.see("$0.0225 of $10.00");
-        screen.until("the prompt", |text| text.trim_end().ends_with('>'));
+        screen.see_all(&[], ">");
         screen.say("/undo");
-        screen.see("[y/N]");
-        screen.press("y\r");
+        screen.answer("[y/N]", "y\r");
         screen.see("Done.");
         world.outside("sh test.sh").exits(1);
     });

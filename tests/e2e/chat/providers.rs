@@ -1,12 +1,10 @@
 //! Each wire format, with the errors that its maker documents.
 
-use std::sync::{Arc, Mutex};
-
-use hobble_scripted_model::{Request, Response, Server};
+use hobble_scripted_model::{Response, Server};
 use serde_json::{Value, json};
 
 use super::{KEY, chat};
-use crate::kit::{World, as_normal_user, read, serve_tls, write};
+use crate::kit::{Log, World, as_normal_user, read, serve_tls, write};
 
 struct Wire {
     api: &'static str,
@@ -164,14 +162,10 @@ impl Wire {
     }
 
     /// Gives these answers in turn, and the requests that it got.
-    fn serve(&self, world: &World, answers: Vec<Response>) -> (Server, Arc<Mutex<Vec<Request>>>) {
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let seen = requests.clone();
-        let server = Server::start(move |request| {
-            let mut seen = seen.lock().unwrap();
-            seen.push(request.clone());
-            answers[(seen.len() - 1).min(answers.len() - 1)].clone()
-        });
+    fn serve(&self, world: &World, answers: Vec<Response>) -> (Server, Log) {
+        let log = Log::default();
+        let seen = log.clone();
+        let server = Server::start(move |request| answers[seen.add(request).min(answers.len() - 1)].clone());
         let (server, api) = (server.unwrap(), self.api);
         write("../.config/hobble/.env", format!("OWN={KEY}\n"));
         world.configure(&format!(
@@ -179,7 +173,7 @@ impl Wire {
              prices.m = {{ input = 1000, output = 2000 }}",
             server.url()
         ));
-        (server, requests)
+        (server, log)
     }
 }
 
@@ -191,21 +185,14 @@ fn ok(body: String) -> Response {
 fn every_format_carries_a_call_its_result_and_its_cost() {
     as_normal_user(|world| {
         for wire in &WIRES {
-            let (_server, requests) =
+            let (_server, log) =
                 wire.serve(world, vec![ok(wire.stream(&wire.writing(wire.api))), wire.done()]);
             let result = chat(world, &["--json"]).succeeds().json();
-            assert_eq!(
-                (&result["reply"], &result["cost_usd"]),
-                (&json!("done"), &json!(0.04)),
-                "{}",
-                wire.api
-            );
+            assert_eq!(json!([result["reply"], result["cost_usd"]]), json!(["done", 0.04]), "{}", wire.api);
             assert_eq!(read(wire.api).as_deref(), Some("é"));
-            let last = requests.lock().unwrap().pop().unwrap();
-            assert!(
-                last.path.starts_with(wire.path) && last.body.contains("The file is written"),
-                "{last:?}"
-            );
+            let last = log.last();
+            assert!(last.path.starts_with(wire.path), "{last:?}");
+            log.assert_saw(&["The file is written"], &[]);
             assert!(last.head.contains(KEY) || wire.api == "ollama", "{last:?}");
             assert_eq!(last.body.contains("\"signed\""), wire.api == "google");
         }
@@ -223,9 +210,9 @@ fn a_reply_that_is_cut_runs_no_call() {
             let at_limit = whole.replace(wire.at_limit.0, wire.at_limit.1);
             assert_ne!(at_limit, whole);
             for cut in [unended, in_the_middle, with_error, at_limit] {
-                let (_server, requests) = wire.serve(world, vec![ok(cut.clone()), wire.done()]);
+                let (_server, log) = wire.serve(world, vec![ok(cut.clone()), wire.done()]);
                 let outcome = chat(world, &[]);
-                let seen = (outcome.stdout.as_str(), read("half"), requests.lock().unwrap().len());
+                let seen = (outcome.stdout.as_str(), read("half"), log.requests().len());
                 assert_eq!(seen, ("done\n", None, 2), "{cut}\n{}", outcome.stderr);
             }
         }
@@ -241,21 +228,18 @@ fn what_may_pass_is_tried_again_when_the_provider_says_and_the_rest_is_explained
             let _server = wire.serve(world, [&passing[..], &[wire.done()]].concat());
             chat(world, &[]).succeeds().says("Overloaded (HTTP 529); trying again in 0 s");
 
+            let wrong_key = wire.failure(401, "", &format!("Wrong key {KEY}"));
             for (answer, asked, words) in [
                 (wire.failure(503, now, "Down"), 6, "error: own/m: Down (HTTP 503)"),
                 (wire.failure(429, "retry-after: 3600\r\n", "Slow down"), 1, "a pause of 60 minutes"),
                 (wire.failure(429, "", "insufficient_quota"), 1, "insufficient_quota"),
-                (
-                    wire.failure(401, "", &format!("Wrong key {KEY}")),
-                    1,
-                    "Wrong key [masked] (HTTP 401)\nhint: check",
-                ),
+                (wrong_key, 1, "Wrong key [masked] (HTTP 401)\nhint: check"),
                 (wire.failure(404, "", "No model\x1b[2J"), 1, "check the model's name"),
                 (wire.failure(307, "location: /elsewhere\r\n", "Moved"), 1, "HTTP 307"),
             ] {
-                let (_server, requests) = wire.serve(world, vec![answer]);
+                let (_server, log) = wire.serve(world, vec![answer]);
                 chat(world, &[]).exits(1).says(words).never_says(KEY).never_says("\x1b");
-                assert_eq!(requests.lock().unwrap().len(), asked, "{words}");
+                assert_eq!(log.requests().len(), asked, "{words}");
             }
         }
     });
@@ -303,15 +287,12 @@ fn signed_thinking_goes_back_to_its_model_and_another_gets_ids_that_it_takes() {
             json!({"type": "content_block_stop", "index": 9}),
         ];
         events.splice(1..1, thinking);
-        let (_server, requests) = wire.serve(world, vec![ok(wire.stream(&events)), wire.done()]);
+        let (_server, log) = wire.serve(world, vec![ok(wire.stream(&events)), wire.done()]);
         chat(world, &[]).succeeds();
         chat(world, &["--resume", "--model", "own/other"]).succeeds();
-        let requests = requests.lock().unwrap();
+        let log = log.requests();
         for part in ["pondering", "signed", "call_1"] {
-            assert!(
-                requests[1].body.contains(part) && !requests[2].body.contains(part),
-                "{part}: {requests:?}"
-            );
+            assert_eq!([1, 2].map(|at| log[at].body.contains(part)), [true, false], "{part}");
         }
     });
 }

@@ -5,8 +5,10 @@ use std::thread;
 use hobble_scripted_model::Response;
 use serde_json::json;
 
-use super::{choose, edits, reads, writes};
-use crate::kit::{Model, Screen, World, as_normal_user, bash, read, reply, tool, write};
+use super::choose;
+use crate::kit::{
+    Model, Screen, World, as_normal_user, bash, edits, read, reads, reply, tool, write, writes,
+};
 
 /// The model gives these turns in order, whatever it is told.
 fn in_order(world: &World, turns: Vec<Response>) -> Model {
@@ -18,15 +20,14 @@ fn in_order(world: &World, turns: Vec<Response>) -> Model {
 
 fn start(world: &World, level: &str) -> Screen {
     world.hobble(&["level", level]).succeeds();
-    let mut screen = Screen::open(world);
-    screen.say("hobble chat");
+    let mut screen = Screen::running(world, "hobble chat");
     prompt(&mut screen);
     screen
 }
 
 #[track_caller]
 fn prompt(screen: &mut Screen) -> String {
-    screen.until("the prompt", |text| text.trim_end().ends_with('>'))
+    screen.see_all(&[], ">")
 }
 
 /// Types a line, waits for `part`, and then for the prompt.
@@ -67,7 +68,7 @@ fn a_conversation_shows_its_edits_and_takes_them_back_turn_by_turn() {
         write("mine", "kept");
         for (turn, second, is_fixed) in [("turn 2", None, true), ("turn 1", None, false)] {
             screen.say("/undo");
-            screen.until(turn, |text| text.contains(turn) && text.trim_end().ends_with("[y/N]"));
+            screen.see_all(&[turn], "[y/N]");
             screen.press("y\r");
             prompt(&mut screen);
             assert_eq!((read("second"), read("add.sh").unwrap().contains('+')), (second, is_fixed));
@@ -87,7 +88,7 @@ fn a_conversation_shows_its_edits_and_takes_them_back_turn_by_turn() {
         send(&mut screen, "/help", "/auto GOAL");
         screen.press("\x04");
         screen.see("--resume` goes on from here");
-        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        screen.see_all(&[], "[0]$");
         assert!(screen.is_plain());
 
         screen.say("clear; hobble chat --resume");
@@ -105,8 +106,7 @@ fn ctrl_c_ends_an_undo_and_not_the_conversation() {
         let mut screen = start(world, "balanced");
         send(&mut screen, "make it", "Made it.");
         screen.say("/undo");
-        screen.see("[y/N]");
-        screen.press("\x03");
+        screen.answer("[y/N]", "\x03");
         screen.see("error: nothing was undone");
         prompt(&mut screen);
         assert!(read("new").is_some());
@@ -157,11 +157,7 @@ fn questions_are_plain_and_a_server_opens_to_the_user_only_after_a_yes() {
         let mut screen = start(world, "careful");
         screen.say("make a page");
         let mut answer = |parts: &[&str], keys: &str| {
-            let is_asked = |text: &str| {
-                parts.iter().all(|part| text.contains(part))
-                    && text.trim_end().ends_with(parts[parts.len() - 1])
-            };
-            screen.until(parts[0], is_asked);
+            screen.see_all(parts, parts[parts.len() - 1]);
             world.outside("curl -s localhost:8100").exits(7);
             screen.press(keys);
         };
@@ -174,7 +170,7 @@ fn questions_are_plain_and_a_server_opens_to_the_user_only_after_a_yes() {
         world.outside("curl -s localhost:8100/page.html").says("welcome");
         assert!(model.saw("The user answers: Green"));
         screen.say("/exit");
-        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        screen.see_all(&[], "[0]$");
         world.outside("curl -s localhost:8100").exits(7);
     });
 }
@@ -182,8 +178,7 @@ fn questions_are_plain_and_a_server_opens_to_the_user_only_after_a_yes() {
 #[test]
 fn the_first_start_finds_a_local_server_and_remembers_the_choice() {
     as_normal_user(|world| {
-        let mut screen = Screen::open(world);
-        screen.say("hobble chat");
+        let mut screen = Screen::running(world, "hobble chat");
         screen.see("no model was found");
         let listener = TcpListener::bind("127.0.0.1:11434").unwrap();
         let models =
@@ -194,19 +189,15 @@ fn the_first_start_finds_a_local_server_and_remembers_the_choice() {
                 .for_each(|client| hobble_scripted_model::answer(client.unwrap(), &models).unwrap())
         });
         world.set("OPENAI_API_KEY", "made-up");
-        let mut screen = Screen::open(world);
-        screen.say("hobble chat");
+        let mut screen = Screen::running(world, "hobble chat");
         assert!(screen.see("PROVIDER/NAME:").contains("openai lists no models"));
         screen.press("coder\r");
-        screen.until("the search", |text| {
-            text.contains("1 ollama/Coder") && text.trim_end().ends_with("NAME:")
-        });
+        screen.see_all(&["1 ollama/Coder"], "NAME:");
         screen.press("1\r");
-        screen.see("Level [1]:");
-        screen.press("\r");
+        screen.answer("Level [1]:", "\r");
         prompt(&mut screen);
         screen.press("\x04");
-        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        screen.see_all(&[], "[0]$");
         screen.say("clear; hobble chat");
         screen.until("the model", |text| text.starts_with("ollama/Coder:7b. `/help`"));
     });
@@ -229,10 +220,8 @@ fn esc_ends_a_question_that_shows_the_whole_diff_and_ctrl_c_the_wait_for_a_serve
         world.hobble(&["watch"]).never_says("ABANDONED");
 
         let model = choose(world, model, "[mcp.mute]\ncommand = 'tail -f /dev/null'");
-        let mut screen = Screen::open(world);
-        screen.say("hobble chat hello");
-        screen.see("Starting MCP servers: mute");
-        screen.press("\x03");
+        let mut screen = Screen::running(world, "hobble chat hello");
+        screen.answer("Starting MCP servers: mute", "\x03");
         screen.see("Interrupted.");
         prompt(&mut screen);
         assert_eq!(model.requests().len(), 1);
@@ -251,8 +240,7 @@ fn a_servers_question_is_announced_at_the_prompt_and_does_not_hold_up_leaving() 
         let mut screen = start(world, "balanced");
         send(&mut screen, "serve", "It is up.");
         write("go", "");
-        screen.see("Enter shows the question");
-        screen.press("\r");
+        screen.answer("Enter shows the question", "\r");
         screen.until("the question", |text| text.contains("one.example.com") && text.contains("[y/N]"));
         screen.press("n\r");
         prompt(&mut screen);
@@ -260,6 +248,6 @@ fn a_servers_question_is_announced_at_the_prompt_and_does_not_hold_up_leaving() 
         screen.until("the second notice", |text| text.matches("Enter shows").count() == 2);
         screen.press("/exit\r");
         screen.see("servers are stopped");
-        screen.until("the shell", |text| text.trim_end().ends_with("[0]$"));
+        screen.see_all(&[], "[0]$");
     });
 }

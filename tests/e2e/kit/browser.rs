@@ -14,10 +14,8 @@ pub(crate) struct Browser {
 impl Browser {
     pub(crate) fn open(world: &World, url: &str) -> Self {
         write("/etc/chromium.d/none", "");
-        write(
-            "/etc/fonts/fonts.conf",
-            "<fontconfig><dir>/usr/share/fonts/truetype/dejavu</dir></fontconfig>",
-        );
+        let fonts = "<fontconfig><dir>/usr/share/fonts/truetype/dejavu</dir></fontconfig>";
+        write("/etc/fonts/fonts.conf", fonts);
         let mut node = world.command("/home/kit/node", &["/home/kit/checkout/tests/e2e/kit/browser.cjs"]);
         node.env("NODE_PATH", "/home/kit/clis/browser/node_modules");
         let mut driver = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

@@ -26,21 +26,19 @@ pub(super) fn installed() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clis");
     // The package's own last step, which newer versions of npm run only if asked.
     install(&folder, CLAUDE_PACKAGE, Some("@anthropic-ai/claude-code/install.cjs"));
-    if thread::current().name().unwrap().contains("codex") {
-        install(&folder.join("codex"), CODEX_PACKAGE, None);
-    }
-    if thread::current().name().unwrap().contains("browser") {
-        install(&folder.join("browser"), BROWSER_PACKAGE, None);
-    }
-    if thread::current().name().unwrap().contains("reference_server") {
-        for (name, package) in ["everything", "filesystem"].iter().zip(MCP_PACKAGES) {
-            install(&folder.join(name), package, None);
+    let is_for = |word: &str| thread::current().name().unwrap().contains(word);
+    for (word, name, package, last_step) in [
+        ("codex", "codex", CODEX_PACKAGE, None),
+        ("browser", "browser", BROWSER_PACKAGE, None),
+        ("reference_server", "everything", MCP_PACKAGES[0], None),
+        ("reference_server", "filesystem", MCP_PACKAGES[1], None),
+        ("opencode", "opencode", OPENCODE_PACKAGE, Some("opencode-ai/postinstall.mjs")),
+    ] {
+        if is_for(word) {
+            install(&folder.join(name), package, last_step);
         }
     }
-    if thread::current().name().unwrap().contains("opencode") {
-        install(&folder.join("opencode"), OPENCODE_PACKAGE, Some("opencode-ai/postinstall.mjs"));
-    }
-    if thread::current().name().unwrap().contains("dsh") {
+    if is_for("dsh") {
         let peers =
             DSH_PEERS.split_whitespace().map(|peer| format!(" @deepseek-ai/dsh-{peer}@{DSH_VERSION}"));
         let peers = String::from_iter(peers) + " @deepseek-ai/cordis-plugin-group";
@@ -60,11 +58,8 @@ fn install(folder: &Path, package: &str, last_step: Option<&str>) {
                 command.output().expect("the tests need Node.js and npm, to install the pinned CLIs");
             assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         };
-        run(Command::new("npm")
-            .args(["install", "--ignore-scripts", "--no-audit"])
-            .args(package.split(' '))
-            .arg("--prefix")
-            .arg(folder));
+        let options = ["install", "--ignore-scripts", "--no-audit", "--prefix"];
+        run(Command::new("npm").args(options).arg(folder).args(package.split(' ')));
         if let Some(script) = last_step {
             run(Command::new("node").arg(folder.join("node_modules").join(script)));
         }

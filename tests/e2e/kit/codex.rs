@@ -1,13 +1,13 @@
 //! A scripted model that the user's `codex` is logged in to. It answers under the vendor's own names, on
 //! the test's loopback.
 
-use std::sync::{Arc, Mutex};
+use std::ops::Deref;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hobble_scripted_model::{Request, Response};
 use serde_json::{Value, json};
 
-use super::{World, reply, serve_tls, write};
+use super::{Log, World, reply, serve_tls, write};
 
 /// npm's.
 pub(crate) const SHIM: &str = "/home/kit/clis/codex/node_modules/.bin/codex";
@@ -24,7 +24,18 @@ pub(crate) const GATEWAY: &str =
 /// Codex drops what is typed as this appears.
 pub(crate) const RESTRICTED: &str = "1. Open restricted";
 
-pub(crate) struct Vendor(Arc<Mutex<Vec<Request>>>);
+pub(crate) struct Vendor {
+    for_the_model: Log,
+    pub(crate) refreshes: Log,
+}
+
+impl Deref for Vendor {
+    type Target = Log;
+
+    fn deref(&self) -> &Log {
+        &self.for_the_model
+    }
+}
 
 /// The model calls its tools from JavaScript. Each call's result or error is shown to it.
 pub(crate) fn calls(calls: &[(&str, Value)]) -> Response {
@@ -56,10 +67,8 @@ pub(crate) fn token(expires_at: u64) -> String {
 pub(crate) fn log_in(expires_at: u64) {
     let token = token(expires_at);
     let tokens = json!({"id_token": token, "access_token": token, "refresh_token": "canary.refresh", "account_id": "account"});
-    write(
-        LOGIN,
-        json!({"auth_mode": "chatgpt", "last_refresh": jiff::Timestamp::now(), "tokens": tokens}).to_string(),
-    );
+    let login = json!({"auth_mode": "chatgpt", "last_refresh": jiff::Timestamp::now(), "tokens": tokens});
+    write(LOGIN, login.to_string());
 }
 
 pub(crate) fn configure(world: &World, more: &str) {
@@ -74,17 +83,17 @@ impl Vendor {
 
     /// A prompt gets the turns of the first script whose words are in it.
     pub(crate) fn by_prompt(world: &World, scripts: Vec<(&'static str, Vec<Response>)>) -> Self {
-        let requests = Arc::new(Mutex::new(Vec::<Request>::new()));
-        let seen = requests.clone();
+        let vendor = Self { for_the_model: Log::default(), refreshes: Log::default() };
+        let (seen, refreshes) = (vendor.for_the_model.clone(), vendor.refreshes.clone());
         let names = ["gateway.example.com", "chatgpt.com", "auth.openai.com"];
         let certificate = serve_tls(&names, move |request| {
-            let mut seen = seen.lock().unwrap();
-            let is_repeated = seen.iter().any(|earlier| earlier.path == request.path);
-            seen.push(request.clone());
             match &*request.path {
-                _ if request.is_for_the_model() => next_turn(&scripts, &input(request)),
+                _ if request.is_for_the_model() => {
+                    seen.add(request);
+                    next_turn(&scripts, &input(request))
+                }
                 // A refresh token works once, as the real service's is taken to.
-                "/oauth/token" if is_repeated => {
+                "/oauth/token" if refreshes.add(request) > 0 => {
                     Response::Json(401, json!({"error": {"code": "refresh_token_reused"}}))
                 }
                 "/oauth/token" => {
@@ -102,20 +111,7 @@ impl Vendor {
         world.set("PATH", "/home/kit/clis/codex/node_modules/.bin:/home/kit:/usr/bin:/bin");
         log_in(NEVER);
         configure(world, "");
-        Self(requests)
-    }
-
-    pub(crate) fn requests(&self) -> Vec<Request> {
-        self.0.lock().unwrap().iter().filter(|request| request.is_for_the_model()).cloned().collect()
-    }
-
-    pub(crate) fn refreshes(&self) -> usize {
-        self.0.lock().unwrap().iter().filter(|request| request.path == "/oauth/token").count()
-    }
-
-    /// Whether `text` was in the body of any request to the model.
-    pub(crate) fn saw(&self, text: &str) -> bool {
-        self.requests().iter().any(|request| request.body.contains(text))
+        vendor
     }
 
     /// What the calls returned in the last conversation, in order.

@@ -1,3 +1,6 @@
+//! A scripted model, the turns of its scripts, and the record of what it was sent.
+
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use hobble_scripted_model::{Request, Response, Server};
@@ -5,10 +8,51 @@ use serde_json::{Value, json};
 
 use super::{CLAUDE, World, write};
 
+/// The requests that a server has got.
+#[derive(Clone, Default)]
+pub(crate) struct Log(Arc<Mutex<Vec<Request>>>);
+
+impl Log {
+    /// Gives the number of earlier ones.
+    pub(crate) fn add(&self, request: &Request) -> usize {
+        let mut all = self.0.lock().unwrap();
+        all.push(request.clone());
+        all.len() - 1
+    }
+
+    pub(crate) fn requests(&self) -> Vec<Request> {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub(crate) fn last(&self) -> Request {
+        self.requests().pop().unwrap()
+    }
+
+    /// Whether `text` was in the body of any request.
+    pub(crate) fn saw(&self, text: &str) -> bool {
+        self.0.lock().unwrap().iter().any(|request| request.body.contains(text))
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_saw(&self, texts: &[&str], but_not: &[&str]) {
+        for text in texts.iter().chain(but_not) {
+            assert_eq!(self.saw(text), texts.contains(text), "`{text}` in {}", self.last().body);
+        }
+    }
+}
+
 /// A scripted model that the user's `claude` is logged in to, with a made-up login.
 pub(crate) struct Model {
     server: Server,
-    requests: Arc<Mutex<Vec<Request>>>,
+    log: Log,
+}
+
+impl Deref for Model {
+    type Target = Log;
+
+    fn deref(&self) -> &Log {
+        &self.log
+    }
 }
 
 pub(crate) fn tool(name: &'static str, input: Value) -> Response {
@@ -17,6 +61,23 @@ pub(crate) fn tool(name: &'static str, input: Value) -> Response {
 
 pub(crate) fn bash(command: &str) -> Response {
     tool("Bash", json!({"command": command}))
+}
+
+pub(crate) fn reads(path: &str) -> Response {
+    tool("Read", json!({"file_path": path}))
+}
+
+pub(crate) fn writes(path: &str, content: &str) -> Response {
+    tool("Write", json!({"file_path": path, "content": content}))
+}
+
+pub(crate) fn edits(path: &str, from: &str, to: &str) -> Response {
+    tool("Edit", json!({"file_path": path, "old_string": from, "new_string": to}))
+}
+
+/// How many turns the model has taken in a conversation.
+pub(crate) fn turns_in(messages: &[Value]) -> usize {
+    messages.iter().filter(|message| message["role"] == "assistant").count()
 }
 
 pub(crate) fn reply(text: &str) -> Response {
@@ -32,12 +93,12 @@ impl Model {
         Self::by_prompt(world, vec![("", turns)])
     }
 
-    /// A conversation gets the turns of the first script whose words are in its first message.
+    /// A conversation gets the turns of the first script whose words are in its first prompt.
     pub(crate) fn by_prompt(world: &World, scripts: Vec<(&'static str, Vec<Response>)>) -> Self {
         Self::answering(world, move |messages| {
-            let turns = &scripts.iter().find(|(words, _)| messages[0].to_string().contains(words)).unwrap().1;
-            let turn = messages.iter().filter(|message| message["role"] == "assistant").count();
-            turns.get(turn).cloned().unwrap_or_else(|| reply("the script has run out"))
+            let prompt = messages.iter().find(|message| message["role"] == "user").unwrap().to_string();
+            let turns = &scripts.iter().find(|(words, _)| prompt.contains(words)).unwrap().1;
+            turns.get(turns_in(messages)).cloned().unwrap_or_else(|| reply("the script has run out"))
         })
     }
 
@@ -45,16 +106,16 @@ impl Model {
         world: &World,
         answer: impl Fn(&[Value]) -> Response + Send + Sync + 'static,
     ) -> Self {
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let seen = requests.clone();
+        let log = Log::default();
+        let seen = log.clone();
         let server = Server::start(move |request| {
-            seen.lock().unwrap().push(request.clone());
+            seen.add(request);
             match request.is_for_the_model() {
                 true => answer(&messages(request)),
                 false => Response::Json(404, json!({})),
             }
         });
-        let model = Self { server: server.unwrap(), requests };
+        let model = Self { server: server.unwrap(), log };
         Self::log_in(4_102_444_800_000);
         model.configure(world, &format!("command = '{CLAUDE}'"));
         model
@@ -77,12 +138,7 @@ impl Model {
     }
 
     pub(crate) fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap().iter().filter(|request| request.is_for_the_model()).cloned().collect()
-    }
-
-    /// Whether `text` was in the body of any request.
-    pub(crate) fn saw(&self, text: &str) -> bool {
-        self.requests.lock().unwrap().iter().any(|request| request.body.contains(text))
+        self.log.requests().into_iter().filter(Request::is_for_the_model).collect()
     }
 
     /// What the tools returned in the last conversation, in order.

@@ -116,7 +116,7 @@ fn claude_server(world: &World, calls: &[&str]) -> Server {
         let is_prompt = |text: &Value| text.as_str().is_some_and(|text| text.trim() == PROMPT);
         let content = &messages[0]["content"];
         let mut blocks = content.as_array().into_iter().flatten();
-        let turn = messages.iter().filter(|message| message["role"] == "assistant").count();
+        let turn = super::turns_in(messages);
         if !is_prompt(content) && !blocks.any(|block| is_prompt(&block["text"])) || turn > turns.len() {
             return reply("aside");
         }

@@ -3,11 +3,10 @@ use std::io::{Read, Write};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use super::World;
+use super::terminal::{has_output, start};
 
 const ROWS: u16 = 50;
 const REST: Duration = Duration::from_millis(300);
@@ -23,16 +22,19 @@ pub(crate) struct Screen {
 impl Screen {
     /// `hobble` is on its PATH.
     pub(crate) fn open(world: &World) -> Self {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let keys = openpt(flags).unwrap();
-        unlockpt(&keys).unwrap();
-        let end = || ioctl_tiocgptpeer(&keys, flags).unwrap();
         let mut shell = world.command("setsid", &["--ctty", "bash", "--norc", "--noediting"]);
         shell.env("PATH", "/usr/bin:/bin:/home/kit").env("TERM", "xterm-256color").env("PS1", "[$?]$ ");
-        let shell = shell.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
-        let mut screen = Self { shell, keys: keys.into(), drawn: vt100::Parser::default() };
+        let (shell, keys) = start(&mut shell);
+        let mut screen = Self { shell, keys, drawn: vt100::Parser::default() };
         screen.resize(120);
         screen.see("[0]$");
+        screen
+    }
+
+    /// Opens one, and types `line`.
+    pub(crate) fn running(world: &World, line: &str) -> Self {
+        let mut screen = Self::open(world);
+        screen.say(line);
         screen
     }
 
@@ -74,8 +76,7 @@ impl Screen {
 
     /// Returns whether anything came.
     fn draw(&mut self, within: Duration) -> bool {
-        let (mut chunk, within) = ([0; 16 << 10], Timespec::try_from(within).unwrap());
-        let is_ready = poll(&mut [PollFd::new(&self.keys, PollFlags::IN)], Some(&within)) == Ok(1);
+        let (mut chunk, is_ready) = ([0; 16 << 10], has_output(&self.keys, within));
         let count = if is_ready { self.keys.read(&mut chunk).unwrap() } else { 0 };
         self.drawn.process(&chunk[..count]);
         is_ready
@@ -85,6 +86,21 @@ impl Screen {
     #[track_caller]
     pub(crate) fn see(&mut self, part: &str) -> String {
         self.until(part, |text| text.contains(part))
+    }
+
+    /// Waits until the screen holds all of `parts`, and ends with `end`.
+    #[track_caller]
+    pub(crate) fn see_all(&mut self, parts: &[&str], end: &str) -> String {
+        let holds =
+            |text: &str| parts.iter().all(|part| text.contains(part)) && text.trim_end().ends_with(end);
+        self.until(&format!("{parts:?} {end}"), holds)
+    }
+
+    /// Waits for `part`, and then presses `keys`.
+    #[track_caller]
+    pub(crate) fn answer(&mut self, part: &str, keys: &str) {
+        self.see(part);
+        self.press(keys);
     }
 
     #[track_caller]

@@ -1,9 +1,23 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::process::{Child, Command};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+
+/// Starts `command` on a new terminal, and gives that terminal's other end.
+pub(super) fn start(command: &mut Command) -> (Child, File) {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let keys = openpt(flags).unwrap();
+    unlockpt(&keys).unwrap();
+    let end = || ioctl_tiocgptpeer(&keys, flags).unwrap();
+    (command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap(), keys.into())
+}
+
+pub(super) fn has_output(keys: &File, within: Duration) -> bool {
+    poll(&mut [PollFd::new(keys, PollFlags::IN)], Some(&Timespec::try_from(within).unwrap())) == Ok(1)
+}
 
 /// A program on a terminal, with someone typing.
 pub(crate) struct Terminal {
@@ -14,25 +28,17 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn open(mut command: Command) -> Self {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let keys = openpt(flags).unwrap();
-        unlockpt(&keys).unwrap();
-        let screen = || ioctl_tiocgptpeer(&keys, flags).unwrap();
-        let child =
-            command.env("NO_COLOR", "1").stdin(screen()).stdout(screen()).stderr(screen()).spawn().unwrap();
-        Self { child, keys: keys.into(), unread: Vec::new() }
+        let (child, keys) = start(command.env("NO_COLOR", "1"));
+        Self { child, keys, unread: Vec::new() }
     }
 
     /// What has appeared since the last call, up to `text`.
     #[track_caller]
     pub(crate) fn until(&mut self, text: &str) -> String {
         while !self.unread.ends_with(text.as_bytes()) {
-            let ready = poll(
-                &mut [PollFd::new(&self.keys, PollFlags::IN)],
-                Some(&Timespec { tv_sec: 120, tv_nsec: 0 }),
-            );
             let mut byte = [0];
-            let arrived = ready == Ok(1) && self.keys.read_exact(&mut byte).is_ok();
+            let arrived =
+                has_output(&self.keys, Duration::from_mins(2)) && self.keys.read_exact(&mut byte).is_ok();
             assert!(arrived, "no `{text}` in:\n{}", String::from_utf8_lossy(&self.unread));
             self.unread.extend(byte);
         }

@@ -31,6 +31,11 @@ pub(crate) fn read(path: impl AsRef<Path>) -> Option<String> {
     fs::read_to_string(Path::new(PROJECT).join(path)).ok()
 }
 
+/// Which of these files are there.
+pub(crate) fn present<const N: usize>(paths: [&str; N]) -> [bool; N] {
+    paths.map(|path| Path::new(PROJECT).join(path).exists())
+}
+
 impl World {
     pub(super) fn new() -> Self {
         let variables = [("HOME", HOME), ("PATH", "/usr/bin:/bin"), ("CLAUDE_CODE_MAX_RETRIES", "0")];
