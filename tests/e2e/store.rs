@@ -139,11 +139,8 @@ fn every_point_reported_as_saved_restores_whenever_hobble_is_killed() {
         for round in 0..48 {
             scramble(&mut rng);
             let (name, files) = (format!("round {round}"), listing(world));
-            let back = rng
-                .choice(saved.iter().filter(|(.., is_named)| *is_named).collect::<Vec<_>>())
-                .unwrap()
-                .0
-                .clone();
+            let named = Vec::from_iter(saved.iter().filter(|(.., is_named)| *is_named));
+            let back = rng.choice(named).unwrap().0.clone();
             let actions = [
                 &["save", "--json", &name][..],
                 &["save", "--json"],
@@ -157,11 +154,8 @@ fn every_point_reported_as_saved_restores_whenever_hobble_is_killed() {
                 hobble.kill().unwrap();
             }
             let output = hobble.wait_with_output().unwrap();
-            assert!(
-                matches!(output.status.code(), None | Some(0)),
-                "{}",
-                String::from_utf8_lossy(&output.stderr)
-            );
+            let said = String::from_utf8_lossy(&output.stderr);
+            assert!(matches!(output.status.code(), None | Some(0)), "{said}");
             usual[round % 4] = Some(began.elapsed()).filter(|_| output.status.success()).or(usual[round % 4]);
             if let Ok(report) = serde_json::from_slice::<serde_json::Value>(&output.stdout) {
                 saved.push((report["point"].as_str().unwrap().to_owned(), files, round % 4 == 0));

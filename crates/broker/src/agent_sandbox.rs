@@ -59,7 +59,6 @@ pub struct AgentSandbox {
     relay: Option<UnixListener>,
     calls: Arc<Relay>,
     program: String,
-    variables: BTreeMap<String, String>,
     traffic: Mutex<Traffic>,
 }
 
@@ -74,26 +73,15 @@ impl Session<'_> {
             (needs.resolve(self.machine(), Some(self.workspace()))?, self.granted());
         let (sandbox, _) = self.sandboxes().start(Role::Agent(&agent), &granted)?;
         self.set_cli(CliFolders { own: own_files.to_owned(), reach: granted.reach });
-        Ok(AgentSandbox::new(sandbox, variables))
+        Ok(AgentSandbox::new(sandbox, AGENT_PROGRAM.as_ref(), variables))
     }
 }
 
 impl AgentSandbox {
-    pub(crate) fn new(mut sandbox: Sandbox, variables: BTreeMap<String, String>) -> Self {
-        let (relay, program) = (sandbox.take_socket(), AGENT_PROGRAM.to_owned());
-        Self {
-            sandbox,
-            relay,
-            calls: Relay::new(variables.clone()),
-            program,
-            variables,
-            traffic: Mutex::default(),
-        }
-    }
-
-    /// For a program that is shown at its own path.
-    pub(crate) fn starting(self, program: &Path) -> Self {
-        Self { program: program.to_string_lossy().into_owned(), ..self }
+    /// `program` is where the sandbox shows the CLI.
+    pub(crate) fn new(mut sandbox: Sandbox, program: &Path, variables: BTreeMap<String, String>) -> Self {
+        let (relay, program) = (sandbox.take_socket(), program.to_string_lossy().into_owned());
+        Self { sandbox, relay, calls: Relay::new(variables), program, traffic: Mutex::default() }
     }
 
     /// With no workspace and a relay that leads nowhere, for asking the CLI about itself.
@@ -104,10 +92,8 @@ impl AgentSandbox {
         stop: &Stop,
     ) -> Result<Self, BrokerError> {
         let (agent, variables) = needs.resolve(machine, None)?;
-        Ok(Self {
-            relay: None,
-            ..Self::new(machine.start_sandbox(Role::Agent(&agent), None, scratch, None, stop)?, variables)
-        })
+        let sandbox = machine.start_sandbox(Role::Agent(&agent), None, scratch, None, stop)?;
+        Ok(Self { relay: None, ..Self::new(sandbox, AGENT_PROGRAM.as_ref(), variables) })
     }
 
     /// Starts the CLI, and gives its standard input, output and error.
@@ -128,7 +114,7 @@ impl AgentSandbox {
         stdio: [BorrowedFd; 3],
     ) -> io::Result<Process> {
         self.calls.note_own_input(stdio[0])?;
-        let env = self.variables.clone();
+        let env = self.calls.started_with.clone();
         self.sandbox.spawn(Command { program: self.program.clone(), args, cwd: cwd.into(), env }, &stdio)
     }
 

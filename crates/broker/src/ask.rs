@@ -58,13 +58,10 @@ pub enum Need<'a> {
 impl Need<'_> {
     /// `action` is what has led to it, such as the command.
     pub(crate) fn question(&self, action: &str, masker: &Masker) -> Question {
-        let words = |what: &str, target: &str, undo: &str| Question {
-            what: masker.mask(what),
-            target: masker.mask(target),
-            undo: masker.mask(undo),
-            action: masker.mask(action),
-            offer: Vec::new(),
-            is_for_once: true,
+        let words = |what: &str, target: &str, undo: &str, offer: Vec<Grant>| {
+            let [what, target, undo, action] = [what, target, undo, action].map(|text| masker.mask(text));
+            let is_for_once = !matches!(self, Self::EnvFile(_) | Self::Landlock);
+            Question { what, target, undo, action, offer, is_for_once }
         };
         match *self {
             Self::Confirmation { verdict, gets } => {
@@ -75,7 +72,7 @@ impl Need<'_> {
                 }
                 let can_stand = verdict.offer().iter().all(|grant| grant.fits(Extent::Project));
                 let offer = if can_stand { verdict.offer().to_vec() } else { Vec::new() };
-                Question { offer, ..words(&explanation.what, &target, &explanation.undo) }
+                words(&explanation.what, &target, &explanation.undo, offer)
             }
             Self::Host(wanted) => {
                 let rule = wanted.rule().parse::<HostRule>().ok();
@@ -90,61 +87,45 @@ impl Need<'_> {
                     None => "A running command connects to a host that you have not allowed",
                 };
                 let offer = Vec::from_iter(rule.and_then(|rule| Grant::host(rule).ok()));
-                Question {
-                    offer,
-                    ..words(what, &wanted.authority(), "What it sends there cannot be taken back")
-                }
+                words(what, &wanted.authority(), "What it sends there cannot be taken back", offer)
             }
             Self::Page(rule) => {
                 let what = "Fetch a page from a host that you have not allowed";
-                let question =
-                    words(what, &rule.to_string(), "What the address tells it cannot be taken back");
-                Question { offer: vec![Grant::Host(rule.clone())], ..question }
+                let undo = "What the address tells it cannot be taken back";
+                words(what, &rule.to_string(), undo, vec![Grant::Host(rule.clone())])
             }
             Self::Port(port) => {
                 let what = "Let your browser, and other programs on this machine, reach the agent's server";
-                let question =
-                    words(what, &format!("localhost:{port}"), "It closes when the conversation ends");
-                Question { offer: vec![Grant::Publish(port)], ..question }
+                let undo = "It closes when the conversation ends";
+                words(what, &format!("localhost:{port}"), undo, vec![Grant::Publish(port)])
             }
             Self::EnvFile(file) => {
                 let grant = Grant::EnvFile(file.to_owned());
                 let what = "A command failed, and seems to need an env file that appears empty. Commands would read it";
                 let undo = format!("`hobble allow --remove {grant}`; what was read by then stays read");
-                Question {
-                    offer: vec![grant],
-                    is_for_once: false,
-                    ..words(what, &file.to_string_lossy(), &undo)
-                }
+                words(what, &file.to_string_lossy(), &undo, vec![grant])
             }
             Self::Login(hobble_logins::Need { what, gets, undo, grant }) => {
-                let question =
-                    words(&format!("A running command wants to {what}"), &format!("It gets {gets}"), undo);
-                Question { offer: Vec::from_iter(grant.clone()), ..question }
+                let (what, gets) = (format!("A running command wants to {what}"), format!("It gets {gets}"));
+                words(&what, &gets, undo, Vec::from_iter(grant.clone()))
             }
             Self::Landlock => {
                 let what = "Use Landlock, which has gaps, whenever namespaces are refused";
-                Question {
-                    is_for_once: false,
-                    ..words(what, "Every project", "Remove `allow_landlock` from remembered.toml")
-                }
+                words(what, "Every project", "Remove `allow_landlock` from remembered.toml", Vec::new())
             }
             Self::ProtectedFiles(files) => {
-                words("Merge a change to files that other tools act on unasked", files, "`hobble undo`")
+                let what = "Merge a change to files that other tools act on unasked";
+                words(what, files, "`hobble undo`", Vec::new())
             }
         }
     }
 }
 
+#[derive(Default)]
 pub(crate) struct OpenQuestions {
-    count: AtomicU64,
+    /// The last number that was given.
+    pub(crate) count: AtomicU64,
     open: Mutex<BTreeMap<QuestionId, Open>>,
-}
-
-impl OpenQuestions {
-    pub(crate) fn after(last: QuestionId) -> Self {
-        Self { count: last.into(), open: Mutex::default() }
-    }
 }
 
 struct Open {
@@ -197,10 +178,8 @@ impl Broker<'_> {
         over.on_trigger(move || wake.send(()).unwrap_or_default());
         let with_the_node = over.clone();
         stop.on_trigger(move || with_the_node.trigger(StopReason::Cancelled));
-        self.questions()
-            .open
-            .lock()
-            .insert(id, Open { question: question.clone(), answer: None, over: over.clone() });
+        let open = Open { question: question.clone(), answer: None, over: over.clone() };
+        self.questions().open.lock().insert(id, open);
         let asked = Asked::Call(question.clone());
         self.record(Event::QuestionAsked { question: id, node: node.map(str::to_owned), asked })?;
 

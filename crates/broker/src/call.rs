@@ -90,14 +90,8 @@ impl Judged {
             Confinement::AsJudged => Writes::of(session, verdict.path()),
         };
         let logins = Logins::new(&session.place_for_logins(), &verdict);
-        let call = Call {
-            id: session.broker().next_call(),
-            verdict,
-            logins,
-            action: masker.mask(&text),
-            origin,
-            writes,
-        };
+        let id = session.broker().next_call();
+        let call = Call { id, verdict, logins, action: masker.mask(&text), origin, writes };
         session.broker().record(Event::CallJudged {
             call: call.id,
             node: session.node().map(str::to_owned),
@@ -171,13 +165,12 @@ impl Admitted {
             return Err(BrokerError::Stopped(reason));
         }
         let file = call.writes.file();
-        let before = || Moment::BeforeCall { call: call.id, file: file.map(Path::to_owned) };
+        let before = Moment::BeforeCall { call: call.id, file: file.map(Path::to_owned) };
         if call.writes != Writes::Nothing
             && let Err(error) = broker.save(session.open_workspace(), file, before)
         {
-            return Err(
-                call.refuse(session, &format!("No restore point could be saved: {}", error.explain()))
-            );
+            let reason = format!("No restore point could be saved: {}", error.explain());
+            return Err(call.refuse(session, &reason));
         }
         let must_not_repeat = call.verdict.outcome() > Outcome::Snapshot
             || call.writes != Writes::Nothing
@@ -216,9 +209,8 @@ impl<'s> Running<'s> {
     /// For a call that nothing waits for. It goes on beside the others, and beside the user's own edits.
     pub(crate) fn leave_running(&self) -> Result<(), BrokerError> {
         if self.call.writes != Writes::Nothing {
-            self.session
-                .broker()
-                .save(self.session.open_workspace(), None, || Moment::LeftRunning { call: self.call.id })?;
+            let moment = Moment::LeftRunning { call: self.call.id };
+            self.session.broker().save(self.session.open_workspace(), None, moment)?;
         }
         Ok(())
     }
@@ -255,11 +247,15 @@ impl<'s> Running<'s> {
     pub(crate) fn finish(mut self, end: CallEnd) -> Result<(), BrokerError> {
         let (session, file) = (self.session, self.call.writes.file());
         if self.call.writes != Writes::Nothing {
-            session.broker().save_after(session.open_workspace(), file, || Moment::AfterCall {
-                call: self.call.id,
-                file: file.map(Path::to_owned),
-                has_background_processes: session.has_background_processes(),
-            })?;
+            session.broker().save_after(
+                session.open_workspace(),
+                file,
+                Moment::AfterCall {
+                    call: self.call.id,
+                    file: file.map(Path::to_owned),
+                    has_background_processes: session.has_background_processes(),
+                },
+            )?;
         }
         self.record_end(end)
     }
@@ -364,15 +360,12 @@ fn without_exported_secrets(text: &str) -> String {
     let is_plain =
         |value: &str| value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+=".contains(&byte));
     let masked = |line: &str| {
-        let secrets = secrets_in_file(line.strip_prefix("export ").unwrap_or_default().as_bytes());
+        let Some(export) = line.strip_prefix("export ") else { return line.to_owned() };
         let is_one_word = shlex::split(line).is_some_and(|words| words.len() == 2);
-        Masker::new(secrets.into_iter().filter(|secret| is_one_word && is_plain(secret)))
-            .mask(line)
-            .to_string()
+        let secrets = secrets_in_file(export.as_bytes()).into_iter();
+        Masker::new(secrets.filter(|secret| is_one_word && is_plain(secret))).mask(line).to_string()
     };
-    text.split_inclusive('\n')
-        .map(|line| if line.starts_with("export ") { masked(line) } else { line.to_owned() })
-        .collect()
+    text.split_inclusive('\n').map(masked).collect()
 }
 
 #[cfg(test)]

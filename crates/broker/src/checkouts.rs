@@ -82,13 +82,8 @@ impl Broker<'_> {
 
     /// The repository's own comes first, and then those of its submodules. None if it is no repository.
     pub fn object_stores(&self, project: &Workspace) -> Result<Vec<PathBuf>, BrokerError> {
-        Ok(self
-            .open(project)?
-            .protected()
-            .object_stores()
-            .into_iter()
-            .filter(|store| store.is_dir())
-            .collect())
+        let stores = self.open(project)?.protected().object_stores();
+        Ok(stores.into_iter().filter(|store| store.is_dir()).collect())
     }
 
     pub fn worktree_settings(&self, project: &Workspace) -> Result<WorktreeSettings, BrokerError> {

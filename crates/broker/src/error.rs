@@ -54,16 +54,13 @@ pub enum BrokerError {
 }
 
 fn port_trouble(cause: &io::Error) -> Hinted {
-    let hint = match cause.kind() {
-        io::ErrorKind::AddrInUse => "stop what uses that port, or choose another",
-        io::ErrorKind::PermissionDenied => "choose a port from 1024 up",
+    let failed = |hint: &str| Hinted::new(cause.to_string(), hint);
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => failed("stop what uses that port, or choose another"),
+        io::ErrorKind::PermissionDenied => failed("choose a port from 1024 up"),
         io::ErrorKind::Unsupported => {
-            return Hinted::new(
-                "this sandbox has no network of its own",
-                "`hobble doctor` says how to get one",
-            );
+            Hinted::new("this sandbox has no network of its own", "`hobble doctor` says how to get one")
         }
-        _ => "choose another port",
-    };
-    Hinted::new(cause.to_string(), hint)
+        _ => failed("choose another port"),
+    }
 }

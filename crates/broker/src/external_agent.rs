@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use hobble_mounts::{
-    Additions, FolderError, Role, external_files, openable_folder, outside_workspace, work_variables,
+    AGENT_PROGRAM, Additions, FolderError, Role, external_files, openable_folder, outside_workspace,
+    work_variables,
 };
 use hobble_policy::{Grant, Hinted, HostRule, Level, Terms};
 use hobble_sandbox::{Content, Mount, Use};
@@ -71,13 +72,8 @@ impl Session<'_> {
         let read_only = self.is_read_only() || is_held_back || agent.writes == Writes::Never;
         let sandbox = self.start_external_agent(&agent, read_only)?;
         let confinement = if read_only { Confinement::AsJudged } else { Confinement::Unjudged };
-        let judged = Judged::new(
-            self,
-            Origin::Runtime,
-            &Action::Inert { tool: agent.name },
-            self.workspace(),
-            confinement,
-        )?;
+        let action = Action::Inert { tool: agent.name };
+        let judged = Judged::new(self, Origin::Runtime, &action, self.workspace(), confinement)?;
         let running = judged.admit(self)?.begin(self)?;
         // Its changes have calls of their own, so one between those may as well be the user's.
         if agent.writes == Writes::Asked {
@@ -121,13 +117,11 @@ impl Session<'_> {
         };
         serve_names(machine, &sandbox);
         for port in local.iter().flat_map(|host| host.ports_of(host.name())) {
-            sandbox
-                .proxy()
-                .connect(port)
-                .map_err(|cause| BrokerError::Port { grant: Grant::Connect(port), cause })?;
+            let grant = Grant::Connect(port);
+            sandbox.proxy().connect(port).map_err(|cause| BrokerError::Port { grant, cause })?;
         }
-        let sandbox = AgentSandbox::new(sandbox, variables);
-        Ok(if agent.commands == Commands::Relayed { sandbox } else { sandbox.starting(&program) })
+        let program = if agent.commands == Commands::Relayed { AGENT_PROGRAM.as_ref() } else { &*program };
+        Ok(AgentSandbox::new(sandbox, program, variables))
     }
 
     /// Otherwise a repository's file could run beside the login before any model has asked for it.
@@ -152,20 +146,15 @@ impl Session<'_> {
         for path in &agent.read {
             let Some(real) = openable_folder(machine.host(), workspace, path)? else { continue };
             if [open.project(), machine.places.worktrees()].iter().any(|work| work.starts_with(&real)) {
-                let why = Hinted::new(
-                    "it holds the project or hobble's worktrees",
-                    "name a narrower folder in `read`",
-                );
+                let why = "it holds the project or hobble's worktrees";
+                let why = Hinted::new(why, "name a narrower folder in `read`");
                 return Err(FolderError { path: path.clone(), why }.into());
             }
             let found = open.to_hide(&Reach { read: vec![real.clone()], ..Reach::default() })?;
             let secret =
                 found.secrets.keys().chain(&found.sockets).filter_map(|file| file.strip_prefix(&real).ok());
-            hidden.extend(
-                secret
-                    .map(|file| path.join(file))
-                    .filter(|file| !agent.login.iter().any(|own| file.starts_with(own))),
-            );
+            let shown = secret.map(|file| path.join(file));
+            hidden.extend(shown.filter(|file| !agent.login.iter().any(|own| file.starts_with(own))));
             folders.push((path.clone(), real));
         }
         let mut mounts = external_files(machine.host(), folders, hidden);

@@ -1,7 +1,7 @@
 //! Fetching a page, on the terms that commands have. A CLI does it itself, from its own sandbox.
 
 use hobble_journal::Origin;
-use hobble_policy::{Grant, HostRule};
+use hobble_policy::HostRule;
 use url::Url;
 
 use crate::shell::run_command;
@@ -14,10 +14,7 @@ impl Session<'_> {
     pub fn standing_host(&self, url: &str) -> Option<HostRule> {
         let url = Url::parse(url).ok()?;
         let (name, port) = url.host_str().zip(url.port_or_known_default())?;
-        self.granted().terms.grants().find_map(|grant| match grant {
-            Grant::Host(rule) if rule.allows(name, port) && !rule.is_dockers() => Some(rule.clone()),
-            _ => None,
-        })
+        self.granted().terms.hosts().find(|rule| rule.allows(name, port)).cloned()
     }
 }
 
@@ -39,21 +36,14 @@ impl Permit<'_> {
         if session.is_offline() {
             return Ok(Some("This run is offline.".into()));
         }
-        let named = host_of(url);
-        let rule = match (session.standing_host(url), named) {
-            (Some(standing), _) => standing,
-            (None, Some(rule))
-                if !rule.may_be_private() && self.running.ask_about(url, Need::Page(&rule))? =>
-            {
-                rule
-            }
-            (None, Some(rule)) => {
-                return Ok(Some(format!(
-                    "This host is not allowed. The user can allow it with `hobble allow host {rule}`."
-                )));
-            }
-            (None, None) => return Ok(Some("hobble cannot tell this address's host.".into())),
+        let standing = session.standing_host(url);
+        let Some(rule) = standing.clone().or_else(|| host_of(url)) else {
+            return Ok(Some("hobble cannot tell this address's host.".into()));
         };
+        if standing.is_none() && (rule.may_be_private() || !self.running.ask_about(url, Need::Page(&rule))?) {
+            let way = format!("The user can allow it with `hobble allow host {rule}`.");
+            return Ok(Some(format!("This host is not allowed. {way}")));
+        }
         sandbox.sandbox.proxy().allow(&rule);
         Ok(None)
     }

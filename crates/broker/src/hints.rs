@@ -57,12 +57,8 @@ pub(crate) struct Hints<'a>(pub(crate) &'a Session<'a>);
 
 impl Hints<'_> {
     pub(crate) fn find(&self, output: &str, cwd: &Path, has_variable: impl Fn(&str) -> bool) -> Vec<Hint> {
-        let shown = visible_folders(
-            self.0.machine().host(),
-            self.0.workspace(),
-            &self.0.granted().reach,
-            &self.0.sandboxes().caches,
-        );
+        let (host, reach) = (self.0.machine().host(), self.0.granted().reach);
+        let shown = visible_folders(host, self.0.workspace(), &reach, &self.0.sandboxes().caches);
         let is_shown =
             |path: &Path| shown.iter().any(|root| path.starts_with(root) || root.starts_with(path));
         let mut hints = Vec::new();

@@ -90,7 +90,7 @@ impl hobble_logins::Broker for Running<'_> {
         drop((output, errors));
         let mut streams =
             Streams { stderr: Some(&mut stderr), caller: Some(socket), ..Streams::merged(&mut stdout) };
-        pump.until_exit(&process, &mut streams, &mut Vec::new(), &self.terms().limits, online.as_ref())
+        pump.until_exit(&process, &mut streams, &self.terms().limits, online.as_ref())
             .map_err(|error| error.to_io())?;
         Ok(process.wait()?.code as u8)
     }

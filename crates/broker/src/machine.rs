@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use hobble_history::retention;
 use hobble_mounts::Host;
-use hobble_policy::{Environment, GraphTerms, Places, RunOptions, Settings, Terms, secrets_in_variables};
+use hobble_policy::{Environment, GraphTerms, Places, RunOptions, Settings, Terms, secret_in};
 use hobble_sandbox::{Choice, Upstream};
 use hobble_workspace::{PointId, Quota, Workspace};
 
@@ -42,12 +42,9 @@ impl Machine {
         let listed = settings.tools().flat_map(|(_, tool)| tool.files(&places));
         let logins = settings.defined_runtimes().values().flat_map(|runtime| &runtime.login);
         let listed = listed.chain(logins.map(|path| path.absolute(&places)));
-        let credentials = places
-            .credentials
-            .iter()
-            .cloned()
-            .chain(moved.chain(listed).filter_map(|path| path.canonicalize().ok()));
-        let private = places.private().map(PathBuf::from).into_iter().chain(credentials).collect();
+        let others = moved.chain(listed).filter_map(|path| path.canonicalize().ok());
+        let mut private = Vec::from(places.private().map(PathBuf::from));
+        private.extend(places.credentials.iter().cloned().chain(others));
         Ok(Self {
             backend: backend.allow_trustd(settings.allow_trustd),
             environment,
@@ -84,13 +81,9 @@ impl Machine {
             .filter_map(|name| self.environment.get(name))
             .filter(|value| value.len() >= MIN_SECRET_BYTES);
         let given = self.settings.defined_runtimes().values().flat_map(|runtime| &runtime.variables);
-        let given = given.map(|(name, value)| Environment::new([(name.into(), value.into())]));
-        [
-            given.flat_map(|variable| secrets_in_variables(&variable)).collect(),
-            secrets_in_variables(&self.environment),
-            self.settings.secrets.clone(),
-            listed.map(String::from).collect(),
-        ]
-        .concat()
+        let given = given.map(|(name, value)| (name.as_str(), value.as_str()));
+        let in_variables =
+            self.environment.iter().chain(given).filter_map(|(name, value)| secret_in(name, value));
+        in_variables.chain(listed).map(String::from).chain(self.settings.secrets.clone()).collect()
     }
 }

@@ -74,12 +74,8 @@ impl Session<'_> {
         stdio: &[File; 3],
         caller: BorrowedFd,
     ) -> Result<i32, BrokerError> {
-        self.run_server(
-            server,
-            ShellCall::new(Origin::Runtime, &server.command, self.workspace()),
-            stdio,
-            caller,
-        )
+        let shell = ShellCall::new(Origin::Runtime, &server.command, self.workspace());
+        self.run_server(server, shell, stdio, caller)
     }
 
     fn run_server(
@@ -99,18 +95,14 @@ impl Session<'_> {
             let read = own.read.iter().map(|folder| folder.absolute(&machine.places)).collect();
             env.extend(own.variables);
             granted.terms.given.clear();
-            granted.reach = Reach { hosts: own.hosts, read, ..Reach::default() }.with_grants(
-                machine.host(),
-                root,
-                &granted.terms,
-            )?;
+            let reach = Reach { hosts: own.hosts, read, ..Reach::default() };
+            granted.reach = reach.with_grants(machine.host(), root, &granted.terms)?;
             Action::Inert { tool: &tool }
         } else {
             Action::Shell { text: &text, cwd: &cwd }
         };
-        let running = Judged::new(self, Origin::Runtime, &action, &cwd, Confinement::AsJudged)?
-            .admit(self)?
-            .begin(self)?;
+        let judged = Judged::new(self, Origin::Runtime, &action, &cwd, Confinement::AsJudged)?;
+        let running = judged.admit(self)?.begin(self)?;
         running.leave_running()?;
         let (sandbox, _) = sandboxes.start(Role::McpServer, &granted)?;
         serve_names(machine, &sandbox);
@@ -165,8 +157,7 @@ fn carry_masked(from: impl Read, mut to: impl Write, masker: &Masker) -> io::Res
                 line = format!("{message}\n").into_bytes();
             }
         } else {
-            let mut mask = masker.stream();
-            line = [mask.push(&line), mask.flush()].concat();
+            line = masker.mask_bytes(&line);
         }
         to.write_all(&line)?;
     }
@@ -179,15 +170,9 @@ mod tests {
     #[test]
     fn a_secret_is_masked_however_a_message_spells_it() {
         let masker = Masker::new(["made-up/secret-value".to_owned()]);
-        let (said, mut heard) = (
-            r#"{"id": 1}|{"text":"made-up\/secret-value"}|log made-up/secret-value"#.replace('|', "\n"),
-            Vec::new(),
-        );
-        carry_masked(said.as_bytes(), &mut heard, &masker).unwrap();
-        let masked = masker.mask("made-up/secret-value");
-        assert_eq!(
-            String::from_utf8(heard).unwrap(),
-            format!("{{\"id\": 1}}\n{{\"text\":\"{masked}\"}}\nlog {masked}")
-        );
+        let said = r#"{"id": 1}|{"text":"made-up\/secret-value"}|log made-up/secret-value"#;
+        let mut heard = Vec::new();
+        carry_masked(said.replace('|', "\n").as_bytes(), &mut heard, &masker).unwrap();
+        assert_eq!(heard, b"{\"id\": 1}\n{\"text\":\"[masked]\"}\nlog [masked]");
     }
 }

@@ -104,13 +104,9 @@ impl<'a> Online<'a> {
         self.questions.close()
     }
 
+    /// Returns once no question of the session is open.
     pub(crate) fn time_in_questions(&self) -> Duration {
         self.running.session().time_in_questions()
-    }
-
-    /// Returns once no question of the session is open.
-    pub(crate) fn wait_for_questions(&self) {
-        self.time_in_questions();
     }
 
     pub(crate) fn answer(&self) -> Result<(), BrokerError> {
@@ -132,10 +128,7 @@ impl<'a> Online<'a> {
     /// Whether there is one by now, from an answer here, another node or another terminal.
     fn apply_standing_grant(&self, wanted: &Wanted) -> bool {
         let terms = self.running.session().granted().terms;
-        let standing = terms.grants().find_map(|grant| match grant {
-            Grant::Host(rule) if wanted.is_met_by(rule) && !rule.is_dockers() => Some(rule),
-            _ => None,
-        });
+        let standing = terms.hosts().find(|rule| wanted.is_met_by(rule));
         standing.inspect(|rule| self.sandbox.proxy().allow(rule)).is_some()
     }
 }

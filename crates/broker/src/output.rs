@@ -113,7 +113,6 @@ impl<'m> Pump<'m> {
         &mut self,
         process: &Process,
         streams: &mut Streams,
-        last_words: &mut Vec<u8>,
         limits: &Limits,
         online: Option<&Online>,
     ) -> Result<Option<Limit>, BrokerError> {
@@ -145,10 +144,8 @@ impl<'m> Pump<'m> {
                 process.kill();
                 caller = None;
             }
-            if let Some(online) = online {
-                // Output must not scroll a question off the screen.
-                online.wait_for_questions();
-            }
+            // This waits, since output must not scroll a question off the screen.
+            in_questions();
             let mut open = Vec::new();
             for (mut pipe, readable) in self.pipes.drain(..).zip(readable) {
                 // After the exit, this one read takes all that the shell wrote.
@@ -165,8 +162,8 @@ impl<'m> Pump<'m> {
                 if ended || exited {
                     masked.extend(pipe.mask.flush());
                 }
-                keep_end(last_words, &masked, LAST_WORDS_BYTES);
-                keep_end(&mut self.tail, &masked, TAIL_BYTES);
+                self.tail.extend(masked.rchunks(TAIL_BYTES).next().unwrap_or_default());
+                self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
                 let sink = if pipe.is_stderr { streams.errors() } else { &mut streams.stdout };
                 // A reader that has gone closes the pipe, as it would without hobble.
                 if sink.write_all(&masked).and_then(|()| sink.flush()).is_ok() && !ended {
@@ -186,6 +183,11 @@ impl<'m> Pump<'m> {
     /// The end of what has been passed on.
     pub(crate) fn tail(&self) -> String {
         String::from_utf8_lossy(&self.tail).into_owned()
+    }
+
+    /// The part of that which the record keeps.
+    pub(crate) fn last_words(&self) -> String {
+        String::from_utf8_lossy(self.tail.rchunks(LAST_WORDS_BYTES).next().unwrap_or_default()).into_owned()
     }
 
     /// Sends what background processes still print to a capped log. Closing their pipes would kill them.
@@ -208,11 +210,6 @@ impl<'m> Pump<'m> {
         }
         Ok(())
     }
-}
-
-fn keep_end(kept: &mut Vec<u8>, more: &[u8], most: usize) {
-    kept.extend(more.rchunks(most).next().unwrap_or_default());
-    kept.drain(..kept.len().saturating_sub(most));
 }
 
 fn log_late_output(mut reader: PipeReader, masker: &Masker, mut log: File) -> io::Result<u64> {

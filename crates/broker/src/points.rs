@@ -38,19 +38,19 @@ impl Points {
 impl Broker<'_> {
     /// Before work, which must not begin if this fails.
     pub fn save_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save(&*self.open(workspace)?, None, || moment)
+        self.save(&*self.open(workspace)?, None, moment)
     }
 
     /// After work. That has run by now, so a point that cannot be saved is only announced.
     pub fn save_point_after(&self, workspace: &Workspace, moment: Moment) -> Result<(), BrokerError> {
-        self.save_after(&*self.open(workspace)?, None, || moment)
+        self.save_after(&*self.open(workspace)?, None, moment)
     }
 
     pub(crate) fn save_after(
         &self,
         open: &OpenWorkspace,
         file: Option<&Path>,
-        moment: impl FnOnce() -> Moment,
+        moment: Moment,
     ) -> Result<(), BrokerError> {
         self.save(open, file, moment).map(drop).or_else(|cause| self.announce_lost_point(&cause))
     }
@@ -61,7 +61,7 @@ impl Broker<'_> {
         &self,
         open: &OpenWorkspace,
         file: Option<&Path>,
-        moment: impl FnOnce() -> Moment,
+        moment: Moment,
     ) -> Result<PointId, BrokerError> {
         let Points { store, scans_begun, latest, not_held } = open.points();
         let asked_after = scans_begun.load(Ordering::SeqCst);
@@ -75,7 +75,7 @@ impl Broker<'_> {
         let (point, sequence) = (saved.point, Some(saved.sequence));
         *latest = Some((scan, saved));
         let workspace = open.workspace().root().to_owned();
-        self.record(Event::PointSaved { workspace, point: point.to_string(), sequence, moment: moment() })?;
+        self.record(Event::PointSaved { workspace, point: point.to_string(), sequence, moment })?;
         if let pruned @ 1.. = store.take_pruned() {
             self.notice(None, &format!("old restore points were pruned to stay within the quota: {pruned}"))?;
         }

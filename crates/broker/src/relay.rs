@@ -68,7 +68,7 @@ pub fn run_relay(
 #[derive(Default)]
 pub(crate) struct Relay {
     /// The variables that the CLI was started with. They describe its own sandbox, and may hold its login.
-    started_with: BTreeMap<String, String>,
+    pub(crate) started_with: BTreeMap<String, String>,
     /// The device and inode of each standard input that the CLI was started with.
     own_inputs: Mutex<Vec<(u64, u64)>>,
     /// The secret variables that the user has been told of.

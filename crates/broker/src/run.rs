@@ -4,7 +4,7 @@
 //! writes a last record whatever happens in between. So only a run that was killed lacks one.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -71,28 +71,22 @@ pub fn with_run<T, E: From<BrokerError>>(
         open.iter_mut().try_for_each(|workspace| workspace.load_settings(machine))?;
     }
     let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
-    let (is_graph, hobble) = (matches!(task, Task::Graph(_)), VERSION.to_owned());
+    let is_graph = matches!(task, Task::Graph(_));
     let (journal, first, calls, questions) = match earlier {
         Some(Earlier { journal, calls, questions, redo }) => {
-            (journal, Event::RunResumed { hobble, workspaces: roots, task, redo }, calls, questions)
+            let first = Event::RunResumed { hobble: VERSION.to_owned(), workspaces: roots, task, redo };
+            (journal, first, calls, questions)
         }
-        None => {
-            let first =
-                Event::RunStarted { hobble, directory: directory.to_owned(), workspaces: roots, task };
-            (new_journal(machine)?, first, 0, 0)
-        }
+        None => (new_journal(machine)?, started(directory, roots, task), 0, 0),
     };
-    let broker = Broker {
-        questions: OpenQuestions::after(questions),
-        calls: AtomicU64::new(calls),
-        is_graph,
-        ..Broker::new(machine, user, journal, masker, open)
-    };
+    let broker =
+        Broker { calls: calls.into(), is_graph, ..Broker::new(machine, user, journal, masker, open) };
+    broker.questions.count.store(questions, Ordering::Relaxed);
     user.meet(broker.journal.id());
     let record = Unfinished::begin(first, |event| broker.record(event))?;
     let worked = broker.begin().map_err(E::from).and_then(|()| {
         let worked = work(&broker);
-        broker.workspaces.iter().try_for_each(|open| broker.save_after(open, None, || Moment::RunEnd))?;
+        broker.workspaces.iter().try_for_each(|open| broker.save_after(open, None, Moment::RunEnd))?;
         worked
     });
     record.finish(match &worked {
@@ -114,13 +108,7 @@ pub fn save_point(
     let mut store = Store::open(&machine.places, workspace)?;
     store.set_quota(machine.quota(workspace));
     let (journal, root) = (new_journal(machine)?, workspace.root().to_owned());
-    let workspaces = vec![root.clone()];
-    let first = Event::RunStarted {
-        hobble: VERSION.to_owned(),
-        directory: directory.to_owned(),
-        workspaces,
-        task: Task::Save,
-    };
+    let first = started(directory, vec![root.clone()], Task::Save);
     let record = Unfinished::begin(first, |event| Ok(journal.append_durably(event).map(drop)?))?;
     let saved = store.save()?;
     let (point, sequence) = (saved.point.to_string(), Some(saved.sequence));
@@ -130,6 +118,10 @@ pub fn save_point(
 }
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn started(directory: &Path, workspaces: Vec<PathBuf>, task: Task) -> Event {
+    Event::RunStarted { hobble: VERSION.to_owned(), directory: directory.to_owned(), workspaces, task }
+}
 
 fn new_journal(machine: &Machine) -> Result<Journal, BrokerError> {
     Ok(Journal::create(&Runs::new(&machine.places))?)
@@ -205,7 +197,7 @@ impl<'a> Broker<'a> {
             workspaces: open.into_iter().map(Arc::new).collect(),
             checkouts: Mutex::default(),
             calls: AtomicU64::new(0),
-            questions: OpenQuestions::after(0),
+            questions: OpenQuestions::default(),
             published: Published::default(),
             announced_gaps: Mutex::default(),
             has_lost_a_point: AtomicBool::new(false),
@@ -217,16 +209,14 @@ impl<'a> Broker<'a> {
         for open in &self.workspaces {
             let terms = open.terms(self.machine);
             if terms.level != Level::Balanced {
-                self.notice(
-                    None,
-                    &format!("the level is {}: the agent {}", terms.level, terms.level.meaning()),
-                )?;
+                let text = format!("the level is {}: the agent {}", terms.level, terms.level.meaning());
+                self.notice(None, &text)?;
             }
             if let Some(text) = untrusted_notice(&terms.untrusted) {
                 self.notice(None, &text)?;
             }
             open.protected().gaps().iter().try_for_each(|gap| self.gap(gap))?;
-            self.save(open, None, || Moment::RunStart)?;
+            self.save(open, None, Moment::RunStart)?;
             let not_held = open.points().not_held();
             if !not_held.is_empty() {
                 let names = name_some(&not_held, open.workspace().root());
@@ -289,12 +279,8 @@ impl<'a> Broker<'a> {
     }
 
     pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {
-        self.record(Event::Notice {
-            node: node.map(str::to_owned),
-            text: self.masker.mask(text),
-            is_gap: false,
-            kind: None,
-        })
+        let (node, text) = (node.map(str::to_owned), self.masker.mask(text));
+        self.record(Event::Notice { node, text, is_gap: false, kind: None })
     }
 
     /// Names a missing protection, once however many nodes lack it.

@@ -97,10 +97,8 @@ impl<'a> Sandboxes<'a> {
             let new = open.newly_secret(&hidden);
             if !new.is_empty() && !machine.has_gap(Gap::SecretFiles) {
                 let names = name_some(&new, scope.workspace.root());
-                broker.notice(
-                    scope.node.as_deref(),
-                    &format!("these now count as secret too, and appear empty: {names}"),
-                )?;
+                let text = format!("these now count as secret too, and appear empty: {names}");
+                broker.notice(scope.node.as_deref(), &text)?;
             }
             return Ok((started?, hidden.secrets.keys().map(|path| open.placement().inside(path)).collect()));
         }

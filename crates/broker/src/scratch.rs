@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_policy::{Explain, Hinted, Places, create_private_dir, random_name};
+use hobble_policy::{Explain, Places, create_private_dir, random_name, unwritable};
 use hobble_workspace::remove_tree;
 
 /// A private folder that lasts as long as this value. One that a killed hobble left behind is removed
@@ -18,13 +18,7 @@ pub struct Scratch {
 impl Scratch {
     pub fn new(places: &Places) -> io::Result<Self> {
         let parent = places.scratch();
-        Self::make_in(&parent).map_err(|cause| {
-            Hinted::new(
-                format!("{}: {cause}", parent.display()),
-                "hobble needs to write there; HOBBLE_HOME chooses another folder",
-            )
-            .to_io()
-        })
+        Self::make_in(&parent).map_err(|cause| unwritable(cause).within(parent.display()).to_io())
     }
 
     /// Removes these folders of the cache, and all that was left behind. Each is moved first, so that a

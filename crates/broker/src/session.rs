@@ -1,6 +1,7 @@
 //! One node's place to work. A session keeps no copy of the grants: each call is judged, and each sandbox is
 //! planned, by the grants as they stand. The work sandbox is replaced once it no longer matches them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -90,7 +91,7 @@ struct WorkSandbox {
     sandbox: Arc<Sandbox>,
     started_with: Granted,
     /// The hosts and ports that it has been given since.
-    opened: Vec<Grant>,
+    opened: HashSet<Grant>,
     is_renewed: bool,
 }
 
@@ -114,10 +115,8 @@ impl<'a> Session<'a> {
         drop(self.work);
         drop(self.background);
         let Sandboxes { broker, scope, caches, scratch, .. } = self.sandboxes;
-        Self::start(
-            Sandboxes { caches, scratch, ..Sandboxes::new(broker, scope.for_check(), self.stop)? },
-            self.stop,
-        )
+        let fresh = Sandboxes::new(broker, scope.for_check(), self.stop)?;
+        Self::start(Sandboxes { caches, scratch, ..fresh }, self.stop)
     }
 
     /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only
@@ -157,7 +156,7 @@ impl<'a> Session<'a> {
             *work = WorkSandbox::new(self.sandboxes.start(Role::Commands, &granted)?.0, granted);
             work.is_renewed = true;
         } else {
-            work.note_opened(&granted);
+            work.opened.extend(network_grants(&granted));
         }
         Ok(work.sandbox.clone())
     }
@@ -170,7 +169,7 @@ impl<'a> Session<'a> {
     /// Called when a command in the work sandbox has ended. It may have been given a host meanwhile.
     pub(crate) fn note_command_ended(&self, has_background_processes: bool) {
         self.has_background_processes.store(has_background_processes, Ordering::SeqCst);
-        self.work.lock().note_opened(&self.granted());
+        self.work.lock().opened.extend(network_grants(&self.granted()));
     }
 
     pub(crate) fn has_background_processes(&self) -> bool {
@@ -199,14 +198,10 @@ impl<'a> Session<'a> {
     pub(crate) fn decide(&self, policy: &Policy, action: &Action) -> Verdict {
         let tmp = if self.machine().has_gap(Gap::OwnRoot) { "/tmp".into() } else { self.tmp() };
         let placement = self.open_workspace().placement();
-        let not_held = Vec::from_iter(
-            self.open_workspace().points().not_held().iter().map(|path| placement.inside(path)),
-        );
-        decide(
-            policy,
-            action,
-            &Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held },
-        )
+        let not_held = self.open_workspace().points().not_held();
+        let not_held = Vec::from_iter(not_held.iter().map(|path| placement.inside(path)));
+        let files = Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held };
+        decide(policy, action, &files)
     }
 
     /// The node's clock, and that of its running commands, stand still meanwhile.
@@ -337,26 +332,15 @@ impl<'a> Session<'a> {
 }
 
 impl WorkSandbox {
-    fn new(sandbox: Sandbox, granted: Granted) -> Self {
-        let mut work = Self {
-            sandbox: sandbox.into(),
-            started_with: granted.clone(),
-            opened: Vec::new(),
-            is_renewed: false,
-        };
-        work.note_opened(&granted);
-        work
+    fn new(sandbox: Sandbox, started_with: Granted) -> Self {
+        let opened = network_grants(&started_with).collect();
+        Self { sandbox: sandbox.into(), started_with, opened, is_renewed: false }
     }
+}
 
-    fn note_opened(&mut self, granted: &Granted) {
-        for grant in granted.terms.grants() {
-            if matches!(grant, Grant::Host(_) | Grant::Connect(_) | Grant::Publish(_))
-                && !self.opened.contains(grant)
-            {
-                self.opened.push(grant.clone());
-            }
-        }
-    }
+fn network_grants(granted: &Granted) -> impl Iterator<Item = Grant> {
+    let is_network = |grant: &&Grant| matches!(grant, Grant::Host(_) | Grant::Connect(_) | Grant::Publish(_));
+    granted.terms.grants().filter(is_network).cloned()
 }
 
 impl KnownSecrets for Session<'_> {

@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::{fmt, thread};
+use std::thread;
 
 use hobble_guard::Action;
 use hobble_journal::Origin;
@@ -49,6 +49,8 @@ impl ShellCall {
 
 /// Stands for one admitted command, with its directory and its grant. It can be redeemed once, in the
 /// session that issued it.
+#[derive(derive_more::Display)]
+#[display("{}{_0}", Self::PREFIX)]
 pub struct Ticket(String);
 
 impl Ticket {
@@ -58,12 +60,6 @@ impl Ticket {
     pub fn find(text: &str) -> Option<Self> {
         let rest = text.split_once(Self::PREFIX)?.1;
         Some(Self(rest.chars().take_while(char::is_ascii_hexdigit).collect()))
-    }
-}
-
-impl fmt::Display for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", Self::PREFIX, self.0)
     }
 }
 
@@ -215,7 +211,7 @@ impl Shell<'_> {
         streams: &mut Streams,
         end: &mut CallEnd,
     ) -> Result<Finished, BrokerError> {
-        let (online, mut last_words) = (Online::new(self.running, sandbox)?, Vec::new());
+        let online = Online::new(self.running, sandbox)?;
         let (session, judged, call) = (self.running.session(), self.running.call(), self.call);
         let (text, mut directory) = (memory_file(call.text.as_bytes())?, memory_file(&[])?);
         let (terms, mut env) = (session.granted().terms, online.variables.clone());
@@ -240,10 +236,10 @@ impl Shell<'_> {
         let writer = self.can_write.then(|| session.background().watch(Some(&judged.verdict)));
         let process = self.running.spawn(sandbox, command, &fds)?;
         drop((stdin, stdout, stderr));
-        let hit = pump.until_exit(&process, streams, &mut last_words, &terms.limits, Some(&online));
+        let hit = pump.until_exit(&process, streams, &terms.limits, Some(&online));
         end.traffic.add(online.close());
         end.traffic.add(sandbox.take_traffic());
-        end.output = String::from_utf8_lossy(&last_words).into_owned();
+        end.output = pump.last_words();
         let (hit, ended) = (hit?, process.wait()?);
         let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| terms.limits.report(limit)));
         if let Some(writer) = writer {

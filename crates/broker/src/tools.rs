@@ -15,7 +15,7 @@ use hobble_sandbox::Command;
 use crate::call::{CallEnd, Confinement, Judged, Running};
 use crate::facts::{KnownSecrets, is_shared};
 use crate::shell::memory_file;
-use crate::{BrokerError, Capture, Session};
+use crate::{BrokerError, MAX_REPLY_BYTES, Session};
 
 const NOT_FOUND: i32 = 44;
 const READ: &str = r#"[[ -f $1 ]] && exec cat -- "$1"; [[ -e $1 ]] || exit 44; echo "this is a folder, or not a plain file" >&2; exit 1"#;
@@ -55,10 +55,8 @@ impl Session<'_> {
         if let Some(obstacle) = self.obstacle(judged.verdict()) {
             return Err(judged.refuse(self, obstacle));
         }
-        Ok(Permit {
-            running: judged.admit(self)?.begin(self)?,
-            writes: matches!(action, Action::Write { .. }),
-        })
+        let running = judged.admit(self)?.begin(self)?;
+        Ok(Permit { running, writes: matches!(action, Action::Write { .. }) })
     }
 
     /// Why no yes could make a file tool work. A grant takes a fresh sandbox, which only a command can have.
@@ -147,21 +145,20 @@ impl Permit<'_> {
         let args =
             ["--norc", "-c", script, "bash", path].iter().chain(more).map(ToString::to_string).collect();
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
-        let (input, (mut output, theirs)) = (memory_file(input)?, io::pipe()?);
+        let (input, (output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
         let sandbox = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
         let process =
             self.running.spawn(&sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
         drop(theirs);
-        let mut capture = Capture::new(Vec::new());
-        io::copy(&mut output.by_ref().take(crate::MAX_REPLY_BYTES as u64 + 1), &mut capture)?;
-        if capture.overflowed() {
+        let mut said = Vec::new();
+        if (&output).take(MAX_REPLY_BYTES as u64 + 1).read_to_end(&mut said)? > MAX_REPLY_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         match process.wait()?.code {
-            0 => Ok(capture.kept),
+            0 => Ok(said),
             NOT_FOUND => Err(io::Error::new(io::ErrorKind::NotFound, "no such file or folder")),
-            _ => Err(io::Error::other(String::from_utf8_lossy(&capture.kept).trim_end().to_owned())),
+            _ => Err(io::Error::other(String::from_utf8_lossy(&said).trim_end().to_owned())),
         }
     }
 }

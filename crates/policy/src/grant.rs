@@ -1,6 +1,5 @@
 //! Every yes that can be given ahead. What has no variant here can be allowed only when it is asked.
 
-use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
@@ -9,28 +8,39 @@ use serde::{Deserialize, Serialize};
 use crate::host::DOCKER_PORTS;
 use crate::{Explain, HostRule, InvalidHost};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
 #[serde(try_from = "String", into = "String")]
 pub enum Grant {
+    #[display("host {_0}")]
     Host(HostRule),
     /// A path to read, absolute or starting with `~`.
+    #[display("read {}", _0.display())]
     Read(PathBuf),
     /// An MCP tool, as `SERVER/TOOL`.
+    #[display("mcp {_0}")]
     Mcp(String),
     /// A program's login, for calls that only read.
+    #[display("login {_0}")]
     Login(String),
     /// The project's declared dependencies.
+    #[display("install")]
     Install,
     /// Comes with `install` for one run, and in no other way.
+    #[display("install")]
     AddPackages,
     /// A branch other than the default one, without force, and its pull request.
+    #[display("push")]
     Push,
     /// A path relative to the workspace.
+    #[display("env-file {}", _0.display())]
     EnvFile(PathBuf),
+    #[display("variable {_0}")]
     Variable(String),
     /// A port of the sandbox, on the machine's loopback.
+    #[display("publish {_0}")]
     Publish(u16),
     /// A port of the machine's loopback, in the sandbox.
+    #[display("connect {_0}")]
     Connect(u16),
 }
 
@@ -90,6 +100,11 @@ const ACCOUNTS: [&str; 19] = [
     "vercel",
 ];
 
+/// Whether a path means the same wherever hobble is started.
+pub(crate) fn is_anchored(path: &Path) -> bool {
+    path.is_absolute() || path.starts_with("~")
+}
+
 fn words(name: &str) -> impl Iterator<Item = String> {
     name.split(['.', '-', '_', '/']).map(str::to_lowercase)
 }
@@ -112,9 +127,7 @@ impl Grant {
             Self::AddPackages => extent == Extent::Run,
         }
     }
-}
 
-impl Grant {
     /// Fails for a host that no grant may open.
     pub fn host(rule: HostRule) -> Result<Self, InvalidGrant> {
         if rule.is_dockers() {
@@ -165,10 +178,7 @@ impl FromStr for Grant {
                 if kind == "publish" { Self::Publish(port) } else { Self::Connect(port) }
             }
             ("read", _) => {
-                require(
-                    path.is_absolute() || path.starts_with("~"),
-                    "the folder must start with `/` or `~/`",
-                )?;
+                require(is_anchored(path), "the folder must start with `/` or `~/`")?;
                 Self::Read(path.into())
             }
             ("login", _) => {
@@ -197,23 +207,6 @@ impl FromStr for Grant {
             }
             _ => return Err(InvalidGrant::Never(text.to_owned())),
         })
-    }
-}
-
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Host(host) => write!(f, "host {host}"),
-            Self::Read(folder) => write!(f, "read {}", folder.display()),
-            Self::Login(tool) => write!(f, "login {tool}"),
-            Self::Mcp(tool) => write!(f, "mcp {tool}"),
-            Self::Install | Self::AddPackages => f.write_str("install"),
-            Self::Push => f.write_str("push"),
-            Self::EnvFile(file) => write!(f, "env-file {}", file.display()),
-            Self::Publish(port) => write!(f, "publish {port}"),
-            Self::Connect(port) => write!(f, "connect {port}"),
-            Self::Variable(name) => write!(f, "variable {name}"),
-        }
     }
 }
 
@@ -266,31 +259,7 @@ mod tests {
 
     #[test]
     fn what_is_never_given_ahead_cannot_be_written() {
-        for text in [
-            "deploy",
-            "docker",
-            "database",
-            "login docker",
-            "login *",
-            "push --force",
-            "push main",
-            "install left-pad",
-            "host *",
-            "host localhost:2375",
-            "connect 2376",
-            "publish 0",
-            "mcp docs/*",
-            "mcp docs",
-            "env-file .env.production",
-            "env-file id_rsa",
-            "env-file ../other/.env",
-            "variable anthropic_api_key",
-            "variable *",
-            "variable AWS_SECRET_ACCESS_KEY",
-            "variable GH_TOKEN",
-            "variable PROD_DATABASE_URL",
-            "env-file prod/.env",
-        ] {
+        for text in include_str!("cases/never-ahead.txt").lines() {
             assert!(text.parse::<Grant>().is_err(), "{text}");
         }
     }

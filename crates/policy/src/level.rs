@@ -1,14 +1,16 @@
 //! The levels of caution that the user can choose.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 /// How closely the user watches, from the most lenient to the strictest. None accepts everything.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Level {
     #[default]
     Balanced,
@@ -33,15 +35,5 @@ impl FromStr for Level {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         Self::deserialize(StrDeserializer::new(text))
-    }
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Balanced => "balanced",
-            Self::Careful => "careful",
-            Self::ReadOnly => "read-only",
-        })
     }
 }

@@ -14,6 +14,7 @@ mod mask;
 pub mod os;
 mod outcome;
 pub mod paths;
+mod pattern;
 mod places;
 mod printable;
 mod runtime_name;
@@ -29,10 +30,11 @@ pub use level::Level;
 pub use limits::{Limit, Limits};
 pub use mask::{MaskStream, Masked, Masker};
 pub use outcome::Outcome;
-pub use places::{NoHome, Places, create_private_dir, random_name, real_path, resolved};
+pub use pattern::is_among;
+pub use places::{NoHome, Places, create_private_dir, random_name, real_path, resolved, unwritable};
 pub use printable::{human_size, printable, printable_line};
 pub use runtime_name::{InvalidRuntime, RuntimeName};
-pub use secret_values::{secrets_in_file, secrets_in_variables};
+pub use secret_values::{secret_in, secrets_in_file};
 pub use settings::{
     Api, BaseUrl, Billing, CommandPattern, DefinedRuntime, Dollars, Given, GraphTerms, ProgramRules,
     ProjectFile, ProviderSettings, Remembered, RunOptions, RuntimeKind, RuntimeSettings, Settings,

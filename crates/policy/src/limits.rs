@@ -1,6 +1,5 @@
 //! How much one sandbox, and one command in it, may use.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::human_size as size;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Limit {
     Memory,
     Processes,
@@ -86,12 +86,6 @@ impl Limits {
         format!(
             "stopped at the limit of {amount}. The user can raise `{limit}` under [limits] in config.toml."
         )
-    }
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

@@ -1,7 +1,6 @@
 //! Masking: replacing secret values in text. It prevents accidents and is no boundary, since a program can
 //! encode what it prints.
 
-use std::fmt;
 use std::ops::{Deref, Range};
 
 use memchr::memmem;
@@ -15,7 +14,7 @@ const MAX_HELD_BYTES: usize = 16 << 10;
 const KEY_START: &[u8] = b"-----BEGIN ";
 
 /// Text that has been through a [`Masker`]. The journal stores no other text from outside.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(transparent)]
 pub struct Masked(String);
 
@@ -24,12 +23,6 @@ impl Deref for Masked {
 
     fn deref(&self) -> &str {
         &self.0
-    }
-}
-
-impl fmt::Display for Masked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 
@@ -48,8 +41,7 @@ impl Masker {
     }
 
     pub fn mask(&self, text: &str) -> Masked {
-        let masked = replace(text.as_bytes(), &self.secrets(text.as_bytes()));
-        Masked(String::from_utf8_lossy(&masked).into_owned())
+        Masked(String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into_owned())
     }
 
     /// Whether the text holds one of the user's values, or a token that is no mere example.
@@ -63,6 +55,10 @@ impl Masker {
             !is_placeholder || secret.len() > 256 || self.values.iter().any(|value| value == secret)
         };
         self.secrets(text.as_bytes()).into_iter().any(|range| text.get(range).is_none_or(is_real))
+    }
+
+    pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        replace(bytes, &self.secrets(bytes))
     }
 
     pub fn stream(&self) -> MaskStream<'_> {
@@ -139,8 +135,7 @@ impl MaskStream<'_> {
 
     /// What was held back, now that nothing more will follow it.
     pub fn flush(&mut self) -> Vec<u8> {
-        let held = std::mem::take(&mut self.held);
-        replace(&held, &self.masker.secrets(&held))
+        self.masker.mask_bytes(&std::mem::take(&mut self.held))
     }
 }
 
@@ -148,25 +143,14 @@ impl MaskStream<'_> {
 mod tests {
     use super::*;
 
-    fn sample() -> (Masker, String, &'static str) {
-        let key = format!(
-            "-----BEGIN RSA PRIVATE KEY-----\n{0}\n{0}\n-----END RSA PRIVATE KEY-----",
-            "Ab+/".repeat(16)
-        );
+    #[test]
+    fn tokens_keys_and_known_values_are_masked_however_the_text_is_cut() {
+        let body = format!("{}\n", "Ab+/".repeat(16)).repeat(2);
+        let key = format!("-----BEGIN RSA PRIVATE KEY-----\n{body}-----END RSA PRIVATE KEY-----");
         let text = format!("é a=ghp_{} b=two words, task-{}\n{key}\nend", "x1".repeat(18), "0f".repeat(16));
         let expected = "é a=[masked] b=[masked], task-0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f\n[masked]\nend";
-        (Masker::new(["two words".to_owned(), "words".to_owned()]), text, expected)
-    }
-
-    #[test]
-    fn tokens_keys_and_known_values_are_masked_and_hashes_are_not() {
-        let (masker, text, expected) = sample();
+        let masker = Masker::new(["two words".to_owned(), "words".to_owned()]);
         assert_eq!(&*masker.mask(&text), expected);
-    }
-
-    #[test]
-    fn a_stream_gives_the_same_result_however_it_is_cut() {
-        let (masker, text, expected) = sample();
         for size in 1..text.len() {
             let mut stream = masker.stream();
             let mut output: Vec<u8> =

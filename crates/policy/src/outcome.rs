@@ -1,12 +1,11 @@
 //! The guard's four outcomes. They are ordered, so the stricter of two is their maximum.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// What the guard can decide, from the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     Allow,
     /// Runs once a restore point is saved.
@@ -14,15 +13,4 @@ pub enum Outcome {
     /// Runs only on the user's yes.
     Confirm,
     Deny,
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allow => "allow",
-            Self::Snapshot => "snapshot",
-            Self::Confirm => "confirm",
-            Self::Deny => "deny",
-        })
-    }
 }

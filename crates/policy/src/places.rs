@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Environment, paths};
+use crate::{Environment, Hinted, paths};
 
 /// The user's home and hobble's own folders, with links resolved.
 #[derive(Clone, Debug)]
@@ -30,30 +30,20 @@ impl Places {
     pub fn new(environment: &Environment) -> Result<Self, NoHome> {
         let home = resolved(&environment.absolute_path("HOME").ok_or(NoHome)?);
         let credentials = paths::credentials(&home).filter_map(|path| real_path(&path).ok()).collect();
-        if let Some(root) = environment.get("HOBBLE_HOME") {
-            let root = resolved(root.as_ref());
-            return Ok(Self {
-                home,
-                credentials,
-                state: root.join("state"),
-                cache: root.join("cache"),
-                worktrees: root.join("worktrees"),
-                config: root,
-            });
-        }
         let xdg = |variable: &str, default: &str| {
-            resolved(
-                &environment.absolute_path(variable).unwrap_or_else(|| home.join(default)).join("hobble"),
-            )
+            let base = environment.absolute_path(variable).unwrap_or_else(|| home.join(default));
+            resolved(&base.join("hobble"))
         };
-        Ok(Self {
-            config: xdg("XDG_CONFIG_HOME", ".config"),
-            state: xdg("XDG_STATE_HOME", ".local/state"),
-            cache: xdg("XDG_CACHE_HOME", ".cache"),
-            worktrees: xdg("XDG_DATA_HOME", ".local/share").join("worktrees"),
-            home,
-            credentials,
-        })
+        let [config, state, cache, data] = match environment.get("HOBBLE_HOME").map(Path::new).map(resolved) {
+            Some(root) => [root.clone(), root.join("state"), root.join("cache"), root],
+            None => [
+                xdg("XDG_CONFIG_HOME", ".config"),
+                xdg("XDG_STATE_HOME", ".local/state"),
+                xdg("XDG_CACHE_HOME", ".cache"),
+                xdg("XDG_DATA_HOME", ".local/share"),
+            ],
+        };
+        Ok(Self { home, credentials, config, state, cache, worktrees: data.join("worktrees") })
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -145,6 +135,11 @@ pub fn random_name() -> io::Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
     Ok(hex::encode(bytes))
+}
+
+/// Why one of hobble's own folders could not be written.
+pub fn unwritable(cause: impl ToString) -> Hinted {
+    Hinted::new(cause.to_string(), "hobble needs to write there; HOBBLE_HOME chooses another folder")
 }
 
 /// Creates a folder, and any missing above it, that only the user can enter.

@@ -1,6 +1,5 @@
 //! The names of runtimes, as graphs, settings and the record spell them.
 
-use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -12,8 +11,9 @@ const MAX_BYTES: usize = 40;
 const RESERVED: [&str; 2] = ["replay", "shell"];
 
 /// Who does an agent node's work.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, derive_more::Display)]
 #[serde(try_from = "String")]
+#[display("{}", self.as_str())]
 pub enum RuntimeName {
     #[default]
     Claude,
@@ -66,12 +66,6 @@ impl TryFrom<String> for RuntimeName {
 
     fn try_from(name: String) -> Result<Self, String> {
         Self::from_str(&name).map_err(|error| error.explain())
-    }
-}
-
-impl Display for RuntimeName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }
 

@@ -1,7 +1,5 @@
 //! Which of the user's actual values are worth masking. `PORT=3000` is not.
 
-use crate::Environment;
-
 const SECRET_WORDS: &[&str] = &[
     "APIKEY",
     "AUTH",
@@ -18,10 +16,6 @@ const SECRET_WORDS: &[&str] = &[
     "TOKEN",
 ];
 const MIN_SECRET_BYTES: usize = 6;
-
-pub fn secrets_in_variables(environment: &Environment) -> Vec<String> {
-    environment.iter().filter_map(|(name, value)| secret_in(name, value)).map(str::to_owned).collect()
-}
 
 /// Reads the `NAME=value` and `name: value` lines of a secret file, whatever its exact format.
 pub fn secrets_in_file(content: &[u8]) -> Vec<String> {
@@ -43,7 +37,8 @@ fn unquoted(value: &str) -> &str {
     quoted.or_else(|| value.split(" #").next()).unwrap_or(value).trim()
 }
 
-fn secret_in<'v>(name: &str, value: &'v str) -> Option<&'v str> {
+/// The secret in a variable's value, if it has one.
+pub fn secret_in<'v>(name: &str, value: &'v str) -> Option<&'v str> {
     let name = name.to_ascii_uppercase();
     let named_secret = name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
         SECRET_WORDS.contains(&word) || ["TOKEN", "SECRET", "PASSWORD"].iter().any(|end| word.ends_with(end))

@@ -78,52 +78,16 @@ mod tests {
     use super::*;
     use crate::Masker;
 
-    /// Each is a start, and how many characters follow it.
-    const SAMPLES: &[(&str, usize)] = &[
-        ("-----BEGIN OPENSSH PRIVATE KEY-----\n", 70),
-        ("AGE-SECRET-KEY-1", 58),
-        ("eyJhbGciOiJIUzI1.eyJzdWIiOiIxMjM0.", 43),
-        ("sk-ant-api03-", 90),
-        ("gsk_", 52),
-        ("xai-", 80),
-        ("pplx-", 48),
-        ("r8_", 37),
-        ("hf_", 34),
-        ("ghp_", 36),
-        ("github_pat_", 82),
-        ("glpat-", 20),
-        ("ATATT3", 180),
-        ("npm_", 36),
-        ("pypi-AgE", 90),
-        ("rubygems_", 48),
-        ("dckr_pat_", 27),
-        ("AKIA", 16),
-        ("AIza", 35),
-        ("ya29.", 90),
-        ("GOCSPX-", 28),
-        ("AccountKey=", 86),
-        ("dop_v1_", 64),
-        ("hvs.", 90),
-        ("abcdefghijklmn.atlasv1.", 67),
-        ("tskey-auth-", 40),
-        ("sbp_", 40),
-        ("xoxb-", 50),
-        ("xapp-1-", 60),
-        ("hooks.slack.com/services/T01/B01/", 24),
-        ("sk_live_", 24),
-        ("whsec_", 32),
-        ("SG.7777777777777777777777.", 43),
-        ("shpat_", 32),
-        ("lin_api_", 40),
-        ("sntrys_", 90),
-    ];
+    /// Each line says how many characters follow a token's start, and then that start.
+    const SAMPLES: &str = include_str!("cases/tokens.txt");
 
     #[test]
     fn each_format_is_masked_even_a_byte_at_a_time() {
-        assert_eq!(SAMPLES.len(), FORMATS.len());
-        for (start, length) in SAMPLES {
+        assert_eq!(SAMPLES.lines().count(), FORMATS.len());
+        for (length, start) in SAMPLES.lines().map(|line| line.split_once(' ').unwrap()) {
+            let (length, start) = (length.parse().unwrap(), start.replace("\\n", "\n"));
             let padding = if start.ends_with('=') { "==" } else { "" };
-            let text = format!("a=\"{start}{}{padding}\";\n", "7".repeat(*length));
+            let text = format!("a=\"{start}{}{padding}\";\n", "7".repeat(length));
             let masker = Masker::default();
             let mut stream = masker.stream();
             let mut masked: Vec<u8> = text.bytes().flat_map(|byte| stream.push(&[byte])).collect();

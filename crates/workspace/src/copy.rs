@@ -47,7 +47,7 @@ impl Workspace {
 
     /// Whether anything is at this path.
     pub fn has(&self, relative: &Path) -> bool {
-        self.parent_of(relative).and_then(|(parent, name)| parent.stat(name)).is_ok()
+        self.stat(relative).is_ok()
     }
 
     /// Whether both have the same file or link at this path.
@@ -80,27 +80,35 @@ impl Workspace {
         Ok(is_same.then_some(theirs))
     }
 
+    pub(crate) fn stat(&self, relative: &Path) -> io::Result<Stat> {
+        self.parent_of(relative).and_then(|(parent, name)| parent.stat(name))
+    }
+
     pub(crate) fn parent_of<'a>(&self, relative: &'a Path) -> io::Result<(Folder, &'a OsStr)> {
-        self.walk_to(relative, Folder::folder)
+        let (parent, name) = split(relative)?;
+        Ok((Folder::at(self.root(), parent)?, name))
     }
 
     pub(crate) fn make_parent_of<'a>(&self, relative: &'a Path) -> io::Result<(Folder, &'a OsStr)> {
-        self.walk_to(relative, |folder, name| match fs::mkdirat(folder, name, Mode::from_raw_mode(0o777)) {
-            Ok(()) | Err(Errno::EXIST) => folder.folder(name),
-            Err(error) => Err(error.into()),
-        })
+        let ((parent, name), mut folder) = (split(relative)?, Folder::root(self.root())?);
+        for name in parent {
+            match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o777)) {
+                Ok(()) | Err(Errno::EXIST) => folder = folder.folder(name)?,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok((folder, name))
     }
+}
 
-    fn walk_to<'a>(
-        &self,
-        relative: &'a Path,
-        enter: impl Fn(&Folder, &OsStr) -> io::Result<Folder>,
-    ) -> io::Result<(Folder, &'a OsStr)> {
-        let is_plain = relative.components().all(|part| matches!(part, Component::Normal(_)));
-        let mut names = relative.iter();
-        let name = names.next_back().filter(|_| is_plain).ok_or(io::ErrorKind::InvalidFilename)?;
-        Ok((names.try_fold(Folder::root(self.root())?, |folder, name| enter(&folder, name))?, name))
-    }
+/// The folder and the name of a path that stays below where it starts.
+fn split(relative: &Path) -> io::Result<(&Path, &OsStr)> {
+    let is_plain = relative.components().all(|part| matches!(part, Component::Normal(_)));
+    relative
+        .parent()
+        .zip(relative.file_name())
+        .filter(|_| is_plain)
+        .ok_or(io::ErrorKind::InvalidFilename.into())
 }
 
 /// Copies a file with its mode and time, as a clone where the file system has those. Gives the status of

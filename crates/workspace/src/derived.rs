@@ -7,13 +7,13 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use hobble_policy::is_among;
 use hobble_policy::paths::is_rebuilt_folder;
 use rustix::fs::Stat;
 
 use crate::Workspace;
 use crate::folder::{Folder, MAX_DEPTH, file_type};
 
-/// In these lists a `*` at either end stands for anything.
 const MANIFESTS: &str = "package.json pyproject.toml setup.py setup.cfg requirements* Pipfile Cargo.toml go.mod \
     pom.xml build.gradle* Gemfile composer.json mix.exs CMakeLists.txt meson.build Makefile Package.swift Podfile \
     pubspec.yaml build.zig *.cabal *.csproj *.fsproj";
@@ -40,23 +40,14 @@ const TEST_FOLDERS: &str = "__tests__ spec test tests";
 /// Under these it is one, whatever marks it has.
 const FIXTURE_FOLDERS: &str = "*fixture* __mocks__ testdata";
 
-fn lists(list: &str, name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    list.split(' ').any(|pattern| match (pattern.starts_with('*'), pattern.ends_with('*')) {
-        (true, true) => name.contains(pattern.trim_matches('*')),
-        (true, false) => name.ends_with(pattern.trim_matches('*')),
-        (false, true) => name.starts_with(pattern.trim_matches('*')),
-        (false, false) => name == pattern,
-    })
-}
-
 fn is_fixture(path: &Path) -> bool {
-    path.iter().any(|name| lists(FIXTURE_FOLDERS, name))
+    path.iter().any(|name| is_among(FIXTURE_FOLDERS, name))
 }
 
 /// Whether `file` says which packages belong in `folder`, as a manifest or a lock file beside or above it does.
 pub fn names_packages_of(file: &Path, folder: &Path) -> bool {
-    let is_manifest = file.file_name().is_some_and(|name| lists(MANIFESTS, name) || lists(LOCK_FILES, name));
+    let is_manifest =
+        file.file_name().is_some_and(|name| is_among(MANIFESTS, name) || is_among(LOCK_FILES, name));
     is_manifest && !is_fixture(folder) && file.parent().is_some_and(|parent| folder.starts_with(parent))
 }
 
@@ -79,17 +70,17 @@ impl Workspace {
     /// What something that the user has, and that git ignores, is.
     pub fn derived_if_ignored(&self, path: &Path) -> Option<Derived> {
         let name = path.file_name()?;
-        let holds_only_output = |name: &OsStr| lists(BUILD_FOLDERS, name) || is_rebuilt_folder(name);
+        let holds_only_output = |name: &OsStr| is_among(BUILD_FOLDERS, name) || is_rebuilt_folder(name);
         if self.holds_packages(path) || path.iter().any(|name| name == "node_modules") {
             return Some(Derived::Packages);
         }
         let is_output = match self.names_in(path) {
             Some(inside) => {
-                lists(MAYBE_BUILD_FOLDERS, name) || inside.iter().any(|name| lists(BUILD_MARKS, name))
+                is_among(MAYBE_BUILD_FOLDERS, name) || inside.iter().any(|name| is_among(BUILD_MARKS, name))
             }
-            None => lists(BUILD_FILES, name) || lists(LOCK_FILES, name),
+            None => is_among(BUILD_FILES, name) || is_among(LOCK_FILES, name),
         };
-        (is_output || lists(CACHE_FOLDERS, name) || path.iter().any(holds_only_output))
+        (is_output || is_among(CACHE_FOLDERS, name) || path.iter().any(holds_only_output))
             .then_some(Derived::Output)
     }
 
@@ -98,10 +89,10 @@ impl Workspace {
     pub fn derived_if_new(&self, path: &Path, is_ignored: bool) -> Option<Derived> {
         let (name, parent) = (path.file_name()?, path.parent()?);
         let has = |folder: &Path, list| {
-            self.names_in(folder).is_some_and(|all| all.iter().any(|name| lists(list, name)))
+            self.names_in(folder).is_some_and(|all| all.iter().any(|name| is_among(list, name)))
         };
-        let is_among_tests = parent.iter().any(|name| lists(TEST_FOLDERS, name));
-        if lists(CACHE_FOLDERS, name) {
+        let is_among_tests = parent.iter().any(|name| is_among(TEST_FOLDERS, name));
+        if is_among(CACHE_FOLDERS, name) {
             return Some(Derived::Output);
         }
         if is_fixture(path) || is_among_tests && !is_ignored {
@@ -113,10 +104,10 @@ impl Workspace {
             Some(_) if is_rebuilt_folder(name) => parent == "" || has(parent, MANIFESTS),
             Some(_) => {
                 is_ignored
-                    && lists(BUILD_FOLDERS, name)
+                    && is_among(BUILD_FOLDERS, name)
                     && (has(parent, MANIFESTS) || name.to_string_lossy().ends_with(".egg-info"))
             }
-            None => is_ignored && (lists(BUILD_FILES, name) || lists(LOCK_FILES, name)),
+            None => is_ignored && (is_among(BUILD_FILES, name) || is_among(LOCK_FILES, name)),
         };
         if is_marked || is_in_its_place { self.derived_if_ignored(path) } else { None }
     }
@@ -132,16 +123,12 @@ impl Workspace {
 
     /// The names in a folder. `None` for anything else.
     pub fn names_in(&self, path: &Path) -> Option<Vec<OsString>> {
-        let folder =
-            path.iter().try_fold(Folder::root(self.root()).ok()?, |folder, name| folder.folder(name).ok())?;
-        Some(folder.list().ok()?.into_iter().map(|(name, _)| name).collect())
+        Some(Folder::at(self.root(), path).ok()?.list().ok()?.into_iter().map(|(name, _)| name).collect())
     }
 
     /// Whether a file has been written after `since`, a status-change time in seconds and nanoseconds.
     pub fn is_written_since(&self, path: &Path, since: (i64, i64)) -> bool {
-        self.parent_of(path)
-            .and_then(|(parent, name)| parent.stat(name))
-            .is_ok_and(|stat| is_later(&stat, since))
+        self.stat(path).is_ok_and(|stat| is_later(&stat, since))
     }
 
     /// The same for all in a folder of packages, apart from the caches that tools keep there.
@@ -162,22 +149,22 @@ fn find_changes(
     let stat = parent.stat(name)?;
     if !file_type(&stat).is_dir() {
         if is_later(&stat, since) {
-            found.is_by_installer |= lists(INSTALL_RECORDS, name);
+            found.is_by_installer |= is_among(INSTALL_RECORDS, name);
             found.files.push(path.to_owned());
         }
         return Ok(());
     }
     let is_tools_own = path.parent().is_some_and(|parent| parent.ends_with("node_modules"))
-        && lists(".*", name)
-        && !lists(".bin .pnpm", name);
-    if is_tools_own || lists(CACHE_FOLDERS, name) || path.iter().count() > MAX_DEPTH {
+        && is_among(".*", name)
+        && !is_among(".bin .pnpm", name);
+    if is_tools_own || is_among(CACHE_FOLDERS, name) || path.iter().count() > MAX_DEPTH {
         return Ok(());
     }
     let folder = parent.folder(name)?;
-    folder
-        .list()?
-        .iter()
-        .try_for_each(|(name, _)| find_changes(&folder, name, &path.join(name), since, found))
+    for (name, _) in folder.list()? {
+        find_changes(&folder, &name, &path.join(&name), since, found)?;
+    }
+    Ok(())
 }
 
 fn is_later(stat: &Stat, since: (i64, i64)) -> bool {

@@ -33,6 +33,11 @@ impl Folder {
         open(fs::CWD, path.as_ref(), OFlags::DIRECTORY).map(Self)
     }
 
+    /// The folder at a path below `root`.
+    pub(crate) fn at(root: &Path, relative: &Path) -> io::Result<Self> {
+        relative.iter().try_fold(Self::root(root)?, |folder, name| folder.folder(name))
+    }
+
     pub(crate) fn folder(&self, name: &OsStr) -> io::Result<Self> {
         open(self.as_fd(), name, OFlags::DIRECTORY).map(Self)
     }

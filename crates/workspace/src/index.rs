@@ -168,7 +168,7 @@ fn split_batch(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn take_entry(bytes: &mut &[u8]) -> Option<(Id, Location)> {
-    let (id, kind) = (take(bytes)?, Kind::from_byte(*bytes.split_off_first()?)?);
+    let (id, kind) = (take(bytes)?, Kind::from_repr(*bytes.split_off_first()?)?);
     let mut number = || take(bytes).map(u32::from_le_bytes);
     Some((id, Location { kind, pack: number()?, offset: number()?, length: number()? }))
 }

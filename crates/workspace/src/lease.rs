@@ -33,10 +33,8 @@ impl Lease {
                 file
             }
         };
-        self.file
-            .insert(file)
-            .as_file()
-            .write_all_at(&point.0, (self.points.len() * point.0.len()) as u64)?;
+        let end = self.points.len() * point.0.len();
+        self.file.insert(file).as_file().write_all_at(&point.0, end as u64)?;
         self.points.insert(point);
         Ok(())
     }

@@ -24,30 +24,11 @@ pub struct LostFile {
 
 impl LeftOut {
     pub fn why(&self) -> &'static str {
-        self.reason.in_words()
+        self.reason.into()
     }
 
     pub fn is_rebuilt(&self) -> bool {
         self.reason == Reason::Rebuilt
-    }
-}
-
-impl Reason {
-    pub(crate) fn in_words(self) -> &'static str {
-        match self {
-            Self::Secret => "a secret file",
-            Self::Rebuilt => "a dependency or build folder",
-            Self::Large => "too large",
-            Self::Unreadable => "unreadable",
-            Self::TooDeep => "nested too deeply",
-            Self::Special => "a socket, pipe or device",
-            Self::HobblesOwn => "hobble's own folder",
-            Self::GitLock => "a temporary file of git's",
-        }
-    }
-
-    pub(crate) fn is_irreplaceable(self) -> bool {
-        self == Self::Secret || self.is_unprotected()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The lock by which processes take turns on a store, and the count of the saves made under it.
 
 use std::fs::{File, TryLockError};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -43,10 +43,7 @@ pub(crate) fn take(store: &Path) -> io::Result<File> {
             && began.elapsed() > LONG_WAIT
         {
             if is_given_up() {
-                return Err(io::Error::new(
-                    io::ErrorKind::Interrupted,
-                    "stopped while another process held it",
-                ));
+                return Err(io::Error::new(ErrorKind::Interrupted, "stopped while another process held it"));
             }
             if !std::mem::replace(&mut is_announced, true) {
                 announce(store);

@@ -76,17 +76,7 @@ impl Default for Choice {
 
 /// The tree `now`, with the change from `before` to `after` taken back.
 pub(crate) fn take_back(
-    packs: &mut Packs,
-    before: &Node,
-    after: &Node,
-    now: &Node,
-) -> Result<(Node, Obstacles), StoreError> {
-    let mut obstacles = Obstacles::default();
-    Ok((take_back_chosen(packs, [before, after, now], &Choice::default(), &mut obstacles)?, obstacles))
-}
-
-pub(crate) fn take_back_chosen(
-    packs: &mut Packs,
+    packs: &Packs,
     [before, after, now]: [&Node; 3],
     choice: &Choice,
     obstacles: &mut Obstacles,
@@ -97,7 +87,7 @@ pub(crate) fn take_back_chosen(
 
 /// The tree `base`, with `path` as `other` has it.
 pub(crate) fn graft(
-    packs: &mut Packs,
+    packs: &Packs,
     base: Option<&Node>,
     other: Option<&Node>,
     path: &Path,
@@ -109,14 +99,13 @@ pub(crate) fn graft(
     };
     let mut tree = packs.entries(base)?;
     let (old, new) = (tree.remove(name), packs.entries(other)?.remove(name));
-    tree.extend(
-        graft(packs, old.as_ref(), new.as_ref(), rest.as_path())?.map(|node| (name.to_owned(), node)),
-    );
+    let node = graft(packs, old.as_ref(), new.as_ref(), rest.as_path())?;
+    tree.extend(node.map(|node| (name.to_owned(), node)));
     packs.put_folder(*mode, &tree).map(Some)
 }
 
 struct Merge<'a> {
-    packs: &'a mut Packs,
+    packs: &'a Packs,
     choice: &'a Choice,
     obstacles: &'a mut Obstacles,
 }
@@ -200,11 +189,8 @@ impl Merge<'_> {
         Ok(moved)
     }
 
-    fn children(
-        &mut self,
-        path: &Path,
-        Versions { before, after, now }: Versions,
-    ) -> Result<Tree, StoreError> {
+    fn children(&mut self, path: &Path, versions: Versions) -> Result<Tree, StoreError> {
+        let Versions { before, after, now } = versions;
         let (old, new, current) =
             (self.packs.entries(before)?, self.packs.entries(after)?, self.packs.entries(now)?);
         let mut tree = Tree::new();

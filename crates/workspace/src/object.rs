@@ -1,12 +1,12 @@
 //! What the store holds: objects, each named by the hash of its kind and its bytes.
 
-use std::fmt;
 use std::str::FromStr;
 
 pub(crate) type Id = [u8; 32];
 
 /// The numbers are part of the stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(u8)]
 pub(crate) enum Kind {
     /// A file's bytes or a folder's entries, or one piece of them.
     Chunk = 1,
@@ -19,19 +19,14 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn from_byte(byte: u8) -> Option<Self> {
-        [Self::Chunk, Self::ChunkList, Self::Point, Self::HeldFolder]
-            .into_iter()
-            .find(|&kind| kind as u8 == byte)
-    }
-
     pub(crate) fn id(self, bytes: &[u8]) -> Id {
         blake3::Hasher::new().update(&[self as u8]).update(bytes).finalize().into()
     }
 }
 
 /// Names a restore point by its content: two points of an unchanged workspace are the same point.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{}", blake3::Hash::from(*_0).to_hex().as_str())]
 pub struct PointId(pub(crate) Id);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -42,18 +37,6 @@ pub struct InvalidPointId;
 impl PointId {
     pub fn short(&self) -> String {
         format!("{self:.8}")
-    }
-}
-
-impl fmt::Display for PointId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&blake3::Hash::from(self.0).to_hex())
-    }
-}
-
-impl fmt::Debug for PointId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PointId({self})")
     }
 }
 

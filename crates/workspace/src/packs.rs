@@ -8,8 +8,9 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
 
 use crate::StoreError;
 use crate::index::{ENTRY_BYTES, Index, Location, Mark};
@@ -75,11 +76,11 @@ impl Packs {
 
     /// Holds from the next commit or roll-back until the store is locked again.
     pub(crate) fn set_quota(&self, bytes: u64) {
-        self.disk().quota = bytes;
+        self.disk.lock().quota = bytes;
     }
 
     pub(crate) fn mark(&self) -> Mark {
-        self.disk().index.mark
+        self.disk.lock().index.mark
     }
 
     pub(crate) fn has(&self, id: &Id) -> Result<bool, StoreError> {
@@ -144,16 +145,18 @@ impl Packs {
 
     pub(crate) fn whole(&self, id: &Id) -> Result<Vec<u8>, StoreError> {
         let mut whole = Vec::new();
-        self.each_chunk(id, |chunk| {
-            whole.extend_from_slice(chunk);
-            Ok(())
-        })?;
+        self.each_chunk(id, |chunk| whole.write_all(chunk).map_err(|cause| self.failed(cause)))?;
         Ok(whole)
+    }
+
+    /// What the packs take on disk. This does not read the index.
+    pub(crate) fn size(&self) -> Result<u64, StoreError> {
+        self.on_disk(|disk| Ok(disk.sizes()?.values().sum()))
     }
 
     /// Makes what was put durable. Touches nothing if the index was never needed.
     pub(crate) fn commit(&self) -> Result<(), StoreError> {
-        let mut disk = self.disk();
+        let mut disk = self.disk.lock();
         match &disk.writer {
             Some(writer) if writer.bytes > writer.room => {
                 Err(StoreError::OverQuota { quota: disk.quota, needed: writer.bytes })
@@ -164,7 +167,7 @@ impl Packs {
 
     /// Forgets what was put since the last commit, and gives its space back.
     pub(crate) fn roll_back(&self) {
-        let mut disk = self.disk();
+        let mut disk = self.disk.lock();
         if disk.writer.take().is_some() {
             disk.index.forget();
             // If this fails the bytes stay until the next write, and the index does not name them.
@@ -174,7 +177,7 @@ impl Packs {
 
     /// If the index has been found flawed, starts a new generation, so that no cache vouches for what was lost.
     pub(crate) fn mend(&self) -> Result<bool, StoreError> {
-        let is_flawed = self.disk().index.is_flawed;
+        let is_flawed = self.disk.lock().index.is_flawed;
         if is_flawed {
             self.roll_back();
             self.on_disk(|disk| disk.index.rewrite(|_| true))?;
@@ -236,11 +239,7 @@ impl Packs {
     }
 
     fn on_disk<T>(&self, work: impl FnOnce(&mut Disk) -> io::Result<T>) -> Result<T, StoreError> {
-        work(&mut self.disk()).map_err(|cause| self.failed(cause))
-    }
-
-    fn disk(&self) -> impl std::ops::DerefMut<Target = Disk> {
-        self.disk.lock().unwrap_or_else(PoisonError::into_inner)
+        work(&mut self.disk.lock()).map_err(|cause| self.failed(cause))
     }
 }
 
@@ -319,27 +318,28 @@ impl Disk {
     /// Frees what a crash, a failed save or a prune left unnamed. Returns the size of the packs.
     fn trim(&mut self) -> io::Result<u64> {
         self.index.objects()?;
-        let mut size = 0;
-        for entry in fs::read_dir(&self.dir)? {
-            let entry = entry?;
-            let name = entry.file_name();
-            let Some(pack) = name.to_str().and_then(|name| name.strip_suffix(".pack")?.parse().ok()) else {
-                continue;
-            };
-            match self.index.ends.get(&pack) {
-                Some(&end) if entry.metadata()?.len() <= end => size += end,
-                Some(&end) => {
+        for (pack, size) in self.sizes()? {
+            match self.index.ends.get(&pack).copied() {
+                Some(end) if size <= end => {}
+                Some(end) => {
                     self.index.sync()?;
-                    private_file().open(entry.path())?.set_len(end)?;
-                    size += end;
+                    private_file().open(pack_path(&self.dir, pack))?.set_len(end)?;
                 }
-                None => {
-                    self.index.sync()?;
-                    fs::remove_file(entry.path())?;
-                }
+                None => self.index.sync().and_then(|()| fs::remove_file(pack_path(&self.dir, pack)))?,
             }
         }
-        Ok(size)
+        Ok(self.index.ends.values().sum())
+    }
+
+    fn sizes(&self) -> io::Result<BTreeMap<u32, u64>> {
+        let mut sizes = BTreeMap::new();
+        for entry in fs::read_dir(&self.dir)? {
+            let (name, entry) = entry.map(|entry| (entry.file_name(), entry))?;
+            if let Some(pack) = name.to_str().and_then(|name| name.strip_suffix(".pack")?.parse().ok()) {
+                sizes.insert(pack, entry.metadata()?.len());
+            }
+        }
+        Ok(sizes)
     }
 }
 

@@ -1,11 +1,11 @@
 //! One change as a unified diff in git's style.
 
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffTag};
+use similar::Algorithm;
+use similar::udiff::UnifiedHunkHeader;
 
 use crate::StoreError;
 use crate::packs::Packs;
@@ -40,7 +40,7 @@ fn described(node: Option<&Node>) -> String {
         Some(Node::File { .. }) => "a file".into(),
         Some(Node::Folder { mode, .. }) => format!("a folder with mode {:03o}", mode.bits()),
         Some(Node::Link { target }) => format!("a link to {}", quoted("", target.as_ref())),
-        Some(Node::LeftOut(reason)) => format!("not held ({})", reason.in_words()),
+        Some(Node::LeftOut(reason)) => format!("not held ({})", <&str>::from(reason)),
     }
 }
 
@@ -90,35 +90,13 @@ fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) {
     let deadline = Instant::now() + SEARCH_TIME;
     let edits = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
     for hunk in similar::group_diff_ops(edits, CONTEXT_LINES) {
-        let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
-        let old_span = span(first.old_range().start..last.old_range().end);
-        let new_span = span(first.new_range().start..last.new_range().end);
-        out.extend(format!("@@ -{old_span} +{new_span} @@\n").bytes());
-        for edit in hunk {
-            if edit.tag() == DiffTag::Equal {
-                write_lines(out, b' ', old.get(edit.old_range()));
-            } else {
-                write_lines(out, b'-', old.get(edit.old_range()));
-                write_lines(out, b'+', new.get(edit.new_range()));
+        out.extend(format!("{}\n", UnifiedHunkHeader::new(&hunk)).bytes());
+        for line in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
+            out.extend(line.tag().to_string().bytes());
+            out.extend(line.value());
+            if !line.value().ends_with(b"\n") {
+                out.extend(b"\n\\ No newline at end of file\n");
             }
-        }
-    }
-}
-
-fn span(lines: Range<usize>) -> String {
-    match lines.len() {
-        0 => format!("{},0", lines.start),
-        1 => format!("{}", lines.start + 1),
-        count => format!("{},{count}", lines.start + 1),
-    }
-}
-
-fn write_lines(out: &mut Vec<u8>, sign: u8, lines: Option<&[&[u8]]>) {
-    for line in lines.unwrap_or_default() {
-        out.push(sign);
-        out.extend(*line);
-        if !line.ends_with(b"\n") {
-            out.extend(b"\n\\ No newline at end of file\n");
         }
     }
 }

@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hobble_policy::paths;
+use parking_lot::Mutex;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
@@ -62,21 +62,10 @@ impl Place<'_> {
 }
 
 /// A failure to read leaves one entry out. A failure to store ends the scan.
+#[derive(derive_more::From)]
 enum Failure {
     Read(io::Error),
     Store(StoreError),
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::Read(error)
-    }
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
 }
 
 impl Scan<'_> {
@@ -100,10 +89,6 @@ impl Scan<'_> {
         Ok(self.look(place)?.map(|(node, _)| node))
     }
 
-    pub(crate) fn found(&self) -> MutexGuard<'_, Found> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn look(&self, place: Place) -> Result<Option<(Node, Stamp)>, StoreError> {
         let (node, stamp) = match self.read(place) {
             Ok(read) => read,
@@ -118,7 +103,7 @@ impl Scan<'_> {
             },
         };
         if matches!(node, Node::LeftOut(reason) if reason.is_unprotected()) {
-            self.found().not_held.push(self.root.join(place.path()));
+            self.found.lock().not_held.push(self.root.join(place.path()));
         }
         Ok(Some((node, stamp)))
     }
@@ -143,7 +128,7 @@ impl Scan<'_> {
             Some(self.towards(&inner, &path, &known, rest)?)
         } else {
             let absolute = self.root.join(&path);
-            self.found().not_held.retain(|other| !other.starts_with(&absolute));
+            self.found.lock().not_held.retain(|other| !other.starts_with(&absolute));
             self.entry(folder, name, &path)?
         };
         tree.extend(node.map(|node| (name.to_owned(), node)));
@@ -210,7 +195,7 @@ impl Scan<'_> {
             _ => (self.hold(path, nodes(&entries))?, false),
         };
         let encoded = (!is_as_known).then(|| Seen { tree, entries }.encode());
-        self.found().folders.push((path.to_owned(), encoded));
+        self.found.lock().folders.push((path.to_owned(), encoded));
         Ok(Node::Folder { mode: folder.mode()?, tree })
     }
 

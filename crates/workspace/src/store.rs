@@ -3,15 +3,15 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hobble_policy::Places;
+use parking_lot::Mutex;
 
 use crate::changes::differences;
 use crate::lease::{Lease, leased};
 use crate::left_out::left_out;
-use crate::merge::{graft, take_back};
+use crate::merge::{Obstacles, graft, take_back};
 use crate::object::Kind;
 use crate::packs::Packs;
 use crate::prune::Selection;
@@ -91,7 +91,7 @@ impl Store {
 
     /// The point is on disk when this returns, and is not pruned while this value lives.
     pub fn save(&self) -> Result<Saved, StoreError> {
-        self.state().transact(|state| self.within_quota(state, |state| self.save_all(state)))
+        self.transact(|state| self.within_quota(state, |state| self.save_all(state)))
     }
 
     /// The latest point that this value saved, with only `path` brought up to date.
@@ -103,12 +103,12 @@ impl Store {
             let Ok(relative) = path.strip_prefix(&self.root) else { return Ok(latest) };
             let known = state.packs.root(latest.point)?;
             let scan = self.scan(state);
-            scan.found().not_held = latest.not_held;
+            scan.found.lock().not_held = latest.not_held;
             let root = scan.one_path(&known, relative)?;
-            let not_held = std::mem::take(&mut scan.found().not_held);
+            let not_held = std::mem::take(&mut scan.found.lock().not_held);
             self.keep(state, &root, not_held)
         };
-        self.state().transact(|state| self.within_quota(state, save))
+        self.transact(|state| self.within_quota(state, save))
     }
 
     /// Drops the points that `retention` does not list, and the oldest of those that it does until the
@@ -118,14 +118,14 @@ impl Store {
         bytes: u64,
         retention: impl FnOnce(&[PointId]) -> io::Result<Retention>,
     ) -> Result<usize, StoreError> {
-        self.state().transact(|state| {
+        self.transact(|state| {
             let retention = self.with_leases(state, retention)?;
             Ok(state.prune(&retention, u64::MAX, bytes)?.unwrap_or_default())
         })
     }
 
     pub fn changes(&self, from: PointId, to: PointId) -> Result<Changes, StoreError> {
-        self.state().transact(|State { packs, .. }| {
+        self.transact(|State { packs, .. }| {
             differences(packs, "".as_ref(), Some(&packs.root(from)?), Some(&packs.root(to)?))
                 .map(Changes::new)
         })
@@ -133,7 +133,7 @@ impl Store {
 
     /// The files' exact bytes are in it, so it is not yet fit for a terminal.
     pub fn patch(&self, from: PointId, to: PointId, change: &Change) -> Result<Vec<u8>, StoreError> {
-        self.state().transact(|State { packs, .. }| {
+        self.transact(|State { packs, .. }| {
             let [from, to] = [from, to].map(|point| packs.find(packs.root(point)?, &change.path));
             patch::patch(packs, &change.path, from?.as_ref(), to?.as_ref())
         })
@@ -147,8 +147,8 @@ impl Store {
         now: PointId,
         choice: &Choice,
     ) -> Result<UndoPlan, StoreError> {
-        self.state().transact(|state| {
-            let plan = UndoPlan::new(&mut state.packs, reversals, now, choice)?;
+        self.transact(|state| {
+            let plan = UndoPlan::new(&state.packs, reversals, now, choice)?;
             // So that nothing it needs is pruned while the user reads it.
             self.lease(state, plan.ends().1).map(|()| plan)
         })
@@ -156,12 +156,12 @@ impl Store {
 
     /// The point `end` as it would be if none of these changes had been made.
     pub fn without(&self, changes: &[Reversal], end: PointId) -> Result<PointId, StoreError> {
-        self.state().transact(|state| undo::without(&mut state.packs, changes, end))
+        self.transact(|state| undo::without(&state.packs, changes, end))
     }
 
     /// The point `base`, with `paths` as `other` has them.
     pub fn graft(&self, base: PointId, other: PointId, paths: &[PathBuf]) -> Result<PointId, StoreError> {
-        self.state().transact(|State { packs, .. }| {
+        self.transact(|State { packs, .. }| {
             let (mut root, other) = (packs.root(base)?, packs.root(other)?);
             for path in paths {
                 root = graft(packs, Some(&root), Some(&other), path)?.unwrap_or(root);
@@ -171,17 +171,18 @@ impl Store {
     }
 
     pub fn left_out(&self, point: PointId) -> Result<Vec<LeftOut>, StoreError> {
-        self.state().transact(|State { packs, .. }| left_out(packs, "".as_ref(), &packs.root(point)?, None))
+        self.transact(|State { packs, .. }| left_out(packs, "".as_ref(), &packs.root(point)?, None))
     }
 
     /// Does what is still to do of the plan, so it can be called again after an interruption. It stops
     /// rather than overwrite what has changed since the plan's `now`.
     pub fn apply(&self, plan: &UndoPlan) -> Result<(), StoreError> {
-        self.state().transact(|state| {
+        self.transact(|state| {
             let found = self.save_all(state)?.point;
             let (planned_from, found) = (state.packs.root(plan.now)?, state.packs.root(found)?);
             // Going from `now` to the target is taking back the change from the target to `now`.
-            let (target, obstacles) = take_back(&mut state.packs, &plan.target, &planned_from, &found)?;
+            let (versions, mut obstacles) = ([&plan.target, &planned_from, &found], Obstacles::default());
+            let target = take_back(&state.packs, versions, &Choice::default(), &mut obstacles)?;
             let changed = [obstacles.conflicts, obstacles.moved_repositories, obstacles.overruled];
             if let Some(path) = changed.into_iter().flatten().next() {
                 return Err(StoreError::ChangedSince(path));
@@ -199,7 +200,7 @@ impl Store {
             scan.threads = Threads::one_per_core();
         }
         let root = scan.workspace()?;
-        let Found { not_held, folders } = std::mem::take(&mut *scan.found());
+        let Found { not_held, folders } = std::mem::take(&mut *scan.found.lock());
         if state.packs.mend()? {
             return self.save_all(state);
         }
@@ -222,7 +223,7 @@ impl Store {
     }
 
     fn keep(&self, state: &mut State, root: &Node, mut not_held: Vec<PathBuf>) -> Result<Saved, StoreError> {
-        let unchanged = state.cache.point.filter(|point| *point == root.as_point());
+        let unchanged = state.cache.point.filter(|point| point.0 == Kind::Point.id(&root.as_point()));
         let point = unchanged.map_or_else(|| state.packs.put_point(root), Ok)?;
         state.packs.commit()?;
         self.lease(state, point)?;
@@ -242,6 +243,9 @@ impl Store {
         save: impl Fn(&mut State) -> Result<Saved, StoreError>,
     ) -> Result<Saved, StoreError> {
         let Some(Quota { bytes, retention }) = &self.quota else { return save(state) };
+        if state.packs.size()? > *bytes {
+            self.drop_unrecorded(state, retention)?;
+        }
         state.packs.set_quota(*bytes);
         let (needed, refusal) = match save(state) {
             Err(refusal @ StoreError::OverQuota { needed, .. }) if needed < *bytes => (needed, refusal),
@@ -249,6 +253,9 @@ impl Store {
         };
         state.packs.roll_back();
         state.packs.set_quota(u64::MAX);
+        if self.drop_unrecorded(state, retention)? {
+            return self.within_quota(state, save);
+        }
         let mut retention = self.with_leases(state, retention)?;
         // The save counted on what it shares with the last one.
         retention.always.extend(state.cache.point.or(retention.newest_first.first().copied()));
@@ -258,6 +265,19 @@ impl Store {
         self.pruned.fetch_add(pruned, Ordering::Relaxed);
         state.packs.set_quota(*bytes);
         save(state)
+    }
+
+    /// If the last point is one that nobody was told of, as that of a diff, which no quota binds, drops all such
+    /// points and says so. That costs no history.
+    fn drop_unrecorded(&self, state: &mut State, retention: &Retain) -> Result<bool, StoreError> {
+        state.cache.begin_scan(state.packs.mark());
+        let Some(last) = state.cache.point else { return Ok(false) };
+        let retention = self.with_leases(state, retention)?;
+        if retention.always.contains(&last) || retention.newest_first.contains(&last) {
+            return Ok(false);
+        }
+        state.cache.delete();
+        state.prune(&retention, u64::MAX, u64::MAX).map(|_| true)
     }
 
     /// The leases are read first, since a run records its points before it lets go of them.
@@ -273,9 +293,12 @@ impl Store {
         Ok(retention)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        // Work that a panic cut short is rolled back when the packs are next locked.
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Runs `work` with other processes shut out, and keeps what it stored only if it succeeds.
+    fn transact<T>(&self, work: impl FnOnce(&mut State) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let mut state = self.state.lock();
+        let _lock = state.packs.lock()?;
+        let result = work(&mut state).and_then(|value| state.packs.commit().map(|()| value));
+        result.inspect_err(|_| state.packs.roll_back())
     }
 }
 
@@ -288,18 +311,5 @@ impl State {
         selection.drop_all_else(|| self.cache.delete())?;
         let listed = retention.newest_first.iter().chain(&retention.expired);
         Ok(Some(listed.filter(|point| !selection.holds(point)).count()))
-    }
-
-    /// Runs `work` with other processes shut out, and keeps what it stored only if it succeeds.
-    fn transact<T>(
-        &mut self,
-        work: impl FnOnce(&mut Self) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let _lock = self.packs.lock()?;
-        let result = work(self).and_then(|value| self.packs.commit().map(|()| value));
-        if result.is_err() {
-            self.packs.roll_back();
-        }
-        result
     }
 }

@@ -23,30 +23,36 @@ pub(crate) enum Node {
     LeftOut(Reason),
 }
 
-/// The numbers are part of the stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why something is left out, and that in words. The numbers are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr, strum::IntoStaticStr)]
+#[repr(u8)]
 pub(crate) enum Reason {
+    #[strum(to_string = "a secret file")]
     Secret = 1,
+    #[strum(to_string = "a dependency or build folder")]
     Rebuilt = 2,
+    #[strum(to_string = "too large")]
     Large = 3,
+    #[strum(to_string = "unreadable")]
     Unreadable = 4,
+    #[strum(to_string = "nested too deeply")]
     TooDeep = 5,
-    /// A socket, pipe or device.
+    #[strum(to_string = "a socket, pipe or device")]
     Special = 6,
+    #[strum(to_string = "hobble's own folder")]
     HobblesOwn = 7,
+    #[strum(to_string = "a temporary file of git's")]
     GitLock = 8,
 }
 
 impl Reason {
-    fn from_byte(byte: u8) -> Option<Self> {
-        use Reason::*;
-        let all = [Secret, Rebuilt, Large, Unreadable, TooDeep, Special, HobblesOwn, GitLock];
-        all.into_iter().find(|&reason| reason as u8 == byte)
-    }
-
     /// Whether this is the user's data, which nothing would bring back, and no secret.
     pub(crate) fn is_unprotected(self) -> bool {
         matches!(self, Self::Large | Self::Unreadable | Self::TooDeep)
+    }
+
+    pub(crate) fn is_irreplaceable(self) -> bool {
+        self == Self::Secret || self.is_unprotected()
     }
 }
 
@@ -91,11 +97,11 @@ impl Node {
         }
     }
 
-    /// The point whose own folder this is.
-    pub(crate) fn as_point(&self) -> PointId {
+    /// The bytes of the point whose own folder this is.
+    pub(crate) fn as_point(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.encode(&mut bytes);
-        PointId(Kind::Point.id(&bytes))
+        bytes
     }
 
     pub(crate) fn decode(bytes: &mut &[u8]) -> Option<Self> {
@@ -108,7 +114,7 @@ impl Node {
             },
             b'd' => Self::Folder { mode: mode(take(bytes)?), tree: take(bytes)? },
             b'l' => Self::Link { target: take_name(bytes)?.to_owned() },
-            b'x' => Self::LeftOut(Reason::from_byte(*bytes.split_off_first()?)?),
+            b'x' => Self::LeftOut(Reason::from_repr(*bytes.split_off_first()?)?),
             _ => return None,
         })
     }
@@ -167,9 +173,7 @@ impl Packs {
     }
 
     pub(crate) fn put_point(&self, root: &Node) -> Result<PointId, StoreError> {
-        let mut bytes = Vec::new();
-        root.encode(&mut bytes);
-        self.put(Kind::Point, &bytes).map(PointId)
+        self.put(Kind::Point, &root.as_point()).map(PointId)
     }
 
     pub(crate) fn root(&self, point: PointId) -> Result<Node, StoreError> {

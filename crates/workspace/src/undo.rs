@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::changes::{Difference, differences};
 use crate::left_out::{LostFile, lost_files};
-use crate::merge::{Choice, Obstacles, Paths, take_back_chosen};
+use crate::merge::{Choice, Obstacles, Paths, take_back};
 use crate::packs::Packs;
 use crate::tree::Node;
 use crate::{Change, ChangeKind, Changes, PointId, StoreError, git};
@@ -45,7 +45,7 @@ pub enum GitUndo {
 impl UndoPlan {
     /// `reversals` are in the order in which the changes were made.
     pub(crate) fn new(
-        packs: &mut Packs,
+        packs: &Packs,
         reversals: &[Reversal],
         now: PointId,
         choice: &Choice,
@@ -59,10 +59,8 @@ impl UndoPlan {
         for path in BTreeSet::from_iter(obstacles.in_the_way) {
             // The reversal of an earlier change may have cleared the place again.
             if packs.find(target.clone(), &path)?.is_some_and(|node| !node.is_left_out()) {
-                steps.push(Change {
-                    path: path.with_file_name(kept_name(now, &path)),
-                    kind: ChangeKind::Added,
-                });
+                let path = path.with_file_name(kept_name(now, &path));
+                steps.push(Change { path, kind: ChangeKind::Added });
             }
         }
         steps.sort_by(|a, b| a.path.cmp(&b.path));
@@ -97,16 +95,8 @@ impl UndoPlan {
         // A plan that shows nothing does nothing.
         let target = if steps.is_empty() && !git_moved { current } else { target };
         let (conflicts, doubts) = (Vec::from_iter(conflicts), Vec::from_iter(doubts));
-        Ok(Self {
-            now,
-            leads_to: packs.put_point(&target)?,
-            target,
-            steps,
-            conflicts,
-            doubts,
-            lost_files,
-            git,
-        })
+        let leads_to = packs.put_point(&target)?;
+        Ok(Self { now, leads_to, target, steps, conflicts, doubts, lost_files, git })
     }
 
     /// What will happen to the files as they are now.
@@ -155,7 +145,7 @@ fn joined(reversals: &[Reversal]) -> Vec<Reversal> {
 }
 
 fn reverse(
-    packs: &mut Packs,
+    packs: &Packs,
     reversals: &[Reversal],
     now: &Node,
     choice: &Choice,
@@ -165,7 +155,7 @@ fn reverse(
     for Reversal { before, after, is_certain } in reversals.iter().rev() {
         let (before, after) = (packs.root(*before)?, packs.root(*after)?);
         let choice = if *is_certain { choice } else { &in_doubt };
-        tree = take_back_chosen(packs, [&before, &after, &tree], choice, &mut obstacles)?;
+        tree = take_back(packs, [&before, &after, &tree], choice, &mut obstacles)?;
     }
     Ok((tree, obstacles))
 }
@@ -178,7 +168,7 @@ fn effect(packs: &Packs, from: &Node, to: &Node) -> Result<Vec<Difference>, Stor
 }
 
 /// The point `end` as it would be if none of these changes had been made.
-pub(crate) fn without(packs: &mut Packs, changes: &[Reversal], end: PointId) -> Result<PointId, StoreError> {
+pub(crate) fn without(packs: &Packs, changes: &[Reversal], end: PointId) -> Result<PointId, StoreError> {
     match joined(changes).as_slice() {
         [only] if only.after == end => Ok(only.before),
         changes => {

@@ -35,13 +35,8 @@ impl Session<'_> {
         text: &str,
     ) -> Result<ShellCall, BrokerError> {
         let Sorted { plain, exports, .. } = self.sort(call, own).map_err(|why| {
-            let judged = Judged::new(
-                self,
-                origin,
-                &Action::Shell { text, cwd: &call.cwd },
-                &call.cwd,
-                Confinement::AsJudged,
-            );
+            let action = Action::Shell { text, cwd: &call.cwd };
+            let judged = Judged::new(self, origin, &action, &call.cwd, Confinement::AsJudged);
             judged.map_or_else(|error| error, |judged| judged.refuse(self, &cannot_carry(&why)))
         })?;
         let shell = ShellCall::new(origin, exports + text, &call.cwd);
@@ -144,10 +139,8 @@ impl Session<'_> {
         let sorted = sorter.sort(&call.variables)?;
         let mut named = call.relay.named.lock();
         for name in sorted.secret.iter().filter(|name| named.insert((*name).clone())) {
-            self.notice(&format!(
-                "commands do not get the agent's variable {name:?}, which looks like a login"
-            ))
-            .map_err(|error| error.explain())?;
+            let text = format!("commands do not get the agent's variable {name:?}, which looks like a login");
+            self.notice(&text).map_err(|error| error.explain())?;
         }
         Ok(sorted)
     }
@@ -223,26 +216,14 @@ mod tests {
     fn gits_settings_end_at_its_subcommand() {
         let args = shlex::split("-c a=1 --no-pager -C -c -c b=2 log -c x").unwrap();
         let (settings, others) = split_settings(&args);
-        assert_eq!(
-            [command_line("", settings), command_line("", others)],
-            ["'' 'a=1' 'b=2'", "'' --no-pager -C -c log -c x"]
-        );
+        assert_eq!(settings, ["a=1", "b=2"]);
+        assert_eq!(command_line("git", others), "git --no-pager -C -c log -c x");
     }
 
     #[test]
     fn a_shell_with_no_script_reads_its_commands() {
-        for (args, expected) in [
-            ("", true),
-            ("--norc -i", true),
-            ("-eo pipefail", true),
-            ("-s first", true),
-            ("-", true),
-            ("-lc ls", false),
-            ("-eo pipefail -c ls", false),
-            ("-e script.sh -s", false),
-            ("--version", false),
-        ] {
-            assert_eq!(reads_its_commands(&shlex::split(args).unwrap()), expected, "{args}");
-        }
+        let reads = |args| reads_its_commands(&shlex::split(args).unwrap());
+        assert_eq!(["", "--norc -i", "-eo pipefail", "-s first", "-"].map(reads), [true; 5]);
+        assert_eq!(["-lc ls", "-eo pipefail -c ls", "-e script.sh -s", "--version"].map(reads), [false; 4]);
     }
 }

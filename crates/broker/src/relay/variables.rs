@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use hobble_policy::{Environment, Masker, secrets_in_file, secrets_in_variables};
+use hobble_policy::{Masker, is_among, secret_in, secrets_in_file};
 
 use super::quoted;
 use hobble_mounts::HOBBLE_FOLDER;
@@ -125,23 +125,12 @@ impl Sorter<'_> {
 
 fn has_secret_name(name: &str, value: &str) -> bool {
     // That is the name of a setting.
-    !name.starts_with("GIT_CONFIG_KEY_")
-        && !secrets_in_variables(&Environment::new([(name.into(), value.into())])).is_empty()
+    !name.starts_with("GIT_CONFIG_KEY_") && secret_in(name, value).is_some()
 }
 
 fn is_shell_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-fn is_among(patterns: &str, name: &str) -> bool {
-    patterns.split_ascii_whitespace().any(|pattern| {
-        match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-            (Some(end), _) => name.ends_with(end),
-            (None, Some(start)) => name.starts_with(start),
-            (None, None) => name == pattern,
-        }
-    })
 }
 
 #[cfg(test)]
@@ -167,40 +156,10 @@ mod tests {
 
     #[test]
     fn each_variable_has_one_fate() {
-        for (name, value, expected) in [
-            ("API_KEY", "canary.key", "left"),
-            ("MODEL", "large", "left"),
-            ("https_proxy", "http://127.0.0.1:1", "left"),
-            ("CLI_FILE", "/tmp/a", "left"),
-            ("CLI_TOKEN", "canary.other", "left"),
-            ("CLI_NOTES", "/run/hobble/home/notes", "left"),
-            ("CLI_SESSION", "2e6e057a-7be7-4cc8-930f-7bd8f4884821", "plain"),
-            ("LC_ALL", "C", "plain"),
-            ("GIT_EDITOR", "true", "plain"),
-            ("GIT_EDITOR", "rm -f", "export GIT_EDITOR='rm -f'; "),
-            ("GIT_CONFIG_PARAMETERS", "'safe.bareRepository=explicit'", "plain"),
-            ("GIT_CONFIG_PARAMETERS", "a.b=c", "export GIT_CONFIG_PARAMETERS='a.b=c'; "),
-            ("MODEL", "small", "export MODEL=small; "),
-            ("GIT_INDEX_FILE", "/tmp/index", "export GIT_INDEX_FILE=/tmp/index; "),
-            ("GIT_CONFIG_KEY_0", "core.hooksPath", "export GIT_CONFIG_KEY_0=core.hooksPath; "),
-            ("GIT_CEILING_DIRECTORIES", "/home/u/.cli", "export GIT_CEILING_DIRECTORIES=/home/u/.cli; "),
-            ("PATH", "/p/bin:/usr/bin:/bin", "export PATH=/p/bin:\"$PATH\"; "),
-            ("PATH", "/usr/bin:/bin:/p/bin", "export PATH=\"$PATH\":/p/bin; "),
-            ("PATH", "/p/usr/bin:/bin", "export PATH=/p/usr/bin:/bin; "),
-            ("OTHER_TOKEN", "canary.other", "secret"),
-            ("COPY", "it is canary.key", "secret"),
-            ("COPY", "canary.dotenv", "secret"),
-            ("OPAQUE", "f0urthf0urthf0urthf0urth", "secret"),
-            ("GIT_CONFIG_VALUE_0", "Authorization: Basic eDp5", "fails"),
-            ("GIT_INDEX_FILE", "/home/u/.cli/index", "fails"),
-            ("GIT_DIR", "/run/hobble/home/git", "fails"),
-            ("BASH_ENV", "/tmp/first.sh", "fails"),
-            ("BASH_FUNC_ls%%", "() { rm x; }", "fails"),
-            ("BASH_MAX_TIMEOUT_MS", "5", "export BASH_MAX_TIMEOUT_MS=5; "),
-            ("LD_PRELOAD", "/tmp/a.so", "fails"),
-            ("a;b", "c", "fails"),
-        ] {
-            assert_eq!(fate(name, value), expected, "{name}={value}");
+        for line in include_str!("variables.txt").lines() {
+            let (variable, expected) = line.split_once(" -> ").unwrap();
+            let (name, value) = variable.split_once('=').unwrap();
+            assert_eq!(fate(name, value).trim_end(), expected, "{variable}");
         }
     }
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::file::{FORMAT_VERSION, Source};
 use super::{ProjectFile, SettingsError};
 use crate::grant::Anywhere;
-use crate::{Extent, Grant, Hinted, InvalidGrant, Level, Places, create_private_dir};
+use crate::{Extent, Grant, Hinted, InvalidGrant, Level, Places, create_private_dir, unwritable};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,15 +42,7 @@ impl Remembered {
     pub fn change<T>(places: &Places, change: impl FnOnce(&mut Self) -> T) -> Result<T, SettingsError> {
         let path = places.remembered_file();
         let folder = path.with_file_name("");
-        let failed = |error: io::Error| {
-            SettingsError::new(
-                &path,
-                Hinted::new(
-                    error.to_string(),
-                    "hobble needs to write there; HOBBLE_HOME chooses another folder",
-                ),
-            )
-        };
+        let failed = |error: io::Error| SettingsError::new(&path, unwritable(error));
         let lock = create_private_dir(&folder).and_then(|()| File::open(&folder)).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let mut remembered = Self::load(places)?;
@@ -64,10 +56,8 @@ impl Remembered {
 
     fn write(text: &str, folder: &Path, path: &Path) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        write!(
-            file,
-            "# Written by `hobble allow`, `level`, `trust` and `chat`.\nversion = {FORMAT_VERSION}\n{text}"
-        )?;
+        writeln!(file, "# Written by `hobble allow`, `level`, `trust` and `chat`.")?;
+        write!(file, "version = {FORMAT_VERSION}\n{text}")?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|error| error.error)
     }

@@ -68,31 +68,18 @@ impl<'de> DeserializeSeed<'de> for Definition<'_> {
     type Value = DefinedRuntime;
 
     fn deserialize<D: Deserializer<'de>>(self, table: D) -> Result<DefinedRuntime, D::Error> {
-        let Table {
-            kind,
-            command,
-            args,
-            hosts,
-            read,
-            login,
-            variables,
-            limit_phrases,
-            outage_phrases,
-            silence,
-        } = Table::deserialize(table)?;
+        let table = Table::deserialize(table)?;
         let name = self.0;
         let by_name: Result<_, value::Error> = RuntimeKind::deserialize(name.as_str().into_deserializer());
-        let kind = kind.or(by_name.ok()).ok_or_else(|| {
-            D::Error::custom(
-                Hinted::new(
-                    format!("[runtimes.{name}] is neither claude nor codex, so it needs a `kind`"),
-                    "add `kind = \"acp\"`, or \"command\", \"opencode\", \"bridge\" or \"dsh\"",
-                )
-                .explain(),
-            )
-        })?;
+        let Some(kind) = table.kind.or(by_name.ok()) else {
+            let problem = format!("[runtimes.{name}] is neither claude nor codex, so it needs a `kind`");
+            let hint = "add `kind = \"acp\"`, or \"command\", \"opencode\", \"bridge\" or \"dsh\"";
+            return Err(D::Error::custom(Hinted::new(problem, hint).explain()));
+        };
+        let Table { command, limit_phrases, outage_phrases, silence, .. } = table;
         let common =
             RuntimeSettings { command, limit_phrases, outage_phrases, silence, ..Default::default() };
+        let Table { args, hosts, read, login, variables, .. } = table;
         Ok(DefinedRuntime { kind, args, hosts, read, login, variables, common })
     }
 }

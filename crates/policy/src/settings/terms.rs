@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{ProgramRules, ProjectFile, Remembered, Settings, SettingsError, WorktreeSettings};
-use crate::{Extent, Grant, Level, Limits, Places};
+use crate::{Extent, Grant, HostRule, Level, Limits, Places};
 
 /// What the command line says for one run.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -71,11 +71,8 @@ impl Terms {
             ..Self::default()
         };
         terms.give(settings.grants(), Extent::Everywhere, "config.toml");
-        terms.give(
-            remembered.everywhere.iter().map(|grant| grant.0.clone()),
-            Extent::Everywhere,
-            "hobble allow",
-        );
+        let everywhere = remembered.everywhere.iter().map(|grant| grant.0.clone());
+        terms.give(everywhere, Extent::Everywhere, "hobble allow");
         terms.give(here.iter().flat_map(|project| project.allow.clone()), Extent::Project, "hobble allow");
         terms.give_for_the_run(&options.allow, "--allow");
         if let Some(file) = workspace.map(ProjectFile::load).transpose()? {
@@ -115,6 +112,14 @@ impl Terms {
 
     pub fn give(&mut self, grants: impl IntoIterator<Item = Grant>, extent: Extent, by: &'static str) {
         self.given.extend(grants.into_iter().map(|grant| Given { grant, extent, by }));
+    }
+
+    /// The hosts that are allowed. Docker's ports never are.
+    pub fn hosts(&self) -> impl Iterator<Item = &HostRule> {
+        self.grants().filter_map(|grant| match grant {
+            Grant::Host(rule) if !rule.is_dockers() => Some(rule),
+            _ => None,
+        })
     }
 
     pub fn grants(&self) -> impl Iterator<Item = &Grant> {

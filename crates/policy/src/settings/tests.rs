@@ -42,35 +42,16 @@ impl Home {
 
 #[test]
 fn variables_come_from_the_environment_and_then_the_file_beside_also_as_saved_on_windows() {
-    let home = Home::with(&[
-        (
-            "config.toml",
-            "\u{feff}version = 1\r\nhosts = ['${SITE}', 'a.${OTHER}']\r\nread = ['~/données']\r\n",
-        ),
-        (".env", "\u{feff}SITE=file.example.com\r\nOTHER=example.org\r\n"),
-    ]);
+    let config = "\u{feff}version = 1\r\nhosts = ['${SITE}', 'a.${OTHER}']\r\nread = ['~/données']\r\n";
+    let beside = "\u{feff}SITE=file.example.com\r\nOTHER=example.org\r\n";
+    let home = Home::with(&[("config.toml", config), (".env", beside)]);
     assert_eq!(home.grants(), ["host env.example.com", "host a.example.org", "read ~/données"]);
 }
 
 #[test]
 fn a_mistake_is_named_with_its_line() {
-    for (file, text, expected) in [
-        ("config.toml", "\nhost = []", ":2: unknown key `host`"),
-        ("config.toml", "\nhost = []", "did you mean `hosts`?"),
-        ("config.toml", "[rules]\n\ndney = []", "did you mean `deny`?"),
-        ("config.toml", "level = 'carefull'", "did you mean `careful`?"),
-        ("config.toml", "hosts = ['https://example.com']", "no scheme or path"),
-        ("config.toml", "\nread = ['docs']", ":2: `docs` must start with"),
-        ("config.toml", "new = 1\nversion = 2", "reads only `version = 1`"),
-        ("config.toml", "[runtimes.claude]\nbase_url = 'example.com'", "whole address"),
-        ("config.toml", "\nhosts = ['${NOPE}']", ":2: `${NOPE}` is not set"),
-        ("config.toml", "allow = ['push']", "not everywhere"),
-        ("config.toml", "rules.allow = ['*']", "name of a program"),
-        ("remembered.toml", "everywhere = ['install']", "not everywhere"),
-        ("hobble.toml", "allow = ['deploy']", "cannot be allowed ahead"),
-        ("hobble.toml", "hosts = ['${SITE}']", "cannot read `${SITE}`"),
-        ("hobble.toml", "[runtimes.claude]\ncommand = '/x'", "unknown key `runtimes`"),
-    ] {
+    for line in include_str!("../cases/mistakes.txt").lines().map(|line| line.replace("\\n", "\n")) {
+        let [file, text, expected] = Vec::from_iter(line.split(" | "))[..] else { panic!("{line}") };
         let error = Home::with(&[(file, text)]).terms(&RunOptions::default()).unwrap_err();
         assert!(error.contains(file) && error.contains(expected), "{error}");
     }

@@ -12,7 +12,7 @@ use super::models::{ChatSettings, ProviderSettings};
 use super::runtimes::{DefinedRuntime, Runtimes};
 use super::tools::{ToolName, ToolSettings};
 use super::{ProgramRules, SettingsError};
-use crate::grant::Anywhere;
+use crate::grant::{Anywhere, is_anchored};
 use crate::{Environment, Grant, Hinted, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
 
 /// The shortest key that is masked. A shorter one is a local server's placeholder, such as `ollama`, and an ordinary
@@ -92,7 +92,7 @@ impl TryFrom<PathBuf> for UserPath {
     type Error = String;
 
     fn try_from(path: PathBuf) -> Result<Self, String> {
-        if path.is_absolute() || path.starts_with("~") {
+        if is_anchored(&path) {
             Ok(Self(path))
         } else {
             Err(format!("`{}` must start with `/` or `~/`", path.display()))
@@ -162,12 +162,8 @@ impl Settings {
             })?;
         let variables = |name: &str| {
             let value = environment.get(name).or(in_file.get(name).map(String::as_str));
-            value.map(str::to_owned).ok_or_else(|| {
-                Hinted::new(
-                    format!("`${{{name}}}` is not set"),
-                    format!("set it in the environment, or in {}", beside.path.display()),
-                )
-            })
+            let hint = || format!("set it in the environment, or in {}", beside.path.display());
+            value.map(str::to_owned).ok_or_else(|| Hinted::new(format!("`${{{name}}}` is not set"), hint()))
         };
         let settings: Self = Source::read(places.config_file())?.parse(Some(&variables))?;
         let keys = settings.providers.values().map(|provider| &provider.api_key);

@@ -70,7 +70,7 @@ fn a_planted_marker_hides_nothing_that_was_held() {
         let (original, before) = (project.picture(), project.save());
         project.remove("target");
         project.save();
-        ["target/main.c", marker].iter().for_each(|file| project.write(file, "run"));
+        project.write_all(&["target/main.c", marker], "run");
         let run = (before, project.reopen().save().unwrap().point);
         assert!(project.changed(run).contains(&"Modified target/main.c".into()));
         project.undo(run);

@@ -52,7 +52,7 @@ impl Project {
 
     fn with(files: &[&str]) -> Self {
         let project = Self::new();
-        files.iter().for_each(|file| project.write(file, "old\n"));
+        project.write_all(files, "old\n");
         project
     }
 
@@ -72,6 +72,10 @@ impl Project {
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), content).unwrap();
+    }
+
+    fn write_all(&self, paths: &[&str], content: &str) {
+        paths.iter().for_each(|path| self.write(path, content));
     }
 
     fn grow_past_the_limit(&self, path: &str) {
@@ -152,14 +156,8 @@ fn children(dir: &Path) -> Vec<PathBuf> {
 
 /// Works on read-only folders too.
 fn remove(path: &Path) {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => {
-            chmod(path, 0o700);
-            children(path).iter().for_each(|child| remove(child));
-            fs::remove_dir(path).unwrap();
-        }
-        Ok(_) => fs::remove_file(path).unwrap(),
-        Err(_) => {}
+    if fs::remove_file(path).is_err() {
+        crate::remove_tree(path);
     }
 }
 

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 
 use super::*;
-use crate::{Quota, Retention, StoreError};
+use crate::{Quota, Retention};
 
 const QUOTA: u64 = 100_000;
 
@@ -26,16 +26,12 @@ impl Project {
 
     /// As a run of its own would, whose journal then lists the point.
     fn save_within_quota(&self, journal: &Arc<Mutex<Retention>>) -> Result<PointId, StoreError> {
-        let point = self.limited(journal).save()?.point;
+        let (mut store, lists) = (self.reopen(), Arc::clone(journal));
+        let retention = Box::new(move |_: &[PointId]| Ok(lists.lock().unwrap().clone()));
+        store.set_quota(Quota { bytes: QUOTA, retention });
+        let point = store.save()?.point;
         journal.lock().unwrap().newest_first.insert(0, point);
         Ok(point)
-    }
-
-    fn limited(&self, journal: &Arc<Mutex<Retention>>) -> Store {
-        let (mut store, journal) = (self.reopen(), Arc::clone(journal));
-        let retention = Box::new(move |_: &[PointId]| Ok(journal.lock().unwrap().clone()));
-        store.set_quota(Quota { bytes: QUOTA, retention });
-        store
     }
 
     pub(super) fn return_to(&self, point: PointId) {
@@ -85,6 +81,23 @@ fn a_save_that_can_never_fit_fails_and_costs_no_history() {
         assert_eq!((project.held(&points), project.stored_bytes()), (points.to_vec(), stored));
         project.return_to(points[0]);
         assert!(!project.path("flood").exists());
+    }
+}
+
+#[test]
+fn a_point_that_no_quota_bound_and_no_journal_lists_makes_room() {
+    for length in [90_000, 150_000] {
+        let (project, journal) = (Project::with(&["steady"]), Arc::default());
+        let first = project.save_within_quota(&journal).unwrap();
+        project.write("flood", noise(0, length));
+        project.reopen().save().unwrap();
+        if length as u64 > QUOTA {
+            assert!(matches!(project.save_within_quota(&journal), Err(StoreError::OverQuota { .. })));
+            project.reopen().save().unwrap();
+        }
+        project.write("flood", noise(1, 20_000));
+        let points = [first, project.save_within_quota(&journal).unwrap()];
+        assert!(project.held(&points) == points && project.stored_bytes() <= QUOTA);
     }
 }
 

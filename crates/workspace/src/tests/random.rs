@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use fastrand::Rng;
 
 use super::*;
-use crate::{Choice, Paths, Reversal};
+use crate::Paths;
 
 const NAMES: &[&[u8]] =
     &[b"a", b"b", b"c", b"two words\n", b"-rf", b"\xff\xfe", "é".as_bytes(), &[b'n'; 255]];
@@ -40,14 +40,17 @@ fn scramble(rng: &mut Rng, dir: &Path, depth: usize) {
     chmod(dir, rng.choice([0o500, 0o555, 0o700, 0o755, 0o755, 0o1777]).unwrap());
 }
 
+/// Scrambles the whole project and saves it.
+fn turn(project: &Project, rng: &mut Rng) -> (PointId, Picture) {
+    scramble(rng, &project.path(""), 0);
+    (project.save(), project.picture())
+}
+
 #[test]
 fn any_change_can_be_undone_and_so_can_the_undo() {
     for seed in 0..100 {
         let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
-        scramble(&mut rng, &project.path(""), 0);
-        let original = project.picture();
-        let (before, after) = project.run(|| scramble(&mut rng, &project.path(""), 0));
-        let changed = project.picture();
+        let [(before, original), (after, changed)] = [(); 2].map(|()| turn(&project, &mut rng));
         assert_eq!(project.changed((before, after)).is_empty(), original == changed, "seed {seed}");
 
         let plan = project.undo((before, after));
@@ -66,10 +69,7 @@ fn any_change_can_be_undone_and_so_can_the_undo() {
 fn a_later_edit_is_never_lost_and_the_rest_is_undone_or_named() {
     for seed in 0..150 {
         let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
-        let [before, after, now] = [(); 3].map(|()| {
-            scramble(&mut rng, &project.path(""), 0);
-            (project.save(), project.picture())
-        });
+        let [before, after, now] = [(); 3].map(|()| turn(&project, &mut rng));
         let plan = project.undo((before.0, after.0));
         let (result, before, after, now) = (project.picture(), before.1, after.1, now.1);
         let is_folder = |picture: &Picture, path: &Path| picture.get(path).is_some_and(|e| e.0 >> 12 == 4);
@@ -88,17 +88,13 @@ fn a_later_edit_is_never_lost_and_the_rest_is_undone_or_named() {
 
 /// Agent, user, agent, user, agent.
 fn take_turns(project: &Project, rng: &mut Rng) -> (Vec<Picture>, Vec<Reversal>) {
-    let states = [(); 6].map(|()| {
-        scramble(rng, &project.path(""), 0);
-        (project.picture(), project.save())
-    });
-    let step = |(turn, pair): (usize, &[(Picture, PointId)])| Reversal {
-        before: pair[0].1,
-        after: pair[1].1,
-        is_certain: turn % 2 == 0,
+    let (points, pictures): (Vec<_>, _) = (0..6).map(|_| turn(project, rng)).unzip();
+    let step = |turn: usize| Reversal {
+        before: points[turn],
+        after: points[turn + 1],
+        is_certain: turn.is_multiple_of(2),
     };
-    let steps = states.windows(2).enumerate().map(step).collect();
-    (states.into_iter().map(|(picture, _)| picture).collect(), steps)
+    (pictures, (0..5).map(step).collect())
 }
 
 #[test]
@@ -119,9 +115,9 @@ fn an_edit_between_steps_is_lost_only_if_it_is_overwritten() {
             match [3, 1].into_iter().find(|turn| changed(*turn, path)) {
                 // The user's last version, unless the agent's first step took it from them.
                 Some(turn) if is_file(&states[turn + 1], path) && !is_disputed => {
-                    let is_theirs = result.get(path) == states[turn + 1].get(path);
+                    let theirs = states[turn + 1].get(path);
                     assert!(
-                        is_theirs || states[turn + 1].get(path) == states[0].get(path),
+                        result.get(path) == theirs || theirs == states[0].get(path),
                         "seed {seed}: {path:?}"
                     );
                 }
@@ -143,10 +139,7 @@ fn an_edit_between_steps_is_lost_only_if_it_is_overwritten() {
 fn a_chosen_path_comes_back_and_no_other_file_changes() {
     for seed in 0..100 {
         let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
-        scramble(&mut rng, &project.path(""), 0);
-        let original = project.picture();
-        let (before, after) = project.run(|| scramble(&mut rng, &project.path(""), 0));
-        let changed = project.picture();
+        let [(before, original), (after, changed)] = [(); 2].map(|()| turn(&project, &mut rng));
         let paths: Vec<_> = original.keys().chain(changed.keys()).collect();
         let chosen = *rng.choice(&paths).unwrap();
         let choice = Choice { only: Paths::from_iter([chosen.clone()]), overwrite: Paths::all() };

@@ -6,34 +6,32 @@ use crate::GitUndo;
 
 impl Project {
     pub(super) fn git(&self, arguments: &str) -> String {
-        let mut git = Command::new("git");
-        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
-        git.args("-c user.name=Test -c user.email=test@example.com -c maintenance.auto=false".split(' '));
-        let output = git.args(arguments.split(' ')).current_dir(self.path("")).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        self.shell(&format!("git {arguments}"))
     }
 
-    fn shell(&self, script: &str) {
+    fn shell(&self, script: &str) -> String {
         let git = "git() { command git -c user.name=Test -c user.email=test@example.com -c maintenance.auto=false \"$@\"; }";
         let mut shell = Command::new("sh");
         shell.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
         let output =
             shell.args(["-ec", &format!("{git}\n{script}")]).current_dir(self.path("")).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
-    fn repository(setup: &[&str]) -> Self {
+    /// `init` is what git is told first.
+    fn repository(init: &str) -> Self {
         let project = Self::with(&["a", "folder/b", "folder/c"]);
-        for command in setup.iter().chain(&["add .", "commit -m first", "branch objects/x"]) {
-            project.git(command);
-        }
+        project.git(&format!("{init}; git add .; git commit -m first; git branch objects/x"));
         project
     }
 
-    fn git_state(&self) -> [String; 4] {
-        ["show-ref --head", "stash list", "status --porcelain --branch", "fsck --no-dangling"]
-            .map(|c| self.git(c))
+    fn run_script(&self, script: &str) -> (PointId, PointId) {
+        self.run(|| drop(self.shell(script)))
+    }
+
+    fn git_state(&self) -> String {
+        self.git("show-ref --head; git stash list; git status --porcelain --branch; git fsck --no-dangling")
     }
 
     fn refresh_index(&self, seconds: u64) {
@@ -52,15 +50,13 @@ fn commits_branches_stash_and_index_come_back() {
         "add a",
         "stash drop",
         "branch -D objects/x",
-        "checkout -b other; commit -am second; gc",
+        "checkout -b other; git commit -am second; git gc",
         "config core.pager planted",
     ] {
-        let project = Project::repository(&["init"]);
-        project.write("a", "stashed");
-        project.git("stash");
-        project.write("a", "edited");
+        let project = Project::repository("init");
+        project.shell("echo stashed > a; git stash; echo edited > a");
         let original = project.git_state();
-        let run = project.run(|| commands.split("; ").for_each(|command| drop(project.git(command))));
+        let run = project.run_script(&format!("git {commands}"));
         let changes = project.store.changes(run.0, run.1).unwrap();
         let named: Vec<_> = changes.files.iter().map(|change| change.path.to_str().unwrap()).collect();
         assert_eq!(named, Vec::from_iter(commands.starts_with("config").then_some(".git/config")));
@@ -80,10 +76,9 @@ fn commits_branches_stash_and_index_come_back() {
 
 #[test]
 fn a_status_is_no_change() {
-    for setup in [&["init"][..], &["init --object-format=sha256"], &["init", "config index.version 4"]] {
+    for setup in ["init", "init --object-format=sha256", "init; git config index.version 4"] {
         let project = Project::repository(setup);
-        project.write("intended", "");
-        project.git("add --intent-to-add intended");
+        project.shell(": > intended; git add --intent-to-add intended");
         let run = project.run(|| project.refresh_index(1));
         assert!(project.store.changes(run.0, run.1).unwrap().is_empty(), "{setup:?}");
         assert!(project.plan(run).is_empty(), "{setup:?}");
@@ -93,11 +88,8 @@ fn a_status_is_no_change() {
 #[test]
 fn a_repository_that_moved_since_is_left_alone() {
     for later in ["commit --allow-empty -m mine", "checkout -", "tag mine"] {
-        let project = Project::repository(&["init"]);
-        let run = project.run(|| {
-            project.git("checkout -b other");
-            project.write("a", "run");
-        });
+        let project = Project::repository("init");
+        let run = project.run_script("git checkout -b other; echo run > a");
         let early = project.plan(run);
         project.git(later);
         assert!(project.store.apply(&early).is_err(), "{later}");
@@ -120,7 +112,7 @@ fn lost_objects_come_back() {
         (false, "rm -rf .git; git init -q; git add .; git commit -qm anew"),
         (true, "for file in .git/objects/??/* .git/objects/pack/*; do chmod u+w $file; : > $file; done"),
     ] {
-        let project = Project::repository(&["init"]);
+        let project = Project::repository("init");
         project.shell(
             "git checkout -qb side; echo side > a; git commit -qam side; git checkout -q -; \
              echo second > a; git commit -qam second; echo stashed > a; git stash -q",
@@ -128,7 +120,7 @@ fn lost_objects_come_back() {
         project.shell(if is_packed { "git gc -q" } else { "" });
         project.shell("echo staged > a; git add a; echo edited > a; echo new > untracked");
         let original = project.git_state();
-        let run = project.run(|| project.shell(&script.replace("PRUNE", PRUNE)));
+        let run = project.run_script(&script.replace("PRUNE", PRUNE));
         assert!(project.store.changes(run.0, run.1).unwrap().git_moved, "{script}");
         let plan = project.undo(run);
         project.store.apply(&plan).unwrap();
@@ -138,10 +130,10 @@ fn lost_objects_come_back() {
 
 #[test]
 fn what_a_restored_stash_needs_comes_back_even_if_the_user_pruned_it() {
-    let project = Project::repository(&["init"]);
+    let project = Project::repository("init");
     project.shell("echo stashed > a; git stash -q");
     let original = project.git_state();
-    let run = project.run(|| project.shell("git stash drop -q"));
+    let run = project.run_script("git stash drop -q");
     project.git("prune");
     project.undo(run);
     assert_eq!(project.git_state(), original);
@@ -149,14 +141,13 @@ fn what_a_restored_stash_needs_comes_back_even_if_the_user_pruned_it() {
 
 #[test]
 fn objects_are_added_to_a_repository_that_moved_since_and_none_is_removed() {
-    let project = Project::repository(&["init"]);
-    let run =
-        project.run(|| project.shell("git rev-parse HEAD:a | sed 's|..|.git/objects/&/|' | xargs rm -f"));
+    let project = Project::repository("init");
+    let run = project.run_script("git rev-parse HEAD:a | sed 's|..|.git/objects/&/|' | xargs rm -f");
     project.git("tag mine");
     project.undo(run);
     project.git("fsck");
 
-    let run = project.run(|| project.shell("echo run > a; git commit -qam run"));
+    let run = project.run_script("echo run > a; git commit -qam run");
     let commit = project.git("rev-parse HEAD");
     project.undo(run);
     assert_eq!(project.git(&format!("show {}:a", commit.trim())), "run\n");
@@ -166,7 +157,7 @@ fn objects_are_added_to_a_repository_that_moved_since_and_none_is_removed() {
 fn a_repository_that_the_run_made_goes_whole() {
     let project = Project::with(&["a"]);
     let original = project.picture();
-    project.undo(project.run(|| project.shell("git init -q; git add a; git commit -qm first")));
+    project.undo(project.run_script("git init -q; git add a; git commit -qm first"));
     assert_eq!(project.picture(), original);
 }
 

@@ -1,7 +1,6 @@
 use std::io::Write;
 
 use super::*;
-use crate::StoreError;
 
 #[test]
 fn saving_touches_no_project_file_and_an_unchanged_project_costs_nothing() {
@@ -32,9 +31,9 @@ fn saving_leaves_access_times_alone() {
 fn the_stored_format_does_not_drift() {
     let project = Project::with(&["folder/file", ".env"]);
     std::os::unix::fs::symlink("folder", project.path("link")).unwrap();
-    [("", 0o755), ("folder", 0o700), ("folder/file", 0o644)]
-        .iter()
-        .for_each(|(p, m)| chmod(&project.path(p), *m));
+    for (path, mode) in [("", 0o755), ("folder", 0o700), ("folder/file", 0o644)] {
+        chmod(&project.path(path), mode);
+    }
     let id = |kind: u8, parts: &[&[u8]]| *blake3::hash(&[&[kind], &parts.concat()[..]].concat()).as_bytes();
     let folder = id(1, &[b"file\0f\xa4\x01", &4u64.to_le_bytes(), &id(1, &[b"old\n"])]);
     let root = id(1, &[b".env\0x\x01folder\0d\xc0\x01", &folder, b"link\0lfolder\0"]);
@@ -91,9 +90,7 @@ fn saving_one_file_updates_only_that_file() {
     let project = Project::with(&["folder/a", "folder/b", "gone"]);
     let mut latest = project.store.save_file(&project.path("gone")).unwrap().point;
     assert_eq!(latest, project.reopen().save().unwrap().point);
-    ["folder/a", "folder/b", "new/deep/c", "node_modules/d"]
-        .iter()
-        .for_each(|file| project.write(file, "new"));
+    project.write_all(&["folder/a", "folder/b", "new/deep/c", "node_modules/d"], "new");
     project.remove("gone");
     for (path, expected) in [
         ("folder/a", "Modified folder/a"),

@@ -1,12 +1,11 @@
 use super::*;
-use crate::StoreError;
 use crate::scan::CHUNK_BYTES;
 
 #[test]
 fn later_edits_are_kept_and_shared_files_are_conflicts() {
     let project = Project::with(&["run", "user", "both"]);
-    let run = project.run(|| ["run", "both", "new/run"].iter().for_each(|file| project.write(file, "run")));
-    ["user", "both", "new/user"].iter().for_each(|file| project.write(file, "user"));
+    let run = project.run(|| project.write_all(&["run", "both", "new/run"], "run"));
+    project.write_all(&["user", "both", "new/user"], "user");
     let plan = project.undo(run);
     assert_eq!(listed(plan.steps()), ["Deleted new/run", "Modified run"]);
     assert_eq!(plan.conflicts(), [Path::new("both")]);
@@ -19,7 +18,7 @@ fn later_edits_are_kept_and_shared_files_are_conflicts() {
 #[test]
 fn an_edit_after_planning_stops_the_undo_before_it_starts() {
     let project = Project::with(&["a", "z"]);
-    let plan = project.plan(project.run(|| ["a", "z"].iter().for_each(|file| project.write(file, "run"))));
+    let plan = project.plan(project.run(|| project.write_all(&["a", "z"], "run")));
     project.write("z", "user");
     assert!(
         matches!(project.store.apply(&plan), Err(StoreError::ChangedSince(path)) if path == Path::new("z"))
@@ -34,10 +33,10 @@ fn an_interrupted_undo_is_finished_by_the_same_plan_or_a_new_one() {
         let original = project.picture();
         let run = project.run(|| {
             ["folder", "swapped"].iter().for_each(|path| project.remove(path));
-            ["a", "swapped"].iter().for_each(|file| project.write(file, "run"));
+            project.write_all(&["a", "swapped"], "run");
         });
         let plan = project.plan(run);
-        ["a", "folder/b", "folder/.hobble-undo-0"].iter().for_each(|file| project.write(file, "old\n"));
+        project.write_all(&["a", "folder/b", "folder/.hobble-undo-0"], "old\n");
         chmod(&project.path("folder"), 0o700);
         project.remove("swapped");
         project.reopen().apply(&if plan_again { project.plan(run) } else { plan }).unwrap();
