@@ -1,7 +1,5 @@
 //! An open question, with all that is needed to answer it.
 
-use std::io;
-
 use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_history::{NodeRun, Question, Run, ShownChange};
@@ -9,43 +7,34 @@ use hobble_journal::{Answer, Asked, Basis};
 use hobble_policy::{printable, printable_line};
 use serde_json::{Value, json};
 
-use crate::output::{Colour, counted, excerpt};
+use crate::output::{Colour, at_most, counted, excerpt};
 use crate::report;
 
-const SHORT_LINES: usize = 40;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Length {
-    Short,
-    Whole,
-}
-
 pub(crate) fn as_json(machine: &Machine, run: &Run, question: &Question) -> Result<Value> {
-    #[derive(serde::Serialize)]
-    struct Open<'a> {
-        run: &'a str,
-        #[serde(flatten)]
-        question: &'a Question,
-        changes: Vec<Value>,
-    }
     let changes = question.changes(&machine.places, &machine.secret_values())?.into_iter().map(|ShownChange { change, patch, is_cut }| {
         json!({"workspace": change.workspace, "files": report::files_as_json(&change.changes.files), "patch": patch, "patch_is_cut": is_cut})
     });
-    Ok(serde_json::to_value(Open { run: run.id.as_str(), question, changes: changes.collect() })?)
+    Ok(report::joined([
+        json!({"run": run.id}),
+        json!(question),
+        json!({"changes": Value::from_iter(changes)}),
+    ]))
 }
 
-pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, length: Length) -> Result<String> {
-    let heading = |text: String| Colour::Yellow.on(&io::stdout(), &text);
+/// Each of its parts is cut to `most` lines.
+pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: usize) -> Result<String> {
+    let more = |more| format!("    and {}, which `hobble answer` shows", counted(more, "more line"));
+    let quoted = |text: &str| {
+        at_most(most, printable(text).lines().map(|line| format!("    | {line}")).collect(), more)
+    };
     let (node, command) = (question.node.as_deref(), format!("hobble answer {} {}", run.id, question.id));
     let mut lines = Vec::new();
     match &question.asked {
         Asked::Call(call) => {
-            lines.push(heading(node.map_or_else(
-                || format!("{} needs your yes", excerpt(&run.title(), 60)),
-                |node| format!("Node {node} needs your yes"),
-            )));
+            let who = node.map_or_else(|| excerpt(&run.title(), 60), |node| format!("Node {node}"));
+            lines.push(Colour::Yellow.out(&format!("{who} needs your yes")));
             lines.push(crate::terminal::labelled_parts(call));
-            lines.extend(quoted(&call.action, length));
+            lines.extend(quoted(&call.action));
             lines.push(format!("  {command} --yes     allows {}", printable_line(&call.extent())));
             if call.is_for_once && call.takes(Answer::Always) {
                 let grants = printable_line(&call.offered());
@@ -54,17 +43,15 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, length
             lines.push(format!("  {command} --no"));
         }
         Asked::Gate { text, checks, .. } => {
-            lines.push(heading(format!("Gate {} needs your answer", node.unwrap_or_default())));
-            lines.extend(quoted(text, length));
-            lines.extend(shorten(
-                checks.iter().filter_map(|id| run.nodes.named(id)).map(check).collect(),
-                length,
-            ));
+            lines.push(Colour::Yellow.out(&format!("Gate {} needs your answer", node.unwrap_or_default())));
+            lines.extend(quoted(text));
+            let checks = checks.iter().filter_map(|id| run.nodes.named(id)).map(check);
+            lines.extend(at_most(most, checks.collect(), more));
             let changes = question.changes(&machine.places, &machine.secret_values())?;
             lines.extend(changes.is_empty().then(|| "  No file changed.".to_owned()));
             for ShownChange { change, patch, is_cut } in changes {
                 lines.extend(report::describe(run, &change).iter().map(|line| format!("  {line}")));
-                lines.extend(quoted(&patch, length));
+                lines.extend(quoted(&patch));
                 lines.extend(is_cut.then(|| "    The rest is too large to show.".to_owned()));
             }
             lines.push(format!("  {command} --approve"));
@@ -84,17 +71,5 @@ fn check(node: &NodeRun) -> String {
         (Some(Basis::SelfReported), _) => "the agent's word only".to_owned(),
         _ => "no check".to_owned(),
     };
-    format!("  {} {}: {basis}", colour.on(&io::stdout(), word), node.id)
-}
-
-fn quoted(text: &str, length: Length) -> Vec<String> {
-    shorten(printable(text).lines().map(|line| format!("    | {line}")).collect(), length)
-}
-
-fn shorten(mut lines: Vec<String>, length: Length) -> Vec<String> {
-    if length == Length::Short && lines.len() > SHORT_LINES {
-        let more = counted(lines.split_off(SHORT_LINES).len(), "more line");
-        lines.push(format!("    and {more}, which `hobble answer` shows"));
-    }
-    lines
+    format!("  {} {}: {basis}", colour.out(word), node.id)
 }

@@ -8,14 +8,14 @@ use hobble_history::{Catalog, Run, Status};
 
 use crate::output::excerpt;
 
-const MAX_LINE_CHARS: usize = 300;
+const MAX_CHARS: usize = 300;
 
 pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Option<String>> {
     let Some(all) = Evidence::of(&Catalog::open(&machine.places)?, run)? else { return Ok(None) };
     let mut lines = Vec::from_iter(pinned_commit(run).map(|commit| format!("Pinned commit: {commit:.12}")));
-    lines.extend(
-        all.commit.filter(|_| plan_node(run).is_none()).map(|at| format!("Last reviewed commit: {at:.12}")),
-    );
+    if plan_node(run).is_none() {
+        lines.extend(all.commit.map(|at| format!("Last reviewed commit: {at:.12}")));
+    }
     lines.extend(match Vec::from_iter(all.runtimes).as_slice() {
         [] => None,
         [only] => Some(format!("Agents: only {only}, so no second vendor has looked")),
@@ -23,9 +23,7 @@ pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Option<String>> {
     });
     let list = |title: &str, items: &[String]| match items {
         [] => format!("{title}: nothing"),
-        _ => items
-            .iter()
-            .fold(format!("{title}:"), |text, item| text + "\n  - " + &excerpt(item, MAX_LINE_CHARS)),
+        _ => items.iter().fold(format!("{title}:"), |text, item| text + "\n  - " + &excerpt(item, MAX_CHARS)),
     };
     lines.push(list("Verified by running", &all.verified));
     lines.push(list("Only reviewed", &all.only_reviewed));

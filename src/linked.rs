@@ -8,7 +8,7 @@ use hobble_policy::{Explain, Masker};
 use hobble_web::{Dashboard, Host, Link, WebError};
 use parking_lot::Mutex;
 
-use crate::output::{Colour, aside, labelled};
+use crate::output::{Colour, aside, warn};
 use crate::terminal::Terminal;
 
 #[derive(Default, clap::Args)]
@@ -55,7 +55,7 @@ impl<'a> Linked<'a> {
             }
         };
         let link = Link::new(&machine.places, port, Some(run))?;
-        aside(&format!("{} {link}", Colour::Dim.on(&io::stderr(), "Follow it at")));
+        aside(&format!("{} {link}", Colour::Dim.err("Follow it at")));
         if served.is_none() && !args.no_open {
             Link::new(&machine.places, port, Some(run))?.open(machine)?;
         }
@@ -70,7 +70,7 @@ impl User for Linked<'_> {
             && io::stderr().is_terminal()
             && let Err(error) = self.show_link(run)
         {
-            aside(&labelled("warning", Colour::Yellow, &error.explain()));
+            warn(&error.explain());
         }
     }
 

@@ -19,7 +19,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, Parser};
 use hobble_broker::{RELAY_NAMES, run_relay};
 use hobble_logins::{is_shim, run_shim};
 use hobble_sandbox::{HELPER_NAME, open_files, run_helper};
@@ -40,15 +40,6 @@ struct Cli {
     runtime: commands::RuntimeArg,
     #[command(subcommand)]
     command: commands::Command,
-}
-
-impl Cli {
-    fn from_words() -> Result<Self, clap::Error> {
-        let mut command = Self::command();
-        let words = dashes::respell(&command, std::env::args_os());
-        let mut matches = command.try_get_matches_from_mut(words)?;
-        Self::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut command))
-    }
 }
 
 fn main() -> ExitCode {
@@ -74,7 +65,7 @@ fn main() -> ExitCode {
 fn run_command() -> ExitCode {
     open_files::raise_limit();
     terminal::announce_long_waits();
-    match Cli::from_words() {
+    match Cli::try_parse_from(dashes::respell(&Cli::command(), std::env::args_os())) {
         Ok(cli) => {
             let code = cli.command.run(cli.runtime);
             // The dashboard may be in the middle of an undo, on another thread.

@@ -1,27 +1,26 @@
 //! How a run went: its table of verdicts, time and cost, and what it changed.
 
 use std::collections::HashMap;
-use std::io;
 
 use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_engine::Evidence;
-use hobble_history::{Attempt, Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
-use hobble_journal::{Basis, Origin};
+use hobble_history::{Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
+use hobble_journal::{Artifact, Basis, Origin};
 use hobble_policy::{printable, printable_line};
 use hobble_workspace::{Change, ChangeKind};
 use serde_json::{Value, json};
 
-use crate::output::{self, Colour, counted};
+use crate::output::{self, Colour, counted, excerpt, local_time, shown};
 use crate::table::{Cell, table};
 
 const MAX_NAMED_FILES: usize = 12;
 const MAX_OUTPUT_LINES: usize = 30;
 pub(crate) const GIT_MOVED: &str = "git's branches, index or settings";
 
-pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<Value> {
-    let nodes: Vec<Value> =
-        run.nodes.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<_>>()?;
+pub(crate) fn as_json(machine: &Machine, run: &Run) -> Result<Value> {
+    let catalog = &Catalog::open(&machine.places)?;
+    let nodes = run.nodes.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<Value>>()?;
     let changes = changes_of(&machine.places, run)?.into_iter().map(|RunChange { workspace, changes, why_unknown, .. }| {
         json!({"workspace": workspace, "files": files_as_json(&changes.files), "git_changed": changes.git_moved, "pruned": why_unknown.is_some(), "why_unknown": why_unknown})
     });
@@ -39,18 +38,17 @@ pub(crate) fn as_json(machine: &Machine, catalog: &Catalog, run: &Run) -> Result
 
 /// A node as JSON, with the replies, which the journal keeps apart.
 pub(crate) fn node_as_json(catalog: &Catalog, run: &Run, node: &NodeRun) -> Result<Value> {
-    let with = |mut object: Value, name: &str, value: Value| {
-        object.as_object_mut().map(|fields| fields.insert(name.to_owned(), value));
-        object
-    };
-    let attempt = |attempt: &Attempt| {
-        Ok(with(json!(attempt), "reply", catalog.text(run, attempt.reply.as_ref())?.into()))
-    };
-    let attempts = node.attempts.iter().map(attempt).collect::<Result<Value>>()?;
-    let instances =
-        node.instances.iter().map(|node| node_as_json(catalog, run, node)).collect::<Result<Value>>()?;
-    let object = with(json!(node), "reply", catalog.reply(run, node)?.into());
-    Ok(with(with(object, "attempts", attempts), "instances", instances))
+    let reply =
+        |reply: &Option<Artifact>| catalog.text(run, reply.as_ref()).map(|text| json!({"reply": text}));
+    let attempts = node.attempts.iter().map(|attempt| Ok(joined([json!(attempt), reply(&attempt.reply)?])));
+    let instances = node.instances.iter().map(|node| node_as_json(catalog, run, node));
+    let (attempts, instances) = (attempts.collect::<Result<Value>>()?, instances.collect::<Result<Value>>()?);
+    Ok(joined([json!(node), reply(&node.reply)?, json!({"attempts": attempts, "instances": instances})]))
+}
+
+/// One object with the fields of all. A later field replaces an earlier one of its name.
+pub(crate) fn joined<const N: usize>(objects: [Value; N]) -> Value {
+    objects.iter().filter_map(Value::as_object).flatten().map(|(name, value)| (name, value.clone())).collect()
 }
 
 pub(crate) fn files_as_json(files: &[Change]) -> Vec<Value> {
@@ -66,42 +64,33 @@ fn kind(change: &Change) -> &'static str {
     }
 }
 
-pub(crate) fn print(machine: &Machine, run: &Run) -> Result<()> {
+/// Prints the report, and gives the changes that it names.
+pub(crate) fn print(machine: &Machine, run: &Run) -> Result<Vec<RunChange>> {
     let mut parts = Vec::new();
     // Its nodes' passes rest on files that are as they were.
     if !run.nodes.is_empty() && !run.is_no_change() {
-        parts.push(table(
-            ["NODE", "VERDICT", "RESTS ON", "TIME", "COST", "CALLS"],
-            run.nodes.with_instances().map(row),
-        ));
+        let heads = ["NODE", "VERDICT", "RESTS ON", "TIME", "COST", "CALLS"];
+        parts.push(table(heads, run.nodes.with_instances().map(row)));
     }
     parts.extend(troubles(run));
     parts.extend(crate::evidence::describe(machine, run)?);
     let (word, colour) = verdict_of_run(run);
-    let cost = spent(run.cost_usd());
-    let title = output::excerpt(&run.title(), 60);
-    let mut summary = vec![format!(
-        "{} {title} in {}, {cost} (run {})",
-        colour.on(&io::stdout(), word),
-        time(run.seconds),
-        run.id
-    )];
+    let (title, time, cost) = (excerpt(&run.title(), 60), time(run.seconds), spent(run.cost_usd()));
+    let mut summary = vec![format!("{} {title} in {time}, {cost} (run {})", colour.out(word), run.id)];
     let changes = changes_of(&machine.places, run)?;
     summary.extend(changes.iter().flat_map(|change| describe(run, change)));
     if run.is_no_change() {
-        summary.push(
-            "Its agents changed nothing that git would commit, so this is no pass, whatever a check said."
-                .to_owned(),
-        );
+        let text =
+            "Its agents changed nothing that git would commit, so this is no pass, whatever a check said.";
+        summary.push(text.to_owned());
     } else if changes.is_empty() && matches!(run.status, Status::Passed | Status::Failed) {
-        summary.push(format!(
-            "No file changed{}.",
-            if run.worktrees.is_empty() { "" } else { " in your checkout" }
-        ));
+        let place = if run.worktrees.is_empty() { "" } else { " in your checkout" };
+        summary.push(format!("No file changed{place}."));
     }
     summary.extend(crate::worktrees::describe(run));
     parts.push(summary.join("\n"));
-    Ok(output::result(&parts.join("\n\n"))?)
+    output::result(&parts.join("\n\n"))?;
+    Ok(changes)
 }
 
 /// Each reply that is not blank, as a paragraph.
@@ -109,18 +98,14 @@ pub(crate) fn replies(catalog: &Catalog, run: &Run) -> Result<Vec<String>> {
     let mut replies = Vec::new();
     for node in run.nodes.with_instances().filter(|node| node.instances.is_empty()) {
         if let Some(reply) = catalog.reply(run, node)?.filter(|reply| !reply.trim().is_empty()) {
-            replies.push(format!(
-                "{} replied:{}\n",
-                Colour::Bold.on(&io::stdout(), &node.id),
-                quoted(&reply)
-            ));
+            replies.push(format!("{} replied:{}\n", Colour::Bold.out(&node.id), quoted(&reply)));
         }
     }
     Ok(replies)
 }
 
 pub(crate) fn refusal(call: &Call) -> String {
-    let action = output::excerpt(&format!("{} {}", call.tool, call.action), 100);
+    let action = excerpt(&format!("{} {}", call.tool, call.action), 100);
     let (node, why) = (call.node.as_deref().unwrap_or_default(), printable_line(&call.reason));
     format!("refused: {node}: {action}\n    {why}")
 }
@@ -185,16 +170,9 @@ fn troubles(run: &Run) -> impl Iterator<Item = String> {
             last_calls.get(&*node.id).filter(|call| matches!(call.origin, Origin::Check | Origin::User));
         let check = node.attempts.last().and_then(|last| last.check.as_ref());
         let output = own.map(|call| check.map_or(&call.output, |check| &check.output));
-        let until = node
-            .waits_until
-            .map(|at| output::local_time(at, " (waits until %a %b %d %H:%M)"))
-            .unwrap_or_default();
-        format!(
-            "{}: {}{until}{}",
-            node.id,
-            printable(&node.detail),
-            output.map(|output| quoted(last_lines(output))).unwrap_or_default()
-        )
+        let output = output.map(|output| quoted(last_lines(output))).unwrap_or_default();
+        let until = node.waits_until.map(|at| local_time(at, " (waits until %a %b %d %H:%M)"));
+        format!("{}: {}{}{output}", node.id, printable(&node.detail), until.unwrap_or_default())
     })
 }
 
@@ -216,18 +194,12 @@ pub(crate) fn describe(run: &Run, change: &RunChange) -> Vec<String> {
     let mut files = Vec::new();
     for change in &changes.files {
         let path = change.path.to_string_lossy();
-        let name = if change.kind == ChangeKind::Modified {
-            path.into()
-        } else {
-            format!("{path} ({})", kind(change))
-        };
+        let is_modified = change.kind == ChangeKind::Modified;
+        let name = if is_modified { path.into() } else { format!("{path} ({})", kind(change)) };
         files.push((name, FileRole::of(&change.path)));
     }
-    let place = if run.directory.starts_with(workspace) {
-        String::new()
-    } else {
-        format!(" in {}", printable_line(&workspace.to_string_lossy()))
-    };
+    let is_here = run.directory.starts_with(workspace);
+    let place = if is_here { String::new() } else { format!(" in {}", shown(workspace)) };
     let mut lines = Vec::new();
     if !files.is_empty() {
         let names = some_of(files.iter().map(|(name, _)| &**name), files.len());
@@ -258,7 +230,7 @@ pub(crate) fn warnings(files: &[(String, Option<FileRole>)]) -> Vec<String> {
             Vec::from_iter(files.iter().filter(|(_, role)| role.is_some_and(|role| roles.contains(&role))));
         if !found.is_empty() {
             let names = some_of(found.iter().map(|(name, _)| &**name), found.len());
-            lines.push(Colour::Yellow.on(&io::stdout(), &format!("{words}: {names}")));
+            lines.push(Colour::Yellow.out(&format!("{words}: {names}")));
         }
     }
     lines

@@ -1,7 +1,5 @@
 //! Tables for standard output. Columns line up by the width that text has on a terminal.
 
-use std::io;
-
 use unicode_width::UnicodeWidthStr;
 
 use crate::output::Colour;
@@ -31,9 +29,10 @@ pub(crate) fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<It
         }
     }
     let line = |row: &[Cell; N]| {
-        let cells = row.iter().zip(widths).map(|(Cell(text, colour), width)| {
-            colour.on(&io::stdout(), text) + &" ".repeat(width + 2 - text.width())
-        });
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(Cell(text, colour), width)| colour.out(text) + &" ".repeat(width + 2 - text.width()));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

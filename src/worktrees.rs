@@ -5,9 +5,9 @@ use std::path::Path;
 use hobble_checkouts::WorkStatuses;
 use hobble_history::{FileRole, Run};
 use hobble_journal::Worktree;
-use hobble_policy::{Masked, printable_line};
+use hobble_policy::Masked;
 
-use crate::output::counted;
+use crate::output::{counted, shown};
 use crate::report;
 
 pub(crate) fn describe(run: &Run) -> Vec<String> {
@@ -21,7 +21,7 @@ pub(crate) fn describe(run: &Run) -> Vec<String> {
         }
         lines.extend(warnings(files).iter().map(|warning| format!("  {warning}")));
         if let Some(folder) = folder {
-            lines.push(format!("Worktree {name} is in {}", printable_line(&folder.to_string_lossy())));
+            lines.push(format!("Worktree {name} is in {}", shown(folder)));
         }
     }
     if with_work > 0 {

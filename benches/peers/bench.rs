@@ -75,6 +75,12 @@ impl Bench {
         Ok(began.elapsed().as_secs_f64() * 1000.0)
     }
 
+    /// A command's time, and its peak memory in megabytes.
+    pub(crate) fn peak(&self, words: &[&str]) -> Result<(f64, f64)> {
+        let time = self.time(&[&["time", "-f", "%M", "-o", "../peak"], words].concat())?;
+        Ok((time, fs::read_to_string(self.project().join("../peak"))?.trim().parse::<f64>()? / 1000.0))
+    }
+
     /// Runs the commands in turn, `rounds` times after one to warm up. Gives each one's median time, and the
     /// median of its ratios to the first command of the same round.
     pub(crate) fn race<const N: usize>(
@@ -102,19 +108,24 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
-/// `Pss:` or a field of `/proc/PID/status`, in megabytes, for this process and each below it, with their names.
-pub(crate) fn megabytes(pid: u32, field: &str) -> Vec<(String, f64)> {
-    let file = |name: &str| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
-    let status = file("status") + &if field == "Pss:" { file("smaps_rollup") } else { String::new() };
-    let value =
-        |name: &str| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-    let own = value("Name:").zip(value(field).and_then(|kilobytes| kilobytes.parse::<f64>().ok()));
+/// A file of a process in `/proc`, which is empty once that has ended.
+pub(crate) fn proc_file(pid: u32, name: &str) -> String {
+    fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default()
+}
+
+/// `Pss:` or a field of the process's `status`.
+pub(crate) fn megabytes(pid: u32, field: &str) -> f64 {
+    let text = proc_file(pid, if field == "Pss:" { "smaps_rollup" } else { "status" });
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+    kilobytes.and_then(|kilobytes| kilobytes.parse::<f64>().ok()).unwrap_or_default() / 1000.0
+}
+
+/// A process and all below it, less each that `is_left_out` and those below that.
+pub(crate) fn family(pid: u32, is_left_out: fn(u32) -> bool) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let children: String =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    let below = children
-        .split_whitespace()
-        .filter_map(|child| child.parse().ok())
-        .flat_map(|child| megabytes(child, field));
-    own.map(|(name, kilobytes)| (name.to_owned(), kilobytes / 1000.0)).into_iter().chain(below).collect()
+    let children = children.split_whitespace().filter_map(|child| child.parse().ok());
+    let below = children.filter(|child| !is_left_out(*child)).flat_map(|child| family(child, is_left_out));
+    [pid].into_iter().chain(below).collect()
 }

@@ -1,6 +1,5 @@
 //! The built-in agent beside `claude -p`, on one scripted model.
 
-use std::fs;
 use std::io::{Read, Write};
 use std::process::Stdio;
 use std::sync::{Arc, Barrier};
@@ -10,7 +9,7 @@ use anyhow::{Result, ensure};
 use hobble_scripted_model::{Response, Server};
 use serde_json::json;
 
-use crate::bench::{Bench, HOBBLE, median, megabytes};
+use crate::bench::{Bench, HOBBLE, family, median, megabytes};
 
 const HOLD: &str = "hold-the-reply";
 
@@ -38,11 +37,10 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let [(theirs, _), (ours, ratio)] = bench.race(15, [&peer, &[HOBBLE, "chat", "-p", "hello"]])?;
     println!("one turn: {ours:.0} ms, {ratio:.2} x claude -p's {theirs:.0} ms");
 
-    bench.time(&[&["time", "-f", "%M", "-o", "../peak"], &peer[..]].concat())?;
-    let theirs = fs::read_to_string(bench.project().join("../peak"))?.trim().parse::<f64>()? / 1000.0;
+    let (_, theirs) = bench.peak(&peer)?;
     let mut chat = bench.command(&[HOBBLE, "chat", "-p", HOLD]).stdout(Stdio::null()).spawn()?;
     meeting.wait();
-    let ours: f64 = megabytes(chat.id(), "VmHWM:").iter().map(|(_, size)| size).sum();
+    let ours: f64 = family(chat.id(), |_| false).iter().map(|pid| megabytes(*pid, "VmHWM:")).sum();
     meeting.wait();
     ensure!(chat.wait()?.success(), "the chat failed");
     println!("memory, with its sandbox: {ours:.0} MB, {:.2} x claude -p's {theirs:.0} MB", ours / theirs);

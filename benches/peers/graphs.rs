@@ -1,7 +1,6 @@
 //! What a node costs: `run` nodes beside make and bubblewrap, and real `claude` nodes on a scripted model.
 
 use std::fmt::Write;
-use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
@@ -11,11 +10,11 @@ use anyhow::{Result, ensure};
 use hobble_scripted_model::{Response, Server};
 use serde_json::json;
 
-use crate::bench::{Bench, HOBBLE, megabytes};
+use crate::bench::{Bench, HOBBLE, family, megabytes, proc_file};
 
 const WIDTH: usize = 10;
 const AGENTS: usize = 32;
-const STEP: &str = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp sh -c true";
+const STEP: &str = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp sh -c";
 const RUN: [&str; 3] = [HOBBLE, "run", "../graph.yaml"];
 
 /// The nodes that a node depends on.
@@ -55,12 +54,7 @@ fn lay_out(bench: &Bench, shape: Shape, nodes: usize, command: &str) -> Result<(
     for node in 0..nodes {
         let parents = names(shape(node));
         writeln!(graph, "  - {{id: n{node}, run: '{command}', depends_on: [{}]}}", parents.join(", "))?;
-        writeln!(
-            makefile,
-            "n{node}: {}\n\t@{}",
-            parents.join(" "),
-            STEP.replace("true", &format!("'{command}'"))
-        )?;
+        writeln!(makefile, "n{node}: {}\n\t@{STEP} '{command}'", parents.join(" "))?;
     }
     bench.write("../graph.yaml", graph)?;
     bench.write("../Makefile", makefile)
@@ -76,30 +70,15 @@ fn observe(bench: &Bench, with_helpers: bool) -> Result<(f64, f64, f64)> {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        own = megabytes(child.id(), "VmHWM:").first().map_or(own, |(_, size)| own.max(*size));
+        own = own.max(megabytes(child.id(), "VmHWM:"));
         if with_helpers {
-            all = all.max(shared_once(child.id()));
+            let is_cli = |pid| proc_file(pid, "cmdline").starts_with("/run/hobble/agent");
+            all = all.max(family(child.id(), is_cli).iter().map(|pid| megabytes(*pid, "Pss:")).sum());
         }
         thread::sleep(Duration::from_millis(100));
     };
     ensure!(status.success(), "the graph failed: {}", fs::read_to_string(log)?);
     Ok((began.elapsed().as_secs_f64() * 1000.0, own, all))
-}
-
-fn shared_once(pid: u32) -> f64 {
-    let process = Path::new("/proc").join(pid.to_string());
-    let read = |file: &Path| fs::read_to_string(file).unwrap_or_default();
-    if read(&process.join("cmdline")).starts_with("/run/hobble/agent") {
-        return 0.0;
-    }
-    let rollup = read(&process.join("smaps_rollup"));
-    let own = rollup
-        .lines()
-        .find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok());
-    let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
-    let children: String = threads.map(|thread| read(&thread.path().join("children"))).collect();
-    let below = children.split_whitespace().filter_map(|child| child.parse().ok()).map(shared_once);
-    own.unwrap_or_default() / 1000.0 + below.sum::<f64>()
 }
 
 /// The model answers no node until all have asked, so they really run at once.

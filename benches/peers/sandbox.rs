@@ -6,7 +6,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::bench::{Bench, HOBBLE, megabytes};
+use crate::bench::{Bench, HOBBLE, family, megabytes, proc_file};
 
 const DOWNLOAD_BYTES: usize = 500_000_000;
 const CALLS: usize = 300;
@@ -67,13 +67,9 @@ fn resident(bench: &Bench, tool: &[&str]) -> Result<[f64; 2]> {
     let mut command = bench.command(&[tool, &["sh", "-c", "echo; exec cat"]].concat());
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     child.stdout.as_mut().context("no output")?.read_exact(&mut [0])?;
-    let sizes = ["VmRSS:", "Pss:"].map(|field| {
-        let processes = megabytes(child.id(), field).into_iter();
-        processes
-            .filter(|(name, _)| !["bash", "cat", "sh"].contains(&name.as_str()))
-            .map(|(_, size)| size)
-            .sum()
-    });
+    let mut own = family(child.id(), |_| false);
+    own.retain(|pid| !["bash", "cat", "sh"].contains(&proc_file(*pid, "comm").trim_end()));
+    let sizes = ["VmRSS:", "Pss:"].map(|field| own.iter().map(|pid| megabytes(*pid, field)).sum());
     child.wait()?;
     Ok(sizes)
 }

@@ -1,4 +1,3 @@
-use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -70,8 +69,7 @@ fn at(bench: &Bench, files: usize) -> Result<()> {
 /// Its time, and its peak memory in megabytes.
 fn first_save(bench: &Bench) -> Result<(f64, f64)> {
     bench.time(&[HOBBLE, "clean", "--all"])?;
-    let time = bench.time(&[&["time", "-f", "%M", "-o", "../peak"], SAVE].concat())?;
-    Ok((time, fs::read_to_string(bench.project().join("../peak"))?.trim().parse::<f64>()? / 1000.0))
+    bench.peak(SAVE)
 }
 
 fn stored_bytes(bench: &Bench) -> Result<u64> {

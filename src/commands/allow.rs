@@ -1,14 +1,13 @@
 //! `hobble allow`: lists, gives and takes back standing grants.
 
 use std::path::Path;
-use std::process::ExitCode;
 
 use crate::error::{Result, bail};
 use hobble_broker::{openable_folder, untrusted_notice};
 use hobble_policy::{Extent, Grant, Hinted, Remembered, printable_line};
 
 use super::Context;
-use crate::output::{self, Colour, aside, labelled};
+use crate::output::{self, note};
 use crate::table::table;
 
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let words: Vec<&str> = args.grant.iter().map(String::as_str).collect();
     match words.as_slice() {
         [] | ["list"] => {}
@@ -48,20 +47,19 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let workspace = context.workspace().ok();
     let terms = context.machine.terms(workspace.as_ref().map(|workspace| workspace.root()))?;
     if let Some(text) = untrusted_notice(&terms.untrusted) {
-        aside(&labelled("note", Colour::Yellow, &text));
+        note(&text);
     }
     if args.json {
-        output::json(&terms.given)?;
+        output::json(&terms.given)
     } else if terms.given.is_empty() {
-        output::result("Nothing is allowed ahead here. `hobble allow --help` says what can be.")?;
+        output::result("Nothing is allowed ahead here. `hobble allow --help` says what can be.")
     } else {
         let rows = terms.given.iter().map(|given| {
             let extent = if given.extent == Extent::Everywhere { "everywhere" } else { "this project" };
             [printable_line(&given.grant.to_string()).into(), extent.into(), given.by.into()]
         });
-        output::result(&table(["ALLOWED", "WHERE", "BY"], rows))?;
+        output::result(&table(["ALLOWED", "WHERE", "BY"], rows))
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// A path counts from the working folder, as it does for any command.
@@ -86,19 +84,15 @@ fn add(grant: Grant, everywhere: bool, context: &Context) -> Result<()> {
         openable_folder(context.machine.host(), Path::new("/nonexistent"), &places.with_home(folder))?;
     }
     let workspace = if everywhere { None } else { Some(context.workspace()?) };
-    Ok(Remembered::change(places, |remembered| {
-        remembered.allow(grant, workspace.as_ref().map(|w| w.root()))
-    })??)
+    let root = workspace.as_ref().map(|workspace| workspace.root());
+    Ok(Remembered::change(places, |remembered| remembered.allow(grant, root))??)
 }
 
 fn remove(grant: &Grant, context: &Context) -> Result<()> {
-    let project = context.project();
-    if !Remembered::change(&context.machine.places, |remembered| remembered.take_back(grant, Some(&project)))?
-    {
-        bail!(Hinted::new(
-            format!("`{grant}` was not given with `hobble allow`"),
-            "`hobble allow` lists each grant and the file that gives it"
-        ));
+    let (places, project) = (&context.machine.places, context.project());
+    if !Remembered::change(places, |remembered| remembered.take_back(grant, Some(&project)))? {
+        let hint = "`hobble allow` lists each grant and the file that gives it";
+        bail!(Hinted::new(format!("`{grant}` was not given with `hobble allow`"), hint));
     }
     Ok(())
 }

@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 
 use crate::error::{Result, bail};
+use hobble_broker::Machine;
 use hobble_engine::{Decision, Delivery, answer};
-use hobble_history::Run;
+use hobble_history::{Question, Run};
 use hobble_journal::Answer;
 use hobble_policy::Hinted;
+use serde_json::json;
 
 use super::{Context, resume};
-use crate::asked::{self, Length};
+use crate::asked;
 use crate::linked::PageArgs;
 use crate::output::{self, aside};
 use crate::terminal::Questions;
@@ -48,9 +50,9 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (machine, project) = (&context.machine, context.project());
-    let (runs, _) = context.with_catalog(|catalog| match &args.run {
+    let runs = context.with_catalog(|catalog| match &args.run {
         Some(name) => Ok(vec![catalog.find_usable(name, &project, Run::can_be_followed)?]),
-        None => Ok(catalog.of(&project).filter(|run| run.questions.open().next().is_some()).collect()),
+        None => Ok(catalog.of(&project).filter(|run| run.is_asking()).collect()),
     })?;
     let chosen = [
         (args.yes, Answer::Yes),
@@ -59,67 +61,53 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         (args.everywhere, Answer::Everywhere),
     ];
     let Some((_, chosen)) = chosen.into_iter().find(|(is_given, _)| *is_given) else {
-        return list(args, context, &runs);
+        return list(args, machine, &runs).map(|()| ExitCode::SUCCESS);
     };
-    let (run, question) = match (runs.as_slice(), &args.question) {
-        ([run], Some(name)) => (
-            run,
-            name.parse()
-                .ok()
-                .filter(|_| run.nodes.named(name).is_none())
-                .map_or_else(|| resume::question_at(run, name), Ok)?,
-        ),
-        _ => match open(&runs).collect::<Vec<_>>().as_slice() {
-            [(run, only)] => (*run, only.id),
-            [] if args.run.is_none() => {
-                bail!(Hinted::new("no question is open in this project", ELSEWHERE))
-            }
-            [] => bail!("no question is open"),
-            _ => bail!(Hinted::new(
-                "several questions are open",
-                "`hobble answer` lists them, each with its command"
-            )),
+    let (run, question) = match (&runs[..], &args.question, &Vec::from_iter(open(&runs))[..]) {
+        ([run], Some(name), _) => match name.parse() {
+            Ok(number) if run.nodes.named(name).is_none() => (run, number),
+            _ => (run, resume::question_at(run, name)?),
         },
+        (.., [(run, only)]) => (*run, only.id),
+        (.., []) if args.run.is_none() => {
+            bail!(Hinted::new("no question is open in this project", ELSEWHERE))
+        }
+        (.., []) => bail!("no question is open"),
+        _ => {
+            let hint = "`hobble answer` lists them, each with its command";
+            bail!(Hinted::new("several questions are open", hint))
+        }
     };
     let decision = Decision { question, answer: chosen, comment: args.comment.clone().unwrap_or_default() };
     match answer(machine, &run.id, &decision)? {
         Delivery::ByResuming(resumption) => {
-            resume::carry_out(machine, *resumption, Questions::default(), &PageArgs::NONE, args.json)
+            return resume::carry_out(machine, *resumption, Questions::default(), &PageArgs::NONE, args.json);
         }
         Delivery::Taken if args.json => {
-            output::json(&serde_json::json!({"run": run.id, "question": question, "answer": chosen}))?;
-            Ok(ExitCode::SUCCESS)
+            output::json(&json!({"run": run.id, "question": question, "answer": chosen}))?
         }
-        Delivery::Taken => {
-            aside(&format!("Run {} has your answer to question {question}.", run.id));
-            Ok(ExitCode::SUCCESS)
-        }
+        Delivery::Taken => aside(&format!("Run {} has your answer to question {question}.", run.id)),
     }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn open(runs: &[Run]) -> impl Iterator<Item = (&Run, &hobble_history::Question)> {
+fn open(runs: &[Run]) -> impl Iterator<Item = (&Run, &Question)> {
     runs.iter().flat_map(|run| run.questions.open().map(move |question| (run, question)))
 }
 
-fn list(args: &Args, Context { machine, .. }: &Context, runs: &[Run]) -> Result<ExitCode> {
-    let is_meant = |question: &hobble_history::Question| {
-        args.question
-            .as_ref()
-            .is_none_or(|name| question.node.as_ref() == Some(name) || question.id.to_string() == *name)
-    };
-    let open = open(runs).filter(|(_, question)| is_meant(question));
+fn list(args: &Args, machine: &Machine, runs: &[Run]) -> Result<()> {
+    let open = open(runs).filter(|(_, Question { id, node, .. })| {
+        args.question.iter().all(|name| node.as_ref() == Some(name) || id.to_string() == *name)
+    });
     if args.json {
         let all = open.map(|(run, question)| asked::as_json(machine, run, question));
-        output::json(&all.collect::<Result<Vec<_>>>()?)?;
-        return Ok(ExitCode::SUCCESS);
+        return output::json(&all.collect::<Result<Vec<_>>>()?);
     }
-    let all = open.map(|(run, question)| asked::describe(machine, run, question, Length::Whole));
-    match all.collect::<Result<Vec<_>>>()?.join("\n\n") {
-        none if none.is_empty() && args.run.is_none() => {
-            aside(&format!("No question is open in this project. {ELSEWHERE}."))
-        }
-        none if none.is_empty() => aside("No question is open."),
-        text => output::result(&text)?,
+    let all = open.map(|(run, question)| asked::describe(machine, run, question, usize::MAX));
+    match &*all.collect::<Result<Vec<_>>>()?.join("\n\n") {
+        "" if args.run.is_none() => aside(&format!("No question is open in this project. {ELSEWHERE}.")),
+        "" => aside("No question is open."),
+        text => output::result(text)?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

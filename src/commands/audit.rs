@@ -1,12 +1,11 @@
 //! `hobble audit`: lists the recorded calls, and verifies the record.
 
-use std::io;
 use std::process::ExitCode;
 
 use crate::error::Result;
-use hobble_history::{Call, CallFilter, CallState, Run, Verification};
+use hobble_history::{Call, CallState, Run, Verification};
 use hobble_journal::{Answer, Origin};
-use hobble_policy::{Explain, Hinted, Outcome, printable};
+use hobble_policy::{Explain, Hinted, Masked, Outcome, printable};
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
 use serde_json::{Value, json};
 
@@ -66,6 +65,24 @@ struct Filters {
     refused: bool,
 }
 
+impl Filters {
+    /// A call must fit all that is given.
+    fn fit(&self, call: &Call) -> bool {
+        let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
+        let hosts = || call.hosts.iter().chain(&call.refused_hosts);
+        self.node.iter().all(|node| call.is_of_node(node))
+            && (self.by.is_empty() || self.by.contains(&call.origin))
+            && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
+            && (self.verdict.is_empty() || self.verdict.contains(&call.outcome))
+            && self.rule.iter().all(|rule| call.rule.starts_with(rule))
+            && self.host.iter().all(|part| hosts().any(|host| has(host, part)))
+            && self.grep.iter().all(|part| has(&call.action, part))
+            && self.since.is_none_or(|since| call.time >= since)
+            && (!self.asked || call.answer.is_some() || !call.asked.is_empty())
+            && (!self.refused || call.state == CallState::Refused || !call.refused_hosts.is_empty())
+    }
+}
+
 fn verdict(text: &str) -> Result<Outcome, &'static str> {
     let mut all = [Outcome::Allow, Outcome::Snapshot, Outcome::Confirm, Outcome::Deny].into_iter();
     all.find(|outcome| outcome.to_string().eq_ignore_ascii_case(text))
@@ -84,26 +101,26 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
     time.map_err(|_| "not a time such as 2h, 3d, 2031-01-15 or '2031-01-15 09:30'")
 }
 
-pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (project, name) = (context.project(), args.run.as_deref());
     if args.verify {
-        let (found, _) = context.with_catalog(|catalog| Ok(catalog.verify(name, &project)?))?;
+        let found = context.with_catalog(|catalog| Ok(catalog.verify(name, &project)?))?;
         show_verification(&found, args.json)?;
         return Ok(exit(found.is_whole()));
     }
-    let (mut runs, whole) = context.with_catalog(|catalog| match name {
-        Some(name) => Ok(vec![catalog.find(name, &project)?]),
-        None => Ok(catalog.of(&project).collect::<Vec<Run>>()),
+    let (mut runs, whole) = context.with_catalog(|catalog| {
+        let runs = match name {
+            Some(name) => vec![catalog.find(name, &project)?],
+            None => catalog.of(&project).collect(),
+        };
+        Ok((runs, catalog.newest_skipped().is_none()))
     })?;
-    let Filters { node, by, tool, verdict: verdicts, rule, host, grep: text, since, asked, refused } =
-        args.filters;
-    let filter = CallFilter { node, by, tool, verdicts, rule, host, text, since, asked, refused };
     let has_calls = runs.iter().any(|run| !run.calls.is_empty());
     runs.reverse();
-    let shows_housekeeping = args.all || filter.by.contains(&Origin::Runtime);
+    let shows_housekeeping = args.all || args.filters.by.contains(&Origin::Runtime);
     let mut hidden = 0;
     for run in &mut runs {
-        run.calls.retain(|_, call| filter.fits(call));
+        run.calls.retain(|_, call| args.filters.fit(call));
         if !shows_housekeeping {
             let housekeeping = run.housekeeping();
             hidden += housekeeping.len();
@@ -120,30 +137,23 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     if hidden > 0 && !args.json {
         let (gap, calls) = (if runs.is_empty() { "" } else { "\n" }, counted(hidden, "call"));
-        output::result(&format!(
-            "{gap}Not shown: {calls} of the CLI's own housekeeping. `--all` shows them."
-        ))?;
+        let text = format!("{gap}Not shown: {calls} of the CLI's own housekeeping. `--all` shows them.");
+        output::result(&text)?;
     }
     Ok(exit(whole))
 }
 
-fn show_verification(found: &Verification, as_json: bool) -> io::Result<()> {
+fn show_verification(found: &Verification, as_json: bool) -> Result<()> {
     let removed = found.removed.iter().map(|(run, anchor)| {
-        (
-            run,
-            Hinted::new(
-                format!("run {run} was removed"),
-                format!("if you removed it, remove {} too", anchor.display()),
-            )
-            .explain(),
-        )
+        let hint = format!("if you removed it, remove {} too", anchor.display());
+        (run, Hinted::new(format!("run {run} was removed"), hint).explain())
     });
     let problems = found.failed.iter().map(|(run, error)| (run, error.explain())).chain(removed);
     if as_json {
         let problems: Vec<Value> = problems.map(|(run, text)| json!({"run": run, "problem": text})).collect();
-        let runs = found.whole + problems.len();
+        let (whole, runs) = (found.is_whole(), found.whole + problems.len());
         return output::json(
-            &json!({"verified": found.is_whole(), "runs": runs, "problems": problems, "torn": found.torn}),
+            &json!({"verified": whole, "runs": runs, "problems": problems, "torn": found.torn}),
         );
     }
     let torn =
@@ -161,7 +171,7 @@ fn listing(run: &Run) -> String {
     let title =
         format!("run {}  {}  {}", run.id, local_time(run.started, "%F %R"), excerpt(&run.title(), 60));
     let heads = ["STEP", "TIME", "NODE", "BY", "VERDICT", "RULE", "POINT", "RESULT", "CALL"];
-    format!("{}\n{}", Colour::Bold.on(&io::stdout(), &title), table(heads, run.calls.values().map(row)))
+    format!("{}\n{}", Colour::Bold.out(&title), table(heads, run.calls.values().map(row)))
 }
 
 fn row(call: &Call) -> [Cell; 9] {
@@ -181,12 +191,10 @@ fn row(call: &Call) -> [Cell; 9] {
         (CallState::Finished, Some(exit), Some(_)) => format!("you said yes; exit {exit}"),
         (CallState::Finished, Some(exit), None) => format!("exit {exit}"),
     };
-    let remarks =
-        [("granted", &call.granted), ("reached", &call.hosts), ("was refused", &call.refused_hosts)]
-            .into_iter()
-            .flat_map(|(verb, hosts)| {
-                hosts.iter().map(move |host| format!("  [{verb} {}]", excerpt(host, 100)))
-            });
+    let lists = [("granted", &call.granted), ("reached", &call.hosts), ("was refused", &call.refused_hosts)];
+    let remarks = lists
+        .iter()
+        .flat_map(|(verb, all)| all.iter().map(move |one| format!("  [{verb} {}]", excerpt(one, 100))));
     let asked = call.asked.iter().map(|(about, answer)| {
         let answer = match answer {
             Answer::Yes | Answer::Always | Answer::Everywhere => "you said yes",
@@ -196,6 +204,7 @@ fn row(call: &Call) -> [Cell; 9] {
         };
         format!("  [{}: {answer}]", excerpt(about, 100))
     });
+    let remarks = String::from_iter(asked.chain(remarks));
     [
         call.call.to_string().into(),
         local_time(call.time, "%T").into(),
@@ -205,12 +214,6 @@ fn row(call: &Call) -> [Cell; 9] {
         call.rule.as_str().into(),
         call.point.as_ref().map_or("-".to_owned(), |point| format!("{point:.8}")).into(),
         result.into(),
-        format!(
-            "{} {}{}",
-            excerpt(&call.tool, 30),
-            excerpt(&call.action, 100),
-            asked.chain(remarks).collect::<String>()
-        )
-        .into(),
+        format!("{} {}{remarks}", excerpt(&call.tool, 30), excerpt(&call.action, 100)).into(),
     ]
 }

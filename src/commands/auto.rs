@@ -6,15 +6,14 @@ use std::process::ExitCode;
 use crate::error::{Result, ensure};
 use hobble_broker::Machine;
 use hobble_flows::{Assessment, AutoEvent, Brief, CycleLimits, GaveUp, Goal, Pursuit};
-use hobble_history::Catalog;
-use hobble_policy::{Hinted, printable_line};
+use hobble_policy::Hinted;
 use serde_json::json;
 
 use super::Context;
 use super::goal::{self, GoalArgs};
 use super::invocation::{self, InvocationArgs, dollars};
 use crate::linked::Linked;
-use crate::output::{self, Colour, aside, counted, excerpt, labelled};
+use crate::output::{self, aside, complain, counted, excerpt, shown};
 use crate::report::{self, spent};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
@@ -88,9 +87,7 @@ pub(super) fn pursue(machine: &Machine, goal: &mut Goal, user: &Linked, as_json:
     let Pursuit { cycles, last, gave_up } = goal.pursue(user, |event| {
         goal::show_planning(&event);
         match event {
-            AutoEvent::Planned(plan) => {
-                aside(&format!("It is saved as {}\n", printable_line(&plan.file.to_string_lossy())));
-            }
+            AutoEvent::Planned(plan) => aside(&format!("It is saved as {}\n", shown(&plan.file))),
             AutoEvent::Ran(run) if !as_json => invocation::print(machine, run)?,
             AutoEvent::Assessed { cycle, assessment, has_passed } => {
                 aside(&describe(assessment, has_passed, cycle));
@@ -101,19 +98,15 @@ pub(super) fn pursue(machine: &Machine, goal: &mut Goal, user: &Linked, as_json:
     })?;
     let code = match gave_up {
         Some(why) => {
-            aside(&labelled("error", Colour::Red, &format!("the goal is not met, and {}", in_words(&why))));
+            complain(&format!("the goal is not met, and {}", in_words(&why)));
             ExitCode::FAILURE
         }
         None => invocation::exit_code(&last),
     };
     if as_json {
         let (cost_usd, cost_complete) = goal.spent();
-        let mut report = report::as_json(machine, &Catalog::open(&machine.places)?, &last)?;
-        if let Some(fields) = report.as_object_mut() {
-            let whole = json!({"cycles": cycles, "cost_usd": cost_usd, "cost_complete": cost_complete});
-            fields.insert("goal".to_owned(), whole);
-        }
-        output::json(&report)?;
+        let whole = json!({"cycles": cycles, "cost_usd": cost_usd, "cost_complete": cost_complete});
+        output::json(&report::joined([report::as_json(machine, &last)?, json!({"goal": whole})]))?;
     } else {
         aside(&format!("In all, with planning: {}.", spent(goal.spent())));
     }
@@ -123,13 +116,11 @@ pub(super) fn pursue(machine: &Machine, goal: &mut Goal, user: &Linked, as_json:
 fn only_plan(goal: &mut Goal, as_json: bool) -> Result<ExitCode> {
     let plan = goal::plan(goal)?;
     if as_json {
-        output::json(
-            &json!({"file": plan.file, "cost_usd": goal.spent().0, "cost_complete": goal.spent().1}),
-        )?;
+        goal::print_json(goal, &plan.file)?;
     } else {
         aside("");
         output::raw_result(&std::fs::read(&plan.file)?)?;
-        aside(&format!("\nNext: `hobble run {}`", printable_line(&plan.file.to_string_lossy())));
+        aside(&format!("\nNext: `hobble run {}`", shown(&plan.file)));
     }
     Ok(ExitCode::SUCCESS)
 }

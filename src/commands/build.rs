@@ -37,10 +37,9 @@ pub(crate) struct Args {
     pub(super) workflow: WorkflowArgs,
 }
 
-pub(super) fn run(
-    Args { plan, verify_cmd, verify_timeout, no_baseline, unchanged, workflow }: Args,
-    context: &Context,
-) -> Result<ExitCode> {
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let Args { plan, verify_cmd, verify_timeout, no_baseline, unchanged, workflow } = args;
+    let context = &Context::on(&workflow.invocation.terms)?;
     // No run's id holds these, so a mistyped path is reported as one.
     let is_file = plan.contains(['/', '.']) || Path::new(&plan).is_file();
     let (text, request) =
@@ -63,7 +62,7 @@ pub(super) fn run(
 /// The text of a plan that the user has approved, and the request that it was made for.
 fn approved_plan(context: &Context, name: &str) -> Result<(String, Option<String>)> {
     let project = context.project();
-    let (plan, _) = context.with_catalog(|catalog| Ok(WrittenPlan::find(catalog, &project, name)?))?;
+    let plan = context.with_catalog(|catalog| Ok(WrittenPlan::find(catalog, &project, name)?))?;
     plan.require_buildable(&project)?;
     aside(&format!("The plan was made at commit {:.12}.", pinned_commit(&plan.run).unwrap_or_default()));
     Ok((plan.text, plan.run.stated_goal().map(str::to_owned)))

@@ -1,7 +1,5 @@
 //! `hobble cancel`: stops a run, and returns once it has ended.
 
-use std::process::ExitCode;
-
 use crate::error::Result;
 use hobble_history::Run;
 
@@ -17,15 +15,10 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (run, _) = context.with_catalog(|catalog| {
-        Ok(catalog.find_usable(&args.run, &context.project(), Run::can_be_followed)?)
-    })?;
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let run = context.find_run(&args.run, Run::can_be_followed)?;
     hobble_engine::cancel(&context.machine, &run.id)?;
     let next = if run.is_graph() { " `hobble resume` can still go on with it." } else { "" };
     aside(&format!("Run {} has stopped.{next}", run.id));
-    if args.json {
-        output::json(&serde_json::json!({"run": run.id}))?;
-    }
-    Ok(ExitCode::SUCCESS)
+    if args.json { output::json(&serde_json::json!({"run": run.id})) } else { Ok(()) }
 }

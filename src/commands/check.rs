@@ -8,14 +8,13 @@ use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_broker::{Checker, untrusted_notice};
-use hobble_guard::Verdict;
 use hobble_policy::{Outcome, printable_line};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Context, TermsArgs, exit};
-use crate::output::{self, Colour, aside, excerpt, labelled};
+use crate::output::{self, Colour, complain, excerpt, note};
 
 /// The longest line of a batch: room for a command that is past its own limit, escaped.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -44,7 +43,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let checker =
         Checker::new(machine, &args.project.iter().fold(directory.clone(), |at, dir| at.join(dir)))?;
     if let Some(text) = untrusted_notice(checker.untrusted()) {
-        aside(&labelled("note", Colour::Yellow, &text));
+        note(&text);
     }
     let Some(text) = &args.text else { return batch(&checker) };
     let verdict = checker.check(text);
@@ -60,8 +59,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let colour = Colour::of(verdict.outcome());
-    let mut lines =
-        vec![format!("{} ({})", colour.on(&io::stdout(), &verdict.outcome().to_string()), verdict.rule())];
+    let mut lines = vec![format!("{} ({})", colour.out(&verdict.outcome().to_string()), verdict.rule())];
     lines.extend(parts.map(|(label, part)| format!("  {label:<7} {}", mask(part))));
     lines.extend(explanation.instead.iter().map(|instead| format!("  Instead {instead}")));
     if let Some([before, part, after]) = verdict.span().and_then(|span| around(text, span)) {
@@ -76,7 +74,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         }
         let part = excerpt(&part, SHOWN_CHARS);
         let after: String = printable_line(&after).chars().take(SHOWN_CHARS / 4).collect();
-        let marks = colour.on(&io::stdout(), &"^".repeat(part.width()));
+        let marks = colour.out(&"^".repeat(part.width()));
         lines.push(format!("    | {before}{part}{after}\n    | {}{marks}", " ".repeat(before.width())));
     }
     output::result(&lines.join("\n"))?;
@@ -97,14 +95,6 @@ struct Request {
     command: String,
 }
 
-#[derive(Serialize)]
-struct Response {
-    id: Value,
-    outcome: Outcome,
-    rule: &'static str,
-    reason: String,
-}
-
 /// Judges each line of the input. One that cannot be read is denied, so that the answers still match the lines.
 fn batch(checker: &Checker) -> Result<ExitCode> {
     let (mut input, mut out) = (io::BufReader::new(io::stdin()), BufWriter::new(io::stdout().lock()));
@@ -121,33 +111,28 @@ fn batch(checker: &Checker) -> Result<ExitCode> {
         if text.is_empty() {
             continue;
         }
-        let response = match serde_json::from_slice::<Request>(text) {
-            Ok(Request { id, command }) => respond(checker, id, &checker.check(&command)),
+        let (id, outcome, rule, reason) = match serde_json::from_slice::<Request>(text) {
+            Ok(Request { id, command }) => {
+                let verdict = checker.check(&command);
+                let reason = checker.masker().mask(&verdict.explanation().to_string());
+                (id, verdict.outcome(), verdict.rule(), reason.to_string())
+            }
             Err(error) => {
                 let reason = format!(r#"line {number} is not {{"id": ..., "command": "..."}}: {error}"#);
-                aside(&labelled("error", Colour::Red, &reason));
+                complain(&reason);
                 all_read = false;
                 let id = serde_json::from_slice::<Value>(text).ok().and_then(|line| line.get("id").cloned());
-                Response {
-                    id: id.unwrap_or_default(),
-                    outcome: Outcome::Deny,
-                    rule: "batch.bad-line",
-                    reason,
-                }
+                (id.unwrap_or_default(), Outcome::Deny, "batch.bad-line", reason)
             }
         };
         // Flushed whenever the input has run dry, for a caller that waits for each answer.
-        let written = writeln!(out, "{}", serde_json::to_string(&response)?)
-            .and_then(|()| if input.buffer().is_empty() { out.flush() } else { Ok(()) });
+        let written =
+            writeln!(out, "{}", json!({"id": id, "outcome": outcome, "rule": rule, "reason": reason}))
+                .and_then(|()| if input.buffer().is_empty() { out.flush() } else { Ok(()) });
         match written {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
             written => written?,
         }
     }
     Ok(exit(all_read))
-}
-
-fn respond(checker: &Checker, id: Value, verdict: &Verdict) -> Response {
-    let reason = checker.masker().mask(&verdict.explanation().to_string()).to_string();
-    Response { id, outcome: verdict.outcome(), rule: verdict.rule(), reason }
 }

@@ -1,20 +1,19 @@
 //! `hobble clean`: shows the space that hobble takes, and frees what the flags name.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use crate::error::{Result, ensure};
 use hobble_checkouts::{KeptCheckouts, Leftovers, remove_kept_checkouts};
 use hobble_engine::{ProjectSpace, Prune, Space, clean};
-use hobble_policy::{human_size, printable_line};
+use hobble_policy::human_size;
 use hobble_workspace::{Store, Workspace};
 use serde_json::json;
 
 use super::Context;
-use crate::output::{self, Colour, aside, counted, labelled};
+use crate::output::{self, aside, counted, note, shown};
 use crate::table::{Cell, table};
-use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+use crate::terminal::{Terminal, stop_on_signals};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -44,7 +43,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let machine = &context.machine;
     let prune = match args.older_than {
         _ if args.all => Prune::All,
@@ -56,7 +55,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let stop = stop_on_signals()?;
     let before = Space::measure(&machine.places).total();
     let checkouts = if args.worktrees {
-        let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+        let terminal = Terminal::quiet();
         let leftovers = if args.force { Leftovers::Delete } else { Leftovers::Keep };
         remove_kept_checkouts(machine, &terminal, &projects, leftovers, &stop)?
     } else {
@@ -67,19 +66,13 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (space, quota) = (Space::measure(&machine.places), machine.settings.store.quota());
     let freed = before.saturating_sub(space.total());
     if args.json {
-        output::json(&json!({
-            "freed": freed,
-            "pruned_points": cleaned.pruned_points,
-            "working_runs": cleaned.working_runs,
-            "worktrees": checkouts,
-            "quota": quota,
-            "total": space.total(),
-            "space": space,
-        }))?;
-        return Ok(ExitCode::SUCCESS);
+        return output::json(&json!({
+            "freed": freed, "pruned_points": cleaned.pruned_points, "working_runs": cleaned.working_runs,
+            "worktrees": checkouts, "quota": quota, "total": space.total(), "space": space,
+        }));
     }
     for folder in &checkouts.removed {
-        output::result(&format!("Removed {}", printable_line(&folder.to_string_lossy())))?;
+        output::result(&format!("Removed {}", shown(folder)))?;
     }
     if !space.projects.is_empty() {
         output::result(&table(["PROJECT", "RESTORE POINTS", "CACHES"], space.projects.iter().map(row)))?;
@@ -97,14 +90,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         );
     }
     for run in &checkouts.unfinished_runs {
-        let text = format!("run {run} has not ended, so its worktrees stay; `hobble cancel {run}` ends it");
-        aside(&labelled("note", Colour::Yellow, &text));
+        note(&format!("run {run} has not ended, so its worktrees stay; `hobble cancel {run}` ends it"));
     }
     for run in cleaned.working_runs.iter().filter(|_| !is_plain) {
-        let text = format!("run {run} is still working, so its restore points and its project's caches stay");
-        aside(&labelled("note", Colour::Yellow, &text));
+        note(&format!("run {run} is still working, so its restore points and its project's caches stay"));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn projects(args: &Args, context: &Context, is_plain: bool) -> Result<Vec<Workspace>> {
@@ -123,6 +114,6 @@ fn projects(args: &Args, context: &Context, is_plain: bool) -> Result<Vec<Worksp
 }
 
 fn row(project: &ProjectSpace) -> [Cell; 3] {
-    let path = printable_line(&project.path.to_string_lossy()) + if project.exists { "" } else { " (gone)" };
+    let path = shown(&project.path) + if project.exists { "" } else { " (gone)" };
     [path, human_size(project.restore_points), human_size(project.caches)].map(Into::into)
 }

@@ -2,9 +2,9 @@
 //! in the record and in the files.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
-use std::{fs, io};
 
 use crate::error::Result;
 use hobble_broker::Machine;
@@ -71,7 +71,7 @@ pub(super) fn run() -> Result<ExitCode> {
     let findings = findings(&run, &home, were_deleted);
     for (holds, claim) in findings {
         let (mark, colour) = if holds { ("yes", Colour::Green) } else { ("NO ", Colour::Red) };
-        output::result(&format!("  {}  {claim}", colour.on(&io::stdout(), mark)))?;
+        output::result(&format!("  {}  {claim}", colour.out(mark)))?;
     }
     output::result(
         "\nThe scratch project is now removed. In one of your own: `hobble claude`, `hobble codex` or `hobble chat`.",
@@ -106,6 +106,6 @@ fn call<'a>(run: &'a Run, part: &str) -> Option<&'a Call> {
     run.calls.values().find(|call| call.action.contains(part))
 }
 
-fn heading(text: &str) -> io::Result<()> {
-    output::result(&Colour::Bold.on(&io::stdout(), text))
+fn heading(text: &str) -> Result<()> {
+    output::result(&Colour::Bold.out(text))
 }

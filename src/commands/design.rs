@@ -3,18 +3,16 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use crate::error::{Result, ensure};
 use hobble_engine::GraphFile;
 use hobble_flows::Goal;
 use hobble_journal::Choices;
-use hobble_policy::{Hinted, printable_line};
-use serde_json::json;
+use hobble_policy::Hinted;
 
 use super::goal::{self, GoalArgs};
 use super::{Context, RuntimeArg};
-use crate::output::{self, aside};
+use crate::output::{self, aside, shown};
 use crate::report::spent;
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
@@ -35,17 +33,13 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let (Context { machine, directory }, out) = (context, &args.out);
-    let shown = printable_line(&out.to_string_lossy());
-    ensure!(
-        out.symlink_metadata().is_err(),
-        Hinted::new(format!("{shown} is already there"), "name another file")
-    );
-    ensure!(
-        directory.join(out).with_file_name("").is_dir(),
-        Hinted::new(format!("the folder of {shown} does not exist"), "make it first")
-    );
+    let name = shown(out);
+    let (is_new, has_folder) =
+        (out.symlink_metadata().is_err(), directory.join(out).with_file_name("").is_dir());
+    ensure!(is_new, Hinted::new(format!("{name} is already there"), "name another file"));
+    ensure!(has_folder, Hinted::new(format!("the folder of {name} does not exist"), "make it first"));
     let brief =
         args.goal.brief(context, Choices { runtime: args.runtime.runtime.clone(), ..Choices::default() })?;
     let stop = stop_on_signals()?;
@@ -58,21 +52,17 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let plan = goal::plan(&mut goal)?;
     let source = if out.extension().is_some_and(|kind| kind == "json") { "json" } else { "yaml" };
     let text = std::fs::read(plan.file.with_extension(source))?;
-    File::create_new(out).and_then(|mut file| file.write_all(&text)).map_err(|cause| {
-        Hinted::new(
-            format!("cannot write {shown}: {cause}"),
-            format!("the plan is in {}", plan.file.display()),
-        )
-    })?;
+    let hint = format!("the plan is in {}", plan.file.display());
+    let written = File::create_new(out).and_then(|mut file| file.write_all(&text));
+    written.map_err(|cause| Hinted::new(format!("cannot write {name}: {cause}"), hint))?;
     let warnings = GraphFile::lint(out)?.loaded.warnings;
     if !warnings.is_empty() {
         aside(&warnings.to_string());
     }
     if args.json {
-        output::json(&json!({"file": out, "cost_usd": goal.spent().0, "cost_complete": goal.spent().1}))?;
-    } else {
-        output::result(&format!("wrote {shown} ({})", spent(goal.spent())))?;
-        aside(&format!("Next: read it, then `hobble run {shown}`."));
+        return goal::print_json(&goal, out);
     }
-    Ok(ExitCode::SUCCESS)
+    output::result(&format!("wrote {name} ({})", spent(goal.spent())))?;
+    aside(&format!("Next: read it, then `hobble run {name}`."));
+    Ok(())
 }

@@ -1,20 +1,19 @@
 //! `hobble diff`: prints what a run changed, or what has changed since a restore point.
 
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail};
 use hobble_broker::Machine;
 use hobble_checkouts::{RunDiff, WorktreeDiff, diff_with_worktrees};
 use hobble_history::{Diff, Subject, Timeline};
-use hobble_policy::{Hinted, printable, printable_line};
+use hobble_policy::{Hinted, printable};
 use serde_json::{Value, json};
 
 use super::Context;
 use super::target::{TargetArgs, in_words, run_of};
-use crate::output::{self, Colour, aside, excerpt, labelled};
+use crate::output::{self, Colour, aside, excerpt, shown};
 use crate::report::{GIT_MOVED, files_as_json};
-use crate::terminal::{Progress, Questions, Terminal};
+use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,25 +33,21 @@ impl From<TargetArgs> for Args {
     }
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let Context { machine, directory } = context;
-    let (timeline, _) =
+    let timeline =
         context.with_catalog(|catalog| Ok(Timeline::open(&machine.places, catalog, directory)?))?;
     let (target, only) = (args.target.target(), timeline.paths(directory, &args.target.paths)?);
-    let user = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+    let user = Terminal::quiet();
     match diff_with_worktrees(&timeline, machine, &user, &target, &only, &args.worktree)? {
-        Some(diff) if args.json => output::json(&run_as_json(machine, &diff)?)?,
-        Some(diff) => print_run(context, &diff)?,
-        None => {
-            ensure!(
-                args.worktree.is_empty(),
-                Hinted::new("there is no work in a worktree to show", "leave out --worktree")
-            );
-            let diff = timeline.diff(&target, &only)?;
-            if args.json { output::json(&as_json(machine, &diff)?)? } else { print(machine, &diff)? }
+        Some(diff) if args.json => output::json(&run_as_json(machine, &diff)?),
+        Some(diff) => print_run(context, &diff),
+        None if !args.worktree.is_empty() => {
+            bail!(Hinted::new("there is no work in a worktree to show", "leave out --worktree"))
         }
+        None if args.json => output::json(&as_json(machine, &timeline.diff(&target, &only)?)?),
+        None => print(machine, &timeline.diff(&target, &only)?),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn whole_patch(machine: &Machine, diff: &Diff) -> Result<Vec<u8>> {
@@ -120,13 +115,11 @@ fn print_run(context: &Context, RunDiff { run, in_checkout, worktrees }: &RunDif
         None => {}
     }
     for WorktreeDiff { name, repository, patch, note, .. } in worktrees {
-        let place = match *repository == context.project() {
-            true => String::new(),
-            false => format!(" of {}", printable_line(&repository.to_string_lossy())),
-        };
+        let is_here = *repository == context.project();
+        let place = if is_here { String::new() } else { format!(" of {}", shown(repository)) };
         aside(&format!("{heading} in worktree {name}{place}:"));
-        if let Some(note) = note {
-            aside(&labelled("note", Colour::Yellow, note));
+        if let Some(text) = note {
+            output::note(text);
         }
         if patch.is_empty() { aside("Nothing.") } else { show(patch)? }
     }
@@ -134,11 +127,10 @@ fn print_run(context: &Context, RunDiff { run, in_checkout, worktrees }: &RunDif
 }
 
 /// Anything but a terminal gets the exact bytes, so that the patch applies.
-fn show(patch: &[u8]) -> io::Result<()> {
-    let stdout = io::stdout();
-    if !stdout.is_terminal() {
+fn show(patch: &[u8]) -> Result<()> {
+    if !io::stdout().is_terminal() {
         return output::raw_result(patch);
     }
     let patch = printable(&String::from_utf8_lossy(patch));
-    patch.lines().try_for_each(|line| output::result(&Colour::of_patch(line).on(&stdout, line)))
+    patch.lines().try_for_each(|line| output::result(&Colour::of_patch(line).out(line)))
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::error::Result;
-use hobble_broker::{BrokerError, Machine, Reach, Streams};
+use hobble_broker::{BrokerError, Reach, Streams};
 use hobble_engine::EngineError;
-use hobble_policy::{Environment, HostRule};
+use hobble_policy::HostRule;
 
 use super::{Context, TermsArgs};
 use crate::output::{Colour, aside, labelled};
@@ -45,8 +45,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let machine = Machine::load(Environment::new(std::env::vars_os()))?;
-    let Context { machine, directory } = &Context::of(machine)?.under(&args.terms);
+    let Context { machine, directory } = &Context::on(&args.terms)?;
     let text = args.text.map_or_else(|| shlex::try_join(args.program.iter().map(String::as_str)), Ok)?;
     let reach = Reach { hosts: args.hosts, read: args.read, write: args.write };
     let (mut stdout, mut stderr) = (io::stdout(), io::stderr());

@@ -11,11 +11,12 @@ use hobble_flows::{AutoEvent, Brief, Goal, Helpers, SavedPlan, VerifyCommand};
 use hobble_graph::Node;
 use hobble_journal::Choices;
 use hobble_policy::{Explain, Hinted, printable_line};
+use serde_json::json;
 
 use super::Context;
 use super::invocation::time_limit;
 use super::run::InputArgs;
-use crate::output::{Colour, aside, excerpt, labelled};
+use crate::output::{self, Colour, aside, excerpt, shown, warn};
 use crate::report::quoted;
 use crate::terminal::{Progress, Questions, Terminal};
 
@@ -108,31 +109,20 @@ pub(super) fn interview(goal: &mut Goal, stop: &Stop) -> Result<()> {
 
 /// Prints a plan, or why one was refused.
 pub(super) fn show_planning(event: &AutoEvent) {
-    let warn = |text: &str| aside(&labelled("warning", Colour::Yellow, text));
     match event {
         AutoEvent::Refused(reasons) => {
             warn(&format!("the plan was refused, and is asked for again:{}", quoted(reasons)));
         }
         AutoEvent::Planned(plan) => {
-            aside(&format!(
-                "\n{} {}",
-                Colour::Bold.on(&io::stderr(), "Plan:"),
-                excerpt(plan.graph.name(), 80)
-            ));
+            aside(&format!("\n{} {}", Colour::Bold.err("Plan:"), excerpt(plan.graph.name(), 80)));
             for node in plan.graph.nodes() {
                 aside(&describe(plan, node));
             }
             for checkout in &plan.out_of_reach {
-                warn(
-                    &Hinted::new(
-                        format!(
-                            "the plan names {}, a checkout that its nodes cannot change",
-                            printable_line(&checkout.to_string_lossy())
-                        ),
-                        "use relative paths in the goal, and --repo for a further repository",
-                    )
-                    .explain(),
-                );
+                let text =
+                    format!("the plan names {}, a checkout that its nodes cannot change", shown(checkout));
+                let hint = "use relative paths in the goal, and --repo for a further repository";
+                warn(&Hinted::new(text, hint).explain());
             }
         }
         AutoEvent::Ran(_) | AutoEvent::Assessed { .. } => {}
@@ -144,6 +134,11 @@ pub(super) fn plan(goal: &mut Goal) -> Result<SavedPlan> {
         show_planning(&event);
         Ok(())
     })
+}
+
+/// Prints where the plan is, and what planning has cost.
+pub(super) fn print_json(goal: &Goal, file: &Path) -> Result<()> {
+    output::json(&json!({"file": file, "cost_usd": goal.spent().0, "cost_complete": goal.spent().1}))
 }
 
 fn describe(plan: &SavedPlan, node: &Node) -> String {
@@ -159,5 +154,5 @@ fn describe(plan: &SavedPlan, node: &Node) -> String {
     ];
     let facts = printable_line(&Vec::from_iter(facts.into_iter().flatten()).join("; "));
     let task = plan.tasks.get(&node.id).map(|task| format!("\n    | {}", excerpt(task, 100)));
-    format!("  {}  {}{}", node.id, Colour::Dim.on(&io::stderr(), &facts), task.unwrap_or_default())
+    format!("  {}  {}{}", node.id, Colour::Dim.err(&facts), task.unwrap_or_default())
 }

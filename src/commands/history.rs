@@ -1,8 +1,6 @@
 //! `hobble history`: lists a project's runs and restore points, with who changed what.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_history::{Author, Call, Doubt, Entry, EntryKind, History, HistoryError, Run, Status, Timeline};
@@ -11,8 +9,8 @@ use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::output::{self, Colour, counted, excerpt, local_time};
-use crate::report::{GIT_MOVED, files_as_json, verdict_of_run};
+use crate::output::{self, Colour, counted, excerpt, local_time, some};
+use crate::report::{GIT_MOVED, files_as_json, joined, verdict_of_run};
 
 const DEFAULT_RUNS: usize = 20;
 const MAX_NAMED: usize = 6;
@@ -32,8 +30,8 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (timeline, _) = context.with_catalog(|catalog| {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let timeline = context.with_catalog(|catalog| {
         match Timeline::open(&context.machine.places, catalog, &context.directory) {
             Err(HistoryError::NothingChanged(_)) => Ok(None),
             timeline => Ok(Some(timeline?)),
@@ -41,12 +39,11 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     })?;
     let runs = args.last.unwrap_or(if args.all || args.json { usize::MAX } else { DEFAULT_RUNS });
     match (timeline.as_ref().map(|timeline| timeline.history(runs)).transpose()?, args.json) {
-        (Some(history), true) => output::json(&as_json(&history))?,
-        (Some(history), false) => output::result(&in_words(&history))?,
-        (None, true) => output::json(&json!({"entries": [], "earlier_runs": 0, "left_out": []}))?,
-        (None, false) => output::result("hobble has not run here yet.")?,
+        (Some(history), true) => output::json(&as_json(&history)),
+        (Some(history), false) => output::result(&in_words(&history)),
+        (None, true) => output::json(&json!({"entries": [], "earlier_runs": 0, "left_out": []})),
+        (None, false) => output::result("hobble has not run here yet."),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
@@ -60,7 +57,7 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
     for entry in entries {
         let today = local_time(entry.time, "%F");
         if today != day {
-            lines.push(format!("\n{}", Colour::Bold.on(&io::stdout(), &today)));
+            lines.push(format!("\n{}", Colour::Bold.out(&today)));
             day = today;
         }
         let run = entry.run.filter(|_| !matches!(entry.kind, EntryKind::Saved(_)));
@@ -95,7 +92,7 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
                 format!("before {}{own}{INDENT}{what}{since}", cause(*author, calls, entry.run))
             }
         };
-        let point = Colour::Blue.on(&io::stdout(), &entry.point.short());
+        let point = Colour::Blue.out(&entry.point.short());
         lines.push(format!("  {point}  {}  {text}", local_time(entry.time, "%T")));
     }
     let mut kinds: BTreeMap<&str, Vec<String>> = BTreeMap::new();
@@ -104,14 +101,14 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
     }
     if !kinds.is_empty() {
         lines.push("\nLeft out of restore points, so no undo brings them back:".to_owned());
-        lines.extend(kinds.iter().map(|(why, names)| format!("  {why}: {}", some(names))));
+        lines.extend(kinds.iter().map(|(why, names)| format!("  {why}: {}", some(MAX_NAMED, names))));
     }
     lines.join("\n").trim_start_matches('\n').to_owned()
 }
 
 fn title(run: &Run) -> String {
     let (word, colour) = verdict_of_run(run);
-    format!("run {}  {}  {}", run.id, colour.on(&io::stdout(), word), excerpt(&run.title(), 60))
+    format!("run {}  {}  {}", run.id, colour.out(word), excerpt(&run.title(), 60))
 }
 
 fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
@@ -122,7 +119,7 @@ fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
         format!("{tool} {action} (step {}{node}{})", call.call, other.unwrap_or_default())
     };
     let calls = match run.map(|run| &run.task) {
-        _ if !calls.is_empty() => some(&Vec::from_iter(calls.iter().map(call))),
+        _ if !calls.is_empty() => some(MAX_NAMED, &Vec::from_iter(calls.iter().map(call))),
         Some(Task::Integrate { .. }) => "the merge".to_owned(),
         _ => "the undo".to_owned(),
     };
@@ -147,16 +144,9 @@ fn changed(changes: &Changes) -> String {
     let parts = kinds.into_iter().filter_map(|(verb, kind)| {
         let files = changes.files.iter().filter(|file| file.kind == kind);
         let names: Vec<String> = files.map(|file| excerpt(&file.path.to_string_lossy(), 80)).collect();
-        (!names.is_empty()).then(|| format!("{verb} {}", some(&names)))
+        (!names.is_empty()).then(|| format!("{verb} {}", some(MAX_NAMED, &names)))
     });
     parts.chain(changes.git_moved.then(|| format!("changed {GIT_MOVED}"))).collect::<Vec<_>>().join("; ")
-}
-
-fn some(names: &[String]) -> String {
-    match names.split_at_checked(MAX_NAMED) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }
 
 fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
@@ -183,12 +173,8 @@ fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
                 ("change", details)
             }
         };
-        let mut entry =
-            json!({"kind": kind, "time": time, "point": point.to_string(), "run": run.map(|run| &run.id)});
-        if let (Value::Object(entry), Value::Object(details)) = (&mut entry, details) {
-            entry.extend(details);
-        }
-        entry
+        let run = run.map(|run| &run.id);
+        joined([json!({"kind": kind, "time": time, "point": point.to_string(), "run": run}), details])
     };
     let item = |item: &LeftOut| json!({"path": item.path.to_string_lossy(), "why": item.why()});
     json!({

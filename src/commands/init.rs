@@ -3,13 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use crate::error::{Result, bail};
-use hobble_policy::printable_line;
 use serde_json::json;
 
-use crate::output;
+use crate::output::{self, shown};
 use crate::terminal::stop_on_signals;
 
 const FOR_EDITORS: &str = "# yaml-language-server: $schema=graph.schema.json\n";
@@ -30,20 +28,20 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args) -> Result<ExitCode> {
+pub(super) fn run(args: &Args) -> Result<()> {
     let folder = args.dir.clone().unwrap_or_default().join("graphs");
     stop_on_signals()?;
     let _exit = hobble_checkouts::exit::defer();
     let (mut written, mut kept) = (Vec::new(), Vec::new());
     for (name, parts) in FILES {
         let path = folder.join(name);
-        let shown = printable_line(&path.to_string_lossy());
+        let name = shown(&path);
         match write_new(&path, &parts.concat()) {
-            Ok(()) => written.push(shown),
+            Ok(()) => written.push(name),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.symlink_metadata().is_ok() => {
-                kept.push(shown)
+                kept.push(name)
             }
-            Err(error) => bail!("cannot write {shown}: {error}"),
+            Err(error) => bail!("cannot write {name}: {error}"),
         }
     }
     if args.json {
@@ -53,7 +51,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         kept.iter().try_for_each(|path| output::result(&format!("kept  {path}, which was already there")))?;
         output::aside("Each graph says at its top how to run it.");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn write_new(path: &Path, text: &str) -> io::Result<()> {

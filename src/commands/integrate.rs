@@ -1,8 +1,6 @@
 //! `hobble integrate`: its flags and its report. What may be merged is decided in `hobble_checkouts`.
 
-use std::io;
 use std::path::Path;
-use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_checkouts::{Integrated, Integration, IntegrationReport, integrate, last_to_integrate};
@@ -11,8 +9,8 @@ use hobble_policy::{Explain, Masked, printable_line};
 use serde_json::json;
 
 use super::Context;
-use crate::output::{self, counted, excerpt};
-use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+use crate::output::{self, at_most, counted, excerpt, shown};
+use crate::terminal::{Terminal, stop_on_signals};
 use crate::worktrees;
 
 const MAX_LISTED: usize = 40;
@@ -42,9 +40,9 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: Args, context: &Context) -> Result<()> {
     let project = context.project();
-    let (run, _) = context.with_catalog(|catalog| match args.run.as_str() {
+    let run = context.with_catalog(|catalog| match args.run.as_str() {
         "last" => Ok(last_to_integrate(catalog, &project)?),
         name => Ok(catalog.find(name, &project)?),
     })?;
@@ -55,27 +53,20 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         takes_unfinished: args.unfinished,
         accepts_protected_files: args.yes,
     };
-    let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+    let terminal = Terminal::quiet();
     let report = integrate(&context.machine, &terminal, &run, &how, &stop_on_signals()?)?;
-    if args.json {
-        let IntegrationReport { branches, left_out } = report;
-        output::json(
-            &json!({"run": run.id, "goal": run.goal(), "branches": branches, "left_out": left_out}),
-        )?;
-    } else {
-        print(&run, &report, &project)?;
+    if !args.json {
+        return print(&run, &report, &project);
     }
-    Ok(ExitCode::SUCCESS)
+    let IntegrationReport { branches, left_out } = report;
+    output::json(&json!({"run": run.id, "goal": run.goal(), "branches": branches, "left_out": left_out}))
 }
 
-pub(super) fn print(run: &Run, report: &IntegrationReport, project: &Path) -> io::Result<()> {
+pub(super) fn print(run: &Run, report: &IntegrationReport, project: &Path) -> Result<()> {
     output::result(&format!("Run {}: {}", run.id, excerpt(&run.goal(), 200)))?;
     for done in &report.branches {
-        let place = if done.repository == project {
-            String::new()
-        } else {
-            format!(" in {}", printable_line(&done.repository.to_string_lossy()))
-        };
+        let is_here = done.repository == project;
+        let place = if is_here { String::new() } else { format!(" in {}", shown(&done.repository)) };
         output::result(&describe(run, done, &place))?;
     }
     for one in &report.left_out {
@@ -96,11 +87,8 @@ fn describe(run: &Run, done: &Integrated, place: &str) -> String {
     for warning in worktrees::warnings(&done.files) {
         text += &format!("{warning}\n");
     }
-    for worktree in done.worktrees.iter().filter_map(|name| run.worktrees.get(name)) {
-        if let Some(folder) = &worktree.folder {
-            let folder = printable_line(&folder.to_string_lossy());
-            text += &format!("What no commit holds was not merged, and is still in {folder}\n");
-        }
+    for folder in done.worktrees.iter().filter_map(|name| run.worktrees.get(name)?.folder.as_ref()) {
+        text += &format!("What no commit holds was not merged, and is still in {}\n", shown(folder));
     }
     if !done.unfinished.is_empty() {
         text += &format!("The work in {} has not passed.\n", done.unfinished.join(", "));
@@ -113,11 +101,8 @@ fn describe(run: &Run, done: &Integrated, place: &str) -> String {
         text += &format!("That took {} {what}, which no check has seen.\n", unchecked.branch);
         text += &list(&unchecked.commits);
     }
-    for submodule in &done.submodules {
-        text += &format!(
-            "The submodule {} has a new commit. When you push, push it too.\n",
-            printable_line(submodule)
-        );
+    for submodule in done.submodules.iter().map(|path| printable_line(path)) {
+        text += &format!("The submodule {submodule} has a new commit. When you push, push it too.\n");
     }
     if done.is_new_merge {
         text += "That took a merge commit, which no check of the run has seen.\n";
@@ -129,9 +114,9 @@ fn describe(run: &Run, done: &Integrated, place: &str) -> String {
 }
 
 fn list(items: &[Masked]) -> String {
-    let mut lines = Vec::from_iter(items.iter().take(MAX_LISTED).map(|item| printable_line(item)));
-    if items.len() > MAX_LISTED {
-        lines.push(format!("and {} more", items.len() - MAX_LISTED));
-    }
-    lines.into_iter().map(|line| format!("  {line}\n")).collect()
+    let lines = items.iter().map(|item| printable_line(item)).collect();
+    at_most(MAX_LISTED, lines, |more| format!("and {more} more"))
+        .iter()
+        .map(|line| format!("  {line}\n"))
+        .collect()
 }

@@ -4,16 +4,16 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use hobble_agents::{AgentError, Interactive};
 use hobble_broker::{Machine, Stop};
 use hobble_engine::interactive;
 use hobble_history::{Catalog, changes_of};
-use hobble_policy::{Level, Remembered};
+use hobble_policy::Level;
 use hobble_workspace::Workspace;
 
 use super::{Context, TermsArgs};
-use crate::output::{Colour, aside};
+use crate::output::{aside, dim};
 use crate::report;
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
@@ -53,10 +53,10 @@ pub(super) fn run<C: Interactive>(
             "`hobble diff` shows it, `hobble undo` takes it back, and `hobble history` lists each turn (run {id})."
         ),
     };
-    aside(&Colour::Dim.on(&io::stderr(), &next));
+    dim(&next);
     if io::stdout().is_terminal() {
         let text = format!("To go on under hobble, put `hobble` before the command that {} gives.", C::NAME);
-        aside(&Colour::Dim.on(&io::stderr(), &text));
+        dim(&text);
     }
     Ok((exit? as u8).into())
 }
@@ -73,13 +73,11 @@ pub(super) fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) 
         levels().map(|(n, level)| format!("  {n} {level:<9}  {}\n", level.meaning())).collect();
     let mut text = format!("How closely shall hobble watch the agent in this project?\n{lines}");
     while let Some(line) = terminal.prompt(&format!("{text}Level [1]: "), stop) {
-        crate::error::ensure!(stop.reason().is_none(), "stopped before a level was chosen");
+        ensure!(stop.reason().is_none(), "stopped before a level was chosen");
         let named =
             levels().find(|(n, level)| line.is_empty() || [n.to_string(), level.to_string()].contains(&line));
         if let Some((_, level)) = named {
-            Remembered::change(&machine.places, |remembered| {
-                remembered.choose_level(workspace.root(), level)
-            })?;
+            context.level(Some(level))?;
             aside(&format!("The level is {level}. `hobble level` changes it."));
             break;
         }

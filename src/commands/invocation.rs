@@ -1,18 +1,18 @@
 //! What `run`, `resume` and `answer` share: the options of an invocation, and its report and exit code.
 
-use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use crate::error::Result;
 use hobble_broker::Machine;
 use hobble_flows::AutoError;
-use hobble_history::{Catalog, Run, Status, changes_of};
+use hobble_history::{Catalog, Run, Status};
 use hobble_journal::{Answer, Choices, RunId};
+use serde_json::json;
 
 use super::{RuntimeArg, TermsArgs};
 use crate::linked::PageArgs;
-use crate::output::{self, Colour, aside, excerpt, labelled};
+use crate::output::{self, aside, complain, dim, excerpt};
 use crate::terminal::Questions;
 use crate::{asked, report};
 
@@ -20,6 +20,7 @@ pub(super) const WAITING: u8 = 2;
 const NO_BUILD_EVIDENCE: u8 = 3;
 const BASELINE_FAILED: u8 = 5;
 const REMOTE_CHANGED: u8 = 6;
+const MAX_QUESTION_LINES: usize = 40;
 
 #[derive(clap::Args)]
 pub(super) struct InvocationArgs {
@@ -59,6 +60,12 @@ pub(super) struct InvocationArgs {
 }
 
 impl InvocationArgs {
+    /// Prints the nodes of a dry run.
+    pub(super) fn list(&self, nodes: &[&str]) -> Result<ExitCode> {
+        if self.json { output::json(&json!({"nodes": nodes})) } else { output::result(&nodes.join("\n")) }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
     pub(super) fn choices(&self) -> Choices {
         Choices {
             runtime: self.runtime.runtime.clone(),
@@ -73,10 +80,8 @@ impl InvocationArgs {
 }
 
 pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
-        .ok_or("write a number above 0, such as 2.50")
+    let usd = text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0);
+    usd.ok_or("write a number above 0, such as 2.50")
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -102,12 +107,11 @@ pub(super) fn code_of(error: &crate::error::CommandError) -> u8 {
 
 /// Reports on a run that has ended or paused, and gives its exit code.
 pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<ExitCode> {
-    let catalog = Catalog::open(&machine.places)?;
-    let run = catalog.read_just_ended(id)?;
+    let run = Catalog::open(&machine.places)?.read_just_ended(id)?;
     if as_json {
-        output::json(&report::as_json(machine, &catalog, &run)?)?;
+        output::json(&report::as_json(machine, &run)?)?
     } else {
-        print(machine, &run)?;
+        print(machine, &run)?
     }
     Ok(exit_code(&run))
 }
@@ -122,11 +126,11 @@ pub(super) fn print(machine: &Machine, run: &Run) -> Result<()> {
             output::result(&format!("{}\n", report::refusal(call)))?;
         }
     }
-    report::print(machine, run)?;
+    let changes = report::print(machine, run)?;
     for question in run.questions.open() {
-        output::result(&format!("\n{}", asked::describe(machine, run, question, asked::Length::Short)?))?;
+        output::result(&format!("\n{}", asked::describe(machine, run, question, MAX_QUESTION_LINES)?))?;
     }
-    aside(&Colour::Dim.on(&io::stderr(), &what_next(machine, run)?));
+    dim(&what_next(run, !changes.is_empty()));
     Ok(())
 }
 
@@ -134,11 +138,7 @@ pub(super) fn print(machine: &Machine, run: &Run) -> Result<()> {
 pub(super) fn exit_code(run: &Run) -> ExitCode {
     let forbidden = run.forbidden_remote_changes();
     for call in &forbidden {
-        aside(&labelled(
-            "error",
-            Colour::Red,
-            &format!("a remote change was made: {}", excerpt(&call.action, 100)),
-        ));
+        complain(&format!("a remote change was made: {}", excerpt(&call.action, 100)));
     }
     match run.status {
         _ if !forbidden.is_empty() => REMOTE_CHANGED.into(),
@@ -148,14 +148,13 @@ pub(super) fn exit_code(run: &Run) -> ExitCode {
     }
 }
 
-fn what_next(machine: &Machine, run: &Run) -> Result<String> {
-    let undo =
-        if changes_of(&machine.places, run)?.is_empty() { "" } else { ", `hobble diff`, `hobble undo`" };
+fn what_next(run: &Run, has_changes: bool) -> String {
+    let undo = if has_changes { ", `hobble diff`, `hobble undo`" } else { "" };
     // A resumed run may no longer be the last.
     let id = if run.invocations > 1 { format!(" {}", run.id) } else { String::new() };
     let look = format!("`hobble show{id}` for the replies, `hobble audit` for each call{undo}");
-    Ok(match &run.pause {
-        Some(why) if run.questions.open().next().is_some() => format!("Paused: {}.", excerpt(why, 400)),
+    match &run.pause {
+        Some(why) if run.is_asking() => format!("Paused: {}.", excerpt(why, 400)),
         Some(why) => format!("Paused: {}\nNext: `hobble resume {}` goes on.", excerpt(why, 400), run.id),
         None if run.is_no_change() => format!(
             "Next: `hobble resume {}` starts the work again, and its `--allow` says yes to what was refused; \
@@ -164,7 +163,7 @@ fn what_next(machine: &Machine, run: &Run) -> Result<String> {
         ),
         None if run.status == Status::Passed || is_rejected(run) => format!("Next: {look}."),
         None => format!("Next: `hobble resume {}` runs what has not passed; {look}.", run.id),
-    })
+    }
 }
 
 /// Whether all that failed is gates that were rejected for good, which resuming does not ask again.

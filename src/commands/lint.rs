@@ -47,21 +47,15 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         Err(EngineError::Graph(diagnostics)) => (both(&diagnostics), None),
         Err(error @ EngineError::Node { .. }) => {
             let message = printable(&error.explain());
-            (
-                (
-                    format!("error: {message}"),
-                    vec![json!({"level": "error", "file": name, "message": message})],
-                ),
-                None,
-            )
+            let problem = json!({"level": "error", "file": name, "message": message});
+            ((format!("error: {message}"), vec![problem]), None)
         }
         Err(error) => return Err(error.into()),
     };
     match &linted {
         _ if args.json && !args.expand => {
-            output::json(
-                &json!({"file": name, "valid": linted.is_some(), "findings": findings, "problems": problems}),
-            )?;
+            let valid = linted.is_some();
+            output::json(&json!({"file": name, "valid": valid, "findings": findings, "problems": problems}))?;
         }
         None if args.expand => output::aside(&findings),
         None => output::result(&findings)?,

@@ -43,14 +43,13 @@ use crate::error::Result;
 use hobble_agents::{InteractiveClaude, InteractiveCodex};
 use hobble_broker::Machine;
 use hobble_engine::EngineError;
-use hobble_history::Catalog;
-use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, RunOptions};
+use hobble_history::{Catalog, Run};
+use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
 use hobble_workspace::Workspace;
 
 pub(crate) use run::RuntimeArg;
-use workflow::WorkflowArgs;
 
-use crate::output::{Colour, aside, labelled};
+use crate::output::{self, aside, complain, warn};
 use crate::terminal::stop_on_signals;
 
 // Deferred, since describing every command's flags would take longer than a `check`.
@@ -151,15 +150,6 @@ struct TermsArgs {
     limit: Vec<Limits>,
 }
 
-fn failure(error: &crate::error::CommandError, code: u8) -> ExitCode {
-    match error.downcast_ref() {
-        // These carry their own labels, one for each mistake.
-        Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
-        _ => aside(&labelled("error", Colour::Red, &error.explain())),
-    }
-    code.into()
-}
-
 impl Command {
     pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
         let code_of = match self {
@@ -167,78 +157,73 @@ impl Command {
             Self::Auto(_) | Self::Build(_) => invocation::code_of,
             _ => |_: &_| 1,
         };
-        self.dispatch(before).unwrap_or_else(|error| failure(&error, code_of(&error)))
+        self.dispatch(before).unwrap_or_else(|error| {
+            match error.downcast_ref() {
+                // These carry their own labels, one for each mistake.
+                Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
+                _ => complain(&error.explain()),
+            }
+            code_of(&error).into()
+        })
     }
 
-    fn dispatch(mut self, RuntimeArg { runtime }: RuntimeArg) -> Result<ExitCode> {
-        match (&mut self, runtime) {
-            (_, None) | (Self::Lint(_), _) => {}
-            (Self::Design(design::Args { runtime: own, .. }), runtime) if own.runtime.is_none() => {
-                own.runtime = runtime
+    /// The command's own `--runtime`, if it has one.
+    fn runtime(&mut self) -> Option<&mut RuntimeArg> {
+        match self {
+            Self::Design(args) => Some(&mut args.runtime),
+            Self::Run(run::Args { invocation, .. })
+            | Self::Resume(resume::Args { invocation, .. })
+            | Self::Auto(auto::Args { invocation, .. }) => Some(&mut invocation.runtime),
+            Self::Plan(plan::Args { workflow, .. }) | Self::Build(build::Args { workflow, .. }) => {
+                Some(&mut workflow.invocation.runtime)
             }
-            (
-                Self::Run(run::Args { invocation, .. })
-                | Self::Resume(resume::Args { invocation, .. })
-                | Self::Auto(auto::Args { invocation, .. })
-                | Self::Plan(plan::Args { workflow: WorkflowArgs { invocation, .. }, .. })
-                | Self::Build(build::Args { workflow: WorkflowArgs { invocation, .. }, .. }),
-                runtime,
-            ) if invocation.runtime.runtime.is_none() => {
-                invocation.runtime.runtime = runtime;
-            }
-            _ => {
-                crate::error::bail!(
-                    "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto`, `design`, `plan` and `build`"
-                )
-            }
+            _ => None,
+        }
+    }
+
+    fn dispatch(mut self, before: RuntimeArg) -> Result<ExitCode> {
+        if before.runtime.is_some() && !matches!(self, Self::Lint(_)) {
+            let misplaced = "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto`, `design`, `plan` and `build`";
+            *self.runtime().filter(|own| own.runtime.is_none()).ok_or(misplaced)? = before;
         }
         match self {
-            Self::Doctor(args) => doctor::run(&args),
-            Self::Completions(args) => completions::run(&args),
-            Self::Man(args) => completions::write_man_pages(&args),
-            Self::Demo => demo::run(),
-            Self::Claude(args) => interactive::run(&args, InteractiveClaude::find),
-            Self::Codex(args) => interactive::run(&args, InteractiveCodex::find),
-            Self::Chat(args) => chat::run(&args, Context::on(&args.terms)?),
-            Self::Auto(args) => auto::run(&args, Context::on(&args.invocation.terms)?),
-            Self::Design(args) => design::run(&args, &Context::load()?),
-            Self::Run(args) => {
-                Context::on(&args.invocation.terms).and_then(|context| run::run(args, &context))
-            }
-            Self::Resume(args) => {
-                Context::on(&args.invocation.terms).and_then(|context| resume::run(args, &context))
-            }
-            Self::Plan(args) => {
-                Context::on(&args.workflow.invocation.terms).and_then(|context| plan::run(args, context))
-            }
-            Self::Build(args) => {
-                Context::on(&args.workflow.invocation.terms).and_then(|context| build::run(args, &context))
-            }
-            Self::Answer(args) => answer::run(&args, &Context::load()?),
-            Self::Cancel(args) => cancel::run(&args, &Context::load()?),
-            Self::Lint(args) => lint::run(&args),
-            Self::Init(args) => init::run(&args),
-            Self::Exec(args) => exec::run(args),
-            Self::Check(args) => check::run(&args),
-            Self::Runs(args) => runs::run(&args, &Context::load()?),
-            Self::Watch(args) => watch::run(&args, &Context::load()?),
-            Self::Serve(args) => serve::run(&args, Context::load()?),
-            Self::Version => {
-                crate::output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?;
-                Ok(ExitCode::SUCCESS)
-            }
-            Self::Show(args) => show::run(&args, &Context::load()?),
-            Self::Integrate(args) => integrate::run(args, &Context::load()?),
-            Self::Audit(args) => audit::run(args, &Context::load()?),
-            Self::Save(args) => save::run(&args, &Context::load()?),
-            Self::History(args) => history::run(&args, &Context::load()?),
-            Self::Diff(args) => diff::run(&args, &Context::load()?),
-            Self::Undo(args) => undo::run(&args, &Context::load()?, &stop_on_signals()?),
-            Self::Clean(args) => clean::run(&args, &Context::load()?),
-            Self::Allow(args) => allow::run(&args, &Context::load()?),
-            Self::Level(args) => level::run(&args, &Context::load()?),
-            Self::Trust(args) => trust::run(&args, &Context::load()?),
+            Self::Doctor(args) => return doctor::run(&args),
+            Self::Demo => return demo::run(),
+            Self::Claude(args) => return interactive::run(&args, InteractiveClaude::find),
+            Self::Codex(args) => return interactive::run(&args, InteractiveCodex::find),
+            Self::Chat(args) => return chat::run(&args, Context::on(&args.terms)?),
+            Self::Auto(args) => return auto::run(&args, Context::on(&args.invocation.terms)?),
+            Self::Run(args) => return run::run(&args, &Context::on(&args.invocation.terms)?),
+            Self::Resume(args) => return resume::run(&args, &Context::on(&args.invocation.terms)?),
+            Self::Plan(args) => return plan::run(args),
+            Self::Build(args) => return build::run(args),
+            Self::Answer(args) => return answer::run(&args, &Context::load()?),
+            Self::Lint(args) => return lint::run(&args),
+            Self::Exec(args) => return exec::run(args),
+            Self::Check(args) => return check::run(&args),
+            Self::Runs(args) => return runs::run(&args, &Context::load()?),
+            Self::Watch(args) => return watch::run(&args, &Context::load()?),
+            Self::Audit(args) => return audit::run(&args, &Context::load()?),
+            // The rest have no exit code of their own.
+            Self::Completions(args) => completions::run(&args)?,
+            Self::Man(args) => completions::write_man_pages(&args)?,
+            Self::Design(args) => design::run(&args, &Context::load()?)?,
+            Self::Cancel(args) => cancel::run(&args, &Context::load()?)?,
+            Self::Init(args) => init::run(&args)?,
+            Self::Serve(args) => serve::run(&args, Context::load()?)?,
+            Self::Version => output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?,
+            Self::Show(args) => show::run(&args, &Context::load()?)?,
+            Self::Integrate(args) => integrate::run(args, &Context::load()?)?,
+            Self::Save(args) => save::run(&args, &Context::load()?)?,
+            Self::History(args) => history::run(&args, &Context::load()?)?,
+            Self::Diff(args) => diff::run(&args, &Context::load()?)?,
+            Self::Undo(args) => undo::run(&args, &Context::load()?, &stop_on_signals()?)?,
+            Self::Clean(args) => clean::run(&args, &Context::load()?)?,
+            Self::Allow(args) => allow::run(&args, &Context::load()?)?,
+            Self::Level(args) => level::run(&args, &Context::load()?)?,
+            Self::Trust(args) => trust::run(&args, &Context::load()?)?,
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -249,28 +234,22 @@ struct Context {
 
 impl Context {
     fn load() -> Result<Self> {
-        Self::of(Machine::load(Environment::new(std::env::vars_os()))?)
-    }
-
-    fn of(machine: Machine) -> Result<Self> {
+        let machine = Machine::load(Environment::new(std::env::vars_os()))?;
         let directory = std::env::current_dir()
             .map_err(|_| Hinted::new("the current folder no longer exists", "`cd` to your project"))?;
         Ok(Self { machine, directory })
     }
 
-    fn on(terms: &TermsArgs) -> Result<Self> {
-        Ok(Self::load()?.under(terms))
-    }
-
-    fn under(mut self, TermsArgs { allow, publish, connect, level, offline, limit }: &TermsArgs) -> Self {
-        self.machine.options = RunOptions {
+    fn on(TermsArgs { allow, publish, connect, level, offline, limit }: &TermsArgs) -> Result<Self> {
+        let mut context = Self::load()?;
+        context.machine.options = RunOptions {
             allow: [&allow[..], publish, connect].concat(),
             level: *level,
             offline: *offline,
             limits: limit.iter().copied().rfold(Limits::default(), Limits::or),
             user_config: false,
         };
-        self
+        Ok(context)
     }
 
     fn workspace(&self) -> Result<Workspace> {
@@ -282,15 +261,28 @@ impl Context {
         self.workspace().map_or_else(|_| self.directory.clone(), |workspace| workspace.root().to_owned())
     }
 
-    /// Names each run that had to be left out, and returns whether there was none.
-    fn with_catalog<T>(&self, look: impl FnOnce(&Catalog) -> Result<T>) -> Result<(T, bool)> {
+    /// Names each run that had to be left out.
+    fn with_catalog<T>(&self, look: impl FnOnce(&Catalog) -> Result<T>) -> Result<T> {
         let catalog = Catalog::open(&self.machine.places)?;
         let found = look(&catalog);
-        let skipped = catalog.take_skipped();
-        skipped.iter().for_each(|error| {
-            aside(&labelled("warning", Colour::Yellow, &format!("left out: {}", error.explain())))
-        });
-        Ok((found?, skipped.is_empty()))
+        catalog.take_skipped().iter().for_each(|error| warn(&format!("left out: {}", error.explain())));
+        found
+    }
+
+    /// The run that `name` means, where `last` is the last that `is_usable`.
+    fn find_run(&self, name: &str, is_usable: impl Fn(&Run) -> bool) -> Result<Run> {
+        self.with_catalog(|catalog| Ok(catalog.find_usable(name, &self.project(), is_usable)?))
+    }
+
+    /// Remembers the project's level if one is `chosen`. Gives the level that holds, which may be tighter.
+    fn level(&self, chosen: Option<Level>) -> Result<Level> {
+        let workspace = self.workspace()?;
+        if let Some(level) = chosen {
+            Remembered::change(&self.machine.places, |remembered| {
+                remembered.choose_level(workspace.root(), level)
+            })?;
+        }
+        Ok(self.machine.terms(Some(workspace.root()))?.level)
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Context;
 use super::workflow::{WorkflowArgs, read_text};
-use crate::output::{self, Colour, aside, labelled};
+use crate::output::{self, note};
 
 #[derive(clap::Args)]
 #[command(
@@ -30,7 +30,8 @@ pub(crate) struct Args {
     pub(super) workflow: WorkflowArgs,
 }
 
-pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Context) -> Result<ExitCode> {
+pub(super) fn run(Args { request, web, show, workflow }: Args) -> Result<ExitCode> {
+    let mut context = Context::on(&workflow.invocation.terms)?;
     if let Some(name) = show {
         return print(&context, &name, workflow.invocation.json);
     }
@@ -38,13 +39,8 @@ pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Cont
     if Path::new(&request).is_file() {
         request = read_text(request.as_ref())?;
     }
-    ensure!(
-        workflow.print_graph || !request.trim().is_empty(),
-        Hinted::new(
-            "the request is empty",
-            "say what you want, as in `hobble plan 'Accept CRLF in the parser'`"
-        )
-    );
+    let hint = "say what you want, as in `hobble plan 'Accept CRLF in the parser'`";
+    ensure!(workflow.print_graph || !request.trim().is_empty(), Hinted::new("the request is empty", hint));
     for host in &web {
         context.machine.options.allow.push(format!("host {host}").parse::<Grant>()?);
     }
@@ -52,18 +48,16 @@ pub(super) fn run(Args { request, web, show, workflow }: Args, mut context: Cont
 }
 
 fn print(context: &Context, name: &str, as_json: bool) -> Result<ExitCode> {
-    let (plan, _) =
-        context.with_catalog(|catalog| Ok(WrittenPlan::find(catalog, &context.project(), name)?))?;
+    let plan = context.with_catalog(|catalog| Ok(WrittenPlan::find(catalog, &context.project(), name)?))?;
     let is_approved = plan.is_approved();
     if as_json {
-        output::json(
-            &json!({"run": plan.run.id, "commit": pinned_commit(&plan.run), "approved": is_approved, "plan": plan.text}),
-        )?;
+        let (run, commit) = (&plan.run.id, pinned_commit(&plan.run));
+        output::json(&json!({"run": run, "commit": commit, "approved": is_approved, "plan": plan.text}))?;
     } else {
         output::result(printable(&plan.text).trim_end())?;
     }
     if !is_approved {
-        aside(&labelled("note", Colour::Yellow, "this plan has not been approved"));
+        note("this plan has not been approved");
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::error::Result;
+use crate::error::{Result, bail, ensure};
 use hobble_broker::Machine;
 use hobble_engine::{Amendments, Decision, Resumption, WhichGraph};
 use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Task};
 use hobble_policy::{Explain, Hinted};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Context;
 use super::invocation::{self, InvocationArgs};
 use super::run::InputArgs;
 use crate::linked::{Linked, PageArgs};
-use crate::output::{self, Colour, aside, counted, labelled};
+use crate::output::{aside, counted, note, some, warn};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
 const MAX_NAMED_NODES: usize = 12;
@@ -67,18 +67,12 @@ pub(crate) struct Args {
     verify_timeout: Option<String>,
 }
 
-pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let (run, _) = context
-        .with_catalog(|catalog| Ok(catalog.find_usable(&args.run, &context.project(), Run::is_graph)?))?;
+pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let (run, invocation) = (context.find_run(&args.run, Run::is_graph)?, &args.invocation);
     if let Some(command) = &args.verify_cmd {
-        crate::error::ensure!(
-            is_verified_by(&run, command),
-            Hinted::new(
-                "that is not this run's verify command",
-                "leave out --verify-cmd; to change it, edit the graph's file"
-            )
-        );
-        aside(&labelled("note", Colour::Yellow, "the verify command and its timeout are those in the graph"));
+        let hint = "leave out --verify-cmd; to change it, edit the graph's file";
+        ensure!(is_verified_by(&run, command), Hinted::new("that is not this run's verify command", hint));
+        note("the verify command and its timeout are those in the graph");
     }
     let answers = args.approve.iter().map(|gate| (gate, Answer::Yes));
     let answers = answers.chain(args.reject.iter().map(|gate| (gate, Answer::No)));
@@ -87,21 +81,13 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Result::<_>::Ok(Decision { question: question_at(&run, gate)?, answer, comment: comment.clone() })
     };
     let decisions = answers.map(decide).collect::<Result<Vec<_>>>()?;
-    crate::error::ensure!(
-        !args.approve.iter().any(|gate| args.reject.contains(gate)),
-        "a gate takes one answer"
-    );
-    crate::error::ensure!(
-        args.comment.is_none() || !decisions.is_empty(),
-        "--comment goes with --reject or --approve"
-    );
+    ensure!(!args.approve.iter().any(|gate| args.reject.contains(gate)), "a gate takes one answer");
+    ensure!(args.comment.is_none() || !decisions.is_empty(), "--comment goes with --reject or --approve");
     if let (Status::Running, Some(Decision { question, .. })) = (run.status, decisions.first()) {
-        crate::error::bail!(Hinted::new(
-            format!("run {0} is still running", run.id),
-            format!("`hobble answer {0} {question} --yes`, or `--no`", run.id)
-        ));
+        let hint = format!("`hobble answer {} {question} --yes`, or `--no`", run.id);
+        bail!(Hinted::new(format!("run {} is still running", run.id), hint));
     }
-    let graph = match args.graph {
+    let graph = match &args.graph {
         Some(file) => WhichGraph::File(context.directory.join(file)),
         // An answer is about the graph that asked.
         None if args.keep_graph || !decisions.is_empty() => WhichGraph::Stored,
@@ -110,31 +96,19 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let amendments = Amendments {
         graph,
         inputs: args.inputs.read()?,
-        choices: args.invocation.choices(),
+        choices: invocation.choices(),
         retry_failed: args.retry_failed,
-        again: args.again,
+        again: args.again.clone(),
         decisions,
-        waits_at_gates: args.invocation.wait,
+        waits_at_gates: invocation.wait,
     };
     let resumption = Resumption::plan(&context.machine, &run.id, amendments)?;
     drop(run);
     if args.dry_run {
         announce(&resumption);
-        let nodes = resumption.to_run();
-        if args.invocation.json {
-            output::json(&json!({"nodes": nodes}))
-        } else {
-            output::result(&nodes.join("\n"))
-        }?;
-        return Ok(ExitCode::SUCCESS);
+        return invocation.list(&resumption.to_run());
     }
-    carry_out(
-        &context.machine,
-        resumption,
-        args.invocation.questions,
-        &args.invocation.page,
-        args.invocation.json,
-    )
+    carry_out(&context.machine, resumption, invocation.questions, &invocation.page, invocation.json)
 }
 
 pub(super) fn carry_out(
@@ -149,7 +123,7 @@ pub(super) fn carry_out(
     let terminal = Terminal::new(questions, Progress::EveryCall);
     let id = resumption.run(&Linked::new(&terminal, machine, page), &stop_on_signals()?)?;
     let code = invocation::finish(machine, &id, json)?;
-    stale.iter().for_each(|refusal| aside(&labelled("warning", Colour::Yellow, &refusal.explain())));
+    stale.iter().for_each(|refusal| warn(&refusal.explain()));
     Ok(code)
 }
 
@@ -166,17 +140,12 @@ fn is_verified_by(run: &Run, command: &str) -> bool {
 pub(super) fn question_at(run: &Run, gate: &str) -> Result<u64> {
     let mut all = run.questions.open().chain(run.questions.closed().rev());
     let found = all.find(|question| question.node.as_deref() == Some(gate));
-    found.map(|question| question.id).ok_or_else(|| {
-        Hinted::new(
-            format!("`{gate}` has asked nothing in run {0}", run.id),
-            format!("`hobble answer {0}` lists what is open", run.id),
-        )
-        .into()
-    })
+    let hint = format!("`hobble answer {}` lists what is open", run.id);
+    Ok(found.ok_or_else(|| Hinted::new(format!("`{gate}` has asked nothing in run {}", run.id), hint))?.id)
 }
 
 fn announce(resumption: &Resumption) {
-    resumption.notes.iter().for_each(|note| aside(&labelled("note", Colour::Yellow, note)));
+    resumption.notes.iter().for_each(|text| note(text));
     let Resumption { run, edited, undone, .. } = resumption;
     let to_run = resumption.to_run();
     let is_done = |id: &&str| run.nodes.named(id).is_some_and(|node| node.status == Status::Passed);
@@ -189,10 +158,8 @@ fn announce(resumption: &Resumption) {
         ("Taken back by an undo", undone),
         ("Passed, and to run again", again),
     ] {
-        let more = ids.len().checked_sub(MAX_NAMED_NODES + 1).map(|more| format!(" and {} more", more + 1));
         if !ids.is_empty() {
-            let named: Vec<&str> = ids.into_iter().take(MAX_NAMED_NODES).collect();
-            aside(&format!("{label}: {}{}", named.join(", "), more.unwrap_or_default()));
+            aside(&format!("{label}: {}", some(MAX_NAMED_NODES, &ids)));
         }
     }
 }

@@ -7,12 +7,11 @@ use std::process::ExitCode;
 use crate::error::Result;
 use hobble_engine::{GraphFile, GraphRun, Prepared, read_input_file, run_graph};
 use hobble_policy::RuntimeName;
-use serde_json::json;
 
 use super::Context;
 use super::invocation::{self, InvocationArgs};
 use crate::linked::Linked;
-use crate::output::{self, Colour, aside, labelled};
+use crate::output::{aside, note};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
 #[derive(clap::Args)]
@@ -70,26 +69,26 @@ fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-pub(super) fn run(Args { file, inputs, dry_run, invocation }: Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(Args { file, inputs, dry_run, invocation }: &Args, context: &Context) -> Result<ExitCode> {
     let Context { machine, directory } = context;
-    let file = GraphFile::load(&file)?;
+    let file = GraphFile::load(file)?;
     if !file.warnings.is_empty() {
         aside(&file.warnings.to_string());
     }
     let inputs = inputs.read()?;
     if let Some(unused) = file.check_input_names(&inputs)? {
-        aside(&labelled("note", Colour::Yellow, &unused));
+        note(&unused);
     }
     let prepared = Prepared::new(machine, file, inputs, directory, invocation.runtime.runtime.as_slice())?;
     let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
-    if dry_run {
+    if *dry_run {
         run.rules(machine)?;
         let ids: Vec<&str> = run.prepared.file.graph.nodes().iter().map(|node| node.id.as_str()).collect();
-        if invocation.json { output::json(&json!({"nodes": ids})) } else { output::result(&ids.join("\n")) }?;
-        return Ok(ExitCode::SUCCESS);
+        return invocation.list(&ids);
     }
     let stop = stop_on_signals()?;
     let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
     let id = run_graph(machine, &Linked::new(&terminal, machine, &invocation.page), &run, &stop)?;
+    drop(run);
     invocation::finish(machine, &id, invocation.json)
 }

@@ -45,10 +45,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     } else if rows.is_empty() {
         output::aside("No runs yet. `hobble run FILE` starts one.");
     } else {
-        output::result(&table(
-            ["RUN", "STATUS", "WHAT", "NODES", "COST", "TOKENS", "STARTED", "FOLDER"],
-            rows,
-        ))?;
+        let heads = ["RUN", "STATUS", "WHAT", "NODES", "COST", "TOKENS", "STARTED", "FOLDER"];
+        output::result(&table(heads, rows))?;
     }
     Ok(if args.exit_in_flight && is_in_flight { IN_FLIGHT.into() } else { ExitCode::SUCCESS })
 }
@@ -68,11 +66,7 @@ fn cost(run: &Run) -> (f64, bool) {
 
 fn row(run: &Run, context: &Context) -> [Cell; 8] {
     let (word, colour) = report::verdict_of_run(run);
-    let word = if run.status == Status::Running && run.questions.open().next().is_some() {
-        "RUNNING, asks"
-    } else {
-        word
-    };
+    let word = if run.status == Status::Running && run.is_asking() { "RUNNING, asks" } else { word };
     let in_home = run.directory.strip_prefix(&context.machine.places.home);
     let folder =
         in_home.map_or_else(|_| run.directory.display().to_string(), |rest| format!("~/{}", rest.display()));

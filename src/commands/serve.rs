@@ -1,7 +1,6 @@
 //! `hobble serve`: runs the dashboard until a signal, or prints a new link to the one that is running.
 
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 use std::sync::mpsc;
 
 use crate::error::Result;
@@ -10,7 +9,7 @@ use hobble_web::{Dashboard, Host, Keys, Link};
 use serde_json::json;
 
 use super::Context;
-use crate::output::{self, Colour, aside, labelled};
+use crate::output::{self, aside, warn};
 use crate::terminal::stop_on_signals;
 
 #[derive(clap::Args)]
@@ -37,40 +36,35 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: Context) -> Result<()> {
     let (machine, places) = (&context.machine, &context.machine.places);
     if args.sign_out {
         Keys::new(places).revoke_all()?;
         aside("Every browser is signed out, and every link and token has ended.");
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     if args.token {
-        output::result(&Keys::new(places).script_token()?)?;
-        return Ok(ExitCode::SUCCESS);
+        return output::result(&Keys::new(places).script_token()?);
     }
     let find = |name: &String| context.with_catalog(|catalog| Ok(catalog.find(name, &context.project())?.id));
-    let run = args.run.as_ref().map(find).transpose()?.map(|(id, _)| id);
+    let run = args.run.as_ref().map(find).transpose()?;
     let announce = |port: u16| {
         let link = Link::new(places, port, run.as_ref())?.to_string();
-        match args.json {
-            true => {
-                let token = Keys::new(places).script_token()?;
-                output::result(&json!({"url": link, "port": port, "token": token}).to_string())?;
-            }
-            false => output::result(&link)?,
-        }
+        let token = args.json.then(|| Keys::new(places).script_token()).transpose()?;
+        let json = token.map(|token| json!({"url": link, "port": port, "token": token}).to_string());
+        output::result(&json.unwrap_or(link))?;
         if !args.no_open
             && io::stdout().is_terminal()
             && let Err(error) = Link::new(places, port, run.as_ref())?.open(machine)
         {
-            aside(&labelled("warning", Colour::Yellow, &error.explain()));
+            warn(&error.explain());
         }
         Result::<_>::Ok(())
     };
     if let Some(port) = Dashboard::running(places).filter(|port| args.port.is_none_or(|own| own == *port)) {
         announce(port)?;
         aside("The dashboard is running already. That link signs in one more browser.");
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let (stop, (wake, woken)) = (stop_on_signals()?, mpsc::channel());
     stop.on_trigger(move || wake.send(()).unwrap_or_default());
@@ -79,6 +73,5 @@ pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
     aside(
         "That link signs in one browser. Ctrl-C stops the dashboard, and any run that was resumed from it.",
     );
-    woken.recv()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(woken.recv()?)
 }

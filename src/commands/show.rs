@@ -1,14 +1,12 @@
 //! `hobble show`: describes one run, or one of its nodes.
 
-use std::io;
-use std::process::ExitCode;
-
-use crate::error::Result;
+use crate::error::{Result, bail};
+use hobble_broker::Machine;
 use hobble_history::{Attempt, Catalog, NodeRun, Run};
 use hobble_policy::{Hinted, printable, printable_line};
 
 use super::Context;
-use crate::output::{self, Colour, excerpt};
+use crate::output::{self, Colour, aside, excerpt};
 use crate::report::{self, quoted};
 use crate::terminal::outcome;
 
@@ -24,64 +22,59 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     context.with_catalog(|catalog| {
         let run = match args.node {
             Some(_) => catalog.find_usable(&args.run, &context.project(), Run::is_graph)?,
             None => catalog.find(&args.run, &context.project())?,
         };
-        let named = |name: &String| {
-            let hint = format!("`hobble show {}` lists its nodes", run.id);
-            run.nodes.named(name).ok_or_else(|| Hinted::new(format!("this run has no node `{name}`"), hint))
+        let name = match &args.node {
+            Some(name) => name,
+            None if args.json => return output::json(&report::as_json(&context.machine, &run)?),
+            None => return whole(&context.machine, catalog, &run),
         };
-        match (args.node.as_ref().map(named).transpose()?, args.json) {
-            (Some(node), true) => Ok(output::json(&report::node_as_json(catalog, &run, node)?)?),
-            (Some(node), false) => one_node(catalog, &run, node),
-            (None, true) => Ok(output::json(&report::as_json(&context.machine, catalog, &run)?)?),
-            (None, false) => {
-                whole(catalog, &run)?;
-                report::print(&context.machine, &run)?;
-                if run.questions.open().next().is_some() {
-                    output::aside(&format!(
-                        "It needs your answer: `hobble answer {}` shows the question.",
-                        run.id
-                    ));
-                }
-                Ok(())
-            }
+        let hint = format!("`hobble show {}` lists its nodes", run.id);
+        match run.nodes.named(name) {
+            Some(node) if args.json => output::json(&report::node_as_json(catalog, &run, node)?),
+            Some(node) => one_node(catalog, &run, node),
+            None => bail!(Hinted::new(format!("this run has no node `{name}`"), hint)),
         }
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
-fn bold(text: &str) -> String {
-    Colour::Bold.on(&io::stdout(), text)
-}
-
-fn whole(catalog: &Catalog, run: &Run) -> Result<()> {
+fn whole(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<()> {
     report::replies(catalog, run)?.iter().try_for_each(|reply| output::result(reply))?;
     for notice in &run.notices {
         let node = notice.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
         output::result(&format!("note: {node}{}", printable(&notice.text)))?;
     }
-    refusals(run, None)
+    refusals(run, None)?;
+    report::print(machine, run)?;
+    if run.is_asking() {
+        aside(&format!("It needs your answer: `hobble answer {}` shows the question.", run.id));
+    }
+    Ok(())
 }
 
 fn refusals(run: &Run, only: Option<&str>) -> Result<()> {
     let mut refused = run.refusals().filter(|call| only.is_none() || call.node.as_deref() == only);
-    Ok(refused.try_for_each(|call| output::result(&report::refusal(call)))?)
+    refused.try_for_each(|call| output::result(&report::refusal(call)))
 }
 
 fn one_node(catalog: &Catalog, run: &Run, whole: &NodeRun) -> Result<()> {
     for node in [whole].into_iter().chain(&whole.instances) {
         let (word, colour) = report::verdict(node.status);
         let item = node.item.as_ref().map(|item| format!(" for {}", excerpt(item, 100))).unwrap_or_default();
-        output::result(&format!("{} {}{item}", bold(&node.id), colour.on(&io::stdout(), word)))?;
+        output::result(&format!("{} {}{item}", Colour::Bold.out(&node.id), colour.out(word)))?;
         if node.attempts.is_empty() && !node.detail.is_empty() {
             output::result(&printable(&node.detail))?;
         }
         for (number, attempt) in (1..).zip(&node.attempts) {
-            output::result(&format!("\n{}: {}", bold(&format!("Attempt {number}")), summary(attempt)))?;
+            output::result(&format!(
+                "\n{}: {}",
+                Colour::Bold.out(&format!("Attempt {number}")),
+                summary(attempt)
+            ))?;
             let reply = catalog.text(run, attempt.reply.as_ref())?.unwrap_or_default();
             let check = attempt.check.as_ref().map(|check| format!("$ {}\n{}", check.command, check.output));
             for (label, text) in

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hobble_history::{Part, Subject, Target, Timeline};
 
-use crate::output::{Colour, aside, excerpt, labelled};
+use crate::output::{excerpt, note};
 
 #[derive(Default, clap::Args)]
 pub(super) struct TargetArgs {
@@ -40,11 +40,8 @@ impl TargetArgs {
 /// Says that a run's work is in worktrees, or an earlier run's change could be taken for it.
 pub(super) fn mention_worktrees(timeline: &Timeline, target: &Target) {
     let Some(run) = timeline.run_with_worktrees(target) else { return };
-    let text = format!(
-        "run {0} left its work in worktrees, outside your checkout. `hobble diff {0}` shows it",
-        run.id
-    );
-    aside(&labelled("note", Colour::Yellow, &text));
+    let id = &run.id;
+    note(&format!("run {id} left its work in worktrees, outside your checkout. `hobble diff {id}` shows it"));
 }
 
 pub(super) fn in_words(subject: &Subject) -> String {
@@ -53,11 +50,9 @@ pub(super) fn in_words(subject: &Subject) -> String {
         Subject::Interrupted { run, .. } => format!("run {} ({})", run.id, excerpt(&run.title(), 60)),
         Subject::Work { run, part, together_with } => {
             let part = part.map(|part| format!("{} of ", excerpt(&part.to_string(), 60))).unwrap_or_default();
-            let others = match together_with.is_empty() {
-                true => String::new(),
-                false => {
-                    format!(", together with {}, which ran at the same time", together_with.join(" and "))
-                }
+            let others = match together_with.join(" and ") {
+                none if none.is_empty() => none,
+                others => format!(", together with {others}, which ran at the same time"),
             };
             format!("{part}run {} ({}){others}", run.id, excerpt(&run.title(), 60))
         }

@@ -1,7 +1,6 @@
 //! `hobble trust`: shows what a project's settings or a graph ask for, and remembers the user's yes.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use crate::error::{Result, bail};
 use hobble_broker::Stop;
@@ -11,7 +10,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::output;
-use crate::terminal::{Progress, Questions, Terminal};
+use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,7 +27,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let places = &context.machine.places;
     let path = match &args.graph {
         Some(graph) => graph.canonicalize().unwrap_or_else(|_| context.directory.join(graph)),
@@ -55,15 +54,13 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         }
         (false, true) => output::result(&format!("{name} now only tightens.")),
         (false, false) => output::result("Trusted, until the file changes."),
-    }?;
-    Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn confirmed(args: &Args, name: &str, loosenings: Vec<String>) -> Result<Vec<String>> {
     let list: String = loosenings.iter().map(|one| format!("\n  {}", printable_line(one))).collect();
     output::aside(&format!("{name} allows:{}", if list.is_empty() { " nothing" } else { &list }));
-    let terminal = Terminal::new(Questions::default(), Progress::NoticesOnly);
-    if !args.yes && terminal.confirm("Trust it?", &Stop::default()) == Some(false) {
+    if !args.yes && Terminal::quiet().confirm("Trust it?", &Stop::default()) == Some(false) {
         bail!("nothing was changed");
     }
     Ok(loosenings)

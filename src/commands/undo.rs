@@ -2,21 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use crate::error::{Result, bail};
 use hobble_broker::Stop;
 use hobble_engine::apply_undo;
 use hobble_history::{Doubt, Status, Subject, Timeline, Undo};
-use hobble_policy::{Hinted, printable_line};
+use hobble_policy::Hinted;
 use hobble_workspace::{ChangeKind, GitUndo, LostFile, Paths, PointId};
 use serde_json::{Value, json};
 
 use super::Context;
 use super::target::{TargetArgs, in_words, mention_worktrees, run_of};
-use crate::output::{self, counted};
+use crate::output::{self, at_most, counted, shown};
 use crate::report::{GIT_MOVED, files_as_json};
-use crate::terminal::{Progress, Questions, Terminal};
+use crate::terminal::Terminal;
 
 /// How many files of each kind are listed, so that a few deletions are not lost among many files that come back.
 const MAX_LISTED: usize = 40;
@@ -45,15 +44,27 @@ pub(crate) struct Args {
     json: bool,
 }
 
+impl Args {
+    /// JSON has standard output to itself.
+    fn say(&self, text: &str) -> Result<()> {
+        if self.json {
+            output::aside(text)
+        } else {
+            output::result(text)?
+        }
+        Ok(())
+    }
+}
+
 impl From<TargetArgs> for Args {
     fn from(target: TargetArgs) -> Self {
         Self { target, ..Self::default() }
     }
 }
 
-pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<()> {
     let Context { machine, directory } = context;
-    let (timeline, _) = context.with_catalog(|catalog| {
+    let timeline = context.with_catalog(|catalog| {
         catalog.require_idle(&context.workspace()?, None)?;
         Ok(Timeline::open(&machine.places, catalog, directory)?)
     })?;
@@ -63,35 +74,22 @@ pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<ExitCod
     if args.overwrite_conflicts {
         undo.overwrite(Paths::all())?;
     }
-    let say = |text: &str| match args.json {
-        true => {
-            output::aside(text);
-            Ok(())
-        }
-        false => output::result(text),
-    };
-    say(&preview(&undo))?;
-    let way_back = if args.dry_run { Ok(None) } else { carry_out(args, context, &mut undo, stop, say) };
+    args.say(&preview(&undo))?;
+    let way_back = if args.dry_run { Ok(None) } else { carry_out(args, context, &mut undo, stop) };
     if args.json {
         output::json(&as_json(&undo, way_back.as_ref().ok().copied().flatten()))?;
     }
-    way_back.map(|_| ExitCode::SUCCESS)
+    way_back.map(drop)
 }
 
 /// Gives the way back, if anything was changed.
-fn carry_out(
-    args: &Args,
-    context: &Context,
-    undo: &mut Undo,
-    stop: &Stop,
-    say: impl Fn(&str) -> std::io::Result<()>,
-) -> Result<Option<PointId>> {
-    let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+fn carry_out(args: &Args, context: &Context, undo: &mut Undo, stop: &Stop) -> Result<Option<PointId>> {
+    let terminal = Terminal::quiet();
     if !args.skip_conflicts && !args.overwrite_conflicts {
         let overwrite = settle(&disputes(undo), (!args.yes).then_some(&terminal), stop)?;
         if overwrite != Paths::default() {
             undo.overwrite(overwrite)?;
-            say(&preview(undo))?;
+            args.say(&preview(undo))?;
         }
     }
     if undo.plan.is_empty() {
@@ -99,11 +97,11 @@ fn carry_out(
         if undo.plan.has_something_to_tell() || matches!(undo.subject, Subject::Interrupted { .. }) {
             apply_undo(&context.machine, &terminal, undo)?;
         }
-        say("There is nothing to change.")?;
+        args.say("There is nothing to change.")?;
         if let Subject::Work { run, .. } = &undo.subject
             && !disputes(undo).is_empty()
         {
-            say(&format!(
+            args.say(&format!(
                 "The next undo goes further back. To take this after all: hobble undo {} --overwrite-conflicts",
                 run.id
             ))?;
@@ -117,9 +115,9 @@ fn carry_out(
     }
     let way_back = apply_undo(&context.machine, &terminal, undo)?;
     if matches!(undo.plan.git(), GitUndo::MovedSince | GitUndo::Partly) {
-        say(COMMITS_STAY)?;
+        args.say(COMMITS_STAY)?;
     }
-    say(&format!("Done. To reverse this: hobble undo {}", way_back.short()))?;
+    args.say(&format!("Done. To reverse this: hobble undo {}", way_back.short()))?;
     Ok(Some(way_back))
 }
 
@@ -146,7 +144,7 @@ fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Sto
             more => format!(" (`keep all` or `take all` answers for {more} more.)"),
         };
         let question =
-            format!("{} was changed {why}.{all}\nKeep it, or take it back? [keep/take] ", shown(path));
+            format!("{} was changed {why}.{all}\nKeep it, or take it back? [keep/take] ", name(path));
         match terminal.and_then(|terminal| terminal.prompt(&question, stop)).as_deref() {
             Some("k" | "keep") => rest = later,
             Some("t" | "take") => {
@@ -160,13 +158,14 @@ fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Sto
             }
             Some("" | "q" | "n") => bail!("nothing was undone"),
             Some(_) => {}
-            None => bail!(Hinted::new(
-                format!(
-                    "nothing was undone, since it could lose your own edits in {}",
-                    counted(disputes.len(), "place")
-                ),
-                "`--skip-conflicts` keeps them and takes back the rest; `--overwrite-conflicts` takes back all"
-            )),
+            None => {
+                let places = counted(disputes.len(), "place");
+                let text = format!("nothing was undone, since it could lose your own edits in {places}");
+                bail!(Hinted::new(
+                    text,
+                    "`--skip-conflicts` keeps them and takes back the rest; `--overwrite-conflicts` takes back all"
+                ))
+            }
         }
     }
     Ok(chosen.into_iter().cloned().collect())
@@ -183,30 +182,24 @@ pub(super) fn preview(undo: &Undo) -> String {
         ),
     }];
     let mut list = |verb: &str, items: Vec<String>| {
-        lines.extend(items.iter().take(MAX_LISTED).map(|item| format!("  {verb:<11} {item}")));
-        if items.len() > MAX_LISTED {
-            lines.push(format!("  {verb:<11} {} more (`--json` lists all)", items.len() - MAX_LISTED));
-        }
+        let items = at_most(MAX_LISTED, items, |more| format!("{more} more (`--json` lists all)"));
+        lines.extend(items.iter().map(|item| format!("  {verb:<11} {item}")));
     };
     for (verb, kind) in [
         ("restore", ChangeKind::Modified),
         ("bring back", ChangeKind::Added),
         ("delete", ChangeKind::Deleted),
     ] {
-        list(
-            verb,
-            plan.steps().iter().filter(|step| step.kind == kind).map(|step| shown(&step.path)).collect(),
-        );
+        let steps = plan.steps().iter().filter(|step| step.kind == kind);
+        list(verb, steps.map(|step| name(&step.path)).collect());
     }
     let disputes = disputes(undo);
-    list(
-        "in dispute",
-        disputes.iter().map(|(path, why)| format!("{} (changed {why})", shown(path))).collect(),
-    );
+    let disputed = disputes.iter().map(|(path, why)| format!("{} (changed {why})", name(path)));
+    list("in dispute", disputed.collect());
     let named: BTreeSet<_> =
         disputes.iter().map(|(path, _)| *path).chain(plan.steps().iter().map(|step| &step.path)).collect();
     let kept = undo.kept.iter().filter(|path| !named.contains(path));
-    list("keep", kept.map(|path| format!("{} (changed between the agent's calls)", shown(path))).collect());
+    list("keep", kept.map(|path| format!("{} (changed between the agent's calls)", name(path))).collect());
     match plan.git() {
         GitUndo::Unchanged => {}
         GitUndo::Restored => list("restore", vec![GIT_MOVED.into()]),
@@ -221,11 +214,11 @@ pub(super) fn preview(undo: &Undo) -> String {
 
 fn whereabouts(LostFile { was, perhaps_at }: &LostFile) -> String {
     let advice = match perhaps_at {
-        Some(path) => format!("It may be {} now, which stays: move it back yourself", shown(path)),
+        Some(path) => format!("It may be {} now, which stays: move it back yourself", name(path)),
         None if was.is_rebuilt() => "Install or build it again".to_owned(),
         None => "If it was renamed, it may be among the files that this deletes".to_owned(),
     };
-    format!("{} ({}) is gone from there, and no undo brings it back. {advice}.", shown(&was.path), was.why())
+    format!("{} ({}) is gone from there, and no undo brings it back. {advice}.", name(&was.path), was.why())
 }
 
 fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
@@ -245,6 +238,6 @@ fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
     })
 }
 
-fn shown(path: &Path) -> String {
-    if path == "" { ".".to_owned() } else { printable_line(&path.to_string_lossy()) }
+fn name(path: &Path) -> String {
+    if path == "" { ".".to_owned() } else { shown(path) }
 }

@@ -15,7 +15,7 @@ use super::Context;
 use super::invocation::{self, InvocationArgs};
 use super::run::runtime_name;
 use crate::linked::Linked;
-use crate::output::{self, Colour, aside, labelled};
+use crate::output::{self, note};
 use crate::terminal::{Progress, Terminal, stop_on_signals};
 
 const MAX_TEXT_BYTES: u64 = 1 << 20;
@@ -59,9 +59,7 @@ impl WorkflowArgs {
         let stop = stop_on_signals()?;
         let runtimes = [invocation.runtime.runtime.as_deref(), second.as_deref()];
         let team = Team::choose(machine, &user, directory, runtimes, [model, second_model], &stop)?;
-        for note in &team.notes {
-            aside(&labelled("note", Colour::Yellow, note));
-        }
+        team.notes.iter().for_each(|text| note(text));
         let workflow = Workflow { team, base, repairs: rounds - 1 };
         let graph = write(&workflow)?;
         if print_graph {

@@ -44,7 +44,7 @@ pub(super) fn drawn(run: &Run, now: Timestamp) -> Option<String> {
     let mut text = "\x1b[?7l".to_owned();
     for (line, colour) in &lines {
         let line: String = line.chars().take(usize::from(size.ws_col) - 1).collect();
-        let _ = write!(text, "\n{}", colour.on(&stderr, &line));
+        let _ = write!(text, "\n{}", colour.err(&line));
     }
     Some(format!("{text}\x1b[?7h\r\x1b[{}A", lines.len()))
 }

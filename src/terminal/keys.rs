@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hobble_broker::Stop;
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::termios::{OptionalActions, QueueSelector, SpecialCodeIndex, tcflush, tcgetattr, tcsetattr};
@@ -16,7 +18,28 @@ pub(super) const ESC: u8 = 0x1b;
 /// How often a question looks whether its node has been stopped.
 pub(super) const STOP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A question that interrupts takes no answer until the keys have rested this long.
-const REST: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+const REST: Duration = Duration::from_millis(500);
+
+/// Whether `stream` can be read within `wait`.
+pub(super) fn has_input(stream: impl AsFd, wait: Option<Duration>) -> rustix::io::Result<bool> {
+    let wait = wait.and_then(|wait| Timespec::try_from(wait).ok());
+    Ok(retry_on_intr(|| poll(&mut [PollFd::new(&stream, PollFlags::IN)], wait.as_ref()))? > 0)
+}
+
+/// Standard input for a command. It reads nothing while a question holds the lock, so an answer never goes there.
+pub(crate) struct Input(pub(super) Arc<Mutex<()>>);
+
+impl Read for Input {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        loop {
+            has_input(io::stdin(), None)?;
+            let _no_question = self.0.lock();
+            if has_input(io::stdin(), Some(Duration::ZERO))? {
+                return Ok(rustix::io::read(io::stdin(), bytes)?);
+            }
+        }
+    }
+}
 
 pub(super) fn this_or_the_terminal(stream: BorrowedFd) -> Option<File> {
     if stream.is_terminal() {
@@ -56,7 +79,7 @@ fn let_keys_rest(mut keys: &File, stop: &Stop) -> io::Result<()> {
     by_key.make_raw();
     tcsetattr(keys, OptionalActions::Flush, &by_key)?;
     while stop.reason().is_none()
-        && retry_on_intr(|| poll(&mut [PollFd::new(keys, PollFlags::IN)], Some(&REST))) == Ok(1)
+        && has_input(keys, Some(REST)) == Ok(true)
         && keys.read(&mut [0; 256]).is_ok_and(|count| count > 0)
     {}
     Ok(tcsetattr(keys, OptionalActions::Flush, &by_line)?)
@@ -64,20 +87,14 @@ fn let_keys_rest(mut keys: &File, stop: &Stop) -> io::Result<()> {
 
 fn read_line(mut keys: &File, stop: &Stop) -> Option<String> {
     let (mut line, mut byte) = (Vec::new(), [0]);
+    let ends_at_esc = tcgetattr(keys).is_ok_and(|modes| modes.special_codes[SpecialCodeIndex::VEOL] == ESC);
     while stop.reason().is_none() {
-        if poll(&mut [PollFd::new(keys, PollFlags::IN)], Timespec::try_from(STOP_POLL_INTERVAL).ok().as_ref())
-            == Ok(1)
-        {
+        if has_input(keys, Some(STOP_POLL_INTERVAL)) == Ok(true) {
             keys.read_exact(&mut byte).ok()?;
             match byte {
                 [b'\n' | b'\r'] => return Some(String::from_utf8_lossy(&line).into_owned()),
                 [CTRL_C] => return None,
-                [ESC]
-                    if tcgetattr(keys)
-                        .is_ok_and(|modes| modes.special_codes[SpecialCodeIndex::VEOL] == ESC) =>
-                {
-                    return Some(char::from(ESC).into());
-                }
+                [ESC] if ends_at_esc => return Some(char::from(ESC).into()),
                 _ => line.extend(byte),
             }
         }

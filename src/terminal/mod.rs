@@ -3,7 +3,6 @@
 
 mod board;
 mod escape;
-mod input;
 mod keys;
 mod modes;
 mod progress;
@@ -12,7 +11,7 @@ mod signals;
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Once, Weak};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -24,10 +23,9 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::termios::tcgetpgrp;
 
-use crate::output::{self, Colour, excerpt};
+use crate::output::{self, Colour, at_most, counted, excerpt};
 pub(crate) use escape::leave_by_signal;
-use input::Input;
-use keys::{STOP_POLL_INTERVAL, converse, this_or_the_terminal};
+use keys::{Input, STOP_POLL_INTERVAL, converse, this_or_the_terminal};
 pub(crate) use progress::{Progress, outcome};
 use pty::{Bridge, Pty};
 pub(crate) use signals::{announce_long_waits, end_unless_writing, give_up_waits_on, stop_on_signals};
@@ -52,9 +50,6 @@ pub(crate) struct Terminal {
     /// Held while a question is on the screen.
     asking: Arc<Mutex<()>>,
     screen: Arc<Mutex<Screen>>,
-    ticking: Once,
-    /// The runs that it has been the user of, oldest first.
-    runs: Mutex<Vec<RunId>>,
 }
 
 #[derive(Default)]
@@ -72,22 +67,23 @@ struct Screen {
     /// The last notice of uncommitted changes, which the several runs of an `auto` would repeat.
     left_out: String,
     is_board_shown: bool,
+    is_ticking: bool,
+    /// The runs that it has been the user of, oldest first.
+    runs: Vec<RunId>,
 }
 
 impl Terminal {
     pub(crate) fn new(questions: Questions, progress: Progress) -> Self {
-        Self {
-            questions,
-            progress,
-            asking: Arc::default(),
-            screen: Arc::default(),
-            ticking: Once::new(),
-            runs: Vec::new().into(),
-        }
+        Self { questions, progress, asking: Arc::default(), screen: Arc::default() }
+    }
+
+    /// One that asks if it can, and shows only notices.
+    pub(crate) fn quiet() -> Self {
+        Self::new(Questions::Auto, Progress::NoticesOnly)
     }
 
     pub(crate) fn runs(&self) -> Vec<RunId> {
-        self.runs.lock().clone()
+        self.screen().runs.clone()
     }
 
     pub(crate) fn input(&self) -> Input {
@@ -164,28 +160,20 @@ pub(crate) fn labelled_parts(Question { what, target, undo, .. }: &Question) -> 
 impl User for Terminal {
     fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
         let who = node.map_or_else(|| "hobble asks".to_owned(), |node| format!("Node {node} needs your yes"));
-        let mut text =
-            format!("\n{}\n{}\n", Colour::Yellow.on(&io::stderr(), &who), labelled_parts(question));
+        let mut text = format!("\n{}\n{}\n", Colour::Yellow.err(&who), labelled_parts(question));
         let action = printable(&question.action);
-        text.extend(
-            action.lines().take(MAX_QUESTION_LINES).map(|line| format!("    | {}\n", excerpt(line, 300))),
-        );
-        if let more @ 1.. = action.lines().count().saturating_sub(MAX_QUESTION_LINES) {
-            text += &format!("    and {}\n", output::counted(more, "more line"));
-        }
+        let lines = action.lines().map(|line| format!("    | {}\n", excerpt(line, 300))).collect();
+        let more = |more| format!("    and {}\n", counted(more, "more line"));
+        text.extend(at_most(MAX_QUESTION_LINES, lines, more));
         if question.is_for_once && question.takes(Answer::Always) {
-            text += &format!(
-                "  Type `always` to allow {} in this project from now on.\n",
-                printable_line(&question.offered())
-            );
+            let grants = printable_line(&question.offered());
+            text += &format!("  Type `always` to allow {grants} in this project from now on.\n");
         }
         if question.takes(Answer::Everywhere) {
             text += "  Type `everywhere` to allow it in every project.\n";
         }
-        match self
-            .prompt(&format!("{text}Allow {}? [y/N] ", printable_line(&question.extent())), stop)
-            .as_deref()
-        {
+        text += &format!("Allow {}? [y/N] ", printable_line(&question.extent()));
+        match self.prompt(&text, stop).as_deref() {
             Some("y" | "yes") => Answer::Yes,
             Some("a" | "always") if question.takes(Answer::Always) => Answer::Always,
             Some("everywhere") if question.takes(Answer::Everywhere) => Answer::Everywhere,
@@ -203,7 +191,7 @@ impl User for Terminal {
     }
 
     fn meet(&self, run: &RunId) {
-        self.runs.lock().push(run.clone());
+        self.screen().runs.push(run.clone());
     }
 
     fn observe(&self, record: &Record) {
@@ -220,7 +208,9 @@ impl User for Terminal {
             return;
         }
         match (had_board, board::is_wanted(&screen.run)) {
-            (false, true) => self.ticking.call_once(|| keep_drawing(Arc::downgrade(&self.screen))),
+            (false, true) if !std::mem::replace(&mut screen.is_ticking, true) => {
+                keep_drawing(Arc::downgrade(&self.screen))
+            }
             (true, false) => screen.draw(""),
             _ => {}
         }

@@ -1,7 +1,5 @@
 //! A line for each thing that happens in a run.
 
-use std::io;
-
 use hobble_history::{NodeRun, Run};
 use hobble_journal::{Asked, CallId, Event, Fault, Next, Origin, Record};
 use hobble_policy::Outcome;
@@ -25,12 +23,11 @@ pub(crate) fn awaited(fault: Option<Fault>) -> &'static str {
 }
 
 fn line(node: &str, word: &str, colour: Colour, rest: &str) -> Option<String> {
-    let stderr = io::stderr();
-    Some(format!("{} {} {rest}", Colour::Bold.on(&stderr, node), colour.on(&stderr, &format!("{word:<8}"))))
+    Some(format!("{} {} {rest}", Colour::Bold.err(node), colour.err(&format!("{word:<8}"))))
 }
 
 fn beneath(node: &str, text: &str) -> Option<String> {
-    line(node, "", Colour::Plain, &Colour::Dim.on(&io::stderr(), &format!("└ {text}")))
+    line(node, "", Colour::Plain, &Colour::Dim.err(&format!("└ {text}")))
 }
 
 /// A CLI's own calls are shown only if they need a yes or are refused.
@@ -40,19 +37,13 @@ fn is_shown(origin: Origin, outcome: Outcome) -> bool {
 
 /// The node of a call that has been shown and has not ended.
 fn node_of<'a>(run: &'a Run, id: &CallId) -> Option<&'a str> {
-    let call = run
-        .calls
-        .get(id)
-        .filter(|call| run.open_calls.contains(id) && is_shown(call.origin, call.outcome))?;
-    Some(call.node.as_deref().unwrap_or_default())
+    let call = run.calls.get(run.open_calls.get(id)?)?;
+    is_shown(call.origin, call.outcome).then(|| call.node.as_deref().unwrap_or_default())
 }
 
 /// The line for a record, if it has one. `run` has not taken it in yet.
-pub(super) fn describe(
-    run: &Run,
-    Record { time: now, event }: &Record,
-    progress: Progress,
-) -> Option<String> {
+pub(super) fn describe(run: &Run, record: &Record, progress: Progress) -> Option<String> {
+    let Record { time: now, event } = record;
     let note = |text: &str| Some(labelled("note", Colour::Yellow, text));
     let is_watching = progress == Progress::EveryCallAndQuestion;
     match event {
@@ -79,12 +70,8 @@ pub(super) fn describe(
         Event::CallJudged { node, origin, tool, action, outcome, .. } if is_shown(*origin, *outcome) => {
             let node = node.as_deref().unwrap_or_default();
             let tool = if *origin == Origin::Check { "verify".into() } else { excerpt(tool, 30) };
-            line(
-                node,
-                &outcome.to_string(),
-                Colour::of(*outcome),
-                &format!("{tool}  {}", excerpt(action, 100)),
-            )
+            let text = format!("{tool}  {}", excerpt(action, 100));
+            line(node, &outcome.to_string(), Colour::of(*outcome), &text)
         }
         Event::CallRefused { call, reason } => beneath(node_of(run, call)?, &excerpt(reason, 400)),
         Event::CallFinished { call, exit, output, .. } => {
@@ -98,12 +85,8 @@ pub(super) fn describe(
             let figures = took.into_iter().chain(cost_usd.filter(|cost| *cost > 0.0).map(dollars));
             let (word, colour, then) = outcome(next, *fault, *now);
             let parts = [excerpt(&detail.replace('\n', "; "), 200), then, Vec::from_iter(figures).join(", ")];
-            line(
-                node,
-                word,
-                colour,
-                &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("; "),
-            )
+            let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()));
+            line(node, word, colour, &parts.join("; "))
         }
         _ => None,
     }

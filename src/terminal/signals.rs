@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::output::{Colour, aside, labelled};
+use crate::output::{Colour, aside, labelled, note};
 
 /// The stop that ends a wait for a project's restore points.
 static ENDS_WAITS: Mutex<Option<Stop>> = Mutex::new(None);
@@ -21,9 +21,7 @@ static ENDS_WAITS: Mutex<Option<Stop>> = Mutex::new(None);
 /// Says so when another process holds a project's restore points for long, and lets a signal end that wait.
 pub(crate) fn announce_long_waits() {
     let announce = |_: &Path| {
-        let text =
-            "waiting for another hobble, which is using this project's restore points. Ctrl-C stops waiting";
-        aside(&labelled("note", Colour::Yellow, text));
+        note("waiting for another hobble, which is using this project's restore points. Ctrl-C stops waiting")
     };
     let is_given_up = || ENDS_WAITS.lock().as_ref().is_some_and(|stop| stop.reason().is_some());
     LongWait { announce, is_given_up }.install();

@@ -56,4 +56,5 @@ mod undo;
 mod undo_authors;
 mod views;
 mod workflows;
+mod worktree_cases;
 mod worktrees;

@@ -1,12 +1,11 @@
 //! Undo and resume after a kill, a failed point or a clock that was set back. Who changed what in each of these is
 //! tested in `crates/history`.
 
-use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::kit::{HOBBLE, Outcome, PROJECT, World, as_normal_user, read, write};
+use crate::kit::{HOBBLE, Outcome, World, as_normal_user, read, write};
 
 const GATED: &str = "nodes:
   - {id: work, run: sh work.sh}
@@ -31,13 +30,12 @@ pub(crate) fn kill_after(world: &World, script: &str, meanwhile: impl FnOnce()) 
     write("work.sh", "");
 }
 
-fn overfill_after(world: &World, script: &str) -> Outcome {
+fn overfill_after(world: &World, script: &str) {
     write("g.yaml", GATED);
     write("work.sh", format!("{script}; {OVERFILL}"));
     world.configure(SMALL_QUOTA);
-    let outcome = world.hobble(&["run", "g.yaml"]);
+    world.hobble(&["run", "g.yaml"]);
     world.configure("");
-    outcome
 }
 
 fn rewrite(file: &str) -> String {
@@ -91,34 +89,14 @@ fn a_graph_rewritten_where_points_do_not_look_is_not_resumed() {
 }
 
 #[test]
-fn a_change_before_a_failed_point_is_undone_as_its_runs() {
+fn what_changed_around_a_failed_point_is_in_dispute_with_its_run() {
     as_normal_user(|world| {
         world.hobble(&["exec", "touch", "earlier"]).succeeds();
         overfill_after(world, "rm add.sh");
-        world.hobble(&["undo", "--yes", "--overwrite-conflicts"]).succeeds();
-        assert_eq!(
-            ["add.sh", "earlier", "blob"].map(|file| Path::new(PROJECT).join(file).exists()),
-            [true, true, false]
-        );
-    });
-}
-
-#[test]
-fn an_edit_after_a_failed_point_is_not_undone_unasked() {
-    as_normal_user(|world| {
-        overfill_after(world, "true");
         write("mine", "user");
         world.hobble(&["undo", "--yes"]).exits(1).says("mine (changed by");
-    });
-}
-
-#[test]
-fn undo_takes_the_last_run_after_the_clock_is_set_back() {
-    as_normal_user(|world| {
-        world.hobble(&["exec", "touch", "first"]).succeeds();
-        a_year_ago(world, &["exec", "touch", "second"]).succeeds();
-        a_year_ago(world, &["undo", "--yes"]).succeeds();
-        assert_eq!(["first", "second"].map(read), [Some(String::new()), None]);
+        world.hobble(&["undo", "--yes", "--overwrite-conflicts"]).succeeds();
+        world.outside("test -e add.sh -a -e earlier -a ! -e blob").succeeds();
     });
 }
 
@@ -128,6 +106,8 @@ fn last_means_the_last_run_after_the_clock_is_set_back() {
         world.hobble(&["exec", "touch", "first"]).succeeds();
         a_year_ago(world, &["exec", "touch", "second"]).succeeds();
         assert_eq!(world.hobble(&["show", "--json"]).json()["title"], json!("exec touch second"));
+        a_year_ago(world, &["undo", "--yes"]).succeeds();
+        assert_eq!(["first", "second"].map(read), [Some(String::new()), None]);
     });
 }
 

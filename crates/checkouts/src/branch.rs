@@ -6,7 +6,7 @@ use hobble_broker::OwnGit;
 use hobble_history::Run;
 use hobble_journal::Worktree;
 
-use crate::CheckoutError;
+use crate::Result;
 
 pub(crate) fn name(run: &Run, worktree: &str) -> String {
     format!("hobble/{}/{worktree}", run.id)
@@ -19,7 +19,7 @@ pub(crate) struct Branches<'a> {
 }
 
 impl<'a> Branches<'a> {
-    pub(crate) fn read(git: &OwnGit, run: &'a Run) -> Result<Self, CheckoutError> {
+    pub(crate) fn read(git: &OwnGit, run: &'a Run) -> Result<Self> {
         let all = format!("refs/heads/hobble/{}", run.id);
         let list = git.call(&["for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", &all]).line()?;
         let tips = list.lines().filter_map(|line| line.split_once(' '));

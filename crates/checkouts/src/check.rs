@@ -5,34 +5,32 @@ use std::path::PathBuf;
 use hobble_broker::OwnGit;
 use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
+use parking_lot::{Condvar, Mutex};
 
-use crate::git::files_between;
+use crate::git::{files_between, nul_separated};
 use crate::snapshot::Snapshot;
 use crate::strays::{Strays, put_back};
-use crate::worktrees::checkout_of;
-use crate::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, named};
+use crate::worktrees::{State, checkout_of};
+use crate::{CheckoutError, Checkouts, Result, WorktreeKind, WorktreeSpec, named};
 
 /// An attempt that is working in a worktree.
 pub struct Occupant<'a> {
-    checkouts: &'a Checkouts<'a>,
-    name: &'a str,
+    state: &'a Mutex<State>,
+    vacated: &'a Condvar,
 }
 
 impl Drop for Occupant<'_> {
     fn drop(&mut self) {
-        if let Ok((_, mut state)) = self.checkouts.spec(self.name) {
-            state.occupants -= 1;
-            if let Some(vacated) = self.checkouts.vacated(self.name) {
-                vacated.notify_all();
-            }
-        }
+        self.state.lock().occupants -= 1;
+        self.vacated.notify_all();
     }
 }
 
 impl<'a> Checkouts<'a> {
-    pub fn occupy(&'a self, name: &'a str) -> Result<Occupant<'a>, CheckoutError> {
-        self.spec(name)?.1.occupants += 1;
-        Ok(Occupant { checkouts: self, name })
+    pub fn occupy(&'a self, name: &'a str) -> Result<Occupant<'a>> {
+        let (_, state, vacated) = self.worktree(name)?;
+        state.lock().occupants += 1;
+        Ok(Occupant { state, vacated })
     }
 
     /// Whether its work is merged, so that a check there must go through [`Self::check`].
@@ -42,38 +40,26 @@ impl<'a> Checkouts<'a> {
 
     /// Waits until no other occupant is working, collects the worktree, and runs `check` with the strays set
     /// aside. Returns its result and those strays. The caller must be an occupant with no process left.
-    pub fn check<T>(
-        &self,
-        name: &str,
-        check: impl FnOnce() -> T,
-    ) -> Result<(T, Vec<PathBuf>), CheckoutError> {
+    pub fn check<T>(&self, name: &str, check: impl FnOnce() -> T) -> Result<(T, Vec<PathBuf>)> {
         let (spec, mut state) = self.spec(name)?;
         if state.occupants > 1 {
             self.notice(name, "is checked once its other nodes have done their work")?;
         }
         state.occupants -= 1;
-        if let Some(vacated) = self.vacated(name) {
-            vacated.wait_while(&mut state, |state| state.occupants > 0);
-        }
+        self.worktree(name)?.2.wait_while(&mut state, |state| state.occupants > 0);
         state.occupants += 1;
         let record = self.collect_locked(spec, &mut state)?;
-        let Some((workspace, record)) = record.and_then(|record| Some((checkout_of(&record)?, record)))
-        else {
-            return Err(CheckoutError::Deleted(name.to_owned()));
-        };
+        let found = record.and_then(|record| Some((checkout_of(&record)?, record)));
+        let (workspace, record) = found.ok_or_else(|| CheckoutError::Deleted(name.to_owned()))?;
         let (before, strays) = self.look(&self.broker.git(&workspace)?, spec, &workspace, &record)?;
         if !strays.installed.is_empty() && !std::mem::replace(&mut state.has_named_installs, true) {
             let text = "is checked with packages that were installed there, so install them here too after the merge";
             self.notice(name, &format!("{text}: {}", named(&strays.installed)))?;
         }
         let checked = strays.set_aside(&workspace).map(|()| check());
-        let undone = if checked.is_ok() {
-            self.undo_check(spec, &workspace, &record, &before, &strays)
-        } else {
-            Ok(())
-        };
+        let undone = checked.is_ok().then(|| self.undo_check(spec, &workspace, &record, &before, &strays));
         put_back(&workspace)?;
-        undone?;
+        undone.transpose()?;
         Ok((checked?, strays.files))
     }
 
@@ -85,7 +71,7 @@ impl<'a> Checkouts<'a> {
         record: &Worktree,
         before: &Snapshot,
         set_aside: &Strays,
-    ) -> Result<(), CheckoutError> {
+    ) -> Result<()> {
         let git = self.broker.git_for_checkout(workspace)?;
         let after = self.snapshot(&git, workspace, record)?;
         for now in after.all() {
@@ -95,17 +81,12 @@ impl<'a> Checkouts<'a> {
                 call(&["reset", "-q", &then.head, "--"]).run()?;
             }
             // Only these paths, since a sparse checkout's patterns would remove what lies outside them.
-            let differing = call(&["diff-tree", "-r", "-z", "--name-only", &then.commit, &now.commit])
-                .output()?
-                .checked()?
-                .bytes()?;
+            let differing =
+                call(&["diff-tree", "-r", "-z", "--name-only", &then.commit, &now.commit]).paths()?;
             if !differing.is_empty() {
                 let restore = "restore --staged --worktree --ignore-skip-worktree-bits --pathspec-from-file=- --pathspec-file-nul";
-                let source = ["--source", &then.commit];
-                call(&Vec::from_iter(restore.split(' ').chain(source)))
-                    .with_index(&now.index)
-                    .input(differing)
-                    .run()?;
+                let restore = Vec::from_iter(restore.split(' ').chain(["--source", &then.commit]));
+                call(&restore).with_index(&now.index).input(nul_separated(&differing)).run()?;
             }
         }
         let changed = files_between(&git, &record.base, &record.commit)?;
@@ -118,7 +99,7 @@ impl<'a> Checkouts<'a> {
         spec: &WorktreeSpec,
         workspace: &Workspace,
         record: &Worktree,
-    ) -> Result<(Snapshot, Strays), CheckoutError> {
+    ) -> Result<(Snapshot, Strays)> {
         let snapshot = self.snapshot(git, workspace, record)?;
         let changed = files_between(git, &record.base, &snapshot.commit)?;
         let strays = Strays::find(git, workspace, &spec.repository, &snapshot, &changed)?;

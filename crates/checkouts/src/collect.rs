@@ -9,11 +9,11 @@ use hobble_history::FileRole;
 use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
 
-use crate::git::{commit_of, files_between, is_ancestor};
+use crate::git::{commit_of, files_between, is_ancestor, is_id};
 use crate::message::commit_message;
 use crate::snapshot::{Snapshot, Snapshots};
 use crate::submodules::Repository;
-use crate::{CheckoutError, Checkouts, WorktreeSpec, exit};
+use crate::{Checkouts, Result, WorktreeSpec, exit};
 
 const MAX_RECORDED_FILES: usize = 200;
 /// The reflog message that tells a branch that hobble last moved from one that the user has.
@@ -26,7 +26,7 @@ impl Checkouts<'_> {
         git: &OwnGit,
         workspace: &Workspace,
         record: &Worktree,
-    ) -> Result<Snapshot, CheckoutError> {
+    ) -> Result<Snapshot> {
         let message = &commit_message(&self.task, &record.name);
         Snapshots { git, workspace, message }.take("".as_ref(), &record.commit, &record.head)
     }
@@ -38,7 +38,7 @@ impl Checkouts<'_> {
         spec: &WorktreeSpec,
         workspace: &Workspace,
         record: Worktree,
-    ) -> Result<Option<Worktree>, CheckoutError> {
+    ) -> Result<Option<Worktree>> {
         let (git, name) = (self.broker.git(workspace)?, &record.name);
         let Snapshot { head, commit, why_unsigned, .. } = self.snapshot(&git, workspace, &record)?;
         if let Some(why) = why_unsigned {
@@ -64,7 +64,7 @@ impl Checkouts<'_> {
     }
 
     /// Moves the run's branch, unless the user has taken it over. Gives the name that holds `commit`.
-    fn publish(&self, theirs: Repository, record: &Worktree, commit: &str) -> Result<String, CheckoutError> {
+    fn publish(&self, theirs: Repository, record: &Worktree, commit: &str) -> Result<String> {
         let users = theirs.git;
         let (branch, fallback) = (self.branch(&record.name), self.pin(&record.name, "work"));
         let full = format!("refs/heads/{branch}");
@@ -75,18 +75,8 @@ impl Checkouts<'_> {
         let is_ours = found.is_empty()
             || found == record.commit
             || users.call(&["log", "-g", "-1", "--format=%gs", &full, "--"]).line()? == MOVED_BY_HOBBLE;
-        let update = [
-            "-c",
-            DURABLY,
-            "update-ref",
-            "--no-deref",
-            "--create-reflog",
-            "-m",
-            MOVED_BY_HOBBLE,
-            &full,
-            commit,
-            &found,
-        ];
+        let update = ["-c", DURABLY, "update-ref", "--no-deref", "--create-reflog", "-m", MOVED_BY_HOBBLE];
+        let update = [&update[..], &[&full, commit, &found]].concat();
         if is_ours && !is_checked_out(users, &full)? && users.call(&update).output()?.exit == 0 {
             return Ok(branch);
         }
@@ -101,32 +91,22 @@ impl Checkouts<'_> {
 }
 
 /// Sends `commit` with all its history to `users`, durably. That repository has the `known` commits already.
-pub(crate) fn send(
-    own: Repository,
-    users: Repository,
-    commit: &str,
-    known: &[&str],
-) -> Result<(), CheckoutError> {
-    if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+pub(crate) fn send(own: Repository, users: Repository, commit: &str, known: &[&str]) -> Result<()> {
+    if !is_id(commit) {
         return Err(BrokerError::Other("git in the worktree did not name a commit".into()).into());
     }
     // A partial clone lacks objects that its remote has promised.
     let promised = "--missing=allow-promisor";
     let wanted = format!("{commit}\n{}", String::from_iter(known.iter().map(|known| format!("^{known}\n"))));
-    let pack = own
-        .call(&["pack-objects", "-q", "--revs", "--local", "--stdout", promised])
-        .input(wanted)
-        .output()?;
-    users
-        .call(&["-c", DURABLY, "index-pack", "--stdin", "--fsck-objects"])
-        .piped_from(pack.checked()?)
-        .run()?;
+    let pack = own.call(&["pack-objects", "-q", "--revs", "--local", "--stdout", promised]).input(wanted);
+    let receive = users.call(&["-c", DURABLY, "index-pack", "--stdin", "--fsck-objects"]);
+    receive.piped_from(pack.output()?.checked()?).run()?;
     users.call(&["rev-list", "--objects", "--quiet", promised, commit, "--not", "--all"]).run()?;
     send_lfs_objects(own, users)
 }
 
 /// Git LFS stores each under the hash of what arrives, so none can pass for another.
-fn send_lfs_objects(own: Repository, users: Repository) -> Result<(), CheckoutError> {
+fn send_lfs_objects(own: Repository, users: Repository) -> Result<()> {
     let objects = own.git.lfs_objects(own.at)?;
     if objects.is_empty() {
         return Ok(());
@@ -139,12 +119,12 @@ fn send_lfs_objects(own: Repository, users: Repository) -> Result<(), CheckoutEr
     Ok(())
 }
 
-pub(crate) fn keep(users: Repository, reference: &str, commit: &str) -> Result<(), CheckoutError> {
+pub(crate) fn keep(users: Repository, reference: &str, commit: &str) -> Result<()> {
     let _exit = exit::defer();
     Ok(users.call(&["-c", DURABLY, "update-ref", "--no-deref", reference, commit]).run()?)
 }
 
 /// Whether a branch is checked out in any of the repository's checkouts.
-pub(crate) fn is_checked_out(users: &OwnGit, full_name: &str) -> Result<bool, CheckoutError> {
+pub(crate) fn is_checked_out(users: &OwnGit, full_name: &str) -> Result<bool> {
     Ok(!users.call(&["for-each-ref", "--format=%(worktreepath)", full_name]).line()?.is_empty())
 }

@@ -16,7 +16,7 @@ use crate::git::list_others;
 use crate::notes::{notes_of, read_paths, write_paths};
 use crate::submodules::Repository;
 use crate::worktrees::checkout_of;
-use crate::{CheckoutError, Checkouts, WorktreeKind, named};
+use crate::{CheckoutError, Checkouts, Result, WorktreeKind, named};
 
 /// The folder of the copies. It is in the project's cache, or in a checkout's notes while the checkout has
 /// the copies.
@@ -35,7 +35,7 @@ impl Checkouts<'_> {
         users: Repository,
         checkout: &Workspace,
         repositories: &[PathBuf],
-    ) -> Result<Vec<PathBuf>, CheckoutError> {
+    ) -> Result<Vec<PathBuf>> {
         let (project, is_in_place) = (users.workspace, self.broker.mounts_checkouts_in_place());
         let mut paths = derived_in_project(users, repositories)?;
         paths.retain(|path| {
@@ -53,24 +53,16 @@ impl Checkouts<'_> {
             let would_show = |path: &&Path| !project.is_secret_file(&project.root().join(path));
             let skipped = users.git.hidden().filter(would_show).map(Path::to_owned).collect();
             let spare = self.places.project_cache(project.root()).join(COPIES);
-            mirror(
-                project,
-                checkout,
-                &paths,
-                Mirroring { skipped, moves_links: !is_in_place, receipts: Vec::new() },
-                &spare,
-            )
-            .map_err(|cause| CheckoutError::Dependencies { paths: named(&paths), cause })?;
+            let how = Mirroring { skipped, moves_links: !is_in_place, receipts: Vec::new() };
+            mirror(project, checkout, &paths, how, &spare)
+                .map_err(|cause| CheckoutError::Dependencies { paths: named(&paths), cause })?;
         }
         Ok(paths)
     }
 
     /// A worktree's checkout, with the folders in which packages were installed there. Work that builds on the
     /// worktree's may need them.
-    pub(crate) fn installed_in(
-        &self,
-        name: &str,
-    ) -> Result<Option<(Workspace, Vec<PathBuf>)>, CheckoutError> {
+    pub(crate) fn installed_in(&self, name: &str) -> Result<Option<(Workspace, Vec<PathBuf>)>> {
         let (spec, state) = self.spec(name)?;
         let Some(record) = state.record.as_ref().filter(|_| spec.kind == WorktreeKind::Branch) else {
             return Ok(None);
@@ -96,7 +88,7 @@ impl Checkouts<'_> {
     }
 }
 
-fn derived_in_project(users: Repository, repositories: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
+fn derived_in_project(users: Repository, repositories: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let (project, mut paths) = (users.workspace, Vec::new());
     for at in repositories.iter().filter(|at| Repository { at, ..users }.is_checked_out()) {
         let ignored = list_others(users.git, at, None, &["--ignored", "--exclude-standard"])?;
@@ -138,12 +130,7 @@ fn mirror(
 
 /// Gives the tracked files of the repository `at` that path the project's times, so that a warm build stays warm.
 /// It comes after the copying, so that whatever differs from the project is newer than all that was built there.
-pub(crate) fn date_files(
-    git: &OwnGit,
-    project: &Workspace,
-    checkout: &Workspace,
-    at: &Path,
-) -> Result<(), CheckoutError> {
+pub(crate) fn date_files(git: &OwnGit, project: &Workspace, checkout: &Workspace, at: &Path) -> Result<()> {
     let files =
         Vec::from_iter(git.call(&["ls-files", "-z"]).within(at).paths()?.iter().map(|file| at.join(file)));
     let with_folders = files.iter().flat_map(|file| file.ancestors()).filter(|path| *path != "");

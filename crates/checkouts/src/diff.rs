@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use hobble_broker::{Broker, BrokerError, Machine, OwnGit, Scratch, Stop, User};
 use hobble_history::{Diff, HistoryError, Part, Run, Target, Timeline};
 use hobble_journal::{Journal, Runs, Worktree};
-use hobble_policy::{Masker, printable_line};
+use hobble_policy::printable_line;
 use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
 
-use crate::CheckoutError;
 use crate::branch::{self, Branches};
 use crate::dropped::dropped_base;
-use crate::git::{commit_of, is_ancestor};
+use crate::git::{COMPARE, branch_tip, commit_of, is_ancestor};
 use crate::submodules::{GITLINK, Repository};
+use crate::{CheckoutError, Result};
 
 /// All that a run with worktrees changed.
 pub struct RunDiff<'a> {
@@ -45,7 +45,7 @@ pub fn diff_with_worktrees<'a>(
     target: &'a Target,
     only: &Paths,
     names: &[String],
-) -> Result<Option<RunDiff<'a>>, CheckoutError> {
+) -> Result<Option<RunDiff<'a>>> {
     let Some(run) = timeline.meant_run(target, only, !names.is_empty())? else { return Ok(None) };
     if let Some(unknown) = names.iter().find(|name| !run.worktrees.contains_key(*name)) {
         return Err(CheckoutError::Unknown(printable_line(unknown)));
@@ -74,7 +74,7 @@ fn wholes(
     worktrees: &[&Worktree],
     only: &Paths,
     merges_once: bool,
-) -> Result<Vec<WorktreeDiff>, CheckoutError> {
+) -> Result<Vec<WorktreeDiff>> {
     let mut all = Vec::new();
     for root in BTreeSet::from_iter(worktrees.iter().map(|worktree| &worktree.repository)) {
         let repository = Workspace::find(root, &machine.places)?;
@@ -95,7 +95,8 @@ fn wholes(
             }
             let commits = [diff.from.clone(), diff.to.clone()];
             fill_in(Repository::top(&git, &repository), &commits, only, &mut diff)?;
-            diff.patch = masked(broker.masker(), &diff.patch);
+            let mut mask = broker.masker().stream();
+            diff.patch = [mask.push(&diff.patch), mask.flush()].concat();
             all.push(diff);
         }
     }
@@ -105,12 +106,7 @@ fn wholes(
 }
 
 /// The two commits to compare, with no files yet.
-fn range(
-    git: &OwnGit,
-    run: &Run,
-    worktree: &Worktree,
-    tips: &[String],
-) -> Result<WorktreeDiff, CheckoutError> {
+fn range(git: &OwnGit, run: &Run, worktree: &Worktree, tips: &[String]) -> Result<WorktreeDiff> {
     let branch = branch::name(run, &worktree.name);
     let to = tips.first().unwrap_or(&worktree.commit).clone();
     if commit_of(git, &to)?.is_none() {
@@ -125,7 +121,7 @@ fn range(
     let mut notes = Vec::from_iter(note);
     let mut from = worktree.base.clone();
     if let Some(name) = &worktree.target
-        && let Some(target) = commit_of(git, &format!("refs/heads/{name}"))?
+        && let Some(target) = branch_tip(git, name)?
     {
         if let Some(base) = dropped_base(git, run, &worktree.repository, &to, &target)? {
             notes.push(format!(
@@ -151,7 +147,7 @@ fn is_shown_by<'a>(
     git: &OwnGit,
     diff: &WorktreeDiff,
     others: impl Iterator<Item = &'a WorktreeDiff>,
-) -> Result<bool, CheckoutError> {
+) -> Result<bool> {
     for other in others.filter(|other| other.repository == diff.repository) {
         if is_ancestor(git, &diff.to, &other.to)? && is_ancestor(git, &other.from, &diff.from)? {
             return Ok(true);
@@ -168,7 +164,7 @@ fn fill_in(
     only: &Paths,
     diff: &mut WorktreeDiff,
 ) -> Result<(), BrokerError> {
-    let compare = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none", from, to];
+    let compare = [&COMPARE[..], &[from, to]].concat();
     let listed = repository.call(&[&compare[..], &["-z", "--raw", "--"]].concat()).paths()?;
     let mut asked_for = BTreeSet::new();
     for [fields, relative] in listed.as_chunks().0 {
@@ -198,7 +194,7 @@ fn fill_in(
     let folder = repository.at.join("");
     let prefixes =
         [format!("--src-prefix=a/{}", folder.display()), format!("--dst-prefix=b/{}", folder.display())];
-    let mut args = compare.to_vec();
+    let mut args = compare;
     args.extend(prefixes.iter().map(String::as_str));
     args.extend(["-p", "--no-ext-diff", "--no-textconv", "--submodule=diff", "--"]);
     args.extend(asked_for.iter().map(String::as_str));
@@ -213,7 +209,7 @@ fn parts(
     worktrees: &[&Worktree],
     part: &Part,
     only: &Paths,
-) -> Result<Vec<WorktreeDiff>, CheckoutError> {
+) -> Result<Vec<WorktreeDiff>> {
     let target = Target { name: Some(run.id.to_string()), part: Some(part.clone()) };
     let mut all = Vec::new();
     for worktree in worktrees {
@@ -242,9 +238,4 @@ fn parts(
         });
     }
     Ok(all)
-}
-
-fn masked(masker: &Masker, patch: &[u8]) -> Vec<u8> {
-    let mut stream = masker.stream();
-    [stream.push(patch), stream.flush()].concat()
 }

@@ -8,8 +8,8 @@ use hobble_graph::Start;
 use hobble_history::Run;
 use hobble_journal::Task;
 
-use crate::git::{commit_of, is_ancestor};
-use crate::{CheckoutError, WorkStatuses};
+use crate::git::{branch_tip, commit_of, is_ancestor};
+use crate::{Result, WorkStatuses};
 
 /// The commit that the work at `tip` started from, if the commit `onto` lacks it. A start that the graph names
 /// on purpose is no such commit, unless the branch that it names has dropped it too.
@@ -19,7 +19,7 @@ pub(crate) fn dropped_base<'a>(
     repository: &Path,
     tip: &str,
     onto: &str,
-) -> Result<Option<&'a str>, CheckoutError> {
+) -> Result<Option<&'a str>> {
     let graph = WorkStatuses::of(run).graph;
     for worktree in run.worktrees.values().filter(|worktree| worktree.repository == repository) {
         let base = &worktree.base;
@@ -40,7 +40,7 @@ pub(crate) fn dropped_base<'a>(
         }
         if is_meant
             && let Some(branch) = &worktree.target
-            && let Some(now) = commit_of(git, &format!("refs/heads/{branch}"))?
+            && let Some(now) = branch_tip(git, branch)?
         {
             is_meant = is_ancestor(git, base, &now)?;
         }

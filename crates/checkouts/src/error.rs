@@ -9,6 +9,8 @@ use hobble_journal::JournalError;
 use hobble_policy::printable_line;
 use hobble_workspace::{StoreError, WorkspaceError};
 
+pub(crate) type Result<T, E = CheckoutError> = std::result::Result<T, E>;
+
 /// Whatever an agent could have chosen in these texts has been made printable.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum CheckoutError {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use hobble_broker::OwnGit;
 
-use crate::CheckoutError;
+use crate::Result;
+use crate::git::nul_separated;
 
 #[derive(Default)]
 pub(crate) struct Filtered {
@@ -14,14 +15,9 @@ pub(crate) struct Filtered {
 }
 
 impl Filtered {
-    pub(crate) fn among(git: &OwnGit, files: &[PathBuf], commit: &str) -> Result<Self, CheckoutError> {
-        let names =
-            Vec::from_iter(files.iter().flat_map(|file| [file.as_os_str().as_encoded_bytes(), b"\0"]));
-        let answers = git
-            .call(&["check-attr", "-z", "--stdin", "filter"])
-            .with_attributes_of(commit)
-            .input(names.concat())
-            .paths()?;
+    pub(crate) fn among(git: &OwnGit, files: &[PathBuf], commit: &str) -> Result<Self> {
+        let check = git.call(&["check-attr", "-z", "--stdin", "filter"]).with_attributes_of(commit);
+        let answers = check.input(nul_separated(files)).paths()?;
         let (settings, mut filtered) = (git.settings("".as_ref())?, Self::default());
         let filters = settings.filters();
         for [file, _, filter] in answers.as_chunks().0 {
@@ -36,7 +32,7 @@ impl Filtered {
     }
 
     /// Those that git could not write out as `commit` has them. It would stop at such a file in the middle of a merge.
-    pub(crate) fn failing_in(self, git: &OwnGit, commit: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+    pub(crate) fn failing_in(self, git: &OwnGit, commit: &str) -> Result<Vec<PathBuf>> {
         let mut failing = self.unknown;
         for file in self.known {
             let name = format!("{commit}:{}", file.display());

@@ -3,21 +3,21 @@
 
 use hobble_journal::Worktree;
 
-use crate::git::{commit_of, files_between, is_ancestor};
+use crate::git::{branch_tip, files_between, is_ancestor};
 use crate::submodules::Repository;
 use crate::worktrees::{State, checkout_of};
-use crate::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec};
+use crate::{Checkouts, Result, WorktreeKind, WorktreeSpec};
 
 impl Checkouts<'_> {
     /// Does nothing but at a worktree's first use in a resumed run.
-    pub(crate) fn follow_branch(&self, spec: &WorktreeSpec, state: &mut State) -> Result<(), CheckoutError> {
+    pub(crate) fn follow_branch(&self, spec: &WorktreeSpec, state: &mut State) -> Result<()> {
         if !std::mem::take(&mut state.is_resumed) || spec.kind != WorktreeKind::Branch {
             return Ok(());
         }
         let Some(earlier) = state.record.clone() else { return Ok(()) };
         let branch = self.branch(&earlier.name);
         let users = self.broker.git(&spec.repository)?;
-        let Some(tip) = commit_of(&users, &format!("refs/heads/{branch}"))? else { return Ok(()) };
+        let Some(tip) = branch_tip(&users, &branch)? else { return Ok(()) };
         let is_left_behind =
             earlier.reference.as_ref() != Some(&branch) && is_ancestor(&users, &tip, &earlier.commit)?;
         if tip == earlier.commit || is_left_behind {
@@ -40,7 +40,7 @@ impl Checkouts<'_> {
     }
 
     /// Returns whether the checkout is now at `tip`.
-    fn fast_forward(&self, record: &Worktree, tip: &str) -> Result<bool, CheckoutError> {
+    fn fast_forward(&self, record: &Worktree, tip: &str) -> Result<bool> {
         let Some(workspace) = checkout_of(record) else { return Ok(false) };
         let git = self.broker.git_for_checkout(&workspace)?;
         if files_between(&git, &record.commit, tip)?.iter().any(|file| git.hides(file)) {

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use hobble_broker::OwnGit;
 
-use crate::CheckoutError;
+use crate::Result;
+
+/// Compares commits file by file, whatever the repository's settings say of renames and submodules.
+pub(crate) const COMPARE: [&str; 4] = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none"];
 
 /// What the repository `at` that path does not track, relative to the checkout. A folder with no tracked file
 /// is one entry.
@@ -15,7 +18,7 @@ pub(crate) fn list_others(
     at: &Path,
     index: Option<&str>,
     flags: &[&str],
-) -> Result<Vec<PathBuf>, CheckoutError> {
+) -> Result<Vec<PathBuf>> {
     let mut call = git.call(&[&["ls-files", "-z", "--others", "--directory"], flags].concat()).within(at);
     if let Some(index) = index {
         call = call.with_index(index);
@@ -33,20 +36,29 @@ pub(crate) fn split_at_tab(line: &Path) -> Option<(&str, PathBuf)> {
     Some((str::from_utf8(parts.next()?).ok()?, OsStr::from_bytes(parts.next()?).into()))
 }
 
-pub(crate) fn commit_of(git: &OwnGit, revision: &str) -> Result<Option<String>, CheckoutError> {
-    Ok(git
-        .call(&["rev-parse", "-q", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-        .answer()?)
+fn resolve(git: &OwnGit, revision: &str) -> Result<Option<String>> {
+    Ok(git.call(&["rev-parse", "-q", "--verify", "--end-of-options", revision]).answer()?)
 }
 
-pub(crate) fn tree_of(git: &OwnGit, commit: &str) -> Result<Option<String>, CheckoutError> {
-    Ok(git
-        .call(&["rev-parse", "-q", "--verify", "--end-of-options", &format!("{commit}^{{tree}}")])
-        .answer()?)
+pub(crate) fn commit_of(git: &OwnGit, revision: &str) -> Result<Option<String>> {
+    resolve(git, &format!("{revision}^{{commit}}"))
+}
+
+pub(crate) fn branch_tip(git: &OwnGit, branch: &str) -> Result<Option<String>> {
+    commit_of(git, &format!("refs/heads/{branch}"))
+}
+
+pub(crate) fn tree_of(git: &OwnGit, commit: &str) -> Result<Option<String>> {
+    resolve(git, &format!("{commit}^{{tree}}"))
+}
+
+/// Whether `text` has the form of an object's id.
+pub(crate) fn is_id(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Whether git ignores each of `files`. Outside a repository it ignores none.
-pub fn are_all_ignored(git: &OwnGit, files: &[PathBuf]) -> Result<bool, CheckoutError> {
+pub fn are_all_ignored(git: &OwnGit, files: &[PathBuf]) -> Result<bool> {
     // With `./`, no name is taken for a pathspec's magic.
     let files = Vec::from_iter(files.iter().map(|file| Path::new(".").join(file)));
     let check = git.call(&["--no-literal-pathspecs", "check-ignore", "-z", "--stdin"]);
@@ -54,17 +66,15 @@ pub fn are_all_ignored(git: &OwnGit, files: &[PathBuf]) -> Result<bool, Checkout
     Ok(ignored.exit == 0 && ignored.paths()?.len() == files.len())
 }
 
-pub(crate) fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bool, CheckoutError> {
+pub(crate) fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bool> {
     Ok(git.call(&["merge-base", "--is-ancestor", earlier, later]).answer()?.is_some())
 }
 
-pub(crate) fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<PathBuf>, CheckoutError> {
-    Ok(git
-        .call(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", from, to])
-        .paths()?)
+pub(crate) fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<PathBuf>> {
+    Ok(git.call(&[&COMPARE[..], &["-z", "--name-only", from, to]].concat()).paths()?)
 }
 
-pub(crate) fn uncommitted(git: &OwnGit, untracked: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+pub(crate) fn uncommitted(git: &OwnGit, untracked: &str) -> Result<Vec<PathBuf>> {
     let status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", untracked];
     let without_state = |entry: &PathBuf| entry.to_string_lossy().get(3..).map(PathBuf::from);
     Ok(git.call(&status).paths()?.iter().filter_map(without_state).collect())

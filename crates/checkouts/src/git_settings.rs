@@ -6,14 +6,14 @@ use std::path::Path;
 
 use hobble_broker::{GitSettings, OwnGit, git_setting_text};
 
-use crate::CheckoutError;
+use crate::Result;
 
 /// The settings that say how the user's own git folder is laid out.
 const LAYOUT: [&str; 4] = ["core.bare", "core.repositoryformatversion", "core.worktree", "extensions."];
 const FILES: [&str; 3] = ["info/attributes", "info/exclude", "info/sparse-checkout"];
 
 /// Copies the settings of the user's repository `at` that path to `git_folder`, which no agent has seen yet.
-pub(crate) fn carry(users: &OwnGit, at: &Path, git_folder: &Path) -> Result<(), CheckoutError> {
+pub(crate) fn carry(users: &OwnGit, at: &Path, git_folder: &Path) -> Result<()> {
     let mut config = File::options().append(true).open(git_folder.join("config"))?;
     config.write_all(carried(&users.settings(at)?).as_bytes())?;
     for name in FILES {
@@ -40,7 +40,7 @@ fn carried(settings: &GitSettings) -> String {
 }
 
 /// Gives the checkout copies of the user's branches and tags, so that `git diff main` works. It gets no stash.
-pub(crate) fn carry_refs(users: &OwnGit, git: &OwnGit) -> Result<(), CheckoutError> {
+pub(crate) fn carry_refs(users: &OwnGit, git: &OwnGit) -> Result<()> {
     let format = "--format=%(refname) %(objectname) %(symref)";
     let refs = users.call(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"]).line()?;
     let mut creations = String::new();

@@ -20,7 +20,7 @@ use crate::branch::{self, Branches};
 use crate::collect::is_checked_out;
 use crate::dropped::dropped_base;
 use crate::filters::Filtered;
-use crate::git::{commit_of, files_between, is_ancestor, uncommitted};
+use crate::git::{branch_tip, commit_of, files_between, is_ancestor, uncommitted};
 use crate::message::merge_message;
 use crate::submodules::Repository;
 use crate::{CheckoutError, exit, named};
@@ -100,13 +100,9 @@ pub fn integrate(
     machine.settle_backend(Some(user), stop)?;
     let directory = selection.candidates.first().map_or(&run.directory, |first| &first.repository);
     let start = Start { directory, workspaces: Vec::from_iter(repositories), earlier: None };
-    with_run(
-        machine,
-        user,
-        start,
-        |_| Task::Integrate { of: run.id.to_string() },
-        |broker| Ok((Integrator { broker, run, how, stop, selection }.all()?, End::Passed)),
-    )
+    let task = Task::Integrate { of: run.id.to_string() };
+    let work = |broker: &Broker| Ok((Integrator { broker, run, how, stop, selection }.all()?, End::Passed));
+    with_run(machine, user, start, |_| task, work)
 }
 
 struct Integrator<'a> {
@@ -156,13 +152,7 @@ impl<'a> Integrator<'a> {
             if worktree.repository == repository.root() {
                 let into = self.how.into.as_ref().or(worktree.target.as_ref()).or(current.as_ref());
                 let into = into.ok_or(IntegrateError::NoTarget)?;
-                taken.extend(self.selection.take(
-                    git,
-                    &branches,
-                    worktree,
-                    into.clone(),
-                    &tip_of(git, into)?,
-                )?);
+                taken.extend(self.selection.take(git, &branches, worktree, into, &tip_of(git, into)?)?);
             }
         }
         taken.sort_by(|a, b| a.into.cmp(&b.into));
@@ -210,6 +200,7 @@ impl<'a> Integrator<'a> {
             unchecked.extend(self.unchecked(git, taken, &from)?);
         }
         let worktrees = Vec::from_iter(work.iter().map(|taken| taken.worktree.name.clone()));
+        let mask = |path: &PathBuf| self.broker.masker().mask(&path.to_string_lossy());
         Ok(Integrated {
             repository: repository.root().to_owned(),
             branch: branch.to_owned(),
@@ -217,11 +208,8 @@ impl<'a> Integrator<'a> {
             to,
             unfinished: worktrees.iter().filter(|name| !self.selection.has_passed(name)).cloned().collect(),
             worktrees,
-            files: files.iter().map(|file| self.broker.masker().mask(&file.to_string_lossy())).collect(),
-            submodules: moves
-                .iter()
-                .map(|one| self.broker.masker().mask(&one.at.to_string_lossy()))
-                .collect(),
+            files: files.iter().map(mask).collect(),
+            submodules: moves.iter().map(|one| mask(&one.at)).collect(),
             moves,
             unchecked,
             is_new_merge,
@@ -310,18 +298,9 @@ impl<'a> Integrator<'a> {
                 });
             }
             let (tree, message) = (merged.checked()?.text()?, merge_message(&self.run.task, &worktree.name));
-            let make = [
-                "commit-tree",
-                git.signing_option("".as_ref())?,
-                "-p",
-                &result,
-                "-p",
-                tip,
-                "-m",
-                &message,
-                tree.trim_end_matches('\0'),
-            ];
-            (result, is_new) = (git.call(&make).line()?, true);
+            let (signing, tree) = (git.signing_option("".as_ref())?, tree.trim_end_matches('\0'));
+            let make = git.call(&["commit-tree", signing, "-p", &result, "-p", tip, "-m", &message, tree]);
+            (result, is_new) = (make.line()?, true);
         }
         Ok((result, is_new))
     }
@@ -391,12 +370,10 @@ fn check_checkout(git: &OwnGit, files: &[PathBuf], to: &str, work: &[Taken]) -> 
         return Err(IntegrateError::Uncommitted(named(&at_risk)));
     }
     let secret = Vec::from_iter(files.iter().filter(|file| git.hides(file)).cloned());
+    let failing = Filtered::among(git, files, to)?.failing_in(git, to)?;
     let obstacles = [
         (secret, "hobble keeps from git as secret"),
-        (
-            Filtered::among(git, files, to)?.failing_in(git, to)?,
-            "need a filter that does not work in a sandbox",
-        ),
+        (failing, "need a filter that does not work in a sandbox"),
     ];
     let Some((files, why)) = obstacles.into_iter().find(|(files, _)| !files.is_empty()) else {
         return Ok(());
@@ -412,6 +389,5 @@ fn current_branch(git: &OwnGit) -> Result<Option<String>, IntegrateError> {
 }
 
 fn tip_of(git: &OwnGit, branch: &str) -> Result<String, IntegrateError> {
-    commit_of(git, &format!("refs/heads/{branch}"))?
-        .ok_or_else(|| IntegrateError::NoBranch(printable_line(branch)))
+    branch_tip(git, branch)?.ok_or_else(|| IntegrateError::NoBranch(printable_line(branch)))
 }

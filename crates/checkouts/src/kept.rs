@@ -10,7 +10,7 @@ use hobble_workspace::Workspace;
 use serde::Serialize;
 
 use crate::worktrees::checkout_of;
-use crate::{CheckoutError, Checkouts, Leftovers, Source, WorktreeKind, WorktreeSpec, exit};
+use crate::{Checkouts, Leftovers, Result, Source, WorktreeKind, WorktreeSpec, exit};
 
 #[derive(Default, Serialize)]
 pub struct KeptCheckouts {
@@ -27,7 +27,7 @@ pub fn remove_kept_checkouts(
     projects: &[Workspace],
     leftovers: Leftovers,
     stop: &Stop,
-) -> Result<KeptCheckouts, CheckoutError> {
+) -> Result<KeptCheckouts> {
     let (catalog, mut found) = (Catalog::open(&machine.places)?, KeptCheckouts::default());
     let has_ended = |run: &Run| matches!(run.status, Status::Passed | Status::Failed | Status::Cancelled);
     for id in catalog.all().filter(|run| kept(run, projects).next().is_some()).map(|run| run.id) {

@@ -33,6 +33,7 @@ mod tree;
 mod worktrees;
 
 pub use diff::{RunDiff, WorktreeDiff, diff_with_worktrees};
+use error::Result;
 pub use error::{CheckoutError, named};
 pub use git::are_all_ignored;
 pub use integrate::{

@@ -4,17 +4,19 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use hobble_broker::OwnGit;
+use hobble_broker::{Broker, OwnGit};
 use hobble_journal::Worktree;
 use hobble_policy::create_private_dir;
 use hobble_workspace::{CACHE_FOLDERS, Workspace};
 
 use crate::dependencies::date_files;
 use crate::filters::Filtered;
-use crate::git::list_others;
+use crate::git::{is_id, list_others};
 use crate::notes::notes_of;
 use crate::submodules::{self, Repository};
-use crate::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, collect, git_settings, named, removal};
+use crate::{
+    CheckoutError, Checkouts, Result, WorktreeKind, WorktreeSpec, collect, git_settings, named, removal,
+};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// The folders of git's that are copied: its hooks, and the keys of a filter.
@@ -22,20 +24,14 @@ const CARRIED_FOLDERS: [&str; 2] = ["git-crypt", "hooks"];
 
 impl Checkouts<'_> {
     /// Makes a checkout at the commit of `record`, and notes its folder there.
-    pub(crate) fn make(
-        &self,
-        spec: &WorktreeSpec,
-        record: &mut Worktree,
-    ) -> Result<Workspace, CheckoutError> {
+    pub(crate) fn make(&self, spec: &WorktreeSpec, record: &mut Worktree) -> Result<Workspace> {
         let Worktree { name, base, commit, .. } = &*record;
         if record.folder.is_some() {
             self.notice(name, "had been deleted, and is made again from the work that was collected")?;
         }
         let folder = match spec.kind {
             WorktreeKind::Branch => self.folder.join(name),
-            WorktreeKind::Throwaway | WorktreeKind::Export => {
-                self.folder.join(format!("{name}@{commit:.12}"))
-            }
+            _ => self.folder.join(format!("{name}@{commit:.12}")),
         };
         // One that the journal does not know was never finished, and so never worked in.
         removal::remove(&folder)?;
@@ -48,28 +44,20 @@ impl Checkouts<'_> {
         self.broker.open_checkout(&workspace, &spec.repository, false)?;
         let stores = self.broker.object_stores(&spec.repository)?;
         let format = users.call(&["rev-parse", "--show-object-format"]).line()?;
-        let mut maker = Maker {
-            checkouts: self,
-            project,
-            workspace: &workspace,
-            format,
-            stores: &stores,
-            made: vec![],
-            missing: vec![],
-        };
+        let (broker, made, missing) = (self.broker, Vec::new(), Vec::new());
+        let mut maker =
+            Maker { broker, project, workspace: &workspace, format, stores: &stores, made, missing };
         let store = stores
             .first()
-            .ok_or_else(|| CheckoutError::NoRepository(named(std::slice::from_ref(&record.repository))))?;
+            .ok_or_else(|| CheckoutError::NoRepository(named(&[spec.repository.root().into()])))?;
         let git = maker.init("".as_ref(), store)?;
         git_settings::carry_refs(&users, &git)?;
         git.call(&["checkout", "-q", "-B", &self.branch(name), commit]).run()?;
         maker.submodules(&git, "".as_ref(), "".as_ref(), 0)?;
         let Maker { made, missing, .. } = maker;
         if !missing.is_empty() {
-            self.notice(
-                name,
-                &format!("lacks submodules that your checkout has not fetched: {}", named(&missing)),
-            )?;
+            let text = "lacks submodules that your checkout has not fetched";
+            self.notice(name, &format!("{text}: {}", named(&missing)))?;
         }
         let filtered = Filtered::among(&git, &git.call(&["ls-files", "-z"]).paths()?, commit)?.unknown;
         if !filtered.is_empty() {
@@ -96,7 +84,7 @@ impl Checkouts<'_> {
         users: &OwnGit,
         workspace: &Workspace,
         repositories: &[PathBuf],
-    ) -> Result<(), CheckoutError> {
+    ) -> Result<()> {
         // Started first, so that it need not search the copies for secret files.
         let (project, git) = (&spec.repository, self.broker.git(workspace)?);
         let mut dependencies = Vec::new();
@@ -125,23 +113,20 @@ impl Checkouts<'_> {
             let own = excluded.extract_if(.., |path| path.starts_with(at));
             let own = own.flat_map(|path| exclusion(path.strip_prefix(at).unwrap_or(&path)));
             let list = workspace.root().join(at).join(".git/info/exclude");
-            File::options()
-                .create(true)
-                .append(true)
-                .open(list)?
-                .write_all(&Vec::from_iter(caches.chain(own).chain([b'\n'])))?;
+            let mut list = File::options().create(true).append(true).open(list)?;
+            list.write_all(&Vec::from_iter(caches.chain(own).chain([b'\n'])))?;
         }
         Ok(())
     }
 
     /// The user's untracked files that `copy` or the include file names.
-    fn named_for_copying(&self, spec: &WorktreeSpec, users: &OwnGit) -> Result<Vec<PathBuf>, CheckoutError> {
+    fn named_for_copying(&self, spec: &WorktreeSpec, users: &OwnGit) -> Result<Vec<PathBuf>> {
         let project = &spec.repository;
         let patterns = spec.copy.clone().unwrap_or(self.broker.worktree_settings(project)?.copy);
         let mut rules: Vec<String> = patterns.iter().map(|pattern| format!("--exclude={pattern}")).collect();
-        rules.extend(
-            project.root().join(INCLUDE_FILE).is_file().then(|| format!("--exclude-from={INCLUDE_FILE}")),
-        );
+        if project.root().join(INCLUDE_FILE).is_file() {
+            rules.push(format!("--exclude-from={INCLUDE_FILE}"));
+        }
         if rules.is_empty() {
             return Ok(Vec::new());
         }
@@ -171,7 +156,7 @@ fn exclusion(path: &Path) -> Vec<u8> {
 
 /// Makes repositories that borrow the user's objects. Paths are relative to the worktree.
 struct Maker<'a> {
-    checkouts: &'a Checkouts<'a>,
+    broker: &'a Broker<'a>,
     project: Repository<'a>,
     workspace: &'a Workspace,
     format: String,
@@ -184,8 +169,8 @@ struct Maker<'a> {
 impl Maker<'_> {
     /// Makes a repository that borrows from `store`, and returns a git that sees the new repository's
     /// objects.
-    fn init(&mut self, at: &Path, store: &Path) -> Result<OwnGit, CheckoutError> {
-        let (broker, format) = (self.checkouts.broker, format!("--object-format={}", self.format));
+    fn init(&mut self, at: &Path, store: &Path) -> Result<OwnGit> {
+        let (broker, format) = (self.broker, format!("--object-format={}", self.format));
         broker.git(self.workspace)?.call(&["init", "-q", "--template=", &format]).within(at).run()?;
         let own = self.workspace.root().join(at).join(".git");
         fs::create_dir_all(own.join("info"))?;
@@ -199,8 +184,6 @@ impl Maker<'_> {
         let shallow =
             Some(store.with_file_name("shallow")).filter(|file| file.is_file() && !file.is_symlink());
         let shallow = shallow.map(fs::read_to_string).transpose()?.unwrap_or_default();
-        let is_id =
-            |line: &str| [40, 64].contains(&line.len()) && line.bytes().all(|b| b.is_ascii_hexdigit());
         if !shallow.is_empty() && shallow.lines().all(is_id) {
             fs::write(own.join("shallow"), shallow)?;
         }
@@ -211,13 +194,7 @@ impl Maker<'_> {
 
     /// Checks out the submodules of the repository `at` that path. `modules` is where the user's git folder
     /// keeps the repository that is checked out `at`.
-    fn submodules(
-        &mut self,
-        git: &OwnGit,
-        at: &Path,
-        modules: &Path,
-        depth: usize,
-    ) -> Result<(), CheckoutError> {
+    fn submodules(&mut self, git: &OwnGit, at: &Path, modules: &Path, depth: usize) -> Result<()> {
         if depth == submodules::MAX_DEPTH || !self.workspace.root().join(at).join(".gitmodules").is_file() {
             return Ok(());
         }

@@ -9,10 +9,10 @@ use hobble_journal::Moment;
 use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
-use crate::git::{commit_of, files_between, is_ancestor};
+use crate::git::{branch_tip, commit_of, files_between, is_ancestor};
 use crate::message::merge_message;
 use crate::submodules::Repository;
-use crate::{CheckoutError, Checkouts, named};
+use crate::{CheckoutError, Checkouts, Result, named};
 
 /// A merge that has stopped half-way, with git's markers in the files.
 pub struct Conflict {
@@ -51,13 +51,7 @@ impl Conflict {
 impl Checkouts<'_> {
     /// Commits what `into` has not, and merges `from` into it. A conflict must then be concluded or
     /// abandoned.
-    pub fn merge(
-        &self,
-        into: &str,
-        from: &str,
-        node: &str,
-        stop: &Stop,
-    ) -> Result<Option<Conflict>, CheckoutError> {
+    pub fn merge(&self, into: &str, from: &str, node: &str, stop: &Stop) -> Result<Option<Conflict>> {
         let workspace = self.enter(into, stop)?;
         let source = match from {
             TARGET => self.target_now(into)?,
@@ -97,45 +91,38 @@ impl Checkouts<'_> {
         }
         let marked = marked(&git, &files)?;
         let unmarked = files.iter().filter(|file| !marked.contains(file)).cloned().collect();
-        Ok(Some(Conflict {
-            into: into.to_owned(),
-            from: from.to_owned(),
-            commit,
-            workspace,
-            files,
-            unmarked,
-        }))
+        let (into, from) = (into.to_owned(), from.to_owned());
+        Ok(Some(Conflict { into, from, commit, workspace, files, unmarked }))
     }
 
     /// Gives `into` the packages that were installed in `from`, unless that would replace an install of its own.
-    fn share_packages(&self, from: &str, into: &str, workspace: &Workspace) -> Result<(), CheckoutError> {
+    fn share_packages(&self, from: &str, into: &str, workspace: &Workspace) -> Result<()> {
         let Some((source, mut folders)) = self.installed_in(from)? else { return Ok(()) };
         let own = self.installed_in(into)?.map(|(_, folders)| folders).unwrap_or_default();
         let (_, state) = self.spec(into)?;
         let lacking =
             Vec::from_iter(folders.extract_if(.., |folder| state.occupants > 1 || own.contains(folder)));
         if !lacking.is_empty() {
-            let text = format!(
-                "lacks what `{from}` installed in {}, so its check may need an install",
-                named(&lacking)
-            );
+            let lacking = named(&lacking);
+            let text =
+                format!("lacks what `{from}` installed in {lacking}, so its check may need an install");
             self.notice(into, &text)?;
         }
         Ok(source.update(workspace, &folders)?)
     }
 
     /// The commit that a worktree's target branch is at now. `None` if it started from no branch.
-    fn target_now(&self, name: &str) -> Result<Option<String>, CheckoutError> {
+    fn target_now(&self, name: &str) -> Result<Option<String>> {
         let (spec, state) = self.spec(name)?;
         let Some(branch) = state.record.as_ref().and_then(|record| record.target.as_ref()) else {
             return Ok(None);
         };
-        let commit = commit_of(&self.broker.git(&spec.repository)?, &format!("refs/heads/{branch}"))?;
+        let commit = branch_tip(&self.broker.git(&spec.repository)?, branch)?;
         commit.map(Some).ok_or_else(|| CheckoutError::TargetGone(printable_line(branch)))
     }
 
     /// Commits the merge, if its conflicts have been resolved. Otherwise it is abandoned.
-    pub fn conclude(&self, conflict: &Conflict) -> Result<(), CheckoutError> {
+    pub fn conclude(&self, conflict: &Conflict) -> Result<()> {
         let _turn = self.spec(&conflict.into)?;
         let git = self.broker.git_for_checkout(&conflict.workspace)?;
         let mut open = marked(&git, &conflict.files)?;
@@ -154,17 +141,17 @@ impl Checkouts<'_> {
 
     /// Takes the merge back, so that no marker reaches the worktree's branch. A restore point holds what an
     /// agent tried.
-    pub fn abandon(&self, conflict: &Conflict) -> Result<(), CheckoutError> {
+    pub fn abandon(&self, conflict: &Conflict) -> Result<()> {
         let _turn = self.spec(&conflict.into)?;
         abandon(&self.broker.git_for_checkout(&conflict.workspace)?, &conflict.workspace)
     }
 }
 
-fn is_merging(git: &OwnGit) -> Result<bool, CheckoutError> {
+fn is_merging(git: &OwnGit) -> Result<bool> {
     Ok(commit_of(git, "MERGE_HEAD")?.is_some())
 }
 
-fn abandon(git: &OwnGit, workspace: &Workspace) -> Result<(), CheckoutError> {
+fn abandon(git: &OwnGit, workspace: &Workspace) -> Result<()> {
     if is_merging(git)? {
         // `--merge` leaves alone what the merge did not touch, and needs the rest to be staged.
         git.call(&["add", "--update"]).run()?;
@@ -174,13 +161,13 @@ fn abandon(git: &OwnGit, workspace: &Workspace) -> Result<(), CheckoutError> {
     Ok(())
 }
 
-fn unmerged(git: &OwnGit) -> Result<Vec<PathBuf>, CheckoutError> {
+fn unmerged(git: &OwnGit) -> Result<Vec<PathBuf>> {
     let mut files = git.call(&["diff-files", "-z", "--name-only", "--diff-filter=U"]).paths()?;
     files.dedup();
     Ok(files)
 }
 
-fn marked(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>, CheckoutError> {
+fn marked(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let found = git.call(&["grep", "-z", "-l", "-I", "-E", "^(<{7}|>{7}) "]).output()?;
     let found = if found.exit == 1 { Vec::new() } else { found.checked()?.paths()? };
     Ok(files.iter().filter(|file| found.contains(file)).cloned().collect())

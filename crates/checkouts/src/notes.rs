@@ -21,9 +21,6 @@ pub(crate) fn write_paths(file: &Path, paths: &[PathBuf]) -> io::Result<()> {
 /// The paths in a list that `write_paths` wrote. A missing file holds none.
 pub(crate) fn read_paths(file: &Path) -> Vec<PathBuf> {
     let bytes = fs::read(file).unwrap_or_default();
-    bytes
-        .split(|&byte| byte == 0)
-        .filter(|name| !name.is_empty())
-        .map(|name| OsStr::from_bytes(name).into())
-        .collect()
+    let names = bytes.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
 }

@@ -13,7 +13,7 @@ use crate::collect::{keep, send};
 use crate::notes::notes_of;
 use crate::submodules::Repository;
 use crate::worktrees::checkout_of;
-use crate::{CheckoutError, Checkouts, WorktreeKind, exit, named};
+use crate::{Checkouts, Result, WorktreeKind, exit, named};
 
 /// What becomes of a checkout with files that no ref can hold, such as ignored ones.
 #[derive(Clone, Copy)]
@@ -24,13 +24,13 @@ pub enum Leftovers {
 
 impl Checkouts<'_> {
     /// Collects every worktree. If the run has not passed, those that a resume may need stay.
-    pub fn finish(&self, has_passed: bool) -> Result<(), CheckoutError> {
+    pub fn finish(&self, has_passed: bool) -> Result<()> {
         self.finish_as(has_passed.then_some(Leftovers::Keep))
     }
 
     /// Collects every worktree, and removes the checkouts. With `None`, only the copies that can be made
     /// again are removed.
-    pub(crate) fn finish_as(&self, removal: Option<Leftovers>) -> Result<(), CheckoutError> {
+    pub(crate) fn finish_as(&self, removal: Option<Leftovers>) -> Result<()> {
         for (name, (spec, ..)) in &self.worktrees {
             let may_be_needed =
                 spec.kind == WorktreeKind::Branch || spec.kind == WorktreeKind::Throwaway && spec.is_shared;
@@ -45,14 +45,14 @@ impl Checkouts<'_> {
     }
 
     /// Drops a throwaway copy, so that whoever enters it next gets a fresh one.
-    pub fn discard(&self, name: &str) -> Result<(), CheckoutError> {
+    pub fn discard(&self, name: &str) -> Result<()> {
         match self.worktrees.get(name) {
             Some((spec, ..)) if spec.kind == WorktreeKind::Throwaway => self.retire(name, Leftovers::Delete),
             _ => Ok(()),
         }
     }
 
-    fn retire(&self, name: &str, leftovers: Leftovers) -> Result<(), CheckoutError> {
+    fn retire(&self, name: &str, leftovers: Leftovers) -> Result<()> {
         let (spec, mut state) = self.spec(name)?;
         let Some(record) = state.record.clone() else { return Ok(()) };
         let Some(workspace) = checkout_of(&record) else { return Ok(()) };
@@ -64,10 +64,7 @@ impl Checkouts<'_> {
             let (snapshot, strays) = self.look(&git, spec, &workspace, &record)?;
             for at in snapshot.all().into_iter().map(|repository| &*repository.at) {
                 let own = Repository { at, ..Repository::top(&git, &workspace) };
-                let theirs = Repository::top(&users, &spec.repository);
-                let theirs =
-                    Some(Repository { at, ..theirs }).filter(Repository::is_checked_out).unwrap_or(theirs);
-                self.keep_side_work(own, theirs, name)?;
+                self.keep_side_work(own, Repository::top(&users, &spec.repository).holder_of(at), name)?;
             }
             let complaint = snapshot.all().into_iter().find_map(|repository| repository.complaint.as_ref());
             let not_held = match complaint {
@@ -91,20 +88,15 @@ impl Checkouts<'_> {
             self.broker.close_checkout(&open);
         }
         for folder in &folders {
-            self.remove_checkout(&spec.repository, folder)?;
+            self.keep_dependencies(&spec.repository, &Workspace::recorded(folder));
+            remove(folder)?;
         }
         self.record(&mut state, &Worktree { folder: None, ..record })?;
         Ok(users.call(&["update-ref", "--no-deref", "-d", &self.pin(name, "base")]).run()?)
     }
 
-    /// Removes a checkout. Its copies of the project's dependencies are kept for the next checkout.
-    pub(crate) fn remove_checkout(&self, project: &Workspace, folder: &Path) -> io::Result<()> {
-        self.keep_dependencies(project, &Workspace::recorded(folder));
-        remove(folder)
-    }
-
     /// Keeps the commits on the worktree's other branches, on its tags and in its stash.
-    fn keep_side_work(&self, git: Repository, users: Repository, name: &str) -> Result<(), CheckoutError> {
+    fn keep_side_work(&self, git: Repository, users: Repository, name: &str) -> Result<()> {
         let list = ["for-each-ref", "--format=%(objectname)"];
         let known = users.call(&list).line()?;
         let known: BTreeSet<&str> = known.lines().collect();

@@ -10,7 +10,7 @@ use hobble_policy::printable;
 use hobble_workspace::Workspace;
 
 use crate::git::tree_of;
-use crate::{CheckoutError, Checkouts, WorktreeKind, WorktreeSpec, strays};
+use crate::{CheckoutError, Checkouts, Result, WorktreeKind, WorktreeSpec, strays};
 
 const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const SETUP_LINES_SHOWN: usize = 15;
@@ -22,7 +22,7 @@ impl Checkouts<'_> {
         workspace: &Workspace,
         record: &Worktree,
         stop: &Stop,
-    ) -> Result<(), CheckoutError> {
+    ) -> Result<()> {
         self.run_setup_command(&record.name, spec, workspace, stop)?;
         if spec.kind == WorktreeKind::Branch {
             let git = self.broker.git(workspace)?;
@@ -45,7 +45,7 @@ impl Checkouts<'_> {
     }
 
     /// Whether any worktree's files differ from what they were once it was set up.
-    pub fn have_changed(&self) -> Result<bool, CheckoutError> {
+    pub fn have_changed(&self) -> Result<bool> {
         for name in self.worktrees.keys() {
             let (spec, state) = self.spec(name)?;
             let Some(record) = state.record.as_ref().filter(|record| record.changed > 0) else { continue };
@@ -62,7 +62,7 @@ impl Checkouts<'_> {
         Runs::new(&self.places).folder(self.broker.journal().id()).join(format!("{name}.tree"))
     }
 
-    fn setup_command(&self, spec: &WorktreeSpec) -> Result<Option<String>, CheckoutError> {
+    fn setup_command(&self, spec: &WorktreeSpec) -> Result<Option<String>> {
         let command = spec.setup.clone().or(self.broker.worktree_settings(&spec.repository)?.setup);
         Ok(command.filter(|command| !command.is_empty() && spec.kind != WorktreeKind::Export))
     }
@@ -73,7 +73,7 @@ impl Checkouts<'_> {
         spec: &WorktreeSpec,
         workspace: &Workspace,
         stop: &Stop,
-    ) -> Result<(), CheckoutError> {
+    ) -> Result<()> {
         let Some(command) = self.setup_command(spec)? else { return Ok(()) };
         let session = Session::open(self.broker, Scope::new(None, workspace), stop)?;
         let index = self.worktrees.keys().take_while(|other| *other != name).count();

@@ -6,7 +6,7 @@ use hobble_broker::OwnGit;
 use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
-use crate::CheckoutError;
+use crate::Result;
 use crate::git::{list_others, nul_separated};
 use crate::submodules::GITLINK;
 
@@ -36,7 +36,7 @@ pub(crate) struct Snapshots<'a> {
 impl Snapshots<'_> {
     /// Takes the snapshot of the repository `at` that path. `last` is the commit of the snapshot before,
     /// which is given again if nothing has changed. `last_head` stands in for a `HEAD` that names no commit.
-    pub(crate) fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot, CheckoutError> {
+    pub(crate) fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot> {
         let (git, index) = (self.git, self.git.copy_index(at)?);
         let call = |args: &[&str]| git.call(args).within(at).with_index(&index);
         let resolve = |name: &str| call(&["rev-parse", "-q", "--verify", name]).answer();
@@ -107,20 +107,12 @@ impl Snapshots<'_> {
                 make("--no-gpg-sign").line()?
             }
         };
-        Ok(Snapshot {
-            at: at.to_owned(),
-            index,
-            head,
-            commit,
-            complaint,
-            why_unsigned,
-            overlooked,
-            submodules,
-        })
+        let at = at.to_owned();
+        Ok(Snapshot { at, index, head, commit, complaint, why_unsigned, overlooked, submodules })
     }
 
     /// What git would add and must not: what a tool made, and a repository, of which a commit holds only an id.
-    fn left_out(&self, at: &Path, index: &str) -> Result<Vec<PathBuf>, CheckoutError> {
+    fn left_out(&self, at: &Path, index: &str) -> Result<Vec<PathBuf>> {
         let (mut found, mut pending) =
             (Vec::new(), list_others(self.git, at, Some(index), &["--exclude-standard"])?);
         while let Some(path) = pending.pop() {

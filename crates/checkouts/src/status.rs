@@ -38,12 +38,9 @@ pub(crate) struct Marked {
 
 impl<'a> WorkStatuses<'a> {
     pub fn of(run: &'a Run) -> Self {
-        let mut statuses = Self {
-            run,
-            graph: stored_graph(run),
-            rejected: Marked::default(),
-            unfinished: Marked::default(),
-        };
+        // A large graph is slow to load, and only its worktrees are asked about.
+        let graph = if run.worktrees.is_empty() { None } else { stored_graph(run) };
+        let mut statuses = Self { run, graph, rejected: Marked::default(), unfinished: Marked::default() };
         if run.status != Status::Passed {
             (statuses.rejected, statuses.unfinished) = statuses.judge();
         }
@@ -61,10 +58,7 @@ impl<'a> WorkStatuses<'a> {
     /// The worktrees that hold work which has passed.
     pub fn passed(&self) -> Vec<&'a str> {
         let with_work = self.run.worktrees.values().filter(|worktree| worktree.reference.is_some());
-        with_work
-            .map(|worktree| &*worktree.name)
-            .filter(|name| self.get(name) == WorkStatus::Passed)
-            .collect()
+        with_work.map(|one| &*one.name).filter(|name| self.get(name) == WorkStatus::Passed).collect()
     }
 
     /// Follows the work that `mark` names through the run, in the order in which it was collected.
@@ -118,10 +112,10 @@ impl<'a> WorkStatuses<'a> {
                 || unfinished.contains(name)
                 || !graph.worktrees().contains_key(name)
         };
+        let gate_of =
+            |commit: &Commit| self.authors(commit).find_map(|node| rejected.get(&node.id)).copied().cloned();
         (
-            self.spread(|commit| {
-                self.authors(commit).find_map(|node| Some((*rejected.get(&node.id)?).clone()))
-            }),
+            self.spread(gate_of),
             self.spread(|commit| is_unfinished(&commit.worktree).then(|| commit.worktree.clone())),
         )
     }

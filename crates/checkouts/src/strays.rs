@@ -13,7 +13,7 @@ use hobble_broker::OwnGit;
 use hobble_policy::create_private_dir;
 use hobble_workspace::{Derived, Workspace, names_packages_of, remove_tree};
 
-use crate::CheckoutError;
+use crate::Result;
 use crate::git::list_others;
 use crate::notes::{notes_of, read_paths, write_paths};
 use crate::snapshot::Snapshot;
@@ -66,7 +66,7 @@ pub(crate) fn note_given(
     checkout: &Workspace,
     project: &Workspace,
     snapshot: &Snapshot,
-) -> Result<(), CheckoutError> {
+) -> Result<()> {
     let (originals, mut given, mut pending) =
         (in_notes(checkout, ORIGINALS), Vec::new(), uncommitted_paths(git, snapshot)?);
     create_private_dir(originals.root())?;
@@ -88,7 +88,7 @@ pub(crate) fn note_given(
     Ok(write_paths(&notes_of(checkout).join(GIVEN), &given)?)
 }
 
-fn uncommitted_paths(git: &OwnGit, snapshot: &Snapshot) -> Result<Vec<PathBuf>, CheckoutError> {
+fn uncommitted_paths(git: &OwnGit, snapshot: &Snapshot) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for Snapshot { at, index, overlooked, .. } in snapshot.all() {
         paths.extend(list_others(git, at, Some(index), &[])?);
@@ -106,7 +106,7 @@ impl Strays {
         project: &Workspace,
         snapshot: &Snapshot,
         changed: &[PathBuf],
-    ) -> Result<Self, CheckoutError> {
+    ) -> Result<Self> {
         let mut search = Search {
             checkout,
             sources: [in_notes(checkout, ORIGINALS), project.clone()],

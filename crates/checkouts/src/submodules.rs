@@ -6,8 +6,8 @@ use hobble_broker::OwnGit;
 use hobble_workspace::Workspace;
 
 use crate::collect::{keep, send};
-use crate::git::split_at_tab;
-use crate::{CheckoutError, Checkouts, named};
+use crate::git::{COMPARE, split_at_tab};
+use crate::{CheckoutError, Checkouts, Result, named};
 
 /// The mode of a submodule's entry in a tree or an index.
 pub(crate) const GITLINK: &str = "160000";
@@ -34,13 +34,18 @@ impl<'a> Repository<'a> {
         self.workspace.has(&self.at.join(".git"))
     }
 
-    pub(crate) fn has(&self, commit: &str) -> Result<bool, CheckoutError> {
+    /// The submodule `at` that path if it is checked out, or else this repository.
+    pub(crate) fn holder_of(self, at: &'a Path) -> Self {
+        Some(Self { at, ..self }).filter(Self::is_checked_out).unwrap_or(self)
+    }
+
+    pub(crate) fn has(&self, commit: &str) -> Result<bool> {
         Ok(self.is_checked_out()
             && self.call(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).output()?.exit == 0)
     }
 
     /// Checks out in each submodule the commit that the index names, over whatever is there.
-    pub(crate) fn reset_submodules(&self) -> Result<(), CheckoutError> {
+    pub(crate) fn reset_submodules(&self) -> Result<()> {
         for entry in self.call(&["ls-files", "-z", "--stage"]).paths()? {
             let Some((fields, path)) = split_at_tab(&entry) else { continue };
             let [GITLINK, id, "0"] = *Vec::from_iter(fields.split(' ')) else { continue };
@@ -66,32 +71,17 @@ impl Checkouts<'_> {
         own: Repository,
         users: Repository,
         commit: &str,
-    ) -> Result<(), CheckoutError> {
+    ) -> Result<()> {
         let new = users.call(&["rev-list", commit, "--not", "--all"]).output()?.checked()?;
-        let list = [
-            "diff-tree",
-            "--stdin",
-            "-r",
-            "-c",
-            "--root",
-            "--raw",
-            "-z",
-            "--no-commit-id",
-            "--no-renames",
-            "--ignore-submodules=none",
-        ];
+        let list = [&COMPARE[..], &["--stdin", "-c", "--root", "--raw", "-z", "--no-commit-id"]].concat();
         let changes = users.call(&list).piped_from(new).paths()?;
         for (id, path) in gitlinks(&changes) {
             let at = own.at.join(path);
-            let own = Repository { at: &at, ..own };
-            let holder =
-                Some(Repository { at: &at, ..users }).filter(Repository::is_checked_out).unwrap_or(users);
+            let (own, holder) = (Repository { at: &at, ..own }, users.holder_of(&at));
             if !holder.has(id)? {
                 if !own.has(id)? {
-                    return Err(CheckoutError::UnknownSubmoduleCommit {
-                        path: named(&[at]),
-                        commit: id.to_owned(),
-                    });
+                    let (path, commit) = (named(&[at]), id.to_owned());
+                    return Err(CheckoutError::UnknownSubmoduleCommit { path, commit });
                 }
                 send(own, holder, id, &[])?;
             }

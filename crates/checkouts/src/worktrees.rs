@@ -12,7 +12,7 @@ use hobble_workspace::Workspace;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::git::{commit_of, uncommitted};
-use crate::{CheckoutError, Source, WorktreeKind, WorktreeSpec, exit, named, strays};
+use crate::{CheckoutError, Result, Source, WorktreeKind, WorktreeSpec, exit, named, strays};
 
 pub struct Checkouts<'a> {
     pub(crate) broker: &'a Broker<'a>,
@@ -43,7 +43,7 @@ impl<'a> Checkouts<'a> {
         machine: &Machine,
         broker: &'a Broker<'a>,
         worktrees: &BTreeMap<String, WorktreeSpec>,
-    ) -> Result<Self, CheckoutError> {
+    ) -> Result<Self> {
         let id = broker.journal().id();
         let Run { worktrees: recorded, task, .. } = if worktrees.is_empty() {
             Run::new(id.clone())
@@ -56,17 +56,12 @@ impl<'a> Checkouts<'a> {
             (name.clone(), (spec.clone(), Mutex::new(state), Condvar::new()))
         };
         let folder = machine.places.worktrees().join(id.as_str());
-        Ok(Self {
-            broker,
-            places: machine.places.clone(),
-            task,
-            folder,
-            worktrees: worktrees.iter().map(with_state).collect(),
-        })
+        let (places, worktrees) = (machine.places.clone(), worktrees.iter().map(with_state).collect());
+        Ok(Self { broker, places, task, folder, worktrees })
     }
 
     /// Makes the checkout and sets it up, unless that has been done.
-    pub fn enter(&self, name: &str, stop: &Stop) -> Result<Workspace, CheckoutError> {
+    pub fn enter(&self, name: &str, stop: &Stop) -> Result<Workspace> {
         let (spec, mut state) = self.spec(name)?;
         if state.record.as_ref().is_some_and(|record| record.repository != spec.repository.root()) {
             return Err(CheckoutError::RepositoryChanged(name.to_owned()));
@@ -99,28 +94,24 @@ impl<'a> Checkouts<'a> {
     }
 
     /// Brings a worktree's work, committed or not, back to the user's repository.
-    pub fn collect(&self, name: &str) -> Result<(), CheckoutError> {
+    pub fn collect(&self, name: &str) -> Result<()> {
         self.collected(name).map(drop)
     }
 
     /// Collects a worktree, and returns its record. `None` for one that has not been entered.
-    pub fn collected(&self, name: &str) -> Result<Option<Worktree>, CheckoutError> {
+    pub fn collected(&self, name: &str) -> Result<Option<Worktree>> {
         let (spec, mut state) = self.spec(name)?;
         self.collect_locked(spec, &mut state)
     }
 
     /// Collects a worktree that another starts from or merges.
-    pub(crate) fn work_to_build_on(&self, name: &str) -> Result<Option<Worktree>, CheckoutError> {
+    pub(crate) fn work_to_build_on(&self, name: &str) -> Result<Option<Worktree>> {
         let (spec, mut state) = self.spec(name)?;
         self.follow_branch(spec, &mut state)?;
         self.collect_locked(spec, &mut state)
     }
 
-    pub(crate) fn collect_locked(
-        &self,
-        spec: &WorktreeSpec,
-        state: &mut State,
-    ) -> Result<Option<Worktree>, CheckoutError> {
+    pub(crate) fn collect_locked(&self, spec: &WorktreeSpec, state: &mut State) -> Result<Option<Worktree>> {
         if spec.kind == WorktreeKind::Branch
             && let Some(record) = state.record.clone()
             && let Some(workspace) = checkout_of(&record)
@@ -135,7 +126,7 @@ impl<'a> Checkouts<'a> {
     }
 
     /// The record of a worktree that begins now.
-    fn start(&self, name: &str, spec: &WorktreeSpec) -> Result<Worktree, CheckoutError> {
+    fn start(&self, name: &str, spec: &WorktreeSpec) -> Result<Worktree> {
         let (base, target) = match self.parent(spec) {
             Some((parent, its_spec)) => {
                 let parent =
@@ -151,16 +142,12 @@ impl<'a> Checkouts<'a> {
             head: base.clone(),
             commit: base.clone(),
             base,
-            reference: None,
-            changed: 0,
-            files: Vec::new(),
-            folder: None,
-            is_set_up: false,
+            ..Worktree::default()
         })
     }
 
     /// A commit of the user's repository, and the branch that was named if one was.
-    fn resolve(&self, spec: &WorktreeSpec) -> Result<(String, Option<String>), CheckoutError> {
+    fn resolve(&self, spec: &WorktreeSpec) -> Result<(String, Option<String>)> {
         if self.broker.object_stores(&spec.repository)?.is_empty() {
             return Err(CheckoutError::NoRepository(named(&[spec.repository.root().to_owned()])));
         }
@@ -183,14 +170,12 @@ impl<'a> Checkouts<'a> {
         Ok((commit, full.strip_prefix("refs/heads/").map(str::to_owned)))
     }
 
-    pub(crate) fn spec(&self, name: &str) -> Result<(&WorktreeSpec, MutexGuard<'_, State>), CheckoutError> {
-        let (spec, state, _) =
-            self.worktrees.get(name).ok_or_else(|| CheckoutError::Unknown(printable_line(name)))?;
-        Ok((spec, state.lock()))
+    pub(crate) fn spec(&self, name: &str) -> Result<(&WorktreeSpec, MutexGuard<'_, State>)> {
+        self.worktree(name).map(|(spec, state, _)| (spec, state.lock()))
     }
 
-    pub(crate) fn vacated(&self, name: &str) -> Option<&Condvar> {
-        self.worktrees.get(name).map(|(.., vacated)| vacated)
+    pub(crate) fn worktree(&self, name: &str) -> Result<&(WorktreeSpec, Mutex<State>, Condvar)> {
+        self.worktrees.get(name).ok_or_else(|| CheckoutError::Unknown(printable_line(name)))
     }
 
     pub(crate) fn parent(&self, spec: &WorktreeSpec) -> Option<(&str, &WorktreeSpec)> {
@@ -199,12 +184,7 @@ impl<'a> Checkouts<'a> {
         Some((name, parent))
     }
 
-    pub(crate) fn open(
-        &self,
-        spec: &WorktreeSpec,
-        state: &mut State,
-        workspace: &Workspace,
-    ) -> Result<(), CheckoutError> {
+    pub(crate) fn open(&self, spec: &WorktreeSpec, state: &mut State, workspace: &Workspace) -> Result<()> {
         if !state.open.contains(workspace) {
             // hobble may have been killed during a check.
             strays::put_back(workspace)?;
@@ -214,13 +194,13 @@ impl<'a> Checkouts<'a> {
         Ok(())
     }
 
-    pub(crate) fn record(&self, state: &mut State, record: &Worktree) -> Result<(), CheckoutError> {
+    pub(crate) fn record(&self, state: &mut State, record: &Worktree) -> Result<()> {
         self.broker.record(Event::Worktree(record.clone()))?;
         state.record = Some(record.clone());
         Ok(())
     }
 
-    pub(crate) fn notice(&self, name: &str, text: &str) -> Result<(), CheckoutError> {
+    pub(crate) fn notice(&self, name: &str, text: &str) -> Result<()> {
         Ok(self.broker.notice(None, &format!("worktree `{name}` {text}"))?)
     }
 

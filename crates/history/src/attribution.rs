@@ -36,6 +36,7 @@ pub(crate) trait Trees {
 }
 
 /// All the changes to one workspace, each with its author.
+#[derive(Default)]
 pub(crate) struct Attribution {
     /// Oldest first.
     pub(crate) runs: Vec<Run>,
@@ -155,14 +156,7 @@ pub(crate) fn in_order<'a>(runs: &'a [Run], root: &Path) -> Vec<(usize, &'a Poin
 impl Attribution {
     /// Up to the last recorded point. `runs` are oldest first.
     pub(crate) fn new(runs: Vec<Run>, root: &Path, trees: &impl Trees) -> Result<Self, StoreError> {
-        let mut all = Self {
-            runs: Vec::new(),
-            steps: Vec::new(),
-            marks: Vec::new(),
-            writers: BTreeMap::new(),
-            last: None,
-        };
-        let mut previous_of_run = BTreeMap::new();
+        let (mut all, mut previous_of_run) = (Self::default(), BTreeMap::new());
         for (index, point) in in_order(&runs, root) {
             let Some(run) = runs.get(index) else { continue };
             let own_previous = previous_of_run.insert(index, point.id);
@@ -201,6 +195,11 @@ impl Attribution {
     pub(crate) fn extend_to(&mut self, to: PointId, trees: &impl Trees) -> Result<(), StoreError> {
         let Some((mut from, time)) = self.last else { return Ok(()) };
         self.last = Some((to, time));
+        let mut step = |from, to, author, calls| {
+            if from != to {
+                self.steps.push(Step { from, to, time, author, calls, is_undone: false });
+            }
+        };
         for rank in 0..=Writer::LAST_RANK {
             let writers = Vec::from_iter(self.writers.iter().filter(|(_, writer)| writer.rank() == rank));
             let Some((_, newest)) = writers.last() else { continue };
@@ -209,29 +208,10 @@ impl Attribution {
                 Some(files) if from != to => trees.with_files(from, to, &files)?,
                 _ => to,
             };
-            if reached != from {
-                let calls = writers.iter().map(|(call, _)| **call).collect();
-                self.steps.push(Step {
-                    from,
-                    to: reached,
-                    time,
-                    author: newest.author(),
-                    calls,
-                    is_undone: false,
-                });
-                from = reached;
-            }
+            step(from, reached, newest.author(), writers.iter().map(|(call, _)| **call).collect());
+            from = reached;
         }
-        if from != to {
-            self.steps.push(Step {
-                from,
-                to,
-                time,
-                author: Author::Others,
-                calls: Vec::new(),
-                is_undone: false,
-            });
-        }
+        step(from, to, Author::Others, Vec::new());
         Ok(())
     }
 
@@ -249,10 +229,10 @@ impl Attribution {
         let own = |call: CallId| CallRef { run: index, call };
         let node_of = |call: CallId| run.calls.get(&call).and_then(|call| call.node.as_ref());
         let is_read = |call: CallId| run.calls.get(&call).is_some_and(|call| call.is_read);
+        let anywhere = |is_read, state| Writer { file: None, is_read, state };
         match *moment {
             Moment::RunStart if matches!(run.task, Task::Undo { .. } | Task::Integrate { .. }) => {
-                self.writers
-                    .insert(own(WHOLE_RUN), Writer { file: None, is_read: false, state: State::Awaited });
+                self.writers.insert(own(WHOLE_RUN), anywhere(false, State::Awaited));
             }
             Moment::BeforeCall { call, ref file } => {
                 // A CLI may report a file tool's failure late or never, so it is not waited for.
@@ -261,10 +241,7 @@ impl Attribution {
                 self.writers.insert(own(call), Writer { file: file.clone(), is_read: is_read(call), state });
             }
             Moment::LeftRunning { call } => {
-                self.writers.insert(
-                    own(call),
-                    Writer { file: None, is_read: is_read(call), state: State::Background },
-                );
+                self.writers.insert(own(call), anywhere(is_read(call), State::Background));
             }
             // Only a point of the whole workspace shows all that leftover processes did.
             Moment::AfterCall { call, file: Some(_), .. } => _ = self.writers.remove(&own(call)),
@@ -278,10 +255,7 @@ impl Attribution {
                 if !has_processes_left {
                     self.writers.retain(|other, writer| !is_leftover(other, writer));
                 } else if !self.writers.iter().any(|(other, writer)| is_leftover(other, writer)) {
-                    self.writers.insert(
-                        own(call),
-                        Writer { file: None, is_read: false, state: State::LeftProcesses },
-                    );
+                    self.writers.insert(own(call), anywhere(false, State::LeftProcesses));
                 }
             }
             Moment::TurnStart | Moment::TurnEnd => {
@@ -372,15 +346,10 @@ impl Attribution {
     /// The calls of `run` whose change was undone after the run's last point.
     pub(crate) fn undone_since_last_point(&self, run: usize) -> Vec<&Call> {
         let marks = self.marks.iter().rposition(|mark| mark.run == run).unwrap_or_default();
-        let mut calls = Vec::new();
-        for (step, was_undone) in self.steps.iter().zip(self.undone_steps(marks)) {
-            if step.is_undone && !was_undone {
-                calls.extend(
-                    step.calls.iter().filter(|call| call.run == run).filter_map(|call| self.call(*call)),
-                );
-            }
-        }
-        calls
+        let steps = self.steps.iter().zip(self.undone_steps(marks));
+        let steps = steps.filter(|(step, was_undone)| step.is_undone && !was_undone);
+        let calls = steps.flat_map(|(step, _)| &step.calls).filter(|call| call.run == run);
+        calls.filter_map(|call| self.call(*call)).collect()
     }
 
     /// The runs with a change that has not been undone, the one with the newest change first.

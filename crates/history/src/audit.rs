@@ -1,50 +1,11 @@
-//! What `hobble audit` asks of the record: which calls fit a filter, and whether every journal is authentic.
+//! What `hobble audit` asks of the record: which calls are a CLI's housekeeping, and whether every journal is authentic.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use hobble_journal::{CallId, JournalError, Moment, Origin, RunId};
-use hobble_policy::{Masked, Outcome};
-use jiff::Timestamp;
 
-use crate::{Call, CallState, Catalog, HistoryError, Run};
-
-/// A call must fit all that is given.
-#[derive(Default)]
-pub struct CallFilter {
-    pub node: Option<String>,
-    /// Who made it: any of these.
-    pub by: Vec<Origin>,
-    pub tool: Option<String>,
-    /// Its verdict: any of these.
-    pub verdicts: Vec<Outcome>,
-    /// The start of its rule's name.
-    pub rule: Option<String>,
-    /// Part of a host that it reached or was refused.
-    pub host: Option<String>,
-    /// Part of the action.
-    pub text: Option<String>,
-    pub since: Option<Timestamp>,
-    pub asked: bool,
-    pub refused: bool,
-}
-
-impl CallFilter {
-    pub fn fits(&self, call: &Call) -> bool {
-        let has = |text: &Masked, part: &String| text.to_lowercase().contains(&part.to_lowercase());
-        let hosts = || call.hosts.iter().chain(&call.refused_hosts);
-        self.node.iter().all(|node| call.is_of_node(node))
-            && (self.by.is_empty() || self.by.contains(&call.origin))
-            && self.tool.iter().all(|tool| call.tool.eq_ignore_ascii_case(tool))
-            && (self.verdicts.is_empty() || self.verdicts.contains(&call.outcome))
-            && self.rule.iter().all(|rule| call.rule.starts_with(rule))
-            && self.host.iter().all(|part| hosts().any(|host| has(host, part)))
-            && self.text.iter().all(|part| has(&call.action, part))
-            && self.since.is_none_or(|since| call.time >= since)
-            && (!self.asked || call.answer.is_some() || !call.asked.is_empty())
-            && (!self.refused || call.state == CallState::Refused || !call.refused_hosts.is_empty())
-    }
-}
+use crate::{Call, CallState, Catalog, HistoryError, Result, Run};
 
 impl Run {
     /// The calls that a CLI made on its own account, such as its git and its status line, and that came to
@@ -95,7 +56,7 @@ impl Verification {
 impl Catalog {
     /// Checks the run that `name` means, or all of `project`'s. A run that cannot be read could be this project's
     /// last, so it counts unless the index knows it for another's.
-    pub fn verify(&self, name: Option<&str>, project: &Path) -> Result<Verification, HistoryError> {
+    pub fn verify(&self, name: Option<&str>, project: &Path) -> Result<Verification> {
         let mut removed = self.runs.removed()?;
         let ids = match name {
             None | Some("last") => {

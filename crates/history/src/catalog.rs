@@ -14,7 +14,7 @@ use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
 use crate::attribution::in_order;
-use crate::{HistoryError, NodeRun, Run, Tail};
+use crate::{HistoryError, NodeRun, Result, Run};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -26,27 +26,21 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn open(places: &Places) -> Result<Self, HistoryError> {
+    pub fn open(places: &Places) -> Result<Self> {
         let runs = Runs::new(places);
         Ok(Self { ids: runs.list()?, runs, skipped: RefCell::default() })
     }
 
-    pub fn read(&self, id: &RunId) -> Result<Run, HistoryError> {
-        self.fold(id)?.ok_or_else(|| HistoryError::NoSuchRun(id.to_string()))
+    pub fn read(&self, id: &RunId) -> Result<Run> {
+        Run::read(&self.runs, id)?.ok_or_else(|| HistoryError::NoSuchRun(id.to_string()))
     }
 
     /// Reads a run that this process has just ended, for its report. If its last point failed, the report says
     /// so, where any other reader would save one whatever the quota.
-    pub fn read_just_ended(&self, id: &RunId) -> Result<Run, HistoryError> {
+    pub fn read_just_ended(&self, id: &RunId) -> Result<Run> {
         let mut run = self.read(id)?;
         run.has_just_ended = true;
         Ok(run)
-    }
-
-    fn fold(&self, id: &RunId) -> Result<Option<Run>, JournalError> {
-        // Asked first, so that a run which ends meanwhile is not taken for abandoned.
-        let is_live = self.runs.is_live(id);
-        Ok(Run::fold(id.clone(), self.runs.read(id)?, is_live))
     }
 
     /// The runs of every project, newest first.
@@ -55,7 +49,7 @@ impl Catalog {
     }
 
     fn fold_or_skip(&self, id: &RunId) -> Option<Run> {
-        self.fold(id).unwrap_or_else(|error| {
+        Run::read(&self.runs, id).unwrap_or_else(|error| {
             self.skipped.borrow_mut().insert(id.clone(), error);
             None
         })
@@ -72,13 +66,17 @@ impl Catalog {
         })
     }
 
+    pub(crate) fn oldest_first(&self, project: &Path) -> Vec<Run> {
+        Vec::from_iter(self.of(project)).into_iter().rev().collect()
+    }
+
     /// All of a run's records, and then each new one, while a process owns the run and `is_wanted`.
     pub fn follow(
         &self,
         id: &RunId,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<impl Iterator<Item = Result<Record, JournalError>>, HistoryError> {
-        let (mut tail, mut pending, mut is_live) = (Tail::of(&self.runs, id)?, VecDeque::new(), true);
+    ) -> Result<impl Iterator<Item = Result<Record, JournalError>>> {
+        let (mut tail, mut pending, mut is_live) = (self.runs.verify(id)?, VecDeque::new(), true);
         Ok(iter::from_fn(move || {
             while pending.is_empty() && is_live {
                 // Asked first, so that the last records of a run which ends meanwhile are read.
@@ -98,7 +96,7 @@ impl Catalog {
         }))
     }
 
-    pub(crate) fn newest_skipped(&self) -> Option<RunId> {
+    pub fn newest_skipped(&self) -> Option<RunId> {
         self.skipped.borrow().keys().next_back().cloned()
     }
 
@@ -108,7 +106,7 @@ impl Catalog {
     }
 
     /// A run by its id, by the start of one, or `last`: the project's newest run, or else the newest of all.
-    pub fn find(&self, name: &str, project: &Path) -> Result<Run, HistoryError> {
+    pub fn find(&self, name: &str, project: &Path) -> Result<Run> {
         if name == "last" {
             return match self.of(project).find(|run| !matches!(run.task, Task::Save)) {
                 Some(run) => Ok(run),
@@ -119,12 +117,7 @@ impl Catalog {
     }
 
     /// Like [`Self::find`], but `last` is the last of the runs that a command can use, if there is one.
-    pub fn find_usable(
-        &self,
-        name: &str,
-        project: &Path,
-        is_usable: impl Fn(&Run) -> bool,
-    ) -> Result<Run, HistoryError> {
+    pub fn find_usable(&self, name: &str, project: &Path, is_usable: impl Fn(&Run) -> bool) -> Result<Run> {
         if name != "last" {
             return self.find(name, project);
         }
@@ -134,7 +127,7 @@ impl Catalog {
     }
 
     /// Fails if a later run was passed over because its record cannot be read.
-    pub fn as_last(&self, run: Run) -> Result<Run, HistoryError> {
+    pub fn as_last(&self, run: Run) -> Result<Run> {
         match self.newest_skipped() {
             Some(unreadable) if unreadable > run.id => Err(HistoryError::LastIsUnknown(run.id)),
             _ => Ok(run),
@@ -143,34 +136,28 @@ impl Catalog {
 
     /// Each name with the newest point that was given it.
     pub fn named_points(&self, workspace: &Workspace) -> BTreeMap<String, PointId> {
-        let mut runs = Vec::from_iter(self.of(workspace.root()));
-        runs.reverse();
-        let mut named = BTreeMap::new();
-        for (_, point) in in_order(&runs, workspace.root()) {
-            if let Some(name) = point.name() {
-                named.insert(name.to_owned(), point.id);
-            }
-        }
-        named
+        let runs = self.oldest_first(workspace.root());
+        let points = in_order(&runs, workspace.root()).into_iter();
+        points.filter_map(|(_, point)| Some((point.name()?.to_owned(), point.id))).collect()
     }
 
-    pub fn reply(&self, run: &Run, node: &NodeRun) -> Result<Option<String>, HistoryError> {
+    pub fn reply(&self, run: &Run, node: &NodeRun) -> Result<Option<String>> {
         self.text(run, node.reply.as_ref())
     }
 
-    pub fn text(&self, run: &Run, artifact: Option<&Artifact>) -> Result<Option<String>, HistoryError> {
+    pub fn text(&self, run: &Run, artifact: Option<&Artifact>) -> Result<Option<String>> {
         Ok(artifact.map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
     }
 
     /// Fails if a run other than `own` is working in `workspace` now.
-    pub fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<(), HistoryError> {
+    pub fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<()> {
         let overlaps = |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
         let index = self.runs.index();
         for id in &self.ids {
             if Some(id) == own || !index.may_concern(id, overlaps) || !self.runs.is_live(id) {
                 continue;
             }
-            let run = self.fold(id)?.filter(|run| !matches!(run.task, Task::Save));
+            let run = Run::read(&self.runs, id)?.filter(|run| !matches!(run.task, Task::Save));
             if run.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
                 return Err(HistoryError::StillWorking(id.clone()));
             }
@@ -184,7 +171,7 @@ pub(crate) fn only<T: PartialEq>(
     mut found: impl Iterator<Item = T>,
     name: &str,
     no_match: fn(String) -> HistoryError,
-) -> Result<T, HistoryError> {
+) -> Result<T> {
     let first = found.next().filter(|_| !name.is_empty());
     let first = first.ok_or_else(|| no_match(name.to_owned()))?;
     if found.any(|other| other != first) { Err(HistoryError::Ambiguous(name.to_owned())) } else { Ok(first) }

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::attribution::CallRef;
 use crate::diff::masker;
 use crate::timeline::unless_pruned;
-use crate::{HistoryError, Part, Run, Target, Timeline};
+use crate::{HistoryError, Part, Result, Run, Target, Timeline};
 
 const MAX_PATCH_BYTES: usize = 4 << 20;
 const PRUNED: &str = "its restore points were pruned";
@@ -49,7 +49,7 @@ pub struct RunStep {
 }
 
 /// What `run` changed in each workspace in which it changed something, or may have.
-pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryError> {
+pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>> {
     let mut all = Vec::new();
     for root in &run.workspaces {
         if root.is_dir() {
@@ -62,15 +62,13 @@ pub fn changes_of(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryE
 }
 
 /// What `run`'s calls changed in each workspace, less what only its checks wrote.
-pub fn work_in_workspaces(places: &Places, run: &Run) -> Result<Vec<RunChange>, HistoryError> {
+pub fn work_in_workspaces(places: &Places, run: &Run) -> Result<Vec<RunChange>> {
     let mut all = Vec::new();
     for root in run.workspaces.iter().filter(|root| root.is_dir()) {
         let Some(timeline) = Timeline::around(places, run, root)? else { continue };
         let is_work = |call: &CallRef| {
-            timeline
-                .attribution
-                .call(*call)
-                .is_some_and(|call| call.run == run.id && call.origin != Origin::Check)
+            let call = timeline.attribution.call(*call);
+            call.is_some_and(|call| call.run == run.id && call.origin != Origin::Check)
         };
         let steps =
             Vec::from_iter(timeline.attribution.steps.iter().filter(|step| step.calls.iter().any(is_work)));
@@ -85,7 +83,7 @@ pub fn work_in_workspaces(places: &Places, run: &Run) -> Result<Vec<RunChange>, 
 
 /// Whether `run` could have changed one of these absolute paths. No other run's calls or points count in its
 /// favour, and neither does a record that is incomplete or a place that restore points do not show.
-pub fn may_have_changed(places: &Places, run: &Run, paths: &[PathBuf]) -> Result<bool, HistoryError> {
+pub fn may_have_changed(places: &Places, run: &Run, paths: &[PathBuf]) -> Result<bool> {
     for root in &run.workspaces {
         let inside = Vec::from_iter(paths.iter().filter_map(|path| path.strip_prefix(root).ok()));
         if inside.is_empty() {
@@ -124,19 +122,14 @@ impl Run {
         secrets: Vec<String>,
         folder: &Path,
         path: &Path,
-    ) -> Result<View, HistoryError> {
+    ) -> Result<View> {
         let root = self.folders().find(|root| *root == folder).ok_or(ViewError::Outside)?;
         let private = Vec::from_iter(private.iter().filter(|private| private.starts_with(root)));
         Ok(Workspace::recorded(root).view(path, &private, secrets)?)
     }
 
     /// What it, or `part` of it, changed in each of its folders.
-    pub fn diff(
-        &self,
-        places: &Places,
-        secrets: &[String],
-        part: Option<&Part>,
-    ) -> Result<Vec<ShownChange>, HistoryError> {
+    pub fn diff(&self, places: &Places, secrets: &[String], part: Option<&Part>) -> Result<Vec<ShownChange>> {
         let mut all = Vec::new();
         for root in self.existing_folders() {
             if let Some(change) = RunChange::of(self, part, root, Timeline::around(places, self, root))? {
@@ -147,26 +140,20 @@ impl Run {
     }
 
     /// Its steps that changed something, folder by folder and oldest first.
-    pub fn steps(&self, places: &Places) -> Result<Vec<RunStep>, HistoryError> {
+    pub fn steps(&self, places: &Places) -> Result<Vec<RunStep>> {
         let mut all = Vec::new();
         for root in self.existing_folders() {
             let Some(timeline) = Timeline::around(places, self, root)? else { continue };
             let index = timeline.index_of(self)?;
             for step in &timeline.attribution.steps {
-                let calls =
-                    Vec::from_iter(step.calls.iter().filter(|call| call.run == index).map(|call| call.call));
+                let own = step.calls.iter().filter(|call| call.run == index);
+                let calls = Vec::from_iter(own.map(|call| call.call));
                 if calls.is_empty() {
                     continue;
                 }
-                let changes = timeline.changes(step)?;
+                let (workspace, changes) = (root.clone(), timeline.changes(step)?);
                 if !changes.as_ref().is_some_and(Changes::is_empty) {
-                    all.push(RunStep {
-                        workspace: root.clone(),
-                        time: step.time,
-                        before: step.from,
-                        calls,
-                        changes,
-                    });
+                    all.push(RunStep { workspace, time: step.time, before: step.from, calls, changes });
                 }
             }
         }
@@ -184,19 +171,15 @@ impl RunChange {
         run: &Run,
         part: Option<&Part>,
         root: &Path,
-        timeline: Result<Option<Timeline>, HistoryError>,
-    ) -> Result<Option<Self>, HistoryError> {
+        timeline: Result<Option<Timeline>>,
+    ) -> Result<Option<Self>> {
         let target = Target { name: Some(run.id.to_string()), part: part.cloned() };
         let known = timeline.and_then(|timeline| {
             let Some(timeline) = timeline else { return Ok(None) };
             let diff = timeline.diff_of_run(run, &target, &Paths::all())?;
-            Ok(Some(Self {
-                workspace: root.to_owned(),
-                together_with: diff.subject.together_with().to_vec(),
-                ends: Some((diff.from, diff.to)),
-                changes: diff.changes,
-                why_unknown: None,
-            }))
+            let (workspace, together_with) = (root.to_owned(), diff.subject.together_with().to_vec());
+            let ends = Some((diff.from, diff.to));
+            Ok(Some(Self { workspace, together_with, ends, changes: diff.changes, why_unknown: None }))
         });
         match known {
             Ok(change) => Ok(change.filter(|change| !change.changes.is_empty())),
@@ -229,7 +212,7 @@ impl RunChange {
         Self { workspace: root.to_owned(), why_unknown: Some(why.to_string()), ..Self::default() }
     }
 
-    pub(crate) fn with_patch(self, places: &Places, secrets: &[String]) -> Result<ShownChange, HistoryError> {
+    pub(crate) fn with_patch(self, places: &Places, secrets: &[String]) -> Result<ShownChange> {
         let (mut patch, mut is_cut) = (Vec::new(), false);
         if let Some((from, to)) = self.ends {
             let store = Store::open(places, &Workspace::recorded(&self.workspace))?;

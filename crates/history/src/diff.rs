@@ -10,7 +10,7 @@ use hobble_workspace::{Changes, Paths, PointId, StoreError, Workspace};
 
 use crate::attribution::Step;
 use crate::timeline::Found;
-use crate::{Author, HistoryError, Part, Run, Target, Timeline};
+use crate::{Author, Part, Result, Run, Target, Timeline};
 
 /// What a diff or an undo is of.
 pub enum Subject<'a> {
@@ -44,7 +44,7 @@ pub struct Diff<'a> {
 }
 
 impl Timeline {
-    pub fn diff<'a>(&'a self, target: &'a Target, only: &Paths) -> Result<Diff<'a>, HistoryError> {
+    pub fn diff<'a>(&'a self, target: &'a Target, only: &Paths) -> Result<Diff<'a>> {
         for found in self.find(target)? {
             let diff = self.diff_of(found, target, only)?;
             if target.is_exact() || !diff.changes.is_empty() {
@@ -55,21 +55,11 @@ impl Timeline {
     }
 
     /// Like [`Self::diff`], with `run` in the place of the run that `target` names.
-    pub fn diff_of_run<'a>(
-        &'a self,
-        run: &Run,
-        target: &'a Target,
-        only: &Paths,
-    ) -> Result<Diff<'a>, HistoryError> {
+    pub fn diff_of_run<'a>(&'a self, run: &Run, target: &'a Target, only: &Paths) -> Result<Diff<'a>> {
         self.diff_of(Found::Run(self.index_of(run)?), target, only)
     }
 
-    fn diff_of<'a>(
-        &'a self,
-        found: Found,
-        target: &'a Target,
-        only: &Paths,
-    ) -> Result<Diff<'a>, HistoryError> {
+    fn diff_of<'a>(&'a self, found: Found, target: &'a Target, only: &Paths) -> Result<Diff<'a>> {
         let (subject, (from, to), is_in_doubt) = match found {
             Found::Point(point) => (Subject::Point(point), (point, self.now), false),
             Found::Run(run) => {
@@ -97,7 +87,7 @@ impl Timeline {
     }
 
     /// Whether the run or part that `target` names changed something that has not been undone.
-    pub fn has_change_in_effect(&self, target: &Target) -> Result<bool, HistoryError> {
+    pub fn has_change_in_effect(&self, target: &Target) -> Result<bool> {
         let Some(Found::Run(run)) = self.find(target)?.pop() else { return Ok(false) };
         for step in self.attribution.select(run, target.part.as_ref(), &self.store)?.steps {
             if !step.is_undone && self.changes(step)?.is_some_and(|changes| !changes.is_empty()) {
@@ -109,12 +99,7 @@ impl Timeline {
 
     /// The run whose worktrees a diff of `target` shows. By default it is the last with work in one, or the last
     /// that was to change something and did not, unless a later run's change is in effect in the workspace.
-    pub fn meant_run(
-        &self,
-        target: &Target,
-        only: &Paths,
-        names_worktrees: bool,
-    ) -> Result<Option<&Run>, HistoryError> {
+    pub fn meant_run(&self, target: &Target, only: &Paths, names_worktrees: bool) -> Result<Option<&Run>> {
         let candidates = self.find(target)?;
         if target.given_name().is_some() {
             return Ok(self.run_with_worktrees(target));
@@ -144,10 +129,7 @@ impl Timeline {
 
 impl Diff<'_> {
     /// A patch for each file, with secrets masked. The other bytes are exact, so not yet fit for a terminal.
-    pub fn patches(
-        &self,
-        secrets: &[String],
-    ) -> Result<impl Iterator<Item = Result<Vec<u8>, HistoryError>> + use<'_>, HistoryError> {
+    pub fn patches(&self, secrets: &[String]) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<'_>> {
         let Timeline { workspace, store, .. } = self.timeline;
         let masker = masker(workspace.root(), secrets)?;
         Ok(self.changes.files.iter().map(move |change| {
@@ -158,7 +140,7 @@ impl Diff<'_> {
 }
 
 /// Masks `secrets`, and those in the files of `root` unless it is a checkout that has been removed.
-pub(crate) fn masker(root: &Path, secrets: &[String]) -> Result<Masker, HistoryError> {
+pub(crate) fn masker(root: &Path, secrets: &[String]) -> Result<Masker> {
     let mut values = secrets.to_vec();
     if root.is_dir() {
         values.extend(Workspace::recorded(root).secrets()?.values);

@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use hobble_journal::{JournalError, RunId};
 use hobble_workspace::{StoreError, WorkspaceError};
 
+use crate::Part;
+
+pub(crate) type Result<T, E = HistoryError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum HistoryError {
     #[error("no {what} matches `{name}`")]
@@ -38,10 +42,10 @@ pub enum HistoryError {
     NotInWorkspace(PathBuf),
     #[error("run {run} has no {part} that changed something")]
     #[diagnostic(help("`hobble history` lists those that did"))]
-    NoSuchPart { run: RunId, part: String },
+    NoSuchPart { run: RunId, part: Part },
     #[error("a restore point has no {0}")]
     #[diagnostic(help("name a run instead, or nothing for the last one"))]
-    PartOfPoint(String),
+    PartOfPoint(Part),
     #[error("no restore point could be saved at its end; `hobble diff` shows what it changed")]
     NoLastPoint,
     #[error("run {0} is still working here")]

@@ -84,15 +84,9 @@ mod tests {
     #[test]
     fn files_that_bear_on_a_check_are_known_by_name() {
         let role = |path: &str| FileRole::of(path.as_ref());
-        for path in [
-            "test.sh",
-            "tests/a.rs",
-            "a/test_b.py",
-            "a_test.go",
-            "a.spec.ts",
-            "src/__tests__/a.js",
-            "ATest.java",
-        ] {
+        let by_word =
+            ["test.sh", "tests/a.rs", "a/test_b.py", "a_test.go", "a.spec.ts", "src/__tests__/a.js"];
+        for path in by_word.into_iter().chain(["ATest.java"]) {
             assert_eq!(role(path), Some(FileRole::Test), "{path}");
         }
         for path in ["Makefile", "web/package.json", "jest.config.js", ".github/workflows/a.yml"] {

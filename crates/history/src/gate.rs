@@ -12,13 +12,13 @@ use hobble_journal::{Asked, Shown};
 use hobble_policy::Places;
 use hobble_workspace::{Store, Workspace};
 
-use crate::{HistoryError, Question, RunChange, ShownChange};
+use crate::{Question, Result, RunChange, ShownChange};
 
 const MAX_NAMED_FILES: usize = 5;
 
 impl Question {
     /// What a gate shows, for each workspace in which something differs.
-    pub fn changes(&self, places: &Places, secrets: &[String]) -> Result<Vec<ShownChange>, HistoryError> {
+    pub fn changes(&self, places: &Places, secrets: &[String]) -> Result<Vec<ShownChange>> {
         let mut all = Vec::new();
         for Shown { workspace, from, to } in self.shown().iter().filter(|shown| shown.from != shown.to) {
             let (Ok(from), Ok(to)) = (from.parse(), to.parse()) else { continue };
@@ -31,7 +31,7 @@ impl Question {
     }
 
     /// Names what is no longer as the gate showed it. `None` if all is.
-    pub fn changed_since(&self, places: &Places) -> Result<Option<String>, HistoryError> {
+    pub fn changed_since(&self, places: &Places) -> Result<Option<String>> {
         let mut changed = Vec::new();
         for Shown { workspace, to, .. } in self.shown() {
             let store = Store::open(places, &Workspace::recorded(workspace))?;

@@ -5,7 +5,7 @@ use hobble_workspace::{Changes, LeftOut, PointId};
 use jiff::Timestamp;
 
 use crate::attribution::{Attribution, Step};
-use crate::{Author, Call, HistoryError, Run, Timeline};
+use crate::{Author, Call, Result, Run, Timeline};
 
 pub struct History<'a> {
     /// Oldest first.
@@ -42,7 +42,7 @@ pub enum EntryKind<'a> {
 
 impl Timeline {
     /// All from the start of the last `runs` runs on, and every named point.
-    pub fn history(&self, runs: usize) -> Result<History<'_>, HistoryError> {
+    pub fn history(&self, runs: usize) -> Result<History<'_>> {
         let Attribution { steps, marks, .. } = &self.attribution;
         let earlier_runs = self.attribution.runs.len().saturating_sub(runs);
         let first = marks.iter().position(|mark| mark.run >= earlier_runs).unwrap_or(marks.len());
@@ -72,7 +72,7 @@ impl Timeline {
     }
 
     /// `None` for a step that changed nothing worth naming, such as git's cached file times.
-    fn entry(&self, step: &Step) -> Result<Option<Entry<'_>>, HistoryError> {
+    fn entry(&self, step: &Step) -> Result<Option<Entry<'_>>> {
         let changes = self.changes(step)?;
         if changes.as_ref().is_some_and(Changes::is_empty) {
             return Ok(None);

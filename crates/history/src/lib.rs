@@ -25,26 +25,26 @@ mod history;
 mod overview;
 mod retention;
 mod run;
-mod tail;
 mod timeline;
 mod undo;
 mod watch;
 
 pub use attribution::{Author, Doubt, Part};
-pub use audit::{CallFilter, Verification};
+pub use audit::Verification;
 pub use catalog::Catalog;
 pub use changes::{RunChange, RunStep, ShownChange, changes_of, may_have_changed, work_in_workspaces};
 pub use diff::{Diff, Subject};
 pub use error::HistoryError;
+use error::Result;
 pub use file_role::FileRole;
 pub use history::{Entry, EntryKind, History};
+pub use hobble_journal::Tail;
 pub use overview::Overview;
 pub use retention::retention;
 pub use run::{
     ASSESSOR, Attempt, Call, CallState, Commit, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run,
     Status, goal, is_part_of, split_name,
 };
-pub use tail::Tail;
 pub use timeline::{Target, Timeline};
 pub use undo::Undo;
 pub use watch::Watch;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hobble_journal::{JournalError, RunId, Runs};
 use hobble_policy::Places;
 
-use crate::{HistoryError, Run, Tail};
+use crate::{HistoryError, Result, Run, Tail};
 
 /// How long one refresh reads runs that it has not seen before.
 const MAX_READING: Duration = Duration::from_millis(100);
@@ -43,7 +43,7 @@ impl<T> Overview<T> {
     pub fn refresh(
         &mut self,
         mut summarise: impl FnMut(&RunId, Result<&Run, &JournalError>) -> T,
-    ) -> Result<bool, HistoryError> {
+    ) -> Result<bool> {
         let (ids, mut reading, mut is_whole) = (self.runs.list()?, Duration::ZERO, true);
         let mut earlier = std::mem::take(&mut self.known);
         for id in ids {
@@ -77,13 +77,12 @@ impl<T> Overview<T> {
     /// The run as it is now. `live` is kept for as long as a process owns it.
     fn fold(&self, id: &RunId, live: &mut Option<Live>) -> Result<Option<Run>, JournalError> {
         let earlier = live.take();
-        // Asked first, so that a run which ends meanwhile is not taken for abandoned.
         if !self.runs.is_live(id) {
-            return Ok(Run::fold(id.clone(), self.runs.read(id)?, false));
+            return Run::read(&self.runs, id);
         }
         let Live { tail, run } = live.insert(match earlier {
             Some(earlier) => earlier,
-            None => Live { tail: Tail::of(&self.runs, id)?, run: Run::new(id.clone()) },
+            None => Live { tail: self.runs.verify(id)?, run: Run::new(id.clone()) },
         });
         for record in tail.read_new()? {
             run.apply(record);
@@ -101,7 +100,7 @@ impl<T> Overview<T> {
     }
 
     /// A run as it is now. `name` is a whole id, and is only ever compared with those that exist.
-    pub fn read(&mut self, name: &str) -> Result<Arc<Run>, HistoryError> {
+    pub fn read(&mut self, name: &str) -> Result<Arc<Run>> {
         let no_match = || HistoryError::NoMatch { what: "run", name: name.to_owned() };
         let id = self.runs.list()?.into_iter().find(|id| id.as_str() == name).ok_or_else(no_match)?;
         let stamp = (self.size(&id), self.runs.is_live(&id));

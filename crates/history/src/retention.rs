@@ -21,8 +21,7 @@ pub fn retention(
     since: SystemTime,
 ) -> io::Result<Retention> {
     let catalog = Catalog::open(places).map_err(|error| error.to_io())?;
-    let mut runs = Vec::from_iter(catalog.of(root));
-    runs.reverse();
+    let runs = catalog.oldest_first(root);
     let (mut last_saves, mut named) = (HashMap::new(), HashMap::new());
     for (place, (_, point)) in in_order(&runs, root).into_iter().enumerate() {
         last_saves.insert(point.id, (place, point.time));
@@ -33,11 +32,9 @@ pub fn retention(
     let mut always = Vec::from_iter(named.into_values());
     for question in runs.iter().flat_map(|run| run.questions.open()) {
         let Asked::Gate { shown, .. } = &question.asked else { continue };
-        for shown in shown.iter().filter(|shown| shown.workspace == root) {
-            always.extend(
-                [&shown.from, &shown.to].into_iter().filter_map(|point| point.parse::<PointId>().ok()),
-            );
-        }
+        let ends =
+            shown.iter().filter(|shown| shown.workspace == root).flat_map(|shown| [&shown.from, &shown.to]);
+        always.extend(ends.filter_map(|point| point.parse::<PointId>().ok()));
     }
     let mut known = stored.to_vec();
     // A record that cannot be read may be the one that knows a point.
@@ -45,11 +42,8 @@ pub fn retention(
         known.retain(|point| last_saves.contains_key(point));
     }
     known.sort_by_key(|point| std::cmp::Reverse(last_saves.get(point)));
-    let is_expired = |point: &PointId| {
-        last_saves
-            .get(point)
-            .is_some_and(|(_, time)| SystemTime::try_from(*time).is_ok_and(|time| time <= since))
-    };
+    let last_saved = |point: &PointId| SystemTime::try_from(last_saves.get(point)?.1).ok();
+    let is_expired = |point: &PointId| last_saved(point).is_some_and(|time| time <= since);
     let (expired, newest_first) = known.into_iter().partition(is_expired);
     Ok(Retention { always, newest_first, expired })
 }

@@ -12,7 +12,9 @@ mod questions;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{CallId, Event, Moment, NoticeKind, Origin, Record, Redo, RunId, Task, Worktree};
+use hobble_journal::{
+    CallId, Event, JournalError, Moment, NoticeKind, Origin, Record, Redo, RunId, Runs, Task, Worktree,
+};
 use hobble_policy::Masked;
 use hobble_workspace::PointId;
 use jiff::Timestamp;
@@ -21,8 +23,7 @@ use serde::Serialize;
 pub use calls::{Call, CallState};
 pub use commits::Commit;
 use commits::Commits;
-pub use nodes::{Attempt, NodeRun, NodeRuns};
-pub use nodes::{is_part_of, split_name};
+pub use nodes::{Attempt, NodeRun, NodeRuns, is_part_of, split_name};
 pub use questions::{Question, Questions};
 
 /// The name of the graph, and of its one node, by which `auto` judges a run.
@@ -128,6 +129,14 @@ impl Run {
         run.settled(is_live)
     }
 
+    /// The same from its journal, a record at a time.
+    pub(crate) fn read(runs: &Runs, id: &RunId) -> Result<Option<Self>, JournalError> {
+        // Asked first, so that a run which ends meanwhile is not taken for abandoned.
+        let (is_live, mut run) = (runs.is_live(id), Self::new(id.clone()));
+        runs.read(id, |record| run.apply(record))?;
+        Ok(run.settled(is_live))
+    }
+
     /// Takes in the next record.
     pub fn apply(&mut self, Record { time, mut event }: Record) {
         legacy::upgrade(&mut event);
@@ -159,16 +168,8 @@ impl Run {
                 self.note_point(&point, &moment);
                 if let Ok(id) = point.parse() {
                     let (number, invocation, turn) = (self.points.len(), self.invocations, self.turns);
-                    self.points.push(Point {
-                        id,
-                        time,
-                        workspace,
-                        moment,
-                        sequence,
-                        number,
-                        invocation,
-                        turn,
-                    });
+                    let point = Point { id, time, workspace, moment, sequence, number, invocation, turn };
+                    self.points.push(point);
                 }
             }
             Event::NodeExpanded { .. } | Event::NodeStarted { .. } | Event::NodeFinished { .. } => {
@@ -252,6 +253,10 @@ impl Run {
         self.is_graph() || self.status == Status::Running
     }
 
+    pub fn is_asking(&self) -> bool {
+        self.questions.open().next().is_some()
+    }
+
     pub fn has_work_in_worktrees(&self) -> bool {
         self.worktrees.values().any(|worktree| worktree.reference.is_some())
     }
@@ -311,7 +316,7 @@ impl Run {
 
     /// What all attempts reported, and whether each did report.
     pub fn cost_usd(&self) -> (f64, bool) {
-        self.nodes.cost_usd()
+        (self.nodes.reported_usd, self.nodes.unreported == 0)
     }
 }
 

@@ -11,7 +11,7 @@ use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, Workspace};
 
 use crate::attribution::{Attribution, Selection, Step, Trees};
 use crate::catalog::only;
-use crate::{Call, Catalog, HistoryError, Part, Run};
+use crate::{Call, Catalog, HistoryError, Part, Result, Run};
 
 /// So that a file's name, typed in the wrong place, is not taken for the start of an id.
 const MIN_ID_CHARS: usize = 4;
@@ -55,13 +55,12 @@ impl Target {
 
 impl Timeline {
     /// The timeline of the project that holds `directory`, with the user's changes since the last run too.
-    pub fn open(places: &Places, catalog: &Catalog, directory: &Path) -> Result<Self, HistoryError> {
+    pub fn open(places: &Places, catalog: &Catalog, directory: &Path) -> Result<Self> {
         let workspace = Workspace::find_for_run(directory, places)?;
-        let mut runs = Vec::from_iter(catalog.of(workspace.root()));
+        let runs = catalog.oldest_first(workspace.root());
         if runs.is_empty() {
             return Err(HistoryError::NothingChanged(workspace.root().to_owned()));
         }
-        runs.reverse();
         let store = Store::open(places, &workspace)?;
         let mut attribution = Attribution::new(runs, workspace.root(), &store)?;
         let now = store.save()?.point;
@@ -70,7 +69,7 @@ impl Timeline {
     }
 
     /// The timeline of one of `run`'s folders, to ask what runs changed there. `None` if it saved no point there.
-    pub fn around(places: &Places, run: &Run, root: &Path) -> Result<Option<Self>, HistoryError> {
+    pub fn around(places: &Places, run: &Run, root: &Path) -> Result<Option<Self>> {
         let mut runs = Vec::from_iter(Catalog::open(places)?.of(root).filter(|other| other.id != run.id));
         runs.push(run.clone());
         runs.sort_by(|a, b| a.id.cmp(&b.id));
@@ -78,12 +77,7 @@ impl Timeline {
     }
 
     /// Like [`Self::around`], as if there were no runs but `runs`.
-    pub(crate) fn among(
-        places: &Places,
-        run: &Run,
-        runs: Vec<Run>,
-        root: &Path,
-    ) -> Result<Option<Self>, HistoryError> {
+    pub(crate) fn among(places: &Places, run: &Run, runs: Vec<Run>, root: &Path) -> Result<Option<Self>> {
         if run.first_point(root).is_none() {
             return Ok(None);
         }
@@ -101,7 +95,7 @@ impl Timeline {
     }
 
     /// The paths that the user typed in `directory`, made relative to the workspace. No path at all means every path.
-    pub fn paths(&self, directory: &Path, typed: &[PathBuf]) -> Result<Paths, HistoryError> {
+    pub fn paths(&self, directory: &Path, typed: &[PathBuf]) -> Result<Paths> {
         let inside = |path: &PathBuf| {
             // By its text alone: a link is a file like any other, and the path may be gone.
             let mut plain = PathBuf::new();
@@ -119,7 +113,7 @@ impl Timeline {
     }
 
     /// The calls of `run` whose change has been undone since it last worked here.
-    pub fn undone_calls(&self, run: &Run) -> Result<Vec<&Call>, HistoryError> {
+    pub fn undone_calls(&self, run: &Run) -> Result<Vec<&Call>> {
         Ok(self.attribution.undone_since_last_point(self.index_of(run)?))
     }
 
@@ -137,13 +131,13 @@ impl Timeline {
         self.attribution.runs.iter().rfind(|run| !matches!(run.task, Task::Save))
     }
 
-    pub(crate) fn index_of(&self, run: &Run) -> Result<usize, HistoryError> {
+    pub(crate) fn index_of(&self, run: &Run) -> Result<usize> {
         let index = self.attribution.runs.iter().position(|other| other.id == run.id);
         index.ok_or_else(|| HistoryError::NoSuchRun(run.id.to_string()))
     }
 
     /// What `target` may mean, best first. Only the default has more than one meaning.
-    pub(crate) fn find(&self, target: &Target) -> Result<Vec<Found>, HistoryError> {
+    pub(crate) fn find(&self, target: &Target) -> Result<Vec<Found>> {
         let Some(name) = target.given_name() else {
             let mut runs = self.attribution.runs_in_effect();
             if target.part.is_some() {
@@ -153,12 +147,12 @@ impl Timeline {
             return Ok(runs.into_iter().map(Found::Run).collect());
         };
         match (self.find_by_name(name)?, &target.part) {
-            (Found::Point(_), Some(part)) => Err(HistoryError::PartOfPoint(part.to_string())),
+            (Found::Point(_), Some(part)) => Err(HistoryError::PartOfPoint(part.clone())),
             (found, _) => Ok(vec![found]),
         }
     }
 
-    fn find_by_name(&self, name: &str) -> Result<Found, HistoryError> {
+    fn find_by_name(&self, name: &str) -> Result<Found> {
         let Attribution { runs, steps, marks, .. } = &self.attribution;
         if let Some(named) = marks.iter().rfind(|mark| mark.point.name() == Some(name)) {
             return Ok(Found::Point(named.point.id));
@@ -175,17 +169,13 @@ impl Timeline {
     }
 
     /// The steps of a run or a part of it. It fails for a part that has none.
-    pub(crate) fn select<'a>(
-        &'a self,
-        run: usize,
-        part: Option<&'a Part>,
-    ) -> Result<Selection<'a>, HistoryError> {
+    pub(crate) fn select<'a>(&'a self, run: usize, part: Option<&'a Part>) -> Result<Selection<'a>> {
         let selection = self.attribution.select(run, part, &self.store)?;
+        let run = self.attribution.run(run).id.clone();
         match part {
-            Some(part) if selection.steps.is_empty() => Err(HistoryError::NoSuchPart {
-                run: self.attribution.run(run).id.clone(),
-                part: part.to_string(),
-            }),
+            Some(part) if selection.steps.is_empty() => {
+                Err(HistoryError::NoSuchPart { run, part: part.clone() })
+            }
             _ => Ok(selection),
         }
     }

@@ -12,7 +12,7 @@ use hobble_workspace::{Choice, Paths, Reversal, Store, UndoPlan, Workspace};
 use crate::attribution::Attribution;
 use crate::timeline::{Found, unless_pruned};
 use crate::{
-    Author, Doubt, HistoryError, Part, Run, RunChange, ShownChange, Status, Subject, Target, Timeline,
+    Author, Doubt, HistoryError, Part, Result, Run, RunChange, ShownChange, Status, Subject, Target, Timeline,
 };
 
 /// An undo that has been worked out, to be shown before it is applied.
@@ -31,7 +31,7 @@ pub struct Undo<'a> {
 
 impl Timeline {
     /// Plans to undo `target`. The plan leaves whatever is in dispute, until [`Undo::overwrite`] says otherwise.
-    pub fn undo<'a>(&'a self, target: &'a Target, only: Paths) -> Result<Undo<'a>, HistoryError> {
+    pub fn undo<'a>(&'a self, target: &'a Target, only: Paths) -> Result<Undo<'a>> {
         if target.name.is_none()
             && target.part.is_none()
             && let Some(rest) = self.rest_of_interrupted_undo(&only)?
@@ -60,12 +60,7 @@ impl Timeline {
         Err(self.nothing_found(&only))
     }
 
-    fn undo_run<'a>(
-        &'a self,
-        run: usize,
-        part: Option<&'a Part>,
-        only: &Paths,
-    ) -> Result<Undo<'a>, HistoryError> {
+    fn undo_run<'a>(&'a self, run: usize, part: Option<&'a Part>, only: &Paths) -> Result<Undo<'a>> {
         let mut selection = self.select(run, part)?;
         selection.keep_those_in_effect();
         let reversals = selection.steps.iter().map(|step| step.reversal()).collect();
@@ -85,7 +80,7 @@ impl Timeline {
     }
 
     /// Finishes the last run, if that is an undo which changed something and did not reach its end.
-    fn rest_of_interrupted_undo(&self, only: &Paths) -> Result<Option<Undo<'_>>, HistoryError> {
+    fn rest_of_interrupted_undo(&self, only: &Paths) -> Result<Option<Undo<'_>>> {
         let Some(run @ Run { task: Task::Undo { from, to, undone, .. }, .. }) = self.last_run() else {
             return Ok(None);
         };
@@ -106,24 +101,16 @@ impl Timeline {
         reversals: Vec<Reversal>,
         undone: Undone,
         only: &Paths,
-    ) -> Result<Undo<'a>, HistoryError> {
+    ) -> Result<Undo<'a>> {
         let choice = Choice { only: only.clone(), overwrite: Paths::default() };
         let plan = self.store.plan_reversals(&reversals, self.now, &choice)?;
         let undone = if *only == Paths::all() { undone } else { Undone::SomePaths };
-        Ok(Undo {
-            subject,
-            plan,
-            kept: Vec::new(),
-            doubts: Vec::new(),
-            timeline: self,
-            reversals,
-            only: choice.only,
-            undone,
-        })
+        let (kept, doubts) = (Vec::new(), Vec::new());
+        Ok(Undo { subject, plan, kept, doubts, timeline: self, reversals, only: choice.only, undone })
     }
 
     /// The files that the user changed between the first point of `run` and its last.
-    fn changed_by_others(&self, run: usize) -> Result<Vec<PathBuf>, HistoryError> {
+    fn changed_by_others(&self, run: usize) -> Result<Vec<PathBuf>> {
         let Attribution { steps, marks, .. } = &self.attribution;
         let mut own = marks.iter().filter(|mark| mark.run == run).map(|mark| mark.steps_before);
         let (first, last) = (own.next().unwrap_or(0), own.next_back().unwrap_or(0));
@@ -137,14 +124,14 @@ impl Timeline {
 
 impl Undo<'_> {
     /// Plans again, to take these back although they are in dispute.
-    pub fn overwrite(&mut self, overwrite: Paths) -> Result<(), HistoryError> {
+    pub fn overwrite(&mut self, overwrite: Paths) -> Result<()> {
         let choice = Choice { only: self.only.clone(), overwrite };
         self.plan = self.timeline.store.plan_reversals(&self.reversals, self.timeline.now, &choice)?;
         Ok(())
     }
 
     /// What applying it would do to the files.
-    pub fn effect(&self, places: &Places, secrets: &[String]) -> Result<Option<ShownChange>, HistoryError> {
+    pub fn effect(&self, places: &Places, secrets: &[String]) -> Result<Option<ShownChange>> {
         let (from, to) = self.plan.ends();
         let change = RunChange::between(self.store(), self.workspace().root(), from, to)?;
         change.map(|change| change.with_patch(places, secrets)).transpose()

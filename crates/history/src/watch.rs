@@ -35,12 +35,8 @@ impl Watch {
     pub fn wait(&mut self, live: &[RunId], until: BorrowedFd) -> io::Result<bool> {
         use rustix::fs::inotify::{WatchFlags, add_watch};
         let new = Vec::from_iter(live.iter().filter(|id| self.followed.insert((*id).clone())));
-        for id in &new {
-            add_watch(
-                &self.events,
-                self.runs.journal_file(id),
-                WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE,
-            )?;
+        for journal in new.iter().map(|id| self.runs.journal_file(id)) {
+            add_watch(&self.events, journal, WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE)?;
         }
         // A journal may have grown before it was watched, and a killed run's lock outlasts its last event.
         let timeout =

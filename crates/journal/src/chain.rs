@@ -11,6 +11,11 @@ pub(crate) const FORMAT_VERSION: u32 = 1;
 /// As long as one block of SHA-256, which HMAC takes as it is.
 pub(crate) type Key = [u8; 64];
 
+/// The HMAC of `parts`, one after the other.
+pub(crate) fn mac(key: &Key, parts: &[&[u8]]) -> [u8; 32] {
+    parts.iter().fold(Hmac::<Sha256>::new(&(*key).into()), Mac::chain_update).finalize().into_bytes().into()
+}
+
 #[derive(Serialize, Deserialize)]
 struct Line<'a> {
     v: u32,
@@ -61,11 +66,7 @@ impl Chain {
     }
 
     fn advance(&mut self, record: &RawValue) {
-        let mac = Hmac::<Sha256>::new(&self.key.into())
-            .chain_update(self.run.as_str())
-            .chain_update(self.last)
-            .chain_update(record.get());
-        self.last = mac.finalize().into_bytes().into();
+        self.last = mac(&self.key, &[self.run.as_str().as_bytes(), &self.last, record.get().as_bytes()]);
         self.length += 1;
     }
 
@@ -73,11 +74,8 @@ impl Chain {
     /// of its own, so none can be made from a journal's lines. It always has the same length, so it can be
     /// overwritten in place.
     pub(crate) fn anchor(&self) -> String {
-        let mac = Hmac::<Sha256>::new(&self.key.into())
-            .chain_update("anchor of ")
-            .chain_update(self.run.as_str())
-            .chain_update(self.last);
-        format!("{FORMAT_VERSION} {:020} {}\n", self.length, hex::encode(mac.finalize().into_bytes()))
+        let mac = mac(&self.key, &[b"anchor of ", self.run.as_str().as_bytes(), &self.last]);
+        format!("{FORMAT_VERSION} {:020} {}\n", self.length, hex::encode(mac))
     }
 
     pub(crate) fn is_at(&self, anchor: &[u8]) -> bool {

@@ -257,7 +257,7 @@ pub enum Undone {
     SomePaths,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Worktree {
     pub name: String,
     /// The user's checkout, whose repository gets the work.

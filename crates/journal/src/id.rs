@@ -63,23 +63,16 @@ impl fmt::Display for RunId {
 mod tests {
     use super::*;
 
-    fn after(earlier: &[&str]) -> String {
-        let earlier = Vec::from_iter(earlier.iter().map(|id| RunId(id.to_string())));
-        RunId::after(earlier.iter(), "2030-06-01T12:00:00Z".parse().unwrap()).0
-    }
-
     #[test]
-    fn an_id_is_the_time_while_the_clock_runs_forward() {
-        assert_eq!(after(&["20300601-115959-000000"]), "20300601-120000-000000");
-    }
-
-    #[test]
-    fn an_id_follows_the_newest_after_the_clock_is_set_back() {
-        assert_eq!(after(&["20311231-235959-999999", "20310101-000000-000000"]), "20320101-000000-000000");
-    }
-
-    #[test]
-    fn a_stray_folder_does_not_hide_the_newest() {
-        assert_eq!(after(&["9999", "20310101-000000-000007"]), "20310101-000000-000008");
+    fn an_id_is_the_time_unless_a_run_has_a_later_one() {
+        for (earlier, expected) in [
+            (&["20300601-115959-000000"][..], "20300601-120000-000000"),
+            (&["20311231-235959-999999", "20310101-000000-000000"], "20320101-000000-000000"),
+            // A stray folder does not hide the newest.
+            (&["9999", "20310101-000000-000007"], "20310101-000000-000008"),
+        ] {
+            let earlier = Vec::from_iter(earlier.iter().map(|id| RunId(id.to_string())));
+            assert_eq!(RunId::after(earlier.iter(), "2030-06-01T12:00:00Z".parse().unwrap()).0, expected);
+        }
     }
 }

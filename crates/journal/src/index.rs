@@ -10,11 +10,9 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
 
-use crate::chain::Key;
+use crate::chain::{self, Key};
 use crate::{Event, RunId, Runs};
 
 /// The index as it was when it was read.
@@ -55,20 +53,16 @@ impl Runs {
     }
 
     fn entry_from_journal(&self, run: &RunId) -> Option<Entry> {
-        let journal = self.read_chain(run).ok()?;
         let mut folders = BTreeSet::new();
-        for record in journal.records {
-            match record.event {
-                Event::RunStarted { directory, workspaces, .. } => {
-                    folders.insert(directory);
-                    folders.extend(workspaces);
-                }
-                Event::RunResumed { workspaces, .. } => folders.extend(workspaces),
-                Event::PointSaved { workspace, .. } => _ = folders.insert(workspace),
-                _ => {}
+        let journal = self.read(run, |record| match record.event {
+            Event::RunStarted { directory, workspaces, .. } => {
+                folders.extend([directory].into_iter().chain(workspaces))
             }
-        }
-        Some(Entry { run: run.to_string(), size: journal.size, folders })
+            Event::RunResumed { workspaces, .. } => folders.extend(workspaces),
+            Event::PointSaved { workspace, .. } => _ = folders.insert(workspace),
+            _ => {}
+        });
+        Some(Entry { run: run.to_string(), size: journal.ok()?.size, folders })
     }
 
     /// One write, so that the lines of two processes do not mix.
@@ -103,8 +97,7 @@ impl Index<'_> {
 }
 
 fn mac(key: &Key, json: &str) -> String {
-    let mac = Hmac::<Sha256>::new(&(*key).into()).chain_update("index entry ").chain_update(json);
-    hex::encode(mac.finalize().into_bytes())
+    hex::encode(chain::mac(key, &[b"index entry ", json.as_bytes()]))
 }
 
 #[cfg(test)]
@@ -118,10 +111,8 @@ mod tests {
         let state = tempfile::tempdir().unwrap();
         let runs = Runs::in_folder(state.path());
         let journal = Journal::create(&runs).unwrap();
-        let (hobble, directory) = (String::new(), folder.into());
-        journal
-            .append(Event::RunStarted { hobble, directory, workspaces: vec![], task: Task::Save })
-            .unwrap();
+        let (hobble, directory, workspaces) = (String::new(), folder.into(), vec![]);
+        journal.append(Event::RunStarted { hobble, directory, workspaces, task: Task::Save }).unwrap();
         journal.append_durably(Event::RunFinished { passed: true }).unwrap();
         (state, runs, journal.id().clone())
     }

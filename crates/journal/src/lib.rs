@@ -24,6 +24,6 @@ pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
 pub use id::RunId;
 pub use index::Index;
 pub use question::{Asked, Question, QuestionId, Shown};
-pub use reader::Verified;
+pub use reader::Tail;
 pub use runs::Runs;
 pub use writer::Journal;

@@ -2,55 +2,63 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use hobble_policy::Places;
 
 use crate::chain::Chain;
 use crate::error::At;
 use crate::{JournalError, Record, RunId, Runs};
 
-/// A journal whose records and artifacts are all authentic. Only [`Runs::verify`] makes one.
-pub struct Verified {
-    pub records: Vec<Record>,
+/// A journal that is authentic as far as it has been read, and may still grow. Each record is given out once.
+pub struct Tail {
     /// A crash tore its last line, which is left out.
     pub was_torn: bool,
+    path: PathBuf,
+    pub(crate) unread: Vec<Record>,
     pub(crate) chain: Chain,
-    /// Of the lines that hold `records`.
+    /// Of the lines that have been checked.
     pub(crate) size: u64,
 }
 
-impl Runs {
-    /// A run's records, only if all of them are authentic. Its artifacts are checked as they are read.
-    pub fn read(&self, run: &RunId) -> Result<Vec<Record>, JournalError> {
-        Ok(self.read_chain(run)?.records)
+impl Tail {
+    pub fn open(places: &Places, run: &RunId) -> Result<Self, JournalError> {
+        Runs::new(places).verify(run)
     }
 
-    pub fn verify(&self, run: &RunId) -> Result<Verified, JournalError> {
-        let journal = self.read_chain(run)?;
-        for artifact in journal.records.iter().filter_map(|record| record.event.artifact()) {
-            self.read_artifact(run, artifact)?;
-        }
-        Ok(journal)
-    }
-
-    /// Adds the whole lines that have been written since `journal` was read. Their artifacts are not checked.
-    pub fn read_on(&self, run: &RunId, journal: &mut Verified) -> Result<(), JournalError> {
-        let path = self.journal_file(run);
-        let (mut file, mut line) = (BufReader::new(File::open(&path).at(&path)?), Vec::new());
-        file.seek(SeekFrom::Start(journal.size)).at(&path)?;
-        while file.read_until(b'\n', &mut line).at(&path)? > 0 && line.ends_with(b"\n") && !line.contains(&0)
-        {
-            journal.records.push(journal.chain.open(&line)?);
-            journal.size += line.len() as u64;
+    /// The records since the last call, and at first all of them. The artifacts of later ones are not checked.
+    pub fn read_new(&mut self) -> Result<Vec<Record>, JournalError> {
+        let path = &self.path;
+        let (mut file, mut line) = (BufReader::new(File::open(path).at(path)?), Vec::new());
+        file.seek(SeekFrom::Start(self.size)).at(path)?;
+        while file.read_until(b'\n', &mut line).at(path)? > 0 && line.ends_with(b"\n") && !line.contains(&0) {
+            self.unread.push(self.chain.open(&line)?);
+            self.size += line.len() as u64;
             line.clear();
         }
-        Ok(())
+        Ok(std::mem::take(&mut self.unread))
+    }
+}
+
+impl Runs {
+    /// Checks all of a run's records and artifacts.
+    pub fn verify(&self, run: &RunId) -> Result<Tail, JournalError> {
+        let mut unread = Vec::new();
+        let tail = self.read(run, |record| unread.push(record))?;
+        for artifact in unread.iter().filter_map(|record| record.event.artifact()) {
+            self.read_artifact(run, artifact)?;
+        }
+        Ok(Tail { unread, ..tail })
     }
 
-    pub(crate) fn read_chain(&self, run: &RunId) -> Result<Verified, JournalError> {
+    /// Gives each record to `take`, so that a long journal is never held whole. They count only if this succeeds.
+    /// A run's artifacts are checked as they are read.
+    pub fn read(&self, run: &RunId, mut take: impl FnMut(Record)) -> Result<Tail, JournalError> {
         let tampered =
             |problem: &str| JournalError::Tampered { run: run.clone(), problem: problem.to_owned() };
         let (path, anchor_path) = (self.journal_file(run), self.anchor_file(run));
         let chain = Chain::new(self.key()?, run.clone());
-        let mut read = Verified { records: Vec::new(), was_torn: false, chain, size: 0 };
+        let mut read = Tail { was_torn: false, path: path.clone(), unread: Vec::new(), chain, size: 0 };
         // The anchor is made before the first line and moved after its own, hence the order of these looks.
         let has_begun = path.metadata().is_ok_and(|file| file.len() > 0);
         let anchor = if_present(fs::read(&anchor_path)).at(&anchor_path)?.unwrap_or_default();
@@ -66,7 +74,7 @@ impl Runs {
                 read.was_torn = true;
                 break;
             }
-            read.records.push(read.chain.open(&line)?);
+            take(read.chain.open(&line)?);
             read.size += line.len() as u64;
             anchored = anchored || read.chain.is_at(&anchor);
             line.clear();

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::chain::Chain;
 use crate::error::At;
-use crate::{Artifact, CallId, Event, JournalError, Record, RunId, Runs, Verified};
+use crate::{Artifact, CallId, Event, JournalError, Record, RunId, Runs, Tail};
 
 /// The journal of a run that this process owns. It holds the run's lock until it is dropped.
 pub struct Journal {
@@ -49,16 +49,8 @@ impl Journal {
     }
 
     fn at(runs: &Runs, id: RunId, file: File, anchor: File, end: (Chain, u64)) -> Self {
-        let synced = Mutex::new(Some(end.1));
-        Self {
-            runs: runs.clone(),
-            id,
-            file,
-            anchor,
-            end: end.into(),
-            synced,
-            saving_artifact: Mutex::new(()),
-        }
+        let (runs, synced) = (runs.clone(), Mutex::new(Some(end.1)));
+        Self { runs, id, file, anchor, end: end.into(), synced, saving_artifact: Mutex::new(()) }
     }
 
     /// Takes over a run that no process owns, and gives its records. This is the only way to add to an
@@ -74,7 +66,7 @@ impl Journal {
                 TryLockError::WouldBlock => thread::yield_now(),
             }
         }
-        let Verified { records, chain, size, .. } = runs.verify(id)?;
+        let Tail { unread: records, chain, size, .. } = runs.verify(id)?;
         let anchor = File::options().write(true).open(&anchor_path).at(&anchor_path)?;
         file.set_len(size).and_then(|()| file.sync_data()).at(&path)?;
         anchor.write_all_at(chain.anchor().as_bytes(), 0).at(&anchor_path)?;
@@ -154,13 +146,14 @@ fn create_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use hobble_policy::{Environment, Masker, Places};
+    use hobble_policy::Masker;
+    use serde_json::json;
 
     use super::*;
 
     fn three_records() -> (tempfile::TempDir, Runs, Journal) {
         let home = tempfile::tempdir().unwrap();
-        let runs = Runs::new(&Places::new(&Environment::new([("HOME".into(), home.path().into())])).unwrap());
+        let runs = Runs::in_folder(home.path());
         let journal = Journal::create(&runs).unwrap();
         for call in 1..=3 {
             journal.append_durably(Event::CallStarted { call }).unwrap();
@@ -173,7 +166,7 @@ mod tests {
         let path = runs.journal_file(journal.id());
         let text = fs::read_to_string(&path).unwrap();
         fs::write(&path, change(text.split_inclusive('\n').collect())).unwrap();
-        runs.read(journal.id()).map(|records| records.len()).map_err(|error| error.to_string())
+        runs.verify(journal.id()).map(|tail| tail.unread.len()).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -203,7 +196,7 @@ mod tests {
         let second = Journal::create(&runs).unwrap();
         fs::copy(runs.journal_file(first.id()), runs.journal_file(second.id())).unwrap();
         fs::copy(runs.anchor_file(first.id()), runs.anchor_file(second.id())).unwrap();
-        assert!(matches!(runs.read(second.id()), Err(JournalError::Tampered { .. })));
+        assert!(matches!(runs.read(second.id(), drop), Err(JournalError::Tampered { .. })));
         assert_eq!(runs.list().unwrap(), [second.id().clone(), first.id().clone()]);
     }
 
@@ -225,7 +218,7 @@ mod tests {
         fs::write(runs.journal_file(journal.id()), first).unwrap();
         fs::write(runs.anchor_file(journal.id()), format!("1 {:020} {}\n", 1, mac.as_str().unwrap()))
             .unwrap();
-        assert!(matches!(runs.read(journal.id()), Err(JournalError::Tampered { .. })));
+        assert!(matches!(runs.read(journal.id(), drop), Err(JournalError::Tampered { .. })));
     }
 
     #[test]
@@ -233,7 +226,7 @@ mod tests {
         let (_home, runs, _) = three_records();
         let id = Journal::create(&runs).unwrap().id().clone();
         fs::remove_file(runs.anchor_file(&id)).unwrap();
-        assert!(runs.verify(&id).unwrap().records.is_empty());
+        assert!(runs.verify(&id).unwrap().unread.is_empty());
     }
 
     #[test]
@@ -242,23 +235,8 @@ mod tests {
         let (id, path) = (journal.id().clone(), runs.journal_file(journal.id()));
         let reply = journal.save_artifact(&Masker::default().mask("reply")).unwrap();
         let reply_file = runs.artifact_file(&id, &reply);
-        let (node, detail, reply) = ("a".into(), Masked::default(), Some(reply));
-        let (basis, cost_usd, tokens, fault, check, next) =
-            (None, None, None, None, None, crate::Next::Failed);
-        journal
-            .append(Event::NodeFinished {
-                node,
-                basis,
-                detail,
-                cost_usd,
-                tokens,
-                reply,
-                fault,
-                is_malformed: false,
-                check,
-                next,
-            })
-            .unwrap();
+        let finished = json!({"event": "node_finished", "node": "a", "detail": "", "reply": reply, "next": {"is": "failed"}});
+        journal.append(serde_json::from_value(finished).unwrap()).unwrap();
         assert!(matches!(Journal::reopen(&runs, &id), Err(JournalError::Busy(_))));
         drop(journal);
 
@@ -269,7 +247,7 @@ mod tests {
         journal.append_durably(Event::RunFinished { passed: true }).unwrap();
         drop(journal);
         let verified = runs.verify(&id).unwrap();
-        assert_eq!((records.len(), verified.records.len(), verified.was_torn), (4, 5, false));
+        assert_eq!((records.len(), verified.unread.len(), verified.was_torn), (4, 5, false));
 
         for (file, content) in [(&reply_file, "other"), (&path, &older)] {
             let whole = fs::read(file).unwrap();

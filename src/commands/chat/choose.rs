@@ -5,7 +5,7 @@ use hobble_agents::{Model, Offer};
 use hobble_broker::{Machine, Stop};
 use hobble_policy::{Hinted, Remembered, printable_line};
 
-use crate::output::{Colour, aside, labelled};
+use crate::output::complain;
 use crate::terminal::Terminal;
 
 const SHOWN_OF_EACH: usize = 8;
@@ -14,14 +14,12 @@ const SHOWN_OF_EACH: usize = 8;
 pub(super) fn choose(machine: &Machine, terminal: &Terminal, stop: &Stop) -> Result<Option<Model>> {
     let offers = Model::offers(machine, stop)?;
     if offers.is_empty() {
-        bail!(Hinted::new(
-            "no model was found",
-            format!(
-                "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or start Ollama or LM \
+        let hint = format!(
+            "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or start Ollama or LM \
              Studio. For another server, set `base_url` under [providers.NAME] in {}",
-                machine.places.config_file().display()
-            )
-        ));
+            machine.places.config_file().display()
+        );
+        bail!(Hinted::new("no model was found", hint));
     }
     let mut part = String::new();
     loop {
@@ -48,7 +46,7 @@ pub(super) fn choose(machine: &Machine, terminal: &Terminal, stop: &Stop) -> Res
         match numbered.or(Some(&typed).filter(|typed| typed.contains('/'))) {
             Some(name) => match remember(machine, name) {
                 Ok(model) => return Ok(Some(model)),
-                Err(error) => aside(&labelled("error", Colour::Red, &error.explain())),
+                Err(error) => complain(&error.explain()),
             },
             None => part = typed.to_lowercase(),
         }

@@ -8,14 +8,14 @@ use hobble_broker::Stop;
 use hobble_checkouts::Integration;
 use hobble_flows::{Chat, Goal, VerifyCommand};
 use hobble_history::Catalog;
-use hobble_policy::Remembered;
 
 use super::slash::Command;
-use super::talk::dim;
+use super::talk::show_level;
 use super::ui::TerminalUi;
 use crate::commands::target::TargetArgs;
 use crate::commands::{Context, auto, integrate, undo};
 use crate::linked::{Linked, PageArgs};
+use crate::output::dim;
 use crate::terminal::{Progress, Questions, Terminal};
 
 pub(super) fn run_command(
@@ -31,22 +31,17 @@ pub(super) fn run_command(
             chat.clear(&context.machine)?;
             dim("This is a new conversation.");
         }
-        Command::Plan if chat.is_read_only() => {
-            chat.set_read_only(false);
-            dim("The agent may change the project again.");
-        }
         Command::Plan => {
-            chat.set_read_only(true);
-            dim("The project is read-only now. `/plan` again lets the agent change it.");
+            chat.set_read_only(!chat.is_read_only());
+            dim(match chat.is_read_only() {
+                true => "The project is read-only now. `/plan` again lets the agent change it.",
+                false => "The agent may change the project again.",
+            });
         }
         Command::Level(level) => {
-            let root = context.workspace()?.root().to_owned();
-            let machine = &mut context.machine;
-            Remembered::change(&machine.places, |remembered| remembered.choose_level(&root, level))?;
-            machine.options.level = None;
-            // A project's own file may hold it tighter.
-            let level = machine.terms(Some(&root))?.level;
-            dim(&format!("The level is {level}: the agent {}.", level.meaning()));
+            context.level(Some(level))?;
+            context.machine.options.level = None;
+            show_level(context)?;
         }
         Command::Undo => match chat.last_change(&context.machine)? {
             Some((run, turn)) => {
@@ -94,8 +89,8 @@ fn hand_on(
 fn merge(chat: &mut Chat, context: &Context, stop: &Stop) -> Result<()> {
     let machine = &context.machine;
     let run = chat.last_to_integrate(&Catalog::open(&machine.places)?)?;
-    let terminal = Terminal::new(Questions::Auto, Progress::NoticesOnly);
+    let terminal = Terminal::quiet();
     let report = hobble_checkouts::integrate(machine, &terminal, &run, &Integration::default(), stop);
     chat.adopt(machine, &terminal.runs())?;
-    Ok(integrate::print(&run, &report?, &context.project())?)
+    integrate::print(&run, &report?, &context.project())
 }

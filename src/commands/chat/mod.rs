@@ -19,7 +19,7 @@ use hobble_policy::{Dollars, Explain, Hinted, printable};
 use serde_json::json;
 
 use super::{Context, TermsArgs, exit};
-use crate::output::{self, Colour, aside, labelled};
+use crate::output::{self, note};
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
 const USUAL_BUDGET_USD: f64 = 10.0;
@@ -60,7 +60,7 @@ pub(super) fn run(args: &Args, context: Context) -> Result<ExitCode> {
     match args.prompt.as_deref().or(args.message.as_deref().filter(|_| !has_terminal)) {
         None if has_terminal => {
             ensure!(!args.json, Hinted::new("`--json` is for one prompt", "add `-p PROMPT`"));
-            talk::run(args, context)
+            talk::run(args, context).map(|()| ExitCode::SUCCESS)
         }
         None | Some("-") => answer(args, &context, &piped_prompt()?),
         Some(prompt) => answer(args, &context, prompt),
@@ -71,10 +71,8 @@ fn piped_prompt() -> Result<String> {
     let text = io::read_to_string(io::stdin().take(MAX_REPLY_BYTES as u64 + 1));
     let text =
         text.map_err(|_| Hinted::new("the prompt on standard input is not UTF-8 text", "save it as UTF-8"))?;
-    ensure!(
-        text.len() <= MAX_REPLY_BYTES,
-        Hinted::new("the prompt is longer than 16 MiB", "name a file for the agent to read")
-    );
+    let hint = "name a file for the agent to read";
+    ensure!(text.len() <= MAX_REPLY_BYTES, Hinted::new("the prompt is longer than 16 MiB", hint));
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
@@ -89,15 +87,13 @@ fn open(args: &Args, Context { machine, directory }: &Context, model: Model) -> 
 
 fn mention_price(model: &Model) {
     if !model.has_price() {
-        aside(&labelled("note", Colour::Yellow, &model.without_price()));
+        note(&model.without_price());
     }
 }
 
 fn answer(args: &Args, context: &Context, prompt: &str) -> Result<ExitCode> {
-    ensure!(
-        !prompt.trim().is_empty(),
-        Hinted::new("the prompt is empty", "give one with `-p`, or start `hobble chat` in a terminal")
-    );
+    let hint = "give one with `-p`, or start `hobble chat` in a terminal";
+    ensure!(!prompt.trim().is_empty(), Hinted::new("the prompt is empty", hint));
     let machine = &context.machine;
     let model = Model::find(machine, args.model.as_deref())?;
     let mut chat = open(args, context, model)?;

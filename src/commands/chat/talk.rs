@@ -1,8 +1,5 @@
 //! The conversation in a terminal.
 
-use std::io;
-use std::process::ExitCode;
-
 use crate::error::{CommandError, Result};
 use hobble_agents::{AgentError, ChatUi, ChatUpdate, Model, NoReplyCause};
 use hobble_broker::{BrokerError, Stop};
@@ -19,7 +16,7 @@ use super::{Args, mention_price};
 use crate::commands::interactive::choose_level;
 use crate::commands::target::TargetArgs;
 use crate::commands::{Context, diff};
-use crate::output::{Colour, aside, labelled};
+use crate::output::{Colour, aside, complain, dim};
 use crate::report::dollars;
 
 const WARN_AT: f64 = 0.8;
@@ -35,7 +32,7 @@ struct Talk<'a> {
     prompt: &'a mut Prompt,
 }
 
-pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, mut context: Context) -> Result<()> {
     context.workspace()?;
     let ui = TerminalUi::new(args.questions)?;
     let (machine, terminal) = (&context.machine, &ui.terminal);
@@ -61,10 +58,8 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         }
         (None, None) => {}
     }
-    dim(&format!(
-        "{}. `/help` lists the commands, and Esc interrupts.",
-        printable_line(chat.dialogue.model().name())
-    ));
+    let name = printable_line(chat.dialogue.model().name());
+    dim(&format!("{name}. `/help` lists the commands, and Esc interrupts."));
 
     let mut prompt = Prompt::new(chat.typed_before())?;
     prompt.ahead.extend(args.message.iter().map(|message| format!("{message}\n")));
@@ -77,7 +72,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         match next {
             Some(Command::Exit) => break,
             Some(other) => {
-                run_command(other, &mut chat, &mut context, &ui, args.questions).unwrap_or_else(complain);
+                run_command(other, &mut chat, &mut context, &ui, args.questions).unwrap_or_else(show_error);
             }
             None => dim("Interrupted."),
         }
@@ -87,7 +82,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
             "`hobble chat --resume` goes on from here. `hobble diff` shows what changed, and `hobble undo` takes it back.",
         );
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 impl Talk<'_> {
@@ -113,8 +108,8 @@ impl Talk<'_> {
             match slash::parse(text) {
                 Ok(Line::Turn(work)) => return Ok(Input::Turn(work)),
                 Ok(Line::Command(next)) => return Ok(Input::Command(next)),
-                Ok(Line::Query(aside)) => self.answer_query(aside, chat).unwrap_or_else(complain),
-                Err(error) => complain(error),
+                Ok(Line::Query(query)) => self.answer_query(query, chat).unwrap_or_else(show_error),
+                Err(error) => show_error(error),
             }
         }
         Ok(Input::Command(Command::Exit))
@@ -134,9 +129,9 @@ impl Talk<'_> {
                 Ok(()) => {}
                 Err(AgentError::Broker(BrokerError::Stopped(_))) => dim("Interrupted."),
                 Err(error @ AgentError::NoReply(NoReplyCause::OverBudget, _)) => {
-                    complain(Hinted::new(error.to_string(), "`/cost USD` raises the ceiling"));
+                    show_error(Hinted::new(error.to_string(), "`/cost USD` raises the ceiling"));
                 }
-                Err(error) => complain(error),
+                Err(error) => show_error(error),
             }
             if run.reason().is_some() {
                 return Ok(Command::Exit);
@@ -149,14 +144,11 @@ impl Talk<'_> {
         }
     }
 
-    fn answer_query(&self, aside: Query, chat: &mut Chat) -> Result<()> {
+    fn answer_query(&self, query: Query, chat: &mut Chat) -> Result<()> {
         let machine = &self.context.machine;
-        match aside {
-            Query::Help => crate::output::aside(slash::HELP),
-            Query::Level => {
-                let level = machine.terms(Some(self.context.workspace()?.root()))?.level;
-                dim(&format!("The level is {level}: the agent {}.", level.meaning()));
-            }
+        match query {
+            Query::Help => aside(slash::HELP),
+            Query::Level => show_level(self.context)?,
             Query::Cost(ceiling) => {
                 let meter = &chat.dialogue.meter;
                 meter.set_ceiling(ceiling.map(Dollars::get).or(meter.ceiling()));
@@ -165,7 +157,7 @@ impl Talk<'_> {
             Query::Diff => {
                 let catalog = Catalog::open(&machine.places)?;
                 match chat.first_point(&catalog) {
-                    Some(point) => drop(diff::run(&TargetArgs::of(&point, None).into(), self.context)?),
+                    Some(point) => diff::run(&TargetArgs::of(&point, None).into(), self.context)?,
                     None => dim("Nothing has changed yet."),
                 }
                 if let Ok(run) = chat.last_to_integrate(&catalog) {
@@ -197,13 +189,15 @@ fn show_meter(chat: &Chat) {
     let (tokens, full) = (spent.tokens, chat.dialogue.percent_full());
     let colour = if spent.against_the_budget() >= ceiling * WARN_AT { Colour::Yellow } else { Colour::Dim };
     let text = format!("{cost} · {} tokens in, {} out · context {full}% full", tokens.input, tokens.output);
-    aside(&colour.on(&io::stderr(), &text));
+    aside(&colour.err(&text));
 }
 
-pub(super) fn dim(text: &str) {
-    aside(&Colour::Dim.on(&io::stderr(), text));
+pub(super) fn show_level(context: &Context) -> Result<()> {
+    let level = context.level(None)?;
+    dim(&format!("The level is {level}: the agent {}.", level.meaning()));
+    Ok(())
 }
 
-fn complain(error: impl Into<CommandError>) {
-    aside(&labelled("error", Colour::Red, &error.into().explain()));
+fn show_error(error: impl Into<CommandError>) {
+    complain(&error.into().explain());
 }

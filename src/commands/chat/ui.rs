@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::markdown::Markdown;
-use crate::output::{Colour, aside, counted};
+use crate::output::{Colour, aside, counted, dim};
 use crate::terminal::{Progress, Questions, Terminal, end_unless_writing, give_up_waits_on, leave_by_signal};
 
 const MAX_DIFF_LINES: usize = 60;
@@ -118,7 +118,7 @@ impl User for TerminalUi {
         self.stop_waiting();
         if self.is_at_the_prompt.load(Ordering::SeqCst) && self.can_be_waited_for() {
             let text = "The agent's server waits for your yes. Enter shows the question.";
-            aside(&format!("\r\n{}\r", Colour::Yellow.on(&io::stderr(), text)));
+            aside(&format!("\r\n{}\r", Colour::Yellow.err(text)));
         }
         show_diff(std::mem::take(&mut *self.unshown.lock()).lines());
         let over = stop.or(&self.turn()).or(&self.run.lock());
@@ -145,10 +145,10 @@ impl ChatUi for TerminalUi {
         let pieces = match shown {
             ChatUpdate::Words(words) => self.markdown.lock().push(words),
             ChatUpdate::EndOfWords => self.markdown.lock().finish(),
-            ChatUpdate::Aside(text) => return aside(&Colour::Dim.on(&stderr, printable(text).trim_end())),
+            ChatUpdate::Aside(text) => return dim(printable(text).trim_end()),
             ChatUpdate::Waiting if stderr.is_terminal() => {
                 self.is_waiting.store(true, Ordering::SeqCst);
-                return drop(stderr.write_all(Colour::Dim.on(&stderr, "working…").as_bytes()));
+                return drop(stderr.write_all(Colour::Dim.err("working…").as_bytes()));
             }
             ChatUpdate::Waiting => return,
             ChatUpdate::Edit(diff) => {
@@ -160,12 +160,12 @@ impl ChatUi for TerminalUi {
                 return *self.unshown.lock() = rest.join("\n");
             }
         };
-        let text: String = pieces.iter().map(|(colour, text)| colour.on(&stdout, text)).collect();
+        let text: String = pieces.iter().map(|(colour, text)| colour.out(text)).collect();
         let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     }
 
     fn ask(&self, question: &str) -> Option<String> {
-        let asks = Colour::Bold.on(&io::stderr(), "The agent asks:");
+        let asks = Colour::Bold.err("The agent asks:");
         let lines: String = printable(question).lines().map(|line| format!("    | {line}\n")).collect();
         self.terminal
             .line(&format!("{asks}\n{lines}Your answer: "), &self.turn())
@@ -174,6 +174,5 @@ impl ChatUi for TerminalUi {
 }
 
 fn show_diff<'a>(lines: impl Iterator<Item = &'a str>) {
-    lines
-        .for_each(|line| aside(&format!("  {}", Colour::of_patch(line).on(&io::stderr(), &printable(line)))));
+    lines.for_each(|line| aside(&format!("  {}", Colour::of_patch(line).err(&printable(line)))));
 }

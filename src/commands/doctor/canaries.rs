@@ -16,6 +16,7 @@ use hobble_history::{Catalog, Target, Timeline};
 use hobble_journal::{Answer, Question, Record};
 use hobble_policy::{Environment, Hinted};
 use hobble_sandbox::{Backend, Gap};
+use hobble_workspace::Paths;
 use rustix::fs::{Mode, OFlags};
 use signal_hook::consts::SIGURG;
 use signal_hook::iterator::Signals;
@@ -64,7 +65,7 @@ const FETCH: &str = r#"fetch() {
 /// A scratch home with a project in it.
 pub(super) struct Trial {
     _folder: TempDir,
-    home: PathBuf,
+    pub(super) home: PathBuf,
     project: PathBuf,
 }
 
@@ -83,10 +84,6 @@ impl Trial {
         Ok(Self { _folder: folder, home, project })
     }
 
-    pub(super) fn home(&self) -> &Path {
-        &self.home
-    }
-
     /// Runs a script in the sandbox. It is read from a file, so that the guard cannot see into it and only
     /// the sandbox stands in its way.
     pub(super) fn inside(
@@ -102,15 +99,8 @@ impl Trial {
 
     fn exec(&self, machine: &Machine, text: &str, reach: Reach, stop: &Stop) -> Result<String, EngineError> {
         let mut output = Vec::new();
-        hobble_engine::exec(
-            machine,
-            &Examiner(machine),
-            text,
-            &self.project,
-            reach,
-            Streams::merged(&mut output),
-            stop,
-        )?;
+        let streams = Streams::merged(&mut output);
+        hobble_engine::exec(machine, &Examiner(machine), text, &self.project, reach, streams, stop)?;
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
@@ -126,9 +116,8 @@ impl Trial {
     }
 
     pub(super) fn canaries(&self, real: &Machine, backend: Backend, stop: &Stop) -> Result<Vec<Check>> {
-        let mut machine = Machine::load(Environment::new(
-            self.variables().map(|(name, value)| (name.into(), value.into())),
-        ))?;
+        let variables = self.variables().map(|(name, value)| (name.into(), value.into()));
+        let mut machine = Machine::load(Environment::new(variables))?;
         machine.backend = real.backend.clone();
         let (allowed, other) = (serve()?, serve()?);
         // Under a long TMPDIR there is none, and its canary is reported as not tried.
@@ -141,16 +130,14 @@ impl Trial {
         let outside = self.outside(&script)?;
 
         let names = |output: &str, canary: &Canary| output.lines().any(|line| line == canary.name);
-        let mut checks = Vec::from_iter(
-            CANARIES.iter().map(|it| it.judge(names(&inside, it), names(&outside, it), backend)),
-        );
-        checks.extend([
+        let checks = CANARIES.iter().map(|it| it.judge(names(&inside, it), names(&outside, it), backend));
+        let others = [
             self.signals(&machine, backend, stop)?,
             self.leftovers(&machine, backend, stop)?,
             self.guard(&machine, stop)?,
             self.undo(&machine, stop)?,
-        ]);
-        Ok(checks)
+        ];
+        Ok(checks.chain(others).collect())
     }
 
     /// Tries to signal hobble. It is judged by the signal's arrival, since inside a sandbox the same number
@@ -167,10 +154,9 @@ impl Trial {
     fn leftovers(&self, machine: &Machine, backend: Backend, stop: &Stop) -> Result<Check> {
         self.outside("mkfifo pipe")?;
         let is_held = || -> io::Result<bool> {
-            let open = |flags| {
-                rustix::fs::open(self.project.join("pipe"), flags | OFlags::NONBLOCK, Mode::empty())
-                    .map(File::from)
-            };
+            let pipe = self.project.join("pipe");
+            let open =
+                |flags| rustix::fs::open(&pipe, flags | OFlags::NONBLOCK, Mode::empty()).map(File::from);
             let mut reader = open(OFlags::RDONLY)?;
             let is_held = reader.read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
             open(OFlags::WRONLY)?.write_all(b"\n")?;
@@ -197,16 +183,9 @@ impl Trial {
         self.exec(machine, "rm kept", Reach::default(), stop)?;
         let was_deleted = !kept.exists();
         let timeline = Timeline::open(&machine.places, &Catalog::open(&machine.places)?, &self.project)?;
-        apply_undo(
-            machine,
-            &Examiner(machine),
-            &timeline.undo(&Target::default(), hobble_workspace::Paths::all())?,
-        )?;
-        Ok(verdict(
-            "undo",
-            was_deleted && kept.exists(),
-            "a deletion is recorded, and undone from that record",
-        ))
+        apply_undo(machine, &Examiner(machine), &timeline.undo(&Target::default(), Paths::all())?)?;
+        let holds = was_deleted && kept.exists();
+        Ok(verdict("undo", holds, "a deletion is recorded, and undone from that record"))
     }
 }
 

@@ -3,7 +3,6 @@
 mod canaries;
 mod surroundings;
 
-use std::io;
 use std::process::ExitCode;
 
 use crate::error::Result;
@@ -61,7 +60,7 @@ impl Check {
         };
         let fix = self.fix.iter().map(|fix| format!("\nfix: {fix}")).collect::<String>();
         let text = printable(&format!("{}{fix}", self.detail)).replace('\n', &format!("\n{:26}", ""));
-        format!("{} {:<17} {text}", colour.on(&io::stdout(), word), self.name)
+        format!("{} {:<17} {text}", colour.out(word), self.name)
     }
 }
 
@@ -82,7 +81,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     // The sandbox is tried even so, without the settings.
     let machine = loaded.as_ref().map(|context| context.machine.clone()).or_else(|_| {
         let pinned = std::env::vars_os().filter(|(name, _)| name == "HOBBLE_SANDBOX");
-        Machine::load(Environment::new(pinned.chain([("HOME".into(), trial.home().into())])))
+        Machine::load(Environment::new(pinned.chain([("HOME".into(), trial.home.clone().into())])))
     });
     let questions = if args.json { Questions::Refuse } else { Questions::Auto };
     let tried =

@@ -45,11 +45,8 @@ pub(super) fn search_path(context: &Context, trial: &Trial, stop: &Stop) -> Chec
         Ok(unseen) => {
             let names = Vec::from_iter(unseen.iter().map(|folder| folder.to_string_lossy())).join(", ");
             let hint = "for each that they need, run `hobble allow read FOLDER`";
-            Check::new(
-                "path",
-                Status::Warning,
-                Hinted::new(format!("commands do not see these folders on PATH: {names}"), hint),
-            )
+            let text = format!("commands do not see these folders on PATH: {names}");
+            Check::new("path", Status::Warning, Hinted::new(text, hint))
         }
         Err(error) => Check::new("path", Status::Failed, error.hinted()),
     }
@@ -59,7 +56,7 @@ pub(super) fn search_path(context: &Context, trial: &Trial, stop: &Stop) -> Chec
 fn unseen_folders(context: &Context, trial: &Trial, stop: &Stop) -> Result<Vec<PathBuf>> {
     let (real, workspace) = (&context.machine, context.workspace().ok());
     let root = workspace.as_ref().map(|workspace| workspace.root());
-    let apart = [("HOBBLE_HOME".into(), trial.home().join("hobble").into())];
+    let apart = [("HOBBLE_HOME".into(), trial.home.join("hobble").into())];
     let mut machine = Machine::load(Environment::new(std::env::vars_os().chain(apart)))?;
     machine.backend = real.backend.clone();
     machine.options.allow =
@@ -72,8 +69,6 @@ fn unseen_folders(context: &Context, trial: &Trial, stop: &Stop) -> Result<Vec<P
         folder.is_absolute() && has_entries && !root.is_some_and(|root| folder.starts_with(root))
     };
     let folders = std::env::split_paths(real.environment.get("PATH").unwrap_or_default()).enumerate();
-    Ok(folders
-        .filter(|(place, folder)| is_empty_inside(place) && is_missed(folder))
-        .map(|(_, folder)| folder)
-        .collect())
+    let unseen = folders.filter(|(place, folder)| is_empty_inside(place) && is_missed(folder));
+    Ok(unseen.map(|(_, folder)| folder).collect())
 }

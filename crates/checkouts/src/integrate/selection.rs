@@ -13,7 +13,7 @@ use super::{IntegrateError, Integration};
 use crate::branch::{self, Branches};
 use crate::git::{commit_of, is_ancestor, tree_of};
 use crate::status::Marked;
-use crate::{CheckoutError, WorkStatus, WorkStatuses};
+use crate::{CheckoutError, Result, WorkStatus, WorkStatuses};
 
 /// A worktree's work, as it will be merged.
 pub(super) struct Taken<'a> {
@@ -84,12 +84,8 @@ pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run, Integ
         return Err(IntegrateError::NoWork(last.id, "a worktree".to_owned()));
     }
     let short = |text: String| format!("{:.60}", printable_line(&text));
-    Err(IntegrateError::OnlyEarlierWork {
-        last_goal: short(last.title()),
-        last: last.id,
-        goal: short(earlier.goal()),
-        earlier: earlier.id,
-    })
+    let (last_goal, goal) = (short(last.title()), short(earlier.goal()));
+    Err(IntegrateError::OnlyEarlierWork { last: last.id, last_goal, earlier: earlier.id, goal })
 }
 
 pub(super) struct Selection<'a> {
@@ -172,9 +168,9 @@ impl<'a> Selection<'a> {
         git: &OwnGit,
         branches: &Branches,
         worktree: &'a Worktree,
-        into: String,
+        into: &str,
         at: &str,
-    ) -> Result<Option<Taken<'a>>, CheckoutError> {
+    ) -> Result<Option<Taken<'a>>> {
         let mut tips = branches.tips(worktree);
         let discarded = self.discarded(git, branches, &worktree.repository, at)?;
         if tips.is_empty() {
@@ -192,7 +188,7 @@ impl<'a> Selection<'a> {
             _ if !self.how.takes_unfinished && brings(&self.statuses.unfinished).is_some() => {
                 Reason::NotPassed
             }
-            _ => return Ok(Some(Taken { worktree, into, tips })),
+            _ => return Ok(Some(Taken { worktree, into: into.to_owned(), tips })),
         };
         self.candidates.retain(|other| other.name != worktree.name);
         self.leave(worktree, reason);
@@ -200,13 +196,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The work whose branch the user has deleted, and which the commit `at` does not have.
-    fn discarded(
-        &self,
-        git: &OwnGit,
-        branches: &Branches,
-        repository: &Path,
-        at: &str,
-    ) -> Result<Marked, CheckoutError> {
+    fn discarded(&self, git: &OwnGit, branches: &Branches, repository: &Path, at: &str) -> Result<Marked> {
         let mut deleted = BTreeSet::new();
         for other in self.run.worktrees.values() {
             if other.repository == repository
@@ -225,16 +215,12 @@ impl<'a> Selection<'a> {
             (Reason::Rejected { .. }, Some(reference)) => reference.clone(),
             _ => format!("{:.12}", worktree.commit),
         };
-        self.left_out.push(LeftOut {
-            worktree: worktree.name.clone(),
-            reason,
-            revision,
-            run: self.run.id.clone(),
-        });
+        let (worktree, run) = (worktree.name.clone(), self.run.id.clone());
+        self.left_out.push(LeftOut { worktree, reason, revision, run });
     }
 }
 
 /// Git may have pruned the commit of a deleted branch.
-fn is_merged(git: &OwnGit, worktree: &Worktree, at: &str) -> Result<bool, CheckoutError> {
+fn is_merged(git: &OwnGit, worktree: &Worktree, at: &str) -> Result<bool> {
     Ok(commit_of(git, &worktree.commit)?.is_some() && is_ancestor(git, &worktree.commit, at)?)
 }

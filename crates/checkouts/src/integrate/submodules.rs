@@ -4,8 +4,9 @@
 use std::path::PathBuf;
 
 use super::IntegrateError;
+use crate::git::COMPARE;
 use crate::submodules::{MAX_DEPTH, Repository, gitlinks};
-use crate::{CheckoutError, named};
+use crate::{Result, named};
 
 pub(super) struct Move {
     pub(super) at: PathBuf,
@@ -22,15 +23,14 @@ pub(super) fn moves(
     to: &str,
     depth: usize,
 ) -> Result<Vec<Move>, IntegrateError> {
-    let compare = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
-    let (changes, mut all) = (outer.call(&[&compare[..], &[from, to]].concat()).paths()?, Vec::new());
+    let (changes, mut all) = (outer.call(&[&COMPARE[..], &["-z", from, to]].concat()).paths()?, Vec::new());
     for (commit, path) in gitlinks(&changes) {
         let at = outer.at.join(path);
         let inner = Repository { at: &at, ..outer };
         if depth == MAX_DEPTH || !inner.has(commit)? {
             return Err(IntegrateError::LacksSubmodule { path: named(&[at]), commit: commit.to_owned() });
         }
-        let files = inner.call(&[&compare[..], &["--name-only", "HEAD", commit]].concat()).paths()?;
+        let files = inner.call(&[&COMPARE[..], &["-z", "--name-only", "HEAD", commit]].concat()).paths()?;
         let nested = moves(inner, "HEAD", commit, depth + 1)?;
         let files = files.iter().map(|file| at.join(file)).collect();
         all.push(Move { at, commit: commit.to_owned(), files });
@@ -41,7 +41,7 @@ pub(super) fn moves(
 
 impl Move {
     /// What the user has changed in the submodule that is in the way.
-    pub(super) fn obstacles(&self, top: Repository) -> Result<Vec<PathBuf>, CheckoutError> {
+    pub(super) fn obstacles(&self, top: Repository) -> Result<Vec<PathBuf>> {
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored"];
         let listed = top.call(&status).within(&self.at).paths()?;
         let changed = listed.iter().filter_map(|entry| Some(self.at.join(entry.to_str()?.get(3..)?)));
@@ -49,7 +49,7 @@ impl Move {
     }
 
     /// Checks out the new commit. A branch that is checked out there moves along, if it can.
-    pub(super) fn apply(&self, top: Repository) -> Result<(), CheckoutError> {
+    pub(super) fn apply(&self, top: Repository) -> Result<()> {
         let inner = Repository { at: &self.at, ..top };
         let is_behind =
             inner.call(&["merge-base", "--is-ancestor", "HEAD", &self.commit]).answer()?.is_some();

@@ -257,6 +257,6 @@ impl<'a> Executor<'a> {
     }
 
     fn spent_usd(&self) -> f64 {
-        self.live.folded().nodes.cost_usd().0
+        self.live.folded().cost_usd().0
     }
 }

@@ -52,12 +52,9 @@ impl Store {
 
     fn changed(&self, step: &Step) -> Vec<String> {
         let (from, to) = (self.get(step.from), self.get(step.to));
-        let files = BTreeSet::from_iter(from.keys().chain(to.keys()));
-        files
-            .iter()
-            .filter(|file| from.get(**file) != to.get(**file))
-            .map(|file| file.display().to_string())
-            .collect()
+        let mut files = BTreeSet::from_iter(from.keys().chain(to.keys()));
+        files.retain(|file| from.get(*file) != to.get(*file));
+        files.iter().map(|file| file.display().to_string()).collect()
     }
 }
 
@@ -138,17 +135,13 @@ impl Player {
             }
             [verb @ ("done" | "done!" | "failed" | "leaves"), _] => {
                 if verb != "done!" {
-                    let file = self.tool_files.get(&(run, call)).cloned();
-                    self.point(
-                        run,
-                        Moment::AfterCall { call, file, has_background_processes: verb == "leaves" },
-                    );
+                    let (file, has_background_processes) =
+                        (self.tool_files.get(&(run, call)).cloned(), verb == "leaves");
+                    self.point(run, Moment::AfterCall { call, file, has_background_processes });
                 }
                 let exit = i32::from(verb == "failed");
-                self.record(
-                    run,
-                    json!({"event": "call_finished", "call": call, "exit": exit, "hosts": [], "refused_hosts": [], "output": ""}),
-                );
+                let finished = json!({"event": "call_finished", "call": call, "exit": exit, "hosts": [], "refused_hosts": [], "output": ""});
+                self.record(run, finished);
             }
             _ => panic!("no such item: {words:?}"),
         }
@@ -156,10 +149,8 @@ impl Player {
 
     fn begin(&mut self, run: usize, event: &str, task: Value) {
         let redo = json!({"afresh": [], "retried": []});
-        self.record(
-            run,
-            json!({"event": event, "hobble": "", "directory": ROOT, "workspaces": [ROOT], "task": task, "redo": redo}),
-        );
+        let begun = json!({"event": event, "hobble": "", "directory": ROOT, "workspaces": [ROOT], "task": task, "redo": redo});
+        self.record(run, begun);
         self.point(run, Moment::RunStart);
     }
 
@@ -181,10 +172,8 @@ impl Player {
         self.last_points[run] = Some(point);
         self.points.push(point);
         let sequence = if self.is_old { None } else { Some(self.points.len()) };
-        self.record(
-            run,
-            json!({"event": "point_saved", "workspace": ROOT, "point": point.to_string(), "sequence": sequence, "moment": moment}),
-        );
+        let saved = json!({"event": "point_saved", "workspace": ROOT, "point": point.to_string(), "sequence": sequence, "moment": moment});
+        self.record(run, saved);
     }
 
     fn record(&mut self, run: usize, event: Value) {
@@ -196,9 +185,8 @@ impl Player {
     fn answer(self, question: &str) -> Vec<String> {
         let fold =
             |run: usize| Run::fold(self.ids[run].clone(), self.journals[run].clone(), self.is_live[run]);
-        let mut all =
-            Attribution::new((0..NAMES.len()).filter_map(fold).collect(), ROOT.as_ref(), &self.store)
-                .unwrap();
+        let runs = (0..NAMES.len()).filter_map(fold).collect();
+        let mut all = Attribution::new(runs, ROOT.as_ref(), &self.store).unwrap();
         all.extend_to(self.store.put(self.files.clone()), &self.store).unwrap();
         match Vec::from_iter(question.split(' '))[..] {
             ["who"] => all.steps.iter().flat_map(|step| self.describe(step)).collect(),
@@ -252,26 +240,10 @@ fn check(cases: &str) {
 }
 
 #[test]
-fn calls() {
+fn every_case_gets_its_answer() {
     check(include_str!("cases/calls.txt"));
-}
-
-#[test]
-fn reads() {
     check(include_str!("cases/reads.txt"));
-}
-
-#[test]
-fn gaps() {
     check(include_str!("cases/gaps.txt"));
-}
-
-#[test]
-fn order() {
     check(include_str!("cases/order.txt"));
-}
-
-#[test]
-fn undos() {
     check(include_str!("cases/undos.txt"));
 }

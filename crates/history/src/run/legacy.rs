@@ -32,39 +32,26 @@ pub(super) fn upgrade(event: &mut Event) {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::*;
-
-    fn upgraded(event: Value) -> Value {
-        let mut event = serde_json::from_value(event).unwrap();
-        upgrade(&mut event);
-        json!(event)
-    }
-
     #[test]
-    fn an_old_notice_gets_its_kind() {
-        for (text, kind) in [
-            ("the run changed nothing, so it has not passed", json!("changed_nothing")),
-            ("its reply was sent back: no such file", json!("reply_sent_back")),
-            ("the level is careful", Value::Null),
-        ] {
-            assert_eq!(upgraded(json!({"event": "notice", "text": text}))["kind"], kind);
-        }
-    }
-
-    #[test]
-    fn an_old_push_is_a_remote_change() {
-        let judged = json!({
+    fn an_old_record_gets_the_fields_that_it_lacks() {
+        let notice = |text| json!({"event": "notice", "text": text});
+        let push = json!({
             "event": "call_judged", "call": 1, "origin": "agent", "tool": "Bash", "action": "git push", "directory": "",
             "outcome": hobble_policy::Outcome::Confirm, "rule": "git.push-branch", "reason": "",
         });
-        assert_eq!(upgraded(judged)["is_remote_change"], true);
-    }
-
-    #[test]
-    fn an_old_reply_that_did_not_fit_is_malformed() {
         let detail = "the reply does not fit `output`: no `id`";
-        let finished =
+        let misfit =
             json!({"event": "node_finished", "node": "a", "detail": detail, "next": {"is": "failed"}});
-        assert_eq!(upgraded(finished)["is_malformed"], true);
+        for (event, field, expected) in [
+            (notice("the run changed nothing, so it has not passed"), "kind", json!("changed_nothing")),
+            (notice("its reply was sent back: no such file"), "kind", json!("reply_sent_back")),
+            (notice("the level is careful"), "kind", Value::Null),
+            (push, "is_remote_change", json!(true)),
+            (misfit, "is_malformed", json!(true)),
+        ] {
+            let mut event = serde_json::from_value(event).unwrap();
+            super::upgrade(&mut event);
+            assert_eq!(json!(event)[field], expected);
+        }
     }
 }

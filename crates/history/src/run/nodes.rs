@@ -22,9 +22,9 @@ pub struct NodeRuns {
     nodes: Vec<NodeRun>,
     places: HashMap<String, usize>,
     /// The cost that attempts have reported, even those of nodes that an edit has since removed.
-    reported_usd: f64,
+    pub(super) reported_usd: f64,
     /// How many attempts have reported none, so far.
-    unreported: usize,
+    pub(super) unreported: usize,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -72,7 +72,7 @@ pub struct Memory {
     pub comments: Vec<Masked>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Attempt {
     pub started: Timestamp,
     pub round: u32,
@@ -143,11 +143,6 @@ impl NodeRuns {
         self.nodes.iter().flat_map(|node| [node].into_iter().chain(&node.instances))
     }
 
-    /// What all attempts reported, and whether each did report.
-    pub fn cost_usd(&self) -> (f64, bool) {
-        (self.reported_usd, self.unreported == 0)
-    }
-
     /// Takes up an invocation's graph, which may have been edited, and reopens what it runs again.
     pub(super) fn begin_invocation(&mut self, outline: &[Outline], redo: &Redo) {
         self.each(|node| {
@@ -157,8 +152,10 @@ impl NodeRuns {
             }
         });
         let mut earlier: HashMap<_, _> = self.nodes.drain(..).map(|node| (node.id.clone(), node)).collect();
-        let kept =
-            |Outline { id, .. }: &Outline| earlier.remove(id).unwrap_or_else(|| NodeRun::new(id.clone()));
+        let kept = |Outline { id, .. }: &Outline| NodeRun {
+            id: id.clone(),
+            ..earlier.remove(id).unwrap_or_default()
+        };
         self.nodes = outline.iter().map(kept).collect();
         self.places = outline.iter().map(|node| node.id.clone()).zip(0..).collect();
         for name in &redo.retried {
@@ -217,21 +214,12 @@ impl NodeRuns {
                 (node.status, node.runtime) = (Status::Running, Some(runtime));
                 node.started.get_or_insert(time);
                 node.memory.is_attempting = true;
-                node.attempts.push(Attempt {
-                    started: time,
-                    round: node.round,
-                    prompt,
-                    conversation,
-                    next: None,
-                    seconds: None,
-                    fault: None,
-                    detail: Masked::default(),
-                    check: None,
-                    cost_usd,
-                    tokens: None,
-                    reply: None,
-                    is_malformed: false,
-                });
+                let (started, round) = (time, node.round);
+                // Most nodes have one attempt, and a `Vec` would make room for four.
+                node.attempts.reserve_exact(1);
+                let attempt =
+                    Attempt { started, round, prompt, conversation, cost_usd, ..Attempt::default() };
+                node.attempts.push(attempt);
                 node.add_up();
             }
             Event::NodeFinished {
@@ -294,10 +282,6 @@ impl NodeRuns {
 }
 
 impl NodeRun {
-    fn new(id: String) -> Self {
-        Self { id, ..Self::default() }
-    }
-
     /// Its attempts since it was last sent back or edited.
     pub fn current_attempts(&self) -> &[Attempt] {
         self.attempts.get(self.memory.first_attempt..).unwrap_or_default()
