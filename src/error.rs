@@ -8,7 +8,7 @@ use hobble_agents::AgentError;
 use hobble_broker::{BrokerError, FolderError};
 use hobble_checkouts::{CheckoutError, IntegrateError};
 use hobble_engine::EngineError;
-use hobble_flows::{AutoError, FlowError};
+use hobble_flows::FlowError;
 use hobble_history::HistoryError;
 use hobble_journal::JournalError;
 use hobble_policy::{Explain, Hinted, InvalidGrant, InvalidHost, InvalidRuntime, SettingsError};
@@ -47,7 +47,7 @@ macro_rules! from {
     )*};
 }
 
-from!(Explain::hinted; Hinted, AgentError, AutoError, BrokerError, CheckoutError, EngineError, FlowError, FolderError,
+from!(Explain::hinted; Hinted, AgentError, BrokerError, CheckoutError, EngineError, FlowError, FolderError,
     HistoryError, IntegrateError, InvalidGrant, InvalidHost, InvalidRuntime, JournalError, SettingsError, StoreError,
     WebError, WorkspaceError);
 from!(|error: &dyn ToString| Hinted::from(error.to_string()); &str, String, io::Error, serde_json::Error,

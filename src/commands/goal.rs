@@ -114,7 +114,7 @@ pub(super) fn show_planning(event: &AutoEvent) {
             warn(&format!("the plan was refused, and is asked for again:{}", quoted(reasons)));
         }
         AutoEvent::Planned(plan) => {
-            aside(&format!("\n{} {}", Colour::Bold.err("Plan:"), excerpt(plan.graph.name(), 80)));
+            aside(&format!("\n{} {}", Colour::Bold.err("Plan:"), excerpt(&plan.graph.name, 80)));
             for node in plan.graph.nodes() {
                 aside(&describe(plan, node));
             }
@@ -150,7 +150,7 @@ fn describe(plan: &SavedPlan, node: &Node) -> String {
         node.agent.as_ref().map(|agent| format!("as your subagent {agent}")),
         (!node.allowed_tools.is_empty()).then(|| format!("with {}", node.allowed_tools.join(", "))),
         node.feedback.as_ref().map(|feedback| format!("may send the work back to {}", name(feedback.rerun))),
-        node.check.verify().map(|_| "then your verify command".to_owned()),
+        node.check.verify.as_ref().map(|_| "then your verify command".to_owned()),
     ];
     let facts = printable_line(&Vec::from_iter(facts.into_iter().flatten()).join("; "));
     let task = plan.tasks.get(&node.id).map(|task| format!("\n    | {}", excerpt(task, 100)));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::Result;
 use hobble_broker::Machine;
-use hobble_flows::AutoError;
+use hobble_flows::FlowError;
 use hobble_history::{Catalog, Run, Status};
 use hobble_journal::{Answer, Choices, RunId};
 use serde_json::json;
@@ -98,9 +98,9 @@ pub(super) fn time_limit(text: &str) -> Result<Duration, &'static str> {
 /// The exit code for an error. Some that come before the work have their own.
 pub(super) fn code_of(error: &crate::error::CommandError) -> u8 {
     match error.downcast_ref() {
-        Some(AutoError::NoBuildEvidence { .. }) => NO_BUILD_EVIDENCE,
-        Some(AutoError::Baseline(_)) => BASELINE_FAILED,
-        Some(AutoError::Unfinished { is_paused: true, .. }) => WAITING,
+        Some(FlowError::NoBuildEvidence { .. }) => NO_BUILD_EVIDENCE,
+        Some(FlowError::Baseline(_)) => BASELINE_FAILED,
+        Some(FlowError::Unfinished { is_paused: true, .. }) => WAITING,
         _ => 1,
     }
 }

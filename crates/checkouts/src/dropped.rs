@@ -23,7 +23,7 @@ pub(crate) fn dropped_base<'a>(
     let graph = WorkStatuses::of(run).graph;
     for worktree in run.worktrees.values().filter(|worktree| worktree.repository == repository) {
         let base = &worktree.base;
-        let start = graph.as_ref().and_then(|graph| Some(&graph.worktrees().get(&worktree.name)?.from));
+        let start = graph.as_ref().and_then(|graph| Some(&graph.worktrees.get(&worktree.name)?.from));
         if matches!(start, Some(Start::Worktree(_)))
             || run.commits.iter().any(|commit| !commit.is_start && commit.id == *base)
             || commit_of(git, base)?.is_none()

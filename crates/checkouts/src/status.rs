@@ -110,7 +110,7 @@ impl<'a> WorkStatuses<'a> {
             self.run.status == Status::Running
                 || self.run.changed_nothing
                 || unfinished.contains(name)
-                || !graph.worktrees().contains_key(name)
+                || !graph.worktrees.contains_key(name)
         };
         let gate_of =
             |commit: &Commit| self.authors(commit).find_map(|node| rejected.get(&node.id)).copied().cloned();
@@ -179,7 +179,7 @@ fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
         if !found.insert(name) {
             continue;
         }
-        if let Some(Start::Worktree(parent)) = graph.worktrees().get(name).map(|worktree| &worktree.from) {
+        if let Some(Start::Worktree(parent)) = graph.worktrees.get(name).map(|worktree| &worktree.from) {
             pending.push(parent);
         }
         for node in graph.nodes().iter().filter(|node| node.worktree.as_deref() == Some(name)) {

@@ -2,7 +2,6 @@
 //! login costs nothing.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use hobble_agents::{Builtin, Claude, Codex, Defined, Model, Runtime};
 use hobble_broker::{Machine, Stop};
@@ -29,16 +28,13 @@ impl Clis {
     ) -> Result<Self, EngineError> {
         let mut found = BTreeMap::new();
         for node in graph.nodes() {
-            if let Some((_, graph::Runtime::Cli(named))) = node.work.agent()
-                && *named.as_ref().unwrap_or(default) == RuntimeName::Builtin
-            {
+            let Some((_, graph::Runtime::Cli(named))) = node.work.agent() else { continue };
+            let name = named.as_ref().unwrap_or(default);
+            if *name == RuntimeName::Builtin {
                 Model::find(machine, node.model.as_deref()).map_err(|error| in_node(node, error))?;
             }
-            if let Some((_, graph::Runtime::Cli(named))) = node.work.agent()
-                && let Entry::Vacant(entry) = found.entry(named.as_ref().unwrap_or(default).clone())
-            {
-                let runtime = find_one(machine, entry.key(), workspaces, stop)?;
-                entry.insert(runtime);
+            if !found.contains_key(name) {
+                found.insert(name.clone(), find_one(machine, name, workspaces, stop)?);
             }
         }
         Ok(Self { default: default.clone(), found })

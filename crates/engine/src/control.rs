@@ -92,8 +92,8 @@ pub fn serve<T>(
     let (listener, token, (over, hang_up)) = match listen(&path) {
         Ok(listening) => listening,
         Err(error) => {
-            let _ = broker
-                .notice(None, &format!("`hobble answer` and `hobble cancel` cannot reach this run: {error}"));
+            let text = format!("`hobble answer` and `hobble cancel` cannot reach this run: {error}");
+            let _ = broker.notice(None, &text);
             return work();
         }
     };

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use hobble_agents::AgentError;
 use hobble_broker::BrokerError;
 use hobble_checkouts::CheckoutError;
-use hobble_graph::{Diagnostics, RenderError};
+use hobble_graph::Diagnostics;
 use hobble_guard::InvalidTool;
 use hobble_history::HistoryError;
 use hobble_journal::{JournalError, RunId};
-use hobble_policy::{InvalidRuntime, RuntimeName};
+use hobble_policy::{Hinted, InvalidRuntime, RuntimeName};
 use hobble_workspace::{StoreError, WorkspaceError};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -21,9 +21,6 @@ pub enum EngineError {
     InputFile { file: PathBuf, cause: io::Error },
     #[error(transparent)]
     Graph(#[from] Diagnostics),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    MissingInputs(hobble_graph::MissingInputs),
     #[error("the graph has no input `{given}`")]
     #[diagnostic(help("did you mean `{likely}`?"))]
     MistypedInput { given: String, likely: String },
@@ -101,7 +98,7 @@ pub enum EngineError {
     Tools(#[from] InvalidTool),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Render(#[from] RenderError),
+    Template(#[from] Hinted),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Agent(#[from] AgentError),

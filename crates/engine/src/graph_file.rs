@@ -6,7 +6,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use hobble_agents::Replay;
-use hobble_graph::{Diagnostics, Fragments, Graph, Linted, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime};
+use hobble_graph::{
+    Diagnostics, Fragments, Graph, Linted, Loaded, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime, load_with,
+};
 use hobble_guard::ToolLimit;
 use hobble_policy::printable_line;
 
@@ -22,6 +24,7 @@ pub struct GraphFile {
     pub(crate) text: String,
     /// The texts of its fragments, by name. With `text`, they give this graph again.
     pub fragments: BTreeMap<String, String>,
+    /// The tools that each node is held to. One with `bypassPermissions` has no entry.
     pub(crate) tools: BTreeMap<NodeId, ToolLimit>,
     /// The scripts of its replay nodes, by the path that the graph gives.
     pub(crate) scripts: BTreeMap<PathBuf, Replay>,
@@ -44,15 +47,13 @@ impl GraphFile {
         let mut unused = Vec::new();
         for (given, likely) in self.graph.unknown_inputs(given) {
             let given = printable_line(given);
-            match likely {
-                Some(likely) => {
-                    return Err(EngineError::MistypedInput { given, likely: printable_line(likely) });
-                }
-                None => unused.push(given),
+            if let Some(likely) = likely.map(printable_line) {
+                return Err(EngineError::MistypedInput { given, likely });
             }
+            unused.push(given);
         }
-        Ok((!unused.is_empty())
-            .then(|| format!("the graph has no use for these inputs: {}", unused.join(", "))))
+        let note = format!("the graph has no use for these inputs: {}", unused.join(", "));
+        Ok((!unused.is_empty()).then_some(note))
     }
 
     /// A graph that no file holds, such as a planner's. Its run stores it, and resumes from there.
@@ -65,23 +66,21 @@ impl GraphFile {
         text: String,
         fragments: &dyn Fragments,
     ) -> Result<Self, EngineError> {
-        let loaded = hobble_graph::load_with(&path.to_string_lossy(), &text, fragments)?;
-        let (mut tools, scripts) = (BTreeMap::new(), scripts(&loaded.graph, path)?);
-        for id in loaded.graph.ids() {
-            let node = loaded.graph.node(id);
-            let limit = ToolLimit::parse(&node.allowed_tools).map_err(|error| in_node(node, error))?;
-            tools.insert(
-                id,
-                if node.permission_mode == PermissionMode::Bypass { ToolLimit::default() } else { limit },
-            );
+        let Loaded { graph, warnings, fragments } = load_with(&path.to_string_lossy(), &text, fragments)?;
+        let (mut tools, scripts) = (BTreeMap::new(), scripts(&graph, path)?);
+        for (id, node) in graph.ids().zip(graph.nodes()) {
+            if node.permission_mode != PermissionMode::Bypass {
+                tools
+                    .insert(id, ToolLimit::parse(&node.allowed_tools).map_err(|error| in_node(node, error))?);
+            }
         }
         Ok(Self {
-            graph: loaded.graph,
-            warnings: loaded.warnings,
+            graph,
+            warnings,
             path: path.to_owned(),
             is_on_disk: false,
             text,
-            fragments: loaded.fragments,
+            fragments,
             tools,
             scripts,
         })

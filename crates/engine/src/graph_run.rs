@@ -5,13 +5,11 @@ mod assignment;
 pub(crate) mod convert;
 mod executor;
 mod gates;
-mod live_run;
 mod must_change;
 mod prompts;
-pub(crate) mod source;
+mod source;
 
 use std::num::NonZeroUsize;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use hobble_broker::{Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
@@ -21,10 +19,10 @@ use hobble_policy::Masker;
 
 use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
-use crate::control::{self, Decision, DecisionError};
+use crate::control::Decision;
+use crate::live_run::LiveRun;
 use crate::{EngineError, Prepared};
-use executor::{Executor, Message};
-use live_run::LiveRun;
+use gates::Gates;
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(12 * 3600);
 
@@ -60,15 +58,12 @@ impl GraphRun {
         let cli = choices.runtime.as_deref().map(str::parse).transpose()?.unwrap_or_default();
         require_known(machine, &cli)?;
         require_known_runtimes(machine, graph)?;
+        let concurrency = choices.concurrency.and_then(NonZeroUsize::new).unwrap_or(graph.concurrency);
         Ok(Rules {
-            concurrency: choices
-                .concurrency
-                .and_then(NonZeroUsize::new)
-                .unwrap_or(graph.concurrency())
-                .min(room_for(graph)),
-            on_fail: if choices.continue_on_fail { OnFail::Continue } else { graph.on_fail() },
+            concurrency: concurrency.min(room_for(graph)),
+            on_fail: if choices.continue_on_fail { OnFail::Continue } else { graph.on_fail },
             cli,
-            budget_usd: choices.budget_usd.or(graph.budget_usd()),
+            budget_usd: choices.budget_usd.or(graph.budget_usd),
             max_wait: choices.max_wait.or(machine.settings.max_wait).unwrap_or(DEFAULT_MAX_WAIT),
             waits_at_gates: self.waits_at_gates,
         })
@@ -92,12 +87,8 @@ pub fn run_graph(
     run: &GraphRun,
     stop: &Stop,
 ) -> Result<RunId, EngineError> {
-    let initial = InitialState {
-        scheduler: Scheduler::new(&run.prepared.file.graph, run.rules(machine)?),
-        earlier: None,
-        decisions: Vec::new(),
-    };
-    run_invocation(machine, user, run, initial, stop)
+    let scheduler = Scheduler::new(&run.prepared.file.graph, run.rules(machine)?);
+    run_invocation(machine, user, run, InitialState { scheduler, earlier: None, decisions: Vec::new() }, stop)
 }
 
 pub(crate) fn run_invocation(
@@ -107,33 +98,24 @@ pub(crate) fn run_invocation(
     InitialState { scheduler, earlier, decisions }: InitialState,
     stop: &Stop,
 ) -> Result<RunId, EngineError> {
-    let (prepared, rules) = (&run.prepared, run.rules(machine)?);
+    let prepared = &run.prepared;
     machine.settle_backend(Some(user), stop)?;
     let mut machine = machine.clone();
-    machine.graph_terms = prepared.file.graph.terms();
+    machine.graph_terms = prepared.file.graph.terms.clone().unwrap_or_default();
     let machine = &machine;
     let workspaces = prepared.distinct_workspaces();
-    let clis = Clis::find(machine, &prepared.file.graph, &rules.cli, &workspaces, stop)?;
+    let clis = Clis::find(machine, &prepared.file.graph, &scheduler.rules.cli, &workspaces, stop)?;
 
     let start = Start { directory: &prepared.directory, workspaces, earlier };
     let task = |masker: &Masker| Task::Graph(source::store(run, &machine.options, masker).into());
     with_run(machine, user, start, task, |broker| {
         broker.announce_hidden_files()?;
-
-        let (post, inbox) = mpsc::channel();
-        let on_stop = post.clone();
-        stop.on_trigger(move || drop(on_stop.send(Message::Cancel)));
-        let to_gates = |decision: Decision| {
-            let (reply, replied) = mpsc::channel();
-            drop(post.send(Message::Decide(decision, reply)));
-            replied.recv().unwrap_or(Err(DecisionError::Ending))
-        };
-        let live = LiveRun::new(machine, broker, prepared)?;
-        let attempts = Attempts::new(machine, broker, prepared, &clis)?;
-        let executor = Executor::new(run, rules, scheduler, &live, &attempts, decisions, post.clone());
-        let end = control::serve(machine, broker, stop, &to_gates, || executor.execute(inbox));
+        let live = &LiveRun::new(machine, broker, prepared)?;
+        let attempts = &Attempts::new(live, clis)?;
+        let gates = Gates { live, attempts, approved_ahead: &run.choices.auto_approve, decisions };
+        let end = executor::execute(scheduler, gates, stop);
         attempts.checkouts.finish(matches!(end, Ok(End::Passed)))?;
-        let end = match must_change::judge(machine, broker, prepared, &attempts.checkouts, end?)? {
+        let end = match must_change::judge(live, &attempts.checkouts, end?)? {
             End::Passed => RunEnd::Passed,
             End::Cancelled => RunEnd::Cancelled,
             End::Paused { is_limited } => RunEnd::Paused(live.why_paused(is_limited)),

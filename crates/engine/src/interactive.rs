@@ -5,6 +5,7 @@ use std::path::Path;
 use hobble_agents::{AgentError, Interactive};
 use hobble_broker::{BrokerError, End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_journal::{RunId, Task};
+use hobble_policy::Masker;
 use hobble_workspace::Workspace;
 
 use crate::{EngineError, control};
@@ -23,22 +24,16 @@ pub fn interactive<C: Interactive>(
     let cli = find(&workspace)?;
     let mut scope = Scope::new(None, &workspace);
     cli.widen(&mut scope);
-    let task = Task::Interactive { cli: C::NAME.to_owned() };
-    with_run(
-        machine,
-        user,
-        Start::new(directory, &workspace),
-        |_| task,
-        |broker| {
-            broker.announce_hidden_files()?;
-            let session = Session::open(broker, scope, stop).map_err(AgentError::from);
-            let interact = || session.and_then(|mut session| cli.interact(&mut session, directory));
-            let exit = match control::serve(machine, broker, stop, &control::no_gates, interact) {
-                Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
-                exit => exit.map_err(EngineError::from),
-            };
-            let end = End::passed_if(matches!(exit, Ok(0)));
-            Ok(((broker.journal().id().clone(), exit), end))
-        },
-    )
+    let task = |_: &Masker| Task::Interactive { cli: C::NAME.to_owned() };
+    with_run(machine, user, Start::new(directory, &workspace), task, |broker| {
+        broker.announce_hidden_files()?;
+        let session = Session::open(broker, scope, stop).map_err(AgentError::from);
+        let interact = || session.and_then(|mut session| cli.interact(&mut session, directory));
+        let exit = match control::serve(machine, broker, stop, &control::no_gates, interact) {
+            Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
+            exit => exit.map_err(EngineError::from),
+        };
+        let end = End::passed_if(matches!(exit, Ok(0)));
+        Ok(((broker.journal().id().clone(), exit), end))
+    })
 }

@@ -14,6 +14,7 @@ mod fingerprint;
 mod graph_file;
 mod graph_run;
 mod interactive;
+mod live_run;
 mod prepare;
 mod resume;
 mod save;

@@ -7,12 +7,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::Machine;
+use hobble_checkouts::WorktreeSpec;
 use hobble_graph::{Node, NodeId, Template, Values};
 use hobble_workspace::Workspace;
 
 use crate::trust::folder_loosening;
 use crate::{EngineError, GraphFile};
-use hobble_checkouts::WorktreeSpec;
 
 /// A graph with all its inputs, and a workspace for each node.
 pub struct Prepared {
@@ -48,7 +48,7 @@ impl Prepared {
     ) -> Result<Self, EngineError> {
         file.require_trust(machine, chosen_runtimes)?;
         let given = inputs.clone();
-        let inputs = file.graph.bind(inputs).map_err(EngineError::MissingInputs)?;
+        let inputs = file.graph.bind(inputs)?;
         let mut prepared = Self {
             file,
             inputs,
@@ -112,10 +112,9 @@ impl Prepared {
     /// Checks those of a node's folders that exist and are known by now. Each is checked again when it is
     /// used.
     fn check_folders(&self, node: &Node, workspace: &Workspace) -> Result<(), EngineError> {
-        for template in node.cwd.iter().chain(node.check.verify().and_then(|verify| verify.cwd.as_ref())) {
-            if let Err(error @ EngineError::OutsideWorkspace { .. }) =
-                self.folder(Some(template), &self.inputs, workspace)
-            {
+        for template in node.cwd.iter().chain(node.check.verify.iter().flat_map(|verify| &verify.cwd)) {
+            let folder = self.folder(Some(template), &self.inputs, workspace);
+            if let Err(error @ EngineError::OutsideWorkspace { .. }) = folder {
                 return Err(error);
             }
         }
@@ -136,10 +135,10 @@ impl Prepared {
         } else {
             self.directory.join(typed)
         };
-        let real = path
-            .canonicalize()
-            .and_then(|real| real.is_dir().then_some(real).ok_or(io::ErrorKind::NotADirectory.into()));
-        let path = real.map_err(|cause| EngineError::NoFolder { path, cause })?;
+        let directory =
+            |real: PathBuf| real.is_dir().then_some(real).ok_or(io::ErrorKind::NotADirectory.into());
+        let path =
+            path.canonicalize().and_then(directory).map_err(|cause| EngineError::NoFolder { path, cause })?;
         if path.starts_with(workspace.root()) {
             Ok(path)
         } else {

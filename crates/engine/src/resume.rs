@@ -64,9 +64,9 @@ impl Resumption {
         let Amendments { graph, inputs: given, choices, retry_failed, again, mut decisions, waits_at_gates } =
             amendments;
         let (journal, records) = Journal::reopen(&Runs::new(&machine.places), id)?;
-        let is_history = |record: &&Record| {
+        let is_history = |Record { event, .. }: &&Record| {
             matches!(
-                record.event,
+                event,
                 Event::NodeExpanded { .. } | Event::NodeFinished { .. } | Event::RunResumed { .. }
             )
         };
@@ -116,16 +116,15 @@ impl Resumption {
         for decision in std::mem::take(&mut decisions) {
             let question = run.questions.get(decision.question).ok_or(DecisionError::NotOpen)?;
             let is_redone = question.node.as_ref().is_some_and(|gate| redo.afresh.contains(gate));
-            match decision.answer {
-                _ if is_redone => {
-                    stale.push(DecisionError::Changed("the work before it, which runs again".to_owned()))
-                }
-                Answer::Yes => match question.changed_since(&machine.places)? {
-                    Some(files) => stale.push(DecisionError::Changed(files)),
-                    None => decisions.push(decision),
-                },
-                Answer::No => decisions.push(decision),
+            let changed = match decision.answer {
+                _ if is_redone => Some("the work before it, which runs again".to_owned()),
+                Answer::Yes => question.changed_since(&machine.places)?,
+                Answer::No => None,
                 _ => return Err(DecisionError::NotOffered.into()),
+            };
+            match changed {
+                Some(what) => stale.push(DecisionError::Changed(what)),
+                None => decisions.push(decision),
             }
         }
         Ok(Self { run, redo, edited, undone, notes, stale, machine, graph_run, journal, history, decisions })

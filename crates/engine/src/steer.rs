@@ -23,11 +23,8 @@ pub enum Delivery {
 
 pub fn answer(machine: &Machine, id: &RunId, decision: &Decision) -> Result<Delivery, EngineError> {
     let runs = Runs::new(&machine.places);
-    let check = || {
-        Ok::<_, EngineError>(require_open(&Catalog::open(&machine.places)?.read(id)?.questions, decision)?)
-    };
     persist(id, || {
-        check()?;
+        require_open(&Catalog::open(&machine.places)?.read(id)?.questions, decision)?;
         if !runs.is_live(id) {
             let amendments = Amendments { decisions: vec![decision.clone()], ..Amendments::default() };
             return Ok(Some(Delivery::ByResuming(Resumption::plan(machine, id, amendments)?.into())));

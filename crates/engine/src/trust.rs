@@ -14,21 +14,19 @@ impl GraphFile {
     /// What it would allow beyond the settings.
     pub fn loosenings(&self) -> Vec<String> {
         let cwds = self.graph.nodes().iter().filter_map(|node| node.cwd.as_ref());
-        let repos = self.graph.worktrees().values().filter_map(|worktree| worktree.repo.as_ref());
+        let repos = self.graph.worktrees.values().filter_map(|worktree| worktree.repo.as_ref());
         let folders: BTreeSet<_> =
             cwds.chain(repos).filter_map(|named| self.graph.folder_named_by(named)).collect();
         let runtimes = self.defined_runtimes().into_iter().map(runtime_loosening);
-        self.grants(&[])
-            .into_iter()
-            .chain(runtimes)
-            .chain(folders.iter().map(|path| folder_loosening(path)))
-            .collect()
+        let folders = folders.iter().map(|path| folder_loosening(path));
+        self.grants(&[]).into_iter().chain(runtimes).chain(folders).collect()
     }
 
     /// The hosts and grants that it asks for, less those that the command line gives too.
     fn grants(&self, given: &[Grant]) -> Vec<String> {
         let hosts = self.graph.nodes().iter().flat_map(|node| &node.hosts);
-        let grants = self.graph.terms().allow.into_iter().filter(|grant| !given.contains(grant));
+        let grants =
+            self.graph.terms.iter().flat_map(|terms| &terms.allow).filter(|grant| !given.contains(grant));
         let all = hosts.map(|host| format!("host {host}")).chain(grants.map(|grant| grant.to_string()));
         Vec::from_iter(all.collect::<BTreeSet<_>>())
     }
@@ -62,11 +60,8 @@ impl GraphFile {
         places: &Places,
         loosenings: Vec<String>,
     ) -> Result<(), EngineError> {
-        if loosenings.is_empty()
-            || Remembered::load(places)
-                .map_err(BrokerError::from)?
-                .trusts_texts(&self.real_path(), self.texts())
-        {
+        let remembered = || Remembered::load(places).map_err(BrokerError::from);
+        if loosenings.is_empty() || remembered()?.trusts_texts(&self.real_path(), self.texts()) {
             return Ok(());
         }
         Err(EngineError::Untrusted { file: self.path.clone(), loosenings })

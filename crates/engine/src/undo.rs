@@ -4,6 +4,7 @@
 use hobble_broker::{End, Machine, Start, User, with_run};
 use hobble_history::{Catalog, HistoryError, Undo};
 use hobble_journal::Moment;
+use hobble_policy::Masker;
 use hobble_workspace::PointId;
 
 use crate::EngineError;
@@ -15,17 +16,12 @@ pub fn apply_undo(machine: &Machine, user: &dyn User, undo: &Undo) -> Result<Poi
     // A run may have started while the user was reading the plan. The second look is for one that
     // starts at the same moment.
     Catalog::open(&machine.places)?.require_idle(workspace, None)?;
-    with_run(
-        machine,
-        user,
-        Start::new(workspace.root(), workspace),
-        |_| undo.task(),
-        |broker| {
-            let (id, catalog) = (broker.journal().id(), Catalog::open(&machine.places)?);
-            catalog.require_idle(workspace, Some(id))?;
-            let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);
-            undo.store().apply(&undo.plan).map_err(HistoryError::from)?;
-            Ok((start.map_or(from, |start| start.id), End::Passed))
-        },
-    )
+    let task = |_: &Masker| undo.task();
+    with_run(machine, user, Start::new(workspace.root(), workspace), task, |broker| {
+        let (id, catalog) = (broker.journal().id(), Catalog::open(&machine.places)?);
+        catalog.require_idle(workspace, Some(id))?;
+        let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);
+        undo.store().apply(&undo.plan).map_err(HistoryError::from)?;
+        Ok((start.map_or(from, |start| start.id), End::Passed))
+    })
 }

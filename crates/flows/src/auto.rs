@@ -4,7 +4,6 @@ mod assess;
 mod baseline;
 mod compose;
 mod cycles;
-mod error;
 mod planning;
 mod repositories;
 mod subagents;
@@ -17,14 +16,14 @@ use hobble_agents::Claude;
 use hobble_broker::{Machine, Stop, User};
 use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
 use hobble_history::{Catalog, Run, Status};
-use hobble_journal::Choices;
+use hobble_journal::{Choices, RunId};
 use hobble_policy::{Masked, Masker, printable_line};
 use serde_json::{Map, Value, json};
 
+use crate::FlowError;
 pub use assess::Assessment;
 pub use baseline::require_baseline;
 pub use cycles::{AutoEvent, Cycle, CycleLimits, GaveUp, Pursuit};
-pub use error::AutoError;
 pub use planning::SavedPlan;
 use repositories::Repositories;
 pub use verify::VerifyCommand;
@@ -34,11 +33,13 @@ const OWN_INPUT: &str = "auto.";
 /// Any pattern also admits the commands that only read, and Codex has no other way to read a file.
 const READING_SHELL: &str = "Bash(ls *)";
 
+type Inputs = BTreeMap<String, String>;
+
 /// What the user asked for.
 #[derive(Default)]
 pub struct Brief {
     pub goal: String,
-    pub inputs: BTreeMap<String, String>,
+    pub inputs: Inputs,
     pub verify: Option<VerifyCommand>,
     /// A project that can be built is refused without a verify command.
     pub needs_verify: bool,
@@ -97,7 +98,7 @@ impl<'a> Goal<'a> {
         mut brief: Brief,
         user: &'a dyn User,
         stop: &'a Stop,
-    ) -> Result<Self, AutoError> {
+    ) -> Result<Self, FlowError> {
         brief.check(machine, directory)?;
         // The user's own configuration brings its subagents and skills along.
         if machine.options.user_config {
@@ -105,17 +106,14 @@ impl<'a> Goal<'a> {
             brief.helpers.skills = false;
         }
         let repositories = Repositories::find(machine, directory, &brief)?;
-        let masker = Masker::new(
-            [machine.secret_values(), repositories.project().secret_values_at_the_top()].concat(),
-        );
+        let secrets = [machine.secret_values(), repositories.project.secret_values_at_the_top()];
+        let masker = Masker::new(secrets.concat());
         let command = brief.verify.as_ref().map(|verify| &verify.command);
         if command.into_iter().chain(&brief.conventions).any(|text| masker.finds_secret(text)) {
-            return Err(AutoError::Secret);
+            return Err(FlowError::Secret);
         }
-        if brief.is_for_claude()
-            && brief.model.is_none()
-            && machine.environment.get("ANTHROPIC_MODEL").is_none()
-        {
+        let has_model = brief.model.is_some() || machine.environment.get("ANTHROPIC_MODEL").is_some();
+        if brief.is_for_claude() && !has_model {
             brief.model = Claude::usual_model(machine);
         }
         Ok(Self {
@@ -149,7 +147,7 @@ impl<'a> Goal<'a> {
         role: &str,
         prompt: String,
         output: Option<Value>,
-    ) -> Result<(Run, String), AutoError> {
+    ) -> Result<(Run, String), FlowError> {
         let node = json!({
             "id": role, "prompt": "{{ inputs.task }}", "model": self.brief.model, "output": output,
             "allowed_tools": ["Read", READING_SHELL], "permission_mode": "plan",
@@ -161,13 +159,7 @@ impl<'a> Goal<'a> {
     }
 
     /// Runs a small graph. Unless the work is done in place, the nodes get a worktree of this `kind`.
-    fn step(
-        &mut self,
-        title: &str,
-        nodes: Vec<Value>,
-        kind: &str,
-        inputs: BTreeMap<String, String>,
-    ) -> Result<Run, AutoError> {
+    fn step(&mut self, title: &str, nodes: Vec<Value>, kind: &str, inputs: Inputs) -> Result<Run, FlowError> {
         let worktrees = self.repositories.copy_of_project(kind).map(|worktree| json!({"copy": worktree}));
         let place = worktrees.as_ref().map(|_| "copy");
         let nodes = nodes.into_iter().map(|node| with(node, json!({"worktree": place})));
@@ -176,49 +168,61 @@ impl<'a> Goal<'a> {
             "worktrees": worktrees, "nodes": Vec::from_iter(nodes),
         });
         let file = GraphFile::from_memory(title, hobble_graph::as_yaml(&graph))?;
-        let prepared =
-            Prepared::new(self.machine, file, inputs, self.directory, self.brief.choices.runtime.as_slice())?;
         let Choices { runtime, budget_usd, max_wait, .. } = self.brief.choices.clone();
-        let choices = Choices { runtime, budget_usd, max_wait, ..Choices::default() };
-        let id =
-            run_graph(self.machine, self.user, &GraphRun { choices, ..GraphRun::new(prepared) }, self.stop)?;
+        let id = self.run(
+            file,
+            inputs,
+            Choices { runtime, budget_usd, max_wait, ..Choices::default() },
+            self.user,
+        )?;
         let run = Catalog::open(&self.machine.places)?.read(&id)?;
         self.count(&run);
         Ok(run)
     }
 
-    fn reply(&self, run: &Run, id: &str) -> Result<String, AutoError> {
+    fn run(
+        &self,
+        file: GraphFile,
+        inputs: Inputs,
+        choices: Choices,
+        user: &dyn User,
+    ) -> Result<RunId, FlowError> {
+        let prepared = Prepared::new(self.machine, file, inputs, self.directory, choices.runtime.as_slice())?;
+        Ok(run_graph(self.machine, user, &GraphRun { choices, ..GraphRun::new(prepared) }, self.stop)?)
+    }
+
+    fn reply(&self, run: &Run, id: &str) -> Result<String, FlowError> {
         match run.nodes.named(id) {
             Some(node) if run.status == Status::Passed => {
                 Ok(Catalog::open(&self.machine.places)?.reply(run, node)?.unwrap_or_default())
             }
-            _ => Err(AutoError::unfinished(run)),
+            _ => Err(FlowError::unfinished(run)),
         }
     }
 }
 
 impl Brief {
-    fn check(&self, machine: &Machine, directory: &Path) -> Result<(), AutoError> {
+    fn check(&self, machine: &Machine, directory: &Path) -> Result<(), FlowError> {
         if machine.options.user_config && !self.is_for_claude() {
-            return Err(AutoError::UserConfig);
+            return Err(FlowError::UserConfig);
         }
         if !self.choices.auto_approve.is_empty() {
-            return Err(AutoError::NoGates);
+            return Err(FlowError::NoGates);
         }
         if self.choices.runtime.as_deref() == Some("codex") && self.limits.budget_usd.is_some() {
-            return Err(AutoError::NoCost);
+            return Err(FlowError::NoCost);
         }
         if self.needs_verify
             && self.verify.is_none()
             && let Some((marker, command)) = verify::build_evidence(directory)
         {
-            return Err(AutoError::NoBuildEvidence { marker: printable_line(&marker), command });
+            return Err(FlowError::NoBuildEvidence { marker: printable_line(&marker), command });
         }
         if self.goal.trim().is_empty() {
-            return Err(AutoError::BlankGoal);
+            return Err(FlowError::BlankGoal);
         }
         if let Some(name) = self.inputs.keys().find(|name| name.starts_with(OWN_INPUT)) {
-            return Err(AutoError::ReservedInput(name.clone()));
+            return Err(FlowError::ReservedInput(name.clone()));
         }
         Ok(())
     }

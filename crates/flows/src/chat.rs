@@ -13,7 +13,7 @@ use hobble_broker::{End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_engine::{no_gates, serve};
 use hobble_history::{Catalog, Part, Run, Target, Timeline};
 use hobble_journal::{Choices, Moment, RunId, Runs, Task};
-use hobble_policy::create_private_dir;
+use hobble_policy::{Masker, create_private_dir};
 use hobble_workspace::{PointId, Workspace};
 
 use crate::{Brief, FlowError};
@@ -107,42 +107,35 @@ impl Chat {
         [stop, start]: [&Stop; 2],
         converse: impl FnOnce(&mut ChatRun) -> (T, bool),
     ) -> Result<T, FlowError> {
-        let (task, directory) = (Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
-        with_run(
-            machine,
-            user,
-            Start::new(&directory, &self.workspace),
-            |_| task,
-            |broker| {
-                let (run, builders) =
-                    (broker.journal().id(), Builders::new(machine, broker, &self.workspace)?);
-                let ended = serve(machine, broker, stop, &no_gates, || {
-                    broker.announce_hidden_files()?;
-                    let plugins = Runs::new(&machine.places).folder(run).join("kits/.claude");
-                    let (plugin, left_out) = Plugin::stage(machine, self.workspace.root(), &plugins)?;
-                    left_out.iter().try_for_each(|what| broker.notice(None, &format!("left out: {what}")))?;
-                    let plugin = Some(&plugin).filter(|plugin| !plugin.is_empty());
-                    let mut scope =
-                        Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
-                    plugin.inspect(|plugin| plugin.share(&mut scope));
-                    let session = Session::open(broker, scope, stop)?;
-                    self.dialogue.add_run(run.as_str(), (0.0, true))?;
-                    let setting = ToolboxOptions {
-                        cwd: &directory,
-                        plugin,
-                        mcp: Some(start),
-                        ui,
-                        worktrees: Some(&builders),
-                    };
-                    Toolbox::with(&session, setting, |tools| {
-                        converse(&mut ChatRun { chat: self, run, session: &session, tools })
-                    })
-                });
-                let has_passed = matches!(ended, Ok((_, true)));
-                builders.checkouts.finish(has_passed)?;
-                Ok((ended?.0, End::passed_if(has_passed)))
-            },
-        )
+        let (task, directory) =
+            (|_: &Masker| Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
+        with_run(machine, user, Start::new(&directory, &self.workspace), task, |broker| {
+            let (run, builders) = (broker.journal().id(), Builders::new(machine, broker, &self.workspace)?);
+            let ended = serve(machine, broker, stop, &no_gates, || {
+                broker.announce_hidden_files()?;
+                let plugins = Runs::new(&machine.places).folder(run).join("kits/.claude");
+                let (plugin, left_out) = Plugin::stage(machine, self.workspace.root(), &plugins)?;
+                left_out.iter().try_for_each(|what| broker.notice(None, &format!("left out: {what}")))?;
+                let plugin = Some(&plugin).filter(|plugin| !plugin.is_empty());
+                let mut scope = Scope { read_only: self.is_read_only, ..Scope::new(None, &self.workspace) };
+                plugin.inspect(|plugin| plugin.share(&mut scope));
+                let session = Session::open(broker, scope, stop)?;
+                self.dialogue.add_run(run.as_str(), (0.0, true))?;
+                let options = ToolboxOptions {
+                    cwd: &directory,
+                    plugin,
+                    mcp: Some(start),
+                    ui,
+                    worktrees: Some(&builders),
+                };
+                Toolbox::with(&session, options, |tools| {
+                    converse(&mut ChatRun { chat: self, run, session: &session, tools })
+                })
+            });
+            let has_passed = matches!(ended, Ok((_, true)));
+            builders.checkouts.finish(has_passed)?;
+            Ok((ended?.0, End::passed_if(has_passed)))
+        })
     }
 
     /// The conversation's runs, newest first.

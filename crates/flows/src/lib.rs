@@ -8,7 +8,7 @@ mod error;
 mod workflow;
 
 pub use auto::{
-    Assessment, AutoError, AutoEvent, Brief, Cycle, CycleLimits, GaveUp, Goal, Helpers, Pursuit, SavedPlan,
+    Assessment, AutoEvent, Brief, Cycle, CycleLimits, GaveUp, Goal, Helpers, Pursuit, SavedPlan,
     VerifyCommand, require_baseline,
 };
 pub use chat::{Chat, ChatRun};

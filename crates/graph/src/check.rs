@@ -11,12 +11,15 @@ use crate::{CommandTemplate, Template};
 #[derive(Clone, Debug, Default)]
 pub struct SuccessCheck {
     pub(crate) needs_exit_zero: bool,
-    pub(crate) no_refusals: bool,
+    /// Whether a refused call fails the attempt.
+    pub no_refusals: bool,
     pub(crate) result_min_bytes: usize,
     pub(crate) result_matches: Option<GoRegex>,
-    pub(crate) min_citations: Option<usize>,
-    pub(crate) unchanged: Vec<PathBuf>,
-    pub(crate) verify: Option<Verify>,
+    /// The fewest citations that the reply must have. If this is set, every citation in the reply is checked.
+    pub min_citations: Option<usize>,
+    /// Folders below the workspace's root.
+    pub unchanged: Vec<PathBuf>,
+    pub verify: Option<Verify>,
 }
 
 /// A command that hobble runs itself once the reply has passed.
@@ -52,25 +55,6 @@ impl SuccessCheck {
             return Err(Mismatch::ShortReply { found: reply.len(), wanted: self.result_min_bytes });
         }
         require_match(self.result_matches.as_ref(), reply).map_err(Mismatch::Reply)
-    }
-
-    /// Whether a refused call fails the attempt.
-    pub fn forbids_refusals(&self) -> bool {
-        self.no_refusals
-    }
-
-    /// The fewest citations that the reply must have. If this is set, every citation in the reply is checked.
-    pub fn min_citations(&self) -> Option<usize> {
-        self.min_citations
-    }
-
-    /// Folders below the workspace's root.
-    pub fn unchanged(&self) -> &[PathBuf] {
-        &self.unchanged
-    }
-
-    pub fn verify(&self) -> Option<&Verify> {
-        self.verify.as_ref()
     }
 
     /// Whether a pass depends on what the reply says.

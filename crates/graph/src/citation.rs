@@ -53,10 +53,7 @@ impl<'a> Citation<'a> {
             return Err(format!("spans more than {MAX_LINES} lines"));
         }
         let cited = squeezed(file.lines().take(last).skip(first - 1));
-        cited
-            .contains(&quotation)
-            .then_some(())
-            .ok_or_else(|| "quotes text that is not in those lines".into())
+        if cited.contains(&quotation) { Ok(()) } else { Err("quotes text that is not in those lines".into()) }
     }
 }
 

@@ -4,19 +4,22 @@
 //! command, and only a reference to that variable goes in. Misjudged quoting around the reference gives
 //! wrong text, but cannot make bash parse the value.
 
+use hobble_policy::{Explain, Hinted};
+
 use crate::quoting::{self, HOLE, Layout, Quoting, Unfit};
 use crate::template::{Piece, Token};
-use crate::{RenderError, Template, Values};
+use crate::{Template, Values};
 
 #[derive(Clone, Debug, Default)]
 pub struct CommandTemplate {
-    template: Template,
-    is_proposed: bool,
+    pub(crate) template: Template,
+    /// The one exception: all of it is shell text, which the guard judges as it would an agent's own command.
+    pub is_proposed: bool,
 }
 
 impl CommandTemplate {
     /// Makes a command of a template. Also gives, for each token in order, why it cannot stand where it does.
-    pub(crate) fn new(mut template: Template) -> (Self, Vec<Option<Unfit>>) {
+    pub(crate) fn new(mut template: Template) -> (Self, Vec<Option<Hinted>>) {
         let is_blank = |piece: &&mut Piece| matches!(piece, Piece::Text(text) if text.trim().is_empty());
         let mut filled = template.0.iter_mut().filter(|piece| !is_blank(piece));
         if let (Some(Piece::Token(Token::Input { raw, .. })), None) = (filled.next(), filled.next()) {
@@ -28,22 +31,15 @@ impl CommandTemplate {
             Piece::Token(_) => HOLE.into(),
         };
         let mut slots = quoting::scan(&template.0.iter().map(stand_in).collect::<String>()).slots.into_iter();
-        let misfit = |token: &Token| if token.is_raw() { None } else { fit(token, slots.next()?).err() };
+        let misfit = |token: &Token| {
+            if token.is_raw() { None } else { Some(refusal(token, fit(token, slots.next()?).err()?)) }
+        };
         let misfits = template.tokens().map(misfit).collect();
         (Self { template, is_proposed: false }, misfits)
     }
 
-    /// The one exception: all of it is shell text, which the guard judges as it would an agent's own command.
-    pub(crate) fn proposed(template: Template) -> Self {
-        Self { template, is_proposed: true }
-    }
-
-    pub fn is_proposed(&self) -> bool {
-        self.is_proposed
-    }
-
     /// The text to give to `bash -c`.
-    pub fn render(&self, values: &dyn Values) -> Result<String, RenderError> {
+    pub fn render(&self, values: &dyn Values) -> Result<String, Hinted> {
         // Raw inputs go in first, since they may change the quoting around the other tokens.
         let mut outline = String::new();
         let mut data = Vec::new();
@@ -60,19 +56,17 @@ impl CommandTemplate {
             }
         }
         if outline.trim().is_empty() {
-            return Err(RenderError::new("the command is empty", "give its input a command"));
+            return Err(Hinted::new("the command is empty", "give its input a command"));
         }
 
         let Layout { slots, does_arithmetic } = quoting::scan(&outline);
         let mut texts = outline.split(HOLE);
         let (mut assignments, mut command) = (String::new(), String::new());
         for (index, ((token, value), slot)) in data.into_iter().zip(slots).enumerate() {
-            let refuse = |why, hint| RenderError::new(format!("{} {why}", token.describe()), hint);
-            let quoting = fit(token, slot).map_err(|unfit| refuse(unfit.why(), unfit.hint()))?;
+            let quoting = fit(token, slot).map_err(|unfit| refusal(token, unfit))?;
             // Bash runs the `$(...)` in `a[$(...)]` if that text reaches arithmetic by way of any variable.
             if does_arithmetic && value.contains(['$', '`']) {
-                let why = "holds a `$` or a backtick, which this command's arithmetic could run";
-                return Err(refuse(why, "move the arithmetic to another node"));
+                return Err(refusal(token, Unfit::Evaluated));
             }
             command += texts.next().unwrap_or_default();
             command += &in_place(&value, quoting).unwrap_or_else(|| {
@@ -83,19 +77,18 @@ impl CommandTemplate {
         }
         Ok(assignments + &command + texts.next().unwrap_or_default())
     }
-
-    pub(crate) fn template(&self) -> &Template {
-        &self.template
-    }
 }
 
-fn value_of(token: &Token, values: &dyn Values) -> Result<String, RenderError> {
+fn value_of(token: &Token, values: &dyn Values) -> Result<String, Hinted> {
     let value = token.value(values)?;
     if value.contains('\0') {
-        let message = format!("{} holds a NUL byte, which a command cannot carry", token.describe());
-        return Err(RenderError::new(message, "pass the path of a file instead"));
+        return Err(refusal(token, Unfit::Nul));
     }
     Ok(value)
+}
+
+fn refusal(token: &Token, unfit: Unfit) -> Hinted {
+    Hinted { message: format!("{} {unfit}", token.describe()), ..unfit.hinted() }
 }
 
 fn fit(token: &Token, slot: quoting::Slot) -> Result<Quoting, Unfit> {

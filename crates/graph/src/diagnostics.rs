@@ -1,7 +1,6 @@
 //! Problems in a graph file, each shown at its place.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::Path;
 
 use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Snippet};
@@ -14,7 +13,8 @@ const MAX_SHOWN: usize = 1000;
 const CONTEXT_CHARS: usize = 100;
 
 /// Errors and warnings in the file's order, safe to print.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", shown.join("\n\n"))]
 pub struct Diagnostics {
     shown: Vec<String>,
     placed: Vec<Value>,
@@ -30,14 +30,6 @@ impl Diagnostics {
         &self.placed
     }
 }
-
-impl fmt::Display for Diagnostics {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.shown.join("\n\n"))
-    }
-}
-
-impl std::error::Error for Diagnostics {}
 
 /// Every file that has been read, end to end, so that a span also says which file it is in.
 #[derive(Default)]

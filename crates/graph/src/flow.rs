@@ -1,9 +1,10 @@
 //! Whether a node runs, and how many times.
 
+use hobble_policy::Hinted;
 use serde_json::Value;
 
 use crate::go_regex::GoRegex;
-use crate::{RenderError, Template, Values};
+use crate::{Template, Values};
 
 const MAX_ITEMS: usize = 10_000;
 
@@ -28,7 +29,7 @@ pub enum ForEach {
 }
 
 impl Condition {
-    pub fn holds(&self, values: &dyn Values) -> Result<bool, RenderError> {
+    pub fn holds(&self, values: &dyn Values) -> Result<bool, Hinted> {
         let value = self.value.render(values)?;
         let met = match &self.test {
             // A command's output ends with a newline.
@@ -41,7 +42,7 @@ impl Condition {
 
 impl ForEach {
     /// The items of the list, of which there may be none.
-    pub fn items(&self, values: &dyn Values) -> Result<Vec<Value>, RenderError> {
+    pub fn items(&self, values: &dyn Values) -> Result<Vec<Value>, Hinted> {
         let items = match self {
             Self::Listed(items) => items.clone(),
             Self::Rendered(template) => {
@@ -50,7 +51,7 @@ impl ForEach {
         };
         if items.len() > MAX_ITEMS {
             let message = format!("`for_each` has more than {MAX_ITEMS} items");
-            return Err(RenderError::new(message, "group them into fewer items"));
+            return Err(Hinted::new(message, "group them into fewer items"));
         }
         Ok(items)
     }
@@ -60,13 +61,13 @@ impl ForEach {
     }
 }
 
-fn split(text: &str) -> Result<Vec<Value>, RenderError> {
+fn split(text: &str) -> Result<Vec<Value>, Hinted> {
     // Read as lines, a broken array or an object would start an agent for each bracket.
     if text.starts_with(['[', '{']) || text.starts_with("```") {
         let arrays = serde_json::Deserializer::from_str(text).into_iter::<Vec<Value>>();
         return arrays.collect::<Result<Vec<_>, _>>().map(|arrays| arrays.concat()).map_err(|error| {
             let message = format!("the value of `for_each` is not a JSON array: {error}");
-            RenderError::new(message, "give the node that makes it an `output` schema, or print plain lines")
+            Hinted::new(message, "give the node that makes it an `output` schema, or print plain lines")
         });
     }
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());

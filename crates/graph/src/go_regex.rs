@@ -223,26 +223,10 @@ mod tests {
 
     #[test]
     fn patterns_mean_what_they_mean_in_go() {
-        for (pattern, matching, other) in [
-            (r"^DONE\b", "DONE입니다", "DONEx"),
-            (r"a\B", "ab", "aé"),
-            (r"^OK$", "OK", "OK\n"),
-            (r"(?im)^ok$", "x\nOK\n", "x OK"),
-            (r"^\d\w$", "1_", "١é"),
-            (r"^[*_`\s]+$", "*\t`", "\u{a0}"),
-            (r"^[^\S]\D\W$", " aé", "\x0baé"),
-            (r#"{"ok"|a{,2}|b{01}|c{"#, "a{,2}", "aab"),
-            (r"^a{2,3}?b{2}c{1,}$", "aabbc", "abbc"),
-            (r"\Qa.*\E+\Q(", "a.**(", "ab("),
-            (r"\101\x42\x{43}\0", "ABC\0", "ABC"),
-            (r"^[[][a&&b][~~][]x][a-c-][\d-z]$", "[&~]--", "[c~]--"),
-            (r"\<a\>", "<a>", "a"),
-            (r"^[[:alpha:]][[:^digit:]]$", "a-", "é-"),
-            (r"^\pL\p{Greek}\p{^L}\P{^L}$", "éα1x", "éa1x"),
-            (r"\A(?P<n>a)(?<n>b)(?s:.)\z", "ab\n", "ab"),
-        ] {
-            let regex = GoRegex::new(pattern).unwrap();
-            assert!(regex.is_match(matching) && !regex.is_match(other), "{pattern}");
+        for [pattern, matching, other] in crate::tests::cases("patterns") {
+            let regex = GoRegex::new(&pattern).unwrap();
+            let is_match = |text| regex.is_match(&serde_json::from_str::<String>(text).unwrap());
+            assert!(is_match(&matching) && !is_match(&other), "{pattern}");
         }
     }
 

@@ -2,10 +2,9 @@
 //! no cycle.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt;
 use std::num::NonZeroUsize;
 
-use hobble_policy::GraphTerms;
+use hobble_policy::{GraphTerms, Hinted};
 
 use crate::load::near_miss;
 use crate::template::Token;
@@ -15,15 +14,20 @@ use crate::{CommandTemplate, Node, Template};
 /// loops share nodes only if one lies wholly inside the other.
 #[derive(Clone, Debug)]
 pub struct Graph {
-    pub(crate) name: String,
-    pub(crate) goal: Option<Template>,
-    pub(crate) must_change: bool,
-    pub(crate) inputs: BTreeMap<String, Input>,
-    pub(crate) concurrency: NonZeroUsize,
-    pub(crate) on_fail: OnFail,
-    pub(crate) budget_usd: Option<f64>,
-    pub(crate) terms: Option<GraphTerms>,
-    pub(crate) worktrees: BTreeMap<String, Worktree>,
+    pub name: String,
+    /// What a run of it is for. It holds no token but inputs.
+    pub goal: Option<Template>,
+    /// Whether a run that changes nothing fails.
+    pub must_change: bool,
+    /// The inputs that are declared.
+    pub inputs: BTreeMap<String, Input>,
+    pub concurrency: NonZeroUsize,
+    pub on_fail: OnFail,
+    /// The budget for the whole run.
+    pub budget_usd: Option<f64>,
+    pub terms: Option<GraphTerms>,
+    /// Every worktree that is declared, or that a node works in.
+    pub worktrees: BTreeMap<String, Worktree>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) by_name: HashMap<String, NodeId>,
 }
@@ -44,19 +48,6 @@ pub enum OnFail {
 pub struct Input {
     pub default: Option<String>,
     pub description: Option<String>,
-}
-
-/// The inputs that have no value, each with its description.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub struct MissingInputs(Vec<(String, Option<String>)>);
-
-impl fmt::Display for MissingInputs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the graph needs")?;
-        self.0.iter().try_for_each(|(name, _)| write!(f, " --input {name}=..."))?;
-        let mut described = self.0.iter().filter_map(|(name, text)| Some((name, text.as_ref()?.trim())));
-        described.try_for_each(|(name, text)| write!(f, "\n  {name}: {text}"))
-    }
 }
 
 /// A private checkout. Its templates hold no token but inputs.
@@ -85,20 +76,6 @@ pub enum Start {
 }
 
 impl Graph {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// What a run of it is for. It holds no token but inputs.
-    pub fn goal(&self) -> Option<&Template> {
-        self.goal.as_ref()
-    }
-
-    /// Whether a run that changes nothing fails.
-    pub fn must_change(&self) -> bool {
-        self.must_change
-    }
-
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -132,53 +109,20 @@ impl Graph {
 
     /// All that must pass before `node`.
     pub fn ancestors(&self, node: NodeId) -> BTreeSet<NodeId> {
-        let (mut found, mut next) = (BTreeSet::new(), self.node(node).depends_on.clone());
-        while let Some(node) = next.pop() {
-            if found.insert(node) {
-                next.extend(&self.node(node).depends_on);
-            }
-        }
-        found
+        reach(self.node(node).depends_on.clone(), |node| &self.node(node).depends_on)
     }
 
-    pub fn concurrency(&self) -> NonZeroUsize {
-        self.concurrency
-    }
-
-    pub fn on_fail(&self) -> OnFail {
-        self.on_fail
-    }
-
-    /// The budget for the whole run.
-    pub fn budget_usd(&self) -> Option<f64> {
-        self.budget_usd
-    }
-
-    pub fn terms(&self) -> GraphTerms {
-        self.terms.clone().unwrap_or_default()
-    }
-
-    /// Every worktree that is declared, or that a node works in.
-    pub fn worktrees(&self) -> &BTreeMap<String, Worktree> {
-        &self.worktrees
-    }
-
-    /// The inputs that are declared.
-    pub fn inputs(&self) -> &BTreeMap<String, Input> {
-        &self.inputs
+    /// The worktree that a node works in.
+    pub fn worktree_of(&self, node: &Node) -> Option<&Worktree> {
+        self.worktrees.get(node.worktree.as_ref()?)
     }
 
     /// The inputs that some template names, whether or not they are declared.
     pub fn used_inputs(&self) -> BTreeSet<&str> {
         let of_worktrees = self.worktrees.values().flat_map(Worktree::tokens);
         let of_goal = self.goal.iter().flat_map(Template::tokens);
-        self.nodes
-            .iter()
-            .flat_map(Node::tokens)
-            .chain(of_worktrees)
-            .chain(of_goal)
-            .filter_map(Token::input)
-            .collect()
+        let of_nodes = self.nodes.iter().flat_map(Node::tokens);
+        of_nodes.chain(of_worktrees).chain(of_goal).filter_map(Token::input).collect()
     }
 
     /// Each of `given` that the graph neither declares nor uses, with the input that it is a slip away from,
@@ -203,27 +147,49 @@ impl Graph {
     }
 
     /// `given` and the defaults, or else the names that still lack a value.
-    pub fn bind(
-        &self,
-        mut given: BTreeMap<String, String>,
-    ) -> Result<BTreeMap<String, String>, MissingInputs> {
+    pub fn bind(&self, mut given: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Hinted> {
         for (name, input) in &self.inputs {
             if let Some(default) = &input.default {
                 given.entry(name.clone()).or_insert_with(|| default.clone());
             }
         }
-        let missing = self.used_inputs().into_iter().filter(|name| !given.contains_key(*name));
-        let described =
-            |name: &str| (name.to_owned(), self.inputs.get(name).and_then(|input| input.description.clone()));
-        let missing: Vec<_> = missing.map(described).collect();
-        if missing.is_empty() { Ok(given) } else { Err(MissingInputs(missing)) }
+        let (mut flags, mut descriptions) = (String::new(), String::new());
+        for name in self.used_inputs().into_iter().filter(|name| !given.contains_key(*name)) {
+            flags += &format!(" --input {name}=...");
+            let description = self.inputs.get(name).and_then(|input| input.description.as_ref());
+            descriptions.extend(description.map(|text| format!("\n  {name}: {}", text.trim())));
+        }
+        if flags.is_empty() { Ok(given) } else { Err(format!("the graph needs{flags}{descriptions}").into()) }
     }
 }
 
+/// `roots`, and all that `next` leads to from them.
+pub(crate) fn reach<'a, Next: IntoIterator<Item = &'a NodeId>>(
+    roots: impl IntoIterator<Item = NodeId>,
+    next: impl Fn(NodeId) -> Next,
+) -> BTreeSet<NodeId> {
+    let mut open = Vec::from_iter(roots);
+    let mut found = BTreeSet::from_iter(open.iter().copied());
+    while let Some(node) = open.pop() {
+        open.extend(next(node).into_iter().filter(|node| found.insert(**node)));
+    }
+    found
+}
+
 impl Worktree {
+    /// The worktree that it starts from.
+    pub fn parent(&self) -> Option<&str> {
+        if let Start::Worktree(name) = &self.from { Some(name) } else { None }
+    }
+
+    /// Whether it has a branch, unlike an export or a throwaway copy.
+    pub fn keeps_work(&self) -> bool {
+        !self.export && !self.throwaway
+    }
+
     fn tokens(&self) -> impl Iterator<Item = &Token> {
         let from = if let Start::Ref(from) = &self.from { Some(from) } else { None };
-        let setup = self.setup.as_ref().map(CommandTemplate::template);
+        let setup = self.setup.as_ref().map(|setup| &setup.template);
         self.repo.iter().chain(from).chain(setup).flat_map(Template::tokens)
     }
 }

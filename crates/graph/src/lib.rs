@@ -10,7 +10,6 @@ mod command;
 mod diagnostics;
 mod duration;
 mod flow;
-mod frontier;
 mod go_regex;
 mod graph;
 mod load;
@@ -24,21 +23,20 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod writing;
-mod yaml;
 
 pub use check::{Mismatch, SuccessCheck, Verify};
 pub use citation::Citation;
 pub use command::CommandTemplate;
 pub use diagnostics::Diagnostics;
 pub use flow::{Condition, ForEach};
-pub use graph::{Graph, Input, MissingInputs, NodeId, OnFail, Start, Worktree};
+pub use graph::{Graph, Input, NodeId, OnFail, Start, Worktree};
 pub use load::inputs::read_inputs;
 pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
 pub use node::{Cause, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Work};
 pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Step, Time, Transition, Unit};
-pub use template::{RenderError, Template, Values};
+pub use template::{Template, Values, as_text};
 pub use writing::as_yaml;
 
 /// The JSON Schema of a graph file, for editors.

@@ -16,6 +16,7 @@ mod sessions;
 pub(crate) mod terms;
 mod tokens;
 pub(crate) mod worktrees;
+mod yaml;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
@@ -25,7 +26,6 @@ use hobble_policy::RuntimeName;
 
 use crate::diagnostics::{Report, Sources, Span};
 use crate::go_regex::GoRegex;
-use crate::yaml::{self, Aliases, Value};
 use crate::{Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
 use fields::Fields;
 pub(crate) use fields::near_miss;
@@ -33,6 +33,7 @@ pub(crate) use fragments::describe_fragment;
 use fragments::{Expansion, Fragment};
 use links::Links;
 use tokens::Owner;
+use yaml::{Aliases, Value};
 
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_NODES: usize = 100_000;
@@ -113,15 +114,11 @@ struct Reader<'f> {
 
 impl Reader<'_> {
     fn load(&mut self, file_name: &str, source: &str) -> Result<Loaded, Diagnostics> {
-        let root = yaml::parse(&mut self.sources, file_name, source, Aliases::Allowed, &mut self.report);
+        let root = self.parse(file_name, source, Aliases::Allowed);
         let graph = root.and_then(|root| self.graph(&root)).filter(|_| self.report.error_count() == 0);
         let warnings = self.report.render(&self.sources);
-        match graph {
-            Some(graph) => {
-                Ok(Loaded { graph, warnings, fragments: self.fragments_read(|fragment| &fragment.text) })
-            }
-            None => Err(warnings),
-        }
+        let Some(graph) = graph else { return Err(warnings) };
+        Ok(Loaded { graph, warnings, fragments: self.fragments_read(|fragment| &fragment.text) })
     }
 
     fn fragments_read(&self, part: fn(&Fragment) -> &String) -> BTreeMap<String, String> {
@@ -137,7 +134,7 @@ impl Reader<'_> {
         self.inputs = self.inputs(&fields);
         let goal = self.filled_text(&fields, "goal").map(|goal| self.template(Owner::GRAPH, goal).0);
         self.default_cli = self.filled_text(&fields, "runtime").and_then(|name| self.spelled(name));
-        self.default_model = self.model(&fields);
+        self.default_model = self.argument(&fields, "model");
         let budget_usd = self.budget(&fields);
         let concurrency = self.integer(&fields, "concurrency", i64::MIN..=i64::MAX);
         let concurrency = concurrency.and_then(|count| NonZeroUsize::new(count.try_into().ok()?));
@@ -151,12 +148,8 @@ impl Reader<'_> {
         let names: Vec<&str> =
             written.iter().enumerate().map(|(index, node)| self.id(NodeId(index), node)).collect();
         self.worktrees(&fields, &written);
-        let mut nodes: Vec<_> = written
-            .iter()
-            .zip(&names)
-            .enumerate()
-            .map(|(index, (node, name))| self.node(NodeId(index), name, node))
-            .collect();
+        let numbered = written.iter().zip(&names).enumerate();
+        let mut nodes = Vec::from_iter(numbered.map(|(at, (node, name))| self.node(NodeId(at), name, node)));
         self.links.check(&names, &mut self.report);
         self.sessions(&nodes, &written);
         self.loops(&mut nodes, &written);
@@ -198,27 +191,24 @@ impl Reader<'_> {
         Some(nodes)
     }
 
-    fn refuse<T>(&mut self, span: Span, message: &str, hint: &str) -> Option<T> {
+    /// Reports an error after which there is no value to give.
+    fn refuse<T>(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) -> Option<T> {
         self.report.error(span, message, hint);
         None
     }
 
     fn id<'v>(&mut self, node: NodeId, fields: &Fields<'v>) -> &'v str {
-        if fields.get("id").is_none() {
-            self.report.error(
-                fields.key_span("id"),
-                "this node has no `id`",
-                "give it one, such as `id: build`",
-            );
+        if !fields.has("id") {
+            let hint = "give it one, such as `id: build`";
+            self.report.error(fields.key_span("id"), "this node has no `id`", hint);
         }
         let Some(id) = self.text(fields, "id") else { return "" };
 
-        if fields.get("type").and_then(Value::text) == Some("gate") {
+        if fields.peek("type") == Some("gate") {
             self.gates.insert(node);
         }
-        if *self.by_name.entry(id.text.to_owned()).or_insert(node) != node
-            || self.expansion.exits.contains_key(id.text)
-        {
+        let is_first = *self.by_name.entry(id.text.to_owned()).or_insert(node) == node;
+        if !is_first || self.expansion.exits.contains_key(id.text) {
             self.report.error(
                 id.span,
                 format!("another node has the id `{}`", id.text),
@@ -231,18 +221,15 @@ impl Reader<'_> {
     fn find_node(&mut self, name: &str, span: Span) -> Option<NodeId> {
         // Searching every id for every mistake would take quadratic time.
         const MAX_SEARCHED: usize = 1000;
-        let node = self.by_name.get(name).copied();
-        if node.is_none() && self.expansion.exits.contains_key(name) {
-            let hint = "a loop begins and ends at single nodes; declare it inside the fragment";
-            self.report.error(span, format!("`{name}` stands for several nodes"), hint);
-        } else if node.is_none() {
-            let ids = (self.by_name.len() <= MAX_SEARCHED).then(|| self.by_name.keys().map(String::as_str));
-            let hint = match ids.and_then(|ids| fields::near_miss(name, ids)) {
-                Some(id) => format!("did you mean `{id}`?"),
-                None => "name the `id` of a node in this file".to_owned(),
-            };
-            self.report.error(span, format!("there is no node `{name}`"), hint);
+        if let Some(node) = self.by_name.get(name) {
+            return Some(*node);
         }
-        node
+        if self.expansion.exits.contains_key(name) {
+            let hint = "a loop begins and ends at single nodes; declare it inside the fragment";
+            return self.refuse(span, format!("`{name}` stands for several nodes"), hint);
+        }
+        let ids = self.by_name.keys().take_while(|_| self.by_name.len() <= MAX_SEARCHED).map(String::as_str);
+        let hint = fields::suggest(name, ids, "name the `id` of a node in this file");
+        self.refuse(span, format!("there is no node `{name}`"), hint)
     }
 }

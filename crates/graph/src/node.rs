@@ -129,7 +129,7 @@ impl Cause {
 
 impl Work {
     pub fn is_proposed(&self) -> bool {
-        matches!(self, Self::Shell(command) if command.is_proposed())
+        matches!(self, Self::Shell(command) if command.is_proposed)
     }
 
     /// The prompt and runtime, if an agent may be started.
@@ -145,7 +145,7 @@ impl Work {
     pub(crate) fn template(&self) -> Option<&Template> {
         match self {
             Self::Agent { prompt: text, .. } | Self::Gate { question: text } => Some(text),
-            Self::Shell(command) => Some(command.template()),
+            Self::Shell(command) => Some(&command.template),
             Self::Merge { prompt, .. } => prompt.as_ref(),
         }
     }
@@ -166,8 +166,8 @@ impl Node {
     }
 
     pub(crate) fn tokens(&self) -> impl Iterator<Item = &Token> {
-        let verify = self.check.verify().into_iter();
-        let verify = verify.flat_map(|verify| verify.cwd.iter().chain([verify.command.template()]));
+        let verify = self.check.verify.iter();
+        let verify = verify.flat_map(|verify| verify.cwd.iter().chain([&verify.command.template]));
         let when = self.when.as_ref().map(|when| &when.value);
         let items = self.for_each.as_ref().and_then(ForEach::template);
         let criteria = self.review.as_ref().and_then(ForEach::template);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value, json};
 
 use crate::load::advice::can_write;
-use crate::{Graph, Linted, lint, load};
+use crate::{Graph, Linted, as_text, lint, load};
 
 /// All that the user has put at the planner's disposal.
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Plan {
         let (mut reasons, mut repos, mut reusing) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
         let nodes = written.get_mut("nodes").and_then(Value::as_array_mut).into_iter().flatten();
         for node in nodes.filter_map(Value::as_object_mut) {
-            let id = node.get("id").map(plain).unwrap_or_default();
+            let id = node.get("id").map(as_text).unwrap_or_default();
             if node.contains_key("use") || node.contains_key("with") {
                 reasons.push(format!("node `{id}` cannot set `use` or `with`"));
             }
@@ -65,7 +65,7 @@ impl Plan {
                     reusing.insert(id.clone());
                 }
             }
-            match node.remove("repo").filter(|repo| !repo.is_null()).as_ref().map(plain) {
+            match node.remove("repo").filter(|repo| !repo.is_null()).as_ref().map(as_text) {
                 Some(repo) if offer.repos.contains(&repo) => drop(repos.insert(id, repo)),
                 Some(repo) => {
                     reasons.push(format!("node `{id}` names `{repo}`, which is no `repo` on offer"))
@@ -113,8 +113,4 @@ impl Offer {
             Some(Reusable { name, description, substitutions })
         })
     }
-}
-
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

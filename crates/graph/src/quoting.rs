@@ -222,7 +222,7 @@ impl Scanner<'_> {
         let c = chars.next()?;
         self.rest = chars.as_str();
         if c == HOLE {
-            self.layout.push(quoting);
+            self.layout.slots.push(Slot { quoting, names_program: false });
         }
         Some(c)
     }

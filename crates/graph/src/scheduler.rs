@@ -12,6 +12,7 @@ mod vocabulary;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use crate::graph::reach;
 use crate::{Graph, NodeId, OnFail};
 use holds::{Holds, Pool};
 use standing::{Phase, Standings};
@@ -19,7 +20,7 @@ pub use vocabulary::{End, Ending, Event, Rules, Step, Time, Transition, Unit};
 
 pub struct Scheduler<'g> {
     graph: &'g Graph,
-    rules: Rules,
+    pub rules: Rules,
     nodes: Standings,
     /// The retries used, for the units that have used some.
     retries: BTreeMap<Unit, u32>,
@@ -45,13 +46,8 @@ struct Invocation {
 
 impl<'g> Scheduler<'g> {
     pub fn new(graph: &'g Graph, rules: Rules) -> Self {
-        Self {
-            graph,
-            rules,
-            nodes: Standings::new(graph),
-            retries: BTreeMap::new(),
-            invocation: Invocation::default(),
-        }
+        let nodes = Standings::new(graph);
+        Self { graph, rules, nodes, retries: BTreeMap::new(), invocation: Invocation::default() }
     }
 
     /// Takes recorded events whatever graph they were decided under, so long as an `Invocation` follows them.
@@ -77,10 +73,9 @@ impl<'g> Scheduler<'g> {
     }
 
     fn finish(&mut self, unit: Unit, transition: Transition, now: Time) {
-        for set in [&mut self.invocation.running, &mut self.invocation.stopped, &mut self.invocation.outdated]
-        {
-            set.remove(&unit);
-        }
+        self.invocation.running.remove(&unit);
+        self.invocation.stopped.remove(&unit);
+        self.invocation.outdated.remove(&unit);
         match (self.pool(unit), &transition) {
             (Some(pool), Transition::Wait { until }) => self.invocation.holds.hold(&pool, unit, *until, now),
             (Some(pool), _) => self.invocation.holds.note_service(&pool),
@@ -144,14 +139,8 @@ impl<'g> Scheduler<'g> {
             self.invocation.running.insert(unit);
             return Step::Start(unit);
         }
-        let until = self
-            .invocation
-            .delayed
-            .first()
-            .map(|(at, _)| *at)
-            .into_iter()
-            .chain(self.invocation.holds.next_end())
-            .min();
+        let next_retry = self.invocation.delayed.first().map(|(at, _)| *at);
+        let until = next_retry.into_iter().chain(self.invocation.holds.next_end()).min();
         let stays = self.rules.waits_at_gates && self.nodes.is_asking();
         match self.invocation.running.is_empty() && until.is_none() && !stays {
             true => Step::End(self.end(false)),
@@ -196,7 +185,7 @@ impl<'g> Scheduler<'g> {
 
     /// What an edit of `changed` makes stale: those nodes, and all that depends on them.
     pub fn with_dependents(&self, changed: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
-        self.nodes.descend(changed, true)
+        Vec::from_iter(reach(changed, |node| self.nodes.children(node)))
     }
 
     /// The units that have failed. A rejected gate is not among them.

@@ -3,24 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::{Graph, Node, NodeId, Retry};
+use crate::{Graph, NodeId, Retry};
 
 impl Graph {
     /// Equal for two nodes if a pass of one stands for the other. How hard to try is no part of that.
     pub fn task(&self, id: NodeId) -> impl PartialEq + use<> {
-        let node = self.node(id).clone();
+        let mut work = self.node(id).clone();
         let parents: BTreeSet<String> =
-            node.depends_on.iter().map(|parent| self.node(*parent).id.clone()).collect();
-        let (timeout, retry) = (Duration::ZERO, Retry::default());
-        let work = Node {
-            depends_on: Vec::new(),
-            timeout,
-            retry,
-            budget_usd: None,
-            limits: None,
-            feedback: None,
-            ..node
-        };
+            work.depends_on.drain(..).map(|parent| self.node(parent).id.clone()).collect();
+        (work.timeout, work.retry) = (Duration::ZERO, Retry::default());
+        (work.budget_usd, work.limits, work.feedback) = (None, None, None);
         // By its debug form, so that no field can be forgotten. An edit may renumber the nodes, and
         // whatever refers to one also has its name, so the numbers are left out.
         let text = format!("{work:#?}");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hobble_policy::Hinted;
 use serde_json::Value;
 
 use crate::NodeId;
@@ -48,20 +49,6 @@ impl Values for BTreeMap<String, String> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
-#[error("{message}")]
-#[diagnostic(help("{hint}"))]
-pub struct RenderError {
-    message: String,
-    hint: String,
-}
-
-impl RenderError {
-    pub(crate) fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into() }
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Template(pub(crate) Vec<Piece>);
 
@@ -86,7 +73,7 @@ pub(crate) enum Token {
 
 impl Template {
     /// One pass: what is put in is not searched for tokens.
-    pub fn render(&self, values: &dyn Values) -> Result<String, RenderError> {
+    pub fn render(&self, values: &dyn Values) -> Result<String, Hinted> {
         let render = |piece: &Piece| match piece {
             Piece::Text(text) => Ok(text.clone()),
             Piece::Token(token) => token.value(values),
@@ -101,15 +88,17 @@ impl Template {
 
     /// The text, if it has no token.
     pub(crate) fn literal(&self) -> Option<String> {
-        self.0
-            .iter()
-            .map(|piece| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None })
-            .collect()
+        if self.tokens().next().is_some() { None } else { self.render(&BTreeMap::new()).ok() }
     }
 
     pub(crate) fn tokens(&self) -> impl Iterator<Item = &Token> {
         self.0.iter().filter_map(Piece::token)
     }
+}
+
+/// A string without its quotes, and anything else as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl Piece {
@@ -119,15 +108,14 @@ impl Piece {
 }
 
 impl Token {
-    pub(crate) fn value(&self, values: &dyn Values) -> Result<String, RenderError> {
-        let not_yet = |name: &str| {
-            RenderError::new(format!("`{name}` has no artifact yet"), format!("add `{name}` to `depends_on`"))
+    pub(crate) fn value(&self, values: &dyn Values) -> Result<String, Hinted> {
+        let not_yet = |name| {
+            Hinted::new(format!("`{name}` has no artifact yet"), format!("add `{name}` to `depends_on`"))
         };
-        let item =
-            || values.item().ok_or_else(|| RenderError::new("there is no item here", "add `for_each`"));
+        let item = || values.item().ok_or_else(|| Hinted::new("there is no item here", "add `for_each`"));
         match self {
             Self::Input { name, .. } => values.input(name).map(str::to_owned).ok_or_else(|| {
-                RenderError::new(format!("input `{name}` has no value"), format!("add `--input {name}=...`"))
+                Hinted::new(format!("input `{name}` has no value"), format!("add `--input {name}=...`"))
             }),
             Self::Artifact { name, node, inline } => {
                 let value = if *inline { values.artifact(*node) } else { values.artifact_path(*node) };
@@ -138,7 +126,7 @@ impl Token {
                 artifact => {
                     let json = serde_json::from_str(&artifact).map_err(|error| {
                         let message = format!("the artifact of `{name}` is not JSON: {error}");
-                        RenderError::new(message, format!("give `{name}` an `output` schema"))
+                        Hinted::new(message, format!("give `{name}` an `output` schema"))
                     })?;
                     self.field(&json, path)
                 }
@@ -151,15 +139,14 @@ impl Token {
         }
     }
 
-    /// A string goes in without its quotes, and anything else as JSON.
-    fn field(&self, whole: &Value, path: &str) -> Result<String, RenderError> {
+    fn field(&self, whole: &Value, path: &str) -> Result<String, Hinted> {
         let found = path.split_terminator('.').try_fold(whole, |value, step| match value {
             Value::Array(items) => items.get(step.parse::<usize>().ok()?),
             _ => value.get(step),
         });
-        found.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).ok_or_else(|| {
+        found.map(as_text).ok_or_else(|| {
             let message = format!("{} has no field `{path}`", self.describe());
-            RenderError::new(message, "check the spelling, or list it under `required` in an `output` schema")
+            Hinted::new(message, "check the spelling, or list it under `required` in an `output` schema")
         })
     }
 

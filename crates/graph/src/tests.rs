@@ -1,4 +1,4 @@
-//! Tests through the public interface.
+//! Tests through the public interface. Their tables are the text files in `tests/cases`.
 
 mod commands;
 mod corpus;
@@ -26,6 +26,23 @@ impl Values for Everywhere<'_> {
 
     fn artifact(&self, _: NodeId) -> Option<String> {
         Some(self.0.to_owned())
+    }
+}
+
+/// The cases of a table. Each is a line, with `=>` between its columns, and `//` starts a comment. In a column, `⏎` is
+/// a line break, `⇥` a tab and `⍽` a no-break space.
+pub(crate) fn cases<const COLUMNS: usize>(table: &str) -> Vec<[String; COLUMNS]> {
+    let text = std::fs::read_to_string(format!("{}/src/tests/cases/{table}.txt", env!("CARGO_MANIFEST_DIR")));
+    let column = |text: &str| text.trim().replace('⏎', "\n").replace('⇥', "\t").replace('⍽', "\u{a0}");
+    let case = |line: &str| Vec::from_iter(line.split("=>").map(column)).try_into().unwrap();
+    text.unwrap().lines().filter(|line| !line.is_empty() && !line.starts_with("//")).map(case).collect()
+}
+
+/// Each case of a table is an input, and words that `shown` must give for it. No words mean that it gives nothing.
+fn check(table: &str, shown: impl Fn(&str) -> String) {
+    for [input, words] in cases(table) {
+        let shown = shown(&input);
+        assert!(shown.contains(&words) && shown.is_empty() == words.is_empty(), "{input}\n{shown}");
     }
 }
 

@@ -1,11 +1,12 @@
 //! An agent's part of an attempt: its conversation, its budget, and asking again for a reply that fits.
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
 use hobble_agents::{AgentError, Conversation, Plugin, Request, WorkResult};
-use hobble_broker::{MAX_REPLY_BYTES, Machine, Session};
+use hobble_broker::{MAX_REPLY_BYTES, Session};
 use hobble_graph::NodeId;
-use hobble_journal::{Event, Fault, NoticeKind, Tokens};
+use hobble_journal::{Fault, NoticeKind, Tokens};
 
 use super::{AttemptFailure, Attempted, Attempts, Job, TOO_LONG};
 use crate::EngineError;
@@ -17,21 +18,17 @@ const GO_ON: &str = "You were interrupted. Go on with the task from where you st
     it asks for. A call that has no result may or may not have run, so look before you repeat it.";
 
 impl Attempts<'_> {
-    pub(super) fn stage_plugins(&mut self, machine: &Machine) -> Result<(), EngineError> {
-        for (&id, workspace) in &self.prepared.workspaces {
+    pub(super) fn stage_plugins(&mut self) -> Result<(), EngineError> {
+        for (&id, workspace) in &self.live.prepared.workspaces {
             if self.takes_a_plugin(id) && !self.plugins.contains_key(workspace) {
-                let folder = self
-                    .run_folder()
-                    .join("kits")
-                    .join(workspace.root().strip_prefix("/").unwrap_or(workspace.root()));
-                let staged = Plugin::stage(machine, workspace.root(), &folder.join(".claude"));
+                let root = workspace.root();
+                let folder = self.run_folder().join("kits").join(root.strip_prefix("/").unwrap_or(root));
+                let staged = Plugin::stage(self.live.machine, root, &folder.join(".claude"));
                 let (plugin, left_out) = staged.map_err(AgentError::from)?;
                 let left_out = (!left_out.is_empty()).then(|| format!("not staged: {}", left_out.join(", ")));
-                plugin
-                    .summary()
-                    .into_iter()
-                    .chain(left_out)
-                    .try_for_each(|text| self.broker.notice(None, &text))?;
+                for text in plugin.summary().into_iter().chain(left_out) {
+                    self.live.broker.notice(None, &text)?;
+                }
                 self.plugins.insert(workspace.clone(), plugin);
             }
             if let Some(name) = &self.node(id).agent
@@ -46,18 +43,16 @@ impl Attempts<'_> {
     /// Whether a node gets the user's skills and subagents. They come from the user's checkout, which a node
     /// in an export is not shown unless it asks.
     fn takes_a_plugin(&self, id: NodeId) -> bool {
-        let (node, worktrees) = (self.node(id), self.prepared.file.graph.worktrees());
-        let is_exported =
-            node.worktree.iter().any(|name| worktrees.get(name).is_some_and(|tree| tree.export));
+        let node = self.node(id);
+        let is_exported = self.live.graph().worktree_of(node).is_some_and(|worktree| worktree.export);
         let asks =
             node.agent.is_some() || node.allowed_tools.iter().any(|tool| tool == "Skill" || tool == "Agent");
         matches!(self.runtime_name(id), "claude" | "builtin") && (asks || !is_exported)
     }
 
     pub(super) fn plugin(&self, node: NodeId) -> Option<&Plugin> {
-        self.plugins
-            .get(self.prepared.workspaces.get(&node)?)
-            .filter(|plugin| self.takes_a_plugin(node) && !plugin.is_empty())
+        let plugin = self.plugins.get(self.live.prepared.workspaces.get(&node)?);
+        plugin.filter(|plugin| self.takes_a_plugin(node) && !plugin.is_empty())
     }
 
     pub(super) fn ask_agent(
@@ -68,11 +63,9 @@ impl Attempts<'_> {
         so_far: &mut Attempted,
     ) -> Result<(), AttemptFailure> {
         let node = self.node(job.node);
-        let runtime = self
-            .runtime(node)
-            .ok_or_else(|| AttemptFailure::new(Fault::RunError, "its runtime is not ready"))?;
+        let runtime = self.runtime(node).ok_or(io::Error::other("its runtime is not ready"))?;
         let conversation = self.conversation(job)?;
-        let mut prompt = job.prompt.to_owned() + &self.rules_of_evidence(job)?;
+        let mut prompt = job.prompt.clone() + &self.rules_of_evidence(job)?;
         if let Some(schema) = &node.output {
             prompt += &format!("\n\nReply with nothing but JSON that fits this schema:\n{}", schema.json());
         }
@@ -80,22 +73,20 @@ impl Attempts<'_> {
             prompt = GO_ON.to_owned();
         }
         let budget = node.budget_usd.into_iter().chain(job.budget_left_usd).reduce(f64::min);
-        let holds_secret = session.masker().finds_secret(job.prompt);
+        let holds_secret = session.masker().finds_secret(&job.prompt);
         for asked_again in 0..=MAX_ASKS_AGAIN {
             let budget_usd = budget.map(|usd| usd - so_far.cost_usd.unwrap_or_default());
             if budget_usd.is_some_and(|left| left <= 0.0) {
                 return Err(AttemptFailure::new(Fault::BudgetExceeded, "its budget is spent"));
             }
-            let (model, agent, plugin) =
-                (node.model.as_deref(), node.agent.as_deref(), self.plugin(job.node));
             let request = Request {
                 prompt: &prompt,
                 cwd,
-                model,
+                model: node.model.as_deref(),
                 budget_usd,
                 conversation: Some(&conversation),
-                plugin,
-                agent,
+                plugin: self.plugin(job.node),
+                agent: node.agent.as_deref(),
             };
             let reply = add_up(runtime.work(session, &request), so_far);
             if holds_secret {
@@ -118,12 +109,8 @@ impl Attempts<'_> {
                 let detail = format!("its reply is malformed: {}", errors.join("; "));
                 return Err(AttemptFailure::new(Fault::OutputError, detail));
             }
-            self.broker.record(Event::Notice {
-                node: Some(job.name.to_owned()),
-                text: session.masker().mask(&format!("its reply was sent back: {}", errors.join("; "))),
-                is_gap: false,
-                kind: Some(NoticeKind::ReplySentBack),
-            })?;
+            let text = session.masker().mask(&format!("its reply was sent back: {}", errors.join("; ")));
+            self.live.notice(Some(&job.name), NoticeKind::ReplySentBack, text)?;
             prompt = format!(
                 "That reply cannot be taken:\n- {}\nGive the whole reply again, in the form that was asked for.",
                 errors.join("\n- ")
@@ -134,17 +121,16 @@ impl Attempts<'_> {
 
     fn conversation(&self, job: &Job) -> Result<Conversation, AttemptFailure> {
         let runtime = self.runtime_name(job.node);
-        let folder = |name: &str| -> PathBuf {
-            self.run_folder().join("conversations").join(name.replace('/', "~")).join(runtime)
-        };
-        let after = job.after.map(folder);
+        let conversations = self.run_folder().join("conversations");
+        let folder = |name: &str| conversations.join(name.replace('/', "~")).join(runtime);
+        let after = job.after.as_deref().map(folder);
         if after.as_ref().is_some_and(|folder| !folder.is_dir()) {
             let detail = format!(
                 "its parent left no conversation with {runtime} for `handoff: session` to go on with"
             );
             return Err(AttemptFailure::new(Fault::RunError, detail));
         }
-        Ok(Conversation::open(&folder(job.conversation), after.as_deref())?)
+        Ok(Conversation::open(&folder(job.conversation.as_deref().unwrap_or_default()), after.as_deref())?)
     }
 }
 

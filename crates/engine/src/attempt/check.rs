@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hobble_broker::{BrokerError, Capture, Finished, Session, ShellCall, StopReason, Streams, name_some};
+use hobble_broker::{BrokerError, Capture, Session, ShellCall, StopReason, Streams, name_some};
 use hobble_graph::{Mismatch, Verify};
 use hobble_journal::{Basis, Fault, Origin};
 use hobble_policy::Explain;
@@ -28,7 +28,7 @@ impl Attempts<'_> {
             }
             mismatch => AttemptFailure::new(Fault::ResultMismatch, mismatch),
         })?;
-        if node.check.forbids_refusals()
+        if node.check.no_refusals
             && let Some(refusal) = session.first_refusal()
         {
             let detail = format!("`no_refusals` is set, and a call was refused: {refusal}");
@@ -41,20 +41,16 @@ impl Attempts<'_> {
             })?);
         }
         so_far.check.take_if(|_| !node.work.is_proposed());
-        let basis = match node.check.verify() {
+        let reply_counts = node.review.is_some() || node.check.reads_reply() || node.output.is_some();
+        let basis = match &node.check.verify {
             Some(verify) => {
-                let (command, finished, output) =
-                    self.verify(job, verify, session, cwd).map_err(unfinished)?;
-                let verdict = verify.judge(finished.exit, &output);
-                so_far.check = Some(CheckOutput::new(command, &finished, output));
+                let (check, verdict) = self.verify(job, verify, session, cwd).map_err(unfinished)?;
+                so_far.check = Some(check);
                 verdict.map_err(|mismatch| AttemptFailure::new(Fault::VerifyFailed, mismatch))?;
                 Basis::Verified
             }
             None if node.work.is_proposed() && exit == 0 => Basis::Verified,
-            None if node.review.is_some() => Basis::SelfReported,
-            None if (node.check.reads_reply() || node.output.is_some()) && node.work.agent().is_some() => {
-                Basis::SelfReported
-            }
+            None if reply_counts && node.work.agent().is_some() => Basis::SelfReported,
             None => Basis::ExitOnly,
         };
         match node.budget_usd.zip(so_far.cost_usd) {
@@ -66,49 +62,49 @@ impl Attempts<'_> {
         }
     }
 
-    /// The command, how it ended, and what it printed.
+    /// What the verify command printed, and its verdict.
     fn verify(
         &self,
         job: &Job,
         verify: &Verify,
         session: Session,
         cwd: &Path,
-    ) -> Result<(String, Finished, String), EngineError> {
+    ) -> Result<(CheckOutput, Result<(), Mismatch>), EngineError> {
         let cwd = match &verify.cwd {
             Some(template) => {
-                session.inside(&self.prepared.folder(Some(template), job.values, job.workspace)?)
+                session.inside(&self.live.prepared.folder(Some(template), &job.values, &job.workspace)?)
             }
             None => cwd.to_owned(),
         };
-        let (command, stop) = (verify.command.render(job.values)?, session.stop());
+        let (command, stop) = (verify.command.render(&job.values)?, session.stop());
         let run = |session: Session| {
             let (call, mut output) =
                 (ShellCall::new(Origin::Check, &command, &cwd), Capture::new(Vec::new()));
             let finished = stop.within(verify.timeout, || session.run(call, Streams::merged(&mut output)))?;
             Ok::<_, BrokerError>((finished, String::from_utf8_lossy(&output.kept).into_owned()))
         };
-        let Some(worktree) =
-            self.node(job.node).worktree.as_deref().filter(|worktree| self.checkouts.has_branch(worktree))
-        else {
-            let (finished, output) = run(session.into_check()?)?;
-            return Ok((command, finished, output));
+        let ((finished, mut output), set_aside) = match &self.node(job.node).worktree {
+            Some(worktree) if self.checkouts.has_branch(worktree) => {
+                // The check gets a `/tmp` of its own too, since no merge brings that along.
+                drop(session);
+                let check = || run(Session::open(self.live.broker, self.scope(job).for_check(), stop)?);
+                let (checked, set_aside) = self.checkouts.check(worktree, check)?;
+                (checked?, set_aside)
+            }
+            _ => (run(session.into_check()?)?, Default::default()),
         };
-        // The check gets a `/tmp` of its own too, since no merge brings that along.
-        drop(session);
-        let check = || run(Session::open(self.broker, self.scope(job).for_check(), stop)?);
-        let (checked, set_aside) = self.checkouts.check(worktree, check)?;
-        let (finished, mut output) = checked?;
-        if !set_aside.is_empty() && verify.judge(finished.exit, &output).is_err() {
+        let verdict = verify.judge(finished.exit, &output);
+        if !set_aside.is_empty() && verdict.is_err() {
             let text = format!(
                 "the check ran without these changes, since no commit holds them: {}. An ignored file that is part \
                  of the work needs `git add --force`.",
                 name_some(&set_aside, "".as_ref())
             );
             // The user reads the notice, and an agent that tries again the output.
-            self.broker.notice(Some(job.name), &text)?;
+            self.live.broker.notice(Some(&job.name), &text)?;
             output += &format!("\nhobble: {text}");
         }
-        Ok((command, finished, output))
+        Ok((CheckOutput::new(command, &finished, output), verdict))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hobble_graph::Citation;
+use hobble_graph::{Citation, as_text};
 use hobble_journal::Fault;
 use hobble_policy::printable_line;
 use serde_json::Value;
@@ -20,7 +20,7 @@ impl Attempts<'_> {
     /// Every rule that the reply is held to, for the end of the prompt.
     pub(super) fn rules_of_evidence(&self, job: &Job) -> Result<String, AttemptFailure> {
         let mut text = String::new();
-        if let Some(least) = self.node(job.node).check.min_citations() {
+        if let Some(least) = self.node(job.node).check.min_citations {
             text += &format!("\n\n{} Give at least {least}.", Citation::HOW_TO);
         }
         if let Some((findings, criteria)) = self.under_review(job)? {
@@ -34,7 +34,7 @@ impl Attempts<'_> {
         let review = self.under_review(job)?;
         let mut all =
             review.and_then(|(findings, criteria)| findings.read(reply, &criteria).err()).unwrap_or_default();
-        if let Some(least) = self.node(job.node).check.min_citations() {
+        if let Some(least) = self.node(job.node).check.min_citations {
             all.extend(self.wrong_citations(job, reply, least)?);
         }
         all.truncate(MAX_OBJECTIONS);
@@ -86,10 +86,9 @@ impl Attempts<'_> {
     /// The findings so far, and the criteria.
     fn under_review(&self, job: &Job) -> Result<Option<(Findings, Vec<String>)>, AttemptFailure> {
         let Some(criteria) = &self.node(job.node).review else { return Ok(None) };
-        let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
-        let criteria = criteria.items(job.values).map_err(EngineError::from)?.iter().map(text).collect();
-        let findings = job.findings.map_or_else(|| Ok(Findings::default()), Findings::stored)?;
-        Ok(Some((findings, criteria)))
+        let criteria = criteria.items(&job.values).map_err(EngineError::from)?.iter().map(as_text).collect();
+        let findings = self.live.findings(job.node)?.as_deref().map(Findings::stored).transpose()?;
+        Ok(Some((findings.unwrap_or_default(), criteria)))
     }
 
     fn worktree_of(&self, job: &Job) -> &str {
@@ -97,7 +96,7 @@ impl Attempts<'_> {
     }
 
     pub(super) fn fingerprints(&self, job: &Job) -> Result<Vec<(&PathBuf, blake3::Hash)>, AttemptFailure> {
-        let folders = self.node(job.node).check.unchanged().iter();
+        let folders = self.node(job.node).check.unchanged.iter();
         let taken = folders.map(|folder| match fingerprint(job.workspace.root(), folder) {
             Ok(hash) => Ok((folder, hash)),
             Err(error) => {
@@ -127,11 +126,8 @@ impl Attempts<'_> {
 fn verdict(findings: &Findings, why: &str, so_far: &mut Attempted) -> Result<(), AttemptFailure> {
     let blockers = Vec::from_iter(findings.blockers().take(MAX_OBJECTIONS).map(|line| printable_line(&line)));
     so_far.reply = Some(format!("{:#}", serde_json::json!(findings)));
-    if blockers.is_empty() {
-        Ok(())
-    } else {
-        Err(AttemptFailure::new(Fault::ResultMismatch, format!("{why}: {}", blockers.join("; "))))
-    }
+    let failure = AttemptFailure::new(Fault::ResultMismatch, format!("{why}: {}", blockers.join("; ")));
+    if blockers.is_empty() { Ok(()) } else { Err(failure) }
 }
 
 fn texts(json: &Value) -> Vec<&str> {

@@ -11,82 +11,67 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hobble_agents::{Plugin, Runtime};
-use hobble_broker::{Broker, BrokerError, Capture, Machine, Scope, Session, ShellCall, Stop, Streams};
+use hobble_broker::{BrokerError, Capture, Scope, Session, ShellCall, Stop, Streams};
+use hobble_checkouts::Checkouts;
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
-use hobble_journal::{Artifact, Basis, Fault, Moment, Origin, Runs};
+use hobble_journal::{Basis, Fault, Moment, Origin};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
 pub(crate) use result::{AttemptFailure, Attempted, CheckOutput};
 
+use crate::EngineError;
 use crate::clis::Clis;
-use crate::{EngineError, Prepared};
-use hobble_checkouts::Checkouts;
+use crate::live_run::{LiveRun, NodeValues};
 
 const TOO_LONG: &str = "its output is over the limit of 16 MiB";
 
 /// What all the attempts of a run share.
 pub(crate) struct Attempts<'a> {
-    broker: &'a Broker<'a>,
-    prepared: &'a Prepared,
-    clis: &'a Clis,
+    pub(crate) live: &'a LiveRun<'a>,
+    clis: Clis,
     pub(crate) checkouts: Checkouts<'a>,
-    runs: Runs,
     /// The user's skills and subagents, by the workspace that a node was prepared for.
     plugins: BTreeMap<Workspace, Plugin>,
 }
 
+/// An attempt that is ready to be made.
+#[derive(Clone)]
 pub(crate) struct Job<'a> {
     pub(crate) node: NodeId,
     /// The node's name in the journal: `id`, or `id[3]`.
-    pub(crate) name: &'a str,
+    pub(crate) name: String,
+    /// What fills the tokens of `run`, `cwd` and the verify command.
+    pub(crate) values: NodeValues<'a>,
     /// Where it works. For a node in a worktree, this is the repository that it is made from.
-    pub(crate) workspace: &'a Workspace,
+    pub(crate) workspace: Workspace,
     /// The prompt, rendered and with its trailers. A `run` node has none, and a `merge` uses it only for a
     /// conflict.
-    pub(crate) prompt: &'a str,
-    /// What fills the tokens of `run`, `cwd` and the verify command.
-    pub(crate) values: &'a dyn Values,
-    /// The artifacts that it names. Each is shown read-only at its path.
-    pub(crate) artifacts: Vec<(String, Artifact)>,
+    pub(crate) prompt: String,
     /// Names this attempt's conversation. With the name and prompt of an attempt that a limit, an outage or a
     /// kill cut short, the agent goes on where it stopped.
-    pub(crate) conversation: &'a str,
+    pub(crate) conversation: Option<String>,
     /// The conversation that a node with `handoff: session` starts from a copy of.
-    pub(crate) after: Option<&'a str>,
-    /// The findings of a `review`, as its last verdict left them.
-    pub(crate) findings: Option<&'a str>,
+    pub(crate) after: Option<String>,
     /// What is left of the run's budget.
     pub(crate) budget_left_usd: Option<f64>,
 }
 
 impl<'a> Attempts<'a> {
     /// Stages the user's skills and subagents, so it must be called before any node runs.
-    pub(crate) fn new(
-        machine: &Machine,
-        broker: &'a Broker<'a>,
-        prepared: &'a Prepared,
-        clis: &'a Clis,
-    ) -> Result<Self, EngineError> {
-        let checkouts = Checkouts::new(machine, broker, &prepared.worktrees)?;
-        let mut attempts = Self {
-            broker,
-            prepared,
-            clis,
-            checkouts,
-            runs: Runs::new(&machine.places),
-            plugins: BTreeMap::new(),
-        };
-        attempts.stage_plugins(machine)?;
+    pub(crate) fn new(live: &'a LiveRun<'a>, clis: Clis) -> Result<Self, EngineError> {
+        let checkouts = Checkouts::new(live.machine, live.broker, &live.prepared.worktrees)?;
+        let mut attempts = Self { live, clis, checkouts, plugins: BTreeMap::new() };
+        attempts.stage_plugins()?;
         Ok(attempts)
     }
 
-    pub(crate) fn runtime_name(&self, node: NodeId) -> &'a str {
+    pub(crate) fn runtime_name(&self, node: NodeId) -> &str {
         self.runtime(self.node(node)).map_or("shell", Runtime::name)
     }
 
     /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
     pub(crate) fn attempt(&self, job: &Job, stop: &Stop) -> Attempted {
-        let mut attempted = Attempted::failed(AttemptFailure::new(Fault::RunError, ""));
+        let mut attempted = Attempted::new();
         attempted.result = match &self.node(job.node).worktree {
             Some(worktree) => self.in_worktree(worktree, job, stop, &mut attempted),
             None => self.between_points(job, stop, &mut attempted),
@@ -107,20 +92,20 @@ impl<'a> Attempts<'a> {
         so_far: &mut Attempted,
     ) -> Result<Basis, AttemptFailure> {
         let (node, scope) = (self.node(job.node), self.scope(job));
-        let may_write = !scope.read_only || node.check.verify().is_some();
-        let cwd = self.prepared.folder(node.cwd.as_ref(), job.values, job.workspace)?;
+        let may_write = !scope.read_only || node.check.verify.is_some();
+        let cwd = self.live.prepared.folder(node.cwd.as_ref(), &job.values, &job.workspace)?;
         if may_write {
-            self.broker.save_point(job.workspace, Moment::NodeStart { node: job.name.to_owned() })?;
+            self.live.broker.save_point(&job.workspace, Moment::NodeStart { node: job.name.clone() })?;
         }
         self.require_new_work(job, so_far)?;
         let before = self.fingerprints(job)?;
-        let mut session = Session::open(self.broker, scope, stop)?;
+        let mut session = Session::open(self.live.broker, scope, stop)?;
         let cwd = session.inside(&cwd);
         let exit = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
         // Either way the session ends here, so the point shows all that its processes did.
         let result = exit.and_then(move |exit| self.check(job, session, &cwd, exit, so_far));
         if may_write {
-            self.broker.save_point_after(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
+            self.live.broker.save_point_after(&job.workspace, Moment::NodeEnd { node: job.name.clone() })?;
         }
         self.require_unchanged(job, &before).and(result)
     }
@@ -134,12 +119,13 @@ impl<'a> Attempts<'a> {
         cwd: &Path,
         so_far: &mut Attempted,
     ) -> Result<i32, AttemptFailure> {
-        match &self.node(job.node).work {
-            Work::Shell(command) => return run(command, job.values, session, cwd, so_far),
+        let node = self.node(job.node);
+        match &node.work {
+            Work::Shell(command) => return run(command, &job.values, session, cwd, so_far),
             Work::Merge { .. } => so_far.reply = so_far.reply.take().or(Some(String::new())),
             _ => self.ask_agent(job, session, cwd, so_far).map_err(|failure| match failure.fault {
                 // A reviewer that broke down has said nothing about the work, so no loop must fire.
-                Fault::NonzeroExit if self.node(job.node).review.is_some() => {
+                Fault::NonzeroExit if node.review.is_some() => {
                     AttemptFailure { fault: Fault::RunError, ..failure }
                 }
                 _ => failure,
@@ -150,18 +136,21 @@ impl<'a> Attempts<'a> {
 
     fn scope(&self, job: &Job) -> Scope {
         let node = self.node(job.node);
-        let artifacts = job.artifacts.iter().map(|(at, artifact)| {
-            let source = self.runs.artifact_file(self.broker.journal().id(), artifact);
-            Mount::new(at, Content::Host { source, writable: false, usage: Use::DataOnly })
+        // Each artifact that the node names is shown read-only at its path.
+        let artifacts = node.artifact_paths().into_iter().filter_map(|other| {
+            let source =
+                self.live.runs.artifact_file(self.live.broker.journal().id(), &self.live.artifact(other)?);
+            let content = Content::Host { source, writable: false, usage: Use::DataOnly };
+            Some(Mount::new(job.values.artifact_path(other)?, content))
         });
         let mut scope = Scope {
             read_only: node.permission_mode == PermissionMode::Plan,
-            tools: self.prepared.file.tools.get(&job.node).cloned().unwrap_or_default(),
+            tools: self.live.prepared.file.tools.get(&job.node).cloned().unwrap_or_default(),
             only_hosts: node.only_hosts.clone(),
             limits: node.limits.unwrap_or_default(),
             shared: artifacts.collect(),
             is_review: node.review.is_some(),
-            ..Scope::new(Some(job.name), job.workspace)
+            ..Scope::new(Some(&job.name), &job.workspace)
         };
         scope.reach.hosts.clone_from(&node.hosts);
         if let Some(runtime) = self.runtime(node) {
@@ -174,18 +163,18 @@ impl<'a> Attempts<'a> {
     }
 
     fn node(&self, id: NodeId) -> &'a Node {
-        self.prepared.file.graph.node(id)
+        self.live.graph().node(id)
     }
 
-    fn runtime(&self, node: &Node) -> Option<&'a dyn Runtime> {
+    fn runtime(&self, node: &Node) -> Option<&dyn Runtime> {
         match node.work.agent()?.1 {
             graph::Runtime::Cli(named) => self.clis.get(named.as_ref()),
-            graph::Runtime::Replay { script } => Some(self.prepared.file.scripts.get(script)?),
+            graph::Runtime::Replay { script } => Some(self.live.prepared.file.scripts.get(script)?),
         }
     }
 
     fn run_folder(&self) -> PathBuf {
-        self.runs.folder(self.broker.journal().id())
+        self.live.runs.folder(self.live.broker.journal().id())
     }
 }
 
@@ -196,7 +185,7 @@ fn run(
     cwd: &Path,
     so_far: &mut Attempted,
 ) -> Result<i32, AttemptFailure> {
-    let is_check = command.is_proposed();
+    let is_check = command.is_proposed;
     let command = command.render(values).map_err(EngineError::from)?;
     let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
     // Otherwise merely importing from a `.venv` would change its fingerprint.

@@ -41,8 +41,9 @@ pub(crate) struct AttemptFailure {
 }
 
 impl Attempted {
-    /// An attempt that has failed, with nothing spent so far.
-    pub(crate) fn failed(failure: AttemptFailure) -> Self {
+    /// An attempt that has not passed, with nothing spent so far.
+    pub(super) fn new() -> Self {
+        let failure = AttemptFailure::new(Fault::RunError, "");
         Self { reply: None, cost_usd: Some(0.0), tokens: None, check: None, result: Err(failure) }
     }
 }

@@ -19,38 +19,35 @@ impl Attempts<'_> {
         so_far: &mut Attempted,
     ) -> Result<Basis, AttemptFailure> {
         let _occupant = self.checkouts.occupy(worktree)?;
-        let workspace = &self.checkouts.enter(worktree, stop)?;
-        let job = Job { workspace, artifacts: job.artifacts.clone(), ..*job };
-        let result = match &self.node(job.node).work {
-            Work::Merge { sources, .. } => sources
-                .iter()
-                .try_for_each(|from| self.merge(worktree, from, &job, stop, so_far))
-                .and_then(|()| self.between_points(&job, stop, so_far)),
-            _ => self.between_points(&job, stop, so_far),
-        };
+        let job = Job { workspace: self.checkouts.enter(worktree, stop)?, ..job.clone() };
+        let result =
+            self.merge(worktree, &job, stop, so_far).and_then(|()| self.between_points(&job, stop, so_far));
         let collected = self.checkouts.collect(worktree);
         result.and_then(|basis| Ok(collected.map(|()| basis)?))
     }
 
+    /// Merges each source of a `merge` node. Other nodes have none.
     fn merge(
         &self,
         into: &str,
-        from: &str,
         job: &Job,
         stop: &Stop,
         so_far: &mut Attempted,
     ) -> Result<(), AttemptFailure> {
-        let Some(conflict) = self.checkouts.merge(into, from, job.name, stop)? else { return Ok(()) };
-        let resolved = match self.node(job.node).work.agent() {
-            Some(_) => self.resolve(&conflict, job, stop, so_far),
-            None => Err(conflict.error().into()),
-        };
-        match resolved {
-            Ok(()) => Ok(self.checkouts.conclude(&conflict)?),
-            Err(failure) => {
-                Err(self.checkouts.abandon(&conflict).map_or_else(AttemptFailure::from, |()| failure))
+        let Work::Merge { sources, prompt, .. } = &self.node(job.node).work else { return Ok(()) };
+        for from in sources {
+            let Some(conflict) = self.checkouts.merge(into, from, &job.name, stop)? else { continue };
+            let resolved = match prompt {
+                Some(_) => self.resolve(&conflict, job, stop, so_far),
+                None => Err(conflict.error().into()),
+            };
+            match resolved {
+                Ok(()) => self.checkouts.conclude(&conflict)?,
+                Err(_) => self.checkouts.abandon(&conflict)?,
             }
+            resolved?;
         }
+        Ok(())
     }
 
     /// Has an agent resolve a conflict, always in a new conversation, since a merge that was cut short starts
@@ -62,15 +59,15 @@ impl Attempts<'_> {
         stop: &Stop,
         so_far: &mut Attempted,
     ) -> Result<(), AttemptFailure> {
-        let prompt = &format!("{}\n\n{}", job.prompt, conflict.instructions());
-        let conversation = &format!("{}-{:.8}", job.conversation, random_name()?);
-        let job = Job { prompt, conversation, artifacts: job.artifacts.clone(), ..*job };
-        let mut session = Session::open(self.broker, self.scope(&job), stop)?;
+        let prompt = format!("{}\n\n{}", job.prompt, conflict.instructions());
+        let name = format!("{}-{:.8}", job.conversation.as_deref().unwrap_or_default(), random_name()?);
+        let job = Job { prompt, conversation: Some(name), ..job.clone() };
+        let mut session = Session::open(self.live.broker, self.scope(&job), stop)?;
         let cwd = session.workspace().to_owned();
         let ask = || self.ask_agent(&job, &mut session, &cwd, so_far);
         let asked = stop.within(self.node(job.node).timeout, ask);
         drop(session);
-        self.broker.save_point_after(job.workspace, Moment::NodeEnd { node: job.name.to_owned() })?;
+        self.live.broker.save_point_after(&job.workspace, Moment::NodeEnd { node: job.name.clone() })?;
         asked
     }
 }

@@ -1,23 +1,22 @@
 //! The loop that carries out the scheduler's steps. Each decision is on record before it takes effect.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
 use hobble_broker::{BrokerError, Stop, StopReason};
-use hobble_graph::{self as graph, End, Ending, NodeId, Rules, Scheduler, Step, Time, Transition, Unit};
+use hobble_graph::{self as graph, End, NodeId, Scheduler, Step, Time, Transition, Unit, as_text};
 use hobble_journal::Event;
 use hobble_policy::Explain;
 use serde_json::Value;
 
-use super::assignment::{Assignment, NodeResult, gather};
+use super::assignment::{Ended, NodeResult, assign, gather, report};
 use super::convert::{self, now};
 use super::gates::Gates;
-use super::live_run::{LiveRun, NodeValues};
-use crate::attempt::Attempts;
-use crate::control::{Decision, DecisionError};
-use crate::{EngineError, GraphRun};
+use crate::EngineError;
+use crate::control::{self, Decision, DecisionError};
+use crate::live_run::{LiveRun, NodeValues};
 
 /// The most that is recorded of a failure, since a CLI can fail with any amount of nonsense.
 const MAX_DETAIL_CHARS: usize = 4000;
@@ -26,17 +25,15 @@ const MAX_DETAIL_CHARS: usize = 4000;
 /// timers do not.
 const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(20);
 
-pub(super) enum Message {
-    Ended(Unit, Box<Result<(Ending, NodeResult), EngineError>>),
+enum Message {
+    Ended(Unit, Box<Result<Ended, EngineError>>),
     Decide(Decision, Sender<Result<(), DecisionError>>),
     Cancel,
 }
 
-pub(super) struct Executor<'a> {
+struct Executor<'a> {
     scheduler: Scheduler<'a>,
-    budget_usd: Option<f64>,
     live: &'a LiveRun<'a>,
-    attempts: &'a Attempts<'a>,
     gates: Gates<'a>,
     post: Sender<Message>,
     running: BTreeMap<Unit, Stop>,
@@ -44,39 +41,33 @@ pub(super) struct Executor<'a> {
     has_warned_of_cost: bool,
 }
 
-impl<'a> Executor<'a> {
-    pub(super) fn new(
-        run: &'a GraphRun,
-        rules: Rules,
-        scheduler: Scheduler<'a>,
-        live: &'a LiveRun<'a>,
-        attempts: &'a Attempts<'a>,
-        decisions: Vec<Decision>,
-        post: Sender<Message>,
-    ) -> Self {
-        Self {
-            scheduler,
-            budget_usd: rules.budget_usd,
-            live,
-            attempts,
-            gates: Gates::new(live, &attempts.checkouts, &run.choices.auto_approve, decisions),
-            post,
-            running: BTreeMap::new(),
-            items: BTreeMap::new(),
-            has_warned_of_cost: false,
-        }
-    }
-
-    /// Takes steps until the invocation ends. An error means that something could not be recorded, which
-    /// stops all that runs.
-    pub(super) fn execute(mut self, inbox: Receiver<Message>) -> Result<End, EngineError> {
+/// Takes steps until the invocation ends. An error means that something could not be recorded, which stops all
+/// that runs.
+pub(super) fn execute<'a>(
+    scheduler: Scheduler<'a>,
+    gates: Gates<'a>,
+    stop: &Stop,
+) -> Result<End, EngineError> {
+    let (live, (post, inbox)) = (gates.attempts.live, mpsc::channel());
+    let (on_stop, on_decision) = (post.clone(), post.clone());
+    stop.on_trigger(move || drop(on_stop.send(Message::Cancel)));
+    let to_gates = |decision: Decision| {
+        let (reply, replied) = mpsc::channel();
+        drop(on_decision.send(Message::Decide(decision, reply)));
+        replied.recv().unwrap_or(Err(DecisionError::Ending))
+    };
+    let (running, items) = Default::default();
+    let mut executor = Executor { scheduler, live, gates, post, running, items, has_warned_of_cost: false };
+    control::serve(live.machine, live.broker, stop, &to_gates, || {
         thread::scope(|scope| {
-            let end = self.take_steps(scope, inbox);
-            self.running.values().for_each(|stop| stop.trigger(StopReason::Cancelled));
+            let end = executor.take_steps(scope, inbox);
+            executor.running.values().for_each(|stop| stop.trigger(StopReason::Cancelled));
             end
         })
-    }
+    })
+}
 
+impl<'a> Executor<'a> {
     fn take_steps<'s>(
         &mut self,
         scope: &'s Scope<'s, 'a>,
@@ -133,32 +124,23 @@ impl<'a> Executor<'a> {
         match node.when.as_ref().map_or(Ok(true), |when| when.holds(&known)) {
             Ok(true) => {}
             Ok(false) => {
-                let reply = Some(self.live.save("")?);
-                return self.finish(
-                    id.into(),
-                    Transition::Skipped,
-                    NodeResult { reply, ..NodeResult::default() },
-                );
+                let report = NodeResult { reply: Some(self.live.save("")?), ..NodeResult::default() };
+                return self.finish(id.into(), Transition::Skipped, report);
             }
-            Err(error) => {
-                return self.finish(id.into(), Transition::Failed, NodeResult::saying(error.explain()));
-            }
+            Err(error) => return self.fail(id.into(), error),
         }
         // What an earlier check left behind must not make this one pass.
         if node.work.is_proposed()
             && let Some(worktree) = &node.worktree
-            && let Err(error) = self.attempts.checkouts.discard(worktree)
+            && let Err(error) = self.gates.attempts.checkouts.discard(worktree)
         {
-            return self.finish(id.into(), Transition::Failed, NodeResult::saying(error.explain()));
+            return self.fail(id.into(), error);
         }
         let event = match node.for_each.as_ref().map(|list| list.items(&known)) {
             None => graph::Event::Admitted(id),
-            Some(Err(error)) => {
-                return self.finish(id.into(), Transition::Failed, NodeResult::saying(error.explain()));
-            }
+            Some(Err(error)) => return self.fail(id.into(), error),
             Some(Ok(items)) => {
-                let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
-                let shown = items.iter().map(|item| self.live.broker.masker().mask(&text(item))).collect();
+                let shown = items.iter().map(|item| self.live.broker.masker().mask(&as_text(item))).collect();
                 self.live.record(Event::NodeExpanded { node: node.id.clone(), items: shown })?;
                 let count = items.len();
                 self.items.insert(id, items);
@@ -170,28 +152,23 @@ impl<'a> Executor<'a> {
     }
 
     fn start<'s>(&mut self, scope: &'s Scope<'s, 'a>, unit: Unit) -> Result<(), EngineError> {
-        let (live, attempts) = (self.live, self.attempts);
+        let (live, attempts) = (self.live, self.gates.attempts);
         let item = unit.item.and_then(|index| Some((index, self.items.get(&unit.node)?.get(index)?.clone())));
-        let known = NodeValues { live, name: convert::name(live.graph(), unit), item };
-        let assignment = match Assignment::new(unit.node, known) {
-            Ok(assignment) => assignment,
-            Err(error) => return self.finish(unit, Transition::Failed, NodeResult::saying(error.explain())),
+        let values = NodeValues { live, name: convert::name(live.graph(), unit), item };
+        let budget_left_usd = self.scheduler.rules.budget_usd.map(|budget| budget - self.spent_usd());
+        let job = match assign(unit.node, values, budget_left_usd) {
+            Ok(job) => job,
+            Err(error) => return self.fail(unit, error),
         };
         live.record(Event::NodeStarted {
-            node: assignment.known.name.clone(),
+            node: job.name.clone(),
             runtime: attempts.runtime_name(unit.node).to_owned(),
-            prompt: live.broker.masker().mask(&assignment.prompt),
-            conversation: assignment.conversation.clone(),
+            prompt: live.broker.masker().mask(&job.prompt),
+            conversation: job.conversation.clone(),
         })?;
-        let budget_left_usd = self.budget_usd.map(|budget| budget - self.spent_usd());
         let (stop, post) = (self.running.entry(unit).or_default().clone(), self.post.clone());
         let work =
-            move || {
-                drop(post.send(Message::Ended(
-                    unit,
-                    assignment.carry_out(attempts, budget_left_usd, &stop).into(),
-                )));
-            };
+            move || drop(post.send(Message::Ended(unit, report(live, attempts.attempt(&job, &stop)).into())));
         thread::Builder::new().spawn_scoped(scope, work).map_err(BrokerError::from)?;
         Ok(())
     }
@@ -200,37 +177,40 @@ impl<'a> Executor<'a> {
         match self.gates.ask(gate) {
             Ok(None) => Ok(()),
             Ok(Some(answered)) => self.conclude(gate.into(), answered),
-            Err(error) => self.finish(gate.into(), Transition::Failed, NodeResult::saying(error.explain())),
+            Err(error) => self.fail(gate.into(), error),
         }
     }
 
-    fn conclude(&mut self, unit: Unit, (ending, report): (Ending, NodeResult)) -> Result<(), EngineError> {
+    /// Fails a unit that could not be started, with no retry and no loop.
+    fn fail(&mut self, unit: Unit, error: impl Explain) -> Result<(), EngineError> {
+        self.finish(unit, Transition::Failed, NodeResult::saying(error.explain()))
+    }
+
+    fn conclude(&mut self, unit: Unit, (ending, report): Ended) -> Result<(), EngineError> {
         let transition = self.scheduler.decide(unit, ending, now());
         self.finish(unit, transition, report)
     }
 
     fn finish(&mut self, unit: Unit, transition: Transition, report: NodeResult) -> Result<(), EngineError> {
-        let NodeResult { basis, detail, cost_usd, tokens, reply, fault, is_malformed, check, payload } =
-            report;
         let (graph, masker) = (self.live.graph(), self.live.broker.masker());
         self.live.record(Event::NodeFinished {
             node: convert::name(graph, unit),
-            basis: basis.filter(|_| transition == Transition::Passed),
-            detail: masker.mask(&format!("{:.MAX_DETAIL_CHARS$}", &*masker.mask(&detail))),
-            cost_usd,
-            tokens,
-            reply,
-            fault,
-            is_malformed,
-            check,
-            next: convert::next(graph, &transition, || masker.mask(&payload)),
+            basis: report.basis.filter(|_| transition == Transition::Passed),
+            detail: masker.mask(&format!("{:.MAX_DETAIL_CHARS$}", &*masker.mask(&report.detail))),
+            cost_usd: report.cost_usd,
+            tokens: report.tokens,
+            reply: report.reply,
+            fault: report.fault,
+            is_malformed: report.is_malformed,
+            check: report.check,
+            next: convert::next(graph, &transition, || masker.mask(&report.payload)),
         })?;
         self.scheduler.apply(graph::Event::Finished(unit, transition), now());
         Ok(())
     }
 
     fn close(&mut self, end: End) -> Result<(), EngineError> {
-        match (end, self.budget_usd) {
+        match (end, self.scheduler.rules.budget_usd) {
             (End::Paused { .. }, _) => self.gates.bring_up_to_date(&self.scheduler),
             (End::OverBudget, Some(budget)) => {
                 let text = format!(
@@ -247,11 +227,10 @@ impl<'a> Executor<'a> {
     fn warn_of_unknown_cost(&mut self, unit: Unit) -> Result<(), EngineError> {
         let name = convert::name(self.live.graph(), unit);
         let is_unknown = || self.live.folded().nodes.named(&name).is_some_and(|node| node.cost_usd.is_none());
-        if self.budget_usd.is_some() && !self.has_warned_of_cost && is_unknown() {
+        if self.scheduler.rules.budget_usd.is_some() && !self.has_warned_of_cost && is_unknown() {
             self.has_warned_of_cost = true;
-            self.live
-                .broker
-                .notice(Some(&name), "its cost is unknown, so the run's budget cannot count it")?;
+            let text = "its cost is unknown, so the run's budget cannot count it";
+            self.live.broker.notice(Some(&name), text)?;
         }
         Ok(())
     }

@@ -3,41 +3,30 @@
 use std::collections::BTreeSet;
 
 use hobble_broker::Stop;
-use hobble_graph::{Ending, NodeId, Scheduler, Work};
+use hobble_graph::{Ending, NodeId, Scheduler, Work, Worktree};
 use hobble_history::Question;
 use hobble_journal::{Answer, Asked, Basis, Event, Moment, QuestionId, Shown};
 use hobble_policy::Masked;
 use hobble_workspace::Workspace;
 
-use super::assignment::NodeResult;
+use super::assignment::{Ended, NodeResult};
 use super::convert::names;
-use super::live_run::LiveRun;
 use crate::EngineError;
+use crate::attempt::Attempts;
 use crate::control::{Decision, DecisionError};
-use hobble_checkouts::Checkouts;
-
-type Answered = (Ending, NodeResult);
+use crate::live_run::LiveRun;
 
 pub(super) struct Gates<'a> {
-    live: &'a LiveRun<'a>,
-    checkouts: &'a Checkouts<'a>,
-    approved_ahead: &'a BTreeSet<String>,
+    pub(super) live: &'a LiveRun<'a>,
+    pub(super) attempts: &'a Attempts<'a>,
+    pub(super) approved_ahead: &'a BTreeSet<String>,
     /// The answers that were given when the run was resumed.
-    decisions: Vec<Decision>,
+    pub(super) decisions: Vec<Decision>,
 }
 
-impl<'a> Gates<'a> {
-    pub(super) fn new(
-        live: &'a LiveRun<'a>,
-        checkouts: &'a Checkouts<'a>,
-        approved_ahead: &'a BTreeSet<String>,
-        decisions: Vec<Decision>,
-    ) -> Self {
-        Self { live, checkouts, approved_ahead, decisions }
-    }
-
+impl Gates<'_> {
     /// Asks at `gate`, and gives the answer if there is one already.
-    pub(super) fn ask(&mut self, gate: NodeId) -> Result<Option<Answered>, EngineError> {
+    pub(super) fn ask(&mut self, gate: NodeId) -> Result<Option<Ended>, EngineError> {
         let open = self.open_at(gate);
         if self.approved_ahead.contains(&self.live.graph().node(gate).id) {
             open.map(|question| self.close(question.id, Some(Answer::Ahead), "")).transpose()?;
@@ -57,13 +46,10 @@ impl<'a> Gates<'a> {
         &mut self,
         decision: Decision,
         scheduler: &Scheduler,
-    ) -> Result<Result<(NodeId, Answered), DecisionError>, EngineError> {
-        let question = self.live.folded().questions.get(decision.question).cloned();
-        let Some(question) = question.filter(|question| question.is_open) else {
-            return Ok(Err(DecisionError::NotOpen));
-        };
-        let gate = question.node.as_ref().and_then(|id| self.live.graph().find(id));
-        let Some(gate) = gate.filter(|gate| scheduler.is_asking(*gate)) else {
+    ) -> Result<Result<(NodeId, Ended), DecisionError>, EngineError> {
+        let question = self.live.folded().questions.get(decision.question).filter(|it| it.is_open).cloned();
+        let gate = question.as_ref().and_then(|question| self.live.graph().find(question.node.as_ref()?));
+        let Some((question, gate)) = question.zip(gate.filter(|gate| scheduler.is_asking(*gate))) else {
             return Ok(Err(DecisionError::NotOpen));
         };
         Ok(self.answer(gate, &question, decision)?.map(|answered| (gate, answered)))
@@ -82,22 +68,18 @@ impl<'a> Gates<'a> {
         gate: NodeId,
         question: &Question,
         Decision { answer, comment, .. }: Decision,
-    ) -> Result<Result<Answered, DecisionError>, EngineError> {
+    ) -> Result<Result<Ended, DecisionError>, EngineError> {
         let comment = comment.trim();
         let answered = match answer {
             Answer::Yes => match self.renew(gate, question)? {
                 Some(files) => return Ok(Err(DecisionError::Changed(files))),
                 None => approved(comment),
             },
-            Answer::No if comment.is_empty() => {
-                (Ending::Rejected { has_comment: false }, NodeResult::saying("rejected"))
-            }
             Answer::No => {
-                let report = NodeResult {
-                    payload: comment.to_owned(),
-                    ..NodeResult::saying(format!("rejected: {comment}"))
-                };
-                (Ending::Rejected { has_comment: true }, report)
+                let has_comment = !comment.is_empty();
+                let detail = if has_comment { format!("rejected: {comment}") } else { "rejected".to_owned() };
+                let report = NodeResult { payload: comment.to_owned(), ..NodeResult::saying(detail) };
+                (Ending::Rejected { has_comment }, report)
             }
             _ => return Ok(Err(DecisionError::NotOffered)),
         };
@@ -124,20 +106,14 @@ impl<'a> Gates<'a> {
         let before = live.graph().leading_to(gate);
         let mut shown = Vec::new();
         for workspace in &self.workspaces(gate, &before)? {
-            let to =
-                live.broker.save_point(workspace, Moment::NodeStart { node: node.id.clone() })?.to_string();
-            let from = live
-                .folded()
-                .first_point(workspace.root())
-                .map_or_else(|| to.clone(), |first| first.to_string());
+            let to = live.broker.save_point(workspace, Moment::NodeStart { node: node.id.clone() })?;
+            let [from, to] =
+                [live.folded().first_point(workspace.root()).unwrap_or(to), to].map(|id| id.to_string());
             shown.push(Shown { workspace: workspace.root().to_owned(), from, to });
         }
         let asked = Asked::Gate { text, shown, checks: names(live.graph(), &before) };
-        live.record(Event::QuestionAsked {
-            question: live.broker.next_question(),
-            node: Some(node.id.clone()),
-            asked,
-        })
+        let question = live.broker.next_question();
+        live.record(Event::QuestionAsked { question, node: Some(node.id.clone()), asked })
     }
 
     /// Where `nodes` have worked, or else the gate's own workspace.
@@ -151,17 +127,12 @@ impl<'a> Gates<'a> {
                 None => drop(found.insert(live.prepared.workspace_of(*id)?.clone())),
             }
         }
-        let has_worktrees = !worktrees.is_empty();
-        let is_kept = |worktree: &&String| {
-            live.graph()
-                .worktrees()
-                .get(*worktree)
-                .is_some_and(|worktree| !worktree.export && !worktree.throwaway)
-        };
-        for worktree in worktrees.into_iter().filter(is_kept) {
-            found.insert(self.checkouts.enter(worktree, &Stop::default())?);
+        for &name in &worktrees {
+            if live.graph().worktrees.get(name).is_some_and(Worktree::keeps_work) {
+                found.insert(self.attempts.checkouts.enter(name, &Stop::default())?);
+            }
         }
-        if found.is_empty() && !has_worktrees {
+        if found.is_empty() && worktrees.is_empty() {
             found.insert(live.prepared.workspace_of(gate)?.clone());
         }
         Ok(found)
@@ -178,6 +149,6 @@ impl<'a> Gates<'a> {
     }
 }
 
-fn approved(detail: &str) -> Answered {
+fn approved(detail: &str) -> Ended {
     (Ending::Passed, NodeResult { basis: Some(Basis::Approved), ..NodeResult::saying(detail) })
 }

@@ -1,24 +1,19 @@
 //! A graph's `must_change`: its run fails unless it has changed a worktree, a workspace or a remote. What a check
 //! or a worktree's setup wrote does not count, nor does what git ignores. What cannot be known does.
 
-use hobble_broker::{Broker, Machine};
 use hobble_checkouts::{Checkouts, are_all_ignored};
 use hobble_graph::End;
 use hobble_history::{Catalog, work_in_workspaces};
-use hobble_journal::{Event, NoticeKind};
+use hobble_journal::NoticeKind;
 use hobble_workspace::Workspace;
 
-use crate::{EngineError, Prepared};
+use crate::EngineError;
+use crate::live_run::LiveRun;
 
 /// How the run ends, given that its nodes have brought it to `end`.
-pub(super) fn judge(
-    machine: &Machine,
-    broker: &Broker,
-    prepared: &Prepared,
-    checkouts: &Checkouts,
-    end: End,
-) -> Result<End, EngineError> {
-    if !prepared.file.graph.must_change() || !matches!(end, End::Passed | End::Failed) {
+pub(super) fn judge(live: &LiveRun, checkouts: &Checkouts, end: End) -> Result<End, EngineError> {
+    let LiveRun { machine, broker, .. } = live;
+    if !live.graph().must_change || !matches!(end, End::Passed | End::Failed) {
         return Ok(end);
     }
     let run = Catalog::open(&machine.places)?.read(broker.journal().id())?;
@@ -35,11 +30,6 @@ pub(super) fn judge(
         }
     }
     let text = broker.masker().mask("the run changed nothing, so it has not passed");
-    broker.record(Event::Notice {
-        node: None,
-        text,
-        is_gap: false,
-        kind: Some(NoticeKind::ChangedNothing),
-    })?;
+    live.notice(None, NoticeKind::ChangedNothing, text)?;
     Ok(End::Failed)
 }

@@ -1,5 +1,7 @@
 //! A graph as its run stores it, so that it can be resumed without its file.
 
+use std::collections::BTreeMap;
+
 use hobble_graph::Graph;
 use hobble_journal::{GraphSource, Outline};
 use hobble_policy::{Masker, RunOptions};
@@ -7,37 +9,30 @@ use hobble_policy::{Masker, RunOptions};
 use super::convert::names;
 use crate::GraphRun;
 
-pub(super) fn store(
-    GraphRun { prepared, choices, .. }: &GraphRun,
-    terms: &RunOptions,
-    masker: &Masker,
-) -> GraphSource {
-    let file = &prepared.file;
-    let inputs = || prepared.given.iter();
+pub(super) fn store(run: &GraphRun, terms: &RunOptions, masker: &Masker) -> GraphSource {
+    let (prepared, file, inputs) = (&run.prepared, &run.prepared.file, &run.prepared.given);
+    let goal = file.graph.goal.as_ref().and_then(|goal| goal.render(&prepared.inputs).ok());
+    let mask_each = |texts: &BTreeMap<String, String>| {
+        texts.iter().map(|(name, text)| (name.clone(), masker.mask(text))).collect()
+    };
+    let secret_inputs = inputs.iter().filter(|(_, value)| masker.finds_secret(value));
     GraphSource {
-        name: masker.mask(file.graph.name()),
-        goal: file
-            .graph
-            .goal()
-            .and_then(|goal| goal.render(&prepared.inputs).ok())
-            .map(|goal| masker.mask(&goal)),
+        name: masker.mask(&file.graph.name),
+        goal: goal.map(|goal| masker.mask(&goal)),
         file: prepared.directory.join(&file.path).to_string_lossy().into_owned().into(),
         is_on_disk: file.is_on_disk,
         text: masker.mask(&file.text),
-        fragments: file.fragments.iter().map(|(name, text)| (name.clone(), masker.mask(text))).collect(),
+        fragments: mask_each(&file.fragments),
         is_masked: file.fragments.values().chain([&file.text]).any(|text| masker.finds_secret(text)),
-        inputs: inputs().map(|(name, value)| (name.clone(), masker.mask(value))).collect(),
-        masked_inputs: inputs()
-            .filter(|(_, value)| masker.finds_secret(value))
-            .map(|(name, _)| name.clone())
-            .collect(),
+        inputs: mask_each(inputs),
+        masked_inputs: secret_inputs.map(|(name, _)| name.clone()).collect(),
         nodes: outline(&file.graph),
-        choices: choices.clone(),
+        choices: run.choices.clone(),
         terms: terms.clone(),
     }
 }
 
-pub(super) fn outline(graph: &Graph) -> Vec<Outline> {
+fn outline(graph: &Graph) -> Vec<Outline> {
     let outline = |node: &hobble_graph::Node| Outline {
         id: node.id.clone(),
         depends_on: names(graph, &node.depends_on),

@@ -17,7 +17,8 @@ impl Prepared {
         machine: &Machine,
     ) -> Result<BTreeMap<String, WorktreeSpec>, EngineError> {
         let mut worktrees = BTreeMap::new();
-        for (name, worktree) in self.file.graph.worktrees() {
+        for (name, worktree) in &self.file.graph.worktrees {
+            let workers = self.file.graph.nodes().iter().filter(|node| node.worktree.as_ref() == Some(name));
             let spec = WorktreeSpec {
                 repository: self.repository(machine, worktree)?,
                 from: match &worktree.from {
@@ -27,14 +28,7 @@ impl Prepared {
                 },
                 setup: worktree.setup.as_ref().map(|setup| setup.render(&self.inputs)).transpose()?,
                 copy: worktree.copy.clone(),
-                is_shared: self
-                    .file
-                    .graph
-                    .nodes()
-                    .iter()
-                    .filter(|node| node.worktree.as_ref() == Some(name))
-                    .count()
-                    > 1,
+                is_shared: workers.count() > 1,
                 kind: match (worktree.export, worktree.throwaway) {
                     (true, _) => WorktreeKind::Export,
                     (false, true) => WorktreeKind::Throwaway,
@@ -56,10 +50,7 @@ impl Prepared {
     }
 
     fn repository(&self, machine: &Machine, worktree: &Worktree) -> Result<Workspace, EngineError> {
-        let parent = |child: &&Worktree| match &child.from {
-            Start::Worktree(parent) => self.file.graph.worktrees().get(parent),
-            Start::Head | Start::Ref(_) => None,
-        };
+        let parent = |child: &&Worktree| self.file.graph.worktrees.get(child.parent()?);
         let repo = std::iter::successors(Some(worktree), parent).last().and_then(|first| first.repo.as_ref());
         let chosen = self.workspace(machine, self.named_folder(repo).as_ref())?;
         let folder = self.folder(repo, &self.inputs, &chosen).map_err(|error| match error {

@@ -34,8 +34,8 @@ pub(super) fn choose(
     }
     let mut stored = GraphFile::from_text(&source.file, source.text.to_string(), &fragments(source))?;
     stored.is_on_disk = source.is_on_disk;
-    let differs = || !GraphFile::load(&source.file).is_ok_and(|file| is_same_text(&file, source));
-    let note = (is_there && differs()).then(|| {
+    let is_same = |file: GraphFile| file.text == stored.text && file.fragments == stored.fragments;
+    let note = (is_there && !GraphFile::load(&source.file).is_ok_and(is_same)).then(|| {
         let by = if wants_file { "may have been changed by the run's own commands" } else { "has changed" };
         let file = source.file.display();
         format!("{file} {by}, so the stored graph is used; `hobble resume --graph {file}` uses the file")
@@ -71,10 +71,6 @@ fn fragments(source: &GraphSource) -> BTreeMap<String, String> {
     source.fragments.iter().map(|(name, text)| (name.clone(), text.to_string())).collect()
 }
 
-fn is_same_text(file: &GraphFile, source: &GraphSource) -> bool {
-    file.text == *source.text && file.fragments == fragments(source)
-}
-
 /// The nodes that are new, are written differently, or use an input whose value is new.
 pub(super) fn edited_nodes(
     machine: &Machine,
@@ -82,43 +78,35 @@ pub(super) fn edited_nodes(
     prepared: &Prepared,
 ) -> Result<BTreeSet<NodeId>, EngineError> {
     let (file, graph) = (&prepared.file, &prepared.file.graph);
-    let load = |text: &str, fragments: &BTreeMap<String, String>| {
-        load_with("", text, fragments).ok().map(|loaded| loaded.graph)
-    };
-    let (old, masked);
-    let (old, new): (Option<&Graph>, Option<&Graph>) = if source.is_masked {
+    let (mut text, mut parts) = (file.text.clone(), file.fragments.clone());
+    if source.is_masked {
         // The record has only the masked text, so like is compared with like.
         let mut secrets = machine.secret_values();
         for workspace in prepared.distinct_workspaces() {
             secrets.extend(workspace.secrets()?.values);
         }
         let masker = Masker::new(secrets);
-        let text = masker.mask(&file.text);
-        let parts =
-            file.fragments.iter().map(|(name, text)| (name.clone(), masker.mask(text).to_string())).collect();
-        if text == source.text && parts == fragments(source) {
-            (Some(graph), Some(graph))
-        } else {
-            (old, masked) = (load(&source.text, &fragments(source)), load(&text, &parts));
-            (old.as_ref(), masked.as_ref())
+        parts.values_mut().chain([&mut text]).for_each(|text| *text = masker.mask(text).to_string());
+    }
+    // The graph as it was and as it is, if they are written differently.
+    let mut versions = None;
+    if text != *source.text || parts != fragments(source) {
+        match (load_with("", &source.text, &fragments(source)), load_with("", &text, &parts)) {
+            (Ok(old), Ok(new)) => versions = Some((old.graph, new.graph)),
+            _ => return Ok(graph.ids().collect()),
         }
-    } else if is_same_text(file, source) {
-        (Some(graph), Some(graph))
-    } else {
-        old = load(&source.text, &fragments(source));
-        (old.as_ref(), Some(graph))
-    };
-    let (Some(old), Some(new)) = (old, new) else { return Ok(graph.ids().collect()) };
+    }
 
     let is_new_value = |name: &str| {
-        let default = || old.inputs().get(name)?.default.as_deref();
+        let default = || versions.as_ref().map_or(graph, |(old, _)| old).inputs.get(name)?.default.as_deref();
         let before = source.inputs.get(name).map(|value| &**value).or_else(default);
         !source.masked_inputs.contains(name) && before != prepared.inputs.get(name).map(String::as_str)
     };
     let is_edited = |id: &NodeId| {
         let node = graph.node(*id);
         let task = |graph: &Graph| graph.find(&node.id).map(|id| graph.task(id));
-        !std::ptr::eq(old, new) && task(old) != task(new) || node.used_inputs().into_iter().any(is_new_value)
+        versions.iter().any(|(old, new)| task(old) != task(new))
+            || node.used_inputs().into_iter().any(is_new_value)
     };
     Ok(graph.ids().filter(is_edited).collect())
 }

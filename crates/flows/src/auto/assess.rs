@@ -4,7 +4,7 @@ use hobble_history::{ASSESSOR, Catalog, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{AutoError, Goal, cut};
+use super::{FlowError, Goal, cut};
 
 const MAX_DETAIL_BYTES: usize = 4000;
 const MAX_REPLY_BYTES: usize = 2000;
@@ -20,7 +20,7 @@ pub struct Assessment {
 
 impl Goal<'_> {
     /// Has an agent judge a run. What remains goes to the next planner.
-    pub(super) fn assess(&mut self, run: &Run) -> Result<Assessment, AutoError> {
+    pub(super) fn assess(&mut self, run: &Run) -> Result<Assessment, FlowError> {
         let catalog = Catalog::open(&self.machine.places)?;
         let (mut nodes, mut room) = (Vec::new(), MAX_BYTES_OF_REPLIES);
         for node in &run.nodes {
@@ -52,7 +52,7 @@ impl Goal<'_> {
         let (own, reply) = self.consult(ASSESSOR, prompt, Some(output))?;
         let is_whole = |found: &Assessment| found.goal_met || !found.remaining.trim().is_empty();
         let found =
-            serde_json::from_str(&reply).ok().filter(is_whole).ok_or(AutoError::NoRemainder(own.id))?;
+            serde_json::from_str(&reply).ok().filter(is_whole).ok_or(FlowError::NoRemainder(own.id))?;
         let failed = run.nodes.iter().filter(|node| !node.detail.is_empty());
         let failed = failed.map(|node| format!("\nThe node `{}` failed: {}", node.id, node.detail));
         let remaining = found.remaining.clone() + &failed.collect::<String>();

@@ -1,12 +1,11 @@
 //! A verify command that fails before any work is done, and the likely cause.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use hobble_history::{Call, CallState, Run, Status};
-use hobble_journal::{Origin, RunId};
+use hobble_journal::Origin;
 
-use super::AutoError;
+use super::FlowError;
 
 const LINES_SHOWN: usize = 40;
 /// What shells, Python, Node, Ruby, Cargo and Go say of a program or a package that is not there, in lower case.
@@ -22,46 +21,32 @@ const NOT_INSTALLED: [&str; 9] = [
     "no required module provides",
 ];
 
-/// A verify command's failure before the work. It holds a command's output, so it is not yet fit for a
-/// terminal.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[diagnostic(help("mend that first or, if the goal is to make it pass, add --no-baseline"))]
-pub struct BaselineFailure {
-    run: RunId,
-    detail: String,
-    /// The command that failed. Build's graph runs several commands, and its failure does not say which.
-    command: Option<String>,
-    output: String,
-    causes: Vec<String>,
-}
-
 /// Fails unless `run`, whose only checks are the user's verify commands, has passed.
-pub fn require_baseline(run: &Run) -> Result<(), AutoError> {
-    match BaselineFailure::of(run) {
-        Some(failure) => Err(failure.into()),
+pub fn require_baseline(run: &Run) -> Result<(), FlowError> {
+    match failure(run) {
+        Some(failure) => Err(failure),
         None if run.status == Status::Passed => Ok(()),
-        None => Err(AutoError::unfinished(run)),
+        None => Err(FlowError::unfinished(run)),
     }
 }
 
-impl BaselineFailure {
-    /// The failure of a baseline run. `None` unless it failed once it had got to a check.
-    pub(super) fn of(run: &Run) -> Option<Box<Self>> {
-        let call = run.calls.values().rfind(|call| call.origin == Origin::Check)?;
-        let node = run.nodes.named(call.node.as_ref()?)?;
-        if run.status != Status::Failed || node.status != Status::Failed {
-            return None;
-        }
-        let checked = node.attempts.last().and_then(|last| last.check.as_ref());
-        let output = checked.map_or(&call.output, |checked| &checked.output).to_string();
-        Some(Box::new(Self {
-            run: run.id.clone(),
-            detail: node.detail.to_string(),
-            command: node.item.as_ref().map(ToString::to_string),
-            causes: causes(run, call, &node.detail, &output),
-            output,
-        }))
+/// The failure of a baseline run. `None` unless it failed once it had got to a check.
+pub(super) fn failure(run: &Run) -> Option<FlowError> {
+    let call = run.calls.values().rfind(|call| call.origin == Origin::Check)?;
+    let node = run.nodes.named(call.node.as_ref()?)?;
+    if run.status != Status::Failed || node.status != Status::Failed {
+        return None;
     }
+    let checked = node.attempts.last().and_then(|last| last.check.as_ref());
+    let (output, detail) = (checked.map_or(&call.output, |checked| &checked.output), &node.detail);
+    // Build's graph runs several commands, and its failure does not say which.
+    let command = node.item.as_ref().map(|command| format!(" `{command}`")).unwrap_or_default();
+    let mut text =
+        format!("the verify command{command} fails before any work is done (run {}): {detail}", run.id);
+    let last_lines = output.lines().skip(output.lines().count().saturating_sub(LINES_SHOWN));
+    text.extend(last_lines.map(|line| format!("\n    | {line}")));
+    text.extend(causes(run, call, detail, output).iter().map(|cause| format!("\nlikely cause: {cause}")));
+    Some(FlowError::Baseline(text))
 }
 
 /// The likely causes. There is at least one, with the likeliest first.
@@ -127,18 +112,6 @@ fn said_to_be_missing(output: &str) -> BTreeSet<&str> {
 fn lacks_a_dependency(exit: Option<i32>, output: &str) -> bool {
     let output = output.to_lowercase();
     exit == Some(127) || NOT_INSTALLED.iter().any(|words| output.contains(words))
-}
-
-impl fmt::Display for BaselineFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { run, detail, command, output, causes } = self;
-        let command = command.as_ref().map(|command| format!(" `{command}`")).unwrap_or_default();
-        write!(f, "the verify command{command} fails before any work is done (run {run}): {detail}")?;
-        for line in output.lines().skip(output.lines().count().saturating_sub(LINES_SHOWN)) {
-            write!(f, "\n    | {line}")?;
-        }
-        causes.iter().try_for_each(|cause| write!(f, "\nlikely cause: {cause}"))
-    }
 }
 
 #[cfg(test)]

@@ -8,18 +8,18 @@ use hobble_policy::RunOptions;
 use serde_json::{Value, json};
 
 use super::repositories::PROJECT;
-use super::{AutoError, Goal, OWN_INPUT, READING_SHELL, cut, subagents, with};
+use super::{FlowError, Goal, OWN_INPUT, READING_SHELL, cut, subagents, with};
 
 /// How many nodes run at once, unless the planner asks for fewer.
 const MAX_CONCURRENCY: usize = 4;
 const MAX_NAME_BYTES: usize = 200;
 
 impl Goal<'_> {
-    pub(super) fn compose(&self, plan: &Plan) -> Result<Value, AutoError> {
+    pub(super) fn compose(&self, plan: &Plan) -> Result<Value, FlowError> {
         let (graph, brief) = (plan.graph(), &self.brief);
-        let root = self.repositories.project().root();
+        let root = self.repositories.project.root();
         let subagents = if brief.helpers.subagents && brief.is_for_claude() {
-            Plugin::users_subagents(self.machine, root).map_err(AutoError::at("your subagents"))?
+            Plugin::users_subagents(self.machine, root).map_err(FlowError::at("your subagents"))?
         } else {
             BTreeMap::new()
         };
@@ -54,9 +54,9 @@ impl Goal<'_> {
             "name": cut(self.masked_goal.trim().lines().next().unwrap_or_default(), MAX_NAME_BYTES),
             "goal": format!("{{{{ inputs.{OWN_INPUT}goal }}}}"), "inputs": Value::from_iter(inputs),
             "must_change": brief.must_change.then_some(true),
-            "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency().get().min(MAX_CONCURRENCY)),
-            "on_fail": (graph.on_fail() == OnFail::Continue).then_some("continue"),
-            "budget_usd": brief.choices.budget_usd.or(graph.budget_usd()),
+            "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency.get().min(MAX_CONCURRENCY)),
+            "on_fail": (graph.on_fail == OnFail::Continue).then_some("continue"),
+            "budget_usd": brief.choices.budget_usd.or(graph.budget_usd),
             "runtime": brief.choices.runtime, "model": brief.model, "terms": self.terms(),
             "worktrees": self.repositories.worktrees(&nodes),
         });
@@ -88,18 +88,14 @@ impl Goal<'_> {
         let has_shell = node.allowed_tools.iter().any(|tool| tool.starts_with("Bash"));
         let reading = (!has_shell && !brief.is_for_claude()).then(|| READING_SHELL.to_owned());
         let servers = self.machine.settings.mcp_servers().filter(|_| self.machine.options.user_config);
-        let tools = node
-            .allowed_tools
-            .iter()
-            .cloned()
-            .chain(reading)
-            .chain(has_skills.then(|| "Skill".to_owned()))
-            .chain(servers.map(|name| format!("mcp__{name}")));
+        let mut tools = node.allowed_tools.clone();
+        tools.extend(reading.into_iter().chain(has_skills.then(|| "Skill".to_owned())));
+        tools.extend(servers.map(|name| format!("mcp__{name}")));
         let check = keys.remove("success_check").unwrap_or_default();
         let check = (!check.is_null() || verify.is_some())
             .then(|| with(check, json!({"exit_zero": true, "verify": verify})));
         let added = json!({
-            "prompt": prompt, "allowed_tools": Vec::from_iter(tools), "agent": agent, "success_check": check,
+            "prompt": prompt, "allowed_tools": tools, "agent": agent, "success_check": check,
         });
         with(with(keys.into(), added), self.repositories.place(planned.repo.as_deref().unwrap_or(PROJECT)))
     }

@@ -5,12 +5,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use hobble_broker::User;
-use hobble_engine::run_graph;
+use hobble_engine::GraphFile;
 use hobble_history::{Catalog, Run, Status};
 use hobble_journal::RunId;
 use serde::Serialize;
 
-use super::{Assessment, AutoError, Goal, SavedPlan};
+use super::{Assessment, FlowError, Goal, SavedPlan};
 
 #[derive(Clone, Copy)]
 pub struct CycleLimits {
@@ -59,7 +59,7 @@ pub enum GaveUp {
 
 impl Goal<'_> {
     /// Runs the cycles. `user` attends the runs of the plans, and an error from `tell` ends the work.
-    pub fn pursue<E: From<AutoError>>(
+    pub fn pursue<E: From<FlowError>>(
         &mut self,
         user: &dyn User,
         tell: impl Fn(AutoEvent) -> Result<(), E>,
@@ -89,9 +89,11 @@ impl Goal<'_> {
         }
     }
 
-    /// Runs a plan, and has the next one go on from its work.
-    fn run_plan(&mut self, plan: &SavedPlan, user: &dyn User) -> Result<Run, AutoError> {
-        let id = run_graph(self.machine, user, &self.prepare(plan)?, self.stop)?;
+    /// Runs a plan, and has the next one go on from its work. It runs from its file, so that an edit there counts
+    /// when the run is resumed.
+    fn run_plan(&mut self, plan: &SavedPlan, user: &dyn User) -> Result<Run, FlowError> {
+        let inputs = self.brief.inputs.clone().into_iter().chain(self.repositories.inputs()).collect();
+        let id = self.run(GraphFile::load(&plan.file)?, inputs, self.brief.choices.clone(), user)?;
         let run = Catalog::open(&self.machine.places)?.read_just_ended(&id)?;
         self.repositories.take_in(&run);
         // In place, no later run carries this one's work, and so none need add to it.

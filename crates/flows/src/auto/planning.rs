@@ -7,13 +7,13 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use hobble_engine::{GraphFile, GraphRun, Prepared};
+use hobble_engine::GraphFile;
 use hobble_graph::{Graph, Offer, Plan, PlannedNode, Reusable, as_yaml};
 use hobble_journal::RunId;
 use hobble_policy::create_private_dir;
 use serde_json::{Value, json};
 
-use super::{AutoError, AutoEvent, Goal, cut};
+use super::{AutoEvent, FlowError, Goal, cut};
 
 const RULES: &str = include_str!("planner.md");
 const MAX_QUESTIONS: usize = 5;
@@ -34,7 +34,7 @@ pub struct SavedPlan {
 
 impl Goal<'_> {
     /// Has an agent put its questions about the goal. `ask` gives the user's answer, which may be blank.
-    pub fn interview(&mut self, ask: impl Fn(&str) -> String) -> Result<(), AutoError> {
+    pub fn interview(&mut self, ask: impl Fn(&str) -> String) -> Result<(), FlowError> {
         let prompt = format!(
             "You interview the user before their goal is planned. Look at the project, then list up to \
              {MAX_QUESTIONS} short questions whose answers would change the plan, and that the files do not \
@@ -53,13 +53,13 @@ impl Goal<'_> {
     }
 
     /// Has an agent write a plan, which is vetted and saved. A refused plan earns one more try.
-    pub fn plan<E: From<AutoError>>(
+    pub fn plan<E: From<FlowError>>(
         &mut self,
         tell: impl Fn(AutoEvent) -> Result<(), E>,
     ) -> Result<SavedPlan, E> {
         let offer = Offer {
             inputs: self.brief.inputs.keys().cloned().collect(),
-            repos: self.repositories.names(),
+            repos: self.repositories.others.keys().cloned().collect(),
             fragments: self.fragments().unwrap_or_default(),
         };
         let mut prompt = self.planners_prompt(&offer);
@@ -68,7 +68,7 @@ impl Goal<'_> {
             let (run, reply) = self.consult("planner", prompt.clone(), None)?;
             let Some(written) = Plan::find_in(&reply) else {
                 let said = cut(&reply, MAX_SAID_BYTES).to_owned();
-                return Err(AutoError::NoPlan { run: run.id, said }.into());
+                return Err(FlowError::NoPlan { run: run.id, said }.into());
             };
             let reasons = match Plan::vet(written.clone(), &offer) {
                 Ok(plan) => {
@@ -81,7 +81,7 @@ impl Goal<'_> {
             let written = Value::from(written);
             if is_second_try {
                 let file = self.keep(&run.id, "rejected.json", &format!("{written:#}\n"))?;
-                return Err(AutoError::Refused { reasons, file }.into());
+                return Err(FlowError::Refused { reasons, file }.into());
             }
             is_second_try = true;
             tell(AutoEvent::Refused(&reasons))?;
@@ -91,63 +91,45 @@ impl Goal<'_> {
         }
     }
 
-    /// Prepares a plan's run from its file, so that an edit there counts when the run is resumed.
-    pub(super) fn prepare(&self, plan: &SavedPlan) -> Result<GraphRun, AutoError> {
-        let inputs = self.brief.inputs.clone().into_iter().chain(self.repositories.inputs()).collect();
-        let prepared = Prepared::new(
-            self.machine,
-            GraphFile::load(&plan.file)?,
-            inputs,
-            self.directory,
-            self.brief.choices.runtime.as_slice(),
-        )?;
-        Ok(GraphRun { choices: self.brief.choices.clone(), ..GraphRun::new(prepared) })
-    }
-
     fn planners_prompt(&self, offer: &Offer) -> String {
-        let listed = |lines: Vec<String>| Some(lines.join("\n")).filter(|text| !text.is_empty());
-        let fragment = |Reusable { name, description, substitutions }| {
-            format!("- {name}, binding {substitutions:?}: {description}")
+        let mut prompt = RULES.to_owned();
+        let mut section = |title: &str, lines: Vec<String>| {
+            if !lines.is_empty() {
+                prompt += &format!("\n# {title}\n{}\n", lines.join("\n"));
+            }
         };
-        let sections = [
-            ("The goal", Some(self.brief.goal.clone())),
-            (
-                "The user's answers",
-                listed(self.interview.iter().map(|(q, a)| format!("- {q}\n  {a}")).collect()),
-            ),
-            ("The user's conventions, which every node is given too", self.brief.conventions.clone()),
-            ("Earlier work is in the files. An assessor found that this remains", self.remaining.clone()),
-            (
-                "The user is in this folder of the project",
-                self.subfolder().map(|at| at.display().to_string()),
-            ),
-            (
-                "Inputs, whose values you do not see",
-                listed(offer.inputs.iter().map(|name| format!("- {{{{ inputs.{name} }}}}")).collect()),
-            ),
-            (
-                "Further repositories, which you cannot see. A node with \"repo\": NAME works there, and only there",
-                listed(offer.repos.iter().map(|name| format!("- {name}")).collect()),
-            ),
-            (
-                "Ready nodes that only read. In place of prompt and tools, write \"reuse\": NAME, \"bind\": {KEY: TEXT}",
-                listed(offer.reusable().map(fragment).collect()),
-            ),
-            (
-                "This command checks the finished work, and its scripts must not be edited. If the plan ends in one \
-                 node, a failure of the command is that node's, so give it a retry or a loop",
-                self.brief.verify.as_ref().map(|verify| verify.command.clone()),
-            ),
-        ];
-        let sections =
-            sections.into_iter().filter_map(|(title, text)| Some(format!("\n# {title}\n{}\n", text?)));
-        RULES.to_owned() + &sections.collect::<String>()
+        section("The goal", vec![self.brief.goal.clone()]);
+        section("The user's answers", self.interview.iter().map(|(q, a)| format!("- {q}\n  {a}")).collect());
+        let conventions = Vec::from_iter(self.brief.conventions.clone());
+        section("The user's conventions, which every node is given too", conventions);
+        let remaining = Vec::from_iter(self.remaining.clone());
+        section("Earlier work is in the files. An assessor found that this remains", remaining);
+        let folder = self.subfolder().map(|at| at.display().to_string());
+        section("The user is in this folder of the project", Vec::from_iter(folder));
+        let inputs = offer.inputs.iter().map(|name| format!("- {{{{ inputs.{name} }}}}"));
+        section("Inputs, whose values you do not see", inputs.collect());
+        section(
+            "Further repositories, which you cannot see. A node with \"repo\": NAME works there, and only there",
+            offer.repos.iter().map(|name| format!("- {name}")).collect(),
+        );
+        let fragment =
+            |it: Reusable| format!("- {}, binding {:?}: {}", it.name, it.substitutions, it.description);
+        section(
+            "Ready nodes that only read. In place of prompt and tools, write \"reuse\": NAME, \"bind\": {KEY: TEXT}",
+            offer.reusable().map(fragment).collect(),
+        );
+        section(
+            "This command checks the finished work, and its scripts must not be edited. If the plan ends in one \
+             node, a failure of the command is that node's, so give it a retry or a loop",
+            self.brief.verify.iter().map(|verify| verify.command.clone()).collect(),
+        );
+        prompt
     }
 
     /// The project's fragments, by name. No link is followed, since the repository could aim one at any of
     /// the user's files.
     fn fragments(&self) -> Option<BTreeMap<String, String>> {
-        let folder = self.repositories.project().root().join("graphs/fragments");
+        let folder = self.repositories.project.root().join("graphs/fragments");
         if !self.brief.helpers.fragments || folder.canonicalize().ok()? != folder {
             return None;
         }
@@ -160,7 +142,7 @@ impl Goal<'_> {
         Some(entries.flatten().filter_map(read).take(MAX_FRAGMENTS).collect())
     }
 
-    fn save(&self, planner: &RunId, plan: &Plan) -> Result<SavedPlan, AutoError> {
+    fn save(&self, planner: &RunId, plan: &Plan) -> Result<SavedPlan, FlowError> {
         let graph = self.compose(plan)?;
         self.keep(planner, "graph.json", &format!("{graph:#}\n"))?;
         let file = self.keep(planner, "graph.yaml", &as_yaml(&graph))?;
@@ -173,13 +155,13 @@ impl Goal<'_> {
         Ok(SavedPlan { graph: GraphFile::load(&file)?.graph, file, tasks, out_of_reach })
     }
 
-    fn keep(&self, planner: &RunId, name: &str, text: &str) -> Result<PathBuf, AutoError> {
+    fn keep(&self, planner: &RunId, name: &str, text: &str) -> Result<PathBuf, FlowError> {
         let folder = self.machine.places.planned_graphs().join(planner.as_str());
         let write = |file: &Path| {
             create_private_dir(&folder)?;
             File::options().write(true).create_new(true).mode(0o600).open(file)?.write_all(text.as_bytes())
         };
         let file = folder.join(name);
-        write(&file).map_err(AutoError::at(&file)).map(|()| file)
+        write(&file).map_err(FlowError::at(&file)).map(|()| file)
     }
 }

@@ -8,31 +8,29 @@ use hobble_history::Run;
 use hobble_workspace::Workspace;
 use serde_json::{Value, json};
 
-use super::{AutoError, Brief, OWN_INPUT, with};
+use super::{Brief, FlowError, OWN_INPUT, with};
 
 /// The name of the project's worktree.
 pub(super) const PROJECT: &str = "work";
 
 pub(super) struct Repositories {
-    project: Workspace,
+    pub(super) project: Workspace,
     /// The further repositories, by the name that the planner knows, which is also that of its worktree.
-    others: BTreeMap<String, Workspace>,
+    pub(super) others: BTreeMap<String, Workspace>,
     in_place: bool,
     /// The commit that earlier cycles have brought each worktree to.
     pub(super) reached: BTreeMap<String, String>,
 }
 
 impl Repositories {
-    pub(super) fn find(machine: &Machine, directory: &Path, brief: &Brief) -> Result<Self, AutoError> {
+    pub(super) fn find(machine: &Machine, directory: &Path, brief: &Brief) -> Result<Self, FlowError> {
         let find = |folder: &Path| {
-            let workspace = Workspace::find_for_run(
-                &folder.canonicalize().map_err(AutoError::at(folder))?,
-                &machine.places,
-            )?;
+            let real = folder.canonicalize().map_err(FlowError::at(folder))?;
+            let workspace = Workspace::find_for_run(&real, &machine.places)?;
             if brief.in_place || workspace.root().join(".git").exists() {
                 Ok(workspace)
             } else {
-                Err(AutoError::NoRepository(workspace.root().to_owned()))
+                Err(FlowError::NoRepository(workspace.root().to_owned()))
             }
         };
         let (project, mut others) = (find(directory)?, BTreeMap::new());
@@ -48,14 +46,6 @@ impl Repositories {
             }
         }
         Ok(Self { project, others, in_place: brief.in_place, reached: BTreeMap::new() })
-    }
-
-    pub(super) fn project(&self) -> &Workspace {
-        &self.project
-    }
-
-    pub(super) fn names(&self) -> BTreeSet<String> {
-        self.others.keys().cloned().collect()
     }
 
     pub(super) fn take_in(&mut self, run: &Run) {
@@ -99,11 +89,8 @@ impl Repositories {
         let is_worked_in = |root: &PathBuf| {
             self.others.values().chain([&self.project]).any(|own| root.starts_with(own.root()))
         };
-        paths
-            .filter(|path| path.is_absolute())
-            .filter_map(checkout)
-            .filter(|root| !is_worked_in(root))
-            .collect()
+        let checkouts = paths.filter(|path| path.is_absolute()).filter_map(checkout);
+        checkouts.filter(|root| !is_worked_in(root)).collect()
     }
 }
 

@@ -9,8 +9,7 @@ use hobble_broker::Machine;
 use hobble_history::Status;
 use serde_json::{Value, json};
 
-use super::baseline::BaselineFailure;
-use super::{AutoError, Goal, with};
+use super::{FlowError, Goal, with};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 const BUILTINS: [&str; 9] = [".", ":", "cd", "command", "eval", "exec", "exit", "source", "time"];
@@ -56,15 +55,15 @@ impl VerifyCommand {
         directory: &Path,
         command: String,
         timeout: Option<Duration>,
-    ) -> Result<Self, AutoError> {
+    ) -> Result<Self, FlowError> {
         let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let program = command.split_whitespace().next().ok_or(AutoError::BlankCommand)?;
+        let program = command.split_whitespace().next().ok_or(FlowError::BlankCommand)?;
         let is_plain = !command.contains(|c| "|&;<>()$`\\\"'*?[#~={!\n".contains(c));
         let path =
             if program.contains('/') { "" } else { machine.environment.get("PATH").unwrap_or_default() };
         let is_there = path.split(':').any(|folder| directory.join(folder).join(program).is_file());
         if is_plain && !is_there && !BUILTINS.contains(&program) {
-            return Err(AutoError::NoProgram(program.to_owned()));
+            return Err(FlowError::NoProgram(program.to_owned()));
         }
         Ok(Self { command, timeout })
     }
@@ -89,7 +88,7 @@ impl VerifyCommand {
 
 impl Goal<'_> {
     /// Takes the hashes of the verify command's scripts and, for a `baseline`, runs it on the untouched tree.
-    pub fn check_the_start(&mut self, baseline: bool) -> Result<(), AutoError> {
+    pub fn check_the_start(&mut self, baseline: bool) -> Result<(), FlowError> {
         let Some(verify) = &self.brief.verify else { return Ok(()) };
         let scripts = verify.scripts().into_iter().filter(|script| self.directory.join(script).is_file());
         let hashing = Vec::from_iter(scripts.map(|script| format!("{SHA256SUM} -- {}", quoted(&script))));
@@ -106,13 +105,13 @@ impl Goal<'_> {
         let check = self.verify_keys().filter(|_| baseline).map(|verify| json!({"verify": verify}));
         let node = json!({"id": "baseline", "run": script, "success_check": check});
         let run = self.step("baseline", vec![node], "throwaway", self.brief.inputs.clone())?;
-        if let Some(failure) = BaselineFailure::of(&run) {
-            return Err(failure.into());
+        if let Some(failure) = super::baseline::failure(&run) {
+            return Err(failure);
         }
         let last =
             run.nodes.first().and_then(|node| node.attempts.last()).filter(|_| run.status == Status::Failed);
         if let Some(check) = last.and_then(|last| last.check.as_ref()) {
-            return Err(AutoError::NoScript(check.output.to_string()));
+            return Err(FlowError::NoScript(check.output.to_string()));
         }
         self.pins = self.reply(&run, "baseline")?;
         Ok(())
@@ -137,7 +136,7 @@ impl Goal<'_> {
 
     /// Where hobble was started, if that is not where a node in a worktree starts.
     pub(super) fn subfolder(&self) -> Option<&Path> {
-        let inside = self.directory.strip_prefix(self.repositories.project().root()).ok();
+        let inside = self.directory.strip_prefix(self.repositories.project.root()).ok();
         inside.filter(|inside| !self.brief.in_place && *inside != Path::new(""))
     }
 }

@@ -35,11 +35,8 @@ impl<'a> Builders<'a> {
         let worktree = WorktreeSpec { repository, from, setup: None, copy: None, kind, is_shared: false };
         let worktrees =
             BTreeMap::from_iter((1..=MAX_BUILDERS).map(|number| (builder(number), worktree.clone())));
-        Ok(Self {
-            checkouts: Checkouts::new(machine, broker, &worktrees)?,
-            run: broker.journal().id(),
-            made: 0.into(),
-        })
+        let checkouts = Checkouts::new(machine, broker, &worktrees)?;
+        Ok(Self { checkouts, run: broker.journal().id(), made: 0.into() })
     }
 }
 

@@ -8,7 +8,6 @@ use regex::Regex;
 use super::Reader;
 use super::fields::Fields;
 use crate::template::Token;
-use crate::yaml::Value;
 use crate::{Graph, Node, NodeId, PermissionMode, Runtime, Template, Work};
 
 #[expect(clippy::unwrap_used, reason = "a fixed pattern, which every test of `lint` compiles")]
@@ -22,8 +21,6 @@ const READING_TOOLS: [&str; 6] = ["Read", "Glob", "Grep", "LS", "WebFetch", "Web
 struct Expectation {
     earlier: NodeId,
     later: NodeId,
-    /// The node and key to point at.
-    place: (NodeId, &'static str),
     doubt: Doubt,
 }
 
@@ -31,7 +28,8 @@ struct Expectation {
 enum Doubt {
     /// Advice on a shared folder, known by the folder's first writer.
     SharedFolder(NodeId),
-    MissedParent,
+    /// The loop of this node leaves out a parent that the node judges.
+    MissedParent(NodeId),
     EarlyMerge,
 }
 
@@ -50,14 +48,9 @@ impl Reader<'_> {
             self.advise_on_checks(graph, node, fields);
             self.advise_on_links(graph, node, fields, written);
             if let Work::Merge { sources, .. } = &node.work {
-                expected.extend(sources.iter().filter_map(|source| first_workers.get(source)).map(
-                    |&earlier| Expectation {
-                        earlier,
-                        later: id,
-                        place: (id, "merge"),
-                        doubt: Doubt::EarlyMerge,
-                    },
-                ));
+                for &earlier in sources.iter().filter_map(|source| first_workers.get(source)) {
+                    expected.push(Expectation { earlier, later: id, doubt: Doubt::EarlyMerge });
+                }
             }
             let Some(feedback) = node.feedback.as_ref().filter(|feedback| !feedback.body.is_empty()) else {
                 continue;
@@ -65,26 +58,23 @@ impl Reader<'_> {
             if !fed.contains(&id) {
                 let hint =
                     format!("add `{{{{ feedback.{} }}}}` to `{}`", node.id, graph.node(feedback.rerun).id);
-                self.report.warning(
-                    fields.key_span("feedback"),
-                    "the loop never tells the work what failed",
-                    hint,
-                );
+                let message = "the loop never tells the work what failed";
+                self.report.warning(fields.key_span("feedback"), message, hint);
             }
             let outside =
                 node.depends_on.iter().filter(|parent| feedback.body.binary_search(parent).is_err());
-            expected.extend(outside.filter(|parent| !graph.node(**parent).is_gate()).map(|&earlier| {
-                Expectation {
-                    earlier,
-                    later: feedback.rerun,
-                    place: (id, "feedback"),
-                    doubt: Doubt::MissedParent,
-                }
-            }));
+            for &earlier in outside.filter(|parent| !graph.node(**parent).is_gate()) {
+                expected.push(Expectation { earlier, later: feedback.rerun, doubt: Doubt::MissedParent(id) });
+            }
         }
         let unordered = self.links.unordered(&order, expected.iter().map(|one| (one.earlier, one.later)));
         let mut named_folders = HashSet::new();
-        for Expectation { earlier, later, place: (node, key), doubt } in expected {
+        for Expectation { earlier, later, doubt } in expected {
+            let (node, key) = match doubt {
+                Doubt::SharedFolder(_) => (later, "id"),
+                Doubt::MissedParent(end) => (end, "feedback"),
+                Doubt::EarlyMerge => (later, "merge"),
+            };
             let Some(fields) = written.get(node.0).filter(|_| unordered.contains(&(earlier, later))) else {
                 continue;
             };
@@ -96,7 +86,7 @@ impl Reader<'_> {
                     "order them with `depends_on`, give each a `worktree`, or use `permission_mode: plan`"
                         .into(),
                 ),
-                Doubt::MissedParent => (
+                Doubt::MissedParent(_) => (
                     format!("this node judges `{earlier}` too, but its loop never runs that again"),
                     format!("rerun a node that comes before both `{earlier}` and `{later}`"),
                 ),
@@ -112,12 +102,12 @@ impl Reader<'_> {
     fn advise_on_checks(&mut self, graph: &Graph, node: &Node, fields: &Fields) {
         let mut doubt = |key, message, hint| self.report.warning(fields.key_span(key), message, hint);
         let check = &node.check;
-        if check.verify().is_some_and(|verify| verify.command.template().tokens().any(Token::is_agent_text)) {
+        if check.verify.iter().any(|verify| verify.command.template.tokens().any(Token::is_agent_text)) {
             let hint = "a check proves most when it looks at the files alone";
             doubt("success_check", "this verify command depends on what an agent wrote", hint);
         }
         if node.for_each.is_some()
-            && graph.concurrency().get() > 1
+            && graph.concurrency.get() > 1
             && can_write(node)
             && !node.cwd.iter().flat_map(Template::tokens).any(Token::is_of_item)
         {
@@ -128,63 +118,53 @@ impl Reader<'_> {
             return;
         }
         let is_bounded = !node.allowed_tools.is_empty() || node.permission_mode != PermissionMode::Guarded;
-        if !is_bounded && check.verify().is_none() {
+        if !is_bounded && check.verify.is_none() {
             let hint = "add `allowed_tools` or `success_check.verify`";
             doubt("id", "this node has every tool, and no command checks its work", hint);
         }
-        let prompt = fields.get("prompt").and_then(Value::text).unwrap_or_default();
+        let prompt = fields.peek("prompt").unwrap_or_default();
         match &check.result_matches {
             None if node.output.is_none() && DEMANDS_VERDICT.is_match(prompt) => {
-                doubt(
-                    "prompt",
-                    "the prompt asks for a verdict that nothing reads",
-                    "add `success_check.result_matches`",
-                );
+                let hint = "add `success_check.result_matches`";
+                doubt("prompt", "the prompt asks for a verdict that nothing reads", hint);
             }
             Some(_) if !check.needs_exit_zero => {
-                doubt(
-                    "success_check",
-                    "`result_matches` turns off the check of the exit code",
-                    "add `exit_zero: true`",
-                );
+                let hint = "add `exit_zero: true`";
+                doubt("success_check", "`result_matches` turns off the check of the exit code", hint);
             }
             _ => {}
         }
     }
 
     fn advise_on_links(&mut self, graph: &Graph, node: &Node, fields: &Fields, written: &[Fields]) {
+        let mut doubt = |key, message: &str, hint| self.report.warning(fields.key_span(key), message, hint);
         if let Some(parent) = node.continues.and_then(|parent| written.get(parent.0)) {
             if folder(parent) != folder(fields) {
                 let message = "this continues a conversation that began in another folder";
-                self.report.warning(
-                    fields.key_span("handoff"),
-                    message,
-                    "give both the same `cwd` or `worktree`",
-                );
+                doubt("handoff", message, "give both the same `cwd` or `worktree`");
             }
             if node.retry.max > 0 {
                 let message = "a retry starts a new conversation, without the parent's";
-                self.report.warning(
-                    fields.key_span("retry"),
-                    message,
-                    "write the prompt so that it stands alone",
-                );
+                doubt("retry", message, "write the prompt so that it stands alone");
             }
         }
         for token in node.tokens() {
             let Token::Output { name, node: maker, path } = token else { continue };
             let maker = graph.node(*maker);
-            let (message, hint) = match &maker.output {
-                _ if maker.for_each.is_some() => continue,
+            match &maker.output {
+                _ if maker.for_each.is_some() => {}
                 None if maker.work.agent().is_some() => {
-                    (format!("`{name}` may not reply in JSON"), "give it an `output`")
+                    doubt("id", &format!("`{name}` may not reply in JSON"), "give it an `output`");
                 }
                 Some(schema) if !schema.describes(path) => {
-                    (format!("the `output` of `{name}` has no field `{path}`"), "check the spelling")
+                    doubt(
+                        "id",
+                        &format!("the `output` of `{name}` has no field `{path}`"),
+                        "check the spelling",
+                    );
                 }
-                _ => continue,
-            };
-            self.report.warning(fields.key_span("id"), message, hint);
+                _ => {}
+            }
         }
     }
 }
@@ -192,21 +172,15 @@ impl Reader<'_> {
 /// A folder's writers are safe only if each comes before the next.
 fn shared_folders(graph: &Graph, written: &[Fields], order: &[NodeId]) -> Vec<Expectation> {
     let (mut writers, mut expected) = (BTreeMap::new(), Vec::new());
-    for &later in order.iter().filter(|_| graph.concurrency().get() > 1) {
+    for &later in order.iter().filter(|_| graph.concurrency.get() > 1) {
         let node = graph.node(later);
-        let is_exported =
-            node.worktree.iter().any(|name| graph.worktrees().get(name).is_some_and(|tree| tree.export));
+        let is_exported = graph.worktree_of(node).is_some_and(|worktree| worktree.export);
         let Some(fields) = written.get(later.0).filter(|_| can_write(node) && !is_exported) else { continue };
         let (first, last) = writers.entry(folder(fields)).or_insert((later, later));
         let earlier = std::mem::replace(last, later);
         // Two conditions may well exclude each other.
         if earlier != later && (node.when.is_none() || graph.node(earlier).when.is_none()) {
-            expected.push(Expectation {
-                earlier,
-                later,
-                place: (later, "id"),
-                doubt: Doubt::SharedFolder(*first),
-            });
+            expected.push(Expectation { earlier, later, doubt: Doubt::SharedFolder(*first) });
         }
     }
     expected
@@ -214,7 +188,7 @@ fn shared_folders(graph: &Graph, written: &[Fields], order: &[NodeId]) -> Vec<Ex
 
 /// The worktree and the `cwd`, as written.
 fn folder<'v>(node: &Fields<'v>) -> [&'v str; 2] {
-    let text = |key| node.get(key).and_then(Value::text).unwrap_or_default();
+    let text = |key| node.peek(key).unwrap_or_default();
     let cwd = text("cwd").trim_start_matches("./").trim_end_matches('/');
     [text("worktree"), if cwd == "." { "" } else { cwd }]
 }

@@ -29,7 +29,7 @@ impl Reader<'_> {
         };
         let mut check = SuccessCheck {
             // A command that fails has failed, unless its node says otherwise.
-            needs_exit_zero: self.boolean(&fields, "exit_zero").unwrap_or(node.get("run").is_some()),
+            needs_exit_zero: self.boolean(&fields, "exit_zero").unwrap_or(node.has("run")),
             no_refusals: self.boolean(&fields, "no_refusals").unwrap_or(false),
             result_min_bytes: self.count(&fields, "result_min_bytes").unwrap_or(0),
             result_matches: self.pattern(&fields, "result_matches"),
@@ -43,7 +43,7 @@ impl Reader<'_> {
 
     fn verify(&mut self, owner: Owner, check: &Fields) -> Option<Verify> {
         let fields = self.fields(check.get("verify")?, "`verify`", VERIFY_KEYS)?;
-        if fields.get("command").is_none() {
+        if !fields.has("command") {
             self.report.error(check.key_span("verify"), "`verify` has no command", "add `command: ...`");
         }
         let timeout = self.duration(&fields, "timeout").unwrap_or(DEFAULT_VERIFY_TIMEOUT);

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Reader;
 use super::fields::Fields;
+use super::node::OWN_NODE;
 use super::tokens::Owner;
 use crate::template::Piece;
 use crate::{CommandTemplate, ForEach};
@@ -11,9 +12,7 @@ use crate::{CommandTemplate, ForEach};
 impl Reader<'_> {
     pub(super) fn review(&mut self, owner: Owner, node: &Fields) -> Option<ForEach> {
         let criteria = self.text(node, "review")?;
-        for key in ["run", "merge", "for_each", "output"] {
-            self.forbid(node, key, "cannot stand beside `review`", "give it a node of its own");
-        }
+        self.forbid(node, &["run", "merge", "for_each", "output"], "cannot stand beside `review`", OWN_NODE);
         self.require_a_commit(node, node, "review");
         Some(ForEach::Rendered(self.template(owner, criteria).0))
     }
@@ -24,18 +23,15 @@ impl Reader<'_> {
             node.get("only_hosts").and_then(|hosts| hosts.items()).is_some_and(|hosts| hosts.is_empty());
         if !is_offline || !worktree.is_some_and(|worktree| worktree.throwaway) {
             let hint = "give the node `only_hosts: []`, and a `worktree` with `throwaway: true`";
-            self.forbid(node, "proposed", "runs only where nothing lasts and nothing is sent", hint);
+            self.forbid(node, &["proposed"], "runs only where nothing lasts and nothing is sent", hint);
         }
         let text = self.text(node, "run")?;
         let (template, _) = self.template(owner, text);
         if !matches!(template.0.as_slice(), [Piece::Token(_)]) {
-            self.report.error(
-                text.span,
-                "a proposed command is one token and nothing else",
-                "write `\"{{ item }}\"`",
-            );
+            let message = "a proposed command is one token and nothing else";
+            self.report.error(text.span, message, "write `\"{{ item }}\"`");
         }
-        Some(CommandTemplate::proposed(template))
+        Some(CommandTemplate { template, is_proposed: true })
     }
 
     pub(super) fn min_citations(&mut self, node: &Fields, check: &Fields) -> Option<usize> {
@@ -46,10 +42,9 @@ impl Reader<'_> {
 
     fn require_a_commit(&mut self, node: &Fields, holder: &Fields, key: &str) {
         let worktree = node.get("worktree").and_then(|name| self.worktrees.get(name.text()?));
-        let is_agent = ["run", "merge"].iter().all(|key| node.get(key).is_none());
-        if !is_agent || !worktree.is_some_and(|worktree| worktree.export) {
+        if node.has("run") || node.has("merge") || !worktree.is_some_and(|worktree| worktree.export) {
             let hint = "give the node a `prompt`, and a `worktree` with `export: true`";
-            self.forbid(holder, key, "needs an agent that looks at one commit", hint);
+            self.forbid(holder, &[key], "needs an agent that looks at one commit", hint);
         }
     }
 

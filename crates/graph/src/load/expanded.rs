@@ -8,14 +8,14 @@ use super::flow::{FEEDBACK_KEYS, RETRY_KEYS, WHEN_KEYS};
 use super::node::NODE_KEYS;
 use super::terms::TERMS_KEYS;
 use super::worktrees::WORKTREE_KEYS;
+use super::yaml::Value;
 use super::{GRAPH_KEYS, Reader};
-use crate::yaml::Value;
 
 impl Reader<'_> {
     pub(super) fn expanded(&mut self, graph: &Fields, nodes: &[Fields]) -> Json {
         let nodes = nodes.iter().map(|fields| {
             let mut node = self.object(fields, NODE_KEYS);
-            if fields.get("run").or(fields.get("merge")).is_none() {
+            if !fields.has("run") && !fields.has("merge") {
                 node.entry("type").or_insert("claude-run".into());
                 node.entry("handoff").or_insert("artifact".into());
             }
@@ -49,10 +49,9 @@ impl Reader<'_> {
             "feedback" => self.nested(value, FEEDBACK_KEYS),
             "worktrees" => {
                 let worktrees = self.entries(value, "this")?;
-                worktrees
-                    .iter()
-                    .map(|(name, one)| Some((name.text, self.nested(one, WORKTREE_KEYS)?)))
-                    .collect()
+                let each =
+                    worktrees.iter().map(|(name, one)| Some((name.text, self.nested(one, WORKTREE_KEYS)?)));
+                each.collect()
             }
             "exit_zero" | "no_refusals" | "not" | "export" | "throwaway" | "proposed" | "offline"
             | "must_change" => self.boolean(fields, key).map(Json::from),

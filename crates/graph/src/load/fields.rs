@@ -9,9 +9,9 @@ use hobble_policy::{Explain, Hinted};
 
 use super::Reader;
 use super::check::CHECK_KEYS;
+use super::yaml::{Kind, Value};
 use crate::diagnostics::Span;
 use crate::duration;
-use crate::yaml::{Kind, Value};
 
 /// A mapping's keys, with its `<<` merges applied.
 pub(super) struct Fields<'v> {
@@ -29,6 +29,15 @@ impl<'v> Fields<'v> {
     /// Null means absent.
     pub(super) fn get(&self, key: &str) -> Option<&'v Value> {
         self.entries.get(key).map(|&(_, value)| value).filter(|value| !value.is_null())
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// The value of a key, if that is text. Nothing is reported.
+    pub(super) fn peek(&self, key: &str) -> Option<&'v str> {
+        self.get(key)?.text()
     }
 
     /// Where the key is, or else the mapping that lacks it.
@@ -65,10 +74,7 @@ impl Reader<'_> {
     ) -> Option<Fields<'v>> {
         let fields = self.entries_among(value, what, known)?;
         for (Text { text, span }, _) in fields.iter().filter(|(key, _)| !known.contains(&key.text)) {
-            let hint = near_miss(text, known.iter().copied()).map_or_else(
-                || format!("it has {}", known.join(", ")),
-                |likely| format!("did you mean `{likely}`?"),
-            );
+            let hint = suggest(text, known.iter().copied(), &format!("it has {}", known.join(", ")));
             self.report.error(span, format!("{what} has no key `{text}`"), hint);
         }
         Some(fields)
@@ -92,8 +98,7 @@ impl Reader<'_> {
                     [] => "write `key: value` pairs".to_owned(),
                     _ => format!("write `key: value` pairs, with keys among {}", known.join(", ")),
                 };
-                self.report.error(mapping.span, format!("{what} must be a mapping"), hint);
-                return None;
+                return self.refuse(mapping.span, format!("{what} must be a mapping"), hint);
             };
             let mut seen = HashSet::new();
             for (key, value) in entries.iter() {
@@ -129,14 +134,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn scalar<'v>(&mut self, value: &'v Value, what: &str) -> Option<Text<'v>> {
-        if value.text().is_none() {
-            self.report.error(
-                value.span,
-                format!("{what} must be text"),
-                "quote text that starts with `{` or `[`",
-            );
-        }
-        Some(Text { text: value.text()?, span: value.span })
+        let hint = "quote text that starts with `{` or `[`";
+        let text = value.text().or_else(|| self.refuse(value.span, format!("{what} must be text"), hint))?;
+        Some(Text { text, span: value.span })
     }
 
     pub(super) fn text<'v>(&mut self, fields: &Fields<'v>, key: &str) -> Option<Text<'v>> {
@@ -153,8 +153,7 @@ impl Reader<'_> {
         let Some(value) = fields.get(key) else { return Some(Vec::new()) };
         let Kind::List(items) = &value.kind else {
             let hint = format!("write `{key}: [a, b]`, or start each item with `- `");
-            self.report.error(value.span, format!("`{key}` must be a list"), hint);
-            return None;
+            return self.refuse(value.span, format!("`{key}` must be a list"), hint);
         };
         Some(items.iter().filter(|item| !item.is_null()).collect())
     }
@@ -174,17 +173,13 @@ impl Reader<'_> {
     }
 
     pub(super) fn one_of<T: Copy>(&mut self, written: Text, key: &str, choices: &[(&str, T)]) -> Option<T> {
-        let chosen = choices.iter().find(|(name, _)| *name == written.text).map(|&(_, choice)| choice);
-        if chosen.is_none() {
-            let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
-            let message = format!("`{key}` cannot be `{}`", written.text);
-            let hint = near_miss(written.text, choices.iter().map(|(name, _)| *name)).map_or_else(
-                || format!("use {}", names.join(" or ")),
-                |likely| format!("did you mean `{likely}`?"),
-            );
-            self.report.error(written.span, message, hint);
+        if let Some(&(_, choice)) = choices.iter().find(|(name, _)| *name == written.text) {
+            return Some(choice);
         }
-        chosen
+        let names = choices.iter().map(|(name, _)| *name);
+        let all = format!("use `{}`", Vec::from_iter(names.clone()).join("` or `"));
+        let hint = suggest(written.text, names, &all);
+        self.refuse(written.span, format!("`{key}` cannot be `{}`", written.text), hint)
     }
 
     /// The error's own hint is used, if it has one.
@@ -193,11 +188,11 @@ impl Reader<'_> {
             Ok(value) => return Some(value),
             Err(error) => error.hinted(),
         };
-        self.refuse(written.span, &message, hint.as_deref().unwrap_or("correct it, or remove it"))
+        self.refuse(written.span, message, hint.as_deref().unwrap_or("correct it, or remove it"))
     }
 
-    pub(super) fn forbid(&mut self, fields: &Fields, key: &str, why: &str, hint: &str) {
-        if fields.get(key).is_some() {
+    pub(super) fn forbid(&mut self, fields: &Fields, keys: &[&str], why: &str, hint: &str) {
+        for key in keys.iter().filter(|key| fields.has(key)) {
             self.report.error(fields.key_span(key), format!("`{key}` {why}"), hint);
         }
     }
@@ -213,17 +208,14 @@ impl Reader<'_> {
     }
 
     pub(super) fn boolean(&mut self, fields: &Fields, key: &str) -> Option<bool> {
-        self.parsed(
-            fields,
-            key,
-            "must be true or false",
-            "write `true` or `false`, without quotes",
-            |value| match (value.text()?.to_ascii_lowercase().as_str(), value.unquoted()) {
+        let (problem, hint) = ("must be true or false", "write `true` or `false`, without quotes");
+        self.parsed(fields, key, problem, hint, |value| {
+            match (value.text()?.to_ascii_lowercase().as_str(), value.unquoted()) {
                 ("true", Some(_)) | ("yes" | "y" | "on", _) => Some(true),
                 ("false", Some(_)) | ("no" | "n" | "off", _) => Some(false),
                 _ => None,
-            },
-        )
+            }
+        })
     }
 
     /// A fraction is cut off.
@@ -283,11 +275,7 @@ impl Reader<'_> {
         parse: impl Fn(&Value) -> Option<T>,
     ) -> Option<T> {
         let value = fields.get(key)?;
-        let parsed = parse(value);
-        if parsed.is_none() {
-            self.report.error(value.span, format!("`{key}` {problem}"), hint);
-        }
-        parsed
+        parse(value).or_else(|| self.refuse(value.span, format!("`{key}` {problem}"), hint))
     }
 }
 
@@ -301,6 +289,11 @@ fn whole_number(text: &str) -> Option<i64> {
     let (digits, radix) =
         [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)].into_iter().find_map(prefixed).unwrap_or((digits, 10));
     i64::from_str_radix(digits, radix).ok()?.checked_mul(sign)
+}
+
+/// The hint for a name that is none of `names`.
+pub(super) fn suggest<'a>(written: &str, names: impl Iterator<Item = &'a str>, otherwise: &str) -> String {
+    near_miss(written, names).map_or(otherwise.to_owned(), |likely| format!("did you mean `{likely}`?"))
 }
 
 /// The name that `written` is one slip away from (two, for a long name), letter case and `-` or `_` aside.

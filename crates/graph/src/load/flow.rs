@@ -14,12 +14,11 @@ pub(crate) const FEEDBACK_KEYS: &[&str] = &["rerun", "max"];
 impl Reader<'_> {
     pub(super) fn when(&mut self, owner: Owner, node: &Fields) -> Option<Condition> {
         let fields = self.strict_fields(node.get("when")?, "`when`", WHEN_KEYS)?;
-        let count = |keys: &[&str]| keys.iter().filter(|key| fields.get(key).is_some()).count();
+        let count = |keys: &[&str]| keys.iter().filter(|key| fields.has(key)).count();
         if count(&["value", "node"]) != 1 || count(&["equals", "matches", "result_matches"]) != 1 {
             let hint = "write `{value: TEXT, equals: TEXT}`, `{value: TEXT, matches: PATTERN}` or \
                         `{node: ID, result_matches: PATTERN}`";
-            self.report.error(node.key_span("when"), "`when` needs one thing to test and one test", hint);
-            return None;
+            return self.refuse(node.key_span("when"), "`when` needs one thing to test and one test", hint);
         }
         let negated = self.boolean(&fields, "not").unwrap_or(false);
         let value = match self.text(&fields, "node") {
@@ -31,7 +30,7 @@ impl Reader<'_> {
         let test = match self.text(&fields, "equals") {
             Some(wanted) => Test::Equals(wanted.text.to_owned()),
             None => {
-                let key = if fields.get("matches").is_some() { "matches" } else { "result_matches" };
+                let key = if fields.has("matches") { "matches" } else { "result_matches" };
                 if fields.get(key)?.text() == Some("") {
                     self.report.error(fields.key_span(key), "this pattern is empty", "use `equals: ''`");
                 }
@@ -88,7 +87,7 @@ impl Reader<'_> {
     /// The body is filled in once every node has been read.
     pub(super) fn feedback(&mut self, node: &Fields) -> Option<Feedback> {
         let fields = self.fields(node.get("feedback")?, "`feedback`", FEEDBACK_KEYS)?;
-        if FEEDBACK_KEYS.iter().any(|key| fields.get(key).is_none()) {
+        if FEEDBACK_KEYS.iter().any(|key| !fields.has(key)) {
             let hint = "write `{rerun: ID, max: 2}`";
             self.report.error(node.key_span("feedback"), "`feedback` needs `rerun` and `max`", hint);
         }

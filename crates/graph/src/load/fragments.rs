@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::fields::{Fields, Text};
+use super::yaml::{Kind, Value};
 use super::{Fragments, MAX_NODES, Reader};
 use crate::Node;
 use crate::diagnostics::Span;
-use crate::yaml::{Kind, Value};
 use file::Body;
 pub(super) use file::Fragment;
 use rewrite::{Bindings, Names, Scope};
@@ -45,7 +45,7 @@ impl Reader<'_> {
         for node in &written {
             let Some(fields) = self.entries(node, "a node") else { continue };
             self.text(&fields, "id").map(|id| self.require_name(id, "an id"));
-            uses_fragments |= fields.get("use").is_some();
+            uses_fragments |= fields.has("use");
         }
         if !uses_fragments {
             return Some(written.into_iter().cloned().collect());
@@ -71,7 +71,7 @@ impl Reader<'_> {
 
     fn try_splice(&mut self, node: &Value, scope: Option<&Scope>) -> Option<()> {
         let fields = self.entries(node, "a node")?;
-        if fields.get("use").is_none() {
+        if !fields.has("use") {
             self.expansion.nodes.push(node.clone());
             return Some(());
         }
@@ -89,15 +89,15 @@ impl Reader<'_> {
     /// Finds the fragment that a node uses, and adds it to the chain.
     fn enter(&mut self, fields: &Fields) -> Option<(Rc<Fragment>, Bindings)> {
         let name = self.text(fields, "use").filter(|name| self.require_name(*name, "a fragment's name"))?;
-        self.forbid(fields, "prompt", "cannot stand beside `use`", "pass the text in through `with`");
+        self.forbid(fields, &["prompt"], "cannot stand beside `use`", "pass the text in through `with`");
         let chain = &self.expansion.chain;
         let path = format!("{} -> {}", chain.join(" -> "), name.text);
         if chain.iter().any(|outer| outer == name.text) {
-            return self.refuse(name.span, &format!("a fragment uses itself: {path}"), "remove one `use`");
+            return self.refuse(name.span, format!("a fragment uses itself: {path}"), "remove one `use`");
         }
         if chain.len() == MAX_DEPTH {
             let message = format!("fragments are nested more than {MAX_DEPTH} deep: {path}");
-            return self.refuse(name.span, &message, "write one of them out");
+            return self.refuse(name.span, message, "write one of them out");
         }
         let fragment = self.fragment(name)?;
         self.expansion.chain.push(name.text.to_owned());
@@ -116,7 +116,7 @@ impl Reader<'_> {
         let missing: Vec<&str> = declared.into_iter().filter(|key| !bindings.contains_key(*key)).collect();
         if !missing.is_empty() {
             let message = format!("the fragment `{}` needs a value for {}", name.text, missing.join(", "));
-            return self.refuse(name.span, &message, "add each under `with`");
+            return self.refuse(name.span, message, "add each under `with`");
         }
         Some(bindings)
     }
@@ -132,7 +132,7 @@ impl Reader<'_> {
         let mut body =
             self.rewrite_node(body, scope.map_or(Names::Written, Names::Inside), Some(bindings))?;
         let fields = self.entries(&body, "`node`")?;
-        if fields.get("use").is_some() {
+        if fields.has("use") {
             let (inner, bindings) = self.enter(&fields)?;
             let Body::One(inner) = &inner.body else {
                 let message = "a fragment of one node cannot use one of several";
@@ -160,7 +160,7 @@ impl Reader<'_> {
             return self.refuse(using.key_span("use"), "this node has no `id`", "give it one");
         };
         if self.expansion.exits.insert(id.text.to_owned(), format!("{}/{exit}", id.text)).is_some() {
-            return self.refuse(id.span, &format!("another node has the id `{}`", id.text), "rename one");
+            return self.refuse(id.span, format!("another node has the id `{}`", id.text), "rename one");
         }
         if let Some(with) = using.get("with") {
             self.rewrite(with, Names::Other(id.text), None);
@@ -194,11 +194,8 @@ impl Reader<'_> {
                 let is_inside = |exit| feedback.body.binary_search(exit).is_ok();
                 if exit != node.id && self.by_name.get(exit).is_some_and(is_inside) {
                     let message = format!("the fragment's exit `{exit}` lies inside this loop");
-                    self.report.error(
-                        fields.key_span("feedback"),
-                        message,
-                        "make this node, or a later one, the exit",
-                    );
+                    let hint = "make this node, or a later one, the exit";
+                    self.report.error(fields.key_span("feedback"), message, hint);
                 }
             }
         }

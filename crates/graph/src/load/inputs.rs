@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Reader;
 use super::fields::Fields;
-use crate::yaml::{self, Aliases, Kind, Value};
+use super::yaml::{Aliases, Kind, Value};
 use crate::{Diagnostics, Input};
 
 pub(crate) const INPUT_KEYS: &[&str] = &["default", "description"];
@@ -12,7 +12,7 @@ pub(crate) const INPUT_KEYS: &[&str] = &["default", "description"];
 /// A flat mapping in YAML or JSON. Each value keeps its spelling.
 pub fn read_inputs(file_name: &str, source: &str) -> Result<BTreeMap<String, String>, Diagnostics> {
     let mut reader = Reader::default();
-    let root = yaml::parse(&mut reader.sources, file_name, source, Aliases::Allowed, &mut reader.report);
+    let root = reader.parse(file_name, source, Aliases::Allowed);
     let fields = root.as_ref().and_then(|root| reader.entries(root, "an input file"));
     let mut inputs = BTreeMap::new();
     for (name, value) in fields.iter().flat_map(Fields::iter) {
@@ -36,16 +36,13 @@ impl Reader<'_> {
         for (name, value) in self.entries(mapping, "`inputs`").iter().flat_map(Fields::iter) {
             let fields = if value.text().is_some() {
                 let hint = "write `{default: ...}` or `{description: ...}`";
-                self.report.error(value.span, "this could be a default or a description", hint);
-                None
+                self.refuse(value.span, "this could be a default or a description", hint)
             } else {
                 self.strict_fields(value, "an input", INPUT_KEYS)
             };
             let mut text = |key| Some(self.text(fields.as_ref()?, key)?.text.to_owned());
-            inputs.insert(
-                name.text.to_owned(),
-                Input { default: text("default"), description: text("description") },
-            );
+            let input = Input { default: text("default"), description: text("description") };
+            inputs.insert(name.text.to_owned(), input);
         }
         inputs
     }

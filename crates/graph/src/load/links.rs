@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashSet};
 
 use crate::NodeId;
 use crate::diagnostics::{Report, Span};
-use crate::frontier::Frontier;
 
 #[derive(Default)]
 pub(super) struct Links {
@@ -15,7 +14,7 @@ pub(super) struct Links {
     /// Where each of those parents is named.
     spans: Vec<Vec<Span>>,
     /// Whose artifact is used by whom, and where.
-    artifact_uses: Vec<(NodeId, NodeId, Span)>,
+    pub(super) artifact_uses: Vec<(NodeId, NodeId, Span)>,
 }
 
 impl Links {
@@ -27,17 +26,12 @@ impl Links {
         parents
     }
 
-    pub(super) fn add_artifact_use(&mut self, user: NodeId, maker: NodeId, span: Span) {
-        self.artifact_uses.push((maker, user, span));
-    }
-
     pub(super) fn check(&self, names: &[&str], report: &mut Report) {
         let Some(order) = self.order() else { return self.report_cycles(&self.startable(), names, report) };
         let unordered =
             self.unordered(&order, self.artifact_uses.iter().map(|&(maker, user, _)| (maker, user)));
-        for (maker, user, span) in
-            self.artifact_uses.iter().filter(|used| unordered.contains(&(used.0, used.1)))
-        {
+        let early = self.artifact_uses.iter().filter(|(maker, user, _)| unordered.contains(&(*maker, *user)));
+        for (maker, user, span) in early {
             let (user, maker) = (names[user.0], names[maker.0]);
             let message = format!("`{user}` does not depend on `{maker}`, so this may not exist in time");
             report.warning(*span, message, format!("add `{maker}` to `depends_on`"));
@@ -49,12 +43,24 @@ impl Links {
         Some(self.startable()).filter(|order| order.len() == self.parents.len())
     }
 
+    pub(super) fn children(&self) -> Vec<Vec<NodeId>> {
+        let mut children = vec![Vec::new(); self.parents.len()];
+        for (child, parents) in self.parents.iter().enumerate() {
+            parents.iter().for_each(|parent| children[parent.0].push(NodeId(child)));
+        }
+        children
+    }
+
+    /// The nodes that no cycle holds up, each after its parents.
     fn startable(&self) -> Vec<NodeId> {
-        let mut frontier = Frontier::new(self.parents.iter().map(Vec::as_slice));
-        let mut order = Vec::new();
-        while let Some(node) = frontier.take_ready() {
-            frontier.pass(node);
-            order.push(node);
+        let (children, mut parents_left) =
+            (self.children(), Vec::from_iter(self.parents.iter().map(Vec::len)));
+        let mut order = Vec::from_iter((0..children.len()).filter(|at| parents_left[*at] == 0).map(NodeId));
+        for at in 0..children.len() {
+            for &child in order.get(at).map_or(&[][..], |node| &children[node.0]) {
+                parents_left[child.0] -= 1;
+                order.extend((parents_left[child.0] == 0).then_some(child));
+            }
         }
         order
     }
@@ -91,24 +97,19 @@ impl Links {
         let mut place = vec![0; order.len()];
         order.iter().enumerate().for_each(|(at, node)| place[node.0] = at);
         let mut by_earlier: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-        for (earlier, later) in
-            pairs.filter(|(earlier, later)| self.parents[later.0].binary_search(earlier).is_err())
-        {
+        let distant = pairs.filter(|(earlier, later)| self.parents[later.0].binary_search(earlier).is_err());
+        for (earlier, later) in distant {
             by_earlier.entry(place[earlier.0]).or_default().push(place[later.0]);
         }
         let mut unordered = HashSet::new();
         for batch in Vec::from_iter(by_earlier).chunks(u128::BITS as usize) {
             let first = batch[0].0;
-            let last = batch
-                .iter()
-                .flat_map(|(earlier, later)| later.iter().chain([earlier]))
-                .fold(first, |a, b| a.max(*b));
+            let places = batch.iter().flat_map(|(earlier, later)| later.iter().chain([earlier]));
+            let last = places.copied().fold(first, usize::max);
             let mut reached = vec![0_u128; last - first + 1];
             batch.iter().enumerate().for_each(|(bit, (earlier, _))| reached[earlier - first] = 1 << bit);
             for (at, node) in order[first..=last].iter().enumerate() {
-                for parent in
-                    self.parents[node.0].iter().filter_map(|parent| place[parent.0].checked_sub(first))
-                {
+                for parent in self.parents[node.0].iter().filter_map(|id| place[id.0].checked_sub(first)) {
                     reached[at] |= reached[parent];
                 }
             }

@@ -7,21 +7,19 @@ use std::collections::BTreeSet;
 
 use super::Reader;
 use super::fields::Fields;
+use crate::graph::reach;
 use crate::{Node, NodeId};
 
 const MAX_NESTED_LOOPS: usize = 16;
 
 impl Reader<'_> {
     pub(super) fn loops(&mut self, nodes: &mut [Node], written: &[Fields]) {
-        let mut children = vec![Vec::new(); nodes.len()];
-        for (index, node) in nodes.iter().enumerate() {
-            node.depends_on.iter().for_each(|parent| children[parent.0].push(NodeId(index)));
-        }
+        let children = self.links.children();
         // Also bounds the time: no node is walked over more often than this.
         let mut depth = vec![0; nodes.len()];
         for end in (0..nodes.len()).map(NodeId) {
             let Some(start) = nodes[end.0].feedback.as_ref().map(|feedback| feedback.rerun) else { continue };
-            let ahead = reach(start, |node| if node == end { &[] } else { &children[node.0] }, |_| true);
+            let ahead = reach([start], |node| if node == end { &[][..] } else { &children[node.0] });
             ahead.iter().for_each(|node| depth[node.0] += 1);
             if ahead.iter().any(|node| depth[node.0] > MAX_NESTED_LOOPS) {
                 let message = format!("more than {MAX_NESTED_LOOPS} loops share a node");
@@ -48,14 +46,12 @@ impl Reader<'_> {
         let (name, span) = (&nodes[end.0].id, written[end.0].key_span("feedback"));
         if start == end || !ahead.contains(&end) {
             let message = format!("`{}` does not come before `{name}`", nodes[start.0].id);
-            self.report.error(
-                span,
-                message,
-                "rerun a node that this one depends on; for itself, use `retry`",
-            );
+            let hint = "rerun a node that this one depends on; for itself, use `retry`";
+            self.report.error(span, message, hint);
             return BTreeSet::new();
         }
-        let body = reach(end, |node| &nodes[node.0].depends_on, |node| ahead.contains(&node));
+        let body =
+            reach([end], |node| nodes[node.0].depends_on.iter().filter(|parent| ahead.contains(parent)));
         for &id in ahead {
             let (node, fields) = (&nodes[id.0], &written[id.0]);
             if !body.contains(&id) {
@@ -69,22 +65,16 @@ impl Reader<'_> {
                 self.report.error(span, message, "move the gate before or after the loop");
             } else if node.continues.is_some_and(|parent| !body.contains(&parent)) {
                 let message = format!("the loop of `{name}` would continue one conversation twice");
-                self.report.error(
-                    fields.key_span("handoff"),
-                    message,
-                    "rerun from the parent, or remove this",
-                );
+                let hint = "rerun from the parent, or remove this";
+                self.report.error(fields.key_span("handoff"), message, hint);
             }
         }
         body
     }
 
     fn refuse_overlaps(&mut self, nodes: &[Node], written: &[Fields]) {
-        let mut loops: Vec<_> = nodes
-            .iter()
-            .enumerate()
-            .filter_map(|(end, node)| Some((end, &node.feedback.as_ref()?.body)))
-            .collect();
+        let body = |end: usize| Some((end, &nodes[end].feedback.as_ref()?.body));
+        let mut loops = Vec::from_iter((0..nodes.len()).filter_map(body));
         loops.sort_by_key(|(_, body)| Reverse(body.len()));
         let mut innermost = vec![None; nodes.len()];
         for (end, body) in loops {
@@ -114,16 +104,4 @@ impl Reader<'_> {
             }
         }
     }
-}
-
-fn reach<'a>(
-    from: NodeId,
-    next: impl Fn(NodeId) -> &'a [NodeId],
-    keep: impl Fn(NodeId) -> bool,
-) -> BTreeSet<NodeId> {
-    let (mut reached, mut open) = (BTreeSet::from([from]), vec![from]);
-    while let Some(node) = open.pop() {
-        open.extend(next(node).iter().filter(|&&node| keep(node) && reached.insert(node)));
-    }
-    reached
 }

@@ -7,12 +7,13 @@ use hobble_guard::ToolLimit;
 use hobble_policy::{Explain, Hinted, HostRule, Limits, RuntimeName};
 
 use super::Reader;
-use super::fields::Fields;
+use super::fields::{Fields, Text};
 use super::tokens::Owner;
 use crate::template::Token;
 use crate::{ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(20);
+pub(super) const OWN_NODE: &str = "give it a node of its own";
 
 #[rustfmt::skip]
 pub(crate) const NODE_KEYS: &[&str] = &[
@@ -38,11 +39,9 @@ impl Reader<'_> {
     /// Reads a node. After an error it is a stand-in, so that the checks of the whole graph can still be
     /// made.
     pub(super) fn node(&mut self, node: NodeId, name: &str, fields: &Fields) -> Node {
-        for key in ["reuse", "bind"] {
-            self.forbid(fields, key, "is reserved for planners", "remove it");
-        }
+        self.forbid(fields, &["reuse", "bind"], "is reserved for planners", "remove it");
 
-        self.forbid(fields, "with", "is only for a node with `use`", "remove it");
+        self.forbid(fields, &["with"], "is only for a node with `use`", "remove it");
         let timeout = self.duration(fields, "timeout").unwrap_or(DEFAULT_TIMEOUT);
         let whole = Owner { node: Some(node), timeout, item_from_agent: None };
         let for_each = self.for_each(whole, fields);
@@ -68,7 +67,7 @@ impl Reader<'_> {
             limits: self.limits(fields),
             timeout,
             budget_usd: self.budget(fields),
-            model: self.model(fields).or_else(|| self.default_model(&work)),
+            model: self.argument(fields, "model").or_else(|| self.default_model(&work)),
             agent: self.subagent(fields, &work),
             continues: self.continues(fields, &depends_on).filter(|_| work.agent().is_some()),
             output: self.output(fields),
@@ -83,34 +82,30 @@ impl Reader<'_> {
 
     fn work(&mut self, owner: Owner, fields: &Fields) -> Option<Work> {
         if self.choice(fields, "type", &[("claude-run", false), ("gate", true)]) == Some(true) {
-            for key in ["run", "merge", "for_each", "output", "review", "proposed", "script"] {
-                self.forbid(fields, key, "cannot stand on a gate", "give it a node of its own");
-            }
+            let keys = ["run", "merge", "for_each", "output", "review", "proposed", "script"];
+            self.forbid(fields, &keys, "cannot stand on a gate", OWN_NODE);
             self.runtime(fields);
             let mut text = |key| self.filled_text(fields, key).map(|text| self.template(owner, text).0);
             return Some(Work::Gate { question: text("description").or(text("prompt")).unwrap_or_default() });
         }
-        self.forbid(fields, "description", "is only for gates", "make it a comment");
-        if fields.get("run").is_some() {
-            for key in ["prompt", "merge", "runtime", "script", "model", "agent"] {
-                let hint = "a node is either an agent or a command; split it into two nodes";
-                self.forbid(fields, key, "cannot stand beside `run`", hint);
-            }
+        self.forbid(fields, &["description"], "is only for gates", "make it a comment");
+        if fields.has("run") {
+            let keys = ["prompt", "merge", "runtime", "script", "model", "agent"];
+            let hint = "a node is either an agent or a command; split it into two nodes";
+            self.forbid(fields, &keys, "cannot stand beside `run`", hint);
             if self.boolean(fields, "proposed") == Some(true) {
                 return self.proposed(owner, fields).map(Work::Shell);
             }
             return self.command(owner, fields, "run").map(Work::Shell);
         }
-        self.forbid(fields, "proposed", "is only for a node with `run`", "remove it");
+        self.forbid(fields, &["proposed"], "is only for a node with `run`", "remove it");
         let prompt = self.text(fields, "prompt").map(|text| self.template(owner, text).0);
         let runtime = self.runtime(fields)?;
-        if fields.get("merge").is_some() {
-            for key in ["for_each", "output"] {
-                self.forbid(fields, key, "cannot stand beside `merge`", "give it a node of its own");
-            }
+        if fields.has("merge") {
+            self.forbid(fields, &["for_each", "output"], "cannot stand beside `merge`", OWN_NODE);
             return Some(Work::Merge { sources: self.sources(fields), prompt, runtime });
         }
-        if matches!(runtime, Runtime::Cli(_)) && fields.get("prompt").is_none() {
+        if matches!(runtime, Runtime::Cli(_)) && !fields.has("prompt") {
             self.report.warning(
                 fields.key_span("id"),
                 "this node has nothing to do",
@@ -123,7 +118,12 @@ impl Reader<'_> {
     fn runtime(&mut self, fields: &Fields) -> Option<Runtime> {
         let written = self.filled_text(fields, "runtime");
         if written.is_none_or(|name| name.text != "replay") {
-            self.forbid(fields, "script", "is only for `runtime: replay`", "for a shell command, use `run`");
+            self.forbid(
+                fields,
+                &["script"],
+                "is only for `runtime: replay`",
+                "for a shell command, use `run`",
+            );
             let named = written.and_then(|name| self.spelled(name));
             return Some(Runtime::Cli(named.or_else(|| self.default_cli.clone())));
         }
@@ -133,10 +133,6 @@ impl Reader<'_> {
             self.report.error(fields.key_span("runtime"), "`runtime: replay` needs a script", hint);
         }
         Some(Runtime::Replay { script: script?.text.into() })
-    }
-
-    pub(super) fn model(&mut self, fields: &Fields) -> Option<String> {
-        self.argument(fields, "model")
     }
 
     /// One runtime's model means nothing to another.
@@ -151,20 +147,17 @@ impl Reader<'_> {
         if let Some((_, Runtime::Cli(Some(runtime)))) = work.agent()
             && *runtime != RuntimeName::Claude
         {
-            self.forbid(fields, "agent", "is only for Claude Code", "remove it, or use `runtime: claude`");
+            self.forbid(fields, &["agent"], "is only for Claude Code", "remove it, or use `runtime: claude`");
         }
         Some(name)
     }
 
     /// Text that ends up on a CLI's command line.
-    fn argument(&mut self, fields: &Fields, key: &str) -> Option<String> {
+    pub(super) fn argument(&mut self, fields: &Fields, key: &str) -> Option<String> {
         let name = self.filled_text(fields, key)?;
         let text = name.text;
-        if text.trim() != text
-            || text.starts_with('-')
-            || text.contains(char::is_control)
-            || text.contains("{{")
-        {
+        let is_plain = text.trim() == text && !text.contains(char::is_control) && !text.contains("{{");
+        if !is_plain || text.starts_with('-') {
             let hint = "write the plain name, with no token, no space around it and no `-` in front";
             self.report.error(name.span, format!("`{key}` cannot be `{text}`"), hint);
         }
@@ -175,27 +168,23 @@ impl Reader<'_> {
         self.choice(fields, "handoff", &[("artifact", false), ("session", true)])
             .filter(|session| *session)?;
         let span = fields.key_span("handoff");
-        if fields.get("run").is_some() || fields.get("merge").is_some() || fields.get("for_each").is_some() {
+        if ["run", "merge", "for_each"].iter().any(|key| fields.has(key)) {
             let message = "`handoff: session` cannot stand beside `run`, `merge` or `for_each`";
-            self.report.error(span, message, "use `{{ artifacts.ID }}` instead");
-        } else if let [parent] = parents {
-            return Some(*parent);
-        } else {
-            let hint = "list only the node whose conversation this one continues";
-            self.report.error(span, "`handoff: session` needs exactly one node in `depends_on`", hint);
+            return self.refuse(span, message, "use `{{ artifacts.ID }}` instead");
         }
-        None
+        let [parent] = parents else {
+            let hint = "list only the node whose conversation this one continues";
+            return self.refuse(span, "`handoff: session` needs exactly one node in `depends_on`", hint);
+        };
+        Some(*parent)
     }
 
     fn permission_mode(&mut self, fields: &Fields) -> PermissionMode {
         let mode = self.choice(fields, "permission_mode", PERMISSION_MODES);
         if mode == Some(PermissionMode::Bypass) {
             let message = "`bypassPermissions` lifts `allowed_tools`; the guard and the sandbox stay on";
-            self.report.warning(
-                fields.key_span("permission_mode"),
-                message,
-                "remove it to keep the tool list",
-            );
+            let hint = "remove it to keep the tool list";
+            self.report.warning(fields.key_span("permission_mode"), message, hint);
         }
         mode.unwrap_or(PermissionMode::Guarded)
     }
@@ -214,14 +203,12 @@ impl Reader<'_> {
     }
 
     fn hosts(&mut self, fields: &Fields, key: &str) -> Vec<HostRule> {
-        let mut hosts = Vec::new();
-        for host in self.texts(fields, key) {
-            match host.text.parse::<HostRule>() {
-                Ok(rule) => hosts.push(rule),
-                Err(error) => self.report.error(host.span, error.to_string(), "name only the host"),
-            }
-        }
-        hosts
+        let hosts = self.texts(fields, key);
+        let rule = |host: Text| match host.text.parse::<HostRule>() {
+            Ok(rule) => Some(rule),
+            Err(error) => self.refuse(host.span, error.to_string(), "name only the host"),
+        };
+        hosts.into_iter().filter_map(rule).collect()
     }
 
     pub(super) fn limits(&mut self, node: &Fields) -> Option<Limits> {
@@ -243,12 +230,8 @@ impl Reader<'_> {
     fn worktree_of(&mut self, fields: &Fields) -> Option<String> {
         let name = self.filled_text(fields, "worktree")?;
         if self.filled_text(fields, "cwd").is_some() {
-            self.forbid(
-                fields,
-                "cwd",
-                "cannot stand beside `worktree`",
-                "a node runs at its worktree's root",
-            );
+            let hint = "a node runs at its worktree's root";
+            self.forbid(fields, &["cwd"], "cannot stand beside `worktree`", hint);
         }
         Some(name.text.to_owned())
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Reader;
-use super::fields::Fields;
+use super::fields::{Fields, suggest};
+use super::yaml::Value;
 use crate::OutputSchema;
 use crate::output::{Bounds, Shape};
-use crate::yaml::Value;
 
 #[rustfmt::skip]
 const KEYWORDS: &[&str] = &[
@@ -29,10 +29,8 @@ impl Reader<'_> {
         }
         let Some(fields) = self.entries(written, "a schema") else { return Shape::default() };
         for (key, _) in fields.iter().filter(|(key, _)| !KEYWORDS.contains(&key.text)) {
-            let hint = super::fields::near_miss(key.text, KEYWORDS.iter().copied()).map_or_else(
-                || "fields go under `properties`; docs/graphs.md lists the keywords".to_owned(),
-                |likely| format!("did you mean `{likely}`?"),
-            );
+            let hint = "fields go under `properties`; docs/graphs.md lists the keywords";
+            let hint = suggest(key.text, KEYWORDS.iter().copied(), hint);
             self.report.error(key.span, format!("hobble does not check the keyword `{}`", key.text), hint);
         }
         let properties = fields.get("properties").and_then(|value| self.entries(value, "`properties`"));

@@ -12,15 +12,11 @@ impl Reader<'_> {
         let fields = self.strict_fields(graph.get("terms")?, "`terms`", TERMS_KEYS)?;
         let names = Level::ALL.map(|level| level.to_string());
         let levels = Vec::from_iter(names.iter().map(String::as_str).zip(Level::ALL));
-        let mut allow = Vec::new();
-        for written in self.texts(&fields, "allow") {
-            allow.extend(self.spelled(written));
-        }
         Some(GraphTerms {
             level: self.choice(&fields, "level", &levels).unwrap_or_default(),
             offline: self.boolean(&fields, "offline").unwrap_or_default(),
             limits: self.limits(&fields).unwrap_or_default(),
-            allow,
+            allow: self.texts(&fields, "allow").into_iter().filter_map(|grant| self.spelled(grant)).collect(),
         })
     }
 }

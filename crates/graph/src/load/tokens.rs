@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use hobble_policy::Hinted;
 use regex::Regex;
 
 use super::Reader;
@@ -58,18 +59,14 @@ impl Reader<'_> {
     pub(super) fn command(&mut self, owner: Owner, fields: &Fields, key: &str) -> Option<CommandTemplate> {
         let field = self.text(fields, key)?;
         if field.text.trim().is_empty() || field.text.contains(HOLE) {
-            self.report.error(
-                field.span,
-                format!("`{key}` is blank or holds a NUL byte"),
-                "write a shell command",
-            );
-            return None;
+            let message = format!("`{key}` is blank or holds a NUL byte");
+            return self.refuse(field.span, message, "write a shell command");
         }
         let (template, spans) = self.template(owner, field);
         let (command, misfits) = CommandTemplate::new(template);
-        for ((token, span), unfit) in command.template().tokens().zip(spans).zip(misfits) {
-            if let Some(unfit) = unfit {
-                self.report.error(span, format!("{} {}", token.describe(), unfit.why()), unfit.hint());
+        for (span, misfit) in spans.into_iter().zip(misfits) {
+            if let Some(Hinted { message, hint }) = misfit {
+                self.report.error(span, message, hint.unwrap_or_default());
             }
         }
         Some(command)
@@ -92,11 +89,8 @@ impl Reader<'_> {
             }
             ("index", "", [], Some(_)) => Token::Index,
             ("item" | "index", .., Some(_)) => {
-                return self.refuse(
-                    span,
-                    "this token takes no filter",
-                    "write `{{ item }}` or `{{ index }}`",
-                );
+                let hint = "write `{{ item }}` or `{{ index }}`";
+                return self.refuse(span, "this token takes no filter", hint);
             }
             ("item" | "index", ..) => {
                 let hint = "it has a value only beside `for_each`, and never in `when`";
@@ -106,11 +100,8 @@ impl Reader<'_> {
             (_, "", ..) => return None,
             ("inputs", _, [] | ["inline" | "raw"], _) => {
                 if !self.inputs.contains_key(name) {
-                    self.report.warning(
-                        span,
-                        format!("input `{name}` is not declared"),
-                        "add it to `inputs`",
-                    );
+                    let message = format!("input `{name}` is not declared");
+                    self.report.warning(span, message, "add it to `inputs`");
                 }
                 Token::Input { name: name.to_owned(), raw: filters == ["raw"] }
             }
@@ -126,18 +117,15 @@ impl Reader<'_> {
             }
             ("outputs", _, [] | ["inline"], _) => {
                 let (name, path) = split_id(name, |id| self.by_name.contains_key(id));
-                Token::Output {
-                    name: name.to_owned(),
-                    node: self.artifact_of(owner, name, span)?,
-                    path: path.to_owned(),
-                }
+                let node = self.artifact_of(owner, name, span)?;
+                Token::Output { name: name.to_owned(), node, path: path.to_owned() }
             }
             ("answers", _, [], _) => {
                 let node = self.find_node(name, span).filter(|node| self.gates.contains(node));
                 let Some(node) = node else {
                     return self.refuse(span, "only a gate has an answer", "name a node with `type: gate`");
                 };
-                self.links.add_artifact_use(owner.node?, node, span);
+                self.links.artifact_uses.push((node, owner.node?, span));
                 Token::Answer { name: name.to_owned(), node }
             }
             ("feedback", _, [], _) => {
@@ -173,7 +161,7 @@ impl Reader<'_> {
         if self.gates.contains(&maker) {
             return self.refuse(span, "a gate has no artifact", "name the node before the gate");
         }
-        self.links.add_artifact_use(user, maker, span);
+        self.links.artifact_uses.push((maker, user, span));
         Some(maker)
     }
 }

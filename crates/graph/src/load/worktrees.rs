@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Reader;
-use super::fields::{Fields, Text, near_miss};
+use super::fields::{Fields, Text, suggest};
 use super::tokens::Owner;
 use crate::{Start, TARGET, Worktree};
 
@@ -32,7 +32,7 @@ impl Reader<'_> {
         let names: Vec<_> = declared.iter().map(|(name, _)| *name).collect();
         self.refuse_circular_starts(&names);
         let mut needed: HashSet<&str> = used.iter().map(|name| name.text).collect();
-        needed.extend(self.worktrees.values().filter_map(parent));
+        needed.extend(self.worktrees.values().filter_map(Worktree::parent));
         for name in names.iter().filter(|name| !needed.contains(name.text)) {
             let hint = format!("add `worktree: {}` to a node, or remove it", name.text);
             self.report.warning(name.span, format!("no node works in `{}`", name.text), hint);
@@ -43,19 +43,16 @@ impl Reader<'_> {
         let from = match self.filled_text(fields, "from") {
             None => Start::Head,
             Some(name) if self.worktrees.contains_key(name.text) => {
-                self.forbid(
-                    fields,
-                    "repo",
-                    "cannot stand beside a `from` that names a worktree",
-                    "remove it",
-                );
+                let why = "cannot stand beside a `from` that names a worktree";
+                self.forbid(fields, &["repo"], why, "remove it");
                 Start::Worktree(name.text.to_owned())
             }
             Some(name) => Start::Ref(self.template(Owner::GRAPH, name).0),
         };
         let export = self.boolean(fields, "export").unwrap_or(false);
-        for key in ["setup", "copy", "throwaway"].into_iter().filter(|_| export) {
-            self.forbid(fields, key, "cannot change an exported tree", "remove it, or `export`");
+        if export {
+            let keys = ["setup", "copy", "throwaway"];
+            self.forbid(fields, &keys, "cannot change an exported tree", "remove it, or `export`");
         }
         Worktree {
             repo: self.filled_text(fields, "repo").map(|repo| self.template(Owner::GRAPH, repo).0),
@@ -79,7 +76,7 @@ impl Reader<'_> {
                     }
                     break;
                 }
-                next = self.worktrees.get(name).and_then(parent);
+                next = self.worktrees.get(name).and_then(Worktree::parent);
             }
         }
     }
@@ -92,28 +89,20 @@ impl Reader<'_> {
             self.report.error(span, "`merge` needs worktrees to take from and one to merge into", hint);
         }
         for name in sources.iter().map(|source| source.text).chain(into) {
-            if self.worktrees.get(name).is_some_and(|worktree| worktree.export || worktree.throwaway) {
-                self.report.error(
-                    span,
-                    format!("`{name}` keeps no work, so it cannot be merged"),
-                    "remove `export` or `throwaway`",
-                );
+            if self.worktrees.get(name).is_some_and(|worktree| !worktree.keeps_work()) {
+                let message = format!("`{name}` keeps no work, so it cannot be merged");
+                self.report.error(span, message, "remove `export` or `throwaway`");
             }
         }
         for source in &sources {
             if Some(source.text) == into {
                 self.report.error(source.span, "a worktree cannot be merged into itself", "remove it here");
             } else if source.text != TARGET && !self.worktrees.contains_key(source.text) {
-                let likely = near_miss(source.text, self.worktrees.keys().take(1000).map(String::as_str));
-                let hint = likely
-                    .map_or("name a node's `worktree`".into(), |name| format!("did you mean `{name}`?"));
+                let names = self.worktrees.keys().take(1000).map(String::as_str);
+                let hint = suggest(source.text, names, "name a node's `worktree`");
                 self.report.error(source.span, format!("there is no worktree `{}`", source.text), hint);
             }
         }
         sources.iter().map(|source| source.text.to_owned()).collect()
     }
-}
-
-fn parent(worktree: &Worktree) -> Option<&str> {
-    if let Start::Worktree(name) = &worktree.from { Some(name) } else { None }
 }

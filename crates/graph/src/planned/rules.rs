@@ -1,9 +1,8 @@
 //! What a planner may set. Each part of a graph is taken apart without `..`, so a new field does not compile
 //! until it has been weighed here.
 
-use std::collections::BTreeSet;
-
 use super::Offer;
+use crate::graph::reach;
 use crate::template::Token;
 use crate::{Feedback, Graph, Node, NodeId, PermissionMode, Retry, Runtime, SuccessCheck, Work};
 
@@ -130,21 +129,13 @@ fn loop_faults(graph: &Graph, end: NodeId, Feedback { rerun, max, body }: &Feedb
         faults
             .push(format!("has a loop that nothing learns from; put {{{{ feedback.{end} }}}} in `{start}`"));
     }
-    let before = up_to(graph, *rerun);
+    let up_to = |last| reach([last], |id| &graph.node(id).depends_on);
+    let before = up_to(*rerun);
     for parent in graph.node(end).depends_on.iter().filter(|id| !body.contains(id) && !before.contains(id)) {
-        if let Some(shared) = up_to(graph, *parent).intersection(&before).max() {
+        if let Some(shared) = up_to(*parent).intersection(&before).max() {
             let (parent, shared) = (&graph.node(*parent).id, &graph.node(*shared).id);
             faults.push(format!("judges `{parent}`, which its loop never runs again; rerun `{shared}`"));
         }
     }
     faults
-}
-
-/// The node and all that it rests on.
-fn up_to(graph: &Graph, last: NodeId) -> BTreeSet<NodeId> {
-    let (mut found, mut open) = (BTreeSet::from([last]), vec![last]);
-    while let Some(id) = open.pop() {
-        open.extend(graph.node(id).depends_on.iter().filter(|parent| found.insert(**parent)));
-    }
-    found
 }

@@ -13,50 +13,44 @@ pub(crate) enum Quoting {
     Heredoc,
 }
 
-/// A place where a value would not stay data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a value would not stay data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum Unfit {
+    #[error("is in arithmetic, where bash can run a value")]
+    #[diagnostic(help("compare with `[ A -lt B ]`, or compute with `expr`"))]
     Arithmetic,
+    #[error("is between backticks, where it cannot be quoted")]
+    #[diagnostic(help("write `$(...)`"))]
     Backticks,
+    #[error("is inside `${{...}}`, where it cannot be quoted")]
+    #[diagnostic(help("assign it to a variable first"))]
     Braces,
+    #[error("would be run as shell text")]
+    #[diagnostic(help(
+        "pass it as an argument, as in `sh -c 'echo \"$1\"' sh VALUE`; an input may take `| raw`"
+    ))]
     Code,
+    #[error("follows a `$` or a backslash, which would change it")]
+    #[diagnostic(help("remove that character"))]
     Escaped,
+    #[error("holds a `$` or a backtick, which this command's arithmetic could run")]
+    #[diagnostic(help("move the arithmetic to another node"))]
+    Evaluated,
+    #[error("is where bash expects the name of a variable, a descriptor or a heredoc's end")]
+    #[diagnostic(help("write the name out; an input may take `| raw`"))]
     Name,
+    #[error("is in a command that is nested too deeply")]
+    #[diagnostic(help("move the command into a script"))]
     Nesting,
+    #[error("holds a NUL byte, which a command cannot carry")]
+    #[diagnostic(help("pass the path of a file instead"))]
+    Nul,
+    #[error("is text from an agent, which never chooses what runs")]
+    #[diagnostic(help("write the command out, and pass the text as an argument"))]
     Program,
+    #[error("is in a quoted heredoc, where no value can be put safely")]
+    #[diagnostic(help("take the quotes off the word after `<<`"))]
     QuotedHeredoc,
-}
-
-impl Unfit {
-    pub(crate) fn why(self) -> &'static str {
-        match self {
-            Self::Arithmetic => "is in arithmetic, where bash can run a value",
-            Self::Backticks => "is between backticks, where it cannot be quoted",
-            Self::Braces => "is inside `${...}`, where it cannot be quoted",
-            Self::Code => "would be run as shell text",
-            Self::Escaped => "follows a `$` or a backslash, which would change it",
-            Self::Name => "is where bash expects the name of a variable, a descriptor or a heredoc's end",
-            Self::Nesting => "is in a command that is nested too deeply",
-            Self::Program => "is text from an agent, which never chooses what runs",
-            Self::QuotedHeredoc => "is in a quoted heredoc, where no value can be put safely",
-        }
-    }
-
-    pub(crate) fn hint(self) -> &'static str {
-        match self {
-            Self::Arithmetic => "compare with `[ A -lt B ]`, or compute with `expr`",
-            Self::Backticks => "write `$(...)`",
-            Self::Braces => "assign it to a variable first",
-            Self::Code => {
-                "pass it as an argument, as in `sh -c 'echo \"$1\"' sh VALUE`; an input may take `| raw`"
-            }
-            Self::Escaped => "remove that character",
-            Self::Name => "write the name out; an input may take `| raw`",
-            Self::Nesting => "move the command into a script",
-            Self::Program => "write the command out, and pass the text as an argument",
-            Self::QuotedHeredoc => "take the quotes off the word after `<<`",
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,10 +67,6 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn push(&mut self, quoting: Result<Quoting, Unfit>) {
-        self.slots.push(Slot { quoting, names_program: false });
-    }
-
     pub(super) fn refuse(&mut self, holes: Range<usize>, unfit: Unfit) {
         self.does_arithmetic |= unfit == Unfit::Arithmetic;
         for slot in self.slots.get_mut(holes).unwrap_or_default() {

@@ -1,6 +1,7 @@
 //! The words of a simple command that a shell evaluates however well they are quoted.
 
 use std::ops::Range;
+use std::slice;
 
 use super::{Layout, Unfit};
 
@@ -88,45 +89,35 @@ impl SimpleCommand {
         for slot in layout.slots.get_mut(program.holes.clone()).unwrap_or_default() {
             slot.names_program = true;
         }
-        let mut refuse = |word: &Word, unfit| layout.refuse(word.holes.clone(), unfit);
-        let pairs = || arguments.iter().zip(arguments.iter().skip(1));
+        let mut refuse =
+            |words: &[Word], unfit| words.iter().for_each(|word| layout.refuse(word.holes.clone(), unfit));
         match program.text.as_str() {
-            "eval" | "trap" | "alias" | "compgen" => {
-                arguments.iter().for_each(|word| refuse(word, Unfit::Code))
-            }
-            "let" => arguments.iter().for_each(|word| refuse(word, Unfit::Arithmetic)),
-            "read" | "unset" | "mapfile" | "readarray" | "getopts" | "wait" => {
-                arguments.iter().for_each(|word| refuse(word, Unfit::Name));
-            }
+            "eval" | "trap" | "alias" | "compgen" => refuse(arguments, Unfit::Code),
+            "let" => refuse(arguments, Unfit::Arithmetic),
+            "read" | "unset" | "mapfile" | "readarray" | "getopts" | "wait" => refuse(arguments, Unfit::Name),
             "declare" | "typeset" | "local" | "readonly" | "export" => {
                 let evaluates = arguments.iter().any(|word| "inaA".chars().any(|flag| word.has_option(flag)));
                 for word in arguments.iter().filter(|word| evaluates || !word.is_assignment()) {
-                    refuse(word, if evaluates { Unfit::Arithmetic } else { Unfit::Name });
+                    refuse(slice::from_ref(word), if evaluates { Unfit::Arithmetic } else { Unfit::Name });
                 }
             }
             name @ ("[[" | "[" | "test" | "printf") => {
-                for (left, right) in pairs() {
+                for pair @ [left, right] in arguments.array_windows() {
                     if left.text == "-v" {
-                        refuse(right, Unfit::Name);
+                        refuse(slice::from_ref(right), Unfit::Name);
                     }
-                    if name == "[[" && [left, right].iter().any(|word| COMPARISONS.contains(&&*word.text)) {
-                        refuse(left, Unfit::Arithmetic);
-                        refuse(right, Unfit::Arithmetic);
+                    if name == "[[" && pair.iter().any(|word| COMPARISONS.contains(&&*word.text)) {
+                        refuse(pair, Unfit::Arithmetic);
                     }
                 }
             }
             // `name[subscript]=value`
-            _ if program.after_name().starts_with('[') => {
-                self.0.iter().for_each(|word| refuse(word, Unfit::Arithmetic));
-            }
+            _ if program.after_name().starts_with('[') => refuse(&self.0, Unfit::Arithmetic),
             _ => {}
         }
         let from_shell = self.0.iter().skip_while(|word| !word.is_shell());
-        if let Some(script) =
-            from_shell.skip_while(|word| !word.has_option('c')).find(|word| !word.is_option())
-        {
-            refuse(script, Unfit::Code);
-        }
+        let script = from_shell.skip_while(|word| !word.has_option('c')).find(|word| !word.is_option());
+        refuse(script.map_or(&[], slice::from_ref), Unfit::Code);
     }
 }
 

@@ -1,17 +1,14 @@
 //! What follows from a result: a retry, a wait, another round, or a verdict.
 
-use std::collections::BTreeSet;
-
 use super::{Ending, Scheduler, Time, Transition, Unit};
+use crate::graph::reach;
 use crate::{Cause, NodeId, Work};
 
 impl Scheduler<'_> {
     #[must_use]
     pub fn decide(&self, unit: Unit, ending: Ending, now: Time) -> Transition {
-        let (holds, max_wait) = (&self.invocation.holds, self.rules.max_wait);
-        let wait = |until: Option<Option<Time>>| {
-            until.map_or(Transition::Failed, |until| Transition::Wait { until })
-        };
+        let max_wait = self.rules.max_wait;
+        let hold = self.pool(unit).map(|pool| self.invocation.holds.of(&pool));
         match ending {
             _ if self.invocation.outdated.contains(&unit) => Transition::Stopped,
             Ending::Passed => Transition::Passed,
@@ -24,10 +21,13 @@ impl Scheduler<'_> {
                 .retry(unit, cause, now)
                 .or_else(|| self.round(unit).filter(|_| is_judgement))
                 .unwrap_or(Transition::Failed),
-            Ending::UsageLimit { resets } => {
-                wait(self.pool(unit).map(|pool| holds.after_limit(&pool, resets, now, max_wait)))
+            Ending::UsageLimit { resets } if let Some(hold) = hold => {
+                Transition::Wait { until: hold.after_limit(resets, now, max_wait) }
             }
-            Ending::Outage => wait(self.pool(unit).map(|pool| holds.after_outage(&pool, now, max_wait))),
+            Ending::Outage if let Some(hold) = hold => {
+                Transition::Wait { until: hold.after_outage(now, max_wait) }
+            }
+            Ending::UsageLimit { .. } | Ending::Outage => Transition::Failed,
             Ending::Rejected { has_comment: false } => Transition::Rejected,
             Ending::Rejected { has_comment: true } => match self.graph.node(unit.node).feedback {
                 Some(_) => self.round(unit),
@@ -53,18 +53,12 @@ impl Scheduler<'_> {
     /// A command cannot read a comment, so it goes back through commands to the nearest agents. All that
     /// rests on their work runs again, so that no stale check is shown beside new work.
     fn rework(&self, gate: NodeId) -> Option<Transition> {
-        let parents = |node: NodeId| self.graph.node(node).depends_on.iter().copied();
-        let is_work = |node: &NodeId| !self.graph.node(*node).is_gate();
-        let direct: Vec<NodeId> = parents(gate).filter(is_work).collect();
-        let (mut told, mut seen, mut next) = (Vec::new(), BTreeSet::new(), direct.clone());
-        while let Some(node) = next.pop() {
-            match self.graph.node(node).work {
-                _ if !seen.insert(node) => {}
-                Work::Agent { .. } => told.push(node),
-                _ => next.extend(parents(node).filter(is_work)),
-            }
-        }
-        let again = self.nodes.reached_from(direct.into_iter().chain(told.iter().copied()));
+        let parents =
+            |node| self.graph.node(node).depends_on.iter().filter(|id| !self.graph.node(**id).is_gate());
+        let is_agent = |node: &NodeId| matches!(self.graph.node(*node).work, Work::Agent { .. });
+        let passed_back = reach([gate], |node| parents(node).take_while(move |_| !is_agent(&node)));
+        let told = Vec::from_iter(passed_back.into_iter().filter(is_agent));
+        let again = self.nodes.reached_from(parents(gate).chain(&told).copied());
         (!again.is_empty()).then_some(Transition::Round { again, told })
     }
 }

@@ -36,7 +36,7 @@ impl Pool {
 pub(super) struct Holds(BTreeMap<Pool, Hold>);
 
 #[derive(Default)]
-struct Hold {
+pub(super) struct Hold {
     /// [`Time::MAX`] is the rest of the invocation.
     until: Option<Time>,
     kept: Vec<Unit>,
@@ -44,41 +44,36 @@ struct Hold {
     in_a_row: u32,
 }
 
-impl Holds {
+impl Hold {
     /// When to go on after a usage limit. `None` if that would be more than `max_wait` in all.
-    pub(super) fn after_limit(
-        &self,
-        pool: &Pool,
-        resets: Option<Time>,
-        now: Time,
-        max_wait: Duration,
-    ) -> Option<Time> {
+    pub(super) fn after_limit(&self, resets: Option<Time>, now: Time, max_wait: Duration) -> Option<Time> {
         let stated = resets.filter(|at| *at > now).map(|at| at + ((at - now) / 20).min(MAX_MARGIN));
-        self.within(pool, stated.unwrap_or(now + self.backoff(pool, AFTER_LIMIT)), now, max_wait)
+        self.within(stated.unwrap_or(now + self.backoff(AFTER_LIMIT)), now, max_wait)
     }
 
-    pub(super) fn after_outage(&self, pool: &Pool, now: Time, max_wait: Duration) -> Option<Time> {
-        let until = self.within(pool, now + self.backoff(pool, AFTER_OUTAGE), now, max_wait);
-        until.filter(|_| self.in_a_row(pool) < MAX_OUTAGES_IN_A_ROW)
+    pub(super) fn after_outage(&self, now: Time, max_wait: Duration) -> Option<Time> {
+        let until = self.within(now + self.backoff(AFTER_OUTAGE), now, max_wait);
+        until.filter(|_| self.in_a_row < MAX_OUTAGES_IN_A_ROW)
     }
 
-    fn in_a_row(&self, pool: &Pool) -> u32 {
-        self.0.get(pool).map_or(0, |hold| hold.in_a_row)
-    }
-
-    fn backoff(&self, pool: &Pool, (first, longest): (Duration, Duration)) -> Duration {
+    fn backoff(&self, (first, longest): (Duration, Duration)) -> Duration {
         // Nodes that were running side by side met the same outage, and share its wait.
-        match self.0.get(pool).and_then(|hold| hold.until) {
+        match self.until {
             Some(_) => Duration::ZERO,
-            None => first.saturating_mul(2_u32.saturating_pow(self.in_a_row(pool))).min(longest),
+            None => first.saturating_mul(2_u32.saturating_pow(self.in_a_row)).min(longest),
         }
     }
 
-    fn within(&self, pool: &Pool, until: Time, now: Time, max_wait: Duration) -> Option<Time> {
-        let (held, waited) =
-            self.0.get(pool).map_or((None, Duration::ZERO), |hold| (hold.until, hold.waited));
-        let from = held.unwrap_or(now).max(now);
-        (from != Time::MAX && waited + until.saturating_sub(from) <= max_wait).then(|| until.max(from))
+    fn within(&self, until: Time, now: Time, max_wait: Duration) -> Option<Time> {
+        let from = self.until.unwrap_or(now).max(now);
+        (from != Time::MAX && self.waited + until.saturating_sub(from) <= max_wait).then(|| until.max(from))
+    }
+}
+
+impl Holds {
+    pub(super) fn of(&self, pool: &Pool) -> &Hold {
+        static NONE: Hold = Hold { until: None, kept: Vec::new(), waited: Duration::ZERO, in_a_row: 0 };
+        self.0.get(pool).unwrap_or(&NONE)
     }
 
     pub(super) fn hold(&mut self, pool: &Pool, unit: Unit, until: Option<Time>, now: Time) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::Unit;
+use crate::graph::reach;
 use crate::{Graph, NodeId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,11 +130,10 @@ impl Standings {
     pub(super) fn retry(&mut self, unit: Unit) {
         self.failed.remove(&unit);
         match unit.item {
-            Some(index) => self.nodes[unit.node.0]
-                .items
-                .get_mut(index)
-                .into_iter()
-                .for_each(|item| *item = Phase::Pending),
+            Some(index) if let Some(item) = self.nodes[unit.node.0].items.get_mut(index) => {
+                *item = Phase::Pending
+            }
+            Some(_) => {}
             None => self.set(unit.node, Phase::Pending),
         }
     }
@@ -160,22 +160,12 @@ impl Standings {
 
     /// `roots`, and their descendants that have been reached.
     pub(super) fn reached_from(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
-        self.descend(roots, false)
+        let is_reached = |child: &&NodeId| self.nodes[child.0].is_reached;
+        Vec::from_iter(reach(roots, |node| self.children(node).iter().filter(is_reached)))
     }
 
-    pub(super) fn descend(&self, roots: impl IntoIterator<Item = NodeId>, to_the_end: bool) -> Vec<NodeId> {
-        let (mut found, mut next) = (BTreeSet::new(), Vec::from_iter(roots));
-        while let Some(node) = next.pop() {
-            if found.insert(node) {
-                next.extend(
-                    self.nodes[node.0]
-                        .children
-                        .iter()
-                        .filter(|child| to_the_end || self.nodes[child.0].is_reached),
-                );
-            }
-        }
-        found.into_iter().collect()
+    pub(super) fn children(&self, node: NodeId) -> &[NodeId] {
+        &self.nodes[node.0].children
     }
 
     pub(super) fn failed(&self, node: NodeId) -> Vec<Unit> {

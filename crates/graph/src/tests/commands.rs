@@ -2,8 +2,10 @@
 
 use std::process::{Command, Stdio};
 
-use super::{Everywhere, errors, node, pair};
-use crate::{RenderError, Work};
+use hobble_policy::Hinted;
+
+use super::{Everywhere, cases, check, errors, graph, node, pair};
+use crate::Work;
 
 const INPUT: &str = "{{ inputs.x }}";
 const REPLY: &str = "{{ artifacts.a | inline }}";
@@ -20,7 +22,7 @@ fn run_field(command: &str, token: &str) -> String {
     format!("run: {}", serde_json::to_string(&command.replace("@@", token)).unwrap())
 }
 
-fn render(command: &str, token: &str, value: &str) -> Result<String, RenderError> {
+fn render(command: &str, token: &str, value: &str) -> Result<String, Hinted> {
     let Work::Shell(command) = node(&run_field(command, token)).work else { panic!("not a shell node") };
     command.render(&Everywhere(value))
 }
@@ -36,23 +38,7 @@ fn bash(script: &str) -> String {
 
 #[test]
 fn a_value_arrives_whole_in_any_quoting() {
-    for (command, expected) in [
-        ("printf '<%s>' @@ a@@b@@", "<@@><a@@b@@>"),
-        (r#"printf '<%s>' "it's \" @@" 'say " @@' $'\'@@\t'"#, "<it's \" @@><say \" @@><'@@\t>"),
-        (r#"v=1; printf '<%s>' "$v@@" $v@@ "${v:-"}"}@@" \\@@"#, r"<1@@><1@@><1@@><\@@>"),
-        ("printf '<%s>' {@@,z} @@>&1", "<@@><z><@@>"),
-        (r#"printf %s "$(printf '<%s>' @@ "@@" '@@' "$( (printf %s. @@) )")@@""#, "<@@><@@><@@><@@.>@@"),
-        (r#"printf %s "$(case a in a) printf '<%s>' @@;; esac)@@""#, "<@@>@@"),
-        ("# it's @@\nprintf '<%s>' a#@@ # \"\nprintf '<%s>' \\\n@@", "<a#@@><@@>"),
-        ("cat <<EOF\n@@\n'@@' \"@@\" $(printf %s. @@)\nEOF\nprintf %s @@", "@@\n'@@' \"@@\" @@.\n@@"),
-        ("cat <<-A; cat <<'B'\n\t<@@>\n\tA\nit's\nB\nprintf %s @@", "<@@>\nit's\n@@"),
-        ("printf %s \"$(cat <<EOF\n)@@.\nEOF\n)@@\"", ")@@.@@"),
-        ("cat <<< @@; cat <(printf %s @@)", "@@\n@@"),
-        ("v=@@; export w=@@; [[ $v == @@ && ( $w == @@ ) ]] && printf %s @@", "@@"),
-        ("for v in @@; do f() { printf %s \"$1\"; }; f \"$v\"; done", "@@"),
-        ("command -v bash >&2; bash -c 'printf %s \"$1\"' bash @@", "@@"),
-        ("[ @@ -eq 99 ] || printf %s `echo a`@@", "a@@"),
-    ] {
+    for [command, expected] in &cases("quoting") {
         for value in HOSTILE {
             let script = render(command, REPLY, value).unwrap();
             assert_eq!(script, render(command, INPUT, value).unwrap());
@@ -63,30 +49,9 @@ fn a_value_arrives_whole_in_any_quoting() {
 
 #[test]
 fn places_where_bash_would_evaluate_a_value_are_refused() {
-    #[rustfmt::skip]
-    let cases: &[(&str, &[&str])] = &[
-        ("in arithmetic", &[
-            "echo $((1 + @@))", "echo \"$(( (1) + $(echo @@) ))\"", "(( @@ ))", "for ((i=@@;;)); do :; done",
-            "echo $[@@]", "let n=@@", "[[ @@ -gt 1 ]]", "if [[ a && 1 -eq \"@@\" ]]; then :; fi", "a[@@]=1",
-            "a=([@@]=1)", "declare -i n=@@", "cat <<E\n$((@@))\nE",
-        ]),
-        ("inside `${...}`", &["echo ${a[@@]}", "echo \"${a:@@}\""]),
-        ("backticks", &["echo `echo @@`"]),
-        ("quoted heredoc", &["cat <<'E'\n@@\nE", "cat <<\\E\n@@\nE"]),
-        ("follows a `$`", &["echo $@@", "echo \"\\@@\""]),
-        ("expects the name", &["echo >&@@", "cat <<@@", "read @@", "test -v @@", "printf -v @@ x", "export @@"]),
-        ("run as shell text", &[
-            "eval echo @@", "A=1 2>&1 command eval \"$(echo @@)\"", "trap 'echo @@' EXIT", "bash -ec 'echo @@'",
-            "timeout 5 /bin/sh -c @@", "echo @@ | sh", "bash -s a <<E\n@@\nE", "function f { eval @@; }",
-        ]),
-        ("nested too deeply", &[&format!("echo @@ {}", "$(".repeat(100_000))]),
-    ];
-    for (expected, commands) in cases {
-        for command in *commands {
-            let errors = errors(&pair(&run_field(command, INPUT)));
-            assert!(errors.contains(expected), "{errors}");
-        }
-    }
+    let shown = |command: &str| errors(&pair(&run_field(command, INPUT)));
+    check("evaluated", shown);
+    assert!(shown(&format!("echo @@ {}", "$(".repeat(100_000))).contains("nested too deeply"));
 }
 
 #[test]
@@ -108,7 +73,6 @@ fn only_an_input_can_be_shell_text() {
     for command in ["@@", "@@ --help", "true && A=1 \"@@\"", "if ! env ./@@; then :; fi", "$(echo @@)"] {
         assert!(errors(&pair(&run_field(command, REPLY))).contains("never chooses what runs"), "{command}");
     }
-    assert!(errors(&pair("run: 'echo {{ artifacts.a | inline | raw }}'")).contains("never shell text"));
 }
 
 #[test]
@@ -129,11 +93,9 @@ fn no_jumble_of_shell_syntax_runs_a_value() {
     let mut ran = 0;
     while ran < 300 {
         let jumble: String = (0..random.usize(2..10)).map(|_| random.choice(parts).unwrap()).collect();
-        let Ok(loaded) = crate::load("g.yaml", &pair(&run_field(&format!(": {jumble}"), REPLY))) else {
-            continue;
-        };
-        if let Work::Shell(command) = &loaded.graph.nodes()[1].work
-            && jumble.contains("@@")
+        if jumble.contains("@@")
+            && let Ok(loaded) = crate::load("g.yaml", &pair(&run_field(&format!(": {jumble}"), REPLY)))
+            && let Work::Shell(command) = &loaded.graph.nodes()[1].work
             && let Ok(script) = command.render(&Everywhere(value))
         {
             bash(&script);
@@ -143,20 +105,7 @@ fn no_jumble_of_shell_syntax_runs_a_value() {
 }
 
 #[test]
-fn a_proposed_command_needs_a_throwaway_copy_with_no_host() {
-    let graph = |worktree: &str, rest: &str| {
-        format!(
-            "{{worktrees: {{w: {{{worktree}}}}}, nodes: [{{id: a, for_each: [x], worktree: w, proposed: true, {rest}}}]}}"
-        )
-    };
-    let (throwaway, sound) = ("throwaway: true", "run: '{{ item }}', only_hosts: []");
-    assert!(crate::load("g.yaml", &graph(throwaway, sound)).is_ok());
-    for (worktree, rest, why) in [
-        ("", sound, "nothing lasts"),
-        (throwaway, "run: '{{ item }}'", "nothing lasts"),
-        (throwaway, "run: '{{ item }}', only_hosts: [example.com]", "nothing lasts"),
-        (throwaway, "run: 'echo {{ item }}', only_hosts: []", "one token"),
-    ] {
-        assert!(super::errors(&graph(worktree, rest)).contains(why), "{rest}");
-    }
+fn a_proposed_command_loads_in_a_throwaway_copy_with_no_host() {
+    let fields = "for_each: [x], worktree: w, proposed: true, run: '{{ item }}', only_hosts: []";
+    assert!(graph(&(pair(fields) + "worktrees: {w: {throwaway: true}}")).nodes()[1].work.is_proposed());
 }

@@ -20,11 +20,14 @@ fn read(name: &str) -> String {
     fs::read_to_string(file).unwrap()
 }
 
+fn expanded(name: &str) -> Value {
+    lint(name, &read(name), &Shipped).unwrap_or_else(|errors| panic!("{errors}")).expanded
+}
+
 #[test]
 #[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn the_smoke_graph_loads_without_a_warning() {
-    let source = read("haiku-smoke.yaml");
-    let loaded = load("haiku-smoke.yaml", &source).unwrap();
+    let loaded = load("haiku-smoke.yaml", &read("haiku-smoke.yaml")).unwrap();
     assert!(loaded.warnings.is_empty(), "{}", loaded.warnings);
     assert!(loaded.graph.nodes()[0].check.judge_reply(true, "**DONE**\n").is_ok());
 }
@@ -32,8 +35,7 @@ fn the_smoke_graph_loads_without_a_warning() {
 #[test]
 #[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn lint_verdicts_agree() {
-    let cases = read("cases.jsonl");
-    for line in cases.lines() {
+    for line in read("cases.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         let errors =
             lint("case", case["graph"].as_str().unwrap(), &Shipped).err().map(|errors| errors.to_string());
@@ -46,9 +48,7 @@ fn lint_verdicts_agree() {
 fn shipped_and_planned_graphs_load_and_fit_the_schema() {
     let schema = super::outputs::schema(crate::SCHEMA);
     for name in ["apply-flags.yaml", "review-loop.yaml", "planned-0.json", "planned-1.json"] {
-        let source = read(name);
-        let linted = lint(name, &source, &Shipped).unwrap_or_else(|errors| panic!("{errors}"));
-        schema.check(&linted.expanded.to_string()).unwrap();
+        schema.check(&expanded(name).to_string()).unwrap();
     }
 }
 
@@ -56,9 +56,7 @@ fn shipped_and_planned_graphs_load_and_fit_the_schema() {
 #[ignore = "needs ../shared: scripts/test runs it where that is present"]
 fn fragments_expand_as_recorded() {
     for name in ["backlog-batch", "dev-review-pr"] {
-        let source = read(&format!("{name}.yaml"));
-        let expanded = lint(name, &source, &Shipped).unwrap_or_else(|errors| panic!("{errors}")).expanded;
         let recorded: Value = serde_json::from_str(&read(&format!("expanded/{name}.json"))).unwrap();
-        assert_eq!(expanded, recorded);
+        assert_eq!(expanded(&format!("{name}.yaml")), recorded);
     }
 }

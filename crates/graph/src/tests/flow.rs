@@ -2,40 +2,31 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Everywhere, errors, graph, node, pair};
-use crate::{Cause, NodeId, Runtime, Start, Values, Work, read_inputs};
+use super::{Everywhere, cases, errors, graph, node};
+use crate::{Cause, NodeId, Retry, Runtime, Values, Work, read_inputs};
 
 #[test]
 fn conditions_test_a_value_or_an_artifact() {
-    for (when, value, expected) in [
-        ("{value: '{{ inputs.x }}', equals: true}", "true\n", true),
-        ("{value: '{{ inputs.x }}', equals: true}", "truer", false),
-        ("{value: '{{ inputs.x }}', equals: '', not: true}", "", false),
-        ("{value: '{{ inputs.x }}', matches: ^a}", "ab", true),
-        ("{node: a, result_matches: ^a}", "ba", false),
-    ] {
-        let when = node(&format!("run: x, when: {when}")).when.unwrap();
-        assert_eq!(when.holds(&Everywhere(value)), Ok(expected), "{when:?}");
+    for [when, value, expected] in cases("conditions") {
+        let condition = node(&format!("run: x, when: {when}")).when.unwrap();
+        assert_eq!(condition.holds(&Everywhere(&value)).unwrap().to_string(), expected, "{when}");
     }
 }
 
 #[test]
 fn items_come_from_a_list_an_array_or_lines() {
     let items = |written: &str, value| {
-        node(&format!("run: x, for_each: {written}"))
-            .for_each
-            .unwrap()
-            .items(&Everywhere(value))
-            .map(Value::from)
+        let list = node(&format!("run: x, for_each: {written}")).for_each.unwrap();
+        list.items(&Everywhere(value)).map(Value::from).map_err(|error| error.message)
     };
     let token = "'{{ artifacts.a | inline }}'";
     assert_eq!(items("[3.10, {os: linux}]", ""), Ok(json!(["3.10", {"os": "linux"}])));
     assert_eq!(items(token, " [1, \"a\"]\n"), Ok(json!([1, "a"])));
     assert_eq!(items(token, "a b\r\n\r\nc\r\n"), Ok(json!(["a b", "c"])));
     assert_eq!(items(token, ""), Ok(json!([])));
-    assert!(items(token, "[1,\n2").unwrap_err().to_string().contains("not a JSON array"));
+    assert!(items(token, "[1,\n2").unwrap_err().contains("not a JSON array"));
     let many = "a\n".repeat(10_001);
-    assert!(items(token, &many).unwrap_err().to_string().contains("more than 10000"));
+    assert!(items(token, &many).unwrap_err().contains("more than 10000"));
 }
 
 #[test]
@@ -43,12 +34,6 @@ fn an_instance_in_a_loop_sees_its_values() {
     struct Round(Value);
     impl Values for Round {
         fn input(&self, _: &str) -> Option<&str> {
-            None
-        }
-        fn artifact_path(&self, _: NodeId) -> Option<String> {
-            None
-        }
-        fn artifact(&self, _: NodeId) -> Option<String> {
             None
         }
         fn feedback(&self, node: NodeId) -> Option<String> {
@@ -78,20 +63,14 @@ fn the_graph_gives_defaults_to_its_nodes() {
     );
     let [m, n, o] = graph.nodes() else { panic!() };
     assert_eq!((m.model.as_deref(), n.model.as_deref()), (Some("opus"), None));
-    assert_eq!((graph.budget_usd(), m.budget_usd), (Some(5.0), None));
-    assert_eq!(
-        (m.retry.max, &m.retry.on, m.retry.delay),
-        (2, &[Cause::Timeout].into(), Duration::from_secs(5))
-    );
+    assert_eq!((graph.budget_usd, m.budget_usd), (Some(5.0), None));
+    assert_eq!(m.retry, Retry { max: 2, on: [Cause::Timeout].into(), delay: Duration::from_secs(5) });
     assert_eq!(n.work.agent().unwrap().1, &Runtime::Cli(Some(hobble_policy::RuntimeName::Codex)));
     assert_eq!((n.hosts[0].name(), n.limits.unwrap().memory()), ("example.com", 1 << 30));
     assert!(matches!(&o.work, Work::Merge { sources, prompt: None, .. } if sources == &["y"]));
     assert_eq!(o.depends_on, [NodeId(0)]);
-    assert!(matches!(&graph.worktrees()["y"].from, Start::Worktree(name) if name == "x"));
-    assert_eq!(
-        graph.bind([].into()).unwrap_err().to_string(),
-        "the graph needs --input b=...\n  b: Which bug"
-    );
+    assert_eq!(graph.worktrees["y"].parent(), Some("x"));
+    assert_eq!(graph.bind([].into()).unwrap_err().message, "the graph needs --input b=...\n  b: Which bug");
     assert_eq!(graph.bind([("b".into(), "2".into())].into()).unwrap()["a"], "1.10");
 }
 
@@ -109,45 +88,6 @@ fn loops_nest_and_a_gate_may_end_one() {
     };
     super::graph(&nested(16));
     assert!(errors(&nested(17)).contains("more than 16 loops"));
-}
-
-#[test]
-fn what_cannot_work_is_an_error() {
-    for (fields, expected) in [
-        ("run: x, when: {value: '{{ inputs.x }}'}", "one test"),
-        ("run: x, when: {value: inputs.x, equals: y}", "holds no token"),
-        ("run: x, when: {node: a, equals: y, negate: true}", "no key `negate`"),
-        ("run: x, for_each: '{{ artifacts.a }}'", "add `| inline`"),
-        ("run: '{{ item }}', for_each: '{{ outputs.a }}'", "the item"),
-        ("run: 'echo {{ outputs.a | raw }}'", "never shell text"),
-        ("run: x, retry: {max: 1, on: [flaky]}", "cannot be `flaky`"),
-        ("run: x, retry: 2", "must be a mapping"),
-        ("run: x, hosts: ['https://example.com']", "is not a host"),
-        ("run: x, limits: {memory: lots}", "no limit on `memory`"),
-        ("run: x, model: opus", "beside `run`"),
-        ("prompt: p, model: --bare", "cannot be `--bare`"),
-        ("prompt: p, runtime: codex, agent: r", "only for Claude Code"),
-        ("prompt: p, runtime: codex, handoff: session", "another runtime"),
-        ("prompt: p, allowed_tools: ['Bash(']", "Bash("),
-        ("type: gate, run: x", "on a gate"),
-        ("merge: [nowhere], worktree: w", "no worktree `nowhere`"),
-        ("merge: [w], worktree: w", "into itself"),
-        ("run: x, worktree: ../w", "a worktree's name"),
-    ] {
-        assert!(errors(&pair(fields)).contains(expected), "{}", errors(&pair(fields)));
-    }
-    let session = "prompt: p, depends_on: [a], handoff: session";
-    for (source, expected) in [
-        (pair("prompt: p, handoff: session") + &format!("- {{id: c, {session}}}"), "already continues"),
-        (format!("nodes: [{{id: a, type: gate}}, {{id: b, {session}}}]"), "no single conversation"),
-        (pair("type: gate") + "- {id: c, depends_on: [b], prompt: '{{ artifacts.b }}'}", "no artifact"),
-        (pair("run: x, feedback: {rerun: a, max: 1}") + "- {id: c, depends_on: [a]}", "may run again"),
-        (pair("run: x") + "worktrees: {v: {from: w}, w: {from: v}}", "starts from itself"),
-        (pair("run: x") + "worktrees: {w: {repo: '{{ artifacts.a }}'}}", "only an input"),
-        ("inputs: {x: y}".into(), "a default or a description"),
-    ] {
-        assert!(errors(&source).contains(expected), "{}", errors(&source));
-    }
 }
 
 #[test]

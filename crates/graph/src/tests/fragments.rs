@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::check;
 use crate::{lint, load_with};
 
 const ONE: &str = "substitutions: [tool, grants]\nnode: {prompt: 'Run {{ with.tool }}', allowed_tools: '{{ with.grants }}', timeout: 1m}";
@@ -52,48 +53,10 @@ fn nested_nodes_are_renamed_and_bound_text_is_not() {
 
 #[test]
 fn a_wrong_use_is_an_error() {
-    let pair = "{id: u, use: pair, with: {task: t}}";
-    for (nodes, expected) in [
-        ("{id: u, use: gone}".into(), "cannot read graphs/fragments/gone.yaml"),
-        ("{id: u, use: ../one}".into(), "a fragment's name"),
-        ("{id: u, use: pair}".into(), "needs a value for task"),
-        ("{id: u, use: pair, with: {task: t, tusk: t}}".into(), "no key `tusk`"),
-        ("{id: u, use: pair, with: {task: [t]}}".into(), "must be text"),
-        ("{id: u, use: pair, with: {task: '{{ artifacts.u }}'}}".into(), "its own artifact"),
-        ("{id: u, use: pair, with: {task: t}, timeout: 1m}".into(), "several nodes"),
-        ("{id: u, use: d3, prompt: p}".into(), "beside `use`"),
-        ("{id: u, <<: {use: d3}}".into(), "through `<<`"),
-        (format!("{pair}, {{id: u, run: x}}"), "another node has the id"),
-        (format!("{pair}, {pair}"), "another node has the id"),
-        (format!("{pair}, {{id: z, depends_on: [u/do]}}"), "reaches into"),
-        (format!("{pair}, {{id: z, prompt: '{{{{ artifacts.u/do }}}}'}}"), "reaches into"),
-        (format!("{pair}, {{id: z, depends_on: [u], feedback: {{rerun: u, max: 1}}}}"), "stands for several"),
-        (format!("{pair}, {{id: z, prompt: '{{{{ feedback.u }}}}'}}"), "stands for several"),
-    ] {
-        let shown = expand(&nodes, "").unwrap_err();
-        assert!(shown.contains(expected), "{nodes}\n{shown}");
-    }
+    check("fragment-uses", |nodes| expand(nodes, "").unwrap_err());
 }
 
 #[test]
 fn a_wrong_fragment_is_shown_in_its_own_file() {
-    for (body, expected) in [
-        ("node:\n  prompt: a {{ with.x }}", "graphs/fragments/f.yaml:4:13"),
-        ("substitutions: [x]\nnode: {prompt: '{{ With.x }}'}", "lower case"),
-        ("node: {run: &a x, timeout: *a}", "cannot hold an alias"),
-        ("node: {run: x, cwd: y}", "cannot be set"),
-        ("node: {use: f}", "f -> f"),
-        ("node: {use: d1}", "more than 3 deep"),
-        ("node: {use: pair, with: {task: t}}", "one of several"),
-        ("nodes: [{id: a, run: x}]", "an `exit`"),
-        ("exit: a\nnodes: [{id: a, run: x, depends_on: []}]", "is empty"),
-        ("exit: a\nnodes: [{id: a, prompt: '{{ artifacts.out }}'}]", "no node of this fragment"),
-        (
-            "exit: a\nnodes: [{id: a}, {id: b, depends_on: [a], feedback: {rerun: a, max: 1}}]",
-            "inside this loop",
-        ),
-    ] {
-        let shown = expand("{id: out, run: x}, {id: u, use: f}", body).unwrap_err();
-        assert!(shown.contains(expected), "{body}\n{shown}");
-    }
+    check("fragment-files", |body| expand("{id: out, run: x}, {id: u, use: f}", body).unwrap_err());
 }

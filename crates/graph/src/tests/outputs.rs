@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::{Everywhere, errors, graph, node, pair};
+use super::{Everywhere, cases, graph, node};
 use crate::OutputSchema;
 use crate::load::{self, check, flow, inputs, worktrees};
 
@@ -24,36 +26,8 @@ fn a_reply_is_checked_and_left_bare() {
     {
         assert_eq!(schema.check(&reply).unwrap(), good);
     }
-    for (reply, expected) in [
-        ("Sure!", "the reply is not JSON: expected value at line 1 column 1"),
-        ("[]", "$ must be of type object"),
-        (r#"{"x": 1}"#, "$ lacks `verdict`; $.x is not allowed"),
-        (
-            r#"{"verdict": "ok", "score": 1.5}"#,
-            r#"$.verdict must be one of ["good","bad"]; $.score must be of type integer"#,
-        ),
-        (
-            r#"{"verdict": "bad", "score": 6, "note": 2}"#,
-            "$.score must be at most 5; $.note fits none of the schemas in `anyOf`",
-        ),
-        (
-            r#"{"verdict": "bad", "files": ["s", "xx", "ss"]}"#,
-            "$.files must have at most 2 items; $.files[0] must have at least 2 characters; $.files[1] must match `^s`",
-        ),
-    ] {
-        assert_eq!(schema.check(reply).unwrap_err().join("; "), expected);
-    }
-}
-
-#[test]
-fn a_keyword_that_would_go_unchecked_is_refused() {
-    for (written, expected) in [
-        ("{$ref: x}", "keyword `$ref`"),
-        ("{items: {requird: [a]}}", "did you mean `required`"),
-        ("{type: text}", "not a type"),
-        ("{enum: a}", "must be a list"),
-    ] {
-        assert!(errors(&pair(&format!("prompt: p, output: {written}"))).contains(expected), "{written}");
+    for [reply, expected] in cases("replies") {
+        assert_eq!(schema.check(&reply).unwrap_err().join("; "), expected);
     }
 }
 
@@ -62,13 +36,8 @@ fn a_field_is_picked_from_an_output() {
     let render = |token: &str, artifact: &str| {
         let nodes = "{id: a, run: x}, {id: a.b, run: x}, {id: c, depends_on: [a, a.b]";
         let graph = graph(&format!("nodes: [{nodes}, prompt: '{{{{ outputs.{token} }}}}'}}]"));
-        graph.nodes()[2]
-            .work
-            .agent()
-            .unwrap()
-            .0
-            .render(&Everywhere(artifact))
-            .map_err(|error| error.to_string())
+        let (prompt, _) = graph.nodes()[2].work.agent().unwrap();
+        prompt.render(&Everywhere(artifact)).map_err(|error| error.message)
     };
     let artifact = r#"{"n": [1, {"s": "x"}]}"#;
     assert_eq!(render("a.n.1.s", artifact).unwrap(), "x");
@@ -96,18 +65,12 @@ fn the_schema_for_editors_has_the_loaders_keys() {
         (format!("{node}/properties/success_check"), check::CHECK_KEYS),
         (format!("{node}/properties/success_check/properties/verify"), check::VERIFY_KEYS),
     ] {
-        let mut keys = keys.to_vec();
-        keys.sort_unstable();
-        let described = schema.pointer(&pointer).unwrap()["properties"].as_object().unwrap();
-        let mut described = Vec::from_iter(described.keys());
-        described.sort_unstable();
-        assert_eq!(described, keys);
+        let described = schema.pointer(&pointer).unwrap()["properties"].as_object().unwrap().keys();
+        assert_eq!(BTreeSet::from_iter(described.map(String::as_str)), keys.iter().copied().collect());
     }
     let node = &schema.pointer(node).unwrap()["properties"];
-    assert_eq!(
-        node["retry"]["properties"]["on"]["items"]["enum"],
-        json!(crate::Cause::NAMED.map(|(name, _)| name))
-    );
+    let causes = crate::Cause::NAMED.map(|(name, _)| name);
+    assert_eq!(node["retry"]["properties"]["on"]["items"]["enum"], json!(causes));
     let modes: Value = load::node::PERMISSION_MODES.iter().map(|(name, _)| *name).collect();
     assert_eq!(node["permission_mode"]["enum"], modes);
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::check;
 use crate::{Offer, Plan, as_yaml, lint};
 
 fn offer() -> Offer {
@@ -27,41 +28,7 @@ fn node(id: &str, more: Value) -> Value {
 fn a_plan_cannot_choose_a_place_a_command_a_host_or_an_agent() {
     let plan = |more| json!({"nodes": [node("a", json!({})), node("b", more)]});
     vet(&plan(json!({"prompt": "{{ inputs.x }}", "repo": "api", "retry": {"max": 3}}))).unwrap();
-    for (more, reason) in [
-        (json!({"cwd": "/etc"}), "`cwd`"),
-        (json!({"worktree": "w"}), "`worktree`"),
-        (json!({"repo": "/etc"}), "no `repo` on offer"),
-        (json!({"prompt": null, "run": "id"}), "`run`"),
-        (json!({"success_check": {"verify": {"command": "id"}}}), "`success_check.verify`"),
-        (json!({"hosts": ["example.com"]}), "`hosts`"),
-        (json!({"only_hosts": []}), "`only_hosts`"),
-        (json!({"review": "x"}), "`review`"),
-        (json!({"proposed": true}), "`proposed`"),
-        (json!({"success_check": {"min_citations": 1}}), "`min_citations`"),
-        (json!({"success_check": {"unchanged": ["x"]}}), "`success_check.unchanged`"),
-        (json!({"agent": "x"}), "`agent`"),
-        (json!({"model": "x"}), "`model`"),
-        (json!({"runtime": "replay", "script": "/etc/passwd"}), "`runtime`"),
-        (json!({"runtime": "dsh"}), "`runtime`"),
-        (json!({"type": "gate"}), "a gate"),
-        (json!({"for_each": ["1"]}), "`for_each`"),
-        (json!({"permission_mode": "bypassPermissions"}), "`bypassPermissions`"),
-        (json!({"allowed_tools": []}), "needs `allowed_tools`"),
-        (json!({"allowed_tools": ["mcp__db"]}), "the tool `mcp__db`"),
-        (json!({"allowed_tools": ["Bash(a), Agent, Bash(b)"]}), "the tool"),
-        (json!({"prompt": " "}), "blank"),
-        (json!({"prompt": "{{ inputs.y }}"}), "no input `y`"),
-        (json!({"id": "hobble-verify"}), "`hobble-`"),
-        (json!({"retry": {"max": 4}}), "`retry.max`"),
-        (json!({"depends_on": ["c"]}), "no node `c`"),
-        (json!({"depends_on": ["a"], "feedback": {"rerun": "a", "max": 4}}), "`feedback.max`"),
-        (json!({"depends_on": ["a"], "feedback": {"rerun": "a", "max": 1}}), "nothing learns"),
-        (json!({"prompt": null, "use": "look", "with": {"what": "x"}}), "`use`"),
-        (json!({"prompt": null, "reuse": "look", "bind": {"what": "x"}}), "may only read"),
-    ] {
-        let refusal = vet(&plan(more.clone())).err().unwrap_or_default();
-        assert!(refusal.contains(reason), "{more}: {refusal}");
-    }
+    check("plans", |more| vet(&plan(serde_json::from_str(more).unwrap())).err().unwrap_or_default());
     let setup = json!({"worktrees": {"w": {"setup": "id"}}, "nodes": [node("a", json!({}))]});
     assert!(vet(&setup).err().unwrap().contains("worktrees"));
     let terms = json!({"terms": {"allow": ["push"]}, "nodes": [node("a", json!({}))]});
@@ -109,10 +76,6 @@ fn no_text_adds_a_key_to_the_yaml() {
         let read =
             lint("g", &yaml, &BTreeMap::new()).unwrap_or_else(|errors| panic!("{yaml}\n{errors}")).expanded;
         let node = &read["nodes"][0];
-        assert_eq!(
-            (&read["name"], &node["prompt"], &node["output"]),
-            (&json!(text), &json!(text), &output),
-            "{yaml}"
-        );
+        assert!(read["name"] == text && node["prompt"] == text && node["output"] == output, "{yaml}");
     }
 }

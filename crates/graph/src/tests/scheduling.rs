@@ -14,15 +14,8 @@ const CUT_SHORT: Ending = Ending::Failed { cause: Cause::RunError, is_judgement:
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn rules(slots: usize, on_fail: OnFail) -> Rules {
-    let concurrency = NonZeroUsize::new(slots).unwrap();
-    Rules {
-        concurrency,
-        on_fail,
-        cli: hobble_policy::RuntimeName::Claude,
-        budget_usd: None,
-        max_wait: 12 * HOUR,
-        waits_at_gates: false,
-    }
+    let (concurrency, cli) = (NonZeroUsize::new(slots).unwrap(), hobble_policy::RuntimeName::Claude);
+    Rules { concurrency, on_fail, cli, budget_usd: None, max_wait: 12 * HOUR, waits_at_gates: false }
 }
 
 struct World<'a> {
@@ -58,6 +51,10 @@ impl<'a> World<'a> {
         })
     }
 
+    fn is_due(&self, node: NodeId) -> bool {
+        self.graph.node(node).depends_on.iter().all(|parent| self.stands((*parent).into()))
+    }
+
     fn ending(&self, unit: Unit) -> Ending {
         (self.script)(unit, self.results().filter(|(other, _)| *other == unit).count())
     }
@@ -73,7 +70,7 @@ impl<'a> World<'a> {
             let (unit, ending) = match scheduler.next(self.now, spent) {
                 Step::Open(node) => {
                     let written = self.graph.node(node);
-                    assert!(written.depends_on.iter().all(|parent| self.stands((*parent).into())));
+                    assert!(self.is_due(node));
                     let event = match (&written.when, &written.for_each) {
                         (Some(_), _) => Event::Finished(node.into(), Transition::Skipped),
                         (_, Some(_)) => Event::Expanded { node, count: node.0 % 4 },
@@ -84,15 +81,9 @@ impl<'a> World<'a> {
                     continue;
                 }
                 Step::Start(unit) => {
+                    assert!(self.is_due(unit.node));
                     assert!(
-                        self.graph
-                            .node(unit.node)
-                            .depends_on
-                            .iter()
-                            .all(|parent| self.stands((*parent).into()))
-                    );
-                    assert!(
-                        !self.stands(unit) && running.iter().all(|(other, _)| *other != unit),
+                        !self.stands(unit) && running.iter().all(|other| other.0 != unit),
                         "{unit:?} twice"
                     );
                     running.push((unit, false));
@@ -173,9 +164,8 @@ fn random_graph(random: &mut fastrand::Rng) -> Graph {
 }
 
 fn random_ending(graph: &Graph, seed: u64, unit: Unit, count: usize, reworks: bool) -> Ending {
-    let key = [unit.node.0, unit.item.map_or(9, |item| item), count]
-        .iter()
-        .fold(seed, |key, part| key * 131 + *part as u64);
+    let parts = [unit.node.0, unit.item.unwrap_or(9), count];
+    let key = parts.iter().fold(seed, |key, part| key * 131 + *part as u64);
     let node = graph.node(unit.node);
     match (fastrand::Rng::with_seed(key).u8(..10), node.is_gate()) {
         (0, true) => Ending::Outage,
@@ -195,19 +185,12 @@ fn a_crash_after_any_event_and_a_resume_end_in_the_same_state() {
         let script = |unit, count| random_ending(&graph, seed, unit, count, false);
         let rules = rules(random.usize(1..5), OnFail::Continue);
         let mut unbroken = World::new(&graph, rules.clone(), &script);
-        let end = unbroken.run();
-        loops += unbroken
-            .results()
-            .filter(|(_, transition)| matches!(transition, Transition::Round { .. }))
-            .count();
+        let expected = (unbroken.run(), unbroken.story());
+        loops += unbroken.results().filter(|(_, next)| matches!(next, Transition::Round { .. })).count();
         for crash_at in 1..=unbroken.journal.len() {
             let mut world = World::new(&graph, rules.clone(), &script);
             world.invocation(&mut random, crash_at);
-            assert_eq!(
-                (world.run(), world.story()),
-                (end, unbroken.story()),
-                "seed {seed}, event {crash_at}"
-            );
+            assert_eq!((world.run(), world.story()), expected, "seed {seed}, event {crash_at}");
         }
     }
     assert!(loops > 5, "only {loops} loops fired");

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::load::Reader;
 use crate::load::fields::{Fields, Text};
 use crate::load::tokens::TOKEN;
-use crate::yaml::{self, Aliases, Kind, Value};
+use crate::load::yaml::{Aliases, Kind, Value};
 
 const FRAGMENT_KEYS: &[&str] = &["fragment", "description", "substitutions", "node", "nodes", "exit"];
 
@@ -37,11 +37,11 @@ impl Reader<'_> {
             Ok(text) => text,
             Err(error) => {
                 let hint = "a fragment lies in the folder `fragments`, beside the graph file";
-                return self.refuse(name.span, &format!("cannot read {path}: {error}"), hint);
+                return self.refuse(name.span, format!("cannot read {path}: {error}"), hint);
             }
         };
         let errors = self.report.error_count();
-        let root = yaml::parse(&mut self.sources, &path, &text, Aliases::Refused, &mut self.report)?;
+        let root = self.parse(&path, &text, Aliases::Refused)?;
         let fields = self.fields(&root, "a fragment", FRAGMENT_KEYS)?;
         if self.text(&fields, "fragment").is_none_or(|written| written.text != name.text) {
             let hint = format!("write `fragment: {}`", name.text);
@@ -95,23 +95,27 @@ impl Reader<'_> {
     fn fragment_body(&mut self, file: &Fields) -> Option<Body> {
         const BY_THE_USER: &str = "set it on the node that uses the fragment";
         if let Some(node) = file.get("node") {
-            for key in ["nodes", "exit"] {
-                self.forbid(file, key, "cannot stand beside `node`", "keep `node`, or `nodes` and `exit`");
-            }
+            self.forbid(
+                file,
+                &["nodes", "exit"],
+                "cannot stand beside `node`",
+                "keep `node`, or `nodes` and `exit`",
+            );
             let fields = self.entries(node, "`node`")?;
-            for key in ["id", "depends_on", "feedback", "cwd", "worktree"] {
-                self.forbid(&fields, key, "cannot be set in a fragment of one node", BY_THE_USER);
-            }
+            self.forbid(
+                &fields,
+                &["id", "depends_on", "feedback", "cwd", "worktree"],
+                "cannot be set in a fragment of one node",
+                BY_THE_USER,
+            );
             return Some(Body::One(node.clone()));
         }
         let (mut nodes, mut ids) = (Vec::new(), HashSet::new());
         for node in self.list(file, "nodes")? {
             let fields = self.entries(node, "a node")?;
-            for key in ["cwd", "worktree"] {
-                self.forbid(&fields, key, "cannot be set in a fragment", BY_THE_USER);
-            }
-            if fields.get("depends_on").is_some() && self.list(&fields, "depends_on")?.is_empty() {
-                self.forbid(&fields, "depends_on", "is empty", "remove it, to inherit the using node's");
+            self.forbid(&fields, &["cwd", "worktree"], "cannot be set in a fragment", BY_THE_USER);
+            if fields.has("depends_on") && self.list(&fields, "depends_on")?.is_empty() {
+                self.forbid(&fields, &["depends_on"], "is empty", "remove it, to inherit the using node's");
             }
             let Some(id) = self.text(&fields, "id") else {
                 return self.refuse(node.span, "this node has no `id`", "give it one");

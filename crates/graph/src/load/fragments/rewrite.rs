@@ -6,7 +6,7 @@ use super::mapping;
 use crate::diagnostics::Span;
 use crate::load::Reader;
 use crate::load::tokens::{TOKEN, split_id};
-use crate::yaml::{BYTES_PER_VALUE, Kind, MAX_EXPANDED_BYTES, Value};
+use crate::load::yaml::{BYTES_PER_VALUE, Kind, MAX_EXPANDED_BYTES, Value};
 
 pub(super) type Bindings = BTreeMap<String, Value>;
 
@@ -40,7 +40,7 @@ impl Reader<'_> {
         let is_own =
             matches!(&node.kind, Kind::Mapping(own) if own.iter().any(|(key, _)| key.text() == Some("use")));
         if !is_own {
-            self.forbid(&fields, "use", "cannot arrive through `<<`", "write it on the node itself");
+            self.forbid(&fields, &["use"], "cannot arrive through `<<`", "write it on the node itself");
         }
         let renamed = fields.iter().map(|(key, value)| match (key.text, names) {
             ("depends_on", _) => (key, self.rename_ids(value, names)),
@@ -65,10 +65,10 @@ impl Reader<'_> {
     fn rename_ids(&mut self, value: &Value, names: Names) -> Value {
         match &value.kind {
             Kind::Scalar { text, .. } => Value::quoted(&self.rename(text, value.span, names), value.span),
-            Kind::List(ids) => Value {
-                span: value.span,
-                kind: Kind::List(ids.iter().map(|id| self.rename_ids(id, names)).collect()),
-            },
+            Kind::List(ids) => {
+                let ids = ids.iter().map(|id| self.rename_ids(id, names)).collect();
+                Value { span: value.span, kind: Kind::List(ids) }
+            }
             Kind::Null | Kind::Mapping(_) => value.clone(),
         }
     }
@@ -93,9 +93,7 @@ impl Reader<'_> {
         self.charge(BYTES_PER_VALUE, value.span)?;
         let kind = match &value.kind {
             Kind::Null => Kind::Null,
-            Kind::Scalar { text, quoted } => {
-                return self.rewrite_text(text, *quoted, value.span, names, with);
-            }
+            Kind::Scalar { .. } => return self.rewrite_text(value, names, with),
             Kind::List(items) => {
                 Kind::List(items.iter().map(|item| self.rewrite(item, names, with)).collect::<Option<_>>()?)
             }
@@ -108,14 +106,8 @@ impl Reader<'_> {
         Some(Value { span: value.span, kind })
     }
 
-    fn rewrite_text(
-        &mut self,
-        text: &str,
-        quoted: bool,
-        span: Span,
-        names: Names,
-        with: Option<&Bindings>,
-    ) -> Option<Value> {
+    fn rewrite_text(&mut self, value: &Value, names: Names, with: Option<&Bindings>) -> Option<Value> {
+        let (text, quoted, span) = (value.text()?, value.unquoted().is_none(), value.span);
         self.charge(text.len(), span)?;
         let (mut rewritten, mut copied, mut unsearched) = (String::new(), 0, span);
         for found in TOKEN.captures_iter(text) {
@@ -167,7 +159,7 @@ impl Reader<'_> {
         if self.is_too_large() {
             let message =
                 format!("with its fragments written out, the graph is over {} MiB", MAX_EXPANDED_BYTES >> 20);
-            return self.refuse(span, &message, "split the graph, or move long prompts into files");
+            return self.refuse(span, message, "split the graph, or move long prompts into files");
         }
         Some(())
     }

@@ -4,32 +4,34 @@
 use hobble_broker::{ARTIFACTS, Broker, Machine};
 use hobble_graph::{Graph, NodeId, Values};
 use hobble_history::{Run, Status, Tail};
-use hobble_journal::{Answer, Artifact, Event, Runs};
+use hobble_journal::{Answer, Artifact, Event, NoticeKind, Runs};
+use hobble_policy::Masked;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde_json::Value;
 
 use crate::findings::Findings;
 use crate::{EngineError, Prepared};
 
-pub(super) struct LiveRun<'a> {
-    pub(super) machine: &'a Machine,
-    pub(super) broker: &'a Broker<'a>,
-    pub(super) prepared: &'a Prepared,
-    runs: Runs,
+pub(crate) struct LiveRun<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) broker: &'a Broker<'a>,
+    pub(crate) prepared: &'a Prepared,
+    pub(crate) runs: Runs,
     tail: Mutex<Tail>,
     /// Up to the last record that went through [`Self::record`], at least.
     run: RwLock<Run>,
 }
 
 /// What one node or instance can be told.
-pub(super) struct NodeValues<'a> {
-    pub(super) live: &'a LiveRun<'a>,
-    pub(super) name: String,
-    pub(super) item: Option<(usize, Value)>,
+#[derive(Clone)]
+pub(crate) struct NodeValues<'a> {
+    pub(crate) live: &'a LiveRun<'a>,
+    pub(crate) name: String,
+    pub(crate) item: Option<(usize, Value)>,
 }
 
 impl<'a> LiveRun<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         machine: &'a Machine,
         broker: &'a Broker<'a>,
         prepared: &'a Prepared,
@@ -42,13 +44,23 @@ impl<'a> LiveRun<'a> {
         Ok(live)
     }
 
-    pub(super) fn graph(&self) -> &'a Graph {
+    pub(crate) fn graph(&self) -> &'a Graph {
         &self.prepared.file.graph
     }
 
-    pub(super) fn record(&self, event: Event) -> Result<(), EngineError> {
+    pub(crate) fn record(&self, event: Event) -> Result<(), EngineError> {
         self.broker.record(event)?;
         self.catch_up()
+    }
+
+    /// Records a notice of a kind that the fold counts.
+    pub(crate) fn notice(
+        &self,
+        node: Option<&str>,
+        kind: NoticeKind,
+        text: Masked,
+    ) -> Result<(), EngineError> {
+        self.record(Event::Notice { node: node.map(str::to_owned), text, is_gap: false, kind: Some(kind) })
     }
 
     fn catch_up(&self) -> Result<(), EngineError> {
@@ -59,37 +71,39 @@ impl<'a> LiveRun<'a> {
         Ok(())
     }
 
-    pub(super) fn folded(&self) -> RwLockReadGuard<'_, Run> {
+    pub(crate) fn folded(&self) -> RwLockReadGuard<'_, Run> {
         self.run.read()
     }
 
-    pub(super) fn known(&'a self, node: NodeId) -> NodeValues<'a> {
+    pub(crate) fn known(&'a self, node: NodeId) -> NodeValues<'a> {
         NodeValues { live: self, name: self.graph().node(node).id.clone(), item: None }
     }
 
-    pub(super) fn save(&self, text: &str) -> Result<Artifact, EngineError> {
+    pub(crate) fn save(&self, text: &str) -> Result<Artifact, EngineError> {
         Ok(self.broker.journal().save_artifact(&self.broker.masker().mask(text))?)
     }
 
-    pub(super) fn read(&self, artifact: &Artifact) -> Result<String, EngineError> {
+    /// An artifact's text, which is empty where there is none.
+    pub(crate) fn read(&self, artifact: Option<&Artifact>) -> Result<String, EngineError> {
+        let Some(artifact) = artifact else { return Ok(String::new()) };
         Ok(self.runs.read_artifact(self.broker.journal().id(), artifact)?)
     }
 
     /// The reply of a node that has passed or was skipped.
-    pub(super) fn artifact(&self, node: NodeId) -> Option<Artifact> {
+    pub(crate) fn artifact(&self, node: NodeId) -> Option<Artifact> {
         let folded = self.folded();
         let node = folded.nodes.named(&self.graph().node(node).id)?;
         if node.is_done() { node.reply.clone() } else { None }
     }
 
     /// The findings of a `review` node. They outlast a loop that starts over.
-    pub(super) fn findings(&self, node: NodeId) -> Result<Option<String>, EngineError> {
+    pub(crate) fn findings(&self, node: NodeId) -> Result<Option<String>, EngineError> {
         let (node, folded) = (self.graph().node(node), self.folded());
         let last = folded.nodes.named(&node.id).filter(|_| node.review.is_some());
-        last.and_then(|run| run.last_verdict()).map(|reply| self.read(reply)).transpose()
+        last.and_then(|run| run.last_verdict()).map(|reply| self.read(Some(reply))).transpose()
     }
 
-    pub(super) fn why_paused(&self, is_limited: bool) -> String {
+    pub(crate) fn why_paused(&self, is_limited: bool) -> String {
         let folded = self.folded();
         let gates = folded.questions.open().filter(|question| question.is_gate());
         let gates = gates.filter_map(|question| question.node.as_ref());
@@ -111,7 +125,7 @@ impl Values for NodeValues<'_> {
     }
 
     fn artifact(&self, node: NodeId) -> Option<String> {
-        self.live.read(&self.live.artifact(node)?).ok()
+        self.live.read(Some(&self.live.artifact(node)?)).ok()
     }
 
     fn feedback(&self, node: NodeId) -> Option<String> {
@@ -131,7 +145,7 @@ impl Values for NodeValues<'_> {
 
     fn previous(&self) -> Option<String> {
         let previous = self.live.folded().nodes.named(&self.name)?.memory.previous.clone()?;
-        self.live.read(&previous).ok()
+        self.live.read(Some(&previous)).ok()
     }
 
     fn item(&self) -> Option<(usize, &Value)> {
