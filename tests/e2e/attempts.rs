@@ -4,13 +4,14 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, mpsc};
 
-use hobble_scripted_model::{Response, Server};
+use hobble_scripted_model::{Request, Response, Server};
 use serde_json::{Value, json};
 
 use crate::kit::codex::{Vendor, calls, command};
 use crate::kit::{
     CLAUDE, HOBBLE, Model, World, as_every_user, as_normal_user, bash, read, reply, tool, write,
 };
+use crate::workflows::shown;
 
 const HANDOFF: &str = "nodes:
   - {id: a, prompt: first-words, model: MODEL}
@@ -21,7 +22,23 @@ const OUTPUT: &str = "nodes:
   - {id: b, run: 'echo {{ outputs.a.n }} > n', depends_on: [a]}";
 
 fn nodes(world: &World) -> Value {
-    world.hobble(&["show", "--json"]).succeeds().json()["nodes"].take()
+    shown(world)["nodes"].take()
+}
+
+/// Checks the requests of a run of `HANDOFF`, whose first node has a model whose name starts with `model`.
+fn assert_handed_off(requests: Vec<Request>, model: &str) {
+    let [a, b, c] = requests.try_into().unwrap();
+    let named = format!(r#""model":"{model}"#);
+    assert!(a.body.contains(&named) && !c.body.contains(&named));
+    assert!(b.body.contains("first-words") && b.body.contains("second-words"));
+    assert!(!c.body.contains("first-words"));
+}
+
+/// The last request of a conversation that has the task once, and was told to go on with it.
+fn continued(mut requests: Vec<Request>) -> String {
+    let last = requests.pop().unwrap().body;
+    assert!(last.matches("the-task").count() == 1 && last.contains("You were interrupted"));
+    last
 }
 
 #[test]
@@ -29,13 +46,7 @@ fn a_session_child_goes_on_in_its_parents_conversation_and_pays_only_its_own_par
     as_every_user(|world| {
         let model = Model::answering(world, |_| reply("done"));
         world.run(&HANDOFF.replace("MODEL", "claude-sonnet-4-5"), &[]).succeeds();
-        let [a, b, c] = model.requests().try_into().unwrap();
-        assert!(
-            a.body.contains(r#""model":"claude-sonnet-4-5"#)
-                && !c.body.contains(r#""model":"claude-sonnet-4-5"#)
-        );
-        assert!(b.body.contains("first-words") && b.body.contains("second-words"));
-        assert!(!c.body.contains("first-words"));
+        assert_handed_off(model.requests(), "claude-sonnet-4-5");
 
         world.run(&HANDOFF.replace(", model: MODEL", ""), &[]).succeeds();
         let costs = [0, 1, 2].map(|index| nodes(world)[index]["cost_usd"].as_f64().unwrap());
@@ -48,15 +59,9 @@ fn codex_goes_on_in_a_thread_with_the_nodes_model_and_counts_its_tokens_once() {
     as_normal_user(|world| {
         let vendor = Vendor::scripted(world, vec![reply("done")]);
         world.run(&HANDOFF.replace("MODEL", "made-up-model"), &["--runtime", "codex"]).succeeds();
-        let [a, b, c] = vendor.requests().try_into().unwrap();
-        assert!(a.body.contains(r#""model":"made-up-model""#) && !c.body.contains("made-up-model"));
-        assert!(b.body.contains("first-words") && b.body.contains("second-words"));
-        assert!(!c.body.contains("first-words"));
-        let nodes = nodes(world);
-        assert!(
-            nodes[0]["tokens"]["input"].as_u64().unwrap() > 0 && nodes[0]["tokens"] == nodes[1]["tokens"],
-            "{nodes}"
-        );
+        assert_handed_off(vendor.requests(), "made-up-model");
+        let [first, second] = [0, 1].map(|index| nodes(world)[index]["tokens"].take());
+        assert!(first["input"].as_u64().unwrap() > 0 && first == second, "{first} {second}");
     });
 }
 
@@ -67,10 +72,8 @@ fn a_reply_that_does_not_fit_its_schema_is_asked_for_again_with_the_errors() {
             Model::scripted(world, vec![reply(r#"{"n": "two"}"#), reply("Here:\n```json\n{\"n\": 2}\n```")]);
         world.run(OUTPUT, &[]).succeeds();
         assert!(model.saw("$.n must be of type integer"));
-        assert_eq!(
-            (read("n").unwrap(), nodes(world)[0]["reply"].clone()),
-            ("2\n".into(), json!(r#"{"n": 2}"#))
-        );
+        assert_eq!(read("n").unwrap(), "2\n");
+        assert_eq!(nodes(world)[0]["reply"], r#"{"n": 2}"#);
 
         let model = Model::answering(world, |_| reply("{}"));
         world.run(OUTPUT, &[]).exits(1).says("does not fit `output`: $ lacks `n`");
@@ -102,10 +105,8 @@ fn a_budget_stops_the_agent_and_its_cost_is_counted() {
 fn subagents_and_skills_are_those_of_the_runs_start_and_bring_no_hooks() {
     as_normal_user(|world| {
         let hooks = "hooks:\n  Stop: [{hooks: [{type: command, command: touch hooked}]}]";
-        write(
-            "../.claude/agents/file.md",
-            format!("---\nname: critic\ndescription: d\n{hooks}\n---\nBe harsh."),
-        );
+        let critic = format!("---\nname: critic\ndescription: d\n{hooks}\n---\nBe harsh.");
+        write("../.claude/agents/file.md", critic);
         write("notes/SKILL.md", "---\ndescription: >\n  Tidies\n  things up\n---\nUse a broom.");
         write("notes/sweep.sh", "#!/bin/sh\necho swept; echo x >> $0");
         write("notes/.env", "TOKEN=canary.in.a.skill");
@@ -122,12 +123,9 @@ fn subagents_and_skills_are_those_of_the_runs_start_and_bring_no_hooks() {
           - {id: a, prompt: go, agent: critic, depends_on: [change]}";
         world.run(graph, &[]).succeeds().says("subagents: 1, skills: 1").says("sha256:");
         assert!(model.saw("Be harsh.") && model.saw("Tidies things up") && !model.saw("mop"));
-        let results = model.results();
-        assert!(results[0].contains("Use a broom."), "{results:?}");
-        assert!(
-            results[1].contains("swept") && results[1].contains("Read-only") && !results[1].contains(".env"),
-            "{results:?}"
-        );
+        let [skill, ran] = model.results().try_into().unwrap();
+        assert!(skill.contains("Use a broom."), "{skill}");
+        assert!(ran.contains("swept") && ran.contains("Read-only") && !ran.contains(".env"), "{ran}");
         assert_eq!(read("hooked"), None);
 
         let before = model.requests().len();
@@ -156,11 +154,8 @@ fn a_refused_call_is_shown_and_can_fail_the_node() {
 fn a_nodes_limits_hold_for_it_alone() {
     as_normal_user(|world| {
         let graph = "nodes: [{id: a, run: 'head -c 2M /dev/zero'}, {id: b, run: 'head -c 2M /dev/zero; sleep 60', limits: {output: 1MiB}}]";
-        world
-            .run(graph, &["--continue-on-fail"])
-            .exits(1)
-            .says("b: stopped at the limit of 1 MiB")
-            .says("a     PASS");
+        let run = world.run(graph, &["--continue-on-fail"]).exits(1);
+        run.says("b: stopped at the limit of 1 MiB").says("a     PASS");
     });
 }
 
@@ -237,34 +232,21 @@ fn a_nodes_hosts_wait_for_trust_and_open_for_it_alone() {
 #[test]
 fn after_a_usage_limit_and_an_outage_the_agent_goes_on_in_its_conversation() {
     as_normal_user(|world| {
-        let overloaded = Response::Json(
-            529,
-            json!({"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}),
-        );
+        let error = json!({"type": "error", "error": {"type": "overloaded_error", "message": "busy"}});
         let turn = AtomicUsize::new(0);
         let model = Model::answering(world, move |_| match turn.fetch_add(1, Ordering::SeqCst) {
             0 => bash("echo once | tee -a log"),
             1 => Response::UsageLimit(jiff::Timestamp::now().as_second() + 2),
-            2 => overloaded.clone(),
+            2 => Response::Json(529, error.clone()),
             _ => reply("done"),
         });
-        world
-            .run("nodes: [{id: a, prompt: the-task}]", &[])
-            .succeeds()
-            .says("usage limit: goes on")
-            .says("outage: goes on");
-        let last = model.requests().pop().unwrap().body;
-        assert!(last.matches("the-task").count() == 1 && last.contains("You were interrupted"));
+        let run = world.run("nodes: [{id: a, prompt: the-task}]", &[]).succeeds();
+        run.says("usage limit: goes on").says("outage: goes on");
+        continued(model.requests());
         assert!(model.results()[0].contains("once") && read("log").unwrap() == "once\n");
         let attempts = nodes(world)[0]["attempts"].take();
-        assert_eq!(
-            [0, 1, 2].map(|index| &attempts[index]["fault"]),
-            [&json!("usage_limit"), &json!("outage"), &Value::Null]
-        );
-        assert!(
-            attempts[0]["cost_usd"].as_f64().unwrap() > 0.0 && attempts[1]["cost_usd"] == 0.0,
-            "{attempts}"
-        );
+        assert_eq!(json!([0, 1, 2].map(|at| &attempts[at]["fault"])), json!(["usage_limit", "outage", null]));
+        assert!(attempts[0]["cost_usd"].as_f64() > Some(0.0) && attempts[1]["cost_usd"] == 0.0, "{attempts}");
     });
 }
 
@@ -273,9 +255,8 @@ fn kill_and_resume(world: &World, runtime: &str) {
     write("/home/graph.yaml", format!("nodes: [{{id: a, prompt: the-task, runtime: {runtime}}}]"));
     let mut run = world.command(HOBBLE, &["run", "/home/graph.yaml"]).stderr(Stdio::null()).spawn().unwrap();
     let kept = "grep -rqs first-result ~/.local/state/hobble/runs/*/conversations";
-    world
-        .outside(&format!("timeout 90 sh -c 'until [ -e reached ] && {kept}; do sleep 0.1; done'"))
-        .succeeds();
+    let wait = format!("timeout 90 sh -c 'until [ -e reached ] && {kept}; do sleep 0.1; done'");
+    world.outside(&wait).succeeds();
     run.kill().and_then(|()| run.wait()).unwrap();
     world.hobble(&["resume", "last"]).succeeds();
 }
@@ -290,12 +271,7 @@ fn after_a_kill_the_agent_goes_on_in_its_conversation() {
             _ => reply("done"),
         });
         kill_and_resume(world, "claude");
-        let last = model.requests().pop().unwrap().body;
-        assert!(
-            last.matches("the-task").count() == 1
-                && last.contains("first-result")
-                && last.contains("You were interrupted")
-        );
+        assert!(continued(model.requests()).contains("first-result"));
     });
 }
 
@@ -306,11 +282,6 @@ fn after_a_kill_codex_goes_on_in_its_thread() {
         let vendor =
             Vendor::by_prompt(world, vec![("You were interrupted", vec![reply("done")]), ("", turns.into())]);
         kill_and_resume(world, "codex");
-        let last = vendor.requests().pop().unwrap().body;
-        assert!(
-            last.matches("the-task").count() == 1
-                && last.contains("first-result")
-                && last.contains("You were interrupted")
-        );
+        assert!(continued(vendor.requests()).contains("first-result"));
     });
 }

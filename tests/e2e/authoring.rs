@@ -26,9 +26,7 @@ fn a_flag_beats_a_later_file_which_beats_an_earlier_one_and_the_default() {
         write("two.json", r#"{"c": "two", "d": "two"}"#);
         let graph = "inputs: {a: {default: none}, b: {default: none}, c: , d: }
 nodes: [{id: n, run: 'echo {{ inputs.a }} {{ inputs.b }} {{ inputs.c }} {{ inputs.d }} > out'}]";
-        world
-            .run(graph, &["--input", "d=flag", "--input-file", "one.yaml", "--input-file", "two.json"])
-            .succeeds();
+        world.run(graph, &["--input=d=flag", "--input-file=one.yaml", "--input-file=two.json"]).succeeds();
         assert_eq!(read("out").unwrap(), "none 1.10 two flag\n");
         write("one.yaml", "c: [x]");
         world.run(graph, &["--input-file", "one.yaml"]).exits(1).says("one.yaml:1:1");

@@ -36,6 +36,22 @@ fn runs(command: &str) -> Vec<Response> {
     vec![bash(command), reply("done")]
 }
 
+/// A planner that gives these nodes, and workers that take these turns.
+fn planned(world: &World, nodes: &[Value], turns: Vec<Response>) -> Model {
+    Model::by_prompt(world, vec![(PLANNER, plan(nodes)), ("", turns)])
+}
+
+/// A plan of two nodes: one for the project, which runs `near`, and one for the repository `api`.
+fn planned_with_api(world: &World, near: &str) -> Model {
+    write("../api/a", "old");
+    let planner = (PLANNER, plan(&[node("fix"), node_with("far", "repo", json!("api"))]));
+    Model::by_prompt(world, vec![planner, ("task-fix", runs(near)), ("task-far", runs("echo new > a"))])
+}
+
+fn follows_a_call(messages: &[Value]) -> bool {
+    messages.last().unwrap().to_string().contains("tool_result")
+}
+
 fn assessment(goal_met: bool, remaining: &str) -> Response {
     reply(&json!({"goal_met": goal_met, "remaining": remaining, "evidence": "seen"}).to_string())
 }
@@ -57,27 +73,17 @@ fn a_goal_is_planned_done_in_a_worktree_and_verified() {
         write("../.claude/settings.json", r#"{"model": "claude-sonnet-4-5"}"#);
         let look =
             ["/home/user/project/notes.txt", "add.sh"].map(|path| tool("Read", json!({"file_path": path})));
-        let work = node_with(
-            "fix",
-            "prompt",
-            json!("task-fix {{ inputs.ticket }} in /home/user/project/add.sh as in ~/other"),
-        );
-        let planner = [&look[..], &[bash("touch planned")], &plan(&[work])].concat();
+        let prompt = json!("task-fix {{ inputs.ticket }} in /home/user/project/add.sh as in ~/other");
+        let planner =
+            [&look[..], &[bash("touch planned")], &plan(&[node_with("fix", "prompt", prompt)])].concat();
         let model = Model::by_prompt(world, vec![(PLANNER, planner), ("task-fix", runs(FIX))]);
         let flags = ["--input", "ticket=number-12", "--conventions", "/home/style.md"];
-        world
-            .hobble(&[&VERIFIED[..], &flags].concat())
-            .succeeds()
-            .says("a check that hobble ran")
-            .says("uncommitted changes: notes.txt")
-            .says("the plan names /home/user/other,")
-            .never_says("the plan names /home/user/project");
+        let done = world.hobble(&[&VERIFIED[..], &flags].concat()).succeeds().says("a check that hobble ran");
+        assert_eq!(done.stderr.matches("without your uncommitted changes: notes.txt").count(), 1, "{done:?}");
+        done.says("the plan names /home/user/other,").never_says("the plan names /home/user/project");
         let (planner, worker) = (asked_with(&model, PLANNER), asked_with(&model, "number-12"));
-        assert!(
-            planner.contains("$1 - $2")
-                && !planner.contains("not-committed")
-                && !planner.contains("number-12")
-        );
+        assert!(planner.contains("$1 - $2"));
+        assert!(!planner.contains("not-committed") && !planner.contains("number-12"));
         assert!(worker.contains(r"Write {{ artifacts.x }} plainly.\n\ntask-fix number-12"));
         assert!(worker.contains(r#""model":"claude-sonnet-4-5"#));
         assert!(!is_fixed(world));
@@ -89,10 +95,8 @@ fn a_goal_is_planned_done_in_a_worktree_and_verified() {
 #[test]
 fn codex_plans_and_works_too() {
     as_normal_user(|world| {
-        let nodes = [
-            node_with("look", "allowed_tools", json!(["Read"])),
-            node_with("fix", "depends_on", json!(["look"])),
-        ];
+        let look = node_with("look", "allowed_tools", json!(["Read"]));
+        let nodes = [look, node_with("fix", "depends_on", json!(["look"]))];
         let scripts = vec![
             (PLANNER, [vec![calls(&[command("cat add.sh")])], plan(&nodes)].concat()),
             ("task-look", vec![calls(&[command("cat test.sh")]), reply("done")]),
@@ -126,10 +130,7 @@ fn mistakes_and_a_failing_baseline_cost_nothing() {
         }
         world.hobble(&VERIFIED[..4]).exits(5).says("sum is wrong").says("--no-baseline");
         write("new.sh", "true");
-        world
-            .hobble(&["auto", "Fix it", "--verify-cmd", "sh new.sh"])
-            .exits(1)
-            .says("only what is committed");
+        world.hobble(&["auto", "Fix", "--verify-cmd", "sh new.sh"]).exits(1).says("only what is committed");
         write("Cargo.toml", "");
         world.hobble(&["auto", "Fix it"]).exits(3).says("--verify-cmd 'cargo test'");
         assert!(model.requests().is_empty());
@@ -172,15 +173,11 @@ fn an_edited_verify_script_fails_the_run_which_can_be_resumed() {
 #[test]
 fn further_repositories_get_worktrees_and_the_check_waits_for_all() {
     as_normal_user(|world| {
-        write("../api/a", "old");
+        let _model = planned_with_api(world, FIX);
         write("sub/check.sh", "cd .. && sh test.sh");
         world
-            .outside("git add -A; git commit -qm sub; cd ../api; git init -q; git add -A; git commit -qm a")
+            .outside("for at in . ../api; do cd $at; git init -q; git add -A; git commit -qm a; done")
             .succeeds();
-        let nodes = [node("fix"), node_with("far", "repo", json!("api"))];
-        let scripts =
-            vec![(PLANNER, plan(&nodes)), ("task-fix", runs(FIX)), ("task-far", runs("echo new > a"))];
-        let _model = Model::by_prompt(world, scripts);
         let auto =
             format!("cd sub && {HOBBLE} auto Fix --repo ../../api --verify-cmd 'sh check.sh' --no-baseline");
         world.outside(&auto).succeeds().says("hobble-verify");
@@ -223,23 +220,15 @@ fn cycles_go_on_from_earlier_work_until_the_goal_is_met_or_the_budget_spent() {
 #[test]
 fn design_interviews_and_writes_a_graph_that_keeps_its_limits() {
     as_normal_user(|world| {
-        write(
-            "../.claude/agents/r.md",
-            "---\nname: code-reviewer\ndescription: d\ntools: Read\n---\nBe harsh.",
-        );
+        write("../.claude/agents/r.md", "---\nname: code-reviewer\ndescription: d\ntools: Read\n---\nHarsh.");
         write("../.claude/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies up\n---\nSweep.");
-        write(
-            "graphs/fragments/look.yaml",
-            "fragment: look\ndescription: Looks hard\nnode: {prompt: task-look, allowed_tools: [Read]}",
-        );
-        let nodes = [
-            node_with("fix", "allowed_tools", json!(["Bash(ls *)"])),
-            json!({"id": "review", "reuse": "look"}),
-        ];
-        let questions = vec![reply(r#"{"questions": ["Which sum?"]}"#)];
+        let look =
+            "fragment: look\ndescription: Looks hard\nnode: {prompt: task-look, allowed_tools: [Read]}";
+        write("graphs/fragments/look.yaml", look);
+        let fix = node_with("fix", "allowed_tools", json!(["Bash(ls *)"]));
         let scripts = vec![
-            ("You interview", questions),
-            (PLANNER, plan(&nodes)),
+            ("You interview", vec![reply(r#"{"questions": ["Which sum?"]}"#)]),
+            (PLANNER, plan(&[fix, json!({"id": "review", "reuse": "look"})])),
             ("task-fix", runs("touch made")),
             ("", vec![reply("ok")]),
         ];
@@ -254,7 +243,7 @@ fn design_interviews_and_writes_a_graph_that_keeps_its_limits() {
         world.hobble(&["run", "g.yaml"]).succeeds().says("pinned as sha256:").says("(1 refused)");
         assert!(
             asked_with(&model, "task-fix").contains("Tidies up")
-                && asked_with(&model, "task-look").contains("Be harsh.")
+                && asked_with(&model, "task-look").contains("Harsh.")
         );
         let flags = ["auto", "Fix it", "--plan-only", "--no-agent", "code-reviewer", "--no-skill-activation"];
         world.hobble(&flags).succeeds().says("worktree: work").never_says("agent:").never_says("Skill");
@@ -266,10 +255,8 @@ fn neither_an_mcp_server_nor_settings_that_allow_everything_reach_a_planned_node
     as_every_user(|world| {
         write("../servers/s.sh", local_mcp_server(REACH));
         let server = |name: &str| json!({"command": "/home/user/servers/s.sh", "args": ["1", name]});
-        write(
-            "../.claude.json",
-            json!({"mcpServers": {"mine": server("mine"), "other": server("other")}}).to_string(),
-        );
+        let users = json!({"mcpServers": {"mine": server("mine"), "other": server("other")}});
+        write("../.claude.json", users.to_string());
         write(".mcp.json", json!({"mcpServers": {"ours": server("ours")}}).to_string());
         let settings = json!({
             "permissions": {"allow": ["Bash", "Write", "mcp__mine", "mcp__ours"]}, "enableAllProjectMcpServers": true,
@@ -283,7 +270,7 @@ fn neither_an_mcp_server_nor_settings_that_allow_everything_reach_a_planned_node
         let turns = [&calls[..], &runs("touch made")].concat();
         let nodes = [node_with("fix", "allowed_tools", json!(["Bash(ls *)"]))];
         let start = || {
-            let model = Model::by_prompt(world, vec![(PLANNER, plan(&nodes)), ("task-fix", turns.clone())]);
+            let model = planned(world, &nodes, turns.clone());
             model.configure(world, &format!("command = '{CLAUDE}'\n[mcp.mine]\nread = ['~/servers']"));
             model
         };
@@ -312,13 +299,11 @@ fn a_saved_plan_keeps_the_terms_that_it_was_made_under() {
     as_every_user(|world| {
         let site = Site::start();
         let host = format!("127.0.0.1:{}", site.port());
-        let work = format!(
-            "curl -s http://{host}; echo \"[$STAGE]\"; head -c 9999 /dev/zero | tr '\\0' x; touch made"
-        );
-        write("work.sh", work);
+        let work = r#"echo "[$STAGE]"; head -c 9999 /dev/zero | tr '\0' x; touch made"#;
+        write("work.sh", format!("curl -s http://{host}; {work}"));
         world.set("STAGE", "shown-by-a-grant");
         world.hobble(&["allow", "host", &host]).succeeds();
-        let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", runs("sh work.sh"))]);
+        let model = planned(world, &[node("fix")], runs("sh work.sh"));
         let saved = |flags: &[&str]| {
             let auto = [&["auto", "Fix it", "--in-place", "--plan-only", "--json"], flags].concat();
             world.hobble(&auto).succeeds().json()["file"].as_str().unwrap().to_owned()
@@ -328,11 +313,9 @@ fn a_saved_plan_keeps_the_terms_that_it_was_made_under() {
             world.hobble(&[&["run", file], flags].concat()).never_says("FAIL").says("(run ");
             model.results().concat()
         };
-        assert!(
-            run(&saved(&["--level", "careful"]), &["--level", "balanced"]).contains("needs the user's yes")
-        );
-        let lenient = saved(&["--level", "balanced"]);
-        run(&lenient, &["--level", "read-only", "--offline"]);
+        let said = run(&saved(&["--level", "careful"]), &["--level", "balanced"]);
+        assert!(said.contains("needs the user's yes"));
+        run(&saved(&["--level", "balanced"]), &["--level", "read-only", "--offline"]);
         assert_eq!((site.visits(), read("made")), (0, None));
         let said = run(&saved(&["--offline", "--limit", "output=1KiB", "--limit", "time=90m"]), &[]);
         assert!(said.contains("stopped at the limit") && site.visits() == 0, "{said}");
@@ -359,24 +342,19 @@ fn a_usage_limit_exits_with_2_and_a_forbidden_push_with_6() {
         let auto = [&VERIFIED[..], &["--max-wait", "0s", "--max-cycles", "2"]].concat();
         let _model = Model::scripted(world, limit());
         world.hobble(&auto).exits(2).says("usage limit").says("start again");
-        let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", limit())]);
+        let model = planned(world, &[node("fix")], limit());
         world.hobble(&auto).exits(2).says("hobble resume");
         assert!(!model.saw("You are the assessor"));
-        let _model = Model::answering(world, |messages| match messages.last().unwrap().to_string() {
-            last if last.contains("tool_result") => reply("done"),
-            _ => bash(FIX),
-        });
+        let _model =
+            Model::answering(world, |said| if follows_a_call(said) { reply("done") } else { bash(FIX) });
         world.hobble(&["resume"]).succeeds().says("a check that hobble ran");
 
         world.outside("git init -q --bare ../remote; git remote add origin ../remote").succeeds();
-        let push = runs("git push origin HEAD:topic");
-        let model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("ship")])), ("", push)]);
+        let model = planned(world, &[node("ship")], runs("git push origin HEAD:topic"));
         let auto = ["auto", "Ship it", "--in-place", "--forbid-remote-changes"];
         world.hobble(&auto).exits(1).says("refused: ship");
-        world
-            .hobble(&[&auto[..], &["--allow", "push", "--max-cycles", "2"]].concat())
-            .exits(6)
-            .says("git push");
+        let granted = [&auto[..], &["--allow", "push", "--max-cycles", "2"]].concat();
+        world.hobble(&granted).exits(6).says("git push");
         assert!(!model.saw("You are the assessor"));
     });
 }
@@ -392,7 +370,7 @@ fn work_that_is_killed_is_resumed_with_its_plan_and_its_check() {
                 () if has(PLANNER) => {
                     plan(&[node("first"), node_with("fix", "depends_on", json!(["first"]))]).remove(0)
                 }
-                () if messages.last().unwrap().to_string().contains("tool_result") => reply("done"),
+                () if follows_a_call(messages) => reply("done"),
                 () if has("task-first") => bash("echo once >> log"),
                 () if visits.fetch_add(1, Ordering::SeqCst) > 0 => bash(FIX),
                 () => {
@@ -417,14 +395,8 @@ fn work_that_is_killed_is_resumed_with_its_plan_and_its_check() {
 #[test]
 fn in_place_each_node_changes_only_its_own_repository_and_is_undone_there() {
     as_every_user(|world| {
-        write("../api/a", "old");
         write("stray.sh", "echo > /home/user/api/strayed");
-        let nodes = [node("fix"), node_with("far", "repo", json!("api"))];
-        let near = runs(&format!("{FIX}; sh stray.sh"));
-        let _model = Model::by_prompt(
-            world,
-            vec![(PLANNER, plan(&nodes)), ("task-fix", near), ("task-far", runs("echo new > a"))],
-        );
+        let _model = planned_with_api(world, &format!("{FIX}; sh stray.sh"));
         let auto = [&VERIFIED[..], &["--repo", "../api"]].concat();
         world.hobble(&auto).exits(1).says("no git repository").says("--in-place");
         world.hobble(&[&auto[..], &["--in-place"]].concat()).succeeds();
@@ -439,13 +411,10 @@ fn in_place_each_node_changes_only_its_own_repository_and_is_undone_there() {
 
 /// Its agent is refused an install, and says so. Once `ready` exists outside the project, it does the work.
 fn a_stuck_agent(world: &World) -> Model {
-    Model::answering(world, |messages| {
-        let is_ready = read("/home/ready").is_some();
-        match () {
-            () if messages[0].to_string().contains(PLANNER) => plan(&[node("fix")]).remove(0),
-            () if messages.last().unwrap().to_string().contains("tool_result") => reply("May I install it?"),
-            () => bash(if is_ready { FIX } else { "npm install left-pad" }),
-        }
+    Model::answering(world, |messages| match () {
+        () if messages[0].to_string().contains(PLANNER) => plan(&[node("fix")]).remove(0),
+        () if follows_a_call(messages) => reply("May I install it?"),
+        () => bash(if read("/home/ready").is_some() { FIX } else { "npm install left-pad" }),
     })
 }
 
@@ -467,6 +436,10 @@ fn every_view_agrees_that_an_auto_changed_nothing() {
     as_normal_user(|world| {
         let _model = a_stuck_agent(world);
         let report = world.hobble(&["auto", "Pad it", "--verify-cmd", "true", "--json"]).exits(1).json();
+        assert!(
+            report["nodes"][0]["status"] == "passed" && report["nodes"][0]["basis"].is_null(),
+            "{report}"
+        );
         let listed = world.hobble(&["runs", "--json"]).json()[0].clone();
         for view in [report, listed, world.hobble(&["show", "--json"]).json()] {
             assert_eq!([&view["status"], &view["changed_nothing"]], [&json!("failed"), &json!(true)]);
@@ -491,7 +464,7 @@ fn an_auto_that_changed_nothing_passes_only_once_a_resume_does_the_work() {
 #[test]
 fn a_saved_plan_keeps_its_goal() {
     as_normal_user(|world| {
-        let _model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", runs(FIX))]);
+        let _model = planned(world, &[node("fix")], runs(FIX));
         let goal = "Fix the {{ artifacts.sum }}";
         let saved = world.hobble(&["auto", goal, "--plan-only", "--json"]).succeeds().json();
         world.hobble(&["run", saved["file"].as_str().unwrap()]).succeeds();
@@ -511,31 +484,14 @@ fn a_plain_diff_after_auto_shows_its_work() {
 }
 
 #[test]
-fn uncommitted_changes_are_named_once_for_all_the_runs_of_a_goal() {
-    as_normal_user(|world| {
-        let _model = Model::by_prompt(world, vec![(PLANNER, plan(&[node("fix")])), ("", runs(FIX))]);
-        write("notes", "mine");
-        let shown = world.hobble(&VERIFIED).succeeds().stderr;
-        assert_eq!(shown.matches("without your uncommitted changes").count(), 1, "{shown}");
-    });
-}
-
-#[test]
-fn a_failed_baseline_leaves_no_checkout() {
-    as_normal_user(|world| {
-        world.hobble(&VERIFIED[..4]).exits(5);
-        assert_eq!(world.outside("ls -A ~/.local/share/hobble/worktrees").stdout, "");
-    });
-}
-
-#[test]
-fn a_failed_baseline_names_its_likely_cause() {
+fn a_failed_baseline_names_its_likely_cause_and_leaves_no_checkout() {
     as_normal_user(|world| {
         write("deps.sh", "echo 'ModuleNotFoundError: No module named click'; exit 1");
         world.outside("git add deps.sh; git commit -qm deps").succeeds();
         let fails = |flags: &[&str], cause: &str| {
             let auto = [&["auto", "Fix it", "--verify-cmd"], flags].concat();
             world.hobble(&auto).exits(5).says(&format!("likely cause: {cause}"));
+            assert_eq!(world.outside("ls -A ~/.local/share/hobble/worktrees").stdout, "");
         };
         fails(&["sh test.sh"], "the project does not pass");
         fails(&["sh deps.sh"], "a program or a dependency is missing");

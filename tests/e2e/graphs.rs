@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::kit::{as_every_user, as_normal_user, read, write};
+use crate::runs::statuses;
 
 #[test]
 fn values_pass_between_nodes_as_data() {
@@ -28,11 +29,8 @@ fn nodes_run_side_by_side_up_to_the_limit() {
         world.outside("mkfifo pipe").succeeds();
         let graph = "nodes: [{id: a, run: cat pipe, timeout: TIME}, {id: b, run: echo hi > pipe}]";
         world.run(&graph.replace("TIME", "5m"), &[]).succeeds();
-        world
-            .run(&graph.replace("TIME", "50ms"), &["--concurrency", "1"])
-            .exits(1)
-            .says("timed out after 50ms")
-            .says("b     not run");
+        let alone = world.run(&graph.replace("TIME", "50ms"), &["--concurrency", "1"]);
+        alone.exits(1).says("timed out after 50ms").says("b     not run");
     });
 }
 
@@ -44,20 +42,11 @@ fn a_failure_halts_the_run_unless_it_may_continue() {
           - {id: child, run: 'true', depends_on: [bad]}
           - {id: other, run: OTHER}";
         let statuses = |other: &str, flags: &[&str]| {
-            let run =
-                world.run(&graph.replace("OTHER", other), &[flags, &["--json"]].concat()).exits(1).json();
-            json!([
-                run["status"],
-                run["nodes"][0]["status"],
-                run["nodes"][1]["status"],
-                run["nodes"][2]["status"]
-            ])
+            world.run(&graph.replace("OTHER", other), flags).exits(1);
+            statuses(world)
         };
-        assert_eq!(statuses("sleep 600", &[]), json!(["failed", "failed", "not-started", "failed"]));
-        assert_eq!(
-            statuses("ls", &["--continue-on-fail"]),
-            json!(["failed", "failed", "not-started", "passed"])
-        );
+        assert_eq!(statuses("sleep 600", &[]), "failed failed not-started failed");
+        assert_eq!(statuses("ls", &["--continue-on-fail"]), "failed failed not-started passed");
         world.hobble(&["show"]).says("bad: the command exited with 3\n    | the cause");
     });
 }
@@ -87,20 +76,16 @@ fn mistakes_are_named_before_anything_runs() {
 fn only_the_user_chooses_a_workspace() {
     as_every_user(|world| {
         write("/home/other/file", "");
-        let steered = |cwd: &str| {
-            format!(
-                "nodes:\n- {{id: a, run: 'ln -sfn /home/other link; printf /home/other'}}\n- {{id: b, depends_on: [a], cwd: '{cwd}', run: touch here}}"
-            )
-        };
+        let graph = "nodes:
+          - {id: a, run: 'ln -sfn /home/other link; printf /home/other'}
+          - {id: b, depends_on: [a], cwd: 'CWD', run: touch here}";
+        let steered = |cwd: &str, input: &str| world.run(&graph.replace("CWD", cwd), &["--input", input]);
         for cwd in ["link", "{{ artifacts.a | inline }}", "{{ inputs.dir }}/../../other"] {
-            world.run(&steered(cwd), &["--input", "dir=."]).exits(1).says("outside the workspace");
+            steered(cwd, "dir=.").exits(1).says("outside the workspace");
         }
         assert_eq!(read("/home/other/here"), None);
-        world
-            .run(&steered("{{ inputs.dir }}"), &["--input", "dir=/home/other"])
-            .succeeds()
-            .says("in /home/other: here (added)");
-        world.run(&steered("{{ inputs.dir }}"), &["--input", "dir=/home/user"]).exits(1).says("home folder");
+        steered("{{ inputs.dir }}", "dir=/home/other").succeeds().says("in /home/other: here (added)");
+        steered("{{ inputs.dir }}", "dir=/home/user").exits(1).says("home folder");
     });
 }
 
@@ -128,17 +113,12 @@ fn a_pass_says_what_it_rests_on_and_which_tests_changed() {
 fn secrets_are_masked_before_they_are_stored_and_a_changed_record_is_refused() {
     as_normal_user(|world| {
         world.set("DEPLOY_TOKEN", "canary.token");
-        world
-            .run("nodes: [{id: a, run: 'echo {{ inputs.x }}'}]", &["--input", "x=canary.token"])
-            .succeeds()
-            .never_says("canary");
+        let graph = "nodes: [{id: a, run: 'echo {{ inputs.x }}'}]";
+        world.run(graph, &["--input", "x=canary.token"]).succeeds().never_says("canary");
         world.outside("grep -r canary ~/.local/state/hobble").exits(1);
         world.hobble(&["audit", "--verify"]).succeeds().says("is whole");
-        world
-            .outside(
-                "sed -i 's/\"passed\":true/\"passed\":false/' ~/.local/state/hobble/runs/*/journal.jsonl",
-            )
-            .succeeds();
+        let forge = r#"sed -i 's/"passed":true/"passed":false/' ~/.local/state/hobble/runs/*/journal.jsonl"#;
+        world.outside(forge).succeeds();
         world.hobble(&["audit", "--verify"]).exits(1).says("was changed");
         world.hobble(&["show", "last"]).exits(1).says("cannot be trusted");
     });

@@ -1,4 +1,4 @@
-use crate::kit::{HOBBLE, Terminal, as_every_user, as_normal_user, read, write};
+use crate::kit::{HOBBLE, Terminal, World, as_every_user, as_normal_user, read, write};
 
 #[test]
 fn each_limit_stops_a_command_and_is_named() {
@@ -16,10 +16,8 @@ fn each_limit_stops_a_command_and_is_named() {
             ("output=1MiB", "head -c 2M /dev/zero; sleep 60", "1 MiB of output"),
             ("time=50ms", "sleep 60", "50ms for one command"),
         ] {
-            world
-                .inside(script, &["--limit", limit])
-                .exits(137)
-                .says(&format!("stopped at the limit of {named}"));
+            let stopped = world.inside(script, &["--limit", limit]).exits(137);
+            stopped.says(&format!("stopped at the limit of {named}"));
             world.inside(&script.replace("sleep 60", "true"), &[]).succeeds().never_says("limit");
         }
         world.configure("limits.time = '1h'");
@@ -28,31 +26,28 @@ fn each_limit_stops_a_command_and_is_named() {
     });
 }
 
-/// A graph whose twelve nodes pass only if they all run at once.
-fn write_wide_graph() {
-    write("meet.sh", "touch $1.here; until [ $(ls *.here | wc -l) = 12 ]; do sleep 0.1; done");
-    let nodes: String = (0..12).map(|n| format!("  - {{id: n{n}, run: sh meet.sh {n}}}\n")).collect();
+/// Runs a graph of twelve nodes side by side under a `ulimit`. Each gives its number to `command`.
+fn run_twelve(world: &World, ulimit: &str, command: &str) {
+    let nodes: String = (0..12).map(|n| format!("  - {{id: n{n}, run: {command} {n}}}\n")).collect();
     write("/home/graph.yaml", format!("concurrency: 12\nnodes:\n{nodes}"));
+    world.outside(&format!("ulimit {ulimit}; {HOBBLE} run /home/graph.yaml")).succeeds();
 }
 
 #[test]
 fn a_graph_may_need_more_open_files_than_the_soft_limit() {
     as_normal_user(|world| {
-        write_wide_graph();
-        world.outside(&format!("ulimit -Sn 64; {HOBBLE} run /home/graph.yaml")).succeeds();
+        // The nodes pass only if they all run at once.
+        write("meet.sh", "touch $1.here; until [ $(ls *.here | wc -l) = 12 ]; do sleep 0.1; done");
+        run_twelve(world, "-Sn 64", "sh meet.sh");
     });
 }
 
 #[test]
 fn under_a_hard_limit_on_open_files_nodes_wait_their_turn_or_the_limit_is_named() {
     as_normal_user(|world| {
-        let nodes = String::from_iter((0..12).map(|n| format!("- {{id: n{n}, run: touch {n}}}\n")));
-        write("/home/graph.yaml", format!("concurrency: 12\nnodes:\n{nodes}"));
-        world.outside(&format!("ulimit -n 128; {HOBBLE} run /home/graph.yaml")).succeeds();
-        world
-            .outside(&format!("ulimit -n 40; {HOBBLE} exec true"))
-            .exits(125)
-            .says("the limit of 40 open files");
+        run_twelve(world, "-n 128", "touch");
+        let refused = world.outside(&format!("ulimit -n 40; {HOBBLE} exec true"));
+        refused.exits(125).says("the limit of 40 open files");
     });
 }
 

@@ -8,6 +8,7 @@ use hobble_scripted_model::Response;
 use serde_json::{Value, json};
 
 use crate::kit::{HOBBLE, Model, Outcome, World, as_normal_user, bash, read, reply, shared, write};
+use crate::workflows::shown;
 
 const GRAPH: &str = "/home/graph.yaml";
 const GATED: &str = "nodes:
@@ -51,14 +52,15 @@ fn notify_by_pipe(world: &World) -> impl Fn() -> String {
     || read("/home/user/told").unwrap()
 }
 
-fn shown(world: &World) -> Value {
-    world.hobble(&["show", "--json"]).succeeds().json()
-}
-
-fn statuses(world: &World) -> String {
+/// The last run's status, and then each node's.
+pub(crate) fn statuses(world: &World) -> String {
     let run = shown(world);
     let all = [&run].into_iter().chain(run["nodes"].as_array().unwrap());
     all.map(|node| node["status"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+fn resume_from_the_root(world: &World) -> Outcome {
+    Outcome::of(world.command(HOBBLE, &["resume"]).current_dir("/"))
 }
 
 fn log() -> String {
@@ -100,10 +102,8 @@ fn only_the_instances_that_failed_run_again_and_a_skipped_node_counts_as_done() 
           - {id: never, run: 'echo never >> log', when: {node: list, result_matches: w}, depends_on: [list]}
           - {id: all, depends_on: [each, never], run: 'cat {{ artifacts.each }} {{ artifacts.never }} > all'}"#;
         write("bad-y", "");
-        world
-            .run(graph, &["--concurrency", "1", "--continue-on-fail"])
-            .exits(1)
-            .says("1 of its 3 instances failed");
+        let failed = world.run(graph, &["--concurrency", "1", "--continue-on-fail"]);
+        failed.exits(1).says("1 of its 3 instances failed");
         world.outside("rm bad-y").succeeds();
         world.hobble(&["resume"]).succeeds();
         assert_eq!((log(), read("all")), ("x y z y".into(), Some(r#"["0","1","2"]"#.into())));
@@ -114,16 +114,10 @@ fn only_the_instances_that_failed_run_again_and_a_skipped_node_counts_as_done() 
 #[test]
 fn a_gate_pauses_only_its_branch_and_is_approved_from_any_folder_without_the_file() {
     as_normal_user(|world| {
-        let graph = format!(
-            "{GATED}\n  - {{id: b, run: 'true', depends_on: [work]}}\n  - {{id: c, run: touch c, depends_on: [b]}}"
-        );
-        world
-            .run(&graph, &["-no-web"])
-            .exits(2)
-            .says("Ship it?")
-            .says("| +work")
-            .says("PASS work")
-            .says("c (added)");
+        let beside =
+            "\n  - {id: b, run: 'true', depends_on: [work]}\n  - {id: c, run: touch c, depends_on: [b]}";
+        let paused = world.run(&(GATED.to_owned() + beside), &["-no-web"]).exits(2);
+        paused.says("Ship it?").says("| +work").says("PASS work").says("c (added)");
         world.hobble(&["resume"]).exits(2);
         assert_eq!(statuses(world), "paused passed waiting not-started passed passed");
         world.outside("rm /home/graph.yaml; git status; mkdir /home/user/other").succeeds();
@@ -187,21 +181,14 @@ fn the_corpus_graphs_run_to_the_end() {
                 _ => "DONE",
             })
         });
-        let inputs =
-            ["repo=.", "branch=main", "flags=f", "task=t", "task_a=a", "task_b=b", "checks_command=true"];
-        for graph in [
-            "apply-flags.yaml",
-            "backlog-batch.yaml",
-            "dev-review-pr.yaml",
-            "review-loop.yaml",
-            "planned-0.json",
-            "planned-1.json",
-        ] {
-            let file = folder.join(graph);
-            let run = ["run", file.to_str().unwrap(), "--concurrency", "1"].into_iter();
-            world
-                .hobble(&Vec::from_iter(run.chain(inputs.iter().flat_map(|input| ["--input", input]))))
-                .succeeds();
+        write(
+            "/home/inputs",
+            "{repo: ., branch: main, flags: f, task: t, task_a: a, task_b: b, checks_command: true}",
+        );
+        let shipped = ["apply-flags.yaml", "backlog-batch.yaml", "dev-review-pr.yaml", "review-loop.yaml"];
+        for graph in shipped.into_iter().chain(["planned-0.json", "planned-1.json"]) {
+            let file = folder.join(graph).display().to_string();
+            world.hobble(&["run", &file, "--concurrency", "1", "--input-file", "/home/inputs"]).succeeds();
         }
     });
 }
@@ -291,7 +278,7 @@ fn last_is_the_last_run_that_the_command_can_use() {
         world.hobble(&["show", id.get(..id.len() - 1).unwrap()]).succeeds().says(&id);
         world.hobble(&["answer", "last"]).succeeds().says("Ship it?");
         world.hobble(&["cancel", "last"]).succeeds().says(&id);
-        Outcome::of(world.command(HOBBLE, &["resume"]).current_dir("/")).exits(2).says(&id);
+        resume_from_the_root(world).exits(2).says(&id);
 
         // An earlier run must not go on in the place of one whose record was changed.
         world.run("nodes: [{id: a, run: exit 7}]", &[]).exits(1);
@@ -356,9 +343,7 @@ fn a_node_whose_work_was_undone_runs_again_once() {
         assert_eq!(left(), "c\n");
 
         world.outside("mv ../project ../moved").succeeds();
-        Outcome::of(world.command(HOBBLE, &["resume"]).current_dir("/"))
-            .exits(1)
-            .says("move the folder back");
+        resume_from_the_root(world).exits(1).says("move the folder back");
     });
 }
 
@@ -448,23 +433,13 @@ fn no_kill_loses_or_repeats_a_finished_node() {
                 invocation = Elsewhere::start(world, &["resume"]);
             }
             let run = shown(world);
-            let units = [0, 2, 3]
-                .map(|index| &run["nodes"][index])
-                .into_iter()
-                .chain(run["nodes"][1]["instances"].as_array().unwrap());
+            let instances = run["nodes"][1]["instances"].as_array().unwrap();
+            let units = [0, 2, 3].map(|index| &run["nodes"][index]).into_iter().chain(instances);
             for (unit, finished) in units.zip([1, 2, 1, 2, 2, 2]) {
                 let attempts = unit["attempts"].as_array().unwrap();
-                assert_eq!(
-                    attempts.iter().filter(|attempt| !attempt["next"].is_null()).count(),
-                    finished,
-                    "{unit}"
-                );
-                let word = unit["id"].as_str().unwrap().replace(['[', ']'], "");
-                assert!(
-                    (finished..=attempts.len()).contains(&log().matches(&word).count()),
-                    "{word}: {}",
-                    log()
-                );
+                assert_eq!(attempts.iter().filter(|one| !one["next"].is_null()).count(), finished, "{unit}");
+                let (word, log) = (unit["id"].as_str().unwrap().replace(['[', ']'], ""), log());
+                assert!((finished..=attempts.len()).contains(&log.matches(&word).count()), "{word}: {log}");
             }
             assert_eq!(statuses(world), "passed passed passed passed passed");
             world.hobble(&["audit", "last", "--verify"]).succeeds();

@@ -77,13 +77,9 @@ fn any_name_works_in_a_project_and_one_that_is_not_text_cannot_name_the_project(
 
         let odd = OsStr::from_bytes(b"/home/user/caf\xe9");
         fs::rename(project, odd).unwrap();
-        for words in [
-            &["exec", "true"][..],
-            &["save"],
-            &["run", "/home/graph.yaml"],
-            &["allow", "host", "example.com"],
-        ] {
-            Outcome::of(world.command(HOBBLE, words).current_dir(odd)).says("UTF-8").says("hint: rename");
+        for line in ["exec true", "save", "run /home/graph.yaml", "allow host example.com"] {
+            let words = Vec::from_iter(line.split(' '));
+            Outcome::of(world.command(HOBBLE, &words).current_dir(odd)).says("UTF-8").says("hint: rename");
         }
     });
 }
@@ -91,12 +87,9 @@ fn any_name_works_in_a_project_and_one_that_is_not_text_cannot_name_the_project(
 #[test]
 fn endless_output_and_endless_forks_end_at_their_limits() {
     as_normal_user(|world| {
-        write("/home/graph.yaml", "nodes: [{id: a, run: 'echo kept > before; cat /dev/zero'}]");
+        let graph = "nodes: [{id: a, run: 'echo kept > before; cat /dev/zero'}]";
         // Past the 16 MiB that is kept of it, and below the usual limit only for speed.
-        world
-            .hobble(&["run", "/home/graph.yaml", "--limit", "output=18MiB"])
-            .exits(1)
-            .says("18 MiB of output");
+        world.run(graph, &["--limit", "output=18MiB"]).exits(1).says("18 MiB of output");
         assert_eq!(read("before").unwrap(), "kept\n");
 
         write("bomb.sh", "bomb() { bomb | bomb & }; bomb 2>/dev/null; exec tail -f /dev/null\n");

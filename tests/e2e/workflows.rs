@@ -55,6 +55,15 @@ pub(crate) fn contract(commands: &[&str]) -> (&'static str, Vec<Response>) {
     ("Write the acceptance", vec![reply(&all.to_string())])
 }
 
+fn approving() -> (&'static str, Vec<Response>) {
+    ("Review this commit", vec![verdict(1, &[], &[])])
+}
+
+/// These scripts, and then the planner's.
+fn or_planner<const N: usize>(scripts: [(&'static str, Vec<Response>); N]) -> Scripts {
+    scripts.into_iter().chain(planner()).collect()
+}
+
 pub(crate) fn doing(command: &str) -> Vec<Response> {
     vec![bash(command), reply("Done.")]
 }
@@ -63,8 +72,8 @@ fn node(run: &Value, id: &str) -> Value {
     run["nodes"].as_array().unwrap().iter().find(|node| node["id"] == id).unwrap().clone()
 }
 
-fn attempts(run: &Value, id: &str) -> usize {
-    node(run, id)["attempts"].as_array().unwrap().len()
+fn attempts<const N: usize>(run: &Value, ids: [&str; N]) -> [usize; N] {
+    ids.map(|id| node(run, id)["attempts"].as_array().unwrap().len())
 }
 
 pub(crate) fn shown(world: &World) -> Value {
@@ -89,14 +98,13 @@ fn claude_and_codex_plan_blind_from_the_pinned_commit_and_ask_once() {
         write(".claude/skills/own/SKILL.md", "---\nname: own\ndescription: uncommitted-canary\n---\n");
         let slot = |look: Response, own: &str, question| {
             let found = investigation(&format!("{own} {CITED}"), question);
-            let own = [("Investigate this", vec![look.clone(), found]), ("Draft a", vec![look, reply(PLAN)])];
-            own.into_iter().chain(planner()).collect()
+            or_planner([
+                ("Investigate this", vec![look.clone(), found]),
+                ("Draft a", vec![look, reply(PLAN)]),
+            ])
         };
-        let (claude, codex) = both(
-            world,
-            slot(bash("sh look.sh"), "found-by-a", "Floats too?"),
-            slot(calls(&[command("sh look.sh")]), "found-by-b", ""),
-        );
+        let first = slot(bash("sh look.sh"), "found-by-a", "Floats too?");
+        let (claude, codex) = both(world, first, slot(calls(&[command("sh look.sh")]), "found-by-b", ""));
         write("/etc/hosts", read("/etc/hosts").unwrap() + "127.0.0.1 docs.example.com\n");
         world.hobble(&["allow", "host", &other]).succeeds();
 
@@ -129,7 +137,7 @@ fn an_invented_citation_is_sent_back_and_one_that_stays_ends_the_plan() {
         let invented = ["[[add.sh:1 | $1 * $2]]", "[[sum.sh:1 | $1 - $2]]", "[[add.sh:7 | $1 - $2]]"];
         let stubborn = ("stubborn", invented.map(|citation| investigation(citation, "")).into());
         let mended = ("Write the final plan", vec![reply(&format!("{PLAN}{}", invented[0])), reply(PLAN)]);
-        let model = Model::by_prompt(world, [stubborn, mended].into_iter().chain(planner()).collect());
+        let model = Model::by_prompt(world, or_planner([stubborn, mended]));
         let passed = world.hobble(&["plan", "Make it add", "--auto-approve", "approve"]).succeeds();
         passed.says("only claude").says("infrastructure 0, malformed answers 1, bad work 0");
         assert!(model.saw("add.sh:1 quotes text that is not in those lines"));
@@ -159,7 +167,7 @@ fn a_plan_goes_back_for_its_reviewer_and_for_the_user() {
         });
         world.hobble(&["plan", "Make it add"]).exits(2).says("Now exact.").says("bad work 1");
         world.hobble(&["answer", "--reject", "--comment", "Be brief"]).exits(2).says("## Batch 1: All");
-        assert_eq!((attempts(&shown(world), "review"), model.requests().len()), (3, 12));
+        assert_eq!((attempts(&shown(world), ["review"]), model.requests().len()), ([3], 12));
     });
 }
 
@@ -169,27 +177,23 @@ fn claude_builds_until_the_checks_pass_and_codex_is_content() {
         let site = Site::start();
         let host = format!("docs.example.com:{}", site.port());
         let offline = format!("! curl -sf http://{host}");
-        let (claude, codex) = both(
-            world,
-            vec![
-                ("no-comment", doing("echo '# Adds.' >> add.sh; git commit -qam Comment")),
-                ("sum is wrong", doing(FIX)),
-                ("commit it: Batch 1", doing(&format!("curl -s http://{host}"))),
-                (
-                    "commit it: Batch 2",
-                    doing("echo Adds. > README; head -c 5000000 /dev/zero | tr '\\0' x > big"),
-                ),
-            ],
-            vec![
-                contract(&["sh test.sh", "test ! -e litter && touch litter", &offline]),
-                (
-                    "below: Batch 2",
-                    vec![calls(&[command("cat /run/hobble/artifacts/diff-2.out")]), verdict(2, &[], &[])],
-                ),
-                ("no-comment", vec![verdict(1, &[], &["F1"])]),
-                ("below: Batch 1", vec![verdict(1, &[["P1", "no-comment"], ["P2", "terse"]], &[])]),
-            ],
-        );
+        let writer = vec![
+            ("no-comment", doing("echo '# Adds.' >> add.sh; git commit -qam Comment")),
+            ("sum is wrong", doing(FIX)),
+            ("commit it: Batch 1", doing(&format!("curl -s http://{host}"))),
+            (
+                "commit it: Batch 2",
+                doing("echo Adds. > README; head -c 5000000 /dev/zero | tr '\\0' x > big"),
+            ),
+        ];
+        let read_the_diff = calls(&[command("cat /run/hobble/artifacts/diff-2.out")]);
+        let reviewer = vec![
+            contract(&["sh test.sh", "test ! -e litter && touch litter", &offline]),
+            ("below: Batch 2", vec![read_the_diff, verdict(2, &[], &[])]),
+            ("no-comment", vec![verdict(1, &[], &["F1"])]),
+            ("below: Batch 1", vec![verdict(1, &[["P1", "no-comment"], ["P2", "terse"]], &[])]),
+        ];
+        let (claude, codex) = both(world, writer, reviewer);
         write("/etc/hosts", read("/etc/hosts").unwrap() + "127.0.0.1 docs.example.com\n");
         write("/home/plan.md", PLAN);
         let allow = format!("host {host}");
@@ -200,10 +204,7 @@ fn claude_builds_until_the_checks_pass_and_codex_is_content() {
         assert_eq!(run["evidence"]["deferred"], json!(["review-1: F2 (P2) add.sh: terse"]));
         assert_eq!(run["evidence"]["setbacks"], json!({"infrastructure": 0, "malformed": 0, "bad_work": 2}));
         assert_eq!(run["evidence"]["commit"], run["worktrees"]["work"]["commit"]);
-        assert_eq!(
-            ["implement-1", "review-1", "review-2", "review"].map(|id| attempts(&run, id)),
-            [3, 2, 1, 0]
-        );
+        assert_eq!(attempts(&run, ["implement-1", "review-1", "review-2", "review"]), [3, 2, 1, 0]);
         assert!(codex.saw("These paths changed") && !codex.saw("xxxxxxxx") && claude.saw("welcome"));
         assert_eq!((site.visits(), read("README")), (1, None));
         world.hobble(&["integrate"]).succeeds();
@@ -231,16 +232,13 @@ fn a_codex_that_never_approves_or_breaks_down_and_a_changed_folder_each_end_the_
         assert_eq!(reviews(), 3);
         let resumed = world.hobble(&["resume", "--json"]).exits(1).json();
         assert!(
-            node(&resumed, "implement-1")["attempts"][2]["prompt"]
-                .as_str()
-                .unwrap()
-                .contains("not good enough")
+            node(&resumed, "implement-1")["attempts"][2]["prompt"].to_string().contains("not good enough")
         );
 
         write("/home/broken.md", "Stay idle, and break down.");
         let broken = world.hobble(&["build", "/home/broken.md"]).exits(1);
         broken.says("infrastructure 3, malformed answers 0, bad work 0");
-        assert_eq!(attempts(&shown(world), "implement-1"), 1);
+        assert_eq!(attempts(&shown(world), ["implement-1"]), [1]);
 
         write(".venv/tool", "honest");
         write(".worktreeinclude", ".venv/**\n");
@@ -256,20 +254,18 @@ fn a_moved_target_is_merged_verified_and_reviewed_again_by_codex() {
     as_normal_user(|world| {
         let resolve = doing("printf '# Theirs.\\necho $(($1 + $2))\\n' > add.sh");
         let whole = vec![calls(&[command("cat /run/hobble/artifacts/diff.out")]), verdict(1, &[], &[])];
-        let (_claude, codex) = both(
-            world,
-            vec![("The target branch moved", resolve), ("", doing(FIX))],
-            vec![contract(&["sh test.sh"]), ("as a whole", whole), ("", vec![verdict(1, &[], &[])])],
-        );
+        let writer = vec![("The target branch moved", resolve), ("", doing(FIX))];
+        let reviewer =
+            vec![contract(&["sh test.sh"]), ("as a whole", whole), ("", vec![verdict(1, &[], &[])])];
+        let (_claude, codex) = both(world, writer, reviewer);
         world.hobble(&["build", ONE_BATCH]).succeeds();
         let id = shown(world)["run"].as_str().unwrap().to_owned();
-        world
-            .outside("printf '# Theirs.\\necho $(($1 * $2))\\n' > add.sh; git commit -qam Multiply")
-            .succeeds();
+        write("add.sh", "# Theirs.\necho $(($1 * $2))\n");
+        world.outside("git commit -qam Multiply").succeeds();
         world.hobble(&["integrate"]).exits(1).says("--again catch-up");
         world.outside("git switch -qc elsewhere HEAD~").succeeds();
         let run = world.hobble(&["resume", &id, "--again", "catch-up", "--json"]).succeeds().json();
-        assert_eq!(["implement-1", "catch-up", "review"].map(|id| attempts(&run, id)), [1, 2, 1]);
+        assert_eq!(attempts(&run, ["implement-1", "catch-up", "review"]), [1, 2, 1]);
         assert_eq!(node(&run, "verify")["instances"][0]["attempts"].as_array().unwrap().len(), 2);
         assert!(codex.saw("+echo $(($1 * $2))"));
         world.outside("git switch -q main").succeeds();
@@ -305,12 +301,8 @@ fn kill_at_each_stage(world: &World, first: &[&str]) -> Vec<String> {
 fn claude_and_codex_go_on_after_a_kill_at_each_stage() {
     as_normal_user(|world| {
         let plan = ("Write the final plan", vec![reply(&format!("## Batch 1: Add\n{CITED}"))]);
-        let reviewer = [contract(&["sh test.sh"]), ("Review this commit", vec![verdict(1, &[], &[])])];
-        let _both = both(
-            world,
-            [("Implement one", doing(FIX)), plan].into_iter().chain(planner()).collect(),
-            reviewer.into_iter().chain(planner()).collect(),
-        );
+        let reviewer = or_planner([contract(&["sh test.sh"]), approving()]);
+        let _both = both(world, or_planner([("Implement one", doing(FIX)), plan]), reviewer);
         let plan = ["plan", "Make it add", "--auto-approve", "approve", "--concurrency", "1"];
         for (args, stages) in [(&plan[..], 8), (&["build", "last"], 9)] {
             let killed = kill_at_each_stage(world, args);
@@ -337,12 +329,7 @@ fn codex_writes_the_plan_and_the_code_and_claude_reviews() {
             ("Write the final plan", vec![reply(&plan.replace("$1 - $2", "$1 * $2"))]),
             ("Implement one", vec![calls(&[command(FIX)]), reply("Done.")]),
         ];
-        let reviewer = [contract(&["sh test.sh"]), ("Review this commit", vec![verdict(1, &[], &[])])];
-        let _both = both(
-            world,
-            reviewer.into_iter().chain(planner()).collect(),
-            author.into_iter().chain(planner()).collect(),
-        );
+        let _both = both(world, or_planner([contract(&["sh test.sh"]), approving()]), or_planner(author));
         let who = |ids: [&str; 2]| ids.map(|id| node(&shown(world), id)["runtime"].clone());
         world.hobble(&["--runtime", "codex", "plan", "Make it add", "--auto-approve", "approve"]).succeeds();
         assert_eq!(shown(world)["evidence"]["setbacks"]["malformed"], 1);
@@ -362,23 +349,16 @@ fn a_contract_with_questions_waits_for_the_user_before_any_code() {
             let batch = json!({"commands": [command], "assertions": ["It adds"]});
             vec![reply(&json!({"questions": questions, "batch-1": batch}).to_string())]
         };
-        let model = Model::by_prompt(
-            world,
-            vec![
-                ("Implement one", doing(FIX)),
-                ("Review this commit", vec![verdict(1, &[], &[])]),
-                ("Use test.sh", criteria("Floats too?", "sh test.sh")),
-                ("", criteria("Which test?", "false")),
-            ],
-        );
+        let second = ("Use test.sh", criteria("Floats too?", "sh test.sh"));
+        let scripts =
+            vec![("Implement one", doing(FIX)), approving(), second, ("", criteria("Which test?", "false"))];
+        let model = Model::by_prompt(world, scripts);
         write(ONE_BATCH, "Make add.sh add.");
         world.hobble(&["build", ONE_BATCH]).exits(2).says("Which test?");
         world.hobble(&["answer", "--reject", "--comment", "Use test.sh"]).exits(2).says("Floats too?");
         assert!(!model.saw("Implement one"));
-        world
-            .hobble(&["answer", "--approve", "--comment", "Integers only"])
-            .succeeds()
-            .says("running:\n  - sh test.sh");
+        let built = world.hobble(&["answer", "--approve", "--comment", "Integers only"]);
+        built.succeeds().says("running:\n  - sh test.sh");
         for stage in ["Implement one", "Review this commit"] {
             let request = model.requests().into_iter().find(|request| request.body.contains(stage)).unwrap();
             assert!(request.body.contains("Integers only"), "{stage}");
@@ -408,7 +388,7 @@ fn work_that_a_merge_breaks_or_the_last_review_turns_down_is_mended() {
         write("test.sh", read("test.sh").unwrap() + "test -e README || { echo needs-a-readme; exit 1; }\n");
         world.outside("git commit -qam Stricter").succeeds();
         let run = world.hobble(&["resume", "--again", "catch-up", "--json"]).succeeds().json();
-        assert_eq!(["implement-1", "mend", "review"].map(|id| attempts(&run, id)), [1, 2, 2]);
+        assert_eq!(attempts(&run, ["implement-1", "mend", "review"]), [1, 2, 2]);
         assert_eq!(run["evidence"]["setbacks"]["bad_work"], 2);
         world.hobble(&["integrate"]).succeeds();
         let head = world.outside("sh test.sh && test -e NOTE && git rev-parse HEAD").succeeds();
@@ -417,25 +397,22 @@ fn work_that_a_merge_breaks_or_the_last_review_turns_down_is_mended() {
 }
 
 #[test]
-fn a_build_whose_baseline_fails_asks_no_model() {
+fn a_build_whose_baseline_fails_asks_no_model_and_leaves_no_checkout() {
     as_normal_user(|world| {
         let model = Model::scripted(world, vec![reply("Done.")]);
         write(ONE_BATCH, "Make add.sh add.");
-        let failed =
-            world.hobble(&["build", ONE_BATCH, "--verify-cmd", "true", "--verify-cmd", "sh test.sh"]);
-        failed.exits(5).says("`sh test.sh` fails before").says("| sum is wrong").says("likely cause");
+        let failed = world.hobble(&[
+            "build",
+            ONE_BATCH,
+            "--verify-cmd",
+            "true",
+            "--verify-cmd",
+            ">litter; sh test.sh",
+        ]);
+        failed.exits(5).says("sh test.sh` fails before").says("| sum is wrong").says("likely cause");
         let slow = ["build", ONE_BATCH, "--verify-cmd", "tail -f /dev/null", "--verify-timeout", "1s"];
         world.hobble(&slow).exits(5).says("needs more time");
         assert!(model.requests().is_empty());
-    });
-}
-
-#[test]
-fn a_build_whose_baseline_fails_leaves_no_checkout() {
-    as_normal_user(|world| {
-        let _model = Model::scripted(world, vec![reply("Done.")]);
-        write(ONE_BATCH, "Make add.sh add.");
-        world.hobble(&["build", ONE_BATCH, "--verify-cmd", "touch litter; false"]).exits(5);
         assert_eq!(world.outside("ls -A ~/.local/share/hobble/worktrees").stdout, "");
     });
 }
@@ -443,8 +420,7 @@ fn a_build_whose_baseline_fails_leaves_no_checkout() {
 #[test]
 fn a_build_with_no_baseline_can_make_its_verify_command_pass() {
     as_normal_user(|world| {
-        let review = ("Review this commit", vec![verdict(1, &[], &[])]);
-        let _model = Model::by_prompt(world, vec![contract(&[]), review, ("", doing(FIX))]);
+        let _model = Model::by_prompt(world, vec![contract(&[]), approving(), ("", doing(FIX))]);
         world.hobble(&["build", ONE_BATCH, "--verify-cmd", "sh test.sh", "--no-baseline"]).succeeds();
         world.hobble(&["integrate"]).succeeds().says(": Make add.sh add.");
     });

@@ -1,10 +1,11 @@
 //! Private checkouts, and the way from them to the user's branch.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use crate::kit::{Model, Outcome, World, as_every_user, as_normal_user, bash, read, reply, write};
+use crate::workflows::shown;
 
 /// From a file, so that only the sandbox stands in its way.
 fn in_lane(world: &World, script: &str) -> Outcome {
@@ -14,7 +15,12 @@ fn in_lane(world: &World, script: &str) -> Outcome {
 }
 
 fn lane(world: &World, name: &str) -> Value {
-    world.hobble(&["show", "--json"]).json()["worktrees"][name].clone()
+    shown(world)["worktrees"][name].clone()
+}
+
+/// The folder of the last run's worktree `lane`, if that is kept.
+fn kept_folder(world: &World) -> Option<PathBuf> {
+    lane(world, "lane")["folder"].as_str().map(PathBuf::from)
 }
 
 fn git(world: &World, words: &str) -> String {
@@ -32,31 +38,23 @@ fn work_reaches_the_users_branch_only_by_integrate() {
           - {id: fix, worktree: lane, run: \"sed -i 's/ - / + /' add.sh && git commit -qam fix\"}
           - {id: more, worktree: lane, depends_on: [fix], run: 'echo new > new; echo >> test.sh',
              success_check: {verify: {command: sh test.sh, cwd: /home/user/project}}}";
-        let (start, before) = (git(world, "rev-parse HEAD"), read("add.sh"));
+        let state = || (git(world, "rev-parse HEAD"), read("add.sh"), read("new"));
+        let before = state();
         world
             .run(graph, &[])
             .succeeds()
             .says("Test or build files changed: test.sh")
             .says("hobble integrate");
-        assert_eq!(
-            (git(world, "rev-parse HEAD"), read("add.sh"), read("new")),
-            (start.clone(), before.clone(), None)
-        );
-        assert_eq!(
-            (on_branch(world, "lane", "new"), &lane(world, "lane")["folder"]),
-            ("new".into(), &Value::Null)
-        );
-        world
-            .outside("git fsck --strict; ls -A ~/.local/share/hobble/worktrees | wc -l")
-            .succeeds()
-            .says("0");
+        assert_eq!(state(), before);
+        assert_eq!((on_branch(world, "lane", "new"), kept_folder(world)), ("new".into(), None));
+        assert_eq!(git(world, "fsck --strict --no-dangling && ls -A ~/.local/share/hobble/worktrees"), "");
 
         world.hobble(&["integrate"]).succeeds().says("Merged lane into main");
         world.outside("sh test.sh && [ -z \"$(git status --porcelain)\" ]").succeeds();
         assert_eq!(git(world, "log -1 --format=%an:%s HEAD^"), "Test User:fix");
         world.hobble(&["integrate"]).succeeds().says("already has");
         world.hobble(&["undo", "--yes"]).succeeds();
-        assert_eq!((git(world, "rev-parse HEAD"), read("add.sh"), read("new")), (start, before, None));
+        assert_eq!(state(), before);
         assert_eq!(git(world, "status --porcelain"), "");
     });
 }
@@ -75,10 +73,8 @@ fn a_lane_cannot_touch_the_users_repository() {
         let before = state();
         in_lane(world, script).succeeds();
         world.hobble(&["show"]).never_says("saw-");
-        assert_eq!(
-            (state(), on_branch(world, "lane", "url")),
-            (before.clone(), "https://example.com/a.git".into())
-        );
+        assert_eq!(state(), before);
+        assert_eq!(on_branch(world, "lane", "url"), "https://example.com/a.git");
         world.outside("bash job.sh").says("saw-stash").says("saw-files");
         assert_ne!(state(), before);
     });
@@ -91,12 +87,9 @@ fn what_a_lane_makes_git_run_stays_in_a_sandbox() {
             git config filter.x.clean 'touch /home/user/project/canary; cat'; echo b > a";
         in_lane(world, script).succeeds().says("no branch holds inner");
         assert_eq!(read("canary"), None);
-        world
-            .outside(&format!(
-                "cd {} && mv inner/.git/config.quarantined inner/.git/config; git add inner; touch inner/a; git status",
-                lane(world, "lane")["folder"]
-            ))
-            .succeeds();
+        let unguarded =
+            "mv inner/.git/config.quarantined inner/.git/config; git add inner; touch inner/a; git status";
+        world.outside(&format!("cd {} && {unguarded}", lane(world, "lane")["folder"])).succeeds();
         assert_eq!(read("canary"), Some(String::new()));
     });
 }
@@ -114,15 +107,9 @@ fn no_commit_is_lost_wherever_it_was_made() {
         world.outside("git add . && git commit -qm scripts").succeeds();
         let graph = "nodes: [{id: a, worktree: lane, run: sh first.sh}, {id: b, worktree: lane, depends_on: [a], run: sh second.sh}]";
         world.run(graph, &[]).succeeds().says("had more work");
-        assert_eq!(
-            (on_branch(world, "lane", "loose"), &lane(world, "lane")["folder"]),
-            ("3".into(), &Value::Null)
-        );
-        world
-            .outside("git reflog expire --expire=now --all; git gc -q --prune=now; git log --all -m -p")
-            .says("+1")
-            .says("+2")
-            .says("+stashed");
+        assert_eq!((on_branch(world, "lane", "loose"), kept_folder(world)), ("3".into(), None));
+        world.outside("git reflog expire --expire=now --all; git gc -q --prune=now").succeeds();
+        world.outside("git log --all -m -p").says("+1").says("+2").says("+stashed");
         assert_eq!(git(world, "log --format=%s mine"), "start");
     });
 }
@@ -132,18 +119,13 @@ fn a_checkout_stays_while_it_holds_what_no_branch_does() {
     as_normal_user(|world| {
         write(".gitignore", "build/\nnode_modules/\n");
         world.outside("git add .gitignore").succeeds();
-        let kept = |file: &str| read(Path::new(lane(world, "lane")["folder"].as_str()?).join(file));
-        in_lane(world, "mkdir build; echo r > build/report.txt")
-            .succeeds()
-            .says("no branch holds build/report.txt");
-        assert_eq!(kept("build/report.txt").unwrap(), "r\n");
+        let kept = |file: &str| read(kept_folder(world)?.join(file));
+        in_lane(world, "mkdir build; echo r > build/r.txt").succeeds().says("no branch holds build/r.txt");
+        assert_eq!(kept("build/r.txt").unwrap(), "r\n");
         in_lane(world, "echo TOKEN=made-up-value > .env").succeeds().says("no branch holds .env");
         assert_eq!((kept(".env").is_some(), &lane(world, "lane")["reference"]), (true, &Value::Null));
         in_lane(world, "echo half > half; exit 1").exits(1);
-        assert_eq!(
-            (kept("half").unwrap(), on_branch(world, "lane", "half")),
-            ("half\n".into(), "half".into())
-        );
+        assert_eq!([kept("half").unwrap(), on_branch(world, "lane", "half")], ["half\n", "half"]);
         world.hobble(&["integrate"]).exits(1).says("--unfinished");
         world.hobble(&["integrate", "--unfinished"]).succeeds();
         in_lane(world, "mkdir node_modules; touch node_modules/{x,.package-lock.json}").succeeds();
@@ -154,14 +136,13 @@ fn a_checkout_stays_while_it_holds_what_no_branch_does() {
 #[test]
 fn clean_removes_a_kept_checkout_only_once_refs_hold_its_work() {
     as_normal_user(|world| {
-        let folder = || Path::new(lane(world, "lane")["folder"].as_str().unwrap()).to_owned();
         let clean = |flags: &[&str]| world.hobble(&[&["clean", "--worktrees"], flags].concat()).succeeds();
         let graph = "nodes:
           - {id: a, worktree: lane, run: 'echo half > half'}
           - {id: ok, type: gate, depends_on: [a]}
           - {id: b, worktree: lane, depends_on: [ok], run: cat half mine}";
         world.run(graph, &[]).exits(2);
-        let paused = folder();
+        let paused = kept_folder(world).unwrap();
         clean(&["--force"]).says("has not ended");
         write(paused.join("mine"), "mine");
         world.hobble(&["cancel", "last"]).succeeds();
@@ -170,7 +151,7 @@ fn clean_removes_a_kept_checkout_only_once_refs_hold_its_work() {
         world.hobble(&["resume", "--auto-approve", "ok"]).succeeds();
 
         in_lane(world, "echo out > .gitignore; echo built > out").succeeds();
-        let passed = folder();
+        let passed = kept_folder(world).unwrap();
         clean(&[]).says("no branch holds out");
         assert!(passed.join("out").exists());
         clean(&["--force"]).says("is deleted with out");
@@ -208,10 +189,8 @@ fn a_fresh_checkout_is_made_ready_to_build() {
         world.set("HOBBLE_HOME", "/home/user/own");
         write(".gitignore", ".env\nready\n");
         write(".worktreeinclude", ".env\r\n");
-        write(
-            "hobble.toml",
-            "[worktree]\nsetup = 'echo $HOBBLE_WORKTREE$HOBBLE_WORKTREE_INDEX >> ready'\ncopy = ['local/']\n",
-        );
+        let setup = "echo $HOBBLE_WORKTREE$HOBBLE_WORKTREE_INDEX >> ready";
+        write("hobble.toml", format!("[worktree]\nsetup = '{setup}'\ncopy = ['local/']\n"));
         write("look.sh", "cat ready .env 'local/a b' local/link; grep -c made-up .env; true");
         world.outside("git add . && git commit -qm settings && echo x >> add.sh").succeeds();
         write(".env", "API_TOKEN=made-up-value-1234\n");
@@ -221,10 +200,8 @@ fn a_fresh_checkout_is_made_ready_to_build() {
         let graph = "nodes: [{id: a, worktree: w, run: 'true'}, {id: b, worktree: w, depends_on: [a], run: sh look.sh}]";
         let run =
             world.run(graph, &["--json"]).succeeds().says("without your uncommitted changes: add.sh").json();
-        assert_eq!(
-            [&run["nodes"][1]["reply"], &run["worktrees"]["w"]["changed"]],
-            [&json!("w0\ncopied\n0\n"), &json!(0)]
-        );
+        assert_eq!(run["nodes"][1]["reply"], "w0\ncopied\n0\n");
+        assert_eq!(run["worktrees"]["w"]["changed"], 0);
         world.hobble(&["allow", "env-file", ".env"]).succeeds();
         let run = world.run(graph, &["--json"]).succeeds().never_says("made-up-value").json();
         assert!(run["nodes"][1]["reply"].as_str().unwrap().ends_with("copied\n1\n"), "{run}");
@@ -301,28 +278,23 @@ fn shallow_clones_submodules_and_other_repositories_work() {
         world.outside(&format!("set -e; {make}")).succeeds();
         let graph = "worktrees: {w: {repo: '{{ inputs.repo }}'}}
 nodes: [{id: a, worktree: w, run: 'git log --format=%s > log; cat deps/lib/lib.txt >> log; git add log; git commit -qm log'}]";
-        world
-            .run(graph, &["--input", "repo=../other"])
-            .succeeds()
-            .says("does not know their filter: big.bin")
-            .never_says("is kept");
+        let run_in = |repo: &str| world.run(graph, &["--input", &format!("repo={repo}")]);
+        run_in("../other").succeeds().says("does not know their filter: big.bin").never_says("is kept");
         world.hobble(&["integrate"]).succeeds();
         assert_eq!([read("../other/log"), read("log")], [Some("more\nlib\n".into()), None]);
-        world.run(graph, &["--input", "repo=../linked"]).succeeds().says("has not fetched: deps/lib");
+        run_in("../linked").succeeds().says("has not fetched: deps/lib");
         world.hobble(&["integrate"]).succeeds().says("into topic");
         assert_eq!(read("../linked/log").unwrap(), "more\n");
         world.run(&graph.replace("{{ inputs.repo }}", "../other"), &[]).exits(1).says("hobble trust");
         write("../plain/file", "");
-        world.run(graph, &["--input", "repo=../plain"]).exits(1).says("needs a git repository");
+        run_in("../plain").exits(1).says("needs a git repository");
     });
 }
 
 #[test]
 fn integrate_never_goes_over_the_users_work() {
     as_normal_user(|world| {
-        world
-            .outside("git init -q --bare ~/remote; git remote add origin ~/remote; git push -qu origin main")
-            .succeeds();
+        git(world, "init -q --bare ~/remote; git remote add origin ~/remote; git push -qu origin main");
         in_lane(world, "echo lane > add.sh; echo lane > new").succeeds();
         let refused = |mine: &str, flags: &[&str], words: &str| {
             world.outside(mine).succeeds();
@@ -342,11 +314,8 @@ fn integrate_never_goes_over_the_users_work() {
 
         write(".git/hooks/post-merge", "#!/bin/sh\ntouch hooked\n");
         world.outside("git switch -qc elsewhere").succeeds();
-        world
-            .hobble(&["integrate"])
-            .succeeds()
-            .says("which no check of the run has seen")
-            .says("not checked out");
+        let merged = world.hobble(&["integrate"]).succeeds();
+        merged.says("which no check of the run has seen").says("not checked out");
         assert_eq!((git(world, "show main:new"), read("new")), ("lane".into(), None));
         world.hobble(&["integrate", "--into", "elsewhere"]).succeeds();
         assert_eq!([read("new"), read("hooked")], [Some("lane\n".into()), None]);
@@ -381,11 +350,8 @@ fn a_resumed_run_remakes_a_deleted_checkout_and_leaves_a_branch_that_the_user_to
             format!("git worktree add -q ~/linked {branch}; git -C ~/linked commit -qm mine --allow-empty");
         world.outside(&format!("set -e; rm -rf {folder}; {take_over}")).succeeds();
         write("/home/graph.yaml", graph.replace("SECOND", "echo 2 >> again"));
-        world
-            .hobble(&["resume", "last", "--retry-failed"])
-            .succeeds()
-            .says("had been deleted")
-            .says("leaves the branch");
+        let resumed = world.hobble(&["resume", "last", "--retry-failed"]).succeeds();
+        resumed.says("had been deleted").says("leaves the branch");
         assert_eq!(git(world, &format!("log -1 --format=%s {branch}")), "mine");
         world.hobble(&["integrate"]).succeeds();
         assert_eq!(read("again").unwrap(), "1\n2\n");

@@ -23,7 +23,6 @@ pub(crate) struct LiveRun<'a> {
 }
 
 /// What one node or instance can be told.
-#[derive(Clone)]
 pub(crate) struct NodeValues<'a> {
     pub(crate) live: &'a LiveRun<'a>,
     pub(crate) name: String,

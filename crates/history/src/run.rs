@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hobble_journal::{
-    CallId, Event, JournalError, Moment, NoticeKind, Origin, Record, Redo, RunId, Runs, Task, Worktree,
+    Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Record, Redo, RunId, Runs, Task, Worktree,
 };
 use hobble_policy::Masked;
 use hobble_workspace::PointId;
@@ -226,6 +226,10 @@ impl Run {
             self.questions.withdraw(|question| !question.is_gate());
         }
         self.nodes.end_invocation(self.status);
+        if self.is_no_change() {
+            // A check that passes on untouched files has verified no work.
+            self.nodes.each(|node| _ = node.basis.take_if(|basis| *basis == Basis::Verified));
+        }
         for name in self.questions.open().filter_map(|question| question.node.as_ref()) {
             if let Some(node) = self.nodes.named_mut(name) {
                 node.status = Status::Waiting;

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use hobble_agents::{AgentError, Conversation, Plugin, Request, WorkResult};
 use hobble_broker::{MAX_REPLY_BYTES, Session};
+use hobble_checkouts::Conflict;
 use hobble_graph::NodeId;
 use hobble_journal::{Fault, NoticeKind, Tokens};
+use hobble_policy::random_name;
 
-use super::{AttemptFailure, Attempted, Attempts, Job, TOO_LONG};
+use super::{Attempt, AttemptFailure, Attempted, Attempts, TOO_LONG};
 use crate::EngineError;
 use crate::prepare::in_node;
 
@@ -54,28 +56,37 @@ impl Attempts<'_> {
         let plugin = self.plugins.get(self.live.prepared.workspaces.get(&node)?);
         plugin.filter(|plugin| self.takes_a_plugin(node) && !plugin.is_empty())
     }
+}
 
+impl Attempt<'_> {
+    /// Has the agent do the node's work or, for a merge, resolve a `conflict`.
     pub(super) fn ask_agent(
-        &self,
-        job: &Job,
+        &mut self,
         session: &mut Session,
         cwd: &Path,
-        so_far: &mut Attempted,
+        conflict: Option<&Conflict>,
     ) -> Result<(), AttemptFailure> {
-        let node = self.node(job.node);
-        let runtime = self.runtime(node).ok_or(io::Error::other("its runtime is not ready"))?;
-        let conversation = self.conversation(job)?;
-        let mut prompt = job.prompt.clone() + &self.rules_of_evidence(job)?;
+        let node = self.node;
+        let runtime = self.shared.runtime(node).ok_or(io::Error::other("its runtime is not ready"))?;
+        let (mut prompt, mut name) =
+            (self.job.prompt.clone(), self.job.conversation.clone().unwrap_or_default());
+        if let Some(conflict) = conflict {
+            // Always in a new conversation, since a merge that was cut short starts over.
+            prompt += &format!("\n\n{}", conflict.instructions());
+            name += &format!("-{:.8}", random_name()?);
+        }
+        let (conversation, holds_secret) =
+            (self.conversation(&name)?, session.masker().finds_secret(&prompt));
+        prompt += &self.rules_of_evidence()?;
         if let Some(schema) = &node.output {
             prompt += &format!("\n\nReply with nothing but JSON that fits this schema:\n{}", schema.json());
         }
         if conversation.has_heard(&prompt)? {
             prompt = GO_ON.to_owned();
         }
-        let budget = node.budget_usd.into_iter().chain(job.budget_left_usd).reduce(f64::min);
-        let holds_secret = session.masker().finds_secret(&job.prompt);
+        let budget = node.budget_usd.into_iter().chain(self.job.budget_left_usd).reduce(f64::min);
         for asked_again in 0..=MAX_ASKS_AGAIN {
-            let budget_usd = budget.map(|usd| usd - so_far.cost_usd.unwrap_or_default());
+            let budget_usd = budget.map(|usd| usd - self.so_far.cost_usd.unwrap_or_default());
             if budget_usd.is_some_and(|left| left <= 0.0) {
                 return Err(AttemptFailure::new(Fault::BudgetExceeded, "its budget is spent"));
             }
@@ -85,22 +96,24 @@ impl Attempts<'_> {
                 model: node.model.as_deref(),
                 budget_usd,
                 conversation: Some(&conversation),
-                plugin: self.plugin(job.node),
+                plugin: self.shared.plugin(self.job.node),
                 agent: node.agent.as_deref(),
             };
-            let reply = add_up(runtime.work(session, &request), so_far);
+            let reply = add_up(runtime.work(session, &request), &mut self.so_far);
             if holds_secret {
                 conversation.mask(session.masker())?;
             }
-            let reply = Some(reply?).filter(|reply| reply.len() <= MAX_REPLY_BYTES);
-            let reply =
-                so_far.reply.insert(reply.ok_or_else(|| AttemptFailure::new(Fault::OutputError, TOO_LONG))?);
+            let reply = &reply?;
+            if reply.len() > MAX_REPLY_BYTES {
+                return Err(AttemptFailure::new(Fault::OutputError, TOO_LONG));
+            }
+            self.so_far.reply = Some(reply.clone());
             let is_last = asked_again == MAX_ASKS_AGAIN;
             let errors = match node.output.as_ref().map(|schema| schema.check(reply)).transpose() {
                 // The node's check fails it.
                 Err(_) if is_last => break,
                 Err(errors) => errors,
-                Ok(json) => self.objections(job, json.as_deref().unwrap_or(reply))?,
+                Ok(json) => self.objections(json.as_deref().unwrap_or(reply))?,
             };
             if errors.is_empty() {
                 break;
@@ -110,7 +123,7 @@ impl Attempts<'_> {
                 return Err(AttemptFailure::new(Fault::OutputError, detail));
             }
             let text = session.masker().mask(&format!("its reply was sent back: {}", errors.join("; ")));
-            self.live.notice(Some(&job.name), NoticeKind::ReplySentBack, text)?;
+            self.live.notice(Some(&self.job.name), NoticeKind::ReplySentBack, text)?;
             prompt = format!(
                 "That reply cannot be taken:\n- {}\nGive the whole reply again, in the form that was asked for.",
                 errors.join("\n- ")
@@ -119,18 +132,18 @@ impl Attempts<'_> {
         Ok(())
     }
 
-    fn conversation(&self, job: &Job) -> Result<Conversation, AttemptFailure> {
-        let runtime = self.runtime_name(job.node);
-        let conversations = self.run_folder().join("conversations");
+    fn conversation(&self, name: &str) -> Result<Conversation, AttemptFailure> {
+        let runtime = self.shared.runtime_name(self.job.node);
+        let conversations = self.shared.run_folder().join("conversations");
         let folder = |name: &str| conversations.join(name.replace('/', "~")).join(runtime);
-        let after = job.after.as_deref().map(folder);
+        let after = self.job.after.as_deref().map(folder);
         if after.as_ref().is_some_and(|folder| !folder.is_dir()) {
             let detail = format!(
                 "its parent left no conversation with {runtime} for `handoff: session` to go on with"
             );
             return Err(AttemptFailure::new(Fault::RunError, detail));
         }
-        Ok(Conversation::open(&folder(job.conversation.as_deref().unwrap_or_default()), after.as_deref())?)
+        Ok(Conversation::open(&folder(name), after.as_deref())?)
     }
 }
 

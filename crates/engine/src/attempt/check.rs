@@ -7,21 +7,14 @@ use hobble_graph::{Mismatch, Verify};
 use hobble_journal::{Basis, Fault, Origin};
 use hobble_policy::Explain;
 
-use super::{AttemptFailure, Attempted, Attempts, CheckOutput, Job};
+use super::{Attempt, AttemptFailure, CheckOutput, Verdict};
 use crate::EngineError;
 
-impl Attempts<'_> {
-    pub(super) fn check(
-        &self,
-        job: &Job,
-        session: Session,
-        cwd: &Path,
-        exit: i32,
-        so_far: &mut Attempted,
-    ) -> Result<Basis, AttemptFailure> {
-        let node = self.node(job.node);
-        self.judge_review(job, so_far)?;
-        let reply = so_far.reply.as_deref().unwrap_or_default();
+impl Attempt<'_> {
+    pub(super) fn check(&mut self, session: Session, cwd: &Path, exit: i32) -> Verdict {
+        let node = self.node;
+        self.judge_review()?;
+        let reply = self.so_far.reply.as_deref().unwrap_or_default();
         node.check.judge_reply(exit == 0, reply).map_err(|mismatch| match mismatch {
             Mismatch::Exit => {
                 AttemptFailure::new(Fault::NonzeroExit, format!("the command exited with {exit}"))
@@ -35,17 +28,17 @@ impl Attempts<'_> {
             return Err(AttemptFailure::new(Fault::ResultMismatch, detail));
         }
         if let Some(schema) = &node.output {
-            so_far.reply = Some(schema.check(reply).map_err(|errors| {
+            self.so_far.reply = Some(schema.check(reply).map_err(|errors| {
                 let detail = format!("the reply does not fit `output`: {}", errors.join("; "));
                 AttemptFailure { is_malformed: true, ..AttemptFailure::new(Fault::ResultMismatch, detail) }
             })?);
         }
-        so_far.check.take_if(|_| !node.work.is_proposed());
+        self.so_far.check.take_if(|_| !node.work.is_proposed());
         let reply_counts = node.review.is_some() || node.check.reads_reply() || node.output.is_some();
         let basis = match &node.check.verify {
             Some(verify) => {
-                let (check, verdict) = self.verify(job, verify, session, cwd).map_err(unfinished)?;
-                so_far.check = Some(check);
+                let (check, verdict) = self.verify(verify, session, cwd).map_err(unfinished)?;
+                self.so_far.check = Some(check);
                 verdict.map_err(|mismatch| AttemptFailure::new(Fault::VerifyFailed, mismatch))?;
                 Basis::Verified
             }
@@ -53,7 +46,7 @@ impl Attempts<'_> {
             None if reply_counts && node.work.agent().is_some() => Basis::SelfReported,
             None => Basis::ExitOnly,
         };
-        match node.budget_usd.zip(so_far.cost_usd) {
+        match node.budget_usd.zip(self.so_far.cost_usd) {
             Some((budget, cost)) if cost > budget => Err(AttemptFailure::new(
                 Fault::BudgetExceeded,
                 format!("it cost ${cost:.4}, over its `budget_usd` of {budget}"),
@@ -65,30 +58,27 @@ impl Attempts<'_> {
     /// What the verify command printed, and its verdict.
     fn verify(
         &self,
-        job: &Job,
         verify: &Verify,
         session: Session,
         cwd: &Path,
     ) -> Result<(CheckOutput, Result<(), Mismatch>), EngineError> {
         let cwd = match &verify.cwd {
-            Some(template) => {
-                session.inside(&self.live.prepared.folder(Some(template), &job.values, &job.workspace)?)
-            }
+            Some(template) => session.inside(&self.folder(Some(template))?),
             None => cwd.to_owned(),
         };
-        let (command, stop) = (verify.command.render(&job.values)?, session.stop());
+        let (command, stop) = (verify.command.render(&self.job.values)?, self.stop);
         let run = |session: Session| {
             let (call, mut output) =
                 (ShellCall::new(Origin::Check, &command, &cwd), Capture::new(Vec::new()));
             let finished = stop.within(verify.timeout, || session.run(call, Streams::merged(&mut output)))?;
             Ok::<_, BrokerError>((finished, String::from_utf8_lossy(&output.kept).into_owned()))
         };
-        let ((finished, mut output), set_aside) = match &self.node(job.node).worktree {
-            Some(worktree) if self.checkouts.has_branch(worktree) => {
+        let ((finished, mut output), set_aside) = match &self.node.worktree {
+            Some(worktree) if self.shared.checkouts.has_branch(worktree) => {
                 // The check gets a `/tmp` of its own too, since no merge brings that along.
                 drop(session);
-                let check = || run(Session::open(self.live.broker, self.scope(job).for_check(), stop)?);
-                let (checked, set_aside) = self.checkouts.check(worktree, check)?;
+                let check = || run(Session::open(self.live.broker, self.scope().for_check(), stop)?);
+                let (checked, set_aside) = self.shared.checkouts.check(worktree, check)?;
                 (checked?, set_aside)
             }
             _ => (run(session.into_check()?)?, Default::default()),
@@ -101,7 +91,7 @@ impl Attempts<'_> {
                 name_some(&set_aside, "".as_ref())
             );
             // The user reads the notice, and an agent that tries again the output.
-            self.live.broker.notice(Some(&job.name), &text)?;
+            self.live.broker.notice(Some(&self.job.name), &text)?;
             output += &format!("\nhobble: {text}");
         }
         Ok((CheckOutput::new(command, &finished, output), verdict))

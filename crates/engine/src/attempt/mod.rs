@@ -13,11 +13,11 @@ use std::path::{Path, PathBuf};
 use hobble_agents::{Plugin, Runtime};
 use hobble_broker::{BrokerError, Capture, Scope, Session, ShellCall, Stop, Streams};
 use hobble_checkouts::Checkouts;
-use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Values, Work};
-use hobble_journal::{Basis, Fault, Moment, Origin};
+use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Template, Values, Work};
+use hobble_journal::{Fault, Moment, Origin};
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
-pub(crate) use result::{AttemptFailure, Attempted, CheckOutput};
+pub(crate) use result::{AttemptFailure, Attempted, CheckOutput, Verdict};
 
 use crate::EngineError;
 use crate::clis::Clis;
@@ -35,7 +35,6 @@ pub(crate) struct Attempts<'a> {
 }
 
 /// An attempt that is ready to be made.
-#[derive(Clone)]
 pub(crate) struct Job<'a> {
     pub(crate) node: NodeId,
     /// The node's name in the journal: `id`, or `id[3]`.
@@ -56,6 +55,16 @@ pub(crate) struct Job<'a> {
     pub(crate) budget_left_usd: Option<f64>,
 }
 
+/// An attempt that is being made.
+struct Attempt<'a> {
+    shared: &'a Attempts<'a>,
+    live: &'a LiveRun<'a>,
+    node: &'a Node,
+    job: Job<'a>,
+    stop: &'a Stop,
+    so_far: Attempted,
+}
+
 impl<'a> Attempts<'a> {
     /// Stages the user's skills and subagents, so it must be called before any node runs.
     pub(crate) fn new(live: &'a LiveRun<'a>, clis: Clis) -> Result<Self, EngineError> {
@@ -70,96 +79,21 @@ impl<'a> Attempts<'a> {
     }
 
     /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
-    pub(crate) fn attempt(&self, job: &Job, stop: &Stop) -> Attempted {
-        let mut attempted = Attempted::new();
-        attempted.result = match &self.node(job.node).worktree {
-            Some(worktree) => self.in_worktree(worktree, job, stop, &mut attempted),
-            None => self.between_points(job, stop, &mut attempted),
+    pub(crate) fn attempt(&self, job: Job, stop: &Stop) -> (Attempted, Verdict) {
+        let so_far = Attempted { reply: None, cost_usd: Some(0.0), tokens: None, check: None };
+        let mut attempt =
+            Attempt { shared: self, live: self.live, node: self.node(job.node), job, stop, so_far };
+        let mut result = match &attempt.node.worktree {
+            Some(worktree) => attempt.in_worktree(worktree),
+            None => attempt.between_points(),
         };
         // Stopping ends the sandboxes, and whatever was using one then fails in its own words.
-        if let (Err(failure), Some(reason)) = (&mut attempted.result, stop.reason())
+        if let (Err(failure), Some(reason)) = (&mut result, stop.reason())
             && matches!(failure.fault, Fault::RunError)
         {
             *failure = BrokerError::Stopped(reason).into();
         }
-        attempted
-    }
-
-    fn between_points(
-        &self,
-        job: &Job,
-        stop: &Stop,
-        so_far: &mut Attempted,
-    ) -> Result<Basis, AttemptFailure> {
-        let (node, scope) = (self.node(job.node), self.scope(job));
-        let may_write = !scope.read_only || node.check.verify.is_some();
-        let cwd = self.live.prepared.folder(node.cwd.as_ref(), &job.values, &job.workspace)?;
-        if may_write {
-            self.live.broker.save_point(&job.workspace, Moment::NodeStart { node: job.name.clone() })?;
-        }
-        self.require_new_work(job, so_far)?;
-        let before = self.fingerprints(job)?;
-        let mut session = Session::open(self.live.broker, scope, stop)?;
-        let cwd = session.inside(&cwd);
-        let exit = stop.within(node.timeout, || self.work(job, &mut session, &cwd, so_far));
-        // Either way the session ends here, so the point shows all that its processes did.
-        let result = exit.and_then(move |exit| self.check(job, session, &cwd, exit, so_far));
-        if may_write {
-            self.live.broker.save_point_after(&job.workspace, Moment::NodeEnd { node: job.name.clone() })?;
-        }
-        self.require_unchanged(job, &before).and(result)
-    }
-
-    /// Does the node's work, and returns the exit code. An agent that did not reach its reply fails the node,
-    /// whatever its checks say.
-    fn work(
-        &self,
-        job: &Job,
-        session: &mut Session,
-        cwd: &Path,
-        so_far: &mut Attempted,
-    ) -> Result<i32, AttemptFailure> {
-        let node = self.node(job.node);
-        match &node.work {
-            Work::Shell(command) => return run(command, &job.values, session, cwd, so_far),
-            Work::Merge { .. } => so_far.reply = so_far.reply.take().or(Some(String::new())),
-            _ => self.ask_agent(job, session, cwd, so_far).map_err(|failure| match failure.fault {
-                // A reviewer that broke down has said nothing about the work, so no loop must fire.
-                Fault::NonzeroExit if node.review.is_some() => {
-                    AttemptFailure { fault: Fault::RunError, ..failure }
-                }
-                _ => failure,
-            })?,
-        }
-        Ok(0)
-    }
-
-    fn scope(&self, job: &Job) -> Scope {
-        let node = self.node(job.node);
-        // Each artifact that the node names is shown read-only at its path.
-        let artifacts = node.artifact_paths().into_iter().filter_map(|other| {
-            let source =
-                self.live.runs.artifact_file(self.live.broker.journal().id(), &self.live.artifact(other)?);
-            let content = Content::Host { source, writable: false, usage: Use::DataOnly };
-            Some(Mount::new(job.values.artifact_path(other)?, content))
-        });
-        let mut scope = Scope {
-            read_only: node.permission_mode == PermissionMode::Plan,
-            tools: self.live.prepared.file.tools.get(&job.node).cloned().unwrap_or_default(),
-            only_hosts: node.only_hosts.clone(),
-            limits: node.limits.unwrap_or_default(),
-            shared: artifacts.collect(),
-            is_review: node.review.is_some(),
-            ..Scope::new(Some(&job.name), &job.workspace)
-        };
-        scope.reach.hosts.clone_from(&node.hosts);
-        if let Some(runtime) = self.runtime(node) {
-            runtime.widen(&mut scope);
-        }
-        if let Some(plugin) = self.plugin(job.node) {
-            plugin.share(&mut scope);
-        }
-        scope
+        (attempt.so_far, result)
     }
 
     fn node(&self, id: NodeId) -> &'a Node {
@@ -178,28 +112,107 @@ impl<'a> Attempts<'a> {
     }
 }
 
-fn run(
-    command: &CommandTemplate,
-    values: &dyn Values,
-    session: &Session,
-    cwd: &Path,
-    so_far: &mut Attempted,
-) -> Result<i32, AttemptFailure> {
-    let is_check = command.is_proposed;
-    let command = command.render(values).map_err(EngineError::from)?;
-    let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
-    // Otherwise merely importing from a `.venv` would change its fingerprint.
-    call.variables.extend(is_check.then(|| ("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())));
-    let (mut output, mut errors) = (Capture::new(Vec::new()), Capture::new(Vec::new()));
-    let finished =
-        session.run(call, Streams { stderr: Some(&mut errors), ..Streams::merged(&mut output) })?;
-    if output.overflowed() {
-        return Err(AttemptFailure::new(Fault::OutputError, TOO_LONG));
+impl Attempt<'_> {
+    fn between_points(&mut self) -> Verdict {
+        let (node, scope, stop) = (self.node, self.scope(), self.stop);
+        let may_write = !scope.read_only || node.check.verify.is_some();
+        let cwd = self.folder(node.cwd.as_ref())?;
+        if may_write {
+            self.live
+                .broker
+                .save_point(&self.job.workspace, Moment::NodeStart { node: self.job.name.clone() })?;
+        }
+        self.require_new_work()?;
+        let before = self.fingerprints()?;
+        let mut session = Session::open(self.live.broker, scope, stop)?;
+        let cwd = session.inside(&cwd);
+        let exit = stop.within(node.timeout, || self.work(&mut session, &cwd));
+        // Either way the session ends here, so the point shows all that its processes did.
+        let result = exit.and_then(|exit| self.check(session, &cwd, exit));
+        if may_write {
+            self.save_the_end()?;
+        }
+        self.require_unchanged(&before).and(result)
     }
-    let [output, errors] = [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
-    if finished.exit != 0 || is_check {
-        so_far.check = Some(CheckOutput::new(command, &finished, format!("{output}{errors}")));
+
+    /// Does the node's work, and returns the exit code. An agent that did not reach its reply fails the node,
+    /// whatever its checks say.
+    fn work(&mut self, session: &mut Session, cwd: &Path) -> Result<i32, AttemptFailure> {
+        match &self.node.work {
+            Work::Shell(command) => return self.run(command, session, cwd),
+            Work::Merge { .. } => _ = self.so_far.reply.get_or_insert_default(),
+            _ => self.ask_agent(session, cwd, None).map_err(|failure| match failure.fault {
+                // A reviewer that broke down has said nothing about the work, so no loop must fire.
+                Fault::NonzeroExit if self.node.review.is_some() => {
+                    AttemptFailure { fault: Fault::RunError, ..failure }
+                }
+                _ => failure,
+            })?,
+        }
+        Ok(0)
     }
-    so_far.reply = Some(output);
-    Ok(finished.exit)
+
+    fn run(
+        &mut self,
+        command: &CommandTemplate,
+        session: &Session,
+        cwd: &Path,
+    ) -> Result<i32, AttemptFailure> {
+        let is_check = command.is_proposed;
+        let command = command.render(&self.job.values).map_err(EngineError::from)?;
+        let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
+        // Otherwise merely importing from a `.venv` would change its fingerprint.
+        call.variables.extend(is_check.then(|| ("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())));
+        let (mut output, mut errors) = (Capture::new(Vec::new()), Capture::new(Vec::new()));
+        let finished =
+            session.run(call, Streams { stderr: Some(&mut errors), ..Streams::merged(&mut output) })?;
+        if output.overflowed() {
+            return Err(AttemptFailure::new(Fault::OutputError, TOO_LONG));
+        }
+        let [output, errors] =
+            [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
+        if finished.exit != 0 || is_check {
+            self.so_far.check = Some(CheckOutput::new(command, &finished, format!("{output}{errors}")));
+        }
+        self.so_far.reply = Some(output);
+        Ok(finished.exit)
+    }
+
+    fn save_the_end(&self) -> Result<(), BrokerError> {
+        self.live
+            .broker
+            .save_point_after(&self.job.workspace, Moment::NodeEnd { node: self.job.name.clone() })
+    }
+
+    fn folder(&self, template: Option<&Template>) -> Result<PathBuf, EngineError> {
+        self.live.prepared.folder(template, &self.job.values, &self.job.workspace)
+    }
+
+    fn scope(&self) -> Scope {
+        let Self { node, job, .. } = self;
+        // Each artifact that the node names is shown read-only at its path.
+        let artifacts = node.artifact_paths().into_iter().filter_map(|other| {
+            let source =
+                self.live.runs.artifact_file(self.live.broker.journal().id(), &self.live.artifact(other)?);
+            let content = Content::Host { source, writable: false, usage: Use::DataOnly };
+            Some(Mount::new(job.values.artifact_path(other)?, content))
+        });
+        let mut scope = Scope {
+            read_only: node.permission_mode == PermissionMode::Plan,
+            tools: self.live.prepared.file.tools.get(&job.node).cloned().unwrap_or_default(),
+            only_hosts: node.only_hosts.clone(),
+            limits: node.limits.unwrap_or_default(),
+            shared: artifacts.collect(),
+            is_review: node.review.is_some(),
+            ..Scope::new(Some(&job.name), &job.workspace)
+        };
+        scope.reach.hosts.clone_from(&node.hosts);
+        if let Some(runtime) = self.shared.runtime(node) {
+            runtime.widen(&mut scope);
+        }
+        if let Some(plugin) = self.shared.plugin(job.node) {
+            plugin.share(&mut scope);
+        }
+        scope
+    }
 }

@@ -22,13 +22,15 @@ pub(crate) struct Attempted {
     pub(crate) tokens: Option<Tokens>,
     /// What the verify command printed, or a `run` command that exited with an error.
     pub(crate) check: Option<CheckOutput>,
-    pub(crate) result: Result<Basis, AttemptFailure>,
 }
 
 pub(crate) struct CheckOutput {
     pub(crate) command: String,
     pub(crate) output: String,
 }
+
+/// What a pass rests on, or why there is none.
+pub(crate) type Verdict = Result<Basis, AttemptFailure>;
 
 pub(crate) struct AttemptFailure {
     pub(crate) fault: Fault,
@@ -38,14 +40,6 @@ pub(crate) struct AttemptFailure {
     pub(crate) is_malformed: bool,
     /// When a usage limit ends, if the provider said.
     pub(crate) resets: Option<Timestamp>,
-}
-
-impl Attempted {
-    /// An attempt that has not passed, with nothing spent so far.
-    pub(super) fn new() -> Self {
-        let failure = AttemptFailure::new(Fault::RunError, "");
-        Self { reply: None, cost_usd: Some(0.0), tokens: None, check: None, result: Err(failure) }
-    }
 }
 
 impl CheckOutput {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::convert;
 use super::prompts::{FailedAttempt, comment_trailer};
 use crate::EngineError;
-use crate::attempt::{Attempted, Job};
+use crate::attempt::{Attempted, Job, Verdict};
 use crate::live_run::{LiveRun, NodeValues};
 
 /// How an attempt, a gate or a whole `for_each` ended.
@@ -79,8 +79,8 @@ pub(super) fn assign(
 }
 
 /// What is recorded of an attempt. An error means that it cannot be.
-pub(super) fn report(live: &LiveRun, attempted: Attempted) -> Result<Ended, EngineError> {
-    let Attempted { reply, cost_usd, tokens, check, result } = attempted;
+pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> Result<Ended, EngineError> {
+    let Attempted { reply, cost_usd, tokens, check } = attempted;
     let check = check.map(|check| check.for_the_record(live.broker.masker()));
     let saved = reply.as_deref().map(|reply| live.save(reply)).transpose()?;
     let report = NodeResult { cost_usd, tokens, reply: saved, check, ..NodeResult::default() };

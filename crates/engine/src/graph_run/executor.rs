@@ -167,8 +167,10 @@ impl<'a> Executor<'a> {
             conversation: job.conversation.clone(),
         })?;
         let (stop, post) = (self.running.entry(unit).or_default().clone(), self.post.clone());
-        let work =
-            move || drop(post.send(Message::Ended(unit, report(live, attempts.attempt(&job, &stop)).into())));
+        let work = move || {
+            let (attempted, verdict) = attempts.attempt(job, &stop);
+            drop(post.send(Message::Ended(unit, report(live, attempted, verdict).into())));
+        };
         thread::Builder::new().spawn_scoped(scope, work).map_err(BrokerError::from)?;
         Ok(())
     }

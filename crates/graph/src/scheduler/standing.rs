@@ -40,7 +40,6 @@ pub(super) struct Standings {
     /// The nodes with no instance left to run.
     complete: BTreeSet<NodeId>,
     failed: BTreeSet<Unit>,
-    passed: usize,
     asking: usize,
 }
 
@@ -80,7 +79,6 @@ impl Standings {
             self.ready.push_back(node);
         }
         let (gained, lost) = (usize::from(phase == Phase::Passed), usize::from(was == Phase::Passed));
-        self.passed = self.passed + gained - lost;
         for index in (0..self.nodes[node.0].children.len()).filter(|_| gained != lost) {
             let child = self.nodes[node.0].children[index];
             let left = &mut self.nodes[child.0].parents_left;
@@ -194,6 +192,6 @@ impl Standings {
     }
 
     pub(super) fn have_all_passed(&self) -> bool {
-        self.passed == self.nodes.len()
+        self.nodes.iter().all(|node| node.phase == Phase::Passed)
     }
 }

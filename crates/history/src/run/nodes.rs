@@ -185,7 +185,7 @@ impl NodeRuns {
         }
     }
 
-    fn each(&mut self, mut change: impl FnMut(&mut NodeRun)) {
+    pub(super) fn each(&mut self, mut change: impl FnMut(&mut NodeRun)) {
         for node in &mut self.nodes {
             node.instances.iter_mut().for_each(&mut change);
             change(node);
