@@ -47,6 +47,8 @@ fn work_reaches_the_users_branch_only_by_integrate() {
             .says("hobble integrate");
         assert_eq!(state(), before);
         assert_eq!((on_branch(world, "lane", "new"), kept_folder(world)), ("new".into(), None));
+        world.hobble(&["diff"]).succeeds().says("+new");
+        world.hobble(&["history"]).says("hobble's refs for the worktrees");
         assert_eq!(git(world, "fsck --strict --no-dangling && ls -A ~/.local/share/hobble/worktrees"), "");
 
         world.hobble(&["integrate"]).succeeds().says("Merged lane into main");
@@ -158,15 +160,6 @@ fn clean_removes_a_kept_checkout_only_once_refs_hold_its_work() {
         assert!(!passed.exists());
         world.hobble(&["audit", "--verify"]).succeeds();
         world.hobble(&["integrate"]).succeeds();
-    });
-}
-
-#[test]
-fn diff_and_history_point_to_work_that_is_not_in_the_checkout() {
-    as_normal_user(|world| {
-        in_lane(world, "echo new > new").succeeds();
-        world.hobble(&["diff"]).succeeds().says("+new");
-        world.hobble(&["history"]).says("hobble's refs for the worktrees");
     });
 }
 

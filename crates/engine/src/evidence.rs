@@ -7,7 +7,7 @@ use hobble_journal::{Basis, Fault, NoticeKind, Task};
 use serde::Serialize;
 
 use crate::EngineError;
-use crate::findings::Findings;
+use crate::findings::{FindingStatus::Deferred, Findings};
 
 /// What a run's checks and reviews have shown. Its texts are agents' words.
 #[derive(Default, Serialize)]
@@ -67,7 +67,7 @@ impl Evidence {
 
     fn add_review(&mut self, node: &str, findings: Findings) {
         findings.rulings().for_each(|(criterion, is_met)| settle(&mut self.only_reviewed, criterion, is_met));
-        self.deferred.extend(findings.deferred().map(|finding| format!("{node}: {finding}")));
+        self.deferred.extend(findings.described(Deferred).map(|finding| format!("{node}: {finding}")));
         self.blocking.extend(findings.blockers().map(|finding| format!("{node}: {finding}")));
         self.commit = Some(findings.commit);
     }

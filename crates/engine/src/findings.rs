@@ -77,7 +77,7 @@ enum Origin {
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum FindingStatus {
+pub(crate) enum FindingStatus {
     Open,
     Resolved,
     Deferred,
@@ -155,16 +155,12 @@ impl Findings {
         unmet.chain(self.described(FindingStatus::Open))
     }
 
-    pub(crate) fn deferred(&self) -> impl Iterator<Item = String> {
-        self.described(FindingStatus::Deferred)
-    }
-
     /// Each criterion, and whether it is met.
     pub(crate) fn rulings(&self) -> impl Iterator<Item = (&str, bool)> {
         self.criteria.iter().map(|ruling| (ruling.criterion.as_str(), ruling.met))
     }
 
-    fn described(&self, standing: FindingStatus) -> impl Iterator<Item = String> {
+    pub(crate) fn described(&self, standing: FindingStatus) -> impl Iterator<Item = String> {
         self.findings.iter().filter(move |entry| entry.standing == standing).map(Entry::describe)
     }
 }
@@ -204,10 +200,8 @@ mod tests {
     #[test]
     fn silence_closes_nothing_and_a_late_finding_blocks_only_with_cause() {
         let findings = &mut Findings::default();
-        assert_eq!(
-            round(findings, &[["a", "P1", "original"], ["b", "P2", "original"]], &[]),
-            [Open, Deferred]
-        );
+        let first = [["a", "P1", "original"], ["b", "P2", "original"]];
+        assert_eq!(round(findings, &first, &[]), [Open, Deferred]);
         assert_eq!(round(findings, &[["c", "P1", "original"]], &[]), [Open, Deferred, Deferred]);
         assert_eq!(round(findings, &[["d", "P1", "repair"]], &["F1"]), [Resolved, Deferred, Deferred, Open]);
         let again = [["A ", "P1", "original"], ["c", "P0", "original"]];

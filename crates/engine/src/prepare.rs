@@ -60,11 +60,9 @@ impl Prepared {
         };
         prepared.worktrees = prepared.find_worktrees(machine)?;
         let mut found: BTreeMap<Option<Named>, Workspace> = BTreeMap::new();
-        let mut workspaces = BTreeMap::new();
-        for id in prepared.file.graph.ids() {
-            let node = prepared.file.graph.node(id);
+        for (id, node) in prepared.file.graph.ids().zip(prepared.file.graph.nodes()) {
             if let Some(worktree) = node.worktree.as_ref().and_then(|name| prepared.worktrees.get(name)) {
-                workspaces.insert(id, worktree.repository.clone());
+                prepared.workspaces.insert(id, worktree.repository.clone());
                 continue;
             }
             let chosen_by = prepared.named_folder(node.cwd.as_ref());
@@ -73,9 +71,8 @@ impl Prepared {
                 None => prepared.workspace(machine, chosen_by.as_ref())?,
             };
             prepared.check_folders(node, &workspace).map_err(|error| in_node(node, error))?;
-            workspaces.insert(id, found.entry(chosen_by).or_insert(workspace).clone());
+            prepared.workspaces.insert(id, found.entry(chosen_by).or_insert(workspace).clone());
         }
-        prepared.workspaces = workspaces;
         Ok(prepared)
     }
 

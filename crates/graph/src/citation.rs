@@ -68,23 +68,11 @@ mod tests {
     #[test]
     fn lines_and_quotation_must_both_hold() {
         let file = "\u{feff}fn café() {\r\n\tlet a =  b[0]\r\n}\r\n";
-        for (text, fault) in [
-            ("[[a.rs:1 | fn café]]", ""),
-            ("`[[bin]]` and [[ app/[id]/a b.rs:1-2 | () { let a = b[0]]].", ""),
-            ("[[a.rs:3 | let a]]", "not in those lines"),
-            ("[[a.rs:2 | let z]]", "not in those lines"),
-            ("[[a.rs:2 | let a", "needs `|`"),
-            ("[[a.rs:2-4 | let a]]", "the file has 3"),
-            ("[[a.rs:0-2 | let a]]", "the file has 3"),
-            ("[[a.rs:2-99999999999999999999999 | let a]]", "the file has 3"),
-            ("[[a.rs:2]]", "needs `|`"),
-            ("[[a.rs:2 | a]]", "needs `|`"),
-        ] {
+        crate::tests::check("citations", |text| {
             let [citation] = Vec::from_iter(Citation::all_in(text)).try_into().unwrap();
-            let found = citation.check(file).err().unwrap_or_default();
-            assert!(found.contains(fault) && found.is_empty() == fault.is_empty(), "{text}: {found}");
             assert!(["a.rs", "app/[id]/a b.rs"].contains(&citation.path), "{citation:?}");
-        }
+            citation.check(file).err().unwrap_or_default()
+        });
         assert_eq!(Citation::all_in("[[ -f a ]] || [[bin]]").count(), 0);
     }
 }

@@ -46,19 +46,8 @@ mod tests {
 
     #[test]
     fn durations_are_read_and_spelled_as_in_go() {
-        for (text, spelled) in [
-            ("90s", "1m30s"),
-            ("20m", "20m0s"),
-            ("1.5h30s", "1h30m30s"),
-            (".5s", "500ms"),
-            ("1m1.1s", "1m1.1s"),
-            ("+1500us", "1.5ms"),
-            ("2µs", "2µs"),
-        ] {
-            assert_eq!(spell(parse(text).unwrap()), spelled);
-        }
-        for text in ["", "30", "1d", "0s", "-1s", "s", "1 s", "1.2.3s", "1m30", "9999999h"] {
-            assert_eq!(parse(text), None, "{text}");
+        for [text, spelled] in crate::tests::cases("durations") {
+            assert_eq!(parse(&text).map(spell).unwrap_or_default(), spelled, "{text}");
         }
     }
 }

@@ -13,7 +13,7 @@ mod vocabulary;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::graph::reach;
-use crate::{Graph, NodeId, OnFail};
+use crate::{Graph, NodeId, OnFail, Runtime};
 use holds::{Holds, Pool};
 use standing::{Phase, Standings};
 pub use vocabulary::{End, Ending, Event, Rules, Step, Time, Transition, Unit};
@@ -180,7 +180,10 @@ impl<'g> Scheduler<'g> {
 
     /// The runtime whose limits hold for a unit. `None` if it uses no model.
     fn pool(&self, unit: Unit) -> Option<Pool> {
-        Pool::of(self.graph.node(unit.node), &self.rules.cli)
+        match self.graph.node(unit.node).work.agent()?.1 {
+            Runtime::Cli(named) => Some(Pool::Cli(named.as_ref().unwrap_or(&self.rules.cli).clone())),
+            Runtime::Replay { .. } => Some(Pool::Replay),
+        }
     }
 
     /// What an edit of `changed` makes stale: those nodes, and all that depends on them.

@@ -39,7 +39,7 @@ pub(crate) fn cases<const COLUMNS: usize>(table: &str) -> Vec<[String; COLUMNS]>
 }
 
 /// Each case of a table is an input, and words that `shown` must give for it. No words mean that it gives nothing.
-fn check(table: &str, shown: impl Fn(&str) -> String) {
+pub(crate) fn check(table: &str, shown: impl Fn(&str) -> String) {
     for [input, words] in cases(table) {
         let shown = shown(&input);
         assert!(shown.contains(&words) && shown.is_empty() == words.is_empty(), "{input}\n{shown}");

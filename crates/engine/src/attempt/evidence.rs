@@ -104,30 +104,22 @@ impl<'a> Attempt<'a> {
         self.node.worktree.as_deref().unwrap_or_default()
     }
 
-    pub(super) fn fingerprints(&self) -> Result<Vec<(&'a PathBuf, blake3::Hash)>, AttemptFailure> {
-        let folders = self.node.check.unchanged.iter();
-        let taken = folders.map(|folder| match fingerprint(self.job.workspace.root(), folder) {
-            Ok(hash) => Ok((folder, hash)),
-            Err(error) => {
+    pub(super) fn fingerprints(&self) -> Result<Vec<blake3::Hash>, AttemptFailure> {
+        let take = |folder: &PathBuf| {
+            fingerprint(self.job.workspace.root(), folder).map_err(|error| {
                 let detail = format!("the folder {} cannot be fingerprinted: {error}", folder.display());
-                Err(AttemptFailure::new(Fault::VerifyError, detail))
-            }
-        });
-        taken.collect()
+                AttemptFailure::new(Fault::VerifyError, detail)
+            })
+        };
+        self.node.check.unchanged.iter().map(take).collect()
     }
 
     /// A pass and a failure are void alike.
-    pub(super) fn require_unchanged(
-        &self,
-        before: &[(&PathBuf, blake3::Hash)],
-    ) -> Result<(), AttemptFailure> {
-        match self.fingerprints()?.iter().find(|now| !before.contains(now)) {
-            Some((folder, _)) => {
-                let detail = format!("{} changed while it ran, so its result is void", folder.display());
-                Err(AttemptFailure::new(Fault::VerifyError, detail))
-            }
-            None => Ok(()),
-        }
+    pub(super) fn require_unchanged(&self, before: &[blake3::Hash]) -> Result<(), AttemptFailure> {
+        let mut folders = self.node.check.unchanged.iter().zip(before).zip(self.fingerprints()?);
+        let Some(((folder, _), _)) = folders.find(|((_, before), now)| *before != now) else { return Ok(()) };
+        let detail = format!("{} changed while it ran, so its result is void", folder.display());
+        Err(AttemptFailure::new(Fault::VerifyError, detail))
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use hobble_policy::RuntimeName;
 
 use super::{Time, Unit};
-use crate::{Node, Runtime};
 
 /// A clock that runs a little ahead of the provider's must not meet the limit again.
 const MAX_MARGIN: Duration = Duration::from_secs(60);
@@ -21,15 +20,6 @@ const MAX_OUTAGES_IN_A_ROW: u32 = 12;
 pub(super) enum Pool {
     Cli(RuntimeName),
     Replay,
-}
-
-impl Pool {
-    pub(super) fn of(node: &Node, default: &RuntimeName) -> Option<Self> {
-        match node.work.agent()?.1 {
-            Runtime::Cli(named) => Some(Self::Cli(named.as_ref().unwrap_or(default).clone())),
-            Runtime::Replay { .. } => Some(Self::Replay),
-        }
-    }
 }
 
 #[derive(Default)]

@@ -5,24 +5,7 @@ use hobble_policy::Explain;
 use super::{Everywhere, cases, check, errors, graph, node, pair};
 use crate::{Graph, MAX_FILE_BYTES, Mismatch, NodeId, OnFail, PermissionMode, Runtime, Work, load};
 
-const SAMPLE: &str = "\
-name: 1.10
-inputs: [dir, ~]
-concurrency: 0_20
-on_fail: continue
-x-shared: &shared {timeout: 90s, permission_mode: plan, id: ignored}
-nodes:
-  - id: 007
-    <<: [{timeout: 1h}, *shared]
-    cwd: '{{ inputs.dir }}/é'
-    prompt: |
-      {{self.timeout}} {{{ inputs.dir }}} {{ user }}
-      {{ artifacts.last }} {{artifacts.last|inline}}
-    depends_on: [last]
-  - {id: last, runtime: replay, script: calls.jsonl, cwd: null, allowed_tools: [Read]}
----
-not: [read
-";
+const SAMPLE: &str = include_str!("cases/sample.yaml");
 
 #[test]
 fn a_file_reads_as_in_oh_my_graph() {
@@ -54,14 +37,7 @@ fn a_file_saved_on_windows_reads_the_same() {
 
 #[test]
 fn every_problem_is_shown_at_its_place() {
-    let source = "\
-nodes:
-  - {id: é, timout: 1m, colour: \u{202e}red, prompt: p}
-  - id: build
-    run: |
-      echo {{ self.timeout }}
-      cat {{ artifacts.biuld }}
-";
+    let source = &include_str!("cases/problems.yaml").replace("<RLO>", "\u{202e}");
     assert_eq!(errors(source) + "\n", include_str!("cases/problems.out"));
 }
 
@@ -69,12 +45,6 @@ nodes:
 fn mistakes_are_errors() {
     check("mistakes", errors);
     check("node-mistakes", |fields| errors(&pair(fields)));
-}
-
-#[test]
-fn a_verify_command_may_take_hours() {
-    let node = node("run: x, success_check: {verify: {command: x, timeout: 3h}}");
-    assert_eq!(node.check.verify.unwrap().timeout.as_secs(), 3 * 3600);
 }
 
 #[test]
@@ -99,8 +69,13 @@ fn checks_are_judged_in_order() {
             "{fields}"
         );
     }
-    let node = node("run: x, success_check: {verify: {command: x, expect_exit: 2.9, output_matches: ^ok}}");
-    let verify = node.check.verify.unwrap();
+}
+
+#[test]
+fn a_verify_command_is_held_to_its_own_terms() {
+    let fields = "command: x, expect_exit: 2.9, output_matches: ^ok, timeout: 3h";
+    let verify = node(&format!("run: x, success_check: {{verify: {{{fields}}}}}")).check.verify.unwrap();
+    assert_eq!(verify.timeout, Duration::from_hours(3));
     assert_eq!(verify.judge(0, "ok"), Err(Mismatch::VerifyExit { found: 0, wanted: 2 }));
     assert_eq!(verify.judge(2, "not ok"), Err(Mismatch::VerifyOutput("^ok".into())));
     assert_eq!(verify.judge(2, "ok"), Ok(()));

@@ -33,18 +33,12 @@ fn a_reply_is_checked_and_left_bare() {
 
 #[test]
 fn a_field_is_picked_from_an_output() {
-    let render = |token: &str, artifact: &str| {
+    for [token, artifact, expected] in cases("fields") {
         let nodes = "{id: a, run: x}, {id: a.b, run: x}, {id: c, depends_on: [a, a.b]";
         let graph = graph(&format!("nodes: [{nodes}, prompt: '{{{{ outputs.{token} }}}}'}}]"));
         let (prompt, _) = graph.nodes()[2].work.agent().unwrap();
-        prompt.render(&Everywhere(artifact)).map_err(|error| error.message)
-    };
-    let artifact = r#"{"n": [1, {"s": "x"}]}"#;
-    assert_eq!(render("a.n.1.s", artifact).unwrap(), "x");
-    assert_eq!(render("a.b.n", artifact).unwrap(), r#"[1,{"s":"x"}]"#);
-    assert_eq!(render("a.n", "").unwrap(), "");
-    assert!(render("a.m", artifact).unwrap_err().contains("the output of `a` has no field `m`"));
-    assert!(render("a", "prose").unwrap_err().contains("is not JSON"));
+        assert_eq!(prompt.render(&Everywhere(&artifact)).unwrap_or_else(|error| error.message), expected);
+    }
 }
 
 #[test]
