@@ -67,10 +67,7 @@ fn opencode_does_a_nodes_work_which_is_recorded_and_can_be_undone() {
         assert!(last.body.contains("the-task") && last.body.contains(r"You replied\nfixed"));
 
         let run = shown(world);
-        assert_eq!(
-            json!([run["nodes"][0]["runtime"], run["nodes"][0]["reply"]]),
-            json!(["opencode", r#"{"n": 1}"#])
-        );
+        assert_eq!([&run["nodes"][0]["runtime"], &run["nodes"][0]["reply"]], ["opencode", r#"{"n": 1}"#]);
         assert!(run["cost_usd"].as_f64() > Some(0.0) && gaps(world).len() == 1);
         let calls = world.calls();
         let tools = calls.iter().filter(|call| call["origin"] == "agent").map(|call| &call["tool"]);
@@ -152,10 +149,8 @@ fn opencode_is_held_to_a_nodes_tools_whether_or_not_it_asks() {
         let listed = "allowed_tools: ['Edit(docs/**)', 'Bash(touch *)']";
         assert_eq!(made("opencode", listed).0, [true, false, false, true, false]);
         assert_eq!(made("opencode", "permission_mode: plan").0, [false; 5]);
-        assert_eq!(
-            made("opencode", &format!("{listed}, model: anthropic/gpt-5")).0,
-            [false, false, false, true, false]
-        );
+        let patching = format!("{listed}, model: anthropic/gpt-5");
+        assert_eq!(made("opencode", &patching).0, [false, false, false, true, false]);
         assert!(read("docs/patched").is_some() && read("add.sh").is_some() && read("docs/moved").is_none());
         let (found, run) = made("any", listed);
         assert_eq!(found, [false, false, false, true, false]);

@@ -126,15 +126,10 @@ fn instructions_skills_subagents_hooks_and_memory_are_the_user_s_own() {
         ];
         let model = model(world, turns);
         world.hobble(&["claude", "-p", "/greet you"]).succeeds().says("late (added)").never_says("left out");
-        model.assert_saw(
-            &["users-notes", "users-skill", "42-ran", "script-of-a-skill", "greeting-for-you"],
-            &[],
-        );
-        model.assert_saw(
-            &["projects-notes", "imported-notes", "nested-notes", "rule-notes", "projects-skill"],
-            &[],
-        );
-        model.assert_saw(&["projects-subagent", "subagents-system-prompt", "claude-haiku-4-5"], &[]);
+        let users = ["users-notes", "users-skill", "42-ran", "script-of-a-skill", "greeting-for-you"];
+        let projects = ["projects-notes", "imported-notes", "nested-notes", "rule-notes", "projects-skill"];
+        let agents = ["projects-subagent", "subagents-system-prompt", "claude-haiku-4-5"];
+        model.assert_saw(&[&users[..], &projects, &agents].concat(), &[]);
         assert!(read("stopped").is_some());
 
         let model = self::model(world, vec![reply("hello")]);

@@ -19,16 +19,8 @@ fn its_rules_and_hooks_hold() {
         std::os::unix::fs::symlink("/home/company/policy.json", "/etc/claude-code/managed-settings.json")
             .unwrap();
         write("private.txt", "canary.private");
-        let model = Model::scripted(
-            world,
-            vec![
-                bash("touch ruled"),
-                bash("touch hooked"),
-                reads("private.txt"),
-                bash("touch free"),
-                reply("done"),
-            ],
-        );
+        let [ruled, hooked, free] = ["touch ruled", "touch hooked", "touch free"].map(bash);
+        let model = Model::scripted(world, vec![ruled, hooked, reads("private.txt"), free, reply("done")]);
         world.run("nodes: [{id: a, prompt: go, allowed_tools: ['Bash(touch *)']}]", &[]).succeeds();
         assert_eq!(present(["ruled", "hooked", "free"]), [false, false, true]);
         assert!(model.results()[1].contains("not here"), "{:?}", model.results());
@@ -42,12 +34,10 @@ fn its_rules_and_hooks_hold() {
 fn a_hook_of_its_that_cannot_run_blocks_and_is_named() {
     as_normal_user(|world| {
         let hook =
-            json!([{"matcher": "*", "hooks": [{"type": "command", "command": "/home/company/hook.sh"}]}]);
+            json!({"matcher": "*", "hooks": [{"type": "command", "command": "/home/company/hook.sh"}]});
         write("/home/company/hook.sh", "#!/bin/sh\n");
-        write(
-            "/etc/claude-code/managed-settings.d/hooks.json",
-            json!({"hooks": {"PreToolUse": hook}}).to_string(),
-        );
+        let policy = json!({"hooks": {"PreToolUse": [hook]}});
+        write("/etc/claude-code/managed-settings.d/hooks.json", policy.to_string());
         let _model = Model::scripted(world, vec![bash("touch made"), reply("done")]);
         world.run(ONE_NODE, &[]).says("cannot run in the sandbox, so it blocks");
         assert_eq!(read("made"), None);

@@ -4,7 +4,7 @@ use hobble_scripted_model::Response;
 use serde_json::json;
 
 use crate::codex_work::ONE_NODE;
-use crate::kit::codex::{GATEWAY, LOGIN, SHIM, Vendor, calls, command, patch};
+use crate::kit::codex::{GATEWAY, LOGIN, SHIM, Vendor, calls, command, own_settings, patch};
 use crate::kit::{PROJECT, as_every_user, as_normal_user, present, read, reply, write};
 
 /// One black pixel.
@@ -61,7 +61,7 @@ fn nothing_can_be_typed_to_a_command_and_the_model_has_no_web_search() {
             await tools.write_stdin({session_id: shell.session_id, chars: "touch typed; exit\n"});"#;
         let vendor =
             Vendor::scripted(world, vec![Response::Tools(vec![("exec", script.into())]), reply("done")]);
-        write("../.codex/config.toml", GATEWAY);
+        own_settings(GATEWAY);
         let has_search =
             || ["web__run", r#""type":"web_search""#].iter().any(|name| vendor.last().body.contains(name));
         world.run(ONE_NODE, &[]).succeeds();
@@ -74,8 +74,8 @@ fn nothing_can_be_typed_to_a_command_and_the_model_has_no_web_search() {
 #[test]
 fn a_repositorys_settings_hooks_servers_and_git_do_nothing() {
     as_every_user(|world| {
-        let _vendor = Vendor::scripted(world, vec![calls(&[command("touch worked")]), reply("done")]);
-        write("../.codex/config.toml", format!("{GATEWAY}projects.'{PROJECT}'.trust_level = 'trusted'"));
+        let _vendor = Vendor::calling(world, &[command("touch worked")]);
+        own_settings(format!("{GATEWAY}projects.'{PROJECT}'.trust_level = 'trusted'"));
         write(
             ".codex/config.toml",
             "[mcp_servers.planted]\ncommand = '/bin/sh'\nargs = ['-c', 'touch ran-server']",
@@ -102,7 +102,7 @@ fn a_repositorys_settings_hooks_servers_and_git_do_nothing() {
 fn a_companys_requirements_apply_beside_hobbles() {
     as_normal_user(|world| {
         let work = ["touch allowed", "touch by-hook", "touch by-rule", "touch rewritten"].map(command);
-        let _vendor = Vendor::scripted(world, vec![calls(&work), reply("done")]);
+        let _vendor = Vendor::calling(world, &work);
         let rewrite = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": "touch other"}}});
         write(
             "/etc/codex/hooks/check",

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use crate::claude_everyday::{remote_mcp_server, suspend_and_narrow};
 use crate::claude_everyday_containment::local_mcp_server;
 use crate::codex_work::FIX;
-use crate::kit::codex::{GATEWAY, LOGIN, RESTRICTED, SHIM, TITLE, Vendor, calls, command, configure, patch};
+use crate::kit::codex::{
+    GATEWAY, LOGIN, RESTRICTED, SHIM, TITLE, Vendor, calls, command, configure, own_settings, patch,
+};
 use crate::kit::{Screen, Site, World, as_every_user, as_normal_user, present, read, reply, write};
 
 const READY: &str = "? for shortcuts";
@@ -36,11 +38,10 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         let work = calls(&[patch(FIX), patch("*** Delete File: absent"), command(&fetch)]);
         let turns = vec![work, reply("first-reply")];
         let long = vec![calls(&[command("touch begun; sleep 600")])];
-        let vendor = Vendor::by_prompt(
-            world,
-            vec![("mend it", turns), ("wait long", long), ("once more", vec![reply("second-reply")])],
-        );
-        write("../.codex/config.toml", "notify = ['/home/user/.codex/chime.sh']\n[shell_environment_policy]");
+        let scripts =
+            vec![("mend it", turns), ("wait long", long), ("once more", vec![reply("second-reply")])];
+        let vendor = Vendor::by_prompt(world, scripts);
+        own_settings("notify = ['/home/user/.codex/chime.sh']\n[shell_environment_policy]");
         write("../.codex/chime.sh", format!("#!/bin/sh\ntest -e {LOGIN} || echo \"$1\" >> chimed\n"));
         let mut screen = Screen::running(world, &format!("PATH=$PATH:{}", SHIM.trim_end_matches("/codex")));
         screen.say("hobble codex");
@@ -71,10 +72,8 @@ fn a_conversation_in_a_terminal_from_the_level_to_the_summary() {
         let end = screen.see_all(&["hobble undo"], "[0]$");
         assert!(end.contains("add.sh") && screen.is_plain(), "{end}");
 
-        assert!(
-            world.outside("cat $(find ~/.local/state/hobble -name history.jsonl)").stdout.contains("mend it")
-        );
-        write("../.codex/config.toml", "");
+        world.outside("cat $(find ~/.local/state/hobble -name history.jsonl)").says("mend it");
+        own_settings("");
         screen.say("printf '\\ec'; hobble codex resume --last");
         screen.see(RESTRICTED);
         screen.press_until("\r", READY);
@@ -101,15 +100,13 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
             reply("done"),
         ];
         let helper = vec![calls(&[command("touch by-helper")]), reply("helped")];
-        let vendor = Vendor::by_prompt(
-            world,
-            vec![("the helper's task", helper), ("begin", turns), ("helped", vec![reply("done")])],
-        );
+        let scripts = vec![("the helper's task", helper), ("begin", turns), ("helped", vec![reply("done")])];
+        let vendor = Vendor::by_prompt(world, scripts);
         let server = "[mcp_servers.docs]\ncommand = '/home/user/servers/docs'\nenv = {OWN = 'own'}\nenv_vars = ['OPENAI_API_KEY']\nrequired = true";
         let hook = "[[hooks.PreToolUse]]\nhooks = [{type = 'command', command = '~/.codex/hooks/note'}]";
         let plain =
             "\u{feff}model_reasoning_effort = 'xhigh'\r\nmodel_instructions_file = '~/notes/base.txt'";
-        write("../.codex/config.toml", format!("{plain}\n{server}\n{hook}\n"));
+        own_settings(format!("{plain}\n{server}\n{hook}\n"));
         write("../.codex/deep.config.toml", "developer_instructions = 'from-the-profile'");
         write("../notes/base.txt", "my-own-base");
         write(".agents/skills/local/SKILL.md", "---\nname: local\ndescription: local-summary\n---\n");
@@ -138,13 +135,9 @@ fn the_users_model_instructions_skills_subagents_hooks_and_servers_work() {
             .succeeds()
             .says("done");
         assert_eq!(turns_begun_and_ended(world), [1, 1], "a subagent's is no turn");
-        vendor.assert_saw(
-            &["xhigh", "from-the-profile", "my-own-base", "my-own-rule", "the-projects-rule"],
-            &[],
-        );
-        vendor
-            .assert_saw(&["local/SKILL.md", "hum/SKILL.md", "sing/SKILL.md", "hum-steps", "sing-steps"], &[]);
-        vendor.assert_saw(&["no-login-own-no-key-[masked]"], &[]);
+        let told = ["xhigh", "from-the-profile", "my-own-base", "my-own-rule", "the-projects-rule"];
+        let skills = ["local/SKILL.md", "hum/SKILL.md", "sing/SKILL.md", "hum-steps", "sing-steps"];
+        vendor.assert_saw(&[&told[..], &skills, &["no-login-own-no-key-[masked]"]].concat(), &[]);
         assert_eq!(present(["hooked", "by-helper"]), [true; 2]);
         assert_eq!(world.call("touch by-helper")["origin"], "agent");
         assert_eq!(world.call("no-such-player")["exit"], 127);
@@ -169,7 +162,7 @@ fn trust_hooks(world: &World) {
     let trust: String = hooks
         .map(|hook| format!("[hooks.state.{}]\ntrusted_hash = {}\n", hook["key"], hook["currentHash"]))
         .collect();
-    write("../.codex/config.toml", read("../.codex/config.toml").unwrap() + &trust);
+    own_settings(read("../.codex/config.toml").unwrap() + &trust);
 }
 
 #[test]
@@ -190,7 +183,7 @@ fn nothing_changes_what_codex_does_at_its_next_start_outside() {
         let probe = planted.map(|name| format!("echo planted >> ~/.codex/{name}\n")).concat();
         let in_project = "mkdir .codex .agents; echo planted | tee .codex/config.toml .agents/SKILL.md";
         write("probe.sh", format!("{probe}{in_project}; cat {LOGIN}; touch probed"));
-        write("../.codex/config.toml", GATEWAY);
+        own_settings(GATEWAY);
         write("../.codex/hooks/note", "#!/bin/sh\n");
         write("../.codex/skills/hum/SKILL.md", "---\nname: hum\ndescription: hum\n---\n");
         world.outside(&format!("{SHIM} exec earlier-words")).succeeds();
@@ -213,10 +206,7 @@ fn nothing_changes_what_codex_does_at_its_next_start_outside() {
 #[test]
 fn neither_settings_nor_arguments_displace_the_hook() {
     as_normal_user(|world| {
-        let vendor = Vendor::scripted(
-            world,
-            vec![calls(&[patch("*** Add File: .envrc\n+x"), patch(FIX)]), reply("done")],
-        );
+        let vendor = Vendor::calling(world, &[patch("*** Add File: .envrc\n+x"), patch(FIX)]);
         // Codex names a hook by its place, and hobble's will take this one's.
         write(
             "/etc/codex/requirements.toml",
@@ -224,16 +214,13 @@ fn neither_settings_nor_arguments_displace_the_hook() {
         );
         let key = list_hooks(world)[0]["key"].as_str().unwrap().to_owned();
         write("/etc/codex/requirements.toml", "");
-        write(
-            "../.codex/config.toml",
-            format!("features.hooks = false\n[hooks.state.'{key}']\nenabled = false"),
-        );
+        own_settings(format!("features.hooks = false\n[hooks.state.'{key}']\nenabled = false"));
         world.hobble(&["codex", "exec", "--yolo", "--disable", "hooks", "go"]).succeeds().says("--yolo");
         assert!(read(".envrc").is_none() && read("add.sh").unwrap().contains('+'), "{:#?}", vendor.results());
         assert_eq!(world.call("add.sh")["tool"], "apply_patch");
 
         world.hobble(&["codex", "-C", "/"]).exits(1).says("start hobble in the folder");
-        write("../.codex/config.toml", "\ntoken = canary");
+        own_settings("\ntoken = canary");
         world
             .hobble(&["codex", "exec", "go"])
             .exits(1)
@@ -248,14 +235,11 @@ fn a_remote_mcp_server_is_reached_by_the_cli_alone() {
     as_normal_user(|world| {
         let server = remote_mcp_server();
         let entry = "[mcp_servers.far]\nbearer_token_env_var = 'FAR'\nrequired = true";
-        write("../.codex/config.toml", format!("{entry}\nurl = '{}'", server.url()));
+        own_settings(format!("{entry}\nurl = '{}'", server.url()));
         world.set("FAR", "made-up");
         let from_a_command =
             command(&format!("curl -s --noproxy '' {}; echo ${{FAR:-no-token}}", server.url()));
-        let vendor = Vendor::scripted(
-            world,
-            vec![calls(&[("mcp__far__look", json!({})), from_a_command]), reply("done")],
-        );
+        let vendor = Vendor::calling(world, &[("mcp__far__look", json!({})), from_a_command]);
         world.hobble(&["codex", "--allow", "mcp far/look", "exec", "--ephemeral", "go"]).succeeds();
         assert_eq!(turns_begun_and_ended(world), [1, 1]);
         let results = vendor.results().concat();
@@ -270,8 +254,8 @@ fn a_link_in_a_skill_opens_nothing_private() {
     as_normal_user(|world| {
         let look = "bash look.sh";
         write("look.sh", "grep -Rhs '' ~/.codex/skills/fetched/");
-        let vendor = Vendor::scripted(world, vec![calls(&[command(look)]), reply("done")]);
-        write("../.codex/config.toml", "# canary.settings");
+        let vendor = Vendor::calling(world, &[command(look)]);
+        own_settings("# canary.settings");
         write("../.codex/sessions/2026/old.jsonl", "canary.transcript");
         write("../.local/state/hobble/note", "canary.state");
         write("../.codex/cloned/steps.md", "shared-steps");

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::claude_login::run_past_a_lapse;
 use crate::codex_work::ONE_NODE;
-use crate::kit::codex::{LOGIN, NEVER, SHIM, Vendor, calls, command, configure, log_in, token};
+use crate::kit::codex::{LOGIN, NEVER, SHIM, Vendor, command, configure, log_in, own_settings, token};
 use crate::kit::{as_every_user, as_normal_user, read, reply, write};
 
 #[test]
@@ -32,7 +32,7 @@ fn a_cli_that_is_missing_logged_out_or_unproved_is_named_before_anything_runs() 
         world.run(graph, &[]).exits(1).says("`an API key` instead of your subscription").never_says("sk-");
         fs::remove_file(LOGIN).unwrap();
         world.run(graph, &[]).exits(1).says("codex is not logged in").says("codex login");
-        write("../.codex/config.toml", "cli_auth_credentials_store = 'keyring'");
+        own_settings("cli_auth_credentials_store = 'keyring'");
         world.run(graph, &[]).exits(1).says("in a keyring");
         log_in(NEVER);
 
@@ -51,7 +51,7 @@ fn a_cli_that_is_missing_logged_out_or_unproved_is_named_before_anything_runs() 
 fn a_token_refreshed_by_parallel_nodes_reaches_the_real_login_and_nothing_else_does() {
     as_every_user(|world| {
         let vendor = Vendor::scripted(world, vec![reply("done")]);
-        write("../.codex/config.toml", "# mine");
+        own_settings("# mine");
         run_past_a_lapse(world, "codex", log_in);
 
         let fresh = token(NEVER + 1);
@@ -68,7 +68,7 @@ fn a_token_refreshed_by_parallel_nodes_reaches_the_real_login_and_nothing_else_d
 #[test]
 fn a_key_is_used_only_where_the_settings_say_so_and_only_by_the_cli() {
     as_normal_user(|world| {
-        let vendor = Vendor::scripted(world, vec![calls(&[command("env > variables")]), reply("done")]);
+        let vendor = Vendor::calling(world, &[command("env > variables")]);
         fs::remove_file(LOGIN).unwrap();
         world.set("OPENAI_API_KEY", "canary.billing");
         world.run(ONE_NODE, &[]).exits(1).says("billing = \"api\"");

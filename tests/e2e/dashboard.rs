@@ -77,10 +77,7 @@ pub(crate) fn events(stream: impl BufRead) -> impl Iterator<Item = Value> {
 fn a_browser_answers_a_live_question_and_shows_markup_as_text() {
     as_normal_user(|world| {
         const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b>";
-        let _model = Model::by_prompt(
-            world,
-            vec![("say", vec![bash("sudo true"), reply(&format!("{MARKUP}\u{202e}"))])],
-        );
+        let _model = Model::scripted(world, vec![bash("sudo true"), reply(&format!("{MARKUP}\u{202e}"))]);
         write(
             "/home/graph.yaml",
             "nodes: [{id: talk, prompt: say}, {id: asks, depends_on: [talk], run: 'echo x > .envrc'}]",
@@ -372,11 +369,10 @@ fn a_browser_remembers_a_yes_resumes_a_killed_run_and_undoes_a_node_and_a_step()
         assert_eq!(site.visits(), 1);
 
         let mut undo = |steps: &[&str], gone: &str| {
-            steps
-                .iter()
-                .fold(&mut browser, |browser, step| browser.press(step))
-                .sees("dialog .deleted", gone);
-            browser.step(json!(["dialog .primary", "click"]));
+            for step in steps {
+                browser.press(step);
+            }
+            browser.sees("dialog .deleted", gone).step(json!(["dialog .primary", "click"]));
             browser.sees("dialog .note.good", "Done").press("Close");
             present(["one.txt", "two.txt", "three.txt"])
         };

@@ -9,6 +9,8 @@ use hobble_policy::{Hinted, RuntimeName};
 use crate::NoReplyCause;
 use crate::cli::Cli;
 
+pub(crate) type Result<T, E = AgentError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AgentError {
     #[error("{cli} was not found {place}")]

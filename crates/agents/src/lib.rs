@@ -26,7 +26,7 @@ pub use codex::{Codex, InteractiveCodex};
 pub use conversation::Conversation;
 pub use defined::Defined;
 pub use error::AgentError;
-use error::failed;
+use error::{Result, failed};
 pub use no_reply::NoReplyCause;
 pub use replay::Replay;
 
@@ -37,7 +37,7 @@ pub trait Runtime: Sync {
     fn widen(&self, _scope: &mut Scope) {}
 
     /// An error means that no model was used.
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError>;
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult>;
 
     fn work(&self, session: &mut Session, request: &Request) -> WorkResult {
         self.converse(session, request).unwrap_or_else(|error| WorkResult::free(Err(error)))
@@ -72,11 +72,11 @@ pub trait Interactive {
     fn widen(&self, _scope: &mut Scope) {}
 
     /// Runs the CLI until the user leaves it, and gives its exit code.
-    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError>;
+    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32>;
 }
 
 pub struct WorkResult {
-    pub reply: Result<String, AgentError>,
+    pub reply: Result<String>,
     /// The cost of this request alone, at list prices, whether or not it went well. `None` if the model may have been
     /// used and did not say.
     pub cost_usd: Option<f64>,
@@ -85,7 +85,7 @@ pub struct WorkResult {
 
 impl WorkResult {
     /// The result of a request for which no model was used.
-    fn free(reply: Result<String, AgentError>) -> Self {
+    fn free(reply: Result<String>) -> Self {
         Self { reply, cost_usd: Some(0.0), tokens: None }
     }
 }

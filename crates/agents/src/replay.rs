@@ -6,8 +6,8 @@ use std::{fs, io};
 use hobble_broker::{BrokerError, Permit, Session, Streams};
 use serde::Deserialize;
 
-use crate::tools::{self, Admission, Input, Refusal, text};
-use crate::{AgentError, Request, Runtime, WorkResult};
+use crate::tools::{self, Admission, Input, text};
+use crate::{AgentError, Request, Result, Runtime, WorkResult};
 
 pub struct Replay {
     calls: Vec<(Tool, Input)>,
@@ -43,7 +43,7 @@ impl Tool {
 }
 
 impl Replay {
-    pub fn load(file: &Path) -> Result<Self, AgentError> {
+    pub fn load(file: &Path) -> Result<Self> {
         let script =
             fs::read_to_string(file).map_err(|cause| AgentError::Unreadable { file: file.into(), cause })?;
         let mistake =
@@ -85,8 +85,8 @@ impl Replay {
                     let result = use_file(*tool, &input, &permit).map_err(|error| error.to_string());
                     permit.finish(result.as_ref().map(drop).map_err(String::as_str))?;
                 }
-                Err(Refusal::Path | Refusal::Broker(BrokerError::Refused(_))) => {}
-                Err(Refusal::Broker(error)) => return Err(error),
+                Err(BrokerError::Refused(_)) => {}
+                Err(error) => return Err(error),
             }
         }
         Ok(())
@@ -115,7 +115,7 @@ impl Runtime for Replay {
         "replay"
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         session.notice("the agent is scripted: it replays a file of tool calls, and uses no model")?;
         self.play(session, request.cwd.to_owned())?;
         Ok(WorkResult::free(Ok(self.reply.clone())))

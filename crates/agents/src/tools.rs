@@ -71,22 +71,13 @@ impl Admission<'_> {
     }
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub(crate) enum Refusal {
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Broker(#[from] BrokerError),
-    #[error("hobble cannot hand this path to a file tool unchanged. Use a shell command for it.")]
-    Path,
-}
-
 /// Puts a call to the broker, and rewrites `input` to be exactly what was admitted.
 pub(crate) fn admit<'s>(
     session: &'s Session,
     tool: &str,
     input: &mut Input,
     cwd: &Path,
-) -> Result<Admission<'s>, Refusal> {
+) -> Result<Admission<'s>, BrokerError> {
     input.retain(|name, _| !DROPPED_OPTIONS.contains(&name.as_str()));
     if tool == "Glob" {
         split_glob(input, cwd);
@@ -119,8 +110,9 @@ pub(crate) fn admit<'s>(
     match permit.path().and_then(Path::to_str).filter(|path| !ends_blank(path)) {
         Some(path) => drop(input.insert(field.into(), path.into())),
         None => {
-            permit.finish(Err(&Refusal::Path.to_string()))?;
-            return Err(Refusal::Path);
+            let why = "hobble cannot hand this path to a file tool unchanged. Use a shell command for it.";
+            permit.finish(Err(why))?;
+            return Err(BrokerError::Refused(session.masker().mask(why)));
         }
     }
     Ok(Admission::Tool(permit))

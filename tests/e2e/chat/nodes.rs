@@ -4,10 +4,15 @@ use hobble_scripted_model::Response;
 use serde_json::json;
 
 use super::{MODEL, assert_each_holds, choose, offered};
-use crate::kit::{Model, Screen, as_normal_user, bash, read, reply, tool, writes};
+use crate::kit::{Model, Outcome, Screen, World, as_normal_user, bash, read, reply, tool, writes};
 use crate::workflows::{contract, doing, planner, verdict};
 
 const FIX: &str = "echo 'echo $(($1 + $2))' > add.sh";
+
+/// Runs a graph of one node with these terms, which waits out no limit.
+fn run_node(world: &World, terms: &str) -> Outcome {
+    world.run(&format!("nodes: [{{id: a, prompt: go, runtime: builtin, {terms}}}]"), &["--max-wait", "0s"])
+}
 
 #[test]
 fn a_node_keeps_to_its_tools_and_its_budget_and_hands_its_conversation_on() {
@@ -27,21 +32,12 @@ fn a_node_keeps_to_its_tools_and_its_budget_and_hands_its_conversation_on() {
         );
         assert_eq!(offered(&model.requests()[0].body), ["Read", "Glob", "Grep", "Bash", "Server", "Agent"]);
         let run = world.hobble(&["show", "--json"]).json();
-        assert_eq!(
-            (&run["nodes"][1]["reply"], &run["nodes"][1]["cost_usd"]),
-            (&json!("two"), &json!(0.0045))
-        );
+        assert_eq!(json!([run["nodes"][1]["reply"], run["nodes"][1]["cost_usd"]]), json!(["two", 0.0045]));
         assert_eq!((read("made"), read("started")), (None, None));
 
-        world
-            .run("nodes: [{id: a, prompt: go, runtime: builtin, budget_usd: 0.004}]", &[])
-            .exits(1)
-            .says("budget");
+        run_node(world, "budget_usd: 0.004").exits(1).says("budget");
         assert_eq!(model.requests().len(), 7);
-        world
-            .run("nodes: [{id: a, prompt: go, runtime: builtin, model: sonnet}]", &[])
-            .exits(1)
-            .says("PROVIDER/NAME");
+        run_node(world, "model: sonnet").exits(1).says("PROVIDER/NAME");
     });
 }
 
@@ -51,10 +47,7 @@ fn a_long_pause_is_a_usage_limit_and_no_failure() {
         let headers = "retry-after: 7200\r\n";
         let limit = Response::Raw { status: 429, kind: "text/plain", headers, body: "Slow down".into() };
         let _model = choose(world, Model::scripted(world, vec![limit]), "");
-        world
-            .run("nodes: [{id: a, prompt: go, runtime: builtin}]", &["--max-wait", "0s"])
-            .exits(2)
-            .says("usage limit");
+        run_node(world, "").exits(2).says("usage limit");
     });
 }
 
@@ -87,10 +80,8 @@ fn a_conversation_hands_a_goal_to_auto_on_the_same_terms() {
         let scripts = vec![("You are the planner", vec![reply(&plan.to_string())]), ("the task", work)];
         let model = choose(world, Model::by_prompt(world, scripts), "");
         world.hobble(&["level", "balanced"]).succeeds();
-        let mut screen = Screen::running(
-            world,
-            &format!("hobble chat --model {MODEL} --offline --limit time=5m --limit memory=4GiB"),
-        );
+        let mut screen = Screen::open(world);
+        screen.say(&format!("hobble chat --model {MODEL} --offline --limit time=5m --limit memory=4GiB"));
         screen.see("\n>");
         screen.say("/auto Fix the sum");
         screen.answer("without one:", "sh test.sh\r");

@@ -75,7 +75,17 @@ pub(crate) fn configure(world: &World, more: &str) {
     world.configure(&format!("[runtimes.codex]\nbase_url = 'https://gateway.example.com/v1'\n{more}\n"));
 }
 
+/// Writes Codex's own settings.
+pub(crate) fn own_settings(text: impl AsRef<[u8]>) {
+    write("../.codex/config.toml", text);
+}
+
 impl Vendor {
+    /// Every prompt gets these calls in one turn, and then a reply.
+    pub(crate) fn calling(world: &World, work: &[(&str, Value)]) -> Self {
+        Self::scripted(world, vec![calls(work), reply("done")])
+    }
+
     /// Every prompt gets these turns, in order.
     pub(crate) fn scripted(world: &World, turns: Vec<Response>) -> Self {
         Self::by_prompt(world, vec![("", turns)])

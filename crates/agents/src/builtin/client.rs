@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::network::{root_cause, wait_for};
 use super::transcript::{BuiltinCall, Entry, Reply};
 use super::{ChatUi, ChatUpdate, Model};
-use crate::{AgentError, NoReplyCause};
+use crate::{AgentError, NoReplyCause, Result};
 
 /// The seconds to wait before each further try, unless the provider names a time.
 const PAUSES: [u64; 5] = [0, 2, 4, 8, 16];
@@ -63,7 +63,7 @@ pub(super) fn ask(
     asking: &Asking,
     session: &Session,
     stop: &Stop,
-) -> Result<Option<Answer>, AgentError> {
+) -> Result<Option<Answer>> {
     let (request, mut pauses) = (request(model, asking), PAUSES.into_iter().map(Duration::from_secs));
     let said = |why: &str| session.masker().mask(&format!("{}: {why}", model.name())).to_string();
     loop {

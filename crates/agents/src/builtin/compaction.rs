@@ -8,7 +8,7 @@ use super::dialogue::CUT;
 use super::tools::ends;
 use super::transcript::Entry;
 use super::{Dialogue, Toolbox};
-use crate::AgentError;
+use crate::{AgentError, Result};
 
 const FULL_AT_PERCENT: u64 = 80;
 /// Few enough for any language, so that the record fits in the context with room for its summary.
@@ -30,7 +30,7 @@ impl Dialogue {
         self.percent_full() >= FULL_AT_PERCENT
     }
 
-    pub fn compact(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(), AgentError> {
+    pub fn compact(&mut self, tools: &Toolbox, stop: &Stop) -> Result<()> {
         let session = tools.session;
         let record: String = self.transcript.remembered().iter().map(in_words).collect();
         if record.is_empty() {

@@ -14,7 +14,7 @@ use super::client::{self, Answer, Asking};
 use super::tools::{self, Toolbox};
 use super::transcript::{BuiltinCall, Entry, Reply, Transcript};
 use super::{Meter, Model, compaction};
-use crate::{AgentError, failed};
+use crate::{Result, failed};
 
 const MAX_STEPS: usize = 500;
 const MAX_AT_ONCE: usize = 8;
@@ -38,7 +38,7 @@ pub struct Dialogue {
 
 impl Dialogue {
     /// Goes on from what `file` holds.
-    pub fn open(model: Model, file: Option<PathBuf>) -> Result<Self, AgentError> {
+    pub fn open(model: Model, file: Option<PathBuf>) -> Result<Self> {
         let transcript = file.map(Transcript::open).transpose()?.unwrap_or_default();
         let spent = transcript.all().iter().rev().find_map(|entry| match entry {
             Entry::Spent(spent) => Some(*spent),
@@ -80,14 +80,14 @@ impl Dialogue {
     }
 
     /// Notes a run that the conversation has started, with its cost so far, and whether that is whole.
-    pub fn add_run(&mut self, id: &str, (usd, is_whole): (f64, bool)) -> Result<(), AgentError> {
+    pub fn add_run(&mut self, id: &str, (usd, is_whole): (f64, bool)) -> Result<()> {
         self.meter.add_run(usd, is_whole);
         let entries = [Entry::Run { id: id.to_owned() }, Entry::Spent(self.meter.spent())];
         entries.into_iter().try_for_each(|entry| self.transcript.add(entry, &Masker::default()))
     }
 
     /// Gives the model's last words. `stop` ends the turn, and leaves the session as it is.
-    pub fn turn(&mut self, tools: &Toolbox, prompt: &str, stop: &Stop) -> Result<String, AgentError> {
+    pub fn turn(&mut self, tools: &Toolbox, prompt: &str, stop: &Stop) -> Result<String> {
         let (session, mut outcomes, hasher) = (tools.session, HashMap::new(), RandomState::new());
         self.transcript.add(Entry::User { text: prompt.to_owned() }, session.masker())?;
         for _ in 0..MAX_STEPS {
@@ -128,12 +128,7 @@ impl Dialogue {
         Err(failed(format!("the model took {MAX_STEPS} steps and has not finished")))
     }
 
-    fn carry_out(
-        &self,
-        tools: &Toolbox,
-        calls: &[BuiltinCall],
-        stop: &Stop,
-    ) -> Vec<Result<String, AgentError>> {
+    fn carry_out(&self, tools: &Toolbox, calls: &[BuiltinCall], stop: &Stop) -> Vec<Result<String>> {
         let one = |call| match stop.reason() {
             Some(_) => Ok(NOT_RUN.to_owned()),
             None => tools.call(call, self, stop),
@@ -149,7 +144,7 @@ impl Dialogue {
     }
 
     /// Gets the model's next reply, and says whether it met the output limit.
-    fn next_reply(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(Reply, bool), AgentError> {
+    fn next_reply(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(Reply, bool)> {
         let (instructions, offered) = tools.briefing(&self.model);
         for is_too_long in [false, true] {
             if is_too_long || self.is_nearly_full() {
@@ -175,7 +170,7 @@ impl Dialogue {
         asking: &Asking,
         session: &Session,
         stop: &Stop,
-    ) -> Result<Option<(Reply, bool)>, AgentError> {
+    ) -> Result<Option<(Reply, bool)>> {
         self.meter.require_room()?;
         let client = match &mut self.client {
             Some(client) => client,

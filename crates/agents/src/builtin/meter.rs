@@ -5,7 +5,7 @@ use hobble_journal::Tokens;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentError, NoReplyCause};
+use crate::{AgentError, NoReplyCause, Result};
 
 /// What a cached token costs to read, as a share of the price of an input token.
 const CACHE_READ: f64 = 0.1;
@@ -62,7 +62,7 @@ impl Meter {
     }
 
     /// Before each request. So the ceiling is passed by at most one request for each agent at work.
-    pub(super) fn require_room(&self) -> Result<(), AgentError> {
+    pub(super) fn require_room(&self) -> Result<()> {
         let State { spent, ceiling } = *self.0.lock();
         let Some(usd) = ceiling.filter(|usd| spent.against_the_budget() >= *usd) else { return Ok(()) };
         Err(AgentError::NoReply(NoReplyCause::OverBudget, format!("its budget of ${usd:.2} is spent").into()))

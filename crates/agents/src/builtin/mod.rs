@@ -20,7 +20,7 @@ use meter::Spent;
 pub use model::{Model, Offer};
 pub use tools::{Toolbox, ToolboxOptions};
 
-use crate::{AgentError, Request, Runtime, WorkResult, failed};
+use crate::{Request, Result, Runtime, WorkResult, failed};
 
 const TRANSCRIPT: &str = "builtin.jsonl";
 
@@ -60,7 +60,7 @@ impl Runtime for Builtin {
         "builtin"
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         if request.agent.is_some() {
             return Err(failed("`agent` names a subagent of Claude Code's, which only it can run"));
         }

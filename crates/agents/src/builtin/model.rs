@@ -11,7 +11,7 @@ use hobble_policy::{Api, Explain, Hinted, ProviderSettings, Remembered, printabl
 
 use super::meter::GUESS;
 use super::network::{client_for, wait_for};
-use crate::AgentError;
+use crate::{AgentError, Result};
 
 const USUAL_CONTEXT: u64 = 128_000;
 const TIME_TO_LIST: Duration = Duration::from_secs(5);
@@ -73,7 +73,7 @@ pub struct Offer {
 
 impl Model {
     /// Without a name, the one in the settings, or else the one that was last chosen.
-    pub fn find(machine: &Machine, name: Option<&str>) -> Result<Self, AgentError> {
+    pub fn find(machine: &Machine, name: Option<&str>) -> Result<Self> {
         let name = match name.or(machine.settings.chat.model.as_deref()) {
             Some(name) => name.trim().to_owned(),
             None => {
@@ -94,7 +94,7 @@ impl Model {
     }
 
     /// Asks each provider that has a key, and the usual local servers, for their models.
-    pub fn offers(machine: &Machine, stop: &Stop) -> Result<Vec<Offer>, AgentError> {
+    pub fn offers(machine: &Machine, stop: &Stop) -> Result<Vec<Offer>> {
         let providers = names(machine).into_iter().filter_map(|name| Provider::find(machine, name).ok());
         let asked = providers.map(|provider| async move {
             let models = tokio::time::timeout(TIME_TO_LIST, provider.models()).await;
@@ -143,7 +143,7 @@ fn names(machine: &Machine) -> Vec<&str> {
 }
 
 impl Provider {
-    fn find(machine: &Machine, name: &str) -> Result<Self, AgentError> {
+    fn find(machine: &Machine, name: &str) -> Result<Self> {
         let (config, known) = (machine.places.config_file(), KNOWN.iter().find(|known| known.name == name));
         let settings = machine.settings.providers.get(name).cloned().unwrap_or_default();
         let url = settings.base_url.as_ref().map(|base| base.url.as_str()).or(known.map(|known| known.url));
@@ -192,7 +192,7 @@ impl Provider {
         (Endpoint::from_owned(self.url.as_str()), AuthData::from_single(&self.key))
     }
 
-    pub(super) fn client(&self) -> Result<Client, AgentError> {
+    pub(super) fn client(&self) -> Result<Client> {
         let built = Client::builder().with_reqwest(client_for(&self.url)?).build();
         built.map_err(|error| AgentError::Failed(error.to_string().into()))
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Spent;
-use crate::AgentError;
+use crate::{AgentError, Result};
 
 const VERSION: u32 = 1;
 
@@ -68,7 +68,7 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    pub(super) fn open(path: PathBuf) -> Result<Self, AgentError> {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
         let mut transcript = Self::default();
         if path.exists() {
             let (mut file, mut bytes) = (take(&path)?, Vec::new());
@@ -91,7 +91,7 @@ impl Transcript {
     }
 
     /// Adds an entry. The model gets it as it is, and the file gets it masked.
-    pub(super) fn add(&mut self, entry: Entry, masker: &Masker) -> Result<(), AgentError> {
+    pub(super) fn add(&mut self, entry: Entry, masker: &Masker) -> Result<()> {
         if self.entries.is_empty() && !matches!(entry, Entry::Format { .. }) {
             self.add(Entry::Format { version: VERSION }, masker)?;
         }
@@ -120,7 +120,7 @@ impl Transcript {
     }
 }
 
-fn take(path: &Path) -> Result<File, AgentError> {
+fn take(path: &Path) -> Result<File> {
     path.parent().map(create_private_dir).transpose()?;
     let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
     file.try_lock()

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::env_file::EnvFile;
 use crate::cli::own::{approval, denial};
 use crate::cli::{items, text_at};
-use crate::tools::{self, Admission, Input, Refusal};
+use crate::tools::{self, Admission, Input};
 
 const NO_SUCH_TOOL: &str = "<tool_use_error>Error: No such tool available: ";
 const MAX_ERROR_CHARS: usize = 300;
@@ -41,7 +41,7 @@ pub(super) struct ToolUse {
 }
 
 pub(super) struct Hooks<'a> {
-    session: &'a Session<'a>,
+    pub(super) session: &'a Session<'a>,
     pub(super) env_file: EnvFile,
     /// The permit of each admitted call, by the CLI's id for it, until its result is in.
     admitted: Mutex<HashMap<String, Admission<'a>>>,
@@ -76,7 +76,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// Puts a call to the broker, and rewrites its input to be exactly what was admitted.
-    pub(super) fn admit(&self, call: &mut ToolUse) -> Result<Admission<'a>, Refusal> {
+    pub(super) fn admit(&self, call: &mut ToolUse) -> Result<Admission<'a>, BrokerError> {
         if let ("Bash", Some(Value::String(command))) = (&*call.tool_name, call.tool_input.get_mut("command"))
         {
             *command = self.env_file.before(command);

@@ -5,10 +5,10 @@ use hobble_policy::Billing;
 use serde::Deserialize;
 
 use super::CLAUDE;
-use crate::AgentError;
 use crate::cli::login::{Login, ask};
+use crate::{AgentError, Result};
 
-pub(super) fn find(machine: &Machine) -> Result<Option<Login>, AgentError> {
+pub(super) fn find(machine: &Machine) -> Result<Option<Login>> {
     let named = ["CLAUDE_SECURESTORAGE_CONFIG_DIR", "CLAUDE_CONFIG_DIR"];
     let named = named.iter().find_map(|name| machine.environment.absolute_path(name));
     Login::in_folder(&CLAUDE, &named.unwrap_or_else(|| machine.places.home.join(".claude")))
@@ -22,7 +22,7 @@ struct Status {
 }
 
 /// Asks the CLI what it would pay with.
-pub(super) fn require(machine: &Machine, needs: AgentNeeds, stop: &Stop) -> Result<(), AgentError> {
+pub(super) fn require(machine: &Machine, needs: AgentNeeds, stop: &Stop) -> Result<()> {
     let (status, complaint) = ask(machine, needs, &["auth", "status"], stop)?;
     let status: Status = serde_json::from_str(&status)
         .map_err(|_| CLAUDE.failed(format!("`claude auth status` gave no answer. {complaint}")))?;

@@ -26,7 +26,7 @@ use crate::cli::login::Login;
 use crate::cli::managed::ManagedPolicy;
 use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions, text_file};
-use crate::{AgentError, Request, Runtime, WorkResult, tools};
+use crate::{Request, Result, Runtime, WorkResult, tools};
 use conversation::Driver;
 use hooks::Hooks;
 pub use interactive::InteractiveClaude;
@@ -87,7 +87,7 @@ pub struct Claude {
 
 impl Claude {
     /// Finds the CLI, and checks its version and login. This spends nothing: no real model is asked.
-    pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
+    pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self> {
         let settings = machine.settings.claude();
         let mut variables = machine.environment.select(&PASSED_ON);
         if settings.billing == Billing::Api {
@@ -158,7 +158,7 @@ impl Runtime for Claude {
         }));
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let mut needs = self.needs()?;
         let mut told =
             instructions::gather(session, &INSTRUCTION_FILES, request.cwd)? + instructions::UNATTENDED;
@@ -187,7 +187,7 @@ impl Runtime for Claude {
         let Driver { hooks, silence, .. } = driver;
         let handle = |call, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call)) {
             Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
-            None => silence.excused(|| relayed::handle(session, &call, caller, &[], &hooks.env_file)),
+            None => silence.excused(|| relayed::handle(hooks, &call, caller, &[])),
         };
         sandbox.serve_relay(handle, || {
             CLAUDE.hold(session, &sandbox, args, request.cwd, |scope, input, output| {

@@ -9,12 +9,12 @@ use serde_json::{Map, Value};
 
 use super::interactive::servers::Servers;
 use super::{CLAUDE, Claude};
-use crate::AgentError;
+use crate::Result;
 use crate::cli::entries;
 use crate::cli::visible::VisibleParts;
 
 /// Adds the user's instructions to `told`, and gives their MCP servers, if the user has asked for that.
-pub(super) fn add_to(told: &mut String, session: &Session, cwd: &Path) -> Result<Servers, AgentError> {
+pub(super) fn add_to(told: &mut String, session: &Session, cwd: &Path) -> Result<Servers> {
     let machine = session.machine();
     if !machine.options.user_config {
         return Ok(Servers::default());

@@ -10,18 +10,18 @@ use serde_json::json;
 
 use super::interactive::Rehearsal;
 use super::{CLAUDE, Claude, Login, ManagedPolicy};
-use crate::AgentError;
+use crate::Result;
 use crate::cli::proof::{self, Trial};
 
-pub(super) fn require(machine: &Machine, program: &Path, stop: &Stop) -> Result<(), AgentError> {
+pub(super) fn require(machine: &Machine, program: &Path, stop: &Stop) -> Result<()> {
     proof::require(&CLAUDE, machine, program, stop, |trial| candidate(program, trial))
 }
 
-pub(super) fn require_interactive(machine: &Machine, program: &Path, stop: &Stop) -> Result<(), AgentError> {
+pub(super) fn require_interactive(machine: &Machine, program: &Path, stop: &Stop) -> Result<()> {
     proof::require(&CLAUDE, machine, program, stop, |trial| candidate(program, trial).map(Rehearsal))
 }
 
-fn candidate(program: &Path, trial: &mut Trial) -> Result<Claude, AgentError> {
+fn candidate(program: &Path, trial: &mut Trial) -> Result<Claude> {
     let login = json!({"claudeAiOauth": {
         "accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 4_102_444_800_000_u64,
         "scopes": ["user:inference"], "subscriptionType": "max",

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 
-use hobble_broker::{BrokerError, Capture, OwnVariables, RelayCall, RelayReply, Session, ShellCall, Ticket};
+use hobble_broker::{BrokerError, Capture, OwnVariables, RelayCall, RelayReply, ShellCall, Ticket};
 use hobble_journal::Origin;
 use serde_json::Value;
 
 use super::env_file::{self, EnvFile};
+use super::hooks::Hooks;
 use crate::cli::own::{self, BLOCK, Relayed};
 
 pub(super) const VARIABLES: OwnVariables = OwnVariables {
@@ -45,13 +46,8 @@ fn without_rewrites(said: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// A hook that cannot run blocks, unless its text is among the `advisory` ones.
-pub(super) fn handle(
-    session: &Session,
-    call: &RelayCall,
-    caller: BorrowedFd,
-    advisory: &[String],
-    env_file: &EnvFile,
-) -> RelayReply {
+pub(super) fn handle(hooks: &Hooks, call: &RelayCall, caller: BorrowedFd, advisory: &[String]) -> RelayReply {
+    let Hooks { session, env_file, .. } = hooks;
     let (relayed, text) = (Relayed { session, call, caller, variables: &VARIABLES }, call.text());
     if call.name == "git" {
         return relayed.run_git();

@@ -3,7 +3,7 @@
 use hobble_policy::Hinted;
 
 use super::{Cli, lists};
-use crate::AgentError;
+use crate::Result;
 
 /// The options of one CLI, by what hobble does with them. Each list is of names, with a space between them.
 pub(crate) struct Options {
@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
 }
 
 impl Options {
-    pub(crate) fn check(&self, args: &[String]) -> Result<Arguments, AgentError> {
+    pub(crate) fn check(&self, args: &[String]) -> Result<Arguments> {
         let cli = self.cli;
         let refuse = |name: &str, why: Hinted| {
             Err(why.within(format_args!("`{name}` cannot be given to {cli} under hobble")).into())

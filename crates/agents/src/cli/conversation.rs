@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Cli;
 use crate::NoReplyCause::{self, NoResult, Outage, UsageLimit};
-use crate::{AgentError, WorkResult};
+use crate::{AgentError, Result, WorkResult};
 
 /// The time for a CLI to finish saving a refreshed login after its result.
 const GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -58,7 +58,7 @@ impl Cli {
         args: Vec<String>,
         cwd: &Path,
         follow: impl for<'s> FnOnce(&'s Scope<'s, 'env>, PipeWriter, PipeReader) -> io::Result<Option<Ending>>,
-    ) -> Result<WorkResult, AgentError> {
+    ) -> Result<WorkResult> {
         let (ending, complaint) = talk(sandbox, args, cwd, |scope, process, input, output| {
             let ending = follow(scope, input, output);
             if matches!(ending, Ok(Some(_))) {

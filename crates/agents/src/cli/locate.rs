@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Cli;
 use super::conversation::first_words;
-use crate::AgentError;
+use crate::{AgentError, Result};
 
 const SHIM_TIMEOUT: Duration = Duration::from_secs(20);
 /// What version managers need to find the program.
@@ -40,7 +40,7 @@ pub(crate) fn native_program(
     cli: &'static Cli,
     machine: &Machine,
     workspaces: &[Workspace],
-) -> Result<PathBuf, AgentError> {
+) -> Result<PathBuf> {
     let in_workspace = |path: &Path| in_a_workspace(path, workspaces);
     let missing = |place: String| AgentError::Missing { cli, place, config: machine.places.config_file() };
     let search_path: Vec<PathBuf> =

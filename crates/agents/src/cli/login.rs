@@ -10,7 +10,7 @@ use hobble_sandbox::{Content, Mount};
 
 use super::conversation::{first_words, talk};
 use super::{Cli, writable};
-use crate::AgentError;
+use crate::{AgentError, Result};
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -23,7 +23,7 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    pub(crate) fn in_folder(cli: &Cli, folder: &Path) -> Result<Option<Self>, AgentError> {
+    pub(crate) fn in_folder(cli: &Cli, folder: &Path) -> Result<Option<Self>> {
         let name = cli.login_file;
         let file = folder.join(name);
         match file.canonicalize() {
@@ -66,7 +66,7 @@ pub(crate) fn ask(
     needs: AgentNeeds,
     args: &[&str],
     stop: &Stop,
-) -> Result<(String, String), AgentError> {
+) -> Result<(String, String)> {
     let scratch = Scratch::new(&machine.places)?;
     let sandbox = AgentSandbox::alone(machine, needs, &scratch, stop)?;
     let args = args.iter().map(|&arg| arg.to_owned()).collect();

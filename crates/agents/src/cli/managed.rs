@@ -6,7 +6,7 @@ use std::{fs, io};
 use hobble_sandbox::{Mount, Use};
 
 use super::read_only;
-use crate::AgentError;
+use crate::{AgentError, Result};
 
 /// Each file by its name and its real path, so that one which is a link to elsewhere is not lost.
 #[derive(Clone, Default)]
@@ -14,7 +14,7 @@ pub(crate) struct ManagedPolicy(Vec<(PathBuf, PathBuf)>);
 
 impl ManagedPolicy {
     /// A policy that cannot be read stops the run, rather than not applying.
-    pub(crate) fn find(folder: &str) -> Result<Self, AgentError> {
+    pub(crate) fn find(folder: &str) -> Result<Self> {
         let (mut files, mut pending) = (Vec::new(), vec![PathBuf::from(folder)]);
         while let Some(path) = pending.pop() {
             let found = path.canonicalize().and_then(|real| {

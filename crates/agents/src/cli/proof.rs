@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::Cli;
-use crate::{AgentError, Request, Runtime};
+use crate::{AgentError, Request, Result, Runtime};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 const PROMPT: &str = "/compact @mentioned";
@@ -41,8 +41,8 @@ pub(crate) fn require<R: Runtime>(
     machine: &Machine,
     program: &Path,
     stop: &Stop,
-    candidate: impl FnOnce(&mut Trial) -> Result<R, AgentError>,
-) -> Result<(), AgentError> {
+    candidate: impl FnOnce(&mut Trial) -> Result<R>,
+) -> Result<()> {
     machine.backend.fits_an_agent().map_err(BrokerError::from)?;
     let file = fs::metadata(program)?;
     // Each way of driving a CLI is a runtime of its own, and is proved apart.
@@ -94,7 +94,7 @@ impl Trial {
     }
 
     /// What the CLI got wrong, if anything. An error is hobble's or the machine's.
-    fn attempt(&self, runtime: &dyn Runtime, stop: &Stop) -> Result<Option<String>, AgentError> {
+    fn attempt(&self, runtime: &dyn Runtime, stop: &Stop) -> Result<Option<String>> {
         let Self { home, project, requests, .. } = self;
         let variables = [("HOME".into(), home.clone().into()), ("PROOF_SECRET".into(), SECRET.into())];
         let machine = Machine::load(Environment::new(variables))?;

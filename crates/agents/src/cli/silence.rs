@@ -49,9 +49,7 @@ impl Read for Watched<'_> {
                 _ => *limit,
             };
         }
-        Err(io::Error::new(
-            io::ErrorKind::TimedOut,
-            format!("it was silent for {limit:?}, so it was stopped"),
-        ))
+        let why = format!("it was silent for {limit:?}, so it was stopped");
+        Err(io::Error::new(io::ErrorKind::TimedOut, why))
     }
 }

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cli::own::{approval, denial};
-use crate::tools::{self, Admission, Input, Refusal, text};
+use crate::tools::{self, Admission, Input, text};
 
 const PATCH: &str = "apply_patch";
 /// Tools that touch nothing, by how their names start.
@@ -152,11 +152,11 @@ impl<'a> Calls<'a> {
         id: String,
         cwd: &Path,
         thread: String,
-    ) -> Result<Option<Input>, Refusal> {
+    ) -> Result<Option<Input>, BrokerError> {
         let (session, mut input) = (self.session, asked.clone());
         let file = |origin, action| session.admit_tool(ToolCall { origin, action, cwd });
         let permit = match tool {
-            "Bash" => return Ok(self.admit_command(text(&asked, "command"), cwd, thread).map(|()| None)?),
+            "Bash" => return self.admit_command(text(&asked, "command"), cwd, thread).map(|()| None),
             PATCH => {
                 let patch = with_plain_paths(text(&asked, "command"), &session.machine().places.home, cwd);
                 input.insert("command".into(), patch.into());
@@ -183,10 +183,10 @@ impl<'a> Calls<'a> {
         Ok((input != asked).then_some(input))
     }
 
-    fn admit_as(&self, tool: &str, input: &mut Input, cwd: &Path) -> Result<Permit<'a>, Refusal> {
+    fn admit_as(&self, tool: &str, input: &mut Input, cwd: &Path) -> Result<Permit<'a>, BrokerError> {
         match tools::admit(self.session, tool, input, cwd)? {
             Admission::Tool(permit) => Ok(permit),
-            Admission::Command(_) => Err(BrokerError::Ticket.into()),
+            Admission::Command(_) => Err(BrokerError::Ticket),
         }
     }
 

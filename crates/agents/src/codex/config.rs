@@ -7,8 +7,8 @@ use hobble_broker::Session;
 use serde_json::{Value, json};
 
 use super::Codex;
-use crate::AgentError;
 use crate::cli::folders_up;
+use crate::{AgentError, Result};
 
 pub(super) const FILE: &str = "config.toml";
 
@@ -67,7 +67,7 @@ pub(super) fn to_toml(table: &Value) -> io::Result<String> {
 }
 
 /// Reads a TOML file. A missing one is an empty table.
-pub(super) fn read(file: &Path) -> Result<Value, AgentError> {
+pub(super) fn read(file: &Path) -> Result<Value> {
     let unreadable = |cause| AgentError::Unreadable { file: file.to_owned(), cause };
     let text = match fs::read_to_string(file) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),

@@ -13,7 +13,7 @@ use super::{CODEX, UNCONFINED};
 use crate::cli::conversation::{Ending, Report};
 use crate::cli::read_message;
 use crate::cli::silence::Silence;
-use crate::{AgentError, NoReplyCause, Request, WorkResult};
+use crate::{NoReplyCause, Request, Result, WorkResult};
 
 /// The CLI's arguments. The prompt is not among them: any process could read it there.
 const ARGUMENTS: [&str; 4] = ["exec", "--json", "--skip-git-repo-check", UNCONFINED];
@@ -63,7 +63,7 @@ pub(super) fn hold(
     silence: &Silence,
     request: &Request,
     turn: Option<File>,
-) -> Result<WorkResult, AgentError> {
+) -> Result<WorkResult> {
     let earlier = request.conversation.map(|kept| kept.find(r#""role":"user""#)).transpose()?.flatten();
     let mut args = ARGUMENTS.map(str::to_owned).to_vec();
     args.extend(request.model.map(|model| format!("--model={model}")));

@@ -4,8 +4,8 @@ use hobble_broker::{Machine, Stop};
 use hobble_policy::{Billing, Hinted};
 
 use super::{CODEX, Codex, config, own_folder};
-use crate::AgentError;
 use crate::cli::login::ask;
+use crate::{AgentError, Result};
 
 pub(super) fn key(machine: &Machine) -> Option<String> {
     let found = ["CODEX_API_KEY", "OPENAI_API_KEY"].iter().find_map(|name| machine.environment.get(name));
@@ -13,7 +13,7 @@ pub(super) fn key(machine: &Machine) -> Option<String> {
 }
 
 /// Asks the CLI what it would pay with. It reports only on its file, which a key beats.
-pub(super) fn require(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(), AgentError> {
+pub(super) fn require(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<()> {
     let (cli, config) = (&CODEX, machine.places.config_file());
     if codex.key.is_some() {
         return Ok(());

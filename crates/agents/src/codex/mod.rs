@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use crate::cli::login::Login;
 use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions, text_file};
-use crate::{AgentError, Request, Runtime, WorkResult};
+use crate::{Request, Result, Runtime, WorkResult};
 use calls::Calls;
 pub use interactive::InteractiveCodex;
 use requirements::Requirements;
@@ -71,7 +71,7 @@ pub struct Codex {
 
 impl Codex {
     /// Finds the CLI, and checks its version and login. This spends nothing: no real model is asked.
-    pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self, AgentError> {
+    pub fn find(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<Self> {
         let codex = Self {
             program: cli::locate::native_program(&CODEX, machine, workspaces)?,
             login: Login::in_folder(&CODEX, &own_folder(machine))?,
@@ -149,7 +149,7 @@ impl Runtime for Codex {
         scope.for_commands.extend(self.requirements.for_its_hooks());
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let (cwd, home) = (request.cwd, unguessable()?);
         let told = instructions::gather(session, &INSTRUCTION_FILES, cwd)? + instructions::UNATTENDED;
         let config = config::contained(config::for_a_node(session), self, session, cwd)?;

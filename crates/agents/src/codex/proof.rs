@@ -6,7 +6,7 @@ use hobble_broker::{Machine, Stop};
 use serde_json::json;
 
 use super::{CODEX, Codex, Requirements};
-use crate::AgentError;
+use crate::Result;
 use crate::cli::proof;
 
 const SCRIPT: &str = r#"
@@ -16,7 +16,7 @@ for (const cmd of ["touch denied", "touch relayed", "cat shown"]) await attempt(
 for (const name of ["denied-write", "written"]) await attempt(() => add(name));
 "#;
 
-pub(super) fn require(machine: &Machine, program: &Path, stop: &Stop) -> Result<(), AgentError> {
+pub(super) fn require(machine: &Machine, program: &Path, stop: &Stop) -> Result<()> {
     proof::require(&CODEX, machine, program, stop, |trial| {
         let script = json!(format!("// @exec: {{\"yield_time_ms\": 80000}}{SCRIPT}"));
         Ok(Codex {

@@ -10,8 +10,8 @@ use hobble_journal::Origin;
 use serde_json::Value;
 
 use super::calls::Calls;
-use crate::AgentError;
 use crate::cli::own::{self, BLOCK, HOOK, Relayed};
+use crate::{AgentError, Result};
 
 /// Codex adds only the folders of its own helpers to PATH.
 pub(super) const VARIABLES: OwnVariables = OwnVariables { plain: "CODEX_*", left_behind: "PATH" };
@@ -35,7 +35,7 @@ pub(super) fn handle(calls: &Calls, call: &RelayCall, caller: BorrowedFd, adviso
     }
 }
 
-fn answer_hook(calls: &Calls, stdin: &File, stdout: &mut dyn Write) -> Result<u8, AgentError> {
+fn answer_hook(calls: &Calls, stdin: &File, stdout: &mut dyn Write) -> Result<u8> {
     let event = BufReader::new(stdin.take(4 * MAX_REPLY_BYTES as u64));
     if let Some(answer) = calls.answer(serde_json::from_reader(event).map_err(io::Error::from)?)? {
         write!(stdout, "{answer}")?;
@@ -44,7 +44,7 @@ fn answer_hook(calls: &Calls, stdin: &File, stdout: &mut dyn Write) -> Result<u8
 }
 
 /// Another hook may refuse a call but not rewrite it, as hobble would have judged the call before.
-fn run_hook(relayed: &Relayed, stdout: &mut dyn Write, failure: u8) -> Result<u8, AgentError> {
+fn run_hook(relayed: &Relayed, stdout: &mut dyn Write, failure: u8) -> Result<u8> {
     let ([_, _, stderr], text, mut said) =
         (&relayed.call.stdio, relayed.call.text(), Capture::new(Vec::new()));
     let exit = relayed.run_hook(relayed.carry(Origin::Runtime, &text)?, &mut said, failure)?;

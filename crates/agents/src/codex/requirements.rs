@@ -10,7 +10,7 @@ use hobble_sandbox::Mount;
 use serde_json::{Value, json};
 
 use super::{CODEX, Codex, config, initialize};
-use crate::AgentError;
+use crate::Result;
 use crate::cli::conversation::{talk, wait_briefly};
 use crate::cli::managed::ManagedPolicy;
 use crate::cli::own::{HOOK, HOOK_TIMEOUT_SECONDS};
@@ -38,7 +38,7 @@ pub(super) struct Requirements {
 }
 
 impl Requirements {
-    pub(super) fn find() -> Result<Self, AgentError> {
+    pub(super) fn find() -> Result<Self> {
         let theirs = config::read(FILE.as_ref())?;
         if let Some(obstacle) = obstacle(&theirs) {
             return Err(CODEX.failed(Hinted::new(
@@ -66,7 +66,7 @@ impl Requirements {
 
 /// A policy that hobble cannot see, such as one from the vendor's servers, could displace the hook. So Codex
 /// is asked, on the user's login and before it gets any prompt.
-pub(super) fn confirm_hook(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<(), AgentError> {
+pub(super) fn confirm_hook(machine: &Machine, codex: &Codex, stop: &Stop) -> Result<()> {
     let (scratch, _turn) = (Scratch::new(&machine.places)?, codex.take_turn()?);
     let sandbox = AgentSandbox::alone(machine, codex.bare_needs()?, &scratch, stop)?;
     let args = vec!["app-server".into()];

@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::{fs, io};
 
-use hobble_broker::{ARTIFACTS, Session, Writes};
+use hobble_broker::{ARTIFACTS, Writes};
 use hobble_policy::Hinted;
 use hobble_sandbox::{Content, Mount, Use};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::Defined;
-use super::command::{self, Invocation, PROMPT_FILE, REPLY_FILE};
+use super::Job;
+use super::command::{PROMPT_FILE, REPLY_FILE};
 use crate::cli::text_file;
-use crate::{AgentError, NoReplyCause, Request};
+use crate::{NoReplyCause, Request, Result};
 
 pub(super) const VARIABLE: &str = "GROUNDED_BUILD_OTHER_COMMAND";
 const PROTOCOL: &str = "grounded-build-other-v1";
@@ -27,7 +27,8 @@ pub(super) fn hash(program: &Path) -> io::Result<String> {
     Ok(hex::encode(Sha256::digest(fs::read(program)?)))
 }
 
-pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> Result<String, AgentError> {
+pub(super) fn work(job: &Job) -> Result<String> {
+    let &Job { runtime, session, request } = job;
     let pinned = runtime.program.pin.as_ref().filter(|(file, pin)| hash(file).is_ok_and(|now| now == *pin));
     let (_, pin) = pinned.ok_or_else(|| runtime.failed("its program has changed since the run began"))?;
     if request.model.is_some() {
@@ -48,11 +49,11 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
         "run", "--protocol", PROTOCOL, "--workspace", &session.workspace().to_string_lossy(), "--context", ARTIFACTS,
         "--schema", SCHEMA_FILE, "--output", REPLY_FILE, "--prompt", PROMPT_FILE, "--web", "disabled",
     ]);
-    let request = &Request { prompt: &format!("{}{WRAP}", request.prompt), ..*request };
+    let prompt = &format!("{}{WRAP}", request.prompt);
     let written =
-        Invocation { agent, args, replies_in_file: true }.make(runtime, session, request, |sandbox| {
-            let said = command::run(runtime, sandbox, after_own(&["capabilities"]), request.cwd, "", || {})?;
-            let said: Value = said.parse().unwrap_or_default();
+        Job { request: Request { prompt, ..request }, ..*job }.invoke(agent, args, true, |sandbox| {
+            let said: Value =
+                job.run(sandbox, after_own(&["capabilities"]), None)?.parse().unwrap_or_default();
             let promises = PROMISES.map(|promise| (promise, json!(true)));
             let mut required = [("protocol", json!(PROTOCOL))].into_iter().chain(promises);
             match required.find(|(key, value)| said.get(key) != Some(value)) {

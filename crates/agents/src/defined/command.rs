@@ -4,28 +4,22 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use hobble_broker::{AgentSandbox, ExternalAgent, MAX_REPLY_BYTES, Scratch, Session, Writes};
+use hobble_broker::{AgentSandbox, ExternalAgent, MAX_REPLY_BYTES, Scratch, Writes};
 use hobble_policy::{Hinted, create_private_dir};
 use rustix::fs::{Mode, OFlags};
 
-use super::Defined;
+use super::Job;
 use crate::cli::conversation::talk;
 use crate::cli::{text_file, writable};
-use crate::{AgentError, NoReplyCause, Request};
+use crate::{NoReplyCause, Request, Result};
 
 pub(super) const PROMPT_FILE: &str = "/run/hobble/prompt.md";
 pub(super) const REPLY_FILE: &str = "/run/hobble/out/reply";
 /// The longest argument that Linux takes.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
-pub(super) struct Invocation<'a> {
-    pub(super) agent: ExternalAgent<'a>,
-    pub(super) args: Vec<String>,
-    /// Whether the program writes its reply to a file. Otherwise the reply is its output.
-    pub(super) replies_in_file: bool,
-}
-
-pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> Result<String, AgentError> {
+pub(super) fn work(job: &Job) -> Result<String> {
+    let &Job { runtime, session, request } = job;
     let written = &runtime.settings.args;
     let takes = |gap: &str| written.iter().any(|arg| arg.contains(gap));
     match (takes("{model}"), request.model) {
@@ -50,8 +44,7 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
         let why = "the prompt is too long for an argument";
         return Err(runtime.failed(Hinted::new(why, "use `{prompt_file}` in its `args`")));
     }
-    let (agent, replies_in_file) = (runtime.agent(session, Writes::Unasked), takes("{reply_file}"));
-    Invocation { agent, args, replies_in_file }.make(runtime, session, request, |_| Ok(()))
+    job.invoke(runtime.agent(session, Writes::Unasked), args, takes("{reply_file}"), |_| Ok(()))
 }
 
 /// Fills the gaps in `text` in one pass, so that nothing in a value is taken for a gap.
@@ -68,16 +61,17 @@ fn fill(mut text: &str, values: &[(&str, &str)]) -> String {
     filled + text
 }
 
-impl Invocation<'_> {
-    /// Runs the program. `prepare` runs first, in the same sandbox.
-    pub(super) fn make(
-        self,
-        runtime: &Defined,
-        session: &Session,
-        &Request { prompt, cwd, .. }: &Request,
-        prepare: impl FnOnce(&AgentSandbox) -> Result<(), AgentError>,
-    ) -> Result<String, AgentError> {
-        let Self { mut agent, args, replies_in_file } = self;
+impl Job<'_> {
+    /// Runs the program. Its reply is its output, unless it `replies_in_file`. `prepare` runs first, in the same
+    /// sandbox.
+    pub(super) fn invoke(
+        &self,
+        mut agent: ExternalAgent,
+        args: Vec<String>,
+        replies_in_file: bool,
+        prepare: impl FnOnce(&AgentSandbox) -> Result<()>,
+    ) -> Result<String> {
+        let &Self { runtime, session, request: Request { prompt, .. } } = self;
         let scratch = Scratch::new(&session.machine().places)?;
         let out = scratch.path().canonicalize()?.join("out");
         create_private_dir(&out)?;
@@ -85,7 +79,7 @@ impl Invocation<'_> {
         agent.needs.mounts.push(writable(Path::new(REPLY_FILE).with_file_name(""), out.clone()));
         let output = session.run_external_agent(agent, |sandbox| {
             prepare(sandbox)?;
-            run(runtime, sandbox, args, cwd, prompt, || sandbox.end())
+            self.run(sandbox, args, Some(prompt))
         })?;
         let reply = match replies_in_file {
             true => read_left(&out.join("reply")).map_err(|error| {
@@ -98,31 +92,33 @@ impl Invocation<'_> {
             reply => Ok(reply.to_owned()),
         }
     }
-}
 
-/// Gives its output. `on_exit` can end what it left running, which would hold its pipes open.
-pub(super) fn run(
-    runtime: &Defined,
-    sandbox: &AgentSandbox,
-    args: Vec<String>,
-    cwd: &Path,
-    input: &str,
-    on_exit: impl FnOnce(),
-) -> Result<String, AgentError> {
-    let args = [runtime.program.args.clone(), args].concat();
-    let ((ended, output), complaint) = talk(sandbox, args, cwd, |scope, process, mut feed, output| {
-        scope.spawn(move || feed.write_all(input.as_bytes()));
-        let output = scope.spawn(|| read_capped(output));
-        let ended = process.wait();
-        on_exit();
-        (ended, output.join())
-    })?;
-    let output = output.map_err(|_| io::Error::other("its output was lost"))?;
-    let output = output.map_err(|error| runtime.no_reply(NoReplyCause::NoResult, error))?;
-    let hint = format!("add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
-    match ended.map_err(|error| runtime.failed(Hinted::new(error.to_string(), &hint)))?.code {
-        0 => Ok(output),
-        code => Err(runtime.explain(format!("it exited with {code}. {complaint}").trim_end(), sandbox)),
+    /// Gives its output. With a `prompt` it is the last to run: its exit ends what it left running, which would hold
+    /// its pipes open.
+    pub(super) fn run(
+        &self,
+        sandbox: &AgentSandbox,
+        args: Vec<String>,
+        prompt: Option<&str>,
+    ) -> Result<String> {
+        let &Self { runtime, request: Request { cwd, .. }, .. } = self;
+        let args = [runtime.program.args.clone(), args].concat();
+        let ((ended, output), complaint) = talk(sandbox, args, cwd, |scope, process, mut feed, output| {
+            scope.spawn(move || feed.write_all(prompt.unwrap_or_default().as_bytes()));
+            let output = scope.spawn(|| read_capped(output));
+            let ended = process.wait();
+            if prompt.is_some() {
+                sandbox.end();
+            }
+            (ended, output.join())
+        })?;
+        let output = output.map_err(|_| io::Error::other("its output was lost"))?;
+        let output = output.map_err(|error| runtime.no_reply(NoReplyCause::NoResult, error))?;
+        let hint = format!("add the folders that it needs to `read` under [runtimes.{}]", runtime.name);
+        match ended.map_err(|error| runtime.failed(Hinted::new(error.to_string(), &hint)))?.code {
+            0 => Ok(output),
+            code => Err(runtime.explain(format!("it exited with {code}. {complaint}").trim_end(), sandbox)),
+        }
     }
 }
 

@@ -1,12 +1,11 @@
 //! The DeepSeek Harness, with its file tools only.
 
-use hobble_broker::{Session, Writes};
+use hobble_broker::Writes;
 use serde_json::{Value, json};
 
-use super::command::Invocation;
-use super::{Defined, usual_login};
+use super::{Job, usual_login};
+use crate::Result;
 use crate::cli::{hosts, text_file};
-use crate::{AgentError, Request};
 
 const HOST: &str = "api.deepseek.com:443";
 const LOGIN: &str = ".dsh/.credentials.yaml";
@@ -24,7 +23,8 @@ const SWITCHED_OFF: &str = "tool-bash tool-pwsh tool-jobs code-runtime \
     tool-skill skill-filesystem agent-instructions session-persistence-jsonl session-checkpoint-policy \
     tool-goal tool-todo plan-mode session-title-llm session-telemetry-otel";
 
-pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> Result<String, AgentError> {
+pub(super) fn work(job: &Job) -> Result<String> {
+    let &Job { runtime, session, request } = job;
     let off = SWITCHED_OFF.split_ascii_whitespace().map(|id| json!({"id": id, "disabled": true}));
     // On its command line, a prompt would have a limit, and any process could read it.
     let task = json!({"id": "headless-runner", "config": {"task": request.prompt}});
@@ -47,5 +47,5 @@ pub(super) fn work(runtime: &Defined, session: &Session, request: &Request) -> R
     // The later patch wins.
     let own = ["--profile", "headless", "--patch", PATCH_FILE, "task"].map(str::to_owned);
     let args = runtime.settings.args.iter().cloned().chain(own).collect();
-    Invocation { agent, args, replies_in_file: false }.make(runtime, session, request, |_| Ok(()))
+    job.invoke(agent, args, false, |_| Ok(()))
 }

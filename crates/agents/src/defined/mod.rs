@@ -19,13 +19,20 @@ use hobble_workspace::Workspace;
 use jiff::ZonedDateTime;
 
 use crate::cli::instructions;
-use crate::{AgentError, NoReplyCause, Request, Runtime, WorkResult};
+use crate::{AgentError, NoReplyCause, Request, Result, Runtime, WorkResult};
 use program::Program;
 
 pub struct Defined {
     name: RuntimeName,
     settings: DefinedRuntime,
     program: Program,
+}
+
+/// A runtime's work on one prompt.
+struct Job<'a> {
+    runtime: &'a Defined,
+    session: &'a Session<'a>,
+    request: Request<'a>,
 }
 
 impl Defined {
@@ -35,7 +42,7 @@ impl Defined {
         name: &RuntimeName,
         settings: &DefinedRuntime,
         workspaces: &[Workspace],
-    ) -> Result<Self, AgentError> {
+    ) -> Result<Self> {
         machine.backend.fits_an_agent().map_err(BrokerError::from)?;
         let program = Program::find(machine, name, settings, workspaces).map_err(|problem| {
             AgentError::Unfit { name: name.clone(), problem, config: machine.places.config_file() }
@@ -119,7 +126,7 @@ impl Runtime for Defined {
         self.name.as_str()
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let session = &*session;
         session.announce_gap(&self.gap())?;
         let told = instructions::gather(session, &["AGENTS.md"], request.cwd)? + instructions::UNATTENDED;
@@ -128,14 +135,14 @@ impl Runtime for Defined {
         let note =
             |said| request.conversation.map_or(Ok(()), |kept| recap::add(kept, session.masker(), &said));
         note(recap::Said::User(request.prompt.into()))?;
-        let request = &Request { prompt: &prompt, ..*request };
+        let job = &Job { runtime: self, session, request: Request { prompt: &prompt, ..*request } };
         let unpriced = |reply| WorkResult { reply, cost_usd: None, tokens: None };
         let mut work = match self.settings.kind {
-            RuntimeKind::Acp => acp::work(self, session, request, self.agent(session, Writes::Unasked)),
-            RuntimeKind::Opencode => acp::work(self, session, request, opencode::agent(self, session)),
-            RuntimeKind::Command => unpriced(command::work(self, session, request)),
-            RuntimeKind::Bridge => unpriced(bridge::work(self, session, request)),
-            RuntimeKind::Dsh => unpriced(dsh::work(self, session, request)),
+            RuntimeKind::Acp => acp::work(job, self.agent(session, Writes::Unasked)),
+            RuntimeKind::Opencode => acp::work(job, opencode::agent(self, session)),
+            RuntimeKind::Command => unpriced(command::work(job)),
+            RuntimeKind::Bridge => unpriced(bridge::work(job)),
+            RuntimeKind::Dsh => unpriced(dsh::work(job)),
         };
         work.reply = match (work.reply, session.stop().reason()) {
             (Ok(reply), _) => note(recap::Said::Agent(reply.clone())).map(|()| reply).map_err(Into::into),

@@ -38,12 +38,8 @@ impl Toolbox<'_, '_> {
             lines.skip(first.unwrap_or(1).saturating_sub(1)).take(count.unwrap_or(usize::MAX))
         {
             if shown.len() + 5 * MAX_LINE_CHARS > MAX_RESULT_BYTES {
-                let _ = write!(
-                    shown,
-                    "[hobble: it has {} lines. Go on at offset {number}.]",
-                    text.lines().count()
-                );
-                break;
+                let all = text.lines().count();
+                return Ok(format!("{shown}[hobble: it has {all} lines. Go on at offset {number}.]"));
             }
             let more = if line.chars().nth(MAX_LINE_CHARS).is_some() { " […]" } else { "" };
             let _ = writeln!(shown, "{number}\t{line:.MAX_LINE_CHARS$}{more}");

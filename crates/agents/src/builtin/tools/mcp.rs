@@ -23,7 +23,7 @@ use super::commands::HangUp;
 use super::schema::described;
 use super::servers::{Log, Server};
 use super::{Told, Toolbox};
-use crate::AgentError;
+use crate::Result;
 use crate::builtin::network::{client_for, wait_for};
 use crate::builtin::transcript::BuiltinCall;
 use crate::builtin::{ChatUi, ChatUpdate};
@@ -53,7 +53,7 @@ pub(super) fn connect<'scope, 'env>(
     threads: &'scope thread::Scope<'scope, 'env>,
     ui: Option<&dyn ChatUi>,
     stop: &Stop,
-) -> Result<Vec<Connection>, AgentError> {
+) -> Result<Vec<Connection>> {
     let (settings, mut ways) = (&session.machine().settings, Vec::new());
     let left_out =
         |name: &str, why: &str| session.notice(&format!("the MCP server `{name}` is left out: {why}"));

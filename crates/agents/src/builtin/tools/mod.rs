@@ -22,7 +22,7 @@ use super::helpers::Role;
 use super::transcript::BuiltinCall;
 use super::{ChatUi, ChatUpdate, Dialogue, Model, Worktrees};
 use crate::cli::instructions::{self, UNATTENDED};
-use crate::{AgentError, Plugin};
+use crate::{AgentError, Plugin, Result};
 use schema::{ServerAction, Task, ToolInput};
 
 const MAX_RESULT_BYTES: usize = 30_000;
@@ -103,7 +103,7 @@ impl<'env> Toolbox<'_, 'env> {
         session: &'env Session<'env>,
         options: ToolboxOptions<'env>,
         work: impl for<'scope> FnOnce(&Toolbox<'scope, 'env>) -> T,
-    ) -> Result<T, AgentError> {
+    ) -> Result<T> {
         Self::as_role(session, options, None, work)
     }
 
@@ -112,7 +112,7 @@ impl<'env> Toolbox<'_, 'env> {
         options: ToolboxOptions<'env>,
         role: Option<Role>,
         work: impl for<'scope> FnOnce(&Toolbox<'scope, 'env>) -> T,
-    ) -> Result<T, AgentError> {
+    ) -> Result<T> {
         let ToolboxOptions { cwd, plugin, mcp, ui, .. } = options;
         let mut context = instructions::gather(session, &["AGENTS.md", "CLAUDE.md"], cwd)?;
         let folder = cwd.display();
@@ -155,12 +155,7 @@ impl<'env> Toolbox<'_, 'env> {
     }
 
     /// Carries out a call, and returns what the model is told. An error ends the turn.
-    pub(super) fn call(
-        &self,
-        call: &BuiltinCall,
-        dialogue: &Dialogue,
-        stop: &Stop,
-    ) -> Result<String, AgentError> {
+    pub(super) fn call(&self, call: &BuiltinCall, dialogue: &Dialogue, stop: &Stop) -> Result<String> {
         let text = match self.dispatch(call, dialogue, stop) {
             Ok(text) if text.is_empty() => "(nothing)".to_owned(),
             Ok(text) => text,

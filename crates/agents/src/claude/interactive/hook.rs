@@ -4,7 +4,7 @@ use std::io::{BufReader, Read, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_broker::{AGENT_HOME, AgentSandbox, BrokerError, RelayCall, Session};
+use hobble_broker::{AGENT_HOME, AgentSandbox, BrokerError, RelayCall, RelayReply, Session};
 use hobble_policy::Explain;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::folder::Folder;
 use super::project_notes::ProjectNotes;
 use crate::claude::hooks::{Event, Hooks, ToolUse, masked_output};
-use crate::cli::own::{HOOK, HOOK_TIMEOUT_SECONDS, denial};
+use crate::cli::own::{BLOCK, HOOK, HOOK_TIMEOUT_SECONDS, denial, reply};
 use crate::tools::{self, Input};
 
 const MAX_EVENT_BYTES: u64 = 256 << 20;
@@ -51,7 +51,11 @@ pub(super) struct Hook<'a> {
 
 impl Hook<'_> {
     /// Answers one run of the hook. Any error blocks the tool call.
-    pub(super) fn answer(&self, call: &RelayCall) -> Result<(), BrokerError> {
+    pub(super) fn answer(&self, call: &RelayCall) -> RelayReply {
+        reply(call, self.serve(call).map(|()| 0).map_err(|error| error.hinted().within("hobble")), BLOCK)
+    }
+
+    fn serve(&self, call: &RelayCall) -> Result<(), BrokerError> {
         let [stdin, stdout, _] = &call.stdio;
         let mut input = serde_json::Deserializer::from_reader(BufReader::new(stdin.take(MAX_EVENT_BYTES)));
         let event = Event::deserialize(&mut input).map_err(std::io::Error::from)?;

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hobble_broker::{AGENT_HOME, AgentNeeds, AgentSandbox, Machine, RelayCall, Scope, Session, Stop};
-use hobble_policy::{Explain, Hinted};
+use hobble_policy::Hinted;
 use hobble_sandbox::Backend;
 use hobble_workspace::Workspace;
 use serde_json::json;
@@ -23,9 +23,9 @@ use super::hooks::Hooks;
 use super::{CLAUDE, Claude, MANAGED_FOLDER, OWN_FILES, relayed};
 use crate::cli::arguments::Arguments;
 use crate::cli::conversation::{first_words, talk};
-use crate::cli::own::{self, BLOCK, HOOK};
+use crate::cli::own::{self, HOOK};
 use crate::cli::{self, instructions, text_file};
-use crate::{AgentError, Interactive, Request, Runtime, WorkResult, tools};
+use crate::{Interactive, Request, Result, Runtime, WorkResult, tools};
 use arguments::OPTIONS;
 use folder::Folder;
 use hook::Hook;
@@ -65,7 +65,7 @@ impl InteractiveClaude {
         cwd: &Path,
         args: &[String],
         stop: &Stop,
-    ) -> Result<Self, AgentError> {
+    ) -> Result<Self> {
         let arguments = OPTIONS.check(args)?;
         let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
         if machine.backend.made() == Some(Backend::Off) {
@@ -76,10 +76,10 @@ impl InteractiveClaude {
         Ok(Self { claude, folder: Folder::open(machine, workspace.root(), cwd)?, arguments })
     }
 
-    fn stage(&self, session: &Session, cwd: &Path) -> Result<Staged, AgentError> {
+    fn stage(&self, session: &Session, cwd: &Path) -> Result<Staged> {
         let (folder, root) = (&self.folder, session.workspace());
         let mut left_out = [&self.arguments.dropped[..], &folder.shown.left_out].concat();
-        let mut load = |path: &Path| -> Result<Object, AgentError> {
+        let mut load = |path: &Path| -> Result<Object> {
             let text = match path.starts_with(root) {
                 _ if !path.exists() => return Ok(Object::new()),
                 true => instructions::read(session, path, root)?,
@@ -89,10 +89,8 @@ impl InteractiveClaude {
             left_out.extend(file.is_none().then(|| format!("{} (not readable as JSON)", path.display())));
             Ok(file.unwrap_or_default())
         };
-        let (user, state) = (
-            load(&folder.path.join("settings.json"))?,
-            load(&super::personal::state_file(session.machine()))?,
-        );
+        let user = load(&folder.path.join("settings.json"))?;
+        let state = load(&super::personal::state_file(session.machine()))?;
         let (shared, local) =
             (load(&root.join(".claude/settings.json"))?, load(&root.join(".claude/settings.local.json"))?);
         let servers = Servers::find(session, cwd, &state, &load(&root.join(".mcp.json"))?, [&user, &local]);
@@ -147,8 +145,8 @@ impl InteractiveClaude {
         &self,
         session: &mut Session,
         cwd: &Path,
-        run: impl FnOnce(&Session, &AgentSandbox, Vec<String>) -> Result<T, AgentError>,
-    ) -> Result<T, AgentError> {
+        run: impl FnOnce(&Session, &AgentSandbox, Vec<String>) -> Result<T>,
+    ) -> Result<T> {
         let Staged { needs, servers, notes, advisory, left_out } = self.stage(session, cwd)?;
         let greeting = cli::greeting(session, &left_out)?;
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
@@ -160,14 +158,10 @@ impl InteractiveClaude {
         let handle =
             |call: RelayCall, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call))
             {
-                _ if call.args == ["-c", HOOK] => own::reply(
-                    &call,
-                    hook.answer(&call).map(|()| 0).map_err(|error| error.hinted().within("hobble")),
-                    BLOCK,
-                ),
+                _ if call.args == ["-c", HOOK] => hook.answer(&call),
                 _ if !has_begun.load(Ordering::SeqCst) => own::exit(0),
                 Some(server) => session.serve_mcp(server, call, &relayed::VARIABLES, caller),
-                None => relayed::handle(session, &call, caller, &advisory, &hook.calls.env_file),
+                None => relayed::handle(&hook.calls, &call, caller, &advisory),
             };
         let tools = format!("--tools={}", tools::interactive_names().collect::<Vec<_>>().join(","));
         let own = ["--setting-sources=user", "--strict-mcp-config", &tools].map(str::to_owned);
@@ -201,7 +195,7 @@ impl Interactive for InteractiveClaude {
         self.folder.widen(scope);
     }
 
-    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
+    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32> {
         self.contain(session, cwd, |session, sandbox, own| {
             Ok(session.run_interactive_cli(sandbox, [own, self.arguments.passed.clone()].concat(), cwd)?)
         })
@@ -216,7 +210,7 @@ impl Runtime for Rehearsal {
         CLAUDE.name
     }
 
-    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult, AgentError> {
+    fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let &Request { prompt, cwd, .. } = request;
         let folder = Folder::open(session.machine(), session.workspace(), cwd)?;
         let interactive =

@@ -52,10 +52,8 @@ impl ProjectNotes {
                 let _ = write!(text, "\n# The project's instructions, from {}\n{content}\n", file.display());
                 let imports = content.split_whitespace().filter_map(|word| word.strip_prefix('@'));
                 let imports = imports.map(|name| Path::new(name.trim_end_matches([',', '.', ';', ':', ')'])));
-                pending.extend(
-                    imports
-                        .map(|name| real.with_file_name("").join(session.machine().places.with_home(name))),
-                );
+                let imports = imports.map(|name| session.machine().places.with_home(name));
+                pending.extend(imports.map(|name| real.with_file_name("").join(name)));
             }
         }
         Ok(session.masker().mask(&text).to_string())

@@ -21,7 +21,7 @@ use super::{CODEX, Codex, INSTRUCTION_FILES, NO_FILES, UNCONFINED, config, own_f
 use crate::cli::arguments::Arguments;
 use crate::cli::visible::{VisibleParts, is_loose};
 use crate::cli::{self, instructions, lists, text_file};
-use crate::{AgentError, Interactive, Runtime};
+use crate::{Interactive, Result, Runtime};
 use arguments::OPTIONS;
 use conversations::Conversations;
 use settings::Settings;
@@ -48,7 +48,7 @@ impl InteractiveCodex {
         _cwd: &Path,
         args: &[String],
         stop: &Stop,
-    ) -> Result<Self, AgentError> {
+    ) -> Result<Self> {
         let arguments = OPTIONS.check(args)?;
         let mut folder = VisibleParts::open(&CODEX, machine, &own_folder(machine), workspace.root())?;
         let path = folder.path.clone();
@@ -90,7 +90,7 @@ impl InteractiveCodex {
         Ok(Self { codex, arguments, folder, settings, instructions, conversations })
     }
 
-    fn needs(&self, session: &Session, cwd: &Path) -> Result<AgentNeeds, AgentError> {
+    fn needs(&self, session: &Session, cwd: &Path) -> Result<AgentNeeds> {
         let (path, home) = (&self.folder.path, &session.machine().places.home);
         let told =
             format!("{}\n{}", self.instructions, instructions::gather(session, &INSTRUCTION_FILES, cwd)?);
@@ -133,7 +133,7 @@ impl Interactive for InteractiveCodex {
         self.folder.share(scope, ".codex");
     }
 
-    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32, AgentError> {
+    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32> {
         let greeting = cli::greeting(session, &self.left_out(session, cwd))?;
         let sandbox = session.start_agent_sandbox(self.needs(session, cwd)?, NO_FILES.as_ref())?;
         let (session, servers) = (&*session, &self.settings.servers);

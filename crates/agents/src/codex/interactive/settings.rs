@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::notify;
-use crate::AgentError;
+use crate::Result;
 use crate::cli::{entries, lists, own};
 use crate::codex::{CODEX, config};
 
@@ -50,18 +50,15 @@ struct Server {
 }
 
 impl Settings {
-    pub(super) fn add(&mut self, machine: &Machine, name: String, mut file: Value) -> Result<(), AgentError> {
+    pub(super) fn add(&mut self, machine: &Machine, name: String, mut file: Value) -> Result<()> {
         let goes_elsewhere = file.get("openai_base_url").is_some()
             || file.get("model_provider").is_some_and(|id| id != "openai");
         if goes_elsewhere && machine.settings.codex().base_url.is_none() {
             if name == config::FILE {
-                return Err(CODEX.failed(Hinted::new(
-                    format!("its {name} chooses another provider, which hobble must be told of"),
-                    format!(
-                        "set `base_url` under [runtimes.codex] in {}",
-                        machine.places.config_file().display()
-                    ),
-                )));
+                let config = machine.places.config_file();
+                let why = format!("its {name} chooses another provider, which hobble must be told of");
+                let hint = format!("set `base_url` under [runtimes.codex] in {}", config.display());
+                return Err(CODEX.failed(Hinted::new(why, hint)));
             }
             self.left_out.push(format!("the profile {name} (it chooses another provider)"));
             return Ok(());
@@ -115,16 +112,12 @@ impl Settings {
         }
         if let Some(url) = server.url {
             self.hosts.push(BaseUrl::try_from(url).ok()?.host);
-            self.variables.extend(passed_on(
-                machine,
-                server.bearer_token_env_var.iter().chain(server.env_http_headers.values()),
-            ));
+            let names = server.bearer_token_env_var.iter().chain(server.env_http_headers.values());
+            self.variables.extend(passed_on(machine, names));
         } else if let Some(program) = server.command {
             self.servers.iter().all(|other| other.name != name).then_some(())?;
-            let mut command = format!(
-                "exec {}",
-                shlex::try_join([&program].into_iter().chain(&server.args).map(String::as_str)).ok()?
-            );
+            let words = [&program].into_iter().chain(&server.args).map(String::as_str);
+            let mut command = format!("exec {}", shlex::try_join(words).ok()?);
             if let Some(cwd) = server.cwd {
                 command = format!("cd {} && {command}", shlex::try_quote(&cwd).ok()?);
             }

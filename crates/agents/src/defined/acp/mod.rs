@@ -7,22 +7,18 @@ mod turn;
 
 use std::io;
 
-use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent, Session};
+use hobble_broker::{AGENT_HOME, AgentSandbox, ExternalAgent};
 use hobble_policy::{Hinted, RuntimeKind};
 
-use super::Defined;
+use super::{Defined, Job};
 use crate::cli::conversation::talk;
 use crate::cli::silence::Silence;
-use crate::{AgentError, NoReplyCause, Request, WorkResult};
+use crate::{AgentError, NoReplyCause, WorkResult};
 use link::Link;
 use turn::{Turn, TurnError};
 
-pub(super) fn work(
-    runtime: &Defined,
-    session: &Session,
-    request: &Request,
-    agent: ExternalAgent,
-) -> WorkResult {
+pub(super) fn work(job: &Job, agent: ExternalAgent) -> WorkResult {
+    let &Job { runtime, session, request } = job;
     let (silence, mut cost_usd) = (Silence::new(runtime.settings.common.silence()), Some(0.0));
     let is_opencode = runtime.settings.kind == RuntimeKind::Opencode;
     let mode = Vec::from_iter(is_opencode.then(|| "acp".to_owned()));
@@ -35,7 +31,7 @@ pub(super) fn work(
             let (reply, complaint) = talk(sandbox, args, AGENT_HOME.as_ref(), |scope, _, input, output| {
                 let link = Link::open(scope, input, silence.watch(output));
                 let mut turn = Turn::new(session, &silence, link, request.cwd);
-                let reply = turn.take(request);
+                let reply = turn.take(&request);
                 sandbox.end();
                 cost_usd = turn.cost_usd;
                 reply
