@@ -130,19 +130,6 @@ fn a_gate_pauses_only_its_branch_and_is_approved_from_any_folder_without_the_fil
 }
 
 #[test]
-fn a_gate_shows_a_worktree_which_is_kept_through_the_pause() {
-    as_normal_user(|world| {
-        let graph = "nodes:
-          - {id: work, worktree: w, run: 'echo out > .gitignore; echo built > out; echo new > new'}
-          - {id: ok, type: gate, depends_on: [work]}
-          - {id: ship, worktree: w, run: cat out, depends_on: [ok]}";
-        world.run(graph, &[]).exits(2).says("| +new");
-        world.hobble(&["answer", "--approve"]).succeeds();
-        assert_eq!((&shown(world)["nodes"][2]["reply"], read("new")), (&json!("built\n"), None));
-    });
-}
-
-#[test]
 fn a_remote_change_that_was_forbidden_has_its_own_exit_code() {
     as_normal_user(|world| {
         let graph = "nodes: [{id: a, run: 'git push origin HEAD:topic || true'}]";

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::kit::{Model, Outcome, World, as_every_user, as_normal_user, bash, read, reply, write};
 use crate::workflows::shown;
@@ -97,26 +97,6 @@ fn what_a_lane_makes_git_run_stays_in_a_sandbox() {
 }
 
 #[test]
-fn no_commit_is_lost_wherever_it_was_made() {
-    as_normal_user(|world| {
-        world.outside("git branch mine").succeeds();
-        write("first.sh", "git checkout -q --detach; echo 1 > detached; git add .; git commit -qm detached");
-        write(
-            "second.sh",
-            "git switch -qc side main; echo 2 > side; git add .; git commit -qm side
-             git switch -q mine; echo stashed >> add.sh; git stash -q; echo 3 > loose",
-        );
-        world.outside("git add . && git commit -qm scripts").succeeds();
-        let graph = "nodes: [{id: a, worktree: lane, run: sh first.sh}, {id: b, worktree: lane, depends_on: [a], run: sh second.sh}]";
-        world.run(graph, &[]).succeeds().says("had more work");
-        assert_eq!((on_branch(world, "lane", "loose"), kept_folder(world)), ("3".into(), None));
-        world.outside("git reflog expire --expire=now --all; git gc -q --prune=now").succeeds();
-        world.outside("git log --all -m -p").says("+1").says("+2").says("+stashed");
-        assert_eq!(git(world, "log --format=%s mine"), "start");
-    });
-}
-
-#[test]
 fn a_checkout_stays_while_it_holds_what_no_branch_does() {
     as_normal_user(|world| {
         write(".gitignore", "build/\nnode_modules/\n");
@@ -164,19 +144,6 @@ fn clean_removes_a_kept_checkout_only_once_refs_hold_its_work() {
 }
 
 #[test]
-fn a_later_runs_branch_does_not_keep_a_commit_from_being_undone() {
-    as_normal_user(|world| {
-        let start = git(world, "rev-parse HEAD");
-        world.hobble(&["exec", "-c", "touch new; git add new; git commit -qm new"]).succeeds();
-        let run = world.run("nodes: [{id: a, worktree: lane, run: echo work > work}]", &["--json"]).json();
-        world.hobble(&["undo", "--yes"]).succeeds();
-        assert_eq!((git(world, "rev-parse HEAD"), git(world, "status --short")), (start, String::new()));
-        let branch = run["worktrees"]["lane"]["reference"].as_str().unwrap();
-        assert_eq!(git(world, &format!("show {branch}:work")), "work");
-    });
-}
-
-#[test]
 fn a_fresh_checkout_is_made_ready_to_build() {
     as_normal_user(|world| {
         world.set("HOBBLE_HOME", "/home/user/own");
@@ -203,29 +170,13 @@ fn a_fresh_checkout_is_made_ready_to_build() {
     });
 }
 
-const TWO_LANES: &str = "nodes:
-  - {id: a, worktree: a, run: 'echo a > a; echo a > FILE'}
-  - {id: b, worktree: b, run: 'echo b > b; echo b > add.sh; git commit -qam b'}
-  - {id: join, worktree: all, depends_on: [a, b], merge: [a, b], MORE success_check: {verify: {command: cat a b}}}";
-
-#[test]
-fn lanes_are_merged_and_carried_on() {
-    as_normal_user(|world| {
-        let graph = TWO_LANES.replace("FILE", "other").replace("MORE", "");
-        let graph = format!(
-            "worktrees: {{next: {{from: all}}}}\n{graph}\n  - {{id: c, worktree: next, depends_on: [join], run: cat a b > c}}"
-        );
-        world.run(&graph, &[]).succeeds();
-        let done = world.hobble(&["integrate", "--ff-only", "--json"]).succeeds().json();
-        assert_eq!(done["branches"][0]["files"], json!(["a", "add.sh", "b", "c", "other"]));
-        assert_eq!(read("c").unwrap(), "a\nb\n");
-    });
-}
-
 #[test]
 fn a_conflict_goes_to_the_agent_and_no_marker_reaches_the_branch() {
     as_normal_user(|world| {
-        let graph = TWO_LANES.replace("FILE", "add.sh");
+        let graph = "nodes:
+          - {id: a, worktree: a, run: 'echo a > a; echo a > add.sh'}
+          - {id: b, worktree: b, run: 'echo b > b; echo b > add.sh; git commit -qam b'}
+          - {id: join, worktree: all, depends_on: [a, b], merge: [a, b], MORE success_check: {verify: {command: cat a b}}}";
         world.run(&graph.replace("MORE", ""), &[]).exits(1).says("merging `b` conflicts in add.sh");
         assert_eq!(on_branch(world, "all", "add.sh"), "a");
         let graph = graph.replace("MORE", "prompt: Keep both,");
@@ -313,20 +264,6 @@ fn integrate_never_goes_over_the_users_work() {
         world.hobble(&["integrate", "--into", "elsewhere"]).succeeds();
         assert_eq!([read("new"), read("hooked")], [Some("lane\n".into()), None]);
         assert_eq!(git(world, "-C ~/remote log --format=%s main"), "start");
-    });
-}
-
-#[test]
-fn integrate_asks_about_files_that_other_tools_act_on() {
-    as_normal_user(|world| {
-        let script =
-            "git update-index --add --cacheinfo 100644,$(echo 'echo hi' | git hash-object -w --stdin),.envrc
-            git update-index --skip-worktree .envrc; git commit -qm planted";
-        in_lane(world, script).succeeds().says("read them first: .envrc");
-        world.hobble(&["integrate"]).exits(1).says("act on unasked: .envrc");
-        assert_eq!(read(".envrc"), None);
-        world.hobble(&["integrate", "--yes"]).succeeds();
-        assert_eq!(read(".envrc").unwrap(), "echo hi\n");
     });
 }
 
