@@ -19,15 +19,11 @@ pub(crate) type Result<T, E = CommandError> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub(crate) struct CommandError {
-    hinted: Hinted,
+    pub(crate) hinted: Hinted,
     cause: Box<dyn Error + Send + Sync>,
 }
 
 impl CommandError {
-    pub(crate) fn hinted(&self) -> Hinted {
-        self.hinted.clone()
-    }
-
     pub(crate) fn explain(&self) -> String {
         self.hinted.explain()
     }

@@ -40,37 +40,26 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let (target, only) = (args.target.target(), timeline.paths(directory, &args.target.paths)?);
     let user = Terminal::quiet();
     match diff_with_worktrees(&timeline, machine, &user, &target, &only, &args.worktree)? {
-        Some(diff) if args.json => output::json(&run_as_json(machine, &diff)?),
+        Some(diff) if args.json => output::json(&as_json(machine, diff.in_checkout.as_ref(), Some(&diff))?),
         Some(diff) => print_run(context, &diff),
         None if !args.worktree.is_empty() => {
             bail!(Hinted::new("there is no work in a worktree to show", "leave out --worktree"))
         }
-        None if args.json => output::json(&as_json(machine, &timeline.diff(&target, &only)?)?),
+        None if args.json => output::json(&as_json(machine, Some(&timeline.diff(&target, &only)?), None)?),
         None => print(machine, &timeline.diff(&target, &only)?),
     }
 }
 
-fn whole_patch(machine: &Machine, diff: &Diff) -> Result<Vec<u8>> {
-    Ok(diff.patches(&machine.secret_values())?.collect::<Result<Vec<_>, _>>()?.concat())
-}
-
-fn as_json(machine: &Machine, diff: &Diff) -> Result<Value> {
-    let Diff { subject, from, to, changes, is_in_doubt, .. } = diff;
-    Ok(json!({
-        "run": run_of(subject), "together_with": subject.together_with(), "from": from.to_string(),
-        "to": to.to_string(), "files": files_as_json(&changes.files), "git_changed": changes.git_moved,
-        "in_doubt": is_in_doubt, "patch": String::from_utf8_lossy(&whole_patch(machine, diff)?), "worktrees": [],
-    }))
-}
-
-/// The same keys, with `files` and `patch` for the checkout and the worktrees together.
-fn run_as_json(machine: &Machine, RunDiff { run, in_checkout, worktrees }: &RunDiff) -> Result<Value> {
-    let own = in_checkout.as_ref();
+/// `files` and `patch` are for the checkout and the worktrees together.
+fn as_json(machine: &Machine, own: Option<&Diff>, whole: Option<&RunDiff>) -> Result<Value> {
+    let run = whole.map(|whole| whole.run.id.as_str()).or_else(|| run_of(&own?.subject));
+    let worktrees = whole.map_or(&[][..], |whole| &whole.worktrees);
     let mut files = own.map(|diff| files_as_json(&diff.changes.files)).unwrap_or_default();
     files.extend(worktrees.iter().flat_map(|worktree| files_as_json(&worktree.files)));
-    let mut patch = own.map(|diff| whole_patch(machine, diff)).transpose()?.unwrap_or_default();
+    let patches = own.map(|diff| diff.patches(&machine.secret_values())).transpose()?;
+    let mut patch = patches.into_iter().flatten().collect::<Result<Vec<_>, _>>()?.concat();
     patch.extend(worktrees.iter().flat_map(|worktree| &worktree.patch));
-    let (from, to) = match (own, &worktrees[..]) {
+    let (from, to) = match (own, worktrees) {
         (Some(diff), _) => (Some(diff.from.to_string()), Some(diff.to.to_string())),
         (None, [only]) => (Some(only.from.clone()), Some(only.to.clone())),
         (None, _) => (None, None),
@@ -82,7 +71,7 @@ fn run_as_json(machine: &Machine, RunDiff { run, in_checkout, worktrees }: &RunD
         })
     };
     Ok(json!({
-        "run": run.id, "together_with": own.map(|diff| diff.subject.together_with()).unwrap_or_default(),
+        "run": run, "together_with": own.map(|diff| diff.subject.together_with()).unwrap_or_default(),
         "from": from, "to": to, "files": files, "git_changed": own.is_some_and(|diff| diff.changes.git_moved),
         "in_doubt": own.is_some_and(|diff| diff.is_in_doubt), "patch": String::from_utf8_lossy(&patch),
         "worktrees": Vec::from_iter(worktrees.iter().map(worktree)),

@@ -25,13 +25,14 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let id = catalog.find_usable(&args.run, &context.project(), Run::can_be_followed)?.id;
         let stop = stop_on_signals()?;
         let terminal = Terminal::new(Questions::Refuse, Progress::EveryCallAndQuestion);
-        for record in catalog.follow(&id, || stop.reason().is_none())? {
+        let show = |record| {
             if args.json {
-                output::result(&serde_json::to_string(&record?)?)?
-            } else {
-                terminal.observe(&record?)
+                return output::result(&serde_json::to_string(&record)?);
             }
-        }
+            terminal.observe(&record);
+            Ok(())
+        };
+        catalog.follow(&id, || stop.reason().is_none(), show)?;
         drop(terminal);
         let run = catalog.read(&id)?;
         if !args.json {

@@ -45,7 +45,7 @@ pub(crate) enum Questions {
 }
 
 pub(crate) struct Terminal {
-    questions: Questions,
+    pub(crate) questions: Questions,
     progress: Progress,
     /// Held while a question is on the screen.
     asking: Arc<Mutex<()>>,

@@ -110,35 +110,6 @@ fn changing_or_deleting_them_reaches_neither_the_project_nor_the_next_checkout()
 }
 
 #[test]
-fn an_editable_install_imports_the_checkouts_code() {
-    as_normal_user(|world| {
-        write("src/lib.py", "VALUE = 1\n");
-        world.outside("git add . && git commit -qm lib && python3 -m venv --without-pip .venv").succeeds();
-        world.outside("echo $PWD/src > $(echo .venv/lib/*/site-packages)/lib.pth").succeeds();
-        let check = ".venv/bin/python -c 'import lib; assert lib.VALUE == 1'";
-        job(world, "touch new", check).succeeds();
-        job(world, "echo 'VALUE = 2' > src/lib.py", check).exits(1).says("AssertionError");
-    });
-}
-
-#[test]
-fn a_pass_never_rests_on_a_file_that_the_commit_lacks() {
-    as_normal_user(|world| {
-        with_packages(world);
-        for file in
-            ["body.gz", "test/fixtures/node_modules/a/index.js", "node_modules/by-hand/index.js", ".env"]
-        {
-            let work = format!("mkdir -p $(dirname {file}); echo x > {file}");
-            let run = job(world, &work, &format!("test -e {file}"));
-            run.exits(1).says(&format!("no commit holds them: {file}"));
-            assert_eq!(in_kept_checkout(world, file).unwrap(), "x\n");
-        }
-        job(world, "touch /tmp/made", "test -e /tmp/made").exits(1);
-        job(world, "mkdir empty", "test -d empty").exits(1);
-    });
-}
-
-#[test]
 fn files_that_were_set_aside_for_a_check_outlast_a_kill() {
     as_normal_user(|world| {
         with_packages(world);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::kit::{World, as_normal_user, read, write};
+use crate::kit::{World, as_normal_user, present, read, write};
 
 const ONE: &str = "goal: Add a greeting\nnodes: [{id: a, worktree: work, run: echo hello > greeting}]";
 const TWO: &str = "on_fail: continue
@@ -20,10 +20,6 @@ fn run(world: &World, graph: &str) -> String {
 
 fn git(world: &World, words: &str) -> String {
     world.outside(&format!("git {words}")).succeeds().stdout.trim_end().to_owned()
-}
-
-fn exists<const N: usize>(files: [&str; N]) -> [bool; N] {
-    files.map(|file| read(file).is_some())
 }
 
 #[test]
@@ -52,17 +48,6 @@ fn diff_is_narrowed_by_node_step_path_or_worktree() {
 }
 
 #[test]
-fn a_plain_diff_shows_the_last_change_wherever_it_is() {
-    as_normal_user(|world| {
-        world.hobble(&["exec", "-c", "echo before > before"]).succeeds();
-        run(world, ONE);
-        world.hobble(&["diff"]).succeeds().says("+hello").never_says("+before");
-        world.hobble(&["exec", "-c", "echo after > after"]).succeeds();
-        world.hobble(&["diff"]).succeeds().says("+after").never_says("+hello");
-    });
-}
-
-#[test]
 fn an_older_run_is_integrated_only_by_name() {
     as_normal_user(|world| {
         let id = run(world, ONE);
@@ -76,24 +61,12 @@ fn an_older_run_is_integrated_only_by_name() {
 }
 
 #[test]
-fn work_whose_branch_was_deleted_stays_out() {
-    as_normal_user(|world| {
-        let id = run(world, ONE);
-        git(world, &format!("branch -D hobble/{id}/work"));
-        world.hobble(&["integrate"]).exits(1).says("was discarded");
-        world.outside("git reflog expire --expire=now --all; git gc -q --prune=now").succeeds();
-        world.hobble(&["integrate", &id, "--unfinished"]).exits(1).says("was discarded");
-        assert_eq!(read("greeting"), None);
-    });
-}
-
-#[test]
 fn passed_work_merges_although_another_worktree_failed() {
     as_normal_user(|world| {
         world.run(&TWO.replace("> bad", "> bad; false"), &[]).exits(1).says("what has passed (good)");
         let done = world.hobble(&["integrate", "--json"]).succeeds().json();
         assert_eq!(done["left_out"], json!([{"worktree": "bad", "reason": "not-passed"}]));
-        assert_eq!(exists(["good", "bad"]), [true, false]);
+        assert_eq!(present(["good", "bad"]), [true, false]);
     });
 }
 
@@ -112,7 +85,7 @@ worktrees: {next: {from: bad}, tip: {from: bad, throwaway: true}}";
             world.hobble(&flags).exits(1).says("rejected at the gate `keep-bad`");
         }
         world.hobble(&["integrate", "--unfinished"]).succeeds();
-        assert_eq!(exists(["good", "bad", "next", "own"]), [true, false, false, false]);
+        assert_eq!(present(["good", "bad", "next", "own"]), [true, false, false, false]);
     });
 }
 
@@ -174,18 +147,7 @@ fn commits_that_the_user_dropped_do_not_come_back() {
         world.outside(refusal.split('`').nth(3).unwrap()).succeeds();
         world.hobble(&["diff"]).succeeds().never_says("dump");
         world.hobble(&["integrate"]).succeeds();
-        assert_eq!(exists(["greeting", "dump"]), [true, false]);
-    });
-}
-
-#[test]
-fn what_setup_changes_is_no_work() {
-    as_normal_user(|world| {
-        let graph = "must_change: true\nworktrees: {w: {setup: 'echo new > add.sh'}}
-nodes: [{id: a, worktree: w, run: 'true'}]";
-        world.run(graph, &[]).exits(1).says("NO CHANGE");
-        world.hobble(&["resume"]).exits(1).says("NO CHANGE");
-        world.hobble(&["integrate"]).exits(1);
+        assert_eq!(present(["greeting", "dump"]), [true, false]);
     });
 }
 

@@ -159,8 +159,7 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
     if command.starts_with("scripts/") {
         assert!(read(format!("{CHECKOUT}/{}", command.split(' ').next().unwrap())).is_some(), "{line}");
     } else if let Some((_, ready)) = staying {
-        let mut screen = Screen::open(world);
-        screen.say(command);
+        let mut screen = Screen::running(world, command);
         screen.see(ready);
         if command == "hobble claude" {
             screen.let_rest();
@@ -173,10 +172,8 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
         drop(screen);
         world.hobble(&["watch"]);
     } else if command == "hobble undo" {
-        let mut screen = Screen::open(world);
-        screen.say(command);
-        screen.see("[y/N]");
-        screen.press("y\r");
+        let mut screen = Screen::running(world, command);
+        screen.answer("[y/N]", "y\r");
         screen.see("Done.");
     } else if !ON_HOBBLE_ITSELF.iter().any(|start| command.starts_with(start)) {
         let waits = command.starts_with("hobble plan '") || command.contains("--reject");

@@ -6,6 +6,13 @@ use crate::kit::{HOBBLE, Registry, World, as_every_user, as_normal_user, read, w
 
 const SHOW_SETTINGS: &str = "env; find ~ -maxdepth 3 -type f -size -99k -not -path '*/project/*' -not -path '*/.rustup/*' -exec cat {} +";
 
+/// Writes the files of a fixture, each of which begins with a line `== PATH`.
+fn unpack(fixture: &str) {
+    for (path, content) in fixture.split("== ").filter_map(|file| file.split_once('\n')) {
+        write(path, content);
+    }
+}
+
 fn is_installed(program: &str) -> bool {
     let is_there = Path::new(program).exists();
     if !is_there {
@@ -26,23 +33,11 @@ fn assert_no_login(world: &World, registry: &Registry) {
 fn a_cargo_project_downloads_once_and_never_writes_the_real_cache() {
     as_normal_user(|world| {
         let registry = Registry::start(world);
-        write("/home/four-1.0.0/Cargo.toml", "[package]\nname = 'four'\nversion = '1.0.0'");
-        write("/home/four-1.0.0/src/lib.rs", "pub const FOUR: u8 = 4;");
-        write("/home/registry/config.json", r#"{"dl": "http://registry.example.com:8080/{crate}.crate"}"#);
+        unpack(include_str!("projects/cargo.txt"));
         let publish = r#"ln -s /home/kit/rust ~/.rustup; cd /home/registry; tar czf four.crate -C /home four-1.0.0; mkdir -p fo/ur
             printf '{"name":"four","vers":"1.0.0","deps":[],"features":{},"cksum":"%.64s"}' "$(sha256sum four.crate)" >fo/ur/four"#;
         world.outside(publish).succeeds();
         world.set("PATH", "/home/user/.rustup/bin:/usr/bin:/bin");
-        write(
-            "../.cargo/config.toml",
-            "source.crates-io.replace-with = 'mirror'\nregistries.mirror = { index = \
-             'sparse+http://registry.example.com:8080/', token = 'canary' }",
-        );
-        write(
-            "Cargo.toml",
-            "[package]\nname = 'a'\nedition = '2024'\n[lib]\ndoctest = false\n[dependencies]\nfour = '1'",
-        );
-        write("src/lib.rs", "#[test] fn sum() { assert_eq!(four::FOUR, 4) }");
         world.inside("cargo test", &[]).succeeds().says("1 passed");
         assert_no_login(world, &registry);
         world.inside("cargo fetch", &["--offline"]).succeeds();
@@ -61,13 +56,7 @@ fn a_cargo_project_downloads_once_and_never_writes_the_real_cache() {
 fn an_npm_project_installs_from_the_users_mirror() {
     as_normal_user(|world| {
         let registry = Registry::start(world);
-        write("/home/package/package.json", r#"{"name": "four", "version": "1.0.0"}"#);
-        write("/home/package/index.js", "module.exports = 4");
-        write(
-            "/home/registry/four",
-            r#"{"name": "four", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "four",
-                "version": "1.0.0", "dist": {"tarball": "http://registry.example.com:8080/four.tgz"}}}}"#,
-        );
+        unpack(include_str!("projects/npm.txt"));
         write(
             "../dotfiles/npmrc",
             "registry=http://registry.example.com:8080/\r\n//registry.example.com:8080/:_authToken=canary\r\n",
@@ -75,7 +64,6 @@ fn an_npm_project_installs_from_the_users_mirror() {
         world
             .outside("tar czf /home/registry/four.tgz -C /home package; ln -s dotfiles/npmrc ~/.npmrc")
             .succeeds();
-        write("package.json", r#"{"scripts": {"test": "node -p 'require(`four`) * 11'"}}"#);
         if is_installed("/usr/bin/npm") {
             world.inside("npm install --no-audit four && npm test", &[]).succeeds().says("44");
             assert_no_login(world, &registry);
@@ -89,29 +77,10 @@ fn an_npm_project_installs_from_the_users_mirror() {
 fn a_python_project_installs_with_pip_and_uv_and_uses_sockets_and_processes() {
     as_normal_user(|world| {
         let registry = Registry::start(world);
-        write("/home/wheel/four.py", "FOUR = 4");
-        write("/home/wheel/four-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: four\nVersion: 1\n");
-        write(
-            "/home/wheel/four-1.dist-info/WHEEL",
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        );
-        write("/home/wheel/four-1.dist-info/RECORD", "");
-        write(
-            "/home/registry/four/index.html",
-            "<!DOCTYPE html><a href='/four-1-py3-none-any.whl'>four-1-py3-none-any.whl</a>",
-        );
+        unpack(include_str!("projects/python.txt"));
         world
             .outside("cd /home/wheel; python3 -m zipfile -c ../registry/four-1-py3-none-any.whl *")
             .succeeds();
-        write(
-            "../.config/pip/pip.conf",
-            "[global]\nindex-url = http://me:canary@registry.example.com:8080\ntrusted-host =\n  registry.example.com\n",
-        );
-        write(
-            "test.py",
-            "import four, multiprocessing\nwith multiprocessing.Manager() as over_a_socket, multiprocessing.Pool(2) as pool:\n  \
-             print(over_a_socket.list(pool.map(abs, [-four.FOUR])))",
-        );
         world
             .inside("python3 -m venv --without-pip v && v/bin/python $(echo /usr/share/python-wheels/pip-*)/pip install four && v/bin/python test.py", &[])
             .succeeds()
@@ -142,14 +111,7 @@ fn headless_chromium_runs_a_page() {
 #[test]
 fn toolchains_work_through_a_linked_home_without_their_logins() {
     as_every_user(|world| {
-        write("../.nvm/versions/node/v1/etc/npmrc", "_authToken=canary");
-        write("../.config/mise/config.toml", "tools.node = '20'\nenv.KEY = 'canary'");
-        write("../.pyenv/shims/tool", "#!/bin/sh\nexec /home/linked/.nvm/versions/node/v1/bin/tool");
-        write(
-            "../.nvm/versions/node/v1/bin/tool",
-            "#!/bin/sh\ncat ~/.nvm/versions/*/*/etc/npmrc ~/.config/mise/*",
-        );
-        write("../.config/git/ignore", "*.swp");
+        unpack(include_str!("projects/toolchains.txt"));
         world.outside("ln -s user /home/linked; ln -s gone ~/.volta; touch a.swp").succeeds();
         world.set("HOME", "/home/linked");
         world.set("PATH", "/home/linked/.pyenv/shims:/usr/bin:/bin");

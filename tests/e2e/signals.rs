@@ -1,12 +1,11 @@
 //! A signal never leaves the user's repository or files half changed.
 
-use std::path::Path;
 use std::process::{Child, Stdio};
 use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::kit::{HOBBLE, PROJECT, Terminal, World, as_normal_user, read};
+use crate::kit::{HOBBLE, Terminal, World, as_normal_user, present, read};
 
 const FILES: usize = 1500;
 const SIGNALS: [Signal; 3] = [Signal::INT, Signal::TERM, Signal::HUP];
@@ -15,10 +14,6 @@ const SIGNALS: [Signal; 3] = [Signal::INT, Signal::TERM, Signal::HUP];
 fn leave_work(world: &World, folder: &str) {
     let script = format!("mkdir {folder}; cd {folder}; seq {FILES} | split -l 1 -a 4");
     world.run(&format!("nodes: [{{id: a, worktree: w, run: '{script}'}}]"), &[]).succeeds();
-}
-
-fn exists(path: &str) -> bool {
-    Path::new(PROJECT).join(path).exists()
 }
 
 fn signal(hobble: &Child, signal: Signal) {
@@ -55,20 +50,11 @@ fn a_merge_that_has_begun_is_finished_after_each_signal() {
         for one in SIGNALS {
             let folder = format!("new-{}", one.as_raw());
             leave_work(world, &folder);
-            let mut hobble = start(world, &["integrate"], || exists(&folder));
+            let mut hobble = start(world, &["integrate"], || present([&folder]) == [true]);
             signal(&hobble, one);
             assert!(hobble.wait().unwrap().success());
             assert_is_whole(world, &folder, FILES);
         }
-    });
-}
-
-#[test]
-fn a_merge_that_has_begun_outlasts_further_signals() {
-    as_normal_user(|world| {
-        leave_work(world, "new");
-        interrupt(start(world, &["integrate"], || exists("new")));
-        assert_is_whole(world, "new", FILES);
     });
 }
 
@@ -79,17 +65,18 @@ fn the_checkout_of_a_submodule_outlasts_signals() {
             git -c protocol.file.allow=always submodule -q add ~/lib lib; git commit -qm submodule";
         world.outside(make).succeeds();
         leave_work(world, "lib/new");
-        interrupt(start(world, &["integrate"], || exists("lib/new")));
+        interrupt(start(world, &["integrate"], || present(["lib/new"]) == [true]));
         assert_is_whole(world, "lib/new", FILES);
     });
 }
 
 #[test]
-fn an_undo_that_has_begun_outlasts_signals() {
+fn a_merge_or_an_undo_that_has_begun_outlasts_further_signals() {
     as_normal_user(|world| {
         leave_work(world, "new");
-        world.hobble(&["integrate"]).succeeds();
-        interrupt(start(world, &["undo", "--yes"], || !exists("new/xaaaa")));
+        interrupt(start(world, &["integrate"], || present(["new"]) == [true]));
+        assert_is_whole(world, "new", FILES);
+        interrupt(start(world, &["undo", "--yes"], || present(["new/xaaaa"]) == [false]));
         assert_is_whole(world, "new", 0);
     });
 }

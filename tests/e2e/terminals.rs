@@ -7,15 +7,16 @@ fn a_shell_works_on_a_terminal_that_is_not_the_user_s_and_is_masked() {
     as_every_user(|world| {
         write(".env", "API_TOKEN=canary-value-9f8e7d\n");
         write("leak.sh", "echo canary-value-9f8e7d; stat -Lc %t:%T /dev/stdin > inner");
-        let mut screen = Screen::open(world);
-        screen.say("stat -Lc %t:%T /dev/stdin > outer; hobble exec -- env PS1='in> ' bash --norc");
+        let mut screen = Screen::running(
+            world,
+            "stat -Lc %t:%T /dev/stdin > outer; hobble exec -- env PS1='in> ' bash --norc",
+        );
         screen.see("\nin>");
         screen.say("sh leak.sh");
         assert!(!screen.see("[masked]").contains("canary"));
         screen.resize(77);
         screen.say("until [ \"$(stty size)\" = '50 77' ]; do :; done; (echo $((6*7)); exec cat)");
-        screen.see("\n42");
-        screen.press("\x1a");
+        screen.answer("\n42", "\x1a");
         screen.see("Stopped");
         screen.say("kill -9 %1; printf '\\e[?25l'; stty raw; kill -9 $$");
         screen.see("[137]$");
@@ -57,8 +58,7 @@ fn a_failure_on_a_terminal_is_explained_and_an_env_file_is_offered() {
         write(".env", "APP_MODE=development\n");
         write("port.sh", "printf '\\033[31mconnect ECONNREFUSED 127.0.0.1:\\033[1m5432\\033[0m\\n'; exit 1");
         write("app.sh", "set -u; . ./.env; echo \"mode $APP_MODE\"");
-        let mut screen = Screen::open(world);
-        screen.say("hobble exec -- bash port.sh");
+        let mut screen = Screen::running(world, "hobble exec -- bash port.sh");
         screen.see("hobble allow connect 5432");
         screen.see("[1]$");
         screen.say("hobble exec -- bash app.sh; hobble exec -- bash app.sh");

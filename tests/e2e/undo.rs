@@ -1,4 +1,4 @@
-use crate::kit::{HOBBLE, Terminal, World, as_every_user, as_normal_user, read, write};
+use crate::kit::{HOBBLE, Terminal, World, as_every_user, as_normal_user, present, read, write};
 
 fn listing(world: &World) -> String {
     let files = "find . -path ./.git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort";
@@ -120,14 +120,14 @@ fn one_step_one_node_or_some_paths_are_taken_back_alone() {
                      {id: b, depends_on: [a], run: touch two}, {id: c, depends_on: [b], run: touch three}]";
         world.run(graph, &[]).succeeds();
         write("packages/other/work", "later");
-        let present = || ["lib/a", "lib/b", "test.sh", "two", "three"].map(|file| read(file).is_some());
+        let left = || present(["lib/a", "lib/b", "test.sh", "two", "three"]);
         world.hobble(&["diff", "--step", "2"]).succeeds().says("b/two").never_says("three");
         world.hobble(&["undo", "--step", "2", "--yes"]).succeeds();
-        assert_eq!(present(), [true, true, false, false, true]);
+        assert_eq!(left(), [true, true, false, false, true]);
         world.outside(&format!("cd lib && {HOBBLE} undo --yes -- ./a ../test.sh")).succeeds();
-        assert_eq!(present(), [false, true, true, false, true]);
+        assert_eq!(left(), [false, true, true, false, true]);
         world.hobble(&["undo", "last", "--node", "c", "--yes"]).succeeds();
-        assert_eq!(present(), [false, true, true, false, false]);
+        assert_eq!(left(), [false, true, true, false, false]);
 
         world.hobble(&["undo", "--step", "9"]).exits(1).says("has no step 9");
         world.hobble(&["undo", "--", "/etc/hosts"]).exits(1).says("outside this project");
@@ -150,7 +150,7 @@ fn a_node_stands_for_its_instances_and_its_fragments_nodes() {
         for node in ["a", "u"] {
             world.hobble(&["undo", "--node", node, "--yes"]).succeeds();
         }
-        assert_eq!(["x", "y", "inner", "z"].map(|file| read(file).is_some()), [false, false, false, true]);
+        assert_eq!(present(["x", "y", "inner", "z"]), [false, false, false, true]);
     });
 }
 

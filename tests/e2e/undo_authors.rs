@@ -168,13 +168,12 @@ fn an_edit_beside_claudes_background_command_is_not_taken_back_unasked() {
         let server = json!({"command": "echo > ready; cat never", "run_in_background": true});
         let turns = [kit::bash("cat ready; touch agent"), kit::bash("cat .env"), kit::reply("done")];
         let _model = model(world, [&[kit::tool("Bash", server)][..], &turns].concat());
-        let mut screen = kit::Screen::open(world);
-        screen.say("hobble claude --level balanced -p work");
+        let mut screen = kit::Screen::running(world, "hobble claude --level balanced -p work");
         screen.see("[y/N]");
         write("mine", "user");
         write("never", "");
         screen.press("n\r");
-        screen.until("the end", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        screen.see_all(&["hobble undo"], "[0]$");
         world
             .hobble(&["undo", "--yes"])
             .exits(1)
@@ -198,14 +197,13 @@ fn an_edit_that_claude_refuses_claims_none_of_the_users_later_edits() {
             kit::reply("second-reply"),
         ];
         let _model = model(world, turns);
-        let mut screen = kit::Screen::open(world);
-        screen.say("hobble claude --level balanced work");
+        let mut screen = kit::Screen::running(world, "hobble claude --level balanced work");
         screen.see("· done");
         write("notes", "user");
         screen.say("go on");
         screen.until("the second turn's end", |text| text.matches("· done").count() == 2);
         screen.say("/exit");
-        screen.until("the end", |text| text.contains("hobble undo") && text.trim_end().ends_with("[0]$"));
+        screen.see_all(&["hobble undo"], "[0]$");
         world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds();
         assert_eq!(contents(["agent", "notes"]), ["absent", "user"]);
     });

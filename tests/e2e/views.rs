@@ -17,8 +17,7 @@ nodes:
 fn the_live_view_says_what_each_node_is_doing_and_leaves_no_trace() {
     as_normal_user(|world| {
         write("/home/graph.yaml", HELD);
-        let mut screen = Screen::open(world);
-        screen.say("hobble run /home/graph.yaml");
+        let mut screen = Screen::running(world, "hobble run /home/graph.yaml");
         let is_live = |line: &str| line.starts_with("  slow") && line.contains("0:01  Bash until [ -e go ]");
         let text = screen.until("the row of `slow`", |text| text.lines().any(is_live));
         assert_eq!(text.matches("1 of 2 done").count(), 1, "{text}");
@@ -36,8 +35,7 @@ fn a_usage_limit_is_counted_down() {
         let resets = jiff::Timestamp::now().as_second() + 175 * 60;
         let _model = Model::scripted(world, vec![Response::UsageLimit(resets)]);
         write("/home/graph.yaml", "nodes: [{id: a, prompt: go}]");
-        let mut screen = Screen::open(world);
-        screen.say("hobble run /home/graph.yaml");
+        let mut screen = Screen::running(world, "hobble run /home/graph.yaml");
         let left = |text: &str| Some(text.split_once("usage limit: goes on in 2:5")?.1.get(..4)?.to_owned());
         let first = left(&screen.until("a countdown", |text| left(text).is_some()));
         screen.until("less time left", |text| left(text).is_some() && left(text) < first);

@@ -2,16 +2,13 @@
 
 use std::path::PathBuf;
 
-use hobble_broker::OwnGit;
-use hobble_journal::Worktree;
-use hobble_workspace::Workspace;
 use parking_lot::{Condvar, Mutex};
 
-use crate::git::{files_between, nul_separated};
-use crate::snapshot::Snapshot;
+use crate::git::nul_separated;
+use crate::snapshot::{Checkout, Snapshot};
 use crate::strays::{Strays, put_back};
 use crate::worktrees::{State, checkout_of};
-use crate::{CheckoutError, Checkouts, Result, WorktreeKind, WorktreeSpec, named};
+use crate::{CheckoutError, Checkouts, Result, WorktreeKind, named};
 
 /// An attempt that is working in a worktree.
 pub struct Occupant<'a> {
@@ -51,32 +48,30 @@ impl<'a> Checkouts<'a> {
         let record = self.collect_locked(spec, &mut state)?;
         let found = record.and_then(|record| Some((checkout_of(&record)?, record)));
         let (workspace, record) = found.ok_or_else(|| CheckoutError::Deleted(name.to_owned()))?;
-        let (before, strays) = self.look(&self.broker.git(&workspace)?, spec, &workspace, &record)?;
+        let (before, strays) = self.visit(&workspace, &record)?.look()?;
         if !strays.installed.is_empty() && !std::mem::replace(&mut state.has_named_installs, true) {
             let text = "is checked with packages that were installed there, so install them here too after the merge";
             self.notice(name, &format!("{text}: {}", named(&strays.installed)))?;
         }
         let checked = strays.set_aside(&workspace).map(|()| check());
-        let undone = checked.is_ok().then(|| self.undo_check(spec, &workspace, &record, &before, &strays));
+        let undone = checked.is_ok().then(|| {
+            let git = self.broker.git_for_checkout(&workspace)?;
+            Checkout { git, workspace: &workspace, record: &record, task: &self.task }
+                .undo_check(&before, &strays)
+        });
         put_back(&workspace)?;
         undone.transpose()?;
         Ok((checked?, strays.files))
     }
+}
 
+impl Checkout<'_> {
     /// Takes back what a check wrote, which is no part of the work. Only what is derived stays.
-    fn undo_check(
-        &self,
-        spec: &WorktreeSpec,
-        workspace: &Workspace,
-        record: &Worktree,
-        before: &Snapshot,
-        set_aside: &Strays,
-    ) -> Result<()> {
-        let git = self.broker.git_for_checkout(workspace)?;
-        let after = self.snapshot(&git, workspace, record)?;
+    fn undo_check(&self, before: &Snapshot, set_aside: &Strays) -> Result<()> {
+        let after = self.snapshot()?;
         for now in after.all() {
             let Some(then) = before.all().into_iter().find(|then| then.at == now.at) else { continue };
-            let call = |args: &[&str]| git.call(args).within(&now.at);
+            let call = |args: &[&str]| self.git.call(args).within(&now.at);
             if then.head != now.head {
                 call(&["reset", "-q", &then.head, "--"]).run()?;
             }
@@ -89,20 +84,6 @@ impl<'a> Checkouts<'a> {
                 call(&restore).with_index(&now.index).input(nul_separated(&differing)).run()?;
             }
         }
-        let changed = files_between(&git, &record.base, &record.commit)?;
-        Ok(Strays::find(&git, workspace, &spec.repository, &after, &changed)?.remove(workspace, set_aside)?)
-    }
-
-    pub(crate) fn look(
-        &self,
-        git: &OwnGit,
-        spec: &WorktreeSpec,
-        workspace: &Workspace,
-        record: &Worktree,
-    ) -> Result<(Snapshot, Strays)> {
-        let snapshot = self.snapshot(git, workspace, record)?;
-        let changed = files_between(git, &record.base, &snapshot.commit)?;
-        let strays = Strays::find(git, workspace, &spec.repository, &snapshot, &changed)?;
-        Ok((snapshot, strays))
+        Ok(self.strays(&after, &self.record.commit)?.remove(self.workspace, set_aside)?)
     }
 }

@@ -10,10 +10,9 @@ use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
 
 use crate::git::{commit_of, files_between, is_ancestor, is_id};
-use crate::message::commit_message;
-use crate::snapshot::{Snapshot, Snapshots};
+use crate::snapshot::Snapshot;
 use crate::submodules::Repository;
-use crate::{Checkouts, Result, WorktreeSpec, exit};
+use crate::{Checkouts, Result, exit};
 
 const MAX_RECORDED_FILES: usize = 200;
 /// The reflog message that tells a branch that hobble last moved from one that the user has.
@@ -21,34 +20,20 @@ const MOVED_BY_HOBBLE: &str = "hobble: collected";
 const DURABLY: &str = "core.fsync=all";
 
 impl Checkouts<'_> {
-    pub(crate) fn snapshot(
-        &self,
-        git: &OwnGit,
-        workspace: &Workspace,
-        record: &Worktree,
-    ) -> Result<Snapshot> {
-        let message = &commit_message(&self.task, &record.name);
-        Snapshots { git, workspace, message }.take("".as_ref(), &record.commit, &record.head)
-    }
-
     /// Sends a checkout's work to the user's repository, and returns the new record. `None` if nothing has
     /// changed.
-    pub(crate) fn bring_back(
-        &self,
-        spec: &WorktreeSpec,
-        workspace: &Workspace,
-        record: Worktree,
-    ) -> Result<Option<Worktree>> {
-        let (git, name) = (self.broker.git(workspace)?, &record.name);
-        let Snapshot { head, commit, why_unsigned, .. } = self.snapshot(&git, workspace, &record)?;
+    pub(crate) fn bring_back(&self, workspace: &Workspace, record: Worktree) -> Result<Option<Worktree>> {
+        let (checkout, name) = (self.visit(workspace, &record)?, &record.name);
+        let Snapshot { head, commit, why_unsigned, .. } = checkout.snapshot()?;
         if let Some(why) = why_unsigned {
             self.notice(name, &format!("has its last commit unsigned: {why}"))?;
         }
         if head == record.head && commit == record.commit {
             return Ok(None);
         }
-        let users = self.broker.git(&spec.repository)?;
-        let (own, theirs) = (Repository::top(&git, workspace), Repository::top(&users, &spec.repository));
+        let project = Workspace::recorded(&record.repository);
+        let users = self.broker.git(&project)?;
+        let (own, theirs) = (Repository::top(&checkout.git, workspace), Repository::top(&users, &project));
         send(own, theirs, &commit, &[&record.base, &record.commit])?;
         self.send_submodules(name, own, theirs, &commit)?;
         if !is_ancestor(&users, &record.head, &commit)? {

@@ -68,7 +68,7 @@ impl Checkouts<'_> {
             return Ok(None);
         };
         let Some(workspace) = checkout_of(record) else { return Ok(None) };
-        let (_, strays) = self.look(&self.broker.git(&workspace)?, spec, &workspace, record)?;
+        let (_, strays) = self.visit(&workspace, record)?.look()?;
         Ok((!strays.installed.is_empty()).then_some((workspace, strays.installed)))
     }
 

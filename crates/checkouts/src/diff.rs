@@ -90,11 +90,11 @@ fn wholes(
             diffs.push(range(&git, run, worktree, &branches.tips(worktree))?);
         }
         while let Some(mut diff) = diffs.pop() {
-            if merges_once && is_shown_by(&git, &diff, diffs.iter().chain(&all))? {
+            if merges_once && (is_shown_by(&git, &diff, &diffs)? || is_shown_by(&git, &diff, &all)?) {
                 continue;
             }
-            let commits = [diff.from.clone(), diff.to.clone()];
-            fill_in(Repository::top(&git, &repository), &commits, only, &mut diff)?;
+            let (from, to) = (diff.from.clone(), diff.to.clone());
+            fill_in(Repository::top(&git, &repository), [&from, &to], only, &mut diff)?;
             let mut mask = broker.masker().stream();
             diff.patch = [mask.push(&diff.patch), mask.flush()].concat();
             all.push(diff);
@@ -143,12 +143,8 @@ fn range(git: &OwnGit, run: &Run, worktree: &Worktree, tips: &[String]) -> Resul
     Ok(WorktreeDiff { name, repository, from, to, files: Vec::new(), patch: Vec::new(), note })
 }
 
-fn is_shown_by<'a>(
-    git: &OwnGit,
-    diff: &WorktreeDiff,
-    others: impl Iterator<Item = &'a WorktreeDiff>,
-) -> Result<bool> {
-    for other in others.filter(|other| other.repository == diff.repository) {
+fn is_shown_by(git: &OwnGit, diff: &WorktreeDiff, others: &[WorktreeDiff]) -> Result<bool> {
+    for other in others.iter().filter(|other| other.repository == diff.repository) {
         if is_ancestor(git, &diff.to, &other.to)? && is_ancestor(git, &other.from, &diff.from)? {
             return Ok(true);
         }
@@ -158,13 +154,8 @@ fn is_shown_by<'a>(
 
 /// Adds the files that differ between two commits of a repository, and their patch. A submodule is looked into
 /// if `only` names paths in it.
-fn fill_in(
-    repository: Repository,
-    [from, to]: &[String; 2],
-    only: &Paths,
-    diff: &mut WorktreeDiff,
-) -> Result<(), BrokerError> {
-    let compare = [&COMPARE[..], &[from, to]].concat();
+fn fill_in(repository: Repository, commits: [&str; 2], only: &Paths, diff: &mut WorktreeDiff) -> Result<()> {
+    let compare = [&COMPARE[..], &commits].concat();
     let listed = repository.call(&[&compare[..], &["-z", "--raw", "--"]].concat()).paths()?;
     let mut asked_for = BTreeSet::new();
     for [fields, relative] in listed.as_chunks().0 {
@@ -184,7 +175,7 @@ fn fill_in(
         } else if [old_mode, new_mode] == [GITLINK; 2] && only.lie_in(&path) {
             let submodule = Repository { at: &path, ..repository };
             if submodule.is_checked_out() {
-                fill_in(submodule, &[old.to_owned(), new.to_owned()], only, diff)?;
+                fill_in(submodule, [old, new], only, diff)?;
             }
         }
     }

@@ -29,6 +29,8 @@ pub use selection::last_to_integrate;
 use selection::{LeftOut, Selection, Taken};
 use submodules::Move;
 
+type Result<T, E = IntegrateError> = std::result::Result<T, E>;
+
 /// The node of a build that merges the target branch.
 const CATCH_UP: &str = "catch-up";
 
@@ -89,7 +91,7 @@ pub fn integrate(
     run: &Run,
     how: &Integration,
     stop: &Stop,
-) -> Result<IntegrationReport, IntegrateError> {
+) -> Result<IntegrationReport> {
     let _exit = exit::defer();
     let selection = Selection::new(run, how)?;
     let find = |root| Workspace::find(root, &machine.places).map_err(CheckoutError::from);
@@ -114,7 +116,7 @@ struct Integrator<'a> {
 }
 
 impl<'a> Integrator<'a> {
-    fn all(mut self) -> Result<IntegrationReport, IntegrateError> {
+    fn all(mut self) -> Result<IntegrationReport> {
         let mut chosen = Vec::new();
         let candidates = self.selection.candidates.clone();
         for root in BTreeSet::from_iter(candidates.iter().map(|worktree| &worktree.repository)) {
@@ -127,7 +129,7 @@ impl<'a> Integrator<'a> {
         for (taken, git, repository) in chosen {
             for group in taken.chunk_by(|a, b| a.into == b.into) {
                 let Some(first) = group.first() else { continue };
-                branches.push(self.plan(&git, &repository, &first.into, group)?);
+                branches.push(self.plan(Repository::top(&git, &repository), &first.into, group)?);
             }
         }
         // Ctrl-C can kill a sandbox while it starts, so all of them start before anything changes.
@@ -145,7 +147,7 @@ impl<'a> Integrator<'a> {
     }
 
     /// The work for one repository, sorted by the branch that gets it.
-    fn choose(&mut self, git: &OwnGit, repository: &Workspace) -> Result<Vec<Taken<'a>>, IntegrateError> {
+    fn choose(&mut self, git: &OwnGit, repository: &Workspace) -> Result<Vec<Taken<'a>>> {
         let (branches, current, mut taken) =
             (Branches::read(git, self.run)?, current_branch(git)?, Vec::new());
         for worktree in self.selection.candidates.clone() {
@@ -159,19 +161,14 @@ impl<'a> Integrator<'a> {
         Ok(taken)
     }
 
-    fn plan(
-        &self,
-        git: &OwnGit,
-        repository: &Workspace,
-        branch: &str,
-        work: &[Taken],
-    ) -> Result<Integrated, IntegrateError> {
+    fn plan(&self, top: Repository, branch: &str, work: &[Taken]) -> Result<Integrated> {
+        let Repository { git, workspace: repository, .. } = top;
         let (full, from) = (format!("refs/heads/{branch}"), tip_of(git, branch)?);
         for taken in work {
             self.require_own_commits(git, taken, &from)?;
         }
         let (to, is_new_merge) = self.combine(git, branch, &from, work)?;
-        let top = Repository::top(git, repository);
+
         let (mut files, moves) = (files_between(git, &from, &to)?, submodules::moves(top, &from, &to, 0)?);
         let is_here = current_branch(git)?.as_deref() == Some(branch);
         if from != to {
@@ -218,7 +215,7 @@ impl<'a> Integrator<'a> {
     }
 
     /// Fails if the work would bring along commits of the user's that their branch, at `from`, does not have.
-    fn require_own_commits(&self, git: &OwnGit, taken: &Taken, from: &str) -> Result<(), IntegrateError> {
+    fn require_own_commits(&self, git: &OwnGit, taken: &Taken, from: &str) -> Result<()> {
         for tip in &taken.tips {
             if let Some(base) = dropped_base(git, self.run, &taken.worktree.repository, tip, from)? {
                 let listed = git.call(&["rev-list", "--oneline", "-20", base, "--not", from, "--"]).line()?;
@@ -236,12 +233,7 @@ impl<'a> Integrator<'a> {
 
     /// The commits on a worktree's branch that no check has seen. `None` if the branch is as the run left it,
     /// or the commit `from` has all that differs.
-    fn unchecked(
-        &self,
-        git: &OwnGit,
-        taken: &Taken,
-        from: &str,
-    ) -> Result<Option<Unchecked>, IntegrateError> {
+    fn unchecked(&self, git: &OwnGit, taken: &Taken, from: &str) -> Result<Option<Unchecked>> {
         let checked = branch::left_by_run(self.run, taken.worktree);
         let mut moved = Vec::new();
         for tip in taken.tips.iter().filter(|tip| *tip != checked) {
@@ -261,13 +253,7 @@ impl<'a> Integrator<'a> {
     }
 
     /// The commit that has all the work, and whether it had to be made.
-    fn combine(
-        &self,
-        git: &OwnGit,
-        branch: &str,
-        from: &str,
-        work: &[Taken],
-    ) -> Result<(String, bool), IntegrateError> {
+    fn combine(&self, git: &OwnGit, branch: &str, from: &str, work: &[Taken]) -> Result<(String, bool)> {
         let tips =
             || work.iter().flat_map(|taken| taken.tips.iter().map(|tip| (taken.worktree, tip.as_str())));
         let independent = ["merge-base", "--independent"].into_iter().chain(tips().map(|(_, tip)| tip));
@@ -307,12 +293,7 @@ impl<'a> Integrator<'a> {
 
     /// Asks before files change that other tools act on. A commit can hold such a file although no command
     /// could write it.
-    fn check_protected_files(
-        &self,
-        repository: &Workspace,
-        files: &[PathBuf],
-        range: &str,
-    ) -> Result<(), IntegrateError> {
+    fn check_protected_files(&self, repository: &Workspace, files: &[PathBuf], range: &str) -> Result<()> {
         let mut protected = Vec::new();
         for file in files {
             protected.extend(self.broker.is_protected(repository, file)?.then(|| file.clone()));
@@ -329,7 +310,7 @@ impl<'a> Integrator<'a> {
 
 /// Moves the branch, and with it the files if it is checked out. Git itself refuses if the branch has moved, or
 /// a file is in the way, since the plan was made.
-fn apply(plan: &Integrated, git: &OwnGit) -> Result<(), IntegrateError> {
+fn apply(plan: &Integrated, git: &OwnGit) -> Result<()> {
     let Integrated { repository, branch, from, to, moves, .. } = plan;
     if current_branch(git)?.as_ref() != Some(branch) {
         let full = format!("refs/heads/{branch}");
@@ -349,7 +330,7 @@ fn is_build(run: &Run) -> bool {
 }
 
 /// Fails unless git in a sandbox can write these files and lose nothing. The user's other edits stay as they are.
-fn check_checkout(git: &OwnGit, files: &[PathBuf], to: &str, work: &[Taken]) -> Result<(), IntegrateError> {
+fn check_checkout(git: &OwnGit, files: &[PathBuf], to: &str, work: &[Taken]) -> Result<()> {
     for (head, what) in
         [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")]
     {
@@ -383,11 +364,11 @@ fn check_checkout(git: &OwnGit, files: &[PathBuf], to: &str, work: &[Taken]) -> 
     Err(CheckoutError::NeedsUsersGit { files: named(&files), why, commits }.into())
 }
 
-fn current_branch(git: &OwnGit) -> Result<Option<String>, IntegrateError> {
+fn current_branch(git: &OwnGit) -> Result<Option<String>> {
     let full = git.call(&["symbolic-ref", "-q", "HEAD"]).answer()?;
     Ok(full.and_then(|full| full.strip_prefix("refs/heads/").map(str::to_owned)))
 }
 
-fn tip_of(git: &OwnGit, branch: &str) -> Result<String, IntegrateError> {
+fn tip_of(git: &OwnGit, branch: &str) -> Result<String> {
     branch_tip(git, branch)?.ok_or_else(|| IntegrateError::NoBranch(printable_line(branch)))
 }

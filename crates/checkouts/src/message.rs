@@ -55,27 +55,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_first_line_is_the_subject() {
+    fn the_subject_is_the_first_line_and_a_long_one_is_kept_whole_in_the_body() {
+        let (words, letters) = ("wörd ".repeat(20) + "end", "é".repeat(73));
         for (goal, expected) in [
             ("Accept CRLF.", "Accept CRLF"),
             ("\n# Accept  CRLF\r\nIn the parser.\n", "Accept CRLF\n\nIn the parser."),
             ("--amend \x1b[2J\0", "--amend \\u{1b}[2J\\u{0}"),
             ("#12 Accept CRLF", "#12 Accept CRLF"),
             ("#", "Add the work"),
+            (&format!("Accept CRLF. {words}"), &format!("Accept CRLF\n\nAccept CRLF. {words}")),
+            (&words, &format!("{}...\n\n{words}", "wörd ".repeat(13).trim_end())),
+            (&letters, &format!("{}...\n\n{letters}", "é".repeat(69))),
         ] {
             assert_eq!(message("", goal), expected);
-        }
-    }
-
-    #[test]
-    fn a_long_first_line_is_cut_and_kept_whole_in_the_body() {
-        let words = "wörd ".repeat(20) + "end";
-        for (goal, subject) in [
-            (format!("Accept CRLF. {words}"), "Accept CRLF".to_owned()),
-            (words.clone(), format!("{}...", "wörd ".repeat(13).trim_end())),
-            ("é".repeat(73), format!("{}...", "é".repeat(69))),
-        ] {
-            assert_eq!(message("", &goal), format!("{subject}\n\n{goal}"));
         }
     }
 

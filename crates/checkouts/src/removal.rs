@@ -60,10 +60,10 @@ impl Checkouts<'_> {
         let users = self.broker.git(&spec.repository)?;
         let mut folders = vec![workspace.root().to_owned()];
         if spec.kind == WorktreeKind::Branch {
-            let git = self.broker.git(&workspace)?;
-            let (snapshot, strays) = self.look(&git, spec, &workspace, &record)?;
+            let checkout = self.visit(&workspace, &record)?;
+            let (snapshot, strays) = checkout.look()?;
             for at in snapshot.all().into_iter().map(|repository| &*repository.at) {
-                let own = Repository { at, ..Repository::top(&git, &workspace) };
+                let own = Repository { at, ..Repository::top(&checkout.git, &workspace) };
                 self.keep_side_work(own, Repository::top(&users, &spec.repository).holder_of(at), name)?;
             }
             let complaint = snapshot.all().into_iter().find_map(|repository| repository.complaint.as_ref());

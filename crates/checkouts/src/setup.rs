@@ -10,33 +10,32 @@ use hobble_policy::printable;
 use hobble_workspace::Workspace;
 
 use crate::git::tree_of;
-use crate::{CheckoutError, Checkouts, Result, WorktreeKind, WorktreeSpec, strays};
+use crate::{CheckoutError, Checkouts, Result, WorktreeKind, strays};
 
 const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const SETUP_LINES_SHOWN: usize = 15;
 
 impl Checkouts<'_> {
-    pub(crate) fn set_up(
-        &self,
-        spec: &WorktreeSpec,
-        workspace: &Workspace,
-        record: &Worktree,
-        stop: &Stop,
-    ) -> Result<()> {
-        self.run_setup_command(&record.name, spec, workspace, stop)?;
+    pub(crate) fn set_up(&self, workspace: &Workspace, record: &Worktree, stop: &Stop) -> Result<()> {
+        let (spec, ..) = self.worktree(&record.name)?;
+        let command = spec.setup.clone().or(self.broker.worktree_settings(&spec.repository)?.setup);
+        let command = command.filter(|command| !command.is_empty() && spec.kind != WorktreeKind::Export);
+        if let Some(command) = &command {
+            self.run_setup(&record.name, command, workspace, stop)?;
+        }
         if spec.kind == WorktreeKind::Branch {
-            let git = self.broker.git(workspace)?;
-            let snapshot = self.snapshot(&git, workspace, record)?;
-            strays::note_given(&git, workspace, &spec.repository, &snapshot)?;
+            let checkout = self.visit(workspace, record)?;
+            let snapshot = checkout.snapshot()?;
+            strays::note_given(&checkout, &snapshot)?;
             if record.commit == record.base && snapshot.commit != record.base {
-                let tree = tree_of(&git, &snapshot.commit)?.unwrap_or_default();
+                let tree = tree_of(&checkout.git, &snapshot.commit)?.unwrap_or_default();
                 fs::write(self.tree_after_setup(&record.name), tree)?;
             }
         }
         // A worktree with a setup command installs its own packages.
         if let Some((parent, _)) = self.parent(spec)
             && spec.takes_dependencies()
-            && self.setup_command(spec)?.is_none()
+            && command.is_none()
             && let Some((from, folders)) = self.installed_in(parent)?
         {
             from.update(workspace, &folders)?;
@@ -62,22 +61,10 @@ impl Checkouts<'_> {
         Runs::new(&self.places).folder(self.broker.journal().id()).join(format!("{name}.tree"))
     }
 
-    fn setup_command(&self, spec: &WorktreeSpec) -> Result<Option<String>> {
-        let command = spec.setup.clone().or(self.broker.worktree_settings(&spec.repository)?.setup);
-        Ok(command.filter(|command| !command.is_empty() && spec.kind != WorktreeKind::Export))
-    }
-
-    fn run_setup_command(
-        &self,
-        name: &str,
-        spec: &WorktreeSpec,
-        workspace: &Workspace,
-        stop: &Stop,
-    ) -> Result<()> {
-        let Some(command) = self.setup_command(spec)? else { return Ok(()) };
+    fn run_setup(&self, name: &str, command: &str, workspace: &Workspace, stop: &Stop) -> Result<()> {
         let session = Session::open(self.broker, Scope::new(None, workspace), stop)?;
         let index = self.worktrees.keys().take_while(|other| *other != name).count();
-        let mut call = ShellCall::new(Origin::User, command, session.workspace());
+        let mut call = ShellCall::new(Origin::User, command.to_owned(), session.workspace());
         call.variables.insert("HOBBLE_WORKTREE".to_owned(), name.to_owned());
         call.variables.insert("HOBBLE_WORKTREE_INDEX".to_owned(), index.to_string());
         let mut output = Capture::new(Vec::new());

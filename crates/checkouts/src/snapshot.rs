@@ -6,9 +6,11 @@ use hobble_broker::OwnGit;
 use hobble_policy::printable_line;
 use hobble_workspace::Workspace;
 
-use crate::Result;
 use crate::git::{list_others, nul_separated};
+use crate::message::commit_message;
 use crate::submodules::GITLINK;
+use crate::{Checkouts, Result};
+use hobble_journal::{Task, Worktree};
 
 /// The snapshot of one repository, with those of its submodules.
 pub(crate) struct Snapshot {
@@ -27,17 +29,33 @@ pub(crate) struct Snapshot {
     submodules: Vec<Snapshot>,
 }
 
-pub(crate) struct Snapshots<'a> {
-    pub(crate) git: &'a OwnGit,
+/// A private checkout, with hobble's git running in it.
+pub(crate) struct Checkout<'a> {
+    pub(crate) git: OwnGit,
     pub(crate) workspace: &'a Workspace,
-    pub(crate) message: &'a str,
+    pub(crate) record: &'a Worktree,
+    pub(crate) task: &'a Task,
 }
 
-impl Snapshots<'_> {
+impl Checkouts<'_> {
+    pub(crate) fn visit<'a>(
+        &'a self,
+        workspace: &'a Workspace,
+        record: &'a Worktree,
+    ) -> Result<Checkout<'a>> {
+        Ok(Checkout { git: self.broker.git(workspace)?, workspace, record, task: &self.task })
+    }
+}
+
+impl Checkout<'_> {
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
+        self.take("".as_ref(), &self.record.commit, &self.record.head)
+    }
+
     /// Takes the snapshot of the repository `at` that path. `last` is the commit of the snapshot before,
     /// which is given again if nothing has changed. `last_head` stands in for a `HEAD` that names no commit.
-    pub(crate) fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot> {
-        let (git, index) = (self.git, self.git.copy_index(at)?);
+    fn take(&self, at: &Path, last: &str, last_head: &str) -> Result<Snapshot> {
+        let (git, index) = (&self.git, self.git.copy_index(at)?);
         let call = |args: &[&str]| git.call(args).within(at).with_index(&index);
         let resolve = |name: &str| call(&["rev-parse", "-q", "--verify", name]).answer();
         let entries = call(&["ls-files", "-z", "-v", "--stage"]).paths()?;
@@ -95,9 +113,8 @@ impl Snapshots<'_> {
         } else if has_tree(last)? && resolve(&format!("{last}^"))?.as_ref() == Some(&head) {
             last.to_owned()
         } else {
-            let make = |signing| {
-                call(&["commit-tree", signing, "-p", &head, &tree]).input(format!("{}\n", self.message))
-            };
+            let message = commit_message(self.task, &self.record.name) + "\n";
+            let make = |signing| call(&["commit-tree", signing, "-p", &head, &tree]).input(&*message);
             let made = make(git.signing_option(at)?).output()?;
             if made.exit == 0 {
                 made.text()?
@@ -114,7 +131,7 @@ impl Snapshots<'_> {
     /// What git would add and must not: what a tool made, and a repository, of which a commit holds only an id.
     fn left_out(&self, at: &Path, index: &str) -> Result<Vec<PathBuf>> {
         let (mut found, mut pending) =
-            (Vec::new(), list_others(self.git, at, Some(index), &["--exclude-standard"])?);
+            (Vec::new(), list_others(&self.git, at, Some(index), &["--exclude-standard"])?);
         while let Some(path) = pending.pop() {
             let Some(names) = self.workspace.names_in(&path) else { continue };
             if names.iter().any(|name| name == ".git")

@@ -14,9 +14,9 @@ use hobble_policy::create_private_dir;
 use hobble_workspace::{Derived, Workspace, names_packages_of, remove_tree};
 
 use crate::Result;
-use crate::git::list_others;
+use crate::git::{files_between, list_others};
 use crate::notes::{notes_of, read_paths, write_paths};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Checkout, Snapshot};
 
 /// The notes with the paths that it had once it was set up, and copies of the files that setup made.
 const GIVEN: &str = "given";
@@ -61,12 +61,8 @@ fn in_notes(checkout: &Workspace, name: &str) -> Workspace {
 }
 
 /// Notes what a checkout has once it is set up.
-pub(crate) fn note_given(
-    git: &OwnGit,
-    checkout: &Workspace,
-    project: &Workspace,
-    snapshot: &Snapshot,
-) -> Result<()> {
+pub(crate) fn note_given(checkout: &Checkout, snapshot: &Snapshot) -> Result<()> {
+    let (git, project, checkout) = (&checkout.git, &checkout.project(), checkout.workspace);
     let (originals, mut given, mut pending) =
         (in_notes(checkout, ORIGINALS), Vec::new(), uncommitted_paths(git, snapshot)?);
     create_private_dir(originals.root())?;
@@ -97,23 +93,26 @@ fn uncommitted_paths(git: &OwnGit, snapshot: &Snapshot) -> Result<Vec<PathBuf>> 
     Ok(paths)
 }
 
-impl Strays {
-    /// Finds a checkout's strays. `changed` are the files in which the snapshot differs from the checkout's
-    /// start.
-    pub(crate) fn find(
-        git: &OwnGit,
-        checkout: &Workspace,
-        project: &Workspace,
-        snapshot: &Snapshot,
-        changed: &[PathBuf],
-    ) -> Result<Self> {
+impl Checkout<'_> {
+    fn project(&self) -> Workspace {
+        Workspace::recorded(&self.record.repository)
+    }
+
+    pub(crate) fn look(&self) -> Result<(Snapshot, Strays)> {
+        let snapshot = self.snapshot()?;
+        self.strays(&snapshot, &snapshot.commit).map(|strays| (snapshot, strays))
+    }
+
+    /// Finds the strays beside `snapshot`. `work` is the commit that has the agent's changes.
+    pub(crate) fn strays(&self, snapshot: &Snapshot, work: &str) -> Result<Strays> {
+        let (git, checkout) = (&self.git, self.workspace);
         let mut search = Search {
             checkout,
-            sources: [in_notes(checkout, ORIGINALS), project.clone()],
+            sources: [in_notes(checkout, ORIGINALS), self.project()],
             given: Noted::read(checkout, GIVEN),
             left_by_checks: Noted::read(checkout, LEFT_BY_CHECKS),
-            changed,
-            found: Self::default(),
+            changed: &files_between(git, &self.record.base, work)?,
+            found: Strays::default(),
         };
         for path in uncommitted_paths(git, snapshot)? {
             search.visit(&path)?;
@@ -129,7 +128,9 @@ impl Strays {
         search.found.files.dedup();
         Ok(search.found)
     }
+}
 
+impl Strays {
     /// Moves the strays out of the checkout until [`put_back`], which may be after a crash. An original takes
     /// its copy's place.
     pub(crate) fn set_aside(&self, checkout: &Workspace) -> io::Result<()> {

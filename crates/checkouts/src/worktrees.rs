@@ -85,7 +85,7 @@ impl<'a> Checkouts<'a> {
         };
         self.open(spec, &mut state, &workspace)?;
         if !record.is_set_up {
-            self.set_up(spec, &workspace, &record, stop)?;
+            self.set_up(&workspace, &record, stop)?;
             record.is_set_up = true;
             self.record(&mut state, &record)?;
         }
@@ -118,7 +118,7 @@ impl<'a> Checkouts<'a> {
         {
             self.open(spec, state, &workspace)?;
             let _exit = exit::defer();
-            if let Some(record) = self.bring_back(spec, &workspace, record)? {
+            if let Some(record) = self.bring_back(&workspace, record)? {
                 self.record(state, &record)?;
             }
         }

@@ -4,10 +4,10 @@
 //! left out and remembered, and nothing that acts on "the last run" guesses past it.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
-use std::{iter, thread};
 
 use hobble_journal::{Artifact, JournalError, Record, RunId, Runs, Task};
 use hobble_policy::Places;
@@ -70,30 +70,19 @@ impl Catalog {
         Vec::from_iter(self.of(project)).into_iter().rev().collect()
     }
 
-    /// All of a run's records, and then each new one, while a process owns the run and `is_wanted`.
-    pub fn follow(
+    /// Gives `take` all of a run's records, and then each new one, while a process owns the run and `is_wanted`.
+    pub fn follow<E: From<JournalError>>(
         &self,
         id: &RunId,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<impl Iterator<Item = Result<Record, JournalError>>> {
-        let (mut tail, mut pending, mut is_live) = (self.runs.verify(id)?, VecDeque::new(), true);
-        Ok(iter::from_fn(move || {
-            while pending.is_empty() && is_live {
-                // Asked first, so that the last records of a run which ends meanwhile are read.
-                is_live = self.runs.is_live(id) && is_wanted();
-                match tail.read_new() {
-                    Ok(records) => pending.extend(records),
-                    Err(error) => {
-                        is_live = false;
-                        return Some(Err(error));
-                    }
-                }
-                if pending.is_empty() && is_live {
-                    thread::sleep(POLL_INTERVAL);
-                }
-            }
-            pending.pop_front().map(Ok)
-        }))
+        mut take: impl FnMut(Record) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut tail = self.runs.verify(id)?;
+        while self.runs.is_live(id) && is_wanted() {
+            tail.read_new()?.into_iter().try_for_each(&mut take)?;
+            thread::sleep(POLL_INTERVAL);
+        }
+        tail.read_new()?.into_iter().try_for_each(take)
     }
 
     pub fn newest_skipped(&self) -> Option<RunId> {

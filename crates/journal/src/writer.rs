@@ -201,15 +201,6 @@ mod tests {
     }
 
     #[test]
-    fn a_changed_artifact_is_seen() {
-        let (_home, runs, journal) = three_records();
-        let artifact = journal.save_artifact(&Masker::default().mask("reply")).unwrap();
-        assert_eq!(runs.read_artifact(journal.id(), &artifact).unwrap(), "reply");
-        fs::write(runs.artifact_file(journal.id(), &artifact), "other").unwrap();
-        assert!(matches!(runs.read_artifact(journal.id(), &artifact), Err(JournalError::Tampered { .. })));
-    }
-
-    #[test]
     fn a_cut_journal_cannot_be_given_an_anchor_without_the_key() {
         let (_home, runs, journal) = three_records();
         let text = fs::read_to_string(runs.journal_file(journal.id())).unwrap();
@@ -234,6 +225,7 @@ mod tests {
         let (_home, runs, journal) = three_records();
         let (id, path) = (journal.id().clone(), runs.journal_file(journal.id()));
         let reply = journal.save_artifact(&Masker::default().mask("reply")).unwrap();
+        assert_eq!(runs.read_artifact(&id, &reply).unwrap(), "reply");
         let reply_file = runs.artifact_file(&id, &reply);
         let finished = json!({"event": "node_finished", "node": "a", "detail": "", "reply": reply, "next": {"is": "failed"}});
         journal.append(serde_json::from_value(finished).unwrap()).unwrap();

@@ -16,15 +16,9 @@ use crate::commands::target::TargetArgs;
 use crate::commands::{Context, auto, integrate, undo};
 use crate::linked::{Linked, PageArgs};
 use crate::output::dim;
-use crate::terminal::{Progress, Questions, Terminal};
+use crate::terminal::{Progress, Terminal};
 
-pub(super) fn run_command(
-    what: Command,
-    chat: &mut Chat,
-    context: &mut Context,
-    ui: &TerminalUi,
-    questions: Questions,
-) -> Result<()> {
+pub(super) fn perform(what: Command, chat: &mut Chat, context: &mut Context, ui: &TerminalUi) -> Result<()> {
     match what {
         Command::Exit => {}
         Command::Clear => {
@@ -50,20 +44,15 @@ pub(super) fn run_command(
             }
             None => dim("This conversation has changed nothing that is left to take back."),
         },
-        Command::Auto(goal) => hand_on(goal, chat, context, ui, questions)?,
+        Command::Auto(goal) => hand_on(goal, chat, context, ui)?,
         Command::Integrate => ui.command(|stop| merge(chat, context, stop))?,
     }
     Ok(())
 }
 
 /// Has `auto` work on a goal. Its runs become the conversation's, however they end.
-fn hand_on(
-    goal: String,
-    chat: &mut Chat,
-    Context { machine, directory }: &Context,
-    ui: &TerminalUi,
-    questions: Questions,
-) -> Result<()> {
+fn hand_on(goal: String, chat: &mut Chat, context: &Context, ui: &TerminalUi) -> Result<()> {
+    let Context { machine, directory } = context;
     let mut brief = chat.brief(goal)?;
     let question = "Which command builds and tests this project? Enter alone goes on without one: ";
     let (command, _) = ui.interruptibly(|stop| {
@@ -74,7 +63,7 @@ fn hand_on(
     if !command.is_empty() {
         brief.verify = Some(VerifyCommand::new(machine, directory, command, None)?);
     }
-    let terminal = Terminal::new(questions, Progress::EveryCall);
+    let terminal = Terminal::new(ui.terminal.questions, Progress::EveryCall);
     let code = ui.command(|stop| {
         let mut goal = Goal::new(machine, directory, brief, &terminal, stop)?;
         // No baseline: the goal may be to make that command pass, and there is no way to say so here.

@@ -8,7 +8,7 @@ use hobble_history::Catalog;
 use hobble_policy::{Dollars, Hinted, printable_line};
 
 use super::choose::{choose, remember};
-use super::commands::run_command;
+use super::commands::perform;
 use super::prompt::Prompt;
 use super::slash::{self, Command, Line, Query, Turn};
 use super::ui::TerminalUi;
@@ -71,9 +71,7 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<()> {
         };
         match next {
             Some(Command::Exit) => break,
-            Some(other) => {
-                run_command(other, &mut chat, &mut context, &ui, args.questions).unwrap_or_else(show_error);
-            }
+            Some(other) => perform(other, &mut chat, &mut context, &ui).unwrap_or_else(show_error),
             None => dim("Interrupted."),
         }
     }

@@ -76,7 +76,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     });
     let mut checks = vec![match &loaded {
         Ok(_) => Check::new("settings", Status::Ok, "yours and this project's can be read"),
-        Err(error) => Check::new("settings", Status::Failed, error.hinted()),
+        Err(error) => Check::new("settings", Status::Failed, error.hinted.clone()),
     }];
     // The sandbox is tried even so, without the settings.
     let machine = loaded.as_ref().map(|context| context.machine.clone()).or_else(|_| {
@@ -89,7 +89,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let backend = tried.as_ref().ok().map(|(backend, _)| *backend);
     match tried {
         Ok((_, found)) => checks.extend(found),
-        Err(error) => checks.push(Check::new("sandbox", Status::Failed, error.hinted())),
+        Err(error) => checks.push(Check::new("sandbox", Status::Failed, error.hinted)),
     }
     if let (Ok(context), Some(_)) = (&loaded, backend) {
         checks.extend(surroundings::clis(context, &stop));

@@ -48,7 +48,7 @@ pub(super) fn search_path(context: &Context, trial: &Trial, stop: &Stop) -> Chec
             let text = format!("commands do not see these folders on PATH: {names}");
             Check::new("path", Status::Warning, Hinted::new(text, hint))
         }
-        Err(error) => Check::new("path", Status::Failed, error.hinted()),
+        Err(error) => Check::new("path", Status::Failed, error.hinted),
     }
 }
 

@@ -9,11 +9,11 @@ use hobble_journal::{RunId, Task, Worktree};
 use hobble_policy::{Hinted, printable_line};
 use serde::Serialize;
 
-use super::{IntegrateError, Integration};
+use super::{IntegrateError, Integration, Result};
 use crate::branch::{self, Branches};
 use crate::git::{commit_of, is_ancestor, tree_of};
 use crate::status::Marked;
-use crate::{CheckoutError, Result, WorkStatus, WorkStatuses};
+use crate::{CheckoutError, WorkStatus, WorkStatuses};
 
 /// A worktree's work, as it will be merged.
 pub(super) struct Taken<'a> {
@@ -70,7 +70,7 @@ impl LeftOut {
 }
 
 /// The project's last run, apart from those that only act on other runs. It fails rather than go further back.
-pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run, IntegrateError> {
+pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run> {
     let is_about_others = |run: &Run| {
         matches!(run.task, Task::Save | Task::Undo { .. } | Task::Integrate { .. }) || run.is_assessment()
     };
@@ -98,7 +98,7 @@ pub(super) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub(super) fn new(run: &'a Run, how: &'a Integration) -> Result<Self, IntegrateError> {
+    pub(super) fn new(run: &'a Run, how: &'a Integration) -> Result<Self> {
         for name in &how.worktrees {
             let worktree =
                 run.worktrees.get(name).ok_or_else(|| CheckoutError::Unknown(printable_line(name)))?;
@@ -126,7 +126,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Fails if nothing is left, or if a worktree that the user named is left out.
-    pub(super) fn require_enough(&mut self) -> Result<(), IntegrateError> {
+    pub(super) fn require_enough(&mut self) -> Result<()> {
         if self.candidates.is_empty() || !self.how.worktrees.is_empty() && !self.left_out.is_empty() {
             let left_out = std::mem::take(&mut self.left_out);
             return Err(IntegrateError::Withheld { run: self.run.id.clone(), left_out });
@@ -139,12 +139,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Fails if the commit `result` has the very files of a worktree whose work has not passed.
-    pub(super) fn require_other_files(
-        &self,
-        git: &OwnGit,
-        repository: &Path,
-        result: &str,
-    ) -> Result<(), IntegrateError> {
+    pub(super) fn require_other_files(&self, git: &OwnGit, repository: &Path, result: &str) -> Result<()> {
         if self.how.takes_unfinished {
             return Ok(());
         }

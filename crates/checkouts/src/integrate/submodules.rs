@@ -3,10 +3,10 @@
 
 use std::path::PathBuf;
 
-use super::IntegrateError;
+use super::{IntegrateError, Result};
 use crate::git::COMPARE;
+use crate::named;
 use crate::submodules::{MAX_DEPTH, Repository, gitlinks};
-use crate::{Result, named};
 
 pub(super) struct Move {
     pub(super) at: PathBuf,
@@ -17,12 +17,7 @@ pub(super) struct Move {
 
 /// The submodules that differ between two commits, outer ones first. Fails if the user's checkout lacks one
 /// of them, or its commit.
-pub(super) fn moves(
-    outer: Repository,
-    from: &str,
-    to: &str,
-    depth: usize,
-) -> Result<Vec<Move>, IntegrateError> {
+pub(super) fn moves(outer: Repository, from: &str, to: &str, depth: usize) -> Result<Vec<Move>> {
     let (changes, mut all) = (outer.call(&[&COMPARE[..], &["-z", from, to]].concat()).paths()?, Vec::new());
     for (commit, path) in gitlinks(&changes) {
         let at = outer.at.join(path);

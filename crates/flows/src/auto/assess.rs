@@ -23,7 +23,7 @@ impl Goal<'_> {
     pub(super) fn assess(&mut self, run: &Run) -> Result<Assessment, FlowError> {
         let catalog = Catalog::open(&self.machine.places)?;
         let (mut nodes, mut room) = (Vec::new(), MAX_BYTES_OF_REPLIES);
-        for node in &run.nodes {
+        for node in run.nodes.iter() {
             let reply = catalog.reply(run, node)?.unwrap_or_default();
             let reply = cut(&reply, room.min(MAX_REPLY_BYTES));
             room -= reply.len();

@@ -101,15 +101,6 @@ impl Deref for NodeRuns {
     }
 }
 
-impl<'a> IntoIterator for &'a NodeRuns {
-    type Item = &'a NodeRun;
-    type IntoIter = std::slice::Iter<'a, NodeRun>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.nodes.iter()
-    }
-}
-
 /// `id[3]` is instance 3 of `id`.
 pub fn split_name(name: &str) -> (&str, Option<usize>) {
     let instance = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
