@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::error::Result;
-use hobble_history::{Author, Call, Doubt, Entry, EntryKind, History, HistoryError, Run, Status, Timeline};
+use hobble_history::{
+    Author, Call, Doubt, Entry, EntryKind, Fate, History, HistoryError, Run, Status, Timeline,
+};
 use hobble_journal::Task;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
@@ -83,9 +85,13 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
             EntryKind::RunEnd => "after the run".to_owned(),
             EntryKind::Saved(Some(name)) => format!("saved as \"{}\"", excerpt(name, 80)),
             EntryKind::Saved(None) => "saved".to_owned(),
-            EntryKind::Change { author, calls, changes, is_undone } => {
+            EntryKind::Change { author, calls, changes, fate } => {
                 let what = changes.as_ref().map_or("no longer known: its points were pruned".into(), changed);
-                let since = if *is_undone { " (taken back)" } else { "" };
+                let since = match fate {
+                    Fate::Stands => "",
+                    Fate::Kept => " (kept by an undo)",
+                    Fate::Undone => " (taken back)",
+                };
                 let has_moved_refs = changes.as_ref().is_some_and(|changes| changes.git_moved);
                 let is_perhaps_own = is_collecting && has_moved_refs && *author == Author::Others;
                 let own = if is_perhaps_own { ", or hobble's refs for the worktrees" } else { "" };
@@ -131,7 +137,7 @@ fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
         Author::Unknown(Doubt::NoEndPoint) => {
             format!("{calls}, whose end has no restore point (your own edits may be among it)")
         }
-        Author::Unknown(Doubt::Background) => {
+        Author::Unknown(_) => {
             format!("a change by you, or by what was left running by {calls}")
         }
         Author::Others => "a change by you or another program".to_owned(),
@@ -158,7 +164,7 @@ fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
             EntryKind::Turn(turn) => ("turn", json!({"turn": turn})),
             EntryKind::RunEnd => ("run-end", Value::Null),
             EntryKind::Saved(name) => ("saved", json!({"name": name})),
-            EntryKind::Change { author, calls, changes, is_undone } => {
+            EntryKind::Change { author, calls, changes, fate } => {
                 let call = |call: &&Call| json!({"run": call.run, "step": call.call, "node": call.node, "tool": call.tool, "action": call.action});
                 let by = match author {
                     Author::Calls => "calls",
@@ -166,7 +172,7 @@ fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
                     Author::Others => "others",
                 };
                 let details = json!({
-                    "by": by, "calls": Vec::from_iter(calls.iter().map(call)), "taken_back": is_undone,
+                    "by": by, "calls": Vec::from_iter(calls.iter().map(call)), "taken_back": *fate == Fate::Undone,
                     "files": changes.as_ref().map(|changes| files_as_json(&changes.files)),
                     "git_changed": changes.as_ref().map(|changes| changes.git_moved),
                 });

@@ -122,6 +122,7 @@ pub(super) fn carry_out(
     let stale = resumption.stale.clone();
     let terminal = Terminal::new(questions, Progress::EveryCall);
     let id = resumption.run(&Linked::new(&terminal, machine, page), &stop_on_signals()?)?;
+    drop(terminal);
     let code = invocation::finish(machine, &id, json)?;
     stale.iter().for_each(|refusal| warn(&refusal.explain()));
     Ok(code)

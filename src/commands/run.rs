@@ -89,6 +89,6 @@ pub(super) fn run(Args { file, inputs, dry_run, invocation }: &Args, context: &C
     let stop = stop_on_signals()?;
     let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
     let id = run_graph(machine, &Linked::new(&terminal, machine, &invocation.page), &run, &stop)?;
-    drop(run);
+    drop((run, terminal));
     invocation::finish(machine, &id, invocation.json)
 }

@@ -129,6 +129,9 @@ fn disputes<'a>(undo: &'a Undo) -> Vec<(&'a PathBuf, &'static str)> {
         _ if undo.doubts.contains(&Doubt::Background) => {
             "by a process that the agent left running, or by you"
         }
+        _ if undo.doubts.iter().all(|doubt| *doubt == Doubt::Read) => {
+            "by another call, or by a command beside it that looked like a read"
+        }
         _ => "by a call whose end has no restore point, or by you",
     };
     let conflicts = undo.plan.conflicts().iter().map(|path| (path, "again since"));

@@ -55,6 +55,23 @@ fn later_edits_survive_and_a_conflict_stops_the_undo() {
 }
 
 #[test]
+fn a_change_that_an_undo_kept_is_not_shown_as_taken_back() {
+    as_normal_user(|world| {
+        for nodes in
+            ["{id: a, run: touch one}", "{id: a, run: touch two}, {id: b, depends_on: [a], run: touch three}"]
+        {
+            world.run(&format!("nodes: [{nodes}]"), &[]).succeeds();
+        }
+        ["one", "two"].iter().for_each(|file| write(file, "mine"));
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds().says("Done");
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds().says("nothing to change");
+        let history = world.hobble(&["history"]).says("added three (taken back)");
+        history.says("added one (kept by an undo)").says("added two (kept by an undo)");
+        world.hobble(&["undo", "--yes"]).exits(1).says("was kept by an earlier undo");
+    });
+}
+
+#[test]
 fn a_diff_applies_with_git() {
     as_normal_user(|world| {
         world.hobble(&["exec", "-c", "printf 'a\\r\\nb' > new; rm test.sh; echo more >> add.sh"]).succeeds();

@@ -75,6 +75,23 @@ fn a_write_by_a_command_that_looked_like_a_read_is_taken_back() {
 }
 
 #[test]
+fn such_a_write_beside_another_runs_writer_is_asked_about() {
+    as_normal_user(|world| {
+        write("differ", "#!/bin/sh\nprintf agent > planted\n");
+        world.outside("git config diff.external ./differ; echo >> add.sh; mkfifo ready go").succeeds();
+        let mut writer = world.command(HOBBLE, &["exec", "-c", "echo > ready; cat go"]).spawn().unwrap();
+        read("ready").unwrap();
+        let reader = world.run("nodes: [{id: a, run: git diff}]", &["--json"]).succeeds().json();
+        write("go", "");
+        assert!(writer.wait().unwrap().success());
+        let undo = ["undo", reader["run"].as_str().unwrap(), "--yes", "--overwrite-conflicts"];
+        world.hobble(&undo[..3]).exits(1).says("planted (changed by another call, or by a command beside it");
+        world.hobble(&undo).succeeds();
+        assert_eq!(read("planted"), None);
+    });
+}
+
+#[test]
 fn a_change_while_a_background_process_lived_is_asked_about() {
     as_normal_user(|world| {
         world.outside("mkfifo go done").succeeds();

@@ -11,6 +11,8 @@
 //! | Commands that the guard takes for reads, in those two ways | `Calls`, `Unknown` |
 //! | The user, or another program | `Others` |
 //!
+//! A read can still write, so an undo of it asks about what went to a writer beside it.
+//!
 //! A gap in the record never gives a change to the user: it puts it in doubt. Nothing here does I/O or reads
 //! the clock. The stored trees are seen through [`Trees`], and `attribution/cases/*.txt` holds the examples.
 
@@ -18,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{CallId, Moment, Origin, Task, Undone};
+use hobble_journal::{CallId, Moment, Origin, RunId, Task, Undone};
 use hobble_workspace::{PointId, Reversal, StoreError};
 use jiff::Timestamp;
 
@@ -57,7 +59,18 @@ pub(crate) struct Step {
     pub(crate) author: Author,
     /// The calls that could have made it. They cannot be told apart.
     pub(crate) calls: Vec<CallRef>,
-    pub(crate) is_undone: bool,
+    /// The commands taken for reads that ran beside `calls`, and could have made some of it all the same.
+    reads: Vec<CallRef>,
+    pub(crate) fate: Fate,
+}
+
+/// What undos have made of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Stands,
+    /// An undo left all of it in place. A plain undo passes over it from then on.
+    Kept,
+    Undone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +88,8 @@ pub enum Doubt {
     Background,
     /// No point marks the end of the call: hobble was killed, the save failed, or a file tool did.
     NoEndPoint,
+    /// It is booked to another call, but a command that was taken for a read ran beside that.
+    Read,
 }
 
 /// A recorded point's place among the steps.
@@ -136,21 +151,50 @@ pub(crate) struct Selection<'a> {
 /// A run, or a part of it of the kind that was asked for.
 type Unit = (usize, Option<Part>);
 
-/// The points that `runs` saved of `root`, oldest first, each with its run's index. The store numbers them. Those
-/// from before it did so come first, by their times.
+/// A point's place among all of its workspace. The store numbers them. Those from before it did so come first,
+/// by their times.
+type Place = (Option<u64>, Timestamp);
+
+fn placed<'a>(run: &'a Run, root: &Path) -> impl Iterator<Item = (Place, &'a Point)> {
+    let mut place = (None, Timestamp::MIN);
+    run.points.iter().filter(move |point| point.workspace == root).map(move |point| {
+        // Within a run, the journal's order holds whatever the clock did.
+        place = place.max((point.sequence, point.sequence.map_or(point.time, |_| Timestamp::MIN)));
+        (place, point)
+    })
+}
+
+/// The points that `runs` saved of `root`, oldest first, each with its run's index.
 pub(crate) fn in_order<'a>(runs: &'a [Run], root: &Path) -> Vec<(usize, &'a Point)> {
     let mut points = Vec::new();
     for (index, run) in runs.iter().enumerate() {
-        let mut key = (None, Timestamp::MIN);
-        for point in run.points.iter().filter(|point| point.workspace == root) {
-            // Within a run, the journal's order holds whatever the clock did.
-            key =
-                key.max((point.sequence, if point.sequence.is_some() { Timestamp::MIN } else { point.time }));
-            points.push((key, index, point));
-        }
+        points.extend(placed(run, root).map(|(place, point)| (place, index, point)));
     }
-    points.sort_by_key(|(key, ..)| *key);
+    points.sort_by_key(|(place, ..)| *place);
     points.into_iter().map(|(_, run, point)| (run, point)).collect()
+}
+
+/// Those of `all` that bear on what `run` changed: all since the last moment before it at which none was under way.
+/// They are looked at one at a time, so a project's past is never held whole.
+pub(crate) fn bearing_on(run: &Run, root: &Path, all: impl Iterator<Item = Run>) -> BTreeSet<RunId> {
+    let span = |run: &Run| {
+        let places = || placed(run, root).map(|(place, _)| place);
+        // An undo may refer to any earlier point, and a run that goes on has no end yet.
+        let first = if matches!(run.task, Task::Undo { .. }) { None } else { Some(places().next()?) };
+        let last =
+            if run.status == Status::Running { (Some(u64::MAX), Timestamp::MAX) } else { places().last()? };
+        Some((first, last, run.id.clone()))
+    };
+    let start = placed(run, root).next().map(|(place, _)| place);
+    let (mut found, mut end) = (BTreeSet::new(), None);
+    for (first, last, id) in BTreeSet::from_iter(all.filter_map(|run| span(&run))) {
+        if end < first && first <= start {
+            found.clear();
+        }
+        found.insert(id);
+        end = end.max(Some(last));
+    }
+    found
 }
 
 impl Attribution {
@@ -175,9 +219,9 @@ impl Attribution {
             all.marks.push(Mark { run: index, point: point.clone(), steps_before: all.steps.len() });
         }
         all.runs = runs;
-        let undone = all.undone_steps(all.marks.len());
-        for (step, is_undone) in all.steps.iter_mut().zip(undone) {
-            step.is_undone = is_undone;
+        let fates = all.fates(all.marks.len());
+        for (step, fate) in all.steps.iter_mut().zip(fates) {
+            step.fate = fate;
         }
         Ok(all)
     }
@@ -195,23 +239,27 @@ impl Attribution {
     pub(crate) fn extend_to(&mut self, to: PointId, trees: &impl Trees) -> Result<(), StoreError> {
         let Some((mut from, time)) = self.last else { return Ok(()) };
         self.last = Some((to, time));
-        let mut step = |from, to, author, calls| {
+        let mut step = |from, to, author, calls, reads| {
             if from != to {
-                self.steps.push(Step { from, to, time, author, calls, is_undone: false });
+                self.steps.push(Step { from, to, time, author, calls, reads, fate: Fate::Stands });
             }
         };
         for rank in 0..=Writer::LAST_RANK {
             let writers = Vec::from_iter(self.writers.iter().filter(|(_, writer)| writer.rank() == rank));
             let Some((_, newest)) = writers.last() else { continue };
             let files: Option<Vec<PathBuf>> = writers.iter().map(|(_, writer)| writer.file.clone()).collect();
+            // A file tool's file is its own.
+            let reads =
+                self.writers.iter().filter(|(_, other)| other.is_read && !newest.is_read && files.is_none());
+            let reads = reads.map(|(call, _)| *call).collect();
             let reached = match files {
                 Some(files) if from != to => trees.with_files(from, to, &files)?,
                 _ => to,
             };
-            step(from, reached, newest.author(), writers.iter().map(|(call, _)| **call).collect());
+            step(from, reached, newest.author(), writers.iter().map(|(call, _)| **call).collect(), reads);
             from = reached;
         }
-        step(from, to, Author::Others, Vec::new());
+        step(from, to, Author::Others, Vec::new(), Vec::new());
         Ok(())
     }
 
@@ -304,14 +352,14 @@ impl Attribution {
         }
     }
 
-    /// For each step, whether the undos among the first `marks` marks took it back. An undo that a later one
+    /// For each step, what the undos among the first `marks` marks made of it. An undo that a later one
     /// took back, or returned to a point before, counts for nothing.
-    fn undone_steps(&self, marks: usize) -> Vec<bool> {
-        let mut undone = vec![false; self.steps.len()];
-        let mut undone_calls = BTreeSet::new();
+    fn fates(&self, marks: usize) -> Vec<Fate> {
+        let mut fates = vec![Fate::Stands; self.steps.len()];
+        let (mut undone_calls, mut kept_calls) = (BTreeSet::new(), BTreeSet::new());
         let mut returned_to = marks;
         for (place, mark) in self.marks.iter().enumerate().take(marks).rev() {
-            let Run { id, task: Task::Undo { undone: what, .. }, status: Status::Passed, .. } =
+            let Run { id, task: Task::Undo { undone, kept, .. }, status: Status::Passed, .. } =
                 self.run(mark.run)
             else {
                 continue;
@@ -320,34 +368,44 @@ impl Attribution {
             if mark.point.moment != Moment::RunStart || is_void {
                 continue;
             }
-            match what {
+            match undone {
                 Undone::Calls(calls) => {
-                    undone_calls.extend(calls.iter().map(|(run, call)| (run.as_str(), *call)))
+                    let kept = BTreeSet::from_iter(kept);
+                    for call in calls {
+                        let set = if kept.contains(call) { &mut kept_calls } else { &mut undone_calls };
+                        set.insert((call.0.as_str(), call.1));
+                    }
                 }
                 Undone::AllSince(point) => {
                     let mut earlier = self.marks.iter().enumerate().take(place).rev();
                     if let Some((place, since)) =
                         earlier.find(|(_, mark)| mark.point.id.to_string() == *point)
                     {
-                        undone.get_mut(since.steps_before..mark.steps_before).unwrap_or_default().fill(true);
+                        let steps = fates.get_mut(since.steps_before..mark.steps_before);
+                        steps.unwrap_or_default().fill(Fate::Undone);
                         returned_to = place;
                     }
                 }
                 Undone::SomePaths => {}
             }
         }
-        for (step, is_undone) in self.steps.iter().zip(&mut undone) {
-            let mut calls = step.calls.iter().map(|call| (self.run(call.run).id.as_str(), call.call));
-            *is_undone |= calls.any(|call| undone_calls.contains(&call));
+        for (step, fate) in self.steps.iter().zip(&mut fates) {
+            for call in step.calls.iter().map(|call| (self.run(call.run).id.as_str(), call.call)) {
+                if undone_calls.contains(&call) {
+                    *fate = Fate::Undone;
+                } else if kept_calls.contains(&call) {
+                    *fate = Fate::Kept.max(*fate);
+                }
+            }
         }
-        undone
+        fates
     }
 
     /// The calls of `run` whose change was undone after the run's last point.
     pub(crate) fn undone_since_last_point(&self, run: usize) -> Vec<&Call> {
         let marks = self.marks.iter().rposition(|mark| mark.run == run).unwrap_or_default();
-        let steps = self.steps.iter().zip(self.undone_steps(marks));
-        let steps = steps.filter(|(step, was_undone)| step.is_undone && !was_undone);
+        let steps = self.steps.iter().zip(self.fates(marks));
+        let steps = steps.filter(|(step, then)| step.fate == Fate::Undone && *then != Fate::Undone);
         let calls = steps.flat_map(|(step, _)| &step.calls).filter(|call| call.run == run);
         calls.filter_map(|call| self.call(*call)).collect()
     }
@@ -355,7 +413,7 @@ impl Attribution {
     /// The runs with a change that has not been undone, the one with the newest change first.
     pub(crate) fn runs_in_effect(&self) -> Vec<usize> {
         let mut seen = BTreeSet::new();
-        let steps = self.steps.iter().rev().filter(|step| !step.is_undone);
+        let steps = self.steps.iter().rev().filter(|step| step.fate == Fate::Stands);
         let runs = steps.flat_map(|step| step.calls.iter().rev()).map(|call| call.run);
         runs.filter(|run| !matches!(self.run(*run).task, Task::Undo { .. }) && seen.insert(*run)).collect()
     }
@@ -389,12 +447,28 @@ impl Attribution {
         Ok(Selection { steps, together_with: others.collect(), units, part })
     }
 
-    /// What the record of an undo says of `selection`.
-    pub(crate) fn as_undone(&self, selection: &Selection) -> Undone {
-        let calls = selection.steps.iter().flat_map(|step| &step.calls);
-        let calls = calls.filter(|call| selection.units.contains(&self.unit(**call, selection.part)));
-        let calls = BTreeSet::from_iter(calls.map(|call| (self.run(call.run).id.to_string(), call.call)));
-        Undone::Calls(Vec::from_iter(calls))
+    /// What an undo of `selection` reverses, oldest first: its steps, and in doubt those of others that its reads
+    /// ran beside.
+    pub(crate) fn to_reverse<'a>(&'a self, selection: &Selection) -> Vec<(&'a Step, Author)> {
+        let is_repeated = selection.steps.iter().all(|step| step.fate != Fate::Stands);
+        let has = |calls: &[CallRef]| calls.iter().any(|call| self.is_selected(*call, selection));
+        let reversed = |step: &'a Step| match (has(&step.calls), step.fate) {
+            (true, fate) if is_repeated || fate == Fate::Stands => Some((step, step.author)),
+            (false, Fate::Stands) if has(&step.reads) => Some((step, Author::Unknown(Doubt::Read))),
+            _ => None,
+        };
+        self.steps.iter().filter_map(reversed).collect()
+    }
+
+    /// The calls of `selection` that made `steps`, as the record of an undo names them.
+    pub(crate) fn named(&self, selection: &Selection, steps: &[&Step]) -> BTreeSet<(String, CallId)> {
+        let calls =
+            steps.iter().flat_map(|step| &step.calls).filter(|call| self.is_selected(**call, selection));
+        calls.map(|call| (self.run(call.run).id.to_string(), call.call)).collect()
+    }
+
+    fn is_selected(&self, call: CallRef, selection: &Selection) -> bool {
+        selection.units.contains(&self.unit(call, selection.part))
     }
 
     fn unit(&self, of: CallRef, wanted: Option<&Part>) -> Unit {
@@ -449,8 +523,8 @@ impl Step {
 impl Selection<'_> {
     /// Leaves out the steps that have been undone, unless all have.
     pub(crate) fn keep_those_in_effect(&mut self) {
-        if self.steps.iter().any(|step| !step.is_undone) {
-            self.steps.retain(|step| !step.is_undone);
+        if self.steps.iter().any(|step| step.fate == Fate::Stands) {
+            self.steps.retain(|step| step.fate == Fate::Stands);
         }
     }
 }

@@ -10,7 +10,7 @@ use hobble_workspace::{Changes, Paths, PointId, StoreError, Workspace};
 
 use crate::attribution::Step;
 use crate::timeline::Found;
-use crate::{Author, Part, Result, Run, Target, Timeline};
+use crate::{Author, Fate, Part, Result, Run, Target, Timeline};
 
 /// What a diff or an undo is of.
 pub enum Subject<'a> {
@@ -64,7 +64,8 @@ impl Timeline {
             Found::Point(point) => (Subject::Point(point), (point, self.now), false),
             Found::Run(run) => {
                 let part = target.part.as_ref();
-                let mut selection = self.select(run, part)?;
+                let mut selection = self.attribution.select(run, part, &self.store)?;
+                self.require_steps(run, part, !selection.steps.is_empty())?;
                 if target.name.is_none() {
                     selection.keep_those_in_effect();
                 }
@@ -90,7 +91,7 @@ impl Timeline {
     pub fn has_change_in_effect(&self, target: &Target) -> Result<bool> {
         let Some(Found::Run(run)) = self.find(target)?.pop() else { return Ok(false) };
         for step in self.attribution.select(run, target.part.as_ref(), &self.store)?.steps {
-            if !step.is_undone && self.changes(step)?.is_some_and(|changes| !changes.is_empty()) {
+            if step.fate == Fate::Stands && self.changes(step)?.is_some_and(|changes| !changes.is_empty()) {
                 return Ok(true);
             }
         }

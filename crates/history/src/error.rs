@@ -30,6 +30,11 @@ pub enum HistoryError {
     #[error("all that runs changed in {} has been taken back", .0.display())]
     #[diagnostic(help("`hobble history` lists the points to return to"))]
     AllUndone(PathBuf),
+    #[error("all that is left of what runs changed in {} was kept by an earlier undo", .0.display())]
+    #[diagnostic(help(
+        "`hobble history` lists it, and `hobble undo RUN --overwrite-conflicts` takes it back"
+    ))]
+    RestWasKept(PathBuf),
     #[error("no run has a change to those paths that still stands")]
     #[diagnostic(help("`hobble history` lists what changed"))]
     NothingAtPaths,

@@ -5,7 +5,7 @@ use hobble_workspace::{Changes, LeftOut, PointId};
 use jiff::Timestamp;
 
 use crate::attribution::{Attribution, Step};
-use crate::{Author, Call, Result, Run, Timeline};
+use crate::{Author, Call, Fate, Result, Run, Timeline};
 
 pub struct History<'a> {
     /// Oldest first.
@@ -36,7 +36,7 @@ pub enum EntryKind<'a> {
         calls: Vec<&'a Call>,
         /// `None` if its points have been pruned.
         changes: Option<Changes>,
-        is_undone: bool,
+        fate: Fate,
     },
 }
 
@@ -83,7 +83,7 @@ impl Timeline {
         if step.author == Author::Calls && !calls.iter().all(|call| is_the_clis(call)) {
             calls.retain(|call| !is_the_clis(call));
         }
-        let kind = EntryKind::Change { author: step.author, calls, changes, is_undone: step.is_undone };
+        let kind = EntryKind::Change { author: step.author, calls, changes, fate: step.fate };
         let run = step.calls.last().map(|call| self.attribution.run(call.run));
         Ok(Some(Entry { time: step.time, point: step.from, run, kind }))
     }

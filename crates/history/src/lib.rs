@@ -29,7 +29,7 @@ mod timeline;
 mod undo;
 mod watch;
 
-pub use attribution::{Author, Doubt, Part};
+pub use attribution::{Author, Doubt, Fate, Part};
 pub use audit::Verification;
 pub use catalog::Catalog;
 pub use changes::{RunChange, RunStep, ShownChange, changes_of, may_have_changed, work_in_workspaces};

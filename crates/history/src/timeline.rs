@@ -9,9 +9,9 @@ use hobble_journal::{RunId, Task};
 use hobble_policy::Places;
 use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, Workspace};
 
-use crate::attribution::{Attribution, Selection, Step, Trees};
+use crate::attribution::{Attribution, Step, Trees, bearing_on};
 use crate::catalog::only;
-use crate::{Call, Catalog, HistoryError, Part, Result, Run};
+use crate::{Call, Catalog, Fate, HistoryError, Part, Result, Run};
 
 /// So that a file's name, typed in the wrong place, is not taken for the start of an id.
 const MIN_ID_CHARS: usize = 4;
@@ -68,11 +68,13 @@ impl Timeline {
         Ok(Self { workspace, store, attribution, now, unreadable: catalog.newest_skipped() })
     }
 
-    /// The timeline of one of `run`'s folders, to ask what runs changed there. `None` if it saved no point there.
+    /// The timeline of one of `run`'s folders, to ask what it changed there. `None` if it saved no point there.
     pub fn around(places: &Places, run: &Run, root: &Path) -> Result<Option<Self>> {
-        let mut runs = Vec::from_iter(Catalog::open(places)?.of(root).filter(|other| other.id != run.id));
-        runs.push(run.clone());
-        runs.sort_by(|a, b| a.id.cmp(&b.id));
+        let catalog = Catalog::open(places)?;
+        let mut ids = bearing_on(run, root, catalog.of(root));
+        ids.insert(run.id.clone());
+        let read = |id: &RunId| if *id == run.id { Ok(run.clone()) } else { catalog.read(id) };
+        let runs = ids.iter().map(read).collect::<Result<_>>()?;
         Self::among(places, run, runs, root)
     }
 
@@ -168,15 +170,12 @@ impl Timeline {
         only(all, name, no_match)
     }
 
-    /// The steps of a run or a part of it. It fails for a part that has none.
-    pub(crate) fn select<'a>(&'a self, run: usize, part: Option<&'a Part>) -> Result<Selection<'a>> {
-        let selection = self.attribution.select(run, part, &self.store)?;
+    /// Fails for a part of a run that has no steps.
+    pub(crate) fn require_steps(&self, run: usize, part: Option<&Part>, has_steps: bool) -> Result<()> {
         let run = self.attribution.run(run).id.clone();
         match part {
-            Some(part) if selection.steps.is_empty() => {
-                Err(HistoryError::NoSuchPart { run, part: part.clone() })
-            }
-            _ => Ok(selection),
+            Some(part) if !has_steps => Err(HistoryError::NoSuchPart { run, part: part.clone() }),
+            _ => Ok(()),
         }
     }
 
@@ -188,9 +187,12 @@ impl Timeline {
     /// The error for a default target that finds no change to `only`.
     pub(crate) fn nothing_found(&self, only: &Paths) -> HistoryError {
         let root = self.workspace.root().to_owned();
+        let has = |fate| self.attribution.steps.iter().any(|step| step.fate == fate);
         if *only != Paths::all() {
             HistoryError::NothingAtPaths
-        } else if self.attribution.steps.iter().any(|step| step.is_undone) {
+        } else if has(Fate::Kept) {
+            HistoryError::RestWasKept(root)
+        } else if has(Fate::Undone) {
             HistoryError::AllUndone(root)
         } else {
             HistoryError::NothingChanged(root)

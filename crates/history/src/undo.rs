@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use hobble_journal::{Task, Undone};
+use hobble_journal::{CallId, Task, Undone};
 use hobble_policy::Places;
-use hobble_workspace::{Choice, Paths, Reversal, Store, UndoPlan, Workspace};
+use hobble_workspace::{Change, Changes, Choice, Paths, Reversal, Store, UndoPlan, Workspace};
 
-use crate::attribution::Attribution;
+use crate::attribution::{Attribution, Selection, Step};
 use crate::timeline::{Found, unless_pruned};
 use crate::{
     Author, Doubt, HistoryError, Part, Result, Run, RunChange, ShownChange, Status, Subject, Target, Timeline,
@@ -27,6 +27,8 @@ pub struct Undo<'a> {
     reversals: Vec<Reversal>,
     only: Paths,
     undone: Undone,
+    /// What is undone of a run.
+    selection: Option<Selection<'a>>,
 }
 
 impl Timeline {
@@ -61,18 +63,22 @@ impl Timeline {
     }
 
     fn undo_run<'a>(&'a self, run: usize, part: Option<&'a Part>, only: &Paths) -> Result<Undo<'a>> {
-        let mut selection = self.select(run, part)?;
+        let mut selection = self.attribution.select(run, part, &self.store)?;
         selection.keep_those_in_effect();
-        let reversals = selection.steps.iter().map(|step| step.reversal()).collect();
-        let undone = self.attribution.as_undone(&selection);
-        let subject =
-            Subject::Work { run: self.attribution.run(run), part, together_with: selection.together_with };
-        let mut undo = self.plan(subject, reversals, undone, only)?;
-        for step in selection.steps {
-            if let Author::Unknown(doubt) = step.author {
+        let steps = self.attribution.to_reverse(&selection);
+        self.require_steps(run, part, !steps.is_empty())?;
+        let reversals =
+            steps.iter().map(|(step, by)| Reversal { is_certain: *by == Author::Calls, ..step.reversal() });
+        let undone = Undone::Calls(Vec::from_iter(self.attribution.named(&selection, &selection.steps)));
+        let together_with = selection.together_with.clone();
+        let subject = Subject::Work { run: self.attribution.run(run), part, together_with };
+        let mut undo = self.plan(subject, reversals.collect(), undone, only)?;
+        for (_, author) in steps {
+            if let Author::Unknown(doubt) = author {
                 undo.doubts.push(doubt);
             }
         }
+        undo.selection = Some(selection);
         if part.is_none() && *only == Paths::all() {
             undo.kept = self.changed_by_others(run)?;
         }
@@ -86,7 +92,7 @@ impl Timeline {
         };
         let (Ok(after), Ok(before)) = (from.parse(), to.parse()) else { return Ok(None) };
         if run.status == Status::Passed
-            || self.select(self.index_of(run)?, None)?.steps.is_empty()
+            || self.attribution.select(self.index_of(run)?, None, &self.store)?.steps.is_empty()
             || unless_pruned(self.store.changes(before, after))?.is_none()
         {
             return Ok(None);
@@ -105,8 +111,18 @@ impl Timeline {
         let choice = Choice { only: only.clone(), overwrite: Paths::default() };
         let plan = self.store.plan_reversals(&reversals, self.now, &choice)?;
         let undone = if *only == Paths::all() { undone } else { Undone::SomePaths };
-        let (kept, doubts) = (Vec::new(), Vec::new());
-        Ok(Undo { subject, plan, kept, doubts, timeline: self, reversals, only: choice.only, undone })
+        let (kept, doubts, selection) = Default::default();
+        Ok(Undo {
+            subject,
+            plan,
+            kept,
+            doubts,
+            timeline: self,
+            reversals,
+            only: choice.only,
+            undone,
+            selection,
+        })
     }
 
     /// The files that the user changed between the first point of `run` and its last.
@@ -155,6 +171,25 @@ impl Undo<'_> {
             Subject::Interrupted { run, .. } => run.id.to_string(),
         };
         let (from, to) = self.plan.ends();
-        Task::Undo { of, undone: self.undone.clone(), from: from.to_string(), to: to.to_string() }
+        let (undone, kept) = (self.undone.clone(), self.kept_calls());
+        Task::Undo { of, undone, kept, from: from.to_string(), to: to.to_string() }
+    }
+
+    /// The calls whose every change the plan leaves in place.
+    fn kept_calls(&self) -> Vec<(String, CallId)> {
+        let disputed =
+            BTreeSet::from_iter(self.plan.conflicts().iter().chain(self.plan.doubts()).map(PathBuf::as_path));
+        let selection = match &self.selection {
+            Some(selection) if self.plan.is_empty() || !disputed.is_empty() => selection,
+            _ => return Vec::new(),
+        };
+        let is_disputed = |file: &Change| file.path.ancestors().any(|path| disputed.contains(path));
+        let stays = |changes: Changes| !changes.git_moved && changes.files.iter().all(is_disputed);
+        let is_kept = |step: &&Step| {
+            self.plan.is_empty() || self.timeline.changes(step).ok().flatten().is_some_and(stays)
+        };
+        let (kept, taken): (Vec<_>, Vec<_>) = selection.steps.iter().copied().partition(is_kept);
+        let [kept, taken] = [kept, taken].map(|steps| self.timeline.attribution.named(selection, &steps));
+        kept.difference(&taken).cloned().collect()
     }
 }

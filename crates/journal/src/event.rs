@@ -189,6 +189,9 @@ pub enum Task {
         /// In words.
         of: String,
         undone: Undone,
+        /// Those of its calls whose every change it left in place.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        kept: Vec<(String, CallId)>,
         /// The point that it was planned from and the one that it leads to, so that it can be finished.
         from: String,
         to: String,

@@ -8,7 +8,7 @@
 //! | `write F` | Someone writes the file |
 //! | `clock back`; `old`, `new` | The clock loses a year; points have no sequence, or have one again |
 //! | `R start`, `R resume`, `R end` | With their points. A run with no end was killed, unless `R lives` |
-//! | `R undo a1`, `R return N` | Starts an undo of that call, or of all since the case's point number N |
+//! | `R undo a1`, `R keep a1`, `R return N` | Starts an undo of that call, one that keeps all its files, or one of all since the case's point number N |
 //! | `R command N [NODE]`, `R read N`, `R agent N`, `R tool N F` | Call N begins: it may write, only reads, is a whole agent, or is a file tool |
 //! | `R done N`, `R failed N`, `R leaves N` | It ends: well, with an error, or leaving processes |
 //! | `R background N`, `R turn`, `R node-end NODE` | Those points |
@@ -16,9 +16,11 @@
 //!
 //! | Question | Answer |
 //! |---|---|
-//! | `who` | Each change, oldest first: `F=a1`, `F=user`, `F=a1?background`, `F=a1?no-end`, with `~` before one that is undone |
+//! | `who` | Each change, oldest first: `F=a1`, `F=user`, `F=a1?background`, `F=a1?no-end`, with `~` before one that is undone and `^` before one that was kept |
 //! | `last` | The run that a plain undo takes |
 //! | `files R [NODE]` | What an undo of it takes back |
+//! | `undo R` | The changes that an undo of it reverses or asks about, with `F=a1?read` for another's beside its read |
+//! | `around R` | The runs that are read to say what it changed |
 //! | `redo R` | Its calls that were undone since it last worked |
 
 use std::cell::RefCell;
@@ -106,10 +108,12 @@ impl Player {
         match *words {
             ["start"] => self.begin(run, "run_started", json!({"kind": "exec", "command": ""})),
             ["resume"] => self.begin(run, "run_resumed", json!({"kind": "exec", "command": ""})),
-            ["undo", of] => {
+            [verb @ ("undo" | "keep"), of] => {
                 let (other, call) = of.split_at(1);
                 let calls = json!([[self.ids[run_index(other)], call.parse::<CallId>().unwrap()]]);
-                self.begin(run, "run_started", undo(json!({"calls": calls})));
+                let mut task = undo(json!({"calls": calls}));
+                task["kept"] = if verb == "keep" { calls } else { json!([]) };
+                self.begin(run, "run_started", task);
             }
             ["return", number] => {
                 let point = self.points[number.parse::<usize>().unwrap() - 1].to_string();
@@ -189,12 +193,28 @@ impl Player {
         let mut all = Attribution::new(runs, ROOT.as_ref(), &self.store).unwrap();
         all.extend_to(self.store.put(self.files.clone()), &self.store).unwrap();
         match Vec::from_iter(question.split(' '))[..] {
-            ["who"] => all.steps.iter().flat_map(|step| self.describe(step)).collect(),
+            ["who"] => all.steps.iter().flat_map(|step| self.describe(step, step.author)).collect(),
             ["last"] => all.runs_in_effect().iter().take(1).map(|run| NAMES[*run].to_owned()).collect(),
             ["files", run, ref node @ ..] => {
                 let part = node.first().map(|node| Part::Node(node.to_string()));
                 let steps = all.select(run_index(run), part.as_ref(), &self.store).unwrap().steps;
                 steps.into_iter().flat_map(|step| self.store.changed(step)).collect()
+            }
+            ["undo", run] => {
+                let selection = all.select(run_index(run), None, &self.store).unwrap();
+                all.to_reverse(&selection)
+                    .into_iter()
+                    .flat_map(|(step, by)| self.describe(step, by))
+                    .collect()
+            }
+            ["around", run] => {
+                let ids = bearing_on(all.run(run_index(run)), ROOT.as_ref(), all.runs.iter().cloned());
+                NAMES
+                    .iter()
+                    .zip(&self.ids)
+                    .filter(|(_, id)| ids.contains(id))
+                    .map(|(name, _)| name.to_string())
+                    .collect()
             }
             ["redo", run] => all
                 .undone_since_last_point(run_index(run))
@@ -205,16 +225,21 @@ impl Player {
         }
     }
 
-    fn describe(&self, step: &Step) -> Vec<String> {
+    fn describe(&self, step: &Step, author: Author) -> Vec<String> {
         let calls = Vec::from_iter(step.calls.iter().map(|call| format!("{}{}", NAMES[call.run], call.call)))
             .join("+");
-        let author = match step.author {
+        let author = match author {
             Author::Calls => calls,
             Author::Unknown(Doubt::Background) => calls + "?background",
             Author::Unknown(Doubt::NoEndPoint) => calls + "?no-end",
+            Author::Unknown(Doubt::Read) => calls + "?read",
             Author::Others => "user".to_owned(),
         };
-        let undone = if step.is_undone { "~" } else { "" };
+        let undone = match step.fate {
+            Fate::Stands => "",
+            Fate::Kept => "^",
+            Fate::Undone => "~",
+        };
         self.store.changed(step).iter().map(|file| format!("{undone}{file}={author}")).collect()
     }
 }
