@@ -18,7 +18,11 @@ fn in_a_worktree(world: &World, command: &str) {
 #[test]
 fn aliases_attributes_drivers_hooks_and_line_ends_give_the_same_repository() {
     as_normal_user(|world| {
-        write("../dotfiles/scan", "#!/bin/sh\n! git diff --cached | grep -q DO-NOT-COMMIT\n");
+        write(
+            "../dotfiles/scan",
+            "#!/bin/sh\nfor check in ~/hooks/more/*; do ! test -f $check || sh $check; done\n",
+        );
+        write("../checks/secrets", "! git diff --cached | grep -q DO-NOT-COMMIT\n");
         write("../.config/git/attributes", "*.up filter=upper\n*.log merge=both\n");
         write("../.config/git/ignore", "*.tmp");
         write("../message", "From the template\n");
@@ -29,6 +33,7 @@ fn aliases_attributes_drivers_hooks_and_line_ends_give_the_same_repository() {
         set_up(
             world,
             "chmod +x ~/dotfiles/scan; mkdir ~/dotfiles/hooks; ln -s ../scan ~/dotfiles/hooks/pre-commit; ln -s dotfiles/hooks ~/hooks
+            ln -s ~/checks ~/hooks/more
             git config --global include.path ~/more.conf; git config --global filter.upper.clean 'tr a-z A-Z'
             git config --global merge.both.driver 'cat %B >> %A'; git config --global commit.template ~/message",
         );

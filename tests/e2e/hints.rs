@@ -8,13 +8,14 @@ fn each_kind_of_failure_names_its_way_out() {
         write("/home/data/rows.csv", "1");
         write("/home/bin/mytool", "#!/bin/sh");
         write("server.key", "PRIVATE KEY");
+        write(".envrc", "");
         world.set("PATH", "/home/bin:/usr/bin:/bin");
         world.set("APP_MODE", "quick");
         for (script, way) in [
             ("cat /home/data/rows.csv", "`hobble allow read /home/data`"),
             ("mytool", "folders of PATH: /home/bin"),
             ("touch /usr/x", "--write DIR"),
-            ("git config a.b c", ".git/config is protected"),
+            ("echo > .envrc", ".envrc is protected"),
             ("curl -sS localhost:5432", "`hobble allow connect 5432`"),
             ("set -u; echo $APP_MODE", "`hobble allow variable APP_MODE`"),
             ("test -s server.key || { echo bad server.key; false; }", "appears empty"),

@@ -61,8 +61,9 @@ fn what_git_still_shows_and_what_git_would_run_are_named() {
         write(".env", "A=1");
         write("web/.env", "A=1");
         write("plant.sh", "mkdir -p .git/modules/a; echo x > .git/modules/a/config");
-        world.outside("git add .env && git commit -qm env").succeeds();
-        let run = world.run("nodes: [{id: a, run: sh plant.sh}]", &[]).says("was committed of them: .env\n");
+        world.outside("git add .env && git commit -qm env && echo 2 >> .env").succeeds();
+        let run =
+            world.run("nodes: [{id: a, run: sh plant.sh}]", &[]).says("which commands can read: .env\n");
         run.says(".git/modules/a/config");
     });
 }
@@ -86,7 +87,7 @@ fn git_commits_no_hidden_file_as_emptied_whatever_its_path() {
 fn a_tracked_secret_file_that_stops_a_stash_is_named_with_a_way_that_works() {
     as_normal_user(|world| {
         write("server.key", "-----BEGIN PRIVATE KEY-----\n");
-        world.outside("git add -A && git commit -qm key && echo >> add.sh").succeeds();
+        world.outside("git add -A && git commit -qm key && echo | tee -a add.sh server.key").succeeds();
         let way = "git update-index --skip-worktree server.key";
         world.inside("git stash", &[]).says(way);
         world.inside(&format!("{way} && git stash && git diff --quiet"), &[]).succeeds();

@@ -55,12 +55,12 @@ fn a_cover_comes_back_when_its_file_is_replaced_from_outside() {
         write(".env", "old");
         world.outside("mkfifo started replaced").succeeds();
         // The cover comes back a moment later, and the script waits for that.
-        let script = "echo > started; cat replaced; until [ ! -w .git/config ] && [ ! -s .env ]; do :; done
+        let script = "echo > started; cat replaced; until [ -L .git/config ] && [ ! -s .env ]; do :; done
                       cat .env; git config core.editor planted";
         write("probe.sh", script);
         let user = "cat started; git config user.name Me; mv .env .env~; echo canary > .env; echo > replaced";
         let ran = world.outside(&format!("({user}) & {HOBBLE} exec --limit time=60s sh probe.sh"));
-        ran.says("could not write config").never_says("canary").never_says("limit");
+        ran.says("holds only in this sandbox").never_says("canary").never_says("limit");
         world
             .outside("grep -q canary .env && grep -q Me .git/config && ! grep -q planted .git/config")
             .succeeds();
@@ -124,7 +124,7 @@ fn hooks_and_settings_that_git_takes_from_the_project_are_protected() {
             for name in shared missing; do printf '[alias]\n%s = !touch /home/ran-%s\n' $name $name >> $name.conf; done
             cp -r tools new; echo 'touch /home/ran-swapped' >> new/hooks/post-commit; mv tools old$$; mv new tools; false"#;
         let use_them = "git commit -q --allow-empty -m a; git shared; git missing; ls /home | grep ran-";
-        world.inside(script, &[]).says("only the user can change it").says("tools/hooks.quarantined");
+        world.inside(script, &[]).says("shared.conf is protected").says("tools/hooks.quarantined");
         assert_eq!(world.outside(use_them).stdout, "");
         world.outside(&format!("rm -r tools; mv old* tools; {script}"));
         assert_eq!(

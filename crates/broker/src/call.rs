@@ -15,6 +15,7 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use hobble_guard::{Action, ToolLimit, Verdict};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
@@ -23,6 +24,9 @@ use hobble_policy::{Explain, Extent, Grant, Level, Masked, Masker, Outcome, secr
 use hobble_sandbox::{Command, Process, Sandbox, Traffic};
 
 use crate::{BrokerError, Need, Session};
+
+/// What changes during a call that is shorter than this is taken to be the call's doing.
+const BRIEF: Duration = Duration::from_secs(2);
 
 /// What is known of a call once it is judged.
 pub(crate) struct Call {
@@ -65,6 +69,7 @@ impl Judged {
         cwd: &Path,
         confinement: Confinement,
     ) -> Result<Self, BrokerError> {
+        session.open_workspace().fixtures().review(session.machine(), None)?;
         let mut policy = session.policy();
         // These are for the model, and not for the CLI's own git or the hooks that a company's policy gives it.
         if origin == Origin::Runtime {
@@ -164,6 +169,8 @@ impl Admitted {
         if let Some(reason) = session.stop().reason() {
             return Err(BrokerError::Stopped(reason));
         }
+        // Time may have passed in a question.
+        session.open_workspace().fixtures().review(session.machine(), None)?;
         let file = call.writes.file();
         let before = Moment::BeforeCall { call: call.id, file: file.map(Path::to_owned) };
         if call.writes != Writes::Nothing
@@ -176,7 +183,7 @@ impl Admitted {
             || call.writes != Writes::Nothing
                 && (call.verdict.may_write() || call.verdict.outcome() > Outcome::Allow);
         broker.record_as(Event::CallStarted { call: call.id }, must_not_repeat)?;
-        Ok(Running { session, call: call.into(), is_finished: false })
+        Ok(Running { session, call: call.into(), began: SystemTime::now(), is_finished: false })
     }
 }
 
@@ -184,6 +191,7 @@ impl Admitted {
 pub(crate) struct Running<'s> {
     session: &'s Session<'s>,
     call: Box<Call>,
+    began: SystemTime,
     is_finished: bool,
 }
 
@@ -247,6 +255,8 @@ impl<'s> Running<'s> {
     pub(crate) fn finish(mut self, end: CallEnd) -> Result<(), BrokerError> {
         let (session, file) = (self.session, self.call.writes.file());
         if self.call.writes != Writes::Nothing {
+            let was_brief = self.began.elapsed().is_ok_and(|took| took < BRIEF);
+            session.open_workspace().fixtures().review(session.machine(), was_brief.then_some(self.began))?;
             session.broker().save_after(
                 session.open_workspace(),
                 file,

@@ -9,10 +9,13 @@ use hobble_policy::Masker;
 use hobble_workspace::{Workspace, WorkspaceError};
 
 use crate::facts::{self, Files, KnownSecrets};
+use crate::fixtures::OpenFixtures;
 use crate::{BrokerError, Machine, Reach};
 
 /// Judges as a run would, under a proved sandbox.
-pub struct Checker {
+pub struct Checker<'a> {
+    machine: &'a Machine,
+    fixtures: OpenFixtures,
     policy: Policy,
     directory: PathBuf,
     workspace: Workspace,
@@ -21,9 +24,9 @@ pub struct Checker {
     secret_files: OnceCell<Vec<PathBuf>>,
 }
 
-impl Checker {
+impl<'a> Checker<'a> {
     /// A `directory` that does not exist is taken for an empty project.
-    pub fn new(machine: &Machine, directory: &Path) -> Result<Self, BrokerError> {
+    pub fn new(machine: &'a Machine, directory: &Path) -> Result<Self, BrokerError> {
         let workspace = match Workspace::find(directory, &machine.places) {
             Err(WorkspaceError::Missing(_)) => Workspace::recorded(directory),
             found => found?,
@@ -31,6 +34,8 @@ impl Checker {
         let terms = machine.terms(Some(workspace.root()))?;
         let reach = Reach::default().with_grants(machine.host(), workspace.root(), &terms)?;
         Ok(Self {
+            machine,
+            fixtures: OpenFixtures::new(machine, &workspace, &workspace),
             policy: facts::policy(machine, workspace.root(), &reach, terms),
             directory: directory.canonicalize().unwrap_or_else(|_| directory.to_owned()),
             masker: Masker::new([machine.secret_values(), workspace.secret_values_at_the_top()].concat()),
@@ -55,10 +60,10 @@ impl Checker {
     }
 }
 
-impl KnownSecrets for Checker {
+impl KnownSecrets for Checker<'_> {
     fn files(&self) -> &[PathBuf] {
         self.secret_files.get_or_init(|| match self.workspace.secrets() {
-            Ok(secrets) => secrets.hidden,
+            Ok(secrets) => secrets.hidden.into_iter().filter(|file| !self.is_fixture(file)).collect(),
             Err(_) if !self.workspace.root().exists() => Vec::new(),
             // As in a run, what cannot be searched counts as secret.
             Err(_) => vec![self.workspace.root().to_owned()],
@@ -66,7 +71,15 @@ impl KnownSecrets for Checker {
     }
 
     fn is_secret_file(&self, path: &Path) -> bool {
-        self.workspace.is_secret_file(path)
+        self.workspace.is_secret_file(path) && !self.is_fixture(path)
+    }
+
+    fn is_fixture(&self, path: &Path) -> bool {
+        self.fixtures.is_committed(self.machine, path)
+    }
+
+    fn is_protected(&self, _: &Path) -> bool {
+        false
     }
 
     fn masker(&self) -> &Masker {

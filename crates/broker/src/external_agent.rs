@@ -150,7 +150,8 @@ impl Session<'_> {
                 let why = Hinted::new(why, "name a narrower folder in `read`");
                 return Err(FolderError { path: path.clone(), why }.into());
             }
-            let found = open.to_hide(&Reach { read: vec![real.clone()], ..Reach::default() })?;
+            let found =
+                open.to_hide(self.machine(), &Reach { read: vec![real.clone()], ..Reach::default() })?;
             let secret =
                 found.secrets.keys().chain(&found.sockets).filter_map(|file| file.strip_prefix(&real).ok());
             let shown = secret.map(|file| path.join(file));

@@ -25,6 +25,8 @@ pub(crate) struct Files<'a> {
 pub(crate) trait KnownSecrets {
     fn files(&self) -> &[PathBuf];
     fn is_secret_file(&self, path: &Path) -> bool;
+    fn is_fixture(&self, path: &Path) -> bool;
+    fn is_protected(&self, path: &Path) -> bool;
     fn masker(&self) -> &Masker;
 }
 
@@ -71,6 +73,14 @@ impl Facts for Files<'_> {
 
     fn is_hidden_secret(&self, path: &Path) -> bool {
         self.secrets.is_secret_file(path)
+    }
+
+    fn is_fixture(&self, path: &Path) -> bool {
+        self.secrets.is_fixture(path)
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        self.secrets.is_protected(path)
     }
 
     fn holds_secret(&self, text: &str) -> bool {

@@ -122,13 +122,11 @@ impl Hints<'_> {
         let is_protected = |path: &PathBuf| self.0.open_workspace().protected().is_protected(path);
         let text = if let Some(path) = words(line).map(resolved).find(is_protected) {
             let path = path.strip_prefix(self.0.workspace()).unwrap_or(&path);
-            let way = match paths::is_protected(path) {
-                true => {
-                    "A command that changes it openly, such as `git config`, is put to the user; a script cannot."
-                }
-                false => "Git takes settings or hooks from it, so only the user can change it.",
-            };
-            format!("{} is protected, since other tools act on it unasked. {way}", path.display())
+            format!(
+                "{} is protected, since other tools act on it unasked. A command that changes it openly is put to \
+                 the user; a script cannot.",
+                path.display()
+            )
         } else if let Some(name) =
             line.strip_prefix("error: unable to unlink old '").and_then(|it| it.split('\'').next())
             && self.0.files().contains(&self.0.workspace().join(name))

@@ -11,11 +11,13 @@ mod ask;
 mod call;
 mod check;
 mod checkouts;
+mod command_sandbox;
 mod error;
 mod external_agent;
 mod facts;
 mod failure;
 mod fetch;
+mod fixtures;
 mod hints;
 mod interactive;
 mod logins;
@@ -43,6 +45,7 @@ pub use ask::{Need, NotTaken, User};
 pub use check::Checker;
 pub use error::BrokerError;
 pub use external_agent::{Commands, ExternalAgent, Writes};
+pub use hobble_logins::ADDED_REMOTE;
 pub use hobble_mounts::{
     AGENT_HOME, ARTIFACTS, FolderError, GitSettings, RELAY_NAMES, Reach, git_setting_text, openable_folder,
 };

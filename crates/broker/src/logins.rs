@@ -23,7 +23,7 @@ impl Session<'_> {
         Place {
             programs: HostPrograms::new(self.machine().host(), writable),
             git_folders: self.open_workspace().protected().git_folders(),
-            read_only: self.is_read_only(),
+            git_settings: &self.open_workspace().git().settings,
             offline: self.is_offline(),
             has_own_root: !self.machine().has_gap(Gap::OwnRoot),
         }

@@ -21,7 +21,7 @@ impl Permit<'_> {
         if !is_given && !self.running.ask_about(command, Need::Port(port))? {
             return Ok(false);
         }
-        let published = session.work_sandbox()?.proxy().publish(port, session.broker().published());
+        let published = session.work_sandbox()?.sandbox.proxy().publish(port, session.broker().published());
         published.map(|()| true).map_err(|cause| BrokerError::Port { grant, cause })
     }
 }

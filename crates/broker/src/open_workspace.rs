@@ -3,7 +3,6 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use hobble_workspace::{HiddenPaths, SecretWatch, Store, Workspace};
 use parking_lot::Mutex;
 
 use crate::checkouts::Borrowed;
+use crate::fixtures::OpenFixtures;
 use crate::points::Points;
 use crate::quarantine::Quarantine;
 use crate::users_git::UsersGit;
@@ -31,6 +31,7 @@ pub(crate) struct OpenWorkspace {
     points: Points,
     protected: ProtectedFiles,
     quarantine: Quarantine,
+    fixtures: OpenFixtures,
     /// With the stamp of the file of grants that they were read from.
     terms: Mutex<(Terms, Option<Stamp>)>,
     git: Arc<UsersGit>,
@@ -55,7 +56,12 @@ impl OpenWorkspace {
         at: &Path,
     ) -> Result<(Self, Vec<String>), BrokerError> {
         let placement = Placement::new(workspace.root(), at);
-        let (watch, secrets) = SecretWatch::begin(workspace.root())?;
+        let store = Store::open(&machine.places, workspace)?;
+        let (watch, mut secrets) = SecretWatch::begin(workspace.root())?;
+        let fixtures = OpenFixtures::new(machine, workspace, project);
+        fixtures.examine(machine, secrets.hidden.iter())?;
+        secrets.hidden.retain(|file| !fixtures.is_open(file));
+        secrets.values.retain(|file, _| !fixtures.is_open(file));
         let protected = ProtectedFiles::find(placement.clone(), &secrets.repositories, machine.host());
         let open = Self {
             workspace: workspace.clone(),
@@ -63,9 +69,10 @@ impl OpenWorkspace {
             placement,
             borrowed: Borrowed::default(),
             is_export: false,
-            points: Points::new(Store::open(&machine.places, workspace)?),
+            points: Points::new(store),
             quarantine: Quarantine::new(&protected),
             protected,
+            fixtures,
             terms: Mutex::new((Terms::default(), grants_stamp(machine))),
             git: Arc::default(),
             watches: BTreeMap::from([(workspace.root().to_owned(), watch)]).into(),
@@ -73,7 +80,7 @@ impl OpenWorkspace {
             secret_at_start: secrets.hidden,
             offered: Mutex::default(),
         };
-        Ok((open, secrets.values))
+        Ok((open, secrets.values.into_values().flatten().collect()))
     }
 
     pub(crate) fn load_settings(&mut self, machine: &Machine) -> Result<(), BrokerError> {
@@ -171,7 +178,7 @@ impl OpenWorkspace {
     }
 
     /// What must be hidden in the workspace and in the other folders that `reach` opens.
-    pub(crate) fn to_hide(&self, reach: &Reach) -> Result<HiddenPaths, BrokerError> {
+    pub(crate) fn to_hide(&self, machine: &Machine, reach: &Reach) -> Result<HiddenPaths, BrokerError> {
         let mut watches = self.watches.lock();
         let mut all = HiddenPaths::default();
         let others = reach.folders().filter(|path| path.is_dir());
@@ -184,6 +191,8 @@ impl OpenWorkspace {
             all.secrets.extend(secrets.into_iter().filter(|(path, _)| !self.placement.displaces(path)));
             all.sockets.extend(sockets.into_iter().filter(|path| !self.placement.displaces(path)));
         }
+        self.fixtures.examine(machine, all.secrets.keys())?;
+        self.fixtures.uncover(&mut all);
         Ok(all)
     }
 
@@ -194,21 +203,8 @@ impl OpenWorkspace {
         inside.filter(|path| known.insert((*path).clone())).cloned().collect()
     }
 
-    /// Those of `files` that git's index names, and whose old content git can therefore show.
-    pub(crate) fn tracked(&self, files: &[PathBuf]) -> Vec<PathBuf> {
-        let index = Some(self.workspace.root().join(".git/index"))
-            .filter(|index| !files.is_empty() && index.is_file());
-        let index = index.and_then(|index| fs::read(index).ok()).unwrap_or_default();
-        let is_named = |name: &Path| {
-            let name = name.as_os_str().as_encoded_bytes();
-            // An entry's name follows its length, and ends with a zero.
-            memchr::memmem::find(&index, &[&[name.len() as u8], name, &[0]].concat()).is_some()
-        };
-        files
-            .iter()
-            .filter(|file| file.strip_prefix(self.workspace.root()).is_ok_and(is_named))
-            .cloned()
-            .collect()
+    pub(crate) fn fixtures(&self) -> &OpenFixtures {
+        &self.fixtures
     }
 }
 

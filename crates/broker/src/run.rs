@@ -238,12 +238,12 @@ impl<'a> Broker<'a> {
                 };
                 self.notice(None, &format!("secret files {state} this run: {}", name_some(&hidden, root)))?;
             }
-            let tracked = open.tracked(&hidden);
+            let tracked = Vec::from_iter(hidden.into_iter().filter(|file| open.fixtures().is_modified(file)));
             if !tracked.is_empty() {
                 let names = name_some(&tracked, root);
                 self.notice(
                     None,
-                    &format!("git tracks these, so commands can read what was committed of them: {names}"),
+                    &format!("these differ from what git has committed, which commands can read: {names}"),
                 )?;
             }
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hobble_journal::Answer;
-use hobble_mounts::{Caches, Layout, Reach, Role, plan};
+use hobble_mounts::{Additions, Caches, Layout, Reach, Role, plan};
 use hobble_policy::{Explain, Grant, Level, Masker, Remembered, Terms};
 use hobble_sandbox::{Backend, Gap, Refusal, Sandbox, SandboxError};
 
@@ -69,7 +69,7 @@ impl<'a> Sandboxes<'a> {
         let (Self { broker, open, scope, .. }, machine) = (self, self.broker.machine());
         let mut tries = 0;
         loop {
-            let hidden = open.to_hide(&granted.reach)?;
+            let hidden = open.to_hide(machine, &granted.reach)?;
             let layout = Layout {
                 placement: open.placement(),
                 read_only: granted.read_only,
@@ -110,7 +110,8 @@ impl Machine {
     /// before it begins, and the user is asked once.
     pub fn settle_backend(&self, user: Option<&dyn User>, stop: &Stop) -> Result<Backend, BrokerError> {
         if self.backend.made().is_none() {
-            self.start_sandbox(Role::Commands, None, &Scratch::new(&self.places)?, user, stop)?;
+            let role = Role::Commands { files: &[], additions: &Additions::default() };
+            self.start_sandbox(role, None, &Scratch::new(&self.places)?, user, stop)?;
         }
         self.backend.made().ok_or(BrokerError::Other("no sandbox was chosen".into()))
     }

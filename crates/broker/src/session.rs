@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 
 use hobble_guard::{Action, CliPaths, Policy, ToolLimit, Verdict, decide};
 use hobble_journal::{Answer, Question};
-use hobble_mounts::{Caches, Reach, Role};
+use hobble_mounts::{Additions, Caches, Reach};
 use hobble_policy::{Grant, HostRule, Limits, Masked, Masker};
-use hobble_sandbox::{Gap, Mount, Sandbox};
+use hobble_sandbox::{Gap, Mount};
 use hobble_workspace::Workspace;
 use parking_lot::Mutex;
 
+use crate::command_sandbox::CommandSandbox;
 use crate::facts::{self, Files, KnownSecrets};
 use crate::open_workspace::OpenWorkspace;
 use crate::quarantine::Background;
@@ -88,7 +89,7 @@ pub struct Session<'a> {
 }
 
 struct WorkSandbox {
-    sandbox: Arc<Sandbox>,
+    sandbox: Arc<CommandSandbox>,
     started_with: Granted,
     /// The hosts and ports that it has been given since.
     opened: HashSet<Grant>,
@@ -131,7 +132,8 @@ impl<'a> Session<'a> {
 
     fn start(sandboxes: Sandboxes<'a>, stop: &'a Stop) -> Result<Self, BrokerError> {
         let granted = sandboxes.granted();
-        let (sandbox, hidden) = sandboxes.start(Role::Commands, &granted)?;
+        let sandbox = CommandSandbox::start(&sandboxes, &granted, &[], Additions::default())?;
+        let hidden = sandbox.hidden.clone();
         Ok(Self {
             work: WorkSandbox::new(sandbox, granted).into(),
             background: Background::new(sandboxes.broker, sandboxes.open.clone()),
@@ -146,14 +148,16 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Started anew if a grant has changed. The old one ends with its last running command.
-    pub(crate) fn work_sandbox(&self) -> Result<Arc<Sandbox>, BrokerError> {
+    /// Started anew if a grant has changed, or there is more to cover. The old one ends with its last running command.
+    pub(crate) fn work_sandbox(&self) -> Result<Arc<CommandSandbox>, BrokerError> {
         let (mut work, granted) = (self.work.lock(), self.granted());
-        let is_outdated = work.started_with.env_files != granted.env_files
+        let is_outdated = work.sandbox.leaves_open(self.open_workspace())
+            || work.started_with.env_files != granted.env_files
             || !work.started_with.reach.folders().eq(granted.reach.folders())
             || work.opened.iter().any(|opened| granted.terms.grants().all(|grant| grant != opened));
         if is_outdated {
-            *work = WorkSandbox::new(self.sandboxes.start(Role::Commands, &granted)?.0, granted);
+            let sandbox = CommandSandbox::start(&self.sandboxes, &granted, &[], Additions::default())?;
+            *work = WorkSandbox::new(sandbox, granted);
             work.is_renewed = true;
         } else {
             work.opened.extend(network_grants(&granted));
@@ -332,7 +336,7 @@ impl<'a> Session<'a> {
 }
 
 impl WorkSandbox {
-    fn new(sandbox: Sandbox, started_with: Granted) -> Self {
+    fn new(sandbox: CommandSandbox, started_with: Granted) -> Self {
         let opened = network_grants(&started_with).collect();
         Self { sandbox: sandbox.into(), started_with, opened, is_renewed: false }
     }
@@ -349,7 +353,17 @@ impl KnownSecrets for Session<'_> {
     }
 
     fn is_secret_file(&self, path: &Path) -> bool {
+        let open = self.open_workspace();
         self.hidden.iter().any(|hidden| path.starts_with(hidden))
+            || open.fixtures().closed().contains(&open.placement().on_host(path))
+    }
+
+    fn is_fixture(&self, path: &Path) -> bool {
+        self.open_workspace().fixtures().is_open(&self.open_workspace().placement().on_host(path))
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        self.open_workspace().protected().is_protected(path)
     }
 
     fn masker(&self) -> &Masker {

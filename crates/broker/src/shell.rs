@@ -11,13 +11,14 @@ use std::thread;
 
 use hobble_guard::Action;
 use hobble_journal::Origin;
-use hobble_logins::Server;
-use hobble_mounts::{BASH, Role, work_variables};
+use hobble_logins::{GitDrafts, Server};
+use hobble_mounts::{BASH, work_variables};
 use hobble_policy::random_name;
-use hobble_sandbox::{Command, Sandbox};
+use hobble_sandbox::{Command, Gap, Sandbox};
 use parking_lot::Mutex;
 
 use crate::call::{Admitted, CallEnd, Confinement, Judged, Running};
+use crate::command_sandbox::CommandSandbox;
 use crate::failure::explain_failure;
 use crate::network::{Online, describe_refusals};
 use crate::output::{Pump, SandboxTerminal};
@@ -150,7 +151,7 @@ pub(crate) fn run_command(
     let (session, mut end) = (running.session(), CallEnd::default());
     let shell = Shell { running: &running, call, can_write: read_only.is_none() };
     let finished = match read_only {
-        Some(sandbox) => shell.run(sandbox, &mut streams, &mut end),
+        Some(sandbox) => shell.run(sandbox, None, &mut streams, &mut end),
         None if shell.has_grant() => shell.run_confirmed(&mut streams, &mut end),
         None => shell.run_in_work_sandbox(&mut streams, &mut end),
     };
@@ -175,11 +176,11 @@ impl Shell<'_> {
 
     fn run_in_work_sandbox(&self, streams: &mut Streams, end: &mut CallEnd) -> Result<Finished, BrokerError> {
         let session = self.running.session();
-        let sandbox = session.work_sandbox()?;
+        let work = session.work_sandbox()?;
         if session.take_renewal() {
-            self.remark("the sandbox was started anew for a changed grant, so start again what ran in the background.", streams)?;
+            self.remark("the sandbox was started anew for a change in what it may see, so start again what ran in the background.", streams)?;
         }
-        let finished = self.run(&sandbox, streams, end);
+        let finished = self.run(&work.sandbox, work.drafts(), streams, end);
         session
             .note_command_ended(finished.as_ref().map_or(true, |finished| finished.has_background_processes));
         finished
@@ -187,17 +188,18 @@ impl Shell<'_> {
 
     fn run_confirmed(&self, streams: &mut Streams, end: &mut CallEnd) -> Result<Finished, BrokerError> {
         let (session, call) = (self.running.session(), self.running.call());
-        let role = Role::Confirmed { files: call.verdict.access(), additions: &call.logins.additions()? };
-        let (mut sandbox, _) = session.sandboxes().start(role, &session.granted())?;
-        let finished = match sandbox.take_socket() {
+        let (files, additions) = (call.verdict.access(), call.logins.additions()?);
+        let mut own = CommandSandbox::start(session.sandboxes(), &session.granted(), files, additions)?;
+        let finished = match own.sandbox.take_socket() {
             Some(shims) => {
                 let programs = session.place_for_logins().programs;
-                let server = Server::new(self.running, &call.logins, &programs, &sandbox);
-                let (finished, with_logins) = server.serve(&shims, || self.run(&sandbox, streams, end));
+                let server = Server::new(self.running, &call.logins, &programs, &own.sandbox);
+                let (finished, with_logins) =
+                    server.serve(&shims, || self.run(&own.sandbox, own.drafts(), streams, end));
                 end.traffic.add(with_logins);
                 finished
             }
-            None => self.run(&sandbox, streams, end),
+            None => self.run(&own.sandbox, own.drafts(), streams, end),
         };
         // What it printed may be the secret itself.
         end.output.clear();
@@ -208,6 +210,7 @@ impl Shell<'_> {
     fn run(
         &self,
         sandbox: &Sandbox,
+        drafts: Option<&GitDrafts>,
         streams: &mut Streams,
         end: &mut CallEnd,
     ) -> Result<Finished, BrokerError> {
@@ -217,7 +220,15 @@ impl Shell<'_> {
         let (terms, mut env) = (session.granted().terms, online.variables.clone());
         env.extend(work_variables(session.machine().host(), session.workspace(), &terms));
         env.extend(call.variables.clone());
-        judged.logins.add_variables(&mut env);
+        if !session.machine().has_gap(Gap::OwnRoot) {
+            judged.logins.add_variables(&mut env);
+        }
+        if let Some(drafts) = drafts {
+            drafts.refresh()?;
+            if session.machine().has_gap(Gap::Remounting) {
+                GitDrafts::add_wrapper(&mut env);
+            }
+        }
         let runner = if call.is_for_sh { RUN_TEXT_IN_SH } else { RUN_TEXT };
         let args = ["--norc", "-c", runner, "bash"].map(str::to_owned).to_vec();
         let command = Command { program: BASH.to_owned(), args, cwd: call.cwd.clone(), env };
@@ -245,7 +256,8 @@ impl Shell<'_> {
         if let Some(writer) = writer {
             remarks.extend(writer.finish(ended.has_background_processes)?);
         }
-        remarks.extend(judged.logins.finish(&session.place_for_logins(), &session.tmp()));
+        remarks
+            .extend(drafts.iter().flat_map(|drafts| drafts.take_over(&session.place_for_logins().programs)));
         remarks.iter().try_for_each(|remark| self.remark(remark, streams))?;
         if ended.code != 0 && call.origin != Origin::Runtime && hit.is_none() {
             let tail = streams.terminal.map_or_else(|| pump.tail(), SandboxTerminal::tail);

@@ -147,9 +147,9 @@ impl Permit<'_> {
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
         let (input, (output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
-        let sandbox = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
+        let work = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
         let process =
-            self.running.spawn(&sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
+            self.running.spawn(&work.sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
         drop(theirs);
         let mut said = Vec::new();
         if (&output).take(MAX_REPLY_BYTES as u64 + 1).read_to_end(&mut said)? > MAX_REPLY_BYTES {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use hobble_logins::{HostPrograms, Signer};
+use hobble_logins::{HostPrograms, Signer, git_shim};
 use hobble_mounts::GitSettings;
 use hobble_sandbox::Mount;
 
@@ -14,6 +14,8 @@ pub(crate) struct UsersGit {
     pub(crate) settings: GitSettings,
     /// Leads to git and its filters, and to no program of the project's.
     pub(crate) search_path: String,
+    /// The shim in front of it.
+    pub(crate) shim: Vec<Mount>,
     signer: Option<(Signer, Scratch)>,
 }
 
@@ -23,7 +25,8 @@ impl UsersGit {
         let (settings, folder) =
             (programs.git_settings(&project.join(".git"))?, Scratch::new(&machine.places)?);
         let signer = Signer::start(&programs, &settings, folder.path())?.map(|signer| (signer, folder));
-        Ok(Self { settings, search_path: programs.search_path().to_string_lossy().into_owned(), signer })
+        let search_path = programs.search_path().to_string_lossy().into_owned();
+        Ok(Self { settings, search_path, shim: git_shim(&programs)?, signer })
     }
 
     pub(crate) fn signer(&self) -> &[Mount] {

@@ -214,7 +214,8 @@ fn parts(
         };
         let mut secrets = machine.secret_values();
         if worktree.repository.is_dir() {
-            secrets.extend(Workspace::recorded(&worktree.repository).secrets()?.values);
+            secrets
+                .extend(Workspace::recorded(&worktree.repository).secrets()?.values.into_values().flatten());
         }
         let patch = diff.patches(&secrets)?.collect::<Result<Vec<_>, _>>()?.concat();
         let is_shared = !diff.subject.together_with().is_empty();

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use hobble_broker::{GitSettings, OwnGit, git_setting_text};
+use hobble_broker::{ADDED_REMOTE, GitSettings, OwnGit, git_setting_text};
 
 use crate::Result;
 
@@ -16,6 +16,11 @@ const FILES: [&str; 3] = ["info/attributes", "info/exclude", "info/sparse-checko
 pub(crate) fn carry(users: &OwnGit, at: &Path, git_folder: &Path) -> Result<()> {
     let mut config = File::options().append(true).open(git_folder.join("config"))?;
     config.write_all(carried(&users.settings(at)?).as_bytes())?;
+    for line in users.read_within(at, "config")?.split_inclusive(|byte| *byte == b'\n') {
+        if line.starts_with(ADDED_REMOTE.as_bytes()) {
+            config.write_all(line)?;
+        }
+    }
     for name in FILES {
         let content = users.read_within(at, name)?;
         if !content.is_empty() {

@@ -162,6 +162,14 @@ pub trait Facts {
     fn is_hidden_secret(&self, path: &Path) -> bool {
         self.hidden_secrets().iter().any(|hidden| path.starts_with(hidden))
     }
+    /// Whether it has a secret's name and is none, as one that git has committed.
+    fn is_fixture(&self, _path: &Path) -> bool {
+        false
+    }
+    /// Whether git takes settings or hooks from it, whatever its name.
+    fn is_protected(&self, _path: &Path) -> bool {
+        false
+    }
     /// What no restore point holds and no build remakes.
     fn not_held(&self) -> &[PathBuf];
     /// Whether the text holds a token, a private key or one of the user's secret values.

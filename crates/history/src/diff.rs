@@ -144,7 +144,7 @@ impl Diff<'_> {
 pub(crate) fn masker(root: &Path, secrets: &[String]) -> Result<Masker> {
     let mut values = secrets.to_vec();
     if root.is_dir() {
-        values.extend(Workspace::recorded(root).secrets()?.values);
+        values.extend(Workspace::recorded(root).secrets()?.values.into_values().flatten());
     }
     Ok(Masker::new(values))
 }

@@ -3,12 +3,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use hobble_mounts::{GitSettings, Host, outside_workspace};
+use hobble_policy::os::nameless_file;
+
+const WITHOUT_FETCHING: [(&str, &str); 3] =
+    [("GIT_ALLOW_PROTOCOL", ""), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_NO_REPLACE_OBJECTS", "1")];
+const MAX_READ_BYTES: u64 = 64 << 20;
+const TIME_TO_READ: Duration = Duration::from_secs(10);
 
 /// What those programs need in order to find a keyring, an agent or a token.
 const PASSED_ON: &[&str] = &[
@@ -112,15 +121,56 @@ impl<'a> HostPrograms<'a> {
         Ok(GitSettings::parse(&String::from_utf8_lossy(&output.stdout), is_private))
     }
 
+    /// The one that is checked out.
+    pub fn branch(&self, git_folder: &Path) -> Option<String> {
+        let head = self.read_repository(git_folder, &["symbolic-ref", "HEAD"], Vec::new())?;
+        Some(String::from_utf8(head).ok()?.trim_end().strip_prefix("refs/heads/")?.to_owned())
+    }
+
+    /// What HEAD holds at each of these paths from the checkout's top.
+    pub fn committed(&self, git_folder: &Path, paths: &[&Path]) -> Vec<Option<Vec<u8>>> {
+        let names =
+            paths.iter().map(|path| format!("HEAD:{}\n", path.display().to_string().replace('\n', "\0")));
+        let listing =
+            self.read_repository(git_folder, &["cat-file", "--batch"], String::from_iter(names).into());
+        let mut rest = listing.as_deref().unwrap_or_default();
+        let mut next = || {
+            let header = rest.split_off(..=rest.iter().position(|byte| *byte == b'\n')?)?;
+            let size: usize = str::from_utf8(header).ok()?.trim_end().rsplit(' ').next()?.parse().ok()?;
+            Some(rest.split_off(..=size)?.split_last()?.1.to_vec())
+        };
+        paths.iter().map(|_| next()).collect()
+    }
+
+    /// For the two subcommands above, which no setting can make start a program. A command may have left a pipe or
+    /// a huge object in the repository, so time and size are limited.
+    fn read_repository(&self, git_folder: &Path, arguments: &[&str], input: Vec<u8>) -> Option<Vec<u8>> {
+        let (mut command, mut question) = (self.command(&self.find("git")?), nameless_file().ok()?);
+        question.write_all(&input).and_then(|()| question.rewind()).ok()?;
+        command.args(arguments).env("GIT_DIR", git_folder).envs(WITHOUT_FETCHING);
+        let mut git = command.stdin(question).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+        let (output, (sender, answer)) = (git.stdout.take()?, mpsc::channel());
+        let reader = thread::Builder::new().spawn(move || {
+            let mut bytes = Vec::new();
+            sender.send(output.take(MAX_READ_BYTES).read_to_end(&mut bytes).map(|_| bytes))
+        });
+        let answer = reader.ok().and_then(|_| answer.recv_timeout(TIME_TO_READ).ok()?.ok());
+        let _ = git.kill().and_then(|()| git.wait());
+        answer
+    }
+
     /// What a program prints, if it succeeds.
     pub(crate) fn output(&self, program: &Path, arguments: &[&str], input: &str) -> Option<String> {
-        let mut command = self.command(program);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = command.spawn().ok()?;
-        let _ = child.stdin.take()?.write_all(input.as_bytes());
-        let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
-        String::from_utf8(output.stdout).ok()
+        output(self.command(program).args(arguments), input)
     }
+}
+
+pub(crate) fn output(command: &mut Command, input: &str) -> Option<String> {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let _ = child.stdin.take()?.write_all(input.as_bytes());
+    let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
+    String::from_utf8(output.stdout).ok()
 }
 
 /// Starts the user's programs with what they need of the user's variables.

@@ -18,10 +18,12 @@ use std::io;
 use std::path::Path;
 
 use hobble_guard::{Invocation, Purpose, Verdict};
-use hobble_mounts::{Additions, GitFolders};
+use hobble_mounts::{Additions, GitFolders, GitSettings};
 use hobble_policy::{HostRule, Outcome};
 use hobble_sandbox::{Content, Mount};
 
+pub use git::ADDED_REMOTE;
+pub use git::drafts::GitDrafts;
 pub use git::signing::Signer;
 pub use host_programs::HostPrograms;
 pub use server::{Broker, Caller, Need, Server};
@@ -35,7 +37,7 @@ use tools::Tool;
 pub struct Place<'a> {
     pub programs: HostPrograms<'a>,
     pub git_folders: Option<&'a GitFolders>,
-    pub read_only: bool,
+    pub git_settings: &'a GitSettings,
     pub offline: bool,
     /// Without a root of its own, a sandbox can hold no shim, and keep no login from the project.
     pub has_own_root: bool,
@@ -53,14 +55,12 @@ pub struct Logins {
     git: Option<Git>,
     pushes: Vec<Push>,
     calls: Vec<(Invocation, Tool)>,
-    may_track_branches: bool,
 }
 
 impl Logins {
     pub fn new(place: &Place, verdict: &Verdict) -> Self {
         let started = if place.has_own_root { verdict.invocations() } else { &[] };
-        let may_track_branches = started.iter().any(git::may_change_tracking) && !place.read_only;
-        let mut logins = Self { may_track_branches, ..Self::default() };
+        let mut logins = Self::default();
         if place.offline || verdict.outcome() == Outcome::Deny {
             return logins;
         }
@@ -69,12 +69,14 @@ impl Logins {
             .iter()
             .filter_map(|call| Some((call.clone(), Tool::find(&place.programs, call)?)))
             .collect();
-        logins.may_track_branches |= logins.calls.iter().any(|(call, _)| call.name == "gh pr checkout");
-        if started.iter().any(git::may_connect) || logins.calls.iter().any(|(_, tool)| tool.uses_git()) {
-            logins.git = Git::load(&place.programs, place.git_folders);
+        if started.iter().any(git::may_connect)
+            || git::may_need_lfs(started, place.git_folders)
+            || logins.calls.iter().any(|(_, tool)| tool.uses_git())
+        {
+            logins.git = Git::load(place);
         }
         if let Some(git) = &logins.git {
-            logins.pushes = Push::all(git, started);
+            logins.pushes = Push::all(git, started, logins.is_asked);
         }
         let is_plain_request = |call: &&Invocation| {
             call.purpose == Purpose::Change
@@ -119,37 +121,39 @@ impl Logins {
         let hosts = self.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()).collect();
         let mut additions = Additions { hosts, ..Additions::default() };
         if self.needs_server() {
-            let transports = self.git.iter().flat_map(|_| git::TRANSPORTS);
+            let transports =
+                self.git.iter().flat_map(|_| git::TRANSPORTS.into_iter().chain([git::lfs::AGENT]));
             add_shims(&mut additions, self.calls.iter().map(|(call, _)| call.program()).chain(transports))?;
-            additions.mounts.extend(self.git.as_ref().map(Git::mount));
         }
         Ok(additions)
     }
 
+    /// For a sandbox that has a root of its own.
     pub fn add_variables(&self, variables: &mut BTreeMap<String, String>) {
-        if self.needs_server() {
-            put_shims_first(variables);
-        }
+        put_shims_first(variables);
         if let Some(git) = &self.git {
             git.add_variables(variables);
         }
-        if self.may_track_branches {
-            git::tracking::add_variables(variables);
-        }
     }
+}
 
-    /// Once the command has ended. `tmp` is its `/tmp` on the host. Gives what its caller should know.
-    pub fn finish(&self, place: &Place, tmp: &Path) -> Option<String> {
-        let kept = self.may_track_branches.then(|| git::tracking::keep(place, tmp))?;
-        kept.err().map(|cause| format!("the upstream of a branch could not be saved: {cause}"))
-    }
+/// What puts the shim in front of git in a command's sandbox.
+pub fn git_shim(programs: &HostPrograms) -> io::Result<Vec<Mount>> {
+    let Some(own) = programs.find("git").and_then(|git| programs.output(&git, &["--exec-path"], "")) else {
+        return Ok(Vec::new());
+    };
+    // Git's scripts look for this beside the shims.
+    let [at, target] = [SHIMS, own.trim()].map(|folder| Path::new(folder).join("git-sh-i18n"));
+    Ok(vec![shim_mount()?, shim_link("git"), Mount::new(at, Content::Link(target))])
+}
+
+fn shim_link(name: &str) -> Mount {
+    Mount::new(Path::new(SHIMS).join(name), Content::Link(SHIM.into()))
 }
 
 fn add_shims<'a>(additions: &mut Additions, names: impl Iterator<Item = &'a str>) -> io::Result<()> {
     additions.mounts.push(shim_mount()?);
-    additions
-        .mounts
-        .extend(names.map(|name| Mount::new(Path::new(SHIMS).join(name), Content::Link(SHIM.into()))));
+    additions.mounts.extend(names.map(shim_link));
     additions.socket = Some(SHIM_SOCKET.into());
     Ok(())
 }

@@ -121,6 +121,7 @@ impl<'a> Server<'a> {
             Request::Run { name, arguments, cwd } => tools::run(self, &name, arguments, &cwd, caller),
             Request::MayRead { url } => git::may_read(self, &url),
             Request::Fetch { url } => git::fetch(self, &url, caller),
+            Request::Lfs { url, operation } => git::carry_lfs(self, &url, operation, caller),
             Request::Push { url, repository } => git::push(self, &url, &repository, caller),
         }
     }

@@ -2,7 +2,7 @@
 //! secret, and is not trusted: it hands its descriptors to the server, and exits as it is told.
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use hobble_mounts::GIT_SIGNER;
 use hobble_sandbox::{Content, Mount, Use, wire};
 use serde::{Deserialize, Serialize};
 
-use super::git::{signing, transport};
+use super::git::{lfs, preflight, signing, transport};
 
 pub(crate) const SHIM: &str = "/run/hobble/shim";
 /// Holds a link to it under each name that it stands in for.
@@ -40,6 +40,11 @@ pub(crate) enum Request {
         url: String,
         repository: PathBuf,
     },
+    /// To carry objects of Git LFS.
+    Lfs {
+        url: String,
+        operation: lfs::Operation,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,10 +65,14 @@ pub fn is_shim() -> bool {
 
 /// Returns the exit code.
 pub fn run_shim(name: &str, arguments: Vec<String>) -> u8 {
-    let signed = (env::args_os().next() == Some(GIT_SIGNER.into())).then(|| signing::shim(&arguments));
-    let reply = signed.or_else(|| transport::shim(name, &arguments)).unwrap_or_else(|| {
-        call_server(&Request::Run { name: name.into(), arguments, cwd: env::current_dir()? })
-    });
+    let reply = match name {
+        _ if env::args_os().next() == Some(GIT_SIGNER.into()) => signing::shim(&arguments),
+        "git" if let Some(failure) = preflight::shim() => Err(failure),
+        lfs::AGENT => lfs::shim(),
+        _ if let Some(reply) = transport::shim(name, &arguments) => reply,
+        _ => env::current_dir()
+            .and_then(|cwd| call_server(&Request::Run { name: name.into(), arguments, cwd })),
+    };
     let ended = reply.and_then(|reply| match reply {
         Reply::Exit(code) => Ok(code),
         Reply::Refused(reason) => Err(io::Error::other(reason)),
@@ -76,17 +85,25 @@ pub fn run_shim(name: &str, arguments: Vec<String>) -> u8 {
 }
 
 pub(crate) fn call_server(request: &Request) -> io::Result<Reply> {
+    call_server_on(request, [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()])
+}
+
+pub(crate) fn call_server_on(request: &Request, stdio: [BorrowedFd; 3]) -> io::Result<Reply> {
     let server = UnixStream::connect(SHIM_SOCKET)?;
-    wire::send(&server, request, &[io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()])?;
+    wire::send(&server, request, &stdio)?;
     Ok(wire::receive(&server)?.0)
 }
 
-fn run_here(name: &str, calls: &[Vec<String>]) -> io::Result<u8> {
+/// The one that a shim of this name stands in for.
+pub(crate) fn real_program(name: &str) -> io::Result<PathBuf> {
     let search_path = env::var_os("PATH").unwrap_or_default();
     let mut others = env::split_paths(&search_path).filter(|folder| folder != Path::new(SHIMS));
     let real = others.find_map(|folder| Some(folder.join(name)).filter(|program| program.is_file()));
-    let real =
-        real.ok_or_else(|| io::Error::other(format!("{name} is not installed where commands can see it")))?;
+    real.ok_or_else(|| io::Error::other(format!("{name} is not installed where commands can see it")))
+}
+
+fn run_here(name: &str, calls: &[Vec<String>]) -> io::Result<u8> {
+    let real = real_program(name)?;
     let Some((last, earlier)) = calls.split_last() else { return Ok(0) };
     for arguments in earlier {
         let status = Command::new(&real).args(arguments).status()?;

@@ -13,6 +13,8 @@ use crate::reach::without_dots;
 use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, outside_workspace};
 
 pub const GIT_CONFIG: &str = "/run/hobble/git/config";
+/// Lists the protected files that a commit can hold, for the shim in front of git.
+pub const GIT_CLOSED: &str = "/run/hobble/git/closed";
 /// The settings of hobble's own git where the user has none.
 pub const GIT_DEFAULTS: &str = "/run/hobble/git/defaults";
 
@@ -27,6 +29,8 @@ const NAMED_FILES: &str = "blame.ignorerevsfile commit.template diff.orderfile g
     gpg.ssh.revocationfile mailmap.file";
 /// How those keys start that decide what a commit holds.
 const FOR_CONTENT: &str = "author. commit.gpgsign committer. core. filter. gpg. lfs. merge.renormalize user.";
+/// How many folders in a row may be reached through links from the folder of hooks.
+const MAX_LINKED_FOLDERS: usize = 2;
 const IDENTITY: [&str; 3] = ["init.defaultbranch", "user.email", "user.name"];
 
 /// How many of the user's settings a role's git gets.
@@ -96,7 +100,13 @@ pub(crate) fn files<'a>(
         );
         // A repository that can name its hooks can run anything outside as it is.
         let folders = [settings.get("core.hookspath"), settings.users("init.templatedir")];
-        mounts.extend(folders.into_iter().flatten().filter_map(|folder| user.folder(folder)).flatten());
+        mounts.extend(
+            folders
+                .into_iter()
+                .flatten()
+                .filter_map(|folder| user.folder(folder.as_ref(), MAX_LINKED_FOLDERS))
+                .flatten(),
+        );
     }
     mounts
 }
@@ -207,17 +217,18 @@ impl UsersFiles<'_> {
         real.map(|real| self.shown_at(&without_dots(name), &real)).unwrap_or_default()
     }
 
-    /// Without its secret files. With the files that its links lead to, since git passes over a hook that it cannot
-    /// find.
-    fn folder(&self, named: &str) -> Option<Vec<Mount>> {
-        let spelled = self.host.places.with_home(named.as_ref());
+    /// Without its secret files. With what its links lead to, since git passes over a hook that it cannot find.
+    fn folder(&self, named: &Path, depth: usize) -> Option<Vec<Mount>> {
+        let spelled = self.host.places.with_home(named);
         let real = self.real(&spelled).filter(|real| real.is_dir())?;
         let HiddenPaths { secrets, sockets } = SecretWatch::begin(&real).ok()?.0.hidden_paths().ok()?;
         let mut mounts = self.shown_at(&without_dots(&spelled), &real);
         for entry in fs::read_dir(&real).ok()?.flatten().map(|entry| entry.path()) {
-            mounts.extend(
-                fs::read_link(&entry).iter().flat_map(|target| self.linked_file(&real.join(target), &entry)),
-            );
+            let Ok(target) = fs::read_link(&entry).map(|target| real.join(target)) else { continue };
+            mounts.extend(self.linked_file(&target, &entry));
+            let is_shown_anyway = target.canonicalize().is_ok_and(|real| real.starts_with("/usr"));
+            let depth = depth.checked_sub(1).filter(|_| !is_shown_anyway);
+            mounts.extend(depth.and_then(|depth| self.folder(&target, depth)).into_iter().flatten());
         }
         let hidden = secrets.into_keys().chain(sockets).filter(|path| path.starts_with(&real));
         mounts.extend(hidden.map(|path| Mount::new(path, Content::HiddenIfPresent)));

@@ -1,28 +1,16 @@
 //! Reads a repository's settings without starting git.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use hobble_policy::GitKey;
 use rustix::fs::{Mode, OFlags};
 
 const MAX_BYTES: u64 = 1 << 20;
+const LFS_HOOKS: [&str; 4] = ["post-checkout", "post-commit", "post-merge", "pre-push"];
 pub(crate) const MIN_TOKEN_BYTES: usize = 20;
-
-/// What `git init`, `clone` and `submodule` write. None of it names a program or another file of settings.
-const INERT: [(&str, &str); 7] = [
-    ("branch", "merge rebase remote"),
-    (
-        "core",
-        "autocrlf bare filemode ignorecase logallrefupdates precomposeunicode repositoryformatversion \
-         sparsecheckout sparsecheckoutcone symlinks worktree",
-    ),
-    ("extensions", "objectformat refstorage worktreeconfig"),
-    ("index", "sparse"),
-    ("remote", "fetch mirror partialclonefilter promisor tagopt url"),
-    ("submodule", "active url"),
-    ("user", "email name"),
-];
 
 /// The names are in lower case.
 pub(crate) struct Setting {
@@ -51,7 +39,10 @@ pub(crate) fn settings(text: &str) -> impl Iterator<Item = Option<Setting>> {
         }
         let (key, value) = line.split_once('=').unwrap_or((line, "true"));
         let value = match value.trim().strip_prefix('"') {
-            Some(quoted) => quoted.split('"').next(),
+            // Git would join what follows the closing quote to the value.
+            Some(quoted) => quoted.split_once('"').and_then(|(value, rest)| {
+                rest.split(['#', ';']).next().is_some_and(|rest| rest.trim().is_empty()).then_some(value)
+            }),
             None => value.split(['#', ';']).next().map(str::trim),
         };
         Some(value.filter(|_| !line.ends_with('\\')).map(|value| Setting {
@@ -62,11 +53,23 @@ pub(crate) fn settings(text: &str) -> impl Iterator<Item = Option<Setting>> {
     })
 }
 
+/// Whether these settings of a new repository can run nothing.
 pub fn is_inert(text: &str) -> bool {
-    let is_listed = |Setting { section, key, .. }: Setting| {
-        INERT.iter().any(|(name, keys)| *name == section && keys.split(' ').any(|inert| inert == key))
-    };
+    let is_listed =
+        |Setting { section, key, value }| GitKey::of(&format!("{section}.{key}"), &value).is_some();
     settings(text).all(|setting| setting.is_some_and(is_listed))
+}
+
+/// Whether this is a hook as `git lfs install` writes it. Its complaint differs from one version to the next.
+pub fn is_lfs_hook(name: &OsStr, text: &str) -> bool {
+    const START: &str = "#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { ";
+    let complaint = || {
+        let name = name.to_str().filter(|name| LFS_HOOKS.contains(name))?;
+        let command =
+            text.strip_prefix(START)?.strip_suffix(&format!("\"; exit 2; }}\ngit lfs {name} \"$@\"\n"))?;
+        command.strip_prefix("echo >&2 \"").or(command.strip_prefix(r#"printf >&2 "\n%s\n\n" ""#))
+    };
+    complaint().is_some_and(|text| !text.replace(r"\n", "").contains(['"', '$', '`', '\\']))
 }
 
 /// A name alone before the `@` counts too where it is long, since that is how tokens are given.
@@ -100,6 +103,21 @@ mod tests {
     }
 
     #[test]
+    fn an_lfs_hook_runs_nothing_but_git_lfs() {
+        for (name, complaint, expected) in [
+            ("pre-push", r#"echo >&2 "\nInstall 'git-lfs'.\n""#, true),
+            ("post-merge", r#"printf >&2 "\n%s\n\n" "Install it.""#, true),
+            ("pre-commit", r#"echo >&2 "Install it.""#, false),
+            ("pre-push", r#"echo >&2 "$(./run)""#, false),
+            ("pre-push", r#"echo >&2 ""; }; ./run; { echo """#, false),
+        ] {
+            let check = "command -v git-lfs >/dev/null 2>&1";
+            let text = format!("#!/bin/sh\n{check} || {{ {complaint}; exit 2; }}\ngit lfs {name} \"$@\"\n");
+            assert_eq!(is_lfs_hook(name.as_ref(), &text), expected, "{complaint}");
+        }
+    }
+
+    #[test]
     fn only_what_is_understood_is_inert() {
         assert!(is_inert("\u{feff}[Core]\r\n\tBare = false\r\n# a\n[remote \"a b\"]\nurl = \"../a\" ; b\n"));
         for text in [
@@ -110,6 +128,8 @@ mod tests {
             "[remote \"a\"]\nuploadpack = ./run",
             "[core]\nbare = \\\n[user]\nname = a",
             "url = a",
+            "[filter \"lfs\"]\nclean = \"git-lfs clean -- %f\" | ./run",
+            "[submodule \"a\"]\nupdate = \"\"!./run",
         ] {
             assert!(!is_inert(text), "{text}");
         }

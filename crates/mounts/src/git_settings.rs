@@ -25,7 +25,11 @@ pub struct GitSetting {
 
 /// In the order in which git reads them.
 #[derive(Clone, Default)]
-pub struct GitSettings(Vec<GitSetting>);
+pub struct GitSettings {
+    shown: Vec<GitSetting>,
+    /// The user's and the machine's, also those from private files.
+    with_logins: Vec<(String, String)>,
+}
 
 impl GitSettings {
     /// What makes git print a listing.
@@ -34,18 +38,28 @@ impl GitSettings {
     /// Leaves out what git has read from a file that `is_private`, or from its command line.
     pub fn parse(listing: &str, is_private: impl Fn(&Path) -> bool) -> Self {
         let fields = Vec::from_iter(listing.split('\0'));
-        let settings =
-            fields.as_chunks().0.iter().filter_map(|[scope, origin, entry]| {
-                let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-                let is_local = ["local", "worktree"].contains(scope);
-                (key.contains('.') && !is_private(origin.strip_prefix("file:")?.as_ref()))
-                    .then(|| GitSetting { key: key.to_owned(), value: value.to_owned(), is_local })
-            });
-        Self(settings.collect())
+        let mut settings = Self::default();
+        for [scope, origin, entry] in fields.as_chunks().0 {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let Some(file) = origin.strip_prefix("file:").filter(|_| key.contains('.')) else { continue };
+            let is_local = ["local", "worktree"].contains(scope);
+            if !is_local && !key.starts_with("include") {
+                settings.with_logins.push((key.to_owned(), value.to_owned()));
+            }
+            if !is_private(file.as_ref()) {
+                settings.shown.push(GitSetting { key: key.to_owned(), value: value.to_owned(), is_local });
+            }
+        }
+        settings
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &GitSetting> {
-        self.0.iter()
+        self.shown.iter()
+    }
+
+    /// For the user's own programs, outside any sandbox. What was included stands in the place of its name.
+    pub fn with_logins(&self) -> &[(String, String)] {
+        &self.with_logins
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

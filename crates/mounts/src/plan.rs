@@ -7,7 +7,7 @@ use hobble_policy::{HostRule, Limits};
 use hobble_sandbox::{Content, Mount, Plan, Use};
 use hobble_workspace::HiddenPaths;
 
-use crate::git::GitUse;
+use crate::git::{GIT_CLOSED, GitUse};
 use crate::host::hide_private;
 use crate::{
     Agent, Caches, GitSettings, HOBBLE_FOLDER, Host, Placement, ProtectedFiles, RELAY_SOCKET, Reach,
@@ -18,9 +18,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
     /// A node's commands, its checks and the built-in agent's file tools.
-    Commands,
-    /// One command that has a yes. It shares the node's files, and none of its processes.
-    Confirmed {
+    /// A command that has a yes gets one of its own, which shares the node's files and none of its processes.
+    Commands {
         files: &'a [Access],
         additions: &'a Additions,
     },
@@ -106,12 +105,9 @@ pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Pl
             plan.socket = Some(RELAY_SOCKET.into());
         }
         (_, None) => plan.mounts = system::programs(),
-        (Role::Commands, Some(layout)) => {
-            layout.add_for_node(&mut plan, host, &[], layout.env_files, GitUse::Whole);
-            plan.hosts.clone_from(&layout.reach.hosts);
-        }
-        (Role::Confirmed { files, additions }, Some(layout)) => {
+        (Role::Commands { files, additions }, Some(layout)) => {
             layout.add_for_node(&mut plan, host, files, layout.env_files, GitUse::Whole);
+            plan.mounts.push(Mount::new(GIT_CLOSED, Content::File(layout.protected.closed_to_git(files))));
             plan.hosts.clone_from(&layout.reach.hosts);
             add(&mut plan, additions);
         }

@@ -11,7 +11,7 @@ use crate::{GitFolders, Host, Placement, git_config, repository};
 
 const AT_THE_TOP: [&str; 8] =
     [".agents", ".claude", ".codex", ".envrc", ".githooks", ".husky", ".mcp.json", "hobble.toml"];
-const IN_GIT: [&str; 4] = ["config", "config.worktree", "hooks", "worktrees"];
+const IN_GIT: [&str; 2] = ["config", "hooks"];
 
 /// Its own paths are the host's. Those that it is asked about, and those of a verdict, are inside.
 pub struct ProtectedFiles {
@@ -41,8 +41,6 @@ impl ProtectedFiles {
             Some(linked) => {
                 git_folders.extend(repository::with_modules(&linked.common));
                 git_folders.extend(repository::with_modules(&linked.own));
-                git_folders.sort();
-                git_folders.dedup();
                 gaps.push(
                     "git's folder lies outside this checkout, so commits and branches cannot be undone"
                         .into(),
@@ -55,9 +53,20 @@ impl ProtectedFiles {
             }
             None => {}
         }
+        let worktrees = Vec::from_iter(git_folders.iter().flat_map(|git| repository::worktrees(git)));
+        let is_in_workspace =
+            |checkout: &Path| placement.on_host(checkout).starts_with(root) && checkout.is_file();
+        for (git, _) in worktrees.iter().filter(|(_, pointer)| is_in_workspace(pointer)) {
+            git_folders.extend(repository::with_modules(git));
+        }
+        git_folders.sort();
+        git_folders.dedup();
         let mut forbidden = Vec::new();
         for git in &git_folders {
             protected.extend(IN_GIT.map(|name| git.join(name)));
+            // Git writes a new one several times in a row, which a cover would cut short.
+            protected
+                .extend(Some(git.join("config.worktree")).filter(|file| file.symlink_metadata().is_ok()));
             let config = git.join("config");
             if git_config::read(&config).is_some_and(|text| git_config::holds_a_login(&text)) {
                 gaps.push(format!(
@@ -132,6 +141,27 @@ impl ProtectedFiles {
         self.protected.iter().filter(|path| !is_gits(path)).map(|path| self.placement.inside(path)).collect()
     }
 
+    /// The git folders of the user's worktrees outside the workspace, as they are now. They are read-only, while a
+    /// command can add worktrees of its own.
+    pub fn other_worktrees(&self) -> Vec<PathBuf> {
+        let all = self.git_folders.iter().flat_map(|git| repository::worktrees(git));
+        let is_users = |(git, pointer): &(PathBuf, PathBuf)| {
+            !self.git_folders.contains(git)
+                && !self.placement.on_host(pointer).starts_with(&self.root)
+                && (pointer.exists() || git.join("locked").exists())
+        };
+        all.filter(is_users).map(|(git, _)| git).collect()
+    }
+
+    /// The workspace's path, and then those in it that a commit can hold and `granted` leaves closed.
+    pub(crate) fn closed_to_git(&self, granted: &[Access]) -> String {
+        let top = self.placement.at();
+        let mut closed = self.outside_git();
+        closed.retain(|path| !self.is_granted(&self.placement.on_host(path), granted));
+        let relative = closed.iter().filter_map(|path| path.strip_prefix(top).ok());
+        Vec::from_iter([top].into_iter().chain(relative).map(Path::to_string_lossy)).join("\0")
+    }
+
     /// What the user should know.
     pub fn gaps(&self) -> &[String] {
         &self.gaps
@@ -151,8 +181,12 @@ impl ProtectedFiles {
             let mut open = granted.iter().map(|open| self.placement.on_host(open.path()));
             git.is_dir() && !open.any(|open| git.starts_with(&open) && open != self.root.join(".git"))
         };
-        let pins = self.git_folders.iter().filter(is_kept).map(|git| bind(git, true));
+        let lists =
+            self.git_folders.iter().map(|git| git.join("worktrees")).filter(|list| !list.is_symlink());
+        let lists = Vec::from_iter(lists);
+        let pins = self.git_folders.iter().chain(&lists).filter(is_kept).map(|git| bind(git, true));
         pins.chain(closed(&self.protected, Content::ReadOnlyIfPresent))
+            .chain(closed(&self.other_worktrees(), Content::ReadOnlyIfPresent))
             .chain(closed(&self.forbidden, Content::Forbidden))
             .collect()
     }

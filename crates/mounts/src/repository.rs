@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::git_config;
+use crate::reach::without_dots;
 
 const MAX_POINTER_BYTES: u64 = 64 << 10;
 const MAX_MODULE_DEPTH: usize = 8;
@@ -43,7 +44,7 @@ pub(crate) fn small_file(path: &Path) -> Option<String> {
 }
 
 /// `git` and the git folders of its submodules.
-pub(crate) fn with_modules(git: &Path) -> Vec<PathBuf> {
+pub fn with_modules(git: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (vec![git.to_owned()], vec![(git.join("modules"), 0)]);
     while let Some((folder, depth)) = pending.pop() {
         if depth > MAX_MODULE_DEPTH || folder.is_symlink() {
@@ -59,6 +60,18 @@ pub(crate) fn with_modules(git: &Path) -> Vec<PathBuf> {
         }
     }
     found
+}
+
+/// The git folder of each linked worktree, with the `.git` file that it says leads to it.
+pub(crate) fn worktrees(git: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let list = Some(git.join("worktrees")).filter(|list| !list.is_symlink());
+    let entries = list.iter().flat_map(fs::read_dir).flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let with_pointer = |git: PathBuf| {
+        let pointer = without_dots(&git.join(small_file(&git.join("gitdir"))?.trim_end()));
+        Some((git, pointer))
+    };
+    folders.filter_map(|folder| with_pointer(folder.path())).collect()
 }
 
 /// Where else a repository takes settings and hooks from: included files, `core.hooksPath`, and the targets

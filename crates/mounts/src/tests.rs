@@ -98,14 +98,15 @@ fn each_role_sees_what_its_snapshot_says() {
         libraries: Vec::new(),
         additions: additions.clone(),
     };
+    let commands = Role::Commands { files: &[], additions: &Additions::default() };
     let read_only = Layout { read_only: true, ..layout };
 
     let mut all = String::new();
     for (name, role, layout) in [
-        ("Commands", Role::Commands, Some(&layout)),
-        ("Commands, read-only", Role::Commands, Some(&read_only)),
-        ("Commands, with no workspace", Role::Commands, None),
-        ("Confirmed", Role::Confirmed { files, additions }, Some(&layout)),
+        ("Commands", commands, Some(&layout)),
+        ("Commands, read-only", commands, Some(&read_only)),
+        ("Commands, with no workspace", commands, None),
+        ("Commands, with a yes", Role::Commands { files, additions }, Some(&layout)),
         ("Login", Role::Login { files: &[], additions, runs_project_code: false }, Some(&layout)),
         ("McpServer", Role::McpServer, Some(&layout)),
         ("CliGit", Role::CliGit, Some(&layout)),

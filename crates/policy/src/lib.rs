@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod environment;
+mod git_keys;
 mod grant;
 mod hint;
 mod host;
@@ -23,6 +24,7 @@ mod settings;
 mod token_formats;
 
 pub use environment::Environment;
+pub use git_keys::GitKey;
 pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant};
 pub use hint::{Explain, Hinted};
 pub use host::{HostRule, InvalidHost};

@@ -54,6 +54,10 @@ pub enum Content {
     HiddenIfPresent,
     /// Makes what is there, or comes to be there, read-only. Nothing is created for it to lie on.
     ReadOnlyIfPresent,
+    /// Shows the draft at this path inside in the place of what is there, which stays as it is. A file shows as a
+    /// link, since programs replace a file by renaming, which no mount allows. Where that cannot be done, what is
+    /// there is read-only.
+    Draft(#[serde(with = "any_path")] PathBuf),
     /// Whatever is put there is at once renamed, to end in [`QUARANTINED`].
     Forbidden,
 }

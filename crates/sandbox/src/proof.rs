@@ -130,6 +130,11 @@ fn check(mount: &Mount, backend: Backend) -> Result<(), String> {
             let is_link = mount.at.is_symlink();
             require(is_link || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
         }
+        Content::Draft(draft) => {
+            let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+            let is_draft = identity(&mount.at) == identity(draft);
+            require(is_draft || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
+        }
         Content::Overlay(_)
         | Content::Memory(_)
         | Content::File(_)

@@ -65,7 +65,9 @@ impl Stage {
                 Content::Hidden(_) => restrict(Right::Secret),
                 Content::HiddenIfPresent if is_socket(at) => restrict(Right::Secret),
                 Content::HiddenIfPresent => restrict(Right::Private),
-                Content::ReadOnlyIfPresent | Content::Forbidden => restrict(Right::NoWrite),
+                Content::ReadOnlyIfPresent | Content::Draft(_) | Content::Forbidden => {
+                    restrict(Right::NoWrite)
+                }
                 Content::Memory(_) | Content::File(_) | Content::Link(_) => None,
             });
 
@@ -91,6 +93,7 @@ impl Stage {
                 Content::Hidden(_)
                 | Content::HiddenIfPresent
                 | Content::ReadOnlyIfPresent
+                | Content::Draft(_)
                 | Content::Forbidden => {}
             }
         }

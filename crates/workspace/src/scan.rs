@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
+use crate::fixtures::{Fixtures, small_content};
 use crate::folder::{Folder, Listing, MAX_DEPTH, file_type, mode};
 use crate::object::{Id, Kind};
 use crate::packs::Packs;
@@ -31,6 +32,7 @@ pub(crate) struct Scan<'a> {
     pub(crate) packs: &'a Packs,
     pub(crate) cache: &'a StatCache,
     pub(crate) root: &'a Path,
+    pub(crate) fixtures: &'a Fixtures,
     pub(crate) own_folders: &'a [PathBuf],
     /// From [`Stamp::horizon`].
     pub(crate) horizon: i128,
@@ -222,7 +224,15 @@ impl Scan<'_> {
         let path = place.path();
         let limit = if git_objects::is_pack(&path) { MAX_GIT_PACK_BYTES } else { MAX_FILE_BYTES };
         if is_secret(paths::secrecy(name), parent, name)? {
-            return Ok(left_out(Reason::Secret));
+            let read = parent.file(name).ok().and_then(|(file, stat)| Some((small_content(&file)?, stat)));
+            let Some((bytes, stat)) = read.filter(|(bytes, _)| self.fixtures.has(&path, bytes)) else {
+                return Ok(left_out(Reason::Secret));
+            };
+            let (size, content) = (bytes.len() as u64, self.packs.put(Kind::Chunk, &bytes)?);
+            return Ok((
+                Node::File { mode: mode(&stat), size, content },
+                Stamp::to_remember(&stat, self.horizon),
+            ));
         } else if git::is_lock(&path) || git_objects::is_unfinished(&path) {
             return Ok(left_out(Reason::GitLock));
         } else if size > limit {

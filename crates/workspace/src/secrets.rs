@@ -1,5 +1,6 @@
 //! Finds what the sandboxes hide. No folder is skipped, as an agent can move a secret's folder anywhere.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsFd;
@@ -23,8 +24,8 @@ const MAX_VALUE_BYTES: u64 = 4 << 20;
 pub struct Secrets {
     /// Secret files, and folders that could not be searched. Absolute, sorted, and none inside another.
     pub hidden: Vec<PathBuf>,
-    /// What to mask: the secret values in those files that lie outside dependency folders.
-    pub values: Vec<String>,
+    /// What to mask: the secret values in each of those files that lie outside dependency folders.
+    pub values: BTreeMap<PathBuf, Vec<String>>,
     /// Sockets that some program listens on, which would be a way out.
     pub sockets: Vec<PathBuf>,
     /// Each `.git` file or folder outside dependency folders.
@@ -48,8 +49,6 @@ pub(crate) fn find(root: &Path, links: Links) -> io::Result<Secrets> {
     let mut found = search.found;
     found.hidden.sort();
     found.hidden.dedup_by(|later, earlier| later.starts_with(earlier));
-    found.values.sort();
-    found.values.dedup();
     Ok(found)
 }
 
@@ -59,7 +58,7 @@ pub(crate) fn values_at_the_top(root: &Path) -> io::Result<Vec<String>> {
         Search { root, links: Links::Ignore, found: Secrets::default(), unread: MAX_VALUE_BYTES };
     let files = folder.list()?.into_iter().filter(|(_, kind)| *kind == FileType::RegularFile).collect();
     search.entries(&folder, root, files, Place { depth: 1, in_dependencies: false });
-    Ok(search.found.values)
+    Ok(search.found.values.into_values().flatten().collect())
 }
 
 pub(crate) fn is_secret_at(root: &Path, path: &Path) -> bool {
@@ -152,7 +151,8 @@ impl Search<'_> {
                 self.entries(&inner, &path, listing, Place { depth: place.depth + 1, in_dependencies });
                 Ok(false)
             }
-            FileType::RegularFile => self.file(paths::secrecy(name), folder, name, place),
+            FileType::RegularFile if paths::secrecy(name) == Secrecy::Ordinary => Ok(false),
+            FileType::RegularFile => self.file(paths::secrecy(name), folder, &at.join(name), place),
             FileType::Socket => {
                 self.found.sockets.extend(has_listener(folder, name).then(|| at.join(name)));
                 Ok(false)
@@ -177,15 +177,16 @@ impl Search<'_> {
         let mut names = relative.iter();
         let Some(name) = names.next_back() else { return Ok(false) };
         let folder = names.try_fold(Folder::root(self.root)?, |folder, name| folder.folder(name))?;
-        Ok(file_type(&folder.stat(name)?).is_file() && self.file(secrecy, &folder, name, place)?)
+        Ok(file_type(&folder.stat(name)?).is_file() && self.file(secrecy, &folder, target, place)?)
     }
 
-    fn file(&mut self, secrecy: Secrecy, folder: &Folder, name: &OsStr, place: Place) -> io::Result<bool> {
+    fn file(&mut self, secrecy: Secrecy, folder: &Folder, path: &Path, place: Place) -> io::Result<bool> {
+        let name = path.file_name().unwrap_or_default();
         let is_secret = is_secret(secrecy, folder, name)?;
         if is_secret && !place.in_dependencies {
             let content = start(folder, name, self.unread.min(MAX_VALUE_BYTES_PER_FILE))?;
             self.unread -= content.len() as u64;
-            self.found.values.extend(secrets_in_file(&content));
+            self.found.values.insert(path.to_owned(), secrets_in_file(&content));
         }
         Ok(is_secret)
     }

@@ -21,8 +21,8 @@ use crate::stat_cache::{SETTLING_TIME, Stamp, StatCache};
 use crate::threads::Threads;
 use crate::tree::Node;
 use crate::{
-    Change, Changes, Choice, LeftOut, PointId, Retention, Reversal, StoreError, UndoPlan, Workspace, lock,
-    patch, stores, undo,
+    Change, Changes, Choice, Fixtures, LeftOut, PointId, Retention, Reversal, StoreError, UndoPlan,
+    Workspace, lock, patch, stores, undo,
 };
 
 /// One workspace's restore points. Threads may share it, and other processes may open it too.
@@ -31,6 +31,7 @@ pub struct Store {
     root: PathBuf,
     /// Relative to `root`.
     own_folders: Vec<PathBuf>,
+    fixtures: Fixtures,
     pub(crate) settling_time: Duration,
     quota: Option<Quota>,
     pruned: AtomicUsize,
@@ -72,6 +73,7 @@ impl Store {
             dir,
             root: root.to_owned(),
             own_folders: own_folders.map(Path::to_owned).collect(),
+            fixtures: Fixtures::of(places, workspace),
             settling_time: SETTLING_TIME,
             quota: None,
             pruned: AtomicUsize::new(0),
@@ -215,6 +217,7 @@ impl Store {
             packs,
             cache,
             root: &self.root,
+            fixtures: &self.fixtures,
             own_folders: &self.own_folders,
             horizon: Stamp::horizon(self.settling_time),
             threads: Threads::default(),

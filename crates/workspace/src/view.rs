@@ -100,6 +100,9 @@ impl Workspace {
         if bytes.len() as u64 > MAX_FILE_BYTES || bytes.contains(&0) {
             return Err(ViewError::NotText);
         }
-        Ok(View::Text(Masker::new([secrets.values, values].concat()).mask(&String::from_utf8_lossy(bytes))))
+        Ok(View::Text(
+            Masker::new(secrets.values.into_values().flatten().chain(values))
+                .mask(&String::from_utf8_lossy(bytes)),
+        ))
     }
 }

@@ -101,6 +101,15 @@ impl Forge {
             "/hostile.tgz" => {
                 (200, [b"\r\n".to_vec(), fs::read("/home/forge/hostile.tgz").unwrap()].concat())
             }
+            _ if target.ends_with("/info/lfs/objects/batch") => (200, as_json(lfs_batch(&body))),
+            // Like a forge's storage, this host must never get the login.
+            _ if let Some(oid) = target.strip_prefix("/lfs/") => {
+                let file = format!("/home/forge/{oid}");
+                if method == "PUT" {
+                    fs::write(&file, &body).unwrap();
+                }
+                (200, [b"\r\n".to_vec(), fs::read(file).unwrap()].concat())
+            }
             _ if target.contains(".git/") => {
                 let (path, query) = target.split_once('?').unwrap_or((target, ""));
                 let mut git = Command::new("git");
@@ -135,6 +144,17 @@ impl Forge {
     }
 }
 
+/// The answer of Git LFS's batch API.
+fn lfs_batch(request: &[u8]) -> serde_json::Value {
+    let mut batch: serde_json::Value = serde_json::from_slice(request).unwrap();
+    let operation = batch["operation"].as_str().unwrap().to_owned();
+    for object in batch["objects"].as_array_mut().unwrap() {
+        let href = format!("https://other.example.com/lfs/{}", object["oid"].as_str().unwrap());
+        object["actions"] = json!({&operation: {"href": href}});
+    }
+    json!({"objects": batch["objects"]})
+}
+
 /// Makes `origin` an alias in the user's ssh settings, for a real sshd that takes the user's key.
 pub(super) fn switch_to_ssh(world: &World) {
     world.add_account();
@@ -144,8 +164,11 @@ pub(super) fn switch_to_ssh(world: &World) {
         "../.ssh/config",
         format!("Host forge\nHostName 127.0.0.1\nPort {port}\nIdentityFile ~/.ssh/forge\n"),
     );
-    let settings = "HostKey /home/forge/key\nAuthorizedKeysFile /home/user/.ssh/forge.pub\nStrictModes no\nAcceptEnv GIT_PROTOCOL\n";
+    let settings = "HostKey /home/forge/key\nAuthorizedKeysFile /home/user/.ssh/forge.pub\nStrictModes no\nAcceptEnv GIT_PROTOCOL\nSetEnv PATH=/home/forge/bin:/usr/bin:/bin\n";
     write("/home/forge/sshd_config", settings);
+    let lfs =
+        json!({"href": format!("{URL}/info/lfs"), "header": {"Authorization": format!("Basic {BASIC}")}});
+    write("/home/forge/bin/git-lfs-authenticate", format!("#!/bin/sh\necho '{lfs}'\n"));
     let script = format!(
         "ssh-keygen -qt ed25519 -N '' -f /home/forge/key && ssh-keygen -qt ed25519 -N '' -f ~/.ssh/forge &&
          echo \"[127.0.0.1]:{port} $(cat /home/forge/key.pub)\" > ~/.ssh/known_hosts && chmod 600 ~/.ssh/config &&

@@ -135,13 +135,6 @@ fn branches_can_be_tracked_and_renamed_though_the_settings_are_read_only() {
             world.outside("git branch --format '%(HEAD)%(refname:short) %(upstream:short)'").stdout;
         assert_eq!(tracking, " feature \n*three origin/stable\n two origin/stable\n");
         assert!(!read(".git/config").unwrap().contains("one"));
-
-        write(
-            "forge.sh",
-            "printf '[core]\\nfsmonitor = ./run\\n' | cat .git/config - > /tmp/.hobble-git-config-$(stat -c %i .git)",
-        );
-        world.hobble(&["exec", "-c", "git branch; sh forge.sh"]).succeeds();
-        assert!(!read(".git/config").unwrap().contains("fsmonitor"));
     });
 }
 
@@ -152,9 +145,59 @@ fn a_push_works_under_bubblewrap_and_with_the_user_s_own_rewrites_and_habits() {
         world.set("HOBBLE_SANDBOX", "bubblewrap");
         let settings = "git config --global url.https://git.example.com/.insteadOf forge: &&
                         git config --global push.autoSetupRemote true && git remote set-url origin forge:private.git";
-        world.outside(settings).succeeds();
+        write("../work.conf", "[credential]\nhelper = store\n");
+        let for_the_folder = "git config --global --unset credential.helper &&
+                              git config --global includeIf.gitdir:~/project/.path ~/work.conf";
+        world.outside(&format!("{settings} && {for_the_folder}")).succeeds();
         world.hobble(&["exec", "--allow", "push", "-c", "git push"]).succeeds();
         assert_eq!(on_forge(world, "feature"), head(world));
         assert_eq!(world.outside("git rev-parse --abbrev-ref @{u}").stdout, "origin/feature\n");
     });
+}
+
+#[test]
+fn no_standing_grant_covers_a_remote_that_a_command_added() {
+    as_normal_user(|world| {
+        let forge = Forge::start(world);
+        let add = "git remote add second https://git.example.com/second.git";
+        world.inside(add, &[]).succeeds().says("added the remote second");
+        let flags = ["--allow", "push", "--allow", "login git"];
+        for text in ["git push second feature", "git fetch second"] {
+            world.hobble(&[&["exec"], &flags[..], &["-c", text]].concat()).exits(128);
+        }
+        world.run("nodes: [{id: a, worktree: w, run: git fetch second}]", &flags).exits(1);
+        assert_eq!(forge.logged_in(), [""; 0]);
+        answering(world, "git push second feature", &["y"]).succeeds().says("to push feature to");
+    });
+}
+
+#[test]
+fn lfs_content_is_pushed_and_fetched_under_gits_grants() {
+    as_normal_user(|world| push_and_fetch_lfs(world, &Forge::start(world)));
+}
+
+#[test]
+fn lfs_gets_its_login_through_ssh() {
+    as_normal_user(|world| {
+        let forge = Forge::start(world);
+        switch_to_ssh(world);
+        world.outside("rm ~/.git-credentials").succeeds();
+        push_and_fetch_lfs(world, &forge);
+    });
+}
+
+fn push_and_fetch_lfs(world: &World, forge: &Forge) {
+    world.configure("hosts = ['other.example.com:443']");
+    let set_up = "git lfs install && git lfs track '*.bin' && git add -A && git commit -qm lfs && git branch before &&
+                head -c 300000 /dev/urandom > a.bin && cp a.bin ~/copy && git add -A && git commit -qm content";
+    world.outside(set_up).succeeds();
+    world.hobble(&["exec", "--allow", "push", "-c", "git push origin feature"]).succeeds();
+    let forget = "git switch -q before && rm -r .git/lfs/objects/*";
+    world.outside(forget).succeeds();
+    world.hobble(&["exec", "-c", "git lfs fetch origin feature"]).exits(2).says("hobble allow login git");
+    for text in ["git switch feature", "git lfs fetch origin feature && git switch feature"] {
+        world.hobble(&["exec", "--allow", "login git", "-c", text]).succeeds();
+        world.outside(&format!("cmp a.bin ~/copy && {forget}")).succeeds();
+    }
+    assert!(forge.logged_in().iter().all(|request| request.contains(" git.example.com/")));
 }

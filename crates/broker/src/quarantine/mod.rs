@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use crate::Broker;
 use crate::open_workspace::OpenWorkspace;
 use new_repositories::NewRepositories;
+pub(crate) use new_repositories::has_changed_since;
 
 const MAX_NAMED: usize = 10;
 
@@ -38,7 +39,7 @@ struct State {
 
 impl Quarantine {
     pub(crate) fn new(protected: &ProtectedFiles) -> Self {
-        let new_repositories = NewRepositories::besides(protected.all_git_folders());
+        let new_repositories = NewRepositories::besides(protected);
         Self(Mutex::new(State {
             accepted: BTreeMap::new(),
             since: SystemTime::now(),
@@ -68,6 +69,7 @@ impl<'a> Background<'a> {
             let present = protected.paths().iter().filter(|path| exists(path));
             state.accepted = present.map(|path| (path.clone(), path.parent().and_then(identity))).collect();
             state.since = SystemTime::now();
+            state.new_repositories.covered_worktrees = protected.other_worktrees();
         }
         let granted = protected.paths().iter().filter(|path| protected.is_granted(path, access(verdict)));
         state.accepted.extend(granted.map(|path| (path.clone(), None)));
@@ -86,10 +88,6 @@ impl<'a> Background<'a> {
                 // Through a link that a command has put on the way, a file outside would be renamed.
                 let mut way = path.ancestors().skip(1).take_while(|step| *step != root);
                 let made = way.find(|step| step.is_symlink()).unwrap_or(path);
-                // All that a refused `git worktree add` leaves.
-                if made.ends_with("worktrees") && fs::remove_dir(made).is_ok() {
-                    continue;
-                }
                 renamed.push((made.to_owned(), set_aside(made)?));
             }
         }

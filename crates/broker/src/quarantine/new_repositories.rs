@@ -1,8 +1,8 @@
-//! Repositories that no mount protects: those made since the run began, and those in dependency folders.
+//! Repositories and worktrees that no mount protects: those made since the run began, and those in dependency folders.
 //! `git status` enters one that the index names, and an editor enters any, so its settings and hooks would run
 //! outside the sandbox.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use hobble_mounts::git_config;
+use hobble_mounts::{ProtectedFiles, git_config, with_modules};
 use hobble_policy::{Explain, Hinted, os};
 use rustix::fs::{Mode, OFlags};
 
@@ -20,16 +20,24 @@ use super::{identity, set_aside};
 const TICK: Duration = Duration::from_millis(20);
 
 pub(super) struct NewRepositories {
-    /// The git folders that mounts do protect.
-    protected: BTreeSet<(u64, u64)>,
+    /// The git folders that mounts do protect, each with the names in it that they leave open.
+    protected: BTreeMap<(u64, u64), (PathBuf, &'static [&'static str])>,
+    /// The git folders of worktrees that were the user's before the running commands began.
+    pub(super) covered_worktrees: Vec<PathBuf>,
     /// Settings and hooks as a confirmed command left them.
     allowed: BTreeSet<(PathBuf, SystemTime)>,
 }
 
 impl NewRepositories {
-    pub(super) fn besides(protected: &[PathBuf]) -> Self {
+    pub(super) fn besides(protected: &ProtectedFiles) -> Self {
+        let with_open_names = |git: &PathBuf| {
+            let is_covered = protected.paths().contains(&git.join("config.worktree"));
+            let open: &[&str] = if is_covered { &["worktrees"] } else { &["config.worktree", "worktrees"] };
+            Some((identity(git)?, (git.clone(), open)))
+        };
         Self {
-            protected: protected.iter().filter_map(|git| identity(git)).collect(),
+            protected: protected.all_git_folders().iter().filter_map(with_open_names).collect(),
+            covered_worktrees: Vec::new(),
             allowed: BTreeSet::new(),
         }
     }
@@ -43,7 +51,15 @@ impl NewRepositories {
         is_granted: impl Fn(&Path) -> bool,
     ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
         let mut renamed = Vec::new();
-        for git in git_folders(root, began)? {
+        let known = Vec::from_iter(self.protected.values().map(|(git, _)| git.clone()));
+        let worktrees = known.iter().flat_map(|git| fs::read_dir(git.join("worktrees"))).flatten().flatten();
+        let mut worktrees = Vec::from_iter(worktrees.map(|entry| entry.path()));
+        worktrees.retain(|git| !self.covered_worktrees.contains(git));
+        for git in git_folders(root, began)?
+            .into_iter()
+            .chain(known.iter().flat_map(|git| with_modules(git)))
+            .chain(worktrees)
+        {
             // Held open, since what a command left running could swap in a link to a folder outside.
             let Ok(held) =
                 rustix::fs::open(&git, os::HOLD | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
@@ -53,10 +69,15 @@ impl NewRepositories {
             let held = File::from(held);
             let (git, way, folder) =
                 (os::path_of(held.as_fd())?, os::way_to(held.as_fd())?, held.metadata()?);
-            if !git.starts_with(root) || self.protected.contains(&(folder.dev(), folder.ino())) {
-                continue;
-            }
-            for name in ["config", "config.worktree", "hooks"] {
+            let is_writable = git.starts_with(root) || known.iter().any(|known| git.starts_with(known));
+            let is_worktree = git.parent().is_some_and(|list| list.ends_with("worktrees"));
+            let names: &[&str] = match self.protected.get(&(folder.dev(), folder.ino())) {
+                _ if !is_writable || self.covered_worktrees.contains(&git) => continue,
+                Some((_, open)) => open,
+                None if is_worktree => &["commondir", "config", "config.worktree", "hooks"],
+                None => &["config", "config.worktree", "hooks"],
+            };
+            for name in names {
                 let (path, reached) = (git.join(name), way.join(name));
                 let Some(changed) = last_change_if_armed(&reached) else { continue };
                 if is_granted(&path) {
@@ -106,20 +127,35 @@ fn hides(folder: &Path, began: SystemTime) -> bool {
     folder.symlink_metadata().is_ok_and(|metadata| {
         metadata.uid() == rustix::process::getuid().as_raw()
             && metadata.mode() & 0o100 != 0
-            && last_change(&metadata) + TICK >= began
+            && has_changed_since(&metadata, began)
     })
 }
 
-/// `None` if the settings or hooks at `path` can run nothing.
+/// `None` if what is at `path` in a git folder can run nothing, and leads git nowhere else.
 fn last_change_if_armed(path: &Path) -> Option<SystemTime> {
     let own = path.symlink_metadata().ok()?;
-    if let (true, Ok(hooks)) = (own.is_dir(), fs::read_dir(path)) {
-        let real = hooks.flatten().filter(|hook| hook.path().extension().is_none_or(|end| end != "sample"));
-        let newest = real.filter_map(|hook| hook.metadata().ok()).map(|hook| last_change(&hook)).max()?;
-        return Some(newest.max(last_change(&own)));
-    }
-    let is_inert = own.is_file() && git_config::read(path).is_some_and(|text| git_config::is_inert(&text));
+    let text = || git_config::read(path).filter(|_| own.is_file());
+    let is_inert = match path.file_name()?.to_str()? {
+        "hooks" if let (true, Ok(hooks)) = (own.is_dir(), fs::read_dir(path)) => {
+            let real = hooks.flatten().filter(|hook| !is_inert_hook(&hook.path()));
+            let newest = real.filter_map(|hook| hook.metadata().ok()).map(|hook| last_change(&hook)).max()?;
+            return Some(newest.max(last_change(&own)));
+        }
+        "commondir" => text().is_some_and(|text| text.trim_end() == "../.."),
+        "worktrees" => own.is_dir(),
+        _ => text().is_some_and(|text| git_config::is_inert(&text)),
+    };
     (!is_inert).then(|| last_change(&own))
+}
+
+fn is_inert_hook(hook: &Path) -> bool {
+    let is_lfs = |text: String| git_config::is_lfs_hook(hook.file_name().unwrap_or_default(), &text);
+    hook.extension().is_some_and(|end| end == "sample")
+        || !hook.is_symlink() && git_config::read(hook).is_some_and(is_lfs)
+}
+
+pub(crate) fn has_changed_since(metadata: &Metadata, began: SystemTime) -> bool {
+    last_change(metadata) + TICK >= began
 }
 
 /// Unlike the time of modification, no command can set this.

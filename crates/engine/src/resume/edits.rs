@@ -83,7 +83,7 @@ pub(super) fn edited_nodes(
         // The record has only the masked text, so like is compared with like.
         let mut secrets = machine.secret_values();
         for workspace in prepared.distinct_workspaces() {
-            secrets.extend(workspace.secrets()?.values);
+            secrets.extend(workspace.secrets()?.values.into_values().flatten());
         }
         let masker = Masker::new(secrets);
         parts.values_mut().chain([&mut text]).for_each(|text| *text = masker.mask(text).to_string());

@@ -128,7 +128,10 @@ impl Judge<'_> {
         if self.is_secret(touch, named, real) {
             self.open(&rules::CHANGE_SECRET, Access::ChangeSecret(real.into()));
         }
-        if is_protected(inside) || named.strip_prefix(workspace).is_ok_and(is_protected) {
+        if is_protected(inside)
+            || self.facts.is_protected(real)
+            || named.strip_prefix(workspace).is_ok_and(is_protected)
+        {
             self.open(&rules::CHANGE_PROTECTED, Access::Protected(real.into()));
         } else if is_history(inside) {
             self.find_path(&rules::LOSE_HISTORY, real);
@@ -185,7 +188,8 @@ impl Judge<'_> {
         };
         self.facts.is_hidden_secret(real)
             || ((has_secret_name(real) || (named != real && has_secret_name(named)))
-                && !self.facts.is_dir(real))
+                && !self.facts.is_dir(real)
+                && !self.facts.is_fixture(real))
     }
 
     /// Content settles whether a `.key` is secret only for the files that are in the project beforehand.

@@ -17,6 +17,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::lfs::Operation;
 use super::remote::Scheme;
 use super::settings::{Config, as_variables};
 use super::{Git, Remote};
@@ -28,8 +29,7 @@ use hobble_policy::random_name;
 const HOME: &str = "/run/hobble/login";
 /// Of the user's `http.*` settings, those that name a file.
 const FILE_SETTINGS: [&str; 3] = ["http.sslcainfo", "http.sslcert", "http.sslkey"];
-const PLAIN_SETTINGS: [&str; 5] =
-    ["http.extraheader", "http.postbuffer", "http.sslverify", "http.sslversion", "http.version"];
+const PLAIN_SETTINGS: [&str; 4] = ["http.postbuffer", "http.sslverify", "http.sslversion", "http.version"];
 const SSH_OPTIONS: [&str; 7] = [
     "BatchMode=yes",
     "ClearAllForwardings=yes",
@@ -55,14 +55,26 @@ pub(crate) struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     pub(crate) fn open(server: &'a Server<'a>, git: &'a Git, remote: &'a Remote) -> io::Result<Self> {
+        Self::with_headers(server, git, remote, &[])
+    }
+
+    /// Every login is for this remote's host alone, since Git LFS goes on to others.
+    pub(crate) fn with_headers(
+        server: &'a Server<'a>,
+        git: &'a Git,
+        remote: &'a Remote,
+        headers: &[String],
+    ) -> io::Result<Self> {
         let programs = server.programs;
         let mut mounts = vec![Mount::new(HOME, Content::Memory(Use::DataOnly))];
         let mut settings = vec![("protocol.fd.allow".to_owned(), "always".to_owned())];
         if remote.scheme != Scheme::Ssh {
             // A name that cannot be guessed, so that no link in the repository can make git read it as data.
             let (url, private) = (remote.url(), format!("{HOBBLE_FOLDER}/{}", random_name()?));
-            let Config(own) = Config::list(programs, &git.program, &["--get-urlmatch", "http", &url], "")
-                .unwrap_or_default();
+            let listing = git.output(programs, &["config", "-z", "--get-urlmatch", "http", &url], "");
+            let Config(own) = Config::parse(&listing.unwrap_or_default());
+            let header = format!("http.{}.extraheader", remote.origin());
+            settings.extend(headers.iter().map(|value| (header.clone(), value.clone())));
             for (key, value) in own {
                 if FILE_SETTINGS.contains(&key.as_str())
                     && let Some(source) = programs.resolve(&programs.host.places.with_home(value.as_ref()))
@@ -73,15 +85,18 @@ impl<'a> Connection<'a> {
                         Content::Host { source, writable: false, usage: Use::DataOnly },
                     ));
                     settings.push((key, at));
+                } else if key == "http.extraheader" {
+                    settings.push((header.clone(), value));
                 } else if PLAIN_SETTINGS.contains(&key.as_str()) {
                     settings.push((key, value));
                 }
             }
-            if let Some(login) =
-                programs.output(&git.program, &["credential", "fill"], &format!("url={url}\n"))
-            {
+            if let Some(login) = git.output(programs, &["credential", "fill"], &format!("url={url}\n")) {
                 mounts.push(Mount::new(format!("{private}/login"), Content::File(login)));
-                settings.push(("credential.helper".into(), format!("!cat {private}/login #")));
+                settings.push((
+                    format!("credential.{}.helper", remote.origin()),
+                    format!("!cat {private}/login #"),
+                ));
             }
         }
         let hosts = Vec::from_iter(remote.service().filter(|_| remote.scheme != Scheme::Ssh));
@@ -91,7 +106,7 @@ impl<'a> Connection<'a> {
         variables.extend(as_variables(
             &settings.iter().map(|(key, value)| (&**key, &**value)).collect::<Vec<_>>(),
         ));
-        variables.insert("HOME".into(), HOME.into());
+        variables.extend(["HOME", "TMPDIR"].map(|name| (name.into(), HOME.into())));
         Ok(Self { server, git, remote, sandbox, variables })
     }
 
@@ -101,7 +116,8 @@ impl<'a> Connection<'a> {
         Caller { stdio: [input, mut output, errors], socket }: Caller,
     ) -> io::Result<u8> {
         if self.remote.scheme == Scheme::Ssh {
-            let (mut ssh, ended) = self.ssh("git-upload-pack", input.into(), output.into(), &errors)?;
+            let (mut ssh, ended) =
+                self.ssh(&self.service("git-upload-pack"), input.into(), output.into(), &errors)?;
             if !ends_before_hangup(ended.as_fd(), socket)? {
                 ssh.kill();
             }
@@ -126,6 +142,25 @@ impl<'a> Connection<'a> {
         thread::Builder::new().spawn(move || io::copy(&mut &input, &mut feed))?;
         let _ = io::copy(&mut replies, &mut output);
         wait(process, socket)
+    }
+
+    /// What the remote's `git-lfs-authenticate` prints.
+    pub(crate) fn authenticate_lfs(&self, operation: Operation, caller: &Caller) -> io::Result<Vec<u8>> {
+        let (mut output, [.., errors]) = (nameless_file()?, &caller.stdio);
+        let service = format!("git-lfs-authenticate '{}' {}", self.remote.path, operation.name());
+        let (_ssh, ended) = self.ssh(&service, Stdio::null(), output.try_clone()?.into(), errors)?;
+        ends_before_hangup(ended.as_fd(), caller.socket)?;
+        let mut bytes = Vec::new();
+        output.rewind().and_then(|()| output.read_to_end(&mut bytes)).map(|_| bytes)
+    }
+
+    /// Runs a script on the caller's descriptors. It gets the allowed hosts too, and a question about any other.
+    pub(crate) fn run_online(&self, script: &str, arguments: [String; 2], caller: Caller) -> io::Result<u8> {
+        self.server.broker.run(&self.sandbox, self.command(script, arguments), caller, &[], true)
+    }
+
+    fn service(&self, name: &str) -> String {
+        format!("{name} '{}'", self.remote.path)
     }
 
     /// The exit code and output of `git ls-remote`.
@@ -169,7 +204,7 @@ impl<'a> Connection<'a> {
         let mut ssh = None;
         if self.remote.scheme == Scheme::Ssh {
             let ((from_ssh, its_output), (its_input, to_ssh)) = (io::pipe()?, io::pipe()?);
-            ssh = Some(self.ssh(service, its_input.into(), its_output.into(), errors)?);
+            ssh = Some(self.ssh(&self.service(service), its_input.into(), its_output.into(), errors)?);
             fds.extend([from_ssh.into(), to_ssh.into()]);
         }
         let process = self.spawn(script, arguments, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
@@ -189,17 +224,15 @@ impl<'a> Connection<'a> {
         arguments: impl IntoIterator<Item: Into<String>>,
         fds: &[BorrowedFd],
     ) -> io::Result<Process> {
+        self.sandbox.spawn(self.command(script, arguments), fds)
+    }
+
+    fn command(&self, script: &str, arguments: impl IntoIterator<Item: Into<String>>) -> Command {
         let args = ["--norc", "-c", script, "git"]
             .map(String::from)
             .into_iter()
             .chain(arguments.into_iter().map(Into::into));
-        let command = Command {
-            program: BASH.into(),
-            args: args.collect(),
-            cwd: HOME.into(),
-            env: self.variables.clone(),
-        };
-        self.sandbox.spawn(command, fds)
+        Command { program: BASH.into(), args: args.collect(), cwd: HOME.into(), env: self.variables.clone() }
     }
 
     /// Also gives a pipe that closes when it has ended.
@@ -210,7 +243,7 @@ impl<'a> Connection<'a> {
         output: Stdio,
         errors: &File,
     ) -> io::Result<(Ssh, io::PipeReader)> {
-        let Remote { user, host, port, path, .. } = self.remote;
+        let Remote { user, host, port, .. } = self.remote;
         let own = self
             .server
             .programs
@@ -222,7 +255,7 @@ impl<'a> Connection<'a> {
         command.args(["-c", &format!(r#"{} "$@""#, own.unwrap_or("ssh")), "ssh"]);
         command.args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option]));
         command.args(port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
-        command.args(user.iter().flat_map(|user| ["-l", user])).args([host, &format!("{service} '{path}'")]);
+        command.args(user.iter().flat_map(|user| ["-l", user])).args([host, service]);
         let (mut complaints, stderr) = io::pipe()?;
         let ssh = Ssh(command
             .env("GIT_PROTOCOL", "version=2")

@@ -11,7 +11,7 @@ const TAKE_A_VALUE: [&str; 5] = ["-o", "--push-option", "--repo", "--receive-pac
 
 #[derive(Clone)]
 pub(crate) struct Push {
-    /// `None` if the project's settings do not tell yet.
+    /// `None` if the project's settings do not tell yet, or only by a command's word.
     remote: Option<Remote>,
     /// Of branches or tags.
     names: Vec<String>,
@@ -31,12 +31,12 @@ pub(crate) struct Update {
 }
 
 impl Push {
-    pub(crate) fn all(git: &Git, started: &[Invocation]) -> Vec<Self> {
+    pub(crate) fn all(git: &Git, started: &[Invocation], is_asked: bool) -> Vec<Self> {
         let (mut branch, mut pushes) = (git.branch.as_deref(), Vec::new());
         for call in started {
             let mut words = call.arguments.iter().map(Option::as_deref);
             match call.name.as_str() {
-                "git push" => pushes.push(Self::new(git, call, branch)),
+                "git push" | "git lfs push" => pushes.push(Self::new(git, call, branch, is_asked)),
                 "git checkout" | "git switch" if words.any(|word| matches!(word, Some("-b" | "-c"))) => {
                     branch = words.next().flatten()
                 }
@@ -46,7 +46,7 @@ impl Push {
         pushes
     }
 
-    fn new(git: &Git, call: &Invocation, branch: Option<&str>) -> Self {
+    fn new(git: &Git, call: &Invocation, branch: Option<&str>, is_asked: bool) -> Self {
         let mut words =
             call.arguments.iter().map(Option::as_deref).skip_while(|word| *word != Some("push")).skip(1);
         let (mut options, mut operands) = (Vec::new(), Vec::new());
@@ -67,7 +67,9 @@ impl Push {
         });
         let implied = branch.filter(|_| operands.len() < 2 && !has(&["--all", "--mirror", "--tags"]));
         Self {
-            remote: remote.and_then(|name| git.push_address(name)),
+            remote: remote
+                .filter(|name| is_asked || !git.is_added(name))
+                .and_then(|name| git.push_address(name)),
             names: targets.flatten().chain(implied).map(str::to_owned).collect(),
             all_branches: has(&["--all", "--branches", "--mirror"]),
             all_tags: has(&["--tags", "--follow-tags", "--mirror"]),

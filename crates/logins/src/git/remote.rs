@@ -102,6 +102,11 @@ impl Remote {
         if self.scheme == Scheme::Ssh { "your ssh login" } else { "your git login" }
     }
 
+    /// Its scheme, host and port, by which git's settings are matched.
+    pub(crate) fn origin(&self) -> String {
+        Self { path: String::new(), ..self.clone() }.spell(None)
+    }
+
     /// Unlike the form that is shown, this has the password.
     pub(crate) fn url(&self) -> String {
         self.spell(self.user.as_deref())

@@ -1,16 +1,17 @@
 //! Git's settings, as they stood when the command was judged.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use hobble_sandbox::{Content, Mount};
-
-use super::Remote;
 use super::transport::SSH;
-use crate::host_programs::HostPrograms;
+use super::{Remote, lfs};
+use crate::Place;
+use crate::host_programs::{HostPrograms, output};
 use crate::shim::SHIMS;
-use hobble_mounts::GitFolders;
+use hobble_mounts::{GitFolders, git_config};
+
+/// Starts a comment in a repository's settings, which goes on with a remote's name and address.
+pub const ADDED_REMOTE: &str = "# No standing grant of hobble's covers this remote, which a command added: ";
 
 /// Keys and values, in the order in which git read them.
 #[derive(Default)]
@@ -18,11 +19,16 @@ pub(crate) struct Config(pub(crate) Vec<(String, String)>);
 
 impl Config {
     /// Git only parses here: it is in no repository, and follows no `include` of a file that it is given.
-    pub(crate) fn list(programs: &HostPrograms, git: &Path, source: &[&str], input: &str) -> Option<Self> {
-        let listing = programs.output(git, &[&["config", "-z"], source].concat(), input)?;
+    pub(crate) fn list(programs: &HostPrograms, git: &Path, source: &[&str]) -> Option<Self> {
+        let listing = programs.output(git, &[&["config", "-z"], source].concat(), "")?;
+        Some(Self::parse(&listing))
+    }
+
+    /// What `git config -z` prints.
+    pub(crate) fn parse(listing: &str) -> Self {
         let entries =
             listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
-        Some(Self(entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()))
+        Self(entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 
     pub(crate) fn all(&self, key: &str) -> impl Iterator<Item = &str> {
@@ -43,43 +49,50 @@ pub(crate) struct Git {
     /// Only the project's own file, which no command can change unasked.
     pub(crate) project: Config,
     pub(crate) branch: Option<String>,
+    /// The remotes that commands have added, each with its address.
+    added: Vec<String>,
 }
 
 impl Git {
-    pub(crate) fn load(programs: &HostPrograms, folders: Option<&GitFolders>) -> Option<Self> {
+    pub(crate) fn load(Place { programs, git_folders: folders, git_settings, .. }: &Place) -> Option<Self> {
         let program = programs.find("git")?;
         let of_project = |folders: &GitFolders| {
-            Config::list(
-                programs,
-                &program,
-                &["--list", "--file", folders.common.join("config").to_str()?],
-                "",
-            )
+            Config::list(programs, &program, &["--list", "--file", folders.common.join("config").to_str()?])
         };
-        let branch = |folders: &GitFolders| {
-            let head = Some(folders.own.join("HEAD"))
-                .filter(|head| head.symlink_metadata().is_ok_and(|m| m.is_file() && m.len() < 1024))?;
-            Some(fs::read_to_string(head).ok()?.trim().strip_prefix("ref: refs/heads/")?.to_owned())
-        };
+        let text =
+            folders.and_then(|folders| git_config::read(&folders.common.join("config"))).unwrap_or_default();
         Some(Self {
             programs: programs.output(&program, &["--exec-path"], "")?.trim().to_owned(),
-            user: Config::list(programs, &program, &["--list"], "").unwrap_or_default(),
+            user: Config(git_settings.with_logins().to_vec()),
             project: folders.and_then(of_project).unwrap_or_default(),
-            branch: folders.and_then(branch),
+            branch: folders.and_then(|folders| programs.branch(&folders.own)),
+            added: text
+                .lines()
+                .filter_map(|line| line.strip_prefix(ADDED_REMOTE))
+                .map(str::to_owned)
+                .collect(),
             program,
         })
     }
 
-    /// Git's scripts look for this beside the shims.
-    pub(crate) fn mount(&self) -> Mount {
-        let [at, target] = [SHIMS, &self.programs].map(|folder| Path::new(folder).join("git-sh-i18n"));
-        Mount::new(at, Content::Link(target))
+    /// What the user's git prints, in no repository, with the settings that they have in this project.
+    pub(crate) fn output(&self, programs: &HostPrograms, arguments: &[&str], input: &str) -> Option<String> {
+        let settings = Vec::from_iter(self.user.0.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let mut git = programs.command(&self.program);
+        git.envs(as_variables(&settings))
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
+        output(git.args(arguments), input)
     }
 
     /// Git looks for a transport in its own folder, and then on PATH.
     pub(crate) fn add_variables(&self, variables: &mut BTreeMap<String, String>) {
         variables.entry("PATH".into()).or_default().push_str(&format!(":{}", self.programs));
-        variables.extend(as_variables(&[("protocol.version", "2")]));
+        let has_own_agent = [&self.user, &self.project]
+            .iter()
+            .any(|config| config.get("lfs.standalonetransferagent").is_some());
+        let for_lfs: &[_] = if has_own_agent { &[] } else { &lfs::SETTINGS };
+        variables.extend(as_variables(&[&[("protocol.version", "2")], for_lfs].concat()));
         let fixed = [
             ("GIT_EXEC_PATH", SHIMS),
             ("GIT_SSH_COMMAND", SSH),
@@ -120,10 +133,18 @@ impl Git {
         }
     }
 
+    /// Whether the user has never seen where it leads.
+    pub(crate) fn is_added(&self, name: &str) -> bool {
+        self.project
+            .all(&format!("remote.{name}.url"))
+            .any(|url| self.added.contains(&format!("{name} {url}")))
+    }
+
+    /// The user's own.
     pub(crate) fn remotes(&self) -> impl Iterator<Item = Remote> {
         let names =
             self.project.0.iter().filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"));
-        names.filter_map(|name| self.fetch_address(name))
+        names.filter(|name| !self.is_added(name)).filter_map(|name| self.fetch_address(name))
     }
 
     /// The one that `gh` would choose.
@@ -133,8 +154,10 @@ impl Git {
             .0
             .iter()
             .filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".gh-resolved"));
-        let mut usual =
-            chosen.chain(["upstream", "github", "origin"]).filter_map(|name| self.fetch_address(name));
+        let mut usual = chosen
+            .chain(["upstream", "github", "origin"])
+            .filter(|name| !self.is_added(name))
+            .filter_map(|name| self.fetch_address(name));
         usual.next().or_else(|| self.remotes().next())
     }
 }

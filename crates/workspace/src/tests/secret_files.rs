@@ -24,7 +24,7 @@ fn secrets_are_found_everywhere() {
     let secrets = project.workspace.secrets().unwrap();
     let hidden = [".env", ".git/moved/.env", "config/local", "node_modules/moved/.env", "private.pem"];
     assert_eq!(secrets.hidden, hidden.map(|path| project.path(path)));
-    assert_eq!(secrets.values, ["first-value", "second-value"]);
+    assert_eq!(Vec::from_iter(secrets.values.values().flatten()), ["first-value", "second-value"]);
 }
 
 #[test]

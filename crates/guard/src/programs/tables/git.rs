@@ -108,6 +108,7 @@ pub(super) const ROWS: &[Row] = &[
 
     row("git ls-remote").does(Fetch).options(TRANSPORT),
     records("git fetch").does(Fetch).options(TRANSPORT),
+    records("git lfs fetch|pull").does(Fetch),
     discards("git pull").does(Fetch).options(TRANSPORT),
     row("git clone").given(2).operands(&[Mention, Create]).does(Fetch).options(&[("-b -o -j --branch --depth --origin --filter", Text), ("-c --config", GitSetting), ("-u --upload-pack", Helper), ("--template", Hook), ("--separate-git-dir", Create)]),
     records("git clone").operands(&[Mention]).does(Fetch),

@@ -97,7 +97,10 @@ impl Walker<'_> {
     pub(super) fn git_setting(&mut self, setting: &Value, state: &State) -> Bounded<()> {
         let (name, value) = setting.text.split_once('=').unwrap_or((&setting.text, ""));
         let name = name.to_ascii_lowercase();
-        if name.starts_with("alias.") && !value.starts_with('!') {
+        // This is how the shim in front of git says to ask for a protected file. Git passes over it.
+        if name == "hobble.write" {
+            self.touch(Touch::Write, &setting.with_text(value), state)
+        } else if name.starts_with("alias.") && !value.starts_with('!') {
             self.helper(&setting.with_text(&format!("git {value}")), state)
         } else if matches_any(GIT_COMMAND_SETTINGS, &name) {
             self.helper(&setting.with_text(value), state)

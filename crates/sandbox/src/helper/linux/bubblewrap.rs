@@ -139,7 +139,12 @@ impl<'a> Arguments<'a> {
                     self.hide(at, &found.metadata()?);
                 }
             }
-            Content::ReadOnlyIfPresent => {
+            Content::Draft(draft)
+                if let Some(folder) = on_host(&self.setup.mounts, draft).filter(|draft| draft.is_dir()) =>
+            {
+                self.pass("--bind-fd", open_on_host(&folder)?.into(), at)?
+            }
+            Content::ReadOnlyIfPresent | Content::Draft(_) => {
                 if let Some(found) = self.present(at)?
                     && !found.metadata()?.is_symlink()
                 {

@@ -48,7 +48,11 @@ pub(super) fn watch(
 fn can_be_lost(mount: &Mount) -> bool {
     matches!(
         mount.content,
-        Content::Hidden(_) | Content::HiddenIfPresent | Content::ReadOnlyIfPresent | Content::Forbidden
+        Content::Hidden(_)
+            | Content::HiddenIfPresent
+            | Content::ReadOnlyIfPresent
+            | Content::Draft(_)
+            | Content::Forbidden
     )
 }
 

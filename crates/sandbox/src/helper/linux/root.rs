@@ -25,6 +25,7 @@ use crate::{Content, Mount, QUARANTINED, Use};
 
 const EMPTY_FILE: &str = "/run/hobble/empty";
 const EMPTY_FOLDER: &str = "/run/hobble/empty.d";
+const DRAFT_LINKS: &str = "/run/hobble/links";
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -50,7 +51,10 @@ impl Root {
         root.add_proc().map_err(|error| SetupError::Refused(SetupPhase::MountingProc, error.to_string()))?;
         Self::open_low_ports();
         root.add_devices().step("mounting /dev")?;
-        for Mount { at, content } in mounts {
+        // A draft is reached through another mount.
+        let (drafts, others): (Vec<_>, Vec<_>) =
+            mounts.iter().partition(|mount| matches!(mount.content, Content::Draft(_)));
+        for Mount { at, content } in others.into_iter().chain(drafts) {
             root.add(at, content).step(format_args!("mounting {}", at.display()))?;
         }
         Ok(root)
@@ -123,16 +127,29 @@ impl Root {
             Content::ReadOnlyIfPresent => if_present(
                 self.open(at).and_then(|target| move_onto(&copy_of(&target, ALWAYS | READ_ONLY)?, &target)),
             ),
+            Content::Draft(draft) => {
+                let source = self.draft_or_link(draft)?;
+                if_present(self.open(at).and_then(|target| move_onto(&copy_of(&source, ALWAYS)?, &target)))
+            }
             Content::Forbidden => Ok(()),
         }
+    }
+
+    /// The draft itself if it is a mounted folder, and otherwise a link to it. No command can replace either.
+    fn draft_or_link(&self, draft: &Path) -> io::Result<OwnedFd> {
+        if let Some(folder) = self.open(draft).ok().filter(|found| is_mount(found).unwrap_or(false)) {
+            return Ok(folder);
+        }
+        let link = Path::new(DRAFT_LINKS).join(draft.file_name().ok_or(Errno::INVAL)?);
+        self.open(&link)
+            .or_else(|_| self.add(&link, &Content::Link(draft.into())).and_then(|()| self.open(&link)))
     }
 
     /// Applies a mount again if it has been lost, as a mount on a file is when that file is replaced from outside.
     pub(super) fn reapply(&self, Mount { at, content }: &Mount) -> io::Result<()> {
         let Ok(target) = self.open(at) else { return Ok(()) };
-        let status = fs::statx(&target, "", fs::AtFlags::EMPTY_PATH, fs::StatxFlags::empty())?;
         match content {
-            _ if status.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT) => Ok(()),
+            _ if is_mount(&target)? => Ok(()),
             Content::Hidden(_) => if_present(self.hide(at, None)),
             Content::Forbidden => {
                 let (folder, name) = self.parent_of(at)?;
@@ -256,6 +273,11 @@ fn attributes(usage: Use) -> Attr {
 
 pub(super) fn open_on_host(path: &Path) -> io::Result<OwnedFd> {
     Ok(fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+fn is_mount(fd: &OwnedFd) -> io::Result<bool> {
+    let status = fs::statx(fd, "", fs::AtFlags::EMPTY_PATH, fs::StatxFlags::empty())?;
+    Ok(status.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT))
 }
 
 fn is_folder(fd: &OwnedFd) -> io::Result<bool> {

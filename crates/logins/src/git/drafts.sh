@@ -1,21 +1,20 @@
 () {
-    local word subcommand= skip= place=() includes=() real kept copy hooks status=0
+    local word subcommand= skip= place=() includes=() real draft copy hooks status=0
     for word; do
         if [ -z "$skip" ] && [[ $word != -* ]]; then subcommand=$word; break; fi
         place+=("$word")
         if [ -z "$skip" ] && [[ $word == -[Cc] ]]; then skip=1; else skip=; fi
     done
-    if [[ ! $subcommand =~ ^(branch|checkout|push|switch)$ ]] ||
+    if [[ ! $subcommand =~ ^(branch|checkout|config|push|remote|switch)$ ]] ||
         ! real=$(command git "${place[@]}" rev-parse --path-format=absolute --git-common-dir 2>/dev/null) ||
-        [ -w "$real/config" ] || ! copy=$(mktemp -d); then
+        ! draft=/run/hobble/git/drafts/$(stat -c %i "$real")-config || [ ! -f "$draft" ] || ! copy=$(mktemp -d); then
         command git "$@"
         return
     fi
-    # The same repository, but for a config that can be written. Hooks get the real one.
-    kept=/tmp/.hobble-git-config-$(stat -c %i "$real")
+    # The same repository, but for the draft of its config. Hooks get the real one.
     hooks=$(command git "${place[@]}" rev-parse --path-format=absolute --git-path hooks)
     mkdir "$copy/hooks"
-    if [ -f "$kept" ]; then cp "$kept" "$copy/config"; else cp "$real/config" "$copy/config"; fi
+    ln -s "$draft" "$copy/config"
     ln -s "$real"/* "$real/packed-refs" "$copy" 2>/dev/null || :
     for word in "$hooks"/{post-checkout,post-index-change,pre-push,reference-transaction}; do
         [ -x "$word" ] || continue
@@ -28,7 +27,6 @@
     GIT_COMMON_DIR=$copy command git "${includes[@]}" -c "core.hooksPath=$copy/hooks" "$@" || status=$?
     # Renaming the current branch replaces the link.
     [ -L "$copy/HEAD" ] || cp "$copy/HEAD" "$real/HEAD"
-    if [ -f "$kept" ] || ! cmp -s "$copy/config" "$real/config"; then cp "$copy/config" "$kept"; fi
     rm -rf "$copy"
     return "$status"
 }

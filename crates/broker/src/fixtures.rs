@@ -1,0 +1,165 @@
+//! Which files with a secret's name are in plain sight. What git has committed is no secret, since `git show` prints
+//! it anyway, and neither is what an agent then makes of it. Any other content is, from the next call on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use hobble_logins::HostPrograms;
+use hobble_workspace::{Fixtures, HiddenPaths, Workspace};
+use parking_lot::Mutex;
+
+use crate::Machine;
+use crate::quarantine::has_changed_since;
+
+/// Paths are the host's.
+pub(crate) struct OpenFixtures {
+    workspace: Workspace,
+    /// The user's checkout, in which a command can have put a `git` too.
+    project: PathBuf,
+    noted: Fixtures,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with its content when it was last looked at.
+    open: BTreeMap<PathBuf, Vec<u8>>,
+    /// Those that were open, each time that one has become secret.
+    closed: Vec<PathBuf>,
+    /// Secret files that git has committed with another content.
+    modified: BTreeSet<PathBuf>,
+}
+
+impl OpenFixtures {
+    pub(crate) fn new(machine: &Machine, workspace: &Workspace, project: &Workspace) -> Self {
+        let noted = Fixtures::of(&machine.places, workspace);
+        Self {
+            workspace: workspace.clone(),
+            project: project.root().to_owned(),
+            noted,
+            state: Mutex::default(),
+        }
+    }
+
+    /// Opens those of the secret `files` that are fixtures.
+    pub(crate) fn examine<'p>(
+        &self,
+        machine: &Machine,
+        files: impl Iterator<Item = &'p PathBuf>,
+    ) -> io::Result<()> {
+        let state = &mut *self.state.lock();
+        let new = Vec::from_iter(files.filter(|file| !state.open.contains_key(*file)).map(PathBuf::as_path));
+        for (file, committed) in self.committed(machine, &new) {
+            match self.read(file).filter(|(content, _)| self.is_fixture(file, content, &committed)) {
+                Some((content, _)) => self.open(state, file, content)?,
+                None => drop(state.modified.insert(file.to_owned())),
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes each whose content has changed, unless to what is committed, or by a call that began `since` then.
+    /// The file's own time must say so too, or a command could move a secret's folder to a fixture's place.
+    pub(crate) fn review(&self, machine: &Machine, since: Option<SystemTime>) -> io::Result<()> {
+        let state = &mut *self.state.lock();
+        let is_changed = |(file, old): &(&PathBuf, &Vec<u8>)| {
+            self.read(file).map_or(file.is_file(), |(content, _)| content != **old)
+        };
+        let changed = Vec::from_iter(state.open.iter().filter(is_changed).map(|(file, _)| file.clone()));
+        for file in changed {
+            let is_no_secret = |(content, metadata): &(Vec<u8>, Metadata)| {
+                since.is_some_and(|since| has_changed_since(metadata, since))
+                    || self
+                        .committed(machine, &[&file])
+                        .iter()
+                        .any(|(_, old)| self.is_fixture(&file, content, old))
+            };
+            if let Some((content, _)) = self.read(&file).filter(is_no_secret) {
+                self.open(state, &file, content)?;
+            } else {
+                state.open.remove(&file);
+                state.closed.extend(Some(file).filter(|file| self.workspace.is_secret_file(file)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the open ones off the list, if they are still the files that were looked at.
+    pub(crate) fn uncover(&self, hidden: &mut HiddenPaths) {
+        let state = self.state.lock();
+        hidden.secrets.retain(|file, identity| {
+            let found =
+                state.open.get(file).and_then(|open| self.read(file).filter(|(content, _)| content == open));
+            !found.is_some_and(|(_, found)| {
+                identity.is_none_or(|identity| identity == (found.dev(), found.ino()))
+            })
+        });
+    }
+
+    /// For one file, and with nothing noted.
+    pub(crate) fn is_committed(&self, machine: &Machine, file: &Path) -> bool {
+        let is_same = |committed: &[u8]| {
+            self.read(file).is_some_and(|(content, _)| self.is_fixture(file, &content, committed))
+        };
+        self.committed(machine, &[file]).iter().any(|(_, committed)| is_same(committed))
+    }
+
+    pub(crate) fn is_open(&self, file: &Path) -> bool {
+        self.state.lock().open.contains_key(file)
+    }
+
+    /// A sandbox that started before one of these was closed still shows it.
+    pub(crate) fn closed(&self) -> Vec<PathBuf> {
+        self.state.lock().closed.clone()
+    }
+
+    pub(crate) fn is_modified(&self, file: &Path) -> bool {
+        self.state.lock().modified.contains(file)
+    }
+
+    fn open(&self, state: &mut State, file: &Path, content: Vec<u8>) -> io::Result<()> {
+        self.noted.add(self.relative(file), &content)?;
+        state.open.insert(file.to_owned(), content);
+        Ok(())
+    }
+
+    /// Git may have changed the line ends.
+    fn is_fixture(&self, file: &Path, content: &[u8], committed: &[u8]) -> bool {
+        let is_kept = |byte: &&u8| **byte != b'\r';
+        content.iter().filter(is_kept).eq(committed.iter().filter(is_kept))
+            || self.noted.has(self.relative(file), content)
+    }
+
+    /// Those of the files that the HEAD of their repository holds, each with its content there.
+    fn committed<'p>(&self, machine: &Machine, files: &[&'p Path]) -> Vec<(&'p Path, Vec<u8>)> {
+        let (root, mut by_checkout) = (self.workspace.root(), BTreeMap::<&Path, Vec<&Path>>::new());
+        for file in files {
+            let mut folders = file.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+            if let Some(checkout) = folders.find(|folder| folder.join(".git").exists()) {
+                by_checkout.entry(checkout).or_default().push(file);
+            }
+        }
+        let programs = HostPrograms::new(machine.host(), vec![root.to_owned(), self.project.clone()]);
+        let in_checkout = |(checkout, files): (&Path, Vec<&'p Path>)| {
+            let names = Vec::from_iter(files.iter().filter_map(|file| file.strip_prefix(checkout).ok()));
+            files.into_iter().zip(programs.committed(&checkout.join(".git"), &names))
+        };
+        by_checkout
+            .into_iter()
+            .flat_map(in_checkout)
+            .filter_map(|(file, content)| Some((file, content?)))
+            .collect()
+    }
+
+    fn read(&self, file: &Path) -> Option<(Vec<u8>, Metadata)> {
+        self.noted.read(self.relative(file))
+    }
+
+    fn relative<'p>(&self, file: &'p Path) -> &'p Path {
+        file.strip_prefix(self.workspace.root()).unwrap_or(file)
+    }
+}
