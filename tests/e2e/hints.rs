@@ -6,14 +6,11 @@ use crate::kit::{HOBBLE, Model, Terminal, as_normal_user, bash, read, reply, wri
 fn each_kind_of_failure_names_its_way_out() {
     as_normal_user(|world| {
         write("/home/data/rows.csv", "1");
-        write("/home/bin/mytool", "#!/bin/sh");
         write("server.key", "PRIVATE KEY");
         write(".envrc", "");
-        world.set("PATH", "/home/bin:/usr/bin:/bin");
         world.set("APP_MODE", "quick");
         for (script, way) in [
             ("cat /home/data/rows.csv", "`hobble allow read /home/data`"),
-            ("mytool", "folders of PATH: /home/bin"),
             ("touch /usr/x", "--write DIR"),
             ("echo > .envrc", ".envrc is protected"),
             ("curl -sS localhost:5432", "`hobble allow connect 5432`"),

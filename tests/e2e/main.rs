@@ -54,6 +54,7 @@ mod store;
 mod stored;
 mod stress;
 mod terminals;
+mod toolchains;
 mod triggers;
 mod undo;
 mod undo_authors;

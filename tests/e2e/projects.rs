@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::kit::{HOBBLE, Registry, World, as_every_user, as_normal_user, read, write};
+use crate::kit::{HOBBLE, Registry, World, as_every_user, as_normal_user, write};
 
 const SHOW_SETTINGS: &str = "env; find ~ -maxdepth 3 -type f -size -99k -not -path '*/project/*' -not -path '*/.rustup/*' -exec cat {} +";
 
@@ -122,25 +122,6 @@ fn toolchains_work_through_a_linked_home_without_their_logins() {
             .says("probe.sh")
             .never_says("canary")
             .never_says("swp");
-    });
-}
-
-#[test]
-fn a_cache_lasts_for_its_project_and_holds_no_tool_or_setting() {
-    as_every_user(|world| {
-        let plant = "cd; mkdir -p .npm/_npx .cache/go-build; for f in .cache/pip/a .npm/_npx/b .cache/go-build/c .cargo/config.toml .npmrc; do echo $f >$f; done";
-        let look = "cd; cat .cache/*/* .npm/_npx/* .cargo/config.toml .npmrc 2>/dev/null";
-        world.inside(plant, &[]).succeeds();
-        world.inside("echo changed >~/.cache/pip/a", &["--level", "read-only"]);
-        assert_eq!(world.inside(look, &[]).stdout, ".cache/pip/a\n");
-        assert_eq!(
-            world.outside(&format!("cp -r . ../other; cd ../other; {HOBBLE} exec -- bash probe.sh")).stdout,
-            ""
-        );
-        assert_eq!(read("../.cache/pip/a"), None);
-        // Nor is a place to mount one made in a folder of the user's.
-        world.inside("true", &["--write", "/home/user"]).succeeds();
-        world.outside("ls -d ~/.cache/pip ~/.npm ~/.config/pnpm 2>/dev/null | grep .").exits(1);
     });
 }
 

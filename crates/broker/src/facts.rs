@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hobble_guard::{Branches, Facts, Policy};
-use hobble_mounts::{ARTIFACTS, HOBBLE_FOLDER, Placement};
+use hobble_mounts::{ARTIFACTS, HOBBLE_FOLDER, Placement, VAR_TMP_FOLDER};
 use hobble_policy::{Masker, Terms};
 
 use crate::{Machine, Reach};
@@ -37,6 +37,9 @@ pub(crate) fn is_shared(Policy { workspace, readable, writable, .. }: &Policy, p
 
 impl Files<'_> {
     fn on_host(&self, path: &Path) -> Option<PathBuf> {
+        if let Some(rest) = self.policy.in_var_tmp(path) {
+            return Some(self.tmp?.with_file_name(VAR_TMP_FOLDER).join(rest));
+        }
         match path.strip_prefix("/tmp") {
             Ok(rest) if !is_shared(self.policy, path) && !path.starts_with(&self.policy.home) => {
                 Some(self.tmp?.join(rest))
@@ -61,8 +64,9 @@ impl Facts for Files<'_> {
 
     fn list(&self, dir: &Path) -> Vec<OsString> {
         // A verdict names paths, and must not tell the agent what lies where it cannot look.
-        let is_visible =
-            is_shared(self.policy, dir) || (dir.starts_with("/tmp") && !dir.starts_with(&self.policy.home));
+        let is_visible = is_shared(self.policy, dir)
+            || self.policy.in_var_tmp(dir).is_some()
+            || (dir.starts_with("/tmp") && !dir.starts_with(&self.policy.home));
         let entries = self.on_host(dir).filter(|_| is_visible).and_then(|dir| fs::read_dir(dir).ok());
         entries.into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
     }

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hobble_journal::{CallId, Event, Journal, Moment, QuestionId, Redo, Runs, Task};
-use hobble_policy::{Explain, Level, Masker};
+use hobble_mounts::copy_hard_linked_packages;
+use hobble_policy::{Explain, Hinted, Level, Masker};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{Saved, Store, Workspace};
 use parking_lot::Mutex;
@@ -216,12 +217,32 @@ impl<'a> Broker<'a> {
                 self.notice(None, &text)?;
             }
             open.protected().gaps().iter().try_for_each(|gap| self.gap(gap))?;
+            if terms.level != Level::ReadOnly {
+                self.copy_hard_links(open.workspace())?;
+            }
             self.save(open, None, Moment::RunStart)?;
             let not_held = open.points().not_held();
             if !not_held.is_empty() {
                 let names = name_some(&not_held, open.workspace().root());
                 self.gap(&format!("too large or unreadable for a restore point, so not undoable: {names}"))?;
             }
+        }
+        Ok(())
+    }
+
+    fn copy_hard_links(&self, workspace: &Workspace) -> Result<(), BrokerError> {
+        let copied = copy_hard_linked_packages(&self.machine.places, workspace.root()).map_err(|cause| {
+            let text =
+                format!("installed packages are hard links to your cache, and cannot be copied: {cause}");
+            Hinted::new(
+                text,
+                "make room, or install them again as copies, such as with `uv sync --link-mode copy`",
+            )
+            .to_io()
+        })?;
+        if copied > 0 {
+            let text = "installed packages were hard links, and are now copies, so that no command can change your cache";
+            self.notice(None, text)?;
         }
         Ok(())
     }

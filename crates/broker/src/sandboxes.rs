@@ -47,6 +47,11 @@ impl<'a> Sandboxes<'a> {
         Ok(Self { broker, open, scope, stop: stop.clone(), caches: Caches::default(), scratch })
     }
 
+    pub(crate) fn with_caches(self) -> Result<Self, BrokerError> {
+        let caches = Caches::prepare(self.broker.machine().host(), self.open.project(), self.scope.is_check)?;
+        Ok(Self { caches, ..self })
+    }
+
     /// Without any folder that can no longer be opened.
     pub(crate) fn granted(&self) -> Granted {
         let (machine, scope) = (self.broker.machine(), &self.scope);

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use hobble_mounts::VAR_TMP_FOLDER;
 use hobble_policy::{Explain, Places, create_private_dir, random_name, unwritable};
 use hobble_workspace::remove_tree;
 
@@ -43,6 +44,7 @@ impl Scratch {
         all.lock_shared()?;
         let path = parent.join(random_name()?);
         create_private_dir(&path.join("tmp"))?;
+        fs::create_dir(path.join(VAR_TMP_FOLDER))?;
         let in_use = File::open(&path)?;
         in_use.lock()?;
         all.unlock()?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use hobble_guard::{Action, CliPaths, Policy, ToolLimit, Verdict, decide};
 use hobble_journal::{Answer, Question};
-use hobble_mounts::{Additions, Caches, Reach};
+use hobble_mounts::{Additions, Reach};
 use hobble_policy::{Grant, HostRule, Limits, Masked, Masker};
 use hobble_sandbox::{Gap, Mount};
 use hobble_workspace::Workspace;
@@ -43,6 +43,7 @@ pub struct Scope {
     pub cli_paths: CliPaths,
     /// It reviews the workspace, so the instruction files there are part of what it judges, and are not given to it as its own.
     pub is_review: bool,
+    pub is_check: bool,
 }
 
 impl Scope {
@@ -60,12 +61,13 @@ impl Scope {
             for_commands: Vec::new(),
             cli_paths: CliPaths::default(),
             is_review: false,
+            is_check: false,
         }
     }
 
     /// A check is the user's command, so the limits on the node's agent do not hold for it.
     pub fn for_check(self) -> Self {
-        Self { read_only: false, tools: ToolLimit::default(), ..self }
+        Self { read_only: false, tools: ToolLimit::default(), is_check: true, ..self }
     }
 }
 
@@ -105,9 +107,7 @@ pub(crate) struct CliFolders {
 
 impl<'a> Session<'a> {
     pub fn open(broker: &'a Broker<'a>, scope: Scope, stop: &'a Stop) -> Result<Self, BrokerError> {
-        let mut sandboxes = Sandboxes::new(broker, scope, stop)?;
-        sandboxes.caches = Caches::prepare(broker.machine().host(), sandboxes.open.project())?;
-        Self::start(sandboxes, stop)
+        Self::start(Sandboxes::new(broker, scope, stop)?.with_caches()?, stop)
     }
 
     /// Ends every process of this session, and opens one on the same files for the node's check. So nothing
@@ -115,9 +115,9 @@ impl<'a> Session<'a> {
     pub fn into_check(self) -> Result<Self, BrokerError> {
         drop(self.work);
         drop(self.background);
-        let Sandboxes { broker, scope, caches, scratch, .. } = self.sandboxes;
-        let fresh = Sandboxes::new(broker, scope.for_check(), self.stop)?;
-        Self::start(Sandboxes { caches, scratch, ..fresh }, self.stop)
+        let Sandboxes { broker, scope, scratch, .. } = self.sandboxes;
+        let fresh = Sandboxes::new(broker, scope.for_check(), self.stop)?.with_caches()?;
+        Self::start(Sandboxes { scratch, ..fresh }, self.stop)
     }
 
     /// For a helper of this session's agent, with the same limits and sandboxes of its own. It writes only

@@ -124,6 +124,16 @@ impl CliPaths {
 }
 
 impl Policy {
+    /// Where a path lies in the sandbox's own `/var/tmp`. A folder there that leads to one of the user's is no part of it.
+    pub fn in_var_tmp<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let rest = path.strip_prefix("/var/tmp").ok().filter(|_| self.sandboxed)?;
+        let top = Path::new("/var/tmp").join(rest.iter().next().unwrap_or_default());
+        let mut users = [&self.workspace, &self.home].into_iter().chain(&self.readable).chain(&self.writable);
+        let leads_there =
+            |folder: &PathBuf| top.starts_with(folder) || folder.starts_with(&top) && rest != "";
+        (!users.any(leads_there)).then_some(rest)
+    }
+
     /// A workspace that may be written with every tool, under a proved sandbox.
     pub fn new(workspace: PathBuf, home: PathBuf) -> Self {
         Self {

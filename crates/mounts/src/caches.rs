@@ -1,159 +1,181 @@
-//! Downloads that last, apart for each project. Commands can change them as they can `node_modules`, so
-//! only dependencies are kept here: no tool, no setting and no result of a test.
+//! Caches that start from the user's and last for one project. The user's are never written, and nothing outside a
+//! sandbox reads the project's. Commands can change them as they can `node_modules`.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{create_private_dir, random_name};
-use hobble_sandbox::{Content, Mount, Use};
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, statat};
+use hobble_policy::create_private_dir;
+use hobble_sandbox::{Cache, CacheKind, Content, Folder, Mount, Use};
 
-use crate::Host;
-use crate::toolchains::on_host;
+use crate::ecosystems::{CARGO_REGISTRY, CacheSpec, ECOSYSTEMS, PNPM_STORE, When};
+use crate::locations::Locations;
+use crate::{Host, cargo_crates, system, toolchain_logins};
 
-const CARGO_REGISTRY: &str = ".cargo/registry";
-/// Under HOME, each with the name of its folder in the project's cache.
-const LASTING: [(&str, &str); 6] = [
-    (".cache/pip", "pip"),
-    (".cache/pnpm-store", "pnpm"),
-    (".cache/uv", "uv"),
-    (".cache/yarn", "yarn"),
-    (".npm/_cacache", "npm"),
-    (".yarn/berry/cache", "yarn-berry"),
-];
-/// These last only where the user has none. Otherwise commands get a copy of the user's that is thrown away.
-const UNLESS_THE_USER_HAS_ONE: [(&str, &str); 2] = [(".cargo/git", "cargo-git"), (CARGO_REGISTRY, "cargo")];
 /// Two sandboxes that share cargo's downloads must share its locks.
 const CARGO_LOCKS: [&str; 2] = [".package-cache", ".package-cache-mutate"];
-const MAX_LOCK_FILE_BYTES: u64 = 16 << 20;
+/// Each takes a mount. A cache of the user's with more is not used.
+const MAX_HIDDEN: usize = 500;
 
-/// One project's, each by its path inside with its real one.
+/// The folder of one project's caches. With none, a sandbox gets only what is installed in the user's.
 #[derive(Default)]
 pub struct Caches {
-    folders: Vec<(PathBuf, PathBuf)>,
-    locks: Vec<(PathBuf, PathBuf)>,
+    folder: Option<PathBuf>,
+    is_for_check: bool,
+    has_locked_crates: bool,
+}
+
+/// How much of the project's caches a role gets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CacheUse {
+    All,
+    /// No program that a command may have changed, since it would run beside a login.
+    Dependencies,
+    None,
 }
 
 impl Caches {
-    /// Makes those that are missing.
-    pub fn prepare(host: Host, project: &Path) -> io::Result<Self> {
-        let (folder, home, mut caches) =
-            (host.places.project_cache(project), &host.places.home, Self::default());
-        let is_cargos = project.join("Cargo.toml").exists();
-        let is_needed = |at: &str| (is_cargos && at == CARGO_REGISTRY) || !on_host(host, at).exists();
-        for (at, name) in
-            LASTING.into_iter().chain(UNLESS_THE_USER_HAS_ONE.into_iter().filter(|(at, _)| is_needed(at)))
-        {
-            create_private_dir(&folder.join(name))?;
-            caches.folders.push((home.join(at), folder.join(name)));
-        }
-        if is_cargos {
-            // What is missing is downloaded, so a failure here costs only time.
-            let _ = copy_locked_crates(&on_host(host, CARGO_REGISTRY), &project.join("Cargo.lock"), &folder);
+    /// Makes those that are missing. A check has build results of its own, so that it takes none from an agent.
+    pub fn prepare(host: Host, project: &Path, is_for_check: bool) -> io::Result<Self> {
+        let folder = host.places.project_cache(project);
+        let caches = Self {
+            folder: Some(folder.clone()),
+            is_for_check,
+            has_locked_crates: project.join("Cargo.toml").exists(),
+        };
+        for spec in specs() {
+            create_private_dir(&folder.join(caches.name(spec)))?;
         }
         for name in CARGO_LOCKS {
             File::options().create(true).append(true).mode(0o600).open(folder.join(name))?;
-            caches.locks.push((home.join(".cargo").join(name), folder.join(name)));
+        }
+        if caches.has_locked_crates {
+            let registry = Locations { host, workspace: project }.find(CARGO_REGISTRY);
+            // What is missing is downloaded, so a failure here costs only time.
+            let _ = cargo_crates::copy_locked(&registry, &project.join("Cargo.lock"), &folder);
         }
         Ok(caches)
     }
 
+    fn name(&self, spec: &CacheSpec) -> String {
+        let is_apart = self.is_for_check && spec.kind == CacheKind::Results;
+        format!("{}{}", spec.name, if is_apart { ".check" } else { "" })
+    }
+
     /// Work that cannot change the project cannot change its caches either.
-    pub(crate) fn mounts(&self, read_only: bool) -> Vec<Mount> {
-        if read_only {
-            return self
-                .folders
-                .iter()
-                .map(|(at, source)| Mount::new(at, Content::Overlay(source.clone())))
-                .collect();
+    pub(crate) fn mounts(&self, locations: Locations, usage: CacheUse, read_only: bool) -> Vec<Mount> {
+        let writable = |source| Content::Host { source, writable: true, usage: Use::Anything };
+        let mut mounts = Vec::new();
+        for Placed { spec, at, users } in specs().filter_map(|spec| Placed::find(locations, spec)) {
+            let is_installed = matches!(spec.kind, CacheKind::Packages | CacheKind::Programs);
+            let is_dependency = matches!(spec.kind, CacheKind::Packages | CacheKind::Downloads);
+            let is_used = usage == CacheUse::All || usage == CacheUse::Dependencies && is_dependency;
+            let kept = self.folder.as_ref().filter(|_| is_used).map(|folder| folder.join(self.name(spec)));
+            let has_been_used = users.is_some();
+            let base =
+                users.filter(|it| spec.starts_from_users && (is_installed || kept.is_some() && is_own(it)));
+            let has_login = |base: &PathBuf| {
+                spec.index
+                    .is_some_and(|index| toolchain_logins::is_in_index(locations.host.places, base, index))
+            };
+            let base = base.filter(|base| !has_login(base));
+            let logins = base.as_deref().map(toolchain_logins::in_toolchain).unwrap_or_default();
+            let base = base.filter(|_| logins.len() <= MAX_HIDDEN);
+            let hidden = logins.iter().filter_map(|login| login.strip_prefix(base.as_ref()?).ok());
+            mounts.extend(hidden.map(|rest| Mount::new(at.join(rest), Content::HiddenIfPresent)));
+
+            let can_share = |kept: &Path| spec.has_file_locks || !has_been_used && is_empty(kept);
+            let content = match (base, kept) {
+                (None, None) => continue,
+                (Some(base), None) => Content::Overlay(base),
+                (None, Some(kept)) if !read_only && can_share(&kept) => writable(kept),
+                (None, Some(kept)) if read_only && is_empty(&kept) => continue,
+                (base, Some(kept)) => {
+                    let is_filled = self.has_locked_crates && spec.at == CARGO_REGISTRY;
+                    let kind = if is_filled { CacheKind::Downloads } else { spec.kind };
+                    Content::Cache(Cache {
+                        base: base.map(Folder),
+                        kept: Folder(kept),
+                        kind,
+                        lasts: !read_only,
+                    })
+                }
+            };
+            mounts.push(Mount::new(at, content));
         }
-        let writable =
-            |source: &PathBuf| Content::Host { source: source.clone(), writable: true, usage: Use::Anything };
-        self.folders.iter().chain(&self.locks).map(|(at, source)| Mount::new(at, writable(source))).collect()
-    }
-}
-
-/// Copies what the lock file names and the user has downloaded, so that such a project builds with no host.
-fn copy_locked_crates(real: &Path, lock_file: &Path, folder: &Path) -> io::Result<()> {
-    let registries: Vec<fs::DirEntry> = fs::read_dir(real.join("cache"))?.flatten().collect();
-    let lock = File::from(rustix::fs::open(
-        lock_file,
-        OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?);
-    let changed = registries.iter().map(fs::DirEntry::metadata).chain([lock.metadata()]);
-    let stamp = format!("{:?}", changed.map(|of| of?.modified()).collect::<io::Result<Vec<_>>>()?);
-    if fs::read_to_string(folder.join("cargo.copied")).is_ok_and(|copied| copied == stamp) {
-        return Ok(());
-    }
-    let (text, cache) =
-        (io::read_to_string(lock.take(MAX_LOCK_FILE_BYTES))?, File::open(folder.join("cargo"))?.into());
-    for registry in registries.iter().map(fs::DirEntry::file_name) {
-        let (archives, index) = (Path::new("cache").join(&registry), Path::new("index").join(&registry));
-        let _ = copy_if_newer(real, &index.join("config.json"), &cache);
-        for (name, version) in locked(&text) {
-            let _ = copy_if_newer(real, &archives.join(format!("{name}-{version}.crate")), &cache);
-            let _ = copy_if_newer(real, &index.join(".cache").join(index_entry(name)), &cache);
+        if let Some(folder) = self.folder.as_ref().filter(|_| usage != CacheUse::None && !read_only) {
+            let cargo = locations.home().join(".cargo");
+            mounts.extend(CARGO_LOCKS.map(|name| Mount::new(cargo.join(name), writable(folder.join(name)))));
         }
-    }
-    write_private(&folder.join("cargo.copied"), &stamp)
-}
-
-/// Whole or not at all, since another run may be reading it.
-fn write_private(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path).map(drop).map_err(|error| error.error)
-}
-
-fn locked(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
-        let value = line.strip_prefix(key)?.strip_prefix(" = \"")?.strip_suffix('"')?;
-        let is_plain = value.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.+".contains(&b));
-        (is_plain && value.starts_with(|c: char| c != '.') && !value.contains("..")).then_some(value)
-    }
-    let pairs = text.lines().zip(text.lines().skip(1));
-    pairs.filter_map(|(first, second)| value(first, "name").zip(value(second, "version")))
-}
-
-fn index_entry(name: &str) -> String {
-    let name = name.to_ascii_lowercase();
-    match name.get(2..4) {
-        Some(second) => format!("{name:.2}/{second}/{name}"),
-        None if name.len() == 3 => format!("3/{name:.1}/{name}"),
-        None => format!("{}/{name}", name.len()),
+        mounts
     }
 }
 
-/// Commands write `cache`, so no link in it is followed.
-fn copy_if_newer(real: &Path, path: &Path, cache: &OwnedFd) -> io::Result<()> {
-    let (mut source, mut folder) = (File::open(real.join(path))?, cache.try_clone()?);
-    let (parents, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    for parent in parents {
-        let _ = mkdirat(&folder, parent, Mode::RWXU);
-        folder =
-            openat(&folder, parent, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-    }
-    let changed = rustix::fs::fstat(&source)?.st_mtime;
-    if statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|copy| copy.st_mtime > changed) {
-        return Ok(());
-    }
-    let (partial, flags) = (random_name()?, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
-    io::copy(&mut source, &mut File::from(openat(&folder, &partial, flags, Mode::RUSR | Mode::WUSR)?))?;
-    Ok(renameat(&folder, &partial, &folder, name)?)
+fn specs() -> impl Iterator<Item = &'static CacheSpec> {
+    ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.caches)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Only the user's own ids exist in a sandbox, and an overlay cannot change a file that has others.
+fn is_own(folder: &Path) -> bool {
+    let own = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    folder.metadata().is_ok_and(|found| (found.uid(), found.gid()) == own)
+}
 
-    #[test]
-    fn a_lock_file_names_crates_and_never_a_path() {
-        let text = "name = \"Serde\"\r\nversion = \"1.0.0+a\"\r\nname = \"../../x\"\nversion = \"1\"\nname = \"ab..\"\nversion = \"1\"";
-        assert_eq!(Vec::from_iter(locked(text)), [("Serde", "1.0.0+a")]);
-        assert_eq!(["Serde", "syn", "cc"].map(index_entry), ["se/rd/serde", "3/s/syn", "2/cc"]);
+fn is_empty(folder: &Path) -> bool {
+    !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+}
+
+/// A cache's path inside, and the real path of the user's.
+struct Placed {
+    spec: &'static CacheSpec,
+    at: PathBuf,
+    users: Option<PathBuf>,
+}
+
+impl Placed {
+    fn find(locations: Locations, spec: &'static CacheSpec) -> Option<Self> {
+        let is_pnpms = spec.at == PNPM_STORE;
+        let path = if is_pnpms { pnpm_store(locations) } else { locations.find(spec.at) };
+        let users = locations.showable(&path).filter(|real| real.is_dir());
+        let is_wanted = match spec.when {
+            When::Always => !path.starts_with(locations.workspace) || !is_pnpms,
+            When::UserHasIt => users.is_some(),
+            When::ProjectHas(name) => locations.workspace.join(name).exists(),
+        };
+        let stays = is_pnpms || spec.named_by.is_some() && users.is_some();
+        let at = if stays { path } else { locations.home().join(spec.at) };
+        is_wanted.then_some(Self { spec, at, users })
     }
+}
+
+/// The variables for those that are not in their usual place.
+pub(crate) fn variables(locations: Locations) -> impl Iterator<Item = (String, String)> {
+    specs().filter_map(move |spec| {
+        let (name, Placed { at, .. }) = (spec.named_by?, Placed::find(locations, spec)?);
+        (at != locations.home().join(spec.at)).then(|| (name.to_owned(), at.to_string_lossy().into_owned()))
+    })
+}
+
+/// pnpm writes its store's path into `node_modules`, and refuses to go on with another. So the store has the path
+/// that it has outside, even before it exists. For a project on another disk, that is at the top of the disk.
+fn pnpm_store(locations: Locations) -> PathBuf {
+    let (store, usual) = (locations.find(PNPM_STORE), locations.home().join(PNPM_STORE));
+    let disk = |path: &Path| path.metadata().map(|found| found.dev()).ok();
+    let is_elsewhere = store.ends_with("store") && disk(locations.workspace) != disk(locations.home());
+    let above = locations.workspace.ancestors().skip(1).filter(|_| is_elsewhere);
+    let on_disk = above.map(|folder| folder.join(".pnpm-store")).filter(|store| store.is_dir()).last();
+    let store = on_disk.unwrap_or(store);
+    let can_be_made = !store.exists() && !system::shows(&store) && !locations.is_shared(&store);
+    let is_fit =
+        store.starts_with(locations.workspace) || can_be_made || locations.showable(&store).is_some();
+    if is_fit { store } else { usual }
+}
+
+/// That path as pnpm has it outside, and from `~` where that gives the same, since HOME may have a stand-in.
+pub(crate) fn pnpm_store_setting(locations: Locations) -> String {
+    let store = pnpm_store(locations);
+    let home = locations.host.environment.absolute_path("HOME").filter(|spelled| spelled != locations.home());
+    let spelled = store.strip_prefix(locations.home()).map(|rest| home.unwrap_or("~".into()).join(rest));
+    spelled.as_ref().unwrap_or(&store).to_string_lossy().into_owned()
 }

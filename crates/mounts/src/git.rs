@@ -10,7 +10,7 @@ use hobble_sandbox::{Content, Mount};
 use hobble_workspace::{HiddenPaths, SecretWatch};
 
 use crate::reach::without_dots;
-use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, outside_workspace};
+use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, outside_workspace, system};
 
 pub const GIT_CONFIG: &str = "/run/hobble/git/config";
 /// Lists the protected files that a commit can hold, for the shim in front of git.
@@ -121,10 +121,13 @@ pub(crate) fn closed_lfs_storage(
     let store = resolved(&without_dots(&workspace.join(".git").join(settings.get("lfs.storage")?)));
     let store = Some(store).filter(|store| !store.starts_with(workspace) && !store.starts_with("/tmp"))?;
     let is_in_the_way = |mount: &Mount| {
-        mount.at.starts_with(&store)
-            || store.starts_with(&mount.at) && !matches!(mount.content, Content::Memory(_))
+        let is_lost = matches!(mount.content, Content::Memory(_)) || system::is_var_tmp(mount);
+        mount.at.starts_with(&store) || store.starts_with(&mount.at) && !is_lost
     };
-    (!mounts.iter().any(is_in_the_way)).then(|| Mount::new(store, Content::File(String::new())))
+    // A node's sandboxes share that folder, so only a mount can be made in it.
+    let is_in_var_tmp = store.parent() == Some(system::VAR_TMP.as_ref());
+    let content = if is_in_var_tmp { Content::Frame } else { Content::File(String::new()) };
+    (!mounts.iter().any(is_in_the_way)).then(|| Mount::new(store, content))
 }
 
 /// Git passes over a filter that fails, and commits the file as it is, unless the filter is required. One that is

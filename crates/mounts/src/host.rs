@@ -26,7 +26,7 @@ impl Host<'_> {
 pub(crate) fn hide_private(host: Host, mounts: &[Mount]) -> Vec<Mount> {
     let mut hidden = Vec::new();
     for mount in mounts {
-        if let Content::Host { source, .. } | Content::Overlay(source) = &mount.content {
+        if let Some(source) = mount.content.source() {
             let inside = host.private.iter().filter_map(|private| private.strip_prefix(source).ok());
             hidden.extend(inside.map(|rest| Mount::new(mount.at.join(rest), Content::HiddenIfPresent)));
         }

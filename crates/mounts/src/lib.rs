@@ -7,11 +7,18 @@
 
 mod agent;
 mod caches;
+mod cargo_crates;
 mod certificates;
+mod ecosystems;
+mod formats;
 mod git;
 pub mod git_config;
 mod git_settings;
+mod gradle_script;
+mod hard_links;
 mod host;
+mod installations;
+mod locations;
 mod placement;
 mod plan;
 mod protected;
@@ -21,6 +28,7 @@ mod repository;
 mod system;
 #[cfg(test)]
 mod tests;
+mod toolchain_logins;
 mod toolchains;
 mod variables;
 
@@ -28,6 +36,7 @@ pub use agent::{AGENT_HOME, AGENT_PROGRAM, Agent, RELAY_NAMES, RELAY_SOCKET, age
 pub use caches::Caches;
 pub use git::{GIT_CLOSED, GIT_CONFIG, GIT_DEFAULTS, GIT_SIGNER};
 pub use git_settings::{GitSetting, GitSettings, git_setting_text};
+pub use hard_links::copy_hard_linked_packages;
 pub use host::{Host, outside_workspace};
 pub use placement::Placement;
 pub use plan::{Additions, Layout, Role, external_files, plan, visible_folders};
@@ -40,5 +49,7 @@ pub use variables::work_variables;
 pub const HOBBLE_FOLDER: &str = "/run/hobble";
 /// Where a node finds the replies that it names.
 pub const ARTIFACTS: &str = "/run/hobble/artifacts";
+/// Beside the folder that becomes a node's `/tmp`, the one that becomes its `/var/tmp`.
+pub const VAR_TMP_FOLDER: &str = "var-tmp";
 /// By its full path, since a project can put a `bash` of its own on PATH.
 pub const BASH: &str = "/bin/bash";

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use hobble_guard::Access;
-use hobble_policy::{HostRule, Limits};
+use hobble_policy::{HostRule, Limits, real_path};
 use hobble_sandbox::{Content, Mount, Plan, Use};
 use hobble_workspace::HiddenPaths;
 
+use crate::caches::CacheUse;
 use crate::git::{GIT_CLOSED, GitUse};
 use crate::host::hide_private;
+use crate::locations::Locations;
 use crate::{
     Agent, Caches, GitSettings, HOBBLE_FOLDER, Host, Placement, ProtectedFiles, RELAY_SOCKET, Reach,
     certificates, git, registries, system, toolchains,
@@ -106,45 +108,49 @@ pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Pl
         }
         (_, None) => plan.mounts = system::programs(),
         (Role::Commands { files, additions }, Some(layout)) => {
-            layout.add_for_node(&mut plan, host, files, layout.env_files, GitUse::Whole);
+            layout.add_for_node(&mut plan, host, files, layout.env_files, CacheUse::All, GitUse::Whole);
             plan.mounts.push(Mount::new(GIT_CLOSED, Content::File(layout.protected.closed_to_git(files))));
             plan.hosts.clone_from(&layout.reach.hosts);
             add(&mut plan, additions);
         }
         (Role::Login { files, additions, runs_project_code }, Some(layout)) => {
-            layout.add_for_node(&mut plan, host, files, layout.env_files, GitUse::Identity);
+            let caches = if runs_project_code { CacheUse::Dependencies } else { CacheUse::None };
+            layout.add_for_node(&mut plan, host, files, layout.env_files, caches, GitUse::Identity);
             if !runs_project_code {
                 keep_as_data(&mut plan, layout.placement.at());
             }
             add(&mut plan, additions);
         }
         (Role::AgentWithShell(additions), Some(layout)) => {
-            layout.add_for_node(&mut plan, host, &[], &[], GitUse::Whole);
+            layout.add_for_node(&mut plan, host, &[], &[], CacheUse::All, GitUse::Whole);
             add(&mut plan, additions);
         }
         (Role::McpServer, Some(layout)) => {
-            layout.add_tools(&mut plan, host, &[], Vec::new(), GitUse::Whole);
+            layout.add_tools(&mut plan, host, &[], CacheUse::None, GitUse::Whole);
             layout.add_workspace(&mut plan, host, Opening::of(layout));
             plan.hosts.clone_from(&layout.reach.hosts);
         }
         (Role::CliGit, Some(layout)) => {
             let layout = &Layout { read_only: true, ..*layout };
-            layout.add_tools(&mut plan, host, &[], Vec::new(), GitUse::Whole);
+            layout.add_tools(&mut plan, host, &[], CacheUse::None, GitUse::Whole);
             layout.add_workspace(&mut plan, host, Opening::of(layout));
         }
         (Role::OwnGit { files }, Some(layout)) => {
-            layout.add_tools(&mut plan, host, files, Vec::new(), GitUse::Content);
+            layout.add_tools(&mut plan, host, files, CacheUse::None, GitUse::Content);
             plan.mounts.push(git::defaults());
             layout.add_workspace(&mut plan, host, Opening { files, ..Opening::of(layout) });
             plan.limits = Limits::default();
         }
     }
+    plan.mounts.extend(system::frames(&plan.mounts));
     plan
 }
 
 fn add(plan: &mut Plan, Additions { mounts, hosts, program, socket }: &Additions) {
     let shows = |mount: &Mount, program: &Path| {
-        !matches!(mount.content, Content::Memory(_)) && program.starts_with(&mount.at)
+        !matches!(mount.content, Content::Memory(_))
+            && !system::is_var_tmp(mount)
+            && program.starts_with(&mount.at)
     };
     if let Some(program) = program
         && !plan.mounts.iter().any(|mount| shows(mount, program))
@@ -190,23 +196,31 @@ impl Layout<'_> {
         host: Host,
         files: &[Access],
         env_files: &[PathBuf],
+        caches: CacheUse,
         git: GitUse,
     ) {
-        self.add_tools(plan, host, files, self.caches.mounts(self.read_only), git);
+        self.add_tools(plan, host, files, caches, git);
         plan.mounts.extend_from_slice(self.for_commands);
         self.add_workspace(plan, host, Opening { files, env_files, ..Opening::of(self) });
         plan.mounts.extend_from_slice(self.shared);
     }
 
     /// The system's programs, an empty HOME, and the user's toolchains with their settings, less the logins.
-    fn add_tools(&self, plan: &mut Plan, host: Host, files: &[Access], caches: Vec<Mount>, git: GitUse) {
+    fn add_tools(&self, plan: &mut Plan, host: Host, files: &[Access], caches: CacheUse, git: GitUse) {
         let workspace = self.placement.at();
+        let locations = Locations { host, workspace };
         plan.mounts.extend(system::programs());
         plan.mounts.extend(system::own_files(host));
         // Inside a folder of the user's, hobble must make nothing, not even a place to mount on.
         let is_free = |mount: &Mount| {
             let is_there = match &mount.content {
                 Content::Host { source, .. } | Content::Overlay(source) => *source == mount.at,
+                // A cache that the user opens for writing is their own.
+                Content::Cache(_) => {
+                    let mut writable = self.reach.write.iter().map(PathBuf::as_path).chain([workspace]);
+                    real_path(&mount.at).is_ok_and(|real| real == mount.at)
+                        && !writable.any(|folder| mount.at.starts_with(folder))
+                }
                 content => matches!(content, Content::HiddenIfPresent),
             };
             let mut opened = self.reach.folders().chain([workspace]);
@@ -219,10 +233,10 @@ impl Layout<'_> {
         let can_sign = git != GitUse::Identity && !self.read_only && !self.signer.is_empty();
         let tools = [
             git::files(host, self.placement, (self.git_settings, git), can_sign, kept_from_git),
-            toolchains::mounts(host, workspace),
-            registries::files(host, workspace),
+            toolchains::mounts(locations, self.caches.mounts(locations, caches, self.read_only)),
+            registries::files(locations),
             system::home_link(host),
-            caches,
+            vec![system::var_tmp(&plan.tmp)],
         ];
         plan.mounts.extend(tools.into_iter().flatten().filter(is_free));
         plan.mounts.extend(certificates::named(host, Some(workspace)).0);
@@ -294,7 +308,9 @@ pub fn external_files(host: Host, folders: Vec<(PathBuf, PathBuf)>, hidden: Vec<
 
 /// The folders that commands see as they are, or have their own of.
 pub fn visible_folders(host: Host, workspace: &Path, reach: &Reach, caches: &Caches) -> Vec<PathBuf> {
-    let mounts = [system::programs(), toolchains::mounts(host, workspace), caches.mounts(false)];
+    let locations = Locations { host, workspace };
+    let mounts =
+        [system::programs(), toolchains::mounts(locations, caches.mounts(locations, CacheUse::All, false))];
     let own = [HOBBLE_FOLDER, "/dev", "/proc", "/tmp"].map(Path::new).into_iter().chain([workspace]);
     mounts
         .into_iter()

@@ -1,12 +1,14 @@
 //! The parts of the machine that commands may read.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use hobble_sandbox::{Content, Mount, RESOLV_CONF, Use};
 
-use crate::Host;
+use crate::{Host, VAR_TMP_FOLDER};
 
+pub(crate) const VAR_TMP: &str = "/var/tmp";
 const PROGRAM_FOLDERS: &[&str] = &[
     "/usr",
     "/bin",
@@ -15,6 +17,7 @@ const PROGRAM_FOLDERS: &[&str] = &[
     "/lib32",
     "/lib64",
     "/nix/store",
+    "/var/lib/gems",
     "/home/linuxbrew/.linuxbrew",
     "/sys/devices/system/cpu",
 ];
@@ -26,6 +29,7 @@ const ETC: &[&str] = &[
     "chromium.d",
     "crypto-policies",
     "debian_version",
+    "dotnet",
     "fonts",
     "group",
     "java*",
@@ -56,6 +60,11 @@ const ETC: &[&str] = &[
     "terminfo",
     "timezone",
 ];
+
+/// Whether a path lies in the system's own folders of programs.
+pub(crate) fn shows(path: &Path) -> bool {
+    PROGRAM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
 
 pub(crate) fn programs() -> Vec<Mount> {
     let names_in_etc: Vec<String> = fs::read_dir("/etc")
@@ -89,6 +98,27 @@ pub(crate) fn home_link(host: Host) -> Vec<Mount> {
         .absolute_path("HOME")
         .filter(|named| !home.starts_with(named) && !named.starts_with(home));
     Vec::from_iter(spelled.map(|named| Mount::new(named, Content::Link(home.clone()))))
+}
+
+/// The node's own `/var/tmp`, which lies beside its `/tmp`.
+pub(crate) fn var_tmp(tmp: &Path) -> Mount {
+    let source = tmp.with_file_name(VAR_TMP_FOLDER);
+    Mount::new(VAR_TMP, Content::Host { source, writable: true, usage: Use::Anything })
+}
+
+pub(crate) fn is_var_tmp(mount: &Mount) -> bool {
+    mount.at == Path::new(VAR_TMP) && mount.content.source().is_some_and(|it| it.ends_with(VAR_TMP_FOLDER))
+}
+
+/// A folder in `/var/tmp` that leads to other mounts, such as HOME, is no scratch space. Otherwise a command
+/// could move it, and put its own in the place for the node's other sandboxes.
+pub(crate) fn frames(mounts: &[Mount]) -> Vec<Mount> {
+    let in_var_tmp = |folder: &&Path| folder.parent() == Some(VAR_TMP.as_ref());
+    let above = mounts.iter().filter_map(|mount| mount.at.ancestors().skip(1).find(in_var_tmp));
+    let has_own = mounts.iter().rfind(|mount| mount.at == Path::new(VAR_TMP)).is_some_and(is_var_tmp);
+    let free =
+        BTreeSet::from_iter(above).into_iter().filter(|at| has_own && mounts.iter().all(|it| it.at != *at));
+    free.map(|at| Mount::new(at, Content::Frame)).collect()
 }
 
 /// An empty HOME, and the files by which programs look up hosts, the machine's name, and a user whom only a

@@ -35,6 +35,7 @@ fn describe(plan: Plan, home: &Path) -> String {
             Content::Host { writable, usage, .. } => {
                 format!("{} {usage:?}", if *writable { "write" } else { "read" })
             }
+            Content::Cache(cache) => format!("Cache, lasts: {}", cache.lasts),
             other => format!("{other:?}").split('(').next().unwrap().to_owned(),
         };
         writeln!(text, "  {} {what}", at.display()).unwrap();
@@ -46,7 +47,15 @@ fn describe(plan: Plan, home: &Path) -> String {
 fn each_role_sees_what_its_snapshot_says() {
     let scratch = tempfile::tempdir().unwrap();
     let home = scratch.path().canonicalize().unwrap();
-    for folder in ["project/.git", "data/.ssh-backup", ".ssh", ".rustup"] {
+    for folder in [
+        "project/.git",
+        "data/.ssh-backup",
+        ".ssh",
+        ".rustup",
+        ".cache/go-build",
+        ".gem/ruby",
+        ".m2/repository",
+    ] {
         fs::create_dir_all(home.join(folder)).unwrap();
     }
     let environment = Environment::new([("HOME".into(), home.clone().into())]);
@@ -81,7 +90,7 @@ fn each_role_sees_what_its_snapshot_says() {
         shared: &mount("/run/hobble/artifacts/a.out"),
         for_commands: &mount("/run/hobble/for-commands"),
         borrowed: &[],
-        caches: &Caches::prepare(host, &project).unwrap(),
+        caches: &Caches::prepare(host, &project, false).unwrap(),
         git_settings: &GitSettings::default(),
         signer: &mount(GIT_SIGNER),
         limits: Limits::default(),

@@ -1,144 +1,130 @@
-//! Toolchains outside the system's folders, without their logins.
+//! Toolchains outside the system's folders, without their logins: those that [`crate::ecosystems`] names, and
+//! whatever else PATH leads to. Each is shown read-only at its real path, with a link from where the user spells it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use hobble_policy::real_path;
 use hobble_sandbox::{Content, Mount, Use};
 
-use crate::Host;
-use crate::outside_workspace;
+use crate::ecosystems::all;
+use crate::installations::Installations;
+use crate::locations::Locations;
+use crate::{system, toolchain_logins};
 
-/// Under HOME. None of these holds a login; the folders around them often do.
-const TOOLCHAINS: &[&str] = &[
-    ".asdf",
-    ".bun/bin",
-    ".cargo/bin",
-    ".deno/bin",
-    ".dotnet",
-    ".local/bin",
-    ".local/lib",
-    ".local/share/fnm",
-    ".local/share/mise",
-    ".local/share/pipx",
-    ".local/share/pnpm",
-    ".local/share/uv/python",
-    ".local/share/uv/tools",
-    ".nix-profile",
-    ".npm-global/bin",
-    ".npm-global/lib",
-    ".nvm",
-    ".pyenv",
-    ".rbenv",
-    ".rustup",
-    ".sdkman",
-    ".tool-versions",
-    ".volta",
-    "go/bin",
-];
-
-/// Downloads, which their tools lock or unpack even to read them.
-const CACHES: &[&str] = &[
-    ".cache/ms-playwright",
-    ".cache/node/corepack",
-    ".cache/puppeteer",
-    ".cargo/git",
-    ".cargo/registry",
-    ".m2/repository",
-    "go/pkg/mod",
-];
-
-/// Variables that name a whole toolchain.
-const TOOLCHAIN_VARIABLES: &[&str] = &[
-    "CONDA_PREFIX",
-    "DOTNET_ROOT",
-    "GOROOT",
-    "JAVA_HOME",
-    "MISE_DATA_DIR",
-    "NVM_DIR",
-    "PYENV_ROOT",
-    "RUSTUP_HOME",
-    "VIRTUAL_ENV",
-];
-
-/// Settings that may hold a login, from the top of a toolchain, wherever that is. A `*` is any folder.
-const LOGINS: &[&str] = &[
-    ".condarc",
-    ".npmrc",
-    "condarc",
-    "corefx",
-    "etc/npmrc",
-    "installs/node/*/etc/npmrc",
-    "installs/nodejs/*/etc/npmrc",
-    "installs/python/*/pip.conf",
-    "node-versions/*/installation/etc/npmrc",
-    "pip.conf",
-    "tools/image/node/*/etc/npmrc",
-    "versions/*/pip.conf",
-    "versions/node/*/etc/npmrc",
-];
-/// Where `npm config --global` writes for the system's Node.
-const SYSTEM_LOGINS: [&str; 2] = ["/usr/etc/npmrc", "/usr/local/etc/npmrc"];
-
-/// Wherever cargo's folder is, the sandbox has it in the usual place under HOME.
-pub(crate) fn on_host(host: Host, name: &str) -> PathBuf {
-    let moved = name.strip_prefix(".cargo/").zip(host.environment.absolute_path("CARGO_HOME"));
-    moved.map_or_else(|| host.places.home.join(name), |(rest, cargo)| cargo.join(rest))
+/// The real paths that are shown, and the links to them by their own paths.
+#[derive(Default)]
+struct Shown {
+    paths: BTreeSet<PathBuf>,
+    links: BTreeMap<PathBuf, PathBuf>,
 }
 
-pub(crate) fn mounts(host: Host, workspace: &Path) -> Vec<Mount> {
-    let Host { environment, places, private, .. } = host;
-    let source = |path: &Path| {
-        let is_private =
-            |real: &PathBuf| places.home.starts_with(real) || private.iter().any(|p| real.starts_with(p));
-        path.exists().then(|| outside_workspace(path, Some(workspace)))?.filter(|real| !is_private(real))
-    };
-    let under_home = |name: &&str| Some((places.home.join(name), source(&on_host(host, name))?));
-    let named = TOOLCHAIN_VARIABLES.iter().filter_map(|name| environment.absolute_path(name));
-    let under_opt = environment
-        .search_path()
-        .filter(|dir| dir.starts_with("/opt"))
-        .map(|dir| dir.iter().take(3).collect());
-    let mut shown: Vec<(PathBuf, PathBuf)> = TOOLCHAINS.iter().filter_map(under_home).collect();
-    // One that is linked is also shown where it really is, since its scripts name that place.
-    let elsewhere = named.chain(under_opt).filter_map(|path| source(&path));
-    let linked = shown.iter().filter(|(at, real)| at != real).map(|(_, real)| real.clone());
-    let real = Vec::from_iter(
-        elsewhere.chain(linked).filter(|real| !real.starts_with("/usr") && !real.starts_with("/nix")),
-    );
-    shown.extend(real.into_iter().map(|real| (real.clone(), real)));
-
-    let system = SYSTEM_LOGINS.iter().flat_map(|path| existing("/".as_ref(), path));
-    let mut mounts = Vec::from_iter(system.map(|path| Mount::new(path, Content::HiddenIfPresent)));
-    for (at, source) in shown {
-        let logins = Vec::from_iter(LOGINS.iter().flat_map(|pattern| existing(&source, pattern)));
-        let inside = logins.iter().filter_map(|login| login.strip_prefix(&source).ok());
-        mounts.extend(inside.map(|rest| Mount::new(at.join(rest), Content::HiddenIfPresent)));
-        mounts.push(Mount::new(at, Content::Host { source, writable: false, usage: Use::Anything }));
+/// The toolchains, together with the `caches` that lie in and around them.
+pub(crate) fn mounts(locations: Locations, mut caches: Vec<Mount>) -> Vec<Mount> {
+    let mut shown = Shown::default();
+    for usual in all(|ecosystem| ecosystem.homes) {
+        // Wherever the user has it, the sandbox also has it in the usual place.
+        shown.add(locations, &locations.find(usual), Some(locations.home().join(usual)));
     }
-    mounts.extend(
-        CACHES.iter().filter_map(under_home).map(|(at, real)| Mount::new(at, Content::Overlay(real))),
+    for path in all(|ecosystem| ecosystem.home_variables)
+        .flat_map(|name| locations.host.environment.absolute_path(name))
+    {
+        shown.add(locations, &path, None);
+    }
+    let Installations { parts, mut loose, .. } = Installations::on_path(locations);
+    loose.retain(|folder| !shown.holds(folder));
+    parts.iter().for_each(|path| shown.add(locations, path, None));
+
+    let is_cached = |path: &Path| caches.iter().any(|cache| path.starts_with(&cache.at));
+    shown.paths.retain(|path| !is_cached(path));
+    shown.links.retain(|at, _| !is_cached(at));
+    let mut logins = Vec::from_iter(shown.paths.iter().flat_map(|path| toolchain_logins::in_toolchain(path)));
+    logins.extend(
+        loose.iter().flat_map(|folder| toolchain_logins::in_loose_folder(folder, locations.workspace)),
     );
-    mounts
-}
+    logins.retain(|login| shown.holds(login));
+    shown.keep_outermost();
+    caches.iter_mut().for_each(|cache| cache.at = shown.make_room(&cache.at));
 
-/// With links resolved.
-fn existing(top: &Path, pattern: &str) -> Vec<PathBuf> {
-    let candidates = match pattern.split_once("/*/") {
-        Some((folder, rest)) => fs::read_dir(top.join(folder))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|e| e.path().join(rest))
-            .collect(),
-        None => vec![top.join(pattern)],
+    let show = |path: PathBuf| {
+        Mount::new(path.clone(), Content::Host { source: path, writable: false, usage: Use::Anything })
     };
-    candidates.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok()).collect()
+    let links = shown.links.into_iter().map(|(at, real)| Mount::new(at, Content::Link(real)));
+    let hidden = logins.into_iter().map(|login| Mount::new(login, Content::HiddenIfPresent));
+    shown.paths.into_iter().map(show).chain(links).chain(caches).chain(hidden).collect()
 }
 
-/// The toolchains' variables, leading to where they are mounted.
-pub(crate) fn variables(host: Host) -> impl Iterator<Item = (String, String)> {
-    TOOLCHAIN_VARIABLES.iter().filter_map(|&name| {
-        let real = host.environment.absolute_path(name)?.canonicalize().ok()?;
+impl Shown {
+    fn add(&mut self, locations: Locations, path: &Path, also_at: Option<PathBuf>) {
+        let Some(real) = locations.showable(path) else { return };
+        for at in also_at.into_iter().chain([locations.in_real_home(path)]) {
+            if at != real && can_link(locations, &at) {
+                self.links.insert(at, real.clone());
+            }
+        }
+        if !system::shows(&real) {
+            self.paths.insert(real);
+        }
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.paths.contains(above))
+    }
+
+    /// What lies in a folder that is shown, or beyond a link, is there already.
+    fn keep_outermost(&mut self) {
+        let Self { paths, links } = self;
+        links.retain(|at, _| !paths.iter().any(|path| path.starts_with(at)));
+        let all = BTreeSet::from_iter(paths.iter().chain(links.keys()).cloned());
+        let is_outermost = |path: &Path| !path.ancestors().skip(1).any(|above| all.contains(above));
+        paths.retain(|path| is_outermost(path));
+        links.retain(|at, _| is_outermost(at));
+    }
+
+    /// Gives the path to mount on, for something that is to be `at`. Nothing can be made in a read-only folder, so
+    /// one that lacks that place is shown entry by entry.
+    fn make_room(&mut self, at: &Path) -> PathBuf {
+        let beyond_link =
+            self.links.iter().find_map(|(link, real)| Some(real.join(at.strip_prefix(link).ok()?)));
+        let at = beyond_link.unwrap_or(at.to_owned());
+        while let Some(folder) = at.ancestors().find(|above| self.paths.contains(*above))
+            && !real_path(&at).is_ok_and(|real| real == at)
+        {
+            self.paths.remove(folder);
+            for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+                match fs::read_link(&path) {
+                    Ok(_) if at.starts_with(&path) => {}
+                    Ok(target) => drop(self.links.insert(path, target)),
+                    Err(_) => drop(self.paths.insert(path)),
+                }
+            }
+        }
+        at
+    }
+}
+
+/// No link can be made in the system's folders, nor in those that a node's sandboxes share.
+fn can_link(locations: Locations, at: &Path) -> bool {
+    let is_taken = system::shows(at) || ["/etc", "/tmp", "/var/tmp"].iter().any(|own| at.starts_with(own));
+    at.starts_with(locations.home()) || !is_taken
+}
+
+/// PATH, and the variables that name a toolchain, leading to where each is shown.
+pub(crate) fn variables(locations: Locations) -> impl Iterator<Item = (String, String)> {
+    let environment = locations.host.environment;
+    let folders = std::env::split_paths(environment.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"));
+    let search_path = folders.map(|folder| {
+        let folder = locations.in_real_home(&folder);
+        let is_spelled_inside =
+            !folder.is_absolute() || system::shows(&folder) || can_link(locations, &folder);
+        let real = if is_spelled_inside { None } else { locations.showable(&folder) };
+        real.unwrap_or(folder).to_string_lossy().into_owned()
+    });
+    let search_path = ("PATH".to_owned(), Vec::from_iter(search_path).join(":"));
+    let homes = all(|ecosystem| ecosystem.home_variables).filter_map(|name| {
+        let real = environment.absolute_path(name)?.canonicalize().ok()?;
         Some((name.to_owned(), real.into_os_string().into_string().ok()?))
-    })
+    });
+    homes.chain([search_path])
 }

@@ -6,6 +6,7 @@
 #![cfg_attr(target_os = "macos", expect(dead_code, reason = "the shared code serves Linux's back ends too"))]
 
 mod backend;
+mod cache;
 mod choice;
 mod helper;
 mod helper_process;
@@ -23,6 +24,7 @@ mod stage;
 pub mod wire;
 
 pub use backend::{Backend, Gap};
+pub use cache::{Cache, CacheKind, Folder};
 pub use choice::{Choice, Consent};
 pub use helper::sys::detach;
 pub use helper::{HELPER_NAME, run_helper};

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use hobble_policy::{HostRule, Limits, real_path};
 use serde::{Deserialize, Serialize};
 
-use crate::Upstream;
 use crate::protocol::any_path;
+use crate::{Cache, Upstream};
 
 /// Everything that a sandbox can see and reach. Beyond this it has only `/proc` and a minimal `/dev`.
 pub struct Plan {
@@ -43,6 +43,9 @@ pub enum Content {
     },
     /// A folder of the host that can be written, without the host's copy changing.
     Overlay(#[serde(with = "any_path")] PathBuf),
+    Cache(Cache),
+    /// A read-only folder with nothing in it but further mounts.
+    Frame,
     /// A writable, empty folder in memory.
     Memory(Use),
     File(String),
@@ -71,6 +74,17 @@ pub enum Use {
     DataOnly,
     /// Nothing on it can be executed.
     DataAndLinks,
+}
+
+impl Content {
+    /// The user's file or folder that it shows.
+    pub fn source(&self) -> Option<&Path> {
+        match self {
+            Self::Host { source, .. } | Self::Overlay(source) => Some(source),
+            Self::Cache(cache) => cache.base.as_ref().map(|base| base.0.as_path()),
+            _ => None,
+        }
+    }
 }
 
 impl Mount {
@@ -105,13 +119,11 @@ pub(crate) fn in_mount_order(mounts: Vec<Mount>) -> Vec<Mount> {
 /// The host's file that shows at `at`, by the nearest of the ordered `mounts` around it.
 pub(crate) fn on_host(mounts: &[Mount], at: &Path) -> Option<PathBuf> {
     let mut around = mounts.iter().rev().filter(|mount| at.starts_with(&mount.at));
-    around.find_map(|mount| match &mount.content {
-        Content::Host { source, .. } | Content::Overlay(source) => {
-            Some(Some(source.iter().chain(at.strip_prefix(&mount.at).ok()?).collect()))
-        }
-        Content::Memory(_) => Some(None),
-        _ => None,
-    })?
+    let nearest = around.find(|mount| {
+        mount.content.source().is_some()
+            || matches!(mount.content, Content::Memory(_) | Content::Frame | Content::Cache(_))
+    })?;
+    Some(nearest.content.source()?.iter().chain(at.strip_prefix(&nearest.at).ok()?).collect())
 }
 
 #[cfg(test)]

@@ -126,7 +126,7 @@ fn check(mount: &Mount, backend: Backend) -> Result<(), String> {
                 require(flags.contains(StatVfsMountFlags::RDONLY), "can be written")
             }
         }
-        Content::ReadOnlyIfPresent => {
+        Content::ReadOnlyIfPresent | Content::Frame => {
             let is_link = mount.at.is_symlink();
             require(is_link || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
         }
@@ -136,6 +136,7 @@ fn check(mount: &Mount, backend: Backend) -> Result<(), String> {
             require(is_draft || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
         }
         Content::Overlay(_)
+        | Content::Cache(_)
         | Content::Memory(_)
         | Content::File(_)
         | Content::Link(_)

@@ -21,6 +21,11 @@ pub(crate) struct Setup {
     /// A private folder on the host, for a back end that needs one.
     #[serde(with = "any_path")]
     pub(crate) stage: PathBuf,
+    /// The folder on the host that holds this sandbox's layers of the caches.
+    #[serde(with = "any_path")]
+    pub(crate) layers: PathBuf,
+    /// Where commands find the node's other folders on disk, such as `/var/tmp`.
+    pub(crate) other_scratch: Vec<PathBuf>,
     /// Where commands find their temporary folder.
     #[serde(with = "any_path")]
     pub(crate) tmp: PathBuf,

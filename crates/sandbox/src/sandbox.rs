@@ -6,6 +6,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Weak};
 
+use crate::cache::Layers;
 use crate::helper_process::{Control, Helper};
 use crate::open_files::Reservation;
 use crate::plan::in_mount_order;
@@ -42,6 +43,8 @@ pub struct Sandbox {
     helper: Helper,
     /// Declared after the helper, so that it is removed once every process has ended.
     stage: Option<Stage>,
+    /// After the helper too.
+    _layers: Layers,
     proxy: Proxy,
     socket: Option<UnixListener>,
     _open_files: Reservation,
@@ -86,7 +89,18 @@ impl Sandbox {
         let has_own_root = matches!(backend, Backend::Namespaces | Backend::Bubblewrap);
         let tmp = Content::Host { source: plan.tmp.clone(), writable: true, usage: plan.tmp_use };
         let tmp = has_own_root.then(|| Mount::new("/tmp", tmp));
-        let mounts = in_mount_order(plan.mounts.iter().cloned().chain(tmp).collect());
+        let mut mounts = in_mount_order(plan.mounts.iter().cloned().chain(tmp).collect());
+        for Mount { content, .. } in &mut mounts {
+            if !has_own_root && let Content::Cache(cache) = content {
+                *content = cache.without_overlay();
+            }
+        }
+        let layers = Layers::new(scratch, &mounts)?;
+        let is_scratch = |mount: &&Mount| {
+            has_own_root
+                && mount.content.source().is_some_and(|it| it != plan.tmp && it.parent() == Some(scratch))
+        };
+        let other_scratch = mounts.iter().filter(is_scratch).map(|mount| mount.at.clone()).collect();
         let mut rules = Vec::new();
         if !has_own_root && let Some(stage) = &mut stage {
             rules = stage.set(&mounts, &plan.tmp)?;
@@ -105,6 +119,8 @@ impl Sandbox {
             mounts,
             rules,
             stage: stage.as_ref().map(|stage| stage.path().into()).unwrap_or_default(),
+            layers: layers.path().into(),
+            other_scratch,
             tmp,
             socket: plan.socket.clone(),
             challenge,
@@ -124,12 +140,14 @@ impl Sandbox {
         if backend != Backend::Off {
             canaries.inspect().map_err(SandboxError::Proof)?;
         }
+        layers.prefer_newer();
         // There are none where there is no network.
         let mut listeners = listeners.into_iter();
         if let Some(listener) = listeners.next() {
             proxy.accept_on(listener.into())?;
         }
-        Ok(Self { helper, stage, proxy, socket: listeners.next().map(Into::into), _open_files: reservation })
+        let socket = listeners.next().map(Into::into);
+        Ok(Self { helper, stage, _layers: layers, proxy, socket, _open_files: reservation })
     }
 
     /// Starts a program in a session of its own, with `fds` as its descriptors from 0 up.

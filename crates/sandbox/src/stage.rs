@@ -40,13 +40,20 @@ pub(crate) struct Stage {
     folder: TempDir,
     /// The plan's folders in memory, and its `/tmp`, with where each really is.
     stand_ins: BTreeMap<PathBuf, PathBuf>,
+    /// The folders of the host that the plan puts at another path, by that path.
+    moved: BTreeMap<PathBuf, PathBuf>,
     is_set: bool,
 }
 
 impl Stage {
     /// Makes an empty stage in `scratch`, which is a private folder.
     pub(crate) fn new(scratch: &Path) -> io::Result<Self> {
-        Ok(Self { folder: TempDir::new_in(scratch)?, stand_ins: BTreeMap::new(), is_set: false })
+        Ok(Self {
+            folder: TempDir::new_in(scratch)?,
+            stand_ins: BTreeMap::new(),
+            moved: BTreeMap::new(),
+            is_set: false,
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -68,8 +75,16 @@ impl Stage {
                 Content::ReadOnlyIfPresent | Content::Draft(_) | Content::Forbidden => {
                     restrict(Right::NoWrite)
                 }
-                Content::Memory(_) | Content::File(_) | Content::Link(_) => None,
+                Content::Cache(_)
+                | Content::Frame
+                | Content::Memory(_)
+                | Content::File(_)
+                | Content::Link(_) => None,
             });
+
+            if let Some(source) = content.source().filter(|source| source != at && at.is_dir()) {
+                self.moved.insert(at.clone(), source.into());
+            }
 
             let is_made_up = matches!(content, Content::Memory(_))
                 || at.starts_with(MADE_UP)
@@ -90,7 +105,9 @@ impl Stage {
                     symlink(source, place)?;
                     last_link = Some(at);
                 }
-                Content::Hidden(_)
+                Content::Cache(_)
+                | Content::Frame
+                | Content::Hidden(_)
                 | Content::HiddenIfPresent
                 | Content::ReadOnlyIfPresent
                 | Content::Draft(_)
@@ -107,6 +124,7 @@ impl Stage {
     /// With no sandbox, HOME and `/tmp` are the real ones, as the guard takes them to be.
     pub(crate) fn keep_real_folders(&mut self) {
         self.stand_ins.clear();
+        self.moved.clear();
     }
 
     /// Points a command's variables at the stand-ins.
@@ -121,6 +139,8 @@ impl Stage {
                 (name.as_str(), self.stand_ins.get(Path::new(value)))
             {
                 *value = place.to_string_lossy().into_owned();
+            } else if let Some(source) = self.moved.get(Path::new(value)) {
+                *value = source.to_string_lossy().into_owned();
             }
         }
     }

@@ -7,6 +7,8 @@ const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code@2.1.358";
 const CODEX_PACKAGE: &str = "@openai/codex@0.177.3";
 const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 const BROWSER_PACKAGE: &str = "playwright-core@1.65.2";
+/// Both places for its settings, and both kinds of store.
+const PNPM_PACKAGES: &str = "pnpm9@npm:pnpm@9.15.9 pnpm@12.31.0";
 const MCP_PACKAGES: [&str; 2] = [
     "@modelcontextprotocol/server-everything@2026.8.31",
     "@modelcontextprotocol/server-filesystem@2026.8.31",
@@ -32,6 +34,7 @@ pub(super) fn installed() -> PathBuf {
         ("browser", "browser", BROWSER_PACKAGE, None),
         ("reference_server", "everything", MCP_PACKAGES[0], None),
         ("reference_server", "filesystem", MCP_PACKAGES[1], None),
+        ("pnpm", "pnpm", PNPM_PACKAGES, None),
         ("opencode", "opencode", OPENCODE_PACKAGE, Some("opencode-ai/postinstall.mjs")),
     ] {
         if is_for(word) {

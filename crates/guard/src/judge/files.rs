@@ -52,6 +52,7 @@ impl Judge<'_> {
         } else if real.starts_with("/tmp")
             && !real.starts_with(&policy.home)
             && !is_under(real, &policy.readable)
+            || policy.in_var_tmp(real).is_some_and(|rest| rest != "")
         {
             Place::Scratch
         } else {

@@ -39,7 +39,8 @@ pub(super) fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError>
         hand_over(command, control, setup, &Vec::from_iter(socket.iter().map(AsFd::as_fd))).step(program)
     };
     // Overlays need bubblewrap 0.11 and a file system that can lie under one. Read-only is the tighter stand-in.
-    let has_overlays = setup.mounts.iter().any(|mount| matches!(mount.content, Content::Overlay(_)));
+    let has_overlays =
+        setup.mounts.iter().any(|mount| matches!(mount.content, Content::Overlay(_) | Content::Cache(_)));
     if has_overlays && attempt(true)?.is_none() {
         return Ok(());
     }
@@ -97,6 +98,9 @@ impl<'a> Arguments<'a> {
         for mount in &setup.mounts {
             this.add(mount).step(format_args!("mounting {}", mount.at.display()))?;
         }
+        for mount in setup.mounts.iter().filter(|mount| matches!(mount.content, Content::Frame)) {
+            this.push(&[&"--remount-ro", &mount.at]);
+        }
         if let Some(at) = &setup.socket {
             this.push(&[&"--ro-bind", &setup.stage.join("socket"), at]);
         }
@@ -113,13 +117,22 @@ impl<'a> Arguments<'a> {
             Content::Overlay(source) if self.overlays => {
                 self.push(&[&"--overlay-src", source, &"--tmp-overlay", at])
             }
+            Content::Cache(cache) if self.overlays => {
+                let layers = &self.setup.layers;
+                cache.lower(layers).iter().rev().for_each(|folder| self.push(&[&"--overlay-src", folder]));
+                match cache.lasts {
+                    true => self.push(&[&"--overlay", &cache.upper(layers), &cache.work(layers), at]),
+                    false => self.push(&[&"--tmp-overlay", at]),
+                }
+            }
+            Content::Cache(cache) => self.add(&Mount::new(at, cache.without_overlay()))?,
             Content::Host { source, writable: true, .. } => {
                 self.pass("--bind-fd", open_on_host(source)?.into(), at)?
             }
             Content::Host { source, .. } | Content::Overlay(source) => {
                 self.pass("--ro-bind-fd", open_on_host(source)?.into(), at)?
             }
-            Content::Memory(_) => self.push(&[&"--perms", &"0700", &"--tmpfs", at]),
+            Content::Memory(_) | Content::Frame => self.push(&[&"--perms", &"0700", &"--tmpfs", at]),
             Content::File(text) => {
                 let path = self.setup.stage.join(self.passed.len().to_string());
                 fs::write(&path, text)?;

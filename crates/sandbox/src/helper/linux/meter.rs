@@ -20,6 +20,8 @@ const THRIFT: u32 = 20;
 pub(crate) struct Meter {
     ceilings: Ceilings,
     tmp: PathBuf,
+    /// On the same disk.
+    other_scratch: Vec<PathBuf>,
     /// Folders such as HOME, whose files no process is charged for.
     in_memory: Vec<PathBuf>,
     next: Instant,
@@ -40,14 +42,16 @@ impl Meter {
             let most =
                 Some(process::getrlimit(Resource::Nproc).maximum.map_or(most, |allowed| allowed.min(most)));
             process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
-            let own = setup
-                .mounts
-                .iter()
-                .filter(|it| matches!(it.content, Content::Memory(_) | Content::Overlay(_)));
+            // A cache that lasts is in memory only where its stand-in is.
+            let own = setup.mounts.iter().filter(|mount| match &mount.content {
+                Content::Cache(_) => !is_on_disk_of(&tmp, &mount.at),
+                content => matches!(content, Content::Memory(_) | Content::Overlay(_)),
+            });
             in_memory.extend(own.map(|mount| mount.at.clone()).chain(["/dev/shm".into()]));
         }
         let (next, most_free) = (Instant::now() + INTERVAL, free_space(&tmp));
-        Ok(Self { ceilings, tmp, in_memory, next, most_free, tmp_at_last_kill: 0, hit: None })
+        let other_scratch = setup.other_scratch.clone();
+        Ok(Self { ceilings, tmp, other_scratch, in_memory, next, most_free, tmp_at_last_kill: 0, hit: None })
     }
 
     pub(crate) fn due_in(&self) -> Duration {
@@ -107,7 +111,7 @@ impl Meter {
             self.tmp_at_last_kill = 0;
             return false;
         }
-        let mut folders = vec![self.tmp.clone()];
+        let mut folders = Vec::from_iter(self.other_scratch.iter().chain([&self.tmp]).cloned());
         let device = fs::metadata(&self.tmp).map(|metadata| metadata.dev()).ok();
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -129,6 +133,12 @@ fn is_mount(path: &PathBuf) -> bool {
     use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
     statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
         .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+/// An overlay has a device of its own, but gives the size of the disk that it writes.
+fn is_on_disk_of(tmp: &Path, folder: &Path) -> bool {
+    let size = |path: &Path| rustix::fs::statvfs(path).map(|status| (status.f_blocks, status.f_files)).ok();
+    size(tmp) == size(folder)
 }
 
 fn free_space(tmp: &Path) -> u64 {

@@ -1,13 +1,15 @@
 //! The monitor: the parent of PID 1. It stays outside the PID namespace, where nothing inside can reach it,
-//! and so keeps the capabilities to apply again the mounts that hide or protect a file. It kills PID 1 once
+//! and so keeps the capabilities to apply again the mounts that hide or protect a file, and to refresh caches. It kills PID 1 once
 //! hobble hangs up, and is the sandbox's last process to exit.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -20,21 +22,45 @@ use crate::{Content, Mount};
 /// How often the mounts are checked where inotify cannot be had.
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
+/// The project's side of each cache, to which another sandbox adds when it ends. These are opened and watched while the
+/// host's paths can still be reached.
+pub(super) struct Caches<'a> {
+    /// It serves for the mounts too. Closing it takes the kernel many milliseconds, which must not delay the kill.
+    inotify: Option<OwnedFd>,
+    /// Each with its path inside, and its time when it was last looked at.
+    overlays: Vec<(&'a Path, File, Option<SystemTime>)>,
+}
+
+impl<'a> Caches<'a> {
+    pub(super) fn watch(mounts: &'a [Mount]) -> Self {
+        let inotify = inotify::init(CreateFlags::CLOEXEC).ok();
+        let overlays = mounts.iter().filter_map(|mount| {
+            let Content::Cache(cache) = &mount.content else { return None };
+            let _ = inotify
+                .as_ref()
+                .map(|changes| inotify::add_watch(changes, &cache.kept.0, WatchFlags::MODIFY));
+            let kept = File::open(&cache.kept.0).ok()?;
+            let seen = kept.metadata().and_then(|found| found.modified()).ok();
+            Some((mount.at.as_path(), kept, seen))
+        });
+        Self { overlays: overlays.collect(), inotify }
+    }
+}
+
 /// Shuts `control` once the sandbox has no process left. `confined` gives a byte when PID 1 has built the root.
 pub(super) fn watch(
     init: Pid,
     control: &UnixStream,
     mut confined: PipeReader,
     mounts: &[Mount],
+    mut caches: Caches,
 ) -> io::Result<()> {
     let Ok(root) = confined.read_exact(&mut [0]).and_then(|()| Root::entered()) else {
         return wait_for(init);
     };
     let watched: Vec<&Mount> = mounts.iter().filter(|mount| can_be_lost(mount)).collect();
-    // Closing this takes the kernel many milliseconds, which must not delay the kill.
-    let inotify = inotify::init(CreateFlags::CLOEXEC).ok();
     // A mount that cannot be applied again ends the sandbox.
-    let result = reapply_until_the_end(init, control, inotify.as_ref(), &root, &watched);
+    let result = reapply_until_the_end(init, control, &mut caches, &root, &watched);
     let _ = process::kill_process(init, Signal::KILL);
     let _ = wait_for(init);
     // The mounts go with the sandbox, but what it has made in the workspace stays.
@@ -73,15 +99,22 @@ fn watch_all(changes: &OwnedFd, folders: &BTreeSet<&Path>) -> bool {
 fn reapply_until_the_end(
     init: Pid,
     control: &UnixStream,
-    inotify: Option<&OwnedFd>,
+    caches: &mut Caches,
     root: &Root,
     watched: &[&Mount],
 ) -> io::Result<()> {
     let ended = process::pidfd_open(init, PidfdFlags::empty())?;
     let folders: BTreeSet<&Path> = watched.iter().filter_map(|mount| mount.at.parent()).collect();
     loop {
-        let changes = inotify.filter(|changes| watch_all(changes, &folders));
+        let changes = caches.inotify.as_ref().filter(|changes| watch_all(changes, &folders));
         let timeout = changes.is_none().then_some(POLL_INTERVAL);
+        for (at, kept, seen) in &mut caches.overlays {
+            let now = kept.metadata()?.modified().ok();
+            if std::mem::replace(seen, now) != now {
+                // A stale cache costs only a download.
+                let _ = root.refresh(at);
+            }
+        }
         for mount in watched {
             root.reapply(mount)?;
         }

@@ -21,11 +21,14 @@ pub(super) fn serve(control: &UnixStream, setup: &Setup) -> io::Result<()> {
     if let Err(failure) = enter() {
         return refuse(control, failure);
     }
+    let caches = monitor::Caches::watch(&setup.mounts);
     let (confined, mut tell_monitor) = io::pipe()?;
     if let Some(init) = sys::fork()? {
         drop(tell_monitor);
-        return monitor::watch(init, control, confined, &setup.mounts);
+        return monitor::watch(init, control, confined, &setup.mounts, caches);
     }
+    // PID 1 must hold nothing of the host's.
+    drop(caches);
     let listeners = confine(setup);
     if listeners.is_ok() {
         tell_monitor.write_all(&[0])?;
@@ -48,7 +51,7 @@ fn enter() -> Result<(), SetupError> {
 /// Runs as PID 1, and returns the listeners that hobble accepts on.
 fn confine(setup: &Setup) -> Result<Vec<OwnedFd>, SetupError> {
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("tying PID 1 to its parent")?;
-    let root = Root::build(&setup.mounts)?;
+    let root = Root::build(&setup.mounts, &setup.layers)?;
     root.enter().step("entering the new root")?;
     let mut listeners = vec![listen()?];
     if let Some(path) = &setup.socket {

@@ -9,19 +9,20 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::slice;
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags as Attr, MountPropagationFlags, MoveMountFlags,
-    OpenTreeFlags, UnmountFlags,
+    self, FsMountFlags, FsOpenFlags, FsPickFlags, MountAttrFlags as Attr, MountPropagationFlags,
+    MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 use rustix::process;
 
 use super::{Step, sys};
 use crate::protocol::SetupError;
 use crate::refusal::SetupPhase;
-use crate::{Content, Mount, QUARANTINED, Use};
+use crate::{Cache, Content, Mount, QUARANTINED, Use};
 
 const EMPTY_FILE: &str = "/run/hobble/empty";
 const EMPTY_FOLDER: &str = "/run/hobble/empty.d";
@@ -34,6 +35,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
+const OVERLAY_MAGIC: fs::FsWord = 0x794c_7630;
 const ALWAYS: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
 const READ_ONLY: Attr = Attr::MOUNT_ATTR_RDONLY;
 const NO_EXEC: Attr = Attr::MOUNT_ATTR_NOEXEC;
@@ -45,7 +47,7 @@ pub(super) struct Root {
 
 impl Root {
     /// Makes a root with `/proc`, `/dev` and `mounts`, which are in mount order.
-    pub(super) fn build(mounts: &[Mount]) -> Result<Self, SetupError> {
+    pub(super) fn build(mounts: &[Mount], layers: &Path) -> Result<Self, SetupError> {
         let root = Self::new()
             .map_err(|error| SetupError::Refused(SetupPhase::Using, format!("mounting: {error}")))?;
         root.add_proc().map_err(|error| SetupError::Refused(SetupPhase::MountingProc, error.to_string()))?;
@@ -55,7 +57,15 @@ impl Root {
         let (drafts, others): (Vec<_>, Vec<_>) =
             mounts.iter().partition(|mount| matches!(mount.content, Content::Draft(_)));
         for Mount { at, content } in others.into_iter().chain(drafts) {
-            root.add(at, content).step(format_args!("mounting {}", at.display()))?;
+            let added = match content {
+                Content::Cache(cache) => root.add_cache(at, cache, layers).or_else(|_| root.add(at, content)),
+                _ => root.add(at, content),
+            };
+            added.step(format_args!("mounting {}", at.display()))?;
+        }
+        for Mount { at, .. } in mounts.iter().filter(|mount| matches!(mount.content, Content::Frame)) {
+            let sealed = root.open(at).and_then(|frame| sys::restrict_mount(frame.as_fd(), READ_ONLY, false));
+            sealed.step(format_args!("making {} read-only", at.display()))?;
         }
         Ok(root)
     }
@@ -111,9 +121,13 @@ impl Root {
             Content::Overlay(source) => {
                 let source = open_on_host(source)?;
                 // Not every file system can lie under an overlay. Read-only is the tighter stand-in.
-                let mount = self.overlay(&source, at).or_else(|_| copy_of(&source, ALWAYS | READ_ONLY))?;
+                let mount = self
+                    .overlay_in_memory(slice::from_ref(&source), at)
+                    .or_else(|_| copy_of(&source, ALWAYS | READ_ONLY))?;
                 self.attach(&mount, at)
             }
+            Content::Cache(cache) => self.add(at, &cache.without_overlay()),
+            Content::Frame => self.add(at, &Content::Memory(Use::DataAndLinks)),
             Content::Memory(usage) => {
                 self.attach(&new_file_system("tmpfs", &[("mode", "700")], attributes(*usage))?, at)
             }
@@ -163,6 +177,16 @@ impl Root {
         }
     }
 
+    /// Makes an overlay forget what it has looked up, so that it shows what has been added beneath it since.
+    pub(super) fn refresh(&self, at: &Path) -> io::Result<()> {
+        let flags = FsPickFlags::FSPICK_EMPTY_PATH | FsPickFlags::FSPICK_CLOEXEC;
+        let target = self.open(at)?;
+        if fs::fstatfs(&target)?.f_type == OVERLAY_MAGIC {
+            mount::fsconfig_reconfigure(mount::fspick(target, "", flags)?)?;
+        }
+        Ok(())
+    }
+
     /// The root as the monitor finds it, once PID 1 has entered it.
     pub(super) fn entered() -> io::Result<Self> {
         Ok(Self { top: open_on_host("/".as_ref())? })
@@ -173,14 +197,21 @@ impl Root {
         let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     }
 
-    /// Makes an overlay on `lower`. Its upper layer lies in memory at `at`, where the overlay itself then covers it.
-    fn overlay(&self, lower: &OwnedFd, at: &Path) -> io::Result<OwnedFd> {
+    fn add_cache(&self, at: &Path, cache: &Cache, layers: &Path) -> io::Result<()> {
+        let lower = cache.lower(layers).iter().map(|it| open_on_host(it)).collect::<io::Result<Vec<_>>>()?;
+        let mount = match cache.lasts {
+            true => {
+                overlay(&lower, &open_on_host(&cache.upper(layers))?, &open_on_host(&cache.work(layers))?)?
+            }
+            false => self.overlay_in_memory(&lower, at)?,
+        };
+        self.attach(&mount, at)
+    }
+
+    /// Its upper layer lies in memory at `at`, where the overlay itself then covers it.
+    fn overlay_in_memory(&self, lower: &[OwnedFd], at: &Path) -> io::Result<OwnedFd> {
         self.add(at, &Content::Memory(Use::Anything))?;
-        let (upper, work) = (self.create_folders(&at.join("upper"))?, self.create_folders(&at.join("work"))?);
-        let [lower, upper, work] =
-            [lower, &upper, &work].map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
-        let options = [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work), ("userxattr", "")];
-        new_file_system("overlay", &options, ALWAYS)
+        overlay(lower, &self.create_folders(&at.join("upper"))?, &self.create_folders(&at.join("work"))?)
     }
 
     fn hide(&self, at: &Path, identity: Option<(u64, u64)>) -> io::Result<()> {
@@ -304,6 +335,20 @@ fn new_file_system(kind: &str, options: &[(&str, &str)], attributes: Attr) -> io
     }
     mount::fsconfig_create(&context)?;
     Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
+}
+
+/// `lower` counts from the top down. Without `volatile`, unmounting would wait until the whole disk is written out.
+fn overlay(lower: &[OwnedFd], upper: &OwnedFd, work: &OwnedFd) -> io::Result<OwnedFd> {
+    let name = |fd: &OwnedFd| format!("/proc/self/fd/{}", fd.as_raw_fd());
+    let (lower, upper, work) = (Vec::from_iter(lower.iter().map(name)).join(":"), name(upper), name(work));
+    let options = [
+        ("lowerdir", &*lower),
+        ("upperdir", &upper),
+        ("workdir", &work),
+        ("userxattr", ""),
+        ("volatile", ""),
+    ];
+    new_file_system("overlay", &options, ALWAYS)
 }
 
 fn move_onto(mount: &OwnedFd, target: &OwnedFd) -> io::Result<()> {

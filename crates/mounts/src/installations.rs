@@ -1,0 +1,122 @@
+//! From the user's PATH to the installations that it leads to.
+//!
+//! The folder around a `bin` may be a toolchain, but it may as well be a program's home with its login, or all of the
+//! user's work. So it is taken whole only if it bears a toolchain's mark, and otherwise only the usual parts are.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use hobble_policy::real_path;
+
+use crate::ecosystems::all;
+use crate::locations::Locations;
+use crate::reach::without_dots;
+use crate::system;
+
+const PROGRAM_FOLDERS: [&str; 5] = [".bin", "bin", "condabin", "sbin", "shims"];
+/// Those that even `~/.local` and HOME have.
+const LIBRARY_PARTS: [&str; 5] = ["include", "lib", "lib32", "lib64", "libexec"];
+const OTHER_PARTS: &str = ".venv VERSION assets bin boot conf/logging dist installs jre node_modules package.json packages \
+    platform plugins resources runtime sbin share shims toolchains vendor venv version versions";
+/// Each holds only packages, which find each other there.
+const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "vendor"];
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+/// Paths as the user spells them. Any of them may be missing, or unfit to be shown.
+#[derive(Default)]
+pub(crate) struct Installations {
+    pub(crate) parts: BTreeSet<PathBuf>,
+    /// The real paths of those folders of PATH that no mark shows to be a toolchain's, so that anything may lie in them.
+    pub(crate) loose: BTreeSet<PathBuf>,
+    visited: BTreeSet<PathBuf>,
+}
+
+impl Installations {
+    pub(crate) fn on_path(locations: Locations) -> Self {
+        let mut found = Self::default();
+        for folder in locations.host.environment.search_path().filter(|folder| !is_on_windows(folder)) {
+            found.add_programs(locations, &locations.in_real_home(&without_dots(&folder)));
+        }
+        found
+    }
+
+    /// Adds a folder of programs, with the installation around it and those that its links lead to.
+    fn add_programs(&mut self, locations: Locations, folder: &Path) {
+        let Some(real) = locations.showable(folder) else { return };
+        self.parts.insert(folder.to_owned());
+        if !system::shows(&real) {
+            self.add_around(locations, folder);
+            if !self.add_around(locations, &real) {
+                self.loose.insert(real.clone());
+            }
+        }
+        if self.visited.insert(real.clone()) {
+            let entries = fs::read_dir(&real).into_iter().flatten().flatten();
+            for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+                self.follow(locations, link.path());
+            }
+        }
+    }
+
+    fn follow(&mut self, locations: Locations, mut link: PathBuf) {
+        for _ in 0..MAX_LINKS {
+            let (Ok(target), Some(from)) = (fs::read_link(&link), link.parent()) else { return };
+            let target = locations.in_real_home(&without_dots(&from.join(target)));
+            let (Some(folder), Some(name)) = (target.parent(), target.file_name()) else { return };
+            if system::shows(folder) {
+                return;
+            }
+            // A step through `/etc/alternatives` is there already.
+            if folder != from && !folder.starts_with("/etc") && is_program(&target) {
+                if is_named(folder, &PROGRAM_FOLDERS) {
+                    self.add_programs(locations, folder);
+                } else if locations.showable(&target).is_some() {
+                    self.parts.insert(target.clone());
+                    self.add_around(locations, folder);
+                }
+            }
+            let Ok(real) = real_path(folder) else { return };
+            link = real.join(name);
+        }
+    }
+
+    /// Adds the installation that the programs in `folder` belong to. True if that is taken whole.
+    fn add_around(&mut self, locations: Locations, folder: &Path) -> bool {
+        let top = folder.parent().filter(|_| is_named(folder, &PROGRAM_FOLDERS)).unwrap_or(folder);
+        let in_opt = folder.ancestors().find(|above| above.parent() == Some("/opt".as_ref()));
+        let packages = folder.ancestors().filter(|above| is_named(above, &PACKAGE_FOLDERS)).last();
+        let marked = all(|ecosystem| ecosystem.marks).any(|mark| top.join(mark).exists()).then_some(top);
+        let mut whole = [in_opt, packages, marked].into_iter().flatten();
+        if let Some(whole) = whole.find(|whole| !locations.is_shared(whole)) {
+            self.parts.insert(whole.to_owned());
+            return true;
+        }
+        self.parts.extend(LIBRARY_PARTS.map(|part| top.join(part)));
+        if !locations.is_shared(top) {
+            self.parts.extend(OTHER_PARTS.split_whitespace().map(|part| top.join(part)));
+        }
+        false
+    }
+}
+
+/// Whether a folder is named as one that holds an installation's own files.
+pub(crate) fn is_part(folder: &Path) -> bool {
+    is_named(folder, &LIBRARY_PARTS) || OTHER_PARTS.split_whitespace().any(|part| folder.ends_with(part))
+}
+
+pub(crate) fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+}
+
+fn is_named(path: &Path, names: &[&str]) -> bool {
+    names.iter().any(|name| path.ends_with(name))
+}
+
+/// WSL adds Windows's PATH, whose folders are slow to read and whose programs no sandbox can start.
+fn is_on_windows(folder: &Path) -> bool {
+    let drive = folder.strip_prefix("/mnt").ok().and_then(|rest| rest.iter().next());
+    drive.is_some_and(|drive| drive.len() == 1) && Path::new("/proc/sys/fs/binfmt_misc/WSLInterop").exists()
+}
