@@ -90,10 +90,9 @@ fn ordinary_work_runs_and_leaves_nothing_else_behind() {
             world.outside("git status --porcelain; ls -A ~/.cache/hobble/scratch /tmp").stdout,
             "?? web/\n/home/user/.cache/hobble/scratch:\n\n/tmp:\n"
         );
-        world
-            .outside("find ~/.local/state/hobble ~/.cache/hobble -perm /077")
-            .succeeds()
-            .never_says("hobble");
+        // What commands put in a cache keeps their modes, in a private folder.
+        let open = "find ~/.local/state/hobble ~/.cache/hobble -path '*/projects/*/*/*' -o -perm /077 -print";
+        world.outside(open).succeeds().never_says("hobble");
     });
 }
 
