@@ -1,12 +1,12 @@
 //! `hobble lint`: checks a graph file, and runs nothing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_broker::Machine;
-use hobble_engine::{EngineError, GraphFile, require_known_runtimes};
-use hobble_graph::Diagnostics;
+use hobble_engine::{EngineError, GraphFile, forecast, require_known_runtimes};
+use hobble_graph::{Diagnostics, Linted, Loaded};
 use hobble_policy::{Environment, Explain, printable, printable_line};
 use serde_json::json;
 
@@ -36,13 +36,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     };
     let name = file.to_string_lossy();
     let both = |found: &Diagnostics| (found.to_string(), found.as_json().to_vec());
-    let machine = Machine::load(Environment::new(std::env::vars_os()));
-    // Settings that do not load are no fault of the graph's.
-    let linted = GraphFile::lint(file).and_then(|linted| {
-        machine.iter().try_for_each(|machine| require_known_runtimes(machine, &linted.loaded.graph))?;
-        Ok(linted)
-    });
-    let ((findings, problems), linted) = match linted {
+    let ((findings, problems), linted) = match check(file) {
         Ok(linted) => (both(&linted.loaded.warnings), Some(linted)),
         Err(EngineError::Graph(diagnostics)) => (both(&diagnostics), None),
         Err(error @ EngineError::Node { .. }) => {
@@ -74,4 +68,24 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         }
     }
     Ok(exit(linted.is_some()))
+}
+
+/// The file's own checks, and then those that need the user's settings and this folder.
+fn check(file: &Path) -> Result<Linted, EngineError> {
+    let mut linted = GraphFile::lint(file)?;
+    // Settings that do not load are no fault of the graph's.
+    let machine = Machine::load(Environment::new(std::env::vars_os()))
+        .inspect_err(|error| {
+            output::note(&format!("runtimes and commands are not checked: {}", error.explain()))
+        })
+        .ok();
+    let Loaded { graph, warnings, commands, .. } = &mut linted.loaded;
+    machine.iter().try_for_each(|machine| require_known_runtimes(machine, graph))?;
+    warnings.extend(forecast(
+        machine.as_ref(),
+        &std::env::current_dir().unwrap_or_default(),
+        graph,
+        commands,
+    ));
+    Ok(linted)
 }

@@ -80,6 +80,10 @@ pub(super) fn run(Args { file, inputs, dry_run, invocation }: &Args, context: &C
         note(&unused);
     }
     let prepared = Prepared::new(machine, file, inputs, directory, invocation.runtime.runtime.as_slice())?;
+    let forecast = prepared.forecast(machine);
+    if !forecast.is_empty() {
+        aside(&forecast.to_string());
+    }
     let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
     if *dry_run {
         run.rules(machine)?;

@@ -93,3 +93,93 @@ fn lint_gives_editors_each_problems_place() {
         assert_eq!(parts, [r#""error""#, "2", "19", r#""did you mean `depends_on`?""#]);
     });
 }
+
+#[test]
+fn lint_names_just_the_commands_that_a_run_is_then_refused() {
+    as_normal_user(|world| {
+        world.outside("git init -q --bare ../remote; git remote add origin ../remote; mkdir sub").succeeds();
+        let after = "{id: first, run: git switch -c topic}, {id: a, depends_on: [first]";
+        for (terms, nodes, named) in [
+            ("", "{id: a, run: 'ls; git push origin HEAD:x'}", "ask about `git push origin HEAD:x` in `a`"),
+            ("allow: [push]", "{id: a, run: git push origin HEAD:x || true}", ""),
+            ("allow: [push]", "{id: a, worktree: w, run: git push origin HEAD || true}", ""),
+            ("allow: [push]", "{id: a, worktree: w, run: git push -f origin HEAD}", "ask about `git push -f"),
+            ("allow: [push]", &format!("{after}, run: git push origin topic || true}}"), ""),
+            ("level: careful", "{id: a, run: touch made}", "ask about `touch made`"),
+            ("", "{id: a, run: touch made, permission_mode: plan}", "refuse `touch made`"),
+            ("", "{id: a, run: touch made, allowed_tools: ['Bash(ls)']}", "refuse `touch made`"),
+            ("", "{id: a, run: touch ../made, cwd: sub}", ""),
+            ("", "{id: a, run: touch ../made}", "`touch ../made`"),
+            (
+                "",
+                "{id: a, run: ls, permission_mode: plan, success_check: {verify: {command: touch made}}}",
+                "",
+            ),
+            (
+                "",
+                "{id: a, run: ls, success_check: {verify: {command: npm install x}}}",
+                "verify command of `a`",
+            ),
+            ("", "{id: a, for_each: [x], run: 'echo {{ item }}; npm install x'}", "`npm install x`"),
+            ("", "{id: a, for_each: [project/made], run: 'touch /home/user/{{ item }}'}", ""),
+        ] {
+            let run = world.run_trusted(&format!("{{terms: {{{terms}}}, nodes: [{nodes}]}}"), &[]);
+            let lint = world.hobble(&["lint", "/home/graph.yaml"]).succeeds();
+            if named.is_empty() {
+                run.succeeds().never_says("the guard will");
+                lint.never_says("the guard will");
+            } else {
+                run.exits(1).says(named).says("Refused");
+                lint.says(named);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_run_names_what_the_guard_will_stop_under_its_own_inputs_and_grants() {
+    as_normal_user(|world| {
+        let graph = "{inputs: [x], worktrees: {w: {setup: '{{ inputs.x }}'}}, nodes: [{id: a, worktree: w, run: ls}]}";
+        let flags = ["--dry-run", "--input", "x=git push origin HEAD:topic"];
+        world.run(graph, &flags).succeeds().says("in the setup of `w`").says("--allow 'push'");
+        world.run(graph, &[&flags[..], &["--allow", "push"]].concat()).succeeds().never_says("warning");
+        world.hobble(&["lint", "/home/graph.yaml"]).succeeds().never_says("warning");
+    });
+}
+
+#[test]
+fn inputs_that_are_joined_as_commands_are_named_ahead_and_at_the_failure() {
+    as_normal_user(|world| {
+        for body in [
+            "nodes: [{id: a, run: JOINED}]",
+            "nodes: [{id: a, run: ls, success_check: {verify: {command: JOINED}}}]",
+            "worktrees: {w: {setup: JOINED}}\nnodes: [{id: a, run: ls, worktree: w}]",
+        ] {
+            let graph =
+                format!("inputs: [x, y]\n{}", body.replace("JOINED", "'{{ inputs.x }} && {{ inputs.y }}'"));
+            let inputs = ["--input", "x=test -e add.sh", "--input", "y=true"];
+            world.run(&graph, &inputs).exits(1).says("warning: input `x`").never_says("warning: input `y`");
+            world.hobble(&["show"]).says("write `{{ inputs.x | raw }}`");
+            world
+                .hobble(&["lint", "/home/graph.yaml"])
+                .succeeds()
+                .says("inputs.x | raw")
+                .says("inputs.y | raw");
+            world.run(&graph.replace(" }}", " | raw }}"), &inputs).succeeds().never_says("warning");
+        }
+    });
+}
+
+#[test]
+fn a_warning_about_a_command_shows_no_secret() {
+    as_normal_user(|world| {
+        world.set("DEPLOY_TOKEN", "canary.token");
+        let graph = "nodes: [{id: a, run: 'npm install x --token canary.token'}]";
+        world
+            .run(graph, &["--dry-run"])
+            .succeeds()
+            .says("the guard will")
+            .says("graph.yaml:1:")
+            .never_says("canary");
+    });
+}

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use hobble_guard::{Action, Policy, Verdict, decide};
+use hobble_guard::{Action, Policy, ToolLimit, Verdict, decide};
 use hobble_mounts::Placement;
 use hobble_policy::Masker;
 use hobble_workspace::{Workspace, WorkspaceError};
@@ -22,6 +22,16 @@ pub struct Checker<'a> {
     masker: Masker,
     /// Found only for a command that deletes, since it takes a walk of the whole workspace.
     secret_files: OnceCell<Vec<PathBuf>>,
+}
+
+/// What a command will find, beside its project's terms and files.
+#[derive(Default)]
+pub struct Conditions {
+    pub cwd: PathBuf,
+    pub read_only: bool,
+    pub tools: ToolLimit,
+    /// The branch that is checked out by then. `None` is the one that is now.
+    pub branch: Option<String>,
 }
 
 impl<'a> Checker<'a> {
@@ -45,9 +55,16 @@ impl<'a> Checker<'a> {
     }
 
     pub fn check(&self, text: &str) -> Verdict {
-        let placement = &Placement::new(self.workspace.root(), self.workspace.root());
-        let files = Files { policy: &self.policy, placement, tmp: None, secrets: self, not_held: &[] };
-        decide(&self.policy, &Action::Shell { text, cwd: &self.directory }, &files)
+        self.check_under(text, &Conditions { cwd: self.directory.clone(), ..Conditions::default() })
+    }
+
+    pub fn check_under(&self, text: &str, conditions: &Conditions) -> Verdict {
+        let Conditions { cwd, read_only, tools, branch } = conditions;
+        let policy = &Policy { read_only: *read_only, tools: tools.clone(), ..self.policy.clone() };
+        let (placement, branch) =
+            (&Placement::new(self.workspace.root(), self.workspace.root()), branch.as_deref());
+        let files = Files { policy, placement, tmp: None, secrets: self, not_held: &[], branch };
+        decide(policy, &Action::Shell { text, cwd }, &files)
     }
 
     pub fn masker(&self) -> &Masker {

@@ -20,6 +20,8 @@ pub(crate) struct Files<'a> {
     pub(crate) tmp: Option<&'a Path>,
     pub(crate) secrets: &'a dyn KnownSecrets,
     pub(crate) not_held: &'a [PathBuf],
+    /// The branch that will be checked out, for a command that is judged ahead.
+    pub(crate) branch: Option<&'a str>,
 }
 
 pub(crate) trait KnownSecrets {
@@ -101,7 +103,7 @@ impl Facts for Files<'_> {
         };
         let named = target("refs/remotes/origin/HEAD", "ref: refs/remotes/origin/");
         Some(Branches {
-            current: target("HEAD", "ref: refs/heads/"),
+            current: self.branch.map(str::to_owned).or_else(|| target("HEAD", "ref: refs/heads/")),
             default: named.into_iter().chain(USUAL_DEFAULT_BRANCHES.map(str::to_owned)).collect(),
         })
     }

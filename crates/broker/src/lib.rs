@@ -42,7 +42,7 @@ mod users_git;
 
 pub use agent_sandbox::{AgentNeeds, AgentSandbox};
 pub use ask::{Need, NotTaken, User};
-pub use check::Checker;
+pub use check::{Checker, Conditions};
 pub use error::BrokerError;
 pub use external_agent::{Commands, ExternalAgent, Writes};
 pub use hobble_logins::ADDED_REMOTE;

@@ -204,7 +204,8 @@ impl<'a> Session<'a> {
         let placement = self.open_workspace().placement();
         let not_held = self.open_workspace().points().not_held();
         let not_held = Vec::from_iter(not_held.iter().map(|path| placement.inside(path)));
-        let files = Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held };
+        let files =
+            Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held, branch: None };
         decide(policy, action, &files)
     }
 

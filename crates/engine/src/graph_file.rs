@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use hobble_agents::Replay;
 use hobble_graph::{
-    Diagnostics, Fragments, Graph, Linted, Loaded, MAX_FILE_BYTES, NodeId, PermissionMode, Runtime, load_with,
+    Commands, Diagnostics, Fragments, Graph, Linted, Loaded, MAX_FILE_BYTES, Node, NodeId, PermissionMode,
+    Runtime, load_with,
 };
-use hobble_guard::ToolLimit;
+use hobble_guard::{InvalidTool, ToolLimit};
 use hobble_policy::printable_line;
 
 use crate::EngineError;
@@ -18,13 +19,13 @@ use crate::prepare::in_node;
 pub struct GraphFile {
     pub graph: Graph,
     pub warnings: Diagnostics,
+    pub(crate) commands: Commands,
     pub(crate) path: PathBuf,
     /// Whether `path` is a file, and not only a name for the graph.
     pub(crate) is_on_disk: bool,
     pub(crate) text: String,
     /// The texts of its fragments, by name. With `text`, they give this graph again.
     pub fragments: BTreeMap<String, String>,
-    /// The tools that each node is held to. One with `bypassPermissions` has no entry.
     pub(crate) tools: BTreeMap<NodeId, ToolLimit>,
     /// The scripts of its replay nodes, by the path that the graph gives.
     pub(crate) scripts: BTreeMap<PathBuf, Replay>,
@@ -66,17 +67,16 @@ impl GraphFile {
         text: String,
         fragments: &dyn Fragments,
     ) -> Result<Self, EngineError> {
-        let Loaded { graph, warnings, fragments } = load_with(&path.to_string_lossy(), &text, fragments)?;
+        let Loaded { graph, warnings, commands, fragments } =
+            load_with(&path.to_string_lossy(), &text, fragments)?;
         let (mut tools, scripts) = (BTreeMap::new(), scripts(&graph, path)?);
         for (id, node) in graph.ids().zip(graph.nodes()) {
-            if node.permission_mode != PermissionMode::Bypass {
-                tools
-                    .insert(id, ToolLimit::parse(&node.allowed_tools).map_err(|error| in_node(node, error))?);
-            }
+            tools.insert(id, tool_limit(node).map_err(|error| in_node(node, error))?);
         }
         Ok(Self {
             graph,
             warnings,
+            commands,
             path: path.to_owned(),
             is_on_disk: false,
             text,
@@ -84,6 +84,14 @@ impl GraphFile {
             tools,
             scripts,
         })
+    }
+}
+
+/// The tools that a node is held to.
+pub(crate) fn tool_limit(node: &Node) -> Result<ToolLimit, InvalidTool> {
+    match node.permission_mode {
+        PermissionMode::Bypass => Ok(ToolLimit::default()),
+        PermissionMode::Plan | PermissionMode::Guarded => ToolLimit::parse(&node.allowed_tools),
     }
 }
 

@@ -4,17 +4,24 @@
 //! command, and only a reference to that variable goes in. Misjudged quoting around the reference gives
 //! wrong text, but cannot make bash parse the value.
 
+use std::collections::BTreeMap;
+
 use hobble_policy::{Explain, Hinted};
 
-use crate::quoting::{self, HOLE, Layout, Quoting, Unfit};
+use crate::quoting::{self, Choice, HOLE, Layout, Quoting, Unfit};
 use crate::template::{Piece, Token};
 use crate::{Template, Values};
+
+/// What bash exits with when it finds no such program.
+const NOT_FOUND: i32 = 127;
 
 #[derive(Clone, Debug, Default)]
 pub struct CommandTemplate {
     pub(crate) template: Template,
     /// The one exception: all of it is shell text, which the guard judges as it would an agent's own command.
     pub is_proposed: bool,
+    /// The inputs that go in as data, each with how much of what runs it chooses.
+    pub(crate) quoted_inputs: Vec<(String, Choice)>,
 }
 
 impl CommandTemplate {
@@ -31,27 +38,60 @@ impl CommandTemplate {
             Piece::Token(_) => HOLE.into(),
         };
         let mut slots = quoting::scan(&template.0.iter().map(stand_in).collect::<String>()).slots.into_iter();
-        let misfit = |token: &Token| {
-            if token.is_raw() { None } else { Some(refusal(token, fit(token, slots.next()?).err()?)) }
-        };
-        let misfits = template.tokens().map(misfit).collect();
-        (Self { template, is_proposed: false }, misfits)
+        let (mut misfits, mut quoted_inputs) = (Vec::new(), Vec::new());
+        for token in template.tokens() {
+            let slot = if token.is_raw() { None } else { slots.next() };
+            misfits.push(slot.and_then(|slot| fit(token, slot).err()).map(|unfit| refusal(token, unfit)));
+            quoted_inputs.extend(token.input().map(str::to_owned).zip(slot.map(|slot| slot.chooses)));
+        }
+        (Self { template, is_proposed: false, quoted_inputs }, misfits)
     }
 
     /// The text to give to `bash -c`.
     pub fn render(&self, values: &dyn Values) -> Result<String, Hinted> {
+        self.render_with(|token| token.value(values))
+    }
+
+    /// The text as far as it is known before a run, with `unknown` for every other value.
+    pub fn preview(&self, inputs: &BTreeMap<String, String>, unknown: &str) -> Option<String> {
+        self.render_with(|token| Ok(token.preview(inputs, unknown))).ok()
+    }
+
+    /// The inputs that stand as the name of a program, each with whether it stands as a whole command.
+    pub fn inputs_as_programs(&self) -> impl Iterator<Item = (&str, bool)> {
+        let programs = self.quoted_inputs.iter().filter(|(_, choice)| *choice >= Choice::Program);
+        programs.map(|(name, choice)| (name.as_str(), *choice == Choice::Command))
+    }
+
+    /// The next step after a failure, if bash has looked for a program named by all the words of an input.
+    pub fn hint_after(&self, values: &dyn Values, exit: i32, output: &str) -> Option<String> {
+        let was_looked_for = |(name, choice): &&(String, Choice)| {
+            let value = values.input(name).filter(|value| value.contains(char::is_whitespace));
+            // Each sign can be missing: after `timeout`, `||` or `2>/dev/null`.
+            let signs = |value| [*choice >= Choice::Program, exit == NOT_FOUND, output.contains(value)];
+            value.is_some_and(|value| signs(value).iter().filter(|sign| **sign).count() >= 2)
+        };
+        let (name, _) = self.quoted_inputs.iter().find(was_looked_for)?;
+        Some(format!(
+            "input `{name}` went in as one word; to run it as a command, write `{{{{ inputs.{name} | raw }}}}`"
+        ))
+    }
+
+    fn render_with(&self, value: impl Fn(&Token) -> Result<String, Hinted>) -> Result<String, Hinted> {
+        let value_of = |token: &Token| match value(token)? {
+            value if value.contains('\0') => Err(refusal(token, Unfit::Nul)),
+            value => Ok(value),
+        };
         // Raw inputs go in first, since they may change the quoting around the other tokens.
         let mut outline = String::new();
         let mut data = Vec::new();
         for piece in &self.template.0 {
             match piece {
                 Piece::Text(text) => outline += text,
-                Piece::Token(token) if token.is_raw() || self.is_proposed => {
-                    outline += &value_of(token, values)?
-                }
+                Piece::Token(token) if token.is_raw() || self.is_proposed => outline += &value_of(token)?,
                 Piece::Token(token) => {
                     outline.push(HOLE);
-                    data.push((token, value_of(token, values)?));
+                    data.push((token, value_of(token)?));
                 }
             }
         }
@@ -79,21 +119,13 @@ impl CommandTemplate {
     }
 }
 
-fn value_of(token: &Token, values: &dyn Values) -> Result<String, Hinted> {
-    let value = token.value(values)?;
-    if value.contains('\0') {
-        return Err(refusal(token, Unfit::Nul));
-    }
-    Ok(value)
-}
-
 fn refusal(token: &Token, unfit: Unfit) -> Hinted {
     Hinted { message: format!("{} {unfit}", token.describe()), ..unfit.hinted() }
 }
 
 fn fit(token: &Token, slot: quoting::Slot) -> Result<Quoting, Unfit> {
     let quoting = slot.quoting?;
-    if slot.names_program && token.is_agent_text() { Err(Unfit::Program) } else { Ok(quoting) }
+    if slot.chooses > Choice::Nothing && token.is_agent_text() { Err(Unfit::Program) } else { Ok(quoting) }
 }
 
 /// A plain value is written where it is used, so that people and the guard can read the command.

@@ -12,7 +12,7 @@ const MAX_SHOWN: usize = 1000;
 /// How much of a long line is shown on each side of a problem. A JSON graph may be a single line.
 const CONTEXT_CHARS: usize = 100;
 
-/// Errors and warnings in the file's order, safe to print.
+/// Errors and warnings, those of one check in the file's order, safe to print.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", shown.join("\n\n"))]
 pub struct Diagnostics {
@@ -25,6 +25,12 @@ impl Diagnostics {
         self.shown.is_empty()
     }
 
+    /// Adds those of a later check.
+    pub fn extend(&mut self, more: Self) {
+        self.shown.extend(more.shown);
+        self.placed.extend(more.placed);
+    }
+
     /// Each problem's level, file, line, column, message and hint, for editors.
     pub fn as_json(&self) -> &[Value] {
         &self.placed
@@ -32,7 +38,7 @@ impl Diagnostics {
 }
 
 /// Every file that has been read, end to end, so that a span also says which file it is in.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Sources {
     text: String,
     /// Where each starts, and its name.
@@ -77,9 +83,15 @@ struct Problem {
 pub(crate) struct Report {
     errors: BTreeSet<Problem>,
     warnings: BTreeSet<Problem>,
+    /// Whether a problem is shown without the line that it is on.
+    omits_lines: bool,
 }
 
 impl Report {
+    pub(crate) fn without_lines() -> Self {
+        Self { omits_lines: true, ..Self::default() }
+    }
+
     pub(crate) fn error(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) {
         keep_first(&mut self.errors, Problem { span, message: message.into(), hint: hint.into() });
     }
@@ -116,7 +128,8 @@ impl Report {
                 "level": word, "file": file_name, "line": line, "column": column, "message": message, "hint": hint,
             }));
             let title = level.primary_title(printable_line(message));
-            let group = title.element(origin).element(excerpt(source, problem.span).line_start(line));
+            let excerpt = (!self.omits_lines).then(|| excerpt(source, problem.span).line_start(line));
+            let group = title.element(origin).elements(excerpt);
             let shown = printable(&Renderer::plain().render(&[group]));
             // The excerpt has no path, as its columns are not the file's. That leaves a line with only `:::`.
             let shown = shown.lines().filter(|line| line.trim() != ":::").collect::<Vec<_>>().join("\n");

@@ -112,6 +112,14 @@ impl Graph {
         reach(self.node(node).depends_on.clone(), |node| &self.node(node).depends_on)
     }
 
+    /// The `repo` of a worktree, or of the one that it goes back to. `None` is the project.
+    pub fn repo_of<'a>(&'a self, worktree: &'a Worktree) -> Option<&'a Template> {
+        std::iter::successors(Some(worktree), |child| self.worktrees.get(child.parent()?))
+            .last()?
+            .repo
+            .as_ref()
+    }
+
     /// The worktree that a node works in.
     pub fn worktree_of(&self, node: &Node) -> Option<&Worktree> {
         self.worktrees.get(node.worktree.as_ref()?)

@@ -31,7 +31,7 @@ pub use diagnostics::Diagnostics;
 pub use flow::{Condition, ForEach};
 pub use graph::{Graph, Input, NodeId, OnFail, Start, Worktree};
 pub use load::inputs::read_inputs;
-pub use load::{Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
+pub use load::{CommandKey, Commands, Fragments, Linted, Loaded, MAX_FILE_BYTES, lint, load, load_with};
 pub use node::{Cause, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Work};
 pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};

@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 pub(crate) mod check;
+mod commands;
 mod evidence;
 mod expanded;
 mod fields;
@@ -26,7 +27,8 @@ use hobble_policy::RuntimeName;
 
 use crate::diagnostics::{Report, Sources, Span};
 use crate::go_regex::GoRegex;
-use crate::{Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
+use crate::{CommandTemplate, Diagnostics, Graph, Input, NodeId, OnFail, Worktree};
+pub use commands::{CommandKey, Commands};
 use fields::Fields;
 pub(crate) use fields::near_miss;
 pub(crate) use fragments::describe_fragment;
@@ -48,6 +50,7 @@ pub(crate) const GRAPH_KEYS: &[&str] = &[
 pub struct Loaded {
     pub graph: Graph,
     pub warnings: Diagnostics,
+    pub commands: Commands,
     /// The text of each fragment that was read, by name. With the file's own text, it loads the same graph again.
     pub fragments: BTreeMap<String, String>,
 }
@@ -109,6 +112,7 @@ struct Reader<'f> {
     feedback_uses: Vec<(NodeId, NodeId, Span)>,
     by_name: HashMap<String, NodeId>,
     links: Links,
+    commands: Vec<(CommandKey, CommandTemplate, Span)>,
     patterns: HashMap<String, Result<GoRegex, String>>,
 }
 
@@ -118,7 +122,11 @@ impl Reader<'_> {
         let graph = root.and_then(|root| self.graph(&root)).filter(|_| self.report.error_count() == 0);
         let warnings = self.report.render(&self.sources);
         let Some(graph) = graph else { return Err(warnings) };
-        Ok(Loaded { graph, warnings, fragments: self.fragments_read(|fragment| &fragment.text) })
+        let commands = Commands {
+            sources: std::mem::take(&mut self.sources),
+            written: std::mem::take(&mut self.commands),
+        };
+        Ok(Loaded { graph, warnings, commands, fragments: self.fragments_read(|fragment| &fragment.text) })
     }
 
     fn fragments_read(&self, part: fn(&Fragment) -> &String) -> BTreeMap<String, String> {

@@ -5,7 +5,7 @@ mod words;
 
 use std::mem;
 
-pub(crate) use layout::{Layout, Quoting, Slot, Unfit};
+pub(crate) use layout::{Choice, Layout, Quoting, Slot, Unfit};
 use words::{SimpleCommand, Word};
 
 /// Stands for a value. No command can hold this character.
@@ -222,7 +222,7 @@ impl Scanner<'_> {
         let c = chars.next()?;
         self.rest = chars.as_str();
         if c == HOLE {
-            self.layout.slots.push(Slot { quoting, names_program: false });
+            self.layout.slots.push(Slot { quoting, chooses: Choice::Nothing });
         }
         Some(c)
     }

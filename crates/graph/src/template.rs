@@ -81,6 +81,15 @@ impl Template {
         self.0.iter().map(render).collect()
     }
 
+    /// The text as far as it is known before a run, with `unknown` for every other value.
+    pub fn preview(&self, inputs: &BTreeMap<String, String>, unknown: &str) -> String {
+        let preview = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Token(token) => token.preview(inputs, unknown),
+        };
+        self.0.iter().map(preview).collect()
+    }
+
     /// The input whose token the template starts with. Only such a `cwd` may choose a workspace.
     pub fn leading_input(&self) -> Option<&str> {
         self.0.first()?.token()?.input()
@@ -137,6 +146,10 @@ impl Token {
             Self::Item { path, .. } => self.field(item()?.1, path),
             Self::Index => Ok(item()?.0.to_string()),
         }
+    }
+
+    pub(crate) fn preview(&self, inputs: &BTreeMap<String, String>, unknown: &str) -> String {
+        self.input().and_then(|name| inputs.input(name)).unwrap_or(unknown).to_owned()
     }
 
     fn field(&self, whole: &Value, path: &str) -> Result<String, Hinted> {

@@ -94,7 +94,8 @@ impl Attempt<'_> {
             self.live.broker.notice(Some(&self.job.name), &text)?;
             output += &format!("\nhobble: {text}");
         }
-        Ok((CheckOutput::new(command, &finished, output), verdict))
+        let hint = verify.command.hint_after(&self.job.values, finished.exit, &output);
+        Ok((CheckOutput::new(command, &finished, output, hint), verdict))
     }
 }
 

@@ -93,7 +93,8 @@ impl<'a> Attempts<'a> {
         {
             *failure = BrokerError::Stopped(reason).into();
         }
-        (attempt.so_far, result)
+        let hint = attempt.so_far.check.as_mut().and_then(|check| check.hint.take());
+        (attempt.so_far, result.map_err(|failure| failure.hinting(hint)))
     }
 
     fn node(&self, id: NodeId) -> &'a Node {
@@ -154,12 +155,12 @@ impl Attempt<'_> {
 
     fn run(
         &mut self,
-        command: &CommandTemplate,
+        template: &CommandTemplate,
         session: &Session,
         cwd: &Path,
     ) -> Result<i32, AttemptFailure> {
-        let is_check = command.is_proposed;
-        let command = command.render(&self.job.values).map_err(EngineError::from)?;
+        let is_check = template.is_proposed;
+        let command = template.render(&self.job.values).map_err(EngineError::from)?;
         let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
         // Otherwise merely importing from a `.venv` would change its fingerprint.
         call.variables.extend(is_check.then(|| ("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())));
@@ -172,7 +173,9 @@ impl Attempt<'_> {
         let [output, errors] =
             [output, errors].map(|stream| String::from_utf8_lossy(&stream.kept).into_owned());
         if finished.exit != 0 || is_check {
-            self.so_far.check = Some(CheckOutput::new(command, &finished, format!("{output}{errors}")));
+            let printed = format!("{output}{errors}");
+            let hint = template.hint_after(&self.job.values, finished.exit, &printed);
+            self.so_far.check = Some(CheckOutput::new(command, &finished, printed, hint));
         }
         self.so_far.reply = Some(output);
         Ok(finished.exit)

@@ -27,6 +27,8 @@ pub(crate) struct Attempted {
 pub(crate) struct CheckOutput {
     pub(crate) command: String,
     pub(crate) output: String,
+    /// The next step, if the command has failed by a known slip in the graph.
+    pub(super) hint: Option<String>,
 }
 
 /// What a pass rests on, or why there is none.
@@ -43,9 +45,9 @@ pub(crate) struct AttemptFailure {
 }
 
 impl CheckOutput {
-    pub(super) fn new(command: String, finished: &Finished, output: String) -> Self {
+    pub(super) fn new(command: String, finished: &Finished, output: String, hint: Option<String>) -> Self {
         let withheld = "(What it printed is withheld, since it was given a secret or a login.)";
-        Self { command, output: if finished.had_grant { withheld.into() } else { output } }
+        Self { command, output: if finished.had_grant { withheld.into() } else { output }, hint }
     }
 
     pub(crate) fn for_the_record(&self, masker: &Masker) -> Checked {
@@ -65,6 +67,11 @@ impl CheckOutput {
 impl AttemptFailure {
     pub(crate) fn new(fault: Fault, detail: impl ToString) -> Self {
         Self { fault, detail: detail.to_string(), is_malformed: false, resets: None }
+    }
+
+    pub(super) fn hinting(mut self, hint: Option<String>) -> Self {
+        self.detail.extend(hint.map(|hint| format!("\nhint: {hint}")));
+        self
     }
 }
 

@@ -14,10 +14,17 @@ impl Attempt<'_> {
     pub(super) fn in_worktree(&mut self, worktree: &str) -> Verdict {
         let checkouts = &self.shared.checkouts;
         let _occupant = checkouts.occupy(worktree)?;
-        self.job.workspace = checkouts.enter(worktree, self.stop)?;
+        self.job.workspace = checkouts.enter(worktree, self.stop).map_err(|error| self.not_entered(error))?;
         let result = self.merge(worktree).and_then(|()| self.between_points());
         let collected = checkouts.collect(worktree);
         result.and_then(|basis| Ok(collected.map(|()| basis)?))
+    }
+
+    fn not_entered(&self, error: CheckoutError) -> AttemptFailure {
+        let CheckoutError::Setup { name, exit, output } = &error else { return error.into() };
+        let setup = self.live.graph().worktrees.get(name).and_then(|worktree| worktree.setup.as_ref());
+        let hint = setup.and_then(|setup| setup.hint_after(&self.job.values, *exit, output));
+        AttemptFailure::from(error).hinting(hint)
     }
 
     /// Merges each source of a `merge` node. Other nodes have none.

@@ -50,8 +50,7 @@ impl Prepared {
     }
 
     fn repository(&self, machine: &Machine, worktree: &Worktree) -> Result<Workspace, EngineError> {
-        let parent = |child: &&Worktree| self.file.graph.worktrees.get(child.parent()?);
-        let repo = std::iter::successors(Some(worktree), parent).last().and_then(|first| first.repo.as_ref());
+        let repo = self.file.graph.repo_of(worktree);
         let chosen = self.workspace(machine, self.named_folder(repo).as_ref())?;
         let folder = self.folder(repo, &self.inputs, &chosen).map_err(|error| match error {
             EngineError::OutsideWorkspace { path, .. } => CheckoutError::NotChosen(named(&[path])).into(),

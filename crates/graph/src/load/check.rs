@@ -6,7 +6,7 @@ use super::Reader;
 use super::fields::Fields;
 use super::tokens::Owner;
 use crate::go_regex::GoRegex;
-use crate::{SuccessCheck, Verify};
+use crate::{CommandKey, SuccessCheck, Verify};
 
 const DEFAULT_VERIFY_TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -52,7 +52,7 @@ impl Reader<'_> {
             timeout,
             expect_exit: self.integer(&fields, "expect_exit", 0..=255).map_or(0, |code| code as i32),
             output_matches: self.pattern(&fields, "output_matches"),
-            command: self.command(owner, &fields, "command")?,
+            command: self.command(owner, &fields, CommandKey::Verify(owner.node?))?,
         })
     }
 

@@ -31,7 +31,7 @@ impl Reader<'_> {
             let message = "a proposed command is one token and nothing else";
             self.report.error(text.span, message, "write `\"{{ item }}\"`");
         }
-        Some(CommandTemplate { template, is_proposed: true })
+        Some(CommandTemplate { template, is_proposed: true, quoted_inputs: Vec::new() })
     }
 
     pub(super) fn min_citations(&mut self, node: &Fields, check: &Fields) -> Option<usize> {

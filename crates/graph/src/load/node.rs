@@ -10,7 +10,7 @@ use super::Reader;
 use super::fields::{Fields, Text};
 use super::tokens::Owner;
 use crate::template::Token;
-use crate::{ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
+use crate::{CommandKey, ForEach, Node, NodeId, PermissionMode, Runtime, Template, Work};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(20);
 pub(super) const OWN_NODE: &str = "give it a node of its own";
@@ -96,7 +96,7 @@ impl Reader<'_> {
             if self.boolean(fields, "proposed") == Some(true) {
                 return self.proposed(owner, fields).map(Work::Shell);
             }
-            return self.command(owner, fields, "run").map(Work::Shell);
+            return self.command(owner, fields, CommandKey::Run(owner.node?)).map(Work::Shell);
         }
         self.forbid(fields, &["proposed"], "is only for a node with `run`", "remove it");
         let prompt = self.text(fields, "prompt").map(|text| self.template(owner, text).0);

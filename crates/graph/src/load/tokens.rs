@@ -6,8 +6,8 @@ use std::time::Duration;
 use hobble_policy::Hinted;
 use regex::Regex;
 
-use super::Reader;
 use super::fields::{Fields, Text, near_miss};
+use super::{CommandKey, Reader};
 use crate::diagnostics::Span;
 use crate::quoting::HOLE;
 use crate::template::{Piece, Token};
@@ -56,7 +56,17 @@ impl Reader<'_> {
         (Template(pieces), spans)
     }
 
-    pub(super) fn command(&mut self, owner: Owner, fields: &Fields, key: &str) -> Option<CommandTemplate> {
+    pub(super) fn command(
+        &mut self,
+        owner: Owner,
+        fields: &Fields,
+        held_by: CommandKey,
+    ) -> Option<CommandTemplate> {
+        let key = match held_by {
+            CommandKey::Run(_) => "run",
+            CommandKey::Verify(_) => "command",
+            CommandKey::Setup(_) => "setup",
+        };
         let field = self.text(fields, key)?;
         if field.text.trim().is_empty() || field.text.contains(HOLE) {
             let message = format!("`{key}` is blank or holds a NUL byte");
@@ -69,6 +79,7 @@ impl Reader<'_> {
                 self.report.error(span, message, hint.unwrap_or_default());
             }
         }
+        self.commands.push((held_by, command.clone(), field.span));
         Some(command)
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::Reader;
 use super::fields::{Fields, Text, suggest};
 use super::tokens::Owner;
-use crate::{Start, TARGET, Worktree};
+use crate::{CommandKey, Start, TARGET, Worktree};
 
 pub(crate) const WORKTREE_KEYS: &[&str] = &["repo", "from", "setup", "copy", "export", "throwaway"];
 
@@ -25,7 +25,7 @@ impl Reader<'_> {
         }
         for (name, value) in &declared {
             if let Some(fields) = self.fields(value, "a worktree", WORKTREE_KEYS) {
-                let worktree = self.worktree(&fields);
+                let worktree = self.worktree(name.text, &fields);
                 self.worktrees.insert(name.text.to_owned(), worktree);
             }
         }
@@ -39,7 +39,7 @@ impl Reader<'_> {
         }
     }
 
-    fn worktree(&mut self, fields: &Fields) -> Worktree {
+    fn worktree(&mut self, own_name: &str, fields: &Fields) -> Worktree {
         let from = match self.filled_text(fields, "from") {
             None => Start::Head,
             Some(name) if self.worktrees.contains_key(name.text) => {
@@ -57,7 +57,7 @@ impl Reader<'_> {
         Worktree {
             repo: self.filled_text(fields, "repo").map(|repo| self.template(Owner::GRAPH, repo).0),
             from,
-            setup: self.command(Owner::GRAPH, fields, "setup"),
+            setup: self.command(Owner::GRAPH, fields, CommandKey::Setup(own_name.to_owned())),
             copy: fields.get("copy").map(|_| self.strings(fields, "copy")),
             export,
             throwaway: self.boolean(fields, "throwaway").unwrap_or(false),

@@ -53,10 +53,21 @@ pub(crate) enum Unfit {
     QuotedHeredoc,
 }
 
+/// How much of what runs a value chooses, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Choice {
+    Nothing,
+    PartOfProgram,
+    /// It is the program's whole name, with no quotes around it.
+    Program,
+    /// It is that, and no argument follows.
+    Command,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub(crate) quoting: Result<Quoting, Unfit>,
-    pub(crate) names_program: bool,
+    pub(crate) chooses: Choice,
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::{Layout, Unfit};
+use super::{Choice, HOLE, Layout, Unfit};
 
 /// What may stand before the program's name.
 const LEAD_INS: [&str; 17] = [
@@ -86,8 +86,13 @@ impl SimpleCommand {
 
     pub(super) fn judge(&self, layout: &mut Layout) {
         let Some((program, arguments)) = self.0.split_first() else { return };
+        let choice = match (program.text.chars().eq([HOLE]) && !program.quoted, arguments) {
+            (false, _) => Choice::PartOfProgram,
+            (true, []) => Choice::Command,
+            (true, _) => Choice::Program,
+        };
         for slot in layout.slots.get_mut(program.holes.clone()).unwrap_or_default() {
-            slot.names_program = true;
+            slot.chooses = slot.chooses.max(choice);
         }
         let mut refuse =
             |words: &[Word], unfit| words.iter().for_each(|word| layout.refuse(word.holes.clone(), unfit));

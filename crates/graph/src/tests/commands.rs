@@ -76,6 +76,17 @@ fn only_an_input_can_be_shell_text() {
 }
 
 #[test]
+fn a_failure_names_raw_only_where_an_input_was_taken_for_a_program() {
+    for [command, value, exit, output, expected] in cases("hints") {
+        let Work::Shell(template) = node(&run_field(&command, INPUT)).work else {
+            panic!("not a shell node")
+        };
+        let hint = template.hint_after(&Everywhere(&value), exit.parse().unwrap(), &output);
+        assert_eq!(hint.is_some().to_string(), expected, "{command}");
+    }
+}
+
+#[test]
 fn a_plain_value_stays_readable() {
     assert_eq!(render("cat @@ \"@@\"", "{{ artifacts.a }}", "").unwrap(), "cat '/run/0.out' \"/run/0.out\"");
 }
