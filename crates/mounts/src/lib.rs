@@ -37,12 +37,13 @@ pub use caches::Caches;
 pub use git::{GIT_CLOSED, GIT_CONFIG, GIT_DEFAULTS, GIT_SIGNER};
 pub use git_settings::{GitSetting, GitSettings, git_setting_text};
 pub use hard_links::copy_hard_linked_packages;
+pub use hobble_policy::GitFolders;
 pub use host::{Host, outside_workspace};
 pub use placement::Placement;
 pub use plan::{Additions, Layout, Role, external_files, plan, visible_folders};
 pub use protected::ProtectedFiles;
 pub use reach::{FolderError, Reach, openable_folder};
-pub use repository::{GitFolders, with_modules};
+pub use repository::with_modules;
 pub use variables::work_variables;
 
 /// Holds all that hobble adds to a sandbox.

@@ -36,15 +36,15 @@ impl ProtectedFiles {
             folders.iter().flat_map(|git| repository::with_modules(git)).collect();
         let (mut protected, mut gaps) = (pointers, Vec::new());
         let is_closed = |path: &Path| host.private.iter().any(|private| path.starts_with(private));
-        let linked = repository::linked(root).filter(|linked| !is_closed(&linked.common));
+        let linked = GitFolders::linked(root).filter(|linked| !is_closed(&linked.common));
         match &linked {
             Some(linked) => {
                 git_folders.extend(repository::with_modules(&linked.common));
                 git_folders.extend(repository::with_modules(&linked.own));
-                gaps.push(
-                    "git's folder lies outside this checkout, so commits and branches cannot be undone"
-                        .into(),
-                );
+                if linked.is_shared() {
+                    let gap = "in a linked worktree, an undo leaves the stash, tags and branches that it has not had checked out";
+                    gaps.push(gap.into());
+                }
             }
             None if root.join(".git").is_file() => {
                 gaps.push(

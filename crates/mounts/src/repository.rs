@@ -3,45 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub(crate) use hobble_policy::small_file;
+
 use crate::git_config;
 use crate::reach::without_dots;
 
-const MAX_POINTER_BYTES: u64 = 64 << 10;
 const MAX_MODULE_DEPTH: usize = 8;
 const MAX_INCLUDES: usize = 32;
-
-pub struct GitFolders {
-    pub own: PathBuf,
-    /// The same as `own`, except in a linked worktree.
-    pub common: PathBuf,
-}
-
-/// Those of a linked worktree or a submodule's checkout, which lie outside it.
-/// Anything can write a `.git` file, so it counts only if the folder that it names points back.
-pub(crate) fn linked(checkout: &Path) -> Option<GitFolders> {
-    let pointer = checkout.join(".git");
-    let own = checkout.join(small_file(&pointer)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
-    let leads_to = |text: &str| own.join(text.trim()).canonicalize().ok();
-    let common = match small_file(&own.join("commondir")) {
-        Some(common) => {
-            let points_back = leads_to(&small_file(&own.join("gitdir"))?)? == pointer;
-            leads_to(&common)
-                .filter(|common| points_back && own.parent() == Some(&common.join("worktrees")))?
-        }
-        None => {
-            let config = small_file(&own.join("config"))?;
-            let mut settings = config.lines().filter_map(|line| line.split_once('='));
-            let (_, worktree) = settings.find(|(key, _)| key.trim() == "worktree")?;
-            (leads_to(worktree)? == checkout).then(|| own.clone())?
-        }
-    };
-    (!own.starts_with(checkout)).then_some(GitFolders { own, common })
-}
-
-pub(crate) fn small_file(path: &Path) -> Option<String> {
-    let metadata = path.symlink_metadata().ok()?;
-    (metadata.is_file() && metadata.len() < MAX_POINTER_BYTES).then(|| fs::read_to_string(path).ok())?
-}
 
 /// `git` and the git folders of its submodules.
 pub fn with_modules(git: &Path) -> Vec<PathBuf> {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod environment;
+mod git_folders;
 mod git_keys;
 mod grant;
 mod hint;
@@ -24,6 +25,7 @@ mod settings;
 mod token_formats;
 
 pub use environment::Environment;
+pub use git_folders::{GitFolders, small_file};
 pub use git_keys::GitKey;
 pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant};
 pub use hint::{Explain, Hinted};

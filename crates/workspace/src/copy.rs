@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
 
-use rustix::fs::{self, AtFlags, Mode, OFlags, Stat, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
+use rustix::fs::{self, AtFlags, Mode, Stat, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use rustix::io::Errno;
 
 use crate::Workspace;
@@ -115,8 +115,7 @@ fn split(relative: &Path) -> io::Result<(&Path, &OsStr)> {
 /// the original, and then that of the copy.
 pub(crate) fn copy_file(from: &Folder, to: &Folder, name: &OsStr) -> io::Result<(Stat, Stat)> {
     let (mut source, stat) = from.file(name)?;
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut copy = File::from(fs::openat(to, name, flags, permissions(&stat))?);
+    let mut copy = to.create(name, permissions(&stat))?;
     io::copy(&mut source, &mut copy)?;
     fs::futimens(&copy, &modified_as(&stat))?;
     Ok((stat, fs::fstat(&copy)?))

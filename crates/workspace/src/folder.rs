@@ -3,7 +3,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -14,6 +14,7 @@ use rustix::io::Errno;
 
 /// Folders nested deeper than this are not entered.
 pub(crate) const MAX_DEPTH: usize = 128;
+const MAX_READ_BYTES: u64 = 256 << 20;
 
 const READ: OFlags = OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
@@ -50,6 +51,21 @@ impl Folder {
             return Err(io::Error::other("not a regular file"));
         }
         Ok((file.into(), stat))
+    }
+
+    /// A whole file that is not expected to be large.
+    pub(crate) fn read(&self, name: &OsStr) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match self.file(name)?.0.take(MAX_READ_BYTES).read_to_end(&mut bytes)? as u64 {
+            MAX_READ_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
+            _ => Ok(bytes),
+        }
+    }
+
+    /// Fails if anything has that name.
+    pub(crate) fn create(&self, name: &OsStr, mode: Mode) -> Result<File, Errno> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        fs::openat(self, name, flags, mode).map(File::from)
     }
 
     pub(crate) fn link(&self, name: &OsStr) -> io::Result<OsString> {

@@ -34,7 +34,8 @@ pub(crate) fn is_worktrees_ref(path: &Path) -> bool {
     inside.ancestors().any(|step| step.ends_with("refs/hobble") || step.ends_with("refs/heads/hobble"))
 }
 
-/// Whether the two differ only as they would after a `git status`, or a fetch that brought nothing.
+/// Whether the two differ only as they would after a `git status`, a fetch that brought nothing, or
+/// another worktree's work.
 pub(crate) fn is_refresh(
     packs: &Packs,
     path: &Path,
@@ -42,6 +43,7 @@ pub(crate) fn is_refresh(
     to: Option<&Node>,
 ) -> Result<bool, StoreError> {
     match (inside(path).last().and_then(OsStr::to_str), from, to) {
+        _ if crate::linked::is_apart(path, from, to) => Ok(true),
         (Some("FETCH_HEAD"), _, Some(Node::File { .. })) => Ok(true),
         (Some("index"), Some(Node::File { content: from, .. }), Some(Node::File { content: to, .. })) => {
             let (from, to) = (packs.whole(from)?, packs.whole(to)?);

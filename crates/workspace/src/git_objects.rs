@@ -18,7 +18,7 @@ fn in_store(path: &Path) -> Option<Vec<&str>> {
     Some(names.split_off(names.iter().rposition(|name| *name == "objects")? + 1))
 }
 
-fn is_hex(name: &str, lengths: &[usize]) -> bool {
+pub(crate) fn is_hex(name: &str, lengths: &[usize]) -> bool {
     lengths.contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
@@ -68,7 +68,8 @@ pub(crate) fn complete(
     let Some(Node::Folder { mode, .. }) = target else { return Ok(target) };
     let (mut tree, current) = (packs.entries(target.as_ref())?, packs.entries(now)?);
     let leads_to_objects = |name: &OsStr| {
-        !path.ends_with(".git") || ["objects", "lfs", "modules"].iter().any(|way| name == *way)
+        !path.ends_with(".git")
+            || ["objects", "lfs", "modules"].iter().any(|way| Path::new(name) == Path::new(way))
     };
     for (name, old) in packs.entries(before)? {
         if old.is_folder() && leads_to_objects(&name) {

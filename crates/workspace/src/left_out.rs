@@ -49,7 +49,7 @@ pub(crate) fn left_out(
                 found.extend(left_out(packs, &path.join(name), node, others.get(name))?);
             }
         }
-        Node::File { .. } | Node::Link { .. } => {}
+        Node::File { .. } | Node::Link { .. } | Node::Branch { .. } => {}
     }
     Ok(found)
 }

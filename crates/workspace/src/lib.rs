@@ -1,8 +1,8 @@
 //! Workspaces, restore points and undo. `docs/store.md` describes the stored format.
 //!
 //! This code runs with the user's rights on files that an agent may be changing at that moment, so it
-//! opens them only through `folder`, which follows no link. Only `restore`, `copy` and `mirror` write in a workspace, and
-//! nothing here starts a process.
+//! opens them only through `folder`, which follows no link. Only `restore`, `copy` and `mirror` write in a
+//! workspace, only `refs` moves a branch outside one, and nothing here starts a process.
 
 #![forbid(unsafe_code)]
 
@@ -17,6 +17,7 @@ mod git_objects;
 mod index;
 mod lease;
 mod left_out;
+mod linked;
 mod lock;
 mod merge;
 mod mirror;
@@ -24,6 +25,8 @@ mod object;
 mod packs;
 mod patch;
 mod prune;
+mod refs;
+mod reftable;
 mod restore;
 mod scan;
 mod secret_watch;

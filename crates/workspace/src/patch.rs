@@ -40,6 +40,7 @@ fn described(node: Option<&Node>) -> String {
         Some(Node::File { .. }) => "a file".into(),
         Some(Node::Folder { mode, .. }) => format!("a folder with mode {:03o}", mode.bits()),
         Some(Node::Link { target }) => format!("a link to {}", quoted("", target.as_ref())),
+        Some(Node::Branch { commit, .. }) => format!("a branch at {commit}"),
         Some(Node::LeftOut(reason)) => format!("not held ({})", <&str>::from(reason)),
     }
 }

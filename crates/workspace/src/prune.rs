@@ -83,7 +83,7 @@ impl<'a> Selection<'a> {
                 let entries = readable(self.packs.entries(Some(node)))?.unwrap_or_default();
                 entries.values().try_for_each(|node| self.node(node))
             }
-            Node::Folder { .. } | Node::Link { .. } | Node::LeftOut(_) => Ok(()),
+            Node::Folder { .. } | Node::Link { .. } | Node::Branch { .. } | Node::LeftOut(_) => Ok(()),
         }
     }
 

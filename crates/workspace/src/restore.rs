@@ -4,18 +4,17 @@
 //! and an interruption leaves the old file or the new one.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode};
 use rustix::io::Errno;
 
 use crate::folder::{Folder, file_type};
 use crate::scan::Scan;
 use crate::tree::{Node, names};
 use crate::undo::kept_name;
-use crate::{PointId, StoreError, git};
+use crate::{PointId, StoreError, git, linked};
 
 const DRAFT: &str = ".hobble-undo-";
 
@@ -46,6 +45,9 @@ impl Restore<'_> {
         let Place { parent, name, path } = place;
         if from == to || to.is_some_and(Node::is_left_out) {
             return Ok(());
+        }
+        if name.as_encoded_bytes().ends_with(b"/") {
+            return self.linked(place, from, to);
         }
         // First clear the place, unless a rename or the same folder will do.
         let remains = match from {
@@ -79,6 +81,21 @@ impl Restore<'_> {
         }
     }
 
+    /// One of the entries that stand for a git folder outside the workspace.
+    fn linked(&mut self, place: Place, from: Option<&Node>, to: Option<&Node>) -> Result<(), StoreError> {
+        let (Place { name, path, .. }, packs) = (place, self.scan.packs);
+        let Some(git) = self.scan.linked.filter(|_| !linked::is_apart(path, from, to)) else { return Ok(()) };
+        if name == linked::GIT {
+            self.folder(&Folder::root(&git.own).map_err(failed(&git.own))?, path, from, to)
+        } else if name == linked::OBJECTS {
+            let parent = &Folder::root(&git.common).map_err(failed(&git.common))?;
+            self.entry(Place { parent, name: "objects".as_ref(), path }, from, to)
+        } else {
+            linked::restore_branches(git, &packs.entries(from)?, &packs.entries(to)?)
+                .map_err(failed(&git.common))
+        }
+    }
+
     fn folder(
         &mut self,
         folder: &Folder,
@@ -107,8 +124,7 @@ impl Restore<'_> {
         let Place { parent, name, path } = place;
         let (draft, written) = match to.map(Node::as_restored) {
             Some(Node::File { mode, content, .. }) => {
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let create = |draft: &str| fs::openat(parent, draft, flags, Mode::RUSR).map(File::from);
+                let create = |draft: &str| parent.create(draft.as_ref(), Mode::RUSR);
                 let (draft, mut file) = create_draft(parent, create).map_err(failed(path))?;
                 let written =
                     self.scan.packs.each_chunk(&content, |c| file.write_all(c).map_err(failed(path)));
@@ -118,7 +134,7 @@ impl Restore<'_> {
                 let create = |draft: &str| fs::symlinkat(&target, parent, draft);
                 (create_draft(parent, create).map_err(failed(path))?.0, Ok(()))
             }
-            Some(Node::Folder { .. } | Node::LeftOut(_)) | None => return Ok(()),
+            Some(Node::Folder { .. } | Node::Branch { .. } | Node::LeftOut(_)) | None => return Ok(()),
         };
         let replaced = written
             .and_then(|()| self.expect(place, from))

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::paths;
+use hobble_policy::{GitFolders, paths};
 use parking_lot::Mutex;
-use rustix::fs::{FileType, Stat};
+use rustix::fs::{FileType, Mode, Stat};
 use rustix::io::Errno;
 
 use crate::fixtures::{Fixtures, small_content};
@@ -18,7 +18,7 @@ use crate::secrets::is_secret;
 use crate::stat_cache::{Entry, Folders, Seen, Stamp, StatCache};
 use crate::threads::Threads;
 use crate::tree::{Node, Reason};
-use crate::{StoreError, git, git_objects};
+use crate::{StoreError, git, git_objects, linked};
 
 pub(crate) const MAX_FILE_BYTES: u64 = if cfg!(test) { 5 << 20 } else { 100 << 20 };
 /// A pack is a project's whole history, and never changes, so it is worth more.
@@ -33,6 +33,7 @@ pub(crate) struct Scan<'a> {
     pub(crate) cache: &'a StatCache,
     pub(crate) root: &'a Path,
     pub(crate) fixtures: &'a Fixtures,
+    pub(crate) linked: Option<&'a GitFolders>,
     pub(crate) own_folders: &'a [PathBuf],
     /// From [`Stamp::horizon`].
     pub(crate) horizon: i128,
@@ -72,7 +73,44 @@ enum Failure {
 
 impl Scan<'_> {
     pub(crate) fn workspace(&self) -> Result<Node, StoreError> {
-        self.at_root(|root| self.entries(root, "".as_ref(), &root.list()?))
+        self.at_root(|root| {
+            let files = self.entries(root, "".as_ref(), &root.list()?)?;
+            match self.linked {
+                Some(git) => Ok(self.with(files, linked::GIT, self.git_folder(git)?)?),
+                None => Ok(files),
+            }
+        })
+    }
+
+    /// One that lies outside the workspace. What cannot be read of it is not known, and stops no save.
+    fn git_folder(&self, git: &GitFolders) -> Result<Option<Node>, StoreError> {
+        let read = |folder: &Path, path: &Path| {
+            let opened = Folder::root(folder).map_err(Failure::Read);
+            match opened.and_then(|folder| self.entries(&folder, path, &folder.list()?)) {
+                Ok(node) => Ok(Some(node)),
+                Err(Failure::Read(_)) => Ok(None),
+                Err(Failure::Store(error)) => Err(error),
+            }
+        };
+        let path = Path::new(linked::GIT);
+        let own = match read(&git.own, path)? {
+            Some(own) if git.is_shared() => own,
+            whole => return Ok(whole),
+        };
+        let branches = linked::branches(git).ok().map(|tree| self.packs.put_folder(Mode::RWXU, &tree));
+        if branches.is_none() {
+            self.found.lock().not_held.push(git.common.join(linked::BRANCHES));
+        }
+        let objects = read(&git.common.join("objects"), &path.join(linked::OBJECTS))?;
+        let own = self.with(own, linked::OBJECTS, objects)?;
+        self.with(own, linked::BRANCHES, branches.transpose()?).map(Some)
+    }
+
+    fn with(&self, folder: Node, name: &str, entry: Option<Node>) -> Result<Node, StoreError> {
+        let (Node::Folder { mode, .. }, Some(entry)) = (&folder, entry) else { return Ok(folder) };
+        let mut tree = self.packs.entries(Some(&folder))?;
+        tree.insert(name.into(), entry);
+        self.packs.put_folder(*mode, &tree)
     }
 
     /// The tree `known`, with only `path` read afresh.

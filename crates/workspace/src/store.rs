@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use hobble_policy::Places;
+use hobble_policy::{GitFolders, Places};
 use parking_lot::Mutex;
 
 use crate::changes::differences;
@@ -29,6 +29,8 @@ use crate::{
 pub struct Store {
     dir: PathBuf,
     root: PathBuf,
+    /// The git folders, if they lie outside `root`.
+    linked: Option<GitFolders>,
     /// Relative to `root`.
     own_folders: Vec<PathBuf>,
     fixtures: Fixtures,
@@ -68,10 +70,15 @@ impl Store {
         let root = workspace.root();
         let dir = stores::prepare(places, root)?;
         let own_folders = places.private().into_iter().filter_map(|own| own.strip_prefix(root).ok());
+        let is_open = |git: &GitFolders| {
+            let mut closed = places.credentials.iter().map(PathBuf::as_path).chain(places.private());
+            !closed.any(|folder| git.common.starts_with(folder))
+        };
         let (cache, packs) = (StatCache::new(&dir), Packs::new(dir.clone()));
         Ok(Self {
             dir,
             root: root.to_owned(),
+            linked: GitFolders::linked(root).filter(is_open),
             own_folders: own_folders.map(Path::to_owned).collect(),
             fixtures: Fixtures::of(places, workspace),
             settling_time: SETTLING_TIME,
@@ -218,6 +225,7 @@ impl Store {
             cache,
             root: &self.root,
             fixtures: &self.fixtures,
+            linked: self.linked.as_ref(),
             own_folders: &self.own_folders,
             horizon: Stamp::horizon(self.settling_time),
             threads: Threads::default(),

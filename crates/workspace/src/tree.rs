@@ -7,6 +7,7 @@ use std::path::Path;
 
 use rustix::fs::{Mode, RawMode};
 
+use crate::linked::{self, Owner};
 use crate::object::{Id, Kind, take};
 use crate::packs::Packs;
 use crate::{PointId, StoreError};
@@ -17,9 +18,23 @@ pub(crate) type Tree = BTreeMap<OsString, Node>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Node {
-    File { mode: Mode, size: u64, content: Id },
-    Folder { mode: Mode, tree: Id },
-    Link { target: OsString },
+    File {
+        mode: Mode,
+        size: u64,
+        content: Id,
+    },
+    Folder {
+        mode: Mode,
+        tree: Id,
+    },
+    Link {
+        target: OsString,
+    },
+    /// Only among those that a linked worktree shares.
+    Branch {
+        commit: String,
+        owner: Owner,
+    },
     LeftOut(Reason),
 }
 
@@ -61,8 +76,9 @@ impl Node {
         matches!(self, Self::Folder { .. })
     }
 
+    /// A branch is as good as a file.
     pub(crate) fn is_file_or_link(&self) -> bool {
-        matches!(self, Self::File { .. } | Self::Link { .. })
+        matches!(self, Self::File { .. } | Self::Link { .. } | Self::Branch { .. })
     }
 
     pub(crate) fn is_left_out(&self) -> bool {
@@ -93,6 +109,7 @@ impl Node {
             Self::File { mode, size, content } => write(&[b"f", &bits(mode), &size.to_le_bytes(), content]),
             Self::Folder { mode, tree } => write(&[b"d", &bits(mode), tree]),
             Self::Link { target } => write(&[b"l", target.as_bytes(), b"\0"]),
+            Self::Branch { commit, owner } => write(&[b"b", commit.as_bytes(), &[0, *owner as u8]]),
             Self::LeftOut(reason) => write(&[b"x", &[*reason as u8]]),
         }
     }
@@ -114,6 +131,10 @@ impl Node {
             },
             b'd' => Self::Folder { mode: mode(take(bytes)?), tree: take(bytes)? },
             b'l' => Self::Link { target: take_name(bytes)?.to_owned() },
+            b'b' => Self::Branch {
+                commit: take_name(bytes)?.to_str()?.to_owned(),
+                owner: Owner::from_repr(*bytes.split_off_first()?)?,
+            },
             b'x' => Self::LeftOut(Reason::from_repr(*bytes.split_off_first()?)?),
             _ => return None,
         })
@@ -130,7 +151,11 @@ pub(crate) fn take_name<'a>(bytes: &mut &'a [u8]) -> Option<&'a OsStr> {
 fn decode_tree(mut bytes: &[u8]) -> Option<Tree> {
     let mut tree = Tree::new();
     while !bytes.is_empty() {
-        let name = take_name(&mut bytes).filter(|name| Path::new(name).file_name() == Some(name))?;
+        let name = take_name(&mut bytes)?;
+        let is_linked = [linked::GIT, linked::OBJECTS, linked::BRANCHES].iter().any(|own| name == *own);
+        if Path::new(name).file_name() != Some(name) && !is_linked {
+            return None;
+        }
         tree.insert(name.to_owned(), Node::decode(&mut bytes)?);
     }
     Some(tree)
@@ -169,7 +194,11 @@ impl Packs {
 
     pub(crate) fn find(&self, root: Node, path: &Path) -> Result<Option<Node>, StoreError> {
         let mut names = path.iter().filter(|name| *name != ".");
-        names.try_fold(Some(root), |node, name| Ok(self.entries(node.as_ref())?.remove(name)))
+        names.try_fold(Some(root), |node, name| {
+            let mut tree = self.entries(node.as_ref())?;
+            let outside = tree.remove(OsStr::new(linked::GIT)).filter(|_| name == ".git" && path != name);
+            Ok(outside.or_else(|| tree.remove(name)))
+        })
     }
 
     pub(crate) fn put_point(&self, root: &Node) -> Result<PointId, StoreError> {

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::file::{FORMAT_VERSION, Source};
 use super::{ProjectFile, SettingsError};
+use crate::git_folders::project_of;
 use crate::grant::Anywhere;
 use crate::{Extent, Grant, Hinted, InvalidGrant, Level, Places, create_private_dir, unwritable};
 
@@ -21,7 +22,7 @@ pub struct Remembered {
     /// The model that was chosen for the built-in agent.
     pub model: Option<String>,
     pub(super) everywhere: Vec<Anywhere>,
-    pub(super) projects: BTreeMap<PathBuf, Project>,
+    projects: BTreeMap<PathBuf, Project>,
     /// The SHA-256 of each file as it was when it was trusted.
     trusted: BTreeMap<PathBuf, String>,
 }
@@ -62,11 +63,11 @@ impl Remembered {
         file.persist(path).map(drop).map_err(|error| error.error)
     }
 
-    /// Remembers a grant for one project or, with none, for all.
+    /// Remembers a grant for one project with all its worktrees or, with none, for all.
     pub fn allow(&mut self, grant: Grant, project: Option<&Path>) -> Result<(), InvalidGrant> {
         match project {
             Some(_) if !grant.fits(Extent::Project) => return Err(InvalidGrant::TooWide(grant)),
-            Some(project) => add(&mut self.projects.entry(project.into()).or_default().allow, grant),
+            Some(project) => add(&mut self.projects.entry(project_of(project)).or_default().allow, grant),
             None => add(&mut self.everywhere, Anywhere::new(grant)?),
         }
         Ok(())
@@ -74,10 +75,18 @@ impl Remembered {
 
     /// Takes a grant back, and says whether it had been given, for this project or for all.
     pub fn take_back(&mut self, grant: &Grant, project: Option<&Path>) -> bool {
-        let in_project = project.and_then(|project| self.projects.get_mut(project));
-        let here =
-            in_project.map_or(0, |project| project.allow.extract_if(.., |given| given == grant).count());
+        let mut here = 0;
+        for root in project.into_iter().flat_map(roots) {
+            if let Some(project) = self.projects.get_mut(&root) {
+                here += project.allow.extract_if(.., |given| given == grant).count();
+            }
+        }
         here + self.everywhere.extract_if(.., |given| given.0 == *grant).count() > 0
+    }
+
+    /// What was said in this workspace and then, for a linked worktree, in its project.
+    pub(super) fn of(&self, workspace: &Path) -> Vec<&Project> {
+        roots(workspace).iter().filter_map(|root| self.projects.get(root)).collect()
     }
 
     pub fn choose_level(&mut self, project: &Path, level: Level) {
@@ -98,12 +107,21 @@ impl Remembered {
     }
 
     pub fn distrust(&mut self, file: &Path) {
-        self.trusted.remove(file);
+        for root in file.parent().into_iter().flat_map(roots) {
+            self.trusted.remove(&root.join(file.file_name().unwrap_or_default()));
+        }
     }
 
     pub(super) fn trusts(&self, file: &ProjectFile) -> bool {
-        self.trusted.get(&file.path).is_some_and(|trusted| *trusted == file.digest())
+        let (Some(workspace), Some(name)) = (file.path.parent(), file.path.file_name()) else { return false };
+        roots(workspace).iter().any(|root| self.trusted.get(&root.join(name)) == Some(&file.digest()))
     }
+}
+
+fn roots(workspace: &Path) -> Vec<PathBuf> {
+    let mut roots = vec![workspace.to_owned(), project_of(workspace)];
+    roots.dedup();
+    roots
 }
 
 fn digest<'a>(texts: impl Iterator<Item = &'a str>) -> String {

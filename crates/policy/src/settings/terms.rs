@@ -60,8 +60,8 @@ impl Terms {
         options: &RunOptions,
     ) -> Result<Self, SettingsError> {
         let remembered = Remembered::load(places)?;
-        let here = workspace.and_then(|root| remembered.projects.get(root));
-        let chosen = options.level.or(here.and_then(|project| project.level)).or(settings.level);
+        let here = workspace.map(|root| remembered.of(root)).unwrap_or_default();
+        let chosen = options.level.or(here.iter().find_map(|project| project.level)).or(settings.level);
         let mut terms = Self {
             level: chosen.unwrap_or_default(),
             level_is_chosen: chosen.is_some(),

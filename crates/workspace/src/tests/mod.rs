@@ -1,6 +1,7 @@
 //! Tests of the public API on real files.
 
 mod hostile;
+mod linked;
 mod patches;
 mod pruning;
 mod random;

@@ -4,12 +4,15 @@ use std::time::SystemTime;
 use super::*;
 use crate::GitUndo;
 
+/// A repository of each kind that git keeps its refs in. Reftables need git 2.45.
+pub(super) const INITS: [&str; 2] = ["init -b main", "init -b main --ref-format=reftable"];
+
 impl Project {
     pub(super) fn git(&self, arguments: &str) -> String {
         self.shell(&format!("git {arguments}"))
     }
 
-    fn shell(&self, script: &str) -> String {
+    pub(super) fn shell(&self, script: &str) -> String {
         let git = "git() { command git -c user.name=Test -c user.email=test@example.com -c maintenance.auto=false \"$@\"; }";
         let mut shell = Command::new("sh");
         shell.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
@@ -20,17 +23,17 @@ impl Project {
     }
 
     /// `init` is what git is told first.
-    fn repository(init: &str) -> Self {
+    pub(super) fn repository(init: &str) -> Self {
         let project = Self::with(&["a", "folder/b", "folder/c"]);
         project.git(&format!("{init}; git add .; git commit -m first; git branch objects/x"));
         project
     }
 
-    fn run_script(&self, script: &str) -> (PointId, PointId) {
+    pub(super) fn run_script(&self, script: &str) -> (PointId, PointId) {
         self.run(|| drop(self.shell(script)))
     }
 
-    fn git_state(&self) -> String {
+    pub(super) fn git_state(&self) -> String {
         self.git("show-ref --head; git stash list; git status --porcelain --branch; git fsck --no-dangling")
     }
 
@@ -45,15 +48,16 @@ impl Project {
 
 #[test]
 fn commits_branches_stash_and_index_come_back() {
-    for commands in [
+    let all = [
         "commit -am second",
         "add a",
         "stash drop",
         "branch -D objects/x",
         "checkout -b other; git commit -am second; git gc",
         "config core.pager planted",
-    ] {
-        let project = Project::repository("init");
+    ];
+    for (init, commands) in INITS.iter().flat_map(|init| all.map(|commands| (init, commands))) {
+        let project = Project::repository(init);
         project.shell("echo stashed > a; git stash; echo edited > a");
         let original = project.git_state();
         let run = project.run_script(&format!("git {commands}"));
@@ -87,8 +91,9 @@ fn a_status_is_no_change() {
 
 #[test]
 fn a_repository_that_moved_since_is_left_alone() {
-    for later in ["commit --allow-empty -m mine", "checkout -", "tag mine"] {
-        let project = Project::repository("init");
+    let all = ["commit --allow-empty -m mine", "checkout -", "tag mine"];
+    for (init, later) in INITS.iter().flat_map(|init| all.map(|later| (init, later))) {
+        let project = Project::repository(init);
         let run = project.run_script("git checkout -b other; echo run > a");
         let early = project.plan(run);
         project.git(later);
