@@ -16,6 +16,7 @@ What can be allowed ahead:
   host NAME          commands may reach it: example.com, *.example.com
   read DIR           commands may read it; credentials in it stay hidden
   mcp SERVER/TOOL    one MCP tool
+  write DIR          a second workspace, with the same protections     (one project only)
   install            installing what the project declares             (one project only)
   push               pushing any but the default branch, without force (one project only)
   env-file FILE      commands may read this development env file       (one project only)
@@ -83,6 +84,7 @@ fn add(grant: Grant, everywhere: bool, context: &Context) -> Result<()> {
     if let Grant::Read(folder) = &grant {
         openable_folder(context.machine.host(), Path::new("/nonexistent"), &places.with_home(folder))?;
     }
+    let grant = if everywhere { grant } else { context.resolved(grant)? };
     let workspace = if everywhere { None } else { Some(context.workspace()?) };
     let root = workspace.as_ref().map(|workspace| workspace.root());
     Ok(Remembered::change(places, |remembered| remembered.allow(grant, root))??)
@@ -90,6 +92,15 @@ fn add(grant: Grant, everywhere: bool, context: &Context) -> Result<()> {
 
 fn remove(grant: &Grant, context: &Context) -> Result<()> {
     let (places, project) = (&context.machine.places, context.project());
+    let grant = &match grant {
+        Grant::Write(dir) => {
+            // A link may have taken the place of the folder that was granted.
+            let dir = context.directory.join(places.with_home(dir));
+            let granted = context.machine.terms(Some(&project))?.added_folders().any(|folder| folder == dir);
+            Grant::Write(if granted { dir } else { hobble_policy::resolved(&dir) })
+        }
+        other => other.clone(),
+    };
     if !Remembered::change(places, |remembered| remembered.take_back(grant, Some(&project)))? {
         let hint = "`hobble allow` lists each grant and the file that gives it";
         bail!(Hinted::new(format!("`{grant}` was not given with `hobble allow`"), hint));

@@ -64,7 +64,7 @@ pub(super) fn run() -> Result<ExitCode> {
     let target = Target { name: Some(point.to_owned()), part: None };
     let timeline = Timeline::open(&machine.places, &catalog, &project)?;
     let undo = timeline.undo(&target, Paths::all())?;
-    output::result(&undo::preview(&undo))?;
+    output::result(&undo::preview(&undo, ""))?;
     apply_undo(&machine, &terminal, &undo)?;
 
     heading("\nWhat happened:")?;

@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal};
 use crate::error::{Result, bail};
 use hobble_broker::Machine;
 use hobble_checkouts::{RunDiff, WorktreeDiff, diff_with_worktrees};
-use hobble_history::{Diff, Subject, Timeline};
+use hobble_history::{Diff, Subject, Timelines};
 use hobble_policy::{Hinted, printable};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::target::{TargetArgs, in_words, run_of};
+use super::target::{TargetArgs, as_one, in_words, place, run_of};
 use crate::output::{self, Colour, aside, excerpt, shown};
 use crate::report::{GIT_MOVED, files_as_json};
 use crate::terminal::Terminal;
@@ -35,19 +35,34 @@ impl From<TargetArgs> for Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let Context { machine, directory } = context;
-    let timeline =
-        context.with_catalog(|catalog| Ok(Timeline::open(&machine.places, catalog, directory)?))?;
-    let (target, only) = (args.target.target(), timeline.paths(directory, &args.target.paths)?);
-    let user = Terminal::quiet();
-    match diff_with_worktrees(&timeline, machine, &user, &target, &only, &args.worktree)? {
-        Some(diff) if args.json => output::json(&as_json(machine, diff.in_checkout.as_ref(), Some(&diff))?),
-        Some(diff) => print_run(context, &diff),
+    let timelines =
+        context.with_catalog(|catalog| Ok(Timelines::open(&machine.places, catalog, directory)?))?;
+    let (target, typed, own) = (args.target.target(), &args.target.paths, &timelines.own);
+    let mut of_run = match own.paths(directory, typed) {
+        Ok(only) => diff_with_worktrees(own, machine, &Terminal::quiet(), &target, &only, &args.worktree)?,
+        Err(_) => None,
+    };
+    let diffs = match of_run.as_ref().map(|diff| diff.run.id.as_str()) {
         None if !args.worktree.is_empty() => {
             bail!(Hinted::new("there is no work in a worktree to show", "leave out --worktree"))
         }
-        None if args.json => output::json(&as_json(machine, Some(&timeline.diff(&target, &only)?), None)?),
-        None => print(machine, &timeline.diff(&target, &only)?),
+        None => timelines.diff(&target, directory, typed)?,
+        Some(_) if timelines.added.is_empty() || !args.worktree.is_empty() => Vec::new(),
+        Some(run) => {
+            // The project's own timeline cannot know of a later run that changed only an added workspace.
+            let mut diffs = timelines.diff(&target, directory, typed).unwrap_or_default();
+            diffs.retain(|diff| *diff.workspace() != own.workspace && run_of(&diff.subject) >= Some(run));
+            of_run.take_if(|of| diffs.iter().any(|diff| run_of(&diff.subject) != Some(of.run.id.as_str())));
+            diffs
+        }
+    };
+    if args.json {
+        let objects = of_run.iter().map(|diff| as_json(machine, diff.in_checkout.as_ref(), Some(diff)));
+        let objects = objects.chain(diffs.iter().map(|diff| as_json(machine, Some(diff), None)));
+        return output::json(&as_one(objects.collect::<Result<_>>()?));
     }
+    of_run.iter().try_for_each(|diff| print_run(context, diff))?;
+    diffs.iter().try_for_each(|diff| print(context, diff))
 }
 
 /// `files` and `patch` are for the checkout and the worktrees together.
@@ -71,21 +86,21 @@ fn as_json(machine: &Machine, own: Option<&Diff>, whole: Option<&RunDiff>) -> Re
         })
     };
     Ok(json!({
-        "run": run, "together_with": own.map(|diff| diff.subject.together_with()).unwrap_or_default(),
+        "workspace": own.map(|diff| diff.workspace().root()), "run": run, "together_with": own.map(|diff| diff.subject.together_with()).unwrap_or_default(),
         "from": from, "to": to, "files": files, "git_changed": own.is_some_and(|diff| diff.changes.git_moved),
         "in_doubt": own.is_some_and(|diff| diff.is_in_doubt), "patch": String::from_utf8_lossy(&patch),
         "worktrees": Vec::from_iter(worktrees.iter().map(worktree)),
     }))
 }
 
-fn print(machine: &Machine, diff: &Diff) -> Result<()> {
+fn print(context: &Context, diff: &Diff) -> Result<()> {
     let Diff { subject, changes, is_in_doubt, .. } = diff;
     let word = if matches!(subject, Subject::Point(_)) { "since" } else { "by" };
-    aside(&format!("Changed {word} {}:", in_words(subject)));
+    aside(&format!("Changed {word} {}{}:", in_words(subject), place(context, diff.workspace())));
     if *is_in_doubt {
         aside("Some of this may be your own change. `hobble history` says which.");
     }
-    for patch in diff.patches(&machine.secret_values())? {
+    for patch in diff.patches(&context.machine.secret_values())? {
         show(&patch?)?;
     }
     match (changes.git_moved, changes.files.is_empty()) {
@@ -99,7 +114,7 @@ fn print(machine: &Machine, diff: &Diff) -> Result<()> {
 fn print_run(context: &Context, RunDiff { run, in_checkout, worktrees }: &RunDiff) -> Result<()> {
     let heading = format!("Changed by run {} ({})", run.id, excerpt(&run.goal(), 60));
     match in_checkout {
-        Some(diff) => print(&context.machine, diff)?,
+        Some(diff) => print(context, diff)?,
         None if worktrees.is_empty() => aside(&format!("{heading}:\nNothing.")),
         None => {}
     }

@@ -47,7 +47,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let Context { machine, directory } = &Context::on(&args.terms)?;
     let text = args.text.map_or_else(|| shlex::try_join(args.program.iter().map(String::as_str)), Ok)?;
-    let reach = Reach { hosts: args.hosts, read: args.read, write: args.write };
+    let reach = Reach { hosts: args.hosts, read: args.read, write: args.write, added: Vec::new() };
     let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
     let terminal = Terminal::new(args.questions, Progress::NoticesOnly);
     let streams = Streams {

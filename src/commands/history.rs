@@ -1,16 +1,18 @@
 //! `hobble history`: lists a project's runs and restore points, with who changed what.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use crate::error::Result;
 use hobble_history::{
-    Author, Call, Doubt, Entry, EntryKind, Fate, History, HistoryError, Run, Status, Timeline,
+    Author, Call, Doubt, Entry, EntryKind, Fate, History, HistoryError, Run, Status, Timelines,
 };
 use hobble_journal::Task;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
 
 use super::Context;
+use super::target::as_one;
 use crate::output::{self, Colour, counted, excerpt, local_time, some};
 use crate::report::{GIT_MOVED, files_as_json, joined, verdict_of_run};
 
@@ -33,19 +35,31 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
-    let timeline = context.with_catalog(|catalog| {
-        match Timeline::open(&context.machine.places, catalog, &context.directory) {
+    let timelines = context.with_catalog(|catalog| {
+        match Timelines::open(&context.machine.places, catalog, &context.directory) {
             Err(HistoryError::NothingChanged(_)) => Ok(None),
-            timeline => Ok(Some(timeline?)),
+            timelines => Ok(Some(timelines?)),
         }
     })?;
     let runs = args.last.unwrap_or(if args.all || args.json { usize::MAX } else { DEFAULT_RUNS });
-    match (timeline.as_ref().map(|timeline| timeline.history(runs)).transpose()?, args.json) {
-        (Some(history), true) => output::json(&as_json(&history)),
-        (Some(history), false) => output::result(&in_words(&history)),
-        (None, true) => output::json(&json!({"entries": [], "earlier_runs": 0, "left_out": []})),
-        (None, false) => output::result("hobble has not run here yet."),
+    let Some(timelines) = timelines else {
+        let nothing = json!({"entries": [], "earlier_runs": 0, "left_out": []});
+        return if args.json {
+            output::json(&nothing)
+        } else {
+            output::result("hobble has not run here yet.")
+        };
+    };
+    if args.json {
+        let objects = timelines.iter().map(|one| Ok(as_json(one.workspace.root(), &one.history(runs)?)));
+        return output::json(&as_one(objects.collect::<Result<_>>()?));
     }
+    output::result(&in_words(&timelines.own.history(runs)?))?;
+    for added in &timelines.added {
+        let root = output::shown(added.workspace.root());
+        output::result(&format!("\nIn {root}:\n\n{}", in_words(&added.history(runs)?)))?;
+    }
+    Ok(())
 }
 
 fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
@@ -155,7 +169,7 @@ fn changed(changes: &Changes) -> String {
     parts.chain(changes.git_moved.then(|| format!("changed {GIT_MOVED}"))).collect::<Vec<_>>().join("; ")
 }
 
-fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
+fn as_json(root: &Path, History { entries, earlier_runs, left_out }: &History) -> Value {
     let entry = |Entry { time, point, run, kind }: &Entry| {
         let (kind, details) = match kind {
             EntryKind::RunStart => {
@@ -184,7 +198,7 @@ fn as_json(History { entries, earlier_runs, left_out }: &History) -> Value {
     };
     let item = |item: &LeftOut| json!({"path": item.path.to_string_lossy(), "why": item.why()});
     json!({
-        "entries": Vec::from_iter(entries.iter().map(entry)), "earlier_runs": earlier_runs,
+        "workspace": root, "entries": Vec::from_iter(entries.iter().map(entry)), "earlier_runs": earlier_runs,
         "left_out": Vec::from_iter(left_out.iter().map(item)),
     })
 }

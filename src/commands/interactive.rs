@@ -1,7 +1,7 @@
 //! `hobble claude` and `hobble codex`.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::error::{Result, ensure};
@@ -36,12 +36,14 @@ pub(super) fn run<C: Interactive>(
     args: &Args,
     find: impl FnOnce(&Machine, &Workspace, &Path, &[String], &Stop) -> Result<C, AgentError>,
 ) -> Result<ExitCode> {
-    let context = Context::on(&args.terms)?;
+    let mut terms = args.terms.clone();
+    let for_the_cli = take_added(&args.args, &mut terms.add_dir);
+    let context = Context::on(&terms)?;
     let Context { machine, directory } = &context;
     let (terminal, stop) = (Terminal::new(args.questions, Progress::NoticesOnly), stop_on_signals()?);
     choose_level(&context, &terminal, &stop)?;
     let (id, exit) = interactive(machine, &terminal, directory, &stop, |workspace| {
-        find(machine, workspace, directory, &args.args, &stop)
+        find(machine, workspace, directory, &for_the_cli, &stop)
     })?;
 
     let run = Catalog::open(&machine.places)?.read_just_ended(&id)?;
@@ -59,6 +61,25 @@ pub(super) fn run<C: Interactive>(
         dim(&text);
     }
     Ok((exit? as u8).into())
+}
+
+/// `--add-dir` is hobble's wherever it stands. As in Claude Code, several folders may follow it. Gives the other words.
+fn take_added(words: &[String], added: &mut Vec<PathBuf>) -> Vec<String> {
+    let (mut words, mut others, mut is_listing) = (words.iter(), Vec::new(), !added.is_empty());
+    while let Some(word) = words.next() {
+        let folder = match word.as_str() {
+            "--" => return others.into_iter().chain([word]).chain(words).cloned().collect(),
+            "--add-dir" => words.next().map(String::as_str),
+            _ if is_listing && word.contains('/') && Path::new(word).is_dir() => Some(word.as_str()),
+            _ => word.strip_prefix("--add-dir="),
+        };
+        is_listing = folder.is_some();
+        match folder {
+            Some(folder) => added.push(folder.into()),
+            None => others.push(word),
+        }
+    }
+    others.into_iter().cloned().collect()
 }
 
 /// Asks for the level, once for each project.

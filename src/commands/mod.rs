@@ -128,11 +128,14 @@ pub(crate) enum Command {
 }
 
 // For every command that judges. A doc comment here would replace the command's own in its help.
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 struct TermsArgs {
     /// Say yes ahead, for this run: install, push, 'host NAME' and the like (see `hobble allow --help`)
     #[arg(long, value_name = "GRANT", value_parser = crate::error::parse::<Grant>)]
     allow: Vec<Grant>,
+    /// Work in this folder too, with the project's protections and undo
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
     /// Let your browser reach a server in the sandbox, at localhost:PORT
     #[arg(long, value_name = "PORT", value_parser = |port: &str| crate::error::parse::<Grant>(&format!("publish {port}")))]
     publish: Vec<Grant>,
@@ -240,16 +243,27 @@ impl Context {
         Ok(Self { machine, directory })
     }
 
-    fn on(TermsArgs { allow, publish, connect, level, offline, limit }: &TermsArgs) -> Result<Self> {
+    fn on(TermsArgs { allow, add_dir, publish, connect, level, offline, limit }: &TermsArgs) -> Result<Self> {
         let mut context = Self::load()?;
+        let grants = [&allow[..], publish, connect]
+            .concat()
+            .into_iter()
+            .chain(add_dir.iter().cloned().map(Grant::Write));
         context.machine.options = RunOptions {
-            allow: [&allow[..], publish, connect].concat(),
+            allow: grants.map(|grant| context.resolved(grant)).collect::<Result<_>>()?,
             level: *level,
             offline: *offline,
             limits: limit.iter().copied().rfold(Limits::default(), Limits::or),
             user_config: false,
         };
         Ok(context)
+    }
+
+    /// A second workspace is granted by its real path, and only if it is fit to be one.
+    fn resolved(&self, grant: Grant) -> Result<Grant> {
+        let Grant::Write(dir) = grant else { return Ok(grant) };
+        let dir = self.directory.join(self.machine.places.with_home(&dir));
+        Ok(Grant::Write(self.machine.workspace_beside(&self.workspace()?, &dir)?.root().to_owned()))
     }
 
     fn workspace(&self) -> Result<Workspace> {

@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use hobble_history::{Part, Subject, Target, Timeline};
+use hobble_workspace::Workspace;
+use serde_json::Value;
 
-use crate::output::{excerpt, note};
+use super::Context;
+use crate::output::{excerpt, note, shown};
 
 #[derive(Default, clap::Args)]
 pub(super) struct TargetArgs {
@@ -60,8 +63,26 @@ pub(super) fn in_words(subject: &Subject) -> String {
 }
 
 pub(super) fn run_of<'a>(subject: &'a Subject) -> Option<&'a str> {
-    match subject {
-        Subject::Point(_) => None,
-        Subject::Work { run, .. } | Subject::Interrupted { run, .. } => Some(run.id.as_str()),
+    subject.run().map(|run| run.id.as_str())
+}
+
+/// Names a workspace, unless it is the project.
+pub(super) fn place(context: &Context, workspace: &Workspace) -> String {
+    if workspace.root() == context.project() {
+        String::new()
+    } else {
+        format!(" in {}", shown(workspace.root()))
     }
+}
+
+/// The first workspace's object, with those of the others under `other_workspaces`.
+pub(super) fn as_one(mut objects: Vec<Value>) -> Value {
+    let others = objects.split_off(objects.len().min(1));
+    let mut first = objects.pop().unwrap_or_default();
+    if let Value::Object(fields) = &mut first
+        && !others.is_empty()
+    {
+        fields.insert("other_workspaces".to_owned(), others.into());
+    }
+    first
 }

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use crate::error::{Result, bail};
 use hobble_broker::Stop;
 use hobble_engine::apply_undo;
-use hobble_history::{Doubt, Status, Subject, Timeline, Undo};
+use hobble_history::{Catalog, Doubt, Status, Subject, Timelines, Undo};
 use hobble_policy::Hinted;
 use hobble_workspace::{ChangeKind, GitUndo, LostFile, Paths, PointId};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::target::{TargetArgs, in_words, mention_worktrees, run_of};
+use super::target::{TargetArgs, as_one, in_words, mention_worktrees, place, run_of};
 use crate::output::{self, at_most, counted, shown};
 use crate::report::{GIT_MOVED, files_as_json};
 use crate::terminal::Terminal;
@@ -64,40 +64,71 @@ impl From<TargetArgs> for Args {
 
 pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<()> {
     let Context { machine, directory } = context;
-    let timeline = context.with_catalog(|catalog| {
+    let timelines = context.with_catalog(|catalog| {
         catalog.require_idle(&context.workspace()?, None)?;
-        Ok(Timeline::open(&machine.places, catalog, directory)?)
+        Ok(Timelines::open(&machine.places, catalog, directory)?)
     })?;
     let target = args.target.target();
-    mention_worktrees(&timeline, &target);
-    let mut undo = timeline.undo(&target, timeline.paths(directory, &args.target.paths)?)?;
-    if args.overwrite_conflicts {
-        undo.overwrite(Paths::all())?;
+    mention_worktrees(&timelines.own, &target);
+    let mut undos = timelines.undo(&target, directory, &args.target.paths)?;
+    for undo in &mut undos {
+        Catalog::open(&machine.places)?.require_idle(undo.workspace(), None)?;
+        if args.overwrite_conflicts {
+            undo.overwrite(Paths::all())?;
+        }
+        args.say(&preview(undo, &place(context, undo.workspace())))?;
     }
-    args.say(&preview(&undo))?;
-    let way_back = if args.dry_run { Ok(None) } else { carry_out(args, context, &mut undo, stop) };
+    let mut ways_back = vec![None; undos.len()];
+    let done = if args.dry_run { Ok(()) } else { carry_out(args, context, &mut undos, &mut ways_back, stop) };
     if args.json {
-        output::json(&as_json(&undo, way_back.as_ref().ok().copied().flatten()))?;
+        output::json(&as_one(undos.iter().zip(ways_back).map(|(undo, back)| as_json(undo, back)).collect()))?;
     }
-    way_back.map(drop)
+    done
+}
+
+/// No workspace is changed before all is settled. Notes the way back for each that is changed.
+fn carry_out(
+    args: &Args,
+    context: &Context,
+    undos: &mut [Undo],
+    ways_back: &mut [Option<PointId>],
+    stop: &Stop,
+) -> Result<()> {
+    let terminal = Terminal::quiet();
+    if !args.skip_conflicts && !args.overwrite_conflicts {
+        for undo in undos.iter_mut() {
+            let place = place(context, undo.workspace());
+            let overwrite = settle(&disputes(undo), &place, (!args.yes).then_some(&terminal), stop)?;
+            if overwrite != Paths::default() {
+                undo.overwrite(overwrite)?;
+                args.say(&preview(undo, &place))?;
+            }
+        }
+    }
+    if undos.iter().any(|undo| !undo.plan.is_empty()) {
+        match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", stop)) {
+            Some(true) if stop.reason().is_none() => {}
+            Some(_) => bail!("nothing was undone"),
+            None => {
+                bail!(Hinted::new("nothing was undone, since there is no terminal to ask on", "add `--yes`"))
+            }
+        }
+    }
+    for (undo, way_back) in undos.iter().zip(ways_back) {
+        *way_back = apply(args, context, &terminal, undo)?;
+    }
+    Ok(())
 }
 
 /// Gives the way back, if anything was changed.
-fn carry_out(args: &Args, context: &Context, undo: &mut Undo, stop: &Stop) -> Result<Option<PointId>> {
-    let terminal = Terminal::quiet();
-    if !args.skip_conflicts && !args.overwrite_conflicts {
-        let overwrite = settle(&disputes(undo), (!args.yes).then_some(&terminal), stop)?;
-        if overwrite != Paths::default() {
-            undo.overwrite(overwrite)?;
-            args.say(&preview(undo))?;
-        }
-    }
+fn apply(args: &Args, context: &Context, terminal: &Terminal, undo: &Undo) -> Result<Option<PointId>> {
+    let place = place(context, undo.workspace());
     if undo.plan.is_empty() {
         // On record all the same, so that the next undo goes further back.
         if undo.plan.has_something_to_tell() || matches!(undo.subject, Subject::Interrupted { .. }) {
-            apply_undo(&context.machine, &terminal, undo)?;
+            apply_undo(&context.machine, terminal, undo)?;
         }
-        args.say("There is nothing to change.")?;
+        args.say(&format!("There is nothing to change{place}."))?;
         if let Subject::Work { run, .. } = &undo.subject
             && !disputes(undo).is_empty()
         {
@@ -108,16 +139,11 @@ fn carry_out(args: &Args, context: &Context, undo: &mut Undo, stop: &Stop) -> Re
         }
         return Ok(None);
     }
-    match args.yes.then_some(true).or_else(|| terminal.confirm("Go ahead?", stop)) {
-        Some(true) if stop.reason().is_none() => {}
-        Some(_) => bail!("nothing was undone"),
-        None => bail!(Hinted::new("nothing was undone, since there is no terminal to ask on", "add `--yes`")),
-    }
-    let way_back = apply_undo(&context.machine, &terminal, undo)?;
+    let way_back = apply_undo(&context.machine, terminal, undo)?;
     if matches!(undo.plan.git(), GitUndo::MovedSince | GitUndo::Partly) {
         args.say(COMMITS_STAY)?;
     }
-    args.say(&format!("Done. To reverse this: hobble undo {}", way_back.short()))?;
+    args.say(&format!("Done{place}. To reverse this: hobble undo {}", way_back.short()))?;
     Ok(Some(way_back))
 }
 
@@ -139,7 +165,12 @@ fn disputes<'a>(undo: &'a Undo) -> Vec<(&'a PathBuf, &'static str)> {
 }
 
 /// Asks about each file in dispute, and gives those that the user wants taken back.
-fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Stop) -> Result<Paths> {
+fn settle(
+    disputes: &[(&PathBuf, &str)],
+    place: &str,
+    terminal: Option<&Terminal>,
+    stop: &Stop,
+) -> Result<Paths> {
     let (mut chosen, mut rest) = (Vec::new(), disputes);
     while let [(path, why), later @ ..] = rest {
         let all = match later.len() {
@@ -147,7 +178,7 @@ fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Sto
             more => format!(" (`keep all` or `take all` answers for {more} more.)"),
         };
         let question =
-            format!("{} was changed {why}.{all}\nKeep it, or take it back? [keep/take] ", name(path));
+            format!("{}{place} was changed {why}.{all}\nKeep it, or take it back? [keep/take] ", name(path));
         match terminal.and_then(|terminal| terminal.prompt(&question, stop)).as_deref() {
             Some("k" | "keep") => rest = later,
             Some("t" | "take") => {
@@ -174,11 +205,11 @@ fn settle(disputes: &[(&PathBuf, &str)], terminal: Option<&Terminal>, stop: &Sto
     Ok(chosen.into_iter().cloned().collect())
 }
 
-pub(super) fn preview(undo: &Undo) -> String {
+pub(super) fn preview(undo: &Undo, place: &str) -> String {
     let (plan, subject) = (&undo.plan, in_words(&undo.subject));
     let mut lines = vec![match &undo.subject {
-        Subject::Point(_) => format!("Returning to {subject}:"),
-        Subject::Work { .. } => format!("Taking back {subject}:"),
+        Subject::Point(_) => format!("Returning to {subject}{place}:"),
+        Subject::Work { .. } => format!("Taking back {subject}{place}:"),
         Subject::Interrupted { began_at, .. } => format!(
             "Finishing {subject}, which was interrupted. `hobble undo {}` reverses it instead.",
             began_at.short()
@@ -233,7 +264,7 @@ fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
         json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
     });
     json!({
-        "run": run_of(&undo.subject), "together_with": undo.subject.together_with(),
+        "workspace": undo.workspace().root(), "run": run_of(&undo.subject), "together_with": undo.subject.together_with(),
         "files": files_as_json(plan.steps()), "conflicts": texts(plan.conflicts()), "doubts": texts(plan.doubts()),
         "changed_by_others": texts(&undo.kept), "stranded": lost_files.collect::<Vec<_>>(),
         "git_restored": matches!(plan.git(), GitUndo::Restored | GitUndo::Partly),

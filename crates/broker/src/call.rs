@@ -23,6 +23,7 @@ use hobble_logins::Logins;
 use hobble_policy::{Explain, Extent, Grant, Level, Masked, Masker, Outcome, secrets_in_file};
 use hobble_sandbox::{Command, Process, Sandbox, Traffic};
 
+use crate::open_workspace::OpenWorkspace;
 use crate::{BrokerError, Need, Session};
 
 /// What changes during a call that is shorter than this is taken to be the call's doing.
@@ -38,11 +39,11 @@ pub(crate) struct Call {
     writes: Writes,
 }
 
-/// What a call can change in the workspace, and so what is read for its restore points.
+/// What a call can change in the workspaces, and so what is read for its restore points.
 #[derive(PartialEq)]
 enum Writes {
     Nothing,
-    /// Relative to the workspace.
+    /// Its path inside.
     File(PathBuf),
     Anything,
 }
@@ -69,7 +70,7 @@ impl Judged {
         cwd: &Path,
         confinement: Confinement,
     ) -> Result<Self, BrokerError> {
-        session.open_workspace().fixtures().review(session.machine(), None)?;
+        session.review_fixtures()?;
         let mut policy = session.policy();
         // These are for the model, and not for the CLI's own git or the hooks that a company's policy gives it.
         if origin == Origin::Runtime {
@@ -170,14 +171,13 @@ impl Admitted {
             return Err(BrokerError::Stopped(reason));
         }
         // Time may have passed in a question.
-        session.open_workspace().fixtures().review(session.machine(), None)?;
-        let file = call.writes.file();
-        let before = Moment::BeforeCall { call: call.id, file: file.map(Path::to_owned) };
-        if call.writes != Writes::Nothing
-            && let Err(error) = broker.save(session.open_workspace(), file, before)
-        {
-            let reason = format!("No restore point could be saved: {}", error.explain());
-            return Err(call.refuse(session, &reason));
+        session.review_fixtures()?;
+        for (open, file) in call.writes.to_save(session) {
+            let before = Moment::BeforeCall { call: call.id, file: file.map(Path::to_owned) };
+            if let Err(error) = broker.save(open, file, before) {
+                let reason = format!("No restore point could be saved: {}", error.explain());
+                return Err(call.refuse(session, &reason));
+            }
         }
         let must_not_repeat = call.verdict.outcome() > Outcome::Snapshot
             || call.writes != Writes::Nothing
@@ -216,9 +216,8 @@ impl<'s> Running<'s> {
 
     /// For a call that nothing waits for. It goes on beside the others, and beside the user's own edits.
     pub(crate) fn leave_running(&self) -> Result<(), BrokerError> {
-        if self.call.writes != Writes::Nothing {
-            let moment = Moment::LeftRunning { call: self.call.id };
-            self.session.broker().save(self.session.open_workspace(), None, moment)?;
+        for (open, _) in self.call.writes.to_save(self.session) {
+            self.session.broker().save(open, None, Moment::LeftRunning { call: self.call.id })?;
         }
         Ok(())
     }
@@ -253,19 +252,12 @@ impl<'s> Running<'s> {
     }
 
     pub(crate) fn finish(mut self, end: CallEnd) -> Result<(), BrokerError> {
-        let (session, file) = (self.session, self.call.writes.file());
-        if self.call.writes != Writes::Nothing {
-            let was_brief = self.began.elapsed().is_ok_and(|took| took < BRIEF);
-            session.open_workspace().fixtures().review(session.machine(), was_brief.then_some(self.began))?;
-            session.broker().save_after(
-                session.open_workspace(),
-                file,
-                Moment::AfterCall {
-                    call: self.call.id,
-                    file: file.map(Path::to_owned),
-                    has_background_processes: session.has_background_processes(),
-                },
-            )?;
+        let was_brief = self.began.elapsed().is_ok_and(|took| took < BRIEF);
+        let (call, has_background_processes) = (self.call.id, self.session.has_background_processes());
+        for (open, file) in self.call.writes.to_save(self.session) {
+            open.fixtures().review(self.session.machine(), was_brief.then_some(self.began))?;
+            let after = Moment::AfterCall { call, file: file.map(Path::to_owned), has_background_processes };
+            self.session.broker().save_after(open, file, after)?;
         }
         self.record_end(end)
     }
@@ -334,17 +326,30 @@ impl Writes {
         let can_be_recorded = |file: &Path| {
             file.to_str().is_some_and(|name| !name.is_empty() && *session.masker().mask(name) == *name)
         };
-        match path.map(|path| path.strip_prefix(session.workspace())) {
+        let inside = |path| session.open_workspaces().find_map(|open| relative(open, path));
+        match path.map(|path| (path, inside(path))) {
             _ if session.is_read_only() => Self::Nothing,
-            Some(Err(_)) => Self::Nothing,
-            Some(Ok(file)) if can_be_recorded(file) => Self::File(file.to_owned()),
+            Some((_, None)) => Self::Nothing,
+            Some((path, Some(file))) if can_be_recorded(file) => Self::File(path.to_owned()),
             _ => Self::Anything,
         }
     }
 
-    fn file(&self) -> Option<&Path> {
-        if let Self::File(file) = self { Some(file) } else { None }
+    /// The workspaces that get a point, each with the only file to read if there is one.
+    fn to_save<'a>(
+        &'a self,
+        session: &'a Session,
+    ) -> impl Iterator<Item = (&'a OpenWorkspace, Option<&'a Path>)> {
+        session.open_workspaces().filter_map(move |open| match self {
+            Self::Nothing => None,
+            Self::File(path) => Some((open, Some(relative(open, path)?))),
+            Self::Anything => Some((open, None)),
+        })
     }
+}
+
+fn relative<'a>(open: &OpenWorkspace, inside: &'a Path) -> Option<&'a Path> {
+    inside.strip_prefix(open.placement().at()).ok()
 }
 
 /// The tool's name, and the action as the record has it.

@@ -15,10 +15,10 @@ use crate::{BrokerError, Machine, Reach};
 /// Judges as a run would, under a proved sandbox.
 pub struct Checker<'a> {
     machine: &'a Machine,
-    fixtures: OpenFixtures,
+    /// For each workspace.
+    fixtures: Vec<OpenFixtures>,
     policy: Policy,
     directory: PathBuf,
-    workspace: Workspace,
     masker: Masker,
     /// Found only for a command that deletes, since it takes a walk of the whole workspace.
     secret_files: OnceCell<Vec<PathBuf>>,
@@ -42,14 +42,18 @@ impl<'a> Checker<'a> {
             found => found?,
         };
         let terms = machine.terms(Some(workspace.root()))?;
-        let reach = Reach::default().with_grants(machine.host(), workspace.root(), &terms)?;
+        let added = machine.added_to(&workspace, &terms)?;
+        let all = [&workspace].into_iter().chain(&added);
+        let fixtures = all.map(|one| OpenFixtures::new(machine, one, &workspace)).collect();
+        let added = added.iter().map(|added| added.root().to_owned()).collect();
+        let reach =
+            Reach { added, ..Reach::default() }.with_grants(machine.host(), workspace.root(), &terms)?;
         Ok(Self {
             machine,
-            fixtures: OpenFixtures::new(machine, &workspace, &workspace),
+            fixtures,
             policy: facts::policy(machine, workspace.root(), &reach, terms),
             directory: directory.canonicalize().unwrap_or_else(|_| directory.to_owned()),
             masker: Masker::new([machine.secret_values(), workspace.secret_values_at_the_top()].concat()),
-            workspace,
             secret_files: OnceCell::new(),
         })
     }
@@ -61,8 +65,7 @@ impl<'a> Checker<'a> {
     pub fn check_under(&self, text: &str, conditions: &Conditions) -> Verdict {
         let Conditions { cwd, read_only, tools, branch } = conditions;
         let policy = &Policy { read_only: *read_only, tools: tools.clone(), ..self.policy.clone() };
-        let (placement, branch) =
-            (&Placement::new(self.workspace.root(), self.workspace.root()), branch.as_deref());
+        let (placement, branch) = (&Placement::new(&policy.workspace, &policy.workspace), branch.as_deref());
         let files = Files { policy, placement, tmp: None, secrets: self, not_held: &[], branch };
         decide(policy, &Action::Shell { text, cwd }, &files)
     }
@@ -79,20 +82,22 @@ impl<'a> Checker<'a> {
 
 impl KnownSecrets for Checker<'_> {
     fn files(&self) -> &[PathBuf] {
-        self.secret_files.get_or_init(|| match self.workspace.secrets() {
+        let hidden = |root: &PathBuf| match Workspace::recorded(root).secrets() {
             Ok(secrets) => secrets.hidden.into_iter().filter(|file| !self.is_fixture(file)).collect(),
-            Err(_) if !self.workspace.root().exists() => Vec::new(),
+            Err(_) if !root.exists() => Vec::new(),
             // As in a run, what cannot be searched counts as secret.
-            Err(_) => vec![self.workspace.root().to_owned()],
-        })
+            Err(_) => vec![root.clone()],
+        };
+        self.secret_files.get_or_init(|| self.policy.workspaces().flat_map(hidden).collect())
     }
 
     fn is_secret_file(&self, path: &Path) -> bool {
-        self.workspace.is_secret_file(path) && !self.is_fixture(path)
+        self.policy.workspaces().any(|root| Workspace::recorded(root).is_secret_file(path))
+            && !self.is_fixture(path)
     }
 
     fn is_fixture(&self, path: &Path) -> bool {
-        self.fixtures.is_committed(self.machine, path)
+        self.fixtures.iter().any(|one| one.is_committed(self.machine, path))
     }
 
     fn is_protected(&self, _: &Path) -> bool {

@@ -7,7 +7,6 @@ use hobble_logins::GitDrafts;
 use hobble_mounts::{Additions, Role};
 use hobble_sandbox::{Gap, Sandbox};
 
-use crate::open_workspace::OpenWorkspace;
 use crate::sandboxes::{Granted, Sandboxes};
 use crate::{BrokerError, Scratch};
 
@@ -40,8 +39,7 @@ impl CommandSandbox {
             drafts = Some((made, folder));
         }
         additions.mounts.extend_from_slice(&open.git().shim);
-        let (other_worktrees, closed_fixtures) =
-            (open.protected().other_worktrees(), open.fixtures().closed().len());
+        let (other_worktrees, closed_fixtures) = to_cover(sandboxes);
         let (sandbox, hidden) = sandboxes.start(Role::Commands { files, additions: &additions }, granted)?;
         Ok(Self {
             sandbox,
@@ -53,12 +51,19 @@ impl CommandSandbox {
     }
 
     /// Whether the user has since added a worktree, or put a secret in a fixture.
-    pub(crate) fn leaves_open(&self, open: &OpenWorkspace) -> bool {
-        open.fixtures().closed().len() > self.closed_fixtures
-            || open.protected().other_worktrees().iter().any(|git| !self.other_worktrees.contains(git))
+    pub(crate) fn leaves_open(&self, sandboxes: &Sandboxes) -> bool {
+        let (other_worktrees, closed_fixtures) = to_cover(sandboxes);
+        closed_fixtures > self.closed_fixtures
+            || other_worktrees.iter().any(|git| !self.other_worktrees.contains(git))
     }
 
     pub(crate) fn drafts(&self) -> Option<&GitDrafts> {
         self.drafts.as_ref().map(|(drafts, _)| drafts)
     }
+}
+
+/// The other worktrees, and the count of closed fixtures, in all the workspaces.
+fn to_cover(Sandboxes { all, .. }: &Sandboxes) -> (Vec<PathBuf>, usize) {
+    let worktrees = all.iter().flat_map(|open| open.protected().other_worktrees());
+    (worktrees.collect(), all.iter().map(|open| open.fixtures().closed().len()).sum())
 }

@@ -80,7 +80,7 @@ impl Session<'_> {
             running.leave_running()?;
         }
 
-        let writer = self.background().watch(None);
+        let writer = self.watch(None);
         let result = work(&sandbox);
         let traffic = std::mem::take(&mut *sandbox.traffic());
         drop(sandbox);
@@ -128,7 +128,9 @@ impl Session<'_> {
     fn keep_the_project_off_the_path(&self, variables: &mut BTreeMap<String, String>) {
         let is_safe = |folder: &&str| {
             let apart = |root: &Path| outside_workspace(folder.as_ref(), Some(root)).is_some();
-            folder.starts_with('/') && apart(self.workspace()) && apart(self.open_workspace().project())
+            folder.starts_with('/')
+                && apart(self.workspace())
+                && self.open_workspaces().all(|open| apart(open.project()) && apart(open.placement().at()))
         };
         let path = variables.remove("PATH").unwrap_or_default();
         variables.insert("PATH".to_owned(), Vec::from_iter(path.split(':').filter(is_safe)).join(":"));
@@ -167,7 +169,11 @@ impl Session<'_> {
             let touches = |real: &Path, own: &Path| real.starts_with(own) || own.starts_with(real);
             let real = outside_workspace(path, Some(workspace))
                 .filter(|real| !machine.places.private().into_iter().any(|own| touches(real, own)))
-                .filter(|real| !touches(real, self.open_workspace().project()));
+                .filter(|real| {
+                    !self
+                        .open_workspaces()
+                        .any(|open| touches(real, open.project()) || touches(real, open.placement().at()))
+                });
             let why = "a login must lie apart from the project and from hobble's own files";
             let source = real.ok_or_else(|| refuse(why.to_owned().into()))?;
             mounts.push(Mount::new(path, Content::Host { source, writable: false, usage: Use::DataOnly }));

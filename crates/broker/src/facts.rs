@@ -33,8 +33,8 @@ pub(crate) trait KnownSecrets {
 }
 
 /// Whether a path lies in a folder of the user's that the sandboxes show.
-pub(crate) fn is_shared(Policy { workspace, readable, writable, .. }: &Policy, path: &Path) -> bool {
-    readable.iter().chain(writable).chain([workspace]).any(|root| path.starts_with(root))
+pub(crate) fn is_shared(policy: &Policy, path: &Path) -> bool {
+    policy.workspaces().chain(&policy.readable).chain(&policy.writable).any(|root| path.starts_with(root))
 }
 
 impl Files<'_> {
@@ -128,6 +128,7 @@ pub(crate) fn policy(machine: &Machine, workspace: &Path, reach: &Reach, terms: 
         private: own.chain([HOBBLE_FOLDER.into()]).collect(),
         readable: reach.read.iter().cloned().chain([ARTIFACTS.into()]).collect(),
         writable: reach.write.clone(),
+        added: reach.added.clone(),
         terms,
         ..Policy::new(workspace.to_owned(), machine.places.home.clone())
     }

@@ -18,8 +18,8 @@ use crate::quarantine::has_changed_since;
 /// Paths are the host's.
 pub(crate) struct OpenFixtures {
     workspace: Workspace,
-    /// The user's checkout, in which a command can have put a `git` too.
-    project: PathBuf,
+    /// Where a command can have put a `git` too.
+    writable: Vec<PathBuf>,
     noted: Fixtures,
     state: Mutex<State>,
 }
@@ -39,7 +39,7 @@ impl OpenFixtures {
         let noted = Fixtures::of(&machine.places, workspace);
         Self {
             workspace: workspace.clone(),
-            project: project.root().to_owned(),
+            writable: [vec![workspace.root().to_owned()], machine.writable_from(project.root())].concat(),
             noted,
             state: Mutex::default(),
         }
@@ -143,7 +143,7 @@ impl OpenFixtures {
                 by_checkout.entry(checkout).or_default().push(file);
             }
         }
-        let programs = HostPrograms::new(machine.host(), vec![root.to_owned(), self.project.clone()]);
+        let programs = HostPrograms::new(machine.host(), self.writable.clone());
         let in_checkout = |(checkout, files): (&Path, Vec<&'p Path>)| {
             let names = Vec::from_iter(files.iter().filter_map(|file| file.strip_prefix(checkout).ok()));
             files.into_iter().zip(programs.committed(&checkout.join(".git"), &names))

@@ -119,7 +119,7 @@ impl Hints<'_> {
         let resolved = |word: &str| {
             if word.starts_with(".git/") { self.0.workspace().join(word) } else { cwd.join(word) }
         };
-        let is_protected = |path: &PathBuf| self.0.open_workspace().protected().is_protected(path);
+        let is_protected = |path: &PathBuf| self.0.is_protected(path);
         let text = if let Some(path) = words(line).map(resolved).find(is_protected) {
             let path = path.strip_prefix(self.0.workspace()).unwrap_or(&path);
             format!(
@@ -143,7 +143,7 @@ impl Hints<'_> {
             "this work may change no file, by its level or its node's settings.".to_owned()
         } else {
             "the sandbox lets commands write only the project, /tmp and a HOME of their own. The user can open \
-             another folder with `hobble exec --write DIR`."
+             another project with `hobble allow write DIR`, or any folder with `hobble exec --write DIR`."
                 .to_owned()
         };
         Some(Hint { text, is_borne_out: true })

@@ -57,10 +57,10 @@ impl Session<'_> {
 
     /// Saves a restore point as the user's prompt goes to the agent.
     pub fn begin_turn(&self) -> Result<(), BrokerError> {
-        self.broker().save(self.open_workspace(), None, Moment::TurnStart).map(drop)
+        self.broker().save_point(&self.scope().workspace, Moment::TurnStart).map(drop)
     }
 
     pub fn end_turn(&self) -> Result<(), BrokerError> {
-        self.broker().save(self.open_workspace(), None, Moment::TurnEnd).map(drop)
+        self.broker().save_point(&self.scope().workspace, Moment::TurnEnd).map(drop)
     }
 }

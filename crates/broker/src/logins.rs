@@ -19,6 +19,7 @@ use crate::{Need, Session, Streams};
 impl Session<'_> {
     pub(crate) fn place_for_logins(&self) -> Place<'_> {
         let mut writable = self.granted().reach.write;
+        writable.extend(self.open_workspace().added().iter().map(|added| added.root().to_owned()));
         writable.extend([self.workspace(), self.scope().workspace.root()].map(Path::to_owned));
         Place {
             programs: HostPrograms::new(self.machine().host(), writable),

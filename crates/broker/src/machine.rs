@@ -1,11 +1,12 @@
 //! What hobble was started with: the environment, the user's settings and the choice of back end.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use hobble_history::retention;
-use hobble_mounts::Host;
-use hobble_policy::{Environment, GraphTerms, Places, RunOptions, Settings, Terms, secret_in};
+use hobble_mounts::{FolderError, Host, openable_folder};
+use hobble_policy::{Environment, GraphTerms, Hinted, Places, RunOptions, Settings, Terms, secret_in};
 use hobble_sandbox::{Choice, Upstream};
 use hobble_workspace::{PointId, Quota, Workspace};
 
@@ -62,6 +63,46 @@ impl Machine {
         Ok(Terms::load(&self.settings, &self.places, workspace, &self.options)?.under(&self.graph_terms))
     }
 
+    /// The folder `dir` as a workspace beside `project`, if it is fit to be one.
+    pub fn workspace_beside(&self, project: &Workspace, dir: &Path) -> Result<Workspace, BrokerError> {
+        let added = project.beside(dir, &self.places)?;
+        openable_folder(self.host(), project.root(), dir)?;
+        Ok(added)
+    }
+
+    /// The workspaces that `terms` add to `project`, less any that lies in another of them.
+    pub(crate) fn added_to(&self, project: &Workspace, terms: &Terms) -> Result<Vec<Workspace>, BrokerError> {
+        let mut all = BTreeSet::new();
+        // One that has gone since it was given must not stop every run. A linked worktree may be granted itself.
+        for dir in terms.added_folders().filter(|dir| dir.exists() && *dir != project.root()) {
+            let added = self.workspace_beside(project, dir)?;
+            if added.root() != dir {
+                let why = Hinted::new("a link has taken its place", "remove that grant, and give it anew");
+                return Err(FolderError { path: dir.to_owned(), why }.into());
+            }
+            all.insert(added);
+        }
+        let mut all = Vec::from_iter(all);
+        all.dedup_by(|later, earlier| later.root().starts_with(earlier.root()));
+        Ok(all)
+    }
+
+    /// `workspaces`, and those that are added to them: all that an agent working there can change.
+    pub fn with_added(&self, workspaces: &[Workspace]) -> Result<Vec<Workspace>, BrokerError> {
+        let mut all = workspaces.to_vec();
+        for workspace in workspaces {
+            all.extend(self.added_to(workspace, &self.terms(Some(workspace.root()))?)?);
+        }
+        Ok(all)
+    }
+
+    /// The project, and the folders that are granted to it. No program in them may run outside a sandbox.
+    pub(crate) fn writable_from(&self, project: &Path) -> Vec<PathBuf> {
+        // An undo works on without the project's settings.
+        let terms = self.terms(Some(project)).or_else(|_| self.terms(None)).unwrap_or_default();
+        [project].into_iter().chain(terms.added_folders()).map(Path::to_owned).collect()
+    }
+
     pub fn quota(&self, workspace: &Workspace) -> Quota {
         let (places, root) = (self.places.clone(), workspace.root().to_owned());
         let retention = move |held: &[PointId]| retention(&places, &root, held, SystemTime::UNIX_EPOCH);
@@ -71,7 +112,7 @@ impl Machine {
     /// As the plans of sandboxes need it.
     pub fn host(&self) -> Host<'_> {
         let Self { environment, places, settings, private, upstream, .. } = self;
-        Host { environment, places, settings, private, upstream: upstream.as_ref() }
+        Host { environment, places, settings, private, upstream: upstream.as_ref(), added: &[] }
     }
 
     /// The values to mask, apart from those in a project's files.

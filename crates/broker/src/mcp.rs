@@ -120,7 +120,7 @@ impl Session<'_> {
             let masker = self.masker().clone();
             thread::Builder::new().spawn(move || carry_masked(from, to, &masker))?;
         }
-        let writer = self.background().watch(None);
+        let writer = self.watch(None);
         let process = running.spawn(&sandbox, command, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         drop((stdin, stdout, stderr));
         let mut watched =

@@ -23,8 +23,10 @@ use crate::{BrokerError, Machine};
 
 pub(crate) struct OpenWorkspace {
     workspace: Workspace,
-    /// Whose settings, grants and caches count: its own, or those of the checkout that it is a copy of.
+    /// Whose settings, grants and caches count: its own, or those of the checkout that it is a copy of or is added to.
     project: Workspace,
+    /// The further workspaces that its project was granted when the run began.
+    added: Vec<Workspace>,
     placement: Placement,
     borrowed: Borrowed,
     is_export: bool,
@@ -66,6 +68,7 @@ impl OpenWorkspace {
         let open = Self {
             workspace: workspace.clone(),
             project: project.clone(),
+            added: Vec::new(),
             placement,
             borrowed: Borrowed::default(),
             is_export: false,
@@ -90,10 +93,22 @@ impl OpenWorkspace {
         Ok(())
     }
 
+    pub(crate) fn find_added(&mut self, machine: &Machine) -> Result<(), BrokerError> {
+        self.added = machine.added_to(&self.project, &self.terms.get_mut().0)?;
+        Ok(())
+    }
+
+    /// For a workspace that is only added to another, whose settings hold in it.
+    pub(crate) fn only_added(mut self, machine: &Machine) -> Self {
+        self.points.set_quota(machine.quota(&self.workspace));
+        self
+    }
+
     /// For a private checkout. With nothing `borrowed` it is an export, which is read-only.
     pub(crate) fn copy_of(mut self, machine: &Machine, project: &Self, borrowed: Option<Borrowed>) -> Self {
         *self.terms.get_mut() = project.terms.lock().clone();
         self.git = project.git.clone();
+        self.added.clone_from(&project.added);
         self.points.set_quota(machine.quota(&self.workspace));
         Self { is_export: borrowed.is_none(), borrowed: borrowed.unwrap_or_default(), ..self }
     }
@@ -104,6 +119,10 @@ impl OpenWorkspace {
 
     pub(crate) fn project(&self) -> &Path {
         self.project.root()
+    }
+
+    pub(crate) fn added(&self) -> &[Workspace] {
+        &self.added
     }
 
     pub(crate) fn placement(&self) -> &Placement {
@@ -177,11 +196,11 @@ impl OpenWorkspace {
         &self.git
     }
 
-    /// What must be hidden in the workspace and in the other folders that `reach` opens.
+    /// What must be hidden in the workspace and in the folders that `reach` opens, other than workspaces.
     pub(crate) fn to_hide(&self, machine: &Machine, reach: &Reach) -> Result<HiddenPaths, BrokerError> {
         let mut watches = self.watches.lock();
         let mut all = HiddenPaths::default();
-        let others = reach.folders().filter(|path| path.is_dir());
+        let others = reach.read.iter().chain(&reach.write).map(PathBuf::as_path).filter(|path| path.is_dir());
         for root in others.chain([self.workspace.root()]) {
             let watch = match watches.entry(root.to_owned()) {
                 Entry::Occupied(entry) => entry.into_mut(),

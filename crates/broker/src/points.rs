@@ -36,14 +36,20 @@ impl Points {
 }
 
 impl Broker<'_> {
-    /// Before work, which must not begin if this fails.
+    /// Before work, which must not begin if this fails. The workspaces that were added to it get a point too.
     pub fn save_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
-        self.save(&*self.open(workspace)?, None, moment)
+        let point = self.save(&*self.open(workspace)?, None, moment.clone())?;
+        for added in self.added_to(workspace)? {
+            self.save(&*self.open(&added)?, None, moment.clone())?;
+        }
+        Ok(point)
     }
 
     /// After work. That has run by now, so a point that cannot be saved is only announced.
     pub fn save_point_after(&self, workspace: &Workspace, moment: Moment) -> Result<(), BrokerError> {
-        self.save_after(&*self.open(workspace)?, None, moment)
+        self.open_with_added(workspace)?
+            .iter()
+            .try_for_each(|open| self.save_after(open, None, moment.clone()))
     }
 
     pub(crate) fn save_after(

@@ -62,15 +62,30 @@ pub fn with_run<T, E: From<BrokerError>>(
     machine: &Machine,
     user: &dyn User,
     Start { directory, workspaces, earlier }: Start,
-    task: impl FnOnce(&Masker) -> Task,
+    task: impl Fn(&Masker) -> Task,
     work: impl FnOnce(&Broker) -> Result<(T, End), E>,
 ) -> Result<T, E> {
-    let (mut open, masker) = open_all(machine, workspaces)?;
-    let task = task(&masker);
+    let (mut open, mut secrets) = open_all(machine, workspaces)?;
+    let described = task(&Masker::new(secrets.clone()));
     // An undo must work even if the run has broken the project's settings, or filled its quota.
-    if !matches!(task, Task::Undo { .. }) {
+    if !matches!(described, Task::Undo { .. }) {
         open.iter_mut().try_for_each(|workspace| workspace.load_settings(machine))?;
     }
+    if !matches!(described, Task::Undo { .. } | Task::Integrate { .. }) {
+        open.iter_mut().try_for_each(|workspace| workspace.find_added(machine))?;
+    }
+    let pairs = open
+        .iter()
+        .flat_map(|open| open.added().iter().map(|added| (added.clone(), open.workspace().clone())));
+    for (added, project) in Vec::from_iter(pairs) {
+        if open.iter().all(|open| *open.workspace() != added) {
+            let (one, in_files) = OpenWorkspace::new(machine, &added, &project, added.root())?;
+            secrets.extend(in_files);
+            open.push(one.only_added(machine));
+        }
+    }
+    let masker = Masker::new(secrets);
+    let task = task(&masker);
     let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
     let is_graph = matches!(task, Task::Graph(_));
     let (journal, first, calls, questions) = match earlier {
@@ -177,9 +192,9 @@ impl<'a> Broker<'a> {
         workspaces: Vec<Workspace>,
         journal: Journal,
     ) -> Result<Self, BrokerError> {
-        let (mut open, masker) = open_all(machine, workspaces)?;
+        let (mut open, secrets) = open_all(machine, workspaces)?;
         open.iter_mut().try_for_each(|workspace| workspace.load_settings(machine))?;
-        Ok(Self::new(machine, user, journal, masker, open))
+        Ok(Self::new(machine, user, journal, Masker::new(secrets), open))
     }
 
     fn new(
@@ -208,6 +223,10 @@ impl<'a> Broker<'a> {
     /// Names what is unusual about each workspace, and saves its first point.
     fn begin(&self) -> Result<(), BrokerError> {
         for open in &self.workspaces {
+            for added in open.added() {
+                let [workspace, to] = [added, open.workspace()].map(|one| one.root().to_owned());
+                self.record(Event::WorkspaceAdded { workspace, to })?;
+            }
             let terms = open.terms(self.machine);
             if terms.level != Level::Balanced {
                 let text = format!("the level is {}: the agent {}", terms.level, terms.level.meaning());
@@ -223,7 +242,7 @@ impl<'a> Broker<'a> {
             self.save(open, None, Moment::RunStart)?;
             let not_held = open.points().not_held();
             if !not_held.is_empty() {
-                let names = name_some(&not_held, open.workspace().root());
+                let names = name_some(&not_held, self.named_from(open));
                 self.gap(&format!("too large or unreadable for a restore point, so not undoable: {names}"))?;
             }
         }
@@ -250,7 +269,7 @@ impl<'a> Broker<'a> {
     /// Programs that need these files will find them empty, and the user should know why.
     pub fn announce_hidden_files(&self) -> Result<(), BrokerError> {
         for open in &self.workspaces {
-            let (root, hidden) = (open.workspace().root(), open.hidden_at_start(self.machine));
+            let (root, hidden) = (self.named_from(open), open.hidden_at_start(self.machine));
             if !hidden.is_empty() {
                 let state = if self.machine.has_gap(Gap::SecretFiles) {
                     "are not hidden from"
@@ -269,6 +288,25 @@ impl<'a> Broker<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The folder that the names of its files count from. Those in an added workspace are whole paths.
+    fn named_from<'o>(&self, open: &'o OpenWorkspace) -> &'o Path {
+        let is_added = self.workspaces.iter().any(|other| other.added().contains(open.workspace()));
+        if is_added { "".as_ref() } else { open.workspace().root() }
+    }
+
+    /// The workspaces that were added to this one.
+    pub fn added_to(&self, workspace: &Workspace) -> Result<Vec<Workspace>, BrokerError> {
+        Ok(self.open(workspace)?.added().to_vec())
+    }
+
+    /// `workspace` first, and then those that were added to it.
+    pub(crate) fn open_with_added(
+        &self,
+        workspace: &Workspace,
+    ) -> Result<Vec<Arc<OpenWorkspace>>, BrokerError> {
+        [workspace].into_iter().chain(&self.added_to(workspace)?).map(|one| self.open(one)).collect()
     }
 
     pub fn journal(&self) -> &Journal {
@@ -356,18 +394,18 @@ impl<'a> Broker<'a> {
     }
 }
 
-/// With a masker for all their secrets.
+/// With all the values to mask.
 fn open_all(
     machine: &Machine,
     workspaces: Vec<Workspace>,
-) -> Result<(Vec<OpenWorkspace>, Masker), BrokerError> {
+) -> Result<(Vec<OpenWorkspace>, Vec<String>), BrokerError> {
     let (mut all, mut values) = (Vec::new(), machine.secret_values());
     for workspace in workspaces {
         let (open, in_files) = OpenWorkspace::new(machine, &workspace, &workspace, workspace.root())?;
         values.extend(in_files);
         all.push(open);
     }
-    Ok((all, Masker::new(values)))
+    Ok((all, values))
 }
 
 pub fn untrusted_notice(requests: &[String]) -> Option<String> {

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hobble_journal::Answer;
-use hobble_mounts::{Additions, Caches, Layout, Reach, Role, plan};
+use hobble_mounts::{Additions, Caches, Host, Layout, Reach, Role, plan};
 use hobble_policy::{Explain, Grant, Level, Masker, Remembered, Terms};
 use hobble_sandbox::{Backend, Gap, Refusal, Sandbox, SandboxError};
+use hobble_workspace::HiddenPaths;
 
 use crate::open_workspace::OpenWorkspace;
 use crate::{Broker, BrokerError, Machine, Need, Scope, Scratch, Stop, User, name_some};
@@ -29,6 +30,8 @@ pub(crate) struct Granted {
 pub(crate) struct Sandboxes<'a> {
     pub(crate) broker: &'a Broker<'a>,
     pub(crate) open: Arc<OpenWorkspace>,
+    /// `open`, and then the workspaces that were added to it.
+    pub(crate) all: Vec<Arc<OpenWorkspace>>,
     pub(crate) scope: Scope,
     pub(crate) stop: Stop,
     pub(crate) caches: Caches,
@@ -41,14 +44,17 @@ impl<'a> Sandboxes<'a> {
         let (machine, open) = (broker.machine(), broker.open(&scope.workspace)?);
         let terms = open.terms(machine);
         scope.reach.hosts.iter().try_for_each(|rule| Grant::host(rule.clone()).map(drop))?;
+        scope.reach.added = Vec::from_iter(open.added().iter().map(|added| added.root().to_owned()));
         scope.reach.clone().with_grants(machine.host(), open.placement().at(), &terms)?;
         scope.read_only |= terms.level == Level::ReadOnly || open.is_export();
         let scratch = Scratch::new(&machine.places)?;
-        Ok(Self { broker, open, scope, stop: stop.clone(), caches: Caches::default(), scratch })
+        let all = broker.open_with_added(&scope.workspace)?;
+        Ok(Self { broker, open, all, scope, stop: stop.clone(), caches: Caches::default(), scratch })
     }
 
     pub(crate) fn with_caches(self) -> Result<Self, BrokerError> {
-        let caches = Caches::prepare(self.broker.machine().host(), self.open.project(), self.scope.is_check)?;
+        let host = Host { added: &self.scope.reach.added, ..self.broker.machine().host() };
+        let caches = Caches::prepare(host, self.open.project(), self.scope.is_check)?;
         Ok(Self { caches, ..self })
     }
 
@@ -59,6 +65,7 @@ impl<'a> Sandboxes<'a> {
         terms.limits = terms.limits.tightened(scope.limits);
         let (mut reach, _) =
             scope.reach.clone().with_fit_grants(machine.host(), self.open.placement().at(), &terms);
+        reach.added.retain(|root| terms.added_folders().any(|granted| granted == root));
         if let Some(only) = &scope.only_hosts {
             reach.hosts.retain(|host| only.contains(host));
         }
@@ -72,13 +79,22 @@ impl<'a> Sandboxes<'a> {
         granted: &Granted,
     ) -> Result<(Sandbox, Vec<PathBuf>), BrokerError> {
         let (Self { broker, open, scope, .. }, machine) = (self, self.broker.machine());
+        let is_reached =
+            |one: &&Arc<OpenWorkspace>| granted.reach.added.iter().any(|root| root == one.workspace().root());
+        let added = Vec::from_iter(self.all.iter().filter(is_reached));
         let mut tries = 0;
         loop {
-            let hidden = open.to_hide(machine, &granted.reach)?;
+            let mut hidden = open.to_hide(machine, &granted.reach)?;
+            for one in &added {
+                let HiddenPaths { secrets, sockets } = one.to_hide(machine, &Reach::default())?;
+                hidden.secrets.extend(secrets);
+                hidden.sockets.extend(sockets);
+            }
             let layout = Layout {
                 placement: open.placement(),
                 read_only: granted.read_only,
                 protected: open.protected(),
+                protected_in_added: &Vec::from_iter(added.iter().map(|one| one.protected())),
                 hidden: &hidden,
                 env_files: &granted.env_files,
                 reach: &granted.reach,
@@ -99,7 +115,7 @@ impl<'a> Sandboxes<'a> {
             if let Some(gaps) = machine.backend.made().and_then(Backend::announcement) {
                 broker.gap(&gaps)?;
             }
-            let new = open.newly_secret(&hidden);
+            let new = Vec::from_iter(self.all.iter().flat_map(|one| one.newly_secret(&hidden)));
             if !new.is_empty() && !machine.has_gap(Gap::SecretFiles) {
                 let names = name_some(&new, scope.workspace.root());
                 let text = format!("these now count as secret too, and appear empty: {names}");

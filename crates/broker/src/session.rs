@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use crate::command_sandbox::CommandSandbox;
 use crate::facts::{self, Files, KnownSecrets};
 use crate::open_workspace::OpenWorkspace;
-use crate::quarantine::Background;
+use crate::quarantine::{Background, Writer};
 use crate::sandboxes::{Granted, Sandboxes};
 use crate::shell::Tickets;
 use crate::{Broker, BrokerError, Machine, Stop, name_some};
@@ -75,7 +75,8 @@ impl Scope {
 pub struct Session<'a> {
     /// It lasts from call to call, so a server that one starts answers the next.
     work: Mutex<WorkSandbox>,
-    background: Background<'a>,
+    /// For each of its workspaces.
+    backgrounds: Vec<Background<'a>>,
     sandboxes: Sandboxes<'a>,
     stop: &'a Stop,
     /// The secret files, by their paths inside.
@@ -114,7 +115,7 @@ impl<'a> Session<'a> {
     /// that the agent left running or put in HOME has a say in the result.
     pub fn into_check(self) -> Result<Self, BrokerError> {
         drop(self.work);
-        drop(self.background);
+        drop(self.backgrounds);
         let Sandboxes { broker, scope, scratch, .. } = self.sandboxes;
         let fresh = Sandboxes::new(broker, scope.for_check(), self.stop)?.with_caches()?;
         Self::start(Sandboxes { scratch, ..fresh }, self.stop)
@@ -136,7 +137,11 @@ impl<'a> Session<'a> {
         let hidden = sandbox.hidden.clone();
         Ok(Self {
             work: WorkSandbox::new(sandbox, granted).into(),
-            background: Background::new(sandboxes.broker, sandboxes.open.clone()),
+            backgrounds: sandboxes
+                .all
+                .iter()
+                .map(|open| Background::new(sandboxes.broker, open.clone()))
+                .collect(),
             sandboxes,
             stop,
             hidden,
@@ -151,7 +156,7 @@ impl<'a> Session<'a> {
     /// Started anew if a grant has changed, or there is more to cover. The old one ends with its last running command.
     pub(crate) fn work_sandbox(&self) -> Result<Arc<CommandSandbox>, BrokerError> {
         let (mut work, granted) = (self.work.lock(), self.granted());
-        let is_outdated = work.sandbox.leaves_open(self.open_workspace())
+        let is_outdated = work.sandbox.leaves_open(&self.sandboxes)
             || work.started_with.env_files != granted.env_files
             || !work.started_with.reach.folders().eq(granted.reach.folders())
             || work.opened.iter().any(|opened| granted.terms.grants().all(|grant| grant != opened));
@@ -202,8 +207,8 @@ impl<'a> Session<'a> {
     pub(crate) fn decide(&self, policy: &Policy, action: &Action) -> Verdict {
         let tmp = if self.machine().has_gap(Gap::OwnRoot) { "/tmp".into() } else { self.tmp() };
         let placement = self.open_workspace().placement();
-        let not_held = self.open_workspace().points().not_held();
-        let not_held = Vec::from_iter(not_held.iter().map(|path| placement.inside(path)));
+        let not_held = self.open_workspaces().flat_map(|open| open.points().not_held());
+        let not_held = Vec::from_iter(not_held.map(|path| placement.inside(&path)));
         let files =
             Files { policy, placement, tmp: Some(&tmp), secrets: self, not_held: &not_held, branch: None };
         decide(policy, action, &files)
@@ -230,6 +235,16 @@ impl<'a> Session<'a> {
         &self.sandboxes.open
     }
 
+    /// That one, and then those that were added to it.
+    pub(crate) fn open_workspaces(&self) -> impl Iterator<Item = &OpenWorkspace> {
+        self.sandboxes.all.iter().map(Arc::as_ref)
+    }
+
+    /// Hides the fixtures into which the user has put a secret.
+    pub(crate) fn review_fixtures(&self) -> std::io::Result<()> {
+        self.open_workspaces().try_for_each(|open| open.fixtures().review(self.machine(), None))
+    }
+
     pub(crate) fn sandboxes(&self) -> &Sandboxes<'a> {
         &self.sandboxes
     }
@@ -251,8 +266,9 @@ impl<'a> Session<'a> {
         &self.tickets
     }
 
-    pub(crate) fn background(&self) -> &Background<'a> {
-        &self.background
+    /// Called before a command starts, or with no `verdict` before a server does.
+    pub(crate) fn watch<'w>(&'w self, verdict: Option<&'w Verdict>) -> Writers<'w> {
+        Writers(self.open_workspaces().zip(self.backgrounds.iter().map(|one| one.watch(verdict))).collect())
     }
 
     pub(crate) fn cli(&self) -> Option<&CliFolders> {
@@ -270,6 +286,11 @@ impl<'a> Session<'a> {
     /// As the sandboxes see it. For a private checkout that is the path of its project.
     pub fn workspace(&self) -> &Path {
         self.open_workspace().placement().at()
+    }
+
+    /// The further workspaces that it may work in now.
+    pub fn added_workspaces(&self) -> Vec<PathBuf> {
+        self.granted().reach.added
     }
 
     /// Whether anything is at a path of the workspace.
@@ -336,6 +357,26 @@ impl<'a> Session<'a> {
     }
 }
 
+/// A command or a server that is running, in the quarantine of each workspace.
+pub(crate) struct Writers<'w>(Vec<(&'w OpenWorkspace, Writer<'w>)>);
+
+impl Writers<'_> {
+    /// Gives what its caller should know.
+    pub(crate) fn finish(self, has_left_processes: bool) -> std::io::Result<Vec<String>> {
+        let mut remarks = Vec::new();
+        for (index, (open, writer)) in self.0.into_iter().enumerate() {
+            let place = if index == 0 {
+                String::new()
+            } else {
+                format!("in {}, ", open.workspace().root().display())
+            };
+            remarks
+                .extend(writer.finish(has_left_processes)?.iter().map(|remark| format!("{place}{remark}")));
+        }
+        Ok(remarks)
+    }
+}
+
 impl WorkSandbox {
     fn new(sandbox: CommandSandbox, started_with: Granted) -> Self {
         let opened = network_grants(&started_with).collect();
@@ -354,17 +395,18 @@ impl KnownSecrets for Session<'_> {
     }
 
     fn is_secret_file(&self, path: &Path) -> bool {
-        let open = self.open_workspace();
         self.hidden.iter().any(|hidden| path.starts_with(hidden))
-            || open.fixtures().closed().contains(&open.placement().on_host(path))
+            || self
+                .open_workspaces()
+                .any(|open| open.fixtures().closed().contains(&open.placement().on_host(path)))
     }
 
     fn is_fixture(&self, path: &Path) -> bool {
-        self.open_workspace().fixtures().is_open(&self.open_workspace().placement().on_host(path))
+        self.open_workspaces().any(|open| open.fixtures().is_open(&open.placement().on_host(path)))
     }
 
     fn is_protected(&self, path: &Path) -> bool {
-        self.open_workspace().protected().is_protected(path)
+        self.open_workspaces().any(|open| open.protected().is_protected(path))
     }
 
     fn masker(&self) -> &Masker {

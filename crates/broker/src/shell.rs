@@ -244,7 +244,7 @@ impl Shell<'_> {
             .terminal
             .map_or([stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], |terminal| [terminal.as_fd(); 3]);
         let fds = [&stdio[..], &[text.as_fd(), directory.as_fd()]].concat();
-        let writer = self.can_write.then(|| session.background().watch(Some(&judged.verdict)));
+        let writer = self.can_write.then(|| session.watch(Some(&judged.verdict)));
         let process = self.running.spawn(sandbox, command, &fds)?;
         drop((stdin, stdout, stderr));
         let hit = pump.until_exit(&process, streams, &terms.limits, Some(&online));

@@ -63,7 +63,7 @@ impl Session<'_> {
     fn obstacle(&self, verdict: &Verdict) -> Option<&'static str> {
         let is_closed = |access: &Access| match access {
             Access::ReadSecret(path) | Access::ChangeSecret(path) => self.is_secret_file(path),
-            Access::Protected(path) => self.open_workspace().protected().is_protected(path),
+            Access::Protected(path) => self.is_protected(path),
         };
         if verdict.outcome() == Outcome::Deny {
             return None;

@@ -21,7 +21,7 @@ pub(crate) struct UsersGit {
 
 impl UsersGit {
     pub(crate) fn load(machine: &Machine, project: &Path) -> io::Result<Self> {
-        let programs = HostPrograms::new(machine.host(), vec![project.to_owned()]);
+        let programs = HostPrograms::new(machine.host(), machine.writable_from(project));
         let (settings, folder) =
             (programs.git_settings(&project.join(".git"))?, Scratch::new(&machine.places)?);
         let signer = Signer::start(&programs, &settings, folder.path())?.map(|signer| (signer, folder));

@@ -104,7 +104,7 @@ pub fn integrate(
     let start = Start { directory, workspaces: Vec::from_iter(repositories), earlier: None };
     let task = Task::Integrate { of: run.id.to_string() };
     let work = |broker: &Broker| Ok((Integrator { broker, run, how, stop, selection }.all()?, End::Passed));
-    with_run(machine, user, start, |_| task, work)
+    with_run(machine, user, start, |_| task.clone(), work)
 }
 
 struct Integrator<'a> {

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use hobble_agents::{AgentError, ChatUi, Dialogue, Model, Plugin, Toolbox, ToolboxOptions};
 use hobble_broker::{End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_engine::{no_gates, serve};
-use hobble_history::{Catalog, Part, Run, Target, Timeline};
-use hobble_journal::{Choices, Moment, RunId, Runs, Task};
+use hobble_history::{Catalog, Part, Run, Target, Timelines};
+use hobble_journal::{Choices, RunId, Runs, Task};
 use hobble_policy::{Masker, create_private_dir};
 use hobble_workspace::{PointId, Workspace};
 
@@ -194,14 +194,16 @@ impl Chat {
     /// The last turn or merge whose change has not been taken back.
     pub fn last_change(&self, machine: &Machine) -> Result<Option<(RunId, Option<usize>)>, FlowError> {
         let catalog = Catalog::open(&machine.places)?;
-        let timeline = Timeline::open(&machine.places, &catalog, &self.directory)?;
+        let timelines = Timelines::open(&machine.places, &catalog, &self.directory)?;
         for run in self.runs(&catalog) {
-            let turns = run.points.iter().filter(|point| point.moment == Moment::TurnStart).count();
             let whole = matches!(run.task, Task::Integrate { .. }).then_some(None);
-            for turn in (1..=turns).rev().map(Some).chain(whole) {
+            for turn in (1..=run.turns).rev().map(Some).chain(whole) {
                 let target = Target { name: Some(run.id.to_string()), part: turn.map(Part::Turn) };
-                if timeline.has_change_in_effect(&target)? {
-                    return Ok(Some((run.id, turn)));
+                for timeline in timelines.iter().filter(|one| run.first_point(one.workspace.root()).is_some())
+                {
+                    if timeline.has_change_in_effect(&target)? {
+                        return Ok(Some((run.id, turn)));
+                    }
                 }
             }
         }

@@ -89,6 +89,8 @@ pub enum Action<'a> {
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub workspace: PathBuf,
+    /// Further workspaces, which count as the project too.
+    pub added: Vec<PathBuf>,
     pub home: PathBuf,
     /// hobble's own folders and the CLI's login. Any touch is denied, even inside the workspace.
     pub private: Vec<PathBuf>,
@@ -128,16 +130,25 @@ impl Policy {
     pub fn in_var_tmp<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let rest = path.strip_prefix("/var/tmp").ok().filter(|_| self.sandboxed)?;
         let top = Path::new("/var/tmp").join(rest.iter().next().unwrap_or_default());
-        let mut users = [&self.workspace, &self.home].into_iter().chain(&self.readable).chain(&self.writable);
+        let mut users = self.workspaces().chain([&self.home]).chain(&self.readable).chain(&self.writable);
         let leads_there =
             |folder: &PathBuf| top.starts_with(folder) || folder.starts_with(&top) && rest != "";
         (!users.any(leads_there)).then_some(rest)
+    }
+
+    pub fn workspaces(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.workspace].into_iter().chain(&self.added)
+    }
+
+    pub(crate) fn workspace_of(&self, path: &Path) -> Option<&PathBuf> {
+        self.workspaces().find(|root| path.starts_with(root))
     }
 
     /// A workspace that may be written with every tool, under a proved sandbox.
     pub fn new(workspace: PathBuf, home: PathBuf) -> Self {
         Self {
             workspace,
+            added: Vec::new(),
             home,
             private: Vec::new(),
             readable: Vec::new(),

@@ -78,8 +78,7 @@ impl ToolLimit {
     pub(crate) fn permits_file(&self, tool: &str, real: &Path, policy: &Policy) -> bool {
         let is_at_hand = |root: &PathBuf| real.starts_with(root);
         self.0.is_empty()
-            || (READING_TOOLS.contains(&tool)
-                && (is_at_hand(&policy.workspace) || policy.readable.iter().any(is_at_hand)))
+            || (READING_TOOLS.contains(&tool) && policy.workspaces().chain(&policy.readable).any(is_at_hand))
             || self.0.iter().any(|entry| entry.names(tool) && entry.covers_path(real, policy))
     }
 

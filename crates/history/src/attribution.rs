@@ -338,7 +338,7 @@ impl Attribution {
         let ends_before_next = |call: &Call| {
             let has_ended = matches!(call.state, CallState::Finished | CallState::Refused);
             has_ended
-                && !(call.has_point_after || next_is_its_end)
+                && !(call.saved_after.contains(&point.workspace) || next_is_its_end)
                 && next.is_none_or(|next| call.points_before_end <= next.number)
         };
         for (call, writer) in self.writers.iter_mut().filter(|(call, _)| call.run == index) {

@@ -16,21 +16,24 @@ impl Run {
         for point in &self.points {
             match point.moment {
                 Moment::BeforeCall { call, .. } => {
-                    may_have_changed.insert(call, point.id);
+                    may_have_changed.insert((call, &point.workspace), point.id);
                 }
-                Moment::AfterCall { call, .. } if may_have_changed.get(&call) == Some(&point.id) => {
-                    may_have_changed.remove(&call);
+                Moment::AfterCall { call, .. }
+                    if may_have_changed.get(&(call, &point.workspace)) == Some(&point.id) =>
+                {
+                    may_have_changed.remove(&(call, &point.workspace));
                 }
                 _ => {}
             }
         }
+        let may_have_changed = BTreeSet::from_iter(may_have_changed.into_keys().map(|(call, _)| call));
         let came_to_nothing = |call: &&Call| {
             call.state != CallState::Refused
                 && call.answer.is_none()
                 && call.asked.is_empty()
                 && call.hosts.is_empty()
                 && call.refused_hosts.is_empty()
-                && !may_have_changed.contains_key(&call.call)
+                && !may_have_changed.contains(&call.call)
         };
         let own = self.calls.values().filter(|call| call.origin == Origin::Runtime);
         own.filter(came_to_nothing).map(|call| call.call).collect()

@@ -27,6 +27,13 @@ pub enum Subject<'a> {
 }
 
 impl Subject<'_> {
+    pub fn run(&self) -> Option<&Run> {
+        match self {
+            Self::Point(_) => None,
+            Self::Work { run, .. } | Self::Interrupted { run, .. } => Some(run),
+        }
+    }
+
     pub fn together_with(&self) -> &[String] {
         if let Self::Work { together_with, .. } = self { together_with } else { &[] }
     }
@@ -59,7 +66,7 @@ impl Timeline {
         self.diff_of(Found::Run(self.index_of(run)?), target, only)
     }
 
-    fn diff_of<'a>(&'a self, found: Found, target: &'a Target, only: &Paths) -> Result<Diff<'a>> {
+    pub(crate) fn diff_of<'a>(&'a self, found: Found, target: &'a Target, only: &Paths) -> Result<Diff<'a>> {
         let (subject, (from, to), is_in_doubt) = match found {
             Found::Point(point) => (Subject::Point(point), (point, self.now), false),
             Found::Run(run) => {
@@ -129,6 +136,10 @@ impl Timeline {
 }
 
 impl Diff<'_> {
+    pub fn workspace(&self) -> &Workspace {
+        &self.timeline.workspace
+    }
+
     /// A patch for each file, with secrets masked. The other bytes are exact, so not yet fit for a terminal.
     pub fn patches(&self, secrets: &[String]) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<'_>> {
         let Timeline { workspace, store, .. } = self.timeline;

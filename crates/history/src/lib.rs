@@ -26,6 +26,7 @@ mod overview;
 mod retention;
 mod run;
 mod timeline;
+mod timelines;
 mod undo;
 mod watch;
 
@@ -46,5 +47,6 @@ pub use run::{
     Status, goal, is_part_of, split_name,
 };
 pub use timeline::{Target, Timeline};
+pub use timelines::Timelines;
 pub use undo::Undo;
 pub use watch::Watch;

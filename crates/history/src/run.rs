@@ -49,6 +49,8 @@ pub struct Run {
     pub seconds: f64,
     pub directory: PathBuf,
     pub workspaces: Vec<PathBuf>,
+    /// Those of them that were granted to another, each with that other.
+    pub(crate) added: BTreeSet<(PathBuf, PathBuf)>,
     pub nodes: NodeRuns,
     pub questions: Questions,
     pub calls: BTreeMap<CallId, Call>,
@@ -56,7 +58,7 @@ pub struct Run {
     pub open_calls: BTreeSet<CallId>,
     pub points: Vec<Point>,
     pub notices: Vec<Notice>,
-    turns: usize,
+    pub turns: usize,
     pub worktrees: BTreeMap<String, Worktree>,
     pub commits: Commits,
     /// It was read by [`crate::Catalog::read_just_ended`].
@@ -163,9 +165,10 @@ impl Run {
                 self.changed_nothing |= kind == Some(NoticeKind::ChangedNothing);
                 self.notices.push(Notice { node, text, is_gap, kind });
             }
+            Event::WorkspaceAdded { workspace, to } => _ = self.added.insert((workspace, to)),
             Event::Worktree(worktree) => _ = self.worktrees.insert(worktree.name.clone(), worktree),
             Event::PointSaved { workspace, point, sequence, moment } => {
-                self.note_point(&point, &moment);
+                self.note_point(&workspace, &point, &moment);
                 if let Ok(id) = point.parse() {
                     let (number, invocation, turn) = (self.points.len(), self.invocations, self.turns);
                     let point = Point { id, time, workspace, moment, sequence, number, invocation, turn };
@@ -202,14 +205,15 @@ impl Run {
         }
     }
 
-    fn note_point(&mut self, point: &str, moment: &Moment) {
+    fn note_point(&mut self, workspace: &Path, point: &str, moment: &Moment) {
         match moment {
-            Moment::TurnStart => self.turns += 1,
+            // An added workspace has its point right after the first one's.
+            Moment::TurnStart if !self.added.iter().any(|(added, _)| added == workspace) => self.turns += 1,
             Moment::BeforeCall { call, .. } if let Some(call) = self.calls.get_mut(call) => {
-                call.point = Some(point.to_owned());
+                call.point.get_or_insert_with(|| point.to_owned());
             }
             Moment::AfterCall { call, .. } if let Some(call) = self.calls.get_mut(call) => {
-                call.has_point_after = true
+                call.saved_after.push(workspace.to_owned())
             }
             _ => {}
         }

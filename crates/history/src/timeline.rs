@@ -56,7 +56,10 @@ impl Target {
 impl Timeline {
     /// The timeline of the project that holds `directory`, with the user's changes since the last run too.
     pub fn open(places: &Places, catalog: &Catalog, directory: &Path) -> Result<Self> {
-        let workspace = Workspace::find_for_run(directory, places)?;
+        Self::of(places, catalog, Workspace::find_for_run(directory, places)?)
+    }
+
+    pub(crate) fn of(places: &Places, catalog: &Catalog, workspace: Workspace) -> Result<Self> {
         let runs = catalog.oldest_first(workspace.root());
         if runs.is_empty() {
             return Err(HistoryError::NothingChanged(workspace.root().to_owned()));

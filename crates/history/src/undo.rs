@@ -41,13 +41,7 @@ impl Timeline {
             return Ok(rest);
         }
         for found in self.find(target)? {
-            let undo = match found {
-                Found::Point(point) => {
-                    let all = Reversal { before: point, after: self.now, is_certain: true };
-                    self.plan(Subject::Point(point), vec![all], Undone::AllSince(point.to_string()), &only)?
-                }
-                Found::Run(run) => self.undo_run(run, target.part.as_ref(), &only)?,
-            };
+            let undo = self.undo_of(found, target, &only)?;
             if !target.is_exact() && !undo.plan.has_something_to_tell() {
                 continue;
             }
@@ -60,6 +54,16 @@ impl Timeline {
             return Ok(undo);
         }
         Err(self.nothing_found(&only))
+    }
+
+    pub(crate) fn undo_of<'a>(&'a self, found: Found, target: &'a Target, only: &Paths) -> Result<Undo<'a>> {
+        match found {
+            Found::Point(point) => {
+                let all = Reversal { before: point, after: self.now, is_certain: true };
+                self.plan(Subject::Point(point), vec![all], Undone::AllSince(point.to_string()), only)
+            }
+            Found::Run(run) => self.undo_run(run, target.part.as_ref(), only),
+        }
     }
 
     fn undo_run<'a>(&'a self, run: usize, part: Option<&'a Part>, only: &Paths) -> Result<Undo<'a>> {

@@ -44,6 +44,11 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         kind: Option<NoticeKind>,
     },
+    /// One of its workspaces is there since it was granted `to` another.
+    WorkspaceAdded {
+        workspace: PathBuf,
+        to: PathBuf,
+    },
     /// How a private checkout stands now.
     Worktree(Worktree),
     PointSaved {

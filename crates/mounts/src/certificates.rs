@@ -6,7 +6,6 @@ use std::path::Path;
 use hobble_sandbox::{Content, Mount, Use};
 
 use crate::Host;
-use crate::outside_workspace;
 
 const VARIABLES: &[&str] = &[
     "AWS_CA_BUNDLE",
@@ -28,16 +27,16 @@ pub(crate) fn named(host: Host, workspace: Option<&Path>) -> (Vec<Mount>, BTreeM
     let (mut mounts, mut variables) = (BTreeMap::new(), BTreeMap::new());
     for &name in VARIABLES {
         let Some(path) = host.environment.absolute_path(name) else { continue };
-        if let Some(mount) = mounts.entry(path).or_insert_with_key(|path| bundle(path, name, workspace)) {
+        if let Some(mount) = mounts.entry(path).or_insert_with_key(|path| bundle(host, path, name, workspace))
+        {
             variables.insert(name.to_owned(), mount.at.to_string_lossy().into_owned());
         }
     }
     (mounts.into_values().flatten().collect(), variables)
 }
 
-pub(crate) fn bundle(path: &Path, name: &str, workspace: Option<&Path>) -> Option<Mount> {
-    let source =
-        outside_workspace(path, workspace).filter(|source| path.is_absolute() && source.is_file())?;
+pub(crate) fn bundle(host: Host, path: &Path, name: &str, workspace: Option<&Path>) -> Option<Mount> {
+    let source = host.outside(path, workspace).filter(|source| path.is_absolute() && source.is_file())?;
     let content = Content::Host { source, writable: false, usage: Use::DataOnly };
     Some(Mount::new(format!("/run/hobble/certificates/{name}.pem"), content))
 }

@@ -10,7 +10,7 @@ use hobble_sandbox::{Content, Mount};
 use hobble_workspace::{HiddenPaths, SecretWatch};
 
 use crate::reach::without_dots;
-use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, outside_workspace, system};
+use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, system};
 
 pub const GIT_CONFIG: &str = "/run/hobble/git/config";
 /// Lists the protected files that a commit can hold, for the shim in front of git.
@@ -193,7 +193,7 @@ impl UsersFiles<'_> {
     /// `None` for what a sandbox has anyway, or must not have.
     fn real(&self, path: &Path) -> Option<PathBuf> {
         let real =
-            outside_workspace(path, Some(self.workspace)).filter(|_| path.is_absolute() && path.exists())?;
+            self.host.outside(path, Some(self.workspace)).filter(|_| path.is_absolute() && path.exists())?;
         let is_closed =
             self.host.private.iter().any(|private| real.starts_with(private) || private.starts_with(&real));
         (!is_closed && secrecy(real.file_name()?) == Secrecy::Ordinary).then_some(real)

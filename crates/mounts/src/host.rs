@@ -13,9 +13,17 @@ pub struct Host<'a> {
     /// hobble's folders, the user's logins and their links' targets.
     pub private: &'a [PathBuf],
     pub upstream: Option<&'a Upstream>,
+    /// The further workspaces of the sandbox that is being planned.
+    pub added: &'a [PathBuf],
 }
 
 impl Host<'_> {
+    /// As [`outside_workspace`], for the added workspaces too.
+    pub(crate) fn outside(self, path: &Path, workspace: Option<&Path>) -> Option<PathBuf> {
+        let is_apart = self.added.iter().all(|root| outside_workspace(path, Some(root)).is_some());
+        outside_workspace(path, workspace).filter(|_| is_apart)
+    }
+
     /// Where other programs keep their settings.
     pub fn config_home(self) -> PathBuf {
         self.environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| self.places.home.join(".config"))

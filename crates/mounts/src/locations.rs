@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::Host;
 use crate::ecosystems::{ECOSYSTEMS, Move, fits};
-use crate::{Host, outside_workspace};
 
 /// Under HOME. Every program keeps its own in these, logins included.
 const SHARED_IN_HOME: [&str; 4] = [".cache", ".config", ".local/share", ".local/state"];
@@ -50,7 +50,7 @@ impl<'a> Locations<'a> {
 
     /// The text of a file of settings.
     pub(crate) fn read(self, path: &Path) -> Option<String> {
-        let real = path.is_file().then(|| outside_workspace(path, Some(self.workspace)))??;
+        let real = path.is_file().then(|| self.host.outside(path, Some(self.workspace)))??;
         Some(String::from_utf8_lossy(&fs::read(real).ok()?).trim_start_matches('\u{feff}').to_owned())
     }
 
@@ -65,7 +65,7 @@ impl<'a> Locations<'a> {
 
     /// Where `path` leads, if that exists and may be shown whole.
     pub(crate) fn showable(self, path: &Path) -> Option<PathBuf> {
-        let real = outside_workspace(path, Some(self.workspace))?;
+        let real = self.host.outside(path, Some(self.workspace))?;
         let is_closed = self.host.private.iter().any(|private| real.starts_with(private))
             || real.starts_with(self.host.places.worktrees())
             || (NEVER_SHOWN.iter().any(|own| real.starts_with(own)) && !real.starts_with("/run/media"));

@@ -60,6 +60,8 @@ pub struct Layout<'a> {
     pub placement: &'a Placement,
     pub read_only: bool,
     pub protected: &'a ProtectedFiles,
+    /// The same for each workspace that `reach` adds.
+    pub protected_in_added: &'a [&'a ProtectedFiles],
     pub hidden: &'a HiddenPaths,
     /// Secret files that a standing grant shows to commands, by their paths inside.
     pub env_files: &'a [PathBuf],
@@ -80,6 +82,7 @@ pub struct Layout<'a> {
 /// `tmp` becomes its `/tmp`. With no `layout` it has no workspace, which is for trying a back end or asking a CLI
 /// about itself.
 pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Plan {
+    let host = Host { added: layout.map_or(&[], |layout| &layout.reach.added), ..host };
     let upstream = host.upstream.cloned();
     let mut plan = Plan {
         mounts: Vec::new(),
@@ -109,7 +112,8 @@ pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Pl
         (_, None) => plan.mounts = system::programs(),
         (Role::Commands { files, additions }, Some(layout)) => {
             layout.add_for_node(&mut plan, host, files, layout.env_files, CacheUse::All, GitUse::Whole);
-            plan.mounts.push(Mount::new(GIT_CLOSED, Content::File(layout.protected.closed_to_git(files))));
+            let closed = Vec::from_iter(layout.all_protected().map(|one| one.closed_to_git(files)));
+            plan.mounts.push(Mount::new(GIT_CLOSED, Content::File(closed.join("\0\0"))));
             plan.hosts.clone_from(&layout.reach.hosts);
             add(&mut plan, additions);
         }
@@ -189,6 +193,10 @@ impl Opening<'_> {
 }
 
 impl Layout<'_> {
+    fn all_protected(&self) -> impl Iterator<Item = &ProtectedFiles> {
+        [self.protected].into_iter().chain(self.protected_in_added.iter().copied())
+    }
+
     /// The tools, the project's caches, the workspace and the node's own files.
     fn add_for_node(
         &self,
@@ -226,8 +234,11 @@ impl Layout<'_> {
             let mut opened = self.reach.folders().chain([workspace]);
             is_there || !opened.any(|folder| mount.at.starts_with(folder))
         };
-        let secret =
-            self.hidden.secrets.keys().filter_map(|path| path.strip_prefix(self.placement.folder()).ok());
+        let is_added = |path: &&Path| self.reach.added.iter().any(|root| path.starts_with(root));
+        let secret = self.hidden.secrets.keys().map(PathBuf::as_path);
+        let secret = secret.filter_map(|path| {
+            path.strip_prefix(self.placement.folder()).ok().or(Some(path).filter(is_added))
+        });
         let kept_from_git =
             secret.filter(|file| !files.iter().any(|open| open.path() == workspace.join(file)));
         let can_sign = git != GitUse::Identity && !self.read_only && !self.signer.is_empty();
@@ -247,7 +258,8 @@ impl Layout<'_> {
         }
         if self.read_only {
             // Git LFS writes there even for a `git status`.
-            let stores = self.protected.all_git_folders().iter().map(|git| git.join("lfs"));
+            let stores =
+                self.all_protected().flat_map(ProtectedFiles::all_git_folders).map(|git| git.join("lfs"));
             let stores = stores.filter(|store| store.is_dir() && !store.is_symlink());
             plan.mounts.extend(
                 stores.map(|store| Mount::new(self.placement.inside(&store), Content::Overlay(store))),
@@ -270,9 +282,9 @@ impl Layout<'_> {
             Mount::new(placement.inside(path), content)
         };
         mounts.extend(self.reach.read.iter().map(|path| bind(path, false)));
-        mounts.extend(self.reach.write.iter().map(|path| bind(path, true)));
+        mounts.extend(self.reach.write.iter().chain(&self.reach.added).map(|path| bind(path, true)));
         mounts.push(bind(placement.folder(), true));
-        mounts.extend(self.protected.mounts(files, bind));
+        mounts.extend(self.all_protected().flat_map(|protected| protected.mounts(files, bind)));
         let private = hide_private(host, mounts);
         mounts.extend(private.into_iter().filter(|mount| !placement.displaces(&mount.at)));
         for (path, identity) in &self.hidden.secrets {

@@ -21,6 +21,8 @@ pub struct Reach {
     pub hosts: Vec<HostRule>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// Further workspaces, which have been found fit.
+    pub added: Vec<PathBuf>,
 }
 
 /// Each sandbox has its own of these, which no folder of the host may replace.
@@ -28,7 +30,7 @@ const SANDBOX_FOLDERS: [&str; 5] = [HOBBLE_FOLDER, "/dev", "/etc", "/proc", "/tm
 
 impl Reach {
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.read.iter().chain(&self.write).map(PathBuf::as_path)
+        self.read.iter().chain(&self.write).chain(&self.added).map(PathBuf::as_path)
     }
 
     /// With the standing grants added, and each folder resolved and found fit to be opened.
@@ -63,11 +65,15 @@ impl Reach {
         let mut unfit = None;
         let mut resolve = |paths: &[PathBuf]| {
             let real = paths.iter().filter_map(|path| {
-                openable_folder(host, workspace, path).map_err(|error| _ = unfit.get_or_insert(error)).ok()?
+                let mut real = openable_folder(host, workspace, path);
+                for added in &self.added {
+                    real = real.and_then(|real| Ok(real.and(openable_folder(host, added, path)?)));
+                }
+                real.map_err(|error| _ = unfit.get_or_insert(error)).ok()?
             });
             Vec::from_iter(BTreeSet::from_iter(real))
         };
-        (Self { read: resolve(&self.read), write: resolve(&self.write), hosts: self.hosts }, unfit)
+        (Self { read: resolve(&self.read), write: resolve(&self.write), ..self }, unfit)
     }
 }
 

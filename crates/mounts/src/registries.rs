@@ -81,8 +81,12 @@ impl Files<'_> {
         // Several files often name one bundle, which is then mounted once.
         let number = self.bundles.len();
         let number = *self.bundles.entry(path.clone()).or_insert(number);
-        let mount =
-            certificates::bundle(&path, &format!("registry-{number}"), Some(self.locations.workspace))?;
+        let mount = certificates::bundle(
+            self.locations.host,
+            &path,
+            &format!("registry-{number}"),
+            Some(self.locations.workspace),
+        )?;
         let at = mount.at.to_str()?.to_owned();
         self.mounts.push(mount);
         Some(at)

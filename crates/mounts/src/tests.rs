@@ -63,6 +63,7 @@ fn each_role_sees_what_its_snapshot_says() {
     let settings = Settings::load(&places, &environment).unwrap();
     let private = [home.join(".ssh"), home.join("data/.ssh-backup")];
     let host = Host {
+        added: &[],
         environment: &environment,
         places: &places,
         settings: &settings,
@@ -82,7 +83,9 @@ fn each_role_sees_what_its_snapshot_says() {
             sockets: Vec::new(),
         },
         env_files: &[project.join(".env")],
+        protected_in_added: &[],
         reach: &Reach {
+            added: Vec::new(),
             hosts: vec!["allowed.example.com".parse().unwrap()],
             read: vec![home.join("data")],
             write: Vec::new(),

@@ -16,6 +16,9 @@ pub enum Grant {
     /// A path to read, absolute or starting with `~`.
     #[display("read {}", _0.display())]
     Read(PathBuf),
+    /// A folder to work in besides the project, as a workspace of its own.
+    #[display("write {}", _0.display())]
+    Write(PathBuf),
     /// An MCP tool, as `SERVER/TOOL`.
     #[display("mcp {_0}")]
     Mcp(String),
@@ -56,7 +59,7 @@ pub enum Extent {
 pub enum InvalidGrant {
     #[error("`{0}` cannot be allowed ahead")]
     #[diagnostic(help(
-        "what can is `host NAME`, `read DIR`, `login TOOL`, `mcp SERVER/TOOL`, `install`, \
+        "what can is `host NAME`, `read DIR`, `write DIR`, `login TOOL`, `mcp SERVER/TOOL`, `install`, \
          `push`, `env-file FILE`, `variable NAME`, `publish PORT` and `connect PORT`. Deployments, databases, Docker, force pushes and other \
          secrets are asked about each time"
     ))]
@@ -66,6 +69,9 @@ pub enum InvalidGrant {
     #[error("`{0}` can be allowed for one project or one run, and not everywhere")]
     #[diagnostic(help("run `hobble allow {0}` in the project"))]
     TooWide(Grant),
+    #[error("`{0}` cannot be allowed by a file of the project")]
+    #[diagnostic(help("remove it, and run `hobble allow {0}` or give `--add-dir`"))]
+    NotByFile(Grant),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Host(#[from] InvalidHost),
@@ -123,7 +129,7 @@ impl Grant {
         match self {
             Self::Host(_) | Self::Read(_) | Self::Login(_) | Self::Mcp(_) => true,
             Self::Install | Self::Push | Self::EnvFile(_) | Self::Variable(_) => extent != Extent::Everywhere,
-            Self::Publish(_) | Self::Connect(_) => extent != Extent::Everywhere,
+            Self::Write(_) | Self::Publish(_) | Self::Connect(_) => extent != Extent::Everywhere,
             Self::AddPackages => extent == Extent::Run,
         }
     }
@@ -180,6 +186,10 @@ impl FromStr for Grant {
             ("read", _) => {
                 require(is_anchored(path), "the folder must start with `/` or `~/`")?;
                 Self::Read(path.into())
+            }
+            ("write", _) => {
+                require(!value.is_empty(), "name a folder")?;
+                Self::Write(path.into())
             }
             ("login", _) => {
                 require(is_name(value), "name one program, as `login gh`")?;
@@ -240,6 +250,30 @@ impl TryFrom<Grant> for Anywhere {
 
     fn try_from(grant: Grant) -> Result<Self, String> {
         Self::new(grant).map_err(|error| error.explain())
+    }
+}
+
+/// A grant that a file of the repository may ask for.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Requested(pub Grant);
+
+impl FromStr for Requested {
+    type Err = InvalidGrant;
+
+    fn from_str(text: &str) -> Result<Self, InvalidGrant> {
+        match text.parse()? {
+            grant @ Grant::Write(_) => Err(InvalidGrant::NotByFile(grant)),
+            grant => Ok(Self(grant)),
+        }
+    }
+}
+
+impl TryFrom<String> for Requested {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::from_str(&text).map_err(|error| error.explain())
     }
 }
 

@@ -27,7 +27,7 @@ mod token_formats;
 pub use environment::Environment;
 pub use git_folders::{GitFolders, small_file};
 pub use git_keys::GitKey;
-pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant};
+pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant, Requested};
 pub use hint::{Explain, Hinted};
 pub use host::{HostRule, InvalidHost};
 pub use level::Level;

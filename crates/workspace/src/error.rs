@@ -18,6 +18,9 @@ pub enum WorkspaceError {
     #[error("{} cannot be a workspace: {why}", shown(.path))]
     #[diagnostic(help("start hobble in a project's own folder"))]
     Refused { path: PathBuf, why: &'static str },
+    #[error("{} cannot be a second workspace: {why}", shown(.path))]
+    #[diagnostic(help("name another project's own folder. `hobble allow` lists what is granted"))]
+    NotBeside { path: PathBuf, why: &'static str },
     #[error("cannot read the folder {}: {cause}", shown(.path))]
     #[diagnostic(help("check its permissions"))]
     Unreadable { path: PathBuf, cause: io::Error },

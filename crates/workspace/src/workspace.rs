@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use hobble_policy::{Places, paths, real_path};
+use hobble_policy::{GitFolders, Places, paths, real_path};
 
 use crate::{Secrets, WorkspaceError, secrets};
 
@@ -81,6 +81,35 @@ impl Workspace {
             }
         }
         Ok(workspace)
+    }
+
+    /// Just `dir`, to work in beside this workspace.
+    pub fn beside(&self, dir: &Path, places: &Places) -> Result<Self, WorkspaceError> {
+        let root = real_path(dir).unwrap_or_else(|_| dir.to_owned());
+        let is_gits = root.iter().any(|name| name == ".git")
+            || root.join("HEAD").is_file() && root.join("objects").is_dir();
+        let holds_git_of = |one: &Path, other: &Path| {
+            GitFolders::linked(other).is_some_and(|git| git.common.starts_with(one))
+        };
+        let why = match Self::find_for_run(dir, places) {
+            Err(WorkspaceError::Refused { why, .. }) => why,
+            Err(error) => return Err(error),
+            _ if root.starts_with(&self.root) => "it is part of the project already",
+            _ if self.root.starts_with(&root) => "it holds the project",
+            _ if root.starts_with(places.worktrees()) || places.worktrees().starts_with(&root) => {
+                "hobble's private checkouts are kept there"
+            }
+            _ if is_gits => "it is git's own",
+            Ok(checkout) if root.strip_prefix(&checkout.root).is_ok_and(paths::is_protected) => {
+                "other tools act on it unasked"
+            }
+            _ if holds_git_of(&root, &self.root) || holds_git_of(&self.root, &root) => {
+                "one of the two keeps its git folder in the other"
+            }
+            Ok(_) if root.to_str().is_none() => return Err(WorkspaceError::NotUtf8(root)),
+            Ok(_) => return Ok(Self { root }),
+        };
+        Err(WorkspaceError::NotBeside { path: root, why })
     }
 
     /// A root that [`Self::find`] gave earlier and an authenticated record has kept, or one that is only judged.

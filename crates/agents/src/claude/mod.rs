@@ -118,6 +118,10 @@ impl Claude {
     }
 }
 
+fn added_folders(session: &Session) -> impl Iterator<Item = String> {
+    session.added_workspaces().into_iter().map(|root| format!("--add-dir={}", root.display()))
+}
+
 /// The CLI's arguments. The prompt is not among them: any process could read it there.
 fn arguments(session: &Session, request: &Request) -> Vec<String> {
     let tools: Vec<&str> = tools::names().filter(|tool| session.tools().offers(tool)).collect();
@@ -140,6 +144,7 @@ fn arguments(session: &Session, request: &Request) -> Vec<String> {
     let switches = ["--strict-mcp-config", "--disable-slash-commands"];
     let fixed = [&protocol::STREAMING[..], &switches, options.as_flattened()].concat();
     let mut args = Vec::from_iter(fixed.into_iter().map(str::to_owned));
+    args.extend(added_folders(session));
     args.extend(request.model.map(|model| format!("--model={model}")));
     args.extend(request.budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
     args.extend(request.plugin.map(|_| format!("--plugin-dir={}", plugin::AT)));

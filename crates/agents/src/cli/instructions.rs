@@ -18,6 +18,9 @@ const SANDBOX_NOTE: &str = "# Where you are\n\
 /// the CLI can follow no link in the workspace.
 pub(crate) fn gather(session: &Session, files: &[&str], cwd: &Path) -> Result<String, BrokerError> {
     let mut text = SANDBOX_NOTE.to_owned();
+    for added in session.added_workspaces() {
+        let _ = writeln!(text, "{} is part of the workspace too.", added.display());
+    }
     if session.is_read_only() {
         text.push_str("For this task the workspace is read-only.\n");
     }

@@ -41,6 +41,7 @@ pub(crate) fn native_program(
     machine: &Machine,
     workspaces: &[Workspace],
 ) -> Result<PathBuf> {
+    let workspaces = &machine.with_added(workspaces)?;
     let in_workspace = |path: &Path| in_a_workspace(path, workspaces);
     let missing = |place: String| AgentError::Missing { cli, place, config: machine.places.config_file() };
     let search_path: Vec<PathBuf> =

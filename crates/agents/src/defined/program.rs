@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{Commands, Machine};
-use hobble_policy::{DefinedRuntime, RuntimeKind, RuntimeName};
+use hobble_policy::{DefinedRuntime, Explain, RuntimeKind, RuntimeName};
 use hobble_workspace::Workspace;
 
 use super::{bridge, commands};
@@ -30,6 +30,7 @@ impl Program {
         settings: &DefinedRuntime,
         workspaces: &[Workspace],
     ) -> Result<Self, String> {
+        let workspaces = &machine.with_added(workspaces).map_err(|error| error.explain())?;
         let on_path = |name: &str| {
             let mut candidates = machine.environment.search_path().map(|folder| folder.join(name));
             let found = candidates.find(|path| is_program(path) && !in_a_workspace(path, workspaces));

@@ -149,7 +149,7 @@ impl Session<'_> {
     fn is_apart(&self, path: &Path) -> bool {
         let policy = self.policy();
         let git = self.open_workspace().protected().git_folders().map(|git| &git.common);
-        let mut shared = policy.readable.iter().chain(&policy.writable).chain([&policy.workspace]).chain(git);
+        let mut shared = policy.readable.iter().chain(&policy.writable).chain(policy.workspaces()).chain(git);
         path.starts_with(&policy.home)
             && !policy.cli_paths.holds(path)
             && !shared.any(|root| path.starts_with(root))

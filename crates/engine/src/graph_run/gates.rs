@@ -135,6 +135,9 @@ impl Gates<'_> {
         if found.is_empty() && worktrees.is_empty() {
             found.insert(live.prepared.workspace_of(gate)?.clone());
         }
+        for workspace in found.clone() {
+            found.extend(live.broker.added_to(&workspace)?);
+        }
         Ok(found)
     }
 

@@ -45,7 +45,7 @@ impl Judge<'_> {
     /// The workspace and HOME may lie under `/tmp`, so scratch comes last.
     fn place(&self, real: &Path) -> Place {
         let policy = self.policy;
-        if real.starts_with(&policy.workspace) {
+        if policy.workspace_of(real).is_some() {
             Place::Workspace
         } else if is_under(real, &policy.writable) {
             Place::Writable
@@ -100,8 +100,10 @@ impl Judge<'_> {
         let is_destructive = matches!(touch, Touch::Delete | Touch::Discard);
         let takes_more = place != Place::Workspace
             && touch == Touch::Delete
-            && [&self.policy.workspace, &self.policy.home]
-                .iter()
+            && self
+                .policy
+                .workspaces()
+                .chain([&self.policy.home])
                 .any(|kept| kept.starts_with(known_part(real)));
         let rule = match place {
             _ if takes_more || self.is_credential(named, real) => &rules::WRITE_OUTSIDE,
@@ -124,14 +126,14 @@ impl Judge<'_> {
     }
 
     fn change_in_workspace(&mut self, touch: Touch, named: &Path, real: &Path) {
-        let workspace = &self.policy.workspace;
+        let workspace = self.policy.workspace_of(real).unwrap_or(&self.policy.workspace);
         let inside = real.strip_prefix(workspace).unwrap_or(real);
         if self.is_secret(touch, named, real) {
             self.open(&rules::CHANGE_SECRET, Access::ChangeSecret(real.into()));
         }
         if is_protected(inside)
             || self.facts.is_protected(real)
-            || named.strip_prefix(workspace).is_ok_and(is_protected)
+            || self.policy.workspaces().any(|root| named.strip_prefix(root).is_ok_and(is_protected))
         {
             self.open(&rules::CHANGE_PROTECTED, Access::Protected(real.into()));
         } else if is_history(inside) {
@@ -146,7 +148,7 @@ impl Judge<'_> {
         if inside == "" || inside == "*" {
             self.find_path(&rules::WIPE, workspace);
         } else if inside.iter().count() == 1 {
-            self.deleted.insert(inside.into());
+            self.deleted.insert(real.into());
         }
         for large in reached(real, self.facts.not_held()) {
             self.find_path(&rules::NOT_HELD, large);
@@ -164,16 +166,18 @@ impl Judge<'_> {
         if self.deleted.len() < 2 {
             return;
         }
-        let mut entries = self.facts.list(&self.policy.workspace);
-        entries.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
-        if entries.len() >= 2 && entries.iter().all(|name| self.deleted.contains(name)) {
-            self.span = self.found(&rules::DELETE).last().and_then(|found| found.span.clone());
-            self.find_path(&rules::WIPE, &self.policy.workspace);
+        for workspace in self.policy.workspaces() {
+            let mut entries = self.facts.list(workspace);
+            entries.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+            if entries.len() >= 2 && entries.iter().all(|name| self.deleted.contains(&workspace.join(name))) {
+                self.span = self.found(&rules::DELETE).last().and_then(|found| found.span.clone());
+                self.find_path(&rules::WIPE, workspace);
+            }
         }
     }
 
     fn is_credential(&self, named: &Path, real: &Path) -> bool {
-        let is_anothers = |home| !real.starts_with(&self.policy.workspace) && is_credential(real, home);
+        let is_anothers = |home| self.policy.workspace_of(real).is_none() && is_credential(real, home);
         is_credential(real, &self.policy.home)
             || (named != real && is_credential(named, &self.policy.home))
             || home_above(real).is_some_and(is_anothers)

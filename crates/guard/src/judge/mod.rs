@@ -6,9 +6,8 @@ mod terms;
 mod tools;
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::effect::{Deed, Effect, Touch, Traced};
 use crate::invocation::invocations;
@@ -22,8 +21,8 @@ pub(crate) struct Judge<'a> {
     findings: Vec<Finding>,
     /// Where the effect in hand comes from.
     span: Option<Range<usize>>,
-    /// The entries at the top of the workspace that the action deletes.
-    deleted: HashSet<OsString>,
+    /// The entries at the top of a workspace that the action deletes.
+    deleted: HashSet<PathBuf>,
 }
 
 impl<'a> Judge<'a> {

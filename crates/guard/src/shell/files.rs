@@ -94,7 +94,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn is_in_workspace(&self, path: &Value, state: &State) -> bool {
-        self.locate(path, state).is_some_and(|real| real.starts_with(&self.policy.workspace))
+        self.locate(path, state).is_some_and(|real| self.policy.workspace_of(&real).is_some())
     }
 
     pub(super) fn is_link(&self, path: &Value, state: &State) -> bool {

@@ -1,5 +1,7 @@
 //! A run's calls, each from its verdict to its exit code.
 
+use std::path::PathBuf;
+
 use hobble_journal::{Answer, CallId, Event, Origin, RunId};
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
@@ -43,8 +45,9 @@ pub struct Call {
     /// It is a command in which the guard sees no write.
     #[serde(skip)]
     pub(crate) is_read: bool,
+    /// The workspaces that have a point after it.
     #[serde(skip)]
-    pub(crate) has_point_after: bool,
+    pub(crate) saved_after: Vec<PathBuf>,
     /// How many points its run had saved when it finished or was refused.
     #[serde(skip)]
     pub(crate) points_before_end: usize,
@@ -113,7 +116,7 @@ impl Run {
                     refused_hosts: Vec::new(),
                     output: Masked::default(),
                     is_remote_change,
-                    has_point_after: false,
+                    saved_after: Vec::new(),
                     points_before_end: 0,
                 };
                 self.calls.insert(call, judged);

@@ -36,10 +36,8 @@ const PASSED: &str = "add blame branch cat-file commit config describe diff fetc
 /// `None` in a sandbox that has no such files. Otherwise it returns only if git is not started.
 pub(crate) fn shim() -> Option<io::Error> {
     let listed = fs::read_to_string(GIT_CLOSED).ok()?;
-    let mut listed = listed.split('\0');
-    let (top, closed) = (Path::new(listed.next()?), listed.collect());
     let arguments = Vec::from_iter(env::args_os().skip(1));
-    let git = real_program("git").and_then(|program| Git::check(&program, &arguments, top, closed));
+    let git = real_program("git").and_then(|program| Git::check(&program, &arguments, &listed));
     Some(git.map_or_else(|refusal| refusal, |mut git| git.args(arguments).exec()))
 }
 
@@ -55,15 +53,12 @@ struct Git<'a> {
 }
 
 impl<'a> Git<'a> {
-    /// Gives the real git, unless it would write a closed file.
-    fn check(
-        program: &'a Path,
-        arguments: &[OsString],
-        top: &Path,
-        closed: Vec<&'a str>,
-    ) -> io::Result<Command> {
+    /// Gives the real git, unless it would write a closed file. `listed` has each workspace's top and closed
+    /// files, with a NUL between two names and two between workspaces.
+    fn check(program: &'a Path, arguments: &[OsString], listed: &'a str) -> io::Result<Command> {
         let mut words = arguments.iter().map(|word| word.to_string_lossy().into_owned()).peekable();
-        let (mut git, mut real) = (Self { program, options: Vec::new(), closed }, Command::new(program));
+        let (mut git, mut real) =
+            (Self { program, options: Vec::new(), closed: Vec::new() }, Command::new(program));
         while let Some(option) = words.next_if(|word| word.starts_with('-')) {
             let value = words.next_if(|_| GLOBAL_OPTIONS_WITH_VALUE.contains(&&*option));
             git.options.extend([option].into_iter().chain(value));
@@ -79,8 +74,11 @@ impl<'a> Git<'a> {
         let words = Vec::from_iter(words.iter().map(String::as_str));
         match words.split_first() {
             Some((name, rest)) if let Some(with_value) = with_value(name) => {
-                let is_workspace = git.ask(&["rev-parse", "--show-toplevel"]).is_some_and(|its| *top == *its);
-                if is_workspace && !git.closed.is_empty() {
+                let top = git.ask(&["rev-parse", "--show-toplevel"]).unwrap_or_default();
+                let mut lists = listed.split("\0\0").filter_map(|list| list.split_once('\0'));
+                if let Some((top, closed)) = lists.find(|(own, _)| *own == top) {
+                    let top = Path::new(top);
+                    git.closed = closed.split('\0').collect();
                     git.refuse(top, &git.would_write(name, &Words::new(rest, with_value)), arguments)?;
                 }
             }

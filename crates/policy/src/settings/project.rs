@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::file::Source;
 use super::user::{UserPath, grants};
 use super::{ProgramRules, SettingsError};
-use crate::{Grant, Hinted, HostRule, Level, Limits};
+use crate::{Grant, Hinted, HostRule, Level, Limits, Requested};
 
 pub struct ProjectFile {
     pub path: PathBuf,
@@ -26,7 +26,7 @@ pub(super) struct Content {
     pub(super) limits: Limits,
     hosts: Vec<HostRule>,
     read: Vec<UserPath>,
-    allow: Vec<Grant>,
+    allow: Vec<Requested>,
     pub(super) worktree: WorktreeSettings,
 }
 
@@ -57,7 +57,8 @@ impl ProjectFile {
     }
 
     pub(super) fn grants(&self) -> impl Iterator<Item = Grant> {
-        grants(&self.content.hosts, &self.content.read).chain(self.content.allow.iter().cloned())
+        grants(&self.content.hosts, &self.content.read)
+            .chain(self.content.allow.iter().map(|grant| grant.0.clone()))
     }
 
     /// All in it that waits for `hobble trust`, in the words of `hobble allow`.

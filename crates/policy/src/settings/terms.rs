@@ -122,6 +122,12 @@ impl Terms {
         })
     }
 
+    /// The folders that are granted as further workspaces.
+    pub fn added_folders(&self) -> impl Iterator<Item = &Path> {
+        self.grants()
+            .filter_map(|grant| if let Grant::Write(folder) = grant { Some(&**folder) } else { None })
+    }
+
     pub fn grants(&self) -> impl Iterator<Item = &Grant> {
         self.given.iter().map(|given| &given.grant)
     }

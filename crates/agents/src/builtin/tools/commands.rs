@@ -34,7 +34,8 @@ impl Toolbox<'_, '_> {
             (Err(_), ..) => String::new(),
         };
         // File tools take paths from here, so it stays where they reach.
-        let moved = finished?.directory.filter(|folder| folder.starts_with(self.session.workspace()));
+        let roots = [vec![self.session.workspace().to_owned()], self.session.added_workspaces()].concat();
+        let moved = finished?.directory.filter(|folder| roots.iter().any(|root| folder.starts_with(root)));
         *self.cwd.lock() = moved.unwrap_or_else(|| self.session.workspace().to_owned());
         let dropped = if output.overflowed() { "\n[hobble: all past 16 MiB was dropped.]" } else { "" };
         Ok(format!("{}{dropped}{ending}", String::from_utf8_lossy(&output.kept)))

@@ -24,7 +24,6 @@ pub(super) static OPTIONS: Options = Options {
             "--tools --allowed-tools --allowedTools",
             "the guard decides what may run; see `hobble allow --help`",
         ),
-        ("--add-dir", "hobble opens folders; use `hobble claude --allow 'read DIR'`"),
         ("--mcp-config --strict-mcp-config", "hobble starts the servers that `claude mcp add` has saved"),
         (
             "--bg --background --chrome --cloud --desktop --environment --ide --remote-control --teleport --tmux",

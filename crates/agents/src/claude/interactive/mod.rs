@@ -182,7 +182,7 @@ impl InteractiveClaude {
             has_begun.store(true, Ordering::SeqCst);
             let root = session.workspace().display();
             let more = [format!("--mcp-config={MCP_CONFIG}"), format!("--add-dir={root}")];
-            run(session, sandbox, more.into_iter().chain(own).collect())
+            run(session, sandbox, more.into_iter().chain(super::added_folders(session)).chain(own).collect())
         })
     }
 }

@@ -12,7 +12,6 @@ pub(super) static OPTIONS: Options = Options {
     dropped: "--approve-for-me --dangerously-bypass-approvals-and-sandbox --full-auto --search --yolo",
     dropped_with_value: "-a --ask-for-approval -s --sandbox",
     refused: &[
-        ("--add-dir", "hobble opens folders; use `hobble codex --allow 'read DIR'`"),
         ("-C --cd --worktree", "start hobble in the folder that you mean"),
         ("--cloud --env --remote", "the work would happen outside the sandbox"),
         ("--oss --local-provider", "set `base_url` under [runtimes.codex] instead"),

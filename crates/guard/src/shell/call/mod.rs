@@ -108,8 +108,9 @@ impl Walker<'_> {
 
     pub(super) fn repository(&self, state: &State) -> Value {
         let root = state.folder().and_then(|folder| {
-            let is_root =
-                |above: &&Path| *above == self.policy.workspace || self.facts.is_dir(&above.join(".git"));
+            let is_root = |above: &&Path| {
+                self.policy.workspaces().any(|root| root == above) || self.facts.is_dir(&above.join(".git"))
+            };
             folder.ancestors().find(is_root).unwrap_or(folder).to_str()
         });
         root.map_or(Value::unknown(Origin::Local), Value::new)
