@@ -1,6 +1,11 @@
 //! What git has committed is no secret, whatever its name. All other content of such a file is.
 
-use crate::kit::{Caller, HOBBLE, Terminal, World, as_every_user, as_normal_user, compare, read, write};
+use serde_json::json;
+
+use crate::kit::{
+    Caller, HOBBLE, Model, Terminal, World, as_every_user, as_normal_user, bash, compare, read, reads, tool,
+    write,
+};
 
 const FIXTURE: &str = "API_TOKEN=made-up-fixture-1\n";
 
@@ -69,6 +74,34 @@ fn a_secret_cannot_be_moved_to_a_fixtures_place() {
         let graph = "nodes: [{id: a, run: sh swap.sh}, {id: b, depends_on: [a], run: sh look.sh}]";
         world.run(graph, &["--json"]).succeeds().never_says("canary");
         world.outside("sh look.sh").says("canary");
+    });
+}
+
+#[test]
+fn a_secret_that_is_saved_during_a_call_which_cannot_reach_the_file_is_the_users() {
+    as_normal_user(|world| {
+        commit_fixtures(world);
+        world.outside("mkfifo started saved").succeeds();
+        let user = "cat started; echo canary > tests/.env; echo > saved";
+        world.outside(&format!("({user}) & {HOBBLE} exec -c 'echo > started; cat saved'")).succeeds();
+        world.inside("cat tests/.env", &[]).never_says("canary");
+        world.outside("sh probe.sh").says("canary");
+    });
+}
+
+#[test]
+fn a_clis_file_tools_read_a_fixture_and_never_what_the_user_then_puts_in_it() {
+    as_every_user(|world| {
+        commit_fixtures(world);
+        world.outside("mkfifo started saved").succeeds();
+        let search = tool("Grep", json!({"pattern": "TOKEN", "output_mode": "content"}));
+        let model =
+            Model::scripted(world, vec![reads("tests/.env"), bash("echo > started; cat saved"), search]);
+        write("/home/graph.yaml", "nodes: [{id: a, prompt: go}]");
+        let user = "cat started; echo API_TOKEN=canary > tests/.env; echo > saved";
+        world.outside(&format!("({user}) & {HOBBLE} run /home/graph.yaml")).succeeds();
+        model.assert_saw(&["made-up-fixture"], &["API_TOKEN=canary"]);
+        assert_eq!(model.results().len(), 3);
     });
 }
 

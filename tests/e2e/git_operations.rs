@@ -96,10 +96,10 @@ git diff v1 -- a.log | grep '^+2'
 git grep -q secret
 git archive HEAD | tar t | grep -q data.bin
 git remote add upstream https://example.com/upstream.git
-git update-ref refs/remotes/upstream/main HEAD
-git switch -qc follows upstream/main
+git update-ref refs/remotes/origin/main HEAD
+git switch -qc follows origin/main
 git branch --unset-upstream
-git branch -u upstream/main work
+git branch -u origin/main work
 git config pull.ff only
 git submodule update -q --init
 git submodule update -q
@@ -129,7 +129,7 @@ fn set_up(world: &World) {
     let script = r#"set -e; mkdir -p ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/signing
         echo "* $(cat ~/.ssh/signing.pub)" > ~/signers; git config --global include.path ~/more.conf
         git clone -q . /home/kit-lib; git submodule -q add /home/kit-lib lib; git lfs install; git lfs track '*.bin'
-        git save set-up; git submodule -q deinit lib; rm -rf .git/modules"#;
+        git remote add origin https://example.com/app.git; git save set-up; git submodule -q deinit lib; rm -rf .git/modules"#;
     world.outside(script).succeeds();
 }
 

@@ -87,12 +87,48 @@ fn a_submodule_that_is_not_checked_out_cannot_be_armed() {
     });
 }
 
+#[test]
+fn no_setting_beside_the_config_sends_the_users_git_elsewhere() {
+    as_every_user(|world| {
+        let script = r#"git config extensions.worktreeConfig true; printf '[remote "origin"]\nurl = ./bare\n' > .git/config.worktree
+            git init -q --bare .git/modules/linked; echo ../../../bare > .git/modules/linked/commondir
+            git init -q --separate-git-dir .git/modules/moved moved; git -C moved config core.worktree ../../hooks"#;
+        let notes = world.inside(script, &[]).says(".git/config.worktree.quarantined");
+        notes.says("linked/commondir.quarantined").says("moved/config.quarantined");
+    });
+}
+
+#[test]
+fn a_checkout_that_cannot_be_removed_whole_is_left_whole() {
+    as_normal_user(|world| {
+        set_up(
+            world,
+            "git worktree add -q inner; git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib",
+        );
+        for script in
+            ["git worktree remove inner", "git submodule deinit -f lib", "git submodule deinit -f --all"]
+        {
+            world.inside(script, &[]).exits(126).says("only the user can remove");
+        }
+        assert!(read("inner/add.sh").is_some() && read("lib/add.sh").is_some());
+    });
+}
+
+#[test]
+fn git_is_at_the_path_that_it_has_outside() {
+    as_normal_user(|world| {
+        let script = "command -v git; env -i $(command -v git) --version; git ls-remote . HEAD; git-upload-pack --advertise-refs . | head -c 44";
+        assert_eq!(world.inside(script, &[]).succeeds().stdout, world.outside(script).stdout);
+    });
+}
+
 /// `team` changes `.claude` and `.envrc`, `tools` adds `.agents`, and `plain` touches neither.
 const BRANCHES: &str = "mkdir .claude; echo 1 | tee .claude/skill .envrc app; git add -A; git commit -qm 1
     git switch -qc team; echo 2 | tee .claude/skill .envrc app; git commit -qam 2
     git switch -qc tools main; mkdir .agents; touch .agents/notes; git add -A; git commit -qm tools
     git switch -qc plain main; echo 3 > app; git commit -qam 3; git switch -q main
-    echo probe.sh >> .git/info/exclude; git config alias.co checkout; git config alias.go '!git switch'";
+    git format-patch -1 team --stdout > patch.mbox; ls p* >> .git/info/exclude; echo probe.sh >> .git/info/exclude
+    git config alias.co checkout; git config alias.go '!git switch'";
 
 #[test]
 fn git_changes_nothing_where_it_would_write_a_protected_file() {
@@ -111,7 +147,8 @@ fn git_changes_nothing_where_it_would_write_a_protected_file() {
         };
         refused(
             "switch team, co -qb new team, go team, switch tools, merge team, pull -q . team, rebase team, \
-             cherry-pick team, reset --hard team, -C .claude checkout team",
+             cherry-pick team, reset --hard team, -C .claude checkout team, checkout team -- ., restore -s team -SW ., \
+             read-tree -mu team, checkout :/2, checkout --conflict diff3 team, checkout team...team, am patch.mbox",
         );
         set_up(world, "echo mine | tee .claude/skill app");
         refused("stash, stash push -m note, reset --hard, rebase --autostash plain");

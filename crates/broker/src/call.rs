@@ -12,6 +12,7 @@
 //! A [`Running`] call that is dropped is recorded as cut short. A CLI runs its own file tools, on the path of a
 //! [`crate::Permit`], which holds such a call.
 
+use std::fs::Metadata;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -24,9 +25,10 @@ use hobble_policy::{Explain, Extent, Grant, Level, Masked, Masker, Outcome, secr
 use hobble_sandbox::{Command, Process, Sandbox, Traffic};
 
 use crate::open_workspace::OpenWorkspace;
+use crate::quarantine::has_changed_since;
 use crate::{BrokerError, Need, Session};
 
-/// What changes during a call that is shorter than this is taken to be the call's doing.
+/// What changes while unseen code runs for less than this is taken to be its doing.
 const BRIEF: Duration = Duration::from_secs(2);
 
 /// What is known of a call once it is judged.
@@ -252,14 +254,25 @@ impl<'s> Running<'s> {
     }
 
     pub(crate) fn finish(mut self, end: CallEnd) -> Result<(), BrokerError> {
-        let was_brief = self.began.elapsed().is_ok_and(|took| took < BRIEF);
         let (call, has_background_processes) = (self.call.id, self.session.has_background_processes());
         for (open, file) in self.call.writes.to_save(self.session) {
-            open.fixtures().review(self.session.machine(), was_brief.then_some(self.began))?;
+            open.fixtures()
+                .review(self.session.machine(), |file, found| self.has_written(open, file, found))?;
             let after = Moment::AfterCall { call, file: file.map(Path::to_owned), has_background_processes };
             self.session.broker().save_after(open, file, after)?;
         }
         self.record_end(end)
+    }
+
+    /// Whether a change to a file of the host is this call's doing, and not the user's. The file's own time must
+    /// say so too, or a command could move a secret's folder into its place.
+    fn has_written(&self, open: &OpenWorkspace, file: &Path, found: &Metadata) -> bool {
+        let verdict = &self.call.verdict;
+        let file = &open.placement().inside(file);
+        let is_private = open.workspace().root() != open.project();
+        let was_brief = self.began.elapsed().is_ok_and(|took| took < BRIEF);
+        has_changed_since(found, self.began)
+            && (is_private || verdict.writes(file) || was_brief && verdict.may_overwrite(file))
     }
 
     fn record_end(&mut self, CallEnd { exit, traffic, output }: CallEnd) -> Result<(), BrokerError> {

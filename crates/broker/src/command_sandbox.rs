@@ -1,12 +1,14 @@
 //! A sandbox in which commands run, with its drafts of git's settings and hooks.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use hobble_guard::Access;
 use hobble_logins::GitDrafts;
 use hobble_mounts::{Additions, Role};
 use hobble_sandbox::{Gap, Sandbox};
 
+use crate::open_workspace::OpenWorkspace;
 use crate::sandboxes::{Granted, Sandboxes};
 use crate::{BrokerError, Scratch};
 
@@ -19,7 +21,9 @@ pub(crate) struct CommandSandbox {
     other_worktrees: Vec<PathBuf>,
     /// How many fixtures had become secret when it started.
     closed_fixtures: usize,
-    drafts: Option<(GitDrafts, Scratch)>,
+    /// For each workspace that is a repository.
+    drafts: Vec<GitDrafts>,
+    _folders: Vec<Scratch>,
 }
 
 impl CommandSandbox {
@@ -31,14 +35,22 @@ impl CommandSandbox {
         mut additions: Additions,
     ) -> Result<Self, BrokerError> {
         let (open, machine) = (&sandboxes.open, sandboxes.broker.machine());
-        let mut drafts = None;
-        if !granted.read_only && !open.protected().all_git_folders().is_empty() {
+        let (mut drafts, mut folders) = (Vec::new(), Vec::new());
+        let is_added =
+            |one: &OpenWorkspace| granted.reach.added.iter().any(|root| root == one.workspace().root());
+        let writable = sandboxes
+            .all
+            .iter()
+            .filter(|one| !granted.read_only && (Arc::ptr_eq(one, open) || is_added(one)));
+        for (number, one) in writable.filter(|one| !one.protected().all_git_folders().is_empty()).enumerate()
+        {
             let folder = Scratch::new(&machine.places)?;
-            let made = GitDrafts::new(open.protected(), open.placement(), files, folder.path())?;
+            let made = GitDrafts::new(one.protected(), one.placement(), files, number, folder.path())?;
             additions.mounts.extend_from_slice(made.mounts());
-            drafts = Some((made, folder));
+            drafts.push(made);
+            folders.push(folder);
         }
-        additions.mounts.extend_from_slice(&open.git().shim);
+        additions.mounts.extend_from_slice(&open.git().shim.mounts);
         let (other_worktrees, closed_fixtures) = to_cover(sandboxes);
         let (sandbox, hidden) = sandboxes.start(Role::Commands { files, additions: &additions }, granted)?;
         Ok(Self {
@@ -46,7 +58,8 @@ impl CommandSandbox {
             hidden,
             other_worktrees,
             closed_fixtures,
-            drafts: drafts.filter(|_| !machine.has_gap(Gap::OwnRoot)),
+            drafts: if machine.has_gap(Gap::OwnRoot) { Vec::new() } else { drafts },
+            _folders: folders,
         })
     }
 
@@ -57,8 +70,8 @@ impl CommandSandbox {
             || other_worktrees.iter().any(|git| !self.other_worktrees.contains(git))
     }
 
-    pub(crate) fn drafts(&self) -> Option<&GitDrafts> {
-        self.drafts.as_ref().map(|(drafts, _)| drafts)
+    pub(crate) fn drafts(&self) -> &[GitDrafts] {
+        &self.drafts
     }
 }
 

@@ -2,18 +2,20 @@
 //! it anyway, and neither is what an agent then makes of it. Any other content is, from the next call on.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Metadata;
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use hobble_logins::HostPrograms;
+use hobble_mounts::Placement;
+use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::{Fixtures, HiddenPaths, Workspace};
 use parking_lot::Mutex;
 
-use crate::Machine;
-use crate::quarantine::has_changed_since;
+use crate::{Machine, Scratch};
+
+const COPIES: &str = "/run/hobble/fixtures";
 
 /// Paths are the host's.
 pub(crate) struct OpenFixtures {
@@ -32,6 +34,9 @@ struct State {
     closed: Vec<PathBuf>,
     /// Secret files that git has committed with another content.
     modified: BTreeSet<PathBuf>,
+    /// Each has a copy of its last open content, named by its number here.
+    copied: Vec<PathBuf>,
+    copies: Option<Scratch>,
 }
 
 impl OpenFixtures {
@@ -55,16 +60,19 @@ impl OpenFixtures {
         let new = Vec::from_iter(files.filter(|file| !state.open.contains_key(*file)).map(PathBuf::as_path));
         for (file, committed) in self.committed(machine, &new) {
             match self.read(file).filter(|(content, _)| self.is_fixture(file, content, &committed)) {
-                Some((content, _)) => self.open(state, file, content)?,
+                Some((content, _)) => self.open(machine, state, file, content)?,
                 None => drop(state.modified.insert(file.to_owned())),
             }
         }
         Ok(())
     }
 
-    /// Closes each whose content has changed, unless to what is committed, or by a call that began `since` then.
-    /// The file's own time must say so too, or a command could move a secret's folder to a fixture's place.
-    pub(crate) fn review(&self, machine: &Machine, since: Option<SystemTime>) -> io::Result<()> {
+    /// Closes each whose content has changed, unless to what is committed, or in a way that `is_agents`.
+    pub(crate) fn review(
+        &self,
+        machine: &Machine,
+        is_agents: impl Fn(&Path, &Metadata) -> bool,
+    ) -> io::Result<()> {
         let state = &mut *self.state.lock();
         let is_changed = |(file, old): &(&PathBuf, &Vec<u8>)| {
             self.read(file).map_or(file.is_file(), |(content, _)| content != **old)
@@ -72,14 +80,14 @@ impl OpenFixtures {
         let changed = Vec::from_iter(state.open.iter().filter(is_changed).map(|(file, _)| file.clone()));
         for file in changed {
             let is_no_secret = |(content, metadata): &(Vec<u8>, Metadata)| {
-                since.is_some_and(|since| has_changed_since(metadata, since))
+                is_agents(&file, metadata)
                     || self
                         .committed(machine, &[&file])
                         .iter()
                         .any(|(_, old)| self.is_fixture(&file, content, old))
             };
             if let Some((content, _)) = self.read(&file).filter(is_no_secret) {
-                self.open(state, &file, content)?;
+                self.open(machine, state, &file, content)?;
             } else {
                 state.open.remove(&file);
                 state.closed.extend(Some(file).filter(|file| self.workspace.is_secret_file(file)));
@@ -98,6 +106,23 @@ impl OpenFixtures {
                 identity.is_none_or(|identity| identity == (found.dev(), found.ino()))
             })
         });
+    }
+
+    /// Puts a read-only copy in the place of each that is not `hidden`.
+    pub(crate) fn copies(&self, placement: &Placement, hidden: &HiddenPaths) -> Vec<Mount> {
+        let (state, mut mounts) = (self.state.lock(), Vec::new());
+        for (number, file) in
+            state.copied.iter().enumerate().filter(|(_, file)| !hidden.secrets.contains_key(*file))
+        {
+            let Some(source) = state.copies.as_ref().map(|copies| copies.path().join(number.to_string()))
+            else {
+                break;
+            };
+            let at = Path::new(COPIES).join(file.strip_prefix("/").unwrap_or(file));
+            mounts.push(Mount::new(&at, Content::Host { source, writable: false, usage: Use::DataOnly }));
+            mounts.push(Mount::new(placement.inside(file), Content::StandIn(at)));
+        }
+        mounts
     }
 
     /// For one file, and with nothing noted.
@@ -121,8 +146,15 @@ impl OpenFixtures {
         self.state.lock().modified.contains(file)
     }
 
-    fn open(&self, state: &mut State, file: &Path, content: Vec<u8>) -> io::Result<()> {
+    fn open(&self, machine: &Machine, state: &mut State, file: &Path, content: Vec<u8>) -> io::Result<()> {
         self.noted.add(self.relative(file), &content)?;
+        let copies = match &state.copies {
+            Some(copies) => copies,
+            None => state.copies.insert(Scratch::new(&machine.places)?),
+        };
+        let number = state.copied.iter().position(|copied| copied == file).unwrap_or(state.copied.len());
+        fs::write(copies.path().join(number.to_string()), &content)?;
+        state.copied.extend((number == state.copied.len()).then(|| file.to_owned()));
         state.open.insert(file.to_owned(), content);
         Ok(())
     }

@@ -96,6 +96,13 @@ impl<'a> Sandboxes<'a> {
                 protected: open.protected(),
                 protected_in_added: &Vec::from_iter(added.iter().map(|one| one.protected())),
                 hidden: &hidden,
+                fixture_copies: &Vec::from_iter(
+                    added
+                        .iter()
+                        .copied()
+                        .chain([open])
+                        .flat_map(|one| one.fixtures().copies(one.placement(), &hidden)),
+                ),
                 env_files: &granted.env_files,
                 reach: &granted.reach,
                 shared: &scope.shared,

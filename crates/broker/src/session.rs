@@ -242,7 +242,7 @@ impl<'a> Session<'a> {
 
     /// Hides the fixtures into which the user has put a secret.
     pub(crate) fn review_fixtures(&self) -> std::io::Result<()> {
-        self.open_workspaces().try_for_each(|open| open.fixtures().review(self.machine(), None))
+        self.open_workspaces().try_for_each(|open| open.fixtures().review(self.machine(), |_, _| false))
     }
 
     pub(crate) fn sandboxes(&self) -> &Sandboxes<'a> {

@@ -151,7 +151,7 @@ pub(crate) fn run_command(
     let (session, mut end) = (running.session(), CallEnd::default());
     let shell = Shell { running: &running, call, can_write: read_only.is_none() };
     let finished = match read_only {
-        Some(sandbox) => shell.run(sandbox, None, &mut streams, &mut end),
+        Some(sandbox) => shell.run(sandbox, &[], &mut streams, &mut end),
         None if shell.has_grant() => shell.run_confirmed(&mut streams, &mut end),
         None => shell.run_in_work_sandbox(&mut streams, &mut end),
     };
@@ -210,7 +210,7 @@ impl Shell<'_> {
     fn run(
         &self,
         sandbox: &Sandbox,
-        drafts: Option<&GitDrafts>,
+        drafts: &[GitDrafts],
         streams: &mut Streams,
         end: &mut CallEnd,
     ) -> Result<Finished, BrokerError> {
@@ -221,9 +221,10 @@ impl Shell<'_> {
         env.extend(work_variables(session.machine().host(), session.workspace(), &terms));
         env.extend(call.variables.clone());
         if !session.machine().has_gap(Gap::OwnRoot) {
-            judged.logins.add_variables(&mut env);
+            session.open_workspace().git().shim.add_variables(&mut env);
         }
-        if let Some(drafts) = drafts {
+        judged.logins.add_variables(&mut env);
+        for drafts in drafts {
             drafts.refresh()?;
             if session.machine().has_gap(Gap::Remounting) {
                 GitDrafts::add_wrapper(&mut env);

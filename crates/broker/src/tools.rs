@@ -76,6 +76,11 @@ impl Session<'_> {
             );
         }
         let (path, policy) = (verdict.path()?, self.policy());
+        if self.cli().is_some() && verdict.writes(path) && self.is_fixture(path) {
+            return Some(
+                "File tools can only read this file, since it has a secret's name. A shell command can change it.",
+            );
+        }
         if !is_shared(&policy, path) && !path.starts_with("/tmp") && !policy.cli_paths.holds(path) {
             return Some(
                 "File tools reach only the workspace and /tmp. A shell command can also read installed tools. The user can open a folder with `hobble allow read FOLDER`.",

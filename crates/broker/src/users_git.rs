@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use hobble_logins::{HostPrograms, Signer, git_shim};
+use hobble_logins::{GitShim, HostPrograms, Signer};
 use hobble_mounts::GitSettings;
 use hobble_sandbox::Mount;
 
@@ -15,7 +15,7 @@ pub(crate) struct UsersGit {
     /// Leads to git and its filters, and to no program of the project's.
     pub(crate) search_path: String,
     /// The shim in front of it.
-    pub(crate) shim: Vec<Mount>,
+    pub(crate) shim: GitShim,
     signer: Option<(Signer, Scratch)>,
 }
 
@@ -26,7 +26,7 @@ impl UsersGit {
             (programs.git_settings(&project.join(".git"))?, Scratch::new(&machine.places)?);
         let signer = Signer::start(&programs, &settings, folder.path())?.map(|signer| (signer, folder));
         let search_path = programs.search_path().to_string_lossy().into_owned();
-        Ok(Self { settings, search_path, shim: git_shim(&programs)?, signer })
+        Ok(Self { settings, search_path, shim: GitShim::new(&programs)?, signer })
     }
 
     pub(crate) fn signer(&self) -> &[Mount] {

@@ -19,6 +19,8 @@ pub struct Verdict {
     explanation: Explanation,
     span: Option<Range<usize>>,
     may_write: bool,
+    written: Vec<PathBuf>,
+    runs_unseen_code: bool,
     is_remote_change: bool,
     access: Vec<Access>,
     given: Vec<Grant>,
@@ -67,12 +69,14 @@ pub(crate) struct Finding {
     /// Replaces the rule's own advice.
     pub instead: Option<String>,
     pub span: Option<Range<usize>>,
+    /// The file or folder of the workspace that is written.
+    pub written: Option<PathBuf>,
 }
 
 impl Finding {
     pub(crate) fn new(rule: &'static Rule, target: String) -> Self {
         let (outcome, grant) = (rule.outcome, rule.ahead.cloned());
-        Self { rule, outcome, target, access: None, grant, instead: None, span: None }
+        Self { rule, outcome, target, access: None, grant, instead: None, span: None, written: None }
     }
 }
 
@@ -111,6 +115,8 @@ impl Verdict {
             may_write: can_write
                 && outcome != Outcome::Deny
                 && findings.iter().any(|found| found.rule.writes),
+            written: findings.iter().filter_map(|found| found.written.clone()).collect(),
+            runs_unseen_code: findings.iter().any(|found| found.rule.id == rules::UNSEEN.id),
             is_remote_change: findings.iter().any(|found| found.rule.is_remote),
             access: distinct(stopped.filter_map(|found| found.access.clone())),
             given: distinct(lifted.filter_map(|found| found.grant.clone())),
@@ -150,6 +156,16 @@ impl Verdict {
     /// Whether the action may change the workspace.
     pub fn may_write(&self) -> bool {
         self.may_write
+    }
+
+    /// Whether it names this very file as one that it writes.
+    pub fn writes(&self, file: &Path) -> bool {
+        self.written.iter().any(|written| written == file)
+    }
+
+    /// Whether it runs code that the guard cannot see, or overwrites files in a folder around this one, as a checkout does.
+    pub fn may_overwrite(&self, file: &Path) -> bool {
+        self.runs_unseen_code || self.written.iter().any(|written| file.starts_with(written))
     }
 
     /// Whether any part of it changes something on another computer, whichever rule decided.

@@ -58,7 +58,7 @@ const PASSED_ON: &[&str] = &[
 
 pub struct HostPrograms<'a> {
     pub(crate) host: Host<'a>,
-    writable: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
 }
 
 impl<'a> HostPrograms<'a> {

@@ -24,6 +24,7 @@ use hobble_sandbox::{Content, Mount};
 
 pub use git::ADDED_REMOTE;
 pub use git::drafts::GitDrafts;
+pub use git::preflight::GitShim;
 pub use git::signing::Signer;
 pub use host_programs::HostPrograms;
 pub use server::{Broker, Caller, Need, Server};
@@ -128,23 +129,14 @@ impl Logins {
         Ok(additions)
     }
 
-    /// For a sandbox that has a root of its own.
     pub fn add_variables(&self, variables: &mut BTreeMap<String, String>) {
-        put_shims_first(variables);
+        if self.needs_server() {
+            put_shims_first(variables);
+        }
         if let Some(git) = &self.git {
             git.add_variables(variables);
         }
     }
-}
-
-/// What puts the shim in front of git in a command's sandbox.
-pub fn git_shim(programs: &HostPrograms) -> io::Result<Vec<Mount>> {
-    let Some(own) = programs.find("git").and_then(|git| programs.output(&git, &["--exec-path"], "")) else {
-        return Ok(Vec::new());
-    };
-    // Git's scripts look for this beside the shims.
-    let [at, target] = [SHIMS, own.trim()].map(|folder| Path::new(folder).join("git-sh-i18n"));
-    Ok(vec![shim_mount()?, shim_link("git"), Mount::new(at, Content::Link(target))])
 }
 
 fn shim_link(name: &str) -> Mount {

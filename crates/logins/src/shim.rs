@@ -60,14 +60,16 @@ pub(crate) fn shim_mount() -> io::Result<Mount> {
 }
 
 pub fn is_shim() -> bool {
-    fs::read_link("/proc/self/exe").is_ok_and(|program| program == Path::new(SHIM))
+    fs::read_link("/proc/self/exe")
+        .is_ok_and(|program| program == Path::new(SHIM) || preflight::covers_git(&program))
 }
 
 /// Returns the exit code.
 pub fn run_shim(name: &str, arguments: Vec<String>) -> u8 {
+    let is_git = name == "git" || env::current_exe().is_ok_and(|program| preflight::covers_git(&program));
     let reply = match name {
         _ if env::args_os().next() == Some(GIT_SIGNER.into()) => signing::shim(&arguments),
-        "git" if let Some(failure) = preflight::shim() => Err(failure),
+        _ if is_git && let Some(failure) = preflight::shim(name) => Err(failure),
         lfs::AGENT => lfs::shim(),
         _ if let Some(reply) = transport::shim(name, &arguments) => reply,
         _ => env::current_dir()
@@ -97,8 +99,10 @@ pub(crate) fn call_server_on(request: &Request, stdio: [BorrowedFd; 3]) -> io::R
 /// The one that a shim of this name stands in for.
 pub(crate) fn real_program(name: &str) -> io::Result<PathBuf> {
     let search_path = env::var_os("PATH").unwrap_or_default();
-    let mut others = env::split_paths(&search_path).filter(|folder| folder != Path::new(SHIMS));
-    let real = others.find_map(|folder| Some(folder.join(name)).filter(|program| program.is_file()));
+    let mut others = env::split_paths(&search_path);
+    let is_real =
+        |program: &PathBuf| program.canonicalize().is_ok_and(|real| real.is_file() && real != *SHIM);
+    let real = others.find_map(|folder| Some(folder.join(name)).filter(is_real));
     real.ok_or_else(|| io::Error::other(format!("{name} is not installed where commands can see it")))
 }
 

@@ -60,6 +60,20 @@ pub fn is_inert(text: &str) -> bool {
     settings(text).all(|setting| setting.is_some_and(is_listed))
 }
 
+/// The same for settings that are laid over those of the user's repository, which must not be sent elsewhere either.
+pub fn holds_only_preferences(text: &str) -> bool {
+    let is_preference = |Setting { section, key, value }| {
+        section != "remote" && GitKey::of(&format!("{section}.{key}"), &value) == Some(GitKey::Preference)
+    };
+    settings(text).all(|setting| setting.is_some_and(is_preference))
+}
+
+/// Each `core.worktree`, which is where git writes the repository's files.
+pub fn checkouts(text: &str) -> impl Iterator<Item = String> {
+    let is_checkout = |setting: &Setting| setting.section == "core" && setting.key == "worktree";
+    settings(text).flatten().filter(is_checkout).map(|setting| setting.value)
+}
+
 /// Whether this is a hook as `git lfs install` writes it. Its complaint differs from one version to the next.
 pub fn is_lfs_hook(name: &OsStr, text: &str) -> bool {
     const START: &str = "#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { ";

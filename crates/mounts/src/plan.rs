@@ -63,6 +63,9 @@ pub struct Layout<'a> {
     /// The same for each workspace that `reach` adds.
     pub protected_in_added: &'a [&'a ProtectedFiles],
     pub hidden: &'a HiddenPaths,
+    /// Copies in the place of the files that have a secret's name and are none. They are for the sandboxes that
+    /// last, and so cannot be started anew when the user puts a secret in one.
+    pub fixture_copies: &'a [Mount],
     /// Secret files that a standing grant shows to commands, by their paths inside.
     pub env_files: &'a [PathBuf],
     pub reach: &'a Reach,
@@ -103,6 +106,7 @@ pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Pl
                     Opening { usage: Use::DataOnly, ..Opening::of(layout) },
                 );
                 plan.mounts.extend_from_slice(layout.shared);
+                plan.mounts.extend_from_slice(layout.fixture_copies);
             }
             add(&mut plan, &agent.additions);
             plan.tmp_use = Use::DataOnly;
@@ -132,6 +136,7 @@ pub fn plan(role: Role, layout: Option<&Layout>, host: Host, tmp: PathBuf) -> Pl
         (Role::McpServer, Some(layout)) => {
             layout.add_tools(&mut plan, host, &[], CacheUse::None, GitUse::Whole);
             layout.add_workspace(&mut plan, host, Opening::of(layout));
+            plan.mounts.extend_from_slice(layout.fixture_copies);
             plan.hosts.clone_from(&layout.reach.hosts);
         }
         (Role::CliGit, Some(layout)) => {
@@ -184,11 +189,18 @@ struct Opening<'a> {
     usage: Use,
     files: &'a [Access],
     env_files: &'a [PathBuf],
+    may_add_worktrees: bool,
 }
 
 impl Opening<'_> {
     fn of(layout: &Layout) -> Self {
-        Self { read_only: layout.read_only, usage: Use::Anything, files: &[], env_files: &[] }
+        Self {
+            read_only: layout.read_only,
+            usage: Use::Anything,
+            files: &[],
+            env_files: &[],
+            may_add_worktrees: false,
+        }
     }
 }
 
@@ -209,7 +221,8 @@ impl Layout<'_> {
     ) {
         self.add_tools(plan, host, files, caches, git);
         plan.mounts.extend_from_slice(self.for_commands);
-        self.add_workspace(plan, host, Opening { files, env_files, ..Opening::of(self) });
+        let may_add_worktrees = git == GitUse::Whole;
+        self.add_workspace(plan, host, Opening { files, env_files, may_add_worktrees, ..Opening::of(self) });
         plan.mounts.extend_from_slice(self.shared);
     }
 
@@ -274,7 +287,7 @@ impl Layout<'_> {
         &self,
         plan: &mut Plan,
         host: Host,
-        Opening { read_only, usage, files, env_files }: Opening,
+        Opening { read_only, usage, files, env_files, may_add_worktrees }: Opening,
     ) {
         let (mounts, placement) = (&mut plan.mounts, self.placement);
         let bind = |path: &Path, writable: bool| {
@@ -284,7 +297,9 @@ impl Layout<'_> {
         mounts.extend(self.reach.read.iter().map(|path| bind(path, false)));
         mounts.extend(self.reach.write.iter().chain(&self.reach.added).map(|path| bind(path, true)));
         mounts.push(bind(placement.folder(), true));
-        mounts.extend(self.all_protected().flat_map(|protected| protected.mounts(files, bind)));
+        mounts.extend(
+            self.all_protected().flat_map(|protected| protected.mounts(files, may_add_worktrees, bind)),
+        );
         let private = hide_private(host, mounts);
         mounts.extend(private.into_iter().filter(|mount| !placement.displaces(&mount.at)));
         for (path, identity) in &self.hidden.secrets {

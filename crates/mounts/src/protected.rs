@@ -148,7 +148,7 @@ impl ProtectedFiles {
         let is_users = |(git, pointer): &(PathBuf, PathBuf)| {
             !self.git_folders.contains(git)
                 && !self.placement.on_host(pointer).starts_with(&self.root)
-                && (pointer.exists() || git.join("locked").exists())
+                && (pointer.exists() || git.join("locked").exists() && !pointer.starts_with("/tmp"))
         };
         all.filter(is_users).map(|(git, _)| git).collect()
     }
@@ -172,7 +172,12 @@ impl ProtectedFiles {
         self.protected.iter().chain(&self.forbidden).any(|protected| path.starts_with(protected))
     }
 
-    pub(crate) fn mounts(&self, granted: &[Access], bind: impl Fn(&Path, bool) -> Mount) -> Vec<Mount> {
+    pub(crate) fn mounts(
+        &self,
+        granted: &[Access],
+        may_add_worktrees: bool,
+        bind: impl Fn(&Path, bool) -> Mount,
+    ) -> Vec<Mount> {
         let closed = |paths: &[PathBuf], content: Content| -> Vec<Mount> {
             let paths = paths.iter().filter(|path| !self.is_granted(path, granted));
             paths.map(|path| Mount::new(self.placement.inside(path), content.clone())).collect()
@@ -181,12 +186,16 @@ impl ProtectedFiles {
             let mut open = granted.iter().map(|open| self.placement.on_host(open.path()));
             git.is_dir() && !open.any(|open| git.starts_with(&open) && open != self.root.join(".git"))
         };
-        let lists =
-            self.git_folders.iter().map(|git| git.join("worktrees")).filter(|list| !list.is_symlink());
-        let lists = Vec::from_iter(lists);
-        let pins = self.git_folders.iter().chain(&lists).filter(is_kept).map(|git| bind(git, true));
+        let lists = Vec::from_iter(self.git_folders.iter().map(|git| git.join("worktrees")));
+        let (open_lists, closed_lists) = match may_add_worktrees {
+            true => {
+                (Vec::from_iter(lists.into_iter().filter(|list| !list.is_symlink())), self.other_worktrees())
+            }
+            false => (Vec::new(), lists),
+        };
+        let pins = self.git_folders.iter().chain(&open_lists).filter(is_kept).map(|git| bind(git, true));
         pins.chain(closed(&self.protected, Content::ReadOnlyIfPresent))
-            .chain(closed(&self.other_worktrees(), Content::ReadOnlyIfPresent))
+            .chain(closed(&closed_lists, Content::ReadOnlyIfPresent))
             .chain(closed(&self.forbidden, Content::Forbidden))
             .collect()
     }

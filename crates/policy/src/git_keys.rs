@@ -9,8 +9,6 @@ pub enum GitKey {
     Address,
     /// Names a remote.
     Remote,
-    /// Where a repository's files are checked out.
-    Checkout,
     /// Fixed when a repository is made.
     Format,
 }
@@ -26,7 +24,7 @@ const PREFERENCES: [(&str, &str); 27] = [
     (
         "core",
         "abbrev autocrlf commentchar eol filemode ignorecase logallrefupdates longpaths precomposeunicode quotepath \
-         repositoryformatversion safecrlf sparsecheckout sparsecheckoutcone splitindex symlinks untrackedcache \
+         safecrlf sparsecheckout sparsecheckoutcone splitindex symlinks untrackedcache \
          whitespace",
     ),
     (
@@ -44,9 +42,9 @@ const PREFERENCES: [(&str, &str); 27] = [
     ("maintenance", "auto"),
     ("merge", "autostash conflictstyle ff renames renormalize"),
     ("pull", "ff rebase"),
-    ("push", "autosetupremote default followtags"),
+    ("push", "autosetupremote"),
     ("rebase", "autosquash autostash updaterefs"),
-    ("remote", "fetch gh-resolved prune tagopt"),
+    ("remote", "fetch prune tagopt"),
     ("rerere", "autoupdate enabled"),
     ("status", "*"),
     ("submodule", "active branch fetchrecursesubmodules ignore recurse shallow"),
@@ -75,8 +73,8 @@ impl GitKey {
         match (section, name) {
             ("remote" | "submodule", "url") => Some(Self::Address),
             ("branch", "remote") => Some(Self::Remote),
-            ("core", "worktree") => Some(Self::Checkout),
-            ("core", "bare")
+            ("core", "repositoryformatversion") => ["0", "1"].contains(&value).then_some(Self::Preference),
+            ("core", "bare" | "worktree")
             | ("extensions", "objectformat" | "refstorage")
             | ("remote", "mirror" | "partialclonefilter" | "promisor") => Some(Self::Format),
             ("submodule", "update") => (!value.starts_with('!')).then_some(Self::Preference),
@@ -107,6 +105,7 @@ mod tests {
             ("branch.a.mergeoptions=-s run", None),
             ("include.path=more", None),
             ("alias.name=!./run", None),
+            ("core.repositoryformatversion=9", None),
             ("user=a", None),
         ] {
             let (key, value) = setting.split_once('=').unwrap();

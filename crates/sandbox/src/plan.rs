@@ -57,10 +57,10 @@ pub enum Content {
     HiddenIfPresent,
     /// Makes what is there, or comes to be there, read-only. Nothing is created for it to lie on.
     ReadOnlyIfPresent,
-    /// Shows the draft at this path inside in the place of what is there, which stays as it is. A file shows as a
-    /// link, since programs replace a file by renaming, which no mount allows. Where that cannot be done, what is
-    /// there is read-only.
-    Draft(#[serde(with = "any_path")] PathBuf),
+    /// Shows what is at this path inside in the place of what is there, which stays as it is. Unless the stand-in
+    /// is a mount of its own, it shows as a link, so that a program can replace it by renaming. Where that cannot
+    /// be done, what is there is read-only.
+    StandIn(#[serde(with = "any_path")] PathBuf),
     /// Whatever is put there is at once renamed, to end in [`QUARANTINED`].
     Forbidden,
 }

@@ -130,10 +130,10 @@ fn check(mount: &Mount, backend: Backend) -> Result<(), String> {
             let is_link = mount.at.is_symlink();
             require(is_link || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
         }
-        Content::Draft(draft) => {
+        Content::StandIn(stand_in) => {
             let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-            let is_draft = identity(&mount.at) == identity(draft);
-            require(is_draft || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
+            let is_stand_in = identity(&mount.at) == identity(stand_in);
+            require(is_stand_in || access(&mount.at, Access::WRITE_OK).is_err(), "can be written")
         }
         Content::Overlay(_)
         | Content::Cache(_)

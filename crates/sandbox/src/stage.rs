@@ -72,7 +72,7 @@ impl Stage {
                 Content::Hidden(_) => restrict(Right::Secret),
                 Content::HiddenIfPresent if is_socket(at) => restrict(Right::Secret),
                 Content::HiddenIfPresent => restrict(Right::Private),
-                Content::ReadOnlyIfPresent | Content::Draft(_) | Content::Forbidden => {
+                Content::ReadOnlyIfPresent | Content::StandIn(_) | Content::Forbidden => {
                     restrict(Right::NoWrite)
                 }
                 Content::Cache(_)
@@ -110,7 +110,7 @@ impl Stage {
                 | Content::Hidden(_)
                 | Content::HiddenIfPresent
                 | Content::ReadOnlyIfPresent
-                | Content::Draft(_)
+                | Content::StandIn(_)
                 | Content::Forbidden => {}
             }
         }

@@ -101,13 +101,9 @@ impl<'a> Background<'a> {
                 ));
             }
         }
-        // This takes a walk of the workspace.
-        if ended.is_none_or(|verdict| verdict.may_write() || verdict.outcome() > Outcome::Allow) {
-            let (since, granted) = (state.since, access(ended));
-            renamed.extend(
-                state.new_repositories.disarm(root, since, |path| protected.is_granted(path, granted))?,
-            );
-        }
+        let walk = ended.is_none_or(|verdict| verdict.may_write() || verdict.outcome() > Outcome::Allow);
+        let (since, is_granted) = (state.since, |path: &Path| protected.is_granted(path, access(ended)));
+        renamed.extend(state.new_repositories.disarm(root, walk, since, is_granted)?);
         done.extend(renamed.iter().take(MAX_NAMED).map(|(old, new)| {
             format!(
                 "a command made {}, which other tools act on unasked. It is now {}, for the user to read and rename.",

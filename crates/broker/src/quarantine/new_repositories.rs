@@ -43,23 +43,26 @@ impl NewRepositories {
     }
 
     /// Sets aside what could run a program, in each repository that changed since `began`. Gives the old and
-    /// new names.
+    /// new names. Without a `walk` of the workspace, it sees only what lies in the known git folders.
     pub(super) fn disarm(
         &mut self,
         root: &Path,
+        walk: bool,
         began: SystemTime,
         is_granted: impl Fn(&Path) -> bool,
     ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-        let mut renamed = Vec::new();
         let known = Vec::from_iter(self.protected.values().map(|(git, _)| git.clone()));
         let worktrees = known.iter().flat_map(|git| fs::read_dir(git.join("worktrees"))).flatten().flatten();
-        let mut worktrees = Vec::from_iter(worktrees.map(|entry| entry.path()));
-        worktrees.retain(|git| !self.covered_worktrees.contains(git));
-        for git in git_folders(root, began)?
-            .into_iter()
-            .chain(known.iter().flat_map(|git| with_modules(git)))
-            .chain(worktrees)
-        {
+        let mut within = Vec::from_iter(known.iter().flat_map(|git| with_modules(git)));
+        within.extend(worktrees.map(|entry| entry.path()));
+        let mut found = if walk { checkouts(root, began)? } else { Vec::new() };
+        found.extend(within.into_iter().map(|git| (git, None)));
+        let common = Vec::from_iter(found.iter().filter_map(|(git, _)| {
+            let named = git_config::read(&git.join("commondir"))?;
+            Some((git.join(named.trim_end_matches(['\r', '\n'])), None))
+        }));
+        let mut renamed = Vec::new();
+        for (git, checkout) in common.into_iter().chain(found) {
             // Held open, since what a command left running could swap in a link to a folder outside.
             let Ok(held) =
                 rustix::fs::open(&git, os::HOLD | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
@@ -70,16 +73,18 @@ impl NewRepositories {
             let (git, way, folder) =
                 (os::path_of(held.as_fd())?, os::way_to(held.as_fd())?, held.metadata()?);
             let is_writable = git.starts_with(root) || known.iter().any(|known| git.starts_with(known));
-            let is_worktree = git.parent().is_some_and(|list| list.ends_with("worktrees"));
             let names: &[&str] = match self.protected.get(&(folder.dev(), folder.ino())) {
                 _ if !is_writable || self.covered_worktrees.contains(&git) => continue,
                 Some((_, open)) => open,
-                None if is_worktree => &["commondir", "config", "config.worktree", "hooks"],
-                None => &["config", "config.worktree", "hooks"],
+                None => &["commondir", "config", "config.worktree", "hooks"],
             };
             for name in names {
                 let (path, reached) = (git.join(name), way.join(name));
-                let Some(changed) = last_change_if_armed(&reached) else { continue };
+                let strays =
+                    *name == "config" && checkout.as_ref().is_some_and(|top| writes_elsewhere(&way, top));
+                let changed =
+                    if strays { Some(SystemTime::now()) } else { last_change_if_armed(&reached, &git) };
+                let Some(changed) = changed else { continue };
                 if is_granted(&path) {
                     self.allowed.insert((path, changed));
                 } else if changed.max(last_change(&folder)) + TICK >= began
@@ -94,8 +99,14 @@ impl NewRepositories {
     }
 }
 
-/// Wherever a `.git` under `root` leads git.
-fn git_folders(root: &Path, began: SystemTime) -> io::Result<Vec<PathBuf>> {
+/// Whether the git folder names another checkout than the one that leads to it.
+fn writes_elsewhere(git: &Path, checkout: &Path) -> bool {
+    let config = git_config::read(&git.join("config")).unwrap_or_default();
+    git_config::checkouts(&config).any(|named| identity(&git.join(named)) != identity(checkout))
+}
+
+/// Wherever a `.git` under `root` leads git, each with the folder of that `.git`.
+fn checkouts(root: &Path, began: SystemTime) -> io::Result<Vec<(PathBuf, Option<PathBuf>)>> {
     let (mut found, mut pending) = (Vec::new(), vec![root.to_owned()]);
     while let Some(folder) = pending.pop() {
         let entries = match fs::read_dir(&folder) {
@@ -111,9 +122,7 @@ fn git_folders(root: &Path, began: SystemTime) -> io::Result<Vec<PathBuf>> {
                 let named = pointer.as_deref().and_then(|text| text.strip_prefix("gitdir: "));
                 let own =
                     named.map_or(entry.path(), |named| folder.join(named.trim_end_matches(['\r', '\n'])));
-                let common = git_config::read(&own.join("commondir"));
-                found.extend(common.map(|common| own.join(common.trim_end_matches(['\r', '\n']))));
-                found.push(own);
+                found.push((own, Some(folder.clone())));
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 pending.push(entry.path());
             }
@@ -131,8 +140,8 @@ fn hides(folder: &Path, began: SystemTime) -> bool {
     })
 }
 
-/// `None` if what is at `path` in a git folder can run nothing, and leads git nowhere else.
-fn last_change_if_armed(path: &Path) -> Option<SystemTime> {
+/// `None` if what is at `path` in the folder `git` can run nothing, and leads git nowhere else.
+fn last_change_if_armed(path: &Path, git: &Path) -> Option<SystemTime> {
     let own = path.symlink_metadata().ok()?;
     let text = || git_config::read(path).filter(|_| own.is_file());
     let is_inert = match path.file_name()?.to_str()? {
@@ -141,7 +150,11 @@ fn last_change_if_armed(path: &Path) -> Option<SystemTime> {
             let newest = real.filter_map(|hook| hook.metadata().ok()).map(|hook| last_change(&hook)).max()?;
             return Some(newest.max(last_change(&own)));
         }
-        "commondir" => text().is_some_and(|text| text.trim_end() == "../.."),
+        "commondir" => {
+            let is_worktree = git.parent().is_some_and(|list| list.ends_with("worktrees"));
+            is_worktree && text().is_some_and(|text| text.trim_end() == "../..")
+        }
+        "config.worktree" => text().is_some_and(|text| git_config::holds_only_preferences(&text)),
         "worktrees" => own.is_dir(),
         _ => text().is_some_and(|text| git_config::is_inert(&text)),
     };

@@ -9,7 +9,7 @@ use super::Judge;
 use crate::effect::{SOME_NAME, Touch};
 use crate::paths::is_inside_process;
 use crate::rules::{self, Rule};
-use crate::verdict::Access;
+use crate::verdict::{Access, Finding};
 use crate::wildcard::matches_glob;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -119,7 +119,13 @@ impl Judge<'_> {
                 Touch::Write | Touch::List | Touch::Mention | Touch::Read => &rules::WRITE,
             },
         };
-        self.find_path(rule, real);
+        let written = (place == Place::Workspace && matches!(touch, Touch::Write | Touch::Discard))
+            .then(|| real.to_owned());
+        self.findings.push(Finding {
+            written,
+            span: self.span.clone(),
+            ..Finding::new(rule, self.shown(real))
+        });
         if place == Place::Workspace && matches!(touch, Touch::Write | Touch::Delete) {
             self.change_in_workspace(touch, named, real);
         }

@@ -29,7 +29,8 @@ use hobble_policy::random_name;
 const HOME: &str = "/run/hobble/login";
 /// Of the user's `http.*` settings, those that name a file.
 const FILE_SETTINGS: [&str; 3] = ["http.sslcainfo", "http.sslcert", "http.sslkey"];
-const PLAIN_SETTINGS: [&str; 4] = ["http.postbuffer", "http.sslverify", "http.sslversion", "http.version"];
+const PLAIN_SETTINGS: [&str; 5] =
+    ["http.extraheader", "http.postbuffer", "http.sslverify", "http.sslversion", "http.version"];
 const SSH_OPTIONS: [&str; 7] = [
     "BatchMode=yes",
     "ClearAllForwardings=yes",
@@ -73,8 +74,8 @@ impl<'a> Connection<'a> {
             let (url, private) = (remote.url(), format!("{HOBBLE_FOLDER}/{}", random_name()?));
             let listing = git.output(programs, &["config", "-z", "--get-urlmatch", "http", &url], "");
             let Config(own) = Config::parse(&listing.unwrap_or_default());
-            let header = format!("http.{}.extraheader", remote.origin());
-            settings.extend(headers.iter().map(|value| (header.clone(), value.clone())));
+            let scoped = |key: &str| key.replacen("http.", &format!("http.{}.", remote.origin()), 1);
+            settings.extend(headers.iter().map(|value| (scoped("http.extraheader"), value.clone())));
             for (key, value) in own {
                 if FILE_SETTINGS.contains(&key.as_str())
                     && let Some(source) = programs.resolve(&programs.host.places.with_home(value.as_ref()))
@@ -84,11 +85,9 @@ impl<'a> Connection<'a> {
                         &at,
                         Content::Host { source, writable: false, usage: Use::DataOnly },
                     ));
-                    settings.push((key, at));
-                } else if key == "http.extraheader" {
-                    settings.push((header.clone(), value));
+                    settings.push((scoped(&key), at));
                 } else if PLAIN_SETTINGS.contains(&key.as_str()) {
-                    settings.push((key, value));
+                    settings.push((scoped(&key), value));
                 }
             }
             if let Some(login) = git.output(programs, &["credential", "fill"], &format!("url={url}\n")) {

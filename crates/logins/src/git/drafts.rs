@@ -21,9 +21,8 @@ use rustix::fs::{Mode, OFlags};
 use super::take_over::{TakeOver, Taken};
 use crate::HostPrograms;
 
-/// Holds the drafts of settings, each named by the inode of its git folder.
-const SETTINGS: &str = "/run/hobble/git/drafts";
-const HOOKS: &str = "/run/hobble/git/hooks";
+/// Holds a folder for each workspace, with its `hooks`, and its `settings` named by the inode of their git folder.
+const DRAFTS: &str = "/run/hobble/git/drafts";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_NAMED: usize = 10;
 
@@ -34,6 +33,7 @@ const WRAPPER: &str = include_str!("drafts.sh");
 pub struct GitDrafts {
     folder: PathBuf,
     workspace: PathBuf,
+    git_folders: Vec<PathBuf>,
     settings: Vec<Pair>,
     hooks: Option<Pair>,
     mounts: Vec<Mount>,
@@ -54,16 +54,19 @@ enum Entry {
 }
 
 impl GitDrafts {
-    /// In `folder`, which is empty and hobble's alone. What a yes has `granted` needs no draft.
+    /// For the workspace of that `number`, in `folder`, which is empty and hobble's alone. What a yes has `granted` needs no draft.
     pub fn new(
         protected: &ProtectedFiles,
         placement: &Placement,
         granted: &[Access],
+        number: usize,
         folder: &Path,
     ) -> io::Result<Self> {
         let [settings_folder, hooks_folder] = ["settings", "hooks"].map(|name| folder.join(name));
+        let [settings_at, hooks_at] =
+            ["settings", "hooks"].map(|name| PathBuf::from(format!("{DRAFTS}/{number}/{name}")));
         let mut mounts = Vec::new();
-        for (at, source) in [(SETTINGS, &settings_folder), (HOOKS, &hooks_folder)] {
+        for (at, source) in [(&settings_at, &settings_folder), (&hooks_at, &hooks_folder)] {
             create_private_dir(source)?;
             let content = Content::Host { source: source.clone(), writable: true, usage: Use::Anything };
             mounts.push(Mount::new(at, content));
@@ -80,10 +83,8 @@ impl GitDrafts {
                 let name =
                     format!("{}-{}", git.metadata()?.ino(), real.file_name().unwrap_or_default().display());
                 if Entry::read(&real).is_some() {
-                    mounts.push(Mount::new(
-                        placement.inside(&real),
-                        Content::Draft(Path::new(SETTINGS).join(&name)),
-                    ));
+                    mounts
+                        .push(Mount::new(placement.inside(&real), Content::StandIn(settings_at.join(&name))));
                     settings.push(Pair { real, draft: settings_folder.join(name) });
                 }
             }
@@ -93,11 +94,12 @@ impl GitDrafts {
         let hooks = protected.git_folders().map(|git| git.common.join("hooks"));
         let hooks = hooks.filter(|hooks| hooks.is_dir() && is_closed(hooks) && can_be_copied(hooks));
         mounts.extend(
-            hooks.iter().map(|real| Mount::new(placement.inside(real), Content::Draft(HOOKS.into()))),
+            hooks.iter().map(|real| Mount::new(placement.inside(real), Content::StandIn(hooks_at.clone()))),
         );
         let drafts = Self {
             folder: folder.to_owned(),
             workspace: placement.folder().to_owned(),
+            git_folders: protected.all_git_folders().to_vec(),
             settings,
             hooks: hooks.map(|real| Pair { real, draft: hooks_folder }),
             mounts,
@@ -181,7 +183,8 @@ impl GitDrafts {
         match old {
             Some(Entry::File { content: old, .. }) if !is_hook => {
                 let spare = &self.folder.join("config");
-                TakeOver { programs, workspace: &self.workspace, file: real, spare }
+                let writable = &[&programs.writable, programs.host.private, &self.git_folders].concat();
+                TakeOver { programs, writable, workspace: &self.workspace, file: real, spare }
                     .apply(&old, &new)
                     .map(Some)
             }

@@ -7,7 +7,7 @@
     done
     if [[ ! $subcommand =~ ^(branch|checkout|config|push|remote|switch)$ ]] ||
         ! real=$(command git "${place[@]}" rev-parse --path-format=absolute --git-common-dir 2>/dev/null) ||
-        ! draft=/run/hobble/git/drafts/$(stat -c %i "$real")-config || [ ! -f "$draft" ] || ! copy=$(mktemp -d); then
+        ! draft=/run/hobble/git/drafts/0/settings/$(stat -c %i "$real")-config || [ ! -f "$draft" ] || ! copy=$(mktemp -d); then
         command git "$@"
         return
     fi

@@ -6,6 +6,7 @@
 
 mod connection;
 pub(crate) mod drafts;
+mod forecast;
 pub(crate) mod lfs;
 mod lfs_server;
 pub(crate) mod preflight;

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use hobble_policy::{GitKey, resolved};
 use rustix::fs::{Mode, OFlags};
@@ -14,11 +16,15 @@ use super::settings::{ADDED_REMOTE, Config};
 use crate::HostPrograms;
 
 const MAX_CHANGES: usize = 2000;
+const LOCK_TRIES: usize = 100;
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// One file of settings. Paths are the host's.
 pub(super) struct TakeOver<'a> {
     pub(super) programs: &'a HostPrograms<'a>,
     pub(super) workspace: &'a Path,
+    /// Every folder in which a command can write, now or in another run.
+    pub(super) writable: &'a [PathBuf],
     pub(super) file: &'a Path,
     /// A file in a folder that is hobble's alone.
     pub(super) spare: &'a Path,
@@ -48,11 +54,24 @@ impl TakeOver<'_> {
         let file = File::from(rustix::fs::open(self.file, flags, Mode::empty())?);
         let mut text = Vec::new();
         io::copy(&mut &file, &mut text)?;
-        let review = Review { workspace: self.workspace, file: self.file, real: &list(&text)?, new: &new };
+        let Self { workspace, writable, file: path, .. } = *self;
+        let review = Review {
+            base: (*path == workspace.join(".git/config")).then_some(workspace),
+            writable,
+            real: &list(&text)?,
+            marks: &String::from_utf8_lossy(&text),
+            new: &new,
+        };
 
         let keys = BTreeSet::from_iter(old.0.iter().chain(&new.0).map(|(key, _)| key.as_str()));
         let changed = keys.into_iter().filter(|key| !old.all(key).eq(new.all(key)));
-        let (harmless, left): (Vec<_>, Vec<_>) = changed.partition(|key| review.is_harmless(key));
+        let (mut harmless, mut left): (Vec<_>, Vec<_>) = changed.partition(|key| review.is_harmless(key));
+        // A remote that is renamed or removed takes its branches along, and half of that helps nobody.
+        if left.iter().any(|key| remote_of(key).is_some() && new.get(key).is_none()) {
+            left.extend(
+                harmless.extract_if(.., |key| key.starts_with("branch.") || key.starts_with("remote.")),
+            );
+        }
         if harmless.len() > MAX_CHANGES {
             return Err(io::Error::other(format!("one command can change at most {MAX_CHANGES}")));
         }
@@ -86,30 +105,40 @@ impl TakeOver<'_> {
 }
 
 struct Review<'a> {
-    workspace: &'a Path,
-    file: &'a Path,
+    /// Where a relative path starts, if that is known.
+    base: Option<&'a Path>,
+    writable: &'a [PathBuf],
     real: &'a Config,
+    /// The real text, with its marks on added remotes.
+    marks: &'a str,
     new: &'a Config,
 }
 
 impl Review<'_> {
+    /// Besides starting no program, it must not send the user's own pushes elsewhere, or have their fetches
+    /// overwrite a branch.
     fn is_harmless(&self, key: &str) -> bool {
         let values = Vec::from_iter(self.new.all(key));
         if values.is_empty() {
             return self.real.all(key).all(|old| self.may_remove(key, old));
         }
         values.iter().all(|value| match (GitKey::of(key, value), remote_of(key)) {
-            (Some(GitKey::Preference), remote) => remote.is_none_or(|name| self.is_remote(name)),
-            // The user's own pushes go where their remotes lead.
+            (Some(GitKey::Preference), Some(name)) => {
+                let lands = |(_, target): (&str, &str)| target.starts_with(&format!("refs/remotes/{name}/"));
+                self.is_remote(name) && (!key.ends_with(".fetch") || value.split_once(':').is_none_or(lands))
+            }
+            (Some(GitKey::Preference), None) => true,
             (Some(GitKey::Address), Some(name)) => {
-                values.len() == 1 && self.real.get(key).is_none() && is_plain(name) && self.is_address(value)
+                let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+                let is_free =
+                    self.real.get(key).is_none() && (name != "origin" || self.users_remotes().count() == 0);
+                values.len() == 1 && is_plain && is_free && self.is_address(value)
             }
             (Some(GitKey::Address), None) => self.is_address(value),
-            (Some(GitKey::Remote), _) => *value == "." || self.is_remote(value),
-            (Some(GitKey::Checkout), _) => {
-                let checkout = self.file.with_file_name("").join(value).canonicalize();
-                self.is_submodule() && checkout.is_ok_and(|checkout| checkout.starts_with(self.workspace))
+            (Some(GitKey::Remote), _) if self.users_remotes().count() == 0 => {
+                *value == "." || self.is_remote(value)
             }
+            (Some(GitKey::Remote), _) => *value == "." || self.users_remotes().any(|name| name == *value),
             (Some(GitKey::Format) | None, _) => false,
         })
     }
@@ -118,9 +147,16 @@ impl Review<'_> {
         match (GitKey::of(key, old), remote_of(key)) {
             (Some(GitKey::Preference), Some(name)) => self.new.get(&format!("remote.{name}.url")).is_some(),
             (Some(GitKey::Preference | GitKey::Remote | GitKey::Address), None) => true,
-            (Some(GitKey::Checkout), _) => self.is_submodule(),
             _ => false,
         }
+    }
+
+    fn users_remotes(&self) -> impl Iterator<Item = &str> {
+        let urls = self.real.0.iter().filter(|(key, _)| key.ends_with(".url"));
+        let remotes = urls.filter_map(|(key, url)| Some((remote_of(key)?, url)));
+        remotes
+            .filter(|(name, url)| !self.marks.contains(&format!("{ADDED_REMOTE}{name} {url}\n")))
+            .map(|(name, _)| name)
     }
 
     /// Git takes any other name for a path.
@@ -131,38 +167,35 @@ impl Review<'_> {
 
     fn is_address(&self, url: &str) -> bool {
         let is_remote = Remote::parse(&url.replacen("git://", "http://", 1)).is_some();
-        is_plain(url) && (is_remote || self.is_outside(url.strip_prefix("file://").unwrap_or(url)))
+        let path = url.strip_prefix("file://").filter(|path| path.starts_with('/')).unwrap_or(url);
+        !url.contains(char::is_control) && (is_remote || self.is_out_of_reach(path))
     }
 
-    /// A repository in the workspace could have hooks, which a push to it would run. So a path must not even pass
-    /// through it, with or without the `.git` that git tries at its end.
-    fn is_outside(&self, path: &str) -> bool {
-        let (mut start, mut rest) = (self.workspace, path);
+    /// A repository that a command can write could have hooks, which a push to it would run. So a path must not
+    /// even pass through such a folder, with or without the `.git` that git tries at its end.
+    fn is_out_of_reach(&self, path: &str) -> bool {
+        let Some(mut start) = self.base.or(path.starts_with('/').then_some("/".as_ref())) else {
+            return false;
+        };
+        let mut rest = path;
         while let (Some(parent), Some(shorter)) = (start.parent(), rest.strip_prefix("../")) {
             (start, rest) = (parent, shorter);
         }
         let whole = start.join(rest);
-        let passes_through =
-            |path: &Path| path.ancestors().any(|step| resolved(step).starts_with(self.workspace));
-        let is_from_the_top = self.file == self.workspace.join(".git/config");
-        (is_from_the_top || path.starts_with('/'))
-            && !rest.contains(['%', ':', '~'])
+        let is_writable = |step: &Path| self.writable.iter().any(|folder| resolved(step).starts_with(folder));
+        !rest.contains(['%', ':', '~'])
             && !rest.contains("..")
-            && !passes_through(&whole)
-            && !passes_through(&whole.with_added_extension("git"))
-    }
-
-    fn is_submodule(&self) -> bool {
-        self.file.iter().skip_while(|name| *name != ".git").any(|name| name == "modules")
+            && !whole.starts_with("/proc")
+            && !whole.starts_with("/dev")
+            && ![whole.with_added_extension("git"), whole.join(".git")]
+                .iter()
+                .flat_map(|path| path.ancestors())
+                .any(is_writable)
     }
 }
 
 fn remote_of(key: &str) -> Option<&str> {
     Some(key.strip_prefix("remote.")?.rsplit_once('.')?.0)
-}
-
-fn is_plain(text: &str) -> bool {
-    !text.contains(char::is_control) && !text.starts_with('-')
 }
 
 /// Git would rename the lock file over the config. A new file would for a moment not be read-only in the
@@ -187,7 +220,13 @@ struct Lock(PathBuf, File);
 
 impl Lock {
     fn take(path: PathBuf) -> io::Result<Self> {
-        File::create_new(&path).map(|file| Self(path, file))
+        for _ in 0..LOCK_TRIES {
+            match File::create_new(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => thread::sleep(LOCK_PAUSE),
+                created => return created.map(|file| Self(path, file)),
+            }
+        }
+        Err(io::Error::other("another git holds their lock"))
     }
 }
 
@@ -218,7 +257,14 @@ mod tests {
         for (new, expected) in [
             ("branch.a.remote=origin", true),
             ("branch.old.remote", true),
-            ("branch.a.remote=new, remote.new.url=git@example.com:a", true),
+            ("remote.new.url=git@example.com:a", true),
+            ("remote.origin.fetch=+refs/heads/a:refs/remotes/origin/a", true),
+            ("remote.origin.fetch=+refs/heads/a:refs/heads/a", false),
+            ("branch.a.remote=new, remote.new.url=git@example.com:a", false),
+            ("remote.https://example.com/a.url=git@example.com:a", false),
+            ("remote.new.url=file://../nowhere/project/bare", false),
+            ("remote.new.url=/nowhere/cache/bare", false),
+            ("remote.new.url=/proc/self/cwd/bare", false),
             ("remote.new.url=../sibling", true),
             ("submodule.a.url=https://example.com/b", true),
             ("branch.a.remote=folder", false),
@@ -235,8 +281,9 @@ mod tests {
             ("core.worktree=..", false),
             ("core.fsmonitor=./run", false),
         ] {
-            let (workspace, file) = ("/nowhere/project".as_ref(), "/nowhere/project/.git/config".as_ref());
-            let review = Review { workspace, file, real: &real, new: &config(new) };
+            let writable = &["/nowhere/project".into(), "/nowhere/cache".into()];
+            let base = Some("/nowhere/project".as_ref());
+            let review = Review { base, writable, real: &real, marks: "", new: &config(new) };
             assert_eq!(review.is_harmless(new.split('=').next().unwrap()), expected, "{new}");
         }
     }

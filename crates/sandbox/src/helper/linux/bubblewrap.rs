@@ -152,12 +152,14 @@ impl<'a> Arguments<'a> {
                     self.hide(at, &found.metadata()?);
                 }
             }
-            Content::Draft(draft)
-                if let Some(folder) = on_host(&self.setup.mounts, draft).filter(|draft| draft.is_dir()) =>
+            Content::StandIn(stand_in)
+                if let Some(own) = self.setup.mounts.iter().find(|mount| mount.at == *stand_in) =>
             {
-                self.pass("--bind-fd", open_on_host(&folder)?.into(), at)?
+                if self.present(at)?.is_some() {
+                    self.add(&Mount::new(at, own.content.clone()))?;
+                }
             }
-            Content::ReadOnlyIfPresent | Content::Draft(_) => {
+            Content::ReadOnlyIfPresent | Content::StandIn(_) => {
                 if let Some(found) = self.present(at)?
                     && !found.metadata()?.is_symlink()
                 {

@@ -77,7 +77,7 @@ fn can_be_lost(mount: &Mount) -> bool {
         Content::Hidden(_)
             | Content::HiddenIfPresent
             | Content::ReadOnlyIfPresent
-            | Content::Draft(_)
+            | Content::StandIn(_)
             | Content::Forbidden
     )
 }

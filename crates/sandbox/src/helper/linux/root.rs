@@ -26,7 +26,7 @@ use crate::{Cache, Content, Mount, QUARANTINED, Use};
 
 const EMPTY_FILE: &str = "/run/hobble/empty";
 const EMPTY_FOLDER: &str = "/run/hobble/empty.d";
-const DRAFT_LINKS: &str = "/run/hobble/links";
+const LINKS: &str = "/run/hobble/links";
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -53,10 +53,10 @@ impl Root {
         root.add_proc().map_err(|error| SetupError::Refused(SetupPhase::MountingProc, error.to_string()))?;
         Self::open_low_ports();
         root.add_devices().step("mounting /dev")?;
-        // A draft is reached through another mount.
-        let (drafts, others): (Vec<_>, Vec<_>) =
-            mounts.iter().partition(|mount| matches!(mount.content, Content::Draft(_)));
-        for Mount { at, content } in others.into_iter().chain(drafts) {
+        // A stand-in is reached through another mount.
+        let (stand_ins, others): (Vec<_>, Vec<_>) =
+            mounts.iter().partition(|mount| matches!(mount.content, Content::StandIn(_)));
+        for Mount { at, content } in others.into_iter().chain(stand_ins) {
             let added = match content {
                 Content::Cache(cache) => root.add_cache(at, cache, layers).or_else(|_| root.add(at, content)),
                 _ => root.add(at, content),
@@ -141,22 +141,22 @@ impl Root {
             Content::ReadOnlyIfPresent => if_present(
                 self.open(at).and_then(|target| move_onto(&copy_of(&target, ALWAYS | READ_ONLY)?, &target)),
             ),
-            Content::Draft(draft) => {
-                let source = self.draft_or_link(draft)?;
+            Content::StandIn(stand_in) => {
+                let source = self.mount_or_link(stand_in)?;
                 if_present(self.open(at).and_then(|target| move_onto(&copy_of(&source, ALWAYS)?, &target)))
             }
             Content::Forbidden => Ok(()),
         }
     }
 
-    /// The draft itself if it is a mounted folder, and otherwise a link to it. No command can replace either.
-    fn draft_or_link(&self, draft: &Path) -> io::Result<OwnedFd> {
-        if let Some(folder) = self.open(draft).ok().filter(|found| is_mount(found).unwrap_or(false)) {
-            return Ok(folder);
+    /// The stand-in itself if it is a mount, and otherwise a link to it. No command can replace either.
+    fn mount_or_link(&self, stand_in: &Path) -> io::Result<OwnedFd> {
+        if let Some(mount) = self.open(stand_in).ok().filter(|found| is_mount(found).unwrap_or(false)) {
+            return Ok(mount);
         }
-        let link = Path::new(DRAFT_LINKS).join(draft.file_name().ok_or(Errno::INVAL)?);
+        let link = Path::new(LINKS).join(stand_in.file_name().ok_or(Errno::INVAL)?);
         self.open(&link)
-            .or_else(|_| self.add(&link, &Content::Link(draft.into())).and_then(|()| self.open(&link)))
+            .or_else(|_| self.add(&link, &Content::Link(stand_in.into())).and_then(|()| self.open(&link)))
     }
 
     /// Applies a mount again if it has been lost, as a mount on a file is when that file is replaced from outside.
