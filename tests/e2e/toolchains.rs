@@ -188,6 +188,7 @@ fn npm_installs_offline_what_the_user_downloaded_with_a_login() {
             .succeeds()
             .never_says("canary");
         assert!(read("node_modules/four/index.js").is_some());
+        world.inside("npm config get update-notifier", &[]).says("false");
 
         // A login in the registry's address goes into the cache's index.
         write("../.npmrc", "registry=http://me:canary@registry.example.com:8080/");

@@ -115,7 +115,7 @@ pub(crate) const PNPM_STORE: &str = ".local/share/pnpm/store";
 pub(crate) const PNPM_RC: &str = ".config/pnpm/rc";
 pub(crate) const PNPM_YAML: &str = ".config/pnpm/config.yaml";
 
-const NPM_KEYS: &str = "@*:registry cafile ignore-scripts legacy-peer-deps min-release-age minimum-release-age \
+const NPM_KEYS: &str = "@*:registry audit cafile fund ignore-scripts legacy-peer-deps min-release-age minimum-release-age \
     node-linker registry shamefully-hoist strict-ssl";
 const GO_SETTINGS: &str = "CGO_*FLAGS CGO_ENABLED GOEXPERIMENT GOFLAGS GOINSECURE GONOPROXY GONOSUMDB GOPRIVATE \
     GOPROXY GOSUMDB GOTOOLCHAIN";

@@ -40,6 +40,8 @@ pub fn work_variables(host: Host, workspace: &Path, terms: &Terms) -> BTreeMap<S
         ("GIT_TERMINAL_PROMPT", "0"),
         // No link crosses from the cache to the project.
         ("UV_LINK_MODE", "copy"),
+        // npm notes its weekly look in HOME, so each new sandbox would ask for the registry.
+        ("npm_config_update_notifier", "false"),
         ("MISE_TRUSTED_CONFIG_PATHS", &workspace.to_string_lossy()),
     ];
     variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
