@@ -236,7 +236,9 @@ impl<'a> Broker<'a> {
                 self.notice(None, &text)?;
             }
             open.protected().gaps().iter().try_for_each(|gap| self.gap(gap))?;
-            if terms.level != Level::ReadOnly {
+            // An added workspace has its project's level.
+            let project = self.open(&Workspace::recorded(open.project()))?;
+            if project.terms(self.machine).level != Level::ReadOnly {
                 self.copy_hard_links(open.workspace())?;
             }
             self.save(open, None, Moment::RunStart)?;
