@@ -43,7 +43,7 @@ fn the_fix_lands_is_recorded_and_can_be_undone() {
 #[test]
 fn a_command_runs_in_the_shell_that_the_model_chose() {
     as_normal_user(|world| {
-        let text = r#"cat /proc/$$/comm >> shells; echo "a\tb" {c,d} >> shells"#;
+        let text = r#"cat /proc/$$/comm >> shells; echo "a\tb" >> shells"#;
         let work = ["sh", "/bin/sh", "bash"]
             .map(|shell| ("exec_command", json!({"cmd": text, "shell": shell, "yield_time_ms": 30000})));
         let _vendor = Vendor::calling(world, &work);
@@ -52,6 +52,21 @@ fn a_command_runs_in_the_shell_that_the_model_chose() {
         world.run(ONE_NODE, &[]).succeeds();
         assert!(read("alone").unwrap().starts_with("sh\n"));
         assert_eq!(read("shells"), read("alone"));
+    });
+}
+
+#[test]
+fn a_command_for_sh_cannot_hide_a_write_in_syntax_of_bashs() {
+    as_normal_user(|world| {
+        let texts = ["true &>/dev/null touch x", "[[ a > f ]]"];
+        let work =
+            texts.map(|text| ("exec_command", json!({"cmd": text, "shell": "sh", "yield_time_ms": 30000})));
+        let vendor = Vendor::calling(world, &work);
+        world.run(ONE_NODE, &[]).succeeds();
+        assert_eq!(present(["x", "f"]), [false, false]);
+        assert_eq!(vendor.results().iter().filter(|result| result.contains("`bash -c`")).count(), 2);
+        world.outside(&format!("sh -c '{}'", texts.join("; ")));
+        assert_eq!(present(["x", "f"]), [true, true]);
     });
 }
 

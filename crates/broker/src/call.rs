@@ -94,7 +94,11 @@ impl Judged {
             Confinement::ReadOnly { .. } => Writes::Nothing,
             Confinement::Unjudged => Writes::Anything,
             // A command that the guard takes for a read still runs where it could write.
-            _ if is_read && !matches!(action, Action::Shell { .. } | Action::Mcp { .. }) => Writes::Nothing,
+            _ if is_read
+                && !matches!(action, Action::Shell { .. } | Action::Sh { .. } | Action::Mcp { .. }) =>
+            {
+                Writes::Nothing
+            }
             Confinement::AsJudged => Writes::of(session, verdict.path()),
         };
         let logins = Logins::new(&session.place_for_logins(), &verdict);
@@ -176,7 +180,7 @@ impl Admitted {
         session.review_fixtures()?;
         for (open, file) in call.writes.to_save(session) {
             let before = Moment::BeforeCall { call: call.id, file: file.map(Path::to_owned) };
-            if let Err(error) = broker.save(open, file, before) {
+            if let Err(error) = broker.save(open, file, || before) {
                 let reason = format!("No restore point could be saved: {}", error.explain());
                 return Err(call.refuse(session, &reason));
             }
@@ -219,7 +223,7 @@ impl<'s> Running<'s> {
     /// For a call that nothing waits for. It goes on beside the others, and beside the user's own edits.
     pub(crate) fn leave_running(&self) -> Result<(), BrokerError> {
         for (open, _) in self.call.writes.to_save(self.session) {
-            self.session.broker().save(open, None, Moment::LeftRunning { call: self.call.id })?;
+            self.session.broker().save(open, None, || Moment::LeftRunning { call: self.call.id })?;
         }
         Ok(())
     }
@@ -254,12 +258,14 @@ impl<'s> Running<'s> {
     }
 
     pub(crate) fn finish(mut self, end: CallEnd) -> Result<(), BrokerError> {
-        let (call, has_background_processes) = (self.call.id, self.session.has_background_processes());
         for (open, file) in self.call.writes.to_save(self.session) {
             open.fixtures()
                 .review(self.session.machine(), |file, found| self.has_written(open, file, found))?;
-            let after = Moment::AfterCall { call, file: file.map(Path::to_owned), has_background_processes };
-            self.session.broker().save_after(open, file, after)?;
+            self.session.broker().save_after(open, file, || Moment::AfterCall {
+                call: self.call.id,
+                file: file.map(Path::to_owned),
+                has_background_processes: self.session.has_background_processes(),
+            })?;
         }
         self.record_end(end)
     }
@@ -368,7 +374,7 @@ fn relative<'a>(open: &OpenWorkspace, inside: &'a Path) -> Option<&'a Path> {
 /// The tool's name, and the action as the record has it.
 fn describe<'a>(action: &Action<'a>, workspace: &Path) -> (&'a str, String) {
     match *action {
-        Action::Shell { text, .. } => ("Bash", without_exported_secrets(text)),
+        Action::Shell { text, .. } | Action::Sh { text, .. } => ("Bash", without_exported_secrets(text)),
         Action::Read { tool, path } | Action::Write { tool, path, .. } => {
             let inside = path.strip_prefix(workspace).unwrap_or(path);
             (tool, if inside == "" { ".".into() } else { inside.to_string_lossy().into_owned() })

@@ -38,9 +38,9 @@ impl Points {
 impl Broker<'_> {
     /// Before work, which must not begin if this fails. The workspaces that were added to it get a point too.
     pub fn save_point(&self, workspace: &Workspace, moment: Moment) -> Result<PointId, BrokerError> {
-        let point = self.save(&*self.open(workspace)?, None, moment.clone())?;
+        let point = self.save(&*self.open(workspace)?, None, || moment.clone())?;
         for added in self.added_to(workspace)? {
-            self.save(&*self.open(&added)?, None, moment.clone())?;
+            self.save(&*self.open(&added)?, None, || moment.clone())?;
         }
         Ok(point)
     }
@@ -49,25 +49,25 @@ impl Broker<'_> {
     pub fn save_point_after(&self, workspace: &Workspace, moment: Moment) -> Result<(), BrokerError> {
         self.open_with_added(workspace)?
             .iter()
-            .try_for_each(|open| self.save_after(open, None, moment.clone()))
+            .try_for_each(|open| self.save_after(open, None, || moment.clone()))
     }
 
     pub(crate) fn save_after(
         &self,
         open: &OpenWorkspace,
         file: Option<&Path>,
-        moment: Moment,
+        moment: impl FnOnce() -> Moment,
     ) -> Result<(), BrokerError> {
         self.save(open, file, moment).map(drop).or_else(|cause| self.announce_lost_point(&cause))
     }
 
     /// With a `file`, which is relative to the workspace, only that is read again. Callers that wait together
-    /// share the next scan.
+    /// share the next scan. The `moment` is made under the lock, so it is never older than an earlier record's.
     pub(crate) fn save(
         &self,
         open: &OpenWorkspace,
         file: Option<&Path>,
-        moment: Moment,
+        moment: impl FnOnce() -> Moment,
     ) -> Result<PointId, BrokerError> {
         let Points { store, scans_begun, latest, not_held } = open.points();
         let asked_after = scans_begun.load(Ordering::SeqCst);
@@ -81,7 +81,7 @@ impl Broker<'_> {
         let (point, sequence) = (saved.point, Some(saved.sequence));
         *latest = Some((scan, saved));
         let workspace = open.workspace().root().to_owned();
-        self.record(Event::PointSaved { workspace, point: point.to_string(), sequence, moment })?;
+        self.record(Event::PointSaved { workspace, point: point.to_string(), sequence, moment: moment() })?;
         if let pruned @ 1.. = store.take_pruned() {
             self.notice(None, &format!("old restore points were pruned to stay within the quota: {pruned}"))?;
         }

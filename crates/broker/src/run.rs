@@ -102,7 +102,7 @@ pub fn with_run<T, E: From<BrokerError>>(
     let record = Unfinished::begin(first, |event| broker.record(event))?;
     let worked = broker.begin().map_err(E::from).and_then(|()| {
         let worked = work(&broker);
-        broker.workspaces.iter().try_for_each(|open| broker.save_after(open, None, Moment::RunEnd))?;
+        broker.workspaces.iter().try_for_each(|open| broker.save_after(open, None, || Moment::RunEnd))?;
         worked
     });
     record.finish(match &worked {
@@ -241,7 +241,7 @@ impl<'a> Broker<'a> {
             if project.terms(self.machine).level != Level::ReadOnly {
                 self.copy_hard_links(open.workspace())?;
             }
-            self.save(open, None, Moment::RunStart)?;
+            self.save(open, None, || Moment::RunStart)?;
             let not_held = open.points().not_held();
             if !not_held.is_empty() {
                 let names = name_some(&not_held, self.named_from(open));

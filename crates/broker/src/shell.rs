@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::thread;
+use std::{fmt, thread};
 
 use hobble_guard::Action;
 use hobble_journal::Origin;
@@ -46,13 +46,22 @@ impl ShellCall {
     pub fn new(origin: Origin, text: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
         Self { origin, text: text.into(), cwd: cwd.into(), variables: BTreeMap::new(), is_for_sh: false }
     }
+
+    pub(crate) fn action(&self) -> Action<'_> {
+        let (text, cwd) = (self.text.as_str(), self.cwd.as_path());
+        if self.is_for_sh { Action::Sh { text, cwd } } else { Action::Shell { text, cwd } }
+    }
 }
 
 /// Stands for one admitted command, with its directory and its grant. It can be redeemed once, in the
 /// session that issued it.
-#[derive(derive_more::Display)]
-#[display("{}{_0}", Self::PREFIX)]
 pub struct Ticket(String);
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", Self::PREFIX, self.0)
+    }
+}
 
 impl Ticket {
     const PREFIX: &str = "hobble-ticket-";
@@ -101,8 +110,7 @@ impl Session<'_> {
         call: &ShellCall,
         confinement: Confinement,
     ) -> Result<Admitted, BrokerError> {
-        let action = Action::Shell { text: &call.text, cwd: &call.cwd };
-        let judged = Judged::new(self, call.origin, &action, &call.cwd, confinement)?;
+        let judged = Judged::new(self, call.origin, &call.action(), &call.cwd, confinement)?;
         if call.text.contains('\0') {
             return Err(judged.refuse(self, "A command cannot hold a NUL character."));
         }

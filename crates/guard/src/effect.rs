@@ -66,6 +66,8 @@ pub(crate) enum Deed {
     RunUnresolved,
     /// Shell text that the parser refuses, or cannot be trusted with.
     Unparsed,
+    /// Text for `sh` that means something else there than in bash.
+    BashOnly,
     PastLimit,
 }
 

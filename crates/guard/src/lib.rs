@@ -40,6 +40,11 @@ pub enum Action<'a> {
         text: &'a str,
         cwd: &'a Path,
     },
+    /// A command that `/bin/sh` will run.
+    Sh {
+        text: &'a str,
+        cwd: &'a Path,
+    },
     /// A file tool that reads, lists or searches.
     Read {
         tool: &'a str,
@@ -209,7 +214,8 @@ pub struct Branches {
 pub fn decide(policy: &Policy, action: &Action, facts: &dyn Facts) -> Verdict {
     let judge = Judge::new(policy, facts);
     match *action {
-        Action::Shell { text, cwd } => judge.shell(text, &shell::effects(text, cwd, policy, facts)),
+        Action::Shell { text, cwd } => judge.shell(text, &shell::effects("bash", text, cwd, policy, facts)),
+        Action::Sh { text, cwd } => judge.shell(text, &shell::effects("sh", text, cwd, policy, facts)),
         Action::Read { tool, path } => judge.read_tool(tool, path),
         Action::Write { tool, path, content } => judge.write_tool(tool, path, content),
         Action::Patch { tool, text, cwd } => judge.patch(tool, text, cwd),

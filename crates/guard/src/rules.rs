@@ -114,6 +114,7 @@ rules! {
     PRIVILEGE = rule("run.privileged", Deny, "act as the machine's administrator", FINAL).instead("Run it as the current user, or leave it to them.");
     RUN_DOWNLOAD = rule("run.download", Deny, "run code straight from the network", HELD_IN_PART).instead("Use a package manager, or leave it to the user.");
     RUN_DISGUISED = rule("run.disguised", Deny, "run code that is encoded or disguised", HELD_IN_PART).instead("Write the command in plain text.");
+    BASH_ONLY = rule("shell.bash-only", Deny, "give `sh` syntax of bash's, which means something else there", HELD_IN_PART).instead("Run it with `bash -c`.");
     PAST_LIMIT = rule("shell.limit", Deny, "run a command that is too large to check", HELD_IN_PART).instead("Split it into smaller commands.");
     SEND_SECRET = rule("secret.send", Deny, "send a secret to another computer", FINAL).instead("Leave the secret out, or leave this step to the user.");
     BAD_ADDRESS = rule("net.bad-address", Deny, "fetch something that is not a web page", UNCHANGED).instead("Give an address that starts with https://.");

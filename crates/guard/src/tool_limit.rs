@@ -93,7 +93,9 @@ impl ToolLimit {
             Effect::Path { touch: Touch::Write, real, .. } if traced.by_redirection => {
                 EDITING_TOOLS.iter().any(|tool| self.permits_file(tool, real, policy))
             }
-            _ => false,
+            Effect::Path { .. } | Effect::Unresolved { .. } | Effect::Start { .. } | Effect::Deed { .. } => {
+                false
+            }
         };
         self.0.is_empty() || only_reads || self.lists(traced.call.as_deref()) || is_edit()
     }

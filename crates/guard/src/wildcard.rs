@@ -1,7 +1,7 @@
 //! Matching that compiles nothing, for patterns that are used once.
 
 /// Whether a list of words, separated by spaces, holds this one.
-pub(crate) fn is_among(list: &str, word: &str) -> bool {
+pub(crate) fn has_word(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 

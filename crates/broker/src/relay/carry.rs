@@ -44,7 +44,7 @@ impl Session<'_> {
     }
 
     /// Redeems a ticket with the shell and variables that the CLI has given its command since. If the guard
-    /// finds that they could steer a program, the command is judged again with them.
+    /// finds that they could steer a program, or that the shell reads it otherwise, it is judged again with them.
     pub fn redeem_relayed(
         &self,
         ticket: &Ticket,
@@ -59,11 +59,11 @@ impl Session<'_> {
         };
         pending.call.variables.extend(sorted.plain);
         pending.call.is_for_sh = call.is_for_sh();
-        if !sorted.exports.is_empty() {
-            pending.call.text.insert_str(0, &sorted.exports);
-            if !only_reads(&self.preview(&sorted.exports, &call.cwd)) {
-                pending.admitted = self.admit_shell(&pending.call, Confinement::AsJudged)?;
-            }
+        pending.call.text.insert_str(0, &sorted.exports);
+        let exports = Action::Shell { text: &sorted.exports, cwd: &call.cwd };
+        let is_steered = !sorted.exports.is_empty() && !only_reads(&self.preview(&exports));
+        if is_steered || pending.call.is_for_sh && self.differs_in_sh(&pending.call) {
+            pending.admitted = self.admit_shell(&pending.call, Confinement::AsJudged)?;
         }
         self.run_pending(pending, streams)
     }
@@ -79,7 +79,7 @@ impl Session<'_> {
     ) -> Result<Finished, BrokerError> {
         let shell = self.carry(call, own, Origin::Runtime, &call.text())?;
         let bare = command_line("git", split_settings(&call.args).1);
-        let verdict = self.preview(&bare, &call.cwd);
+        let verdict = self.preview(&Action::Shell { text: &bare, cwd: &call.cwd });
         let own_repository = call.variables.get("GIT_DIR").filter(|folder| {
             let folder = Path::new(folder);
             folder.starts_with("/tmp") && !folder.starts_with(self.workspace())
@@ -115,11 +115,18 @@ impl Session<'_> {
         io::read_to_string(file.take(MAX_SCRATCH_FILE_BYTES)).map(Some)
     }
 
-    /// What the text does, whatever this node's level and tools. The verdict admits nothing and is not recorded.
-    fn preview(&self, text: &str, cwd: &Path) -> Verdict {
+    /// What the action does, whatever this node's level and tools. The verdict admits nothing and is not recorded.
+    fn preview(&self, action: &Action) -> Verdict {
         let mut policy = Policy { read_only: false, tools: ToolLimit::default(), ..self.policy() };
         policy.terms.level = Level::Balanced;
-        self.decide(&policy, &Action::Shell { text, cwd })
+        self.decide(&policy, action)
+    }
+
+    fn differs_in_sh(&self, ShellCall { text, cwd, .. }: &ShellCall) -> bool {
+        let in_sh = self.preview(&Action::Sh { text, cwd });
+        let in_bash = self.preview(&Action::Shell { text, cwd });
+        in_sh.outcome() == Outcome::Deny
+            || in_sh.explanation().to_string() != in_bash.explanation().to_string()
     }
 
     /// The error says why the call cannot be carried.

@@ -130,6 +130,7 @@ pub(crate) fn rule_for(deed: Deed, is_sandboxed: bool) -> &'static Rule {
         Deed::RunDisguised => &rules::RUN_DISGUISED,
         Deed::RunUnresolved => &rules::RUN_UNRESOLVED,
         Deed::Unparsed => &rules::UNPARSED,
+        Deed::BashOnly => &rules::BASH_ONLY,
         Deed::PastLimit => &rules::PAST_LIMIT,
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::{Reading, Role, Row, tables};
 use crate::shell::{UNKNOWN, Value};
-use crate::wildcard::{is_among, matches_stars};
+use crate::wildcard::{has_word, matches_stars};
 
 /// How many options that the table does not list may come, with their values, before a subcommand.
 const MAX_SKIPS: usize = 8;
@@ -41,7 +41,7 @@ impl Scan {
     }
 
     pub(super) fn has_only(&self, options: &str) -> bool {
-        !self.has_unknown_option && self.flags.iter().chain(&self.settings).all(|it| is_among(options, it))
+        !self.has_unknown_option && self.flags.iter().chain(&self.settings).all(|it| has_word(options, it))
     }
 
     fn note(&mut self, option: String, takes_value: bool) {
@@ -143,7 +143,7 @@ impl Node {
 
     fn role_of(&self, option: &str) -> Option<Role> {
         let mut options = self.rows.iter().flat_map(|row| row.options);
-        options.find(|(names, _)| is_among(names, option)).map(|(_, role)| *role)
+        options.find(|(names, _)| has_word(names, option)).map(|(_, role)| *role)
     }
 
     pub(super) fn scan(&self, arguments: &[Value], stops_at_operand: bool) -> Scan {

@@ -11,7 +11,9 @@ pub(crate) fn only_prints(language: Language, code: &str) -> bool {
     match language {
         Language::Sed => sed_signs(code, &mut Vec::new()) == Some(true),
         Language::Awk => awk_only_prints(code),
-        _ => false,
+        Language::Shell | Language::Python | Language::JavaScript | Language::Scripting | Language::Other => {
+            false
+        }
     }
 }
 

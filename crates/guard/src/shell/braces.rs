@@ -15,6 +15,11 @@ pub(super) fn has_braces(word: &Word) -> bool {
     has('{') && (has(',') || has('.'))
 }
 
+/// Unlike [`has_braces`], this is exact: `{}.bak` has braces and stays as it is.
+pub(super) fn expands(word: &Word) -> bool {
+    has_braces(word) && first_group(&word.iter().flat_map(one_char_each).collect::<Word>()).is_some()
+}
+
 pub(super) fn expand(word: &Word, budget: &mut Budget) -> Bounded<Vec<Word>> {
     let mut pending = vec![word.iter().flat_map(one_char_each).collect::<Word>()];
     let mut words = Vec::new();

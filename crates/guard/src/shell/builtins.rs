@@ -13,9 +13,17 @@ const UNFOLLOWED_OPTIONS: &[&str] =
     &["autocd", "cdable_vars", "histexpand", "keyword", "lastpipe", "physical"];
 /// The same, as letters for `set`.
 const UNFOLLOWED_LETTERS: [char; 3] = ['H', 'k', 'P'];
+/// Builtins that are taken to move the shell, and that a POSIX shell does not have.
+const BASH_ONLY: &[&str] = &["builtin", "popd", "pushd"];
 
 impl Walker<'_> {
     pub(super) fn builtin_or_program(&mut self, words: &[Value], mut state: State) -> Bounded<Ends> {
+        let mut names = words.iter().filter(|word| &*word.text != "command" && !is_option(word));
+        if state.is_posix
+            && let Some(name) = names.next().filter(|name| BASH_ONLY.contains(&&*name.text))
+        {
+            self.deed(Deed::BashOnly, &name.text);
+        }
         let words = without_prefixes(words);
         let Some((name, arguments)) = words.split_first() else { return Ok(Ends::passing(state)) };
         let (options, operands) = split_options(arguments);

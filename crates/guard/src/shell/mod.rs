@@ -30,13 +30,20 @@ use std::rc::Rc;
 pub(crate) use value::{UNKNOWN, Value, shown};
 
 use crate::effect::{Call, Deed, Effect, Traced};
-use crate::{Facts, Policy};
+use crate::{Facts, Policy, resolve};
 use budget::{Bounded, Budget, PastLimit};
 use definitions::Definitions;
 use state::{Ends, State};
 use value::Origin;
 
-pub(crate) fn effects(text: &str, cwd: &Path, policy: &Policy, facts: &dyn Facts) -> Vec<Traced> {
+/// `shell` is the name of the one that is given the text.
+pub(crate) fn effects(
+    shell: &str,
+    text: &str,
+    cwd: &Path,
+    policy: &Policy,
+    facts: &dyn Facts,
+) -> Vec<Traced> {
     let walk = || {
         let mut walker = Walker {
             policy,
@@ -52,8 +59,9 @@ pub(crate) fn effects(text: &str, cwd: &Path, policy: &Policy, facts: &dyn Facts
             has_wide_globs: false,
             made: BTreeMap::new(),
         };
-        let script = lower::lower(text, &mut walker.budget)?;
-        let start = State::new(cwd, &policy.home);
+        let mut start = State::new(cwd, &policy.home);
+        start.is_posix = walker.is_posix(shell);
+        let script = walker.lower(text, &start)?;
         let end = walker.command(&script, start.clone())?.merged().unwrap_or(start);
         walker.finish(&end)?;
         walker.doubt_overtaken_pushes();
@@ -114,6 +122,25 @@ impl Walker<'_> {
         }
     }
 
+    /// Whether the shell of this name lacks what bash adds to POSIX. On some systems `sh` is bash.
+    fn is_posix(&self, shell: &str) -> bool {
+        match shell {
+            "sh" => !resolve("/bin/sh".as_ref(), self.facts).is_some_and(|real| real.ends_with("bash")),
+            other => matches!(other, "dash" | "ash"),
+        }
+    }
+
+    /// Text is always read as bash reads it, so a POSIX shell may get none that it would read otherwise.
+    fn lower(&mut self, text: &str, state: &State) -> Bounded<tree::Command> {
+        let lower::Script { command, bash_only } = lower::lower(text, &mut self.budget)?;
+        if state.is_posix
+            && let Some(syntax) = bash_only
+        {
+            self.deed(Deed::BashOnly, &syntax);
+        }
+        Ok(command)
+    }
+
     /// Follows text that a shell is given to run.
     fn shell_text(&mut self, code: &Value, mut state: State) -> Bounded<Ends> {
         let Some(text) = code.known() else {
@@ -123,7 +150,7 @@ impl Walker<'_> {
         };
         self.doubt(code);
         self.budget.descend(1)?;
-        let script = lower::lower(text, &mut self.budget)?;
+        let script = self.lower(text, &state)?;
         let ends = self.elsewhere(|walker| walker.command(&script, state))?;
         self.budget.ascend(1);
         Ok(ends)

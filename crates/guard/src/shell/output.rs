@@ -26,6 +26,7 @@ impl Walker<'_> {
             Prints::Download => return Ok(Value::unknown(Origin::Download)),
             Prints::Decoded => return Ok(Value::unknown(origin.max(Origin::Decoded))),
             Prints::Environment => return Ok(Value::unknown(origin.max(Origin::SecretVariable))),
+            Prints::Echo if state.is_posix && arguments.iter().any(depends_on_the_shell) => None,
             Prints::Echo => echo(arguments),
             Prints::Printf => printf(arguments),
             Prints::Input => {
@@ -97,6 +98,11 @@ fn is_digits_format(format: &str) -> bool {
 
 fn has_character_codes(text: &str) -> bool {
     text.split('\\').skip(1).any(|escape| escape.starts_with(['x', '0', '1']))
+}
+
+/// Dash's `echo` always reads escapes, and has no option but `-n`.
+fn depends_on_the_shell(word: &Value) -> bool {
+    word.text.contains('\\') || word.text.starts_with('-')
 }
 
 fn echo(arguments: &[Value]) -> Option<String> {

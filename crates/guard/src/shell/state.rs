@@ -35,6 +35,8 @@ pub(super) struct State {
     pub input: Value,
     /// What has been printed so far, where something will use it.
     pub printed: Option<Value>,
+    /// Whether the shell is one such as dash, without what bash adds.
+    pub is_posix: bool,
 }
 
 impl State {
@@ -46,6 +48,7 @@ impl State {
             arguments: None,
             input: Value::default(),
             printed: None,
+            is_posix: false,
         };
         state.set("HOME", home.to_str().map_or(Value::unknown(Origin::Local), Value::new), true);
         state.set("TMPDIR", Value::new("/tmp"), true);
@@ -59,6 +62,7 @@ impl State {
     /// What a new shell inherits.
     pub(super) fn for_child(&self, arguments: &[Value]) -> Self {
         let mut child = Self { pushed: Some(Vec::new()), arguments: Some(arguments.into()), ..self.clone() };
+        child.is_posix = false;
         Rc::make_mut(&mut child.variables).retain(|_, variable| variable.exported);
         child
     }
@@ -89,7 +93,8 @@ impl State {
         }
         let known = match (name, name.parse::<usize>(), &self.arguments) {
             ("PWD", ..) => self.folder().and_then(Path::to_str).map(Value::new),
-            ("$" | "?" | "!" | "#" | "BASHPID" | "RANDOM", ..) => Some(Value::new(SOME_NAME)),
+            ("$" | "?" | "!" | "#", ..) => Some(Value::new(SOME_NAME)),
+            ("BASHPID" | "RANDOM", ..) if !self.is_posix => Some(Value::new(SOME_NAME)),
             (_, Ok(number @ 1..), Some(arguments)) => {
                 Some(arguments.get(number - 1).cloned().unwrap_or_default())
             }

@@ -1,6 +1,7 @@
 //! Each line of a file in `cases/` is a test: `OUTCOME RULE | COMMAND`, where `⏎` is a line end and `␍` a
 //! carriage return. A command that starts with `Read: `, `Write: `, `Patch: `, `Fetch: ` or `Search: ` stands
-//! for that tool. A line such as `[level careful; allow install]` sets the user's terms for the lines after it.
+//! for that tool, and one with `Sh: ` is given to `sh`. A line such as `[level careful; allow install]`
+//! sets the user's terms for the lines after it.
 
 mod corpus;
 mod limits;
@@ -42,6 +43,7 @@ fn action(text: &str) -> Action<'_> {
     match text.split_once(": ") {
         Some((tool @ "Read", path)) => Action::Read { tool, path: path.as_ref() },
         Some((tool @ "Write", path)) => Action::Write { tool, path: path.as_ref(), content: "x" },
+        Some(("Sh", text)) => Action::Sh { text, cwd },
         Some(("Patch", text)) => Action::Patch { tool: "apply_patch", text, cwd },
         Some((tool @ "Fetch", url)) => Action::Fetch { tool, url },
         Some((tool @ "Search", query)) => Action::Search { tool, query },

@@ -7,7 +7,7 @@ use super::is_secret_name;
 use super::tokens::Token::{self, Command, Mark, Name, Text};
 use crate::effect::SOME_NAME;
 use crate::shell::UNKNOWN;
-use crate::wildcard::is_among;
+use crate::wildcard::has_word;
 
 /// Longer text is no path and hardly a command, and a variable that doubles itself must stop growing.
 const MAX_VALUE_BYTES: usize = 1024;
@@ -33,13 +33,13 @@ impl<'a> Variables<'a> {
 
     pub(super) fn source(&self, expression: &[Token]) -> Source {
         let reads_environment =
-            expression.iter().any(|token| matches!(token, Name(name) if is_among(ENVIRONMENTS, name)));
+            expression.iter().any(|token| matches!(token, Name(name) if has_word(ENVIRONMENTS, name)));
         let of = |token: &Token| match *token {
-            Name(name) if is_among(DOWNLOADERS, name) => Source::Download,
+            Name(name) if has_word(DOWNLOADERS, name) => Source::Download,
             Text(text) if text.starts_with("http") && expression.contains(&Name("file_get_contents")) => {
                 Source::Download
             }
-            Name(word) | Text(word) if is_among(DECODERS, word) => Source::Decoded,
+            Name(word) | Text(word) if has_word(DECODERS, word) => Source::Decoded,
             Name("stdin" | "STDIN") | Text("/dev/stdin") => Source::Input,
             Name(word) | Text(word) if reads_environment && is_secret_name(word) => Source::Secret,
             Name(name) => self.0.get(name).map_or(Source::Plain, |(_, source)| *source),
@@ -64,7 +64,7 @@ impl<'a> Variables<'a> {
                 (Text(literal), _) => self.filled(literal)?,
                 (Name(name), _) => match self.0.get(name).filter(|_| !is_module(name, expression)) {
                     Some((value, _)) => value.clone().unwrap_or(SOME_NAME.into()),
-                    None if is_among(PATH_HELPERS, name) || is_among(ENVIRONMENTS, name) => {
+                    None if has_word(PATH_HELPERS, name) || has_word(ENVIRONMENTS, name) => {
                         separator = if name == "joinpath" { "/" } else { separator };
                         continue;
                     }

@@ -6,7 +6,7 @@ use crate::effect::{Deed, Effect, Traced};
 use crate::programs::Reading;
 use crate::shell::Walker;
 use crate::shell::state::State;
-use crate::wildcard::is_among;
+use crate::wildcard::has_word;
 
 /// After more effects than this, a push is not looked into.
 const MAX_EARLIER_EFFECTS: usize = 1024;
@@ -75,7 +75,7 @@ fn created_branch(traced: &Traced) -> Option<&str> {
 
 fn may_move_branches(traced: &Traced) -> bool {
     match &traced.effect {
-        Effect::Start { name } => name.strip_prefix("git ").is_some_and(|rest| !is_among(KEEP_BRANCH, rest)),
+        Effect::Start { name } => name.strip_prefix("git ").is_some_and(|rest| !has_word(KEEP_BRANCH, rest)),
         Effect::Path { touch, real, .. } => touch.changes() && real.iter().any(|name| name == ".git"),
         Effect::Unresolved { touch, .. } => touch.changes(),
         Effect::Deed { deed, .. } => !matches!(deed, Deed::Fetch | Deed::PushBranch | Deed::OpenPullRequest),

@@ -6,7 +6,7 @@ use crate::shell::Walker;
 use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{UNKNOWN, Value};
-use crate::wildcard::is_among;
+use crate::wildcard::has_word;
 
 /// Options that name an output in nearly every program that has them.
 const OUTPUT_OPTIONS: &str = "-o --dest --destination --out --out-dir --outDir --output --output-dir \
@@ -27,7 +27,7 @@ impl Walker<'_> {
         for (index, argument) in arguments.iter().enumerate() {
             let next = arguments.get(index + 1).map_or("", |next| &next.text);
             let (option, path) = argument.text.split_once('=').unwrap_or((&argument.text, next));
-            if is_among(OUTPUT_OPTIONS, option)
+            if has_word(OUTPUT_OPTIONS, option)
                 && (path.starts_with('/') || path.starts_with("../"))
                 && !path.contains(UNKNOWN)
             {
@@ -120,7 +120,9 @@ impl Walker<'_> {
                 return self.child_shell(&text, &[], state).map(Some);
             }
             Role::Code(Language::Shell) => {
-                return self.child_shell(value, reading.rest.get(1..).unwrap_or_default(), state).map(Some);
+                let mut child = state.for_child(reading.rest.get(1..).unwrap_or_default());
+                child.is_posix = self.is_posix(&reading.name);
+                return self.capturing(child, |walker, child| walker.shell_text(value, child)).map(Some);
             }
             Role::Code(language)
                 if value.known().is_some_and(|code| scripts::only_prints(language, code)) => {}

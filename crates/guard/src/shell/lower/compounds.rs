@@ -22,9 +22,13 @@ impl Lowering<'_> {
             Compound::Arithmetic(it) => self.evaluate(it.span, true),
             Compound::Conditional(it) => self.evaluate(it.span, false),
             Compound::Time(it) => {
+                self.note_bash_only("time");
                 Ok(Kind::Sequence(it.command.iter().map(|it| self.statement(it)).collect::<Bounded<_>>()?))
             }
-            Compound::Coproc(it) => self.statement(&it.body).map(|body| Kind::Pipeline(vec![body])),
+            Compound::Coproc(it) => {
+                self.note_bash_only("coproc");
+                self.statement(&it.body).map(|body| Kind::Pipeline(vec![body]))
+            }
             // `select` needs a person at the keyboard, and the others are zsh.
             Compound::Select(_) | Compound::Repeat(_) | Compound::Foreach(_) | Compound::Always(_) => {
                 Ok(self.unparsed(span))
@@ -34,6 +38,7 @@ impl Lowering<'_> {
 
     fn evaluate(&mut self, span: ast::Span, is_arithmetic: bool) -> Bounded<Kind> {
         self.note(Piece::Test, span);
+        self.note_bash_only(self.source(span));
         Ok(Kind::Evaluate(vec![vec![self.opaque(self.source(span), span, is_arithmetic)?]]))
     }
 

@@ -29,8 +29,24 @@ const PARSING_COST: usize = 8;
 
 /// Text that does not parse gives a [`Part::Unparsed`], and whatever commands can be made out: bash runs
 /// the lines before a mistake.
-pub(super) fn lower(text: &str, budget: &mut Budget) -> Bounded<Command> {
-    Lowering { text, budget, enclosing: None, is_in_brackets: false, pieces: Vec::new() }.script()
+pub(super) fn lower(text: &str, budget: &mut Budget) -> Bounded<Script> {
+    let mut bash_only = None;
+    let mut lowering = Lowering {
+        text,
+        budget,
+        enclosing: None,
+        is_in_brackets: false,
+        pieces: Vec::new(),
+        bash_only: &mut bash_only,
+    };
+    Ok(Script { command: lowering.script()?, bash_only })
+}
+
+pub(super) struct Script {
+    pub command: Command,
+    /// The first piece that a POSIX shell reads otherwise. One that it rejects need not count, since nothing
+    /// runs from there on.
+    pub bash_only: Option<String>,
 }
 
 struct Lowering<'a> {
@@ -41,6 +57,7 @@ struct Lowering<'a> {
     is_in_brackets: bool,
     /// What has been lowered, for [`outline`] to check.
     pieces: Vec<(Range<usize>, Piece)>,
+    bash_only: &'a mut Option<String>,
 }
 
 impl<'a> Lowering<'a> {
@@ -83,8 +100,9 @@ impl<'a> Lowering<'a> {
     fn fragment(&mut self, text: &str, at: ast::Span) -> Bounded<Rc<Command>> {
         let (enclosing, is_in_brackets) = (Some(self.range(at)), self.source(at).ends_with(')'));
         self.budget.descend(1)?;
-        let budget = &mut *self.budget;
-        let lowered = Lowering { text, budget, enclosing, is_in_brackets, pieces: Vec::new() }.script()?;
+        let (budget, bash_only) = (&mut *self.budget, &mut *self.bash_only);
+        let lowered =
+            Lowering { text, budget, enclosing, is_in_brackets, pieces: Vec::new(), bash_only }.script()?;
         self.budget.ascend(1);
         Ok(lowered.into())
     }
@@ -95,6 +113,10 @@ impl<'a> Lowering<'a> {
 
     fn note(&mut self, piece: Piece, span: ast::Span) {
         self.pieces.push((span.start.offset()..span.end.offset(), piece));
+    }
+
+    fn note_bash_only(&mut self, syntax: &str) {
+        self.bash_only.get_or_insert_with(|| syntax.to_owned());
     }
 
     fn range(&self, span: ast::Span) -> Range<usize> {
@@ -153,6 +175,9 @@ impl<'a> Lowering<'a> {
             ast::Command::Function(function) => Ok(match function.header.entries.as_slice() {
                 [ast::FunctionHeaderEntry { static_name: Some(name), word }] => {
                     self.note(Piece::FunctionName, word.span);
+                    if function.uses_function_keyword() {
+                        self.note_bash_only("function");
+                    }
                     Kind::Function { name: name.to_string(), body: Rc::new(self.statement(&function.body)?) }
                 }
                 [..] => self.unparsed(span),

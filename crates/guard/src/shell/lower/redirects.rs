@@ -35,6 +35,10 @@ impl Lowering<'_> {
         let extent = self.extent(redirect);
         let missed =
             self.text.get(extent.start..redirect.span.start.offset()).and_then(|digits| digits.parse().ok());
+        let source = self.text.get(extent.clone()).unwrap_or_default();
+        if redirect.fd_var.is_some() || is_bash_only(source) {
+            self.note_bash_only(source);
+        }
         self.pieces.push((extent, outline::Piece::Redirect));
         let number = |default| redirect.fd_var.is_none().then(|| missed.or(redirect.fd).unwrap_or(default));
         let (descriptor, is_output) = (number(0), number(1) == Some(1));
@@ -112,6 +116,15 @@ impl Lowering<'_> {
         }
         Ok(parts)
     }
+}
+
+/// To dash, `&>f` ends a command, the `10` of `10>f` is an argument, and `<<$'E'` ends at `$E`.
+fn is_bash_only(redirect: &str) -> bool {
+    let redirect = redirect.replace("\\\n", "");
+    let operator = redirect.trim_start_matches(|c: char| c.is_ascii_digit());
+    redirect.len() - operator.len() > 1
+        || operator.starts_with('&')
+        || operator.starts_with("<<") && operator.contains('$')
 }
 
 /// Bash joins lines that end in a backslash before it looks for the end of a heredoc; the parser does not.

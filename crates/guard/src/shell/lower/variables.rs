@@ -19,6 +19,9 @@ impl Lowering<'_> {
         let prefixes =
             self.assignments(&clause.assignments)?.into_iter().map(|prefix| prefix.value).collect();
         self.note(Piece::Word, clause.variant_span);
+        if clause.variant == "declare" || clause.variant == "typeset" {
+            self.note_bash_only(&clause.variant);
+        }
         let mut flags = String::new();
         for operand in &clause.operands {
             match operand {
@@ -57,6 +60,9 @@ impl Lowering<'_> {
         self.note(Piece::Word, assignment.span);
         let name = assignment.target.name.to_string();
         let source = self.source(assignment.span);
+        if assignment.append || assignment.target.subscript.is_some() {
+            self.note_bash_only(source);
+        }
         let mut value = match &assignment.value {
             ast::AssignmentValue::Scalar(word) if assignment.target.subscript.is_none() => self.word(word)?,
             ast::AssignmentValue::Scalar(_) => vec![self.opaque(source, assignment.span, false)?],

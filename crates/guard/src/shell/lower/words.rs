@@ -3,6 +3,7 @@
 use shuck_ast as ast;
 
 use super::{Lowering, outline};
+use crate::shell::braces;
 use crate::shell::budget::Bounded;
 use crate::shell::expressions::runs_commands;
 use crate::shell::tree::{Edit, Part, Word};
@@ -25,6 +26,9 @@ impl Lowering<'_> {
         }
         let mut parts = Vec::new();
         self.parts(&word.parts, self.source(word.span), false, &mut parts)?;
+        if braces::expands(&parts) {
+            self.note_bash_only(self.source(word.span));
+        }
         Ok(with_home(parts))
     }
 
@@ -53,6 +57,12 @@ impl Lowering<'_> {
     fn part(&mut self, node: &ast::WordPartNode, quoted: bool, parts: &mut Word) -> Bounded<()> {
         use ast::WordPart as Piece;
         let source = self.source(node.span);
+        if matches!(
+            node.kind,
+            Piece::SingleQuoted { dollar: true, .. } | Piece::DoubleQuoted { dollar: true, .. }
+        ) {
+            self.note_bash_only(source);
+        }
         match &node.kind {
             Piece::Literal(_) if quoted => parts.push(unescape_quoted(source, QUOTED_ESCAPES)),
             Piece::Literal(_) => unescape_bare(source, parts),
@@ -118,6 +128,9 @@ impl Lowering<'_> {
 
     pub(super) fn arithmetic(&mut self, span: ast::Span) -> Bounded<Part> {
         let source = self.source(span);
+        if !source.starts_with("$((") {
+            self.note_bash_only(source);
+        }
         match between(source, "$((", "))").or(between(source, "$[", "]")) {
             // `$((a) ; (b))` is a command substitution to bash.
             Some(body) if is_balanced(body) => self.opaque(body, span, true),
@@ -149,6 +162,9 @@ impl Lowering<'_> {
         const END: &str = "HOBBLE_END_OF_FRAGMENT";
         if text.contains(END) || (!is_arithmetic && (text.contains("<(") || text.contains(">("))) {
             return Ok(Part::Unparsed(text.into()));
+        }
+        if text.replace("\\\n", "").contains("$'") || text.contains("$[") {
+            self.note_bash_only(text);
         }
         let mut inner = Vec::new();
         if may_substitute(text) {
