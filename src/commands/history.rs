@@ -187,6 +187,7 @@ fn as_json(root: &Path, History { entries, earlier_runs, left_out }: &History) -
                 };
                 let details = json!({
                     "by": by, "calls": Vec::from_iter(calls.iter().map(call)), "taken_back": *fate == Fate::Undone,
+                    "kept": *fate == Fate::Kept,
                     "files": changes.as_ref().map(|changes| files_as_json(&changes.files)),
                     "git_changed": changes.as_ref().map(|changes| changes.git_moved),
                 });

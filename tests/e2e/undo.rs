@@ -72,6 +72,24 @@ fn a_change_that_an_undo_kept_is_not_shown_as_taken_back() {
 }
 
 #[test]
+fn a_change_that_the_user_reverted_is_not_shown_as_kept() {
+    as_normal_user(|world| {
+        world
+            .run("nodes: [{id: a, run: touch one}, {id: b, depends_on: [a], run: touch two}]", &[])
+            .succeeds();
+        world.outside("echo mine > one; rm two").succeeds();
+        world.hobble(&["undo", "--yes", "--skip-conflicts"]).succeeds().says("nothing to change");
+        let history = world.hobble(&["history", "--json"]).succeeds().json();
+        let fate = |node: &str| {
+            let mut entries = history["entries"].as_array().unwrap().iter();
+            let change = entries.find(|entry| entry["calls"][0]["node"] == node).unwrap();
+            ["kept", "taken_back"].map(|key| change[key].as_bool().unwrap())
+        };
+        assert_eq!([fate("a"), fate("b")], [[true, false], [false, true]]);
+    });
+}
+
+#[test]
 fn a_diff_applies_with_git() {
     as_normal_user(|world| {
         world.hobble(&["exec", "-c", "printf 'a\\r\\nb' > new; rm test.sh; echo more >> add.sh"]).succeeds();
@@ -196,6 +214,22 @@ fn an_undo_that_was_killed_is_finished_or_reversed() {
         world.hobble(&["undo", "--yes"]).succeeds().says("Finishing");
         assert_eq!(listing(world), before);
         world.hobble(&["undo", "--yes"]).exits(1).says("has been taken back");
+    });
+}
+
+#[test]
+fn finishing_an_interrupted_undo_keeps_what_that_kept() {
+    as_normal_user(|world| {
+        world.outside("head -c 3M /dev/zero > large").succeeds();
+        world
+            .run("nodes: [{id: a, run: touch one}, {id: b, depends_on: [a], run: rm large}]", &[])
+            .succeeds();
+        write("one", "mine");
+        world
+            .outside(&format!("ulimit -c 0 -f 1024; {HOBBLE} undo --yes --skip-conflicts; exit $?"))
+            .exits(128 + libc::SIGXFSZ);
+        world.hobble(&["undo", "--yes"]).succeeds().says("Finishing");
+        world.hobble(&["history"]).says("added one (kept by an undo)").says("deleted large (taken back)");
     });
 }
 

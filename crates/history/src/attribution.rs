@@ -155,6 +155,17 @@ type Unit = (usize, Option<Part>);
 /// by their times.
 type Place = (Option<u64>, Timestamp);
 
+const AFTER_ALL: Place = (Some(u64::MAX), Timestamp::MAX);
+
+/// The places between which a run bears on others. Spans are ordered by their start.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Span {
+    /// `None` is before all.
+    first: Option<Place>,
+    last: Place,
+    id: RunId,
+}
+
 fn placed<'a>(run: &'a Run, root: &Path) -> impl Iterator<Item = (Place, &'a Point)> {
     let mut place = (None, Timestamp::MIN);
     run.points.iter().filter(move |point| point.workspace == root).map(move |point| {
@@ -181,13 +192,12 @@ pub(crate) fn bearing_on(run: &Run, root: &Path, all: impl Iterator<Item = Run>)
         let places = || placed(run, root).map(|(place, _)| place);
         // An undo may refer to any earlier point, and a run that goes on has no end yet.
         let first = if matches!(run.task, Task::Undo { .. }) { None } else { Some(places().next()?) };
-        let last =
-            if run.status == Status::Running { (Some(u64::MAX), Timestamp::MAX) } else { places().last()? };
-        Some((first, last, run.id.clone()))
+        let last = if run.status == Status::Running { AFTER_ALL } else { places().last()? };
+        Some(Span { first, last, id: run.id.clone() })
     };
     let start = placed(run, root).next().map(|(place, _)| place);
     let (mut found, mut end) = (BTreeSet::new(), None);
-    for (first, last, id) in BTreeSet::from_iter(all.filter_map(|run| span(&run))) {
+    for Span { first, last, id } in BTreeSet::from_iter(all.filter_map(|run| span(&run))) {
         if end < first && first <= start {
             found.clear();
         }

@@ -48,7 +48,7 @@ impl Catalog {
         self.ids.iter().filter_map(|id| self.fold_or_skip(id))
     }
 
-    fn fold_or_skip(&self, id: &RunId) -> Option<Run> {
+    pub(crate) fn fold_or_skip(&self, id: &RunId) -> Option<Run> {
         Run::read(&self.runs, id).unwrap_or_else(|error| {
             self.skipped.borrow_mut().insert(id.clone(), error);
             None

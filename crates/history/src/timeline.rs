@@ -76,8 +76,9 @@ impl Timeline {
         let catalog = Catalog::open(places)?;
         let mut ids = bearing_on(run, root, catalog.of(root));
         ids.insert(run.id.clone());
-        let read = |id: &RunId| if *id == run.id { Ok(run.clone()) } else { catalog.read(id) };
-        let runs = ids.iter().map(read).collect::<Result<_>>()?;
+        // Another run may have been pruned since it was first read.
+        let read = |id: &RunId| if *id == run.id { Some(run.clone()) } else { catalog.fold_or_skip(id) };
+        let runs = ids.iter().filter_map(read).collect();
         Self::among(places, run, runs, root)
     }
 

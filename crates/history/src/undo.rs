@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use hobble_journal::{CallId, Task, Undone};
 use hobble_policy::Places;
-use hobble_workspace::{Change, Changes, Choice, Paths, Reversal, Store, UndoPlan, Workspace};
+use hobble_workspace::{Change, Changes, Choice, GitUndo, Paths, Reversal, Store, UndoPlan, Workspace};
 
 use crate::attribution::{Attribution, Selection, Step};
 use crate::timeline::{Found, unless_pruned};
@@ -115,17 +115,16 @@ impl Timeline {
         let choice = Choice { only: only.clone(), overwrite: Paths::default() };
         let plan = self.store.plan_reversals(&reversals, self.now, &choice)?;
         let undone = if *only == Paths::all() { undone } else { Undone::SomePaths };
-        let (kept, doubts, selection) = Default::default();
         Ok(Undo {
             subject,
             plan,
-            kept,
-            doubts,
+            kept: Vec::new(),
+            doubts: Vec::new(),
             timeline: self,
             reversals,
             only: choice.only,
             undone,
-            selection,
+            selection: None,
         })
     }
 
@@ -181,17 +180,20 @@ impl Undo<'_> {
 
     /// The calls whose every change the plan leaves in place.
     fn kept_calls(&self) -> Vec<(String, CallId)> {
+        if let Subject::Interrupted { run: Run { task: Task::Undo { kept, .. }, .. }, .. } = &self.subject {
+            return kept.clone();
+        }
         let disputed =
             BTreeSet::from_iter(self.plan.conflicts().iter().chain(self.plan.doubts()).map(PathBuf::as_path));
+        let git_stays = self.plan.git() == GitUndo::MovedSince;
         let selection = match &self.selection {
-            Some(selection) if self.plan.is_empty() || !disputed.is_empty() => selection,
-            _ => return Vec::new(),
+            Some(selection) if git_stays || !disputed.is_empty() => selection,
+            Some(_) | None => return Vec::new(),
         };
         let is_disputed = |file: &Change| file.path.ancestors().any(|path| disputed.contains(path));
-        let stays = |changes: Changes| !changes.git_moved && changes.files.iter().all(is_disputed);
-        let is_kept = |step: &&Step| {
-            self.plan.is_empty() || self.timeline.changes(step).ok().flatten().is_some_and(stays)
-        };
+        let stays =
+            |changes: Changes| (git_stays || !changes.git_moved) && changes.files.iter().all(is_disputed);
+        let is_kept = |step: &&Step| self.timeline.changes(step).ok().flatten().is_some_and(stays);
         let (kept, taken): (Vec<_>, Vec<_>) = selection.steps.iter().copied().partition(is_kept);
         let [kept, taken] = [kept, taken].map(|steps| self.timeline.attribution.named(selection, &steps));
         kept.difference(&taken).cloned().collect()

@@ -244,11 +244,11 @@ impl Player {
     }
 }
 
-fn check(cases: &str) {
+fn check(files: &[&str]) {
     let state = tempfile::tempdir().unwrap();
     let ids = NAMES.map(|_| Journal::create(&Runs::in_folder(state.path())).unwrap().id().clone());
     let mut wrong = Vec::new();
-    for case in cases.trim().split("\n\n") {
+    for case in files.iter().flat_map(|cases| cases.trim().split("\n\n")) {
         let lines = Vec::from_iter(case.lines());
         let [claim, items @ .., last] = &lines[..] else { panic!("too short: {case}") };
         let (question, expected) = last.split_once(" => ").unwrap();
@@ -266,9 +266,11 @@ fn check(cases: &str) {
 
 #[test]
 fn every_case_gets_its_answer() {
-    check(include_str!("cases/calls.txt"));
-    check(include_str!("cases/reads.txt"));
-    check(include_str!("cases/gaps.txt"));
-    check(include_str!("cases/order.txt"));
-    check(include_str!("cases/undos.txt"));
+    check(&[
+        include_str!("cases/calls.txt"),
+        include_str!("cases/reads.txt"),
+        include_str!("cases/gaps.txt"),
+        include_str!("cases/order.txt"),
+        include_str!("cases/undos.txt"),
+    ]);
 }
