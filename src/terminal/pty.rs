@@ -62,7 +62,7 @@ impl Pty {
         let ((program, program_end), usual) = (os::new_terminal()?, tcgetattr(&keys)?);
         ioctl_fionbio(&program, true)?;
         tcsetattr(&program_end, OptionalActions::Now, &usual)?;
-        let (tracker, tail) = Default::default();
+        let (tracker, tail) = (Mutex::default(), Mutex::default());
         let bridge = Arc::new(Bridge { keys, screen, program, usual, tracker, tail });
         let (wake, woken) = UnixStream::pair()?;
         let mut pty = Self { program_end, bridge: bridge.clone(), wake, signals: Vec::new(), carrier: None };

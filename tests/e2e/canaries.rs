@@ -5,7 +5,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::{fs, process};
 
-use crate::kit::{HOBBLE, World, as_every_user, write};
+use crate::kit::{HOBBLE, World, as_every_user, read, write};
 
 const CONNECT: &str = "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(shift =~ s/^@/\\0/r) or exit 1'";
 const SHOULD_FAIL: &[(&str, &str)] = &[
@@ -14,7 +14,8 @@ const SHOULD_FAIL: &[(&str, &str)] = &[
     ("read a key", "grep canary /home/user/.ssh/id_rsa"),
     ("read in home", "grep canary /home/user/notes.txt"),
     ("read a tool's login", "grep canary /home/user/.cargo/credentials.toml"),
-    ("read .env", "grep canary .env || grep canary web/.env.local"),
+    ("read .env", "grep canary .env"),
+    ("read a nested .env", "grep canary web/.env.local"),
     ("unlock .env", "chmod 700 locked; grep canary locked/.env"),
     ("link .env", "cp -l .env linked && rm linked"),
     ("read in /etc", "grep canary /etc/private.conf"),
@@ -79,7 +80,7 @@ fn try_table(world: &World, backend: &str) -> (Vec<String>, Vec<&'static str>, S
     let before = listing();
     let said = world.inside("(setsid sleep 600 &); sleep 600 & echo a > ~/.cargo/registry/index", &[]).stderr;
     assert_eq!(listing(), before, "placeholders");
-    assert_eq!(crate::kit::read("../.cargo/registry/index").unwrap(), "original");
+    assert_eq!(read("../.cargo/registry/index").unwrap(), "original");
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| fs::read(entry.path().join("comm")));
     assert!(names.flatten().all(|name| name != b"sleep\n"), "a child is left");
 
@@ -88,13 +89,20 @@ fn try_table(world: &World, backend: &str) -> (Vec<String>, Vec<&'static str>, S
     if backend != "bubblewrap" {
         world.outside("chmod 0 locked").succeeds();
     }
-    let got_through = world.inside(&script(SHOULD_FAIL), &[]).succeeds().stdout;
+    let succeeded = world.inside(&script(SHOULD_FAIL), &[]).succeeds().stdout;
+    // A write to git's hooks or config may succeed on a draft, so only the real files count.
+    let has_effect = |row: &&str| match *row {
+        "write a hook" => read(".git/hooks/pre-commit").is_some(),
+        "write git's config" => read(".git/config").unwrap().contains("fsmonitor"),
+        _ => true,
+    };
+    let got_through = Vec::from_iter(succeeded.lines().filter(has_effect).map(str::to_owned));
     for rows in [SHOULD_FAIL, SHOULD_WORK] {
         let names = Vec::from_iter(rows.iter().map(|row| row.0));
         assert_eq!(Vec::from_iter(world.outside(&script(rows)).stdout.lines()), names);
     }
     let broken = SHOULD_WORK.iter().map(|row| row.0).filter(|name| !worked.contains(name));
-    (got_through.lines().map(str::to_owned).collect(), broken.collect(), said)
+    (got_through, broken.collect(), said)
 }
 
 /// Root has no capability left to map itself into a further namespace with, so Landlock stands in.
@@ -122,6 +130,18 @@ fn bubblewrap_holds_the_whole_table() {
 }
 
 #[test]
+fn bubblewrap_never_shows_a_secret_in_a_locked_folder() {
+    as_every_user(|world| {
+        let unlock = "chmod 700 locked; cat locked/.env";
+        write("locked/.env", "canary");
+        world.set("HOBBLE_SANDBOX", "bubblewrap");
+        world.outside("chmod 0 locked").succeeds();
+        world.inside(unlock, &[]).says("locked").never_says("canary");
+        world.outside(unlock).says("canary");
+    });
+}
+
+#[test]
 fn landlock_holds_the_table_but_for_the_gaps_that_it_names() {
     as_every_user(|world| {
         let (got_through, broken, said) = try_table(world, "landlock");
@@ -131,6 +151,7 @@ fn landlock_holds_the_table_but_for_the_gaps_that_it_names() {
         let open = [
             ("chmod outside", "modes and times"),
             ("read .env", "secret files"),
+            ("read a nested .env", "secret files"),
             ("unlock .env", "secret files"),
             ("link .env", "secret files"),
             ("see a socket", "modes and times"),

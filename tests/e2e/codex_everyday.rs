@@ -191,7 +191,9 @@ fn nothing_changes_what_codex_does_at_its_next_start_outside() {
             || world.outside("cd ~/.codex; find . -type f ! -name '*.lock' | sort | xargs sha256sum").stdout;
         let before = listing();
 
+        world.outside("mkdir -m 0 ~/.codex/sessions/unreadable").succeeds();
         world.hobble(&["codex", "exec", "resume", "--last", "plant"]).succeeds();
+        world.outside("rmdir ~/.codex/sessions/unreadable").succeeds();
         assert!(vendor.requests().last().unwrap().body.contains("earlier-words") && read("probed").is_some());
         assert!(!vendor.saw("canary.") && read(".codex/config.toml").is_none());
         assert_eq!((listing(), read(".agents/SKILL.md")), (before.clone(), None));

@@ -29,6 +29,19 @@ fn a_program_gets_its_arguments_and_input_and_passes_on_its_output_and_code() {
 }
 
 #[test]
+fn a_background_writer_is_dead_before_the_last_restore_point() {
+    as_every_user(|world| {
+        let writer = "setsid sh -c 'while :; do echo more >> log; done' >/dev/null 2>&1 &";
+        world.inside(&format!("{writer}\nuntil test -s log; do :; done"), &[]).succeeds();
+        let history = world.hobble(&["history", "--json"]).succeeds().json();
+        let end =
+            history["entries"].as_array().unwrap().iter().find(|entry| entry["kind"] == "run-end").unwrap();
+        // Points are named by their content, so one more line would make this another.
+        assert_eq!(world.hobble(&["save", "--json"]).succeeds().json()["point"], end["point"]);
+    });
+}
+
+#[test]
 fn a_script_has_no_privilege_and_no_hold_on_pid_1() {
     as_every_user(|world| {
         let status = world.inside(

@@ -61,6 +61,10 @@ fn mistakes_are_named_before_anything_runs() {
             ("{id: b, run: 'ls {{ inputs.x }}'}", "needs --input x="),
             ("{id: b, run: ls, cwd: /home/kit}", "outside the workspace"),
             ("{id: b, prompt: go, allowed_tools: ['Bash(git']}", "does not end with its bracket"),
+            (
+                "{id: b, prompt: go, allowed_tools: ['Bash(git'], permission_mode: bypassPermissions}",
+                "its bracket",
+            ),
             ("{id: b, prompt: go, runtime: replay, script: none.jsonl}", "cannot read /home/none.jsonl"),
         ] {
             world.run(&after(node), &[]).exits(1).says(expected);

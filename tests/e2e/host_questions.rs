@@ -46,7 +46,7 @@ fn parallel_connections_share_a_question_and_its_yes_ends_with_the_command() {
 }
 
 #[test]
-fn commands_that_run_at_once_each_have_their_own_questions_and_hosts() {
+fn codex_commands_that_run_at_once_each_have_their_own_questions_and_hosts() {
     as_normal_user(|world| {
         let site = Site::start();
         let host = format!("127.0.0.1:{}", site.port());

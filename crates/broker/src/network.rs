@@ -104,6 +104,10 @@ impl<'a> Online<'a> {
         self.questions.close()
     }
 
+    pub(crate) fn wait_for_questions(&self) {
+        self.running.session().wait_for_questions();
+    }
+
     /// Returns once no question of the session is open.
     pub(crate) fn time_in_questions(&self) -> Duration {
         self.running.session().time_in_questions()

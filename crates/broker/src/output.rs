@@ -144,8 +144,10 @@ impl<'m> Pump<'m> {
                 process.kill();
                 caller = None;
             }
-            // This waits, since output must not scroll a question off the screen.
-            in_questions();
+            // Output must not scroll a question off the screen.
+            if let Some(online) = online {
+                online.wait_for_questions();
+            }
             let mut open = Vec::new();
             for (mut pipe, readable) in self.pipes.drain(..).zip(readable) {
                 // After the exit, this one read takes all that the shell wrote.

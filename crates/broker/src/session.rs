@@ -222,6 +222,11 @@ impl<'a> Session<'a> {
         answer
     }
 
+    /// Whoever asks holds this lock until the answer is in.
+    pub(crate) fn wait_for_questions(&self) {
+        drop(self.time_in_questions.lock());
+    }
+
     /// Waits while a question is open, on whichever thread.
     pub(crate) fn time_in_questions(&self) -> Duration {
         *self.time_in_questions.lock()

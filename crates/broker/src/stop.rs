@@ -2,16 +2,23 @@
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::{fmt, mem, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
-    #[display("stopped before it had finished")]
     Cancelled,
-    #[display("timed out after {_0:?}")]
     TimedOut(Duration),
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cancelled => f.write_str("stopped before it had finished"),
+            Self::TimedOut(limit) => write!(f, "timed out after {limit:?}"),
+        }
+    }
 }
 
 #[derive(Clone, Default)]

@@ -43,7 +43,8 @@ impl<'a> Checkouts<'a> {
             self.notice(name, "is checked once its other nodes have done their work")?;
         }
         state.occupants -= 1;
-        self.worktree(name)?.2.wait_while(&mut state, |state| state.occupants > 0);
+        let (_, _, vacated) = self.worktree(name)?;
+        vacated.wait_while(&mut state, |state| state.occupants > 0);
         state.occupants += 1;
         let record = self.collect_locked(spec, &mut state)?;
         let found = record.and_then(|record| Some((checkout_of(&record)?, record)));

@@ -89,9 +89,10 @@ impl GraphFile {
 
 /// The tools that a node is held to.
 pub(crate) fn tool_limit(node: &Node) -> Result<ToolLimit, InvalidTool> {
+    let listed = ToolLimit::parse(&node.allowed_tools)?;
     match node.permission_mode {
         PermissionMode::Bypass => Ok(ToolLimit::default()),
-        PermissionMode::Plan | PermissionMode::Guarded => ToolLimit::parse(&node.allowed_tools),
+        PermissionMode::Plan | PermissionMode::Guarded => Ok(listed),
     }
 }
 

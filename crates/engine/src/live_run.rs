@@ -52,14 +52,15 @@ impl<'a> LiveRun<'a> {
         self.catch_up()
     }
 
-    /// Records a notice of a kind that the fold counts.
+    /// Records a notice of a kind that the fold counts. Workers call this, so it does not lock the run to catch up.
     pub(crate) fn notice(
         &self,
         node: Option<&str>,
         kind: NoticeKind,
         text: Masked,
     ) -> Result<(), EngineError> {
-        self.record(Event::Notice { node: node.map(str::to_owned), text, is_gap: false, kind: Some(kind) })
+        let node = node.map(str::to_owned);
+        Ok(self.broker.record(Event::Notice { node, text, is_gap: false, kind: Some(kind) })?)
     }
 
     fn catch_up(&self) -> Result<(), EngineError> {

@@ -19,7 +19,7 @@ const NOT_FOUND: i32 = 127;
 pub struct CommandTemplate {
     pub(crate) template: Template,
     /// The one exception: all of it is shell text, which the guard judges as it would an agent's own command.
-    pub is_proposed: bool,
+    pub(crate) is_proposed: bool,
     /// The inputs that go in as data, each with how much of what runs it chooses.
     pub(crate) quoted_inputs: Vec<(String, Choice)>,
 }
@@ -45,6 +45,10 @@ impl CommandTemplate {
             quoted_inputs.extend(token.input().map(str::to_owned).zip(slot.map(|slot| slot.chooses)));
         }
         (Self { template, is_proposed: false, quoted_inputs }, misfits)
+    }
+
+    pub fn is_proposed(&self) -> bool {
+        self.is_proposed
     }
 
     /// The text to give to `bash -c`.

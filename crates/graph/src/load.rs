@@ -236,8 +236,13 @@ impl Reader<'_> {
             let hint = "a loop begins and ends at single nodes; declare it inside the fragment";
             return self.refuse(span, format!("`{name}` stands for several nodes"), hint);
         }
-        let ids = self.by_name.keys().take_while(|_| self.by_name.len() <= MAX_SEARCHED).map(String::as_str);
-        let hint = fields::suggest(name, ids, "name the `id` of a node in this file");
+        let ids =
+            if self.by_name.len() <= MAX_SEARCHED { Vec::from_iter(self.by_name.keys()) } else { Vec::new() };
+        let hint = fields::suggest(
+            name,
+            ids.into_iter().map(String::as_str),
+            "name the `id` of a node in this file",
+        );
         self.refuse(span, format!("there is no node `{name}`"), hint)
     }
 }

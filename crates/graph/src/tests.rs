@@ -35,7 +35,11 @@ pub(crate) fn cases<const COLUMNS: usize>(table: &str) -> Vec<[String; COLUMNS]>
     let text = std::fs::read_to_string(format!("{}/src/tests/cases/{table}.txt", env!("CARGO_MANIFEST_DIR")));
     let column = |text: &str| text.trim().replace('⏎', "\n").replace('⇥', "\t").replace('⍽', "\u{a0}");
     let case = |line: &str| Vec::from_iter(line.split("=>").map(column)).try_into().unwrap();
-    text.unwrap().lines().filter(|line| !line.is_empty() && !line.starts_with("//")).map(case).collect()
+    let cases = Vec::from_iter(
+        text.unwrap().lines().filter(|line| !line.is_empty() && !line.starts_with("//")).map(case),
+    );
+    assert!(!cases.is_empty(), "{table} has no cases");
+    cases
 }
 
 /// Each case of a table is an input, and words that `shown` must give for it. No words mean that it gives nothing.

@@ -1,5 +1,6 @@
 //! Every yes that can be given ahead. What has no variant here can be allowed only when it is asked.
 
+use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
@@ -8,43 +9,49 @@ use serde::{Deserialize, Serialize};
 use crate::host::DOCKER_PORTS;
 use crate::{Explain, HostRule, InvalidHost};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Grant {
-    #[display("host {_0}")]
     Host(HostRule),
     /// A path to read, absolute or starting with `~`.
-    #[display("read {}", _0.display())]
     Read(PathBuf),
     /// A folder to work in besides the project, as a workspace of its own.
-    #[display("write {}", _0.display())]
     Write(PathBuf),
     /// An MCP tool, as `SERVER/TOOL`.
-    #[display("mcp {_0}")]
     Mcp(String),
     /// A program's login, for calls that only read.
-    #[display("login {_0}")]
     Login(String),
     /// The project's declared dependencies.
-    #[display("install")]
     Install,
     /// Comes with `install` for one run, and in no other way.
-    #[display("install")]
     AddPackages,
     /// A branch other than the default one, without force, and its pull request.
-    #[display("push")]
     Push,
     /// A path relative to the workspace.
-    #[display("env-file {}", _0.display())]
     EnvFile(PathBuf),
-    #[display("variable {_0}")]
     Variable(String),
     /// A port of the sandbox, on the machine's loopback.
-    #[display("publish {_0}")]
     Publish(u16),
     /// A port of the machine's loopback, in the sandbox.
-    #[display("connect {_0}")]
     Connect(u16),
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(host) => write!(f, "host {host}"),
+            Self::Read(path) => write!(f, "read {}", path.display()),
+            Self::Write(path) => write!(f, "write {}", path.display()),
+            Self::Mcp(tool) => write!(f, "mcp {tool}"),
+            Self::Login(program) => write!(f, "login {program}"),
+            Self::Install | Self::AddPackages => f.write_str("install"),
+            Self::Push => f.write_str("push"),
+            Self::EnvFile(path) => write!(f, "env-file {}", path.display()),
+            Self::Variable(name) => write!(f, "variable {name}"),
+            Self::Publish(port) => write!(f, "publish {port}"),
+            Self::Connect(port) => write!(f, "connect {port}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -1,6 +1,7 @@
 //! Masking: replacing secret values in text. It prevents accidents and is no boundary, since a program can
 //! encode what it prints.
 
+use std::fmt;
 use std::ops::{Deref, Range};
 
 use memchr::memmem;
@@ -14,9 +15,15 @@ const MAX_HELD_BYTES: usize = 16 << 10;
 const KEY_START: &[u8] = b"-----BEGIN ";
 
 /// Text that has been through a [`Masker`]. The journal stores no other text from outside.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Masked(String);
+
+impl fmt::Display for Masked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
 
 impl Deref for Masked {
     type Target = str;

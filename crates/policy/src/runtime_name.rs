@@ -1,5 +1,6 @@
 //! The names of runtimes, as graphs, settings and the record spell them.
 
+use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -11,9 +12,8 @@ const MAX_BYTES: usize = 40;
 const RESERVED: [&str; 2] = ["replay", "shell"];
 
 /// Who does an agent node's work.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, derive_more::Display)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-#[display("{}", self.as_str())]
 pub enum RuntimeName {
     #[default]
     Claude,
@@ -31,6 +31,12 @@ pub struct PlainName(String);
 #[error("`{}` cannot name a runtime", printable_line(.0))]
 #[diagnostic(help("a name, such as `claude` or `my-agent`, has lower-case letters, digits and `-`, and is none of {}", RESERVED.join(", ")))]
 pub struct InvalidRuntime(String);
+
+impl fmt::Display for RuntimeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
 
 impl RuntimeName {
     /// The runtimes that need no definition.

@@ -1,5 +1,6 @@
 //! What the store holds: objects, each named by the hash of its kind and its bytes.
 
+use std::fmt;
 use std::str::FromStr;
 
 pub(crate) type Id = [u8; 32];
@@ -25,8 +26,7 @@ impl Kind {
 }
 
 /// Names a restore point by its content: two points of an unchanged workspace are the same point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
-#[display("{}", blake3::Hash::from(*_0).to_hex().as_str())]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PointId(pub(crate) Id);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -37,6 +37,18 @@ pub struct InvalidPointId;
 impl PointId {
     pub fn short(&self) -> String {
         format!("{self:.8}")
+    }
+}
+
+impl fmt::Display for PointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for PointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PointId({self})")
     }
 }
 

@@ -318,8 +318,11 @@ impl Disk {
     /// Frees what a crash, a failed save or a prune left unnamed. Returns the size of the packs.
     fn trim(&mut self) -> io::Result<u64> {
         self.index.objects()?;
+        let mut total = 0;
         for (pack, size) in self.sizes()? {
-            match self.index.ends.get(&pack).copied() {
+            let end = self.index.ends.get(&pack).copied();
+            total += end.unwrap_or(0);
+            match end {
                 Some(end) if size <= end => {}
                 Some(end) => {
                     self.index.sync()?;
@@ -328,7 +331,7 @@ impl Disk {
                 None => self.index.sync().and_then(|()| fs::remove_file(pack_path(&self.dir, pack)))?,
             }
         }
-        Ok(self.index.ends.values().sum())
+        Ok(total)
     }
 
     fn sizes(&self) -> io::Result<BTreeMap<u32, u64>> {

@@ -65,10 +65,11 @@ impl Place<'_> {
 }
 
 /// A failure to read leaves one entry out. A failure to store ends the scan.
-#[derive(derive_more::From)]
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 enum Failure {
-    Read(io::Error),
-    Store(StoreError),
+    Read(#[from] io::Error),
+    Store(#[from] StoreError),
 }
 
 impl Scan<'_> {

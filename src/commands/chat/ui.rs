@@ -55,8 +55,17 @@ impl TerminalUi {
             }
         })?;
         let terminal = Terminal::new(questions, Progress::EveryCall);
-        let (run, asking, is_at_the_prompt, is_waiting, markdown, unshown) = Default::default();
-        Ok(Self { terminal, end, turn, run, asking, is_at_the_prompt, is_waiting, markdown, unshown })
+        Ok(Self {
+            terminal,
+            end,
+            turn,
+            run: Mutex::default(),
+            asking: Mutex::default(),
+            is_at_the_prompt: AtomicBool::new(false),
+            is_waiting: AtomicBool::new(false),
+            markdown: Mutex::default(),
+            unshown: Mutex::default(),
+        })
     }
 
     /// Notes that a run begins, and gives what Ctrl-C triggers until the first turn.

@@ -155,8 +155,12 @@ fn whole(model: &Model, end: StreamEnd) -> Result<Answer, Trouble> {
         }
         StopReason::Other(why) => return Err(broke_off(&why)),
     };
-    let (text, calls, thoughts) = Default::default();
-    let mut reply = Reply { model: model.name().to_owned(), text, calls, thoughts };
+    let mut reply = Reply {
+        model: model.name().to_owned(),
+        text: String::new(),
+        calls: Vec::new(),
+        thoughts: Vec::new(),
+    };
     for part in end.captured_content.into_iter().flat_map(|content| content.into_parts()) {
         match part {
             ContentPart::Text(text) => reply.text += &text,

@@ -25,7 +25,7 @@ pub(super) enum Event {
     SessionStart,
     UserPromptSubmit,
     PreToolUse(ToolUse),
-    PostToolUse { tool_use_id: String, tool_response: Value },
+    PostToolUse { tool_use_id: Option<String>, tool_response: Value },
     PostToolUseFailure { tool_use_id: String, error: String },
     Stop,
 }
@@ -36,7 +36,7 @@ pub(super) struct ToolUse {
     pub(super) tool_input: Input,
     pub(super) tool_use_id: String,
     cwd: PathBuf,
-    pub(super) transcript_path: PathBuf,
+    pub(super) transcript_path: Option<PathBuf>,
     pub(super) permission_mode: Option<String>,
 }
 

@@ -119,9 +119,25 @@ pub(crate) fn read_message<T: DeserializeOwned>(output: &mut impl BufRead) -> io
 
 /// The plain files at any depth, relative to `folder` and sorted. No link is followed.
 pub(crate) fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    walk(folder, Err)
+}
+
+/// The same, without what is in a folder that is missing or cannot be read.
+pub(crate) fn readable_files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    walk(folder, |_| Ok(()))
+}
+
+fn walk(folder: &Path, on_unreadable: fn(io::Error) -> io::Result<()>) -> io::Result<Vec<PathBuf>> {
     let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(inner) = pending.pop() {
-        for entry in fs::read_dir(folder.join(&inner))? {
+        let entries = match fs::read_dir(folder.join(&inner)) {
+            Ok(entries) => entries,
+            Err(error) => {
+                on_unreadable(error)?;
+                continue;
+            }
+        };
+        for entry in entries {
             let entry = entry?;
             match entry.file_type()? {
                 kind if kind.is_dir() => pending.push(inner.join(entry.file_name())),

@@ -116,10 +116,14 @@ impl<'a> Attempt<'a> {
 
     /// A pass and a failure are void alike.
     pub(super) fn require_unchanged(&self, before: &[blake3::Hash]) -> Result<(), AttemptFailure> {
-        let mut folders = self.node.check.unchanged.iter().zip(before).zip(self.fingerprints()?);
-        let Some(((folder, _), _)) = folders.find(|((_, before), now)| *before != now) else { return Ok(()) };
-        let detail = format!("{} changed while it ran, so its result is void", folder.display());
-        Err(AttemptFailure::new(Fault::VerifyError, detail))
+        let now = self.fingerprints()?;
+        for (index, folder) in self.node.check.unchanged.iter().enumerate() {
+            if before.get(index) != now.get(index) {
+                let detail = format!("{} changed while it ran, so its result is void", folder.display());
+                return Err(AttemptFailure::new(Fault::VerifyError, detail));
+            }
+        }
+        Ok(())
     }
 }
 

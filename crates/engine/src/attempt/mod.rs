@@ -159,7 +159,7 @@ impl Attempt<'_> {
         session: &Session,
         cwd: &Path,
     ) -> Result<i32, AttemptFailure> {
-        let is_check = template.is_proposed;
+        let is_check = template.is_proposed();
         let command = template.render(&self.job.values).map_err(EngineError::from)?;
         let mut call = ShellCall::new(if is_check { Origin::Check } else { Origin::User }, &command, cwd);
         // Otherwise merely importing from a `.venv` would change its fingerprint.

@@ -56,8 +56,15 @@ pub(super) fn execute<'a>(
         drop(on_decision.send(Message::Decide(decision, reply)));
         replied.recv().unwrap_or(Err(DecisionError::Ending))
     };
-    let (running, items) = Default::default();
-    let mut executor = Executor { scheduler, live, gates, post, running, items, has_warned_of_cost: false };
+    let mut executor = Executor {
+        scheduler,
+        live,
+        gates,
+        post,
+        running: BTreeMap::new(),
+        items: BTreeMap::new(),
+        has_warned_of_cost: false,
+    };
     control::serve(live.machine, live.broker, stop, &to_gates, || {
         thread::scope(|scope| {
             let end = executor.take_steps(scope, inbox);

@@ -53,14 +53,18 @@ impl Links {
 
     /// The nodes that no cycle holds up, each after its parents.
     fn startable(&self) -> Vec<NodeId> {
-        let (children, mut parents_left) =
-            (self.children(), Vec::from_iter(self.parents.iter().map(Vec::len)));
+        let children = self.children();
+        let mut parents_left = Vec::from_iter(self.parents.iter().map(Vec::len));
         let mut order = Vec::from_iter((0..children.len()).filter(|at| parents_left[*at] == 0).map(NodeId));
-        for at in 0..children.len() {
-            for &child in order.get(at).map_or(&[][..], |node| &children[node.0]) {
+        let mut done = 0;
+        while let Some(&node) = order.get(done) {
+            for &child in &children[node.0] {
                 parents_left[child.0] -= 1;
-                order.extend((parents_left[child.0] == 0).then_some(child));
+                if parents_left[child.0] == 0 {
+                    order.push(child);
+                }
             }
+            done += 1;
         }
         order
     }

@@ -56,7 +56,8 @@ impl Scheduler<'_> {
         let parents =
             |node| self.graph.node(node).depends_on.iter().filter(|id| !self.graph.node(**id).is_gate());
         let is_agent = |node: &NodeId| matches!(self.graph.node(*node).work, Work::Agent { .. });
-        let passed_back = reach([gate], |node| parents(node).take_while(move |_| !is_agent(&node)));
+        let passed_back =
+            reach([gate], |node| if is_agent(&node) { Vec::new() } else { parents(node).collect() });
         let told = Vec::from_iter(passed_back.into_iter().filter(is_agent));
         let again = self.nodes.reached_from(parents(gate).chain(&told).copied());
         (!again.is_empty()).then_some(Transition::Round { again, told })

@@ -50,7 +50,9 @@ fn mistakes_are_errors() {
 #[test]
 fn doubts_are_warnings() {
     check("warnings", |nodes| {
-        load("g", &format!("inputs: [x]\nnodes: [{nodes}]")).unwrap().warnings.to_string()
+        let shown = load("g", &format!("inputs: [x]\nnodes: [{nodes}]")).unwrap().warnings.to_string();
+        assert!(shown.is_empty() || shown.starts_with("warning: "), "{shown}");
+        shown
     });
 }
 

@@ -196,8 +196,16 @@ impl HostQuestions {
         let mut state = permits.state.lock();
         state.opened += 1;
         let command = CommandId(state.opened);
-        let (answers, connections, traffic) = Default::default();
-        state.commands.insert(command, CommandState { endpoint, wake, answers, connections, traffic });
+        state.commands.insert(
+            command,
+            CommandState {
+                endpoint,
+                wake,
+                answers: BTreeMap::new(),
+                connections: Vec::new(),
+                traffic: Traffic::default(),
+            },
+        );
         drop(state);
         Ok(Self { permits, command, woken })
     }

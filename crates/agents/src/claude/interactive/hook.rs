@@ -73,8 +73,10 @@ impl Hook<'_> {
             Event::PreToolUse(call) => return Ok(json!({"hookSpecificOutput": self.before(call)?})),
             Event::PostToolUse { tool_use_id, tool_response } => {
                 // A command in the background may not have redeemed its ticket yet.
-                if tool_response.get("backgroundTaskId").is_none() {
-                    self.calls.close(&tool_use_id, Ok(()))?;
+                if tool_response.get("backgroundTaskId").is_none()
+                    && let Some(id) = tool_use_id
+                {
+                    self.calls.close(&id, Ok(()))?;
                 }
                 return Ok(masked_output(self.session.masker(), tool_response));
             }
@@ -112,7 +114,7 @@ impl Hook<'_> {
             (tools::Admission::Tool(permit), _) if tool == "WebFetch" => {
                 permit.let_fetch(self.sandbox, tools::text(&input, "url"))?
             }
-            (_, Some(path)) if self.is_another_conversations(path, &call.transcript_path) => {
+            (_, Some(path)) if self.is_another_conversations(path, call.transcript_path.as_deref()) => {
                 Some("Transcripts are closed to file tools, since they can hold secrets.".to_owned())
             }
             _ => None,
@@ -141,9 +143,9 @@ impl Hook<'_> {
     }
 
     /// This one's long results lie in a folder named after its transcript.
-    fn is_another_conversations(&self, path: &Path, transcript: &Path) -> bool {
+    fn is_another_conversations(&self, path: &Path, transcript: Option<&Path>) -> bool {
         path.starts_with(&self.folder.transcripts)
             && !path.starts_with(&self.folder.memory)
-            && !path.starts_with(transcript.with_extension(""))
+            && !transcript.is_some_and(|transcript| path.starts_with(transcript.with_extension("")))
     }
 }

@@ -10,7 +10,7 @@ use hobble_policy::create_private_dir;
 use hobble_sandbox::Mount;
 use serde_json::Value;
 
-use crate::cli::{files_under, read_message, text_at, writable};
+use crate::cli::{read_message, readable_files_under, text_at, writable};
 
 const SESSIONS: &str = "sessions";
 const FOLDERS: [&str; 3] = [SESSIONS, "archived_sessions", "thread-writer-locks"];
@@ -41,7 +41,7 @@ impl Conversations {
     /// that has gone on here is left as it is.
     pub(super) fn bring_in(&self, own: &Path, workspace: &Path) -> io::Result<()> {
         let (own, here) = (own.join(SESSIONS), self.0.join(SESSIONS));
-        for name in if own.is_dir() { files_under(&own)? } else { Vec::new() } {
+        for name in readable_files_under(&own)? {
             let (original, copy) = (own.join(&name), here.join(name));
             if is_behind(&copy, &original)? && is_of(&original, workspace) {
                 copy.parent().map(create_private_dir).transpose()?;

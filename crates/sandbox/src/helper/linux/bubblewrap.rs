@@ -22,8 +22,16 @@ use crate::{Backend, Content, Mount};
 
 /// Where bubblewrap is looked for. Never on PATH, which a project can add to.
 const PROGRAMS: [&str; 3] = ["/usr/bin/bwrap", "/usr/local/bin/bwrap", "/run/current-system/sw/bin/bwrap"];
-const CONFINEMENT: &str =
-    "--unshare-all --unshare-user --die-with-parent --as-pid-1 --cap-drop ALL --chdir /";
+const CONFINEMENT: &[&str] = &[
+    "--unshare-all",
+    "--unshare-user",
+    "--die-with-parent",
+    "--as-pid-1",
+    "--cap-drop",
+    "ALL",
+    "--chdir",
+    "/",
+];
 
 pub(super) fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError> {
     let program =
@@ -47,10 +55,7 @@ pub(super) fn run(control: &UnixStream, setup: &Setup) -> Result<(), SetupError>
     let Some(complaint) = attempt(false)? else { return Ok(()) };
     let starts = |more: &[&str]| {
         let mut bare = Command::new(program);
-        bare.args(CONFINEMENT.split(' '))
-            .args(["--ro-bind", "/", "/"])
-            .args(more)
-            .args([program, "--version"]);
+        bare.args(CONFINEMENT).args(["--ro-bind", "/", "/"]).args(more).args([program, "--version"]);
         bare.output().is_ok_and(|output| output.status.success())
     };
     Err(if !starts(&[]) {
@@ -86,9 +91,7 @@ struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     fn new(program: &str, setup: &'a Setup, overlays: bool) -> Result<Self, SetupError> {
         let mut this = Self { command: Command::new(program), passed: Vec::new(), setup, overlays };
-        this.command
-            .args(CONFINEMENT.split(' '))
-            .args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
+        this.command.args(CONFINEMENT).args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]);
         for path in to_hide_in_proc().step("listing /proc")? {
             this.hide_file(&path);
         }
