@@ -41,6 +41,22 @@ fn it_has_the_projects_protections() {
 }
 
 #[test]
+fn a_commit_there_has_its_own_identity_and_its_own_files() {
+    as_normal_user(|world| {
+        make_lib(world);
+        write(".env", "hidden");
+        write("../lib.conf", "[user]\nemail = work@example.com\n");
+        let set_up = "git config --global includeIf.gitdir:~/lib/.path ~/lib.conf; cd ../lib; git add .env; git commit -qm env";
+        world.outside(set_up).succeeds();
+        world.inside("cd ../lib; echo MORE=1 >> .env; git commit -qam more; git remote add up https://example.com/a", &ADD)
+        .succeeds();
+        let made =
+            world.outside("cd ../lib; git log -1 --format=%ae; git show HEAD:.env | tail -1; git remote");
+        assert_eq!(made.stdout, "work@example.com\nMORE=1\nup\n");
+    });
+}
+
+#[test]
 fn the_guard_takes_it_for_the_project() {
     as_normal_user(|world| {
         make_lib(world);

@@ -98,10 +98,11 @@ impl OpenWorkspace {
         Ok(())
     }
 
-    /// For a workspace that is only added to another, whose settings hold in it.
-    pub(crate) fn only_added(mut self, machine: &Machine) -> Self {
+    /// For a workspace that is only added to another, whose settings hold in it, but for who commits.
+    pub(crate) fn only_added(mut self, machine: &Machine, project: &Workspace) -> Result<Self, BrokerError> {
         self.points.set_quota(machine.quota(&self.workspace));
-        self
+        self.git = UsersGit::only_settings(machine, self.workspace.root(), project.root())?.into();
+        Ok(self)
     }
 
     /// For a private checkout. With nothing `borrowed` it is an export, which is read-only.

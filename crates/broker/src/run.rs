@@ -81,7 +81,7 @@ pub fn with_run<T, E: From<BrokerError>>(
         if open.iter().all(|open| *open.workspace() != added) {
             let (one, in_files) = OpenWorkspace::new(machine, &added, &project, added.root())?;
             secrets.extend(in_files);
-            open.push(one.only_added(machine));
+            open.push(one.only_added(machine, &project)?);
         }
     }
     let masker = Masker::new(secrets);

@@ -110,6 +110,9 @@ impl<'a> Sandboxes<'a> {
                 borrowed: open.borrowed(),
                 caches: &self.caches,
                 git_settings: &open.git().settings,
+                git_in_added: &Vec::from_iter(
+                    added.iter().map(|one| (one.workspace().root(), &one.git().settings)),
+                ),
                 signer: open.git().signer(),
                 limits: granted.terms.limits,
             };

@@ -29,6 +29,12 @@ impl UsersGit {
         Ok(Self { settings, search_path, shim: GitShim::new(&programs)?, signer })
     }
 
+    /// For a workspace that is added to `project`.
+    pub(crate) fn only_settings(machine: &Machine, added: &Path, project: &Path) -> io::Result<Self> {
+        let programs = HostPrograms::new(machine.host(), machine.writable_from(project));
+        Ok(Self { settings: programs.git_settings(&added.join(".git"))?, ..Self::default() })
+    }
+
     pub(crate) fn signer(&self) -> &[Mount] {
         self.signer.as_ref().map_or(&[], |(signer, _)| signer.mounts())
     }

@@ -61,6 +61,7 @@ pub(crate) fn files<'a>(
     host: Host,
     placement: &Placement,
     (settings, usage): (&GitSettings, GitUse),
+    in_added: &[(&Path, &GitSettings)],
     can_sign: bool,
     hidden: impl Iterator<Item = &'a Path>,
 ) -> Vec<Mount> {
@@ -77,10 +78,17 @@ pub(crate) fn files<'a>(
         let _ = writeln!(attributes, "/{name} filter=hobble-hidden");
     }
     let mut config = users_config(settings, usage);
+    let mut mounts = Vec::new();
+    for (number, (root, own)) in in_added.iter().enumerate() {
+        let file = format!("{GIT_CONFIG}.{number}");
+        config += &git_setting_text(&format!("includeif.gitdir:{}/.path", pattern(root)), &file);
+        mounts.push(Mount::new(file, Content::File(users_config(own, GitUse::Identity))));
+    }
+    // Another repository may have an ordinary file by the same name, which the filter must leave alone.
     let _ = write!(
         config,
         "[core]\nexcludesFile = {GIT_CONFIG}.ignore\nattributesFile = {GIT_CONFIG}.attributes\n\
-         [filter \"hobble-hidden\"]\nclean = git cat-file blob :%f\n"
+         [filter \"hobble-hidden\"]\nclean = if test -s ./%f -o -w ./%f\\n then cat\\n else git cat-file blob :%f\\n fi\n"
     );
     if can_sign {
         let formats = ["openpgp", "ssh", "x509"].into_iter();
@@ -90,7 +98,7 @@ pub(crate) fn files<'a>(
     }
     let generated = [("", config), (".ignore", ignore), (".attributes", attributes)]
         .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)));
-    let mut mounts = Vec::from(generated);
+    mounts.extend(generated);
     if usage == GitUse::Whole {
         mounts.extend(
             NAMED_FILES

@@ -77,6 +77,8 @@ pub struct Layout<'a> {
     pub borrowed: &'a [Mount],
     pub caches: &'a Caches,
     pub git_settings: &'a GitSettings,
+    /// The same in each workspace that `reach` adds.
+    pub git_in_added: &'a [(&'a Path, &'a GitSettings)],
     /// The way to have a git object signed. Empty if the user's settings sign nothing.
     pub signer: &'a [Mount],
     pub limits: Limits,
@@ -256,7 +258,14 @@ impl Layout<'_> {
             secret.filter(|file| !files.iter().any(|open| open.path() == workspace.join(file)));
         let can_sign = git != GitUse::Identity && !self.read_only && !self.signer.is_empty();
         let tools = [
-            git::files(host, self.placement, (self.git_settings, git), can_sign, kept_from_git),
+            git::files(
+                host,
+                self.placement,
+                (self.git_settings, git),
+                self.git_in_added,
+                can_sign,
+                kept_from_git,
+            ),
             toolchains::mounts(locations, self.caches.mounts(locations, caches, self.read_only)),
             registries::files(locations),
             system::home_link(host),

@@ -96,6 +96,7 @@ fn each_role_sees_what_its_snapshot_says() {
         borrowed: &[],
         caches: &Caches::prepare(host, &project, false).unwrap(),
         git_settings: &GitSettings::default(),
+        git_in_added: &[],
         signer: &mount(GIT_SIGNER),
         limits: Limits::default(),
     };
