@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use hobble_policy::{Places, create_private_dir};
 
 use crate::folder::Folder;
+use crate::packs::private_file;
 use crate::scan::CHUNK_BYTES;
 use crate::{Store, Workspace};
 
@@ -42,7 +43,7 @@ impl Fixtures {
 
     pub fn add(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         create_private_dir(&self.folder)?;
-        File::create(self.note(path, content)).map(drop)
+        private_file().open(self.note(path, content)).map(drop)
     }
 
     fn note(&self, path: &Path, content: &[u8]) -> PathBuf {
