@@ -47,9 +47,14 @@ impl ShellCall {
         Self { origin, text: text.into(), cwd: cwd.into(), variables: BTreeMap::new(), is_for_sh: false }
     }
 
+    /// A hook is run as its author wrote it, also where `sh` makes something else of it.
     pub(crate) fn action(&self) -> Action<'_> {
         let (text, cwd) = (self.text.as_str(), self.cwd.as_path());
-        if self.is_for_sh { Action::Sh { text, cwd } } else { Action::Shell { text, cwd } }
+        if self.is_for_sh && self.origin != Origin::Runtime {
+            Action::Sh { text, cwd }
+        } else {
+            Action::Shell { text, cwd }
+        }
     }
 }
 
