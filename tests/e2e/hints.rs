@@ -1,5 +1,7 @@
 //! What hobble says when the sandbox is why a command failed.
 
+use std::net::TcpListener;
+
 use crate::kit::{HOBBLE, Model, Terminal, as_normal_user, bash, read, reply, write};
 
 #[test]
@@ -9,6 +11,7 @@ fn each_kind_of_failure_names_its_way_out() {
         write("server.key", "PRIVATE KEY");
         write(".envrc", "");
         world.set("APP_MODE", "quick");
+        let _database = TcpListener::bind("127.0.0.1:5432").unwrap();
         for (script, way) in [
             ("cat /home/data/rows.csv", "`hobble allow read /home/data`"),
             ("touch /usr/x", "--write DIR"),
@@ -21,6 +24,33 @@ fn each_kind_of_failure_names_its_way_out() {
             world.inside(&format!("({script}); true"), &[]).never_says(way);
         }
         world.inside("cat missing /home/data/missing; sh test.sh", &[]).never_says("sandbox");
+    });
+}
+
+#[test]
+fn a_failure_that_the_sandbox_has_no_part_in_gets_no_hint() {
+    as_normal_user(|world| {
+        write("/home/data/rows.csv", "1");
+        write(".env", "APP_MODE=quick\n");
+        world.set("APP_MODE", "quick");
+        world.set("JSON", "1");
+        let scripts = [
+            "curl -sS localhost:5432",
+            "ls -a; git status --short",
+            "echo 'warning: /home/data/rows.csv not found, using default'",
+            "echo 'WARN APP_MODE is not set'",
+            "echo 'error: JSON is required'",
+            "echo 'GET /api/users: not found here'",
+            "echo 'cannot write /sys/a: Read-only file system'",
+        ];
+        write("fail.sh", scripts.join("\n") + "\nexit 1");
+        let model = Model::scripted(world, vec![bash("sh fail.sh"), reply("done")]);
+        world.run("nodes: [{id: work, prompt: go}]", &[]).never_says("hobble allow");
+        assert!(
+            model.results()[0].contains("/sys/a") && !model.results()[0].contains("hobble:"),
+            "{:?}",
+            model.results()
+        );
     });
 }
 

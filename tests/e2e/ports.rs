@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use crate::kit::{HOBBLE, Site, Terminal, as_every_user, as_normal_user, write};
+use crate::kit::{HOBBLE, Model, Site, Terminal, as_every_user, as_normal_user, bash, read, reply, write};
 
 #[test]
 fn a_connected_port_is_the_only_one_that_leads_out() {
@@ -18,6 +18,61 @@ fn a_connected_port_is_the_only_one_that_leads_out() {
         world.hobble(&["trust", "--yes"]).succeeds();
         world.inside(&script, &[]).succeeds();
         assert_eq!((database.visits(), other.visits()), (2, 0));
+    });
+}
+
+#[test]
+fn a_closed_port_is_a_question_when_it_is_reached() {
+    as_every_user(|world| {
+        let service = Site::start();
+        write("probe.sh", format!("curl -sf localhost:{}", service.port()));
+        let args = ["exec", "--", "bash", "probe.sh"];
+        for (answer, visits, is_kept) in [("n", 0, false), ("y", 1, false), ("always", 2, true)] {
+            let mut terminal = Terminal::open(world.command(HOBBLE, &args));
+            assert!(terminal.answer(answer).contains(&format!("connect {}", service.port())));
+            assert_eq!((terminal.exit_code() == Some(0), service.visits()), (answer != "n", visits));
+            world.hobble(&args).exits(if is_kept { 0 } else { 7 });
+        }
+    });
+}
+
+#[test]
+fn a_port_that_was_opened_or_is_needed_inside_stops_being_a_question() {
+    as_normal_user(|world| {
+        let (service, _users_server) = (Site::start(), TcpListener::bind("127.0.0.1:3000").unwrap());
+        write(
+            "serve.sh",
+            "perl -MIO::Socket::INET -e 'IO::Socket::INET->new(Listen => 1, LocalPort => 3000) or die $!' && touch $1",
+        );
+        let fetch = bash(&format!("curl -sf localhost:{}", service.port()));
+        let turns =
+            vec![fetch.clone(), fetch, bash("sh serve.sh first"), bash("sh serve.sh second"), reply("done")];
+        let model = Model::scripted(world, turns);
+        write("/home/graph.yaml", "nodes: [{id: work, prompt: go}]");
+        let mut terminal = Terminal::open(world.command(HOBBLE, &["run", "/home/graph.yaml"]));
+        terminal.answer("always");
+        assert_eq!((terminal.exit_code(), service.visits()), (Some(0), 2));
+        assert!(model.results()[2].contains("Later commands"), "{:?}", model.results());
+        assert_eq!([read("first").is_some(), read("second").is_some()], [false, true]);
+    });
+}
+
+#[test]
+fn a_yes_to_a_query_opens_its_port_and_only_wiping_is_asked_about_after_always() {
+    as_normal_user(|world| {
+        let database = Site::start();
+        write("psql", "#!/bin/sh\ncurl -sf localhost:$2");
+        let port = database.port();
+        let psql = |sql| ["exec", "--", "./psql", "-p", &port, "-c", sql];
+        world.hobble(&psql("select 1")).exits(126).says(&format!("hobble allow connect {port}"));
+        for (sql, answer) in [("select 1", "y"), ("drop table a", "y"), ("select 1", "always")] {
+            let mut terminal = Terminal::open(world.command(HOBBLE, &psql(sql)));
+            assert!(terminal.answer(answer).contains(&format!("localhost:{port}")));
+            assert_eq!(terminal.exit_code(), Some(0));
+        }
+        world.hobble(&psql("select 1")).succeeds();
+        world.hobble(&psql("drop table a")).exits(126).never_says("hobble allow");
+        assert_eq!(database.visits(), 4);
     });
 }
 

@@ -56,6 +56,7 @@ fn neither_the_program_nor_typing_ahead_answers_a_question() {
 fn a_failure_on_a_terminal_is_explained_and_an_env_file_is_offered() {
     as_normal_user(|world| {
         write(".env", "APP_MODE=development\n");
+        let _database = std::net::TcpListener::bind("127.0.0.1:5432").unwrap();
         write("port.sh", "printf '\\033[31mconnect ECONNREFUSED 127.0.0.1:\\033[1m5432\\033[0m\\n'; exit 1");
         write("app.sh", "set -u; . ./.env; echo \"mode $APP_MODE\"");
         let mut screen = Screen::running(world, "hobble exec -- bash port.sh");

@@ -13,6 +13,7 @@ use hobble_policy::{Extent, Grant, HostRule, Masked, Masker};
 use hobble_sandbox::Wanted;
 use parking_lot::Mutex;
 
+use crate::network::grant_for;
 use crate::{Broker, BrokerError, SandboxTerminal, Stop, StopReason};
 
 /// The person on whose behalf hobble runs.
@@ -46,6 +47,8 @@ pub enum Need<'a> {
     Page(&'a HostRule),
     /// The agent's server listens on it.
     Port(u16),
+    /// A call would read in it, and it lies outside the workspace.
+    Folder(&'a Path),
     /// A command seems to have failed for want of it.
     EnvFile(&'a Path),
     Login(&'a hobble_logins::Need),
@@ -77,6 +80,9 @@ impl Need<'_> {
             Self::Host(wanted) => {
                 let rule = wanted.rule().parse::<HostRule>().ok();
                 let what = match wanted.private {
+                    _ if wanted.local_port().is_some() => {
+                        "A running command connects to a service on this machine"
+                    }
                     Some(address) => {
                         &format!("A running command connects to {address}, on this machine or its network")
                     }
@@ -86,7 +92,7 @@ impl Need<'_> {
                     }
                     None => "A running command connects to a host that you have not allowed",
                 };
-                let offer = Vec::from_iter(rule.and_then(|rule| Grant::host(rule).ok()));
+                let offer = Vec::from_iter(grant_for(&wanted.rule()));
                 words(what, &wanted.authority(), "What it sends there cannot be taken back", offer)
             }
             Self::Page(rule) => {
@@ -98,6 +104,15 @@ impl Need<'_> {
                 let what = "Let your browser, and other programs on this machine, reach the agent's server";
                 let undo = "It closes when the conversation ends";
                 words(what, &format!("localhost:{port}"), undo, vec![Grant::Publish(port)])
+            }
+            Self::Folder(folder) => {
+                let what = "Read outside the project. Credentials and secret files there stay hidden";
+                words(
+                    what,
+                    &folder.to_string_lossy(),
+                    "What is read cannot be taken back",
+                    vec![Grant::Read(folder.into())],
+                )
             }
             Self::EnvFile(file) => {
                 let grant = Grant::EnvFile(file.to_owned());

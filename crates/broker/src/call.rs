@@ -37,7 +37,7 @@ pub(crate) struct Call {
     pub(crate) verdict: Verdict,
     pub(crate) logins: Logins,
     pub(crate) action: Masked,
-    origin: Origin,
+    pub(crate) origin: Origin,
     writes: Writes,
 }
 

@@ -1,17 +1,20 @@
 //! The guard's view of the files, which is the sandbox's and not quite hobble's own.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use hobble_guard::{Branches, Facts, Policy};
 use hobble_mounts::{ARTIFACTS, HOBBLE_FOLDER, Placement, VAR_TMP_FOLDER};
 use hobble_policy::{Masker, Terms};
+use rustix::fs::{Mode, OFlags};
 
 use crate::{Machine, Reach};
 
 /// An agent can rewrite the ref that names the default branch, so these always count as default.
 const USUAL_DEFAULT_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"];
+const MAX_SETTINGS_BYTES: u64 = 64 << 10;
 
 pub(crate) struct Files<'a> {
     pub(crate) policy: &'a Policy,
@@ -91,6 +94,13 @@ impl Facts for Files<'_> {
 
     fn holds_secret(&self, text: &str) -> bool {
         self.secrets.masker().finds_secret(text)
+    }
+
+    fn settings(&self, file: &Path) -> Option<String> {
+        let is_open = file.starts_with(&self.policy.workspace) && !self.secrets.is_secret_file(file);
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = rustix::fs::open(self.on_host(file).filter(|_| is_open)?, flags, Mode::empty()).ok()?;
+        io::read_to_string(File::from(file).take(MAX_SETTINGS_BYTES)).ok()
     }
 
     fn branches(&self, checkout: &Path) -> Option<Branches> {

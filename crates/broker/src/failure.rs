@@ -7,12 +7,12 @@ use std::path::Path;
 
 use hobble_mounts::work_variables;
 use hobble_policy::{Grant, Level};
-use hobble_sandbox::{Backend, Gap};
+use hobble_sandbox::{Backend, Gap, Sandbox};
 use rustix::fs::{Mode, OFlags};
 
 use crate::call::Running;
 use crate::facts::KnownSecrets;
-use crate::hints::{Hints, misses_a_variable, quoted, under_seatbelt, words};
+use crate::hints::{Hints, complaints, misses_a_variable, quoted, release_port, under_seatbelt, words};
 use crate::{BrokerError, Need, ShellCall};
 
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
@@ -20,6 +20,7 @@ const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 /// Tells the user, and gives what to tell an agent.
 pub(crate) fn explain_failure(
     running: &Running,
+    sandbox: &Sandbox,
     call: &ShellCall,
     output: &str,
 ) -> Result<Vec<String>, BrokerError> {
@@ -30,10 +31,13 @@ pub(crate) fn explain_failure(
         // Such a back end hides no file, and its refusals read differently.
         return Ok(Vec::new());
     } else {
+        let output = &complaints(output);
         let told = explain_secret_files(running, output)?;
         let given = work_variables(machine.host(), session.workspace(), &session.granted().terms);
         let is_set = |name: &str| given.contains_key(name) || call.variables.contains_key(name);
-        (told, Hints(session).find(output, &call.cwd, is_set))
+        let mut hints = Hints(session).find(output, &call.cwd, is_set);
+        hints.extend(release_port(sandbox, output)?);
+        (told, hints)
     };
     hints.iter().filter(|hint| hint.is_borne_out).try_for_each(|hint| session.notice(&hint.text))?;
     told.extend(hints.into_iter().map(|hint| hint.text));

@@ -1,14 +1,16 @@
 //! Says when the sandbox may be why a command failed, going by the end of what it printed. What an agent is
-//! told never depends on what lies outside the sandbox. The user is told only what is really there.
+//! told does not depend on which files and variables there are outside. The user is told only what is really there.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use hobble_mounts::visible_folders;
 use hobble_policy::{Grant, paths};
+use hobble_sandbox::Sandbox;
 
-use crate::Session;
 use crate::facts::KnownSecrets;
+use crate::{Session, listening};
 
 const MAX_HINTS: usize = 4;
 const MISSING: [&str; 6] =
@@ -17,6 +19,8 @@ const READ_ONLY: [&str; 4] =
     ["read-only file system", "erofs", "resource busy", "could not write config file"];
 const CLOSED: [&str; 5] =
     ["connection refused", "econnrefused", "failed to connect", "could not connect", "can't connect"];
+/// No grant changes what can be written there.
+const NEVER_OPENED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 const UNSET: [&str; 7] = [
     "unbound variable",
@@ -27,6 +31,16 @@ const UNSET: [&str; 7] = [
     "must be set",
     "is required",
 ];
+
+const TAKEN: [&str; 4] = ["address already in use", "eaddrinuse", "address in use", "is already in use"];
+/// Any other sign that a line is about something that went wrong.
+const TROUBLE: &str = "error fail fatal panic exception bad invalid empty missing required denied cannot can't could \
+    unable undefined unset expected must";
+/// A line that starts with one of these, or says one of those, reports something that the program got over.
+const ASIDES: [&str; 11] =
+    ["warn", "npm warn", "note", "notice", "info", "debug", "hint", "ok ", "pass ", "skip", "✓"];
+const GOT_OVER: [&str; 6] =
+    ["warning:", "using default", "falling back", "skipping", "ignoring", "(optional)"];
 
 /// What a program says under Seatbelt, and why.
 const SEATBELT: [(&str, &str); 2] = [
@@ -72,11 +86,11 @@ impl Hints<'_> {
             } else if lower.ends_with(": command not found") || lower.ends_with(": not found") {
                 hints.extend(self.program(line, is_shown));
             } else if says(&UNSET) {
-                hints.extend(
-                    variables_in(line).filter(|name| !has_variable(name)).filter_map(|name| self.unset(name)),
-                );
+                let missing = variables_in(line).filter(|name| !has_variable(name));
+                hints.extend(missing.filter_map(|name| self.unset(name)));
             } else if says(&MISSING) {
-                let unseen = words(line).map(Path::new).filter(|path| path.is_absolute() && !is_shown(path));
+                let unseen =
+                    words(line).map(Path::new).filter(|path| is_on_this_machine(path) && !is_shown(path));
                 hints.extend(unseen.map(|path| self.not_shown(path)));
             }
         }
@@ -141,6 +155,10 @@ impl Hints<'_> {
             return None;
         } else if self.0.is_read_only() {
             "this work may change no file, by its level or its node's settings.".to_owned()
+        } else if words(line).map(Path::new).any(|path| {
+            path.starts_with(self.0.workspace()) || NEVER_OPENED.iter().any(|it| path.starts_with(it))
+        }) {
+            return None;
         } else {
             "the sandbox lets commands write only the project, /tmp and a HOME of their own. The user can open \
              another project with `hobble allow write DIR`, or any folder with `hobble exec --write DIR`."
@@ -150,10 +168,12 @@ impl Hints<'_> {
     }
 
     fn closed(&self, port: u16) -> Option<Hint> {
-        let grant = self.missing_grant(&format!("connect {port}"))?;
+        let grant = self
+            .missing_grant(&format!("connect {port}"))
+            .filter(|_| !self.0.is_offline() && listening::ports().contains(&port))?;
         let text = format!(
-            "the sandbox has a localhost of its own. If port {port} is a service on the user's machine, they \
-             can open it with `hobble allow {grant}`."
+            "the sandbox has a localhost of its own. The user can open the service on their machine's port {port} \
+             with `hobble allow {grant}`."
         );
         Some(Hint { text, is_borne_out: true })
     }
@@ -173,8 +193,46 @@ impl Hints<'_> {
 }
 
 pub(crate) fn misses_a_variable(output: &str) -> bool {
+    let is_about_one = |line: &str| UNSET.iter().any(|phrase| line.to_lowercase().contains(phrase));
+    output
+        .lines()
+        .any(|line| is_about_one(line) && (variables_in(line).next().is_some() || line.contains("env")))
+}
+
+/// The lines that say that something went wrong, each with the line before it, which may name what.
+pub(crate) fn complaints(output: &str) -> String {
+    let is_aside = |line: &str| {
+        let start = line.trim_start_matches([' ', '\t', '[', '-']);
+        ASIDES.iter().any(|word| start.starts_with(word))
+            || GOT_OVER.iter().any(|phrase| line.contains(phrase))
+    };
+    let signs = [&MISSING[..], &READ_ONLY, &CLOSED, &UNSET, &TAKEN].concat();
+    let is_complaint = |line: &&str| {
+        let line = line.to_lowercase();
+        !is_aside(&line) && signs.iter().copied().chain(TROUBLE.split(' ')).any(|sign| line.contains(sign))
+    };
+    let mut lines = output.lines().peekable();
+    let mut kept = Vec::new();
+    while let Some(line) = lines.next() {
+        let is_heading = lines.peek().is_some_and(|next| next.starts_with(' ') && is_complaint(next));
+        kept.extend(Some(line).filter(|line| is_complaint(line) || is_heading));
+    }
+    kept.join("\n")
+}
+
+/// If a server could not start because hobble was listening at its port, leaves that port to it from now on.
+pub(crate) fn release_port(sandbox: &Sandbox, output: &str) -> io::Result<Option<Hint>> {
     let lower = output.to_lowercase();
-    UNSET.iter().any(|phrase| lower.contains(phrase))
+    let Some(line) = lower.lines().find(|line| TAKEN.iter().any(|phrase| line.contains(phrase))) else {
+        return Ok(None);
+    };
+    let text = "that port was taken because a service on the user's machine has it. Later commands in this sandbox can use it.";
+    Ok(sandbox.proxy().release(port_in(line))?.then(|| Hint { text: text.into(), is_borne_out: true }))
+}
+
+/// `/api/users` in a line about a request is no file.
+fn is_on_this_machine(path: &Path) -> bool {
+    path.is_absolute() && PathBuf::from_iter(path.iter().take(2)).exists()
 }
 
 /// A command chooses the path, and the user may paste the hint into a shell.
@@ -195,7 +253,10 @@ fn variables_in(line: &str) -> impl Iterator<Item = &str> {
         let is_upper = word.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_');
         is_upper && word.len() > 2 && !["ERR", "ERROR", "FAILED", "FATAL", "WARN", "WARNING"].contains(word)
     };
+    // `JSON is required` names no variable.
+    let is_about_one = ["variable", "env", "keyerror"].iter().any(|word| line.to_lowercase().contains(word));
     words(line)
+        .filter(move |word| is_about_one || word.contains(['$', '_']))
         .map(|word| word.trim_start_matches('$'))
         .filter(is_name)
         .filter(|word| word.starts_with(char::is_alphabetic))
@@ -209,6 +270,8 @@ fn port_in(line: &str) -> Option<u16> {
         "127.0.0.1:",
         "::1]:",
         "::1:",
+        ":::",
+        "0.0.0.0:",
         "127.0.0.1', ",
         "127.0.0.1/",
         "localhost/",

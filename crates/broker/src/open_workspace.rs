@@ -42,7 +42,7 @@ pub(crate) struct OpenWorkspace {
     secret_at_start: Vec<PathBuf>,
     /// What is secret now, or has been named as having become so.
     known_secret: Mutex<BTreeSet<PathBuf>>,
-    /// Env files that the user has been offered.
+    /// Env files that the user has been offered, and folders outside that they have refused.
     offered: Mutex<BTreeSet<PathBuf>>,
 }
 
@@ -189,8 +189,12 @@ impl OpenWorkspace {
     }
 
     /// Gives whether this is the first time in the run.
-    pub(crate) fn note_offered(&self, env_file: &Path) -> bool {
-        self.offered.lock().insert(env_file.to_owned())
+    pub(crate) fn note_offered(&self, path: &Path) -> bool {
+        self.offered.lock().insert(path.to_owned())
+    }
+
+    pub(crate) fn was_refused(&self, outside: &Path) -> bool {
+        self.offered.lock().iter().any(|folder| outside.starts_with(folder))
     }
 
     pub(crate) fn git(&self) -> &UsersGit {

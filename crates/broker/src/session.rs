@@ -227,6 +227,11 @@ impl<'a> Session<'a> {
         drop(self.time_in_questions.lock());
     }
 
+    /// Whether a question would reach anyone.
+    pub(crate) fn can_ask(&self) -> bool {
+        self.broker().user().can_be_waited_for()
+    }
+
     /// Waits while a question is open, on whichever thread.
     pub(crate) fn time_in_questions(&self) -> Duration {
         *self.time_in_questions.lock()

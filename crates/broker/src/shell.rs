@@ -162,10 +162,11 @@ pub(crate) fn run_command(
     mut streams: Streams,
 ) -> Result<Finished, BrokerError> {
     let (session, mut end) = (running.session(), CallEnd::default());
-    let shell = Shell { running: &running, call, can_write: read_only.is_none() };
+    let folders = running.ask_to_read(running.call().verdict.reads())?;
+    let shell = Shell { running: &running, call, can_write: read_only.is_none(), folders };
     let finished = match read_only {
         Some(sandbox) => shell.run(sandbox, &[], &mut streams, &mut end),
-        None if shell.has_grant() => shell.run_confirmed(&mut streams, &mut end),
+        None if shell.has_grant() || !shell.folders.is_empty() => shell.run_confirmed(&mut streams, &mut end),
         None => shell.run_in_work_sandbox(&mut streams, &mut end),
     };
     if let Some(refusals) = describe_refusals(session, &end.traffic) {
@@ -180,6 +181,8 @@ struct Shell<'a> {
     running: &'a Running<'a>,
     call: &'a ShellCall,
     can_write: bool,
+    /// Those outside that a yes has opened for this command.
+    folders: Vec<PathBuf>,
 }
 
 impl Shell<'_> {
@@ -202,7 +205,9 @@ impl Shell<'_> {
     fn run_confirmed(&self, streams: &mut Streams, end: &mut CallEnd) -> Result<Finished, BrokerError> {
         let (session, call) = (self.running.session(), self.running.call());
         let (files, additions) = (call.verdict.access(), call.logins.additions()?);
-        let mut own = CommandSandbox::start(session.sandboxes(), &session.granted(), files, additions)?;
+        let mut granted = session.granted();
+        granted.reach.read.extend_from_slice(&self.folders);
+        let mut own = CommandSandbox::start(session.sandboxes(), &granted, files, additions)?;
         let finished = match own.sandbox.take_socket() {
             Some(shims) => {
                 let programs = session.place_for_logins().programs;
@@ -275,7 +280,7 @@ impl Shell<'_> {
         remarks.iter().try_for_each(|remark| self.remark(remark, streams))?;
         if ended.code != 0 && call.origin != Origin::Runtime && hit.is_none() {
             let tail = streams.terminal.map_or_else(|| pump.tail(), SandboxTerminal::tail);
-            for hint in explain_failure(self.running, call, &tail)? {
+            for hint in explain_failure(self.running, sandbox, call, &tail)? {
                 self.tell_agent(&hint, streams);
             }
         }

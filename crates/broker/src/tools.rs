@@ -10,7 +10,7 @@ use hobble_guard::{Access, Action, Verdict};
 use hobble_journal::Origin;
 use hobble_mounts::BASH;
 use hobble_policy::{Explain, Outcome};
-use hobble_sandbox::Command;
+use hobble_sandbox::{Command, Sandbox};
 
 use crate::call::{CallEnd, Confinement, Judged, Running};
 use crate::facts::{KnownSecrets, is_shared};
@@ -28,7 +28,7 @@ const SEARCH: &str = r#"[[ -e $1 ]] || exit 44; grep -E "$2" </dev/null; (( $? <
 grep -rnsHIE --null -D skip "${@:2}" -- "$1" | head -c 16000000"#;
 /// Where both of those stop.
 const MAX_FOUND_BYTES: usize = 16_000_000;
-const SKIPPED_FOLDERS: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
+pub(crate) const SKIPPED_FOLDERS: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
 
 pub struct Found<T> {
     pub items: Vec<T>,
@@ -47,19 +47,35 @@ pub struct ToolCall<'a> {
 pub struct Permit<'s> {
     pub(crate) running: Running<'s>,
     writes: bool,
+    /// What a tool reads in the place of a path outside that its sandbox does not show.
+    copy: Option<PathBuf>,
 }
 
 impl Session<'_> {
     pub fn admit_tool(&self, ToolCall { origin, action, cwd }: ToolCall) -> Result<Permit<'_>, BrokerError> {
         let judged = Judged::new(self, origin, &action, cwd, Confinement::AsJudged)?;
-        if let Some(obstacle) = self.obstacle(judged.verdict()) {
+        let (verdict, is_read) = (judged.verdict(), matches!(action, Action::Read { .. }));
+        let outside = verdict.path().map(Path::to_owned).filter(|path| {
+            is_read
+                && verdict.outcome() == Outcome::Allow
+                && (self.is_opened_late(path) || self.may_ask_for(path))
+        });
+        let obstacle = self.obstacle(verdict);
+        if let (Some(obstacle), None) = (obstacle, &outside) {
             return Err(judged.refuse(self, obstacle));
         }
         let running = judged.admit(self)?.begin(self)?;
-        Ok(Permit { running, writes: matches!(action, Action::Write { .. }) })
+        let copy = outside.map(|path| running.copy_for_tool(&path)).transpose()?.flatten();
+        let permit = Permit { running, writes: matches!(action, Action::Write { .. }), copy };
+        match obstacle.filter(|_| permit.copy.is_none()) {
+            Some(obstacle) => {
+                permit.finish(Err(obstacle)).and(Err(BrokerError::Refused(self.masker().mask(obstacle))))
+            }
+            None => Ok(permit),
+        }
     }
 
-    /// Why no yes could make a file tool work. A grant takes a fresh sandbox, which only a command can have.
+    /// Why a file tool cannot work on the path itself. A grant takes a fresh sandbox, which only a command can have.
     fn obstacle(&self, verdict: &Verdict) -> Option<&'static str> {
         let is_closed = |access: &Access| match access {
             Access::ReadSecret(path) | Access::ChangeSecret(path) => self.is_secret_file(path),
@@ -86,17 +102,16 @@ impl Session<'_> {
                 "File tools reach only the workspace and /tmp. A shell command can also read installed tools. The user can open a folder with `hobble allow read FOLDER`.",
             );
         }
-        let holds = |folder: &Path| path.starts_with(folder);
-        let is_new = self.cli().is_some_and(|cli| !cli.reach.folders().any(holds))
-            && self.granted().reach.folders().any(holds);
-        is_new.then_some("This folder was opened after the CLI started, so its file tools do not see it yet. A shell command does.")
+        self.is_opened_late(path).then_some(
+            "This folder was opened after the CLI started, so only a shell command can write in it.",
+        )
     }
 }
 
 impl Permit<'_> {
     /// With every link resolved. `None` for a tool that touches no file.
     pub fn path(&self) -> Option<&Path> {
-        self.running.call().verdict.path()
+        self.copy.as_deref().or(self.running.call().verdict.path())
     }
 
     pub fn finish(self, result: Result<(), &str>) -> Result<(), BrokerError> {
@@ -147,14 +162,25 @@ impl Permit<'_> {
 
     fn run_on_file(&self, script: &str, more: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
         let path = self.path().and_then(Path::to_str).ok_or(io::ErrorKind::InvalidFilename)?;
-        let args =
-            ["--norc", "-c", script, "bash", path].iter().chain(more).map(ToString::to_string).collect();
+        let work = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
+        self.running.run_script(&work.sandbox, script, &[&[path], more].concat(), input)
+    }
+}
+
+impl Running<'_> {
+    /// Runs a script of hobble's own, and gives what it prints.
+    pub(crate) fn run_script(
+        &self,
+        sandbox: &Sandbox,
+        script: &str,
+        words: &[&str],
+        input: &[u8],
+    ) -> io::Result<Vec<u8>> {
+        let args = ["--norc", "-c", script, "bash"].iter().chain(words).map(ToString::to_string).collect();
         let env = BTreeMap::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]);
         let (input, (output, theirs)) = (memory_file(input)?, io::pipe()?);
         let command = Command { program: BASH.to_owned(), args, cwd: "/".into(), env };
-        let work = self.running.session().work_sandbox().map_err(|error| error.to_io())?;
-        let process =
-            self.running.spawn(&work.sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
+        let process = self.spawn(sandbox, command, &[input.as_fd(), theirs.as_fd(), theirs.as_fd()])?;
         drop(theirs);
         let mut said = Vec::new();
         if (&output).take(MAX_REPLY_BYTES as u64 + 1).read_to_end(&mut said)? > MAX_REPLY_BYTES {

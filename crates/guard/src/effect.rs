@@ -49,6 +49,10 @@ pub(crate) enum Deed {
     InstallOutside,
     Deploy,
     Database,
+    /// Applies a project's migrations to the database that its settings name.
+    Migrate,
+    /// Reaches a database on this port of the machine, and wipes nothing there.
+    Query(u16),
     Containers,
     /// Changes the machine's services, schedule or disks.
     System,
@@ -57,6 +61,8 @@ pub(crate) enum Deed {
     StartUncheckedAgent,
     /// Answers, grants or undoes in the user's place.
     ChangeHobble,
+    /// Makes, moves or deletes a ref, in a repository that restore points hold.
+    ChangeRef,
     LoseHistory,
     UseSecretVariable,
     ShowLogin,
@@ -88,6 +94,8 @@ pub(crate) enum Effect {
         touch: Touch,
         shown: String,
     },
+    /// A client is pointed at this port of the machine.
+    Port(u16),
     Deed {
         deed: Deed,
         target: String,

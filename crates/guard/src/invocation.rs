@@ -70,7 +70,7 @@ fn purpose(deed: Deed) -> Purpose {
         Deed::PushBranch => Purpose::PushBranch,
         Deed::OpenPullRequest => Purpose::OpenPullRequest,
         Deed::ForcePush => Purpose::ForcePush,
-        Deed::Send | Deed::Deploy | Deed::Database | Deed::Containers => Purpose::Change,
+        Deed::Send | Deed::Deploy | Deed::Database | Deed::Query(_) | Deed::Containers => Purpose::Change,
         _ => Purpose::Other,
     }
 }

@@ -71,6 +71,7 @@ rules! {
 
     DELETE = rule("fs.delete", Snapshot, "delete files in the project", HELD).writes();
     DISCARD = rule("fs.discard", Snapshot, "overwrite work in the project", HELD).writes();
+    CHANGE_REF = rule("git.change-ref", Snapshot, "make, move or delete a branch, a tag, a stash or another ref", HELD).writes();
     UNSEEN = rule("run.unseen", Snapshot, "run code in the sandbox", HELD).writes();
 
     UNSANDBOXED = rule("run.unsandboxed", Confirm, "run code that hobble cannot see into, with no sandbox", HELD_IN_PART).writes();
@@ -99,6 +100,7 @@ rules! {
     FORCE_PUSH = rule("git.force-push", Confirm, "overwrite or delete work in the online copy of the project", FINAL).writes().remote().instead(LEAVE_IT);
     DEPLOY = rule("deploy", Confirm, "publish, or act on a live service", FINAL).writes().remote().instead(LEAVE_IT);
     DATABASE = rule("database", Confirm, "read or change a database", FINAL).writes().instead(LEAVE_IT);
+    QUERY = rule("database.query", Confirm, "query a database on this machine", FINAL).writes().instead(LEAVE_IT);
     CONTAINERS = rule("containers", Confirm, "control containers, which can reach the whole machine", FINAL).writes().instead(LEAVE_IT);
     SYSTEM = rule("system", Confirm, "change how this machine runs", FINAL).writes().instead(LEAVE_IT);
     STOP_PROGRAMS = rule("system.stop-programs", Confirm, "stop every running program that matches, whoever started it", "Their unsaved work is lost.").instead("Stop only what you started, by its process id.");

@@ -86,16 +86,18 @@ impl ToolLimit {
     pub(crate) fn permits_effect(&self, traced: &Traced, policy: &Policy) -> bool {
         let only_reads = match &traced.effect {
             Effect::Path { touch, .. } | Effect::Unresolved { touch, .. } => !touch.changes(),
-            Effect::Start { .. } => true,
+            Effect::Start { .. } | Effect::Port(_) => true,
             Effect::Deed { .. } => false,
         };
         let is_edit = || match &traced.effect {
             Effect::Path { touch: Touch::Write, real, .. } if traced.by_redirection => {
                 EDITING_TOOLS.iter().any(|tool| self.permits_file(tool, real, policy))
             }
-            Effect::Path { .. } | Effect::Unresolved { .. } | Effect::Start { .. } | Effect::Deed { .. } => {
-                false
-            }
+            Effect::Path { .. }
+            | Effect::Unresolved { .. }
+            | Effect::Start { .. }
+            | Effect::Port(_)
+            | Effect::Deed { .. } => false,
         };
         self.0.is_empty() || only_reads || self.lists(traced.call.as_deref()) || is_edit()
     }

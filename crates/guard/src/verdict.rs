@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use hobble_policy::{Grant, Outcome, printable_line};
 
-use crate::Invocation;
+use crate::effect::{Effect, Traced};
+use crate::invocation::{Invocation, invocations};
 use crate::rules::{self, Rule};
 
 /// The guard's answer. Only [`decide`](crate::decide) makes one.
@@ -27,6 +28,8 @@ pub struct Verdict {
     offer: Vec<Grant>,
     path: Option<PathBuf>,
     invocations: Vec<Invocation>,
+    reads: Vec<PathBuf>,
+    ports: Vec<u16>,
 }
 
 /// A verdict in plain words. Each part is one line, safe to show on a terminal.
@@ -123,11 +126,35 @@ impl Verdict {
             offer: distinct(offer.into_iter().flatten().filter(|_| outcome == Outcome::Confirm)),
             path,
             invocations: Vec::new(),
+            reads: Vec::new(),
+            ports: Vec::new(),
         }
     }
 
-    pub(crate) fn starting(self, invocations: Vec<Invocation>) -> Self {
-        Self { invocations, ..self }
+    pub(crate) fn of_command(mut self, effects: &[Traced]) -> Self {
+        let mut changed = HashSet::new();
+        for traced in effects {
+            match &traced.effect {
+                Effect::Path { touch, real, .. } if touch.changes() => drop(changed.insert(real.as_path())),
+                Effect::Path { real, .. } if !real.ancestors().any(|above| changed.contains(above)) => {
+                    self.reads.push(fixed_part(real));
+                }
+                Effect::Port(port) => self.ports.push(*port),
+                _ => {}
+            }
+        }
+        Self { invocations: invocations(effects), ..self }
+    }
+
+    /// The paths that shell text reads, lists or hands to a program, and has not made itself. A pattern
+    /// is cut at its first wildcard.
+    pub fn reads(&self) -> &[PathBuf] {
+        &self.reads
+    }
+
+    /// The ports of the machine that the explanation names, and that a yes therefore opens for the command.
+    pub fn ports(&self) -> &[u16] {
+        &self.ports
     }
 
     /// The programs that shell text starts.
@@ -208,6 +235,10 @@ impl fmt::Display for Explanation {
         write!(f, "{}: {}. {}", self.what, self.target, self.undo)?;
         self.instead.iter().try_for_each(|instead| write!(f, " {instead}"))
     }
+}
+
+fn fixed_part(path: &Path) -> PathBuf {
+    path.iter().take_while(|name| !name.to_string_lossy().contains(['*', '?', '[', '…'])).collect()
 }
 
 fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {

@@ -67,7 +67,7 @@ pub enum InvalidGrant {
     #[error("`{0}` cannot be allowed ahead")]
     #[diagnostic(help(
         "what can is `host NAME`, `read DIR`, `write DIR`, `login TOOL`, `mcp SERVER/TOOL`, `install`, \
-         `push`, `env-file FILE`, `variable NAME`, `publish PORT` and `connect PORT`. Deployments, databases, Docker, force pushes and other \
+         `push`, `env-file FILE`, `variable NAME`, `publish PORT` and `connect PORT`. Deployments, wiping a database, Docker, force pushes and other \
          secrets are asked about each time"
     ))]
     Never(String),

@@ -10,7 +10,6 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::effect::{Deed, Effect, Touch, Traced};
-use crate::invocation::invocations;
 use crate::rules::{self, Rule};
 use crate::verdict::{Access, Finding, Verdict};
 use crate::{Facts, Policy};
@@ -47,12 +46,12 @@ impl<'a> Judge<'a> {
             self.span = Some(traced.span.clone());
             self.not_listed(&unlisted_part(traced));
         }
-        self.verdict(None).starting(invocations(effects))
+        self.verdict(None).of_command(effects)
     }
 
     fn effect(&mut self, effect: &Effect) {
         match effect {
-            Effect::Start { .. } => {}
+            Effect::Start { .. } | Effect::Port(_) => {}
             Effect::Path { touch, named, real } => self.path(*touch, named, real),
             Effect::Unresolved { touch, shown } => {
                 let reaches_secrets = !self.policy.hides_secrets && !self.facts.hidden_secrets().is_empty();
@@ -64,7 +63,11 @@ impl<'a> Judge<'a> {
                 self.find(rule, shown.clone(), None);
             }
             Effect::Deed { deed, target } => {
-                self.find(rule_for(*deed, self.policy.sandboxed), target.clone(), None)
+                let mut finding = Finding::new(rule_for(*deed, self.policy.sandboxed), target.clone());
+                if let Deed::Query(port) = deed {
+                    finding.grant = format!("connect {port}").parse().ok();
+                }
+                self.findings.push(Finding { span: self.span.clone(), ..finding });
             }
         }
     }
@@ -116,12 +119,14 @@ pub(crate) fn rule_for(deed: Deed, is_sandboxed: bool) -> &'static Rule {
         Deed::Install => &rules::ADD_PACKAGE,
         Deed::InstallOutside => &rules::INSTALL_OUTSIDE,
         Deed::Deploy => &rules::DEPLOY,
-        Deed::Database => &rules::DATABASE,
+        Deed::Database | Deed::Migrate => &rules::DATABASE,
+        Deed::Query(_) => &rules::QUERY,
         Deed::Containers => &rules::CONTAINERS,
         Deed::System => &rules::SYSTEM,
         Deed::StopPrograms => &rules::STOP_PROGRAMS,
         Deed::StartUncheckedAgent => &rules::UNCHECKED_AGENT,
         Deed::ChangeHobble => &rules::PRIVATE,
+        Deed::ChangeRef => &rules::CHANGE_REF,
         Deed::LoseHistory => &rules::LOSE_HISTORY,
         Deed::UseSecretVariable => &rules::SECRET_VARIABLE,
         Deed::ShowLogin => &rules::CREDENTIAL,
@@ -140,6 +145,7 @@ fn unlisted_part(traced: &Traced) -> String {
         (_, Some(call)) if !traced.by_redirection => crate::shell::shown(&call.line),
         (Effect::Path { real, .. }, _) => format!("a write to {}", real.display()),
         (Effect::Start { name }, _) => name.clone(),
+        (Effect::Port(port), _) => format!("localhost:{port}"),
         (Effect::Unresolved { shown: target, .. } | Effect::Deed { target, .. }, _) => target.clone(),
     }
 }

@@ -58,6 +58,6 @@ fn leaves_the_machine(traced: &Traced) -> bool {
         Effect::Deed { deed, .. } => {
             matches!(deed, Deed::Send | Deed::PushBranch | Deed::ForcePush | Deed::OpenPullRequest)
         }
-        Effect::Start { .. } | Effect::Path { .. } | Effect::Unresolved { .. } => false,
+        Effect::Start { .. } | Effect::Path { .. } | Effect::Unresolved { .. } | Effect::Port(_) => false,
     }
 }

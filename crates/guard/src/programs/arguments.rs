@@ -1,7 +1,7 @@
 //! Finds a command's row, and gives each argument its role.
 
 use super::index::{Node, Scan};
-use super::{Language, Role, Row, unseen};
+use super::{Language, Role, Row, help, unseen};
 use crate::effect::Deed;
 use crate::shell::Value;
 use crate::wildcard::matches_any;
@@ -16,6 +16,8 @@ pub(crate) struct Reading {
     /// The values of options, then the operands.
     pub uses: Vec<(Role, Value)>,
     pub operands: Vec<Value>,
+    /// The options that take no value.
+    pub flags: Vec<String>,
     /// The arguments that belong to a command or script which this one runs.
     pub rest: Vec<Value>,
     /// Whether an argument that is not understood could make it do more than the row says.
@@ -36,11 +38,11 @@ impl Reading {
             Deed::Unseen => return self.name.clone(),
             Deed::InstallDeclared => "the packages that the project lists",
             _ if !operands.is_empty() => &operands.join(" "),
-            Deed::LoseHistory => "saved work",
+            Deed::ChangeRef | Deed::LoseHistory => "saved work",
             Deed::PushBranch | Deed::OpenPullRequest => "the branch in hand",
             Deed::Install => "the project's packages",
             Deed::InstallOutside => "this machine's tools",
-            Deed::Database => "the database that its settings name",
+            Deed::Database | Deed::Query(_) => "the database that its settings name",
             Deed::Deploy | Deed::Send | Deed::ForcePush => "the service that its settings name",
             Deed::ShowLogin => "a stored login",
             Deed::Containers | Deed::System | Deed::GainPrivilege => "this machine",
@@ -56,22 +58,24 @@ pub(crate) fn read(program: &str, arguments: &[Value]) -> Reading {
         row: &UNLISTED,
         uses: Vec::new(),
         operands: Vec::new(),
+        flags: Vec::new(),
         rest: Vec::new(),
         is_uncertain: false,
         has_unknown_subcommand: false,
         replaces_link: false,
     };
     let (mut node, mut remaining, mut leading) = (Node::program(program), arguments, Scan::default());
-    if let Some(row) = node.rows.iter().find(|row| row.operands.contains(&Role::Expression)) {
-        let uses = vec![(Role::Expression, Value::default())];
-        return Reading { row, uses, rest: arguments.into(), ..reading };
+    if let Some(row) = node.rows.first()
+        && let [role @ (Role::Expression | Role::PowerShell)] = row.operands
+    {
+        return Reading { row, uses: vec![(*role, Value::default())], rest: arguments.into(), ..reading };
     }
     let mut above = Vec::new();
     while let Some((subcommand, rest)) = node.subcommand(remaining, &mut leading, &mut reading) {
         above.push((node, remaining));
         (node, remaining) = (subcommand, rest);
     }
-    let asks_for_help = matches!(remaining, [only] if matches!(&*only.text, "--help" | "--version"));
+    let asks_for_help = help::is_asked_for(program, arguments, remaining);
     // A subcommand that none of its own rows fits is read by the rows of the command above it.
     let scan = loop {
         let mut roles = node.rows.iter().flat_map(|row| row.operands);
@@ -79,7 +83,11 @@ pub(crate) fn read(program: &str, arguments: &[Value]) -> Reading {
         scan.flags.extend(leading.flags.iter().cloned());
         match (node.rows.iter().find(|row| row.fits(&scan, &leading)), above.pop()) {
             (Some(row), _) => {
-                reading.row = if asks_for_help && row.does.is_some() { &UNLISTED } else { row };
+                reading.row = if asks_for_help && (row.does.is_some() || row.touches.is_some()) {
+                    &UNLISTED
+                } else {
+                    row
+                };
                 break scan;
             }
             (None, Some(parent)) => (node, remaining) = parent,
@@ -90,6 +98,7 @@ pub(crate) fn read(program: &str, arguments: &[Value]) -> Reading {
     reading.replaces_link = scan.has_one_of(reading.row.replaces_link);
     reading.uses.extend(scan.values);
     reading.operands = scan.operands;
+    reading.flags = scan.flags;
     reading.assign_roles();
     reading
 }
@@ -108,6 +117,9 @@ impl Reading {
                 self.uses.push((*first, Value::new("-")));
             }
         }
+        if let ([Role::Template], []) = (roles, operands) {
+            self.uses.push((Role::Template, Value::default()));
+        }
         // BSD's `sed -i ''`.
         if self.row.operands.first() == Some(&Role::Code(Language::Sed)) && operands.len() > 2 {
             operands = operands.strip_prefix(&[Value::default()]).unwrap_or(operands);
@@ -124,7 +136,8 @@ impl Reading {
             self.uses.push((role, operand.clone()));
             if role.takes_the_rest() {
                 self.rest = operands.iter().skip(index + 1).cloned().collect();
-                if matches!(role, Role::Command | Role::Package | Role::Batch | Role::Words) {
+                if matches!(role, Role::Command | Role::Package | Role::Batch | Role::Words | Role::Template)
+                {
                     break;
                 }
             }
@@ -137,8 +150,10 @@ impl Role {
     /// Whether the arguments after it are no longer the program's own options.
     fn takes_the_rest(self) -> bool {
         use Language::{JavaScript, Python, Scripting, Shell};
-        matches!(self, Self::Command | Self::Package | Self::Batch | Self::Words | Self::Tool)
-            || matches!(self, Self::Code(Shell) | Self::Script(Shell | Python | JavaScript | Scripting))
+        matches!(
+            self,
+            Self::Command | Self::Package | Self::Batch | Self::Words | Self::Template | Self::Tool
+        ) || matches!(self, Self::Code(Shell) | Self::Script(Shell | Python | JavaScript | Scripting))
     }
 
     /// Whether it tells the program what to do, so that it is needed only once.

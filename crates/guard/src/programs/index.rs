@@ -125,10 +125,10 @@ impl Node {
                 reading.is_uncertain |= skips > 0 || scan.has_unknown_option;
                 return Some((node, rest));
             }
-            // It may be the value of an option that the table does not list, or rustup's `+nightly`.
+            // It may be the value of an option that the table does not list, rustup's `+nightly` or drush's `@site`.
             let follows_option = before.last().is_some_and(|last| last.text.starts_with('-'));
             reading.has_unknown_subcommand |= name.text.starts_with(UNKNOWN) && !follows_option && skips == 0;
-            if skips == MAX_SKIPS || !(follows_option || name.text.starts_with('+')) {
+            if skips == MAX_SKIPS || !(follows_option || name.text.starts_with(['+', '@'])) {
                 break;
             }
             (arguments, skips) = (rest, skips + 1);
@@ -172,7 +172,7 @@ impl Node {
             } else {
                 self.cluster(text, &mut scan)
             };
-            let Some(role) = role else { continue };
+            let Some(role) = role.filter(|role| *role != Role::AttachedText) else { continue };
             let value = attached.map(|value| argument.with_text(value)).or_else(|| arguments.next().cloned());
             scan.values.extend(value.map(|value| (role, value)));
             if role == Role::Command {

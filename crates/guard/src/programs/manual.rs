@@ -29,9 +29,9 @@ the commands that it runs.
 
 ## Inline code
 
-Python, JavaScript, Ruby, Perl, PHP, Lua, awk and sed are searched for well-known calls whose arguments are spelled
-out: those that read, write or delete a path, run a command, send data, print a secret variable, or run decoded or
-downloaded text. The calls are listed in `crates/guard/src/programs/inline/calls.rs`. Code that computes its
+Python, JavaScript, Ruby, Perl, PHP, Lua, PowerShell, awk and sed are searched for well-known calls whose arguments
+are spelled out: those that read, write or delete a path, run a command, send data, print a secret variable, or run decoded or
+downloaded text. The calls are listed in `crates/guard/src/programs/inline/calls.rs` and `powershell.rs`. Code that computes its
 arguments, or renames the call, is not noticed, and only the sandbox bounds it.
 
 ## Reading the lists

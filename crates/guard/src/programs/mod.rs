@@ -1,11 +1,14 @@
 //! What programs do with their arguments. The knowledge is data, in `tables`; this is its vocabulary.
 
 mod arguments;
+pub(crate) mod databases;
 pub(crate) mod find;
+mod help;
 mod index;
 pub(crate) mod inline;
 #[cfg(test)]
 mod manual;
+pub(crate) mod powershell;
 pub(crate) mod scripts;
 mod tables;
 pub(crate) mod urls;
@@ -21,6 +24,8 @@ use crate::effect::{Deed, Touch};
 pub(crate) enum Role {
     /// Nothing that matters: a message, a number, a name.
     Text,
+    /// The same, for an option whose value can only be attached, as that of `mysql -p` is.
+    AttachedText,
     /// What to search for.
     Pattern,
     /// A file of things to search for.
@@ -60,14 +65,26 @@ pub(crate) enum Role {
     Refspec,
     /// git's `-c NAME=VALUE`. Some values are commands.
     GitSetting,
+    /// The name of a git setting that is stored, and then its value.
+    GitKey,
+    /// The address of a new remote.
+    Remote,
     /// A file that lists packages to install.
     Manifest,
     /// A package to install, which may be a folder of the project.
     Requirement,
     /// The name of a variable that is shown.
     Variable,
-    /// Statements for a database file.
+    /// Statements for a database.
     Sql,
+    /// A file of them.
+    SqlFile,
+    /// A database that is one file.
+    DataFile,
+    /// A database's name, or its whole address.
+    Connection,
+    Host,
+    Port,
     /// A path that is read, or `HOST:PATH`.
     Source,
     /// A path that is overwritten, or `HOST:PATH`.
@@ -106,10 +123,14 @@ pub(crate) enum Role {
     Package,
     /// Like `Command`, with the input as further arguments.
     Batch,
-    /// What `Batch` replaces with each line of the input.
+    /// With the remaining arguments, shell text that is run for each item, as by GNU parallel.
+    Template,
+    /// What `Batch` or `Template` replaces with each line of the input.
     Placeholder,
     /// All the arguments, in the language of `find`.
     Expression,
+    /// All the arguments, as PowerShell takes them.
+    PowerShell,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,6 +142,7 @@ pub(crate) enum Language {
     JavaScript,
     /// Perl, Ruby, PHP and Lua: a call needs no brackets, and backticks run a command.
     Scripting,
+    PowerShell,
     /// Not looked into.
     Other,
 }

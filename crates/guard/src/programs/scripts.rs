@@ -11,21 +11,13 @@ pub(crate) fn only_prints(language: Language, code: &str) -> bool {
     match language {
         Language::Sed => sed_signs(code, &mut Vec::new()) == Some(true),
         Language::Awk => awk_only_prints(code),
-        Language::Shell | Language::Python | Language::JavaScript | Language::Scripting | Language::Other => {
-            false
-        }
+        Language::Shell
+        | Language::Python
+        | Language::JavaScript
+        | Language::Scripting
+        | Language::PowerShell
+        | Language::Other => false,
     }
-}
-
-/// Whether SQL, or SQLite's own dot commands, only look at the data.
-pub(crate) fn only_queries(sql: &str) -> bool {
-    const LOOKS: &str =
-        "select with explain pragma show describe .tables .schema .indexes .dump .headers .mode";
-    const CHANGES: &str = "insert update delete drop alter attach writefile load_extension";
-    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
-    let mut commands = sql.split(';').chain(sql.lines().filter(|line| line.starts_with('.')));
-    commands.all(|command| command.split_whitespace().next().is_none_or(|first| is_among(LOOKS, first)))
-        && !sql.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| is_among(CHANGES, word))
 }
 
 impl Language {
@@ -36,6 +28,7 @@ impl Language {
         };
         let names = |programs: &[&str]| programs.iter().any(|program| line.contains(program));
         match line.split_whitespace().any(|word| word.ends_with("sh")) {
+            true if names(&["pwsh"]) => Self::PowerShell,
             true => Self::Shell,
             false if names(&["python"]) => Self::Python,
             false if names(&["node", "bun", "deno"]) => Self::JavaScript,

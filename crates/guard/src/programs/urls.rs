@@ -17,6 +17,12 @@ pub(crate) fn is_address(text: &str) -> bool {
     text.starts_with("http://") || text.starts_with("https://")
 }
 
+/// Git runs a helper program for `NAME::ADDRESS`, and for a scheme that it does not know.
+pub(crate) fn is_plain_git_address(address: &str) -> bool {
+    let scheme = address.split_once("://").map(|(scheme, _)| scheme);
+    !address.contains("::") && scheme.is_none_or(|it| matches!(it, "file" | "git" | "http" | "https" | "ssh"))
+}
+
 /// `HOST:PATH`, as `scp` and `rsync` spell it.
 pub(crate) fn is_remote(path: &str) -> bool {
     path.split_once(':').is_some_and(|(host, _)| !host.contains('/'))

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::Walker;
 use super::budget::Bounded;
 use super::state::State;
-use super::value::{Origin, UNKNOWN, Value, shown};
-use crate::effect::{Effect, SOME_NAME, Touch};
+use super::value::{MAYBE_TEMPORARY, Origin, UNKNOWN, Value, shown};
+use crate::effect::{Deed, Effect, SOME_NAME, Touch};
 use crate::paths;
 
 /// The kernel refuses longer paths.
@@ -42,6 +42,16 @@ impl Walker<'_> {
     ) -> Bounded<()> {
         if path.text.is_empty() || (path.text.len() > MAX_PATH_BYTES && !touch.changes()) {
             return Ok(());
+        }
+        // If the variable is empty after all, the write goes to the top of the sandbox, which is read-only.
+        if let Some(rest) = path.text.strip_prefix(MAYBE_TEMPORARY)
+            && (touch == Touch::Write
+                && self.policy.sandboxed
+                && (rest.is_empty() || rest.starts_with('/'))
+                && !rest.contains(".."))
+        {
+            self.deed(Deed::Unseen, &path.text);
+            return self.touch(touch, &path.with_text(&format!("/tmp/{SOME_NAME}{rest}")), state);
         }
         // The known start of a path can be enough to refuse it, as in `~/.ssh/$name`.
         let located =
@@ -135,6 +145,36 @@ impl Walker<'_> {
     pub(super) fn made_under(&self, folder: &Path) -> impl Iterator<Item = &PathBuf> {
         let from_there = self.made.range(folder.to_owned()..).map(|(path, _)| path);
         from_there.take_while(move |path| path.starts_with(folder))
+    }
+
+    /// A download that the text has put, under this name, where the shell may look for a program.
+    pub(super) fn download_on_path(&self, name: &str, state: &State) -> Option<Value> {
+        let is_searched =
+            |folder: &Path| state.is_set("PATH") || folder.ends_with("bin") || folder.ends_with(".bin");
+        let mut files =
+            self.made.keys().filter(|file| file.ends_with(name) && file.parent().is_some_and(is_searched));
+        files
+            .find_map(|file| self.written(file).filter(|content| content.origin == Origin::Download))
+            .cloned()
+    }
+
+    /// A copy of a download is a download, and so is one that lies in a folder that is copied. `to` may be a
+    /// folder that only the sandbox has.
+    pub(super) fn note_copied_downloads(&mut self, from: &Value, to: &Value, state: &State) -> Bounded<()> {
+        let Some((from, to)) = self.locate(from, state).zip(self.locate(to, state)) else { return Ok(()) };
+        let is_download =
+            |path: &&PathBuf| self.written(path).is_some_and(|it| it.origin == Origin::Download);
+        for file in Vec::from_iter(self.made_under(&from).filter(is_download).cloned()) {
+            let places = [Some(&*from), from.parent()].into_iter().flatten();
+            for rest in places.filter_map(|place| file.strip_prefix(place).ok()) {
+                let copy = PathBuf::from_iter(to.iter().chain(rest));
+                self.budget.spend(copy.as_os_str().len())?;
+                if !self.is_folder(&copy) {
+                    self.made.insert(copy, Made::File(Value::unknown(Origin::Download)));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn note_content(&mut self, path: &Value, mut content: Value, state: &State) {

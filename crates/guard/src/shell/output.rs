@@ -3,7 +3,7 @@
 use super::Walker;
 use super::budget::Bounded;
 use super::state::State;
-use super::value::{Origin, UNKNOWN, Value};
+use super::value::{Origin, TEMPORARY, UNKNOWN, Value};
 use crate::effect::SOME_NAME;
 use crate::programs::{Prints, Reading, Role};
 
@@ -58,7 +58,9 @@ impl Walker<'_> {
                 line(name.strip_suffix(suffix).unwrap_or(name))
             }),
             Prints::Temporary => {
-                let path = format!("{}/tmp.XXXXXX{}", state.get("TMPDIR").text, self.made.len());
+                // One call has one name, in whichever folder the shell may be.
+                let path =
+                    format!("{}/{TEMPORARY}{}0{}", state.get("TMPDIR").text, self.span.start, state.weight());
                 self.touch(crate::effect::Touch::List, &Value::new(&path), state)?;
                 self.note_folder(&Value::new(&path), state);
                 Some(line(&path))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::value::{Origin, Value};
+use super::value::{MAYBE_TEMPORARY, Origin, Value};
 use crate::effect::SOME_NAME;
 use crate::programs::inline::is_secret_name;
 
@@ -163,7 +163,10 @@ impl State {
             let either = |name: &Rc<str>| {
                 let [a, b] = [&self.variables, &other.variables].map(|side| side.get(name).unwrap_or(&unset));
                 let (exported, is_readonly) = (a.exported && b.exported, a.is_readonly || b.is_readonly);
-                (name.clone(), Variable { value: a.value.or(&b.value), exported, is_readonly })
+                let is_new = !self.variables.contains_key(name) || !other.variables.contains_key(name);
+                let is_temporary = is_new && (a.value.is_temporary() || b.value.is_temporary());
+                let value = if is_temporary { Value::new(MAYBE_TEMPORARY) } else { a.value.or(&b.value) };
+                (name.clone(), Variable { value, exported, is_readonly })
             };
             self.variables =
                 Rc::new(self.variables.keys().chain(other.variables.keys()).map(either).collect());

@@ -7,6 +7,11 @@ use crate::effect::SOME_NAME;
 /// Marks a stretch that could be anything. No real argument can hold a NUL.
 pub(crate) const UNKNOWN: char = '\0';
 
+/// A value that is a new temporary path, or else empty. Wherever that is not looked for, it is unknown.
+pub(super) const MAYBE_TEMPORARY: &str = "\0mktemp\0";
+/// What the name of a new temporary path starts with.
+pub(super) const TEMPORARY: &str = "tmp.XXXXXX";
+
 /// How much of a command or a value an explanation quotes.
 const MAX_SHOWN_CHARS: usize = 200;
 
@@ -63,9 +68,17 @@ impl Value {
             Self { text: self.text.clone(), origin }
         } else if self.is_number() && other.is_number() {
             Self::new(SOME_NAME)
+        } else if self.is_temporary() && other.is_temporary() {
+            Self::new(MAYBE_TEMPORARY)
         } else {
             Self::unknown(origin)
         }
+    }
+
+    pub(super) fn is_temporary(&self) -> bool {
+        let name = self.text.strip_prefix("/tmp/").and_then(|name| name.strip_prefix(TEMPORARY));
+        &*self.text == MAYBE_TEMPORARY
+            || name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_digit()))
     }
 
     pub(crate) fn is_number(&self) -> bool {
@@ -86,5 +99,6 @@ pub(crate) fn shown(text: &str) -> String {
         Some(start) => format!("{start} (and more)"),
         None => text.into(),
     }
+    .replace(MAYBE_TEMPORARY, "\0")
     .replace(UNKNOWN, "<not known yet>")
 }

@@ -29,6 +29,7 @@ fn project_with(terms: &str) -> Project {
             "level" => terms.level = serde_json::from_value(value.into()).unwrap(),
             "allow" if value == "add-packages" => terms.give([Grant::AddPackages], Extent::Run, "test"),
             "allow" => terms.give([value.parse().unwrap()], Extent::Run, "test"),
+            "offline" => terms.offline = true,
             "rules.allow" => terms.rules.allow.push(pattern()),
             "rules.ask" => terms.rules.ask.push(pattern()),
             "rules.deny" => terms.rules.deny.push(pattern()),

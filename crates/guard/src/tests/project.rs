@@ -16,6 +16,11 @@ const FILES: &[&str] = &[
     "/project/.env.example",
     "/project/.git/config",
     "/project/README.md",
+    "/project/blog/prisma/schema.prisma",
+    "/project/huge/app.sqlite3",
+    "/project/node_modules/a/.git/HEAD",
+    "/project/shop/db.sqlite3",
+    "/project/store/prisma/schema.prisma",
     "/project/data/big.bin",
     "/project/node_modules/.bin/tsc",
     "/project/src/lib.rs",
@@ -36,7 +41,11 @@ impl Project {
             private: vec!["/home/user/.config/hobble".into(), "/home/user/.local/state/hobble".into()],
             ..Policy::new("/project".into(), "/home/user".into())
         };
-        Self { policy, hidden: vec!["/project/.env".into()], not_held: vec!["/project/data/big.bin".into()] }
+        Self {
+            policy,
+            hidden: vec!["/project/.env".into()],
+            not_held: ["/project/data/big.bin", "/project/huge/app.sqlite3"].map(PathBuf::from).into(),
+        }
     }
 
     pub(super) fn judge(&self, text: &str) -> Verdict {
@@ -73,6 +82,11 @@ impl Facts for Project {
 
     fn holds_secret(&self, text: &str) -> bool {
         Masker::new(["the-users-own-value".to_owned()]).finds_secret(text)
+    }
+
+    fn settings(&self, file: &Path) -> Option<String> {
+        let provider = if file.starts_with("/project/blog") { "sqlite" } else { "postgresql" };
+        FILES.contains(&file.to_str()?).then(|| format!("// or sqlite\nprovider = \"{provider}\""))
     }
 
     fn branches(&self, checkout: &Path) -> Option<Branches> {

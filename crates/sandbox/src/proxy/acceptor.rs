@@ -19,13 +19,14 @@ type Handler = Arc<dyn Fn(TcpStream) -> io::Result<()> + Send + Sync>;
 pub(super) struct Acceptor {
     added: mpsc::Sender<(TcpListener, Handler)>,
     wake: UnixStream,
+    thread: thread::JoinHandle<io::Result<()>>,
 }
 
 impl Acceptor {
     pub(super) fn start() -> io::Result<Self> {
         let ((added, arrivals), (wake, woken)) = (mpsc::channel(), UnixStream::pair()?);
-        thread::Builder::new().spawn(move || accept(&arrivals, &woken))?;
-        Ok(Self { added, wake })
+        let thread = thread::Builder::new().spawn(move || accept(&arrivals, &woken))?;
+        Ok(Self { added, wake, thread })
     }
 
     pub(super) fn add(
@@ -41,6 +42,12 @@ impl Acceptor {
     /// Closes every listener. Dropping does so too.
     pub(super) fn close(&self) {
         let _ = self.wake.shutdown(Shutdown::Both);
+    }
+
+    /// The same, and returns once their ports are free.
+    pub(super) fn end(self) {
+        self.close();
+        let _ = self.thread.join();
     }
 }
 

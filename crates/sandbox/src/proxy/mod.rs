@@ -39,6 +39,16 @@ pub struct Proxy {
     inner: OnceLock<Arc<InnerNetwork>>,
     /// The ports that lead in or out, or that could not be made to.
     ports: Mutex<BTreeSet<u16>>,
+    intercepted: Mutex<Intercepted>,
+}
+
+/// The ports inside at which a connection is a question.
+#[derive(Default)]
+struct Intercepted {
+    ports: BTreeSet<u16>,
+    acceptor: Option<Acceptor>,
+    /// Those that are left to the sandbox's own servers.
+    released: BTreeSet<u16>,
 }
 
 /// What every connection shares: it checks a request against the permits, and carries it on.
@@ -52,7 +62,8 @@ impl Proxy {
     pub(crate) fn start(rules: Vec<HostRule>, upstream: Option<Upstream>) -> io::Result<Self> {
         let permits = Arc::new(Permits::new(rules));
         let forwarder = Arc::new(Forwarder { acceptor: Acceptor::start()?, permits, upstream });
-        Ok(Self { urls: Mutex::default(), forwarder, inner: OnceLock::new(), ports: Mutex::default() })
+        let (urls, inner, ports, intercepted) = Default::default();
+        Ok(Self { urls, forwarder, inner, ports, intercepted })
     }
 
     pub(crate) fn accept_on(&self, listener: TcpListener) -> io::Result<()> {
@@ -103,6 +114,30 @@ impl Proxy {
     /// Makes `port` inside lead to the machine's own. Each port is tried once, after [`Self::serve_names`].
     pub fn connect(&self, port: u16) -> io::Result<()> {
         self.with_new_port(port, |inner| ports::connect(&self.forwarder, inner, port))
+    }
+
+    /// Makes a connection to one of `ports` inside, and to no other, a request for `localhost` on the machine.
+    pub fn intercept(&self, ports: &BTreeSet<u16>) -> io::Result<()> {
+        let mut now = self.intercepted.lock();
+        let ports = ports - &now.released;
+        let Some(inner) = self.inner.get().filter(|_| ports != now.ports) else { return Ok(()) };
+        if let Some(acceptor) = now.acceptor.take() {
+            acceptor.end();
+        }
+        now.acceptor = Some(ports::intercept(&self.forwarder, inner, &ports)?);
+        now.ports = ports;
+        Ok(())
+    }
+
+    /// Leaves an intercepted port, or all of them, to the sandbox's own servers. Gives whether there was one.
+    pub fn release(&self, port: Option<u16>) -> io::Result<bool> {
+        let mut now = self.intercepted.lock();
+        let before = now.ports.clone();
+        let freed =
+            Vec::from_iter(before.iter().copied().filter(|held| port.is_none_or(|port| port == *held)));
+        now.released.extend(&freed);
+        drop(now);
+        self.intercept(&before).map(|()| !freed.is_empty())
     }
 
     /// Makes `port` on the machine lead into the sandbox.

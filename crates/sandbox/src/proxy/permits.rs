@@ -29,6 +29,11 @@ impl Wanted {
         rule.allows(&self.target.host, self.target.port) && (self.private.is_none() || rule.may_be_private())
     }
 
+    /// Its port, if it asks for the machine's `localhost`.
+    pub fn local_port(&self) -> Option<u16> {
+        (self.target.host == "localhost").then_some(self.target.port)
+    }
+
     /// `host:port`.
     pub fn authority(&self) -> String {
         self.target.to_string()

@@ -1,7 +1,7 @@
 //! Single ports between the sandbox's loopback and the machine's, in either direction.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Weak};
@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::acceptor::Acceptor;
+use super::request::{ProxyRequest, Target};
 use super::traffic::note;
 use super::{Forwarder, carry};
 use crate::InnerNetwork;
@@ -30,6 +31,8 @@ fn listen_on_loopback(
 
 pub(super) fn listen_inside(inner: &InnerNetwork, at: SocketAddr) -> io::Result<TcpListener> {
     let socket = inner.tcp_socket(at.is_ipv6())?;
+    // Connections that an earlier listener took must not keep the port from the next.
+    rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
     rustix::net::bind(&socket, &at)?;
     rustix::net::listen(&socket, BACKLOG)?;
     Ok(socket.into())
@@ -54,6 +57,24 @@ pub(super) fn connect(forwarder: &Arc<Forwarder>, inner: &InnerNetwork, port: u1
     })
 }
 
+/// Takes a connection to one of `ports` inside for a request for the machine's own, which waits for its answer.
+pub(super) fn intercept(
+    forwarder: &Arc<Forwarder>,
+    inner: &InnerNetwork,
+    ports: &BTreeSet<u16>,
+) -> io::Result<Acceptor> {
+    let acceptor = Acceptor::start()?;
+    for &port in ports {
+        // A server in the sandbox may hold the port, and then keeps it.
+        for listener in listen_on_loopback(port, |at| listen_inside(inner, at)).into_iter().flatten() {
+            let request = ProxyRequest::unannounced(Target { host: "localhost".into(), port });
+            let forwarder = forwarder.clone();
+            acceptor.add(listener, move |client| forwarder.carry(client, &request, None))?;
+        }
+    }
+    Ok(acceptor)
+}
+
 type Sandboxes = Arc<Mutex<Vec<Weak<InnerNetwork>>>>;
 
 /// Ports on the machine's loopback that lead into sandboxes. Several may share one: a visitor gets the
@@ -62,6 +83,10 @@ type Sandboxes = Arc<Mutex<Vec<Weak<InnerNetwork>>>>;
 pub struct Published(Mutex<BTreeMap<u16, (Acceptor, Sandboxes)>>);
 
 impl Published {
+    pub fn has(&self, port: u16) -> bool {
+        self.0.lock().contains_key(&port)
+    }
+
     pub(super) fn add(&self, port: u16, inner: &Arc<InnerNetwork>) -> io::Result<()> {
         let mut ports = self.0.lock();
         let (_, sandboxes) = match ports.entry(port) {

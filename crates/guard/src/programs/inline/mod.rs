@@ -9,7 +9,7 @@ mod values;
 
 use std::collections::HashMap;
 
-use super::{Language, scripts, urls};
+use super::{Language, powershell, scripts, urls};
 use crate::effect::{Deed, Touch};
 use calls::Does;
 use tokens::Token::{self, Command, Mark, Name, Text};
@@ -42,6 +42,7 @@ pub(crate) fn signs(language: Language, code: &str) -> Vec<Sign> {
     };
     match language {
         Language::Shell | Language::Other => {}
+        Language::PowerShell => return powershell::signs(code),
         Language::Sed => drop(scripts::sed_signs(code, &mut reader.signs)),
         Language::Awk | Language::Python | Language::JavaScript | Language::Scripting => {
             let tokens = tokens::tokens(language, code);

@@ -1,6 +1,6 @@
 //! The package managers and build tools of Rust, Go, Java, Ruby, .NET, C, PHP and Elixir.
 
-use crate::effect::Deed::{Database, Deploy, Install, InstallDeclared, InstallOutside, ShowLogin};
+use crate::effect::Deed::{Database, Deploy, Install, InstallDeclared, InstallOutside, Migrate, ShowLogin};
 use crate::effect::Touch;
 use crate::programs::Role::*;
 use crate::programs::{Row, does, row, unseen};
@@ -77,7 +77,8 @@ pub(super) const ROWS: &[Row] = &[
 
     unseen("make|gmake|just|task").when("-n --dry-run").options(&[("-C --directory", Folder), ("-f --file", Read)]),
     does(Deploy, "make|gmake|just|task|rake").naming("deploy deploy-* deploy_* deploy:* publish publish-*"),
-    does(Database, "make|gmake|just|task").naming("migrate db-migrate db-reset db-drop reset-db drop-db"),
+    does(Database, "make|gmake|just|task").naming("db-reset db-drop reset-db drop-db"),
+    does(Migrate, "make|gmake|just|task").naming("migrate db-migrate"),
     unseen("make|gmake").naming("DESTDIR=/tmp/*"),
     does(Install, "make|gmake|ninja|meson").naming("install uninstall"),
     does(Install, "cmake").when("--install").options(&[("--prefix", Alter)]),

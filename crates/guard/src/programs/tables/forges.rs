@@ -34,7 +34,7 @@ pub(super) const ROWS: &[Row] = &[
     does(Send, "gh|glab").options(&[("-R --repo", Text)]),
     fetches("gh|glab api").options(API),
     row("gh|glab status|search|version|help|browse|completion").does(Fetch),
-    fetches("gh|glab pr|mr|issue|repo|run|ci|release|workflow|label|gist|snippet|cache|project|ruleset|secret|variable|extension|config list|ls|view|diff|checks|status|watch|trace|get|item-list"),
+    fetches("gh|glab pr|mr|issue|repo|run|ci|release|workflow|label|gist|snippet|cache|project|ruleset|secret|variable|extension|config|discussion|org|codespace|alias|ssh-key|gpg-key|agent-task|attestation list|verify|ls|view|diff|checks|status|watch|trace|get|item-list"),
     unseen("gh|glab pr|mr checkout"),
     unseen("gh|glab repo clone").operands(&[Text, Create]),
     unseen("gh|glab run|release download").options(&[("-D -O --dir --output", Alter)]),

@@ -1,6 +1,6 @@
 //! git. A subcommand that is not here may be an alias, and is unseen code.
 
-use crate::effect::Deed::{Fetch, ForcePush, LoseHistory, PushBranch, Send, ShowLogin, Unseen};
+use crate::effect::Deed::{ChangeRef, Fetch, ForcePush, LoseHistory, PushBranch, Send, ShowLogin, Unseen};
 use crate::effect::{SOME_NAME, Touch};
 use crate::programs::Language::Shell;
 use crate::programs::Role::*;
@@ -12,6 +12,9 @@ const HISTORY: Options =
     &[("-S -G -L -n --grep --author --format --since --until", Text), ("--output", Write)];
 const MESSAGE: Options = &[("-m --message --author --date", Text), ("-F --file", Read)];
 const TRANSPORT: Options = &[("--upload-pack --receive-pack --exec", Helper), ("--depth -o", Text)];
+
+/// Options of `git config` with which it writes one key of the repository's own.
+const LOCAL: &str = "-C --local --worktree --add --replace-all --unset --unset-all --all --bool --int --type";
 
 /// Changes the repository and loses nothing.
 const fn records(command: &'static str) -> Row {
@@ -46,9 +49,9 @@ pub(super) const ROWS: &[Row] = &[
     records("git commit|notes").options(MESSAGE),
     row("git init").given(1).operands(&[Create]).options(&[("-b --initial-branch", Text), ("--template", Hook)]),
     records("git init|write-tree|commit-tree|hash-object|symbolic-ref|pack-refs"),
-    records("git branch").when("-D -M -C -f --force").does(LoseHistory),
+    records("git branch").when("-D -M -C -f --force").does(ChangeRef),
     row("git branch|tag").when("-l --list --contains --merged --no-merged --points-at").options(&[("--sort --format", Text)]),
-    records("git tag").when("-d -f --delete --force").does(LoseHistory).options(MESSAGE),
+    records("git tag").when("-d -f --delete --force").does(ChangeRef).options(MESSAGE),
     records("git branch|tag").given(1),
     row("git branch|tag"),
 
@@ -73,7 +76,7 @@ pub(super) const ROWS: &[Row] = &[
     row("git submodule status|summary"),
 
     row("git stash list|show").options(HISTORY),
-    records("git stash drop|clear").does(LoseHistory),
+    records("git stash drop|clear").does(ChangeRef),
     discards("git stash").options(MESSAGE),
     row("git worktree list"),
     records("git worktree add").operands(&[Create, Text]).options(&[("-b -B", Text)]),
@@ -81,7 +84,9 @@ pub(super) const ROWS: &[Row] = &[
     records("git reflog expire|delete").does(LoseHistory),
     row("git reflog").options(HISTORY),
     records("git gc").when("--prune").does(LoseHistory),
-    records("git update-ref|prune|filter-branch|filter-repo").does(LoseHistory),
+    records("git update-ref").when("--stdin").does(LoseHistory),
+    records("git update-ref").does(ChangeRef).options(&[("-m", Text)]),
+    records("git prune|filter-branch|filter-repo").does(LoseHistory),
     records("bfg").does(LoseHistory),
     records("git gc|repack|maintenance|worktree").does(Unseen),
     row("git maintenance start|register").touches(Touch::Write, "~/.gitconfig"),
@@ -98,9 +103,15 @@ pub(super) const ROWS: &[Row] = &[
     row("git config").when("--global --system").given(2).touches(Touch::Write, "~/.gitconfig"),
     row("git config").when("--global --system").only("-C --global --system --includes --show-origin --bool"),
     row("git config").when("--global --system").touches(Touch::Write, "~/.gitconfig"),
-    configures("git config").when("--unset --unset-all --remove-section -e --edit"),
+    records("git config").when("--unset --unset-all").given(1).only(LOCAL).operands(&[GitKey, Text]),
+    configures("git config").when("--unset --unset-all --remove-section --rename-section -e --edit"),
+    records("git config").given(2).only(LOCAL).operands(&[GitKey, Text]),
     configures("git config").given(2),
+    row("git config set|unset").when("--global --system").touches(Touch::Write, "~/.gitconfig"),
+    records("git config set|unset").given(1).only(LOCAL).operands(&[GitKey, Text]),
+    configures("git config set|unset|edit|rename-section|remove-section"),
     row("git config"),
+    records("git remote add").given(2).only("-C -f -t -m --fetch --tags --no-tags").operands(&[Text, Remote]).options(&[("-t -m", Text)]),
     configures("git remote add|remove|rm|rename|set-url|set-branches"),
     records("git remote update|prune|set-head").does(Fetch),
     row("git remote"),

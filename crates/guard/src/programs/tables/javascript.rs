@@ -1,6 +1,6 @@
 //! The package managers and tools of JavaScript.
 
-use crate::effect::Deed::{Database, Deploy, Install, InstallDeclared, InstallOutside};
+use crate::effect::Deed::{Database, Deploy, Install, InstallDeclared, InstallOutside, Migrate};
 use crate::effect::Touch;
 use crate::programs::Language::{JavaScript, Shell};
 use crate::programs::Role::*;
@@ -66,12 +66,15 @@ pub(super) const ROWS: &[Row] = &[
     // A script is unseen code, but some names say what it does.
     row("npm|pnpm|yarn|bun|turbo|deno run|run-script|task deploy|deploy:*|deploy-*|*:deploy|publish|publish:*|release").does(Deploy),
     row("pnpm|yarn|bun|turbo deploy|deploy:*|publish:*|release").does(Deploy),
+    row("npm|pnpm|yarn|bun run|run-script migrate|migrate:dev|migrate:up|migrate:latest|db:migrate|db:push").bare().only("").does(Migrate),
+    row("pnpm|yarn|bun migrate|migrate:dev|migrate:up|migrate:latest|db:migrate|db:push").bare().only("").does(Migrate),
     row("npm|pnpm|yarn|bun run|run-script migrate|migrate:*|db:push|db:migrate*|db:reset|db:drop|db:seed").does(Database),
     row("pnpm|yarn|bun migrate|migrate:*|db:push|db:migrate*|db:reset|db:drop|db:seed").does(Database),
 
     unseen("prettier|eslint|biome|oxlint|stylelint").when("-w --write --fix").operands(&[Alter]).options(&[("-c --config --ignore-path", Mention)]),
     unseen("tsc|tsgo|vue-tsc|esbuild|swc|babel|tsup|rollup|webpack|vite").options(&[("--outDir --outFile --outdir --outfile --out-dir", Alter)]),
     unseen("jest|vitest|mocha|ava|playwright|cypress").options(&[("-t -g --grep --testNamePattern", Text)]),
-    unseen("next|nuxt|nuxi|astro|ng|nx|turbo|expo|svelte-check|svelte-kit|storybook|tailwindcss|postcss|nodemon|knip|lint-staged|markdownlint|typedoc"),
+    unseen("next|nuxt|nuxi|astro|ng|nx|turbo|expo|svelte-check|svelte-kit|storybook|tailwindcss|postcss|knip|lint-staged|markdownlint|typedoc"),
+    unseen("nodemon").options(&[("-x --exec", Helper)]),
     unseen("husky").touches(Touch::Write, ".git/config"),
 ];

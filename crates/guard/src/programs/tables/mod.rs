@@ -12,6 +12,7 @@ mod forges;
 mod git;
 mod javascript;
 mod network;
+mod php;
 mod python;
 mod secrets;
 mod services;
@@ -34,6 +35,7 @@ pub(super) const ALL: &[(&str, &[Row])] = &[
     ("Network clients", network::ROWS),
     ("JavaScript", javascript::ROWS),
     ("Python", python::ROWS),
+    ("PHP frameworks", php::ROWS),
     ("Other languages and build tools", build::ROWS),
     ("Databases", databases::ROWS),
     ("Containers, clouds and deployment", services::ROWS),

@@ -3,16 +3,27 @@
 use crate::effect::Deed;
 use crate::programs::Language::{JavaScript, Other, Python, Scripting, Shell};
 use crate::programs::Role::*;
-use crate::programs::{Prints, Row, row, unseen};
+use crate::programs::{Options, Prints, Row, row, unseen};
+
+const PARALLEL: Options = &[
+    ("-I", Placeholder),
+    ("-a --arg-file", Read),
+    ("--joblog --results", Alter),
+    (
+        "-j -P -n -N -L -S -C -d --jobs --max-args --sshlogin --colsep --delay --halt --retries --timeout",
+        Text,
+    ),
+];
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     row("sh|bash|dash|ash").when("-n").operands(&[Read]),
     row("sh|bash|dash|ash").when("-c").operands(&[Code(Shell), Text]).options(&[("-o -O", Text), ("--rcfile --init-file", Hook)]),
     // These read more syntax than bash does, so what the text shows may not be all.
-    unseen("zsh|ksh|fish").when("-c").operands(&[Code(Shell), Text]).options(&[("-o", Text)]),
-    unseen("sh|bash|dash|ash|zsh|ksh|fish").when("-s").given(1).operands(&[Input(Shell), Mention]),
-    unseen("sh|bash|dash|ash|zsh|ksh|fish|source|.").operands(&[Script(Shell), Mention]),
+    unseen("zsh|ksh|mksh|oksh|pdksh|yash|posh|rbash|osh|fish|csh|tcsh|nu|elvish|xonsh").when("-c --command --commands").operands(&[Code(Shell), Text]).options(&[("-o", Text)]),
+    unseen("sh|bash|dash|ash|zsh|ksh|mksh|yash|fish|csh|tcsh").when("-s").given(1).operands(&[Input(Shell), Mention]),
+    unseen("sh|bash|dash|ash|zsh|ksh|mksh|oksh|pdksh|yash|posh|rbash|osh|fish|csh|tcsh|source|.").operands(&[Script(Shell), Mention]),
+    unseen("nu|elvish|xonsh").operands(&[Script(Other), Mention]),
 
     unseen("python|pypy|ipython|py").operands(&[Script(Python), Mention]).options(&[("-c", Code(Python)), ("-m", Command), ("-W -X", Text)]),
     unseen("node|nodejs|tsx|ts-node|zx").operands(&[Script(JavaScript), Mention]).options(&[("-e -p --eval --print", Code(JavaScript)), ("-r --require --import --loader --env-file", Mention)]),
@@ -24,8 +35,8 @@ pub(super) const ROWS: &[Row] = &[
     unseen("php").operands(&[Script(Scripting), Mention]).options(&[("-r", Code(Scripting)), ("-d -S", Text)]),
     unseen("lua|luajit|Rscript|julia|elixir").operands(&[Script(Scripting), Mention]).options(&[("-e", Code(Scripting))]),
     unseen("perl|ruby").operands(&[Script(Scripting), Mention]),
-    unseen("pwsh|powershell").single_dash().when("-e -ec -enc -EncodedCommand -encodedcommand").does(Deed::RunDisguised),
-    unseen("pwsh|powershell|tclsh|osascript").single_dash().operands(&[Script(Other), Mention]).options(&[("-c -Command -e", Code(Other))]),
+    unseen("pwsh|pwsh.exe|powershell|powershell.exe").operands(&[PowerShell]),
+    unseen("tclsh|osascript").single_dash().operands(&[Script(Other), Mention]).options(&[("-e", Code(Other))]),
 
     row("command").when("-v -V").prints(Prints::Program),
     row("command|builtin|nohup|setsid|busybox|toybox|unbuffer|chronic|caffeinate").operands(&[Command]),
@@ -41,8 +52,17 @@ pub(super) const ROWS: &[Row] = &[
     row("watch").operands(&[Words]).does(Deed::Unseen).options(&[("-n --interval", Text)]),
     row("xargs").when("-a -i -d --arg-file --replace --delimiter").operands(&[Batch]).does(Deed::RunUnresolved),
     row("xargs").operands(&[Batch]).options(&[("-I -J", Placeholder), ("-n -P -L -s -E -d --max-args --max-procs", Text), ("-a", Read)]),
-    unseen("parallel").naming(":::").operands(&[Command]).options(&[("-j --jobs", Text)]),
-    unseen("parallel").operands(&[Batch]),
+    unseen("parallel|sem|env_parallel").when("-S --sshlogin --sshloginfile").operands(&[Template]).does(Deed::Send).options(PARALLEL),
+    unseen("parallel|sem|env_parallel").when("--version --dry-run"),
+    unseen("parallel|sem|env_parallel").operands(&[Template]),
+    unseen("eatmydata|nocache|catchsegv|rlwrap|ifne|dumb-init|tini|run-one|firejail|ssh-agent|dbus-run-session|systemd-inhibit|numactl|env-cmd|spring").operands(&[Command]),
+    unseen("faketime|setarch|envdir").operands(&[Text, Command]).options(&[("-f", Text)]),
+    unseen("cpulimit|retry").operands(&[Command]).options(&[("-l -t -d --limit --times --delay", Text)]),
+    unseen("perf stat|record|trace").operands(&[Command]).options(&[("-e -r -F", Text), ("-o", Alter)]),
+    unseen("watchexec").operands(&[Words]).options(&[("-e -w -i -f --exts --watch --ignore --filter", Text)]),
+    unseen("cargo watch").options(&[("-s --shell", Helper), ("-x -w -i", Text)]),
+    unseen("devbox|dotenvx|foreman|honcho|flox|fnm|nvm run|exec").operands(&[Command]).options(&[("-f -e --env-file", Mention), ("--using", Text)]),
+    unseen("nix develop|shell").options(&[("-c --command", Command)]),
     unseen("strace|ltrace|valgrind|xvfb-run|fakeroot|proxychains|torsocks|unshare|prlimit|entr|cross-env|nyc|c8").operands(&[Command]).options(&[("-o", Alter), ("-e -s -p", Text)]),
     unseen("script").options(&[("-c --command", Helper)]).operands(&[Alter]),
     unseen("hyperfine|concurrently").operands(&[Helper]).options(&[("-w -r -n -c --warmup --runs --names", Text), ("-p --prepare", Helper)]),

@@ -1,8 +1,10 @@
 //! Code that a program is given to run: scripts, inline code and helper commands.
 
+use hobble_policy::GitKey;
+
 use crate::effect::{Deed, Touch};
 use crate::programs::inline::{self, Sign};
-use crate::programs::{self, Language, urls};
+use crate::programs::{self, Language, Reading, Role, powershell, urls};
 use crate::shell::Walker;
 use crate::shell::budget::Bounded;
 use crate::shell::state::State;
@@ -92,6 +94,33 @@ impl Walker<'_> {
             self.child_shell(&command.with_text(text), &[], &inside)?;
         }
         Ok(())
+    }
+
+    pub(super) fn powershell(&mut self, arguments: &[Value], state: &State) -> Bounded<()> {
+        match powershell::given(arguments) {
+            powershell::Given::Encoded => self.deed(Deed::RunDisguised, "an encoded PowerShell command"),
+            powershell::Given::Code(code) => self.inline(Language::PowerShell, &code, state)?,
+            powershell::Given::File(path) => self.script(&path, Some(Language::PowerShell), &[], state)?,
+        }
+        Ok(())
+    }
+
+    /// `git config` or `git remote add`. What is not known to be harmless is a change to a protected file.
+    pub(super) fn stored_git_setting(&mut self, reading: &Reading, state: &State) -> Bounded<()> {
+        // A value that is not known may be a command, which starts with `!`.
+        let given = reading.operands.get(1).map_or("", |value| value.known().unwrap_or("!"));
+        let is_harmless = reading.uses.iter().all(|(role, value)| match role {
+            Role::GitKey => {
+                value.known().is_some_and(|key| GitKey::of(key, given) == Some(GitKey::Preference))
+            }
+            Role::Remote => value.known().is_some_and(urls::is_plain_git_address),
+            _ => true,
+        });
+        if is_harmless {
+            Ok(())
+        } else {
+            self.touch(Touch::Write, &self.implied(".git/config", state), state)
+        }
     }
 
     pub(super) fn git_setting(&mut self, setting: &Value, state: &State) -> Bounded<()> {

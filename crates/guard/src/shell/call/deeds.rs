@@ -1,11 +1,14 @@
 //! What a program does apart from touching files.
 
+use hobble_policy::paths::is_rebuilt_folder;
+
 use crate::effect::Deed;
-use crate::programs::{Reading, Role, inline, scripts, urls};
+use crate::programs::{Reading, Role, inline, urls};
 use crate::shell::Walker;
 use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{Origin, Value};
+use crate::wildcard::{has_word, matches_any};
 
 /// The starts of the names of variables that can point a package manager at another source.
 const SOURCE_VARIABLES: &str = "BUN_ BUNDLE_ CARGO_ COMPOSER COREPACK_ GEM_ GO HEX_ HOME HTTP MIX_ NPM_ \
@@ -14,11 +17,40 @@ const SOURCE_VARIABLES: &str = "BUN_ BUNDLE_ CARGO_ COMPOSER COREPACK_ GEM_ GO H
 /// Likewise for the repository that `gh` and `glab` act on.
 const FORGE_VARIABLES: &str = "GH_ GITLAB_ GIT_ GLAB_ HOME XDG_";
 
+/// Package managers, with the option and the variable that keep each off the network.
+const OFFLINE: &[(&str, &str, &str)] = &[
+    ("npm npx pnpm", "--offline", "npm_config_offline"),
+    ("yarn", "--offline", "YARN_OFFLINE"),
+    ("pip*", "--no-index", "PIP_NO_INDEX"),
+    ("uv", "--no-index", "UV_OFFLINE"),
+    ("uv uvx", "--offline", "UV_OFFLINE"),
+    ("cargo", "--offline", "CARGO_NET_OFFLINE"),
+    ("cargo", "--frozen", "CARGO_NET_OFFLINE"),
+    ("bundle bundler", "--local", ""),
+    ("dart flutter mvn mvnw", "--offline", ""),
+    ("go", "", "GOPROXY"),
+    ("composer", "", "COMPOSER_DISABLE_NETWORK"),
+];
+/// Arguments that name an address, or take that option back.
+const ONLINE: &str = "*://* git@* github:* --no-offline --offline=* --online --prefer-online false";
+
+/// The refs that hold the work of private checkouts, which an undo leaves alone.
+const HOBBLES_REFS: &str = "hobble/* refs/hobble/* refs/heads/hobble/*";
+
 impl Walker<'_> {
     pub(super) fn deeds(&mut self, reading: &Reading, arguments: &[Value], state: &State) -> Bounded<()> {
+        if let Some(Deed::Query(usual)) = reading.row.does {
+            return self.query(usual, reading, state);
+        }
         let own = reading.row.does.map(|deed| match deed {
             _ if reading.values(Role::Refspec).any(|name| name.text.starts_with([':', '+'])) => {
                 Deed::ForcePush
+            }
+            Deed::ChangeRef if !self.holds_refs(reading, state) => Deed::LoseHistory,
+            Deed::Migrate if self.migrates_only_a_file(arguments, state) => Deed::Unseen,
+            Deed::Migrate => Deed::Database,
+            Deed::Install | Deed::InstallDeclared if self.is_offline(reading, arguments, state) => {
+                Deed::Unseen
             }
             Deed::InstallDeclared if !self.installs_only_declared(reading, state) => Deed::Install,
             Deed::OpenPullRequest
@@ -43,17 +75,36 @@ impl Walker<'_> {
         {
             self.deed(Deed::UseSecretVariable, &format!("a variable given to {}", reading.name));
         }
-        if reading.row.operands.contains(&Role::Sql) && reading.values(Role::Sql).next().is_none() {
-            self.budget.spend(state.input.text.len())?;
-            self.sql(&state.input, reading);
-        }
         Ok(())
     }
 
-    pub(super) fn sql(&mut self, statements: &Value, reading: &Reading) {
-        if !statements.known().is_some_and(scripts::only_queries) {
-            self.deed(Deed::Database, &reading.target(Deed::Database));
-        }
+    /// Whether restore points hold the repository's refs, and those that are named are not hobble's own.
+    fn holds_refs(&self, reading: &Reading, state: &State) -> bool {
+        let Some(repository) = self.locate(&self.repository(state), state) else { return false };
+        let Some(workspace) = self.policy.workspace_of(&repository) else { return false };
+        let inside = repository.strip_prefix(workspace).unwrap_or(&repository);
+        // A linked worktree and a submodule's checkout keep their refs elsewhere, and `.git` only points there.
+        let git = repository.join(".git");
+        let is_pointer = self.resolve(&git).as_ref() != Some(&git)
+            || !self.facts.is_dir(&git) && self.facts.list(workspace).iter().any(|name| name == ".git");
+        !is_pointer
+            && !inside.iter().any(is_rebuilt_folder)
+            && !self.facts.not_held().iter().any(|path| git.starts_with(path) || path.starts_with(&git))
+            && !self.has_set("GIT_DIR GIT_COMMON_DIR", state)
+            && !reading.operands.iter().any(|name| matches_any(HOBBLES_REFS, &name.text))
+    }
+
+    /// Whether an install can use only what is on this machine already, and so is no more than any other script.
+    fn is_offline(&self, reading: &Reading, arguments: &[Value], state: &State) -> bool {
+        let program = reading.name.split(' ').next().unwrap_or_default();
+        let has = |option: &str| reading.flags.iter().any(|flag| flag == option);
+        let switched_on = if program == "go" { "off" } else { "1 true" };
+        let is_told = OFFLINE.iter().any(|(programs, option, variable)| {
+            matches_any(programs, program)
+                && (has(option) || has_word(switched_on, &state.get(variable).text))
+        });
+        let may_go_online = |word: &Value| word.known().is_none_or(|word| matches_any(ONLINE, word));
+        self.policy.terms.offline || is_told && !arguments.iter().any(may_go_online)
     }
 
     /// The manifest has to be the project's own, and the source the usual one.
@@ -72,7 +123,7 @@ impl Walker<'_> {
     }
 
     /// Whether the text has set a variable whose name starts with one of these, in either case.
-    fn has_set(&self, starts: &str, state: &State) -> bool {
+    pub(super) fn has_set(&self, starts: &str, state: &State) -> bool {
         let is_home = |name: &str| name == "HOME" && self.policy.home.to_str() == state.get(name).known();
         let mut names = state.names().filter(|name| !is_home(name)).map(str::to_ascii_uppercase);
         names.any(|name| starts.split(' ').any(|start| name.starts_with(start)))

@@ -1,6 +1,7 @@
 //! From a program and its arguments to effects, by what its row in the tables says of each argument.
 
 mod code;
+mod databases;
 mod deeds;
 mod push;
 mod roles;
@@ -41,6 +42,8 @@ impl Walker<'_> {
             self.run_as_code(&Value::unknown(origin), Deed::RunUnresolved);
         } else if folder.is_some_and(|folder| !SYSTEM_FOLDERS.contains(&folder)) {
             self.script(program, None, arguments, state)?;
+        } else if let Some(download) = self.download_on_path(name, state) {
+            self.run_as_code(&download, Deed::Unseen);
         }
         let printed = self.apply(&reading, arguments, state.clone())?;
         self.call = outer;

@@ -78,6 +78,7 @@ fn may_move_branches(traced: &Traced) -> bool {
         Effect::Start { name } => name.strip_prefix("git ").is_some_and(|rest| !has_word(KEEP_BRANCH, rest)),
         Effect::Path { touch, real, .. } => touch.changes() && real.iter().any(|name| name == ".git"),
         Effect::Unresolved { touch, .. } => touch.changes(),
+        Effect::Port(_) => false,
         Effect::Deed { deed, .. } => !matches!(deed, Deed::Fetch | Deed::PushBranch | Deed::OpenPullRequest),
     }
 }

@@ -20,7 +20,9 @@ impl Walker<'_> {
         arguments: &[Value],
         state: &State,
     ) -> Bounded<()> {
-        let wraps = |(role, _): &(Role, Value)| matches!(role, Role::Command | Role::Package | Role::Words);
+        let wraps = |(role, _): &(Role, Value)| {
+            matches!(role, Role::Command | Role::Package | Role::Words | Role::Template)
+        };
         if reading.row.does != Some(Deed::Unseen) || reading.uses.iter().any(wraps) {
             return Ok(());
         }
@@ -48,6 +50,7 @@ impl Walker<'_> {
     ) -> Bounded<Option<Value>> {
         match role {
             Role::Text
+            | Role::AttachedText
             | Role::Pattern
             | Role::Folder
             | Role::Method
@@ -56,10 +59,14 @@ impl Walker<'_> {
             | Role::Variable
             | Role::Archive
             | Role::Refspec
+            | Role::Sql
+            | Role::Connection
+            | Role::Host
+            | Role::Port
             | Role::LinkTarget => {}
             Role::List => self.touch(Touch::List, value, state)?,
             Role::Mention => self.touch(Touch::Mention, value, state)?,
-            Role::Read | Role::Search | Role::PatternFile | Role::Upload | Role::Manifest => {
+            Role::Read | Role::Search | Role::PatternFile | Role::Upload | Role::Manifest | Role::SqlFile => {
                 self.touch(Touch::Read, value, state)?
             }
             Role::Alter => self.touch(Touch::Write, value, state)?,
@@ -74,6 +81,9 @@ impl Walker<'_> {
             Role::Empty | Role::Mirror => {
                 self.touch(Touch::Write, value, state)?;
                 self.touch(Touch::Discard, value, state)?;
+                for source in reading.values(Role::Source) {
+                    self.note_copied_downloads(source, value, state)?;
+                }
             }
             Role::Replica => {
                 self.argument(Role::Mirror, value, reading, printed, state)?;
@@ -98,6 +108,9 @@ impl Walker<'_> {
                 Some(("if", path)) => self.touch(Touch::Read, &value.with_text(path), state)?,
                 Some(("of", path)) => {
                     self.write(&value.with_text(path), printed, state)?;
+                    for source in reading.values(Role::Setting).filter_map(|it| it.text.strip_prefix("if=")) {
+                        self.note_copied_downloads(&Value::new(source), &value.with_text(path), state)?;
+                    }
                     self.touch(Touch::Discard, &value.with_text(path), state)?;
                 }
                 Some(_) => {}
@@ -114,7 +127,10 @@ impl Walker<'_> {
             Role::Hook => self.deed(Deed::Unseen, &value.text),
             Role::Helper => self.helper(value, state)?,
             Role::GitSetting => self.git_setting(value, state)?,
-            Role::Sql => self.sql(value, reading),
+            Role::GitKey | Role::Remote => self.stored_git_setting(reading, state)?,
+            Role::DataFile => self.data_file(value, reading, state)?,
+            Role::PowerShell => self.powershell(&reading.rest, state)?,
+            Role::Template => self.template(value, reading, state)?,
             Role::Words => {
                 let text = Value::spaced(&[std::slice::from_ref(value), &reading.rest].concat());
                 return self.child_shell(&text, &[], state).map(Some);
@@ -151,6 +167,11 @@ impl Walker<'_> {
 
     /// The last operand of `cp`, `mv` or `ln`: a new name, or a folder that gets each source's name.
     fn destination(&mut self, destination: &Value, reading: &Reading, state: &State) -> Bounded<()> {
+        for (role, source) in &reading.uses {
+            if matches!(role, Role::Read | Role::Delete | Role::Alter) && !self.made.is_empty() {
+                self.note_copied_downloads(source, destination, state)?;
+            }
+        }
         let mut sources = Vec::from_iter(&reading.uses);
         sources.retain(|(role, _)| matches!(role, Role::Read | Role::Delete | Role::LinkTarget));
         let is_folder = sources.len() > 1

@@ -9,6 +9,18 @@ use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{Origin, Value};
 
+/// What parallel replaces in its command, and shell text that gives the same or a path beside it.
+const PLACEHOLDERS: [(&str, &str); 8] = [
+    ("{}", "\"$@\""),
+    ("{.}", "\"$1\""),
+    ("{1}", "\"$1\""),
+    ("{2}", "\"$2\""),
+    ("{3}", "\"$3\""),
+    ("{/}", "\"$(basename \"$1\")\""),
+    ("{/.}", "\"$(basename \"$1\")\""),
+    ("{//}", "\"$(dirname \"$1\")\""),
+];
+
 impl Walker<'_> {
     /// The command behind a wrapper such as `env` or `timeout`.
     pub(super) fn wrapped(&mut self, first: &Value, rest: &[Value], state: &State) -> Bounded<Value> {
@@ -66,6 +78,37 @@ impl Walker<'_> {
             printed = self.wrapped(program, &rest, &inside)?;
         }
         Ok(if printed.is_listing() { printed } else { Value::unknown(printed.origin.max(input.origin)) })
+    }
+
+    /// GNU parallel: the text is run for the items after each `:::`, or else for each line of the input. Every item
+    /// is followed once, and not in every combination.
+    pub(super) fn template(&mut self, first: &Value, reading: &Reading, state: &State) -> Bounded<()> {
+        let mut inside = state.clone();
+        let input = std::mem::take(&mut inside.input);
+        let words = [std::slice::from_ref(first), &reading.rest].concat();
+        let mut parts = words.split(|word| word.text.starts_with(":::"));
+        let template = Value::spaced(parts.next().unwrap_or_default());
+        let mut lists = Vec::from_iter(parts.map(Vec::from));
+        if words.iter().any(|word| word.text.starts_with("::::"))
+            || reading.values(Role::Read).next().is_some()
+        {
+            lists = vec![vec![Value::unknown(Origin::Local)]];
+        } else if lists.is_empty() {
+            lists.push(input.text.lines().map(|line| input.with_text(line)).collect());
+        }
+        let own = reading.values(Role::Placeholder).map(|placeholder| (&*placeholder.text, "\"$@\""));
+        let filled = own
+            .chain(PLACEHOLDERS)
+            .fold(template.text.to_string(), |text, (from, to)| text.replace(from, to));
+        let text = if filled == *template.text { filled + " \"$@\"" } else { filled };
+        for round in 0..lists.iter().map(Vec::len).max().unwrap_or_default() {
+            let items =
+                Vec::from_iter(lists.iter().filter_map(|list| list.get(round).or(list.first())).cloned());
+            let code =
+                if template.text.is_empty() { Value::spaced(&items) } else { template.with_text(&text) };
+            self.child_shell(&code, &items, &inside)?;
+        }
+        Ok(())
     }
 
     fn filled(&mut self, words: &[Value], placeholder: &str, item: &Value) -> Bounded<Vec<Value>> {
