@@ -46,7 +46,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         None if !args.worktree.is_empty() => {
             bail!(Hinted::new("there is no work in a worktree to show", "leave out --worktree"))
         }
-        None => timelines.diff(&target, directory, typed)?,
+        None => {
+            let diffs = timelines.diff(&target, directory, typed);
+            let run = diffs.iter().flatten().find_map(|diff| diff.subject.run());
+            timelines.left_out(run).for_each(output::aside);
+            diffs?
+        }
         Some(_) if timelines.added.is_empty() || !args.worktree.is_empty() => Vec::new(),
         Some(run) => {
             // The project's own timeline cannot know of a later run that changed only an added workspace.

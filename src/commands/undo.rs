@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use hobble_broker::Stop;
 use hobble_engine::apply_undo;
 use hobble_history::{Catalog, Doubt, Status, Subject, Timelines, Undo};
-use hobble_policy::Hinted;
-use hobble_workspace::{ChangeKind, GitUndo, LostFile, Paths, PointId};
+use hobble_policy::{Hinted, printable_line};
+use hobble_workspace::{ChangeKind, GitUndo, KeptShared, LostFile, Paths, PointId};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -70,7 +70,10 @@ pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<()> {
     })?;
     let target = args.target.target();
     mention_worktrees(&timelines.own, &target);
-    let mut undos = timelines.undo(&target, directory, &args.target.paths)?;
+    let undos = timelines.undo(&target, directory, &args.target.paths);
+    let run = undos.iter().flatten().find_map(|undo| undo.subject.run());
+    timelines.left_out(run).for_each(output::aside);
+    let mut undos = undos?;
     for undo in &mut undos {
         Catalog::open(&machine.places)?.require_idle(undo.workspace(), None)?;
         if args.overwrite_conflicts {
@@ -143,7 +146,8 @@ fn apply(args: &Args, context: &Context, terminal: &Terminal, undo: &Undo) -> Re
     if matches!(undo.plan.git(), GitUndo::MovedSince | GitUndo::Partly) {
         args.say(COMMITS_STAY)?;
     }
-    args.say(&format!("Done{place}. To reverse this: hobble undo {}", way_back.short()))?;
+    let but = if undo.plan.kept_shared().is_empty() { "" } else { ", but for what worktrees share" };
+    args.say(&format!("Done{place}{but}. To reverse this: hobble undo {}", way_back.short()))?;
     Ok(Some(way_back))
 }
 
@@ -242,8 +246,14 @@ pub(super) fn preview(undo: &Undo, place: &str) -> String {
         }
         GitUndo::MovedSince => list("keep", vec![format!("{GIT_MOVED} (changed again since)")]),
     }
+    list("keep", plan.kept_shared().iter().map(shared).collect());
     list("NOT HELD", plan.lost_files().iter().map(whereabouts).collect());
     lines.join("\n")
+}
+
+fn shared(KeptShared { name, was }: &KeptShared) -> String {
+    let change = was.as_ref().map_or("made or changed meanwhile".to_owned(), |id| format!("was {id}"));
+    format!("git's {}, which all worktrees share ({change})", printable_line(name))
 }
 
 fn whereabouts(LostFile { was, perhaps_at }: &LostFile) -> String {
@@ -268,6 +278,7 @@ fn as_json(undo: &Undo, way_back: Option<PointId>) -> Value {
         "files": files_as_json(plan.steps()), "conflicts": texts(plan.conflicts()), "doubts": texts(plan.doubts()),
         "changed_by_others": texts(&undo.kept), "stranded": lost_files.collect::<Vec<_>>(),
         "git_restored": matches!(plan.git(), GitUndo::Restored | GitUndo::Partly),
+        "kept_shared": Vec::from_iter(plan.kept_shared().iter().map(|kept| json!({"name": kept.name, "was": kept.was}))),
         "applied": way_back.is_some(), "reverse": way_back.map(|point| point.to_string()),
     })
 }

@@ -36,3 +36,15 @@ fn it_has_its_projects_grants_and_a_forged_pointer_has_none() {
         allow("project", "").says("install").never_says("MODE");
     });
 }
+
+#[test]
+fn an_undo_names_a_shared_branch_that_a_script_deleted() {
+    as_normal_user(|world| {
+        let id = world.outside("git branch precious; git worktree add -q ../lane; git rev-parse HEAD").stdout;
+        write("../lane/drop", "git branch -D precious");
+        let script = format!(
+            "cd ../lane; {HOBBLE} exec python3 -c 'import os; os.system(open(\"drop\").read())'; {HOBBLE} undo --yes"
+        );
+        world.outside(&script).succeeds().says("refs/heads/precious").says(&format!("was {})", id.trim()));
+    });
+}

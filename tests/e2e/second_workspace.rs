@@ -143,7 +143,9 @@ fn what_cannot_be_a_workspace_is_refused_before_anything_runs() {
         write("inner/a", "");
         world.hobble(&["save"]).succeeds();
         world
-            .outside("ln -s ../lib link; mkdir -p ~/.ssh ../lib/.husky; git worktree add -q ../lane")
+            .outside(
+                "ln -s ../lib link; mkdir -p ~/.ssh ../lib/.husky ../lib/part; git worktree add -q ../lane",
+            )
             .succeeds();
         for (dir, why) in [
             ("~", "your home folder"),
@@ -155,6 +157,7 @@ fn what_cannot_be_a_workspace_is_refused_before_anything_runs() {
             ("../lib/.git/hooks", "git's own"),
             ("../lib/.husky", "act on it unasked"),
             ("../lane", "its git folder in the other"),
+            ("../lib/part", "name its top folder, /home/user/lib"),
             ("../missing", "does not exist"),
         ] {
             world.hobble(&["exec", "--add-dir", dir, "touch", "ran"]).exits(125).says(why);
@@ -169,7 +172,8 @@ fn what_cannot_be_a_workspace_is_refused_before_anything_runs() {
 
         world.hobble(&["allow", "write", LIB]).succeeds();
         world.outside("mv ../lib ../other; ln -s other ../lib").succeeds();
-        world.hobble(&["exec", "touch", "ran"]).exits(125).says("a link has taken its place");
+        world.inside("touch ../lib/ran ../other/ran", &[]).exits(1).says("a link has taken its place");
+        assert_eq!(read("../other/ran"), None);
         world.hobble(&["allow", "--remove", "write", LIB]).succeeds();
         assert_eq!(read("ran"), None);
     });
@@ -252,5 +256,70 @@ fn codexs_patches_work_in_it() {
         assert_eq!(made(), [true, true, false]);
         world.hobble(&["undo", "--yes"]).succeeds();
         assert_eq!(made(), [false; 3]);
+    });
+}
+
+#[test]
+fn a_command_cannot_make_a_folder_a_worktree_of_it() {
+    as_every_user(|world| {
+        make_lib(world);
+        world.outside(&format!("cd ../lib; {HOBBLE} allow variable MODE")).succeeds();
+        let forge = |git: &str, named: &str| {
+            format!(
+                "mkdir -p web {git}; echo ../.. > {git}/commondir; echo $PWD/web/.git > {git}/gitdir; echo gitdir: {named} > web/.git"
+            )
+        };
+        let (real, fake) = (format!("{LIB}/.git/worktrees/x"), format!("{LIB}/worktrees/x"));
+        let grants = || world.outside(&format!("cd web; {HOBBLE} allow"));
+        for script in [forge(&real, &real), format!("{}; ln -s {real} web/way", forge(&real, "way"))] {
+            world.inside(&script, &ADD).says("web/.git.quarantined");
+            grants().never_says("MODE");
+        }
+        world.outside(&forge(&fake, &fake)).succeeds();
+        grants().never_says("MODE");
+        world.outside(&forge(&real, &real)).succeeds();
+        world.inside("touch web/a", &ADD).succeeds();
+        grants().says("MODE");
+    });
+}
+
+#[test]
+fn what_one_acts_on_unasked_is_protected_in_the_other() {
+    as_every_user(|world| {
+        make_lib(world);
+        let files =
+            ["../lib/hooks/pre-commit", "../lib/team.conf", "../lib/claude/settings.json", "hooks/pre-push"];
+        files.iter().for_each(|file| write(file, ""));
+        let set_up = "git config core.hooksPath ../lib/hooks; git config include.path '~/lib/team.conf'
+                      ln -s ../lib/claude .claude; git -C ../lib config core.hooksPath ../project/hooks";
+        world.outside(set_up).succeeds();
+        let script = format!("for file in {} ../lib/a; do echo '#' > $file; done", files.join(" "));
+        world.inside(&script, &ADD).succeeds();
+        assert_eq!(files.map(|file| read(file).unwrap()), [""; 4]);
+        assert_eq!(read("../lib/a").unwrap(), "#\n");
+    });
+}
+
+#[test]
+fn another_checkout_of_the_same_repository_is_refused() {
+    as_normal_user(|world| {
+        world.outside("git worktree add -q ../one; git worktree add -q ../two").succeeds();
+        world.outside(&format!("cd ../one; {HOBBLE} allow write ../two")).exits(1).says("same repository");
+    });
+}
+
+#[test]
+fn one_that_is_out_of_reach_is_named_and_stops_no_undo() {
+    as_normal_user(|world| {
+        make_lib(world);
+        for (away, back) in
+            [("chmod 0 ../lib", "chmod 755 ../lib"), ("mv ../lib ../away", "mv ../away ../lib")]
+        {
+            exec(world, "touch made ../lib/made").succeeds();
+            world.outside(away).succeeds();
+            world.hobble(&["undo", "--yes"]).succeeds().says("/home/user/lib is left out");
+            world.outside(back).succeeds();
+            assert_eq!(present(["made", "../lib/made"]), [false, true]);
+        }
     });
 }

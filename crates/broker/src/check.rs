@@ -42,7 +42,7 @@ impl<'a> Checker<'a> {
             found => found?,
         };
         let terms = machine.terms(Some(workspace.root()))?;
-        let added = machine.added_to(&workspace, &terms)?;
+        let (added, _) = machine.added_to(&workspace, &terms)?;
         let all = [&workspace].into_iter().chain(&added);
         let fixtures = all.map(|one| OpenFixtures::new(machine, one, &workspace)).collect();
         let added = added.iter().map(|added| added.root().to_owned()).collect();

@@ -6,7 +6,9 @@ use std::time::SystemTime;
 
 use hobble_history::retention;
 use hobble_mounts::{FolderError, Host, openable_folder};
-use hobble_policy::{Environment, GraphTerms, Hinted, Places, RunOptions, Settings, Terms, secret_in};
+use hobble_policy::{
+    Environment, Explain, Extent, Grant, GraphTerms, Hinted, Places, RunOptions, Settings, Terms, secret_in,
+};
 use hobble_sandbox::{Choice, Upstream};
 use hobble_workspace::{PointId, Quota, Workspace};
 
@@ -70,28 +72,49 @@ impl Machine {
         Ok(added)
     }
 
-    /// The workspaces that `terms` add to `project`, less any that lies in another of them.
-    pub(crate) fn added_to(&self, project: &Workspace, terms: &Terms) -> Result<Vec<Workspace>, BrokerError> {
-        let mut all = BTreeSet::new();
-        // One that has gone since it was given must not stop every run. A linked worktree may be granted itself.
-        for dir in terms.added_folders().filter(|dir| dir.exists() && *dir != project.root()) {
-            let added = self.workspace_beside(project, dir)?;
-            if added.root() != dir {
-                let why = Hinted::new("a link has taken its place", "remove that grant, and give it anew");
-                return Err(FolderError { path: dir.to_owned(), why }.into());
+    /// The workspaces that `terms` add to `project`, less any that lies in another of them. A standing grant
+    /// that is unfit must not stop every run, so it gives a notice instead.
+    pub(crate) fn added_to(
+        &self,
+        project: &Workspace,
+        terms: &Terms,
+    ) -> Result<(Vec<Workspace>, Vec<String>), BrokerError> {
+        let (mut all, mut skipped) = (BTreeSet::<Workspace>::new(), Vec::new());
+        for given in &terms.given {
+            let Grant::Write(dir) = &given.grant else { continue };
+            // A linked worktree may be granted itself.
+            if !dir.exists() || dir == project.root() {
+                continue;
             }
-            all.insert(added);
+            let fit = self.workspace_beside(project, dir).and_then(|added| {
+                if added.root() != dir {
+                    let why =
+                        Hinted::new("a link has taken its place", "remove that grant, and give it anew");
+                    return Err(FolderError { path: dir.to_owned(), why }.into());
+                }
+                all.iter()
+                    .filter(|other| **other != added)
+                    .try_for_each(|other| added.require_other_repository(other))?;
+                Ok(added)
+            });
+            match fit {
+                Ok(added) => drop(all.insert(added)),
+                Err(error) if given.extent == Extent::Run => return Err(error),
+                Err(error) => {
+                    skipped.push(format!("this run goes without a granted folder: {}", error.explain()))
+                }
+            }
         }
         let mut all = Vec::from_iter(all);
         all.dedup_by(|later, earlier| later.root().starts_with(earlier.root()));
-        Ok(all)
+        Ok((all, skipped))
     }
 
     /// `workspaces`, and those that are added to them: all that an agent working there can change.
     pub fn with_added(&self, workspaces: &[Workspace]) -> Result<Vec<Workspace>, BrokerError> {
         let mut all = workspaces.to_vec();
         for workspace in workspaces {
-            all.extend(self.added_to(workspace, &self.terms(Some(workspace.root()))?)?);
+            all.extend(self.added_to(workspace, &self.terms(Some(workspace.root()))?)?.0);
         }
         Ok(all)
     }

@@ -11,7 +11,7 @@ use hobble_journal::Answer;
 use hobble_mounts::{Placement, ProtectedFiles, Reach};
 use hobble_policy::{Extent, Grant, Remembered, Terms};
 use hobble_sandbox::Mount;
-use hobble_workspace::{HiddenPaths, SecretWatch, Store, Workspace};
+use hobble_workspace::{HiddenPaths, SecretWatch, Store, Workspace, WorkspaceError};
 use parking_lot::Mutex;
 
 use crate::checkouts::Borrowed;
@@ -27,6 +27,10 @@ pub(crate) struct OpenWorkspace {
     project: Workspace,
     /// The further workspaces that its project was granted when the run began.
     added: Vec<Workspace>,
+    /// A notice for each standing grant that could not be one of them.
+    skipped: Vec<String>,
+    /// What [`Self::protect`] was given, for its private checkouts.
+    for_others: Vec<PathBuf>,
     placement: Placement,
     borrowed: Borrowed,
     is_export: bool,
@@ -69,6 +73,8 @@ impl OpenWorkspace {
             workspace: workspace.clone(),
             project: project.clone(),
             added: Vec::new(),
+            skipped: Vec::new(),
+            for_others: Vec::new(),
             placement,
             borrowed: Borrowed::default(),
             is_export: false,
@@ -94,7 +100,18 @@ impl OpenWorkspace {
     }
 
     pub(crate) fn find_added(&mut self, machine: &Machine) -> Result<(), BrokerError> {
-        self.added = machine.added_to(&self.project, &self.terms.get_mut().0)?;
+        (self.added, self.skipped) = machine.added_to(&self.project, &self.terms.get_mut().0)?;
+        Ok(())
+    }
+
+    /// Protects what the run's other workspaces act on unasked, and keep in this one.
+    pub(crate) fn protect(&mut self, sources: Vec<PathBuf>) -> Result<(), BrokerError> {
+        if sources.iter().any(|source| self.workspace.root().starts_with(source)) {
+            let why = "another workspace of this run takes its hooks or settings from the whole of it";
+            return Err(WorkspaceError::NotBeside { path: self.workspace.root().to_owned(), why }.into());
+        }
+        self.protected.add(&sources);
+        self.for_others = sources;
         Ok(())
     }
 
@@ -110,6 +127,7 @@ impl OpenWorkspace {
         *self.terms.get_mut() = project.terms.lock().clone();
         self.git = project.git.clone();
         self.added.clone_from(&project.added);
+        self.protected.add(&project.for_others);
         self.points.set_quota(machine.quota(&self.workspace));
         Self { is_export: borrowed.is_none(), borrowed: borrowed.unwrap_or_default(), ..self }
     }
@@ -124,6 +142,10 @@ impl OpenWorkspace {
 
     pub(crate) fn added(&self) -> &[Workspace] {
         &self.added
+    }
+
+    pub(crate) fn skipped(&self) -> &[String] {
+        &self.skipped
     }
 
     pub(crate) fn placement(&self) -> &Placement {

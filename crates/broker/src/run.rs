@@ -84,6 +84,11 @@ pub fn with_run<T, E: From<BrokerError>>(
             open.push(one.only_added(machine, &project)?);
         }
     }
+    let sources = Vec::from_iter(open.iter().map(|open| open.protected().elsewhere().to_vec()));
+    for (at, one) in open.iter_mut().enumerate() {
+        let others = sources.iter().enumerate().filter(|(other, _)| *other != at);
+        one.protect(others.flat_map(|(_, paths)| paths.clone()).collect())?;
+    }
     let masker = Masker::new(secrets);
     let task = task(&masker);
     let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
@@ -227,6 +232,7 @@ impl<'a> Broker<'a> {
                 let [workspace, to] = [added, open.workspace()].map(|one| one.root().to_owned());
                 self.record(Event::WorkspaceAdded { workspace, to })?;
             }
+            open.skipped().iter().try_for_each(|text| self.notice(None, text))?;
             let terms = open.terms(self.machine);
             if terms.level != Level::Balanced {
                 let text = format!("the level is {}: the agent {}", terms.level, terms.level.meaning());

@@ -2,20 +2,22 @@
 //!
 //! A run or a part of one means its change in all of them. A restore point is of one workspace.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::slice;
 
 use hobble_journal::RunId;
-use hobble_policy::Places;
+use hobble_policy::{Places, printable_line};
 use hobble_workspace::{Paths, StoreError, Workspace};
 
 use crate::timeline::Found;
-use crate::{Catalog, Diff, HistoryError, Result, Subject, Target, Timeline, Undo};
+use crate::{Catalog, Diff, HistoryError, Result, Run, Subject, Target, Timeline, Undo};
 
 pub struct Timelines {
     pub own: Timeline,
     pub added: Vec<Timeline>,
+    /// The last run of each added workspace that cannot be opened, and what to say of it.
+    left_out: Vec<(RunId, String)>,
 }
 
 /// What one workspace has to say about a target.
@@ -31,15 +33,40 @@ trait Answer<'a>: Sized {
 }
 
 impl Timelines {
-    /// For the project that holds `directory`. An added folder that has gone is left out.
+    /// For the project that holds `directory`. An added folder that has gone or cannot be read is left out.
     pub fn open(places: &Places, catalog: &Catalog, directory: &Path) -> Result<Self> {
         let own = Timeline::open(places, catalog, directory)?;
-        let all = own.attribution.runs.iter().flat_map(|run| &run.added);
-        let roots =
-            all.filter(|(root, to)| to == own.workspace.root() && root.is_dir() && !root.is_symlink());
-        let roots = BTreeSet::from_iter(roots.map(|(root, _)| root));
-        let open = |root: &PathBuf| Timeline::of(places, catalog, Workspace::recorded(root));
-        Ok(Self { added: roots.into_iter().map(open).collect::<Result<_>>()?, own })
+        let mut last_runs = BTreeMap::<&PathBuf, &RunId>::new();
+        for run in &own.attribution.runs {
+            for (root, _) in run.added.iter().filter(|(_, to)| to == own.workspace.root()) {
+                let last = last_runs.entry(root).or_insert(&run.id);
+                *last = (*last).max(&run.id);
+            }
+        }
+        let (mut added, mut left_out) = (Vec::new(), Vec::new());
+        for (root, run) in last_runs {
+            let is_there = root.is_dir() && !root.is_symlink();
+            let why = match is_there.then(|| Timeline::of(places, catalog, Workspace::recorded(root))) {
+                Some(Ok(timeline)) => {
+                    added.push(timeline);
+                    continue;
+                }
+                Some(Err(error)) => error.to_string(),
+                None => "it is no longer there".to_owned(),
+            };
+            let text = format!(
+                "The second workspace {} is left out, and any change to it stays: {why}",
+                root.display()
+            );
+            left_out.push((run.clone(), printable_line(&text)));
+        }
+        Ok(Self { own, added, left_out })
+    }
+
+    /// Names each workspace that is left out, unless only runs before `since` had it.
+    pub fn left_out(&self, since: Option<&Run>) -> impl Iterator<Item = &str> {
+        let is_recent = move |last: &RunId| since.is_none_or(|run| *last >= run.id);
+        self.left_out.iter().filter(move |(last, _)| is_recent(last)).map(|(_, text)| text.as_str())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Timeline> {

@@ -23,6 +23,8 @@ pub struct ProtectedFiles {
     protected: Vec<PathBuf>,
     /// A `commondir` would move a repository's settings and hooks elsewhere.
     forbidden: Vec<PathBuf>,
+    /// What is acted on here, and lies outside this workspace.
+    elsewhere: Vec<PathBuf>,
     gaps: Vec<String>,
 }
 
@@ -34,7 +36,7 @@ impl ProtectedFiles {
             repositories.iter().cloned().partition(|git| git.is_dir());
         let mut git_folders: Vec<PathBuf> =
             folders.iter().flat_map(|git| repository::with_modules(git)).collect();
-        let (mut protected, mut gaps) = (pointers, Vec::new());
+        let (mut protected, mut elsewhere, mut gaps) = (pointers, Vec::new(), Vec::new());
         let is_closed = |path: &Path| host.private.iter().any(|private| path.starts_with(private));
         let linked = GitFolders::linked(root).filter(|linked| !is_closed(&linked.common));
         match &linked {
@@ -42,7 +44,7 @@ impl ProtectedFiles {
                 git_folders.extend(repository::with_modules(&linked.common));
                 git_folders.extend(repository::with_modules(&linked.own));
                 if linked.is_shared() {
-                    let gap = "in a linked worktree, an undo leaves the stash, tags and branches that it has not had checked out";
+                    let gap = "in a linked worktree, an undo leaves the stash, tags and branches that the run has not had checked out";
                     gaps.push(gap.into());
                 }
             }
@@ -82,12 +84,14 @@ impl ProtectedFiles {
         protected.extend(AT_THE_TOP.map(|name| root.join(name)));
         let own_checkouts = repositories.iter().filter_map(|git| Some((git.as_path(), git.parent()?)));
         for (git, checkout) in own_checkouts.chain(linked.iter().map(|linked| (&*linked.common, &**root))) {
-            for source in repository::further_sources(git, checkout) {
+            for source in repository::further_sources(git, checkout, &host.places.home) {
                 if source == *root {
                     gaps.push(
                         "git's hooks lie at the top of the project, where scripts can change them".into(),
                     );
-                } else if source.starts_with(root) && !protected.iter().any(|path| source.starts_with(path)) {
+                } else if !source.starts_with(root) {
+                    elsewhere.push(source);
+                } else if !protected.iter().any(|path| source.starts_with(path)) {
                     protected.push(source);
                 }
             }
@@ -95,7 +99,7 @@ impl ProtectedFiles {
         let top = root.join(".git");
         for link in protected.clone().iter().chain([&top]).filter(|path| path.is_symlink()) {
             match link.canonicalize() {
-                Ok(target) if !target.starts_with(root) => {}
+                Ok(target) if !target.starts_with(root) => elsewhere.push(target),
                 Ok(target) if *link != top && target != *root => protected.push(target),
                 _ => gaps.push(format!(
                     "{} is a link, and the sandbox cannot protect what it leads to",
@@ -106,7 +110,34 @@ impl ProtectedFiles {
         protected.extend(Some(top).filter(|top| top.is_symlink()));
         let own = Some(root.join(".git")).filter(|git| git_folders.contains(git) && !git.is_symlink());
         let repository = linked.or(own.map(|own| GitFolders { common: own.clone(), own }));
-        Self { root: root.to_owned(), placement, repository, git_folders, protected, forbidden, gaps }
+        Self {
+            root: root.to_owned(),
+            placement,
+            repository,
+            git_folders,
+            protected,
+            forbidden,
+            elsewhere,
+            gaps,
+        }
+    }
+
+    /// What is acted on unasked in this workspace and lies outside it, where another may hold it.
+    pub fn elsewhere(&self) -> &[PathBuf] {
+        &self.elsewhere
+    }
+
+    /// Protects those that lie here of what other workspaces have [`Self::elsewhere`].
+    pub fn add(&mut self, sources: &[PathBuf]) {
+        for source in sources.iter().map(|source| self.placement.on_host(source)) {
+            if source.starts_with(&self.root) && !self.protected.iter().any(|path| source.starts_with(path)) {
+                self.protected.push(source);
+            }
+        }
+    }
+
+    pub fn placement(&self) -> &Placement {
+        &self.placement
     }
 
     /// Of the workspace's own repository, if it had one at the start, so that its settings are protected.

@@ -104,7 +104,7 @@ pub fn openable_folder(host: Host, workspace: &Path, path: &Path) -> Result<Opti
 }
 
 /// So that `../data`, given from the workspace, does not count as passing through it.
-pub(crate) fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {
         match component {

@@ -44,15 +44,17 @@ pub(crate) fn worktrees(git: &Path) -> Vec<(PathBuf, PathBuf)> {
 
 /// Where else a repository takes settings and hooks from: included files, `core.hooksPath`, and the targets
 /// of hooks that are links.
-pub(crate) fn further_sources(git: &Path, checkout: &Path) -> Vec<PathBuf> {
+pub(crate) fn further_sources(git: &Path, checkout: &Path, home: &Path) -> Vec<PathBuf> {
     let (mut found, mut hooks, mut unread) = (Vec::new(), vec![git.join("hooks")], vec![git.join("config")]);
     while let Some(file) = unread.pop().filter(|_| found.len() < MAX_INCLUDES) {
         for setting in git_config::settings(&git_config::read(&file).unwrap_or_default()).flatten() {
+            let value = setting
+                .value
+                .strip_prefix("~/")
+                .map_or(PathBuf::from(&setting.value), |rest| home.join(rest));
             let (list, path) = match (setting.section.as_str(), setting.key.as_str()) {
-                ("include" | "includeif", "path") => {
-                    (&mut unread, file.with_file_name("").join(setting.value))
-                }
-                ("core", "hookspath") => (&mut hooks, checkout.join(setting.value)),
+                ("include" | "includeif", "path") => (&mut unread, file.with_file_name("").join(value)),
+                ("core", "hookspath") => (&mut hooks, checkout.join(value)),
                 _ => continue,
             };
             list.push(path.clone());

@@ -13,7 +13,8 @@ pub struct GitFolders {
 
 impl GitFolders {
     /// Those of a linked worktree or a submodule's checkout, which lie outside it.
-    /// Anything can write a `.git` file, so it counts only if the folder that it names points back.
+    /// Anything can write a `.git` file, so it counts only if the folder that it names points back, and is
+    /// part of a real git folder. The broker's quarantine keeps a command from making both ends.
     pub fn linked(checkout: &Path) -> Option<Self> {
         let pointer = checkout.join(".git");
         let own = checkout.join(small_file(&pointer)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
@@ -31,7 +32,10 @@ impl GitFolders {
                 (leads_to(worktree)? == checkout).then(|| own.clone())?
             }
         };
-        (!own.starts_with(checkout)).then_some(Self { own, common })
+        let is_git_folder = common.join("HEAD").is_file()
+            && ["objects", "refs"].iter().all(|name| common.join(name).is_dir())
+            && common.join(".git").symlink_metadata().is_err();
+        (is_git_folder && !own.starts_with(checkout)).then_some(Self { own, common })
     }
 
     pub fn is_shared(&self) -> bool {

@@ -21,6 +21,9 @@ pub enum WorkspaceError {
     #[error("{} cannot be a second workspace: {why}", shown(.path))]
     #[diagnostic(help("name another project's own folder. `hobble allow` lists what is granted"))]
     NotBeside { path: PathBuf, why: &'static str },
+    #[error("{} cannot be a second workspace: it is only a part of a repository", shown(.path))]
+    #[diagnostic(help("name its top folder, {}", shown(top)))]
+    InRepository { path: PathBuf, top: PathBuf },
     #[error("cannot read the folder {}: {cause}", shown(.path))]
     #[diagnostic(help("check its permissions"))]
     Unreadable { path: PathBuf, cause: io::Error },
@@ -52,6 +55,9 @@ pub enum StoreError {
     #[error("cannot restore {}: {cause}", shown(.path))]
     #[diagnostic(help("check permissions and free space, then run the undo again"))]
     Restore { path: PathBuf, cause: io::Error },
+    #[error("nothing was undone: the branch {} cannot come back beside {}", printable_line(.wanted), printable_line(.other))]
+    #[diagnostic(help("rename the second with `git branch -m`, then run the undo again"))]
+    BranchInTheWay { wanted: String, other: String },
     #[error("{} changed after the undo was planned, so the undo stopped", shown(.0))]
     #[diagnostic(help("run the undo again"))]
     ChangedSince(PathBuf),

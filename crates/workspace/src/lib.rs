@@ -48,6 +48,7 @@ pub use derived::{CACHE_FOLDERS, Derived, PackageChanges, names_packages_of};
 pub use error::{StoreError, WorkspaceError};
 pub use fixtures::Fixtures;
 pub use left_out::{LeftOut, LostFile};
+pub use linked::KeptShared;
 pub use lock::LongWait;
 pub use merge::{Choice, Paths};
 pub use mirror::Mirroring;

@@ -9,7 +9,7 @@ use crate::changes::{Difference, differences};
 use crate::left_out::left_out;
 use crate::packs::Packs;
 use crate::tree::{Node, Reason, Tree, names};
-use crate::{StoreError, git, git_objects};
+use crate::{StoreError, git, git_objects, linked};
 
 /// One path before the run, after it, and now.
 #[derive(Clone, Copy)]
@@ -182,7 +182,8 @@ impl Merge<'_> {
         // A ref that is back where it was is the work of an interrupted undo. Git would have logged it.
         let moved = changed(after, now)?
             .intersection(&changed(before, now)?)
-            .any(|path| git::is_ref(path) && !is_apart(path));
+            .any(|path| git::is_ref(path) && !is_apart(path))
+            || path.as_os_str() == linked::GIT && linked::is_overtaken(self.packs, [before, after, now])?;
         if moved {
             self.obstacles.moved_repositories.push(path.to_owned());
         }

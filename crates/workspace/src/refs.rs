@@ -19,7 +19,7 @@ const PACKED: &str = "packed-refs";
 /// Each ref's value, as its loose file would have it.
 pub(crate) type Refs = BTreeMap<String, String>;
 
-/// HEAD and the branches, and perhaps other refs.
+/// HEAD, the branches, the tags and the stash, and perhaps other refs.
 pub(crate) fn read(git: &Path) -> io::Result<Refs> {
     let (folder, mut loose) = (Folder::root(git)?, Refs::new());
     if let Some(stack) = reftable::stack(&folder) {
@@ -29,7 +29,9 @@ pub(crate) fn read(git: &Path) -> io::Result<Refs> {
     // The loose ones first, since git packs a ref before it removes its file.
     read_loose(&folder, "HEAD", &mut loose)?;
     if let Ok(refs) = folder.folder("refs".as_ref()) {
-        read_loose(&refs, "refs/heads", &mut loose)?;
+        for name in ["refs/heads", "refs/tags", "refs/stash"] {
+            read_loose(&refs, name, &mut loose)?;
+        }
     }
     let packed = String::from_utf8_lossy(&read_packed(&folder)?).into_owned();
     let packed = packed.lines().filter_map(|line| line.split_once(' '));
@@ -78,9 +80,8 @@ pub(crate) fn update(git: &Path, name: &str, from: Option<&str>, to: Option<&str
     let (parent, file) = files.make_parent_of(name.as_ref())?;
     let lock = Lock::take(&parent, file)?;
     is_unmoved()?;
+    remove_empty_folders(&parent, file, 0);
     if let Some(id) = to {
-        // Git leaves such a folder behind for the branches that were below this name.
-        let _ = fs::unlinkat(&parent, file, AtFlags::REMOVEDIR);
         return lock.commit(format!("{id}\n").as_bytes());
     }
     let (packed_lock, packed) = (Lock::take(&top, PACKED.as_ref())?, read_packed(&top)?);
@@ -94,6 +95,16 @@ pub(crate) fn update(git: &Path, name: &str, from: Option<&str>, to: Option<&str
         let _ = fs::unlinkat(logs, log, AtFlags::empty());
     }
     unless_missing(fs::unlinkat(&parent, file, AtFlags::empty()).map_err(io::Error::from))
+}
+
+/// They are left behind by the branches that were below this name.
+fn remove_empty_folders(parent: &Folder, name: &OsStr, depth: usize) {
+    if let Some(folder) = parent.folder(name).ok().filter(|_| depth < MAX_DEPTH) {
+        for (inner, _) in folder.list().unwrap_or_default() {
+            remove_empty_folders(&folder, &inner, depth + 1);
+        }
+        let _ = fs::unlinkat(parent, name, AtFlags::REMOVEDIR);
+    }
 }
 
 /// A file's lock, which becomes its new content or is removed.

@@ -22,7 +22,7 @@ use crate::threads::Threads;
 use crate::tree::Node;
 use crate::{
     Change, Changes, Choice, Fixtures, LeftOut, PointId, Retention, Reversal, StoreError, UndoPlan,
-    Workspace, lock, patch, stores, undo,
+    Workspace, linked, lock, patch, stores, undo,
 };
 
 /// One workspace's restore points. Threads may share it, and other processes may open it too.
@@ -196,6 +196,7 @@ impl Store {
             if let Some(path) = changed.into_iter().flatten().next() {
                 return Err(StoreError::ChangedSince(path));
             }
+            linked::require_room(&state.packs, &found, &target)?;
             state.latest = None;
             Restore { scan: self.scan(state), planned_at: plan.now }.workspace(&found, &target)
         })

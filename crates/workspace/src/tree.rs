@@ -109,7 +109,15 @@ impl Node {
             Self::File { mode, size, content } => write(&[b"f", &bits(mode), &size.to_le_bytes(), content]),
             Self::Folder { mode, tree } => write(&[b"d", &bits(mode), tree]),
             Self::Link { target } => write(&[b"l", target.as_bytes(), b"\0"]),
-            Self::Branch { commit, owner } => write(&[b"b", commit.as_bytes(), &[0, *owner as u8]]),
+            Self::Branch { commit, owner } => {
+                let (kind, line): (u8, &[u8]) = match owner {
+                    Owner::Nobody => (0, &[]),
+                    Owner::This => (1, &[]),
+                    Owner::Another => (2, &[]),
+                    Owner::Left(line) => (3, line),
+                };
+                write(&[b"b", commit.as_bytes(), &[0, kind], line]);
+            }
             Self::LeftOut(reason) => write(&[b"x", &[*reason as u8]]),
         }
     }
@@ -133,7 +141,13 @@ impl Node {
             b'l' => Self::Link { target: take_name(bytes)?.to_owned() },
             b'b' => Self::Branch {
                 commit: take_name(bytes)?.to_str()?.to_owned(),
-                owner: Owner::from_repr(*bytes.split_off_first()?)?,
+                owner: match bytes.split_off_first()? {
+                    0 => Owner::Nobody,
+                    1 => Owner::This,
+                    2 => Owner::Another,
+                    3 => Owner::Left(take(bytes)?),
+                    _ => return None,
+                },
             },
             b'x' => Self::LeftOut(Reason::from_repr(*bytes.split_off_first()?)?),
             _ => return None,

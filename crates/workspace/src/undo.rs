@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::changes::{Difference, differences};
 use crate::left_out::{LostFile, lost_files};
+use crate::linked::{self, KeptShared};
 use crate::merge::{Choice, Obstacles, Paths, take_back};
 use crate::packs::Packs;
 use crate::tree::Node;
@@ -30,6 +31,7 @@ pub struct UndoPlan {
     doubts: Vec<PathBuf>,
     lost_files: Vec<LostFile>,
     git: GitUndo,
+    kept_shared: Vec<KeptShared>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,7 @@ impl UndoPlan {
     ) -> Result<Self, StoreError> {
         let (reversals, current) = (joined(reversals), packs.root(now)?);
         let (target, obstacles) = reverse(packs, &reversals, &current, choice)?;
+        linked::require_room(packs, &current, &target)?;
         let differences = effect(packs, &current, &target)?;
         let adds_objects = differences.iter().any(Difference::adds_git_object);
         let Changes { files: mut steps, git_moved } = Changes::new(differences);
@@ -96,7 +99,12 @@ impl UndoPlan {
         let target = if steps.is_empty() && !git_moved { current } else { target };
         let (conflicts, doubts) = (Vec::from_iter(conflicts), Vec::from_iter(doubts));
         let leads_to = packs.put_point(&target)?;
-        Ok(Self { now, leads_to, target, steps, conflicts, doubts, lost_files, git })
+        let mut changes = Vec::new();
+        for Reversal { before, after, .. } in reversals.iter().filter(|_| choice.only.hold(".git".as_ref())) {
+            changes.push([packs.root(*before)?, packs.root(*after)?]);
+        }
+        let kept_shared = linked::kept(packs, &changes, &target)?;
+        Ok(Self { now, leads_to, target, steps, conflicts, doubts, lost_files, git, kept_shared })
     }
 
     /// What will happen to the files as they are now.
@@ -122,6 +130,11 @@ impl UndoPlan {
         self.git
     }
 
+    /// In a linked worktree.
+    pub fn kept_shared(&self) -> &[KeptShared] {
+        &self.kept_shared
+    }
+
     /// The workspace as it was planned from, and as it will be.
     pub fn ends(&self) -> (PointId, PointId) {
         (self.now, self.leads_to)
@@ -134,7 +147,7 @@ impl UndoPlan {
 
     pub fn has_something_to_tell(&self) -> bool {
         let is_plain = self.conflicts.is_empty() && self.doubts.is_empty() && self.lost_files.is_empty();
-        !(self.is_empty() && is_plain && self.git == GitUndo::Unchanged)
+        !(self.is_empty() && is_plain && self.kept_shared.is_empty() && self.git == GitUndo::Unchanged)
     }
 }
 

@@ -106,10 +106,23 @@ impl Workspace {
             _ if holds_git_of(&root, &self.root) || holds_git_of(&self.root, &root) => {
                 "one of the two keeps its git folder in the other"
             }
+            Ok(checkout) if checkout.root != root => {
+                return Err(WorkspaceError::InRepository { path: root, top: checkout.root });
+            }
             Ok(_) if root.to_str().is_none() => return Err(WorkspaceError::NotUtf8(root)),
-            Ok(_) => return Ok(Self { root }),
+            Ok(added) => return added.require_other_repository(self).map(|()| added),
         };
         Err(WorkspaceError::NotBeside { path: root, why })
+    }
+
+    /// Each workspace of a run has the other checkouts of its repository read-only, so no two can share one.
+    pub fn require_other_repository(&self, other: &Self) -> Result<(), WorkspaceError> {
+        let common = |root: &Path| GitFolders::linked(root).map_or(root.join(".git"), |git| git.common);
+        if common(&self.root) == common(&other.root) {
+            let why = "another workspace of the run is a checkout of the same repository";
+            return Err(WorkspaceError::NotBeside { path: self.root.clone(), why });
+        }
+        Ok(())
     }
 
     /// A root that [`Self::find`] gave earlier and an authenticated record has kept, or one that is only judged.

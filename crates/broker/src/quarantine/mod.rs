@@ -2,6 +2,7 @@
 //! renamed when the command ends. One that appears while no command runs is the user's.
 
 mod new_repositories;
+mod pointers;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -103,7 +104,7 @@ impl<'a> Background<'a> {
         }
         let walk = ended.is_none_or(|verdict| verdict.may_write() || verdict.outcome() > Outcome::Allow);
         let (since, is_granted) = (state.since, |path: &Path| protected.is_granted(path, access(ended)));
-        renamed.extend(state.new_repositories.disarm(root, walk, since, is_granted)?);
+        renamed.extend(state.new_repositories.disarm(protected, walk, since, is_granted)?);
         done.extend(renamed.iter().take(MAX_NAMED).map(|(old, new)| {
             format!(
                 "a command made {}, which other tools act on unasked. It is now {}, for the user to read and rename.",

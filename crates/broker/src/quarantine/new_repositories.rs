@@ -14,7 +14,7 @@ use hobble_mounts::{ProtectedFiles, git_config, with_modules};
 use hobble_policy::{Explain, Hinted, os};
 use rustix::fs::{Mode, OFlags};
 
-use super::{identity, set_aside};
+use super::{identity, pointers, set_aside};
 
 /// A file's times come from a clock that lags by up to a tick.
 const TICK: Duration = Duration::from_millis(20);
@@ -46,11 +46,12 @@ impl NewRepositories {
     /// new names. Without a `walk` of the workspace, it sees only what lies in the known git folders.
     pub(super) fn disarm(
         &mut self,
-        root: &Path,
+        protected: &ProtectedFiles,
         walk: bool,
         began: SystemTime,
         is_granted: impl Fn(&Path) -> bool,
     ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let root = protected.placement().folder();
         let known = Vec::from_iter(self.protected.values().map(|(git, _)| git.clone()));
         let worktrees = known.iter().flat_map(|git| fs::read_dir(git.join("worktrees"))).flatten().flatten();
         let mut within = Vec::from_iter(known.iter().flat_map(|git| with_modules(git)));
@@ -62,6 +63,9 @@ impl NewRepositories {
             Some((git.join(named.trim_end_matches(['\r', '\n'])), None))
         }));
         let mut renamed = Vec::new();
+        for checkout in found.iter().filter_map(|(_, checkout)| checkout.as_ref()) {
+            renamed.extend(pointers::disarm(protected, checkout, began)?);
+        }
         for (git, checkout) in common.into_iter().chain(found) {
             // Held open, since what a command left running could swap in a link to a folder outside.
             let Ok(held) =

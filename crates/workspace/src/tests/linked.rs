@@ -105,3 +105,78 @@ fn a_commit_in_a_submodules_checkout_comes_back() {
     project.undo(project.run_script("echo run > a; git commit -qam run; git tag run"));
     assert_eq!(project.git_state(), original);
 }
+
+#[test]
+fn a_branch_comes_back_from_below_its_own_name() {
+    for init in INITS {
+        let project = worktree(init);
+        let original = project.git_state();
+        project.undo(project.run_script("git branch -m lane/x/y"));
+        assert_eq!(project.git_state(), original, "{init}");
+    }
+}
+
+#[test]
+fn a_later_branch_in_the_way_refuses_the_plan() {
+    for init in INITS {
+        let project = worktree(init);
+        let (before, after) = project.run_script("git branch -m other");
+        project.git("-C ../main branch lane/sub");
+        let error = project.store.plan_undo(before, after, project.save()).unwrap_err();
+        assert!(error.to_string().contains("lane cannot come back beside lane/sub"), "{init}: {error}");
+    }
+}
+
+#[test]
+fn a_commit_from_another_checkout_stays_on_a_branch_that_it_once_had() {
+    let mine = "cd ../main; git switch -q dev || git switch -qc dev; git commit -q --allow-empty -m mine; git switch -q --detach";
+    let visit = "git switch -q dev; git commit -q --allow-empty -m run; git switch -q lane";
+    for (earlier, during, later) in
+        [("true", mine, "true"), ("git branch -qD dev", mine, "true"), ("true", visit, mine)]
+    {
+        let project = worktree("init");
+        project.shell(&format!("git switch -qc dev; git switch -q lane; {earlier}"));
+        let run = project.run_script(&format!("echo run > a; {during}"));
+        project.shell(later);
+        project.undo(run);
+        assert_eq!(
+            (project.read("a"), project.git("log -1 --format=%s dev")),
+            ("old\n".into(), "mine\n".into())
+        );
+    }
+}
+
+#[test]
+fn a_branch_that_another_worktree_holds_is_neither_moved_nor_returned_to() {
+    for (back, elsewhere) in [
+        ("true", "git switch -q lane"),
+        ("git switch -q lane", "git switch -q feat; git rebase -q --exec false HEAD~ || true"),
+        ("git switch -q lane", "git switch -q feat; git bisect start; git checkout -q --detach"),
+    ] {
+        let project = worktree("init");
+        let run =
+            project.run_script(&format!("git switch -qc feat; git commit -q --allow-empty -m run; {back}"));
+        project.shell(&format!("cd ../main; {elsewhere}"));
+        let state = || project.git("branch --show-current; git show-ref");
+        let expected = state();
+        project.undo(run);
+        assert_eq!(state(), expected, "{elsewhere}");
+    }
+}
+
+#[test]
+fn shared_state_that_stays_is_named_with_its_old_id() {
+    for init in INITS {
+        let project = worktree(init);
+        project.git("branch precious; git tag v1");
+        let id = Some(project.git("rev-parse HEAD").trim().to_owned());
+        let plan =
+            project.plan(project.run_script("git branch -D precious; git tag -d v1; git config a.b c"));
+        let kept = Vec::from_iter(plan.kept_shared().iter().map(|kept| (&*kept.name, kept.was.clone())));
+        assert_eq!(
+            kept,
+            [("config", None), ("refs/tags/v1", id.clone()), ("refs/heads/precious", id)],
+            "{init}"
+        );
+    }
+}
