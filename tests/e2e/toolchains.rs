@@ -162,6 +162,9 @@ fn a_moved_cache_is_found_on_each_back_end() {
             assert_eq!(world.inside(script, &[]).never_says("denied").stdout, found);
         }
         assert_eq!(read("/home/data/cache/uv/new"), None);
+        world.inside("true", &[]).never_says("no overlay");
+        world.set("HOBBLE_SANDBOX", "landlock");
+        world.inside("true", &[]).says("no overlay");
     });
 }
 
@@ -234,32 +237,115 @@ fn whatever_path_leads_to_runs_without_the_logins_around_it() {
             ("apps/single/single", "lib/data"),
             (".config/composer/vendor/bin/global", "../team/package/data"),
             ("scripts/loose", "helpers/data"),
+            ("src/mono/bin/dev", "../packages/api/data"),
+            ("src/site/bin/venv", "../lib/site-packages/a/tokens.txt"),
+            (".venvs/own/bin/interpreter", "../share/data"),
         ] {
             write(format!("../{program}"), show(data));
             write(format!("../{}/{data}", program.rsplit_once('/').unwrap().0), "ran\n");
         }
-        for login in ".tool/config.json .tool/credentials sdk/tool-1/etc/tool.conf conda/.condarc conda/conda-meta/state \
+        let logins = ".tool/config.json .tool/credentials sdk/tool-1/etc/tool.conf conda/.condarc conda/conda-meta/state \
             conda/envs/a/conda-meta/state conda/pkgs/urls.txt apps/single/notes.txt .config/composer/auth.json \
             scripts/.env scripts/helpers/token.txt scripts/.git/config .local/share/app/session src/other/settings.py \
-            .local/share/pnpm/.npmrc notes.txt"
-            .split_whitespace()
-        {
-            write(format!("../{login}"), "canary\n");
-        }
+            .local/share/pnpm/.npmrc notes.txt src/mono/packages/api/.env src/mono/packages/api/certs/id_rsa \
+            lib/shop/settings.py bin/lib/.env bin/.envrc bin/github_token bin/secrets.sh .local/bin/backup/.env \
+            .local/bin/.git/config .local/lib/shop/.env src/site/settings.py src/site/lib/.env \
+            .conda/envs/ml/conda-meta/state .conda/envs/ml/conda-meta/history .conda/envs/ml/pip.conf \
+            conda/envs/a/pip.conf conda/etc/conda/activate.d/own.sh .pyenv/versions/3/envs/a/pip.conf .rbenv/vars \
+            .local/share/uv/tools/a/uv-receipt.toml .sdkman/candidates/gradle/8/init.d/team.gradle \
+            .gradle/wrapper/dists/a/b/gradle-8/init.d/team.gradle";
+        logins.split(' ').for_each(|login| write(format!("../{login}"), "password='canary'\n"));
+        write("../src/site/pyvenv.cfg", "");
+        write("../.venvs/own/pyvenv.cfg", "");
+        write("../bin/scripted", "#!/home/user/.venvs/own/bin/interpreter\n");
+        write(
+            "../conda/conda-meta/a.json",
+            r#"{"files": ["etc/conda/activate.d/a.sh", "etc/conda/activate.d/b.sh"]}"#,
+        );
+        write("../conda/etc/conda/activate.d/a.sh", "echo ran\n");
+        write("../conda/etc/conda/activate.d/b.sh", "export API_KEY=canary-1\n");
+        world.set("VIRTUAL_ENV", "/home/user/src/site");
         let links = "cd; ln -s tool-1 sdk/current; mkdir -p bin .local/bin; ln -s ../../apps/linked/bin/linked .local/bin
-            ln -s ~/apps/single/single ~/notes.txt bin; ln -s loop bin/loop";
+            ln -s ~/apps/single/single ~/notes.txt bin; ln -s loop bin/loop; chmod -x bin/*token bin/secrets.sh";
         world.outside(links).succeeds();
-        let folders = "sdk/current/bin .tool/bin conda/bin .local/bin bin .config/composer/vendor/bin scripts .config . gone";
+        let folders = "sdk/current/bin .tool/bin conda/bin .local/bin bin .config/composer/vendor/bin scripts .config . gone \
+            src/mono/bin src/site/bin";
         let folders = String::from_iter(folders.split(' ').map(|folder| format!("/home/user/{folder}:")));
         world.set("PATH", &format!("{folders}/home:/:/usr/bin:/bin"));
-        let script =
-            format!("(versioned; dotted; marked; linked; single; global; loose) | uniq -c; {SHOW_HOME}");
-        world.outside(&script).says("7 ran").says("canary");
+        // Under Landlock, `~` is a stand-in.
+        let script = format!(
+            "cd /home/user; (versioned; dotted; marked; linked; single; global; loose; dev; venv; scripted
+            . conda/etc/conda/activate.d/a.sh) | uniq -c; cat {logins} conda/etc/conda/activate.d/b.sh; {SHOW_HOME}"
+        );
+        world.outside(&script).says("11 ran").says("canary");
         for backend in ["namespaces", "bubblewrap", "landlock"] {
             world.set("HOBBLE_SANDBOX", backend);
-            let by_real_home =
-                script.replace("find ~", "cat /home/user/{scripts/.env,conda/.condarc}; find ~");
-            world.inside(&by_real_home, &[]).says("7 ran").never_says("canary");
+            world.inside(&script, &[]).says("11 ran").never_says("canary");
+        }
+    });
+}
+
+#[test]
+fn a_secret_that_is_added_to_a_large_installation_is_hidden_too() {
+    as_normal_user(|world| {
+        world
+            .outside("mkdir -p ~/tool/{bin,lib/a}; cd ~/tool/lib/a; touch {1..2100}; echo data >1")
+            .succeeds();
+        world.set("PATH", "/home/user/tool/bin:/usr/bin:/bin");
+        for secret in [".env", "id_rsa", "id_rsa"] {
+            write(format!("../tool/lib/a/{secret}"), "canary");
+            world.inside("cd ~/tool/lib/a; cat .env *", &[]).says("data").never_says("canary");
+        }
+    });
+}
+
+#[test]
+fn what_is_uninstalled_stays_so_until_the_user_installs_there() {
+    as_normal_user(|world| {
+        write("poetry.lock", "");
+        let go = "cd ~/.cache/pypoetry/virtualenvs/a/lib/python3/site-packages";
+        let fill = format!("{}; {go}; mkdir a b c; touch {{a,b,c}}/old one-1", go.replace("cd", "mkdir -p"));
+        world.outside(&fill).succeeds();
+        for (change, left) in [
+            ("rm -r a b c/old one-1; mkdir a; touch a/new a/brief one-2", "a/brief a/new one-2\n"),
+            ("rm a/brief; mkdir b; touch b/new", "a/new b/new one-2\n"),
+        ] {
+            world.inside(&format!("{go}; {change}"), &[]).succeeds();
+            assert_eq!(world.inside(&format!("{go}; echo */* one*"), &[]).stdout, left);
+        }
+        world.outside(&format!("{go}; mv one-1 one-3")).succeeds();
+        assert_eq!(world.inside(&format!("{go}; echo */* one*"), &[]).stdout, "a/old b/old c/old one-3\n");
+    });
+}
+
+#[test]
+fn only_a_package_whose_links_all_lie_in_the_workspace_stays_linked() {
+    as_normal_user(|world| {
+        let link = "mkdir ~/store; touch source; for to in node_modules/{@profile+core,a@file+..+a,sealed} a/b/c/d/node_modules
+            do mkdir -p $to; ln $(mktemp -p ~/store) $to/i.js; done; chmod 555 node_modules/sealed; ln source node_modules/i.js";
+        world.outside(link).succeeds();
+        world.inside("for file in $(find . -name i.js); do echo changed >>$file; done", &[]).succeeds();
+        assert_eq!(
+            world.outside("cat ~/store/* source; stat -c %a node_modules/sealed").stdout,
+            "changed\n555\n"
+        );
+    });
+}
+
+#[test]
+fn a_cache_is_left_out_aloud_if_its_mirrors_address_holds_a_login() {
+    as_normal_user(|world| {
+        write("../.m2/repository/a.lastUpdated", "noted");
+        for (address, is_shown) in [
+            ("example.com/a", true),
+            ("me:canary@example.com", false),
+            ("example.com/canary7Kq2Xz9Lm4/a", false),
+        ] {
+            let mirror = format!("<mirrors><mirror><url>https://{address}</url></mirror></mirrors>");
+            write("../.m2/settings.xml", format!("<settings>{mirror}</settings>"));
+            let shown = world.inside(SHOW_HOME, &[]).never_says("canary");
+            assert_eq!(shown.stdout.contains("noted"), is_shown, "{address}");
+            assert_eq!(shown.stderr.contains("do not get your cache"), !is_shown, "{address}");
         }
     });
 }
@@ -303,11 +389,15 @@ fn each_ecosystems_mirror_carries_over_and_no_login() {
         }
         write(
             "../.sdkman/candidates/maven/3/conf/settings.xml",
-            "<s><servers><server><password>canary</password></server></servers></s>",
+            "<s><servers><server><password>canary</password></server></servers><offline>true</offline></s>",
         );
         world.set("GEM_HOME", "/home/user/.gem");
         world.outside(SHOW_HOME).says("canary");
-        let shown = world.inside(SHOW_HOME, &[]).never_says("canary");
+        write("../.npmrc", "save-exact=true\nscript-shell=canary\n");
+        world.set("GOPATH", "/home/user/project/.go");
+        let shown =
+            world.inside(SHOW_HOME, &[]).never_says("canary").says("<offline>true").says("save-exact=true");
+        let shown = shown.says("# hobble left out script-shell").says("GOPATH=/home/user/project/.go");
         (0..mirrors.len())
             .fold(shown, |shown: Outcome, index| shown.says(&format!("https://example.com/{index}/")));
     });

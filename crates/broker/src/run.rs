@@ -261,11 +261,13 @@ impl<'a> Broker<'a> {
         let copied = copy_hard_linked_packages(&self.machine.places, workspace.root()).map_err(|cause| {
             let text =
                 format!("installed packages are hard links to your cache, and cannot be copied: {cause}");
-            Hinted::new(
-                text,
-                "make room, or install them again as copies, such as with `uv sync --link-mode copy`",
-            )
-            .to_io()
+            let hint = match cause.kind() {
+                std::io::ErrorKind::PermissionDenied => {
+                    "make that folder and its files yours to read and write"
+                }
+                _ => "make room, or install them again as copies, such as with `uv sync --link-mode copy`",
+            };
+            Hinted::new(text, hint).to_io()
         })?;
         if copied > 0 {
             let text = "installed packages were hard links, and are now copies, so that no command can change your cache";
@@ -348,6 +350,11 @@ impl<'a> Broker<'a> {
     pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {
         let (node, text) = (node.map(str::to_owned), self.masker.mask(text));
         self.record(Event::Notice { node, text, is_gap: false, kind: None })
+    }
+
+    pub(crate) fn notice_once(&self, text: &str) -> Result<(), BrokerError> {
+        let is_new = self.announced_gaps.lock().insert(text.to_owned());
+        if is_new { self.notice(None, text) } else { Ok(()) }
     }
 
     /// Names a missing protection, once however many nodes lack it.

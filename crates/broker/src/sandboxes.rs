@@ -125,6 +125,12 @@ impl<'a> Sandboxes<'a> {
             if let Some(gaps) = machine.backend.made().and_then(Backend::announcement) {
                 broker.gap(&gaps)?;
             }
+            self.caches.notices().iter().try_for_each(|text| broker.notice_once(text))?;
+            if started.as_ref().is_ok_and(Sandbox::lacks_overlay) {
+                broker.notice_once(
+                    "there is no overlay mount here, so your caches are read-only or start empty",
+                )?;
+            }
             let new = Vec::from_iter(self.all.iter().flat_map(|one| one.newly_secret(&hidden)));
             if !new.is_empty() && !machine.has_gap(Gap::SecretFiles) {
                 let names = name_some(&new, scope.workspace.root());

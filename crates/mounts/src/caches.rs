@@ -1,17 +1,20 @@
 //! Caches that start from the user's and last for one project. The user's are never written, and nothing outside a
 //! sandbox reads the project's. Commands can change them as they can `node_modules`.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use hobble_policy::create_private_dir;
 use hobble_sandbox::{Cache, CacheKind, Content, Folder, Mount, Use};
 
-use crate::ecosystems::{CARGO_REGISTRY, CacheSpec, ECOSYSTEMS, PNPM_STORE, When};
-use crate::locations::Locations;
-use crate::{Host, cargo_crates, system, toolchain_logins};
+use crate::ecosystems::{CARGO_REGISTRY, CacheSpec, ECOSYSTEMS, Move, PNPM_STORE, When};
+use crate::locations::{Locations, matching};
+use crate::toolchain_logins::MAVEN_SETTINGS;
+use crate::{Host, cargo_crates, registries, system, toolchain_logins};
 
 /// Two sandboxes that share cargo's downloads must share its locks.
 const CARGO_LOCKS: [&str; 2] = [".package-cache", ".package-cache-mutate"];
@@ -24,6 +27,8 @@ pub struct Caches {
     folder: Option<PathBuf>,
     is_for_check: bool,
     has_locked_crates: bool,
+    /// Why a plan did not start from one of the user's.
+    notices: Mutex<BTreeSet<String>>,
 }
 
 /// How much of the project's caches a role gets.
@@ -43,8 +48,10 @@ impl Caches {
             folder: Some(folder.clone()),
             is_for_check,
             has_locked_crates: project.join("Cargo.toml").exists(),
+            notices: Mutex::default(),
         };
         for spec in specs() {
+            start_anew_after_install(Locations { host, workspace: project }, spec, &folder)?;
             create_private_dir(&folder.join(caches.name(spec)))?;
         }
         for name in CARGO_LOCKS {
@@ -56,6 +63,11 @@ impl Caches {
             let _ = cargo_crates::copy_locked(&registry, &project.join("Cargo.lock"), &folder);
         }
         Ok(caches)
+    }
+
+    /// What the user should know of the plans so far.
+    pub fn notices(&self) -> BTreeSet<String> {
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn name(&self, spec: &CacheSpec) -> String {
@@ -75,13 +87,15 @@ impl Caches {
             let has_been_used = users.is_some();
             let base =
                 users.filter(|it| spec.starts_from_users && (is_installed || kept.is_some() && is_own(it)));
-            let has_login = |base: &PathBuf| {
-                spec.index
-                    .is_some_and(|index| toolchain_logins::is_in_index(locations.host.places, base, index))
+            let (base, logins) = match base.map(|base| (logins_in(locations, spec, &base), base)) {
+                Some((Ok(logins), base)) => (Some(base), logins),
+                Some((Err(why), base)) => {
+                    let text = format!("commands do not get your cache {}: {why}", base.display());
+                    self.notices.lock().unwrap_or_else(PoisonError::into_inner).insert(text);
+                    (None, Vec::new())
+                }
+                None => (None, Vec::new()),
             };
-            let base = base.filter(|base| !has_login(base));
-            let logins = base.as_deref().map(toolchain_logins::in_toolchain).unwrap_or_default();
-            let base = base.filter(|_| logins.len() <= MAX_HIDDEN);
             let hidden = logins.iter().filter_map(|login| login.strip_prefix(base.as_ref()?).ok());
             mounts.extend(hidden.map(|rest| Mount::new(at.join(rest), Content::HiddenIfPresent)));
 
@@ -99,6 +113,7 @@ impl Caches {
                         kept: Folder(kept),
                         kind,
                         lasts: !read_only,
+                        is_installation: spec.installs.is_some(),
                     })
                 }
             };
@@ -114,6 +129,43 @@ impl Caches {
 
 fn specs() -> impl Iterator<Item = &'static CacheSpec> {
     ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.caches)
+}
+
+/// What to hide in the user's cache, or why that cannot be done.
+fn logins_in(locations: Locations, spec: &CacheSpec, base: &Path) -> Result<Vec<PathBuf>, &'static str> {
+    let mut own = ECOSYSTEMS.iter().filter(|it| it.caches.iter().any(|cache| cache.name == spec.name));
+    if spec.notes_mirrors
+        && matches!(spec.kind, CacheKind::Downloads | CacheKind::Packages)
+        && own.any(|ecosystem| registries::has_login_in_address(locations, ecosystem))
+    {
+        return Err("an address in your settings holds a login, which the cache may have noted");
+    }
+    if spec.index.is_some_and(|index| toolchain_logins::is_in_index(locations.host.places, base, index)) {
+        return Err("it has noted an address with a login");
+    }
+    let mut logins = toolchain_logins::in_toolchain(locations.host.places, base);
+    // Maven stops at an empty file, and can do without the folder.
+    logins.iter_mut().filter(|login| login.ends_with(MAVEN_SETTINGS)).for_each(|login| _ = login.pop());
+    if logins.len() > MAX_HIDDEN { Err("too many of its files may hold a login") } else { Ok(logins) }
+}
+
+/// The project's changes to an installation fit only the state that they were made on. So they go, all together, once
+/// the user has installed something there.
+fn start_anew_after_install(locations: Locations, spec: &CacheSpec, folder: &Path) -> io::Result<()> {
+    let Some(installs) = spec.installs else { return Ok(()) };
+    let (users, record) = (locations.find(spec.at), folder.join(format!("{}.base", spec.name)));
+    let changed = installs.split(' ').flat_map(|pattern| matching(&users, pattern));
+    let now = toolchain_logins::stamp(changed.collect());
+    let before = fs::read_to_string(&record).unwrap_or_default();
+    if before == now {
+        return Ok(());
+    }
+    if !before.is_empty() {
+        // It is deleted when this is dropped. A failure means that another run was first.
+        let trash = tempfile::tempdir_in(folder)?;
+        let _ = fs::rename(folder.join(spec.name), trash.path().join(spec.name));
+    }
+    fs::write(record, now)
 }
 
 /// Only the user's own ids exist in a sandbox, and an overlay cannot change a file that has others.
@@ -151,10 +203,20 @@ impl Placed {
 
 /// The variables for those that are not in their usual place.
 pub(crate) fn variables(locations: Locations) -> impl Iterator<Item = (String, String)> {
-    specs().filter_map(move |spec| {
+    let moved = specs().filter_map(move |spec| {
         let (name, Placed { at, .. }) = (spec.named_by?, Placed::find(locations, spec)?);
         (at != locations.home().join(spec.at)).then(|| (name.to_owned(), at.to_string_lossy().into_owned()))
-    })
+    });
+    // One in the project needs no mount. Of two ways to move it the first counts, so that comes last.
+    let in_project =
+        ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.moves).rev().filter_map(move |(_, how)| {
+            let (Move::Variable(name) | Move::Setting(_, _, name)) = how else { return None };
+            let is_cache = *name == "GOPATH" || name.contains("CACHE") && !name.starts_with("XDG_");
+            let path = is_cache.then(|| locations.moved_by(how))??;
+            path.starts_with(locations.workspace)
+                .then(|| ((*name).to_owned(), path.to_string_lossy().into_owned()))
+        });
+    moved.chain(in_project)
 }
 
 /// pnpm writes its store's path into `node_modules`, and refuses to go on with another. So the store has the path

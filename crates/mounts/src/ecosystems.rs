@@ -9,13 +9,16 @@ use crate::formats::Format::{self, GradleScript, Ini, Json, Toml, Xml, Yaml, Yar
 use Move::{Folder, Setting, Variable};
 
 pub(crate) struct Ecosystem {
-    /// Folders of toolchains, which are shown whole. The folders around them often hold a login.
+    /// Folders of toolchains, which are shown whole. The folders around them often hold a login. A last `/*` says
+    /// that each entry is an installation.
     pub(crate) homes: &'static str,
     /// Variables that name such a folder.
     pub(crate) home_variables: &'static str,
     /// Files that show the folder around a `bin` to be such a folder.
     pub(crate) marks: &'static str,
-    /// What may hold a login, from the top of any toolchain or cache. A `*` is any text in one name.
+    /// Where an installation or a cache holds further installations.
+    pub(crate) nested: &'static str,
+    /// What may hold a login, from the top of any installation or cache. A `*` is any text in one name.
     pub(crate) logins: &'static str,
     /// Files at that top which are only named like secret ones.
     pub(crate) public_files: &'static str,
@@ -48,6 +51,10 @@ pub(crate) struct CacheSpec {
     pub(crate) starts_from_users: bool,
     /// The files in which it notes the address of each download. If one holds a login, the user's is not used.
     pub(crate) index: Option<&'static str>,
+    /// False where it is known to note no mirror's address, so that a login in that cannot be in it.
+    pub(crate) notes_mirrors: bool,
+    /// For one in which packages are upgraded and uninstalled: the folders that each install changes.
+    pub(crate) installs: Option<&'static str>,
     /// False where its locks work only between processes on one network, so that no two sandboxes may share a folder.
     pub(crate) has_file_locks: bool,
 }
@@ -85,6 +92,7 @@ const NOTHING: Ecosystem = Ecosystem {
     homes: "",
     home_variables: "",
     marks: "",
+    nested: "",
     logins: "",
     public_files: "",
     moves: &[],
@@ -102,8 +110,14 @@ const fn cache(name: &'static str, at: &'static str, kind: CacheKind) -> CacheSp
         when: When::Always,
         starts_from_users: true,
         index: None,
+        notes_mirrors: true,
+        installs: None,
         has_file_locks: true,
     }
+}
+
+const fn gems(name: &'static str, at: &'static str) -> CacheSpec {
+    CacheSpec { installs: Some("specifications */specifications"), ..cache(name, at, Programs) }
 }
 
 const fn file(at: &'static str, format: Format, keys: &'static str) -> SettingsFile {
@@ -115,13 +129,16 @@ pub(crate) const PNPM_STORE: &str = ".local/share/pnpm/store";
 pub(crate) const PNPM_RC: &str = ".config/pnpm/rc";
 pub(crate) const PNPM_YAML: &str = ".config/pnpm/config.yaml";
 
-const NPM_KEYS: &str = "@*:registry audit cafile fund ignore-scripts legacy-peer-deps min-release-age minimum-release-age \
-    node-linker registry shamefully-hoist strict-ssl";
-const GO_SETTINGS: &str = "CGO_*FLAGS CGO_ENABLED GOEXPERIMENT GOFLAGS GOINSECURE GONOPROXY GONOSUMDB GOPRIVATE \
-    GOPROXY GOSUMDB GOTOOLCHAIN";
+const NPM_KEYS: &str = "@*:registry audit audit-level auto-install-peers before cafile engine-strict fetch-retries \
+    fetch-timeout fund ignore-engines ignore-scripts include install-links install-strategy legacy-peer-deps \
+    lockfile-version loglevel min-release-age minimum-release-age node-linker offline omit package-lock prefer-dedupe \
+    prefer-offline progress registry resolution-mode save save-exact save-prefix shamefully-hoist strict-peer-* strict-ssl";
+const GO_SETTINGS: &str = "AR CC CGO_*FLAGS CGO_ENABLED CXX FC GO111MODULE GO386 GOAMD64 GOARCH GOARM GOARM64 GOBIN \
+    GODEBUG GOEXPERIMENT GOFIPS140 GOFLAGS GOINSECURE GONOPROXY GONOSUMDB GOOS GOPRIVATE GOPROXY GOSUMDB GOTOOLCHAIN \
+    GOVCS GOWORK PKG_CONFIG";
 const BUNDLER_SETTINGS: &str =
     "BUNDLE_FROZEN BUNDLE_GEMFILE BUNDLE_JOBS BUNDLE_MIRROR__* BUNDLE_PATH BUNDLE_SSL_CA_CERT BUNDLE_WITHOUT";
-const MAVEN_KEYS: &str = "activeProfiles/* mirrors/mirror/* offline pluginGroups/* profiles/profile/id \
+pub(crate) const MAVEN_KEYS: &str = "activeProfiles/* mirrors/mirror/* offline pluginGroups/* profiles/profile/id \
     profiles/profile/activation/activeByDefault profiles/profile/activation/jdk profiles/profile/repositories/** \
     profiles/profile/pluginRepositories/**";
 
@@ -149,10 +166,10 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     },
     // Python: pip, uv and Poetry
     Ecosystem {
-        homes: ".local/bin .local/lib .local/share/pipx .local/share/uv/python .local/share/uv/tools .pyenv",
+        homes: ".local/bin .local/lib .local/share/pipx .local/share/uv/python/* .local/share/uv/tools/* .pyenv",
         home_variables: "PYENV_ROOT VIRTUAL_ENV",
-        marks: "pyvenv.cfg",
-        logins: "pip.conf versions/*/pip.conf",
+        nested: "venvs/* versions/* virtualenvs/*",
+        logins: "pip.conf pipx_metadata.json uv-receipt.toml",
         moves: &[
             (".cache/pip", Variable("PIP_CACHE_DIR")),
             (".cache/uv", Variable("UV_CACHE_DIR")),
@@ -165,6 +182,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             CacheSpec {
                 named_by: Some("POETRY_CACHE_DIR"),
                 when: When::ProjectHas("poetry.lock"),
+                installs: Some("virtualenvs/*/lib/*/site-packages"),
                 ..cache("poetry", ".cache/pypoetry", Programs)
             },
         ],
@@ -173,7 +191,8 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
                 at: ".config/pip/pip.conf",
                 after: "/etc/pip.conf .pip/pip.conf ~/.config/pip/pip.conf",
                 format: Ini,
-                keys: "cert extra-index-url index-url require-virtualenv timeout trusted-host",
+                keys: "cert disable-pip-version-check extra-index-url find-links index-url no-binary no-build-isolation \
+                    no-index only-binary pre prefer-binary require-hashes require-virtualenv retries timeout trusted-host",
             },
             SettingsFile {
                 at: ".config/uv/uv.toml",
@@ -183,18 +202,18 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
                     native-tls pip/extra-index-url pip/index-url system-certs",
             },
         ],
-        variables: "PIP_*INDEX_URL PIP_*TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK PIP_TRUSTED_HOST PYENV_VERSION \
-            PYTHONDONTWRITEBYTECODE PYTHONPATH PYTHONUNBUFFERED UV_*INDEX UV_*INDEX_URL UV_INDEX_STRATEGY \
-            UV_NATIVE_TLS UV_SYSTEM_CERTS",
+        variables: "PIP_*INDEX_URL PIP_*TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK PIP_FIND_LINKS PIP_NO_INDEX \
+            PIP_TRUSTED_HOST PYENV_VERSION PYTHONDONTWRITEBYTECODE PYTHONPATH PYTHONUNBUFFERED UV_*INDEX \
+            UV_*INDEX_URL UV_INDEX_STRATEGY UV_NATIVE_TLS UV_SYSTEM_CERTS",
         ..NOTHING
     },
     // conda and mamba
     Ecosystem {
-        homes: ".conda/envs",
+        homes: ".conda/envs/*",
         home_variables: "CONDA_PREFIX MAMBA_ROOT_PREFIX",
         marks: "conda-meta",
-        logins: ".condarc .mambarc condarc condarc.d pkgs/urls.txt conda-meta/state envs/*/.condarc \
-            envs/*/conda-meta/state etc/conda/activate.d/env_vars.sh envs/*/etc/conda/activate.d/env_vars.sh",
+        nested: "envs/*",
+        logins: ".condarc .mambarc condarc condarc.d conda-meta/history conda-meta/state pkgs/urls pkgs/urls.txt",
         moves: &[(".condarc", Variable("CONDARC"))],
         // Each lists the addresses of its downloads, tokens included. conda reads its installation's own by itself.
         caches: &[
@@ -214,8 +233,8 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
         homes: ".deno/bin .local/share/fnm .npm-global/bin .npm-global/lib .nvm .volta",
         home_variables: "FNM_DIR NVM_DIR VOLTA_HOME",
-        logins: ".npmrc etc/npmrc node-versions/*/installation/etc/npmrc tools/image/node/*/etc/npmrc \
-            versions/node/*/etc/npmrc",
+        nested: "node-versions/*/installation tools/image/node/* versions/node/*",
+        logins: ".npmrc etc/npmrc",
         moves: &[
             (".npmrc", Variable("NPM_CONFIG_USERCONFIG")),
             (".npm", Variable("NPM_CONFIG_CACHE")),
@@ -308,7 +327,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
         homes: "go/bin",
         home_variables: "GOROOT",
-        marks: "pkg/tool",
+        marks: "pkg/tool/darwin_* pkg/tool/linux_*",
         public_files: "go.env",
         moves: &[
             (".config/go/env", Variable("GOENV")),
@@ -320,7 +339,11 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             ("go", Setting(".config/go/env", Ini, "GOPATH")),
         ],
         caches: &[
-            CacheSpec { named_by: Some("GOMODCACHE"), ..cache("go-modules", "go/pkg/mod", Packages) },
+            CacheSpec {
+                named_by: Some("GOMODCACHE"),
+                notes_mirrors: false,
+                ..cache("go-modules", "go/pkg/mod", Packages)
+            },
             cache("go-build", ".cache/go-build", Results),
         ],
         settings: &[file(".config/go/env", Ini, GO_SETTINGS)],
@@ -329,10 +352,11 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     },
     // Java and Maven
     Ecosystem {
-        homes: ".jdks .sdkman",
+        homes: ".jdks/* .sdkman",
         home_variables: "ANDROID_HOME JAVA_HOME",
         marks: "lib/jvm.cfg",
-        logins: "conf/settings.xml candidates/maven/*/conf/settings.xml",
+        nested: "candidates/*/* dists/*/* dists/*/*/*",
+        logins: "conf/settings.xml",
         moves: &[(".m2/repository", Setting(".m2/settings.xml", Xml, "localRepository"))],
         caches: &[
             cache("maven", ".m2/repository", Packages),
@@ -346,6 +370,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     },
     // Gradle
     Ecosystem {
+        logins: "gradle.properties init.d/*.gradle init.d/*.kts",
         moves: &[(".gradle", Variable("GRADLE_USER_HOME"))],
         caches: &[
             // The user's init scripts are compiled into it.
@@ -377,21 +402,16 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     },
     // Ruby
     Ecosystem {
-        homes: ".rbenv .rubies .rvm",
+        homes: ".rbenv .rubies/* .rvm",
         home_variables: "RBENV_ROOT",
-        logins: "etc/gemrc versions/*/etc/gemrc bundler/gems/*/.git/config cache/bundler/git/*/config \
-            *.0/bundler/gems/*/.git/config *.0/cache/bundler/git/*/config \
-            versions/*/lib/ruby/gems/*/bundler/gems/*/.git/config versions/*/lib/ruby/gems/*/cache/bundler/git/*/config",
+        nested: "*.0 gems/ruby-* lib/ruby/gems/* rubies/*",
+        logins: "bundler/gems/*/.git/config cache/bundler/git/*/config etc/gemrc vars",
         moves: &[(".gem/home", Variable("GEM_HOME")), (".bundle/config", Variable("BUNDLE_USER_CONFIG"))],
         caches: &[
             // RubyGems takes `~/.gem` if that exists, so it must not be made.
-            CacheSpec { when: When::UserHasIt, ..cache("gems-old", ".gem/ruby", Programs) },
-            CacheSpec {
-                named_by: Some("GEM_HOME"),
-                when: When::UserHasIt,
-                ..cache("gem-home", ".gem/home", Programs)
-            },
-            cache("gems", ".local/share/gem/ruby", Programs),
+            CacheSpec { when: When::UserHasIt, ..gems("gems-old", ".gem/ruby") },
+            CacheSpec { named_by: Some("GEM_HOME"), when: When::UserHasIt, ..gems("gem-home", ".gem/home") },
+            gems("gems", ".local/share/gem/ruby"),
             cache("bundler", ".bundle/cache/compact_index", Downloads),
         ],
         settings: &[
@@ -478,8 +498,8 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
         homes: ".asdf .local/share/mise .nix-profile .tool-versions",
         home_variables: "ASDF_DATA_DIR MISE_DATA_DIR",
-        logins: "installs/node*/*/etc/npmrc installs/python/*/pip.conf installs/maven/*/conf/settings.xml",
-        settings: &[file(".config/mise/config.toml", Toml, "tools/**")],
+        nested: "installs/*/* installs/maven/*/*",
+        settings: &[file(".config/mise/config.toml", Toml, "tools/* tools/*/version")],
         ..NOTHING
     },
     // The folders of the XDG specification, which come last since each tool's own variables outweigh them

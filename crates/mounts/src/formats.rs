@@ -1,15 +1,17 @@
 //! Copies of settings files with only some keys. What is not understood is left out, and so are comments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use hobble_policy::secret_in;
 use serde_json::{Map, Value};
 
+use crate::addresses::{looks_like_token, without_logins};
 use crate::ecosystems::fits;
 use crate::gradle_script;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
-    /// `key = value` lines. A key counts in any section, and `_` in it is also `-`.
+    /// `key = value` or `key: value` lines. A key counts in any section, and `_` in it is also `-`.
     Ini,
     /// `key "value"` lines.
     Yarnrc,
@@ -46,6 +48,34 @@ impl Format {
                 document.and_then(|it| copy_element(it.root_element(), &[], keys, clean)).unwrap_or_default()
             }
             Self::GradleScript => gradle_script::copy(last),
+        }
+    }
+
+    /// A comment for the end of `copy` that names the keys that it lacks, other than those of logins.
+    pub(crate) fn note(self, texts: &[String], keys: &str, copy: &str) -> String {
+        let names = |keys| {
+            let mut names = BTreeSet::new();
+            self.copy(texts, keys, &mut |key, _| {
+                names.insert(key.to_owned());
+                None
+            });
+            names
+        };
+        let is_plain = |name: &String| {
+            name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+                && !name.contains("--")
+                && !looks_like_token(name)
+                && secret_in(name, "Any value").is_none()
+        };
+        let left_out =
+            Vec::from_iter((&names("* */**") - &names(keys)).into_iter().filter(is_plain)).join(" ");
+        match self {
+            _ if left_out.is_empty() => String::new(),
+            Self::Json | Self::GradleScript => String::new(),
+            // A comment alone is no such file.
+            Self::Xml | Self::Yaml if copy.is_empty() => String::new(),
+            Self::Xml => format!("<!-- hobble left out {left_out} -->\n"),
+            Self::Ini | Self::Yarnrc | Self::Yaml | Self::Toml => format!("# hobble left out {left_out}\n"),
         }
     }
 
@@ -102,7 +132,12 @@ fn copy_ini(texts: &[String], is_yarnrc: bool, keys: &str, clean: Clean) -> Stri
 fn ini_entries(text: &str, separator: char) -> Vec<(&str, &str, String)> {
     let (mut section, mut entries) = ("", Vec::<(&str, &str, String)>::new());
     for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
-        let entry = line.split_once(separator).filter(|(key, _)| !key.contains("://"));
+        // pip's other form. An indented `host:8080` is a value.
+        let with_colon = line.split_once(':').filter(|(key, value)| {
+            let key = if value.starts_with(' ') { key.trim() } else { key.trim_end() };
+            key.chars().all(|c| c.is_ascii_alphabetic() || "-_".contains(c)) && !value.starts_with("//")
+        });
+        let entry = with_colon.or(line.split_once(separator).filter(|(key, _)| !key.contains("://")));
         match (entry, entries.last_mut()) {
             (Some((key, value)), _) => entries.push((section, key.trim(), without_comment(value).to_owned())),
             _ if line.trim_start().starts_with('[') => section = without_comment(line),
@@ -199,7 +234,7 @@ fn copy_tree(value: Value, path: &[&str], keys: &str, clean: Clean) -> Option<Va
         }
         _ if !is_listed(keys, path) => None,
         Value::String(text) => clean(path.last()?, &text).map(Value::String),
-        other => Some(other),
+        other => clean(path.last()?, &other.to_string()).map(|_| other),
     }
 }
 
@@ -223,47 +258,10 @@ fn copy_element(element: roxmltree::Node, path: &[&str], keys: &str, clean: Clea
     Some(format!("<{name}{}>{content}</{name}>\n", String::from_iter(attributes)))
 }
 
-/// Takes the user, the password, the query and conda's `/t/TOKEN` out of each address in a list.
-pub(crate) fn without_logins(text: &str) -> String {
-    let plain = |word: &str| {
-        let mut parts = word.split("://");
-        let mut plain = parts.next().unwrap_or_default().to_owned();
-        for part in parts {
-            // A password may hold a `/`, but `/@` starts the name of a scope.
-            let login =
-                part.rmatch_indices('@').find(|(at, _)| !part.get(..*at).is_some_and(|s| s.ends_with('/')));
-            let rest = login.and_then(|(at, _)| part.get(at + 1..)).unwrap_or(part);
-            let rest = rest.split('?').next().unwrap_or_default();
-            match rest.split_once("/t/") {
-                Some((host, token)) => plain.extend(["://", host, token.trim_start_matches(|c| c != '/')]),
-                None => plain.extend(["://", rest]),
-            }
-        }
-        plain
-    };
-    text.split(' ').map(plain).collect::<Vec<_>>().join(" ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::ecosystems::ECOSYSTEMS;
-
-    #[test]
-    fn an_address_loses_its_login_in_every_spelling() {
-        for (given, kept) in [
-            ("https://me:a@b/c@example.com/simple", "https://example.com/simple"),
-            ("sparse+https://token@example.com/@team/?key=x", "sparse+https://example.com/@team/"),
-            ("one=http://a:b@example.com http://c@example.org", "one=http://example.com http://example.org"),
-            ("https://example.com/t/token/team", "https://example.com/team"),
-            (
-                "https://a@example.com,https://b@example.org,direct",
-                "https://example.com,https://example.org,direct",
-            ),
-        ] {
-            assert_eq!(without_logins(given), kept);
-        }
-    }
 
     /// Each case is a file's name, the user's text and the copy, with either kind of line end.
     #[test]

@@ -1,11 +1,15 @@
 //! Gradle's init scripts, in which a company names its mirror. They are code, so no list of keys can pick out a
-//! login. A script is copied if, without its comments and `credentials`, its only texts are addresses and names.
+//! login. A script is copied if, without its comments and `credentials`, its only texts are addresses, names
+//! and messages.
 
-use crate::formats::without_logins;
+use hobble_policy::secret_in;
+
+use crate::addresses::{looks_like_token, without_logins};
 
 const LEFT_OUT: &str =
     "logger.warn(\"hobble left out one of your init scripts, since a text in it may be a login\")\n";
 const LOGIN_BLOCKS: [&str; 2] = ["authentication", "credentials"];
+const LOG_CALLS: [&str; 7] = ["debug", "error", "info", "lifecycle", "println", "quiet", "warn"];
 
 pub(crate) fn copy(script: &str) -> String {
     without_texts(script).unwrap_or_else(|| LEFT_OUT.to_owned())
@@ -25,7 +29,12 @@ fn without_texts(script: &str) -> Option<String> {
             let is_address = text.starts_with("http") && text.contains("://") && !text.contains([' ', '$']);
             let mut words_before =
                 copy.rsplit(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            (is_address || words_before.next() == Some("name")).then_some(())?;
+            let before = words_before.next().unwrap_or_default();
+            let is_message = LOG_CALLS.contains(&before)
+                && !copy.trim_end().ends_with('=')
+                && !text.split(' ').any(looks_like_token)
+                && secret_in(&text, "Any value").is_none();
+            (is_address || is_message || before == "name").then_some(())?;
             copy.push_str(&format!("{quote}{text}{quote}"));
         } else if !token.starts_with('/') {
             copy.push_str(token);

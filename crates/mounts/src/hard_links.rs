@@ -2,15 +2,17 @@
 //! would change the user's cache, and every other project that has the package. No mount can prevent that, so before
 //! a run each of these files is replaced by a copy, with the same content, mode and time.
 
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::{Places, create_private_dir, random_name};
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, renameat, statat, unlinkat};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, fchmod, fstat, openat, renameat, statat, unlinkat};
 use rustix::io::Errno;
 
 use crate::locations::matching;
@@ -20,25 +22,28 @@ const MARKS: [&str; 2] = ["conda-meta", "pyvenv.cfg"];
 /// An install changes the folder of packages itself, or one of these in it.
 const CHANGED_BY_INSTALLS: [&str; 5] =
     [".bun", ".modules.yaml", ".pnpm", "conda-meta", "lib/*/site-packages"];
-/// How far beneath the workspace a folder of packages is looked for, as in `packages/web/node_modules`.
-const MAX_SEARCH_DEPTH: usize = 3;
 const MAX_DEPTH: usize = 100;
 const READ: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
+/// A device and an inode.
+type Identity = (rustix::fs::Dev, u64);
+
 /// Gives the number of files that were replaced. It looks only where something has been installed since the last time.
 pub fn copy_hard_linked_packages(places: &Places, workspace: &Path) -> io::Result<usize> {
-    let record = places.project_cache(workspace).join("hard-links");
+    let record = places.project_cache(workspace).join("packages");
     let (before, mut now, mut copied) = (fs::read_to_string(&record).unwrap_or_default(), String::new(), 0);
-    for folder in package_folders(workspace, MAX_SEARCH_DEPTH) {
+    let within = LazyCell::new(|| linked_only_within(workspace));
+    for folder in package_folders(workspace) {
         if !before.lines().any(|line| line == stamp(&folder)) {
             // Another run's commands may be writing here, so no link is followed.
             let mut names = folder.iter().skip(workspace.iter().count());
             let top = OwnedFd::from(File::open(workspace)?);
             let opened = names
                 .try_fold(top, |above, name| openat(above, name, READ | OFlags::DIRECTORY, Mode::empty()));
-            let in_folder = opened.map_err(io::Error::from).and_then(|folder| copy_in(&folder, MAX_DEPTH));
-            copied +=
-                in_folder.map_err(|cause| io::Error::other(format!("{}: {cause}", folder.display())))?;
+            let in_folder =
+                opened.map_err(io::Error::from).and_then(|folder| copy_in(&folder, &within, MAX_DEPTH));
+            copied += in_folder
+                .map_err(|cause| io::Error::new(cause.kind(), format!("{}: {cause}", folder.display())))?;
         }
         now += &format!("{}\n", stamp(&folder));
     }
@@ -49,19 +54,48 @@ pub fn copy_hard_linked_packages(places: &Places, workspace: &Path) -> io::Resul
     Ok(copied)
 }
 
-fn package_folders(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    for path in
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
-    {
-        if path.ends_with("node_modules") || MARKS.iter().any(|mark| path.join(mark).exists()) {
-            found.push(path);
-        } else if depth > 1 && !path.ends_with(".git") {
-            found.extend(package_folders(&path, depth - 1));
+fn package_folders(workspace: &Path) -> Vec<PathBuf> {
+    let (mut found, mut waiting) = (Vec::new(), vec![workspace.to_owned()]);
+    while let Some(folder) = waiting.pop() {
+        let entries = entries(&folder);
+        let has = |name: &str| entries.iter().any(|entry| entry.file_name() == name);
+        if folder != workspace && MARKS.into_iter().any(has) {
+            found.push(folder);
+        // Cargo's output is large, and holds no packages.
+        } else if !(folder.ends_with("target") && has("CACHEDIR.TAG")) {
+            for path in entries.iter().filter(|entry| is_searched(entry)).map(DirEntry::path) {
+                if path.ends_with("node_modules") { &mut found } else { &mut waiting }.push(path);
+            }
         }
     }
     found
+}
+
+/// The files whose links all lie in the workspace. pnpm links a package of the project's to its source, so that it
+/// follows each edit.
+fn linked_only_within(workspace: &Path) -> HashSet<Identity> {
+    let (mut unseen, mut waiting) = (HashMap::new(), vec![workspace.to_owned()]);
+    while let Some(folder) = waiting.pop() {
+        for entry in entries(&folder) {
+            if is_searched(&entry) {
+                waiting.push(entry.path());
+            } else if let Ok(found) = rustix::fs::lstat(entry.path())
+                && found.st_nlink > 1
+            {
+                let links = unseen.entry((found.st_dev, found.st_ino)).or_insert(found.st_nlink);
+                *links = links.saturating_sub(1);
+            }
+        }
+    }
+    unseen.into_iter().filter(|(_, links)| *links == 0).map(|(identity, _)| identity).collect()
+}
+
+fn entries(folder: &Path) -> Vec<DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten().collect()
+}
+
+fn is_searched(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry.file_name() != ".git"
 }
 
 fn stamp(folder: &Path) -> String {
@@ -71,16 +105,20 @@ fn stamp(folder: &Path) -> String {
     format!("{folder:?} {:?}", Vec::from_iter(times))
 }
 
-fn copy_in(folder: &OwnedFd, depth: usize) -> io::Result<usize> {
+fn copy_in(folder: &OwnedFd, within: &HashSet<Identity>, depth: usize) -> io::Result<usize> {
     let mut copied = 0;
     for entry in Dir::read_from(folder)?.collect::<Result<Vec<_>, _>>()? {
         let name = entry.file_name();
         let Ok(found) = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) else { continue };
         let result = match FileType::from_raw_mode(found.st_mode) {
-            FileType::RegularFile if found.st_nlink > 1 => replace(folder, name).map(|()| 1),
-            FileType::Directory if depth > 0 && name != c"." && name != c".." && !is_injected(name) => {
+            FileType::RegularFile
+                if found.st_nlink > 1 && !within.contains(&(found.st_dev, found.st_ino)) =>
+            {
+                while_writable(folder, || replace(folder, name)).map(|()| 1)
+            }
+            FileType::Directory if depth > 0 && name != c"." && name != c".." => {
                 let inner = openat(folder, name, READ | OFlags::DIRECTORY, Mode::empty());
-                inner.map_err(io::Error::from).and_then(|inner| copy_in(&inner, depth - 1))
+                inner.map_err(io::Error::from).and_then(|inner| copy_in(&inner, within, depth - 1))
             }
             _ => continue,
         };
@@ -98,10 +136,15 @@ fn is_own(user: u32) -> bool {
     user == rustix::process::getuid().as_raw()
 }
 
-/// pnpm links such a package to its source in the project, so that it follows each edit.
-fn is_injected(name: &CStr) -> bool {
-    let name = name.to_string_lossy();
-    name.contains("file+") && !name.contains(".tgz") && !name.contains(".tar")
+/// Some installers leave their folders read-only.
+fn while_writable(folder: &OwnedFd, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let found = fstat(folder)?;
+    let mode = Mode::from_raw_mode(found.st_mode);
+    if mode.contains(Mode::WUSR) || !is_own(found.st_uid) {
+        return change();
+    }
+    fchmod(folder, mode | Mode::WUSR)?;
+    change().and(fchmod(folder, mode).map_err(io::Error::from))
 }
 
 fn replace(folder: &OwnedFd, name: &CStr) -> io::Result<()> {

@@ -2,35 +2,38 @@
 //!
 //! The folder around a `bin` may be a toolchain, but it may as well be a program's home with its login, or all of the
 //! user's work. So it is taken whole only if it bears a toolchain's mark, and otherwise only the usual parts are.
+//! [`crate::loose_folders`] searches those for secrets.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use hobble_policy::real_path;
 
 use crate::ecosystems::all;
-use crate::locations::Locations;
+use crate::locations::{Locations, matching};
 use crate::reach::without_dots;
 use crate::system;
 
 const PROGRAM_FOLDERS: [&str; 5] = [".bin", "bin", "condabin", "sbin", "shims"];
-/// Those that even `~/.local` and HOME have.
+/// Those that even `~/.local` has.
 const LIBRARY_PARTS: [&str; 5] = ["include", "lib", "lib32", "lib64", "libexec"];
-const OTHER_PARTS: &str = ".venv VERSION assets bin boot conf/logging dist installs jre node_modules package.json packages \
-    platform plugins resources runtime sbin share shims toolchains vendor venv version versions";
+const OTHER_PARTS: &str = ".venv VERSION assets bin boot conf/logging conf/settings.xml dist installs jre node_modules \
+    package.json packages platform plugins resources runtime sbin share shims toolchains vendor venv version versions";
+/// A virtual environment may have been made in a project's own folder.
+const VENV_PARTS: [&str; 4] = ["bin", "etc/jupyter", "pyvenv.cfg", "share"];
 /// Each holds only packages, which find each other there.
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "vendor"];
-/// The kernel's own limit.
+/// The kernel's own limits.
 const MAX_LINKS: usize = 40;
+const MAX_FIRST_LINE: u64 = 256;
 
 /// Paths as the user spells them. Any of them may be missing, or unfit to be shown.
 #[derive(Default)]
 pub(crate) struct Installations {
     pub(crate) parts: BTreeSet<PathBuf>,
-    /// The real paths of those folders of PATH that no mark shows to be a toolchain's, so that anything may lie in them.
-    pub(crate) loose: BTreeSet<PathBuf>,
     visited: BTreeSet<PathBuf>,
 }
 
@@ -43,27 +46,29 @@ impl Installations {
         found
     }
 
-    /// Adds a folder of programs, with the installation around it and those that its links lead to.
-    fn add_programs(&mut self, locations: Locations, folder: &Path) {
+    /// Adds a folder of programs, with the installation around it and those that its links and scripts lead to.
+    pub(crate) fn add_programs(&mut self, locations: Locations, folder: &Path) {
         let Some(real) = locations.showable(folder) else { return };
         self.parts.insert(folder.to_owned());
         if !system::shows(&real) {
             self.add_around(locations, folder);
-            if !self.add_around(locations, &real) {
-                self.loose.insert(real.clone());
-            }
+            self.add_around(locations, &real);
         }
         if self.visited.insert(real.clone()) {
-            let entries = fs::read_dir(&real).into_iter().flatten().flatten();
-            for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-                self.follow(locations, link.path());
+            // A toolchain's scripts name its own programs.
+            let has_users_scripts = !system::shows(&real) && !real.parent().is_some_and(is_marked);
+            for entry in fs::read_dir(&real).into_iter().flatten().flatten() {
+                if has_users_scripts || entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                    self.follow(locations, entry.path());
+                }
             }
         }
     }
 
     fn follow(&mut self, locations: Locations, mut link: PathBuf) {
         for _ in 0..MAX_LINKS {
-            let (Ok(target), Some(from)) = (fs::read_link(&link), link.parent()) else { return };
+            let next = fs::read_link(&link).ok().or_else(|| interpreter(locations, &link));
+            let (Some(target), Some(from)) = (next, link.parent()) else { return };
             let target = locations.in_real_home(&without_dots(&from.join(target)));
             let (Some(folder), Some(name)) = (target.parent(), target.file_name()) else { return };
             if system::shows(folder) {
@@ -83,28 +88,46 @@ impl Installations {
         }
     }
 
-    /// Adds the installation that the programs in `folder` belong to. True if that is taken whole.
-    fn add_around(&mut self, locations: Locations, folder: &Path) -> bool {
+    /// Adds the installation that the programs in `folder` belong to.
+    fn add_around(&mut self, locations: Locations, folder: &Path) {
         let top = folder.parent().filter(|_| is_named(folder, &PROGRAM_FOLDERS)).unwrap_or(folder);
         let in_opt = folder.ancestors().find(|above| above.parent() == Some("/opt".as_ref()));
         let packages = folder.ancestors().filter(|above| is_named(above, &PACKAGE_FOLDERS)).last();
-        let marked = all(|ecosystem| ecosystem.marks).any(|mark| top.join(mark).exists()).then_some(top);
-        let mut whole = [in_opt, packages, marked].into_iter().flatten();
+        let mut whole = [in_opt, packages, is_marked(top).then_some(top)].into_iter().flatten();
         if let Some(whole) = whole.find(|whole| !locations.is_shared(whole)) {
             self.parts.insert(whole.to_owned());
-            return true;
+        } else if is_venv(top) {
+            self.parts.extend(LIBRARY_PARTS.iter().chain(&VENV_PARTS).map(|part| top.join(part)));
+        } else if top != locations.home() {
+            self.parts.extend(LIBRARY_PARTS.map(|part| top.join(part)));
+            if !locations.is_shared(top) {
+                self.parts.extend(OTHER_PARTS.split_whitespace().map(|part| top.join(part)));
+            }
         }
-        self.parts.extend(LIBRARY_PARTS.map(|part| top.join(part)));
-        if !locations.is_shared(top) {
-            self.parts.extend(OTHER_PARTS.split_whitespace().map(|part| top.join(part)));
-        }
-        false
     }
 }
 
-/// Whether a folder is named as one that holds an installation's own files.
-pub(crate) fn is_part(folder: &Path) -> bool {
-    is_named(folder, &LIBRARY_PARTS) || OTHER_PARTS.split_whitespace().any(|part| folder.ends_with(part))
+/// The program that a script's `#!` names. A script in the workspace is not asked, since an agent can write it.
+fn interpreter(locations: Locations, script: &Path) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    File::open(Some(script).filter(|it| is_program(it))?)
+        .ok()?
+        .take(MAX_FIRST_LINE)
+        .read_to_end(&mut start)
+        .ok()?;
+    let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
+    let program = PathBuf::from(line.lines().next()?.split_whitespace().next()?);
+    (program.is_absolute() && !system::shows(&program) && locations.showable(script).is_some())
+        .then_some(program)
+}
+
+/// Whether a mark shows `top` to be a toolchain's.
+pub(crate) fn is_marked(top: &Path) -> bool {
+    all(|ecosystem| ecosystem.marks).any(|mark| !matching(top, mark).is_empty())
+}
+
+pub(crate) fn is_venv(top: &Path) -> bool {
+    top.join("pyvenv.cfg").exists()
 }
 
 pub(crate) fn is_program(path: &Path) -> bool {

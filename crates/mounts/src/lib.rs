@@ -1,10 +1,11 @@
 //! What each kind of sandbox sees. [`plan`] is the one function from a [`Role`] to a sandbox's plan.
 //!
-//! Reads are an allow-list, and so is the environment. Nothing here starts a process or remembers anything, so a
+//! Reads are an allow-list, and so is the environment. Nothing here starts a process, and a
 //! plan shows the grants and the files as they are when it is made.
 
 #![forbid(unsafe_code)]
 
+mod addresses;
 mod agent;
 mod caches;
 mod cargo_crates;
@@ -19,6 +20,7 @@ mod hard_links;
 mod host;
 mod installations;
 mod locations;
+mod loose_folders;
 mod placement;
 mod plan;
 mod protected;

@@ -34,7 +34,7 @@ impl<'a> Locations<'a> {
         moved.unwrap_or_else(|| self.home().join(self.host.places.with_home(usual.as_ref())))
     }
 
-    fn moved_by(self, how: &Move) -> Option<PathBuf> {
+    pub(crate) fn moved_by(self, how: &Move) -> Option<PathBuf> {
         let environment = self.host.environment;
         let text = match how {
             Move::Folder(other) => return Some(self.find(other)).filter(|path| path.exists()),

@@ -8,8 +8,8 @@ use hobble_policy::real_path;
 use hobble_sandbox::{Content, Mount};
 use serde_json::Value;
 
-use crate::ecosystems::{ECOSYSTEMS, PNPM_RC, PNPM_YAML, SettingsFile, all, fits};
-use crate::formats::without_logins;
+use crate::addresses::{holds_login, without_logins};
+use crate::ecosystems::{ECOSYSTEMS, Ecosystem, PNPM_RC, PNPM_YAML, SettingsFile, all, fits};
 use crate::locations::{Locations, matching};
 use crate::{Host, caches, certificates};
 
@@ -43,6 +43,20 @@ pub(crate) fn files(locations: Locations) -> Vec<Mount> {
     files.mounts
 }
 
+/// Whether an address in one ecosystem's settings or variables has a login, which its tools then note in their caches.
+pub(crate) fn has_login_in_address(locations: Locations, ecosystem: &Ecosystem) -> bool {
+    let names = ecosystem.settings.iter().flat_map(|file| file.after.split_whitespace().chain([file.at]));
+    let mut files =
+        names.flat_map(|name| match name.rsplit_once('/').filter(|(_, name)| name.contains('*')) {
+            Some((folder, name)) => matching(&locations.find(folder), name),
+            None => vec![locations.find(name)],
+        });
+    let is_listed =
+        |name: &str| ecosystem.variables.split_whitespace().any(|it| fits(it, &name.to_ascii_uppercase()));
+    files.any(|file| locations.read(&file).is_some_and(|text| holds_login(&text)))
+        || locations.host.environment.iter().any(|(name, value)| holds_login(value) && is_listed(name))
+}
+
 struct Files<'a> {
     locations: Locations<'a>,
     mounts: Vec<Mount>,
@@ -56,6 +70,7 @@ impl Files<'_> {
         let sources = Vec::from_iter(earlier.chain([source]));
         let texts = Vec::from_iter(sources.iter().filter_map(|path| locations.read(path)));
         let mut text = file.format.copy(&texts, file.keys, &mut |key, value| self.clean(key, value));
+        text += &file.format.note(&texts, file.keys, &text);
         // Otherwise pnpm makes a store in the project, since it cannot link from HOME.
         match file.at {
             PNPM_RC => text += &format!("store-dir={}\n", caches::pnpm_store_setting(locations)),

@@ -9,9 +9,10 @@ use hobble_policy::real_path;
 use hobble_sandbox::{Content, Mount, Use};
 
 use crate::ecosystems::all;
-use crate::installations::Installations;
-use crate::locations::Locations;
-use crate::{system, toolchain_logins};
+use crate::installations::{Installations, is_venv};
+use crate::locations::{Locations, matching};
+use crate::toolchain_logins::{MAVEN_SETTINGS, cleaned, in_toolchain, may_hold_login};
+use crate::{loose_folders, system};
 
 /// The real paths that are shown, and the links to them by their own paths.
 #[derive(Default)]
@@ -22,37 +23,55 @@ struct Shown {
 
 /// The toolchains, together with the `caches` that lie in and around them.
 pub(crate) fn mounts(locations: Locations, mut caches: Vec<Mount>) -> Vec<Mount> {
-    let mut shown = Shown::default();
-    for usual in all(|ecosystem| ecosystem.homes) {
+    let (mut shown, mut installations) = (Shown::default(), Installations::on_path(locations));
+    let mut tops = BTreeSet::new();
+    for home in all(|ecosystem| ecosystem.homes) {
+        let usual = home.trim_end_matches("/*");
+        let path = locations.find(usual);
         // Wherever the user has it, the sandbox also has it in the usual place.
-        shown.add(locations, &locations.find(usual), Some(locations.home().join(usual)));
+        shown.add(locations, &path, Some(locations.home().join(usual)));
+        if usual != home {
+            tops.extend(matching(&path, "*").iter().filter_map(|top| locations.showable(top)));
+        }
     }
     for path in all(|ecosystem| ecosystem.home_variables)
         .flat_map(|name| locations.host.environment.absolute_path(name))
     {
-        shown.add(locations, &path, None);
+        if is_venv(&path) {
+            installations.add_programs(locations, &locations.in_real_home(&path.join("bin")));
+        } else {
+            shown.add(locations, &path, None);
+        }
     }
-    let Installations { parts, mut loose, .. } = Installations::on_path(locations);
-    loose.retain(|folder| !shown.holds(folder));
-    parts.iter().for_each(|path| shown.add(locations, path, None));
+    // People keep their own things in these too.
+    let by_hand = [".local/bin", ".local/lib"].map(|usual| locations.showable(&locations.find(usual)));
+    let mut known = shown.paths.clone();
+    known.retain(|path| !path.ends_with("bin") && !by_hand.iter().flatten().any(|it| it == path));
+    installations.parts.iter().for_each(|path| shown.add(locations, path, None));
 
     let is_cached = |path: &Path| caches.iter().any(|cache| path.starts_with(&cache.at));
     shown.paths.retain(|path| !is_cached(path));
     shown.links.retain(|at, _| !is_cached(at));
-    let mut logins = Vec::from_iter(shown.paths.iter().flat_map(|path| toolchain_logins::in_toolchain(path)));
-    logins.extend(
-        loose.iter().flat_map(|folder| toolchain_logins::in_loose_folder(folder, locations.workspace)),
-    );
-    logins.retain(|login| shown.holds(login));
+    let needed = shown.paths.clone();
+    let mut logins =
+        BTreeSet::from_iter(tops.union(&needed).flat_map(|top| in_toolchain(locations.host.places, top)));
+    logins.extend(needed.iter().filter(|it| it.ends_with(MAVEN_SETTINGS) && may_hold_login(it)).cloned());
     shown.keep_outermost();
+    for folder in shown.paths.difference(&known) {
+        logins.extend(loose_folders::secrets(locations, folder, &needed));
+    }
+    logins.retain(|login| shown.holds(login));
     caches.iter_mut().for_each(|cache| cache.at = shown.make_room(&cache.at));
+    let copies = logins.iter().filter_map(|file| Some(Mount::new(file, Content::File(cleaned(file)?))));
+    let copies = Vec::from_iter(copies);
+    copies.iter().for_each(|copy| shown.leave_out(&copy.at));
 
     let show = |path: PathBuf| {
         Mount::new(path.clone(), Content::Host { source: path, writable: false, usage: Use::Anything })
     };
     let links = shown.links.into_iter().map(|(at, real)| Mount::new(at, Content::Link(real)));
     let hidden = logins.into_iter().map(|login| Mount::new(login, Content::HiddenIfPresent));
-    shown.paths.into_iter().map(show).chain(links).chain(caches).chain(hidden).collect()
+    shown.paths.into_iter().map(show).chain(links).chain(caches).chain(hidden).chain(copies).collect()
 }
 
 impl Shown {
@@ -91,16 +110,28 @@ impl Shown {
         while let Some(folder) = at.ancestors().find(|above| self.paths.contains(*above))
             && !real_path(&at).is_ok_and(|real| real == at)
         {
-            self.paths.remove(folder);
-            for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-                match fs::read_link(&path) {
-                    Ok(_) if at.starts_with(&path) => {}
-                    Ok(target) => drop(self.links.insert(path, target)),
-                    Err(_) => drop(self.paths.insert(path)),
-                }
-            }
+            self.split(folder, &at);
         }
         at
+    }
+
+    /// Frees the place of a file that is shown.
+    fn leave_out(&mut self, file: &Path) {
+        while let Some(around) = file.ancestors().find(|above| self.paths.contains(*above)) {
+            self.split(around, file);
+        }
+    }
+
+    /// Shows a folder's entries in its place, but no link on the way to `at`.
+    fn split(&mut self, folder: &Path, at: &Path) {
+        self.paths.remove(folder);
+        for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            match fs::read_link(&path) {
+                Ok(_) if at.starts_with(&path) => {}
+                Ok(target) => drop(self.links.insert(path, target)),
+                Err(_) => drop(self.paths.insert(path)),
+            }
+        }
     }
 }
 

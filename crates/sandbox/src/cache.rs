@@ -2,8 +2,8 @@
 //!
 //! Each is an overlay. At the bottom lies the user's folder, over it the project's, and on top a layer that belongs to
 //! one sandbox, since the kernel lets no two overlays share the layer that they write. When the sandbox has ended, its
-//! layer is moved into the project's folder. That stays a plain folder: what a command deletes of the user's is back
-//! in the next sandbox.
+//! layer is moved into the project's folder. What a command deletes of the user's is back in the next sandbox, except
+//! in an installation: there the project's folder keeps the overlay's marks for it.
 //!
 //! The kernel leaves open what a mounted overlay shows of a change beneath it, other than that it is safe. At worst a
 //! sandbox misses a file, and downloads it again.
@@ -16,7 +16,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use hobble_policy::{create_private_dir, random_name};
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, openat, renameat, statat, unlinkat};
+use rustix::fs::{
+    AtFlags, Dir, FileType, Mode, OFlags, Stat, XattrFlags, openat, renameat, statat, unlinkat,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::any_path;
@@ -40,6 +42,8 @@ pub struct Cache {
     pub kind: CacheKind,
     /// Otherwise what the sandbox writes is thrown away.
     pub lasts: bool,
+    /// Packages are upgraded and uninstalled in it, so its files count only together, and deletions last.
+    pub is_installation: bool,
 }
 
 /// A folder of the host, at a path with no link in it.
@@ -118,14 +122,23 @@ impl Layers {
     /// An index that a command once changed would hide the user's for ever. So of a file that both have, the
     /// project's goes once the user's is newer. This is for when the overlays are mounted and still unused.
     pub(crate) fn prefer_newer(&self) {
-        let is_mounted = |cache: &&Cache| cache.work(&self.folder).join("work").exists();
-        for cache in self.caches.iter().filter(|cache| cache.kind != CacheKind::Results).filter(is_mounted) {
+        let goes_by_file = |cache: &&Cache| cache.kind != CacheKind::Results && !cache.is_installation;
+        for cache in self.caches.iter().filter(goes_by_file).filter(|cache| self.is_mounted(cache)) {
             if let (Ok(kept), Some(Ok(base))) =
                 (File::open(&cache.kept.0), cache.base.as_ref().map(|it| File::open(&it.0)))
             {
                 remove_outdated(&kept.into(), &base.into(), MAX_DEPTH);
             }
         }
+    }
+
+    /// Whether one of the user's caches got no overlay.
+    pub(crate) fn lacks_overlay(&self) -> bool {
+        self.caches.iter().any(|cache| cache.base.is_some() && !self.is_mounted(cache))
+    }
+
+    fn is_mounted(&self, cache: &Cache) -> bool {
+        cache.work(&self.folder).join("work").exists()
     }
 
     fn keep(&self, cache: &Cache) -> io::Result<()> {
@@ -138,7 +151,9 @@ impl Layers {
         turn.lock()?;
         let (kept, trash) = (File::open(&cache.kept.0)?, File::open(&self.folder)?.into());
         let _ = rustix::fs::fchmod(&upper, Mode::RWXU);
-        merge(&upper, Some(&kept.try_clone()?.into()), &trash, MAX_DEPTH);
+        let installed = cache.base.as_ref().filter(|_| cache.is_installation);
+        let installed = installed.and_then(|base| File::open(&base.0).ok()).map(OwnedFd::from);
+        merge(&upper, Some(&kept.try_clone()?.into()), installed.as_ref(), &trash, MAX_DEPTH);
         // The monitors of running sandboxes wait for this.
         kept.set_modified(SystemTime::now())
     }
@@ -156,11 +171,12 @@ impl Drop for Layers {
     }
 }
 
-/// Moves what is in a layer's folder `into` the project's, and takes the overlay's own marks out of it. A new folder is
-/// moved whole, so that no other sandbox sees half a package.
+/// Moves what is in a layer's folder `into` the project's, and takes the overlay's own marks out of it, but for those
+/// that hide something of the user's `installed`. A new folder is moved whole, so that no other sandbox sees half a
+/// package.
 ///
 /// Commands wrote the one and may be writing the other, so no link is followed in either.
-fn merge(from: &OwnedFd, into: Option<&OwnedFd>, trash: &OwnedFd, depth: usize) {
+fn merge(from: &OwnedFd, into: Option<&OwnedFd>, installed: Option<&OwnedFd>, trash: &OwnedFd, depth: usize) {
     for name in names(from) {
         let Some(found) = status(from, &name) else { continue };
         let kind = FileType::from_raw_mode(found.st_mode);
@@ -175,13 +191,21 @@ fn merge(from: &OwnedFd, into: Option<&OwnedFd>, trash: &OwnedFd, depth: usize) 
             let Some(folder) = open_folder(from, &name) else { continue };
             let is_new = rustix::fs::fremovexattr(&folder, OPAQUE).is_ok();
             let old = into.filter(|_| !is_new).and_then(|into| open_folder(into, &name));
-            merge(&folder, old.as_ref(), trash, depth - 1);
+            let mut beneath = installed.and_then(|installed| open_folder(installed, &name));
+            // It also replaces the user's if it takes the place of a mark for that.
+            let replaces = is_new || old.is_none() && into.is_some_and(|into| status(into, &name).is_some());
+            if replaces && beneath.is_some() {
+                let _ = rustix::fs::fsetxattr(&folder, OPAQUE, b"y", XattrFlags::empty());
+            }
+            beneath.take_if(|_| replaces || old.as_ref().is_some_and(is_opaque));
+            merge(&folder, old.as_ref(), beneath.as_ref(), trash, depth - 1);
             if old.is_some() {
                 continue;
             }
         }
         // A character device stands for what was deleted.
-        let is_deleted = kind == FileType::CharacterDevice;
+        let is_deleted =
+            kind == FileType::CharacterDevice && installed.and_then(|it| status(it, &name)).is_none();
         if is_deleted {
             let _ = unlinkat(from, &name, AtFlags::empty());
         }
@@ -194,6 +218,10 @@ fn merge(from: &OwnedFd, into: Option<&OwnedFd>, trash: &OwnedFd, depth: usize) 
             let _ = renameat(from, &name, into, &name);
         }
     }
+}
+
+fn is_opaque(folder: &OwnedFd) -> bool {
+    rustix::fs::fgetxattr(folder, OPAQUE, &mut [0; 1]).is_ok()
 }
 
 fn remove_outdated(kept: &OwnedFd, base: &OwnedFd, depth: usize) {

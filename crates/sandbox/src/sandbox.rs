@@ -45,6 +45,7 @@ pub struct Sandbox {
     stage: Option<Stage>,
     /// After the helper too.
     _layers: Layers,
+    lacks_overlay: bool,
     proxy: Proxy,
     socket: Option<UnixListener>,
     _open_files: Reservation,
@@ -90,8 +91,10 @@ impl Sandbox {
         let tmp = Content::Host { source: plan.tmp.clone(), writable: true, usage: plan.tmp_use };
         let tmp = has_own_root.then(|| Mount::new("/tmp", tmp));
         let mut mounts = in_mount_order(plan.mounts.iter().cloned().chain(tmp).collect());
+        let mut lacks_overlay = false;
         for Mount { content, .. } in &mut mounts {
             if !has_own_root && let Content::Cache(cache) = content {
+                lacks_overlay |= cache.base.is_some();
                 *content = cache.without_overlay();
             }
         }
@@ -141,13 +144,14 @@ impl Sandbox {
             canaries.inspect().map_err(SandboxError::Proof)?;
         }
         layers.prefer_newer();
+        lacks_overlay |= layers.lacks_overlay();
         // There are none where there is no network.
         let mut listeners = listeners.into_iter();
         if let Some(listener) = listeners.next() {
             proxy.accept_on(listener.into())?;
         }
         let socket = listeners.next().map(Into::into);
-        Ok(Self { helper, stage, _layers: layers, proxy, socket, _open_files: reservation })
+        Ok(Self { helper, stage, _layers: layers, lacks_overlay, proxy, socket, _open_files: reservation })
     }
 
     /// Starts a program in a session of its own, with `fds` as its descriptors from 0 up.
@@ -157,6 +161,11 @@ impl Sandbox {
         }
         command.env = self.proxy.variables().into_iter().chain(command.env).collect();
         self.helper.control.request(&Request::Run(command), fds).map(Process)
+    }
+
+    /// Whether a cache that was to lie over the user's does not.
+    pub fn lacks_overlay(&self) -> bool {
+        self.lacks_overlay
     }
 
     pub fn inner_network(&self) -> InnerNetwork {
