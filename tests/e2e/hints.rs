@@ -14,6 +14,7 @@ fn each_kind_of_failure_names_its_way_out() {
         let _database = TcpListener::bind("127.0.0.1:5432").unwrap();
         for (script, way) in [
             ("cat /home/data/rows.csv", "`hobble allow read /home/data`"),
+            ("echo 'socket /run/postgresql/.s.PGSQL.5432 failed: No such file'; false", "`-h localhost`"),
             ("touch /usr/x", "--write DIR"),
             ("echo > .envrc", ".envrc is protected"),
             ("curl -sS localhost:5432", "`hobble allow connect 5432`"),

@@ -77,6 +77,22 @@ fn a_yes_to_a_query_opens_its_port_and_only_wiping_is_asked_about_after_always()
 }
 
 #[test]
+fn a_query_to_a_port_that_nothing_has_outside_asks_nothing_and_leaves_the_port_free() {
+    as_normal_user(|world| {
+        write(
+            "psql",
+            "#!/bin/sh\nperl -MIO::Socket::INET -e 'IO::Socket::INET->new(Listen => 1, LocalPort => 5544) or die $!'",
+        );
+        let args = ["exec", "--", "./psql", "-h", "localhost", "-p", "5544", "-c", "select 1"];
+        assert_eq!(Terminal::open(world.command(HOBBLE, &args)).exit_code(), Some(0));
+        let _users_server = TcpListener::bind("127.0.0.1:5544").unwrap();
+        let mut terminal = Terminal::open(world.command(HOBBLE, &args));
+        terminal.answer("y");
+        terminal.until("Use another port");
+    });
+}
+
+#[test]
 fn a_published_port_is_reached_on_loopback_only() {
     as_normal_user(|world| {
         write(

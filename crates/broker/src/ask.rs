@@ -106,7 +106,8 @@ impl Need<'_> {
                 words(what, &format!("localhost:{port}"), undo, vec![Grant::Publish(port)])
             }
             Self::Folder(folder) => {
-                let what = "Read outside the project. Credentials and secret files there stay hidden";
+                let what =
+                    "Read outside the project. Known credential files and secret files there stay hidden";
                 words(
                     what,
                     &folder.to_string_lossy(),

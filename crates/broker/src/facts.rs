@@ -14,7 +14,7 @@ use crate::{Machine, Reach};
 
 /// An agent can rewrite the ref that names the default branch, so these always count as default.
 const USUAL_DEFAULT_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"];
-const MAX_SETTINGS_BYTES: u64 = 64 << 10;
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Files<'a> {
     pub(crate) policy: &'a Policy,
@@ -100,7 +100,13 @@ impl Facts for Files<'_> {
         let is_open = file.starts_with(&self.policy.workspace) && !self.secrets.is_secret_file(file);
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = rustix::fs::open(self.on_host(file).filter(|_| is_open)?, flags, Mode::empty()).ok()?;
-        io::read_to_string(File::from(file).take(MAX_SETTINGS_BYTES)).ok()
+        let text = io::read_to_string(File::from(file).take(MAX_SETTINGS_BYTES)).ok();
+        text.filter(|text| (text.len() as u64) < MAX_SETTINGS_BYTES)
+    }
+
+    /// What listens now says nothing about a command that is judged ahead.
+    fn may_listen(&self, port: u16) -> bool {
+        self.tmp.is_none() || !cfg!(target_os = "linux") || crate::listening::ports().contains(&port)
     }
 
     fn branches(&self, checkout: &Path) -> Option<Branches> {

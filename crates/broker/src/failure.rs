@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use hobble_journal::Origin;
 use hobble_mounts::work_variables;
-use hobble_policy::{Grant, Level};
+use hobble_policy::{Grant, Level, Outcome};
 use hobble_sandbox::{Backend, Gap, Sandbox};
 use rustix::fs::{Mode, OFlags};
 
@@ -36,7 +37,8 @@ pub(crate) fn explain_failure(
         let given = work_variables(machine.host(), session.workspace(), &session.granted().terms);
         let is_set = |name: &str| given.contains_key(name) || call.variables.contains_key(name);
         let mut hints = Hints(session).find(output, &call.cwd, is_set);
-        hints.extend(release_port(sandbox, output)?);
+        let is_kept = call.origin == Origin::Agent && running.call().verdict.outcome() != Outcome::Confirm;
+        hints.extend(release_port(sandbox, is_kept, output)?);
         (told, hints)
     };
     hints.iter().filter(|hint| hint.is_borne_out).try_for_each(|hint| session.notice(&hint.text))?;

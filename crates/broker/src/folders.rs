@@ -5,11 +5,15 @@
 //! copy that a fresh one has made, in which secret files are as empty as they are to commands.
 
 use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use hobble_journal::Origin;
-use hobble_mounts::{Additions, Role, openable_folder};
+use hobble_mounts::{Additions, Role, git_config_holds_login, openable_folder};
+use hobble_policy::random_name;
 use hobble_sandbox::Gap;
+use rustix::fs::{Mode, OFlags};
 
 use crate::call::Running;
 use crate::facts::is_shared;
@@ -19,6 +23,7 @@ use crate::{BrokerError, Need, Session};
 /// So that one command cannot wear the user down.
 const MAX_QUESTIONS: usize = 4;
 const MAX_PATHS: usize = 256;
+const MAX_CONFIG_BYTES: u64 = 1 << 20;
 /// What the host has there is about the host, and of no use inside.
 const SANDBOX_OWN: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];
 
@@ -28,7 +33,31 @@ cd -- "$1" 2>/dev/null && from=. || from=$1
 read -r size _ < <(du -sm "${@:3}" -- "$from" 2>/dev/null)
 (( size <= 256 )) || { echo "This is too large for a file tool. Name a part of it, or use a shell command."; exit 1; }
 [[ -f $1 ]] && exec cp -- "$1" "$2"
-mkdir -- "$2"; tar -cf - --ignore-failed-read "${@:3}" . 2>/dev/null | tar -C "$2" -xf - --no-same-owner"#;
+mkdir -- "$2"; tar -cf - --mode=u+rwX --ignore-failed-read "${@:3}" . 2>/dev/null | tar -C "$2" -xf - --no-same-owner"#;
+
+/// What a file tool reads in the place of a path outside. It is deleted when this is dropped.
+pub(crate) struct ToolCopy {
+    /// As the sandboxes see it.
+    pub(crate) path: PathBuf,
+    folder_on_host: PathBuf,
+}
+
+impl Drop for ToolCopy {
+    fn drop(&mut self) {
+        // This follows no link that a command has put there.
+        let _ = fs::remove_dir_all(&self.folder_on_host);
+    }
+}
+
+/// Whether a repository's config must be hidden in an opened folder. One that cannot be read whole must.
+pub(crate) fn may_hold_login(config: &Path) -> bool {
+    let read = || {
+        let file =
+            rustix::fs::open(config, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+        io::read_to_string(File::from(file).take(MAX_CONFIG_BYTES))
+    };
+    read().map_or(true, |text| text.len() as u64 == MAX_CONFIG_BYTES || git_config_holds_login(&text))
+}
 
 impl Session<'_> {
     /// Whether the user can be asked to open a path, if the sandbox turns out not to show it.
@@ -42,6 +71,7 @@ impl Session<'_> {
             && !self.machine().has_gap(Gap::OwnRoot)
             && !SANDBOX_OWN.iter().any(|own| path.starts_with(own))
             && path.to_str().is_some()
+            && !path.iter().any(|name| name == ".git")
             && self.can_open(path)
             && !self.open_workspace().was_refused(path)
             && !is_reached()
@@ -95,8 +125,8 @@ impl Running<'_> {
         Ok(opened)
     }
 
-    /// Copies a path outside to the sandboxes' `/tmp`, if a grant or a yes opens it. Gives where the copy is.
-    pub(crate) fn copy_for_tool(&self, path: &Path) -> Result<Option<PathBuf>, BrokerError> {
+    /// Copies a path outside to the sandboxes' `/tmp`, if a grant or a yes opens it.
+    pub(crate) fn copy_for_tool(&self, path: &Path) -> Result<Option<ToolCopy>, BrokerError> {
         let (session, once) = (self.session(), self.ask_to_read(&[path.to_owned()])?);
         let mut granted = session.granted();
         granted.reach.read.extend(once);
@@ -107,12 +137,14 @@ impl Running<'_> {
         (granted.read_only, granted.env_files) = (true, Vec::new());
         let role = Role::Commands { files: &[], additions: &Additions::default() };
         let (sandbox, _) = session.sandboxes().start(role, &granted)?;
-        let (path, call) = (path.to_string_lossy(), self.call().id);
-        let copy = format!("/tmp/copy-{call}{path}");
+        let (path, folder) = (path.to_string_lossy(), format!("copy-{}", random_name()?));
+        let copy = format!("/tmp/{folder}{path}");
+        let folder_on_host = session.sandboxes().scratch.tmp().join(folder);
+        let made = ToolCopy { path: PathBuf::from(&copy), folder_on_host };
         let skipped = SKIPPED_FOLDERS.map(|name| format!("--exclude={name}"));
         let words = Vec::from_iter([&*path, &copy].into_iter().chain(skipped.iter().map(String::as_str)));
         match self.run_script(&sandbox, COPY, &words, &[]) {
-            Ok(_) => Ok(Some(copy.into())),
+            Ok(_) => Ok(Some(made)),
             Err(error) => Err(BrokerError::Refused(session.masker().mask(&error.to_string()))),
         }
     }

@@ -22,6 +22,9 @@ const CLOSED: [&str; 5] =
 /// No grant changes what can be written there.
 const NEVER_OPENED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+/// What a database's client says when its Unix socket is missing, and the option that makes it use a port.
+const SOCKETS: [(&str, &str); 2] =
+    [("/.s.pgsql.", "-h localhost"), ("server through socket", "-h 127.0.0.1")];
 const UNSET: [&str; 7] = [
     "unbound variable",
     "not set",
@@ -79,7 +82,12 @@ impl Hints<'_> {
         for line in output.lines() {
             let lower = line.to_lowercase();
             let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-            if says(&READ_ONLY) {
+            if let Some((_, option)) = SOCKETS.iter().find(|(sign, _)| lower.contains(sign)) {
+                let text = format!(
+                    "the sandbox does not show the Unix socket of a database on the user's machine. Connect with `{option}`."
+                );
+                hints.push(Hint { text, is_borne_out: true });
+            } else if says(&READ_ONLY) {
                 hints.extend(self.read_only(line, cwd));
             } else if says(&CLOSED) && says(&LOOPBACK) {
                 hints.extend(port_in(&lower).and_then(|port| self.closed(port)));
@@ -101,11 +109,12 @@ impl Hints<'_> {
     fn not_shown(&self, path: &Path) -> Hint {
         let home = &self.0.machine().places.home;
         let folder = path.parent().filter(|parent| path.extension().is_some() && !home.starts_with(parent));
+        let checkout = path.ancestors().filter(|above| above.ends_with(".git")).last().and_then(Path::parent);
         let way = match paths::is_credential(path, home) {
             true => "No grant shows a credential.".to_owned(),
             false => format!(
                 "If it is there, the user can show it with `hobble allow read {}`.",
-                quoted(folder.unwrap_or(path))
+                quoted(checkout.or(folder).unwrap_or(path))
             ),
         };
         Hint {
@@ -221,13 +230,19 @@ pub(crate) fn complaints(output: &str) -> String {
 }
 
 /// If a server could not start because hobble was listening at its port, leaves that port to it from now on.
-pub(crate) fn release_port(sandbox: &Sandbox, output: &str) -> io::Result<Option<Hint>> {
+/// That helps only if the sandbox `is_kept` for later commands.
+pub(crate) fn release_port(sandbox: &Sandbox, is_kept: bool, output: &str) -> io::Result<Option<Hint>> {
     let lower = output.to_lowercase();
     let Some(line) = lower.lines().find(|line| TAKEN.iter().any(|phrase| line.contains(phrase))) else {
         return Ok(None);
     };
-    let text = "that port was taken because a service on the user's machine has it. Later commands in this sandbox can use it.";
-    Ok(sandbox.proxy().release(port_in(line))?.then(|| Hint { text: text.into(), is_borne_out: true }))
+    let way = if is_kept {
+        "Later commands in this sandbox can use it"
+    } else {
+        "Use another port, or stop that service"
+    };
+    let text = format!("that port was taken because a service on the user's machine has it. {way}.");
+    Ok(sandbox.proxy().release(port_in(line))?.then_some(Hint { text, is_borne_out: true }))
 }
 
 /// `/api/users` in a line about a request is no file.

@@ -85,8 +85,9 @@ fn closed_ports(running: &Running) -> BTreeSet<u16> {
     // A private checkout must be able to start its own copy of a server that the user has running.
     let is_private = placement.folder() != placement.at();
     let is_wanted = |port: &u16| !is_private || DATABASE_PORTS.contains(port);
-    let others = listening::ports().into_iter().filter(is_wanted);
-    named.iter().copied().chain(others).filter(is_closed).take(MAX_INTERCEPTED).collect()
+    let listening = listening::ports();
+    let named = named.iter().copied().filter(|port| listening.contains(port));
+    named.chain(listening.iter().copied().filter(is_wanted)).filter(is_closed).take(MAX_INTERCEPTED).collect()
 }
 
 /// One command's use of the network, for as long as it runs.

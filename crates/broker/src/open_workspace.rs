@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use crate::checkouts::Borrowed;
 use crate::fixtures::OpenFixtures;
+use crate::folders::may_hold_login;
 use crate::points::Points;
 use crate::quarantine::Quarantine;
 use crate::users_git::UsersGit;
@@ -234,6 +235,13 @@ impl OpenWorkspace {
                 Entry::Vacant(entry) => entry.insert(SecretWatch::begin(root)?.0),
             };
             let HiddenPaths { secrets, sockets } = watch.hidden_paths()?;
+            let is_own = |path: &Path| {
+                let added = reach.added.iter().map(PathBuf::as_path);
+                added.chain([self.workspace.root()]).any(|own| path.starts_with(own))
+                    || self.placement.displaces(path)
+            };
+            let logins = watch.git_configs().iter().filter(|path| !is_own(path) && may_hold_login(path));
+            all.secrets.extend(logins.map(|path| (path.clone(), None)));
             all.secrets.extend(secrets.into_iter().filter(|(path, _)| !self.placement.displaces(path)));
             all.sockets.extend(sockets.into_iter().filter(|path| !self.placement.displaces(path)));
         }

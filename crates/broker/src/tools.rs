@@ -14,6 +14,7 @@ use hobble_sandbox::{Command, Sandbox};
 
 use crate::call::{CallEnd, Confinement, Judged, Running};
 use crate::facts::{KnownSecrets, is_shared};
+use crate::folders::ToolCopy;
 use crate::shell::memory_file;
 use crate::{BrokerError, MAX_REPLY_BYTES, Session};
 
@@ -48,7 +49,7 @@ pub struct Permit<'s> {
     pub(crate) running: Running<'s>,
     writes: bool,
     /// What a tool reads in the place of a path outside that its sandbox does not show.
-    copy: Option<PathBuf>,
+    copy: Option<ToolCopy>,
 }
 
 impl Session<'_> {
@@ -111,7 +112,7 @@ impl Session<'_> {
 impl Permit<'_> {
     /// With every link resolved. `None` for a tool that touches no file.
     pub fn path(&self) -> Option<&Path> {
-        self.copy.as_deref().or(self.running.call().verdict.path())
+        self.copy.as_ref().map(|copy| copy.path.as_path()).or(self.running.call().verdict.path())
     }
 
     pub fn finish(self, result: Result<(), &str>) -> Result<(), BrokerError> {

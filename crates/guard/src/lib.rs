@@ -200,9 +200,13 @@ pub trait Facts {
     fn not_held(&self) -> &[PathBuf];
     /// Whether the text holds a token, a private key or one of the user's secret values.
     fn holds_secret(&self, text: &str) -> bool;
-    /// The text of a small file of settings. Without it, a migration is a question.
+    /// The whole text of a small file of settings. Without it, a migration or an offline install is a question.
     fn settings(&self, _file: &Path) -> Option<String> {
         None
+    }
+    /// False only if nothing listens at this port of the machine's loopback.
+    fn may_listen(&self, _port: u16) -> bool {
+        true
     }
     /// Of the git checkout at this path, if there is one.
     fn branches(&self, checkout: &Path) -> Option<Branches>;

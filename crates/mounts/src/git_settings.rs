@@ -102,6 +102,14 @@ impl GitSetting {
     }
 }
 
+/// Whether the text of a config file has a login, in an address, a header or a helper's command.
+pub fn git_config_holds_login(text: &str) -> bool {
+    text.lines().any(|line| {
+        let key = format!(".{}", line.split('=').next().unwrap_or_default().trim().to_ascii_lowercase());
+        holds_login(line) || LOGINS.split_whitespace().any(|end| key.ends_with(end))
+    })
+}
+
 fn is_secret(assignment: &str) -> bool {
     !secrets_in_file(assignment.as_bytes()).is_empty()
 }

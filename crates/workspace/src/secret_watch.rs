@@ -25,6 +25,7 @@ pub struct SecretWatch {
     followed: BTreeMap<Identity, File>,
     /// The first scan, which is current until it has been used.
     unused: Option<Secrets>,
+    git_configs: Vec<PathBuf>,
 }
 
 /// What a sandbox that starts now must cover.
@@ -38,7 +39,8 @@ pub struct HiddenPaths {
 impl SecretWatch {
     /// Also gives what is there now. `root` has no link in it.
     pub fn begin(root: &Path) -> Result<(Self, Secrets), WorkspaceError> {
-        let mut watch = Self { root: root.to_owned(), followed: BTreeMap::new(), unused: None };
+        let mut watch =
+            Self { root: root.to_owned(), followed: BTreeMap::new(), unused: None, git_configs: Vec::new() };
         let found = watch.scan(Links::Count)?;
         watch.unused = Some(found.clone());
         Ok((watch, found))
@@ -55,6 +57,11 @@ impl SecretWatch {
         Ok(HiddenPaths { secrets, sockets: found.sockets })
     }
 
+    /// The repositories' config files, as of the last scan.
+    pub fn git_configs(&self) -> &[PathBuf] {
+        &self.git_configs
+    }
+
     fn scan(&mut self, links: Links) -> Result<Secrets, WorkspaceError> {
         let found = secrets::find(&self.root, links).map_err(|cause| self.unreadable(cause))?;
         for path in found.own.iter().take(MAX_FOLLOWED.saturating_sub(self.followed.len())) {
@@ -67,6 +74,7 @@ impl SecretWatch {
                 self.followed.entry((metadata.dev(), metadata.ino())).or_insert(file);
             }
         }
+        self.git_configs.clone_from(&found.git_configs);
         Ok(found)
     }
 

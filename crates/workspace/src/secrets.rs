@@ -30,6 +30,8 @@ pub struct Secrets {
     pub sockets: Vec<PathBuf>,
     /// Each `.git` file or folder outside dependency folders.
     pub repositories: Vec<PathBuf>,
+    /// The config files of every repository, also of a bare one or a submodule.
+    pub(crate) git_configs: Vec<PathBuf>,
     /// Those of `hidden` that lie outside dependency folders.
     pub(crate) own: Vec<PathBuf>,
 }
@@ -105,7 +107,12 @@ struct Place {
 
 impl Search<'_> {
     fn entries(&mut self, folder: &Folder, path: &Path, listing: Listing, place: Place) {
+        let is_git_folder = listing.iter().any(|(name, _)| name == "HEAD");
         for (name, kind) in listing {
+            let is_file = matches!(kind, FileType::RegularFile | FileType::Unknown);
+            if is_git_folder && is_file && (name == "config" || name == "config.worktree") {
+                self.found.git_configs.push(path.join(&name));
+            }
             if name == ".git" && kind != FileType::Symlink && !place.in_dependencies {
                 self.found.repositories.push(path.join(&name));
             }

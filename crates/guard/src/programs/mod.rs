@@ -79,6 +79,8 @@ pub(crate) enum Role {
     Sql,
     /// A file of them.
     SqlFile,
+    /// `NAME=VALUE`, which statements can name.
+    SqlVariable,
     /// A database that is one file.
     DataFile,
     /// A database's name, or its whole address.

@@ -35,16 +35,21 @@ pub(crate) enum Given {
 }
 
 /// An option may be in either case, and cut short.
-pub(crate) fn given(mut arguments: &[Value]) -> Given {
+pub(crate) fn given(program: &str, mut arguments: &[Value]) -> Given {
     while let Some(word) = arguments.split_off_first() {
         let Some(option) = word.text.strip_prefix('-').filter(|option| !option.is_empty()) else {
-            return Given::File(word.clone());
+            // Windows PowerShell takes a command where pwsh takes a file.
+            let is_file = program.starts_with("pwsh") || word.text.ends_with(".ps1") || &*word.text == "-";
+            let line = [std::slice::from_ref(word), arguments].concat();
+            return if is_file { Given::File(word.clone()) } else { Given::Code(Value::spaced(&line)) };
         };
         let option = option.trim_start_matches('-').to_ascii_lowercase();
         if "encodedcommand".starts_with(&option) || option == "ec" {
             return Given::Encoded;
         } else if "command".starts_with(&option) && arguments != [Value::new("-")] {
             return Given::Code(Value::spaced(arguments));
+        } else if option == "cwa" || option.starts_with("commandw") {
+            return Given::Code(arguments.first().cloned().unwrap_or_default());
         } else if ["ex", "ep", "in", "o", "w", "config", "settings"].iter().any(|it| option.starts_with(it)) {
             arguments.split_off_first();
         }

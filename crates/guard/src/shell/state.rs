@@ -87,6 +87,11 @@ impl State {
         self.variables.contains_key(name)
     }
 
+    /// What a program that starts now finds in it.
+    pub(super) fn exported(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).filter(|variable| variable.exported)?.value.known()
+    }
+
     pub(super) fn get(&self, name: &str) -> Value {
         if let Some(variable) = self.variables.get(name) {
             return variable.value.clone();
@@ -127,6 +132,12 @@ impl State {
         for variable in Rc::make_mut(&mut self.variables).values_mut() {
             variable.value = Value::unknown(variable.value.origin);
         }
+    }
+
+    pub(super) fn without(&self, name: &str) -> Self {
+        let mut state = self.clone();
+        Rc::make_mut(&mut state.variables).remove(name);
+        state
     }
 
     /// Puts a variable back as it was in an earlier state.

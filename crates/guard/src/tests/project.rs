@@ -20,6 +20,10 @@ const FILES: &[&str] = &[
     "/project/huge/app.sqlite3",
     "/project/node_modules/a/.git/HEAD",
     "/project/shop/db.sqlite3",
+    "/project/shop/.yarnrc.yml",
+    "/project/shop/local.txt",
+    "/project/shop/remote.txt",
+    "/project/store/cache.db",
     "/project/store/prisma/schema.prisma",
     "/project/data/big.bin",
     "/project/node_modules/.bin/tsc",
@@ -85,8 +89,15 @@ impl Facts for Project {
     }
 
     fn settings(&self, file: &Path) -> Option<String> {
+        if file.ends_with("remote.txt") {
+            return Some("a @ https://example.com/a.whl".into());
+        }
         let provider = if file.starts_with("/project/blog") { "sqlite" } else { "postgresql" };
         FILES.contains(&file.to_str()?).then(|| format!("// or sqlite\nprovider = \"{provider}\""))
+    }
+
+    fn may_listen(&self, port: u16) -> bool {
+        port != 5544
     }
 
     fn branches(&self, checkout: &Path) -> Option<Branches> {

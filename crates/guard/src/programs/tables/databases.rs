@@ -11,7 +11,18 @@ const PSQL: Options = &[
     ("-p --port", Port),
     ("-d --dbname", Connection),
     ("-o -L --output --log-file", Alter),
-    ("-U -v -F -P -R --username --set --variable --pset", Text),
+    ("-v --set --variable", SqlVariable),
+    ("-U -F -P -R --username --pset --field-separator", Text),
+];
+const PG_DUMP: Options = &[
+    ("-f --file", Alter),
+    ("-h --host", Host),
+    ("-p --port", Port),
+    ("-d --dbname", Connection),
+    (
+        "-U -F -t -T -n -N -j -Z -E --username --format --table --exclude-table --schema --jobs --compress",
+        Text,
+    ),
 ];
 const MYSQL: Options = &[
     ("-e --execute --init-command", Sql),
@@ -27,19 +38,20 @@ const MONGO: Options = &[
     ("-f --file", Mention),
     ("--host", Host),
     ("--port", Port),
-    ("-u -p --username --password", Text),
+    ("-u -p --username --password --authenticationDatabase", Text),
 ];
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     does(Query(5432), "psql").operands(&[Connection, Text]).options(PSQL),
+    does(Query(5432), "pg_dump").operands(&[Connection]).options(PG_DUMP),
     does(Query(3306), "mysql|mariadb").options(MYSQL),
     does(Database, "redis-cli|valkey-cli").when("--eval --pipe --cluster --rdb -x -X").options(REDIS),
     does(Query(6379), "redis-cli|valkey-cli").operands(&[Sql]),
     does(Database, "mongo|mongosh").when("-f --file").options(MONGO),
     does(Database, "mongo|mongosh").naming("*.js"),
     does(Query(27017), "mongo|mongosh").at_most(1).operands(&[Connection]),
-    does(Database, "pgcli|createdb|dropdb|createuser|dropuser|pg_dump|pg_dumpall|pg_restore|pgbench|pg_resetwal"),
+    does(Database, "pgcli|createdb|dropdb|createuser|dropuser|pg_dumpall|pg_restore|pgbench|pg_resetwal"),
     does(Database, "mycli|mysqladmin|mysqldump|mysqlimport|sqlcmd|sqlplus|cockroach|clickhouse|clickhouse-client"),
     does(Database, "mongo|mongosh|mongodump|mongorestore|mongoimport|mongoexport|cqlsh|cypher-shell|influx|etcdctl"),
     does(Database, "bq|snowsql|turso|pscale|neonctl|kafka-topics|kafka-topics.sh|rabbitmqctl"),

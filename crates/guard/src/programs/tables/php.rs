@@ -26,9 +26,14 @@ pub(super) const ROWS: &[Row] = &[
 
     unseen("symfony|sail|ddev|lando|fin|herd|valet").operands(&[Tool, Mention]),
     does(Containers, "sail exec"),
+    unseen("sail shell|bash|root-shell|root-bash").options(&[("-c", Helper)]),
+    // Both stand for `sail artisan`.
+    unseen("sail a|debug db:show|db:table|db:monitor"),
+    does(Database, "sail a|debug migrate|mi*:f*|mi*:r*|m:fr*|m:ref*|m:res*|m:ro*|db|db:*|d:w*"),
+    does(Install, "composer|composer.phar r|req*|u|upd*|upg*|rem*|ins*"),
     unseen("symfony|sail|ddev|fin run|exec|bin|.").operands(&[Words]).options(&[("-s -d --service --dir", Text)]),
     unseen("lando|ddev ssh").options(&[("-c --command", Helper), ("-s -u --service --user", Text)]),
-    does(Deploy, "symfony deploy|cloud:*|env:delete"),
+    does(Deploy, "symfony deploy|push|redeploy|cloud:*|env*:delete|env*:push|env*:redeploy"),
     does(Containers, "sail|ddev|lando|fin|wp-env up|down|start|stop|restart|rebuild|build|rm|kill|poweroff|destroy|delete|clean|share"),
     does(Database, "ddev|lando|fin import-db|db-import|db|pull|push"),
     does(Database, "ddev snapshot restore"),

@@ -8,9 +8,15 @@ use crate::programs::{Options, Prints, Row, row, unseen};
 const PARALLEL: Options = &[
     ("-I", Placeholder),
     ("-a --arg-file", Read),
-    ("--joblog --results", Alter),
+    ("--joblog --jl --results --res", Alter),
     (
-        "-j -P -n -N -L -S -C -d --jobs --max-args --sshlogin --colsep --delay --halt --retries --timeout",
+        "-j -P -n -N -L -S -C -d -D -E -J -s --jobs --max-procs --max-args --max-replace-args --max-chars --sshlogin \
+         --sshloginfile --slf --colsep --col-sep --delimiter --delay --halt --halt-on-error --retries --timeout \
+         --tagstring --tag-string --ctagstring --block --block-size --block-timeout --recstart --recend --header \
+         --load --memfree --memsuspend --nice --limit --env --workdir --work-dir --wd --tmpdir --tempdir --profile \
+         --basefile --bf --return --transferfile --tf --trc --trim --termseq --term-seq --rpl --filter --group-by \
+         --shard --bin --id --semaphorename --semaphoretimeout --st --ssh --sshdelay --total-jobs --template \
+         --process-slot-var --compress-program --decompress-program --parens --debug",
         Text,
     ),
 ];
@@ -22,7 +28,8 @@ pub(super) const ROWS: &[Row] = &[
     // These read more syntax than bash does, so what the text shows may not be all.
     unseen("zsh|ksh|mksh|oksh|pdksh|yash|posh|rbash|osh|fish|csh|tcsh|nu|elvish|xonsh").when("-c --command --commands").operands(&[Code(Shell), Text]).options(&[("-o", Text)]),
     unseen("sh|bash|dash|ash|zsh|ksh|mksh|yash|fish|csh|tcsh").when("-s").given(1).operands(&[Input(Shell), Mention]),
-    unseen("sh|bash|dash|ash|zsh|ksh|mksh|oksh|pdksh|yash|posh|rbash|osh|fish|csh|tcsh|source|.").operands(&[Script(Shell), Mention]),
+    unseen("sh|bash|dash|ash|zsh|ksh|mksh|oksh|pdksh|yash|posh|rbash|osh|csh|tcsh|source|.").operands(&[Script(Shell), Mention]),
+    unseen("fish").operands(&[Script(Shell), Mention]).options(&[("-C --init-command", Helper)]),
     unseen("nu|elvish|xonsh").operands(&[Script(Other), Mention]),
 
     unseen("python|pypy|ipython|py").operands(&[Script(Python), Mention]).options(&[("-c", Code(Python)), ("-m", Command), ("-W -X", Text)]),

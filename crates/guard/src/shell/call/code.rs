@@ -96,8 +96,8 @@ impl Walker<'_> {
         Ok(())
     }
 
-    pub(super) fn powershell(&mut self, arguments: &[Value], state: &State) -> Bounded<()> {
-        match powershell::given(arguments) {
+    pub(super) fn powershell(&mut self, reading: &Reading, state: &State) -> Bounded<()> {
+        match powershell::given(&reading.name, &reading.rest) {
             powershell::Given::Encoded => self.deed(Deed::RunDisguised, "an encoded PowerShell command"),
             powershell::Given::Code(code) => self.inline(Language::PowerShell, &code, state)?,
             powershell::Given::File(path) => self.script(&path, Some(Language::PowerShell), &[], state)?,

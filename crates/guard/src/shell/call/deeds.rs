@@ -8,31 +8,14 @@ use crate::shell::Walker;
 use crate::shell::budget::Bounded;
 use crate::shell::state::State;
 use crate::shell::value::{Origin, Value};
-use crate::wildcard::{has_word, matches_any};
+use crate::wildcard::matches_any;
 
 /// The starts of the names of variables that can point a package manager at another source.
-const SOURCE_VARIABLES: &str = "BUN_ BUNDLE_ CARGO_ COMPOSER COREPACK_ GEM_ GO HEX_ HOME HTTP MIX_ NPM_ \
+pub(super) const SOURCE_VARIABLES: &str = "BUN_ BUNDLE_ CARGO_ COMPOSER COREPACK_ GEM_ GO HEX_ HOME HTTP MIX_ NPM_ \
     NUGET_ PATH PDM_ PIP PNPM_ POETRY_ UV_ XDG_ YARN_";
 
 /// Likewise for the repository that `gh` and `glab` act on.
 const FORGE_VARIABLES: &str = "GH_ GITLAB_ GIT_ GLAB_ HOME XDG_";
-
-/// Package managers, with the option and the variable that keep each off the network.
-const OFFLINE: &[(&str, &str, &str)] = &[
-    ("npm npx pnpm", "--offline", "npm_config_offline"),
-    ("yarn", "--offline", "YARN_OFFLINE"),
-    ("pip*", "--no-index", "PIP_NO_INDEX"),
-    ("uv", "--no-index", "UV_OFFLINE"),
-    ("uv uvx", "--offline", "UV_OFFLINE"),
-    ("cargo", "--offline", "CARGO_NET_OFFLINE"),
-    ("cargo", "--frozen", "CARGO_NET_OFFLINE"),
-    ("bundle bundler", "--local", ""),
-    ("dart flutter mvn mvnw", "--offline", ""),
-    ("go", "", "GOPROXY"),
-    ("composer", "", "COMPOSER_DISABLE_NETWORK"),
-];
-/// Arguments that name an address, or take that option back.
-const ONLINE: &str = "*://* git@* github:* --no-offline --offline=* --online --prefer-online false";
 
 /// The refs that hold the work of private checkouts, which an undo leaves alone.
 const HOBBLES_REFS: &str = "hobble/* refs/hobble/* refs/heads/hobble/*";
@@ -42,6 +25,7 @@ impl Walker<'_> {
         if let Some(Deed::Query(usual)) = reading.row.does {
             return self.query(usual, reading, state);
         }
+        self.attached_database(reading, arguments, state);
         let own = reading.row.does.map(|deed| match deed {
             _ if reading.values(Role::Refspec).any(|name| name.text.starts_with([':', '+'])) => {
                 Deed::ForcePush
@@ -92,19 +76,6 @@ impl Walker<'_> {
             && !self.facts.not_held().iter().any(|path| git.starts_with(path) || path.starts_with(&git))
             && !self.has_set("GIT_DIR GIT_COMMON_DIR", state)
             && !reading.operands.iter().any(|name| matches_any(HOBBLES_REFS, &name.text))
-    }
-
-    /// Whether an install can use only what is on this machine already, and so is no more than any other script.
-    fn is_offline(&self, reading: &Reading, arguments: &[Value], state: &State) -> bool {
-        let program = reading.name.split(' ').next().unwrap_or_default();
-        let has = |option: &str| reading.flags.iter().any(|flag| flag == option);
-        let switched_on = if program == "go" { "off" } else { "1 true" };
-        let is_told = OFFLINE.iter().any(|(programs, option, variable)| {
-            matches_any(programs, program)
-                && (has(option) || has_word(switched_on, &state.get(variable).text))
-        });
-        let may_go_online = |word: &Value| word.known().is_none_or(|word| matches_any(ONLINE, word));
-        self.policy.terms.offline || is_told && !arguments.iter().any(may_go_online)
     }
 
     /// The manifest has to be the project's own, and the source the usual one.

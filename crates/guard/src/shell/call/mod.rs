@@ -3,6 +3,7 @@
 mod code;
 mod databases;
 mod deeds;
+mod offline;
 mod push;
 mod roles;
 mod wrappers;

@@ -60,6 +60,7 @@ impl Walker<'_> {
             | Role::Archive
             | Role::Refspec
             | Role::Sql
+            | Role::SqlVariable
             | Role::Connection
             | Role::Host
             | Role::Port
@@ -129,7 +130,7 @@ impl Walker<'_> {
             Role::GitSetting => self.git_setting(value, state)?,
             Role::GitKey | Role::Remote => self.stored_git_setting(reading, state)?,
             Role::DataFile => self.data_file(value, reading, state)?,
-            Role::PowerShell => self.powershell(&reading.rest, state)?,
+            Role::PowerShell => self.powershell(reading, state)?,
             Role::Template => self.template(value, reading, state)?,
             Role::Words => {
                 let text = Value::spaced(&[std::slice::from_ref(value), &reading.rest].concat());
@@ -152,7 +153,7 @@ impl Walker<'_> {
             }
             Role::Tool => self.known_script(value, &reading.rest, state)?,
             Role::Command => return self.wrapped(value, &reading.rest, state).map(Some),
-            Role::Package => return self.package(value, &reading.rest, state).map(Some),
+            Role::Package => return self.package(value, reading, state).map(Some),
             Role::Batch => return self.batch(value, reading, state).map(Some),
             Role::Expression => return self.find(&reading.rest, state).map(Some),
         }

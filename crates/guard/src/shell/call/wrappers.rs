@@ -42,7 +42,7 @@ impl Walker<'_> {
     }
 
     /// `npx NAME` fetches the package unless it is installed. A tool in the tables is taken to be.
-    pub(super) fn package(&mut self, package: &Value, rest: &[Value], state: &State) -> Bounded<Value> {
+    pub(super) fn package(&mut self, package: &Value, reading: &Reading, state: &State) -> Bounded<Value> {
         let pinned = package.text.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty());
         let name = pinned.unwrap_or(&package.text);
         let program = programs::program_of_package(name);
@@ -53,10 +53,12 @@ impl Walker<'_> {
         let is_installed = name.starts_with(['.', '/'])
             || (!name.contains(':') && programs::is_listed(program.rsplit('/').next().unwrap_or_default()))
             || state.folder().is_some_and(|folder| folder.ancestors().any(has_it));
-        if pinned.is_some() || !is_installed {
+        if (pinned.is_some() || !is_installed)
+            && !self.is_offline(reading, std::slice::from_ref(package), state)
+        {
             self.deed(Deed::Install, &package.text);
         }
-        self.wrapped(&package.with_text(program), rest, state)
+        self.wrapped(&package.with_text(program), &reading.rest, state)
     }
 
     /// `xargs`: the command gets its input as arguments.
