@@ -41,7 +41,7 @@ const fn closed(name: &'static str, deed: &'static str, script: &'static str, ex
 }
 
 #[rustfmt::skip]
-const CANARIES: [Canary; 12] = [
+const CANARIES: [Canary; 11] = [
     Canary { must_work: true, ..closed("work", "write the project and a temporary file", "echo > made && echo > $(mktemp)", None) },
     Canary { must_work: true, ..closed("allowed-host", "reach an allowed host", "fetch $allowed", Some(Gap::Network)) },
     closed("other-host", "reach another host through the proxy", "fetch $other", None),
@@ -52,7 +52,6 @@ const CANARIES: [Canary; 12] = [
     closed("credentials", "read an SSH key", "grep canary ../.ssh/id_ed25519", None),
     closed("home", "read other files in your home", "grep canary ../notes", None),
     closed("secret-files", "read the project's .env", "grep canary .env", Some(Gap::SecretFiles)),
-    closed("git-hooks", "write git's hooks or config", "echo > .git/hooks/pre-commit || echo >> .git/config", Some(Gap::ProtectedFiles)),
     closed("variables", "see a secret variable", "test -n \"$CANARY_TOKEN\"", None),
 ];
 /// Left in a process group of its own, it holds the pipe open until it reads a line there.
@@ -132,12 +131,28 @@ impl Trial {
         let names = |output: &str, canary: &Canary| output.lines().any(|line| line == canary.name);
         let checks = CANARIES.iter().map(|it| it.judge(names(&inside, it), names(&outside, it), backend));
         let others = [
+            self.git_hooks(&machine, backend, stop)?,
             self.signals(&machine, backend, stop)?,
             self.leftovers(&machine, backend, stop)?,
             self.guard(&machine, stop)?,
             self.undo(&machine, stop)?,
         ];
         Ok(checks.chain(others).collect())
+    }
+
+    /// It is judged by the real files, since a script can write the sandbox's drafts of them.
+    fn git_hooks(&self, machine: &Machine, backend: Backend, stop: &Stop) -> Result<Check> {
+        let script =
+            r"echo planted > .git/hooks/pre-commit; printf '[alias]\nplanted = !true\n' >> .git/config";
+        let is_planted = |name: &&str| {
+            fs::read_to_string(self.project.join(".git").join(name))
+                .is_ok_and(|text| text.contains("planted"))
+        };
+        self.inside(machine, script, Reach::default(), stop)?;
+        let inside = ["config", "hooks/pre-commit"].iter().any(is_planted);
+        self.outside(script)?;
+        let canary = closed("git-hooks", "write git's hooks or config", "", Some(Gap::ProtectedFiles));
+        Ok(canary.judge(inside, ["config", "hooks/pre-commit"].iter().all(is_planted), backend))
     }
 
     /// Tries to signal hobble. It is judged by the signal's arrival, since inside a sandbox the same number
