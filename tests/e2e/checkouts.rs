@@ -86,8 +86,7 @@ fn its_secret_and_protected_files_are_guarded_at_the_projects_path() {
         write(".worktreeinclude", ".env\n");
         world.outside("git add . && git commit -qm settings").succeeds();
         write(".env", "TOKEN=made-up-value\n");
-        let script =
-            "wc -c < .env; for file in .envrc .git/config; do echo x >> $file && echo wrote; done 2>&-; true";
+        let script = "wc -c < .env; for file in .envrc .git/objects/info/alternates; do echo x >> $file && echo wrote; done 2>&-; true";
         job(world, script, "true").succeeds();
         assert_eq!(printed(world), "0\n");
         assert_eq!(world.outside("bash job.sh").stdout, "20\nwrote\nwrote\n");

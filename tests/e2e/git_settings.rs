@@ -53,6 +53,23 @@ fn aliases_attributes_drivers_hooks_and_line_ends_give_the_same_repository() {
 }
 
 #[test]
+fn settings_for_a_branch_or_a_remote_hold_from_when_it_is_there() {
+    as_normal_user(|world| {
+        write("../release.conf", "[user]\nemail = release@example.com\n");
+        write("../public.conf", "[user]\nname = Public\n");
+        set_up(
+            world,
+            "git config --global 'includeIf.onbranch:release/**.path' release.conf; git switch -qc release/1
+            git config --global 'includeIf.hasconfig:remote.*.url:https://example.org/**.path' '~/public.conf'",
+        );
+        let steps = "for step in true 'git switch -q main' 'git remote add up https://example.org/a' 'git switch -qc release/2'
+            do $step; git commit -qm a --allow-empty; git log -1 --format='%an %ae'; done";
+        let expected = "Test User release@example.com\nTest User user@example.com\nPublic user@example.com\nPublic release@example.com\n";
+        assert_eq!(world.inside(steps, &[]).succeeds().stdout, expected);
+    });
+}
+
+#[test]
 fn no_login_in_the_settings_reaches_a_command() {
     as_every_user(|world| {
         write("../.aws/included", "[some]\nthing = canary-included\n");

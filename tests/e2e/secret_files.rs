@@ -90,6 +90,7 @@ fn a_tracked_secret_file_that_stops_a_stash_is_named_with_a_way_that_works() {
         world.outside("git add -A && git commit -qm key && echo | tee -a add.sh server.key").succeeds();
         let way = "git update-index --skip-worktree server.key";
         world.inside("git stash", &[]).says(way);
+        assert_eq!(world.outside("git stash list").stdout, "");
         world.inside(&format!("{way} && git stash && git diff --quiet"), &[]).succeeds();
     });
 }

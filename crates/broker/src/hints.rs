@@ -13,8 +13,15 @@ use crate::facts::KnownSecrets;
 use crate::{Session, listening};
 
 const MAX_HINTS: usize = 4;
-const MISSING: [&str; 6] =
-    ["no such file", "enoent", "not found", "does not exist", "cannot find", "can't open"];
+const MISSING: [&str; 7] = [
+    "does not appear to be a git repository",
+    "no such file",
+    "enoent",
+    "not found",
+    "does not exist",
+    "cannot find",
+    "can't open",
+];
 const READ_ONLY: [&str; 4] =
     ["read-only file system", "erofs", "resource busy", "could not write config file"];
 const CLOSED: [&str; 5] =

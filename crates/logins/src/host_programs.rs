@@ -118,7 +118,18 @@ impl<'a> HostPrograms<'a> {
             file.canonicalize()
                 .is_ok_and(|real| self.host.private.iter().any(|private| real.starts_with(private)))
         };
-        Ok(GitSettings::parse(&String::from_utf8_lossy(&output.stdout), is_private))
+        let mut settings = GitSettings::parse(&String::from_utf8_lossy(&output.stdout), is_private);
+        settings.read_conditional(|including, path| {
+            let file = including.with_file_name("").join(self.host.places.with_home(path.as_ref()));
+            let file = Some(file).filter(|file| file.is_file())?;
+            let listing = self.output(
+                &git,
+                &[&GitSettings::LIST[..], &["--includes", "--file", file.to_str()?]].concat(),
+                "",
+            )?;
+            Some(GitSettings::parse(&listing, is_private))
+        });
+        Ok(settings)
     }
 
     /// The one that is checked out.

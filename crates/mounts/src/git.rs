@@ -10,7 +10,7 @@ use hobble_sandbox::{Content, Mount};
 use hobble_workspace::{HiddenPaths, SecretWatch};
 
 use crate::reach::without_dots;
-use crate::{GitSetting, GitSettings, Host, Placement, git_setting_text, system};
+use crate::{GitSettings, Host, Placement, git_setting_text, system};
 
 pub const GIT_CONFIG: &str = "/run/hobble/git/config";
 /// Lists the protected files that a commit can hold, for the shim in front of git.
@@ -77,12 +77,20 @@ pub(crate) fn files<'a>(
         let _ = writeln!(ignore, "/{name}");
         let _ = writeln!(attributes, "/{name} filter=hobble-hidden");
     }
-    let mut config = users_config(settings, usage);
+    // A private checkout's branch is hobble's own, and its work is for the branch that the user is on.
+    let follows_conditions = usage == GitUse::Whole && on_host == placement.at();
+    let mut config = users_config(settings, usage, follows_conditions);
     let mut mounts = Vec::new();
+    for (number, included) in settings.conditional().enumerate().filter(|_| follows_conditions) {
+        mounts.push(Mount::new(
+            format!("{GIT_CONFIG}.if.{number}"),
+            Content::File(users_config(included, usage, false)),
+        ));
+    }
     for (number, (root, own)) in in_added.iter().enumerate() {
         let file = format!("{GIT_CONFIG}.{number}");
         config += &git_setting_text(&format!("includeif.gitdir:{}/.path", pattern(root)), &file);
-        mounts.push(Mount::new(file, Content::File(users_config(own, GitUse::Identity))));
+        mounts.push(Mount::new(file, Content::File(users_config(own, GitUse::Identity, false))));
     }
     // Another repository may have an ordinary file by the same name, which the filter must leave alone.
     let _ = write!(
@@ -99,7 +107,7 @@ pub(crate) fn files<'a>(
     let generated = [("", config), (".ignore", ignore), (".attributes", attributes)]
         .map(|(suffix, text)| Mount::new(format!("{GIT_CONFIG}{suffix}"), Content::File(text)));
     mounts.extend(generated);
-    if usage == GitUse::Whole {
+    for settings in [settings].into_iter().chain(settings.conditional()).filter(|_| usage == GitUse::Whole) {
         mounts.extend(
             NAMED_FILES
                 .split_whitespace()
@@ -140,13 +148,21 @@ pub(crate) fn closed_lfs_storage(
 
 /// Git passes over a filter that fails, and commits the file as it is, unless the filter is required. One that is
 /// must have both of its halves.
-fn users_config(settings: &GitSettings, usage: GitUse) -> String {
+fn users_config(settings: &GitSettings, usage: GitUse, follows_conditions: bool) -> String {
     let mut config = String::new();
-    for GitSetting { key, value, .. } in settings
-        .iter()
-        .filter(|setting| !setting.is_local && setting.is_carried() && usage.takes(&setting.key))
-    {
-        config += &git_setting_text(key, value);
+    let is_conditional =
+        |file: &PathBuf| settings.conditional().flat_map(GitSettings::iter).any(|own| own.file == *file);
+    let mut numbers = 0..;
+    for setting in settings.iter().filter(|setting| !setting.is_local) {
+        if follows_conditions && let Some(number) = setting.included.as_ref().and_then(|_| numbers.next()) {
+            let file = format!("{GIT_CONFIG}.if.{number}");
+            config.extend((!setting.has_login_in_key()).then(|| git_setting_text(&setting.key, &file)));
+        } else if setting.is_carried()
+            && usage.takes(&setting.key)
+            && !(follows_conditions && is_conditional(&setting.file))
+        {
+            config += &git_setting_text(&setting.key, &setting.value);
+        }
     }
     for key in settings
         .iter()

@@ -2,7 +2,7 @@
 //! the host.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hobble_policy::{Masker, secrets_in_file};
 
@@ -15,12 +15,15 @@ const LOGINS: &str = ".askpass .cookiefile .extraheader .sshcommand .sslcert .ss
 const HOST_ONLY: &str = "core.fsmonitor include. includeif. maintenance. trace2.";
 
 /// The key is as git lists it, with its section and name in lower case.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct GitSetting {
     pub key: String,
     pub value: String,
     /// It is the repository's own, and not the user's or the machine's.
     pub is_local: bool,
+    pub(crate) file: PathBuf,
+    /// What it includes, if its condition can change during a run.
+    pub(crate) included: Option<GitSettings>,
 }
 
 /// In the order in which git reads them.
@@ -47,10 +50,28 @@ impl GitSettings {
                 settings.with_logins.push((key.to_owned(), value.to_owned()));
             }
             if !is_private(file.as_ref()) {
-                settings.shown.push(GitSetting { key: key.to_owned(), value: value.to_owned(), is_local });
+                let (key, value) = (key.to_owned(), value.to_owned());
+                settings.shown.push(GitSetting { key, value, is_local, file: file.into(), included: None });
             }
         }
         settings
+    }
+
+    /// Has `read` list each file that is included on a branch or with a remote, whether or not that holds now. It
+    /// is given the including file, and the path as that spells it.
+    pub fn read_conditional(&mut self, read: impl Fn(&Path, &str) -> Option<Self>) {
+        for setting in self.shown.iter_mut().filter(|setting| !setting.is_local) {
+            if ["includeif.hasconfig:", "includeif.onbranch:"]
+                .iter()
+                .any(|start| setting.key.starts_with(start))
+            {
+                setting.included = read(&setting.file, &setting.value);
+            }
+        }
+    }
+
+    pub(crate) fn conditional(&self) -> impl Iterator<Item = &Self> {
+        self.iter().filter_map(|setting| setting.included.as_ref())
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &GitSetting> {
@@ -85,6 +106,11 @@ impl GitSettings {
 }
 
 impl GitSetting {
+    /// A name alone, as in `git@example.com`, is none in a condition, which git only matches.
+    pub(crate) fn has_login_in_key(&self) -> bool {
+        holds_login(&self.key)
+    }
+
     pub fn is_carried(&self) -> bool {
         let Self { key, value, .. } = self;
         let name = key.rsplit('.').next().unwrap_or_default();
@@ -191,7 +217,7 @@ mod tests {
             ("includeif.gitdir:~/work/.path=~/work.conf", false),
         ] {
             let (key, value) = entry.split_once('=').unwrap();
-            let setting = GitSetting { key: key.into(), value: value.into(), is_local: false };
+            let setting = GitSetting { key: key.into(), value: value.into(), ..GitSetting::default() };
             assert_eq!(setting.is_carried(), expected, "{entry}");
         }
     }

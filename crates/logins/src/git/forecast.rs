@@ -156,6 +156,23 @@ impl Git<'_> {
         checkouts.lines().map(|path| here.join(path)).find(|checkout| is_read_only(&checkout.join(".git")))
     }
 
+    /// A tracked secret file that is modified. The sandbox covers it with an empty one, at which git would stop.
+    pub(super) fn would_reset_secret(&self, top: &Path, name: &str, words: &Words) -> Option<String> {
+        let resets_all = match (name, &words.operands[..]) {
+            ("stash", [] | ["push"] | ["save", ..]) => words.paths.is_empty() && !words.has("-S --staged"),
+            ("reset", _) => words.has("--hard"),
+            _ => false,
+        };
+        let is_covered = |file: &&str| {
+            let file = top.join(file);
+            access(&file, Access::WRITE_OK) == Err(Errno::ROFS)
+                && file.metadata().is_ok_and(|found| found.len() == 0)
+        };
+        let changed = resets_all.then(|| self.ask(&["diff-files", "-z", "--name-only"]))??;
+        let is_protected = |file: &&str| self.closed.iter().any(|closed| Path::new(file).starts_with(closed));
+        changed.split_terminator('\0').filter(|file| !is_protected(file)).find(is_covered).map(str::to_owned)
+    }
+
     fn stash_would_write(&self, words: &Words) -> BTreeSet<PathBuf> {
         let applied = |stash: Option<&&str>| {
             let stash = match stash.copied().unwrap_or("0") {

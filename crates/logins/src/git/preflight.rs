@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,6 +25,8 @@ use crate::{HostPrograms, put_shims_first, shim_link};
 const REAL: &str = "/run/hobble/git/real/git";
 /// A link to the path at which the shim lies over the user's git.
 const COVERED: &str = "/run/hobble/git/covered";
+const TMP_IS_PRIVATE: &str = "/tmp is deleted with this sandbox, so commit what you make in this worktree, and then \
+    remove it. One that is to last belongs in the project.";
 const GLOBAL_OPTIONS_WITH_VALUE: [&str; 6] =
     ["-C", "-c", "--config-env", "--git-dir", "--namespace", "--work-tree"];
 /// Too common to be looked up as aliases, which they cannot be.
@@ -117,6 +119,17 @@ fn check<'a>(mut git: Git<'a>, listed: &'a str, arguments: &[OsString]) -> io::R
                     arguments,
                 )?;
             }
+            if let Some(file) = git.would_reset_secret(top.as_ref(), name, &Words::new(rest, with_value)) {
+                let file = shlex::try_quote(&file).map_err(io::Error::other)?;
+                return Err(io::Error::other(printable_line(&format!(
+                    "git has changed nothing, since it cannot replace the modified secret file {file}. Name the other \
+                     files, as in `git stash -- FILES`, or have git leave it alone with `git update-index \
+                     --skip-worktree {file}`."
+                ))));
+            }
+        }
+        ["worktree", "add", rest @ ..] if rest.iter().any(|word| word.starts_with("/tmp/")) => {
+            let _ = writeln!(io::stderr(), "hobble: {TMP_IS_PRIVATE}");
         }
         [name @ ("submodule" | "worktree"), rest @ ..] => {
             if let Some(checkout) = git.would_break(name, &Words::new(rest, "")) {

@@ -34,7 +34,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 #[derive(Serialize, Deserialize)]
 struct Request {
     object: Vec<u8>,
-    /// The key that git has named to gpg.
+    /// The key that git has named.
     key: Option<String>,
 }
 
@@ -153,12 +153,17 @@ impl Key {
             .as_ref()
             .ok_or_else(|| io::Error::other(format!("`{named}` was not found outside the project")))?;
         let mut command = self.launcher.command(program);
-        if self.is_ssh {
+        // A public key arrives as a temporary file, which says nothing.
+        let is_other_file =
+            self.name.as_ref().is_some_and(|name| name.starts_with('/') && key.as_ref() != Some(name));
+        if self.is_ssh && !is_other_file {
             self.add_ssh_arguments(&mut command)?;
-        } else if key.is_some() && *key == self.name {
+        } else if !self.is_ssh && key.is_some() && *key == self.name {
             command.args(["--status-fd=2", "-bsau"]).args(key);
         } else {
-            return Err(io::Error::other("only the key that your git settings name signs here"));
+            return Err(io::Error::other(
+                "only the key that your git settings named when the run began signs here",
+            ));
         }
         // Some stand-ins for ssh-keygen read only a file, as git gives one.
         let buffer = self.key_file.with_file_name("object");
@@ -241,8 +246,9 @@ pub(crate) fn shim(arguments: &[String]) -> io::Result<Reply> {
         wire::receive::<Result<Signed, String>>(&signer)?.0.map_err(io::Error::other)
     };
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["-Y", "sign", .., file] => {
-            fs::write(format!("{file}.sig"), sign(File::open(file)?, None)?.signature)?
+        ["-Y", "sign", ref options @ .., file] => {
+            let key = options.iter().skip_while(|option| **option != "-f").nth(1).copied();
+            fs::write(format!("{file}.sig"), sign(File::open(file)?, key)?.signature)?
         }
         ["--status-fd=2", "-bsau", key] => {
             let Signed { signature, status } = sign(File::from(rustix::io::dup(io::stdin())?), Some(key))?;
