@@ -66,12 +66,12 @@ fn each_trouble_comes_with_its_cause_and_its_fix() {
         let model = Model::scripted(world, Vec::new());
         write("../tools/bin/tool", "#!/bin/sh\n");
         write("../.cargo/bin/tool", "#!/bin/sh\n");
-        world.set("PATH", "/home/user/.cargo/bin:/home/user/tools/bin:/home/nowhere:/usr/bin:/bin");
+        world.set("PATH", "/home/user/.cargo/bin:/home/user/tools/bin:/home/user:/home/nowhere:/usr/bin:/bin");
         let report = doctor(world, 0);
         assert_eq!((check(&report, "claude", "status"), model.requests().len()), ("ok", 0));
-        assert!(check(&report, "path", "detail").ends_with("PATH: /home/user/tools/bin"));
+        assert!(check(&report, "path", "detail").ends_with("PATH: /home/user"));
 
-        world.hobble(&["allow", "read", "/home/user/tools"]).succeeds();
+        world.set("PATH", "/home/user/tools/bin:/usr/bin:/bin");
         std::fs::remove_file(Model::LOGIN).unwrap();
         let report = doctor(world, 0);
         assert_eq!(named(&report, "warning"), "claude");
