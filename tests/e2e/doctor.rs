@@ -66,7 +66,8 @@ fn each_trouble_comes_with_its_cause_and_its_fix() {
         let model = Model::scripted(world, Vec::new());
         write("../tools/bin/tool", "#!/bin/sh\n");
         write("../.cargo/bin/tool", "#!/bin/sh\n");
-        world.set("PATH", "/home/user/.cargo/bin:/home/user/tools/bin:/home/user:/home/nowhere:/usr/bin:/bin");
+        world
+            .set("PATH", "/home/user/.cargo/bin:/home/user/tools/bin:/home/user:/home/nowhere:/usr/bin:/bin");
         let report = doctor(world, 0);
         assert_eq!((check(&report, "claude", "status"), model.requests().len()), ("ok", 0));
         assert!(check(&report, "path", "detail").ends_with("PATH: /home/user"));
