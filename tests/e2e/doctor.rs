@@ -65,6 +65,7 @@ fn each_trouble_comes_with_its_cause_and_its_fix() {
     as_normal_user(|world| {
         let model = Model::scripted(world, Vec::new());
         write("../tools/bin/tool", "#!/bin/sh\n");
+        write("../tool", "#!/bin/sh\n");
         write("../.cargo/bin/tool", "#!/bin/sh\n");
         world
             .set("PATH", "/home/user/.cargo/bin:/home/user/tools/bin:/home/user:/home/nowhere:/usr/bin:/bin");

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -165,7 +165,13 @@ fn start_anew_after_install(locations: Locations, spec: &CacheSpec, folder: &Pat
         let trash = tempfile::tempdir_in(folder)?;
         let _ = fs::rename(folder.join(spec.name), trash.path().join(spec.name));
     }
-    fs::write(record, now)
+    File::options()
+        .create(true)
+        .write(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(record)?
+        .write_all(now.as_bytes())
 }
 
 /// Only the user's own ids exist in a sandbox, and an overlay cannot change a file that has others.

@@ -1,6 +1,9 @@
 //! What the user has installed, as hobble finds it.
 
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::fs::DirEntry;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use crate::error::Result;
 use hobble_agents::{AgentError, Claude, Codex};
@@ -10,9 +13,9 @@ use hobble_sandbox::SandboxError;
 
 use super::{Check, Context, Status, Trial};
 
-/// Prints the place of each entry that shows nothing.
-const LIST_EMPTY: &str = r#"IFS=: read -ra folders <<< "$PATH"; shopt -s nullglob
-for place in "${!folders[@]}"; do set -- "${folders[place]}"/*; (($#)) || echo $place; done"#;
+/// Prints each name in the folders of PATH, after the folder's place there.
+const LIST: &str = r#"IFS=: read -ra folders <<< "$PATH"; shopt -s nullglob dotglob
+for place in "${!folders[@]}"; do for file in "${folders[place]}"/*; do echo "$place/${file##*/}"; done; done"#;
 
 /// Spends nothing: no real model is asked.
 pub(super) fn clis(context: &Context, stop: &Stop) -> Vec<Check> {
@@ -61,14 +64,19 @@ fn unseen_folders(context: &Context, trial: &Trial, stop: &Stop) -> Result<Vec<P
     machine.backend = real.backend.clone();
     machine.options.allow =
         real.terms(root)?.grants().filter(|grant| matches!(grant, Grant::Read(_))).cloned().collect();
-    let empty_inside = trial.inside(&machine, LIST_EMPTY, Reach::default(), stop)?;
+    let listed = trial.inside(&machine, LIST, Reach::default(), stop)?;
+    let inside = HashSet::<&str>::from_iter(listed.lines());
 
-    let is_empty_inside = |place: &usize| empty_inside.lines().any(|line| line == place.to_string());
-    let is_missed = |folder: &Path| {
-        let has_entries = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-        folder.is_absolute() && has_entries && !root.is_some_and(|root| folder.starts_with(root))
+    let is_missed = |(place, folder): &(usize, PathBuf)| {
+        let is_program =
+            |entry: &DirEntry| entry.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        let is_seen = |entry: DirEntry| inside.contains(&*format!("{place}/{}", entry.file_name().display()));
+        let programs = folder.read_dir().into_iter().flatten().flatten().filter(is_program);
+        let seen = Vec::from_iter(programs.map(is_seen));
+        let is_projects = root.is_some_and(|root| folder.starts_with(root));
+        folder.is_absolute() && !is_projects && !seen.is_empty() && !seen.contains(&true)
     };
     let folders = std::env::split_paths(real.environment.get("PATH").unwrap_or_default()).enumerate();
-    let unseen = folders.filter(|(place, folder)| is_empty_inside(place) && is_missed(folder));
+    let unseen = folders.filter(is_missed);
     Ok(unseen.map(|(_, folder)| folder).collect())
 }
