@@ -57,6 +57,21 @@ fn a_commit_there_has_its_own_identity_and_its_own_files() {
 }
 
 #[test]
+fn a_secret_that_the_user_saves_in_its_fixture_during_a_call_is_hidden() {
+    as_every_user(|world| {
+        make_lib(world);
+        write("../lib/.env", "A=1\n");
+        world.outside("mkfifo started saved; cd ../lib; git add .env; git commit -qm env").succeeds();
+        world.inside("cat ../lib/.env", &ADD).says("A=1");
+        let user = "cat started; echo canary > ../lib/.env; echo > saved";
+        let call = format!("{HOBBLE} exec --add-dir ../lib -c 'echo > started; cat saved'");
+        world.outside(&format!("({user}) & {call}")).succeeds();
+        world.inside("cat ../lib/.env", &ADD).never_says("canary");
+        world.outside("sh probe.sh").says("canary");
+    });
+}
+
+#[test]
 fn the_guard_takes_it_for_the_project() {
     as_normal_user(|world| {
         make_lib(world);

@@ -275,7 +275,9 @@ impl<'s> Running<'s> {
     fn has_written(&self, open: &OpenWorkspace, file: &Path, found: &Metadata) -> bool {
         let verdict = &self.call.verdict;
         let file = &open.placement().inside(file);
-        let is_private = open.workspace().root() != open.project();
+        // A second workspace is not its project either, but the user works in it.
+        let is_private =
+            std::ptr::eq(open, self.session.open_workspace()) && open.workspace().root() != open.project();
         let was_brief = self.began.elapsed().is_ok_and(|took| took < BRIEF);
         has_changed_since(found, self.began)
             && (is_private || verdict.writes(file) || was_brief && verdict.may_overwrite(file))
