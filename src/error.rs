@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use hobble_agents::AgentError;
 use hobble_broker::{BrokerError, FolderError};
-use hobble_checkouts::{CheckoutError, IntegrateError};
+use hobble_checkouts::{CheckoutError, IntegrateError, TaskError};
 use hobble_engine::EngineError;
 use hobble_flows::FlowError;
 use hobble_history::HistoryError;
@@ -44,7 +44,7 @@ macro_rules! from {
 }
 
 from!(Explain::hinted; Hinted, AgentError, BrokerError, CheckoutError, EngineError, FlowError, FolderError,
-    HistoryError, IntegrateError, InvalidGrant, InvalidHost, InvalidRuntime, JournalError, SettingsError, StoreError,
+    HistoryError, IntegrateError, InvalidGrant, InvalidHost, InvalidRuntime, JournalError, SettingsError, StoreError, TaskError,
     WebError, WorkspaceError);
 from!(|error: &dyn ToString| Hinted::from(error.to_string()); &str, String, io::Error, serde_json::Error,
     rustyline::error::ReadlineError, shlex::QuoteError, std::sync::mpsc::RecvError);

@@ -7,7 +7,7 @@ use crate::error::Result;
 use hobble_history::{
     Author, Call, Doubt, Entry, EntryKind, Fate, History, HistoryError, Run, Status, Timelines,
 };
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 use hobble_workspace::{ChangeKind, Changes, LeftOut};
 use serde_json::{Value, json};
 
@@ -145,10 +145,10 @@ fn cause(author: Author, calls: &[&Call], run: Option<&Run>) -> String {
         let (tool, action) = (excerpt(&call.tool, 30), excerpt(&call.action, 70));
         format!("{tool} {action} (step {}{node}{})", call.call, other.unwrap_or_default())
     };
-    let calls = match run.map(|run| &run.task) {
+    let calls = match run.map(|run| &run.purpose) {
         _ if !calls.is_empty() => some(MAX_NAMED, &Vec::from_iter(calls.iter().map(call))),
-        Some(Task::Integrate { .. }) => "the merge".to_owned(),
-        Some(Task::Undo { .. }) => "the undo".to_owned(),
+        Some(Purpose::Integrate { .. }) => "the merge".to_owned(),
+        Some(Purpose::Undo { .. }) => "the undo".to_owned(),
         _ => "the run".to_owned(),
     };
     match author {

@@ -13,6 +13,7 @@ mod completions;
 mod demo;
 mod design;
 mod diff;
+mod do_task;
 mod doctor;
 mod exec;
 mod goal;
@@ -32,6 +33,7 @@ mod runs;
 mod save;
 mod serve;
 mod show;
+mod status;
 mod target;
 mod trust;
 mod undo;
@@ -45,6 +47,7 @@ use std::process::ExitCode;
 use crate::error::Result;
 use hobble_agents::InteractiveClaude;
 use hobble_broker::Machine;
+use hobble_checkouts::Tasks;
 use hobble_engine::EngineError;
 use hobble_history::{Catalog, Run};
 use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
@@ -53,7 +56,7 @@ use hobble_workspace::{Damage, Store, Workspace};
 pub(crate) use run::RuntimeArg;
 
 use crate::output::{self, aside, complain, note, warn};
-use crate::terminal::stop_on_signals;
+use crate::terminal::{Terminal, stop_on_signals};
 
 // Deferred, since describing every command's flags would take longer than a `check`.
 #[derive(clap::Subcommand)]
@@ -67,6 +70,10 @@ pub(crate) enum Command {
     Codex(interactive::Args),
     /// Talk to hobble's own agent, with an API key or a local model
     Chat(chat::Args),
+    /// Hand a task, or a list of them, to an agent in a private checkout
+    Do(do_task::Args),
+    /// Show this project's open tasks, and what to do next
+    Status(status::Args),
     /// Plan a graph for a goal, and run it in a worktree
     Auto(auto::Args),
     /// Plan a graph for a goal, and only write it to a file
@@ -164,7 +171,7 @@ impl Command {
     pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
         let code_of = match self {
             Self::Exec(_) => |_: &_| exec::HOBBLE_FAILED,
-            Self::Auto(_) | Self::Build(_) => invocation::code_of,
+            Self::Do(_) | Self::Auto(_) | Self::Build(_) => invocation::code_of,
             _ => |_: &_| 1,
         };
         self.dispatch(before).unwrap_or_else(|error| {
@@ -183,6 +190,7 @@ impl Command {
             Self::Design(args) => Some(&mut args.runtime),
             Self::Run(run::Args { invocation, .. })
             | Self::Resume(resume::Args { invocation, .. })
+            | Self::Do(do_task::Args { invocation, .. })
             | Self::Auto(auto::Args { invocation, .. }) => Some(&mut invocation.runtime),
             Self::Plan(plan::Args { workflow, .. }) | Self::Build(build::Args { workflow, .. }) => {
                 Some(&mut workflow.invocation.runtime)
@@ -193,7 +201,7 @@ impl Command {
 
     fn dispatch(mut self, before: RuntimeArg) -> Result<ExitCode> {
         if before.runtime.is_some() && !matches!(self, Self::Lint(_)) {
-            let misplaced = "`--runtime` is given once, and only for `run`, `resume`, `lint`, `auto`, `design`, `plan` and `build`";
+            let misplaced = "`--runtime` is given once, and only for `run`, `resume`, `lint`, `do`, `auto`, `design`, `plan` and `build`";
             *self.runtime().filter(|own| own.runtime.is_none()).ok_or(misplaced)? = before;
         }
         match self {
@@ -202,6 +210,7 @@ impl Command {
             Self::Claude(args) => return interactive::run(&args, InteractiveClaude::find),
             Self::Codex(args) => return interactive::run_codex(&args),
             Self::Chat(args) => return chat::run(&args, Context::on(&args.terms)?),
+            Self::Do(args) => return do_task::run(&args, &Context::on(&args.invocation.terms)?),
             Self::Auto(args) => return auto::run(&args, Context::on(&args.invocation.terms)?),
             Self::Run(args) => return run::run(&args, &Context::on(&args.invocation.terms)?),
             Self::Resume(args) => return resume::run(&args, &Context::on(&args.invocation.terms)?),
@@ -222,6 +231,7 @@ impl Command {
             Self::Init(args) => init::run(&args)?,
             Self::Serve(args) => serve::run(&args, Context::load()?)?,
             Self::Version => output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?,
+            Self::Status(args) => status::run(&args, &Context::load()?)?,
             Self::Show(args) => show::run(&args, &Context::load()?)?,
             Self::Integrate(args) => integrate::run(args, &Context::load()?)?,
             Self::Save(args) => save::run(&args, &Context::load()?)?,
@@ -308,6 +318,12 @@ impl Context {
         let found = look(&catalog);
         catalog.take_skipped().iter().for_each(|error| warn(&format!("left out: {}", error.explain())));
         found
+    }
+
+    fn tasks(&self) -> Result<Tasks> {
+        self.with_catalog(|catalog| {
+            Ok(Tasks::read(&self.machine, &Terminal::quiet(), catalog, &self.project())?)
+        })
     }
 
     /// The run that `name` means, where `last` is the last that `is_usable`.

@@ -8,7 +8,7 @@ use crate::error::{Result, bail, ensure};
 use hobble_broker::Machine;
 use hobble_engine::{Amendments, Decision, Resumption, WhichGraph};
 use hobble_history::{Run, Status};
-use hobble_journal::{Answer, Task};
+use hobble_journal::{Answer, Purpose};
 use hobble_policy::{Explain, Hinted};
 use serde_json::Value;
 
@@ -130,7 +130,7 @@ pub(super) fn carry_out(
 
 /// The lines that pin its scripts may come before it.
 fn is_verified_by(run: &Run, command: &str) -> bool {
-    let Task::Graph(source) = &run.task else { return false };
+    let Purpose::Graph(source) = &run.purpose else { return false };
     let Ok(linted) = hobble_graph::lint("", &source.text, &BTreeMap::new()) else { return false };
     let nodes = linted.expanded.get("nodes").and_then(Value::as_array).into_iter().flatten();
     let mut stored = nodes.filter_map(|node| node.pointer("/success_check/verify/command")?.as_str());

@@ -84,7 +84,11 @@ pub(super) fn run(Args { file, inputs, dry_run, invocation }: &Args, context: &C
     if !forecast.is_empty() {
         aside(&forecast.to_string());
     }
-    let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
+    let run = GraphRun {
+        choices: invocation.choices(),
+        waits_at_gates: invocation.wait,
+        ..GraphRun::new(prepared)
+    };
     if *dry_run {
         run.rules(machine)?;
         let ids: Vec<&str> = run.prepared.file.graph.nodes().iter().map(|node| node.id.as_str()).collect();

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_history::{Run, Status};
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 use hobble_policy::printable_line;
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (mut rows, mut objects, mut is_in_flight) = (Vec::new(), Vec::new(), false);
     context.with_catalog(|catalog| {
-        for run in catalog.all().filter(|run| !matches!(run.task, Task::Save | Task::Undo { .. })) {
+        for run in catalog.all().filter(|run| !matches!(run.purpose, Purpose::Save | Purpose::Undo { .. })) {
             is_in_flight |= run.status == Status::Running;
             if args.json { objects.push(as_json(&run)) } else { rows.push(row(&run, context)) }
         }
@@ -61,7 +61,7 @@ fn tokens(run: &Run) -> Option<u64> {
 
 /// Only a graph's cost is counted.
 fn cost(run: &Run) -> (f64, bool) {
-    if matches!(run.task, Task::Interactive { .. }) { (0.0, false) } else { run.cost_usd() }
+    if matches!(run.purpose, Purpose::Interactive { .. }) { (0.0, false) } else { run.cost_usd() }
 }
 
 fn row(run: &Run, context: &Context) -> [Cell; 8] {

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use hobble_engine::{GraphRun, run_graph};
 use hobble_flows::{Checks, FlowError, Team, Workflow, require_baseline};
 use hobble_history::Catalog;
-use hobble_policy::Hinted;
+use hobble_policy::{Hinted, random_name};
 
 use super::Context;
 use super::invocation::{self, InvocationArgs};
@@ -66,14 +66,20 @@ impl WorkflowArgs {
             output::result(graph.trim_end())?;
             return Ok(ExitCode::SUCCESS);
         }
+        let batch = Some(random_name()?);
         if let Some(checks) = baseline
             && let Some(run) = workflow.baseline(machine, directory, checks)?
         {
-            let id = run_graph(machine, &user, &run, &stop)?;
+            let id = run_graph(machine, &user, &GraphRun { batch: batch.clone(), ..run }, &stop)?;
             require_baseline(&Catalog::open(&machine.places)?.read(&id)?)?;
         }
         let prepared = workflow.prepare(machine, directory, graph, input)?;
-        let run = GraphRun { prepared, choices: invocation.choices(), waits_at_gates: invocation.wait };
+        let run = GraphRun {
+            choices: invocation.choices(),
+            waits_at_gates: invocation.wait,
+            batch,
+            ..GraphRun::new(prepared)
+        };
         let id = run_graph(machine, &Linked::new(&user, machine, &invocation.page), &run, &stop)?;
         invocation::finish(machine, &id, invocation.json)
     }

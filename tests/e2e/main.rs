@@ -70,6 +70,7 @@ mod signals;
 mod store;
 mod stored;
 mod stress;
+mod tasks;
 mod terminals;
 mod toolchains;
 mod triggers;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use hobble_journal::{CallId, Event, Journal, Moment, QuestionId, Redo, Runs, Task};
+use hobble_journal::{CallId, Event, Journal, Moment, Purpose, QuestionId, Redo, Runs};
 use hobble_policy::{Explain, Level, Masker};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{Saved, Store, Workspace};
@@ -63,18 +63,18 @@ pub fn with_run<T, E: From<BrokerError>>(
     machine: &Machine,
     user: &dyn User,
     Start { directory, workspaces, earlier }: Start,
-    task: impl Fn(&Masker) -> Task,
+    purpose: impl Fn(&Masker) -> Purpose,
     work: impl FnOnce(&Broker) -> Result<(T, End), E>,
 ) -> Result<T, E> {
     let moves =
         workspaces.iter().map(|one| machine.follow_moves(one)).collect::<Result<Vec<_>, _>>()?.concat();
     let (mut open, masker) = open_all(machine, workspaces)?;
-    let described = task(&masker);
+    let described = purpose(&masker);
     // An undo must work even if the run has broken the project's settings, or filled its quota.
-    if !matches!(described, Task::Undo { .. }) {
+    if !matches!(described, Purpose::Undo { .. }) {
         open.iter_mut().try_for_each(|workspace| workspace.load_settings(machine))?;
     }
-    if !matches!(described, Task::Undo { .. } | Task::Integrate { .. }) {
+    if !matches!(described, Purpose::Undo { .. } | Purpose::Integrate { .. }) {
         open.iter_mut().try_for_each(|workspace| workspace.find_added(machine))?;
     }
     let pairs = open
@@ -91,17 +91,17 @@ pub fn with_run<T, E: From<BrokerError>>(
         let others = sources.iter().enumerate().filter(|(other, _)| *other != at);
         one.protect(others.flat_map(|(_, paths)| paths.clone()).collect())?;
     }
-    let task = task(&masker);
+    let purpose = purpose(&masker);
     let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
-    let is_graph = matches!(task, Task::Graph(_));
+    let is_graph = matches!(purpose, Purpose::Graph(_));
     // These write without a call, and so without a later point to wait for.
-    let may_defer = !matches!(task, Task::Undo { .. } | Task::Integrate { .. });
+    let may_defer = !matches!(purpose, Purpose::Undo { .. } | Purpose::Integrate { .. });
     let (journal, first, calls, questions) = match earlier {
         Some(Earlier { journal, calls, questions, redo }) => {
-            let first = Event::RunResumed { hobble: VERSION.to_owned(), workspaces: roots, task, redo };
+            let first = Event::RunResumed { hobble: VERSION.to_owned(), workspaces: roots, purpose, redo };
             (journal, first, calls, questions)
         }
-        None => (new_journal(machine)?, started(directory, roots, task), 0, 0),
+        None => (new_journal(machine)?, started(directory, roots, purpose), 0, 0),
     };
     let broker =
         Broker { calls: calls.into(), is_graph, ..Broker::new(machine, user, journal, masker, open) };
@@ -141,7 +141,7 @@ pub fn save_point(
     store.set_quota(machine.quota(workspace));
     crate::secrets::note_aliases(machine, workspace)?;
     let (journal, root) = (new_journal(machine)?, workspace.root().to_owned());
-    let first = started(directory, vec![root.clone()], Task::Save);
+    let first = started(directory, vec![root.clone()], Purpose::Save);
     let record = Unfinished::begin(first, |event| Ok(journal.append_durably(event).map(drop)?))?;
     let (beside, saved) = (store.other_holders()?, store.save()?);
     let (point, sequence) = (saved.point.to_string(), Some(saved.sequence));
@@ -160,8 +160,8 @@ const UNWATCHED: &str = "this project cannot be watched, so each call scans all 
     file is noticed seconds late: keep it on a local disk, or raise `fs.inotify.max_user_watches` and `max_user_instances`";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-fn started(directory: &Path, workspaces: Vec<PathBuf>, task: Task) -> Event {
-    Event::RunStarted { hobble: VERSION.to_owned(), directory: directory.to_owned(), workspaces, task }
+fn started(directory: &Path, workspaces: Vec<PathBuf>, purpose: Purpose) -> Event {
+    Event::RunStarted { hobble: VERSION.to_owned(), directory: directory.to_owned(), workspaces, purpose }
 }
 
 fn new_journal(machine: &Machine) -> Result<Journal, BrokerError> {

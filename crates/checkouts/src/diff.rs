@@ -4,15 +4,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{Broker, BrokerError, Machine, OwnGit, Scratch, Stop, User};
+use hobble_broker::{Machine, OwnGit, User};
 use hobble_history::{Diff, HistoryError, Part, Run, Target, Timeline};
-use hobble_journal::{Journal, Runs, Worktree};
+use hobble_journal::Worktree;
 use hobble_policy::printable_line;
 use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
 
 use crate::branch::{self, Branches};
 use crate::dropped::dropped_base;
 use crate::git::{COMPARE, branch_tip, commit_of, is_ancestor};
+use crate::look::look_at;
 use crate::submodules::{GITLINK, Repository};
 use crate::{CheckoutError, Result};
 
@@ -77,28 +78,24 @@ fn wholes(
 ) -> Result<Vec<WorktreeDiff>> {
     let mut all = Vec::new();
     for root in BTreeSet::from_iter(worktrees.iter().map(|worktree| &worktree.repository)) {
-        let repository = Workspace::find(root, &machine.places)?;
-        machine.settle_backend(Some(user), &Stop::default())?;
-        // Looking is no run, and the run itself may still be writing its journal.
-        let scratch = Scratch::new(&machine.places).map_err(BrokerError::from)?;
-        let journal = Journal::create(&Runs::in_folder(scratch.path()))?;
-        let broker = Broker::after_run(machine, user, vec![repository.clone()], journal)?;
-        let git = broker.git(&repository)?;
-        let branches = Branches::read(&git, run)?;
-        let mut diffs = Vec::new();
-        for worktree in worktrees.iter().filter(|worktree| worktree.repository == *root) {
-            diffs.push(range(&git, run, worktree, &branches.tips(worktree))?);
-        }
-        while let Some(mut diff) = diffs.pop() {
-            if merges_once && (is_shown_by(&git, &diff, &diffs)? || is_shown_by(&git, &diff, &all)?) {
-                continue;
+        look_at(machine, user, root, |broker, git, repository| {
+            let branches = Branches::read(git, run)?;
+            let mut diffs = Vec::new();
+            for worktree in worktrees.iter().filter(|worktree| worktree.repository == *root) {
+                diffs.push(range(git, run, worktree, &branches.tips(worktree))?);
             }
-            let (from, to) = (diff.from.clone(), diff.to.clone());
-            fill_in(Repository::top(&git, &repository), [&from, &to], only, &mut diff)?;
-            let mut mask = broker.masker().stream();
-            diff.patch = [mask.push(&diff.patch), mask.flush()].concat();
-            all.push(diff);
-        }
+            while let Some(mut diff) = diffs.pop() {
+                if merges_once && (is_shown_by(git, &diff, &diffs)? || is_shown_by(git, &diff, &all)?) {
+                    continue;
+                }
+                let (from, to) = (diff.from.clone(), diff.to.clone());
+                fill_in(Repository::top(git, repository), [&from, &to], only, &mut diff)?;
+                let mut mask = broker.masker().stream();
+                diff.patch = [mask.push(&diff.patch), mask.flush()].concat();
+                all.push(diff);
+            }
+            Ok(())
+        })?;
     }
     // A patch applies only after that of the worktree which it started from.
     all.sort_by_cached_key(|diff| run.commits.iter().position(|commit| commit.worktree == diff.name));

@@ -6,7 +6,7 @@ use std::path::Path;
 use hobble_broker::OwnGit;
 use hobble_graph::Start;
 use hobble_history::Run;
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 
 use crate::git::{branch_tip, commit_of, is_ancestor};
 use crate::{Result, WorkStatuses};
@@ -33,7 +33,7 @@ pub(crate) fn dropped_base<'a>(
             continue;
         }
         let mut is_meant = false;
-        if let (Some(graph), Some(Start::Ref(from)), Task::Graph(source)) = (&graph, start, &run.task) {
+        if let (Some(graph), Some(Start::Ref(from)), Purpose::Graph(source)) = (&graph, start, &run.purpose) {
             let given = source.inputs.iter().map(|(name, value)| (name.clone(), value.to_string()));
             let inputs = graph.bind(given.collect()).unwrap_or_default();
             is_meant = from.render(&inputs).is_ok_and(|from| from != "HEAD");

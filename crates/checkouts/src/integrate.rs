@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use hobble_broker::{Broker, End, Machine, Need, OwnGit, Start, Stop, User, with_run};
 use hobble_history::{Catalog, Run};
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 use hobble_policy::{Masked, printable, printable_line};
 use hobble_workspace::Workspace;
 use serde::Serialize;
@@ -107,14 +107,14 @@ pub fn integrate(
     machine.settle_backend(Some(user), stop)?;
     let directory = selection.candidates.first().map_or(&run.directory, |first| &first.repository);
     let start = Start { directory, workspaces: Vec::from_iter(repositories.clone()), earlier: None };
-    let task = Task::Integrate { of: run.id.to_string() };
+    let purpose = Purpose::Integrate { of: run.id.to_string() };
     let work = |broker: &Broker| {
         // The second look is for a merge that starts at the same moment, whose lock would pass for a stale one.
         let (catalog, own) = (Catalog::open(&machine.places)?, Some(broker.journal().id()));
         repositories.iter().try_for_each(|repository| catalog.require_idle(repository, own))?;
         Ok((Integrator { broker, run, how, stop, selection }.all()?, End::Passed))
     };
-    with_run(machine, user, start, |_| task.clone(), work)
+    with_run(machine, user, start, |_| purpose.clone(), work)
 }
 
 struct Integrator<'a> {
@@ -298,7 +298,8 @@ impl<'a> Integrator<'a> {
                     reference: worktree.reference.clone().unwrap_or_default(),
                 });
             }
-            let (tree, message) = (merged.checked()?.text()?, merge_message(&self.run.task, &worktree.name));
+            let (tree, message) =
+                (merged.checked()?.text()?, merge_message(&self.run.purpose, &worktree.name));
             let (signing, tree) = (git.signing_option("".as_ref())?, tree.trim_end_matches('\0'));
             let make = git.call(&["commit-tree", signing, "-p", &result, "-p", tip, "-m", &message, tree]);
             (result, is_new) = (make.line()?, true);
@@ -341,7 +342,7 @@ fn apply(plan: &Integrated, git: &OwnGit) -> Result<()> {
 
 /// Whether this is a run of `hobble build`, or of an edited copy of its graph.
 fn is_build(run: &Run) -> bool {
-    matches!(&run.task, Task::Graph(source) if &*source.name == "build")
+    matches!(&run.purpose, Purpose::Graph(source) if &*source.name == "build")
         && run.nodes.named(CATCH_UP).is_some()
 }
 

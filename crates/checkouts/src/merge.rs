@@ -80,7 +80,7 @@ impl Checkouts<'_> {
         git.call(&["reset", "-q", &own.commit, "--"]).run()?;
         let message = match &own.target {
             Some(branch) if from == TARGET => format!("Merge branch '{branch}'"),
-            _ => merge_message(&self.task, from),
+            _ => merge_message(&self.purpose, from),
         };
         let merged = git.call(&["merge", "-q", "--ff", "--no-edit", "-m", &message, &commit]).output()?;
         Repository::top(&git, &workspace).reset_submodules()?;

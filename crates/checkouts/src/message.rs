@@ -2,25 +2,25 @@
 //! the work was for, and name no run or path of this machine.
 
 use hobble_history::goal;
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 use hobble_policy::printable;
 
 const MAX_SUBJECT_CHARS: usize = 72;
 /// A goal may be a whole document.
 const MAX_BODY_CHARS: usize = 4000;
 
-/// The message for a commit of the work that `task` did in `worktree`.
-pub(crate) fn commit_message(task: &Task, worktree: &str) -> String {
-    message("", &purpose(task, worktree))
+/// The message for a commit of the work that a run with this `purpose` did in `worktree`.
+pub(crate) fn commit_message(purpose: &Purpose, worktree: &str) -> String {
+    message("", &topic(purpose, worktree))
 }
 
 /// The message for a commit that merges that work.
-pub(crate) fn merge_message(task: &Task, worktree: &str) -> String {
-    message("Merge: ", &purpose(task, worktree))
+pub(crate) fn merge_message(purpose: &Purpose, worktree: &str) -> String {
+    message("Merge: ", &topic(purpose, worktree))
 }
 
-fn purpose(task: &Task, worktree: &str) -> String {
-    goal(task).unwrap_or_else(|| format!("Add the work of {worktree}"))
+fn topic(purpose: &Purpose, worktree: &str) -> String {
+    goal(purpose).unwrap_or_else(|| format!("Add the work of {worktree}"))
 }
 
 /// The subject is the goal's first line. If that is too long, the body has all of it.

@@ -10,7 +10,7 @@ use crate::git::{list_others, nul_separated};
 use crate::message::commit_message;
 use crate::submodules::GITLINK;
 use crate::{Checkouts, Result};
-use hobble_journal::{RunId, Task, Worktree};
+use hobble_journal::{Purpose, RunId, Worktree};
 
 /// The snapshot of one repository, with those of its submodules.
 pub(crate) struct Snapshot {
@@ -34,7 +34,7 @@ pub(crate) struct Checkout<'a> {
     pub(crate) git: OwnGit,
     pub(crate) workspace: &'a Workspace,
     pub(crate) record: &'a Worktree,
-    pub(crate) task: &'a Task,
+    pub(crate) purpose: &'a Purpose,
     pub(crate) places: &'a Places,
     pub(crate) run: &'a RunId,
 }
@@ -55,7 +55,7 @@ impl Checkouts<'_> {
         record: &'a Worktree,
     ) -> Checkout<'a> {
         let run = self.broker.journal().id();
-        Checkout { git, workspace, record, task: &self.task, places: &self.places, run }
+        Checkout { git, workspace, record, purpose: &self.purpose, places: &self.places, run }
     }
 }
 
@@ -125,7 +125,7 @@ impl Checkout<'_> {
         } else if has_tree(last)? && resolve(&format!("{last}^"))?.as_ref() == Some(&head) {
             last.to_owned()
         } else {
-            let message = commit_message(self.task, &self.record.name) + "\n";
+            let message = commit_message(self.purpose, &self.record.name) + "\n";
             let make = |signing| call(&["commit-tree", signing, "-p", &head, &tree]).input(&*message);
             let made = make(git.signing_option(at)?).output()?;
             if made.exit == 0 {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hobble_graph::{Graph, Node, NodeId, Start, Work};
 use hobble_history::{Commit, Run, Status};
-use hobble_journal::{Answer, Task};
+use hobble_journal::{Answer, Purpose};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum WorkStatus {
@@ -172,7 +172,7 @@ fn is_by(commit: &Commit, node: &Node) -> bool {
 }
 
 /// A worktree, and all whose work it holds because it starts from them or merges them.
-fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
+pub(crate) fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
     let mut found = BTreeSet::new();
     let mut pending = vec![worktree];
     while let Some(name) = pending.pop() {
@@ -192,7 +192,7 @@ fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
 }
 
 fn stored_graph(run: &Run) -> Option<Graph> {
-    let Task::Graph(source) = &run.task else { return None };
+    let Purpose::Graph(source) = &run.purpose else { return None };
     let fragments =
         BTreeMap::from_iter(source.fragments.iter().map(|(name, text)| (name.clone(), text.to_string())));
     Some(hobble_graph::load_with("", &source.text, &fragments).ok()?.graph)

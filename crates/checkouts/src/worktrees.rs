@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use hobble_broker::{Broker, Machine, Stop};
 use hobble_history::{Catalog, Run};
-use hobble_journal::{Event, NoticeKind, Task, Worktree};
+use hobble_journal::{Event, NoticeKind, Purpose, Worktree};
 use hobble_policy::{Places, printable_line};
 use hobble_workspace::Workspace;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -19,7 +19,7 @@ pub struct Checkouts<'a> {
     pub(crate) broker: &'a Broker<'a>,
     pub(crate) places: Places,
     /// What the run is for.
-    pub(crate) task: Task,
+    pub(crate) purpose: Purpose,
     pub(crate) folder: PathBuf,
     /// Each worktree's spec and state, and a condition that is signalled when an occupant leaves.
     pub(crate) worktrees: BTreeMap<String, (WorktreeSpec, Mutex<State>, Condvar)>,
@@ -46,7 +46,7 @@ impl<'a> Checkouts<'a> {
         worktrees: &BTreeMap<String, WorktreeSpec>,
     ) -> Result<Self> {
         let id = broker.journal().id();
-        let Run { worktrees: recorded, task, .. } = if worktrees.is_empty() {
+        let Run { worktrees: recorded, purpose, .. } = if worktrees.is_empty() {
             Run::new(id.clone())
         } else {
             Catalog::open(&machine.places)?.read(id)?
@@ -58,7 +58,7 @@ impl<'a> Checkouts<'a> {
         };
         let folder = machine.places.worktrees().join(id.as_str());
         let (places, worktrees) = (machine.places.clone(), worktrees.iter().map(with_state).collect());
-        Ok(Self { broker, places, task, folder, worktrees })
+        Ok(Self { broker, places, purpose, folder, worktrees })
     }
 
     /// Makes the checkout and sets it up, unless that has been done.

@@ -20,6 +20,9 @@ pub enum EngineError {
     #[error("cannot read the input file {}: {cause}", file.display())]
     InputFile { file: PathBuf, cause: io::Error },
     #[error(transparent)]
+    #[diagnostic(transparent)]
+    Task(#[from] hobble_checkouts::TaskError),
+    #[error(transparent)]
     Graph(#[from] Diagnostics),
     #[error("the graph has no input `{given}`")]
     #[diagnostic(help("did you mean `{likely}`?"))]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hobble_history::{Attempt, Catalog, NodeRun, Run, Status};
-use hobble_journal::{Basis, Fault, NoticeKind, Task};
+use hobble_journal::{Basis, Fault, NoticeKind, Purpose};
 use serde::Serialize;
 
 use crate::EngineError;
@@ -35,7 +35,7 @@ pub struct FailureCounts {
 impl Evidence {
     /// Gathers a run's evidence. `None` unless the run's graph has a `review` node.
     pub fn of(catalog: &Catalog, run: &Run) -> Result<Option<Self>, EngineError> {
-        let Task::Graph(source) = &run.task else { return Ok(None) };
+        let Purpose::Graph(source) = &run.purpose else { return Ok(None) };
         let reviews =
             BTreeSet::from_iter(source.nodes.iter().filter(|node| node.is_review).map(|node| &node.id));
         if reviews.is_empty() {

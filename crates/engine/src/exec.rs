@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hobble_broker::{End, Machine, Reach, Scope, Session, ShellCall, Start, Stop, Streams, User, with_run};
-use hobble_journal::{Origin, Task};
+use hobble_journal::{Origin, Purpose};
 use hobble_policy::Masker;
 use hobble_workspace::Workspace;
 
@@ -21,8 +21,8 @@ pub fn exec(
 ) -> Result<i32, EngineError> {
     let workspace = Workspace::find_for_run(directory, &machine.places)?;
     let scope = Scope { reach, ..Scope::new(None, &workspace) };
-    let task = |masker: &Masker| Task::Exec { command: masker.mask(text) };
-    with_run(machine, user, Start::new(directory, &workspace), task, |broker| {
+    let purpose = |masker: &Masker| Purpose::Exec { command: masker.mask(text) };
+    with_run(machine, user, Start::new(directory, &workspace), purpose, |broker| {
         let finished = control::serve(machine, broker, stop, &control::no_gates, || {
             Session::open(broker, scope, stop)?
                 .run_on_terminal(ShellCall::new(Origin::User, text, directory), streams)

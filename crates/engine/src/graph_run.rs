@@ -9,13 +9,15 @@ mod must_change;
 mod prompts;
 mod recheck;
 mod source;
+mod tasks;
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use hobble_broker::{Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
+use hobble_checkouts::NewTask;
 use hobble_graph::{End, Graph, Node, OnFail, Rules, Scheduler, Work};
-use hobble_journal::{Choices, RunId, Task};
+use hobble_journal::{Choices, Purpose, RunId};
 use hobble_policy::Masker;
 
 use crate::attempt::Attempts;
@@ -32,6 +34,10 @@ pub struct GraphRun {
     pub choices: Choices,
     /// Whether to wait for answers, or to pause once only gates are left.
     pub waits_at_gates: bool,
+    /// All its work is this one task. Otherwise each worktree that no other takes in is a task.
+    pub task: Option<NewTask>,
+    /// What it has in common with the other runs that the same command begins.
+    pub batch: Option<String>,
 }
 
 /// Where an invocation takes over.
@@ -45,7 +51,7 @@ pub(crate) struct InitialState<'a> {
 impl GraphRun {
     /// A run with everything left to the graph and the settings.
     pub fn new(prepared: Prepared) -> Self {
-        Self { prepared, choices: Choices::default(), waits_at_gates: false }
+        Self { prepared, choices: Choices::default(), waits_at_gates: false, task: None, batch: None }
     }
 
     /// The scheduler's rules, from the choices, the graph and the settings. Fails if a choice does not fit
@@ -108,10 +114,11 @@ pub(crate) fn run_invocation(
     let clis = Clis::find(machine, &prepared.file.graph, &scheduler.rules.cli, &workspaces, stop)?;
 
     let start = Start { directory: &prepared.directory, workspaces, earlier };
-    let task = |masker: &Masker| Task::Graph(source::store(run, &machine.options, masker).into());
-    with_run(machine, user, start, task, |broker| {
+    let purpose = |masker: &Masker| Purpose::Graph(source::store(run, &machine.options, masker).into());
+    with_run(machine, user, start, purpose, |broker| {
         broker.announce_hidden_files()?;
         let live = &LiveRun::new(machine, broker, prepared)?;
+        tasks::open_tasks(live, run.task.as_ref())?;
         let attempts = &Attempts::new(live, clis)?;
         recheck::reopen_checks(live, &attempts.checkouts, &mut scheduler)?;
         let gates = Gates { live, attempts, approved_ahead: &run.choices.auto_approve, decisions };

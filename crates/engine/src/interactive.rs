@@ -4,7 +4,7 @@ use std::path::Path;
 
 use hobble_agents::{AgentError, Interactive};
 use hobble_broker::{BrokerError, End, Machine, Scope, Session, Start, Stop, User, with_run};
-use hobble_journal::{RunId, Task};
+use hobble_journal::{Purpose, RunId};
 use hobble_policy::Masker;
 use hobble_workspace::Workspace;
 
@@ -25,8 +25,8 @@ pub fn interactive<C: Interactive>(
     let mut scope = Scope::new(None, &workspace);
     cli.widen(&mut scope);
     scope.accept_images(&machine.places).map_err(BrokerError::from)?;
-    let task = |_: &Masker| Task::Interactive { cli: C::NAME.to_owned() };
-    with_run(machine, user, Start::new(directory, &workspace), task, |broker| {
+    let purpose = |_: &Masker| Purpose::Interactive { cli: C::NAME.to_owned() };
+    with_run(machine, user, Start::new(directory, &workspace), purpose, |broker| {
         broker.allow_undo_when_idle()?;
         broker.announce_hidden_files()?;
         let session = Session::open(broker, scope, stop).map_err(AgentError::from);

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hobble_broker::{Earlier, Machine, Stop, User};
 use hobble_graph::{self as graph, Graph, NodeId, Scheduler};
 use hobble_history::{NodeRun, Run, Status, Timeline, split_name};
-use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Record, Redo, RunId, Runs, Task};
+use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Purpose, Record, Redo, RunId, Runs};
 use hobble_policy::RunOptions;
 
 use crate::control::{Decision, DecisionError};
@@ -75,7 +75,7 @@ impl Resumption {
         };
         let history: Vec<Record> = records.iter().filter(is_history).cloned().collect();
         let run = Run::fold(id.clone(), records, false).ok_or_else(|| EngineError::NotAGraph(id.clone()))?;
-        let Task::Graph(source) = &run.task else { return Err(EngineError::NotAGraph(id.clone())) };
+        let Purpose::Graph(source) = &run.purpose else { return Err(EngineError::NotAGraph(id.clone())) };
         decisions.iter().try_for_each(|decision| require_open(&run.questions, decision))?;
 
         let mut machine = machine.clone();
@@ -91,8 +91,12 @@ impl Resumption {
                 prepared => prepared?,
             };
         require_same_workspaces(&prepared, &run, &given)?;
-        let graph_run =
-            GraphRun { prepared, choices: choices_over(&source.choices, choices)?, waits_at_gates };
+        let graph_run = GraphRun {
+            choices: choices_over(&source.choices, choices)?,
+            waits_at_gates,
+            batch: source.batch.clone(),
+            ..GraphRun::new(prepared)
+        };
 
         let graph = &graph_run.prepared.file.graph;
         let scheduler = replay(graph, graph_run.rules(&machine)?, &history);

@@ -17,8 +17,8 @@ pub fn apply_undo(machine: &Machine, user: &dyn User, undo: &Undo) -> Result<Poi
     // starts at the same moment.
     let mut idle = Idle::default();
     Catalog::open(&machine.places)?.keep_idle(workspace, None, &mut idle)?;
-    let task = |_: &Masker| undo.task();
-    with_run(machine, user, Start::new(workspace.root(), workspace), task, |broker| {
+    let purpose = |_: &Masker| undo.purpose();
+    with_run(machine, user, Start::new(workspace.root(), workspace), purpose, |broker| {
         let (id, catalog) = (broker.journal().id(), Catalog::open(&machine.places)?);
         catalog.keep_idle(workspace, Some(id), &mut idle)?;
         let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);

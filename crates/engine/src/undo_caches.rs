@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hobble_broker::{ChangedCaches, Scratch};
 use hobble_history::{Catalog, Subject, Undo};
-use hobble_journal::{Task, Undone};
+use hobble_journal::{Purpose, Undone};
 use hobble_policy::Places;
 
 use crate::EngineError;
@@ -18,7 +18,7 @@ pub fn caches_to_empty(places: &Places, undo: &Undo) -> Result<ChangedCaches, En
     let added = undo.subject.run().and_then(|run| run.added.iter().find(|(added, _)| added == own));
     let root = added.map_or(own, |(_, project)| project);
     let since = match &undo.subject {
-        _ if matches!(undo.task(), Task::Undo { undone: Undone::SomePaths, .. }) => None,
+        _ if matches!(undo.purpose(), Purpose::Undo { undone: Undone::SomePaths, .. }) => None,
         Subject::Work { run, .. } => Some(run.started),
         Subject::Point(id) => {
             let catalog = Catalog::open(places)?;

@@ -8,6 +8,7 @@ mod definitions;
 mod planning;
 mod repositories;
 mod subagents;
+mod task;
 mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,10 +16,11 @@ use std::path::{Path, PathBuf};
 
 use hobble_agents::Claude;
 use hobble_broker::{Machine, Stop, User};
+use hobble_checkouts::NewTask;
 use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
 use hobble_history::{Catalog, Run, Status};
 use hobble_journal::{Choices, RunId};
-use hobble_policy::{Masked, Masker, printable_line};
+use hobble_policy::{Masked, Masker, printable_line, random_name};
 use serde_json::{Map, Value, json};
 
 use crate::FlowError;
@@ -89,6 +91,10 @@ pub struct Goal<'a> {
     /// What the last assessment found wanting.
     remaining: Option<String>,
     spent: (f64, bool),
+    /// What all its runs have in common.
+    batch: String,
+    /// The task that the next run of the work opens.
+    task: NewTask,
 }
 
 impl<'a> Goal<'a> {
@@ -129,6 +135,8 @@ impl<'a> Goal<'a> {
             interview: Vec::new(),
             remaining: None,
             spent: (0.0, true),
+            batch: random_name().map_err(FlowError::at("a random name"))?,
+            task: NewTask::default(),
         })
     }
 
@@ -189,7 +197,13 @@ impl<'a> Goal<'a> {
         user: &dyn User,
     ) -> Result<RunId, FlowError> {
         let prepared = Prepared::new(self.machine, file, inputs, self.directory, choices.runtime.as_slice())?;
-        Ok(run_graph(self.machine, user, &GraphRun { choices, ..GraphRun::new(prepared) }, self.stop)?)
+        let (task, batch) = (Some(self.task.clone()), Some(self.batch.clone()));
+        Ok(run_graph(
+            self.machine,
+            user,
+            &GraphRun { choices, task, batch, ..GraphRun::new(prepared) },
+            self.stop,
+        )?)
     }
 
     fn reply(&self, run: &Run, id: &str) -> Result<String, FlowError> {

@@ -12,7 +12,7 @@ use hobble_agents::{AgentError, ChatUi, Dialogue, Model, Plugin, Toolbox, Toolbo
 use hobble_broker::{End, Machine, Scope, Session, Start, Stop, Undos, User, with_run};
 use hobble_engine::{no_gates, serve};
 use hobble_history::{Catalog, Part, Run, Target, Timelines};
-use hobble_journal::{Choices, RunId, Runs, Task};
+use hobble_journal::{Choices, Purpose, RunId, Runs};
 use hobble_policy::{Masker, create_private_dir};
 use hobble_workspace::{PointId, Workspace};
 
@@ -103,9 +103,9 @@ impl Chat {
         [stop, start]: [&Stop; 2],
         converse: impl FnOnce(&mut ChatRun) -> (T, bool),
     ) -> Result<T, FlowError> {
-        let (task, directory) =
-            (|_: &Masker| Task::Interactive { cli: "chat".to_owned() }, self.directory.clone());
-        with_run(machine, user, Start::new(&directory, &self.workspace), task, |broker| {
+        let (purpose, directory) =
+            (|_: &Masker| Purpose::Interactive { cli: "chat".to_owned() }, self.directory.clone());
+        with_run(machine, user, Start::new(&directory, &self.workspace), purpose, |broker| {
             let (run, builders) = (broker.journal().id(), Builders::new(machine, broker, &self.workspace)?);
             let ended = serve(machine, broker, stop, &no_gates, || {
                 broker.allow_undo_when_idle()?;
@@ -151,7 +151,7 @@ impl Chat {
         for id in runs {
             let run = catalog.read(id)?;
             self.dialogue.add_run(id.as_str(), run.cost_usd())?;
-            if matches!(run.task, Task::Integrate { .. }) {
+            if matches!(run.purpose, Purpose::Integrate { .. }) {
                 self.news += MERGED;
             }
         }
@@ -193,7 +193,7 @@ impl Chat {
         let catalog = Catalog::open(&machine.places)?;
         let timelines = Timelines::open(&machine.places, &catalog, &self.directory)?;
         for run in self.runs(&catalog) {
-            let whole = matches!(run.task, Task::Integrate { .. }).then_some(None);
+            let whole = matches!(run.purpose, Purpose::Integrate { .. }).then_some(None);
             for turn in (1..=run.turns).rev().map(Some).chain(whole) {
                 let target = Target { name: Some(run.id.to_string()), part: turn.map(Part::Turn) };
                 for timeline in timelines.iter().filter(|one| run.first_point(one.workspace.root()).is_some())

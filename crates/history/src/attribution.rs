@@ -23,7 +23,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{CallId, Moment, Origin, Task};
+use hobble_journal::{CallId, Moment, Origin, Purpose};
 use hobble_workspace::{Claim, PointId, Reversal, StoreError};
 use jiff::Timestamp;
 
@@ -285,7 +285,7 @@ impl Attribution {
         let own = |call: CallId| CallRef { run: index, call };
         let node_of = |call: CallId| run.calls.get(&call).and_then(|call| call.node.as_ref());
         match point.moment {
-            Moment::RunStart if matches!(run.task, Task::Undo { .. } | Task::Integrate { .. }) => {
+            Moment::RunStart if matches!(run.purpose, Purpose::Undo { .. } | Purpose::Integrate { .. }) => {
                 self.writers.insert(own(WHOLE_RUN), Writer::of_run(run, point));
             }
             Moment::BeforeCall { call, ref file, ref writes } => {

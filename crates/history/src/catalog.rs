@@ -10,7 +10,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use hobble_journal::{Artifact, JournalError, KeptIdle, Record, RunId, Runs, Task};
+use hobble_journal::{Artifact, JournalError, KeptIdle, Purpose, Record, RunId, Runs};
 use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
@@ -60,11 +60,15 @@ impl Catalog {
     pub fn of<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
         let index = self.runs.index();
         let candidates = self.ids.iter().filter(move |id| index.may_concern(id, |folder| folder == project));
-        candidates.filter_map(|id| self.fold_or_skip(id)).filter(move |run| {
-            run.directory == project
-                || run.workspaces.iter().any(|root| root == project)
-                || run.first_point(project).is_some()
-        })
+        candidates.filter_map(|id| self.fold_or_skip(id)).filter(move |run| run.concerns(project))
+    }
+
+    /// The runs that have tasks in `project`, newest first.
+    pub fn with_tasks<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
+        let index = self.runs.index();
+        let candidates = self.ids.iter().filter(move |id| index.may_have_tasks(id, project));
+        let runs = candidates.filter_map(|id| self.fold_or_skip(id));
+        runs.filter(move |run| !run.tasks.is_empty() && run.concerns(project))
     }
 
     pub(crate) fn oldest_first(&self, project: &Path) -> Vec<Run> {
@@ -98,7 +102,7 @@ impl Catalog {
     /// A run by its id, by the start of one, or `last`: the project's newest run, or else the newest of all.
     pub fn find(&self, name: &str, project: &Path) -> Result<Run> {
         if name == "last" {
-            return match self.of(project).find(|run| !matches!(run.task, Task::Save)) {
+            return match self.of(project).find(|run| !matches!(run.purpose, Purpose::Save)) {
                 Some(run) => Ok(run),
                 None => self.read(self.ids.first().ok_or(HistoryError::NoRuns)?),
             };
@@ -111,7 +115,7 @@ impl Catalog {
         if name != "last" {
             return self.find(name, project);
         }
-        let has_own = self.of(project).any(|run| !matches!(run.task, Task::Save));
+        let has_own = self.of(project).any(|run| !matches!(run.purpose, Purpose::Save));
         let found = if has_own { self.of(project).find(is_usable) } else { self.all().find(is_usable) };
         self.as_last(found.map_or_else(|| self.find(name, project), Ok)?)
     }
@@ -170,7 +174,7 @@ impl Catalog {
             if Some(id) == own || !index.may_concern(id, overlaps) || !self.runs.is_live(id) {
                 continue;
             }
-            let run = Run::read(&self.runs, id)?.filter(|run| !matches!(run.task, Task::Save));
+            let run = Run::read(&self.runs, id)?.filter(|run| !matches!(run.purpose, Purpose::Save));
             if run.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
                 live.push(id);
             }

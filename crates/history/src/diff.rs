@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 use hobble_policy::Masker;
 use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, Workspace};
 
@@ -134,7 +134,7 @@ impl Timeline {
                 && !names_worktrees
             {
                 let is_in_effect = match target.part {
-                    Some(_) => !matches!(self.attribution.run(later).task, Task::Integrate { .. }),
+                    Some(_) => !matches!(self.attribution.run(later).purpose, Purpose::Integrate { .. }),
                     None => !self.diff_of(found, target, only)?.changes.is_empty(),
                 };
                 if is_in_effect {

@@ -1,6 +1,6 @@
 //! The listing of `hobble history`: a timeline's points and steps as entries, in the order of the record.
 
-use hobble_journal::{Moment, Origin, Task};
+use hobble_journal::{Moment, Origin, Purpose};
 use hobble_workspace::{Changes, LeftOut, PointId};
 use jiff::Timestamp;
 
@@ -59,7 +59,7 @@ impl Timeline {
             let (run, point) = (self.attribution.run(mark.run), &mark.point);
             let kind = match &point.moment {
                 Moment::Saved { name } => EntryKind::Saved(name.as_deref()),
-                Moment::RunStart if !matches!(run.task, Task::Save) => EntryKind::RunStart,
+                Moment::RunStart if !matches!(run.purpose, Purpose::Save) => EntryKind::RunStart,
                 Moment::RunEnd => EntryKind::RunEnd,
                 Moment::TurnStart { prompt } => {
                     EntryKind::Turn { number: point.turn, prompt: prompt.as_deref() }

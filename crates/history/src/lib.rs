@@ -49,8 +49,8 @@ pub use hobble_journal::Tail;
 pub use overview::Overview;
 pub use retention::retention;
 pub use run::{
-    ASSESSOR, Attempt, Call, CallState, Commit, NodeRun, NodeRuns, Notice, Point, Question, Questions, Run,
-    Status, goal, is_part_of, split_name,
+    ASSESSOR, Attempt, Call, CallState, Closed, Commit, NodeRun, NodeRuns, Notice, Point, Question,
+    Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
 };
 pub use taken_back::{TakenBack, Undos};
 pub use timeline::{Target, Timeline};

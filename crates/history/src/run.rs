@@ -8,12 +8,14 @@ mod commits;
 mod legacy;
 mod nodes;
 mod questions;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hobble_journal::{
-    Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Record, Redo, RunId, Runs, Task, Worktree,
+    Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Purpose, Record, Redo, RunId, Runs,
+    Worktree,
 };
 use hobble_policy::Masked;
 use hobble_workspace::PointId;
@@ -25,6 +27,7 @@ pub use commits::Commit;
 use commits::Commits;
 pub use nodes::{Attempt, NodeRun, NodeRuns, is_part_of, split_name};
 pub use questions::{Question, Questions};
+pub use tasks::{Closed, TaskRecord};
 
 /// The name of the graph, and of its one node, by which `auto` judges a run.
 pub const ASSESSOR: &str = "assessor";
@@ -33,7 +36,7 @@ pub const ASSESSOR: &str = "assessor";
 pub struct Run {
     pub id: RunId,
     /// What it is for, as its last invocation had it.
-    pub task: Task,
+    pub purpose: Purpose,
     /// The one verdict, for exit codes, lists and pages alike.
     pub status: Status,
     /// It was to change something, and its last invocation ended without that. Its status is then `Failed`.
@@ -61,6 +64,7 @@ pub struct Run {
     pub turns: usize,
     pub worktrees: BTreeMap<String, Worktree>,
     pub commits: Commits,
+    pub tasks: Vec<TaskRecord>,
     /// It was read by [`crate::Catalog::read_just_ended`].
     pub(crate) has_just_ended: bool,
 }
@@ -151,13 +155,13 @@ impl Run {
         self.questions.apply(time, &event);
         self.commits.apply(&event);
         match event {
-            Event::RunStarted { directory, workspaces, task, .. } => {
+            Event::RunStarted { directory, workspaces, purpose, .. } => {
                 self.started = time;
                 self.directory = directory;
-                self.begin_invocation(workspaces, task, &Redo::default());
+                self.begin_invocation(workspaces, purpose, &Redo::default());
             }
-            Event::RunResumed { workspaces, task, redo, .. } => {
-                self.begin_invocation(workspaces, task, &redo)
+            Event::RunResumed { workspaces, purpose, redo, .. } => {
+                self.begin_invocation(workspaces, purpose, &redo)
             }
             Event::RunPaused { why } => (self.status, self.pause) = (Status::Paused, Some(why)),
             Event::RunCancelled => (self.status, self.pause) = (Status::Cancelled, None),
@@ -168,6 +172,12 @@ impl Run {
                 self.notices.push(Notice { node, text, is_gap, kind });
             }
             Event::WorkspaceAdded { workspace, to } => _ = self.added.insert((workspace, to)),
+            Event::TaskOpened(spec) => self.tasks.push(TaskRecord::new(spec)),
+            Event::TaskChanged { name, change } => {
+                if let Some(task) = self.tasks.iter_mut().find(|task| task.spec.name == name) {
+                    task.apply(time, change);
+                }
+            }
             Event::Worktree(worktree) => _ = self.worktrees.insert(worktree.name.clone(), worktree),
             Event::PointSaved { workspace, point, sequence, beside, moment } => {
                 self.note_point(&workspace, &point, &moment);
@@ -194,19 +204,19 @@ impl Run {
         }
     }
 
-    fn begin_invocation(&mut self, workspaces: Vec<PathBuf>, task: Task, redo: &Redo) {
+    fn begin_invocation(&mut self, workspaces: Vec<PathBuf>, purpose: Purpose, redo: &Redo) {
         for root in workspaces {
             if !self.workspaces.contains(&root) {
                 self.workspaces.push(root);
             }
         }
-        self.task = task;
+        self.purpose = purpose;
         self.status = Status::Running;
         self.pause = None;
         self.changed_nothing = false;
         self.invocations += 1;
         self.open_calls.clear();
-        if let Task::Graph(source) = &self.task {
+        if let Purpose::Graph(source) = &self.purpose {
             self.nodes.begin_invocation(&source.nodes, redo);
         }
     }
@@ -256,13 +266,25 @@ impl Run {
         self.points.iter().find(|point| point.workspace == root).map(|point| point.id)
     }
 
+    /// Whether it worked in `project`, or was started there.
+    pub(crate) fn concerns(&self, project: &Path) -> bool {
+        self.directory == project
+            || self.workspaces.iter().any(|root| root == project)
+            || self.first_point(project).is_some()
+    }
+
     /// Whether its first record was applied, and not only those from a resume on.
     pub fn has_its_start(&self) -> bool {
         self.directory != Path::new("")
     }
 
     pub fn is_graph(&self) -> bool {
-        matches!(self.task, Task::Graph(_))
+        matches!(self.purpose, Purpose::Graph(_))
+    }
+
+    /// What it has in common with the other runs that the same command began.
+    pub fn batch(&self) -> Option<&str> {
+        if let Purpose::Graph(source) = &self.purpose { source.batch.as_deref() } else { None }
     }
 
     /// Whether it is of a kind to be watched, answered or cancelled, unlike a command that has ended.
@@ -280,32 +302,32 @@ impl Run {
 
     /// What the run was, in a few words.
     pub fn title(&self) -> String {
-        match &self.task {
-            Task::Graph(source) if source.name.is_empty() => {
+        match &self.purpose {
+            Purpose::Graph(source) if source.name.is_empty() => {
                 source.file.file_name().unwrap_or_default().display().to_string()
             }
-            Task::Graph(source) => source.name.to_string(),
-            Task::Exec { command } => format!("exec {command}"),
-            Task::Interactive { cli } => cli.clone(),
-            Task::Undo { of, .. } => format!("undo of {of}"),
-            Task::Integrate { of } => format!("integrate {of}"),
-            Task::Save => "save".to_owned(),
+            Purpose::Graph(source) => source.name.to_string(),
+            Purpose::Exec { command } => format!("exec {command}"),
+            Purpose::Interactive { cli } => cli.clone(),
+            Purpose::Undo { of, .. } => format!("undo of {of}"),
+            Purpose::Integrate { of } => format!("integrate {of}"),
+            Purpose::Save => "save".to_owned(),
         }
     }
 
     /// What it was for, in the words that its commits have.
     pub fn goal(&self) -> String {
-        goal(&self.task).unwrap_or_else(|| self.title())
+        goal(&self.purpose).unwrap_or_else(|| self.title())
     }
 
     /// Whether it only judged the run before it.
     pub fn is_assessment(&self) -> bool {
-        matches!(&self.task, Task::Graph(source) if !source.is_on_disk && source.file.ends_with(ASSESSOR))
+        matches!(&self.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(ASSESSOR))
     }
 
     /// The graph's `goal`, if it has one.
     pub fn stated_goal(&self) -> Option<&str> {
-        if let Task::Graph(source) = &self.task { source.goal.as_deref() } else { None }
+        if let Purpose::Graph(source) = &self.purpose { source.goal.as_deref() } else { None }
     }
 
     /// Whether all that is wrong with it is that it changed nothing.
@@ -315,7 +337,8 @@ impl Run {
 
     /// The calls that changed a remote although the run has `--forbid-remote-changes`.
     pub fn forbidden_remote_changes(&self) -> Vec<&Call> {
-        let is_forbidden = matches!(&self.task, Task::Graph(source) if source.choices.forbid_remote_changes);
+        let is_forbidden =
+            matches!(&self.purpose, Purpose::Graph(source) if source.choices.forbid_remote_changes);
         if is_forbidden { self.remote_changes().collect() } else { Vec::new() }
     }
 
@@ -338,8 +361,8 @@ impl Run {
 }
 
 /// The graph's `goal`, or else its name or that of its file. A conversation has none.
-pub fn goal(task: &Task) -> Option<String> {
-    let Task::Graph(source) = task else { return None };
+pub fn goal(purpose: &Purpose) -> Option<String> {
+    let Purpose::Graph(source) = purpose else { return None };
     let file = source.file.file_stem().unwrap_or_default().to_string_lossy();
     let candidates = [source.goal.as_deref().unwrap_or_default(), &source.name, &file];
     candidates.into_iter().map(str::trim).find(|text| !text.is_empty()).map(str::to_owned)

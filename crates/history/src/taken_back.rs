@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{Moment, RunId, Task};
+use hobble_journal::{Moment, Purpose, RunId};
 use hobble_policy::Places;
 use hobble_workspace::{Changes, PointId, Store, Workspace};
 
@@ -56,7 +56,7 @@ impl Undos {
 }
 
 fn is_undo(run: &Run) -> bool {
-    matches!(run.task, Task::Undo { .. })
+    matches!(run.purpose, Purpose::Undo { .. })
 }
 
 impl Timeline {

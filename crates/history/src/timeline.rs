@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use hobble_journal::{RunId, Task};
+use hobble_journal::{Purpose, RunId};
 use hobble_policy::Places;
 use hobble_workspace::{Changes, Claim, Paths, PointId, Store, StoreError, Workspace};
 
@@ -134,7 +134,7 @@ impl Timeline {
     }
 
     pub(crate) fn last_run(&self) -> Option<&Run> {
-        self.attribution.runs.iter().rfind(|run| !matches!(run.task, Task::Save))
+        self.attribution.runs.iter().rfind(|run| !matches!(run.purpose, Purpose::Save))
     }
 
     pub(crate) fn index_of(&self, run: &Run) -> Result<usize> {

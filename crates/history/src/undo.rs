@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{CallId, Task, Undone};
+use hobble_journal::{CallId, Purpose, Undone};
 use hobble_policy::{Places, paths};
 use hobble_workspace::{Changes, Choice, GitUndo, Paths, Store, UndoPlan, Workspace, names_packages_of};
 
@@ -118,7 +118,7 @@ impl Timeline {
 
     /// Finishes the last run, if that is an undo which changed something and did not reach its end.
     fn rest_of_interrupted_undo(&self, only: &Paths) -> Result<Option<Undo<'_>>> {
-        let Some(run @ Run { task: Task::Undo { from, to, undone, .. }, .. }) = self.last_run() else {
+        let Some(run @ Run { purpose: Purpose::Undo { from, to, undone, .. }, .. }) = self.last_run() else {
             return Ok(None);
         };
         let (Ok(after), Ok(before)) = (from.parse(), to.parse()) else { return Ok(None) };
@@ -313,22 +313,22 @@ impl Undo<'_> {
     }
 
     /// What the run that applies it records of it.
-    pub fn task(&self) -> Task {
+    pub fn purpose(&self) -> Purpose {
         let of = match &self.subject {
             Subject::Point(point) => format!("all since {}", point.short()),
             Subject::Work { run, part: Some(part), .. } => format!("{part} of {}", run.id),
             Subject::Work { run, .. } => run.id.to_string(),
-            Subject::Interrupted { run: Run { task: Task::Undo { of, .. }, .. }, .. } => of.clone(),
+            Subject::Interrupted { run: Run { purpose: Purpose::Undo { of, .. }, .. }, .. } => of.clone(),
             Subject::Interrupted { run, .. } => run.id.to_string(),
         };
         let (from, to) = self.plan.ends();
         let (undone, kept, kept_changes) = (self.undone.clone(), self.kept_calls(), self.kept_changes());
-        Task::Undo { of, undone, kept, kept_changes, from: from.to_string(), to: to.to_string() }
+        Purpose::Undo { of, undone, kept, kept_changes, from: from.to_string(), to: to.to_string() }
     }
 
     /// The changes that are or may be the user's, and that the plan leaves some of.
     fn kept_changes(&self) -> Vec<(String, String)> {
-        if let Subject::Interrupted { run: Run { task: Task::Undo { kept_changes, .. }, .. }, .. } =
+        if let Subject::Interrupted { run: Run { purpose: Purpose::Undo { kept_changes, .. }, .. }, .. } =
             &self.subject
         {
             return kept_changes.clone();
@@ -344,7 +344,9 @@ impl Undo<'_> {
 
     /// The calls whose every change the plan leaves in place.
     fn kept_calls(&self) -> Vec<(String, CallId)> {
-        if let Subject::Interrupted { run: Run { task: Task::Undo { kept, .. }, .. }, .. } = &self.subject {
+        if let Subject::Interrupted { run: Run { purpose: Purpose::Undo { kept, .. }, .. }, .. } =
+            &self.subject
+        {
             return kept.clone();
         }
         let disputed =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use hobble_journal::{Task, Undone};
+use hobble_journal::{Purpose, Undone};
 use hobble_workspace::PointId;
 
 use crate::timeline::unless_pruned;
@@ -16,7 +16,7 @@ impl Timeline {
         let later = attribution.marks.iter().rev().take_while(|mark| mark.run != own);
         let mut restored = BTreeSet::new();
         for index in BTreeSet::from_iter(later.map(|mark| mark.run)) {
-            if let Task::Undo { undone: Undone::SomePaths, from, to, .. } = &attribution.run(index).task
+            if let Purpose::Undo { undone: Undone::SomePaths, from, to, .. } = &attribution.run(index).purpose
                 && let (Ok(from), Ok(to)) = (from.parse(), to.parse())
             {
                 restored.extend(self.files_between(from, to)?.unwrap_or_default());

@@ -6,7 +6,7 @@ use hobble_policy::{Masked, Outcome, Writes};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Asked, Checked, Fault, GraphSource, Next, QuestionId, Redo};
+use crate::{Asked, Checked, Fault, GraphSource, Next, QuestionId, Redo, TaskChange, TaskSpec};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -25,13 +25,15 @@ pub enum Event {
         hobble: String,
         directory: PathBuf,
         workspaces: Vec<PathBuf>,
-        task: Task,
+        #[serde(rename = "task")]
+        purpose: Purpose,
     },
     /// Another process goes on with the run. Each such stretch is an invocation.
     RunResumed {
         hobble: String,
         workspaces: Vec<PathBuf>,
-        task: Task,
+        #[serde(rename = "task")]
+        purpose: Purpose,
         redo: Redo,
     },
     /// Something that the user should know, such as a protection that is missing.
@@ -48,6 +50,12 @@ pub enum Event {
     WorkspaceAdded {
         workspace: PathBuf,
         to: PathBuf,
+    },
+    TaskOpened(TaskSpec),
+    /// It may come after the run's end.
+    TaskChanged {
+        name: String,
+        change: TaskChange,
     },
     /// How a private checkout stands now.
     Worktree(Worktree),
@@ -190,9 +198,10 @@ impl Event {
     }
 }
 
+/// What a run is for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Task {
+pub enum Purpose {
     Graph(Box<GraphSource>),
     Exec {
         command: Masked,

@@ -31,6 +31,9 @@ pub struct GraphSource {
     pub nodes: Vec<Outline>,
     pub choices: Choices,
     pub terms: RunOptions,
+    /// The same for all the runs that one command began, such as a baseline and the tasks of a list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
 }
 
 /// Enough of a node to draw the graph.

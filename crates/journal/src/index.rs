@@ -27,6 +27,8 @@ pub(crate) struct Entry {
     /// The run's [`Runs::record_size`] when `folders` were taken from it.
     size: u64,
     pub(crate) folders: BTreeSet<PathBuf>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_tasks: bool,
 }
 
 impl Runs {
@@ -53,16 +55,17 @@ impl Runs {
     }
 
     pub(crate) fn entry_from_journal(&self, run: &RunId) -> Option<Entry> {
-        let (mut folders, moves) = (BTreeSet::new(), self.moves_size(run));
+        let (mut folders, mut has_tasks, moves) = (BTreeSet::new(), false, self.moves_size(run));
         let journal = self.read(run, |record| match record.event {
             Event::RunStarted { directory, workspaces, .. } => {
                 folders.extend([directory].into_iter().chain(workspaces))
             }
             Event::RunResumed { workspaces, .. } => folders.extend(workspaces),
             Event::PointSaved { workspace, .. } => _ = folders.insert(workspace),
+            Event::TaskOpened(_) => has_tasks = true,
             _ => {}
         });
-        Some(Entry { run: run.to_string(), size: journal.ok()?.size + moves, folders })
+        Some(Entry { run: run.to_string(), size: journal.ok()?.size + moves, folders, has_tasks })
     }
 
     /// One write, so that the lines of two processes do not mix.
@@ -77,12 +80,20 @@ impl Runs {
 impl Index<'_> {
     /// False only if `run` is known to have been started in no wanted folder, and to have worked in none.
     pub fn may_concern(&self, run: &RunId, is_wanted: impl Fn(&Path) -> bool) -> bool {
-        let concerns = |entry: &Entry| entry.folders.iter().any(|folder| is_wanted(folder));
+        self.may_fit(run, |entry| entry.folders.iter().any(|folder| is_wanted(folder)))
+    }
+
+    /// False only if `run` is known to have no task in `project`.
+    pub fn may_have_tasks(&self, run: &RunId, project: &Path) -> bool {
+        self.may_fit(run, |entry| entry.has_tasks && entry.folders.contains(project))
+    }
+
+    fn may_fit(&self, run: &RunId, fits: impl Fn(&Entry) -> bool) -> bool {
         let known = self.entries.get(run.as_str());
         if let Some(entry) = known
             && self.runs.record_size(run) == Some(entry.size)
         {
-            return concerns(entry);
+            return fits(entry);
         }
         if self.runs.is_live(run) {
             return true;
@@ -92,7 +103,7 @@ impl Index<'_> {
         if known != Some(&entry) {
             self.runs.append_entry(&entry);
         }
-        concerns(&entry)
+        fits(&entry)
     }
 }
 
@@ -105,14 +116,14 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::{Journal, Redo, Task};
+    use crate::{Journal, Purpose, Redo};
 
     fn finished_run_in(folder: &str) -> (TempDir, Runs, RunId) {
         let state = tempfile::tempdir().unwrap();
         let runs = Runs::in_folder(state.path());
         let journal = Journal::create(&runs).unwrap();
         let (hobble, directory, workspaces) = (String::new(), folder.into(), vec![]);
-        journal.append(Event::RunStarted { hobble, directory, workspaces, task: Task::Save }).unwrap();
+        journal.append(Event::RunStarted { hobble, directory, workspaces, purpose: Purpose::Save }).unwrap();
         journal.append_durably(Event::RunFinished { passed: true }).unwrap();
         (state, runs, journal.id().clone())
     }
@@ -152,7 +163,7 @@ mod tests {
     fn a_run_is_found_in_a_folder_that_it_took_up_after_its_entry() {
         let (_state, runs, run) = finished_run_in("/other");
         let (hobble, workspaces) = (String::new(), vec!["/mine".into()]);
-        let resumed = Event::RunResumed { hobble, workspaces, task: Task::Save, redo: Redo::default() };
+        let resumed = Event::RunResumed { hobble, workspaces, purpose: Purpose::Save, redo: Redo::default() };
         Journal::reopen(&runs, &run).unwrap().0.append(resumed).unwrap();
         assert!(may_concern(&runs, &run, "/mine"));
     }

@@ -15,11 +15,12 @@ mod moves;
 mod question;
 mod reader;
 mod runs;
+mod task;
 mod writer;
 
 pub use error::JournalError;
 pub use event::{
-    Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Record, Task, Tokens, Undone,
+    Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Purpose, Record, Tokens, Undone,
     Worktree,
 };
 pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
@@ -29,4 +30,5 @@ pub use index::Index;
 pub use question::{Asked, Question, QuestionId, Shown};
 pub use reader::Tail;
 pub use runs::Runs;
+pub use task::{TaskChange, TaskSpec};
 pub use writer::Journal;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::At;
 use crate::reader::if_present;
-use crate::{Asked, Event, JournalError, RunId, Runs, Task, chain};
+use crate::{Asked, Event, JournalError, Purpose, RunId, Runs, chain};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Moves(Vec<Entry>);
@@ -88,13 +88,13 @@ impl Runs {
 /// Only the paths that hobble acts on. What a call said stays as it was said.
 fn apply(moved: &Move, event: &mut Event) {
     match event {
-        Event::RunStarted { directory, workspaces, task, .. } => {
+        Event::RunStarted { directory, workspaces, purpose, .. } => {
             workspaces.iter_mut().chain([directory]).for_each(|path| moved.apply(path));
-            apply_to_task(moved, task);
+            apply_to_purpose(moved, purpose);
         }
-        Event::RunResumed { workspaces, task, .. } => {
+        Event::RunResumed { workspaces, purpose, .. } => {
             workspaces.iter_mut().for_each(|path| moved.apply(path));
-            apply_to_task(moved, task);
+            apply_to_purpose(moved, purpose);
         }
         Event::WorkspaceAdded { workspace, to } => {
             moved.apply(workspace);
@@ -109,8 +109,8 @@ fn apply(moved: &Move, event: &mut Event) {
     }
 }
 
-fn apply_to_task(moved: &Move, task: &mut Task) {
-    let Task::Graph(source) = task else { return };
+fn apply_to_purpose(moved: &Move, purpose: &mut Purpose) {
+    let Purpose::Graph(source) = purpose else { return };
     moved.apply(&mut source.file);
     source.terms.allow.iter_mut().for_each(|grant| moved.apply_to_grant(grant));
     for input in source.inputs.values_mut() {
@@ -142,7 +142,8 @@ mod tests {
         let run = Journal::create(&runs).unwrap().id().clone();
         let work_in = |roots: &[&str]| {
             let (hobble, workspaces) = (String::new(), roots.iter().map(PathBuf::from).collect());
-            let event = Event::RunResumed { hobble, workspaces, task: Task::Save, redo: Redo::default() };
+            let event =
+                Event::RunResumed { hobble, workspaces, purpose: Purpose::Save, redo: Redo::default() };
             Journal::reopen(&runs, &run).unwrap().0.append(event).unwrap();
         };
         work_in(&["/app/web", "/apple"]);

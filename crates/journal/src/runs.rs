@@ -59,6 +59,12 @@ impl Runs {
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    /// Keeps other processes from naming a task, until the file is dropped.
+    pub fn lock_task_names(&self) -> Result<File, JournalError> {
+        let path = self.root.join("task-names.lock");
+        File::create(&path).and_then(|file| file.lock().map(|()| file)).at(&path)
+    }
+
     pub fn artifact_file(&self, run: &RunId, artifact: &Artifact) -> PathBuf {
         self.folder(run).join(&artifact.file)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hobble_history::{HistoryError, Overview, Run, Status};
-use hobble_journal::{JournalError, RunId, Task};
+use hobble_journal::{JournalError, Purpose, RunId};
 use hobble_policy::{Explain, Places};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -53,10 +53,10 @@ fn card(id: &RunId, run: Result<&Run, &JournalError>) -> Value {
     };
     let count = |wanted: Status| run.nodes.iter().filter(|node| node.status == wanted).count();
     let (cost_usd, cost_complete) = run.cost_usd();
-    let kind = match run.task {
-        Task::Graph(_) => "graph",
-        Task::Interactive { .. } => "interactive",
-        Task::Save => "save",
+    let kind = match run.purpose {
+        Purpose::Graph(_) => "graph",
+        Purpose::Interactive { .. } => "interactive",
+        Purpose::Save => "save",
         _ => "command",
     };
     json!({

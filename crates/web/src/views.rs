@@ -7,7 +7,7 @@ use hobble_broker::Machine;
 use hobble_history::{
     Attempt, Call, CallState, Catalog, FileRole, NodeRun, Part, Run, RunStep, ShownChange, is_part_of,
 };
-use hobble_journal::{Answer, Asked, Origin, Outline, Task};
+use hobble_journal::{Answer, Asked, Origin, Outline, Purpose};
 use hobble_workspace::{Change, ChangeKind, Changes, EntryKind, FolderChange, View};
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::request::Request;
 const CALLS_AT_FIRST: usize = 200;
 
 pub(crate) fn outline(run: &Run) -> &[Outline] {
-    if let Task::Graph(source) = &run.task { &source.nodes } else { &[] }
+    if let Purpose::Graph(source) = &run.purpose { &source.nodes } else { &[] }
 }
 
 pub(crate) fn named<'a>(run: &'a Run, name: &str) -> Result<&'a NodeRun, HttpError> {

@@ -12,7 +12,7 @@ use hobble_broker::{
     BrokerError, End, Machine, Scope, Scratch, Session, Start, Stop, StopReason, User, with_run,
 };
 use hobble_guard::ToolLimit;
-use hobble_journal::{Answer, Question, Record, Task};
+use hobble_journal::{Answer, Purpose, Question, Record};
 use hobble_policy::{BaseUrl, Environment, Explain, Hinted, create_private_dir};
 use hobble_scripted_model::{Response, Server};
 use hobble_workspace::Workspace;
@@ -166,10 +166,10 @@ impl Trial {
         ];
         let machine = Machine::load(Environment::new(variables))?;
         let workspace = Workspace::find(project, &machine.places).map_err(BrokerError::from)?;
-        let task = |masker: &hobble_policy::Masker| Task::Exec { command: masker.mask("proof") };
+        let purpose = |masker: &hobble_policy::Masker| Purpose::Exec { command: masker.mask("proof") };
         let tools = ToolLimit::parse(&["Bash(touch relayed)".into(), "Write(written)".into()]);
         let scope = Scope { tools: tools.map_err(|error| error.to_io())?, ..Scope::new(None, &workspace) };
-        let work = with_run(&machine, &Nobody, Start::new(project, &workspace), task, |broker| {
+        let work = with_run(&machine, &Nobody, Start::new(project, &workspace), purpose, |broker| {
             let mut session = Session::open(broker, scope, stop)?;
             let work = stop.within(TIMEOUT, || runtime.work(&mut session, &Request::new(PROMPT, project)));
             Ok::<_, AgentError>((work, End::Passed))

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hobble_broker::OwnGit;
 use hobble_history::{Catalog, Run};
-use hobble_journal::{RunId, Task, Worktree};
+use hobble_journal::{Purpose, RunId, Worktree};
 use hobble_policy::{Hinted, printable_line};
 use serde::Serialize;
 
@@ -72,7 +72,8 @@ impl LeftOut {
 /// The project's last run, apart from those that only act on other runs. It fails rather than go further back.
 pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run> {
     let is_about_others = |run: &Run| {
-        matches!(run.task, Task::Save | Task::Undo { .. } | Task::Integrate { .. }) || run.is_assessment()
+        matches!(run.purpose, Purpose::Save | Purpose::Undo { .. } | Purpose::Integrate { .. })
+            || run.is_assessment()
     };
     let mut runs = catalog.of(project).filter(|run| !is_about_others(run));
     let last = catalog.as_last(runs.next().ok_or(IntegrateError::NoRun)?)?;

@@ -30,6 +30,7 @@ pub(super) fn store(run: &GraphRun, terms: &RunOptions, masker: &Masker) -> Grap
         nodes: outline(&file.graph),
         choices: run.choices.clone(),
         terms: terms.clone(),
+        batch: run.batch.clone(),
     }
 }
 

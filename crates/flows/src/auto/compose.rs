@@ -12,7 +12,7 @@ use super::{FlowError, Goal, OWN_INPUT, READING_SHELL, cut, subagents, with};
 
 /// How many nodes run at once, unless the planner asks for fewer.
 const MAX_CONCURRENCY: usize = 4;
-const MAX_NAME_BYTES: usize = 200;
+pub(super) const MAX_NAME_BYTES: usize = 200;
 
 impl Goal<'_> {
     pub(super) fn compose(&self, plan: &Plan) -> Result<Value, FlowError> {

@@ -96,6 +96,10 @@ impl Goal<'_> {
         let id = self.run(GraphFile::load(&plan.file)?, inputs, self.brief.choices.clone(), user)?;
         let run = Catalog::open(&self.machine.places)?.read_just_ended(&id)?;
         self.repositories.take_in(&run);
+        if let Some(task) = run.tasks.first() {
+            self.task.name = task.spec.name.parse().ok();
+            self.task.replaces = Some(id);
+        }
         // In place, no later run carries this one's work, and so none need add to it.
         if self.brief.in_place && !run.changed_nothing {
             self.brief.must_change = false;

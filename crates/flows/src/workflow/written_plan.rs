@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hobble_history::{Catalog, NodeRun, Run, Status};
-use hobble_journal::Task;
+use hobble_journal::Purpose;
 
 use crate::FlowError;
 
@@ -44,8 +44,8 @@ impl WrittenPlan {
 
 /// The node whose reply is the plan. An edited copy of the graph counts too, while it keeps these names.
 pub fn plan_node(run: &Run) -> Option<&NodeRun> {
-    match &run.task {
-        Task::Graph(source) if &*source.name == "plan" => run.nodes.named("synthesise"),
+    match &run.purpose {
+        Purpose::Graph(source) if &*source.name == "plan" => run.nodes.named("synthesise"),
         _ => None,
     }
 }

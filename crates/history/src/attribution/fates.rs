@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hobble_journal::{Moment, Task, Undone};
+use hobble_journal::{Moment, Purpose, Undone};
 
 use super::{Attribution, Author, WHOLE_RUN};
 use crate::{Call, Run, Status};
@@ -27,7 +27,10 @@ impl Attribution {
         let mut returned_to = marks;
         for (place, mark) in self.marks.iter().enumerate().take(marks).rev() {
             let Run {
-                id, task: Task::Undo { undone, kept, kept_changes, .. }, status: Status::Passed, ..
+                id,
+                purpose: Purpose::Undo { undone, kept, kept_changes, .. },
+                status: Status::Passed,
+                ..
             } = self.run(mark.run)
             else {
                 continue;
@@ -93,6 +96,7 @@ impl Attribution {
         let mut seen = BTreeSet::new();
         let steps = self.steps.iter().rev().filter(|step| step.fate == Fate::Stands);
         let runs = steps.flat_map(|step| step.calls.iter().rev()).map(|call| call.run);
-        runs.filter(|run| !matches!(self.run(*run).task, Task::Undo { .. }) && seen.insert(*run)).collect()
+        runs.filter(|run| !matches!(self.run(*run).purpose, Purpose::Undo { .. }) && seen.insert(*run))
+            .collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use hobble_journal::{RunId, Task};
+use hobble_journal::{Purpose, RunId};
 use jiff::Timestamp;
 
 use crate::{Point, Run, Status};
@@ -48,7 +48,7 @@ pub(crate) fn bearing_on(run: &Run, root: &Path, all: impl Iterator<Item = Run>)
     let span = |run: &Run| {
         let places = || placed(run, root).map(|(place, _)| place);
         // An undo may refer to any earlier point, and a run that goes on has no end yet.
-        let first = if matches!(run.task, Task::Undo { .. }) { None } else { Some(places().next()?) };
+        let first = if matches!(run.purpose, Purpose::Undo { .. }) { None } else { Some(places().next()?) };
         let last = if run.status == Status::Running { AFTER_ALL } else { places().last()? };
         Some(Span { first, last, id: run.id.clone() })
     };

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hobble_journal::{Origin, Task};
+use hobble_journal::{Origin, Purpose};
 use hobble_policy::{GitWrites, Writes};
 use hobble_workspace::{Claim, PointId, Untracked};
 
@@ -89,12 +89,12 @@ impl Writer {
 
     /// An undo or a merge, from its first point on.
     pub(super) fn of_run(run: &Run, start: &Point) -> Self {
-        let is_long_merge = matches!(run.task, Task::Integrate { .. })
+        let is_long_merge = matches!(run.purpose, Purpose::Integrate { .. })
             && start.sequence.is_some()
             && run.seconds >= LONG_MERGE_SECONDS;
         let refs = "@ refs/heads/* refs/hobble/* modules".to_owned();
         let git = Some(GitWrites { refs, checks_out: true, is_mixed: true });
-        let planned = if let Task::Undo { to, .. } = &run.task { to.parse().ok() } else { None };
+        let planned = if let Purpose::Undo { to, .. } = &run.purpose { to.parse().ok() } else { None };
         Self {
             planned,
             ..Self::new(State::Awaited, is_long_merge.then(|| Writes { git, ..Writes::unseen() }))

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use hobble_journal::{Answer, Asked, Event, Next, QuestionId, Task};
+use hobble_journal::{Answer, Asked, Event, Next, Purpose, QuestionId};
 use hobble_policy::Masked;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -68,7 +68,7 @@ impl Questions {
             | Event::WorktreeEdited { again, .. } => {
                 self.withdraw(|question| is_of(question, again));
             }
-            Event::RunResumed { redo, task: Task::Graph(source), .. } => {
+            Event::RunResumed { redo, purpose: Purpose::Graph(source), .. } => {
                 let is_kept = |gate: &String| {
                     source.nodes.iter().any(|node| node.id == *gate) && !redo.afresh.contains(gate)
                 };

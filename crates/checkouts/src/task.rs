@@ -1,0 +1,53 @@
+//! Tasks. A task is one piece of work in a private checkout, with a goal and a short name. Its state is read from
+//! its run's journal, and then from the user's repository, where they may have merged or deleted its branch.
+
+mod error;
+mod list;
+mod name;
+mod open;
+mod state;
+
+use std::sync::Arc;
+
+use hobble_broker::Machine;
+use hobble_history::{Run, TaskRecord};
+use hobble_journal::{Event, Journal, Runs, TaskChange, Worktree};
+
+pub use error::TaskError;
+pub use list::Tasks;
+pub use name::TaskName;
+pub use open::{NewTask, open_task, result_worktrees};
+pub use state::TaskState;
+
+#[derive(Clone)]
+pub struct Task {
+    /// The run that holds it. A graph's run may hold several.
+    pub run: Arc<Run>,
+    pub record: TaskRecord,
+    pub state: TaskState,
+    /// The worktrees that are its result. Of several tries, that is one.
+    pub chosen: Vec<String>,
+}
+
+impl Task {
+    pub fn name(&self) -> &str {
+        &self.record.spec.name
+    }
+
+    pub fn goal(&self) -> &str {
+        &self.record.spec.goal
+    }
+
+    /// The chosen worktrees that have changed something.
+    pub fn work(&self) -> impl Iterator<Item = &Worktree> {
+        let chosen = self.chosen.iter().filter_map(|name| self.run.worktrees.get(name));
+        chosen.filter(|worktree| state::has_work(worktree))
+    }
+
+    /// Adds to its record. It fails while a process owns its run.
+    pub fn record_change(&self, machine: &Machine, change: TaskChange) -> Result<(), TaskError> {
+        let (journal, _) = Journal::reopen(&Runs::new(&machine.places), &self.run.id)?;
+        journal.append_durably(Event::TaskChanged { name: self.name().to_owned(), change })?;
+        Ok(())
+    }
+}

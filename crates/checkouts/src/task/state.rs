@@ -1,0 +1,108 @@
+//! A task's state by its run's record alone.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use hobble_history::{Closed, NodeRun, Run, Status, TaskRecord, split_name};
+use hobble_journal::Worktree;
+use serde::Serialize;
+
+use crate::status::with_sources;
+use crate::{WorkStatus, WorkStatuses};
+
+/// In the order in which they are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskState {
+    /// A question is open, or its run is paused.
+    NeedsYou,
+    /// It changed something, and its checks pass.
+    Ready,
+    /// Also cancelled, killed, or rejected at a gate.
+    Failed,
+    /// It ended with nothing to merge.
+    NoChange,
+    /// Also while it waits out a usage limit.
+    Working,
+    Queued,
+    Integrated,
+    Discarded,
+}
+
+impl TaskState {
+    pub fn is_closed(self) -> bool {
+        matches!(self, Self::Integrated | Self::Discarded)
+    }
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+pub(super) fn has_work(worktree: &Worktree) -> bool {
+    worktree.reference.is_some() && worktree.changed > 0
+}
+
+/// A task's state, and the worktrees that are its result.
+pub(super) fn judge(run: &Run, statuses: &WorkStatuses, task: &TaskRecord) -> (TaskState, Vec<String>) {
+    let chosen = choose(run, statuses, task);
+    let state = match &task.closed {
+        Some((_, Closed::Discarded)) => TaskState::Discarded,
+        Some((_, Closed::Integrated { .. })) => TaskState::Integrated,
+        None => open_state(run, statuses, task, &chosen),
+    };
+    (state, chosen)
+}
+
+fn choose(run: &Run, statuses: &WorkStatuses, task: &TaskRecord) -> Vec<String> {
+    let all = &task.spec.worktrees;
+    if !task.spec.are_tries {
+        return all.clone();
+    }
+    let rank = |name: &&String| {
+        let work = run.worktrees.get(*name).filter(|worktree| has_work(worktree));
+        (work.is_none(), statuses.get(name) != WorkStatus::Passed, work.map(|worktree| worktree.changed))
+    };
+    Vec::from_iter(task.picked.as_ref().or(all.iter().min_by_key(rank)).cloned())
+}
+
+fn open_state(run: &Run, statuses: &WorkStatuses, task: &TaskRecord, chosen: &[String]) -> TaskState {
+    let work = chosen.iter().filter_map(|name| run.worktrees.get(name)).filter(|worktree| has_work(worktree));
+    let work = Vec::from_iter(work);
+    if !work.is_empty() && work.iter().all(|worktree| statuses.get(&worktree.name) == WorkStatus::Passed) {
+        return TaskState::Ready;
+    }
+    let nodes = nodes_of(run, statuses, task);
+    let is_own = |node: &String| nodes.iter().any(|own| own.id == split_name(node).0);
+    if run.questions.open().any(|question| question.node.as_ref().is_none_or(is_own)) {
+        return TaskState::NeedsYou;
+    }
+    let is_done = nodes.iter().all(|node| node.is_done());
+    let has_failed = nodes.iter().any(|node| node.status == Status::Failed);
+    match run.status {
+        Status::Running if nodes.iter().all(|node| node.started.is_none()) => TaskState::Queued,
+        Status::Running => TaskState::Working,
+        Status::Paused if !is_done && !has_failed => TaskState::NeedsYou,
+        _ if is_done && work.is_empty() => TaskState::NoChange,
+        _ => TaskState::Failed,
+    }
+}
+
+/// The nodes that work on a task or judge it. Those that only lead up to them count too.
+fn nodes_of<'a>(run: &'a Run, statuses: &WorkStatuses, task: &TaskRecord) -> Vec<&'a NodeRun> {
+    let Some(graph) = statuses.graph.as_ref().filter(|_| run.tasks.len() > 1) else {
+        return run.nodes.iter().collect();
+    };
+    let own = BTreeSet::from_iter(task.spec.worktrees.iter().flat_map(|name| with_sources(graph, name)));
+    let sees_it =
+        |name: &str| task.spec.worktrees.iter().any(|result| with_sources(graph, name).contains(&**result));
+    let is_in_it =
+        |id| graph.node(id).worktree.as_deref().is_some_and(|name| own.contains(name) || sees_it(name));
+    let decides_on_it = |id| graph.node(id).is_gate() && graph.leading_to(id).into_iter().any(is_in_it);
+    let direct = graph.ids().filter(|id| is_in_it(*id));
+    let mut ids = BTreeSet::from_iter(direct.flat_map(|id| graph.ancestors(id).into_iter().chain([id])));
+    ids.extend(graph.ids().filter(|id| decides_on_it(*id)));
+    ids.into_iter().filter_map(|id| run.nodes.named(&graph.node(id).id)).collect()
+}

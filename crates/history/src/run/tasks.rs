@@ -1,0 +1,36 @@
+//! A run's tasks, as far as its own journal knows them.
+
+use hobble_journal::{TaskChange, TaskSpec};
+use jiff::Timestamp;
+
+#[derive(Clone)]
+pub struct TaskRecord {
+    pub spec: TaskSpec,
+    /// The try that the user has picked.
+    pub picked: Option<String>,
+    pub closed: Option<(Timestamp, Closed)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Closed {
+    Discarded,
+    /// The run `by` has merged it.
+    Integrated {
+        by: String,
+    },
+}
+
+impl TaskRecord {
+    pub(super) fn new(spec: TaskSpec) -> Self {
+        Self { spec, picked: None, closed: None }
+    }
+
+    pub(super) fn apply(&mut self, time: Timestamp, change: TaskChange) {
+        match change {
+            TaskChange::Picked { worktree } => self.picked = Some(worktree),
+            TaskChange::Discarded => self.closed = Some((time, Closed::Discarded)),
+            TaskChange::Restored => self.closed = None,
+            TaskChange::Integrated { by } => self.closed = Some((time, Closed::Integrated { by })),
+        }
+    }
+}
