@@ -33,6 +33,11 @@ impl Conversation {
         Ok(Self { folder: folder.canonicalize()?, began_as: after.map(Path::to_owned) })
     }
 
+    /// Whether `folder` holds a conversation that an agent can go on from.
+    pub fn is_in(folder: &Path) -> io::Result<bool> {
+        Ok(folder.is_dir() && !transcripts(folder)?.is_empty())
+    }
+
     /// Whether the agent was given `prompt` here, before it was interrupted.
     pub fn has_heard(&self, prompt: &str) -> io::Result<bool> {
         let quoted = Value::from(prompt).to_string();

@@ -97,7 +97,10 @@ pub fn with_run<T, E: From<BrokerError>>(
     // These write without a call, and so without a later point to wait for.
     let may_defer = !matches!(purpose, Purpose::Undo { .. } | Purpose::Integrate { .. });
     let (journal, first, calls, questions) = match earlier {
-        Some(Earlier { journal, calls, questions, redo }) => {
+        Some(Earlier { journal, calls, questions, mut redo }) => {
+            if let Some(revision) = &mut redo.revision {
+                revision.mask(&masker);
+            }
             let first = Event::RunResumed { hobble: VERSION.to_owned(), workspaces: roots, purpose, redo };
             (journal, first, calls, questions)
         }

@@ -31,6 +31,8 @@ pub enum CheckoutError {
     #[error("`{0}` names no commit to start the worktree from")]
     #[diagnostic(help("commit something first, or correct `from`"))]
     NoCommit(String),
+    #[error("the repository has no commit `{0}` to merge")]
+    NoCommitToMerge(String),
     #[error("the setup command of worktree `{name}` exited with {exit}{output}")]
     Setup { name: String, exit: i32, output: String },
     #[error("cannot copy {path} into the worktree: {cause}")]

@@ -46,6 +46,6 @@ pub use kept::{KeptCheckouts, remove_kept_checkouts};
 pub use merge::Conflict;
 pub use removal::Leftovers;
 pub use spec::{Source, WorktreeKind, WorktreeSpec};
-pub use status::{WorkStatus, WorkStatuses};
+pub use status::{WorkStatus, WorkStatuses, with_sources};
 pub use task::{NewTask, Task, TaskError, TaskName, TaskState, Tasks, open_task, result_worktrees};
 pub use worktrees::Checkouts;

@@ -49,16 +49,18 @@ impl Conflict {
 }
 
 impl Checkouts<'_> {
-    /// Commits what `into` has not, and merges `from` into it. A conflict must then be concluded or
-    /// abandoned.
+    /// Commits what `into` has not, and merges `from` into it: a worktree, [`TARGET`], or a commit of the user's
+    /// repository. A conflict must then be concluded or abandoned.
     pub fn merge(&self, into: &str, from: &str, node: &str, stop: &Stop) -> Result<Option<Conflict>> {
         let workspace = self.enter(into, stop)?;
+        let is_worktree = self.worktrees.contains_key(from);
         let source = match from {
             TARGET => self.target_now(into)?,
-            _ => self.work_to_build_on(from)?.map(|source| source.commit),
+            _ if is_worktree => self.work_to_build_on(from)?.map(|source| source.commit),
+            _ => Some(self.users_commit(into, from)?),
         };
         let Some(commit) = source else { return Ok(None) };
-        if from != TARGET {
+        if is_worktree {
             self.share_packages(from, into, &workspace)?;
         }
         let (spec, mut state) = self.spec(into)?;
@@ -80,7 +82,8 @@ impl Checkouts<'_> {
         git.call(&["reset", "-q", &own.commit, "--"]).run()?;
         let message = match &own.target {
             Some(branch) if from == TARGET => format!("Merge branch '{branch}'"),
-            _ => merge_message(&self.purpose, from),
+            _ if is_worktree => merge_message(&self.purpose, from),
+            _ => format!("Merge commit '{commit:.12}'"),
         };
         let merged = git.call(&["merge", "-q", "--ff", "--no-edit", "-m", &message, &commit]).output()?;
         Repository::top(&git, &workspace).reset_submodules()?;
@@ -109,6 +112,13 @@ impl Checkouts<'_> {
             self.notice(into, &text)?;
         }
         Ok(source.update(workspace, &folders)?)
+    }
+
+    /// A commit of the repository that a worktree is made from.
+    fn users_commit(&self, name: &str, commit: &str) -> Result<String> {
+        let (spec, ..) = self.worktree(name)?;
+        let found = commit_of(&self.broker.git(&spec.repository)?, commit)?;
+        found.ok_or_else(|| CheckoutError::NoCommitToMerge(printable_line(commit)))
     }
 
     /// The commit that a worktree's target branch is at now. `None` if it started from no branch.

@@ -172,7 +172,7 @@ fn is_by(commit: &Commit, node: &Node) -> bool {
 }
 
 /// A worktree, and all whose work it holds because it starts from them or merges them.
-pub(crate) fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
+pub fn with_sources<'g>(graph: &'g Graph, worktree: &'g str) -> BTreeSet<&'g str> {
     let mut found = BTreeSet::new();
     let mut pending = vec![worktree];
     while let Some(name) = pending.pop() {

@@ -23,6 +23,9 @@ pub enum EngineError {
     #[diagnostic(transparent)]
     Task(#[from] hobble_checkouts::TaskError),
     #[error(transparent)]
+    #[diagnostic(transparent)]
+    Revision(#[from] crate::RevisionError),
+    #[error(transparent)]
     Graph(#[from] Diagnostics),
     #[error("the graph has no input `{given}`")]
     #[diagnostic(help("did you mean `{likely}`?"))]

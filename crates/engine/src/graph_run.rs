@@ -26,6 +26,7 @@ use crate::control::Decision;
 use crate::live_run::LiveRun;
 use crate::{EngineError, Prepared};
 use gates::Gates;
+pub(crate) use prompts::both_ends;
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(12 * 3600);
 

@@ -35,7 +35,7 @@ pub use graph_file::{GraphFile, read_input_file};
 pub use graph_run::{GraphRun, run_graph};
 pub use interactive::interactive;
 pub use prepare::Prepared;
-pub use resume::{Amendments, Resumption, WhichGraph};
+pub use resume::{Amendments, Merge, Message, Resumption, Revision, RevisionError, WhichGraph};
 pub use save::{PointName, save};
 pub use steer::{Delivery, answer, cancel};
 pub use undo::apply_undo;

@@ -1,11 +1,13 @@
 //! Going on with a run from its journal: after a pause, a failure, a kill, or an edit.
 
 mod edits;
+mod revision;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use hobble_broker::{Earlier, Machine, Stop, User};
+use hobble_checkouts::Task;
 use hobble_graph::{self as graph, Graph, NodeId, Scheduler};
 use hobble_history::{NodeRun, Run, Status, Timeline, split_name};
 use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Purpose, Record, Redo, RunId, Runs};
@@ -15,6 +17,7 @@ use crate::control::{Decision, DecisionError};
 use crate::graph_run::{InitialState, convert, run_invocation};
 use crate::steer::require_open;
 use crate::{EngineError, GraphRun, Prepared};
+pub use revision::{Merge, Message, Revision, RevisionError};
 
 /// What the user changes as they resume. The default changes nothing, and runs the stored graph.
 #[derive(Default)]
@@ -57,10 +60,33 @@ pub struct Resumption {
     journal: Journal,
     history: Vec<Record>,
     decisions: Vec<Decision>,
+    /// In a revision, the nodes that may run.
+    scope: Option<BTreeSet<NodeId>>,
 }
 
 impl Resumption {
     pub fn plan(machine: &Machine, id: &RunId, amendments: Amendments) -> Result<Self, EngineError> {
+        Self::plan_with(machine, id, amendments, None)
+    }
+
+    /// Sends a task back to its agent, or to its checks. Once it has run, the task's own state says how it went:
+    /// the run's status also counts its other tasks.
+    pub fn revise(
+        machine: &Machine,
+        task: &Task,
+        revision: Revision,
+        amendments: Amendments,
+    ) -> Result<Self, EngineError> {
+        revision.require_fit(task)?;
+        Self::plan_with(machine, &task.run.id, amendments, Some((task, revision)))
+    }
+
+    fn plan_with(
+        machine: &Machine,
+        id: &RunId,
+        amendments: Amendments,
+        revision: Option<(&Task, Revision)>,
+    ) -> Result<Self, EngineError> {
         let Amendments { graph, inputs: given, choices, retry_failed, again, mut decisions, waits_at_gates } =
             amendments;
         let (journal, records) = Journal::reopen(&Runs::new(&machine.places), id)?;
@@ -100,11 +126,34 @@ impl Resumption {
 
         let graph = &graph_run.prepared.file.graph;
         let scheduler = replay(graph, graph_run.rules(&machine)?, &history);
-        let edited = edits::edited_nodes(&machine, source, &graph_run.prepared)?;
+        let mut edited = edits::edited_nodes(&machine, source, &graph_run.prepared)?;
         notes.extend(edits::unused_edits(&run, source, &graph_run.prepared.file));
-        let undone = undone_nodes(&machine, &run, graph)?;
-        let retries = retry_failed || matches!(run.status, Status::Failed | Status::Cancelled);
-        let failed = if retries { scheduler.failed() } else { Vec::new() };
+        let mut undone = undone_nodes(&machine, &run, graph)?;
+        let revision = match revision {
+            Some((task, revision)) => {
+                Some(revision.address(&machine, &run, task, &graph_run.prepared, &scheduler)?)
+            }
+            None => None,
+        };
+        let retries =
+            retry_failed || revision.is_some() || matches!(run.status, Status::Failed | Status::Cancelled);
+        let mut failed = if retries { scheduler.failed() } else { Vec::new() };
+        let is_amended = retries || !again.is_empty();
+        let scope = match &revision {
+            Some(revision) => {
+                let is_in_it = |node: &NodeId| revision.scope.contains(&graph.node(*node).id);
+                edited.retain(is_in_it);
+                undone.retain(is_in_it);
+                failed.retain(|unit| is_in_it(&unit.node));
+                Some(revision::scope(&run, graph, &scheduler, &revision.scope))
+            }
+            // A revision that was paused or killed goes on as one.
+            None if !run.revising.is_empty() && !is_amended && edited.is_empty() && undone.is_empty() => {
+                Some(revision::scope(&run, graph, &scheduler, &run.revising))
+            }
+            None => None,
+        };
+        let told = revision.iter().flat_map(|revision| &revision.told).filter_map(|id| graph.find(id));
         // A loop that has used up its rounds gets them back, from its start.
         let loops =
             failed.iter().filter(|unit| scheduler.rounds(unit.node) > 0 && !edited.contains(&unit.node));
@@ -112,11 +161,13 @@ impl Resumption {
         let again = again.into_iter().map(|id| graph.find(&id).ok_or(EngineError::NoNode(id)));
         let again = again.collect::<Result<Vec<_>, _>>()?;
         // No node failed in a run that only changed nothing, and none has work to keep.
-        let idle = if run.is_no_change() { Vec::from_iter(graph.ids()) } else { Vec::new() };
-        let outdated = edited.union(&undone).copied().chain(loops).chain(again).chain(idle);
+        let is_idle = run.is_no_change() && revision.is_none();
+        let idle = if is_idle { Vec::from_iter(graph.ids()) } else { Vec::new() };
+        let outdated = edited.union(&undone).copied().chain(loops).chain(again).chain(idle).chain(told);
         let redo = Redo {
             afresh: convert::names(graph, &scheduler.with_dependents(outdated)),
             retried: failed.iter().map(|unit| convert::name(graph, *unit)).collect(),
+            revision: revision.map(Box::new),
         };
         let [edited, undone] = [edited, undone].map(|nodes| convert::names(graph, &Vec::from_iter(nodes)));
 
@@ -135,14 +186,29 @@ impl Resumption {
                 None => decisions.push(decision),
             }
         }
-        Ok(Self { run, redo, edited, undone, notes, stale, machine, graph_run, journal, history, decisions })
+        Ok(Self {
+            run,
+            redo,
+            edited,
+            undone,
+            notes,
+            stale,
+            machine,
+            graph_run,
+            journal,
+            history,
+            decisions,
+            scope,
+        })
     }
 
     /// The nodes that have yet to pass, or must again, in the graph's order.
     pub fn to_run(&self) -> Vec<&str> {
         let afresh: BTreeSet<&String> = self.redo.afresh.iter().collect();
         let is_done = |id: &str| self.run.nodes.named(id).is_some_and(NodeRun::is_done);
-        let ids = self.graph_run.prepared.file.graph.nodes().iter().map(|node| &node.id);
+        let graph = &self.graph_run.prepared.file.graph;
+        let ids = graph.ids().filter(|id| self.scope.as_ref().is_none_or(|scope| scope.contains(id)));
+        let ids = ids.map(|id| &graph.node(id).id);
         ids.filter(|id| afresh.contains(id) || !is_done(id)).map(String::as_str).collect()
     }
 
@@ -151,11 +217,14 @@ impl Resumption {
         if self.run.status == Status::Passed && self.to_run().is_empty() {
             return Ok(self.run.id);
         }
-        let Self { run, redo, machine, graph_run, journal, history, decisions, .. } = self;
+        let Self { run, redo, machine, graph_run, journal, history, decisions, scope, .. } = self;
         let graph = &graph_run.prepared.file.graph;
         let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         drop(history);
         scheduler.apply(invocation(graph, &redo), convert::time(run.updated));
+        if let Some(scope) = scope {
+            scheduler.confine_to(scope);
+        }
         let Run { questions, calls, .. } = run;
         let last_question = questions.open().chain(questions.closed()).map(|question| question.id).max();
         let calls = calls.into_keys().next_back().unwrap_or(0);
@@ -186,7 +255,7 @@ fn replay<'g>(graph: &'g Graph, rules: graph::Rules, history: &[Record]) -> Sche
         let event = match event {
             Event::RunResumed { redo, .. } => Some(invocation(graph, redo)),
             Event::WorktreeEdited { again, .. } => {
-                Some(invocation(graph, &Redo { afresh: again.clone(), retried: Vec::new() }))
+                Some(invocation(graph, &Redo { afresh: again.clone(), ..Redo::default() }))
             }
             Event::NodeExpanded { node, items } => {
                 graph.find(node).map(|node| graph::Event::Expanded { node, count: items.len() })

@@ -27,6 +27,8 @@ pub struct Scheduler<'g> {
     /// The retries used, for the units that have used some.
     retries: BTreeMap<Unit, u32>,
     invocation: Invocation,
+    /// If set, no other node is opened.
+    only: Option<BTreeSet<NodeId>>,
 }
 
 /// What does not outlast the process.
@@ -51,7 +53,13 @@ struct Invocation {
 impl<'g> Scheduler<'g> {
     pub fn new(graph: &'g Graph, rules: Rules) -> Self {
         let nodes = Standings::new(graph);
-        Self { graph, rules, nodes, retries: BTreeMap::new(), invocation: Invocation::default() }
+        Self { graph, rules, nodes, retries: BTreeMap::new(), invocation: Invocation::default(), only: None }
+    }
+
+    /// Leaves all other nodes as they are. One of them that has failed stops nothing.
+    pub fn confine_to(&mut self, nodes: BTreeSet<NodeId>) {
+        self.rules.on_fail = OnFail::Continue;
+        self.only = Some(nodes);
     }
 
     /// Takes recorded events whatever graph they were decided under, so long as an `Invocation` follows them.
@@ -137,7 +145,7 @@ impl<'g> Scheduler<'g> {
             self.nodes.settle(gate.into(), Phase::Asking);
             return Step::Ask(gate);
         }
-        if let Some(node) = self.nodes.take_ready() {
+        if let Some(node) = self.nodes.take_ready(self.only.as_ref()) {
             return Step::Open(node);
         }
         if let Some(unit) = self.take_startable(now, spent_usd) {

@@ -65,6 +65,8 @@ pub struct Run {
     pub worktrees: BTreeMap<String, Worktree>,
     pub commits: Commits,
     pub tasks: Vec<TaskRecord>,
+    /// The nodes that may run for the revisions that have begun since the run last came to an end.
+    pub revising: BTreeSet<String>,
     /// It was read by [`crate::Catalog::read_just_ended`].
     pub(crate) has_just_ended: bool,
 }
@@ -161,7 +163,16 @@ impl Run {
                 self.begin_invocation(workspaces, purpose, &Redo::default());
             }
             Event::RunResumed { workspaces, purpose, redo, .. } => {
-                self.begin_invocation(workspaces, purpose, &redo)
+                if !matches!(self.status, Status::Running | Status::Paused) {
+                    self.revising.clear();
+                }
+                self.begin_invocation(workspaces, purpose, &redo);
+                if let Some(revision) = redo.revision
+                    && let Some(task) = self.tasks.iter_mut().find(|task| task.spec.name == revision.task)
+                {
+                    self.revising.extend(revision.scope.iter().cloned());
+                    task.revise(time, *revision);
+                }
             }
             Event::RunPaused { why } => (self.status, self.pause) = (Status::Paused, Some(why)),
             Event::RunCancelled => (self.status, self.pause) = (Status::Cancelled, None),

@@ -8,6 +8,8 @@ use hobble_policy::{Masked, RunOptions};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::Revised;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GraphSource {
     pub name: Masked,
@@ -67,6 +69,8 @@ pub struct Redo {
     pub afresh: Vec<String>,
     /// They failed. Their instances that passed are kept.
     pub retried: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Box<Revised>>,
 }
 
 /// What follows from the end of an attempt. It is in the same record, so no crash can come between them.

@@ -30,5 +30,5 @@ pub use index::Index;
 pub use question::{Asked, Question, QuestionId, Shown};
 pub use reader::Tail;
 pub use runs::Runs;
-pub use task::{TaskChange, TaskSpec};
+pub use task::{Revised, Speaker, TaskChange, TaskSpec};
 pub use writer::Journal;

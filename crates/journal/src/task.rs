@@ -1,7 +1,9 @@
 //! What a run stores of its tasks. A task is one piece of work in a private checkout. It belongs to the run that
 //! began it, and all later work on it is a further invocation of that run.
 
-use hobble_policy::Masked;
+use std::collections::BTreeMap;
+
+use hobble_policy::{Masked, Masker};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,4 +35,38 @@ pub enum TaskChange {
     Integrated {
         by: String,
     },
+}
+
+/// A task is sent back. It is in the first record of the invocation that works on it, so no kill can lose it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revised {
+    pub task: String,
+    /// With none, no agent takes a turn and only the checks run.
+    pub speaker: Option<Speaker>,
+    /// The speaker's words. For an outsider they are hobble's, and say where `quoted` is from.
+    pub text: Masked,
+    /// Output or comments that nobody vouches for.
+    pub quoted: Masked,
+    /// `@target` or a commit, to be merged into the worktree first.
+    pub merge: Option<String>,
+    /// The agent nodes that it goes to.
+    pub told: Vec<String>,
+    /// The nodes that may run for it. The rest are left as they are.
+    pub scope: Vec<String>,
+    /// The commit that each of the task's worktrees was at, which is what the user had seen.
+    pub seen: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    User,
+    Hobble,
+    Outsider,
+}
+
+impl Revised {
+    pub fn mask(&mut self, masker: &Masker) {
+        (self.text, self.quoted) = (masker.mask(&self.text), masker.mask(&self.quoted));
+    }
 }

@@ -1,12 +1,12 @@
 //! An agent's part of an attempt: its conversation, its budget, and asking again for a reply that fits.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hobble_agents::{AgentError, Conversation, Plugin, Request, WorkResult};
 use hobble_broker::{MAX_REPLY_BYTES, Session};
 use hobble_checkouts::Conflict;
-use hobble_graph::NodeId;
+use hobble_graph::{NodeId, Work};
 use hobble_journal::{Fault, NoticeKind, Tokens};
 use hobble_policy::random_name;
 
@@ -16,7 +16,7 @@ use crate::prepare::in_node;
 
 /// How often a malformed reply is asked for again.
 const MAX_ASKS_AGAIN: usize = 2;
-const GO_ON: &str = "You were interrupted. Go on with the task from where you stopped, and end with the reply that \
+pub(crate) const GO_ON: &str = "You were interrupted. Go on with the task from where you stopped, and end with the reply that \
     it asks for. A call that has no result may or may not have run, so look before you repeat it.";
 
 impl Attempts<'_> {
@@ -70,9 +70,17 @@ impl Attempt<'_> {
         let runtime = self.shared.runtime(node).ok_or(io::Error::other("its runtime is not ready"))?;
         let (mut prompt, mut name) =
             (self.job.prompt.clone(), self.job.conversation.clone().unwrap_or_default());
+        if let Some(afresh) = &self.job.prompt_afresh {
+            let after = self.job.after.as_deref().map(|name| Conversation::is_in(&self.folder_of(name)));
+            if after.transpose()? != Some(true) {
+                (prompt, self.job.after) = (afresh.clone(), None);
+            }
+        }
         if let Some(conflict) = conflict {
-            // Always in a new conversation, since a merge that was cut short starts over.
             prompt += &format!("\n\n{}", conflict.instructions());
+        }
+        if matches!(node.work, Work::Merge { .. }) {
+            // Always in a new conversation, since a merge that was cut short starts over.
             name += &format!("-{:.8}", random_name()?);
         }
         let (conversation, holds_secret) =
@@ -81,7 +89,7 @@ impl Attempt<'_> {
         if let Some(schema) = &node.output {
             prompt += &format!("\n\nReply with nothing but JSON that fits this schema:\n{}", schema.json());
         }
-        if conversation.has_heard(&prompt)? {
+        if conflict.is_none() && conversation.has_heard(&prompt)? {
             prompt = GO_ON.to_owned();
         }
         let budget = node.budget_usd.into_iter().chain(self.job.budget_left_usd).reduce(f64::min);
@@ -134,16 +142,20 @@ impl Attempt<'_> {
 
     fn conversation(&self, name: &str) -> Result<Conversation, AttemptFailure> {
         let runtime = self.shared.runtime_name(self.job.node);
-        let conversations = self.shared.run_folder().join("conversations");
-        let folder = |name: &str| conversations.join(name.replace('/', "~")).join(runtime);
-        let after = self.job.after.as_deref().map(folder);
+        let after = self.job.after.as_deref().map(|name| self.folder_of(name));
         if after.as_ref().is_some_and(|folder| !folder.is_dir()) {
             let detail = format!(
                 "its parent left no conversation with {runtime} for `handoff: session` to go on with"
             );
             return Err(AttemptFailure::new(Fault::RunError, detail));
         }
-        Ok(Conversation::open(&folder(name), after.as_deref())?)
+        Ok(Conversation::open(&self.folder_of(name), after.as_deref())?)
+    }
+
+    /// Where this attempt's runtime keeps a conversation.
+    fn folder_of(&self, conversation: &str) -> PathBuf {
+        let conversations = self.shared.run_folder().join("conversations");
+        conversations.join(conversation.replace('/', "~")).join(self.shared.runtime_name(self.job.node))
     }
 }
 

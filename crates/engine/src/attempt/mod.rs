@@ -10,6 +10,7 @@ mod worktree;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use agent::GO_ON;
 use hobble_agents::{Plugin, Runtime};
 use hobble_broker::{BrokerError, Capture, Scope, Session, ShellCall, Stop, Streams};
 use hobble_checkouts::Checkouts;
@@ -49,8 +50,14 @@ pub(crate) struct Job<'a> {
     /// Names this attempt's conversation. With the name and prompt of an attempt that a limit, an outage or a
     /// kill cut short, the agent goes on where it stopped.
     pub(crate) conversation: Option<String>,
-    /// The conversation that a node with `handoff: session` starts from a copy of.
+    /// The conversation that it starts from a copy of: its own last, or its parent's under `handoff: session`.
     pub(crate) after: Option<String>,
+    /// Set if `prompt` is only the next turn. It takes that one's place where `after` holds nothing to go on from.
+    pub(crate) prompt_afresh: Option<String>,
+    /// What a revision merges into the worktree first.
+    pub(crate) merge: Option<String>,
+    /// Set if the agent takes no turn. The checks then judge this, its last reply.
+    pub(crate) standing_reply: Option<String>,
     /// Its share of the run's budget.
     pub(crate) budget_left_usd: Option<f64>,
 }
@@ -80,7 +87,8 @@ impl<'a> Attempts<'a> {
 
     /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
     pub(crate) fn attempt(&self, job: Job, stop: &Stop) -> (Attempted, Verdict) {
-        let so_far = Attempted { reply: None, cost_usd: Some(0.0), tokens: None, check: None };
+        let (reply, is_recheck) = (job.standing_reply.clone(), job.standing_reply.is_some());
+        let so_far = Attempted { reply, cost_usd: Some(0.0), tokens: None, check: None, is_recheck };
         let mut attempt =
             Attempt { shared: self, live: self.live, node: self.node(job.node), job, stop, so_far };
         let mut result = match &attempt.node.worktree {
@@ -142,6 +150,8 @@ impl Attempt<'_> {
         match &self.node.work {
             Work::Shell(command) => return self.run(command, session, cwd),
             Work::Merge { .. } => _ = self.so_far.reply.get_or_insert_default(),
+            // It has replied over a conflict already, or is to take no turn.
+            _ if self.so_far.reply.is_some() => {}
             _ => self.ask_agent(session, cwd, None).map_err(|failure| match failure.fault {
                 // A reviewer that broke down has said nothing about the work, so no loop must fire.
                 Fault::NonzeroExit if self.node.review.is_some() => {

@@ -22,6 +22,8 @@ pub(crate) struct Attempted {
     pub(crate) tokens: Option<Tokens>,
     /// What the verify command printed, or a `run` command that exited with an error.
     pub(crate) check: Option<CheckOutput>,
+    /// Its agent took no turn, and only its checks ran.
+    pub(crate) is_recheck: bool,
 }
 
 pub(crate) struct CheckOutput {

@@ -27,14 +27,16 @@ impl Attempt<'_> {
         AttemptFailure::from(error).hinting(hint)
     }
 
-    /// Merges each source of a `merge` node. Other nodes have none.
+    /// Merges each source of a `merge` node, or what a revision asks for.
     fn merge(&mut self, into: &str) -> Result<(), AttemptFailure> {
-        let Work::Merge { sources, prompt, .. } = &self.node.work else { return Ok(()) };
+        let (sources, has_agent) = match &self.node.work {
+            Work::Merge { sources, prompt, .. } => (sources.clone(), prompt.is_some()),
+            _ => (Vec::from_iter(self.job.merge.clone()), !self.so_far.is_recheck),
+        };
         let checkouts = &self.shared.checkouts;
-        for from in sources {
+        for from in &sources {
             let Some(conflict) = checkouts.merge(into, from, &self.job.name, self.stop)? else { continue };
-            let resolved =
-                if prompt.is_some() { self.resolve(&conflict) } else { Err(conflict.error().into()) };
+            let resolved = if has_agent { self.resolve(&conflict) } else { Err(conflict.error().into()) };
             match resolved {
                 Ok(()) => checkouts.conclude(&conflict)?,
                 Err(_) => checkouts.abandon(&conflict)?,

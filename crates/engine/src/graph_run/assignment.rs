@@ -8,9 +8,9 @@ use hobble_policy::random_name;
 use serde_json::Value;
 
 use super::convert;
-use super::prompts::{FailedAttempt, comment_trailer};
+use super::prompts::{FailedAttempt, comment_trailer, reply_trailer, revision_trailer, revision_turn};
 use crate::EngineError;
-use crate::attempt::{Attempted, Job, Verdict};
+use crate::attempt::{Attempted, GO_ON, Job, Verdict};
 use crate::live_run::{LiveRun, NodeValues};
 
 /// How an attempt, a gate or a whole `for_each` ended.
@@ -53,22 +53,29 @@ pub(super) fn assign(
         prompt: String::new(),
         conversation: None,
         after: None,
+        prompt_afresh: None,
+        merge: None,
+        standing_reply: None,
         budget_left_usd,
     };
     let Some((template, _)) = written.work.agent() else { return Ok(job) };
     job.prompt = template.render(&job.values)?;
-    let folded = live.folded();
-    let own = folded.nodes.named(&job.name).map_or(&[][..], NodeRun::current_attempts);
+    let (folded, unstarted) = (live.folded(), NodeRun::default());
+    let so_far = folded.nodes.named(&job.name).unwrap_or(&unstarted);
+    let own = so_far.current_attempts();
     let comments = folded.nodes.named(&written.id).into_iter().flat_map(|whole| &whole.memory.comments);
     job.prompt.extend(comments.map(|comment| comment_trailer(comment)));
-    let has_failed = |attempt: &&Attempt| matches!(attempt.next, Some(Next::Retry { .. } | Next::Failed));
-    if let Some(failed) = own.iter().rfind(has_failed) {
+    if so_far.memory.is_revising {
+        return go_on(job, so_far);
+    }
+    job.prompt.extend(so_far.memory.revisions.iter().filter_map(revision_trailer));
+    if let Some(failed) = own.iter().rfind(|attempt| has_failed(attempt)) {
         let (reply, check) = (&live.read(failed.reply.as_ref())?, failed.check.as_ref());
         job.prompt += &FailedAttempt { fault: failed.fault, detail: &failed.detail, reply, check }.trailer();
     } else if let Some(parent) = written.continues {
         let id = &live.graph().node(parent).id;
-        let last =
-            folded.nodes.named(id).and_then(|parent| parent.current_attempts().last()?.conversation.clone());
+        let last = folded.nodes.named(id).filter(|parent| !parent.current_attempts().is_empty());
+        let last = last.and_then(|parent| last_conversation(&parent.attempts));
         job.after = Some(last.ok_or_else(|| EngineError::NoConversation(id.clone()))?);
     }
 
@@ -78,9 +85,58 @@ pub(super) fn assign(
     Ok(job)
 }
 
+/// Makes `job`, which has the node's own prompt, the next turn of the node's conversation. Each turn works on a copy
+/// of the one before, so that a turn which was cut short can be told from one with the same words.
+fn go_on<'a>(mut job: Job<'a>, so_far: &NodeRun) -> Result<Job<'a>, EngineError> {
+    let (live, memory, own) = (job.values.live, &so_far.memory, so_far.current_attempts());
+    let revision = memory.revisions.last().filter(|_| memory.is_revising);
+    job.merge = revision.and_then(|revision| revision.merge.clone());
+    let last_reply = live.read(so_far.attempts.iter().rev().find_map(|attempt| attempt.reply.as_ref()))?;
+    let ended = own.iter().rposition(has_ended_its_turn);
+    if ended.is_none() && revision.is_some_and(|revision| revision.speaker.is_none()) {
+        (job.prompt, job.standing_reply) = (String::new(), Some(last_reply));
+        return Ok(job);
+    }
+
+    let (heard, unheard) = memory.revisions.split_at(memory.heard.min(memory.revisions.len()));
+    let mut afresh = std::mem::take(&mut job.prompt);
+    afresh.extend(heard.iter().filter_map(revision_trailer));
+    afresh += &reply_trailer(&last_reply);
+    afresh.extend(unheard.iter().filter_map(revision_trailer));
+    let mut turn = Vec::from_iter(unheard.iter().filter_map(revision_turn)).join("\n\n");
+    if let Some(last) = ended.and_then(|index| own.get(index)) {
+        let check = last.check.as_ref();
+        let trailer = FailedAttempt { fault: last.fault, detail: &last.detail, reply: "", check }.trailer();
+        turn += &trailer;
+        afresh += &trailer;
+    }
+    job.prompt = if turn.is_empty() { GO_ON.to_owned() } else { turn.trim_start().to_owned() };
+    job.prompt_afresh = Some(afresh);
+
+    let cut_short = own.len() - ended.map_or(0, |index| index + 1);
+    let (before, cut_short) = so_far.attempts.split_at(so_far.attempts.len() - cut_short);
+    job.after = last_conversation(before);
+    job.conversation =
+        Some(last_conversation(cut_short).map_or_else(random_name, Ok).map_err(BrokerError::from)?);
+    Ok(job)
+}
+
+fn has_failed(attempt: &Attempt) -> bool {
+    matches!(attempt.next, Some(Next::Retry { .. } | Next::Failed))
+}
+
+/// Whether the agent came to its reply, and the work was then found wanting.
+fn has_ended_its_turn(attempt: &Attempt) -> bool {
+    has_failed(attempt) && attempt.reply.is_some() && attempt.fault.is_some_and(Fault::is_judgement)
+}
+
+fn last_conversation(attempts: &[Attempt]) -> Option<String> {
+    attempts.iter().rev().find_map(|attempt| attempt.conversation.clone())
+}
+
 /// What is recorded of an attempt. An error means that it cannot be.
 pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> Result<Ended, EngineError> {
-    let Attempted { reply, cost_usd, tokens, check } = attempted;
+    let Attempted { reply, cost_usd, tokens, check, is_recheck } = attempted;
     let check = check.map(|check| check.for_the_record(live.broker.masker()));
     let saved = reply.as_deref().map(|reply| live.save(reply)).transpose()?;
     let report = NodeResult { cost_usd, tokens, reply: saved, check, ..NodeResult::default() };
@@ -88,8 +144,9 @@ pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> R
         Ok(basis) => return Ok((Ending::Passed, NodeResult { basis: Some(basis), ..report })),
         Err(failure) => failure,
     };
-    let (ending, fault, is_malformed) =
-        (convert::ending(&failure), Some(failure.fault), failure.is_malformed);
+    let is_final = is_recheck && failure.fault.is_judgement();
+    let ending = if is_final { Ending::RecheckFailed } else { convert::ending(&failure) };
+    let (fault, is_malformed) = (Some(failure.fault), failure.is_malformed);
     let (reply, check) = (reply.as_deref().unwrap_or_default(), report.check.as_ref());
     let payload = FailedAttempt { fault, detail: &failure.detail, reply, check }.payload();
     Ok((ending, NodeResult { detail: failure.detail, fault, is_malformed, payload, ..report }))

@@ -67,6 +67,15 @@ fn has_changed_its_graph(machine: &Machine, run: &Run, file: &Path) -> Result<bo
     Ok(may_have_changed(&machine.places, run, &paths)?)
 }
 
+/// Masks what is known to be secret before the run has opened.
+pub(super) fn masker(machine: &Machine, prepared: &Prepared) -> Result<Masker, EngineError> {
+    let mut secrets = machine.secret_values();
+    for workspace in prepared.distinct_workspaces() {
+        secrets.extend(workspace.secrets()?.values.into_values().flatten());
+    }
+    Ok(Masker::new(secrets))
+}
+
 fn fragments(source: &GraphSource) -> BTreeMap<String, String> {
     source.fragments.iter().map(|(name, text)| (name.clone(), text.to_string())).collect()
 }
@@ -96,11 +105,7 @@ pub(super) fn edited_nodes(
     let (mut text, mut parts) = (file.text.clone(), file.fragments.clone());
     if source.is_masked {
         // The record has only the masked text, so like is compared with like.
-        let mut secrets = machine.secret_values();
-        for workspace in prepared.distinct_workspaces() {
-            secrets.extend(workspace.secrets()?.values.into_values().flatten());
-        }
-        let masker = Masker::new(secrets);
+        let masker = masker(machine, prepared)?;
         parts.values_mut().chain([&mut text]).for_each(|text| *text = masker.mask(text).to_string());
     }
     // The graph as it was and as it is, if they are written differently.

@@ -32,7 +32,7 @@ impl Scheduler<'_> {
             Ending::Outage if let Some(hold) = hold => {
                 Transition::Wait { until: hold.after_outage(now, max_wait) }
             }
-            Ending::UsageLimit { .. } | Ending::Outage => Transition::Failed,
+            Ending::UsageLimit { .. } | Ending::Outage | Ending::RecheckFailed => Transition::Failed,
             Ending::Rejected { has_comment: false } => Transition::Rejected,
             Ending::Rejected { has_comment: true } => match self.graph.node(unit.node).feedback {
                 Some(_) => self.round(unit),

@@ -136,10 +136,11 @@ impl Standings {
         }
     }
 
-    pub(super) fn take_ready(&mut self) -> Option<NodeId> {
+    pub(super) fn take_ready(&mut self, only: Option<&BTreeSet<NodeId>>) -> Option<NodeId> {
         loop {
             let node = self.ready.pop_front()?;
-            if self.phase(node) == Phase::Pending && self.nodes[node.0].parents_left == 0 {
+            let is_wanted = only.is_none_or(|only| only.contains(&node));
+            if is_wanted && self.phase(node) == Phase::Pending && self.nodes[node.0].parents_left == 0 {
                 self.set(node, Phase::Open);
                 return Some(node);
             }

@@ -52,6 +52,8 @@ pub enum Ending {
         cause: Cause,
         is_judgement: bool,
     },
+    /// The checks failed when they ran by themselves, so no retry or loop follows.
+    RecheckFailed,
     UsageLimit {
         resets: Option<Time>,
     },

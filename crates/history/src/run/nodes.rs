@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use hobble_journal::{Artifact, Basis, Checked, Event, Fault, Next, Outline, Redo, Tokens};
+use hobble_journal::{Artifact, Basis, Checked, Event, Fault, Next, Outline, Redo, Revised, Tokens};
 use hobble_policy::Masked;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -70,6 +70,12 @@ pub struct Memory {
     pub payload: Masked,
     /// The comments of the gates that sent it back.
     pub comments: Vec<Masked>,
+    /// The revisions that went to it, oldest first. They outlast rounds and edits.
+    pub revisions: Vec<Revised>,
+    /// How many of them its agent has replied to.
+    pub heard: usize,
+    /// Its current attempts are for the last of them.
+    pub is_revising: bool,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -154,6 +160,11 @@ impl NodeRuns {
         }
         for name in &redo.afresh {
             self.change(name, NodeRun::forget);
+        }
+        if let Some(revision) = &redo.revision {
+            for name in &revision.told {
+                self.change(name, |node| node.revise(revision));
+            }
         }
     }
 
@@ -242,6 +253,9 @@ impl NodeRuns {
                     (last.cost_usd, last.tokens) = (cost_usd.or(last.cost_usd), tokens);
                     last.reply = reply.clone();
                     last.is_malformed = is_malformed;
+                    if last.conversation.is_some() && reply.is_some() {
+                        node.memory.heard = node.memory.revisions.len();
+                    }
                 }
                 (node.basis, node.detail, node.reply) = (basis, detail, reply);
                 node.add_up();
@@ -311,9 +325,20 @@ impl NodeRun {
 
     fn forget(&mut self) {
         self.reopen();
-        (self.reply, self.memory) =
-            (None, Memory { first_attempt: self.attempts.len(), ..Memory::default() });
+        self.reply = None;
+        self.memory = Memory {
+            first_attempt: self.attempts.len(),
+            revisions: std::mem::take(&mut self.memory.revisions),
+            heard: self.memory.heard,
+            ..Memory::default()
+        };
         self.instances.iter_mut().for_each(Self::forget);
+    }
+
+    fn revise(&mut self, revision: &Revised) {
+        self.memory.revisions.push(revision.clone());
+        self.memory.is_revising = true;
+        self.instances.iter_mut().for_each(|instance| instance.revise(revision));
     }
 
     fn send_back(&mut self) {
@@ -322,9 +347,9 @@ impl NodeRun {
         self.memory = Memory {
             first_attempt: self.attempts.len(),
             previous: self.reply.take(),
-            is_attempting: self.memory.is_attempting,
             payload: Masked::default(),
-            comments: std::mem::take(&mut self.memory.comments),
+            is_revising: false,
+            ..std::mem::take(&mut self.memory)
         };
         self.instances.iter_mut().for_each(Self::send_back);
     }
