@@ -12,6 +12,7 @@ mod linked;
 mod output;
 mod report;
 mod table;
+mod tasks;
 mod terminal;
 mod worktrees;
 
@@ -39,7 +40,7 @@ struct Cli {
     #[command(flatten)]
     runtime: commands::RuntimeArg,
     #[command(subcommand)]
-    command: commands::Command,
+    command: Option<commands::Command>,
 }
 
 fn main() -> ExitCode {
@@ -67,7 +68,11 @@ fn run_command() -> ExitCode {
     terminal::announce_long_waits();
     match Cli::try_parse_from(dashes::respell(&Cli::command(), std::env::args_os())) {
         Ok(cli) => {
-            let code = cli.command.run(cli.runtime);
+            let Some(command) = cli.command.or_else(commands::Command::by_default) else {
+                output::aside(Cli::command().render_help().to_string().trim_end());
+                return ExitCode::FAILURE;
+            };
+            let code = command.run(cli.runtime);
             // The dashboard may be in the middle of an undo, on another thread.
             std::mem::forget(hobble_checkouts::exit::lock());
             code

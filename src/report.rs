@@ -109,7 +109,7 @@ pub(crate) fn print(machine: &Machine, run: &Run) -> Result<Vec<RunChange>> {
         let place = if run.worktrees.is_empty() { "" } else { " in your checkout" };
         summary.push(format!("No file changed{place}."));
     }
-    summary.extend(crate::worktrees::describe(run));
+    summary.extend(crate::worktrees::describe(machine, run)?);
     parts.push(summary.join("\n"));
     output::result(&parts.join("\n\n"))?;
     Ok(changes)

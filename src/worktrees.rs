@@ -1,16 +1,19 @@
 //! Where a run's worktrees left their work.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use hobble_checkouts::WorkStatuses;
-use hobble_history::{FileRole, Run};
+use hobble_broker::Machine;
+use hobble_checkouts::{TaskSummary, Tasks, WorkStatuses};
+use hobble_history::{Catalog, FileRole, Run};
 use hobble_journal::Worktree;
 use hobble_policy::Masked;
 
+use crate::error::Result;
 use crate::output::{counted, shown};
 use crate::report;
 
-pub(crate) fn describe(run: &Run) -> Vec<String> {
+pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     let mut with_work = 0;
     for Worktree { name, reference, changed, files, folder, .. } in run.worktrees.values() {
@@ -24,6 +27,10 @@ pub(crate) fn describe(run: &Run) -> Vec<String> {
             lines.push(format!("Worktree {name} is in {}", shown(folder)));
         }
     }
+    if !run.tasks.is_empty() {
+        lines.extend(tasks(machine, run)?);
+        return Ok(lines);
+    }
     if with_work > 0 {
         lines.push(format!("To read the work: hobble diff {}", run.id));
     }
@@ -36,7 +43,21 @@ pub(crate) fn describe(run: &Run) -> Vec<String> {
         };
         lines.push(format!("To bring {what} onto your branch: hobble integrate {}", run.id));
     }
-    lines
+    Ok(lines)
+}
+
+/// The run's tasks, with what to type next.
+fn tasks(machine: &Machine, run: &Run) -> Result<Vec<String>> {
+    let (catalog, own) = (Catalog::open(&machine.places)?, Tasks::of_run(&Arc::new(run.clone())));
+    let mut lines = vec![String::new(), crate::tasks::rows(&TaskSummary::of(&catalog, &own))];
+    let name = match &own[..] {
+        [only] => only.name(),
+        _ => "TASK",
+    };
+    if own.iter().any(|task| task.work().next().is_some()) {
+        lines.push(format!("To read the work: hobble diff {name}"));
+    }
+    Ok(lines)
 }
 
 /// A line for each kind of file among these that the user should hear of.

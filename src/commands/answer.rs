@@ -51,7 +51,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (machine, project) = (&context.machine, context.project());
     let runs = context.with_catalog(|catalog| match &args.run {
-        Some(name) => Ok(vec![catalog.find_usable(name, &project, Run::can_be_followed)?]),
+        Some(name) => Ok(vec![context.find_run(name, Run::can_be_followed)?]),
         None => Ok(catalog.of(&project).filter(|run| run.is_asking()).collect()),
     })?;
     let chosen = [

@@ -15,7 +15,7 @@ use crate::table::{Cell, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A run's id, the start of one, or `last` [default: all of this project's]
+    /// A task, a run's id, the start of one, or `last` [default: all of this project's]
     run: Option<String>,
     /// Only check that the record and its replies are whole and unchanged
     #[arg(long, conflicts_with = "Filters")]
@@ -102,7 +102,8 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (project, name) = (context.project(), args.run.as_deref());
+    let name = args.run.as_deref().map(|name| context.run_name(name)).transpose()?;
+    let (project, name) = (context.project(), name.as_deref());
     if args.verify {
         let found = context.with_catalog(|catalog| Ok(catalog.verify(name, &project)?))?;
         show_verification(&found, args.json)?;

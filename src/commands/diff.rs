@@ -1,11 +1,11 @@
-//! `hobble diff`: prints what a run changed, or what has changed since a restore point.
+//! `hobble diff`: prints what a task or a run changed, or what has changed since a restore point.
 
 use std::io::{self, IsTerminal};
 
 use crate::error::{Result, bail};
 use hobble_broker::Machine;
-use hobble_checkouts::{RunDiff, WorktreeDiff, diff_with_worktrees};
-use hobble_history::{Diff, Subject, Timelines};
+use hobble_checkouts::{RunDiff, Task, TaskState, WorktreeDiff, diff_of_task, diff_with_worktrees};
+use hobble_history::{Diff, Subject, Timeline, Timelines};
 use hobble_policy::{Hinted, printable};
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ use super::Context;
 use super::target::{TargetArgs, as_one, in_words, place, run_of};
 use crate::output::{self, Colour, aside, excerpt, shown};
 use crate::report::{
-    changes_as_json, disputed_in_words, files_as_json, git_as_json, git_in_words, paths_as_json,
+    changes_as_json, disputed_in_words, files_as_json, git_as_json, git_in_words, joined, paths_as_json,
+    quoted,
 };
 use crate::terminal::Terminal;
 
@@ -40,6 +41,15 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let timelines =
         context.with_catalog(|catalog| Ok(Timelines::open(&machine.places, catalog, directory)?))?;
     let (target, typed, own) = (args.target.target(), &args.target.paths, &timelines.own);
+    if let Some(name) = &target.name {
+        if !own.has_point(name) {
+            if let Some(task) = context.task_on_record(name)? {
+                return of_task(args, context, own, &task);
+            }
+        } else if let Ok(Some(task)) = context.task_on_record(name) {
+            output::note(&format!("this is a restore point; `hobble diff {}` shows the task", task.run.id));
+        }
+    }
     let mut of_run = match own.paths(directory, typed) {
         Ok(only) => diff_with_worktrees(own, machine, &Terminal::quiet(), &target, &only, &args.worktree)?,
         Err(_) => None,
@@ -70,6 +80,27 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     }
     of_run.iter().try_for_each(|diff| print_run(context, diff))?;
     diffs.iter().try_for_each(|diff| print(context, diff))
+}
+
+fn of_task(args: &Args, context: &Context, own: &Timeline, task: &Task) -> Result<()> {
+    let (machine, part) = (&context.machine, args.target.target().part);
+    let only = own.paths(&context.directory, &args.target.paths)?;
+    let diff = diff_of_task(own, machine, &Terminal::quiet(), task, part.as_ref(), &only, &args.worktree)?;
+    let has_no_work = diff.worktrees.is_empty() && task.work().next().is_none();
+    let reply =
+        context.with_catalog(|catalog| Ok(has_no_work.then(|| task.last_reply(catalog)).flatten()))?;
+    if args.json {
+        let own = json!({"task": task.name(), "reply": reply});
+        return output::json(&joined([as_json(machine, None, Some(&diff))?, own]));
+    }
+    let heading = format!("Changed by task {} ({})", task.name(), excerpt(task.goal(), 60));
+    print_worktrees(context, &heading, &diff.worktrees)?;
+    if diff.worktrees.is_empty() {
+        let is_at_work = matches!(task.state, TaskState::Working | TaskState::Queued);
+        aside(&format!("{heading}:\nNothing{}.", if is_at_work { " yet" } else { "" }));
+    }
+    // `git apply` finds no patch in it, since each of its lines is marked.
+    reply.map_or(Ok(()), |reply| output::result(&format!("The agent replied:{}", quoted(&reply))))
 }
 
 /// `files` and `patch` are for the checkout and the worktrees together.
@@ -127,6 +158,10 @@ fn print_run(context: &Context, RunDiff { run, in_checkout, worktrees }: &RunDif
         None if worktrees.is_empty() => aside(&format!("{heading}:\nNothing.")),
         None => {}
     }
+    print_worktrees(context, &heading, worktrees)
+}
+
+fn print_worktrees(context: &Context, heading: &str, worktrees: &[WorktreeDiff]) -> Result<()> {
     for WorktreeDiff { name, repository, patch, note, .. } in worktrees {
         let is_here = *repository == context.project();
         let place = if is_here { String::new() } else { format!(" of {}", shown(repository)) };

@@ -150,19 +150,19 @@ pub(super) fn exit_code(run: &Run) -> ExitCode {
 
 fn what_next(run: &Run, has_changes: bool) -> String {
     let undo = if has_changes { ", `hobble diff`, `hobble undo`" } else { "" };
+    let name = if let [task] = &run.tasks[..] { task.spec.name.as_str() } else { run.id.as_str() };
     // A resumed run may no longer be the last.
-    let id = if run.invocations > 1 { format!(" {}", run.id) } else { String::new() };
+    let id = if run.invocations > 1 || run.tasks.len() == 1 { format!(" {name}") } else { String::new() };
     let look = format!("`hobble show{id}` for the replies, `hobble audit` for each call{undo}");
     match &run.pause {
         Some(why) if run.is_asking() => format!("Paused: {}.", excerpt(why, 400)),
-        Some(why) => format!("Paused: {}\nNext: `hobble resume {}` goes on.", excerpt(why, 400), run.id),
+        Some(why) => format!("Paused: {}\nNext: `hobble resume {name}` goes on.", excerpt(why, 400)),
         None if run.is_no_change() => format!(
-            "Next: `hobble resume {}` starts the work again, and its `--allow` says yes to what was refused; \
-             `hobble audit` lists each call.",
-            run.id
+            "Next: `hobble resume {name}` starts the work again, and its `--allow` says yes to what was refused; \
+             `hobble audit` lists each call."
         ),
         None if run.status == Status::Passed || is_rejected(run) => format!("Next: {look}."),
-        None => format!("Next: `hobble resume {}` runs what has not passed; {look}.", run.id),
+        None => format!("Next: `hobble resume {name}` runs what has not passed; {look}."),
     }
 }
 

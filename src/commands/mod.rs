@@ -47,7 +47,7 @@ use std::process::ExitCode;
 use crate::error::Result;
 use hobble_agents::InteractiveClaude;
 use hobble_broker::Machine;
-use hobble_checkouts::Tasks;
+use hobble_checkouts::{Task, TaskError, TaskName, Tasks};
 use hobble_engine::EngineError;
 use hobble_history::{Catalog, Run};
 use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
@@ -168,6 +168,12 @@ struct TermsArgs {
 }
 
 impl Command {
+    /// What `hobble` alone does.
+    pub(crate) fn by_default() -> Option<Self> {
+        let is_in_a_project = Context::as_found().is_ok_and(|context| status::is_in_a_project(&context));
+        is_in_a_project.then(|| Self::Status(status::Args::default()))
+    }
+
     pub(crate) fn run(self, before: RuntimeArg) -> ExitCode {
         let code_of = match self {
             Self::Exec(_) => |_: &_| exec::HOBBLE_FAILED,
@@ -326,8 +332,25 @@ impl Context {
         })
     }
 
-    /// The run that `name` means, where `last` is the last that `is_usable`.
+    /// The task that `name` means, as its record has it. No run's id can be a task's name.
+    fn task_on_record(&self, name: &str) -> Result<Option<Task>> {
+        if name.parse::<TaskName>().is_err() {
+            return Ok(None);
+        }
+        self.with_catalog(|catalog| match Tasks::on_record(catalog, &self.project()).find(name) {
+            Err(TaskError::Unknown(_)) => Ok(None),
+            found => Ok(Some(found?.clone())),
+        })
+    }
+
+    /// `name`, or the id of its run if it is a task's.
+    fn run_name(&self, name: &str) -> Result<String> {
+        Ok(self.task_on_record(name)?.map_or_else(|| name.to_owned(), |task| task.run.id.to_string()))
+    }
+
+    /// The run or the task's run that `name` means, where `last` is the last that `is_usable`.
     fn find_run(&self, name: &str, is_usable: impl Fn(&Run) -> bool) -> Result<Run> {
+        let name = &self.run_name(name)?;
         self.with_catalog(|catalog| Ok(catalog.find_usable(name, &self.project(), is_usable)?))
     }
 

@@ -46,7 +46,9 @@ pub(super) fn run(args: &Args, context: Context) -> Result<()> {
     if args.token {
         return output::result(&Keys::new(places).script_token()?);
     }
-    let find = |name: &String| context.with_catalog(|catalog| Ok(catalog.find(name, &context.project())?.id));
+    let find = |name: &String| {
+        context.with_catalog(|catalog| Ok(catalog.find(&context.run_name(name)?, &context.project())?.id))
+    };
     let run = args.run.as_ref().map(find).transpose()?;
     let announce = |port: u16| {
         let link = Link::new(places, port, run.as_ref())?.to_string();

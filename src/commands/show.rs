@@ -1,18 +1,21 @@
-//! `hobble show`: describes one run, or one of its nodes.
+//! `hobble show`: describes one task or run, or one of its nodes.
 
 use crate::error::{Result, bail};
 use hobble_broker::Machine;
+use hobble_checkouts::{Task, TaskSummary};
 use hobble_history::{Attempt, Catalog, NodeRun, Run};
 use hobble_policy::{Hinted, printable, printable_line};
+use serde_json::json;
 
 use super::Context;
 use crate::output::{self, Colour, aside, excerpt};
 use crate::report::{self, quoted};
+use crate::tasks;
 use crate::terminal::outcome;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A run's id, the start of one, or `last`
+    /// A task, a run's id, the start of one, or `last`
     #[arg(default_value = "last")]
     run: String,
     /// Show each attempt of this node, with its prompt, reply and check
@@ -23,13 +26,19 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let task = match context.task_on_record(&args.run)? {
+        Some(task) => context.tasks()?.named(task.name()).cloned(),
+        None => None,
+    };
     context.with_catalog(|catalog| {
-        let run = match args.node {
-            Some(_) => catalog.find_usable(&args.run, &context.project(), Run::is_graph)?,
-            None => catalog.find(&args.run, &context.project())?,
+        let run = match (&task, &args.node) {
+            (Some(task), _) => Run::clone(&task.run),
+            (None, Some(_)) => catalog.find_usable(&args.run, &context.project(), Run::is_graph)?,
+            (None, None) => catalog.find(&args.run, &context.project())?,
         };
         let name = match &args.node {
             Some(name) => name,
+            None if let Some(task) = &task => return one_task(&context.machine, catalog, task, args.json),
             None if args.json => return output::json(&report::as_json(&context.machine, &run)?),
             None => return whole(&context.machine, catalog, &run),
         };
@@ -42,8 +51,33 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     })
 }
 
+fn one_task(machine: &Machine, catalog: &Catalog, task: &Task, as_json: bool) -> Result<()> {
+    let (summary, reply) = (TaskSummary::of(catalog, [task]).pop(), task.last_reply(catalog));
+    if as_json {
+        let of_run = report::as_json(machine, &task.run)?;
+        return output::json(&report::joined([json!(summary), of_run, json!({"reply": reply})]));
+    }
+    let (name, state) =
+        (Colour::Bold.out(task.name()), tasks::colour(task.state).out(&task.state.to_string()));
+    output::result(&format!("Task {name}: {state}\nGoal:{}", quoted(task.goal())))?;
+    if let Some(detail) =
+        summary.and_then(|summary| summary.detail).filter(|text| Some(text) != reply.as_ref())
+    {
+        output::result(&printable(&detail))?;
+    }
+    if let Some(reply) = reply {
+        output::result(&format!("The agent's last reply:{}", quoted(&reply)))?;
+    }
+    output::result("")?;
+    after_replies(machine, &task.run)
+}
+
 fn whole(machine: &Machine, catalog: &Catalog, run: &Run) -> Result<()> {
     report::replies(catalog, run)?.iter().try_for_each(|reply| output::result(reply))?;
+    after_replies(machine, run)
+}
+
+fn after_replies(machine: &Machine, run: &Run) -> Result<()> {
     for notice in &run.notices {
         let node = notice.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
         output::result(&format!("note: {node}{}", printable(&notice.text)))?;

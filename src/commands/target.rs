@@ -11,7 +11,7 @@ use crate::output::{excerpt, note, shown};
 
 #[derive(Default, clap::Args)]
 pub(super) struct TargetArgs {
-    /// A restore point, for all that changed since; or a run [default: the last that changed something]
+    /// A restore point, for all that changed since; or a run; for `diff` also a task [default: the last that changed something]
     point: Option<String>,
     /// Only this step of the run, as `hobble history` numbers them
     #[arg(long, value_name = "N", group = "part")]

@@ -22,7 +22,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let passed = context.with_catalog(|catalog| {
-        let id = catalog.find_usable(&args.run, &context.project(), Run::can_be_followed)?.id;
+        let id = context.find_run(&args.run, Run::can_be_followed)?.id;
         let stop = stop_on_signals()?;
         let terminal = Terminal::new(Questions::Refuse, Progress::EveryCallAndQuestion);
         let show = |record| {

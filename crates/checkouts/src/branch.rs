@@ -12,7 +12,20 @@ pub(crate) fn name(run: &Run, worktree: &str) -> String {
     format!("hobble/{}/{worktree}", run.id)
 }
 
-/// The branches of one run, in one repository.
+/// The ref that stands in for a branch while its task is closed, and that `git branch` does not list.
+pub(crate) fn hidden(branch: &str) -> String {
+    format!("refs/{branch}/closed")
+}
+
+/// The refs under `patterns`, by their full names, each with its commit.
+pub(crate) fn list_refs(git: &OwnGit, patterns: &[&str]) -> Result<BTreeMap<String, String>> {
+    let list =
+        git.call(&[&["for-each-ref", "--format=%(refname) %(objectname)"], patterns].concat()).line()?;
+    let refs = list.lines().filter_map(|line| line.split_once(' '));
+    Ok(refs.map(|(name, commit)| (name.to_owned(), commit.to_owned())).collect())
+}
+
+/// The branches of one run, in one repository. One that has been hidden counts as if it were there.
 pub(crate) struct Branches<'a> {
     run: &'a Run,
     tips: BTreeMap<String, String>,
@@ -20,10 +33,19 @@ pub(crate) struct Branches<'a> {
 
 impl<'a> Branches<'a> {
     pub(crate) fn read(git: &OwnGit, run: &'a Run) -> Result<Self> {
-        let all = format!("refs/heads/hobble/{}", run.id);
-        let list = git.call(&["for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", &all]).line()?;
-        let tips = list.lines().filter_map(|line| line.split_once(' '));
-        Ok(Self { run, tips: tips.map(|(branch, tip)| (branch.to_owned(), tip.to_owned())).collect() })
+        let (shown, hidden) = (format!("refs/heads/hobble/{}", run.id), format!("refs/hobble/{}", run.id));
+        Ok(Self::among(&list_refs(git, &[&shown, &hidden])?, run))
+    }
+
+    pub(crate) fn among(refs: &BTreeMap<String, String>, run: &'a Run) -> Self {
+        let with_tip = |branch: String| {
+            let tip = refs.get(&format!("refs/heads/{branch}")).or(refs.get(&hidden(&branch)))?;
+            Some((branch, tip.clone()))
+        };
+        Self {
+            run,
+            tips: run.worktrees.keys().map(|worktree| name(run, worktree)).filter_map(with_tip).collect(),
+        }
     }
 
     /// The commits that hold a worktree's work, which are none if the user has deleted its branch. There are two

@@ -9,7 +9,7 @@ use hobble_history::FileRole;
 use hobble_journal::Worktree;
 use hobble_workspace::Workspace;
 
-use crate::git::{commit_of, files_between, is_ancestor, is_id};
+use crate::git::{commit_of, files_between, is_ancestor, is_id, size_between};
 use crate::snapshot::Snapshot;
 use crate::submodules::Repository;
 use crate::{Checkouts, Result, exit};
@@ -45,7 +45,8 @@ impl Checkouts<'_> {
         files.sort_by_cached_key(|file| FileRole::of(file).is_none());
         let mask = |file: &PathBuf| self.broker.masker().mask(&file.to_string_lossy());
         let (changed, files) = (files.len(), files.iter().take(MAX_RECORDED_FILES).map(mask).collect());
-        Ok(Some(Worktree { head, commit, reference, changed, files, ..record }))
+        let size = size_between(&users, record.origin.as_ref().unwrap_or(&record.base), &commit)?;
+        Ok(Some(Worktree { head, commit, reference, changed, files, size, ..record }))
     }
 
     /// Moves the run's branch, unless the user has taken it over. Gives the name that holds `commit`.

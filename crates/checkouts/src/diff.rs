@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::{Machine, OwnGit, User};
-use hobble_history::{Diff, HistoryError, Part, Run, Target, Timeline};
-use hobble_journal::Worktree;
+use hobble_history::{Diff, HistoryError, Part, Run, Status, Target, Timeline};
+use hobble_journal::{Remains, Worktree};
 use hobble_policy::printable_line;
 use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
 
@@ -15,7 +15,8 @@ use crate::dropped::dropped_base;
 use crate::git::{COMPARE, branch_tip, commit_of, is_ancestor};
 use crate::look::look_at;
 use crate::submodules::{GITLINK, Repository};
-use crate::{CheckoutError, Result};
+use crate::worktrees::checkout_of;
+use crate::{CheckoutError, Result, Task};
 
 /// All that a run with worktrees changed.
 pub struct RunDiff<'a> {
@@ -56,7 +57,7 @@ pub fn diff_with_worktrees<'a>(
     // The user's paths are those of this project.
     wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
     let worktrees = match &target.part {
-        Some(part) => parts(machine, run, &wanted, part, only)?,
+        Some(part) => from_points(machine, run, &wanted, Some(part), only)?,
         None => wholes(machine, user, run, &wanted, only, names.is_empty())?,
     };
     let in_checkout = match timeline.diff_of_run(run, target, only) {
@@ -64,6 +65,47 @@ pub fn diff_with_worktrees<'a>(
         diff => Some(diff?).filter(|diff| names.is_empty() && !diff.changes.is_empty()),
     };
     Ok(Some(RunDiff { run, in_checkout, worktrees }))
+}
+
+/// The work of a task, or of `part` of it. With no `names`, that is its chosen worktrees. What an agent has not
+/// finished is read from the checkout's restore points, since it has not been collected.
+pub fn diff_of_task<'a>(
+    timeline: &Timeline,
+    machine: &Machine,
+    user: &dyn User,
+    task: &'a Task,
+    part: Option<&Part>,
+    only: &Paths,
+    names: &[String],
+) -> Result<RunDiff<'a>> {
+    let run = &*task.run;
+    if let Some(unknown) = names.iter().find(|name| !run.worktrees.contains_key(*name)) {
+        return Err(CheckoutError::Unknown(printable_line(unknown)));
+    }
+    let names = if names.is_empty() { &task.chosen } else { names };
+    let mut wanted = Vec::from_iter(names.iter().filter_map(|name| run.worktrees.get(name)));
+    wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
+    if let Some(part) = part {
+        let worktrees = from_points(machine, run, &wanted, Some(part), only)?;
+        if worktrees.is_empty() {
+            return Err(HistoryError::NoSuchPart { run: run.id.clone(), part: part.clone() }.into());
+        }
+        return Ok(RunDiff { run, in_checkout: None, worktrees });
+    }
+    let is_uncollected = |one: &&Worktree| {
+        matches!(run.status, Status::Running | Status::Abandoned) && checkout_of(one).is_some()
+    };
+    let (unfinished, collected): (Vec<_>, Vec<_>) = wanted.into_iter().partition(is_uncollected);
+    // The work of the worktrees that it started from is merged with it.
+    let whole =
+        |one: &Worktree| Worktree { base: one.origin.as_ref().unwrap_or(&one.base).clone(), ..one.clone() };
+    let collected = Vec::from_iter(collected.into_iter().filter(|one| one.reference.is_some()).map(whole));
+    let mut worktrees = wholes(machine, user, run, &Vec::from_iter(&collected), only, false)?;
+    for mut diff in from_points(machine, run, &unfinished, None, only)? {
+        diff.note = Some("this is its work so far, with the files that git ignores".to_owned());
+        worktrees.push(diff);
+    }
+    Ok(RunDiff { run, in_checkout: None, worktrees })
 }
 
 /// The whole work of each worktree. With `merges_once`, a worktree is left out if the patch of another holds
@@ -110,6 +152,7 @@ fn range(git: &OwnGit, run: &Run, worktree: &Worktree, tips: &[String]) -> Resul
         return Err(CheckoutError::WorkGone(branch));
     }
     let note = match tips {
+        [] if run.tasks.iter().any(|task| task.remains != Remains::All) => None,
         [] => Some(format!("the branch {branch} has been deleted")),
         [tip] if tip == branch::left_by_run(run, worktree) => None,
         [_] => Some(format!("this includes what has changed on {branch} since the run")),
@@ -190,15 +233,15 @@ fn fill_in(repository: Repository, commits: [&str; 2], only: &Paths, diff: &mut 
     Ok(())
 }
 
-/// What the calls of `part` changed, in each worktree that they ran in.
-fn parts(
+/// What the run, or the calls of `part`, changed in each worktree that they ran in.
+fn from_points(
     machine: &Machine,
     run: &Run,
     worktrees: &[&Worktree],
-    part: &Part,
+    part: Option<&Part>,
     only: &Paths,
 ) -> Result<Vec<WorktreeDiff>> {
-    let target = Target { name: Some(run.id.to_string()), part: Some(part.clone()) };
+    let target = Target { name: Some(run.id.to_string()), part: part.cloned() };
     let mut all = Vec::new();
     for worktree in worktrees {
         let Some(folder) = run.commits.of(&worktree.name).find_map(|commit| commit.folder.as_ref()) else {

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use hobble_broker::OwnGit;
+use hobble_journal::Size;
 
 use crate::Result;
 
@@ -72,6 +73,24 @@ pub(crate) fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bo
 
 pub(crate) fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<PathBuf>> {
     Ok(git.call(&[&COMPARE[..], &["-z", "--name-only", from, to]].concat()).paths()?)
+}
+
+/// A binary file has no lines. `None` if git cannot count them, as when a partial clone lacks a file's content.
+pub(crate) fn size_between(git: &OwnGit, from: &str, to: &str) -> Result<Option<Size>> {
+    let count = ["-z", "--numstat", "--no-ext-diff", "--no-textconv", from, to];
+    let counted = git.call(&[&COMPARE[..], &count].concat()).output()?;
+    if counted.exit != 0 {
+        return Ok(None);
+    }
+    let mut size = Size::default();
+    for entry in counted.paths()? {
+        let entry = entry.to_string_lossy();
+        let mut counts = entry.split('\t').map(|count| count.parse::<usize>().unwrap_or(0));
+        size.files += 1;
+        size.added += counts.next().unwrap_or(0);
+        size.removed += counts.next().unwrap_or(0);
+    }
+    Ok(Some(size))
 }
 
 pub(crate) fn uncommitted(git: &OwnGit, untracked: &str) -> Result<Vec<PathBuf>> {

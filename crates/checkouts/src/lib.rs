@@ -34,7 +34,7 @@ mod task;
 mod tree;
 mod worktrees;
 
-pub use diff::{RunDiff, WorktreeDiff, diff_with_worktrees};
+pub use diff::{RunDiff, WorktreeDiff, diff_of_task, diff_with_worktrees};
 use error::Result;
 pub use error::{CheckoutError, named};
 pub use git::are_all_ignored;
@@ -47,5 +47,6 @@ pub use merge::Conflict;
 pub use removal::Leftovers;
 pub use spec::{Source, WorktreeKind, WorktreeSpec};
 pub use status::{WorkStatus, WorkStatuses, with_sources};
+pub use task::{CheckState, TaskSummary, asked_in_words};
 pub use task::{NewTask, Task, TaskError, TaskName, TaskState, Tasks, open_task, result_worktrees};
 pub use worktrees::Checkouts;

@@ -5,7 +5,9 @@ mod error;
 mod list;
 mod name;
 mod open;
+mod standing;
 mod state;
+mod summary;
 
 use std::sync::Arc;
 
@@ -18,6 +20,7 @@ pub use list::Tasks;
 pub use name::TaskName;
 pub use open::{NewTask, open_task, result_worktrees};
 pub use state::TaskState;
+pub use summary::{CheckState, TaskSummary, asked_in_words};
 
 #[derive(Clone)]
 pub struct Task {
@@ -27,6 +30,10 @@ pub struct Task {
     pub state: TaskState,
     /// The worktrees that are its result. Of several tries, that is one.
     pub chosen: Vec<String>,
+    /// Its branch is no longer where its nodes left it.
+    pub has_moved: bool,
+    /// Why git could not be asked about it.
+    pub trouble: Option<String>,
 }
 
 impl Task {

@@ -128,13 +128,13 @@ impl<'a> Checkouts<'a> {
 
     /// The record of a worktree that begins now.
     fn start(&self, name: &str, spec: &WorktreeSpec) -> Result<Worktree> {
-        let (base, target) = match self.parent(spec) {
+        let (base, target, origin) = match self.parent(spec) {
             Some((parent, its_spec)) => {
                 let parent =
                     self.work_to_build_on(parent)?.map_or_else(|| self.start(parent, its_spec), Ok)?;
-                (parent.commit, parent.target)
+                (parent.commit, parent.target, parent.origin.or(Some(parent.base)))
             }
-            None => self.resolve(spec)?,
+            None => self.resolve(spec).map(|(base, target)| (base, target, None))?,
         };
         Ok(Worktree {
             name: name.to_owned(),
@@ -143,6 +143,7 @@ impl<'a> Checkouts<'a> {
             head: base.clone(),
             commit: base.clone(),
             base,
+            origin,
             ..Worktree::default()
         })
     }

@@ -4,8 +4,8 @@
 //! left out and remembered, and nothing that acts on "the last run" guesses past it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
 use crate::attribution::in_order;
-use crate::{HistoryError, NodeRun, Result, Run};
+use crate::{HistoryError, NodeRun, Result, Run, Status};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -69,6 +69,30 @@ impl Catalog {
         let candidates = self.ids.iter().filter(move |id| index.may_have_tasks(id, project));
         let runs = candidates.filter_map(|id| self.fold_or_skip(id));
         runs.filter(move |run| !run.tasks.is_empty() && run.concerns(project))
+    }
+
+    /// Like [`Self::with_tasks`], but passes over most of those whose tasks have all been removed.
+    pub fn with_remains<'a>(&'a self, project: &'a Path) -> impl Iterator<Item = Run> + 'a {
+        let index = self.runs.index();
+        let candidates = self.ids.iter().filter(move |id| index.may_have_remains(id, project));
+        candidates.filter_map(|id| self.fold_or_skip(id)).filter(move |run| run.concerns(project))
+    }
+
+    /// The runs of these batches, newest first, less those that the caller has.
+    pub fn rest_of_batches(&self, batches: &BTreeSet<&str>, known: &BTreeSet<&RunId>) -> Vec<Run> {
+        let index = self.runs.index();
+        let candidates = self.ids.iter().filter(|id| !known.contains(id) && index.may_be_of(id, batches));
+        let runs = candidates.filter_map(|id| self.fold_or_skip(id));
+        runs.filter(|run| run.batch().is_some_and(|batch| batches.contains(batch))).collect()
+    }
+
+    /// The runs of `project` that have no task and wait for the user, newest first.
+    pub fn waiting(&self, project: &Path) -> Vec<Run> {
+        let index = self.runs.index();
+        let candidates = self.ids.iter().filter(|id| index.may_wait(id, project));
+        let waits = |run: &Run| run.status == Status::Paused || run.is_asking();
+        let runs = candidates.filter_map(|id| self.fold_or_skip(id));
+        runs.filter(|run| run.tasks.is_empty() && run.concerns(project) && waits(run)).collect()
     }
 
     pub(crate) fn oldest_first(&self, project: &Path) -> Vec<Run> {

@@ -20,7 +20,7 @@ pub enum HistoryError {
     #[diagnostic(help("`hobble run FILE` starts one"))]
     NoRuns,
     #[error("no run matches `{0}`")]
-    #[diagnostic(help("`hobble runs` lists the runs"))]
+    #[diagnostic(help("`hobble runs` lists the runs, and `hobble status` the tasks"))]
     NoSuchRun(String),
     #[error("`{0}` matches more than one")]
     #[diagnostic(help("give more of the id"))]

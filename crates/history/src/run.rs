@@ -259,6 +259,10 @@ impl Run {
             self.status = Status::Abandoned;
             self.questions.withdraw(|question| !question.is_gate());
         }
+        // They come back with their task.
+        let discarded = Vec::from_iter(self.tasks.iter().flat_map(|task| &task.discarded_nodes));
+        let is_discarded = |name: &String| discarded.iter().any(|node| *node == split_name(name).0);
+        self.questions.withdraw(|question| question.node.as_ref().is_some_and(is_discarded));
         self.nodes.end_invocation(self.status);
         if self.is_no_change() {
             // A check that passes on untouched files has verified no work.

@@ -158,6 +158,11 @@ impl Timeline {
         }
     }
 
+    /// Whether `name` means a restore point.
+    pub fn has_point(&self, name: &str) -> bool {
+        matches!(self.find_by_name(name), Ok(Found::Point(_)))
+    }
+
     fn find_by_name(&self, name: &str) -> Result<Found> {
         let Attribution { runs, steps, marks, .. } = &self.attribution;
         if let Some(named) = marks.iter().rfind(|mark| mark.point.name() == Some(name)) {

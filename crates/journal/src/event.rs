@@ -321,6 +321,20 @@ pub struct Worktree {
     /// `None` once it has been removed.
     pub folder: Option<PathBuf>,
     pub is_set_up: bool,
+    /// If it started from another worktree, the user's commit that the first of them started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// Of all that `commit` brings, since `origin` or else `base`. Older records have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
+}
+
+/// How large a change is, in files and lines.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Size {
+    pub files: usize,
+    pub added: usize,
+    pub removed: usize,
 }
 
 /// Who asked for a call.

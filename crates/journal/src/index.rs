@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::chain::{self, Key};
-use crate::{Event, RunId, Runs};
+use crate::{Event, Purpose, Remains, RunId, Runs, TaskChange};
 
 /// The index as it was when it was read.
 pub struct Index<'a> {
@@ -29,6 +29,14 @@ pub(crate) struct Entry {
     pub(crate) folders: BTreeSet<PathBuf>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_tasks: bool,
+    /// Something is left of one of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_remains: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    batch: Option<String>,
+    /// It has passed, failed or been cancelled. Older entries do not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_ended: bool,
 }
 
 impl Runs {
@@ -56,16 +64,31 @@ impl Runs {
 
     pub(crate) fn entry_from_journal(&self, run: &RunId) -> Option<Entry> {
         let (mut folders, mut has_tasks, moves) = (BTreeSet::new(), false, self.moves_size(run));
+        let (mut remaining, mut batch, mut has_ended) = (BTreeSet::new(), None, false);
         let journal = self.read(run, |record| match record.event {
-            Event::RunStarted { directory, workspaces, .. } => {
+            Event::RunStarted { directory, workspaces, purpose, .. } => {
+                if let Purpose::Graph(source) = purpose {
+                    batch = source.batch;
+                }
                 folders.extend([directory].into_iter().chain(workspaces))
             }
-            Event::RunResumed { workspaces, .. } => folders.extend(workspaces),
+            Event::RunResumed { workspaces, .. } => {
+                has_ended = false;
+                folders.extend(workspaces);
+            }
+            Event::RunFinished { .. } | Event::RunCancelled => has_ended = true,
             Event::PointSaved { workspace, .. } => _ = folders.insert(workspace),
-            Event::TaskOpened(_) => has_tasks = true,
+            Event::TaskOpened(spec) => {
+                has_tasks = true;
+                remaining.insert(spec.name);
+            }
+            Event::TaskChanged { name, change: TaskChange::Tidied { remains: Remains::Nothing } } => {
+                remaining.remove(&name);
+            }
             _ => {}
         });
-        Some(Entry { run: run.to_string(), size: journal.ok()?.size + moves, folders, has_tasks })
+        let (size, has_remains) = (journal.ok()?.size + moves, !remaining.is_empty());
+        Some(Entry { run: run.to_string(), size, folders, has_tasks, has_remains, batch, has_ended })
     }
 
     /// One write, so that the lines of two processes do not mix.
@@ -86,6 +109,21 @@ impl Index<'_> {
     /// False only if `run` is known to have no task in `project`.
     pub fn may_have_tasks(&self, run: &RunId, project: &Path) -> bool {
         self.may_fit(run, |entry| entry.has_tasks && entry.folders.contains(project))
+    }
+
+    /// False only if `run` is known to have no task in `project` of which something is left.
+    pub fn may_have_remains(&self, run: &RunId, project: &Path) -> bool {
+        self.may_fit(run, |entry| entry.has_remains && entry.folders.contains(project))
+    }
+
+    /// False only if `run` is known to have ended, to have a task, or to be another project's.
+    pub fn may_wait(&self, run: &RunId, project: &Path) -> bool {
+        self.may_fit(run, |entry| !entry.has_ended && !entry.has_tasks && entry.folders.contains(project))
+    }
+
+    /// False only if `run` is known to be of none of these batches.
+    pub fn may_be_of(&self, run: &RunId, batches: &BTreeSet<&str>) -> bool {
+        self.may_fit(run, |entry| entry.batch.as_deref().is_some_and(|batch| batches.contains(batch)))
     }
 
     fn may_fit(&self, run: &RunId, fits: impl Fn(&Entry) -> bool) -> bool {

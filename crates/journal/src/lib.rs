@@ -20,8 +20,8 @@ mod writer;
 
 pub use error::JournalError;
 pub use event::{
-    Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Purpose, Record, Tokens, Undone,
-    Worktree,
+    Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Purpose, Record, Size, Tokens,
+    Undone, Worktree,
 };
 pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};
 pub use id::RunId;
@@ -30,5 +30,5 @@ pub use index::Index;
 pub use question::{Asked, Question, QuestionId, Shown};
 pub use reader::Tail;
 pub use runs::Runs;
-pub use task::{Revised, Speaker, TaskChange, TaskSpec};
+pub use task::{Remains, Revised, Speaker, TaskChange, TaskSpec};
 pub use writer::Journal;

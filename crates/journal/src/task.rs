@@ -25,16 +25,30 @@ pub struct TaskSpec {
 #[serde(tag = "is", rename_all = "snake_case")]
 pub enum TaskChange {
     /// This try is its result.
-    Picked {
-        worktree: String,
+    Picked { worktree: String },
+    Discarded {
+        /// The nodes that serve no other task of the run.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        nodes: Vec<String>,
     },
-    Discarded,
     /// A discard was taken back.
     Restored,
     /// The run `by` has merged it.
-    Integrated {
-        by: String,
-    },
+    Integrated { by: String },
+    /// The user has merged it with git.
+    Merged,
+    /// hobble has put its branches away, removed it, or brought it back.
+    Tidied { remains: Remains },
+}
+
+/// What is left of a task besides its record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remains {
+    Nothing,
+    /// Its checkouts, and its commits under hidden refs.
+    Hidden,
+    All,
 }
 
 /// A task is sent back. It is in the first record of the invocation that works on it, so no kill can lose it.

@@ -4,32 +4,24 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use hobble_broker::{Machine, OwnGit, User};
-use hobble_history::{Catalog, Run, Status};
-use hobble_journal::Worktree;
+use hobble_broker::{Machine, User};
+use hobble_history::{Catalog, Run};
 use hobble_policy::printable_line;
 
-use super::{Task, TaskError, TaskName, TaskState, state};
-use crate::branch::Branches;
-use crate::git::{branch_tip, commit_of, is_ancestor};
-use crate::look::look_at;
+use super::{Task, TaskError, TaskName, standing, state};
 use crate::{Result, WorkStatuses};
 
 /// Newest first, open and closed alike.
 pub struct Tasks(Vec<Task>);
 
-/// What the user has done with a worktree's branch by themselves.
-#[derive(PartialEq)]
-enum Branch {
-    Stands,
-    Merged,
-    Deleted,
-}
-
 impl Tasks {
     /// As the journals have them. It starts no process, and does not know what the user has done with git.
     pub fn on_record(catalog: &Catalog, project: &Path) -> Self {
-        let runs = Vec::from_iter(catalog.with_tasks(project).map(Arc::new));
+        Self::of_runs(catalog.with_tasks(project))
+    }
+
+    fn of_runs(runs: impl Iterator<Item = Run>) -> Self {
+        let runs = Vec::from_iter(runs.map(Arc::new));
         let specs = runs.iter().flat_map(|run| &run.tasks).map(|task| &task.spec);
         let replaced = BTreeSet::from_iter(specs.filter_map(|spec| spec.replaces.as_deref()));
         let current = runs.iter().filter(|run| !replaced.contains(run.id.as_str()));
@@ -41,36 +33,24 @@ impl Tasks {
         let statuses = WorkStatuses::of(run);
         let tasks = run.tasks.iter().map(|record| {
             let (state, chosen) = state::judge(run, &statuses, record);
-            Task { run: run.clone(), record: record.clone(), state, chosen }
+            Task { run: run.clone(), record: record.clone(), state, chosen, has_moved: false, trouble: None }
         });
         tasks.collect()
     }
 
     /// As they stand. A task whose branch the user has merged or deleted is closed.
     pub fn read(machine: &Machine, user: &dyn User, catalog: &Catalog, project: &Path) -> Result<Self> {
-        let Self(mut tasks) = Self::on_record(catalog, project);
-        let is_at_rest = |task: &&mut Task| !task.state.is_closed() && task.run.status != Status::Running;
-        let mut resting = Vec::from_iter(tasks.iter_mut().filter(is_at_rest).map(|task| (task, Vec::new())));
-        let work = resting.iter().flat_map(|(task, _)| task.work());
-        let roots = BTreeSet::from_iter(work.map(|worktree| worktree.repository.clone()));
-        for root in roots.iter().filter(|root| root.join(".git").exists()) {
-            look_at(machine, user, root, |_, git, _| {
-                for (task, branches) in &mut resting {
-                    for worktree in task.work().filter(|worktree| worktree.repository == *root) {
-                        branches.push(branch_of(git, &task.run, worktree)?);
-                    }
-                }
-                Ok(())
-            })?;
-        }
-        for (task, branches) in resting {
-            if branches.is_empty() || branches.contains(&Branch::Stands) {
-                continue;
-            }
-            let is_merged = branches.contains(&Branch::Merged);
-            task.state = if is_merged { TaskState::Integrated } else { TaskState::Discarded };
-        }
-        Ok(Self(tasks))
+        Ok(Self::on_record(catalog, project).checked_with_git(machine, user))
+    }
+
+    /// The same, but the tasks that were closed long ago and have been removed are not read.
+    pub fn recent(machine: &Machine, user: &dyn User, catalog: &Catalog, project: &Path) -> Self {
+        Self::of_runs(catalog.with_remains(project)).checked_with_git(machine, user)
+    }
+
+    fn checked_with_git(mut self, machine: &Machine, user: &dyn User) -> Self {
+        standing::ask_git(machine, user, &mut self.0);
+        self
     }
 
     pub fn all(&self) -> &[Task] {
@@ -109,28 +89,4 @@ impl Tasks {
         }
         Ok(())
     }
-}
-
-fn branch_of(git: &OwnGit, run: &Run, worktree: &Worktree) -> Result<Branch> {
-    let tips = Branches::read(git, run)?.tips(worktree);
-    let target = match &worktree.target {
-        Some(branch) => branch_tip(git, branch)?,
-        None => commit_of(git, "HEAD")?,
-    };
-    let is_merged = |commit: &String| -> Result<bool> {
-        match &target {
-            Some(target) => Ok(commit_of(git, commit)?.is_some() && is_ancestor(git, commit, target)?),
-            None => Ok(false),
-        }
-    };
-    if tips.is_empty() {
-        return Ok(if is_merged(&worktree.commit)? { Branch::Merged } else { Branch::Deleted });
-    }
-    for tip in &tips {
-        if !is_merged(tip)? {
-            return Ok(Branch::Stands);
-        }
-    }
-    // A branch that was cut back to where it began holds no work any more.
-    Ok(if tips == [worktree.base.clone()] { Branch::Deleted } else { Branch::Merged })
 }

@@ -50,7 +50,7 @@ pub(super) fn judge(run: &Run, statuses: &WorkStatuses, task: &TaskRecord) -> (T
     let chosen = choose(run, statuses, task);
     let state = match &task.closed {
         Some((_, Closed::Discarded)) => TaskState::Discarded,
-        Some((_, Closed::Integrated { .. })) => TaskState::Integrated,
+        Some((_, Closed::Integrated { .. } | Closed::Merged)) => TaskState::Integrated,
         None => open_state(run, statuses, task, &chosen),
     };
     (state, chosen)
@@ -91,7 +91,7 @@ fn open_state(run: &Run, statuses: &WorkStatuses, task: &TaskRecord, chosen: &[S
 }
 
 /// The nodes that work on a task or judge it. Those that only lead up to them count too.
-fn nodes_of<'a>(run: &'a Run, statuses: &WorkStatuses, task: &TaskRecord) -> Vec<&'a NodeRun> {
+pub(super) fn nodes_of<'a>(run: &'a Run, statuses: &WorkStatuses, task: &TaskRecord) -> Vec<&'a NodeRun> {
     let Some(graph) = statuses.graph.as_ref().filter(|_| run.tasks.len() > 1) else {
         return run.nodes.iter().collect();
     };

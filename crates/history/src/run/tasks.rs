@@ -1,6 +1,6 @@
 //! A run's tasks, as far as its own journal knows them.
 
-use hobble_journal::{Revised, TaskChange, TaskSpec};
+use hobble_journal::{Remains, Revised, TaskChange, TaskSpec};
 use jiff::Timestamp;
 
 #[derive(Clone)]
@@ -11,6 +11,9 @@ pub struct TaskRecord {
     pub closed: Option<(Timestamp, Closed)>,
     /// Oldest first.
     pub revisions: Vec<(Timestamp, Revised)>,
+    /// While it is discarded, the nodes that served only it.
+    pub discarded_nodes: Vec<String>,
+    pub remains: Remains,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,11 +23,20 @@ pub enum Closed {
     Integrated {
         by: String,
     },
+    /// The user has merged it with git.
+    Merged,
 }
 
 impl TaskRecord {
     pub(super) fn new(spec: TaskSpec) -> Self {
-        Self { spec, picked: None, closed: None, revisions: Vec::new() }
+        Self {
+            spec,
+            picked: None,
+            closed: None,
+            revisions: Vec::new(),
+            discarded_nodes: Vec::new(),
+            remains: Remains::All,
+        }
     }
 
     /// A try that is sent back stays the chosen one, whatever comes of that.
@@ -35,11 +47,19 @@ impl TaskRecord {
         self.revisions.push((time, revision));
     }
 
+    pub fn is_discarded(&self) -> bool {
+        matches!(self.closed, Some((_, Closed::Discarded)))
+    }
+
     pub(super) fn apply(&mut self, time: Timestamp, change: TaskChange) {
         match change {
             TaskChange::Picked { worktree } => self.picked = Some(worktree),
-            TaskChange::Discarded => self.closed = Some((time, Closed::Discarded)),
-            TaskChange::Restored => self.closed = None,
+            TaskChange::Discarded { nodes } => {
+                (self.closed, self.discarded_nodes) = (Some((time, Closed::Discarded)), nodes)
+            }
+            TaskChange::Restored => (self.closed, self.discarded_nodes) = (None, Vec::new()),
+            TaskChange::Merged => self.closed = Some((time, Closed::Merged)),
+            TaskChange::Tidied { remains } => self.remains = remains,
             TaskChange::Integrated { by } => self.closed = Some((time, Closed::Integrated { by })),
         }
     }
