@@ -5,12 +5,12 @@ use std::sync::mpsc::Sender;
 
 use hobble_broker::{Machine, PasteRequest, SandboxTerminal, Stop, User};
 use hobble_journal::{Answer, Question, Record, RunId};
-use hobble_policy::{Explain, Masker};
+use hobble_policy::{Explain, Masker, Places};
 use hobble_web::{Dashboard, Host, Link, WebError};
 use parking_lot::Mutex;
 
 use crate::output::{Colour, aside, warn};
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, detach};
 
 #[derive(Default, clap::Args)]
 pub(crate) struct PageArgs {
@@ -38,7 +38,9 @@ pub(crate) struct Linked<'a> {
 }
 
 impl<'a> Linked<'a> {
+    /// For the work itself, as against the runs that prepare it. With `--detach`, hobble leaves at the next run.
     pub(crate) fn new(terminal: &'a Terminal, machine: &'a Machine, args: &'a PageArgs) -> Self {
+        detach::leave_after(1);
         Self { terminal, machine, args, own: Mutex::default() }
     }
 
@@ -73,6 +75,10 @@ impl User for Linked<'_> {
         {
             warn(&error.explain());
         }
+    }
+
+    fn begun(&self, places: &Places, run: &RunId) {
+        self.terminal.begun(places, run);
     }
 
     fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {

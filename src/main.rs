@@ -25,6 +25,8 @@ use hobble_broker::{RELAY_NAMES, run_relay};
 use hobble_logins::{is_shim, run_shim};
 use hobble_sandbox::{HELPER_NAME, open_files, run_helper};
 
+use terminal::detach;
+
 const WHERE_TO_START: &str = "New here?
   hobble demo      shows it all in a scratch project, with no login
   hobble doctor    proves the protections on this machine
@@ -48,6 +50,13 @@ fn main() -> ExitCode {
     let started_as = args.next().unwrap_or_default();
     match Path::new(&started_as).file_name().and_then(|name| name.to_str()) {
         Some(HELPER_NAME) => run_helper(),
+        Some(detach::DETACHED_NAME) => match detach::begin() {
+            Ok(()) => run_command(),
+            Err(error) => {
+                output::complain(&format!("cannot detach: {error}"));
+                ExitCode::FAILURE
+            }
+        },
         Some(name) if is_shim() => {
             run_shim(name, args.map(|arg| arg.to_string_lossy().into_owned()).collect()).into()
         }

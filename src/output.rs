@@ -6,6 +6,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use hobble_policy::{Outcome, printable, printable_line};
+use rustix::fs::{FileType, Stat, fstat};
+use rustix::io::Errno;
 use serde::Serialize;
 
 use crate::error::Result;
@@ -64,11 +66,14 @@ pub(crate) fn result(text: &str) -> Result<()> {
     raw_result(format!("{text}\n").as_bytes())
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
+/// A reader that has seen enough, such as `head`, is no failure. Nor is a terminal that was closed.
 pub(crate) fn raw_result(bytes: &[u8]) -> Result<()> {
-    match io::stdout().write_all(bytes) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
+    let Err(error) = io::stdout().write_all(bytes) else { return Ok(()) };
+    let is_device = |file: Stat| FileType::from_raw_mode(file.st_mode).is_char_device();
+    match Errno::from_io_error(&error) {
+        Some(Errno::PIPE | Errno::CONNRESET) => Ok(()),
+        Some(Errno::IO) if fstat(io::stdout()).is_ok_and(is_device) => Ok(()),
+        _ => Err(error.into()),
     }
 }
 

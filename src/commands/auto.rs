@@ -38,7 +38,7 @@ pub(crate) struct Args {
     #[arg(long)]
     interview: bool,
     /// Print and save the plan, and do not run it
-    #[arg(long)]
+    #[arg(long, conflicts_with = "detach")]
     plan_only: bool,
     /// Plan, run and assess up to this often, until the goal is met
     #[arg(long, value_name = "N", default_value = "1")]

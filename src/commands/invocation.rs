@@ -44,6 +44,9 @@ pub(super) struct InvocationArgs {
     /// Stay at a gate until `hobble answer` is used, instead of exiting with 2
     #[arg(long)]
     pub(super) wait: bool,
+    /// Return once the run has started, and go on in the background
+    #[arg(long)]
+    pub(super) detach: bool,
     /// Exit with 6 if the run has pushed, opened a pull request or sent data
     #[arg(long)]
     forbid_remote_changes: bool,

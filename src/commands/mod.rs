@@ -53,10 +53,11 @@ use hobble_history::{Catalog, Run};
 use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
 use hobble_workspace::{Damage, Store, Workspace};
 
+use invocation::InvocationArgs;
 pub(crate) use run::RuntimeArg;
 
 use crate::output::{self, aside, complain, note, warn};
-use crate::terminal::{Terminal, stop_on_signals};
+use crate::terminal::{Terminal, detach, outlive_terminal, stop_on_signals};
 
 // Deferred, since describing every command's flags would take longer than a `check`.
 #[derive(clap::Subcommand)]
@@ -186,22 +187,30 @@ impl Command {
                 Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
                 _ => complain(&error.explain()),
             }
+            detach::note_failure();
             code_of(&error).into()
         })
+    }
+
+    /// The options of a command that runs unattended. Being listed here gives it `--detach`.
+    fn invocation(&mut self) -> Option<&mut InvocationArgs> {
+        match self {
+            Self::Run(run::Args { invocation, .. })
+            | Self::Resume(resume::Args { invocation, .. })
+            | Self::Do(do_task::Args { invocation, .. })
+            | Self::Auto(auto::Args { invocation, .. }) => Some(invocation),
+            Self::Plan(plan::Args { workflow, .. }) | Self::Build(build::Args { workflow, .. }) => {
+                Some(&mut workflow.invocation)
+            }
+            _ => None,
+        }
     }
 
     /// The command's own `--runtime`, if it has one.
     fn runtime(&mut self) -> Option<&mut RuntimeArg> {
         match self {
             Self::Design(args) => Some(&mut args.runtime),
-            Self::Run(run::Args { invocation, .. })
-            | Self::Resume(resume::Args { invocation, .. })
-            | Self::Do(do_task::Args { invocation, .. })
-            | Self::Auto(auto::Args { invocation, .. }) => Some(&mut invocation.runtime),
-            Self::Plan(plan::Args { workflow, .. }) | Self::Build(build::Args { workflow, .. }) => {
-                Some(&mut workflow.invocation.runtime)
-            }
-            _ => None,
+            _ => Some(&mut self.invocation()?.runtime),
         }
     }
 
@@ -209,6 +218,14 @@ impl Command {
         if before.runtime.is_some() && !matches!(self, Self::Lint(_)) {
             let misplaced = "`--runtime` is given once, and only for `run`, `resume`, `lint`, `do`, `auto`, `design`, `plan` and `build`";
             *self.runtime().filter(|own| own.runtime.is_none()).ok_or(misplaced)? = before;
+        }
+        if let Some(InvocationArgs { detach: true, json, .. }) = self.invocation()
+            && let Some(code) = detach::hand_over(*json)?
+        {
+            return Ok(code);
+        }
+        if self.invocation().is_some() || matches!(self, Self::Answer(_)) {
+            outlive_terminal()?;
         }
         match self {
             Self::Doctor(args) => return doctor::run(&args),

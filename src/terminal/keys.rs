@@ -50,23 +50,23 @@ pub(super) fn this_or_the_terminal(stream: BorrowedFd) -> Option<File> {
 }
 
 /// Shows a question and reads its answer. If it `interrupts`, the user may be in the middle of typing to
-/// someone else, so those keys are dropped first.
+/// someone else, so those keys are dropped first. `None` if it was stopped, and an error if the input has ended.
 pub(super) fn converse(
     keys: &File,
     mut screen: &File,
     text: &str,
     interrupts: bool,
     stop: &Stop,
-) -> Option<String> {
+) -> io::Result<Option<String>> {
     let (question, prompt) = text.split_at(text.rfind('\n').map_or(0, |end| end + 1));
-    write!(screen, "{question}").ok()?;
+    write!(screen, "{question}")?;
     if interrupts {
-        let_keys_rest(keys, stop).ok()?;
+        let_keys_rest(keys, stop)?;
     }
-    let line = write!(screen, "{prompt}").ok().and_then(|()| read_line(keys, stop));
+    let line = write!(screen, "{prompt}").and_then(|()| read_line(keys, stop));
     // What was typed beyond this answer must not answer the next question unseen.
     let _ = tcflush(keys, QueueSelector::IFlush);
-    if line.is_none() {
+    if !matches!(line, Ok(Some(_))) {
         let _ = writeln!(screen);
     }
     line
@@ -85,19 +85,19 @@ fn let_keys_rest(mut keys: &File, stop: &Stop) -> io::Result<()> {
     Ok(tcsetattr(keys, OptionalActions::Flush, &by_line)?)
 }
 
-fn read_line(mut keys: &File, stop: &Stop) -> Option<String> {
+fn read_line(mut keys: &File, stop: &Stop) -> io::Result<Option<String>> {
     let (mut line, mut byte) = (Vec::new(), [0]);
     let ends_at_esc = tcgetattr(keys).is_ok_and(|modes| modes.special_codes[SpecialCodeIndex::VEOL] == ESC);
     while stop.reason().is_none() {
         if has_input(keys, Some(STOP_POLL_INTERVAL)) == Ok(true) {
-            keys.read_exact(&mut byte).ok()?;
+            keys.read_exact(&mut byte)?;
             match byte {
-                [b'\n' | b'\r'] => return Some(String::from_utf8_lossy(&line).into_owned()),
-                [CTRL_C] => return None,
-                [ESC] if ends_at_esc => return Some(char::from(ESC).into()),
+                [b'\n' | b'\r'] => return Ok(Some(String::from_utf8_lossy(&line).into_owned())),
+                [CTRL_C] => return Ok(None),
+                [ESC] if ends_at_esc => return Ok(Some(char::from(ESC).into())),
                 _ => line.extend(byte),
             }
         }
     }
-    None
+    Ok(None)
 }

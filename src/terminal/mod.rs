@@ -2,6 +2,7 @@
 //! while a question is open or a program draws, and is shown afterwards.
 
 mod board;
+pub(crate) mod detach;
 mod escape;
 mod keys;
 mod modes;
@@ -20,7 +21,7 @@ use std::time::Duration;
 use hobble_broker::{PasteRequest, SandboxTerminal, Stop, User};
 use hobble_history::Run;
 use hobble_journal::{Answer, Event, NoticeKind, Question, Record, RunId};
-use hobble_policy::{Masker, printable, printable_line};
+use hobble_policy::{Masker, Places, printable, printable_line};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::termios::tcgetpgrp;
@@ -31,14 +32,18 @@ use keys::{Input, STOP_POLL_INTERVAL, converse, this_or_the_terminal};
 use paste::PasteFilter;
 pub(crate) use progress::{Progress, outcome};
 use pty::{Bridge, Pty};
-pub(crate) use signals::{announce_long_waits, end_unless_writing, give_up_waits_on, stop_on_signals};
+pub(crate) use signals::{
+    announce_long_waits, end_unless_writing, give_up_waits_on, outlive_terminal, stop_on_signals,
+};
+use signals::{has_terminal, is_unattended};
 
 const TICK: Duration = Duration::from_millis(250);
+const ERASE_BELOW: &str = "\r\x1b[J";
 const MAX_QUESTION_LINES: usize = 30;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Questions {
-    /// Ask if there is a terminal, and otherwise answer no
+    /// Ask if it began at a terminal or with --detach, and otherwise answer no
     #[default]
     Auto,
     /// Ask, and with no terminal wait for `hobble answer`
@@ -103,10 +108,16 @@ impl Terminal {
         self.line(text, stop).map(|line| line.to_lowercase())
     }
 
-    /// Asks for a line. It is empty if the work was stopped first.
+    /// Asks for a line. It is empty if the work was stopped first. `None` if there is no terminal, which for an
+    /// unattended command includes one that is closed meanwhile.
     pub(crate) fn line(&self, text: &str, stop: &Stop) -> Option<String> {
         let (stdin, stderr) = (io::stdin(), io::stderr());
         if self.questions == Questions::Refuse || !(stdin.is_terminal() || stderr.is_terminal()) {
+            return None;
+        }
+        // A job in the background would be suspended, with all its other work.
+        if detach::is_leaving() || is_unattended() && (is_in_background(&stdin) || is_in_background(&stderr))
+        {
             return None;
         }
         let (keys, screen) = (this_or_the_terminal(stdin.as_fd())?, this_or_the_terminal(stderr.as_fd())?);
@@ -122,13 +133,14 @@ impl Terminal {
             (screen.bridge.clone(), screen.watched.clone())
         };
         let line = self.holding_back(|| match (bridge, watched) {
-            (Some(bridge), _) => {
-                bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).ok().flatten()
-            }
-            (None, Some(modes)) => modes.by_line(|| converse(&keys, &screen, text, true, stop)),
+            (Some(bridge), _) => bridge.interrupt(|| converse(&keys, &screen, text, true, stop)).flatten(),
+            (None, Some(modes)) => Ok(modes.by_line(|| converse(&keys, &screen, text, true, stop).ok()?)),
             (None, None) => converse(&keys, &screen, text, false, stop),
         });
-        Some(line.unwrap_or_default().trim().to_owned())
+        match line {
+            Err(_) if is_unattended() => None,
+            line => Some(line.ok().flatten().unwrap_or_default().trim().to_owned()),
+        }
     }
 
     /// Questions and progress wait until `work` has done with the terminal.
@@ -151,6 +163,10 @@ impl Terminal {
     fn screen(&self) -> MutexGuard<'_, Screen> {
         self.screen.lock()
     }
+}
+
+fn is_in_background(terminal: impl AsFd) -> bool {
+    tcgetpgrp(terminal).is_ok_and(|group| group != rustix::process::getpgrp())
 }
 
 /// What a question is about, a line each.
@@ -187,7 +203,7 @@ impl User for Terminal {
 
     fn can_be_waited_for(&self) -> bool {
         match self.questions {
-            Questions::Auto => io::stdin().is_terminal() || io::stderr().is_terminal(),
+            Questions::Auto => has_terminal() || detach::is_leaving(),
             Questions::Ask => true,
             Questions::Refuse => false,
         }
@@ -197,7 +213,14 @@ impl User for Terminal {
         self.screen().runs.push(run.clone());
     }
 
+    fn begun(&self, places: &Places, run: &RunId) {
+        let mut screen = self.screen();
+        screen.erase_board();
+        detach::note_begun(places, run);
+    }
+
     fn observe(&self, record: &Record) {
+        detach::trim_log();
         let mut screen = self.screen();
         let had_board = board::is_wanted(&screen.run);
         if matches!(record.event, Event::RunStarted { .. }) {
@@ -232,8 +255,8 @@ impl User for Terminal {
         pastes: Option<Sender<PasteRequest>>,
     ) -> io::Result<Option<Box<dyn SandboxTerminal + '_>>> {
         let (stdin, stdout) = (io::stdin(), io::stdout());
-        let is_in_background = || tcgetpgrp(&stdin).is_ok_and(|group| group != rustix::process::getpgrp());
-        if !(stdin.is_terminal() && stdout.is_terminal() && io::stderr().is_terminal()) || is_in_background()
+        if !(stdin.is_terminal() && stdout.is_terminal() && io::stderr().is_terminal())
+            || is_in_background(&stdin)
         {
             return Ok(None);
         }
@@ -285,12 +308,18 @@ impl Screen {
         }
     }
 
+    fn erase_board(&mut self) {
+        if std::mem::take(&mut self.is_board_shown) {
+            let _ = io::stderr().write_all(ERASE_BELOW.as_bytes());
+        }
+    }
+
     /// Prints `lines` in the board's place, and the board again below them.
     fn draw(&mut self, lines: &str) {
         let is_free = self.held_back.is_none() && self.bridge.is_none();
         let board = if is_free { board::drawn(&self.run, Timestamp::now()) } else { None };
         let erase =
-            if std::mem::replace(&mut self.is_board_shown, board.is_some()) { "\r\x1b[J" } else { "" };
+            if std::mem::replace(&mut self.is_board_shown, board.is_some()) { ERASE_BELOW } else { "" };
         let _ = io::stderr().write_all([erase, lines, &board.unwrap_or_default()].concat().as_bytes());
     }
 }

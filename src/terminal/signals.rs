@@ -1,9 +1,11 @@
 //! SIGINT, SIGTERM and SIGHUP. The first triggers a [`Stop`], so that the work ends in order and is recorded. A
-//! later one ends hobble, but never in the middle of a change to the user's repository or files.
+//! later one ends hobble, but never in the middle of a change to the user's repository or files. An
+//! unattended command takes no notice of SIGHUP.
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::sync::Once;
-use std::{io, thread};
+use std::sync::{Arc, Once, OnceLock};
+use std::thread;
 
 use hobble_broker::{Stop, StopReason};
 use hobble_checkouts::exit;
@@ -17,6 +19,25 @@ use crate::output::{Colour, aside, labelled, note};
 
 /// The stop that ends a wait for a project's restore points.
 static ENDS_WAITS: Mutex<Option<Stop>> = Mutex::new(None);
+
+/// Set for an unattended command: whether it began at a terminal.
+static UNATTENDED: OnceLock<bool> = OnceLock::new();
+
+/// Makes this command an unattended one, which goes on when its terminal is closed.
+pub(crate) fn outlive_terminal() -> io::Result<()> {
+    UNATTENDED.get_or_init(has_terminal);
+    // A handler, since an ignored signal would stay ignored in every program that hobble starts.
+    signal_hook::flag::register(SIGHUP, Arc::default()).map(drop)
+}
+
+pub(super) fn is_unattended() -> bool {
+    UNATTENDED.get().is_some()
+}
+
+/// For an unattended command, this stays so when the terminal is closed.
+pub(super) fn has_terminal() -> bool {
+    UNATTENDED.get() == Some(&true) || io::stdin().is_terminal() || io::stderr().is_terminal()
+}
 
 /// Says so when another process holds a project's restore points for long, and lets a signal end that wait.
 pub(crate) fn announce_long_waits() {
@@ -33,7 +54,10 @@ pub(crate) fn give_up_waits_on(stop: Option<&Stop>) {
 
 /// Handles the signals from now on, and returns the stop that the first one triggers.
 pub(crate) fn stop_on_signals() -> io::Result<Stop> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    if !is_unattended() {
+        signals.add_signal(SIGHUP)?;
+    }
     let stop = Stop::default();
     give_up_waits_on(Some(&stop));
     let theirs = stop.clone();

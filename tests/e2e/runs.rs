@@ -288,13 +288,13 @@ fn last_is_the_last_run_that_the_command_can_use() {
 }
 
 #[test]
-fn a_run_whose_terminal_closed_leaves_no_process_and_goes_on() {
+fn a_run_that_is_terminated_leaves_no_process_and_goes_on() {
     as_normal_user(|world| {
         let graph = "nodes:
           - {id: a, run: 'echo a >> log'}
           - {id: b, depends_on: [a, a], run: 'test -e go || sleep 600; echo b >> log'}";
         let run = Elsewhere::run(world, graph, &[]).until("sleep 600");
-        world.outside(&format!("kill -HUP {}", run.0.id())).succeeds();
+        world.outside(&format!("kill -TERM {}", run.0.id())).succeeds();
         assert_eq!(run.exit_code(), Some(1));
         world.outside("pgrep -x sleep").exits(1);
         write("go", "");

@@ -49,6 +49,7 @@ impl AgentNeeds {
 /// The shared libraries that a program needs.
 fn libraries(program: &Path) -> io::Result<Vec<PathBuf>> {
     let mut ldd = std::process::Command::new("/usr/bin/ldd");
+    hobble_sandbox::detach(&mut ldd);
     let listing = ldd.arg(program).env_clear().current_dir("/").stdin(Stdio::null()).output();
     let listing =
         listing.map_err(|cause| io::Error::other(format!("cannot run /usr/bin/ldd: {cause}")))?.stdout;

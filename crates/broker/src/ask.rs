@@ -10,7 +10,7 @@ use std::sync::mpsc::Sender;
 
 use hobble_guard::Verdict;
 use hobble_journal::{Answer, Asked, Event, Question, QuestionId, Record, RunId};
-use hobble_policy::{Extent, Grant, HostRule, Masked, Masker};
+use hobble_policy::{Extent, Grant, HostRule, Masked, Masker, Places};
 use hobble_sandbox::Wanted;
 use parking_lot::Mutex;
 
@@ -29,6 +29,8 @@ pub trait User: Sync {
     fn observe(&self, record: &Record);
     /// Called once, before the first record.
     fn meet(&self, _run: &RunId) {}
+    /// Called once a graph's run is on record with its tasks, before any node starts.
+    fn begun(&self, _places: &Places, _run: &RunId) {}
     /// Shows why something that the user has just done had no effect, also while a program draws the screen.
     fn tell(&self, _text: &str, _stop: &Stop) {}
     /// A terminal for a program in a sandbox, which the user sees and types on until it is dropped. What they paste

@@ -120,6 +120,7 @@ pub(crate) fn run_invocation(
         broker.announce_hidden_files()?;
         let live = &LiveRun::new(machine, broker, prepared)?;
         tasks::open_tasks(live, run.task.as_ref())?;
+        user.begun(&machine.places, broker.journal().id());
         let attempts = &Attempts::new(live, clis)?;
         recheck::reopen_checks(live, &attempts.checkouts, &mut scheduler)?;
         let gates = Gates { live, attempts, approved_ahead: &run.choices.auto_approve, decisions };

@@ -17,6 +17,7 @@ mod attribution;
 mod audit;
 mod catalog;
 mod changes;
+mod detached_log;
 mod diff;
 mod error;
 mod file_role;
@@ -40,6 +41,7 @@ pub use catalog::{Catalog, Idle};
 pub use changes::{
     RunChange, RunStep, ShownChange, changes_during, changes_of, may_have_changed, work_in_workspaces,
 };
+pub use detached_log::DetachedLog;
 pub use diff::{Diff, Subject};
 pub use error::HistoryError;
 use error::Result;

@@ -88,6 +88,11 @@ impl Places {
         self.state.join("quarantine")
     }
 
+    /// What commands with `--detach` have printed.
+    pub fn detached_logs(&self) -> PathBuf {
+        self.state.join("logs")
+    }
+
     pub fn version_proofs(&self) -> PathBuf {
         self.cache.join("proofs")
     }

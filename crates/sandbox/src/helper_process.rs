@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::protocol::Request;
-use crate::{Backend, HELPER_NAME, open_files, wire};
+use crate::{Backend, HELPER_NAME, detach, open_files, wire};
 
 pub(crate) struct Helper {
     process: Pid,
@@ -27,6 +27,9 @@ impl Helper {
         let mut command = Command::new(os::own_program()?);
         command.arg0(HELPER_NAME).arg(backend.to_string()).env_clear().current_dir("/");
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        // Ctrl-C and a hang-up are for hobble, which ends the sandbox itself if it is to end. Until the helper has
+        // left hobble's session it has hobble's handlers, so there is no moment at which they would end it.
+        detach(&mut command);
         open_files::restore_limit(&mut command);
         let process = Pid::from_child(&command.spawn()?);
         Ok(Self { process, control: Arc::new(Control { socket, sending: Mutex::new(()) }) })

@@ -28,7 +28,7 @@ mod written;
 pub use backend::{Backend, Gap};
 pub use cache::{Cache, CacheKind, Folder, LAST_UNDO};
 pub use choice::{Choice, Consent};
-pub use helper::sys::detach;
+pub use helper::sys::{detach, take_inherited_fds};
 pub use helper::{HELPER_NAME, run_helper};
 pub use live::{LiveSandbox, bound_sockets};
 pub use plan::{Content, Mount, Plan, QUARANTINED, Use};

@@ -58,6 +58,11 @@ impl Terminal {
         question
     }
 
+    /// Closes the terminal, as a window does, and gives the program that was on it.
+    pub(crate) fn close(self) -> Child {
+        self.child
+    }
+
     pub(crate) fn exit_code(mut self) -> Option<i32> {
         let _ = self.keys.read_to_end(&mut self.unread);
         self.child.wait().unwrap().code()

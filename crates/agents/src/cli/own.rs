@@ -15,8 +15,8 @@ use super::{entries, items};
 
 /// hobble's hook. No such program exists: the relay knows the name.
 pub(crate) const HOOK: &str = "hobble-hook";
-/// A question may stay open for a day.
-pub(crate) const HOOK_TIMEOUT_SECONDS: u32 = 86_400;
+/// A question may stay open over a holiday. A JavaScript timer ends at once if it is set to 25 days.
+pub(crate) const HOOK_TIMEOUT_SECONDS: u32 = 24 * 86_400;
 
 /// The exit code by which a hook blocks. A company's hook that cannot run here must not wave calls through.
 pub(crate) const BLOCK: u8 = 2;

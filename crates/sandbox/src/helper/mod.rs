@@ -35,8 +35,6 @@ pub fn run_helper() -> ExitCode {
 
 fn serve(role: &str) -> io::Result<()> {
     let closed = platform::close_inherited_fds();
-    // Ctrl-C is for hobble, which then records what happened and ends the sandbox itself.
-    rustix::process::setsid()?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (setup, fds) = wire::receive::<Setup>(&control)?;
     if let Err(error) = closed {
@@ -44,6 +42,8 @@ fn serve(role: &str) -> io::Result<()> {
         return refuse(&control, SetupError::Refused(SetupPhase::Creating, cause));
     }
     if role == wrapper::INSIDE {
+        // It leaves the session of its wrapper, which is outside the sandbox.
+        rustix::process::setsid()?;
         return wrapper::take_over(&control, &setup, fds);
     }
     platform::serve(role.parse().map_err(io::Error::other)?, &control, &setup)

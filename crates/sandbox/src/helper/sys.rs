@@ -1,12 +1,12 @@
-//! With `linux/sys.rs`, all of hobble's `unsafe`: the calls that rustix leaves out or cannot make safe. All
-//! but [`limit_open_files`] run in the helper, which never has a second thread.
+//! With `linux/sys.rs`, all of hobble's `unsafe`: the calls that rustix leaves out or cannot make safe. Those
+//! that only this folder can call run in the helper, which never has a second thread.
 
 #![expect(unsafe_code, reason = "this module is the fence around it")]
 
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{io, mem, ptr};
+use std::{fs, io, mem, ptr};
 
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Pid, Resource, Rlimit, setrlimit};
@@ -39,6 +39,21 @@ pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
 pub fn detach(command: &mut Command) {
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+/// Takes the descriptors above the standard three that this process was started with, and keeps them from its
+/// children. It must be called first thing.
+pub fn take_inherited_fds() -> io::Result<Vec<OwnedFd>> {
+    let listed = fs::read_dir("/dev/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let numbers: Vec<RawFd> = listed.filter(|fd| *fd > 2).collect();
+    // SAFETY: all that hobble opens is closed on exec, so an open descriptor that is not has no owner here. It is
+    // marked before it gets one, so it never gets a second.
+    let take = |fd| unsafe {
+        let is_inherited = libc::fcntl(fd, libc::F_GETFD) == 0;
+        (is_inherited && libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) == 0)
+            .then(|| OwnedFd::from_raw_fd(fd))
+    };
+    Ok(numbers.into_iter().filter_map(take).collect())
 }
 
 /// Makes `command` start with `limit` on its open files.
