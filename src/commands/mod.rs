@@ -4,6 +4,7 @@ mod allow;
 mod answer;
 mod audit;
 mod auto;
+mod batch;
 mod build;
 mod cancel;
 mod chat;

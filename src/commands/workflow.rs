@@ -9,7 +9,8 @@ use crate::error::{Result, ensure};
 use hobble_engine::{GraphRun, run_graph};
 use hobble_flows::{Checks, FlowError, Team, Workflow, require_baseline};
 use hobble_history::Catalog;
-use hobble_policy::{Hinted, random_name};
+use hobble_journal::Runs;
+use hobble_policy::Hinted;
 
 use super::Context;
 use super::invocation::{self, InvocationArgs};
@@ -66,7 +67,8 @@ impl WorkflowArgs {
             output::result(graph.trim_end())?;
             return Ok(ExitCode::SUCCESS);
         }
-        let batch = Some(random_name()?);
+        let open_batch = Runs::new(&machine.places).open_batch()?;
+        let batch = Some(open_batch.name().to_owned());
         if let Some(checks) = baseline
             && let Some(run) = workflow.baseline(machine, directory, checks)?
         {
@@ -86,7 +88,12 @@ impl WorkflowArgs {
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    let read = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_TEXT_BYTES + 1)));
+    text_of(File::open(path), path)
+}
+
+/// `path` is only for the errors.
+pub(super) fn text_of(source: io::Result<impl Read>, path: &Path) -> Result<String> {
+    let read = source.and_then(|source| io::read_to_string(source.take(MAX_TEXT_BYTES + 1)));
     let text = read.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
     ensure!(text.len() as u64 <= MAX_TEXT_BYTES, "{} is over the limit of 1 MiB", path.display());
     ensure!(!text.contains('\0'), Hinted::new(format!("{} is not text", path.display()), "save it as UTF-8"));

@@ -1,4 +1,5 @@
-//! The live view: a few lines under the progress, with what each node is doing now. It is drawn from the run.
+//! The live view: a few lines under the progress, with what each node is doing now. It is drawn from the run,
+//! or from those of a batch's tasks.
 
 use std::fmt::Write;
 use std::io;
@@ -8,12 +9,13 @@ use hobble_journal::{Next, Origin};
 use jiff::Timestamp;
 use rustix::termios::{tcgetpgrp, tcgetwinsize};
 
+use super::batch::label;
 use super::progress::awaited;
 use crate::output::{Colour, excerpt, local_time};
 use crate::report::{clock, spent};
 
 const MAX_ROWS: usize = 10;
-const MAX_NAME_CHARS: usize = 28;
+const MAX_NAME_CHARS: usize = 32;
 
 /// A node that is at work or waits.
 struct Row<'a> {
@@ -31,15 +33,20 @@ pub(super) fn is_wanted(run: &Run) -> bool {
 
 /// The text that draws the board. It leaves the cursor at the board's start, so that whatever is printed next
 /// takes its place. `None` unless standard error is a terminal that hobble has to itself.
-pub(super) fn drawn(run: &Run, now: Timestamp) -> Option<String> {
-    if !is_wanted(run) {
-        return None;
-    }
+pub(super) fn drawn(run: &Run, tasks: &[(String, Run)], now: Timestamp) -> Option<String> {
+    let at_work = Vec::from_iter(
+        tasks.iter().filter(|(_, run)| is_wanted(run)).map(|(name, run)| (Some(&**name), run)),
+    );
+    let (summary, runs) = match at_work.is_empty() {
+        false => (summary_of_batch(tasks, now), at_work),
+        true if is_wanted(run) => (summary(run, now), vec![(None, run)]),
+        true => return None,
+    };
     let stderr = io::stderr();
     let size = tcgetwinsize(&stderr).ok().filter(|size| size.ws_row > 4 && size.ws_col > 20)?;
     std::env::var_os("TERM").filter(|name| name != "dumb")?;
     tcgetpgrp(&stderr).ok().filter(|group| *group == rustix::process::getpgrp())?;
-    let lines = lines(run, now, MAX_ROWS.min(usize::from(size.ws_row) - 4));
+    let lines = lines(summary, &runs, now, MAX_ROWS.min(usize::from(size.ws_row) - 4));
     // With wrapping off, no wide character can make a line take two.
     let mut text = "\x1b[?7l".to_owned();
     for (line, colour) in &lines {
@@ -49,17 +56,26 @@ pub(super) fn drawn(run: &Run, now: Timestamp) -> Option<String> {
     Some(format!("{text}\x1b[?7h\r\x1b[{}A", lines.len()))
 }
 
-fn lines(run: &Run, now: Timestamp, most: usize) -> Vec<(String, Colour)> {
-    let mut lines = vec![(summary(run, now), Colour::Bold)];
-    let rows = Vec::from_iter(run.nodes.with_instances().filter_map(|node| row(run, node, now)));
+fn lines(
+    summary: String,
+    runs: &[(Option<&str>, &Run)],
+    now: Timestamp,
+    most: usize,
+) -> Vec<(String, Colour)> {
+    let mut lines = vec![(summary, Colour::Bold)];
+    let mut rows = Vec::new();
+    for (task, run) in runs {
+        let own = run.nodes.with_instances().filter_map(|node| row(run, node, now));
+        rows.extend(own.map(|row| (label(*task, &row.node.id), row)));
+    }
     let shown = || rows.iter().take(most);
-    let width = shown().map(|row| row.node.id.len().min(MAX_NAME_CHARS)).max().unwrap_or_default();
-    for Row { node, seconds, doing, colour } in shown() {
+    let width = shown().map(|(name, _)| name.len().min(MAX_NAME_CHARS)).max().unwrap_or_default();
+    for (name, Row { node, seconds, doing, colour }) in shown() {
         let cost = match cost(node.attempts.iter()) {
             (0.0, _) => String::new(),
             cost => format!("{}  ", spent(cost)),
         };
-        let (name, time) = (excerpt(&node.id, MAX_NAME_CHARS), seconds.map(clock).unwrap_or_default());
+        let (name, time) = (excerpt(name, MAX_NAME_CHARS), seconds.map(clock).unwrap_or_default());
         lines.push((format!("  {name:<width$} {time:>7}  {cost}{doing}"), *colour));
     }
     if rows.len() > most {
@@ -79,6 +95,18 @@ fn summary(run: &Run, now: Timestamp) -> String {
     };
     let time = clock(run.seconds + seconds(run.updated, now));
     format!("{done}, {time}, {}", spent(cost(nodes().flat_map(|node| &node.attempts))))
+}
+
+fn summary_of_batch(tasks: &[(String, Run)], now: Timestamp) -> String {
+    let runs = || tasks.iter().map(|(_, run)| run);
+    let ended = runs().filter(|run| !matches!(run.status, Status::NotStarted | Status::Running)).count();
+    let has_rows = |run: &&Run| run.nodes.iter().any(|node| row(run, node, now).is_some());
+    let at_work = runs().filter(|run| is_wanted(run)).filter(has_rows).count();
+    let queued = tasks.len() - ended - at_work;
+    let elapsed = |run: &Run| run.seconds + if is_wanted(run) { seconds(run.updated, now) } else { 0.0 };
+    let time = clock(runs().map(elapsed).fold(0.0, f64::max));
+    let cost = spent(cost(runs().flat_map(|run| run.nodes.iter()).flat_map(|node| &node.attempts)));
+    format!("{at_work} at work, {queued} queued, {ended} ended, {time}, {cost}")
 }
 
 fn row<'a>(run: &Run, node: &'a NodeRun, now: Timestamp) -> Option<Row<'a>> {

@@ -1,6 +1,7 @@
 //! The user at a terminal: progress, and questions. One thing has the screen at a time. Progress is held back
 //! while a question is open or a program draws, and is shown afterwards.
 
+mod batch;
 mod board;
 pub(crate) mod detach;
 mod escape;
@@ -72,6 +73,7 @@ struct Screen {
     watched: Option<escape::KeyModes>,
     /// The run whose records are being shown.
     run: Run,
+    batch: batch::Shown,
     /// The last notice of uncommitted changes, which the several runs of an `auto` would repeat.
     left_out: String,
     is_board_shown: bool,
@@ -96,6 +98,11 @@ impl Terminal {
 
     pub(crate) fn input(&self) -> Input {
         Input(self.asking.clone())
+    }
+
+    /// Whether somebody is there to answer.
+    pub(crate) fn can_ask(&self) -> bool {
+        self.questions != Questions::Refuse && (io::stdin().is_terminal() || io::stderr().is_terminal())
     }
 
     /// Asks for a yes or no. `None` if there is no terminal.
@@ -176,10 +183,10 @@ pub(crate) fn labelled_parts(Question { what, target, undo, .. }: &Question) -> 
         .join("\n")
 }
 
-impl User for Terminal {
-    fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
-        let who = node.map_or_else(|| "hobble asks".to_owned(), |node| format!("Node {node} needs your yes"));
-        let mut text = format!("\n{}\n{}\n", Colour::Yellow.err(&who), labelled_parts(question));
+impl Terminal {
+    /// `who` is the question's first line.
+    fn ask_as(&self, who: &str, question: &Question, stop: &Stop) -> Answer {
+        let mut text = format!("\n{}\n{}\n", Colour::Yellow.err(who), labelled_parts(question));
         let action = printable(&question.action);
         let lines = action.lines().map(|line| format!("    | {}\n", excerpt(line, 300))).collect();
         let more = |more| format!("    and {}\n", counted(more, "more line"));
@@ -199,6 +206,13 @@ impl User for Terminal {
             Some(_) => Answer::No,
             None => Answer::NobodyToAsk,
         }
+    }
+}
+
+impl User for Terminal {
+    fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
+        let who = node.map_or_else(|| "hobble asks".to_owned(), |node| format!("Node {node} needs your yes"));
+        self.ask_as(&who, question, stop)
     }
 
     fn can_be_waited_for(&self) -> bool {
@@ -226,7 +240,7 @@ impl User for Terminal {
         if matches!(record.event, Event::RunStarted { .. }) {
             screen.run = Run::default();
         }
-        let line = progress::describe(&screen.run, record, self.progress);
+        let line = progress::describe(&screen.run, None, record, self.progress);
         screen.run.apply(record.clone());
         if let Event::Notice { kind: Some(NoticeKind::UncommittedLeftOut), text, .. } = &record.event
             && std::mem::replace(&mut screen.left_out, text.to_string()) == **text
@@ -317,7 +331,7 @@ impl Screen {
     /// Prints `lines` in the board's place, and the board again below them.
     fn draw(&mut self, lines: &str) {
         let is_free = self.held_back.is_none() && self.bridge.is_none();
-        let board = if is_free { board::drawn(&self.run, Timestamp::now()) } else { None };
+        let board = if is_free { board::drawn(&self.run, &self.batch.tasks, Timestamp::now()) } else { None };
         let erase =
             if std::mem::replace(&mut self.is_board_shown, board.is_some()) { ERASE_BELOW } else { "" };
         let _ = io::stderr().write_all([erase, lines, &board.unwrap_or_default()].concat().as_bytes());
@@ -337,6 +351,7 @@ impl Drop for Terminal {
     fn drop(&mut self) {
         let mut screen = self.screen();
         screen.run = Run::default();
+        screen.batch.tasks.clear();
         screen.draw("");
     }
 }

@@ -5,6 +5,7 @@ use hobble_journal::{Asked, CallId, Event, Fault, Next, NoticeKind, Origin, Reco
 use hobble_policy::Outcome;
 use jiff::Timestamp;
 
+use super::batch::label;
 use crate::output::{Colour, excerpt, labelled, local_time};
 use crate::report::{dollars, time};
 
@@ -26,14 +27,6 @@ pub(crate) fn awaited(fault: Option<Fault>) -> &'static str {
     }
 }
 
-fn line(node: &str, word: &str, colour: Colour, rest: &str) -> Option<String> {
-    Some(format!("{} {} {rest}", Colour::Bold.err(node), colour.err(&format!("{word:<8}"))))
-}
-
-fn beneath(node: &str, text: &str) -> Option<String> {
-    line(node, "", Colour::Plain, &Colour::Dim.err(&format!("└ {text}")))
-}
-
 /// A CLI's own calls are shown only if they need a yes or are refused.
 fn is_shown(origin: Origin, outcome: Outcome) -> bool {
     origin != Origin::Runtime || outcome > Outcome::Snapshot
@@ -45,14 +38,23 @@ fn node_of<'a>(run: &'a Run, id: &CallId) -> Option<&'a str> {
     is_shown(call.origin, call.outcome).then(|| call.node.as_deref().unwrap_or_default())
 }
 
-/// The line for a record, if it has one. `run` has not taken it in yet.
-pub(super) fn describe(run: &Run, record: &Record, progress: Progress) -> Option<String> {
+/// The line for a record, if it has one. `run` has not taken it in yet. With a `task`, the line names that.
+pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress: Progress) -> Option<String> {
     let Record { time: now, event } = record;
-    let note = |text: &str| Some(labelled("note", Colour::Yellow, text));
+    let line = |node: &str, word: &str, colour: Colour, rest: &str| {
+        Some(format!("{} {} {rest}", Colour::Bold.err(&label(task, node)), colour.err(&format!("{word:<8}"))))
+    };
+    let beneath =
+        |node: &str, text: &str| line(node, "", Colour::Plain, &Colour::Dim.err(&format!("└ {text}")));
+    let note_on = |node: &str, text: &str| match label(task, node).as_str() {
+        "" => Some(labelled("note", Colour::Yellow, text)),
+        who => Some(labelled("note", Colour::Yellow, &format!("{who}: {text}"))),
+    };
+    let note = |text: &str| note_on("", text);
     let is_watching = progress == Progress::EveryCallAndQuestion;
     match event {
         Event::Notice { kind: Some(NoticeKind::Quiet), .. } => None,
-        Event::Notice { node: Some(node), text, .. } => note(&format!("{node}: {text}")),
+        Event::Notice { node: Some(node), text, .. } => note_on(node, text),
         Event::Notice { node: None, text, .. } => note(text),
         _ if progress == Progress::NoticesOnly => None,
         Event::RunPaused { why } if is_watching => note(&format!("paused: {why}")),

@@ -8,7 +8,6 @@ mod definitions;
 mod planning;
 mod repositories;
 mod subagents;
-mod task;
 mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,8 +18,8 @@ use hobble_broker::{Machine, Stop, User};
 use hobble_checkouts::NewTask;
 use hobble_engine::{GraphFile, GraphRun, Prepared, run_graph};
 use hobble_history::{Catalog, Run, Status};
-use hobble_journal::{Choices, RunId};
-use hobble_policy::{Masked, Masker, printable_line, random_name};
+use hobble_journal::{Choices, OpenBatch, RunId, Runs};
+use hobble_policy::{Masked, Masker, printable_line};
 use serde_json::{Map, Value, json};
 
 use crate::FlowError;
@@ -35,6 +34,7 @@ pub use verify::VerifyCommand;
 const OWN_INPUT: &str = "auto.";
 /// Any pattern also admits the commands that only read, and Codex has no other way to read a file.
 const READING_SHELL: &str = "Bash(ls *)";
+const MAX_NAME_BYTES: usize = 200;
 
 type Inputs = BTreeMap<String, String>;
 
@@ -75,12 +75,13 @@ impl Default for Helpers {
 
 /// A goal on its way, with what its runs so far have found and cost.
 pub struct Goal<'a> {
-    machine: &'a Machine,
-    directory: &'a Path,
+    pub(crate) machine: &'a Machine,
+    pub(crate) directory: &'a Path,
     /// The user of the runs that prepare and judge the work.
-    user: &'a dyn User,
-    stop: &'a Stop,
-    brief: Brief,
+    pub(crate) user: &'a dyn User,
+    pub(crate) stop: &'a Stop,
+    pub(crate) brief: Brief,
+    pub(crate) masker: Masker,
     repositories: Repositories,
     /// The goal as a saved plan may hold it.
     masked_goal: Masked,
@@ -92,7 +93,7 @@ pub struct Goal<'a> {
     remaining: Option<String>,
     spent: (f64, bool),
     /// What all its runs have in common.
-    batch: String,
+    pub(crate) batch: OpenBatch,
     /// The task that the next run of the work opens.
     task: NewTask,
 }
@@ -129,13 +130,14 @@ impl<'a> Goal<'a> {
             user,
             stop,
             masked_goal: masker.mask(&brief.goal),
+            masker,
             brief,
             repositories,
             pins: String::new(),
             interview: Vec::new(),
             remaining: None,
             spent: (0.0, true),
-            batch: random_name().map_err(FlowError::at("a random name"))?,
+            batch: Runs::new(&machine.places).open_batch()?,
             task: NewTask::default(),
         })
     }
@@ -197,7 +199,7 @@ impl<'a> Goal<'a> {
         user: &dyn User,
     ) -> Result<RunId, FlowError> {
         let prepared = Prepared::new(self.machine, file, inputs, self.directory, choices.runtime.as_slice())?;
-        let (task, batch) = (Some(self.task.clone()), Some(self.batch.clone()));
+        let (task, batch) = (Some(self.task.clone()), Some(self.batch.name().to_owned()));
         Ok(run_graph(
             self.machine,
             user,
@@ -248,12 +250,17 @@ impl Brief {
 }
 
 /// The keys of both, without those that are null. The second wins.
-fn with(first: Value, second: Value) -> Value {
+pub(crate) fn with(first: Value, second: Value) -> Value {
     let fields = [first, second].into_iter().filter_map(|value| match value {
         Value::Object(fields) => Some(fields),
         _ => None,
     });
     fields.flatten().filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>().into()
+}
+
+/// The name of a goal's graph.
+pub(crate) fn title(goal: &str) -> &str {
+    cut(goal.trim().lines().next().unwrap_or_default(), MAX_NAME_BYTES)
 }
 
 /// At most `bytes` of the start of `text`.

@@ -1,4 +1,4 @@
-//! Why `auto`, `design`, `chat`, `plan` or `build` could not go on.
+//! Why `do`, `auto`, `design`, `chat`, `plan` or `build` could not go on.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use hobble_broker::BrokerError;
 use hobble_checkouts::CheckoutError;
 use hobble_engine::EngineError;
 use hobble_history::{HistoryError, Run, Status};
-use hobble_journal::RunId;
+use hobble_journal::{JournalError, RunId};
 use hobble_policy::RuntimeName;
 use hobble_workspace::WorkspaceError;
 
@@ -36,14 +36,28 @@ pub enum FlowError {
     #[error("the verify command starts `{0}`, which cannot be found")]
     #[diagnostic(help("check its spelling, and your PATH"))]
     NoProgram(String),
+    #[error("hobble would refuse the verify command. {why}")]
+    #[diagnostic(help("{hint}"))]
+    RefusedCommand { why: String, hint: String },
+    #[error("the list has no open item")]
+    #[diagnostic(help("write each goal as `- [ ] GOAL`, or on a line of its own"))]
+    EmptyList,
+    #[error("the list has {count} open items, and one command takes at most {most}")]
+    #[diagnostic(help("split it; `--dry-run` on a part shows what is taken for an item"))]
+    LongList { count: usize, most: usize },
+    #[error("a task cannot have {count} tries")]
+    #[diagnostic(help("give from {least} to {most}, so that each runtime has one"))]
+    Tries { count: usize, least: usize, most: usize },
     #[error("a script of the verify command cannot be read: {0}")]
-    #[diagnostic(help("a worktree has only what is committed; commit it, or use --in-place"))]
+    #[diagnostic(help("a worktree has only what is committed; commit it, or use `hobble auto --in-place`"))]
     NoScript(String),
     #[error("the verify command or the conventions hold a secret, and would be stored with the plan")]
     #[diagnostic(help("take it out; `hobble allow --help` shows how a command gets a variable"))]
     Secret,
     #[error("{} is no git repository, so it cannot have a worktree", .0.display())]
-    #[diagnostic(help("--in-place works in the folder itself"))]
+    #[diagnostic(help(
+        "`git init` and a commit make it one; `hobble auto --in-place` works in the folder itself"
+    ))]
     NoRepository(PathBuf),
     /// It holds a command's output, so it is not yet fit for a terminal.
     #[error("{0}")]
@@ -117,6 +131,9 @@ pub enum FlowError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     History(#[from] HistoryError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Journal(#[from] JournalError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Workspace(#[from] WorkspaceError),

@@ -1,10 +1,11 @@
-//! `auto`, `plan`, `build` and `chat`, on the one engine. It prints nothing.
+//! `do`, `auto`, `plan`, `build` and `chat`, on the one engine. It prints nothing.
 
 #![forbid(unsafe_code)]
 
 mod auto;
 mod chat;
 mod error;
+mod task;
 mod workflow;
 
 pub use auto::{
@@ -13,6 +14,7 @@ pub use auto::{
 };
 pub use chat::{Chat, ChatRun};
 pub use error::FlowError;
+pub use task::{Handover, Item, List, Tries, Trouble, is_handed_over};
 pub use workflow::{
     Batches, Checks, Team, Workflow, WrittenPlan, goal_of_plan, pinned_commit, plan_node, require_writer,
 };

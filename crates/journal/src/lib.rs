@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod batch;
 mod chain;
 mod error;
 mod event;
@@ -18,6 +19,7 @@ mod runs;
 mod task;
 mod writer;
 
+pub use batch::OpenBatch;
 pub use error::JournalError;
 pub use event::{
     Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Purpose, Record, Size, Tokens,

@@ -94,6 +94,10 @@ impl Runs {
         self.journal_file(run).metadata().ok().map(|file| file.len() + self.moves_size(run))
     }
 
+    pub(crate) fn batches(&self) -> PathBuf {
+        self.root.join("batches")
+    }
+
     pub(crate) fn index_file(&self) -> PathBuf {
         self.root.join("index")
     }

@@ -40,7 +40,7 @@ impl TaskName {
     }
 
     /// Itself, or else the first of `NAME-2`, `NAME-3` and so on that is not taken.
-    pub(super) fn first_free(self, is_taken: impl Fn(&str) -> bool) -> Self {
+    pub fn first_free(self, is_taken: impl Fn(&str) -> bool) -> Self {
         let (mut name, mut number) = (self.0.clone(), 1);
         while is_taken(&name) {
             number += 1;

@@ -8,11 +8,10 @@ use hobble_policy::RunOptions;
 use serde_json::{Value, json};
 
 use super::repositories::PROJECT;
-use super::{FlowError, Goal, OWN_INPUT, READING_SHELL, cut, subagents, with};
+use super::{FlowError, Goal, OWN_INPUT, READING_SHELL, subagents, title, with};
 
 /// How many nodes run at once, unless the planner asks for fewer.
 const MAX_CONCURRENCY: usize = 4;
-pub(super) const MAX_NAME_BYTES: usize = 200;
 
 impl Goal<'_> {
     pub(super) fn compose(&self, plan: &Plan) -> Result<Value, FlowError> {
@@ -51,7 +50,7 @@ impl Goal<'_> {
         let own = own.map(|(name, text)| (name, json!({"default": text})));
         let inputs = Vec::from_iter(brief.inputs.keys().map(|name| (name.clone(), json!({}))).chain(own));
         let settings = json!({
-            "name": cut(self.masked_goal.trim().lines().next().unwrap_or_default(), MAX_NAME_BYTES),
+            "name": title(&self.masked_goal),
             "goal": format!("{{{{ inputs.{OWN_INPUT}goal }}}}"), "inputs": Value::from_iter(inputs),
             "must_change": brief.must_change.then_some(true),
             "concurrency": brief.choices.concurrency.unwrap_or(graph.concurrency.get().min(MAX_CONCURRENCY)),

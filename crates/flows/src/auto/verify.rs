@@ -46,7 +46,7 @@ pub(super) fn build_evidence(directory: &Path) -> Option<(String, &'static str)>
 }
 
 pub struct VerifyCommand {
-    pub(super) command: String,
+    pub(crate) command: String,
     timeout: Duration,
 }
 
@@ -120,7 +120,7 @@ impl Goal<'_> {
     }
 
     /// The value of a node's `success_check.verify`.
-    pub(super) fn verify_keys(&self) -> Option<Value> {
+    pub(crate) fn verify_keys(&self) -> Option<Value> {
         let VerifyCommand { command, timeout } = self.brief.verify.as_ref()?;
         let title = command.split(['\n', '{']).next().unwrap_or_default();
         let (mut lines, hashes): (Vec<_>, Vec<_>) =
@@ -150,7 +150,7 @@ impl Goal<'_> {
     }
 
     /// Where hobble was started, if that is not where a node in a worktree starts.
-    pub(super) fn subfolder(&self) -> Option<&Path> {
+    pub(crate) fn subfolder(&self) -> Option<&Path> {
         let inside = self.directory.strip_prefix(self.repositories.project.root()).ok();
         inside.filter(|inside| !self.brief.in_place && *inside != Path::new(""))
     }
