@@ -1,7 +1,7 @@
 //! What `hobble undo` says of the project's caches, and does to them where it has no file to take back.
 
-use hobble_broker::{ChangedCaches, Stop};
-use hobble_engine::{all_caches, caches_to_empty, empty_caches};
+use hobble_broker::Stop;
+use hobble_engine::{CachesToEmpty, all_caches, caches_to_empty, empty_caches};
 use hobble_history::{HistoryError, Undo};
 use hobble_policy::Hinted;
 
@@ -23,8 +23,8 @@ pub(super) fn alone(error: HistoryError, args: &Args, context: &Context, stop: &
     let (NothingChanged(root) | AllUndone(root) | RestWasKept(root)) = &error else {
         return Err(error.into());
     };
-    let caches = all_caches(&context.machine.places, root);
-    if caches.names.is_empty() {
+    let caches = all_caches(&context.machine.places, root)?;
+    if caches.changed.names.is_empty() {
         return Err(error.into());
     }
     args.say("No change to a file is left to take back, but runs have written in caches:")?;
@@ -36,9 +36,16 @@ pub(super) fn alone(error: HistoryError, args: &Args, context: &Context, stop: &
     Ok(())
 }
 
-fn name(caches: &ChangedCaches, args: &Args) -> Result<()> {
+fn name(CachesToEmpty { changed: caches, used_by }: &CachesToEmpty, args: &Args) -> Result<()> {
     if caches.names.is_empty() {
         return Ok(());
+    }
+    if let Some(run) = used_by {
+        return args.say(&format!(
+            "  {:<11} these caches, which run {run} uses: {}",
+            "keep",
+            caches.names.join(", ")
+        ));
     }
     args.say(&format!(
         "  {:<11} what commands have put in these caches: {}",
@@ -47,8 +54,8 @@ fn name(caches: &ChangedCaches, args: &Args) -> Result<()> {
     ))
 }
 
-fn empty(caches: &ChangedCaches, args: &Args, context: &Context, stop: &Stop) -> Result<()> {
-    if caches.names.is_empty() || args.dry_run {
+fn empty(caches: &CachesToEmpty, args: &Args, context: &Context, stop: &Stop) -> Result<()> {
+    if caches.changed.names.is_empty() || args.dry_run {
         return Ok(());
     }
     match args.yes.then_some(true).or_else(|| Terminal::quiet().confirm("Empty them?", stop)) {

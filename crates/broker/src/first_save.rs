@@ -30,7 +30,7 @@ impl FirstSave {
     pub(crate) fn start(open: &Arc<OpenWorkspace>, moment: Moment) -> io::Result<Self> {
         let ((sender, receiver), open) = (mpsc::channel(), Arc::clone(open));
         thread::Builder::new().spawn(move || {
-            let saved = open.points().store().save();
+            let saved = open.points().save_with_dependencies();
             drop(open);
             drop(sender.send(saved));
         })?;

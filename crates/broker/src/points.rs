@@ -2,11 +2,11 @@
 //! from what changed in between. A point is recorded only if its scan began after it was asked for.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use hobble_journal::{Event, Moment};
-use hobble_workspace::{Begun, Checked, PointId, Quota, Saved, Store, Workspace};
+use hobble_workspace::{Begun, Checked, PointId, Quota, Saved, Store, StoreError, Workspace};
 use parking_lot::Mutex;
 
 use crate::first_save::FirstSave;
@@ -23,6 +23,8 @@ pub(crate) struct Points {
     only_linked: Mutex<Vec<PathBuf>>,
     /// Until it is on record. It is locked after `latest`.
     first: Mutex<Option<FirstSave>>,
+    /// The project of a private checkout, if the run saves no point of that.
+    unsaved_origin: OnceLock<Arc<OpenWorkspace>>,
 }
 
 impl Points {
@@ -34,11 +36,17 @@ impl Points {
             not_held: Mutex::default(),
             only_linked: Mutex::default(),
             first: Mutex::default(),
+            unsaved_origin: OnceLock::new(),
         }
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.store
+    /// A first save with dependencies to read. They are read in the project, once for all its checkouts.
+    pub(crate) fn save_with_dependencies(&self) -> Result<Saved, StoreError> {
+        if let Some(project) = self.unsaved_origin.get() {
+            // A failure costs only time.
+            let _ = project.points().store.save();
+        }
+        self.store.save()
     }
 
     pub(crate) fn set_quota(&mut self, quota: Quota) {
@@ -135,7 +143,11 @@ impl Broker<'_> {
         project: &Workspace,
         receipts: PathBuf,
     ) -> Result<(), BrokerError> {
-        self.open(checkout)?.points().store.set_origin(&self.machine().places, project, receipts);
+        let (open, origin) = (self.open(checkout)?, self.open(project)?);
+        open.points().store.set_origin(&self.machine().places, project, receipts);
+        if !self.works_in(&origin) {
+            open.points().unsaved_origin.get_or_init(|| origin);
+        }
         Ok(())
     }
 

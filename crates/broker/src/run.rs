@@ -2,6 +2,9 @@
 //!
 //! [`with_run`] writes the first record, saves a restore point of each workspace on both sides of the work, and
 //! writes a last record whatever happens in between. So only a run that was killed lacks one.
+//!
+//! A run that works only in private checkouts saves no point of the project that they are made from. So it has no
+//! part in what changes there meanwhile. That project's secret files are still followed, hidden and masked.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -93,7 +96,7 @@ pub fn with_run<T, E: From<BrokerError>>(
     }
     let purpose = purpose(&masker);
     let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
-    let is_graph = matches!(purpose, Purpose::Graph(_));
+    let (is_graph, is_in_worktrees) = (matches!(purpose, Purpose::Graph(_)), purpose.is_in_worktrees());
     // These write without a call, and so without a later point to wait for.
     let may_defer = !matches!(purpose, Purpose::Undo { .. } | Purpose::Integrate { .. });
     let (journal, first, calls, questions) = match earlier {
@@ -106,8 +109,12 @@ pub fn with_run<T, E: From<BrokerError>>(
         }
         None => (new_journal(machine)?, started(directory, roots, purpose), 0, 0),
     };
-    let broker =
-        Broker { calls: calls.into(), is_graph, ..Broker::new(machine, user, journal, masker, open) };
+    let broker = Broker {
+        calls: calls.into(),
+        is_graph,
+        is_in_worktrees,
+        ..Broker::new(machine, user, journal, masker, open)
+    };
     broker.questions.count.store(questions, Ordering::Relaxed);
     user.meet(broker.journal.id());
     let record = Unfinished::begin(first, |event| broker.record(event))?;
@@ -116,7 +123,7 @@ pub fn with_run<T, E: From<BrokerError>>(
         let worked = broker.with_upkeep(&broker.workspaces, || {
             broker.with_quarantines(&broker.workspaces, || work(&broker))
         })?;
-        for open in &broker.workspaces {
+        for open in broker.workspaces.iter().filter(|open| broker.works_in(open)) {
             broker
                 .save_whole(open, Moment::RunEnd)
                 .map(drop)
@@ -202,6 +209,7 @@ pub struct Broker<'a> {
     journal: Journal,
     masker: Masker,
     is_graph: bool,
+    is_in_worktrees: bool,
     workspaces: Vec<Arc<OpenWorkspace>>,
     /// The private checkouts, which come and go.
     checkouts: Mutex<Vec<Arc<OpenWorkspace>>>,
@@ -240,6 +248,7 @@ impl<'a> Broker<'a> {
             journal,
             masker,
             is_graph: false,
+            is_in_worktrees: false,
             workspaces: open.into_iter().map(Arc::new).collect(),
             checkouts: Mutex::default(),
             calls: AtomicU64::new(0),
@@ -269,6 +278,9 @@ impl<'a> Broker<'a> {
                 self.notice(None, &text)?;
             }
             open.protected().gaps().iter().try_for_each(|gap| self.gap(gap))?;
+            if !self.works_in(open) {
+                continue;
+            }
             // An added workspace has its project's level.
             let project = self.open(&Workspace::recorded(open.project()))?;
             if project.terms(self.machine).level != Level::ReadOnly {
@@ -284,6 +296,15 @@ impl<'a> Broker<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether its calls can write in this one of its workspaces.
+    pub(crate) fn works_in(&self, open: &OpenWorkspace) -> bool {
+        !self.is_in_worktrees || self.is_added(open)
+    }
+
+    fn is_added(&self, open: &OpenWorkspace) -> bool {
+        self.workspaces.iter().any(|other| other.added().contains(open.workspace()))
     }
 
     pub(crate) fn announce_not_held(&self, open: &OpenWorkspace) -> Result<(), BrokerError> {
@@ -328,8 +349,7 @@ impl<'a> Broker<'a> {
 
     /// The folder that the names of its files count from. Those in an added workspace are whole paths.
     pub(crate) fn named_from<'o>(&self, open: &'o OpenWorkspace) -> &'o Path {
-        let is_added = self.workspaces.iter().any(|other| other.added().contains(open.workspace()));
-        if is_added { "".as_ref() } else { open.workspace().root() }
+        if self.is_added(open) { "".as_ref() } else { open.workspace().root() }
     }
 
     /// The workspaces that were added to this one.

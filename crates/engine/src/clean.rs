@@ -83,7 +83,7 @@ pub fn clean(
     let catalog = Catalog::open(places)?;
     let mut idle = Vec::new();
     for workspace in projects {
-        match catalog.require_idle(workspace, None) {
+        match catalog.require_unused(workspace) {
             Err(HistoryError::StillWorking(run)) => cleaned.working_runs.push(run),
             checked => idle.push(checked.map(|()| workspace.root())?),
         }

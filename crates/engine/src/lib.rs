@@ -39,4 +39,4 @@ pub use resume::{Amendments, Merge, Message, Resumption, Revision, RevisionError
 pub use save::{PointName, save};
 pub use steer::{Delivery, answer, cancel};
 pub use undo::apply_undo;
-pub use undo_caches::{all_caches, caches_to_empty, empty_caches};
+pub use undo_caches::{CachesToEmpty, all_caches, caches_to_empty, empty_caches};

@@ -22,7 +22,18 @@ pub fn apply_undo(machine: &Machine, user: &dyn User, undo: &Undo) -> Result<Poi
         let (id, catalog) = (broker.journal().id(), Catalog::open(&machine.places)?);
         catalog.keep_idle(workspace, Some(id), &mut idle)?;
         let start = catalog.read(id)?.points.into_iter().find(|point| point.moment == Moment::RunStart);
-        empty_caches(&machine.places, &caches_to_empty(&machine.places, undo)?)?;
+        let caches = caches_to_empty(&machine.places, undo)?;
+        match &caches.used_by {
+            None => empty_caches(&machine.places, &caches)?,
+            Some(run) => {
+                let names = caches.changed.names.join(", ");
+                let text = format!(
+                    "these caches are not emptied, since run {run} uses them: {names}. \
+                     `hobble clean --caches` empties them once it has ended"
+                );
+                broker.notice(None, &text)?;
+            }
+        }
         hobble_checkouts::release_killed_merge(workspace).map_err(BrokerError::from)?;
         undo.store().apply(&undo.plan).map_err(HistoryError::from)?;
         Ok((start.map_or(from, |start| start.id), End::Passed))

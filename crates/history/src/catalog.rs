@@ -167,12 +167,32 @@ impl Catalog {
         Ok(artifact.map(|reply| self.runs.read_artifact(&run.id, reply)).transpose()?)
     }
 
-    /// Fails if a run other than `own` is working in `workspace` now. An open conversation is.
+    /// Fails if a run other than `own` is working in `workspace` now. An open conversation is, and a run that works
+    /// only in private checkouts of it is not.
     pub fn require_idle(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<()> {
         match self.live_in(workspace, own)?.into_iter().next() {
-            Some(id) => Err(HistoryError::StillWorking(id.clone())),
+            Some(id) => Err(HistoryError::StillWorking(id)),
             None => Ok(()),
         }
+    }
+
+    /// Fails if any run of `workspace` is live, also one in its private checkouts, which use its caches.
+    pub fn require_unused(&self, workspace: &Workspace) -> Result<()> {
+        match self.live_of(workspace.root(), None).next().transpose()? {
+            Some(run) => Err(HistoryError::StillWorking(run.id)),
+            None => Ok(()),
+        }
+    }
+
+    /// A live run that works only in private checkouts of `project`.
+    pub fn live_in_worktrees(&self, project: &Path) -> Result<Option<RunId>> {
+        for run in self.live_of(project, None) {
+            let run = run?;
+            if run.purpose.is_in_worktrees() && run.workspaces.iter().any(|root| root == project) {
+                return Ok(Some(run.id));
+            }
+        }
+        Ok(None)
     }
 
     /// Keeps each conversation in `workspace` idle for as long as `idle` lives. Fails if one is in a turn, or any
@@ -180,7 +200,7 @@ impl Catalog {
     pub fn keep_idle(&self, workspace: &Workspace, own: Option<&RunId>, idle: &mut Idle) -> Result<()> {
         for id in self.live_in(workspace, own)? {
             if let Entry::Vacant(entry) = idle.0.entry(id.clone()) {
-                entry.insert(self.runs.keep_idle(id).ok_or_else(|| HistoryError::StillWorking(id.clone()))?);
+                entry.insert(self.runs.keep_idle(&id).ok_or(HistoryError::StillWorking(id))?);
             }
         }
         Ok(())
@@ -191,20 +211,33 @@ impl Catalog {
         self.keep_idle(workspace, None, &mut Idle::default())
     }
 
-    fn live_in(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<Vec<&RunId>> {
-        let overlaps = |root: &Path| root.starts_with(workspace.root()) || workspace.root().starts_with(root);
-        let (index, mut live) = (self.runs.index(), Vec::new());
-        for id in &self.ids {
-            if Some(id) == own || !index.may_concern(id, overlaps) || !self.runs.is_live(id) {
-                continue;
-            }
-            let run = Run::read(&self.runs, id)?.filter(|run| !matches!(run.purpose, Purpose::Save));
-            if run.is_some_and(|run| run.workspaces.iter().any(|root| overlaps(root))) {
-                live.push(id);
+    fn live_in(&self, workspace: &Workspace, own: Option<&RunId>) -> Result<Vec<RunId>> {
+        let mut live = Vec::new();
+        for run in self.live_of(workspace.root(), own) {
+            let run = run?;
+            if run.written_workspaces().any(|root| overlap(root, workspace.root())) {
+                live.push(run.id);
             }
         }
         Ok(live)
     }
+
+    /// The live runs, but for `own`, with a workspace in or around `folder`.
+    fn live_of(&self, folder: &Path, own: Option<&RunId>) -> impl Iterator<Item = Result<Run>> {
+        let (index, overlaps) = (self.runs.index(), move |root: &Path| overlap(root, folder));
+        let others = self.ids.iter().filter(move |id| Some(*id) != own);
+        let live = others.filter(move |id| index.may_concern(id, overlaps) && self.runs.is_live(id));
+        live.filter_map(move |id| {
+            let is_here = |run: &Run| {
+                !matches!(run.purpose, Purpose::Save) && run.workspaces.iter().any(|root| overlaps(root))
+            };
+            Run::read(&self.runs, id).map(|run| run.filter(is_here)).map_err(HistoryError::from).transpose()
+        })
+    }
+}
+
+fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
 }
 
 /// The conversations that wait for an undo.

@@ -1,5 +1,7 @@
 //! The listing of `hobble history`: a timeline's points and steps as entries, in the order of the record.
 
+use std::collections::BTreeSet;
+
 use hobble_journal::{Moment, Origin, Purpose};
 use hobble_workspace::{Changes, LeftOut, PointId};
 use jiff::Timestamp;
@@ -47,8 +49,11 @@ impl Timeline {
     /// All from the start of the last `runs` runs on, and every named point.
     pub fn history(&self, runs: usize) -> Result<History<'_>> {
         let Attribution { steps, marks, .. } = &self.attribution;
-        let earlier_runs = self.attribution.runs.len().saturating_sub(runs);
-        let first = marks.iter().position(|mark| mark.run >= earlier_runs).unwrap_or(marks.len());
+        // A run in private checkouts has no point here, and does not count.
+        let with_points = BTreeSet::from_iter(marks.iter().map(|mark| mark.run));
+        let earlier_runs = with_points.len().saturating_sub(runs);
+        let oldest = with_points.into_iter().nth(earlier_runs).unwrap_or(usize::MAX);
+        let first = marks.iter().position(|mark| mark.run >= oldest).unwrap_or(marks.len());
         let mut next_step = marks.get(first).map_or(steps.len(), |mark| mark.steps_before);
         let mut entries = Vec::new();
         for (place, mark) in marks.iter().enumerate() {

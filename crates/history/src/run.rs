@@ -288,6 +288,12 @@ impl Run {
             || self.first_point(project).is_some()
     }
 
+    /// Those of its workspaces that its last invocation can write in.
+    pub(crate) fn written_workspaces(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_added = |root: &PathBuf| self.added.iter().any(|(added, _)| added == root);
+        self.workspaces.iter().filter(move |root| !self.purpose.is_in_worktrees() || is_added(root))
+    }
+
     /// Whether its first record was applied, and not only those from a resume on.
     pub fn has_its_start(&self) -> bool {
         self.directory != Path::new("")

@@ -133,7 +133,7 @@ impl Timeline {
         run.has_work_in_worktrees().then_some(run)
     }
 
-    pub(crate) fn last_run(&self) -> Option<&Run> {
+    fn last_run(&self) -> Option<&Run> {
         self.attribution.runs.iter().rfind(|run| !matches!(run.purpose, Purpose::Save))
     }
 

@@ -118,7 +118,10 @@ impl Timeline {
 
     /// Finishes the last run, if that is an undo which changed something and did not reach its end.
     fn rest_of_interrupted_undo(&self, only: &Paths) -> Result<Option<Undo<'_>>> {
-        let Some(run @ Run { purpose: Purpose::Undo { from, to, undone, .. }, .. }) = self.last_run() else {
+        let is_work_here =
+            |run: &&Run| !matches!(run.purpose, Purpose::Save) && !run.purpose.is_in_worktrees();
+        let last = self.attribution.runs.iter().rfind(is_work_here);
+        let Some(run @ Run { purpose: Purpose::Undo { from, to, undone, .. }, .. }) = last else {
             return Ok(None);
         };
         let (Ok(after), Ok(before)) = (from.parse(), to.parse()) else { return Ok(None) };

@@ -233,6 +233,13 @@ pub enum Purpose {
     Save,
 }
 
+impl Purpose {
+    /// Whether all its work is in private checkouts. Of its workspaces, it then writes only the added ones.
+    pub fn is_in_worktrees(&self) -> bool {
+        matches!(self, Self::Graph(source) if source.is_in_worktrees)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "at", rename_all = "snake_case")]
 pub enum Moment {

@@ -31,7 +31,14 @@ pub(super) fn store(run: &GraphRun, terms: &RunOptions, masker: &Masker) -> Grap
         choices: run.choices.clone(),
         terms: terms.clone(),
         batch: run.batch.clone(),
+        is_in_worktrees: is_in_worktrees(&file.graph),
     }
+}
+
+/// A gate changes nothing, wherever it is.
+fn is_in_worktrees(graph: &Graph) -> bool {
+    let mut workers = graph.nodes().iter().filter(|node| !node.is_gate()).peekable();
+    workers.peek().is_some() && workers.all(|node| node.worktree.is_some())
 }
 
 fn outline(graph: &Graph) -> Vec<Outline> {
