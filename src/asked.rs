@@ -2,9 +2,10 @@
 
 use crate::error::Result;
 use hobble_broker::Machine;
+use hobble_checkouts::{Task, Tasks};
 use hobble_history::{NodeRun, Question, Run, ShownChange};
 use hobble_journal::{Answer, Asked, Basis};
-use hobble_policy::{printable, printable_line};
+use hobble_policy::{Masked, printable, printable_line};
 use serde_json::{Value, json};
 
 use crate::output::{Colour, at_most, counted, excerpt};
@@ -15,7 +16,7 @@ pub(crate) fn as_json(machine: &Machine, run: &Run, question: &Question) -> Resu
         json!({"workspace": change.workspace, "files": report::changes_as_json(&change.changes), "patch": patch, "patch_is_cut": is_cut})
     });
     Ok(report::joined([
-        json!({"run": run.id}),
+        json!({"run": run.id, "task": task_of(run, question).as_ref().map(Task::name)}),
         json!(question),
         json!({"changes": Value::from_iter(changes)}),
     ]))
@@ -42,6 +43,21 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
             }
             lines.push(format!("  {command} --no"));
         }
+        Asked::Agent { text, options } => {
+            let task = task_of(run, question).map(|task| task.name().to_owned());
+            let who = task.as_deref().or(node).unwrap_or_default();
+            lines.push(Colour::Yellow.out(&format!("The agent of {who} asks")));
+            lines.extend(quoted(text));
+            let option =
+                |(number, option): (usize, &Masked)| format!("    {number}. {}", printable_line(option));
+            lines.extend((1..).zip(options).map(option));
+            let command = match task {
+                Some(task) if run.questions.open().count() == 1 => format!("hobble answer {task}"),
+                _ => command,
+            };
+            let or_number = if options.is_empty() { "" } else { ", or an option's number" };
+            lines.push(format!("  {command} 'YOUR ANSWER'{or_number}"));
+        }
         Asked::Gate { text, checks, .. } => {
             lines.push(Colour::Yellow.out(&format!("Gate {} needs your answer", node.unwrap_or_default())));
             lines.extend(quoted(text));
@@ -59,6 +75,15 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
         }
     }
     Ok(lines.join("\n"))
+}
+
+/// The task that waits on it.
+pub(crate) fn task_of(run: &Run, question: &Question) -> Option<Task> {
+    if run.tasks.is_empty() {
+        return None;
+    }
+    let waits = |task: &Task| task.questions().iter().any(|own| own.id == question.id);
+    Tasks::of_run(&run.clone().into()).into_iter().find(waits)
 }
 
 fn check(node: &NodeRun) -> String {

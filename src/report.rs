@@ -120,10 +120,14 @@ pub(crate) fn replies(catalog: &Catalog, run: &Run) -> Result<Vec<String>> {
     let mut replies = Vec::new();
     for node in run.nodes.with_instances().filter(|node| node.instances.is_empty()) {
         if let Some(reply) = catalog.reply(run, node)?.filter(|reply| !reply.trim().is_empty()) {
-            replies.push(format!("{} replied:{}\n", Colour::Bold.out(&node.id), quoted(&reply)));
+            replies.push(self::reply(node, &reply));
         }
     }
     Ok(replies)
+}
+
+pub(crate) fn reply(node: &NodeRun, text: &str) -> String {
+    format!("{} replied:{}\n", Colour::Bold.out(&node.id), quoted(text))
 }
 
 pub(crate) fn refusal(call: &Call) -> String {

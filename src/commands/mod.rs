@@ -29,6 +29,7 @@ mod moved_from;
 mod plan;
 mod put_back;
 mod resume;
+mod revise;
 mod run;
 mod runs;
 mod save;
@@ -76,6 +77,8 @@ pub(crate) enum Command {
     Do(do_task::Args),
     /// Show this project's open tasks, and what to do next
     Status(status::Args),
+    /// Send a task back to its agent, with a comment
+    Revise(revise::Args),
     /// Plan a graph for a goal, and run it in a worktree
     Auto(auto::Args),
     /// Plan a graph for a goal, and only write it to a file
@@ -88,7 +91,7 @@ pub(crate) enum Command {
     Build(build::Args),
     /// Go on with a run that was paused, killed or failed
     Resume(resume::Args),
-    /// Show or answer what a run is asking
+    /// Show or answer what a task or a run is asking
     Answer(answer::Args),
     /// Stop a run
     Cancel(cancel::Args),
@@ -198,6 +201,7 @@ impl Command {
         match self {
             Self::Run(run::Args { invocation, .. })
             | Self::Resume(resume::Args { invocation, .. })
+            | Self::Revise(revise::Args { invocation, .. })
             | Self::Do(do_task::Args { invocation, .. })
             | Self::Auto(auto::Args { invocation, .. }) => Some(invocation),
             Self::Plan(plan::Args { workflow, .. }) | Self::Build(build::Args { workflow, .. }) => {
@@ -220,9 +224,11 @@ impl Command {
             let misplaced = "`--runtime` is given once, and only for `run`, `resume`, `lint`, `do`, `auto`, `design`, `plan` and `build`";
             *self.runtime().filter(|own| own.runtime.is_none()).ok_or(misplaced)? = before;
         }
-        if let Some(InvocationArgs { detach: true, json, .. }) = self.invocation()
-            && let Some(code) = detach::hand_over(*json)?
-        {
+        let (detaches, json) = match &self {
+            Self::Answer(args) => (args.detach, args.json),
+            _ => self.invocation().map_or((false, false), |args| (args.detach, args.json)),
+        };
+        if detaches && let Some(code) = detach::hand_over(json)? {
             return Ok(code);
         }
         if self.invocation().is_some() || matches!(self, Self::Answer(_)) {
@@ -238,6 +244,7 @@ impl Command {
             Self::Auto(args) => return auto::run(&args, Context::on(&args.invocation.terms)?),
             Self::Run(args) => return run::run(&args, &Context::on(&args.invocation.terms)?),
             Self::Resume(args) => return resume::run(&args, &Context::on(&args.invocation.terms)?),
+            Self::Revise(args) => return revise::run(&args, &Context::on(&args.invocation.terms)?),
             Self::Plan(args) => return plan::run(args),
             Self::Build(args) => return build::run(args),
             Self::Answer(args) => return answer::run(&args, &Context::load()?),

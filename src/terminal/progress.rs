@@ -63,7 +63,7 @@ pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress:
         }
         Event::QuestionAsked { node, asked, .. } if is_watching => {
             let text = match asked {
-                Asked::Gate { text, .. } => text.to_string(),
+                Asked::Gate { text, .. } | Asked::Agent { text, .. } => text.to_string(),
                 Asked::Call(hobble_journal::Question { what, target, .. }) => format!("{what}: {target}"),
             };
             line(node.as_deref().unwrap_or("hobble"), "asks", Colour::Yellow, &excerpt(&text, 300))
@@ -110,6 +110,7 @@ pub(crate) fn outcome(next: &Next, fault: Option<Fault>, now: Timestamp) -> (&'s
         Next::Skipped => ("skipped", Colour::Dim, String::new()),
         Next::Failed => ("failed", Colour::Red, String::new()),
         Next::Rejected => ("rejected", Colour::Red, String::new()),
+        Next::Asked => ("asks", Colour::Yellow, String::new()),
         Next::Stopped => ("stopped", Colour::Red, String::new()),
         Next::Retry { at } => ("retries", Colour::Yellow, format!("tries again {}", when(*at))),
         Next::Wait { until } => {

@@ -33,9 +33,8 @@ impl Conversation {
         Ok(Self { folder: folder.canonicalize()?, began_as: after.map(Path::to_owned) })
     }
 
-    /// Whether `folder` holds a conversation that an agent can go on from.
-    pub fn is_in(folder: &Path) -> io::Result<bool> {
-        Ok(folder.is_dir() && !transcripts(folder)?.is_empty())
+    pub(crate) fn has_transcript(&self) -> io::Result<bool> {
+        Ok(!transcripts(&self.folder)?.is_empty())
     }
 
     /// Whether the agent was given `prompt` here, before it was interrupted.

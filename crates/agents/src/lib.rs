@@ -10,9 +10,11 @@ mod conversation;
 mod defined;
 mod error;
 mod no_reply;
+mod question;
 mod replay;
 mod tools;
 
+use std::io;
 use std::path::Path;
 
 use hobble_broker::{Machine, Scope, Session, Stop};
@@ -29,6 +31,7 @@ pub use defined::Defined;
 pub use error::AgentError;
 use error::{Result, failed};
 pub use no_reply::NoReplyCause;
+pub use question::{AgentQuestion, QuestionSlot};
 pub use replay::Replay;
 
 pub trait Runtime: Sync {
@@ -36,6 +39,11 @@ pub trait Runtime: Sync {
 
     /// Adds what this runtime needs to a node's scope, before its session opens.
     fn widen(&self, _scope: &mut Scope) {}
+
+    /// Whether it would go on from what was said there, and not begin anew.
+    fn remembers(&self, conversation: &Conversation) -> io::Result<bool> {
+        conversation.has_transcript()
+    }
 
     /// An error means that no model was used.
     fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult>;
@@ -58,11 +66,22 @@ pub struct Request<'a> {
     pub plugin: Option<&'a Plugin>,
     /// One of the plugin's subagents, to do the work as.
     pub agent: Option<&'a str>,
+    /// Set if the agent may ask the user a question.
+    pub question: Option<&'a QuestionSlot>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(prompt: &'a str, cwd: &'a Path) -> Self {
-        Self { prompt, cwd, model: None, budget_usd: None, conversation: None, plugin: None, agent: None }
+        Self {
+            prompt,
+            cwd,
+            model: None,
+            budget_usd: None,
+            conversation: None,
+            plugin: None,
+            agent: None,
+            question: None,
+        }
     }
 }
 

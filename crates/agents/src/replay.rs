@@ -1,18 +1,26 @@
 //! A scripted agent: a file of tool calls, fed through the real broker. It uses no model.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{fs, io, mem};
 
 use hobble_broker::{BrokerError, Permit, Session, Streams};
 use serde::Deserialize;
 
 use crate::tools::{self, Admission, Input, text};
-use crate::{AgentError, Request, Result, Runtime, WorkResult};
+use crate::{AgentError, AgentQuestion, Request, Result, Runtime, WorkResult};
+
+/// A conversation's file, with a line for each turn that has been played in it.
+const PLAYED: &str = "replay.jsonl";
 
 pub struct Replay {
+    /// All but the last end with a question. The last is played again for any further turn.
+    turns: Vec<Turn>,
+    script: String,
+}
+
+struct Turn {
     calls: Vec<(Tool, Input)>,
     reply: String,
-    script: String,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -53,11 +61,13 @@ impl Replay {
     }
 
     fn parse(script: &str) -> Result<Self, (usize, String)> {
-        let (mut calls, mut reply) = (Vec::new(), None);
+        let (mut calls, mut turns) = (Vec::new(), Vec::<Turn>::new());
         let lines = (1..).zip(script.trim_start_matches('\u{feff}').lines());
         for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
             match serde_json::from_str(line).map_err(|error| (number, error.to_string()))? {
-                _ if reply.is_some() => return Err((number, "nothing may follow the reply".into())),
+                _ if turns.last().is_some_and(|last| AgentQuestion::in_reply(&last.reply).is_none()) => {
+                    return Err((number, "nothing may follow the reply, unless that asks a question".into()));
+                }
                 Line { tool: Some(tool), input, reply: None } => {
                     let is_text = |field: &str| input.get(field).is_some_and(|value| value.is_string());
                     if let Some(field) = tool.required_fields().iter().find(|field| !is_text(field)) {
@@ -65,20 +75,28 @@ impl Replay {
                     }
                     calls.push((tool, input));
                 }
-                Line { tool: None, reply: Some(text), .. } => reply = Some(text),
+                Line { tool: None, reply: Some(reply), .. } => {
+                    turns.push(Turn { calls: mem::take(&mut calls), reply })
+                }
                 _ => return Err((number, "a line needs either `tool` and `input`, or `reply`".into())),
             }
         }
-        let unfinished =
-            || (script.lines().count().max(1), r#"the script must end with {"reply": "..."}"#.into());
-        Ok(Self { calls, reply: reply.ok_or_else(unfinished)?, script: script.to_owned() })
+        if turns.is_empty() || !calls.is_empty() {
+            return Err((
+                script.lines().count().max(1),
+                r#"the script must end with {"reply": "..."}"#.into(),
+            ));
+        }
+        Ok(Self { turns, script: script.to_owned() })
     }
 
     /// The text that it was read from.
     pub fn script(&self) -> &str {
         &self.script
     }
+}
 
+impl Turn {
     /// As with a model, a call that is refused or fails does not end the work.
     fn play(&self, session: &Session, mut cwd: PathBuf) -> Result<(), BrokerError> {
         for (tool, input) in &self.calls {
@@ -123,8 +141,15 @@ impl Runtime for Replay {
 
     fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         session.notice("the agent is scripted: it replays a file of tool calls, and uses no model")?;
-        self.play(session, request.cwd.to_owned())?;
-        Ok(WorkResult::free(Ok(self.reply.clone())))
+        let file = request.conversation.filter(|_| self.turns.len() > 1).map(|kept| kept.folder.join(PLAYED));
+        let played = file.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        let turn = self.turns.get(played.lines().count()).or(self.turns.last());
+        let turn = turn.ok_or_else(|| crate::failed("the script is empty"))?;
+        turn.play(session, request.cwd.to_owned())?;
+        if let Some(file) = file {
+            fs::write(file, played + "{}\n")?;
+        }
+        Ok(WorkResult::free(Ok(turn.reply.clone())))
     }
 }
 
@@ -137,7 +162,7 @@ mod tests {
     #[test]
     fn a_script_saved_on_windows_reads_the_same() {
         let replay = Replay::parse(&format!("\u{feff}{CALL}\r\n\r\n {{\"reply\": \"é\"}} \r\n")).unwrap();
-        assert_eq!((replay.calls.len(), replay.reply.as_str()), (1, "é"));
+        assert_eq!((replay.turns[0].calls.len(), replay.turns[0].reply.as_str()), (1, "é"));
     }
 
     #[test]

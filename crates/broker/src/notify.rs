@@ -22,6 +22,9 @@ pub(crate) fn notify(machine: &Machine, run: &RunId, is_graph: bool, event: &Eve
         Event::QuestionAsked { node, asked: Asked::Call(Question { what, .. }), .. } => {
             ("question", node.as_ref(), &**what)
         }
+        Event::QuestionAsked { node, asked: Asked::Agent { text, .. }, .. } => {
+            ("question", node.as_ref(), &**text)
+        }
         Event::NodeFinished { node, detail, next: Next::Wait { .. }, fault, .. }
             if *fault != Some(Fault::BudgetExceeded) =>
         {

@@ -12,9 +12,10 @@ mod summary;
 use std::sync::Arc;
 
 use hobble_broker::Machine;
-use hobble_history::{Run, TaskRecord};
+use hobble_history::{Question, Run, TaskRecord, split_name};
 use hobble_journal::{Event, Journal, Runs, TaskChange, Worktree};
 
+use crate::WorkStatuses;
 pub use error::TaskError;
 pub use list::Tasks;
 pub use name::TaskName;
@@ -49,6 +50,13 @@ impl Task {
     pub fn work(&self) -> impl Iterator<Item = &Worktree> {
         let chosen = self.chosen.iter().filter_map(|name| self.run.worktrees.get(name));
         chosen.filter(|worktree| state::has_work(worktree))
+    }
+
+    /// Its open questions, oldest first.
+    pub fn questions(&self) -> Vec<&Question> {
+        let nodes = state::nodes_of(&self.run, &WorkStatuses::of(&self.run), &self.record);
+        let is_own = |node: &String| nodes.iter().any(|own| own.id == split_name(node).0);
+        self.run.questions.open().filter(|question| question.node.as_ref().is_none_or(is_own)).collect()
     }
 
     /// Adds to its record. It fails while a process owns its run.

@@ -14,11 +14,14 @@ use std::thread;
 use std::time::Duration;
 
 use hobble_broker::{Broker, Machine, NotTaken, Stop, StopReason};
-use hobble_journal::{Answer, QuestionId, Runs};
+use hobble_history::Question;
+use hobble_journal::{Answer, Asked, QuestionId, Runs};
 use hobble_policy::random_name;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use serde::{Deserialize, Serialize};
+
+use crate::resume::tidy;
 
 const VERSION: u32 = 1;
 const SOCKET: &str = "control";
@@ -30,8 +33,26 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Decision {
     pub question: QuestionId,
     pub answer: Answer,
-    /// The user's comment. With a no at a gate, it sends the work back.
+    /// The user's comment. With a no at a gate, it sends the work back. For an agent's question it is the answer.
     pub comment: String,
+}
+
+impl Decision {
+    /// What the agent that asked `question` is told. An option's number stands for that option.
+    pub(crate) fn in_words(&self, question: &Question) -> Result<String, DecisionError> {
+        let options = if let Asked::Agent { options, .. } = &question.asked { &options[..] } else { &[] };
+        let text = tidy(&self.comment);
+        // Among the options 4, 2 and 1, the answer 1 means the last.
+        let named = options.iter().find(|option| option.split(':').next() == Some(&text));
+        let numbered = text.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+        match (self.answer, named.or(numbered)) {
+            (Answer::Yes, _) if text.is_empty() => Ok("Yes.".to_owned()),
+            (Answer::Yes, Some(option)) => Ok(option.to_string()),
+            (Answer::Yes, None) => Ok(text),
+            (Answer::No, _) => Ok(format!("No. {text}").trim_end().to_owned()),
+            _ => Err(DecisionError::NotOffered),
+        }
+    }
 }
 
 /// Why a decision was not taken.
@@ -176,4 +197,33 @@ pub(crate) fn send(folder: &Path, request: Request) -> io::Result<Result<(), Dec
     stream.write_all(&bytes)?;
     stream.shutdown(Shutdown::Write)?;
     Ok(serde_json::from_str(&io::read_to_string(stream)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use hobble_policy::Masker;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_is_the_users_words_or_the_option_that_they_name() {
+        let mask = |text| Masker::default().mask(text);
+        let asked =
+            Asked::Agent { text: mask("How many?"), options: ["4: all", "many", "1"].map(mask).into() };
+        let (time, comment) = Default::default();
+        let question = Question { id: 1, time, node: None, asked, is_open: true, answer: None, comment };
+        for (answer, comment, told) in [
+            (Answer::Yes, "\u{feff}a\r\nb\r\n", Ok("a\nb")),
+            (Answer::Yes, "2", Ok("many")),
+            (Answer::Yes, "1", Ok("1")),
+            (Answer::Yes, "4", Ok("4: all")),
+            (Answer::Yes, "0", Ok("0")),
+            (Answer::Yes, "", Ok("Yes.")),
+            (Answer::No, "none", Ok("No. none")),
+            (Answer::Always, "", Err(DecisionError::NotOffered)),
+        ] {
+            let decision = Decision { question: 1, answer, comment: comment.to_owned() };
+            assert_eq!(decision.in_words(&question), told.map(str::to_owned));
+        }
+    }
 }

@@ -82,7 +82,7 @@ fn settle(claims: &mut Vec<String>, claim: &str, holds: bool) {
 impl FailureCounts {
     fn count(&mut self, attempt: &Attempt) {
         *match attempt.fault {
-            None | Some(Fault::Cancelled | Fault::BudgetExceeded) => return,
+            None | Some(Fault::Cancelled | Fault::BudgetExceeded | Fault::Asked) => return,
             Some(Fault::OutputError) => &mut self.malformed,
             Some(Fault::ResultMismatch) if attempt.is_malformed => &mut self.malformed,
             // An agent's CLI that exits with an error has broken down. A command that does has judged.

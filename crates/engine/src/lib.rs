@@ -37,6 +37,6 @@ pub use interactive::interactive;
 pub use prepare::Prepared;
 pub use resume::{Amendments, Merge, Message, Resumption, Revision, RevisionError, WhichGraph};
 pub use save::{PointName, save};
-pub use steer::{Delivery, answer, cancel};
+pub use steer::{Delivery, answer, cancel, comment};
 pub use undo::apply_undo;
 pub use undo_caches::{CachesToEmpty, all_caches, caches_to_empty, empty_caches};

@@ -105,9 +105,10 @@ impl<'a> LiveRun<'a> {
 
     pub(crate) fn why_paused(&self, is_limited: bool) -> String {
         let folded = self.folded();
-        let gates = folded.questions.open().filter(|question| question.is_gate());
-        let gates = gates.filter_map(|question| question.node.as_ref());
-        let gates = gates.map(|gate| format!("gate `{gate}` waits for your answer"));
+        let gates = folded.questions.open().filter_map(|question| {
+            let who = if question.is_gate() { "gate" } else { "the agent of" };
+            Some(format!("{who} `{}` waits for your answer", question.node.as_ref()?))
+        });
         let limited = folded.nodes.with_instances().find(|node| is_limited && node.status == Status::Waiting);
         let limited = limited.map(|node| format!("`{}` cannot go on for now: {}", node.id, node.detail));
         gates.chain(limited).collect::<Vec<_>>().join("; ")

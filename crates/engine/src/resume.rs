@@ -17,10 +17,11 @@ use crate::control::{Decision, DecisionError};
 use crate::graph_run::{InitialState, convert, run_invocation};
 use crate::steer::require_open;
 use crate::{EngineError, GraphRun, Prepared};
+pub(crate) use revision::tidy;
 pub use revision::{Merge, Message, Revision, RevisionError};
 
 /// What the user changes as they resume. The default changes nothing, and runs the stored graph.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Amendments {
     pub graph: WhichGraph,
     pub inputs: BTreeMap<String, String>,
@@ -34,7 +35,7 @@ pub struct Amendments {
     pub waits_at_gates: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub enum WhichGraph {
     #[default]
     Stored,
@@ -60,6 +61,8 @@ pub struct Resumption {
     journal: Journal,
     history: Vec<Record>,
     decisions: Vec<Decision>,
+    /// The records of the answers to agents' questions.
+    answers: Vec<Event>,
     /// In a revision, the nodes that may run.
     scope: Option<BTreeSet<NodeId>>,
 }
@@ -78,6 +81,7 @@ impl Resumption {
         amendments: Amendments,
     ) -> Result<Self, EngineError> {
         revision.require_fit(task)?;
+        revision::require_at_rest(task)?;
         Self::plan_with(machine, &task.run.id, amendments, Some((task, revision)))
     }
 
@@ -171,9 +175,19 @@ impl Resumption {
         };
         let [edited, undone] = [edited, undone].map(|nodes| convert::names(graph, &Vec::from_iter(nodes)));
 
-        let mut stale = Vec::new();
+        let (mut stale, mut answers) = (Vec::new(), Vec::new());
         for decision in std::mem::take(&mut decisions) {
             let question = run.questions.get(decision.question).ok_or(DecisionError::NotOpen)?;
+            if question.is_agents() {
+                let comment =
+                    edits::masker(&machine, &graph_run.prepared)?.mask(&decision.in_words(question)?);
+                answers.push(Event::QuestionClosed {
+                    question: question.id,
+                    answer: Some(decision.answer),
+                    comment,
+                });
+                continue;
+            }
             let is_redone = question.node.as_ref().is_some_and(|gate| redo.afresh.contains(gate));
             let changed = match decision.answer {
                 _ if is_redone => Some("the work before it, which runs again".to_owned()),
@@ -198,6 +212,7 @@ impl Resumption {
             journal,
             history,
             decisions,
+            answers,
             scope,
         })
     }
@@ -217,7 +232,11 @@ impl Resumption {
         if self.run.status == Status::Passed && self.to_run().is_empty() {
             return Ok(self.run.id);
         }
-        let Self { run, redo, machine, graph_run, journal, history, decisions, scope, .. } = self;
+        let Self { run, redo, machine, graph_run, journal, history, decisions, answers, scope, .. } = self;
+        // At once, so that an answer stands even if the invocation cannot begin.
+        for answer in answers {
+            journal.append_durably(answer)?;
+        }
         let graph = &graph_run.prepared.file.graph;
         let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         drop(history);

@@ -1,15 +1,16 @@
-//! Answering and cancelling a run from another process. A live run is asked through its socket, and any other
+//! Answering, commenting on and cancelling a run from another process. A live run is asked through its socket, and any other
 //! is taken over through its journal's lock, so a journal never has two writers.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use hobble_broker::Machine;
+use hobble_checkouts::{Task, TaskState};
 use hobble_history::{Catalog, Questions, Status};
-use hobble_journal::{Event, Journal, JournalError, RunId, Runs};
+use hobble_journal::{Answer, Event, Journal, JournalError, RunId, Runs};
 
 use crate::control::{self, Decision, DecisionError, Request};
-use crate::{Amendments, EngineError, Resumption};
+use crate::{Amendments, EngineError, Resumption, Revision, RevisionError};
 
 /// How long to wait for an invocation to start listening, or to end.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -22,11 +23,43 @@ pub enum Delivery {
 }
 
 pub fn answer(machine: &Machine, id: &RunId, decision: &Decision) -> Result<Delivery, EngineError> {
+    answer_with(machine, id, decision, &Amendments::default())
+}
+
+/// The user's comment on a task: the answer if its agent has asked a question, and otherwise a revision.
+pub fn comment(
+    machine: &Machine,
+    task: &Task,
+    text: &str,
+    amendments: Amendments,
+) -> Result<Delivery, EngineError> {
+    let revision = Revision::comment(text);
+    revision.require_fit(task)?;
+    // A task is ready once one try has passed, and the comment is then about that one.
+    let asked =
+        task.questions().into_iter().filter(|asked| asked.is_agents() && task.state != TaskState::Ready);
+    match Vec::from_iter(asked)[..] {
+        [] => Ok(Delivery::ByResuming(Resumption::revise(machine, task, revision, amendments)?.into())),
+        [only] => {
+            let decision = Decision { question: only.id, answer: Answer::Yes, comment: text.to_owned() };
+            answer_with(machine, &task.run.id, &decision, &amendments)
+        }
+        _ => Err(RevisionError::SeveralQuestions(task.name().to_owned()).into()),
+    }
+}
+
+/// `amendments` hold if the run has to be resumed.
+fn answer_with(
+    machine: &Machine,
+    id: &RunId,
+    decision: &Decision,
+    amendments: &Amendments,
+) -> Result<Delivery, EngineError> {
     let runs = Runs::new(&machine.places);
     persist(id, || {
         require_open(&Catalog::open(&machine.places)?.read(id)?.questions, decision)?;
         if !runs.is_live(id) {
-            let amendments = Amendments { decisions: vec![decision.clone()], ..Amendments::default() };
+            let amendments = Amendments { decisions: vec![decision.clone()], ..amendments.clone() };
             return Ok(Some(Delivery::ByResuming(Resumption::plan(machine, id, amendments)?.into())));
         }
         match control::send(&runs.folder(id), Request::Decide(decision.clone())) {

@@ -119,6 +119,7 @@ impl Chat {
                 let session = Session::open(broker, scope, stop)?;
                 self.dialogue.add_run(run.as_str(), (0.0, true))?;
                 let options = ToolboxOptions {
+                    question: None,
                     cwd: &directory,
                     plugin,
                     mcp: Some(start),

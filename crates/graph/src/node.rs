@@ -42,6 +42,8 @@ pub struct Node {
     pub agent: Option<String>,
     /// Under `handoff: session`, the parent whose conversation this node goes on with.
     pub continues: Option<NodeId>,
+    /// Its agent may ask the user a question, and its retries continue one conversation.
+    pub may_ask: bool,
     pub output: Option<OutputSchema>,
     /// The criteria that a reviewer must rule on. Only for an agent in an export.
     pub review: Option<ForEach>,

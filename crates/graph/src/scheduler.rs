@@ -80,6 +80,7 @@ impl<'g> Scheduler<'g> {
             Event::Admitted(node) => self.invocation.queue.push_back(node.into()),
             Event::Expanded { node, count } => self.invocation.queue.extend(self.nodes.expand(node, count)),
             Event::Finished(unit, transition) => self.finish(unit, transition, now),
+            Event::Answered(node) => self.nodes.retry(node.into()),
             Event::Cancel => self.invocation.is_cancelled = true,
         }
     }
@@ -98,6 +99,7 @@ impl<'g> Scheduler<'g> {
             Transition::Passed | Transition::Skipped => self.nodes.settle(unit, Phase::Passed),
             Transition::Failed => self.nodes.settle(unit, Phase::Failed),
             Transition::Rejected => self.nodes.settle(unit, Phase::Rejected),
+            Transition::Asked => self.nodes.settle(unit, Phase::Asking),
             Transition::Stopped | Transition::Wait { .. } => {}
             Transition::Retry { at } => {
                 *self.retries.entry(unit).or_default() += 1;

@@ -51,7 +51,7 @@ pub use hobble_journal::Tail;
 pub use overview::Overview;
 pub use retention::retention;
 pub use run::{
-    ASSESSOR, Attempt, Call, CallState, Closed, Commit, NodeRun, NodeRuns, Notice, Point, Question,
+    ASSESSOR, Attempt, Call, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice, Point, Question,
     Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
 };
 pub use taken_back::{TakenBack, Undos};

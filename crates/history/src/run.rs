@@ -14,8 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hobble_journal::{
-    Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Purpose, Record, Redo, RunId, Runs,
-    Worktree,
+    Asked, Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Purpose, Record, Redo, RunId,
+    Runs, Worktree,
 };
 use hobble_policy::Masked;
 use hobble_workspace::PointId;
@@ -25,7 +25,7 @@ use serde::Serialize;
 pub use calls::{Call, CallState};
 pub use commits::Commit;
 use commits::Commits;
-pub use nodes::{Attempt, NodeRun, NodeRuns, is_part_of, split_name};
+pub use nodes::{Attempt, Exchange, NodeRun, NodeRuns, is_part_of, split_name};
 pub use questions::{Question, Questions};
 pub use tasks::{Closed, TaskRecord};
 
@@ -211,6 +211,12 @@ impl Run {
             | Event::CallRefused { .. }
             | Event::CallStarted { .. }
             | Event::CallFinished { .. } => _ = self.apply_to_call(time, event),
+            Event::QuestionClosed { question, answer: Some(_), comment }
+                if let Some(Question { node: Some(node), asked: Asked::Agent { text, .. }, .. }) =
+                    self.questions.get(question) =>
+            {
+                self.nodes.answer(node, Exchange { question: text.clone(), answer: comment });
+            }
             Event::QuestionAsked { .. } | Event::QuestionClosed { .. } => {}
         }
     }
@@ -257,7 +263,7 @@ impl Run {
         }
         if self.status == Status::Running && !is_live {
             self.status = Status::Abandoned;
-            self.questions.withdraw(|question| !question.is_gate());
+            self.questions.withdraw(|question| !question.outlasts_its_process());
         }
         // They come back with their task.
         let discarded = Vec::from_iter(self.tasks.iter().flat_map(|task| &task.discarded_nodes));

@@ -85,6 +85,8 @@ pub enum Next {
     Failed,
     /// A gate's final no.
     Rejected,
+    /// Its agent has asked the user a question, and goes on with the answer.
+    Asked,
     /// It was cut short through no fault of its own, and goes on when the run is resumed.
     Stopped,
     Retry {
@@ -117,6 +119,8 @@ pub enum Fault {
     Cancelled,
     UsageLimit,
     Outage,
+    /// Its agent needs an answer first.
+    Asked,
 }
 
 impl Fault {

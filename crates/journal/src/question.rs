@@ -22,6 +22,8 @@ pub enum Asked {
         /// The nodes that lead up to it.
         checks: Vec<String>,
     },
+    /// An agent's own question. Its answer is the comment.
+    Agent { text: Masked, options: Vec<Masked> },
 }
 
 /// A question that takes a yes or a no.

@@ -53,6 +53,18 @@ function asked(card, question) {
   const comment = String(state.choices.get(`comment ${key}`) ?? "");
   const oninput = (/** @type {{target: HTMLTextAreaElement}} */ { target }) => choose(`comment ${key}`, target.value);
   const hasComment = comment.trim() !== "";
+  if (question.kind === "agent") {
+    const options = question.options.map((option, index) => `\n${index + 1}. ${option}`);
+    const hint = options.length > 0 ? "Your answer, or an option's number" : "Your answer";
+    return h(
+      "article.question",
+      { key },
+      head,
+      h("pre.whole", {}, question.text + options.join("")),
+      h("textarea", { rows: 1, placeholder: hint, "aria-label": hint, oninput }, comment),
+      h("div.buttons", {}, button("Answer", "yes", { class: "primary", disabled: !hasComment }, comment)),
+    );
+  }
   return h(
     "article.question",
     { key },

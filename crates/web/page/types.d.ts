@@ -15,7 +15,8 @@ type CallQuestion = Asked & {
   offer: string[];
   is_for_once: boolean;
 };
-type Question = CallQuestion | (Asked & { kind: "gate"; text: string });
+type AgentQuestion = Asked & { kind: "agent"; text: string; options: string[] };
+type Question = CallQuestion | AgentQuestion | (Asked & { kind: "gate"; text: string });
 type Check = Pick<NodeRow, "id" | "status" | "basis" | "runtime"> & { command: string | null };
 type QuestionDetail = { checks: Check[]; may_spread: boolean; changes: Change[] };
 

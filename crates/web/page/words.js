@@ -55,6 +55,7 @@ export function restsOn({ basis, runtime }) {
 
 /** @param {Question} question */
 export function gist(question) {
+  if (question.kind === "agent") return "The agent has a question";
   const text = question.kind === "gate" ? question.text || "Go on with this work?" : question.what;
   return text.charAt(0).toUpperCase() + text.slice(1);
 }

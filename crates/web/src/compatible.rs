@@ -104,7 +104,7 @@ fn translate(run: &Run, event: &Event) -> Vec<(&'static str, Value)> {
                 }
                 Next::Failed | Next::Rejected | Next::Stopped => ("node_failed", json!({"verdict": "FAIL"})),
                 Next::Round { .. } => ("node_retried", json!({})),
-                Next::Retry { .. } | Next::Wait { .. } => return Vec::new(),
+                Next::Retry { .. } | Next::Wait { .. } | Next::Asked => return Vec::new(),
             };
             let usage = tokens.map(|used| json!({"input_tokens": used.input, "output_tokens": used.output}));
             let spent = json!({"detail": end_of(detail), "cost_usd": cost_usd, "cost_unknown": cost_usd.is_none(), "usage": usage});

@@ -83,6 +83,7 @@ pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Resul
         Asked::Gate { checks, .. } => {
             (checks.iter().filter_map(|id| run.nodes.named(id)).map(check).collect(), false)
         }
+        Asked::Agent { .. } => (Vec::new(), false),
         Asked::Call(call) => (Vec::new(), call.takes(Answer::Everywhere)),
     };
     Ok(

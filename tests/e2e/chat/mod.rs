@@ -23,7 +23,7 @@ const KEY: &str = "canary.provider.key";
 const MODEL: &str = "anthropic/claude-sonnet-4-6";
 
 /// Makes `model` the user's usual one. `more` continues its provider's table.
-fn choose(world: &World, model: Model, more: &str) -> Model {
+pub(crate) fn choose(world: &World, model: Model, more: &str) -> Model {
     world.set("TEST_PROVIDER", KEY);
     world.configure(&format!(
         "[chat]\nmodel = '{MODEL}'\n[providers.anthropic]\nbase_url = '{}'\napi_key = '${{TEST_PROVIDER}}'\n{more}\n",

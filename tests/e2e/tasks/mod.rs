@@ -4,6 +4,7 @@ mod beside;
 mod handing_over;
 mod leave;
 mod morning;
+mod revise;
 mod states;
 
 use serde_json::Value;

@@ -17,6 +17,7 @@ use super::tools::{self, Toolbox};
 use super::transcript::{BuiltinCall, Entry, Reply, Transcript};
 use super::wire::ollama_sees_images;
 use super::{Meter, Model, images, meter};
+use crate::question::PASSED_ON;
 use crate::{AgentError, Result, failed};
 
 const MAX_STEPS: usize = 500;
@@ -147,6 +148,9 @@ impl Dialogue {
                         .add(Entry::Result { call: call.id.clone(), content }, session.masker())?;
                 }
             }
+            if tools.has_asked() {
+                return Ok(session.masker().mask(&reply.text).to_string());
+            }
             if most >= REPEATS.1 && stop.reason().is_none() {
                 let why =
                     format!("the model is stuck: it did the same thing {most} times, with the same result");
@@ -159,6 +163,7 @@ impl Dialogue {
     fn carry_out(&self, tools: &Toolbox, calls: &[BuiltinCall], stop: &Stop) -> Vec<Result<Content>> {
         let one = |call| match stop.reason() {
             Some(_) => Ok(NOT_RUN.into()),
+            None if tools.has_asked() => Ok(PASSED_ON.into()),
             None => tools.call(call, self, stop),
         };
         if let [call] = calls {

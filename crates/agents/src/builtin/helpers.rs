@@ -68,8 +68,14 @@ impl Toolbox<'_, '_> {
         let name = name.unwrap_or_else(|| role.name().to_owned());
         let session = self.session.helper(&name, own)?;
         let cwd = if role == Role::Builder { session.workspace().to_owned() } else { self.cwd() };
-        let options =
-            ToolboxOptions { cwd: &cwd, plugin: self.options.plugin, mcp: None, ui: None, worktrees: None };
+        let options = ToolboxOptions {
+            cwd: &cwd,
+            plugin: self.options.plugin,
+            mcp: None,
+            ui: None,
+            worktrees: None,
+            question: None,
+        };
         let reply = Toolbox::as_role(&session, options, Some(role), |tools| {
             parent.for_helper().turn(tools, prompt, stop)
         });

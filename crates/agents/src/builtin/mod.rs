@@ -77,8 +77,8 @@ impl Runtime for Builtin {
         let mut dialogue = Dialogue::open(model, file)?;
         dialogue.meter = Meter::default().into();
         dialogue.meter.set_ceiling(request.budget_usd);
-        let &Request { prompt, cwd, plugin, .. } = request;
-        let options = ToolboxOptions { cwd, plugin, mcp: None, ui: None, worktrees: None };
+        let &Request { prompt, cwd, plugin, question, .. } = request;
+        let options = ToolboxOptions { cwd, plugin, mcp: None, ui: None, worktrees: None, question };
         let reply = Toolbox::with(session, options, |tools| dialogue.turn(tools, prompt, session.stop()));
         let spent = dialogue.meter.spent();
         Ok(WorkResult { reply: reply.flatten(), cost_usd: spent.usd(), tokens: Some(spent.tokens) })

@@ -15,8 +15,10 @@ use crate::cli::own::{approval, denial};
 use crate::cli::project_notes::ProjectNotes;
 use crate::cli::proof::HookFault;
 use crate::cli::{items, overlay, text_at};
+use crate::question::{AgentQuestion, PASSED_ON, QuestionSlot};
 use crate::tools::{self, Admission, Input};
 
+pub(super) const ASK: &str = "AskUserQuestion";
 const NO_SUCH_TOOL: &str = "<tool_use_error>Error: No such tool available: ";
 const MAX_ERROR_CHARS: usize = 300;
 
@@ -63,6 +65,7 @@ pub(super) struct Hooks<'a> {
     /// The instructions that every conversation begins with, and those that the main one and each subagent has since.
     first_notes: ProjectNotes,
     notes: Mutex<HashMap<Option<String>, ProjectNotes>>,
+    question: Option<&'a QuestionSlot>,
 }
 
 impl<'a> Hooks<'a> {
@@ -73,7 +76,12 @@ impl<'a> Hooks<'a> {
             admitted: Mutex::default(),
             first_notes,
             notes: Mutex::default(),
+            question: None,
         }
+    }
+
+    pub(super) fn asking(self, question: Option<&'a QuestionSlot>) -> Self {
+        Self { question, ..self }
     }
 
     /// An error blocks the call, as the CLI confirmed before it was given the prompt.
@@ -87,6 +95,16 @@ impl<'a> Hooks<'a> {
             _ => None,
         };
         let output = match event.transpose().map_err(|error| error.to_string())? {
+            Some(Event::PreToolUse(call))
+                if let Some(slot) =
+                    self.question.filter(|slot| call.tool_name == ASK || slot.is_filled()) =>
+            {
+                let told = match &*call.tool_name {
+                    ASK => slot.put(AgentQuestion::in_call(call.tool_input.get("questions"))),
+                    _ => PASSED_ON,
+                };
+                return Ok(json!({"continue": !slot.is_filled(), "hookSpecificOutput": denial(told)}));
+            }
             Some(Event::PreToolUse(mut call)) => match self.admit(&mut call) {
                 Ok(admission) => {
                     let notes = self.new_notes(&call, admission.path()).map_err(|error| error.explain())?;

@@ -27,7 +27,7 @@ use crate::cli::managed::ManagedPolicy;
 use crate::cli::project_notes::{ProjectNotes, Wanted};
 use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions, text_file};
-use crate::{Request, Result, Runtime, WorkResult, tools};
+use crate::{Conversation, Request, Result, Runtime, WorkResult, tools};
 use conversation::Driver;
 use hooks::Hooks;
 pub use interactive::InteractiveClaude;
@@ -55,6 +55,8 @@ const MANAGED_FOLDER: &str = "/etc/claude-code";
 /// Where the CLI puts a result too long to show, for the model to read back.
 pub(crate) const OWN_FILES: &str = "/run/hobble/home/.claude/projects";
 const INSTRUCTIONS: &str = "/run/hobble/instructions.md";
+/// What a transcript holds once the CLI can resume it.
+const RESUMABLE: &str = r#""type":"assistant""#;
 
 const SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_DISABLE_ATTACHMENTS",
@@ -115,7 +117,8 @@ fn added_folders(session: &Session) -> impl Iterator<Item = String> {
 
 /// The CLI's arguments. The prompt is not among them: any process could read it there.
 fn arguments(session: &Session, request: &Request, login: &Login) -> Vec<String> {
-    let tools: Vec<&str> = tools::names().filter(|tool| session.tools().offers(tool)).collect();
+    let mut tools: Vec<&str> = tools::names().filter(|tool| session.tools().offers(tool)).collect();
+    tools.extend(request.question.map(|_| hooks::ASK));
     // The hook decides. These rules are a second lock on the login.
     let denied = [
         format!("Read(/{AGENT_HOME}/login-*/**)"),
@@ -157,11 +160,15 @@ impl Runtime for Claude {
         }));
     }
 
+    fn remembers(&self, conversation: &Conversation) -> io::Result<bool> {
+        Ok(conversation.find(RESUMABLE)?.is_some())
+    }
+
     fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let mut needs = self.needs()?;
         self.login.begin(session, &mut needs)?;
         let (notes, mut told) = ProjectNotes::start(session, request.cwd, Wanted::IN_A_NODE)?;
-        told.push_str(instructions::UNATTENDED);
+        told.push_str(instructions::unattended(request.question));
         let servers = personal::add_to(&mut told, session, request.cwd)?;
         let mut args = arguments(session, request, &self.login);
         if !servers.for_the_cli.is_empty() {
@@ -177,13 +184,13 @@ impl Runtime for Claude {
         }
         needs.mounts.push(text_file(INSTRUCTIONS, told));
         needs.mounts.extend(request.conversation.map(|kept| cli::writable(OWN_FILES, kept.folder.clone())));
-        let earlier = request.conversation.map(|kept| kept.find(r#""type":"assistant""#)).transpose()?;
+        let earlier = request.conversation.map(|kept| kept.find(RESUMABLE)).transpose()?;
         let resumed = earlier.flatten().map(|(id, _)| id);
         args.extend(resumed.iter().map(|id| format!("--resume={id}")));
         let sandbox = session.start_agent_sandbox(needs, OWN_FILES.as_ref())?;
         proof::require(session.machine(), &self.program, session.stop())?;
         let (session, silence) = (&*session, Silence::new(session.machine().settings.claude().silence()));
-        let (hooks, is_resumed) = (Hooks::new(session, notes), resumed.is_some());
+        let (hooks, is_resumed) = (Hooks::new(session, notes).asking(request.question), resumed.is_some());
         let driver = &Driver { hooks, login: &self.login, silence, is_resumed, input: Default::default() };
         let Driver { hooks, silence, .. } = driver;
         let handle = |call, caller: BorrowedFd| match servers.local.iter().find(|s| s.is_started_by(&call)) {

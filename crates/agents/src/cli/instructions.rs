@@ -8,12 +8,18 @@ use hobble_broker::{BrokerError, Permit, Session, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 
-pub(crate) const UNATTENDED: &str =
-    "\n# Nobody is watching\nYou are working unattended, so ask no questions.\n";
+use crate::question::{HOW_TO_ASK, QuestionSlot};
+
+const UNATTENDED: &str = "\n# Nobody is watching\nYou are working unattended, so ask no questions.\n";
 const SANDBOX_NOTE: &str = "# Where you are\n\
     You are working in a sandbox run by hobble. You can change only the workspace and /tmp, and \
     reach only the hosts that the user has allowed. When a call is refused, the refusal says why: do not \
     look for a way around it, and say in your reply what you could not do.\n";
+
+/// What a node's agent is told of questions.
+pub(crate) fn unattended(question: Option<&QuestionSlot>) -> &'static str {
+    if question.is_some() { HOW_TO_ASK } else { UNATTENDED }
+}
 
 pub(crate) fn sandbox_note(session: &Session) -> String {
     let mut text = SANDBOX_NOTE.to_owned();

@@ -15,9 +15,11 @@ use serde_json::{Value, json};
 use super::config::overlay;
 use crate::cli::own::{approval, denial};
 use crate::cli::turns::{HasEnded, Turns};
+use crate::question::{AgentQuestion, PASSED_ON, QuestionSlot};
 use crate::tools::{self, Admission, Input, text};
 
 const PATCH: &str = "apply_patch";
+const ASK: &str = "request_user_input";
 /// Tools that touch nothing, by how their names start.
 const INERT: [&str; 9] = [
     "clock",
@@ -26,7 +28,7 @@ const INERT: [&str; 9] = [
     "list_agent_models",
     "list_mcp_resource",
     "message_user",
-    "request_user_input",
+    ASK,
     "send_message_to_user",
     "update_plan",
 ];
@@ -92,6 +94,7 @@ pub(super) struct Calls<'a> {
     files: Mutex<HashMap<String, (Permit<'a>, String)>>,
     heard: AtomicBool,
     interactive: Option<InteractiveState<'a>>,
+    question: Option<&'a QuestionSlot>,
 }
 
 impl<'a> Calls<'a> {
@@ -103,7 +106,12 @@ impl<'a> Calls<'a> {
             files: Mutex::default(),
             heard: false.into(),
             interactive,
+            question: None,
         }
+    }
+
+    pub(super) fn asking(self, question: Option<&'a QuestionSlot>) -> Self {
+        Self { question, ..self }
     }
 
     /// Whether the CLI has shown that it runs hobble's hook.
@@ -133,6 +141,16 @@ impl<'a> Calls<'a> {
                 self.close_those(|thread| thread == own);
                 let ended = interactive_in(&turn).map_or(Ok(()), |interactive| interactive.turns.end());
                 Ok(ended.err().map(|error| json!({"systemMessage": error.explain()})))
+            }
+            // `codex exec` cannot take an answer, and its hook cannot end a turn. So the model is asked to end it.
+            Hook::PreToolUse { tool_name, tool_input, .. }
+                if let Some(slot) =
+                    self.question.filter(|slot| tool_name.starts_with(ASK) || slot.is_filled()) =>
+            {
+                let asked =
+                    tool_name.starts_with(ASK).then(|| AgentQuestion::in_call(tool_input.get("questions")));
+                let told = asked.map_or(PASSED_ON, |asked| slot.put(asked));
+                Ok(Some(json!({"hookSpecificOutput": denial(told)})))
             }
             Hook::PreToolUse { tool_name, tool_input, tool_use_id, cwd, session_id, agent_id } => {
                 // A subagent's calls can outlast the turn that started it.

@@ -15,12 +15,16 @@ use crate::{AgentError, Result};
 pub(super) const FILE: &str = "config.toml";
 pub(super) const PROFILE_ENDING: &str = ".config.toml";
 
-pub(super) fn for_a_node(session: &Session) -> Value {
-    json!({
+pub(super) fn for_a_node(session: &Session, may_ask: bool) -> Value {
+    let mut config = json!({
         "agents": {"enabled": session.tools().offers("Agent")},
         "skills": {"include_instructions": false, "bundled": {"enabled": false}},
         "features": {"goals": false, "image_generation": false, "unbounded_connection_retries": false},
-    })
+    });
+    if may_ask {
+        overlay(&mut config, json!({"features": {"default_mode_request_user_input": true}}));
+    }
+    config
 }
 
 /// `config`, changed for the agent sandbox.

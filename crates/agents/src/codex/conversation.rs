@@ -19,6 +19,8 @@ use crate::{NoReplyCause, Request, Result, WorkResult};
 
 /// The CLI's arguments. The prompt is not among them: any process could read it there.
 const ARGUMENTS: [&str; 4] = ["exec", "--json", "--skip-git-repo-check", UNCONFINED];
+/// What a transcript holds once the CLI can resume it.
+pub(super) const RESUMABLE: &str = r#""role":"user""#;
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -66,7 +68,7 @@ pub(super) fn hold(
     codex: &Codex,
 ) -> Result<WorkResult> {
     let transcript =
-        || request.conversation.map(|kept| kept.find(r#""role":"user""#)).transpose().map(Option::flatten);
+        || request.conversation.map(|kept| kept.find(RESUMABLE)).transpose().map(Option::flatten);
     // It is kept until Codex has started, which is when it refreshes a login that has lapsed.
     let (turn, earlier) = (codex.take_turn()?, transcript()?);
     let mut args = ARGUMENTS.map(str::to_owned).to_vec();

@@ -34,7 +34,7 @@ use crate::cli::login::Login;
 use crate::cli::server_policy::ServerPolicy;
 use crate::cli::silence::Silence;
 use crate::cli::{self, Cli, instructions, text_file};
-use crate::{Request, Result, Runtime, WorkResult};
+use crate::{Conversation, Request, Result, Runtime, WorkResult};
 use calls::Calls;
 use choice::{Choice, CommandLine};
 pub use interactive::InteractiveCodex;
@@ -218,10 +218,15 @@ impl Runtime for Codex {
         scope.for_commands.extend(self.requirements.for_its_hooks());
     }
 
+    fn remembers(&self, kept: &Conversation) -> io::Result<bool> {
+        Ok(kept.find(conversation::RESUMABLE)?.is_some())
+    }
+
     fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let (cwd, home) = (request.cwd, unguessable()?);
-        let told = told_at_start(session, &self.settings, cwd)? + instructions::UNATTENDED;
-        let config = config::contained(config::for_a_node(session), self, session, cwd)?;
+        let told = told_at_start(session, &self.settings, cwd)? + instructions::unattended(request.question);
+        let config =
+            config::contained(config::for_a_node(session, request.question.is_some()), self, session, cwd)?;
         let mut needs = self.needs(&home, config, told)?;
         needs.mounts.extend(
             request.conversation.map(|kept| cli::writable(home.join("sessions"), kept.folder.clone())),
@@ -230,7 +235,7 @@ impl Runtime for Codex {
         proof::require(session.machine(), &self.program, session.stop())?;
         let policy = ServerPolicy::watch(&POLICY_FILE, &sandbox, &home)?;
         let silence = Silence::new(session.machine().settings.codex().silence());
-        let calls = Calls::new(session, None);
+        let calls = Calls::new(session, None).asking(request.question);
         let work = sandbox.serve_relay(
             |call, caller| {
                 silence.excused(|| {

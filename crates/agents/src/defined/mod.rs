@@ -129,7 +129,8 @@ impl Runtime for Defined {
     fn converse(&self, session: &mut Session, request: &Request) -> Result<WorkResult> {
         let session = &*session;
         session.announce_gap(&self.gap())?;
-        let told = instructions::gather(session, &["AGENTS.md"], request.cwd)? + instructions::UNATTENDED;
+        let told = instructions::gather(session, &["AGENTS.md"], request.cwd)?
+            + instructions::unattended(request.question);
         let earlier = request.conversation.map(recap::so_far).transpose()?.unwrap_or_default();
         let prompt = format!("{told}{earlier}\n# The task\n{}", request.prompt);
         let note =

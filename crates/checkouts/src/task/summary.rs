@@ -61,7 +61,7 @@ impl TaskSummary {
         let (usd, cost_complete) = facts.cost(others);
         let waiting = facts.nodes.iter().find(|node| node.status == Status::Waiting);
         let (detail, verb) = match task.state {
-            TaskState::NeedsYou => match facts.question() {
+            TaskState::NeedsYou => match task.questions().first() {
                 Some(question) => (Some(asked_in_words(question)), Some("answer")),
                 None => (run.pause.as_ref().map(|why| format!("paused: {why}")), Some("resume")),
             },
@@ -102,7 +102,7 @@ pub fn asked_in_words(question: &Question) -> String {
         Asked::Gate { text, .. } if text.trim().is_empty() => {
             format!("the gate {} waits for your answer", question.node.as_deref().unwrap_or_default())
         }
-        Asked::Gate { text, .. } => text.to_string(),
+        Asked::Gate { text, .. } | Asked::Agent { text, .. } => text.to_string(),
     }
 }
 
@@ -131,11 +131,6 @@ impl<'a> Facts<'a> {
         let mut nodes = all.clone();
         nodes.retain(|node| !worktree_of(statuses.graph.as_ref(), node).is_some_and(is_other_try));
         Self { task, statuses, all, nodes }
-    }
-
-    fn question(&self) -> Option<&'a Question> {
-        let is_own = |name: &String| self.all.iter().any(|node| node.id == split_name(name).0);
-        self.task.run.questions.open().find(|question| question.node.as_ref().is_none_or(is_own))
     }
 
     fn failure(&self) -> String {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hobble_agents::{AgentError, Conversation, Plugin, Request, WorkResult};
+use hobble_agents::{AgentError, Conversation, Plugin, QuestionSlot, Request, WorkResult};
 use hobble_broker::{MAX_REPLY_BYTES, Session};
 use hobble_checkouts::Conflict;
 use hobble_graph::{NodeId, Work};
@@ -71,8 +71,8 @@ impl Attempt<'_> {
         let (mut prompt, mut name) =
             (self.job.prompt.clone(), self.job.conversation.clone().unwrap_or_default());
         if let Some(afresh) = &self.job.prompt_afresh {
-            let after = self.job.after.as_deref().map(|name| Conversation::is_in(&self.folder_of(name)));
-            if after.transpose()? != Some(true) {
+            let remembers = |name: &str| runtime.remembers(&Conversation::open(&self.folder_of(name), None)?);
+            if self.job.after.as_deref().map(remembers).transpose()? != Some(true) {
                 (prompt, self.job.after) = (afresh.clone(), None);
             }
         }
@@ -93,6 +93,8 @@ impl Attempt<'_> {
             prompt = GO_ON.to_owned();
         }
         let budget = node.budget_usd.into_iter().chain(self.job.budget_left_usd).reduce(f64::min);
+        let slot = QuestionSlot::default();
+        let slot = node.may_ask.then_some(&slot);
         for asked_again in 0..=MAX_ASKS_AGAIN {
             let budget_usd = budget.map(|usd| usd - self.so_far.cost_usd.unwrap_or_default());
             if budget_usd.is_some_and(|left| left <= 0.0) {
@@ -106,10 +108,18 @@ impl Attempt<'_> {
                 conversation: Some(&conversation),
                 plugin: self.shared.plugin(self.job.node),
                 agent: node.agent.as_deref(),
+                question: slot,
             };
             let reply = add_up(runtime.work(session, &request), &mut self.so_far);
             if holds_secret {
                 conversation.mask(session.masker())?;
+            }
+            // A question that was asked by a tool stands, however the turn then ended.
+            let said =
+                reply.as_deref().ok().filter(|reply| reply.len() <= MAX_REPLY_BYTES).unwrap_or_default();
+            if let Some(question) = slot.and_then(|slot| slot.take(said)) {
+                (self.so_far.reply, self.so_far.question) = (Some(said.to_owned()), Some(question));
+                return Err(AttemptFailure::new(Fault::Asked, "it has a question for you"));
             }
             let reply = &reply?;
             if reply.len() > MAX_REPLY_BYTES {

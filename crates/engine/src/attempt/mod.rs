@@ -88,7 +88,8 @@ impl<'a> Attempts<'a> {
     /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
     pub(crate) fn attempt(&self, job: Job, stop: &Stop) -> (Attempted, Verdict) {
         let (reply, is_recheck) = (job.standing_reply.clone(), job.standing_reply.is_some());
-        let so_far = Attempted { reply, cost_usd: Some(0.0), tokens: None, check: None, is_recheck };
+        let so_far =
+            Attempted { reply, cost_usd: Some(0.0), tokens: None, check: None, is_recheck, question: None };
         let mut attempt =
             Attempt { shared: self, live: self.live, node: self.node(job.node), job, stop, so_far };
         let mut result = match &attempt.node.worktree {

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use hobble_agents::{AgentError, NoReplyCause};
+use hobble_agents::{AgentError, AgentQuestion, NoReplyCause};
 use hobble_broker::{BrokerError, Finished, StopReason};
 use hobble_journal::{Basis, Checked, Fault, Tokens};
 use hobble_policy::{Explain, Masker};
@@ -24,6 +24,7 @@ pub(crate) struct Attempted {
     pub(crate) check: Option<CheckOutput>,
     /// Its agent took no turn, and only its checks ran.
     pub(crate) is_recheck: bool,
+    pub(crate) question: Option<AgentQuestion>,
 }
 
 pub(crate) struct CheckOutput {

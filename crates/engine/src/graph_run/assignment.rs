@@ -1,5 +1,6 @@
 //! From a unit that may start to its attempt, and from there to what is recorded of it.
 
+use hobble_agents::AgentQuestion;
 use hobble_broker::{BrokerError, MAX_REPLY_BYTES};
 use hobble_graph::{Cause, Ending, NodeId};
 use hobble_history::{Attempt, NodeRun, Status};
@@ -8,7 +9,9 @@ use hobble_policy::random_name;
 use serde_json::Value;
 
 use super::convert;
-use super::prompts::{FailedAttempt, comment_trailer, reply_trailer, revision_trailer, revision_turn};
+use super::prompts::{
+    FailedAttempt, comment_trailer, exchange_trailer, reply_trailer, revision_trailer, revision_turn,
+};
 use crate::EngineError;
 use crate::attempt::{Attempted, GO_ON, Job, Verdict};
 use crate::live_run::{LiveRun, NodeValues};
@@ -26,6 +29,7 @@ pub(super) struct NodeResult {
     pub(super) check: Option<Checked>,
     /// The feedback for the loop that it may fire.
     pub(super) payload: String,
+    pub(super) question: Option<AgentQuestion>,
 }
 
 /// What the scheduler is told, and what is recorded.
@@ -65,7 +69,8 @@ pub(super) fn assign(
     let own = so_far.current_attempts();
     let comments = folded.nodes.named(&written.id).into_iter().flat_map(|whole| &whole.memory.comments);
     job.prompt.extend(comments.map(|comment| comment_trailer(comment)));
-    if so_far.memory.is_revising {
+    job.prompt.extend(so_far.attempts.iter().filter_map(|one| one.exchange.as_ref()).map(exchange_trailer));
+    if so_far.memory.is_revising || written.may_ask && own.iter().any(has_ended_its_turn) {
         return go_on(job, so_far);
     }
     job.prompt.extend(so_far.memory.revisions.iter().filter_map(revision_trailer));
@@ -108,6 +113,7 @@ fn go_on<'a>(mut job: Job<'a>, so_far: &NodeRun) -> Result<Job<'a>, EngineError>
         let check = last.check.as_ref();
         let trailer = FailedAttempt { fault: last.fault, detail: &last.detail, reply: "", check }.trailer();
         turn += &trailer;
+        turn.extend(last.exchange.iter().map(|exchange| format!("\n\n{}", exchange.answer)));
         afresh += &trailer;
     }
     job.prompt = if turn.is_empty() { GO_ON.to_owned() } else { turn.trim_start().to_owned() };
@@ -125,9 +131,10 @@ fn has_failed(attempt: &Attempt) -> bool {
     matches!(attempt.next, Some(Next::Retry { .. } | Next::Failed))
 }
 
-/// Whether the agent came to its reply, and the work was then found wanting.
+/// Whether the agent came to its reply, and is owed an answer or a verdict on its work.
 fn has_ended_its_turn(attempt: &Attempt) -> bool {
-    has_failed(attempt) && attempt.reply.is_some() && attempt.fault.is_some_and(Fault::is_judgement)
+    let is_judged = attempt.reply.is_some() && attempt.fault.is_some_and(Fault::is_judgement);
+    attempt.exchange.is_some() || has_failed(attempt) && is_judged
 }
 
 fn last_conversation(attempts: &[Attempt]) -> Option<String> {
@@ -136,10 +143,10 @@ fn last_conversation(attempts: &[Attempt]) -> Option<String> {
 
 /// What is recorded of an attempt. An error means that it cannot be.
 pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> Result<Ended, EngineError> {
-    let Attempted { reply, cost_usd, tokens, check, is_recheck } = attempted;
+    let Attempted { reply, cost_usd, tokens, check, is_recheck, question } = attempted;
     let check = check.map(|check| check.for_the_record(live.broker.masker()));
     let saved = reply.as_deref().map(|reply| live.save(reply)).transpose()?;
-    let report = NodeResult { cost_usd, tokens, reply: saved, check, ..NodeResult::default() };
+    let report = NodeResult { cost_usd, tokens, reply: saved, check, question, ..NodeResult::default() };
     let failure = match result {
         Ok(basis) => return Ok((Ending::Passed, NodeResult { basis: Some(basis), ..report })),
         Err(failure) => failure,

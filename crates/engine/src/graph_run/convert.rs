@@ -43,6 +43,7 @@ pub(super) fn next(graph: &Graph, transition: &Transition, payload: impl FnOnce(
         Transition::Skipped => Next::Skipped,
         Transition::Failed => Next::Failed,
         Transition::Rejected => Next::Rejected,
+        Transition::Asked => Next::Asked,
         Transition::Stopped => Next::Stopped,
         Transition::Retry { at } => Next::Retry { at: timestamp(*at) },
         Transition::Wait { until } => Next::Wait { until: until.map(timestamp) },
@@ -59,6 +60,7 @@ pub(crate) fn transition(graph: &Graph, next: &Next) -> Transition {
         Next::Skipped => Transition::Skipped,
         Next::Failed => Transition::Failed,
         Next::Rejected => Transition::Rejected,
+        Next::Asked => Transition::Asked,
         Next::Stopped => Transition::Stopped,
         Next::Retry { at } => Transition::Retry { at: time(*at) },
         Next::Wait { until } => Transition::Wait { until: until.map(time) },
@@ -71,6 +73,7 @@ pub(super) fn ending(failure: &AttemptFailure) -> Ending {
     let cause = match failure.fault {
         Fault::UsageLimit => return Ending::UsageLimit { resets: failure.resets.map(time) },
         Fault::Outage => return Ending::Outage,
+        Fault::Asked => return Ending::Asked,
         Fault::NonzeroExit => Cause::NonzeroExit,
         Fault::ResultMismatch => Cause::ResultMismatch,
         Fault::VerifyFailed | Fault::VerifyError => Cause::VerifyFailed,

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::assignment::{Ended, NodeResult, assign, gather, report};
 use super::convert::{self, now};
-use super::gates::Gates;
+use super::gates::{Decided, Gates};
 use crate::EngineError;
 use crate::control::{self, Decision, DecisionError};
 use crate::live_run::{LiveRun, NodeValues};
@@ -117,7 +117,11 @@ impl<'a> Executor<'a> {
             }
             Message::Decide(decision, reply) => {
                 let taken = match self.gates.decide(decision, &self.scheduler)? {
-                    Ok((gate, answered)) => Ok(self.conclude(gate.into(), answered)?),
+                    Ok((gate, Decided::Gate(answered))) => Ok(self.conclude(gate.into(), *answered)?),
+                    Ok((node, Decided::AgentGoesOn)) => {
+                        self.scheduler.apply(graph::Event::Answered(node), now());
+                        Ok(())
+                    }
                     Err(refusal) => Err(refusal),
                 };
                 drop(reply.send(taken));
@@ -144,6 +148,7 @@ impl<'a> Executor<'a> {
             return self.fail(id.into(), error);
         }
         let event = match node.for_each.as_ref().map(|list| list.items(&known)) {
+            None if self.gates.awaits_answer(id) => graph::Event::Finished(id.into(), Transition::Asked),
             None => graph::Event::Admitted(id),
             Some(Err(error)) => return self.fail(id.into(), error),
             Some(Ok(items)) => {
@@ -202,6 +207,10 @@ impl<'a> Executor<'a> {
 
     fn finish(&mut self, unit: Unit, transition: Transition, report: NodeResult) -> Result<(), EngineError> {
         let (graph, masker) = (self.live.graph(), self.live.broker.masker());
+        // First, so that no kill leaves a node waiting on a question that is not on record.
+        if let (Transition::Asked, Some(question)) = (&transition, &report.question) {
+            self.gates.ask_for_agent(unit.node, question)?;
+        }
         self.live.record(Event::NodeFinished {
             node: convert::name(graph, unit),
             basis: report.basis.filter(|_| transition == Transition::Passed),

@@ -1,7 +1,8 @@
-//! Asking at a gate, and binding an approval to what was shown.
+//! Asking at a gate, and binding an approval to what was shown. An agent's question waits in the same way.
 
 use std::collections::BTreeSet;
 
+use hobble_agents::AgentQuestion;
 use hobble_broker::Stop;
 use hobble_graph::{Ending, NodeId, Scheduler, Work, Worktree};
 use hobble_history::Question;
@@ -11,10 +12,21 @@ use hobble_workspace::Workspace;
 
 use super::assignment::{Ended, NodeResult};
 use super::convert::names;
+use super::prompts::both_ends;
 use crate::EngineError;
 use crate::attempt::Attempts;
 use crate::control::{Decision, DecisionError};
 use crate::live_run::LiveRun;
+
+const MAX_QUESTION_CHARS: usize = 8000;
+const MAX_OPTION_CHARS: usize = 500;
+const MAX_OPTIONS: usize = 20;
+
+/// What follows from an answer.
+pub(super) enum Decided {
+    Gate(Box<Ended>),
+    AgentGoesOn,
+}
 
 pub(super) struct Gates<'a> {
     pub(super) live: &'a LiveRun<'a>,
@@ -46,13 +58,37 @@ impl Gates<'_> {
         &mut self,
         decision: Decision,
         scheduler: &Scheduler,
-    ) -> Result<Result<(NodeId, Ended), DecisionError>, EngineError> {
+    ) -> Result<Result<(NodeId, Decided), DecisionError>, EngineError> {
         let question = self.live.folded().questions.get(decision.question).filter(|it| it.is_open).cloned();
         let gate = question.as_ref().and_then(|question| self.live.graph().find(question.node.as_ref()?));
         let Some((question, gate)) = question.zip(gate.filter(|gate| scheduler.is_asking(*gate))) else {
             return Ok(Err(DecisionError::NotOpen));
         };
-        Ok(self.answer(gate, &question, decision)?.map(|answered| (gate, answered)))
+        if question.is_agents() {
+            let words = match decision.in_words(&question) {
+                Ok(words) => words,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
+            self.close(question.id, Some(decision.answer), &words)?;
+            return Ok(Ok((gate, Decided::AgentGoesOn)));
+        }
+        Ok(self.answer(gate, &question, decision)?.map(|answered| (gate, Decided::Gate(answered.into()))))
+    }
+
+    pub(super) fn ask_for_agent(&self, node: NodeId, question: &AgentQuestion) -> Result<(), EngineError> {
+        let (live, masker) = (self.live, self.live.broker.masker());
+        // Masked before it is cut, or the cut could leave half a secret.
+        let fit = |text: &str, max_chars| masker.mask(&both_ends(&masker.mask(text.trim()), max_chars));
+        let options = question.options.iter().take(MAX_OPTIONS).map(|option| fit(option, MAX_OPTION_CHARS));
+        let asked =
+            Asked::Agent { text: fit(&question.text, MAX_QUESTION_CHARS), options: options.collect() };
+        let node = Some(live.graph().node(node).id.clone());
+        live.record(Event::QuestionAsked { question: live.broker.next_question(), node, asked })
+    }
+
+    /// Whether its agent's question from an earlier invocation is still open.
+    pub(super) fn awaits_answer(&self, node: NodeId) -> bool {
+        self.open_at(node).is_some_and(|question| question.is_agents())
     }
 
     /// Other branches may have changed files since a gate asked. What is shown at a pause must be what stands.

@@ -1,5 +1,6 @@
 //! What an agent is told of earlier attempts, rounds and revisions.
 
+use hobble_history::Exchange;
 use hobble_journal::{Checked, Fault, Revised, Speaker};
 
 const MAX_REPLY_CHARS: usize = 8000;
@@ -73,6 +74,11 @@ pub(super) fn revision_trailer(revision: &Revised) -> Option<String> {
         Speaker::User => Some(comment_trailer(&revision.text)),
         Speaker::Hobble | Speaker::Outsider => revision_turn(revision).map(|text| format!("\n\n{text}")),
     }
+}
+
+/// An answered question, for the end of a new conversation's prompt.
+pub(super) fn exchange_trailer(Exchange { question, answer }: &Exchange) -> String {
+    format!("\n\nYou have asked the user:\n{}\n\nThe user answered:\n{}", quoted(question), quoted(answer))
 }
 
 /// For an agent that does not remember its own last reply.

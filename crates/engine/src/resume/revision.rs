@@ -62,6 +62,9 @@ pub enum RevisionError {
     #[error("the task `{0}` has no agent to send it back to")]
     #[diagnostic(help("only commands worked on it, so edit its graph and use `hobble resume`"))]
     NoAgent(String),
+    #[error("several agents of the task `{0}` have a question")]
+    #[diagnostic(help("`hobble answer {0}` lists them, each with its command"))]
+    SeveralQuestions(String),
 }
 
 impl Revision {
@@ -69,16 +72,12 @@ impl Revision {
         Self { message: Some(Message::Comment(text.into())), merge: None }
     }
 
-    pub(super) fn require_fit(&self, task: &Task) -> Result<(), RevisionError> {
-        let name = task.name().to_owned();
+    /// Fails for a comment that says nothing, and for a closed task.
+    pub(crate) fn require_fit(&self, task: &Task) -> Result<(), RevisionError> {
         match &self.message {
             Some(Message::Comment(text)) if tidy(text).is_empty() => Err(RevisionError::Empty),
             Some(Message::Comment(text)) if text.len() > MAX_COMMENT_BYTES => Err(RevisionError::TooLong),
-            _ if task.state.is_closed() => Err(RevisionError::Closed(name, task.state)),
-            _ if task.run.status == Status::Running => {
-                Err(RevisionError::AtWork { task: name, run: task.run.id.to_string() })
-            }
-            _ if !task.run.is_graph() => Err(RevisionError::NoAgent(name)),
+            _ if task.state.is_closed() => Err(RevisionError::Closed(task.name().to_owned(), task.state)),
             _ => Ok(()),
         }
     }
@@ -111,9 +110,14 @@ impl Revision {
         let own = graph.ids().filter(|id| graph.node(*id).worktree.as_deref().is_some_and(sees_it));
         let own = Vec::from_iter(own);
         let mut scope = BTreeSet::from_iter(own.iter().flat_map(|id| graph.ancestors(*id)));
-        scope.extend(scheduler.with_dependents(own));
+        let gates =
+            scheduler.with_dependents(own.iter().copied()).into_iter().filter(|id| graph.node(*id).is_gate());
+        let again = scheduler.with_dependents(told.iter().copied());
+        scope.extend(own.iter().chain(&again).copied().chain(gates));
+        let closed = run.tasks.iter().filter(|other| other.closed.is_some());
+        let closed = Vec::from_iter(closed.flat_map(|other| &other.spec.worktrees));
+        scope.retain(|id| !graph.node(*id).worktree.iter().any(|name| closed.contains(&name)));
         if self.message.is_none() {
-            let again = scheduler.with_dependents(told.iter().copied());
             let is_done = |id: &NodeId| run.nodes.named(&graph.node(*id).id).is_some_and(NodeRun::is_done);
             told = agents.into_iter().filter(|id| again.contains(id) || !is_done(id)).collect();
         }
@@ -141,6 +145,14 @@ impl Revision {
             seen: worktrees.map(|worktree| (worktree.name.clone(), worktree.commit.clone())).collect(),
         })
     }
+}
+
+pub(super) fn require_at_rest(task: &Task) -> Result<(), RevisionError> {
+    let name = task.name().to_owned();
+    if task.run.status == Status::Running {
+        return Err(RevisionError::AtWork { task: name, run: task.run.id.to_string() });
+    }
+    if task.run.is_graph() { Ok(()) } else { Err(RevisionError::NoAgent(name)) }
 }
 
 /// The same text, however its file was saved.

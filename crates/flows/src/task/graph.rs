@@ -75,7 +75,7 @@ pub(super) fn write(
         let model = if other.is_none() { goal.brief.model.as_ref() } else { None };
         let node = json!({
             "id": id, "worktree": id, "prompt": prompt, "timeout": "1h",
-            "retry": {"max": MAX_RETRIES, "on": ["verify_failed"]},
+            "retry": {"max": MAX_RETRIES, "on": ["verify_failed"]}, "may_ask": true,
         });
         nodes.push(with(node, json!({"runtime": other, "model": model, "success_check": check})));
     }

@@ -20,7 +20,7 @@ pub(crate) const NODE_KEYS: &[&str] = &[
     "id", "type", "depends_on", "prompt", "run", "merge", "description", "when", "for_each", "runtime", "script",
     "model", "agent", "handoff", "cwd", "worktree", "allowed_tools", "permission_mode", "hosts", "limits",
     "timeout", "budget_usd", "output", "success_check", "retry", "feedback", "use", "with",
-    "only_hosts", "review", "proposed",
+    "only_hosts", "review", "proposed", "may_ask",
     // Known only so that they are refused.
     "reuse", "bind",
 ];
@@ -70,6 +70,7 @@ impl Reader<'_> {
             model: self.argument(fields, "model").or_else(|| self.default_model(&work)),
             agent: self.subagent(fields, &work),
             continues: self.continues(fields, &depends_on).filter(|_| work.agent().is_some()),
+            may_ask: self.may_ask(fields, &work),
             output: self.output(fields),
             review: self.review(whole, fields),
             check: self.check(owner, fields).unwrap_or_default(),
@@ -177,6 +178,15 @@ impl Reader<'_> {
             return self.refuse(span, "`handoff: session` needs exactly one node in `depends_on`", hint);
         };
         Some(*parent)
+    }
+
+    fn may_ask(&mut self, fields: &Fields, work: &Work) -> bool {
+        let has_fixed_replies = ["for_each", "output", "review"].iter().any(|key| fields.has(key));
+        if has_fixed_replies || !matches!(work, Work::Agent { .. }) {
+            let why = "is only for an agent with no `for_each`, `output` or `review`";
+            self.forbid(fields, &["may_ask"], why, "remove it");
+        }
+        self.boolean(fields, "may_ask") == Some(true)
     }
 
     fn permission_mode(&mut self, fields: &Fields) -> PermissionMode {

@@ -12,6 +12,7 @@ impl Scheduler<'_> {
         match ending {
             _ if self.invocation.outdated.contains(&unit) => Transition::Stopped,
             Ending::Passed => Transition::Passed,
+            Ending::Asked => Transition::Asked,
             Ending::Failed { is_judgement: false, .. } | Ending::UsageLimit { .. } | Ending::Outage
                 if self.invocation.stopped.contains(&unit) =>
             {

@@ -52,6 +52,8 @@ pub enum Ending {
         cause: Cause,
         is_judgement: bool,
     },
+    /// Its agent has a question for the user.
+    Asked,
     /// The checks failed when they ran by themselves, so no retry or loop follows.
     RecheckFailed,
     UsageLimit {
@@ -70,6 +72,8 @@ pub enum Transition {
     Skipped,
     Failed,
     Rejected,
+    /// It waits for the user's answer as a gate does, and no retry is used.
+    Asked,
     /// It runs again, and no retry is used.
     Stopped,
     Retry {
@@ -100,6 +104,8 @@ pub enum Event {
         count: usize,
     },
     Finished(Unit, Transition),
+    /// The question of its agent has been answered.
+    Answered(NodeId),
     Cancel,
 }
 

@@ -97,6 +97,15 @@ pub struct Attempt {
     /// Its reply did not fit the node's `output`.
     #[serde(skip)]
     pub is_malformed: bool,
+    /// The question that it ended with, once that is answered.
+    #[serde(skip)]
+    pub exchange: Option<Exchange>,
+}
+
+#[derive(Clone)]
+pub struct Exchange {
+    pub question: Masked,
+    pub answer: Masked,
 }
 
 impl Deref for NodeRuns {
@@ -179,6 +188,12 @@ impl NodeRuns {
             }
             _ => {}
         });
+    }
+
+    pub(super) fn answer(&mut self, name: &str, exchange: Exchange) {
+        if let Some(last) = self.named_mut(name).and_then(|node| node.attempts.last_mut()) {
+            last.exchange = Some(exchange);
+        }
     }
 
     fn change(&mut self, name: &str, change: impl FnOnce(&mut NodeRun)) {
@@ -275,6 +290,7 @@ impl NodeRuns {
             Next::Skipped => (Status::Skipped, None),
             Next::Failed | Next::Rejected | Next::Stopped => (Status::Failed, None),
             Next::Retry { at } => (Status::Waiting, Some(at)),
+            Next::Asked => (Status::Waiting, None),
             Next::Wait { until } => (Status::Waiting, until),
             Next::Round { again, told, payload } => {
                 for name in &again {

@@ -1,6 +1,6 @@
 //! What a run has asked, and what came of it.
 //!
-//! Only a gate's question outlasts its process, and only until the work before it runs again.
+//! Only the question of a gate or an agent outlasts its process, and only until the work before it runs again.
 
 use std::collections::BTreeMap;
 
@@ -25,6 +25,14 @@ pub struct Question {
 impl Question {
     pub fn is_gate(&self) -> bool {
         matches!(self.asked, Asked::Gate { .. })
+    }
+
+    pub fn is_agents(&self) -> bool {
+        matches!(self.asked, Asked::Agent { .. })
+    }
+
+    pub(super) fn outlasts_its_process(&self) -> bool {
+        self.is_gate() || self.is_agents()
     }
 }
 
@@ -72,7 +80,9 @@ impl Questions {
                 let is_kept = |gate: &String| {
                     source.nodes.iter().any(|node| node.id == *gate) && !redo.afresh.contains(gate)
                 };
-                self.withdraw(|question| !(question.is_gate() && question.node.iter().all(is_kept)));
+                self.withdraw(|question| {
+                    !(question.outlasts_its_process() && question.node.iter().all(is_kept))
+                });
             }
             Event::RunFinished { .. } | Event::RunCancelled => self.withdraw(|_| true),
             _ => {}

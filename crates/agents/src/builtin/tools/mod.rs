@@ -22,9 +22,9 @@ use super::helpers::Role;
 use super::message::{Content, Tool};
 use super::transcript::BuiltinCall;
 use super::{ChatUi, ChatUpdate, Dialogue, Model, Worktrees};
-use crate::cli::instructions::UNATTENDED;
+use crate::cli::instructions::unattended;
 use crate::cli::project_notes::{ProjectNotes, Wanted};
-use crate::{AgentError, Plugin, Result};
+use crate::{AgentError, AgentQuestion, Plugin, QuestionSlot, Result};
 use schema::{ServerAction, Task, ToolInput};
 
 const MAX_RESULT_BYTES: usize = 30_000;
@@ -43,6 +43,8 @@ pub struct ToolboxOptions<'a> {
     pub mcp: Option<&'a Stop>,
     pub ui: Option<&'a dyn ChatUi>,
     pub worktrees: Option<&'a dyn Worktrees>,
+    /// With no `ui`, a question is left here, and ends the turn.
+    pub question: Option<&'a QuestionSlot>,
 }
 
 /// One agent's tools, and their state. What it has started ends with it.
@@ -120,7 +122,7 @@ impl<'env> Toolbox<'_, 'env> {
         role: Option<Role>,
         work: impl for<'scope> FnOnce(&Toolbox<'scope, 'env>) -> T,
     ) -> Result<T> {
-        let ToolboxOptions { cwd, plugin, mcp, ui, .. } = options;
+        let ToolboxOptions { cwd, plugin, mcp, ui, question, .. } = options;
         let (notes, mut context) =
             ProjectNotes::start(session, cwd, Wanted { always_agents: true, ..Wanted::IN_A_NODE })?;
         let notes = Mutex::new(notes);
@@ -128,7 +130,7 @@ impl<'env> Toolbox<'_, 'env> {
         context +=
             &format!("\n# Your folder\nYou start in {folder}. Give each file's path relative to it.\n");
         context.extend(plugin.map(Plugin::list_of_skills).transpose()?);
-        context += if ui.is_some() { "" } else { UNATTENDED };
+        context += if ui.is_some() { "" } else { unattended(question) };
         thread::scope(|threads| {
             let mcp =
                 mcp.map(|stop| mcp::connect(session, threads, ui, stop)).transpose()?.unwrap_or_default();
@@ -183,6 +185,8 @@ impl<'env> Toolbox<'_, 'env> {
     fn offers(&self, tool: &str, model: &Model) -> bool {
         let fits = match tool {
             "Write" | "Edit" => !self.session.is_read_only(),
+            // As under the CLIs, whatever `allowed_tools` says.
+            "AskUserQuestion" if self.options.question.is_some() => return true,
             "AskUserQuestion" => self.options.ui.is_some(),
             _ => true,
         };
@@ -275,13 +279,26 @@ impl<'env> Toolbox<'_, 'env> {
                 *self.tasks.lock() = list.to_string();
                 Ok("Noted.".to_owned())
             }),
-            ToolInput::AskUserQuestion { question } => self.permitted(Action::Inert { tool }, |_| {
-                let answer =
-                    self.options.ui.and_then(|user| user.ask(&self.session.masker().mask(&question)));
-                Ok(format!("The user answers: {}", answer.ok_or("The user gave no answer.")?))
-            }),
+            ToolInput::AskUserQuestion { question, options } => {
+                self.ask(tool, AgentQuestion { text: question, options: options.unwrap_or_default() })
+            }
         };
         text.map(Content::from)
+    }
+
+    fn ask(&self, tool: &str, question: AgentQuestion) -> Told {
+        if let Some(slot) = self.options.question {
+            return Ok(slot.put(question).to_owned());
+        }
+        self.permitted(Action::Inert { tool }, |_| {
+            let answer =
+                self.options.ui.and_then(|user| user.ask(&self.session.masker().mask(&question.whole())));
+            Ok(format!("The user answers: {}", answer.ok_or("The user gave no answer.")?))
+        })
+    }
+
+    pub(super) fn has_asked(&self) -> bool {
+        self.options.question.is_some_and(QuestionSlot::is_filled)
     }
 
     /// Puts a call on record that cannot be carried out. `harmless` stands in for it.

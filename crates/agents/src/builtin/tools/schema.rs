@@ -36,7 +36,7 @@ pub(super) enum ToolInput {
     /// Replace your task list, which the user sees. For work of several steps.
     TodoWrite { todos: Vec<Task> },
     /// Ask the user something that you cannot find out, and wait for the answer.
-    AskUserQuestion { question: String },
+    AskUserQuestion { question: String, options: Option<Vec<String>> },
 }
 
 #[derive(Deserialize, JsonSchema)]
