@@ -8,6 +8,7 @@ use crate::error::{Result, ensure};
 use hobble_agents::{AgentError, Interactive, InteractiveCodex};
 use hobble_broker::{Machine, Stop};
 use hobble_engine::interactive;
+use hobble_flows::ByHand;
 use hobble_history::{Catalog, changes_during, changes_of};
 use hobble_policy::{Hinted, Level};
 use hobble_workspace::Workspace;
@@ -17,9 +18,12 @@ use crate::output::{self, aside, dim};
 use crate::report;
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
+mod task;
+
 #[derive(clap::Args)]
 #[command(
-    after_help = "hobble's own options come first. All from the first other word on, or after `--`, is the CLI's."
+    after_help = "hobble's own options come first. All from the first other word on, or after `--`, is the CLI's.\n\n\
+    With `-w [NAME]` among those, it works on that task, or on a new one, in a private checkout."
 )]
 pub(crate) struct Args {
     /// What to do when an action needs your yes
@@ -27,6 +31,9 @@ pub(crate) struct Args {
     questions: Questions,
     #[command(flatten)]
     terms: TermsArgs,
+    /// With -w, the command that checks a new task's work when you leave [default: the project's]
+    #[arg(long, value_name = "COMMAND")]
+    verify_cmd: Option<String>,
     /// For the CLI
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<String>,
@@ -45,12 +52,14 @@ pub(super) fn run_codex(args: &Args) -> Result<ExitCode> {
     })
 }
 
-pub(super) fn run<C: Interactive>(
+pub(super) fn run<C: Interactive + 'static>(
     args: &Args,
     find: impl FnOnce(&Machine, &Workspace, &Path, &[String], &Stop) -> Result<C, AgentError>,
 ) -> Result<ExitCode> {
     let mut terms = args.terms.clone();
-    let for_the_cli = take_added(&args.args, &mut terms.add_dir);
+    let mut for_the_cli = take_added(&args.args, &mut terms.add_dir);
+    // It can stand among the CLI's arguments too, and is read from there.
+    for_the_cli.splice(..0, args.verify_cmd.iter().map(|command| format!("--verify-cmd={command}")));
     let context = Context::on(&terms)?;
     let Context { machine, directory } = &context;
     let (terminal, stop) = (Terminal::new(args.questions, Progress::NoticesOnly), stop_on_signals()?);
@@ -59,9 +68,14 @@ pub(super) fn run<C: Interactive>(
         return Ok(ExitCode::SUCCESS);
     }
     choose_level(&context, &terminal, &stop)?;
-    let (id, exit) = interactive(machine, &terminal, directory, &stop, |workspace| {
-        find(machine, workspace, directory, &for_the_cli, &stop)
-    })?;
+    let workspace = Workspace::find_for_run(directory, &machine.places)?;
+    let find = || find(machine, &workspace, directory, &for_the_cli, &stop);
+    if let Some(options) = C::task_options(&for_the_cli)? {
+        let task = ByHand::choose(machine, directory, options, &context.tasks()?)?;
+        return task::work(&context, task, Box::new(find()?), &terminal.without_board(), &stop);
+    }
+    let cli = find()?;
+    let (id, exit) = interactive(machine, &terminal, directory, &cli, &stop)?;
 
     let run = Catalog::open(&machine.places)?.read_just_ended(&id)?;
     let changes = changes_of(&machine.places, &run)?;
@@ -82,7 +96,7 @@ pub(super) fn run<C: Interactive>(
         dim(&next);
     }
     if run.turns > 0 && io::stdout().is_terminal() {
-        dim(C::HOW_TO_RESUME);
+        dim(cli.how_to_resume());
     }
     Ok((exit? as u8).into())
 }

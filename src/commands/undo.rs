@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, bail};
 use hobble_broker::Stop;
+use hobble_checkouts::Tasks;
 use hobble_engine::apply_undo;
-use hobble_history::{Call, Catalog, Subject, Timelines, Undo};
+use hobble_history::{Call, Catalog, Subject, Target, Timelines, Undo};
 use hobble_policy::{Hinted, printable_line};
 use hobble_workspace::{
     ChangeKind, GitChange, GitUndo, KeptShared, LostFile, Move, Paths, PointId, StoreError,
@@ -67,15 +68,11 @@ impl From<TargetArgs> for Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<()> {
-    let Context { machine, directory } = context;
-    let timelines = context.with_catalog(|catalog| {
-        catalog.require_no_work(&context.workspace()?)?;
-        Ok(Timelines::open(&machine.places, catalog, directory)?)
-    })?;
+    let (machine, mut target) = (&context.machine, args.target.target());
+    let (timelines, directory) =
+        context.with_catalog(|catalog| timelines_for(&mut target, catalog, context))?;
     context.mention_damage();
-    let target = args.target.target();
-    mention_worktrees(&timelines.own, &target);
-    let undos = timelines.undo(&target, directory, &args.target.paths);
+    let undos = timelines.undo(&target, &directory, &args.target.paths);
     let run = undos.iter().flatten().find_map(|undo| undo.subject.run());
     timelines.left_out(run).for_each(output::aside);
     let mut open = Vec::new();
@@ -110,6 +107,25 @@ pub(super) fn run(args: &Args, context: &Context, stop: &Stop) -> Result<()> {
         output::json(&as_one(undos.iter().zip(ways_back).map(|(undo, back)| as_json(undo, back)).collect()))?;
     }
     done
+}
+
+/// With the folder that typed paths count from. The name of a task that the user has open means its checkout.
+fn timelines_for(target: &mut Target, catalog: &Catalog, context: &Context) -> Result<(Timelines, PathBuf)> {
+    let (places, directory, project) = (&context.machine.places, &context.directory, context.workspace()?);
+    let task =
+        target.name.as_ref().and_then(|name| Tasks::on_record(catalog, project.root()).named(name).cloned());
+    if let Some(task) = task
+        && let Some(checkout) = task.checkout_in_use()
+    {
+        catalog.require_no_work(&checkout)?;
+        target.name = Some(task.run.id.to_string());
+        let inside = checkout.root().join(directory.strip_prefix(project.root()).unwrap_or("".as_ref()));
+        return Ok((Timelines::of_checkout(places, catalog, checkout)?, inside));
+    }
+    catalog.require_no_work(&project)?;
+    let timelines = Timelines::open(places, catalog, directory)?;
+    mention_worktrees(&timelines.own, target);
+    Ok((timelines, directory.clone()))
 }
 
 /// No workspace is changed before all is settled. Notes the way back for each that is changed.

@@ -76,6 +76,7 @@ struct Screen {
     batch: batch::Shown,
     /// The last notice of uncommitted changes, which the several runs of an `auto` would repeat.
     left_out: String,
+    has_no_board: bool,
     is_board_shown: bool,
     is_ticking: bool,
     /// The runs that it has been the user of, oldest first.
@@ -90,6 +91,12 @@ impl Terminal {
     /// One that asks if it can, and shows only notices.
     pub(crate) fn quiet() -> Self {
         Self::new(Questions::Auto, Progress::NoticesOnly)
+    }
+
+    /// For a graph run in which a CLI prints to this terminal.
+    pub(crate) fn without_board(self) -> Self {
+        self.screen().has_no_board = true;
+        self
     }
 
     pub(crate) fn runs(&self) -> Vec<RunId> {
@@ -330,7 +337,7 @@ impl Screen {
 
     /// Prints `lines` in the board's place, and the board again below them.
     fn draw(&mut self, lines: &str) {
-        let is_free = self.held_back.is_none() && self.bridge.is_none();
+        let is_free = self.held_back.is_none() && self.bridge.is_none() && !self.has_no_board;
         let board = if is_free { board::drawn(&self.run, &self.batch.tasks, Timestamp::now()) } else { None };
         let erase =
             if std::mem::replace(&mut self.is_board_shown, board.is_some()) { ERASE_BELOW } else { "" };

@@ -1,15 +1,18 @@
 //! What a runtime remembers of one conversation: a folder of transcripts, kept with the run.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use hobble_broker::mask_json;
-use hobble_policy::{Masker, create_private_dir};
+use hobble_policy::{Masker, create_private_dir, small_file};
 use serde_json::Value;
 
 use crate::cli::files_under;
 
 const UUID_CHARS: usize = 36;
+/// Holds the name of the transcript in which the user last spoke. They can begin several, as with `/clear`.
+const CURRENT: &str = "current";
 
 pub struct Conversation {
     pub(crate) folder: PathBuf,
@@ -60,10 +63,21 @@ impl Conversation {
         Ok(())
     }
 
-    /// The id and text of the earliest transcript that holds `mark`. Both CLIs end a transcript's name with
-    /// its id, and a subagent's begins later. One without the mark was cut short too early to go on from.
+    /// Makes `transcript` the one to go on from.
+    pub(crate) fn set_current(&self, transcript: &Path) -> io::Result<()> {
+        // By a rename, since a CLI can write in this folder.
+        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        draft.write_all(transcript.file_name().unwrap_or_default().as_encoded_bytes())?;
+        Ok(draft.persist(self.folder.join(CURRENT)).map(drop)?)
+    }
+
+    /// The id and text of the current transcript that holds `mark`, or else of the earliest. Both CLIs end a
+    /// transcript's name with its id, and a subagent's begins later. One without the mark was cut short too early
+    /// to go on from.
     pub(crate) fn find(&self, mark: &str) -> io::Result<Option<(String, String)>> {
-        for file in transcripts(&self.folder)? {
+        let (mut files, current) = (transcripts(&self.folder)?, small_file(&self.folder.join(CURRENT)));
+        files.sort_by_key(|file| current.as_ref().is_none_or(|name| !file.ends_with(name)));
+        for file in files {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
             let id = name.len().checked_sub(UUID_CHARS).and_then(|start| name.get(start..));
             if let Some(id) = id.filter(|id| id.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))

@@ -25,6 +25,7 @@ pub use builtin::{
     Builtin, ChatUi, ChatUpdate, Dialogue, Meter, Model, Offer, Toolbox, ToolboxOptions, Worktrees,
 };
 pub use claude::{Claude, InteractiveClaude, Plugin};
+pub use cli::task::{OnTask, TaskOptions, TurnObserver};
 pub use codex::{Codex, InteractiveCodex};
 pub use conversation::Conversation;
 pub use defined::Defined;
@@ -86,16 +87,24 @@ impl<'a> Request<'a> {
 }
 
 /// A CLI as the user works with it every day, with the arguments that they gave it.
-pub trait Interactive {
-    const NAME: &'static str;
-    const HOW_TO_RESUME: &'static str;
+pub trait Interactive: Send + Sync {
+    fn name(&self) -> &'static str;
 
-    fn version(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<String>;
+    fn how_to_resume(&self) -> &'static str;
+
+    fn version(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<String>
+    where
+        Self: Sized;
+
+    /// The task that the user's arguments ask for, if any.
+    fn task_options(args: &[String]) -> Result<Option<TaskOptions>>
+    where
+        Self: Sized;
 
     fn widen(&self, _scope: &mut Scope) {}
 
     /// Runs the CLI until the user leaves it, and gives its exit code.
-    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32>;
+    fn interact(&self, session: &mut Session, cwd: &Path, task: Option<OnTask>) -> Result<i32>;
 }
 
 pub struct WorkResult {

@@ -140,6 +140,16 @@ impl<'a> Session<'a> {
         Self::open(self.broker(), scope, self.stop)
     }
 
+    /// For reading the user's set-up in their own checkout. `None` unless this session is in a private one.
+    pub fn in_project(&self) -> Result<Option<Self>, BrokerError> {
+        let project = Workspace::recorded(self.open_workspace().project());
+        if project == self.scope().workspace {
+            return Ok(None);
+        }
+        let scope = Scope { read_only: true, ..Scope::new(self.node(), &project) };
+        Self::start(Sandboxes::new(self.broker(), scope, self.stop)?, self.stop).map(Some)
+    }
+
     fn start(sandboxes: Sandboxes<'a>, stop: &'a Stop) -> Result<Self, BrokerError> {
         let granted = sandboxes.granted();
         let sandbox = CommandSandbox::start(&sandboxes, &granted, &[], Additions::default())?;

@@ -18,6 +18,11 @@ impl Broker<'_> {
         let lock = Runs::new(&self.machine().places).create_work_lock(self.journal().id())?;
         Ok(self.activity().show_by(lock)?)
     }
+
+    /// Ends that, for a run that goes on after its conversation. It waits for an undo that is under way.
+    pub fn forbid_undo(&self) -> Result<(), BrokerError> {
+        Ok(self.activity().begin_turn()?)
+    }
 }
 
 impl Session<'_> {

@@ -55,7 +55,8 @@ impl Checkouts<'_> {
         record: &'a Worktree,
     ) -> Checkout<'a> {
         let run = self.broker.journal().id();
-        Checkout { git, workspace, record, purpose: &self.purpose, places: &self.places, run }
+        let purpose = self.with_goal.get().unwrap_or(&self.purpose);
+        Checkout { git, workspace, record, purpose, places: &self.places, run }
     }
 }
 

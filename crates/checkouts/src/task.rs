@@ -12,10 +12,12 @@ mod summary;
 use std::sync::Arc;
 
 use hobble_broker::Machine;
-use hobble_history::{Question, Run, TaskRecord, split_name};
+use hobble_history::{Question, Run, Status, TaskRecord, split_name};
 use hobble_journal::{Event, Journal, Runs, TaskChange, Worktree};
+use hobble_workspace::Workspace;
 
 use crate::WorkStatuses;
+use crate::worktrees::checkout_of;
 pub use error::TaskError;
 pub use list::Tasks;
 pub use name::TaskName;
@@ -57,6 +59,12 @@ impl Task {
         let nodes = state::nodes_of(&self.run, &WorkStatuses::of(&self.run), &self.record);
         let is_own = |node: &String| nodes.iter().any(|own| own.id == split_name(node).0);
         self.run.questions.open().filter(|question| question.node.as_ref().is_none_or(is_own)).collect()
+    }
+
+    /// Its checkout, while the user has a conversation open there.
+    pub fn checkout_in_use(&self) -> Option<Workspace> {
+        let worktree = self.run.worktrees.get(self.chosen.first()?)?;
+        if self.run.status == Status::Running && self.run.turns > 0 { checkout_of(worktree) } else { None }
     }
 
     /// Adds to its record. It fails while a process owns its run.

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use hobble_broker::{Broker, Machine, Stop};
 use hobble_history::{Catalog, Run};
 use hobble_journal::{Event, NoticeKind, Purpose, Worktree};
-use hobble_policy::{Places, printable_line};
+use hobble_policy::{Masked, Places, printable_line};
 use hobble_workspace::Workspace;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -20,6 +21,8 @@ pub struct Checkouts<'a> {
     pub(crate) places: Places,
     /// What the run is for.
     pub(crate) purpose: Purpose,
+    /// The same, once a conversation has given the run its goal.
+    pub(crate) with_goal: OnceLock<Purpose>,
     pub(crate) folder: PathBuf,
     /// Each worktree's spec and state, and a condition that is signalled when an occupant leaves.
     pub(crate) worktrees: BTreeMap<String, (WorktreeSpec, Mutex<State>, Condvar)>,
@@ -58,7 +61,14 @@ impl<'a> Checkouts<'a> {
         };
         let folder = machine.places.worktrees().join(id.as_str());
         let (places, worktrees) = (machine.places.clone(), worktrees.iter().map(with_state).collect());
-        Ok(Self { broker, places, purpose, folder, worktrees })
+        Ok(Self { broker, places, purpose, with_goal: OnceLock::new(), folder, worktrees })
+    }
+
+    /// Makes `goal` the message of the commits that hobble makes from now on.
+    pub fn state_goal(&self, goal: &Masked) {
+        let mut purpose = self.purpose.clone();
+        purpose.state_goal(goal);
+        self.with_goal.get_or_init(|| purpose);
     }
 
     /// Makes the checkout and sets it up, unless that has been done.

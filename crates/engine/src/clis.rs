@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use hobble_agents::{Builtin, Claude, Codex, Defined, Model, Runtime};
 use hobble_broker::{Machine, Stop};
-use hobble_graph::{self as graph, Graph};
+use hobble_graph::{self as graph, Graph, NodeId};
 use hobble_policy::RuntimeName;
 use hobble_workspace::Workspace;
 
@@ -19,15 +19,17 @@ pub(crate) struct Clis {
 }
 
 impl Clis {
+    /// The `attended` node needs none, since the user takes its agent's place.
     pub(crate) fn find(
         machine: &Machine,
         graph: &Graph,
+        attended: Option<NodeId>,
         default: &RuntimeName,
         workspaces: &[Workspace],
         stop: &Stop,
     ) -> Result<Self, EngineError> {
         let mut found = BTreeMap::new();
-        for node in graph.nodes() {
+        for node in graph.ids().filter(|id| Some(*id) != attended).map(|id| graph.node(id)) {
             let Some((_, graph::Runtime::Cli(named))) = node.work.agent() else { continue };
             let name = named.as_ref().unwrap_or(default);
             if *name == RuntimeName::Builtin {

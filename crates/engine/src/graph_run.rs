@@ -12,6 +12,7 @@ mod source;
 mod tasks;
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hobble_broker::{Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
@@ -24,9 +25,9 @@ use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
 use crate::control::Decision;
 use crate::live_run::LiveRun;
-use crate::{EngineError, Prepared};
+use crate::{Attendance, EngineError, Prepared};
 use gates::Gates;
-pub(crate) use prompts::both_ends;
+pub(crate) use prompts::{both_ends, briefing};
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(12 * 3600);
 
@@ -39,6 +40,8 @@ pub struct GraphRun {
     pub task: Option<NewTask>,
     /// What it has in common with the other runs that the same command begins.
     pub batch: Option<String>,
+    /// Set if the user takes an agent's place, with their own interactive CLI.
+    pub attendance: Option<Arc<Attendance>>,
 }
 
 /// Where an invocation takes over.
@@ -52,7 +55,14 @@ pub(crate) struct InitialState<'a> {
 impl GraphRun {
     /// A run with everything left to the graph and the settings.
     pub fn new(prepared: Prepared) -> Self {
-        Self { prepared, choices: Choices::default(), waits_at_gates: false, task: None, batch: None }
+        Self {
+            prepared,
+            choices: Choices::default(),
+            waits_at_gates: false,
+            task: None,
+            batch: None,
+            attendance: None,
+        }
     }
 
     /// The scheduler's rules, from the choices, the graph and the settings. Fails if a choice does not fit
@@ -112,20 +122,24 @@ pub(crate) fn run_invocation(
     machine.graph_terms = prepared.file.graph.terms.clone().unwrap_or_default();
     let machine = &machine;
     let workspaces = prepared.distinct_workspaces();
-    let clis = Clis::find(machine, &prepared.file.graph, &scheduler.rules.cli, &workspaces, stop)?;
+    let attendance = run.attendance.as_deref();
+    let attended = attendance.map(|attendance| attendance.node);
+    let clis = Clis::find(machine, &prepared.file.graph, attended, &scheduler.rules.cli, &workspaces, stop)?;
 
     let start = Start { directory: &prepared.directory, workspaces, earlier };
     let purpose = |masker: &Masker| Purpose::Graph(source::store(run, &machine.options, masker).into());
     with_run(machine, user, start, purpose, |broker| {
         broker.announce_hidden_files()?;
-        let live = &LiveRun::new(machine, broker, prepared)?;
+        let live = &LiveRun::new(machine, broker, prepared, attendance)?;
         tasks::open_tasks(live, run.task.as_ref())?;
         user.begun(&machine.places, broker.journal().id());
         let attempts = &Attempts::new(live, clis)?;
         recheck::reopen_checks(live, &attempts.checkouts, &mut scheduler)?;
         let gates = Gates { live, attempts, approved_ahead: &run.choices.auto_approve, decisions };
         let end = executor::execute(scheduler, gates, stop);
-        attempts.checkouts.finish(matches!(end, Ok(End::Passed)))?;
+        attempts
+            .checkouts
+            .finish(matches!(end, Ok(End::Passed)) || attendance.is_some_and(Attendance::is_void))?;
         let end = match must_change::judge(live, &attempts.checkouts, end?)? {
             End::Passed => RunEnd::Passed,
             End::Cancelled => RunEnd::Cancelled,

@@ -13,24 +13,23 @@ use crate::{EngineError, control};
 const INTERRUPTED: i32 = 130;
 
 /// Gives the run, and how the CLI ended. An error means that it never started.
-pub fn interactive<C: Interactive>(
+pub fn interactive(
     machine: &Machine,
     user: &dyn User,
     directory: &Path,
+    cli: &dyn Interactive,
     stop: &Stop,
-    find: impl FnOnce(&Workspace) -> Result<C, AgentError>,
 ) -> Result<(RunId, Result<i32, EngineError>), EngineError> {
     let workspace = Workspace::find_for_run(directory, &machine.places)?;
-    let cli = find(&workspace)?;
     let mut scope = Scope::new(None, &workspace);
     cli.widen(&mut scope);
     scope.accept_images(&machine.places).map_err(BrokerError::from)?;
-    let purpose = |_: &Masker| Purpose::Interactive { cli: C::NAME.to_owned() };
+    let purpose = |_: &Masker| Purpose::Interactive { cli: cli.name().to_owned() };
     with_run(machine, user, Start::new(directory, &workspace), purpose, |broker| {
         broker.allow_undo_when_idle()?;
         broker.announce_hidden_files()?;
         let session = Session::open(broker, scope, stop).map_err(AgentError::from);
-        let interact = || session.and_then(|mut session| cli.interact(&mut session, directory));
+        let interact = || session.and_then(|mut session| cli.interact(&mut session, directory, None));
         let exit = match control::serve(machine, broker, stop, &control::no_gates, interact) {
             Err(AgentError::Broker(BrokerError::Stopped(_))) => Ok(INTERRUPTED),
             exit => exit.map_err(EngineError::from),

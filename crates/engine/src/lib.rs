@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod attempt;
+mod attendance;
 mod clean;
 mod clis;
 mod control;
@@ -24,6 +25,7 @@ mod trust;
 mod undo;
 mod undo_caches;
 
+pub use attendance::{Attendance, Attended, UNSTATED_GOAL, attend, attend_new};
 pub use clean::{Cleaned, ProjectSpace, Prune, Space, clean};
 pub use clis::{find_one, require_known, require_known_runtimes};
 pub use control::{Decision, DecisionError, no_gates, serve};

@@ -10,12 +10,14 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde_json::Value;
 
 use crate::findings::Findings;
-use crate::{EngineError, Prepared};
+use crate::{Attendance, EngineError, Prepared};
 
 pub(crate) struct LiveRun<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) broker: &'a Broker<'a>,
     pub(crate) prepared: &'a Prepared,
+    /// Set if the user takes an agent's place in this invocation.
+    pub(crate) attendance: Option<&'a Attendance>,
     pub(crate) runs: Runs,
     tail: Mutex<Tail>,
     /// Up to the last record that went through [`Self::record`], at least.
@@ -34,11 +36,13 @@ impl<'a> LiveRun<'a> {
         machine: &'a Machine,
         broker: &'a Broker<'a>,
         prepared: &'a Prepared,
+        attendance: Option<&'a Attendance>,
     ) -> Result<Self, EngineError> {
         let id = broker.journal().id();
         let tail = Mutex::new(Tail::open(&machine.places, id)?);
         let run = RwLock::new(Run::new(id.clone()));
-        let live = Self { machine, broker, prepared, runs: Runs::new(&machine.places), tail, run };
+        let live =
+            Self { machine, broker, prepared, attendance, runs: Runs::new(&machine.places), tail, run };
         live.catch_up()?;
         Ok(live)
     }

@@ -5,6 +5,7 @@ mod revision;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use hobble_broker::{Earlier, Machine, Stop, User};
 use hobble_checkouts::Task;
@@ -16,7 +17,7 @@ use hobble_policy::RunOptions;
 use crate::control::{Decision, DecisionError};
 use crate::graph_run::{InitialState, convert, run_invocation};
 use crate::steer::require_open;
-use crate::{EngineError, GraphRun, Prepared};
+use crate::{Attendance, EngineError, GraphRun, Prepared};
 pub(crate) use revision::tidy;
 pub use revision::{Merge, Message, Revision, RevisionError};
 
@@ -110,7 +111,8 @@ impl Resumption {
 
         let mut machine = machine.clone();
         machine.options = terms_over(&source.terms, &machine.options);
-        let (file, mut notes) = edits::choose(&machine, &run, source, graph)?;
+        let (mut file, mut notes) = edits::choose(&machine, &run, source, graph)?;
+        edits::follow_the_user(&mut file.graph, &run, source)?;
         let runtimes = edits::chosen_runtimes(source);
         notes.extend(file.check_input_names(&given)?);
         let prepared =
@@ -215,6 +217,15 @@ impl Resumption {
             answers,
             scope,
         })
+    }
+
+    /// The agent whose place the user takes when they work on `task` themselves.
+    pub(crate) fn agent_of(&self, task: &Task) -> Result<NodeId, RevisionError> {
+        revision::agent_of(&self.graph_run.prepared.file.graph, &self.run, task)
+    }
+
+    pub(crate) fn attend(&mut self, attendance: Arc<Attendance>) {
+        self.graph_run.attendance = Some(attendance);
     }
 
     /// The nodes that have yet to pass, or must again, in the graph's order.

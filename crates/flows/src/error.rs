@@ -114,6 +114,17 @@ pub enum FlowError {
     #[error("{0} is a bridge, which can only read, so it cannot write the code")]
     #[diagnostic(help("`--second {0}` has it review"))]
     CannotWrite(RuntimeName),
+    #[error("the task `{task}` is at work")]
+    #[diagnostic(help(
+        "leave it in the terminal where it is open; or `hobble watch {run}` follows it to its end, and `hobble cancel {run}` stops it"
+    ))]
+    TaskAtWork { task: String, run: String },
+    #[error("the task `{0}` keeps the check that it began with, or stays without one")]
+    #[diagnostic(help("leave out `--verify-cmd`"))]
+    OtherCheck(String),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Task(#[from] hobble_checkouts::TaskError),
     #[error("cannot write out the built-in graph: {0}")]
     Template(#[from] minijinja::Error),
     #[error(transparent)]

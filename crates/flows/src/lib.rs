@@ -14,7 +14,7 @@ pub use auto::{
 };
 pub use chat::{Chat, ChatRun};
 pub use error::FlowError;
-pub use task::{Handover, Item, List, Tries, Trouble, is_handed_over};
+pub use task::{ByHand, Handover, Item, List, Tries, Trouble, is_handed_over};
 pub use workflow::{
     Batches, Checks, Team, Workflow, WrittenPlan, goal_of_plan, pinned_commit, plan_node, require_writer,
 };

@@ -1,6 +1,7 @@
 //! `hobble do`: one agent, the check, and retries that see the check's output. Each task is a run of its own, and
 //! the runs of one command are a batch.
 
+mod by_hand;
 mod graph;
 mod list;
 mod together;
@@ -15,6 +16,7 @@ use hobble_journal::{Purpose, RunId};
 use hobble_policy::{Outcome, printable_line};
 
 use crate::{FlowError, Goal};
+pub use by_hand::ByHand;
 pub use graph::Tries;
 pub use list::{Item, List};
 pub use together::Trouble;

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 
-use hobble_policy::{GraphTerms, Hinted};
+use hobble_policy::{GraphTerms, Hinted, RuntimeName};
 
 use crate::load::near_miss;
 use crate::template::Token;
-use crate::{CommandTemplate, Node, Template};
+use crate::{CommandTemplate, Node, Runtime, Template, Work};
 
 /// A graph that has passed every check: it has nodes, every reference leads to one, there is no cycle, and two
 /// loops share nodes only if one lies wholly inside the other.
@@ -83,6 +83,18 @@ impl Graph {
     #[expect(clippy::indexing_slicing, reason = "only a graph issues ids, one for each of its nodes")]
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.0]
+    }
+
+    /// Gives an agent's work to the CLI `to`. Its model and its subagent were chosen for the one before, and go.
+    /// `default` is the run's own.
+    pub fn change_runtime(&mut self, id: &str, to: RuntimeName, default: &RuntimeName) {
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.id == id)
+            && let Work::Agent { runtime, .. } = &mut node.work
+            && !matches!(runtime, Runtime::Cli(named) if *named.as_ref().unwrap_or(default) == to)
+        {
+            *runtime = Runtime::Cli(Some(to));
+            (node.model, node.agent) = (None, None);
+        }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {

@@ -215,21 +215,22 @@ impl Catalog {
         let mut live = Vec::new();
         for run in self.live_of(workspace.root(), own) {
             let run = run?;
-            if run.written_workspaces().any(|root| overlap(root, workspace.root())) {
+            if run.written_workspaces().chain(run.checkouts()).any(|root| overlap(root, workspace.root())) {
                 live.push(run.id);
             }
         }
         Ok(live)
     }
 
-    /// The live runs, but for `own`, with a workspace in or around `folder`.
+    /// The live runs, but for `own`, with a workspace or a checkout in or around `folder`.
     fn live_of(&self, folder: &Path, own: Option<&RunId>) -> impl Iterator<Item = Result<Run>> {
         let (index, overlaps) = (self.runs.index(), move |root: &Path| overlap(root, folder));
         let others = self.ids.iter().filter(move |id| Some(*id) != own);
         let live = others.filter(move |id| index.may_concern(id, overlaps) && self.runs.is_live(id));
         live.filter_map(move |id| {
             let is_here = |run: &Run| {
-                !matches!(run.purpose, Purpose::Save) && run.workspaces.iter().any(|root| overlaps(root))
+                !matches!(run.purpose, Purpose::Save)
+                    && run.workspaces.iter().chain(run.checkouts()).any(|root| overlaps(root))
             };
             Run::read(&self.runs, id).map(|run| run.filter(is_here)).map_err(HistoryError::from).transpose()
         })

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use hobble_journal::{
     Asked, Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Purpose, Record, Redo, RunId,
-    Runs, Worktree,
+    Runs, TaskChange, Worktree,
 };
 use hobble_policy::Masked;
 use hobble_workspace::PointId;
@@ -185,6 +185,9 @@ impl Run {
             Event::WorkspaceAdded { workspace, to } => _ = self.added.insert((workspace, to)),
             Event::TaskOpened(spec) => self.tasks.push(TaskRecord::new(spec)),
             Event::TaskChanged { name, change } => {
+                if let TaskChange::GoalStated { goal } = &change {
+                    self.purpose.state_goal(goal);
+                }
                 if let Some(task) = self.tasks.iter_mut().find(|task| task.spec.name == name) {
                     task.apply(time, change);
                 }
@@ -292,6 +295,11 @@ impl Run {
         self.directory == project
             || self.workspaces.iter().any(|root| root == project)
             || self.first_point(project).is_some()
+    }
+
+    /// Its private checkouts that have not been removed.
+    pub(crate) fn checkouts(&self) -> impl Iterator<Item = &PathBuf> {
+        self.worktrees.values().filter_map(|worktree| worktree.folder.as_ref())
     }
 
     /// Those of its workspaces that its last invocation can write in.

@@ -63,6 +63,11 @@ impl Timelines {
         Ok(Self { own, added, left_out })
     }
 
+    /// For a private checkout alone.
+    pub fn of_checkout(places: &Places, catalog: &Catalog, checkout: Workspace) -> Result<Self> {
+        Ok(Self { own: Timeline::of(places, catalog, checkout)?, added: Vec::new(), left_out: Vec::new() })
+    }
+
     /// Names each workspace that is left out, unless only runs before `since` had it.
     pub fn left_out(&self, since: Option<&Run>) -> impl Iterator<Item = &str> {
         let is_recent = move |last: &RunId| since.is_none_or(|run| *last >= run.id);

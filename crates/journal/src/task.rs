@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use hobble_policy::{Masked, Masker};
 use serde::{Deserialize, Serialize};
 
+use crate::Purpose;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TaskSpec {
     pub name: String,
@@ -31,6 +33,10 @@ pub enum TaskChange {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         nodes: Vec<String>,
     },
+    /// It was opened in a conversation, whose first prompt is its goal and that of its run.
+    GoalStated { goal: Masked },
+    /// The user has spoken to this CLI in the place of the agent `node`, which goes on with it from now on.
+    Joined { node: String, runtime: String },
     /// A discard was taken back.
     Restored,
     /// The run `by` has merged it.
@@ -82,5 +88,15 @@ pub enum Speaker {
 impl Revised {
     pub fn mask(&mut self, masker: &Masker) {
         (self.text, self.quoted) = (masker.mask(&self.text), masker.mask(&self.quoted));
+    }
+}
+
+impl Purpose {
+    /// Gives a task's graph its goal, which is also its input of that name.
+    pub fn state_goal(&mut self, goal: &Masked) {
+        if let Self::Graph(source) = self {
+            source.goal = Some(goal.clone());
+            source.inputs.insert("goal".to_owned(), goal.clone());
+        }
     }
 }

@@ -31,6 +31,9 @@ fn only_a_builder_writes_and_only_in_a_worktree() {
         assert!(model.saw("Read-only file system") && !model.requests()[1].body.contains("\"go\""));
         assert_eq!(present(["by-tool", "by-script", "in-checkout"]), [false; 3]);
 
+        let task = &world.hobble(&["status", "--json"]).succeeds().json()[0];
+        assert_eq!([&task["task"], &task["goal"], &task["state"]], ["part", "the part", "ready"]);
+
         world.hobble(&["integrate"]).succeeds();
         // The builder's checkout stood at the project's path, so its write there is part of its work.
         assert_eq!(present(["by-tool", "by-script", "in-checkout"]), [true; 3]);

@@ -1,5 +1,6 @@
 //! Tasks, from handing them over to the morning after.
 
+mod attach;
 mod beside;
 mod handing_over;
 mod leave;

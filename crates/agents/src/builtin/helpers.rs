@@ -63,7 +63,7 @@ impl Toolbox<'_, '_> {
         };
         let shown = self.session.masker().mask(prompt);
         self.show(ChatUpdate::Aside(&format!("{}: {:.200}", role.name(), &*shown)));
-        let made = worktrees.map(|worktrees| worktrees.make(stop)).transpose();
+        let made = worktrees.map(|worktrees| worktrees.make(prompt, stop)).transpose();
         let (name, own) = made.inspect_err(|why| self.show(ChatUpdate::Aside(why)))?.unzip();
         let name = name.unwrap_or_else(|| role.name().to_owned());
         let session = self.session.helper(&name, own)?;

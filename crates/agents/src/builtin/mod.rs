@@ -51,8 +51,8 @@ pub trait ChatUi: Sync {
 
 /// Private checkouts, for helpers that write.
 pub trait Worktrees: Sync {
-    /// Makes a new one, and gives its name.
-    fn make(&self, stop: &Stop) -> Result<(String, Workspace), String>;
+    /// Makes a new one for the work on `goal`, and gives its name.
+    fn make(&self, goal: &str, stop: &Stop) -> Result<(String, Workspace), String>;
     /// Brings its work back to a branch, and says in words what that holds.
     fn collect(&self, name: &str) -> Result<String, String>;
 }

@@ -42,7 +42,9 @@ pub(super) enum Event {
         tool_use_id: String,
         error: String,
     },
-    Stop,
+    Stop {
+        last_assistant_message: Option<String>,
+    },
 }
 
 #[derive(Deserialize)]

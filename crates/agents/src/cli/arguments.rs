@@ -29,6 +29,8 @@ pub(crate) enum Takes {
     One,
     /// The next word, unless it is an option.
     MaybeOne,
+    /// The next word, if it looks like a name and is none of these subcommands. Anything else is the prompt.
+    MaybeName(&'static str),
     /// One, and each further word up to the next option.
     Several,
 }
@@ -168,6 +170,9 @@ impl Options {
             }
             _ if !joined.is_empty() => vec![joined.strip_prefix('=').unwrap_or(joined).to_owned()],
             Takes::MaybeOne => Vec::from_iter(words.pop_front_if(is_value)),
+            Takes::MaybeName(subcommands) => Vec::from_iter(
+                words.pop_front_if(|word| looks_like_a_name(word) && !lists(subcommands, word)),
+            ),
             Takes::One | Takes::Several => {
                 let mut values = vec![words.pop_front().ok_or_else(|| misused("its value is missing"))?];
                 while takes == Takes::Several
@@ -188,6 +193,14 @@ impl Options {
             .map(|arguments| arguments.passed.join(" "))
             .map_err(|error| error.to_string().split('`').nth(1).unwrap().into())
     }
+}
+
+/// Also one that no task can have, such as `feature/login`, which is better refused than sent as a prompt.
+fn looks_like_a_name(word: &str) -> bool {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric();
+    word.starts_with(is_plain)
+        && !word.ends_with('.')
+        && word.chars().all(|letter| is_plain(letter) || "-_./".contains(letter))
 }
 
 /// An option, and what is joined to it: `--model` and `=x`, or `-m` and `x`.

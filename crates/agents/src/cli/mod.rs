@@ -17,6 +17,7 @@ pub(crate) mod proof;
 pub(crate) mod remote_servers;
 pub(crate) mod server_policy;
 pub(crate) mod silence;
+pub(crate) mod task;
 pub(crate) mod turns;
 pub(crate) mod visible;
 

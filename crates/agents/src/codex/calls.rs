@@ -58,6 +58,7 @@ pub(super) struct Turn {
     transcript_path: Option<PathBuf>,
     #[serde(default)]
     prompt: String,
+    last_assistant_message: Option<String>,
 }
 
 /// A conversation that the user has opened.
@@ -128,7 +129,8 @@ impl<'a> Calls<'a> {
             Hook::UserPromptSubmit(turn) => {
                 let Some(interactive) = interactive_in(&turn) else { return Ok(None) };
                 let has_ended = (interactive.end_of_turn)(turn.transcript_path.as_deref());
-                let mut answer = interactive.turns.begin(&turn.prompt, has_ended)?;
+                let mut answer =
+                    interactive.turns.begin(&turn.prompt, turn.transcript_path.as_deref(), has_ended)?;
                 if let Some(greeting) = interactive.greeting.lock().take() {
                     overlay(&mut answer, json!({"systemMessage": greeting}));
                 }
@@ -139,7 +141,8 @@ impl<'a> Calls<'a> {
             Hook::Stop(turn) => {
                 let own = turn.agent_id.as_ref().unwrap_or(&turn.session_id);
                 self.close_those(|thread| thread == own);
-                let ended = interactive_in(&turn).map_or(Ok(()), |interactive| interactive.turns.end());
+                let reply = turn.last_assistant_message.as_deref();
+                let ended = interactive_in(&turn).map_or(Ok(()), |interactive| interactive.turns.end(reply));
                 Ok(ended.err().map(|error| json!({"systemMessage": error.explain()})))
             }
             // `codex exec` cannot take an answer, and its hook cannot end a turn. So the model is asked to end it.

@@ -82,7 +82,9 @@ fn open_state(run: &Run, statuses: &WorkStatuses, task: &TaskRecord, chosen: &[S
     let is_done = nodes.iter().all(|node| node.is_done());
     let has_failed = nodes.iter().any(|node| node.status == Status::Failed);
     match run.status {
-        Status::Running if nodes.iter().all(|node| node.started.is_none()) => TaskState::Queued,
+        Status::Running if run.is_graph() && nodes.iter().all(|node| node.started.is_none()) => {
+            TaskState::Queued
+        }
         Status::Running => TaskState::Working,
         Status::Paused if !is_done && !has_failed => TaskState::NeedsYou,
         _ if is_done && work.is_empty() => TaskState::NoChange,

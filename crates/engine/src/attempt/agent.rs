@@ -34,6 +34,7 @@ impl Attempts<'_> {
                 self.plugins.insert(workspace.clone(), plugin);
             }
             if let Some(name) = &self.node(id).agent
+                && self.attendance(id).is_none()
                 && !self.plugin(id).is_some_and(|plugin| plugin.has_subagent(name))
             {
                 return Err(in_node(self.node(id), AgentError::NoSubagent(name.clone())));
@@ -49,7 +50,9 @@ impl Attempts<'_> {
         let is_exported = self.live.graph().worktree_of(node).is_some_and(|worktree| worktree.export);
         let asks =
             node.agent.is_some() || node.allowed_tools.iter().any(|tool| tool == "Skill" || tool == "Agent");
-        matches!(self.runtime_name(id), "claude" | "builtin") && (asks || !is_exported)
+        matches!(self.runtime_name(id), "claude" | "builtin")
+            && (asks || !is_exported)
+            && self.attendance(id).is_none()
     }
 
     pub(super) fn plugin(&self, node: NodeId) -> Option<&Plugin> {
@@ -163,7 +166,7 @@ impl Attempt<'_> {
     }
 
     /// Where this attempt's runtime keeps a conversation.
-    fn folder_of(&self, conversation: &str) -> PathBuf {
+    pub(super) fn folder_of(&self, conversation: &str) -> PathBuf {
         let conversations = self.shared.run_folder().join("conversations");
         conversations.join(conversation.replace('/', "~")).join(self.shared.runtime_name(self.job.node))
     }

@@ -2,6 +2,7 @@
 //! the result is the scheduler's to say.
 
 mod agent;
+mod attended;
 mod check;
 mod evidence;
 mod result;
@@ -20,9 +21,9 @@ use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
 pub(crate) use result::{AttemptFailure, Attempted, CheckOutput, Verdict};
 
-use crate::EngineError;
 use crate::clis::Clis;
 use crate::live_run::{LiveRun, NodeValues};
+use crate::{Attendance, EngineError};
 
 const TOO_LONG: &str = "its output is over the limit of 16 MiB";
 
@@ -58,6 +59,8 @@ pub(crate) struct Job<'a> {
     pub(crate) merge: Option<String>,
     /// Set if the agent takes no turn. The checks then judge this, its last reply.
     pub(crate) standing_reply: Option<String>,
+    /// The user takes the agent's turn, with their own interactive CLI.
+    pub(crate) is_attended: bool,
     /// Its share of the run's budget.
     pub(crate) budget_left_usd: Option<f64>,
 }
@@ -82,14 +85,28 @@ impl<'a> Attempts<'a> {
     }
 
     pub(crate) fn runtime_name(&self, node: NodeId) -> &str {
-        self.runtime(self.node(node)).map_or("shell", Runtime::name)
+        match self.attendance(node) {
+            Some(attendance) => attendance.cli.name(),
+            None => self.runtime(self.node(node)).map_or("shell", Runtime::name),
+        }
+    }
+
+    fn attendance(&self, node: NodeId) -> Option<&'a Attendance> {
+        self.live.attendance.filter(|attendance| attendance.node == node)
     }
 
     /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
     pub(crate) fn attempt(&self, job: Job, stop: &Stop) -> (Attempted, Verdict) {
         let (reply, is_recheck) = (job.standing_reply.clone(), job.standing_reply.is_some());
-        let so_far =
-            Attempted { reply, cost_usd: Some(0.0), tokens: None, check: None, is_recheck, question: None };
+        let so_far = Attempted {
+            reply,
+            cost_usd: Some(0.0),
+            tokens: None,
+            check: None,
+            is_recheck,
+            question: None,
+            is_attended: job.is_attended,
+        };
         let mut attempt =
             Attempt { shared: self, live: self.live, node: self.node(job.node), job, stop, so_far };
         let mut result = match &attempt.node.worktree {

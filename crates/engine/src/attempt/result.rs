@@ -25,6 +25,8 @@ pub(crate) struct Attempted {
     /// Its agent took no turn, and only its checks ran.
     pub(crate) is_recheck: bool,
     pub(crate) question: Option<AgentQuestion>,
+    /// The user made it, and no agent is to try again unasked.
+    pub(crate) is_attended: bool,
 }
 
 pub(crate) struct CheckOutput {

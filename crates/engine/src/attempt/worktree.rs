@@ -15,7 +15,10 @@ impl Attempt<'_> {
         let checkouts = &self.shared.checkouts;
         let _occupant = checkouts.occupy(worktree)?;
         self.job.workspace = checkouts.enter(worktree, self.stop).map_err(|error| self.not_entered(error))?;
-        let result = self.merge(worktree).and_then(|()| self.between_points());
+        let result = self.merge(worktree).and_then(|()| match self.live.attendance {
+            Some(attendance) if self.job.is_attended => self.attend(attendance, worktree),
+            _ => self.between_points(),
+        });
         let collected = checkouts.collect(worktree);
         result.and_then(|basis| Ok(collected.map(|()| basis)?))
     }

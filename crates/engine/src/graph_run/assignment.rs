@@ -60,12 +60,20 @@ pub(super) fn assign(
         prompt_afresh: None,
         merge: None,
         standing_reply: None,
+        is_attended: live.attendance.is_some_and(|attendance| attendance.take(node)),
         budget_left_usd,
     };
     let Some((template, _)) = written.work.agent() else { return Ok(job) };
     job.prompt = template.render(&job.values)?;
     let (folded, unstarted) = (live.folded(), NodeRun::default());
     let so_far = folded.nodes.named(&job.name).unwrap_or(&unstarted);
+    if job.is_attended {
+        // The user goes on in the agent's last conversation, which its next turn then starts from.
+        let conversation = last_conversation(&so_far.attempts).map_or_else(random_name, Ok);
+        job.conversation = Some(conversation.map_err(BrokerError::from)?);
+        (job.prompt, job.standing_reply) = (String::new(), Some(last_reply(live, so_far)?));
+        return Ok(job);
+    }
     let own = so_far.current_attempts();
     let comments = folded.nodes.named(&written.id).into_iter().flat_map(|whole| &whole.memory.comments);
     job.prompt.extend(comments.map(|comment| comment_trailer(comment)));
@@ -96,7 +104,7 @@ fn go_on<'a>(mut job: Job<'a>, so_far: &NodeRun) -> Result<Job<'a>, EngineError>
     let (live, memory, own) = (job.values.live, &so_far.memory, so_far.current_attempts());
     let revision = memory.revisions.last().filter(|_| memory.is_revising);
     job.merge = revision.and_then(|revision| revision.merge.clone());
-    let last_reply = live.read(so_far.attempts.iter().rev().find_map(|attempt| attempt.reply.as_ref()))?;
+    let last_reply = last_reply(live, so_far)?;
     let ended = own.iter().rposition(has_ended_its_turn);
     if ended.is_none() && revision.is_some_and(|revision| revision.speaker.is_none()) {
         (job.prompt, job.standing_reply) = (String::new(), Some(last_reply));
@@ -137,13 +145,17 @@ fn has_ended_its_turn(attempt: &Attempt) -> bool {
     attempt.exchange.is_some() || has_failed(attempt) && is_judged
 }
 
+fn last_reply(live: &LiveRun, so_far: &NodeRun) -> Result<String, EngineError> {
+    live.read(so_far.attempts.iter().rev().find_map(|attempt| attempt.reply.as_ref()))
+}
+
 fn last_conversation(attempts: &[Attempt]) -> Option<String> {
     attempts.iter().rev().find_map(|attempt| attempt.conversation.clone())
 }
 
 /// What is recorded of an attempt. An error means that it cannot be.
 pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> Result<Ended, EngineError> {
-    let Attempted { reply, cost_usd, tokens, check, is_recheck, question } = attempted;
+    let Attempted { reply, cost_usd, tokens, check, is_recheck, question, is_attended } = attempted;
     let check = check.map(|check| check.for_the_record(live.broker.masker()));
     let saved = reply.as_deref().map(|reply| live.save(reply)).transpose()?;
     let report = NodeResult { cost_usd, tokens, reply: saved, check, question, ..NodeResult::default() };
@@ -151,7 +163,8 @@ pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> R
         Ok(basis) => return Ok((Ending::Passed, NodeResult { basis: Some(basis), ..report })),
         Err(failure) => failure,
     };
-    let is_final = is_recheck && failure.fault.is_judgement();
+    let is_final =
+        is_recheck && failure.fault.is_judgement() || is_attended && failure.fault != Fault::Cancelled;
     let ending = if is_final { Ending::RecheckFailed } else { convert::ending(&failure) };
     let (fault, is_malformed) = (Some(failure.fault), failure.is_malformed);
     let (reply, check) = (reply.as_deref().unwrap_or_default(), report.check.as_ref());

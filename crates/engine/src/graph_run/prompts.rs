@@ -92,6 +92,15 @@ pub(super) fn reply_trailer(reply: &str) -> String {
     )
 }
 
+/// For the user's own CLI, when it joins a task that another has worked on.
+pub(crate) fn briefing(goal: &str, last_reply: &str, question: Option<&str>) -> String {
+    let mut text =
+        format!("This is hobble, not the user. This checkout holds a task, whose goal is:\n{}", quoted(goal));
+    text += &reply_trailer(last_reply);
+    text.extend(question.map(|question| format!("\n\nYou have asked the user:\n{}", quoted(question))));
+    text + "\n\n"
+}
+
 /// Between fences that the text itself cannot close.
 fn quoted(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

@@ -14,7 +14,9 @@ pub(super) fn open_tasks(live: &LiveRun, whole: Option<&NewTask>) -> Result<(), 
         results.retain(|name| run.tasks.iter().all(|task| !task.spec.worktrees.contains(name)));
         (live.broker.masker().mask(&run.goal()), run.stated_goal().is_some())
     };
-    if results.is_empty() {
+    // It will be named after the user's first prompt.
+    let is_deferred = live.attendance.is_some() && whole.is_some_and(|new| new.name.is_none());
+    if results.is_empty() || is_deferred {
         return Ok(());
     }
     let project = Workspace::find(&live.prepared.directory, &live.machine.places);

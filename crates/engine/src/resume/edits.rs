@@ -43,6 +43,15 @@ pub(super) fn choose(
     Ok((stored, Vec::from_iter(note)))
 }
 
+/// An agent whose place the user has taken goes on with their CLI, which has that conversation.
+pub(super) fn follow_the_user(graph: &mut Graph, run: &Run, source: &GraphSource) -> Result<(), EngineError> {
+    let default = source.choices.runtime.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+    for (node, runtime) in run.tasks.iter().flat_map(|task| &task.runtimes) {
+        graph.change_runtime(node, runtime.parse()?, &default);
+    }
+    Ok(())
+}
+
 /// The runtimes that the run began with were chosen or trusted then.
 pub(super) fn chosen_runtimes(source: &GraphSource) -> Vec<String> {
     let stored = GraphFile::from_text(&source.file, source.text.to_string(), &fragments(source));

@@ -172,6 +172,13 @@ pub(super) fn scope<'a>(
     own.into_iter().filter_map(|id| graph.find(id)).chain(asking).collect()
 }
 
+/// The last of the agents that a comment on `task` would go to.
+pub(super) fn agent_of(graph: &Graph, run: &Run, task: &Task) -> Result<NodeId, RevisionError> {
+    let sources = BTreeSet::from_iter(task.chosen.iter().flat_map(|name| with_sources(graph, name)));
+    let agent = last_agents(graph, run, &agents_in(graph, &sources), &task.chosen).pop();
+    agent.ok_or_else(|| RevisionError::NoAgent(task.name().to_owned()))
+}
+
 /// The agents whose work is kept in these worktrees.
 fn agents_in(graph: &Graph, worktrees: &BTreeSet<&str>) -> Vec<NodeId> {
     let works_there = |id: &NodeId| {

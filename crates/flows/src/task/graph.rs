@@ -13,6 +13,7 @@ use crate::{FlowError, Goal};
 
 pub(super) const NAME: &str = "do";
 const HEADINGS: &str = "headings";
+const CHECK: &str = "check";
 const MAX_RETRIES: usize = 2;
 const MAX_TRIES: usize = 8;
 
@@ -63,7 +64,7 @@ pub(super) fn write(
     if let Some(verify) = &goal.brief.verify {
         let lead =
             "Your work is accepted only if this command passes afterwards, with its scripts as they are now:";
-        tell("check", lead, verify.command.clone());
+        tell(CHECK, lead, verify.command.clone());
     }
 
     let check = goal.verify_keys().map(|verify| json!({"exit_zero": true, "verify": verify}));
@@ -88,6 +89,15 @@ pub(super) fn write(
 
 /// The headings that a task's item stood under.
 pub(super) fn headings(run: &Run) -> String {
+    input(run, HEADINGS)
+}
+
+/// A task's verify command, as the user gave it.
+pub(super) fn check(run: &Run) -> String {
+    input(run, CHECK)
+}
+
+fn input(run: &Run, name: &str) -> String {
     let Purpose::Graph(source) = &run.purpose else { return String::new() };
-    source.inputs.get(HEADINGS).map(ToString::to_string).unwrap_or_default()
+    source.inputs.get(name).map(ToString::to_string).unwrap_or_default()
 }

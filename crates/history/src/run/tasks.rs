@@ -1,5 +1,7 @@
 //! A run's tasks, as far as its own journal knows them.
 
+use std::collections::BTreeMap;
+
 use hobble_journal::{Remains, Revised, TaskChange, TaskSpec};
 use jiff::Timestamp;
 
@@ -9,6 +11,8 @@ pub struct TaskRecord {
     /// The try that the user has picked.
     pub picked: Option<String>,
     pub closed: Option<(Timestamp, Closed)>,
+    /// The CLI in which the user last took an agent's place, by that agent's node.
+    pub runtimes: BTreeMap<String, String>,
     /// Oldest first.
     pub revisions: Vec<(Timestamp, Revised)>,
     /// While it is discarded, the nodes that served only it.
@@ -33,6 +37,7 @@ impl TaskRecord {
             spec,
             picked: None,
             closed: None,
+            runtimes: BTreeMap::new(),
             revisions: Vec::new(),
             discarded_nodes: Vec::new(),
             remains: Remains::All,
@@ -54,6 +59,8 @@ impl TaskRecord {
     pub(super) fn apply(&mut self, time: Timestamp, change: TaskChange) {
         match change {
             TaskChange::Picked { worktree } => self.picked = Some(worktree),
+            TaskChange::Joined { node, runtime } => _ = self.runtimes.insert(node, runtime),
+            TaskChange::GoalStated { goal } => self.spec.goal = goal,
             TaskChange::Discarded { nodes } => {
                 (self.closed, self.discarded_nodes) = (Some((time, Closed::Discarded)), nodes)
             }

@@ -3,7 +3,7 @@
 use crate::claude::CLAUDE;
 use crate::cli::arguments::Fate::{Applied, Dropped, InputFile, OutputFile, Passed};
 use crate::cli::arguments::Options;
-use crate::cli::arguments::Takes::{MaybeOne, Nothing, One, Several};
+use crate::cli::arguments::Takes::{MaybeName, MaybeOne, Nothing, One, Several};
 
 pub(super) const GUARD_DECIDES: &str = "the guard decides what may run; see `hobble allow --help`";
 const WITHOUT_HOBBLE: &str = "run `claude` without hobble for that";
@@ -31,7 +31,8 @@ pub(super) static OPTIONS: Options = Options {
         ),
         ("--betas --disallowedTools/--disallowed-tools", Several, Passed),
         ("--strict-mcp-config", Nothing, Applied),
-        ("--agents --plugin-dir --setting-sources --settings", One, Applied),
+        ("-w/--worktree", MaybeName(""), Applied),
+        ("--agents --plugin-dir --setting-sources --settings --verify-cmd", One, Applied),
         ("--allowed-tools/--allowedTools --mcp-config --tools", Several, Applied),
         (
             "--append-subagent-system-prompt-file --append-system-prompt-file --system-prompt-file",
@@ -102,11 +103,7 @@ pub(super) static OPTIONS: Options = Options {
             "your editor runs commands outside the sandbox",
             "start `hobble claude` in the editor's terminal",
         ),
-        (
-            "-w/--worktree --tmux",
-            "hobble keeps restore points of the folder that it was started in",
-            "give a graph's node a `worktree`, or run `git worktree add` and start hobble there",
-        ),
+        ("--tmux", "tmux would run outside the sandbox", "start `hobble claude -w` in tmux"),
     ],
     subcommands: &[
         (
@@ -144,6 +141,23 @@ mod tests {
     }
 
     #[test]
+    fn a_tasks_name_is_told_from_a_prompt() {
+        for (line, name, passed) in [
+            ("-w", "", ""),
+            ("-w crlf go", "crlf", "go"),
+            ("-p go --worktree=crlf", "crlf", "-p go"),
+            ("-pw 'fix it'", "", "-p fix it"),
+            ("-w /review", "", "/review"),
+            ("-w 修复", "", "修复"),
+            ("-w -p go", "", "-p go"),
+            ("-w feature/login", "feature/login", ""),
+        ] {
+            let arguments = OPTIONS.check(&shlex::split(line).unwrap()).unwrap();
+            assert_eq!((arguments.last("--worktree"), &*arguments.passed.join(" ")), (Some(name), passed));
+        }
+    }
+
+    #[test]
     fn an_unknown_option_gets_the_likely_next_step() {
         for (option, next) in [
             ("--modle", "did you mean `--model`?"),
@@ -161,7 +175,7 @@ mod tests {
         for (line, named) in [
             ("--resume --bare", "--bare"),
             ("--model=x --safe-mode", "--safe-mode"),
-            ("-pw", "-w"),
+            ("-w --tmux", "--tmux"),
             ("--sdk-url x", "--sdk-url"),
             ("--verbose mcp add x", "mcp"),
             ("--print=no", "--print"),

@@ -94,12 +94,19 @@ impl Folder {
         Ok(())
     }
 
-    pub(super) fn for_the_cli(&self) -> io::Result<Vec<Mount>> {
+    /// Whether what the CLI writes to [`Self::transcripts`] outlasts it.
+    pub(super) fn keeps_transcripts(&self) -> bool {
+        self.lasting.contains(&self.transcripts)
+    }
+
+    /// `kept` is the folder of the host that it sees as [`Self::transcripts`].
+    pub(super) fn for_the_cli(&self, kept: &Path) -> io::Result<Vec<Mount>> {
         let mut mounts = Vec::from(
             [&self.shown.home, &self.path].map(|at| Mount::new(at, Content::Memory(Use::DataOnly))),
         );
         for at in &self.lasting {
-            mounts.push(crate::cli::writable(at, at.canonicalize()?));
+            let source = if *at == self.transcripts { kept } else { at };
+            mounts.push(crate::cli::writable(at, source.canonicalize()?));
         }
         let is_a_plugins = |at: &Path| self.plugins.skills.iter().any(|skill| at.starts_with(skill));
         mounts.extend(self.shown.read_only(Use::DataOnly).filter(|mount| !is_a_plugins(&mount.at)));
@@ -124,7 +131,7 @@ impl Folder {
 }
 
 /// The name under which the CLI keeps a project's files. It counts characters in UTF-16.
-fn project_name(folder: &Path) -> String {
+pub(super) fn project_name(folder: &Path) -> String {
     let letter = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).unwrap_or(b'-');
     folder.to_string_lossy().encode_utf16().map(letter).map(char::from).collect()
 }

@@ -119,12 +119,13 @@ impl Hook<'_> {
             Event::Setup => {}
             Event::SessionStart => return Ok(json!({"systemMessage": self.greeting})),
             Event::UserPromptSubmit { prompt, transcript_path } => {
-                self.written.add_from(&transcript_path.unwrap_or_default());
+                self.written.add_from(transcript_path.as_deref().unwrap_or("".as_ref()));
                 if self.written.may_be_in_prompt() {
                     return Ok(json!({"decision": "block", "reason": SEND_AGAIN}));
                 }
                 self.calls.close_unreported();
-                let answer = self.turns.begin(&prompt, self.status.end_of_turn())?;
+                let answer =
+                    self.turns.begin(&prompt, transcript_path.as_deref(), self.status.end_of_turn())?;
                 if !self.written.take_dropped_notes() {
                     return Ok(answer);
                 }
@@ -156,9 +157,9 @@ impl Hook<'_> {
                 self.calls.close(&tool_use_id, Err(&error))?
             }
             // The hook's failure would only make the model go on.
-            Event::Stop => {
+            Event::Stop { last_assistant_message } => {
                 self.calls.close_unreported();
-                if let Err(error) = self.turns.end() {
+                if let Err(error) = self.turns.end(last_assistant_message.as_deref()) {
                     let words = format!("hobble saved no restore point: {}", error.explain());
                     return Ok(json!({"systemMessage": words}));
                 }

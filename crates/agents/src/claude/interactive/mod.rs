@@ -2,6 +2,7 @@
 
 mod allowed_tools;
 mod arguments;
+mod conversation;
 mod folder;
 mod front_matter;
 mod hook;
@@ -37,8 +38,9 @@ use crate::cli::project_notes::{ProjectNotes, Wanted};
 use crate::cli::server_policy::ServerPolicy;
 use crate::cli::turns::Turns;
 use crate::cli::{self, instructions, named_files, text_file};
-use crate::{Interactive, Request, Result, Runtime, WorkResult};
+use crate::{Interactive, OnTask, Request, Result, Runtime, TaskOptions, WorkResult};
 use arguments::OPTIONS;
+use conversation::Kept;
 use folder::Folder;
 use hook::Hook;
 use overrides::{Overrides, Sources};
@@ -97,6 +99,7 @@ impl InteractiveClaude {
         let (mut arguments, mut left_out) = (OPTIONS.check(args)?, Vec::new());
         let tools = allowed_tools::limit(&arguments, print::prints(&arguments), &mut left_out)?;
         arguments.dropped.extend(left_out);
+        conversation::drop_continue_on_a_task(&mut arguments);
         let claude = Claude::find(machine, std::slice::from_ref(workspace), stop)?;
         if machine.backend.made() == Some(Backend::Off) {
             let why = "`hobble claude` needs a sandbox, to put its hook where the CLI cannot lose it";
@@ -116,20 +119,13 @@ impl InteractiveClaude {
         Some(Hinted::new(format!("`hobble claude` cannot start: {why}"), POLICY_FILE.hint))
     }
 
-    fn stage(&self, session: &Session, cwd: &Path) -> Result<Staged> {
-        let (folder, root) = (&self.folder, session.workspace());
-        let given = Overrides::read(session, cwd, &self.arguments)?;
+    /// On a task too, the set-up comes from the user's own checkout, which has the files that git ignores.
+    fn stage(&self, session: &Session, cwd: &Path, kept: &Kept) -> Result<Staged> {
+        let (folder, root, in_project) = (&self.folder, session.workspace(), session.in_project()?);
+        let project = in_project.as_ref().unwrap_or(session);
+        let given = Overrides::read(project, cwd, &self.arguments)?;
         let mut left_out = [&self.arguments.dropped[..], &given.left_out, &folder.shown.left_out].concat();
-        let mut load = |path: &Path| -> Result<Object> {
-            let text = match path.starts_with(root) {
-                _ if !path.exists() => return Ok(Object::new()),
-                true => instructions::read(session, path, root)?,
-                false => fs::read_to_string(path).ok(),
-            };
-            let file = text.and_then(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).ok());
-            left_out.extend(file.is_none().then(|| format!("{} (not readable as JSON)", path.display())));
-            Ok(file.unwrap_or_default())
-        };
+        let mut load = |path: &Path| load_settings(project, path, &mut left_out);
         let mut user = given.users_settings(load(&folder.path.join("settings.json"))?)?;
         let mut state = load(&super::personal::state_file(session.machine()))?;
         self.claude.login.take_from(&mut user);
@@ -162,7 +158,8 @@ impl InteractiveClaude {
 
         let outside = settings::approves_outside_imports(&state, [root, cwd]);
         let wanted = Wanted { shared: has_shared, local: has_local, always_agents: false, outside };
-        let (notes, told) = ProjectNotes::start(session, cwd, wanted)?;
+        let (mut notes, mut told) = ProjectNotes::start(session, cwd, wanted)?;
+        told.extend(in_project.as_ref().map(|project| notes.local_from(project, cwd)).transpose()?);
         left_out.extend(notes.left_outside.iter().map(|file| {
             format!(
                 "{} (an import from outside the project, which plain `claude` asks you to approve)",
@@ -186,12 +183,11 @@ impl InteractiveClaude {
         let status_line = settings.status_command().map(str::to_owned);
         let mut needs = self.claude.needs()?;
         self.claude.login.begin(session, &mut needs)?;
-        needs.mounts.extend(folder.for_the_cli()?);
+        needs.mounts.extend(folder.for_the_cli(&kept.folder)?);
         needs.mounts.extend(files.map(|(at, json)| text_file(at, json)));
         needs.mounts.push(text_file(folder.path.join("rules/hobble-project.md"), fenced(&told)));
-        let options =
-            [given.options, named_files::bring_in(session, cwd, &self.arguments, &mut needs.mounts)?]
-                .concat();
+        let named = named_files::bring_in(project, cwd, &self.arguments, &mut needs.mounts)?;
+        let options = [given.options, named, Vec::from_iter(kept.resume.clone())].concat();
         if self.arguments.has("--debug") {
             needs.mounts.push(folder.for_logs()?);
         }
@@ -219,10 +215,11 @@ impl InteractiveClaude {
         &self,
         session: &mut Session,
         cwd: &Path,
+        kept: &Kept,
         run: impl FnOnce(&Hook, Vec<String>) -> Result<T>,
     ) -> Result<T> {
         let Staged { mut needs, servers, notes, options, for_commands, advisory, status_line, left_out } =
-            self.stage(session, cwd)?;
+            self.stage(session, cwd, kept)?;
         let status = &StatusFolder::new(session.machine())?;
         needs.mounts.push(status.mount(&self.folder.path));
         needs.variables.extend(self.print.iter().map(|_| (print::REPORT_STATE.into(), "1".into())));
@@ -239,7 +236,7 @@ impl InteractiveClaude {
         };
         let (calls, (was_heard, asked, is_called_back)) = (Hooks::new(session, notes), Default::default());
         calls.env_file.export(&for_commands);
-        let (folder, turns) = (&self.folder, Turns::new(session)?);
+        let (folder, turns) = (&self.folder, Turns::new(session, kept.task)?);
         let written = Written::new(session, sandbox)?;
         let hook = Hook {
             session,
@@ -300,7 +297,7 @@ impl InteractiveClaude {
                 .chain(own)
                 .chain(options)
                 .collect();
-            let mut transcripts = Transcripts::new(&folder.transcripts);
+            let mut transcripts = Transcripts::new(&kept.folder);
             let missed_call = || hook.missed_call(&mut transcripts);
             let work = || match &policy {
                 Some(policy) => policy.enforce_with(missed_call, sandbox, || run(&hook, args)),
@@ -310,6 +307,18 @@ impl InteractiveClaude {
             servers.remote.open_during(session, sandbox, || hook.turns.watch_during(work))?
         })
     }
+}
+
+/// A settings file, which is empty if it is missing, and also if it is `left_out`.
+fn load_settings(session: &Session, path: &Path, left_out: &mut Vec<String>) -> Result<Object> {
+    let text = match path.starts_with(session.workspace()) {
+        _ if !path.exists() => return Ok(Object::new()),
+        true => instructions::read(session, path, session.workspace())?,
+        false => fs::read_to_string(path).ok(),
+    };
+    let file = text.and_then(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).ok());
+    left_out.extend(file.is_none().then(|| format!("{} (not readable as JSON)", path.display())));
+    Ok(file.unwrap_or_default())
 }
 
 /// Starts the CLI with no prompt, to hear the hook, which a policy could forbid.
@@ -336,8 +345,17 @@ fn fenced(instructions: &str) -> String {
 }
 
 impl Interactive for InteractiveClaude {
-    const NAME: &'static str = "claude";
-    const HOW_TO_RESUME: &'static str = "`hobble claude --continue` goes on from here.";
+    fn name(&self) -> &'static str {
+        CLAUDE.name
+    }
+
+    fn how_to_resume(&self) -> &'static str {
+        "`hobble claude --continue` goes on from here."
+    }
+
+    fn task_options(args: &[String]) -> Result<Option<TaskOptions>> {
+        TaskOptions::of(&OPTIONS.check(args)?)
+    }
 
     fn version(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<String> {
         CLAUDE.version(machine, workspaces, stop)
@@ -349,8 +367,9 @@ impl Interactive for InteractiveClaude {
         scope.tools = self.tools.clone();
     }
 
-    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32> {
-        self.contain(session, cwd, |hook, own| match &self.print {
+    fn interact(&self, session: &mut Session, cwd: &Path, task: Option<OnTask>) -> Result<i32> {
+        let kept = &Kept::find(&self.folder, &self.arguments, task)?;
+        self.contain(session, cwd, kept, |hook, own| match &self.print {
             Some(print) => print.run(hook, &self.claude.login, own, cwd),
             None => {
                 let args = [own, self.arguments.passed.clone()].concat();
@@ -379,7 +398,8 @@ impl Runtime for Rehearsal {
             print: None,
             tools: ToolLimit::default(),
         };
-        interactive.contain(session, cwd, |Hook { session, sandbox, .. }, own| {
+        let kept = &Kept::find(&interactive.folder, &interactive.arguments, None)?;
+        interactive.contain(session, cwd, kept, |Hook { session, sandbox, .. }, own| {
             // Not as the prompt, which on this route is the user's own and is meant to be interpreted.
             let task = ["-p", "go", "--append-system-prompt", prompt].map(str::to_owned);
             let (process, _, output, _errors) = sandbox.spawn([own, task.into()].concat(), cwd)?;

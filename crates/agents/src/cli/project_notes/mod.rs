@@ -77,6 +77,19 @@ impl ProjectNotes {
         Ok((notes, instructions::sandbox_note(session) + &session.masker().mask(&text)))
     }
 
+    /// The user's own instructions from `project`, which git ignores, and so a private checkout lacks.
+    pub(crate) fn local_from(&mut self, project: &Session, cwd: &Path) -> Result<String, BrokerError> {
+        let mut text = String::new();
+        for folder in super::folders_down(cwd, project.workspace()) {
+            if self.wanted.local
+                && let Some(note) = self.read(project, &folder.join(LOCAL_FILE))?
+            {
+                self.give(project, &note, 0, &mut text)?;
+            }
+        }
+        Ok(project.masker().mask(&text).to_string())
+    }
+
     /// What has not been given yet, and applies to work on the file at `path`.
     pub(crate) fn for_file(&mut self, session: &Session, path: &Path) -> Result<String, BrokerError> {
         let (path, mut text) = (without_dots(path), String::new());

@@ -2,7 +2,7 @@
 
 use crate::cli::arguments::Fate::{Applied, Dropped, InputFile, OutputFile, Passed};
 use crate::cli::arguments::Options;
-use crate::cli::arguments::Takes::{Nothing, One, Several};
+use crate::cli::arguments::Takes::{MaybeName, Nothing, One, Several};
 use crate::codex::CODEX;
 
 const GUARD_DECIDES: &str = "the guard decides what may run; see `hobble allow --help`";
@@ -24,7 +24,8 @@ pub(super) static OPTIONS: Options = Options {
         ),
         ("-i/--image", Several, Passed),
         ("--ignore-rules --ignore-user-config", Nothing, Applied),
-        ("-C/--cd -c/--config -s/--sandbox", One, Applied),
+        ("-C/--cd -c/--config -s/--sandbox --verify-cmd", One, Applied),
+        ("-w/--worktree", MaybeName("e exec fork resume review"), Applied),
         ("--output-schema", One, InputFile),
         ("-o/--output-last-message", One, OutputFile),
         (
@@ -40,18 +41,11 @@ pub(super) static OPTIONS: Options = Options {
             Dropped("the project's `.codex` would run beside the login; copy it to a profile"),
         ),
     ],
-    refused: &[
-        (
-            "--worktree",
-            "hobble keeps restore points of the folder that it was started in",
-            "give a graph's node a `worktree`, or run `git worktree add` and start hobble there",
-        ),
-        (
-            "--cloud --env --remote --remote-auth-token-env",
-            "that conversation is held outside the sandbox",
-            "run `codex` without hobble for that",
-        ),
-    ],
+    refused: &[(
+        "--cloud --env --remote --remote-auth-token-env",
+        "that conversation is held outside the sandbox",
+        "run `codex` without hobble for that",
+    )],
     subcommands: &[
         (
             "features login logout mcp migrate-nfs-db migrate-rollouts plugin update",
@@ -83,6 +77,8 @@ mod tests {
             ("exec login", "exec login"),
             ("-- --cloud", "-- --cloud"),
             ("-ia,b go -i c d", "--image=a,b go --image=c --image=d"),
+            ("-w exec go", "exec go"),
+            ("exec -w crlf go", "exec go"),
             ("-mx -p=y", "--model=x --profile=y"),
             ("-s read-only --yolo -ca=b go", "go"),
         ] {

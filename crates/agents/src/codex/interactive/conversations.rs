@@ -10,8 +10,10 @@ use hobble_policy::{Move, create_private_dir};
 use hobble_sandbox::Mount;
 use serde_json::Value;
 
+use crate::OnTask;
 use crate::cli::turns::HasEnded;
-use crate::cli::{read_message, readable_files_under, text_at, writable};
+use crate::cli::{lists, read_message, readable_files_under, text_at, writable};
+use crate::codex::conversation::RESUMABLE;
 
 const SESSIONS: &str = "sessions";
 const FOLDERS: [&str; 3] = [SESSIONS, "archived_sessions", "thread-writer-locks"];
@@ -22,7 +24,12 @@ const FOLDER_SETTINGS: [&str; 2] = ["cwd", "runtime_workspace_roots"];
 /// The events of a transcript that end a turn.
 const TURN_ENDS: [&str; 3] = ["task_complete", "turn_aborted", "turn_complete"];
 
-pub(super) struct Conversations(PathBuf);
+#[derive(Clone)]
+pub(super) struct Conversations {
+    folder: PathBuf,
+    /// Holds the transcripts. A task has one of its own.
+    sessions: PathBuf,
+}
 
 impl Conversations {
     pub(super) fn open(machine: &Machine, workspace: &Path) -> io::Result<Self> {
@@ -32,16 +39,31 @@ impl Conversations {
         FILES.iter().try_for_each(|name| {
             File::options().append(true).create(true).open(folder.join(name)).map(drop)
         })?;
-        Ok(Self(folder.canonicalize()?))
+        let folder = folder.canonicalize()?;
+        Ok(Self { sessions: folder.join(SESSIONS), folder })
+    }
+
+    /// Those that Codex sees, and its arguments `passed`, which take up a task's conversation if there is one.
+    pub(super) fn for_task(
+        &self,
+        task: Option<&mut OnTask>,
+        passed: Vec<String>,
+    ) -> io::Result<(Self, Vec<String>)> {
+        let Some(task) = task else { return Ok((self.clone(), passed)) };
+        let resumed = task.conversation.find(RESUMABLE)?.and_then(|(id, _)| resuming(&passed, &id));
+        task.briefing.take_if(|_| resumed.is_some());
+        Ok((Self { sessions: task.conversation.folder.clone(), ..self.clone() }, resumed.unwrap_or(passed)))
     }
 
     pub(super) fn mounts(&self, home: &Path) -> impl Iterator<Item = Mount> {
-        FOLDERS.into_iter().chain(FILES).map(move |name| writable(home.join(name), self.0.join(name)))
+        let source = |name| if name == SESSIONS { self.sessions.clone() } else { self.folder.join(name) };
+        FOLDERS.into_iter().chain(FILES).map(move |name| writable(home.join(name), source(name)))
     }
 
     /// For a turn that begins now. `transcript` is a path in `home`, as Codex sees it.
     pub(super) fn end_of_turn(&self, home: &Path, transcript: Option<&Path>) -> HasEnded {
-        let Some(file) = transcript.and_then(|path| Some(self.0.join(path.strip_prefix(home).ok()?))) else {
+        let inside = transcript.and_then(|path| path.strip_prefix(home.join(SESSIONS)).ok());
+        let Some(file) = inside.map(|inside| self.sessions.join(inside)) else {
             return Box::new(|| false);
         };
         let mut read = file.metadata().map_or(0, |found| found.len());
@@ -51,8 +73,8 @@ impl Conversations {
     /// Codex offers only the conversations that were held in its present folder, so those from the project's
     /// `earlier` places are given this one.
     pub(super) fn follow(&self, workspace: &Path, earlier: &[PathBuf]) -> io::Result<()> {
-        let sessions = self.0.join(SESSIONS);
-        for file in readable_files_under(&sessions)?.into_iter().map(|name| sessions.join(name)) {
+        let sessions = &self.sessions;
+        for file in readable_files_under(sessions)?.into_iter().map(|name| sessions.join(name)) {
             let Some(old) = earlier.iter().find(|old| is_of(&file, old) && !is_of(&file, workspace)) else {
                 continue;
             };
@@ -60,7 +82,7 @@ impl Conversations {
                 continue;
             }
             let moved = Move { from: old.clone(), to: workspace.to_owned() };
-            let mut copy = tempfile::NamedTempFile::new_in(&self.0)?;
+            let mut copy = tempfile::NamedTempFile::new_in(&self.folder)?;
             for line in BufReader::new(File::open(&file)?).split(b'\n') {
                 let line = line?;
                 copy.write_all(&[with_moved_folder(&line, &moved).unwrap_or(line), vec![b'\n']].concat())?;
@@ -75,7 +97,7 @@ impl Conversations {
     /// Copies the project's conversations from the user's own folder, so that they can go on here. A copy
     /// that has gone on here is left as it is.
     pub(super) fn bring_in(&self, own: &Path, workspace: &Path) -> io::Result<()> {
-        let (own, here) = (own.join(SESSIONS), self.0.join(SESSIONS));
+        let (own, here) = (own.join(SESSIONS), &self.sessions);
         for name in readable_files_under(&own)? {
             let (original, copy) = (own.join(&name), here.join(name));
             if is_behind(&copy, &original)? && is_of(&original, workspace) {
@@ -86,6 +108,21 @@ impl Conversations {
         }
         Ok(())
     }
+}
+
+/// The arguments with `resume ID` before the prompt. `None` if the user has chosen what to take up. Each option is one
+/// word, and goes before `resume`, which knows only some of them.
+fn resuming(passed: &[String], id: &str) -> Option<Vec<String>> {
+    let (words, rest) = passed.split_at(passed.iter().position(|word| word == "--").unwrap_or(passed.len()));
+    let is_option = |word: &String| word.starts_with('-') && word != "-";
+    let exec = words.iter().position(|word| !is_option(word));
+    let exec = exec.filter(|at| words.get(*at).is_some_and(|word| lists("e exec", word)));
+    let (command, words) = words.split_at(exec.map_or(0, |at| at + 1));
+    let (options, prompt): (Vec<_>, Vec<_>) = words.iter().cloned().partition(is_option);
+    if prompt.first().is_some_and(|word| lists("fork resume review", word)) {
+        return None;
+    }
+    Some([command, &options, &["resume".to_owned(), id.to_owned()], &prompt, rest].concat())
 }
 
 /// Looks at the whole lines after the first `read` bytes, and counts them as read.
@@ -132,4 +169,24 @@ fn is_behind(copy: &Path, original: &Path) -> io::Result<bool> {
 fn is_of(conversation: &Path, workspace: &Path) -> bool {
     let head = File::open(conversation).and_then(|file| read_message::<Value>(&mut BufReader::new(file)));
     Path::new(text_at(&head.ok().flatten().unwrap_or_default(), "/payload/cwd")).starts_with(workspace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tasks_conversation_is_resumed_unless_the_user_has_chosen() {
+        for (passed, expected) in [
+            ("", Some("resume ID")),
+            ("go --model=x", Some("--model=x resume ID go")),
+            ("--model=x exec - --json", Some("--model=x exec --json resume ID -")),
+            ("exec -- resume", Some("exec resume ID -- resume")),
+            ("resume --last", None),
+            ("exec --json review", None),
+        ] {
+            let args = resuming(&shlex::split(passed).unwrap(), "ID");
+            assert_eq!(args.map(|args| args.join(" ")).as_deref(), expected);
+        }
+    }
 }

@@ -30,7 +30,7 @@ use crate::cli::server_policy::ServerPolicy;
 use crate::cli::turns::Turns;
 use crate::cli::visible::{VisibleParts, is_loose};
 use crate::cli::{self, lists, named_files, text_file};
-use crate::{Interactive, Result, Runtime};
+use crate::{Interactive, OnTask, Result, Runtime, TaskOptions};
 use arguments::OPTIONS;
 use conversations::Conversations;
 use plugins::Plugins;
@@ -122,7 +122,7 @@ impl InteractiveCodex {
         )?;
         codex.requirements.allows_plugins = !plugins.is_empty();
         let conversations = Conversations::open(machine, workspace.root())?;
-        if arguments.passed.iter().any(|arg| lists("resume fork", arg)) {
+        if !arguments.has(cli::task::OPTION) && arguments.passed.iter().any(|arg| lists("resume fork", arg)) {
             conversations.bring_in(&path, workspace.root())?;
             conversations.follow(workspace.root(), &machine.earlier_places(workspace.root()))?;
         }
@@ -149,7 +149,7 @@ impl InteractiveCodex {
             needs.mounts.push(text_file(path.join(name), config::to_toml(&profile)?));
         }
         needs.mounts.push(Mount::new(home, Content::Memory(Use::DataOnly)));
-        needs.mounts.extend(self.folder.read_only(Use::DataOnly).chain(self.conversations.mounts(path)));
+        needs.mounts.extend(self.folder.read_only(Use::DataOnly));
         needs.mounts.extend(self.plugins.for_the_cli(path));
         if !session.is_offline() && !self.settings.remote.hosts.is_empty() {
             needs.hosts.extend(self.settings.remote.hosts.iter().cloned());
@@ -181,9 +181,17 @@ fn mcp_logins(own: &Path) -> std::io::Result<Vec<Mount>> {
 }
 
 impl Interactive for InteractiveCodex {
-    const NAME: &'static str = "codex";
-    const HOW_TO_RESUME: &'static str =
-        "`hobble codex resume` goes on from here. Plain `codex` does not have this conversation.";
+    fn name(&self) -> &'static str {
+        CODEX.name
+    }
+
+    fn how_to_resume(&self) -> &'static str {
+        "`hobble codex resume` goes on from here. Plain `codex` does not have this conversation."
+    }
+
+    fn task_options(args: &[String]) -> Result<Option<TaskOptions>> {
+        TaskOptions::of(&OPTIONS.check(args)?)
+    }
 
     fn version(machine: &Machine, workspaces: &[Workspace], stop: &Stop) -> Result<String> {
         CODEX.version(machine, workspaces, stop)
@@ -196,10 +204,21 @@ impl Interactive for InteractiveCodex {
         scope.read_only |= overrides::is_read_only(&self.arguments, &self.codex.settings);
     }
 
-    fn interact(&self, session: &mut Session, cwd: &Path) -> Result<i32> {
+    fn interact(&self, session: &mut Session, cwd: &Path, mut task: Option<OnTask>) -> Result<i32> {
         let mut left_out = self.left_out(session, cwd);
         let mut needs = self.needs(session, cwd, &mut left_out)?;
-        let files = named_files::bring_in(session, cwd, &self.arguments, &mut needs.mounts)?;
+        let files = {
+            let in_project = session.in_project()?;
+            named_files::bring_in(
+                in_project.as_ref().unwrap_or(session),
+                cwd,
+                &self.arguments,
+                &mut needs.mounts,
+            )?
+        };
+        let (conversations, passed) =
+            self.conversations.for_task(task.as_mut(), self.arguments.passed_with(files))?;
+        needs.mounts.extend(conversations.mounts(&self.folder.path));
         let greeting = cli::greeting(session, &left_out, self.arguments.has("--help"))?;
         let greeting = format!("{greeting}\n{NEVER_THERE}");
         if overrides::is_read_only(&self.arguments, &self.codex.settings) && !self.arguments.has("--sandbox")
@@ -213,9 +232,9 @@ impl Interactive for InteractiveCodex {
         let policy = ServerPolicy::watch(&POLICY_FILE, &sandbox, &self.folder.path)?;
         let (session, servers) = (&*session, &self.settings.servers);
         let is_ephemeral = self.arguments.passed.iter().any(|arg| arg == "--ephemeral");
-        let turns = &Turns::new(session)?;
+        let turns = &Turns::new(session, task)?;
         let end_of_turn =
-            &|transcript: Option<&Path>| self.conversations.end_of_turn(&self.folder.path, transcript);
+            &|transcript: Option<&Path>| conversations.end_of_turn(&self.folder.path, transcript);
         let interactive =
             InteractiveState { greeting: Some(greeting).into(), is_ephemeral, turns, end_of_turn };
         let (calls, advisory) = (Calls::new(session, Some(interactive)), self.settings.advisory_commands());
@@ -229,7 +248,7 @@ impl Interactive for InteractiveCodex {
                     .answer_helper(session, &call, caller)
                     .unwrap_or_else(|| relayed::handle(&calls, &call, caller, &advisory)),
             };
-        let passed = images::attach(session, self.arguments.passed_with(files), cwd)?;
+        let passed = images::attach(session, passed, cwd)?;
         let args = [vec![UNCONFINED.to_owned()], passed].concat();
         let run =
             || policy.enforce_during(&sandbox, || Ok(session.run_interactive_cli(&sandbox, args, cwd)?));
