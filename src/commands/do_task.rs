@@ -13,9 +13,10 @@ use hobble_flows::{Brief, FlowError, Goal, Handover, List, Tries, VerifyCommand}
 use hobble_policy::{Hinted, printable};
 use serde_json::json;
 
+use super::Context;
+use super::batch::{self, Form};
 use super::invocation::{InvocationArgs, time_limit};
 use super::workflow::{read_text, text_of};
-use super::{Context, batch};
 use crate::linked::Linked;
 use crate::output::{self, aside, counted, excerpt, note, warn};
 use crate::table::table;
@@ -132,7 +133,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (runs, troubles) = handover.run(invocation.wait, |name| terminal.for_task(name, &linked))?;
     drop(linked);
     drop(terminal);
-    batch::finish(context, &runs, &troubles, list.is_some(), invocation.json)
+    let form = match (invocation.json, list) {
+        (false, _) => Form::Text,
+        (true, Some(_)) => Form::JsonList,
+        (true, None) => Form::JsonObject,
+    };
+    batch::finish(context, &runs, &troubles, form)
 }
 
 fn read_list(file: &Path) -> Result<List> {

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use crate::error::Result;
 use hobble_broker::Machine;
+use hobble_checkouts::{Task, TaskState, TaskSummary, Tasks};
 use hobble_flows::FlowError;
 use hobble_history::{Catalog, Run, Status};
 use hobble_journal::{Answer, Choices, RunId};
 use serde_json::json;
 
-use super::{RuntimeArg, TermsArgs};
+use super::{RuntimeArg, TermsArgs, pick};
 use crate::linked::PageArgs;
 use crate::output::{self, aside, complain, dim, excerpt};
 use crate::terminal::Questions;
-use crate::{asked, report};
+use crate::{asked, report, tasks};
 
 pub(super) const WAITING: u8 = 2;
 const NO_BUILD_EVIDENCE: u8 = 3;
@@ -121,6 +122,11 @@ pub(super) fn finish(machine: &Machine, id: &RunId, as_json: bool) -> Result<Exi
 
 pub(super) fn print(machine: &Machine, run: &Run) -> Result<()> {
     aside("");
+    if let Some(task) = with_tries(run).filter(|task| task.state == TaskState::Ready) {
+        pick::print(&task)?;
+        let summary = TaskSummary::of(&Catalog::open(&machine.places)?, [&task]);
+        return output::result(&format!("\n{}", tasks::rows(&summary)));
+    }
     if run.changed_nothing {
         for reply in report::replies(&Catalog::open(&machine.places)?, run)? {
             output::result(&reply)?;
@@ -146,9 +152,16 @@ pub(super) fn exit_code(run: &Run) -> ExitCode {
     match run.status {
         _ if !forbidden.is_empty() => REMOTE_CHANGED.into(),
         Status::Passed => ExitCode::SUCCESS,
+        _ if with_tries(run).is_some_and(|task| task.state == TaskState::Ready) => ExitCode::SUCCESS,
         Status::Paused => WAITING.into(),
         _ => ExitCode::FAILURE,
     }
+}
+
+/// The task of a run that makes several tries. One that is ready counts, however the others have ended.
+fn with_tries(run: &Run) -> Option<Task> {
+    run.tasks.iter().find(|task| task.spec.are_tries)?;
+    Tasks::of_run(&run.clone().into()).pop()
 }
 
 fn what_next(run: &Run, has_changes: bool) -> String {

@@ -26,6 +26,7 @@ mod invocation;
 mod level;
 mod lint;
 mod moved_from;
+mod pick;
 mod plan;
 mod put_back;
 mod resume;
@@ -79,6 +80,8 @@ pub(crate) enum Command {
     Status(status::Args),
     /// Send a task back to its agent, with a comment
     Revise(revise::Args),
+    /// Show a task's tries, or take another one
+    Pick(pick::Args),
     /// Plan a graph for a goal, and run it in a worktree
     Auto(auto::Args),
     /// Plan a graph for a goal, and only write it to a file
@@ -93,7 +96,7 @@ pub(crate) enum Command {
     Resume(resume::Args),
     /// Show or answer what a task or a run is asking
     Answer(answer::Args),
-    /// Stop a run
+    /// Stop a task, a run, or all that the last command began
     Cancel(cancel::Args),
     /// Check a graph file, and run nothing
     Lint(lint::Args),
@@ -105,7 +108,7 @@ pub(crate) enum Command {
     Check(check::Args),
     /// List all runs, newest first
     Runs(runs::Args),
-    /// Follow a run until it ends or pauses
+    /// Follow the last command's work, a task or a run, and answer its questions
     Watch(watch::Args),
     /// See all runs and answer them, in your browser
     Serve(serve::Args),
@@ -263,6 +266,7 @@ impl Command {
             Self::Serve(args) => serve::run(&args, Context::load()?)?,
             Self::Version => output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?,
             Self::Status(args) => status::run(&args, &Context::load()?)?,
+            Self::Pick(args) => pick::run(&args, &Context::load()?)?,
             Self::Show(args) => show::run(&args, &Context::load()?)?,
             Self::Integrate(args) => integrate::run(args, &Context::load()?)?,
             Self::Save(args) => save::run(&args, &Context::load()?)?,

@@ -7,17 +7,19 @@ use std::process::ExitCode;
 use crate::error::{Result, bail, ensure};
 use hobble_broker::Machine;
 use hobble_engine::{Amendments, Decision, Resumption, WhichGraph};
+use hobble_flows::{Batch, is_handed_over, task_name};
 use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Purpose};
 use hobble_policy::{Explain, Hinted};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Context;
+use super::batch::{self, Form};
 use super::invocation::{self, InvocationArgs};
 use super::run::InputArgs;
 use crate::linked::{Linked, PageArgs};
-use crate::output::{aside, counted, note, some, warn};
-use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+use crate::output::{self, aside, counted, note, some, warn};
+use crate::terminal::{Progress, Questions, Terminal, detach, stop_on_signals};
 
 const MAX_NAMED_NODES: usize = 12;
 
@@ -27,7 +29,7 @@ const MAX_NAMED_NODES: usize = 12;
     differ, and those that depend on them, run again."
 )]
 pub(crate) struct Args {
-    /// A run's id, the start of one, or `last`
+    /// A task's name, a run's id, the start of one, or `last`: after `hobble do`, all its unfinished tasks
     #[arg(default_value = "last")]
     run: String,
     /// Pass this gate
@@ -102,6 +104,11 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         decisions,
         waits_at_gates: invocation.wait,
     };
+    let is_for_one_run = args.graph.is_some()
+        || !(amendments.decisions.is_empty() && amendments.again.is_empty() && amendments.inputs.is_empty());
+    if args.run == "last" && is_handed_over(&run) && !is_for_one_run {
+        return resume_batch(args, context, run, &amendments);
+    }
     let resumption = Resumption::plan(&context.machine, &run.id, amendments)?;
     drop(run);
     if args.dry_run {
@@ -109,6 +116,36 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         return invocation.list(&resumption.to_run());
     }
     carry_out(&context.machine, resumption, invocation.questions, &invocation.page, invocation.json)
+}
+
+fn resume_batch(args: &Args, context: &Context, last: Run, amendments: &Amendments) -> Result<ExitCode> {
+    let (machine, invocation) = (&context.machine, &args.invocation);
+    // `last` may be another project's.
+    let context = &Context { machine: machine.clone(), directory: last.directory.clone() };
+    let batch = context.with_catalog(|catalog| Ok(Batch::of(catalog, last)))?;
+    let all = Vec::from_iter(batch.handed_over().map(|run| run.id.clone()));
+    let runs = batch.unfinished(&batch::tasks_of(context, &all)?, args.retry_failed);
+    let names = Vec::from_iter(runs.iter().map(|run| task_name(run)));
+    match names.len() {
+        0 => aside("No task of the last batch was stopped or has failed, so none is resumed."),
+        count => aside(&format!("Resuming {}: {}", counted(count, "task"), names.join(", "))),
+    }
+    if args.dry_run {
+        let listed = if invocation.json {
+            output::json(&json!({"tasks": names}))
+        } else {
+            output::result(&names.join("\n"))
+        };
+        return listed.map(|()| ExitCode::SUCCESS);
+    }
+    let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
+    let linked = Linked::new(&terminal, machine, &invocation.page);
+    detach::leave_after(runs.len());
+    let user_of = |name: &str| terminal.for_task(name, &linked);
+    let troubles = Batch::resume(machine, &runs, amendments, user_of, &stop_on_signals()?)?;
+    drop(linked);
+    drop(terminal);
+    batch::finish(context, &all, &troubles, if invocation.json { Form::JsonList } else { Form::Text })
 }
 
 pub(super) fn carry_out(

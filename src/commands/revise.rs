@@ -81,7 +81,7 @@ pub(super) fn carry_out(
     } else {
         print(machine, &catalog, before, &task)?;
     }
-    Ok(batch::exit_code(&[&task], true))
+    Ok(batch::exit_code(&[task], true))
 }
 
 /// The text itself, or for `-` what standard input holds.

@@ -47,8 +47,7 @@ pub(super) fn label(task: Option<&str>, node: &str) -> String {
 
 impl User for TaskUser<'_> {
     fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
-        let who = label(Some(&self.name), node.unwrap_or_default());
-        self.terminal.ask_as(&format!("Task {who} needs your yes"), question, stop)
+        self.terminal.ask_for(Some(&self.name), node, question, stop)
     }
 
     fn can_be_waited_for(&self) -> bool {
@@ -71,8 +70,9 @@ impl User for TaskUser<'_> {
         let Some((name, run)) = tasks.get_mut(self.place) else { return };
         let has_begun = run.nodes.iter().any(|node| node.started.is_some());
         let line = match &record.event {
-            Event::Notice { node, text, kind, .. }
-                if node.is_none() && !has_begun || *kind == Some(NoticeKind::UncommittedLeftOut) =>
+            Event::Notice { node, text, kind, is_gap }
+                if node.is_none() && (*is_gap || !has_begun)
+                    || *kind == Some(NoticeKind::UncommittedLeftOut) =>
             {
                 let is_new = said.insert(text.to_string()) && screen.left_out != **text;
                 if is_new { progress::describe(run, None, record, self.terminal.progress) } else { None }

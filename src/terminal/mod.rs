@@ -109,7 +109,10 @@ impl Terminal {
 
     /// Whether somebody is there to answer.
     pub(crate) fn can_ask(&self) -> bool {
-        self.questions != Questions::Refuse && (io::stdin().is_terminal() || io::stderr().is_terminal())
+        let (stdin, stderr) = (io::stdin(), io::stderr());
+        self.questions != Questions::Refuse
+            && (stdin.is_terminal() || stderr.is_terminal())
+            && !(is_in_background(&stdin) || is_in_background(&stderr))
     }
 
     /// Asks for a yes or no. `None` if there is no terminal.
@@ -191,9 +194,20 @@ pub(crate) fn labelled_parts(Question { what, target, undo, .. }: &Question) -> 
 }
 
 impl Terminal {
-    /// `who` is the question's first line.
-    fn ask_as(&self, who: &str, question: &Question, stop: &Stop) -> Answer {
-        let mut text = format!("\n{}\n{}\n", Colour::Yellow.err(who), labelled_parts(question));
+    /// Asks on behalf of a task, a node, or hobble itself.
+    pub(crate) fn ask_for(
+        &self,
+        task: Option<&str>,
+        node: Option<&str>,
+        question: &Question,
+        stop: &Stop,
+    ) -> Answer {
+        let who = match (task, node) {
+            (Some(_), _) => format!("Task {} needs your yes", batch::label(task, node.unwrap_or_default())),
+            (None, Some(node)) => format!("Node {node} needs your yes"),
+            (None, None) => "hobble asks".to_owned(),
+        };
+        let mut text = format!("\n{}\n{}\n", Colour::Yellow.err(&who), labelled_parts(question));
         let action = printable(&question.action);
         let lines = action.lines().map(|line| format!("    | {}\n", excerpt(line, 300))).collect();
         let more = |more| format!("    and {}\n", counted(more, "more line"));
@@ -218,8 +232,7 @@ impl Terminal {
 
 impl User for Terminal {
     fn ask(&self, node: Option<&str>, question: &Question, stop: &Stop) -> Answer {
-        let who = node.map_or_else(|| "hobble asks".to_owned(), |node| format!("Node {node} needs your yes"));
-        self.ask_as(&who, question, stop)
+        self.ask_for(None, node, question, stop)
     }
 
     fn can_be_waited_for(&self) -> bool {

@@ -48,5 +48,5 @@ pub use removal::Leftovers;
 pub use spec::{Source, WorktreeKind, WorktreeSpec};
 pub use status::{WorkStatus, WorkStatuses, with_sources};
 pub use task::{CheckState, TaskSummary, asked_in_words};
-pub use task::{NewTask, Task, TaskError, TaskName, TaskState, Tasks, open_task, result_worktrees};
+pub use task::{NewTask, Task, TaskError, TaskName, TaskState, Tasks, Try, open_task, result_worktrees};
 pub use worktrees::Checkouts;

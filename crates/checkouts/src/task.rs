@@ -8,6 +8,7 @@ mod open;
 mod standing;
 mod state;
 mod summary;
+mod tries;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub use name::TaskName;
 pub use open::{NewTask, open_task, result_worktrees};
 pub use state::TaskState;
 pub use summary::{CheckState, TaskSummary, asked_in_words};
+pub use tries::Try;
 
 #[derive(Clone)]
 pub struct Task {

@@ -14,7 +14,9 @@ pub use auto::{
 };
 pub use chat::{Chat, ChatRun};
 pub use error::FlowError;
-pub use task::{ByHand, Handover, Item, List, Tries, Trouble, is_handed_over};
+pub use task::{
+    Batch, ByHand, Followed, Follower, Handover, Item, List, Tries, Trouble, is_handed_over, task_name,
+};
 pub use workflow::{
     Batches, Checks, Team, Workflow, WrittenPlan, goal_of_plan, pinned_commit, plan_node, require_writer,
 };

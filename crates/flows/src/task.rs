@@ -1,7 +1,9 @@
 //! `hobble do`: one agent, the check, and retries that see the check's output. Each task is a run of its own, and
 //! the runs of one command are a batch.
 
+mod batch;
 mod by_hand;
+mod follow;
 mod graph;
 mod list;
 mod together;
@@ -16,7 +18,9 @@ use hobble_journal::{Purpose, RunId};
 use hobble_policy::{Outcome, printable_line};
 
 use crate::{FlowError, Goal};
+pub use batch::{Batch, task_name};
 pub use by_hand::ByHand;
+pub use follow::{Followed, Follower};
 pub use graph::Tries;
 pub use list::{Item, List};
 pub use together::Trouble;
@@ -37,7 +41,12 @@ pub struct Handover<'a> {
 
 /// Whether `hobble do` began it, to work on a task.
 pub fn is_handed_over(run: &Run) -> bool {
-    matches!(&run.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(graph::NAME))
+    is_built_in(run, graph::NAME)
+}
+
+/// Whether its graph is hobble's own of this name.
+fn is_built_in(run: &Run, name: &str) -> bool {
+    matches!(&run.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(name))
 }
 
 impl<'a> Handover<'a> {
@@ -99,7 +108,7 @@ impl<'a> Handover<'a> {
         self.goal.check_the_start(baseline)
     }
 
-    /// Runs all the tasks, and gives their runs in the list's order.
+    /// Runs all the tasks, and gives their runs.
     pub fn run<U: User + Send>(
         self,
         waits_for_answers: bool,

@@ -7,17 +7,13 @@ use std::cell::RefCell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::thread;
-use std::time::Duration;
 
-use hobble_journal::{Artifact, JournalError, KeptIdle, Purpose, Record, RunId, Runs};
+use hobble_journal::{Artifact, JournalError, KeptIdle, Purpose, RunId, Runs};
 use hobble_policy::Places;
 use hobble_workspace::{PointId, Workspace};
 
 use crate::attribution::in_order;
 use crate::{HistoryError, NodeRun, Result, Run, Status};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Catalog {
     pub(crate) runs: Runs,
@@ -97,21 +93,6 @@ impl Catalog {
 
     pub(crate) fn oldest_first(&self, project: &Path) -> Vec<Run> {
         Vec::from_iter(self.of(project)).into_iter().rev().collect()
-    }
-
-    /// Gives `take` all of a run's records, and then each new one, while a process owns the run and `is_wanted`.
-    pub fn follow<E: From<JournalError>>(
-        &self,
-        id: &RunId,
-        is_wanted: impl Fn() -> bool,
-        mut take: impl FnMut(Record) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut tail = self.runs.verify(id)?;
-        while self.runs.is_live(id) && is_wanted() {
-            tail.read_new()?.into_iter().try_for_each(&mut take)?;
-            thread::sleep(POLL_INTERVAL);
-        }
-        tail.read_new()?.into_iter().try_for_each(take)
     }
 
     pub fn newest_skipped(&self) -> Option<RunId> {

@@ -1,9 +1,30 @@
-//! `hobble do`: a goal, a list, and several tries.
+//! `hobble do`: a goal, a list, and several tries; and `watch`, `resume` and `cancel` on its batch.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
 
 use super::{FIX, states};
-use crate::kit::{Model, as_normal_user, bash, reply, write};
+use crate::kit::{HOBBLE, Model, Terminal, World, as_normal_user, bash, reply, write};
 
 const CHECK: [&str; 2] = ["--verify-cmd", "sh test.sh"];
+const EACH: [&str; 5] = ["do", "--each", "/home/list", "--runtime", "agent"];
+
+/// Defines runtimes that are shell scripts.
+fn define(world: &World, agents: &[(&str, &str)]) {
+    let table = |(name, script): &(&str, &str)| {
+        let script = format!("echo done; {script}");
+        format!("[runtimes.{name}]\nkind = 'command'\ncommand = '/bin/sh'\nargs = ['-c', {script:?}]\n")
+    };
+    world.configure(&String::from_iter(agents.iter().map(table)));
+}
+
+/// Returns once hobble has printed a line that holds `part`.
+fn start(world: &World, args: &[&str], part: &str) -> Child {
+    let mut child = world.command(HOBBLE, args).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains(part)), "no `{part}`");
+    child
+}
 
 #[test]
 fn each_open_item_of_a_list_ends_by_itself_and_is_not_taken_up_twice() {
@@ -22,5 +43,111 @@ fn each_open_item_of_a_list_ends_by_itself_and_is_not_taken_up_twice() {
 
         world.hobble(&command).succeeds().says("the open task mend has this goal");
         assert_eq!(states(world).len(), 2);
+    });
+}
+
+#[test]
+fn the_best_try_is_the_result_until_another_is_picked() {
+    as_normal_user(|world| {
+        let long = format!("{FIX}; seq 9 > notes");
+        define(world, &[("bad", "touch x"), ("long", &long), ("short", FIX)]);
+        let command = [&["do", "Mend", "--runtime", "bad,long", "--runtime", "short"][..], &CHECK].concat();
+        world.hobble(&command).succeeds().says("try-3 *");
+        world.hobble(&["diff", "mend"]).succeeds().never_says("notes");
+        world.hobble(&["pick", "mend", "1"]).exits(1).says("it has not passed");
+        world.hobble(&["pick", "mend", "try-2"]).succeeds().says("try-2 *");
+        world.hobble(&["diff", "mend"]).succeeds().says("notes");
+    });
+}
+
+#[test]
+fn a_check_that_would_be_refused_begins_nothing() {
+    as_normal_user(|world| {
+        world
+            .hobble(&["do", "Mend", "--verify-cmd", "true && sudo true"])
+            .exits(1)
+            .says("would refuse the verify");
+        world.hobble(&["runs"]).says("No runs yet");
+    });
+}
+
+#[test]
+fn at_a_terminal_a_check_that_fails_before_the_work_is_a_question() {
+    as_normal_user(|world| {
+        define(world, &[("agent", FIX)]);
+        for (answer, code, tasks) in [("n", 5, &[][..]), ("", 0, &["mend ready"])] {
+            let command =
+                [&["do", "Mend", "--runtime", "agent", "--level", "balanced", "--no-web"][..], &CHECK]
+                    .concat();
+            let mut terminal = Terminal::open(world.command(HOBBLE, &command));
+            assert!(terminal.answer_at("[Y/n] ", answer).contains("likely cause"));
+            assert_eq!(terminal.exit_code(), Some(code));
+            assert_eq!(states(world), tasks);
+        }
+    });
+}
+
+#[test]
+fn one_resume_finishes_every_task_of_a_killed_batch() {
+    as_normal_user(|world| {
+        define(world, &[("agent", "sleep 600")]);
+        write("/home/list", "one\ntwo\nthree\nfour\nfive\nsix\n");
+        let mut hobble = start(world, &EACH, " started ");
+        hobble.kill().and_then(|()| hobble.wait()).unwrap();
+        // This waits until no process holds a run.
+        world.hobble(&["watch"]).exits(1);
+        define(world, &[("agent", FIX)]);
+        world.hobble(&["resume"]).succeeds();
+        assert_eq!(
+            states(world),
+            ["five", "four", "one", "six", "three", "two"].map(|name| format!("{name} ready"))
+        );
+    });
+}
+
+#[test]
+fn cancel_stops_one_task_by_its_name_and_the_rest_as_the_last_batch() {
+    as_normal_user(|world| {
+        define(world, &[("agent", "sleep 600")]);
+        write("/home/list", "one\ntwo\nthree\n");
+        world.hobble(&[&EACH[..], &["--detach"]].concat()).succeeds();
+        let mut watch = start(world, &["watch", "--exit-status"], " started ");
+        world.hobble(&["cancel", "two"]).succeeds();
+        assert_eq!(
+            Vec::from_iter(states(world).iter().filter(|line| line.ends_with("failed"))),
+            ["two failed"]
+        );
+        world.hobble(&["cancel", "last"]).succeeds().says("one, three");
+        assert_eq!(watch.wait().unwrap().code(), Some(1));
+        assert_eq!(states(world), ["one failed", "three failed", "two failed"]);
+    });
+}
+
+#[test]
+fn a_question_waits_through_a_resume_and_is_answered_in_watch() {
+    as_normal_user(|world| {
+        let agent = "case $(cat) in *teal*) echo teal > colour;; Paint*) echo 'QUESTION: Which?';; *) touch other;; esac";
+        define(world, &[("agent", agent)]);
+        write("/home/list", "Paint\nOther\n");
+        world.hobble(&EACH).exits(2);
+        world.hobble(&["resume"]).exits(2).says("none is resumed");
+        assert_eq!(states(world), ["other ready", "paint needs-you"]);
+        let mut watch = Terminal::open(world.command(HOBBLE, &["watch", "--exit-status"]));
+        assert!(watch.answer_at("leave it open: ", "teal").contains("Which?"));
+        assert_eq!(watch.exit_code(), Some(0));
+        world.hobble(&["diff", "paint"]).succeeds().says("+teal");
+    });
+}
+
+#[test]
+fn watch_follows_auto_from_its_planner_to_the_end_of_the_work() {
+    as_normal_user(|world| {
+        let plan = r#"{"name": "p", "nodes": [{"id": "mend", "prompt": "Mend", "allowed_tools": ["Bash"]}]}"#;
+        let scripts =
+            vec![("You are the planner", vec![reply(plan)]), ("Mend", vec![bash(FIX), reply("done")])];
+        let _model = Model::by_prompt(world, scripts);
+        world.hobble(&["auto", "Sums", "--detach"]).succeeds();
+        world.hobble(&["watch", "--exit-status"]).succeeds().says("mend passed");
+        assert_eq!(states(world), ["sums ready"]);
     });
 }

@@ -20,6 +20,9 @@ pub enum TaskError {
     #[error("this project has an open task `{0}` already")]
     #[diagnostic(help("choose another name, or go on with it: hobble revise {0} COMMENT"))]
     NameTaken(String),
+    #[error("`{name}` cannot be picked: {why}")]
+    #[diagnostic(help("`hobble pick {task}` lists its tries"))]
+    NotPickable { task: String, name: String, why: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Checkout(#[from] CheckoutError),

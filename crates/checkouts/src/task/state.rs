@@ -7,6 +7,7 @@ use hobble_history::{Closed, NodeRun, Run, Status, TaskRecord, split_name};
 use hobble_journal::Worktree;
 use serde::Serialize;
 
+use super::tries;
 use crate::status::with_sources;
 use crate::{WorkStatus, WorkStatuses};
 
@@ -33,6 +34,18 @@ impl TaskState {
     pub fn is_closed(self) -> bool {
         matches!(self, Self::Integrated | Self::Discarded)
     }
+
+    /// How several tasks stand together: `NeedsYou` if one does, `Ready` if all the open ones are, and else `Failed`.
+    pub fn of_all(states: impl IntoIterator<Item = Self>) -> Self {
+        let open = BTreeSet::from_iter(states.into_iter().filter(|state| !state.is_closed()));
+        if open.contains(&Self::NeedsYou) {
+            Self::NeedsYou
+        } else if open.iter().all(|state| *state == Self::Ready) {
+            Self::Ready
+        } else {
+            Self::Failed
+        }
+    }
 }
 
 impl fmt::Display for TaskState {
@@ -47,7 +60,7 @@ pub(super) fn has_work(worktree: &Worktree) -> bool {
 
 /// A task's state, and the worktrees that are its result.
 pub(super) fn judge(run: &Run, statuses: &WorkStatuses, task: &TaskRecord) -> (TaskState, Vec<String>) {
-    let chosen = choose(run, statuses, task);
+    let chosen = choose(run, task);
     let state = match &task.closed {
         Some((_, Closed::Discarded)) => TaskState::Discarded,
         Some((_, Closed::Integrated { .. } | Closed::Merged)) => TaskState::Integrated,
@@ -56,38 +69,45 @@ pub(super) fn judge(run: &Run, statuses: &WorkStatuses, task: &TaskRecord) -> (T
     (state, chosen)
 }
 
-fn choose(run: &Run, statuses: &WorkStatuses, task: &TaskRecord) -> Vec<String> {
-    let all = &task.spec.worktrees;
+fn choose(run: &Run, task: &TaskRecord) -> Vec<String> {
     if !task.spec.are_tries {
-        return all.clone();
+        return task.spec.worktrees.clone();
     }
-    let rank = |name: &&String| {
-        let work = run.worktrees.get(*name).filter(|worktree| has_work(worktree));
-        (work.is_none(), statuses.get(name) != WorkStatus::Passed, work.map(|worktree| worktree.changed))
-    };
-    Vec::from_iter(task.picked.as_ref().or(all.iter().min_by_key(rank)).cloned())
+    tries::ranked(run, task).into_iter().filter(|one| one.is_chosen).map(|one| one.name).collect()
 }
 
 fn open_state(run: &Run, statuses: &WorkStatuses, task: &TaskRecord, chosen: &[String]) -> TaskState {
     let work = chosen.iter().filter_map(|name| run.worktrees.get(name)).filter(|worktree| has_work(worktree));
     let work = Vec::from_iter(work);
-    if !work.is_empty() && work.iter().all(|worktree| statuses.get(&worktree.name) == WorkStatus::Passed) {
+    let nodes = nodes_of(run, statuses, task);
+    // A chosen worktree in which a node failed before it changed anything has no work to be marked as unfinished.
+    let is_in_chosen = |node: &NodeRun| {
+        let graph = statuses.graph.as_ref();
+        let worktree = graph.and_then(|graph| graph.node(graph.find(&node.id)?).worktree.as_ref());
+        worktree.is_some_and(|name| chosen.contains(name))
+    };
+    let is_chosen_done = nodes.iter().all(|node| node.is_done() || !is_in_chosen(node));
+    let has_passed = work.iter().all(|worktree| statuses.get(&worktree.name) == WorkStatus::Passed);
+    if !work.is_empty() && has_passed && is_chosen_done {
         return TaskState::Ready;
     }
-    let nodes = nodes_of(run, statuses, task);
     let is_own = |node: &String| nodes.iter().any(|own| own.id == split_name(node).0);
     if run.questions.open().any(|question| question.node.as_ref().is_none_or(is_own)) {
         return TaskState::NeedsYou;
     }
-    let is_done = nodes.iter().all(|node| node.is_done());
-    let has_failed = nodes.iter().any(|node| node.status == Status::Failed);
+    let failed = nodes.iter().filter(|node| node.status == Status::Failed).count();
+    let left = nodes.iter().filter(|node| !node.is_done()).count() - failed;
+    // One try's failure is not the task's.
+    let (can_go_on, is_done) = match task.spec.are_tries {
+        true => (left > 0, left == 0 && is_chosen_done),
+        false => (left > 0 && failed == 0, left == 0 && failed == 0),
+    };
     match run.status {
-        Status::Running if run.is_graph() && nodes.iter().all(|node| node.started.is_none()) => {
-            TaskState::Queued
-        }
+        Status::Running if left > 0 && nodes.iter().all(|node| node.started.is_none()) => TaskState::Queued,
         Status::Running => TaskState::Working,
-        Status::Paused if !is_done && !has_failed => TaskState::NeedsYou,
-        _ if is_done && work.is_empty() => TaskState::NoChange,
+        Status::Paused if can_go_on => TaskState::NeedsYou,
+        // What a worktree's setup wrote is no work.
+        _ if is_done && (work.is_empty() || run.changed_nothing) => TaskState::NoChange,
         _ => TaskState::Failed,
     }
 }
@@ -108,3 +128,6 @@ pub(super) fn nodes_of<'a>(run: &'a Run, statuses: &WorkStatuses, task: &TaskRec
     ids.extend(graph.ids().filter(|id| decides_on_it(*id)));
     ids.into_iter().filter_map(|id| run.nodes.named(&graph.node(id).id)).collect()
 }
+
+#[cfg(test)]
+mod tests;

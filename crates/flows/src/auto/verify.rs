@@ -105,7 +105,9 @@ impl Goal<'_> {
             Vec::from_iter(enter.into_iter().chain(pinning)).join(" && ")
         };
         let check = self.verify_keys().filter(|_| baseline).map(|verify| json!({"verify": verify}));
-        let node = json!({"id": "baseline", "run": script, "success_check": check});
+        // Where the check does not run, no line may say that a baseline has passed.
+        let id = if baseline { "baseline" } else { "pins" };
+        let node = json!({"id": id, "run": script, "success_check": check});
         let run = self.step("baseline", vec![node], "throwaway", self.brief.inputs.clone())?;
         if let Some(failure) = super::baseline::failure(&run) {
             return Err(failure);
@@ -115,7 +117,7 @@ impl Goal<'_> {
         if let Some(check) = last.and_then(|last| last.check.as_ref()) {
             return Err(FlowError::NoScript(check.output.to_string()));
         }
-        self.pins = self.reply(&run, "baseline")?;
+        self.pins = self.reply(&run, id)?;
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 
 use std::panic::resume_unwind;
 use std::sync::mpsc::{self, Sender};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 use hobble_broker::{Stop, User};
 use hobble_engine::EngineError;
@@ -16,6 +16,9 @@ pub struct Trouble {
     pub task: String,
     pub error: EngineError,
 }
+
+/// A task's run, if it came to have one, and its error.
+type Ended = (Option<RunId>, Option<Trouble>);
 
 /// A task's user, which also tells when the task is on record.
 struct Starting<'a, U> {
@@ -53,7 +56,7 @@ impl<U: User> User for Starting<'_, U> {
     }
 }
 
-/// Runs each task's job, and gives the runs in order. `stop` ends them all, and nothing else that ends one touches
+/// Runs each task's job, and gives the runs. `stop` ends them all, and nothing else that ends one touches
 /// another. If the first cannot even begin, as without a login, that is the error and no other is tried.
 pub(super) fn run<U: User + Send>(
     jobs: Vec<(String, impl FnOnce(&dyn User, &Stop) -> Result<RunId, EngineError> + Send)>,
@@ -61,33 +64,29 @@ pub(super) fn run<U: User + Send>(
     stop: &Stop,
 ) -> Result<(Vec<RunId>, Vec<Trouble>), EngineError> {
     let all_on_record = &RwLock::new(());
+    let join =
+        |thread: ScopedJoinHandle<'_, Ended>| thread.join().unwrap_or_else(|panic| resume_unwind(panic));
     thread::scope(|scope| {
-        let (starting, mut threads) = (all_on_record.write(), Vec::new());
-        for (task, job) in jobs {
+        let (starting, mut threads, mut ended) = (all_on_record.write(), Vec::new(), Vec::new());
+        for (number, (task, job)) in jobs.into_iter().enumerate() {
             let (on_record, is_on_record) = mpsc::channel();
             let user = Starting { user: user_of(&task), run: Mutex::default(), on_record, all_on_record };
             let thread = scope.spawn(move || {
-                let error = job(&user, &stop.or(&Stop::default())).err();
-                (user.run.into_inner(), error)
+                let trouble =
+                    job(&user, &stop.or(&Stop::default())).err().map(|error| Trouble { task, error });
+                (user.run.into_inner(), trouble)
             });
-            let has_begun = is_on_record.recv().is_ok();
-            threads.push((task, thread));
-            if !has_begun && threads.len() == 1 {
-                break;
+            if is_on_record.recv().is_ok() {
+                threads.push(thread);
+                continue;
+            }
+            match join(thread) {
+                (_, Some(trouble)) if number == 0 => return Err(trouble.error),
+                early => ended.push(early),
             }
         }
         drop(starting);
-        let (mut runs, mut troubles) = (Vec::new(), Vec::new());
-        let is_alone = threads.len() == 1;
-        for (task, thread) in threads {
-            let (run, error) = thread.join().unwrap_or_else(|panic| resume_unwind(panic));
-            runs.extend(run);
-            match error {
-                Some(error) if is_alone => return Err(error),
-                Some(error) => troubles.push(Trouble { task, error }),
-                None => {}
-            }
-        }
-        Ok((runs, troubles))
+        let (runs, troubles): (Vec<_>, Vec<_>) = threads.into_iter().map(join).chain(ended).unzip();
+        Ok((runs.into_iter().flatten().collect(), troubles.into_iter().flatten().collect()))
     })
 }
