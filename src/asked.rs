@@ -44,16 +44,17 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
             lines.push(format!("  {command} --no"));
         }
         Asked::Agent { text, options } => {
-            let task = task_of(run, question).map(|task| task.name().to_owned());
-            let who = task.as_deref().or(node).unwrap_or_default();
+            let task = task_of(run, question);
+            let who = task.as_ref().map(Task::name).or(node).unwrap_or_default();
             lines.push(Colour::Yellow.out(&format!("The agent of {who} asks")));
             lines.extend(quoted(text));
             let option =
                 |(number, option): (usize, &Masked)| format!("    {number}. {}", printable_line(option));
             lines.extend((1..).zip(options).map(option));
-            let command = match task {
-                Some(task) if run.questions.open().count() == 1 => format!("hobble answer {task}"),
-                _ => command,
+            let command = match &task {
+                Some(task) if task.questions().len() == 1 => format!("hobble answer {who}"),
+                Some(_) => format!("hobble answer {who} {}", node.unwrap_or_default()),
+                None => command,
             };
             let or_number = if options.is_empty() { "" } else { ", or an option's number" };
             lines.push(format!("  {command} 'YOUR ANSWER'{or_number}"));

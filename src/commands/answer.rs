@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use crate::error::{Result, bail, ensure};
 use hobble_broker::Machine;
 use hobble_checkouts::Task;
-use hobble_engine::{Decision, Delivery, EngineError, RevisionError, answer};
+use hobble_engine::{Decision, Delivery, answer};
 use hobble_history::{Catalog, Question, Run};
 use hobble_journal::Answer;
 use hobble_policy::Hinted;
@@ -147,10 +147,6 @@ fn find(name: Option<&str>, context: &Context) -> Result<Found> {
     let Some(task) = context.task_on_record(name)? else {
         return Ok(Found { runs: vec![context.find_run(name, Run::can_be_followed)?], task: None });
     };
-    ensure!(
-        !task.state.is_closed(),
-        EngineError::from(RevisionError::Closed(task.name().to_owned(), task.state))
-    );
     Ok(Found { runs: vec![Run::clone(&task.run)], task: Some(task) })
 }
 
@@ -158,7 +154,7 @@ fn find(name: Option<&str>, context: &Context) -> Result<Found> {
 fn is_an_answer(word: &str, open: &[(&Run, &Question)], is_for_a_task: bool) -> bool {
     match open {
         // A number is then an option's.
-        [(_, only)] if only.is_agents() => true,
+        [(_, only)] if only.is_agents() => only.node.as_deref() != Some(word),
         _ if open.iter().any(|(_, question)| is_named(question, word)) => false,
         _ => is_for_a_task || open.iter().any(|(_, question)| question.is_agents()),
     }

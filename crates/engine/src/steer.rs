@@ -5,8 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hobble_broker::Machine;
-use hobble_checkouts::{Task, TaskState};
-use hobble_history::{Catalog, Questions, Status};
+use hobble_checkouts::{Task, TaskState, Tasks};
+use hobble_history::{Catalog, Question, Questions, Run, Status};
 use hobble_journal::{Answer, Event, Journal, JournalError, RunId, Runs};
 
 use crate::control::{self, Decision, DecisionError, Request};
@@ -57,7 +57,9 @@ fn answer_with(
 ) -> Result<Delivery, EngineError> {
     let runs = Runs::new(&machine.places);
     persist(id, || {
-        require_open(&Catalog::open(&machine.places)?.read(id)?.questions, decision)?;
+        let run = Catalog::open(&machine.places)?.read(id)?;
+        require_open(&run.questions, decision)?;
+        require_open_task(run, decision)?;
         if !runs.is_live(id) {
             let amendments = Amendments { decisions: vec![decision.clone()], ..amendments.clone() };
             return Ok(Some(Delivery::ByResuming(Resumption::plan(machine, id, amendments)?.into())));
@@ -69,6 +71,17 @@ fn answer_with(
             Ok(Err(refusal)) => Err(refusal.into()),
         }
     })
+}
+
+/// A try may still have a question when another has been merged. Its agent is not to work on.
+fn require_open_task(run: Run, decision: &Decision) -> Result<(), RevisionError> {
+    let is_it = |asked: &&Question| asked.id == decision.question && asked.is_agents();
+    match Tasks::of_run(&run.into()).iter().find(|task| task.questions().iter().any(is_it)) {
+        Some(task) if task.state.is_closed() => {
+            Err(RevisionError::Closed(task.name().to_owned(), task.state))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn require_open(questions: &Questions, decision: &Decision) -> Result<(), DecisionError> {
@@ -88,7 +101,7 @@ pub fn cancel(machine: &Machine, id: &RunId) -> Result<(), EngineError> {
             return Ok(None);
         }
         let (journal, records) = Journal::reopen(&runs, id)?;
-        match hobble_history::Run::fold(id.clone(), records, false).map(|run| run.status) {
+        match Run::fold(id.clone(), records, false).map(|run| run.status) {
             Some(Status::Paused | Status::Abandoned) => drop(journal.append_durably(Event::RunCancelled)?),
             _ if was_told => {}
             _ => return Err(EngineError::HasEnded(id.clone())),
