@@ -161,6 +161,7 @@ mod tests {
             cost_complete: false,
             detail: Some("Which name? ".repeat(20)),
             waits_until: Some(jiff::Timestamp::UNIX_EPOCH),
+            obstacle: None,
             next: Some(format!("hobble integrate {name}")),
             updated: jiff::Timestamp::UNIX_EPOCH,
         }

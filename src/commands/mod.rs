@@ -257,6 +257,7 @@ impl Command {
             Self::Runs(args) => return runs::run(&args, &Context::load()?),
             Self::Watch(args) => return watch::run(&args, &Context::load()?),
             Self::Audit(args) => return audit::run(&args, &Context::load()?),
+            Self::Integrate(args) => return integrate::run(args, &Context::load()?),
             // The rest have no exit code of their own.
             Self::Completions(args) => completions::run(&args)?,
             Self::Man(args) => completions::write_man_pages(&args)?,
@@ -268,7 +269,6 @@ impl Command {
             Self::Status(args) => status::run(&args, &Context::load()?)?,
             Self::Pick(args) => pick::run(&args, &Context::load()?)?,
             Self::Show(args) => show::run(&args, &Context::load()?)?,
-            Self::Integrate(args) => integrate::run(args, &Context::load()?)?,
             Self::Save(args) => save::run(&args, &Context::load()?)?,
             Self::History(args) => history::run(&args, &Context::load()?)?,
             Self::Diff(args) => diff::run(&args, &Context::load()?)?,

@@ -1,7 +1,7 @@
 //! A line for each thing that happens in a run.
 
 use hobble_history::{NodeRun, Run};
-use hobble_journal::{Asked, CallId, Event, Fault, Next, NoticeKind, Origin, Record};
+use hobble_journal::{Asked, CallId, Event, Fault, Next, NoticeKind, Origin, Purpose, Record};
 use hobble_policy::Outcome;
 use jiff::Timestamp;
 
@@ -57,6 +57,8 @@ pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress:
         Event::Notice { node: Some(node), text, .. } => note_on(node, text),
         Event::Notice { node: None, text, .. } => note(text),
         _ if progress == Progress::NoticesOnly => None,
+        // `integrate` says itself what it checks, and what comes of that.
+        _ if matches!(run.purpose, Purpose::Check { .. }) && !is_watching => None,
         Event::RunPaused { why } if is_watching => note(&format!("paused: {why}")),
         Event::RunResumed { .. } if is_watching => {
             note(&format!("resumed at {}", local_time(*now, "%a %H:%M")))

@@ -261,6 +261,8 @@ fn integrate_never_goes_over_the_users_work() {
         let merged = world.hobble(&["integrate"]).succeeds();
         merged.says("which no check of the run has seen").says("not checked out");
         assert_eq!((git(world, "show main:new"), read("new")), ("lane".into(), None));
+        world.hobble(&["integrate", "--into", "elsewhere"]).exits(1).says("integrated already");
+        world.hobble(&["undo", "--yes"]).succeeds();
         world.hobble(&["integrate", "--into", "elsewhere"]).succeeds();
         assert_eq!([read("new"), read("hooked")], [Some("lane\n".into()), None]);
         assert_eq!(git(world, "-C ~/remote log --format=%s main"), "start");

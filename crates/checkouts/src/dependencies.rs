@@ -9,11 +9,13 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use hobble_broker::OwnGit;
+use hobble_journal::{RunId, Worktree};
 use hobble_policy::create_private_dir;
 use hobble_workspace::{Mirroring, Store, Workspace, remove_tree};
 
 use crate::git::list_others;
 use crate::notes::{notes_of, read_paths, write_paths};
+use crate::snapshot::Checkout;
 use crate::submodules::Repository;
 use crate::worktrees::checkout_of;
 use crate::{CheckoutError, Checkouts, Result, WorktreeKind, named};
@@ -70,6 +72,19 @@ impl Checkouts<'_> {
         let Some(workspace) = checkout_of(record) else { return Ok(None) };
         let (_, strays) = self.visit(&workspace, record)?.look()?;
         Ok((!strays.installed.is_empty()).then_some((workspace, strays.installed)))
+    }
+
+    /// Lays the packages that were installed in another run's worktree over those in `checkout`, if that worktree's
+    /// checkout is still there. They go file by file, so the installs of several add up.
+    pub fn add_installs(&self, run: &RunId, from: &Worktree, checkout: &Workspace) -> Result<()> {
+        let Some(source) = checkout_of(from) else { return Ok(()) };
+        self.broker.open_checkout(&source, &Workspace::recorded(&from.repository), false)?;
+        let looked = self.visit(&source, from).and_then(|visited| Checkout { run, ..visited }.look());
+        self.broker.close_checkout(&source);
+        let (_, strays) = looked?;
+        let mut files = strays.installed_files;
+        files.retain(|file| !strays.files.contains(file));
+        Ok(source.update(checkout, &files)?)
     }
 
     /// Moves the copies to the project's cache, from a checkout that is about to be removed. A failure costs

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use hobble_broker::{Broker, BrokerError, Machine, Stop, User};
 use hobble_history::{Catalog, Run, Status};
-use hobble_journal::{Journal, JournalError, RunId, Runs, Worktree};
+use hobble_journal::{Journal, JournalError, Purpose, RunId, Runs, Worktree};
 use hobble_workspace::Workspace;
 use serde::Serialize;
 
@@ -29,7 +29,11 @@ pub fn remove_kept_checkouts(
     stop: &Stop,
 ) -> Result<KeptCheckouts> {
     let (catalog, mut found) = (Catalog::open(&machine.places)?, KeptCheckouts::default());
-    let has_ended = |run: &Run| matches!(run.status, Status::Passed | Status::Failed | Status::Cancelled);
+    let has_ended = |run: &Run| match run.status {
+        // Nothing resumes a check that was killed.
+        Status::Abandoned => matches!(run.purpose, Purpose::Check { .. }),
+        status => matches!(status, Status::Passed | Status::Failed | Status::Cancelled),
+    };
     for id in catalog.all().filter(|run| kept(run, projects).next().is_some()).map(|run| run.id) {
         let _exit = exit::defer();
         if let Some(reason) = stop.reason() {

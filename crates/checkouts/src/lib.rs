@@ -39,7 +39,7 @@ use error::Result;
 pub use error::{CheckoutError, named};
 pub use git::are_all_ignored;
 pub use integrate::{
-    IntegrateError, Integrated, Integration, IntegrationReport, integrate, last_to_integrate,
+    Added, IntegrateError, Integrated, Integration, Integrator, LeftOut, Merges, Step, Wanted, Work,
     release_killed_merge,
 };
 pub use kept::{KeptCheckouts, remove_kept_checkouts};
@@ -48,5 +48,7 @@ pub use removal::Leftovers;
 pub use spec::{Source, WorktreeKind, WorktreeSpec};
 pub use status::{WorkStatus, WorkStatuses, with_sources};
 pub use task::{CheckState, TaskSummary, asked_in_words};
-pub use task::{NewTask, Task, TaskError, TaskName, TaskState, Tasks, Try, open_task, result_worktrees};
+pub use task::{
+    NewTask, Task, TaskError, TaskName, TaskState, Tasks, Try, open_task, reopen_tasks, result_worktrees,
+};
 pub use worktrees::Checkouts;

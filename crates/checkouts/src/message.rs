@@ -19,6 +19,11 @@ pub(crate) fn merge_message(purpose: &Purpose, worktree: &str) -> String {
     message("Merge: ", &topic(purpose, worktree))
 }
 
+/// The message for a commit that merges the task with this goal.
+pub(crate) fn task_merge_message(goal: &str) -> String {
+    message("Merge: ", goal)
+}
+
 fn topic(purpose: &Purpose, worktree: &str) -> String {
     goal(purpose).unwrap_or_else(|| format!("Add the work of {worktree}"))
 }

@@ -19,13 +19,15 @@ use crate::{Checkouts, Result, WorktreeKind, exit, named};
 #[derive(Clone, Copy)]
 pub enum Leftovers {
     Keep,
+    /// One whose work was checked with packages that were installed there stays too, for the check of its merge.
+    KeepWithInstalls,
     Delete,
 }
 
 impl Checkouts<'_> {
     /// Collects every worktree. If the run has not passed, those that a resume may need stay.
     pub fn finish(&self, has_passed: bool) -> Result<()> {
-        self.finish_as(has_passed.then_some(Leftovers::Keep))
+        self.finish_as(has_passed.then_some(Leftovers::KeepWithInstalls))
     }
 
     /// Collects every worktree, and removes the checkouts. With `None`, only the copies that can be made
@@ -72,8 +74,13 @@ impl Checkouts<'_> {
                 None => (!strays.files.is_empty()).then(|| named(&strays.files)),
             };
             match (not_held, leftovers) {
+                (None, Leftovers::KeepWithInstalls)
+                    if state.has_named_installs && record.reference.is_some() =>
+                {
+                    return Ok(());
+                }
                 (None, _) => {}
-                (Some(what), Leftovers::Keep) => {
+                (Some(what), Leftovers::Keep | Leftovers::KeepWithInstalls) => {
                     let way = "`hobble clean --worktrees --force` deletes it";
                     return self.notice(name, &format!("is kept, since no branch holds {what}; {way}"));
                 }

@@ -41,6 +41,8 @@ pub(crate) struct Strays {
     pub(crate) files: Vec<PathBuf>,
     /// The folders in which an installer has changed packages. These are no strays either.
     pub(crate) installed: Vec<PathBuf>,
+    /// The files that it has written there.
+    pub(crate) installed_files: Vec<PathBuf>,
 }
 
 /// Paths in a checkout's notes, as they were at the moment when they were noted.
@@ -257,6 +259,7 @@ impl Search<'_> {
         }
         if changes.is_by_installer || self.changed.iter().any(|file| names_packages_of(file, folder)) {
             self.found.installed.push(folder.to_owned());
+            self.found.installed_files.extend(files);
             // An install makes an edit again if the commit has it as a patch.
             if !self.changed.iter().any(|file| file.extension().is_some_and(|it| it == "patch")) {
                 self.note_written_by_hand(folder);

@@ -9,6 +9,7 @@ mod standing;
 mod state;
 mod summary;
 mod tries;
+mod undone;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub use open::{NewTask, open_task, result_worktrees};
 pub use state::TaskState;
 pub use summary::{CheckState, TaskSummary, asked_in_words};
 pub use tries::Try;
+pub use undone::reopen_tasks;
 
 #[derive(Clone)]
 pub struct Task {

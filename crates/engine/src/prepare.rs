@@ -125,6 +125,10 @@ impl Prepared {
         workspace: &Workspace,
     ) -> Result<PathBuf, EngineError> {
         let typed = template.map(|template| template.render(values)).transpose()?.unwrap_or_default();
+        self.folder_at(&typed, workspace)
+    }
+
+    pub(crate) fn folder_at(&self, typed: &str, workspace: &Workspace) -> Result<PathBuf, EngineError> {
         let is_checkout = workspace.root().starts_with(&self.checkouts_folder)
             && !self.directory.starts_with(workspace.root());
         let path = if is_checkout {

@@ -43,6 +43,8 @@ pub enum WhichGraph {
     /// Its file as it is now, unless that is gone or the run itself has changed it.
     Edited,
     File(PathBuf),
+    /// The stored graph, with this as its text.
+    Rewritten(String),
 }
 
 /// An invocation that has been worked out, to be shown before it is run. It holds the run's lock.
@@ -307,7 +309,7 @@ fn invocation(graph: &Graph, redo: &Redo) -> graph::Event {
 }
 
 /// A run that was started offline or read-only must not lose that by being resumed from elsewhere.
-fn terms_over(stored: &RunOptions, given: &RunOptions) -> RunOptions {
+pub(crate) fn terms_over(stored: &RunOptions, given: &RunOptions) -> RunOptions {
     let added = given.allow.iter().filter(|grant| !stored.allow.contains(grant));
     RunOptions {
         level: given.level.or(stored.level),

@@ -34,8 +34,10 @@ pub fn apply_undo(machine: &Machine, user: &dyn User, undo: &Undo) -> Result<Poi
                 broker.notice(None, &text)?;
             }
         }
+        let merged_again = hobble_checkouts::reopen_tasks(machine, &catalog, undo, id)?;
         hobble_checkouts::release_killed_merge(workspace).map_err(BrokerError::from)?;
         undo.store().apply(&undo.plan).map_err(HistoryError::from)?;
+        merged_again.close(machine)?;
         Ok((start.map_or(from, |start| start.id), End::Passed))
     })
 }

@@ -5,6 +5,7 @@ mod baseline;
 mod compose;
 mod cycles;
 mod definitions;
+pub(crate) mod pins;
 mod planning;
 mod repositories;
 mod subagents;

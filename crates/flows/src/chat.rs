@@ -180,8 +180,8 @@ impl Chat {
 
     /// The last run of a builder or a goal. It fails if that left no work, rather than go further back.
     pub fn last_to_integrate(&self, catalog: &Catalog) -> Result<Run, FlowError> {
-        let run =
-            self.runs(catalog).into_iter().find(|run| !run.worktrees.is_empty() && !run.is_assessment());
+        let is_a_judge = |run: &Run| run.is_assessment() || matches!(run.purpose, Purpose::Check { .. });
+        let run = self.runs(catalog).into_iter().find(|run| !run.worktrees.is_empty() && !is_a_judge(run));
         match run {
             Some(run) if run.has_work_in_worktrees() => Ok(run),
             Some(_) => Err(FlowError::OnlyEarlierWork),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use hobble_agents::AgentError;
 use hobble_broker::BrokerError;
-use hobble_checkouts::CheckoutError;
+use hobble_checkouts::{CheckoutError, IntegrateError};
 use hobble_engine::EngineError;
 use hobble_history::{HistoryError, Run, Status};
 use hobble_journal::{JournalError, RunId};
@@ -148,6 +148,9 @@ pub enum FlowError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Workspace(#[from] WorkspaceError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Integrate(#[from] IntegrateError),
 }
 
 impl FlowError {

@@ -5,6 +5,7 @@
 mod auto;
 mod chat;
 mod error;
+mod integrate;
 mod task;
 mod workflow;
 
@@ -14,6 +15,7 @@ pub use auto::{
 };
 pub use chat::{Chat, ChatRun};
 pub use error::FlowError;
+pub use integrate::{CheckOutcome, IntegrateEvent, IntegrationReport, Outcome, TaskOutcome, integrate};
 pub use task::{
     Batch, ByHand, Followed, Follower, Handover, Item, List, Tries, Trouble, is_handed_over, task_name,
 };

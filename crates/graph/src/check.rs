@@ -64,6 +64,11 @@ impl SuccessCheck {
 }
 
 impl Verify {
+    /// The exit code that it expects, and the pattern for its output.
+    pub fn expects(&self) -> (i32, Option<&str>) {
+        (self.expect_exit, self.output_matches.as_ref().map(GoRegex::written))
+    }
+
     /// `output` is standard output and standard error together.
     pub fn judge(&self, exit: i32, output: &str) -> Result<(), Mismatch> {
         if exit != self.expect_exit {

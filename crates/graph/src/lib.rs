@@ -37,7 +37,7 @@ pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Step, Time, Transition, Unit};
 pub use template::{Template, Values, as_text};
-pub use writing::as_yaml;
+pub use writing::{as_yaml, replace_value};
 
 /// The JSON Schema of a graph file, for editors.
 pub const SCHEMA: &str = include_str!("../graph.schema.json");

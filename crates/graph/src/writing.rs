@@ -1,5 +1,7 @@
 //! A graph as YAML that is pleasant to edit.
 
+use std::collections::BTreeSet;
+
 use hobble_policy::printable;
 use serde_json::Value;
 
@@ -11,6 +13,20 @@ pub fn as_yaml(graph: &Value) -> String {
     let mut text = String::new();
     write(graph, "", &mut text);
     format!("{}\n", text.trim_start())
+}
+
+/// `text`, which [`as_yaml`] wrote, with `new` for each key's value that is the string `old`.
+pub fn replace_value(text: &str, old: &str, new: &str) -> String {
+    let written = |value: &str, indent: &str| {
+        let mut text = ":".to_owned();
+        write(&value.into(), indent, &mut text);
+        text + "\n"
+    };
+    let indents = text.lines().map(|line| line.len() - line.trim_start_matches(' ').len());
+    let indents = BTreeSet::from_iter(indents).into_iter().rev().map(|width| " ".repeat(width));
+    // On one line, it fits at any depth.
+    let new = format!(": {}\n", string(new));
+    indents.fold(text.to_owned(), |text, indent| text.replace(&written(old, &indent), &new))
 }
 
 /// What follows the colon of a key, whose own keys stand at `indent`.

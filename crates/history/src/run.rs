@@ -192,7 +192,14 @@ impl Run {
                     task.apply(time, change);
                 }
             }
-            Event::Worktree(worktree) => _ = self.worktrees.insert(worktree.name.clone(), worktree),
+            Event::Worktree(worktree) => {
+                if self.worktrees.get(&worktree.name).is_some_and(|was| was.commit != worktree.commit) {
+                    let own =
+                        self.tasks.iter_mut().filter(|task| task.spec.worktrees.contains(&worktree.name));
+                    own.for_each(TaskRecord::note_new_work);
+                }
+                self.worktrees.insert(worktree.name.clone(), worktree);
+            }
             Event::PointSaved { workspace, point, sequence, beside, moment } => {
                 self.note_point(&workspace, &point, &moment);
                 if let Ok(id) = point.parse() {
@@ -346,6 +353,7 @@ impl Run {
             Purpose::Interactive { cli } => cli.clone(),
             Purpose::Undo { of, .. } => format!("undo of {of}"),
             Purpose::Integrate { of } => format!("integrate {of}"),
+            Purpose::Check { of } => format!("check of a merge of {of}"),
             Purpose::Save => "save".to_owned(),
         }
     }

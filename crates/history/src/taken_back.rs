@@ -1,15 +1,16 @@
-//! Undos that are made while a run goes on: what its agent has to be told, and what is left of its own change.
+//! What undos mean for other runs: what the agent of one that goes on has to be told, what is left of its own
+//! change, and which merges stand.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hobble_journal::{Moment, Purpose, RunId};
 use hobble_policy::Places;
 use hobble_workspace::{Changes, PointId, Store, Workspace};
 
-use crate::attribution::Step;
+use crate::attribution::{Attribution, Step};
 use crate::timeline::unless_pruned;
-use crate::{Catalog, Fate, Result, Run, Timeline};
+use crate::{Catalog, Fate, Result, Run, Status, Timeline, Undo};
 
 /// Follows the undos that begin after it was made.
 pub struct Undos {
@@ -57,6 +58,26 @@ impl Undos {
 
 fn is_undo(run: &Run) -> bool {
     matches!(run.purpose, Purpose::Undo { .. })
+}
+
+impl Undo<'_> {
+    /// Whether each merge of the workspace will stand once the run `own` has applied this undo, by the merge's id.
+    pub fn merges_afterwards(&self, catalog: &Catalog, own: &RunId) -> Result<BTreeMap<String, bool>> {
+        let root = self.workspace().root();
+        let mut runs = catalog.oldest_first(root);
+        if let Some(undo) = runs.iter_mut().find(|run| run.id == *own) {
+            undo.status = Status::Passed;
+        }
+        let (attribution, mut merges) = (Attribution::new(runs, root, self.store())?, BTreeMap::new());
+        for step in &attribution.steps {
+            for run in step.calls.iter().map(|call| attribution.run(call.run)) {
+                if matches!(run.purpose, Purpose::Integrate { .. }) {
+                    *merges.entry(run.id.to_string()).or_insert(true) &= step.fate != Fate::Undone;
+                }
+            }
+        }
+        Ok(merges)
+    }
 }
 
 impl Timeline {

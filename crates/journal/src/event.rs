@@ -224,8 +224,12 @@ pub enum Purpose {
         from: String,
         to: String,
     },
-    /// `hobble integrate`, of the run with this id.
+    /// `hobble integrate`, of the runs with these ids.
     Integrate {
+        of: String,
+    },
+    /// A check of the run with this id, on what `hobble integrate` is about to merge.
+    Check {
         of: String,
     },
     /// `hobble save`.
@@ -236,7 +240,7 @@ pub enum Purpose {
 impl Purpose {
     /// Whether all its work is in private checkouts. Of its workspaces, it then writes only the added ones.
     pub fn is_in_worktrees(&self) -> bool {
-        matches!(self, Self::Graph(source) if source.is_in_worktrees)
+        matches!(self, Self::Graph(source) if source.is_in_worktrees) || matches!(self, Self::Check { .. })
     }
 }
 

@@ -32,5 +32,5 @@ pub use index::Index;
 pub use question::{Asked, Question, QuestionId, Shown};
 pub use reader::Tail;
 pub use runs::Runs;
-pub use task::{Remains, Revised, Speaker, TaskChange, TaskSpec};
+pub use task::{Obstacle, Remains, Revised, Speaker, TaskChange, TaskSpec};
 pub use writer::Journal;

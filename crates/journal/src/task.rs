@@ -37,7 +37,7 @@ pub enum TaskChange {
     GoalStated { goal: Masked },
     /// The user has spoken to this CLI in the place of the agent `node`, which goes on with it from now on.
     Joined { node: String, runtime: String },
-    /// A discard was taken back.
+    /// A discard or a merge was taken back.
     Restored,
     /// The run `by` has merged it.
     Integrated { by: String },
@@ -45,6 +45,17 @@ pub enum TaskChange {
     Merged,
     /// hobble has put its branches away, removed it, or brought it back.
     Tidied { remains: Remains },
+    /// `integrate` could not take its work as it is.
+    LeftOut { obstacle: Obstacle },
+}
+
+/// What keeps a task from being merged, and what its agent can resolve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    Conflict,
+    /// A check fails on the merged result.
+    CheckFailed,
 }
 
 /// What is left of a task besides its record.

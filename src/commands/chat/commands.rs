@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use crate::error::{Result, ensure};
 use hobble_broker::Stop;
-use hobble_checkouts::Integration;
+use hobble_checkouts::{Integration, Wanted};
 use hobble_flows::{Chat, Goal, VerifyCommand};
 use hobble_history::Catalog;
 
@@ -78,7 +78,11 @@ fn merge(chat: &mut Chat, context: &Context, stop: &Stop) -> Result<()> {
     let machine = &context.machine;
     let run = chat.last_to_integrate(&Catalog::open(&machine.places)?)?;
     let terminal = Terminal::quiet();
-    let report = hobble_checkouts::integrate(machine, &terminal, &run, &Integration::default(), stop);
+    let (wanted, how) = (Wanted::Named(vec![run.id.to_string()]), Integration::default());
+    let report = integrate::merge(context, &terminal, &wanted, &how, stop);
     chat.adopt(machine, &terminal.runs())?;
-    integrate::print(&run, &report?, &context.project())
+    let report = report?;
+    integrate::print(&report, &how, &context.project())?;
+    report.tasks.iter().filter(|task| !task.outcome.is_merged()).for_each(integrate::complain);
+    Ok(())
 }

@@ -3,6 +3,7 @@
 mod attach;
 mod beside;
 mod handing_over;
+mod integrate;
 mod leave;
 mod morning;
 mod revise;

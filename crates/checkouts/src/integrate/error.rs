@@ -1,12 +1,14 @@
-//! Why `integrate` merged nothing, each time with the way to go on.
+//! Why `integrate` leaves a task out or merges nothing, each time with the way to go on.
+
+use std::path::PathBuf;
 
 use hobble_broker::BrokerError;
 use hobble_history::HistoryError;
 use hobble_journal::RunId;
-use hobble_policy::Explain;
+use hobble_policy::{Explain, Masked};
 
-use super::{CATCH_UP, LeftOut};
-use crate::CheckoutError;
+use super::{CATCH_UP, LeftOut, Step};
+use crate::{CheckoutError, TaskError, named};
 
 /// Whatever an agent could have chosen in these texts has been made printable.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -19,11 +21,27 @@ pub enum IntegrateError {
     #[error("run {0} left no work in {1}")]
     #[diagnostic(help("`hobble show {0}` says what it did"))]
     NoWork(RunId, String),
-    #[error(
-        "nothing was merged from run {run}:{}",
-        left_out.iter().map(|one| format!("\n{}", one.why().explain())).collect::<Vec<_>>().concat()
-    )]
-    Withheld { run: RunId, left_out: Vec<LeftOut> },
+    #[error("the last command began several tasks, so say which you mean. Ready: {0}")]
+    #[diagnostic(help(
+        "`hobble integrate TASK` takes one, and `hobble integrate --ready` all that are ready"
+    ))]
+    Batch(String),
+    #[error("{worktree} is not the chosen try of the task {task}")]
+    #[diagnostic(help("choose it first: hobble pick {task} {worktree}"))]
+    NotChosen { task: String, worktree: String },
+    #[error("it was discarded")]
+    Discarded,
+    #[error("it is integrated already")]
+    #[diagnostic(help("to take it once more: git merge {0}"))]
+    Integrated(String),
+    #[error("its run is still at work")]
+    #[diagnostic(help("`hobble watch {0}` follows it to its end"))]
+    AtWork(RunId),
+    #[error("it holds the work of the task {task}, which was discarded")]
+    #[diagnostic(help("to take both all the same: git merge {reference}"))]
+    HoldsDiscarded { task: String, reference: String },
+    #[error("{}", Vec::from_iter(.0.iter().map(|one| one.why().explain())).join("\n"))]
+    Withheld(Vec<LeftOut>),
     #[error("no branch is checked out, and the work started from none")]
     #[diagnostic(help("name one with `--into BRANCH`"))]
     NoTarget,
@@ -33,29 +51,27 @@ pub enum IntegrateError {
     #[error("`{0}` is checked out elsewhere, or a rebase is under way")]
     #[diagnostic(help("finish that first, or name another branch with `--into BRANCH`"))]
     BranchInUse(String),
-    #[error("nothing was merged, since you have uncommitted changes: {0}")]
+    #[error("you have uncommitted changes: {0}")]
     #[diagnostic(help(
         "commit them first, or set them aside with `git stash -u`, which takes untracked files too"
     ))]
     Uncommitted(String),
-    #[error("nothing was merged, since `{0}` has moved and would need a merge")]
+    #[error("`{0}` has moved and would need a merge")]
     #[diagnostic(help("leave out `--ff-only`"))]
     Moved(String),
-    #[error("nothing was merged, since `{branch}` has moved and no check has seen it with this work")]
+    #[error("`{branch}` has moved and no check has seen it with this work")]
     #[diagnostic(help(
         "`hobble resume {run} --again {CATCH_UP}` merges the branch that it started from, verifies and \
          reviews. `git merge hobble/{run}/work` takes the work as it is"
     ))]
     BuildOutdated { branch: String, run: RunId },
-    #[error("nothing was merged, since the work rests on commits that `{into}` does not have:{commits}")]
+    #[error("the work rests on commits that `{into}` does not have:{commits}")]
     #[diagnostic(help(
         "to take the work without them, run `git rebase --onto {into} {base:.12} {branch} && git switch {into}` \
          and integrate again; `git merge {branch}` takes them too"
     ))]
     DroppedCommits { into: String, commits: String, base: String, branch: String },
-    #[error(
-        "nothing was merged, since that would give the very files of worktree {worktree}, which has not passed"
-    )]
+    #[error("that would give the very files of worktree {worktree}, which has not passed")]
     #[diagnostic(help("`hobble show {run}` says why; `--unfinished` takes it as it is"))]
     SameAsUnfinished { worktree: String, run: RunId },
     #[error("nothing was merged, since a {0} is under way in your checkout")]
@@ -68,14 +84,17 @@ pub enum IntegrateError {
     IndexLocked,
     #[error("nothing was merged, since hobble was interrupted")]
     Stopped,
-    #[error("nothing was merged, since the work conflicts in {files}")]
-    #[diagnostic(help("to resolve it yourself, run `git merge {reference}`"))]
-    Conflict { files: String, reference: String },
-    #[error("nothing was merged, since it changes files that other tools act on unasked: {files}")]
+    #[error("nothing was merged, since `{0}` has moved meanwhile")]
+    #[diagnostic(help("integrate again"))]
+    MovedMeanwhile(String),
+    #[error("the work conflicts in {}", named(&Vec::from_iter(files.iter().map(|file| PathBuf::from(&**file)))))]
+    #[diagnostic(help("to resolve it yourself, run `git merge {}`", reference))]
+    Conflict { files: Vec<Masked>, reference: String, step: Box<Step> },
+    #[error("it changes files that other tools act on unasked: {files}")]
     #[diagnostic(help("read them with `git diff {range}`, then add `--yes`"))]
     ProtectedFiles { files: String, range: String },
     #[error(
-        "nothing was merged, since the work names the commit {commit:.12} in {path}, and you have no submodule \
+        "the work names the commit {commit:.12} in {path}, and you have no submodule \
          there that holds it"
     )]
     #[diagnostic(help(
@@ -91,4 +110,7 @@ pub enum IntegrateError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     History(#[from] HistoryError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Task(#[from] TaskError),
 }

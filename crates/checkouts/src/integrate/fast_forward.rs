@@ -87,14 +87,26 @@ pub(super) fn fast_forward(
 
 /// Removes the lock and the draft that a killed merge left, for an undo. That starts no sandbox, and so no git.
 pub fn release_killed_merge(repository: &Workspace) -> io::Result<()> {
-    let root = repository.root();
-    let git = GitFolders::linked(root).map_or_else(|| root.join(".git"), |git| git.own);
-    let lock = git.join("index.lock");
+    let git = git_folder(repository);
     if git.is_symlink() {
         return Ok(());
     }
-    if small_file(&lock).is_some_and(|text| text.starts_with(MARK)) {
-        fs::remove_file(lock)?;
+    if is_locked(repository) {
+        fs::remove_file(git.join("index.lock"))?;
     }
-    if git.join(DRAFT).is_file() { fs::remove_file(git.join(DRAFT)) } else { Ok(()) }
+    if was_killed(repository) { fs::remove_file(git.join(DRAFT)) } else { Ok(()) }
+}
+
+/// Whether a merge of hobble's has locked the index.
+pub(super) fn is_locked(repository: &Workspace) -> bool {
+    small_file(&git_folder(repository).join("index.lock")).is_some_and(|text| text.starts_with(MARK))
+}
+
+/// Whether a merge may have left files half way.
+pub(super) fn was_killed(repository: &Workspace) -> bool {
+    git_folder(repository).join(DRAFT).is_file()
+}
+
+fn git_folder(repository: &Workspace) -> PathBuf {
+    GitFolders::linked(repository.root()).map_or_else(|| repository.root().join(".git"), |git| git.own)
 }

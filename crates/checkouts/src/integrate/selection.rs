@@ -1,19 +1,19 @@
-//! Which run `integrate` means, which of its work it takes, and why it leaves the rest.
+//! Which of a task's worktrees `integrate` takes, and why it leaves the rest.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use hobble_broker::OwnGit;
-use hobble_history::{Catalog, Run};
-use hobble_journal::{Purpose, RunId, Worktree};
-use hobble_policy::{Hinted, printable_line};
+use hobble_history::Run;
+use hobble_journal::{RunId, Worktree};
+use hobble_policy::Hinted;
 use serde::Serialize;
 
-use super::{IntegrateError, Integration, Result};
+use super::{IntegrateError, Integration, Result, Work};
 use crate::branch::{self, Branches};
 use crate::git::{commit_of, is_ancestor, tree_of};
 use crate::status::Marked;
-use crate::{CheckoutError, WorkStatus, WorkStatuses};
+use crate::{WorkStatus, WorkStatuses};
 
 /// A worktree's work, as it will be merged.
 pub(super) struct Taken<'a> {
@@ -24,7 +24,7 @@ pub(super) struct Taken<'a> {
 }
 
 /// A worktree whose work is not merged.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct LeftOut {
     pub worktree: String,
     #[serde(flatten)]
@@ -36,7 +36,7 @@ pub struct LeftOut {
     run: RunId,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
 pub enum Reason {
     NotPassed,
@@ -69,27 +69,8 @@ impl LeftOut {
     }
 }
 
-/// The project's last run, apart from those that only act on other runs. It fails rather than go further back.
-pub fn last_to_integrate(catalog: &Catalog, project: &Path) -> Result<Run> {
-    let is_about_others = |run: &Run| {
-        matches!(run.purpose, Purpose::Save | Purpose::Undo { .. } | Purpose::Integrate { .. })
-            || run.is_assessment()
-    };
-    let mut runs = catalog.of(project).filter(|run| !is_about_others(run));
-    let last = catalog.as_last(runs.next().ok_or(IntegrateError::NoRun)?)?;
-    if last.has_work_in_worktrees() {
-        return Ok(last);
-    }
-    let earlier = runs.find(Run::has_work_in_worktrees).ok_or(IntegrateError::NoRun)?;
-    if WorkStatuses::of(&earlier).passed().is_empty() {
-        return Err(IntegrateError::NoWork(last.id, "a worktree".to_owned()));
-    }
-    let short = |text: String| format!("{:.60}", printable_line(&text));
-    let (last_goal, goal) = (short(last.title()), short(earlier.goal()));
-    Err(IntegrateError::OnlyEarlierWork { last: last.id, last_goal, earlier: earlier.id, goal })
-}
-
 pub(super) struct Selection<'a> {
+    work: &'a Work,
     run: &'a Run,
     how: &'a Integration,
     statuses: WorkStatuses<'a>,
@@ -99,21 +80,18 @@ pub(super) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub(super) fn new(run: &'a Run, how: &'a Integration) -> Result<Self> {
-        for name in &how.worktrees {
-            let worktree =
-                run.worktrees.get(name).ok_or_else(|| CheckoutError::Unknown(printable_line(name)))?;
-            if worktree.reference.is_none() {
-                return Err(IntegrateError::NoWork(run.id.clone(), format!("the worktree {name}")));
-            }
-        }
-        if !run.has_work_in_worktrees() {
-            return Err(IntegrateError::NoWork(run.id.clone(), "a worktree".to_owned()));
-        }
-        let mut selection =
-            Self { run, how, statuses: WorkStatuses::of(run), candidates: Vec::new(), left_out: Vec::new() };
-        let is_wanted = |name| how.worktrees.is_empty() || how.worktrees.contains(name);
-        for worktree in run.worktrees.values().filter(|one| one.reference.is_some() && is_wanted(&one.name)) {
+    pub(super) fn new(work: &'a Work, how: &'a Integration) -> Result<Self> {
+        let run = &*work.run;
+        work.require_fit()?;
+        let mut selection = Self {
+            work,
+            run,
+            how,
+            statuses: WorkStatuses::of(run),
+            candidates: Vec::new(),
+            left_out: Vec::new(),
+        };
+        for worktree in work.worktrees.iter().filter_map(|name| run.worktrees.get(name)) {
             match selection.statuses.get(&worktree.name) {
                 WorkStatus::Rejected { gate } => selection.leave(worktree, Reason::Rejected { gate }),
                 WorkStatus::Unfinished if !how.takes_unfinished => {
@@ -126,11 +104,12 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
-    /// Fails if nothing is left, or if a worktree that the user named is left out.
+    /// Fails if nothing is left, or if part of what the user named is left out.
     pub(super) fn require_enough(&mut self) -> Result<()> {
-        if self.candidates.is_empty() || !self.how.worktrees.is_empty() && !self.left_out.is_empty() {
+        if self.candidates.is_empty() || self.work.is_named && !self.left_out.is_empty() {
+            self.work.require_open()?;
             let left_out = std::mem::take(&mut self.left_out);
-            return Err(IntegrateError::Withheld { run: self.run.id.clone(), left_out });
+            return Err(IntegrateError::Withheld(left_out));
         }
         Ok(())
     }
@@ -141,7 +120,8 @@ impl<'a> Selection<'a> {
 
     /// Fails if the commit `result` has the very files of a worktree whose work has not passed.
     pub(super) fn require_other_files(&self, git: &OwnGit, repository: &Path, result: &str) -> Result<()> {
-        if self.how.takes_unfinished {
+        // Two tries may well do the same.
+        if self.how.takes_unfinished || self.work.task.iter().any(|task| task.record.spec.are_tries) {
             return Ok(());
         }
         let tree = tree_of(git, result)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use hobble_graph::Graph;
 use hobble_history::{Attempt, Catalog, NodeRun, Question, Run, Status, split_name};
-use hobble_journal::{Asked, Basis, Fault, RunId};
+use hobble_journal::{Asked, Basis, Fault, Obstacle, RunId};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -31,6 +31,8 @@ pub struct TaskSummary {
     /// What it asks, why it failed, what it waits for, or the reply of an agent that changed nothing.
     pub detail: Option<String>,
     pub waits_until: Option<Timestamp>,
+    /// Why `integrate` has left it out.
+    pub obstacle: Option<Obstacle>,
     /// The command to type next. A closed task has none.
     pub next: Option<String>,
     pub updated: Timestamp,
@@ -60,12 +62,14 @@ impl TaskSummary {
         let (facts, run) = (Facts::of(task), &task.run);
         let (usd, cost_complete) = facts.cost(others);
         let waiting = facts.nodes.iter().find(|node| node.status == Status::Waiting);
+        let obstacle = task.record.obstacle.filter(|_| task.state == TaskState::Ready && !task.has_moved);
+        let flag = if obstacle.is_some() { " --resolve" } else { "" };
         let (detail, verb) = match task.state {
             TaskState::NeedsYou => match task.questions().first() {
                 Some(question) => (Some(asked_in_words(question)), Some("answer")),
                 None => (run.pause.as_ref().map(|why| format!("paused: {why}")), Some("resume")),
             },
-            TaskState::Ready => (None, Some("integrate")),
+            TaskState::Ready => (obstacle.map(obstacle_in_words), Some("integrate")),
             TaskState::Failed => {
                 let was_stopped = matches!(run.status, Status::Abandoned | Status::Cancelled);
                 (Some(facts.failure()), Some(if was_stopped { "resume" } else { "show" }))
@@ -90,9 +94,17 @@ impl TaskSummary {
             cost_complete,
             detail: task.trouble.clone().or(detail),
             waits_until: waiting.and_then(|node| node.waits_until).filter(|_| !task.state.is_closed()),
-            next: verb.map(|verb| format!("hobble {verb} {}", task.name())),
+            obstacle,
+            next: verb.map(|verb| format!("hobble {verb} {}{flag}", task.name())),
             updated: run.updated,
         }
+    }
+}
+
+fn obstacle_in_words(obstacle: Obstacle) -> String {
+    match obstacle {
+        Obstacle::Conflict => "it conflicts with newer work".to_owned(),
+        Obstacle::CheckFailed => "a check fails once it is merged".to_owned(),
     }
 }
 

@@ -50,7 +50,7 @@ pub(crate) struct AttemptFailure {
 }
 
 impl CheckOutput {
-    pub(super) fn new(command: String, finished: &Finished, output: String, hint: Option<String>) -> Self {
+    pub(crate) fn new(command: String, finished: &Finished, output: String, hint: Option<String>) -> Self {
         let withheld = "(What it printed is withheld, since it was given a secret or a login.)";
         Self { command, output: if finished.had_grant { withheld.into() } else { output }, hint }
     }

@@ -23,6 +23,10 @@ pub(super) fn choose(
     let is_there = source.is_on_disk && source.file.is_file();
     let wants_file = match which {
         WhichGraph::File(path) => return Ok((GraphFile::load(&path)?, Vec::new())),
+        WhichGraph::Rewritten(text) => {
+            let file = GraphFile::from_text(&source.file, text, &fragments(source))?;
+            return Ok((GraphFile { is_on_disk: source.is_on_disk, ..file }, Vec::new()));
+        }
         WhichGraph::Edited => is_there,
         WhichGraph::Stored => is_there && source.is_masked,
     };

@@ -2,22 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::Path;
 use std::time::Duration;
 
 use hobble_broker::Machine;
 use hobble_history::Status;
 use serde_json::{Value, json};
 
-use super::definitions::{self, PREFIX};
-use super::{FlowError, Goal, with};
+use super::{FlowError, Goal, pins, with};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 const BUILTINS: [&str; 9] = [".", ":", "cd", "command", "eval", "exec", "exit", "source", "time"];
-const INTERPRETERS: [&str; 11] =
-    [".", "bash", "dash", "node", "perl", "php", "python", "python3", "ruby", "sh", "source"];
-/// The system's own `sha256sum`, whatever an agent has put on the PATH.
-const SHA256SUM: &str = "command -p sha256sum";
 const MARKERS: [(&str, &str); 14] = [
     ("gradlew", "./gradlew build"),
     ("build.gradle.kts", "gradle build"),
@@ -68,32 +63,13 @@ impl VerifyCommand {
         }
         Ok(Self { command, timeout })
     }
-
-    /// The relative paths that it starts as programs, or hands to an interpreter.
-    fn scripts(&self) -> BTreeSet<String> {
-        let script = |part: &str| {
-            let mut words = shlex::split(part)?.into_iter().skip_while(|word| word.contains('='));
-            match words.next()? {
-                program if INTERPRETERS.contains(&program.as_str()) => {
-                    words.find(|word| !word.starts_with('-'))
-                }
-                program => program.contains('/').then_some(program),
-            }
-        };
-        let stays_inside = |path: &String| {
-            Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        };
-        self.command.split(['&', '|', ';', '\n', '(', ')']).filter_map(script).filter(stays_inside).collect()
-    }
 }
 
 impl Goal<'_> {
     /// Pins the verify command's scripts and definitions and, for a `baseline`, runs it on the untouched tree.
     pub fn check_the_start(&mut self, baseline: bool) -> Result<(), FlowError> {
         let Some(verify) = &self.brief.verify else { return Ok(()) };
-        let scripts = verify.scripts().into_iter().filter(|script| self.directory.join(script).is_file());
-        let hashing = scripts.map(|script| format!("{SHA256SUM} -- {}", quoted(&script)));
-        let pinning = Vec::from_iter(hashing.chain(definitions::printer(&verify.command, self.directory)));
+        let pinning = pins::printers(&verify.command, self.directory);
         if pinning.is_empty() && !baseline {
             return Ok(());
         }
@@ -124,29 +100,7 @@ impl Goal<'_> {
     /// The value of a node's `success_check.verify`.
     pub(crate) fn verify_keys(&self) -> Option<Value> {
         let VerifyCommand { command, timeout } = self.brief.verify.as_ref()?;
-        let title = command.split(['\n', '{']).next().unwrap_or_default();
-        let (mut lines, hashes): (Vec<_>, Vec<_>) =
-            self.pins.lines().partition(|line| line.starts_with(PREFIX));
-        // The record has masked these, so they would never be found again.
-        lines.retain(|line| !line.contains("[masked]"));
-        let mut pinned = String::new();
-        if !hashes.is_empty() {
-            pinned += &format!(
-                "{SHA256SUM} --check --quiet <<< {} ||\n  \
-                 {{ echo 'A script of the verify command was edited. Put it back as it was.'; exit 1; }}\n",
-                quoted(&hashes.join("\n"))
-            );
-        }
-        if let Some(printer) = definitions::printer(command, self.directory).filter(|_| !lines.is_empty()) {
-            pinned += &format!(
-                "command -p grep -vxF -e \"$( {printer})\" <<< {}\n[ $? = 1 ] ||\n  \
-                 {{ echo 'The verify command was redefined. Put these lines back as they were.'; exit 1; }}\n",
-                quoted(&lines.join("\n"))
-            );
-        }
-        // The comment is for the views, which show a command's start.
-        let command =
-            if pinned.is_empty() { command.clone() } else { format!("# {title}\n{pinned}{command}") };
+        let command = pins::pinned(command, self.directory, &self.pins);
         let keys = json!({"command": command, "timeout": format!("{timeout:?}")});
         Some(with(keys, json!({"cwd": self.subfolder().map(|_| ".")})))
     }
@@ -160,17 +114,4 @@ impl Goal<'_> {
 
 pub(super) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn scripts_are_what_the_command_starts() {
-        let command =
-            "CI=1 ./a.sh x.py && sh -e 'b c.sh' | pytest t/d.py; /bin/e; ../f; (python3 g.py)".into();
-        let scripts = VerifyCommand { command, timeout: DEFAULT_TIMEOUT }.scripts();
-        assert_eq!(Vec::from_iter(scripts), ["./a.sh", "b c.sh", "g.py"]);
-    }
 }

@@ -1,10 +1,10 @@
 //! The commits that a run's worktrees have been at, in the order in which they were recorded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::path::PathBuf;
 
-use hobble_journal::{Event, Worktree};
+use hobble_journal::{Basis, Event, Worktree};
 
 use super::split_name;
 
@@ -14,6 +14,8 @@ pub struct Commits {
     commits: Vec<Commit>,
     /// The nodes and instances whose attempt has begun and not ended.
     running: BTreeSet<String>,
+    /// How many commits there were when each node last passed a check.
+    verified: BTreeMap<String, usize>,
 }
 
 /// A worktree began at this commit, or its work was collected as it.
@@ -42,10 +44,21 @@ impl Commits {
         self.commits.iter().filter(move |commit| commit.worktree == worktree)
     }
 
+    /// The commit that `worktree` was at when the check of `node` last passed.
+    pub fn checked_by(&self, node: &str, worktree: &str) -> Option<&str> {
+        let until = self.commits.get(..*self.verified.get(node)?)?;
+        until.iter().rfind(|commit| commit.worktree == worktree).map(|commit| &*commit.id)
+    }
+
     pub(super) fn apply(&mut self, event: &Event) {
         match event {
             Event::NodeStarted { node, .. } => drop(self.running.insert(node.clone())),
-            Event::NodeFinished { node, .. } => drop(self.running.remove(node)),
+            Event::NodeFinished { node, basis, .. } => {
+                self.running.remove(node);
+                if *basis == Some(Basis::Verified) {
+                    self.verified.insert(node.clone(), self.commits.len());
+                }
+            }
             Event::RunResumed { .. }
             | Event::RunPaused { .. }
             | Event::RunCancelled

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hobble_journal::{Remains, Revised, TaskChange, TaskSpec};
+use hobble_journal::{Obstacle, Remains, Revised, TaskChange, TaskSpec};
 use jiff::Timestamp;
 
 #[derive(Clone)]
@@ -13,6 +13,10 @@ pub struct TaskRecord {
     pub closed: Option<(Timestamp, Closed)>,
     /// The CLI in which the user last took an agent's place, by that agent's node.
     pub runtimes: BTreeMap<String, String>,
+    /// The runs that have merged its present work, also those that were undone.
+    pub merged_by: Vec<String>,
+    /// Why `integrate` last left out its present work.
+    pub obstacle: Option<Obstacle>,
     /// Oldest first.
     pub revisions: Vec<(Timestamp, Revised)>,
     /// While it is discarded, the nodes that served only it.
@@ -38,6 +42,8 @@ impl TaskRecord {
             picked: None,
             closed: None,
             runtimes: BTreeMap::new(),
+            merged_by: Vec::new(),
+            obstacle: None,
             revisions: Vec::new(),
             discarded_nodes: Vec::new(),
             remains: Remains::All,
@@ -67,7 +73,18 @@ impl TaskRecord {
             TaskChange::Restored => (self.closed, self.discarded_nodes) = (None, Vec::new()),
             TaskChange::Merged => self.closed = Some((time, Closed::Merged)),
             TaskChange::Tidied { remains } => self.remains = remains,
-            TaskChange::Integrated { by } => self.closed = Some((time, Closed::Integrated { by })),
+            TaskChange::Integrated { by } => {
+                self.merged_by.push(by.clone());
+                (self.closed, self.obstacle) = (Some((time, Closed::Integrated { by })), None);
+            }
+            TaskChange::LeftOut { obstacle } => self.obstacle = Some(obstacle),
         }
+    }
+
+    /// Its work has changed, as after a resume, and no merge has had that.
+    pub(super) fn note_new_work(&mut self) {
+        self.closed.take_if(|(_, closed)| *closed != Closed::Discarded);
+        self.merged_by.clear();
+        self.obstacle = None;
     }
 }
