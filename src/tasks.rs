@@ -89,11 +89,6 @@ fn blocks(tasks: &[TaskSummary]) -> (String, Vec<Block>) {
 }
 
 fn facts(task: &TaskSummary) -> [String; 4] {
-    let size = match (task.files, task.added.zip(task.removed)) {
-        (0, _) => "-".to_owned(),
-        (files, Some((added, removed))) => format!("{} +{added} -{removed}", counted(files, "file")),
-        (files, None) => counted(files, "file"),
-    };
     let check = match task.check {
         CheckState::Passed => "passed",
         CheckState::Failed => "failed",
@@ -104,7 +99,13 @@ fn facts(task: &TaskSummary) -> [String; 4] {
         Some(usd) => dollars(usd) + if task.cost_complete { "" } else { "+" },
         None => "unknown".to_owned(),
     };
-    [task.state.to_string(), size, check.to_owned(), cost]
+    [task.state.to_string(), size(task).unwrap_or_else(|| "-".to_owned()), check.to_owned(), cost]
+}
+
+/// `None` if it has changed nothing.
+pub(crate) fn size(task: &TaskSummary) -> Option<String> {
+    let lines = task.added.zip(task.removed).map(|(added, removed)| format!(" +{added} -{removed}"));
+    (task.files > 0).then(|| counted(task.files, "file") + &lines.unwrap_or_default())
 }
 
 /// Its detail if it has one, and then its goal beside its next command.

@@ -18,7 +18,7 @@ use crate::output::{self, aside};
 use crate::terminal::Questions;
 
 const ELSEWHERE: &str =
-    "`hobble runs` lists the runs of every project, and `hobble answer RUN` works anywhere";
+    "`hobble runs --all` lists the runs of every project, and `hobble answer RUN` works anywhere";
 
 #[derive(clap::Args)]
 #[command(

@@ -93,7 +93,7 @@ fn origin(text: &str) -> Result<Origin, &'static str> {
     serde_json::from_value(text.into()).map_err(|_| "not agent, runtime, user or check")
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
     let zone = TimeZone::system();
     let local = || text.parse::<civil::DateTime>()?.to_zoned_datetime(zone.clone());
     let ago = |_| Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(text.parse::<Span>()?.abs());

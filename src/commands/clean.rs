@@ -1,13 +1,15 @@
 //! `hobble clean`: shows the space that hobble takes, and frees what the flags name.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::error::{Result, ensure};
-use hobble_checkouts::{KeptCheckouts, Leftovers, remove_kept_checkouts};
-use hobble_engine::{ProjectSpace, Prune, Space, clean};
+use hobble_checkouts::{GRACE_DAYS, KeptCheckouts, Leftovers, Tasks, Tidying, remove_kept_checkouts};
+use hobble_engine::{Needed, OldRuns, ProjectSpace, Prune, Space, clean};
 use hobble_policy::human_size;
 use hobble_workspace::{Store, Workspace};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::Context;
@@ -20,6 +22,9 @@ pub(crate) struct Args {
     /// Prune the unnamed restore points that are older than this many days
     #[arg(long, value_name = "DAYS")]
     older_than: Option<u16>,
+    /// Remove the runs and closed tasks that are older than this many days, unless something needs them
+    #[arg(long, value_name = "DAYS")]
+    runs: Option<u16>,
     /// Delete the packages that commands have downloaded
     #[arg(long)]
     caches: bool,
@@ -50,7 +55,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         Some(days) => Prune::UnnamedBefore(SystemTime::now() - Duration::from_hours(24) * days.into()),
         None => Prune::OverQuota,
     };
-    let is_plain = matches!(prune, Prune::OverQuota) && !args.caches && !args.worktrees;
+    let is_plain =
+        matches!(prune, Prune::OverQuota) && !args.caches && !args.worktrees && args.runs.is_none();
     let projects = projects(args, context, is_plain)?;
     let stop = stop_on_signals()?;
     let before = Space::measure(&machine.places).total();
@@ -62,13 +68,33 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         KeptCheckouts::default()
     };
     ensure!(stop.reason().is_none(), "interrupted, so no restore point or cache was removed");
+    context.with_catalog(|catalog| {
+        for project in &projects {
+            let (tasks, how) = match args.runs {
+                Some(days) => (
+                    Tasks::recent(machine, &Terminal::quiet(), catalog, project.root()),
+                    Tidying::Thorough(days.min(GRACE_DAYS)),
+                ),
+                None => (Tasks::recent_on_record(catalog, project.root()), Tidying::Unhurried),
+            };
+            context.tidy_these(catalog, &tasks, how);
+        }
+        Ok(())
+    })?;
     let cleaned = clean(machine, &projects, prune, args.caches || args.all)?;
+    let mut runs = OldRuns::default();
+    if let Some(days) = args.runs {
+        let before = Timestamp::now().checked_sub(SignedDuration::from_hours(24 * i64::from(days)));
+        let projects = (!args.everywhere).then_some(&projects[..]);
+        runs = OldRuns::plan(&machine.places, projects, before.unwrap_or(Timestamp::MIN))?;
+        runs.apply(machine, &Terminal::quiet())?;
+    }
     let (space, quota) = (Space::measure(&machine.places), machine.settings.store.quota());
     let freed = before.saturating_sub(space.total());
     if args.json {
         return output::json(&json!({
             "freed": freed, "pruned_points": cleaned.pruned_points, "working_runs": cleaned.working_runs,
-            "worktrees": checkouts, "quota": quota, "total": space.total(), "space": space,
+            "worktrees": checkouts, "runs": runs, "quota": quota, "total": space.total(), "space": space,
         }));
     }
     for folder in &checkouts.removed {
@@ -84,9 +110,16 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
          A project's restore points may take {quota}.\nFreed {freed}, and pruned {}.",
         counted(cleaned.pruned_points, "restore point")
     ))?;
+    if let Some(days) = args.runs {
+        output::result(&format!("Removed {}.", counted(runs.removed.len(), "run")))?;
+        for need in BTreeSet::from_iter(runs.kept.values()) {
+            let count = runs.kept.values().filter(|other| *other == need).count();
+            note(&format!("kept {} {}", counted(count, "old run"), why_kept(*need, days)));
+        }
+    }
     if is_plain {
         aside(
-            "hint: `--older-than DAYS`, `--caches`, `--worktrees` or `--all` free more, here or `--everywhere`",
+            "hint: `--older-than DAYS`, `--runs DAYS`, `--caches`, `--worktrees` or `--all` free more, here or `--everywhere`",
         );
     }
     for run in &checkouts.unfinished_runs {
@@ -96,6 +129,20 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         note(&format!("run {run} is still working, so its restore points and its project's caches stay"));
     }
     Ok(())
+}
+
+fn why_kept(need: Needed, days: u16) -> String {
+    match need {
+        Needed::Unfinished => "still working or paused; `hobble cancel RUN` ends one".to_owned(),
+        Needed::ByTask => {
+            "with a task that is open or was just closed; `hobble status --all` lists them".to_owned()
+        }
+        Needed::ByCheckout => "with a checkout; `--worktrees` removes those".to_owned(),
+        Needed::ByRestorePoints => {
+            format!("that restore points need; `--older-than {days}` prunes the unnamed ones")
+        }
+        Needed::ByAnotherRun => "for the sake of a run that stays".to_owned(),
+    }
 }
 
 fn projects(args: &Args, context: &Context, is_plain: bool) -> Result<Vec<Workspace>> {

@@ -14,6 +14,7 @@ mod completions;
 mod demo;
 mod design;
 mod diff;
+mod discard;
 mod do_task;
 mod doctor;
 mod exec;
@@ -50,7 +51,7 @@ use std::process::ExitCode;
 use crate::error::Result;
 use hobble_agents::InteractiveClaude;
 use hobble_broker::Machine;
-use hobble_checkouts::{Task, TaskError, TaskName, Tasks};
+use hobble_checkouts::{Task, TaskError, TaskName, Tasks, Tidying};
 use hobble_engine::EngineError;
 use hobble_history::{Catalog, Run};
 use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
@@ -82,6 +83,8 @@ pub(crate) enum Command {
     Revise(revise::Args),
     /// Show a task's tries, or take another one
     Pick(pick::Args),
+    /// Drop tasks, or take that back
+    Discard(discard::Args),
     /// Plan a graph for a goal, and run it in a worktree
     Auto(auto::Args),
     /// Plan a graph for a goal, and only write it to a file
@@ -106,7 +109,7 @@ pub(crate) enum Command {
     Exec(exec::Args),
     /// Say what the guard makes of a command, and run nothing
     Check(check::Args),
-    /// List all runs, newest first
+    /// List this project's latest runs
     Runs(runs::Args),
     /// Follow the last command's work, a task or a run, and answer its questions
     Watch(watch::Args),
@@ -188,7 +191,18 @@ impl Command {
             Self::Do(_) | Self::Auto(_) | Self::Build(_) => invocation::code_of,
             _ => |_: &_| 1,
         };
-        self.dispatch(before).unwrap_or_else(|error| {
+        let tidying = match self {
+            Self::Do(_) => Some(Tidying::Usual),
+            Self::Auto(_) | Self::Build(_) | Self::Integrate(_) | Self::Undo(_) => Some(Tidying::Unhurried),
+            _ => None,
+        };
+        let ended = self.dispatch(before);
+        if let Some(how) = tidying.filter(|_| ended.is_ok())
+            && let Ok(context) = Context::as_found()
+        {
+            context.tidy(how);
+        }
+        ended.unwrap_or_else(|error| {
             match error.downcast_ref() {
                 // These carry their own labels, one for each mistake.
                 Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
@@ -268,6 +282,7 @@ impl Command {
             Self::Version => output::result(concat!("hobble ", env!("CARGO_PKG_VERSION")))?,
             Self::Status(args) => status::run(&args, &Context::load()?)?,
             Self::Pick(args) => pick::run(&args, &Context::load()?)?,
+            Self::Discard(args) => discard::run(&args, &Context::load()?)?,
             Self::Show(args) => show::run(&args, &Context::load()?)?,
             Self::Save(args) => save::run(&args, &Context::load()?)?,
             Self::History(args) => history::run(&args, &Context::load()?)?,
@@ -361,6 +376,18 @@ impl Context {
         })
     }
 
+    /// Tidies away closed tasks, and gives the notes on the branches that stay. No command fails for it.
+    fn tidy(&self, how: Tidying) -> Vec<String> {
+        let Ok(catalog) = Catalog::open(&self.machine.places) else { return Vec::new() };
+        self.tidy_these(&catalog, &Tasks::recent_on_record(&catalog, &self.project()), how)
+    }
+
+    fn tidy_these(&self, catalog: &Catalog, tasks: &Tasks, how: Tidying) -> Vec<String> {
+        let tidied = tasks.tidy(&self.machine, &Terminal::quiet(), catalog, how);
+        tidied.failures.iter().for_each(|failure| warn(&format!("cannot tidy up after the {failure}")));
+        tidied.kept
+    }
+
     /// The task that `name` means, as its record has it. No run's id can be a task's name.
     fn task_on_record(&self, name: &str) -> Result<Option<Task>> {
         if name.parse::<TaskName>().is_err() {
@@ -377,9 +404,13 @@ impl Context {
         Ok(self.task_on_record(name)?.map_or_else(|| name.to_owned(), |task| task.run.id.to_string()))
     }
 
-    /// The run or the task's run that `name` means, where `last` is the last that `is_usable`.
+    /// The run or the task's run that `name` means, where `last` is the last that `is_usable`. A discarded
+    /// task is refused.
     fn find_run(&self, name: &str, is_usable: impl Fn(&Run) -> bool) -> Result<Run> {
-        let name = &self.run_name(name)?;
+        if let Some(task) = self.task_on_record(name)? {
+            task.require_not_discarded()?;
+            return Ok(Run::clone(&task.run));
+        }
         self.with_catalog(|catalog| Ok(catalog.find_usable(name, &self.project(), is_usable)?))
     }
 

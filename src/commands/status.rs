@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::error::Result;
-use hobble_checkouts::{TaskState, TaskSummary, Tasks, asked_in_words};
+use hobble_checkouts::{TaskState, TaskSummary, Tasks, Tidying, asked_in_words};
 use hobble_history::{Catalog, Run};
 use rustix::termios::tcgetwinsize;
 
@@ -37,9 +37,17 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         let listed = tasks.all().iter().rev().filter(|task| args.all || !task.state.is_closed());
         let summaries = TaskSummary::of(catalog, listed);
         if args.json {
-            return output::json(&summaries);
+            output::json(&summaries)?;
+        } else {
+            let mut waiting = catalog.waiting(&project);
+            let is_shown = |run: &Run| {
+                summaries.iter().any(|task| task.run == run.id && task.state == TaskState::NeedsYou)
+            };
+            waiting.retain(|run| run.tasks.is_empty() || run.is_asking() && !is_shown(run));
+            print(&summaries, &waiting, args.all)?;
         }
-        print(&summaries, &catalog.waiting(&project), args.all)
+        context.tidy_these(catalog, &tasks, Tidying::Usual);
+        Ok(())
     })
 }
 

@@ -60,7 +60,11 @@ fn another_terminal_lists_and_follows_a_run_to_its_end() {
         write("go", "");
         assert!(lines.any(|line| line.starts_with("slow passed")));
         assert!(run.wait().unwrap().success() && watch.wait().unwrap().success());
-        world.hobble(&["runs", "--exit-in-flight"]).succeeds().says("PASS    held  2/2").says("~/project");
+        world
+            .hobble(&["runs", "--all", "--exit-in-flight"])
+            .succeeds()
+            .says("PASS    held  2/2")
+            .says("~/project");
 
         world.outside("rm go").succeeds();
         let (mut run, _lines) = start(&["run", "/home/graph.yaml"]);

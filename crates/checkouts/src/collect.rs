@@ -17,7 +17,7 @@ use crate::{Checkouts, Result, exit};
 const MAX_RECORDED_FILES: usize = 200;
 /// The reflog message that tells a branch that hobble last moved from one that the user has.
 const MOVED_BY_HOBBLE: &str = "hobble: collected";
-const DURABLY: &str = "core.fsync=all";
+pub(crate) const DURABLY: &str = "core.fsync=all";
 
 impl Checkouts<'_> {
     /// Sends a checkout's work to the user's repository, and returns the new record. `None` if nothing has

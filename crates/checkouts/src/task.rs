@@ -1,15 +1,18 @@
 //! Tasks. A task is one piece of work in a private checkout, with a goal and a short name. Its state is read from
 //! its run's journal, and then from the user's repository, where they may have merged or deleted its branch.
 
+mod discard;
 mod error;
 mod list;
 mod name;
 mod open;
+mod refs;
 mod standing;
 mod state;
 mod summary;
 mod tries;
 mod undone;
+mod tidy;
 
 use std::sync::Arc;
 
@@ -24,10 +27,12 @@ pub use error::TaskError;
 pub use list::Tasks;
 pub use name::TaskName;
 pub use open::{NewTask, open_task, result_worktrees};
+pub use refs::delete_hidden_refs;
 pub use state::TaskState;
 pub use summary::{CheckState, TaskSummary, asked_in_words};
 pub use tries::Try;
 pub use undone::reopen_tasks;
+pub use tidy::{GRACE_DAYS, Tidied, Tidying};
 
 #[derive(Clone)]
 pub struct Task {

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hobble_broker::{Earlier, Machine, Stop, User};
-use hobble_checkouts::Task;
+use hobble_checkouts::{Task, TaskError};
 use hobble_graph::{self as graph, Graph, NodeId, Scheduler};
-use hobble_history::{NodeRun, Run, Status, Timeline, split_name};
+use hobble_history::{NodeRun, Run, Status, TaskRecord, Timeline, split_name};
 use hobble_journal::{Answer, Choices, Event, GraphSource, Journal, Purpose, Record, Redo, RunId, Runs};
 use hobble_policy::RunOptions;
 
@@ -109,6 +109,9 @@ impl Resumption {
         let history: Vec<Record> = records.iter().filter(is_history).cloned().collect();
         let run = Run::fold(id.clone(), records, false).ok_or_else(|| EngineError::NotAGraph(id.clone()))?;
         let Purpose::Graph(source) = &run.purpose else { return Err(EngineError::NotAGraph(id.clone())) };
+        if let Some(first) = run.tasks.first().filter(|_| run.tasks.iter().all(TaskRecord::is_discarded)) {
+            return Err(TaskError::Discarded(first.spec.name.clone()).into());
+        }
         decisions.iter().try_for_each(|decision| require_open(&run.questions, decision))?;
 
         let mut machine = machine.clone();
@@ -161,6 +164,8 @@ impl Resumption {
             }
             None => None,
         };
+        let scope = without_discarded(&run, graph, scope);
+        failed.retain(|unit| scope.as_ref().is_none_or(|scope| scope.contains(&unit.node)));
         let told = revision.iter().flat_map(|revision| &revision.told).filter_map(|id| graph.find(id));
         // A loop that has used up its rounds gets them back, from its start.
         let loops =
@@ -263,6 +268,16 @@ impl Resumption {
         let earlier = Some(Earlier { journal, calls, questions: last_question.unwrap_or(0), redo });
         run_invocation(&machine, user, &graph_run, InitialState { scheduler, earlier, decisions }, stop)
     }
+}
+
+/// The nodes that may run, less those that served only a discarded task. `None` is all.
+fn without_discarded(run: &Run, graph: &Graph, scope: Option<BTreeSet<NodeId>>) -> Option<BTreeSet<NodeId>> {
+    let discarded = run.tasks.iter().flat_map(|task| &task.discarded_nodes).filter_map(|id| graph.find(id));
+    let discarded = BTreeSet::from_iter(discarded);
+    if discarded.is_empty() {
+        return scope;
+    }
+    Some(&scope.unwrap_or_else(|| graph.ids().collect()) - &discarded)
 }
 
 /// The nodes whose work has been undone since the last invocation. Their passes no longer describe the files.

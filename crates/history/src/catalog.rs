@@ -82,13 +82,25 @@ impl Catalog {
         runs.filter(|run| run.batch().is_some_and(|batch| batches.contains(batch))).collect()
     }
 
-    /// The runs of `project` that have no task and wait for the user, newest first.
+    /// The runs of `project` that wait for the user, newest first.
     pub fn waiting(&self, project: &Path) -> Vec<Run> {
         let index = self.runs.index();
         let candidates = self.ids.iter().filter(|id| index.may_wait(id, project));
         let waits = |run: &Run| run.status == Status::Paused || run.is_asking();
         let runs = candidates.filter_map(|id| self.fold_or_skip(id));
-        runs.filter(|run| run.tasks.is_empty() && run.concerns(project) && waits(run)).collect()
+        runs.filter(|run| run.concerns(project) && waits(run)).collect()
+    }
+
+    /// The runs of every project that a process is working on.
+    pub fn running(&self) -> impl Iterator<Item = Run> {
+        let live = self.ids.iter().filter(|id| self.runs.is_live(id));
+        live.filter_map(|id| self.fold_or_skip(id)).filter(|run| run.status == Status::Running)
+    }
+
+    /// Whether any run is known not to be `project`'s.
+    pub fn has_others(&self, project: &Path) -> bool {
+        let index = self.runs.index();
+        self.ids.iter().any(|id| !index.may_concern(id, |folder| folder == project))
     }
 
     pub(crate) fn oldest_first(&self, project: &Path) -> Vec<Run> {

@@ -24,6 +24,8 @@ mod file_role;
 mod gate;
 mod git_patch;
 mod history;
+mod listing;
+mod needed;
 mod overview;
 mod retention;
 mod run;
@@ -48,6 +50,8 @@ use error::Result;
 pub use file_role::FileRole;
 pub use history::{Entry, EntryKind, History};
 pub use hobble_journal::Tail;
+pub use listing::Listed;
+pub use needed::needed_in;
 pub use overview::Overview;
 pub use retention::retention;
 pub use run::{

@@ -242,6 +242,7 @@ impl Run {
         self.pause = None;
         self.changed_nothing = false;
         self.invocations += 1;
+        self.tasks.iter_mut().for_each(TaskRecord::take_up);
         self.open_calls.clear();
         if let Purpose::Graph(source) = &self.purpose {
             self.nodes.begin_invocation(&source.nodes, redo);
@@ -298,7 +299,7 @@ impl Run {
     }
 
     /// Whether it worked in `project`, or was started there.
-    pub(crate) fn concerns(&self, project: &Path) -> bool {
+    pub fn concerns(&self, project: &Path) -> bool {
         self.directory == project
             || self.workspaces.iter().any(|root| root == project)
             || self.first_point(project).is_some()

@@ -63,8 +63,8 @@ impl Runs {
     }
 
     pub(crate) fn entry_from_journal(&self, run: &RunId) -> Option<Entry> {
-        let (mut folders, mut has_tasks, moves) = (BTreeSet::new(), false, self.moves_size(run));
-        let (mut remaining, mut batch, mut has_ended) = (BTreeSet::new(), None, false);
+        let (mut folders, mut tasks, moves) = (BTreeSet::new(), 0, self.moves_size(run));
+        let (mut removed, mut batch, mut has_ended) = (BTreeSet::new(), None, false);
         let journal = self.read(run, |record| match record.event {
             Event::RunStarted { directory, workspaces, purpose, .. } => {
                 if let Purpose::Graph(source) = purpose {
@@ -74,20 +74,21 @@ impl Runs {
             }
             Event::RunResumed { workspaces, .. } => {
                 has_ended = false;
+                removed.clear();
                 folders.extend(workspaces);
             }
             Event::RunFinished { .. } | Event::RunCancelled => has_ended = true,
             Event::PointSaved { workspace, .. } => _ = folders.insert(workspace),
-            Event::TaskOpened(spec) => {
-                has_tasks = true;
-                remaining.insert(spec.name);
+            Event::TaskOpened(_) => {
+                tasks += 1;
             }
+            Event::TaskChanged { name, change: TaskChange::Restored } => _ = removed.remove(&name),
             Event::TaskChanged { name, change: TaskChange::Tidied { remains: Remains::Nothing } } => {
-                remaining.remove(&name);
+                removed.insert(name);
             }
             _ => {}
         });
-        let (size, has_remains) = (journal.ok()?.size + moves, !remaining.is_empty());
+        let (size, has_tasks, has_remains) = (journal.ok()?.size + moves, tasks > 0, tasks > removed.len());
         Some(Entry { run: run.to_string(), size, folders, has_tasks, has_remains, batch, has_ended })
     }
 
@@ -116,9 +117,9 @@ impl Index<'_> {
         self.may_fit(run, |entry| entry.has_remains && entry.folders.contains(project))
     }
 
-    /// False only if `run` is known to have ended, to have a task, or to be another project's.
+    /// False only if `run` is known to have ended, or to be another project's.
     pub fn may_wait(&self, run: &RunId, project: &Path) -> bool {
-        self.may_fit(run, |entry| !entry.has_ended && !entry.has_tasks && entry.folders.contains(project))
+        self.may_fit(run, |entry| !entry.has_ended && entry.folders.contains(project))
     }
 
     /// False only if `run` is known to be of none of these batches.

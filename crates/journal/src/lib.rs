@@ -15,6 +15,7 @@ mod index;
 mod moves;
 mod question;
 mod reader;
+mod removal;
 mod runs;
 mod task;
 mod writer;

@@ -57,13 +57,17 @@ impl Runs {
         let tampered =
             |problem: &str| JournalError::Tampered { run: run.clone(), problem: problem.to_owned() };
         let (path, anchor_path) = (self.journal_file(run), self.anchor_file(run));
-        let chain = Chain::new(self.key()?, run.clone());
+        let key = self.key()?;
+        let chain = Chain::new(key, run.clone());
         let mut read = Tail { was_torn: false, path: path.clone(), unread: Vec::new(), chain, size: 0 };
         // The anchor is made before the first line and moved after its own, hence the order of these looks.
         let has_begun = path.metadata().is_ok_and(|file| file.len() > 0);
         let anchor = if_present(fs::read(&anchor_path)).at(&anchor_path)?.unwrap_or_default();
         if anchor.is_empty() {
             return if has_begun { Err(tampered("its anchor is missing")) } else { Ok(read) };
+        }
+        if anchor == crate::removal::mark(&key, run) {
+            return Ok(read);
         }
         let file = if_present(File::open(&path)).at(&path)?.ok_or_else(|| tampered("it was removed"))?;
         let (mut file, mut line) = (BufReader::new(file), Vec::new());

@@ -38,12 +38,13 @@ impl Runs {
         Ok(RunId::after(self.list()?.iter().chain(&self.named_in("anchors")?), Timestamp::now()))
     }
 
-    /// The runs of which only the anchor is left.
+    /// The runs of which only the anchor is left, though hobble did not remove them.
     pub fn removed(&self) -> Result<Vec<RunId>, JournalError> {
-        Ok(self.named_in("anchors")?.into_iter().filter(|run| !self.folder(run).is_dir()).collect())
+        let is_missing = |run: &RunId| !self.folder(run).is_dir() && !self.is_marked_removed(run);
+        Ok(self.named_in("anchors")?.into_iter().filter(is_missing).collect())
     }
 
-    fn named_in(&self, folder: &str) -> Result<Vec<RunId>, JournalError> {
+    pub(crate) fn named_in(&self, folder: &str) -> Result<Vec<RunId>, JournalError> {
         let folder = self.root.join(folder);
         let entries = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let entries = if_present(entries).at(&folder)?.unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod attach;
 mod beside;
+mod closed;
 mod handing_over;
 mod integrate;
 mod leave;

@@ -4,6 +4,7 @@ use hobble_broker::BrokerError;
 use hobble_history::HistoryError;
 use hobble_journal::JournalError;
 
+use super::TaskState;
 use crate::CheckoutError;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -23,6 +24,19 @@ pub enum TaskError {
     #[error("`{name}` cannot be picked: {why}")]
     #[diagnostic(help("`hobble pick {task}` lists its tries"))]
     NotPickable { task: String, name: String, why: String },
+    #[error("the task `{0}` is {1} already")]
+    Closed(String, TaskState),
+    #[error("the task `{0}` is discarded")]
+    #[diagnostic(help("`hobble discard --undo {0}` takes that back"))]
+    Discarded(String),
+    #[error("the task `{0}` is {1}, not discarded")]
+    NotDiscarded(String, TaskState),
+    #[error("another task has the name `{0}` now")]
+    #[diagnostic(help("integrate or discard that one first"))]
+    NameGivenAgain(String),
+    #[error("the task `{0}` was discarded too long ago, and has been removed")]
+    #[diagnostic(help("`hobble show {0}` still has its goal and its replies"))]
+    Removed(String),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Checkout(#[from] CheckoutError),

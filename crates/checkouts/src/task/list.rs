@@ -45,7 +45,11 @@ impl Tasks {
 
     /// The same, but the tasks that were closed long ago and have been removed are not read.
     pub fn recent(machine: &Machine, user: &dyn User, catalog: &Catalog, project: &Path) -> Self {
-        Self::of_runs(catalog.with_remains(project)).checked_with_git(machine, user)
+        Self::recent_on_record(catalog, project).checked_with_git(machine, user)
+    }
+
+    pub fn recent_on_record(catalog: &Catalog, project: &Path) -> Self {
+        Self::of_runs(catalog.with_remains(project))
     }
 
     fn checked_with_git(mut self, machine: &Machine, user: &dyn User) -> Self {

@@ -58,6 +58,11 @@ impl TaskRecord {
         self.revisions.push((time, revision));
     }
 
+    /// It may be open again, so what is left of it must be looked at again.
+    pub(super) fn take_up(&mut self) {
+        self.remains = self.remains.max(Remains::Hidden);
+    }
+
     pub fn is_discarded(&self) -> bool {
         matches!(self.closed, Some((_, Closed::Discarded)))
     }
@@ -70,7 +75,10 @@ impl TaskRecord {
             TaskChange::Discarded { nodes } => {
                 (self.closed, self.discarded_nodes) = (Some((time, Closed::Discarded)), nodes)
             }
-            TaskChange::Restored => (self.closed, self.discarded_nodes) = (None, Vec::new()),
+            TaskChange::Restored => {
+                (self.closed, self.discarded_nodes) = (None, Vec::new());
+                self.take_up();
+            }
             TaskChange::Merged => self.closed = Some((time, Closed::Merged)),
             TaskChange::Tidied { remains } => self.remains = remains,
             TaskChange::Integrated { by } => {

@@ -29,6 +29,11 @@ impl Store {
         self.pruned.swap(0, Ordering::Relaxed)
     }
 
+    /// The points that it holds.
+    pub fn points(&self) -> Result<Vec<PointId>, StoreError> {
+        self.transact(|state| Ok(state.packs.all(Kind::Point)?.into_iter().map(PointId).collect()))
+    }
+
     /// Drops the points that `retention` does not list, and the oldest of those that it does until the
     /// rest fit in `bytes`. Returns how many went. `retention` is asked once no one can save.
     pub fn prune(
