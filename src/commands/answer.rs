@@ -147,6 +147,7 @@ fn find(name: Option<&str>, context: &Context) -> Result<Found> {
     let Some(task) = context.task_on_record(name)? else {
         return Ok(Found { runs: vec![context.find_run(name, Run::can_be_followed)?], task: None });
     };
+    task.require_not_discarded()?;
     Ok(Found { runs: vec![Run::clone(&task.run)], task: Some(task) })
 }
 

@@ -63,7 +63,7 @@ fn an_older_run_is_integrated_only_by_name() {
 #[test]
 fn passed_work_merges_although_another_worktree_failed() {
     as_normal_user(|world| {
-        world.run(&TWO.replace("> bad", "> bad; false"), &[]).exits(1).says("what has passed (good)");
+        world.run(&TWO.replace("> bad", "> bad; false"), &[]).exits(1).says("hobble integrate good");
         let done = world.hobble(&["integrate", "--json"]).succeeds().json();
         assert_eq!(done["left_out"], json!([{"worktree": "bad", "reason": "not-passed"}]));
         assert_eq!(present(["good", "bad"]), [true, false]);

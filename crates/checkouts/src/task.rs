@@ -10,9 +10,9 @@ mod refs;
 mod standing;
 mod state;
 mod summary;
+mod tidy;
 mod tries;
 mod undone;
-mod tidy;
 
 use std::sync::Arc;
 
@@ -30,9 +30,9 @@ pub use open::{NewTask, open_task, result_worktrees};
 pub use refs::delete_hidden_refs;
 pub use state::TaskState;
 pub use summary::{CheckState, TaskSummary, asked_in_words};
+pub use tidy::{GRACE_DAYS, Tidied, Tidying};
 pub use tries::Try;
 pub use undone::reopen_tasks;
-pub use tidy::{GRACE_DAYS, Tidied, Tidying};
 
 #[derive(Clone)]
 pub struct Task {

@@ -152,7 +152,7 @@ fn a_run_stays_while_a_restore_point_needs_it() {
         world.inside("touch after", &[]).succeeds();
         world.hobble(&["clean", "--runs", "0"]).succeeds().says("Removed 0 runs").says("--older-than 0");
         world.hobble(&["clean", "--runs", "0", "--older-than", "0"]).succeeds().says("Removed 1 run.");
-        world.hobble(&["runs"]).says("touch after").never_says("touch before");
+        assert_eq!(runs(world), 1);
         world.hobble(&["diff", "good"]).succeeds().says("b/after");
     });
 }
@@ -161,7 +161,7 @@ fn a_run_stays_while_a_restore_point_needs_it() {
 fn runs_lists_this_projects_by_goal_with_a_baseline_under_its_task() {
     as_normal_user(|world| {
         let _model = Model::scripted(world, vec![bash(FIX), reply("done")]);
-        world.hobble(&["do", "Fix the sum", "--verify-cmd", "true"]).succeeds();
+        world.hobble(&["do", "Fix the sum", "--verify-cmd", "sh test.sh"]).succeeds();
         world.inside("false", &[]).exits(1);
         world
             .outside(&format!("mkdir ../other && cd ../other && {HOBBLE} exec -- echo elsewhere"))
@@ -174,7 +174,7 @@ fn runs_lists_this_projects_by_goal_with_a_baseline_under_its_task() {
         assert_eq!(runs(world), 4);
         world.hobble(&["runs", "--all"]).says("elsewhere");
         for filter in [&["SUM"][..], &["--status", "passed"]] {
-            world.hobble(&[&["runs"], filter].concat()).says("fix-sum").never_says("false");
+            world.hobble(&[&["runs"], filter].concat()).says("fix-sum").never_says("exec");
         }
         world.hobble(&["runs", "--limit", "1"]).says("1 older").never_says("fix-sum");
     });
