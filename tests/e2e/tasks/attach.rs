@@ -3,8 +3,12 @@
 use super::{FIX, open_tasks, states};
 use crate::codex_everyday::{READY, submit};
 use crate::kit::codex::{RESTRICTED, SHIM, Vendor, calls, command};
-use crate::kit::{Model, Screen, World, as_every_user, as_normal_user, bash, present, read, reply, write};
+use crate::kit::{
+    Model, Screen, World, as_every_user, as_normal_user, bash, present, read, reply, turns_in, write,
+};
 
+/// So that a command which is refused fails its test, and is not tried for ever.
+const MAX_TURNS: usize = 10;
 const BREAK: &str = "echo 'echo 0' > add.sh";
 
 /// The last of these prompts that a conversation holds gets its command, and then the reply `reply-N`.
@@ -13,8 +17,10 @@ fn obeying(world: &World, steps: &'static [(&str, &str)]) -> Model {
         let all = String::from_iter(messages.iter().map(ToString::to_string));
         match steps.iter().enumerate().rfind(|(_, (prompt, _))| all.contains(prompt)) {
             Some((number, _)) if all.contains(&format!("ran-{number}")) => reply(&format!("reply-{number}")),
-            Some((number, (_, command))) => bash(&format!("{command}; echo ran-$(({number}))")),
-            None => reply("aside"),
+            Some((number, (_, command))) if turns_in(messages) < MAX_TURNS => {
+                bash(&format!("{command}; echo ran-$(({number}))"))
+            }
+            _ => reply("aside"),
         }
     })
 }
@@ -50,7 +56,9 @@ fn at_a_terminal_each_turn_is_collected_and_the_exit_is_checked() {
 #[test]
 fn the_users_checkout_is_out_of_sight_but_their_set_up_applies() {
     as_every_user(|world| {
-        let model = obeying(world, &[("Look", "pwd; cat ../draft ../.env; echo $OWN; touch made")]);
+        let model = obeying(world, &[("Look", "sh ../look.sh")]);
+        write("look.sh", "pwd; cat ../draft ../.env; echo $OWN; touch made");
+        world.outside("git add look.sh && git commit -qm look").succeeds();
         write("draft", "users-draft");
         write(".env", "KEY=canary.in.the.checkout");
         write("CLAUDE.local.md", "local-notes");
@@ -64,6 +72,7 @@ fn the_users_checkout_is_out_of_sight_but_their_set_up_applies() {
 
         world.outside("cd sub && /home/kit/hobble claude -p 'Look around'").succeeds();
         assert!(model.saw("users-draft") && present(["sub/made"]) == [true], "the control");
+        world.outside("cd sub && sh ../look.sh").says("canary.in");
     });
 }
 
