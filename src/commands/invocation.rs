@@ -27,6 +27,9 @@ const MAX_QUESTION_LINES: usize = 40;
 pub(super) struct InvocationArgs {
     #[command(flatten)]
     pub(super) runtime: RuntimeArg,
+    /// At a usage limit, go on with this runtime instead of waiting
+    #[arg(long, value_name = "RUNTIME")]
+    fallback: Option<String>,
     /// How many nodes may run at once [default: the graph's, or 4]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     concurrency: Option<i64>,
@@ -73,6 +76,7 @@ impl InvocationArgs {
     pub(super) fn choices(&self) -> Choices {
         Choices {
             runtime: self.runtime.runtime.clone(),
+            fallback: self.fallback.clone(),
             concurrency: self.concurrency.and_then(|count| count.try_into().ok()).filter(|count| *count > 0),
             continue_on_fail: self.continue_on_fail,
             budget_usd: self.budget_usd,

@@ -114,6 +114,10 @@ fn row<'a>(run: &Run, node: &'a NodeRun, now: Timestamp) -> Option<Row<'a>> {
     if run.questions.open().any(|question| question.node.as_ref() == Some(&node.id)) {
         return waiting("needs you: `hobble answer`".to_owned());
     }
+    if node.is_queued {
+        // A list's summary counts those that have yet to begin.
+        return node.started.and_then(|_| waiting(format!("waits for {}", node.detail)));
+    }
     if let Some(attempt) = node.running_attempt() {
         let seconds = Some(seconds(attempt.started, now));
         return Some(Row { node, seconds, doing: doing(run, node), colour: Colour::Blue });

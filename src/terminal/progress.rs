@@ -73,6 +73,10 @@ pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress:
         Event::NodeExpanded { node, items } => {
             line(node, "for each", Colour::Plain, &format!("of {}", items.len()))
         }
+        Event::NodeQueued { node, why, until } => {
+            let until = until.map(|at| local_time(at, ", at %a %H:%M")).unwrap_or_default();
+            line(node, "queued", Colour::Yellow, &format!("waits for {why}{until}"))
+        }
         Event::NodeStarted { node, runtime, .. } => line(node, "started", Colour::Plain, runtime),
         // A node that only has a check runs this in place of work.
         Event::CallJudged { origin: Origin::User, action, .. } if &**action == "true" => None,

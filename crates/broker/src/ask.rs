@@ -209,6 +209,7 @@ impl Broker<'_> {
         let asked = Asked::Call(question.clone());
         self.record(Event::QuestionAsked { question: id, node: node.map(str::to_owned), asked })?;
 
+        let given_up = self.give_up_slot(stop);
         let typed = Some(user.ask(node, question, &over)).filter(|answer| *answer != Answer::NobodyToAsk);
         if typed.is_none() {
             let _ = woken.recv();
@@ -216,6 +217,9 @@ impl Broker<'_> {
         let sent = self.questions().open.lock().remove(&id).and_then(|open| open.answer);
         let answer = sent.or(typed.filter(|_| over.reason().is_none()));
         self.record(Event::QuestionClosed { question: id, answer, comment: Masked::default() })?;
+        if let Some(given_up) = given_up {
+            self.take_slot_again(given_up, stop)?;
+        }
         Ok(answer.unwrap_or(Answer::No))
     }
 }

@@ -24,16 +24,18 @@ const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_COMPLAINT_BYTES: u64 = 2000;
 const FILTER_HINT: &str =
     "git's filters run in a sandbox; `hobble allow read FOLDER` shows it a program that one needs";
-/// These outrank the repository's settings.
-const SETTINGS: [&str; 10] = [
+/// These outrank the repository's settings. The timeouts are for tasks that write refs at the same moment.
+const SETTINGS: [&str; 12] = [
     "core.fsmonitor=false",
     "core.fsyncMethod=batch",
     "core.hooksPath=/dev/null",
+    "core.packedRefsTimeout=10000",
     "core.safecrlf=false",
     "gc.auto=0",
     "lfs.skipDownloadErrors=true",
     "maintenance.auto=false",
     "merge.autoStash=false",
+    "reftable.lockTimeout=10000",
     "rerere.enabled=false",
     "submodule.recurse=false",
 ];

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use hobble_journal::{CallId, Event, Journal, Moment, Purpose, QuestionId, Redo, Runs};
+use hobble_journal::{CallId, Event, Journal, Moment, Purpose, QuestionId, Redo, RunId, Runs};
 use hobble_policy::{Explain, Level, Masker};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{Saved, Store, Workspace};
@@ -21,6 +21,7 @@ use crate::activity::Activity;
 use crate::ask::OpenQuestions;
 use crate::notify::notify;
 use crate::open_workspace::OpenWorkspace;
+use crate::slots::Slots;
 use crate::upkeep::Revocable;
 use crate::{BrokerError, Machine, User, name_some};
 
@@ -69,8 +70,77 @@ pub fn with_run<T, E: From<BrokerError>>(
     purpose: impl Fn(&Masker) -> Purpose,
     work: impl FnOnce(&Broker) -> Result<(T, End), E>,
 ) -> Result<T, E> {
-    let moves =
-        workspaces.iter().map(|one| machine.follow_moves(one)).collect::<Result<Vec<_>, _>>()?.concat();
+    let moves = follow_moves(machine, &workspaces)?;
+    let (open, masker) = open_for(machine, workspaces, &purpose)?;
+    let purpose = purpose(&masker);
+    // These write without a call, and so without a later point to wait for.
+    let may_defer = !matches!(purpose, Purpose::Undo { .. } | Purpose::Integrate { .. });
+    let (mut broker, first) = take_up(machine, user, directory, earlier, Survey::of(&open, masker), purpose)?;
+    broker.workspaces = open.into_iter().map(Arc::new).collect();
+    let record = Unfinished::begin(first, |event| broker.record(event))?;
+    moves.iter().try_for_each(|text| broker.notice(None, text))?;
+    carry_out(&broker, record, may_defer, work)
+}
+
+/// Like [`with_run`], but the run is on record while it `waits`, with a broker that has no workspace open. If that
+/// gives nothing, the run was cancelled.
+pub fn with_queued_run<W, E: From<BrokerError>>(
+    machine: &Machine,
+    user: &dyn User,
+    Start { directory, workspaces, earlier }: Start,
+    survey: Survey,
+    purpose: impl Fn(&Masker) -> Purpose,
+    waits: impl FnOnce(&Broker) -> Result<Option<W>, E>,
+    work: impl FnOnce(&Broker, W) -> Result<End, E>,
+) -> Result<RunId, E> {
+    let (moves, described) = (follow_moves(machine, &workspaces)?, purpose(&survey.masker));
+    let (mut broker, first) = take_up(machine, user, directory, earlier, survey, described)?;
+    let id = broker.journal.id().clone();
+    let record = Unfinished::begin(first, |event| broker.record(event))?;
+    moves.iter().try_for_each(|text| broker.notice(None, text))?;
+    let Some(turn) = waits(&broker)? else {
+        record.finish(Event::RunCancelled)?;
+        return Ok(id);
+    };
+    let (open, masker) = open_for(machine, workspaces, &purpose)?;
+    record.hand_on();
+    (broker.workspaces, broker.masker) = (open.into_iter().map(Arc::new).collect(), masker);
+    let record = Unfinished { record: |event| broker.record(event), is_finished: false };
+    carry_out(&broker, record, true, |broker| Ok((id, work(broker, turn)?)))
+}
+
+/// What a run's first record needs to know of its workspaces. Runs that are queued together can share one.
+#[derive(Clone)]
+pub struct Survey {
+    roots: Vec<PathBuf>,
+    masker: Masker,
+}
+
+impl Survey {
+    /// Fails where the start of a run would, and leaves nothing open.
+    pub fn take(
+        machine: &Machine,
+        workspaces: Vec<Workspace>,
+        purpose: impl Fn(&Masker) -> Purpose,
+    ) -> Result<Self, BrokerError> {
+        open_for(machine, workspaces, &purpose).map(|(open, masker)| Self::of(&open, masker))
+    }
+
+    fn of(open: &[OpenWorkspace], masker: Masker) -> Self {
+        Self { roots: open.iter().map(|open| open.workspace().root().to_owned()).collect(), masker }
+    }
+}
+
+fn follow_moves(machine: &Machine, workspaces: &[Workspace]) -> Result<Vec<String>, BrokerError> {
+    Ok(workspaces.iter().map(|one| machine.follow_moves(one)).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// Opens the workspaces, and those that are added to them.
+fn open_for(
+    machine: &Machine,
+    workspaces: Vec<Workspace>,
+    purpose: &impl Fn(&Masker) -> Purpose,
+) -> Result<(Vec<OpenWorkspace>, Masker), BrokerError> {
     let (mut open, masker) = open_all(machine, workspaces)?;
     let described = purpose(&masker);
     // An undo must work even if the run has broken the project's settings, or filled its quota.
@@ -94,11 +164,19 @@ pub fn with_run<T, E: From<BrokerError>>(
         let others = sources.iter().enumerate().filter(|(other, _)| *other != at);
         one.protect(others.flat_map(|(_, paths)| paths.clone()).collect())?;
     }
-    let purpose = purpose(&masker);
-    let roots = open.iter().map(|open| open.workspace().root().to_owned()).collect();
+    Ok((open, masker))
+}
+
+/// A broker on the run's journal with no workspace yet, and the invocation's first record.
+fn take_up<'a>(
+    machine: &'a Machine,
+    user: &'a dyn User,
+    directory: &Path,
+    earlier: Option<Earlier>,
+    Survey { roots, masker }: Survey,
+    purpose: Purpose,
+) -> Result<(Broker<'a>, Event), BrokerError> {
     let (is_graph, is_in_worktrees) = (matches!(purpose, Purpose::Graph(_)), purpose.is_in_worktrees());
-    // These write without a call, and so without a later point to wait for.
-    let may_defer = !matches!(purpose, Purpose::Undo { .. } | Purpose::Integrate { .. });
     let (journal, first, calls, questions) = match earlier {
         Some(Earlier { journal, calls, questions, mut redo }) => {
             if let Some(revision) = &mut redo.revision {
@@ -109,19 +187,23 @@ pub fn with_run<T, E: From<BrokerError>>(
         }
         None => (new_journal(machine)?, started(directory, roots, purpose), 0, 0),
     };
-    let broker = Broker {
-        calls: calls.into(),
-        is_graph,
-        is_in_worktrees,
-        ..Broker::new(machine, user, journal, masker, open)
-    };
+    let broker = Broker::new(machine, user, journal, masker, Vec::new());
+    let broker = Broker { calls: calls.into(), is_graph, is_in_worktrees, ..broker };
     broker.questions.count.store(questions, Ordering::Relaxed);
     user.meet(broker.journal.id());
-    let record = Unfinished::begin(first, |event| broker.record(event))?;
-    moves.iter().try_for_each(|text| broker.notice(None, text))?;
+    Ok((broker, first))
+}
+
+/// From the first restore points to the last record.
+fn carry_out<T, E: From<BrokerError>>(
+    broker: &Broker,
+    record: Unfinished<impl Fn(Event) -> Result<(), BrokerError>>,
+    may_defer: bool,
+    work: impl FnOnce(&Broker) -> Result<(T, End), E>,
+) -> Result<T, E> {
     let worked = broker.begin(may_defer).map_err(E::from).and_then(|()| {
         let worked = broker.with_upkeep(&broker.workspaces, || {
-            broker.with_quarantines(&broker.workspaces, || work(&broker))
+            broker.with_quarantines(&broker.workspaces, || work(broker))
         })?;
         for open in broker.workspaces.iter().filter(|open| broker.works_in(open)) {
             broker
@@ -189,6 +271,11 @@ impl<F: Fn(Event) -> Result<(), BrokerError>> Unfinished<F> {
         record(first).map(|()| Self { record, is_finished: false })
     }
 
+    /// The run goes on under another of these.
+    fn hand_on(mut self) {
+        self.is_finished = true;
+    }
+
     fn finish(mut self, last: Event) -> Result<(), BrokerError> {
         self.is_finished = true;
         (self.record)(last)
@@ -216,6 +303,7 @@ pub struct Broker<'a> {
     calls: AtomicU64,
     activity: Activity,
     questions: OpenQuestions,
+    slots: Slots,
     published: Published,
     revocable: Revocable,
     announced_gaps: Mutex<BTreeSet<String>>,
@@ -254,6 +342,7 @@ impl<'a> Broker<'a> {
             calls: AtomicU64::new(0),
             activity: Activity::default(),
             questions: OpenQuestions::default(),
+            slots: Slots::default(),
             published: Published::default(),
             revocable: Revocable::default(),
             announced_gaps: Mutex::default(),
@@ -436,6 +525,10 @@ impl<'a> Broker<'a> {
 
     pub(crate) fn questions(&self) -> &OpenQuestions {
         &self.questions
+    }
+
+    pub(crate) fn slots(&self) -> &Slots {
+        &self.slots
     }
 
     pub(crate) fn revocable(&self) -> &Revocable {

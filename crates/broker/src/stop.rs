@@ -45,6 +45,10 @@ impl Stop {
         self.state().reason
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Calls `hook` when this is triggered, or now if it has been.
     pub fn on_trigger(&self, hook: impl FnOnce() + Send + 'static) {
         let mut state = self.state();

@@ -3,11 +3,21 @@
 use std::io;
 use std::path::Path;
 
+use hobble_journal::Head;
 use hobble_logins::{GitShim, HostPrograms, Signer};
 use hobble_mounts::GitSettings;
 use hobble_sandbox::Mount;
 
 use crate::{Machine, Scratch};
+
+impl Machine {
+    /// What is checked out in `project`, unless it has no commit. It takes no sandbox.
+    pub fn head(&self, project: &Path) -> Option<Head> {
+        let (programs, git) =
+            (HostPrograms::new(self.host(), self.writable_from(project)), project.join(".git"));
+        Some(Head { commit: programs.head_commit(&git)?, branch: programs.branch(&git) })
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct UsersGit {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use hobble_broker::{Broker, Machine, Stop};
 use hobble_history::{Catalog, Run};
-use hobble_journal::{Event, NoticeKind, Purpose, Worktree};
+use hobble_journal::{Event, Head, NoticeKind, Purpose, Worktree};
 use hobble_policy::{Masked, Places, printable_line};
 use hobble_workspace::Workspace;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -24,6 +24,7 @@ pub struct Checkouts<'a> {
     /// The same, once a conversation has given the run its goal.
     pub(crate) with_goal: OnceLock<Purpose>,
     pub(crate) folder: PathBuf,
+    pinned: BTreeMap<String, Head>,
     /// Each worktree's spec and state, and a condition that is signalled when an occupant leaves.
     pub(crate) worktrees: BTreeMap<String, (WorktreeSpec, Mutex<State>, Condvar)>,
 }
@@ -49,7 +50,7 @@ impl<'a> Checkouts<'a> {
         worktrees: &BTreeMap<String, WorktreeSpec>,
     ) -> Result<Self> {
         let id = broker.journal().id();
-        let Run { worktrees: recorded, purpose, .. } = if worktrees.is_empty() {
+        let Run { worktrees: recorded, pinned, purpose, .. } = if worktrees.is_empty() {
             Run::new(id.clone())
         } else {
             Catalog::open(&machine.places)?.read(id)?
@@ -61,7 +62,7 @@ impl<'a> Checkouts<'a> {
         };
         let folder = machine.places.worktrees().join(id.as_str());
         let (places, worktrees) = (machine.places.clone(), worktrees.iter().map(with_state).collect());
-        Ok(Self { broker, places, purpose, with_goal: OnceLock::new(), folder, worktrees })
+        Ok(Self { broker, places, purpose, with_goal: OnceLock::new(), folder, pinned, worktrees })
     }
 
     /// Makes `goal` the message of the commits that hobble makes from now on.
@@ -144,7 +145,7 @@ impl<'a> Checkouts<'a> {
                     self.work_to_build_on(parent)?.map_or_else(|| self.start(parent, its_spec), Ok)?;
                 (parent.commit, parent.target, parent.origin.or(Some(parent.base)))
             }
-            None => self.resolve(spec).map(|(base, target)| (base, target, None))?,
+            None => self.resolve(name, spec).map(|(base, target)| (base, target, None))?,
         };
         Ok(Worktree {
             name: name.to_owned(),
@@ -159,15 +160,24 @@ impl<'a> Checkouts<'a> {
     }
 
     /// A commit of the user's repository, and the branch that was named if one was.
-    fn resolve(&self, spec: &WorktreeSpec) -> Result<(String, Option<String>)> {
+    fn resolve(&self, name: &str, spec: &WorktreeSpec) -> Result<(String, Option<String>)> {
         if self.broker.object_stores(&spec.repository)?.is_empty() {
             return Err(CheckoutError::NoRepository(named(&[spec.repository.root().to_owned()])));
         }
         let git = self.broker.git(&spec.repository)?;
         let from = if let Source::Revision(revision) = &spec.from { revision } else { "HEAD" };
-        let commit = commit_of(&git, from)?.ok_or_else(|| CheckoutError::NoCommit(printable_line(from)))?;
-        let full =
-            git.call(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]).line()?;
+        let pinned = self.pinned.get(name).filter(|_| matches!(spec.from, Source::Head));
+        let wanted = pinned.map_or(from, |head| &head.commit);
+        let commit =
+            commit_of(&git, wanted)?.ok_or_else(|| CheckoutError::NoCommit(printable_line(wanted)))?;
+        let branch = match pinned {
+            Some(head) => head.branch.clone(),
+            None => {
+                let full =
+                    git.call(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]);
+                full.line()?.strip_prefix("refs/heads/").map(str::to_owned)
+            }
+        };
         if from == "HEAD" {
             // It only serves a notice, so a filter that fails on the user's own files stops nothing.
             let left_out = uncommitted(&git, "--untracked-files=normal").unwrap_or_default();
@@ -179,7 +189,7 @@ impl<'a> Checkouts<'a> {
                 self.broker.record(Event::Notice { node: None, text, is_gap: false, kind })?;
             }
         }
-        Ok((commit, full.strip_prefix("refs/heads/").map(str::to_owned)))
+        Ok((commit, branch))
     }
 
     pub(crate) fn spec(&self, name: &str) -> Result<(&WorktreeSpec, MutexGuard<'_, State>)> {

@@ -1,7 +1,7 @@
 //! The runtimes that a graph needs. All are found and checked before its first node starts, so a missing
 //! login costs nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hobble_agents::{Builtin, Claude, Codex, Defined, Model, Runtime};
 use hobble_broker::{Machine, Stop};
@@ -40,6 +40,27 @@ impl Clis {
             }
         }
         Ok(Self { default: default.clone(), found })
+    }
+
+    /// Adds the runtimes that take over at a usage limit. Whoever has walked away cannot mend their logins then.
+    pub(crate) fn with_fallbacks<'n>(
+        mut self,
+        machine: &Machine,
+        fallbacks: impl Iterator<Item = &'n RuntimeName>,
+        workspaces: &[Workspace],
+        stop: &Stop,
+    ) -> Result<Self, EngineError> {
+        for name in BTreeSet::from_iter(fallbacks) {
+            let unfit =
+                |cause: EngineError| EngineError::Fallback { name: name.clone(), cause: cause.into() };
+            if *name == RuntimeName::Builtin {
+                Model::find(machine, None).map_err(|error| unfit(error.into()))?;
+            }
+            if !self.found.contains_key(name) {
+                self.found.insert(name.clone(), find_one(machine, name, workspaces, stop).map_err(unfit)?);
+            }
+        }
+        Ok(self)
     }
 
     pub(crate) fn get(&self, named: Option<&RuntimeName>) -> Option<&dyn Runtime> {

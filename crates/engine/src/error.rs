@@ -36,6 +36,9 @@ pub enum EngineError {
     #[error("node `{node}`: {cause}")]
     #[diagnostic(forward(cause))]
     Node { node: String, cause: Box<EngineError> },
+    #[error("the fallback `{name}` cannot be used: {cause}")]
+    #[diagnostic(forward(cause))]
+    Fallback { name: RuntimeName, cause: Box<EngineError> },
     #[error("its folder {} cannot be used: {cause}", path.display())]
     NoFolder { path: PathBuf, cause: io::Error },
     #[error("its folder {} is outside the workspace {}", path.display(), workspace.display())]

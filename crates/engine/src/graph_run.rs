@@ -1,9 +1,12 @@
 //! One invocation of a graph run, from its first record to its last. A new run and a resumed one differ only
 //! in the state that they start from.
 
+mod admission;
 mod assignment;
+mod batch;
 pub(crate) mod convert;
 mod executor;
+mod fallback;
 mod gates;
 mod must_change;
 mod prompts;
@@ -15,17 +18,25 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hobble_broker::{Earlier, End as RunEnd, Machine, Start, Stop, User, with_run};
+use hobble_broker::{
+    Broker, BrokerError, Earlier, End as RunEnd, Machine, Place, Queue, Start, Stop, Survey, User,
+    with_queued_run, with_run,
+};
 use hobble_checkouts::NewTask;
 use hobble_graph::{End, Graph, Node, OnFail, Rules, Scheduler, Work};
-use hobble_journal::{Choices, Purpose, RunId};
-use hobble_policy::Masker;
+use hobble_history::{Catalog, Run};
+use hobble_journal::{Choices, Event, NoticeKind, Purpose, RunId};
+use hobble_policy::{Explain, Masker};
 
 use crate::attempt::Attempts;
 use crate::clis::{Clis, require_known, require_known_runtimes};
 use crate::control::Decision;
 use crate::live_run::LiveRun;
 use crate::{Attendance, EngineError, Prepared};
+use admission::Admission;
+use batch::Batch;
+use executor::Turns;
+use fallback::Routes;
 use gates::Gates;
 pub(crate) use prompts::{both_ends, briefing};
 
@@ -116,36 +127,98 @@ pub(crate) fn run_invocation(
     InitialState { mut scheduler, earlier, decisions }: InitialState,
     stop: &Stop,
 ) -> Result<RunId, EngineError> {
-    let prepared = &run.prepared;
+    let (prepared, graph) = (&run.prepared, &run.prepared.file.graph);
     machine.settle_backend(Some(user), stop)?;
     let mut machine = machine.clone();
-    machine.graph_terms = prepared.file.graph.terms.clone().unwrap_or_default();
-    let machine = &machine;
-    let workspaces = prepared.distinct_workspaces();
+    machine.graph_terms = graph.terms.clone().unwrap_or_default();
+    let (machine, workspaces) = (&machine, prepared.distinct_workspaces());
+    let Rules { cli, max_wait, .. } = scheduler.rules.clone();
+    let (batch, queue) = (Batch::join(run.batch.as_ref()), Queue::new(machine));
+    let routes = &Routes::new(graph, machine, &cli, &run.choices, &batch)?;
     let attendance = run.attendance.as_deref();
-    let attended = attendance.map(|attendance| attendance.node);
-    let clis = Clis::find(machine, &prepared.file.graph, attended, &scheduler.rules.cli, &workspaces, stop)?;
-
-    let start = Start { directory: &prepared.directory, workspaces, earlier };
+    let find_clis = || {
+        let attended = attendance.map(|attendance| attendance.node);
+        let own = Clis::find(machine, graph, attended, &cli, &workspaces, stop)?;
+        own.with_fallbacks(machine, routes.fallbacks(attended), &workspaces, stop)
+    };
     let purpose = |masker: &Masker| Purpose::Graph(source::store(run, &machine.options, masker).into());
-    with_run(machine, user, start, purpose, |broker| {
+
+    let (nodes_with_slots, ready) = (admission::nodes_with_slots(graph), scheduler.ready());
+    let is_handed_over =
+        source::is_in_worktrees(graph) && ready.iter().any(|id| nodes_with_slots.contains(id));
+    let revision = earlier.as_ref().and_then(|earlier| earlier.redo.revision.as_ref());
+    let is_asking = match &earlier {
+        Some(earlier) => Catalog::open(&machine.places)?.read(earlier.journal.id())?.is_asking(),
+        None => false,
+    };
+    // An answer is taken at once, and neither the user nor checks by themselves need a slot.
+    let needs_slot = is_handed_over
+        && ready.iter().all(|id| nodes_with_slots.contains(id))
+        && !is_asking
+        && attendance.is_none()
+        && revision.is_none_or(|revision| revision.speaker.is_some());
+    let admission = Admission { nodes: &ready, queue: &queue, routes, max_wait, graph };
+    let mut place = needs_slot.then(|| queue.join()).transpose().map_err(BrokerError::from)?;
+    let has_turn = place.as_mut().map_or(Ok(true), Place::has_turn).map_err(BrokerError::from)?;
+
+    let put_on_record = |broker: &Broker| {
+        let live = LiveRun::new(machine, broker, prepared, attendance)?;
+        if is_handed_over {
+            admission::pin_heads(&live)?;
+        }
+        tasks::open_tasks(&live, run.task.as_ref())?;
+        user.begun(&machine.places, broker.journal().id());
+        Ok::<_, EngineError>(())
+    };
+    let work = |broker: &Broker, (clis, slot): (Clis, Option<Place>)| {
         broker.announce_hidden_files()?;
         let live = &LiveRun::new(machine, broker, prepared, attendance)?;
-        tasks::open_tasks(live, run.task.as_ref())?;
-        user.begun(&machine.places, broker.journal().id());
         let attempts = &Attempts::new(live, clis)?;
         recheck::reopen_checks(live, &attempts.checkouts, &mut scheduler)?;
         let gates = Gates { live, attempts, approved_ahead: &run.choices.auto_approve, decisions };
-        let end = executor::execute(scheduler, gates, stop);
+        let turns = Turns { routes, queue: queue.clone(), nodes_with_slots, spare: Vec::from_iter(slot) };
+        let end = executor::execute(scheduler, gates, turns, stop);
         attempts
             .checkouts
             .finish(matches!(end, Ok(End::Passed)) || attendance.is_some_and(Attendance::is_void))?;
-        let end = match must_change::judge(live, &attempts.checkouts, end?)? {
+        Ok::<_, EngineError>(match must_change::judge(live, &attempts.checkouts, end?)? {
             End::Passed => RunEnd::Passed,
             End::Cancelled => RunEnd::Cancelled,
             End::Paused { is_limited } => RunEnd::Paused(live.why_paused(is_limited)),
             End::Failed | End::OverBudget => RunEnd::Failed,
+        })
+    };
+
+    let start = Start { directory: &prepared.directory, workspaces: workspaces.clone(), earlier };
+    let Some(place) = place.take_if(|_| !has_turn || admission.limit(&Run::default()).is_some()) else {
+        let clis = find_clis()?;
+        return with_run(machine, user, start, purpose, |broker| {
+            put_on_record(broker)?;
+            Ok((broker.journal().id().clone(), work(broker, (clis, place))?))
+        });
+    };
+    // What can be known at once still comes before any record. The first of a batch finds it out for all.
+    let survey = batch.survey(&workspaces, || {
+        find_clis()?;
+        Ok(Survey::take(machine, workspaces.clone(), purpose)?)
+    })?;
+    let waits = |broker: &Broker| {
+        put_on_record(broker)?;
+        let Some(slot) =
+            admission.wait(&LiveRun::new(machine, broker, prepared, attendance)?, place, stop)?
+        else {
+            return Ok(None);
         };
-        Ok((broker.journal().id().clone(), end))
-    })
+        // A login may have been renewed meanwhile, or a CLI updated.
+        match find_clis() {
+            Err(_) if stop.reason().is_some() => Ok(None),
+            Err(error) => {
+                let (text, kind) = (broker.masker().mask(&error.explain()), Some(NoticeKind::Quiet));
+                broker.record(Event::Notice { node: None, text, is_gap: false, kind })?;
+                Err(error)
+            }
+            Ok(clis) => Ok(Some((clis, Some(slot)))),
+        }
+    };
+    with_queued_run(machine, user, start, survey, purpose, waits, work)
 }

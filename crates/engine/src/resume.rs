@@ -342,6 +342,7 @@ fn choices_over(stored: &Choices, given: Choices) -> Result<Choices, EngineError
     }
     Ok(Choices {
         runtime: stored.runtime.clone(),
+        fallback: given.fallback.or(stored.fallback.clone()),
         concurrency: given.concurrency.or(stored.concurrency),
         continue_on_fail: given.continue_on_fail || stored.continue_on_fail,
         budget_usd: given.budget_usd.or(stored.budget_usd),

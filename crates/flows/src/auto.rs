@@ -180,11 +180,11 @@ impl<'a> Goal<'a> {
             "worktrees": worktrees, "nodes": Vec::from_iter(nodes),
         });
         let file = GraphFile::from_memory(title, hobble_graph::as_yaml(&graph))?;
-        let Choices { runtime, budget_usd, max_wait, .. } = self.brief.choices.clone();
+        let Choices { runtime, fallback, budget_usd, max_wait, .. } = self.brief.choices.clone();
         let id = self.run(
             file,
             inputs,
-            Choices { runtime, budget_usd, max_wait, ..Choices::default() },
+            Choices { runtime, fallback, budget_usd, max_wait, ..Choices::default() },
             self.user,
         )?;
         let run = Catalog::open(&self.machine.places)?.read(&id)?;

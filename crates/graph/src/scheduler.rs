@@ -213,6 +213,11 @@ impl<'g> Scheduler<'g> {
         Vec::from_iter(reach(changed, |node| self.nodes.children(node)))
     }
 
+    /// The nodes that would be opened now.
+    pub fn ready(&self) -> Vec<NodeId> {
+        self.graph.ids().filter(|node| self.nodes.is_ready(*node)).collect()
+    }
+
     /// The units that have failed. A rejected gate is not among them.
     pub fn failed(&self) -> Vec<Unit> {
         self.graph.ids().flat_map(|node| self.nodes.failed(node)).collect()

@@ -14,8 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hobble_journal::{
-    Asked, Basis, CallId, Event, JournalError, Moment, NoticeKind, Origin, Purpose, Record, Redo, RunId,
-    Runs, TaskChange, Worktree,
+    Asked, Basis, CallId, Event, Head, JournalError, Moment, NoticeKind, Origin, Purpose, Record, Redo,
+    RunId, Runs, TaskChange, Worktree,
 };
 use hobble_policy::Masked;
 use hobble_workspace::PointId;
@@ -63,6 +63,8 @@ pub struct Run {
     pub notices: Vec<Notice>,
     pub turns: usize,
     pub worktrees: BTreeMap<String, Worktree>,
+    /// Where the worktrees start that come from HEAD, if that was settled ahead.
+    pub pinned: BTreeMap<String, Head>,
     pub commits: Commits,
     pub tasks: Vec<TaskRecord>,
     /// The nodes that may run for the revisions that have begun since the run last came to an end.
@@ -182,7 +184,14 @@ impl Run {
                 self.changed_nothing |= kind == Some(NoticeKind::ChangedNothing);
                 self.notices.push(Notice { node, text, is_gap, kind });
             }
-            Event::WorkspaceAdded { workspace, to } => _ = self.added.insert((workspace, to)),
+            Event::WorkspaceAdded { workspace, to } => {
+                // It may have been granted while the run was queued.
+                if !self.workspaces.contains(&workspace) {
+                    self.workspaces.push(workspace.clone());
+                }
+                self.added.insert((workspace, to));
+            }
+            Event::WorktreePinned { worktree, head } => _ = self.pinned.insert(worktree, head),
             Event::TaskOpened(spec) => self.tasks.push(TaskRecord::new(spec)),
             Event::TaskChanged { name, change } => {
                 if let TaskChange::GoalStated { goal } = &change {
@@ -210,6 +219,8 @@ impl Run {
                 }
             }
             Event::NodeExpanded { .. }
+            | Event::NodeQueued { .. }
+            | Event::NodeContinued { .. }
             | Event::NodeStarted { .. }
             | Event::NodeFinished { .. }
             | Event::WorktreeEdited { .. } => {

@@ -57,6 +57,11 @@ pub enum Event {
         name: String,
         change: TaskChange,
     },
+    /// What HEAD was when the work was handed over. The worktree starts there, however late it is made.
+    WorktreePinned {
+        worktree: String,
+        head: Head,
+    },
     /// How a private checkout stands now.
     Worktree(Worktree),
     PointSaved {
@@ -80,6 +85,16 @@ pub enum Event {
     WorktreeEdited {
         worktree: String,
         again: Vec<String>,
+    },
+    /// It would start, or go on after an answer, but has to wait for a slot or for a usage limit that is known.
+    NodeQueued {
+        node: String,
+        why: Masked,
+        until: Option<Timestamp>,
+    },
+    /// An attempt that was queued after an answer has a slot again.
+    NodeContinued {
+        node: String,
     },
     /// An attempt begins.
     NodeStarted {
@@ -346,6 +361,13 @@ pub struct Size {
     pub files: usize,
     pub added: usize,
     pub removed: usize,
+}
+
+/// What the user has checked out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Head {
+    pub commit: String,
+    pub branch: Option<String>,
 }
 
 /// Who asked for a call.

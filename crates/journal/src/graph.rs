@@ -57,6 +57,9 @@ pub struct Outline {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Choices {
     pub runtime: Option<String>,
+    /// The runtime that takes over at a usage limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
     pub concurrency: Option<usize>,
     pub continue_on_fail: bool,
     pub budget_usd: Option<f64>,

@@ -23,7 +23,7 @@ mod writer;
 pub use batch::OpenBatch;
 pub use error::JournalError;
 pub use event::{
-    Answer, Artifact, Basis, CallId, Event, Moment, NoticeKind, Origin, Purpose, Record, Size, Tokens,
+    Answer, Artifact, Basis, CallId, Event, Head, Moment, NoticeKind, Origin, Purpose, Record, Size, Tokens,
     Undone, Worktree,
 };
 pub use graph::{Checked, Choices, Fault, GraphSource, Next, Outline, Redo};

@@ -186,6 +186,12 @@ impl<'a> HostPrograms<'a> {
         Some(String::from_utf8(head).ok()?.trim_end().strip_prefix("refs/heads/")?.to_owned())
     }
 
+    /// The id of HEAD's commit.
+    pub fn head_commit(&self, git_folder: &Path) -> Option<String> {
+        let line = self.read_repository(git_folder, &["cat-file", "--batch-check"], b"HEAD\n".into())?;
+        Some(str::from_utf8(&line).ok()?.split_once(" commit ")?.0.to_owned())
+    }
+
     /// What HEAD holds at each of these paths from the checkout's top.
     pub fn committed(&self, git_folder: &Path, paths: &[&Path]) -> Vec<Option<Vec<u8>>> {
         let names =

@@ -93,6 +93,11 @@ impl Places {
         self.state.join("logs")
     }
 
+    /// A file for each agent that works on a task, or waits to.
+    pub fn queue(&self) -> PathBuf {
+        self.state.join("queue")
+    }
+
     pub fn version_proofs(&self) -> PathBuf {
         self.cache.join("proofs")
     }

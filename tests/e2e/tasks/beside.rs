@@ -45,6 +45,24 @@ fn an_integrate_beside_a_task_is_what_a_later_undo_takes_back() {
 }
 
 #[test]
+fn undoing_a_command_keeps_the_work_that_a_task_delivered_while_it_ran() {
+    as_normal_user(|world| {
+        let slow = at_work(world, "touch slow");
+        let command = "touch made; git tag made; mkfifo mine; cat mine; rm mine";
+        let mut exec = world.command(HOBBLE, &["exec", "--", "sh", "-c", command]).spawn().unwrap();
+        while world.outside("[ -p mine ] && echo yes || sleep 0.05").stdout.is_empty() {
+            assert!(exec.try_wait().unwrap().is_none(), "it has ended");
+        }
+        let_go(world, slow);
+        world.outside("echo > mine").succeeds();
+        assert!(exec.wait().unwrap().success());
+        world.hobble(&["undo", "--yes", "--overwrite-conflicts"]).succeeds();
+        assert_eq!(present(["made"]), [false]);
+        assert_eq!(states(world), ["slow ready"]);
+    });
+}
+
+#[test]
 fn the_users_changes_are_not_a_tasks() {
     as_normal_user(|world| {
         let slow = at_work(world, "true");

@@ -7,6 +7,7 @@ mod handing_over;
 mod integrate;
 mod leave;
 mod morning;
+mod queue;
 mod revise;
 mod states;
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use hobble_broker::{
     BrokerError, End, Machine, Scope, Scratch, Session, Start, Stop, StopReason, User, with_run,
@@ -63,7 +63,13 @@ pub(crate) fn require<R: Runtime>(
     let route = std::any::type_name::<R>().rsplit("::").next().unwrap_or_default().to_lowercase();
     let record = machine.places.version_proofs().join(format!("{cli}-{route}-{}-{}", file.dev(), file.ino()));
     let passed = pass_of(&file);
-    if fs::read_to_string(&record).is_ok_and(|found| found == passed) {
+    let has_passed = || fs::read_to_string(&record).is_ok_and(|found| found == passed);
+    if has_passed() {
+        return Ok(());
+    }
+    create_private_dir(&machine.places.version_proofs())?;
+    let _alone = lock(&machine.places.version_proofs(), stop)?;
+    if has_passed() {
         return Ok(());
     }
     let scratch = Scratch::new(&machine.places)?;
@@ -75,8 +81,19 @@ pub(crate) fn require<R: Runtime>(
     if pass_of(&fs::metadata(program)?) != passed {
         return Err(cli.failed(Hinted::new("it was replaced during its version proof", "try again")));
     }
-    create_private_dir(&machine.places.version_proofs())?;
     Ok(fs::write(record, passed)?)
+}
+
+/// Keeps runs that begin together from each making the same proof.
+fn lock(folder: &Path, stop: &Stop) -> Result<fs::File> {
+    let folder = fs::File::open(folder)?;
+    while matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+        if let Some(reason) = stop.reason() {
+            return Err(BrokerError::Stopped(reason).into());
+        }
+        thread::sleep(Duration::from_millis(50));
+    }
+    Ok(folder)
 }
 
 /// The record of a pass, which no other state of the file and no other proof shares.

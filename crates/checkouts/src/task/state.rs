@@ -102,7 +102,12 @@ fn open_state(run: &Run, statuses: &WorkStatuses, task: &TaskRecord, chosen: &[S
         true => (left > 0, left == 0 && is_chosen_done),
         false => (left > 0 && failed == 0, left == 0 && failed == 0),
     };
+    let units = || nodes.iter().flat_map(|node| [*node].into_iter().chain(&node.instances));
+    let is_at_work = |unit: &NodeRun| unit.status == Status::Running && unit.instances.is_empty();
     match run.status {
+        Status::Running if units().any(|unit| unit.is_queued) && !units().any(is_at_work) => {
+            TaskState::Queued
+        }
         Status::Running if left > 0 && nodes.iter().all(|node| node.started.is_none()) => TaskState::Queued,
         Status::Running => TaskState::Working,
         Status::Paused if can_go_on => TaskState::NeedsYou,

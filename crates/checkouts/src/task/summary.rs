@@ -75,9 +75,12 @@ impl TaskSummary {
                 (Some(facts.failure()), Some(if was_stopped { "resume" } else { "show" }))
             }
             TaskState::NoChange => (facts.reply(catalog), Some("discard")),
-            TaskState::Working | TaskState::Queued => {
-                (waiting.map(|node| format!("waits: {}", node.detail)), Some("watch"))
-            }
+            TaskState::Working | TaskState::Queued => (
+                waiting.map(|node| {
+                    format!("waits{} {}", if node.is_queued { " for" } else { ":" }, node.detail)
+                }),
+                Some("watch"),
+            ),
             TaskState::Integrated | TaskState::Discarded => (None, None),
         };
         let sizes = Vec::from_iter(task.work().map(|worktree| (worktree.size, worktree.changed)));

@@ -70,7 +70,7 @@ impl Attempt<'_> {
         conflict: Option<&Conflict>,
     ) -> Result<(), AttemptFailure> {
         let node = self.node;
-        let runtime = self.shared.runtime(node).ok_or(io::Error::other("its runtime is not ready"))?;
+        let runtime = self.runtime().ok_or(io::Error::other("its runtime is not ready"))?;
         let (mut prompt, mut name) =
             (self.job.prompt.clone(), self.job.conversation.clone().unwrap_or_default());
         if let Some(afresh) = &self.job.prompt_afresh {
@@ -106,10 +106,10 @@ impl Attempt<'_> {
             let request = Request {
                 prompt: &prompt,
                 cwd,
-                model: node.model.as_deref(),
+                model: node.model.as_deref().filter(|_| self.job.fallback.is_none()),
                 budget_usd,
                 conversation: Some(&conversation),
-                plugin: self.shared.plugin(self.job.node),
+                plugin: self.plugin(),
                 agent: node.agent.as_deref(),
                 question: slot,
             };
@@ -154,7 +154,7 @@ impl Attempt<'_> {
     }
 
     fn conversation(&self, name: &str) -> Result<Conversation, AttemptFailure> {
-        let runtime = self.shared.runtime_name(self.job.node);
+        let runtime = self.shared.runtime_name_of(&self.job);
         let after = self.job.after.as_deref().map(|name| self.folder_of(name));
         if after.as_ref().is_some_and(|folder| !folder.is_dir()) {
             let detail = format!(
@@ -168,7 +168,7 @@ impl Attempt<'_> {
     /// Where this attempt's runtime keeps a conversation.
     pub(super) fn folder_of(&self, conversation: &str) -> PathBuf {
         let conversations = self.shared.run_folder().join("conversations");
-        conversations.join(conversation.replace('/', "~")).join(self.shared.runtime_name(self.job.node))
+        conversations.join(conversation.replace('/', "~")).join(self.shared.runtime_name_of(&self.job))
     }
 }
 

@@ -17,6 +17,7 @@ use hobble_broker::{BrokerError, Capture, Scope, Session, ShellCall, Stop, Strea
 use hobble_checkouts::Checkouts;
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Template, Values, Work};
 use hobble_journal::{Fault, Moment, Origin};
+use hobble_policy::RuntimeName;
 use hobble_sandbox::{Content, Mount, Use};
 use hobble_workspace::Workspace;
 pub(crate) use result::{AttemptFailure, Attempted, CheckOutput, Verdict};
@@ -61,6 +62,8 @@ pub(crate) struct Job<'a> {
     pub(crate) standing_reply: Option<String>,
     /// The user takes the agent's turn, with their own interactive CLI.
     pub(crate) is_attended: bool,
+    /// The runtime that stands in for the node's own.
+    pub(crate) fallback: Option<RuntimeName>,
     /// Its share of the run's budget.
     pub(crate) budget_left_usd: Option<f64>,
 }
@@ -93,6 +96,10 @@ impl<'a> Attempts<'a> {
 
     fn attendance(&self, node: NodeId) -> Option<&'a Attendance> {
         self.live.attendance.filter(|attendance| attendance.node == node)
+    }
+
+    pub(crate) fn runtime_name_of<'s>(&'s self, job: &'s Job) -> &'s str {
+        job.fallback.as_ref().map_or_else(|| self.runtime_name(job.node), RuntimeName::as_str)
     }
 
     /// Makes one attempt. A timeout triggers `stop`, so each attempt needs one of its own.
@@ -139,7 +146,7 @@ impl<'a> Attempts<'a> {
     }
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
     fn between_points(&mut self) -> Verdict {
         let (node, scope, stop) = (self.node, self.scope(), self.stop);
         let may_write = !scope.read_only || node.check.verify.is_some();
@@ -209,6 +216,18 @@ impl Attempt<'_> {
         Ok(finished.exit)
     }
 
+    fn runtime(&self) -> Option<&'a dyn Runtime> {
+        match &self.job.fallback {
+            Some(fallback) => self.shared.clis.get(Some(fallback)),
+            None => self.shared.runtime(self.node),
+        }
+    }
+
+    /// A fallback gets none, since it was staged for the node's own runtime.
+    fn plugin(&self) -> Option<&'a Plugin> {
+        self.shared.plugin(self.job.node).filter(|_| self.job.fallback.is_none())
+    }
+
     fn save_the_end(&self) -> Result<(), BrokerError> {
         self.live
             .broker
@@ -238,10 +257,10 @@ impl Attempt<'_> {
             ..Scope::new(Some(&job.name), &job.workspace)
         };
         scope.reach.hosts.clone_from(&node.hosts);
-        if let Some(runtime) = self.shared.runtime(node) {
+        if let Some(runtime) = self.runtime() {
             runtime.widen(&mut scope);
         }
-        if let Some(plugin) = self.shared.plugin(job.node) {
+        if let Some(plugin) = self.plugin() {
             plugin.share(&mut scope);
         }
         scope

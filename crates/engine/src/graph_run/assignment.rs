@@ -61,6 +61,7 @@ pub(super) fn assign(
         merge: None,
         standing_reply: None,
         is_attended: live.attendance.is_some_and(|attendance| attendance.take(node)),
+        fallback: None,
         budget_left_usd,
     };
     let Some((template, _)) = written.work.agent() else { return Ok(job) };

@@ -32,7 +32,7 @@ pub(super) fn now() -> Time {
     time(Timestamp::now())
 }
 
-fn timestamp(time: Time) -> Timestamp {
+pub(super) fn timestamp(time: Time) -> Timestamp {
     let millis = i64::try_from(time.as_millis()).ok();
     millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()).unwrap_or(Timestamp::MAX)
 }

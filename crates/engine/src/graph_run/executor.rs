@@ -1,20 +1,23 @@
 //! The loop that carries out the scheduler's steps. Each decision is on record before it takes effect.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
-use hobble_broker::{BrokerError, Stop, StopReason};
-use hobble_graph::{self as graph, End, NodeId, Scheduler, Step, Time, Transition, Unit, as_text};
+use hobble_broker::{BrokerError, Place, Queue, SlotHolder, Stop, StopReason};
+use hobble_graph::{self as graph, End, Ending, NodeId, Scheduler, Step, Time, Transition, Unit, as_text};
 use hobble_journal::Event;
 use hobble_policy::Explain;
 use serde_json::Value;
 
 use super::assignment::{Ended, NodeResult, assign, gather, report};
-use super::convert::{self, now};
+use super::convert::{self, now, timestamp};
+use super::fallback::Routes;
 use super::gates::{Decided, Gates};
 use crate::EngineError;
+use crate::attempt::Job;
 use crate::control::{self, Decision, DecisionError};
 use crate::live_run::{LiveRun, NodeValues};
 
@@ -23,12 +26,24 @@ const MAX_DETAIL_CHARS: usize = 4000;
 
 /// How often a wait looks at the time. It goes by the wall clock, which runs on while a laptop sleeps and
 /// timers do not.
-const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(20);
+pub(super) const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(20);
 
 enum Message {
-    Ended(Unit, Box<Result<Ended, EngineError>>),
+    /// With the slot that it had.
+    Ended(Unit, Box<Result<Ended, EngineError>>, Option<Place>),
+    /// A queued attempt has its slot, or was stopped.
+    Turn(Unit, io::Result<Option<Place>>),
     Decide(Decision, Sender<Result<(), DecisionError>>),
     Cancel,
+}
+
+/// What an attempt needs before it can start, beyond the scheduler's word.
+pub(super) struct Turns<'a> {
+    pub(super) routes: &'a Routes<'a>,
+    pub(super) queue: Queue,
+    pub(super) nodes_with_slots: Vec<NodeId>,
+    /// The slots that no attempt has. They go back to the queue once no more can start.
+    pub(super) spare: Vec<Place>,
 }
 
 struct Executor<'a> {
@@ -37,6 +52,9 @@ struct Executor<'a> {
     gates: Gates<'a>,
     post: Sender<Message>,
     running: BTreeMap<Unit, Stop>,
+    turns: Turns<'a>,
+    /// Those of `running` that wait for a slot.
+    queued: BTreeMap<Unit, Job<'a>>,
     items: BTreeMap<NodeId, Vec<Value>>,
     has_warned_of_cost: bool,
 }
@@ -46,6 +64,7 @@ struct Executor<'a> {
 pub(super) fn execute<'a>(
     scheduler: Scheduler<'a>,
     gates: Gates<'a>,
+    turns: Turns<'a>,
     stop: &Stop,
 ) -> Result<End, EngineError> {
     let (live, (post, inbox)) = (gates.attempts.live, mpsc::channel());
@@ -62,6 +81,8 @@ pub(super) fn execute<'a>(
         gates,
         post,
         running: BTreeMap::new(),
+        turns,
+        queued: BTreeMap::new(),
         items: BTreeMap::new(),
         has_warned_of_cost: false,
     };
@@ -82,7 +103,7 @@ impl<'a> Executor<'a> {
     ) -> Result<End, EngineError> {
         loop {
             while let Ok(message) = inbox.try_recv() {
-                self.receive(message)?;
+                self.receive(scope, message)?;
             }
             match self.scheduler.next(now(), self.spent_usd()) {
                 Step::Open(node) => self.open(node)?,
@@ -97,9 +118,10 @@ impl<'a> Executor<'a> {
                     }
                 }
                 Step::Idle { until } => {
+                    self.turns.spare.clear();
                     let left = until.map_or(LOOK_AT_THE_CLOCK, |until: Time| until.saturating_sub(now()));
                     if let Ok(message) = inbox.recv_timeout(left.min(LOOK_AT_THE_CLOCK)) {
-                        self.receive(message)?;
+                        self.receive(scope, message)?;
                     }
                 }
                 Step::End(end) => return self.close(end).map(|()| end),
@@ -107,10 +129,21 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn receive(&mut self, message: Message) -> Result<(), EngineError> {
+    fn receive<'s>(&mut self, scope: &'s Scope<'s, 'a>, message: Message) -> Result<(), EngineError> {
         match message {
             Message::Cancel => self.scheduler.apply(graph::Event::Cancel, now()),
-            Message::Ended(unit, ended) => {
+            Message::Turn(unit, slot) => {
+                let is_wanted = self.running.get(&unit).is_some_and(|stop| stop.reason().is_none());
+                match (self.queued.remove(&unit), slot.map_err(BrokerError::from)?) {
+                    (Some(job), Some(slot)) if is_wanted => {
+                        self.turns.spare.push(slot);
+                        self.launch(scope, unit, job)?;
+                    }
+                    _ => self.put_off(unit, Transition::Stopped),
+                }
+            }
+            Message::Ended(unit, ended, slot) => {
+                self.turns.spare.extend(slot);
                 self.running.remove(&unit);
                 self.conclude(unit, (*ended)?)?;
                 self.warn_of_unknown_cost(unit)?;
@@ -164,27 +197,80 @@ impl<'a> Executor<'a> {
     }
 
     fn start<'s>(&mut self, scope: &'s Scope<'s, 'a>, unit: Unit) -> Result<(), EngineError> {
-        let (live, attempts) = (self.live, self.gates.attempts);
+        let live = self.live;
         let item = unit.item.and_then(|index| Some((index, self.items.get(&unit.node)?.get(index)?.clone())));
         let values = NodeValues { live, name: convert::name(live.graph(), unit), item };
         let budget_left_usd = self.scheduler.budget_for(unit, self.spent_usd());
-        let job = match assign(unit.node, values, budget_left_usd) {
-            Ok(job) => job,
-            Err(error) => return self.fail(unit, error),
-        };
+        match assign(unit.node, values, budget_left_usd) {
+            Ok(job) => self.launch(scope, unit, job),
+            Err(error) => self.fail(unit, error),
+        }
+    }
+
+    /// Begins an attempt, unless it has to wait for a slot or for a usage limit that is known.
+    fn launch<'s>(
+        &mut self,
+        scope: &'s Scope<'s, 'a>,
+        unit: Unit,
+        mut job: Job<'a>,
+    ) -> Result<(), EngineError> {
+        let (live, attempts, routes) = (self.live, self.gates.attempts, self.turns.routes);
+        let has_agent = job.standing_reply.is_none();
+        let route = routes.route(&live.folded(), unit.node, &job.name, now()).filter(|_| has_agent);
+        if let Some(route) = route.as_ref().filter(|route| route.limited_until.is_some()) {
+            let wait = self.scheduler.decide(unit, Ending::UsageLimit { resets: route.limited_until }, now());
+            if let Transition::Wait { until } = wait {
+                let why = live.broker.masker().mask(&route.awaited());
+                live.record(Event::NodeQueued { node: job.name, why, until: until.map(timestamp) })?;
+            }
+            self.put_off(unit, wait);
+            return Ok(());
+        }
+        let (stop, post) = (self.running.entry(unit).or_default().clone(), self.post.clone());
+        let mut slot = None;
+        if has_agent && self.turns.nodes_with_slots.contains(&unit.node) {
+            let place = self.turns.spare.pop().map_or_else(|| self.turns.queue.join(), Ok);
+            let mut place = place.map_err(BrokerError::from)?;
+            if !place.has_turn().map_err(BrokerError::from)? {
+                let why = live.broker.masker().mask(&self.turns.queue.awaited());
+                live.record(Event::NodeQueued { node: job.name.clone(), why, until: None })?;
+                self.queued.insert(unit, job);
+                let wait = move || {
+                    let slot = place.wait(&stop, || false).map(|has_turn| has_turn.then_some(place));
+                    drop(post.send(Message::Turn(unit, slot)));
+                };
+                thread::Builder::new().spawn_scoped(scope, wait).map_err(BrokerError::from)?;
+                return Ok(());
+            }
+            slot = Some(place);
+        }
+        if let Some(route) = route {
+            if let Some(left) = &route.leaves {
+                let text = format!("moves to {}, since {left} has reached its usage limit", route.runtime);
+                live.broker.notice(Some(&job.name), &text)?;
+            }
+            routes.send(&live.folded(), &mut job, route.runtime)?;
+        }
         live.record(Event::NodeStarted {
             node: job.name.clone(),
-            runtime: attempts.runtime_name(unit.node).to_owned(),
+            runtime: attempts.runtime_name_of(&job).to_owned(),
             prompt: live.broker.masker().mask(&job.prompt),
             conversation: job.conversation.clone(),
         })?;
-        let (stop, post) = (self.running.entry(unit).or_default().clone(), self.post.clone());
+        let may_be_awaited = live.prepared.shares_worktrees();
+        let holder = SlotHolder { node: job.name.clone(), stop: stop.clone(), may_be_awaited, slot };
         let work = move || {
-            let (attempted, verdict) = attempts.attempt(job, &stop);
-            drop(post.send(Message::Ended(unit, report(live, attempted, verdict).into())));
+            let ((attempted, verdict), slot) = live.broker.with_slot(holder, || attempts.attempt(job, &stop));
+            drop(post.send(Message::Ended(unit, report(live, attempted, verdict).into(), slot)));
         };
         thread::Builder::new().spawn_scoped(scope, work).map_err(BrokerError::from)?;
         Ok(())
+    }
+
+    /// For a unit whose attempt has not begun. That needs no record, since a resumed run starts it anyway.
+    fn put_off(&mut self, unit: Unit, transition: Transition) {
+        self.running.remove(&unit);
+        self.scheduler.apply(graph::Event::Finished(unit, transition), now());
     }
 
     fn ask(&mut self, gate: NodeId) -> Result<(), EngineError> {
@@ -201,8 +287,24 @@ impl<'a> Executor<'a> {
     }
 
     fn conclude(&mut self, unit: Unit, (ending, report): Ended) -> Result<(), EngineError> {
-        let transition = self.scheduler.decide(unit, ending, now());
+        let now = now();
+        let mut transition = self.scheduler.decide(unit, ending, now);
+        if let (Ending::UsageLimit { resets }, Transition::Wait { .. }) = (ending, &transition) {
+            transition = self.after_limit(unit, resets, now).unwrap_or(transition);
+        }
         self.finish(unit, transition, report)
+    }
+
+    /// The wait for the node's other runtime, if that is free first.
+    fn after_limit(&self, unit: Unit, resets: Option<Time>, now: Time) -> Option<Transition> {
+        let (routes, run) = (self.turns.routes, self.live.folded());
+        let name = convert::name(self.live.graph(), unit);
+        routes.note_limit(&run, unit.node, &name, resets, now);
+        let other = routes.route(&run, unit.node, &name, now).filter(|route| route.leaves.is_some())?;
+        Some(match other.limited_until {
+            None => Transition::Wait { until: Some(now) },
+            resets => self.scheduler.decide(unit, Ending::UsageLimit { resets }, now),
+        })
     }
 
     fn finish(&mut self, unit: Unit, transition: Transition, report: NodeResult) -> Result<(), EngineError> {

@@ -36,7 +36,7 @@ pub(super) fn store(run: &GraphRun, terms: &RunOptions, masker: &Masker) -> Grap
 }
 
 /// A gate changes nothing, wherever it is.
-fn is_in_worktrees(graph: &Graph) -> bool {
+pub(super) fn is_in_worktrees(graph: &Graph) -> bool {
     let mut workers = graph.nodes().iter().filter(|node| !node.is_gate()).peekable();
     workers.peek().is_some() && workers.all(|node| node.worktree.is_some())
 }

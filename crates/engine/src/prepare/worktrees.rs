@@ -49,6 +49,12 @@ impl Prepared {
         Ok(worktrees)
     }
 
+    /// Whether one node can have to wait for another's worktree.
+    pub(crate) fn shares_worktrees(&self) -> bool {
+        self.worktrees.values().any(|spec| spec.is_shared || matches!(spec.from, Source::Worktree(_)))
+            || self.file.graph.nodes().iter().any(|node| matches!(node.work, Work::Merge { .. }))
+    }
+
     fn repository(&self, machine: &Machine, worktree: &Worktree) -> Result<Workspace, EngineError> {
         let repo = self.file.graph.repo_of(worktree);
         let chosen = self.workspace(machine, self.named_folder(repo).as_ref())?;

@@ -136,11 +136,15 @@ impl Standings {
         }
     }
 
+    pub(super) fn is_ready(&self, node: NodeId) -> bool {
+        self.phase(node) == Phase::Pending && self.nodes[node.0].parents_left == 0
+    }
+
     pub(super) fn take_ready(&mut self, only: Option<&BTreeSet<NodeId>>) -> Option<NodeId> {
         loop {
             let node = self.ready.pop_front()?;
             let is_wanted = only.is_none_or(|only| only.contains(&node));
-            if is_wanted && self.phase(node) == Phase::Pending && self.nodes[node.0].parents_left == 0 {
+            if is_wanted && self.is_ready(node) {
                 self.set(node, Phase::Open);
                 return Some(node);
             }

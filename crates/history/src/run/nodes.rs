@@ -46,6 +46,9 @@ pub struct NodeRun {
     pub round: u32,
     /// When a retry's delay, a usage limit or an outage ends.
     pub waits_until: Option<Timestamp>,
+    /// It waits before it can start or go on, and `detail` says what for.
+    #[serde(skip)]
+    pub is_queued: bool,
     pub attempts: Vec<Attempt>,
     /// A `for_each` node has these, and no attempts of its own.
     pub instances: Vec<NodeRun>,
@@ -82,6 +85,7 @@ pub struct Memory {
 pub struct Attempt {
     pub started: Timestamp,
     pub round: u32,
+    pub runtime: String,
     pub prompt: Masked,
     pub conversation: Option<String>,
     /// What followed from it. `None` while it runs, and if hobble was killed.
@@ -179,6 +183,11 @@ impl NodeRuns {
 
     /// Nothing runs in a run that no process owns, and only a paused one waits.
     pub(super) fn end_invocation(&mut self, run: Status) {
+        self.each(|node| {
+            if node.is_queued && !matches!(run, Status::Running | Status::Paused) {
+                node.leave_queue();
+            }
+        });
         self.each(|node| match (node.status, run) {
             (Status::Running, Status::Abandoned) => node.status = run,
             (Status::Running | Status::Waiting, Status::Paused) => node.status = Status::Waiting,
@@ -214,6 +223,9 @@ impl NodeRuns {
         match event {
             Event::NodeExpanded { node: name, items } => {
                 let node = self.named_mut(&name)?;
+                if node.is_queued {
+                    node.leave_queue();
+                }
                 node.status = Status::Running;
                 node.instances.resize_with(items.len(), NodeRun::default);
                 for (index, (instance, item)) in node.instances.iter_mut().zip(items).enumerate() {
@@ -225,6 +237,12 @@ impl NodeRuns {
                     self.change(name, NodeRun::forget);
                 }
             }
+            Event::NodeQueued { node: name, why, until } => {
+                let node = self.named_mut(&name)?;
+                (node.status, node.is_queued) = (Status::Waiting, true);
+                (node.detail, node.waits_until) = (why, until);
+            }
+            Event::NodeContinued { node: name } => self.named_mut(&name)?.leave_queue(),
             Event::NodeStarted { node: name, runtime, prompt, conversation } => {
                 let cost_usd = (runtime == SHELL).then_some(0.0);
                 self.unreported += usize::from(cost_usd.is_none());
@@ -233,14 +251,14 @@ impl NodeRuns {
                 whole.started.get_or_insert(time);
                 let node = self.named_mut(&name)?;
                 node.reopen();
-                (node.status, node.runtime) = (Status::Running, Some(runtime));
+                (node.status, node.runtime) = (Status::Running, Some(runtime.clone()));
                 node.started.get_or_insert(time);
                 node.memory.is_attempting = true;
                 let (started, round) = (time, node.round);
                 // Most nodes have one attempt, and a `Vec` would make room for four.
                 node.attempts.reserve_exact(1);
                 let attempt =
-                    Attempt { started, round, prompt, conversation, cost_usd, ..Attempt::default() };
+                    Attempt { started, round, runtime, prompt, conversation, cost_usd, ..Attempt::default() };
                 node.attempts.push(attempt);
                 node.add_up();
             }
@@ -285,6 +303,7 @@ impl NodeRuns {
 
     fn follow(&mut self, name: &str, next: Next) -> Option<()> {
         let node = self.named_mut(name)?;
+        node.is_queued = false;
         (node.status, node.waits_until) = match next {
             Next::Passed => (Status::Passed, None),
             Next::Skipped => (Status::Skipped, None),
@@ -334,7 +353,15 @@ impl NodeRun {
         self.status == Status::Failed && last.is_some_and(|last| last.next == Some(Next::Stopped))
     }
 
+    fn leave_queue(&mut self) {
+        self.reopen();
+        if self.memory.is_attempting {
+            self.status = Status::Running;
+        }
+    }
+
     fn reopen(&mut self) {
+        self.is_queued = false;
         (self.status, self.basis, self.waits_until) = (Status::NotStarted, None, None);
         self.detail = Masked::default();
     }

@@ -55,6 +55,7 @@ struct Table {
     read: Vec<UserPath>,
     login: Vec<UserPath>,
     variables: BTreeMap<String, String>,
+    fallback: Option<RuntimeName>,
     limit_phrases: Vec<String>,
     outage_phrases: Vec<String>,
     #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::optional")]
@@ -76,9 +77,15 @@ impl<'de> DeserializeSeed<'de> for Definition<'_> {
             let hint = "add `kind = \"acp\"`, or \"command\", \"opencode\", \"bridge\" or \"dsh\"";
             return Err(D::Error::custom(Hinted::new(problem, hint).explain()));
         };
-        let Table { command, limit_phrases, outage_phrases, silence, .. } = table;
-        let common =
-            RuntimeSettings { command, limit_phrases, outage_phrases, silence, ..Default::default() };
+        let Table { command, fallback, limit_phrases, outage_phrases, silence, .. } = table;
+        let common = RuntimeSettings {
+            command,
+            fallback,
+            limit_phrases,
+            outage_phrases,
+            silence,
+            ..Default::default()
+        };
         let Table { args, hosts, read, login, variables, .. } = table;
         Ok(DefinedRuntime { kind, args, hosts, read, login, variables, common })
     }

@@ -1,6 +1,7 @@
 //! The user's `config.toml`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use crate::{Environment, Grant, Hinted, HostRule, Level, Limits, Places, Runtime
 /// The shortest key that is masked. A shorter one is a local server's placeholder, such as `ollama`, and an ordinary
 /// word.
 const MIN_KEY_BYTES: usize = 10;
+const DEFAULT_MAX_TASKS: usize = 4;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +45,7 @@ pub struct Settings {
     /// How long a run may wait for usage limits and outages.
     #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::optional")]
     pub max_wait: Option<std::time::Duration>,
+    max_tasks: Option<NonZeroUsize>,
     /// The providers' keys, the MCP servers' tokens, and those in the `.env` beside the file.
     #[serde(skip)]
     pub secrets: Vec<String>,
@@ -106,6 +109,8 @@ pub struct RuntimeSettings {
     pub command: Option<UserPath>,
     pub base_url: Option<BaseUrl>,
     pub billing: Billing,
+    /// The runtime that takes over at a usage limit.
+    pub fallback: Option<RuntimeName>,
     /// More wordings by which to know a usage limit, and an outage. `*` is any text.
     pub limit_phrases: Vec<String>,
     pub outage_phrases: Vec<String>,
@@ -174,6 +179,20 @@ impl Settings {
         let mut secrets = secrets_in_file(beside.text.as_bytes());
         secrets.extend(keys.filter(|key| key.len() >= MIN_KEY_BYTES).cloned());
         Ok(Self { secrets, beside: in_file, ..settings })
+    }
+
+    /// How many agents may work on tasks at once, on the whole machine.
+    pub fn max_tasks(&self) -> usize {
+        self.max_tasks.map_or(DEFAULT_MAX_TASKS, NonZeroUsize::get)
+    }
+
+    pub fn fallback(&self, runtime: &RuntimeName) -> Option<&RuntimeName> {
+        match runtime {
+            RuntimeName::Claude => self.claude().fallback.as_ref(),
+            RuntimeName::Codex => self.codex().fallback.as_ref(),
+            RuntimeName::Builtin => None,
+            RuntimeName::Defined(_) => self.runtimes.defined.get(runtime)?.common.fallback.as_ref(),
+        }
     }
 
     pub fn claude(&self) -> &RuntimeSettings {
