@@ -56,6 +56,17 @@ pub(crate) fn is_worktrees_ref(path: &Path) -> bool {
     inside.ancestors().any(|step| step.ends_with("refs/hobble") || step.ends_with("refs/heads/hobble"))
 }
 
+/// Whether this name or path is among the refs of one run's private checkouts, or their logs. A task makes and moves
+/// those at any moment, also beside another's call or merge, so an undo only ever brings back one that was deleted.
+pub(crate) fn is_runs_ref(name: &Path) -> bool {
+    let is_run = |step: &Path| {
+        let date = step.file_name().and_then(|name| name.to_str()?.split_once('-'));
+        date.is_some_and(|(date, _)| date.len() == 8 && date.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    let mut above_runs = name.ancestors().filter(|step| is_run(step)).filter_map(Path::parent);
+    above_runs.any(|above| above.ends_with("refs/hobble") || above.ends_with("refs/heads/hobble"))
+}
+
 /// Whether the two differ only as they would after a `git status`, a fetch that brought nothing, or
 /// another worktree's work.
 pub(crate) fn is_refresh(

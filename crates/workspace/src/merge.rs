@@ -167,7 +167,12 @@ impl Merge<'_> {
             (Some(Node::Folder { .. }), _, Some(Node::LeftOut(Reason::Rebuilt))) => true,
             _ => false,
         };
+        let is_delivered = after.is_some()
+            && !before.is_some_and(Node::is_folder)
+            && git::is_metadata(path)
+            && git::is_runs_ref(path);
         Ok(is_left_alone
+            || is_delivered
             || before == now
             || before.map(Node::as_restored).as_ref() == now
             || git::is_refresh(self.packs, path, before, after)?
@@ -198,8 +203,11 @@ impl Merge<'_> {
         let Versions { before, after, now } = versions;
         let by_the_run = self.changed(path, before, after)?;
         // A later run's worktrees add refs of their own, which an undo leaves as they are.
-        let is_apart =
-            |path: &Path| before.is_some() && git::is_worktrees_ref(path) && !by_the_run.contains(path);
+        let is_apart = |path: &Path| {
+            before.is_some()
+                && git::is_worktrees_ref(path)
+                && (git::is_runs_ref(path) || !by_the_run.contains(path))
+        };
         let has_moved = |path: &PathBuf| git::is_ref(path) && !is_apart(path) || git::is_operation(path);
         Ok(self.changed_since(path, versions)?.iter().any(has_moved)
             || path.as_os_str() == linked::GIT && linked::is_overtaken(self.packs, [before, after, now])?)

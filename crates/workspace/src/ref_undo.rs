@@ -50,7 +50,7 @@ impl RefUndo {
             held.extend(worktree.branch().map(str::to_owned).into_iter().chain(in_progress(&worktree)?));
         }
         let since = after.moved_refs(now)?;
-        let mut pending = &before.moved_refs(after)? & &before.moved_refs(now)?;
+        let mut pending = still_moved([before, after, now])?;
         pending.remove(HEAD);
         let mut restored = &(&pending - &since) - &held;
         let staying = Vec::from_iter(now.refs.keys().filter(|name| !restored.contains(*name)));
@@ -136,12 +136,19 @@ impl RefUndo {
     }
 }
 
+/// The refs that the change moved and that are not back yet, less those that tasks have delivered meanwhile.
+fn still_moved([before, after, now]: [&Repository; 3]) -> Result<BTreeSet<String>, StoreError> {
+    let mut names = &before.moved_refs(after)? & &before.moved_refs(now)?;
+    names.retain(|name| !(after.refs.contains_key(name) && crate::git::is_runs_ref(name.as_ref())));
+    Ok(names)
+}
+
 /// What the change did that `result` still has, as refs' whole names. The index is named only if no ref is.
 pub(crate) fn left_over(
     [before, after, result]: [&Repository; 3],
     has_index: bool,
 ) -> Result<Vec<String>, StoreError> {
-    let mut names = Vec::from_iter(&before.moved_refs(after)? & &before.moved_refs(result)?);
+    let mut names = Vec::from_iter(still_moved([before, after, result])?);
     if names.is_empty() && has_index {
         names.push(INDEX.to_owned());
     }
