@@ -48,7 +48,7 @@ fn work_reaches_the_users_branch_only_by_integrate() {
         assert_eq!(state(), before);
         assert_eq!((on_branch(world, "lane", "new"), kept_folder(world)), ("new".into(), None));
         world.hobble(&["diff"]).succeeds().says("+new");
-        world.hobble(&["history"]).says("hobble's refs for the worktrees");
+        world.hobble(&["history"]).succeeds().never_says("hobble/");
         assert_eq!(git(world, "fsck --strict --no-dangling && ls -A ~/.local/share/hobble/worktrees"), "");
 
         world.hobble(&["integrate"]).succeeds().says("Merged lane into main");
