@@ -18,8 +18,9 @@ use super::batch::{self, Form};
 use super::invocation::{InvocationArgs, time_limit};
 use super::workflow::{read_text, text_of};
 use crate::linked::Linked;
-use crate::output::{self, aside, counted, excerpt, note, warn};
+use crate::output::{self, aside, counted, note, warn};
 use crate::table::table;
+use crate::tasks::fitted;
 use crate::terminal::{Progress, Terminal, detach, stop_on_signals};
 
 #[derive(clap::Args)]
@@ -117,7 +118,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     };
     drop(known);
     for (name, item) in &handover.skipped {
-        note(&format!("skipped, since the open task {name} has this goal: {}", excerpt(&item.goal, 60)));
+        note(&format!("skipped, since the open task {name} has this goal: {}", fitted(&item.goal, 60)));
     }
     if args.dry_run || handover.tasks.is_empty() {
         return list_tasks(&handover, invocation.json).map(|()| ExitCode::SUCCESS);
@@ -165,7 +166,7 @@ fn list_tasks(handover: &Handover, as_json: bool) -> Result<()> {
         aside("Every item has an open task already. `hobble status` lists them.");
         return Ok(());
     }
-    let rows = tasks.map(|(name, item)| [name.as_str().into(), excerpt(&item.goal, 100).into()]);
+    let rows = tasks.map(|(name, item)| [name.as_str().into(), fitted(&item.goal, 100).into()]);
     output::result(&table(["TASK", "GOAL"], rows))
 }
 

@@ -126,7 +126,7 @@ fn cancel_stops_one_task_by_its_name_and_the_rest_as_the_last_batch() {
 #[test]
 fn a_question_waits_through_a_resume_and_is_answered_in_watch() {
     as_normal_user(|world| {
-        let agent = "case $(cat) in *teal*) echo teal > colour;; Paint*) echo 'QUESTION: Which?';; *) touch other;; esac";
+        let agent = "case $(cat) in *teal*) echo teal > colour;; *Paint*) echo 'QUESTION: Which?';; *) touch other;; esac";
         define(world, &[("agent", agent)]);
         write("/home/list", "Paint\nOther\n");
         world.hobble(&EACH).exits(2);
