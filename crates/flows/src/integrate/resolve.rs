@@ -51,13 +51,14 @@ impl Round<'_> {
             }
             Refusal::Merge(_) | Refusal::NoCheck(_) => return Ok(None),
         };
-        (self.tell)(IntegrateEvent::Resolving { task: task.name() });
         let revision = Revision {
             message: Some(Message::Hobble { text, output }),
             merge: Some(Merge::Commit(step.onto.clone())),
         };
         let amendments = Amendments { graph: self.graph_on(work, step)?, ..Amendments::default() };
-        let id = Resumption::revise(all.machine, task, revision, amendments)?.run(all.user, all.stop)?;
+        let resumption = Resumption::revise(all.machine, task, revision, amendments)?;
+        (self.tell)(IntegrateEvent::Resolving { task: task.name() });
+        let id = resumption.run(all.user, all.stop)?;
         let run = Arc::new(Catalog::open(&all.machine.places)?.read(&id)?);
         Ok(Tasks::of_run(&run).iter().find(|revised| revised.name() == task.name()).map(Work::of_task))
     }
