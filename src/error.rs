@@ -8,7 +8,7 @@ use hobble_agents::AgentError;
 use hobble_broker::{BrokerError, FolderError};
 use hobble_checkouts::{CheckoutError, IntegrateError, TaskError};
 use hobble_engine::EngineError;
-use hobble_flows::FlowError;
+use hobble_flows::{FlowError, PullRequestError};
 use hobble_history::HistoryError;
 use hobble_journal::JournalError;
 use hobble_policy::{Explain, Hinted, InvalidGrant, InvalidHost, InvalidRuntime, SettingsError};
@@ -45,7 +45,7 @@ macro_rules! from {
 
 from!(Explain::hinted; Hinted, AgentError, BrokerError, CheckoutError, EngineError, FlowError, FolderError,
     HistoryError, IntegrateError, InvalidGrant, InvalidHost, InvalidRuntime, JournalError, SettingsError, StoreError, TaskError,
-    WebError, WorkspaceError);
+    PullRequestError, WebError, WorkspaceError);
 from!(|error: &dyn ToString| Hinted::from(error.to_string()); &str, String, io::Error, serde_json::Error,
     rustyline::error::ReadlineError, shlex::QuoteError, std::sync::mpsc::RecvError);
 

@@ -164,6 +164,8 @@ mod tests {
             waits_until: Some(jiff::Timestamp::UNIX_EPOCH),
             obstacle: None,
             next: Some(format!("hobble integrate {name}")),
+            pull_request: None,
+            follower: None,
             updated: jiff::Timestamp::UNIX_EPOCH,
         }
     }

@@ -2,7 +2,6 @@
 
 use crate::error::{Result, bail};
 use hobble_flows::{Batch, is_handed_over, task_name};
-use hobble_history::Run;
 use hobble_policy::Hinted;
 use serde_json::json;
 
@@ -19,7 +18,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
-    let run = context.find_run(&args.run, Run::can_be_followed)?;
+    let run = context.find_run_at_work(&args.run)?;
     if run.tasks.len() > 1
         && let Some(task) = context.task_on_record(&args.run)?
     {

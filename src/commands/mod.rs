@@ -29,6 +29,7 @@ mod lint;
 mod moved_from;
 mod pick;
 mod plan;
+mod pr;
 mod put_back;
 mod resume;
 mod revise;
@@ -119,6 +120,8 @@ pub(crate) enum Command {
     Show(show::Args),
     /// Bring the work of a run's worktrees onto your branch
     Integrate(integrate::Args),
+    /// Push a task, and open its pull request
+    Pr(pr::Args),
     /// List every call and its verdict
     Audit(audit::Args),
     /// Save a restore point of this project now
@@ -243,12 +246,15 @@ impl Command {
         }
         let (detaches, json) = match &self {
             Self::Answer(args) => (args.detach, args.json),
+            Self::Pr(args) => (args.detach, args.json),
             _ => self.invocation().map_or((false, false), |args| (args.detach, args.json)),
         };
         if detaches && let Some(code) = detach::hand_over(json)? {
             return Ok(code);
         }
-        if self.invocation().is_some() || matches!(self, Self::Answer(_)) {
+        if self.invocation().is_some()
+            || matches!(self, Self::Answer(_) | Self::Pr(pr::Args { follow: true, .. }))
+        {
             outlive_terminal()?;
         }
         match self {
@@ -265,6 +271,7 @@ impl Command {
             Self::Plan(args) => return plan::run(args),
             Self::Build(args) => return build::run(args),
             Self::Answer(args) => return answer::run(&args, &Context::load()?),
+            Self::Pr(args) => return pr::run(&args, &Context::on(&args.terms)?),
             Self::Lint(args) => return lint::run(&args),
             Self::Exec(args) => return exec::run(args),
             Self::Check(args) => return check::run(&args),
@@ -412,6 +419,13 @@ impl Context {
             return Ok(Run::clone(&task.run));
         }
         self.with_catalog(|catalog| Ok(catalog.find_usable(name, &self.project(), is_usable)?))
+    }
+
+    /// The run to watch or cancel. For a task whose pull request is being followed, that is the follower.
+    fn find_run_at_work(&self, name: &str) -> Result<Run> {
+        let task = self.task_on_record(name)?;
+        let follower = self.with_catalog(|catalog| Ok(task.and_then(|task| task.follower(catalog))))?;
+        self.find_run(follower.as_ref().map_or(name, |run| run.as_str()), Run::can_be_followed)
     }
 
     /// Remembers the project's level if one is `chosen`. Gives the level that holds, which may be tighter.

@@ -46,7 +46,7 @@ struct Asking<'s> {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
-    let (places, named) = (&context.machine.places, context.find_run(&args.run, Run::can_be_followed)?);
+    let (places, named) = (&context.machine.places, context.find_run_at_work(&args.run)?);
     // A baseline or a planner leads on to the work.
     let is_whole = args.run == "last" || named.tasks.is_empty() && named.status == Status::Running;
     let mut follower =

@@ -66,6 +66,8 @@ pub enum Need<'a> {
     Landlock,
     /// A merge changes these protected files.
     ProtectedFiles(&'a str),
+    /// A task's push to this branch holds what the user may not expect.
+    Push(&'a str),
 }
 
 impl Need<'_> {
@@ -138,6 +140,9 @@ impl Need<'_> {
             Self::Landlock => {
                 let what = "Use Landlock, which has gaps, whenever namespaces are refused";
                 words(what, "Every project", "Remove `allow_landlock` from remembered.toml", Vec::new())
+            }
+            Self::Push(branch) => {
+                words("Push a task, with what is named below", branch, "hobble cannot undo it", Vec::new())
             }
             Self::ProtectedFiles(files) => {
                 let what = "Merge a change to files that other tools act on unasked";

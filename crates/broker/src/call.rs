@@ -135,6 +135,16 @@ impl Judged {
         self.0.refuse(session, reason)
     }
 
+    /// The user has said yes already. What the guard denies stays denied.
+    pub(crate) fn admit_confirmed(mut self, session: &Session) -> Result<Admitted, BrokerError> {
+        if self.0.verdict.outcome() == Outcome::Deny {
+            return self.admit(session);
+        }
+        self.0.logins.confirm();
+        self.0.record_answer(session, Answer::Yes, &[], &self.0.logins.names())?;
+        Ok(Admitted(self.0))
+    }
+
     pub(crate) fn admit(self, session: &Session) -> Result<Admitted, BrokerError> {
         let Self(call) = self;
         let why = match call.verdict.outcome() {

@@ -65,7 +65,7 @@ pub use check::{Checker, Conditions};
 pub use error::BrokerError;
 pub use external_agent::{Commands, ExternalAgent, Writes};
 pub use hobble_history::Undos;
-pub use hobble_logins::{ADDED_REMOTE, HostPrograms};
+pub use hobble_logins::{ADDED_REMOTE, Destination, ForgeRepository, HostPrograms};
 pub use hobble_mounts::{
     AGENT_HOME, ARTIFACTS, ChangedCaches, FolderError, GitSettings, RELAY_NAMES, Reach, git_setting_text,
     openable_folder, without_dots,

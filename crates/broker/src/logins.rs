@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hobble_guard::{Action, Policy, Purpose, ToolLimit, Verdict};
 use hobble_journal::Answer;
-use hobble_logins::{Caller, HostPrograms, Place};
+use hobble_logins::{Caller, Destination, HostPrograms, Place};
 use hobble_mounts::{Additions, Role};
 use hobble_policy::{Explain, HostRule, Masker, Terms};
 use hobble_sandbox::{Command, Gap, Sandbox};
@@ -16,7 +16,28 @@ use hobble_workspace::Workspace;
 use crate::call::Running;
 use crate::network::Online;
 use crate::output::Pump;
-use crate::{Need, Session, Streams};
+use crate::{Broker, BrokerError, Need, Session, Streams};
+
+impl Broker<'_> {
+    /// Where work that started from `branch` is pushed. `remote` is the user's choice.
+    pub fn destination(
+        &self,
+        workspace: &Workspace,
+        branch: &str,
+        remote: Option<&str>,
+    ) -> Result<Destination, BrokerError> {
+        let (machine, open) = (self.machine(), self.open(workspace)?);
+        let place = Place {
+            git_configs: Box::new(Vec::new),
+            programs: HostPrograms::new(machine.host(), machine.writable_from(workspace.root())),
+            git_folders: open.protected().git_folders(),
+            git_settings: &open.git().settings,
+            offline: open.terms(machine).offline,
+            has_own_root: !machine.has_gap(Gap::OwnRoot),
+        };
+        Ok(Destination::find(&place, workspace.root(), branch, remote)?)
+    }
+}
 
 impl Session<'_> {
     /// The folders of the user's that commands can write.

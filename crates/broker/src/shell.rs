@@ -45,6 +45,7 @@ pub struct ShellCall {
     pub server_data: Vec<Mount>,
     /// Its caller started `sh`, and not bash.
     pub(crate) is_for_sh: bool,
+    pub(crate) is_confirmed: bool,
 }
 
 impl ShellCall {
@@ -57,7 +58,14 @@ impl ShellCall {
             is_awaited: true,
             server_data: Vec::new(),
             is_for_sh: false,
+            is_confirmed: false,
         }
+    }
+
+    /// A text of hobble's own, for which the user's command is the yes. It must start no code of the project's,
+    /// which could use that yes in its place.
+    pub fn confirmed(text: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
+        Self { is_confirmed: true, ..Self::new(Origin::User, text, cwd) }
     }
 
     /// A hook is run as its author wrote it, also where `sh` makes something else of it.
@@ -130,7 +138,7 @@ impl Session<'_> {
         if call.text.contains('\0') {
             return Err(judged.refuse(self, "A command cannot hold a NUL character."));
         }
-        judged.admit(self)
+        if call.is_confirmed { judged.admit_confirmed(self) } else { judged.admit(self) }
     }
 
     /// The command will run in the background.
@@ -174,7 +182,9 @@ pub(crate) fn run_command(
 ) -> Result<Finished, BrokerError> {
     let (session, mut end) = (running.session(), CallEnd::default());
     let folders = running.ask_to_read(running.call().verdict.reads())?;
-    let shell = Shell { running: &running, call, can_write: read_only.is_none(), folders };
+    // What the user makes while hobble only looks is theirs, and must not be set aside.
+    let only_looks = read_only.is_some() || call.is_confirmed && session.is_read_only();
+    let shell = Shell { running: &running, call, can_write: !only_looks, folders };
     let finished = match read_only {
         Some(sandbox) => shell.run(sandbox, &[], &mut streams, &mut end),
         None if shell.has_own_sandbox() => shell.run_confirmed(&mut streams, &mut end),

@@ -43,10 +43,12 @@ pub use integrate::{
     release_killed_merge,
 };
 pub use kept::{KeptCheckouts, remove_kept_checkouts};
+pub use look::look_at;
 pub use merge::Conflict;
 pub use removal::Leftovers;
 pub use spec::{Source, WorktreeKind, WorktreeSpec};
 pub use status::{WorkStatus, WorkStatuses, with_sources};
+pub use task::{ChangedFile, Outgoing};
 pub use task::{CheckState, GRACE_DAYS, TaskSummary, Tidied, Tidying, asked_in_words, delete_hidden_refs};
 pub use task::{
     NewTask, Task, TaskError, TaskName, TaskState, Tasks, Try, open_task, reopen_tasks, result_worktrees,

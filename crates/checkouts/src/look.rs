@@ -9,7 +9,7 @@ use hobble_workspace::Workspace;
 use crate::Result;
 
 /// Nothing is recorded, since looking is no run, and the run that is looked at may still be writing its journal.
-pub(crate) fn look_at<T>(
+pub fn look_at<T>(
     machine: &Machine,
     user: &dyn User,
     root: &Path,

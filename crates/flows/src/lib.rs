@@ -6,6 +6,7 @@ mod auto;
 mod chat;
 mod error;
 mod integrate;
+mod pull_request;
 mod task;
 mod workflow;
 
@@ -16,6 +17,10 @@ pub use auto::{
 pub use chat::{Chat, ChatRun};
 pub use error::FlowError;
 pub use integrate::{CheckOutcome, IntegrateEvent, IntegrationReport, Outcome, TaskOutcome, integrate};
+pub use pull_request::{
+    Ending, Following, OnConcerns, Plan, Published, Publishing, PullRequestError, follow, plan_publishing,
+    publish,
+};
 pub use task::{
     Batch, ByHand, Followed, Follower, Handover, Item, List, Tries, Trouble, is_handed_over, task_name,
 };

@@ -55,8 +55,8 @@ pub use needed::needed_in;
 pub use overview::Overview;
 pub use retention::retention;
 pub use run::{
-    ASSESSOR, Attempt, Call, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice, Point, Question,
-    Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
+    ASSESSOR, Attempt, Call, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice, Point, Pushed,
+    Question, Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
 };
 pub use taken_back::{TakenBack, Undos};
 pub use timeline::{Target, Timeline};

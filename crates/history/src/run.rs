@@ -27,7 +27,7 @@ pub use commits::Commit;
 use commits::Commits;
 pub use nodes::{Attempt, Exchange, NodeRun, NodeRuns, is_part_of, split_name};
 pub use questions::{Question, Questions};
-pub use tasks::{Closed, TaskRecord};
+pub use tasks::{Closed, Pushed, TaskRecord};
 
 /// The name of the graph, and of its one node, by which `auto` judges a run.
 pub const ASSESSOR: &str = "assessor";
@@ -366,6 +366,8 @@ impl Run {
             Purpose::Undo { of, .. } => format!("undo of {of}"),
             Purpose::Integrate { of } => format!("integrate {of}"),
             Purpose::Check { of } => format!("check of a merge of {of}"),
+            Purpose::PullRequest { task, follows: false } => format!("pr {task}"),
+            Purpose::PullRequest { task, follows: true } => format!("pr {task} --follow"),
             Purpose::Save => "save".to_owned(),
         }
     }

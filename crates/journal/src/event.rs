@@ -247,6 +247,11 @@ pub enum Purpose {
     Check {
         of: String,
     },
+    /// `hobble pr`: one push of the task with this name, or the watch on its pull request.
+    PullRequest {
+        task: String,
+        follows: bool,
+    },
     /// `hobble save`.
     #[default]
     Save,

@@ -41,8 +41,16 @@ pub enum TaskChange {
     Restored,
     /// The run `by` has merged it.
     Integrated { by: String },
-    /// The user has merged it with git.
+    /// The user has merged it with git, or its pull request was merged.
     Merged,
+    /// The remote's `branch` has this commit, for a pull request against `base`.
+    Pushed { remote: String, branch: String, base: String, commit: String },
+    /// That branch has a pull request.
+    PullRequestOpened { url: String },
+    /// The run `by` has begun to follow that pull request.
+    Followed { by: String },
+    /// One round of its failures and comments goes to the agent.
+    FeedbackSent { keys: Vec<String> },
     /// hobble has put its branches away, removed it, or brought it back.
     Tidied { remains: Remains },
     /// `integrate` could not take its work as it is.

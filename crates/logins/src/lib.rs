@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod destination;
 mod git;
 mod host_programs;
 mod server;
@@ -22,6 +23,7 @@ use hobble_mounts::{Additions, GitFolders, GitSettings};
 use hobble_policy::{HostRule, Outcome};
 use hobble_sandbox::{Content, Mount};
 
+pub use destination::{Destination, ForgeRepository};
 pub use git::ADDED_REMOTE;
 pub use git::drafts::GitDrafts;
 pub use git::preflight::GitShim;
@@ -52,6 +54,8 @@ pub struct Place<'a> {
 pub struct Logins {
     /// Whether the user sees the question. If not, standing grants have answered it.
     is_asked: bool,
+    /// The command is hobble's own, so it may read the remote that it names.
+    is_confirmed: bool,
     /// Those that the command's own words send data to.
     hosts: BTreeSet<String>,
     /// Set if the command may reach a git remote.
@@ -93,6 +97,15 @@ impl Logins {
             })
             .collect();
         logins
+    }
+
+    /// For a command of hobble's own that the user has asked for. Its reads need no standing grant, and `gh` gets
+    /// the login for the host that it names.
+    pub fn confirm(&mut self) {
+        (self.is_asked, self.is_confirmed) = (true, true);
+        for (call, tool) in &mut self.calls {
+            tool.keep_named_host(call);
+        }
     }
 
     /// All that it gives, in the user's words.

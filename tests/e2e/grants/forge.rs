@@ -19,21 +19,30 @@ const BASIC: &str = "dXNlcjpvcGVuLXNlc2FtZQ==";
 pub(super) const TOKEN: &str = "open-sesame-2";
 const BASIC_TOKEN: &str = "b3Blbi1zZXNhbWUtMjo=";
 
+/// Given a request's method, target and body, it may give a status, and the headers and body that follow.
+type Api = dyn Fn(&str, &str, &[u8]) -> Option<(u16, Vec<u8>)> + Send + Sync;
+
 /// The first line and the body of each request that came with the login.
 #[derive(Clone, Default)]
-pub(super) struct Forge(Arc<Mutex<Vec<String>>>);
+pub(crate) struct Forge(Arc<Mutex<Vec<String>>>);
 
 impl Forge {
-    /// The project's `origin` is private, and its default branch has an unusual name.
-    pub(super) fn start(world: &World) -> Self {
+    /// Serves the repositories in `/home/forge`. `api` sees each request that has the login first.
+    pub(crate) fn listen(world: &World, api: Box<Api>) -> Self {
         let forge = Self::default();
         let log = forge.clone();
         let names = ["git.example.com", "npm.example.com", "other.example.com"];
-        write("/home/ca.pem", accept_tls(&names, move |stream| log.serve(stream)));
+        write("/home/ca.pem", accept_tls(&names, move |stream| log.serve(stream, &api)));
         for name in ["GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"] {
             world.set(name, "/home/ca.pem");
         }
         write("../.git-credentials", format!("https://user:{PASSWORD}@git.example.com\n"));
+        forge
+    }
+
+    /// The project's `origin` is private, and its default branch has an unusual name.
+    pub(super) fn start(world: &World) -> Self {
+        let forge = Self::listen(world, Box::new(|_, _, _| None));
         write("search", SEARCH);
         let script = format!(
             "git config --global credential.helper store && git remote add origin {URL} &&
@@ -46,11 +55,11 @@ impl Forge {
         forge
     }
 
-    pub(super) fn logged_in(&self) -> Vec<String> {
+    pub(crate) fn logged_in(&self) -> Vec<String> {
         self.0.lock().unwrap().clone()
     }
 
-    fn serve(&self, stream: impl Read + Write) {
+    fn serve(&self, stream: impl Read + Write, api: &Api) {
         let (mut stream, mut head) = (BufReader::new(stream), String::new());
         while !head.ends_with("\r\n\r\n") {
             if stream.read_line(&mut head).unwrap_or(0) == 0 {
@@ -82,6 +91,7 @@ impl Forge {
             {
                 (401, b"WWW-Authenticate: Basic realm=\"forge\"\r\n\r\n".to_vec())
             }
+            _ if let Some(answer) = api(method, target, &body) => answer,
             "/hostile" => {
                 let dist = json!({"tarball": "https://npm.example.com/hostile.tgz"});
                 let version =

@@ -1,6 +1,6 @@
 //! What a yes carries, with the real git, ssh, npm and gh, against servers on the test's own loopback.
 
-mod forge;
+pub(crate) mod forge;
 mod git;
 mod stored_logins;
 mod tools;
@@ -8,10 +8,10 @@ mod tools;
 use crate::kit::{HOBBLE, Outcome, Terminal, World};
 
 /// Made up, and unlike any token's format, so that no mask hides a leak.
-const PASSWORD: &str = "open-sesame";
+pub(crate) const PASSWORD: &str = "open-sesame";
 
 /// Looks for the password wherever a sandboxed process could. It does not spell it, or it would find itself.
-const SEARCH: &str = r#"#!/bin/bash
+pub(crate) const SEARCH: &str = r#"#!/bin/bash
 {
     printf 'url=https://git.example.com\n' | GIT_TERMINAL_PROMPT=0 git credential fill
     cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~/.git-credentials ~/.npmrc ~/.config/gh/*

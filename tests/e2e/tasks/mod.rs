@@ -3,10 +3,12 @@
 mod attach;
 mod beside;
 mod closed;
+mod github;
 mod handing_over;
 mod integrate;
 mod leave;
 mod morning;
+mod pr;
 mod queue;
 mod revise;
 mod states;

@@ -166,7 +166,11 @@ fn last_run(catalog: &Catalog, tasks: &Tasks, project: &Path, ready: &[&Task]) -
     let is_about_others = |run: &Run| {
         matches!(
             run.purpose,
-            Purpose::Save | Purpose::Undo { .. } | Purpose::Integrate { .. } | Purpose::Check { .. }
+            Purpose::Save
+                | Purpose::Undo { .. }
+                | Purpose::Integrate { .. }
+                | Purpose::Check { .. }
+                | Purpose::PullRequest { .. }
         ) || run.is_assessment()
     };
     let mut runs = catalog.of(project).filter(|run| !is_about_others(run));

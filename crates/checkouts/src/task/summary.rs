@@ -33,6 +33,10 @@ pub struct TaskSummary {
     pub waits_until: Option<Timestamp>,
     /// Why `integrate` has left it out.
     pub obstacle: Option<Obstacle>,
+    /// The address of its pull request.
+    pub pull_request: Option<String>,
+    /// The run that follows that now.
+    pub follower: Option<RunId>,
     /// The command to type next. A closed task has none.
     pub next: Option<String>,
     pub updated: Timestamp,
@@ -64,12 +68,21 @@ impl TaskSummary {
         let waiting = facts.nodes.iter().find(|node| node.status == Status::Waiting);
         let obstacle = task.record.obstacle.filter(|_| task.state == TaskState::Ready && !task.has_moved);
         let flag = if obstacle.is_some() { " --resolve" } else { "" };
+        let (pushed, follower) = (task.record.pushed.as_ref(), task.follower(catalog));
+        let pull_request = pushed.and_then(|pushed| pushed.url.clone());
         let (detail, verb) = match task.state {
             TaskState::NeedsYou => match task.questions().first() {
                 Some(question) => (Some(asked_in_words(question)), Some("answer")),
                 None => (run.pause.as_ref().map(|why| format!("paused: {why}")), Some("resume")),
             },
-            TaskState::Ready => (obstacle.map(obstacle_in_words), Some("integrate")),
+            TaskState::Ready => match pushed.zip(pull_request.as_ref()).filter(|_| obstacle.is_none()) {
+                Some((_, url)) if follower.is_some() => (Some(format!("following {url}")), Some("watch")),
+                Some((pushed, url)) if task.work().all(|worktree| worktree.commit == pushed.commit) => {
+                    (Some(url.clone()), Some("pr --follow"))
+                }
+                Some((_, url)) => (Some(format!("has more than {url}")), Some("pr")),
+                None => (obstacle.map(obstacle_in_words), Some("integrate")),
+            },
             TaskState::Failed => {
                 let was_stopped = matches!(run.status, Status::Abandoned | Status::Cancelled);
                 (Some(facts.failure()), Some(if was_stopped { "resume" } else { "show" }))
@@ -99,6 +112,8 @@ impl TaskSummary {
             waits_until: waiting.and_then(|node| node.waits_until).filter(|_| !task.state.is_closed()),
             obstacle,
             next: verb.map(|verb| format!("hobble {verb} {}{flag}", task.name())),
+            pull_request,
+            follower,
             updated: run.updated,
         }
     }
@@ -122,6 +137,15 @@ pub fn asked_in_words(question: &Question) -> String {
 }
 
 impl Task {
+    /// The check commands that have passed on it, and whether they have seen its files as they are.
+    pub fn checks(&self) -> (Vec<&str>, CheckState) {
+        let facts = Facts::of(self);
+        let units = facts.nodes.iter().flat_map(|node| [*node].into_iter().chain(&node.instances));
+        let verified = units.filter(|node| node.basis == Some(Basis::Verified));
+        let commands = verified.filter_map(|node| Some(&*node.attempts.last()?.check.as_ref()?.command));
+        (Vec::from_iter(BTreeSet::from_iter(commands)), facts.check())
+    }
+
     /// The last reply of the agent that did its work.
     pub fn last_reply(&self, catalog: &Catalog) -> Option<String> {
         Facts::of(self).reply(catalog)

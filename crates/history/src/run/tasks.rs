@@ -1,6 +1,6 @@
 //! A run's tasks, as far as its own journal knows them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hobble_journal::{Obstacle, Remains, Revised, TaskChange, TaskSpec};
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ pub struct TaskRecord {
     pub spec: TaskSpec,
     /// The try that the user has picked.
     pub picked: Option<String>,
+    pub pushed: Option<Pushed>,
     pub closed: Option<(Timestamp, Closed)>,
     /// The CLI in which the user last took an agent's place, by that agent's node.
     pub runtimes: BTreeMap<String, String>,
@@ -22,6 +23,21 @@ pub struct TaskRecord {
     /// While it is discarded, the nodes that served only it.
     pub discarded_nodes: Vec<String>,
     pub remains: Remains,
+}
+
+/// The branch that a task was last pushed to, and its pull request.
+#[derive(Clone, Default)]
+pub struct Pushed {
+    pub remote: String,
+    pub branch: String,
+    pub base: String,
+    pub commit: String,
+    pub url: Option<String>,
+    /// The run that last followed it.
+    pub follower: Option<String>,
+    /// How often its failures and comments have gone to the agent, and which.
+    pub rounds: usize,
+    pub sent: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +56,7 @@ impl TaskRecord {
         Self {
             spec,
             picked: None,
+            pushed: None,
             closed: None,
             runtimes: BTreeMap::new(),
             merged_by: Vec::new(),
@@ -80,6 +97,17 @@ impl TaskRecord {
                 self.take_up();
             }
             TaskChange::Merged => self.closed = Some((time, Closed::Merged)),
+            TaskChange::Pushed { remote, branch, base, commit } => {
+                let same = self.pushed.take().filter(|last| last.remote == remote && last.branch == branch);
+                self.pushed = Some(Pushed { remote, branch, base, commit, ..same.unwrap_or_default() });
+            }
+            TaskChange::PullRequestOpened { url } => self.pushed.get_or_insert_default().url = Some(url),
+            TaskChange::Followed { by } => self.pushed.get_or_insert_default().follower = Some(by),
+            TaskChange::FeedbackSent { keys } => {
+                let pushed = self.pushed.get_or_insert_default();
+                pushed.rounds += 1;
+                pushed.sent.extend(keys);
+            }
             TaskChange::Tidied { remains } => self.remains = remains,
             TaskChange::Integrated { by } => {
                 self.merged_by.push(by.clone());

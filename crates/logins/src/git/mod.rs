@@ -27,7 +27,7 @@ use hobble_mounts::GitFolders;
 use hobble_policy::Grant;
 
 pub(crate) use push::Push;
-pub(crate) use remote::Remote;
+pub(crate) use remote::{Remote, Scheme};
 pub use settings::ADDED_REMOTE;
 pub(crate) use settings::Git;
 pub(crate) use transport::TRANSPORTS;
@@ -59,7 +59,8 @@ pub(crate) fn may_need_lfs(calls: &[Invocation], folders: Option<&GitFolders>) -
 /// The answer is the exit code.
 pub(crate) fn may_read(server: &Server, url: &str) -> io::Result<Reply> {
     let (git, remote) = parse(server, url)?;
-    let stands = reading(server, git, &remote).grant.is_some_and(|grant| server.is_granted(&grant));
+    let stands = server.logins.is_confirmed
+        || reading(server, git, &remote).grant.is_some_and(|grant| server.is_granted(&grant));
     Ok(Reply::Exit(u8::from(!stands && !is_open(server, &remote))))
 }
 
@@ -87,7 +88,7 @@ pub(crate) fn carry_lfs(
 }
 
 fn open_for_reading(server: &Server, git: &Git, remote: &Remote) -> io::Result<()> {
-    if !is_open(server, remote) {
+    if !is_open(server, remote) && !server.logins.is_confirmed {
         server.require(reading(server, git, remote))?;
         server.unused().remotes.push(remote.clone());
     }

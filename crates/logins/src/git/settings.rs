@@ -163,19 +163,25 @@ impl Git {
     }
 
     /// Where a remote's name, or an address, leads a fetch.
-    pub(crate) fn fetch_address(&self, name: &str) -> Option<Remote> {
+    pub(crate) fn fetch_url(&self, name: &str) -> String {
         let url = self.project.all(&format!("remote.{name}.url")).next().unwrap_or(name);
-        Remote::parse(self.rewritten(url, ".insteadof").as_deref().unwrap_or(url))
+        self.rewritten(url, ".insteadof").unwrap_or_else(|| url.to_owned())
+    }
+
+    pub(crate) fn push_url(&self, name: &str) -> String {
+        let url = self.project.all(&format!("remote.{name}.url")).next().unwrap_or(name);
+        match self.project.all(&format!("remote.{name}.pushurl")).next() {
+            Some(url) => self.fetch_url(url),
+            None => self.rewritten(url, ".pushinsteadof").unwrap_or_else(|| self.fetch_url(url)),
+        }
+    }
+
+    pub(crate) fn fetch_address(&self, name: &str) -> Option<Remote> {
+        Remote::parse(&self.fetch_url(name))
     }
 
     pub(crate) fn push_address(&self, name: &str) -> Option<Remote> {
-        let url = self.project.all(&format!("remote.{name}.url")).next().unwrap_or(name);
-        match self.project.all(&format!("remote.{name}.pushurl")).next() {
-            Some(url) => self.fetch_address(url),
-            None => self
-                .rewritten(url, ".pushinsteadof")
-                .map_or(self.fetch_address(url), |url| Remote::parse(&url)),
-        }
+        Remote::parse(&self.push_url(name))
     }
 
     /// Whether the user has never seen where it leads.
@@ -185,25 +191,25 @@ impl Git {
             .any(|url| self.added.contains(&format!("{name} {url}")))
     }
 
-    /// The user's own.
-    pub(crate) fn remotes(&self) -> impl Iterator<Item = Remote> {
-        let names =
-            self.project.0.iter().filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"));
-        names.filter(|name| !self.is_added(name)).filter_map(|name| self.fetch_address(name))
+    pub(crate) fn remote_names(&self) -> impl Iterator<Item = &str> {
+        self.project.0.iter().filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"))
     }
 
-    /// The one that `gh` would choose.
+    /// The user's own.
+    pub(crate) fn remotes(&self) -> impl Iterator<Item = Remote> {
+        self.remote_names().filter(|name| !self.is_added(name)).filter_map(|name| self.fetch_address(name))
+    }
+
+    /// The name of the one that `gh` would choose.
+    pub(crate) fn forge_remote(&self) -> Option<&str> {
+        let keys = self.project.0.iter().map(|(key, _)| key);
+        let chosen = keys.filter_map(|key| key.strip_prefix("remote.")?.strip_suffix(".gh-resolved"));
+        let mut names = chosen.chain(["upstream", "github", "origin"]).chain(self.remote_names());
+        names.find(|name| !self.is_added(name) && self.fetch_address(name).is_some())
+    }
+
     pub(crate) fn forge_repository(&self) -> Option<Remote> {
-        let chosen = self
-            .project
-            .0
-            .iter()
-            .filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".gh-resolved"));
-        let mut usual = chosen
-            .chain(["upstream", "github", "origin"])
-            .filter(|name| !self.is_added(name))
-            .filter_map(|name| self.fetch_address(name));
-        usual.next().or_else(|| self.remotes().next())
+        self.fetch_address(self.forge_remote()?)
     }
 }
 

@@ -12,7 +12,9 @@ use crate::git::Git;
 use crate::host_programs::HostPrograms;
 use crate::server::Server;
 
-const GITHUB: &str = "github.com";
+pub(crate) const GITHUB: &str = "github.com";
+/// GitHub Actions keeps the logs of jobs in this many storage accounts.
+const LOG_STORES: usize = 20;
 const NEED_NO_LOGIN: [&str; 3] = ["gh completion", "gh help", "gh version"];
 const DOWNLOADS: [&str; 4] = ["gh pr checkout", "gh release download", "gh repo clone", "gh run download"];
 
@@ -30,6 +32,10 @@ impl Logins {
         if asks_about_gh || NEED_NO_LOGIN.contains(&call.name.as_str()) {
             return None;
         }
+        Some(Self::of_user(programs)).filter(|logins| !logins.0.is_empty())
+    }
+
+    pub(crate) fn of_user(programs: &HostPrograms) -> Self {
         let (environment, home) = (&programs.host.environment, &programs.host.places.home);
         let settings = environment.absolute_path("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
         let folder = environment.absolute_path("GH_CONFIG_DIR").unwrap_or_else(|| settings.join("gh"));
@@ -39,9 +45,21 @@ impl Logins {
         let has = |names: &[&str]| !environment.select(names).is_empty();
         let named = environment.get("GH_HOST").filter(|_| has(&["GH_ENTERPRISE_TOKEN"]));
         let hosts = named.into_iter().chain(has(&["GH_TOKEN", "GITHUB_TOKEN"]).then_some(GITHUB));
-        let hosts: Vec<String> =
-            hosts.chain(in_file.filter_map(|line| line.split(':').next())).map(String::from).collect();
-        (!hosts.is_empty()).then_some(Self(hosts))
+        Self(hosts.chain(in_file.filter_map(|line| line.split(':').next())).map(String::from).collect())
+    }
+
+    pub(crate) fn has(&self, host: &str) -> bool {
+        self.0.iter().any(|own| own == host)
+    }
+
+    /// Leaves the one that the call names with `--hostname` or `--repo`, if the user is logged in there.
+    pub(crate) fn keep_named(&mut self, call: &Invocation) {
+        let mut words =
+            call.arguments.iter().flatten().skip_while(|word| *word != "--hostname" && *word != "--repo");
+        if let Some(host) = words.nth(1).and_then(|word| word.split('/').next()).filter(|host| self.has(host))
+        {
+            self.0 = vec![host.to_owned()];
+        }
     }
 
     /// The project's own, if the user is logged in there.
@@ -51,7 +69,7 @@ impl Logins {
         own.as_deref().and_then(among).or(among(GITHUB)).or(self.0.first()).map_or(GITHUB, String::as_str)
     }
 
-    pub(crate) fn login(
+    pub(super) fn login(
         &self,
         server: &Server,
         program: &Path,
@@ -85,6 +103,11 @@ impl Logins {
         let mut hosts =
             vec![if host == GITHUB { host.to_owned() } else { format!("{host}:443") }, format!("*.{host}")];
         hosts.extend((host == GITHUB).then(|| "*.githubusercontent.com".to_owned()));
+        if host == GITHUB && server.logins.is_confirmed {
+            hosts.extend(
+                (0..LOG_STORES).map(|number| format!("productionresultssa{number}.blob.core.windows.net")),
+            );
+        }
         Ok(Login {
             mounts: files
                 .map(|(name, text)| Mount::new(Path::new(private).join(name), Content::File(text)))

@@ -1,6 +1,6 @@
 //! Programs that run whole in a sandbox of their own, with their login.
 
-mod gh;
+pub(crate) mod gh;
 mod npm;
 
 use std::collections::BTreeMap;
@@ -62,6 +62,12 @@ impl Tool {
             _ => listed.as_ref().map(|_| Kind::Listed)?,
         };
         Some(Self { name: name.into(), program: programs.find(name)?, kind, listed })
+    }
+
+    pub(crate) fn keep_named_host(&mut self, call: &Invocation) {
+        if let Kind::Gh(logins) = &mut self.kind {
+            logins.keep_named(call);
+        }
     }
 
     /// The git that these start runs in the command's sandbox, since a repository can make git run anything.
