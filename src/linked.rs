@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::Sender;
 
-use hobble_broker::{Machine, PasteRequest, SandboxTerminal, Stop, User};
+use hobble_broker::{Machine, PasteRequest, SandboxTerminal, Stop, User, served_port};
 use hobble_journal::{Answer, Question, Record, RunId};
 use hobble_policy::{Explain, Masker, Places};
 use hobble_web::{Dashboard, Host, Link, WebError};
@@ -48,8 +48,7 @@ impl<'a> Linked<'a> {
         let Self { machine, args, .. } = self;
         // An earlier run's may hold the port.
         *self.own.lock() = None;
-        let served =
-            Dashboard::running(&machine.places).filter(|port| args.port.is_none_or(|own| own == *port));
+        let served = served_port(&machine.places).filter(|port| args.port.is_none_or(|own| own == *port));
         let port = match served {
             Some(port) => port,
             None => {

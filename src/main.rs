@@ -82,6 +82,7 @@ fn run_command() -> ExitCode {
                 return ExitCode::FAILURE;
             };
             let code = command.run(cli.runtime);
+            hobble_broker::await_notifications();
             // The dashboard may be in the middle of an undo, on another thread.
             std::mem::forget(hobble_checkouts::exit::lock());
             code

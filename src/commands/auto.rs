@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use crate::error::{Result, ensure};
 use hobble_broker::Machine;
-use hobble_flows::{Assessment, AutoEvent, Brief, CycleLimits, GaveUp, Goal, Pursuit};
+use hobble_flows::{Assessment, AutoEvent, Brief, Check, CycleLimits, GaveUp, Goal, Pursuit};
 use hobble_policy::Hinted;
 use serde_json::json;
 
 use super::Context;
+use super::ahead::Ahead;
 use super::goal::{self, GoalArgs};
 use super::invocation::{self, InvocationArgs, dollars};
 use crate::linked::Linked;
@@ -63,14 +64,21 @@ pub(super) fn run(args: &Args, mut context: Context) -> Result<ExitCode> {
         !args.interview || goal::can_interview(),
         Hinted::new("--interview needs a terminal", "put the details in the goal")
     );
-    let brief = Brief {
+    let mut brief = Brief {
         must_change: true,
-        needs_verify: !args.accept_no_build_evidence,
         limits: CycleLimits { cycles: args.max_cycles, budget_usd: args.max_goal_budget_usd },
         ..args.goal.brief(&context, args.invocation.choices())?
     };
     let stop = stop_on_signals()?;
     let terminal = Terminal::new(args.invocation.questions, Progress::EveryCall);
+    let ahead = Ahead { context: &context, terminal: &terminal, stop: &stop };
+    if args.accept_no_build_evidence {
+        ahead.ask_level_and_grants()?;
+    } else {
+        let check = ahead.ask_all(args.goal.verify_cmd.as_deref())?;
+        brief.needs_verify = check != Check::Declined;
+        brief.verify = args.goal.verify(&context, check.command())?;
+    }
     let mut goal = Goal::new(machine, directory, brief, &terminal, &stop)?;
     goal.check_the_start(!args.no_baseline && !args.plan_only)?;
     if args.interview {

@@ -5,13 +5,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use crate::error::{Result, ensure};
+use hobble_broker::Stop;
 use hobble_flows::{Batches, Checks, WrittenPlan, goal_of_plan, pinned_commit, require_writer};
 use hobble_policy::Hinted;
 
 use super::Context;
+use super::ahead::Ahead;
 use super::invocation::time_limit;
 use super::workflow::{WorkflowArgs, read_text};
 use crate::output::{aside, counted, excerpt};
+use crate::terminal::{Progress, Terminal};
 
 #[derive(clap::Args)]
 #[command(
@@ -38,7 +41,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let Args { plan, verify_cmd, verify_timeout, no_baseline, unchanged, workflow } = args;
+    let Args { plan, mut verify_cmd, verify_timeout, no_baseline, unchanged, workflow } = args;
     let context = &Context::on(&workflow.invocation.terms)?;
     // No run's id holds these, so a mistyped path is reported as one.
     let is_file = plan.contains(['/', '.']) || Path::new(&plan).is_file();
@@ -50,6 +53,14 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         require_writer(&context.machine, &first.parse()?)?;
     }
     let batches = Batches::of(&text)?;
+    let (terminal, stop) =
+        (&Terminal::new(workflow.invocation.questions, Progress::NoticesOnly), &Stop::default());
+    let ahead = Ahead { context, terminal, stop };
+    match &verify_cmd[..] {
+        _ if workflow.print_graph => {}
+        [] => verify_cmd.extend(ahead.ask_all(None)?.command()),
+        _ => _ = ahead.ask_level_and_grants()?,
+    }
     let headings = batches.headings();
     aside(&format!("Building in {}:", counted(headings.len(), "step")));
     headings.iter().for_each(|heading| aside(&format!("  {}", excerpt(heading, 100))));

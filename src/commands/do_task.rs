@@ -14,6 +14,7 @@ use hobble_policy::{Hinted, printable};
 use serde_json::json;
 
 use super::Context;
+use super::ahead::Ahead;
 use super::batch::{self, Form};
 use super::invocation::{InvocationArgs, time_limit};
 use super::workflow::{read_text, text_of};
@@ -102,10 +103,16 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let stop = stop_on_signals()?;
     let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
     let verify = |command| VerifyCommand::new(machine, directory, command, args.verify_timeout);
+    let ahead = Ahead { context, terminal: &terminal, stop: &stop };
+    let check = if args.dry_run {
+        args.verify_cmd.clone()
+    } else {
+        ahead.ask_all(args.verify_cmd.as_deref())?.command()
+    };
     let first = list.iter().flat_map(|list| &list.items).map(|item| &item.goal).next();
     let brief = Brief {
         goal: args.goal.as_ref().or(first).cloned().unwrap_or_default(),
-        verify: args.verify_cmd.clone().map(verify).transpose()?,
+        verify: check.map(verify).transpose()?,
         model: args.model.clone(),
         choices: invocation.choices(),
         ..Brief::default()

@@ -28,7 +28,7 @@ pub(super) struct GoalArgs {
     goal: String,
     /// The command that builds and tests the project. hobble runs it, sandboxed, once the work is done
     #[arg(long, value_name = "COMMAND")]
-    verify_cmd: Option<String>,
+    pub(super) verify_cmd: Option<String>,
     /// How long it may take [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = time_limit, requires = "verify_cmd")]
     verify_timeout: Option<Duration>,
@@ -61,12 +61,17 @@ pub(super) struct GoalArgs {
 }
 
 impl GoalArgs {
-    pub(super) fn brief(&self, Context { machine, directory }: &Context, choices: Choices) -> Result<Brief> {
-        let verify = |command| VerifyCommand::new(machine, directory, command, self.verify_timeout);
+    pub(super) fn verify(&self, context: &Context, command: Option<String>) -> Result<Option<VerifyCommand>> {
+        let verify =
+            |command| VerifyCommand::new(&context.machine, &context.directory, command, self.verify_timeout);
+        Ok(command.map(verify).transpose()?)
+    }
+
+    pub(super) fn brief(&self, context: &Context, choices: Choices) -> Result<Brief> {
         Ok(Brief {
             goal: self.goal.clone(),
             inputs: self.inputs.read()?,
-            verify: self.verify_cmd.clone().map(verify).transpose()?,
+            verify: self.verify(context, self.verify_cmd.clone())?,
             conventions: self.conventions.as_deref().map(read_conventions).transpose()?,
             repos: self.repo.clone(),
             in_place: self.in_place,

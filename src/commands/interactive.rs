@@ -4,15 +4,16 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use hobble_agents::{AgentError, Interactive, InteractiveCodex};
 use hobble_broker::{Machine, Stop};
 use hobble_engine::interactive;
-use hobble_flows::ByHand;
+use hobble_flows::{ByHand, VerifyCommand};
 use hobble_history::{Catalog, changes_during, changes_of};
-use hobble_policy::{Hinted, Level};
+use hobble_policy::Hinted;
 use hobble_workspace::Workspace;
 
+use super::ahead::Ahead;
 use super::{Context, TermsArgs};
 use crate::output::{self, aside, dim};
 use crate::report;
@@ -71,7 +72,13 @@ pub(super) fn run<C: Interactive + 'static>(
     let workspace = Workspace::find_for_run(directory, &machine.places)?;
     let find = || find(machine, &workspace, directory, &for_the_cli, &stop);
     if let Some(options) = C::task_options(&for_the_cli)? {
-        let task = ByHand::choose(machine, directory, options, &context.tasks()?)?;
+        let mut task = ByHand::choose(machine, directory, options, &context.tasks()?)?;
+        if let ByHand::New { verify: verify @ None, .. } = &mut task {
+            let command =
+                Ahead { context: &context, terminal: &terminal, stop: &stop }.check(None)?.command();
+            *verify =
+                command.map(|command| VerifyCommand::new(machine, directory, command, None)).transpose()?;
+        }
         return task::work(&context, task, Box::new(find()?), &terminal.without_board(), &stop);
     }
     let cli = find()?;
@@ -122,25 +129,8 @@ fn take_added(words: &[String], added: &mut Vec<PathBuf>) -> Vec<String> {
 
 /// Asks for the level, once for each project.
 pub(super) fn choose_level(context: &Context, terminal: &Terminal, stop: &Stop) -> Result<()> {
-    let (machine, workspace) = (&context.machine, context.workspace()?);
-    let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-    if !has_terminal || machine.terms(Some(workspace.root()))?.level_is_chosen {
-        return Ok(());
-    }
-    let levels = || (1..).zip(Level::ALL);
-    let lines: String =
-        levels().map(|(n, level)| format!("  {n} {level:<9}  {}\n", level.meaning())).collect();
-    let mut text = format!("How closely shall hobble watch the agent in this project?\n{lines}");
-    while let Some(line) = terminal.prompt(&format!("{text}Level [1]: "), stop) {
-        ensure!(stop.reason().is_none(), "stopped before a level was chosen");
-        let named =
-            levels().find(|(n, level)| line.is_empty() || [n.to_string(), level.to_string()].contains(&line));
-        if let Some((_, level)) = named {
-            context.level(Some(level))?;
-            aside(&format!("The level is {level}. `hobble level` changes it."));
-            break;
-        }
-        text = "Type 1, 2 or 3, or just Enter.\n".to_owned();
+    if io::stdin().is_terminal() && io::stdout().is_terminal() {
+        Ahead { context, terminal, stop }.ask_level()?;
     }
     Ok(())
 }

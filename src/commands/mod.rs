@@ -1,5 +1,6 @@
 //! A file per subcommand.
 
+mod ahead;
 mod allow;
 mod answer;
 mod audit;
@@ -37,6 +38,7 @@ mod run;
 mod runs;
 mod save;
 mod serve;
+mod setup;
 mod show;
 mod status;
 mod target;
@@ -46,23 +48,25 @@ mod undo_caches;
 mod watch;
 mod workflow;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_agents::InteractiveClaude;
-use hobble_broker::Machine;
+use hobble_broker::{Machine, Stop, notify_of_failure};
 use hobble_checkouts::{Task, TaskError, TaskName, Tasks, Tidying};
 use hobble_engine::EngineError;
-use hobble_history::{Catalog, Run};
+use hobble_flows::{Answers, FlowError};
+use hobble_history::{Catalog, DetachedLog, Run};
 use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
 use hobble_workspace::{Damage, Store, Workspace};
 
+use ahead::Ahead;
 use invocation::InvocationArgs;
 pub(crate) use run::RuntimeArg;
 
 use crate::output::{self, aside, complain, note, warn};
-use crate::terminal::{Terminal, detach, outlive_terminal, stop_on_signals};
+use crate::terminal::{Progress, Terminal, detach, outlive_terminal, stop_on_signals};
 
 // Deferred, since describing every command's flags would take longer than a `check`.
 #[derive(clap::Subcommand)]
@@ -142,6 +146,8 @@ pub(crate) enum Command {
     Allow(allow::Args),
     /// Show or choose how closely this project is watched
     Level(level::Args),
+    /// Show or change this project's check, and what else was asked ahead
+    Setup(setup::Args),
     /// Let this project's hobble.toml, or a graph, allow what it asks for
     Trust(trust::Args),
     /// Try this machine's protections, and say what to fix
@@ -211,7 +217,13 @@ impl Command {
                 Some(EngineError::Graph(diagnostics)) => aside(&diagnostics.to_string()),
                 _ => complain(&error.explain()),
             }
-            detach::note_failure();
+            // A run that has not finished has sent its own notification.
+            if let Some((run, log)) = detach::note_failure()
+                && !matches!(error.downcast_ref(), Some(FlowError::Unfinished { .. }))
+                && let Ok(Context { machine, .. }) = Context::as_found()
+            {
+                let _ = notify_of_failure(&machine, &run, &failed_unseen(&log));
+            }
             code_of(&error).into()
         })
     }
@@ -257,6 +269,14 @@ impl Command {
         {
             outlive_terminal()?;
         }
+        // These three ask for themselves, together with the verify command.
+        if !matches!(self, Self::Do(_) | Self::Auto(_) | Self::Build(_))
+            && let Some(InvocationArgs { detach: true, terms, questions, .. }) = self.invocation()
+        {
+            let terminal = &Terminal::new(*questions, Progress::NoticesOnly);
+            Ahead { context: &Context::on(terms)?, terminal, stop: &Stop::default() }
+                .ask_level_and_grants()?;
+        }
         match self {
             Self::Doctor(args) => return doctor::run(&args),
             Self::Demo => return demo::run(),
@@ -300,6 +320,7 @@ impl Command {
             Self::MovedFrom(args) => moved_from::run(&args, &Context::as_found()?)?,
             Self::Allow(args) => allow::run(&args, &Context::load()?)?,
             Self::Level(args) => level::run(&args, &Context::load()?)?,
+            Self::Setup(args) => setup::run(&args, &Context::load()?)?,
             Self::Trust(args) => trust::run(&args, &Context::load()?)?,
         }
         Ok(ExitCode::SUCCESS)
@@ -362,6 +383,18 @@ impl Context {
         if let Some(damage) = Damage::take(&Store::folder(&self.machine.places, &self.project())) {
             output::note(&damage.to_string());
         }
+    }
+
+    /// Names the log of each detached command that has failed outside a run, once.
+    fn mention_detached_failures(&self, catalog: &Catalog) {
+        let is_here = |id: &str| catalog.of(&self.project()).any(|run| run.id.as_str() == id);
+        DetachedLog::take_failed(&self.machine.places, is_here)
+            .iter()
+            .for_each(|log| warn(&failed_unseen(log)));
+    }
+
+    fn answers(&self) -> Result<Answers<'_>> {
+        Ok(Answers::new(&self.machine, &self.workspace()?, &self.directory))
     }
 
     /// For finding runs, which may also have been started in a folder that is no workspace.
@@ -438,6 +471,10 @@ impl Context {
         }
         Ok(self.machine.terms(Some(workspace.root()))?.level)
     }
+}
+
+fn failed_unseen(log: &Path) -> String {
+    format!("a detached command has failed. The end of {} says why", log.display())
 }
 
 fn exit(passed: bool) -> ExitCode {

@@ -63,7 +63,9 @@ pub(super) fn run(args: &Args, context: Context) -> Result<()> {
         }
         Result::<_>::Ok(())
     };
-    if let Some(port) = Dashboard::running(places).filter(|port| args.port.is_none_or(|own| own == *port)) {
+    if let Some(port) =
+        hobble_broker::served_port(places).filter(|port| args.port.is_none_or(|own| own == *port))
+    {
         announce(port)?;
         aside("The dashboard is running already. That link signs in one more browser.");
         return Ok(());

@@ -29,6 +29,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let (machine, project, user) = (&context.machine, context.project(), Terminal::quiet());
     context.with_catalog(|catalog| {
+        context.mention_detached_failures(catalog);
         let tasks = if args.all {
             Tasks::read(machine, &user, catalog, &project)?
         } else {

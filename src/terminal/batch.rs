@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hobble_broker::{Stop, User};
 use hobble_history::Run;
@@ -26,13 +27,20 @@ pub(crate) struct TaskUser<'a> {
     name: String,
     /// Its index in [`Shown::tasks`].
     place: usize,
+    has_begun: AtomicBool,
 }
 
 impl Terminal {
     pub(crate) fn for_task<'a>(&'a self, name: &str, host: &'a dyn User) -> TaskUser<'a> {
         let tasks = &mut self.screen().batch.tasks;
         tasks.push((name.to_owned(), Run::default()));
-        TaskUser { terminal: self, host, name: name.to_owned(), place: tasks.len() - 1 }
+        TaskUser {
+            terminal: self,
+            host,
+            name: name.to_owned(),
+            place: tasks.len() - 1,
+            has_begun: false.into(),
+        }
     }
 }
 
@@ -42,6 +50,14 @@ pub(super) fn label(task: Option<&str>, node: &str) -> String {
         Some(task) if node == "work" || node.is_empty() => task.to_owned(),
         Some(task) => format!("{task}/{node}"),
         None => node.to_owned(),
+    }
+}
+
+impl Drop for TaskUser<'_> {
+    fn drop(&mut self) {
+        if !*self.has_begun.get_mut() {
+            detach::note_not_begun(&self.name);
+        }
     }
 }
 
@@ -59,6 +75,7 @@ impl User for TaskUser<'_> {
     }
 
     fn begun(&self, places: &Places, run: &RunId) {
+        self.has_begun.store(true, Ordering::Relaxed);
         self.terminal.begun(places, run);
     }
 

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, thread};
 
@@ -33,8 +34,8 @@ static STAGE: Mutex<Stage> = Mutex::new(Stage::Attached);
 enum Stage {
     /// This is not the second process.
     Attached,
-    Starting(Start),
-    Left(DetachedLog),
+    Starting(Box<Start>),
+    Left(RunId, DetachedLog),
 }
 
 #[derive(Default)]
@@ -45,12 +46,13 @@ struct Start {
     /// How many runs must begin. `None` while those that begin only prepare the work.
     awaited: Option<usize>,
     runs: Vec<RunId>,
+    places: Option<Places>,
 }
 
 /// Makes this the second process. It must be called first thing.
 pub(crate) fn begin() -> io::Result<()> {
     let inherited = hobble_sandbox::take_inherited_fds()?;
-    *STAGE.lock() = Stage::Starting(Start { _inherited: inherited, ..Start::default() });
+    *STAGE.lock() = Stage::Starting(Start { _inherited: inherited, ..Start::default() }.into());
     Ok(())
 }
 
@@ -101,18 +103,41 @@ pub(super) fn is_leaving() -> bool {
     match &*STAGE.lock() {
         Stage::Attached => false,
         Stage::Starting(start) => !start.runs.is_empty(),
-        Stage::Left(_) => true,
+        Stage::Left(..) => true,
     }
 }
 
-/// Counts a run that is on record with its tasks, and leaves if it is the last that is awaited.
+/// Counts a run that is on record with its tasks.
 pub(crate) fn note_begun(places: &Places, run: &RunId) {
+    advance(|start| {
+        start.runs.push(run.clone());
+        start.places.get_or_insert_with(|| places.clone());
+    });
+}
+
+/// Counts a task that could not begin, so that the others are not waited for.
+pub(super) fn note_not_begun(task: &str) {
+    advance(|start| {
+        if !start.runs.is_empty() {
+            warn(&format!("{task} could not begin. The log will say why, once the others have ended"));
+        }
+        start.awaited = start.awaited.map(|count| count.saturating_sub(1));
+    });
+}
+
+/// Leaves if no run is awaited after `change`.
+fn advance(change: impl FnOnce(&mut Start)) {
     let mut stage = STAGE.lock();
-    let Stage::Starting(start @ Start { awaited: Some(_), .. }) = &mut *stage else { return };
-    start.runs.push(run.clone());
-    if start.awaited == Some(start.runs.len()) {
+    let Stage::Starting(start) = &mut *stage else { return };
+    if start.awaited.is_none() {
+        return;
+    }
+    change(start);
+    if start.awaited == Some(start.runs.len())
+        && let (Some(places), Some(run)) = (&start.places, start.runs.first())
+    {
         match start.leave(places, run) {
-            Ok(log) => *stage = Stage::Left(log),
+            Ok(log) => *stage = Stage::Left(run.clone(), log),
             Err(error) => {
                 warn(&format!("hobble cannot detach, so the work goes on here: {}", error.explain()))
             }
@@ -147,14 +172,14 @@ impl Start {
 }
 
 pub(super) fn trim_log() {
-    if let Stage::Left(log) = &*STAGE.lock() {
+    if let Stage::Left(_, log) = &*STAGE.lock() {
         let _ = log.trim();
     }
 }
 
-/// For an error that no run's record holds.
-pub(crate) fn note_failure() {
-    if let Stage::Left(log) = &*STAGE.lock() {
-        let _ = log.mark_failed();
-    }
+/// For an error that ends the command. If hobble has left, gives its log and the run that this is named after.
+pub(crate) fn note_failure() -> Option<(RunId, PathBuf)> {
+    let Stage::Left(run, log) = &*STAGE.lock() else { return None };
+    let _ = log.mark_failed();
+    Some((run.clone(), log.path().to_owned()))
 }

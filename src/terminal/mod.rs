@@ -107,12 +107,14 @@ impl Terminal {
         Input(self.asking.clone())
     }
 
-    /// Whether somebody is there to answer.
+    /// Whether somebody is there to answer now.
     pub(crate) fn can_ask(&self) -> bool {
-        let (stdin, stderr) = (io::stdin(), io::stderr());
-        self.questions != Questions::Refuse
-            && (stdin.is_terminal() || stderr.is_terminal())
-            && !(is_in_background(&stdin) || is_in_background(&stderr))
+        self.is_reachable() && !(is_in_background(io::stdin()) || is_in_background(io::stderr()))
+    }
+
+    fn is_reachable(&self) -> bool {
+        let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
+        self.questions != Questions::Refuse && has_terminal && !detach::is_leaving()
     }
 
     /// Asks for a yes or no. `None` if there is no terminal.
@@ -129,12 +131,8 @@ impl Terminal {
     /// unattended command includes one that is closed meanwhile.
     pub(crate) fn line(&self, text: &str, stop: &Stop) -> Option<String> {
         let (stdin, stderr) = (io::stdin(), io::stderr());
-        if self.questions == Questions::Refuse || !(stdin.is_terminal() || stderr.is_terminal()) {
-            return None;
-        }
-        // A job in the background would be suspended, with all its other work.
-        if detach::is_leaving() || is_unattended() && (is_in_background(&stdin) || is_in_background(&stderr))
-        {
+        // From the background, a question would suspend all of a run's work.
+        if !self.is_reachable() || is_unattended() && !self.can_ask() {
             return None;
         }
         let (keys, screen) = (this_or_the_terminal(stdin.as_fd())?, this_or_the_terminal(stderr.as_fd())?);
@@ -225,7 +223,14 @@ impl Terminal {
             Some("a" | "always") if question.takes(Answer::Always) => Answer::Always,
             Some("everywhere") if question.takes(Answer::Everywhere) => Answer::Everywhere,
             Some(_) => Answer::No,
-            None => Answer::NobodyToAsk,
+            None => {
+                if self.can_be_waited_for() {
+                    let text =
+                        format!("{who}, and waits for `hobble answer`: {}", excerpt(&question.what, 200));
+                    self.screen().show(output::labelled("note", Colour::Yellow, &text));
+                }
+                Answer::NobodyToAsk
+            }
         }
     }
 }

@@ -150,6 +150,7 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
             "echo 'nodes: [{id: a, prompt: go}, {id: b, type: gate, depends_on: [a]}]' > ~/gate.yaml
              hobble run ~/gate.yaml; [ $? = 2 ]"
         }
+        _ if command.starts_with("hobble claude -w") => "hobble setup --verify-cmd none",
         _ if command.starts_with("hobble put-back") => {
             "echo 'mkdir web; echo use nix > web/.envrc' > make.sh && hobble exec sh make.sh"
         }

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use crate::activity::Activity;
 use crate::ask::OpenQuestions;
-use crate::notify::notify;
+use crate::notify::{Notifier, Subject};
 use crate::open_workspace::OpenWorkspace;
 use crate::slots::Slots;
 use crate::upkeep::Revocable;
@@ -188,9 +188,13 @@ fn take_up<'a>(
         None => (new_journal(machine)?, started(directory, roots, purpose), 0, 0),
     };
     let broker = Broker::new(machine, user, journal, masker, Vec::new());
-    let broker = Broker { calls: calls.into(), is_graph, is_in_worktrees, ..broker };
+    let broker = Broker { calls: calls.into(), is_in_worktrees, ..broker };
     broker.questions.count.store(questions, Ordering::Relaxed);
     user.meet(broker.journal.id());
+    if is_graph {
+        // If it cannot start, that is said when the subject is set. There is no record to say it in yet.
+        let _ = broker.notifier.watch(machine, broker.journal.id(), None);
+    }
     Ok((broker, first))
 }
 
@@ -295,8 +299,8 @@ pub struct Broker<'a> {
     user: &'a dyn User,
     journal: Journal,
     masker: Masker,
-    is_graph: bool,
     is_in_worktrees: bool,
+    notifier: Notifier,
     workspaces: Vec<Arc<OpenWorkspace>>,
     /// The private checkouts, which come and go.
     checkouts: Mutex<Vec<Arc<OpenWorkspace>>>,
@@ -335,8 +339,8 @@ impl<'a> Broker<'a> {
             user,
             journal,
             masker,
-            is_graph: false,
             is_in_worktrees: false,
+            notifier: Notifier::default(),
             workspaces: open.into_iter().map(Arc::new).collect(),
             checkouts: Mutex::default(),
             calls: AtomicU64::new(0),
@@ -479,7 +483,19 @@ impl<'a> Broker<'a> {
     pub(crate) fn record_as(&self, event: Event, durable: bool) -> Result<(), BrokerError> {
         let record = if durable { self.journal.append_durably(event) } else { self.journal.append(event) }?;
         self.user.observe(&record);
-        notify(self.machine, self.journal.id(), self.is_graph, &record.event)
+        self.notify(|notifier, machine, run| notifier.observe(machine, run, &record.event))
+    }
+
+    /// Says what a graph's run is to the user, once its tasks are on record.
+    pub fn set_subject(&self, subject: Subject) -> Result<(), BrokerError> {
+        self.notify(|notifier, machine, run| notifier.watch(machine, run, Some(subject)))
+    }
+
+    pub(crate) fn notify(
+        &self,
+        send: impl FnOnce(&Notifier, &Machine, &RunId) -> std::io::Result<()>,
+    ) -> Result<(), BrokerError> {
+        send(&self.notifier, self.machine, self.journal.id())
             .or_else(|error| self.notice(None, &format!("your `notify` command could not start: {error}")))
     }
 
@@ -521,6 +537,10 @@ impl<'a> Broker<'a> {
 
     pub(crate) fn activity(&self) -> &Activity {
         &self.activity
+    }
+
+    pub(crate) fn notifier(&self) -> &Notifier {
+        &self.notifier
     }
 
     pub(crate) fn questions(&self) -> &OpenQuestions {

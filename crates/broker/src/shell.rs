@@ -7,13 +7,14 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{fmt, thread};
 
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use hobble_logins::{GitDrafts, Server};
 use hobble_mounts::{BASH, work_variables};
-use hobble_policy::random_name;
+use hobble_policy::{Limit, random_name};
 use hobble_sandbox::{Command, Gap, Mount, Sandbox};
 use parking_lot::Mutex;
 
@@ -43,6 +44,8 @@ pub struct ShellCall {
     pub is_awaited: bool,
     /// With any, it runs in a sandbox of its own, and takes no cache or search path that commands can write.
     pub server_data: Vec<Mount>,
+    /// The agent's own limit. Like the others, it leaves out the time for which a question is open.
+    pub time_limit: Option<Duration>,
     /// Its caller started `sh`, and not bash.
     pub(crate) is_for_sh: bool,
     pub(crate) is_confirmed: bool,
@@ -57,6 +60,7 @@ impl ShellCall {
             variables: BTreeMap::new(),
             is_awaited: true,
             server_data: Vec::new(),
+            time_limit: None,
             is_for_sh: false,
             is_confirmed: false,
         }
@@ -115,6 +119,7 @@ pub struct Finished {
     pub has_background_processes: bool,
     /// It was given a secret or a login, so what it printed may be that secret.
     pub had_grant: bool,
+    pub has_timed_out: bool,
 }
 
 impl Session<'_> {
@@ -145,6 +150,12 @@ impl Session<'_> {
     pub fn expect_no_wait(&self, ticket: &Ticket) {
         if let Some(pending) = self.tickets().lock().get_mut(&ticket.0) {
             pending.call.is_awaited = false;
+        }
+    }
+
+    pub fn limit_time(&self, ticket: &Ticket, limit: Duration) {
+        if let Some(pending) = self.tickets().lock().get_mut(&ticket.0) {
+            pending.call.time_limit = Some(limit);
         }
     }
 
@@ -301,12 +312,21 @@ impl Shell<'_> {
         let writer = self.can_write.then(|| session.watch(Some(&judged.verdict))).transpose()?;
         let process = self.running.spawn(sandbox, command, &fds)?;
         drop((stdin, stdout, stderr));
-        let hit = pump.until_exit(&process, streams, &terms.limits, Some(&online));
+        let own_limit = call.time_limit.filter(|limit| *limit < terms.limits.time());
+        let limits = own_limit.map_or(terms.limits, |limit| terms.limits.with_time(limit));
+        let hit = pump.until_exit(&process, streams, &limits, Some(&online));
         end.traffic.add(online.close());
         end.traffic.add(sandbox.take_traffic());
         end.output = pump.last_words();
         let (hit, ended) = (hit?, process.wait()?);
-        let mut remarks = Vec::from_iter(hit.or(ended.limit).map(|limit| terms.limits.report(limit)));
+        let mut remarks = Vec::new();
+        match (hit.or(ended.limit), own_limit) {
+            (Some(Limit::Time), Some(limit)) => {
+                self.tell_agent(&format!("timed out after {limit:?}."), streams)
+            }
+            (Some(limit), _) => remarks.push(limits.report(limit)),
+            (None, _) => {}
+        }
         if let Some(writer) = writer {
             let remains = match (self.has_own_sandbox(), ended.has_background_processes) {
                 (_, true) => Remains::Processes,
@@ -333,6 +353,7 @@ impl Shell<'_> {
             exit: ended.code,
             has_background_processes: ended.has_background_processes,
             had_grant: self.has_grant(),
+            has_timed_out: hit == Some(Limit::Time),
             directory: path.pop_if(|end| *end == b'\n').map(|_| OsString::from_vec(path).into()),
         })
     }

@@ -7,6 +7,7 @@ use hobble_history::{TakenBack, Undos};
 use hobble_journal::{Moment, Runs};
 use hobble_policy::{Explain, Masked, Masker, printable_line};
 
+use crate::notify::Notifier;
 use crate::{Broker, BrokerError, Session};
 
 const MAX_PROMPT_CHARS: usize = 500;
@@ -29,6 +30,7 @@ impl Session<'_> {
     /// As the user's `prompt` goes to the agent. Gives what the agent must be told with it.
     pub fn begin_turn(&self, prompt: &str, undos: &mut Undos) -> Result<Option<Masked>, BrokerError> {
         self.broker().activity().begin_turn()?;
+        self.broker().notifier().begin_turn();
         let begun = self.save_and_gather(prompt, undos);
         if begun.is_err() {
             self.broker().activity().end_turn()?;
@@ -39,7 +41,15 @@ impl Session<'_> {
     pub fn end_turn(&self) -> Result<(), BrokerError> {
         let saved = self.broker().save_point(&self.scope().workspace, Moment::TurnEnd);
         self.broker().activity().end_turn()?;
+        self.broker().notify(Notifier::end_turn)?;
         saved.map(drop)
+    }
+
+    /// As the agent puts a question of its own to the user who sits in front of it.
+    pub fn announce_dialog(&self) -> Result<(), BrokerError> {
+        self.broker().notify(|notifier, machine, run| {
+            notifier.turn_waits(machine, run, "the agent asks you something")
+        })
     }
 
     fn save_and_gather(&self, prompt: &str, undos: &mut Undos) -> Result<Option<Masked>, BrokerError> {

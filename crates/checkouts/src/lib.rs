@@ -52,5 +52,6 @@ pub use task::{ChangedFile, Outgoing};
 pub use task::{CheckState, GRACE_DAYS, TaskSummary, Tidied, Tidying, asked_in_words, delete_hidden_refs};
 pub use task::{
     NewTask, Task, TaskError, TaskName, TaskState, Tasks, Try, open_task, reopen_tasks, result_worktrees,
+    task_news,
 };
 pub use worktrees::Checkouts;

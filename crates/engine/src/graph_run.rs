@@ -19,10 +19,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hobble_broker::{
-    Broker, BrokerError, Earlier, End as RunEnd, Machine, Place, Queue, Start, Stop, Survey, User,
+    Broker, BrokerError, Earlier, End as RunEnd, Machine, Place, Queue, Start, Stop, Subject, Survey, User,
     with_queued_run, with_run,
 };
-use hobble_checkouts::NewTask;
+use hobble_checkouts::{NewTask, task_news};
 use hobble_graph::{End, Graph, Node, OnFail, Rules, Scheduler, Work};
 use hobble_history::{Catalog, Run};
 use hobble_journal::{Choices, Event, NoticeKind, Purpose, RunId};
@@ -53,6 +53,8 @@ pub struct GraphRun {
     pub batch: Option<String>,
     /// Set if the user takes an agent's place, with their own interactive CLI.
     pub attendance: Option<Arc<Attendance>>,
+    /// It only prepares or judges other work, as a baseline or a planner does.
+    pub is_step: bool,
 }
 
 /// Where an invocation takes over.
@@ -73,6 +75,7 @@ impl GraphRun {
             task: None,
             batch: None,
             attendance: None,
+            is_step: false,
         }
     }
 
@@ -167,6 +170,7 @@ pub(crate) fn run_invocation(
             admission::pin_heads(&live)?;
         }
         tasks::open_tasks(&live, run.task.as_ref())?;
+        broker.set_subject(Subject { is_step: run.is_step, tasks: task_news })?;
         user.begun(&machine.places, broker.journal().id());
         Ok::<_, EngineError>(())
     };

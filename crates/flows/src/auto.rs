@@ -30,6 +30,7 @@ pub use cycles::{AutoEvent, Cycle, CycleLimits, GaveUp, Pursuit};
 pub use planning::SavedPlan;
 use repositories::Repositories;
 pub use verify::VerifyCommand;
+pub(crate) use verify::build_evidence;
 
 /// Starts the names of the inputs that hobble adds.
 const OWN_INPUT: &str = "auto.";
@@ -97,6 +98,8 @@ pub struct Goal<'a> {
     pub(crate) batch: OpenBatch,
     /// The task that the next run of the work opens.
     task: NewTask,
+    /// Its plans are run too.
+    is_pursued: bool,
 }
 
 impl<'a> Goal<'a> {
@@ -140,6 +143,7 @@ impl<'a> Goal<'a> {
             spent: (0.0, true),
             batch: Runs::new(&machine.places).open_batch()?,
             task: NewTask::default(),
+            is_pursued: false,
         })
     }
 
@@ -181,12 +185,9 @@ impl<'a> Goal<'a> {
         });
         let file = GraphFile::from_memory(title, hobble_graph::as_yaml(&graph))?;
         let Choices { runtime, fallback, budget_usd, max_wait, .. } = self.brief.choices.clone();
-        let id = self.run(
-            file,
-            inputs,
-            Choices { runtime, fallback, budget_usd, max_wait, ..Choices::default() },
-            self.user,
-        )?;
+        let choices = Choices { runtime, fallback, budget_usd, max_wait, ..Choices::default() };
+        // Where only a plan is wanted, the planner's run is the work.
+        let id = self.run(file, inputs, choices, self.user, self.is_pursued || title == "baseline")?;
         let run = Catalog::open(&self.machine.places)?.read(&id)?;
         self.count(&run);
         Ok(run)
@@ -198,13 +199,14 @@ impl<'a> Goal<'a> {
         inputs: Inputs,
         choices: Choices,
         user: &dyn User,
+        is_step: bool,
     ) -> Result<RunId, FlowError> {
         let prepared = Prepared::new(self.machine, file, inputs, self.directory, choices.runtime.as_slice())?;
         let (task, batch) = (Some(self.task.clone()), Some(self.batch.name().to_owned()));
         Ok(run_graph(
             self.machine,
             user,
-            &GraphRun { choices, task, batch, ..GraphRun::new(prepared) },
+            &GraphRun { choices, task, batch, is_step, ..GraphRun::new(prepared) },
             self.stop,
         )?)
     }

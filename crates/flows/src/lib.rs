@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod ahead;
 mod auto;
 mod chat;
 mod error;
@@ -10,6 +11,7 @@ mod pull_request;
 mod task;
 mod workflow;
 
+pub use ahead::{Answers, Check};
 pub use auto::{
     Assessment, AutoEvent, Brief, Cycle, CycleLimits, GaveUp, Goal, Helpers, Pursuit, SavedPlan,
     VerifyCommand, require_baseline,

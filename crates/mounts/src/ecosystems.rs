@@ -28,6 +28,28 @@ pub(crate) struct Ecosystem {
     pub(crate) settings: &'static [SettingsFile],
     /// Variables that are passed on, in either case, less the logins in their addresses. A `*` is any text.
     pub(crate) variables: &'static str,
+    pub(crate) packages: Packaging,
+}
+
+/// How to foresee where a project's packages come from.
+pub(crate) struct Packaging {
+    /// Files that show a project to use this ecosystem.
+    pub(crate) files: &'static str,
+    /// What stands before a package's address in those files, in lower case and with only the letters. Other
+    /// addresses there are of home pages and sponsors.
+    pub(crate) keys: &'static str,
+    /// A command that prints the addresses that the package manager has built in.
+    pub(crate) ask: &'static [&'static str],
+    /// Whether installing is a step of its own, which needs a yes.
+    pub(crate) needs_install: bool,
+}
+
+const fn installed(files: &'static str, keys: &'static str) -> Packaging {
+    Packaging { files, keys, ask: &[], needs_install: true }
+}
+
+const fn fetched(files: &'static str, keys: &'static str) -> Packaging {
+    Packaging { needs_install: false, ..installed(files, keys) }
 }
 
 pub(crate) enum Move {
@@ -99,7 +121,10 @@ const NOTHING: Ecosystem = Ecosystem {
     caches: &[],
     settings: &[],
     variables: "",
+    packages: fetched("", ""),
 };
+
+const ASK_PIP: &str = "from pip._internal.models.index import PyPI as p; print(p.simple_url, 'https://' + p.file_storage_domain)";
 
 const fn cache(name: &'static str, at: &'static str, kind: CacheKind) -> CacheSpec {
     CacheSpec {
@@ -162,6 +187,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
         }],
         variables: "CARGO_NET_GIT_FETCH_WITH_CLI CARGO_REGISTRIES_*_INDEX CARGO_REGISTRIES_*_PROTOCOL \
             CARGO_REGISTRY_DEFAULT RUSTFLAGS RUSTUP_AUTO_INSTALL RUSTUP_TOOLCHAIN RUST_BACKTRACE RUST_LOG",
+        packages: fetched("Cargo.lock Cargo.toml", "source sourcesparse"),
         ..NOTHING
     },
     // Python: pip, uv and Poetry
@@ -205,6 +231,13 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
         variables: "PIP_*INDEX_URL PIP_*TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK PIP_FIND_LINKS PIP_NO_INDEX \
             PIP_TRUSTED_HOST PYENV_VERSION PYTHONDONTWRITEBYTECODE PYTHONPATH PYTHONUNBUFFERED UV_*INDEX \
             UV_*INDEX_URL UV_INDEX_STRATEGY UV_NATIVE_TLS UV_SYSTEM_CERTS",
+        packages: Packaging {
+            ask: &["python3", "-I", "-c", ASK_PIP],
+            ..installed(
+                "Pipfile.lock pdm.lock poetry.lock pylock.toml pyproject.toml requirements*.txt uv.lock",
+                "registry url",
+            )
+        },
         ..NOTHING
     },
     // conda and mamba
@@ -227,6 +260,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             keys: "channel_alias channel_priority channels custom_channels/* default_channels solver ssl_verify",
         }],
         variables: "CONDA_CHANNELS CONDA_CHANNEL_ALIAS CONDA_DEFAULT_ENV CONDA_EXE CONDA_SHLVL MAMBA_EXE",
+        packages: installed("conda-lock.yml environment.yml pixi.lock", "conda url"),
         ..NOTHING
     },
     // Node.js: npm and Corepack, and the browsers that tests drive
@@ -256,6 +290,10 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             keys: NPM_KEYS,
         }],
         variables: "COREPACK_NPM_REGISTRY NPM_CONFIG_*REGISTRY",
+        packages: Packaging {
+            ask: &["npm", "config", "get", "registry", "--no-update-notifier"],
+            ..installed("npm-shrinkwrap.json package-lock.json package.json", "resolved")
+        },
         ..NOTHING
     },
     // pnpm, which has its settings in `rc` up to version 10
@@ -279,6 +317,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             ),
         ],
         variables: "PNPM_CONFIG_*REGISTRY",
+        packages: installed("pnpm-lock.yaml", "tarball"),
         ..NOTHING
     },
     // Yarn
@@ -300,6 +339,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             ),
         ],
         variables: "YARN_NPM_REGISTRY_SERVER YARN_REGISTRY",
+        packages: installed("yarn.lock", "resolved"),
         ..NOTHING
     },
     // Bun
@@ -321,6 +361,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
                 install/scopes/* install/scopes/*/url",
         }],
         variables: "BUN_CONFIG_REGISTRY",
+        packages: installed("bun.lock", ""),
         ..NOTHING
     },
     // Go
@@ -348,6 +389,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
         ],
         settings: &[file(".config/go/env", Ini, GO_SETTINGS)],
         variables: GO_SETTINGS,
+        packages: Packaging { ask: &["go", "env", "GOPROXY"], ..fetched("go.sum", "") },
         ..NOTHING
     },
     // Java and Maven
@@ -366,6 +408,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             file(".m2/settings.xml", Xml, MAVEN_KEYS),
             file("/etc/maven/settings.xml", Xml, MAVEN_KEYS),
         ],
+        packages: fetched("pom.xml", ""),
         ..NOTHING
     },
     // Gradle
@@ -398,6 +441,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             file(".gradle/init.d/*.gradle", GradleScript, ""),
             file(".gradle/init.d/*.gradle.kts", GradleScript, ""),
         ],
+        packages: fetched("build.gradle build.gradle.kts", ""),
         ..NOTHING
     },
     // Ruby
@@ -420,6 +464,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
         ],
         variables: "BUNDLE_FROZEN BUNDLE_GEMFILE BUNDLE_JOBS BUNDLE_MIRROR__* BUNDLE_PATH BUNDLE_WITHOUT GEM_HOME \
             GEM_PATH RBENV_VERSION",
+        packages: installed("Gemfile.lock", "remote"),
         ..NOTHING
     },
     // PHP and Composer, which uses `~/.composer` inside
@@ -442,6 +487,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             repositories/type repositories/url repositories/*/type repositories/*/url",
         )],
         variables: "COMPOSER_MEMORY_LIMIT XDEBUG_MODE",
+        packages: installed("composer.lock", "typezipurl"),
         ..NOTHING
     },
     // .NET
@@ -464,6 +510,7 @@ pub(crate) const ECOSYSTEMS: &[Ecosystem] = &[
             "disabledPackageSources/* packageSourceMapping/** packageSources/*",
         )],
         variables: "DOTNET_CLI_TELEMETRY_OPTOUT DOTNET_NOLOGO DOTNET_ROLL_FORWARD DOTNET_SYSTEM_GLOBALIZATION_INVARIANT",
+        packages: fetched("*.csproj *.sln", ""),
         ..NOTHING
     },
     // C and C++, with ccache

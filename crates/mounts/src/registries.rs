@@ -19,7 +19,10 @@ const CERTIFICATE_KEYS: [&str; 7] =
     [":ssl_ca_cert", "BUNDLE_SSL_CA_CERT", "cafile", "cainfo", "cert", "httpsCaFilePath", "ssl_verify"];
 
 pub(crate) fn variables(host: Host) -> impl Iterator<Item = (String, String)> {
-    let patterns = Vec::from_iter(all(|ecosystem| ecosystem.variables));
+    variables_among(host, all(|ecosystem| ecosystem.variables).collect())
+}
+
+fn variables_among(host: Host, patterns: Vec<&'static str>) -> impl Iterator<Item = (String, String)> {
     // Only npm and its like take their variables in either case.
     let is_listed = move |name: &str| {
         let name = if name.contains('_') { name.to_ascii_uppercase() } else { name.to_owned() };
@@ -30,8 +33,24 @@ pub(crate) fn variables(host: Host) -> impl Iterator<Item = (String, String)> {
 }
 
 pub(crate) fn files(locations: Locations) -> Vec<Mount> {
+    files_of(locations, ECOSYSTEMS)
+}
+
+/// What commands get of one ecosystem's settings and variables.
+pub(crate) fn texts(locations: Locations, ecosystem: &Ecosystem) -> Vec<String> {
+    let variables = variables_among(locations.host, ecosystem.variables.split_whitespace().collect());
+    let mut texts = Vec::from_iter(variables.map(|(_, value)| value));
+    for mount in files_of(locations, std::slice::from_ref(ecosystem)) {
+        if let Content::File(text) = mount.content {
+            texts.push(text);
+        }
+    }
+    texts
+}
+
+fn files_of(locations: Locations, ecosystems: &[Ecosystem]) -> Vec<Mount> {
     let mut files = Files { locations, mounts: Vec::new(), bundles: BTreeMap::new() };
-    for file in ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.settings) {
+    for file in ecosystems.iter().flat_map(|ecosystem| ecosystem.settings) {
         match file.at.rsplit_once('/').filter(|(_, name)| name.contains('*')) {
             Some((folder, name)) => {
                 for source in matching(&locations.find(folder), name) {

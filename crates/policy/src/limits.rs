@@ -52,6 +52,10 @@ impl Limits {
         self.time.unwrap_or(Duration::from_hours(24))
     }
 
+    pub fn with_time(self, time: Duration) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
     /// These limits, and those of `other` where these say nothing.
     pub fn or(self, other: Self) -> Self {
         Self {

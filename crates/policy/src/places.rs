@@ -88,6 +88,11 @@ impl Places {
         self.state.join("quarantine")
     }
 
+    /// The dashboard's keys, and the port that it is served on.
+    pub fn dashboard(&self) -> PathBuf {
+        self.state.join("dashboard")
+    }
+
     /// What commands with `--detach` have printed.
     pub fn detached_logs(&self) -> PathBuf {
         self.state.join("logs")

@@ -38,7 +38,7 @@ pub(crate) fn is_signed(key: &Key, text: &str, signature: &str) -> bool {
 
 impl Keys {
     pub fn new(places: &Places) -> Self {
-        Self { folder: crate::server::folder(places).join("keys-1") }
+        Self { folder: places.dashboard().join("keys-1") }
     }
 
     pub fn script_token(&self) -> Result<String, WebError> {

@@ -1,15 +1,14 @@
 //! The dashboard's life: it takes a port on the loopback address, shares one [`State`] among its requests, and
 //! at its end waits for the work that they began.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{Machine, Stop, StopReason};
+use hobble_broker::{DEFAULT_PORT, Machine, Stop, StopReason, note_own_port};
 use hobble_journal::RunId;
 use hobble_policy::{Hinted, Places, create_private_dir, random_name};
 use parking_lot::{Mutex, RwLock};
@@ -19,7 +18,6 @@ use crate::cards::Cards;
 use crate::error::HttpError;
 use crate::{Keys, WebError, connection};
 
-const DEFAULT_PORT: u16 = 8642;
 /// Requests and resumed runs do a main thread's work, so their threads get as much stack.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
 /// The time for an open page to fetch how the run ended, before the run's own server goes.
@@ -75,18 +73,7 @@ impl State {
     }
 }
 
-pub(crate) fn folder(places: &Places) -> PathBuf {
-    places.journals().join("dashboard")
-}
-
 impl Dashboard {
-    /// The port of the user's `hobble serve`, if one is running.
-    pub fn running(places: &Places) -> Option<u16> {
-        let file = File::open(folder(places).join("port")).ok()?;
-        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
-        io::read_to_string(file).ok()?.parse().ok()
-    }
-
     pub fn start(
         machine: Machine,
         port: Option<u16>,
@@ -104,7 +91,7 @@ impl Dashboard {
         let listener = listener.map_err(failed)?;
         let (places, port) = (&machine.places, listener.local_addr().map_err(failed)?.port());
         let claim = (host == Host::Serve).then(|| claim(places, port)).transpose();
-        let claim = claim.map_err(|cause| WebError::Files { path: folder(places), cause })?.flatten();
+        let claim = claim.map_err(|cause| WebError::Files { path: places.dashboard(), cause })?.flatten();
         let state = Arc::new(State {
             access: Access { keys: Keys::new(places), port, challenge: random_name().map_err(failed)? },
             cards: Cards::new(places),
@@ -117,6 +104,7 @@ impl Dashboard {
             machine,
         });
         connection::serve(listener, state.clone()).map_err(failed)?;
+        note_own_port(port);
         Ok(Self { state, _claim: claim })
     }
 
@@ -137,8 +125,8 @@ impl Drop for Dashboard {
 
 /// Tells other hobble processes where to link to. `None` if another `hobble serve` does.
 fn claim(places: &Places, port: u16) -> io::Result<Option<File>> {
-    create_private_dir(&folder(places))?;
-    let mut file = fs::OpenOptions::new().append(true).create(true).open(folder(places).join("port"))?;
+    create_private_dir(&places.dashboard())?;
+    let mut file = fs::OpenOptions::new().append(true).create(true).open(places.dashboard().join("port"))?;
     if file.try_lock().is_err() {
         return Ok(None);
     }

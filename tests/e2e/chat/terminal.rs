@@ -156,6 +156,7 @@ fn questions_are_plain_and_a_server_opens_to_the_user_only_after_a_yes() {
             reply("It is up."),
         ];
         let model = in_order(world, turns);
+        let mut told = world.notifications("$HOBBLE_EVENT $HOBBLE_MESSAGE");
         let mut screen = start(world, "careful");
         screen.say("make a page");
         let mut answer = |parts: &[&str], keys: &str| {
@@ -171,6 +172,7 @@ fn questions_are_plain_and_a_server_opens_to_the_user_only_after_a_yes() {
         prompt(&mut screen);
         world.outside("curl -s localhost:8100/page.html").says("welcome");
         assert!(model.saw("The user answers: Green"));
+        while told() != "turn the agent asks you something" {}
         screen.say("/exit");
         screen.see_all(&[], "[0]$");
         world.outside("curl -s localhost:8100").exits(7);

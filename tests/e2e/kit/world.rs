@@ -1,6 +1,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -75,6 +76,16 @@ impl World {
 
     pub(crate) fn configure(&self, settings: &str) {
         write("../.config/hobble/config.toml", settings);
+    }
+
+    /// Adds a `notify` to the settings that writes these variables to a pipe. The result waits for the next line.
+    pub(crate) fn notifications(&self, variables: &str) -> impl FnMut() -> String + use<> {
+        self.outside("mkfifo ~/told").succeeds();
+        let settings = read("../.config/hobble/config.toml").unwrap_or_default();
+        self.configure(&format!("notify = 'echo \"{variables}\" > told'\n{settings}"));
+        let pipe = fs::File::options().read(true).write(true).open(format!("{HOME}/told")).unwrap();
+        let mut lines = BufReader::new(pipe).lines();
+        move || lines.next().unwrap().unwrap()
     }
 
     pub(crate) fn command(&self, program: &str, args: &[&str]) -> Command {

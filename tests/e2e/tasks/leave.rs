@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use super::states;
-use crate::kit::{HOBBLE, Terminal, World, as_normal_user, present, write};
+use serde_json::json;
+
+use super::{FIX, states};
+use crate::kit::{HOBBLE, Model, Terminal, World, as_normal_user, bash, present, reply, write};
 
 const GRAPH: &str = "/home/graph.yaml";
 /// Its first node needs a yes, and its second needs none.
@@ -68,8 +70,66 @@ fn a_mistake_before_a_detached_start_has_its_usual_exit_code() {
     as_normal_user(|world| {
         world.run("nodes: [{id: a, depends_on: [b], run: ls}]", &["--detach"]).exits(1).says("`b`");
         world
-            .hobble(&["do", "Fix it", "--verify-cmd", "sh test.sh", "--detach"])
+            .hobble(&["auto", "Fix it", "--verify-cmd", "sh test.sh", "--detach"])
             .exits(5)
             .says("sum is wrong");
+    });
+}
+
+#[test]
+fn what_is_asked_ahead_is_remembered() {
+    as_normal_user(|world| {
+        let lock = r#"{"packages": {"a": {"resolved": "https://a.example.com/a.tgz"}, "b": {"resolved": "https://b.example.com/b.tgz"}}}"#;
+        write("package-lock.json", lock);
+        write("../.npmrc", "registry=https://me:canary@mirror.example.com/npm/\n");
+        world.outside("git add -A && git commit -qm lock").succeeds();
+        let _model = Model::scripted(world, vec![bash(FIX), reply("done"), bash(FIX), reply("done")]);
+        let mut terminal =
+            at_a_terminal(world, &["do", "Fix the sum", "--no-baseline", "--detach", "--no-web"]);
+        terminal.answer_at("Level [1]: ", "");
+        assert!(!terminal.answer("1 2").contains("canary"));
+        terminal.answer_at("Check [none]: ", "sh test.sh");
+        assert_eq!(terminal.exit_code(), Some(0));
+        world.hobble(&["watch"]).succeeds();
+        let expected = json!({
+            "level": "balanced", "verify_cmd": "sh test.sh",
+            "allowed": ["host mirror.example.com:443", "host a.example.com"],
+            "declined": ["host b.example.com", "install"],
+        });
+        assert_eq!(world.hobble(&["setup", "--json"]).succeeds().json(), expected);
+
+        let mut terminal = at_a_terminal(world, &["do", "Fix it again", "--no-baseline", "--no-web"]);
+        assert!(!terminal.until("the check is `sh test.sh`").contains('?'));
+        assert_eq!(terminal.exit_code(), Some(0));
+    });
+}
+
+#[test]
+fn a_tasks_end_is_told_with_its_name_and_state() {
+    as_normal_user(|world| {
+        let mut told = world.notifications("$HOBBLE_EVENT $HOBBLE_TASK $HOBBLE_STATE $HOBBLE_LINK");
+        for (name, script, end) in [
+            ("good", "touch a", "passed good ready"),
+            ("bad", "touch a; false", "failed bad failed"),
+            ("idle", "true", "passed idle no-change"),
+        ] {
+            let graph = format!("nodes: [{{id: a, worktree: {name}, run: '{script}'}}]");
+            let run = world.run(&graph, &["--json"]).json()["run"].as_str().unwrap().to_owned();
+            assert_eq!(told(), format!("{end} http://127.0.0.1:8642/run/{run}/"));
+        }
+    });
+}
+
+#[test]
+fn a_run_that_is_killed_is_told_of() {
+    as_normal_user(|world| {
+        let mut told = world.notifications("$HOBBLE_EVENT $HOBBLE_TASK");
+        write(GRAPH, "nodes: [{id: a, worktree: held, run: 'git push --force nowhere'}]");
+        let mut hobble =
+            world.command("setsid", &[HOBBLE, "run", GRAPH, "--questions", "ask"]).spawn().unwrap();
+        assert_eq!(told(), "question held");
+        world.outside(&format!("kill -9 -- -{}", hobble.id())).succeeds();
+        hobble.wait().unwrap();
+        assert_eq!(told(), "died held");
     });
 }

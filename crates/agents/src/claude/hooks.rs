@@ -3,15 +3,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use hobble_broker::{BrokerError, Session, mask_json};
+use hobble_broker::{BrokerError, Session, Ticket, mask_json};
 use hobble_policy::{Explain, Masker};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::env_file::EnvFile;
-use crate::cli::own::{approval, denial};
+use crate::cli::own::{HOOK_TIMEOUT_SECONDS, approval, denial};
 use crate::cli::project_notes::ProjectNotes;
 use crate::cli::proof::HookFault;
 use crate::cli::{items, overlay, text_at};
@@ -20,6 +21,10 @@ use crate::tools::{self, Admission, Input};
 
 pub(super) const ASK: &str = "AskUserQuestion";
 const NO_SUCH_TOOL: &str = "<tool_use_error>Error: No such tool available: ";
+/// The CLI's own limits for a command.
+const USUAL_TIMEOUT_MS: u64 = 120_000;
+const MAX_TIMEOUT_MS: u64 = 600_000;
+pub(super) const NO_TIMEOUT_MS: u32 = HOOK_TIMEOUT_SECONDS * 1000;
 const MAX_ERROR_CHARS: usize = 300;
 
 #[derive(Deserialize)]
@@ -110,6 +115,9 @@ impl<'a> Hooks<'a> {
             Some(Event::PreToolUse(mut call)) => match self.admit(&mut call) {
                 Ok(admission) => {
                     let notes = self.new_notes(&call, admission.path()).map_err(|error| error.explain())?;
+                    if let Admission::Command(ticket) = &admission {
+                        self.take_over_timeout(ticket, &mut call.tool_input);
+                    }
                     self.open(call.tool_use_id, admission);
                     let mut output = approval(call.tool_input);
                     overlay(&mut output, notes.into());
@@ -123,6 +131,18 @@ impl<'a> Hooks<'a> {
             _ => return Err("hobble answers only its own hooks".into()),
         };
         Ok(json!({"hookSpecificOutput": output}))
+    }
+
+    /// The CLI's clock would run on while the command waits for the user, so the broker keeps the time.
+    fn take_over_timeout(&self, ticket: &Ticket, input: &mut Input) {
+        let setting =
+            |name| self.session.machine().environment.get(name)?.parse().ok().filter(|ms: &u64| *ms > 0);
+        let usual = setting("BASH_DEFAULT_TIMEOUT_MS").unwrap_or(USUAL_TIMEOUT_MS);
+        let most = setting("BASH_MAX_TIMEOUT_MS").unwrap_or(MAX_TIMEOUT_MS).max(usual);
+        let asked = input.insert("timeout".into(), NO_TIMEOUT_MS.into());
+        let asked =
+            asked.and_then(|ms| ms.as_u64().or_else(|| ms.as_str()?.parse().ok())).filter(|ms| *ms > 0);
+        self.session.limit_time(ticket, Duration::from_millis(asked.unwrap_or(usual).min(most)));
     }
 
     /// Puts a call to the broker, and rewrites its input to be exactly what was admitted.

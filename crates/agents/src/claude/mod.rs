@@ -67,13 +67,8 @@ const SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
     "DISABLE_AUTOUPDATER",
 ];
-const PASSED_ON: [&str; 5] = [
-    "ANTHROPIC_MODEL",
-    "API_TIMEOUT_MS",
-    "BASH_DEFAULT_TIMEOUT_MS",
-    "BASH_MAX_TIMEOUT_MS",
-    "CLAUDE_CODE_MAX_RETRIES",
-];
+const PASSED_ON: [&str; 4] =
+    ["ANTHROPIC_MODEL", "API_TIMEOUT_MS", "BASH_DEFAULT_TIMEOUT_MS", "CLAUDE_CODE_MAX_RETRIES"];
 
 /// A CLI that is installed, has passed its version proof and is logged in.
 #[derive(Clone)]
@@ -105,6 +100,7 @@ impl Claude {
         let (program, mounts, mut variables) =
             (self.program.clone(), self.managed.for_the_cli(), self.variables.clone());
         variables.extend(SWITCHES.map(|name| (name.to_owned(), "1".to_owned())));
+        variables.insert("BASH_MAX_TIMEOUT_MS".to_owned(), hooks::NO_TIMEOUT_MS.to_string());
         let mut needs = AgentNeeds { program, mounts, hosts: Vec::new(), variables };
         self.login.add_to(&mut needs)?;
         Ok(needs)

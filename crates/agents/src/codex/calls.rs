@@ -162,6 +162,9 @@ impl<'a> Calls<'a> {
                     Value::Object(fields) => fields,
                     other => Input::from_iter([("input".to_owned(), other)]),
                 };
+                if self.interactive.is_some() && tool_name.starts_with("request_user_input") {
+                    self.session.announce_dialog()?;
+                }
                 let output = match self.admit(&tool_name, input, tool_use_id, &cwd, thread) {
                     Ok(None) => return Ok(None),
                     Ok(Some(input)) => approval(input),

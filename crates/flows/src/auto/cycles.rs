@@ -64,6 +64,7 @@ impl Goal<'_> {
         user: &dyn User,
         tell: impl Fn(AutoEvent) -> Result<(), E>,
     ) -> Result<Pursuit, E> {
+        self.is_pursued = true;
         let limits = self.brief.limits;
         let mut cycles = Vec::new();
         loop {
@@ -93,7 +94,7 @@ impl Goal<'_> {
     /// when the run is resumed.
     fn run_plan(&mut self, plan: &SavedPlan, user: &dyn User) -> Result<Run, FlowError> {
         let inputs = self.brief.inputs.clone().into_iter().chain(self.repositories.inputs()).collect();
-        let id = self.run(GraphFile::load(&plan.file)?, inputs, self.brief.choices.clone(), user)?;
+        let id = self.run(GraphFile::load(&plan.file)?, inputs, self.brief.choices.clone(), user, false)?;
         let run = Catalog::open(&self.machine.places)?.read_just_ended(&id)?;
         self.repositories.take_in(&run);
         if let Some(task) = run.tasks.first() {

@@ -31,7 +31,7 @@ const MARKERS: [(&str, &str); 14] = [
 ];
 
 /// A file which shows that the folder can be built, and a command to suggest. It is never run unasked.
-pub(super) fn build_evidence(directory: &Path) -> Option<(String, &'static str)> {
+pub(crate) fn build_evidence(directory: &Path) -> Option<(String, &'static str)> {
     let names = fs::read_dir(directory).ok()?.flatten().map(|entry| entry.file_name().display().to_string());
     let names = BTreeSet::from_iter(names);
     MARKERS.into_iter().find_map(|(marker, command)| {

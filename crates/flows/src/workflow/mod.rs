@@ -73,7 +73,10 @@ impl Workflow {
         }
         let file = GraphFile::from_memory("baseline", baseline_graph(checks)?)?;
         let inputs = BTreeMap::from([("base".to_owned(), self.base.clone())]);
-        Ok(Some(GraphRun::new(Prepared::new(machine, file, inputs, directory, &[])?)))
+        Ok(Some(GraphRun {
+            is_step: true,
+            ..GraphRun::new(Prepared::new(machine, file, inputs, directory, &[])?)
+        }))
     }
 
     /// Prepares one of the two graphs, with the request or the plan as the input of that `name`.

@@ -33,6 +33,12 @@ pub struct Remembered {
 pub(super) struct Project {
     pub(super) level: Option<Level>,
     pub(super) allow: Vec<Grant>,
+    /// What was asked ahead, whatever the answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    offered: Vec<Grant>,
+    /// By the folder that it is run in, from the project's top. An empty one means that there is none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    verify_cmd: BTreeMap<PathBuf, String>,
 }
 
 impl Remembered {
@@ -58,7 +64,7 @@ impl Remembered {
 
     fn write(text: &str, folder: &Path, path: &Path) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "# Written by `hobble allow`, `level`, `trust` and `chat`.")?;
+        writeln!(file, "# Written by `hobble allow`, `level`, `setup`, `trust` and `chat`.")?;
         write!(file, "version = {FORMAT_VERSION}\n{text}")?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|error| error.error)
@@ -114,6 +120,33 @@ impl Remembered {
         self.projects.entry(project.into()).or_default().level = Some(level);
     }
 
+    pub fn offered(&self, workspace: &Path) -> &[Grant] {
+        self.projects.get(&project_of(workspace)).map_or(&[], |project| &project.offered)
+    }
+
+    pub fn note_offered(&mut self, workspace: &Path, grant: Grant) {
+        add(&mut self.projects.entry(project_of(workspace)).or_default().offered, grant);
+    }
+
+    /// For work that is started in `directory`. It is empty if the user has said that there is none.
+    pub fn verify_command(&self, workspace: &Path, directory: &Path) -> Option<&str> {
+        let project = self.projects.get(&project_of(workspace))?;
+        project.verify_cmd.get(&folder_in(workspace, directory)).map(String::as_str)
+    }
+
+    pub fn choose_verify_command(&mut self, workspace: &Path, directory: &Path, command: &str) {
+        let project = self.projects.entry(project_of(workspace)).or_default();
+        project.verify_cmd.insert(folder_in(workspace, directory), command.to_owned());
+    }
+
+    /// Has the verify command asked for again, and each grant that is not given.
+    pub fn forget_answers(&mut self, workspace: &Path) {
+        if let Some(project) = self.projects.get_mut(&project_of(workspace)) {
+            project.offered.clear();
+            project.verify_cmd.clear();
+        }
+    }
+
     pub fn trust(&mut self, file: &ProjectFile) {
         self.trusted.insert(file.path.clone(), file.digest());
     }
@@ -137,6 +170,10 @@ impl Remembered {
         let (Some(workspace), Some(name)) = (file.path.parent(), file.path.file_name()) else { return false };
         roots(workspace).iter().any(|root| self.trusted.get(&root.join(name)) == Some(&file.digest()))
     }
+}
+
+fn folder_in(workspace: &Path, directory: &Path) -> PathBuf {
+    Path::new(".").iter().chain(directory.strip_prefix(workspace).into_iter().flatten()).collect()
 }
 
 fn roots(workspace: &Path) -> Vec<PathBuf> {

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hobble_broker::{Capture, ShellCall, Stop, StopReason, Streams, ToolCall};
+use hobble_broker::{Capture, ShellCall, Stop, Streams, ToolCall};
 use hobble_guard::Action;
 use hobble_journal::Origin;
 use regex::Regex;
@@ -19,15 +19,16 @@ const UNSEEN: &str = r"(?is)<script\b.*?</script>|<style\b.*?</style>|<svg\b.*?<
 
 impl Toolbox<'_, '_> {
     pub(super) fn run(&self, command: String, seconds: Option<u32>, stop: &Stop) -> Told {
-        let ticket = self.session.issue_ticket(ShellCall::new(Origin::Agent, command, self.cwd()))?;
-        let (limit, clock) = (Duration::from_secs(seconds.unwrap_or(USUAL_SECONDS).into()), Stop::default());
-        let (line, mut output) = (cut_by(&stop.or(&clock))?, Capture::new(Vec::new()));
+        let mut call = ShellCall::new(Origin::Agent, command, self.cwd());
+        call.time_limit = Some(Duration::from_secs(seconds.unwrap_or(USUAL_SECONDS).into()));
+        let ticket = self.session.issue_ticket(call)?;
+        let (line, mut output) = (cut_by(stop)?, Capture::new(Vec::new()));
         let streams = Streams { caller: Some(line.as_fd()), ..Streams::merged(&mut output) };
-        let finished = clock.within(limit, || self.session.redeem(&ticket, streams));
-        let ending = match (&finished, stop.reason(), clock.reason()) {
-            (_, Some(_), _) => "[hobble: the user interrupted this.]".to_owned(),
-            (_, _, Some(why @ StopReason::TimedOut(_))) => {
-                format!("[hobble: {why}. What keeps running is for the Server tool.]")
+        let finished = self.session.redeem(&ticket, streams);
+        let ending = match (&finished, stop.reason()) {
+            (_, Some(_)) => "[hobble: the user interrupted this.]".to_owned(),
+            (Ok(finished), ..) if finished.has_timed_out => {
+                "[hobble: what keeps running is for the Server tool.]".to_owned()
             }
             (Ok(finished), ..) if finished.exit == 0 => String::new(),
             (Ok(finished), ..) => format!("[exit code {}]", finished.exit),

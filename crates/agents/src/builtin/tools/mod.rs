@@ -291,6 +291,7 @@ impl<'env> Toolbox<'_, 'env> {
             return Ok(slot.put(question).to_owned());
         }
         self.permitted(Action::Inert { tool }, |_| {
+            self.session.announce_dialog()?;
             let answer =
                 self.options.ui.and_then(|user| user.ask(&self.session.masker().mask(&question.whole())));
             Ok(format!("The user answers: {}", answer.ok_or("The user gave no answer.")?))

@@ -207,7 +207,9 @@ impl Hook<'_> {
         let mut output = Input::from_iter([("hookEventName".to_owned(), json!("PreToolUse"))]);
         // These are the CLI's own questions to the user, and so is a command while it should only plan.
         let is_a_dialog = ["AskUserQuestion", "ExitPlanMode"].contains(&tool.as_str());
-        if !(is_a_dialog || tools::is_shell(&tool) && call.permission_mode.as_deref() == Some("plan")) {
+        if is_a_dialog || tools::is_shell(&tool) && call.permission_mode.as_deref() == Some("plan") {
+            self.session.announce_dialog()?;
+        } else {
             output.insert("permissionDecision".into(), "allow".into());
         }
         if !is_a_dialog {
