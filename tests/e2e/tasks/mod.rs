@@ -1,6 +1,7 @@
 //! Tasks, from handing them over to the morning after.
 
 mod attach;
+mod backlog;
 mod beside;
 mod closed;
 mod github;
