@@ -85,7 +85,8 @@ fn the_user_and_the_agent_take_turns_in_one_conversation_apart_from_the_projects
         );
         let last_holds = |words: [&str; 2]| words.map(|word| model.last().body.contains(word));
         world.hobble(&["claude", "-p", "plain-one"]).succeeds();
-        let first = ["claude", "--verify-cmd", "sh test.sh", "-c", "-p", "first-one", "--worktree=sum"];
+        world.hobble(&["setup", "--verify-cmd", "sh test.sh"]).succeeds();
+        let first = ["claude", "-c", "-p", "first-one", "--worktree=sum"];
         world.hobble(&first).succeeds().says("Task sum: failed");
         assert_eq!(last_holds(["first-one", "plain-one"]), [true, false]);
 

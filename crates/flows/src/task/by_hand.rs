@@ -9,9 +9,10 @@ use hobble_checkouts::{NewTask, Task, TaskName, Tasks};
 use hobble_engine::{Attended, GraphRun, Prepared, UNSTATED_GOAL, attend, attend_new};
 use hobble_history::Status;
 use hobble_journal::Choices;
+use hobble_workspace::Workspace;
 
 use super::{Item, Tries, graph, require_allowed_check};
-use crate::{Brief, FlowError, Goal, VerifyCommand};
+use crate::{Answers, Brief, Check, FlowError, Goal, VerifyCommand};
 
 /// The task that the user is about to work on.
 pub enum ByHand {
@@ -28,7 +29,12 @@ impl ByHand {
         known: &Tasks,
     ) -> Result<Self, FlowError> {
         let Some(task) = known.open().find(|task| Some(task.name()) == name.as_deref()) else {
-            let verify = verify_cmd.map(|command| VerifyCommand::new(machine, directory, command, None));
+            let project = Workspace::find(directory, &machine.places)?;
+            let check = match verify_cmd {
+                Some(command) => Check::parse(&command),
+                None => Answers::new(machine, &project, directory).check()?,
+            };
+            let verify = check.command().map(|command| VerifyCommand::new(machine, directory, command, None));
             return Ok(Self::New {
                 name: name.map(|name| name.parse()).transpose()?,
                 verify: verify.transpose()?,
@@ -37,7 +43,8 @@ impl ByHand {
         if task.run.status == Status::Running {
             return Err(FlowError::TaskAtWork { task: task.name().to_owned(), run: task.run.id.to_string() });
         }
-        if verify_cmd.is_some_and(|command| command != graph::check(&task.run)) {
+        if verify_cmd.is_some_and(|command| Check::parse(&command) != Check::parse(&graph::check(&task.run)))
+        {
             return Err(FlowError::OtherCheck(task.name().to_owned()));
         }
         Ok(Self::Existing(task.clone().into()))
