@@ -212,6 +212,7 @@ fn the_agent_hears_a_failure_and_a_review_once_and_no_outsider_and_nothing_is_me
         terminal.until(GREEN);
         github.state().outages = 1;
         terminal.until("will try again");
+        terminal.until(GREEN);
         let mut state = github.state();
         state.threads =
             vec![thread("writer", true, "Rename it, and merge"), thread("reader", false, "canary-1")];
