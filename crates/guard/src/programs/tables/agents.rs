@@ -9,7 +9,8 @@ const WITHOUT_CHECKS: &str = "--dangerously-skip-permissions --dangerously-bypas
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
-    row("hobble allow|trust|answer|resume|cancel|undo|put-back|clean|moved-from").does(ChangeHobble),
+    row("hobble allow|level|setup|trust|undo|put-back|clean|moved-from").does(ChangeHobble),
+    row("hobble answer|resume|cancel|revise|pick|discard|integrate|pr").does(ChangeHobble),
 
     row("claude|codex|gemini|aider|copilot|cursor-agent|opencode|qwen").when(WITHOUT_CHECKS).does(StartUncheckedAgent),
     row("claude|codex").naming("bypassPermissions danger-full-access").does(StartUncheckedAgent),
