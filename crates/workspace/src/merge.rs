@@ -11,7 +11,7 @@ use crate::changes::{Difference, differences};
 use crate::git_index::Index;
 use crate::left_out::left_out;
 use crate::packs::Packs;
-use crate::ref_undo::{RefUndo, left_over};
+use crate::ref_undo::{RefUndo, keep_delivered, left_over};
 use crate::repository::{HEAD, INDEX, PACKED_REFS, Repository, index_of};
 use crate::tree::{Node, Reason, Tree, names};
 use crate::{StoreError, git, git_objects, lines, linked};
@@ -123,6 +123,7 @@ impl Merge<'_> {
             && self.choice.only.hold(path)
             && differences(self.packs, path, before, after)?.iter().any(Difference::has_file)
         {
+            let merged = keep_delivered(self.packs, merged, now)?;
             return git_objects::complete(self.packs, path, merged, [before, now]);
         }
         Ok(merged)

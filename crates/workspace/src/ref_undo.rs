@@ -9,12 +9,12 @@ use std::path::Path;
 
 use rustix::fs::Mode;
 
-use crate::StoreError;
 use crate::git_objects::is_hex;
 use crate::packs::Packs;
 use crate::refs::{BRANCH, SYMBOLIC};
 use crate::repository::{HEAD, INDEX, PACKED_REFS, Repository, STASH};
 use crate::tree::Node;
+use crate::{StoreError, reftable};
 
 /// Holds each commit that may be the user's, once they have had its ref taken back.
 pub(crate) const TAKEN_BACK: &str = "refs/hobble-undone/";
@@ -141,6 +141,35 @@ fn still_moved([before, after, now]: [&Repository; 3]) -> Result<BTreeSet<String
     let mut names = &before.moved_refs(after)? & &before.moved_refs(now)?;
     names.retain(|name| !(after.refs.contains_key(name) && crate::git::is_runs_ref(name.as_ref())));
     Ok(names)
+}
+
+/// The git folder `git`, with the refs that tasks have delivered into `now`. Reftables go back as a whole, so those
+/// refs are set again on top of them.
+pub(crate) fn keep_delivered(
+    packs: &Packs,
+    mut git: Option<Node>,
+    now: Option<&Node>,
+) -> Result<Option<Node>, StoreError> {
+    if !packs.entries(git.as_ref())?.contains_key(OsStr::new("reftable")) {
+        return Ok(git);
+    }
+    let (result, now) = (Repository::read(packs, git.as_ref())?, Repository::read(packs, now)?);
+    let list_path = format!("reftable/{}", reftable::LIST);
+    let mut list = result.text(&list_path)?;
+    let mut newest = result.bytes(&format!("reftable/{}", list.lines().last().unwrap_or_default()))?;
+    for (name, id) in &now.refs {
+        if crate::git::is_runs_ref(name.as_ref())
+            && result.refs.get(name) != Some(id)
+            && let Some((file, table)) = reftable::table_that_sets(&newest, name, id)
+        {
+            list += &format!("{file}\n");
+            for (path, bytes) in [(&format!("reftable/{file}"), &table[..]), (&list_path, list.as_bytes())] {
+                git = with_file(packs, git, path.as_ref(), Some(packs.put_file(FILE_MODE, bytes)?))?;
+            }
+            newest = table;
+        }
+    }
+    Ok(git)
 }
 
 /// What the change did that `result` still has, as refs' whole names. The index is named only if no ref is.

@@ -88,11 +88,21 @@ pub(crate) fn add_table(stack: &Folder, name: &str, id: Option<&str>) -> io::Res
     let newest = stack.read(names.last().ok_or_else(damaged)?.as_ref())?;
     let id = hex::decode(id.unwrap_or_default()).map_err(io::Error::other)?;
     let (index, table) = table_after(&newest, name, &id).ok_or_else(damaged)?;
-    let file_name = format!("0x{index:012x}-0x{index:012x}-{:.8}.ref", hobble_policy::random_name()?);
+    let file_name = file_name(index, &hobble_policy::random_name()?);
     let mut file = stack.create(file_name.as_ref(), Mode::from_raw_mode(0o666))?;
     file.write_all(&table).and_then(|()| file.sync_data())?;
     names.extend([file_name, String::new()]);
     Ok(names.join("\n").into_bytes())
+}
+
+/// The table that follows `newest` and sets one ref, with a name for its file. The same input gives the same name.
+pub(crate) fn table_that_sets(newest: &[u8], name: &str, id: &str) -> Option<(String, Vec<u8>)> {
+    let (index, table) = table_after(newest, name, &hex::decode(id).ok()?)?;
+    Some((file_name(index, &format!("{:08x}", crc32fast::hash([name, id].concat().as_bytes()))), table))
+}
+
+fn file_name(index: u64, suffix: &str) -> String {
+    format!("0x{index:012x}-0x{index:012x}-{suffix:.8}.ref")
 }
 
 /// With its update index. An empty `id` deletes.

@@ -100,6 +100,25 @@ fn a_reftable_that_moved_since_is_left_alone() {
 }
 
 #[test]
+fn the_branches_that_tasks_delivered_during_a_change_stay() {
+    let tasks = "hobble/20270101-000000-000000";
+    let deliver = format!("git branch -f {tasks}/$n $(git commit-tree -m $n HEAD^{{tree}})");
+    for init in INITS {
+        let project = Project::repository(init);
+        project.git(&format!("branch {tasks}/moved"));
+        let run = project.run_script(&format!(
+            "echo run > a; git commit -qam run; for n in moved new; do {deliver}; done"
+        ));
+        project.undo(run);
+        assert_eq!(
+            refs_in_short(&project),
+            format!("{tasks}/moved=moved {tasks}/new=new *main=first"),
+            "{init}"
+        );
+    }
+}
+
+#[test]
 fn a_ref_that_moves_after_planning_stops_the_undo() {
     let project = Project::repository(INITS[0]);
     let plan = project.plan(project.run_script("git checkout -b other; echo run > a"));
