@@ -147,6 +147,7 @@ fn calls_share_a_directory_a_tmp_and_the_servers_they_start() {
         assert!(results[3].contains("echo $(($1 - $2))") && results[4].contains("AGENTS.md"), "{results:?}");
         assert!(results[5].contains("timed out") && results[6].contains("'b' $b\n0"), "{results:?}");
         assert_eq!(model.requests()[0].body.matches("Always rhyme.").count(), 1);
+        assert!(model.requests()[0].body.contains("ended after 600000 ms at most"));
         assert_eq!(world.outside("cat ~/.local/state/hobble/runs/*/call-*.log").stdout, "late\n");
     });
 }

@@ -75,6 +75,19 @@ pub(super) struct Hooks<'a> {
     question: Option<&'a QuestionSlot>,
 }
 
+/// How long a command may take if the model gives no timeout, and at most.
+fn timeouts_ms(session: &Session) -> (u64, u64) {
+    let setting = |name| session.machine().environment.get(name)?.parse().ok().filter(|ms: &u64| *ms > 0);
+    let usual = setting("BASH_DEFAULT_TIMEOUT_MS").unwrap_or(USUAL_TIMEOUT_MS);
+    (usual, setting("BASH_MAX_TIMEOUT_MS").unwrap_or(MAX_TIMEOUT_MS).max(usual))
+}
+
+/// What the model is told, since the tool's description names the limit that the CLI was given.
+pub(super) fn timeout_note(session: &Session) -> String {
+    let (_, most) = timeouts_ms(session);
+    format!("\nA Bash command is ended after {most} ms at most, whatever maximum that tool names.\n")
+}
+
 impl<'a> Hooks<'a> {
     pub(super) fn new(session: &'a Session<'a>, first_notes: ProjectNotes) -> Self {
         Self {
@@ -135,10 +148,7 @@ impl<'a> Hooks<'a> {
 
     /// The CLI's clock would run on while the command waits for the user, so the broker keeps the time.
     fn take_over_timeout(&self, ticket: &Ticket, input: &mut Input) {
-        let setting =
-            |name| self.session.machine().environment.get(name)?.parse().ok().filter(|ms: &u64| *ms > 0);
-        let usual = setting("BASH_DEFAULT_TIMEOUT_MS").unwrap_or(USUAL_TIMEOUT_MS);
-        let most = setting("BASH_MAX_TIMEOUT_MS").unwrap_or(MAX_TIMEOUT_MS).max(usual);
+        let (usual, most) = timeouts_ms(self.session);
         let asked = input.insert("timeout".into(), NO_TIMEOUT_MS.into());
         let asked =
             asked.and_then(|ms| ms.as_u64().or_else(|| ms.as_str()?.parse().ok())).filter(|ms| *ms > 0);

@@ -164,6 +164,7 @@ impl Runtime for Claude {
         let mut needs = self.needs()?;
         self.login.begin(session, &mut needs)?;
         let (notes, mut told) = ProjectNotes::start(session, request.cwd, Wanted::IN_A_NODE)?;
+        told.push_str(&hooks::timeout_note(session));
         told.push_str(instructions::unattended(request.question));
         let servers = personal::add_to(&mut told, session, request.cwd)?;
         let mut args = arguments(session, request, &self.login);
