@@ -33,6 +33,8 @@ pub(crate) struct Linked<'a> {
     terminal: &'a Terminal,
     machine: &'a Machine,
     args: &'a PageArgs,
+    /// The link leads to the list of runs, and not to one of them.
+    is_for_several: bool,
     /// The latest run's own dashboard, if no `hobble serve` is running.
     own: Mutex<Option<Dashboard>>,
 }
@@ -40,11 +42,21 @@ pub(crate) struct Linked<'a> {
 impl<'a> Linked<'a> {
     /// For the work itself, as against the runs that prepare it. With `--detach`, hobble leaves at the next run.
     pub(crate) fn new(terminal: &'a Terminal, machine: &'a Machine, args: &'a PageArgs) -> Self {
-        detach::leave_after(1);
-        Self { terminal, machine, args, own: Mutex::default() }
+        Self::for_tasks(1, terminal, machine, args)
     }
 
-    fn show_link(&self, run: &RunId) -> Result<(), WebError> {
+    /// For `count` runs side by side. With `--detach`, hobble leaves once all have begun.
+    pub(crate) fn for_tasks(
+        count: usize,
+        terminal: &'a Terminal,
+        machine: &'a Machine,
+        args: &'a PageArgs,
+    ) -> Self {
+        detach::leave_after(count);
+        Self { terminal, machine, args, is_for_several: count > 1, own: Mutex::default() }
+    }
+
+    fn show_link(&self, run: Option<&RunId>) -> Result<(), WebError> {
         let Self { machine, args, .. } = self;
         // An earlier run's may hold the port.
         *self.own.lock() = None;
@@ -52,14 +64,14 @@ impl<'a> Linked<'a> {
         let port = match served {
             Some(port) => port,
             None => {
-                let own = Dashboard::start((*machine).clone(), args.port, Host::Run, Some(run))?;
+                let own = Dashboard::start((*machine).clone(), args.port, Host::Run, run)?;
                 self.own.lock().insert(own).port()
             }
         };
-        let link = Link::new(&machine.places, port, Some(run))?;
+        let link = Link::new(&machine.places, port, run)?;
         aside(&format!("{} {link}", Colour::Dim.err("Follow it at")));
         if served.is_none() && !args.no_open {
-            Link::new(&machine.places, port, Some(run))?.open(machine)?;
+            Link::new(&machine.places, port, run)?.open(machine)?;
         }
         Ok(())
     }
@@ -70,7 +82,7 @@ impl User for Linked<'_> {
         self.terminal.meet(run);
         if !self.args.no_web
             && io::stderr().is_terminal()
-            && let Err(error) = self.show_link(run)
+            && let Err(error) = self.show_link((!self.is_for_several).then_some(run))
         {
             warn(&error.explain());
         }

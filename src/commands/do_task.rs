@@ -22,7 +22,7 @@ use crate::linked::Linked;
 use crate::output::{self, aside, counted, note, warn};
 use crate::table::table;
 use crate::tasks::fitted;
-use crate::terminal::{Progress, Terminal, detach, stop_on_signals};
+use crate::terminal::{Progress, Terminal, stop_on_signals};
 
 #[derive(clap::Args)]
 #[command(
@@ -136,8 +136,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     check_the_start(&mut handover, !args.no_baseline && terminal.can_ask(), &terminal, &stop)?;
     let names = Vec::from_iter(handover.tasks.iter().map(|(name, _)| name.as_str()));
     aside(&format!("Handing over {}: {}", counted(names.len(), "task"), names.join(", ")));
-    let linked = Linked::new(&terminal, machine, &invocation.page);
-    detach::leave_after(names.len());
+    let linked = Linked::for_tasks(names.len(), &terminal, machine, &invocation.page);
     let (runs, troubles) = handover.run(invocation.wait, |name| terminal.for_task(name, &linked))?;
     drop(linked);
     drop(terminal);

@@ -19,7 +19,7 @@ use super::invocation::{self, InvocationArgs};
 use super::run::InputArgs;
 use crate::linked::{Linked, PageArgs};
 use crate::output::{self, aside, counted, note, some, warn};
-use crate::terminal::{Progress, Questions, Terminal, detach, stop_on_signals};
+use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 
 const MAX_NAMED_NODES: usize = 12;
 
@@ -139,8 +139,7 @@ fn resume_batch(args: &Args, context: &Context, last: Run, amendments: &Amendmen
         return listed.map(|()| ExitCode::SUCCESS);
     }
     let terminal = Terminal::new(invocation.questions, Progress::EveryCall);
-    let linked = Linked::new(&terminal, machine, &invocation.page);
-    detach::leave_after(runs.len());
+    let linked = Linked::for_tasks(runs.len(), &terminal, machine, &invocation.page);
     let user_of = |name: &str| terminal.for_task(name, &linked);
     let troubles = Batch::resume(machine, &runs, amendments, user_of, &stop_on_signals()?)?;
     drop(linked);

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use crate::error::{Result, ensure};
 use hobble_broker::{Stop, StopReason, User};
-use hobble_flows::{Batch, Followed, Follower, is_handed_over};
+use hobble_flows::{Batch, Followed, Follower, is_handed_over, require_baseline};
 use hobble_history::{Catalog, Question, Run, Status};
 use hobble_journal::{Answer, Asked, QuestionId, Record};
 use serde_json::json;
 
 use super::batch::{self, Form};
 use super::{Context, exit, invocation};
-use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
+use crate::terminal::{Progress, Questions, TaskUser, Terminal, stop_on_signals};
 use crate::{asked, output, report};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -74,11 +74,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         output::aside("");
         report::print(&context.machine, work.unwrap_or(last))?;
     }
-    let is_goal_unmet = batch.as_ref().map_or(Ok(false), |batch| batch.is_goal_unmet(&catalog))?;
+    let is_goal_unmet = batch.as_ref().map_or(Ok(false), |batch| batch.is_goal_unmet(places, &catalog))?;
     Ok(match work {
         _ if !args.exit_status => exit(!was_killed),
         _ if last.status == Status::Paused => invocation::exit_code(last),
         Some(work) if !is_goal_unmet => invocation::exit_code(work),
+        None if let Err(error) = require_baseline(last) => invocation::code_of(&error.into()).into(),
         _ => ExitCode::FAILURE,
     })
 }
@@ -87,8 +88,8 @@ fn follow(args: &Args, context: &Context, follower: &mut Follower) -> Result<()>
     let stop = &stop_on_signals()?;
     let questions = if io::stdin().is_terminal() && !args.json { Questions::Auto } else { Questions::Refuse };
     let terminal = &Terminal::new(questions, Progress::EveryCallAndQuestion);
-    let mut tasks = BTreeMap::new();
-    let mut show = |index: usize, one: &Followed, record: &Record| {
+    let mut tasks = BTreeMap::<usize, TaskUser>::new();
+    let show = |tasks: &mut BTreeMap<usize, _>, index: usize, one: &Followed, record: &Record| {
         match (&one.task, args.json) {
             (None, true) => return output::result(&serde_json::to_string(record)?),
             (Some(_), true) => {
@@ -109,10 +110,15 @@ fn follow(args: &Args, context: &Context, follower: &mut Follower) -> Result<()>
         let followed = loop {
             // Before the records are read, since an answer may have resumed a run.
             asking.take_if(|asking| asking.thread.is_finished());
-            let goes_on = match follower.poll(&mut show) {
+            let goes_on = match follower.poll(|index, one, record| show(&mut tasks, index, one, record)) {
                 Ok(goes_on) => goes_on,
                 Err(error) => break Err(error),
             };
+            for (index, one) in follower.followed().iter().enumerate() {
+                if let Some(task) = tasks.get(&index) {
+                    task.set_status(one.status());
+                }
+            }
             let mut open = follower.questions();
             if let Some(Asking { question: shown, withdraw, .. }) = &asking {
                 if !open.any(|(index, _, question)| (index, question.id) == *shown) {

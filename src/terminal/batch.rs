@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hobble_broker::{Stop, User};
-use hobble_history::Run;
+use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Event, NoticeKind, Question, Record, RunId};
 use hobble_policy::Places;
 
@@ -53,9 +53,19 @@ pub(super) fn label(task: Option<&str>, node: &str) -> String {
     }
 }
 
+impl TaskUser<'_> {
+    /// For what no record says: that it was killed, or could not begin.
+    pub(crate) fn set_status(&self, status: Status) {
+        if let Some((_, run)) = self.terminal.screen().batch.tasks.get_mut(self.place) {
+            run.status = status;
+        }
+    }
+}
+
 impl Drop for TaskUser<'_> {
     fn drop(&mut self) {
         if !*self.has_begun.get_mut() {
+            self.set_status(Status::Failed);
             detach::note_not_begun(&self.name);
         }
     }

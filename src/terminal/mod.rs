@@ -28,6 +28,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustix::termios::tcgetpgrp;
 
 use crate::output::{self, Colour, at_most, counted, excerpt};
+pub(crate) use batch::TaskUser;
 pub(crate) use escape::leave_by_signal;
 use keys::{Input, STOP_POLL_INTERVAL, converse, this_or_the_terminal};
 use paste::PasteFilter;

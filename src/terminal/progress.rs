@@ -70,6 +70,8 @@ pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress:
             };
             line(node.as_deref().unwrap_or("hobble"), "asks", Colour::Yellow, &excerpt(&text, 300))
         }
+        // The question itself has had its line.
+        Event::NodeFinished { next: Next::Asked, .. } if is_watching => None,
         Event::NodeExpanded { node, items } => {
             line(node, "for each", Colour::Plain, &format!("of {}", items.len()))
         }

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hobble_history::{Catalog, Run, split_name};
-use hobble_journal::{Asked, Event, Fault, Next, Question, QuestionId, RunId};
+use hobble_journal::{Asked, Event, Fault, Next, Question, QuestionId, Record, RunId};
 use hobble_policy::printable_line;
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -42,6 +42,8 @@ pub struct TaskNews {
     /// A sentence on how it stands.
     pub text: String,
     pub nodes: BTreeSet<String>,
+    /// It is ready by one of its tries, so it has passed however the others have ended.
+    pub has_good_try: bool,
 }
 
 #[derive(Default)]
@@ -80,7 +82,8 @@ impl Notifier {
         }
         let mut tasks = self.tasks(machine, run, None);
         tasks.iter_mut().for_each(|task| task.state = "failed".to_owned());
-        let message = format!("hobble died while it worked. `hobble resume {run}` goes on");
+        let on = String::from_iter(tasks.first().map(|task| format!(" on {}", task.name)));
+        let message = format!("hobble died while it worked{on}. `hobble resume {run}` goes on");
         let death = Notification { event: "died", message, tasks, ..Notification::default() };
         let (theirs, ours) = io::pipe()?;
         let mut command = death.command(machine, run, AT_DEATH);
@@ -89,13 +92,14 @@ impl Notifier {
         thread::Builder::new().spawn(move || child.wait()).map(drop)
     }
 
-    pub(crate) fn observe(&self, machine: &Machine, run: &RunId, event: &Event) -> io::Result<()> {
+    pub(crate) fn observe(&self, machine: &Machine, run: &RunId, record: &Record) -> io::Result<()> {
+        let Record { time, event } = record;
         if machine.settings.notify.is_none() {
             return Ok(());
         }
         let is_graph = self.lifeline.lock().is_some();
         let is_step = self.subject.get().is_some_and(|subject| subject.is_step);
-        let (kind, node, question, message) = match event {
+        let (mut kind, node, question, mut message) = match event {
             Event::QuestionAsked { node, question, asked } => {
                 let (kind, text) = match asked {
                     Asked::Gate { text, .. } => ("gate", text),
@@ -104,8 +108,9 @@ impl Notifier {
                 };
                 (kind, node.as_deref(), Some(*question), &**text)
             }
-            Event::NodeFinished { node, detail, next: Next::Wait { .. }, fault, .. }
-                if *fault != Some(Fault::BudgetExceeded) =>
+            // One that moves to its second runtime goes on at once.
+            Event::NodeFinished { node, detail, next: Next::Wait { until }, fault, .. }
+                if *fault != Some(Fault::BudgetExceeded) && until.is_none_or(|until| until > *time) =>
             {
                 ("waiting", Some(&**node), None, &**detail)
             }
@@ -116,7 +121,11 @@ impl Notifier {
             Event::RunFinished { passed: false } if is_graph => ("failed", None, None, "the run has failed"),
             _ => return Ok(()),
         };
-        let (tasks, mut message) = (self.tasks(machine, run, node), message.to_owned());
+        let tasks = self.tasks(machine, run, node);
+        if kind == "failed" && tasks.iter().any(|task| task.has_good_try) {
+            (kind, message) = ("passed", "some tries have failed");
+        }
+        let mut message = message.to_owned();
         if matches!(event, Event::RunFinished { .. }) && !tasks.is_empty() {
             let texts = Vec::from_iter(tasks.iter().map(|task| &*task.text));
             message = format!("{}; {message}", texts.join("; "));

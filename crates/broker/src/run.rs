@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use hobble_journal::{CallId, Event, Journal, Moment, Purpose, QuestionId, Redo, RunId, Runs};
+use hobble_journal::{CallId, Event, Journal, Moment, NoticeKind, Purpose, QuestionId, Redo, RunId, Runs};
 use hobble_policy::{Explain, Level, Masker};
 use hobble_sandbox::{Gap, Published};
 use hobble_workspace::{Saved, Store, Workspace};
@@ -102,7 +102,8 @@ pub fn with_queued_run<W, E: From<BrokerError>>(
         record.finish(Event::RunCancelled)?;
         return Ok(id);
     };
-    let (open, masker) = open_for(machine, workspaces, &purpose)?;
+    let (open, masker) = open_for(machine, workspaces, &purpose)
+        .inspect_err(|error| broker.record_why_not_begun(&error.explain()))?;
     record.hand_on();
     (broker.workspaces, broker.masker) = (open.into_iter().map(Arc::new).collect(), masker);
     let record = Unfinished { record: |event| broker.record(event), is_finished: false };
@@ -483,7 +484,7 @@ impl<'a> Broker<'a> {
     pub(crate) fn record_as(&self, event: Event, durable: bool) -> Result<(), BrokerError> {
         let record = if durable { self.journal.append_durably(event) } else { self.journal.append(event) }?;
         self.user.observe(&record);
-        self.notify(|notifier, machine, run| notifier.observe(machine, run, &record.event))
+        self.notify(|notifier, machine, run| notifier.observe(machine, run, &record))
     }
 
     /// Says what a graph's run is to the user, once its tasks are on record.
@@ -502,6 +503,12 @@ impl<'a> Broker<'a> {
     pub fn notice(&self, node: Option<&str>, text: &str) -> Result<(), BrokerError> {
         let (node, text) = (node.map(str::to_owned), self.masker.mask(text));
         self.record(Event::Notice { node, text, is_gap: false, kind: None })
+    }
+
+    /// Puts on record the error that ends a queued run at its turn. The command prints that itself.
+    pub fn record_why_not_begun(&self, error: &str) {
+        let (text, kind) = (self.masker.mask(error), Some(NoticeKind::Quiet));
+        let _ = self.record(Event::Notice { node: None, text, is_gap: false, kind });
     }
 
     pub(crate) fn notice_once(&self, text: &str) -> Result<(), BrokerError> {

@@ -25,7 +25,7 @@ use hobble_broker::{
 use hobble_checkouts::{NewTask, task_news};
 use hobble_graph::{End, Graph, Node, OnFail, Rules, Scheduler, Work};
 use hobble_history::{Catalog, Run};
-use hobble_journal::{Choices, Event, NoticeKind, Purpose, RunId};
+use hobble_journal::{Choices, Purpose, RunId};
 use hobble_policy::{Explain, Masker};
 
 use crate::attempt::Attempts;
@@ -217,8 +217,7 @@ pub(crate) fn run_invocation(
         match find_clis() {
             Err(_) if stop.reason().is_some() => Ok(None),
             Err(error) => {
-                let (text, kind) = (broker.masker().mask(&error.explain()), Some(NoticeKind::Quiet));
-                broker.record(Event::Notice { node: None, text, is_gap: false, kind })?;
+                broker.record_why_not_begun(&error.explain());
                 Err(error)
             }
             Ok(clis) => Ok(Some((clis, Some(slot)))),

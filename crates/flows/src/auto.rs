@@ -28,6 +28,7 @@ pub use assess::Assessment;
 pub use baseline::require_baseline;
 pub use cycles::{AutoEvent, Cycle, CycleLimits, GaveUp, Pursuit};
 pub use planning::SavedPlan;
+pub(crate) use planning::has_saved_plan;
 use repositories::Repositories;
 pub use verify::VerifyCommand;
 pub(crate) use verify::build_evidence;
@@ -36,6 +37,8 @@ pub(crate) use verify::build_evidence;
 const OWN_INPUT: &str = "auto.";
 /// Any pattern also admits the commands that only read, and Codex has no other way to read a file.
 const READING_SHELL: &str = "Bash(ls *)";
+/// The name of the graph that writes a plan.
+pub(crate) const PLANNER: &str = "planner";
 const MAX_NAME_BYTES: usize = 200;
 
 type Inputs = BTreeMap<String, String>;
@@ -187,7 +190,7 @@ impl<'a> Goal<'a> {
         let Choices { runtime, fallback, budget_usd, max_wait, .. } = self.brief.choices.clone();
         let choices = Choices { runtime, fallback, budget_usd, max_wait, ..Choices::default() };
         // Where only a plan is wanted, the planner's run is the work.
-        let id = self.run(file, inputs, choices, self.user, self.is_pursued || title == "baseline")?;
+        let id = self.run(file, inputs, choices, self.user, self.is_pursued || title != PLANNER)?;
         let run = Catalog::open(&self.machine.places)?.read(&id)?;
         self.count(&run);
         Ok(run)

@@ -36,6 +36,9 @@ pub struct GraphSource {
     /// The same for all the runs that one command began, such as a baseline and the tasks of a list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<String>,
+    /// It only prepares or judges the work of its batch, as a baseline or a planner does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_step: bool,
     /// All its nodes work in private checkouts, so it leaves the user's own alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_worktrees: bool,

@@ -1,10 +1,11 @@
 //! `hobble do`: a goal, a list, and several tries; and `watch`, `resume` and `cancel` on its batch.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use super::{FIX, states};
-use crate::kit::{HOBBLE, Model, Terminal, World, as_normal_user, bash, reply, write};
+use super::{FIX, open_tasks, states};
+use crate::kit::{HOBBLE, HOME, Model, Terminal, World, as_normal_user, bash, read, reply, write};
 
 const CHECK: [&str; 2] = ["--verify-cmd", "sh test.sh"];
 const EACH: [&str; 5] = ["do", "--each", "/home/list", "--runtime", "agent"];
@@ -51,8 +52,10 @@ fn the_best_try_is_the_result_until_another_is_picked() {
     as_normal_user(|world| {
         let long = format!("{FIX}; seq 9 > notes");
         define(world, &[("bad", "touch x"), ("long", &long), ("short", FIX)]);
+        let mut told = world.notifications("$HOBBLE_EVENT $HOBBLE_TASK $HOBBLE_STATE");
         let command = [&["do", "Mend", "--runtime", "bad,long", "--runtime", "short"][..], &CHECK].concat();
         world.hobble(&command).succeeds().says("try-3 *");
+        assert_eq!(told(), "passed mend ready");
         world.hobble(&["diff", "mend"]).succeeds().never_says("notes");
         world.hobble(&["pick", "mend", "1"]).exits(1).says("it has not passed");
         world.hobble(&["pick", "mend", "try-2"]).succeeds().says("try-2 *");
@@ -106,6 +109,37 @@ fn one_resume_finishes_every_task_of_a_killed_batch() {
 }
 
 #[test]
+fn a_detached_resume_leaves_although_one_task_cannot_go_on() {
+    as_normal_user(|world| {
+        define(world, &[("agent", "sleep 600")]);
+        write("/home/list", "one\ntwo\n");
+        let started = world.hobble(&[&EACH[..], &["--detach", "--json"]].concat()).succeeds().json();
+        world.hobble(&["cancel", "last"]).succeeds();
+        let first = started["run"].as_str().unwrap();
+        let held = File::open(format!("{HOME}/.local/state/hobble/runs/{first}/journal.jsonl")).unwrap();
+        held.lock().unwrap();
+        world.hobble(&["resume", "--detach"]).succeeds().says("one could not begin");
+        world.hobble(&["cancel", "two"]).succeeds();
+    });
+}
+
+#[test]
+fn a_queued_task_that_cannot_begin_at_its_turn_says_why() {
+    as_normal_user(|world| {
+        define(world, &[("agent", "sleep 600")]);
+        world.configure(&format!("max_tasks = 1\n{}", read("../.config/hobble/config.toml").unwrap()));
+        write("/home/list", "one\ntwo\n");
+        world.hobble(&[&EACH[..], &["--detach"]].concat()).succeeds();
+        write("hobble.toml", "<<<<<<<");
+        world.hobble(&["cancel", "one"]);
+        world.hobble(&["watch"]);
+        world.outside("rm hobble.toml").succeeds();
+        let two = open_tasks(world).into_iter().find(|task| task["task"] == "two").unwrap();
+        assert!(two["detail"].as_str().unwrap().contains("hobble.toml"), "{two}");
+    });
+}
+
+#[test]
 fn cancel_stops_one_task_by_its_name_and_the_rest_as_the_last_batch() {
     as_normal_user(|world| {
         define(world, &[("agent", "sleep 600")]);
@@ -133,7 +167,8 @@ fn a_question_waits_through_a_resume_and_is_answered_in_watch() {
         world.hobble(&["resume"]).exits(2).says("none is resumed");
         assert_eq!(states(world), ["other ready", "paint needs-you"]);
         let mut watch = Terminal::open(world.command(HOBBLE, &["watch", "--exit-status"]));
-        assert!(watch.answer_at("leave it open: ", "teal").contains("Which?"));
+        let shown = watch.answer_at("leave it open: ", "teal");
+        assert!(shown.contains("Which?") && shown.matches("asks  ").count() == 1, "{shown}");
         assert_eq!(watch.exit_code(), Some(0));
         world.hobble(&["diff", "paint"]).succeeds().says("+teal");
     });
@@ -146,6 +181,10 @@ fn watch_follows_auto_from_its_planner_to_the_end_of_the_work() {
         let scripts =
             vec![("You are the planner", vec![reply(plan)]), ("Mend", vec![bash(FIX), reply("done")])];
         let _model = Model::by_prompt(world, scripts);
+        world.hobble(&[&["auto", "Sums"][..], &CHECK].concat()).exits(5);
+        world.hobble(&["watch", "--exit-status"]).exits(5);
+        world.hobble(&["auto", "Sums", "--plan-only"]).succeeds();
+        world.hobble(&["watch", "--exit-status"]).succeeds();
         world.hobble(&["auto", "Sums", "--detach"]).succeeds();
         world.hobble(&["watch", "--exit-status"]).succeeds().says("mend passed");
         assert_eq!(states(world), ["sums ready"]);

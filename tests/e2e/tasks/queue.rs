@@ -143,9 +143,11 @@ fn at_a_usage_limit_a_task_moves_to_its_fallback_and_stays_there() {
     as_normal_user(|world| {
         let codex = Vendor::calling(world, &[command("cp begun ended")]);
         let claude = Model::scripted(world, vec![bash("touch begun"), Response::UsageLimit(IN_2100)]);
+        let mut told = world.notifications("$HOBBLE_EVENT");
         let handed_over = world.hobble(&["do", "Move", "--model", "claude-of-mine", "--fallback", "codex"]);
         handed_over.succeeds().says("moves to codex, since claude has reached its usage limit");
         assert_eq!(task(world, "move")["files"], 2);
+        assert_eq!(told(), "passed");
         codex.assert_saw(&["Another agent began this work"], &["claude-of-mine"]);
 
         let asked = claude.requests().len();

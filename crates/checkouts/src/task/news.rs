@@ -29,7 +29,8 @@ pub fn task_news(catalog: &Catalog, run: Run) -> Vec<TaskNews> {
         };
         let nodes =
             state::nodes_of(&run, &statuses, &task.record).iter().map(|node| node.id.clone()).collect();
-        Some(TaskNews { name, state: state.to_string(), text, nodes })
+        let has_good_try = task.record.spec.are_tries && state == TaskState::Ready;
+        Some(TaskNews { name, state: state.to_string(), text, nodes, has_good_try })
     };
     TaskSummary::of(catalog, &tasks).into_iter().filter_map(news).collect()
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use hobble_graph::Graph;
-use hobble_history::{Attempt, Catalog, NodeRun, Question, Run, Status, split_name};
-use hobble_journal::{Asked, Basis, Fault, Obstacle, RunId};
+use hobble_history::{Attempt, Catalog, NodeRun, Notice, Question, Run, Status, split_name};
+use hobble_journal::{Asked, Basis, Fault, NoticeKind, Obstacle, RunId};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -186,7 +186,10 @@ impl<'a> Facts<'a> {
         let has_failed = |node: &&NodeRun| node.status == Status::Failed;
         let own = self.nodes.iter().copied().find(has_failed);
         let Some(node) = own.or_else(|| self.task.run.nodes.iter().find(has_failed)) else {
-            return "its run ended before it was done".to_owned();
+            // A queued run that could not begin has its error as its last notice.
+            let is_error = |last: &&Notice| last.node.is_none() && last.kind == Some(NoticeKind::Quiet);
+            let error = self.task.run.notices.last().filter(is_error);
+            return error.map_or("its run ended before it was done", |error| &*error.text).to_owned();
         };
         let failed_check = node.attempts.last().filter(|last| has_failed_check(last));
         let output = failed_check.and_then(|last| last.check.as_ref()).map(|check| &check.output);

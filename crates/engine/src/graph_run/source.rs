@@ -31,6 +31,7 @@ pub(super) fn store(run: &GraphRun, terms: &RunOptions, masker: &Masker) -> Grap
         choices: run.choices.clone(),
         terms: terms.clone(),
         batch: run.batch.clone(),
+        is_step: run.is_step,
         is_in_worktrees: is_in_worktrees(&file.graph),
     }
 }

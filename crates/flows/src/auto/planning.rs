@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use hobble_engine::GraphFile;
 use hobble_graph::{Graph, Offer, Plan, PlannedNode, Reusable, as_yaml};
 use hobble_journal::RunId;
-use hobble_policy::create_private_dir;
+use hobble_policy::{Places, create_private_dir};
 use serde_json::{Value, json};
 
-use super::{AutoEvent, FlowError, Goal, cut};
+use super::{AutoEvent, FlowError, Goal, PLANNER, cut};
 
 const RULES: &str = include_str!("planner.md");
+const SAVED_PLAN: &str = "graph.yaml";
 const MAX_QUESTIONS: usize = 5;
 const MAX_REASON_BYTES: usize = 3000;
 const MAX_SAID_BYTES: usize = 300;
@@ -30,6 +31,11 @@ pub struct SavedPlan {
     pub tasks: BTreeMap<String, String>,
     /// Git checkouts that its prompts name, and that its nodes cannot change.
     pub out_of_reach: BTreeSet<PathBuf>,
+}
+
+/// Whether the plan that a planner's run wrote was accepted.
+pub(crate) fn has_saved_plan(places: &Places, planner: &RunId) -> bool {
+    places.planned_graphs().join(planner.as_str()).join(SAVED_PLAN).exists()
 }
 
 impl Goal<'_> {
@@ -65,7 +71,7 @@ impl Goal<'_> {
         let mut prompt = self.planners_prompt(&offer);
         let mut is_second_try = false;
         loop {
-            let (run, reply) = self.consult("planner", prompt.clone(), None)?;
+            let (run, reply) = self.consult(PLANNER, prompt.clone(), None)?;
             let Some(written) = Plan::find_in(&reply) else {
                 let said = cut(&reply, MAX_SAID_BYTES).to_owned();
                 return Err(FlowError::NoPlan { run: run.id, said }.into());
@@ -145,7 +151,7 @@ impl Goal<'_> {
     fn save(&self, planner: &RunId, plan: &Plan) -> Result<SavedPlan, FlowError> {
         let graph = self.compose(plan)?;
         self.keep(planner, "graph.json", &format!("{graph:#}\n"))?;
-        let file = self.keep(planner, "graph.yaml", &as_yaml(&graph))?;
+        let file = self.keep(planner, SAVED_PLAN, &as_yaml(&graph))?;
         let text = |node: &PlannedNode, key| Some(node.keys.get(key)?.as_str()?.to_owned());
         let tasks = BTreeMap::from_iter(
             plan.nodes().iter().filter_map(|node| text(node, "id").zip(text(node, "prompt"))),

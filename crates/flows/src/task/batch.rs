@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use hobble_broker::{Machine, Stop, User};
 use hobble_checkouts::{Task, TaskState};
 use hobble_engine::{Amendments, EngineError, Resumption};
-use hobble_history::{ASSESSOR, Catalog, Run, Status};
-use hobble_journal::{RunId, Runs};
+use hobble_history::{Catalog, Run, Status};
+use hobble_journal::{Purpose, Runs};
+use hobble_policy::Places;
 
 use super::together::{self, Trouble};
 use super::{is_built_in, is_handed_over};
+use crate::auto::{PLANNER, has_saved_plan};
 use crate::{Assessment, FlowError};
 
-/// The graphs that only prepare or judge the work.
-const STEPS: [&str; 4] = ["baseline", "interview", "planner", ASSESSOR];
 /// How long a batch's command may take from one run to the next, unless it waits for the user.
 const LONGEST_GAP: Duration = Duration::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -39,11 +39,14 @@ impl Batch {
 
     /// Its last run that did the work itself. `None` if the command did not get that far.
     pub fn work(&self) -> Option<&Run> {
-        self.0.iter().rfind(|run| !STEPS.iter().any(|step| is_built_in(run, step)))
+        self.0.iter().rfind(|run| !matches!(&run.purpose, Purpose::Graph(source) if source.is_step))
     }
 
-    /// Whether it ends with an assessor that did not find the goal met.
-    pub fn is_goal_unmet(&self, catalog: &Catalog) -> Result<bool, FlowError> {
+    /// Whether it ends with a planner that gave no plan, or with an assessor that did not find the goal met.
+    pub fn is_goal_unmet(&self, places: &Places, catalog: &Catalog) -> Result<bool, FlowError> {
+        if let Some(run) = self.0.last().filter(|run| is_built_in(run, PLANNER)) {
+            return Ok(!has_saved_plan(places, &run.id));
+        }
         let Some(run) = self.0.last().filter(|run| run.is_assessment()) else { return Ok(false) };
         let reply = run.nodes.first().map(|node| catalog.reply(run, node)).transpose()?.flatten();
         let assessment = reply.and_then(|reply| serde_json::from_str::<Assessment>(&reply).ok());
@@ -104,16 +107,15 @@ impl Batch {
         user_of: impl Fn(&str) -> U,
         stop: &Stop,
     ) -> Result<Vec<Trouble>, FlowError> {
-        let (mut jobs, mut troubles) = (Vec::new(), Vec::new());
-        for run in runs {
-            let task = task_name(run).to_owned();
-            match Resumption::plan(machine, &run.id, amendments.clone()) {
-                Ok(plan) => jobs.push((task, move |user: &dyn User, stop: &Stop| plan.run(user, stop))),
-                Err(error) => troubles.push(Trouble { task, error }),
-            }
-        }
-        let (_, later): (Vec<RunId>, _) = together::run(jobs, user_of, stop)?;
-        Ok(troubles.into_iter().chain(later).collect())
+        let plan =
+            |run: &&Run| (task_name(run).to_owned(), Resumption::plan(machine, &run.id, amendments.clone()));
+        let mut plans = Vec::from_iter(runs.iter().map(plan));
+        // One that cannot go on must not be the first, whose error ends them all.
+        plans.sort_by_key(|(_, plan)| plan.is_err());
+        let job =
+            |plan: Result<Resumption, EngineError>| move |user: &dyn User, stop: &Stop| plan?.run(user, stop);
+        let jobs = plans.into_iter().map(|(task, plan)| (task, job(plan))).collect();
+        Ok(together::run(jobs, user_of, stop)?.1)
     }
 }
 

@@ -27,6 +27,13 @@ pub struct Followed {
     is_live: bool,
 }
 
+impl Followed {
+    /// That of its records, unless they say that it runs and no process holds it.
+    pub fn status(&self) -> Status {
+        if self.run.status == Status::Running && !self.is_live { Status::Abandoned } else { self.run.status }
+    }
+}
+
 impl<'a> Follower<'a> {
     pub fn of_run(places: &'a Places, run: &Run) -> Result<Self, FlowError> {
         let mut follower = Self { places, batch: None, known: BTreeSet::new(), followed: Vec::new() };
