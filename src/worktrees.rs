@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hobble_broker::Machine;
-use hobble_checkouts::{TaskSummary, Tasks, WorkStatuses};
+use hobble_checkouts::{TaskState, TaskSummary, Tasks, WorkStatuses};
 use hobble_history::{Catalog, FileRole, Run};
 use hobble_journal::Worktree;
 use hobble_policy::Masked;
@@ -56,6 +56,9 @@ fn tasks(machine: &Machine, run: &Run) -> Result<Vec<String>> {
     };
     if own.iter().any(|task| task.work().next().is_some()) {
         lines.push(format!("To read the work: hobble diff {name}"));
+    }
+    if own.iter().any(|task| task.state == TaskState::Failed) {
+        lines.push(format!("To go on: hobble resume {name} tries again, and hobble revise {name} COMMENT tells its agent more"));
     }
     Ok(lines)
 }

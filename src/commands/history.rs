@@ -68,10 +68,14 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
     let mut lines = Vec::new();
     if *earlier_runs > 0 {
         lines.push(format!("Not shown: {}. `--all` shows them.", counted(*earlier_runs, "earlier run")));
+    } else if entries.is_empty() {
+        lines.push(
+            "No run has worked in this checkout. `hobble status` and `hobble runs` list the tasks."
+                .to_owned(),
+        );
     }
     let (mut heading, mut day) = (None, String::new());
     let mut previous: Option<&Entry> = None;
-    let mut is_collecting = false;
     for entry in entries {
         let today = local_time(entry.time, "%F");
         if today != day {
@@ -90,10 +94,6 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
         let repeats = previous.replace(entry).is_some_and(|previous| {
             previous.point == entry.point && matches!(previous.kind, EntryKind::RunStart)
         });
-        if let EntryKind::RunStart | EntryKind::RunEnd = entry.kind {
-            let has_worktrees = run.is_some_and(|run| !run.worktrees.is_empty());
-            is_collecting = has_worktrees && matches!(entry.kind, EntryKind::RunStart);
-        }
         let text = match &entry.kind {
             EntryKind::RunStart => "before the run".to_owned(),
             EntryKind::Turn { number, prompt: None } => format!("before turn {number}"),
@@ -112,8 +112,11 @@ fn in_words(History { entries, earlier_runs, left_out }: &History) -> String {
                     Fate::Kept => " (kept by an undo)",
                     Fate::Undone => " (taken back)",
                 };
-                let has_moved_refs = changes.as_ref().is_some_and(|changes| changes.git_moved);
-                let is_perhaps_own = is_collecting && has_moved_refs && *author == Author::Others;
+                let mut refs = changes.iter().flat_map(|changes| &changes.git).map(|moved| &moved.name);
+                let is_perhaps_own = *author == Author::Others
+                    && refs.any(|name| {
+                        name.starts_with("refs/hobble/") || name.starts_with("refs/heads/hobble/")
+                    });
                 let own = if is_perhaps_own { ", or hobble's refs for the worktrees" } else { "" };
                 let what = parts.join(&format!("{since}; "));
                 format!("before {}{own}{INDENT}{what}{since}", cause(*author, calls, entry.run))

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use crate::error::Result;
 use hobble_broker::Stop;
-use hobble_checkouts::{Integrated, Integration, Wanted};
+use hobble_checkouts::{GRACE_DAYS, Integrated, Integration, Wanted};
 use hobble_flows::{CheckOutcome, IntegrateEvent, IntegrationReport, Outcome, TaskOutcome, integrate};
 use hobble_policy::{Explain, Masked, printable_line};
 
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// Tasks or runs, merged in this order [default: this project's last run, and never an earlier one]
     #[arg(value_name = "TASK")]
     names: Vec<String>,
-    /// Take every task that is ready, oldest first
+    /// Take every task that is ready and has no pull request, oldest first
     #[arg(long, conflicts_with_all = ["names", "worktree"])]
     ready: bool,
     /// Hand a task that conflicts or breaks a check to its agent, and then take it
@@ -203,6 +203,9 @@ fn describe_task(task: &TaskOutcome) -> String {
     }
     for folder in &task.folders {
         text += &format!("  What no commit holds was not merged, and is still in {}\n", shown(folder));
+    }
+    if !task.folders.is_empty() {
+        text += &format!("  A closed task's checkout is deleted after {GRACE_DAYS} days.\n");
     }
     text
 }

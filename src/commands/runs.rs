@@ -145,11 +145,13 @@ fn rows(listed: &Listed, with_folder: bool, context: &Context) -> impl Iterator<
     let cost =
         listed.runs().map(cost).fold((0.0, true), |(sum, all), (usd, is_whole)| (sum + usd, all && is_whole));
     let tokens = listed.runs().filter_map(tokens).reduce(|a, b| a + b);
+    let goal =
+        if listed.merged.is_empty() { run.goal() } else { format!("integrate {}", listed.merged.join(", ")) };
     let own = [
         run.id.to_string().into(),
         if run.tasks.is_empty() { "-".into() } else { output::some(1, &task_names(run)).into() },
         Cell::coloured(word, colour),
-        fitted(&run.goal(), GOAL_WIDTH).into(),
+        fitted(&goal, GOAL_WIDTH).into(),
         if run.nodes.is_empty() { "-".into() } else { format!("{}/{}", done(run), run.nodes.len()).into() },
         report::spent(cost).replace("cost ", "").into(),
         tokens.map_or_else(|| "-".to_owned(), |count| count.to_string()).into(),
@@ -157,7 +159,9 @@ fn rows(listed: &Listed, with_folder: bool, context: &Context) -> impl Iterator<
         if with_folder { printable_line(&folder).into() } else { "".into() },
     ];
     let folded = (!listed.folded.is_empty()).then(|| {
-        let text = format!("with {}", Vec::from_iter(listed.folded.iter().map(role)).join(", "));
+        let mut roles = Vec::from_iter(listed.folded.iter().map(role));
+        roles.dedup();
+        let text = format!("with {}", roles.join(", "));
         let text = Cell::coloured(fitted(&text, GOAL_WIDTH), Colour::Dim);
         let blank = || Cell::from("");
         [blank(), blank(), blank(), text, blank(), blank(), blank(), blank(), blank()]
@@ -171,6 +175,7 @@ fn role(run: &Run) -> String {
         Purpose::Graph(source) if run.tasks.is_empty() => {
             source.file.file_name().unwrap_or_default().display().to_string()
         }
+        Purpose::Check { .. } => "merge check".to_owned(),
         _ => "earlier cycle".to_owned(),
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         } else {
             Tasks::recent(machine, &user, catalog, &project)
         };
-        let listed = tasks.all().iter().rev().filter(|task| args.all || !task.state.is_closed());
+        let listed = tasks.all().iter().filter(|task| args.all || !task.state.is_closed());
         let summaries = TaskSummary::of(catalog, listed);
         if args.json {
             output::json(&summaries)?;

@@ -211,6 +211,9 @@ fn cycles_go_on_from_earlier_work_until_the_goal_is_met_or_the_budget_spent() {
         assert!(asked_with(&model, "You are the assessor").contains("the-sum-remains"));
         world.hobble(&["integrate"]).succeeds();
         assert!(is_fixed(world) && read("first").is_some());
+        world.hobble(&["clean", "--runs", "0"]).succeeds();
+        assert_eq!(world.hobble(&["status", "--json"]).succeeds().json(), json!([]));
+        assert_eq!(world.outside("git for-each-ref refs/hobble refs/heads/hobble").stdout, "");
 
         let flags = ["auto", "More", "--max-cycles", "3", "--max-goal-budget-usd", "0.0001"];
         world.hobble(&flags).exits(1).says("is spent").never_says("cycle 2");

@@ -206,7 +206,13 @@ fn claude_builds_until_the_checks_pass_and_codex_is_content() {
         assert_eq!(attempts(&run, ["implement-1", "review-1", "review-2", "review"]), [3, 2, 1, 0]);
         assert!(codex.saw("These paths changed") && !codex.saw("xxxxxxxx") && claude.saw("welcome"));
         assert_eq!((site.visits(), read("README")), (1, None));
-        world.hobble(&["integrate"]).succeeds();
+        let branch = run["worktrees"]["work"]["reference"].as_str().unwrap();
+        world
+            .outside(&format!(
+                "git switch -q {branch} && git commit -qm mine --allow-empty && git switch -q -"
+            ))
+            .succeeds();
+        world.hobble(&["integrate"]).succeeds().says(": sh test.sh").says("passed on the merged result");
         world.outside("sh test.sh && test -e README && test ! -e litter").succeeds();
     });
 }

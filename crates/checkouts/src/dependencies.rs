@@ -16,6 +16,7 @@ use hobble_workspace::{Mirroring, Store, Workspace, remove_tree};
 use crate::git::list_others;
 use crate::notes::{notes_of, read_paths, write_paths};
 use crate::snapshot::Checkout;
+use crate::strays::removed_from;
 use crate::submodules::Repository;
 use crate::worktrees::checkout_of;
 use crate::{CheckoutError, Checkouts, Result, WorktreeKind, named};
@@ -75,13 +76,17 @@ impl Checkouts<'_> {
     }
 
     /// Lays the packages that were installed in another run's worktree over those in `checkout`, if that worktree's
-    /// checkout is still there. They go file by file, so the installs of several add up.
+    /// checkout is still there. They go file by file, so the installs of several add up, and what the installer
+    /// removed goes too.
     pub fn add_installs(&self, run: &RunId, from: &Worktree, checkout: &Workspace) -> Result<()> {
         let Some(source) = checkout_of(from) else { return Ok(()) };
         self.broker.open_checkout(&source, &Workspace::recorded(&from.repository), false)?;
         let looked = self.visit(&source, from).and_then(|visited| Checkout { run, ..visited }.look());
         self.broker.close_checkout(&source);
         let (_, strays) = looked?;
+        for path in removed_from(&source, &Workspace::recorded(&from.repository), &strays.installed) {
+            checkout.remove(&path)?;
+        }
         let mut files = strays.installed_files;
         files.retain(|file| !strays.files.contains(file));
         Ok(source.update(checkout, &files)?)

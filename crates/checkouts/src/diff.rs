@@ -12,7 +12,7 @@ use hobble_workspace::{Change, ChangeKind, Paths, Workspace};
 
 use crate::branch::{self, Branches};
 use crate::dropped::dropped_base;
-use crate::git::{COMPARE, branch_tip, commit_of, is_ancestor};
+use crate::git::{COMPARE, branch_tip, commit_of, ignored_among, is_ancestor};
 use crate::look::look_at;
 use crate::submodules::{GITLINK, Repository};
 use crate::worktrees::checkout_of;
@@ -57,7 +57,7 @@ pub fn diff_with_worktrees<'a>(
     // The user's paths are those of this project.
     wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
     let worktrees = match &target.part {
-        Some(part) => from_points(machine, run, &wanted, Some(part), only)?,
+        Some(part) => from_points(machine, user, run, &wanted, Some(part), only)?,
         None => wholes(machine, user, run, &wanted, only, names.is_empty())?,
     };
     let in_checkout = match timeline.diff_of_run(run, target, only) {
@@ -86,7 +86,7 @@ pub fn diff_of_task<'a>(
     let mut wanted = Vec::from_iter(names.iter().filter_map(|name| run.worktrees.get(name)));
     wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
     if let Some(part) = part {
-        let worktrees = from_points(machine, run, &wanted, Some(part), only)?;
+        let worktrees = from_points(machine, user, run, &wanted, Some(part), only)?;
         if worktrees.is_empty() {
             return Err(HistoryError::NoSuchPart { run: run.id.clone(), part: part.clone() }.into());
         }
@@ -101,8 +101,8 @@ pub fn diff_of_task<'a>(
         |one: &Worktree| Worktree { base: one.origin.as_ref().unwrap_or(&one.base).clone(), ..one.clone() };
     let collected = Vec::from_iter(collected.into_iter().filter(|one| one.reference.is_some()).map(whole));
     let mut worktrees = wholes(machine, user, run, &Vec::from_iter(&collected), only, false)?;
-    for mut diff in from_points(machine, run, &unfinished, None, only)? {
-        diff.note = Some("this is its work so far, with the files that git ignores".to_owned());
+    for mut diff in from_points(machine, user, run, &unfinished, None, only)? {
+        diff.note = Some("this is its work so far".to_owned());
         worktrees.push(diff);
     }
     Ok(RunDiff { run, in_checkout: None, worktrees })
@@ -233,9 +233,11 @@ fn fill_in(repository: Repository, commits: [&str; 2], only: &Paths, diff: &mut 
     Ok(())
 }
 
-/// What the run, or the calls of `part`, changed in each worktree that they ran in.
+/// What the calls of `part` changed in each worktree that they ran in. With none, it is what the run would deliver
+/// now, so without the files that the project ignores.
 fn from_points(
     machine: &Machine,
+    user: &dyn User,
     run: &Run,
     worktrees: &[&Worktree],
     part: Option<&Part>,
@@ -248,10 +250,18 @@ fn from_points(
             continue;
         };
         let Some(timeline) = Timeline::around(&machine.places, run, folder)? else { continue };
-        let diff = match timeline.diff_of_run(run, &target, only) {
+        let mut diff = match timeline.diff_of_run(run, &target, only) {
             Err(HistoryError::NoSuchPart { .. }) => continue,
             diff => diff?,
         };
+        if part.is_none() {
+            let files = Vec::from_iter(diff.changes.files.iter().map(|file| file.path.clone()));
+            let ignored =
+                look_at(machine, user, &worktree.repository, |_, git, _| ignored_among(git, &files))?;
+            let ignored = BTreeSet::from_iter(ignored);
+            diff.changes.files.retain(|file| !ignored.contains(&file.path));
+            diff.changes.folders.clear();
+        }
         let mut secrets = machine.secret_values();
         if worktree.repository.is_dir() {
             secrets

@@ -25,7 +25,12 @@ impl Checkouts<'_> {
         }
         // The checkout may hold more by now, and then the two have parted.
         let Some(record) = self.collect_locked(spec, state)? else { return Ok(()) };
-        let text = if is_ancestor(&users, &record.commit, &tip)? && self.fast_forward(&record, &tip)? {
+        let is_ahead = is_ancestor(&users, &record.commit, &tip)?;
+        if is_ahead && tip != record.commit {
+            // Once they are collected, nothing else tells them from the run's own.
+            self.record(state, &Worktree { users_commit: Some(tip.clone()), ..record.clone() })?;
+        }
+        let text = if is_ahead && self.fast_forward(&record, &tip)? {
             self.collect_locked(spec, state)?;
             format!("goes on from your commits on {branch}")
         } else {

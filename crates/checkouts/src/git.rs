@@ -49,6 +49,11 @@ pub(crate) fn branch_tip(git: &OwnGit, branch: &str) -> Result<Option<String>> {
     commit_of(git, &format!("refs/heads/{branch}"))
 }
 
+pub(crate) fn current_branch(git: &OwnGit) -> Result<Option<String>> {
+    let full = git.call(&["symbolic-ref", "-q", "HEAD"]).answer()?;
+    Ok(full.and_then(|full| full.strip_prefix("refs/heads/").map(str::to_owned)))
+}
+
 pub(crate) fn tree_of(git: &OwnGit, commit: &str) -> Result<Option<String>> {
     resolve(git, &format!("{commit}^{{tree}}"))
 }
@@ -58,13 +63,21 @@ pub(crate) fn is_id(text: &str) -> bool {
     [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Whether git ignores each of `files`. Outside a repository it ignores none.
+/// Whether git ignores each of `files`.
 pub fn are_all_ignored(git: &OwnGit, files: &[PathBuf]) -> Result<bool> {
+    Ok(!files.is_empty() && ignored_among(git, files)?.len() == files.len())
+}
+
+/// None if git cannot tell, as outside a repository.
+pub(crate) fn ignored_among(git: &OwnGit, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
     // With `./`, no name is taken for a pathspec's magic.
     let files = Vec::from_iter(files.iter().map(|file| Path::new(".").join(file)));
     let check = git.call(&["--no-literal-pathspecs", "check-ignore", "-z", "--stdin"]);
     let ignored = check.input(nul_separated(&files)).output()?;
-    Ok(ignored.exit == 0 && ignored.paths()?.len() == files.len())
+    if ignored.exit != 0 {
+        return Ok(Vec::new());
+    }
+    Ok(ignored.paths()?.iter().map(|file| file.strip_prefix(".").unwrap_or(file).to_owned()).collect())
 }
 
 pub(crate) fn is_ancestor(git: &OwnGit, earlier: &str, later: &str) -> Result<bool> {

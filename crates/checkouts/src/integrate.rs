@@ -28,7 +28,7 @@ use hobble_journal::{RunId, Worktree};
 use hobble_policy::{Masked, printable_line};
 use serde::Serialize;
 
-use crate::git::branch_tip;
+use crate::git::{branch_tip, current_branch};
 use crate::{Task, Tasks};
 pub use error::IntegrateError;
 pub use fast_forward::release_killed_merge;
@@ -135,11 +135,6 @@ pub struct Unchecked {
     pub branch: String,
     /// The id and subject of each that the run did not make, newest first. None if commits were only dropped.
     pub commits: Vec<Masked>,
-}
-
-fn current_branch(git: &OwnGit) -> Result<Option<String>> {
-    let full = git.call(&["symbolic-ref", "-q", "HEAD"]).answer()?;
-    Ok(full.and_then(|full| full.strip_prefix("refs/heads/").map(str::to_owned)))
 }
 
 fn tip_of(git: &OwnGit, branch: &str) -> Result<String> {

@@ -87,6 +87,24 @@ pub(crate) fn note_given(checkout: &Checkout, snapshot: &Snapshot) -> Result<()>
     Ok(write_paths(&notes_of(checkout).join(GIVEN), &given)?)
 }
 
+/// What a checkout was given in these folders and no longer has. What the project has gained since is not among it.
+pub(crate) fn removed_from(checkout: &Workspace, project: &Workspace, folders: &[PathBuf]) -> Vec<PathBuf> {
+    let (given, mut removed) = (Noted::read(checkout, GIVEN), Vec::new());
+    let mut pending = Vec::from_iter(folders.iter().filter(|folder| given.paths.contains(*folder)).cloned());
+    while let Some(folder) = pending.pop() {
+        let Some(left) = checkout.names_in(&folder).map(BTreeSet::from_iter) else { continue };
+        for name in project.names_in(&folder).unwrap_or_default() {
+            let path = folder.join(&name);
+            if left.contains(&name) {
+                pending.push(path);
+            } else if !project.is_written_since(&path, given.time) {
+                removed.push(path);
+            }
+        }
+    }
+    removed
+}
+
 fn uncommitted_paths(git: &OwnGit, snapshot: &Snapshot) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for Snapshot { at, index, overlooked, .. } in snapshot.all() {

@@ -19,7 +19,7 @@ mod undone;
 use std::sync::Arc;
 
 use hobble_broker::Machine;
-use hobble_history::{Question, Run, Status, TaskRecord, split_name};
+use hobble_history::{Catalog, Question, Run, Status, TaskRecord, split_name};
 use hobble_journal::{Event, Journal, Runs, TaskChange, Worktree};
 use hobble_workspace::Workspace;
 
@@ -78,6 +78,16 @@ impl Task {
     pub fn checkout_in_use(&self) -> Option<Workspace> {
         let worktree = self.run.worktrees.get(self.chosen.first()?)?;
         if self.run.status == Status::Running && self.run.turns > 0 { checkout_of(worktree) } else { None }
+    }
+
+    /// Whether it has been discarded, taken up or given other work since it was read.
+    pub(crate) fn is_outdated(&self, catalog: &Catalog) -> Result<bool, TaskError> {
+        let facts = |task: &Self| {
+            let commits = Vec::from_iter(task.work().map(|worktree| worktree.commit.clone()));
+            (commits, task.record.is_discarded(), task.run.status == Status::Running)
+        };
+        let now = Tasks::of_run(&Arc::new(catalog.read(&self.run.id)?));
+        Ok(!now.iter().any(|task| task.name() == self.name() && facts(task) == facts(self)))
     }
 
     /// Adds to its record. It fails while a process owns its run.

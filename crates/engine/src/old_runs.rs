@@ -99,6 +99,9 @@ impl OldRuns {
                 return Err(JournalError::Busy(run.id.clone()).into());
             }
             runs.remove(journal)?;
+            if let Some(batch) = run.batch() {
+                runs.forget_batch(batch);
+            }
         }
         Ok(runs.delete_removed(|id| {
             remove_tree(&places.worktrees().join(id.as_str()));

@@ -1,4 +1,5 @@
-//! Runs as they are listed: a baseline, a planner, an assessor or an earlier cycle goes under the run that it served.
+//! Runs as they are listed: a baseline, a planner, an assessor, an earlier cycle or the check of a merge goes under the
+//! run that it served.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,8 +9,10 @@ use crate::Run;
 
 pub struct Listed {
     pub run: Run,
-    /// The runs of its batch that only served it, oldest first.
+    /// The runs that only served it, oldest first.
     pub folded: Vec<Run>,
+    /// The names of the tasks that it has merged.
+    pub merged: Vec<String>,
 }
 
 impl Listed {
@@ -25,17 +28,32 @@ impl Listed {
         let heads = runs.iter().filter(|run| is_work(run));
         let heads =
             BTreeMap::from_iter(heads.filter_map(|run| Some((run.batch()?.to_owned(), run.id.clone()))));
-        let (mut listed, mut folded) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for run in runs {
-            match run.batch().and_then(|batch| heads.get(batch)) {
-                Some(head) if !is_work(&run) => folded.entry(head).or_default().insert(0, run),
-                _ => listed.push(run),
+        let mut merged = BTreeMap::<_, Vec<_>>::new();
+        for task in runs.iter().rev().flat_map(|run| &run.tasks) {
+            for by in &task.merged_by {
+                merged.entry(by.clone()).or_default().push(task.spec.name.clone());
             }
         }
-        listed
-            .into_iter()
-            .map(|run| Self { folded: folded.remove(&run.id).unwrap_or_default(), run })
-            .collect()
+        let head_of_batch = |run: &Run| heads.get(run.batch()?).filter(|_| !is_work(run));
+        let tops = runs.iter().map(|run| (run.id.to_string(), head_of_batch(run).unwrap_or(&run.id).clone()));
+        let tops = BTreeMap::from_iter(tops);
+        let (mut listed, mut folded) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for run in runs {
+            let head = match &run.purpose {
+                Purpose::Check { of } => tops.get(of),
+                _ => head_of_batch(&run),
+            };
+            match head {
+                Some(head) => folded.entry(head).or_default().insert(0, run),
+                None => listed.push(run),
+            }
+        }
+        let complete = |run: Run| Self {
+            folded: folded.remove(&run.id).unwrap_or_default(),
+            merged: merged.remove(run.id.as_str()).unwrap_or_default(),
+            run,
+        };
+        listed.into_iter().map(complete).collect()
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {

@@ -37,6 +37,13 @@ impl Runs {
         Ok(OpenBatch { name, path, _lock: lock })
     }
 
+    /// Removes the lock that a killed command has left.
+    pub fn forget_batch(&self, name: &str) {
+        if !self.is_batch_open(name) {
+            let _ = fs::remove_file(self.batches().join(name));
+        }
+    }
+
     /// Whether the command that began a batch is still there.
     pub fn is_batch_open(&self, name: &str) -> bool {
         File::open(self.batches().join(name))

@@ -358,6 +358,9 @@ pub struct Worktree {
     /// Of all that `commit` brings, since `origin` or else `base`. Older records have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
+    /// The last commit that the user had put on its branch and that it went on from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub users_commit: Option<String>,
 }
 
 /// How large a change is, in files and lines.

@@ -98,6 +98,49 @@ nodes:
 }
 
 #[test]
+fn a_gate_that_two_discarded_tasks_share_comes_back_with_either() {
+    as_normal_user(|world| {
+        let graph = "
+nodes:
+  - {id: a, worktree: a, run: touch a}
+  - {id: b, worktree: b, run: touch b}
+  - {id: gate, type: gate, prompt: Both, depends_on: [a, b]}
+";
+        world.run(graph, &[]).exits(2);
+        world.hobble(&["discard", "a", "b", "--yes"]).succeeds();
+        world.hobble(&["discard", "--undo", "a"]).succeeds().says("Both");
+        world.hobble(&["answer", "a", "--yes"]).succeeds();
+        assert_eq!(states(world), ["a ready"]);
+    });
+}
+
+#[test]
+fn the_users_commits_outlast_a_discard_although_a_resume_took_them_in() {
+    as_normal_user(|world| {
+        world.run("nodes: [{id: a, worktree: a, run: echo x >> a; test -e mine}]", &[]).exits(1);
+        let branch = branches(world);
+        let commit = "touch mine && git add mine && git commit -qm mine";
+        world.outside(&format!("git switch -q {branch} && {commit} && git switch -q main")).succeeds();
+        world.hobble(&["resume", "a"]).succeeds();
+        world.hobble(&["discard", "a", "--yes"]).succeeds().says("commits of yours");
+        world.hobble(&["clean", "--all", "--runs", "0"]).succeeds();
+        world.outside(&format!("git log --format=%s {branch}")).succeeds().says("mine");
+    });
+}
+
+#[test]
+fn checking_out_a_task_that_started_from_no_branch_does_not_close_it() {
+    as_normal_user(|world| {
+        world.outside("git switch -q --detach").succeeds();
+        let branch = ready(world, "a");
+        world.outside(&format!("git switch -q {branch}")).succeeds();
+        assert_eq!(states(world), ["a ready"]);
+        world.outside(&format!("git switch -q main && git merge -q {branch}")).succeeds();
+        assert_eq!(open_tasks(world).len(), 0);
+    });
+}
+
+#[test]
 fn a_merged_branch_goes_at_the_next_status_and_comes_back_with_an_undo() {
     as_normal_user(|world| {
         let branch = ready(world, "a");

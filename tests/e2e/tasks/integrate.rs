@@ -78,6 +78,7 @@ fn one_undo_opens_the_tasks_again_and_its_own_undo_closes_them() {
         let id = task(world, "one", "touch one", None);
         task(world, "two", "touch two", Some("true"));
         world.hobble(&["integrate", "two", "one"]).succeeds();
+        world.hobble(&["runs"]).says("integrate one, two").says("with merge check").never_says("check of");
         world.hobble(&["undo", "--yes"]).succeeds();
         assert_eq!(
             (states(world), present(["one", "two"])),
@@ -114,6 +115,18 @@ fn the_check_has_the_packages_that_each_task_installed() {
     });
 }
 
+#[test]
+fn the_check_lacks_the_packages_that_a_task_removed() {
+    as_normal_user(|world| {
+        let given = "mkdir -p node_modules/old; touch node_modules/old/index";
+        commit(world, &format!("echo node_modules/ > .gitignore; git add .gitignore; {given}"));
+        let uninstall = "touch new; rm -r node_modules/old; echo none > node_modules/.package-lock.json";
+        task(world, "work", uninstall, Some("[ ! -e uses ] || ls node_modules/*/index node_modules/old"));
+        commit(world, "touch uses; git add uses; mkdir node_modules/later; touch node_modules/later/index");
+        world.hobble(&["integrate"]).exits(1).says("node_modules/later/index").says("'node_modules/old'");
+    });
+}
+
 /// Starts to merge a task whose check, once it sees the user's file `moved`, waits for the file `go` in its checkout.
 /// Returns with that checkout once the check is waiting.
 fn start_a_slow_check(world: &World) -> (Child, String) {
@@ -142,6 +155,16 @@ fn what_the_user_commits_or_edits_during_a_check_is_kept() {
         assert!(hobble.wait().unwrap().success());
         world.outside("git cat-file -e HEAD:later && git cat-file -e HEAD:new").succeeds();
         assert_eq!(read("add.sh").unwrap(), "mine");
+    });
+}
+
+#[test]
+fn a_task_that_is_discarded_during_its_check_is_not_merged() {
+    as_normal_user(|world| {
+        let (mut hobble, checkout) = start_a_slow_check(world);
+        world.hobble(&["discard", "work", "--yes"]).succeeds();
+        write(format!("{checkout}/go"), "");
+        assert_eq!((hobble.wait().unwrap().code(), present(["new"])), (Some(1), [false]));
     });
 }
 

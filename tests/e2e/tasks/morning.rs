@@ -69,8 +69,9 @@ fn a_tasks_diff_has_all_its_work_and_no_others() {
 #[test]
 fn a_task_has_a_diff_while_it_works_and_once_it_is_killed() {
     as_normal_user(|world| {
-        let mut run = held(world, "echo half > done");
-        world.hobble(&["diff", "slow"]).succeeds().says("+half");
+        write(".git/info/exclude", "*.log");
+        let mut run = held(world, "echo half > done; touch noise.log");
+        world.hobble(&["diff", "slow"]).succeeds().says("+half").never_says("noise.log");
         run.kill().and_then(|()| run.wait()).unwrap();
         world.hobble(&["diff", "slow"]).succeeds().says("+half");
         world.hobble(&["status"]).says("hobble was killed").says("hobble resume slow");

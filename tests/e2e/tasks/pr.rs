@@ -64,6 +64,18 @@ fn a_ready_task_gets_a_branch_and_a_pull_request_that_later_work_joins() {
 }
 
 #[test]
+fn a_task_with_a_pull_request_is_integrated_only_by_its_name() {
+    as_normal_user(|world| {
+        let _github = GitHub::start(world);
+        task(world, ":", ":");
+        world.hobble(&["pr", "sum"]).succeeds();
+        world.hobble(&["integrate", "--ready"]).succeeds().says(URL);
+        assert_eq!(states(world), ["sum ready"]);
+        world.hobble(&["integrate", "sum"]).succeeds().says("Merged sum");
+    });
+}
+
+#[test]
 fn no_branch_but_the_tasks_own_is_pushed_to() {
     as_normal_user(|world| {
         let github = GitHub::start(world);

@@ -36,7 +36,7 @@ impl Integrator<'_> {
         Ok(())
     }
 
-    /// Nothing changes unless every branch is where it was, and can take its work.
+    /// Nothing changes unless every task is as it was, and every branch is where it was and can take its work.
     pub fn apply(&self, merges: &Merges) -> Result<()> {
         let plans = Vec::from_iter(merges.branches.iter().filter(|plan| plan.from != plan.to));
         let Some(first) = plans.first() else { return Ok(()) };
@@ -46,6 +46,12 @@ impl Integrator<'_> {
             let moves = plans.iter().map(|plan| BranchMove::new(broker, plan)).collect::<Result<Vec<_>>>()?;
             if self.stop.reason().is_some() {
                 return Err(IntegrateError::Stopped);
+            }
+            let catalog = Catalog::open(&self.machine.places)?;
+            for task in &merges.closes {
+                if task.is_outdated(&catalog)? {
+                    return Err(IntegrateError::TaskChanged(task.name().to_owned()));
+                }
             }
             if !merges.accepted.is_empty() {
                 broker.notice(None, &format!("with your yes, this changes {}", named(&merges.accepted)))?;

@@ -31,6 +31,9 @@ pub enum IntegrateError {
     NotChosen { task: String, worktree: String },
     #[error("it was discarded")]
     Discarded,
+    #[error("it has a pull request: {url}")]
+    #[diagnostic(help("to merge it here all the same, name it: hobble integrate {task}"))]
+    HasPullRequest { task: String, url: String },
     #[error("it is integrated already")]
     #[diagnostic(help("to take it once more: git merge {0}"))]
     Integrated(String),
@@ -87,6 +90,9 @@ pub enum IntegrateError {
     #[error("nothing was merged, since `{0}` has moved meanwhile")]
     #[diagnostic(help("integrate again"))]
     MovedMeanwhile(String),
+    #[error("nothing was merged, since the task {0} has been changed or discarded meanwhile")]
+    #[diagnostic(help("`hobble status` shows how it stands; then integrate again"))]
+    TaskChanged(String),
     #[error("the work conflicts in {}", named(&Vec::from_iter(files.iter().map(|file| PathBuf::from(&**file)))))]
     #[diagnostic(help("to resolve it yourself, run `git merge {}`", reference))]
     Conflict { files: Vec<Masked>, reference: String, step: Box<Step> },

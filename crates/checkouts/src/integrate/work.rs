@@ -15,7 +15,7 @@ use crate::{CheckoutError, Task, TaskError, TaskState, Tasks, WorkStatuses};
 pub enum Wanted {
     /// Tasks or runs, in this order.
     Named(Vec<String>),
-    /// Every task that is ready, oldest first.
+    /// Every task that is ready, oldest first. One with a pull request is only named.
     Ready,
     /// The project's last run. To resolve, it is the tasks that were left out, if there are any.
     Last,
@@ -32,6 +32,8 @@ pub struct Work {
     pub(super) worktrees: Vec<String>,
     /// How it was closed, on record. What the user has done with git is found as it is merged.
     closed: Option<TaskState>,
+    /// The pull request that it is left to, since the user has not named it.
+    pull_request: Option<String>,
 }
 
 impl Wanted {
@@ -59,7 +61,7 @@ impl Wanted {
         };
         let mut all = match self {
             Self::Named(names) => names.iter().map(|name| one(name)).collect::<Result<Vec<_>>>()?.concat(),
-            Self::Ready => ready.iter().copied().map(Work::of_task).collect(),
+            Self::Ready => ready.iter().copied().map(Work::of_any_ready).collect(),
             Self::Last if how.resolves && how.worktrees.is_empty() && !left_out.is_empty() => {
                 left_out.into_iter().map(Work::of_task).collect()
             }
@@ -79,7 +81,13 @@ impl Work {
             is_named: true,
             worktrees: task.work().map(|worktree| worktree.name.clone()).collect(),
             closed: task.record.closed.as_ref().map(|_| task.state),
+            pull_request: None,
         }
+    }
+
+    fn of_any_ready(task: &Task) -> Self {
+        let pull_request = task.record.pushed.as_ref().and_then(|pushed| pushed.url.clone());
+        Self { pull_request, ..Self::of_task(task) }
     }
 
     /// Each task of a run, with the worktrees that its result was made from.
@@ -123,7 +131,14 @@ impl Work {
             }
             all.push(work);
         }
-        all.push(Self { run: run.clone(), task: None, is_named, worktrees: loose, closed: None });
+        all.push(Self {
+            run: run.clone(),
+            task: None,
+            is_named,
+            worktrees: loose,
+            closed: None,
+            pull_request: None,
+        });
         all.retain(|work| !work.worktrees.is_empty());
         if all.is_empty() {
             return Err(IntegrateError::NoWork(run.id.clone(), "a worktree".to_owned()));
@@ -139,14 +154,20 @@ impl Work {
         self.task.as_ref().map_or_else(|| self.run.goal(), |task| task.goal().to_owned())
     }
 
-    /// What to give `git merge`.
+    /// What to give `git merge`. A closed task's branch may be gone.
     pub(super) fn reference(&self) -> String {
         let worktrees = self.worktrees.iter().filter_map(|name| self.run.worktrees.get(name));
+        if self.closed.is_some() {
+            return Vec::from_iter(worktrees.map(|worktree| format!("{:.12}", worktree.commit))).join(" ");
+        }
         Vec::from_iter(worktrees.filter_map(|worktree| worktree.reference.as_deref())).join(" ")
     }
 
     /// Fails for what its record alone rules out. An integrated task is still looked for on the branch.
     pub(super) fn require_fit(&self) -> Result<()> {
+        if let Some(url) = &self.pull_request {
+            return Err(IntegrateError::HasPullRequest { task: self.name(), url: printable_line(url) });
+        }
         match self.closed {
             Some(TaskState::Discarded) => Err(IntegrateError::Discarded),
             _ if self.run.status == Status::Running => Err(IntegrateError::AtWork(self.run.id.clone())),

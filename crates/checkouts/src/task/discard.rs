@@ -10,11 +10,12 @@ use crate::WorkStatuses;
 use crate::worktrees::checkout_of;
 
 impl Task {
-    /// Whether it has work, or may have some that was never collected.
+    /// Whether it has work, or may have some that was never collected or is still in an earlier cycle.
     pub fn has_work_to_lose(&self) -> bool {
         let mut own = self.record.spec.worktrees.iter().filter_map(|name| self.run.worktrees.get(name));
         let was_killed = self.run.status == Status::Abandoned;
         self.run.status == Status::Running
+            || self.record.spec.replaces.is_some()
             || own.any(|worktree| state::has_work(worktree) || was_killed && checkout_of(worktree).is_some())
     }
 
@@ -32,10 +33,22 @@ impl Task {
     /// Opens a task that [`Tasks::restorable`] has found, with its branches.
     pub fn restore(&self, machine: &Machine, user: &dyn User) -> Result<(), TaskError> {
         let (journal, _) = Journal::reopen(&Runs::new(&machine.places), &self.run.id)?;
-        let mut jobs = [Job::new(&Catalog::open(&machine.places)?, self, Remains::All, &[])];
+        let catalog = Catalog::open(&machine.places)?;
+        let mut jobs = [Job::new(&catalog, self, Remains::All, &[])];
         in_each_repository(machine, user, &mut jobs);
         let [job] = jobs;
         job.outcome?;
+        let run = catalog.read(&self.run.id)?;
+        let needed = state::nodes_of(&run, &WorkStatuses::of(&run), &self.record);
+        // What it shares with a task that was discarded after it, such as a gate, comes back too.
+        for other in run.tasks.iter().filter(|other| other.spec.name != self.name()) {
+            let mut nodes = other.discarded_nodes.clone();
+            nodes.retain(|id| needed.iter().all(|node| node.id != *id));
+            if nodes != other.discarded_nodes {
+                let (name, change) = (other.spec.name.clone(), TaskChange::Discarded { nodes });
+                journal.append(Event::TaskChanged { name, change })?;
+            }
+        }
         for change in [TaskChange::Restored, TaskChange::Tidied { remains: Remains::All }] {
             journal.append_durably(Event::TaskChanged { name: self.name().to_owned(), change })?;
         }

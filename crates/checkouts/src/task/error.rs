@@ -2,7 +2,7 @@
 
 use hobble_broker::BrokerError;
 use hobble_history::HistoryError;
-use hobble_journal::JournalError;
+use hobble_journal::{JournalError, RunId};
 
 use super::TaskState;
 use crate::CheckoutError;
@@ -37,6 +37,9 @@ pub enum TaskError {
     #[error("the task `{0}` was discarded too long ago, and has been removed")]
     #[diagnostic(help("`hobble show {0}` still has its goal and its replies"))]
     Removed(String),
+    #[error("nothing was undone, since the task `{task}` cannot be opened again while its run is at work")]
+    #[diagnostic(help("`hobble watch {run}` follows that to its end, and `hobble cancel {run}` stops it"))]
+    RunAtWork { task: String, run: RunId },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Checkout(#[from] CheckoutError),

@@ -36,7 +36,7 @@ pub(super) struct Refs<'a> {
 pub(super) struct Own<'a> {
     pub(super) branch: String,
     pub(super) worktree: &'a Worktree,
-    /// The commits that runs made of its task, which are not the user's.
+    /// The commits that runs collected for its task.
     pub(super) collected: &'a BTreeSet<&'a str>,
     /// Its work was merged, so it is not the user's wish to lose it.
     pub(super) was_merged: bool,
@@ -102,6 +102,11 @@ impl<'a> Refs<'a> {
         let is_under_way = self.under_way.lines().any(|line| line.ends_with(&own.branch));
         if is_under_way || is_checked_out(self.git, &format!("refs/heads/{}", own.branch))? {
             return Ok(Some(Stays::InUse));
+        }
+        if let Some(taken_in) = &own.worktree.users_commit
+            && !self.is_held(taken_in, &BTreeSet::new())?
+        {
+            return Ok(Some(Stays::UsersCommits));
         }
         Ok((!self.is_held(tip, own.collected)?).then_some(Stays::UsersCommits))
     }

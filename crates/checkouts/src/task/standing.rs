@@ -11,7 +11,7 @@ use hobble_policy::printable_line;
 use super::{Task, TaskState};
 use crate::Result;
 use crate::branch::{Branches, left_by_run, list_refs};
-use crate::git::{commit_of, is_ancestor};
+use crate::git::{commit_of, current_branch, is_ancestor};
 use crate::look::look_at;
 
 const HOBBLES_REFS: [&str; 2] = ["refs/heads/hobble", "refs/hobble"];
@@ -90,7 +90,10 @@ impl<'a> Refs<'a> {
         let tips = Branches::among(&self.all, run).tips(worktree);
         let target = match &worktree.target {
             Some(branch) => self.all.get(&format!("refs/heads/{branch}")).cloned(),
-            None => commit_of(self.git, "HEAD")?,
+            // To check a task out is not to merge it.
+            None => current_branch(self.git)?
+                .filter(|branch| !branch.starts_with("hobble/"))
+                .and_then(|branch| self.all.get(&format!("refs/heads/{branch}")).cloned()),
         };
         if tips.is_empty() {
             let is_merged = self.is_merged(&worktree.commit, target.as_deref())?;

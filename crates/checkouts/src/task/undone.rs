@@ -4,7 +4,7 @@
 //! between leaves it open on record, and [`super::Tasks::read`] then finds in the repository whether it is merged.
 
 use hobble_broker::Machine;
-use hobble_history::{Catalog, Closed, Undo};
+use hobble_history::{Catalog, Closed, Status, Undo};
 use hobble_journal::{RunId, TaskChange};
 
 use super::{Task, TaskError, Tasks};
@@ -30,6 +30,12 @@ pub fn reopen_tasks(
         let standing = task.record.merged_by.iter().rfind(|by| stands.get(*by) == Some(&true));
         match (&task.record.closed, standing) {
             (Some((_, Closed::Integrated { by })), None) if stands.contains_key(by) => {
+                if task.run.status == Status::Running {
+                    return Err(TaskError::RunAtWork {
+                        task: task.name().to_owned(),
+                        run: task.run.id.clone(),
+                    });
+                }
                 task.record_change(machine, TaskChange::Restored)?;
             }
             (None, Some(by)) => again.push((task.clone(), by.clone())),

@@ -57,6 +57,8 @@ pub enum Outcome {
     AlreadyMerged,
     Conflict,
     CheckFailed,
+    /// It is left to its pull request.
+    PullRequest,
     /// For any other reason.
     LeftOut,
 }
@@ -94,7 +96,8 @@ impl IntegrationReport {
     /// Whether it has done all that was asked. Of a run, that is all its open work that has passed, if it has any.
     pub fn is_whole(&self) -> bool {
         let has_any = self.tasks.iter().any(|task| task.outcome.is_merged());
-        self.tasks.iter().all(|task| task.outcome.is_merged() || task.is_passed_over && has_any)
+        let mut left_out = self.tasks.iter().filter(|task| !task.outcome.is_merged());
+        left_out.all(|task| task.outcome == Outcome::PullRequest || task.is_passed_over && has_any)
     }
 }
 
@@ -144,6 +147,7 @@ impl TaskOutcome {
                     );
                 match error {
                     IntegrateError::Withheld(left_out) => self.left_out = left_out,
+                    IntegrateError::HasPullRequest { .. } => self.outcome = Outcome::PullRequest,
                     IntegrateError::Conflict { files, .. } => {
                         (self.outcome, self.files) = (Outcome::Conflict, files);
                         hinted.hint = Some(Vec::from_iter(resolve.into_iter().chain(hinted.hint)).join("; "));
