@@ -119,6 +119,7 @@ fn every_example_of_a_command_runs_with_claude_codex_and_opencode() {
         );
         let with_codex = format!("{settings}[runtimes.codex]\ncommand = '{SHIM}'");
         write("fix.yaml", blocks(&read(format!("{CHECKOUT}/README.md")).unwrap(), &["yaml"])[0]);
+        write("backlog.md", blocks(&read(format!("{CHECKOUT}/README.md")).unwrap(), &["markdown"])[0]);
         world.outside("git add -A && git commit -qm more && hobble level balanced").succeeds();
 
         for (name, page) in pages() {
@@ -150,6 +151,7 @@ fn follow(world: &World, line: &str, block: &str) -> Option<Screen> {
             "echo 'nodes: [{id: a, prompt: go}, {id: b, type: gate, depends_on: [a]}]' > ~/gate.yaml
              hobble run ~/gate.yaml; [ $? = 2 ]"
         }
+        "hobble diff crlf-parser" => "hobble show crlf-parser || hobble do --each backlog.md",
         _ if command.starts_with("hobble claude -w") => "hobble setup --verify-cmd none",
         _ if command.starts_with("hobble put-back") => {
             "echo 'mkdir web; echo use nix > web/.envrc' > make.sh && hobble exec sh make.sh"
