@@ -25,7 +25,7 @@ use crate::notes::notes_of;
 use crate::status::with_sources;
 use crate::{CheckoutError, WorkStatuses, branch};
 
-/// How long a closed task can be opened again, and how long one that changed nothing stays open.
+/// How long a closed task can be opened again.
 pub const GRACE_DAYS: u16 = 7;
 /// So that no command waits long for a backlog. The next one goes on.
 const MAX_TASKS: usize = 20;
@@ -64,7 +64,6 @@ impl Tidying {
             (Some((time, _)), _) => *time,
             (None, _) if task.record.remains != Remains::All => return Remains::All,
             (None, TaskState::Integrated | TaskState::Discarded) => now,
-            (None, TaskState::NoChange) if is_older(task.run.updated, i64::from(GRACE_DAYS) * 24) => now,
             (None, _) => return Remains::All,
         };
         if is_older(closed, i64::from(days) * 24) {
