@@ -17,7 +17,7 @@ pub(crate) const PASSED_ON: &str = "Your question has gone to the user. End your
 const NO_TEXT: &str = "That question has no text, so it was not passed on.";
 
 /// Nothing in it is masked or bounded yet.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AgentQuestion {
     pub text: String,
     pub options: Vec<String>,
@@ -30,9 +30,13 @@ pub struct QuestionSlot(Mutex<Option<AgentQuestion>>);
 impl AgentQuestion {
     /// The question that a reply ends with. One in a code block is only quoted.
     pub(crate) fn in_reply(reply: &str) -> Option<Self> {
-        let (mut is_in_code, mut found) = (false, None::<Vec<&str>>);
+        let (mut open_fence, mut found) = (None, None::<Vec<&str>>);
         for line in reply.lines() {
-            is_in_code ^= line.trim_start().starts_with("```");
+            open_fence = match (open_fence, fence(line)) {
+                (Some(open), Some(this)) if this.starts_with(open) => None,
+                (open, this) => open.or(this),
+            };
+            let is_in_code = open_fence.is_some() || line.starts_with("    ");
             match (line.trim_start_matches(['*', '#', ' ']).strip_prefix(MARK), &mut found) {
                 (Some(rest), None) if !is_in_code => found = Some(vec![rest.trim_start_matches('*')]),
                 (_, Some(lines)) => lines.push(line),
@@ -71,9 +75,17 @@ impl AgentQuestion {
     }
 
     /// Its text, with its options as a list.
-    pub(crate) fn whole(&self) -> String {
+    pub fn whole(&self) -> String {
         self.text.clone() + &String::from_iter(self.options.iter().map(|option| format!("\n- {option}")))
     }
+}
+
+/// The run of backticks or tildes with which a line begins or ends a code block.
+fn fence(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let mark = line.chars().next().filter(|mark| ['`', '~'].contains(mark))?;
+    let rest = line.trim_start_matches(mark);
+    line.strip_suffix(rest).filter(|fence| fence.len() >= 3 && !rest.contains(mark))
 }
 
 fn list_item(line: &str) -> Option<&str> {
@@ -120,6 +132,9 @@ mod tests {
             ("Done. Anything else?", None),
             ("The form has a QUESTION: field.\nQuestion: none", None),
             ("It prints:\n```\nQUESTION: name?\n```", None),
+            ("````md\n```\nQUESTION: name?\n```\n````", None),
+            ("~~~\nQUESTION: name?\n~~~\n\n    QUESTION: name?\n\n> QUESTION: name?", None),
+            ("```sh\nls\n```\n```ls``` ran.\nQUESTION: Which?", Some(("Which?", vec![]))),
             ("QUESTION:", None),
         ] {
             let found = AgentQuestion::in_reply(reply);

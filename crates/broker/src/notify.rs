@@ -15,7 +15,7 @@ use hobble_policy::printable_line;
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Machine, page_link};
+use crate::{Broker, BrokerError, Machine, page_link};
 
 const MAX_MESSAGE_CHARS: usize = 500;
 /// After a shorter turn, the user is still looking.
@@ -36,6 +36,7 @@ pub struct Subject {
     pub tasks: fn(&Catalog, Run) -> Vec<TaskNews>,
 }
 
+#[derive(Default)]
 pub struct TaskNews {
     pub name: String,
     pub state: String,
@@ -206,6 +207,16 @@ impl Notification<'_> {
             RUNNING.1.notify_all();
         };
         thread::Builder::new().spawn(wait).map(drop)
+    }
+}
+
+impl Broker<'_> {
+    /// For the run that follows the pull request of `task`.
+    pub fn notify_of_pull_request(&self, task: &str, state: &str, text: &str) -> Result<(), BrokerError> {
+        let message = self.masker().mask(&format!("{task}: {text}")).to_string();
+        let tasks = vec![TaskNews { name: task.to_owned(), state: state.to_owned(), ..TaskNews::default() }];
+        let notification = Notification { event: "pr", message, tasks, ..Notification::default() };
+        self.notify(|_, machine, run| notification.send(machine, run))
     }
 }
 

@@ -72,6 +72,11 @@ impl ShellCall {
         Self { is_confirmed: true, ..Self::new(Origin::User, text, cwd) }
     }
 
+    /// Whether it holds something that a program from the project or its caches must not get.
+    fn shuns_project_code(&self) -> bool {
+        self.is_confirmed || !self.server_data.is_empty()
+    }
+
     /// A hook is run as its author wrote it, also where `sh` makes something else of it.
     pub(crate) fn action(&self) -> Action<'_> {
         let (text, cwd) = (self.text.as_str(), self.cwd.as_path());
@@ -242,7 +247,7 @@ impl Shell<'_> {
         let (session, call) = (self.running.session(), self.running.call());
         let (files, mut additions) = (call.verdict.access(), call.logins.additions()?);
         additions.mounts.extend_from_slice(&self.call.server_data);
-        additions.without_caches = !self.call.server_data.is_empty();
+        additions.without_caches = self.call.shuns_project_code();
         let mut granted = session.granted();
         granted.reach.read.extend_from_slice(&self.folders);
         let mut own = CommandSandbox::start(session.sandboxes(), &granted, files, additions)?;
@@ -279,7 +284,7 @@ impl Shell<'_> {
             env.entry("PATH".into()).or_default().push_str(&format!(":{}", folder.display()));
         }
         env.extend(call.variables.clone());
-        if !call.server_data.is_empty() {
+        if call.shuns_project_code() {
             session.drop_writable_search_paths(&mut env);
         }
         session.scope().put_programs_on_path(&mut env);

@@ -1,15 +1,16 @@
 //! The user's own interactive CLI on a task. It is an invocation of the task's run like any other, in which the
 //! user makes one agent's attempt.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hobble_agents::Interactive;
+use hobble_agents::{AgentQuestion, Interactive};
 use hobble_broker::{Machine, Stop, User};
-use hobble_checkouts::{Task, asked_in_words};
+use hobble_checkouts::Task;
 use hobble_graph::NodeId;
-use hobble_journal::RunId;
+use hobble_journal::{Asked, RunId};
 use parking_lot::Mutex;
 
 use crate::{Amendments, EngineError, GraphRun, Resumption, Revision, run_graph};
@@ -25,8 +26,8 @@ pub struct Attendance {
     pub(crate) node: NodeId,
     /// `None` for a new task.
     task: Option<String>,
-    /// The agent's question that was open. The user answers it in the conversation.
-    pub(crate) question: Option<String>,
+    /// The agents' questions that were open, by node. The user answers theirs in the conversation.
+    questions: BTreeMap<String, AgentQuestion>,
     is_taken: AtomicBool,
     is_void: AtomicBool,
     exit: Mutex<Option<Result<i32, EngineError>>>,
@@ -71,9 +72,19 @@ pub fn attend(
 impl Attendance {
     fn new(cli: Box<dyn Interactive>, directory: &Path, node: NodeId, task: Option<&Task>) -> Arc<Self> {
         let (directory, (is_taken, is_void, exit)) = (directory.to_owned(), Default::default());
-        let open = task.into_iter().flat_map(Task::questions).find(|question| question.is_agents());
-        let (task, question) = (task.map(|task| task.name().to_owned()), open.map(asked_in_words));
-        Arc::new(Self { cli, directory, node, task, question, is_taken, is_void, exit })
+        let mut questions = BTreeMap::new();
+        for question in task.into_iter().flat_map(Task::questions) {
+            if let (Some(node), Asked::Agent { text, options }) = (&question.node, &question.asked) {
+                let options = options.iter().map(ToString::to_string).collect();
+                questions.insert(node.clone(), AgentQuestion { text: text.to_string(), options });
+            }
+        }
+        let task = task.map(|task| task.name().to_owned());
+        Arc::new(Self { cli, directory, node, task, questions, is_taken, is_void, exit })
+    }
+
+    pub(crate) fn question_of(&self, node: &str) -> Option<&AgentQuestion> {
+        self.questions.get(node)
     }
 
     fn end(&self, run: RunId) -> Attended {

@@ -49,8 +49,6 @@ pub enum TaskChange {
     PullRequestOpened { url: String },
     /// The run `by` has begun to follow that pull request.
     Followed { by: String },
-    /// One round of its failures and comments goes to the agent.
-    FeedbackSent { keys: Vec<String> },
     /// hobble has put its branches away, removed it, or brought it back.
     Tidied { remains: Remains },
     /// `integrate` could not take its work as it is.
@@ -86,6 +84,9 @@ pub struct Revised {
     pub text: Masked,
     /// Output or comments that nobody vouches for.
     pub quoted: Masked,
+    /// What tells apart the pull request's failures and comments that are quoted. With any, this is one round.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feedback: Vec<String>,
     /// `@target` or a commit, to be merged into the worktree first.
     pub merge: Option<String>,
     /// The agent nodes that it goes to.

@@ -170,7 +170,7 @@ fn lfs_batch(request: &[u8]) -> serde_json::Value {
 }
 
 /// Makes `origin` an alias in the user's ssh settings, for a real sshd that takes the user's key.
-pub(super) fn switch_to_ssh(world: &World) {
+pub(crate) fn switch_to_ssh(world: &World) {
     world.add_account();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

@@ -42,6 +42,7 @@ fn at_a_terminal_each_turn_is_collected_and_the_exit_is_checked() {
         screen.say("Now spoil it");
         screen.until("the second turn's end", |text| text.matches("· done").count() == 2);
         world.hobble(&["undo", "mend-sum", "--turn", "2", "--yes"]).succeeds();
+        world.hobble(&["diff", "mend-sum"]).succeeds().says("+echo $(($1 + $2))").never_says("+echo 0");
         screen.press("\x03");
         screen.answer("again to exit", "\x03");
         screen.see_all(&["Task mend-sum: ready", "its check passes"], "[0]$");
@@ -107,6 +108,27 @@ fn a_new_task_with_no_change_is_kept_only_if_something_was_said() {
         world.hobble(&["claude", "-w", "silent", "-p"]).exits(1);
         world.hobble(&["claude", "-w", "asked", "-p", "Why?", "--verify-cmd", "false"]).succeeds();
         assert_eq!(states(world), ["asked no-change"]);
+    });
+}
+
+#[test]
+fn an_agents_question_stays_open_if_the_user_says_nothing() {
+    as_normal_user(|world| {
+        let model =
+            Model::scripted(world, vec![bash(FIX), reply("QUESTION: Which?\n- red\n- blue"), reply("done")]);
+        world.hobble(&["do", "Fix the sum", "--name", "sum"]).exits(2);
+        world.hobble(&["claude", "-w", "sum", "-p"]).says("Task sum: needs-you");
+        world.hobble(&["answer", "sum", "2"]).succeeds();
+        assert_eq!(model.last().body.matches("blue").count(), 2);
+    });
+}
+
+#[test]
+fn two_commands_at_once_make_one_task_of_a_name() {
+    as_normal_user(|world| {
+        let _model = obeying(world, &[]);
+        world.outside("for _ in 1 2; do /home/kit/hobble claude -w twin -p Why & done; wait").succeeds();
+        assert_eq!(states(world), ["twin no-change"]);
     });
 }
 

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::github::{GitHub, URL, comment, git, thread, tip};
 use super::{FIX, open_tasks, states};
 use crate::grants::SEARCH;
+use crate::grants::forge::switch_to_ssh;
 use crate::kit::{
     HOBBLE, Model, PROJECT, Terminal, World, as_every_user, as_normal_user, bash, read, reply, write,
 };
@@ -138,6 +139,38 @@ fn the_pre_push_hook_decides_but_gets_neither_the_login_nor_the_yes() {
 }
 
 #[test]
+fn no_program_of_the_projects_runs_with_the_yes() {
+    as_every_user(|world| {
+        GitHub::start(world);
+        task(world, ":", ":");
+        let other = "https://git.example.com/me/app.git";
+        write(
+            "bin/git",
+            format!("#!/bin/sh\n/usr/bin/git ls-remote {other} >> read\nexec /usr/bin/git \"$@\"\n"),
+        );
+        let first_on_path = format!("chmod +x bin/git; PATH={PROJECT}/bin:$PATH");
+        world.outside(&format!("{first_on_path} {HOBBLE} pr sum --no-verify")).succeeds().says(URL);
+        assert_eq!(read("read").unwrap_or_default(), "");
+        world.outside(&format!("{first_on_path} git --version; cat read")).says("refs/heads/main");
+    });
+}
+
+#[test]
+fn an_ssh_remote_gets_the_push_and_its_host_the_pull_request() {
+    as_normal_user(|world| {
+        GitHub::start(world);
+        switch_to_ssh(world);
+        let script =
+            "sed -i 's/^Host forge/Host git.example.com/' ~/.ssh/config && ln -s /home/forge/team ~/team &&
+            git remote set-url origin git.example.com:team/app.git";
+        world.outside(script).succeeds();
+        task(world, ":", ":");
+        world.hobble(&["pr", "sum"]).succeeds().says(URL);
+        assert!(is_pushed("add.sh"));
+    });
+}
+
+#[test]
 fn a_fork_gets_the_branch_and_its_parent_the_pull_request() {
     as_normal_user(|world| {
         let github = GitHub::start(world);
@@ -259,6 +292,61 @@ fn rounds_are_counted_across_restarts() {
             world.hobble(&[&FOLLOW[..], &["--max-rounds", "1"]].concat()).exits(1).says("rounds are used up");
         }
         assert_eq!(git("team", &["show", "sum:broken"]).unwrap(), "again");
+    });
+}
+
+#[test]
+fn the_user_is_notified_of_a_green_pull_request_and_of_the_end() {
+    as_normal_user(|world| {
+        let github = GitHub::start(world);
+        task(world, ":", ":");
+        let mut told = world.notifications("$HOBBLE_EVENT $HOBBLE_TASK $HOBBLE_MESSAGE");
+        world.hobble(&[&FOLLOW[..], &["--max-time", "1ms"]].concat()).succeeds().says("The time is up");
+        let both = told() + &told();
+        assert!(both.contains("pr sum sum: the checks pass at") && both.contains("The time is up"), "{both}");
+        github.state().ended = Some("CLOSED");
+        world.hobble(&FOLLOW).exits(1).says("was closed");
+        assert!(told().contains("was closed"));
+        assert_eq!(states(world), ["sum ready"]);
+    });
+}
+
+#[test]
+fn a_push_that_ci_has_not_seen_is_not_green_when_the_time_is_up() {
+    as_normal_user(|world| {
+        let github = GitHub::start(world);
+        task(world, ":", "touch more");
+        github.state().threads = vec![thread("writer", true, "Add more")];
+        world.hobble(&[&FOLLOW[..], &["--max-time", "1ms"]].concat()).exits(1).says("not known to be green");
+        assert!(is_pushed("more"));
+    });
+}
+
+#[test]
+fn a_round_whose_agent_cannot_start_is_sent_again() {
+    as_normal_user(|world| {
+        GitHub::start(world);
+        let turns =
+            [&format!("{FIX}; touch broken"), "rm broken"].map(|command| [bash(command), reply("done")]);
+        let _model = Model::scripted(world, turns.concat());
+        world.hobble(&["do", "Fix the sum", "--name", "sum"]).succeeds();
+        let once = [&FOLLOW[..], &["--max-time", "1ms", "--max-rounds", "1"]].concat();
+        world.outside("mv ~/.claude ~/away").succeeds();
+        world.hobble(&once).exits(1).says("round 1 of 1");
+        world.outside("rm -rf ~/.claude; mv ~/away ~/.claude").succeeds();
+        world.hobble(&once).says("round 1 of 1");
+        assert!(!is_pushed("broken"));
+    });
+}
+
+#[test]
+fn an_agents_question_ends_the_following() {
+    as_normal_user(|world| {
+        GitHub::start(world);
+        let turns = vec![bash(&format!("{FIX}; touch broken")), reply("done"), reply("QUESTION: May it go?")];
+        let _model = Model::scripted(world, turns);
+        world.hobble(&["do", "Fix the sum", "--name", "sum"]).succeeds();
+        world.hobble(&FOLLOW).exits(2).says("The task needs you");
     });
 }
 

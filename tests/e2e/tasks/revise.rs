@@ -207,6 +207,19 @@ fn only_a_node_that_may_ask_waits_for_an_answer() {
 }
 
 #[test]
+fn an_agents_question_comes_back_when_its_cancelled_task_is_resumed() {
+    as_normal_user(|world| {
+        script("asks", &[ASKS, "$ touch painted", "done"]);
+        world.run(&format!("nodes:{}", agent("asks", "asks", "may_ask: true")), &[]).exits(2);
+        world.hobble(&["cancel", "asks"]).succeeds();
+        assert_eq!(states(world), ["asks failed"]);
+        world.hobble(&["resume", "asks"]).exits(2);
+        world.hobble(&["answer", "asks", "2"]).succeeds();
+        assert_eq!(prompts(world, "asks")[1..], ["blue"]);
+    });
+}
+
+#[test]
 fn a_live_run_takes_an_answer_at_once() {
     as_normal_user(|world| {
         script("asks", &[ASKS, "$ touch painted", "done"]);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hobble_broker::{BrokerError, Machine};
 use hobble_graph::Graph;
-use hobble_history::Catalog;
+use hobble_history::{Catalog, Status};
 use hobble_journal::{Event, RunId, Runs, TaskSpec};
 use hobble_policy::Masked;
 
@@ -34,10 +34,20 @@ pub fn open_task(
     record: impl FnOnce(Event) -> Result<(), BrokerError>,
 ) -> Result<TaskName, TaskError> {
     let _naming = Runs::new(&machine.places).lock_task_names()?;
+    let catalog = Catalog::open(&machine.places)?;
     let name = match name {
-        Some(name) => name,
+        Some(name) => {
+            // Another command may have taken it since the caller looked.
+            let at_work = catalog.with_tasks(project).filter(|run| run.status == Status::Running);
+            if at_work
+                .flat_map(|run| run.tasks)
+                .any(|task| task.closed.is_none() && task.spec.name == name.to_string())
+            {
+                return Err(TaskError::NameTaken(name.to_string()));
+            }
+            name
+        }
         None => {
-            let catalog = Catalog::open(&machine.places)?;
             let taken = catalog.with_tasks(project).flat_map(|run| run.tasks).map(|task| task.spec.name);
             let taken = BTreeSet::from_iter(taken);
             let fit = stem.as_ref().and_then(|stem| stem.parse().ok());

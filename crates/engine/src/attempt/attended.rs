@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use hobble_agents::{AgentError, Conversation, OnTask, TurnObserver};
+use hobble_agents::{AgentError, AgentQuestion, Conversation, OnTask, TurnObserver};
 use hobble_broker::{BrokerError, Scope, Session};
 use hobble_checkouts::{NewTask, open_task};
 use hobble_journal::{Basis, Event, Fault, Moment, TaskChange};
@@ -45,6 +45,10 @@ impl Attempt<'_> {
                 }
             }
         }
+        if let Some(question) = attendance.question_of(&self.job.name).filter(|_| reply.is_none()) {
+            self.so_far.question = Some(question.clone());
+            return Err(AttemptFailure::new(Fault::Asked, "its question is still open"));
+        }
         if let Some(reason) = self.stop.reason() {
             return Err(BrokerError::Stopped(reason).into());
         }
@@ -84,8 +88,9 @@ impl Attempt<'_> {
         scope.accept_images(&self.live.machine.places).map_err(BrokerError::from)?;
         let kept = self.folder_of(self.job.conversation.as_deref().unwrap_or_default());
         let conversation = &Conversation::open(&kept, None).map_err(AgentError::from)?;
-        let briefing = self.briefing(attendance.question.as_deref());
-        if let Some(question) = &attendance.question {
+        let question = attendance.question_of(&self.job.name).map(AgentQuestion::whole);
+        let briefing = self.briefing(question.as_deref());
+        if let Some(question) = &question {
             broker.notice(None, &format!("the agent has asked: {question}"))?;
         }
 

@@ -164,8 +164,8 @@ pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> R
         Ok(basis) => return Ok((Ending::Passed, NodeResult { basis: Some(basis), ..report })),
         Err(failure) => failure,
     };
-    let is_final =
-        is_recheck && failure.fault.is_judgement() || is_attended && failure.fault != Fault::Cancelled;
+    let is_unfinished = matches!(failure.fault, Fault::Cancelled | Fault::Asked);
+    let is_final = is_recheck && failure.fault.is_judgement() || is_attended && !is_unfinished;
     let ending = if is_final { Ending::RecheckFailed } else { convert::ending(&failure) };
     let (fault, is_malformed) = (Some(failure.fault), failure.is_malformed);
     let (reply, check) = (reply.as_deref().unwrap_or_default(), report.check.as_ref());

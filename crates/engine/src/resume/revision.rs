@@ -31,10 +31,11 @@ pub enum Message {
         output: String,
     },
     /// `source` is hobble's name for where `text` is from, such as "the pull request's checks". The middle of a long
-    /// text is left out.
+    /// text is left out. `keys` name the reports in it, which are on record as sent once the revision is.
     Outsider {
         source: String,
         text: String,
+        keys: Vec<String>,
     },
 }
 
@@ -122,11 +123,15 @@ impl Revision {
             told = agents.into_iter().filter(|id| again.contains(id) || !is_done(id)).collect();
         }
 
+        let feedback = match &self.message {
+            Some(Message::Outsider { keys, .. }) => keys.clone(),
+            _ => Vec::new(),
+        };
         let (speaker, text, quoted) = match self.message {
             None => (None, String::new(), String::new()),
             Some(Message::Comment(text)) => (Some(Speaker::User), text, String::new()),
             Some(Message::Hobble { text, output }) => (Some(Speaker::Hobble), text, output),
-            Some(Message::Outsider { source, text }) => (Some(Speaker::Outsider), source, text),
+            Some(Message::Outsider { source, text, .. }) => (Some(Speaker::Outsider), source, text),
         };
         let masker = super::edits::masker(machine, prepared)?;
         let worktrees = task.chosen.iter().filter_map(|name| run.worktrees.get(name));
@@ -136,6 +141,7 @@ impl Revision {
             text: masker.mask(&tidy(&text)),
             // Masked before it is cut, or the cut could leave half a secret.
             quoted: masker.mask(&both_ends(&masker.mask(&tidy(&quoted)), MAX_QUOTED_CHARS)),
+            feedback,
             merge: self.merge.map(|merge| match merge {
                 Merge::Target => TARGET.to_owned(),
                 Merge::Commit(id) => id,

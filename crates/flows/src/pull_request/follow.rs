@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use hobble_broker::{Broker, End, Machine, Scope, Session, Start, Stop, User, with_run};
 use hobble_checkouts::{Task, TaskError, TaskState, Tasks, look_at};
-use hobble_engine::{Amendments, Merge, Message, Resumption, Revision, no_gates, serve};
+use hobble_engine::{Amendments, EngineError, Merge, Message, Resumption, Revision, no_gates, serve};
 use hobble_history::{Catalog, Pushed};
 use hobble_journal::{JournalError, Purpose, Runs, TaskChange};
-use hobble_policy::Hinted;
+use hobble_policy::{Explain, Hinted};
 use serde::Serialize;
 
-use super::commands::Commands;
+use super::commands::{Commands, quoted};
 use super::error::{PullRequestError as Error, Result};
 use super::feedback::{Feedback, line};
 use super::github::Address;
@@ -68,7 +68,7 @@ impl Ending {
             Self::TaskClosed => "The task is closed, so hobble follows it no more.".to_owned(),
             Self::Green => format!("The time is up. Its checks pass, and no comment waits. {again} goes on."),
             Self::OutOfTime => {
-                format!("The time is up, and its checks have not all passed. {again} goes on.")
+                format!("The time is up, and CI is not known to be green. {again} goes on.")
             }
             Self::OutOfRounds => format!(
                 "More has come back, but the rounds are used up. {again} with a higher `--max-rounds` goes on."
@@ -113,11 +113,21 @@ pub fn follow(
             });
             match ended {
                 _ if stop.reason().is_some() => Ok((Ending::Cancelled, End::Cancelled)),
-                Ok(ending) => Ok((ending, End::passed_if(ending.is_good()))),
-                Err(error) => Err(error),
+                Ok(ending) => {
+                    // The user has closed the task themselves, and its question was a notification already.
+                    if !matches!(ending, Ending::TaskClosed | Ending::NeedsYou) {
+                        notify(machine, broker, task, &ending.explain(task.name()))?;
+                    }
+                    Ok((ending, End::passed_if(ending.is_good())))
+                }
+                Err(error) => notify(machine, broker, task, &error.explain()).and(Err(error)),
             }
         },
     )
+}
+
+fn notify(machine: &Machine, broker: &Broker, task: &Task, text: &str) -> Result<()> {
+    Ok(broker.notify_of_pull_request(task.name(), &reread(machine, task)?.state.to_string(), text)?)
 }
 
 fn reread(machine: &Machine, task: &Task) -> Result<Task> {
@@ -139,11 +149,15 @@ struct Follower<'a> {
 #[derive(Default)]
 struct Memory {
     has_fix: bool,
+    /// At the last look, the checks had passed on the last push and no comment waited.
+    is_green: bool,
+    /// The last commit of which the user has been notified that it is green.
+    announced: String,
     /// The last commit of someone else's that was seen on the branch.
     others_commit: Option<String>,
     failing_since: Option<Instant>,
     last: Option<Status>,
-    /// The comments that are not sent for want of write access.
+    /// The accounts whose comments are not sent for want of write access.
     passed_over: BTreeSet<String>,
     last_said: String,
 }
@@ -165,9 +179,11 @@ impl Follower<'_> {
                 Ok(Step::Ended(ending)) => return Ok(ending),
                 Ok(Step::Moved) => 1,
                 // The user has just begun to work on the task.
-                Ok(Step::Waiting) | Err(Error::Task(TaskError::Journal(JournalError::Busy(_)))) => {
-                    MAX_INTERVALS.min(2 * intervals)
-                }
+                Err(
+                    Error::Task(TaskError::Journal(JournalError::Busy(_)))
+                    | Error::Engine(EngineError::Journal(JournalError::Busy(_))),
+                )
+                | Ok(Step::Waiting) => MAX_INTERVALS.min(2 * intervals),
                 Err(error @ Error::Unreachable { .. }) => {
                     self.say(format!("{error}. hobble will try again"))?;
                     MAX_INTERVALS.min(2 * intervals)
@@ -176,8 +192,7 @@ impl Follower<'_> {
             };
             let left = self.how.time_limit.saturating_sub(began.elapsed());
             if left.is_zero() {
-                let is_green =
-                    self.memory.last.as_ref().is_some_and(|last| last.is_green) && !self.memory.has_fix;
+                let is_green = self.memory.is_green && !self.memory.has_fix;
                 return Ok(if is_green { Ending::Green } else { Ending::OutOfTime });
             }
             if woken.recv_timeout(left.min(self.how.interval * intervals)).is_ok() {
@@ -212,7 +227,8 @@ impl Follower<'_> {
             })??;
         let (is_same, is_green, head) =
             (self.memory.last.as_ref() == Some(&status), status.is_green, status.head.clone());
-        let state = self.memory.last.insert(status).state;
+        self.memory.is_green = is_green && status.is_whole && head == pushed.commit && feedback.is_empty();
+        let Status { state, is_whole, .. } = *self.memory.last.insert(status);
         match state {
             State::Merged => return self.close(task, pushed, &head),
             State::Closed => return Ok(Step::Ended(Ending::Closed)),
@@ -226,10 +242,17 @@ impl Follower<'_> {
         if !feedback.is_empty() {
             return self.send(task, pushed, feedback);
         }
-        if is_green && head == pushed.commit {
-            self.say(format!(
+        if !is_whole {
+            self.say(format!("{url} has more comments or checks than hobble reads, so look at it yourself"))?;
+        } else if self.memory.is_green {
+            let text = format!(
                 "the checks pass at {head:.8}, and no comment waits. hobble watches until it is merged"
-            ))?;
+            );
+            if self.memory.announced != head {
+                notify(machine, self.broker, task, &text)?;
+                self.memory.announced = head;
+            }
+            self.say(text)?;
         }
         Ok(if is_same { Step::Waiting } else { Step::Moved })
     }
@@ -274,48 +297,45 @@ impl Follower<'_> {
         Ok((status, feedback))
     }
 
-    /// Whether a comment is for the agent. One that is not is named once.
+    /// Whether a comment is for the agent. An account whose comments are not is named once.
     fn counts(&mut self, commands: &Commands, address: &Address, comment: &Comment) -> Result<bool> {
-        let Comment { id, author, standing, .. } = comment;
-        if self.memory.passed_over.contains(id) {
-            return Ok(false);
-        }
-        let is_named =
-            self.how.trusted.iter().any(|name| name.trim_end_matches("[bot]").eq_ignore_ascii_case(author));
-        if is_named
-            || *standing == Standing::Trusted
-            || *standing == Standing::Unknown && commands.can_write(address, author)?
+        let Comment { author, standing, .. } = comment;
+        if *standing == Standing::Trusted
+            || self.how.trusted.iter().any(|name| name.eq_ignore_ascii_case(author))
         {
             return Ok(true);
         }
-        self.memory.passed_over.insert(id.clone());
+        if self.memory.passed_over.contains(author) {
+            return Ok(false);
+        }
+        if *standing == Standing::Unknown && commands.can_write(address, author)? {
+            return Ok(true);
+        }
+        self.memory.passed_over.insert(author.clone());
         let author = line(author);
-        self.say(format!("a comment by {author} is not sent, as they are not known to have write access. `--trust {author}` sends it"))?;
+        self.say(format!(
+            "a comment by {author} is not sent, as they are not known to have write access. `--trust {}` sends it",
+            quoted(&[&author])
+        ))?;
         Ok(false)
     }
 
-    /// The round is on record before it begins, so that no restart sends anything twice.
+    /// The round counts once its revision is on record, so nothing is sent twice, or lost if the agent cannot start.
     fn send(&mut self, task: &Task, pushed: &Pushed, feedback: Feedback) -> Result<Step> {
         let (round, most) = (pushed.rounds + 1, self.how.max_rounds);
         if round > most {
             self.say(format!("not sent: {}", feedback.headline()))?;
             return Ok(Step::Ended(Ending::OutOfRounds));
         }
-        let (headline, Feedback { keys, text, .. }) = (feedback.headline(), feedback);
-        let revision = || Revision {
-            message: Some(Message::Outsider { source: SOURCE.to_owned(), text: text.clone() }),
-            merge: None,
-        };
-        // A task that cannot be sent back uses up no round.
-        drop(Resumption::revise(self.machine, task, revision(), Amendments::default())?);
-        task.record_change(self.machine, TaskChange::FeedbackSent { keys })?;
-        self.say(format!("round {round} of {most}: {headline}"))?;
-        self.revise(task, revision())
+        self.say(format!("round {round} of {most}: {}", feedback.headline()))?;
+        let Feedback { keys, text, .. } = feedback;
+        let message = Message::Outsider { source: SOURCE.to_owned(), text, keys };
+        self.revise(task, Revision { message: Some(message), merge: None })
     }
 
     fn revise(&mut self, task: &Task, revision: Revision) -> Result<Step> {
         Resumption::revise(self.machine, task, revision, Amendments::default())?.run(self.user, self.stop)?;
-        self.memory.has_fix = true;
+        (self.memory.has_fix, self.memory.is_green) = (true, false);
         self.step(&reread(self.machine, task)?)
     }
 

@@ -5,7 +5,7 @@ use hobble_policy::{Hinted, printable_line};
 
 use super::Plan;
 use super::commands::{Commands, quoted};
-use super::error::{PullRequestError, Result};
+use super::error::Result;
 use super::status::Status;
 
 const STATUS_QUERY: &str = include_str!("status.graphql");
@@ -68,11 +68,10 @@ impl Commands<'_> {
         let (owner, name, number) =
             (format!("owner={owner}"), format!("name={name}"), format!("number={number}"));
         let fields = ["-f", &owner, "-f", &name, "-F", &number, "-f", &query];
-        let text = quoted(&[&["gh", "api", "graphql", "--hostname", host], &fields[..]].concat());
-        let answer = self.run(&text, "")?.checked("gh api")?;
-        Status::parse(&answer).map_err(|error| PullRequestError::Unreachable {
-            command: "gh api",
-            complaint: printable_line(&error.to_string()),
+        Status::read(|cursors| {
+            let mut words = [&["gh", "api", "graphql", "--hostname", host], &fields[..]].concat();
+            words.extend(cursors.iter().flat_map(|cursor| ["-f", cursor]));
+            self.run(&quoted(&words), "")?.checked("gh api")
         })
     }
 

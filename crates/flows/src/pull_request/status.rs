@@ -2,9 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use hobble_policy::printable_line;
 use serde::Deserialize;
-use serde::de::Error;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::error::{PullRequestError, Result};
+
+const REQUEST: &str = "/data/repository/pullRequest";
+const HEAD: &str = "/commits/nodes/0/commit/oid";
+/// The lists that come in pages, the newest first, each with the query's variable for its cursor.
+const LISTS: [(&str, &str); 4] = [
+    ("checks", "/commits/nodes/0/commit/statusCheckRollup/contexts"),
+    ("reviews", "/reviews"),
+    ("threads", "/reviewThreads"),
+    ("comments", "/comments"),
+];
+const MAX_PAGES: usize = 10;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Status {
@@ -17,6 +30,8 @@ pub(super) struct Status {
     pub(super) is_green: bool,
     /// Those that may ask for a change. An approval, a draft, and what is resolved, hidden or dismissed do not.
     pub(super) comments: Vec<Comment>,
+    /// Otherwise a list was too long to be read to its start, and a comment or a failure may be missing.
+    pub(super) is_whole: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -47,6 +62,7 @@ pub(super) enum Progress {
 #[derive(Debug, PartialEq)]
 pub(super) struct Comment {
     pub(super) id: String,
+    /// An app's name ends in `[bot]`, so that no account can pass for it.
     pub(super) author: String,
     pub(super) standing: Standing,
     /// Its file and line.
@@ -66,11 +82,39 @@ pub(super) enum Standing {
 }
 
 impl Status {
-    pub(super) fn parse(answer: &str) -> serde_json::Result<Self> {
-        let answer: Value = serde_json::from_str(answer)?;
-        let request = at(&answer, "/data/repository/pullRequest");
+    /// `ask` gives GitHub's answer to the query, with these further variables as `NAME=VALUE`.
+    pub(super) fn read(mut ask: impl FnMut(&[String]) -> Result<String>) -> Result<Self> {
+        let mut page = |cursors: &[String]| -> Result<Value> {
+            let answer: Value = serde_json::from_str(&ask(cursors)?).map_err(unreadable)?;
+            Ok(at(&answer, REQUEST).clone())
+        };
+        let mut request = page(&[])?;
+        for _ in 1..MAX_PAGES {
+            let lists = Vec::from_iter(LISTS.into_iter().filter(|(_, list)| has_more(at(&request, list))));
+            if lists.is_empty() {
+                break;
+            }
+            let cursor = |(name, list): &(&str, &str)| {
+                format!("{name}={}", text(at(&request, list), "/pageInfo/startCursor"))
+            };
+            let earlier = page(&Vec::from_iter(lists.iter().map(cursor)))?;
+            if at(&earlier, HEAD) != at(&request, HEAD) {
+                return Err(unreadable("the pull request changed while it was read"));
+            }
+            for (_, list) in lists {
+                let all = Value::from_iter(nodes(&earlier, list).chain(nodes(&request, list)).cloned());
+                if let Some(list_so_far) = request.pointer_mut(list) {
+                    *list_so_far = json!({"nodes": all, "pageInfo": at(at(&earlier, list), "/pageInfo")});
+                }
+            }
+        }
+        Self::parse(&request)
+    }
+
+    fn parse(request: &Value) -> Result<Self> {
+        let mut is_whole = !LISTS.iter().any(|(_, list)| has_more(at(request, list)));
         let commit = at(request, "/commits/nodes/0/commit");
-        let head = at(commit, "/oid").as_str().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let head = at(request, HEAD).as_str().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let mut runs = Vec::from_iter(nodes(commit, "/statusCheckRollup/contexts"));
         runs.sort_by_key(|run| at(run, "/databaseId").as_u64());
         let checks =
@@ -83,18 +127,28 @@ impl Status {
             let line = at(thread, "/line").as_u64().or(at(thread, "/originalLine").as_u64());
             let place =
                 text(thread, "/path").to_owned() + &line.map(|line| format!(":{line}")).unwrap_or_default();
+            is_whole &= !has_more(at(thread, "/comments"));
             let submitted = nodes(thread, "/comments").filter(|it| text(it, "/state") != "PENDING");
             comments.extend(submitted.filter_map(|it| comment(it, Some(&place))));
         }
         comments.extend(nodes(request, "/comments").filter_map(|it| comment(it, None)));
         Ok(Self {
-            state: State::deserialize(at(request, "/state"))?,
-            head: head.ok_or_else(|| serde_json::Error::custom("the answer names no commit"))?.to_owned(),
+            state: State::deserialize(at(request, "/state")).map_err(unreadable)?,
+            head: head.ok_or_else(|| unreadable("the answer names no commit"))?.to_owned(),
             checks: checks.into_values().collect(),
             is_green: text(commit, "/statusCheckRollup/state") == "SUCCESS",
             comments,
+            is_whole,
         })
     }
+}
+
+fn unreadable(why: impl ToString) -> PullRequestError {
+    PullRequestError::Unreachable { command: "gh api", complaint: printable_line(&why.to_string()) }
+}
+
+fn has_more(list: &Value) -> bool {
+    at(list, "/pageInfo/hasPreviousPage") == true
 }
 
 fn check(node: &Value) -> Check {
@@ -125,9 +179,10 @@ fn comment(node: &Value, place: Option<&str>) -> Option<Comment> {
     }
     let keys = ["/authorCanPushToRepository", "/pullRequestReview/authorCanPushToRepository"];
     let can_push = keys.iter().find_map(|key| at(node, key).as_bool());
+    let is_app = text(node, "/author/__typename") == "Bot";
     let standing = match (can_push, text(node, "/authorAssociation")) {
         _ if at(node, "/viewerDidAuthor") == true => Standing::Trusted,
-        _ if text(node, "/author/__typename") == "Bot" => {
+        _ if is_app => {
             let begins_thread = place.is_some() && at(node, "/replyTo").is_null();
             if begins_thread { Standing::Trusted } else { Standing::Outsider }
         }
@@ -137,7 +192,8 @@ fn comment(node: &Value, place: Option<&str>) -> Option<Comment> {
     };
     Some(Comment {
         id: text(node, "/id").to_owned(),
-        author: at(node, "/author/login").as_str().unwrap_or("ghost").to_owned(),
+        author: at(node, "/author/login").as_str().unwrap_or("ghost").to_owned()
+            + if is_app { "[bot]" } else { "" },
         standing,
         place: place.map(str::to_owned),
         body: body.to_owned(),
@@ -159,8 +215,6 @@ fn nodes<'a>(value: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value>
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::Standing::{Outsider, Trusted, Unknown};
     use super::*;
 
@@ -168,7 +222,38 @@ mod tests {
         request["state"] = json!("OPEN");
         let commit = json!({"oid": "abc", "statusCheckRollup": {"contexts": {"nodes": checks}}});
         request["commits"] = json!({"nodes": [{"commit": commit}]});
-        Status::parse(&json!({"data": {"repository": {"pullRequest": request}}}).to_string()).unwrap()
+        Status::parse(&request).unwrap()
+    }
+
+    #[test]
+    fn a_flood_of_comments_hides_none_unsaid() {
+        for (pages, is_whole) in [(1, true), (MAX_PAGES, true), (MAX_PAGES + 1, false)] {
+            let status = Status::read(|cursors| {
+                let page = match cursors {
+                    [only] => only.strip_prefix("comments=").unwrap().parse::<usize>().unwrap() - 1,
+                    _ => pages,
+                };
+                let request = json!({
+                    "state": "OPEN", "commits": {"nodes": [{"commit": {"oid": "abc"}}]},
+                    "reviews": {"nodes": [{"state": "COMMENTED", "body": "review"}]},
+                    "comments": {
+                        "nodes": [{"body": page.to_string()}],
+                        "pageInfo": {"hasPreviousPage": page > 1, "startCursor": page.to_string()},
+                    },
+                });
+                Ok(json!({"data": {"repository": {"pullRequest": request}}}).to_string())
+            })
+            .unwrap();
+            assert_eq!((status.is_whole, status.comments.len()), (is_whole, 1 + pages.min(MAX_PAGES)));
+            assert_eq!(status.comments[1].body == "1", is_whole);
+        }
+    }
+
+    #[test]
+    fn an_app_and_an_account_never_share_a_name() {
+        let by = |kind| json!({"body": "text", "author": {"__typename": kind, "login": "lint"}});
+        let status = status(json!({"comments": {"nodes": [by("Bot"), by("User")]}}), json!([]));
+        assert_eq!(Vec::from_iter(status.comments.iter().map(|it| &*it.author)), ["lint[bot]", "lint"]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What a run has asked, and what came of it.
 //!
 //! Only the question of a gate or an agent outlasts its process, and only until the work before it runs again.
+//! A gate asks anew after a cancel. An agent cannot, so its question comes back when the run is resumed.
 
 use std::collections::BTreeMap;
 
@@ -40,6 +41,8 @@ impl Question {
 pub struct Questions {
     open: BTreeMap<QuestionId, Question>,
     closed: BTreeMap<QuestionId, Question>,
+    /// The agents' questions that were open when the run ended.
+    put_off: Vec<QuestionId>,
 }
 
 impl Questions {
@@ -77,6 +80,9 @@ impl Questions {
                 self.withdraw(|question| is_of(question, again));
             }
             Event::RunResumed { redo, purpose: Purpose::Graph(source), .. } => {
+                for question in self.put_off.drain(..).filter_map(|id| self.closed.remove(&id)) {
+                    self.open.insert(question.id, Question { is_open: true, ..question });
+                }
                 let is_kept = |gate: &String| {
                     source.nodes.iter().any(|node| node.id == *gate) && !redo.afresh.contains(gate)
                 };
@@ -84,7 +90,10 @@ impl Questions {
                     !(question.outlasts_its_process() && question.node.iter().all(is_kept))
                 });
             }
-            Event::RunFinished { .. } | Event::RunCancelled => self.withdraw(|_| true),
+            Event::RunFinished { .. } | Event::RunCancelled => {
+                self.put_off.extend(self.open.values().filter(|it| it.is_agents()).map(|it| it.id));
+                self.withdraw(|_| true);
+            }
             _ => {}
         }
     }

@@ -72,6 +72,12 @@ impl TaskRecord {
         if self.spec.are_tries {
             self.picked = revision.seen.keys().next().cloned().or(self.picked.take());
         }
+        if let Some(pushed) = &mut self.pushed
+            && !revision.feedback.is_empty()
+        {
+            pushed.rounds += 1;
+            pushed.sent.extend(revision.feedback.iter().cloned());
+        }
         self.revisions.push((time, revision));
     }
 
@@ -103,11 +109,6 @@ impl TaskRecord {
             }
             TaskChange::PullRequestOpened { url } => self.pushed.get_or_insert_default().url = Some(url),
             TaskChange::Followed { by } => self.pushed.get_or_insert_default().follower = Some(by),
-            TaskChange::FeedbackSent { keys } => {
-                let pushed = self.pushed.get_or_insert_default();
-                pushed.rounds += 1;
-                pushed.sent.extend(keys);
-            }
             TaskChange::Tidied { remains } => self.remains = remains,
             TaskChange::Integrated { by } => {
                 self.merged_by.push(by.clone());

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use hobble_guard::{Invocation, Purpose};
@@ -13,8 +14,9 @@ use crate::host_programs::HostPrograms;
 use crate::server::Server;
 
 pub(crate) const GITHUB: &str = "github.com";
-/// GitHub Actions keeps the logs of jobs in this many storage accounts.
-const LOG_STORES: usize = 20;
+/// The numbers of the storage accounts in which GitHub Actions keeps its logs, as GitHub's meta API lists them.
+/// Anyone can register a name in between.
+const LOG_STORES: [Range<usize>; 3] = [0..20, 30..50, 100..200];
 const NEED_NO_LOGIN: [&str; 3] = ["gh completion", "gh help", "gh version"];
 const DOWNLOADS: [&str; 4] = ["gh pr checkout", "gh release download", "gh repo clone", "gh run download"];
 
@@ -104,9 +106,8 @@ impl Logins {
             vec![if host == GITHUB { host.to_owned() } else { format!("{host}:443") }, format!("*.{host}")];
         hosts.extend((host == GITHUB).then(|| "*.githubusercontent.com".to_owned()));
         if host == GITHUB && server.logins.is_confirmed {
-            hosts.extend(
-                (0..LOG_STORES).map(|number| format!("productionresultssa{number}.blob.core.windows.net")),
-            );
+            let numbers = LOG_STORES.into_iter().flatten();
+            hosts.extend(numbers.map(|number| format!("productionresultssa{number}.blob.core.windows.net")));
         }
         Ok(Login {
             mounts: files
