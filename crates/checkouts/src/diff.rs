@@ -250,7 +250,15 @@ fn from_points(
             continue;
         };
         let Some(timeline) = Timeline::around(&machine.places, run, folder)? else { continue };
-        let mut diff = match timeline.diff_of_run(run, &target, only) {
+        // Between the turns of a conversation, an undo may have changed the checkout.
+        let start = run.first_point(folder).filter(|_| part.is_none() && run.turns > 0);
+        let start = start.map(|point| point.to_string()).filter(|point| timeline.has_point(point));
+        let since_start = Target { name: start, part: None };
+        let found = match since_start.name {
+            Some(_) => timeline.diff(&since_start, only),
+            None => timeline.diff_of_run(run, &target, only),
+        };
+        let mut diff = match found {
             Err(HistoryError::NoSuchPart { .. }) => continue,
             diff => diff?,
         };
