@@ -93,6 +93,7 @@ fn facts(task: &TaskSummary) -> [String; 4] {
         CheckState::Passed => "passed",
         CheckState::Failed => "failed",
         CheckState::None => "none",
+        CheckState::Due => "due",
         CheckState::ChangedSince => "changed since",
     };
     let cost = match task.cost_usd {

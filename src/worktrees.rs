@@ -49,7 +49,14 @@ pub(crate) fn describe(machine: &Machine, run: &Run) -> Result<Vec<String>> {
 /// The run's tasks, with what to type next.
 fn tasks(machine: &Machine, run: &Run) -> Result<Vec<String>> {
     let (catalog, own) = (Catalog::open(&machine.places)?, Tasks::of_run(&Arc::new(run.clone())));
-    let mut lines = vec![String::new(), crate::tasks::rows(&TaskSummary::of(&catalog, &own))];
+    let mut summaries = TaskSummary::of(&catalog, &own);
+    // This report is what `show` prints, so that cannot be the next step.
+    for TaskSummary { task, next, .. } in &mut summaries {
+        if *next == Some(format!("hobble show {task}")) {
+            *next = Some(format!("hobble revise {task} COMMENT"));
+        }
+    }
+    let mut lines = vec![String::new(), crate::tasks::rows(&summaries)];
     let name = match &own[..] {
         [only] => only.name(),
         _ => "TASK",

@@ -28,18 +28,21 @@ pub(super) fn tasks_of(context: &Context, runs: &[RunId]) -> Result<Vec<Task>> {
     Ok(context.tasks()?.all().iter().rev().filter(|task| runs.contains(&task.run.id)).cloned().collect())
 }
 
+/// Reports on `runs`. The exit code is about those of them that are `judged`.
 pub(super) fn finish(
     context: &Context,
     runs: &[RunId],
+    judged: &[RunId],
     troubles: &[Trouble],
     form: Form,
 ) -> Result<ExitCode> {
     for Trouble { task, error } in troubles {
         complain(&format!("{task}: {}", error.explain()));
     }
-    let tasks = tasks_of(context, runs)?;
+    let mut tasks = tasks_of(context, runs)?;
     print(context, &tasks, form)?;
-    Ok(exit_code(&tasks, troubles.is_empty() && tasks.len() == runs.len()))
+    tasks.retain(|task| judged.contains(&task.run.id));
+    Ok(exit_code(&tasks, troubles.is_empty() && tasks.len() == judged.len()))
 }
 
 pub(super) fn print(context: &Context, tasks: &[Task], form: Form) -> Result<()> {

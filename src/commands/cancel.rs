@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::output::{self, aside};
+use crate::tasks::fitted;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -38,7 +39,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         }
         [only] => {
             let next = if only.is_graph() { " `hobble resume` can still go on with it." } else { "" };
-            aside(&format!("Run {} has stopped.{next}", only.id));
+            aside(&format!("Run {} ({}) has stopped.{next}", only.id, fitted(&only.goal(), 60)));
         }
         _ => aside(&format!("These have stopped: {names}. `hobble resume` can still go on with them.")),
     }

@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::target::{TargetArgs, as_one, in_words, place, run_of};
-use crate::output::{self, Colour, aside, excerpt, shown};
+use crate::output::{self, Colour, aside, shown};
 use crate::report::{
     changes_as_json, disputed_in_words, files_as_json, git_as_json, git_in_words, joined, paths_as_json,
     quoted,
 };
+use crate::tasks::fitted;
 use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
@@ -93,7 +94,7 @@ fn of_task(args: &Args, context: &Context, own: &Timeline, task: &Task) -> Resul
         let own = json!({"task": task.name(), "reply": reply});
         return output::json(&joined([as_json(machine, None, Some(&diff))?, own]));
     }
-    let heading = format!("Changed by task {} ({})", task.name(), excerpt(task.goal(), 60));
+    let heading = format!("Changed by task {} ({})", task.name(), fitted(task.goal(), 60));
     print_worktrees(context, &heading, &diff.worktrees)?;
     if diff.worktrees.is_empty() {
         let is_at_work = matches!(task.state, TaskState::Working | TaskState::Queued);
@@ -152,7 +153,7 @@ fn print(context: &Context, diff: &Diff) -> Result<()> {
 }
 
 fn print_run(context: &Context, RunDiff { run, in_checkout, worktrees }: &RunDiff) -> Result<()> {
-    let heading = format!("Changed by run {} ({})", run.id, excerpt(&run.goal(), 60));
+    let heading = format!("Changed by run {} ({})", run.id, fitted(&run.goal(), 60));
     match in_checkout {
         Some(diff) => print(context, diff)?,
         None if worktrees.is_empty() => aside(&format!("{heading}:\nNothing.")),

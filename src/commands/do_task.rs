@@ -10,7 +10,7 @@ use clap::{ArgAction, ArgMatches, Command};
 use hobble_broker::Stop;
 use hobble_checkouts::TaskName;
 use hobble_flows::{Brief, FlowError, Goal, Handover, List, Tries, VerifyCommand};
-use hobble_policy::{Hinted, printable};
+use hobble_policy::{Hinted, printable, printable_line};
 use serde_json::json;
 
 use super::Context;
@@ -94,6 +94,16 @@ impl clap::Args for Runtimes {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (Context { machine, directory }, invocation) = (context, &args.invocation);
+    if let Some(file) = args.goal.as_deref().filter(|goal| directory.join(goal).is_file()).map(printable_line)
+    {
+        let hint =
+            format!("`hobble do --each {file}` makes a task of each item; or say what to do with the file");
+        bail!(Hinted::new(format!("`{file}` is a file, not a goal"), hint));
+    }
+    // Without `--dry-run`, the engine looks for each as the task begins.
+    for name in args.runtimes.0.iter().filter(|_| args.dry_run) {
+        hobble_engine::require_known(machine, &name.parse()?)?;
+    }
     let list = args.each.as_deref().map(read_list).transpose()?;
     let tries = Tries::new(args.tries, args.runtimes.0.clone())?;
     let known = context.tasks()?;
@@ -145,7 +155,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         (true, Some(_)) => Form::JsonList,
         (true, None) => Form::JsonObject,
     };
-    batch::finish(context, &runs, &troubles, form)
+    batch::finish(context, &runs, &runs, &troubles, form)
 }
 
 fn read_list(file: &Path) -> Result<List> {

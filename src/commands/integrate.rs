@@ -11,6 +11,7 @@ use hobble_policy::{Explain, Masked, printable_line};
 
 use super::{Context, exit};
 use crate::output::{self, Colour, at_most, counted, excerpt, labelled, shown};
+use crate::tasks::fitted;
 use crate::terminal::{Progress, Questions, Terminal, stop_on_signals};
 use crate::worktrees;
 
@@ -99,6 +100,9 @@ pub(super) fn merge(
                 excerpt(command, 100)
             ));
         }
+        IntegrateEvent::LeavingOut { task, why } => {
+            output::dim(&format!("Going on without {}: {}", printable_line(task), fitted(why, 100)));
+        }
         IntegrateEvent::Resolving { task } => output::dim(&format!("Handing {task} to its agent")),
         IntegrateEvent::StartingOver => {
             output::note("your branch or your files have changed meanwhile, so this starts over")
@@ -112,7 +116,7 @@ pub(super) fn print(report: &IntegrationReport, how: &Integration, project: &Pat
         return output::result("No task is ready. `hobble status` lists the open ones.");
     }
     if let (Some(run), Some(goal)) = (&report.run, &report.goal) {
-        output::result(&format!("Run {run}: {}", excerpt(goal, 200)))?;
+        output::result(&format!("Run {run}: {}", fitted(goal, 200)))?;
     }
     for done in &report.branches {
         let is_here = done.repository == project;

@@ -170,7 +170,7 @@ fn with_tries(run: &Run) -> Option<Task> {
 
 fn what_next(run: &Run, has_changes: bool) -> String {
     let undo = if has_changes { ", `hobble diff`, `hobble undo`" } else { "" };
-    let name = if let [task] = &run.tasks[..] { task.spec.name.as_str() } else { run.id.as_str() };
+    let name = run.name();
     // A resumed run may no longer be the last.
     let id = if run.invocations > 1 || run.tasks.len() == 1 { format!(" {name}") } else { String::new() };
     let look = format!("`hobble show{id}` for the replies, `hobble audit` for each call{undo}");

@@ -58,6 +58,7 @@ use hobble_checkouts::{Task, TaskError, TaskName, Tasks, Tidying};
 use hobble_engine::EngineError;
 use hobble_flows::{Answers, FlowError};
 use hobble_history::{Catalog, DetachedLog, Run};
+use hobble_journal::Purpose;
 use hobble_policy::{Environment, Explain, Grant, Hinted, Level, Limits, Remembered, RunOptions};
 use hobble_workspace::{Damage, Store, Workspace};
 
@@ -458,7 +459,10 @@ impl Context {
     fn find_run_at_work(&self, name: &str) -> Result<Run> {
         let task = self.task_on_record(name)?;
         let follower = self.with_catalog(|catalog| Ok(task.and_then(|task| task.follower(catalog))))?;
-        self.find_run(follower.as_ref().map_or(name, |run| run.as_str()), Run::can_be_followed)
+        // An `integrate` in another window is not the work that was handed over.
+        let is_merging = |run: &Run| matches!(run.purpose, Purpose::Integrate { .. } | Purpose::Check { .. });
+        let name = follower.as_ref().map_or(name, |run| run.as_str());
+        self.find_run(name, |run| run.can_be_followed() && !is_merging(run))
     }
 
     /// Remembers the project's level if one is `chosen`. Gives the level that holds, which may be tighter.

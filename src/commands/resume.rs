@@ -144,7 +144,9 @@ fn resume_batch(args: &Args, context: &Context, last: Run, amendments: &Amendmen
     let troubles = Batch::resume(machine, &runs, amendments, user_of, &stop_on_signals()?)?;
     drop(linked);
     drop(terminal);
-    batch::finish(context, &all, &troubles, if invocation.json { Form::JsonList } else { Form::Text })
+    let resumed = Vec::from_iter(runs.iter().map(|run| run.id.clone()));
+    let judged = if resumed.is_empty() { &all } else { &resumed };
+    batch::finish(context, &all, judged, &troubles, if invocation.json { Form::JsonList } else { Form::Text })
 }
 
 pub(super) fn carry_out(

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use hobble_broker::Machine;
 use hobble_checkouts::{Task, TaskState, TaskSummary, Tasks};
 use hobble_engine::{Amendments, Delivery, Resumption};
+use hobble_flows::is_handed_over;
 use hobble_history::Catalog;
 use serde_json::json;
 
@@ -69,7 +70,13 @@ pub(super) fn carry_out(
 ) -> Result<ExitCode> {
     resumption.notes.iter().for_each(|text| note(text));
     let terminal = Terminal::new(questions, Progress::EveryCall);
-    let id = resumption.run(&Linked::new(&terminal, machine, page), &stop_on_signals()?)?;
+    let (linked, stop) = (Linked::new(&terminal, machine, page), stop_on_signals()?);
+    let id = if is_handed_over(&before.run) {
+        resumption.run(&terminal.for_task(before.name(), &linked), &stop)?
+    } else {
+        resumption.run(&linked, &stop)?
+    };
+    drop(linked);
     drop(terminal);
     let catalog = Catalog::open(&machine.places)?;
     let run = Arc::new(catalog.read_just_ended(&id)?);

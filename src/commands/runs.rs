@@ -1,5 +1,6 @@
 //! `hobble runs`: lists the latest runs.
 
+use std::io;
 use std::process::ExitCode;
 
 use crate::error::Result;
@@ -7,12 +8,13 @@ use hobble_history::{Listed, Run, Status};
 use hobble_journal::Purpose;
 use hobble_policy::printable_line;
 use jiff::Timestamp;
+use rustix::termios::tcgetwinsize;
 use serde_json::{Value, json};
 
 use super::Context;
 use crate::output::{self, Colour, local_time};
 use crate::report;
-use crate::table::{Cell, table};
+use crate::table::{Cell, Narrowing, narrowed};
 use crate::tasks::fitted;
 
 const IN_FLIGHT: u8 = 4;
@@ -100,7 +102,12 @@ fn print(args: &Args, context: &Context, mut listed: Vec<Listed>, has_others: bo
     if !listed.is_empty() {
         let folder = if args.all { "FOLDER" } else { "" };
         let heads = ["RUN", "TASK", "STATUS", "GOAL", "NODES", "COST", "TOKENS", "STARTED", folder];
-        output::result(&table(heads, listed.iter().flat_map(|listed| rows(listed, args.all, context))))?;
+        let size = tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0);
+        let screen = size.map_or(usize::MAX, |size| size.ws_col.into());
+        // The goal is cut, and the tokens, the nodes and the start go.
+        let narrowing = Narrowing { screen, cut: 3, dropped: &[6, 4, 7] };
+        let rows = listed.iter().flat_map(|listed| rows(listed, args.all, context));
+        output::result(&narrowed(heads, rows, &narrowing))?;
     } else if all == 0 {
         let place = if has_others { " in this project" } else { "" };
         output::aside(&format!("No runs yet{place}. `hobble do GOAL` or `hobble run FILE` starts one."));

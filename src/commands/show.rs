@@ -85,7 +85,7 @@ fn after_replies(machine: &Machine, run: &Run) -> Result<()> {
     refusals(run, None)?;
     report::print(machine, run)?;
     if run.is_asking() {
-        aside(&format!("It needs your answer: `hobble answer {}` shows the question.", run.id));
+        aside(&format!("It needs your answer: `hobble answer {}` shows the question.", run.name()));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 use std::fmt::Write;
 use std::io;
 
+use hobble_graph::pins;
 use hobble_history::{Attempt, NodeRun, Run, Status};
 use hobble_journal::{Next, Origin};
 use jiff::Timestamp;
@@ -136,7 +137,9 @@ fn row<'a>(run: &Run, node: &'a NodeRun, now: Timestamp) -> Option<Row<'a>> {
 fn doing(run: &Run, node: &NodeRun) -> String {
     let mut open = run.open_calls.iter().rev().filter_map(|id| run.calls.get(id));
     match open.find(|call| call.node.as_ref() == Some(&node.id) && call.origin != Origin::Runtime) {
-        Some(call) if call.origin == Origin::Check => excerpt(&format!("verify {}", call.action), 200),
+        Some(call) if call.origin == Origin::Check => {
+            excerpt(&format!("verify {}", pins::shown(&call.action)), 200)
+        }
         Some(call) => excerpt(&format!("{} {}", call.tool, call.action), 200),
         None if node.runtime.as_deref() == Some("shell") => String::new(),
         None => "thinking".to_owned(),

@@ -158,7 +158,7 @@ impl Start {
             let ids = Vec::from_iter(runs.iter().map(RunId::to_string));
             output::result(&if tasks.is_empty() { ids } else { tasks }.join("\n"))?;
             aside(&format!("Detached. Its output goes to {}", shown(log.path())));
-            let run = if runs.len() == 1 { format!(" {run}") } else { String::new() };
+            let run = if runs.len() == 1 { format!(" {}", catalog.read(run)?.name()) } else { String::new() };
             aside(&format!("Next: `hobble watch{run}` follows it, and `hobble status` lists the tasks."));
         }
         let _ = io::stdout().flush();

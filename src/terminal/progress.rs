@@ -1,5 +1,7 @@
 //! A line for each thing that happens in a run.
 
+use hobble_flows::is_handed_over;
+use hobble_graph::{pins, telling_line};
 use hobble_history::{NodeRun, Run};
 use hobble_journal::{Asked, CallId, Event, Fault, Next, NoticeKind, Origin, Purpose, Record};
 use hobble_policy::Outcome;
@@ -56,6 +58,12 @@ pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress:
         Event::Notice { kind: Some(NoticeKind::Quiet), .. } => None,
         Event::Notice { node: Some(node), text, .. } => note_on(node, text),
         Event::Notice { node: None, text, .. } => note(text),
+        // Nothing else would say why the screen stands still.
+        Event::RunStarted { purpose: Purpose::Graph(source), .. }
+            if progress == Progress::NoticesOnly && source.is_step && source.file.ends_with("baseline") =>
+        {
+            note("waiting for a baseline run, which prepares the check")
+        }
         _ if progress == Progress::NoticesOnly => None,
         // `integrate` says itself what it checks, and what comes of that.
         _ if matches!(run.purpose, Purpose::Check { .. }) && !is_watching => None,
@@ -84,22 +92,37 @@ pub(super) fn describe(run: &Run, task: Option<&str>, record: &Record, progress:
         Event::CallJudged { origin: Origin::User, action, .. } if &**action == "true" => None,
         Event::CallJudged { node, origin, tool, action, outcome, .. } if is_shown(*origin, *outcome) => {
             let node = node.as_deref().unwrap_or_default();
-            let tool = if *origin == Origin::Check { "verify".into() } else { excerpt(tool, 30) };
+            let (tool, action) = match origin {
+                Origin::Check => ("verify".into(), pins::shown(action)),
+                _ => (excerpt(tool, 30), &**action),
+            };
             let text = format!("{tool}  {}", excerpt(action, 100));
             line(node, &outcome.to_string(), Colour::of(*outcome), &text)
         }
         Event::CallRefused { call, reason } => beneath(node_of(run, call)?, &excerpt(reason, 400)),
         Event::CallFinished { call, exit, output, .. } => {
             let (node, exit) = (node_of(run, call)?, exit.filter(|exit| *exit != 0)?);
+            // The end of its attempt says why, from all that it printed.
+            if run.calls.get(call).is_some_and(|call| call.origin == Origin::Check) {
+                return beneath(node, &format!("exit {exit}"));
+            }
             let last_line = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
             beneath(node, &format!("exit {exit}  {}", excerpt(last_line, 200)))
         }
-        Event::NodeFinished { node, detail, cost_usd, fault, next, .. } => {
+        Event::NodeFinished { node, detail, cost_usd, fault, next, check, .. } => {
             let attempt = run.nodes.named(node).and_then(NodeRun::running_attempt);
             let took = attempt.map(|attempt| time(now.duration_since(attempt.started).as_secs_f64()));
             let figures = took.into_iter().chain(cost_usd.filter(|cost| *cost > 0.0).map(dollars));
-            let (word, colour, then) = outcome(next, *fault, *now);
-            let parts = [excerpt(&detail.replace('\n', "; "), 200), then, Vec::from_iter(figures).join(", ")];
+            // A task with nothing to merge does not pass, whatever its check said.
+            let is_empty = run.worktrees.get(node).is_some_and(|worktree| worktree.changed == 0);
+            let (word, colour, then) = match next {
+                Next::Passed if is_empty && is_handed_over(run) => ("ended", Colour::Yellow, String::new()),
+                _ => outcome(next, *fault, *now),
+            };
+            let failed = check.as_ref().filter(|_| *fault == Some(Fault::VerifyFailed));
+            let why = excerpt(failed.and_then(|check| telling_line(&check.output)).unwrap_or_default(), 200);
+            let parts =
+                [excerpt(&detail.replace('\n', "; "), 200), why, then, Vec::from_iter(figures).join(", ")];
             let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()));
             line(node, word, colour, &parts.join("; "))
         }

@@ -84,7 +84,8 @@ impl Notifier {
         let mut tasks = self.tasks(machine, run, None);
         tasks.iter_mut().for_each(|task| task.state = "failed".to_owned());
         let on = String::from_iter(tasks.first().map(|task| format!(" on {}", task.name)));
-        let message = format!("hobble died while it worked{on}. `hobble resume {run}` goes on");
+        let name = if let [only] = &tasks[..] { only.name.as_str() } else { run.as_str() };
+        let message = format!("hobble died while it worked{on}. `hobble resume {name}` goes on");
         let death = Notification { event: "died", message, tasks, ..Notification::default() };
         let (theirs, ours) = io::pipe()?;
         let mut command = death.command(machine, run, AT_DEATH);
@@ -128,8 +129,9 @@ impl Notifier {
         }
         let mut message = message.to_owned();
         if matches!(event, Event::RunFinished { .. }) && !tasks.is_empty() {
-            let texts = Vec::from_iter(tasks.iter().map(|task| &*task.text));
-            message = format!("{}; {message}", texts.join("; "));
+            let texts = tasks.iter().map(|task| task.text.trim_end_matches('.'));
+            let is_all_said = tasks.iter().all(|task| task.state == "no-change");
+            message = Vec::from_iter(texts.chain((!is_all_said).then_some(&*message))).join("; ");
         }
         Notification { event: kind, node, question, message, tasks }.send(machine, run)
     }

@@ -16,7 +16,7 @@ use std::time::Duration;
 use hobble_broker::{Broker, Machine, NotTaken, Stop, StopReason};
 use hobble_history::Question;
 use hobble_journal::{Answer, Asked, QuestionId, Runs};
-use hobble_policy::random_name;
+use hobble_policy::{printable_line, random_name};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,21 @@ impl Decision {
         // Among the options 4, 2 and 1, the answer 1 means the last.
         let named = options.iter().find(|option| option.split(':').next() == Some(&text));
         let numbered = text.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+        let bare = match (self.answer, text.trim_end_matches('.').to_lowercase().as_str()) {
+            (Answer::Yes, "" | "yes") => Some("yes"),
+            (Answer::Yes, "no") | (Answer::No, "") => Some("no"),
+            _ => None,
+        };
+        let is_offered = |word: &str| {
+            let mut first_words =
+                options.iter().filter_map(|one| one.split(|c: char| !c.is_alphanumeric()).next());
+            options.is_empty() || first_words.any(|first| first.eq_ignore_ascii_case(word))
+        };
+        if bare.is_some_and(|word| !is_offered(word)) {
+            let listed =
+                (1..).zip(options).map(|(number, one)| format!("\n  {number}. {}", printable_line(one)));
+            return Err(DecisionError::NoOption(listed.collect()));
+        }
         match (self.answer, named.or(numbered)) {
             (Answer::Yes, _) if text.is_empty() => Ok("Yes.".to_owned()),
             (Answer::Yes, Some(option)) => Ok(option.to_string()),
@@ -74,6 +89,9 @@ pub enum DecisionError {
     #[error("that question does not offer that answer")]
     #[diagnostic(help("answer yes or no"))]
     NotOffered,
+    #[error("a yes or a no does not say which of the agent's options you mean:{0}")]
+    #[diagnostic(help("answer with an option's number, or in your own words"))]
+    NoOption(String),
     #[error("the run cannot take a request just now")]
     #[diagnostic(help("try again"))]
     Ending,
@@ -218,11 +236,31 @@ mod tests {
             (Answer::Yes, "1", Ok("1")),
             (Answer::Yes, "4", Ok("4: all")),
             (Answer::Yes, "0", Ok("0")),
-            (Answer::Yes, "", Ok("Yes.")),
             (Answer::No, "none", Ok("No. none")),
             (Answer::Always, "", Err(DecisionError::NotOffered)),
         ] {
             let decision = Decision { question: 1, answer, comment: comment.to_owned() };
+            assert_eq!(decision.in_words(&question), told.map(str::to_owned));
+        }
+    }
+
+    #[test]
+    fn a_bare_yes_or_no_is_refused_among_other_options() {
+        let mask = |text: &str| Masker::default().mask(text);
+        let refused = Err(DecisionError::NoOption("\n  1. 18\n  2. Node 20".to_owned()));
+        for (options, answer, comment, told) in [
+            (&[][..], Answer::Yes, "", Ok("Yes.")),
+            (&["Yes, keep it", "No"], Answer::Yes, "", Ok("Yes.")),
+            (&["Yes, keep it", "No"], Answer::No, "", Ok("No.")),
+            (&["18", "Node 20"], Answer::Yes, "", refused.clone()),
+            (&["18", "Node 20"], Answer::Yes, "Yes", refused.clone()),
+            (&["18", "Node 20"], Answer::No, "", refused.clone()),
+        ] {
+            let asked =
+                Asked::Agent { text: mask("?"), options: options.iter().copied().map(mask).collect() };
+            let decision = Decision { question: 1, answer, comment: comment.to_owned() };
+            let (time, comment) = Default::default();
+            let question = Question { id: 1, time, node: None, asked, is_open: true, answer: None, comment };
             assert_eq!(decision.in_words(&question), told.map(str::to_owned));
         }
     }

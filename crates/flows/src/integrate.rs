@@ -25,6 +25,11 @@ pub enum IntegrateEvent<'a> {
         task: &'a str,
         command: &'a str,
     },
+    /// Others follow. The report has the whole reason.
+    LeavingOut {
+        task: &'a str,
+        why: &'a str,
+    },
     Resolving {
         task: &'a str,
     },
@@ -41,6 +46,14 @@ enum Refusal {
 }
 
 impl Refusal {
+    fn in_brief(&self) -> String {
+        match self {
+            Self::Merge(error) => error.to_string(),
+            Self::Check(_) => "a check fails on the merged result".to_owned(),
+            Self::NoCheck(_) => "a check could not be run".to_owned(),
+        }
+    }
+
     fn is_for_an_agent(&self) -> bool {
         matches!(self, Self::Merge(IntegrateError::Conflict { .. }) | Self::Check(_))
     }
@@ -124,8 +137,15 @@ impl Round<'_> {
     /// Those that need their agent come last, so that it works on top of all the others.
     fn take_all(&mut self, all: &mut [Work]) -> Result<Vec<TaskOutcome>, FlowError> {
         let mut results = Vec::new();
-        for work in &*all {
-            results.push((self.take(work)?, self.taken));
+        for (number, work) in (1..).zip(&*all) {
+            let result = self.take(work)?;
+            if let Err(refusal) = &result
+                && number < all.len()
+                && !self.integrator.how.is_dry_run
+            {
+                (self.tell)(IntegrateEvent::LeavingOut { task: &work.name(), why: &refusal.in_brief() });
+            }
+            results.push((result, self.taken));
         }
         let (how, mut outcomes) = (self.integrator.how, Vec::new());
         for (work, (mut result, taken_then)) in all.iter_mut().zip(results) {

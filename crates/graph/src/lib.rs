@@ -15,10 +15,12 @@ mod graph;
 mod load;
 mod node;
 mod output;
+pub mod pins;
 mod planned;
 mod quoting;
 mod scheduler;
 mod task;
+mod telling_line;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -36,6 +38,7 @@ pub use node::{Cause, Feedback, Node, PermissionMode, Retry, Runtime, TARGET, Wo
 pub use output::OutputSchema;
 pub use planned::{Offer, Plan, PlannedNode, Reusable};
 pub use scheduler::{End, Ending, Event, Rules, Scheduler, Step, Time, Transition, Unit};
+pub use telling_line::telling_line;
 pub use template::{Template, Values, as_text};
 pub use writing::{as_yaml, replace_value};
 

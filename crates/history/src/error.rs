@@ -13,7 +13,7 @@ pub(crate) type Result<T, E = HistoryError> = std::result::Result<T, E>;
 pub enum HistoryError {
     #[error("no {what} matches `{name}`")]
     #[diagnostic(help(
-        "`hobble history` lists this project's runs and restore points; a file's path goes after `--`"
+        "`hobble history` lists this project's runs and restore points, and `hobble status` its tasks; a file's path goes after `--`"
     ))]
     NoMatch { what: &'static str, name: String },
     #[error("there has been no run yet")]

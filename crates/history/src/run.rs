@@ -377,6 +377,16 @@ impl Run {
         goal(&self.purpose).unwrap_or_else(|| self.title())
     }
 
+    /// Whether it only prepares or judges the work of its batch.
+    pub fn is_step(&self) -> bool {
+        matches!(&self.purpose, Purpose::Graph(source) if source.is_step)
+    }
+
+    /// What the user calls it in a command: the name of its only task, or else its id.
+    pub fn name(&self) -> &str {
+        if let [task] = &self.tasks[..] { &task.spec.name } else { self.id.as_str() }
+    }
+
     /// Whether it only judged the run before it.
     pub fn is_assessment(&self) -> bool {
         matches!(&self.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(ASSESSOR))

@@ -172,7 +172,8 @@ impl Timeline {
         let points = points.filter(|id| id.to_string().starts_with(name)).map(Found::Point);
         let runs = runs.iter().enumerate().filter(|(_, run)| run.id.is_named(name));
         let all = points.chain(runs.map(|(index, _)| Found::Run(index)));
-        let no_match = |name| HistoryError::NoMatch { what: "restore point or run of this project", name };
+        let no_match =
+            |name| HistoryError::NoMatch { what: "task, restore point or run of this project", name };
         if name.len() < MIN_ID_CHARS {
             return Err(no_match(name.to_owned()));
         }

@@ -38,6 +38,11 @@ pub struct Undo<'a> {
     selection: Option<Selection<'a>>,
 }
 
+/// hobble moves these itself as it tidies, so they are no change of the user's.
+fn is_hobbles_ref(name: &str) -> bool {
+    name.starts_with("refs/heads/hobble/") || name.starts_with("refs/hobble/")
+}
+
 pub struct Dispute {
     /// Relative to the workspace. `.git` is for refs and the index.
     pub path: PathBuf,
@@ -264,10 +269,17 @@ impl Undo<'_> {
     /// Tells what the plan leaves since it is the user's own from what it leaves since it may be.
     fn sort_what_stays(&mut self) -> Result<()> {
         let (mut doubts, mut own, mut in_git) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-        let has_doubts = !self.plan.doubts().is_empty();
+        let (has_doubts, mut has_hobbles_refs) = (!self.plan.doubts().is_empty(), false);
         for stretch in self.stretches.iter().filter(|stretch| has_doubts && stretch.author != Author::Calls) {
             let changes = self.store().changes(stretch.from, stretch.to)?;
-            in_git.extend(changes.git_in_words());
+            let (hobbles, users): (Vec<_>, Vec<_>) =
+                changes.git.iter().partition(|one| is_hobbles_ref(&one.name));
+            if hobbles.is_empty() {
+                in_git.extend(changes.git_in_words());
+            } else {
+                has_hobbles_refs = true;
+                in_git.extend(users.into_iter().map(ToString::to_string));
+            }
             for path in paths_of(changes) {
                 match stretch.author {
                     Author::Unknown(doubt) => _ = doubts.insert(path, doubt),
@@ -292,6 +304,9 @@ impl Undo<'_> {
         }
         if !self.plan.doubts().iter().any(|path| path.ends_with(".git")) {
             in_git.clear();
+        }
+        if has_hobbles_refs && in_git.is_empty() {
+            kept.retain(|path| !path.ends_with(".git"));
         }
         self.kept_in_git = in_git;
         if matches!(self.subject, Subject::Point(_)) {

@@ -53,6 +53,8 @@ pub enum TaskChange {
     Tidied { remains: Remains },
     /// `integrate` could not take its work as it is.
     LeftOut { obstacle: Obstacle },
+    /// A merge was undone, so what it was left out for may be gone.
+    Unblocked,
 }
 
 /// What keeps a task from being merged, and what its agent can resolve.

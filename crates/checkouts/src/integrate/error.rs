@@ -21,11 +21,11 @@ pub enum IntegrateError {
     #[error("run {0} left no work in {1}")]
     #[diagnostic(help("`hobble show {0}` says what it did"))]
     NoWork(RunId, String),
-    #[error("the last command began several tasks, so say which you mean. Ready: {0}")]
+    #[error("the last command {why}, so say which task you mean. Ready: {ready}")]
     #[diagnostic(help(
         "`hobble integrate TASK` takes one, and `hobble integrate --ready` all that are ready"
     ))]
-    Batch(String),
+    NameOne { why: &'static str, ready: String },
     #[error("{worktree} is not the chosen try of the task {task}")]
     #[diagnostic(help("choose it first: hobble pick {task} {worktree}"))]
     NotChosen { task: String, worktree: String },
@@ -39,7 +39,7 @@ pub enum IntegrateError {
     Integrated(String),
     #[error("its run is still at work")]
     #[diagnostic(help("`hobble watch {0}` follows it to its end"))]
-    AtWork(RunId),
+    AtWork(String),
     #[error("it holds the work of the task {task}, which was discarded")]
     #[diagnostic(help("to take both all the same: git merge {reference}"))]
     HoldsDiscarded { task: String, reference: String },

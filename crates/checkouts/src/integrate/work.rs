@@ -170,7 +170,9 @@ impl Work {
         }
         match self.closed {
             Some(TaskState::Discarded) => Err(IntegrateError::Discarded),
-            _ if self.run.status == Status::Running => Err(IntegrateError::AtWork(self.run.id.clone())),
+            _ if self.run.status == Status::Running => {
+                Err(IntegrateError::AtWork(self.run.name().to_owned()))
+            }
             _ if self.worktrees.is_empty() => Err(IntegrateError::NoWork(self.run.id.clone(), self.name())),
             _ => Ok(()),
         }
@@ -198,12 +200,19 @@ fn last_run(catalog: &Catalog, tasks: &Tasks, project: &Path, ready: &[&Task]) -
     let last = catalog.as_last(runs.next().ok_or(IntegrateError::NoRun)?)?;
     let of_batch =
         tasks.all().iter().filter(|task| last.batch().is_some() && task.run.batch() == last.batch());
-    if BTreeSet::from_iter(of_batch.map(|task| &task.run.id)).len() > 1 {
+    let name_one = |why| {
         let names = Vec::from_iter(ready.iter().map(|task| task.name())).join(", ");
-        return Err(IntegrateError::Batch(if names.is_empty() { "none".to_owned() } else { names }));
+        Err(IntegrateError::NameOne { why, ready: if names.is_empty() { "none".to_owned() } else { names } })
+    };
+    if BTreeSet::from_iter(of_batch.map(|task| &task.run.id)).len() > 1 {
+        return name_one("began several tasks");
     }
     if last.has_work_in_worktrees() {
         return Ok(last);
+    }
+    // A baseline or a planner means nothing to the user, and its command has not got as far as any work.
+    if last.is_step() || ready.len() > 1 {
+        return name_one("left no work to merge");
     }
     let earlier = runs.find(Run::has_work_in_worktrees).ok_or(IntegrateError::NoRun)?;
     if WorkStatuses::of(&earlier).passed().is_empty() {

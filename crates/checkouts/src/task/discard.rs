@@ -59,7 +59,11 @@ impl Task {
 impl Tasks {
     /// The last task of this name that was discarded, if that can be taken back.
     pub fn restorable(&self, name: &str) -> Result<&Task, TaskError> {
-        let found = self.find(name)?;
+        let found = match self.find_among(name, |task| task.state == TaskState::Discarded) {
+            Err(TaskError::Unknown(_)) => self.find(name)?,
+            // An open task may have its name now.
+            discarded => self.find(discarded?.name())?,
+        };
         let is_it = |task: &&Task| task.name() == found.name() && task.state == TaskState::Discarded;
         let name = found.name().to_owned();
         match self.all().iter().find(is_it) {

@@ -10,7 +10,7 @@ use crate::CheckoutError;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum TaskError {
     #[error("this project has no task `{0}`")]
-    #[diagnostic(help("`hobble status` lists them"))]
+    #[diagnostic(help("`hobble status` lists them, and with `--all` the closed ones too"))]
     Unknown(String),
     #[error("`{name}` could be any of these tasks: {candidates}")]
     #[diagnostic(help("give more of the name"))]

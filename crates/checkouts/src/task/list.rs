@@ -72,10 +72,16 @@ impl Tasks {
 
     /// A task by its name, or an open one by the start of its name.
     pub fn find(&self, name: &str) -> Result<&Task, TaskError> {
+        self.find_among(name, |task| !task.state.is_closed())
+    }
+
+    /// A task by its name, or one that `fits` by the start of its name.
+    pub(super) fn find_among(&self, name: &str, fits: impl Fn(&Task) -> bool) -> Result<&Task, TaskError> {
         if let Some(task) = self.named(name) {
             return Ok(task);
         }
-        let begun = self.open().filter(|task| !name.is_empty() && task.name().starts_with(name));
+        let begun =
+            self.0.iter().filter(|task| fits(task) && !name.is_empty() && task.name().starts_with(name));
         match Vec::from_iter(begun).as_slice() {
             [] => Err(TaskError::Unknown(printable_line(name))),
             [only] => Ok(only),

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use hobble_graph::Graph;
+use hobble_graph::{Graph, telling_line};
 use hobble_history::{Attempt, Catalog, NodeRun, Notice, Question, Run, Status, split_name};
 use hobble_journal::{Asked, Basis, Fault, NoticeKind, Obstacle, RunId};
 use jiff::Timestamp;
@@ -48,6 +48,9 @@ pub enum CheckState {
     Passed,
     Failed,
     None,
+    /// It has yet to run. In JSON that is `none` too, as there is no result.
+    #[serde(rename = "none")]
+    Due,
     /// It passed, but not on the files as they are now.
     ChangedSince,
 }
@@ -193,8 +196,8 @@ impl<'a> Facts<'a> {
         };
         let failed_check = node.attempts.last().filter(|last| has_failed_check(last));
         let output = failed_check.and_then(|last| last.check.as_ref()).map(|check| &check.output);
-        match output.and_then(|output| output.lines().rfind(|line| !line.trim().is_empty())) {
-            Some(line) => format!("the check failed: {}", line.trim()),
+        match output.and_then(|output| telling_line(output)) {
+            Some(line) => format!("the check failed: {line}"),
             None if failed_check.is_some() => format!("the check failed: {}", node.detail),
             None => format!("{} failed: {}", node.id, node.detail),
         }
@@ -207,7 +210,7 @@ impl<'a> Facts<'a> {
         }
         let has_passed = |attempt: &Attempt| attempt.check.is_some() && attempt.fault.is_none();
         if self.task.work().next().is_none() || !units().any(|node| node.attempts.iter().any(has_passed)) {
-            return CheckState::None;
+            return if self.is_check_due() { CheckState::Due } else { CheckState::None };
         }
         // The nodes whose work a check that still holds has seen.
         let mut seen = BTreeSet::new();
@@ -226,6 +229,14 @@ impl<'a> Facts<'a> {
                 && last.is_some_and(|last| last.during.iter().any(|node| seen.contains(node.as_str())))
         });
         if is_seen && !self.task.has_moved { CheckState::Passed } else { CheckState::ChangedSince }
+    }
+
+    fn is_check_due(&self) -> bool {
+        let Some(graph) = &self.statuses.graph else { return false };
+        let mut left =
+            self.nodes.iter().filter(|node| !node.is_done()).filter_map(|node| graph.find(&node.id));
+        matches!(self.task.state, TaskState::Working | TaskState::Queued | TaskState::NeedsYou)
+            && left.any(|id| graph.node(id).check.verify.is_some())
     }
 
     /// What was reported, and whether that is all. `others` are runs that are no listed task's.

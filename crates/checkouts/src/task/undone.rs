@@ -26,6 +26,7 @@ pub fn reopen_tasks(
         return Ok(MergedAgain(again));
     }
     let stands = undo.merges_afterwards(catalog, own)?;
+    let mut is_any_undone = false;
     for task in merged {
         let standing = task.record.merged_by.iter().rfind(|by| stands.get(*by) == Some(&true));
         match (&task.record.closed, standing) {
@@ -37,10 +38,15 @@ pub fn reopen_tasks(
                     });
                 }
                 task.record_change(machine, TaskChange::Restored)?;
+                is_any_undone = true;
             }
             (None, Some(by)) => again.push((task.clone(), by.clone())),
             _ => {}
         }
+    }
+    for task in tasks.open().filter(|task| is_any_undone && task.record.obstacle.is_some()) {
+        // It is only a hint for `status`, and no reason to refuse the undo.
+        let _ = task.record_change(machine, TaskChange::Unblocked);
     }
     Ok(MergedAgain(again))
 }

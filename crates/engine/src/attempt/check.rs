@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hobble_broker::{BrokerError, Capture, Session, ShellCall, StopReason, Streams, name_some};
-use hobble_graph::{Mismatch, Verify};
+use hobble_graph::{Mismatch, Verify, pins};
 use hobble_journal::{Basis, Fault, Origin};
 use hobble_policy::Explain;
 
@@ -95,7 +95,7 @@ impl Attempt<'_> {
             output += &format!("\nhobble: {text}");
         }
         let hint = verify.command.hint_after(&self.job.values, finished.exit, &output);
-        Ok((CheckOutput::new(command, &finished, output, hint), verdict))
+        Ok((CheckOutput::new(pins::shown(&command).to_owned(), &finished, output, hint), verdict))
     }
 }
 

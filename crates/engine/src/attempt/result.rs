@@ -5,6 +5,7 @@ use std::io;
 
 use hobble_agents::{AgentError, AgentQuestion, NoReplyCause};
 use hobble_broker::{BrokerError, Finished, StopReason};
+use hobble_graph::telling_line;
 use hobble_journal::{Basis, Checked, Fault, Tokens};
 use hobble_policy::{Explain, Masker};
 use jiff::Timestamp;
@@ -65,7 +66,10 @@ impl CheckOutput {
         {
             end = whole_lines;
         }
-        Checked { command: masker.mask(&self.command), output: masker.mask(end) }
+        // Some runners print their summary before the failures.
+        let summary = telling_line(&whole).filter(|line| start > 0 && telling_line(end) != Some(*line));
+        let output = summary.map_or_else(|| end.to_owned(), |line| format!("{line}\n[…]\n{end}"));
+        Checked { command: masker.mask(&self.command), output: masker.mask(&output) }
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn judge(live: &LiveRun, checkouts: &Checkouts, end: End) -> Result<E
             return Ok(end);
         }
     }
-    let text = broker.masker().mask("the run changed nothing, so it has not passed");
+    let text = broker.masker().mask("the run changed nothing");
     live.notice(None, NoticeKind::ChangedNothing, text)?;
     Ok(End::Failed)
 }

@@ -57,6 +57,9 @@ pub enum RevisionError {
     #[error("the task `{0}` is {1} already")]
     #[diagnostic(help("`hobble do GOAL` starts a new one"))]
     Closed(String, TaskState),
+    #[error("the task `{0}` is discarded")]
+    #[diagnostic(help("`hobble discard --undo {0}` takes that back"))]
+    Discarded(String),
     #[error("the task `{task}` cannot be sent back while its run is at work")]
     #[diagnostic(help("`hobble watch {run}` follows it to its end, and `hobble cancel {run}` stops it"))]
     AtWork { task: String, run: String },
@@ -78,6 +81,7 @@ impl Revision {
         match &self.message {
             Some(Message::Comment(text)) if tidy(text).is_empty() => Err(RevisionError::Empty),
             Some(Message::Comment(text)) if text.len() > MAX_COMMENT_BYTES => Err(RevisionError::TooLong),
+            _ if task.state == TaskState::Discarded => Err(RevisionError::Discarded(task.name().to_owned())),
             _ if task.state.is_closed() => Err(RevisionError::Closed(task.name().to_owned(), task.state)),
             _ => Ok(()),
         }
@@ -156,7 +160,7 @@ impl Revision {
 pub(super) fn require_at_rest(task: &Task) -> Result<(), RevisionError> {
     let name = task.name().to_owned();
     if task.run.status == Status::Running {
-        return Err(RevisionError::AtWork { task: name, run: task.run.id.to_string() });
+        return Err(RevisionError::AtWork { task: name, run: task.run.name().to_owned() });
     }
     if task.run.is_graph() { Ok(()) } else { Err(RevisionError::NoAgent(name)) }
 }

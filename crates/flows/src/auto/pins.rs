@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
+use hobble_graph::pins::{EDITED, REDEFINED};
+
 use super::definitions::{self, PREFIX};
 use super::verify::quoted;
 
@@ -10,11 +12,6 @@ const INTERPRETERS: [&str; 11] =
     [".", "bash", "dash", "node", "perl", "php", "python", "python3", "ruby", "sh", "source"];
 /// The system's own `sha256sum`, whatever an agent has put on the PATH.
 const SHA256SUM: &str = "command -p sha256sum";
-/// How each of the two kinds of pin ends.
-const EDITED: &str =
-    "{ echo 'A script of the verify command was edited. Put it back as it was.'; exit 1; }\n";
-const REDEFINED: &str =
-    "{ echo 'The verify command was redefined. Put these lines back as they were.'; exit 1; }\n";
 
 /// The commands that print the pins of `command`, which starts in `directory`. They fail if a script is missing.
 pub(super) fn printers(command: &str, directory: &Path) -> Vec<String> {
@@ -47,14 +44,8 @@ pub(crate) fn pinned(command: &str, directory: &Path, pins: &str) -> String {
             quoted(&lines.join("\n"))
         );
     }
-    // The comment is for the views, which show a command's start.
+    // The comment marks it as pinned, and is for the views that show a command's start.
     if pinned.is_empty() { command.to_owned() } else { format!("# {title}\n{pinned}{command}") }
-}
-
-/// The user's own command, if `command` has pins before it.
-pub(crate) fn unpinned(command: &str) -> Option<&str> {
-    let (_, own) = command.rsplit_once(REDEFINED).or_else(|| command.rsplit_once(EDITED))?;
-    Some(own)
 }
 
 /// The relative paths that `command` starts as programs, or hands to an interpreter.
@@ -74,6 +65,8 @@ fn scripts(command: &str) -> BTreeSet<String> {
 
 #[cfg(test)]
 mod tests {
+    use hobble_graph::pins::unpinned;
+
     use super::*;
 
     #[test]

@@ -43,11 +43,11 @@ impl Checks {
 impl TaskCheck {
     /// As the user gave it.
     pub(super) fn command(&self) -> &str {
-        pins::unpinned(&self.check.command).unwrap_or(&self.check.command)
+        hobble_graph::pins::shown(&self.check.command)
     }
 
     fn is_pinned(&self) -> bool {
-        pins::unpinned(&self.check.command).is_some()
+        hobble_graph::pins::unpinned(&self.check.command).is_some()
     }
 
     fn is_same_as(&self, other: &Self) -> bool {

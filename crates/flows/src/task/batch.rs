@@ -8,7 +8,7 @@ use hobble_broker::{Machine, Stop, User};
 use hobble_checkouts::{Task, TaskState};
 use hobble_engine::{Amendments, EngineError, Resumption};
 use hobble_history::{Catalog, Run, Status};
-use hobble_journal::{Purpose, Runs};
+use hobble_journal::Runs;
 use hobble_policy::Places;
 
 use super::together::{self, Trouble};
@@ -39,7 +39,7 @@ impl Batch {
 
     /// Its last run that did the work itself. `None` if the command did not get that far.
     pub fn work(&self) -> Option<&Run> {
-        self.0.iter().rfind(|run| !matches!(&run.purpose, Purpose::Graph(source) if source.is_step))
+        self.0.iter().rfind(|run| !run.is_step())
     }
 
     /// Whether it ends with a planner that gave no plan, or with an assessor that did not find the goal met.

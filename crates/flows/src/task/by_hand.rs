@@ -41,7 +41,10 @@ impl ByHand {
             });
         };
         if task.run.status == Status::Running {
-            return Err(FlowError::TaskAtWork { task: task.name().to_owned(), run: task.run.id.to_string() });
+            return Err(FlowError::TaskAtWork {
+                task: task.name().to_owned(),
+                run: task.run.name().to_owned(),
+            });
         }
         if verify_cmd.is_some_and(|command| Check::parse(&command) != Check::parse(&graph::check(&task.run)))
         {

@@ -115,6 +115,7 @@ impl TaskRecord {
                 (self.closed, self.obstacle) = (Some((time, Closed::Integrated { by })), None);
             }
             TaskChange::LeftOut { obstacle } => self.obstacle = Some(obstacle),
+            TaskChange::Unblocked => self.obstacle = None,
         }
     }
 
