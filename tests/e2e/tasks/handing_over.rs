@@ -109,6 +109,36 @@ fn one_resume_finishes_every_task_of_a_killed_batch() {
 }
 
 #[test]
+fn a_task_is_reported_in_the_users_terms() {
+    as_normal_user(|world| {
+        let check = "echo '  35 failing'; for n in $(seq 400); do echo '    at run (a.js:1:2)'; done; exit 1";
+        write("many.sh", check);
+        world.outside("git add many.sh && git commit -qm many").succeeds();
+        define(world, &[("agent", "touch new")]);
+        let hand_over =
+            |goal| world.hobble(&["do", goal, "--runtime", "agent", "--verify-cmd", "sh many.sh"]);
+        hand_over("many.sh").exits(1).says("hobble do --each many.sh");
+        hand_over("Mend").exits(1).says("the check failed: 35 failing").never_says("verify  #");
+        world.hobble(&["show", "mend"]).says("35 failing").never_says("hobble show mend");
+        world.hobble(&["show", "mend", "work"]).says("$ sh many.sh").never_says("sha256sum");
+        world.hobble(&["discard", "mend", "--yes"]).succeeds();
+        world.hobble(&["revise", "mend", "More"]).exits(1).says("hobble discard --undo mend");
+        world.hobble(&["discard", "--undo", "me"]).succeeds();
+        world
+            .hobble(&["do", "Go", "--dry-run", "--runtime", "agent,codx"])
+            .exits(1)
+            .says("no runtime `codx`");
+
+        define(world, &[("agent", "true")]);
+        world
+            .hobble(&["do", "Idle", "--runtime", "agent"])
+            .exits(1)
+            .says("idle ended")
+            .never_says("idle passed");
+    });
+}
+
+#[test]
 fn a_detached_resume_leaves_although_one_task_cannot_go_on() {
     as_normal_user(|world| {
         define(world, &[("agent", "sleep 600")]);
