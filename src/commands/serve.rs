@@ -74,8 +74,6 @@ pub(super) fn run(args: &Args, context: Context) -> Result<()> {
     stop.on_trigger(move || wake.send(()).unwrap_or_default());
     let dashboard = Dashboard::start(machine.clone(), args.port, Host::Serve, run.as_ref())?;
     announce(dashboard.port())?;
-    aside(
-        "That link signs in one browser. Ctrl-C stops the dashboard, and any run that was resumed from it.",
-    );
+    aside("That link signs in one browser. Ctrl-C stops the dashboard, and no run.");
     Ok(woken.recv()?)
 }

@@ -22,7 +22,7 @@ nodes:
 pub(crate) struct Server<'a> {
     world: &'a World,
     child: Child,
-    link: String,
+    pub(crate) link: String,
     bearer: String,
 }
 
@@ -37,17 +37,17 @@ impl<'a> Server<'a> {
     }
 
     /// With the headers of the answer.
-    fn unsigned(&self, path: &str, flags: &[&str]) -> Outcome {
+    pub(crate) fn unsigned(&self, path: &str, flags: &[&str]) -> Outcome {
         let url = format!("{HOME_PAGE}{path}");
         Outcome::of(&mut self.world.command("curl", &[&["-si", "--path-as-is", &url], flags].concat()))
     }
 
-    fn signed(&self, path: &str, flags: &[&str]) -> Outcome {
+    pub(crate) fn signed(&self, path: &str, flags: &[&str]) -> Outcome {
         self.unsigned(path, &[&["-H", &self.bearer], flags].concat())
     }
 
     /// The path of the newest run's routes.
-    fn newest(&self) -> String {
+    pub(crate) fn newest(&self) -> String {
         format!("run/{}/api", body(&self.signed("api/cards", &[]))[0]["run_id"].as_str().unwrap())
     }
 
@@ -65,7 +65,7 @@ impl Drop for Server<'_> {
     }
 }
 
-fn body(answer: &Outcome) -> Value {
+pub(crate) fn body(answer: &Outcome) -> Value {
     serde_json::from_str(answer.stdout.split_once("\r\n\r\n").unwrap().1).unwrap()
 }
 

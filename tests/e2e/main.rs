@@ -54,6 +54,7 @@ mod manual;
 mod mcp_servers;
 mod moves;
 mod network;
+mod page;
 mod plain_commands;
 mod plugins;
 mod ports;

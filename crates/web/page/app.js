@@ -1,9 +1,12 @@
 // The frame around every view, and going from one to another.
 
 import { reason, signIn } from "./api.js";
+import { confirmDialog } from "./confirm.js";
 import { h, render } from "./dom.js";
 import { follow } from "./feed.js";
+import { keepingFocus } from "./focus.js";
 import { inbox, waiting } from "./inbox.js";
+import { afterDraw, startNavigation } from "./navigation.js";
 import { runPage } from "./run.js";
 import { runList } from "./runs.js";
 import { drawWith, redraw, runs, state } from "./state.js";
@@ -27,13 +30,15 @@ function draw() {
     header(count),
     h(
       "main",
-      { key: id ?? "home" },
+      { key: location.pathname },
       state.link === "lost" && h("p.note.warn", { role: "status" }, prose(lost)),
       content(all, id, card),
     ),
     state.problem &&
       h("div.toast", { role: "alert" }, h("p", {}, prose(state.problem)), h("button", { onclick: dismiss }, "Dismiss")),
     undoDialog(),
+    confirmDialog(),
+    h("div.unseen", { "aria-live": "polite" }, h("p", { key: state.news.count }, state.news.text)),
   ]);
 }
 
@@ -45,7 +50,7 @@ function content(all, id, card) {
   }
   if (card) return runPage(card);
   if (!state.isListed && (id || all.length === 0)) return state.link !== "lost" && h("p.quiet.loading", {}, "Loading…");
-  if (!id) return [inbox(all), runList(all)];
+  if (!id) return [all.length > 0 && h("h1.unseen", {}, "Inbox"), inbox(all), runList(all)];
   const damaged = state.cards.get(id);
   const why = damaged && "error" in damaged ? damaged.error : "There is no such run.";
   return h("section.empty", {}, h("p", {}, prose(why)), h("a", { href: "/" }, "All runs"));
@@ -75,25 +80,16 @@ function switchTheme() {
   redraw();
 }
 
-/** @param {MouseEvent} event */
-function navigate(event) {
-  const link = event.target instanceof Element ? event.target.closest("a") : null;
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  if (link.pathname !== location.pathname) {
-    state.choices.clear();
-    scrollTo(0, 0);
-  }
-  history.pushState(null, "", link.href);
-  redraw();
-}
-
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
-addEventListener("click", navigate);
-addEventListener("popstate", redraw);
+startNavigation();
+// Another tab has changed a draft.
+addEventListener("storage", redraw);
 // A new link, pasted over the same page.
 addEventListener("hashchange", () => location.reload());
-drawWith(draw);
+drawWith(() => {
+  keepingFocus(draw);
+  afterDraw();
+});
 
 const code = new URLSearchParams(location.hash.slice(1)).get("sign-in");
 if (code) {

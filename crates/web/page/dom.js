@@ -61,6 +61,8 @@ function update(node, item) {
       const value = item.attributes[name];
       if (value === before[name] || name === "key") continue;
       if (name.startsWith("on")) Reflect.set(node, name, value ?? null);
+      else if (isField(node) && name === "checked") Reflect.set(node, name, Boolean(value));
+      else if (isField(node) && name === "value") setValue(node, String(value ?? ""));
       else if (name === "style") node.style.cssText = String(value ?? "");
       else if (value === false || value === null || value === undefined) node.removeAttribute(name);
       else node.setAttribute(name, value === true ? "" : String(value));
@@ -68,4 +70,14 @@ function update(node, item) {
     render(node, item.children);
     if (node instanceof HTMLDialogElement && !node.open) node.showModal();
   }
+}
+
+/** @param {Element} node */
+function isField(node) {
+  return node instanceof HTMLInputElement || node instanceof HTMLTextAreaElement;
+}
+
+/** Setting what was just typed would move the caret. @param {{value: string}} field @param {string} text */
+function setValue(field, text) {
+  if (field.value !== text) field.value = text;
 }

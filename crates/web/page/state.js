@@ -14,9 +14,20 @@ export const state = {
   isListed: false,
   /** Why the last action failed. */
   problem: "",
-  /** What the user has unfolded, typed or set going, until they leave the run. @type {Map<string, string | number>} */
+  /** What a screen reader was last told. @type {{text: string, count: number}} */
+  news: { text: "", count: 0 },
+  /** What the user has unfolded or filtered at this path. It lasts as long as the tab. @type {Map<string, string | number>} */
   choices: new Map(),
 };
+
+const TICK_MS = 1000;
+/** The path that `state.choices` belongs to. */
+let choicesPath = "";
+/** The groups of actions that are under way. @type {Set<string>} */
+const busy = new Set();
+/** Drafts that the browser has refused to store. @type {Map<string, string>} */
+const unsaved = new Map();
+let isTicking = false;
 
 /** @type {Map<string, {version: unknown, isLoading: boolean, isUsed: boolean, value?: unknown, error?: string}>} */
 const reads = new Map();
@@ -34,6 +45,10 @@ export function redraw() {
   isDue = true;
   queueMicrotask(() => {
     isDue = false;
+    if (choicesPath !== location.pathname) {
+      choicesPath = location.pathname;
+      state.choices = new Map(recall(`choices ${choicesPath}`));
+    }
     for (const entry of reads.values()) entry.isUsed = false;
     draw();
     for (const [path, entry] of reads) if (!entry.isUsed) reads.delete(path);
@@ -49,6 +64,62 @@ export function runs() {
 /** @param {string} name @param {string | number} value */
 export function choose(name, value) {
   state.choices.set(name, value);
+  remember(`choices ${choicesPath}`, [...state.choices]);
+  redraw();
+}
+
+/** Keeps a value for this tab, across reloads, if there is room. @param {string} name @param {unknown} value */
+export function remember(name, value) {
+  try {
+    sessionStorage.setItem(name, JSON.stringify(value));
+  } catch {}
+}
+
+/** @param {string} name */
+export function recall(name) {
+  return JSON.parse(sessionStorage.getItem(name) ?? "null");
+}
+
+/** What the user has typed and not sent. It is the same on every view, and outlasts the tab. @param {string} name */
+export function draft(name) {
+  return unsaved.get(name) ?? localStorage.getItem(`draft ${name}`) ?? "";
+}
+
+/** An empty text removes the draft. @param {string} name @param {string} text */
+export function keepDraft(name, text) {
+  try {
+    if (text) localStorage.setItem(`draft ${name}`, text);
+    else localStorage.removeItem(`draft ${name}`);
+    unsaved.delete(name);
+  } catch {
+    unsaved.set(name, text);
+    state.problem = "The browser's storage is full, so a reload would lose what you have typed.";
+  }
+  redraw();
+}
+
+/** A text field that holds the draft `name`. @param {string} name @param {string} label @param {Attributes} [attributes] */
+export function draftField(name, label, attributes = {}) {
+  const oninput = (/** @type {{target: HTMLTextAreaElement}} */ { target }) => keepDraft(name, target.value);
+  const own = { key: name, rows: 1, placeholder: label, "aria-label": label, value: draft(name), oninput };
+  return h("textarea", { ...own, ...attributes });
+}
+
+/** The time in milliseconds. A view that asks for it is drawn again each second. */
+export function now() {
+  if (!isTicking) {
+    isTicking = true;
+    setTimeout(() => {
+      isTicking = false;
+      redraw();
+    }, TICK_MS);
+  }
+  return Date.now();
+}
+
+/** Tells a screen reader of a change. @param {string} text */
+export function announce(text) {
+  state.news = { text, count: state.news.count + 1 };
   redraw();
 }
 
@@ -88,25 +159,46 @@ export function whenRead({ value, error }, view) {
   return value === undefined ? h("p.quiet.loading", {}, "Loading…") : view(value);
 }
 
+/** @param {Card} card @param {string} route @param {object} body */
+export function post(card, route, body) {
+  return json(`/run/${card.run_id}/api/${route}`, body);
+}
+
+/** @typedef {{group?: string, done?: string, class?: string, disabled?: boolean}} ButtonOptions */
+
 /**
- * A button that posts to one of a run's routes. Those of one `group` are off while one of them is under way.
- * @param {string} label @param {Card} card @param {string} route @param {object} body
- * @param {{group?: string, class?: string, disabled?: boolean}} [options]
+ * A button that does something slow, and shows why if that fails. Those of one `group` are off while one of them is
+ * under way. `done` is what a screen reader is told afterwards.
+ * @param {string} label @param {() => Promise<unknown>} act @param {ButtonOptions} [options]
  */
-export function action(label, card, route, body, { group = route, ...attributes } = {}) {
-  const busy = `busy ${card.run_id} ${group}`;
+export function button(label, act, { group = label, done = `${label}: done`, ...attributes } = {}) {
   const onclick = async (/** @type {MouseEvent} */ event) => {
     // The second click of a double click could land on the next question.
-    if (event.detail > 1) return;
+    if (event.detail > 1 || busy.has(group)) return;
     state.problem = "";
-    choose(busy, 1);
-    await json(`/run/${card.run_id}/api/${route}`, body).catch((error) => {
+    busy.add(group);
+    redraw();
+    try {
+      await act();
+      if (done) announce(done);
+    } catch (error) {
       state.problem = reason(error);
-    });
-    choose(busy, 0);
+    }
+    busy.delete(group);
+    redraw();
   };
-  const disabled = attributes.disabled || state.link !== "live" || Boolean(state.choices.get(busy));
-  return h("button", { ...attributes, key: label, disabled, onclick }, label);
+  const disabled = attributes.disabled || state.link !== "live";
+  // Unlike `disabled`, this leaves the focus where it is.
+  const waiting = { "aria-disabled": busy.has(group) && "true" };
+  return h("button", { ...attributes, ...waiting, key: label, type: "button", disabled, onclick }, label);
+}
+
+/**
+ * A button that posts to one of a run's routes.
+ * @param {string} label @param {Card} card @param {string} route @param {object} body @param {ButtonOptions} [options]
+ */
+export function action(label, card, route, body, { group = route, ...options } = {}) {
+  return button(label, () => post(card, route, body), { ...options, group: `${card.run_id} ${group}` });
 }
 
 /** The first of many, with a button for more. @template T @param {string} name @param {T[]} all @param {number} step */

@@ -1,13 +1,11 @@
-//! Answering, cancelling and resuming. A resumed run belongs to the server and not to the request: it goes on
-//! when the page is closed, and is stopped when the server is.
+//! Answering, cancelling and resuming. A run that has to be resumed for it goes on in the background.
 
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use hobble_broker::{Stop, StopReason, User};
-use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption};
+use hobble_broker::{Stop, User};
+use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption, WhichGraph};
 use hobble_history::{Run, Status};
 use hobble_journal::{Answer, Question, Record};
 use hobble_policy::Explain;
@@ -15,15 +13,23 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::Admitted;
+use crate::background;
 use crate::error::HttpError;
 use crate::response::json;
-use crate::server::{STACK_BYTES, State};
+use crate::server::State;
 
 pub(crate) fn answer(state: &Arc<State>, run: &Run, decision: &Decision) -> Result<Response, HttpError> {
-    match hobble_engine::answer(&state.fresh_machine()?, &run.id, decision)? {
-        Delivery::Taken => Ok(accepted()),
-        Delivery::ByResuming(resumption) => carry_out(state.clone(), *resumption),
-    }
+    // The plan holds the run's lock, so only its refusal is kept.
+    let stale = match hobble_engine::answer(&state.fresh_machine()?, &run.id, decision)? {
+        Delivery::Taken => return Ok(accepted()),
+        Delivery::ByResuming(plan) => plan.stale.first().map(|refusal| HttpError(409, refusal.explain())),
+    };
+    // With its sign, the number cannot be taken for a node's name.
+    let number = format!("+{}", decision.question);
+    let flag = if decision.answer == Answer::Yes { "--yes" } else { "--no" };
+    let args = [run.id.as_str(), &number, flag, "--comment", "-"];
+    background::start(state, &run.directory, "answer", &args, &decision.comment)?;
+    stale.map_or_else(|| Ok(accepted()), Err)
 }
 
 pub(crate) fn cancel(state: &State, run: &Run) -> Result<Value, HttpError> {
@@ -31,50 +37,44 @@ pub(crate) fn cancel(state: &State, run: &Run) -> Result<Value, HttpError> {
     Ok(json!({}))
 }
 
-/// Resumes with the stored graph: the page has not shown what was edited.
+/// The flags of `hobble resume`.
+#[derive(Deserialize)]
+struct ResumeFlags {
+    #[serde(default)]
+    retry_failed: bool,
+    #[serde(default)]
+    keep_graph: bool,
+}
+
+/// What `resume` would do, as `hobble resume --dry-run` says it.
+pub(crate) fn plan_resume(state: &State, run: &Run, request: &Admitted) -> Result<Value, HttpError> {
+    let ResumeFlags { retry_failed, keep_graph } = request.json()?;
+    let graph = if keep_graph { WhichGraph::Stored } else { WhichGraph::Edited };
+    let amendments = Amendments { graph, retry_failed, ..Amendments::default() };
+    let _working = state.begin_work()?;
+    let plan = Resumption::plan(&state.fresh_machine()?, &run.id, amendments)?;
+    Ok(json!({"to_run": plan.to_run(), "edited": plan.edited, "undone": plan.undone, "notes": plan.notes}))
+}
+
 pub(crate) fn resume(state: &Arc<State>, run: &Run, request: &Admitted) -> Result<Response, HttpError> {
-    #[derive(Deserialize)]
-    struct Body {
-        #[serde(default)]
-        retry_failed: bool,
-    }
-    let amendments =
-        Amendments { retry_failed: request.json::<Body>()?.retry_failed, ..Amendments::default() };
+    let ResumeFlags { retry_failed, keep_graph } = request.json()?;
     if run.status == Status::Passed {
         return Err(EngineError::HasEnded(run.id.clone()).into());
     }
-    carry_out(state.clone(), Resumption::plan(&state.fresh_machine()?, &run.id, amendments)?)
+    let mut args = vec![run.id.as_str()];
+    args.extend(retry_failed.then_some("--retry-failed"));
+    args.extend(keep_graph.then_some("--keep-graph"));
+    background::start(state, &run.directory, "resume", &args, "")?;
+    Ok(accepted())
 }
 
 fn accepted() -> Response {
     (StatusCode::ACCEPTED, json(json!({}))).into_response()
 }
 
-/// Resumes the run on a thread of its own. The request is answered at the first record, so that the page hears
-/// of a run that cannot start.
-fn carry_out(state: Arc<State>, resumption: Resumption) -> Result<Response, HttpError> {
-    let stale = resumption.stale.first().map(|refusal| HttpError(409, refusal.explain()));
-    let (started, first_record) = mpsc::channel();
-    let run = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let _working = state.begin_work()?;
-        let stop = Stop::default();
-        let with_the_server = stop.clone();
-        state.stop.on_trigger(move || with_the_server.trigger(StopReason::Cancelled));
-        resumption.run(&Page { started: Some(started) }, &stop)?;
-        Ok::<_, HttpError>(())
-    })?;
-    if first_record.recv().is_err() {
-        run.join().map_err(|_| HttpError::new(500, "the run could not be resumed"))??;
-    }
-    stale.map_or_else(|| Ok(accepted()), Err)
-}
-
 /// The user, who answers on the page and not through this.
 #[derive(Default)]
-pub(crate) struct Page {
-    /// Told of each record, for the request that waits for the first.
-    started: Option<mpsc::Sender<()>>,
-}
+pub(crate) struct Page {}
 
 impl User for Page {
     fn ask(&self, _: Option<&str>, _: &Question, _: &Stop) -> Answer {
@@ -85,9 +85,5 @@ impl User for Page {
         true
     }
 
-    fn observe(&self, _: &Record) {
-        if let Some(started) = &self.started {
-            let _ = started.send(());
-        }
-    }
+    fn observe(&self, _: &Record) {}
 }

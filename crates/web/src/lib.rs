@@ -8,6 +8,7 @@
 mod access;
 mod actions;
 mod assets;
+mod background;
 mod cards;
 mod compatible;
 mod connection;

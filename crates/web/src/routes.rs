@@ -36,6 +36,7 @@ pub(crate) fn router(state: Arc<State>) -> Router {
     let cards = signed_in(GET, |state, _| Ok(with_type("application/json", state.cards.as_json()?)));
     Router::new()
         .route("/", page.clone())
+        .route("/runs", page.clone())
         .route("/run/{run}", page.clone())
         .route("/run/{run}/", page)
         .route("/assets/{name}", public(GET, asset))
@@ -69,6 +70,10 @@ fn run_routes() -> Router<Arc<State>> {
         .route("/undo", of_run(POST, |state, run, request| undo::apply(state, run, request).map(json)))
         .route("/cancel", of_run(POST, |state, run, _| actions::cancel(state, run).map(json)))
         .route("/answer", of_run(POST, |state, run, request| actions::answer(state, run, &request.json()?)))
+        .route(
+            "/resume/plan",
+            of_run(POST, |state, run, request| actions::plan_resume(state, run, request).map(json)),
+        )
         .route("/resume", of_run(POST, actions::resume))
         // The rest are oh-my-graph's.
         .route("/graph", view(|_, run, _| Ok(compatible::graph(run))))

@@ -18,7 +18,7 @@ use crate::cards::Cards;
 use crate::error::HttpError;
 use crate::{Keys, WebError, connection};
 
-/// Requests and resumed runs do a main thread's work, so their threads get as much stack.
+/// Requests do a main thread's work, so their threads get as much stack.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
 /// The time for an open page to fetch how the run ended, before the run's own server goes.
 const LAST_LOOK: Duration = Duration::from_millis(400);
@@ -31,7 +31,7 @@ pub enum Host {
     Run,
 }
 
-/// Serves until the process ends. Dropping it stops the runs that it resumed, and waits for them and for an undo.
+/// Serves until the process ends. Dropping it waits for the work that must not be cut short, such as an undo.
 pub struct Dashboard {
     state: Arc<State>,
     _claim: Option<File>,

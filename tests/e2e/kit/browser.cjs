@@ -1,8 +1,24 @@
 // Drives Chromium for the tests and benchmarks. A line in is `[selector, method, ...arguments]`, for Playwright's
 // locator or, with no selector, its page. A line out is `{value}` or `{error}`.
 
+const { readFileSync } = require("node:fs");
 const { createInterface } = require("node:readline");
 const { chromium } = require("playwright-core");
+
+/** What axe-core finds, in light and in dark. @param {import("playwright-core").Page} page */
+async function violations(page) {
+  await page.evaluate(readFileSync(process.env.AXE_SCRIPT ?? "", "utf8"));
+  const found = [];
+  for (const colorScheme of /** @type {const} */ (["dark", "light"])) {
+    await page.emulateMedia({ colorScheme });
+    /** @type {{id: string, nodes: {html: string, failureSummary: string}[]}[]} */
+    const rules = await page.evaluate("axe.run({resultTypes: ['violations']}).then((result) => result.violations)");
+    for (const { id, nodes } of rules) {
+      found.push(...nodes.map((node) => `${id}, in ${colorScheme}: ${node.html}\n${node.failureSummary}`));
+    }
+  }
+  return found;
+}
 
 async function main() {
   const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
@@ -16,6 +32,10 @@ async function main() {
     const [selector, method, ...rest] = JSON.parse(line);
     try {
       if (method === "newTab") page = await context.newPage();
+      if (method === "violations") {
+        console.log(JSON.stringify({ value: await violations(page) }));
+        continue;
+      }
       const target = selector ? page.locator(selector).first() : page;
       const value = method === "newTab" ? null : await Reflect.get(target, method).apply(target, rest);
       if (thrown.length > 0) throw thrown[0];

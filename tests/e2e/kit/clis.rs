@@ -6,6 +6,7 @@ const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code@2.1.358";
 const CODEX_PACKAGE: &str = "@openai/codex@0.177.3";
 /// It lets a call through if a hook fails.
 const OLD_CODEX_PACKAGE: &str = "@openai/codex@0.160.0";
+const AXE_PACKAGE: &str = "axe-core@4.14.1";
 const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 const BROWSER_PACKAGE: &str = "playwright-core@1.65.2";
 /// Both places for its settings, and both kinds of store.
@@ -36,6 +37,7 @@ pub(super) fn installed() -> PathBuf {
         ("codex", CODEX_PACKAGE, None),
         ("old-codex", OLD_CODEX_PACKAGE, None),
         ("browser", BROWSER_PACKAGE, None),
+        ("axe", AXE_PACKAGE, None),
         ("everything", MCP_PACKAGES[0], None),
         ("filesystem", MCP_PACKAGES[1], None),
         ("pnpm", PNPM_PACKAGES, None),

@@ -75,6 +75,7 @@ fn set_up(user: u32) {
         ("checkout", checkout.to_owned()),
         ("rust", Path::new(env!("CARGO")).ancestors().nth(2).unwrap().to_owned()),
         ("uv", Path::new(env!("CARGO_TARGET_TMPDIR")).join("uv")),
+        ("screenshots", Path::new(env!("CARGO_TARGET_TMPDIR")).join("screenshots")),
         ("shared", checkout.join("../shared")),
         (
             "node",

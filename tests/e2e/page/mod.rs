@@ -1,0 +1,3 @@
+//! The dashboard's views, each through a whole flow in Chromium.
+
+mod home;
