@@ -1,7 +1,7 @@
 // All that a run changed, and its restore points.
 
-import { changes } from "./diff.js";
 import { h } from "./dom.js";
+import { readDiff, reviewView } from "./review.js";
 import { fold, read, some, whenRead } from "./state.js";
 import { undoButton, undoButtons } from "./undo.js";
 import { clock, counted, prose } from "./words.js";
@@ -12,10 +12,10 @@ export function changesView(card, run) {
     const text = `Worktree \`${name}\` has ${counted(changed, "changed file")} at \`${reference}\`.`;
     return reference && h("p.note", {}, prose(`${text} \`hobble integrate ${card.run_id}\` merges it.`));
   });
-  const whole = whenRead(read(card, "diff"), (all) => [
+  const whole = whenRead(readDiff(card, {}), (all) => [
     h("div.heading", {}, h("h2", {}, "What this run changed"), undoButtons(card, run, "Undo this run", all, {})),
     worktrees,
-    (all.length > 0 || !worktrees.some(Boolean)) && changes("run", all),
+    reviewView(card, {}),
   ]);
   const points = whenRead(read(card, "steps"), (steps) => {
     const { shown, more } = some("steps", steps, 50);
@@ -44,7 +44,7 @@ function step(card, run, { workspace, time, point, files, calls }) {
     h("span.quiet", {}, files ? counted(files.length, "file") : "pruned"),
   ];
   const body = () => [
-    first && whenRead(read(card, "diff", { step: String(first.call) }, point), (all) => changes(point, all)),
+    first && reviewView(card, { step: first.call }, { version: point }),
     run.workspaces.includes(workspace) &&
       h(
         "div.buttons",

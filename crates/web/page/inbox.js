@@ -1,7 +1,7 @@
 // What waits for the user.
 
-import { changes } from "./diff.js";
 import { h } from "./dom.js";
+import { readDiff, reviewView } from "./review.js";
 import { action, address, choose, read, some, state, whenRead } from "./state.js";
 import { clock, facts, folderName, gist, mark, prose, restsOn } from "./words.js";
 
@@ -69,7 +69,8 @@ function asked(card, question) {
     "article.question",
     { key },
     head,
-    whenRead(detail, (shown) => [h("ul.checks", {}, shown.checks.map(check)), changes(key, shown.changes)]),
+    whenRead(detail, (shown) => h("ul.checks", {}, shown.checks.map(check))),
+    reviewView(card, { question: question.id }),
     h(
       "textarea",
       { rows: 1, placeholder: "What should change?", "aria-label": "What should change?", oninput },
@@ -78,7 +79,10 @@ function asked(card, question) {
     h(
       "div.buttons",
       {},
-      button("Approve", "yes", { class: "primary", disabled: !detail.value || hasComment }),
+      button("Approve", "yes", {
+        class: "primary",
+        disabled: !readDiff(card, { question: question.id }).value || hasComment,
+      }),
       button("Send back", "no", { disabled: !hasComment }, comment),
       button("Reject for good", "no", { class: "plain danger", disabled: hasComment }),
     ),

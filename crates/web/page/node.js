@@ -1,8 +1,8 @@
 // One node: its attempts, its calls and what it changed.
 
 import { callList } from "./calls.js";
-import { changes } from "./diff.js";
 import { h } from "./dom.js";
+import { readDiff, reviewView } from "./review.js";
 import { fold, read, some, whenRead } from "./state.js";
 import { undoButtons } from "./undo.js";
 import {
@@ -28,11 +28,11 @@ export function nodePanel(card, run, node, link) {
   const { shown, more } = some(`instances ${node.id}`, node.instances, 50);
   const instance = (/** @type {NodeRow} */ one) => h("li", {}, mark(one.status), h("a", link(one), one.item || one.id));
   const diff = () =>
-    whenRead(read(card, "diff", { node: node.id }, version), (all) => [
+    whenRead(readDiff(card, { node: node.id }, version), (all) => [
       all.length > 0 &&
         hadCompany(run, node) &&
         h("p.quiet", {}, "Other nodes ran at the same time, so some may be theirs."),
-      changes(node.id, all),
+      reviewView(card, { node: node.id }, { version }),
       undoButtons(card, run, "Undo this node", all, { node: node.id }),
     ]);
   return h(

@@ -26,6 +26,8 @@ const FILES: &[(&str, &str)] = files![
     "layout.js",
     "navigation.js",
     "node.js",
+    "review-draft.js",
+    "review.js",
     "run.js",
     "runs.js",
     "state.js",
