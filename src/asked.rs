@@ -72,7 +72,9 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
                 lines.extend(is_cut.then(|| "    The rest is too large to show.".to_owned()));
             }
             lines.push(format!("  {command} --approve"));
-            lines.push(format!("  {command} --reject --comment 'WHAT SHOULD CHANGE'"));
+            let sends_back = run.has_work_before(node.unwrap_or_default());
+            let comment = if sends_back { " --comment 'WHAT SHOULD CHANGE'" } else { "" };
+            lines.push(format!("  {command} --reject{comment}"));
         }
     }
     Ok(lines.join("\n"))

@@ -37,7 +37,8 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let text = |name: &str| said.get(name).and_then(Value::as_str).context("serve said too little");
     let home = text("url")?.split('#').next().unwrap_or_default();
     let first = browser.load(text("url")?, ".run")?;
-    browser.step(json!(["h2:text-is('1,000 runs')", "waitFor"]))?;
+    browser.load(&format!("{home}runs"), ".run")?;
+    browser.step(json!(["h1:text-is('1,000 runs')", "waitFor"]))?;
     let (ticks, again) = (server.cpu_ticks()?, browser.load(home, ".run")?);
     println!("1,000 runs: listed after {first:.0} ms by a new server, and after {again:.0} ms from then on");
     println!("reading them all: {ticks} clock ticks in the server");

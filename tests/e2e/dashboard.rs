@@ -202,13 +202,16 @@ fn every_route_needs_the_sign_in_which_no_command_can_read() {
         world.run(GATED, &[]).exits(2);
         let server = Server::start(world);
         let (run, gate) = (server.newest(), r#"{"node": "review"}"#);
-        for route in "run node calls question diff steps file graph events result transcript".split(' ') {
+        for route in "run node calls asked question diff steps file graph events result transcript".split(' ')
+        {
             server.unsigned(&format!("{run}/{route}"), &[]).says("HTTP/1.1 401");
         }
         for path in ["api/cards", "api/cards/events"] {
             server.unsigned(path, &[]).says("HTTP/1.1 401");
         }
-        for route in ["answer", "cancel", "resume", "undo", "undo/plan", "gate/approve", "gate/reject"] {
+        for route in
+            ["answer", "cancel", "resume", "resume/plan", "undo", "undo/plan", "gate/approve", "gate/reject"]
+        {
             server.unsigned(&format!("{run}/{route}"), &["-d", gate]).says("HTTP/1.1 401");
         }
         server.unsigned("api/cards", &["-H", "Authorization: Bearer 00"]).says("HTTP/1.1 401");

@@ -219,8 +219,30 @@ fn a_comment_sends_the_work_back_through_its_checks_and_a_bare_no_is_final() {
         world.hobble(&["answer", "--reject", "--comment", "use-tabs"]).exits(2);
         assert!(model.saw("use-tabs") && log() == "test test");
         world.hobble(&["resume", "--reject", "ok"]).exits(1).never_says("hobble resume");
-        world.hobble(&["resume", "--retry-failed"]).exits(1);
+        world.hobble(&["resume", "--retry-failed"]).exits(1).says("--again ok");
         assert_eq!((statuses(world), model.requests().len()), ("failed passed passed failed".into(), 2));
+        world.hobble(&["resume", "--again", "ok"]).exits(2);
+    });
+}
+
+#[test]
+fn a_comment_that_cannot_go_back_is_refused_and_the_gate_waits_on() {
+    as_normal_user(|world| {
+        let graph = "nodes:
+          - {id: first, type: gate}
+          - {id: work, run: 'true', depends_on: [first]}
+          - {id: second, type: gate, depends_on: [work], feedback: {rerun: work, max: 1}}";
+        let send_back = || world.hobble(&["answer", "--reject", "--comment", "Other"]);
+        world.run(graph, &[]).exits(2).never_says("--comment");
+        send_back().exits(1).says("cannot send work back");
+        world.hobble(&["answer", "--approve"]).exits(2);
+        send_back().exits(2);
+        send_back().exits(1).says("cannot send work back");
+
+        world.hobble(&["resume", "--wait", "--detach"]).succeeds();
+        send_back().exits(1).says("cannot send work back");
+        world.hobble(&["answer", "--approve"]).succeeds();
+        world.hobble(&["watch", "--exit-status"]).succeeds();
     });
 }
 

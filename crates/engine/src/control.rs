@@ -14,6 +14,7 @@ use std::thread;
 use std::time::Duration;
 
 use hobble_broker::{Broker, Machine, NotTaken, Stop, StopReason};
+use hobble_graph::{NodeId, Scheduler};
 use hobble_history::Question;
 use hobble_journal::{Answer, Asked, QuestionId, Runs};
 use hobble_policy::random_name;
@@ -38,6 +39,15 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// A comment that `gate` cannot send anywhere would reject it for good, which is not what the user asked for.
+    pub(crate) fn require_way_back(&self, gate: NodeId, scheduler: &Scheduler) -> Result<(), DecisionError> {
+        let sends_back = self.answer == Answer::No && !self.comment.trim().is_empty();
+        if !sends_back || scheduler.send_back(gate).is_some() {
+            return Ok(());
+        }
+        Err(DecisionError::NoWayBack)
+    }
+
     /// What the agent that asked `question` is told. An option's number stands for that option.
     pub(crate) fn in_words(&self, question: &Question) -> Result<String, DecisionError> {
         let options = if let Asked::Agent { options, .. } = &question.asked { &options[..] } else { &[] };
@@ -74,6 +84,9 @@ pub enum DecisionError {
     #[error("that question does not offer that answer")]
     #[diagnostic(help("answer yes or no"))]
     NotOffered,
+    #[error("this gate cannot send work back: none comes just before it, or its loop has no round left")]
+    #[diagnostic(help("it still waits. Approve it, or reject it for good with no comment"))]
+    NoWayBack,
     #[error("the run cannot take a request just now")]
     #[diagnostic(help("try again"))]
     Ending,

@@ -94,6 +94,9 @@ pub enum EngineError {
     #[error("this run has no node `{0}`")]
     #[diagnostic(help("`hobble show` lists its nodes"))]
     NoNode(String),
+    #[error("nothing is left to run, since you rejected the gate `{gate}` for good")]
+    #[diagnostic(help("`hobble resume {run} --again {gate}` asks there again"))]
+    Rejected { run: RunId, gate: String },
     #[error("run {0} has ended already")]
     HasEnded(RunId),
     #[error("run {0} does not respond")]

@@ -136,7 +136,7 @@ impl Resumption {
         };
 
         let graph = &graph_run.prepared.file.graph;
-        let scheduler = replay(graph, graph_run.rules(&machine)?, &history);
+        let mut scheduler = replay(graph, graph_run.rules(&machine)?, &history);
         let mut edited = edits::edited_nodes(&machine, source, &graph_run.prepared)?;
         notes.extend(edits::unused_edits(&run, source, &graph_run.prepared.file));
         let mut undone = undone_nodes(&machine, &run, graph)?;
@@ -201,12 +201,26 @@ impl Resumption {
             let changed = match decision.answer {
                 _ if is_redone => Some("the work before it, which runs again".to_owned()),
                 Answer::Yes => question.changed_since(&machine.places)?,
-                Answer::No => None,
+                Answer::No => {
+                    if let Some(gate) = question.node.as_ref().and_then(|gate| graph.find(gate)) {
+                        decision.require_way_back(gate, &scheduler)?;
+                    }
+                    None
+                }
                 _ => return Err(DecisionError::NotOffered.into()),
             };
             match changed {
                 Some(what) => stale.push(DecisionError::Changed(what)),
                 None => decisions.push(decision),
+            }
+        }
+        if retries && redo.revision.is_none() {
+            scheduler.apply(invocation(graph, &redo), convert::time(run.updated));
+            let may_run = |node: &NodeId| scope.as_ref().is_none_or(|scope| scope.contains(node));
+            if let Some(gate) = scheduler.rejected().into_iter().find(may_run)
+                && !scheduler.ready().iter().any(may_run)
+            {
+                return Err(EngineError::Rejected { run: run.id, gate: graph.node(gate).id.clone() });
             }
         }
         Ok(Self {

@@ -24,7 +24,8 @@ pub use pull_request::{
     publish,
 };
 pub use task::{
-    Batch, ByHand, Followed, Follower, Handover, Item, List, Tries, Trouble, is_handed_over, task_name,
+    Batch, ByHand, Followed, Follower, Handover, Item, List, Tries, Trouble, is_handed_over, is_step,
+    task_name,
 };
 pub use workflow::{
     Batches, Checks, Team, Workflow, WrittenPlan, goal_of_plan, pinned_commit, plan_node, require_writer,

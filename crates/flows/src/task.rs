@@ -18,7 +18,7 @@ use hobble_journal::{Purpose, RunId};
 use hobble_policy::{Outcome, printable_line};
 
 use crate::{FlowError, Goal};
-pub use batch::{Batch, task_name};
+pub use batch::{Batch, is_step, task_name};
 pub use by_hand::ByHand;
 pub use follow::{Followed, Follower};
 pub use graph::Tries;

@@ -223,6 +223,11 @@ impl<'g> Scheduler<'g> {
         self.graph.ids().flat_map(|node| self.nodes.failed(node)).collect()
     }
 
+    /// The gates that were rejected for good.
+    pub fn rejected(&self) -> Vec<NodeId> {
+        self.graph.ids().filter(|node| self.nodes.phase(*node) == Phase::Rejected).collect()
+    }
+
     /// How often the loop that `node` declares has fired.
     pub fn rounds(&self, node: NodeId) -> u32 {
         self.nodes.rounds(node)

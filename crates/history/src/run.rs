@@ -346,6 +346,14 @@ impl Run {
         self.is_graph() || self.status == Status::Running
     }
 
+    /// Whether any work comes just before this gate, for a comment to go back to.
+    pub fn has_work_before(&self, gate: &str) -> bool {
+        let Purpose::Graph(source) = &self.purpose else { return false };
+        let named = |id: &str| source.nodes.iter().find(|node| node.id == id);
+        let mut parents = named(gate).into_iter().flat_map(|gate| &gate.depends_on);
+        parents.any(|id| named(id).is_some_and(|parent| !parent.is_gate))
+    }
+
     pub fn is_asking(&self) -> bool {
         self.questions.open().next().is_some()
     }

@@ -5,7 +5,8 @@ import { confirmDialog } from "./confirm.js";
 import { h, render } from "./dom.js";
 import { follow } from "./feed.js";
 import { keepingFocus } from "./focus.js";
-import { inbox, waiting } from "./inbox.js";
+import { home, isStalled } from "./home.js";
+import { waiting } from "./inbox.js";
 import { afterDraw, startNavigation } from "./navigation.js";
 import { runPage } from "./run.js";
 import { runList } from "./runs.js";
@@ -17,7 +18,7 @@ let linkProblem = "";
 
 function draw() {
   const [all, id] = [runs(), location.pathname.split("/")[2]];
-  const [count, card] = [waiting(all).length, all.find(({ run_id }) => run_id === id)];
+  const [count, card] = [waiting(all).length + all.filter(isStalled).length, all.find(({ run_id }) => run_id === id)];
   document.title = `${count ? `(${count}) ` : ""}${card ? `${card.name} · ` : ""}hobble`;
   const lost = state.lasts
     ? "hobble cannot be reached, so this is out of date. The page goes on when `hobble serve` does."
@@ -50,20 +51,30 @@ function content(all, id, card) {
   }
   if (card) return runPage(card);
   if (!state.isListed && (id || all.length === 0)) return state.link !== "lost" && h("p.quiet.loading", {}, "Loading…");
-  if (!id) return [all.length > 0 && h("h1.unseen", {}, "Inbox"), inbox(all), runList(all)];
+  if (!id) return location.pathname === "/runs" ? runList(all) : home(all);
   const damaged = state.cards.get(id);
   const why = damaged && "error" in damaged ? damaged.error : "There is no such run.";
-  return h("section.empty", {}, h("p", {}, prose(why)), h("a", { href: "/" }, "All runs"));
+  return h(
+    "section.empty",
+    {},
+    h("h1", {}, "Not found"),
+    h("p", {}, prose(why)),
+    h("a", { href: "/runs" }, "All runs"),
+  );
 }
 
 /** @param {number} count */
 function header(count) {
   const mayAsk = state.link === "live" && globalThis.Notification?.permission === "default";
+  const badge = count > 0 && h("span.badge.waiting", {}, String(count), h("span.unseen", {}, " waiting for you"));
+  const place = (/** @type {string} */ href, /** @type {View[]} */ ...label) =>
+    h("a", { href, "aria-current": location.pathname === href && "page" }, label);
   return h(
     "header.top",
     {},
-    h("a.brand", { href: "/" }, h("img", { src: "/assets/icon.svg", alt: "" }), "hobble"),
-    count > 0 && h("a.badge.waiting", { href: "/" }, `${count} waiting for you`),
+    h("a.brand", { href: "/" }, h("img", { src: "/assets/icon.svg", alt: "" }), h("span", {}, "hobble")),
+    state.link !== "signed-out" &&
+      h("nav", { "aria-label": "Main" }, place("/", "Inbox", badge), place("/runs", "Runs")),
     h("span.gap"),
     mayAsk && h("button.plain", { onclick: () => Notification.requestPermission().then(redraw) }, "Notify me"),
     h("button.plain", { onclick: switchTheme }, isDark() ? "Light" : "Dark"),

@@ -68,6 +68,7 @@ function update(node, item) {
       else node.setAttribute(name, value === true ? "" : String(value));
     }
     render(node, item.children);
+    if (node instanceof HTMLSelectElement && "value" in item.attributes) setValue(node, String(item.attributes.value));
     if (node instanceof HTMLDialogElement && !node.open) node.showModal();
   }
 }

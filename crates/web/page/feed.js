@@ -1,7 +1,8 @@
 // Keeps the cards current. A browser allows six connections to a server, so one tab reads the stream for all.
 
 import { connect, Refused, request } from "./api.js";
-import { redraw, state } from "./state.js";
+import { go } from "./navigation.js";
+import { announce, questionAddress, redraw, state } from "./state.js";
 import { gist } from "./words.js";
 
 /** @typedef {{link: typeof state.link, isFirst?: boolean, isListed?: boolean, cards?: (Card | DamagedCard)[], removed?: string[]}} News */
@@ -87,6 +88,7 @@ function tell(news) {
 /** @param {News} news */
 function apply({ link, isFirst, isListed = state.isListed, cards = [], removed = [] }) {
   if (link === state.link && link !== "live") return;
+  if (state.isListed && !isFirst) cards.forEach(announceChange);
   Object.assign(state, { link, isListed });
   if (isFirst || link === "signed-out") state.cards.clear();
   for (const card of cards) state.cards.set(card.run_id, card);
@@ -94,12 +96,29 @@ function apply({ link, isFirst, isListed = state.isListed, cards = [], removed =
   redraw();
 }
 
+/** The questions that the page has not had yet. @param {Card} card */
+function newQuestions(card) {
+  const earlier = state.cards.get(card.run_id);
+  const known = earlier && "questions" in earlier ? earlier.questions.map(({ id }) => id) : [];
+  return card.questions.filter(({ id }) => !known.includes(id));
+}
+
+/** @param {Card | DamagedCard} card */
+function announceChange(card) {
+  if ("error" in card) return;
+  const [earlier, question] = [state.cards.get(card.run_id), newQuestions(card)[0]];
+  const hasEnded = earlier && "status" in earlier && earlier.status === "running" && card.status !== "running";
+  if (question) announce(`${card.name} waits for you: ${gist(question)}`);
+  else if (hasEnded && !card.is_step && card.questions.length === 0) announce(`${card.name}: ${card.status}`);
+}
+
 /** @param {Card | DamagedCard} card */
 function notify(card) {
   if ("error" in card || globalThis.Notification?.permission !== "granted" || document.hasFocus()) return;
-  const earlier = state.cards.get(card.run_id);
-  const known = earlier && "questions" in earlier ? earlier.questions.map(({ id }) => id) : [];
-  for (const question of card.questions.filter(({ id }) => !known.includes(id))) {
-    new Notification(`${card.name} waits for you`, { body: gist(question) }).onclick = () => window.focus();
+  for (const question of newQuestions(card)) {
+    new Notification(`${card.name} waits for you`, { body: gist(question) }).onclick = () => {
+      window.focus();
+      go(questionAddress(card, question));
+    };
   }
 }

@@ -1,92 +1,197 @@
-// What waits for the user.
+// The open questions: of a call, of an agent, and at a gate.
 
+import { confirm } from "./confirm.js";
 import { h } from "./dom.js";
+import { reveal } from "./navigation.js";
 import { readDiff, reviewView } from "./review.js";
-import { action, address, choose, read, some, state, whenRead } from "./state.js";
-import { clock, facts, folderName, gist, mark, prose, restsOn } from "./words.js";
+import {
+  address,
+  button,
+  draft,
+  draftField,
+  keepDraft,
+  parameter,
+  post,
+  questionAddress,
+  read,
+  some,
+  whenRead,
+} from "./state.js";
+import { ANSWERS, clock, counted, facts, folderName, gist, mark, prose, restsOn } from "./words.js";
 
-/** Oldest first, so that a new question moves no button. @param {Card[]} cards */
+/** @typedef {{card: Card, question: OpenQuestion}} Waiting */
+
+/** The inbox shows a gate's diff if it has no more files than this, and otherwise links to it. */
+const MAX_FILES_AT_HOME = 3;
+
+/** Oldest first, so that a new question moves no button. @param {Card[]} cards @returns {Waiting[]} */
 export function waiting(cards) {
   const all = cards.flatMap((card) => card.questions.map((question) => ({ card, question })));
   return all.sort((a, b) => Date.parse(a.question.time) - Date.parse(b.question.time));
 }
 
-/** @param {Card[]} cards */
+/** For the inbox, where no diff takes more than a small box. @param {Waiting[]} all */
+export function questionList(all) {
+  const { shown, more } = some("questions", all, 10);
+  return [shown.map((one) => asked(one, "brief")), more];
+}
+
+/**
+ * For a run's or a task's page. One gate shows its whole diff, and comes last, so that it buries no question.
+ * @param {Card[]} cards
+ */
 export function inbox(cards) {
-  const { shown, more } = some("questions", waiting(cards), 10);
-  const items = shown.map(({ card, question }) => asked(card, question));
-  return shown.length > 0 && h("section.inbox", {}, h("h2", {}, "Waiting for you"), items, more);
+  const [all, id] = [waiting(cards), parameter("question")];
+  const linked = all.find(({ question }) => String(question.id) === id);
+  const whole = [linked, ...all].find((one) => one?.question.kind === "gate");
+  const others = all.filter((one) => one !== whole);
+  const { shown, more } = some("questions", others, 10);
+  if (linked && linked !== whole && !shown.includes(linked)) shown.push(linked);
+  if (id) reveal(".question.linked, .outcome");
+  const items = [shown.map((one) => asked(one, "link")), more, whole && asked(whole, "whole")];
+  return [
+    id && !linked && cards[0] && outcome(cards[0], id),
+    all.length > 0 && h("section.inbox", {}, h("h2", {}, "Waiting for you"), items),
+  ];
+}
+
+/** What became of a question that is no longer open. @param {Card} card @param {string} id */
+function outcome(card, id) {
+  const { value, error } = read(card, "asked", { id }, `${card.status} ${card.questions.map((one) => one.id)}`);
+  if (error) return h("p.note.warn.outcome", {}, error);
+  if (!value) return null;
+  const { kind, answer, comment, node, is_open } = value;
+  let what = answer ? `was answered: ${ANSWERS[answer]}` : "was withdrawn";
+  if (is_open) what = "no longer waits for you here";
+  else if (answer && kind === "agent") what = "was answered";
+  else if (answer === "yes" && kind === "gate") what = "was approved";
+  else if (answer === "no" && kind === "gate") what = comment ? "was sent back" : "was rejected for good";
+  const next = card.questions.find((one) => one.node === node && one.kind === kind);
+  return h(
+    "div.note.outcome",
+    {},
+    h("p", {}, h("strong", {}, `Question ${value.id} ${what}.`), " ", comment),
+    h("p.quiet", {}, kind === "call" ? h("code", {}, value.action) : value.text || node),
+    next && h("a", { href: `${location.pathname}?question=${next.id}` }, `It now asks question ${next.id}`),
+  );
+}
+
+/** @param {Waiting} one @param {"brief" | "link" | "whole"} diff How much of a gate's diff to show. */
+function asked({ card, question }, diff) {
+  const [key, tasks] = [`${card.run_id} ${question.id}`, question.tasks.join(", ")];
+  const isLinked = diff !== "brief" && parameter("question") === String(question.id);
+  const href = diff === "brief" ? questionAddress(card, question) : address(card, { node: question.node ?? "" });
+  return h(
+    "article.question",
+    { key, class: isLinked && "linked", "aria-label": `${tasks || card.name}: ${gist(question)}` },
+    facts(h("a", { href }, tasks || card.name), question.node, folderName(card.project), clock(question.time)),
+    h("h3", {}, prose(gist(question))),
+    question.kind === "call" && ofCall(card, question),
+    question.kind === "agent" && ofAgent(card, question),
+    question.kind === "gate" && atGate(card, question, diff),
+  );
+}
+
+/** The ways to answer a question. Its draft goes by the node, since a gate may ask anew under another number. @param {Card} card @param {Question} question */
+function answering(card, question) {
+  const name = `answer ${card.run_id} ${question.node}`;
+  const send = async (/** @type {Answer} */ answer, comment = "") => {
+    await post(card, "answer", { question: question.id, answer, comment });
+    if (question.kind !== "call") keepDraft(name, "");
+  };
+  /** @type {(label: string, answer: Answer, options?: import("./state.js").ButtonOptions, comment?: string) => Tag} */
+  const choice = (label, answer, options, comment) =>
+    button(label, () => send(answer, comment), {
+      group: `${card.run_id} ${question.id}`,
+      done: `Sent: ${label}`,
+      ...options,
+    });
+  return { name, typed: draft(name).trim(), send, choice };
 }
 
 /** @param {Card} card @param {Question} question */
-function asked(card, question) {
-  const key = `${card.run_id} ${question.id}`;
-  const detail = read(card, "question", { id: String(question.id) }, key);
-  /** @type {(label: string, answer: Answer, options?: {class?: string, disabled?: boolean}, comment?: string) => Tag} */
-  const button = (label, answer, options, comment = "") =>
-    action(label, card, "answer", { question: question.id, answer, comment }, { group: key, ...options });
-  const run = h("a", { href: address(card, question.node ? { node: question.node } : undefined) }, card.name);
-  const head = [
-    facts(run, question.node, folderName(card.project), clock(question.time)),
-    h("h3", {}, prose(gist(question))),
-  ];
-  if (question.kind === "call") {
-    const { target, undo, action: text, offer, is_for_once } = question;
-    const grants = offer.map((grant) => `\`${grant}\``).join(" and ");
-    return h(
-      "article.question",
-      { key },
-      head,
-      h("dl", {}, h("dt", {}, "To"), h("dd", {}, prose(target)), h("dt", {}, "Undo"), h("dd", {}, undo)),
-      h("pre.whole", {}, text),
-      h(
-        "div.buttons",
-        {},
-        button(is_for_once ? "Yes, once" : "Yes, for this project", "yes", { class: "primary" }),
-        button("No", "no"),
-        is_for_once && grants && button("Always in this project", "always", { class: "plain" }),
-        grants && detail.value?.may_spread && button("Always, everywhere", "everywhere", { class: "plain" }),
-      ),
-      grants && h("p.quiet", {}, prose(`${is_for_once ? "“Always”" : "A yes"} allows ${grants} from now on.`)),
-    );
-  }
-  const comment = String(state.choices.get(`comment ${key}`) ?? "");
-  const oninput = (/** @type {{target: HTMLTextAreaElement}} */ { target }) => choose(`comment ${key}`, target.value);
-  const hasComment = comment.trim() !== "";
-  if (question.kind === "agent") {
-    const options = question.options.map((option, index) => `\n${index + 1}. ${option}`);
-    const hint = options.length > 0 ? "Your answer, or an option's number" : "Your answer";
-    return h(
-      "article.question",
-      { key },
-      head,
-      h("pre.whole", {}, question.text + options.join("")),
-      h("textarea", { rows: 1, placeholder: hint, "aria-label": hint, oninput }, comment),
-      h("div.buttons", {}, button("Answer", "yes", { class: "primary", disabled: !hasComment }, comment)),
-    );
-  }
-  return h(
-    "article.question",
-    { key },
-    head,
-    whenRead(detail, (shown) => h("ul.checks", {}, shown.checks.map(check))),
-    reviewView(card, { question: question.id }),
-    h(
-      "textarea",
-      { rows: 1, placeholder: "What should change?", "aria-label": "What should change?", oninput },
-      comment,
-    ),
+function detail(card, question) {
+  return read(card, "question", { id: String(question.id) }, `${card.run_id} ${question.id}`);
+}
+
+/** @param {Card} card @param {CallQuestion} question */
+function ofCall(card, question) {
+  const { target, undo, action, offer, is_for_once } = question;
+  const { choice } = answering(card, question);
+  const grants = offer.map((grant) => `\`${grant}\``).join(" and ");
+  return [
+    h("dl", {}, h("dt", {}, "To"), h("dd", {}, prose(target)), h("dt", {}, "Undo"), h("dd", {}, undo)),
+    h("pre.whole", {}, action),
     h(
       "div.buttons",
       {},
-      button("Approve", "yes", {
-        class: "primary",
-        disabled: !readDiff(card, { question: question.id }).value || hasComment,
-      }),
-      button("Send back", "no", { disabled: !hasComment }, comment),
-      button("Reject for good", "no", { class: "plain danger", disabled: hasComment }),
+      choice(is_for_once ? "Yes, once" : "Yes, for this project", "yes", { class: "primary" }),
+      choice("No", "no"),
+      is_for_once && grants && choice("Always in this project", "always", { class: "plain" }),
+      grants &&
+        detail(card, question).value?.may_spread &&
+        choice("Always, everywhere", "everywhere", { class: "plain" }),
     ),
-  );
+    grants && h("p.quiet", {}, prose(`${is_for_once ? "“Always”" : "A yes"} allows ${grants} from now on.`)),
+  ];
+}
+
+/** @param {Card} card @param {AgentQuestion} question */
+function ofAgent(card, question) {
+  const { name, typed, choice } = answering(card, question);
+  // What has been typed goes along, so that no word of it is lost.
+  const options = question.options.map((option) => choice(option, "yes", {}, `${option}\n\n${typed}`));
+  return [
+    h("pre.whole.words", {}, question.text),
+    options.length > 0 && h("div.buttons.options", { role: "group", "aria-label": "Options" }, options),
+    draftField(name, options.length > 0 ? "Or your own answer" : "Your answer"),
+    h("div.buttons", {}, choice("Answer", "yes", { class: "primary", disabled: !typed }, typed)),
+  ];
+}
+
+/** @param {Card} card @param {OpenQuestion} question @param {"brief" | "link" | "whole"} diff */
+function atGate(card, question, diff) {
+  const { name, typed, send, choice } = answering(card, question);
+  const reject = () =>
+    confirm({
+      title: `Reject ${question.node} for good?`,
+      body: () => [
+        h("p", {}, "What depends on this gate is left out, and the run ends as failed. Other branches go on."),
+        h("p", {}, prose("No file is put back. `hobble integrate` never merges work that you have rejected.")),
+        typed && h("p.note.warn", {}, "The comment that you typed is dropped."),
+      ],
+      label: "Reject for good",
+      isDangerous: true,
+      act: () => send("no"),
+    });
+  const hint = question.can_send_back ? "What should change, or a note to approve with" : "A note to approve with";
+  const isShown = Boolean(readDiff(card, { question: question.id }).value);
+  return [
+    whenRead(detail(card, question), ({ checks }) => checks.length > 0 && h("ul.checks", {}, checks.map(check))),
+    diff !== "whole" && briefDiff(card, question, diff === "brief"),
+    draftField(name, hint),
+    h(
+      "div.buttons",
+      {},
+      choice("Approve", "yes", { class: "primary", disabled: !isShown }, typed),
+      question.can_send_back && choice("Send back", "no", { disabled: !typed }, typed),
+      button("Reject for good…", async () => reject(), { class: "plain danger", done: "" }),
+    ),
+    diff === "whole" && reviewView(card, { question: question.id }),
+  ];
+}
+
+/** @param {Card} card @param {OpenQuestion} question @param {boolean} isAtHome */
+function briefDiff(card, question, isAtHome) {
+  return whenRead(readDiff(card, { question: question.id }), (changes) => {
+    const count = changes.flatMap(({ files }) => files).length;
+    if (isAtHome && count <= MAX_FILES_AT_HOME) {
+      const box = { tabindex: 0, role: "group", "aria-label": "Changes" };
+      return h("div.brief", box, reviewView(card, { question: question.id }));
+    }
+    const href = isAtHome ? questionAddress(card, question) : `${location.pathname}?question=${question.id}`;
+    return h("p", {}, h("a", { href }, count > 0 ? `Review ${counted(count, "changed file")}` : "Review"));
+  });
 }
 
 /** @param {Check} node */

@@ -11,6 +11,7 @@ const PAGE = "";
 let offsets = {};
 /** A view fills as its parts load, so it is scrolled again after each draw, until it is there or the user acts. */
 let isRestoring = false;
+let [target, isRevealed] = ["", false];
 let [shown, drawnPath] = [here(), location.pathname];
 
 function here() {
@@ -32,23 +33,27 @@ export function go(address) {
   const [path, isReload] = [location.pathname, new URL(address, location.href).href === location.href];
   save();
   if (!isReload) history.pushState(null, "", address);
-  [shown, isRestoring] = [here(), false];
+  [shown, isRestoring, isRevealed] = [here(), false, false];
   offsets = { ...(path === location.pathname && offsets) };
   if (path !== location.pathname) scrollTo(0, 0);
   closeConfirm();
 }
 
-/** Scrolls to an element and focuses it, unless the user has been here before. @param {Element | null} element */
-export function reveal(element) {
-  if (isRestoring && offsets[PAGE]) return;
-  isRestoring = false;
-  element?.scrollIntoView();
-  focusOn(element);
+/** Once it is drawn, scrolls to the element that the address names, and focuses it. @param {string} selector */
+export function reveal(selector) {
+  target = selector;
 }
 
 export function afterDraw() {
   if (drawnPath !== location.pathname) focusOn(document.querySelector("main"));
   drawnPath = location.pathname;
+  const element = target && !isRevealed && document.querySelector(target);
+  target = "";
+  if (element) {
+    isRevealed = true;
+    focusOn(element);
+    if (!isRestoring) element.scrollIntoView({ block: element.clientHeight > innerHeight / 2 ? "start" : "nearest" });
+  }
   if (!isRestoring) return;
   const arrived = Object.entries(offsets).map(([name, top]) => {
     const pane = name === PAGE ? document.documentElement : document.getElementsByClassName(name)[0];

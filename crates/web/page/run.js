@@ -7,6 +7,7 @@ import { filesView } from "./files.js";
 import { graph } from "./graph.js";
 import { inbox } from "./inbox.js";
 import { nodePanel } from "./node.js";
+import { resumeButton } from "./resume.js";
 import { progress } from "./runs.js";
 import { action, address, fold, parameter, read, state, whenRead } from "./state.js";
 import { timeline } from "./timeline.js";
@@ -56,8 +57,8 @@ function controls(card) {
   return h(
     "div.buttons",
     {},
-    mayResume && action("Resume", card, "resume", {}, { class: "primary" }),
-    mayRetry && action("Retry", card, "resume", { retry_failed: true }),
+    mayResume && resumeButton("Resume", card, {}, { class: "primary" }),
+    mayRetry && resumeButton("Retry", card, { retry_failed: true }),
     mayCancel && action("Cancel run", card, "cancel", {}, { class: "danger" }),
   );
 }

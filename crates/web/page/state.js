@@ -130,7 +130,11 @@ export function announce(text) {
  * @returns {{value?: Reads[Name], error?: string}}
  */
 export function read(card, name, query = {}, version = card) {
-  const path = `/run/${card.run_id}/api/${name}?${new URLSearchParams(query)}`;
+  return readPath(`/run/${card.run_id}/api/${name}?${new URLSearchParams(query)}`, version);
+}
+
+/** @template T @param {string} path @param {unknown} version @returns {{value?: T, error?: string}} */
+export function readPath(path, version) {
   const entry = reads.get(path) ?? { version: null, isLoading: false, isUsed: true };
   reads.set(path, entry);
   entry.isUsed = true;
@@ -150,7 +154,7 @@ export function read(card, name, query = {}, version = card) {
         redraw();
       });
   }
-  return /** @type {{value?: Reads[Name], error?: string}} */ (entry);
+  return /** @type {{value?: T, error?: string}} */ (entry);
 }
 
 /** @template T @param {{value?: T, error?: string}} result @param {(value: T) => View} view @returns {View} */
@@ -230,4 +234,9 @@ export function parameter(name) {
 /** @param {Card} card @param {Record<string, string>} [query] */
 export function address(card, query) {
   return `/run/${card.run_id}/${query ? `?${new URLSearchParams(query)}` : ""}`;
+}
+
+/** On its task's page, if it is one task's. @param {Card} card @param {OpenQuestion} question */
+export function questionAddress(card, { id, tasks }) {
+  return `${address(card)}${tasks.length === 1 ? `task/${tasks[0]}` : ""}?question=${id}`;
 }

@@ -34,7 +34,14 @@ type Card = {
   cost_complete: boolean;
   calls: number;
   gaps: number;
-  questions: Question[];
+  questions: OpenQuestion[];
+  tasks: string[];
+  open_tasks: number;
+  batch: string | null;
+  /** It only prepares or judges the work of its batch. */
+  is_step: boolean;
+  /** The run whose merge it checks. */
+  checks: string | null;
   nodes: number;
   nodes_done: number;
   nodes_failed: number;
@@ -146,6 +153,7 @@ type Viewed = { entries: Entry[] } | { text: string };
 type Reads = {
   run: Run;
   node: NodeDetail;
+  asked: Question & { is_open: boolean };
   calls: { earlier: number; calls: Call[] };
   question: QuestionDetail;
   diff: Change[];

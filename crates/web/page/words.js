@@ -100,6 +100,12 @@ export function folderName(path) {
   return h("span", { title: path }, path.split("/").at(-1) || path);
 }
 
+/** A project's folder, or its whole path if another has the same name. @param {string} path @param {string[]} all */
+export function projectName(path, all) {
+  const name = path.split("/").at(-1) || path;
+  return all.some((other) => other !== path && other.endsWith(`/${name}`)) ? path : name;
+}
+
 /** @param {View[]} parts */
 export function facts(...parts) {
   return h(

@@ -38,32 +38,44 @@ pub(crate) fn cancel(state: &State, run: &Run) -> Result<Value, HttpError> {
 }
 
 /// The flags of `hobble resume`.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct ResumeFlags {
-    #[serde(default)]
     retry_failed: bool,
-    #[serde(default)]
-    keep_graph: bool,
+    again: Vec<String>,
 }
 
-/// What `resume` would do, as `hobble resume --dry-run` says it.
+/// What `resume` would do, as `hobble resume --dry-run` says it. If only a rejected gate keeps the run from going
+/// on, that is the plan for asking there `again`.
 pub(crate) fn plan_resume(state: &State, run: &Run, request: &Admitted) -> Result<Value, HttpError> {
-    let ResumeFlags { retry_failed, keep_graph } = request.json()?;
-    let graph = if keep_graph { WhichGraph::Stored } else { WhichGraph::Edited };
-    let amendments = Amendments { graph, retry_failed, ..Amendments::default() };
-    let _working = state.begin_work()?;
-    let plan = Resumption::plan(&state.fresh_machine()?, &run.id, amendments)?;
-    Ok(json!({"to_run": plan.to_run(), "edited": plan.edited, "undone": plan.undone, "notes": plan.notes}))
+    let ResumeFlags { retry_failed, mut again } = request.json()?;
+    let (_working, machine) = (state.begin_work()?, state.fresh_machine()?);
+    loop {
+        let amendments = Amendments {
+            graph: WhichGraph::Edited,
+            retry_failed,
+            again: again.clone(),
+            ..Amendments::default()
+        };
+        match Resumption::plan(&machine, &run.id, amendments) {
+            Err(EngineError::Rejected { gate, .. }) if !again.contains(&gate) => again.push(gate),
+            plan => {
+                let Resumption { edited, undone, notes, .. } = plan?;
+                return Ok(json!({"again": again, "edited": edited, "undone": undone, "notes": notes}));
+            }
+        }
+    }
 }
 
 pub(crate) fn resume(state: &Arc<State>, run: &Run, request: &Admitted) -> Result<Response, HttpError> {
-    let ResumeFlags { retry_failed, keep_graph } = request.json()?;
+    let ResumeFlags { retry_failed, again } = request.json()?;
     if run.status == Status::Passed {
         return Err(EngineError::HasEnded(run.id.clone()).into());
     }
+    let again = Vec::from_iter(again.iter().map(|node| format!("--again={node}")));
     let mut args = vec![run.id.as_str()];
     args.extend(retry_failed.then_some("--retry-failed"));
-    args.extend(keep_graph.then_some("--keep-graph"));
+    args.extend(again.iter().map(String::as_str));
     background::start(state, &run.directory, "resume", &args, "")?;
     Ok(accepted())
 }

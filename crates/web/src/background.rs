@@ -13,6 +13,9 @@ use serde_json::Value;
 use crate::error::HttpError;
 use crate::server::State;
 
+/// Linux passes on no argument over 128 KiB.
+const MAX_ARGUMENT_BYTES: usize = 100_000;
+
 /// Runs `hobble VERB --detach --json ARGS` in `directory`, with `input` as its standard input and no shell. It
 /// returns once the work is on record, with what the command printed, or fails with the command's own error.
 pub(crate) fn start(
@@ -25,6 +28,9 @@ pub(crate) fn start(
     let _working = state.begin_work()?;
     if !directory.is_dir() {
         return Err(HttpError(409, format!("the folder {} is gone", directory.display())));
+    }
+    if args.iter().any(|arg| arg.contains('\0') || arg.len() > MAX_ARGUMENT_BYTES) {
+        return Err(HttpError::new(400, "that text is over 100 kB, or holds a NUL character"));
     }
     let mut stdin = tempfile::tempfile()?;
     stdin.write_all(input.as_bytes())?;

@@ -13,6 +13,7 @@ mod cards;
 mod compatible;
 mod connection;
 mod error;
+mod inbox;
 mod keys;
 mod link;
 mod request;

@@ -19,7 +19,7 @@ use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::{json, with_type};
 use crate::server::{Host, State};
-use crate::{actions, assets, compatible, streams, undo, views};
+use crate::{actions, assets, compatible, inbox, streams, undo, views};
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -45,6 +45,9 @@ pub(crate) fn router(state: Arc<State>) -> Router {
         .route("/api/session", session)
         .route("/api/cards", cards)
         .route("/api/cards/events", signed_in(GET, streams::cards))
+        .route("/api/inbox", signed_in(GET, |state, _| inbox::tasks(state).map(json)))
+        .route("/api/projects", signed_in(GET, |state, _| inbox::choices(state).map(json)))
+        .route("/api/do", signed_in(POST, |state, request| inbox::hand_over(state, request).map(json)))
         .nest("/run/{run}/api", run_routes())
         .nest("/api", run_routes())
         .fallback(async || no_route())
@@ -69,6 +72,7 @@ fn run_routes() -> Router<Arc<State>> {
         .route("/undo/plan", of_run(POST, |state, run, request| undo::plan(state, run, request).map(json)))
         .route("/undo", of_run(POST, |state, run, request| undo::apply(state, run, request).map(json)))
         .route("/cancel", of_run(POST, |state, run, _| actions::cancel(state, run).map(json)))
+        .route("/asked", view(|_, run, request| inbox::question(run, request)))
         .route("/answer", of_run(POST, |state, run, request| actions::answer(state, run, &request.json()?)))
         .route(
             "/resume/plan",

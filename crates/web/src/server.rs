@@ -16,6 +16,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::access::Access;
 use crate::cards::Cards;
 use crate::error::HttpError;
+use crate::inbox::Inbox;
 use crate::{Keys, WebError, connection};
 
 /// Requests do a main thread's work, so their threads get as much stack.
@@ -41,6 +42,7 @@ pub(crate) struct State {
     pub(crate) machine: Machine,
     pub(crate) access: Access,
     pub(crate) cards: Cards,
+    pub(crate) inbox: Inbox,
     /// The run whose routes are also at the root.
     pub(crate) main_run: Option<RunId>,
     pub(crate) host: Host,
@@ -95,6 +97,7 @@ impl Dashboard {
         let state = Arc::new(State {
             access: Access { keys: Keys::new(places), port, challenge: random_name().map_err(failed)? },
             cards: Cards::new(places),
+            inbox: Inbox::default(),
             main_run: run.cloned(),
             host,
             stop: Stop::default(),

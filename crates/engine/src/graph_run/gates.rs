@@ -72,6 +72,9 @@ impl Gates<'_> {
             self.close(question.id, Some(decision.answer), &words)?;
             return Ok(Ok((gate, Decided::AgentGoesOn)));
         }
+        if let Err(refusal) = decision.require_way_back(gate, scheduler) {
+            return Ok(Err(refusal));
+        }
         Ok(self.answer(gate, &question, decision)?.map(|answered| (gate, Decided::Gate(answered.into()))))
     }
 

@@ -20,6 +20,11 @@ const STEPS: [&str; 4] = ["baseline", "interview", "planner", ASSESSOR];
 const LONGEST_GAP: Duration = Duration::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
+/// Whether it only prepares or judges the work of its batch.
+pub fn is_step(run: &Run) -> bool {
+    STEPS.iter().any(|step| is_built_in(run, step))
+}
+
 /// Oldest first.
 pub struct Batch(Vec<Run>);
 
@@ -39,7 +44,7 @@ impl Batch {
 
     /// Its last run that did the work itself. `None` if the command did not get that far.
     pub fn work(&self) -> Option<&Run> {
-        self.0.iter().rfind(|run| !STEPS.iter().any(|step| is_built_in(run, step)))
+        self.0.iter().rfind(|run| !is_step(run))
     }
 
     /// Whether it ends with an assessor that did not find the goal met.

@@ -35,11 +35,18 @@ impl Scheduler<'_> {
             }
             Ending::UsageLimit { .. } | Ending::Outage | Ending::RecheckFailed => Transition::Failed,
             Ending::Rejected { has_comment: false } => Transition::Rejected,
-            Ending::Rejected { has_comment: true } => match self.graph.node(unit.node).feedback {
-                Some(_) => self.round(unit),
-                None => self.rework(unit.node),
+            Ending::Rejected { has_comment: true } => {
+                self.send_back(unit.node).unwrap_or(Transition::Rejected)
             }
-            .unwrap_or(Transition::Rejected),
+        }
+    }
+
+    /// What a comment at `gate` sets going. `None` if no work comes just before it, or its loop has no round left.
+    #[must_use]
+    pub fn send_back(&self, gate: NodeId) -> Option<Transition> {
+        match self.graph.node(gate).feedback {
+            Some(_) => self.round(gate.into()),
+            None => self.rework(gate),
         }
     }
 
