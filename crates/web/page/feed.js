@@ -108,7 +108,7 @@ function announceChange(card) {
   if ("error" in card) return;
   const [earlier, question] = [state.cards.get(card.run_id), newQuestions(card)[0]];
   const hasEnded = earlier && "status" in earlier && earlier.status === "running" && card.status !== "running";
-  if (question) announce(`${card.name} waits for you: ${gist(question)}`);
+  if (question) announce(`${card.name} waits for you: ${gist(question).split("\n")[0]}`);
   else if (hasEnded && !card.is_step && card.questions.length === 0) announce(`${card.name}: ${card.status}`);
 }
 

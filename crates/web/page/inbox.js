@@ -71,7 +71,7 @@ function outcome(card, id) {
     "div.note.outcome",
     {},
     h("p", {}, h("strong", {}, `Question ${value.id} ${what}.`), " ", comment),
-    h("p.quiet", {}, kind === "call" ? h("code", {}, value.action) : value.text || node),
+    h("p.quiet", {}, kind === "call" ? h("code", {}, value.action) : value.text.split("\n")[0] || node),
     next && h("a", { href: `${location.pathname}?question=${next.id}` }, `It now asks question ${next.id}`),
   );
 }
@@ -81,11 +81,15 @@ function asked({ card, question }, diff) {
   const [key, tasks] = [`${card.run_id} ${question.id}`, question.tasks.join(", ")];
   const isLinked = diff !== "brief" && parameter("question") === String(question.id);
   const href = diff === "brief" ? questionAddress(card, question) : address(card, { node: question.node ?? "" });
+  // A gate's text can be a whole plan.
+  const [headline = "", ...rest] = question.kind === "call" ? [gist(question)] : gist(question).split("\n");
+  const text = question.kind === "agent" ? question.text : rest.join("\n").trim();
   return h(
     "article.question",
-    { key, class: isLinked && "linked", "aria-label": `${tasks || card.name}: ${gist(question)}` },
+    { key, class: isLinked && "linked", "aria-label": `${tasks || card.name}: ${headline}` },
     facts(h("a", { href }, tasks || card.name), question.node, folderName(card.project), clock(question.time)),
-    h("h3", {}, prose(gist(question))),
+    h("h3", {}, prose(headline)),
+    text && h("pre.words", { tabindex: 0, class: diff === "whole" && "whole" }, text),
     question.kind === "call" && ofCall(card, question),
     question.kind === "agent" && ofAgent(card, question),
     question.kind === "gate" && atGate(card, question, diff),
@@ -142,7 +146,6 @@ function ofAgent(card, question) {
   // What has been typed goes along, so that no word of it is lost.
   const options = question.options.map((option) => choice(option, "yes", {}, `${option}\n\n${typed}`));
   return [
-    h("pre.whole.words", {}, question.text),
     options.length > 0 && h("div.buttons.options", { role: "group", "aria-label": "Options" }, options),
     draftField(name, options.length > 0 ? "Or your own answer" : "Your answer"),
     h("div.buttons", {}, choice("Answer", "yes", { class: "primary", disabled: !typed }, typed)),
