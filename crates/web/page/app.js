@@ -39,7 +39,7 @@ function draw() {
       h("div.toast", { role: "alert" }, h("p", {}, prose(state.problem)), h("button", { onclick: dismiss }, "Dismiss")),
     undoDialog(),
     confirmDialog(),
-    h("div.unseen", { "aria-live": "polite" }, h("p", { key: state.news.count }, state.news.text)),
+    h("div.unseen", { "aria-live": "polite" }, state.news.map(({ key, text }) => h("p", { key }, text))),
   ]);
 }
 

@@ -91,6 +91,7 @@ function apply({ link, isFirst, isListed = state.isListed, cards = [], removed =
   if (state.isListed && !isFirst) cards.forEach(announceChange);
   Object.assign(state, { link, isListed });
   if (isFirst || link === "signed-out") state.cards.clear();
+  if (link === "signed-out") state.news = [];
   for (const card of cards) state.cards.set(card.run_id, card);
   for (const id of removed) state.cards.delete(id);
   redraw();

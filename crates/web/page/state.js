@@ -14,13 +14,14 @@ export const state = {
   isListed: false,
   /** Why the last action failed. */
   problem: "",
-  /** What a screen reader was last told. @type {{text: string, count: number}} */
-  news: { text: "", count: 0 },
+  /** What a screen reader was last told. Several stay, so that one does not cut another off. @type {{text: string, key: number}[]} */
+  news: [],
   /** What the user has unfolded or filtered at this path. It lasts as long as the tab. @type {Map<string, string | number>} */
   choices: new Map(),
 };
 
 const TICK_MS = 1000;
+const MAX_NEWS = 8;
 /** The path that `state.choices` belongs to. */
 let choicesPath = "";
 /** The groups of actions that are under way. @type {Set<string>} */
@@ -119,7 +120,7 @@ export function now() {
 
 /** Tells a screen reader of a change. @param {string} text */
 export function announce(text) {
-  state.news = { text, count: state.news.count + 1 };
+  state.news = [...state.news, { text, key: (state.news.at(-1)?.key ?? 0) + 1 }].slice(-MAX_NEWS);
   redraw();
 }
 
