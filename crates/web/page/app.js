@@ -39,7 +39,11 @@ function draw() {
       h("div.toast", { role: "alert" }, h("p", {}, prose(state.problem)), h("button", { onclick: dismiss }, "Dismiss")),
     undoDialog(),
     confirmDialog(),
-    h("div.unseen", { "aria-live": "polite" }, state.news.map(({ key, text }) => h("p", { key }, text))),
+    h(
+      "div.unseen",
+      { "aria-live": "polite" },
+      state.news.map(({ key, text }) => h("p", { key }, text)),
+    ),
   ]);
 }
 

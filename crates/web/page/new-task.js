@@ -15,7 +15,14 @@ function isOpen() {
 
 export function newTaskButton() {
   const onclick = () => choose(OPEN, Number(!isOpen()));
-  return state.lasts && h("button.new", { key: "new", class: !isOpen() && "primary", onclick, "aria-expanded": String(isOpen()) }, "New task");
+  return (
+    state.lasts &&
+    h(
+      "button.new",
+      { key: "new", class: !isOpen() && "primary", onclick, "aria-expanded": String(isOpen()) },
+      "New task",
+    )
+  );
 }
 
 export function newTaskForm() {

@@ -15,9 +15,9 @@ export function runList(all) {
     goals.sort((a, b) => isLive(b) - isLive(a)),
     50,
   );
-  const title = h("h1", {}, counted(goals.length, "run"), !state.isListed && " so far");
+  const heading = h("h1", {}, counted(goals.length, "run"), !state.isListed && " so far");
   return [
-    h("div.heading", {}, title, h("span.gap"), filterBar([...new Set(all.map(({ project }) => project))])),
+    h("div.heading", {}, heading, h("span.gap"), filterBar([...new Set(all.map(({ project }) => project))])),
     damagedRuns(),
     shown.length > 0 && h("div.list", {}, shown.map(goalRow)),
     more,
@@ -103,13 +103,21 @@ export function goalRow({ card, folded }) {
   return h("div.goal", { key: card.run_id }, row(card), more);
 }
 
+/** A merge or an undo names the runs that it is of by their goals. @param {Card} card */
+function title({ name }) {
+  return name.replace(/\d{8}-\d{6}-\w+/g, (id) => {
+    const other = state.cards.get(id);
+    return other && "name" in other ? `“${other.name}”` : id;
+  });
+}
+
 /** @param {Card} card */
 function row(card) {
   return h(
     "a.run",
     { key: card.run_id, href: address(card) },
     badge(standing(card)),
-    h("span.name", {}, h("strong", {}, card.name), card.gaps > 0 && h("span.badge.failed", {}, "protection missing")),
+    h("span.name", {}, h("strong", {}, title(card)), card.gaps > 0 && h("span.badge.failed", {}, "protection missing")),
     h("span.project", {}, folderName(card.project)),
     progress(card),
     h("span.figure.cost", {}, cost(card)),

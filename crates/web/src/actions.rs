@@ -1,13 +1,15 @@
 //! Answering, cancelling and resuming. A run that has to be resumed for it goes on in the background.
 
 use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use hobble_broker::{Stop, User};
 use hobble_engine::{Amendments, Decision, Delivery, EngineError, Resumption, WhichGraph};
 use hobble_history::{Run, Status};
-use hobble_journal::{Answer, Question, Record};
+use hobble_journal::{Answer, JournalError, Question, Record};
 use hobble_policy::Explain;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,6 +19,10 @@ use crate::background;
 use crate::error::HttpError;
 use crate::response::json;
 use crate::server::State;
+
+/// A run is shown as ended a moment before its process lets go of it.
+const LETTING_GO: Duration = Duration::from_secs(30);
+const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
 pub(crate) fn answer(state: &Arc<State>, run: &Run, decision: &Decision) -> Result<Response, HttpError> {
     // The plan holds the run's lock, so only its refusal is kept.
@@ -50,6 +56,7 @@ struct ResumeFlags {
 pub(crate) fn plan_resume(state: &State, run: &Run, request: &Admitted) -> Result<Value, HttpError> {
     let ResumeFlags { retry_failed, mut again } = request.json()?;
     let (_working, machine) = (state.begin_work()?, state.fresh_machine()?);
+    let began = Instant::now();
     loop {
         let amendments = Amendments {
             graph: WhichGraph::Edited,
@@ -59,6 +66,11 @@ pub(crate) fn plan_resume(state: &State, run: &Run, request: &Admitted) -> Resul
         };
         match Resumption::plan(&machine, &run.id, amendments) {
             Err(EngineError::Rejected { gate, .. }) if !again.contains(&gate) => again.push(gate),
+            Err(EngineError::Journal(JournalError::Busy(_)))
+                if run.status != Status::Running && began.elapsed() < LETTING_GO =>
+            {
+                thread::sleep(LOOK_AGAIN)
+            }
             plan => {
                 let Resumption { edited, undone, notes, .. } = plan?;
                 return Ok(json!({"again": again, "edited": edited, "undone": undone, "notes": notes}));
