@@ -51,11 +51,12 @@ impl Browser {
         self
     }
 
-    /// A link, a button or a fold, by keyboard.
+    /// A link, a button or a fold, by keyboard. One behind a dialog takes no key, so it is waited for.
     #[track_caller]
     pub(crate) fn press(&mut self, text: &str) -> &mut Self {
+        let reach = ":is(dialog[open], body:not(:has(dialog[open])))";
         let selector =
-            format!(":is(a, button:enabled:not([aria-disabled]), summary):has-text({})", json!(text));
+            format!("{reach} :is(a, button:enabled:not([aria-disabled]), summary):has-text({})", json!(text));
         self.step(json!([selector, "press", "Enter"]));
         self
     }
