@@ -90,7 +90,7 @@ pub(crate) fn task_of(run: &Run, question: &Question) -> Option<Task> {
 }
 
 fn check(node: &NodeRun) -> String {
-    let (word, colour) = report::verdict(node.status);
+    let (word, colour) = report::verdict_of_node(node);
     let verified = node.attempts.last().and_then(|last| last.check.as_ref());
     let basis = match (node.basis, verified) {
         (Some(Basis::Verified), Some(check)) => format!("hobble ran `{}`", excerpt(&check.command, 80)),

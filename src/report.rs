@@ -8,7 +8,7 @@ use hobble_broker::Machine;
 use hobble_engine::Evidence;
 use hobble_history::{Call, Catalog, FileRole, NodeRun, Run, RunChange, Status, changes_of};
 use hobble_journal::{Artifact, Basis, Origin};
-use hobble_policy::{printable, printable_line};
+use hobble_policy::{outer_lines, printable, printable_line};
 use hobble_workspace::{Change, ChangeKind, Changes, FolderChange, GitChange};
 use serde_json::{Value, json};
 
@@ -140,6 +140,10 @@ pub(crate) fn verdict_of_run(run: &Run) -> (&'static str, Colour) {
     if run.is_no_change() { ("NO CHANGE", Colour::Yellow) } else { verdict(run.status) }
 }
 
+pub(crate) fn verdict_of_node(node: &NodeRun) -> (&'static str, Colour) {
+    if node.is_stopped { ("stopped", Colour::Dim) } else { verdict(node.status) }
+}
+
 pub(crate) fn verdict(status: Status) -> (&'static str, Colour) {
     match status {
         Status::NotStarted => ("not run", Colour::Dim),
@@ -155,7 +159,7 @@ pub(crate) fn verdict(status: Status) -> (&'static str, Colour) {
 }
 
 fn row(node: &NodeRun) -> [Cell; 6] {
-    let (word, colour) = verdict(node.status);
+    let (word, colour) = verdict_of_node(node);
     let basis = match node.basis {
         Some(Basis::Verified) => "a check that hobble ran",
         Some(Basis::Approved) => "your approval",
@@ -185,7 +189,7 @@ fn row(node: &NodeRun) -> [Cell; 6] {
     ]
 }
 
-/// Why each node failed or waits. With the end of what the user's own command printed, which is usually the cause.
+/// Why each node failed or waits. With both ends of what the user's own command printed, which is usually the cause.
 fn troubles(run: &Run) -> impl Iterator<Item = String> {
     let last_calls: HashMap<&str, &Call> =
         run.calls.values().filter_map(|call| Some((call.node.as_deref()?, call))).collect();
@@ -196,15 +200,12 @@ fn troubles(run: &Run) -> impl Iterator<Item = String> {
             last_calls.get(&*node.id).filter(|call| matches!(call.origin, Origin::Check | Origin::User));
         let check = node.attempts.last().and_then(|last| last.check.as_ref());
         let output = own.map(|call| check.map_or(&call.output, |check| &check.output));
-        let output = output.map(|output| quoted(last_lines(output))).unwrap_or_default();
+        let output = output
+            .map(|output| quoted(&outer_lines(output, MAX_OUTPUT_LINES).join("\n")))
+            .unwrap_or_default();
         let until = node.waits_until.map(|at| local_time(at, " (waits until %a %b %d %H:%M)"));
         format!("{}: {}{}{output}", node.id, printable(&node.detail), until.unwrap_or_default())
     })
-}
-
-fn last_lines(text: &str) -> &str {
-    let start = text.trim_end().rmatch_indices('\n').nth(MAX_OUTPUT_LINES - 1).map_or(0, |(end, _)| end + 1);
-    text.get(start..).unwrap_or(text)
 }
 
 /// Quotes `text` on lines of its own, each marked as not hobble's own.

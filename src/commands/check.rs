@@ -60,7 +60,8 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
     let colour = Colour::of(verdict.outcome());
     let mut lines = vec![format!("{} ({})", colour.out(&verdict.outcome().to_string()), verdict.rule())];
-    lines.extend(parts.map(|(label, part)| format!("  {label:<7} {}", mask(part))));
+    let said = parts.iter().filter(|(label, _)| *label != "To" || explanation.has_target);
+    lines.extend(said.map(|(label, part)| format!("  {label:<7} {}", mask(part))));
     lines.extend(explanation.instead.iter().map(|instead| format!("  Instead {instead}")));
     if let Some([before, part, after]) = verdict.span().and_then(|span| around(text, span)) {
         // A secret that the span cuts in two would not be recognised in its pieces.

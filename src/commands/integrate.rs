@@ -7,7 +7,7 @@ use crate::error::Result;
 use hobble_broker::Stop;
 use hobble_checkouts::{Integrated, Integration, Wanted};
 use hobble_flows::{CheckOutcome, IntegrateEvent, IntegrationReport, Outcome, TaskOutcome, integrate};
-use hobble_policy::{Explain, Masked, printable_line};
+use hobble_policy::{Explain, Masked, outer_lines, printable_line};
 
 use super::{Context, exit};
 use crate::output::{self, Colour, at_most, counted, excerpt, labelled, shown};
@@ -129,8 +129,7 @@ pub(super) fn print(report: &IntegrationReport, how: &Integration, project: &Pat
 pub(super) fn complain(task: &TaskOutcome) {
     let mut text = task.why.clone().unwrap_or_default();
     let printed = task.output.as_deref().unwrap_or_default();
-    let last_lines = printed.lines().skip(printed.lines().count().saturating_sub(MAX_OUTPUT_LINES));
-    text.extend(last_lines.map(|line| format!("\n    | {line}")));
+    text.extend(outer_lines(printed, MAX_OUTPUT_LINES).iter().map(|line| format!("\n    | {line}")));
     text.extend(task.hint.iter().map(|hint| format!("\nhint: {hint}")));
     output::aside(&labelled(&format!("Left out {}", printable_line(&task.task)), Colour::Red, &text));
 }

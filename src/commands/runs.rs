@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use crate::error::Result;
-use hobble_history::{Listed, Run, Status};
+use hobble_history::{Listed, Run, Status, UndoneRuns};
 use hobble_journal::Purpose;
 use hobble_policy::printable_line;
 use jiff::Timestamp;
@@ -81,18 +81,27 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let is_in_flight = args.exit_in_flight && catalog.running().any(|run| is_listed(&run));
         let runs: Box<dyn Iterator<Item = Run>> =
             if is_of_all { Box::new(catalog.all()) } else { Box::new(catalog.of(&project)) };
-        let runs = runs.filter(is_listed);
+        let mut undone = UndoneRuns::default();
+        let runs = runs.inspect(|run| undone.note(run)).filter(is_listed);
         if args.json {
             let fitting = runs.filter(|run| args.fit(run)).take(args.limit(0));
             output::json(&Vec::from_iter(fitting.map(|run| as_json(&run))))?;
         } else {
-            print(args, context, Listed::fold(runs.collect()), !is_of_all && catalog.has_others(&project))?;
+            let listed = Listed::fold(runs.collect());
+            undone.refresh(&context.machine.places);
+            print(args, context, listed, &undone, !is_of_all && catalog.has_others(&project))?;
         }
         Ok(if is_in_flight { IN_FLIGHT.into() } else { ExitCode::SUCCESS })
     })
 }
 
-fn print(args: &Args, context: &Context, mut listed: Vec<Listed>, has_others: bool) -> Result<()> {
+fn print(
+    args: &Args,
+    context: &Context,
+    mut listed: Vec<Listed>,
+    undone: &UndoneRuns,
+    has_others: bool,
+) -> Result<()> {
     let all = listed.len();
     listed.retain(|listed| args.fit(&listed.run));
     let fitting = listed.len();
@@ -100,7 +109,10 @@ fn print(args: &Args, context: &Context, mut listed: Vec<Listed>, has_others: bo
     if !listed.is_empty() {
         let folder = if args.all { "FOLDER" } else { "" };
         let heads = ["RUN", "TASK", "STATUS", "GOAL", "NODES", "COST", "TOKENS", "STARTED", folder];
-        output::result(&table(heads, listed.iter().flat_map(|listed| rows(listed, args.all, context))))?;
+        output::result(&table(
+            heads,
+            listed.iter().flat_map(|listed| rows(listed, undone, args.all, context)),
+        ))?;
     } else if all == 0 {
         let place = if has_others { " in this project" } else { "" };
         output::aside(&format!("No runs yet{place}. `hobble do GOAL` or `hobble run FILE` starts one."));
@@ -135,10 +147,19 @@ fn cost(run: &Run) -> (f64, bool) {
 }
 
 /// Its row, and one that names the runs that are folded into it. Its cost and tokens include theirs.
-fn rows(listed: &Listed, with_folder: bool, context: &Context) -> impl Iterator<Item = [Cell; 9]> {
+fn rows(
+    listed: &Listed,
+    undone: &UndoneRuns,
+    with_folder: bool,
+    context: &Context,
+) -> impl Iterator<Item = [Cell; 9]> {
     let run = &listed.run;
     let (word, colour) = report::verdict_of_run(run);
     let word = if run.status == Status::Running && run.is_asking() { "RUNNING, asks" } else { word };
+    let (word, colour) = match undone.get(&run.id) {
+        Some(undone) => (format!("{word}, {undone}"), Colour::Dim),
+        None => (word.to_owned(), colour),
+    };
     let in_home = run.directory.strip_prefix(&context.machine.places.home);
     let folder =
         in_home.map_or_else(|_| run.directory.display().to_string(), |rest| format!("~/{}", rest.display()));

@@ -3,7 +3,7 @@
 use crate::error::{Result, bail};
 use hobble_broker::Machine;
 use hobble_checkouts::{Task, TaskSummary};
-use hobble_history::{Attempt, Catalog, NodeRun, Run};
+use hobble_history::{Attempt, Catalog, NodeRun, Run, Undone};
 use hobble_policy::{Hinted, printable, printable_line};
 use serde_json::json;
 
@@ -84,6 +84,9 @@ fn after_replies(machine: &Machine, run: &Run) -> Result<()> {
     }
     refusals(run, None)?;
     report::print(machine, run)?;
+    if let Some(undone) = Undone::of(&machine.places, run) {
+        output::result(&format!("It has since been {undone}."))?;
+    }
     if run.is_asking() {
         aside(&format!("It needs your answer: `hobble answer {}` shows the question.", run.id));
     }
@@ -97,7 +100,7 @@ fn refusals(run: &Run, only: Option<&str>) -> Result<()> {
 
 fn one_node(catalog: &Catalog, run: &Run, whole: &NodeRun) -> Result<()> {
     for node in [whole].into_iter().chain(&whole.instances) {
-        let (word, colour) = report::verdict(node.status);
+        let (word, colour) = report::verdict_of_node(node);
         let item = node.item.as_ref().map(|item| format!(" for {}", excerpt(item, 100))).unwrap_or_default();
         output::result(&format!("{} {}{item}", Colour::Bold.out(&node.id), colour.out(word)))?;
         if node.attempts.is_empty() && !node.detail.is_empty() {

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::{Action, ToolLimit, Verdict};
 use hobble_journal::{Answer, CallId, Event, Moment, Origin};
 use hobble_logins::Logins;
-use hobble_policy::{Explain, Extent, Grant, Level, Masked, Masker, Outcome, secrets_in_file};
+use hobble_policy::{Ends, Explain, Extent, Grant, Level, Masked, Masker, Outcome, secrets_in_file};
 use hobble_sandbox::{Command, Process, Sandbox, Traffic};
 
 use crate::activity::Working;
@@ -237,8 +237,7 @@ pub(crate) struct CallEnd {
     /// `None` if it was cut short.
     pub(crate) exit: Option<i32>,
     pub(crate) traffic: Traffic,
-    /// The end of what it printed.
-    pub(crate) output: String,
+    pub(crate) output: Ends,
 }
 
 impl<'s> Running<'s> {
@@ -314,7 +313,7 @@ impl<'s> Running<'s> {
             exit,
             hosts: traffic.reached.iter().map(mask).collect(),
             refused_hosts: traffic.refused.iter().map(mask).collect(),
-            output: mask(&output),
+            output: self.session.broker().excerpts().of(&output, exit != Some(0), self.session.masker()),
         })
     }
 }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Instant;
 
 use hobble_journal::JournalError;
-use hobble_policy::{Limit, Limits, MaskStream, Masker, os};
+use hobble_policy::{Ends, Limit, Limits, MaskStream, Masked, Masker, human_size, os};
 use hobble_sandbox::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
@@ -19,8 +20,11 @@ use crate::network::Online;
 
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_LATE_OUTPUT_BYTES: usize = 1 << 20;
-const LAST_WORDS_BYTES: usize = 1000;
-const TAIL_BYTES: usize = 16 << 10;
+/// How much of a failed command's end is searched for the cause.
+pub(crate) const TAIL_BYTES: usize = 16 << 10;
+const RECORDED_BYTES: usize = 2 << 10;
+const RECORDED_BYTES_OF_FAILURE: usize = 16 << 10;
+const MAX_LONG_EXCERPTS_BYTES: usize = 4 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// The end of a terminal that a program gets.
@@ -70,6 +74,18 @@ impl<W> Capture<W> {
     }
 }
 
+impl Capture<Vec<u8>> {
+    /// What was kept, with a last line if there was more.
+    pub fn text(&self) -> String {
+        let mut text = String::from_utf8_lossy(&self.kept).into_owned();
+        if self.overflowed() {
+            text +=
+                &format!("\n[hobble left out the last {}]", human_size((self.seen - MAX_REPLY_BYTES) as u64));
+        }
+        text
+    }
+}
+
 impl<W: Write> Write for Capture<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.kept.write_all(bytes.get(..MAX_REPLY_BYTES.saturating_sub(self.seen)).unwrap_or(bytes))?;
@@ -82,12 +98,30 @@ impl<W: Write> Write for Capture<W> {
     }
 }
 
+/// Decides how much of each call's output the record keeps. A failure gets more, until failures have taken
+/// [`MAX_LONG_EXCERPTS_BYTES`], so that thousands of them do not swell the journal.
+#[derive(Default)]
+pub(crate) struct Excerpts {
+    long_bytes: AtomicUsize,
+}
+
+impl Excerpts {
+    pub(crate) fn of(&self, printed: &Ends, has_failed: bool, masker: &Masker) -> Masked {
+        if !has_failed || self.long_bytes.load(Ordering::Relaxed) >= MAX_LONG_EXCERPTS_BYTES {
+            return printed.excerpt(masker, RECORDED_BYTES);
+        }
+        let excerpt = printed.excerpt(masker, RECORDED_BYTES_OF_FAILURE);
+        self.long_bytes.fetch_add(excerpt.len().saturating_sub(RECORDED_BYTES), Ordering::Relaxed);
+        excerpt
+    }
+}
+
 pub(crate) struct Pump<'m> {
     masker: &'m Masker,
     /// Called between reading and masking.
     learn: &'m dyn Fn(),
     pipes: Vec<Pipe<'m>>,
-    tail: Vec<u8>,
+    printed: Ends,
 }
 
 struct Pipe<'m> {
@@ -111,7 +145,7 @@ impl<'m> Pump<'m> {
         };
         let stdout = open(false)?;
         let stderr = if separate { open(true)? } else { stdout.try_clone()? };
-        Ok((Self { masker, learn, pipes, tail: Vec::new() }, [stdout, stderr]))
+        Ok((Self { masker, learn, pipes, printed: Ends::default() }, [stdout, stderr]))
     }
 
     /// A call ends when its shell exits, whatever still holds its pipes.
@@ -173,8 +207,7 @@ impl<'m> Pump<'m> {
                 if ended || exited {
                     masked.extend(pipe.mask.flush());
                 }
-                self.tail.extend(masked.rchunks(TAIL_BYTES).next().unwrap_or_default());
-                self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+                self.printed.push(&masked);
                 let sink = if pipe.is_stderr { streams.errors() } else { &mut streams.stdout };
                 // A reader that has gone closes the pipe, as it would without hobble.
                 if sink.write_all(&masked).and_then(|()| sink.flush()).is_ok() && !ended {
@@ -191,14 +224,9 @@ impl<'m> Pump<'m> {
         }
     }
 
-    /// The end of what has been passed on.
-    pub(crate) fn tail(&self) -> String {
-        String::from_utf8_lossy(&self.tail).into_owned()
-    }
-
-    /// The part of that which the record keeps.
-    pub(crate) fn last_words(&self) -> String {
-        String::from_utf8_lossy(self.tail.rchunks(LAST_WORDS_BYTES).next().unwrap_or_default()).into_owned()
+    /// Both ends of what has been passed on.
+    pub(crate) fn take_printed(&mut self) -> Ends {
+        std::mem::take(&mut self.printed)
     }
 
     /// Sends what background processes still print to a capped log. Closing their pipes would kill them.
@@ -260,4 +288,17 @@ pub fn name_some(paths: &[PathBuf], root: &Path) -> String {
         paths.iter().take(SHOWN).map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
     let names = names.collect::<Vec<_>>().join(", ");
     if paths.len() > SHOWN { format!("{names} and {} more", paths.len() - SHOWN) } else { names }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_get_long_excerpts_only_up_to_a_total() {
+        let (excerpts, printed) = (Excerpts::default(), Ends::of(&"line\n".repeat(4000)));
+        let kib = |has_failed| (excerpts.of(&printed, has_failed, &Masker::default()).len() + 512) >> 10;
+        assert_eq!([kib(false), kib(true)], [2, 16]);
+        assert!((0..300).any(|_| kib(true) == 2));
+    }
 }

@@ -21,6 +21,7 @@ use crate::activity::Activity;
 use crate::ask::OpenQuestions;
 use crate::notify::{Notifier, Subject};
 use crate::open_workspace::OpenWorkspace;
+use crate::output::Excerpts;
 use crate::slots::Slots;
 use crate::upkeep::Revocable;
 use crate::{BrokerError, Machine, User, name_some};
@@ -305,6 +306,7 @@ pub struct Broker<'a> {
     /// The private checkouts, which come and go.
     checkouts: Mutex<Vec<Arc<OpenWorkspace>>>,
     calls: AtomicU64,
+    excerpts: Excerpts,
     activity: Activity,
     questions: OpenQuestions,
     slots: Slots,
@@ -350,6 +352,7 @@ impl<'a> Broker<'a> {
             published: Published::default(),
             revocable: Revocable::default(),
             announced_gaps: Mutex::default(),
+            excerpts: Excerpts::default(),
             has_lost_a_point: AtomicBool::new(false),
         }
     }
@@ -557,6 +560,10 @@ impl<'a> Broker<'a> {
 
     pub(crate) fn published(&self) -> &Published {
         &self.published
+    }
+
+    pub(crate) fn excerpts(&self) -> &Excerpts {
+        &self.excerpts
     }
 
     pub(crate) fn next_call(&self) -> CallId {

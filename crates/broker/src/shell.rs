@@ -14,7 +14,7 @@ use hobble_guard::Action;
 use hobble_journal::Origin;
 use hobble_logins::{GitDrafts, Server};
 use hobble_mounts::{BASH, work_variables};
-use hobble_policy::{Limit, random_name};
+use hobble_policy::{Ends, Limit, random_name};
 use hobble_sandbox::{Command, Gap, Mount, Sandbox};
 use parking_lot::Mutex;
 
@@ -22,7 +22,7 @@ use crate::call::{Admitted, CallEnd, Confinement, Judged, Running};
 use crate::command_sandbox::CommandSandbox;
 use crate::failure::explain_failure;
 use crate::network::{Online, describe_refusals};
-use crate::output::{Pump, SandboxTerminal};
+use crate::output::{Pump, SandboxTerminal, TAIL_BYTES};
 use crate::quarantine::Remains;
 use crate::{BrokerError, Session, Streams};
 
@@ -258,7 +258,7 @@ impl Shell<'_> {
             None => self.run(&own.sandbox, own.drafts(), streams, end),
         };
         // What it printed may be the secret itself.
-        end.output.clear();
+        end.output = Ends::default();
         finished
     }
 
@@ -317,7 +317,7 @@ impl Shell<'_> {
         let hit = pump.until_exit(&process, streams, &limits, Some(&online));
         end.traffic.add(online.close());
         end.traffic.add(sandbox.take_traffic());
-        end.output = pump.last_words();
+        end.output = pump.take_printed();
         let (hit, ended) = (hit?, process.wait()?);
         let mut remarks = Vec::new();
         match (hit.or(ended.limit), own_limit) {
@@ -339,7 +339,7 @@ impl Shell<'_> {
             .extend(drafts.iter().flat_map(|drafts| drafts.take_over(&session.place_for_logins().programs)));
         remarks.iter().try_for_each(|remark| self.remark(remark, streams))?;
         if ended.code != 0 && call.origin != Origin::Runtime && hit.is_none() {
-            let tail = streams.terminal.map_or_else(|| pump.tail(), SandboxTerminal::tail);
+            let tail = streams.terminal.map_or_else(|| end.output.tail(TAIL_BYTES), SandboxTerminal::tail);
             for hint in explain_failure(self.running, sandbox, call, &tail)? {
                 self.tell_agent(&hint, streams);
             }

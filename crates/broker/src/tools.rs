@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use hobble_guard::{Access, Action, Verdict};
 use hobble_journal::Origin;
 use hobble_mounts::BASH;
-use hobble_policy::{Explain, Outcome};
+use hobble_policy::{Ends, Explain, Outcome};
 use hobble_sandbox::{Command, Sandbox};
 
 use crate::call::{CallEnd, Confinement, Judged, Running};
@@ -125,7 +125,7 @@ impl Permit<'_> {
     }
 
     pub fn finish(self, result: Result<(), &str>) -> Result<(), BrokerError> {
-        let output = result.err().unwrap_or_default().to_owned();
+        let output = Ends::of(result.err().unwrap_or_default());
         self.running.finish(CallEnd { exit: Some(result.is_err().into()), output, ..CallEnd::default() })
     }
 

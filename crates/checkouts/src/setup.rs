@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hobble_broker::{Capture, Scope, Session, ShellCall, Stop, Streams};
 use hobble_journal::{Origin, Runs, Worktree};
-use hobble_policy::printable;
+use hobble_policy::{outer_lines, printable};
 use hobble_workspace::Workspace;
 
 use crate::git::tree_of;
@@ -72,9 +72,11 @@ impl Checkouts<'_> {
         if exit == 0 {
             return Ok(());
         }
-        let output = printable(&String::from_utf8_lossy(&output.kept));
-        let last = output.lines().skip(output.lines().count().saturating_sub(SETUP_LINES_SHOWN));
-        let output = last.map(|line| format!("\n    | {line}")).collect();
+        let output = printable(&output.text());
+        let output = outer_lines(&output, SETUP_LINES_SHOWN)
+            .into_iter()
+            .map(|line| format!("\n    | {line}"))
+            .collect();
         Err(CheckoutError::Setup { name: name.to_owned(), exit, output })
     }
 }

@@ -130,9 +130,8 @@ impl<'a> Forecast<'a> {
         };
         // Masked before it is cut, or the cut could leave half a secret.
         let mask = |text: &str| checker.masker().mask(text).to_string();
-        let (part, what) = (mask(part), why.what.replacen("This will", "It would", 1));
-        let message =
-            format!("the guard will {does} `{part:.SHOWN_CHARS$}` in {owner}. {what}: {}", why.target);
+        let part = mask(part);
+        let message = format!("the guard will {does} `{part:.SHOWN_CHARS$}` in {owner}. {}", why.would());
         Some(Hinted::new(mask(&message), mask(&hint)))
     }
 

@@ -179,8 +179,8 @@ impl Place<'_> {
         let (call, mut output) =
             (ShellCall::new(Origin::Check, command, &self.folder), Capture::new(Vec::new()));
         let finished = self.stop.within(limit, || self.session.run(call, Streams::merged(&mut output)))?;
-        let whole = String::from_utf8_lossy(&output.kept).into_owned();
+        let whole = output.text();
         let checked = CheckOutput::new(command.to_owned(), &finished, whole.clone(), None);
-        Ok((finished.exit, Printed { whole, checked: checked.for_the_record(self.session.masker()) }))
+        Ok((finished.exit, Printed { whole, checked: checked.for_the_record(self.session.masker(), false) }))
     }
 }

@@ -153,7 +153,6 @@ fn require_allowed_check(goal: &Goal) -> Result<(), FlowError> {
         Outcome::Confirm => format!("nobody is here to say yes; add{flags}"),
         Outcome::Deny => "change the command, since no answer lets it run".to_owned(),
     };
-    let why = verdict.explanation();
-    let why = format!("{}: {}", why.what.replacen("This will", "It would", 1), why.target);
+    let why = verdict.explanation().would();
     Err(FlowError::RefusedCommand { why: printable_line(&why), hint: printable_line(&hint) })
 }

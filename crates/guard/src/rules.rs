@@ -15,12 +15,24 @@ pub(crate) struct Rule {
     pub writes: bool,
     /// Whether the effect changes something on another computer.
     pub is_remote: bool,
+    /// `what` says it all, and no target follows it.
+    pub stands_alone: bool,
     /// The standing grant that answers its question.
     pub ahead: Option<&'static Grant>,
 }
 
 const fn rule(id: &'static str, outcome: Outcome, what: &'static str, undo: &'static str) -> Rule {
-    Rule { id, outcome, what, undo, instead: None, writes: false, is_remote: false, ahead: None }
+    Rule {
+        id,
+        outcome,
+        what,
+        undo,
+        instead: None,
+        writes: false,
+        is_remote: false,
+        stands_alone: false,
+        ahead: None,
+    }
 }
 
 impl Rule {
@@ -30,6 +42,10 @@ impl Rule {
 
     const fn remote(self) -> Self {
         Self { is_remote: true, ..self }
+    }
+
+    const fn alone(self) -> Self {
+        Self { stands_alone: true, ..self }
     }
 
     const fn ahead(self, grant: &'static Grant) -> Self {
@@ -59,12 +75,12 @@ macro_rules! rules {
 }
 
 rules! {
-    NOTHING = rule("none", Allow, "touch no file", UNCHANGED);
+    NOTHING = rule("none", Allow, "touch no file", UNCHANGED).alone();
     READ = rule("fs.read", Allow, "look at files", UNCHANGED);
     SCRATCH = rule("fs.scratch", Allow, "change temporary files", UNCHANGED);
     FETCH = rule("net.read", Allow, "read from the network", UNCHANGED);
-    SEARCH = rule("net.search", Allow, "search the web", UNCHANGED);
-    SUBAGENT = rule("tool.subagent", Allow, "start a helper, each of whose calls is judged", UNCHANGED);
+    SEARCH = rule("net.search", Allow, "search the web", UNCHANGED).alone();
+    SUBAGENT = rule("tool.subagent", Allow, "start a helper, each of whose calls is judged", UNCHANGED).alone();
     WRITE = rule("fs.write", Allow, "change files in the project", HELD).writes();
     WRITE_GRANTED = rule("fs.write-granted", Allow, "change files in a folder that was opened for writing", FINAL);
     RECORD = rule("git.record", Allow, "update the project's version history", "No work is lost.").writes();

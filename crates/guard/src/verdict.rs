@@ -40,6 +40,8 @@ pub struct Explanation {
     pub what: String,
     /// To what.
     pub target: String,
+    /// Whether `target` adds anything to `what`.
+    pub has_target: bool,
     /// Whether it can be undone.
     pub undo: String,
     /// What the model could do instead.
@@ -115,6 +117,9 @@ impl Verdict {
             explanation: Explanation {
                 what: format!("This will {}", whats.join("; and ")),
                 target: printable_line(&whats.iter().map(targets_of).collect::<Vec<_>>().join("; ")),
+                has_target: named
+                    .iter()
+                    .any(|found| !found.rule.stands_alone && !found.target.trim().is_empty()),
                 undo: distinct(named.iter().map(|found| found.rule.undo)).join(" "),
                 instead: (!advice.is_empty()).then(|| printable_line(&advice.join(" "))),
             },
@@ -240,15 +245,23 @@ impl Verdict {
 impl Explanation {
     /// For an action that will not run.
     pub fn refusal(&self) -> String {
-        let what = self.what.replacen("This will", "It would", 1);
         let instead = self.instead.iter().map(|instead| format!(" {instead}"));
-        format!("{what}: {}.{}", self.target, instead.collect::<String>())
+        format!("{}.{}", self.would(), instead.collect::<String>())
+    }
+
+    /// What it would do and to what, as a sentence with no full stop.
+    pub fn would(&self) -> String {
+        self.will().replacen("This will", "It would", 1)
+    }
+
+    fn will(&self) -> String {
+        if self.has_target { format!("{}: {}", self.what, self.target) } else { self.what.clone() }
     }
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}. {}", self.what, self.target, self.undo)?;
+        write!(f, "{}. {}", self.will(), self.undo)?;
         self.instead.iter().try_for_each(|instead| write!(f, " {instead}"))
     }
 }

@@ -14,7 +14,7 @@ use crate::attribution::CallRef;
 use crate::diff::masker;
 use crate::git_patch::without_git_logins;
 use crate::timeline::unless_pruned;
-use crate::{HistoryError, Part, Result, Run, Target, Timeline};
+use crate::{Fate, HistoryError, Part, Result, Run, Target, Timeline};
 
 const MAX_PATCH_BYTES: usize = 4 << 20;
 const PRUNED: &str = "its restore points were pruned";
@@ -49,6 +49,7 @@ pub struct RunStep {
     pub calls: Vec<CallId>,
     /// `None` if its points have been pruned.
     pub changes: Option<Changes>,
+    pub fate: Fate,
 }
 
 /// What `run` changed in each workspace in which it changed something, or may have.
@@ -174,7 +175,14 @@ impl Run {
                 }
                 let (workspace, changes) = (root.clone(), timeline.changes(step)?);
                 if !changes.as_ref().is_some_and(Changes::is_empty) {
-                    all.push(RunStep { workspace, time: step.time, before: step.from, calls, changes });
+                    all.push(RunStep {
+                        workspace,
+                        time: step.time,
+                        before: step.from,
+                        calls,
+                        changes,
+                        fate: step.fate,
+                    });
                 }
             }
         }

@@ -8,6 +8,7 @@
 //! | Who changed this file? | `attribution` |
 //! | What changed? | `diff`, which `changes` sums up for one run |
 //! | What would an undo do? | `undo` |
+//! | Which runs have been undone? | `undone` |
 //!
 //! Order always comes from the record. Times are shown, and are compared only with an age that the user gives.
 
@@ -34,6 +35,7 @@ mod taken_back;
 mod timeline;
 mod timelines;
 mod undo;
+mod undone;
 mod undone_paths;
 mod watch;
 
@@ -55,11 +57,12 @@ pub use needed::needed_in;
 pub use overview::Overview;
 pub use retention::retention;
 pub use run::{
-    ASSESSOR, Attempt, Call, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice, Point, Pushed,
-    Question, Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
+    ASSESSOR, Attempt, Call, CallResult, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice,
+    Point, Pushed, Question, Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
 };
 pub use taken_back::{TakenBack, Undos};
 pub use timeline::{Target, Timeline};
 pub use timelines::Timelines;
 pub use undo::{Dispute, Undo};
+pub use undone::{Undone, UndoneRuns};
 pub use watch::Watch;

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use hobble_journal::{JournalError, RunId, Runs};
 use hobble_policy::Places;
 
-use crate::{HistoryError, Result, Run, Tail};
+use crate::{HistoryError, Result, Run, Tail, UndoneRuns};
 
 /// How long one refresh reads runs that it has not seen before.
 const MAX_READING: Duration = Duration::from_millis(100);
 
 pub struct Overview<T> {
+    places: Places,
     runs: Runs,
+    undone: UndoneRuns,
     known: BTreeMap<RunId, Known<T>>,
     /// The run that was last read, since a page asks several things of one. It holds while its journal has that
     /// size and a process owns it, or does not, as then.
@@ -21,7 +23,8 @@ pub struct Overview<T> {
 }
 
 struct Known<T> {
-    size: u64,
+    /// Of its journal. `None` once an undo has outdated its summary.
+    size: Option<u64>,
     live: Option<Live>,
     /// `None` before its first record.
     summary: Option<T>,
@@ -35,7 +38,13 @@ struct Live {
 
 impl<T> Overview<T> {
     pub fn new(places: &Places) -> Self {
-        Self { runs: Runs::new(places), known: BTreeMap::new(), last_read: None }
+        Self {
+            places: places.clone(),
+            runs: Runs::new(places),
+            undone: UndoneRuns::default(),
+            known: BTreeMap::new(),
+            last_read: None,
+        }
     }
 
     /// Summarises each run that is new or has changed, or whose record no longer holds up. It begins with
@@ -44,6 +53,23 @@ impl<T> Overview<T> {
         &mut self,
         mut summarise: impl FnMut(&RunId, Result<&Run, &JournalError>) -> T,
     ) -> Result<bool> {
+        if !self.read_changed(&mut summarise)? {
+            return Ok(false);
+        }
+        let outdated = self.undone.refresh(&self.places);
+        if outdated.is_empty() {
+            return Ok(true);
+        }
+        for (_, known) in self.known.iter_mut().filter(|(id, _)| outdated.contains(id)) {
+            known.size = None;
+        }
+        self.read_changed(&mut summarise)
+    }
+
+    fn read_changed(
+        &mut self,
+        summarise: &mut impl FnMut(&RunId, Result<&Run, &JournalError>) -> T,
+    ) -> Result<bool> {
         let (ids, mut reading, mut is_whole) = (self.runs.list()?, Duration::ZERO, true);
         let mut earlier = std::mem::take(&mut self.known);
         for id in ids {
@@ -51,7 +77,7 @@ impl<T> Overview<T> {
                 is_whole = false;
                 continue;
             }
-            let size = self.size(&id);
+            let size = Some(self.size(&id));
             let is_as_it_was = |known: &Known<T>| match known.live {
                 Some(_) => self.runs.is_live(&id),
                 None => known.summary.is_some(),
@@ -60,7 +86,11 @@ impl<T> Overview<T> {
                 Some(known) if known.size == size && is_as_it_was(&known) => known,
                 known => {
                     let (began, mut live) = (Instant::now(), known.and_then(|known| known.live));
-                    let run = self.fold(&id, &mut live).transpose();
+                    let mut run = self.fold(&id, &mut live).transpose();
+                    if let Some(Ok(run)) = &mut run {
+                        self.undone.note(run);
+                        run.undone = self.undone.get(&id);
+                    }
                     reading += began.elapsed();
                     Known { size, live, summary: run.map(|run| summarise(&id, run.as_ref())) }
                 }

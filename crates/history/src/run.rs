@@ -22,7 +22,7 @@ use hobble_workspace::PointId;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use calls::{Call, CallState};
+pub use calls::{Call, CallResult, CallState};
 pub use commits::Commit;
 use commits::Commits;
 pub use nodes::{Attempt, Exchange, NodeRun, NodeRuns, is_part_of, split_name};
@@ -57,7 +57,7 @@ pub struct Run {
     pub nodes: NodeRuns,
     pub questions: Questions,
     pub calls: BTreeMap<CallId, Call>,
-    /// The calls of this invocation that have been judged, and have neither finished nor been refused.
+    /// The calls of this invocation that have been judged, and have neither ended nor outlived their node or turn.
     pub open_calls: BTreeSet<CallId>,
     pub points: Vec<Point>,
     pub notices: Vec<Notice>,
@@ -69,6 +69,8 @@ pub struct Run {
     pub tasks: Vec<TaskRecord>,
     /// The nodes that may run for the revisions that have begun since the run last came to an end.
     pub revising: BTreeSet<String>,
+    /// What later undos have made of it. Its own journal does not say, so only an [`crate::Overview`] fills it in.
+    pub undone: Option<crate::Undone>,
     /// It was read by [`crate::Catalog::read_just_ended`].
     pub(crate) has_just_ended: bool,
 }
@@ -158,6 +160,7 @@ impl Run {
         self.updated = time;
         self.questions.apply(time, &event);
         self.commits.apply(&event);
+        self.close_dead_calls(&event);
         match event {
             Event::RunStarted { directory, workspaces, purpose, .. } => {
                 self.started = time;

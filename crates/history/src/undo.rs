@@ -252,6 +252,19 @@ impl Undo<'_> {
         }
     }
 
+    /// The runs whose standing changes a return to a point takes back, oldest first.
+    pub fn runs_since(&self) -> Vec<&Run> {
+        let attribution = &self.timeline.attribution;
+        let is_taken = |step: &&Step| {
+            matches!(self.subject, Subject::Point(_))
+                && (step.author, step.fate) == (Author::Calls, Fate::Stands)
+                && self.stretches.iter().any(|stretch| (stretch.from, stretch.to) == (step.from, step.to))
+        };
+        let runs =
+            attribution.steps.iter().filter(is_taken).flat_map(|step| &step.calls).map(|call| call.run);
+        BTreeSet::from_iter(runs).into_iter().map(|run| attribution.run(run)).collect()
+    }
+
     /// Whether a plain undo after this one would take back an earlier run.
     pub fn has_earlier_run(&self) -> bool {
         let (timeline, Some(own)) = (self.timeline, self.subject.run()) else { return false };

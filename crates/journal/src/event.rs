@@ -145,7 +145,7 @@ pub enum Event {
         exit: Option<i32>,
         hosts: Vec<Masked>,
         refused_hosts: Vec<Masked>,
-        /// The end of what it printed.
+        /// Both ends of what it printed.
         output: Masked,
     },
     QuestionAsked {

@@ -133,7 +133,7 @@ impl Fault {
     }
 }
 
-/// A verify command, and the end of what it printed.
+/// A verify command, and both ends of what it printed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checked {
     pub command: Masked,

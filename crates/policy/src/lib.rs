@@ -7,6 +7,7 @@
 pub mod addresses;
 mod claude_settings;
 mod environment;
+mod excerpt;
 mod git_folders;
 mod git_keys;
 mod grant;
@@ -34,6 +35,7 @@ mod writes;
 
 pub use claude_settings::{ClaudeFile, ClaudeSettings};
 pub use environment::Environment;
+pub use excerpt::{Ends, outer_lines};
 pub use git_folders::{GitFolders, project_of, small_file};
 pub use git_keys::GitKey;
 pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant, Requested};

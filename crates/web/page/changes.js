@@ -20,7 +20,7 @@ export function changesView(card, run) {
   const points = whenRead(read(card, "steps"), (steps) => {
     const { shown, more } = some("steps", steps, 50);
     return [
-      steps.length === 0 && h("p.quiet", {}, "None that differs."),
+      steps.length === 0 && h("p.quiet", {}, "No step changed a file."),
       shown.map((one) => step(card, run, one)),
       more,
     ];
@@ -29,18 +29,19 @@ export function changesView(card, run) {
     "div.split",
     {},
     h("section.panel", {}, whole),
-    h("section.panel.calls", {}, h("h2", {}, "Restore points"), points),
+    h("section.panel.calls", {}, h("h2", {}, "Steps and restore points"), points),
   );
 }
 
 /** @param {Card} card @param {Run} run @param {Step} step */
-function step(card, run, { workspace, time, point, files, calls }) {
+function step(card, run, { workspace, time, point, files, calls, is_undone }) {
   const [first] = calls;
   const action = first ? `${first.tool} ${first.action.replace(`${workspace}/`, "").slice(0, 300)}` : "between calls";
   const summary = [
     h("span.quiet", {}, clock(time)),
-    first?.node && h("strong", {}, first.node),
+    first?.node && h("strong.of-node", {}, first.node),
     h("code.line", {}, action),
+    is_undone && h("span.badge.undone", {}, "undone"),
     h("span.quiet", {}, files ? counted(files.length, "file") : "pruned"),
   ];
   const body = () => [

@@ -31,7 +31,10 @@ export function filesView(card, run) {
     }
     const sorted = viewed.entries.toSorted((a, b) => Number(b.kind === "folder") - Number(a.kind === "folder"));
     const { shown, more } = some(`entries ${path}`, sorted, 500);
-    return [shown.length > 0 ? h("div.entries", {}, shown.map(entry)) : h("p.quiet", {}, "It is empty."), more];
+    return [
+      shown.length > 0 ? h("div.entries", {}, shown.map(entry)) : h("p.quiet", {}, "This folder is empty."),
+      more,
+    ];
   });
   const trail = parts.map((name, index) => [" / ", h("a", to(parts.slice(0, index + 1)), name)]);
   const others = run.folders.filter((root) => root !== folder).map((root) => h("a", to([], root), folderName(root)));

@@ -1,6 +1,5 @@
 // Places a graph in rows, each node below all that it depends on.
 
-export const BOX = { width: 164, height: 54 };
 const GAP = { x: 16, y: 40 };
 const LANE_WIDTH = 6;
 /** A longer edge gets no lane of its own between the boxes, since lanes would outnumber the nodes. */
@@ -8,8 +7,10 @@ const MAX_LANE_ROWS = 12;
 
 /** @typedef {{row: number, x: number, width: number, above: Spot[], below: Spot[]}} Spot */
 
-/** @param {NodeRow[]} nodes */
-export function layout(nodes) {
+/** @typedef {{width: number, height: number}} Box */
+
+/** @param {NodeRow[]} nodes @param {Box} box */
+export function layout(nodes, box) {
   /** @type {Spot[][]} */
   const rows = [];
   const add = (/** @type {number} */ row, /** @type {number} */ width) => {
@@ -20,7 +21,7 @@ export function layout(nodes) {
     return spot;
   };
   const depth = depths(nodes);
-  const spots = new Map(nodes.map(({ id }) => [id, add(depth.get(id) ?? 0, BOX.width)]));
+  const spots = new Map(nodes.map(({ id }) => [id, add(depth.get(id) ?? 0, box.width)]));
   const edges = nodes.flatMap((node) =>
     node.depends_on.flatMap((parent) => {
       const [from, to] = [spots.get(parent), spots.get(node.id)];
@@ -46,9 +47,9 @@ export function layout(nodes) {
   for (const spot of all) spot.x -= left;
   return {
     width: all.reduce((most, spot) => Math.max(most, spot.x + spot.width / 2), 0),
-    height: rows.length * (BOX.height + GAP.y) - GAP.y,
-    corners: new Map([...spots].map(([id, spot]) => [id, { x: spot.x - BOX.width / 2, y: top(spot) }])),
-    edges: edges.map(({ node, from, lanes, to }) => ({ node, path: path(from, lanes, to) })),
+    height: rows.length * (box.height + GAP.y) - GAP.y,
+    corners: new Map([...spots].map(([id, spot]) => [id, { x: spot.x - box.width / 2, y: top(spot, box) }])),
+    edges: edges.map(({ node, from, lanes, to }) => ({ node, path: path(from, lanes, to, box) })),
   };
 }
 
@@ -87,18 +88,18 @@ function place(row, side) {
   for (const spot of row) spot.x -= pushed / row.length;
 }
 
-/** @param {Spot} spot */
-function top(spot) {
-  return spot.row * (BOX.height + GAP.y);
+/** @param {Spot} spot @param {Box} box */
+function top(spot, box) {
+  return spot.row * (box.height + GAP.y);
 }
 
-/** @param {Spot} from @param {Spot[]} lanes @param {Spot} to */
-function path(from, lanes, to) {
-  let [upper, text] = [from, `M${from.x} ${top(from) + BOX.height}`];
+/** @param {Spot} from @param {Spot[]} lanes @param {Spot} to @param {Box} box */
+function path(from, lanes, to, box) {
+  let [upper, text] = [from, `M${from.x} ${top(from, box) + box.height}`];
   for (const lower of [...lanes, to]) {
-    const middle = top(lower) - GAP.y / 2 - 3;
-    text += `C${upper.x} ${middle} ${lower.x} ${middle} ${lower.x} ${top(lower) - 6}`;
-    text += lower === to ? "v5m-4 -5l4 5l4 -5" : `v${BOX.height + 6}`;
+    const middle = top(lower, box) - GAP.y / 2 - 3;
+    text += `C${upper.x} ${middle} ${lower.x} ${middle} ${lower.x} ${top(lower, box) - 6}`;
+    text += lower === to ? "v5m-4 -5l4 5l4 -5" : `v${box.height + 6}`;
     upper = lower;
   }
   return text;

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { address, choose, fold, some, state } from "./state.js";
-import { badge, clock, cost, counted, duration, folderName, projectName, prose, standing } from "./words.js";
+import { badge, clock, cost, counted, folderName, projectName, prose, runTime, standing } from "./words.js";
 
 /** A goal's latest run, with the others that served it: baselines, planners, checks and earlier cycles. @typedef {{card: Card, folded: Card[]}} Goal */
 
@@ -121,15 +121,15 @@ function row(card) {
     h("span.project", {}, folderName(card.project)),
     progress(card),
     h("span.figure.cost", {}, cost(card)),
-    h("span.figure.took", {}, card.status !== "running" && duration(card.seconds)),
+    h("span.figure.took", {}, runTime(card)),
     h("span.figure.began", {}, clock(card.started)),
   );
 }
 
 /** @param {Card} card */
-export function progress({ nodes, nodes_done, nodes_failed, nodes_running, calls }) {
+export function progress({ nodes, nodes_done, nodes_failed, nodes_running, nodes_stopped, calls }) {
   if (nodes === 0) return h("span.progress", {}, calls > 0 && counted(calls, "call"));
-  const parts = Object.entries({ passed: nodes_done, failed: nodes_failed, running: nodes_running });
+  const parts = Object.entries({ passed: nodes_done, failed: nodes_failed - nodes_stopped, running: nodes_running });
   const bar = parts.map(([status, count]) => h("i", { class: status, style: `width: ${(100 * count) / nodes}%` }));
   return h("span.progress", {}, h("span.bar", {}, bar), `${nodes_done}/${nodes}`);
 }

@@ -1,7 +1,20 @@
 // The server's answers, as the page reads them. This file is only for the type checker.
 
 type Status =
-  "not-started" | "running" | "waiting" | "paused" | "passed" | "skipped" | "failed" | "cancelled" | "abandoned";
+  | "not-started"
+  | "running"
+  | "waiting"
+  | "paused"
+  | "passed"
+  | "skipped"
+  | "failed"
+  | "cancelled"
+  | "abandoned"
+  | "stopped"
+  | "queued"
+  | "no-change"
+  | "undone"
+  | "partly-undone";
 type Answer = "yes" | "always" | "everywhere" | "ahead" | "no" | "nobody_to_ask";
 type Basis = "verified" | "self-reported" | "exit-only" | "approved";
 
@@ -46,6 +59,10 @@ type Card = {
   nodes_done: number;
   nodes_failed: number;
   nodes_running: number;
+  /** Those of the failed ones that were only stopped. */
+  nodes_stopped: number;
+  undone: "partly" | "wholly" | null;
+  is_no_change: boolean;
 };
 type DamagedCard = { run_id: string; error: string };
 
@@ -62,9 +79,11 @@ type NodeRow = {
   depends_on: string[];
   is_gate: boolean;
   instances: NodeRow[];
-  spans: [start: number, seconds: number | null, failed: boolean][];
+  spans: [start: number, seconds: number | null, ending: Status | null][];
+  wait: { why: string; until: string | null; fault: string | null } | null;
 };
 type Run = {
+  tasks: { name: string; goal: string; worktrees: string[] }[];
   nodes: NodeRow[];
   workspaces: string[];
   folders: string[];
@@ -85,7 +104,6 @@ type Attempt = {
 };
 type NodeDetail = {
   detail: string;
-  waits_until: string | null;
   attempts: Attempt[];
   replies: (string | null)[];
   questions: Question[];
@@ -103,12 +121,14 @@ type Call = {
   answer: Answer | null;
   granted: string[];
   asked: [string, Answer][];
-  state: "not-run" | "refused" | "started" | "finished";
   exit: number | null;
   hosts: string[];
   refused_hosts: string[];
   output: string;
 };
+
+type CallResult = "waiting" | "running" | "not-run" | "refused" | "cut-short" | "failed" | "succeeded";
+type Calls = { earlier: number; counts: Record<string, number>; calls: [Call, CallResult][] };
 
 /** A dependency or build folder is one of these, with a `summary` of what changed in it. */
 type ChangedFile = { path: string; change: "added" | "modified" | "deleted"; role: string | null; summary?: string };
@@ -125,6 +145,7 @@ type Step = {
   workspace: string;
   time: string;
   point: string;
+  is_undone: boolean;
   files: ChangedFile[] | null;
   calls: Pick<Call, "call" | "node" | "tool" | "action">[];
 };
@@ -133,10 +154,12 @@ type UndoPlan = {
   seal: string;
   is_empty: boolean;
   changes: Change[];
-  disputed: string[];
+  /** What is or may be the user's own. It is kept, unless the wish takes it. */
+  yours: { path: string; why: string; git: string[] | null }[];
+  runs: { id: string; title: string }[];
   kept: string[];
+  kept_shared: string[];
   merged: string[];
-  kept_in_git: string[];
   kept_refs: string[];
   kept_on_remote: string[];
   git_kept: boolean;
@@ -154,7 +177,7 @@ type Reads = {
   run: Run;
   node: NodeDetail;
   asked: Question & { is_open: boolean };
-  calls: { earlier: number; calls: Call[] };
+  calls: Calls;
   question: QuestionDetail;
   diff: Change[];
   steps: Step[];

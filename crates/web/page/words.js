@@ -1,6 +1,7 @@
 // How states, times and sums are put.
 
 import { h } from "./dom.js";
+import { now } from "./state.js";
 
 /** @type {Record<Status, string>} */
 const MARKS = {
@@ -13,6 +14,11 @@ const MARKS = {
   failed: "✕",
   cancelled: "■",
   abandoned: "✕",
+  stopped: "■",
+  queued: "◇",
+  "no-change": "–",
+  undone: "↶",
+  "partly-undone": "↶",
 };
 
 /** @type {Record<Answer, string>} */
@@ -42,7 +48,46 @@ export function badge(status) {
 
 /** @param {Card} card @returns {Status} */
 export function standing(card) {
+  const hasEnded = card.status !== "running" && card.status !== "paused";
+  return (hasEnded && undoneAs(card)) || verdictOf(card);
+}
+
+/** How a run went, whatever has become of its work. @param {Card} card @returns {Status} */
+export function verdictOf(card) {
+  if (card.is_no_change) return "no-change";
   return card.status === "running" && card.questions.length > 0 ? "waiting" : card.status;
+}
+
+/** @param {Card} card @returns {Status | null} */
+export function undoneAs({ undone }) {
+  return undone && (undone === "wholly" ? "undone" : "partly-undone");
+}
+
+/** How long a run has been at work, up to now. @param {Card} card */
+export function runTime({ status, seconds, updated }) {
+  return status === "running" ? ticking(seconds + secondsSince(Date.parse(updated))) : duration(seconds);
+}
+
+/** The same for a node. @param {NodeRow} node */
+export function nodeTime({ status, seconds, spans }) {
+  const last = spans.at(-1);
+  return status === "running" && last && !last[2] ? ticking((seconds ?? 0) + secondsSince(last[0])) : duration(seconds);
+}
+
+/** @param {number} start In milliseconds. */
+export function secondsSince(start) {
+  return Math.max(now() - start, 0) / 1000;
+}
+
+/** A time that is seen to run, and so has no tenths. @param {number} seconds */
+export function ticking(seconds) {
+  return seconds < 60 ? `${Math.floor(seconds)} s` : duration(seconds);
+}
+
+/** A node's status, or what it waits for. @param {NodeRow} node */
+export function stateOf({ status, wait }) {
+  if (wait?.fault === "usage_limit" || wait?.fault === "outage") return spaced(wait.fault);
+  return wait?.until && wait.fault ? "waits to retry" : spaced(status);
 }
 
 /** What a pass rests on. @param {Pick<NodeRow, "basis" | "runtime">} node */
@@ -120,14 +165,26 @@ const MAX_BLOCK_CHARS = 100_000;
 
 /** @param {string} text @param {boolean} [isProse] */
 export function block(text, isProse = false) {
-  const rest =
-    text.length > MAX_BLOCK_CHARS && h("p.quiet", {}, prose("That is its start. `hobble show` has the rest."));
-  return [h("pre", { tabindex: 0, class: isProse && "words" }, text.slice(0, MAX_BLOCK_CHARS)), rest];
+  const [more, half] = [text.length - MAX_BLOCK_CHARS, MAX_BLOCK_CHARS / 2];
+  const cut = `\n[the page left out ${counted(more, "character")} here, which \`hobble show\` has]\n`;
+  const shown = more > 0 ? text.slice(0, half) + cut + text.slice(-half) : text;
+  return h("pre", { tabindex: 0, class: isProse && "words" }, shown);
 }
 
 /** What a program printed, without its colours. @param {string} text */
 export function printed(text) {
-  return block(text.replace(/\p{Cc}\[[\d;]*m/gu, (code) => (code.startsWith("\x1b") ? "" : code)));
+  const plain = text.replace(/\p{Cc}\[[\d;]*m/gu, (code) => (code.startsWith("\x1b") ? "" : code));
+  const cut = /\n\[hobble left out ([^\]\n]+) here\]\n/.exec(plain);
+  if (!cut) return block(plain);
+  // Two blocks, so that the start and the word on the cut are both in sight.
+  const [start, end] = [plain.slice(0, cut.index), plain.slice(cut.index + cut[0].length)];
+  return h(
+    "div.excerpt",
+    {},
+    block(start),
+    h("p", {}, `hobble left out ${cut[1]} here`),
+    h("div.end", { tabindex: 0 }, h("pre", {}, end.slice(-MAX_BLOCK_CHARS))),
+  );
 }
 
 /** hobble's own words, which put commands between backticks. @param {string} text */

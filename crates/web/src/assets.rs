@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = files![
     "review-draft.js",
     "review.js",
     "resume.js",
+    "run.css",
     "run.js",
     "runs.js",
     "state.js",

@@ -104,6 +104,8 @@ fn card(id: &RunId, run: Result<&Run, &JournalError>) -> Value {
         "cost_usd": cost_usd, "cost_complete": cost_complete && kind != "interactive",
         "nodes": run.nodes.len(), "nodes_done": run.nodes.iter().filter(|node| node.is_done()).count(),
         "nodes_failed": count(Status::Failed), "nodes_running": count(Status::Running),
+        "nodes_stopped": run.nodes.iter().filter(|node| node.is_stopped).count(),
+        "undone": run.undone, "is_no_change": run.is_no_change(),
         "calls": run.calls.len(), "gaps": run.notices.iter().filter(|notice| notice.is_gap).count(),
         "questions": questions(run),
     })

@@ -10,7 +10,7 @@ use hobble_engine::{Attended, EngineError};
 use hobble_flows::ByHand;
 use hobble_history::{Catalog, NodeRun, Status, changes_of};
 use hobble_journal::Basis;
-use hobble_policy::printable;
+use hobble_policy::{outer_lines, printable};
 
 use crate::commands::Context;
 use crate::error::Result;
@@ -91,6 +91,7 @@ fn describe_failure(node: &NodeRun) {
     aside(&format!("{}: {}", node.id, excerpt(&node.detail, 400)));
     let check = node.attempts.last().and_then(|attempt| attempt.check.as_ref());
     let output = printable(check.map_or("", |check| &check.output));
-    let last_lines = output.lines().skip(output.lines().count().saturating_sub(MAX_CHECK_LINES));
-    last_lines.for_each(|line| aside(&format!("    | {}", excerpt(line, 300))));
+    for line in outer_lines(&output, MAX_CHECK_LINES) {
+        aside(&format!("    | {}", excerpt(line, 300)));
+    }
 }

@@ -1,3 +1,4 @@
 //! The dashboard's views, each through a whole flow in Chromium.
 
 mod home;
+mod run;

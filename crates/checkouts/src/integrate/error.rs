@@ -21,7 +21,7 @@ pub enum IntegrateError {
     #[error("run {0} left no work in {1}")]
     #[diagnostic(help("`hobble show {0}` says what it did"))]
     NoWork(RunId, String),
-    #[error("the last command began several tasks, so say which you mean. Ready: {0}")]
+    #[error("the last command began several tasks, so say which you mean. {0}")]
     #[diagnostic(help(
         "`hobble integrate TASK` takes one, and `hobble integrate --ready` all that are ready"
     ))]

@@ -179,7 +179,8 @@ fn last_run(catalog: &Catalog, tasks: &Tasks, project: &Path, ready: &[&Task]) -
         tasks.all().iter().filter(|task| last.batch().is_some() && task.run.batch() == last.batch());
     if BTreeSet::from_iter(of_batch.map(|task| &task.run.id)).len() > 1 {
         let names = Vec::from_iter(ready.iter().map(|task| task.name())).join(", ");
-        return Err(IntegrateError::Batch(if names.is_empty() { "none".to_owned() } else { names }));
+        let ready = if names.is_empty() { "None is ready".to_owned() } else { format!("Ready: {names}") };
+        return Err(IntegrateError::Batch(ready));
     }
     if last.has_work_in_worktrees() {
         return Ok(last);

@@ -183,7 +183,7 @@ impl<'a> Facts<'a> {
                 return format!("it was rejected at the gate {gate}");
             }
         }
-        let has_failed = |node: &&NodeRun| node.status == Status::Failed;
+        let has_failed = |node: &&NodeRun| node.status == Status::Failed && !node.is_stopped;
         let own = self.nodes.iter().copied().find(has_failed);
         let Some(node) = own.or_else(|| self.task.run.nodes.iter().find(has_failed)) else {
             return "its run ended before it was done".to_owned();

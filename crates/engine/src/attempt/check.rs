@@ -71,7 +71,7 @@ impl Attempt<'_> {
             let (call, mut output) =
                 (ShellCall::new(Origin::Check, &command, &cwd), Capture::new(Vec::new()));
             let finished = stop.within(verify.timeout, || session.run(call, Streams::merged(&mut output)))?;
-            Ok::<_, BrokerError>((finished, String::from_utf8_lossy(&output.kept).into_owned()))
+            Ok::<_, BrokerError>((finished, output.text()))
         };
         let ((finished, mut output), set_aside) = match &self.node.worktree {
             Some(worktree) if self.shared.checkouts.has_branch(worktree) => {

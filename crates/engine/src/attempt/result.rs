@@ -6,12 +6,14 @@ use std::io;
 use hobble_agents::{AgentError, AgentQuestion, NoReplyCause};
 use hobble_broker::{BrokerError, Finished, StopReason};
 use hobble_journal::{Basis, Checked, Fault, Tokens};
-use hobble_policy::{Explain, Masker};
+use hobble_policy::{Ends, Explain, Masker};
 use jiff::Timestamp;
 
 use crate::EngineError;
 
-const MAX_CHECK_CHARS: usize = 4000;
+/// How much of a check's output the record keeps, and so a retry is told.
+const PASSED_CHECK_BYTES: usize = 4 << 10;
+const FAILED_CHECK_BYTES: usize = 16 << 10;
 
 /// What an attempt gave. Nothing in it is masked yet.
 pub(crate) struct Attempted {
@@ -55,17 +57,10 @@ impl CheckOutput {
         Self { command, output: if finished.had_grant { withheld.into() } else { output }, hint }
     }
 
-    pub(crate) fn for_the_record(&self, masker: &Masker) -> Checked {
-        // Masked before it is cut, or the cut could leave half a secret.
-        let whole = masker.mask(self.output.trim());
-        let start = whole.char_indices().rev().nth(MAX_CHECK_CHARS - 1).map_or(0, |(start, _)| start);
-        let mut end = whole.get(start..).unwrap_or_default();
-        if start > 0
-            && let Some((_, whole_lines)) = end.split_once('\n')
-        {
-            end = whole_lines;
-        }
-        Checked { command: masker.mask(&self.command), output: masker.mask(end) }
+    pub(crate) fn for_the_record(&self, masker: &Masker, has_passed: bool) -> Checked {
+        let max_bytes = if has_passed { PASSED_CHECK_BYTES } else { FAILED_CHECK_BYTES };
+        let output = Ends::of(self.output.trim()).excerpt(masker, max_bytes);
+        Checked { command: masker.mask(&self.command), output }
     }
 }
 

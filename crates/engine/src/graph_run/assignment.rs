@@ -157,7 +157,7 @@ fn last_conversation(attempts: &[Attempt]) -> Option<String> {
 /// What is recorded of an attempt. An error means that it cannot be.
 pub(super) fn report(live: &LiveRun, attempted: Attempted, result: Verdict) -> Result<Ended, EngineError> {
     let Attempted { reply, cost_usd, tokens, check, is_recheck, question, is_attended } = attempted;
-    let check = check.map(|check| check.for_the_record(live.broker.masker()));
+    let check = check.map(|check| check.for_the_record(live.broker.masker(), result.is_ok()));
     let saved = reply.as_deref().map(|reply| live.save(reply)).transpose()?;
     let report = NodeResult { cost_usd, tokens, reply: saved, check, question, ..NodeResult::default() };
     let failure = match result {

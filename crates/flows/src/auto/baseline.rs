@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use hobble_history::{Call, CallState, Run, Status};
 use hobble_journal::Origin;
+use hobble_policy::outer_lines;
 
 use super::FlowError;
 
@@ -43,8 +44,7 @@ pub(super) fn failure(run: &Run) -> Option<FlowError> {
     let command = node.item.as_ref().map(|command| format!(" `{command}`")).unwrap_or_default();
     let mut text =
         format!("the verify command{command} fails before any work is done (run {}): {detail}", run.id);
-    let last_lines = output.lines().skip(output.lines().count().saturating_sub(LINES_SHOWN));
-    text.extend(last_lines.map(|line| format!("\n    | {line}")));
+    text.extend(outer_lines(output, LINES_SHOWN).iter().map(|line| format!("\n    | {line}")));
     text.extend(causes(run, call, detail, output).iter().map(|cause| format!("\nlikely cause: {cause}")));
     Some(FlowError::Baseline(text))
 }

@@ -51,7 +51,7 @@ impl Judge<'_> {
             }
         }
         if updated.is_none() {
-            self.find(&rules::BAD_PATCH, "no file".into(), None);
+            self.find(&rules::BAD_PATCH, "it names none".into(), None);
         }
         self.wipe_by_parts();
         let added: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix('+')).collect();

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use hobble_journal::{Answer, CallId, Event, Origin, RunId};
+use hobble_journal::{Answer, CallId, Event, Moment, Origin, RunId};
 use hobble_policy::{Masked, Outcome};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{NodeRun, Run, split_name};
+use super::{NodeRun, Run, Status, split_name};
 
 /// The tool's name in the record of any shell command.
 const SHELL_TOOL: &str = "Bash";
@@ -65,6 +65,20 @@ pub enum CallState {
     Finished,
 }
 
+/// What has come of a call. Unlike its state, this knows that nothing runs once its node or process has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CallResult {
+    Waiting,
+    Running,
+    NotRun,
+    Refused,
+    /// It started, and has no exit code.
+    CutShort,
+    Failed,
+    Succeeded,
+}
+
 impl Call {
     /// The one rule for `--node`: whether it is a call of that node, of one of its instances, or of a node of the
     /// fragment that it uses.
@@ -78,6 +92,35 @@ impl Call {
 }
 
 impl Run {
+    pub fn result_of(&self, call: &Call) -> CallResult {
+        let is_open = self.status == Status::Running && self.open_calls.contains(&call.call);
+        match (call.state, call.exit) {
+            (CallState::NotRun, _) if is_open => CallResult::Waiting,
+            (CallState::NotRun, _) => CallResult::NotRun,
+            (CallState::Refused, _) => CallResult::Refused,
+            (CallState::Started, _) if is_open => CallResult::Running,
+            (CallState::Started, _) | (CallState::Finished, None) => CallResult::CutShort,
+            (CallState::Finished, Some(0)) => CallResult::Succeeded,
+            (CallState::Finished, Some(_)) => CallResult::Failed,
+        }
+    }
+
+    /// No call outlives its node's attempt. And a CLI may never report the end of a file tool, which a turn's end implies.
+    pub(super) fn close_dead_calls(&mut self, event: &Event) {
+        let is_dead = |call: &Call| match event {
+            Event::NodeFinished { node, .. } => call.node.as_ref() == Some(node),
+            _ => {
+                call.node.is_none()
+                    && call.origin == Origin::Agent
+                    && call.state == CallState::Started
+                    && !call.is_command()
+            }
+        };
+        if matches!(event, Event::NodeFinished { .. } | Event::PointSaved { moment: Moment::TurnEnd, .. }) {
+            self.open_calls.retain(|id| !self.calls.get(id).is_some_and(is_dead));
+        }
+    }
+
     /// Takes in an event about a call. It passes over any other, and over one whose call it does not know.
     pub(super) fn apply_to_call(&mut self, time: Timestamp, event: Event) -> Option<()> {
         match event {

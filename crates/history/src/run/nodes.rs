@@ -31,6 +31,9 @@ pub struct NodeRuns {
 pub struct NodeRun {
     pub id: String,
     pub status: Status,
+    /// Its status is `Failed` only because the run was cancelled, or another node failed.
+    #[serde(rename = "stopped")]
+    pub is_stopped: bool,
     pub basis: Option<Basis>,
     pub detail: Masked,
     pub runtime: Option<String>,
@@ -193,6 +196,7 @@ impl NodeRuns {
             (Status::Running | Status::Waiting, Status::Paused) => node.status = Status::Waiting,
             (Status::Running | Status::Waiting, Status::Failed | Status::Cancelled) => {
                 node.status = if node.started.is_some() { Status::Failed } else { Status::NotStarted };
+                node.is_stopped = node.status == Status::Failed && !node.has_failed_instance();
                 node.waits_until = None;
             }
             _ => {}
@@ -226,7 +230,7 @@ impl NodeRuns {
                 if node.is_queued {
                     node.leave_queue();
                 }
-                node.status = Status::Running;
+                (node.status, node.is_stopped) = (Status::Running, false);
                 node.instances.resize_with(items.len(), NodeRun::default);
                 for (index, (instance, item)) in node.instances.iter_mut().zip(items).enumerate() {
                     (instance.id, instance.item) = (format!("{name}[{index}]"), Some(item));
@@ -239,7 +243,7 @@ impl NodeRuns {
             }
             Event::NodeQueued { node: name, why, until } => {
                 let node = self.named_mut(&name)?;
-                (node.status, node.is_queued) = (Status::Waiting, true);
+                (node.status, node.is_queued, node.is_stopped) = (Status::Waiting, true, false);
                 (node.detail, node.waits_until) = (why, until);
             }
             Event::NodeContinued { node: name } => self.named_mut(&name)?.leave_queue(),
@@ -304,6 +308,7 @@ impl NodeRuns {
     fn follow(&mut self, name: &str, next: Next) -> Option<()> {
         let node = self.named_mut(name)?;
         node.is_queued = false;
+        node.is_stopped = next == Next::Stopped && !node.has_failed_instance();
         (node.status, node.waits_until) = match next {
             Next::Passed => (Status::Passed, None),
             Next::Skipped => (Status::Skipped, None),
@@ -348,6 +353,10 @@ impl NodeRun {
         judged.rev().find_map(|attempt| attempt.reply.as_ref())
     }
 
+    fn has_failed_instance(&self) -> bool {
+        self.instances.iter().any(|instance| instance.status == Status::Failed && !instance.is_stopped)
+    }
+
     fn was_stopped(&self) -> bool {
         let last = self.current_attempts().last();
         self.status == Status::Failed && last.is_some_and(|last| last.next == Some(Next::Stopped))
@@ -361,7 +370,7 @@ impl NodeRun {
     }
 
     fn reopen(&mut self) {
-        self.is_queued = false;
+        (self.is_queued, self.is_stopped) = (false, false);
         (self.status, self.basis, self.waits_until) = (Status::NotStarted, None, None);
         self.detail = Masked::default();
     }
