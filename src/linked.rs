@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::Sender;
 
-use hobble_broker::{Machine, PasteRequest, SandboxTerminal, Stop, User, served_port};
+use hobble_broker::{Machine, PasteRequest, SandboxTerminal, Stop, User, served};
 use hobble_journal::{Answer, Question, Record, RunId};
 use hobble_policy::{Explain, Masker, Places};
 use hobble_web::{Dashboard, Host, Link, WebError};
@@ -48,18 +48,18 @@ impl<'a> Linked<'a> {
         let Self { machine, args, .. } = self;
         // An earlier run's may hold the port.
         *self.own.lock() = None;
-        let served = served_port(&machine.places).filter(|port| args.port.is_none_or(|own| own == *port));
-        let port = match served {
-            Some(port) => port,
+        let served = served(&machine.places).filter(|served| args.port.is_none_or(|own| own == served.port));
+        let origin = match &served {
+            Some(served) => served.origin(),
             None => {
                 let own = Dashboard::start((*machine).clone(), args.port, Host::Run, Some(run))?;
-                self.own.lock().insert(own).port()
+                self.own.lock().insert(own).served().origin()
             }
         };
-        let link = Link::new(&machine.places, port, Some(run))?;
+        let link = Link::new(&machine.places, &origin, Some(run))?;
         aside(&format!("{} {link}", Colour::Dim.err("Follow it at")));
         if served.is_none() && !args.no_open {
-            Link::new(&machine.places, port, Some(run))?.open(machine)?;
+            Link::new(&machine.places, &origin, Some(run))?.open(machine)?;
         }
         Ok(())
     }

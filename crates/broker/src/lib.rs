@@ -79,7 +79,7 @@ pub use notify::{Subject, TaskNews, await_notifications, notify_of_failure};
 pub use output::{Capture, MAX_REPLY_BYTES, SandboxTerminal, Streams, mask_json, name_some};
 pub use own_git::{GitCall, GitOutput, OwnGit};
 pub use package_hosts::Foreseen;
-pub use page::{DEFAULT_PORT, note_own_port, page_link, served_port};
+pub use page::{DEFAULT_PORT, Served, note_own_port, page_link, served};
 pub use quarantine::{put_back, set_aside_at};
 pub use queue::{Place, Queue};
 pub use relay::{OwnVariables, RelayCall, RelayReply, run_relay};

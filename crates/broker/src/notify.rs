@@ -173,7 +173,7 @@ impl Notification<'_> {
             ("HOBBLE_MESSAGE", &message),
             ("HOBBLE_TASK", &names.join(" ")),
             ("HOBBLE_STATE", self.tasks.first().map_or("", |task| &task.state)),
-            ("HOBBLE_LINK", &page_link(&machine.places, run, self.question)),
+            ("HOBBLE_LINK", &page_link(machine, run, self.question)),
         ]);
         command
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
 use hobble_journal::RunId;
 use hobble_policy::Places;
@@ -31,6 +32,13 @@ impl Watch {
         Ok(Self { runs, events, followed: Default::default() })
     }
 
+    /// Wakes also when a file in `folder` is deleted.
+    pub fn add_deletions(&self, folder: &Path) -> io::Result<()> {
+        use rustix::fs::inotify::{WatchFlags, add_watch};
+        hobble_policy::create_private_dir(folder)?;
+        Ok(add_watch(&self.events, folder, WatchFlags::DELETE).map(drop)?)
+    }
+
     /// Sleeps until a run starts or ends, or one of `live` grows. Gives false once `until` can be read, as at its end.
     pub fn wait(&mut self, live: &[RunId], until: BorrowedFd) -> io::Result<bool> {
         use rustix::fs::inotify::{WatchFlags, add_watch};
@@ -56,6 +64,10 @@ pub struct Watch;
 impl Watch {
     pub fn new(_: &Places) -> io::Result<Self> {
         Ok(Self)
+    }
+
+    pub fn add_deletions(&self, _: &Path) -> io::Result<()> {
+        Ok(())
     }
 
     pub fn wait(&mut self, live: &[RunId], until: BorrowedFd) -> io::Result<bool> {

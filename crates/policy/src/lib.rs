@@ -52,8 +52,8 @@ pub use printable::{human_size, printable, printable_line};
 pub use runtime_name::{InvalidRuntime, RuntimeName};
 pub use secret_values::{is_safe_to_mask, may_be_report_or_syntax, secret_in, secrets_in_file};
 pub use settings::{
-    Api, BaseUrl, Billing, CommandPattern, DefinedRuntime, Dollars, Given, GraphTerms, ProgramRules,
-    ProjectFile, ProviderSettings, Remembered, RunOptions, RuntimeKind, RuntimeSettings, Settings,
-    SettingsError, Terms, ToolSettings, WorktreeSettings,
+    Api, BaseUrl, Billing, CommandPattern, DashboardUrl, DefinedRuntime, Dollars, Given, GraphTerms,
+    ProgramRules, ProjectFile, ProviderSettings, Remembered, RunOptions, RuntimeKind, RuntimeSettings,
+    Settings, SettingsError, Terms, ToolSettings, WorktreeSettings,
 };
 pub use writes::{Files, GitWrites, Writes};

@@ -93,6 +93,11 @@ impl Places {
         self.state.join("dashboard")
     }
 
+    /// Where a reverse proxy reaches `hobble serve`. Unlike a port, no other user can take it.
+    pub fn dashboard_socket(&self) -> PathBuf {
+        self.dashboard().join("socket")
+    }
+
     /// What commands with `--detach` have printed.
     pub fn detached_logs(&self) -> PathBuf {
         self.state.join("logs")

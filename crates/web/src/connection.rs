@@ -18,16 +18,19 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_io_timeout::TimeoutStream;
 
 use crate::error::HttpError;
-use crate::request::Request;
+use crate::listeners::Listeners;
+use crate::request::{Request, Via};
 use crate::routes;
 use crate::server::{STACK_BYTES, State};
 
+/// For each listener.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_BODY_BYTES: u64 = 256 << 10;
@@ -50,25 +53,49 @@ const HEADERS: [(&str, &str); 7] = [
 ];
 
 /// Serves on a thread of its own, until the process ends.
-pub(crate) fn serve(listener: std::net::TcpListener, state: Arc<State>) -> io::Result<()> {
+pub(crate) fn serve(listeners: Listeners, state: &Arc<State>) -> io::Result<()> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
-    listener.set_nonblocking(true)?;
-    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-    thread::Builder::new().spawn(move || runtime.block_on(accept(listener, state))).map(drop)
+    let entered = runtime.enter();
+    for listener in listeners.ports {
+        listener.set_nonblocking(true)?;
+        let listener = Arc::new(TcpListener::from_std(listener)?);
+        tokio::spawn(accept(Via::Port, state.clone(), move || next_on_port(listener.clone())));
+    }
+    if let Some(listener) = listeners.socket {
+        listener.set_nonblocking(true)?;
+        let listener = Arc::new(UnixListener::from_std(listener)?);
+        tokio::spawn(accept(Via::Socket, state.clone(), move || next_on_socket(listener.clone())));
+    }
+    drop(entered);
+    thread::Builder::new().spawn(move || runtime.block_on(std::future::pending::<()>())).map(drop)
 }
 
-async fn accept(listener: TcpListener, state: Arc<State>) {
+async fn next_on_port(listener: Arc<TcpListener>) -> io::Result<TcpStream> {
+    let (stream, _) = listener.accept().await?;
+    let _ = stream.set_nodelay(true);
+    Ok(stream)
+}
+
+async fn next_on_socket(listener: Arc<UnixListener>) -> io::Result<UnixStream> {
+    Ok(listener.accept().await?.0)
+}
+
+async fn accept<S, F>(via: Via, state: Arc<State>, next: impl Fn() -> F)
+where
+    S: AsyncRead + AsyncWrite + Send + 'static,
+    F: Future<Output = io::Result<S>>,
+{
     let router = routes::router(state.clone());
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok(stream) = next().await else {
             // Such as too many open files, which would otherwise be tried again without a pause.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
         if let Ok(slot) = slots.clone().try_acquire_owned() {
-            let connection = serve_connection(stream, state.clone(), router.clone());
+            let connection = serve_connection(stream, via, state.clone(), router.clone());
             tokio::spawn(async move {
                 connection.await;
                 drop(slot);
@@ -77,13 +104,12 @@ async fn accept(listener: TcpListener, state: Arc<State>) {
     }
 }
 
-async fn serve_connection(stream: TcpStream, state: Arc<State>, router: Router) {
+async fn serve_connection(stream: impl AsyncRead + AsyncWrite, via: Via, state: Arc<State>, router: Router) {
     let deadline = Instant::now() + TIMEOUT;
-    let _ = stream.set_nodelay(true);
     let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(TIMEOUT));
     let service = service_fn(|request| async {
-        let mut response = respond(&state, router.clone(), request, deadline).await.into_response();
+        let mut response = respond(&state, router.clone(), request, via, deadline).await.into_response();
         for (name, value) in HEADERS {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }
@@ -106,6 +132,7 @@ async fn respond(
     state: &State,
     router: Router,
     request: hyper::Request<Incoming>,
+    via: Via,
     deadline: Instant,
 ) -> Result<Response, HttpError> {
     let (mut head, body) = request.into_parts();
@@ -117,8 +144,10 @@ async fn respond(
     let Ok(Ok(body)) = timeout_at(deadline, to_bytes(Body::new(body), length as usize)).await else {
         return Err(HttpError::new(408, "the request did not arrive whole"));
     };
-    let request = Request { head: head.clone(), body };
-    state.access.check_origin(&request)?;
+    let request = Request { head: head.clone(), body, via };
+    if let Some(redirect) = state.access.check_origin(&request)? {
+        return Ok(redirect.into_response());
+    }
     head.extensions.insert(request);
     let Ok(response) =
         TowerToHyperService::new(router).call(hyper::Request::from_parts(head, Body::empty())).await;

@@ -23,6 +23,12 @@ pub enum WebError {
     #[error("cannot use the dashboard's files in {}: {cause}", path.display())]
     #[diagnostic(help("check the folder's permissions"))]
     Files { path: PathBuf, cause: io::Error },
+    #[error("the dashboard cannot listen on {}: {cause}", path.display())]
+    #[diagnostic(help("a socket's path holds about 100 bytes; HOBBLE_HOME chooses another folder"))]
+    Socket { path: PathBuf, cause: io::Error },
+    #[error("no device `{0}` is signed in")]
+    #[diagnostic(help("`hobble serve --devices` lists them"))]
+    NoDevice(String),
     #[error("cannot start `{program}` to open a browser: {cause}")]
     #[diagnostic(help("open the link yourself, or pass --no-open"))]
     Browser { program: String, cause: io::Error },

@@ -1,7 +1,7 @@
 //! The secrets behind a sign-in. They lie in hobble's state folder, which no sandbox and no other user can read.
 //!
-//! A link's code is a file, so any hobble process can make one and only one request can spend it. It buys a
-//! browser its key. That key, and the token for scripts, are derived from one stored key.
+//! A link's code is a file, so any hobble process can make one and only one request can spend it. It holds at
+//! one origin, where it makes a browser one of the `devices`. The token for scripts is derived from a stored key.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -10,23 +10,21 @@ use std::time::Duration;
 
 use hmac::{Hmac, KeyInit, Mac};
 use hobble_policy::{Places, create_private_dir, random_name};
-use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use crate::WebError;
 
 const LINK_LIFE: Duration = Duration::from_hours(24);
-const BROWSER_LIFE_SECONDS: i64 = 30 * 24 * 3600;
 
 /// A key is as long as one block of SHA-256, which HMAC takes as it is.
-type Key = [u8; 64];
+pub(crate) type Key = [u8; 64];
 
 pub struct Keys {
     /// Its name holds the version of what is in it.
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
-pub(crate) fn sign(key: &Key, text: &str) -> String {
+fn sign(key: &Key, text: &str) -> String {
     hex::encode(Hmac::<Sha256>::new(key.into()).chain_update(text).finalize().into_bytes())
 }
 
@@ -53,38 +51,30 @@ impl Keys {
         self.at(|| create_private_dir(&self.folder).and_then(|()| fs::remove_dir_all(&self.folder)))
     }
 
-    pub(crate) fn new_code(&self) -> Result<String, WebError> {
+    pub(crate) fn new_code(&self, origin: &str) -> Result<String, WebError> {
         self.at(|| {
             self.forget_old_links()?;
             let code = random_name()?;
-            fs::write(self.file_of(&code), "").map(|()| code)
+            fs::write(self.file_of(origin, &code), "").map(|()| code)
         })
     }
 
     /// Puts `page` where only the user can read it, until `code` is spent or old.
-    pub(crate) fn keep_with(&self, code: &str, page: &str) -> Result<PathBuf, WebError> {
-        self.at(|| fs::write(self.file_of(code), page).map(|()| self.file_of(code)))
+    pub(crate) fn keep_with(&self, origin: &str, code: &str, page: &str) -> Result<PathBuf, WebError> {
+        let file = self.file_of(origin, code);
+        self.at(|| fs::write(&file, page)).map(|()| file)
     }
 
-    /// Trades a link's code for a new browser's name. `None` if the code is wrong, spent or old.
-    pub(crate) fn spend(&self, code: &str) -> Result<Option<String>, WebError> {
+    /// False if the code is wrong, spent, old, or for another origin.
+    pub(crate) fn spend(&self, origin: &str, code: &str) -> Result<bool, WebError> {
         self.at(|| self.forget_old_links())?;
-        let name = format!("{}-{}", Timestamp::now().as_second(), self.at(random_name)?);
-        Ok(fs::remove_file(self.file_of(code)).is_ok().then_some(name))
-    }
-
-    /// What the browser with that name proves itself with, or `None` if the name is malformed or old.
-    /// A key is for one port, since whoever serves that port can use it.
-    pub(crate) fn browser(&self, name: &str, port: u16) -> Result<Option<Key>, WebError> {
-        let since = name.split_once('-').and_then(|(since, _)| since.parse::<i64>().ok());
-        let is_current = since > Some(Timestamp::now().as_second() - BROWSER_LIFE_SECONDS);
-        let key = Key::try_from(sign(&self.key()?, &format!("browser {port} {name}")).into_bytes()).ok();
-        Ok(key.filter(|_| is_current))
+        Ok(fs::remove_file(self.file_of(origin, code)).is_ok())
     }
 
     /// A code's file. It is named by a hash, since a browser is started with this path as its argument.
-    fn file_of(&self, code: &str) -> PathBuf {
-        self.folder.join("links").join(format!("{}.html", hex::encode(Sha256::digest(code))))
+    fn file_of(&self, origin: &str, code: &str) -> PathBuf {
+        let hash = hex::encode(Sha256::digest(format!("{origin} {code}")));
+        self.folder.join("links").join(format!("{hash}.html"))
     }
 
     fn forget_old_links(&self) -> io::Result<()> {

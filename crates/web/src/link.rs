@@ -1,4 +1,4 @@
-//! A link that signs in one browser.
+//! A link that signs in one browser, at one origin.
 
 use std::process::Stdio;
 use std::{fmt, thread};
@@ -10,14 +10,15 @@ use hobble_policy::Places;
 use crate::{Keys, WebError};
 
 pub struct Link {
-    page: String,
+    origin: String,
+    path: String,
     code: String,
 }
 
 impl Link {
-    pub fn new(places: &Places, port: u16, run: Option<&RunId>) -> Result<Self, WebError> {
+    pub fn new(places: &Places, origin: &str, run: Option<&RunId>) -> Result<Self, WebError> {
         let path = run.map(|run| format!("run/{run}/")).unwrap_or_default();
-        Ok(Self { page: format!("http://127.0.0.1:{port}/{path}"), code: Keys::new(places).new_code()? })
+        Ok(Self { origin: origin.to_owned(), path, code: Keys::new(places).new_code(origin)? })
     }
 
     /// Every user can read a process's arguments, so the browser is given a private file that leads to the link.
@@ -34,7 +35,7 @@ impl Link {
         let page = format!(
             "<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={self}\"><title>hobble</title>"
         );
-        let file = Keys::new(&machine.places).keep_with(&self.code, &page)?;
+        let file = Keys::new(&machine.places).keep_with(&self.origin, &self.code, &page)?;
         let mut command = machine.users_program(program);
         // A group of its own, so that Ctrl-C in the run's terminal does not close the browser.
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -46,6 +47,6 @@ impl Link {
 
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}#sign-in={}", self.page, self.code)
+        write!(f, "{}/{}#sign-in={}", self.origin, self.path, self.code)
     }
 }

@@ -7,10 +7,18 @@ use serde::de::DeserializeOwned;
 
 use crate::error::HttpError;
 
+/// The kind of listener that a request came by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Via {
+    Port,
+    Socket,
+}
+
 #[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) head: Parts,
     pub(crate) body: Bytes,
+    pub(crate) via: Via,
 }
 
 impl Request {

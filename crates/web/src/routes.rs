@@ -19,7 +19,7 @@ use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::{json, with_type};
 use crate::server::{Host, State};
-use crate::{actions, assets, compatible, inbox, streams, undo, views};
+use crate::{actions, assets, compatible, devices, inbox, streams, undo, views};
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -37,12 +37,18 @@ pub(crate) fn router(state: Arc<State>) -> Router {
     Router::new()
         .route("/", page.clone())
         .route("/runs", page.clone())
+        .route("/devices", page.clone())
         .route("/run/{run}", page.clone())
         .route("/run/{run}/", page)
         .route("/assets/{name}", public(GET, asset))
         .route("/api/challenge", challenge)
         .route("/api/sign-in", public(POST, |state, request| state.access.sign_in(request).map(json)))
         .route("/api/session", session)
+        .route("/api/devices", signed_in(GET, |state, request| devices::view(state, request).map(json)))
+        .route(
+            "/api/devices/sign-out",
+            signed_in(POST, |state, request| devices::sign_out(state, request).map(json)),
+        )
         .route("/api/cards", cards)
         .route("/api/cards/events", signed_in(GET, streams::cards))
         .route("/api/inbox", signed_in(GET, |state, _| inbox::tasks(state).map(json)))

@@ -1,23 +1,22 @@
 //! The dashboard's life: it takes a port on the loopback address, shares one [`State`] among its requests, and
 //! at its end waits for the work that they began.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::fs::File;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use hobble_broker::{DEFAULT_PORT, Machine, Stop, StopReason, note_own_port};
+use hobble_broker::{Machine, Served, Stop, StopReason, note_own_port};
 use hobble_journal::RunId;
-use hobble_policy::{Hinted, Places, create_private_dir, random_name};
+use hobble_policy::Hinted;
 use parking_lot::{Mutex, RwLock};
 
 use crate::access::Access;
 use crate::cards::Cards;
 use crate::error::HttpError;
 use crate::inbox::Inbox;
-use crate::{Keys, WebError, connection};
+use crate::listeners::Listeners;
+use crate::{WebError, connection};
 
 /// Requests do a main thread's work, so their threads get as much stack.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
@@ -82,20 +81,12 @@ impl Dashboard {
         host: Host,
         run: Option<&RunId>,
     ) -> Result<Self, WebError> {
-        let wanted = port.unwrap_or(DEFAULT_PORT);
-        let failed = |cause| WebError::Listen { port: wanted, cause };
-        let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)) {
-            Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => {
-                TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
-            }
-            bound => bound,
-        };
-        let listener = listener.map_err(failed)?;
-        let (places, port) = (&machine.places, listener.local_addr().map_err(failed)?.port());
-        let claim = (host == Host::Serve).then(|| claim(places, port)).transpose();
-        let claim = claim.map_err(|cause| WebError::Files { path: places.dashboard(), cause })?.flatten();
+        let mut listeners = Listeners::bind(port)?;
+        let claim = if host == Host::Serve { listeners.claim(&machine)? } else { None };
+        let (places, port) = (&machine.places, listeners.served.port);
+        let failed = |cause| WebError::Listen { port, cause };
         let state = Arc::new(State {
-            access: Access { keys: Keys::new(places), port, challenge: random_name().map_err(failed)? },
+            access: Access::new(places, listeners.served.clone()).map_err(failed)?,
             cards: Cards::new(places),
             inbox: Inbox::default(),
             main_run: run.cloned(),
@@ -106,13 +97,13 @@ impl Dashboard {
             undoing: Mutex::default(),
             machine,
         });
-        connection::serve(listener, state.clone()).map_err(failed)?;
+        connection::serve(listeners, &state).map_err(failed)?;
         note_own_port(port);
         Ok(Self { state, _claim: claim })
     }
 
-    pub fn port(&self) -> u16 {
-        self.state.access.port
+    pub fn served(&self) -> &Served {
+        &self.state.access.served
     }
 }
 
@@ -124,16 +115,4 @@ impl Drop for Dashboard {
             thread::sleep(LAST_LOOK);
         }
     }
-}
-
-/// Tells other hobble processes where to link to. `None` if another `hobble serve` does.
-fn claim(places: &Places, port: u16) -> io::Result<Option<File>> {
-    create_private_dir(&places.dashboard())?;
-    let mut file = fs::OpenOptions::new().append(true).create(true).open(places.dashboard().join("port"))?;
-    if file.try_lock().is_err() {
-        return Ok(None);
-    }
-    file.set_len(0)?;
-    file.write_all(port.to_string().as_bytes())?;
-    Ok(Some(file))
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use axum::body::Body;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use hobble_history::{Run, Tail, Watch};
 use hobble_journal::RunId;
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use crate::access::Admitted;
 use crate::compatible;
@@ -23,6 +24,8 @@ use crate::server::{STACK_BYTES, State};
 
 /// Lets a burst of records become one update.
 const SETTLE: Duration = Duration::from_millis(15);
+/// A quiet stream gets a comment this often, since proxies close one that is silent.
+const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub(crate) fn cards(state: &Arc<State>, request: &Admitted) -> Result<Response, HttpError> {
     let (mut sent, mut ready) = (BTreeMap::new(), "event: cards_ready\ndata: {}\n\n");
@@ -66,7 +69,10 @@ fn follow(
 ) -> Result<Response, HttpError> {
     let request = request.clone();
     let mut watch = Watch::new(&state.machine.places)?;
-    let (sender, mut receiver) = mpsc::channel(1);
+    // A sign-out deletes a file in one of these.
+    watch.add_deletions(&state.access.keys.folder)?;
+    watch.add_deletions(&state.access.devices.folder)?;
+    let (sender, receiver) = mpsc::channel(1);
     // The body holds one end, so the other wakes the thread when the connection closes.
     let (connected, disconnected) = UnixStream::pair()?;
     thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
@@ -88,9 +94,12 @@ fn follow(
             thread::sleep(SETTLE);
         }
     })?;
-    let texts = futures::stream::poll_fn(move |context| {
-        let _held = &connected;
-        receiver.poll_recv(context)
+    let texts = futures::stream::unfold((receiver, connected), |(mut receiver, connected)| async move {
+        let text =
+            timeout(HEARTBEAT, receiver.recv()).await.unwrap_or_else(|_| Some(Ok(":\n\n".to_owned())))?;
+        Some((text, (receiver, connected)))
     });
-    Ok(with_type("text/event-stream", Body::from_stream(texts)))
+    // Without this header, nginx holds events back until its buffer is full.
+    Ok(([("x-accel-buffering", "no")], with_type("text/event-stream", Body::from_stream(texts)))
+        .into_response())
 }

@@ -1,6 +1,7 @@
 //! The user's `config.toml`, a project's `hobble.toml`, what the user has answered, and the [`Terms`] that
 //! they add up to. Loading them runs no code.
 
+mod dashboard_url;
 mod file;
 mod models;
 mod project;
@@ -14,6 +15,7 @@ mod user;
 
 use serde::Deserialize;
 
+pub use dashboard_url::DashboardUrl;
 pub use file::SettingsError;
 pub use models::{Api, Dollars, ProviderSettings};
 pub use project::{ProjectFile, WorktreeSettings};

@@ -12,7 +12,7 @@ use super::file::Source;
 use super::models::{ChatSettings, ProviderSettings};
 use super::runtimes::{DefinedRuntime, Runtimes};
 use super::tools::{ToolName, ToolSettings};
-use super::{ProgramRules, SettingsError};
+use super::{DashboardUrl, ProgramRules, SettingsError};
 use crate::grant::{Anywhere, is_anchored};
 use crate::{Environment, Grant, Hinted, HostRule, Level, Limits, Places, RuntimeName, secrets_in_file};
 
@@ -42,6 +42,8 @@ pub struct Settings {
     tools: BTreeMap<ToolName, ToolSettings>,
     /// A line of shell that tells the user that a run needs them, or has ended.
     pub notify: Option<String>,
+    /// Where the user's tunnel or reverse proxy serves the dashboard.
+    pub dashboard_url: Option<DashboardUrl>,
     /// How long a run may wait for usage limits and outages.
     #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::optional")]
     pub max_wait: Option<std::time::Duration>,
