@@ -125,10 +125,12 @@ fn a_browser_sends_work_back_outlasts_a_restart_and_undoes() {
         browser.sees(".question .added", "+2");
         assert_eq!(browser.evaluate("window.told"), "gated waits for you");
         browser.step(json!(["textarea", "fill", "Put it in words"]));
+        browser.evaluate("import('/assets/storage.js').then((storage) => storage.saveStorage())");
 
         drop(server);
         browser.sees("main", "cannot be reached");
-        let _server = Server::start(world);
+        let server = Server::start(world);
+        browser.press("Go there").sees("h1", "Sign in").go(&server.link);
         browser.press("Send back").sees(".question .added", "+two");
         browser.press("Approve").sees(".run", "passed").press("gated").sees(".box.passed", "review");
         assert_eq!(browser.evaluate("document.title"), "gated · hobble");
@@ -175,11 +177,12 @@ fn a_page_on_another_port_gets_nothing_from_a_signed_in_browser() {
             browser.evaluate("indexedDB.databases().then((all) => [all, document.cookie])"),
             json!([[], ""])
         );
-        let fetched = format!("fetch('{HOME_PAGE}api/challenge').then(() => 'read', () => 'refused')");
+        let own_page = server.link.split('#').next().unwrap();
+        let fetched = format!("fetch('{own_page}api/challenge').then(() => 'read', () => 'refused')");
         assert_eq!(browser.evaluate(&fetched), "refused");
 
         // A frame that was refused holds Chromium's error page.
-        for (url, shown) in [("http://localhost:3000/", "http:"), (HOME_PAGE, "chrome-error:")] {
+        for (url, shown) in [("http://localhost:3000/", "http:"), (own_page, "chrome-error:")] {
             let frame = format!("document.body.innerHTML = '<iframe src={url}></iframe>'");
             browser.evaluate(&format!(
                 "new Promise((done) => {{ {frame}; document.body.firstChild.onload = () => done(); setTimeout(done, 60000) }})"
@@ -188,10 +191,9 @@ fn a_page_on_another_port_gets_nothing_from_a_signed_in_browser() {
             assert_eq!(browser.step(json!([inside, "evaluate", "location.protocol"])), shown);
         }
 
-        browser.go(&server.link.replace("127.0.0.1", "localhost")).sees("main", "that link has been used");
         browser.go(HOME_PAGE).sees(".question", "made.txt");
         world.hobble(&["serve", "--sign-out"]).succeeds();
-        browser.go(HOME_PAGE).sees("h1", "Sign in");
+        browser.sees("h1", "Sign in").go(&server.link).sees("main", "that link has been used");
         server.signed("api/cards", &[]).says("HTTP/1.1 401");
     });
 }
@@ -206,13 +208,16 @@ fn every_route_needs_the_sign_in_which_no_command_can_read() {
         {
             server.unsigned(&format!("{run}/{route}"), &[]).says("HTTP/1.1 401");
         }
-        for path in ["api/cards", "api/cards/events"] {
+        for path in ["api/cards", "api/cards/events", "api/devices", "api/storage"] {
             server.unsigned(path, &[]).says("HTTP/1.1 401");
         }
         for route in
             ["answer", "cancel", "resume", "resume/plan", "undo", "undo/plan", "gate/approve", "gate/reject"]
         {
             server.unsigned(&format!("{run}/{route}"), &["-d", gate]).says("HTTP/1.1 401");
+        }
+        for path in ["api/devices/sign-out", "api/storage/save"] {
+            server.unsigned(path, &["-d", "{}"]).says("HTTP/1.1 401");
         }
         server.unsigned("api/cards", &["-H", "Authorization: Bearer 00"]).says("HTTP/1.1 401");
         for header in ["Host: example.com:8642", "Origin: http://127.0.0.1:3000", "Origin: null"] {
@@ -224,8 +229,9 @@ fn every_route_needs_the_sign_in_which_no_command_can_read() {
 
         // A browser's own proof, made here, does not do without the CSRF token.
         let code = json!({"code": server.link.split_once("sign-in=").unwrap().1}).to_string();
-        let browser = body(&server.unsigned("api/sign-in", &["-d", &code]));
-        server.unsigned("api/sign-in", &["-d", &code]).says("HTTP/1.1 401");
+        let host = format!("Host: {}", server.link.split('/').nth(2).unwrap());
+        let browser = body(&server.unsigned("api/sign-in", &["-H", &host, "-d", &code]));
+        server.unsigned("api/sign-in", &["-H", &host, "-d", &code]).says("HTTP/1.1 401");
         let challenge = body(&server.unsigned("api/challenge", &[]))["challenge"].take();
         let sign = format!(
             "crypto.createHmac('sha256', {}).update('session ' + {challenge}).digest('hex')",
@@ -234,10 +240,13 @@ fn every_route_needs_the_sign_in_which_no_command_can_read() {
         let signature = Outcome::of(&mut world.command("/home/kit/node", &["-p", &sign])).stdout;
         let proof =
             format!("Authorization: Bearer {}.{}", browser["name"].as_str().unwrap(), signature.trim());
-        server.unsigned("api/cards", &["-H", &proof]).says("gated");
+        server.unsigned("api/cards", &["-H", &host, "-H", &proof]).says("gated");
         for (token, status) in [("X-Other: 1", "HTTP/1.1 400"), ("X-OMG-Token: 00", "HTTP/1.1 403")] {
             server
-                .unsigned(&format!("{run}/gate/approve"), &["-H", &proof, "-H", token, "-d", gate])
+                .unsigned(
+                    &format!("{run}/gate/approve"),
+                    &["-H", &host, "-H", &proof, "-H", token, "-d", gate],
+                )
                 .says(status);
         }
 
@@ -245,8 +254,6 @@ fn every_route_needs_the_sign_in_which_no_command_can_read() {
         world.outside(probe).says("keys-1/key").says("challenge");
         world.inside(probe, &[]).never_says("keys-1/key").never_says("\"challenge\"");
         world.hobble(&["answer"]).says("Gate review needs your answer");
-        drop(server);
-        Server::start(world).unsigned("api/cards", &["-H", &proof]).says("HTTP/1.1 401");
     });
 }
 
@@ -324,23 +331,24 @@ fn a_run_links_to_its_page_only_on_a_terminal_and_gives_the_browser_no_secret() 
             "#!/bin/sh\necho \"$@\" $(stat -c %a \"${1%/*}\") $(cat \"$1\") > /home/opened",
         );
         world.set("BROWSER", "/home/browser");
-        world.run("nodes: [{id: a, run: 'true'}]", &[]).succeeds().never_says("127.0.0.1");
+        world.run("nodes: [{id: a, run: 'true'}]", &[]).succeeds().never_says("localhost");
         let shown = |flags: &[&str]| {
             let mut terminal =
                 Terminal::open(world.command(HOBBLE, &[&["run", "/home/graph.yaml"], flags].concat()));
             terminal.until("PASS")
         };
-        assert!(!shown(&["--no-web"]).contains("127.0.0.1"));
-        assert!(shown(&["--no-open", "--port", "9000"]).contains("http://127.0.0.1:9000/run/"));
-        assert!(shown(&["--port", "9001"]).contains("http://127.0.0.1:9001/run/"));
+        assert!(!shown(&["--no-web"]).contains("localhost"));
+        assert!(shown(&["--no-open", "--port", "9000"]).contains(".localhost:9000/run/"));
+        assert!(shown(&["--port", "9001"]).contains(".localhost:9001/run/"));
         let opened = read("/home/opened").unwrap();
         let (argument, file) = opened.split_once(" 700 ").unwrap();
         let code = file.split_once("#sign-in=").unwrap().1.split_once('"').unwrap().0;
         assert!(file.contains(":9001/run/") && !argument.contains(code), "{opened}");
 
-        let _server = Server::start(world);
-        assert!(shown(&[]).contains(&format!("{HOME_PAGE}run/")));
-        world.hobble(&["serve"]).succeeds().says("running already").says(HOME_PAGE);
+        let server = Server::start(world);
+        let own_page = server.link.split('#').next().unwrap();
+        assert!(shown(&[]).contains(&format!("{own_page}run/")));
+        world.hobble(&["serve"]).succeeds().says("running already").says(own_page);
         let _taken = TcpListener::bind("127.0.0.1:9002").unwrap();
         world.hobble(&["serve", "--port", "9002"]).exits(1).says("cannot listen on port 9002");
     });

@@ -18,7 +18,7 @@ const STAYING: [(&str, &str); 4] = [
     ("hobble claude", "Claude Code"),
     ("hobble codex", "Open restricted"),
     ("hobble chat", "Esc interrupts"),
-    ("hobble serve", "http://127.0.0.1:8642/#sign-in="),
+    ("hobble serve", ".localhost:8642/#sign-in="),
 ];
 
 fn pages() -> Vec<(String, String)> {
@@ -30,7 +30,7 @@ fn pages() -> Vec<(String, String)> {
     names.into_iter().map(|name| (name.clone(), read(format!("{CHECKOUT}/{name}")).unwrap())).collect()
 }
 
-fn blocks<'a>(page: &'a str, languages: &[&str]) -> Vec<&'a str> {
+pub(crate) fn blocks<'a>(page: &'a str, languages: &[&str]) -> Vec<&'a str> {
     let fenced = page.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     fenced.filter(|(language, _)| languages.contains(language)).map(|(_, text)| text).collect()
 }

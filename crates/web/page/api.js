@@ -8,6 +8,11 @@ export class Refused extends Error {
   }
 }
 
+const UNREACHABLE = "hobble cannot be reached\nhint: start `hobble serve`";
+
+/** Whether the page is at the user's `dashboard_url`, and not at a server process's own origin. */
+export const isPublic = location.protocol === "https:";
+
 /** @type {Record<string, string>} */
 let proof = {};
 
@@ -15,10 +20,12 @@ let proof = {};
 export async function request(path, body) {
   const post = body && { method: "POST", body: JSON.stringify(body) };
   const response = await fetch(path, { headers: proof, ...post }).catch(() => {
-    throw new Refused(0, "hobble cannot be reached\nhint: start `hobble serve`");
+    throw new Refused(0, UNREACHABLE);
   });
-  if (!response.ok) throw new Refused(response.status, (await response.json()).error);
-  return response;
+  if (response.ok) return response;
+  // An answer that is not hobble's is a proxy's.
+  const { error } = await response.json().catch(() => ({}));
+  throw error ? new Refused(response.status, error) : new Refused(0, UNREACHABLE);
 }
 
 /** @param {string} path @param {object} [body] */
@@ -49,17 +56,20 @@ async function stored(use) {
   return result;
 }
 
-/** @param {string} code From a link. */
+/** Spends a link's code. False if this browser has a key already, which it keeps. @param {string} code */
 export async function signIn(code) {
+  await connect().catch(() => {});
   const { name, key } = await json("/api/sign-in", { code });
+  if (!key) return false;
   const method = { name: "HMAC", hash: "SHA-256" };
   const sealed = await crypto.subtle.importKey("raw", new TextEncoder().encode(key), method, false, ["sign"]);
   await stored((store) => store.put({ name, key: sealed }, "browser"));
+  await connect();
+  return true;
 }
 
 /** Needed again for each server process. @returns {Promise<{lasts: boolean}>} */
 export async function connect() {
-  proof = {};
   /** @type {[{name: string, key: CryptoKey} | undefined, {challenge: string}]} */
   const [browser, { challenge }] = await Promise.all([stored((store) => store.get("browser")), json("/api/challenge")]);
   if (browser) {

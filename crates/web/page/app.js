@@ -1,7 +1,7 @@
 // The frame around every view, and going from one to another.
 
-import { reason, signIn } from "./api.js";
 import { confirmDialog } from "./confirm.js";
+import { devicesPage, restartNote, signInPage, useLink } from "./devices.js";
 import { h, render } from "./dom.js";
 import { follow } from "./feed.js";
 import { keepingFocus } from "./focus.js";
@@ -11,17 +11,16 @@ import { afterDraw, startNavigation } from "./navigation.js";
 import { runPage } from "./run.js";
 import { runList } from "./runs.js";
 import { drawWith, redraw, runs, state } from "./state.js";
+import { saveStorage } from "./storage.js";
 import { undoDialog } from "./undo.js";
 import { prose } from "./words.js";
-
-let linkProblem = "";
 
 function draw() {
   const [all, id] = [runs(), location.pathname.split("/")[2]];
   const [count, card] = [waiting(all).length + all.filter(isStalled).length, all.find(({ run_id }) => run_id === id)];
   document.title = `${count ? `(${count}) ` : ""}${card ? `${card.name} · ` : ""}hobble`;
   const lost = state.lasts
-    ? "hobble cannot be reached, so this is out of date. The page goes on when `hobble serve` does."
+    ? "hobble cannot be reached, so this is out of date. Start `hobble serve` to go on."
     : "The run's process has ended, and its server with it. Start `hobble serve` to go on here.";
   const dismiss = () => {
     state.problem = "";
@@ -33,12 +32,12 @@ function draw() {
       "main",
       { key: location.pathname },
       state.link === "lost" && h("p.note.warn", { role: "status" }, prose(lost)),
+      state.link === "moved" && restartNote(),
       content(all, id, card),
     ),
     state.problem &&
       h("div.toast", { role: "alert" }, h("p", {}, prose(state.problem)), h("button", { onclick: dismiss }, "Dismiss")),
-    undoDialog(),
-    confirmDialog(),
+    state.link !== "signed-out" && [undoDialog(), confirmDialog()],
     h(
       "div.unseen",
       { "aria-live": "polite" },
@@ -49,10 +48,8 @@ function draw() {
 
 /** @param {Card[]} all @param {string | undefined} id @param {Card | undefined} card */
 function content(all, id, card) {
-  if (state.link === "signed-out") {
-    const how = "Run `hobble serve` in a terminal, and open the link that it prints.";
-    return h("section.empty", {}, h("h1", {}, "Sign in"), h("p", {}, prose(linkProblem || how)));
-  }
+  if (state.link === "signed-out") return signInPage();
+  if (location.pathname === "/devices") return devicesPage();
   if (card) return runPage(card);
   if (!state.isListed && (id || all.length === 0)) return state.link !== "lost" && h("p.quiet.loading", {}, "Loading…");
   if (!id) return location.pathname === "/runs" ? runList(all) : home(all);
@@ -80,6 +77,7 @@ function header(count) {
     state.link !== "signed-out" &&
       h("nav", { "aria-label": "Main" }, place("/", "Inbox", badge), place("/runs", "Runs")),
     h("span.gap"),
+    state.link === "live" && h("a", { href: "/devices" }, "Devices"),
     mayAsk && h("button.plain", { onclick: () => Notification.requestPermission().then(redraw) }, "Notify me"),
     h("button.plain", { onclick: switchTheme }, isDark() ? "Light" : "Dark"),
   );
@@ -104,14 +102,8 @@ addEventListener("hashchange", () => location.reload());
 drawWith(() => {
   keepingFocus(draw);
   afterDraw();
+  if (state.link === "live") saveStorage();
 });
 
-const code = new URLSearchParams(location.hash.slice(1)).get("sign-in");
-if (code) {
-  history.replaceState(null, "", location.pathname);
-  // A spent link is no problem in a browser that is signed in already.
-  await signIn(code).catch((error) => {
-    linkProblem = reason(error);
-  });
-}
+await useLink();
 follow();

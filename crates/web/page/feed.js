@@ -1,6 +1,6 @@
 // Keeps the cards current. A browser allows six connections to a server, so one tab reads the stream for all.
 
-import { connect, Refused, request } from "./api.js";
+import { connect, isPublic, Refused, request } from "./api.js";
 import { go } from "./navigation.js";
 import { announce, questionAddress, redraw, state } from "./state.js";
 import { gist } from "./words.js";
@@ -15,7 +15,7 @@ let heard = Promise.resolve();
 
 export function follow() {
   tabs.onmessage = (/** @type {MessageEvent<News | "hello">} */ { data }) => {
-    if (data !== "hello") heard = heard.then(() => hear(data));
+    if (data !== "hello") heard = heard.then(() => (isReader ? undefined : hear(data)));
     else if (isReader && state.link !== "live") wake();
     else if (isReader)
       tabs.postMessage({ link: "live", isFirst: true, isListed: state.isListed, cards: [...state.cards.values()] });
@@ -23,7 +23,9 @@ export function follow() {
   tabs.postMessage("hello");
   // A hidden tab's timers may run only once a minute.
   addEventListener("focus", () => state.link !== "live" && (isReader ? wake() : tabs.postMessage("hello")));
-  navigator.locks.request("hobble-feed", readForever);
+  // A phone freezes the tabs that it does not show, with their locks. Over HTTP/2, each can read for itself.
+  if (isPublic) readForever();
+  else navigator.locks.request("hobble-feed", readForever);
 }
 
 /** @param {News} news */
@@ -39,13 +41,17 @@ async function hear(news) {
 
 /** @param {unknown} error @returns {News} */
 function failure(error) {
-  return { link: error instanceof Refused && error.status === 401 ? "signed-out" : "lost" };
+  const status = error instanceof Refused && error.status;
+  return { link: status === 401 ? "signed-out" : status === 410 ? "moved" : "lost" };
 }
 
 async function readForever() {
   isReader = true;
   for (;;) {
-    const end = await readStream().then(() => failure(null), failure);
+    // A sign-out ends the stream, so the server is asked at once why it has ended.
+    const end = await readStream()
+      .then(connect)
+      .then(() => failure(null), failure);
     tell(end);
     // Signed out, there is nothing to try until another tab signs in and says hello.
     await new Promise((resolve) => {

@@ -4,7 +4,7 @@ import { json, reason } from "./api.js";
 import { h } from "./dom.js";
 
 export const state = {
-  /** @type {"connecting" | "live" | "lost" | "signed-out"} */
+  /** @type {"connecting" | "live" | "lost" | "moved" | "signed-out"} */
   link: "connecting",
   /** False for a run's own server, which cannot resume or undo. */
   lasts: true,

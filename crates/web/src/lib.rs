@@ -22,6 +22,7 @@ mod request;
 mod response;
 mod routes;
 mod server;
+mod storage;
 mod streams;
 mod undo;
 mod views;

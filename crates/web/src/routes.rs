@@ -19,7 +19,7 @@ use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::{json, with_type};
 use crate::server::{Host, State};
-use crate::{actions, assets, compatible, devices, inbox, streams, undo, views};
+use crate::{actions, assets, compatible, devices, inbox, storage, streams, undo, views};
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -49,6 +49,8 @@ pub(crate) fn router(state: Arc<State>) -> Router {
             "/api/devices/sign-out",
             signed_in(POST, |state, request| devices::sign_out(state, request).map(json)),
         )
+        .route("/api/storage", signed_in(GET, |state, _| storage::load(state).map(json)))
+        .route("/api/storage/save", signed_in(POST, |state, request| storage::save(state, request).map(json)))
         .route("/api/cards", cards)
         .route("/api/cards/events", signed_in(GET, streams::cards))
         .route("/api/inbox", signed_in(GET, |state, _| inbox::tasks(state).map(json)))

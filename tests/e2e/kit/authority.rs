@@ -28,6 +28,16 @@ pub(super) fn client() -> (String, String) {
     (certificate.pem(), key.serialize_pem())
 }
 
+/// Writes the certificate to trust, and a server's certificate and key, for a program that reads them from files.
+pub(crate) fn write_identity(name: &str, folder: &str) {
+    let (issued, key) = issue(&[name]);
+    for (file, text) in
+        [("authority.pem", certificate()), ("cert.pem", issued.pem()), ("key.pem", key.serialize_pem())]
+    {
+        super::write(format!("{folder}/{file}"), text);
+    }
+}
+
 pub(super) fn server(names: &[&str], demands_a_certificate: bool) -> Arc<ServerConfig> {
     #[expect(deprecated, reason = "a test's server needs no post-quantum keys, and ring builds fast")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());

@@ -22,7 +22,8 @@ async function violations(page) {
 
 async function main() {
   const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
-  const context = await browser.newContext({ viewport: { width: 1200, height: 800 } });
+  // Chromium cannot be given the tests' own certificate authority in a file.
+  const context = await browser.newContext({ viewport: { width: 1200, height: 800 }, ignoreHTTPSErrors: true });
   context.setDefaultTimeout(90_000);
   /** @type {Error[]} */
   const thrown = [];

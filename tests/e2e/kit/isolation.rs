@@ -73,6 +73,7 @@ fn set_up(user: u32) {
         ("tests", env::current_exe().unwrap()),
         ("clis", env::var_os("CLIS").unwrap().into()),
         ("checkout", checkout.to_owned()),
+        ("nginx", Path::new(env!("CARGO_TARGET_TMPDIR")).join("nginx")),
         ("rust", Path::new(env!("CARGO")).ancestors().nth(2).unwrap().to_owned()),
         ("uv", Path::new(env!("CARGO_TARGET_TMPDIR")).join("uv")),
         ("screenshots", Path::new(env!("CARGO_TARGET_TMPDIR")).join("screenshots")),

@@ -16,6 +16,7 @@ mod terminal;
 mod vendor;
 mod world;
 
+pub(crate) use authority::write_identity;
 pub(crate) use browser::Browser;
 pub(crate) use compare::compare;
 pub(crate) use isolation::{as_every_user, as_normal_user, shared};

@@ -1,4 +1,5 @@
 //! The dashboard's views, each through a whole flow in Chromium.
 
 mod home;
+mod phone;
 mod run;
