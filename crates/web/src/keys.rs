@@ -47,8 +47,14 @@ impl Keys {
         Ok(is_signed(&self.key()?, "script", token))
     }
 
+    /// The folder is moved first, so that all ends in one step, and a request meanwhile writes nothing into it.
     pub fn revoke_all(&self) -> Result<(), WebError> {
-        self.at(|| create_private_dir(&self.folder).and_then(|()| fs::remove_dir_all(&self.folder)))
+        self.at(|| {
+            create_private_dir(&self.folder)?;
+            let ended = self.folder.with_extension(random_name()?);
+            fs::rename(&self.folder, &ended)?;
+            fs::remove_dir_all(ended)
+        })
     }
 
     pub(crate) fn new_code(&self, origin: &str) -> Result<String, WebError> {
