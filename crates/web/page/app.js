@@ -75,9 +75,14 @@ function header(count) {
     {},
     h("a.brand", { href: "/" }, h("img", { src: "/assets/icon.svg", alt: "" }), h("span", {}, "hobble")),
     state.link !== "signed-out" &&
-      h("nav", { "aria-label": "Main" }, place("/", "Inbox", badge), place("/runs", "Runs")),
+      h(
+        "nav",
+        { "aria-label": "Main" },
+        place("/", "Inbox", badge),
+        place("/runs", "Runs"),
+        place("/devices", "Devices"),
+      ),
     h("span.gap"),
-    state.link === "live" && h("a", { href: "/devices" }, "Devices"),
     mayAsk && h("button.plain", { onclick: () => Notification.requestPermission().then(redraw) }, "Notify me"),
     h("button.plain", { onclick: switchTheme }, isDark() ? "Light" : "Dark"),
   );

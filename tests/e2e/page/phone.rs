@@ -107,7 +107,7 @@ fn a_phone_answers_claude_from_a_notification_and_stays_signed_in_until_it_is_si
         let server = Server::start(world);
         write("/home/graph.yaml", "nodes: [{id: work, prompt: go}]");
         let mut run = world.command(HOBBLE, &["run", "/home/graph.yaml", "--questions", "ask"]);
-        let mut run = run.stderr(Stdio::null()).spawn().unwrap();
+        let mut run = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let link = told();
         assert!(link.starts_with(&format!("{PUBLIC}/run/")) && link.ends_with("/?question=1"), "{link}");
 
@@ -118,7 +118,8 @@ fn a_phone_answers_claude_from_a_notification_and_stays_signed_in_until_it_is_si
             .screenshot("sign-in")
             .step(json!([null, "newTab"]));
         phone.step(json!([null, "setViewportSize", {"width": 390, "height": 844}]));
-        phone.go(&scan(world)).sees(".question", "echo x > .envrc").accessible();
+        phone.go(&scan(world)).sees(".question", "echo x > .envrc").screenshot("phone-question");
+        assert_eq!(phone.evaluate("document.documentElement.scrollWidth"), 390);
         assert_eq!(phone.evaluate("location.href"), link);
         phone.press("Yes, once").sees(".heading", "passed");
         assert!(run.wait().unwrap().success() && read(".envrc").is_some());
@@ -284,13 +285,14 @@ fn the_manuals_push_example_sends_the_message_and_the_link() {
         world.set("CURL_CA_BUNDLE", "/home/authority.pem");
         write("../.config/hobble/ntfy", "Authorization: Bearer made-up\n");
         world.configure(&(example("dashboard_url") + &example("notify")));
-        let run = world.run(GATED, &["--json"]).exits(2).json()["run"].as_str().unwrap().to_owned();
+        let graph = "nodes: [{id: review, type: gate, description: '@/etc/hosts $(id)'}]";
+        let run = world.run(graph, &["--json"]).exits(2).json()["run"].as_str().unwrap().to_owned();
         let mut pushes =
             std::iter::repeat_with(|| pushed.recv_timeout(std::time::Duration::from_mins(2)).unwrap());
         let (head, message) = pushes.find(|(head, _)| head.contains("Title: gate")).unwrap();
         for line in ["POST /hobble ", "Bearer made-up", &format!("Click: {PUBLIC}/run/{run}/?question=1")] {
             assert!(head.contains(line), "{head}");
         }
-        assert!(message.contains("review"), "{message}");
+        assert_eq!(message, "@/etc/hosts $(id)");
     });
 }
