@@ -83,7 +83,7 @@ function header(count) {
         place("/devices", "Devices"),
       ),
     h("span.gap"),
-    mayAsk && h("button.plain", { onclick: () => Notification.requestPermission().then(redraw) }, "Notify me"),
+    mayAsk && h("button.plain.notify", { onclick: () => Notification.requestPermission().then(redraw) }, "Notify me"),
     h("button.plain", { onclick: switchTheme }, isDark() ? "Light" : "Dark"),
   );
 }
