@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { layout } from "./layout.js";
-import { clock, counted, dollars, mark, nodeTime, spaced, stateOf } from "./words.js";
+import { counted, dollars, mark, nodeTime, spaced, stateOf } from "./words.js";
 
 /** A name is set in a fixed-width font, and wraps after this many characters. */
 const LINE_CHARS = 24;
@@ -38,13 +38,13 @@ export function graph(nodes, link) {
 
 /** @param {NodeRow} node */
 function caption(node) {
-  const { status, instances, is_gate, spans, calls, cost_usd, basis, wait } = node;
+  const { status, instances, is_gate, spans, calls, cost_usd, basis } = node;
   if (instances.length > 0)
     return `${instances.filter((one) => one.status === "passed").length} of ${instances.length} passed`;
   if (is_gate) return `gate · ${basis ?? spaced(status)}`;
   const attempt = spans.length > 1 && `try ${spans.length}`;
   if (status === "running") return [attempt, nodeTime(node), counted(calls, "call")].filter(Boolean).join(" · ");
-  if (status !== "passed" && status !== "failed") return [stateOf(node), wait?.until && [" · ", clock(wait.until)]];
+  if (status !== "passed" && status !== "failed") return stateOf(node);
   return (
     [attempt, basis === "verified" && basis, nodeTime(node), dollars(cost_usd)].filter(Boolean).join(" · ") || status
   );

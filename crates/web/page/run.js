@@ -198,7 +198,7 @@ function body(card, run, view) {
   });
   const picture = view === "graph" ? graph(run.nodes, link) : timeline(card, all, link);
   const panel = chosen && nodePanel(card, run, chosen, link);
-  const opensOnError = NARROW.matches && !parameter("node") && card.status === "failed";
+  const opensOnError = NARROW.matches && !parameter("node") && !parameter("view") && card.status === "failed";
   return h("div.split", {}, opensOnError ? [panel, picture] : [picture, panel]);
 }
 
