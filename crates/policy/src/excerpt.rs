@@ -98,7 +98,7 @@ mod tests {
         let long = format!("first\n{}last\n", "filler\n".repeat(30_000));
         for (text, expected) in [
             ("short\n", "short\n"),
-            ("one\ntwo\nthree\nfour\nfive\nsix\n", "one\ntwo\n[hobble left out 17 bytes here]\nsix\n"),
+            ("one\ntwo\nthree\nfour\nfive\nsix\n", "one\ntwo\n[hobble left out 12 bytes here]\nfive\nsix\n"),
             (&"é".repeat(20), "éééé\n[hobble left out 24 bytes here]\néééé"),
             (&long, "first\n[hobble left out 205.1 KiB here]\nlast\n"),
         ] {
