@@ -12,7 +12,7 @@ use crate::output::{Colour, at_most, counted, excerpt};
 use crate::report;
 
 pub(crate) fn as_json(machine: &Machine, run: &Run, question: &Question) -> Result<Value> {
-    let changes = question.changes(&machine.places, &machine.secret_values())?.into_iter().map(|ShownChange { change, patch, is_cut }| {
+    let changes = run.patches_at(&machine.places, &machine.secret_values(), question)?.into_iter().map(|ShownChange { change, patch, is_cut }| {
         json!({"workspace": change.workspace, "files": report::changes_as_json(&change.changes), "patch": patch, "patch_is_cut": is_cut})
     });
     Ok(report::joined([
@@ -64,7 +64,7 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
             lines.extend(quoted(text));
             let checks = checks.iter().filter_map(|id| run.nodes.named(id)).map(check);
             lines.extend(at_most(most, checks.collect(), more));
-            let changes = question.changes(&machine.places, &machine.secret_values())?;
+            let changes = run.patches_at(&machine.places, &machine.secret_values(), question)?;
             lines.extend(changes.is_empty().then(|| "  No file changed.".to_owned()));
             for ShownChange { change, patch, is_cut } in changes {
                 lines.extend(report::describe(run, &change).iter().map(|line| format!("  {line}")));

@@ -19,7 +19,7 @@ const IDLE: Duration = Duration::from_secs(10);
 /// Notes when each selector first matches, in milliseconds since the page was asked for.
 const STOPWATCH: &str = "globalThis.seen = {}; new MutationObserver(() => {
     seen.changes++;
-    for (const part of ['.run', '.lane', '.box']) if (document.querySelector(part)) seen[part] ??= performance.now();
+    for (const part of ['.run', '.lane', '.box', '.diff-lines']) if (document.querySelector(part)) seen[part] ??= performance.now();
     const time = document.querySelector('.question time');
     if (time) seen[time.dateTime] ??= Date.now() - Date.parse(time.dateTime);
 }).observe(document, {childList: true, subtree: true, attributes: true, characterData: true})";
@@ -86,6 +86,34 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let (list, picture) =
         (browser.load(page, ".lane")?, browser.load(&format!("{page}?view=graph"), ".box")?);
     println!("1,000 nodes: listed after {list:.0} ms, drawn after {picture:.0} ms");
+    Ok(server.child.kill()?)
+}
+
+/// A run that changes 1,000 files of 60 lines, and moves a tenth of them.
+pub(crate) fn measure_diff(bench: &Bench) -> Result<()> {
+    for file in 0..1000 {
+        let lines =
+            (0..60).map(|line| format!("export const value{line} = compute({file}, \"line {line}\");\n"));
+        bench.write(format!("src/{}/{file}.js", file / 100), String::from_iter(lines))?;
+    }
+    bench.time(&["sh", "-c", "git add -A && git commit -qm start"])?;
+    let mut browser = Talker::start(bench, &["env", &format!("NODE_PATH={MODULES}"), "node", DRIVER])?;
+    browser.step(json!([null, "addInitScript", STOPWATCH]))?;
+    let mut server = Talker::start(bench, &[HOBBLE, "serve", "--json"])?;
+    let said = server.line()?;
+    let link = said.get("url").and_then(Value::as_str).context("serve said too little")?;
+    browser.step(json!([null, "goto", link]))?;
+    let home = link.split('#').next().unwrap_or_default();
+    for (source, place) in [("commits", "worktree: work, "), ("restore points", "")] {
+        let work = "sed -i 30s/compute/derive/ src/*/*.js && mv src/0 src/moved";
+        bench.write("../graph.yaml", format!("nodes: [{{id: a, {place}run: '{work}'}}]"))?;
+        let report: Value = serde_json::from_slice(&bench.command(&RUN).arg("--json").output()?.stdout)?;
+        let run = report.get("run").and_then(Value::as_str).context("the run has no id")?;
+        let page = format!("{home}run/{run}/?view=changes");
+        let times = (0..5).map(|_| browser.load(&page, ".diff-lines")).collect::<Result<Vec<_>>>()?;
+        browser.step(json!([".diff-bar:has-text('1,000 files')", "waitFor"]))?;
+        println!("1,000 files from {source}: listed, with the first lines, after {times:.0?} ms");
+    }
     Ok(server.child.kill()?)
 }
 

@@ -24,6 +24,7 @@ const PARTS: &[(&str, Part)] = &[
     ("large-store", store::measure_large),
     ("checkouts", checkouts::measure),
     ("dashboard", dashboard::measure),
+    ("diff", dashboard::measure_diff),
     ("graphs", graphs::measure),
     ("agents", graphs::measure_agents),
     ("chat", chat::measure),

@@ -400,8 +400,11 @@ fn the_page_names_the_same_files_as_show_and_diff_after_a_kill() {
         assert_eq!(files[0]["path"], "made");
         assert_eq!(world.hobble(&["show", "--json"]).json()["changes"][0]["files"], files);
         let server = Server::start(world);
+        let paths =
+            |files: &Value| Vec::from_iter(files.as_array().unwrap().iter().map(|it| it["path"].clone()));
         for route in ["diff", "diff?node=work"] {
-            assert_eq!(body(&server.signed(&format!("{}/{route}", server.newest()), &[]))[0]["files"], files);
+            let listed = body(&server.signed(&format!("{}/{route}", server.newest()), &[]));
+            assert_eq!(paths(&listed[0]["files"]), paths(&files));
         }
     });
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hobble_broker::{Machine, OwnGit, User};
+use hobble_broker::{Broker, Machine, OwnGit, User};
 use hobble_history::{Diff, HistoryError, Part, Run, Status, Target, Timeline};
 use hobble_journal::{Remains, Worktree};
 use hobble_policy::printable_line;
@@ -17,6 +17,8 @@ use crate::look::look_at;
 use crate::submodules::{GITLINK, Repository};
 use crate::worktrees::checkout_of;
 use crate::{CheckoutError, Result, Task};
+
+pub(crate) const SO_FAR: &str = "this is its work so far, with the files that git ignores";
 
 /// All that a run with worktrees changed.
 pub struct RunDiff<'a> {
@@ -58,7 +60,7 @@ pub fn diff_with_worktrees<'a>(
     wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
     let worktrees = match &target.part {
         Some(part) => from_points(machine, run, &wanted, Some(part), only)?,
-        None => wholes(machine, user, run, &wanted, only, names.is_empty())?,
+        None => wholes(machine, user, run, &wanted, names.is_empty(), with_patch(only))?,
     };
     let in_checkout = match timeline.diff_of_run(run, target, only) {
         Err(HistoryError::NoSuchPart { .. }) if !worktrees.is_empty() => None,
@@ -79,11 +81,7 @@ pub fn diff_of_task<'a>(
     names: &[String],
 ) -> Result<RunDiff<'a>> {
     let run = &*task.run;
-    if let Some(unknown) = names.iter().find(|name| !run.worktrees.contains_key(*name)) {
-        return Err(CheckoutError::Unknown(printable_line(unknown)));
-    }
-    let names = if names.is_empty() { &task.chosen } else { names };
-    let mut wanted = Vec::from_iter(names.iter().filter_map(|name| run.worktrees.get(name)));
+    let mut wanted = worktrees_of(task, names)?;
     wanted.retain(|one| *only == Paths::all() || one.repository == timeline.workspace.root());
     if let Some(part) = part {
         let worktrees = from_points(machine, run, &wanted, Some(part), only)?;
@@ -92,56 +90,79 @@ pub fn diff_of_task<'a>(
         }
         return Ok(RunDiff { run, in_checkout: None, worktrees });
     }
-    let is_uncollected = |one: &&Worktree| {
-        matches!(run.status, Status::Running | Status::Abandoned) && checkout_of(one).is_some()
-    };
-    let (unfinished, collected): (Vec<_>, Vec<_>) = wanted.into_iter().partition(is_uncollected);
-    // The work of the worktrees that it started from is merged with it.
-    let whole =
-        |one: &Worktree| Worktree { base: one.origin.as_ref().unwrap_or(&one.base).clone(), ..one.clone() };
-    let collected = Vec::from_iter(collected.into_iter().filter(|one| one.reference.is_some()).map(whole));
-    let mut worktrees = wholes(machine, user, run, &Vec::from_iter(&collected), only, false)?;
+    let (unfinished, collected): (Vec<_>, Vec<_>) =
+        wanted.into_iter().partition(|one| is_uncollected(run, one));
+    let collected = from_origins(collected);
+    let mut worktrees = wholes(machine, user, run, &Vec::from_iter(&collected), false, with_patch(only))?;
     for mut diff in from_points(machine, run, &unfinished, None, only)? {
-        diff.note = Some("this is its work so far, with the files that git ignores".to_owned());
+        diff.note = Some(SO_FAR.to_owned());
         worktrees.push(diff);
     }
     Ok(RunDiff { run, in_checkout: None, worktrees })
 }
 
-/// The whole work of each worktree. With `merges_once`, a worktree is left out if the patch of another holds
-/// all its work.
-fn wholes(
+/// The worktrees of these names, or else the task's chosen ones.
+pub(crate) fn worktrees_of<'a>(task: &'a Task, names: &[String]) -> Result<Vec<&'a Worktree>> {
+    if let Some(unknown) = names.iter().find(|name| !task.run.worktrees.contains_key(*name)) {
+        return Err(CheckoutError::Unknown(printable_line(unknown)));
+    }
+    let names = if names.is_empty() { &task.chosen } else { names };
+    Ok(names.iter().filter_map(|name| task.run.worktrees.get(name)).collect())
+}
+
+pub(crate) fn is_uncollected(run: &Run, worktree: &Worktree) -> bool {
+    matches!(run.status, Status::Running | Status::Abandoned) && checkout_of(worktree).is_some()
+}
+
+/// Those that have work, each with that of the worktrees that it started from, which is merged with it.
+pub(crate) fn from_origins(worktrees: Vec<&Worktree>) -> Vec<Worktree> {
+    let whole =
+        |one: &Worktree| Worktree { base: one.origin.as_ref().unwrap_or(&one.base).clone(), ..one.clone() };
+    worktrees.into_iter().filter(|one| one.reference.is_some()).map(whole).collect()
+}
+
+fn with_patch(only: &Paths) -> impl Fn(&Broker, Repository, WorktreeDiff) -> Result<WorktreeDiff> {
+    move |broker, repository, mut diff| {
+        let (from, to) = (diff.from.clone(), diff.to.clone());
+        fill_in(repository, [&from, &to], only, &mut diff)?;
+        diff.patch = broker.masker().mask_bytes(&diff.patch);
+        Ok(diff)
+    }
+}
+
+/// What `read` makes of the whole work of each worktree, with one sandbox for each repository. With `merges_once`, a
+/// worktree is left out if another holds all its work.
+pub(crate) fn wholes<T>(
     machine: &Machine,
     user: &dyn User,
     run: &Run,
     worktrees: &[&Worktree],
-    only: &Paths,
     merges_once: bool,
-) -> Result<Vec<WorktreeDiff>> {
+    read: impl Fn(&Broker, Repository, WorktreeDiff) -> Result<T>,
+) -> Result<Vec<T>> {
     let mut all = Vec::new();
     for root in BTreeSet::from_iter(worktrees.iter().map(|worktree| &worktree.repository)) {
         look_at(machine, user, root, |broker, git, repository| {
             let branches = Branches::read(git, run)?;
-            let mut diffs = Vec::new();
+            let (mut diffs, mut shown) = (Vec::new(), Vec::new());
             for worktree in worktrees.iter().filter(|worktree| worktree.repository == *root) {
                 diffs.push(range(git, run, worktree, &branches.tips(worktree))?);
             }
-            while let Some(mut diff) = diffs.pop() {
-                if merges_once && (is_shown_by(git, &diff, &diffs)? || is_shown_by(git, &diff, &all)?) {
-                    continue;
+            while let Some(diff) = diffs.pop() {
+                if !merges_once || !is_shown_by(git, &diff, &diffs)? && !is_shown_by(git, &diff, &shown)? {
+                    shown.push(diff);
                 }
-                let (from, to) = (diff.from.clone(), diff.to.clone());
-                fill_in(Repository::top(git, repository), [&from, &to], only, &mut diff)?;
-                let mut mask = broker.masker().stream();
-                diff.patch = [mask.push(&diff.patch), mask.flush()].concat();
-                all.push(diff);
+            }
+            for diff in shown {
+                let place = run.commits.iter().position(|commit| commit.worktree == diff.name);
+                all.push((place, read(broker, Repository::top(git, repository), diff)?));
             }
             Ok(())
         })?;
     }
     // A patch applies only after that of the worktree which it started from.
-    all.sort_by_cached_key(|diff| run.commits.iter().position(|commit| commit.worktree == diff.name));
-    Ok(all)
+    all.sort_by_key(|(place, _)| *place);
+    Ok(all.into_iter().map(|(_, diff)| diff).collect())
 }
 
 /// The two commits to compare, with no files yet.
@@ -227,6 +248,8 @@ fn fill_in(repository: Repository, commits: [&str; 2], only: &Paths, diff: &mut 
         [format!("--src-prefix=a/{}", folder.display()), format!("--dst-prefix=b/{}", folder.display())];
     let mut args = compare;
     args.extend(prefixes.iter().map(String::as_str));
+    // Git gives a rename's names with no prefix, so a patch of one in a submodule would not apply.
+    args.extend(repository.at.as_os_str().is_empty().then_some("-M"));
     args.extend(["-p", "--no-ext-diff", "--no-textconv", "--submodule=diff", "--"]);
     args.extend(asked_for.iter().map(String::as_str));
     diff.patch.extend(repository.call(&args).output()?.checked()?.bytes()?);

@@ -12,7 +12,6 @@ use jiff::Timestamp;
 
 use crate::attribution::CallRef;
 use crate::diff::masker;
-use crate::git_patch::without_git_logins;
 use crate::timeline::unless_pruned;
 use crate::{Fate, HistoryError, Part, Result, Run, Target, Timeline};
 
@@ -30,7 +29,7 @@ pub struct RunChange {
     pub together_with: Vec<String>,
     /// Those of its files that may be the user's own change, and `.git` if a ref or the index may.
     pub disputed: Vec<PathBuf>,
-    ends: Option<(PointId, PointId)>,
+    pub(crate) ends: Option<(PointId, PointId)>,
 }
 
 /// A change with its patch.
@@ -150,21 +149,10 @@ impl Run {
         Ok(Workspace::recorded(root).view(path, &private, secrets)?)
     }
 
-    /// What it, or `part` of it, changed in each of its folders.
-    pub fn diff(&self, places: &Places, secrets: &[String], part: Option<&Part>) -> Result<Vec<ShownChange>> {
-        let mut all = Vec::new();
-        for root in self.existing_folders() {
-            if let Some(change) = RunChange::of(self, part, root, Timeline::around(places, self, root))? {
-                all.push(change.with_patch(places, secrets)?);
-            }
-        }
-        Ok(all)
-    }
-
     /// Its steps that changed something, folder by folder and oldest first.
     pub fn steps(&self, places: &Places) -> Result<Vec<RunStep>> {
         let mut all = Vec::new();
-        for root in self.existing_folders() {
+        for root in self.places_of_work() {
             let Some(timeline) = Timeline::around(places, self, root)? else { continue };
             let index = timeline.index_of(self)?;
             for step in &timeline.attribution.steps {
@@ -189,14 +177,16 @@ impl Run {
         Ok(all)
     }
 
-    fn existing_folders(&self) -> BTreeSet<&PathBuf> {
-        self.folders().filter(|root| root.is_dir()).collect()
+    /// Its workspaces that still exist, and all its checkouts, whose restore points outlast them.
+    pub fn places_of_work(&self) -> BTreeSet<&PathBuf> {
+        let checkouts = self.commits.iter().filter_map(|commit| commit.folder.as_ref());
+        self.workspaces.iter().filter(|root| root.is_dir()).chain(checkouts).collect()
     }
 }
 
 impl RunChange {
     /// `None` if it is known that nothing changed.
-    fn of(
+    pub(crate) fn of(
         run: &Run,
         part: Option<&Part>,
         root: &Path,
@@ -244,7 +234,7 @@ impl RunChange {
         })
     }
 
-    fn unknown(root: &Path, why: impl ToString) -> Self {
+    pub fn unknown(root: &Path, why: impl ToString) -> Self {
         Self { workspace: root.to_owned(), why_unknown: Some(why.to_string()), ..Self::default() }
     }
 
@@ -252,12 +242,12 @@ impl RunChange {
         let (mut patch, mut is_cut, mut masked) = (Vec::new(), false, Masked::default());
         if let Some((from, to)) = self.ends {
             let store = Store::open(places, &Workspace::recorded(&self.workspace))?;
-            for file in &self.changes.files {
+            for next in store.patches(from, to, &self.changes.files)? {
                 is_cut = patch.len() >= MAX_PATCH_BYTES;
                 if is_cut {
                     break;
                 }
-                patch.extend(without_git_logins(&file.path, store.patch(from, to, file)?));
+                patch.extend(next?);
             }
             masked = masker(&store, secrets)?.mask(&String::from_utf8_lossy(&patch));
         }

@@ -10,7 +10,6 @@ use hobble_policy::Masker;
 use hobble_workspace::{Changes, Paths, PointId, Store, StoreError, Workspace};
 
 use crate::attribution::Step;
-use crate::git_patch::without_git_logins;
 use crate::timeline::Found;
 use crate::{Author, Fate, Part, Result, Run, Target, Timeline};
 
@@ -157,9 +156,7 @@ impl Diff<'_> {
         let store = &self.timeline.store;
         let masker = masker(store, secrets)?;
         let remarks = self.changes.folders.iter().map(|folder| Ok(folder.remark().into_bytes()));
-        let patches = self.changes.files.iter().map(|change| {
-            store.patch(self.from, self.to, change).map(|patch| without_git_logins(&change.path, patch))
-        });
+        let patches = store.patches(self.from, self.to, &self.changes.files)?;
         Ok(remarks.chain(patches).map(move |patch| {
             let mut mask = masker.stream();
             Ok([mask.push(&patch?), mask.flush()].concat())

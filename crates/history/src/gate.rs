@@ -12,7 +12,7 @@ use hobble_journal::{Asked, Shown};
 use hobble_policy::Places;
 use hobble_workspace::{Store, Workspace};
 
-use crate::{Question, Result, RunChange, ShownChange};
+use crate::{Question, Result, RunChange};
 
 const MAX_NAMED_FILES: usize = 5;
 /// In a private checkout it names the project's objects, and so changes when the project moves.
@@ -20,14 +20,12 @@ const ALTERNATES: &str = ".git/objects/info/alternates";
 
 impl Question {
     /// What a gate shows, for each workspace in which something differs.
-    pub fn changes(&self, places: &Places, secrets: &[String]) -> Result<Vec<ShownChange>> {
+    pub(crate) fn differences(&self, places: &Places) -> Result<Vec<RunChange>> {
         let mut all = Vec::new();
         for Shown { workspace, from, to } in self.shown().iter().filter(|shown| shown.from != shown.to) {
             let (Ok(from), Ok(to)) = (from.parse(), to.parse()) else { continue };
             let store = Store::open(places, &Workspace::recorded(workspace))?;
-            if let Some(change) = RunChange::between(&store, workspace, from, to)? {
-                all.push(change.with_patch(places, secrets)?);
-            }
+            all.extend(RunChange::between(&store, workspace, from, to)?);
         }
         Ok(all)
     }

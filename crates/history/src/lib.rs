@@ -7,6 +7,7 @@
 //! | Which runs are there? | `catalog` |
 //! | Who changed this file? | `attribution` |
 //! | What changed? | `diff`, which `changes` sums up for one run |
+//! | What is there to review? | `review` |
 //! | What would an undo do? | `undo` |
 //! | Which runs have been undone? | `undone` |
 //!
@@ -23,12 +24,12 @@ mod diff;
 mod error;
 mod file_role;
 mod gate;
-mod git_patch;
 mod history;
 mod listing;
 mod needed;
 mod overview;
 mod retention;
+mod review;
 mod run;
 mod since;
 mod taken_back;
@@ -56,6 +57,7 @@ pub use listing::Listed;
 pub use needed::needed_in;
 pub use overview::Overview;
 pub use retention::retention;
+pub use review::Review;
 pub use run::{
     ASSESSOR, Attempt, Call, CallResult, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice,
     Point, Pushed, Question, Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,

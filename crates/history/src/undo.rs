@@ -14,8 +14,8 @@ use crate::diff::paths_of;
 use crate::since::Stretch;
 use crate::timeline::{Found, unless_pruned};
 use crate::{
-    Author, Call, Doubt, Fate, HistoryError, Part, Result, Run, RunChange, ShownChange, Status, Subject,
-    Target, Timeline,
+    Author, Call, Doubt, Fate, HistoryError, Part, Result, Review, Run, RunChange, Status, Subject, Target,
+    Timeline,
 };
 
 /// An undo that has been worked out, to be shown before it is applied.
@@ -314,10 +314,10 @@ impl Undo<'_> {
     }
 
     /// What applying it would do to the files.
-    pub fn effect(&self, places: &Places, secrets: &[String]) -> Result<Option<ShownChange>> {
+    pub fn effect(&self, places: &Places, secrets: &[String]) -> Result<Option<Review>> {
         let (from, to) = self.plan.ends();
         let change = RunChange::between(self.store(), self.workspace().root(), from, to)?;
-        change.map(|change| change.with_patch(places, secrets)).transpose()
+        change.map(|change| Review::of_points(change, places, secrets)).transpose()
     }
 
     pub fn workspace(&self) -> &Workspace {

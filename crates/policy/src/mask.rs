@@ -87,6 +87,31 @@ impl Masker {
         MaskStream { held: bytes.to_vec(), ..self.stream() }.flush()
     }
 
+    /// Each line with its end. A secret of several lines is masked in each, so that all lines keep their numbers.
+    pub fn mask_lines(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        let mut is_secret = vec![false; bytes.len()];
+        for secret in self.secrets(bytes) {
+            is_secret.get_mut(secret).unwrap_or_default().fill(true);
+        }
+        let (mut lines, mut rest) = (Vec::new(), is_secret.as_slice());
+        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let (own, later) = rest.split_at(line.len());
+            rest = later;
+            let (mut masked, mut is_in_mask) = (Vec::with_capacity(line.len()), false);
+            for (byte, is_secret) in line.iter().zip(own) {
+                let is_hidden = *is_secret && !matches!(byte, b'\r' | b'\n');
+                if !is_hidden {
+                    masked.push(*byte);
+                } else if !is_in_mask {
+                    masked.extend_from_slice(MASK);
+                }
+                is_in_mask = is_hidden;
+            }
+            lines.push(masked);
+        }
+        lines
+    }
+
     pub fn stream(&self) -> MaskStream<'_> {
         MaskStream { masker: self, held: Vec::new(), passed: 0, ends_in_mask: false }
     }

@@ -31,7 +31,7 @@ type CallQuestion = Asked & {
 type AgentQuestion = Asked & { kind: "agent"; text: string; options: string[] };
 type Question = CallQuestion | AgentQuestion | (Asked & { kind: "gate"; text: string });
 type Check = Pick<NodeRow, "id" | "status" | "basis" | "runtime"> & { command: string | null };
-type QuestionDetail = { checks: Check[]; may_spread: boolean; changes: Change[] };
+type QuestionDetail = { checks: Check[]; may_spread: boolean };
 
 type Card = {
   run_id: string;
@@ -132,15 +132,6 @@ type Calls = { earlier: number; counts: Record<string, number>; calls: [Call, Ca
 
 /** A dependency or build folder is one of these, with a `summary` of what changed in it. */
 type ChangedFile = { path: string; change: "added" | "modified" | "deleted"; role: string | null; summary?: string };
-type Change = {
-  workspace: string;
-  files: ChangedFile[];
-  git: string[];
-  disputed: string[];
-  pruned: boolean;
-  patch: string;
-  patch_is_cut: boolean;
-};
 type Step = {
   workspace: string;
   time: string;

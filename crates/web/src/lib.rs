@@ -13,6 +13,7 @@ mod cards;
 mod compatible;
 mod connection;
 mod devices;
+mod diff;
 mod error;
 mod inbox;
 mod keys;

@@ -19,7 +19,7 @@ use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::{json, with_type};
 use crate::server::{Host, State};
-use crate::{actions, assets, compatible, devices, inbox, storage, streams, undo, views};
+use crate::{actions, assets, compatible, devices, diff, inbox, storage, streams, undo, views};
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -73,8 +73,9 @@ fn run_routes() -> Router<Arc<State>> {
         .route("/run", view(|_, run, _| Ok(views::run(run))))
         .route("/node", view(|machine, run, request| views::node(machine, run, &request.required("node")?)))
         .route("/calls", view(|_, run, request| Ok(views::calls(run, request))))
-        .route("/question", view(views::question))
-        .route("/diff", view(views::diff))
+        .route("/question", view(|_, run, request| views::question(run, request)))
+        .route("/diff", of_run(GET, |state, run, request| diff::files(state, run, request).map(json)))
+        .route("/diff/lines", signed_in(GET, |state, request| state.diffs.lines(request).map(json)))
         .route("/steps", view(|machine, run, _| views::steps(machine, run)))
         .route("/file", view(views::file))
         .route("/undo/plan", of_run(POST, |state, run, request| undo::plan(state, run, request).map(json)))

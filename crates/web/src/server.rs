@@ -13,6 +13,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::access::Access;
 use crate::cards::Cards;
+use crate::diff::Diffs;
 use crate::error::HttpError;
 use crate::inbox::Inbox;
 use crate::listeners::Listeners;
@@ -42,6 +43,7 @@ pub(crate) struct State {
     pub(crate) access: Access,
     pub(crate) cards: Cards,
     pub(crate) inbox: Inbox,
+    pub(crate) diffs: Diffs,
     /// The run whose routes are also at the root.
     pub(crate) main_run: Option<RunId>,
     pub(crate) host: Host,
@@ -89,6 +91,7 @@ impl Dashboard {
             access: Access::new(places, listeners.served.clone()).map_err(failed)?,
             cards: Cards::new(places),
             inbox: Inbox::default(),
+            diffs: Diffs::default(),
             main_run: run.cloned(),
             host,
             stop: Stop::default(),

@@ -14,7 +14,6 @@ use crate::access::Admitted;
 use crate::actions::Page;
 use crate::error::HttpError;
 use crate::server::State;
-use crate::views;
 
 /// What to undo: the run's whole change in a workspace, unless `point`, `node` or `step` is given.
 #[derive(Deserialize)]
@@ -42,7 +41,7 @@ pub(crate) fn plan(state: &State, run: &Run, request: &Admitted) -> Result<Value
             json!({"path": was.path.to_string_lossy(), "why": was.why(), "perhaps_at": perhaps_at})
         });
         Ok(json!({
-            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": views::shown(undo.effect(&machine.places, &machine.secret_values())?.as_slice()),
+            "seal": seal(undo), "is_empty": plan.is_empty(), "changes": state.diffs.list(undo.effect(&machine.places, &machine.secret_values())?),
             "merged": texts(plan.merged()), "kept_refs": plan.kept_refs(),
             "yours": yours, "kept": texts(if is_to_a_point(undo) { &[] } else { &undo.kept }),
             "runs": Value::from_iter(undo.runs_since().iter().filter(|run| !matches!(run.purpose, Purpose::Undo { .. })).map(|run| json!({"id": run.id, "title": run.title()}))),

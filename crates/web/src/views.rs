@@ -4,10 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use hobble_broker::Machine;
-use hobble_history::{
-    Attempt, Call, CallResult, Catalog, Fate, FileRole, NodeRun, Part, Run, RunStep, ShownChange, Status,
-    is_part_of,
-};
+use hobble_history::{Attempt, Call, CallResult, Catalog, Fate, FileRole, NodeRun, Run, RunStep, Status};
 use hobble_journal::{Answer, Asked, Fault, Next, Origin, Outline, Purpose};
 use hobble_workspace::{Change, ChangeKind, Changes, EntryKind, FolderChange, View};
 use serde_json::{Value, json};
@@ -122,7 +119,7 @@ fn has_words(call: &Call, words: &str) -> bool {
 }
 
 /// What a card leaves out of a question.
-pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
+pub(crate) fn question(run: &Run, request: &Request) -> Result<Value, HttpError> {
     let question = request.required("id")?.parse().ok().and_then(|id| run.questions.get(id));
     let question = question.ok_or_else(|| HttpError::new(404, "this run has asked no such question"))?;
     let check = |node: &NodeRun| {
@@ -136,30 +133,7 @@ pub(crate) fn question(machine: &Machine, run: &Run, request: &Request) -> Resul
         Asked::Agent { .. } => (Vec::new(), false),
         Asked::Call(call) => (Vec::new(), call.takes(Answer::Everywhere)),
     };
-    Ok(
-        json!({"checks": checks, "may_spread": may_spread, "changes": shown(&question.changes(&machine.places, &machine.secret_values())?)}),
-    )
-}
-
-pub(crate) fn diff(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
-    let step = request.parameter("step").map(|step| step.parse().map(Part::Step)).transpose();
-    let step = step.map_err(|_| HttpError::new(400, "a step is a number"))?;
-    let node = request.parameter("node");
-    if node.as_ref().is_some_and(|name| !run.nodes.with_instances().any(|node| is_part_of(&node.id, name))) {
-        return Err(HttpError::new(404, "this run has no such node"));
-    }
-    Ok(shown(&run.diff(&machine.places, &machine.secret_values(), step.or(node.map(Part::Node)).as_ref())?))
-}
-
-pub(crate) fn shown(changes: &[ShownChange]) -> Value {
-    let one = |ShownChange { change, patch, is_cut }: &ShownChange| {
-        json!({
-            "workspace": change.workspace, "files": files(&change.changes), "git_changed": change.changes.git_moved,
-            "git": change.changes.git_in_words(), "disputed": Value::from_iter(change.disputed.iter().map(|path| path.to_string_lossy())),
-            "pruned": change.why_unknown.is_some(), "patch": patch, "patch_is_cut": is_cut,
-        })
-    };
-    changes.iter().map(one).collect()
+    Ok(json!({"checks": checks, "may_spread": may_spread}))
 }
 
 /// The files, and one entry for each dependency or build folder.

@@ -27,8 +27,8 @@ use crate::stat_cache::{SETTLING_TIME, StatCache};
 use crate::tool_folders::ToolFolders;
 use crate::tracked::Tracked;
 use crate::{
-    Change, Changes, Choice, Damage, Feed, Fixtures, LeftOut, OpenFile, Paths, PointId, Reversal, StoreError,
-    UndoPlan, Workspace, linked, patch, stores, undo,
+    Changes, Choice, Damage, Feed, Fixtures, LeftOut, OpenFile, Paths, PointId, Reversal, StoreError,
+    UndoPlan, Workspace, linked, stores, undo,
 };
 
 /// One workspace's restore points. Threads may share it, and other processes may open it too.
@@ -108,14 +108,6 @@ impl Store {
             changes.folders.retain(|change| only.hold(&change.path));
             changes.git_moved &= only.hold(".git".as_ref());
             Ok(Changes { git, ..changes })
-        })
-    }
-
-    /// The files' exact bytes are in it, so it is not yet fit for a terminal.
-    pub fn patch(&self, from: PointId, to: PointId, change: &Change) -> Result<Vec<u8>, StoreError> {
-        self.transact(|State { packs, .. }| {
-            let [from, to] = [from, to].map(|point| packs.find(packs.root(point)?, &change.path));
-            patch::patch(packs, &change.path, from?.as_ref(), to?.as_ref())
         })
     }
 

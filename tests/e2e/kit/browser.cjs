@@ -38,6 +38,7 @@ async function main() {
         continue;
       }
       const target = selector ? page.locator(selector).first() : page;
+      if (method === "dragTo") rest[0] = page.locator(rest[0]).first();
       const value = method === "newTab" ? null : await Reflect.get(target, method).apply(target, rest);
       if (thrown.length > 0) throw thrown[0];
       console.log(JSON.stringify({ value: method === "evaluate" ? value : null }));

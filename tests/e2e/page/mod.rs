@@ -2,4 +2,5 @@
 
 mod home;
 mod phone;
+mod review;
 mod run;
