@@ -12,7 +12,7 @@ use crate::output::{Colour, at_most, counted, excerpt};
 use crate::report;
 
 pub(crate) fn as_json(machine: &Machine, run: &Run, question: &Question) -> Result<Value> {
-    let changes = question.changes(&machine.places, &machine.secret_values())?.into_iter().map(|ShownChange { change, patch, is_cut }| {
+    let changes = run.patches_at(&machine.places, &machine.secret_values(), question)?.into_iter().map(|ShownChange { change, patch, is_cut }| {
         json!({"workspace": change.workspace, "files": report::changes_as_json(&change.changes), "patch": patch, "patch_is_cut": is_cut})
     });
     Ok(report::joined([
@@ -64,7 +64,7 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
             lines.extend(quoted(text));
             let checks = checks.iter().filter_map(|id| run.nodes.named(id)).map(check);
             lines.extend(at_most(most, checks.collect(), more));
-            let changes = question.changes(&machine.places, &machine.secret_values())?;
+            let changes = run.patches_at(&machine.places, &machine.secret_values(), question)?;
             lines.extend(changes.is_empty().then(|| "  No file changed.".to_owned()));
             for ShownChange { change, patch, is_cut } in changes {
                 lines.extend(report::describe(run, &change).iter().map(|line| format!("  {line}")));
@@ -72,7 +72,9 @@ pub(crate) fn describe(machine: &Machine, run: &Run, question: &Question, most: 
                 lines.extend(is_cut.then(|| "    The rest is too large to show.".to_owned()));
             }
             lines.push(format!("  {command} --approve"));
-            lines.push(format!("  {command} --reject --comment 'WHAT SHOULD CHANGE'"));
+            let sends_back = run.has_work_before(node.unwrap_or_default());
+            let comment = if sends_back { " --comment 'WHAT SHOULD CHANGE'" } else { "" };
+            lines.push(format!("  {command} --reject{comment}"));
         }
     }
     Ok(lines.join("\n"))
@@ -88,7 +90,7 @@ pub(crate) fn task_of(run: &Run, question: &Question) -> Option<Task> {
 }
 
 fn check(node: &NodeRun) -> String {
-    let (word, colour) = report::verdict(node.status);
+    let (word, colour) = report::verdict_of_node(node);
     let verified = node.attempts.last().and_then(|last| last.check.as_ref());
     let basis = match (node.basis, verified) {
         (Some(Basis::Verified), Some(check)) => format!("hobble ran `{}`", excerpt(&check.command, 80)),

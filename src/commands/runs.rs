@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use crate::error::Result;
-use hobble_history::{Listed, Run, Status};
+use hobble_history::{Listed, Run, Status, UndoneRuns};
 use hobble_journal::Purpose;
 use hobble_policy::printable_line;
 use jiff::Timestamp;
@@ -83,18 +83,27 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let is_in_flight = args.exit_in_flight && catalog.running().any(|run| is_listed(&run));
         let runs: Box<dyn Iterator<Item = Run>> =
             if is_of_all { Box::new(catalog.all()) } else { Box::new(catalog.of(&project)) };
-        let runs = runs.filter(is_listed);
+        let mut undone = UndoneRuns::default();
+        let runs = runs.inspect(|run| undone.note(run)).filter(is_listed);
         if args.json {
             let fitting = runs.filter(|run| args.fit(run)).take(args.limit(0));
             output::json(&Vec::from_iter(fitting.map(|run| as_json(&run))))?;
         } else {
-            print(args, context, Listed::fold(runs.collect()), !is_of_all && catalog.has_others(&project))?;
+            let listed = Listed::fold(runs.collect());
+            undone.refresh(&context.machine.places);
+            print(args, context, listed, &undone, !is_of_all && catalog.has_others(&project))?;
         }
         Ok(if is_in_flight { IN_FLIGHT.into() } else { ExitCode::SUCCESS })
     })
 }
 
-fn print(args: &Args, context: &Context, mut listed: Vec<Listed>, has_others: bool) -> Result<()> {
+fn print(
+    args: &Args,
+    context: &Context,
+    mut listed: Vec<Listed>,
+    undone: &UndoneRuns,
+    has_others: bool,
+) -> Result<()> {
     let all = listed.len();
     listed.retain(|listed| args.fit(&listed.run));
     let fitting = listed.len();
@@ -106,7 +115,7 @@ fn print(args: &Args, context: &Context, mut listed: Vec<Listed>, has_others: bo
         let screen = size.map_or(usize::MAX, |size| size.ws_col.into());
         // The goal is cut, and the tokens, the nodes and the start go.
         let narrowing = Narrowing { screen, cut: 3, dropped: &[6, 4, 7] };
-        let rows = listed.iter().flat_map(|listed| rows(listed, args.all, context));
+        let rows = listed.iter().flat_map(|listed| rows(listed, undone, args.all, context));
         output::result(&narrowed(heads, rows, &narrowing))?;
     } else if all == 0 {
         let place = if has_others { " in this project" } else { "" };
@@ -142,10 +151,19 @@ fn cost(run: &Run) -> (f64, bool) {
 }
 
 /// Its row, and one that names the runs that are folded into it. Its cost and tokens include theirs.
-fn rows(listed: &Listed, with_folder: bool, context: &Context) -> impl Iterator<Item = [Cell; 9]> {
+fn rows(
+    listed: &Listed,
+    undone: &UndoneRuns,
+    with_folder: bool,
+    context: &Context,
+) -> impl Iterator<Item = [Cell; 9]> {
     let run = &listed.run;
     let (word, colour) = report::verdict_of_run(run);
     let word = if run.status == Status::Running && run.is_asking() { "RUNNING, asks" } else { word };
+    let (word, colour) = match undone.get(&run.id) {
+        Some(undone) => (format!("{word}, {undone}"), Colour::Dim),
+        None => (word.to_owned(), colour),
+    };
     let in_home = run.directory.strip_prefix(&context.machine.places.home);
     let folder =
         in_home.map_or_else(|_| run.directory.display().to_string(), |rest| format!("~/{}", rest.display()));

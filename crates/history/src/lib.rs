@@ -7,7 +7,9 @@
 //! | Which runs are there? | `catalog` |
 //! | Who changed this file? | `attribution` |
 //! | What changed? | `diff`, which `changes` sums up for one run |
+//! | What is there to review? | `review` |
 //! | What would an undo do? | `undo` |
+//! | Which runs have been undone? | `undone` |
 //!
 //! Order always comes from the record. Times are shown, and are compared only with an age that the user gives.
 
@@ -22,18 +24,19 @@ mod diff;
 mod error;
 mod file_role;
 mod gate;
-mod git_patch;
 mod history;
 mod listing;
 mod needed;
 mod overview;
 mod retention;
+mod review;
 mod run;
 mod since;
 mod taken_back;
 mod timeline;
 mod timelines;
 mod undo;
+mod undone;
 mod undone_paths;
 mod watch;
 
@@ -54,12 +57,14 @@ pub use listing::Listed;
 pub use needed::needed_in;
 pub use overview::Overview;
 pub use retention::retention;
+pub use review::Review;
 pub use run::{
-    ASSESSOR, Attempt, Call, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice, Point, Pushed,
-    Question, Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
+    ASSESSOR, Attempt, Call, CallResult, CallState, Closed, Commit, Exchange, NodeRun, NodeRuns, Notice,
+    Point, Pushed, Question, Questions, Run, Status, TaskRecord, goal, is_part_of, split_name,
 };
 pub use taken_back::{TakenBack, Undos};
 pub use timeline::{Target, Timeline};
 pub use timelines::Timelines;
 pub use undo::{Dispute, Undo};
+pub use undone::{Undone, UndoneRuns};
 pub use watch::Watch;

@@ -14,8 +14,8 @@ use crate::diff::paths_of;
 use crate::since::Stretch;
 use crate::timeline::{Found, unless_pruned};
 use crate::{
-    Author, Call, Doubt, Fate, HistoryError, Part, Result, Run, RunChange, ShownChange, Status, Subject,
-    Target, Timeline,
+    Author, Call, Doubt, Fate, HistoryError, Part, Result, Review, Run, RunChange, Status, Subject, Target,
+    Timeline,
 };
 
 /// An undo that has been worked out, to be shown before it is applied.
@@ -257,6 +257,19 @@ impl Undo<'_> {
         }
     }
 
+    /// The runs whose standing changes a return to a point takes back, oldest first.
+    pub fn runs_since(&self) -> Vec<&Run> {
+        let attribution = &self.timeline.attribution;
+        let is_taken = |step: &&Step| {
+            matches!(self.subject, Subject::Point(_))
+                && (step.author, step.fate) == (Author::Calls, Fate::Stands)
+                && self.stretches.iter().any(|stretch| (stretch.from, stretch.to) == (step.from, step.to))
+        };
+        let runs =
+            attribution.steps.iter().filter(is_taken).flat_map(|step| &step.calls).map(|call| call.run);
+        BTreeSet::from_iter(runs).into_iter().map(|run| attribution.run(run)).collect()
+    }
+
     /// Whether a plain undo after this one would take back an earlier run.
     pub fn has_earlier_run(&self) -> bool {
         let (timeline, Some(own)) = (self.timeline, self.subject.run()) else { return false };
@@ -316,10 +329,10 @@ impl Undo<'_> {
     }
 
     /// What applying it would do to the files.
-    pub fn effect(&self, places: &Places, secrets: &[String]) -> Result<Option<ShownChange>> {
+    pub fn effect(&self, places: &Places, secrets: &[String]) -> Result<Option<Review>> {
         let (from, to) = self.plan.ends();
         let change = RunChange::between(self.store(), self.workspace().root(), from, to)?;
-        change.map(|change| change.with_patch(places, secrets)).transpose()
+        change.map(|change| Review::of_points(change, places, secrets)).transpose()
     }
 
     pub fn workspace(&self) -> &Workspace {

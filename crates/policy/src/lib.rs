@@ -7,6 +7,7 @@
 pub mod addresses;
 mod claude_settings;
 mod environment;
+mod excerpt;
 mod git_folders;
 mod git_keys;
 mod grant;
@@ -34,6 +35,7 @@ mod writes;
 
 pub use claude_settings::{ClaudeFile, ClaudeSettings};
 pub use environment::Environment;
+pub use excerpt::{Ends, outer_lines};
 pub use git_folders::{GitFolders, project_of, small_file};
 pub use git_keys::GitKey;
 pub use grant::{CONTAINER_TOOLS, Extent, Grant, InvalidGrant, Requested};
@@ -50,8 +52,8 @@ pub use printable::{human_size, printable, printable_line};
 pub use runtime_name::{InvalidRuntime, RuntimeName};
 pub use secret_values::{is_safe_to_mask, may_be_report_or_syntax, secret_in, secrets_in_file};
 pub use settings::{
-    Api, BaseUrl, Billing, CommandPattern, DefinedRuntime, Dollars, Given, GraphTerms, ProgramRules,
-    ProjectFile, ProviderSettings, Remembered, RunOptions, RuntimeKind, RuntimeSettings, Settings,
-    SettingsError, Terms, ToolSettings, WorktreeSettings,
+    Api, BaseUrl, Billing, CommandPattern, DashboardUrl, DefinedRuntime, Dollars, Given, GraphTerms,
+    ProgramRules, ProjectFile, ProviderSettings, Remembered, RunOptions, RuntimeKind, RuntimeSettings,
+    Settings, SettingsError, Terms, ToolSettings, WorktreeSettings,
 };
 pub use writes::{Files, GitWrites, Writes};

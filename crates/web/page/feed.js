@@ -1,7 +1,8 @@
 // Keeps the cards current. A browser allows six connections to a server, so one tab reads the stream for all.
 
-import { connect, Refused, request } from "./api.js";
-import { redraw, state } from "./state.js";
+import { connect, isPublic, Refused, request } from "./api.js";
+import { go } from "./navigation.js";
+import { announce, questionAddress, redraw, state } from "./state.js";
 import { gist } from "./words.js";
 
 /** @typedef {{link: typeof state.link, isFirst?: boolean, isListed?: boolean, cards?: (Card | DamagedCard)[], removed?: string[]}} News */
@@ -14,7 +15,7 @@ let heard = Promise.resolve();
 
 export function follow() {
   tabs.onmessage = (/** @type {MessageEvent<News | "hello">} */ { data }) => {
-    if (data !== "hello") heard = heard.then(() => hear(data));
+    if (data !== "hello") heard = heard.then(() => (isReader ? undefined : hear(data)));
     else if (isReader && state.link !== "live") wake();
     else if (isReader)
       tabs.postMessage({ link: "live", isFirst: true, isListed: state.isListed, cards: [...state.cards.values()] });
@@ -22,7 +23,9 @@ export function follow() {
   tabs.postMessage("hello");
   // A hidden tab's timers may run only once a minute.
   addEventListener("focus", () => state.link !== "live" && (isReader ? wake() : tabs.postMessage("hello")));
-  navigator.locks.request("hobble-feed", readForever);
+  // A phone freezes the tabs that it does not show, with their locks. Over HTTP/2, each can read for itself.
+  if (isPublic) readForever();
+  else navigator.locks.request("hobble-feed", readForever);
 }
 
 /** @param {News} news */
@@ -38,13 +41,17 @@ async function hear(news) {
 
 /** @param {unknown} error @returns {News} */
 function failure(error) {
-  return { link: error instanceof Refused && error.status === 401 ? "signed-out" : "lost" };
+  const status = error instanceof Refused && error.status;
+  return { link: status === 401 ? "signed-out" : status === 410 ? "moved" : "lost" };
 }
 
 async function readForever() {
   isReader = true;
   for (;;) {
-    const end = await readStream().then(() => failure(null), failure);
+    // A sign-out ends the stream, so the server is asked at once why it has ended.
+    const end = await readStream()
+      .then(connect)
+      .then(() => failure(null), failure);
     tell(end);
     // Signed out, there is nothing to try until another tab signs in and says hello.
     await new Promise((resolve) => {
@@ -87,19 +94,38 @@ function tell(news) {
 /** @param {News} news */
 function apply({ link, isFirst, isListed = state.isListed, cards = [], removed = [] }) {
   if (link === state.link && link !== "live") return;
+  if (state.isListed && !isFirst) cards.forEach(announceChange);
   Object.assign(state, { link, isListed });
   if (isFirst || link === "signed-out") state.cards.clear();
+  if (link === "signed-out") state.news = [];
   for (const card of cards) state.cards.set(card.run_id, card);
   for (const id of removed) state.cards.delete(id);
   redraw();
 }
 
+/** The questions that the page has not had yet. @param {Card} card */
+function newQuestions(card) {
+  const earlier = state.cards.get(card.run_id);
+  const known = earlier && "questions" in earlier ? earlier.questions.map(({ id }) => id) : [];
+  return card.questions.filter(({ id }) => !known.includes(id));
+}
+
+/** @param {Card | DamagedCard} card */
+function announceChange(card) {
+  if ("error" in card) return;
+  const [earlier, question] = [state.cards.get(card.run_id), newQuestions(card)[0]];
+  const hasEnded = earlier && "status" in earlier && earlier.status === "running" && card.status !== "running";
+  if (question) announce(`${card.name} waits for you: ${gist(question).split("\n")[0]}`);
+  else if (hasEnded && !card.is_step && card.questions.length === 0) announce(`${card.name}: ${card.status}`);
+}
+
 /** @param {Card | DamagedCard} card */
 function notify(card) {
   if ("error" in card || globalThis.Notification?.permission !== "granted" || document.hasFocus()) return;
-  const earlier = state.cards.get(card.run_id);
-  const known = earlier && "questions" in earlier ? earlier.questions.map(({ id }) => id) : [];
-  for (const question of card.questions.filter(({ id }) => !known.includes(id))) {
-    new Notification(`${card.name} waits for you`, { body: gist(question) }).onclick = () => window.focus();
+  for (const question of newQuestions(card)) {
+    new Notification(`${card.name} waits for you`, { body: gist(question) }).onclick = () => {
+      window.focus();
+      go(questionAddress(card, question));
+    };
   }
 }

@@ -4,7 +4,7 @@ import { json, reason } from "./api.js";
 import { h } from "./dom.js";
 
 export const state = {
-  /** @type {"connecting" | "live" | "lost" | "signed-out"} */
+  /** @type {"connecting" | "live" | "lost" | "moved" | "signed-out"} */
   link: "connecting",
   /** False for a run's own server, which cannot resume or undo. */
   lasts: true,
@@ -14,9 +14,21 @@ export const state = {
   isListed: false,
   /** Why the last action failed. */
   problem: "",
-  /** What the user has unfolded, typed or set going, until they leave the run. @type {Map<string, string | number>} */
+  /** What a screen reader was last told. Several stay, so that one does not cut another off. @type {{text: string, key: number}[]} */
+  news: [],
+  /** What the user has unfolded or filtered at this path. It lasts as long as the tab. @type {Map<string, string | number>} */
   choices: new Map(),
 };
+
+const TICK_MS = 1000;
+const MAX_NEWS = 8;
+/** The path that `state.choices` belongs to. */
+let choicesPath = "";
+/** The groups of actions that are under way. @type {Set<string>} */
+const busy = new Set();
+/** Drafts that the browser has refused to store. @type {Map<string, string>} */
+const unsaved = new Map();
+let isTicking = false;
 
 /** @type {Map<string, {version: unknown, isLoading: boolean, isUsed: boolean, value?: unknown, error?: string}>} */
 const reads = new Map();
@@ -34,6 +46,10 @@ export function redraw() {
   isDue = true;
   queueMicrotask(() => {
     isDue = false;
+    if (choicesPath !== location.pathname) {
+      choicesPath = location.pathname;
+      state.choices = new Map(recall(`choices ${choicesPath}`));
+    }
     for (const entry of reads.values()) entry.isUsed = false;
     draw();
     for (const [path, entry] of reads) if (!entry.isUsed) reads.delete(path);
@@ -49,6 +65,62 @@ export function runs() {
 /** @param {string} name @param {string | number} value */
 export function choose(name, value) {
   state.choices.set(name, value);
+  remember(`choices ${choicesPath}`, [...state.choices]);
+  redraw();
+}
+
+/** Keeps a value for this tab, across reloads, if there is room. @param {string} name @param {unknown} value */
+export function remember(name, value) {
+  try {
+    sessionStorage.setItem(name, JSON.stringify(value));
+  } catch {}
+}
+
+/** @param {string} name */
+export function recall(name) {
+  return JSON.parse(sessionStorage.getItem(name) ?? "null");
+}
+
+/** What the user has typed and not sent. It is the same on every view, and outlasts the tab. @param {string} name */
+export function draft(name) {
+  return unsaved.get(name) ?? localStorage.getItem(`draft ${name}`) ?? "";
+}
+
+/** An empty text removes the draft. @param {string} name @param {string} text */
+export function keepDraft(name, text) {
+  try {
+    if (text) localStorage.setItem(`draft ${name}`, text);
+    else localStorage.removeItem(`draft ${name}`);
+    unsaved.delete(name);
+  } catch {
+    unsaved.set(name, text);
+    state.problem = "The browser's storage is full, so a reload would lose what you have typed.";
+  }
+  redraw();
+}
+
+/** A text field that holds the draft `name`. @param {string} name @param {string} label @param {Attributes} [attributes] */
+export function draftField(name, label, attributes = {}) {
+  const oninput = (/** @type {{target: HTMLTextAreaElement}} */ { target }) => keepDraft(name, target.value);
+  const own = { key: name, rows: 1, placeholder: label, "aria-label": label, value: draft(name), oninput };
+  return h("textarea", { ...own, ...attributes });
+}
+
+/** The time in milliseconds. A view that asks for it is drawn again each second. */
+export function now() {
+  if (!isTicking) {
+    isTicking = true;
+    setTimeout(() => {
+      isTicking = false;
+      redraw();
+    }, TICK_MS);
+  }
+  return Date.now();
+}
+
+/** Tells a screen reader of a change. @param {string} text */
+export function announce(text) {
+  state.news = [...state.news, { text, key: (state.news.at(-1)?.key ?? 0) + 1 }].slice(-MAX_NEWS);
   redraw();
 }
 
@@ -59,7 +131,11 @@ export function choose(name, value) {
  * @returns {{value?: Reads[Name], error?: string}}
  */
 export function read(card, name, query = {}, version = card) {
-  const path = `/run/${card.run_id}/api/${name}?${new URLSearchParams(query)}`;
+  return readPath(`/run/${card.run_id}/api/${name}?${new URLSearchParams(query)}`, version);
+}
+
+/** @template T @param {string} path @param {unknown} version @returns {{value?: T, error?: string}} */
+export function readPath(path, version) {
   const entry = reads.get(path) ?? { version: null, isLoading: false, isUsed: true };
   reads.set(path, entry);
   entry.isUsed = true;
@@ -79,7 +155,7 @@ export function read(card, name, query = {}, version = card) {
         redraw();
       });
   }
-  return /** @type {{value?: Reads[Name], error?: string}} */ (entry);
+  return /** @type {{value?: T, error?: string}} */ (entry);
 }
 
 /** @template T @param {{value?: T, error?: string}} result @param {(value: T) => View} view @returns {View} */
@@ -88,25 +164,46 @@ export function whenRead({ value, error }, view) {
   return value === undefined ? h("p.quiet.loading", {}, "Loading…") : view(value);
 }
 
+/** @param {Card} card @param {string} route @param {object} body */
+export function post(card, route, body) {
+  return json(`/run/${card.run_id}/api/${route}`, body);
+}
+
+/** @typedef {{group?: string, done?: string, class?: string, disabled?: boolean}} ButtonOptions */
+
 /**
- * A button that posts to one of a run's routes. Those of one `group` are off while one of them is under way.
- * @param {string} label @param {Card} card @param {string} route @param {object} body
- * @param {{group?: string, class?: string, disabled?: boolean}} [options]
+ * A button that does something slow, and shows why if that fails. Those of one `group` are off while one of them is
+ * under way. `done` is what a screen reader is told afterwards.
+ * @param {string} label @param {() => Promise<unknown>} act @param {ButtonOptions} [options]
  */
-export function action(label, card, route, body, { group = route, ...attributes } = {}) {
-  const busy = `busy ${card.run_id} ${group}`;
+export function button(label, act, { group = label, done = `${label}: done`, ...attributes } = {}) {
   const onclick = async (/** @type {MouseEvent} */ event) => {
     // The second click of a double click could land on the next question.
-    if (event.detail > 1) return;
+    if (event.detail > 1 || busy.has(group)) return;
     state.problem = "";
-    choose(busy, 1);
-    await json(`/run/${card.run_id}/api/${route}`, body).catch((error) => {
+    busy.add(group);
+    redraw();
+    try {
+      await act();
+      if (done) announce(done);
+    } catch (error) {
       state.problem = reason(error);
-    });
-    choose(busy, 0);
+    }
+    busy.delete(group);
+    redraw();
   };
-  const disabled = attributes.disabled || state.link !== "live" || Boolean(state.choices.get(busy));
-  return h("button", { ...attributes, key: label, disabled, onclick }, label);
+  const disabled = attributes.disabled || state.link !== "live";
+  // Unlike `disabled`, this leaves the focus where it is.
+  const waiting = { "aria-disabled": busy.has(group) && "true" };
+  return h("button", { ...attributes, ...waiting, key: label, type: "button", disabled, onclick }, label);
+}
+
+/**
+ * A button that posts to one of a run's routes.
+ * @param {string} label @param {Card} card @param {string} route @param {object} body @param {ButtonOptions} [options]
+ */
+export function action(label, card, route, body, { group = route, ...options } = {}) {
+  return button(label, () => post(card, route, body), { ...options, group: `${card.run_id} ${group}` });
 }
 
 /** The first of many, with a button for more. @template T @param {string} name @param {T[]} all @param {number} step */
@@ -138,4 +235,9 @@ export function parameter(name) {
 /** @param {Card} card @param {Record<string, string>} [query] */
 export function address(card, query) {
   return `/run/${card.run_id}/${query ? `?${new URLSearchParams(query)}` : ""}`;
+}
+
+/** On its task's page, if it is one task's. @param {Card} card @param {OpenQuestion} question */
+export function questionAddress(card, { id, tasks }) {
+  return `${address(card)}${tasks.length === 1 ? `task/${tasks[0]}` : ""}?question=${id}`;
 }

@@ -1,7 +1,20 @@
 // The server's answers, as the page reads them. This file is only for the type checker.
 
 type Status =
-  "not-started" | "running" | "waiting" | "paused" | "passed" | "skipped" | "failed" | "cancelled" | "abandoned";
+  | "not-started"
+  | "running"
+  | "waiting"
+  | "paused"
+  | "passed"
+  | "skipped"
+  | "failed"
+  | "cancelled"
+  | "abandoned"
+  | "stopped"
+  | "queued"
+  | "no-change"
+  | "undone"
+  | "partly-undone";
 type Answer = "yes" | "always" | "everywhere" | "ahead" | "no" | "nobody_to_ask";
 type Basis = "verified" | "self-reported" | "exit-only" | "approved";
 
@@ -18,7 +31,7 @@ type CallQuestion = Asked & {
 type AgentQuestion = Asked & { kind: "agent"; text: string; options: string[] };
 type Question = CallQuestion | AgentQuestion | (Asked & { kind: "gate"; text: string });
 type Check = Pick<NodeRow, "id" | "status" | "basis" | "runtime"> & { command: string | null };
-type QuestionDetail = { checks: Check[]; may_spread: boolean; changes: Change[] };
+type QuestionDetail = { checks: Check[]; may_spread: boolean };
 
 type Card = {
   run_id: string;
@@ -34,11 +47,22 @@ type Card = {
   cost_complete: boolean;
   calls: number;
   gaps: number;
-  questions: Question[];
+  questions: OpenQuestion[];
+  tasks: string[];
+  open_tasks: number;
+  batch: string | null;
+  /** It only prepares or judges the work of its batch. */
+  is_step: boolean;
+  /** The run whose merge it checks. */
+  checks: string | null;
   nodes: number;
   nodes_done: number;
   nodes_failed: number;
   nodes_running: number;
+  /** Those of the failed ones that were only stopped. */
+  nodes_stopped: number;
+  undone: "partly" | "wholly" | null;
+  is_no_change: boolean;
 };
 type DamagedCard = { run_id: string; error: string };
 
@@ -55,9 +79,11 @@ type NodeRow = {
   depends_on: string[];
   is_gate: boolean;
   instances: NodeRow[];
-  spans: [start: number, seconds: number | null, failed: boolean][];
+  spans: [start: number, seconds: number | null, ending: Status | null][];
+  wait: { why: string; until: string | null; fault: string | null } | null;
 };
 type Run = {
+  tasks: { name: string; goal: string; worktrees: string[] }[];
   nodes: NodeRow[];
   workspaces: string[];
   folders: string[];
@@ -78,7 +104,6 @@ type Attempt = {
 };
 type NodeDetail = {
   detail: string;
-  waits_until: string | null;
   attempts: Attempt[];
   replies: (string | null)[];
   questions: Question[];
@@ -96,28 +121,22 @@ type Call = {
   answer: Answer | null;
   granted: string[];
   asked: [string, Answer][];
-  state: "not-run" | "refused" | "started" | "finished";
   exit: number | null;
   hosts: string[];
   refused_hosts: string[];
   output: string;
 };
 
+type CallResult = "waiting" | "running" | "not-run" | "refused" | "cut-short" | "failed" | "succeeded";
+type Calls = { earlier: number; counts: Record<string, number>; calls: [Call, CallResult][] };
+
 /** A dependency or build folder is one of these, with a `summary` of what changed in it. */
 type ChangedFile = { path: string; change: "added" | "modified" | "deleted"; role: string | null; summary?: string };
-type Change = {
-  workspace: string;
-  files: ChangedFile[];
-  git: string[];
-  disputed: string[];
-  pruned: boolean;
-  patch: string;
-  patch_is_cut: boolean;
-};
 type Step = {
   workspace: string;
   time: string;
   point: string;
+  is_undone: boolean;
   files: ChangedFile[] | null;
   calls: Pick<Call, "call" | "node" | "tool" | "action">[];
 };
@@ -126,10 +145,12 @@ type UndoPlan = {
   seal: string;
   is_empty: boolean;
   changes: Change[];
-  disputed: string[];
+  /** What is or may be the user's own. It is kept, unless the wish takes it. */
+  yours: { path: string; why: string; git: string[] | null }[];
+  runs: { id: string; title: string }[];
   kept: string[];
+  kept_shared: string[];
   merged: string[];
-  kept_in_git: string[];
   kept_refs: string[];
   kept_on_remote: string[];
   git_kept: boolean;
@@ -146,7 +167,8 @@ type Viewed = { entries: Entry[] } | { text: string };
 type Reads = {
   run: Run;
   node: NodeDetail;
-  calls: { earlier: number; calls: Call[] };
+  asked: Question & { is_open: boolean };
+  calls: Calls;
   question: QuestionDetail;
   diff: Change[];
   steps: Step[];

@@ -8,20 +8,27 @@
 mod access;
 mod actions;
 mod assets;
+mod background;
 mod cards;
 mod compatible;
 mod connection;
+mod devices;
+mod diff;
 mod error;
+mod inbox;
 mod keys;
 mod link;
+mod listeners;
 mod request;
 mod response;
 mod routes;
 mod server;
+mod storage;
 mod streams;
 mod undo;
 mod views;
 
+pub use devices::{Device, Devices};
 pub use error::WebError;
 pub use keys::Keys;
 pub use link::Link;

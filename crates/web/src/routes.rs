@@ -19,7 +19,7 @@ use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::{json, with_type};
 use crate::server::{Host, State};
-use crate::{actions, assets, compatible, streams, undo, views};
+use crate::{actions, assets, compatible, devices, diff, inbox, storage, streams, undo, views};
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -36,14 +36,26 @@ pub(crate) fn router(state: Arc<State>) -> Router {
     let cards = signed_in(GET, |state, _| Ok(with_type("application/json", state.cards.as_json()?)));
     Router::new()
         .route("/", page.clone())
+        .route("/runs", page.clone())
+        .route("/devices", page.clone())
         .route("/run/{run}", page.clone())
         .route("/run/{run}/", page)
         .route("/assets/{name}", public(GET, asset))
         .route("/api/challenge", challenge)
         .route("/api/sign-in", public(POST, |state, request| state.access.sign_in(request).map(json)))
         .route("/api/session", session)
+        .route("/api/devices", signed_in(GET, |state, request| devices::view(state, request).map(json)))
+        .route(
+            "/api/devices/sign-out",
+            signed_in(POST, |state, request| devices::sign_out(state, request).map(json)),
+        )
+        .route("/api/storage", signed_in(GET, |state, _| storage::load(state).map(json)))
+        .route("/api/storage/save", signed_in(POST, |state, request| storage::save(state, request).map(json)))
         .route("/api/cards", cards)
         .route("/api/cards/events", signed_in(GET, streams::cards))
+        .route("/api/inbox", signed_in(GET, |state, _| inbox::tasks(state).map(json)))
+        .route("/api/projects", signed_in(GET, |state, _| inbox::choices(state).map(json)))
+        .route("/api/do", signed_in(POST, |state, request| inbox::hand_over(state, request).map(json)))
         .nest("/run/{run}/api", run_routes())
         .nest("/api", run_routes())
         .fallback(async || no_route())
@@ -61,14 +73,20 @@ fn run_routes() -> Router<Arc<State>> {
         .route("/run", view(|_, run, _| Ok(views::run(run))))
         .route("/node", view(|machine, run, request| views::node(machine, run, &request.required("node")?)))
         .route("/calls", view(|_, run, request| Ok(views::calls(run, request))))
-        .route("/question", view(views::question))
-        .route("/diff", view(views::diff))
+        .route("/question", view(|_, run, request| views::question(run, request)))
+        .route("/diff", of_run(GET, |state, run, request| diff::files(state, run, request).map(json)))
+        .route("/diff/lines", signed_in(GET, |state, request| state.diffs.lines(request).map(json)))
         .route("/steps", view(|machine, run, _| views::steps(machine, run)))
         .route("/file", view(views::file))
         .route("/undo/plan", of_run(POST, |state, run, request| undo::plan(state, run, request).map(json)))
         .route("/undo", of_run(POST, |state, run, request| undo::apply(state, run, request).map(json)))
         .route("/cancel", of_run(POST, |state, run, _| actions::cancel(state, run).map(json)))
+        .route("/asked", view(|_, run, request| inbox::question(run, request)))
         .route("/answer", of_run(POST, |state, run, request| actions::answer(state, run, &request.json()?)))
+        .route(
+            "/resume/plan",
+            of_run(POST, |state, run, request| actions::plan_resume(state, run, request).map(json)),
+        )
         .route("/resume", of_run(POST, actions::resume))
         // The rest are oh-my-graph's.
         .route("/graph", view(|_, run, _| Ok(compatible::graph(run))))

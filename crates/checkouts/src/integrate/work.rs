@@ -202,7 +202,8 @@ fn last_run(catalog: &Catalog, tasks: &Tasks, project: &Path, ready: &[&Task]) -
         tasks.all().iter().filter(|task| last.batch().is_some() && task.run.batch() == last.batch());
     let name_one = |why| {
         let names = Vec::from_iter(ready.iter().map(|task| task.name())).join(", ");
-        Err(IntegrateError::NameOne { why, ready: if names.is_empty() { "none".to_owned() } else { names } })
+        let ready = if names.is_empty() { "None is ready".to_owned() } else { format!("Ready: {names}") };
+        Err(IntegrateError::NameOne { why, ready })
     };
     if BTreeSet::from_iter(of_batch.map(|task| &task.run.id)).len() > 1 {
         return name_one("began several tasks");

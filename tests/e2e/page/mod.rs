@@ -1,0 +1,6 @@
+//! The dashboard's views, each through a whole flow in Chromium.
+
+mod home;
+mod phone;
+mod review;
+mod run;
