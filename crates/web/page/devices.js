@@ -45,7 +45,7 @@ export function signInPage() {
 /** The page stays as it was, since what was typed while hobble was away is only here. */
 export function restartNote() {
   const reload = h("button", { onclick: () => location.reload() }, "Go there");
-  const text = "hobble has restarted at a new address, so this is out of date.";
+  const text = "hobble has restarted at a new address, so this is out of date. Copy first what you have typed since.";
   return h("div.note.warn.buttons", { role: "status" }, h("span", {}, text), reload);
 }
 

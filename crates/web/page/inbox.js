@@ -9,7 +9,7 @@ import {
   button,
   draft,
   draftField,
-  keepDraft,
+  dropSentDraft,
   parameter,
   post,
   questionAddress,
@@ -100,8 +100,9 @@ function asked({ card, question }, diff) {
 function answering(card, question) {
   const name = `answer ${card.run_id} ${question.node}`;
   const send = async (/** @type {Answer} */ answer, comment = "") => {
+    const sent = draft(name);
     await post(card, "answer", { question: question.id, answer, comment });
-    if (question.kind !== "call") keepDraft(name, "");
+    if (question.kind !== "call") dropSentDraft(name, sent);
   };
   /** @type {(label: string, answer: Answer, options?: import("./state.js").ButtonOptions, comment?: string) => Tag} */
   const choice = (label, answer, options, comment) =>

@@ -3,7 +3,19 @@
 import { json } from "./api.js";
 import { h } from "./dom.js";
 import { focusOn } from "./focus.js";
-import { announce, button, choose, draft, draftField, keepDraft, readPath, runs, state, whenRead } from "./state.js";
+import {
+  announce,
+  button,
+  choose,
+  draft,
+  draftField,
+  dropSentDraft,
+  keepDraft,
+  readPath,
+  runs,
+  state,
+  whenRead,
+} from "./state.js";
 import { projectName, prose } from "./words.js";
 
 const GOAL = "new task";
@@ -41,10 +53,12 @@ function form({ projects, runtimes }) {
     return h("p", {}, prose('hobble knows no project yet. Start the first task in one with `hobble do "GOAL"`.'));
   const runtime = runtimes.find((name) => name === draft("new task runtime")) ?? runtimes[0];
   const start = async () => {
-    const { tasks } = await json("/api/do", { project: project.path, goal: draft(GOAL), runtime });
-    keepDraft(GOAL, "");
-    choose(OPEN, 0);
+    const goal = draft(GOAL);
+    const { tasks } = await json("/api/do", { project: project.path, goal, runtime });
+    dropSentDraft(GOAL, goal);
     announce(`Started ${tasks}`);
+    if (draft(GOAL)) return;
+    choose(OPEN, 0);
     focusOn(document.querySelector("button.new"));
   };
   // So that the choice holds while the goal is typed, whatever runs meanwhile.

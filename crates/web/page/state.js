@@ -99,6 +99,11 @@ export function keepDraft(name, text) {
   redraw();
 }
 
+/** Removes a draft once it is sent, unless more was typed meanwhile. @param {string} name @param {string} sent */
+export function dropSentDraft(name, sent) {
+  if (draft(name) === sent) keepDraft(name, "");
+}
+
 /** A text field that holds the draft `name`. @param {string} name @param {string} label @param {Attributes} [attributes] */
 export function draftField(name, label, attributes = {}) {
   const oninput = (/** @type {{target: HTMLTextAreaElement}} */ { target }) => keepDraft(name, target.value);
