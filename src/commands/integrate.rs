@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// The branch to merge into [default: the one that the work started from]
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
+    /// Refuse unless the work is at this commit, given in full (repeatable)
+    #[arg(long, value_name = "ID", conflicts_with = "resolve")]
+    commit: Vec<String>,
     /// Refuse to make a merge commit
     #[arg(long)]
     ff_only: bool,
@@ -66,6 +69,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let how = Integration {
         worktrees: args.worktree,
         into: args.into,
+        commits: args.commit,
         fast_forward_only: args.ff_only,
         takes_unfinished: args.unfinished,
         accepts_protected_files: args.yes,

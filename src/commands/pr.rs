@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// The branch that is to get the work [default: the one that the task started from]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
+    /// Refuse unless the work is at this commit, given in full
+    #[arg(long, value_name = "ID")]
+    commit: Option<String>,
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
@@ -75,6 +78,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         remote: args.remote.clone(),
         branch: args.branch.clone(),
         base: args.base.clone(),
+        commit: args.commit.clone(),
         is_draft: args.draft,
         skips_hook: args.no_verify,
         concerns: if args.yes { OnConcerns::Accept } else { OnConcerns::Ask },

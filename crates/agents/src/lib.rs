@@ -9,6 +9,7 @@ mod codex;
 mod conversation;
 mod defined;
 mod error;
+mod live_reply;
 mod no_reply;
 mod question;
 mod replay;
@@ -31,6 +32,7 @@ pub use conversation::Conversation;
 pub use defined::Defined;
 pub use error::AgentError;
 use error::{Result, failed};
+pub use live_reply::LiveReply;
 pub use no_reply::NoReplyCause;
 pub use question::{AgentQuestion, QuestionSlot};
 pub use replay::Replay;
@@ -69,6 +71,8 @@ pub struct Request<'a> {
     pub agent: Option<&'a str>,
     /// Set if the agent may ask the user a question.
     pub question: Option<&'a QuestionSlot>,
+    /// Gets the agent's words as they come.
+    pub live: Option<&'a LiveReply>,
 }
 
 impl<'a> Request<'a> {
@@ -82,6 +86,7 @@ impl<'a> Request<'a> {
             plugin: None,
             agent: None,
             question: None,
+            live: None,
         }
     }
 }

@@ -46,6 +46,8 @@ pub struct Integration {
     pub worktrees: Vec<String>,
     /// The branch to merge into. By default it is the one that the work started from.
     pub into: Option<String>,
+    /// The only commits that the work may be at. With none, it is taken as it stands.
+    pub commits: Vec<String>,
     /// Refuse a merge commit, so that the branch gets exactly a commit that the run had.
     pub fast_forward_only: bool,
     /// Also take work that has not passed, but never work that was rejected at a gate.

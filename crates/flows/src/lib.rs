@@ -12,6 +12,7 @@ mod task;
 mod workflow;
 
 pub use ahead::{Answers, Check};
+pub use auto::pins::unpinned;
 pub use auto::{
     Assessment, AutoEvent, Brief, Cycle, CycleLimits, GaveUp, Goal, Helpers, Pursuit, SavedPlan,
     VerifyCommand, require_baseline,

@@ -32,6 +32,8 @@ pub struct Publishing {
     pub remote: Option<String>,
     pub branch: Option<String>,
     pub base: Option<String>,
+    /// The only commit that may be pushed.
+    pub commit: Option<String>,
     pub is_draft: bool,
     pub skips_hook: bool,
     pub concerns: OnConcerns,

@@ -86,6 +86,11 @@ impl Runs {
         self.root.join("runs").join(run.as_str())
     }
 
+    /// Holds what a node's agent is saying, while its attempt lasts.
+    pub fn live_reply_file(&self, run: &RunId, node: &str) -> PathBuf {
+        self.folder(run).join("live").join(format!("{}.md", node.replace('/', "~")))
+    }
+
     pub fn journal_file(&self, run: &RunId) -> PathBuf {
         self.folder(run).join("journal.jsonl")
     }

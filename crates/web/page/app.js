@@ -12,6 +12,7 @@ import { runPage } from "./run.js";
 import { runList } from "./runs.js";
 import { drawWith, redraw, runs, state } from "./state.js";
 import { saveStorage } from "./storage.js";
+import { taskPage } from "./task.js";
 import { undoDialog } from "./undo.js";
 import { prose } from "./words.js";
 
@@ -50,7 +51,8 @@ function draw() {
 function content(all, id, card) {
   if (state.link === "signed-out") return signInPage();
   if (location.pathname === "/devices") return devicesPage();
-  if (card) return runPage(card);
+  const task = location.pathname.split("/")[4];
+  if (card) return task ? taskPage(card, task) : runPage(card);
   if (!state.isListed && (id || all.length === 0)) return state.link !== "lost" && h("p.quiet.loading", {}, "Loading…");
   if (!id) return location.pathname === "/runs" ? runList(all) : home(all);
   const damaged = state.cards.get(id);

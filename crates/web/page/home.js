@@ -14,7 +14,7 @@ import { clock, counted, dollars, facts, folderName, projectName, prose, spaced 
 const LOOK_AGAIN_MS = 10_000;
 const RECENT_RUNS = 5;
 /** @type {Record<OpenTask["state"], Status>} */
-const TONES = {
+export const TONES = {
   "needs-you": "waiting",
   ready: "passed",
   failed: "failed",
@@ -22,7 +22,7 @@ const TONES = {
   working: "running",
   queued: "not-started",
 };
-const CHECKS = {
+export const CHECKS = {
   passed: "check passed",
   failed: "check failed",
   none: "no check",

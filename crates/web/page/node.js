@@ -2,6 +2,7 @@
 
 import { callList } from "./calls.js";
 import { h } from "./dom.js";
+import { liveReply } from "./markdown.js";
 import { readDiff, reviewView } from "./review.js";
 import { fold, read, some, whenRead } from "./state.js";
 import { undoButtons } from "./undo.js";
@@ -27,6 +28,7 @@ export function nodePanel(card, run, node, link) {
   const version = node.status === "running" || node.wait ? card : JSON.stringify(node);
   const { shown, more } = some(`instances ${node.id}`, node.instances, 50);
   const instance = (/** @type {NodeRow} */ one) => h("li", {}, mark(one.status), h("a", link(one), one.item || one.id));
+  const mayTalk = card.status === "running" && ["running", "waiting"].includes(node.status) && node.runtime !== "shell";
   const diff = () =>
     whenRead(readDiff(card, { node: node.id }, version), (all) => [
       all.length > 0 &&
@@ -41,6 +43,7 @@ export function nodePanel(card, run, node, link) {
     h("div.heading", {}, h("h2", {}, node.id), badge(node.status)),
     facts(node.is_gate ? "gate" : node.runtime, node.item, restsOn(node), nodeTime(node), dollars(node.cost_usd)),
     card.undone && undoneNote(card, node),
+    mayTalk && liveReply(card, node.id),
     whenRead(read(card, "node", { node: node.id }, version), (detail) => story(node, detail)),
     shown.length > 0 && [h("ul.checks", {}, shown.map(instance)), more],
     node.calls > 0 &&

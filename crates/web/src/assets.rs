@@ -31,6 +31,7 @@ const FILES: &[(&str, &str)] = files![
     "inbox.js",
     "index.html",
     "layout.js",
+    "markdown.js",
     "navigation.js",
     "new-task.js",
     "node.js",
@@ -45,6 +46,9 @@ const FILES: &[(&str, &str)] = files![
     "state.js",
     "storage.js",
     "style.css",
+    "task-actions.js",
+    "task.css",
+    "task.js",
     "timeline.js",
     "undo.js",
     "words.js"

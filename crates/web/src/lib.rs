@@ -25,6 +25,7 @@ mod routes;
 mod server;
 mod storage;
 mod streams;
+mod task;
 mod undo;
 mod views;
 

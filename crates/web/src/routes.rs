@@ -19,7 +19,7 @@ use crate::error::HttpError;
 use crate::request::Request;
 use crate::response::{json, with_type};
 use crate::server::{Host, State};
-use crate::{actions, assets, compatible, devices, diff, inbox, storage, streams, undo, views};
+use crate::{actions, assets, compatible, devices, diff, inbox, storage, streams, task, undo, views};
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -39,6 +39,7 @@ pub(crate) fn router(state: Arc<State>) -> Router {
         .route("/runs", page.clone())
         .route("/devices", page.clone())
         .route("/run/{run}", page.clone())
+        .route("/run/{run}/task/{name}", page.clone())
         .route("/run/{run}/", page)
         .route("/assets/{name}", public(GET, asset))
         .route("/api/challenge", challenge)
@@ -88,6 +89,18 @@ fn run_routes() -> Router<Arc<State>> {
             of_run(POST, |state, run, request| actions::plan_resume(state, run, request).map(json)),
         )
         .route("/resume", of_run(POST, actions::resume))
+        .route("/reply", view(task::live_reply))
+        .route("/task", view(task::view))
+        .route("/task/job", view(task::job::view))
+        .route("/task/revise", act(task::actions::revise))
+        .route("/task/pick", act(task::actions::pick))
+        .route("/task/integrate/plan", act(task::actions::plan_integrate))
+        .route("/task/integrate", act(task::actions::integrate))
+        .route("/task/pr/plan", act(task::actions::plan_pull_request))
+        .route("/task/pr", act(task::actions::pull_request))
+        .route("/task/discard/plan", act(task::actions::plan_discard))
+        .route("/task/discard", act(task::actions::discard))
+        .route("/task/restore", act(task::actions::restore))
         // The rest are oh-my-graph's.
         .route("/graph", view(|_, run, _| Ok(compatible::graph(run))))
         .route("/events", of_run(GET, streams::events))
@@ -131,6 +144,14 @@ fn of_run<R: IntoResponse>(
 /// A route that reads a run, and answers with JSON.
 fn view(read: fn(&Machine, &Run, &Request) -> Result<Value, HttpError>) -> Route {
     of_run(GET, move |state, run, request| read(&state.machine, run, request).map(json))
+}
+
+/// A route that acts on the task that `?task=` names, and answers with JSON.
+fn act(action: fn(&task::actions::Target, &Request) -> Result<Value, HttpError>) -> Route {
+    of_run(POST, move |state, run, request| {
+        let _working = state.begin_work()?;
+        action(&task::actions::Target::find(state, run, request)?, request).map(json)
+    })
 }
 
 fn no_route() -> HttpError {

@@ -4,3 +4,4 @@ mod home;
 mod phone;
 mod review;
 mod run;
+mod task;

@@ -10,20 +10,20 @@ use crate::grants::PASSWORD;
 use crate::grants::forge::Forge;
 use crate::kit::{World, write};
 
-pub(super) const URL: &str = "https://git.example.com/team/app/pull/1";
+pub(crate) const URL: &str = "https://git.example.com/team/app/pull/1";
 const LOG: &str = "2026-01-01T00:00:00.0000000Z \x1b[31mthe file broken is there\x1b[0m\n\
     2026-01-01T00:00:01.0000000Z ##[error]Process completed with exit code 1.\n\
     2026-01-01T00:00:02.0000000Z Post job cleanup.\n";
 
-pub(super) struct GitHub {
+pub(crate) struct GitHub {
     forge: Forge,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(crate) struct State {
     /// The input of each `createPullRequest` that was taken.
-    pub(super) pulls: Vec<Value>,
+    pub(crate) pulls: Vec<Value>,
     /// `MERGED` or `CLOSED`.
     pub(super) ended: Option<&'static str>,
     pub(super) threads: Vec<Value>,
@@ -36,7 +36,7 @@ pub(super) struct State {
 
 impl GitHub {
     /// `team/app` is the project's `origin`, and `me/app` is a fork.
-    pub(super) fn start(world: &World) -> Self {
+    pub(crate) fn start(world: &World) -> Self {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
         let api = move |method: &str, target: &str, body: &[u8]| {
@@ -54,7 +54,7 @@ impl GitHub {
         Self { forge, state }
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 
@@ -84,7 +84,7 @@ pub(super) fn git(owner: &str, arguments: &[&str]) -> Option<String> {
     output.status.success().then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
 }
 
-pub(super) fn tip(owner: &str, branch: &str) -> Option<String> {
+pub(crate) fn tip(owner: &str, branch: &str) -> Option<String> {
     git(owner, &["rev-parse", "--verify", &format!("refs/heads/{branch}")])
 }
 

@@ -4,7 +4,7 @@ mod attach;
 mod backlog;
 mod beside;
 mod closed;
-mod github;
+pub(crate) mod github;
 mod handing_over;
 mod integrate;
 mod leave;

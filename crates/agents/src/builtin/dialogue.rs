@@ -18,7 +18,7 @@ use super::transcript::{BuiltinCall, Entry, Reply, Transcript};
 use super::wire::ollama_sees_images;
 use super::{Meter, Model, images, meter};
 use crate::question::PASSED_ON;
-use crate::{AgentError, Result, failed};
+use crate::{AgentError, ChatUi, LiveReply, Result, failed};
 
 const MAX_STEPS: usize = 500;
 const MAX_AT_ONCE: usize = 8;
@@ -42,6 +42,8 @@ pub struct Dialogue {
     refused_images: usize,
     /// The images that go with the next prompt.
     attached: Vec<Image>,
+    /// Gets its words where no user is there to see them.
+    pub(super) live: Option<LiveReply>,
 }
 
 impl Dialogue {
@@ -54,7 +56,16 @@ impl Dialogue {
         });
         let meter = Meter::starting_at(spent.unwrap_or_default()).into();
         let size = meter::estimated_size(transcript.remembered());
-        Ok(Self { model, meter, transcript, client: None, size, refused_images: 0, attached: Vec::new() })
+        Ok(Self {
+            model,
+            meter,
+            transcript,
+            client: None,
+            size,
+            refused_images: 0,
+            attached: Vec::new(),
+            live: None,
+        })
     }
 
     /// A dialogue with a fresh context, on the same budget.
@@ -68,6 +79,7 @@ impl Dialogue {
             size: 0,
             refused_images: 0,
             attached: Vec::new(),
+            live: None,
         }
     }
 
@@ -179,12 +191,13 @@ impl Dialogue {
     /// Gets the model's next reply, and says whether it met the output limit.
     fn next_reply(&mut self, tools: &Toolbox, stop: &Stop) -> Result<(Reply, bool)> {
         let (instructions, offered) = tools.briefing(&self.model)?;
+        let live = self.live.clone();
+        let ui = tools.options.ui.or(live.as_ref().map(|live| live as &dyn ChatUi));
         for is_too_long in [false, true] {
             if is_too_long || self.is_nearly_full() {
                 self.compact(tools, stop)?;
             }
-            let asking =
-                Asking { instructions: &instructions, tools: &offered, entries: &[], ui: tools.options.ui };
+            let asking = Asking { instructions: &instructions, tools: &offered, entries: &[], ui };
             if let Some(reply) = self.ask_with_history(&asking, tools.session, stop)? {
                 return Ok(reply);
             }

@@ -77,6 +77,7 @@ impl Runtime for Builtin {
         let mut dialogue = Dialogue::open(model, file)?;
         dialogue.meter = Meter::default().into();
         dialogue.meter.set_ceiling(request.budget_usd);
+        dialogue.live = request.live.cloned();
         let &Request { prompt, cwd, plugin, question, .. } = request;
         let options = ToolboxOptions { cwd, plugin, mcp: None, ui: None, worktrees: None, question };
         let reply = Toolbox::with(session, options, |tools| dialogue.turn(tools, prompt, session.stop()));

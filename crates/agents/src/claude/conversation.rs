@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::hooks::Hooks;
 use super::login::Login;
 use super::protocol::{self, EarlierMessages, Message};
+use crate::LiveReply;
 use crate::cli::conversation::{Ending, Report};
 use crate::cli::read_message;
 use crate::cli::silence::Silence;
@@ -30,6 +31,7 @@ impl Driver<'_> {
         scope: &'s Scope<'s, '_>,
         mut output: impl BufRead,
         prompt: &str,
+        live: Option<&LiveReply>,
     ) -> io::Result<Option<Ending>> {
         self.send(&protocol::initialize());
         let Some(handshake) = protocol::handshake(&mut output)? else { return Ok(None) };
@@ -42,6 +44,7 @@ impl Driver<'_> {
         let prompt = handshake.prompt(prompt).ok_or_else(unconfirmed)?;
         scope.spawn(move || self.send(&prompt));
         let (mut earlier, mut retried) = (EarlierMessages::default(), BTreeSet::new());
+        let mut mask = self.hooks.session.masker().stream();
         while let Some(message) = read_message(&mut output)? {
             match message {
                 Message::ControlRequest { request_id, request } => {
@@ -62,6 +65,14 @@ impl Driver<'_> {
                     if subtype == "api_retry" && retried.insert(status) {
                         let note = protocol::about_a_retry(status);
                         self.hooks.session.notice(&note).map_err(|error| error.to_io())?;
+                    }
+                }
+                Message::StreamEvent { event, parent_tool_use_id } => {
+                    let Some(live) = live.filter(|_| parent_tool_use_id.is_null()) else { continue };
+                    if let Some(words) = event.pointer("/delta/text").and_then(Value::as_str) {
+                        live.add(&mask.push(words.as_bytes()));
+                    } else if event.get("type").is_some_and(|kind| kind == "message_stop") {
+                        live.end(&mask.flush());
                     }
                 }
                 Message::Result(outcome) => {

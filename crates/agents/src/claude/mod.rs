@@ -136,6 +136,7 @@ fn arguments(session: &Session, request: &Request, login: &Login) -> Vec<String>
     let fixed = [&protocol::STREAMING[..], &switches, options.as_flattened()].concat();
     let mut args = Vec::from_iter(fixed.into_iter().map(str::to_owned));
     args.extend(added_folders(session));
+    args.extend(request.live.map(|_| "--include-partial-messages".to_owned()));
     args.extend(request.model.map(|model| format!("--model={model}")));
     args.extend(request.budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
     args.extend(request.plugin.map(|_| format!("--plugin-dir={}", plugin::AT)));
@@ -199,7 +200,7 @@ impl Runtime for Claude {
         let work = || {
             CLAUDE.hold(session, &sandbox, args, request.cwd, |scope, input, output| {
                 *driver.input.lock() = Some(input);
-                let mut ending = driver.follow(scope, silence.watch(output), request.prompt)?;
+                let mut ending = driver.follow(scope, silence.watch(output), request.prompt, request.live)?;
                 if let Some(Ending { reply: Err(report), .. }) = &mut ending {
                     self.login.explain(report, &sandbox);
                 }

@@ -55,6 +55,13 @@ pub(super) enum Message {
         #[serde(default)]
         error_status: Value,
     },
+    /// A piece of the model's answer. One with a parent is a subagent's.
+    StreamEvent {
+        #[serde(default)]
+        event: Value,
+        #[serde(default)]
+        parent_tool_use_id: Value,
+    },
     Result(Outcome),
     #[serde(other)]
     Other,

@@ -86,7 +86,13 @@ pub(super) fn hold(
             let transcript = transcript().ok().flatten().map(|(_, text)| text).unwrap_or_default();
             failure::report(message, &transcript, codex.provider.key_source.as_deref(), Timestamp::now())
         };
-        follow(silence.watch(output), || calls.is_hooked(), failed, turn, &before.unwrap_or_default())
+        // `codex exec` gives only whole messages.
+        let said = |text: &str| {
+            if let Some(live) = request.live {
+                live.end(calls.session.masker().mask(text).as_bytes());
+            }
+        };
+        follow(silence.watch(output), || calls.is_hooked(), said, failed, turn, &before.unwrap_or_default())
     })?;
     let reply = work.reply.map_err(|error| {
         failure::explain(error, codex, sandbox, calls.session.machine(), calls.session.stop())
@@ -102,11 +108,12 @@ fn usage_in(line: &str) -> Option<Usage> {
 fn follow(
     mut output: impl BufRead,
     is_hooked: impl Fn() -> bool,
+    said: impl Fn(&str),
     failed: impl Fn(String) -> Report,
     mut turn: Option<File>,
     before: &Usage,
 ) -> io::Result<Option<Ending>> {
-    let mut reply = None;
+    let mut reply: Option<String> = None;
     while let Some(event) = read_message(&mut output)? {
         match event {
             Event::Started => drop(turn.take()),
@@ -118,7 +125,7 @@ fn follow(
             _ if !is_hooked() => {
                 return Err(io::Error::other("it does not run hobble's hook, so it was stopped"));
             }
-            Event::Item { item: Item::AgentMessage { text } } => reply = Some(text),
+            Event::Item { item: Item::AgentMessage { text } } => said(reply.insert(text).as_str()),
             Event::Item { item: Item::Other } => {}
             Event::Completed { usage } => {
                 let input = usage.input_tokens.saturating_sub(before.input_tokens);
@@ -145,8 +152,8 @@ mod tests {
         let output = r#"{"type":"item.completed","item":{"type":"agent_message","text":"done"}}
             {"type":"turn.completed","usage":{"input_tokens":2,"output_tokens":1}}"#;
         let failed = |text| Report { text, how_to_log_in: None, cause: None };
-        let hooked = follow(output.as_bytes(), || true, failed, None, &Usage::default());
+        let hooked = follow(output.as_bytes(), || true, |_| {}, failed, None, &Usage::default());
         assert!(matches!(hooked, Ok(Some(Ending { reply: Ok(reply), .. })) if reply == "done"));
-        assert!(follow(output.as_bytes(), || false, failed, None, &Usage::default()).is_err());
+        assert!(follow(output.as_bytes(), || false, |_| {}, failed, None, &Usage::default()).is_err());
     }
 }

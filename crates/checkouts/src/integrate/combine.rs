@@ -114,6 +114,11 @@ impl Combiner<'_> {
             return Ok(());
         }
         self.work.require_open()?;
+        let expected = &self.all.how.commits;
+        let is_unexpected = |tip: &&String| !expected.is_empty() && !expected.contains(tip);
+        if let Some(tip) = work.iter().flat_map(|taken| &taken.tips).find(is_unexpected) {
+            return Err(IntegrateError::OtherCommit(tip.clone()));
+        }
         for other in self.other_tasks_among(&new)? {
             added.brings.push(other.name().to_owned());
             added

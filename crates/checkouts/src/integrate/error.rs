@@ -29,6 +29,9 @@ pub enum IntegrateError {
     #[error("{worktree} is not the chosen try of the task {task}")]
     #[diagnostic(help("choose it first: hobble pick {task} {worktree}"))]
     NotChosen { task: String, worktree: String },
+    #[error("its work is at {0}, and not at the commit that was expected")]
+    #[diagnostic(help("review it again"))]
+    OtherCommit(String),
     #[error("it was discarded")]
     Discarded,
     #[error("it is integrated already")]

@@ -48,6 +48,11 @@ impl Tasks {
         Self::recent_on_record(catalog, project).checked_with_git(machine, user)
     }
 
+    /// The tasks of one run, as they stand.
+    pub fn read_run(machine: &Machine, user: &dyn User, run: &Arc<Run>) -> Self {
+        Self(Self::of_run(run)).checked_with_git(machine, user)
+    }
+
     pub fn recent_on_record(catalog: &Catalog, project: &Path) -> Self {
         Self::of_runs(catalog.with_remains(project))
     }

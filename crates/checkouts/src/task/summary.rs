@@ -146,6 +146,11 @@ impl Task {
         (Vec::from_iter(BTreeSet::from_iter(commands)), facts.check())
     }
 
+    /// The nodes that work on it or judge it, with their instances, and without those of its other tries.
+    pub fn nodes(&self) -> Vec<&NodeRun> {
+        Facts::of(self).nodes.into_iter().flat_map(|node| [node].into_iter().chain(&node.instances)).collect()
+    }
+
     /// The last reply of the agent that did its work.
     pub fn last_reply(&self, catalog: &Catalog) -> Option<String> {
         Facts::of(self).reply(catalog)

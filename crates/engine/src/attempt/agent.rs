@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hobble_agents::{AgentError, Conversation, Plugin, QuestionSlot, Request, WorkResult};
+use hobble_agents::{AgentError, Conversation, LiveReply, Plugin, QuestionSlot, Request, WorkResult};
 use hobble_broker::{MAX_REPLY_BYTES, Session};
 use hobble_checkouts::Conflict;
 use hobble_graph::{NodeId, Work};
@@ -98,6 +98,10 @@ impl Attempt<'_> {
         let budget = node.budget_usd.into_iter().chain(self.job.budget_left_usd).reduce(f64::min);
         let slot = QuestionSlot::default();
         let slot = node.may_ask.then_some(&slot);
+        let file = self.live.runs.live_reply_file(self.live.broker.journal().id(), &self.job.name);
+        // An earlier one would remove the new file.
+        self.live_reply = None;
+        self.live_reply = LiveReply::create(file);
         for asked_again in 0..=MAX_ASKS_AGAIN {
             let budget_usd = budget.map(|usd| usd - self.so_far.cost_usd.unwrap_or_default());
             if budget_usd.is_some_and(|left| left <= 0.0) {
@@ -112,6 +116,7 @@ impl Attempt<'_> {
                 plugin: self.plugin(),
                 agent: node.agent.as_deref(),
                 question: slot,
+                live: self.live_reply.as_ref(),
             };
             let reply = add_up(runtime.work(session, &request), &mut self.so_far);
             if holds_secret {

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use agent::GO_ON;
-use hobble_agents::{Plugin, Runtime};
+use hobble_agents::{LiveReply, Plugin, Runtime};
 use hobble_broker::{BrokerError, Capture, Scope, Session, ShellCall, Stop, Streams};
 use hobble_checkouts::Checkouts;
 use hobble_graph::{self as graph, CommandTemplate, Node, NodeId, PermissionMode, Template, Values, Work};
@@ -76,6 +76,8 @@ struct Attempt<'a> {
     job: Job<'a>,
     stop: &'a Stop,
     so_far: Attempted,
+    /// Kept to the attempt's end, so that the agent's words stay while its check runs.
+    live_reply: Option<LiveReply>,
 }
 
 impl<'a> Attempts<'a> {
@@ -114,8 +116,15 @@ impl<'a> Attempts<'a> {
             question: None,
             is_attended: job.is_attended,
         };
-        let mut attempt =
-            Attempt { shared: self, live: self.live, node: self.node(job.node), job, stop, so_far };
+        let mut attempt = Attempt {
+            shared: self,
+            live: self.live,
+            node: self.node(job.node),
+            job,
+            stop,
+            so_far,
+            live_reply: None,
+        };
         let mut result = match &attempt.node.worktree {
             Some(worktree) => attempt.in_worktree(worktree),
             None => attempt.between_points(),

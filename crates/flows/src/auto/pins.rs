@@ -52,7 +52,7 @@ pub(crate) fn pinned(command: &str, directory: &Path, pins: &str) -> String {
 }
 
 /// The user's own command, if `command` has pins before it.
-pub(crate) fn unpinned(command: &str) -> Option<&str> {
+pub fn unpinned(command: &str) -> Option<&str> {
     let (_, own) = command.rsplit_once(REDEFINED).or_else(|| command.rsplit_once(EDITED))?;
     Some(own)
 }

@@ -17,6 +17,9 @@ pub enum PullRequestError {
     #[error("the work of {0} is on more than one branch, and a pull request has one")]
     #[diagnostic(help("`hobble integrate {0}` merges it, and you can push that"))]
     SeveralBranches(String),
+    #[error("nothing was pushed, since the work is at {0}, and not at the commit that was expected")]
+    #[diagnostic(help("review it again"))]
+    OtherCommit(String),
     #[error("the task did not start from a branch")]
     #[diagnostic(help("`--base` names the branch that is to get it"))]
     NoTarget,

@@ -69,6 +69,9 @@ impl<'a> Planned<'a> {
         let git = broker.git(&workspace)?;
         let tips = task.tips(&git, worktree)?;
         let [commit] = &tips[..] else { return Err(Error::SeveralBranches(task.name().to_owned())) };
+        if how.commit.as_ref().is_some_and(|expected| expected != commit) {
+            return Err(Error::OtherCommit(commit.clone()));
+        }
 
         let last = task.record.pushed.as_ref();
         let base = how.base.as_ref().or(last.map(|last| &last.base)).or(worktree.target.as_ref());
