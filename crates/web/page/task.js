@@ -111,7 +111,7 @@ function tries(card, { summary, tries: all, pickable }, other, isBusy) {
   const one = (/** @type {Try} */ it) => {
     const isShown = other ? other === it.try : it.is_chosen;
     const href = location.pathname + (it.is_chosen ? "" : `?${new URLSearchParams({ try: it.try })}`);
-    const pick = () => postTask(card, summary.task, "pick", {}, { try: it.try });
+    const pick = () => postTask(card, summary.task, "pick", {}, { try: it.try }).then(() => go(location.pathname));
     const mayPick = state.lasts && !it.is_chosen && pickable.includes(it.try);
     return h(
       "li.try",
