@@ -11,7 +11,8 @@ use hobble_policy::{Explain, Masker};
 use hobble_workspace::{FileDiff, FilePair, Renamed, Version};
 
 use crate::diff::{SO_FAR, from_origins, is_uncollected, wholes, worktrees_of};
-use crate::git::{COMPARE, files_between};
+use crate::git::{COMPARE, files_between, ignored_among};
+use crate::look::look_at;
 use crate::submodules::{GITLINK, Repository};
 use crate::{Result, Task, WorktreeDiff};
 
@@ -33,7 +34,7 @@ pub fn review_of_run(machine: &Machine, user: &dyn User, run: &Run) -> Result<Ve
             all.push(Review { change: RunChange::unknown("".as_ref(), error.explain()), ..Review::default() })
         }
     }
-    all.extend(so_far(machine, run, &unfinished)?);
+    all.extend(so_far(machine, user, run, &unfinished)?);
     Ok(all)
 }
 
@@ -51,7 +52,7 @@ pub fn review_of_task(
         let (unfinished, collected): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|one| is_uncollected(run, one));
         let mut all = wholes(machine, user, run, &Vec::from_iter(&from_origins(collected)), false, whole)?;
-        all.extend(so_far(machine, run, &unfinished)?);
+        all.extend(so_far(machine, user, run, &unfinished)?);
         return Ok(all);
     };
     // One that has no work now may have had some then.
@@ -72,13 +73,25 @@ pub fn review_of_task(
     })
 }
 
-fn so_far(machine: &Machine, run: &Run, worktrees: &[&Worktree]) -> Result<Vec<Review>> {
-    let folders = worktrees.iter().filter_map(|worktree| worktree.folder.as_ref());
-    let all = run.review(&machine.places, &machine.secret_values(), folders, None)?;
-    Ok(all
-        .into_iter()
-        .map(|review| Review { note: Some(format!("{SO_FAR}, with the files that git ignores")), ..review })
-        .collect())
+/// What each worktree would deliver now, so without the files that the project ignores.
+fn so_far(machine: &Machine, user: &dyn User, run: &Run, worktrees: &[&Worktree]) -> Result<Vec<Review>> {
+    let mut all = Vec::new();
+    for worktree in worktrees {
+        let Some(folder) = &worktree.folder else { continue };
+        let Some(mut change) = run.change_in(&machine.places, folder)? else { continue };
+        let files = Vec::from_iter(change.changes.files.iter().map(|file| file.path.clone()));
+        if !files.is_empty() && worktree.repository.is_dir() {
+            let ignored =
+                look_at(machine, user, &worktree.repository, |_, git, _| ignored_among(git, &files))?;
+            let ignored = BTreeSet::from_iter(ignored);
+            change.changes.files.retain(|file| !ignored.contains(&file.path));
+            change.disputed.retain(|path| !ignored.contains(path));
+        }
+        change.changes.folders.clear();
+        let review = run.review_of(change, &machine.places, &machine.secret_values())?;
+        all.push(Review { note: Some(SO_FAR.to_owned()), ..review });
+    }
+    Ok(all)
 }
 
 fn whole(broker: &Broker, Repository { git, .. }: Repository, diff: WorktreeDiff) -> Result<Review> {

@@ -1,6 +1,6 @@
 //! A change with its files, for a person to review. `checkouts` makes the same from commits.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hobble_journal::Worktree;
 use hobble_policy::Places;
@@ -49,6 +49,11 @@ impl Run {
         Ok(all)
     }
 
+    /// What it changed in `folder`, by its restore points. `None` if nothing.
+    pub fn change_in(&self, places: &Places, folder: &Path) -> Result<Option<RunChange>> {
+        RunChange::of(self, None, folder, Timeline::around(places, self, folder))
+    }
+
     /// What one of its gates shows.
     pub fn review_at(&self, places: &Places, secrets: &[String], gate: &Question) -> Result<Vec<Review>> {
         gate.differences(places)?.into_iter().map(|change| self.review_of(change, places, secrets)).collect()
@@ -68,7 +73,8 @@ impl Run {
         gate.differences(places)?.into_iter().map(with_patch).collect()
     }
 
-    fn review_of(&self, change: RunChange, places: &Places, secrets: &[String]) -> Result<Review> {
+    /// One of its changes, with the files that `change` lists.
+    pub fn review_of(&self, change: RunChange, places: &Places, secrets: &[String]) -> Result<Review> {
         let worktree = self.worktree_of(&change).map(|worktree| worktree.name.clone());
         let secrets = self.secrets_for(&change, secrets)?;
         Ok(Review { worktree, ..Review::of_points(change, places, &secrets)? })
