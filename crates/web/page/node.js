@@ -2,7 +2,7 @@
 
 import { callList } from "./calls.js";
 import { h } from "./dom.js";
-import { liveReply } from "./markdown.js";
+import { liveReply, markdown } from "./markdown.js";
 import { readDiff, reviewView } from "./review.js";
 import { fold, read, some, whenRead } from "./state.js";
 import { undoButtons } from "./undo.js";
@@ -74,9 +74,9 @@ function hadCompany(run, node) {
 }
 
 /** @param {NodeRow} node @param {NodeDetail} detail */
-function story(node, { detail, attempts, replies, questions }) {
+function story(node, { detail, attempts, replies, bodies, questions }) {
   const one = (/** @type {Attempt} */ attempt, /** @type {number} */ index) => {
-    const body = () => attemptBody(node, attempt, replies[index] ?? null);
+    const body = () => attemptBody(node, attempt, replies[index] ?? null, bodies[index] ?? null);
     if (attempts.length === 1) return body();
     const { seconds, cost_usd } = attempt;
     const ending = endingOf(attempt, index === attempts.length - 1 && node.status);
@@ -106,8 +106,11 @@ function endingOf({ fault, next }, status) {
   return fault ? spaced(fault) : "passed";
 }
 
-/** A failed check comes first. @param {NodeRow} node @param {Attempt} attempt @param {string | null} reply */
-function attemptBody({ id, runtime }, { started, prompt, check, tokens, fault }, reply) {
+/**
+ * A failed check comes first.
+ * @param {NodeRow} node @param {Attempt} attempt @param {string | null} reply @param {Markdown[] | null} body
+ */
+function attemptBody({ id, runtime }, { started, prompt, check, tokens, fault }, reply, body) {
   const isCommand = runtime === "shell";
   const isOwnCommand = isCommand && check && (fault === "nonzero_exit" || reply?.trim() === check.output.trim());
   const checked = check && [
@@ -116,7 +119,7 @@ function attemptBody({ id, runtime }, { started, prompt, check, tokens, fault },
   ];
   const output = reply && [
     h("h3.label", {}, isCommand ? "Output" : "Reply"),
-    isCommand ? printed(reply) : block(reply, true),
+    body ? h("div.node-reply", { tabindex: 0 }, markdown(body)) : isCommand ? printed(reply) : block(reply, true),
   ];
   return [
     fault && checked,

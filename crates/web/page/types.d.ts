@@ -106,6 +106,8 @@ type NodeDetail = {
   detail: string;
   attempts: Attempt[];
   replies: (string | null)[];
+  /** Of each reply that is drawn as Markdown. */
+  bodies: (Markdown[] | null)[];
   questions: Question[];
 };
 type Call = {

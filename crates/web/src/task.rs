@@ -2,7 +2,7 @@
 
 pub(crate) mod actions;
 pub(crate) mod job;
-mod markdown;
+pub(crate) mod markdown;
 
 use std::fs;
 use std::sync::Arc;
@@ -59,7 +59,7 @@ fn no_such_task() -> HttpError {
     HttpError::new(404, "this run has no such task")
 }
 
-fn is_agent(node: &NodeRun) -> bool {
+pub(crate) fn is_agent(node: &NodeRun) -> bool {
     node.runtime.as_deref() != Some("shell")
 }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::error::HttpError;
 use crate::request::Request;
+use crate::task::{is_agent, markdown};
 
 const CALLS_AT_FIRST: usize = 200;
 
@@ -71,10 +72,13 @@ fn row(node: &NodeRun, outline: Option<&Outline>) -> Value {
 pub(crate) fn node(machine: &Machine, run: &Run, name: &str) -> Result<Value, HttpError> {
     let (node, catalog) = (named(run, name)?, Catalog::open(&machine.places)?);
     let replies = node.attempts.iter().map(|attempt| catalog.text(run, attempt.reply.as_ref()));
+    let replies = replies.collect::<Result<Vec<_>, _>>()?;
+    let prose = replies.iter().map(|reply| reply.as_deref().filter(|_| is_agent(node)));
+    let bodies = Vec::from_iter(prose.map(|reply| reply.and_then(markdown::parse_if_marked_up)));
     let asked = run.questions.closed().filter(|question| question.node.as_deref() == Some(name));
     Ok(json!({
         "detail": node.detail, "attempts": node.attempts,
-        "replies": replies.collect::<Result<Vec<_>, _>>()?, "questions": Vec::from_iter(asked),
+        "replies": replies, "bodies": bodies, "questions": Vec::from_iter(asked),
     }))
 }
 

@@ -11,13 +11,13 @@ const MAX_DEPTH: usize = 16;
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Node {
+pub(crate) enum Node {
     Text(String),
     Element(Element),
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Element {
+pub(crate) struct Element {
     kind: &'static str,
     children: Vec<Node>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,6 +35,25 @@ pub(super) fn parse(whole: &str) -> Vec<Node> {
         nodes.push(element("cut", Vec::new()));
     }
     nodes
+}
+
+/// `None` for a text that is better shown as it was written: JSON, one that might be cut, and one with no markup.
+pub(crate) fn parse_if_marked_up(text: &str) -> Option<Vec<Node>> {
+    if text.len() > MAX_CHARS || serde_json::from_str::<serde_json::Value>(text).is_ok() {
+        return None;
+    }
+    let nodes = parse(text);
+    let is_marked_up = nodes.iter().any(has_markup);
+    is_marked_up.then_some(nodes)
+}
+
+fn has_markup(node: &Node) -> bool {
+    match node {
+        Node::Text(_) => false,
+        Node::Element(element) => {
+            !matches!(element.kind, "paragraph" | "break") || element.children.iter().any(has_markup)
+        }
+    }
 }
 
 /// Reads up to the end of the element that has just begun.
