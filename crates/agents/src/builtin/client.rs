@@ -134,7 +134,9 @@ fn stream(
     });
     let ended = wait_for(stop, posted);
     if has_spoken {
-        show(ChatUpdate::Words(&String::from_utf8_lossy(&mask.flush())));
+        // An answer that breaks off may do so within a secret.
+        let rest = if matches!(ended, Ok(Ok(()))) { mask.flush() } else { mask.pause() };
+        show(ChatUpdate::Words(&String::from_utf8_lossy(&rest)));
         show(ChatUpdate::EndOfWords);
     }
     Ok((received, ended?))

@@ -73,6 +73,10 @@ impl Driver<'_> {
                         live.add(&mask.push(words.as_bytes()));
                     } else if event.get("type").is_some_and(|kind| kind == "message_stop") {
                         live.end(&mask.flush());
+                    } else if event.get("type").is_some_and(|kind| kind == "message_start") {
+                        // The one before may have broken off, perhaps within a secret.
+                        mask = self.hooks.session.masker().stream();
+                        live.end(&[]);
                     }
                 }
                 Message::Result(outcome) => {
