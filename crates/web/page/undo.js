@@ -42,6 +42,12 @@ async function propose(card, title, wish, plan) {
   dialog = own;
   await attempt(own, async () => {
     own.plan = await post(card, "undo/plan", wish);
+    // To tick all that was listed is no yes to erasing what the user has changed since.
+    const take = plan?.yours.map(({ path }) => path) ?? [];
+    if (wish.overwrite && own.plan?.yours.some(({ path }) => !take.includes(path))) {
+      own.wish = { ...wish, overwrite: false, take };
+      own.plan = await post(card, "undo/plan", own.wish);
+    }
     own.stage = "shown";
   });
 }
