@@ -30,9 +30,10 @@ export function draftComments(card, task) {
   return written.sort((a, b) => a.path.localeCompare(b.path) || a.lines[0] - b.lines[0]);
 }
 
-/** @param {Card} card @param {string} task */
-export function clearDraft(card, task) {
-  store(draftOf(card, task), []);
+/** What was written while they were on their way stays. @param {Card} card @param {string} task @param {DraftComment[]} sent */
+export function dropSentComments(card, task, sent) {
+  const isNew = (/** @type {DraftComment} */ one) => !sent.some(({ id, text }) => id === one.id && text === one.text);
+  store(draftOf(card, task), draftComments(card, task).filter(isNew));
 }
 
 /** It takes the place of any that has no text. @param {string} draft @param {DraftComment} comment */

@@ -4,7 +4,7 @@ import { changes } from "./diff.js";
 import { draftOf } from "./review-draft.js";
 import { read, whenRead } from "./state.js";
 
-export { clearDraft, draftComments } from "./review-draft.js";
+export { draftComments, dropSentComments } from "./review-draft.js";
 
 /** How often the user has asked for lists to be read again, after the server had dropped their lines. */
 let reloads = 0;

@@ -6,8 +6,8 @@ import { inbox } from "./inbox.js";
 import { liveReply, markdown, webLink } from "./markdown.js";
 import { go } from "./navigation.js";
 import { resumeButton } from "./resume.js";
-import { clearDraft, draftComments, reviewView } from "./review.js";
-import { address, button, draft, draftField, fold, keepDraft, parameter, readPath, state } from "./state.js";
+import { draftComments, dropSentComments, reviewView } from "./review.js";
+import { address, button, draft, draftField, dropSentDraft, fold, parameter, readPath, state } from "./state.js";
 import { jobNote, postTask, readJob, taskButtons } from "./task-actions.js";
 import { badge, clock, counted, dollars, facts, folderName, mark, printed, prose, spaced } from "./words.js";
 
@@ -204,18 +204,18 @@ function work(card, { summary, commits, reviewed }, worktree, comments) {
 /** @param {Card} card @param {string} task @param {boolean} isBusy */
 function sendBack(card, task, isBusy) {
   const name = `revise ${card.run_id} ${task}`;
-  const [overall, comments] = [draft(name).trim(), draftComments(card, task)];
+  const [overall, comments] = [draft(name), draftComments(card, task)];
   const send = async () => {
-    const comment = [overall, ...comments.map(inWords)].filter(Boolean).join("\n\n");
+    const comment = [overall.trim(), ...comments.map(inWords)].filter(Boolean).join("\n\n");
     await postTask(card, task, "revise", { comment });
-    keepDraft(name, "");
-    clearDraft(card, task);
+    dropSentDraft(name, overall);
+    dropSentComments(card, task, comments);
     go(location.pathname);
     scrollTo(0, 0);
   };
   const isAtWork = card.status === "running" || isBusy;
   const label = comments.length > 0 ? `Send back with ${counted(comments.length, "comment")}` : "Send back";
-  const disabled = isAtWork || (!overall && comments.length === 0);
+  const disabled = isAtWork || (!overall.trim() && comments.length === 0);
   return h(
     "section.send-back",
     { "aria-label": "Send back" },
