@@ -181,7 +181,7 @@ function work(card, { summary, commits, reviewed }, worktree, comments) {
   const since = parameter("since") === "all" ? undefined : review;
   const tab = (/** @type {string} */ label, /** @type {string} */ query, /** @type {boolean} */ isShown) =>
     h("a", { href: location.pathname + query, "aria-current": isShown && "true" }, label);
-  const version = `${commits} ${card.status} ${card.status !== "running" && card.updated}`;
+  const version = `${commits} ${card.status} ${card.updated}`;
   return h(
     "section.task-part",
     { key: "work" },
