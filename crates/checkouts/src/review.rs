@@ -64,8 +64,20 @@ pub fn review_of_task(
         let git = repository.git;
         let mut own = BTreeSet::from_iter(files_between(git, &diff.from, &diff.to)?);
         own.extend(files_between(git, &worktree.base, seen)?);
+        let start = worktree.origin.as_ref().unwrap_or(&worktree.base);
+        let mut earlier = Vec::new();
+        for (from, to) in BTreeSet::from([(start, seen), (start, &diff.to), (&diff.from, &diff.to)]) {
+            earlier.extend(
+                pairs(git, from, to)?.into_iter().filter_map(|pair| Some((pair.renamed?.from, pair.path))),
+            );
+        }
         let mut pairs = pairs(git, seen, &diff.to)?;
         pairs.retain(|pair| own.contains(&pair.path));
+        for pair in &mut pairs {
+            let old_path = pair.renamed.as_ref().map_or(&pair.path, |renamed| &renamed.from);
+            let renames = earlier.iter().filter(|(_, to)| *to == pair.path || to == old_path);
+            pair.former_paths = renames.map(|(from, _)| from.clone()).collect();
+        }
         if is_uncollected(run, worktree) {
             diff.note = Some("this is its work up to its last finished attempt".to_owned());
         }
@@ -118,7 +130,13 @@ fn pairs(git: &OwnGit, from: &str, to: &str) -> Result<Vec<FilePair>> {
         let renamed = similarity.and_then(|similarity| Some(Renamed { from: listed.next()?, similarity }));
         let [old, new] = [(old_mode, old), (new_mode, new)]
             .map(|(mode, id)| (mode != ABSENT).then(|| (mode.to_owned(), id.to_owned())));
-        entries.push(FilePair { path: listed.next().ok_or_else(unexpected)?, renamed, old, new });
+        entries.push(FilePair {
+            path: listed.next().ok_or_else(unexpected)?,
+            renamed,
+            former_paths: Vec::new(),
+            old,
+            new,
+        });
     }
 
     let sides = || entries.iter().flat_map(|entry| entry.old.iter().chain(&entry.new));
@@ -144,9 +162,10 @@ fn pairs(git: &OwnGit, from: &str, to: &str) -> Result<Vec<FilePair>> {
                 Version::File { mode: if mode == "100755" { 0o755 } else { 0o644 }, size, id }
             }
         };
-    let pair = |FilePair { path, renamed, old, new }: FilePair<_>| FilePair {
+    let pair = |FilePair { path, renamed, former_paths, old, new }: FilePair<_>| FilePair {
         path,
         renamed,
+        former_paths,
         old: old.map(version),
         new: new.map(version),
     };

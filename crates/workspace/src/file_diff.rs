@@ -22,6 +22,8 @@ const MAX_READ_BYTES: u64 = 64 << 20;
 pub struct FilePair<T = Version> {
     pub path: PathBuf,
     pub renamed: Option<Renamed>,
+    /// Where it was before this change. A secret file stays one under a new name.
+    pub former_paths: Vec<PathBuf>,
     pub old: Option<T>,
     pub new: Option<T>,
 }
@@ -124,7 +126,7 @@ impl FileDiff {
         let edits = edits(&old, &new);
         let changed = || edits.iter().filter(|edit| edit.tag() != DiffTag::Equal);
         let name = |path: &Path| readable(&masker.mask_bytes(path.as_os_str().as_bytes()));
-        let whole = format!("{:?}", (&pair.path, pair.old_path(), &pair.old, &pair.new));
+        let whole = format!("{:?}", (&pair.path, pair.old_path(), &pair.former_paths, &pair.old, &pair.new));
         Self {
             id: blake3::hash(whole.as_bytes()).to_hex().chars().take(32).collect(),
             path: name(&pair.path),
@@ -186,7 +188,10 @@ fn texts_of(pair: &FilePair, contents: &HashMap<&str, Vec<u8>>) -> Result<[Vec<u
         Secrecy::DependsOnContent => read.into_iter().flatten().any(paths::holds_secret),
         Secrecy::Secret => true,
     };
-    if is_secret(&pair.path) || is_secret(pair.old_path()) {
+    if is_secret(&pair.path)
+        || is_secret(pair.old_path())
+        || pair.former_paths.iter().any(|path| is_secret(path))
+    {
         return Err("A secret file. Its content is not shown".to_owned());
     }
     let sizes = || Vec::from_iter(pair.contents().iter().map(|(size, _)| size.to_string())).join(" → ");

@@ -53,13 +53,13 @@ impl Store {
             Node::Link { target } => Version::Other(format!("a link to {}", target.display())),
             other => Version::Other(described(Some(&other))),
         };
-        for FilePair { path, renamed, old, new } in self.pairs(from, to, changes)? {
+        for FilePair { path, renamed, former_paths, old, new } in self.pairs(from, to, changes)? {
             // Nothing is known of what is not held, so the other version is not shown as all added or all removed.
             let is_known = !old.iter().chain(&new).any(|node| node.is_left_out() || node.is_output());
             let [old, new] = [old, new].map(|node| {
                 node.map(|node| if is_known { version(node) } else { Version::Other(described(Some(&node))) })
             });
-            pairs.push(FilePair { path, renamed, old, new });
+            pairs.push(FilePair { path, renamed, former_paths, old, new });
         }
         FileDiff::compare(&pairs, masker, |ids| {
             self.with_packs(|packs| {
@@ -90,7 +90,13 @@ impl Store {
                     Some(nodes) if !path.ends_with(".git") => nodes,
                     _ => (packs.find(from.clone(), path)?, packs.find(to.clone(), path)?),
                 };
-                pairs.push(FilePair { path: path.clone(), renamed: None, old, new });
+                pairs.push(FilePair {
+                    path: path.clone(),
+                    renamed: None,
+                    former_paths: Vec::new(),
+                    old,
+                    new,
+                });
             }
             renames::join(packs, pairs)
         })

@@ -102,6 +102,28 @@ fn a_committed_secret_file_is_listed_without_its_content() {
     });
 }
 
+#[test]
+fn a_secret_file_that_was_renamed_before_a_review_stays_hidden_after_it() {
+    as_normal_user(|world| {
+        write("prod.tfstate", "canary\n");
+        world.outside("git add -A; git commit -qm secret").succeeds();
+        let script = "if [ -e plain ]; then echo more >> plain; echo control > notes; else git mv prod.tfstate plain; fi; echo done";
+        let args = json!(["-c", script]);
+        world.configure(&format!("[runtimes.agent]\nkind = 'command'\ncommand = '/bin/sh'\nargs = {args}"));
+        world.hobble(&["do", "Move it", "--name", "move", "--runtime", "agent"]).succeeds();
+        let seen = world.outside("git for-each-ref --format='%(objectname)' refs/heads/hobble").stdout;
+        world.hobble(&["revise", "move", "Again"]).succeeds();
+        let server = Server::start(world);
+        let files = listed(&server, &format!("task=move&since={}", seen.trim()))[0]["files"].clone();
+        let ids = Vec::from_iter(files.as_array().unwrap().iter().map(|file| file["id"].as_str().unwrap()));
+        assert!(files.to_string().contains("A secret file"), "{files}");
+        server
+            .signed(&format!("api/diff/lines?files={}", ids.join(",")), &[])
+            .says("control")
+            .never_says("canary");
+    });
+}
+
 /// Has the page show nothing but the review of the task `lines`.
 fn review_task(browser: &mut Browser) {
     browser.sees(ANY_RUN, "").evaluate(
