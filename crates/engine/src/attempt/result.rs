@@ -5,6 +5,7 @@ use std::io;
 
 use hobble_agents::{AgentError, AgentQuestion, NoReplyCause};
 use hobble_broker::{BrokerError, Finished, StopReason};
+use hobble_graph::telling_line;
 use hobble_journal::{Basis, Checked, Fault, Tokens};
 use hobble_policy::{Ends, Explain, Masker};
 use jiff::Timestamp;
@@ -14,6 +15,7 @@ use crate::EngineError;
 /// How much of a check's output the record keeps, and so a retry is told.
 const PASSED_CHECK_BYTES: usize = 4 << 10;
 const FAILED_CHECK_BYTES: usize = 16 << 10;
+const MAX_SUMMARY_BYTES: usize = 400;
 
 /// What an attempt gave. Nothing in it is masked yet.
 pub(crate) struct Attempted {
@@ -59,7 +61,16 @@ impl CheckOutput {
 
     pub(crate) fn for_the_record(&self, masker: &Masker, has_passed: bool) -> Checked {
         let max_bytes = if has_passed { PASSED_CHECK_BYTES } else { FAILED_CHECK_BYTES };
-        let output = Ends::of(self.output.trim()).excerpt(masker, max_bytes);
+        let mut output = Ends::of(self.output.trim()).excerpt(masker, max_bytes);
+        let whole = masker.mask(self.output.trim());
+        // Some runners print their summary between the list of tests and the failures.
+        if !has_passed
+            && let Some(line) = telling_line(&whole)
+            && line.len() <= MAX_SUMMARY_BYTES
+            && telling_line(&output) != Some(line)
+        {
+            output = masker.mask(&format!("{line}\n[…]\n{output}"));
+        }
         Checked { command: masker.mask(&self.command), output }
     }
 }
@@ -112,5 +123,22 @@ impl From<EngineError> for AttemptFailure {
 impl From<io::Error> for AttemptFailure {
     fn from(error: io::Error) -> Self {
         Self::new(Fault::RunError, error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_checks_summary_is_kept_once_wherever_it_stands() {
+        let (filler, masker) = ("filler\n".repeat(5000), Masker::new(["made-up-value-5678".to_owned()]));
+        for (before, after) in [("", ""), ("", &*filler), (&*filler, &*filler), (&*filler, "")] {
+            let output = format!("{before}  35 failing made-up-value-5678\n{after}");
+            let check = CheckOutput { command: "mocha".to_owned(), output, hint: None };
+            let kept = check.for_the_record(&masker, false).output;
+            assert_eq!(telling_line(&kept), Some("35 failing [masked]"));
+            assert_eq!(kept.matches("35 failing").count(), 1);
+        }
     }
 }
