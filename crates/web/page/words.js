@@ -162,6 +162,11 @@ export function facts(...parts) {
 
 /** A page that lays out all of a 16 MiB reply stops responding. */
 const MAX_BLOCK_CHARS = 100_000;
+/** The start of a line on which a runner or a compiler reports a failure. */
+const FAILURE = /^[ \t]*(--- FAIL|FAIL|not ok\b|[✕✖✗●] |1\) |E {3}|(\w*Error|error|panic)(\[\w+\])?: )/m;
+const ABOVE_FAILURE_PX = 60;
+/** The excerpts that have been drawn. @type {WeakSet<Element>} */
+const opened = new WeakSet();
 
 /** @param {string} text @param {boolean} [isProse] */
 export function block(text, isProse = false) {
@@ -176,15 +181,23 @@ export function printed(text) {
   const plain = text.replace(/\p{Cc}\[[\d;]*m/gu, (code) => (code.startsWith("\x1b") ? "" : code));
   const cut = /\n\[hobble left out ([^\]\n]+) here\]\n/.exec(plain);
   if (!cut) return block(plain);
-  // Two blocks, so that the start and the word on the cut are both in sight.
   const [start, end] = [plain.slice(0, cut.index), plain.slice(cut.index + cut[0].length)];
-  return h(
-    "div.excerpt",
-    {},
-    block(start),
-    h("p", {}, `hobble left out ${cut[1]} here`),
-    h("div.end", { tabindex: 0 }, h("pre", {}, end.slice(-MAX_BLOCK_CHARS))),
-  );
+  const parts = [start.slice(0, MAX_BLOCK_CHARS), end.slice(-MAX_BLOCK_CHARS)].map((part) => {
+    const at = part.search(FAILURE);
+    return h("pre", {}, at < 0 ? part : [part.slice(0, at), h("span.from-failure", {}, part.slice(at))]);
+  });
+  queueMicrotask(scrollToFailures);
+  return h("div.excerpt", { tabindex: 0 }, parts[0], h("p", {}, `hobble left out ${cut[1]} here`), parts[1]);
+}
+
+/** Each excerpt opens at its first failure, and is then left to the user. */
+function scrollToFailures() {
+  for (const excerpt of document.querySelectorAll(".excerpt")) {
+    if (opened.has(excerpt)) continue;
+    opened.add(excerpt);
+    const failure = excerpt.querySelector(".from-failure");
+    if (failure instanceof HTMLElement) excerpt.scrollTop = failure.offsetTop - ABOVE_FAILURE_PX;
+  }
 }
 
 /** hobble's own words, which put commands between backticks. @param {string} text */
