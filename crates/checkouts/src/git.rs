@@ -88,16 +88,22 @@ pub(crate) fn files_between(git: &OwnGit, from: &str, to: &str) -> Result<Vec<Pa
     Ok(git.call(&[&COMPARE[..], &["-z", "--name-only", from, to]].concat()).paths()?)
 }
 
-/// A binary file has no lines. `None` if git cannot count them, as when a partial clone lacks a file's content.
+/// A renamed file counts once, and a binary file has no lines. `None` if git cannot count them, as when a partial
+/// clone lacks a file's content.
 pub(crate) fn size_between(git: &OwnGit, from: &str, to: &str) -> Result<Option<Size>> {
-    let count = ["-z", "--numstat", "--no-ext-diff", "--no-textconv", from, to];
+    let count = ["-M", "-z", "--numstat", "--no-ext-diff", "--no-textconv", from, to];
     let counted = git.call(&[&COMPARE[..], &count].concat()).output()?;
     if counted.exit != 0 {
         return Ok(None);
     }
     let mut size = Size::default();
-    for entry in counted.paths()? {
+    let mut entries = counted.paths()?.into_iter();
+    while let Some(entry) = entries.next() {
         let entry = entry.to_string_lossy();
+        // A rename has no name here. Its two names follow.
+        if entry.splitn(3, '\t').last() == Some("") {
+            entries.nth(1);
+        }
         let mut counts = entry.split('\t').map(|count| count.parse::<usize>().unwrap_or(0));
         size.files += 1;
         size.added += counts.next().unwrap_or(0);

@@ -28,6 +28,7 @@ fn run_work(world: &World, more: &str) -> crate::kit::Outcome {
 fn the_work_of_a_removed_worktree_is_reviewed_in_full() {
     as_normal_user(|world| {
         run_work(world, "").succeeds();
+        assert_eq!(world.hobble(&["status", "--json"]).json()[0]["files"], 48);
         let server = Server::start(world);
         let mut browser = Browser::open(world, &server.link);
         let origin = browser.sees(ANY_RUN, "").evaluate("location.origin");
