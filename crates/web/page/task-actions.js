@@ -3,6 +3,7 @@
 import { confirm } from "./confirm.js";
 import { h } from "./dom.js";
 import { webLink } from "./markdown.js";
+import { draftComments } from "./review.js";
 import { announce, button, choose, fold, now, post, readPath, state } from "./state.js";
 import { clock, counted, printed, prose } from "./words.js";
 
@@ -71,6 +72,13 @@ function needsYes(concerns) {
   return concerns.map((text) => h("p.note.warn", {}, h("strong", {}, "Needs your yes: "), prose(text)));
 }
 
+/** @param {Card} card @param {string} task */
+function unsent(card, task) {
+  const count = draftComments(card, task).length;
+  const text = `You have not sent ${counted(count, "line comment")}. Only “Send back” gives comments to the agent.`;
+  return count > 0 && h("p.note.warn", {}, text);
+}
+
 /** @param {string[]} items */
 function listed(items) {
   const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more`] : [];
@@ -89,7 +97,11 @@ async function integrate(card, task, wantsAgent) {
     "The result is checked and then integrated, without your review. A call that needs your yes is refused.";
   confirm({
     title: `Integrate ${task}?`,
-    body: () => [merge(report, false), resolve ? h("p.note.warn", {}, byAgent) : needsYes(concerns)],
+    body: () => [
+      merge(report, false),
+      resolve ? h("p.note.warn", {}, byAgent) : needsYes(concerns),
+      unsent(card, task),
+    ],
     label: resolve ? "Resolve and integrate" : yes ? "Yes, integrate" : "Integrate",
     isReady: () => resolve || outcome === "merged",
     act: () => startJob(card, task, "integrate", { shown, yes, resolve }),
@@ -139,6 +151,7 @@ async function pullRequest(card, task) {
     body: () => [
       push(plan, "Pushes"),
       needsYes(plan.concerns),
+      unsent(card, task),
       plan.url && h("p", {}, "Its pull request is ", webLink(plan.url)),
       !plan.url && !opens && h("p.note.warn", {}, prose(`No pull request is opened: ${plan.obstacle}`)),
       opens && [
@@ -172,6 +185,7 @@ async function discard(card, { summary: { task, files }, days_to_undo }) {
       line(has_work_to_lose ? `This drops the task, with ${work}.` : "This closes the task. It has no work to lose."),
       shown.is_running && h("p.note.warn", {}, "Its run is at work, and is cancelled first."),
       also_stopped.map((name) => h("p.note.warn", {}, `${name} is in the same run and stops too. It can be resumed.`)),
+      unsent(card, task),
       line(`Your own checkout stays as it is. For ${days_to_undo} days you can take this back.`),
     ],
     label: "Discard",

@@ -57,6 +57,7 @@ fn a_review_goes_back_as_one_revise_and_the_task_is_integrated_as_shown() {
 
         browser.step(json!([".diff-file button[aria-label='Comment on line 1']", "click"]));
         browser.step(json!([".comment textarea", "fill", "Quote these"]));
+        browser.press("Discard…").sees("dialog", "not sent 1 line comment").press("Cancel");
         browser.step(json!([".send-back textarea", "fill", "Add notes"]));
         browser.screenshot("task").accessible().press("Send back with 1 comment");
         browser
