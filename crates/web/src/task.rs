@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use hobble_broker::Machine;
 use hobble_checkouts::{GRACE_DAYS, Task, TaskSummary, Tasks};
-use hobble_history::{Catalog, NodeRun, Run, Status};
-use hobble_journal::{Fault, Remains, Runs, Speaker};
+use hobble_history::{Attempt, Catalog, NodeRun, Run, Status};
+use hobble_journal::{Asked, Fault, Remains, Runs, Speaker};
 use serde_json::{Value, json};
 
 use crate::actions::Page;
@@ -79,18 +79,38 @@ fn last_check(node: &NodeRun) -> Option<Value> {
     Some(json!({"node": node.id, "command": command, "output": check.output, "has_failed": has_failed}))
 }
 
+/// The question that `attempt` ended with, and its options, as Markdown. `None` if its reply says it already.
+fn question_beyond(reply: &str, run: &Run, node: &NodeRun, attempt: &Attempt) -> Option<String> {
+    if attempt.fault != Some(Fault::Asked) {
+        return None;
+    }
+    let all = run.questions.closed().chain(run.questions.open());
+    let mut since = all.filter(|one| one.node.as_ref() == Some(&node.id) && one.time >= attempt.started);
+    let (text, options) = since.find_map(|one| match &one.asked {
+        Asked::Agent { text, options } => Some((text, options)),
+        _ => None,
+    })?;
+    let options = String::from_iter(options.iter().map(|option| format!("\n- {option}")));
+    (!reply.contains(&**text)).then(|| format!("{text}\n{options}"))
+}
+
 /// The agents' replies and what was sent back to them, oldest first.
 fn messages(catalog: &Catalog, task: &Task, nodes: &[&NodeRun]) -> Result<Vec<Value>, HttpError> {
     let mut replies = Vec::new();
     for node in nodes.iter().filter(|node| is_agent(node)) {
-        let replied = node.attempts.iter().filter(|attempt| attempt.reply.is_some());
+        let replied = node
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.reply.is_some() || attempt.fault == Some(Fault::Asked));
         replies.extend(replied.map(|attempt| (node, attempt)));
     }
     replies.sort_by_key(|(_, attempt)| attempt.started);
     let mut all = Vec::new();
     for (node, attempt) in replies.iter().skip(replies.len().saturating_sub(MAX_REPLIES)) {
         let (time, text) = (attempt.started, catalog.text(&task.run, attempt.reply.as_ref())?);
-        let body = markdown::parse(&text.unwrap_or_default());
+        let text = text.unwrap_or_default();
+        let mut body = markdown::parse(&text);
+        body.extend(markdown::parse(&question_beyond(&text, &task.run, node, attempt).unwrap_or_default()));
         let (from, fault) = (&attempt.runtime, attempt.fault);
         all.push((time, json!({"time": time, "from": from, "node": node.id, "body": body, "fault": fault})));
         if let Some(exchange) = &attempt.exchange {
