@@ -17,4 +17,4 @@ type OpenTask = {
 };
 type StartChoices = { projects: { path: string; check: string | null }[]; runtimes: string[] };
 type ResumePlan = { again: string[]; edited: string[]; undone: string[]; notes: string[] };
-type OpenQuestion = Question & { tasks: string[]; can_send_back: boolean };
+type OpenQuestion = Question & { tasks: string[]; goal: string | null; can_send_back: boolean };

@@ -81,13 +81,16 @@ function asked({ card, question }, diff) {
   const [key, tasks] = [`${card.run_id} ${question.id}`, question.tasks.join(", ")];
   const isLinked = diff !== "brief" && parameter("question") === String(question.id);
   const href = diff === "brief" ? questionAddress(card, question) : address(card, { node: question.node ?? "" });
+  // The one node of a task from `hobble do` has this name, which tells nothing.
+  const node = !(tasks && question.node === "work") && question.node;
   // A gate's text can be a whole plan.
   const [headline = "", ...rest] = question.kind === "call" ? [gist(question)] : gist(question).split("\n");
   const text = question.kind === "agent" ? question.text : rest.join("\n").trim();
   return h(
     "article.question",
     { key, class: isLinked && "linked", "aria-label": `${tasks || card.name}: ${headline}` },
-    facts(h("a", { href }, tasks || card.name), question.node, folderName(card.project), clock(question.time)),
+    facts(h("a", { href }, tasks || card.name), node, folderName(card.project), clock(question.time)),
+    diff === "brief" && question.goal && h("p.quiet", { dir: "auto" }, question.goal),
     h("h3", {}, prose(headline)),
     text && h("pre.words", { tabindex: 0, class: diff === "whole" && "whole" }, text),
     question.kind === "call" && ofCall(card, question),

@@ -124,12 +124,16 @@ fn questions(run: &Run) -> Vec<Value> {
         if open.is_empty() && !askers.is_empty() {
             return None;
         }
+        let only = askers.first().filter(|_| askers.len() == 1);
+        let goal = only.map(|task| String::from_iter(task.goal().chars().take(300)));
         let mut shown = json!(question);
         let can_send_back =
             question.is_gate() && question.node.as_ref().is_some_and(|gate| run.has_work_before(gate));
-        shown
-            .as_object_mut()?
-            .extend([("tasks".into(), json!(open)), ("can_send_back".into(), json!(can_send_back))]);
+        shown.as_object_mut()?.extend([
+            ("tasks".into(), json!(open)),
+            ("goal".into(), json!(goal)),
+            ("can_send_back".into(), json!(can_send_back)),
+        ]);
         Some(shown)
     };
     run.questions.open().filter_map(shown).collect()

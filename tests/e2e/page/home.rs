@@ -25,7 +25,7 @@ fn a_task_goes_from_the_inbox_through_its_question_to_ready_without_the_server()
         browser.press("Start").sees(".toast", "codex").press("Dismiss");
         browser.step(json!([".start select >> nth=1", "selectOption", "claude"]));
         browser.press("Start").sees("[aria-live]", "waits for you").sees(".question", "Which sign?");
-        browser.screenshot("agent-question").accessible();
+        browser.sees(".question", GOAL).screenshot("agent-question").accessible();
         browser.press("plus: adds them").sees(".question pre", "echo x > .envrc");
 
         drop(server);
