@@ -16,6 +16,8 @@ import { taskPage } from "./task.js";
 import { undoDialog } from "./undo.js";
 import { prose } from "./words.js";
 
+const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+
 function draw() {
   const [all, id] = [runs(), location.pathname.split("/")[2]];
   const [count, card] = [waiting(all).length + all.filter(isStalled).length, all.find(({ run_id }) => run_id === id)];
@@ -92,7 +94,7 @@ function header(count) {
 
 function isDark() {
   const chosen = document.documentElement.dataset.theme;
-  return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  return chosen ? chosen === "dark" : darkSystem.matches;
 }
 
 function switchTheme() {
@@ -101,6 +103,7 @@ function switchTheme() {
 }
 
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
+darkSystem.addEventListener("change", redraw);
 startNavigation();
 // Another tab has changed a draft.
 addEventListener("storage", redraw);

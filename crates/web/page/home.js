@@ -43,7 +43,9 @@ export function home(all) {
   const cards = new Map(all.map((card) => [card.run_id, card]));
   const items = (tasks ?? []).flatMap((task) => {
     const card = cards.get(task.run);
-    return card && passesFilter(card, `${task.task} ${task.goal} ${spaced(task.state)}`) ? [{ card, task }] : [];
+    return card && passesFilter(card, `${task.task} ${task.goal} ${spaced(task.state)}`)
+      ? [{ card, task: current(card, task) }]
+      : [];
   });
   const inState = (/** @type {OpenTask["state"][]} */ ...states) =>
     items.filter(({ task }) => states.includes(task.state));
@@ -86,6 +88,12 @@ export function home(all) {
         h("div.list", {}, recent.map(goalRow)),
       ),
   ];
+}
+
+/** A card tells of an answer before the tasks are read again. @param {Card} card @param {OpenTask} task @returns {OpenTask} */
+function current(card, task) {
+  const waits = card.status === "paused" || card.questions.some(({ tasks }) => tasks.includes(task.task));
+  return task.state === "needs-you" && !waits ? { ...task, state: "working", detail: null } : task;
 }
 
 /** @param {Card[]} all */

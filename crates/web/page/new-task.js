@@ -21,12 +21,18 @@ import { projectName, prose } from "./words.js";
 const GOAL = "new task";
 const OPEN = "is starting";
 
+/** The button has opened the form, whose field is drawn only once the projects are read. */
+let wantsFocus = false;
+
 function isOpen() {
   return Boolean(state.choices.get(OPEN) ?? draft(GOAL));
 }
 
 export function newTaskButton() {
-  const onclick = () => choose(OPEN, Number(!isOpen()));
+  const onclick = () => {
+    wantsFocus = !isOpen();
+    choose(OPEN, Number(wantsFocus));
+  };
   return (
     state.lasts &&
     h(
@@ -51,6 +57,8 @@ function form({ projects, runtimes }) {
     named(draft("new task project")) ?? named(state.choices.get("project")) ?? named(runs()[0]?.project) ?? projects[0];
   if (!project)
     return h("p", {}, prose('hobble knows no project yet. Start the first task in one with `hobble do "GOAL"`.'));
+  if (wantsFocus) queueMicrotask(() => focusOn(document.querySelector(".start textarea")));
+  wantsFocus = false;
   const runtime = runtimes.find((name) => name === draft("new task runtime")) ?? runtimes[0];
   const start = async () => {
     const goal = draft(GOAL);

@@ -18,7 +18,11 @@ fn a_task_goes_from_the_inbox_through_its_question_to_ready_without_the_server()
         world.hobble(&["setup", "--verify-cmd", "sh test.sh"]).succeeds();
         let server = Server::start(world);
         let mut browser = Browser::open(world, &server.link);
-        browser.press("New task").sees(".start", "sh test.sh").step(json!([".start textarea", "fill", GOAL]));
+        browser.press("New task").sees(".start", "sh test.sh").step(json!([
+            ".start textarea:focus",
+            "fill",
+            GOAL
+        ]));
         browser.step(json!([null, "reload"]));
         browser.sees(".start", "sh test.sh").screenshot("new-task").accessible();
         browser.step(json!([".start select >> nth=1", "selectOption", "codex"]));
