@@ -71,8 +71,10 @@ fn hobbles_own_option_among_the_clis_is_named_as_that() {
     as_normal_user(|world| {
         let help = world.hobble(&["claude", "--help"]).succeeds().stdout;
         let first_words = help.lines().filter_map(|line| line.split_whitespace().next());
-        let options =
-            Vec::from_iter(first_words.filter(|word| word.starts_with("--") && *word != "--add-dir"));
+        let taken_anywhere = ["--add-dir", "--verify-cmd"];
+        let options = Vec::from_iter(
+            first_words.filter(|word| word.starts_with("--") && !taken_anywhere.contains(word)),
+        );
         assert!(options.contains(&"--level"), "{help}");
         for option in options {
             world.hobble(&["claude", "go", option]).exits(1).says("is hobble's own option");
