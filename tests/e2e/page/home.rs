@@ -117,7 +117,11 @@ fn each_control_of_a_gate_does_what_it_says() {
 
         write("/home/graph.yaml", graph.replace("old", "new"));
         browser.press("Retry").sees("dialog", "You rejected second").sees("dialog", "edited. last");
-        browser.press("Ask again").press("Approve").sees(".heading:has(h1)", "passed");
+        browser
+            .press("Ask again")
+            .sees(".question", "second")
+            .press("Approve")
+            .sees(".heading:has(h1)", "passed");
         assert_eq!(read("last").unwrap(), "new\n");
     });
 }
