@@ -105,10 +105,10 @@ fn a_merge_that_waits_at_a_question_has_nothing_that_the_user_does_meanwhile() {
         world.outside(&format!("{add}; git commit -qm protected")).succeeds();
         let mut terminal = Terminal::open(world.command(HOBBLE, &["integrate"]));
         terminal.until(".envrc");
-        world.outside("git commit -q --allow-empty -m mine; sleep 2").succeeds();
+        world.outside("git commit -q --allow-empty -m mine").succeeds();
         terminal.answer("n");
         assert_eq!(terminal.exit_code(), Some(1));
-        world.hobble(&["undo", "--yes"]).exits(1).says("in dispute  .git");
+        world.hobble(&["undo", "--yes"]).exits(1).says("no run has changed anything");
         assert_eq!(world.outside("git log --format=%s").stdout, "mine\nstart\n");
     });
 }
