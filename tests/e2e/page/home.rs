@@ -117,11 +117,9 @@ fn each_control_of_a_gate_does_what_it_says() {
 
         write("/home/graph.yaml", graph.replace("old", "new"));
         browser.press("Retry").sees("dialog", "You rejected second").sees("dialog", "edited. last");
-        browser
-            .press("Ask again")
-            .sees(".question", "second")
-            .press("Approve")
-            .sees(".heading:has(h1)", "passed");
+        // The button is off until the diff is shown, and the first gate's box says "approved".
+        browser.press("Ask again").sees(".question button:enabled", "Approve");
+        browser.press("Approve").sees(".heading:has(h1)", "passed");
         assert_eq!(read("last").unwrap(), "new\n");
     });
 }
