@@ -97,8 +97,7 @@ fn accepted() -> Response {
 }
 
 /// The user, who answers on the page and not through this.
-#[derive(Default)]
-pub(crate) struct Page {}
+pub(crate) struct Page;
 
 impl User for Page {
     fn ask(&self, _: Option<&str>, _: &Question, _: &Stop) -> Answer {

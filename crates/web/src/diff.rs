@@ -46,7 +46,7 @@ pub(crate) fn files(state: &State, run: &Run, request: &Request) -> Result<Value
     } else if let Some(part) = part(run, request)? {
         run.review(places, &secrets, run.places_of_work(), Some(&part))?
     } else {
-        review_of_run(&state.machine, &Page::default(), run).map_err(refused)?
+        review_of_run(&state.machine, &Page, run).map_err(refused)?
     };
     Ok(state.diffs.list(reviews))
 }
@@ -60,7 +60,7 @@ fn of_task(state: &State, run: &Run, name: &str, request: &Request) -> Result<Ve
         seen.ok_or_else(|| HttpError::new(404, "no review of this task saw that commit"))
     });
     let names = Vec::from_iter(request.parameter("worktree"));
-    review_of_task(&state.machine, &Page::default(), &task, &names, seen.transpose()?).map_err(refused)
+    review_of_task(&state.machine, &Page, &task, &names, seen.transpose()?).map_err(refused)
 }
 
 /// The question that is named, or the last that the named node asked as a gate.

@@ -51,7 +51,7 @@ impl Inbox {
             known?.iter().find(|then| is_unchanged(then, task)).cloned()
         };
         let mut tasks = recorded.open().map(standing).collect::<Option<Vec<_>>>().unwrap_or_else(|| {
-            let tasks = Tasks::recent(machine, &Page::default(), catalog, project);
+            let tasks = Tasks::recent(machine, &Page, catalog, project);
             let open = tasks.open().cloned().collect();
             all.insert(project.to_owned(), Standing { refs, tasks });
             open

@@ -23,7 +23,7 @@ const MAX_REPLIES: usize = 30;
 /// The task that `?task=` names. With `?worktree=`, the replies and checks are those of that try.
 pub(crate) fn view(machine: &Machine, run: &Run, request: &Request) -> Result<Value, HttpError> {
     let catalog = Catalog::open(&machine.places)?;
-    let tasks = Tasks::read_run(machine, &Page::default(), &Arc::new(run.clone()));
+    let tasks = Tasks::read_run(machine, &Page, &Arc::new(run.clone()));
     let task = tasks.named(&request.required("task")?).ok_or_else(no_such_task)?;
     let chosen = request.parameter("worktree").map_or_else(|| task.chosen.clone(), |name| vec![name]);
     let shown = Task { chosen, ..task.clone() };

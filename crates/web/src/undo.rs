@@ -64,7 +64,7 @@ pub(crate) fn apply(state: &State, run: &Run, request: &Admitted) -> Result<Valu
             let why = "nothing was undone, as the files have changed since the plan was shown";
             return Err(HttpError::new(409, why));
         }
-        Ok(json!({"reverse": apply_undo(machine, &Page::default(), undo)?.to_string()}))
+        Ok(json!({"reverse": apply_undo(machine, &Page, undo)?.to_string()}))
     })
 }
 

@@ -54,7 +54,7 @@ impl<'a> Target<'a> {
     pub(crate) fn find(state: &'a State, run: &'a Run, request: &Request) -> Result<Self, HttpError> {
         let (machine, name) = (state.fresh_machine()?, request.required("task")?);
         let project = project_of(run);
-        let all = Tasks::read(&machine, &Page::default(), &Catalog::open(&machine.places)?, project);
+        let all = Tasks::read(&machine, &Page, &Catalog::open(&machine.places)?, project);
         let all = all.map_err(refused)?;
         let task = all.named(&name).ok_or_else(super::no_such_task)?.clone();
         if task.run.id != run.id {
@@ -72,7 +72,7 @@ impl<'a> Target<'a> {
                 commits.push(worktree.commit.clone());
                 continue;
             }
-            let tips = look_at(&self.machine, &Page::default(), &worktree.repository, |_, git, _| {
+            let tips = look_at(&self.machine, &Page, &worktree.repository, |_, git, _| {
                 self.task.tips(git, worktree)
             });
             commits.extend(tips.map_err(refused)?);
@@ -96,7 +96,7 @@ impl<'a> Target<'a> {
     fn dry_run(&self, accepts_protected_files: bool) -> Result<IntegrationReport, HttpError> {
         let wanted = Wanted::Named(vec![self.task.name().to_owned()]);
         let how = Integration { is_dry_run: true, accepts_protected_files, ..Integration::default() };
-        let (user, stop) = (&Page::default(), &self.state.stop);
+        let (user, stop) = (&Page, &self.state.stop);
         hobble_flows::integrate(&self.machine, user, self.project, &wanted, &how, stop, &|_| {})
             .map_err(refused)
     }
@@ -157,7 +157,7 @@ pub(crate) fn integrate(target: &Target, request: &Request) -> Result<Value, Htt
 
 pub(crate) fn plan_pull_request(target: &Target, _: &Request) -> Result<Value, HttpError> {
     let (shown, how) = (target.standing()?, Publishing::default());
-    let plan = plan_publishing(&target.machine, &Page::default(), &target.task, &how, &target.state.stop);
+    let plan = plan_publishing(&target.machine, &Page, &target.task, &how, &target.state.stop);
     Ok(json!({"shown": shown, "plan": plan.map_err(refused)?}))
 }
 
@@ -184,12 +184,12 @@ pub(crate) fn discard(target: &Target, request: &Request) -> Result<Value, HttpE
     plan.apply(machine)?;
     let catalog = Catalog::open(&machine.places)?;
     let tasks = Tasks::recent_on_record(&catalog, target.project);
-    let tidied = tasks.tidy(machine, &Page::default(), &catalog, Tidying::Usual);
+    let tidied = tasks.tidy(machine, &Page, &catalog, Tidying::Usual);
     Ok(json!({"notes": ([tidied.kept, tidied.failures].concat())}))
 }
 
 pub(crate) fn restore(target: &Target, _: &Request) -> Result<Value, HttpError> {
     let task = target.all.restorable(target.task.name()).map_err(refused)?;
-    task.restore(&target.machine, &Page::default()).map_err(refused)?;
+    task.restore(&target.machine, &Page).map_err(refused)?;
     Ok(json!({}))
 }
