@@ -14,7 +14,7 @@ use hobble_broker::{Checker, Stop, User};
 use hobble_checkouts::{NewTask, Task, TaskName, Tasks};
 use hobble_engine::{GraphRun, Prepared, run_graph};
 use hobble_history::Run;
-use hobble_journal::{Purpose, RunId};
+use hobble_journal::RunId;
 use hobble_policy::{Outcome, printable_line};
 
 use crate::{FlowError, Goal};
@@ -41,12 +41,7 @@ pub struct Handover<'a> {
 
 /// Whether `hobble do` began it, to work on a task.
 pub fn is_handed_over(run: &Run) -> bool {
-    is_built_in(run, graph::NAME)
-}
-
-/// Whether its graph is hobble's own of this name.
-fn is_built_in(run: &Run, name: &str) -> bool {
-    matches!(&run.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(name))
+    run.is_built_in(graph::NAME)
 }
 
 impl<'a> Handover<'a> {

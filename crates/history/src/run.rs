@@ -400,7 +400,12 @@ impl Run {
 
     /// Whether it only judged the run before it.
     pub fn is_assessment(&self) -> bool {
-        matches!(&self.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(ASSESSOR))
+        self.is_built_in(ASSESSOR)
+    }
+
+    /// Whether its graph is hobble's own of this name.
+    pub fn is_built_in(&self, name: &str) -> bool {
+        matches!(&self.purpose, Purpose::Graph(source) if !source.is_on_disk && source.file.ends_with(name))
     }
 
     /// The graph's `goal`, if it has one.

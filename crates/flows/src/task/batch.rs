@@ -11,8 +11,8 @@ use hobble_history::{Catalog, Run, Status};
 use hobble_journal::Runs;
 use hobble_policy::Places;
 
+use super::is_handed_over;
 use super::together::{self, Trouble};
-use super::{is_built_in, is_handed_over};
 use crate::auto::{PLANNER, has_saved_plan};
 use crate::{Assessment, FlowError};
 
@@ -44,7 +44,7 @@ impl Batch {
 
     /// Whether it ends with a planner that gave no plan, or with an assessor that did not find the goal met.
     pub fn is_goal_unmet(&self, places: &Places, catalog: &Catalog) -> Result<bool, FlowError> {
-        if let Some(run) = self.0.last().filter(|run| is_built_in(run, PLANNER)) {
+        if let Some(run) = self.0.last().filter(|run| run.is_built_in(PLANNER)) {
             return Ok(!has_saved_plan(places, &run.id));
         }
         let Some(run) = self.0.last().filter(|run| run.is_assessment()) else { return Ok(false) };
